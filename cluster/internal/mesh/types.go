@@ -1,0 +1,57 @@
+package mesh
+
+import (
+	"fmt"
+	"time"
+)
+
+// A NodeID is a node's identity: random, never 0, and made with its data folder.
+type NodeID uint64
+
+// String returns the ID as 16 hex digits.
+func (id NodeID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
+
+// A Topic says which handler receives a message, and which connection carries it.
+type Topic uint8
+
+// TopicVote and TopicMetadata travel on the control connection with the pings,
+// so that bulk data never delays them. The others travel on the bulk connection.
+const (
+	TopicRaft Topic = iota + 1
+	TopicVote
+	TopicMetadata
+	TopicLane
+	TopicReply
+	// TopicLease carries the leases and forwarded commands of the metadata group, on the control connection.
+	TopicLease
+	topicPing
+	topicPong
+	topicCount
+)
+
+// Peer is what this node knows of another's health.
+type Peer struct {
+	Alive bool
+	// Run is the peer's run counter, or 0 if it was never heard.
+	Run uint64
+	// Silent is the time since the peer was last heard, or since this node's
+	// start. It leaves out the time for which this process itself stood still.
+	Silent time.Duration
+}
+
+// A PeerEvent reports a change in the link to a node.
+type PeerEvent struct {
+	Node NodeID
+	Kind PeerEventKind
+}
+
+// A PeerEventKind says what happened to a link.
+type PeerEventKind uint8
+
+const (
+	// PeerLinked means that a stream in either direction is new, or that a
+	// suspect was heard again. Messages may have been lost: resend.
+	PeerLinked PeerEventKind = iota + 1
+	// PeerSuspected means that a stream broke or that pings were missed.
+	PeerSuspected
+)
