@@ -1,0 +1,26 @@
+// Package message holds a message as the bytes that its publisher sent, and a view of its properties
+// that copies nothing.
+package message
+
+import "github.com/warrenmq/warren/internal/codec"
+
+// A Message is what was published. Properties is the content header from its flags on.
+type Message struct {
+	Exchange, RoutingKey []byte
+	Properties, Body     []byte
+}
+
+// Append encodes the message as it is stored. The result is never empty.
+func (m *Message) Append(b []byte) []byte {
+	b = codec.AppendBytes(b, m.Exchange)
+	b = codec.AppendBytes(b, m.RoutingKey)
+	b = codec.AppendBytes(b, m.Properties)
+	return append(b, m.Body...)
+}
+
+// Decode is the inverse of Append. The result aliases data.
+func Decode(data []byte) (Message, error) {
+	r := codec.NewReader(data)
+	m := Message{Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Rest()}
+	return m, r.Err()
+}
