@@ -25,7 +25,7 @@ const (
 	// TopicLease carries the leases and forwarded commands of the metadata group, on the control connection.
 	TopicLease
 	topicPing
-	topicPong
+	topicKeepalive
 	topicCount
 )
 

@@ -1,0 +1,143 @@
+package mesh
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// A class is one of the two connections to a peer.
+type class uint8
+
+const (
+	control class = iota
+	bulk
+	classCount
+)
+
+func (t Topic) class() class {
+	if t == TopicRaft || t == TopicLane || t == TopicReply {
+		return bulk
+	}
+	return control
+}
+
+type peer struct {
+	id     NodeID
+	ctx    context.Context // ends when the node is banned or the mesh closes
+	cancel context.CancelFunc
+
+	out [classCount]outlet
+	in  [classCount]inlet
+
+	alive atomic.Bool   // changes under Mesh.events
+	heard atomic.Int64  // awake time
+	run   atomic.Uint64 // the highest in a handshake; changes under mu
+
+	mu         sync.Mutex
+	address    string
+	addressRun uint64
+	clock      peerClock
+}
+
+type outlet struct {
+	box    atomic.Pointer[outbox] // nil while the stream is down
+	redial chan struct{}
+	abort  context.CancelCauseFunc // ends the present attempt; under peer.mu
+}
+
+type inlet struct {
+	mu      sync.Mutex // held while delivering
+	current *inbound
+}
+
+func (m *Mesh) peer(id NodeID) *peer { return (*m.peers.Load())[id] }
+
+// Peers returns the nodes whose addresses are known.
+func (m *Mesh) Peers() []NodeID { return slices.Collect(maps.Keys(*m.peers.Load())) }
+
+// SetAddress says where a run of a node listens, and links to it from then on.
+// The address of an earlier run than one already known is ignored.
+func (m *Mesh) SetAddress(id NodeID, run uint64, address string) { m.locate(id, run, address) }
+
+// locate returns nil for an ID that cannot be a peer.
+func (m *Mesh) locate(id NodeID, run uint64, address string) *peer {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if id == 0 || id == m.config.Self || m.banned[id] || m.ctx.Err() != nil {
+		return nil
+	}
+	if p := m.peer(id); p != nil {
+		p.move(run, address)
+		return p
+	}
+
+	p := &peer{id: id, address: address, addressRun: run}
+	p.ctx, p.cancel = context.WithCancel(m.ctx)
+	for c := range classCount {
+		p.out[c].redial = make(chan struct{}, 1)
+		p.out[c].abort = func(error) {}
+	}
+	peers := maps.Clone(*m.peers.Load())
+	peers[id] = p
+	m.peers.Store(&peers)
+	for c := range classCount {
+		m.tasks.Go(func() { m.keepLinked(p, c) })
+	}
+	return p
+}
+
+// Ban cuts the links to a replaced node and refuses it for good. It does not block.
+func (m *Mesh) Ban(id NodeID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.banned[id] = true
+	if p := m.peer(id); p != nil {
+		p.cancel()
+		peers := maps.Clone(*m.peers.Load())
+		delete(peers, id)
+		m.peers.Store(&peers)
+		m.tasks.Go(func() { m.suspect(p) })
+	}
+}
+
+func (m *Mesh) isBanned(id NodeID) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.banned[id]
+}
+
+// move takes the address of a later run, and gives up on the earlier one at
+// once: a machine that lost power never closed its connections.
+func (p *peer) move(run uint64, address string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if run <= p.addressRun {
+		return
+	}
+	moved := address != p.address
+	p.address, p.addressRun = address, run
+	for c := range p.out {
+		out := &p.out[c]
+		if box := out.box.Load(); box != nil && box.run < run || box == nil && moved {
+			out.abort(errMoved)
+		}
+		signal(out.redial)
+	}
+}
+
+// beginAttempt returns the address to dial.
+func (p *peer) beginAttempt(c class, abort context.CancelCauseFunc) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.out[c].abort = abort
+	return p.address
+}
+
+func (p *peer) sawRun(run uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.run.Store(max(run, p.run.Load()))
+}
