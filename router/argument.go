@@ -1,0 +1,159 @@
+package router
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/internal/field"
+)
+
+// An argument is all that Warren knows about one optional argument of a
+// declaration whose settings are an S. An argument that has no such entry is
+// stored and ignored.
+type argument[S any] struct {
+	name     string
+	types    []string // of the queues or exchanges that heed it; nil for all
+	compared comparison
+	values   domain[S]
+}
+
+// A comparison says when a redeclaration must agree on an argument.
+type comparison uint8
+
+const (
+	always comparison = iota
+	// ifBothGiven is for arguments that RabbitMQ does not compare, so that
+	// applications leave them out. Two different values are still a mistake.
+	ifBothGiven
+	never
+)
+
+// A domain is the values that an argument may have, and what they mean.
+type domain[S any] struct {
+	allowed string
+	// read puts a value into the settings, or reports that it is not allowed.
+	read func(*S, field.Value) bool
+}
+
+type arguments[S any] []argument[S]
+
+func (a *argument[S]) heededBy(kind string) bool {
+	return a.types == nil || slices.Contains(a.types, kind)
+}
+
+func (as arguments[S]) heededBy(kinds ...string) arguments[S] {
+	return slices.DeleteFunc(slices.Clone(as), func(a argument[S]) bool {
+		return !slices.ContainsFunc(kinds, a.heededBy)
+	})
+}
+
+// check refuses the first value that is not allowed.
+func (as arguments[S]) check(r resource, given field.Table) error {
+	var scratch S
+	for _, a := range as {
+		if value, found := given.Get(a.name); found && !a.values.read(&scratch, value) {
+			return errArgument(a.name, r, "expected "+a.values.allowed+", got "+describe(value))
+		}
+	}
+	return nil
+}
+
+// fill reads the given values in the order of the list. It skips one that is
+// not allowed: what an older release stored as unknown must still load.
+func (as arguments[S]) fill(settings *S, given field.Table) {
+	for _, a := range as {
+		if value, found := given.Get(a.name); found {
+			a.values.read(settings, value)
+		}
+	}
+}
+
+func (as arguments[S]) compare(found *differences, received, current field.Table) {
+	for _, a := range as {
+		_, isReceived := received.Get(a.name)
+		_, isCurrent := current.Get(a.name)
+		if a.compared == always || a.compared == ifBothGiven && isReceived && isCurrent {
+			found.compareArgument(a.name, received, current)
+		}
+	}
+}
+
+// parsed makes a domain of the values that parse accepts.
+func parsed[S, T any](allowed string, parse func(field.Value) (T, bool), set func(*S, T)) domain[S] {
+	return domain[S]{allowed, func(settings *S, value field.Value) bool {
+		result, ok := parse(value)
+		if ok {
+			set(settings, result)
+		}
+		return ok
+	}}
+}
+
+func boolean[S any](set func(*S, bool)) domain[S] { return parsed("a boolean", field.Value.Bool, set) }
+
+// integer accepts integers of every width.
+func integer[S any](least, most int64, set func(*S, int64)) domain[S] {
+	allowed := fmt.Sprintf("an integer from %d to %d", least, most)
+	if least == math.MinInt64 {
+		allowed = "an integer"
+	} else if most == math.MaxInt64 {
+		allowed = fmt.Sprintf("an integer of at least %d", least)
+	}
+	return parsed(allowed, func(value field.Value) (int64, bool) {
+		n, ok := value.Int()
+		return n, ok && least <= n && n <= most
+	}, set)
+}
+
+func milliseconds[S any](least, most int64, set func(*S, time.Duration)) domain[S] {
+	d := integer(least, most, func(settings *S, n int64) { set(settings, saturate(n, time.Millisecond)) })
+	d.allowed += " (milliseconds)"
+	return d
+}
+
+func shortString[S any](set func(*S, string)) domain[S] {
+	return parsed("a string of at most 255 bytes", func(value field.Value) (string, bool) {
+		text, ok := value.Text()
+		return text, ok && len(text) <= maxShortString
+	}, set)
+}
+
+func oneOf[S any](set func(*S, string), words ...string) domain[S] {
+	return parsed("one of "+strings.Join(words, ", "), func(value field.Value) (string, bool) {
+		text, ok := value.Text()
+		return text, ok && slices.Contains(words, text)
+	}, set)
+}
+
+const day = 24 * time.Hour
+
+var ageUnits = map[byte]time.Duration{
+	'Y': 365 * day, 'M': 30 * day, 'D': day, 'h': time.Hour, 'm': time.Minute, 's': time.Second,
+}
+
+func age[S any](set func(*S, time.Duration)) domain[S] {
+	return parsed("a positive number and a unit (Y, M, D, h, m or s), such as 7D", func(value field.Value) (time.Duration, bool) {
+		text, _ := value.Text()
+		if text == "" {
+			return 0, false
+		}
+		unit, known := ageUnits[text[len(text)-1]]
+		n, err := strconv.ParseInt(text[:len(text)-1], 10, 64)
+		if !known || err != nil || n <= 0 {
+			return 0, false
+		}
+		return saturate(n, unit), true
+	}, set)
+}
+
+// saturate multiplies, and stops at the longest duration.
+func saturate(n int64, unit time.Duration) time.Duration {
+	if n > math.MaxInt64/int64(unit) {
+		return math.MaxInt64
+	}
+	return time.Duration(n) * unit
+}

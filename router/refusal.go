@@ -1,0 +1,133 @@
+package router
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+const (
+	reservedPrefix = "amq."
+	// maxShortString is AMQP's limit, in bytes, on a name, a routing key and a reply text.
+	maxShortString = 255
+)
+
+// A resource is a queue or an exchange as error texts name it.
+type resource struct{ kind, vhost, name string }
+
+func (r resource) String() string { return r.kind + " '" + r.name + "' in vhost '" + r.vhost + "'" }
+
+func errNotFound(r resource) error { return reply.Errorf(reply.NotFound, "no %s", r) }
+
+func errReserved(kind, name string) error {
+	return reply.Errorf(reply.AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", kind, name)
+}
+
+func errDefaultExchange() error {
+	return reply.Errorf(reply.AccessRefused, "operation not permitted on the default exchange")
+}
+
+func errLocked(q *Queue) error {
+	return reply.Errorf(reply.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
+		"another connection or the exclusive property value does not match that of the original declaration.", q)
+}
+
+func errArgument(name string, r resource, reason string) error {
+	return reply.Errorf(reply.PreconditionFailed, "invalid arg '%s' for %s: %s", name, r, reason)
+}
+
+func checkShort(what, text string) error {
+	if len(text) > maxShortString {
+		return reply.Errorf(reply.PreconditionFailed, "the %s has %d bytes, and the limit is %d", what, len(text), maxShortString)
+	}
+	return nil
+}
+
+// quote shows a value, cut short so that it leaves room for the rest of a reply text.
+func quote(text string) string {
+	short := fmt.Sprintf("%.80s", text)
+	if len(short) < len(text) {
+		short += "..."
+	}
+	return "'" + short + "'"
+}
+
+func describe(value field.Value) string {
+	return "the value " + quote(value.String()) + " of type '" + value.Type() + "'"
+}
+
+// A difference is one way in which a declaration conflicts with what exists.
+type difference struct {
+	name    string
+	verbose string // in RabbitMQ's words
+	brief   string
+}
+
+type differences []difference
+
+func (d *differences) add(name, received, current, briefReceived, briefCurrent string) {
+	*d = append(*d, difference{
+		name:    name,
+		verbose: "received " + received + " but current is " + current,
+		brief:   "received " + briefReceived + ", current " + briefCurrent,
+	})
+}
+
+func (d *differences) compare(name, received, current string) {
+	if received != current {
+		d.add(name, quote(received), quote(current), quote(received), quote(current))
+	}
+}
+
+func (d *differences) compareFlag(name string, received, current bool) {
+	d.compare(name, strconv.FormatBool(received), strconv.FormatBool(current))
+}
+
+func (d *differences) compareArgument(name string, receivedArguments, currentArguments field.Table) {
+	received, isReceived := receivedArguments.Get(name)
+	current, isCurrent := currentArguments.Get(name)
+	switch {
+	case isReceived == isCurrent && received.Equal(current):
+	case !isReceived:
+		d.add(name, "none", describe(current), "none", quote(current.String()))
+	case !isCurrent:
+		d.add(name, describe(received), "none", quote(received.String()), "none")
+	case received.String() == current.String(): // only the types can show what differs
+		d.add(name, describe(received), describe(current), "a "+received.Type(), "a "+current.Type())
+	default:
+		d.compare(name, received.String(), current.String())
+	}
+}
+
+// refusal is nil if there is no difference. Its text starts as RabbitMQ's,
+// which stops at the first. It goes on to name as many of the others as fit in
+// a reply text, and spends what room is left on their values.
+func (d *differences) refusal(r resource) error {
+	if len(*d) == 0 {
+		return nil
+	}
+	const code, separator = reply.PreconditionFailed, "; also "
+	first, rest := (*d)[0], (*d)[1:]
+	text := fmt.Sprintf("inequivalent arg '%s' for %s: %s", first.name, r, first.verbose)
+	room := maxShortString - len(code.String()+" - "+text+separator) + len(", ")
+	var others []string
+	for _, other := range rest {
+		name := "'" + other.name + "'"
+		if len(name+", ") > room {
+			break
+		}
+		others, room = append(others, name), room-len(name+", ")
+	}
+	for i := range others {
+		if detail := " (" + rest[i].brief + ")"; len(detail) <= room {
+			others[i], room = others[i]+detail, room-len(detail)
+		}
+	}
+	if len(others) > 0 {
+		text += separator + strings.Join(others, ", ")
+	}
+	return reply.Errorf(code, "%s", text)
+}

@@ -1,0 +1,190 @@
+package router
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+// Unlimited is the value of a duration or a limit that is not set.
+const Unlimited = -1
+
+// Settings are a queue's effective arguments. Durations and limits are
+// Unlimited unless set. A duration too long for its type is the longest one.
+type Settings struct {
+	// ConsumerTimeout is 30 minutes unless set. MaxAge is for streams.
+	MessageTTL, Expires, MaxAge, ConsumerTimeout time.Duration
+	// DeliveryLimit is 20 on a quorum queue unless set. SegmentBytes is for streams.
+	MaxLength, MaxLengthBytes, DeliveryLimit, SegmentBytes int64
+	Overflow                                               Overflow
+
+	// DeadLetter says whether DeadLetterExchange is set, since "" names the default exchange.
+	DeadLetter         bool
+	DeadLetterExchange string
+	HasDeadLetterKey   bool
+	DeadLetterKey      string
+
+	// MaxPriority is 0 for a queue without priorities. DefaultPriority is for a message without the property.
+	MaxPriority, DefaultPriority uint8
+	SingleActiveConsumer         bool
+	Retry                        Retry
+
+	// DeduplicationWindow is 0 when off.
+	DeduplicationWindow    time.Duration
+	DeduplicateWhileQueued bool
+
+	// GroupSize is the number of replicas wanted, 3 unless set.
+	GroupSize      int
+	BalancedLeader bool
+}
+
+// Overflow says what a queue at its length limit does with one more message.
+type Overflow uint8
+
+// The values of x-overflow.
+const (
+	DropHead Overflow = iota
+	RejectPublish
+	RejectPublishDLX
+)
+
+// Retry says which requeued messages wait before their next delivery, and for
+// how long. It is zero when none does; otherwise 0 < Min <= Max.
+type Retry struct {
+	OnReturned  bool // basic.nack with requeue, basic.recover
+	OnFailed    bool // basic.reject with requeue, a lost consumer
+	Exponential bool
+	Min, Max    time.Duration
+}
+
+const (
+	defaultConsumerTimeout = 30 * time.Minute
+	defaultGroupSize       = 3
+	defaultRetryMax        = day // or the minimum, if that is longer
+
+	// A quorum queue's defaults are those of RabbitMQ 4.3.
+	quorumDeliveryLimit   = 20
+	quorumMaxPriority     = 31
+	quorumDefaultPriority = 4
+
+	tenYears = 315_360_000_000 // in milliseconds: RabbitMQ's limit on a TTL
+	noLimit  = math.MaxInt64
+)
+
+var (
+	notStreams = []string{string(Classic), string(Quorum)}
+	streams    = []string{string(Stream)}
+
+	overflows = map[string]Overflow{"drop-head": DropHead, "reject-publish": RejectPublish, "reject-publish-dlx": RejectPublishDLX}
+)
+
+// queueArguments lists every argument that a queue knows.
+var queueArguments = arguments[Settings]{
+	// The type is compared apart, by its effect: leaving it out equals naming the default.
+	{queueTypeArgument, nil, never, parsed("one of classic, quorum, stream", parseQueueType, noEffect)},
+
+	{"x-message-ttl", notStreams, always, milliseconds(0, tenYears, func(s *Settings, d time.Duration) { s.MessageTTL = d })},
+	{"x-expires", notStreams, always, milliseconds(1, tenYears, func(s *Settings, d time.Duration) { s.Expires = d })},
+	{"x-max-length", notStreams, always, integer(0, noLimit, func(s *Settings, n int64) { s.MaxLength = n })},
+	{"x-max-length-bytes", nil, always, integer(0, noLimit, func(s *Settings, n int64) { s.MaxLengthBytes = n })},
+	{"x-overflow", notStreams, always, oneOf(func(s *Settings, mode string) {
+		s.Overflow = overflows[mode]
+	}, "drop-head", "reject-publish", "reject-publish-dlx")},
+
+	{"x-dead-letter-exchange", notStreams, always, shortString(func(s *Settings, name string) {
+		s.DeadLetter, s.DeadLetterExchange = true, name
+	})},
+	{"x-dead-letter-routing-key", notStreams, always, shortString(func(s *Settings, key string) {
+		s.HasDeadLetterKey, s.DeadLetterKey = true, key
+	})},
+	{"x-delivery-limit", notStreams, always, integer(math.MinInt64, noLimit, func(s *Settings, n int64) {
+		s.DeliveryLimit = max(n, Unlimited)
+	})},
+
+	// With this argument a quorum queue orders messages exactly as a classic one.
+	{"x-max-priority", notStreams, always, integer(0, math.MaxUint8, func(s *Settings, n int64) {
+		s.MaxPriority, s.DefaultPriority = uint8(n), 0
+	})},
+	{"x-single-active-consumer", notStreams, always, boolean(func(s *Settings, on bool) { s.SingleActiveConsumer = on })},
+	{"x-consumer-timeout", nil, ifBothGiven, milliseconds(1, noLimit, func(s *Settings, d time.Duration) { s.ConsumerTimeout = d })},
+
+	{"x-delayed-retry-type", notStreams, always, oneOf(func(s *Settings, kind string) {
+		s.Retry.OnFailed, s.Retry.OnReturned = kind == "all" || kind == "failed", kind == "all" || kind == "returned"
+	}, "disabled", "all", "failed", "returned")},
+	{"x-delayed-retry-min", notStreams, always, milliseconds(1, tenYears, func(s *Settings, d time.Duration) {
+		s.Retry.Min, s.Retry.Max = d, max(d, defaultRetryMax)
+	})},
+	{"x-delayed-retry-max", notStreams, always, milliseconds(1, tenYears, func(s *Settings, d time.Duration) { s.Retry.Max = d })},
+	{"x-delayed-retry-backoff", notStreams, always, oneOf(func(s *Settings, kind string) {
+		s.Retry.Exponential = kind == "exponential"
+	}, "linear", "exponential")},
+
+	{"x-deduplication-window", nil, always, milliseconds(1, tenYears, func(s *Settings, d time.Duration) { s.DeduplicationWindow = d })},
+	{"x-message-deduplication", notStreams, always, boolean(func(s *Settings, on bool) { s.DeduplicateWhileQueued = on })},
+
+	{"x-max-age", streams, always, age(func(s *Settings, d time.Duration) { s.MaxAge = d })},
+	{"x-stream-max-segment-size-bytes", streams, always, integer(1, noLimit, func(s *Settings, n int64) { s.SegmentBytes = n })},
+
+	{"x-quorum-initial-group-size", notStreams, always, integer(1, math.MaxInt32, setGroupSize)},
+	{"x-initial-cluster-size", streams, always, integer(1, math.MaxInt32, setGroupSize)},
+	{"x-queue-master-locator", nil, never, shortString(func(s *Settings, locator string) {
+		s.BalancedLeader = locator == "min-masters" || locator == "random" || locator == "balanced"
+	})},
+	{"x-queue-leader-locator", nil, always, oneOf(func(s *Settings, locator string) {
+		s.BalancedLeader = locator != "client-local"
+	}, "client-local", "balanced", "least-leaders", "random")},
+
+	// These tune parts of RabbitMQ that Warren does not have. Dead-lettering is always at least once.
+	{"x-dead-letter-strategy", notStreams, always, oneOf(noEffect, "at-most-once", "at-least-once")},
+	{"x-queue-mode", notStreams, always, oneOf(noEffect, "default", "lazy")},
+	{"x-queue-version", notStreams, always, integer(1, 2, noEffect)},
+	{"x-max-in-memory-length", notStreams, always, integer(0, noLimit, noEffect)},
+	{"x-max-in-memory-bytes", notStreams, always, integer(0, noLimit, noEffect)},
+	{"x-stream-filter-size-bytes", streams, ifBothGiven, integer(16, 255, noEffect)},
+}
+
+func noEffect[T any](*Settings, T) {}
+
+func setGroupSize(s *Settings, n int64) { s.GroupSize = int(n) }
+
+// settingsOf returns what a queue of the given type makes of its arguments.
+func settingsOf(kind QueueType, given field.Table) Settings {
+	s := Settings{
+		MessageTTL: Unlimited, Expires: Unlimited, MaxAge: Unlimited, ConsumerTimeout: defaultConsumerTimeout,
+		MaxLength: Unlimited, MaxLengthBytes: Unlimited, DeliveryLimit: Unlimited, SegmentBytes: Unlimited,
+		GroupSize: defaultGroupSize,
+	}
+	if kind == Quorum {
+		s.DeliveryLimit, s.MaxPriority, s.DefaultPriority = quorumDeliveryLimit, quorumMaxPriority, quorumDefaultPriority
+	}
+	queueArguments.heededBy(string(kind)).fill(&s, given)
+	if !s.Retry.OnFailed && !s.Retry.OnReturned {
+		s.Retry = Retry{}
+	}
+	return s
+}
+
+func checkQueueArguments(d *QueueDeclaration) error {
+	r, kind := d.resource(), d.queueType()
+	if err := queueArguments.check(r, d.Arguments); err != nil {
+		return err
+	}
+	for _, a := range queueArguments {
+		if _, found := d.Arguments.Get(a.name); found && !a.heededBy(string(kind)) {
+			return reply.Errorf(reply.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue: it is for %s queues",
+				a.name, r, kind, strings.Join(a.types, " and "))
+		}
+	}
+	switch s := settingsOf(kind, d.Arguments); {
+	case s.HasDeadLetterKey && !s.DeadLetter:
+		return errArgument("x-dead-letter-routing-key", r, "routing_key_but_no_dlx_defined: it needs x-dead-letter-exchange")
+	case s.Retry != Retry{} && s.Retry.Min == 0:
+		return errArgument("x-delayed-retry-type", r, "it needs x-delayed-retry-min")
+	case s.Retry.Max < s.Retry.Min:
+		return errArgument("x-delayed-retry-max", r, "expected at least x-delayed-retry-min")
+	}
+	return nil
+}

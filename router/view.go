@@ -1,0 +1,104 @@
+package router
+
+import (
+	"iter"
+
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/router/internal/tree"
+)
+
+// A View is the topology at one moment. It and all that it returns are immutable.
+type View struct {
+	vhosts      tree.Map[string, *vhost]
+	queues      tree.Map[QueueID, *Queue]
+	lastQueueID QueueID
+}
+
+// A vhost is a namespace. It refers to queues by ID, so that a queue's record
+// can change without touching its bindings.
+type vhost struct {
+	name      string
+	exchanges tree.Map[string, *Exchange]
+	queues    tree.Map[string, QueueID]
+	// inbound holds every binding a second time, under its destination, so
+	// that deleting a queue or an exchange finds them without a search.
+	inbound tree.Map[destinationID, bindingSet]
+}
+
+func newVhost(name string) *vhost {
+	host := &vhost{name: name}
+	for _, d := range predeclared {
+		d.Vhost, d.Durable = name, true
+		host.exchanges = host.exchanges.With(d.Name, newExchange(d, 0))
+	}
+	return host
+}
+
+func (h *vhost) exchange(name []byte) *Exchange { return tree.GetBytes(h.exchanges, name) }
+
+// absentVhost lets a look-up in a vhost that does not exist find nothing.
+var absentVhost vhost
+
+func (v *View) vhost(name string) *vhost {
+	if host := v.vhosts.Get(name); host != nil {
+		return host
+	}
+	return &absentVhost
+}
+
+// HasVhost reports whether a vhost exists.
+func (v *View) HasVhost(name string) bool { return v.vhosts.Get(name) != nil }
+
+// Exchange finds an exchange, or fails with 404. The default exchange is named "".
+func (v *View) Exchange(vhost, name string) (*Exchange, error) {
+	if x := v.vhost(vhost).exchanges.Get(name); x != nil {
+		return x, nil
+	}
+	return nil, errNotFound(resource{"exchange", vhost, name})
+}
+
+// Exchanges returns a vhost's exchanges in order of name.
+func (v *View) Exchanges(vhost string) iter.Seq[*Exchange] { return v.vhost(vhost).exchanges.Values() }
+
+// Publishable fails with 404 for a missing exchange, and with 403 for an internal one.
+func (v *View) Publishable(vhost string, exchange []byte) error {
+	switch x := v.vhost(vhost).exchange(exchange); {
+	case x == nil:
+		return errNotFound(resource{"exchange", vhost, string(exchange)})
+	case x.Internal:
+		return reply.Errorf(reply.AccessRefused, "cannot publish to internal %s", x)
+	}
+	return nil
+}
+
+// Queue finds a queue. It fails with 404, or with 405 if the queue is
+// exclusive to a connection other than by. An operator is never locked out.
+func (v *View) Queue(vhost, name string, by Owner) (*Queue, error) {
+	q := v.queueNamed(vhost, name)
+	if q == nil {
+		return nil, errNotFound(resource{"queue", vhost, name})
+	}
+	if q.locksOut(by) {
+		return nil, errLocked(q)
+	}
+	return q, nil
+}
+
+func (v *View) queueNamed(vhost, name string) *Queue {
+	return v.queues.Get(v.vhost(vhost).queues.Get(name))
+}
+
+// QueueByID returns a queue, or nil.
+func (v *View) QueueByID(id QueueID) *Queue { return v.queues.Get(id) }
+
+// Removed reports whether a queue was made and a committed command has removed
+// it. That is proof, unlike absence: this view may be older than the queue.
+func (v *View) Removed(id QueueID) bool {
+	return id != 0 && id <= v.lastQueueID && v.queues.Get(id) == nil
+}
+
+// LastQueueID returns the highest ID given so far.
+func (v *View) LastQueueID() QueueID { return v.lastQueueID }
+
+// Queues returns the queues of all vhosts in order of ID.
+func (v *View) Queues() iter.Seq[*Queue] { return v.queues.Values() }
