@@ -39,7 +39,7 @@ func (v *View) Route(vhost string, m *message.Message, p *message.Properties, in
 		}
 		return into, nil
 	}
-	w := walks.Get().(*walk) //nolint:errcheck // The pool holds nothing else.
+	w := walks.Get().(*walk)
 	w.view, w.host = v, host
 	w.query.Keys, w.query.Properties = append(append(w.query.Keys, m.RoutingKey), copies...), p
 	w.run(x)
