@@ -1,0 +1,126 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/binary"
+	"slices"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/e2e/internal/testcluster"
+)
+
+// BenchmarkDelayed parks a million delayed messages of 128 bytes in one queue
+// and reports what they add to the memory of the node that grows most. With
+// them in place, 1,000 more fall due each second, and it reports how late those
+// reach a consumer. Leader, publisher and consumer are on three different nodes.
+func BenchmarkDelayed(b *testing.B) {
+	const (
+		parked = 1_000_000
+		timed  = 20_000
+		settle = 5 * time.Second
+	)
+	for range b.N {
+		c := testcluster.Start(b, 3)
+		_, err := benchChannel(b, c.Nodes[0]).QueueDeclare(benchQueue, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+		check(b, err)
+		publisher := benchChannel(b, c.Nodes[1])
+		check(b, publisher.Confirm(false))
+
+		before := memoryOf(c)
+		tomorrow := time.Now().Add(24 * time.Hour)
+		publishDelayed(b, publisher, parked, func(i int) time.Time {
+			return tomorrow.Add(time.Duration(i*7919%parked) * time.Second) // in no order
+		})
+		time.Sleep(settle)
+		var resident, heap int64
+		for i, after := range memoryOf(c) {
+			resident, heap = max(resident, after.resident-before[i].resident), max(heap, after.heap-before[i].heap)
+		}
+		b.ReportMetric(float64(resident)/mib, "resident-MiB/node")
+		b.ReportMetric(float64(heap)/mib, "heap-MiB/node")
+
+		consumer := benchChannel(b, c.Nodes[2])
+		check(b, consumer.Qos(1000, 0, false))
+		deliveries, err := consumer.Consume(benchQueue, "", false, false, false, false, nil)
+		check(b, err)
+		first := time.Now().Add(settle).Truncate(time.Millisecond)
+		publishDelayed(b, publisher, timed, func(i int) time.Time { return first.Add(time.Duration(i) * time.Millisecond) })
+		if time.Now().After(first) {
+			b.Fatal("messages fell due before all were published")
+		}
+		late := lateness(b, deliveries, timed)
+		for unit, d := range map[string]time.Duration{"min": late[0], "p50": late[timed/2], "p99": late[timed*99/100], "max": late[timed-1]} {
+			b.ReportMetric(d.Seconds()*1e3, unit+"-late-ms")
+		}
+		c.Kill()
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+const benchQueue = "delayed"
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func benchChannel(b *testing.B, n *testcluster.Node) *amqp.Channel {
+	conn, err := amqp.Dial(n.URL())
+	check(b, err)
+	ch, err := conn.Channel()
+	check(b, err)
+	return ch
+}
+
+type memory struct{ resident, heap int64 }
+
+func memoryOf(c *testcluster.Cluster) (all []memory) {
+	for _, n := range c.Nodes {
+		resident := n.ResidentBytes() // first, as measuring the heap collects it
+		all = append(all, memory{resident, n.HeapBytes()})
+	}
+	return all
+}
+
+// publishDelayed sends messages whose bodies start with the time at which they are due.
+func publishDelayed(b *testing.B, ch *amqp.Channel, count int, due func(i int) time.Time) {
+	const window = 2000
+	var pending []*amqp.DeferredConfirmation
+	for i := range count {
+		m := deliverAt(due(i))
+		m.Body = make([]byte, 128)
+		binary.BigEndian.PutUint64(m.Body, uint64(due(i).UnixMilli()))
+		confirm, err := ch.PublishWithDeferredConfirm("", benchQueue, false, false, m)
+		check(b, err)
+		pending = append(pending, confirm)
+		for ; len(pending) > min(window, count-1-i); pending = pending[1:] {
+			if !pending[0].Wait() {
+				b.Fatal("a message was not confirmed")
+			}
+		}
+	}
+}
+
+// lateness receives count messages and returns how late each was, sorted.
+func lateness(b *testing.B, deliveries <-chan amqp.Delivery, count int) (late []time.Duration) {
+	for range count {
+		select {
+		case d, ok := <-deliveries:
+			if !ok {
+				b.Fatal("the consumer was closed")
+			}
+			late = append(late, time.Since(time.UnixMilli(int64(binary.BigEndian.Uint64(d.Body)))))
+			check(b, d.Ack(false))
+		case <-time.After(stallLimit):
+			b.Fatalf("only %d of %d messages came", len(late), count)
+		}
+	}
+	slices.Sort(late)
+	return late
+}

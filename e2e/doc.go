@@ -1,0 +1,8 @@
+// Package e2e tests the real warren binary from the outside, with stock
+// clients, on real sockets and disks.
+//
+// Tests that hurt no node share one cluster and run side by side. The others
+// start their own and run one at a time. Beside them are conformance, whose
+// expectations also hold on RabbitMQ, and yardstick, which measures both
+// brokers with the scripts in tools.
+package e2e

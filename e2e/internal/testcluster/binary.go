@@ -1,0 +1,62 @@
+//go:build unix
+
+// Package testcluster runs the real warren binary for tests: it builds it, and
+// starts, kills, freezes, wipes and restarts nodes on loopback.
+//
+// No process outlives its test. A race report, a panic or an exit that nobody
+// asked for fails the test, and a failed test's logs are kept.
+package testcluster
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+)
+
+// TB is the part of testing.TB that this package uses.
+type TB interface {
+	Helper()
+	Logf(format string, args ...any)
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+	Failed() bool
+	Cleanup(func())
+}
+
+func must(t TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// binary builds warren on first use and returns its path. Main sets it.
+var binary func() (string, error)
+
+// Main wraps the body of TestMain, and returns its exit status.
+func Main(run func() int) int {
+	dir, err := os.MkdirTemp("", "warren-binary-")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	defer os.RemoveAll(dir)
+	binary = sync.OnceValues(func() (string, error) { return build(dir) })
+	return run()
+}
+
+// build compiles warren, with the race detector if the tests have it.
+func build(dir string) (string, error) {
+	path := filepath.Join(dir, "warren")
+	info, ok := debug.ReadBuildInfo()
+	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-o", path, "github.com/warrenmq/warren/cmd/warren")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building warren: %w\n%s", err, output)
+	}
+	return path, nil
+}

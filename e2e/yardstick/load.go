@@ -1,0 +1,240 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A load is publishers with confirms and consumers with manual acks. Every body starts with
+// its send time, its publisher and its sequence number, and the rest is incompressible.
+type load struct {
+	*cluster
+	size int
+
+	sent, confirmed, nacked, delivered atomic.Int64
+	sentSum, deliveredSum              atomic.Uint64 // of the bodies' identities: equal counts and sums mean equal sets
+	stopped                            atomic.Bool
+	publishers                         sync.WaitGroup
+	lastPublisher                      uint64
+
+	timed               bool // keep per-message times; only for slow loads
+	confirms, transfers samples
+}
+
+// A source describes one publisher.
+type source struct {
+	node     int
+	exchange string
+	keys     []string      // used in turn
+	window   int           // unconfirmed messages at most
+	every    time.Duration // zero: as fast as the window allows
+	count    int           // zero: until stopped
+}
+
+const stamp = 16
+
+var epoch = time.Now()
+
+func (l *load) publish(s source) {
+	conn, err := dial(l.urls[s.node%nodes], method(1, confirmSelect, byte(0)))
+	l.must(err)
+	l.lastPublisher++
+	identity := l.lastPublisher << 40
+	credit := make(chan struct{}, s.window)
+	sendTimes := make([]atomic.Int64, 1<<16)
+	go l.readConfirms(conn, credit, sendTimes)
+
+	heads := make([][]byte, len(s.keys))
+	for i, key := range s.keys {
+		persistent := encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12), byte(2))
+		heads[i] = slices.Concat(method(1, basicPublish, uint16(0), s.exchange, key, byte(0)),
+			frame(frameHeader, 1, persistent), encode(byte(frameBody), uint16(1), uint32(l.size)))
+	}
+	noise := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{byte(l.lastPublisher)}).Read(noise)
+
+	l.publishers.Go(func() {
+		var buffer []byte
+		began := time.Since(epoch)
+		flush := func() {
+			_, err := conn.Write(buffer)
+			l.must(err)
+			buffer = buffer[:0]
+		}
+		for seq := 1; !l.stopped.Load() && (s.count == 0 || seq <= s.count); seq++ {
+			if s.every > 0 {
+				time.Sleep(began + time.Duration(seq)*s.every - time.Since(epoch))
+			}
+			credit <- struct{}{}
+			now := time.Since(epoch)
+			sendTimes[uint16(seq)].Store(int64(now))
+			l.sentSum.Add(mix(identity + uint64(seq)))
+			l.sent.Add(1)
+			from := seq * l.size % (len(noise) - l.size)
+			buffer = append(buffer, heads[seq%len(heads)]...)
+			buffer = be.AppendUint64(be.AppendUint64(buffer, uint64(now)), identity+uint64(seq))
+			buffer = append(append(buffer, noise[from:from+l.size-stamp]...), 0xCE)
+			if s.every > 0 || len(credit) == cap(credit) || len(buffer) >= 64<<10 {
+				flush()
+			}
+		}
+		flush()
+	})
+}
+
+func (l *load) readConfirms(conn *link, credit chan struct{}, sendTimes []atomic.Int64) {
+	floor, early := uint64(1), map[uint64]bool{} // all below floor are settled, and so are those in early
+	for {
+		kind, payload, err := conn.next()
+		if l.over(err) {
+			return
+		}
+		if kind != frameMethod || (be.Uint32(payload) != basicAck && be.Uint32(payload) != basicNack) {
+			continue
+		}
+		last := be.Uint64(payload[4:])
+		first := last
+		if payload[12]&1 != 0 {
+			first = floor
+		}
+		for tag := first; tag <= last; tag++ {
+			if early[tag] {
+				continue
+			}
+			if tag == floor {
+				floor++
+			} else {
+				early[tag] = true
+			}
+			if be.Uint32(payload) == basicNack {
+				l.nacked.Add(1)
+			} else {
+				l.confirmed.Add(1)
+			}
+			if l.timed {
+				l.confirms.add(time.Duration(sendTimes[uint16(tag)].Load()))
+			}
+			<-credit
+		}
+		for ; early[floor] || (first < last && floor <= last); floor++ {
+			delete(early, floor)
+		}
+	}
+}
+
+// consume reads the queues on one connection, and acks whenever it has caught up with the socket.
+func (l *load) consume(node, prefetch int, queues ...string) {
+	conn, err := dial(l.urls[node%nodes], method(1, basicQos, uint32(0), uint16(prefetch), byte(0)))
+	l.must(err)
+	for _, queue := range queues {
+		_, err := conn.Write(method(1, basicConsume, uint16(0), queue, queue, byte(0), uint32(0)))
+		l.must(err)
+	}
+	go func() {
+		var tag uint64
+		for unacked := 0; ; {
+			kind, payload, err := conn.next()
+			if l.over(err) {
+				return
+			}
+			if kind == frameMethod && be.Uint32(payload) == basicDeliver {
+				tag = be.Uint64(payload[5+int(payload[4]):])
+			}
+			if kind != frameBody {
+				continue
+			}
+			if len(payload) != l.size {
+				l.must(fmt.Errorf("a body frame of %d bytes, not %d", len(payload), l.size))
+			}
+			if l.timed {
+				l.transfers.add(time.Duration(be.Uint64(payload)))
+			}
+			l.deliveredSum.Add(mix(be.Uint64(payload[8:])))
+			l.delivered.Add(1)
+			if unacked++; unacked >= prefetch/4 || conn.in.Buffered() == 0 {
+				unacked = 0
+				if _, err := conn.Write(method(1, basicAck, tag, byte(1))); l.over(err) {
+					return
+				}
+			}
+		}
+	}()
+}
+
+// over reports whether a connection has ended, which is a failure while the load runs.
+func (l *load) over(err error) bool {
+	if err != nil && !l.stopped.Load() && !errors.Is(err, net.ErrClosed) {
+		l.must(err)
+	}
+	return err != nil
+}
+
+// settle stops publishing and waits for every confirm.
+func (l *load) settle() {
+	l.stopped.Store(true)
+	l.await("confirms", 2*time.Minute, func() bool { return l.confirmed.Load()+l.nacked.Load() >= l.sent.Load() })
+	l.publishers.Wait()
+	l.await("confirms", 2*time.Minute, func() bool { return l.confirmed.Load()+l.nacked.Load() >= l.sent.Load() })
+}
+
+// verify fails the run unless exactly what was sent has arrived, copies times.
+func (l *load) verify(copies int64) {
+	l.settle()
+	if n := l.nacked.Load(); n > 0 {
+		l.must(fmt.Errorf("%d messages were nacked", n))
+	}
+	l.await("deliveries", 5*time.Minute, func() bool { return l.delivered.Load() >= copies*l.sent.Load() })
+	if l.deliveredSum.Load() != uint64(copies)*l.sentSum.Load() {
+		l.must(errors.New("what was delivered is not what was sent"))
+	}
+}
+
+func mix(x uint64) uint64 {
+	x *= 0x9E3779B97F4A7C15
+	return x ^ x>>29
+}
+
+// samples holds how long each message took, and the longest pause between two of them.
+type samples struct {
+	mu          sync.Mutex
+	took        []time.Duration
+	last, pause time.Duration
+}
+
+func (s *samples) add(sentAt time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Since(epoch)
+	if s.last > 0 {
+		s.pause = max(s.pause, now-s.last)
+	}
+	s.took, s.last = append(s.took, now-sentAt), now
+}
+
+func (s *samples) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.took, s.pause = nil, 0
+}
+
+// ms is the given quantile in milliseconds.
+func (s *samples) ms(quantile float64) float64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	slices.Sort(s.took)
+	return s.took[int(quantile*float64(len(s.took)-1))].Seconds() * 1e3
+}
+
+func (s *samples) pauseMs() float64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pause.Seconds() * 1e3
+}
