@@ -1,0 +1,114 @@
+package host
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// A candidate whose votes are in waits between one and two times standPause before it may stand
+	// again. That doubles with each failure in a row, up to maxStandDoublings times.
+	standPause        = 20 * time.Millisecond
+	maxStandDoublings = 6
+	// votePatience is how much longer it waits for a live voter, whose disk may be slow.
+	votePatience = time.Second
+)
+
+// candidacy is this replica's part in an election. It is guarded by Group.mu.
+type candidacy struct {
+	ctx      context.Context // ends when raft is no longer a candidate, which releases the vote calls
+	cancel   context.CancelFunc
+	ordered  bool      // the inbox is about to start an election
+	until    time.Time // zero unless raft is a candidate
+	attempts int       // since a leader was last known
+}
+
+func (c *candidacy) entered(group context.Context, state raft.RaftState) {
+	if c.cancel != nil {
+		c.cancel()
+	}
+	c.until = time.Time{}
+	switch state {
+	case raft.Candidate:
+		c.ctx, c.cancel = context.WithCancel(group)
+	case raft.Leader:
+		c.attempts = 0
+	}
+}
+
+// stand orders an election in a term above the given one. The order lapses if the replica moves to
+// another term than from, or hears of a leader, before its turn in the inbox.
+func (g *Group) stand(from, above uint64) {
+	g.mu.Lock()
+	g.candidacy.ordered = true
+	g.mu.Unlock()
+	g.inbox.put(message{kind: kindStand, sender: g.config.Self, term: from, position: position{term: above}})
+}
+
+// standing reports whether an election of this replica may still succeed.
+func (g *Group) standing(now time.Time) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c := &g.candidacy
+	if c.ordered || now.Before(c.until) {
+		return true
+	}
+	return now.Before(c.until.Add(votePatience)) && slices.ContainsFunc(g.calls, func(c *call) bool {
+		return c.kind == kindVote && g.host.mesh.Peer(c.to.Node).Alive
+	})
+}
+
+// stand starts an election, for this node's supervisor or for a leader that is handing over.
+func (in *inbox) stand(m *message) {
+	g := in.group
+	own := m.sender == g.config.Self
+	stood := in.mayStand(m.term, own) && in.campaign(max(m.term, m.position.term)) == nil
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c := &g.candidacy
+	if own {
+		c.ordered = false
+	}
+	if stood && c.ctx.Err() == nil {
+		pause := standPause << min(c.attempts, maxStandDoublings)
+		c.until = time.Now().Add(pause + rand.N(pause))
+		c.attempts++
+	}
+}
+
+func (in *inbox) mayStand(term uint64, own bool) bool {
+	g := in.group
+	if in.settle() != nil {
+		return false
+	}
+	status := g.Status()
+	if status.Term != term || !g.members.Load().votes(g.config.Self) {
+		return false
+	}
+	if r := g.reign.Load(); r != nil {
+		return r.handingOver.Load() // a hand-over that failed ends in a new term
+	}
+	return !own || status.Leader == 0
+}
+
+// campaign makes raft a candidate in a term above the given one.
+func (in *inbox) campaign(above uint64) error {
+	g := in.group
+	term := g.store.term.Load()
+	if g.raft.State() == raft.Candidate {
+		above = max(above, term+1) // a candidate ignores TimeoutNow, and leaves only for a later term
+	}
+	if above > term {
+		if err := in.follow(above); err != nil {
+			return err
+		}
+	}
+	if _, err := ask[raft.TimeoutNowResponse](in, &raft.TimeoutNowRequest{RPCHeader: anonymous}, nil); err != nil {
+		return err
+	}
+	return in.settle() // by then its term and its own vote are stored
+}

@@ -1,0 +1,182 @@
+package host
+
+import (
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
+
+// An inbox hands a replica's requests to its raft, one at a time. It has a goroutine only while it
+// has work, so an idle replica has none.
+type inbox struct {
+	group    *Group
+	toRaft   chan raft.RPC
+	fromRaft chan raft.RPCResponse
+	run      func() // in.work, bound once
+	worker   sync.WaitGroup
+
+	// Only the worker touches the last sender's header.
+	sender ReplicaID
+	header raft.RPCHeader
+
+	mu sync.Mutex
+	// queue holds at most one request of each kind from each sender: a later one means that the
+	// earlier is no longer waited for.
+	queue           []message
+	working, closed bool
+}
+
+// anonymous heads the requests that this node makes of its own raft.
+var anonymous = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
+
+func (in *inbox) init(g *Group) {
+	in.group, in.run = g, in.work
+	in.toRaft, in.fromRaft = make(chan raft.RPC, 1), make(chan raft.RPCResponse, 1)
+}
+
+// put never blocks.
+func (in *inbox) put(m message) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.closed {
+		return
+	}
+	in.queue = slices.DeleteFunc(in.queue, func(old message) bool { return old.kind == m.kind && old.sender == m.sender })
+	in.queue = append(in.queue, m)
+	if !in.working {
+		in.working = true
+		in.worker.Add(1)
+		go in.run()
+	}
+}
+
+func (in *inbox) take() (m message, ok bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.working = len(in.queue) > 0; in.working {
+		m = in.queue[0]
+		in.queue = slices.Delete(in.queue, 0, 1)
+	}
+	return m, in.working
+}
+
+func (in *inbox) close() {
+	in.mu.Lock()
+	in.closed, in.queue = true, nil
+	in.mu.Unlock()
+	in.worker.Wait()
+}
+
+func (in *inbox) work() {
+	defer in.worker.Done()
+	for m, ok := in.take(); ok; m, ok = in.take() {
+		in.serve(&m)
+	}
+}
+
+func (in *inbox) serve(m *message) {
+	var answer reply
+	var err error
+	switch m.kind {
+	case kindAppend, kindNotice:
+		answer, err = in.append(m)
+	case kindVote:
+		answer, err = in.vote(m)
+	case kindSnapshot:
+		answer, err = in.install(m)
+	case kindStand:
+		in.stand(m)
+		return
+	case kindStepDown:
+		_ = in.follow(m.term) // fails only at Stop
+		return
+	}
+	if err != nil || m.kind == kindNotice && answer.term == m.term {
+		return
+	}
+	in.group.send(m.sender, m.topic(), &message{
+		kind: kindReply, call: m.call, term: answer.term, position: position{index: answer.lastIndex},
+		success: answer.success, noBackoff: answer.noBackoff,
+	})
+}
+
+// ask has raft's main goroutine serve a request. Raft never answers one that is queued at shutdown.
+func ask[Response, Request any](in *inbox, request *Request, data io.Reader) (*Response, error) {
+	ctx := in.group.ctx
+	if ctx.Err() != nil {
+		return nil, ErrStopped
+	}
+	in.toRaft <- raft.RPC{Command: request, Reader: data, RespChan: in.fromRaft} // there is room: the last was answered
+	select {
+	case r := <-in.fromRaft:
+		response, _ := r.Response.(*Response)
+		return response, r.Error
+	case <-ctx.Done():
+		return nil, ErrStopped
+	}
+}
+
+func (in *inbox) headerOf(sender ReplicaID) raft.RPCHeader {
+	if sender != in.sender {
+		id := []byte(sender.String())
+		in.sender, in.header = sender, raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: id, Addr: id}
+	}
+	return in.header
+}
+
+func (in *inbox) append(m *message) (reply, error) {
+	g := in.group
+	request := appendRequest(m, g.store.snapshotAt().index)
+	request.RPCHeader = in.headerOf(m.sender)
+	response, err := ask[raft.AppendEntriesResponse](in, request, nil)
+	if err != nil {
+		return reply{}, err
+	}
+	if g.store.reconfigured.Swap(false) {
+		g.loadMembers()
+		g.changed()
+	}
+	if response.Term == m.term {
+		g.hear(heard{m.sender, m.term, response.Success && request.LeaderCommitIndex == m.commit})
+	}
+	return reply{response.Term, response.LastLog, response.Success, response.NoRetryBackoff}, nil
+}
+
+// appendRequest words an append so that raft handles it rightly after a snapshot (hashicorp/raft#697).
+func appendRequest(m *message, snapshotIndex uint64) *raft.AppendEntriesRequest {
+	previous, entries := m.position, m.entries
+	// Raft limits the commit index only to its own last entry, which may be a deposed leader's.
+	commit := min(m.commit, previous.index+uint64(len(entries)))
+	// What a snapshot covers is committed, so it matches; but raft refuses a predecessor that it cannot read.
+	if previous.index <= snapshotIndex {
+		entries = entries[min(snapshotIndex-previous.index, uint64(len(entries))):]
+		previous = position{}
+	}
+	return &raft.AppendEntriesRequest{
+		Term: m.term, PrevLogEntry: previous.index, PrevLogTerm: previous.term, Entries: entries, LeaderCommitIndex: commit,
+	}
+}
+
+// vote marks every request as a transfer. Raft would otherwise refuse it for as long as it remembers a
+// leader, and the candidate's poll has already shown that a majority sees none.
+func (in *inbox) vote(m *message) (reply, error) {
+	response, err := ask[raft.RequestVoteResponse](in, &raft.RequestVoteRequest{
+		RPCHeader: in.headerOf(m.sender), Term: m.term,
+		LastLogIndex: m.position.index, LastLogTerm: m.position.term, LeadershipTransfer: true,
+	}, nil)
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{term: response.Term, success: response.Granted}, nil
+}
+
+// follow makes raft a follower of nobody in a term, unless it is past that term, or stands in it.
+func (in *inbox) follow(term uint64) error {
+	_, err := ask[raft.AppendEntriesResponse](in, &raft.AppendEntriesRequest{RPCHeader: anonymous, Term: term}, nil)
+	return err
+}
+
+// settle returns when raft has finished what it was doing. Term 0 is always over, so nothing changes.
+func (in *inbox) settle() error { return in.follow(0) }

@@ -1,0 +1,128 @@
+package host
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hashicorp/raft"
+)
+
+// maxAppendBytes bounds the data in one append, unless its first entry alone is larger.
+const maxAppendBytes = 4 << 20
+
+// transport is the mesh as one replica's raft sees it.
+type transport struct{ group *Group }
+
+func (t transport) Consumer() <-chan raft.RPC { return t.group.inbox.toRaft }
+
+func (t transport) LocalAddr() raft.ServerAddress { return t.group.config.Self.serverAddress() }
+
+func (transport) EncodePeer(_ raft.ServerID, a raft.ServerAddress) []byte { return []byte(a) }
+
+func (transport) DecodePeer(b []byte) raft.ServerAddress { return raft.ServerAddress(b) }
+
+// SetHeartbeatHandler declines the fast path, which changes terms off raft's main goroutine and can
+// make logs diverge (hashicorp/raft#695).
+func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline declines: raft's pipeline sends one batch for each trigger, so a backlog would
+// stall until the next entry.
+func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// TimeoutNow serves only raft's own leadership transfer, which can leave a replica refusing entries for
+// good (hashicorp/raft#696). Group.Transfer replaces it.
+func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
+	return errors.ErrUnsupported
+}
+
+// follower finds whom a request of that term is for. Raft's replicators outlive their reign a little.
+func (t transport) follower(server raft.ServerID, term uint64) (*reign, *follower) {
+	r := t.group.reign.Load()
+	if r == nil || r.term != term {
+		return nil, nil
+	}
+	t.group.mu.Lock()
+	defer t.group.mu.Unlock()
+	for _, f := range r.followers {
+		if f.server == server {
+			return r, f
+		}
+	}
+	return nil, nil
+}
+
+func (t transport) AppendEntries(server raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	r, f := t.follower(server, request.Term)
+	if f == nil {
+		return ErrNotLeading
+	}
+	// Raft reads the request again to see how far the follower has got, and sends the rest next.
+	request.Entries = fitting(request.Entries)
+	answer := reply{term: request.Term, success: true}
+	// An empty append of a known position would only bring the commit index, which can wait.
+	if len(request.Entries) > 0 || request.PrevLogEntry > r.storedBy(f.id) {
+		var err error
+		if answer, err = r.append(f.ctx, f, position{request.PrevLogEntry, request.PrevLogTerm}, request.Entries); err != nil {
+			return err
+		}
+	}
+	*response = raft.AppendEntriesResponse{Term: answer.term, LastLog: answer.lastIndex, Success: answer.success, NoRetryBackoff: answer.noBackoff}
+	return nil
+}
+
+func fitting(entries []*raft.Log) []*raft.Log {
+	bytes := 0
+	for i, e := range entries {
+		if bytes += len(e.Data); bytes > maxAppendBytes && i > 0 {
+			return entries[:i]
+		}
+	}
+	return entries
+}
+
+func (t transport) RequestVote(server raft.ServerID, _ raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
+	voter, err := parseReplicaID(server)
+	if err != nil {
+		return err
+	}
+	g := t.group
+	g.mu.Lock()
+	ctx := g.candidacy.ctx
+	g.mu.Unlock()
+	answer, err := g.call(ctx, voter, &message{kind: kindVote, term: request.Term, position: position{request.LastLogIndex, request.LastLogTerm}})
+	*response = raft.RequestVoteResponse{Term: answer.term, Granted: answer.success}
+	return err
+}
+
+// append replicates entries, or with none checks that the follower holds previous.
+func (r *reign) append(ctx context.Context, f *follower, previous position, entries []*raft.Log) (reply, error) {
+	g := r.group
+	commit, ok := r.commitIndex()
+	if !ok {
+		return reply{}, ErrNotLeading
+	}
+	last := previous
+	if n := len(entries); n > 0 {
+		last = position{entries[n-1].Index, entries[n-1].Term}
+	}
+	g.mu.Lock()
+	if previous == f.stored { // otherwise it may well be refused
+		f.sent, f.told = last.index, max(f.told, min(commit, last.index))
+	}
+	g.mu.Unlock()
+	answer, err := g.call(ctx, f.id, &message{kind: kindAppend, term: r.term, position: previous, commit: commit, entries: entries})
+	if err != nil || !answer.success {
+		return answer, err
+	}
+	// Raft has counted the leader's copy since it was written lazily. With this wait, no majority
+	// can form before that copy is durable.
+	if g.store.lazy != nil && len(entries) > 0 {
+		if err := g.store.lazy.WaitDurable(last.index); err != nil {
+			return reply{}, err
+		}
+	}
+	r.matched(f, last)
+	return answer, nil
+}
