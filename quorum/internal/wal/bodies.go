@@ -1,0 +1,55 @@
+package wal
+
+// Body returns an entry's data, or what remains of it if it has been moved or
+// shipped. It is there for every entry above the snapshot and every one that the
+// snapshot refers to; for the others it may be ErrNoBody.
+func (s *Store) Body(index uint64) ([]byte, error) { return s.body(index, readOften) }
+
+func (s *Store) body(index uint64, keep bool) ([]byte, error) {
+	r, err := s.log.fetch(index, keep, func() (*run, *record, error) {
+		// A body wins, because the entry that it was shipped to stand in for may be
+		// a deposed leader's. So may any below the floor that nothing refers to.
+		r := s.spans[classBody].find(index)
+		if r == nil && (index > s.floor || s.refersTo(index)) {
+			r = s.spans[classEntry].find(index)
+		}
+		if r == nil {
+			return nil, nil, ErrNoBody
+		}
+		return r, nil, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r.payload, nil
+}
+
+func (s *Store) refersTo(index uint64) bool {
+	if s.snapshot != nil && len(s.snapshot.references.within(index, index)) > 0 {
+		return true
+	}
+	for _, reader := range s.readers {
+		if len(reader.snapshot.references.within(index, index)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// PutBody stores the data of a committed entry, shipped ahead of a snapshot that
+// refers to it. It waits only for room; Sync, or that snapshot, makes it durable.
+// It is kept while it is above the snapshot's index or referred to.
+func (s *Store) PutBody(index uint64, data []byte) error {
+	if err := checkData(index, data); err != nil {
+		return err
+	}
+	r := newRecord(header{kind: kindBody, key: s.key, index: index}, data)
+	_, err := s.update(func() error {
+		if s.spans[classBody].find(index) != nil || s.spans[classEntry].find(index) != nil {
+			s.revision++
+		}
+		s.write(r)
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,46 @@
+package wal
+
+import (
+	"math"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// cachedRecordOverhead is about what a record costs the cache beside its payload.
+const cachedRecordOverhead = 256
+
+// A cache keeps the records used most recently, up to a limit in bytes. What is
+// at a position never changes, so nothing is ever invalidated.
+type cache struct {
+	lru          *simplelru.LRU[position, *record]
+	bytes, limit int64
+}
+
+func newCache(limit int64) *cache {
+	lru, _ := simplelru.NewLRU[position, *record](math.MaxInt, nil) // fails only for a size below 1
+	return &cache{lru: lru, limit: limit}
+}
+
+func (c *cache) get(at position) *record {
+	r, _ := c.lru.Get(at)
+	return r
+}
+
+// add keeps r even if it alone is over the limit: an entry is read several
+// times soon after it is written, and the largest cost the most to read again.
+func (c *cache) add(at position, r *record) {
+	if c.lru.Contains(at) {
+		return
+	}
+	cost := int64(len(r.payload)) + cachedRecordOverhead
+	c.shrink(c.limit - cost)
+	c.lru.Add(at, r)
+	c.bytes += cost
+}
+
+func (c *cache) shrink(limit int64) {
+	for c.bytes > max(limit, 0) {
+		_, r, _ := c.lru.RemoveOldest()
+		c.bytes -= int64(len(r.payload)) + cachedRecordOverhead
+	}
+}

@@ -1,0 +1,136 @@
+package wal
+
+import "slices"
+
+// moveBytes is how much is moved per sync, so that clients' writes never queue
+// behind much of it.
+const moveBytes = 1 << 20
+
+// A move is a live record on its way to the head.
+type move struct {
+	store *Store
+	from  *run
+	to    *record
+}
+
+// evacuate frees a sealed segment. It writes again the records that are live,
+// then the states that change or would be lost, then a catalog without the
+// segment. A crash at any point leaves either the old copies or the new in force.
+func (r *reclaimer) evacuate(g *segment) error {
+	l := r.log
+	floors := make([]uint64, len(g.parts))
+	for i, p := range g.parts {
+		l.mu.Lock()
+		needs := p.needs()
+		l.mu.Unlock()
+		for _, sp := range needs.spans {
+			if sp.run.class == classEntry && sp.first <= needs.after {
+				floors[i] = max(floors[i], min(sp.last, needs.after))
+			}
+		}
+		for _, piece := range needs.pieces() {
+			if err := r.movePiece(p.store, piece); err != nil {
+				return err
+			}
+		}
+	}
+	if _, err := r.writeMoves(); err != nil {
+		return err
+	}
+	b, err := l.release(g, floors)
+	if err != nil {
+		return err
+	}
+	if err := b.wait(); err != nil {
+		return err
+	}
+	return l.fail(l.files.retire(g))
+}
+
+func (r *reclaimer) movePiece(s *Store, p piece) error {
+	for index := p.first; index <= p.last; index++ {
+		old, err := r.log.load(p.run, index, readOnce)
+		if err != nil {
+			return err
+		}
+		h, payload := old.header, old.payload
+		h.kind = p.as
+		if p.reference != nil {
+			payload = r.log.options.Trim(payload, p.reference.Mask)
+		}
+		r.moves = append(r.moves, move{store: s, from: p.run, to: newRecord(h, payload)})
+		if r.movingBytes += recordBytes(old.length); r.movingBytes < moveBytes {
+			continue
+		}
+		b, err := r.writeMoves()
+		if err != nil {
+			return err
+		}
+		if err := b.wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeMoves queues the gathered moves, but for those that were overtaken while
+// they were read: the latest record for an index must be the true one.
+func (r *reclaimer) writeMoves() (*batch, error) {
+	l, moves := r.log, r.moves
+	r.moves, r.movingBytes = nil, 0
+	if r.stopped() {
+		return nil, ErrClosed
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.awaitRoom(); err != nil {
+		return nil, err
+	}
+	for _, m := range moves {
+		spans, index := &m.store.spans, m.to.index
+		shipped := m.from.class == classEntry && m.to.kind == kindBody && spans[classBody].find(index) != nil
+		if spans[m.from.class].find(index) == m.from && !shipped {
+			m.store.write(m.to)
+		}
+	}
+	return l.latestBatch(), nil
+}
+
+// release forgets a segment whose live records have been moved. floors holds,
+// for each part, the last entry that goes with it.
+func (l *Log) release(g *segment, floors []uint64) (*batch, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.awaitRoom(); err != nil {
+		return nil, err
+	}
+	for i, p := range g.parts {
+		p.store.release(p, floors[i])
+	}
+	l.segments = slices.DeleteFunc(l.segments, func(other *segment) bool { return other == g })
+	l.enqueue(newRecord(header{kind: kindCatalog}, catalogOf(l.segments).encode()))
+	return l.filling, nil
+}
+
+func (s *Store) release(p *part, floor uint64) {
+	s.parts--
+	if s.dropped {
+		// The record of the drop must outlive all the replica's others.
+		if s.parts == 0 {
+			delete(s.log.stores, s.key)
+		} else if s.statePart == p {
+			s.writeState()
+		}
+		return
+	}
+	for _, r := range p.runs {
+		for _, sp := range s.spans[r.class].of(r) {
+			s.spans[r.class].cut(sp.first, sp.last)
+		}
+	}
+	s.floor = max(s.floor, floor)
+	// An entry's record also tells where the log ends, even one since replaced.
+	if s.statePart == p || p.latest[classEntry] != nil {
+		s.writeState()
+	}
+}

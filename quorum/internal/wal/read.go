@@ -1,0 +1,105 @@
+package wal
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Whether a record read from disk should enter the cache.
+const (
+	readOften = true
+	readOnce  = false
+)
+
+// fetch returns the record at index in the run that find picks, unless find has
+// it at hand. find runs under the lock, and again if the record moves meanwhile.
+func (l *Log) fetch(index uint64, keep bool, find func() (*run, *record, error)) (*record, error) {
+	for {
+		l.mu.Lock()
+		r, found, err := find()
+		if err == nil && found == nil {
+			found = l.cached(r, index)
+		}
+		l.mu.Unlock()
+		if err == nil && found == nil {
+			found, err = l.load(r, index, keep)
+		}
+		if !errors.Is(err, errFreed) {
+			return found, err
+		}
+	}
+}
+
+// cached returns a record if that takes no I/O. The caller holds the lock.
+func (l *Log) cached(r *run, index uint64) *record {
+	at, ok := l.cachedSlot(r, index)
+	if !ok {
+		return nil
+	}
+	return l.cachedAt(position{r.segment.number, at.offset})
+}
+
+func (l *Log) cachedAt(at position) *record {
+	if found := l.unwritten[at]; found != nil {
+		return found
+	}
+	return l.records.get(at)
+}
+
+func (l *Log) cachedSlot(r *run, index uint64) (location, bool) {
+	if r.slots != nil {
+		return r.slots[index-r.first], true
+	}
+	g, slot := r.segment, r.base+uint32(index-r.first)
+	if block := l.blocks.get(position{g.number, g.block(slot).offset}); block != nil {
+		return slotIn(block, slot), true
+	}
+	return location{}, false
+}
+
+// slot returns where a run's record is.
+func (l *Log) slot(r *run, index uint64) (location, error) {
+	l.mu.Lock()
+	at, ok := l.cachedSlot(r, index)
+	l.mu.Unlock()
+	if ok {
+		return at, nil
+	}
+	g, slot := r.segment, r.base+uint32(index-r.first)
+	at = g.block(slot)
+	block, err := l.files.read(g, at)
+	if err != nil {
+		return location{}, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.blocks.add(position{g.number, at.offset}, block)
+	return slotIn(block, slot), nil
+}
+
+// load returns a run's record, from disk unless it is in memory.
+func (l *Log) load(r *run, index uint64, keep bool) (*record, error) {
+	at, err := l.slot(r, index)
+	if err != nil {
+		return nil, err
+	}
+	g := r.segment
+	l.mu.Lock()
+	found := l.cachedAt(position{g.number, at.offset})
+	l.mu.Unlock()
+	if found != nil {
+		return found, nil
+	}
+	if found, err = l.files.read(g, at); err != nil {
+		return nil, err
+	}
+	if class, ok := found.kind.class(); !ok || class != r.class || found.index != index {
+		return nil, g.damage(int64(at.offset), fmt.Sprintf("the index expects record %d here", index))
+	}
+	if keep {
+		l.mu.Lock()
+		l.records.add(position{g.number, at.offset}, found)
+		l.mu.Unlock()
+	}
+	return found, nil
+}

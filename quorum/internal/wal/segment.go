@@ -1,0 +1,141 @@
+package wal
+
+import (
+	"encoding/binary"
+	"fmt"
+	"sync"
+
+	"github.com/warrenmq/warren/internal/disk"
+)
+
+// A segment file starts with this, and records follow from offset 64. The
+// layout of the first 32 bytes holds for every version.
+//
+//	0 magic 8    8 version 4    12 number 8    20 salt 8    28 checksum 4
+const (
+	segmentMagic       = "WARRENLG"
+	formatVersion      = 1
+	segmentHeaderBytes = 64
+)
+
+// A segment is what is known of one file. Its parts stop changing when it stops
+// being the head, so the flusher indexes them without the lock.
+type segment struct {
+	identity // the salt is set before any record reaches the file
+	path     string
+	size     int64 // the end of its records; the slot blocks start here once it is sealed
+	parts    []*part
+	byKey    map[Key]*part // until it is sealed
+	catalog  location      // the last one in it
+	slots    uint32        // how many the index holds
+	sealed   bool
+
+	usage usage // the reclaimer's own
+
+	// handle is held to read through file, and exclusively to open or close it.
+	handle sync.RWMutex
+	file   disk.File
+	gone   error // errFreed or ErrClosed
+}
+
+// A part is all that one replica has in one segment.
+type part struct {
+	segment *segment
+	key     Key
+	store   *Store
+	runs    []*run // in the order written
+	latest  [classes]*run
+	state   location // the last one
+	// last is the replica's last index after these records, if they move it.
+	last      uint64
+	movesLast bool
+
+	measure measure // the reclaimer's own
+}
+
+// A run is a series of records of one part and class with consecutive indexes.
+type run struct {
+	segment *segment
+	first   uint64
+	bytes   int64
+	slots   []location // nil once they are in the segment's index
+	base    uint32     // where in that index they start
+	count   uint32
+	class   class
+}
+
+func (r *run) last() uint64 { return r.first + uint64(r.count) - 1 }
+
+func (g *segment) damage(offset int64, reason string) error {
+	return &DamageError{File: g.path, Offset: offset, Reason: reason}
+}
+
+// part returns a replica's part of an unsealed segment.
+func (g *segment) part(key Key) *part {
+	p := g.byKey[key]
+	if p == nil {
+		if g.byKey == nil {
+			g.byKey = make(map[Key]*part)
+		}
+		p = &part{segment: g, key: key}
+		g.byKey[key], g.parts = p, append(g.parts, p)
+	}
+	return p
+}
+
+// add notes a record at the segment's end. It returns the record's part and
+// run, where it has them.
+func (g *segment) add(h header) (*part, *run) {
+	at := location{offset: uint32(g.size), length: h.length}
+	g.size += recordBytes(h.length)
+	class, indexed := h.kind.class()
+	if h.kind == kindCatalog {
+		g.catalog = at
+	}
+	if !indexed && h.kind != kindState {
+		return nil, nil
+	}
+	p := g.part(h.key)
+	if h.kind == kindState || h.kind == kindEntry {
+		p.last, p.movesLast = h.index, true
+	}
+	if !indexed {
+		p.state = at
+		return p, nil
+	}
+	// Only the latest run grows, so the order of runs is the order of records.
+	r := p.latest[class]
+	if r == nil || r.last()+1 != h.index {
+		r = &run{segment: g, class: class, first: h.index}
+		p.addRun(r)
+	}
+	r.slots = append(r.slots, at)
+	r.count++
+	r.bytes += recordBytes(h.length)
+	return p, r
+}
+
+func (p *part) addRun(r *run) { p.runs, p.latest[r.class] = append(p.runs, r), r }
+
+func (id identity) segmentHeader() []byte {
+	le := binary.LittleEndian
+	b := le.AppendUint32([]byte(segmentMagic), formatVersion)
+	b = le.AppendUint64(le.AppendUint64(b, id.number), id.salt)
+	return le.AppendUint32(b, checksum(b))
+}
+
+// parseSegmentHeader checks the start of the segment's file, and learns the salt.
+func (g *segment) parseSegmentHeader(b []byte) error {
+	le := binary.LittleEndian
+	if string(b[:8]) != segmentMagic || le.Uint32(b[28:]) != checksum(b[:28]) {
+		return g.damage(0, "bad segment header")
+	}
+	if version := le.Uint32(b[8:]); version != formatVersion {
+		return fmt.Errorf("%s has log format version %d; this build reads version %d", g.path, version, formatVersion)
+	}
+	if number := le.Uint64(b[12:]); number != g.number {
+		return g.damage(0, fmt.Sprintf("the file holds segment %x", number))
+	}
+	g.salt = le.Uint64(b[20:])
+	return nil
+}
