@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
@@ -71,7 +72,7 @@ type Group struct {
 
 	// snapshotting keeps a local snapshot apart from an install, after which it could move the
 	// snapshot's index back (hashicorp/raft#248).
-	snapshotting     sync.Mutex
+	snapshotting     *semaphore.Weighted
 	snapshotsSending atomic.Int32
 
 	mu        sync.Mutex // guards what follows, and the followers of a reign
@@ -89,7 +90,7 @@ type heard struct {
 }
 
 func openGroup(h *Host, config GroupConfig) (*Group, error) {
-	g := &Group{host: h, config: config}
+	g := &Group{host: h, config: config, snapshotting: semaphore.NewWeighted(1)}
 	g.inbox.init(g)
 	var err error
 	if g.store, err = openStore(g); err != nil {
@@ -260,10 +261,10 @@ func (g *Group) Match(node mesh.NodeID) (stored, sent uint64) {
 // being sent, installed or taken, and raft.ErrNothingNewToSnapshot if nothing was applied since Start.
 func (g *Group) Snapshot() error {
 	// A newer snapshot would leave the receiver of the one being sent behind again.
-	if g.snapshotsSending.Load() > 0 || !g.snapshotting.TryLock() {
+	if g.snapshotsSending.Load() > 0 || !g.snapshotting.TryAcquire(1) {
 		return ErrSnapshotBusy
 	}
-	defer g.snapshotting.Unlock()
+	defer g.snapshotting.Release(1)
 	if g.ctx.Err() != nil {
 		return ErrStopped
 	}
@@ -280,8 +281,8 @@ func (g *Group) Stop() {
 		g.cancel()
 		_ = g.raft.Shutdown().Error() // always nil
 		g.inbox.close()
-		g.snapshotting.Lock()
-		defer g.snapshotting.Unlock()
+		_ = g.snapshotting.Acquire(context.Background(), 1) // cannot fail
+		defer g.snapshotting.Release(1)
 		g.entered(raft.Shutdown) // raft may have won an election while it shut down
 		g.host.release(g.config.ID)
 	})

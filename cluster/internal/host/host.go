@@ -59,10 +59,10 @@ type Host struct {
 	complained atomic.Int64 // when a malformed message was last logged, in Unix seconds
 	starts     sync.WaitGroup
 
-	mu      sync.RWMutex
-	groups  map[GroupID]*Group       // nil while the replica is starting
-	callers map[mesh.NodeID]struct{} // nodes that have asked for a replica that was not here
-	closed  bool
+	mu     sync.RWMutex
+	groups map[GroupID]*Group       // nil while the replica is starting
+	peers  map[mesh.NodeID]struct{} // the nodes to tell when a replica starts: all that were ever heard
+	closed bool
 }
 
 // New makes a host and registers it with the mesh, which must not have started.
@@ -75,8 +75,8 @@ func New(m Mesh, log *slog.Logger) *Host {
 			Name: "raft", Level: hclog.Error, DisableTime: true,
 			Output: slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer(),
 		}),
-		groups:  map[GroupID]*Group{},
-		callers: map[mesh.NodeID]struct{}{},
+		groups: map[GroupID]*Group{},
+		peers:  map[mesh.NodeID]struct{}{},
 	}
 	h.lastCall.Store(rand.Uint64N(1 << 40))
 	h.calls.New = func() any { return newCall() }
@@ -84,8 +84,15 @@ func New(m Mesh, log *slog.Logger) *Host {
 	for _, topic := range []mesh.Topic{mesh.TopicRaft, mesh.TopicVote, mesh.TopicMetadata} {
 		m.Handle(topic, h.receive)
 	}
-	m.Watch(h.supervisor.peerChanged)
+	m.Watch(h.peerChanged)
 	return h
+}
+
+func (h *Host) peerChanged(e mesh.PeerEvent) {
+	h.mu.Lock()
+	h.peers[e.Node] = struct{}{}
+	h.mu.Unlock()
+	h.supervisor.peerChanged(e)
 }
 
 // Start restores a replica from its storage and runs it. It is safe to call concurrently, and
@@ -102,9 +109,9 @@ func (h *Host) Start(config GroupConfig) (*Group, error) {
 	}
 	h.mu.Lock()
 	h.groups[config.ID] = g
-	waiting := slices.Collect(maps.Keys(h.callers))
+	peers := slices.Collect(maps.Keys(h.peers))
 	h.mu.Unlock()
-	h.supervisor.started(g, waiting)
+	h.supervisor.started(g, peers)
 	return g, nil
 }
 
@@ -168,7 +175,7 @@ func (h *Host) find(from mesh.NodeID, a address) *Group {
 	if g := h.groups[a.group]; g != nil && g.config.Self.Number == a.to {
 		return g
 	}
-	h.callers[from] = struct{}{}
+	h.peers[from] = struct{}{}
 	return nil
 }
 

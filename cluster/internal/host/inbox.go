@@ -162,8 +162,14 @@ func appendRequest(m *message, snapshotIndex uint64) *raft.AppendEntriesRequest 
 // vote marks every request as a transfer. Raft would otherwise refuse it for as long as it remembers a
 // leader, and the candidate's poll has already shown that a majority sees none.
 func (in *inbox) vote(m *message) (reply, error) {
+	header := in.headerOf(m.sender)
+	// Raft refuses a candidate whose ID its configuration lacks. That shields a leader from removed
+	// replicas, but without a leader it is this log that may be behind, and its vote that is needed.
+	if in.group.Status().Leader == 0 {
+		header.ID = nil
+	}
 	response, err := ask[raft.RequestVoteResponse](in, &raft.RequestVoteRequest{
-		RPCHeader: in.headerOf(m.sender), Term: m.term,
+		RPCHeader: header, Term: m.term,
 		LastLogIndex: m.position.index, LastLogTerm: m.position.term, LeadershipTransfer: true,
 	}, nil)
 	if err != nil {

@@ -112,8 +112,10 @@ func (g *Group) abandonIfSilent(ctx context.Context, id ReplicaID, abandon func(
 // install runs in the inbox.
 func (in *inbox) install(m *message) (reply, error) {
 	g := in.group
-	g.snapshotting.Lock()
-	defer g.snapshotting.Unlock()
+	if err := g.snapshotting.Acquire(g.ctx, 1); err != nil {
+		return reply{}, err
+	}
+	defer g.snapshotting.Release(1)
 	// Raft would install a snapshot that the log already covers, and roll the FSM back.
 	answer, err := in.append(&message{sender: m.sender, term: m.term, position: m.position, commit: m.position.index})
 	if err != nil || answer.success || answer.term > m.term || m.snapshot.run != g.host.mesh.Peer(g.config.Self.Node).Run {

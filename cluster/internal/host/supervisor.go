@@ -89,11 +89,11 @@ func (s *supervisor) received(from mesh.NodeID, signals []signal) {
 	})
 }
 
-// started announces a replica to the nodes that may be waiting for it. The others have not asked yet.
-func (s *supervisor) started(g *Group, waiting []mesh.NodeID) {
+// started announces a replica to every peer, since it cannot know which of them have calls parked for it.
+func (s *supervisor) started(g *Group, peers []mesh.NodeID) {
 	s.post(func(m *mail) {
 		m.looks[g] = struct{}{}
-		for _, node := range waiting {
+		for _, node := range peers {
 			m.outgoing = append(m.outgoing, letter{node, signal{kind: signalStarted, address: g.addressTo(ReplicaID{})}})
 		}
 	})

@@ -1,0 +1,80 @@
+package host
+
+import (
+	"bytes"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/raft"
+)
+
+func sampleMessages() []message {
+	a := address{group: 300, to: 1, from: 2}
+	return []message{
+		{kind: kindAppend, address: a, call: 1 << 40, term: 5, position: position{9, 4}, commit: 8, entries: []*raft.Log{
+			{Index: 10, Term: 5, Type: raft.LogNoop, Data: []byte{}},
+			{Index: 11, Term: 5, Data: []byte("entry")},
+		}},
+		{kind: kindNotice, address: a, term: 5, position: position{11, 5}, commit: 11},
+		{kind: kindVote, address: a, call: 3, term: 6, position: position{11, 5}},
+		{kind: kindStand, address: a, term: 6},
+		{kind: kindSnapshot, address: a, call: 4, term: 6, position: position{11, 5}, snapshot: &snapshotOffer{2, 1, []byte("members"), []byte("state")}},
+		{kind: kindReply, address: a, call: 4, term: 6, position: position{index: 11}, noBackoff: true},
+		{kind: kindSignals, signals: []signal{
+			{kind: signalPoll, address: a, round: 7},
+			{kind: signalReport, address: a, round: 7, report: report{roleLeading, 6, position{11, 5}, 99}},
+			{kind: signalResigned, address: a, report: report{term: 6}},
+			{kind: signalStarted, address: a},
+			{kind: signalNudge, address: a},
+		}},
+	}
+}
+
+func encoded(m message) []byte { return bytes.Join(m.encode(), nil) }
+
+func TestMessagesRoundTrip(t *testing.T) {
+	for _, m := range sampleMessages() {
+		data := encoded(m)
+		if got, err := decodeMessage(data); err != nil || !reflect.DeepEqual(got, m) {
+			t.Errorf("got %+v, %v; want %+v", got, err, m)
+		}
+		for n := range len(data) {
+			if _, err := decodeMessage(data[:n]); err == nil && m.kind != kindSnapshot { // raft's state has no length
+				t.Errorf("kind %d decodes from %d of its %d bytes", m.kind, n, len(data))
+			}
+		}
+	}
+}
+
+func TestEntryDataIsNeverCopied(t *testing.T) {
+	m := sampleMessages()[0]
+	if parts := m.encode(); &parts[len(parts)-1][0] != &m.entries[1].Data[0] {
+		t.Error("encode copied it")
+	}
+	data := encoded(m)
+	if got, _ := decodeMessage(data); &got.entries[1].Data[0] != &data[len(data)-len("entry")] {
+		t.Error("decodeMessage copied it")
+	}
+}
+
+func TestUnknownVersionIsNamed(t *testing.T) {
+	if _, err := decodeMessage([]byte{9, byte(kindVote)}); err == nil || !strings.Contains(err.Error(), "version 9") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzDecodeMessage(f *testing.F) {
+	for _, m := range sampleMessages() {
+		f.Add(encoded(m))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		m, err := decodeMessage(data)
+		if err != nil {
+			return
+		}
+		if again, err := decodeMessage(encoded(m)); err != nil || !reflect.DeepEqual(again, m) {
+			t.Errorf("%+v became %+v, %v", m, again, err)
+		}
+	})
+}
