@@ -91,7 +91,7 @@ func (m replicaModel) compare(l *Log, key Key) error {
 	}
 	for index, want := range m.shipped {
 		if got, err := s.Body(index); err != nil || !bytes.Equal(got, want) {
-			return fmt.Errorf("shipped body %d is %q: %w", index, got, err)
+			return fmt.Errorf("shipped body %d is %q, want %q: %w", index, got, want, err)
 		}
 	}
 	list, err := s.List()

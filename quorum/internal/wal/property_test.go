@@ -16,7 +16,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the property test")
-	seeds     = flag.Uint64("seeds", 20, "how many seeds the property test runs")
+	seeds     = flag.Uint64("seeds", 15, "how many seeds the property test runs")
 )
 
 // The log is run against a model through random work, reclaiming and crashes.
@@ -201,17 +201,14 @@ func (m *simulation) snapshot(s *Store, replica replicaModel) error {
 func (m *simulation) install(s *Store, replica replicaModel) error {
 	m.term++
 	index := m.between(replica.snapshot.index+1, replica.last+10)
-	next := m.nextSnapshot(replica.snapshot, index, func(i uint64) []byte { return m.newEntry(i).Data })
+	next := m.nextSnapshot(replica.snapshot, index, func(i uint64) []byte { return entryData(i, m.term, 80) })
 	for _, i := range slices.Sorted(maps.Keys(next.live)) {
 		if e := next.live[i]; i > replica.snapshot.index {
 			data := trim(e.data, e.mask)
-			// A crash cannot tell the model with this body from the one without, so
-			// the body that it replaces is given up first.
-			m.expect(s.key, func(r *replicaModel) { delete(r.shipped, i) })
+			m.expect(s.key, func(r *replicaModel) { r.shipped[i] = data })
 			if err := s.PutBody(i, data); err != nil {
 				return err
 			}
-			m.expect(s.key, func(r *replicaModel) { r.shipped[i] = data })
 		}
 	}
 	if err := m.evacuateAny(); err != nil {

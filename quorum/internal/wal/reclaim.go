@@ -10,8 +10,10 @@ import (
 
 const (
 	tickInterval = 5 * time.Second
-	// passInterval spaces the passes, so that one serves a burst of snapshots.
+	// passInterval spaces the passes, so that one serves a burst of snapshots. In
+	// a large log they are further apart: restRatio times what measuring took.
 	passInterval = 20 * time.Millisecond
+	restRatio    = 20
 	// idleTicks without a new segment make the log idle. It then gives up the
 	// recent segments, the slack and the spares.
 	idleTicks = 3
@@ -40,8 +42,9 @@ type reclaimer struct {
 
 	ticks uint64 // guarded by Log.mu
 
-	head        uint64 // as last seen
-	rolledAt    uint64 // the tick at which that changed
+	head        uint64        // as last seen
+	rolledAt    uint64        // the tick at which that changed
+	measuring   time.Duration // in the latest pass
 	moves       []move
 	movingBytes int64
 }
@@ -106,7 +109,7 @@ func (r *reclaimer) run() {
 		}
 		select {
 		case <-r.quit:
-		case <-time.After(passInterval):
+		case <-time.After(min(max(passInterval, restRatio*r.measuring), tickInterval)):
 		}
 	}
 }
@@ -120,6 +123,7 @@ func (r *reclaimer) tick() {
 }
 
 func (r *reclaimer) pass() error {
+	began := time.Now()
 	old, idle := r.oldSegments()
 	if len(old) > 0 {
 		pinned := make(map[*Store]int64)
@@ -130,6 +134,7 @@ func (r *reclaimer) pass() error {
 		}
 		r.askForSnapshots(old, pinned)
 	}
+	r.measuring = time.Since(began)
 	var moved int64
 	for _, g := range r.choose(old, idle) {
 		if moved >= r.log.options.SegmentBytes {

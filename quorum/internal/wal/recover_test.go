@@ -1,0 +1,243 @@
+package wal
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/disk/disktest"
+)
+
+func whereIs(t *testing.T, s *Store, index uint64) (path string, offset int64) {
+	t.Helper()
+	s.log.mu.Lock()
+	r := s.spans[classEntry].find(index)
+	s.log.mu.Unlock()
+	at, err := s.log.slot(r, index)
+	check(t, err)
+	return r.segment.path, int64(at.offset)
+}
+
+func wantDamage(t *testing.T, err error, path string, offset int64) {
+	t.Helper()
+	if damage, ok := errors.AsType[*DamageError](err); !ok || damage.File != path || damage.Offset != offset {
+		t.Fatalf("got %v, want damage in %s at %d", err, path, offset)
+	}
+}
+
+func TestDamageInTheHeadIsNeverCutOff(t *testing.T) {
+	for _, index := range []uint64{1, 3, 5} {
+		for _, within := range []int64{0, 20, headerBytes + 9} {
+			synctest.Test(t, func(t *testing.T) {
+				d := disktest.New(1)
+				s := openStill(t, testOptions(d)).Store(one)
+				fill(t, s, 1, 3, 1)
+				fill(t, s, 4, 5, 1)
+				synctest.Wait()
+				path, offset := whereIs(t, s, index)
+				d = d.Kill()
+				d.FlipBit(path, offset+within, 3)
+				_, err := Open(testOptions(d))
+				wantDamage(t, err, path, offset)
+				if d.OpenFiles() != 0 {
+					t.Errorf("%d files are left open", d.OpenFiles())
+				}
+				d.FlipBit(path, offset+within, 3)
+				wantEntries(t, openStill(t, testOptions(d)).Store(one), 1, 5, 1)
+			})
+		}
+	}
+}
+
+func TestRecordsBehindATornOneStayGone(t *testing.T) {
+	d := disktest.New(1)
+	s := openStill(t, testOptions(d)).Store(one)
+	fill(t, s, 1, 1, 1)
+	// The writes of this batch arrive, and its sync does not.
+	d.Intercept(func(op disktest.Op, _ string) error {
+		if op == disktest.Sync {
+			return disktest.ErrStopped
+		}
+		return nil
+	})
+	if s.StoreLogs([]*raft.Log{entry(2, 1, 30), entry(3, 1, 30), entry(4, 1, 30)}) == nil {
+		t.Fatal("stored without a sync")
+	}
+	path, torn := whereIs(t, s, 2)
+	_, next := whereIs(t, s, 3)
+	d = d.Kill()
+	d.FlipBit(path, torn+headerBytes, 0)
+	l := openStill(t, testOptions(d))
+	wantLast(t, l.Store(one), 1)
+	b := make([]byte, headerBytes)
+	check(t, l.files.readAt(l.head(), b, next))
+	if _, ok := l.head().parseHeader(b, next); ok {
+		t.Error("entry 3 lies in wait for a new entry 2 of the same size")
+	}
+}
+
+// Whichever bit flips, the log reports damage or serves what was stored.
+func TestNoFlippedBitGoesUnnoticed(t *testing.T) {
+	d := disktest.New(1)
+	l := openStill(t, testOptions(d))
+	s := l.Store(one)
+	check(t, s.Set([]byte("Vote"), []byte("b")))
+	fill(t, s, 1, 30, 1)
+	check(t, takeSnapshot(s, 5, []byte("state"), Reference{First: 1, Last: 5}))
+	fill(t, s, 31, 60, 1)
+	check(t, l.Close())
+	model := replicaModel{vote: "b", last: 60, snapshot: snapshotModel{index: 5, content: []byte("state")}}.clone()
+	model.snapshot.live = make(map[uint64]liveEntry)
+	for index := uint64(1); index <= 60; index++ {
+		model.entries[index] = entry(index, 1, 30)
+		if index <= 5 {
+			model.snapshot.live[index] = liveEntry{data: model.entries[index].Data}
+		}
+	}
+	noticed := 0
+	for _, g := range l.segments {
+		for offset := int64(0); offset < testSegmentBytes; offset += 31 {
+			d.FlipBit(g.path, offset, int(offset%8))
+			l, err := open(testOptions(d))
+			if err == nil {
+				err = errors.Join(model.compare(l, one), l.Close())
+			}
+			if damage, ok := errors.AsType[*DamageError](err); ok && damage.File == g.path {
+				noticed++
+			} else if err != nil {
+				t.Fatalf("a flip in %s at %d: %v", g.path, offset, err)
+			}
+			d.FlipBit(g.path, offset, int(offset%8))
+		}
+	}
+	if noticed < 60*300/31 {
+		t.Errorf("only %d flips were reported", noticed)
+	}
+}
+
+func TestAMissingSegmentIsDamage(t *testing.T) {
+	d := disktest.New(1)
+	l := openStill(t, testOptions(d))
+	fill(t, l.Store(one), 1, 150, 1)
+	check(t, l.reclaimer.evacuate(l.segments[1]))
+	fill(t, l.Store(one), 151, 200, 1)
+	check(t, l.Close())
+	check(t, openStill(t, testOptions(d)).Close())
+	for _, g := range l.segments {
+		check(t, d.Rename(g.path, "log/aside"))
+		_, err := Open(testOptions(d))
+		wantDamage(t, err, g.path, 0)
+		check(t, d.Rename("log/aside", g.path))
+	}
+}
+
+func TestAnUnknownVersionIsRefusedByName(t *testing.T) {
+	d := disktest.New(1)
+	l := openStill(t, testOptions(d))
+	check(t, l.Close())
+	b := l.head().segmentHeader()
+	b[8] = 9
+	binary.LittleEndian.PutUint32(b[28:], checksum(b[:28]))
+	file, err := d.Open(l.head().path)
+	check(t, err)
+	_, err = file.WriteAt(b, 0)
+	check(t, err, file.Close())
+	if _, err := Open(testOptions(d)); err == nil || !strings.Contains(err.Error(), "log format version 9") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestStartUpReadsNoSealedBodies(t *testing.T) {
+	d := disktest.New(1)
+	l := openStill(t, testOptions(d))
+	fill(t, l.Store(one), 1, 2000, 1)
+	check(t, l.Close())
+	var read atomic.Int64
+	openStill(t, testOptions(meteredFS{d, &read}))
+	if limit := int64(2*testSegmentBytes + 300*len(l.segments)); read.Load() > limit {
+		t.Errorf("start-up read %d of %d bytes, want at most %d", read.Load(), d.Bytes(), limit)
+	}
+}
+
+type meteredFS struct {
+	disk.FS
+	read *atomic.Int64
+}
+
+type meteredFile struct {
+	disk.File
+	read *atomic.Int64
+}
+
+func (m meteredFS) Open(name string) (disk.File, error) {
+	file, err := m.FS.Open(name)
+	return meteredFile{file, m.read}, err
+}
+
+func (m meteredFile) ReadAt(b []byte, offset int64) (int, error) {
+	m.read.Add(int64(len(b)))
+	return m.File.ReadAt(b, offset)
+}
+
+// tally counts the commands applied to it.
+type tally struct{ applied uint64 }
+
+func (c *tally) Apply(*raft.Log) any                 { c.applied++; return c.applied }
+func (c *tally) Snapshot() (raft.FSMSnapshot, error) { return &tally{c.applied}, nil }
+func (c *tally) Release()                            {}
+
+func (c *tally) Persist(sink raft.SnapshotSink) error {
+	return errors.Join(WriteReferences(sink, nil), binary.Write(sink, binary.BigEndian, c.applied), sink.Close())
+}
+
+func (c *tally) Restore(r io.ReadCloser) error {
+	return errors.Join(SkipReferences(r), binary.Read(r, binary.BigEndian, &c.applied))
+}
+
+func TestRaftRestartsOnARealDiskAfterEveryKindOfReclaim(t *testing.T) {
+	options := testOptions(disk.OS)
+	options.Dir = t.TempDir()
+	var applied uint64
+	for round := range 4 {
+		l := openStill(t, options)
+		s := l.Store(one)
+		config := raft.DefaultConfig()
+		config.LocalID, config.LogOutput, config.TrailingLogs = "a", io.Discard, 0
+		config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = 50*time.Millisecond, 5*time.Second, 50*time.Millisecond
+		_, transport := raft.NewInmemTransport("a:1")
+		if round == 0 {
+			check(t, raft.BootstrapCluster(config, s, s, s, transport, raft.Configuration{Servers: testConfiguration.Servers[:1]}))
+		}
+		r, err := raft.NewRaft(config, new(tally), s, s, s, transport)
+		check(t, err)
+		<-r.LeaderCh()
+		for range 10 {
+			future := r.Apply(make([]byte, 2000), 0)
+			check(t, future.Error())
+			if applied++; future.Response() != applied {
+				t.Fatalf("command %d was applied as number %d", applied, future.Response())
+			}
+		}
+		if round%2 == 0 {
+			check(t, r.Snapshot().Error())
+		}
+		check(t, r.Shutdown().Error())
+		// Another replica pushes this one's records out of the head, and then goes.
+		other := Key{Group: uint64(round) + 2}
+		fill(t, l.Store(other), 1, 100, 1)
+		check(t, l.Drop(other))
+		settle(t, l)
+		if round%2 == 0 {
+			wantLast(t, s, 0)
+		}
+		check(t, l.Close())
+	}
+}
