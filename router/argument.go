@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -129,25 +128,8 @@ func oneOf[S any](set func(*S, string), words ...string) domain[S] {
 	}, set)
 }
 
-const day = 24 * time.Hour
-
-var ageUnits = map[byte]time.Duration{
-	'Y': 365 * day, 'M': 30 * day, 'D': day, 'h': time.Hour, 'm': time.Minute, 's': time.Second,
-}
-
 func age[S any](set func(*S, time.Duration)) domain[S] {
-	return parsed("a positive number and a unit (Y, M, D, h, m or s), such as 7D", func(value field.Value) (time.Duration, bool) {
-		text, _ := value.Text()
-		if text == "" {
-			return 0, false
-		}
-		unit, known := ageUnits[text[len(text)-1]]
-		n, err := strconv.ParseInt(text[:len(text)-1], 10, 64)
-		if !known || err != nil || n <= 0 {
-			return 0, false
-		}
-		return saturate(n, unit), true
-	}, set)
+	return parsed("a positive number and a unit (Y, M, D, h, m or s), such as 7D", field.Value.Age, set)
 }
 
 // saturate multiplies, and stops at the longest duration.

@@ -63,7 +63,7 @@ type Retry struct {
 const (
 	defaultConsumerTimeout = 30 * time.Minute
 	defaultGroupSize       = 3
-	defaultRetryMax        = day // or the minimum, if that is longer
+	defaultRetryMax        = 24 * time.Hour // or the minimum, if that is longer
 
 	// A quorum queue's defaults are those of RabbitMQ 4.3.
 	quorumDeliveryLimit   = 20

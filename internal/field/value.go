@@ -108,6 +108,27 @@ func (v Value) Timestamp() (int64, bool) {
 	return int64(min(v.bits(), math.MaxInt64)), true
 }
 
+const day = 24 * time.Hour
+
+var ageUnits = map[byte]time.Duration{'Y': 365 * day, 'M': 30 * day, 'D': day, 'h': time.Hour, 'm': time.Minute, 's': time.Second}
+
+// Age reads a text such as 7D, the form that streams take ages in. It stops at the longest duration.
+func (v Value) Age() (time.Duration, bool) {
+	text, _ := v.Text()
+	if text == "" {
+		return 0, false
+	}
+	unit, known := ageUnits[text[len(text)-1]]
+	n, err := strconv.ParseInt(text[:len(text)-1], 10, 64)
+	if !known || err != nil || n <= 0 {
+		return 0, false
+	}
+	if n > math.MaxInt64/int64(unit) {
+		return math.MaxInt64, true
+	}
+	return time.Duration(n) * unit, true
+}
+
 // Array returns the items of an array.
 func (v Value) Array() (items []Value, ok bool) {
 	if v.tag != 'A' {

@@ -8,10 +8,12 @@ import "github.com/warrenmq/warren/internal/codec"
 type Message struct {
 	Exchange, RoutingKey []byte
 	Properties, Body     []byte
+	DeadLettered         bool // the broker wrote its x-death header, so that can be trusted
 }
 
 // Append encodes the message as it is stored. The result is never empty.
 func (m *Message) Append(b []byte) []byte {
+	b = codec.AppendBool(b, m.DeadLettered)
 	b = codec.AppendBytes(b, m.Exchange)
 	b = codec.AppendBytes(b, m.RoutingKey)
 	b = codec.AppendBytes(b, m.Properties)
@@ -21,6 +23,6 @@ func (m *Message) Append(b []byte) []byte {
 // Decode is the inverse of Append. The result aliases data.
 func Decode(data []byte) (Message, error) {
 	r := codec.NewReader(data)
-	m := Message{Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Rest()}
+	m := Message{DeadLettered: r.Bool(), Exchange: r.Bytes(), RoutingKey: r.Bytes(), Properties: r.Bytes(), Body: r.Rest()}
 	return m, r.Err()
 }

@@ -1,0 +1,187 @@
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
+)
+
+const (
+	// forwardingPatience is how long a closed queue's dead letters may hold up its removal.
+	forwardingPatience = 2 * time.Second
+	// deletePatience is how long an unconditional delete waits for a queue that has no leader.
+	deletePatience = 10 * time.Second
+)
+
+// Status is what a declaration reports.
+type Status struct {
+	Name                string
+	Messages, Consumers uint32
+}
+
+func narrow(n uint64) uint32 { return uint32(min(n, math.MaxUint32)) }
+
+// Declare makes a queue, or checks that an equivalent one exists.
+func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Status, error) {
+	d.Vhost = s.vhost
+	for {
+		var q *router.Queue
+		var created bool
+		// A queue that is made after its connection has gone must still be found, and deleted.
+		err := s.s.outlive(ctx, func(ctx context.Context) (err error) {
+			if q, created, err = s.s.router.DeclareQueue(ctx, d, s.owner, s.s.place); err == nil && q.Exclusive {
+				s.own(q.ID)
+			}
+			return err
+		})
+		if err != nil {
+			return Status{}, err
+		}
+		if created {
+			return Status{Name: q.Name}, nil
+		}
+		status, err := s.inspect(ctx, q)
+		if !errors.Is(err, errGone) {
+			return status, err
+		}
+		if err := s.s.bury(ctx, q); err != nil { // it has closed, so the name is free
+			return Status{}, err
+		}
+	}
+}
+
+// place chooses a new queue's nodes. Nodes that are up come first, taken in turn.
+func (s *Service) place(settings router.Settings, replicated bool) router.Placement {
+	p := router.Placement{Home: s.node.ID(), Run: s.node.Run()}
+	if !replicated {
+		return p
+	}
+	view := s.router.View()
+	var nodes []cluster.NodeID
+	for _, member := range s.node.Members() {
+		nodes = append(nodes, member.ID)
+	}
+	turn := int(uint64(view.LastQueueID()) % uint64(len(nodes)))
+	nodes = slices.Concat(nodes[turn:], nodes[:turn])
+	rank := func(node cluster.NodeID) int {
+		if s.node.Peer(node).Alive {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(nodes, func(a, b cluster.NodeID) int { return rank(a) - rank(b) })
+	if settings.BalancedLeader {
+		homes := map[cluster.NodeID]int{}
+		for q := range view.Queues() {
+			if len(q.Replicas) > 0 {
+				homes[q.Home]++
+			}
+		}
+		p.Home = slices.MinFunc(nodes, func(a, b cluster.NodeID) int { return cmp.Or(rank(a)-rank(b), homes[a]-homes[b]) })
+	}
+	nodes = slices.Insert(slices.DeleteFunc(nodes, func(node cluster.NodeID) bool { return node == p.Home }), 0, p.Home)
+	p.Replicas = nodes[:min(len(nodes), settings.GroupSize)]
+	return p
+}
+
+// find looks a queue up under the lease.
+func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) {
+	view, err := s.s.router.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return view.Queue(s.vhost, name, s.owner)
+}
+
+// orNotFound gives the client's name to errGone.
+func orNotFound(q *router.Queue, err error) error {
+	if errors.Is(err, errGone) {
+		return reply.Errorf(reply.NotFound, "no %s", q)
+	}
+	return err
+}
+
+// Inspect is a passive declaration.
+func (s *Session) Inspect(ctx context.Context, queue string) (Status, error) {
+	q, err := s.find(ctx, queue)
+	if err != nil {
+		return Status{}, err
+	}
+	status, err := s.inspect(ctx, q)
+	return status, orNotFound(q, err)
+}
+
+func (s *Session) inspect(ctx context.Context, q *router.Queue) (Status, error) {
+	r, err := s.call(ctx, q, func(*lane) entry.Command { return &entry.Inspect{} })
+	return Status{q.Name, narrow(r.Messages), narrow(r.Consumers)}, err
+}
+
+// Purge drops the messages that wait in a queue, delayed ones too, and returns their number.
+func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
+	q, err := s.find(ctx, queue)
+	if err != nil {
+		return 0, err
+	}
+	if q.Type == router.Stream {
+		return 0, reply.Errorf(reply.NotImplemented, "queue.purge not supported by stream queues %s", q)
+	}
+	r, err := s.call(ctx, q, func(*lane) entry.Command { return &entry.Purge{} })
+	return narrow(r.Messages), orNotFound(q, err)
+}
+
+// Delete deletes a queue and returns the number of messages that waited in it. An absent one is fine.
+func (s *Session) Delete(ctx context.Context, queue string, ifUnused, ifEmpty bool) (uint32, error) {
+	q, err := s.find(ctx, queue)
+	if reply.Is(err, reply.NotFound) {
+		return 0, s.s.node.Settle(ctx)
+	} else if err != nil {
+		return 0, err
+	}
+	return s.delete(ctx, q, &entry.Delete{IfUnused: ifUnused, IfEmpty: ifEmpty})
+}
+
+// delete closes the queue in its own log, where the conditions are decided, and removes its record.
+func (s *Session) delete(ctx context.Context, q *router.Queue, command *entry.Delete) (uint32, error) {
+	patience := ctx
+	if !command.IfUnused && !command.IfEmpty {
+		var cancel context.CancelFunc
+		patience, cancel = context.WithTimeoutCause(ctx, deletePatience, errGone)
+		defer cancel()
+	}
+	r, err := s.call(patience, q, func(*lane) entry.Command { return command })
+	switch {
+	case err != nil && !errors.Is(err, errGone):
+		return 0, err
+	case r.Result == machine.NotEmpty:
+		return 0, reply.Errorf(reply.PreconditionFailed, "%s not empty", q)
+	case r.Result == machine.InUse:
+		return 0, reply.Errorf(reply.PreconditionFailed, "%s in use", q)
+	}
+	return narrow(r.Messages), s.s.bury(ctx, q)
+}
+
+// bury removes the record of a closed queue. If that still has dead letters to forward, its leader
+// gets some time to finish and to remove the record itself.
+func (s *Service) bury(ctx context.Context, q *router.Queue) error {
+	l := s.lane(q)
+	l.mu.Lock()
+	forwards := l.forwards
+	l.mu.Unlock()
+	if forwards {
+		patience, cancel := context.WithTimeout(ctx, forwardingPatience)
+		defer cancel()
+		if s.reconciled.Await(patience, func() bool { return s.router.View().Removed(q.ID) }) != nil && ctx.Err() == nil {
+			s.logger.Warn("deleting a queue whose dead letters have not all reached their targets", "vhost", q.Vhost, "queue", q.Name)
+		}
+	}
+	return s.router.RemoveQueues(ctx, q.ID)
+}

@@ -1,0 +1,241 @@
+package entry
+
+import "github.com/warrenmq/warren/internal/codec"
+
+// A Command is one request to a queue.
+type Command interface {
+	op() op
+	code(*codec.Coder)
+}
+
+type op uint8
+
+// These numbers are stored: only ever add to the end.
+const (
+	opPublish op = iota + 1
+	opSettle
+	opCredit
+	opConsume
+	opPrefetch
+	opCancel
+	opAbandon
+	opGet
+	opInspect
+	opPurge
+	opDelete
+	opConfigure
+	opEndLane
+	opAddress
+	opForwarded
+	opSealPage
+	opSeek
+)
+
+func (o op) command() Command {
+	switch o {
+	case opPublish:
+		return new(Publish)
+	case opSettle:
+		return new(Settle)
+	case opCredit:
+		return new(Credit)
+	case opConsume:
+		return new(Consume)
+	case opPrefetch:
+		return new(Prefetch)
+	case opCancel:
+		return new(Cancel)
+	case opAbandon:
+		return new(Abandon)
+	case opGet:
+		return new(Get)
+	case opInspect:
+		return new(Inspect)
+	case opPurge:
+		return new(Purge)
+	case opDelete:
+		return new(Delete)
+	case opConfigure:
+		return new(Configure)
+	case opEndLane:
+		return new(EndLane)
+	case opAddress:
+		return new(Address)
+	case opForwarded:
+		return new(Forwarded)
+	case opSealPage:
+		return new(SealPage)
+	case opSeek:
+		return new(Seek)
+	}
+	return nil
+}
+
+// HasBody reports whether the command takes the next body of its batch.
+func HasBody(c Command) bool { return c.op() == opPublish || c.op() == opSealPage }
+
+// A Key is the hash of what a message is de-duplicated by.
+type Key [16]byte
+
+// Publish adds a message. It carries all that the queue needs to know of it. Times and durations,
+// here and in the other commands, are microseconds.
+type Publish struct {
+	BodyBytes uint32
+	Traits
+}
+
+// Traits are what sets a message apart from a plain one, whose Traits are zero.
+type Traits struct {
+	HasPriority, HasTTL, HasKey bool
+	Priority                    uint8
+	TTL                         int64
+	Delay, DeliverAt            int64 // it is due when both have passed
+	Key                         Key
+}
+
+func (*Publish) op() op { return opPublish }
+
+func (p *Publish) code(c *codec.Coder) {
+	codec.Uint(c, &p.BodyBytes)
+	plain := p.Traits == Traits{}
+	if c.Bool(&plain); plain {
+		p.Traits = Traits{}
+		return
+	}
+	c.Bool(&p.HasPriority, &p.HasTTL, &p.HasKey)
+	codec.Uint(c, &p.Priority)
+	codec.Int(c, &p.TTL, &p.Delay, &p.DeliverAt)
+	if p.HasKey {
+		c.Fixed(p.Key[:])
+	} else {
+		p.Key = Key{}
+	}
+}
+
+// An Outcome is how a delivery ended.
+type Outcome uint8
+
+// The outcomes. All but Ack and Reject put the message back in its place.
+const (
+	Ack     Outcome = iota
+	Reject          // dead-lettered or dropped
+	Return          // by basic.nack or basic.recover
+	Fail            // by basic.reject
+	Lost            // its channel or its node went away
+	Release         // no client has seen it
+)
+
+// Settle ends the lane's deliveries numbered First to First+Count-1, those that are still held.
+type Settle struct {
+	Outcome      Outcome
+	First, Count uint64
+}
+
+func (*Settle) op() op { return opSettle }
+
+func (s *Settle) code(c *codec.Coder) {
+	codec.Uint(c, &s.Outcome)
+	codec.Uint(c, &s.First, &s.Count)
+}
+
+// Credit gives a consumer back the cost of deliveries that have left the edge.
+type Credit struct {
+	Consumer uint64
+	Bytes    int64
+}
+
+func (*Credit) op() op { return opCredit }
+
+func (r *Credit) code(c *codec.Coder) {
+	codec.Uint(c, &r.Consumer)
+	codec.Int(c, &r.Bytes)
+}
+
+// A Start says where a stream's reader begins.
+type Start uint8
+
+// The starts. The last three take a value.
+const (
+	StartNext Start = iota
+	StartFirst
+	StartLast
+	StartOffset
+	StartTime
+	StartAge
+)
+
+// Consume adds a consumer, under a number that its lane chose.
+type Consume struct {
+	Consumer   uint64
+	Prefetch   int64 // or Unlimited
+	Credit     int64 // bytes that may be on their way to it
+	Priority   int64
+	Exclusive  bool
+	Start      Start
+	StartValue int64
+}
+
+func (*Consume) op() op { return opConsume }
+
+func (s *Consume) code(c *codec.Coder) {
+	codec.Uint(c, &s.Consumer)
+	codec.Int(c, &s.Prefetch, &s.Credit, &s.Priority, &s.StartValue)
+	codec.Uint(c, &s.Start)
+	c.Bool(&s.Exclusive)
+}
+
+// Prefetch changes how many deliveries a consumer may hold.
+type Prefetch struct {
+	Consumer uint64
+	Count    int64
+}
+
+func (*Prefetch) op() op { return opPrefetch }
+
+func (p *Prefetch) code(c *codec.Coder) {
+	codec.Uint(c, &p.Consumer)
+	codec.Int(c, &p.Count)
+}
+
+// Cancel removes a consumer. Its deliveries stay held.
+type Cancel struct{ Consumer uint64 }
+
+func (*Cancel) op() op { return opCancel }
+
+func (s *Cancel) code(c *codec.Coder) { codec.Uint(c, &s.Consumer) }
+
+// Abandon removes a consumer and requeues its deliveries in the same step, so that its successor
+// gets them before any later message. Those numbered above Sent never reached a client.
+type Abandon struct{ Consumer, Sent uint64 }
+
+func (*Abandon) op() op { return opAbandon }
+
+func (a *Abandon) code(c *codec.Coder) { codec.Uint(c, &a.Consumer, &a.Sent) }
+
+// Get delivers the next message, if there is one, under a consumer number that is used only once.
+type Get struct{ Consumer uint64 }
+
+func (*Get) op() op { return opGet }
+
+func (g *Get) code(c *codec.Coder) { codec.Uint(c, &g.Consumer) }
+
+// Inspect asks for the counts. Like any declaration, it renews x-expires.
+type Inspect struct{}
+
+func (*Inspect) op() op { return opInspect }
+
+func (*Inspect) code(*codec.Coder) {}
+
+// Purge drops all that waits for a delivery.
+type Purge struct{}
+
+func (*Purge) op() op { return opPurge }
+
+func (*Purge) code(*codec.Coder) {}
+
+// Delete closes the queue for good.
+type Delete struct{ IfUnused, IfEmpty bool }
+
+func (*Delete) op() op { return opDelete }
+
+func (d *Delete) code(c *codec.Coder) { c.Bool(&d.IfUnused, &d.IfEmpty) }

@@ -1,0 +1,131 @@
+package entry
+
+import "github.com/warrenmq/warren/internal/codec"
+
+// The commands in this file are the leader's own. They travel in no lane and may be repeated or come
+// late after a leader change, so each says which state it is meant for.
+
+// Unlimited is the value of a limit or duration that is not set.
+const Unlimited = -1
+
+// An Overflow is what a full queue does with a new message.
+type Overflow uint8
+
+// The values of x-overflow.
+const (
+	DropHead Overflow = iota
+	RejectPublish
+	RejectPublishDLX
+)
+
+// Settings are a queue's effective arguments, as far as its state machine needs them.
+type Settings struct {
+	Stream, AutoDelete, SingleActiveConsumer, DeadLetter bool
+
+	MessageTTL, Expires, MaxAge  int64
+	MaxLength, MaxLengthBytes    int64
+	DeliveryLimit, PageBytes     int64
+	Overflow                     Overflow
+	MaxPriority, DefaultPriority uint8
+
+	RetryReturned, RetryFailed, RetryExponential bool
+	RetryMin, RetryMax                           int64
+
+	DeduplicationWindow    int64 // 0 is off
+	DeduplicateWhileQueued bool
+}
+
+// Code encodes or decodes the settings.
+func (s *Settings) Code(c *codec.Coder) {
+	c.Bool(&s.Stream, &s.AutoDelete, &s.SingleActiveConsumer, &s.DeadLetter,
+		&s.RetryReturned, &s.RetryFailed, &s.RetryExponential, &s.DeduplicateWhileQueued)
+	codec.Int(c, &s.MessageTTL, &s.Expires, &s.MaxAge, &s.MaxLength, &s.MaxLengthBytes,
+		&s.DeliveryLimit, &s.PageBytes, &s.RetryMin, &s.RetryMax, &s.DeduplicationWindow)
+	codec.Uint(c, &s.Overflow)
+	codec.Uint(c, &s.MaxPriority, &s.DefaultPriority)
+}
+
+// Configure sets the settings, unless the queue has those of a later metadata index.
+type Configure struct {
+	Revision uint64
+	Settings Settings
+}
+
+func (*Configure) op() op { return opConfigure }
+
+func (f *Configure) code(c *codec.Coder) {
+	codec.Uint(c, &f.Revision)
+	f.Settings.Code(c)
+}
+
+// EndLane ends the named lane and requeues what its consumers held.
+type EndLane struct{ Lane Lane }
+
+func (*EndLane) op() op { return opEndLane }
+
+func (e *EndLane) code(c *codec.Coder) { e.Lane.Code(c) }
+
+// A Target is a queue that a dead letter goes to.
+type Target struct {
+	Queue   uint64
+	Delayed bool // reached through a delayed exchange
+}
+
+// A Route is where one dead letter goes. With no target it is dropped.
+type Route struct {
+	Targets []Target
+	Cycle   bool // a target was left out because the letter had died there before
+}
+
+// Address gives the oldest dead letters their routes, if exactly After letters have had theirs.
+type Address struct {
+	After  uint64
+	Routes []Route
+}
+
+func (*Address) op() op { return opAddress }
+
+func (a *Address) code(c *codec.Coder) {
+	codec.Uint(c, &a.After)
+	codec.List(c, &a.Routes, func(r *Route) {
+		c.Bool(&r.Cycle)
+		codec.List(c, &r.Targets, func(t *Target) {
+			codec.Uint(c, &t.Queue)
+			c.Bool(&t.Delayed)
+		})
+	})
+}
+
+// Forwarded says that a target has committed the dead letters numbered up to Through, and whether it
+// is Gone, and so will never take the others.
+type Forwarded struct {
+	Target, Through uint64
+	Gone            bool
+}
+
+func (*Forwarded) op() op { return opForwarded }
+
+func (f *Forwarded) code(c *codec.Coder) {
+	codec.Uint(c, &f.Target, &f.Through)
+	c.Bool(&f.Gone)
+}
+
+// SealPage moves a stream's index below the offset End out of memory. Its body is that index.
+type SealPage struct{ End uint64 }
+
+func (*SealPage) op() op { return opSealPage }
+
+func (s *SealPage) code(c *codec.Coder) { codec.Uint(c, &s.End) }
+
+// Seek places a stream's reader that asked for a time within a sealed page.
+type Seek struct {
+	Lane             Lane
+	Consumer, Offset uint64
+}
+
+func (*Seek) op() op { return opSeek }
+
+func (s *Seek) code(c *codec.Coder) {
+	s.Lane.Code(c)
+	codec.Uint(c, &s.Consumer, &s.Offset)
+}

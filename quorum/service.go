@@ -1,0 +1,165 @@
+// Package quorum is Warren's queues: the replicas that this node holds, and the lanes on which its
+// clients reach any queue's leader.
+//
+// An edge works through a Session. Each command goes on this node's lane to its queue, numbered, and is
+// kept until the queue has answered it. A leader change therefore costs a client a pause and nothing
+// else: the lane sends again, and the queue's state machine takes each number once.
+//
+// Callbacks into an edge run on a lane's goroutine with no lock held. They must not block.
+package quorum
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/quorumpb"
+	"github.com/warrenmq/warren/quorum/internal/replica"
+	"github.com/warrenmq/warren/quorum/internal/wal"
+	"github.com/warrenmq/warren/quorum/internal/work"
+	"github.com/warrenmq/warren/router"
+)
+
+// Config is what a Service is made of.
+type Config struct {
+	Node    *cluster.Node
+	Router  *router.Router
+	DataDir string
+	Logger  *slog.Logger
+}
+
+// A Service is one node's part in all queues.
+type Service struct {
+	node   *cluster.Node
+	router *router.Router
+	logger *slog.Logger
+	log    *wal.Log
+
+	// mu guards the maps. It is never held while a lane's or a replica's lock is taken.
+	mu      sync.RWMutex
+	durable map[router.QueueID]*replica.Durable
+	memory  map[router.QueueID]*replica.Memory
+	lanes   map[router.QueueID]*lane
+	leaders map[router.QueueID]leadership
+
+	unreconciled, unsnapshotted, unremoved *work.Queue[router.QueueID]
+
+	reconciled  work.Signal
+	peerChanged chan struct{}
+	removals    atomic.Bool // a queue has gone since the leaders last looked
+
+	sessions       atomic.Uint64
+	started, ready atomic.Bool
+	failed         chan error
+	ctx            context.Context
+	cancel         context.CancelCauseFunc
+	tasksMu        sync.RWMutex // keeps a task from starting while Close waits
+	tasks          sync.WaitGroup
+}
+
+var errShutdown = reply.Errorf(reply.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+
+// Open reads the node's shared log. Call it before the node starts.
+func Open(config Config) (*Service, error) {
+	s := &Service{
+		node: config.Node, router: config.Router, logger: config.Logger,
+		durable: map[router.QueueID]*replica.Durable{}, memory: map[router.QueueID]*replica.Memory{},
+		lanes: map[router.QueueID]*lane{}, leaders: map[router.QueueID]leadership{},
+		unreconciled: work.NewQueue[router.QueueID](), unsnapshotted: work.NewQueue[router.QueueID](), unremoved: work.NewQueue[router.QueueID](),
+		peerChanged: make(chan struct{}, 1), failed: make(chan error, 1),
+	}
+	var err error
+	s.log, err = wal.Open(wal.Options{
+		FS: disk.OS, Dir: filepath.Join(config.DataDir, "log"), Logger: config.Logger, Trim: entry.Trim, Fail: s.fail,
+		WantSnapshot: func(key wal.Key) { s.unsnapshotted.Add(router.QueueID(key.Group)) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.node.Handle(cluster.TopicLane, s.receive)
+	s.node.Watch(s.peerEvent)
+	quorumpb.RegisterReplicasServer(s.node, &shipServer{s: s})
+	s.router.Watch(func(changed []router.QueueID) { s.unreconciled.Add(changed...) })
+	return s, nil
+}
+
+// Start begins to run the replicas that the metadata gives this node. Call it after the node has started.
+func (s *Service) Start() {
+	// Calls run side by side so that they share fsyncs and metadata commits.
+	const concurrency = 64
+	s.spawn(func() {
+		// Until its first lease the node may be replaying old metadata, which is no ground for starting anything.
+		if s.node.AwaitLease(s.ctx) != nil {
+			return
+		}
+		for _, key := range s.log.Keys() {
+			s.unreconciled.Add(router.QueueID(key.Group))
+		}
+		for q := range s.router.View().Queues() {
+			s.unreconciled.Add(q.ID)
+		}
+		s.started.Store(true)
+		s.spawn(func() { s.unsnapshotted.Run(s.ctx, concurrency, s.snapshot) })
+		s.spawn(func() { s.unremoved.Run(s.ctx, concurrency, s.removeRecord) })
+		s.spawn(s.patrol)
+		s.unreconciled.Run(s.ctx, concurrency, s.reconcile)
+	})
+}
+
+// spawn runs a task that Close waits for, unless the service is closing.
+func (s *Service) spawn(task func()) {
+	s.tasksMu.RLock()
+	defer s.tasksMu.RUnlock()
+	if s.ctx.Err() == nil {
+		s.tasks.Go(task)
+	}
+}
+
+// Close stops the replicas and closes the log. Call it before the node closes.
+func (s *Service) Close() error {
+	s.tasksMu.Lock()
+	s.cancel(errShutdown)
+	s.tasksMu.Unlock()
+	s.tasks.Wait()
+	var stops sync.WaitGroup
+	for _, id := range s.hosted() {
+		stops.Go(func() { s.stopReplica(id) })
+	}
+	stops.Wait()
+	return s.log.Close()
+}
+
+// Failed yields the error after which the node must not go on.
+func (s *Service) Failed() <-chan error { return s.failed }
+
+func (s *Service) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
+}
+
+// Ready reports whether, at some time since the start, this node has been a caught-up voter in each of
+// its groups that has a leader. From then on it is safe to stop the next node.
+func (s *Service) Ready() bool {
+	if s.ready.Load() {
+		return true
+	}
+	if !s.started.Load() || !s.unreconciled.Idle() || !s.unremoved.Idle() {
+		return false
+	}
+	for _, d := range s.durables() {
+		if group := d.Group(); group == nil || !group.CaughtUp() && !group.Leaderless() {
+			return false
+		}
+	}
+	s.ready.Store(true)
+	return true
+}
