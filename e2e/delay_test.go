@@ -119,12 +119,12 @@ func TestDelayedRetry(t *testing.T) {
 	})
 	e.Only("quorum", "exponential, with up to half taken off as jitter", func(e *Env) {
 		backsOff(e, Table{"x-delayed-retry-backoff": "exponential", "x-delayed-retry-min": 50, "x-delayed-retry-max": 60_000},
-			25, 50, 100, 200, 400, 800)
+			50, 50, 100, 200, 400, 800)
 	})
 	e.Only("quorum", "exponential stops at the maximum", func(e *Env) {
 		// Unchecked, the last wait would be hours.
 		backsOff(e, Table{"x-delayed-retry-backoff": "exponential", "x-delayed-retry-min": 20, "x-delayed-retry-max": 40},
-			slices.Repeat([]int{10}, 20)...)
+			slices.Repeat([]int{20}, 20)...)
 	})
 	for name, value := range (Table{"x-delayed-retry-type": "sometimes", "x-delayed-retry-min": -1, "x-delayed-retry-backoff": "cubic"}) {
 		e.Case("refuses a bad "+name, func(e *Env) {

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warrenmq/warren/broker"
+)
+
+const (
+	devNodes = 3
+	// devHTTPOffset puts HTTP on 15672 when AMQP is on 5672.
+	devHTTPOffset = 10000
+	devMaxPort    = math.MaxUint16 - devHTTPOffset - (devNodes - 1)
+)
+
+type devCluster struct {
+	dir   string
+	port  int
+	level logLevel
+}
+
+func devCommand() *cobra.Command {
+	dev := devCluster{level: logLevel{slog.LevelError}}
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a three-node cluster on this machine",
+		Long: `Run a real three-node cluster in one process, on loopback, until Ctrl-C.
+Queues and messages are kept between runs. Delete the data folder to start afresh.`,
+		Example: `  warren dev
+
+  # Beside another broker: AMQP on 5772 to 5774, HTTP on 15772 to 15774
+  warren dev --port 5772`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return dev.run(cmd.Context(), cmd.OutOrStdout()) },
+	}
+	cmd.Flags().StringVar(&dev.dir, "data-dir", ".warren-dev", "`folder` for the nodes' data and their secret")
+	cmd.Flags().IntVar(&dev.port, "port", 5672, "first of the three AMQP ports, with HTTP 10000 above; 0 picks free ones")
+	dev.level.register(cmd.Flags())
+	return cmd
+}
+
+func (d *devCluster) run(ctx context.Context, out io.Writer) error {
+	if d.port < 0 || d.port > devMaxPort {
+		return fmt.Errorf("--port must be between 0 and %d, not %d", devMaxPort, d.port)
+	}
+	nodes, err := d.start()
+	if err != nil {
+		return err
+	}
+	running, ctx := errgroup.WithContext(ctx)
+	for _, node := range nodes {
+		running.Go(func() error { return runUntilStopped(ctx, node) })
+	}
+	running.Go(func() error {
+		for _, node := range nodes {
+			if node.AwaitReady(ctx) != nil {
+				return nil // interrupted, or a failure that runUntilStopped reports
+			}
+		}
+		_, err := io.WriteString(out, d.welcome(nodes))
+		return err
+	})
+	return running.Wait()
+}
+
+// start starts all the nodes or none. Their peer ports are whichever are free,
+// so each joins those started before it.
+func (d *devCluster) start() ([]*broker.Broker, error) {
+	secret, err := d.secret()
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the data folder: %w", err)
+	}
+	var nodes []*broker.Broker
+	var join []string
+	for i := range devNodes {
+		name := "node" + strconv.Itoa(i)
+		node, err := broker.Start(broker.Config{
+			Name: name, DataDir: filepath.Join(d.dir, name),
+			AMQPAddr: d.address(i), HTTPAddr: d.address(devHTTPOffset + i),
+			Join: join, BootstrapExpect: devNodes, ClusterSecret: secret,
+			Logger: d.level.logger().With("node", name),
+		})
+		if err != nil {
+			for _, started := range nodes {
+				_ = started.Close() // the first fault is the one to report
+			}
+			if _, network := errors.AsType[*net.OpError](err); network {
+				err = fmt.Errorf("%w (--port moves the ports)", err)
+			}
+			return nil, err
+		}
+		nodes, join = append(nodes, node), append(join, node.GossipAddr())
+	}
+	return nodes, nil
+}
+
+func (d *devCluster) address(offset int) string {
+	if d.port == 0 {
+		return "127.0.0.1:0"
+	}
+	return "127.0.0.1:" + strconv.Itoa(d.port+offset)
+}
+
+// secret returns the cluster's secret, which the first run makes.
+func (d *devCluster) secret() (string, error) {
+	path := filepath.Join(d.dir, "secret")
+	kept, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	if secret := strings.TrimSpace(string(kept)); secret != "" {
+		return secret, nil
+	}
+	if err := os.MkdirAll(d.dir, 0o700); err != nil {
+		return "", err
+	}
+	secret := rand.Text()
+	return secret, os.WriteFile(path, []byte(secret+"\n"), 0o600)
+}
+
+func (d *devCluster) welcome(nodes []*broker.Broker) string {
+	url := func(i int) string { return "amqp://guest:guest@" + nodes[i].AMQPAddr() + "/" }
+	var text strings.Builder
+	fmt.Fprintf(&text, "Warren is running on three nodes, with its data in %s\n\n", d.dir)
+	for i, node := range nodes {
+		fmt.Fprintf(&text, "  node%d  %s  http://%s/readyz\n", i, url(i), node.HTTPAddr())
+	}
+	fmt.Fprintf(&text, `
+In another terminal, send a message through one node and receive it from another:
+
+  %[1]s publish --url %[2]s --queue hello "Hi"
+  %[1]s consume --url %[3]s --queue hello --count 1
+
+Ctrl-C stops the cluster.
+`, os.Args[0], url(0), url(1))
+	return text.String()
+}

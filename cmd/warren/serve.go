@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	_ "net/http/pprof" // fills http.DefaultServeMux, which only --debug-addr serves
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/broker"
+)
+
+const rpcPort, gossipPort = "7672", "8672"
+
+func serveCommand() *cobra.Command {
+	var (
+		config    broker.Config
+		level     logLevel
+		debugAddr string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node",
+		Long: `Run one node, until SIGINT or SIGTERM.
+
+With no flags it stands alone. To found a cluster, give every node the same --join,
+--bootstrap-expect and cluster secret, and start them in any order.
+
+Every flag can also be set by a variable: --data-dir is WARREN_DATA_DIR. The flag wins.`,
+		Example: `  # A single node, with its data in ./warren-data
+  warren serve
+
+  # On each of three machines, with the same WARREN_CLUSTER_SECRET
+  warren serve --data-dir /var/lib/warren --join mq1:8672,mq2:8672,mq3:8672 --bootstrap-expect 3`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config.Logger = level.logger()
+			if debugAddr != "" {
+				profiles, err := serveProfiles(debugAddr, config.Logger)
+				if err != nil {
+					return err
+				}
+				defer profiles.Close()
+			}
+			return serve(cmd.Context(), withPeerAddresses(config))
+		},
+	}
+	hostname, _ := os.Hostname() // without one, the broker's default name serves
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.Name, "name", hostname, "this node's name, unique in its cluster")
+	flags.StringVar(&config.DataDir, "data-dir", "warren-data", "`folder` for all that the node stores")
+	flags.StringVar(&config.AMQPAddr, "amqp-addr", ":5672", "`address` for AMQP clients")
+	flags.StringVar(&config.HTTPAddr, "http-addr", ":15672", "`address` for /healthz and /readyz")
+	flags.StringVar(&config.RPCAddr, "rpc-addr", "", "`address` for peers' calls (default :"+rpcPort+", on loopback for a node that stands alone)")
+	flags.StringVar(&config.GossipAddr, "gossip-addr", "", "`address` for peers' gossip, TCP and UDP (default :"+gossipPort+", on loopback for a node that stands alone)")
+	flags.StringVar(&config.AdvertiseHost, "advertise-host", "", "`host` at which peers reach this node, if not the one that it listens on")
+	flags.StringSliceVar(&config.Join, "join", nil, "gossip `addresses` or DNS names of the cluster's nodes, separated by commas")
+	flags.IntVar(&config.BootstrapExpect, "bootstrap-expect", 0, "`number` of empty nodes that found a new cluster together; leave it out to only join")
+	flags.StringVar(&config.ClusterSecret, "cluster-secret", "", "`secret` that all nodes share; prefer WARREN_CLUSTER_SECRET, which other users cannot see")
+	flags.IntVar(&config.MaxMessageBytes, "max-message-size", broker.DefaultMaxMessageBytes, "largest message body, in `bytes`")
+	level.register(flags)
+	flags.StringVar(&debugAddr, "debug-addr", "", "`address` for Go's profiles at /debug/pprof/, with no login (default off)")
+	return cmd
+}
+
+// withPeerAddresses fills in the peer ports, which stay off the network unless there are to be peers.
+func withPeerAddresses(config broker.Config) broker.Config {
+	host := "127.0.0.1"
+	if len(config.Join) > 0 || config.BootstrapExpect > 1 || config.ClusterSecret != "" {
+		host = "0.0.0.0"
+	}
+	config.RPCAddr = cmp.Or(config.RPCAddr, net.JoinHostPort(host, rpcPort))
+	config.GossipAddr = cmp.Or(config.GossipAddr, net.JoinHostPort(host, gossipPort))
+	return config
+}
+
+func serve(ctx context.Context, config broker.Config) error {
+	node, err := broker.Start(config)
+	if err != nil {
+		return err
+	}
+	log := config.Logger
+	log.Info("listening", "name", config.Name, "version", broker.Version(), "data", config.DataDir,
+		"amqp", node.AMQPAddr(), "http", node.HTTPAddr(), "rpc", node.RPCAddr(), "gossip", node.GossipAddr())
+	if node.AwaitReady(ctx) == nil {
+		log.Info("ready")
+	}
+	return runUntilStopped(ctx, node)
+}
+
+// runUntilStopped closes node when it fails or ctx ends.
+func runUntilStopped(ctx context.Context, node *broker.Broker) error {
+	select {
+	case err := <-node.Failed():
+		return errors.Join(err, node.Close())
+	case <-ctx.Done():
+		return node.Close()
+	}
+}
+
+func serveProfiles(address string, log *slog.Logger) (*http.Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve profiles: %w", err)
+	}
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Warn("profiles are no longer served", "error", err)
+		}
+	}()
+	return server, nil
+}
