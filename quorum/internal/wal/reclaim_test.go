@@ -247,3 +247,28 @@ func TestDamageIsNotMovedAndHoldsUpNothingElse(t *testing.T) {
 		t.Errorf("%d segments are kept", len(l.segments))
 	}
 }
+
+func TestAMoveNeverUndoesAWriteThatOvertookIt(t *testing.T) {
+	d := disktest.New(1)
+	l := openStill(t, testOptions(d))
+	s := l.Store(one)
+	fill(t, s, 1, 5, 1)
+	check(t, takeSnapshot(s, 2, nil, Reference{First: 2, Last: 2}))
+	fill(t, l.Store(two), 1, 60, 1)
+	var overtake sync.Once
+	d.Intercept(func(op disktest.Op, _ string) (err error) {
+		if op == disktest.Read {
+			overtake.Do(func() {
+				err = errors.Join(s.PutBody(2, []byte("shipped")), s.StoreLogsLazily([]*raft.Log{entry(4, 2, 30)}))
+			})
+		}
+		return err
+	})
+	check(t, l.reclaimer.evacuate(l.segments[0]), l.Close())
+
+	s = openStill(t, testOptions(d.PowerCut())).Store(one)
+	wantBody(t, s, 2, []byte("shipped"))
+	wantEntries(t, s, 3, 3, 1)
+	wantEntries(t, s, 4, 4, 2)
+	wantLast(t, s, 4)
+}
