@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -18,6 +19,14 @@ const (
 	testSecret = "a secret for tests"
 	testWait   = 30 * time.Second
 )
+
+// The tests mostly wait for leases to end, so more of them can run at once than there are cores.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // A journal is a section that lists its commands, and answers each with its place in the list.
 type journal struct {

@@ -164,6 +164,12 @@ func TestWipedNodeReplacesItsOldSelf(t *testing.T) {
 	awaitCaughtUp(t, nodes[0])
 	wantMembers(t, nodes...)
 
+	// The newcomer votes in its place: with it, the cluster outlives another node.
+	nodes[1].stop()
+	if place := nodes[0].record("after"); place != 1 {
+		t.Errorf("the second command has place %d", place)
+	}
+
 	ghost := old.restart(seeds(nodes...)...)
 	select {
 	case err := <-ghost.Failed():
@@ -172,12 +178,6 @@ func TestWipedNodeReplacesItsOldSelf(t *testing.T) {
 		}
 	case <-time.After(testWait):
 		t.Error("the old node goes on")
-	}
-
-	// The newcomer votes: with it, the cluster outlives another node.
-	nodes[1].stop()
-	if place := nodes[0].record("after"); place != 1 {
-		t.Errorf("the second command has place %d", place)
 	}
 }
 

@@ -73,10 +73,12 @@ func (c *Candidate) FoundAlone() error {
 
 // Run returns when the folder names a cluster.
 func (c *Candidate) Run(ctx context.Context) error {
+	asker := c.Mesh.NewAsker()
+	defer asker.Close()
 	var logged string
 	quietUntil := time.Now().Add(patience)
 	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
-		d := c.deliberate(ctx)
+		d := c.deliberate(ctx, asker)
 		if d.wait == "" {
 			if err := c.Folder.SetCluster(d.cluster, d.founders); err != nil || d.cluster != 0 {
 				return err
@@ -98,8 +100,8 @@ func (c *Candidate) Run(ctx context.Context) error {
 	}
 }
 
-func (c *Candidate) deliberate(ctx context.Context) decision {
-	d := c.survey(ctx)
+func (c *Candidate) deliberate(ctx context.Context, asker *mesh.Asker) decision {
+	d := c.survey(ctx, asker)
 	if d.wait != "" || d.cluster != 0 {
 		return d
 	}
@@ -107,11 +109,11 @@ func (c *Candidate) deliberate(ctx context.Context) decision {
 	if err := c.Gossip.JoinSeeds(ctx); err != nil {
 		return decision{wait: strings.ReplaceAll(err.Error(), "\n", "; ")}
 	}
-	return c.survey(ctx)
+	return c.survey(ctx, asker)
 }
 
 // survey asks every node that gossip knows.
-func (c *Candidate) survey(ctx context.Context) decision {
+func (c *Candidate) survey(ctx context.Context, asker *mesh.Asker) decision {
 	self := standingOf(c.Standing())
 	contacts := slices.DeleteFunc(c.Gossip.Present(), func(contact gossip.Contact) bool { return contact.Node == self.node })
 	answers := make([]*meshpb.Standing, len(contacts))
@@ -119,7 +121,7 @@ func (c *Candidate) survey(ctx context.Context) decision {
 	for i, contact := range contacts {
 		questions.Go(func() {
 			var err error
-			if answers[i], err = c.Mesh.Ask(ctx, contact.RPC); err != nil {
+			if answers[i], err = asker.Ask(ctx, contact.RPC); err != nil {
 				c.Logger.Debug("a node does not say where it stands", "address", contact.RPC, "error", err)
 			}
 		})

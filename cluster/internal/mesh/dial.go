@@ -18,7 +18,7 @@ import (
 const (
 	minRedialDelay = 20 * time.Millisecond
 	maxRedialDelay = time.Second
-	dialTimeout    = 3 * time.Second
+	dialTimeout    = 5 * time.Second
 )
 
 var (
@@ -187,16 +187,4 @@ func (c peerConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 		return nil, err
 	}
 	return conn.NewStream(ctx, desc, method, options...)
-}
-
-// Ask asks whichever node listens at an address where it stands.
-func (m *Mesh) Ask(ctx context.Context, address string) (*meshpb.Standing, error) {
-	conn, err := m.connect(address)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close() //nolint:errcheck // it fails only when closed twice
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	return meshpb.NewMeshClient(conn).Ask(ctx, &meshpb.Question{Version: protocolVersion})
 }

@@ -105,7 +105,7 @@ type frameReader struct {
 
 func (r *frameReader) decode(frame mem.BufferSlice) error {
 	r.source.Reset(frame)
-	defer r.source.Close() //nolint:errcheck // it only frees buffers
+	defer r.source.Close()
 	for r.source.Remaining() > 0 {
 		if err := r.record(); err != nil {
 			return fmt.Errorf("malformed frame: %w", err)

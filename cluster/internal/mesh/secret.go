@@ -3,19 +3,18 @@ package mesh
 import (
 	"bufio"
 	"context"
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/hkdf"
 	"crypto/pbkdf2"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
+	"errors"
 	"fmt"
-	"math/big"
 	"net"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc/credentials"
 )
@@ -23,7 +22,7 @@ import (
 const (
 	// stretchRounds makes each guess at a secret cost tens of milliseconds.
 	stretchRounds = 100_000
-	tlsName       = "warren"
+	keyBytes      = 32
 )
 
 // Keys are all that is derived from the cluster secret.
@@ -33,57 +32,70 @@ type Keys struct {
 	tls    *tls.Config
 }
 
+// lastDerived lets the nodes of one process stretch their secret once between them.
+var lastDerived struct {
+	sync.Mutex
+	secret string
+	keys   Keys
+}
+
 // DeriveKeys stretches the cluster secret into keys. An empty secret yields
 // random ones, which no other node can have.
 func DeriveKeys(secret string) (Keys, error) {
-	rounds := stretchRounds
 	if secret == "" {
-		secret, rounds = rand.Text(), 1
+		return deriveKeys(rand.Text(), 1)
 	}
+	lastDerived.Lock()
+	defer lastDerived.Unlock()
+	if secret != lastDerived.secret {
+		keys, err := deriveKeys(secret, stretchRounds)
+		if err != nil {
+			return Keys{}, err
+		}
+		lastDerived.secret, lastDerived.keys = secret, keys
+	}
+	return lastDerived.keys, nil
+}
+
+func deriveKeys(secret string, rounds int) (Keys, error) {
 	root, err := pbkdf2.Key(sha256.New, secret, []byte("warren cluster secret v1"), rounds, sha256.Size)
 	if err != nil {
 		return Keys{}, fmt.Errorf("stretch the cluster secret: %w", err)
 	}
-	material, err := hkdf.Expand(sha256.New, root, "tls, gossip", ed25519.SeedSize+32)
+	material, err := hkdf.Expand(sha256.New, root, "tls, gossip", 2*keyBytes)
 	if err != nil {
 		return Keys{}, fmt.Errorf("expand the cluster secret: %w", err)
 	}
-	config, err := mutualTLS(ed25519.NewKeyFromSeed(material[:ed25519.SeedSize]))
+	config, err := mutualTLS(material[:keyBytes])
 	if err != nil {
 		return Keys{}, fmt.Errorf("make the peer certificate: %w", err)
 	}
-	return Keys{Gossip: material[ed25519.SeedSize:], tls: config}, nil
+	return Keys{Gossip: material[keyBytes:], tls: config}, nil
 }
 
-// mutualTLS presents and trusts one self-signed certificate, the same on every
-// node. It never expires, so that no clock can cut a node off.
-func mutualTLS(key ed25519.PrivateKey) (*tls.Config, error) {
-	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1),
-		Subject:      pkix.Name{CommonName: tlsName},
-		DNSNames:     []string{tlsName},
-		NotBefore:    time.Unix(0, 0),
-		NotAfter:     time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
-		KeyUsage:     x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:  []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+// mutualTLS has every node prove that it holds the one key. A certificate only
+// carries that key, so no name or date can cut a node off.
+func mutualTLS(seed []byte) (*tls.Config, error) {
+	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), seed)
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := x509.ParseCertificate(der)
+	certificate, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), key.Public(), key)
 	if err != nil {
 		return nil, err
 	}
-	trusted := x509.NewCertPool()
-	trusted.AddCert(certificate)
 	return &tls.Config{
-		MinVersion:                  tls.VersionTLS13,
-		Certificates:                []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key, Leaf: certificate}},
-		RootCAs:                     trusted,
-		ClientCAs:                   trusted,
-		ClientAuth:                  tls.RequireAndVerifyClientCert,
-		ServerName:                  tlsName,
+		MinVersion:         tls.VersionTLS13,
+		CurvePreferences:   []tls.CurveID{tls.CurveP256},
+		Certificates:       []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		ClientAuth:         tls.RequireAnyClientCert,
+		InsecureSkipVerify: true, // of names and chains: both ends run VerifyConnection instead
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if len(state.PeerCertificates) == 0 || !key.PublicKey.Equal(state.PeerCertificates[0].PublicKey) {
+				return errors.New("the peer has another cluster secret")
+			}
+			return nil
+		},
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
 	}, nil

@@ -85,12 +85,14 @@ func (l *leader) admissible(m Member) bool {
 		return true
 	}
 	old := l.at.members[i].ID
-	if l.config.Mesh.Peer(old).Alive {
+	peer := l.config.Mesh.Peer(old)
+	if peer.Alive {
 		reason := fmt.Sprintf("the name %q belongs to a running member", m.Name)
 		l.send(m.ID, &metadatapb.Message{Kind: &metadatapb.Message_Refusal{Refusal: reason}})
 		return false
 	}
-	return l.lessor.bar(old, l.now())
+	// A passing suspicion must not let a node that was misnamed evict a member.
+	return peer.Silent >= leaseDuration && l.lessor.bar(old, l.now())
 }
 
 func (l *leader) enqueue(p *metadatapb.Proposal) {

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -172,12 +173,32 @@ func (g *Group) reconfigure(members []Member) (stop func()) {
 	g.tasks.Go(func() {
 		g.reconfiguring.Lock()
 		defer g.reconfiguring.Unlock()
-		voters, learners := layout(members)
-		for ctx.Err() == nil && g.replica.Reconfigure(ctx, voters, learners) != nil {
+		for ctx.Err() == nil && g.arrange(ctx, members) != nil {
 			pause(ctx, retryInterval)
 		}
 	})
 	return cancel
+}
+
+// arrange lets the newcomers learn, and removes replaced voters, before any newcomer
+// votes. A dead voter would raise the majority just as its successor reports ready.
+func (g *Group) arrange(ctx context.Context, members []Member) error {
+	voters, learners := layout(members)
+	var staying, newcomers []host.ReplicaID
+	current := g.store.voters()
+	for _, id := range voters {
+		if slices.Contains(current, id.Node) {
+			staying = append(staying, id)
+		} else {
+			newcomers = append(newcomers, id)
+		}
+	}
+	if len(staying) < len(current) {
+		if err := g.replica.Reconfigure(ctx, staying, slices.Concat(newcomers, learners)); err != nil {
+			return err
+		}
+	}
+	return g.replica.Reconfigure(ctx, voters, learners)
 }
 
 func (g *Group) takeSnapshots() {
