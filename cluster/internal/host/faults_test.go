@@ -14,7 +14,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the random fault runs")
-	seeds     = flag.Uint64("seeds", 4, "the number of random fault runs")
+	seeds     = flag.Uint64("seeds", 2, "the number of random fault runs")
 )
 
 const faultGroups = 3

@@ -197,6 +197,12 @@ func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 // StoreLogs does not wait for the disk on a leader whose every majority includes a follower, because
 // the transport then holds back the followers' answers instead.
 func (s *store) StoreLogs(entries []*raft.Log) error {
+	// A poll counts these entries already, since any vote will come after this write.
+	last := entries[len(entries)-1]
+	s.mu.Lock()
+	s.lastLog = position{last.Index, last.Term}
+	s.mu.Unlock()
+
 	reign := s.group.reign.Load()
 	reconfigures := slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration })
 	var err error
@@ -208,10 +214,6 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if err != nil {
 		return err
 	}
-	last := entries[len(entries)-1]
-	s.mu.Lock()
-	s.lastLog = position{last.Index, last.Term}
-	s.mu.Unlock()
 	if reign != nil {
 		reign.appended(entries)
 	} else if reconfigures {

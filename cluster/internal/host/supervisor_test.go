@@ -194,6 +194,7 @@ func TestSplitVoteIsRetried(t *testing.T) {
 			c.Fatalf("the vote was not split: %+v, %+v", a, b)
 		}
 		c.net.watchTraffic(nil)
+		c.net.drop(route{2, 3}) // the mesh follows every loss with a new link
 		c.agree(1, 10*standPause, 2, 3)
 	})
 }
@@ -250,4 +251,21 @@ func TestAllNodesRestart(t *testing.T) {
 		c.converge(leader, time.Second, nodes...)
 		c.wantSilence()
 	})
+}
+
+// Were a log that is being written reported short, each follower would take its own for the longest.
+func TestFailoverDuringAnAppendTakesOneElection(t *testing.T) {
+	for delay := time.Duration(0); delay < 2*syncTime; delay += latency / 2 {
+		simulate(t, 3, func(c *cluster) {
+			leader := c.found(1, 1, 2, 3)
+			c.commit(leader, 1)
+			time.Sleep(time.Second)
+			c.propose(leader, 1)
+			time.Sleep(delay)
+			c.kill(1)
+			if c.agree(1, 15*ms, 2, 3); c.at(1, 2).Status().Term != 3 {
+				c.Errorf("term %d after two elections", c.at(1, 2).Status().Term)
+			}
+		})
+	}
 }

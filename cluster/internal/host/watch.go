@@ -35,7 +35,8 @@ type round struct {
 	deadline time.Time
 	voters   []ReplicaID
 	reports  map[ReplicaID]report
-	believed heard // the leader that this replica followed before it asked, until that one answers
+	last     position // of this log when it asked: a later one would flatter it against the answers
+	believed heard    // the leader that this replica followed before it asked, until that one answers
 }
 
 // restart drops a poll whose messages or answers an event has put in doubt.
@@ -116,7 +117,7 @@ func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Tim
 	w.hurried, w.doubt = false, false
 	w.round = &round{
 		number: s.lastRound, deadline: now.Add(pollPatience), voters: g.electorate(),
-		reports: map[ReplicaID]report{}, believed: believed,
+		reports: map[ReplicaID]report{}, last: g.store.last(), believed: believed,
 	}
 	asked := w.round.voters
 	if believed.term != 0 && !slices.Contains(asked, believed.leader) {
@@ -132,6 +133,7 @@ func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Tim
 // conclude acts on a round if it has enough answers.
 func (s *supervisor) conclude(g *Group, w *watch, now time.Time) {
 	own := g.report(now)
+	own.last = w.round.last
 	d := s.pollOf(g, w, own, now).decide()
 	if d.verdict == verdictIncomplete {
 		w.next = w.round.deadline
