@@ -35,9 +35,10 @@ type channel struct {
 
 	partial *partial // the reader's
 
-	busy    atomic.Bool // set by the reader; cleared by the worker under conn.mu
-	worker  sync.WaitGroup
-	backlog ledger.Queue[command] // guarded by conn.mu
+	busy       atomic.Bool // set by the reader; cleared by the worker under conn.mu
+	worker     sync.WaitGroup
+	backlog    ledger.Queue[command] // guarded by conn.mu
+	publishing bool                  // the command last taken from the backlog is a publish; guarded by conn.mu
 
 	// The owner's.
 	lastQueue    string // what an empty queue name stands for

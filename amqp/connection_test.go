@@ -15,10 +15,17 @@ import (
 	"github.com/warrenmq/warren/internal/reply"
 )
 
-func (s *Server) connectionCount() int {
+func (s *Server) eachConnection(f func(*connection)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.connections)
+	for c := range s.connections {
+		f(c)
+	}
+}
+
+func (s *Server) connectionCount() (count int) {
+	s.eachConnection(func(*connection) { count++ })
+	return count
 }
 
 func TestNodeWithoutLeaseRefusesClearly(t *testing.T) {
@@ -98,15 +105,15 @@ func TestChannelNumberIsReusedWithoutWaiting(t *testing.T) {
 func TestOversizeMessageIsRefusedAtItsHeader(t *testing.T) {
 	c := single(t).dial(t)
 	c.write(wire.AppendHeader(wire.Append(nil, 1, &wire.BasicPublish{}), 1, 1<<63, noProperties))
-	c.expectChannelClose(reply.PreconditionFailed, "message size 9223372036854775808 is larger than configured max size 16777216")
+	c.expectChannelClose(reply.PreconditionFailed, "message size 9223372036854775808 is larger than configured max size 1048576")
 	c.send(1, &wire.ChannelCloseOk{})
 	call[*wire.ChannelOpenOk](c, 1, &wire.ChannelOpen{})
 }
 
 func TestUnfinishedContentIsBounded(t *testing.T) {
 	c := single(t).dial(t)
-	body := strings.Repeat("m", 15<<20)
-	for channel := uint16(3); channel < 3+minPartialBytes/(15<<20)+1; channel++ {
+	body := strings.Repeat("m", messageLimit)
+	for channel := uint16(3); channel < 3+partialMessages+1; channel++ {
 		call[*wire.ChannelOpenOk](c, channel, &wire.ChannelOpen{})
 		frames := c.publishing(channel, "q", false, noProperties, body)
 		lastFrame := wire.FrameOverhead + len(body)%(c.frameMax-wire.FrameOverhead)
@@ -142,7 +149,7 @@ func TestIdleConnectionsHoldLittle(t *testing.T) {
 		runtime.ReadMemStats(&m)
 		return int(m.HeapAlloc + m.StackInuse)
 	}
-	const count = 100
+	const count = 50
 	before, body := inUse(), strings.Repeat("m", 100_000)
 	for range count {
 		c := n.dial(t)

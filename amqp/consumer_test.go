@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,16 +48,14 @@ func TestNoAlarmRunsWhenNothingIsUnacked(t *testing.T) {
 	c.fill("q", nil, "m")
 	running := func() (alarms int) {
 		c.ping(1)
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		for conn := range n.connections {
+		n.eachConnection(func(conn *connection) {
 			ch := conn.channel(1)
 			ch.mu.Lock()
+			defer ch.mu.Unlock()
 			if ch.alarmAt != never {
 				alarms++
 			}
-			ch.mu.Unlock()
-		}
+		})
 		return alarms
 	}
 	tag := call[*wire.BasicGetOk](c, 1, &wire.BasicGet{Queue: "q"}).DeliveryTag
@@ -72,7 +71,10 @@ func TestAckTimeoutFreesWhatWasNeverWritten(t *testing.T) {
 	n := single(t)
 	other, stuck := n.dial(t), n.dial(t)
 	other.fill("q", ackTimeout(time.Second))
-	other.fill("flood", nil, slices.Repeat([]string{strings.Repeat("m", 15<<20)}, 2)...)
+	other.fill("flood", nil, slices.Repeat([]string{strings.Repeat("m", messageLimit)}, 4)...)
+	// With small socket buffers, the first of those messages cannot be written.
+	n.eachConnection(func(c *connection) { must(t, c.socket.(*net.TCPConn).SetWriteBuffer(16<<10)) })
+	must(t, stuck.socket.(*net.TCPConn).SetReadBuffer(16<<10))
 	call[*wire.BasicConsumeOk](stuck, 2, &wire.BasicConsume{Queue: "q"})
 	call[*wire.BasicConsumeOk](stuck, 1, &wire.BasicConsume{Queue: "flood", NoAck: true})
 	receive[*wire.BasicDeliver](stuck) // the writer is now in a write that cannot end
@@ -202,7 +204,7 @@ func TestDirectReplyNeedsALiveAddress(t *testing.T) {
 func TestDirectRepliesToAClientThatDoesNotReadAreDropped(t *testing.T) {
 	n := single(t)
 	requester, responder := n.dial(t), n.dial(t)
-	name, body := requester.replyAddress(), strings.Repeat("m", 1<<20)
+	name, body := requester.replyAddress(), strings.Repeat("m", messageLimit)
 	for sent := 0; n.DroppedReplies() == 0; sent++ {
 		if sent > 128 {
 			t.Fatal("128 MiB wait for the requester")

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// minPartialBytes bounds a connection's partly received content, unless two messages of the largest
-	// size are more. It leaves room for clients whose threads interleave large messages.
-	minPartialBytes = 128 << 20
+	// partialMessages is how many messages of the largest size a connection may have partly sent. It
+	// leaves room for clients whose threads interleave them. The bytes that this makes are kept in a range.
+	partialMessages                  = 8
+	minPartialBytes, maxPartialBytes = 8 << 20, 2 * maxMessageBytes
 	// maxPooledPartialBytes keeps the buffers of unusually large messages out of the pool.
 	maxPooledPartialBytes = 4 << 20
 )
@@ -150,10 +151,14 @@ func (ch *channel) readHeader(payload []byte) error {
 	return nil
 }
 
+func (s *Server) partialLimit() int64 {
+	return min(max(partialMessages*int64(s.config.MaxMessageBytes), minPartialBytes), maxPartialBytes)
+}
+
 // extendPartial adds bytes to the partial message, and publishes it if they were its last.
 func (ch *channel) extendPartial(data []byte) {
 	c, p := ch.conn, ch.partial
-	if limit := max(minPartialBytes, 2*c.server.config.MaxMessageBytes); c.partialBytes+len(data) > limit {
+	if limit := c.server.partialLimit(); int64(c.partialBytes+len(data)) > limit {
 		ch.refusePartial(reply.Errorf(reply.ContentTooLarge, "the unfinished messages on this connection exceed %d bytes", limit))
 		return
 	}

@@ -21,6 +21,8 @@ import (
 // patience bounds the wait for what must happen.
 const patience = 30 * time.Second
 
+const messageLimit = 1 << 20
+
 var noProperties = []byte{0, 0}
 
 func must(t testing.TB, err error) {
@@ -57,7 +59,7 @@ func startNode(t testing.TB, name string, expect int, join ...string) *testNode 
 	routes := router.New(node)
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
 	must(t, err)
-	server := NewServer(Config{Node: node, Router: routes, Queues: queues, Logger: logger})
+	server := NewServer(Config{Node: node, Router: routes, Queues: queues, Logger: logger, MaxMessageBytes: messageLimit})
 	must(t, node.Start())
 	queues.Start()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -191,10 +193,11 @@ func (c *client) content() (properties []byte, body string) {
 	size, properties, err := wire.ParseHeader(c.frame().Payload)
 	must(c.t, err)
 	properties = append([]byte(nil), properties...)
-	for uint64(len(body)) < size {
-		body += string(c.frame().Payload)
+	var parts []byte
+	for uint64(len(parts)) < size {
+		parts = append(parts, c.frame().Payload...)
 	}
-	return properties, body
+	return properties, string(parts)
 }
 
 func (c *client) expectBody(want string) {

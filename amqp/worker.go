@@ -67,11 +67,13 @@ func (ch *channel) dequeue() (cmd command, ok bool) {
 	defer c.mu.Unlock()
 	if ch.backlog.Len() == 0 {
 		ch.busy.Store(false)
+		ch.publishing = false
 		return cmd, false
 	}
 	cmd = ch.backlog.Items()[0]
 	ch.backlog.Drop(1)
 	c.backlogBytes -= cmd.bytes
+	ch.publishing = cmd.id == wire.BasicPublishID
 	return cmd, true
 }
 
@@ -95,8 +97,9 @@ func (ch *channel) awaitIdle() {
 	}
 }
 
+// hasBacklog reports whether the worker has more to do than to wait for an answer.
 func (ch *channel) hasBacklog() bool {
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
-	return ch.backlog.Len() > 0
+	return ch.backlog.Len() > 0 || ch.publishing
 }
