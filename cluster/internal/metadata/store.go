@@ -30,11 +30,10 @@ const (
 
 // A store is the group's host.Storage. A failed write stops the node.
 type store struct {
-	*raft.LogCache
+	lazyLog
 	raft.StableStore
 	raft.SnapshotStore
 	bolt *raftboltdb.BoltStore
-	fail func(error)
 
 	// term is Raft's, raised before this node votes in it. Leases rest on that order.
 	term atomic.Uint64
@@ -64,7 +63,7 @@ func openStore(dir string, mustExist bool, fail func(error)) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{StableStore: bolt, SnapshotStore: snapshots, bolt: bolt, fail: fail}
+	s := &store{lazyLog: lazyLog{fail: fail}, StableStore: bolt, SnapshotStore: snapshots, bolt: bolt}
 	if err := s.load(dir); err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}
@@ -77,28 +76,26 @@ func (s *store) load(dir string) error {
 		return err
 	}
 	s.term.Store(term)
-	if s.LogCache, err = raft.NewLogCache(cachedEntries, s.bolt); err != nil {
+	if s.LogStore, err = raft.NewLogCache(cachedEntries, s.bolt); err != nil {
 		return err
 	}
 	return disk.OS.SyncDir(dir)
 }
 
-func (s *store) close() error { return s.bolt.Close() }
-
-func (s *store) checked(err error) error {
-	if err != nil {
-		s.fail(fmt.Errorf("write the metadata log: %w", err))
-	}
-	return err
+func (s *store) close() error {
+	s.flushes.Wait()
+	return s.bolt.Close()
 }
 
-func (s *store) Set(key, value []byte) error { return s.checked(s.bolt.Set(key, value)) }
+func (s *store) Set(key, value []byte) error {
+	return s.write(func() error { return s.bolt.Set(key, value) })
+}
 
 func (s *store) SetUint64(key []byte, value uint64) error {
 	if string(key) == termKey {
 		s.term.Store(value)
 	}
-	return s.checked(s.bolt.SetUint64(key, value))
+	return s.write(func() error { return s.bolt.SetUint64(key, value) })
 }
 
 func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
@@ -107,12 +104,12 @@ func (s *store) StoreLogs(logs []*raft.Log) error {
 	if slices.ContainsFunc(logs, func(log *raft.Log) bool { return log.Type == raft.LogConfiguration }) {
 		defer s.forgetVoters()
 	}
-	return s.checked(s.LogCache.StoreLogs(logs))
+	return s.write(func() error { return s.LogStore.StoreLogs(logs) })
 }
 
 func (s *store) DeleteRange(first, last uint64) error {
 	defer s.forgetVoters()
-	return s.checked(s.LogCache.DeleteRange(first, last))
+	return s.write(func() error { return s.LogStore.DeleteRange(first, last) })
 }
 
 func (s *store) forgetVoters() {
