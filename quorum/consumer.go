@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
@@ -93,6 +94,18 @@ func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*C
 	}
 	return c, nil
 }
+
+// A ConsumerID names a consumer among those of its queue.
+type ConsumerID struct {
+	Node   cluster.NodeID
+	Number uint64
+}
+
+// ID names the consumer as its queue's Report does.
+func (c *Consumer) ID() ConsumerID { return ConsumerID{c.session.owner.Node, c.number} }
+
+// Queue is the consumer's queue. Its settings may have changed since.
+func (c *Consumer) Queue() *router.Queue { return c.lane.queue }
 
 // enrol gives a consumer its number on the lane. It needs l.mu.
 func (l *lane) enrol(c *Consumer) uint64 {

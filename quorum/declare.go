@@ -1,14 +1,11 @@
 package quorum
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -38,7 +35,7 @@ func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Statu
 		var created bool
 		// A queue that is made after its connection has gone must still be found, and deleted.
 		err := s.s.outlive(ctx, func(ctx context.Context) (err error) {
-			if q, created, err = s.s.router.DeclareQueue(ctx, d, s.owner, s.s.place); err == nil && q.Exclusive {
+			if q, created, err = s.s.router.DeclareQueue(ctx, d, s.owner, s.s.Place); err == nil && q.Exclusive {
 				s.own(q.ID)
 			}
 			return err
@@ -57,40 +54,6 @@ func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Statu
 			return Status{}, err
 		}
 	}
-}
-
-// place chooses a new queue's nodes. Nodes that are up come first, taken in turn.
-func (s *Service) place(settings router.Settings, replicated bool) router.Placement {
-	p := router.Placement{Home: s.node.ID(), Run: s.node.Run()}
-	if !replicated {
-		return p
-	}
-	view := s.router.View()
-	var nodes []cluster.NodeID
-	for _, member := range s.node.Members() {
-		nodes = append(nodes, member.ID)
-	}
-	turn := int(uint64(view.LastQueueID()) % uint64(len(nodes)))
-	nodes = slices.Concat(nodes[turn:], nodes[:turn])
-	rank := func(node cluster.NodeID) int {
-		if s.node.Peer(node).Alive {
-			return 0
-		}
-		return 1
-	}
-	slices.SortStableFunc(nodes, func(a, b cluster.NodeID) int { return rank(a) - rank(b) })
-	if settings.BalancedLeader {
-		homes := map[cluster.NodeID]int{}
-		for q := range view.Queues() {
-			if len(q.Replicas) > 0 {
-				homes[q.Home]++
-			}
-		}
-		p.Home = slices.MinFunc(nodes, func(a, b cluster.NodeID) int { return cmp.Or(rank(a)-rank(b), homes[a]-homes[b]) })
-	}
-	nodes = slices.Insert(slices.DeleteFunc(nodes, func(node cluster.NodeID) bool { return node == p.Home }), 0, p.Home)
-	p.Replicas = nodes[:min(len(nodes), settings.GroupSize)]
-	return p
 }
 
 // find looks a queue up under the lease.

@@ -3,6 +3,7 @@ package quorum
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
@@ -82,7 +83,12 @@ func (l *lane) answered(a machine.Answer) {
 	}
 	l.mu.Lock()
 	l.applied.Store(a.Applied)
-	l.batches = slices.DeleteFunc(l.batches, func(b sentBatch) bool { return b.last <= a.Applied })
+	l.batches = slices.DeleteFunc(l.batches, func(b sentBatch) bool {
+		if b.last <= a.Applied && !b.published.IsZero() {
+			l.s.metrics.confirms.Observe(time.Since(b.published).Seconds())
+		}
+		return b.last <= a.Applied
+	})
 	n := 0
 	for n < len(l.waiters) && l.waiters[n].number <= a.Applied {
 		n++

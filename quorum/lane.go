@@ -3,6 +3,7 @@ package quorum
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -40,6 +41,7 @@ type lane struct {
 	leader    cluster.NodeID
 	numbered  uint64         // commands so far
 	open      *entry.Builder // those that are in no batch yet
+	published time.Time      // when the first message in open came
 	batches   []sentBatch
 	waiters   []waiter // in the order of their numbers
 	consumers map[uint64]*Consumer
@@ -57,8 +59,9 @@ type lane struct {
 }
 
 type sentBatch struct {
-	last uint64
-	data []byte
+	last      uint64
+	data      []byte
+	published time.Time // when its first message came, if it has any
 }
 
 // A waiter is who wants to know of the answer to a command.
@@ -108,7 +111,7 @@ func (s *Service) newLane(q *router.Queue, epoch uint64) *lane {
 func (l *lane) attach() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.leader = l.s.leader(l.queue.ID); l.over.Load() {
+	if l.leader = l.s.Leader(l.queue.ID); l.over.Load() {
 		return
 	}
 	l.send(&frame.Attach{Lane: l.name, From: l.received + 1, Inline: l.inline})
@@ -170,6 +173,7 @@ func (l *lane) seal(atomic bool) {
 	if l.open = nil; small {
 		builders.Put(b)
 	}
-	l.batches = append(l.batches, sentBatch{l.numbered, data})
+	l.batches = append(l.batches, sentBatch{l.numbered, data, l.published})
+	l.published = time.Time{}
 	l.send(&frame.Commands{Batch: data})
 }

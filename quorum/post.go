@@ -76,7 +76,8 @@ func (s *Service) learnLeader(queue router.QueueID, news leadership) {
 	}
 }
 
-func (s *Service) leader(queue router.QueueID) cluster.NodeID {
+// Leader is the node that last announced that it leads the queue, or 0.
+func (s *Service) Leader(queue router.QueueID) cluster.NodeID {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.leaders[queue].node
@@ -102,7 +103,7 @@ func (s *Service) peerEvent(event cluster.PeerEvent) {
 	lanes := slices.Collect(maps.Values(s.lanes))
 	s.mu.RUnlock()
 	for _, l := range lanes {
-		if s.leader(l.queue.ID) == event.Node {
+		if s.Leader(l.queue.ID) == event.Node {
 			l.attach()
 		}
 	}
@@ -115,7 +116,7 @@ type host struct {
 }
 
 func (h host) View() *router.View                      { return h.s.router.View() }
-func (h host) Leader(id router.QueueID) cluster.NodeID { return h.s.leader(id) }
+func (h host) Leader(id router.QueueID) cluster.NodeID { return h.s.Leader(id) }
 func (h host) Remove(id router.QueueID)                { h.s.unremoved.Add(id) }
 func (h host) Fail(err error)                          { h.s.fail(err) }
 func (h host) Logger() *slog.Logger                    { return h.s.logger }
@@ -123,6 +124,9 @@ func (h host) Logger() *slog.Logger                    { return h.s.logger }
 func (h host) Send(to cluster.NodeID, queue router.QueueID, f frame.Frame) { h.s.send(to, queue, f) }
 
 func (h host) Announce(queue router.QueueID, term uint64) {
+	if h.s.durableReplica(queue) != nil {
+		h.s.metrics.elections.Inc()
+	}
 	for _, member := range h.Members() {
 		h.s.send(member.ID, queue, &frame.Leading{Term: term})
 	}

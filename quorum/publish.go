@@ -3,6 +3,8 @@ package quorum
 import (
 	"context"
 	"errors"
+	"iter"
+	"time"
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -67,6 +69,17 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 	return len(p.targets), err
 }
 
+// Queues lists where Route found that the message goes.
+func (p *Publication) Queues() iter.Seq[*router.Queue] {
+	return func(yield func(*router.Queue) bool) {
+		for _, t := range p.targets {
+			if !yield(t.Queue) {
+				return
+			}
+		}
+	}
+}
+
 func deduplicates(q *router.Queue) bool {
 	return q.Settings.DeduplicationWindow > 0 || q.Settings.DeduplicateWhileQueued
 }
@@ -88,7 +101,9 @@ func (p *Publication) form(t router.Target) (entry.Publish, *message.Message) {
 func (l *lane) addPublish(command entry.Publish, m *message.Message, w waiter) {
 	l.publish = command
 	l.add(&l.publish)
-	l.open.AddMessage(m)
+	if l.open.AddMessage(m); l.published.IsZero() {
+		l.published = time.Now()
+	}
 	w.bytes = int64(len(m.Properties) + len(m.Body) + waiterBytes)
 	l.expect(w)
 }

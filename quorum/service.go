@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/reply"
@@ -32,14 +34,16 @@ type Config struct {
 	Router  *router.Router
 	DataDir string
 	Logger  *slog.Logger
+	Metrics prometheus.Registerer // may be nil
 }
 
 // A Service is one node's part in all queues.
 type Service struct {
-	node   *cluster.Node
-	router *router.Router
-	logger *slog.Logger
-	log    *wal.Log
+	node    *cluster.Node
+	router  *router.Router
+	logger  *slog.Logger
+	log     *wal.Log
+	metrics metrics
 
 	// mu guards the maps. It is never held while a lane's or a replica's lock is taken.
 	mu      sync.RWMutex
@@ -68,7 +72,7 @@ var errShutdown = reply.Errorf(reply.ConnectionForced, "broker forced connection
 // Open reads the node's shared log. Call it before the node starts.
 func Open(config Config) (*Service, error) {
 	s := &Service{
-		node: config.Node, router: config.Router, logger: config.Logger,
+		node: config.Node, router: config.Router, logger: config.Logger, metrics: newMetrics(config.Metrics),
 		durable: map[router.QueueID]*replica.Durable{}, memory: map[router.QueueID]*replica.Memory{},
 		lanes: map[router.QueueID]*lane{}, leaders: map[router.QueueID]leadership{},
 		unreconciled: work.NewQueue[router.QueueID](), unsnapshotted: work.NewQueue[router.QueueID](), unremoved: work.NewQueue[router.QueueID](),
@@ -76,7 +80,7 @@ func Open(config Config) (*Service, error) {
 	}
 	var err error
 	s.log, err = wal.Open(wal.Options{
-		FS: disk.OS, Dir: filepath.Join(config.DataDir, "log"), Logger: config.Logger, Trim: entry.Trim, Fail: s.fail,
+		FS: timedFS{disk.OS, s.metrics.fsyncs}, Dir: filepath.Join(config.DataDir, "log"), Logger: config.Logger, Trim: entry.Trim, Fail: s.fail,
 		WantSnapshot: func(key wal.Key) { s.unsnapshotted.Add(router.QueueID(key.Group)) },
 	})
 	if err != nil {

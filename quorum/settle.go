@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/router"
 )
 
 // An Outcome is how a delivery ends.
@@ -30,6 +31,9 @@ type Ticket struct {
 
 // Timeout is how long the delivery may stay unsettled. It is negative if there is no limit.
 func (t Ticket) Timeout() time.Duration { return t.consumer.timeout }
+
+// Queue is where the delivery came from.
+func (t Ticket) Queue() *router.Queue { return t.consumer.Queue() }
 
 // byConsumer cuts tickets into runs of one consumer.
 func byConsumer(tickets []Ticket) iter.Seq2[*Consumer, []Ticket] {

@@ -43,6 +43,7 @@ type Stats struct {
 	Consumers               uint64
 	ReadyBytes              uint64 // of bodies
 	StoredBytes             uint64 // about what the log must keep for this queue
+	ActiveNode, Active      uint64 // the single active consumer's node and its number on that node's lane
 	HeadTime                int64  // when the next message to be delivered was published; 0 if none
 }
 
@@ -54,6 +55,9 @@ func (q *Queue) Stats() Stats {
 	}
 	for _, l := range q.lanes {
 		s.Unacked += uint64(len(l.held) - l.settled)
+	}
+	if c := q.audience.active; c != nil {
+		s.ActiveNode, s.Active = c.lane.name.Node, c.id
 	}
 	if head, ok := q.ready.runs.Min(); ok {
 		s.HeadTime = q.store.find(head.id).time

@@ -140,11 +140,20 @@ func (r *Replica) Poke() {
 	}
 }
 
-// Stats describes the queue as far as this replica has applied its log.
-func (r *Replica) Stats() machine.Stats {
+// Stats describes the queue, if this replica leads it and has caught up with its log.
+func (r *Replica) Stats() (stats machine.Stats, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.queue.Stats()
+	if l := r.leader.Load(); l == nil || l.committed == 0 {
+		return stats, false
+	}
+	return r.queue.Stats(), true
+}
+
+// Lag is how many of the entries that this leader has applied the follower on a node is not known to have.
+func (r *Replica) Lag(node cluster.NodeID) uint64 {
+	applied := r.Applied()
+	return applied - min(applied, r.log.stored(node))
 }
 
 // Applied is an index up to which this replica has every body that is still live.
