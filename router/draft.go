@@ -25,6 +25,9 @@ func (d *draft) run(c command) error {
 		return d.bind(Binding(c.Bind.Binding), Owner(c.Bind.By))
 	case c.Unbind != nil:
 		return d.unbind(Binding(c.Unbind.Binding), Owner(c.Unbind.By))
+	case c.Rearrange != nil:
+		d.rearrange(c.Rearrange)
+		return nil
 	}
 	for _, id := range c.RemoveQueues {
 		d.removeQueue(id)

@@ -61,6 +61,15 @@ type command struct {
 	DeleteExchange  *deleteExchange `cbor:"4,keyasint,omitempty"`
 	Bind            *changeBinding  `cbor:"5,keyasint,omitempty"`
 	Unbind          *changeBinding  `cbor:"6,keyasint,omitempty"`
+	Rearrange       []rearrange     `cbor:"7,keyasint,omitempty"`
+}
+
+type rearrange struct {
+	Queue    QueueID         `cbor:"1,keyasint"`
+	Seen     uint64          `cbor:"2,keyasint,omitempty"`
+	Home     cluster.NodeID  `cbor:"3,keyasint"`
+	Replicas []replicaRecord `cbor:"4,keyasint"`
+	Leaving  []replicaRecord `cbor:"5,keyasint,omitempty"`
 }
 
 type declareQueue struct {
@@ -150,6 +159,8 @@ type queueRecord struct {
 	Run        uint64          `cbor:"12,keyasint,omitempty"`
 	Founders   []replicaRecord `cbor:"13,keyasint,omitempty"`
 	Replicas   []replicaRecord `cbor:"14,keyasint,omitempty"`
+	Leaving    []replicaRecord `cbor:"15,keyasint,omitempty"`
+	Arranged   uint64          `cbor:"16,keyasint,omitempty"`
 }
 
 func declarationRecord(d QueueDeclaration, owner Owner) queueRecord {
@@ -170,6 +181,7 @@ func (q *Queue) record() *queueRecord {
 	r := declarationRecord(q.QueueDeclaration, q.Owner)
 	r.ID, r.Type, r.Revision, r.Home, r.Run = q.ID, q.Type, q.Revision, q.Home, q.Run
 	r.Founders, r.Replicas = replicaRecords(q.Founders), replicaRecords(q.Replicas)
+	r.Leaving, r.Arranged = replicaRecords(q.Leaving), q.Arranged
 	return &r
 }
 
@@ -178,7 +190,7 @@ func (r *queueRecord) queue() *Queue {
 		ID: r.ID, QueueDeclaration: r.declaration(), Type: r.Type,
 		Settings: settingsOf(r.Type, r.Arguments), Revision: r.Revision,
 		Owner: Owner(r.Owner), Home: r.Home, Run: r.Run,
-		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas),
+		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas), Leaving: replicaIDs(r.Leaving), Arranged: r.Arranged,
 	}
 }
 

@@ -56,6 +56,10 @@ type Queue struct {
 	Run   uint64
 	// Founders may bootstrap the Raft group, and never change. Both lists are empty for a queue in memory.
 	Founders, Replicas []cluster.ReplicaID
+	// Leaving are no longer among Replicas, but must run until the Raft group has let them go.
+	Leaving []cluster.ReplicaID
+	// Arranged is the metadata index of the last Rearrangement, or 0.
+	Arranged uint64
 }
 
 // String names the queue as RabbitMQ's error texts do.

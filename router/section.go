@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/warrenmq/warren/internal/reply"
 )
@@ -170,7 +169,7 @@ func differingQueues(old, next *View) (ids []QueueID) {
 		}
 	}
 	for id, q := range next.queues.All {
-		if was := old.queues.Get(id); was == nil || was.Revision != q.Revision || !slices.Equal(was.Replicas, q.Replicas) {
+		if was := old.queues.Get(id); was == nil || was.Revision != q.Revision || was.Arranged != q.Arranged {
 			ids = append(ids, id)
 		}
 	}
