@@ -7,7 +7,6 @@
 package broker
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -15,35 +14,25 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/warrenmq/warren/admin"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
 
-const (
-	// farewellTimeout bounds the wait for clients to answer connection.close.
-	farewellTimeout = 5 * time.Second
-	readyPoll       = 10 * time.Millisecond
-)
-
-// The reasons why a node is not ready.
-var (
-	errStarting   = errors.New("starting: reading the data folder")
-	errNoCluster  = errors.New("waiting to found or join a cluster")
-	errNoLease    = errors.New("out of touch with a majority of the cluster")
-	errCatchingUp = errors.New("queue replicas are catching up")
-	errStopped    = errors.New("stopping")
-)
-
 // Broker is a running node.
 type Broker struct {
-	amqpListener, httpListener net.Listener
-	node                       *cluster.Node
-	queues                     *quorum.Service
+	config       Config
+	metrics      *prometheus.Registry
+	amqpListener net.Listener
+	web          web
+	node         *cluster.Node
+	router       *router.Router
+	queues       *quorum.Service
+	edge         *amqp.Server
 
 	started  atomic.Bool   // node and queues are set and running
 	stopping chan struct{} // closed when Close begins
@@ -62,8 +51,8 @@ func Start(config Config) (*Broker, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	b := &Broker{stopping: make(chan struct{}), failed: make(chan error, 1)}
-	if err := b.start(config.withDefaults()); err != nil {
+	b := &Broker{config: config.withDefaults(), metrics: prometheus.NewRegistry(), stopping: make(chan struct{}), failed: make(chan error, 1)}
+	if err := b.start(b.config); err != nil {
 		_ = b.Close() // the first fault is the one to report
 		return nil, err
 	}
@@ -74,27 +63,28 @@ func (b *Broker) start(config Config) (err error) {
 	if err := b.bind(config); err != nil {
 		return err
 	}
-	web := admin.NewServer(admin.Config{Ready: b.Ready, Logger: config.Logger})
-	b.serve("HTTP", web.Serve, b.httpListener)
-	b.onClose(web.Close)
+	b.serveHTTP()
 
-	routes := router.New(b.node)
-	b.queues, err = quorum.Open(quorum.Config{Node: b.node, Router: routes, DataDir: config.DataDir, Logger: config.Logger})
+	b.router = router.New(b.node)
+	b.queues, err = quorum.Open(quorum.Config{Node: b.node, Router: b.router, DataDir: config.DataDir, Logger: config.Logger, Metrics: b.metrics})
 	if err != nil {
 		return err
 	}
 	b.onClose(b.queues.Close)
-	edge := amqp.NewServer(amqp.Config{
-		Node: b.node, Router: routes, Queues: b.queues,
+	b.edge = amqp.NewServer(amqp.Config{
+		Node: b.node, Router: b.router, Queues: b.queues,
 		Logger: config.Logger, MaxMessageBytes: config.MaxMessageBytes, Version: Version(),
 	})
+	if err := b.attachAPI(); err != nil {
+		return err
+	}
 
 	if err := b.node.Start(); err != nil {
 		return err
 	}
 	b.queues.Start()
-	b.serve("AMQP", edge.Serve, b.amqpListener)
-	b.onClose(func() error { return dismissClients(edge) })
+	b.serve("AMQP", b.edge.Serve, b.amqpListener)
+	b.onClose(b.leave)
 	b.goroutines.Go(b.watch)
 	b.started.Store(true)
 	return nil
@@ -105,7 +95,7 @@ func (b *Broker) bind(config Config) (err error) {
 	if b.amqpListener, err = b.listen("AMQP", config.AMQPAddr); err != nil {
 		return err
 	}
-	if b.httpListener, err = b.listen("HTTP", config.HTTPAddr); err != nil {
+	if err := b.bindHTTP(); err != nil {
 		return err
 	}
 	b.node, err = cluster.Open(cluster.Config{
@@ -141,16 +131,6 @@ func (b *Broker) serve(protocol string, serve func(net.Listener) error, listener
 	})
 }
 
-func dismissClients(edge *amqp.Server) error {
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
-	defer cancel()
-	// A client that does not answer in time is cut off, which is no fault of the node.
-	if err := edge.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	return nil
-}
-
 func (b *Broker) watch() {
 	select {
 	case err := <-b.node.Failed():
@@ -171,61 +151,8 @@ func (b *Broker) fail(err error) {
 // write. The node is then unready for good, and the caller should Close it.
 func (b *Broker) Failed() <-chan error { return b.failed }
 
-// Ready returns nil if the node can serve clients, and otherwise the reason.
-// It is what /readyz reports.
-func (b *Broker) Ready() error {
-	if err := b.ended(); err != nil {
-		return err
-	}
-	switch {
-	case !b.started.Load():
-		return errStarting
-	case len(b.node.Members()) == 0:
-		return errNoCluster
-	case !b.node.Leased():
-		return errNoLease
-	case !b.queues.Ready():
-		return errCatchingUp
-	}
-	return nil
-}
-
-// ended returns the reason why the node will never be ready again, if there is one.
-func (b *Broker) ended() error {
-	if failure := b.failure.Load(); failure != nil {
-		return *failure
-	}
-	select {
-	case <-b.stopping:
-		return errStopped
-	default:
-		return nil
-	}
-}
-
-// AwaitReady waits until the node is ready, has failed or is closed, or ctx ends.
-func (b *Broker) AwaitReady(ctx context.Context) error {
-	for {
-		reason := b.Ready()
-		if reason == nil {
-			return nil
-		}
-		if err := b.ended(); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", reason, ctx.Err())
-		case <-time.After(readyPoll):
-		}
-	}
-}
-
 // AMQPAddr is the host:port on which the node listens for clients.
 func (b *Broker) AMQPAddr() string { return b.amqpListener.Addr().String() }
-
-// HTTPAddr is the host:port of the probes.
-func (b *Broker) HTTPAddr() string { return b.httpListener.Addr().String() }
 
 // RPCAddr is the host:port on which peers call the node.
 func (b *Broker) RPCAddr() string { return b.node.RPCAddr() }
