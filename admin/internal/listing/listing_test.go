@@ -1,0 +1,83 @@
+package listing
+
+import (
+	"encoding/json"
+	"net/url"
+	"strings"
+	"testing"
+)
+
+type depth struct {
+	Count int     `json:"count"`
+	Rate  float64 `json:"rate"`
+}
+
+type item struct {
+	Vhost string  `json:"vhost"`
+	Name  string  `json:"name"`
+	Depth *depth  `json:"depth,omitempty"`
+	Parts []depth `json:"parts,omitempty"`
+}
+
+func (i item) Key() (string, string) { return i.Vhost, i.Name }
+
+func answer(query string) (string, error) {
+	values, _ := url.ParseQuery(query)
+	q, err := Parse(values)
+	if err != nil {
+		return "", err
+	}
+	page, err := Select(q, []item{
+		{"y", "a", &depth{10, 0.5}, nil},
+		{"x", "C.c", &depth{9, 2}, []depth{{1, 1}, {2, 2}}},
+		{"x", `b"`, nil, nil},
+	})
+	if err != nil {
+		return "", err
+	}
+	encoded, err := page.Encode(ParseColumns(values.Get("columns")))
+	return string(encoded), err
+}
+
+func TestQueries(t *testing.T) {
+	for query, want := range map[string]string{
+		"columns=name":                                    `[{"name":"C.c"},{"name":"b\""},{"name":"a"}]`,
+		"columns=name&name=a":                             `[{"name":"C.c"},{"name":"b\""},{"name":"a"}]`,
+		"columns=name&sort=name&sort_reverse=true":        `[{"name":"b\""},{"name":"a"},{"name":"C.c"}]`,
+		"columns=name&sort=depth.count":                   `[{"name":"b\""},{"name":"C.c"},{"name":"a"}]`,
+		"columns=name&sort=d*.count":                      `[{"name":"C.c"},{"name":"b\""},{"name":"a"}]`,
+		"columns=depth.rate,parts.count,absent,name.part": `[{"name":"C.c","depth":{"rate":2},"parts":[{"count":1},{"count":2}]},{"name":"b\""},{"name":"a","depth":{"rate":0.5}}]`,
+		"columns=depth,depth.rate":                        `[{"depth":{"count":9,"rate":2}},{},{"depth":{"count":10,"rate":0.5}}]`,
+		"columns=name&page=2&page_size=2":                 `{"page":2,"page_size":2,"page_count":2,"item_count":1,"filtered_count":3,"total_count":3,"items":[{"name":"a"}]}`,
+		"columns=name&page=1&name=c.":                     `{"page":1,"page_size":100,"page_count":1,"item_count":1,"filtered_count":1,"total_count":3,"items":[{"name":"C.c"}]}`,
+		"page=1&name=^z&use_regex=true":                   `{"page":1,"page_size":100,"page_count":0,"item_count":0,"filtered_count":0,"total_count":3,"items":[]}`,
+	} {
+		if got, err := answer(query); got != want || err != nil {
+			t.Errorf("%s:\n got %s, %v\nwant %s", query, got, err, want)
+		}
+	}
+}
+
+func TestBadQueriesNameTheCause(t *testing.T) {
+	for query, want := range map[string]string{
+		"page=0":                       "page must be",
+		"page=one":                     "page must be",
+		"page=1&page_size=501":         "from 1 to 500",
+		"page=9223372036854775807":     "out of range",
+		"page=1&name=(&use_regex=true": "missing closing )",
+		"page=1&name=" + strings.Repeat("a", maxFilterBytes+1): "limit",
+	} {
+		if _, err := answer(query); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.50s: got %v, want %q in it", query, err, want)
+		}
+	}
+}
+
+func FuzzQuery(f *testing.F) {
+	f.Add("columns=name,parts.count&sort=depth.rate&page=1&page_size=2&name=.&use_regex=true")
+	f.Fuzz(func(t *testing.T, query string) {
+		if got, err := answer(query); err == nil && !json.Valid([]byte(got)) {
+			t.Fatalf("not JSON: %s", got)
+		}
+	})
+}
