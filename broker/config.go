@@ -2,15 +2,19 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 )
 
-// Limits of Config.MaxMessageBytes.
+// Defaults of Config.
 const (
-	DefaultMaxMessageBytes = 16 << 20
-	largestMaxMessageBytes = 512 << 20
+	DefaultMaxMessageBytes    = 16 << 20
+	DefaultMemoryWatermark    = 0.6
+	DefaultDiskFreeLimitBytes = 256 << 20
 )
+
+const largestMaxMessageBytes = 512 << 20
 
 // Config describes one node. Only DataDir is required: with nothing else, the
 // node is a cluster of its own on free loopback ports.
@@ -23,6 +27,8 @@ type Config struct {
 	// Where to listen, as host:port, for clients, for HTTP, for the peers' calls
 	// and for their gossip (TCP and UDP). Port 0 picks a free one. Default: "127.0.0.1:0".
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr string
+	// MetricsAddr serves /metrics on a port of its own, besides HTTPAddr. Default: none.
+	MetricsAddr string
 	// AdvertiseHost is where peers reach this node, if not at the address that it listens on.
 	AdvertiseHost string
 
@@ -35,6 +41,35 @@ type Config struct {
 	// A node that stands alone needs none.
 	ClusterSecret string
 
+	// TLSCertFile and TLSKeyFile, in PEM, turn TLS on. They are read again when they change.
+	TLSCertFile, TLSKeyFile string
+	// Where to listen with TLS, if it is on. Default: "127.0.0.1:0".
+	AMQPTLSAddr, HTTPSAddr string
+	// TLSClientCAFile holds the authorities of client certificates. With it an AMQP client may
+	// show one, and log in with it by the mechanism EXTERNAL.
+	TLSClientCAFile string
+	// TLSRequireClientCert refuses an AMQP client that shows no certificate.
+	TLSRequireClientCert bool
+	// TLSLoginFrom is the part of a client's certificate that names its user:
+	// "distinguished_name" (the default), "common_name" or "subject_alternative_name".
+	TLSLoginFrom string
+
+	// DefaultUser, with DefaultPassword, is a new cluster's administrator, in place of guest.
+	// DefaultVhost is its first vhost, in place of "/". A cluster that exists ignores all three.
+	DefaultUser, DefaultPassword, DefaultVhost string
+	// DefinitionsFile is imported at every start, before the node lets anybody in.
+	DefinitionsFile string
+
+	// MemoryLimitBytes is the memory in use at which publishers are blocked.
+	// Default: MemoryWatermark of the container's limit, or else of the machine's memory.
+	MemoryLimitBytes uint64
+	// MemoryWatermark is a fraction, at most 1. Default: 0.6.
+	MemoryWatermark float64
+	// DiskFreeLimitBytes is the free space in DataDir below which publishers are blocked. Default: 256 MiB.
+	DiskFreeLimitBytes uint64
+
+	// MaxConnections bounds this node's AMQP connections. Default: half of the limit on open files.
+	MaxConnections int
 	// MaxMessageBytes bounds a message's body. Default: 16 MiB. At most 512 MiB.
 	MaxMessageBytes int
 	// Logger defaults to slog.Default().
@@ -43,17 +78,32 @@ type Config struct {
 
 // check covers what the cluster does not check itself.
 func (c Config) check() error {
-	if c.MaxMessageBytes < 0 || c.MaxMessageBytes > largestMaxMessageBytes {
+	switch {
+	case c.MaxMessageBytes < 0 || c.MaxMessageBytes > largestMaxMessageBytes:
 		return fmt.Errorf("the maximum message size must be between 1 and %d bytes, not %d", largestMaxMessageBytes, c.MaxMessageBytes)
+	case c.MaxConnections < 0:
+		return fmt.Errorf("the maximum number of connections cannot be %d", c.MaxConnections)
+	case !(c.MemoryWatermark >= 0 && c.MemoryWatermark <= 1):
+		return fmt.Errorf("the memory watermark must be a fraction between 0 and 1, not %v", c.MemoryWatermark)
+	case (c.TLSCertFile == "") != (c.TLSKeyFile == ""):
+		return errors.New("TLS needs both a certificate file and a key file")
+	case c.TLSClientCAFile != "" && c.TLSCertFile == "":
+		return errors.New("client certificates need TLS: give the node a certificate file and a key file too")
+	case c.TLSRequireClientCert && c.TLSClientCAFile == "":
+		return errors.New("client certificates cannot be required without a file of their authorities")
+	case c.DefaultUser != "" && c.DefaultUser != "guest" && c.DefaultPassword == "":
+		return fmt.Errorf("the default user %q needs a password", c.DefaultUser)
 	}
 	return nil
 }
 
 func (c Config) withDefaults() Config {
 	c.Name = cmp.Or(c.Name, "warren")
-	for _, address := range []*string{&c.AMQPAddr, &c.HTTPAddr, &c.RPCAddr, &c.GossipAddr} {
+	for _, address := range []*string{&c.AMQPAddr, &c.AMQPTLSAddr, &c.HTTPAddr, &c.HTTPSAddr, &c.RPCAddr, &c.GossipAddr} {
 		*address = cmp.Or(*address, "127.0.0.1:0")
 	}
+	c.MemoryWatermark = cmp.Or(c.MemoryWatermark, DefaultMemoryWatermark)
+	c.DiskFreeLimitBytes = cmp.Or(c.DiskFreeLimitBytes, DefaultDiskFreeLimitBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
