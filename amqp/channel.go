@@ -33,6 +33,7 @@ type channel struct {
 	number uint16
 	state  atomic.Uint32 // a channelState; changed under mu
 
+	meter   meter
 	partial *partial // the reader's
 
 	busy       atomic.Bool // set by the reader; cleared by the worker under conn.mu
@@ -42,7 +43,6 @@ type channel struct {
 
 	// The owner's.
 	lastQueue    string // what an empty queue name stands for
-	prefetch     int    // for consumers yet to start; 0: no limit
 	replyAddress string // of the direct reply-to consumer, if there is one
 	used         bool   // it has given the queues work that a close should wait for
 	tx           *transaction
@@ -56,10 +56,12 @@ type channel struct {
 	unacked        ledger.Ledger[unacked]
 	uncommitted    []settlement // taken from unacked by the open transaction
 	committing     bool         // uncommitted is in use, so releasing must wait
-	sharedPrefetch int          // for all consumers together; 0: no limit
-	inFlight       int          // the deliveries that count against it
-	alarm          *time.Timer  // runs only while something unacked has a deadline
-	alarmAt        instant      // never while it does not run
+	transactional  bool
+	prefetch       int         // for consumers yet to start; 0: no limit
+	sharedPrefetch int         // for all consumers together; 0: no limit
+	inFlight       int         // the deliveries that count against it
+	alarm          *time.Timer // runs only while something unacked has a deadline
+	alarmAt        instant     // never while it does not run
 
 	// Guarded by conn.out.mu.
 	confirms *ledger.Confirms // nil before confirm.select; the owner may compare it with nil unlocked
@@ -214,6 +216,7 @@ func (ch *channel) release() {
 		ch.conn.session.Settle(quorum.Lost, fetched)
 	}
 	for _, k := range ch.consumers {
+		k.count(-1)
 		k.stop()
 		k.close()
 	}
@@ -240,12 +243,24 @@ func (ch *channel) closeForClient() {
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
 	ch.seal(&wire.ChannelCloseOk{})
-	delete(ch.conn.channels, ch.number)
+	ch.conn.drop(ch)
 }
 
 func (ch *channel) forget() {
 	ch.conn.mu.Lock()
 	defer ch.conn.mu.Unlock()
 	ch.state.Store(uint32(channelEnded))
-	delete(ch.conn.channels, ch.number)
+	ch.conn.drop(ch)
+}
+
+// drop takes a channel off the books, and keeps its counts. The caller holds mu, and owns the channel.
+func (c *connection) drop(ch *channel) {
+	if c.channels[ch.number] != ch {
+		return
+	}
+	delete(c.channels, ch.number)
+	ch.dropTransaction()
+	traffic := ch.meter.read()
+	c.closedTraffic.Add(&traffic)
+	c.server.channelsClosed.Add(1)
 }

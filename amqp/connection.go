@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -9,10 +10,13 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 )
@@ -31,7 +35,11 @@ const (
 var (
 	errClientClose = errors.New("closed by the client")
 	errSilent      = errors.New("missed heartbeats from the client")
+	errUnread      = errors.New("the client does not read what it has asked for")
 )
+
+// unusualEnds are worth a warning, since the client is not told of them.
+var unusualEnds = []error{errSilent, errUnread, errGoneWhileBlocked, errLogin, errTLS}
 
 // An exception is an error that the client is told of, with the method that caused it.
 type exception struct {
@@ -61,14 +69,24 @@ func asException(err error) (exception, bool) {
 type connection struct {
 	server *Server
 	socket net.Conn
+	name   string
 	out    output
 
 	ctx    context.Context // ends every wait; its cause is why the connection ends
 	cancel context.CancelCauseFunc
 	ending sync.Once
 
+	bytesIn, bytesOut atomic.Uint64
+	consumers         atomic.Int64 // of queues
+	transactionBytes  atomic.Int64 // that all channels hold until their commits
+	blocked           atomic.Bool
+
 	// Fixed by the handshake.
-	greeted      bool // the client speaks AMQP 0-9-1
+	connectedAt  time.Time
+	encryption   *census.TLS
+	mechanism    string
+	properties   field.Table // the client's
+	greeted      bool        // the client speaks AMQP 0-9-1
 	user         access.User
 	vhost        string
 	channelMax   int
@@ -85,36 +103,56 @@ type connection struct {
 	workers sync.WaitGroup
 	gets    chan struct{} // a slot for each basic.get under way
 
-	mu           sync.Mutex
-	channels     map[uint16]*channel
-	backlogBytes int // of all channels
+	mu            sync.Mutex
+	channels      map[uint16]*channel
+	backlogBytes  int            // of all channels
+	closedTraffic census.Traffic // of the channels that are gone
 }
 
 func newConnection(server *Server, socket net.Conn) *connection {
 	c := &connection{
 		server:   server,
 		socket:   socket,
+		name:     addrPort(socket.RemoteAddr()).String() + " -> " + addrPort(socket.LocalAddr()).String(),
 		frameMax: handshakeFrameMax,
 		gets:     make(chan struct{}, maxConcurrentGets),
 		channels: map[uint16]*channel{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.out.wake = make(chan struct{}, 1)
-	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout))
 	return c
 }
 
+// Read reads from the socket, and counts.
+func (c *connection) Read(p []byte) (int, error) {
+	n, err := c.socket.Read(p)
+	c.bytesIn.Add(uint64(n))
+	return n, err
+}
+
+// cut closes the socket without TLS's farewell, which could wait for the client.
+func (c *connection) cut() {
+	socket := c.socket
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	_ = socket.Close()
+}
+
 // run is the connection's life, on the goroutine called its reader.
-func (c *connection) run() {
+func (c *connection) run(leaveLobby func()) {
+	defer leaveLobby()
 	err := c.handshake()
 	var writer sync.WaitGroup
 	writer.Go(c.write)
 	if err == nil {
+		leaveLobby()
 		c.session = c.server.config.Queues.NewSession(c.vhost, func(err error) { c.abort(blame(err, 0)) })
 		c.finish(c.read())
 	} else {
 		c.abort(err)
 	}
+	c.server.discharge(c) // before the client hears of it, and so may count on its place being free
 	c.takeLeave(context.Cause(c.ctx))
 	writer.Wait()
 	_ = c.socket.Close()
@@ -155,6 +193,7 @@ func (c *connection) finish(cause error) {
 	_ = c.session.Close(ctx)
 	for _, ch := range channels {
 		ch.seal(nil)
+		ch.forget()
 	}
 }
 
@@ -171,7 +210,7 @@ func (c *connection) takeLeave(cause error) {
 		c.awaitCloseOk()
 	default:
 		c.out.seal(nil)
-		_ = c.socket.Close()
+		c.cut()
 	}
 }
 
@@ -184,7 +223,7 @@ func (c *connection) awaitCloseOk() {
 		case err != nil:
 			_, _ = io.Copy(io.Discard, c.socket)
 			return
-		case !ok && c.in.Fill(c.socket) != nil:
+		case !ok && c.in.Fill(c) != nil:
 			return
 		case f.Type == wire.FrameMethod && (id == wire.ConnectionCloseOkID || id == wire.ConnectionCloseID):
 			return
@@ -194,7 +233,8 @@ func (c *connection) awaitCloseOk() {
 
 func (c *connection) logEnd(cause error, told bool) {
 	level := slog.LevelDebug
-	if told && !errors.Is(cause, errShutdown) || errors.Is(cause, errSilent) || errors.Is(cause, errLogin) {
+	_, dismissed := errors.AsType[dismissal](cause)
+	if told && !dismissed || slices.ContainsFunc(unusualEnds, func(end error) bool { return errors.Is(cause, end) }) {
 		level = slog.LevelWarn
 	}
 	c.log(level, "AMQP connection closed", "reason", cause.Error())

@@ -6,20 +6,27 @@ import (
 
 	"github.com/warrenmq/warren/amqp/internal/ledger"
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
 
+// maxConsumers bounds those of one connection, and so what its queues may have on the way to it.
+const maxConsumers = 10_000
+
 var deliveryPool ledger.Pool[quorum.Delivery]
 
 // A consumer receives from a queue, or direct replies at an address.
 type consumer struct {
-	ch       *channel
-	tag      string
-	noAck    bool
-	prefetch int    // its own limit; 0: none
-	address  string // empty for a queue's consumer
+	ch        *channel
+	tag       string
+	noAck     bool
+	prefetch  int    // its own limit; 0: none
+	address   string // empty for a queue's consumer
+	exclusive bool
+	arguments field.Table
+	meter     *deliveryMeter
 
 	// Guarded by ch.mu.
 	source  *quorum.Consumer // nil for direct replies
@@ -35,7 +42,10 @@ type consumer struct {
 }
 
 func (ch *channel) consume(m *wire.BasicConsume) error {
-	k := &consumer{ch: ch, tag: m.Tag, noAck: m.NoAck, prefetch: ch.prefetch, inbox: ledger.NewQueue(&deliveryPool)}
+	k := &consumer{
+		ch: ch, tag: m.Tag, noAck: m.NoAck, exclusive: m.Exclusive, arguments: m.Arguments,
+		meter: ch.meter.from(router.Classic), inbox: ledger.NewQueue(&deliveryPool),
+	}
 	if k.tag == "" {
 		k.tag = "amq.ctag-" + rand.Text()
 	}
@@ -67,14 +77,28 @@ func (ch *channel) subscribe(k *consumer, m *wire.BasicConsume) error {
 	if err != nil {
 		return err
 	}
+	if ch.conn.consumers.Load() >= maxConsumers {
+		return reply.Errorf(reply.NotAllowed, "reached maximum (%d) of consumers per connection", maxConsumers)
+	}
 	ch.mu.Lock()
+	k.prefetch = ch.prefetch
 	k.granted = ch.allowance(k)
 	ch.mu.Unlock()
 	ch.used = true
 	k.source, err = ch.conn.session.Consume(ch.conn.ctx, quorum.Subscription{
 		Queue: queue, Tag: k.tag, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: k.granted, Arguments: m.Arguments,
 	}, k)
+	if err == nil {
+		k.meter = ch.meter.from(k.source.Queue().Type)
+	}
 	return err
+}
+
+// count follows each entry into ch.consumers, and each removal.
+func (k *consumer) count(change int64) {
+	if k.source != nil {
+		k.ch.conn.consumers.Add(change)
+	}
 }
 
 // start sends consume-ok and lets the deliveries follow it.
@@ -90,6 +114,7 @@ func (ch *channel) start(k *consumer, noWait bool) {
 		ch.consumers, ch.retired = map[string]*consumer{}, map[*consumer]struct{}{}
 	}
 	ch.consumers[k.tag] = k
+	k.count(1)
 	ch.grant(k)
 	if !noWait {
 		ch.send(&wire.BasicConsumeOk{Tag: k.tag}, nil)
@@ -155,6 +180,7 @@ func (ch *channel) retire(k *consumer) {
 		return
 	}
 	delete(ch.consumers, k.tag)
+	k.count(-1)
 	unsent := k.stop()
 	if k.unacked == 0 {
 		k.close()
@@ -200,12 +226,12 @@ func (ch *channel) qos(m *wire.BasicQos) error {
 	if m.PrefetchSize != 0 {
 		return reply.Errorf(reply.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
 	if !m.Global {
 		ch.prefetch = int(m.PrefetchCount)
 		return nil
 	}
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
 	ch.sharedPrefetch = int(m.PrefetchCount)
 	ch.grantAll()
 	ch.resume()

@@ -196,7 +196,7 @@ func TestDirectReplyNeedsALiveAddress(t *testing.T) {
 	expectReturn(replyPrefix + "malformed")
 	call[*wire.BasicCancelOk](requester, 1, &wire.BasicCancel{Tag: "replies"})
 	expectReturn(name)
-	if dropped := n.DroppedReplies(); dropped != 4 {
+	if dropped := n.Totals().DroppedReplies; dropped != 4 {
 		t.Errorf("%d drops were counted", dropped)
 	}
 }
@@ -205,7 +205,7 @@ func TestDirectRepliesToAClientThatDoesNotReadAreDropped(t *testing.T) {
 	n := single(t)
 	requester, responder := n.dial(t), n.dial(t)
 	name, body := requester.replyAddress(), strings.Repeat("m", messageLimit)
-	for sent := 0; n.DroppedReplies() == 0; sent++ {
+	for sent := 0; n.Totals().DroppedReplies == 0; sent++ {
 		if sent > 128 {
 			t.Fatal("128 MiB wait for the requester")
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/ledger"
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
 )
 
 // maxConcurrentGets bounds the messages that a connection's channels can be fetching at once.
@@ -126,6 +127,8 @@ func (ch *channel) deliver(batch *wire.Batch, parcels []parcel) (err error) {
 		if p.consumer.source != nil {
 			sent.Push(p.Ticket)
 		}
+		meter := p.consumer.meter
+		meter.sent(&meter.delivered, &meter.deliveredNoAck, p.consumer.noAck, p.Redelivered)
 		m := wire.BasicDeliver{
 			ConsumerTag: p.consumer.tag, DeliveryTag: ch.lastTag, Redelivered: p.Redelivered,
 			Exchange: p.Message.Exchange, RoutingKey: p.Message.RoutingKey,
@@ -140,6 +143,13 @@ func (ch *channel) deliver(batch *wire.Batch, parcels []parcel) (err error) {
 	return err
 }
 
+func (c *connection) queueType(name string) router.QueueType {
+	if q, err := c.server.config.Router.View().Queue(c.vhost, name, c.session.Owner()); err == nil {
+		return q.Type
+	}
+	return router.Classic
+}
+
 func (ch *channel) get(m *wire.BasicGet) error {
 	c := ch.conn
 	queue, err := ch.queueName(m.Queue)
@@ -151,8 +161,13 @@ func (ch *channel) get(m *wire.BasicGet) error {
 	c.awaitRoom()
 	ch.used = true
 	d, remaining, ok, err := c.session.Get(c.ctx, queue, m.NoAck)
-	if err != nil || !ok {
-		return ch.answer(false, &wire.BasicGetEmpty{}, err)
+	if err != nil {
+		return err
+	}
+	meter := ch.meter.from(c.queueType(queue))
+	if !ok {
+		meter.getEmpty.Add(1)
+		return ch.answer(false, &wire.BasicGetEmpty{}, nil)
 	}
 
 	ch.mu.Lock()
@@ -166,6 +181,7 @@ func (ch *channel) get(m *wire.BasicGet) error {
 		ch.hold(d.Ticket, nil, now())
 	}
 	c.session.Sent(tickets)
+	meter.sent(&meter.got, &meter.gotNoAck, m.NoAck, d.Redelivered)
 	ch.send(&wire.BasicGetOk{
 		DeliveryTag: ch.lastTag, Redelivered: d.Redelivered,
 		Exchange: d.Message.Exchange, RoutingKey: d.Message.RoutingKey, Messages: remaining,

@@ -3,8 +3,10 @@ package amqp
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"runtime"
 	"strings"
@@ -33,6 +35,7 @@ const (
 
 var (
 	errProtocol = errors.New("the client does not speak AMQP 0-9-1")
+	errTLS      = errors.New("the TLS handshake failed")
 	errLogin    = errors.New("login refused")
 )
 
@@ -43,7 +46,7 @@ var capabilities = []string{
 
 // handshake takes the connection from its first byte to open-ok. The writer has not started yet.
 func (c *connection) handshake() error {
-	for _, step := range []func() error{c.greet, c.logIn, c.tune, c.open} {
+	for _, step := range []func() error{c.secure, c.greet, c.logIn, c.tune, c.open} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -51,10 +54,25 @@ func (c *connection) handshake() error {
 	return c.socket.SetWriteDeadline(time.Time{})
 }
 
+func (c *connection) secure() error {
+	socket, ok := c.socket.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	switch err := socket.Handshake(); {
+	case errors.Is(err, io.EOF): // a probe of the port
+		return err
+	case err != nil:
+		return fmt.Errorf("%w: %w", errTLS, err)
+	}
+	c.encryption = describeTLS(socket.ConnectionState())
+	return nil
+}
+
 func (c *connection) greet() error {
 	size := len(wire.ProtocolHeader)
 	for len(c.in.Unread()) < size {
-		if err := c.in.Fill(c.socket); err != nil {
+		if err := c.in.Fill(c); err != nil {
 			return err
 		}
 	}
@@ -87,6 +105,7 @@ func (c *connection) logIn() error {
 	if err != nil {
 		return err
 	}
+	c.mechanism, c.properties = m.Mechanism, m.Properties
 	name, password, err := credentials(m.Mechanism, m.Response)
 	if err != nil {
 		return blame(err, wire.ConnectionStartOkID)
@@ -177,11 +196,15 @@ func (c *connection) open() error {
 		return blame(reply.Errorf(reply.NotAllowed, "vhost %s not found", m.Vhost), wire.ConnectionOpenID)
 	}
 	c.vhost = m.Vhost
+	if err := c.server.admit(c); err != nil {
+		return err
+	}
 	return c.say(&wire.ConnectionOpenOk{})
 }
 
 func (c *connection) say(m wire.Method) error {
-	_, err := c.socket.Write(wire.Append(nil, 0, m))
+	n, err := c.socket.Write(wire.Append(nil, 0, m))
+	c.bytesOut.Add(uint64(n))
 	return err
 }
 
@@ -216,7 +239,7 @@ func (c *connection) handshakeFrame() (wire.Frame, error) {
 			return f, err
 		}
 		if !ok {
-			if err := c.in.Fill(c.socket); err != nil {
+			if err := c.in.Fill(c); err != nil {
 				return f, fmt.Errorf("during the handshake: %w", err)
 			}
 		}

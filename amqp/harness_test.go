@@ -7,9 +7,11 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/alarm"
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
@@ -44,8 +46,9 @@ func eventually(t testing.TB, what string, holds func() bool) {
 // A testNode is a real node, less its HTTP edge.
 type testNode struct {
 	*Server
-	addr string
-	stop func()
+	addr  string
+	stop  func()
+	usage *atomic.Pointer[alarm.Usage] // what its alarms go by
 }
 
 func startNode(t testing.TB, name string, expect int, join ...string) *testNode {
@@ -59,22 +62,27 @@ func startNode(t testing.TB, name string, expect int, join ...string) *testNode 
 	routes := router.New(node)
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
 	must(t, err)
-	server := NewServer(Config{Node: node, Router: routes, Queues: queues, Logger: logger, MaxMessageBytes: messageLimit})
+	usage := new(atomic.Pointer[alarm.Usage])
+	usage.Store(&alarm.Usage{})
+	alarms, err := alarm.New(alarm.Config{Node: node, Logger: logger, Measure: func(alarm.State) (alarm.Usage, error) { return *usage.Load(), nil }})
+	must(t, err)
+	server := NewServer(Config{Node: node, Router: routes, Queues: queues, Alarms: alarms, Logger: logger, MaxMessageBytes: messageLimit})
 	must(t, node.Start())
 	queues.Start()
+	alarms.Start()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	stop := sync.OnceFunc(func() {
-		for _, err := range []error{server.Shutdown(context.Background()), <-served, queues.Close(), node.Close()} {
+		for _, err := range []error{server.Shutdown(context.Background()), <-served, alarms.Close(), queues.Close(), node.Close()} {
 			if err != nil {
 				t.Error(err)
 			}
 		}
 	})
 	t.Cleanup(stop)
-	return &testNode{server, listener.Addr().String(), stop}
+	return &testNode{server, listener.Addr().String(), stop, usage}
 }
 
 func startCluster(t testing.TB, size int) []*testNode {

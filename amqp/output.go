@@ -3,6 +3,7 @@ package amqp
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/message"
@@ -13,6 +14,8 @@ const (
 	// maxOutputBytes bounds the replies, returns and confirms that wait for the writer. Beyond it the
 	// connection's commands pause. Deliveries are bounded by their queues, and pause nothing.
 	maxOutputBytes = 1 << 20
+	// unreadTimeout is the longest such pause. It is RabbitMQ's send_timeout.
+	unreadTimeout = 30 * time.Second
 	// confirmBytes is the size of a confirm's frame.
 	confirmBytes = 21
 )
@@ -54,7 +57,7 @@ func (o *output) weigh() {
 	}
 }
 
-// awaitRoom pauses a client that does not read what it has asked for.
+// awaitRoom pauses a client that does not read what it has asked for, and in the end gives up on it.
 func (c *connection) awaitRoom() {
 	if !c.out.full.Load() {
 		return
@@ -67,6 +70,8 @@ func (c *connection) awaitRoom() {
 		select {
 		case <-room:
 		case <-c.ctx.Done():
+		case <-time.After(c.server.unreadTimeout):
+			c.abort(errUnread)
 		}
 	}
 }
@@ -79,6 +84,17 @@ func (o *output) send(channel uint16, m wire.Method) {
 		o.replies = wire.Append(o.replies, channel, m)
 		o.changed()
 	}
+}
+
+// beat queues a heartbeat, unless something else waits. It reports false if the socket has failed.
+func (o *output) beat() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.sealed && len(o.replies) == 0 {
+		o.replies = wire.AppendHeartbeat(o.replies)
+		o.changed()
+	}
+	return !o.sealed
 }
 
 // seal queues the connection's last method, if there is one, and so lets the writer end.

@@ -18,6 +18,7 @@ func (ch *channel) publish(p *quorum.Publication, m message.Message, mandatory b
 	if err := ch.checkProperties(p); err != nil {
 		return err
 	}
+	ch.meter.published(len(m.Body))
 	if isDirectReply(&p.Message) {
 		return ch.publishReply(p)
 	}
@@ -29,8 +30,12 @@ func (ch *channel) publish(p *quorum.Publication, m message.Message, mandatory b
 		return ch.publishUnroutable(p)
 	}
 	ch.used = true
+	ch.meter.routed.Add(uint64(queues))
 	switch {
 	case ch.tx != nil:
+		if err := ch.reserve(&p.Message); err != nil {
+			return err
+		}
 		return ch.tx.queues.Publish(p)
 	case ch.confirms != nil:
 		return c.session.Publish(c.ctx, p, ch, ch.expectConfirm(queues))
@@ -59,6 +64,7 @@ func (ch *channel) checkProperties(p *quorum.Publication) error {
 
 func (ch *channel) publishUnroutable(p *quorum.Publication) error {
 	if !p.Mandatory {
+		ch.meter.dropped.Add(1)
 		ch.confirmAtOnce()
 		return nil
 	}
@@ -70,6 +76,7 @@ func (ch *channel) giveBack(m *message.Message) error {
 	if err := ch.conn.checkFit(m); err != nil {
 		return err
 	}
+	ch.meter.returned.Add(1)
 	ch.send(&wire.BasicReturn{Code: uint16(reply.NoRoute), Text: reply.NoRoute.String(), Exchange: m.Exchange, RoutingKey: m.RoutingKey}, m)
 	ch.confirmAtOnce()
 	return nil
@@ -99,6 +106,7 @@ func (ch *channel) expectConfirm(queues int) (tag uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	tag = ch.confirms.Expect(queues)
+	ch.meter.forConfirm.Store(tag)
 	if queues == 0 && !ch.sealed {
 		o.confirms++
 		o.list(ch)
@@ -130,6 +138,7 @@ func (ch *channel) appendConfirms(b []byte) []byte {
 		return b
 	}
 	ch.conn.out.confirms -= ch.confirms.Decided()
+	ch.meter.confirmed.Add(uint64(ch.confirms.Decided()))
 	ch.confirms.Flush(func(tag uint64, accepted, multiple bool) {
 		if accepted {
 			b = (&wire.BasicAck{DeliveryTag: tag, Multiple: multiple}).Append(b, ch.number)

@@ -17,6 +17,11 @@ const shrinkAfter = time.Second
 // read handles frames until the connection must end, and returns why.
 func (c *connection) read() error {
 	for c.ctx.Err() == nil {
+		if c.mustBlock() {
+			if err := c.block(); err != nil {
+				return err
+			}
+		}
 		f, ok, err := c.in.Next(c.frameMax)
 		if ok {
 			c.awaitRoom()
@@ -50,7 +55,7 @@ func (c *connection) fill() error {
 		if err := c.ctx.Err(); err != nil {
 			return err
 		}
-		if err := c.in.Fill(c.socket); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if err := c.in.Fill(c); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 		silence += wait
@@ -132,12 +137,13 @@ func (c *connection) openChannel(f wire.Frame) error {
 		if old.is(channelOpen) {
 			return reply.Errorf(reply.ChannelError, "second 'channel.open' seen")
 		}
-		// The client never answered our close, and has moved on.
+		c.drop(old) // the client never answered our close, and has moved on
 	} else if len(c.channels) >= c.channelMax {
 		return reply.Errorf(reply.NotAllowed,
 			"number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
 	}
 	c.channels[f.Channel] = newChannel(c, f.Channel)
+	c.server.channelsOpened.Add(1)
 	c.out.send(f.Channel, &wire.ChannelOpenOk{})
 	return nil
 }

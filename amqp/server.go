@@ -18,13 +18,19 @@ package amqp
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"log/slog"
+	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/alarm"
+	"github.com/warrenmq/warren/amqp/internal/quota"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -38,14 +44,21 @@ const (
 	acceptPause = 250 * time.Millisecond
 )
 
-var errShutdown = reply.Errorf(reply.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+var errShutdown = dismissal{reply.Errorf(reply.ConnectionForced, "broker forced connection closure with reason 'shutdown'")}
 
 // Config is what a Server is made of.
 type Config struct {
 	Node   *cluster.Node
 	Router *router.Router
 	Queues *quorum.Service
+	Alarms *alarm.Monitor
 	Logger *slog.Logger
+	// Booted is closed when clients may come in. Until then they wait, or are sent away with 320.
+	Booted <-chan struct{}
+	// CertificateUser names the user of a verified client certificate, for the mechanism EXTERNAL.
+	CertificateUser func(*x509.Certificate) string
+	// MaxConnections bounds the clients of this node. 0 is no limit.
+	MaxConnections int
 	// MaxMessageBytes is the largest body accepted: 16 MiB if 0, and at most 512 MiB.
 	MaxMessageBytes int
 	// Version is shown to clients as warren_version.
@@ -54,21 +67,42 @@ type Config struct {
 
 // A Server serves AMQP clients on any number of listeners.
 type Server struct {
-	config  Config
-	replies *switchboard
-	running sync.WaitGroup // of connections
+	config        Config
+	replies       *switchboard
+	quotas        *quota.Tally
+	lobby         lobby
+	unreadTimeout time.Duration
+	running       sync.WaitGroup // of connections
 
-	mu          sync.Mutex
-	closed      bool
-	listeners   []net.Listener
-	connections map[*connection]struct{}
+	channelsOpened, channelsClosed atomic.Uint64
+	queuesCreated, queuesDeleted   atomic.Uint64
+	counted                        *router.View // the one that countQueues saw last
+
+	mu           sync.Mutex // taken before a connection's
+	closed       bool
+	listeners    []net.Listener
+	refusal      error
+	connections  map[*connection]struct{} // all that have a socket
+	admitted     map[*connection]struct{} // those that have a vhost open
+	named        map[string]*connection   // the admitted again
+	admissions   uint64
+	departed     census.Traffic             // of connections that have been discharged
+	departedFrom map[string]*census.Traffic // the same, for each vhost that exists
 }
 
 // NewServer makes a server. Call it before the node starts.
 func NewServer(config Config) *Server {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.MaxMessageBytes = min(cmp.Or(config.MaxMessageBytes, defaultMessageBytes), maxMessageBytes)
-	return &Server{config: config, replies: newSwitchboard(config.Node, config.Logger), connections: map[*connection]struct{}{}}
+	config.MaxConnections = cmp.Or(config.MaxConnections, math.MaxInt)
+	s := &Server{
+		config: config, replies: newSwitchboard(config.Node, config.Logger), quotas: quota.New(config.Node), counted: config.Router.View(),
+		connections: map[*connection]struct{}{}, admitted: map[*connection]struct{}{}, named: map[string]*connection{},
+		departedFrom: map[string]*census.Traffic{}, unreadTimeout: unreadTimeout,
+	}
+	s.lobby.places = make(chan struct{}, min(max(config.MaxConnections/2, minStrangers), maxStrangers))
+	config.Router.Watch(s.countQueues)
+	return s
 }
 
 // Serve accepts clients until the listener is closed. It returns nil after Shutdown.
@@ -81,9 +115,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		socket, err := listener.Accept()
 		switch {
 		case err == nil:
-			if !s.unlessClosed(func() { s.start(socket) }) {
-				_ = socket.Close()
-			}
+			s.start(newConnection(s, socket))
 		case !s.unlessClosed(func() {}):
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -105,15 +137,22 @@ func (s *Server) unlessClosed(f func()) bool {
 	return !s.closed
 }
 
-func (s *Server) start(socket net.Conn) {
-	c := newConnection(s, socket)
-	s.connections[c] = struct{}{}
-	s.running.Go(func() {
-		c.run()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.connections, c)
+func (s *Server) start(c *connection) {
+	leaveLobby := s.lobby.enter(c)
+	_ = c.socket.SetDeadline(c.connectedAt.Add(handshakeTimeout))
+	started := s.unlessClosed(func() {
+		s.connections[c] = struct{}{}
+		s.running.Go(func() {
+			c.run(leaveLobby)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.connections, c)
+		})
 	})
+	if !started {
+		leaveLobby()
+		c.cut()
+	}
 }
 
 // Shutdown closes the listeners, and closes every client with 320 after sending the confirms that it
@@ -133,7 +172,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for c := range s.connections {
-			_ = c.socket.Close()
+			c.cut()
 		}
 	})
 	s.running.Wait() // bounded: see drainTimeout and lingerTimeout
@@ -142,7 +181,3 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	return nil
 }
-
-// DroppedReplies counts the direct replies that this node has dropped, because their requester was
-// gone, out of reach, or too far behind in reading.
-func (s *Server) DroppedReplies() uint64 { return s.replies.dropped.Load() }

@@ -96,9 +96,22 @@ func (ch *channel) requeueAll(requeue bool) error {
 // report tells the queues how deliveries have ended, and empties tickets.
 func (ch *channel) report(tickets *ledger.Queue[quorum.Ticket], outcome quorum.Outcome) {
 	if tickets.Len() > 0 {
+		ch.countAcks(outcome, tickets.Items())
 		ch.conn.session.Settle(outcome, tickets.Items())
 		tickets.Clear()
 		ch.afterSettling()
+	}
+}
+
+// countAcks counts once for each run of tickets from one queue.
+func (ch *channel) countAcks(outcome quorum.Outcome, tickets []quorum.Ticket) {
+	for outcome == quorum.Ack && len(tickets) > 0 {
+		q, n := tickets[0].Queue(), 1
+		for n < len(tickets) && tickets[n].Queue() == q {
+			n++
+		}
+		ch.meter.from(q.Type).acked.Add(uint64(n))
+		tickets = tickets[n:]
 	}
 }
 

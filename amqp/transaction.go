@@ -7,6 +7,9 @@ import (
 	"github.com/warrenmq/warren/quorum"
 )
 
+// minTransactionBytes is the least that a connection's open transactions may hold together.
+const minTransactionBytes = 128 << 20
+
 var errNotTransactional = reply.Errorf(reply.PreconditionFailed, "channel is not transactional")
 
 // A transaction holds a channel's publishes until the commit. Its acks are in channel.uncommitted.
@@ -14,6 +17,7 @@ type transaction struct {
 	queues        *quorum.Transaction
 	deferred      []func() error // returns and direct replies, which no queue holds
 	deferredBytes int
+	bytes         int64 // its share of conn.transactionBytes
 }
 
 // A settlement is an ack, nack or reject that waits for the commit.
@@ -22,7 +26,29 @@ type settlement struct {
 	entries []ledger.Entry[unacked]
 }
 
-func (ch *channel) begin() { ch.tx = &transaction{queues: ch.conn.session.Begin()} }
+func (ch *channel) begin() {
+	ch.dropTransaction()
+	ch.tx = &transaction{queues: ch.conn.session.Begin()}
+}
+
+func (ch *channel) dropTransaction() {
+	if ch.tx != nil {
+		ch.conn.transactionBytes.Add(-ch.tx.bytes)
+		ch.tx = nil
+	}
+}
+
+// reserve counts a message that the transaction is about to hold. Each transaction has its own limit,
+// and this one keeps a connection from multiplying it by its channels.
+func (ch *channel) reserve(m *message.Message) error {
+	bytes := int64(weight(m))
+	ch.tx.bytes += bytes
+	if limit := max(ch.conn.server.partialLimit(), minTransactionBytes); ch.conn.transactionBytes.Add(bytes) > limit {
+		return reply.Errorf(reply.PreconditionFailed,
+			"the open transactions on this connection exceed %d bytes", limit)
+	}
+	return nil
+}
 
 func (ch *channel) selectTransactions() error {
 	if ch.confirms != nil {
@@ -31,6 +57,9 @@ func (ch *channel) selectTransactions() error {
 	if ch.tx == nil {
 		ch.begin()
 	}
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.transactional = true
 	return nil
 }
 
@@ -42,6 +71,9 @@ func (ch *channel) onCommit(m *message.Message, act func(*message.Message) error
 	}
 	if limit := ch.conn.server.config.MaxMessageBytes; tx.deferredBytes > limit {
 		return reply.Errorf(reply.PreconditionFailed, "the unroutable messages and direct replies of this transaction exceed %d bytes", limit)
+	}
+	if err := ch.reserve(m); err != nil {
+		return err
 	}
 	kept := clone(m)
 	tx.deferredBytes += weight(&kept)
@@ -82,6 +114,7 @@ func (ch *channel) startCommit() bool {
 		for i, e := range s.entries {
 			tickets[i] = e.Value.ticket
 		}
+		ch.countAcks(s.outcome, tickets)
 		ch.tx.queues.Settle(s.outcome, tickets)
 	}
 	ch.committing = true

@@ -88,6 +88,7 @@ func (w *stallWatch) send(batch *wire.Batch) error {
 	if batch.Len() == 0 {
 		return nil
 	}
+	w.conn.bytesOut.Add(uint64(batch.Len()))
 	w.since.Store(int64(now()))
 	w.timer.Reset(stallCheckInterval)
 	err := batch.Send(w.conn.socket)

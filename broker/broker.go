@@ -7,6 +7,7 @@
 package broker
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -17,8 +18,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/warrenmq/warren/alarm"
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/certificate"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
@@ -32,9 +35,15 @@ type Broker struct {
 	node         *cluster.Node
 	router       *router.Router
 	queues       *quorum.Service
+	alarms       *alarm.Monitor
 	edge         *amqp.Server
 
+	certificates    *certificate.Source // nil without TLS, as is its listener
+	amqpTLSListener net.Listener
+	certificateUser func(*x509.Certificate) string
+
 	started  atomic.Bool   // node and queues are set and running
+	boot     chan struct{} // closed when clients may come in
 	stopping chan struct{} // closed when Close begins
 	failure  atomic.Pointer[error]
 	failed   chan error
@@ -51,7 +60,10 @@ func Start(config Config) (*Broker, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	b := &Broker{config: config.withDefaults(), metrics: prometheus.NewRegistry(), stopping: make(chan struct{}), failed: make(chan error, 1)}
+	b := &Broker{
+		config: config.withDefaults(), metrics: prometheus.NewRegistry(),
+		boot: make(chan struct{}), stopping: make(chan struct{}), failed: make(chan error, 1),
+	}
 	if err := b.start(b.config); err != nil {
 		_ = b.Close() // the first fault is the one to report
 		return nil, err
@@ -71,8 +83,17 @@ func (b *Broker) start(config Config) (err error) {
 		return err
 	}
 	b.onClose(b.queues.Close)
+	gauge := alarm.Gauge{
+		Dir: config.DataDir, DiskFreeLimitBytes: config.DiskFreeLimitBytes,
+		MemoryLimitBytes: config.MemoryLimitBytes, MemoryWatermark: config.MemoryWatermark,
+	}
+	if b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: gauge.Measure, Logger: config.Logger}); err != nil {
+		return err
+	}
+	b.onClose(b.alarms.Close)
 	b.edge = amqp.NewServer(amqp.Config{
-		Node: b.node, Router: b.router, Queues: b.queues,
+		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms,
+		Booted: b.boot, CertificateUser: b.certificateUser, MaxConnections: config.MaxConnections,
 		Logger: config.Logger, MaxMessageBytes: config.MaxMessageBytes, Version: Version(),
 	})
 	if err := b.attachAPI(); err != nil {
@@ -83,7 +104,12 @@ func (b *Broker) start(config Config) (err error) {
 		return err
 	}
 	b.queues.Start()
+	b.alarms.Start()
+	b.goroutines.Go(b.setUp)
 	b.serve("AMQP", b.edge.Serve, b.amqpListener)
+	if b.amqpTLSListener != nil {
+		b.serve("AMQP over TLS", b.edge.Serve, b.amqpTLSListener)
+	}
 	b.onClose(b.leave)
 	b.goroutines.Go(b.watch)
 	b.started.Store(true)
@@ -93,6 +119,9 @@ func (b *Broker) start(config Config) (err error) {
 // bind takes the ports and the data folder.
 func (b *Broker) bind(config Config) (err error) {
 	if b.amqpListener, err = b.listen("AMQP", config.AMQPAddr); err != nil {
+		return err
+	}
+	if err := b.bindTLS(); err != nil {
 		return err
 	}
 	if err := b.bindHTTP(); err != nil {

@@ -104,6 +104,7 @@ func (c Config) withDefaults() Config {
 	}
 	c.MemoryWatermark = cmp.Or(c.MemoryWatermark, DefaultMemoryWatermark)
 	c.DiskFreeLimitBytes = cmp.Or(c.DiskFreeLimitBytes, DefaultDiskFreeLimitBytes)
+	c.MaxConnections = cmp.Or(c.MaxConnections, defaultMaxConnections())
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }

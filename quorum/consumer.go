@@ -107,6 +107,9 @@ func (c *Consumer) ID() ConsumerID { return ConsumerID{c.session.owner.Node, c.n
 // Queue is the consumer's queue. Its settings may have changed since.
 func (c *Consumer) Queue() *router.Queue { return c.lane.queue }
 
+// Timeout is how long a delivery may stay unsettled. It is negative if there is no limit.
+func (c *Consumer) Timeout() time.Duration { return c.timeout }
+
 // enrol gives a consumer its number on the lane. It needs l.mu.
 func (l *lane) enrol(c *Consumer) uint64 {
 	l.consumed++

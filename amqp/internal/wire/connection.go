@@ -102,6 +102,18 @@ type ConnectionCloseOk struct{}
 func (*ConnectionCloseOk) id() ID        { return ConnectionCloseOkID }
 func (*ConnectionCloseOk) fields(*coder) {}
 
+// ConnectionBlocked is connection.blocked.
+type ConnectionBlocked struct{ Reason string }
+
+func (*ConnectionBlocked) id() ID            { return ConnectionBlockedID }
+func (m *ConnectionBlocked) fields(c *coder) { c.short(&m.Reason) }
+
+// ConnectionUnblocked is connection.unblocked.
+type ConnectionUnblocked struct{}
+
+func (*ConnectionUnblocked) id() ID        { return ConnectionUnblockedID }
+func (*ConnectionUnblocked) fields(*coder) {}
+
 // ConnectionUpdateSecret is connection.update-secret.
 type ConnectionUpdateSecret struct {
 	Secret string

@@ -17,6 +17,8 @@ const (
 	ConnectionOpenOkID         ID = 10<<16 | 41
 	ConnectionCloseID          ID = 10<<16 | 50
 	ConnectionCloseOkID        ID = 10<<16 | 51
+	ConnectionBlockedID        ID = 10<<16 | 60
+	ConnectionUnblockedID      ID = 10<<16 | 61
 	ConnectionUpdateSecretID   ID = 10<<16 | 70
 	ConnectionUpdateSecretOkID ID = 10<<16 | 71
 	ChannelOpenID              ID = 20<<16 | 10
@@ -82,6 +84,8 @@ var blanks = map[ID]func() Method{
 	ConnectionOpenOkID:         blank[ConnectionOpenOk],
 	ConnectionCloseID:          blank[ConnectionClose],
 	ConnectionCloseOkID:        blank[ConnectionCloseOk],
+	ConnectionBlockedID:        blank[ConnectionBlocked],
+	ConnectionUnblockedID:      blank[ConnectionUnblocked],
 	ConnectionUpdateSecretID:   blank[ConnectionUpdateSecret],
 	ConnectionUpdateSecretOkID: blank[ConnectionUpdateSecretOk],
 	ChannelOpenID:              blank[ChannelOpen],

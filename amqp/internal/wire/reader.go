@@ -42,7 +42,10 @@ func (r *Reader) Next(frameMax int) (f Frame, ok bool, err error) {
 	return f, size > 0, err
 }
 
-// Fill reads once from source. Call it only when Next has found no whole frame.
+// Full reports whether no more can be read ahead. It is false when Next has found no whole frame.
+func (r *Reader) Full() bool { return r.end-r.start == largeBufferBytes }
+
+// Fill reads once from source. The Reader must not be Full.
 func (r *Reader) Fill(source io.Reader) error {
 	unread := r.Unread()
 	if r.large == nil && r.end == len(r.small) {

@@ -1,0 +1,77 @@
+package alarm
+
+import (
+	"fmt"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/shirou/gopsutil/v4/disk"
+)
+
+const (
+	// limitInterval is how often the container's limit is read again, as it can be changed in place.
+	limitInterval = 10 * time.Second
+	// A forced collection that does not help is followed by a rest: restFactor times as long, and at least leastRest.
+	leastRest  = 500 * time.Millisecond
+	restFactor = 10
+)
+
+// A Gauge measures this process and a folder's file system. It is not safe for concurrent use.
+type Gauge struct {
+	Dir                string
+	DiskFreeLimitBytes uint64
+	// MemoryLimitBytes is the limit, or else 0 for MemoryWatermark of the memory that the process may have.
+	MemoryLimitBytes uint64
+	MemoryWatermark  float64
+
+	available          uint64
+	readAt, restsUntil time.Time
+}
+
+// Measure takes a reading.
+func (g *Gauge) Measure(last State) (Usage, error) {
+	space, err := disk.Usage(g.Dir)
+	if err != nil {
+		return Usage{}, fmt.Errorf("cannot read the free space in %s: %w", g.Dir, err)
+	}
+	limit, err := g.memoryLimit()
+	if err != nil {
+		return Usage{}, fmt.Errorf("cannot find out how much memory there is; set a memory limit: %w", err)
+	}
+	u := Usage{MemoryUsed: memoryUsed(), MemoryLimit: limit, DiskFree: space.Free, DiskFreeLimit: g.DiskFreeLimitBytes}
+	// Half of the heap may be garbage. That must not raise an alarm, nor keep one up: with the
+	// publishers blocked, the collector would find no cause to run.
+	if start := time.Now(); last.after(u).Memory && start.After(g.restsUntil) {
+		debug.FreeOSMemory()
+		if u.MemoryUsed = memoryUsed(); last.after(u).Memory {
+			g.restsUntil = time.Now().Add(max(leastRest, restFactor*time.Since(start)))
+		}
+	}
+	return u, nil
+}
+
+func (g *Gauge) memoryLimit() (uint64, error) {
+	if g.MemoryLimitBytes > 0 {
+		return g.MemoryLimitBytes, nil
+	}
+	if time.Since(g.readAt) > limitInterval {
+		available, err := memlimit.FromSystem()
+		if err != nil {
+			return 0, err
+		}
+		if container, err := memlimit.FromCgroup(); err == nil {
+			available = min(available, container)
+		}
+		g.available, g.readAt = available, time.Now()
+	}
+	return uint64(g.MemoryWatermark * float64(g.available)), nil
+}
+
+// memoryUsed leaves out the pages of files, which the kernel takes back when it needs them.
+func memoryUsed() uint64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64() - samples[1].Value.Uint64()
+}

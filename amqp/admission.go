@@ -1,0 +1,88 @@
+package amqp
+
+import (
+	"errors"
+
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+// Refuse closes every client, and refuses new ones until it is called with nil. They get reply code
+// 320 and the reason's text, or the reason itself if that is a *reply.Error.
+func (s *Server) Refuse(reason error) {
+	if _, coded := errors.AsType[*reply.Error](reason); reason != nil && !coded {
+		reason = reply.Errorf(reply.ConnectionForced, "%v", reason)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.refusal = reason; reason != nil {
+		for c := range s.admitted {
+			c.abort(dismissal{reason})
+		}
+	}
+}
+
+// A dismissal is the closing of a client through no fault of its own.
+type dismissal struct{ error }
+
+func (d dismissal) Unwrap() error { return d.error }
+
+// Refusal returns why clients are refused, or nil.
+func (s *Server) Refusal() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.refusal
+}
+
+// Full reports whether the node has as many connections as it may.
+func (s *Server) Full() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.admitted) >= s.config.MaxConnections
+}
+
+// CloseConnection closes a client with 320 and the reason, and reports whether it was found.
+func (s *Server) CloseConnection(name, reason string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.named[name]
+	if c != nil {
+		c.abort(reply.Errorf(reply.ConnectionForced, "%s", reason))
+	}
+	return c != nil
+}
+
+// admit makes a connection one of the node's clients, until discharge.
+func (s *Server) admit(c *connection) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.refusal != nil:
+		return dismissal{s.refusal}
+	case len(s.admitted) >= s.config.MaxConnections:
+		return reply.Errorf(reply.NotAllowed, "connection refused: node connection limit (%d) is reached", s.config.MaxConnections)
+	}
+	s.admitted[c], s.named[c.name] = struct{}{}, c
+	s.admissions++
+	return nil
+}
+
+// discharge takes a connection that has no channels left off the books, and keeps its counts.
+func (s *Server) discharge(c *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.admitted[c]; !ok {
+		return
+	}
+	if delete(s.admitted, c); s.named[c.name] == c { // a client may have its port again by now
+		delete(s.named, c.name)
+	}
+	s.departed.Add(&c.closedTraffic)
+	if !s.config.Router.View().HasVhost(c.vhost) {
+		return
+	}
+	if s.departedFrom[c.vhost] == nil {
+		s.departedFrom[c.vhost] = new(census.Traffic)
+	}
+	s.departedFrom[c.vhost].Add(&c.closedTraffic)
+}
