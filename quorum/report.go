@@ -14,7 +14,8 @@ type Report struct {
 	Term  uint64
 
 	Ready, Delayed, Unacked uint64
-	Forwarding              uint64 // dead letters that a target has yet to commit
+	Retrying                uint64 // part of Delayed
+	Forwarding              uint64 // dead letters and moved messages that a target has yet to commit
 	Consumers               uint64
 	ReadyBytes, StoredBytes uint64
 	Head                    time.Time  // when the next message to be delivered was published
@@ -25,6 +26,9 @@ type Report struct {
 	Delivered, Redelivered, Acked, Purged uint64
 	Dropped, DeadLettered                 map[string]uint64 // by the reason's name in x-death; none is 0
 	Unroutable, Cycled                    uint64            // dead letters that were dropped
+	Moved, Discarded                      uint64            // by an Action
+
+	Action Progress // the latest
 
 	Followers []Follower
 }
@@ -62,6 +66,7 @@ func (s *Service) Report(id router.QueueID) (Report, bool) {
 		Published: stats.Published, Refused: stats.Refused, Duplicates: stats.Duplicates,
 		Delivered: stats.Delivered, Redelivered: stats.Redelivered, Acked: stats.Acked, Purged: stats.Purged,
 		Dropped: byReason(stats.Dropped[:]), DeadLettered: byReason(stats.DeadLettered[:]), Unroutable: stats.Unroutable, Cycled: stats.Cycled,
+		Retrying: stats.Retrying, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
 	}
 	if stats.HeadTime != 0 {
 		report.Head = time.UnixMicro(stats.HeadTime)

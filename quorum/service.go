@@ -20,6 +20,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/browsepb"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/quorumpb"
 	"github.com/warrenmq/warren/quorum/internal/replica"
@@ -90,6 +91,7 @@ func Open(config Config) (*Service, error) {
 	s.node.Handle(cluster.TopicLane, s.receive)
 	s.node.Watch(s.peerEvent)
 	quorumpb.RegisterReplicasServer(s.node, &shipServer{s: s})
+	browsepb.RegisterMessagesServer(s.node, &listServer{s: s})
 	s.router.Watch(func(changed []router.QueueID) { s.unreconciled.Add(changed...) })
 	return s, nil
 }

@@ -30,10 +30,13 @@ func (c *Coder) Input() *Reader { return &c.in }
 // Uint codes unsigned integers.
 func Uint[T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Coder, values ...*T) {
 	for _, v := range values {
-		if c.decoding {
-			*v = T(c.in.Uint())
-		} else {
+		if !c.decoding {
 			c.out = AppendUint(c.out, uint64(*v))
+			continue
+		}
+		n := c.in.Uint()
+		if *v = T(n); uint64(*v) != n {
+			c.in.Fail()
 		}
 	}
 }

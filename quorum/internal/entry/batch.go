@@ -66,11 +66,20 @@ func Check(data []byte) (b Batch, err error) {
 		if err != nil {
 			return b, err
 		}
-		if count++; HasBody(command) {
-			bodies++
+		if count++; !HasBody(command) {
+			continue
 		}
+		// A message is always longer than its body, and a page is never empty.
+		var least int64
+		if p, ok := command.(*Publish); ok {
+			least = int64(p.BodyBytes)
+		}
+		if bodies == b.Bodies() || int64(len(b.Body(bodies))) <= least {
+			return b, codec.ErrMalformed
+		}
+		bodies++
 	}
-	if count != b.Count || bodies != b.Bodies() || bodies > MaxBodies || c.Input().Len() > 0 {
+	if count != b.Count || 4*bodies != len(b.ends) || bodies > MaxBodies || c.Input().Len() > 0 {
 		return b, codec.ErrMalformed
 	}
 	return b, c.Input().Err()

@@ -29,6 +29,9 @@ const (
 	opForwarded
 	opSealPage
 	opSeek
+	opMark
+	opAct
+	opHalt
 )
 
 func (o op) command() Command {
@@ -67,6 +70,12 @@ func (o op) command() Command {
 		return new(SealPage)
 	case opSeek:
 		return new(Seek)
+	case opMark:
+		return new(Mark)
+	case opAct:
+		return new(Act)
+	case opHalt:
+		return new(Halt)
 	}
 	return nil
 }
@@ -91,6 +100,28 @@ type Traits struct {
 	TTL                         int64
 	Delay, DeliverAt            int64 // it is due when both have passed
 	Key                         Key
+	Past                        Past
+}
+
+// A Past is what a message brings along from another queue, or from a backup.
+type Past struct {
+	Failures uint32 // deliveries that came back
+	Restored bool   // the queue has had it before, so it is no duplicate and needs no room
+	Dead     bool   // it had died, for Reason, and was waiting to be forwarded
+	Reason   uint8
+	Expires  int64 // or 0
+}
+
+func (p *Past) code(c *codec.Coder) {
+	none := *p == Past{}
+	if c.Bool(&none); none {
+		*p = Past{}
+		return
+	}
+	codec.Uint(c, &p.Failures)
+	c.Bool(&p.Restored, &p.Dead)
+	codec.Uint(c, &p.Reason)
+	codec.Int(c, &p.Expires)
 }
 
 func (*Publish) op() op { return opPublish }
@@ -110,6 +141,7 @@ func (p *Publish) code(c *codec.Coder) {
 	} else {
 		p.Key = Key{}
 	}
+	p.Past.code(c)
 }
 
 // An Outcome is how a delivery ended.

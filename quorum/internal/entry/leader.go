@@ -96,18 +96,19 @@ func (a *Address) code(c *codec.Coder) {
 	})
 }
 
-// Forwarded says that a target has committed the dead letters numbered up to Through, and whether it
-// is Gone, and so will never take the others.
+// Forwarded says that a target has committed the dead letters numbered up to Through. One that has Closed
+// will never take the others. It still answers with the number that it had reached, so the lane to it
+// is forgotten only once it is Removed too.
 type Forwarded struct {
 	Target, Through uint64
-	Gone            bool
+	Closed, Removed bool
 }
 
 func (*Forwarded) op() op { return opForwarded }
 
 func (f *Forwarded) code(c *codec.Coder) {
 	codec.Uint(c, &f.Target, &f.Through)
-	c.Bool(&f.Gone)
+	c.Bool(&f.Closed, &f.Removed)
 }
 
 // SealPage moves a stream's index below the offset End out of memory. Its body is that index.

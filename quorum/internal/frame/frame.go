@@ -127,6 +127,8 @@ func Decode(data []byte) (queue uint64, f Frame, err error) {
 		return 0, nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
 	}
 	codec.Uint(c, &queue)
-	f.code(c)
+	if f.code(c); c.Input().Len() > 0 {
+		c.Input().Fail()
+	}
 	return queue, f, c.Input().Err()
 }

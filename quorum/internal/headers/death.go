@@ -88,6 +88,8 @@ func (l *DeadLetter) record(d Death, headers field.Table) {
 	}
 	cc, _ := headers.Get("CC")
 	copies, _ := cc.Array()
+	// Only texts are keys. An array among them would lie deeper here, maybe too deep to be read again.
+	copies = slices.DeleteFunc(copies, func(v field.Value) bool { _, isText := v.Text(); return !isText })
 	death := field.Table{
 		{Name: "count", Value: field.Int(1)},
 		{Name: "reason", Value: field.String(d.Reason)},
@@ -100,6 +102,26 @@ func (l *DeadLetter) record(d Death, headers field.Table) {
 		death = death.With("original-expiration", field.String(string(l.Properties.Get(message.Expiration))))
 	}
 	l.history = slices.Insert(l.history, 0, death)
+}
+
+// Revive returns the queue where a dead letter last died, and the message with the exchange and routing
+// key that it had there. Its history stays. It is not ok for a message that this broker never buried.
+func Revive(m message.Message) (queue string, revived message.Message, ok bool) {
+	var p message.Properties
+	if !m.DeadLettered || p.Parse(m.Properties) != nil {
+		return "", m, false
+	}
+	deaths := history(p.Headers())
+	if len(deaths) == 0 {
+		return "", m, false
+	}
+	text := func(v field.Value, _ bool) string { s, _ := v.Text(); return s }
+	m.Exchange = []byte(text(deaths[0].Get("exchange")))
+	list, _ := deaths[0].Get("routing-keys")
+	if keys, _ := list.Array(); len(keys) > 0 {
+		m.RoutingKey = []byte(text(keys[0], true))
+	}
+	return text(deaths[0].Get("queue")), m, true
 }
 
 // Cycles reports whether the letter has died in the named queue with no consumer rejecting it since.

@@ -22,8 +22,10 @@ func (q *Queue) inWindow(s sighting) bool {
 	return q.now < after(s.time, q.settings.DeduplicationWindow)
 }
 
+// stillQueued errs towards no while a purge is letting go of its messages, since it cannot tell those from
+// the ones that consumers hold. That may let a duplicate in, where the other error would lose a message.
 func (q *Queue) stillQueued(s sighting) bool {
-	return q.settings.DeduplicateWhileQueued && q.store.has(s.id)
+	return q.settings.DeduplicateWhileQueued && q.store.state(s.id)&buried == 0 && (len(q.purged) == 0 || s.id >= q.purgedAt)
 }
 
 func (q *Queue) isDuplicate(p *entry.Publish) bool {

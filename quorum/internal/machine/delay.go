@@ -8,35 +8,62 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// delayed holds the messages that are not due yet: published with a delay, or waiting for a retry.
-type delayed struct {
+// waiting holds messages that are not due yet.
+type waiting struct {
 	runs         *btree.BTreeG[timed] // soonest first
 	count, bytes int64
 }
 
-func newDelayed() delayed { return delayed{runs: newRuns()} }
+func newWaiting() waiting { return waiting{runs: newRuns()} }
 
-func (q *Queue) delay(t timed) {
-	q.delayed.runs.Set(t)
-	q.delayed.count += int64(t.count)
-	q.delayed.bytes += q.store.bodyBytes(t.id, t.count)
+// waitsAs tells the two kinds of waiting apart: only a message that has been ready has a place.
+func (r run) waitsAs() State {
+	if r.place == 0 {
+		return Delayed
+	}
+	return Retrying
 }
 
-func (q *Queue) wakeDelayed() {
+// tally counts a run in or out, and returns the tree that it belongs to.
+func (q *Queue) tally(t timed, sign int64) *btree.BTreeG[timed] {
+	w := &q.delayed
+	if t.waitsAs() == Retrying {
+		w = &q.retrying
+	}
+	w.count += sign * int64(t.count)
+	w.bytes += sign * q.store.bodyBytes(t.id, t.count)
+	return w.runs
+}
+
+func (q *Queue) delay(t timed)   { q.tally(t, 1).Set(t) }
+func (q *Queue) undelay(t timed) { q.tally(t, -1).Delete(t) }
+
+func (q *Queue) nextDue() (timed, bool) {
+	delayed, ok := q.delayed.runs.Min()
+	if retry, retries := q.retrying.runs.Min(); retries && (!ok || retry.due <= delayed.due) {
+		return retry, true
+	}
+	return delayed, ok
+}
+
+func (q *Queue) wakeDue() {
 	for {
-		t, ok := q.delayed.runs.Min()
+		t, ok := q.nextDue()
 		if !ok || t.due > q.now || !q.spend(t.run) {
 			return
 		}
-		q.delayed.runs.PopMin()
-		q.delayed.count -= int64(t.count)
-		q.delayed.bytes -= q.store.bodyBytes(t.id, t.count)
-		if t.place == 0 && t.expires != never {
-			// A delayed message's TTL starts now. Until here, expires held it as time past due.
-			t.expires = after(q.now, t.expires-t.due)
-		}
-		q.enqueue(t.run)
+		q.undelay(t)
+		q.wake(t)
 	}
+}
+
+// wake makes a run ready that has been waiting.
+func (q *Queue) wake(t timed) {
+	if t.waitsAs() == Delayed && t.expires != never {
+		// A delayed message's TTL starts now. Until here, expires held it as time past due.
+		t.expires = after(q.now, t.expires-t.due)
+	}
+	q.enqueue(t.run)
 }
 
 // requeue takes back a message whose delivery ended without an ack.

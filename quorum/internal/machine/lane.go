@@ -31,7 +31,7 @@ const (
 	Refused             // a publish found the queue full
 	Empty               // a get found nothing
 	NotEmpty            // a delete's condition failed
-	InUse               // a delete's condition failed
+	InUse               // a delete's condition failed, or another action is running
 	ExclusiveUse        // a consumer is, or wants to be, the only one
 )
 
@@ -40,7 +40,7 @@ const (
 type Reply struct {
 	First, Last         uint64
 	Result              Result
-	Messages, Consumers uint64
+	Messages, Consumers uint64 // for a Mark, Messages is its entry's index; for an Act, the action's number
 	Delivered           uint64 // the lane's deliveries up to this number come before the reply
 }
 
@@ -110,8 +110,9 @@ func (q *Queue) endNamedLane(name entry.Lane) {
 	}
 }
 
+// endLane keeps the replies. The owner may not have them yet, and would take a refusal for a confirm.
 func (q *Queue) endLane(l *lane) {
-	l.ended, l.replies = true, nil
+	l.ended = true
 	q.touch(l)
 	leaving := l.sortedConsumers()
 	for _, c := range leaving {
@@ -181,14 +182,14 @@ func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id 
 		q.abandon(l, c)
 	default:
 		q.advance()
-		l.reply(q.call(l, command), 1)
+		l.reply(q.call(l, command, id+entry.ID(body)), 1)
 		return
 	}
 	l.applied++
 }
 
-// call applies a command that somebody waits for.
-func (q *Queue) call(l *lane, command entry.Command) Reply {
+// call applies a command that somebody waits for. next is the first body that follows it in the log.
+func (q *Queue) call(l *lane, command entry.Command, next entry.ID) Reply {
 	switch c := command.(type) {
 	case *entry.Consume:
 		return q.consume(l, c)
@@ -199,9 +200,16 @@ func (q *Queue) call(l *lane, command entry.Command) Reply {
 	case *entry.Inspect:
 		return q.inspect()
 	case *entry.Purge:
+		q.purgedAt = next
 		return q.purge()
 	case *entry.Delete:
 		return q.delete(c)
+	case *entry.Mark:
+		return Reply{Messages: q.index}
+	case *entry.Act:
+		return q.startAction(c, next)
+	case *entry.Halt:
+		return q.halt(c)
 	}
 	return Reply{}
 }

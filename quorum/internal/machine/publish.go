@@ -5,11 +5,11 @@ import "github.com/warrenmq/warren/quorum/internal/entry"
 // publish takes a message, unless the queue is full and refuses it. size is what it takes in the log.
 // checked says that its transaction has already been found to fit.
 func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checked bool) (accepted bool) {
-	if q.isDuplicate(p) {
+	if !p.Past.Restored && q.isDuplicate(p) {
 		q.counters.Duplicates++
 		return true
 	}
-	if !checked && !q.hasRoom(1, int64(p.BodyBytes)) {
+	if !checked && !p.Past.Restored && !q.hasRoom(1, int64(p.BodyBytes)) {
 		if l.name.Queue == 0 { // a dead letter is not refused: it waits at its source
 			q.refuse(p, id, size)
 		}
@@ -22,9 +22,16 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 		return true
 	}
 	q.store.add(id, p.BodyBytes, size)
+	if p.Past.Dead {
+		q.kill(run{id: id, count: 1}, Reason(p.Past.Reason))
+		return true
+	}
 
 	due := max(after(q.now, p.Delay), p.DeliverAt)
-	m := run{id: id, count: 1, priority: q.priority(p), expires: after(due, q.settings.MessageTTL)}
+	m := run{id: id, count: 1, priority: q.priority(p), failures: p.Past.Failures, expires: after(due, q.settings.MessageTTL)}
+	if p.Past.Expires != 0 {
+		m.expires, due = min(m.expires, p.Past.Expires), min(due, p.Past.Expires)
+	}
 	if p.HasTTL {
 		m.expires = min(m.expires, after(due, p.TTL))
 	}
@@ -32,7 +39,7 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 		q.delay(timed{m, due})
 		return true
 	}
-	if a := &q.arriving; a.count > 0 && a.id+entry.ID(a.count) == id && a.priority == m.priority && a.expires == m.expires {
+	if a := &q.arriving; a.count > 0 && a.id+entry.ID(a.count) == id && a.priority == m.priority && a.expires == m.expires && a.failures == m.failures {
 		a.count++
 	} else {
 		q.flushArrivals()
@@ -57,8 +64,11 @@ func (q *Queue) priority(p *entry.Publish) uint8 {
 // refuses reports whether so many more messages and bytes would be refused as things stand. Delayed
 // messages count: nothing else would bound them.
 func (q *Queue) refuses(count, bytes int64) bool {
-	return q.settings.Overflow != entry.DropHead && !q.settings.Stream &&
-		q.exceeds(count+q.ready.count+q.delayed.count+int64(q.arriving.count), bytes+q.ready.bytes+q.delayed.bytes+q.arrivedBytes)
+	if q.settings.Overflow == entry.DropHead || q.settings.Stream {
+		return false
+	}
+	count += q.ready.count + q.delayed.count + q.retrying.count + int64(q.arriving.count)
+	return q.exceeds(count, bytes+q.ready.bytes+q.delayed.bytes+q.retrying.bytes+q.arrivedBytes)
 }
 
 func (q *Queue) hasRoom(count, bytes int64) bool {

@@ -4,8 +4,8 @@
 // It reads nothing but its log. Time is the stamp of the entry, and no map's order shapes anything, so
 // the same log gives the same state on every replica. It holds references to messages, never bodies.
 //
-// Invariant: a stored message is in exactly one place: ready, delayed, held by a lane, on its way out
-// as a dead letter, or purged and about to be released.
+// Invariant: a stored message is in exactly one place: ready, delayed, waiting for a retry, held by a
+// lane, on its way to another queue, or purged and about to be released.
 package machine
 
 import (
@@ -34,8 +34,11 @@ type Queue struct {
 
 	store    store
 	ready    ready
-	delayed  delayed
+	delayed  waiting // published with a delay
+	retrying waiting // returned, and backing off
 	purged   []*btree.BTreeG[timed]
+	purgedAt entry.ID // the latest purge came before this message
+	action   action
 	outbox   outbox
 	keys     keys
 	stream   stream
@@ -43,6 +46,7 @@ type Queue struct {
 	audience audience
 
 	// These last only for one Apply.
+	index        uint64
 	arriving     run // the latest publishes, not yet in ready
 	arrivedBytes int64
 	work         int
@@ -67,16 +71,16 @@ type Effects struct {
 
 // New returns an empty queue. Its log must start with a Configure.
 func New() *Queue {
-	return &Queue{ready: newReady(), delayed: newDelayed(), audience: newAudience()}
+	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), audience: newAudience()}
 }
 
 // Apply folds in one committed entry. An error means that the entry is not one that Warren wrote.
 func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
-	q.now, q.work = max(q.now, e.Time), stepWork
+	q.index, q.now, q.work = index, max(q.now, e.Time), stepWork
 	q.effects = Effects{q.effects.Lanes[:0], q.effects.Freed[:0]}
 	q.store.open(index, e)
-	q.wakeDelayed()
 	q.expire()
+	q.wakeDue() // after expire, so that a waiting consumer gets a delayed message whose TTL is 0
 
 	id := entry.MakeID(index, 0)
 	for i := range e.Batches {
@@ -87,6 +91,8 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 		id += entry.ID(b.Bodies())
 	}
 
+	q.flushArrivals()
+	q.act()
 	q.advance()
 	q.releasePurged()
 	if deadline := q.idleDeadline(); deadline <= q.now {
@@ -139,7 +145,7 @@ func (q *Queue) inspect() Reply {
 }
 
 func (q *Queue) delete(c *entry.Delete) Reply {
-	waiting := q.Ready() + uint64(q.delayed.count)
+	waiting := q.Ready() + uint64(q.delayed.count+q.retrying.count)
 	switch {
 	case c.IfEmpty && waiting > 0:
 		return Reply{Result: NotEmpty}
@@ -158,6 +164,7 @@ func (q *Queue) close(why Closure) {
 	q.closed = why
 	q.flushArrivals()
 	q.purge()
+	q.action.stop()
 	q.audience = newAudience()
 	for _, l := range q.lanes {
 		clear(l.consumers)
@@ -186,14 +193,14 @@ func (q *Queue) idleDeadline() int64 {
 
 // Deadline is when the queue next needs an entry, even an empty one, to move its time on.
 func (q *Queue) Deadline() (at int64, ok bool) {
-	if len(q.purged) > 0 || q.overLimit() {
+	if len(q.purged) > 0 || q.overLimit() || q.canAct() {
 		return q.now, true
 	}
 	at = min(q.idleDeadline(), q.retentionDeadline())
 	if first, ok := q.ready.expiring.Min(); ok {
 		at = min(at, first.expires)
 	}
-	if first, ok := q.delayed.runs.Min(); ok {
+	if first, ok := q.nextDue(); ok {
 		at = min(at, first.due)
 	}
 	return at, at != never

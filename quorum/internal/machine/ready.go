@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"slices"
+
 	"github.com/tidwall/btree"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -21,7 +23,9 @@ type run struct {
 func (r run) split(n uint16) (head, rest run) {
 	head, rest = r, r
 	head.count = n
-	rest.id, rest.place, rest.count = r.id+entry.ID(n), r.place+uint64(n), r.count-n
+	if rest.id, rest.count = r.id+entry.ID(n), r.count-n; r.place != 0 {
+		rest.place += uint64(n)
+	}
 	return head, rest
 }
 
@@ -163,15 +167,15 @@ func (q *Queue) dropHead() {
 
 // purge empties the queue at once, and leaves it to releasePurged to let go of each message.
 func (q *Queue) purge() Reply {
-	count := uint64(q.ready.count + q.delayed.count)
+	count := uint64(q.ready.count + q.delayed.count + q.retrying.count)
 	q.counters.Purged += count
-	for _, runs := range []*btree.BTreeG[timed]{q.ready.runs, q.delayed.runs} {
+	for _, runs := range []*btree.BTreeG[timed]{q.ready.runs, q.delayed.runs, q.retrying.runs} {
 		if runs.Len() > 0 {
 			q.purged = append(q.purged, runs)
 		}
 	}
 	places := q.ready.places
-	q.ready, q.delayed = newReady(), newDelayed()
+	q.ready, q.delayed, q.retrying = newReady(), newWaiting(), newWaiting()
 	q.ready.places = places
 	q.releasePurged()
 	return Reply{Messages: count}
@@ -186,7 +190,7 @@ func (q *Queue) releasePurged() {
 		r, _ := runs.PopMin()
 		q.store.release(r.id, r.count, &q.effects)
 		if runs.Len() == 0 {
-			q.purged = q.purged[1:]
+			q.purged = slices.Delete(q.purged, 0, 1)
 		}
 	}
 }

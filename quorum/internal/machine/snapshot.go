@@ -2,6 +2,8 @@ package machine
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -39,8 +41,9 @@ func (q *Queue) code(c *codec.Coder) {
 	q.counters.Code(c)
 	q.store.code(c)
 	q.ready.code(c)
-	codec.Int(c, &q.delayed.count, &q.delayed.bytes)
-	codeRuns(c, q.delayed.runs)
+	q.delayed.code(c)
+	q.retrying.code(c)
+	codec.Uint(c, &q.purgedAt)
 	codec.List(c, &q.purged, func(runs **btree.BTreeG[timed]) {
 		if c.Decoding() {
 			*runs = newRuns()
@@ -48,6 +51,7 @@ func (q *Queue) code(c *codec.Coder) {
 		codeRuns(c, *runs)
 	})
 	q.outbox.code(c)
+	q.action.code(c)
 	q.keys.code(c)
 	q.stream.code(c)
 	codec.Uint(c, &q.audience.turns)
@@ -61,7 +65,8 @@ func (q *Queue) code(c *codec.Coder) {
 
 // Code encodes or decodes the counters.
 func (n *Counters) Code(c *codec.Coder) {
-	codec.Uint(c, &n.Published, &n.Refused, &n.Duplicates, &n.Delivered, &n.Redelivered, &n.Acked, &n.Purged, &n.Unroutable, &n.Cycled)
+	codec.Uint(c, &n.Published, &n.Refused, &n.Duplicates, &n.Delivered, &n.Redelivered, &n.Acked, &n.Purged)
+	codec.Uint(c, &n.Moved, &n.Discarded, &n.Unroutable, &n.Cycled)
 	for reason := range reasons {
 		codec.Uint(c, &n.Dropped[reason], &n.DeadLettered[reason])
 	}
@@ -93,20 +98,27 @@ func (r *run) code(c *codec.Coder) {
 	codec.Uint(c, &r.priority)
 }
 
+func (t *timed) code(c *codec.Coder) {
+	t.run.code(c)
+	codec.Int(c, &t.due)
+}
+
 func codeRuns(c *codec.Coder, runs *btree.BTreeG[timed]) {
-	code := func(t timed) timed {
-		t.code(c)
-		codec.Int(c, &t.due)
-		return t
-	}
 	count := c.Count(runs.Len())
 	if !c.Decoding() {
-		runs.Scan(func(t timed) bool { code(t); return true })
+		runs.Scan(func(t timed) bool { t.code(c); return true })
 		return
 	}
 	for range count {
-		runs.Load(code(timed{}))
+		var t timed
+		t.code(c)
+		runs.Load(t)
 	}
+}
+
+func (w *waiting) code(c *codec.Coder) {
+	codec.Int(c, &w.count, &w.bytes)
+	codeRuns(c, w.runs)
 }
 
 func (r *ready) code(c *codec.Coder) {
@@ -124,6 +136,7 @@ func (r *ready) code(c *codec.Coder) {
 
 func (l *Letter) code(c *codec.Coder) {
 	codec.Uint(c, &l.Message)
+	codec.Uint(c, &l.Verb)
 	codec.Uint(c, &l.Reason)
 	codec.Int(c, &l.Time)
 	c.Bool(&l.Delayed)
@@ -146,6 +159,24 @@ func (o *outbox) code(c *codec.Coder) {
 			}
 		})
 	})
+	moving := slices.Sorted(maps.Keys(o.moving))
+	codec.List(c, &moving, func(id *entry.ID) {
+		t := o.moving[*id]
+		if t.code(c); c.Decoding() {
+			o.addMoving(t)
+		}
+	})
+}
+
+func (a *action) code(c *codec.Coder) {
+	a.Code(c)
+	p := &a.progress
+	codec.Uint(c, &p.Number, &p.Total, &p.Done, &p.Skipped)
+	codec.Int(c, &p.Started)
+	c.Bool(&p.Halted, &p.TargetGone, &a.sweeping)
+	codec.Uint(c, &a.before)
+	codec.Uint(c, &a.state)
+	a.cursor.code(c)
 }
 
 func (k *keys) code(c *codec.Coder) {

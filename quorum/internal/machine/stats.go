@@ -17,10 +17,20 @@ func (r Reason) String() string {
 	return [reasons]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
 }
 
+// ParseReason is the inverse of String.
+func ParseReason(name string) (Reason, bool) {
+	for r := range reasons {
+		if r.String() == name {
+			return r, true
+		}
+	}
+	return 0, false
+}
+
 // Counters count messages over a queue's whole life. They are replicated like the rest of its state.
 //
-// Invariant, except for streams: Published = Acked + Purged + Dropped + DeadLettered + the messages
-// that are ready, delayed or unacked.
+// Invariant, except for streams: Published = Acked + Purged + Moved + Discarded + Dropped + DeadLettered +
+// the messages that are ready, delayed, unacked or being moved.
 type Counters struct {
 	Published    uint64 // stored, if only to be dead-lettered at once
 	Refused      uint64 // nacked because the queue was full
@@ -29,6 +39,8 @@ type Counters struct {
 	Redelivered  uint64 // part of Delivered
 	Acked        uint64
 	Purged       uint64 // also by the queue's deletion
+	Moved        uint64 // or replayed, by an operator
+	Discarded    uint64 // by an operator
 	Dropped      [reasons]uint64
 	DeadLettered [reasons]uint64
 	Unroutable   uint64 // dead letters dropped for want of a route or a target
@@ -39,22 +51,23 @@ type Counters struct {
 type Stats struct {
 	Counters
 	Ready, Delayed, Unacked uint64
-	Forwarding              uint64 // dead letters that a target has yet to commit
+	Retrying                uint64 // part of Delayed
+	Forwarding              uint64 // dead letters and moved messages that a target has yet to commit
 	Consumers               uint64
 	ReadyBytes              uint64 // of bodies
 	StoredBytes             uint64 // about what the log must keep for this queue
 	ActiveNode, Active      uint64 // the single active consumer's node and its number on that node's lane
 	HeadTime                int64  // when the next message to be delivered was published; 0 if none
+	Action                  Progress
 }
 
 // Stats returns the counts.
 func (q *Queue) Stats() Stats {
+	n := q.Counts()
 	s := Stats{
-		Counters: q.counters, Ready: q.Ready(), Delayed: uint64(q.delayed.count), Forwarding: q.outbox.count,
+		Counters: q.counters, Ready: n[Ready], Delayed: n[Delayed] + n[Retrying], Retrying: n[Retrying], Unacked: n[Unacked],
+		Forwarding: n[Forwarding], Action: q.Progress(),
 		Consumers: uint64(q.audience.count), ReadyBytes: uint64(q.ready.bytes) + q.stream.bytes, StoredBytes: q.StoredBytes(),
-	}
-	for _, l := range q.lanes {
-		s.Unacked += uint64(len(l.held) - l.settled)
 	}
 	if c := q.audience.active; c != nil {
 		s.ActiveNode, s.Active = c.lane.name.Node, c.id

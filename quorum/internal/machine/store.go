@@ -20,12 +20,15 @@ type store struct {
 type stored struct {
 	index    uint64
 	time     int64
-	sizes    []uint32 // of the message bodies, by position; absent for the dead
+	sizes    []uint32 // of the message bodies, by position; see absent and buried
 	live     uint32
 	overhead uint32 // the average of what a message takes in the log beside its body
 }
 
-const absent = math.MaxUint32
+const (
+	absent = math.MaxUint32 // in place of the size of a message that is not live
+	buried = 1 << 31        // set in the size of a dead letter, which is live but no longer in the queue
+)
 
 // open makes room for the messages of the entry that is being applied.
 func (s *store) open(index uint64, e *entry.Entry) {
@@ -63,12 +66,23 @@ func (s *store) find(id entry.ID) *stored {
 	return &s.entries[s.last]
 }
 
-func (s *store) has(id entry.ID) bool {
-	e := s.find(id)
-	return e != nil && e.live > 0 && e.sizes[id.Position()] != absent
+// state returns what sizes has for any message that the queue has ever stored.
+func (s *store) state(id entry.ID) uint32 {
+	if e := s.find(id); e != nil && e.live > 0 {
+		return e.sizes[id.Position()]
+	}
+	return absent
 }
 
-// bodyBytes sums the body sizes of count live messages from id on.
+// bury marks count messages from id on as dead letters.
+func (s *store) bury(id entry.ID, count uint16) {
+	sizes := s.find(id).sizes[id.Position():][:count]
+	for i := range sizes {
+		sizes[i] |= buried
+	}
+}
+
+// bodyBytes sums the body sizes of count messages from id on, which are in the queue.
 func (s *store) bodyBytes(id entry.ID, count uint16) (sum int64) {
 	for _, size := range s.find(id).sizes[id.Position():][:count] {
 		sum += int64(size)
@@ -79,7 +93,7 @@ func (s *store) bodyBytes(id entry.ID, count uint16) (sum int64) {
 // size is about what a live message takes in the log.
 func (s *store) size(id entry.ID) uint32 {
 	e := s.find(id)
-	return e.sizes[id.Position()] + e.overhead
+	return e.sizes[id.Position()]&^buried + e.overhead
 }
 
 // release lets go of count live messages from id on.
@@ -90,7 +104,7 @@ func (s *store) release(id entry.ID, count uint16, effects *Effects) {
 		if size == absent {
 			panic("machine: a message was released twice")
 		}
-		s.bytes -= uint64(size + e.overhead)
+		s.bytes -= uint64(size&^buried + e.overhead)
 		sizes[i] = absent
 	}
 	s.reduce(e, uint32(count), effects)
@@ -139,7 +153,7 @@ func (q *Queue) References() []Reference {
 			if size == absent {
 				continue
 			}
-			ref.Bytes += uint64(size + e.overhead)
+			ref.Bytes += uint64(size&^buried + e.overhead)
 			if ref.Mask != nil {
 				ref.Mask[position/8] |= 1 << (position % 8)
 			}

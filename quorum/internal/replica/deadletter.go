@@ -16,8 +16,8 @@ const (
 	// A batch of dead letters holds at most so many, and stops at so many bytes.
 	parcelLetters = 1024
 	parcelBytes   = 256 << 10
-	// An unanswered batch is sent again after resendPause. One that found its target full is, after a
-	// pause that doubles from fullPause up to the same.
+	// An unanswered batch is sent again after resendPause. One that found its target full, or without a
+	// leader, is after a pause that doubles from fullPause up to the same.
 	resendPause = 500 * time.Millisecond
 	fullPause   = 5 * time.Millisecond
 )
@@ -32,8 +32,8 @@ type courier struct {
 	notBefore time.Time
 }
 
-// parcel collects one batch's worth. The caller holds Replica.mu.
-func parcel(letters iter.Seq[machine.Letter], limit int) (list []machine.Letter) {
+// gather collects one batch's worth. The caller holds Replica.mu.
+func gather(letters iter.Seq[machine.Parcel], limit int) (list []machine.Parcel) {
 	var bytes uint64
 	for letter := range letters {
 		list = append(list, letter)
@@ -44,20 +44,75 @@ func parcel(letters iter.Seq[machine.Letter], limit int) (list []machine.Letter)
 	return list
 }
 
-func (l *leader) bury(reader *Reader, record *router.Queue, letter machine.Letter) (*headers.DeadLetter, error) {
-	body, err := reader.Read(letter.Message)
-	if err != nil {
-		return nil, err
-	}
-	m, err := message.Decode(body)
-	if err != nil {
-		return nil, err
-	}
+func bury(m message.Message, record *router.Queue, letter machine.Parcel) (*headers.DeadLetter, error) {
 	s := &record.Settings
 	return headers.Bury(m, headers.Death{
 		Queue: record.Name, Reason: letter.Reason.String(), Time: time.UnixMicro(letter.Time),
 		Exchange: s.DeadLetterExchange, Key: s.DeadLetterKey, HasKey: s.HasDeadLetterKey,
 	})
+}
+
+// routeOf finds where a letter goes.
+func routeOf(reader *Reader, view *router.View, record *router.Queue, letter machine.Parcel) (route entry.Route, err error) {
+	m, err := reader.message(letter.Message)
+	if err != nil {
+		return route, err
+	}
+	if letter.Verb == entry.Replay {
+		if name, _, ok := headers.Revive(m); ok {
+			if q, err := view.Queue(record.Vhost, name, router.Owner{}); err == nil {
+				route.Targets = []entry.Target{{Queue: uint64(q.ID)}}
+			}
+		}
+		return route, nil
+	}
+	dead, err := bury(m, record, letter)
+	if err != nil || !record.Settings.DeadLetter {
+		return route, err
+	}
+	targets, _ := view.Route(record.Vhost, &dead.Message, &dead.Properties, nil) // a missing exchange is no route
+	for _, t := range targets {
+		if dead.Cycles(t.Queue.Name) {
+			route.Cycle = true
+		} else {
+			route.Targets = append(route.Targets, entry.Target{Queue: uint64(t.Queue.ID), Delayed: t.Delayed})
+		}
+	}
+	return route, nil
+}
+
+// pack adds a letter to a batch for its target. A header that would have been refused from a publisher is
+// only ignored here. A letter has no de-duplication key: a retry that comes back is no duplicate of itself.
+func pack(b *entry.Builder, reader *Reader, record *router.Queue, letter machine.Parcel) error {
+	m, err := reader.message(letter.Message)
+	if err != nil {
+		return err
+	}
+	switch letter.Verb {
+	case entry.Move:
+	case entry.Replay:
+		_, m, _ = headers.Revive(m)
+	default:
+		dead, err := bury(m, record, letter)
+		if err != nil {
+			return err
+		}
+		m = dead.Message
+	}
+	var properties message.Properties
+	if err := properties.Parse(m.Properties); err != nil {
+		return err
+	}
+	publish := entry.Publish{BodyBytes: uint32(len(m.Body))}
+	if publish.Traits, _ = headers.Traits(&properties); letter.Delayed {
+		publish.Delay, m, _ = headers.Delay(m, properties)
+	}
+	if letter.Verb != 0 { // its header may name a time from which an operator has since released it
+		publish.DeliverAt, publish.Past.Failures = letter.Due, letter.Failures
+	}
+	b.Add(&publish)
+	b.AddMessage(&m)
+	return nil
 }
 
 // addressDeadLetters routes the oldest dead letters that have no targets yet.
@@ -68,28 +123,16 @@ func (l *leader) addressDeadLetters(b *entry.Builder, view *router.View, record 
 	}
 	l.mu.Lock()
 	after, unaddressed := l.queue.Unaddressed()
-	letters := parcel(unaddressed, parcelLetters)
+	letters := gather(unaddressed, parcelLetters)
 	l.mu.Unlock()
 
 	command, reader := entry.Address{After: after}, l.Reader()
-	var targets []router.Target
 	for _, letter := range letters {
-		dead, err := l.bury(reader, record, letter)
+		route, err := routeOf(reader, view, record, letter)
 		if err != nil {
 			l.complain("a dead letter cannot be read", err)
 			l.wakeIn(retryPause)
 			break
-		}
-		var route entry.Route
-		if targets = targets[:0]; record.Settings.DeadLetter {
-			targets, _ = view.Route(record.Vhost, &dead.Message, &dead.Properties, targets) // a missing exchange is no route
-		}
-		for _, t := range targets {
-			if dead.Cycles(t.Queue.Name) {
-				route.Cycle = true
-			} else {
-				route.Targets = append(route.Targets, entry.Target{Queue: uint64(t.Queue.ID), Delayed: t.Delayed})
-			}
 		}
 		command.Routes = append(command.Routes, route)
 	}
@@ -100,15 +143,17 @@ func (l *leader) addressDeadLetters(b *entry.Builder, view *router.View, record 
 
 // noteForwarded commits what the couriers have learnt. The caller holds Replica.mu.
 func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
-	for target, committed := range l.queue.Targets() {
-		done := entry.Forwarded{Target: target, Through: committed, Gone: view.Removed(router.QueueID(target))}
-		if c := l.couriers[router.QueueID(target)]; c != nil {
-			done.Through, done.Gone = max(committed, c.committed), done.Gone || c.closed
+	for link := range l.queue.Links() {
+		target := router.QueueID(link.Target)
+		removed := view.Removed(target)
+		done := entry.Forwarded{Target: link.Target, Through: link.Committed, Closed: removed, Removed: removed}
+		if c := l.couriers[target]; c != nil {
+			done.Through, done.Closed = max(link.Committed, c.committed), removed || c.closed
 		}
-		if done.Gone {
-			delete(l.couriers, router.QueueID(target))
+		if removed {
+			delete(l.couriers, target)
 		}
-		if done.Gone || done.Through > committed {
+		if removed || done.Through > link.Committed || done.Closed && link.Pending > 0 {
 			b.Add(&done)
 		}
 	}
@@ -117,35 +162,42 @@ func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
 func (l *leader) sendDeadLetters() {
 	type load struct {
 		target  router.QueueID
-		letters []machine.Letter
+		letters []machine.Parcel
 	}
 	var loads []load
 	l.mu.Lock()
-	for target, committed := range l.queue.Targets() {
-		c := l.couriers[router.QueueID(target)]
-		if c == nil {
-			c = &courier{limit: parcelLetters, pause: fullPause}
-			l.couriers[router.QueueID(target)] = c
+	for link := range l.queue.Links() {
+		if link.Pending == 0 {
+			continue
 		}
-		c.committed = max(c.committed, committed)
+		target := router.QueueID(link.Target)
+		c := l.couriers[target]
+		if c == nil {
+			if l.host.View().Removed(target) {
+				continue
+			}
+			c = &courier{limit: parcelLetters, pause: fullPause}
+			l.couriers[target] = c
+		}
+		c.committed = max(c.committed, link.Committed)
 		if wait := time.Until(c.notBefore); wait > 0 {
 			l.wakeIn(wait)
-		} else if letters := parcel(l.queue.Pending(target, c.committed), c.limit); len(letters) > 0 && !c.closed {
-			loads = append(loads, load{router.QueueID(target), letters})
+		} else if letters := gather(l.queue.Pending(link.Target, c.committed), c.limit); len(letters) > 0 && !c.closed {
+			loads = append(loads, load{target, letters})
 		}
 	}
 	l.mu.Unlock()
 	for _, each := range loads {
 		c, pause := l.couriers[each.target], resendPause
 		if !l.sendParcel(each.target, c, each.letters) {
-			pause = fullPause
+			pause, c.pause = c.pause, min(2*c.pause, resendPause)
 		}
 		c.notBefore = time.Now().Add(pause)
 		l.wakeIn(pause)
 	}
 }
 
-func (l *leader) sendParcel(target router.QueueID, c *courier, letters []machine.Letter) bool {
+func (l *leader) sendParcel(target router.QueueID, c *courier, letters []machine.Parcel) bool {
 	node, record := l.host.Leader(target), l.host.View().QueueByID(l.id)
 	if node == 0 || record == nil {
 		return false
@@ -153,19 +205,10 @@ func (l *leader) sendParcel(target router.QueueID, c *courier, letters []machine
 	var b entry.Builder
 	reader := l.Reader()
 	for _, letter := range letters {
-		dead, err := l.bury(reader, record, letter)
-		if err != nil {
+		if err := pack(&b, reader, record, letter); err != nil {
 			l.complain("a dead letter cannot be read", err)
 			return false
 		}
-		// A header that would have been refused from a publisher is only ignored here. A dead letter has
-		// no de-duplication key: a retry that comes back is not a duplicate of itself.
-		publish, m := entry.Publish{BodyBytes: uint32(len(dead.Message.Body))}, dead.Message
-		if publish.Traits, _ = headers.Traits(&dead.Properties); letter.Delayed {
-			publish.Delay, m, _ = headers.Delay(m, dead.Properties)
-		}
-		b.Add(&publish)
-		b.AddMessage(&m)
 	}
 	c.sent = c.committed + b.Count()
 	header := entry.Header{Lane: entry.Lane{Origin: entry.Origin{Queue: uint64(l.id)}}, First: c.committed + 1, Acknowledged: c.committed}

@@ -38,12 +38,12 @@ func (l *leader) feedClients() {
 
 func (l *leader) feedClient(c *client) {
 	f, bytes, stream := l.nextDeliveries(c)
-	if f.Through < f.From {
+	if f == nil {
 		c.hungry = false
 		return
 	}
 	reader := l.Reader()
-	pages := pager{l: l, reader: reader}
+	pages := pager{replica: l.Replica, reader: reader}
 	var stored uint64
 	if !c.inline && c.node != l.host.ID() {
 		stored = l.log.stored(c.node)
@@ -81,13 +81,15 @@ func (l *leader) feedClient(c *client) {
 	}
 }
 
-// nextDeliveries returns the client's next frame, without bodies.
+// nextDeliveries returns the client's next frame, without bodies, or nil.
 func (l *leader) nextDeliveries(c *client) (f *frame.Deliveries, bytes uint64, stream bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f = &frame.Deliveries{Lane: c.lane, From: c.next, Through: l.queue.Delivered(c.lane)}
-	if f.Through < f.From {
-		return f, 0, false
+	// A lane that is over has lost its deliveries. It hears that from its answer: a frame without them
+	// would tell a get that waits for one that it has come.
+	if f.Through < f.From || l.queue.Answer(c.lane).State >= machine.Ended {
+		return nil, 0, false
 	}
 	f.Items = make([]frame.Delivery, 0, min(f.Through-f.From+1, 1024))
 	for d := range l.queue.Deliveries(c.lane, c.next) {
@@ -135,10 +137,10 @@ func (l *leader) unreadable(c *client, number uint64, err error) {
 
 // A pager finds a stream's messages by offset. It keeps the last page and extent that it used.
 type pager struct {
-	l      *leader
-	reader *Reader
-	page   machine.Page
-	extent machine.Extent
+	replica *Replica
+	reader  *Reader
+	page    machine.Page
+	extent  machine.Extent
 }
 
 // find returns 0 for a message that retention has dropped.
@@ -163,9 +165,9 @@ func (p *pager) find(offset uint64) (entry.ID, error) {
 }
 
 func (p *pager) locate(offset uint64) (e machine.Extent, paged, ok bool) {
-	p.l.mu.Lock()
-	defer p.l.mu.Unlock()
-	return p.l.queue.Locate(offset)
+	p.replica.mu.Lock()
+	defer p.replica.mu.Unlock()
+	return p.replica.queue.Locate(offset)
 }
 
 func (p *pager) load(id entry.ID) error {
@@ -185,7 +187,7 @@ func (l *leader) seekReaders(b *entry.Builder) {
 	}
 	l.mu.Unlock()
 	for _, s := range seekers {
-		p := pager{l: l, reader: l.Reader()}
+		p := pager{replica: l.Replica, reader: l.Reader()}
 		if _, err := p.find(s.Seek.Offset); err != nil {
 			l.complain("a page of a stream's index cannot be read", err)
 			l.wakeIn(retryPause)

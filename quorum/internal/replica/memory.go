@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"sync"
+
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -11,8 +13,10 @@ import (
 // committed by applying it.
 type Memory struct {
 	Replica
-	last    uint64            // touched by the leader's goroutine only, as is entries
-	entries map[uint64][]byte // those that hold a live message
+	last uint64 // touched by the leader's goroutine only
+
+	entriesMu sync.RWMutex
+	entries   map[uint64][]byte // those that hold a live message
 }
 
 // NewMemory returns an empty queue. It serves once it is started.
@@ -37,6 +41,8 @@ func (m *Memory) Stop() {
 
 func (m *Memory) propose(data []byte) error {
 	m.last++
+	m.entriesMu.Lock()
+	defer m.entriesMu.Unlock()
 	var e entry.Entry
 	if e.Decode(data) == nil && e.Bodies() > 0 {
 		m.entries[m.last] = data
@@ -48,6 +54,8 @@ func (m *Memory) propose(data []byte) error {
 }
 
 func (m *Memory) read(index uint64) ([]byte, error) {
+	m.entriesMu.RLock()
+	defer m.entriesMu.RUnlock()
 	if data, ok := m.entries[index]; ok {
 		return data, nil
 	}

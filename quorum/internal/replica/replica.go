@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -187,4 +188,12 @@ func (r *Reader) Read(id entry.ID) ([]byte, error) {
 		r.index = id.Index()
 	}
 	return r.entry.Body(id.Position())
+}
+
+func (r *Reader) message(id entry.ID) (message.Message, error) {
+	body, err := r.Read(id)
+	if err != nil {
+		return message.Message{}, err
+	}
+	return message.Decode(body)
 }

@@ -1,0 +1,51 @@
+package entry
+
+import "github.com/warrenmq/warren/internal/codec"
+
+// The commands in this file are an operator's. They travel on a lane like a client's.
+
+// Mark changes nothing. Its reply names its entry, which follows all that was confirmed before it was sent.
+type Mark struct{}
+
+func (*Mark) op() op { return opMark }
+
+func (*Mark) code(*codec.Coder) {}
+
+// A Verb is what an Act does with each of its messages.
+type Verb uint8
+
+// The verbs.
+const (
+	Move    Verb = iota + 1 // to the Act's Target
+	Replay                  // to the queue where it last died
+	Discard                 // for good
+	Wake                    // so that it is ready now
+)
+
+// Act starts to do something with messages that are in the queue now, and that no consumer holds.
+type Act struct {
+	Verb                     Verb
+	Target                   uint64
+	Ready, Delayed, Retrying bool // where to look
+	All                      bool // or else only Messages
+	Messages                 []ID
+}
+
+func (*Act) op() op { return opAct }
+
+func (a *Act) code(c *codec.Coder) { a.Code(c) }
+
+// Code encodes or decodes the command.
+func (a *Act) Code(c *codec.Coder) {
+	codec.Uint(c, &a.Verb)
+	codec.Uint(c, &a.Target)
+	c.Bool(&a.Ready, &a.Delayed, &a.Retrying, &a.All)
+	codec.List(c, &a.Messages, func(id *ID) { codec.Uint(c, id) })
+}
+
+// Halt makes the action of the given number take no more messages.
+type Halt struct{ Action uint64 }
+
+func (*Halt) op() op { return opHalt }
+
+func (h *Halt) code(c *codec.Coder) { codec.Uint(c, &h.Action) }
