@@ -4,8 +4,8 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
 	"github.com/warrenmq/warren/router/internal/match"
-	"github.com/warrenmq/warren/router/internal/tree"
 )
 
 // A Binding leads from an exchange to a queue or to another exchange. All of

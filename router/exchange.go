@@ -2,7 +2,6 @@ package router
 
 import (
 	"iter"
-	"strings"
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/field"
@@ -42,15 +41,21 @@ func (d *ExchangeDeclaration) resource() resource { return resource{"exchange", 
 // An Exchange is the immutable record of an exchange and of the bindings from it.
 type Exchange struct {
 	ExchangeDeclaration
+	Policies
+	Counters *ExchangeCounters
 	settings exchangeSettings
 	// incarnation is the metadata index of its declaration. It tells exchanges of the same name apart.
 	incarnation uint64
 	bindings    bindingSet
 	table       match.Table // the same bindings, arranged for matching
-	unroutable  *unroutable // local to this node, and shared by every version of the record
 }
 
-type unroutable struct{ dropped, returned atomic.Uint64 }
+// ExchangeCounters count messages on this node, since it or the exchange started.
+// Every version of an exchange's record shares them.
+type ExchangeCounters struct{ In, Out, Dropped, Returned atomic.Uint64 }
+
+// Topical reports whether the exchange routes by topic, at once or after a delay.
+func (x *Exchange) Topical() bool { return x.settings.matchAs == topicType }
 
 // String names the exchange as RabbitMQ's error texts do.
 func (x *Exchange) String() string { return x.resource().String() }
@@ -66,7 +71,7 @@ type exchangeSettings struct {
 }
 
 var exchangeArguments = arguments[exchangeSettings]{
-	{"alternate-exchange", nil, always, shortString(func(s *exchangeSettings, name string) {
+	{alternateExchange, nil, always, shortString(func(s *exchangeSettings, name string) {
 		s.hasAlternate, s.alternate = true, name
 	})},
 	{"x-delayed-type", []string{delayedType}, ifBothGiven, oneOf(func(s *exchangeSettings, kind string) {
@@ -93,7 +98,7 @@ func newExchange(d ExchangeDeclaration, incarnation uint64) *Exchange {
 	d.arguments().fill(&settings, d.Arguments)
 	return &Exchange{
 		ExchangeDeclaration: d, settings: settings, incarnation: incarnation,
-		table: settings.emptyTable(), unroutable: new(unroutable),
+		table: settings.emptyTable(), Counters: new(ExchangeCounters),
 	}
 }
 
@@ -153,7 +158,7 @@ func (d *draft) declareExchange(asked ExchangeDeclaration) error {
 	if x := d.vhost(asked.Vhost).exchanges.Get(asked.Name); x != nil {
 		return x.checkEquivalent(&asked)
 	}
-	if strings.HasPrefix(asked.Name, reservedPrefix) {
+	if Reserved(asked.Name) {
 		return errReserved("exchange", asked.Name)
 	}
 	if err := d.checkNew(asked.resource()); err != nil {
@@ -163,7 +168,12 @@ func (d *draft) declareExchange(asked ExchangeDeclaration) error {
 	if err := x.check(); err != nil {
 		return err
 	}
-	d.addExchange(x)
+	policies, err := d.policiesFor(x.Vhost, x.Name, anExchange)
+	if err != nil {
+		return err
+	}
+	d.addExchange(x.under(policies))
+	d.created = true
 	return nil
 }
 
@@ -177,7 +187,7 @@ func (d *draft) deleteExchange(c *deleteExchange) error {
 	switch {
 	case c.Name == "":
 		return errDefaultExchange()
-	case strings.HasPrefix(c.Name, reservedPrefix):
+	case Reserved(c.Name):
 		return reply.Errorf(reply.AccessRefused, "deletion of system %s not allowed", resource{"exchange", c.Vhost, c.Name})
 	case x == nil:
 		return nil

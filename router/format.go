@@ -21,8 +21,8 @@ var errVersion = errors.New("unknown topology format")
 
 // Names are any bytes, not always UTF-8, so strings are stored as byte strings.
 var (
-	encoding = must(cbor.EncOptions{String: cbor.StringToByteString}.EncMode())
-	decoding = must(cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: math.MaxInt32}.DecMode())
+	encoding = must(cbor.EncOptions{String: cbor.StringToByteString, Sort: cbor.SortCoreDeterministic}.EncMode())
+	decoding = must(cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode())
 )
 
 func must[T any](value T, err error) T {
@@ -53,7 +53,7 @@ func decodeVersioned[T command | result](data []byte, value *T) error {
 	return decoding.Unmarshal(data[1:], value)
 }
 
-// A command has one of its fields set.
+// A command has one of its fields set, besides Verdicts.
 type command struct {
 	DeclareQueue    *declareQueue   `cbor:"1,keyasint,omitempty"`
 	RemoveQueues    []QueueID       `cbor:"2,keyasint,omitempty"`
@@ -62,6 +62,26 @@ type command struct {
 	Bind            *changeBinding  `cbor:"5,keyasint,omitempty"`
 	Unbind          *changeBinding  `cbor:"6,keyasint,omitempty"`
 	Rearrange       []rearrange     `cbor:"7,keyasint,omitempty"`
+
+	PutVhost               *vhostChange            `cbor:"20,keyasint,omitempty"`
+	DeleteVhost            *named                  `cbor:"21,keyasint,omitempty"`
+	VhostLimits            *limitsChange           `cbor:"22,keyasint,omitempty"`
+	PutUser                *userChange             `cbor:"23,keyasint,omitempty"`
+	DeleteUser             *named                  `cbor:"24,keyasint,omitempty"`
+	UserLimits             *limitsChange           `cbor:"25,keyasint,omitempty"`
+	PutPermission          *permissionRecord       `cbor:"26,keyasint,omitempty"`
+	DeletePermission       *named                  `cbor:"27,keyasint,omitempty"`
+	PutTopicPermission     *topicPermissionRecord  `cbor:"28,keyasint,omitempty"`
+	DeleteTopicPermissions *deleteTopicPermissions `cbor:"29,keyasint,omitempty"`
+	PutPolicy              *policyRecord           `cbor:"30,keyasint,omitempty"`
+	DeletePolicy           *deletePolicy           `cbor:"31,keyasint,omitempty"`
+	PutParameter           *parameterRecord        `cbor:"32,keyasint,omitempty"`
+	DeleteParameter        *named                  `cbor:"33,keyasint,omitempty"`
+	Seed                   *seed                   `cbor:"34,keyasint,omitempty"`
+	Import                 *importDefinitions      `cbor:"35,keyasint,omitempty"`
+	Expect                 []named                 `cbor:"36,keyasint,omitempty"` // patterns
+
+	Verdicts *verdicts `cbor:"37,keyasint,omitempty"`
 }
 
 type rearrange struct {
@@ -94,23 +114,30 @@ type result struct {
 	Code     reply.Code `cbor:"1,keyasint,omitempty"`
 	Text     string     `cbor:"2,keyasint,omitempty"`
 	Modified bool       `cbor:"3,keyasint,omitempty"`
+	Created  bool       `cbor:"5,keyasint,omitempty"`
+	Stale    bool       `cbor:"6,keyasint,omitempty"` // see errStale
 	// Queue is the whole record, since the queue may be gone again before its declarer looks.
 	Queue *queueRecord `cbor:"4,keyasint,omitempty"`
 }
 
-// A snapshotItem has one of its first four fields set, or else it is the last.
+// A snapshotItem has one of its pointers set, or else it is the last.
 // A snapshot is a sequence of them, each after those that it refers to.
 type snapshotItem struct {
 	Vhost       *vhostRecord    `cbor:"1,keyasint,omitempty"`
 	Queue       *queueRecord    `cbor:"2,keyasint,omitempty"`
 	Exchange    *exchangeRecord `cbor:"3,keyasint,omitempty"`
 	Binding     *bindingRecord  `cbor:"4,keyasint,omitempty"`
-	Incarnation uint64          `cbor:"5,keyasint,omitempty"` // of Exchange
+	Incarnation uint64          `cbor:"5,keyasint,omitempty"` // of Exchange; for Expected, the index since which it is
 	LastQueueID QueueID         `cbor:"6,keyasint,omitempty"` // in the last item
-}
+	Seeded      bool            `cbor:"7,keyasint,omitempty"` // in the last item
+	Matches     []string        `cbor:"8,keyasint,omitempty"` // of Exchange
 
-type vhostRecord struct {
-	Name string `cbor:"1,keyasint"`
+	User            *userRecord            `cbor:"20,keyasint,omitempty"`
+	Permission      *permissionRecord      `cbor:"21,keyasint,omitempty"`
+	TopicPermission *topicPermissionRecord `cbor:"22,keyasint,omitempty"`
+	Policy          *policyRecord          `cbor:"23,keyasint,omitempty"`
+	Expected        *named                 `cbor:"24,keyasint,omitempty"`
+	Parameter       *parameterRecord       `cbor:"25,keyasint,omitempty"`
 }
 
 type exchangeRecord struct {
@@ -143,7 +170,7 @@ type replicaRecord struct {
 	Number uint64         `cbor:"2,keyasint"`
 }
 
-// A queueRecord holds no settings: they follow from the type and the arguments.
+// A queueRecord holds no settings: they follow from the type, the arguments and the definition.
 type queueRecord struct {
 	ID         QueueID         `cbor:"1,keyasint,omitempty"`
 	Vhost      string          `cbor:"2,keyasint"`
@@ -161,6 +188,12 @@ type queueRecord struct {
 	Replicas   []replicaRecord `cbor:"14,keyasint,omitempty"`
 	Leaving    []replicaRecord `cbor:"15,keyasint,omitempty"`
 	Arranged   uint64          `cbor:"16,keyasint,omitempty"`
+
+	Incarnation    uint64      `cbor:"20,keyasint,omitempty"`
+	Policy         string      `cbor:"21,keyasint,omitempty"`
+	OperatorPolicy string      `cbor:"22,keyasint,omitempty"`
+	Definition     field.Table `cbor:"23,keyasint,omitempty"`
+	Matches        []string    `cbor:"24,keyasint,omitempty"`
 }
 
 func declarationRecord(d QueueDeclaration, owner Owner) queueRecord {
@@ -182,13 +215,20 @@ func (q *Queue) record() *queueRecord {
 	r.ID, r.Type, r.Revision, r.Home, r.Run = q.ID, q.Type, q.Revision, q.Home, q.Run
 	r.Founders, r.Replicas = replicaRecords(q.Founders), replicaRecords(q.Replicas)
 	r.Leaving, r.Arranged = replicaRecords(q.Leaving), q.Arranged
+	r.Incarnation = q.incarnation
+	r.setPolicies(q.Policies)
 	return &r
+}
+
+func (r *queueRecord) setPolicies(p Policies) {
+	r.Policy, r.OperatorPolicy, r.Definition, r.Matches = p.Policy, p.OperatorPolicy, p.EffectiveDefinition, p.matches
 }
 
 func (r *queueRecord) queue() *Queue {
 	return &Queue{
 		ID: r.ID, QueueDeclaration: r.declaration(), Type: r.Type,
-		Settings: settingsOf(r.Type, r.Arguments), Revision: r.Revision,
+		Policies: Policies{r.Policy, r.OperatorPolicy, r.Definition, r.Matches}, incarnation: r.Incarnation,
+		Settings: effectiveSettings(r.Type, r.Arguments, r.Definition), Revision: r.Revision,
 		Owner: Owner(r.Owner), Home: r.Home, Run: r.Run,
 		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas), Leaving: replicaIDs(r.Leaving), Arranged: r.Arranged,
 	}

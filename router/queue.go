@@ -19,7 +19,11 @@ const (
 	Stream  QueueType = "stream"
 )
 
-const queueTypeArgument = "x-queue-type"
+const (
+	queueTypeArgument = "x-queue-type"
+	// undefinedType is how RabbitMQ sometimes says that no type is given.
+	undefinedType QueueType = "undefined"
+)
 
 // An Owner is a client connection. Connection 0 stands for an operator, who holds no exclusive queue.
 type Owner struct {
@@ -42,11 +46,19 @@ type Placement struct {
 	Replicas []cluster.NodeID
 }
 
+// A Placer chooses the nodes of a new queue.
+type Placer = func(s Settings, replicated bool) Placement
+
+func (c *declareQueue) place(p Placement) {
+	c.Queue.Home, c.Queue.Run, c.Replicas = p.Home, p.Run, p.Replicas
+}
+
 // A Queue is the immutable record of a queue.
 type Queue struct {
 	ID QueueID
 	QueueDeclaration
 	Type QueueType
+	Policies
 	// Settings are the effective arguments, and Revision is the metadata index at which they last changed.
 	Settings Settings
 	Revision uint64
@@ -60,6 +72,8 @@ type Queue struct {
 	Leaving []cluster.ReplicaID
 	// Arranged is the metadata index of the last Rearrangement, or 0.
 	Arranged uint64
+
+	incarnation uint64 // the metadata index of its declaration
 }
 
 // String names the queue as RabbitMQ's error texts do.
@@ -71,41 +85,63 @@ func (d *QueueDeclaration) resource() resource { return resource{"queue", d.Vhos
 
 func (d *QueueDeclaration) replicated() bool { return d.Durable && !d.Exclusive }
 
-// queueType returns the type asked for, or "" if that is invalid.
-func (d *QueueDeclaration) queueType() QueueType {
+// namedType returns the type that the arguments name: undefinedType if none, and "" if it is invalid.
+func (d *QueueDeclaration) namedType() QueueType {
 	value, found := d.Arguments.Get(queueTypeArgument)
 	if !found {
-		return Classic
+		return undefinedType
 	}
 	kind, _ := parseQueueType(value)
 	return kind
 }
 
+// typeIn returns the type asked for. The vhost's default holds only for a queue that can have it.
+func (d *QueueDeclaration) typeIn(host *Vhost) QueueType {
+	if kind := d.namedType(); kind != undefinedType {
+		return kind
+	}
+	if host.DefaultQueueType != "" && d.replicated() && !d.AutoDelete && !Reserved(d.Name) {
+		return host.DefaultQueueType
+	}
+	return Classic
+}
+
 func parseQueueType(value field.Value) (QueueType, bool) {
 	switch text, _ := value.Text(); QueueType(text) {
-	case Classic, Quorum, Stream:
+	case Classic, Quorum, Stream, undefinedType:
 		return QueueType(text), true
-	case "undefined": // RabbitMQ takes this for the default
-		return Classic, true
 	}
 	return "", false
 }
 
-func (d *draft) declareQueue(c *declareQueue) error {
+func (d *draft) declareQueue(c *declareQueue, limited bool) error {
 	record, by := c.Queue, Owner(c.Queue.Owner)
 	asked := record.declaration()
-	if q := d.queueNamed(asked.Vhost, asked.Name); q != nil {
-		d.declared = q
-		return q.checkEquivalent(&asked, by)
-	}
 	if err := d.checkNew(asked.resource()); err != nil {
 		return err
 	}
-	if err := asked.check(by, c.ServerNamed); err != nil {
+	host := d.vhost(asked.Vhost)
+	kind := asked.typeIn(host.Vhost)
+	if q := d.queueNamed(asked.Vhost, asked.Name); q != nil {
+		d.declared = q
+		return q.checkEquivalent(&asked, kind, by)
+	}
+	if err := asked.check(kind, by, c.ServerNamed); err != nil {
 		return err
 	}
+	if err := host.checkRoomForQueue(asked.Name); err != nil && limited {
+		return err
+	}
+	if record.Home == 0 && !d.rehearsing() { // it existed then, and so was not placed
+		return errStale
+	}
+	policies, err := d.policiesFor(asked.Vhost, asked.Name, kind)
+	if err != nil {
+		return err
+	}
+	record.setPolicies(policies)
 	d.lastQueueID++
-	record.ID, record.Type, record.Revision = d.lastQueueID, asked.queueType(), d.index
+	record.ID, record.Type, record.Revision, record.Incarnation = d.lastQueueID, kind, d.index, d.index
 	if !asked.Exclusive {
 		record.Owner = ownerRecord{}
 	}
@@ -114,7 +150,7 @@ func (d *draft) declareQueue(c *declareQueue) error {
 		record.Founders = append(record.Founders, replicaRecord{Node: node, Number: d.index})
 	}
 	record.Replicas = record.Founders
-	d.declared = record.queue()
+	d.declared, d.created = record.queue(), true
 	d.addQueue(d.declared)
 	return nil
 }
@@ -139,14 +175,13 @@ func (d *draft) removeQueue(id QueueID) {
 }
 
 // check refuses a declaration from which no queue can be made.
-func (d *QueueDeclaration) check(by Owner, serverNamed bool) error {
-	if err := checkQueueArguments(d); err != nil {
+func (d *QueueDeclaration) check(kind QueueType, by Owner, serverNamed bool) error {
+	if err := checkQueueArguments(d, kind); err != nil {
 		return err
 	}
 	invalid := func(property, reason string) error {
 		return reply.Errorf(reply.PreconditionFailed, "invalid property '%s' for %s: %s", property, d.resource(), reason)
 	}
-	kind := d.queueType()
 	lasting := "a " + string(kind) + " queue must be durable, and neither exclusive nor auto-delete"
 	switch {
 	case d.Exclusive && by.Connection == 0:
@@ -165,7 +200,7 @@ func (d *QueueDeclaration) check(by Owner, serverNamed bool) error {
 	return nil
 }
 
-func (q *Queue) checkEquivalent(asked *QueueDeclaration, by Owner) error {
+func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owner) error {
 	if asked.Exclusive != q.Exclusive || q.Exclusive && by != q.Owner {
 		return errLocked(q)
 	}
@@ -174,7 +209,8 @@ func (q *Queue) checkEquivalent(asked *QueueDeclaration, by Owner) error {
 		found.compareFlag("durable", asked.Durable, q.Durable)
 	}
 	found.compareFlag("auto_delete", asked.AutoDelete, q.AutoDelete)
-	if asked.queueType() != q.Type {
+	// A declaration that made the queue still holds after the vhost's default has changed.
+	if kind != q.Type && (asked.namedType() != undefinedType || q.namedType() != undefinedType) {
 		found.compareArgument(queueTypeArgument, asked.Arguments, q.Arguments.With(queueTypeArgument, field.String(string(q.Type))))
 	}
 	queueArguments.compare(&found, asked.Arguments, q.Arguments)

@@ -46,6 +46,24 @@ func checkShort(what, text string) error {
 	return nil
 }
 
+// checkName refuses the name of a vhost, a user, a policy or a parameter.
+func checkName(kind, name string) error {
+	if name == "" {
+		return reply.Errorf(reply.PreconditionFailed, "the %s has no name", kind)
+	}
+	return checkShort(kind+" name", name)
+}
+
+// Reserved reports whether a name is one that only the server gives to a queue or an exchange.
+func Reserved(name string) bool { return strings.HasPrefix(name, reservedPrefix) }
+
+func checkQueueName(name string) error {
+	if Reserved(name) {
+		return errReserved("queue", name)
+	}
+	return checkName("queue", name)
+}
+
 // quote shows a value, cut short so that it leaves room for the rest of a reply text.
 func quote(text string) string {
 	short := fmt.Sprintf("%.80s", text)

@@ -5,9 +5,9 @@ import (
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
 	"github.com/warrenmq/warren/router/internal/match"
 	"github.com/warrenmq/warren/router/internal/set"
-	"github.com/warrenmq/warren/router/internal/tree"
 )
 
 // A Target is a queue that a message reaches.

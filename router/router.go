@@ -1,5 +1,6 @@
 // Package router knows what exists and where a message goes: vhosts,
-// exchanges, bindings and the records of queues.
+// exchanges, bindings, policies and the records of queues. It also keeps the
+// users and their permissions, so that one command can change them all.
 //
 // The topology is a section of the cluster's metadata. Each committed command
 // turns one immutable [View] into the next, which shares all that did not
@@ -11,6 +12,7 @@
 //     snapshot in between.
 //   - Whatever depends on what exists is decided when its command is applied,
 //     clean-up included, so concurrent requests take effect in a serial order.
+//   - Applying a command never matches a pattern: see verdict.go.
 //   - Both ends of every binding exist.
 //   - A queue's ID is never used again, so whoever acts on an ID cannot touch a
 //     later queue of the same name.
@@ -22,9 +24,9 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"strings"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/reply"
 )
@@ -47,12 +49,17 @@ type Router struct {
 	metadata Metadata
 	view     atomic.Pointer[View]
 	watchers []func([]QueueID)
+
+	accessWatchers []func(AccessChange)
+	authenticator  *access.Authenticator
+	everLeased     atomic.Bool
 }
 
-// New mounts the topology in the metadata. The vhost "/" exists from the start.
+// New mounts the topology in the metadata. The vhost "/" and the user guest exist from the start: see Seed.
 func New(metadata Metadata) *Router {
 	r := &Router{metadata: metadata}
-	r.view.Store(&View{vhosts: new(View).vhosts.With("/", newVhost("/"))})
+	r.view.Store(firstView())
+	r.authenticator = access.NewAuthenticator(r.loginState)
 	metadata.Mount(sectionName, section{r})
 	return r
 }
@@ -78,30 +85,23 @@ func (r *Router) Watch(watcher func(changed []QueueID)) { r.watchers = append(r.
 // DeclareQueue makes a queue, or finds an equivalent one. It calls place only
 // if the queue must be made. By the time it returns, someone else may have
 // removed the queue.
-func (r *Router) DeclareQueue(ctx context.Context, d QueueDeclaration, by Owner,
-	place func(s Settings, replicated bool) Placement,
-) (q *Queue, created bool, err error) {
+func (r *Router) DeclareQueue(ctx context.Context, d QueueDeclaration, by Owner, place Placer) (q *Queue, created bool, err error) {
 	declare := &declareQueue{Queue: declarationRecord(d, by), ServerNamed: d.Name == ""}
 	if declare.ServerNamed {
 		declare.Queue.Name = generateQueueName()
-	} else if strings.HasPrefix(d.Name, reservedPrefix) {
-		return nil, false, errReserved("queue", d.Name)
+	} else if err := checkQueueName(d.Name); err != nil {
+		return nil, false, err
 	}
-	c := command{DeclareQueue: declare}
-	trial, err := r.rehearse(ctx, c)
+	trial, outcome, err := r.perform(ctx, command{DeclareQueue: declare}, func(trial *draft) {
+		declare.place(place(trial.declared.Settings, d.replicated()))
+	})
 	if err != nil {
 		return nil, false, err
 	}
 	if !trial.modified {
 		return trial.declared, false, nil
 	}
-	placement := place(trial.declared.Settings, d.replicated())
-	declare.Queue.Home, declare.Queue.Run, declare.Replicas = placement.Home, placement.Run, placement.Replicas
-	outcome, err := r.commit(ctx, c)
-	if err != nil {
-		return nil, false, err
-	}
-	return outcome.Queue.queue(), outcome.Modified, nil
+	return outcome.Queue.queue(), outcome.Created, nil
 }
 
 func generateQueueName() string {
@@ -121,6 +121,11 @@ func (r *Router) DeclareExchange(ctx context.Context, d ExchangeDeclaration) err
 	return r.change(ctx, command{DeclareExchange: (*exchangeRecord)(&d)})
 }
 
+// PutExchange is DeclareExchange, and reports whether it made the exchange.
+func (r *Router) PutExchange(ctx context.Context, d ExchangeDeclaration) (created bool, err error) {
+	return r.put(ctx, command{DeclareExchange: (*exchangeRecord)(&d)})
+}
+
 // DeleteExchange removes an exchange with the bindings from and to it. An absent one is fine.
 func (r *Router) DeleteExchange(ctx context.Context, vhost, name string, ifUnused bool) error {
 	return r.change(ctx, command{DeleteExchange: &deleteExchange{Vhost: vhost, Name: name, IfUnused: ifUnused}})
@@ -138,11 +143,36 @@ func (r *Router) Unbind(ctx context.Context, b Binding, by Owner) error {
 }
 
 func (r *Router) change(ctx context.Context, c command) error {
-	trial, err := r.rehearse(ctx, c)
-	if err == nil && trial.modified {
-		_, err = r.commit(ctx, c)
-	}
+	_, err := r.put(ctx, c)
 	return err
+}
+
+func (r *Router) put(ctx context.Context, c command) (created bool, err error) {
+	_, outcome, err := r.perform(ctx, c, func(*draft) {})
+	return outcome.Created, err
+}
+
+// perform rehearses a command and, if it would change something, lets prepare
+// complete it and commits it. It starts over only when another command has got
+// in first, so some command always succeeds. It returns the last rehearsal, if any.
+func (r *Router) perform(ctx context.Context, c command, prepare func(trial *draft)) (*draft, result, error) {
+	for {
+		trial, err := r.rehearse(ctx, c)
+		if err != nil || !trial.modified {
+			return trial, result{}, err
+		}
+		prepare(trial)
+		if len(trial.judge.verdicts.Names) > 0 {
+			c.Verdicts = &trial.judge.verdicts
+		}
+		outcome, err := r.commit(ctx, c)
+		if err == nil && outcome.Stale && trial.judge.adopted != nil {
+			_, err = r.commit(ctx, command{Expect: trial.judge.adopted})
+		}
+		if err != nil || !outcome.Stale {
+			return trial, outcome, err
+		}
+	}
 }
 
 // rehearse runs a command on a private draft of the current view. If it is
@@ -154,7 +184,8 @@ func (r *Router) rehearse(ctx context.Context, c command) (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	trial := &draft{View: *view}
+	trial := &draft{View: *view, judge: newJudge(c.Verdicts)}
+	trial.judge.ctx = ctx
 	refusal := trial.run(c)
 	if refusal != nil || !trial.modified {
 		if err := r.metadata.Settle(ctx); err != nil {
@@ -184,9 +215,9 @@ func (r *Router) CountUnroutable(vhost string, exchange []byte, returned bool) {
 	switch x := r.View().vhost(vhost).exchange(exchange); {
 	case x == nil:
 	case returned:
-		x.unroutable.returned.Add(1)
+		x.Counters.Returned.Add(1)
 	default:
-		x.unroutable.dropped.Add(1)
+		x.Counters.Dropped.Add(1)
 	}
 }
 
@@ -196,5 +227,5 @@ func (r *Router) Unroutable(vhost, exchange string) (dropped, returned uint64) {
 	if x == nil {
 		return 0, 0
 	}
-	return x.unroutable.dropped.Load(), x.unroutable.returned.Load()
+	return x.Counters.Dropped.Load(), x.Counters.Returned.Load()
 }

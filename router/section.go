@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/warrenmq/warren/access"
+	"github.com/warrenmq/warren/internal/pattern"
 	"github.com/warrenmq/warren/internal/reply"
 )
 
@@ -24,30 +26,40 @@ func (s section) Apply(index uint64, data []byte) []byte {
 		panic(fmt.Sprintf("router: metadata entry %d: %v", index, err))
 	}
 	if err == nil {
+		d.judge = newJudge(c.Verdicts)
 		err = d.run(c)
 	}
 	if err != nil {
 		return encodeVersioned(refusedWith(err))
 	}
 	if d.modified {
-		s.publish(d.View, d.changed)
+		s.publish(d.View, d.changed, d.vhostDeleted)
 	}
-	outcome := result{Modified: d.modified}
-	if d.declared != nil {
+	outcome := result{Modified: d.modified, Created: d.created}
+	if c.DeclareQueue != nil {
 		outcome.Queue = d.declared.record()
 	}
 	return encodeVersioned(outcome)
 }
 
 func refusedWith(err error) result {
+	if errors.Is(err, errStale) {
+		return result{Stale: true}
+	}
 	if refusal, ok := errors.AsType[*reply.Error](err); ok {
 		return result{Code: refusal.Code, Text: refusal.Text}
 	}
 	return refusedWith(reply.Errorf(reply.InternalError, "unreadable topology command: %v", err))
 }
 
-func (s section) publish(view View, changed []QueueID) {
-	s.router.view.Store(&view)
+func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {
+	old := s.router.view.Swap(&view)
+	if vhostDeleted || old.access != view.access {
+		change := accessChange(old, &view)
+		for _, watcher := range s.router.accessWatchers {
+			watcher(change)
+		}
+	}
 	if len(changed) > 0 {
 		for _, watcher := range s.router.watchers {
 			watcher(changed)
@@ -78,15 +90,33 @@ func (s section) Snapshot() func(io.Writer) error {
 }
 
 func (v *View) eachItem(emit func(snapshotItem)) {
-	for name := range v.vhosts.All {
-		emit(snapshotItem{Vhost: &vhostRecord{name}})
+	for host := range v.vhosts.Values() {
+		emit(snapshotItem{Vhost: (*vhostRecord)(host.Vhost)})
+		for p := range host.policies.byID.Values() {
+			emit(snapshotItem{Policy: (*policyRecord)(p)})
+		}
+		for source, e := range host.policies.expected.All {
+			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, Incarnation: e.since})
+		}
+	}
+	for u := range v.access.Users() {
+		emit(snapshotItem{User: newUserRecord(u)})
+	}
+	for p := range v.access.Permissions() {
+		emit(snapshotItem{Permission: (*permissionRecord)(&p)})
+	}
+	for p := range v.access.TopicPermissions() {
+		emit(snapshotItem{TopicPermission: (*topicPermissionRecord)(&p)})
+	}
+	for p := range v.GlobalParameters() {
+		emit(snapshotItem{Parameter: (*parameterRecord)(&p)})
 	}
 	for q := range v.Queues() {
 		emit(snapshotItem{Queue: q.record()})
 	}
 	for host := range v.vhosts.Values() {
 		for x := range host.exchanges.Values() {
-			emit(snapshotItem{Exchange: (*exchangeRecord)(&x.ExchangeDeclaration), Incarnation: x.incarnation})
+			emit(snapshotItem{Exchange: (*exchangeRecord)(&x.ExchangeDeclaration), Incarnation: x.incarnation, Matches: x.matches})
 		}
 		for x := range host.exchanges.Values() {
 			for b := range x.Bindings() {
@@ -94,16 +124,16 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 			}
 		}
 	}
-	emit(snapshotItem{LastQueueID: v.lastQueueID})
+	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded})
 }
 
 // Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
 func (s section) Restore(r io.Reader) error {
-	old, d := s.router.View(), new(draft)
+	old, d := s.router.View(), &draft{View: View{access: new(access.State)}}
 	if err := d.read(r, old); err != nil {
 		return fmt.Errorf("restoring the topology: %w", err)
 	}
-	s.publish(d.View, differingQueues(old, &d.View))
+	s.publish(d.View, differingQueues(old, &d.View), true)
 	return nil
 }
 
@@ -123,21 +153,43 @@ func (d *draft) read(r io.Reader, old *View) error {
 			return io.ErrUnexpectedEOF
 		case err != nil:
 		case item.Vhost != nil:
-			d.vhosts = d.vhosts.With(item.Vhost.Name, newVhost(item.Vhost.Name))
+			d.vhosts = d.vhosts.With(item.Vhost.Name, newVhost((*Vhost)(item.Vhost)))
+		case item.Policy != nil:
+			err = d.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with((*Policy)(item.Policy)) })
+		case item.Expected != nil:
+			err = d.restorePolicies(item.Expected.Vhost, func(s *policySet) {
+				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.Incarnation})
+			})
+		case item.User != nil:
+			d.access = d.access.WithUser(item.User.user())
+		case item.Permission != nil:
+			d.access = d.access.WithPermission(access.Permission(*item.Permission))
+		case item.TopicPermission != nil:
+			d.access = d.access.WithTopicPermission(access.TopicPermission(*item.TopicPermission))
+		case item.Parameter != nil:
+			d.parameters = d.parameters.With(item.Parameter.Name, item.Parameter.Value)
 		case item.Queue != nil:
 			err = d.restoreQueue(item.Queue.queue())
 		case item.Exchange != nil:
-			err = d.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.Incarnation), old)
+			err = d.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.Incarnation), item.Matches, old)
 		case item.Binding != nil:
 			err = d.bind(Binding(*item.Binding), Owner{})
 		default:
-			d.lastQueueID = item.LastQueueID
+			d.lastQueueID, d.seeded = item.LastQueueID, item.Seeded
 			return nil
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+func (d *draft) restorePolicies(vhost string, change func(*policySet)) error {
+	if err := d.checkVhost(vhost); err != nil {
+		return err
+	}
+	change(&d.edit(vhost).policies)
+	return nil
 }
 
 func (d *draft) restoreQueue(q *Queue) error {
@@ -148,7 +200,7 @@ func (d *draft) restoreQueue(q *Queue) error {
 	return nil
 }
 
-func (d *draft) restoreExchange(x *Exchange, old *View) error {
+func (d *draft) restoreExchange(x *Exchange, matches []string, old *View) error {
 	if err := d.checkNew(x.resource()); err != nil {
 		return err
 	}
@@ -156,9 +208,9 @@ func (d *draft) restoreExchange(x *Exchange, old *View) error {
 		return fmt.Errorf("%s has the unknown type '%s'", x, x.Type)
 	}
 	if known := old.vhost(x.Vhost).exchanges.Get(x.Name); known != nil && known.incarnation == x.incarnation {
-		x.unroutable = known.unroutable
+		x.Counters = known.Counters
 	}
-	d.addExchange(x)
+	d.addExchange(x.under(d.vhost(x.Vhost).policies.choose(anExchange, matches)))
 	return nil
 }
 

@@ -167,8 +167,8 @@ func settingsOf(kind QueueType, given field.Table) Settings {
 	return s
 }
 
-func checkQueueArguments(d *QueueDeclaration) error {
-	r, kind := d.resource(), d.queueType()
+func checkQueueArguments(d *QueueDeclaration, kind QueueType) error {
+	r := d.resource()
 	if err := queueArguments.check(r, d.Arguments); err != nil {
 		return err
 	}

@@ -1,10 +1,12 @@
 package router
 
 import (
+	"encoding/json"
 	"iter"
 
+	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/router/internal/tree"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 // A View is the topology at one moment. It and all that it returns are immutable.
@@ -12,42 +14,10 @@ type View struct {
 	vhosts      tree.Map[string, *vhost]
 	queues      tree.Map[QueueID, *Queue]
 	lastQueueID QueueID
+	access      *access.State
+	parameters  tree.Map[string, json.RawMessage]
+	seeded      bool
 }
-
-// A vhost is a namespace. It refers to queues by ID, so that a queue's record
-// can change without touching its bindings.
-type vhost struct {
-	name      string
-	exchanges tree.Map[string, *Exchange]
-	queues    tree.Map[string, QueueID]
-	// inbound holds every binding a second time, under its destination, so
-	// that deleting a queue or an exchange finds them without a search.
-	inbound tree.Map[destinationID, bindingSet]
-}
-
-func newVhost(name string) *vhost {
-	host := &vhost{name: name}
-	for _, d := range predeclared {
-		d.Vhost, d.Durable = name, true
-		host.exchanges = host.exchanges.With(d.Name, newExchange(d, 0))
-	}
-	return host
-}
-
-func (h *vhost) exchange(name []byte) *Exchange { return tree.GetBytes(h.exchanges, name) }
-
-// absentVhost lets a look-up in a vhost that does not exist find nothing.
-var absentVhost vhost
-
-func (v *View) vhost(name string) *vhost {
-	if host := v.vhosts.Get(name); host != nil {
-		return host
-	}
-	return &absentVhost
-}
-
-// HasVhost reports whether a vhost exists.
-func (v *View) HasVhost(name string) bool { return v.vhosts.Get(name) != nil }
 
 // Exchange finds an exchange, or fails with 404. The default exchange is named "".
 func (v *View) Exchange(vhost, name string) (*Exchange, error) {
@@ -102,3 +72,16 @@ func (v *View) LastQueueID() QueueID { return v.lastQueueID }
 
 // Queues returns the queues of all vhosts in order of ID.
 func (v *View) Queues() iter.Seq[*Queue] { return v.queues.Values() }
+
+// QueuesIn returns a vhost's queues in order of name.
+func (v *View) QueuesIn(vhost string) iter.Seq[*Queue] {
+	return func(yield func(*Queue) bool) {
+		v.vhost(vhost).queues.All(func(_ string, id QueueID) bool { return yield(v.queues.Get(id)) })
+	}
+}
+
+// BindingsTo returns the bindings to a queue or an exchange, without the default exchange's.
+func (v *View) BindingsTo(vhost, destination string, toExchange bool) iter.Seq[*Binding] {
+	b := Binding{Destination: destination, ToExchange: toExchange}
+	return v.vhost(vhost).inbound.Get(b.destination()).Values()
+}

@@ -1,6 +1,6 @@
 package match
 
-import "github.com/warrenmq/warren/router/internal/tree"
+import "github.com/warrenmq/warren/internal/tree"
 
 // Direct matches bindings whose key is the routing key.
 type Direct struct{ byKey tree.Map[string, *Group] }

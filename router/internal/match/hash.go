@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/router/internal/tree"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 // ConsistentHash sends a message to one destination, with a chance in

@@ -7,7 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/router/internal/tree"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 // Headers matches a binding's arguments against the message's headers.

@@ -9,8 +9,8 @@ package match
 import (
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/tree"
 	"github.com/warrenmq/warren/router/internal/set"
-	"github.com/warrenmq/warren/router/internal/tree"
 )
 
 // A Binding leads to a queue or, if Queue is 0, to the exchange of that name.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/warrenmq/warren/router/internal/tree"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 // Topic matches patterns of dotted words, where * stands for one word and #

@@ -1,6 +1,6 @@
 package match
 
-import "github.com/warrenmq/warren/router/internal/tree"
+import "github.com/warrenmq/warren/internal/tree"
 
 // A node is a place in a trie of topic words or of header terms. A node with
 // no binding at or below it is nil.

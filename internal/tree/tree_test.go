@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/warrenmq/warren/router/internal/tree"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 // Updates start from random earlier versions, and grow and shrink trees of several levels.

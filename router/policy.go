@@ -1,0 +1,262 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/pattern"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
+)
+
+// A Policy gives settings to the queues or exchanges whose names match its pattern.
+type Policy struct {
+	Vhost, Name string
+	// Operator policies have names of their own, and are merged into the others.
+	Operator bool
+	Pattern  string
+	// ApplyTo is all (or ""), queues, classic_queues, quorum_queues, streams or exchanges.
+	ApplyTo    string
+	Priority   int64
+	Definition field.Table
+}
+
+// Policies is what the policies of its vhost make of a queue or an exchange.
+type Policies struct {
+	// Policy and OperatorPolicy name those in force, or are "". An exchange has no operator policy.
+	Policy, OperatorPolicy string
+	// EffectiveDefinition is the two definitions, merged.
+	EffectiveDefinition field.Table
+	// matches holds, in order, the patterns of the vhost's policies that match the name. See verdict.go.
+	matches []string
+}
+
+func (p *Policies) equal(other *Policies) bool {
+	return p.Policy == other.Policy && p.OperatorPolicy == other.OperatorPolicy &&
+		slices.Equal(p.EffectiveDefinition, other.EffectiveDefinition) && slices.Equal(p.matches, other.matches)
+}
+
+// A policySet is the policies of one vhost.
+type policySet struct {
+	byID      tree.Map[policyID, *Policy]
+	byPattern tree.Map[string, *patternUse]
+	// expected holds the patterns that are about to be used. See verdict.go.
+	expected tree.Map[string, *expectation]
+}
+
+// A policyID tells apart a policy and an operator policy of the same name.
+type policyID string
+
+func policyIDOf(name string, operator bool) policyID {
+	if operator {
+		return policyID("o" + name)
+	}
+	return policyID("p" + name)
+}
+
+func (p *Policy) id() policyID { return policyIDOf(p.Name, p.Operator) }
+
+func policyKind(operator bool) string {
+	if operator {
+		return "operator policy"
+	}
+	return "policy"
+}
+
+type patternUse struct {
+	pattern  *pattern.Pattern
+	policies tree.Map[policyID, *Policy]
+}
+
+func (s policySet) with(p *Policy) policySet {
+	use := patternUse{pattern: pattern.New(p.Pattern)}
+	if known := s.byPattern.Get(p.Pattern); known != nil {
+		use.pattern = known.pattern
+	}
+	s = s.without(p.id())
+	if known := s.byPattern.Get(p.Pattern); known != nil {
+		use.policies = known.policies
+	}
+	use.policies = use.policies.With(p.id(), p)
+	s.byID, s.byPattern = s.byID.With(p.id(), p), s.byPattern.With(p.Pattern, &use)
+	return s
+}
+
+func (s policySet) without(id policyID) policySet {
+	p := s.byID.Get(id)
+	if p == nil {
+		return s
+	}
+	use := *s.byPattern.Get(p.Pattern)
+	if use.policies = use.policies.Without(id); use.policies.Len() > 0 {
+		s.byPattern = s.byPattern.With(p.Pattern, &use)
+	} else {
+		s.byPattern = s.byPattern.Without(p.Pattern)
+	}
+	s.byID = s.byID.Without(id)
+	return s
+}
+
+// choose picks the policies for a queue of some type, or for an exchange, that the given patterns match.
+func (s policySet) choose(kind QueueType, matches []string) Policies {
+	var policy, operator *Policy
+	for _, source := range matches {
+		use := s.byPattern.Get(source)
+		if use == nil {
+			continue
+		}
+		for p := range use.policies.Values() {
+			best := &policy
+			if p.Operator {
+				best = &operator
+			}
+			if p.appliesTo(kind) && p.outranks(*best) {
+				*best = p
+			}
+		}
+	}
+	chosen := Policies{matches: matches}
+	if policy != nil {
+		chosen.Policy, chosen.EffectiveDefinition = policy.Name, policy.Definition
+	}
+	if operator != nil {
+		chosen.OperatorPolicy = operator.Name
+		chosen.EffectiveDefinition = mergeOperatorPolicy(chosen.EffectiveDefinition, operator.Definition)
+	}
+	return chosen
+}
+
+// outranks settles a tie by name, where RabbitMQ leaves it open.
+func (p *Policy) outranks(other *Policy) bool {
+	return other == nil || p.Priority > other.Priority || p.Priority == other.Priority && p.Name < other.Name
+}
+
+// Policy returns a policy or an operator policy, or nil.
+func (v *View) Policy(vhost, name string, operator bool) *Policy {
+	return v.vhost(vhost).policies.byID.Get(policyIDOf(name, operator))
+}
+
+// Policies returns a vhost's policies, or its operator policies, in order of name.
+func (v *View) Policies(vhost string, operator bool) iter.Seq[*Policy] {
+	return func(yield func(*Policy) bool) {
+		v.vhost(vhost).policies.byID.All(func(_ policyID, p *Policy) bool { return p.Operator != operator || yield(p) })
+	}
+}
+
+// PutPolicy sets a policy, and with it the settings of every queue and exchange that it concerns.
+func (r *Router) PutPolicy(ctx context.Context, p Policy) (created bool, err error) {
+	return r.put(ctx, command{PutPolicy: (*policyRecord)(&p)})
+}
+
+// DeletePolicy removes a policy or an operator policy, or fails with 404.
+func (r *Router) DeletePolicy(ctx context.Context, vhost, name string, operator bool) error {
+	return r.change(ctx, command{DeletePolicy: &deletePolicy{Vhost: vhost, Name: name, Operator: operator}})
+}
+
+func (d *draft) putPolicy(p Policy) error {
+	before := d.vhost(p.Vhost).policies
+	if err := d.storePolicy(p); err != nil {
+		return err
+	}
+	return d.enforcePolicies(p.Vhost, before)
+}
+
+// storePolicy must be followed by enforcePolicies.
+func (d *draft) storePolicy(p Policy) error {
+	if err := d.checkVhost(p.Vhost); err != nil {
+		return err
+	}
+	p.ApplyTo = cmp.Or(p.ApplyTo, "all")
+	if d.rehearsing() {
+		if err := p.check(); err != nil {
+			return err
+		}
+	}
+	old := d.Policy(p.Vhost, p.Name, p.Operator)
+	if old == nil || old.Pattern != p.Pattern || old.ApplyTo != p.ApplyTo || old.Priority != p.Priority || !old.Definition.Equal(p.Definition) {
+		host := d.edit(p.Vhost)
+		host.policies, d.created = host.policies.with(&p), old == nil
+	}
+	return nil
+}
+
+func (d *draft) deletePolicy(c *deletePolicy) error {
+	p := d.Policy(c.Vhost, c.Name, c.Operator)
+	if p == nil {
+		return errNotFound(resource{policyKind(c.Operator), c.Vhost, c.Name})
+	}
+	host := d.edit(c.Vhost)
+	before := host.policies
+	host.policies = before.without(p.id())
+	return d.enforcePolicies(c.Vhost, before)
+}
+
+// enforcePolicies brings every queue and exchange of a vhost in line with its policies, if those have changed.
+func (d *draft) enforcePolicies(vhost string, before policySet) error {
+	host := d.vhost(vhost)
+	if host.policies.byID == before.byID {
+		return nil
+	}
+	rematch := d.rematcher(vhost, before)
+	for id := range host.queues.Values() {
+		q := d.queues.Get(id)
+		matches, err := rematch(q.Name, q.incarnation, q.matches)
+		if err != nil {
+			return err
+		}
+		if chosen := host.policies.choose(q.Type, matches); !chosen.equal(&q.Policies) {
+			d.reviseQueue(*q, chosen)
+		}
+	}
+	for x := range host.exchanges.Values() {
+		if x.Name == "" {
+			continue
+		}
+		matches, err := rematch(x.Name, x.incarnation, x.matches)
+		if err != nil {
+			return err
+		}
+		if chosen := host.policies.choose(anExchange, matches); !chosen.equal(&x.Policies) {
+			d.addExchange(x.under(chosen))
+		}
+	}
+	d.edit(vhost).policies.expected = tree.Map[string, *expectation]{}
+	return nil
+}
+
+func (d *draft) reviseQueue(q Queue, chosen Policies) {
+	q.Policies = chosen
+	if settings := effectiveSettings(q.Type, q.Arguments, chosen.EffectiveDefinition); settings != q.Settings {
+		q.Settings, q.Revision = settings, d.index
+		d.changed = append(d.changed, q.ID)
+	}
+	d.queues = d.queues.With(q.ID, &q)
+}
+
+// under returns the exchange with other policies. Its own argument wins.
+func (x Exchange) under(chosen Policies) *Exchange {
+	x.Policies, x.settings.hasAlternate, x.settings.alternate = chosen, false, ""
+	for _, source := range []field.Table{chosen.EffectiveDefinition, x.Arguments} {
+		if value, found := source.Get(alternateExchange); found {
+			x.settings.alternate, x.settings.hasAlternate = value.Text()
+		}
+	}
+	return &x
+}
+
+func (p *Policy) check() error {
+	if err := checkName(policyKind(p.Operator), p.Name); err != nil {
+		return err
+	}
+	err := pattern.New(p.Pattern).Check()
+	if err == nil {
+		err = p.checkDefinition()
+	}
+	if err != nil {
+		return reply.Errorf(reply.PreconditionFailed, "invalid %s: %v", resource{policyKind(p.Operator), p.Vhost, p.Name}, err)
+	}
+	return nil
+}

@@ -1,0 +1,200 @@
+package router
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/field"
+)
+
+const (
+	// anExchange stands where a queue has its type.
+	anExchange QueueType = "exchange"
+
+	alternateExchange = "alternate-exchange"
+	targetGroupSize   = "target-group-size"
+)
+
+// A policyKey is all that Warren knows about one key of a policy's definition.
+// The values that it may have are those of the queue argument "x-" + key.
+type policyKey struct {
+	// types are the queue types that have the key. A queue of another type passes over the whole policy.
+	types []QueueType
+	// overArgument settles between a queue's argument and the key. overPolicy does so between
+	// a policy and an operator policy, and is nil if an operator policy cannot have the key.
+	overArgument, overPolicy precedence
+}
+
+// A precedence returns the one of two values that counts.
+type precedence func(held, imposed field.Value) field.Value
+
+func keep(held, _ field.Value) field.Value        { return held }
+func override(_, imposed field.Value) field.Value { return imposed }
+
+// lower takes a negative number as unlimited.
+func lower(held, imposed field.Value) field.Value {
+	a, _ := held.Int()
+	if b, _ := imposed.Int(); a < 0 || 0 <= b && b < a {
+		return imposed
+	}
+	return held
+}
+
+func higher(held, imposed field.Value) field.Value {
+	if lower(held, imposed) == held {
+		return imposed
+	}
+	return held
+}
+
+var (
+	anyQueue    = []QueueType{Classic, Quorum, Stream}
+	noStream    = []QueueType{Classic, Quorum}
+	onlyQuorum  = []QueueType{Quorum}
+	onlyStreams = []QueueType{Stream}
+)
+
+// policyKeys gives RabbitMQ's keys the types that they have there, so that an
+// imported policy reaches the same queues as before, and no others.
+var policyKeys = map[string]policyKey{
+	"max-length":       {noStream, lower, lower},
+	"max-length-bytes": {anyQueue, lower, lower},
+	"message-ttl":      {noStream, lower, lower},
+	"expires":          {noStream, lower, lower},
+	"delivery-limit":   {onlyQuorum, lower, lower},
+	"overflow":         {noStream, override, override}, // but see mergeArguments
+	"consumer-timeout": {anyQueue, lower, nil},
+
+	"dead-letter-exchange":    {noStream, keep, nil},
+	"dead-letter-routing-key": {noStream, keep, nil},
+	"dead-letter-strategy":    {onlyQuorum, keep, nil},
+	alternateExchange:         {anyQueue, keep, nil},
+
+	targetGroupSize:        {onlyQuorum, keep, higher},
+	"queue-leader-locator": {anyQueue, keep, nil},
+	"queue-master-locator": {[]QueueType{Classic, Stream}, keep, nil},
+	"queue-mode":           {[]QueueType{Classic}, keep, nil},
+	"queue-version":        {anyQueue, keep, override},
+	"max-in-memory-length": {onlyQuorum, keep, lower},
+	"max-in-memory-bytes":  {onlyQuorum, keep, lower},
+
+	"max-age":                       {onlyStreams, override, nil},
+	"initial-cluster-size":          {onlyStreams, keep, nil},
+	"stream-max-segment-size-bytes": {onlyStreams, override, nil},
+	"stream-filter-size-bytes":      {anyQueue, keep, nil},
+
+	"delayed-retry-type":    {noStream, keep, nil},
+	"delayed-retry-min":     {noStream, keep, nil},
+	"delayed-retry-max":     {noStream, keep, nil},
+	"delayed-retry-backoff": {noStream, keep, nil},
+	"deduplication-window":  {anyQueue, keep, nil},
+	"message-deduplication": {noStream, keep, nil},
+}
+
+// policyValues returns the values that a key may have.
+func policyValues(key string) domain[Settings] {
+	switch key {
+	case alternateExchange:
+		return shortString[Settings](noEffect)
+	case targetGroupSize:
+		return integer[Settings](1, math.MaxInt32, noEffect)
+	}
+	return queueArguments[slices.IndexFunc(queueArguments, func(a argument[Settings]) bool { return a.name == "x-"+key })].values
+}
+
+var policyTargets = map[string][]QueueType{
+	"all":            {Classic, Quorum, Stream, anExchange},
+	"queues":         anyQueue,
+	"classic_queues": {Classic},
+	"quorum_queues":  {Quorum},
+	"streams":        {Stream},
+	"exchanges":      {anExchange},
+}
+
+func (p *Policy) appliesTo(kind QueueType) bool {
+	if !slices.Contains(policyTargets[p.ApplyTo], kind) {
+		return false
+	}
+	if kind == anExchange {
+		return !p.Operator
+	}
+	return !slices.ContainsFunc(p.Definition, func(e field.Entry) bool {
+		types := policyKeys[e.Name].types
+		// Warren's classic queues have all that quorum queues have, for a policy that asks for them by name.
+		return !slices.Contains(types, kind) && (p.ApplyTo != "classic_queues" || !slices.Contains(types, Quorum))
+	})
+}
+
+func (p *Policy) checkDefinition() error {
+	if policyTargets[p.ApplyTo] == nil {
+		return fmt.Errorf("apply-to is %s: expected all, queues, classic_queues, quorum_queues, streams or exchanges", quote(p.ApplyTo))
+	}
+	if len(p.Definition) == 0 {
+		return errors.New("its definition is empty")
+	}
+	for _, e := range p.Definition {
+		key, known := policyKeys[e.Name]
+		switch {
+		case !known && strings.HasPrefix(e.Name, "ha-"):
+			return fmt.Errorf("%s is not a recognised policy setting: every durable queue is replicated without one", quote(e.Name))
+		case !known:
+			return fmt.Errorf("%s is not a recognised policy setting", quote(e.Name))
+		case p.Operator && key.overPolicy == nil:
+			return fmt.Errorf("an operator policy cannot set '%s'", e.Name)
+		}
+		if values := policyValues(e.Name); !values.read(new(Settings), e.Value) {
+			return fmt.Errorf("'%s' must be %s, not %s", e.Name, values.allowed, describe(e.Value))
+		}
+	}
+	switch retry := settingsOf(Quorum, mergeArguments(Quorum, nil, p.Definition)).Retry; {
+	case retry != Retry{} && retry.Min == 0:
+		return errors.New("'delayed-retry-type' needs 'delayed-retry-min'")
+	case retry.Max < retry.Min:
+		return errors.New("'delayed-retry-max' must be at least 'delayed-retry-min'")
+	}
+	return nil
+}
+
+// impose returns a table with one more value, or with the one of two that counts.
+func impose(t field.Table, name string, value field.Value, settle precedence) field.Table {
+	if held, found := t.Get(name); found && settle != nil {
+		value = settle(held, value)
+	}
+	return t.With(name, value)
+}
+
+func mergeOperatorPolicy(policy, operator field.Table) field.Table {
+	for _, e := range operator {
+		policy = impose(policy, e.Name, e.Value, policyKeys[e.Name].overPolicy)
+	}
+	return policy
+}
+
+func mergeArguments(kind QueueType, arguments, definition field.Table) field.Table {
+	for _, e := range definition {
+		settle := policyKeys[e.Name].overArgument
+		if e.Name == "overflow" && kind == Classic {
+			settle = keep
+		}
+		arguments = impose(arguments, "x-"+e.Name, e.Value, settle)
+	}
+	return arguments
+}
+
+// effectiveSettings returns what a queue makes of its arguments and its policies. Each
+// was checked alone, and neither can be refused now, so what does not fit together is mended.
+func effectiveSettings(kind QueueType, arguments, definition field.Table) Settings {
+	s := settingsOf(kind, mergeArguments(kind, arguments, definition))
+	if value, found := definition.Get(targetGroupSize); found {
+		target, _ := value.Int()
+		s.GroupSize = max(s.GroupSize, int(target))
+	}
+	if !s.DeadLetter {
+		s.HasDeadLetterKey, s.DeadLetterKey = false, ""
+	}
+	s.Retry.Max = max(s.Retry.Max, s.Retry.Min)
+	return s
+}
