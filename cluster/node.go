@@ -27,7 +27,7 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/metadata"
 )
 
-var errReplaced = errors.New("another node has replaced this one under its name; empty the data folder to join again")
+var errReplaced = errors.New("this node has been forgotten, or replaced by another of its name; empty the data folder to join again")
 
 // A Node is this process's place in the cluster.
 type Node struct {

@@ -126,6 +126,7 @@ func (h host) Send(to cluster.NodeID, queue router.QueueID, f frame.Frame) { h.s
 func (h host) Announce(queue router.QueueID, term uint64) {
 	if h.s.durableReplica(queue) != nil {
 		h.s.metrics.elections.Inc()
+		h.s.unarranged.Add(queue)
 	}
 	for _, member := range h.Members() {
 		h.s.send(member.ID, queue, &frame.Leading{Term: term})

@@ -54,10 +54,10 @@ func (s *Service) reconcile(id router.QueueID) {
 	case view.Removed(id): // only a committed removal deletes data, never a record that seems to be missing
 		s.discard(id)
 	case q == nil:
+	case len(q.Replicas) > 0:
+		s.reconcileDurable(q)
 	case r != nil:
 		r.Poke()
-	case len(q.Replicas) > 0:
-		s.startDurable(q)
 	case q.Home != s.node.ID():
 	case q.Run != s.node.Run():
 		s.unremoved.Add(id)
@@ -70,15 +70,38 @@ func (s *Service) reconcile(id router.QueueID) {
 	}
 }
 
-func (s *Service) startDurable(q *router.Queue) {
-	i := slices.IndexFunc(q.Replicas, func(r cluster.ReplicaID) bool { return r.Node == s.node.ID() })
-	if i < 0 {
-		return
+func (s *Service) reconcileDurable(q *router.Queue) {
+	self, wanted := q.ReplicaOn(s.node.ID())
+	if wanted && s.isCondemned(keyOf(q.ID, self)) {
+		wanted = false
+		s.unrenewed.Add(q.ID)
 	}
-	self := q.Replicas[i]
-	d := replica.NewDurable(host{s.node, s}, q.ID, self, s.log.Store(wal.Key{Group: uint64(q.ID), Replica: self.Number}))
+	if d := s.durableReplica(q.ID); d != nil && (!wanted || d.Self != self) {
+		s.stopReplica(q.ID)
+	}
+	// A replica's number is the index of the change that made it, so a record that is newer has let it go.
+	s.drop(q.ID, func(key wal.Key) bool {
+		id := cluster.ReplicaID{Node: s.node.ID(), Number: key.Replica}
+		return key.Replica < q.Arranged && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
+	})
+	if wanted && s.durableReplica(q.ID) == nil {
+		s.startDurable(q, self)
+	}
+	if d := s.durableReplica(q.ID); d != nil && d.Group() != nil {
+		d.Group().Prefer(q.Home)
+		if d.Poke(); misarranged(q, d) {
+			s.unarranged.Add(q.ID)
+		}
+	}
+}
+
+func (s *Service) startDurable(q *router.Queue, self cluster.ReplicaID) {
+	d := replica.NewDurable(host{s.node, s}, q.ID, self, s.log.Store(keyOf(q.ID, self)))
 	s.mu.Lock()
 	s.durable[q.ID] = d
+	if key := keyOf(q.ID, self); !slices.Contains(s.stored[q.ID], key) {
+		s.stored[q.ID] = append(s.stored[q.ID], key)
+	}
 	s.mu.Unlock()
 	if err := d.Start(s.node, q.Founders, s.shipper(q.ID)); err != nil {
 		s.fail(fmt.Errorf("cannot start the replica of %q: %w", q.String(), err))
@@ -104,7 +127,7 @@ func (s *Service) stopReplica(id router.QueueID) {
 func (s *Service) discard(id router.QueueID) {
 	s.removals.Store(true)
 	s.mu.Lock()
-	l, d, inMemory := s.lanes[id], s.durable[id], s.memory[id] != nil
+	l := s.lanes[id]
 	delete(s.lanes, id)
 	delete(s.leaders, id)
 	s.mu.Unlock()
@@ -112,16 +135,26 @@ func (s *Service) discard(id router.QueueID) {
 	if l != nil {
 		l.post(nil)
 	}
-	var keys []wal.Key
-	if d != nil {
-		keys = []wal.Key{{Group: uint64(id), Replica: d.Self.Number}}
-	} else if !inMemory && !s.ready.Load() { // it may have been removed while this node was down
-		keys = slices.DeleteFunc(s.log.Keys(), func(key wal.Key) bool { return key.Group != uint64(id) })
-	}
+	s.drop(id, func(wal.Key) bool { return true })
+}
+
+// drop frees the data of those of a queue's replicas that are gone. They must have stopped.
+func (s *Service) drop(id router.QueueID, gone func(wal.Key) bool) {
+	s.mu.RLock()
+	keys := s.stored[id]
+	s.mu.RUnlock()
+	var kept []wal.Key
 	for _, key := range keys {
-		if err := s.log.Drop(key); err != nil {
+		if !gone(key) {
+			kept = append(kept, key)
+		} else if err := s.log.Drop(key); err != nil {
 			s.fail(err)
 		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stored[id] = kept; kept == nil {
+		delete(s.stored, id)
 	}
 }
 
@@ -172,6 +205,9 @@ func (s *Service) patrol() {
 			for id, d := range s.durables() {
 				if d.Stale() {
 					s.unsnapshotted.Add(id)
+				}
+				if misarranged(s.router.View().QueueByID(id), d) {
+					s.unarranged.Add(id)
 				}
 			}
 		}

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"iter"
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
@@ -47,6 +48,17 @@ func (s *Service) Reports() (reports []Report) {
 		}
 	}
 	return reports
+}
+
+// Progress yields each queue that this node leads, with a number that changes whenever the queue does.
+func (s *Service) Progress() iter.Seq2[router.QueueID, uint64] {
+	return func(yield func(router.QueueID, uint64) bool) {
+		for _, id := range s.hosted() {
+			if r := s.replica(id); r != nil && r.Term() != 0 && !yield(id, r.Applied()) {
+				return
+			}
+		}
+	}
 }
 
 // Report describes one queue, if this node leads it.

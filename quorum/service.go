@@ -47,13 +47,15 @@ type Service struct {
 	metrics metrics
 
 	// mu guards the maps. It is never held while a lane's or a replica's lock is taken.
-	mu      sync.RWMutex
-	durable map[router.QueueID]*replica.Durable
-	memory  map[router.QueueID]*replica.Memory
-	lanes   map[router.QueueID]*lane
-	leaders map[router.QueueID]leadership
+	mu        sync.RWMutex
+	durable   map[router.QueueID]*replica.Durable
+	memory    map[router.QueueID]*replica.Memory
+	lanes     map[router.QueueID]*lane
+	leaders   map[router.QueueID]leadership
+	stored    map[router.QueueID][]wal.Key // the replicas that may have data in the log, running or not
+	condemned map[wal.Key]bool
 
-	unreconciled, unsnapshotted, unremoved *work.Queue[router.QueueID]
+	unreconciled, unsnapshotted, unremoved, unarranged, unrenewed *work.Queue[router.QueueID]
 
 	reconciled  work.Signal
 	peerChanged chan struct{}
@@ -61,6 +63,8 @@ type Service struct {
 
 	sessions       atomic.Uint64
 	started, ready atomic.Bool
+	retiring       atomic.Bool
+	conditionMu    sync.Mutex // orders the calls of tellCondition
 	failed         chan error
 	ctx            context.Context
 	cancel         context.CancelCauseFunc
@@ -77,6 +81,8 @@ func Open(config Config) (*Service, error) {
 		durable: map[router.QueueID]*replica.Durable{}, memory: map[router.QueueID]*replica.Memory{},
 		lanes: map[router.QueueID]*lane{}, leaders: map[router.QueueID]leadership{},
 		unreconciled: work.NewQueue[router.QueueID](), unsnapshotted: work.NewQueue[router.QueueID](), unremoved: work.NewQueue[router.QueueID](),
+		unarranged: work.NewQueue[router.QueueID](), unrenewed: work.NewQueue[router.QueueID](),
+		stored: map[router.QueueID][]wal.Key{}, condemned: map[wal.Key]bool{},
 		peerChanged: make(chan struct{}, 1), failed: make(chan error, 1),
 	}
 	var err error
@@ -88,6 +94,10 @@ func Open(config Config) (*Service, error) {
 		return nil, err
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	for _, key := range s.log.Keys() {
+		s.stored[router.QueueID(key.Group)] = append(s.stored[router.QueueID(key.Group)], key)
+	}
+	s.tellCondition()
 	s.node.Handle(cluster.TopicLane, s.receive)
 	s.node.Watch(s.peerEvent)
 	quorumpb.RegisterReplicasServer(s.node, &shipServer{s: s})
@@ -114,7 +124,11 @@ func (s *Service) Start() {
 		s.started.Store(true)
 		s.spawn(func() { s.unsnapshotted.Run(s.ctx, concurrency, s.snapshot) })
 		s.spawn(func() { s.unremoved.Run(s.ctx, concurrency, s.removeRecord) })
+		s.spawn(func() { s.unarranged.Run(s.ctx, maxArranging, s.arrange) })
+		s.spawn(func() { s.unrenewed.Run(s.ctx, concurrency, s.renew) })
 		s.spawn(s.patrol)
+		s.spawn(s.plan)
+		s.spawn(s.watchCondition)
 		s.unreconciled.Run(s.ctx, concurrency, s.reconcile)
 	})
 }
@@ -150,22 +164,4 @@ func (s *Service) fail(err error) {
 	case s.failed <- err:
 	default:
 	}
-}
-
-// Ready reports whether, at some time since the start, this node has been a caught-up voter in each of
-// its groups that has a leader. From then on it is safe to stop the next node.
-func (s *Service) Ready() bool {
-	if s.ready.Load() {
-		return true
-	}
-	if !s.started.Load() || !s.unreconciled.Idle() || !s.unremoved.Idle() {
-		return false
-	}
-	for _, d := range s.durables() {
-		if group := d.Group(); group == nil || !group.CaughtUp() && !group.Leaderless() {
-			return false
-		}
-	}
-	s.ready.Store(true)
-	return true
 }

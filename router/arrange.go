@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"slices"
 
 	"github.com/warrenmq/warren/cluster"
 )
@@ -46,12 +45,15 @@ func (d *draft) rearrange(changes []rearrange) {
 	}
 }
 
-// ReplicaOn returns the replica that a node must run, be it staying or leaving.
-func (q *Queue) ReplicaOn(node cluster.NodeID) (cluster.ReplicaID, bool) {
-	for _, id := range slices.Concat(q.Replicas, q.Leaving) {
-		if id.Node == node {
-			return id, true
+// ReplicaOn returns the replica that a node must run, be it staying or leaving. Of several that is the
+// newest: the others have been replaced.
+func (q *Queue) ReplicaOn(node cluster.NodeID) (newest cluster.ReplicaID, found bool) {
+	for _, list := range [...][]cluster.ReplicaID{q.Replicas, q.Leaving} {
+		for _, id := range list {
+			if id.Node == node && id.Number >= newest.Number {
+				newest, found = id, true
+			}
 		}
 	}
-	return cluster.ReplicaID{}, false
+	return newest, found
 }

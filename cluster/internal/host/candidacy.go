@@ -58,7 +58,7 @@ func (g *Group) standing(now time.Time) bool {
 		return true
 	}
 	return now.Before(c.until.Add(votePatience)) && slices.ContainsFunc(g.calls, func(c *call) bool {
-		return c.kind == kindVote && g.host.mesh.Peer(c.to.Node).Alive
+		return c.kind == kindVote && g.host.working(c.to.Node)
 	})
 }
 

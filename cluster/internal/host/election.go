@@ -1,6 +1,7 @@
 package host
 
 import (
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
@@ -38,6 +39,7 @@ type poll struct {
 	self      ReplicaID
 	preferred ReplicaID
 	voters    []ReplicaID
+	reluctant []ReplicaID          // those of them that would hand the leadership over at once
 	reports   map[ReplicaID]report // of the voters that have answered, this one included
 	awaited   int                  // voters on live nodes that may still answer
 	waited    time.Duration        // for how long there has been a majority without a leader
@@ -140,27 +142,31 @@ func (p *poll) canWin(id ReplicaID) bool {
 	return candidate.role == roleVoter && votes >= majority(len(p.voters))
 }
 
-// best returns the replica with the longest log among those that can win.
+// best returns the replica with the longest log among those that can win, a willing one if there is any.
 func (p *poll) best() (best ReplicaID, found bool) {
 	for _, id := range p.voters {
-		if !p.canWin(id) {
-			continue
-		}
-		ours, theirs := p.reports[id].last, p.reports[best].last
-		if !found || theirs.behind(ours) || theirs == ours && p.rank(id) > p.rank(best) {
+		if p.canWin(id) && (!found || p.better(id, best)) {
 			best, found = id, true
 		}
 	}
 	return best, found
 }
 
-// rank orders replicas with equal logs: the preferred founder first, and the others differently in each
-// group, so that a dead node's groups spread over the survivors.
-func (p *poll) rank(id ReplicaID) uint64 {
-	if id == p.preferred {
+func (p *poll) better(a, b ReplicaID) bool {
+	if reluctant := slices.Contains(p.reluctant, b); reluctant != slices.Contains(p.reluctant, a) {
+		return reluctant
+	}
+	ours, theirs := p.reports[a].last, p.reports[b].last
+	return theirs.behind(ours) || theirs == ours && rank(p.group, a.Node, p.preferred.Node) > rank(p.group, b.Node, p.preferred.Node)
+}
+
+// rank orders nodes that would lead equally well: the preferred one first, and the others differently
+// in each group, so that one node's groups spread over the rest.
+func rank(group GroupID, node, preferred mesh.NodeID) uint64 {
+	if node == preferred {
 		return 1 << 63
 	}
-	x := uint64(id.Node) + uint64(p.group)*0x9e3779b97f4a7c15 // SplitMix64
+	x := uint64(node) + uint64(group)*0x9e3779b97f4a7c15 // SplitMix64
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return (x ^ x>>31) >> 1

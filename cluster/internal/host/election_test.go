@@ -54,7 +54,7 @@ func TestDecide(t *testing.T) {
 		{"but a loser keeps waiting", 2, reports{1: longer, 2: blind}, 0, rivalPatience, stand(1, 4)},
 	} {
 		p := poll{self: on(tc.self)[0], preferred: on(1)[0], voters: on(1, 2, 3), reports: map[ReplicaID]report{}, awaited: tc.awaited, waited: tc.waited}
-		for p.rank(on(2)[0]) < p.rank(on(3)[0]) {
+		for rank(p.group, 2, 1) < rank(p.group, 3, 1) {
 			p.group++ // until node 2 goes before node 3
 		}
 		for node, r := range tc.reports {

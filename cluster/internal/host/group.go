@@ -70,6 +70,10 @@ type Group struct {
 	members    atomic.Pointer[membership] // the latest, which may not be committed
 	leaderless atomic.Bool
 
+	home       atomic.Uint64 // the preferred node, or 0
+	succeeding atomic.Bool   // the patrol is handing the leadership over
+	restUntil  atomic.Int64  // it does not try again before then, in Unix nanoseconds
+
 	// snapshotting keeps a local snapshot apart from an install, after which it could move the
 	// snapshot's index back (hashicorp/raft#248).
 	snapshotting     *semaphore.Weighted
@@ -148,6 +152,9 @@ func (g *Group) entered(state raft.RaftState) {
 	if last := g.reign.Swap(next); last != nil {
 		last.end()
 	}
+	if next != nil {
+		g.host.unseated.Store(true)
+	}
 	g.mu.Lock()
 	g.candidacy.entered(g.ctx, state)
 	g.mu.Unlock()
@@ -181,7 +188,7 @@ func (g *Group) following() (uint64, heard) {
 	g.mu.Lock()
 	term, last, resigned := g.store.term.Load(), g.heard, g.resigned
 	g.mu.Unlock()
-	if last.term != term || term <= resigned || !g.host.mesh.Peer(last.leader.Node).Alive {
+	if last.term != term || term <= resigned || !g.host.working(last.leader.Node) {
 		return term, heard{}
 	}
 	return term, last

@@ -3,6 +3,7 @@
 // Raft's own timers never fire, so an idle group sends nothing. What they would do is done per
 // node instead: the supervisor elects leaders and retires cut-off ones from the mesh's view of its
 // peers, calls stay parked until their replica is back, and leaders tell followers the commit index.
+// A patrol moves leaderships off nodes that would serve badly, and back to where they are preferred.
 //
 // Invariants:
 //   - Every request reaches a replica's raft through its inbox, one at a time. That keeps terms and
@@ -15,6 +16,7 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -26,6 +28,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
@@ -46,6 +49,7 @@ type Mesh interface {
 	Send(to mesh.NodeID, t mesh.Topic, key uint64, parts ...[]byte) bool
 	Watch(func(mesh.PeerEvent))
 	Peer(id mesh.NodeID) mesh.Peer
+	SetHealth(mesh.Health)
 }
 
 // A Host holds one node's replicas, at most one for each group.
@@ -59,10 +63,20 @@ type Host struct {
 	complained atomic.Int64 // when a malformed message was last logged, in Unix seconds
 	starts     sync.WaitGroup
 
-	mu     sync.RWMutex
-	groups map[GroupID]*Group       // nil while the replica is starting
-	peers  map[mesh.NodeID]struct{} // the nodes to tell when a replica starts: all that were ever heard
-	closed bool
+	stopPatrol              func()
+	metadataDisk, queueDisk gauge
+	unseated                atomic.Bool // some group may have a better leader than this node
+	successions             errgroup.Group
+
+	healthMu sync.Mutex
+	wish     mesh.Condition
+	disk     mesh.Health
+
+	mu        sync.RWMutex
+	groups    map[GroupID]*Group       // nil while the replica is starting
+	peers     map[mesh.NodeID]struct{} // the nodes to tell when a replica starts: all that were ever heard
+	throttles map[mesh.NodeID]*throttle
+	closed    bool
 }
 
 // New makes a host and registers it with the mesh, which must not have started.
@@ -75,8 +89,9 @@ func New(m Mesh, log *slog.Logger) *Host {
 			Name: "raft", Level: hclog.Error, DisableTime: true,
 			Output: slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer(),
 		}),
-		groups: map[GroupID]*Group{},
-		peers:  map[mesh.NodeID]struct{}{},
+		groups:    map[GroupID]*Group{},
+		peers:     map[mesh.NodeID]struct{}{},
+		throttles: map[mesh.NodeID]*throttle{},
 	}
 	h.lastCall.Store(rand.Uint64N(1 << 40))
 	h.calls.New = func() any { return newCall() }
@@ -85,6 +100,11 @@ func New(m Mesh, log *slog.Logger) *Host {
 		m.Handle(topic, h.receive)
 	}
 	m.Watch(h.peerChanged)
+	h.successions.SetLimit(maxSuccessions)
+	ctx, cancel := context.WithCancel(context.Background())
+	var patrol sync.WaitGroup
+	patrol.Go(func() { h.patrol(ctx) })
+	h.stopPatrol = func() { cancel(); patrol.Wait() }
 	return h
 }
 
@@ -144,11 +164,13 @@ func (h *Host) Close() {
 	h.closed = true
 	h.mu.Unlock()
 	h.starts.Wait()
+	h.stopPatrol()
 	var stops sync.WaitGroup
 	for _, g := range h.running() {
 		stops.Go(g.Stop)
 	}
 	stops.Wait()
+	_ = h.successions.Wait() // each logs its own failure
 	h.supervisor.stop()
 }
 

@@ -65,6 +65,43 @@ func nextChange(have, want *membership, leader ReplicaID) (change, ReplicaID) {
 	return changeNone, ReplicaID{}
 }
 
+// nextStep is nextChange with what is known of the nodes: a voter on a banned node is gone for good
+// too, and a newcomer that is down holds up no other.
+func (h *Host) nextStep(have *membership, voters, learners []ReplicaID, leader ReplicaID) (change, ReplicaID) {
+	var present, away []ReplicaID
+	for _, id := range voters {
+		if h.working(id.Node) {
+			present = append(present, id)
+		} else {
+			away = append(away, id)
+		}
+	}
+	want := &membership{slices.Concat(present, away), learners}
+	for _, id := range have.voters {
+		if !want.has(id) && h.mesh.Peer(id.Node).Banned {
+			return changeRemove, id
+		}
+	}
+	return nextChange(have, want, leader)
+}
+
+// checkStep refuses a step after which the group would have no working majority. It could neither
+// commit that step nor take it back.
+func (h *Host) checkStep(have *membership, step change, id ReplicaID) error {
+	if step == changeAddLearner || step != changePromote && !have.votes(id) {
+		return nil
+	}
+	voters := slices.DeleteFunc(slices.Clone(have.voters), func(voter ReplicaID) bool { return voter == id })
+	if step == changePromote {
+		voters = append(voters, id)
+	}
+	needed := majority(len(voters))
+	if len(slices.DeleteFunc(voters, func(voter ReplicaID) bool { return !h.working(voter.Node) })) < needed {
+		return fmt.Errorf("changing the vote of replica %s would leave no majority running", id)
+	}
+	return nil
+}
+
 func checkMembers(voters, learners []ReplicaID) error {
 	if len(voters) == 0 {
 		return errors.New("a group needs a voter")
@@ -80,7 +117,7 @@ func checkMembers(voters, learners []ReplicaID) error {
 }
 
 // Reconfigure moves the leader's group to a membership, one committed step at a time. A newcomer
-// catches up before it votes.
+// catches up before it votes. It fails if a step has to wait for a node that is away.
 //
 // A leader that is not among the voters makes the other changes, hands over, and returns ErrNotLeading:
 // the next leader must be asked to finish. If it removed itself and crashed before the commit, the
@@ -93,7 +130,6 @@ func (g *Group) Reconfigure(ctx context.Context, voters, learners []ReplicaID) e
 	if r == nil {
 		return ErrNotLeading
 	}
-	want := &membership{voters, learners}
 	for {
 		var have *membership
 		err := r.await(ctx, func() bool {
@@ -104,7 +140,7 @@ func (g *Group) Reconfigure(ctx context.Context, voters, learners []ReplicaID) e
 		if err != nil {
 			return err
 		}
-		switch step, id := nextChange(have, want, g.config.Self); step {
+		switch step, id := g.host.nextStep(have, voters, learners, g.config.Self); step {
 		case changeNone:
 			return nil
 		case changeHandOver:
@@ -126,6 +162,9 @@ func (r *reign) change(ctx context.Context, have *membership, step change, id Re
 		if err := r.awaitCatchUp(ctx, id); err != nil {
 			return err
 		}
+	}
+	if err := g.host.checkStep(have, step, id); err != nil {
+		return err
 	}
 	if r.handingOver.Load() {
 		return ErrNotLeading
@@ -149,8 +188,11 @@ func (r *reign) change(ctx context.Context, have *membership, step change, id Re
 func (r *reign) awaitCatchUp(ctx context.Context, id ReplicaID) error {
 	for {
 		began, commit := time.Now(), max(r.group.raft.CommitIndex(), 1)
-		if err := r.await(ctx, func() bool { return r.storedBy(id) >= commit }); err != nil {
+		if err := r.await(ctx, func() bool { return r.storedBy(id) >= commit || !r.group.host.working(id.Node) }); err != nil {
 			return err
+		}
+		if !r.group.host.working(id.Node) {
+			return fmt.Errorf("replica %s cannot catch up while its node is away", id)
 		}
 		if time.Since(began) < handOverPatience/2 {
 			return nil
@@ -158,9 +200,31 @@ func (r *reign) awaitCatchUp(ctx context.Context, id ReplicaID) error {
 	}
 }
 
+// Arranged reports whether the latest membership in this replica's log has exactly these voters, and no learner.
+func (g *Group) Arranged(voters []ReplicaID) bool {
+	have := g.members.Load()
+	return len(have.learners) == 0 && len(have.voters) == len(voters) &&
+		!slices.ContainsFunc(voters, func(id ReplicaID) bool { return !have.votes(id) })
+}
+
+// Verify returns nil if this replica has committed an entry since the call, and so was not deposed before it.
+func (g *Group) Verify(ctx context.Context) error {
+	r := g.reign.Load()
+	if r == nil || r.handingOver.Load() {
+		return ErrNotLeading
+	}
+	last := g.store.last().index
+	for g.store.last().index == last && r.ctx.Err() == nil && ctx.Err() == nil {
+		g.raft.Barrier(changePatience)
+		asked := time.Now()
+		_ = r.await(ctx, func() bool { return g.store.last().index > last || time.Since(asked) > changePatience }) // the next wait reports it
+	}
+	return r.await(ctx, func() bool { return g.raft.CommitIndex() > last })
+}
+
 // Transfer hands the leadership to the voter on a node, and returns once this replica follows it.
 // When that voter has caught up, Propose starts to fail. If the attempt fails after that, the leader
-// moves to a new term.
+// moves to a new term, or steps down if its node is reluctant.
 func (g *Group) Transfer(ctx context.Context, to mesh.NodeID) error {
 	r := g.reign.Load()
 	if r == nil {
@@ -183,7 +247,11 @@ func (g *Group) Transfer(ctx context.Context, to mesh.NodeID) error {
 	ctx, cancel := context.WithTimeout(ctx, handOverPatience)
 	defer cancel()
 	if err := r.handOver(ctx, voters[i]); err != nil {
-		g.stand(r.term, r.term)
+		if g.host.mesh.Peer(g.config.Self.Node).Condition >= mesh.Reluctant {
+			g.inbox.put(message{kind: kindStepDown, sender: g.config.Self, term: r.term})
+		} else {
+			g.stand(r.term, r.term)
+		}
 		return fmt.Errorf("hand group %d to node %s: %w", g.config.ID, to, err)
 	}
 	return nil

@@ -22,6 +22,9 @@ type network struct {
 	cuts  map[route]bool
 	pipes map[pipeKey]*pipe
 	sent  int
+	// tellsReach lets leaders see which nodes are better connected. Without it they stay where they were elected.
+	tellsReach bool
+	banned     mesh.NodeID
 	// intercept, if set, sees each message as it is sent, and loses it by returning false.
 	intercept func(r route, m message) bool
 }
@@ -53,6 +56,7 @@ type end struct {
 	alive    map[mesh.NodeID]bool
 	lost     map[mesh.NodeID]time.Time
 	born     time.Time
+	health   mesh.Health
 }
 
 func newNetwork() *network {
@@ -70,10 +74,25 @@ func (e *end) Self() mesh.NodeID                                { return e.id }
 func (e *end) Handle(t mesh.Topic, h func(mesh.NodeID, []byte)) { e.handlers[t] = h }
 func (e *end) Watch(w func(mesh.PeerEvent))                     { e.watcher = w }
 
+func (e *end) SetHealth(h mesh.Health) {
+	e.net.mu.Lock()
+	defer e.net.mu.Unlock()
+	e.health = h
+}
+
 func (e *end) Peer(id mesh.NodeID) mesh.Peer {
 	e.net.mu.Lock()
 	defer e.net.mu.Unlock()
 	p := mesh.Peer{Alive: id == e.id || e.alive[id], Run: e.net.runs[id]}
+	if peer := e.net.ends[id]; peer != nil && p.Alive {
+		p.Health = peer.health
+		for _, alive := range peer.alive {
+			if alive && e.net.tellsReach {
+				p.Reach++
+			}
+		}
+	}
+	p.Banned = e.net.banned == id
 	if at, ok := e.lost[id]; !p.Alive && ok {
 		p.Silent = time.Since(at)
 	} else if !p.Alive {

@@ -81,6 +81,7 @@ func (r *reign) appended(entries []*raft.Log) {
 			members := membershipOf(raft.DecodeConfiguration(e.Data))
 			r.enrol(members)
 			r.group.members.Store(members)
+			r.group.host.unseated.Store(true)
 			r.group.changed()
 		}
 	}

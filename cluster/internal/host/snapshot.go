@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
 
 const (
@@ -77,6 +79,13 @@ func (g *Group) prepareOffer(ctx context.Context, to ReplicaID, request *raft.In
 	if request.Size > maxSnapshotBytes {
 		return nil, fmt.Errorf("its %d bytes are over the limit of %d", request.Size, maxSnapshotBytes)
 	}
+	if g.config.ShipBodies != nil {
+		shipments := g.host.throttleOf(to.Node).shipments
+		if err := shipments.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer shipments.Release(1)
+	}
 	offer := &snapshotOffer{
 		run:                g.host.mesh.Peer(to.Node).Run,
 		configurationIndex: request.ConfigurationIndex,
@@ -102,7 +111,7 @@ func (g *Group) abandonIfSilent(ctx context.Context, id ReplicaID, abandon func(
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if g.host.mesh.Peer(id.Node).Silent > snapshotPatience {
+			if peer := g.host.mesh.Peer(id.Node); peer.Silent > snapshotPatience || peer.Condition == mesh.Hung {
 				abandon()
 			}
 		}

@@ -50,6 +50,7 @@ type store struct {
 	Storage
 	lazy  LazyStorage // nil if the Storage is not one
 	group *Group
+	disk  *gauge
 
 	term atomic.Uint64 // as stored
 	// reconfigured is set by each write that may have changed the latest configuration.
@@ -64,7 +65,7 @@ type store struct {
 }
 
 func openStore(g *Group) (*store, error) {
-	s := &store{Storage: g.config.Storage, group: g}
+	s := &store{Storage: g.config.Storage, group: g, disk: g.host.gaugeOf(g.config.ID)}
 	s.lazy, _ = s.Storage.(LazyStorage)
 	if err := errors.Join(s.loadVote(), s.loadSnapshot()); err != nil {
 		return nil, err
@@ -209,7 +210,9 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if s.lazy != nil && reign != nil && !reconfigures && len(s.group.members.Load().voters) > 1 {
 		err = s.lazy.StoreLogsLazily(entries)
 	} else {
+		began := s.disk.begin()
 		err = s.Storage.StoreLogs(entries)
+		s.disk.end(began)
 	}
 	if err != nil {
 		return err
@@ -220,6 +223,15 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 		s.reconfigured.Store(true)
 	}
 	return nil
+}
+
+// waitDurable waits for the entries up to an index that StoreLogs did not wait for.
+func (s *store) waitDurable(index uint64) error {
+	if s.lazy == nil {
+		return nil
+	}
+	defer s.disk.end(s.disk.begin())
+	return s.lazy.WaitDurable(index)
 }
 
 func (s *store) DeleteRange(first, last uint64) error {
@@ -261,6 +273,7 @@ func (s *store) setTerm(term uint64) error {
 	if term == s.term.Load() {
 		return nil
 	}
+	defer s.disk.end(s.disk.begin())
 	if err := s.Storage.SetUint64([]byte(keyTerm), term); err != nil {
 		return err
 	}
@@ -274,6 +287,7 @@ func (s *store) Set(key, value []byte) error {
 		return s.Storage.Set(key, value)
 	}
 	record := append(codec.AppendUint([]byte{voteVersion}, s.nextVoteTerm), value...)
+	defer s.disk.end(s.disk.begin())
 	if err := s.Storage.Set([]byte(keyVote), record); err != nil {
 		return err
 	}

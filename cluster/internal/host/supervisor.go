@@ -236,6 +236,7 @@ func (s *supervisor) read(l letter, now time.Time) {
 	}
 	g := s.host.find(l.node, l.address)
 	switch {
+	case l.kind == signalPoll && !s.host.working(s.host.mesh.Self()): // it could not act on what it reported
 	case l.kind == signalPoll:
 		answer := signal{kind: signalReport, address: address{l.group, l.from, l.to}, round: l.round}
 		if g != nil {

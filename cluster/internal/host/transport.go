@@ -107,6 +107,13 @@ func (r *reign) append(ctx context.Context, f *follower, previous position, entr
 	if n := len(entries); n > 0 {
 		last = position{entries[n-1].Index, entries[n-1].Term}
 	}
+	if len(entries) > 0 && last.index+backlogEntries < commit && g.config.ID != MetadataGroup {
+		done, err := g.host.throttleOf(f.id.Node).admit(ctx, entries)
+		if err != nil {
+			return reply{}, err
+		}
+		defer done()
+	}
 	g.mu.Lock()
 	if previous == f.stored { // otherwise it may well be refused
 		f.sent, f.told = last.index, max(f.told, min(commit, last.index))
@@ -118,8 +125,8 @@ func (r *reign) append(ctx context.Context, f *follower, previous position, entr
 	}
 	// Raft has counted the leader's copy since it was written lazily. With this wait, no majority
 	// can form before that copy is durable.
-	if g.store.lazy != nil && len(entries) > 0 {
-		if err := g.store.lazy.WaitDurable(last.index); err != nil {
+	if len(entries) > 0 {
+		if err := g.store.waitDurable(last.index); err != nil {
 			return reply{}, err
 		}
 	}

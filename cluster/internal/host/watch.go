@@ -3,6 +3,8 @@ package host
 import (
 	"slices"
 	"time"
+
+	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
 
 const (
@@ -74,6 +76,11 @@ func (s *supervisor) examine(g *Group, w *watch, now time.Time) bool {
 		*w = watch{next: now.Add(majorityPatience / 8)}
 		return !s.holdsMajority(g, r)
 	}
+	if !s.host.working(g.config.Self.Node) {
+		w.restart()
+		w.next = now.Add(pollPatience)
+		return true
+	}
 	_, heard := g.following()
 	if heard.term != 0 && !w.doubt && (w.round == nil || w.round.believed.term == 0) {
 		g.setLeaderless(false)
@@ -124,7 +131,7 @@ func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Tim
 		asked = append(slices.Clip(asked), believed.leader) // this log is too short to list it
 	}
 	for _, id := range asked {
-		if s.host.mesh.Peer(id.Node).Alive {
+		if s.host.working(id.Node) {
 			s.send(id.Node, signal{kind: signalPoll, address: g.addressTo(id), round: w.round.number})
 		}
 	}
@@ -168,11 +175,14 @@ func (s *supervisor) pollOf(g *Group, w *watch, own report, now time.Time) *poll
 		p.waited = now.Sub(w.unled)
 	}
 	for _, id := range p.voters {
+		if s.host.mesh.Peer(id.Node).Condition >= mesh.Reluctant {
+			p.reluctant = append(p.reluctant, id)
+		}
 		_, answered := p.reports[id]
 		switch {
 		case id == p.self:
 			p.reports[id] = own
-		case !answered && id.Node != p.self.Node && now.Before(w.round.deadline) && s.host.mesh.Peer(id.Node).Alive:
+		case !answered && id.Node != p.self.Node && now.Before(w.round.deadline) && s.host.working(id.Node):
 			p.awaited++
 		}
 	}

@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"encoding/binary"
 	"slices"
 	"time"
 )
@@ -36,11 +35,8 @@ func (c *peerClock) sample(origin, awake int64) {
 // origin is 0 until the first sample.
 func (c *peerClock) origin() int64 { return max(c.current, c.previous) }
 
-func (m *Mesh) pinged(p *peer, ping []byte) {
-	if len(ping) != 8 {
-		return
-	}
-	origin := int64(binary.BigEndian.Uint64(ping)) - int64(time.Since(m.made))
+func (m *Mesh) sampleClock(p *peer, clock int64) {
+	origin := clock - int64(time.Since(m.made))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.clock.sample(origin, m.awake.Load())

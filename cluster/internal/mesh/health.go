@@ -1,9 +1,6 @@
 package mesh
 
-import (
-	"encoding/binary"
-	"time"
-)
+import "time"
 
 const (
 	pingInterval = 100 * time.Millisecond
@@ -18,14 +15,21 @@ const (
 // Peer returns what is known of a node's health. This node is always alive.
 func (m *Mesh) Peer(id NodeID) Peer {
 	if id == m.config.Self {
-		return Peer{Alive: true, Run: m.config.Run}
+		own := m.account()
+		return Peer{Alive: true, Run: m.config.Run, Health: own.Health, Reach: own.reach}
 	}
 	p := m.peer(id)
 	if p == nil {
-		return Peer{Silent: time.Duration(m.awake.Load())}
+		return Peer{Silent: time.Duration(m.awake.Load()), Banned: m.isBanned(id)}
 	}
-	return Peer{Alive: p.alive.Load(), Run: p.run.Load(), Silent: m.awakeSince(p.heard.Load())}
+	said, touched := p.account.Load(), p.heard.Load()
+	if p.deaf.Load() {
+		touched = p.deafSince.Load()
+	}
+	return Peer{Alive: p.inTouch(), Run: p.run.Load(), Silent: m.awakeSince(touched), Health: said.Health, Reach: said.reach}
 }
+
+func (p *peer) inTouch() bool { return p.alive.Load() && !p.deaf.Load() }
 
 func (m *Mesh) awakeSince(then int64) time.Duration { return time.Duration(m.awake.Load() - then) }
 
@@ -66,9 +70,10 @@ func (m *Mesh) patrol() {
 		// A ticker drops the ticks that a frozen or starved process misses, so
 		// counting them leaves out the time in which it could not have heard anyone.
 		m.awake.Add(int64(pingInterval))
-		ping := binary.BigEndian.AppendUint64(nil, uint64(m.config.WallClock().UnixNano()))
+		ping := ping{clock: m.config.WallClock().UnixNano(), account: m.account()}
 		for _, p := range *m.peers.Load() {
-			m.Send(p.id, topicPing, 0, ping)
+			ping.deaf = m.awakeSince(p.heard.Load()) > deafAfter
+			m.Send(p.id, topicPing, 0, ping.encode())
 			m.inspect(p, tick%pingsPerKeepalive == 0)
 		}
 		m.setClock()

@@ -11,6 +11,7 @@
 //   - Messages of one topic and key arrive in order or not at all. Nothing sent
 //     on an earlier stream is delivered after something sent on a later one.
 //   - Every loss is followed by a PeerLinked event at both ends, once they are in touch again.
+//   - A peer is alive only if each of the two hears the other, so a one-way cut is a cut at both ends.
 //   - Only a node of the same cluster and protocol version, and not a replaced one, is served.
 package mesh
 
@@ -73,6 +74,7 @@ type Mesh struct {
 	// this process has been running since Start, in steps of one ping.
 	awake  atomic.Int64
 	events sync.Mutex // orders the changes of health with their events
+	health atomic.Pointer[Health]
 
 	made   time.Time
 	origin atomic.Int64
@@ -98,6 +100,7 @@ func New(config Config) *Mesh {
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peers.Store(&map[NodeID]*peer{})
+	m.SetHealth(Health{})
 	m.server = m.newServer()
 	m.setClock()
 	return m

@@ -36,6 +36,11 @@ type peer struct {
 	heard atomic.Int64  // awake time
 	run   atomic.Uint64 // the highest in a handshake; changes under mu
 
+	// What its pings say.
+	deaf      atomic.Bool  // it does not hear this node; changes under Mesh.events
+	deafSince atomic.Int64 // awake time
+	account   atomic.Pointer[account]
+
 	mu         sync.Mutex
 	address    string
 	addressRun uint64
@@ -76,6 +81,7 @@ func (m *Mesh) locate(id NodeID, run uint64, address string) *peer {
 
 	p := &peer{id: id, address: address, addressRun: run}
 	p.ctx, p.cancel = context.WithCancel(m.ctx)
+	p.account.Store(&account{Health: Health{Condition: Starting}})
 	for c := range classCount {
 		p.out[c].redial = make(chan struct{}, 1)
 		p.out[c].abort = func(error) {}

@@ -75,10 +75,10 @@ func (m *Mesh) admit(ctx context.Context) (*meshpb.Hello, error) {
 		return nil, status.Errorf(codes.NotFound, "this is node %v, not %v", m.config.Self, NodeID(hello.Target))
 	case cluster == 0:
 		return nil, status.Error(codes.Unavailable, "this node has no cluster yet")
+	case m.isBanned(from): // first, since a survivor bans the members of the cluster that it has left
+		return nil, status.Errorf(codeReplaced, "node %v has been replaced", from)
 	case hello.Cluster != cluster:
 		return nil, status.Errorf(codeIncompatible, "it belongs to cluster %016x, not %016x", cluster, hello.Cluster)
-	case m.isBanned(from):
-		return nil, status.Errorf(codeReplaced, "node %v has been replaced", from)
 	case hello.Run < m.Peer(from).Run:
 		return nil, status.Errorf(codeIncompatible, "it has seen a later run of node %v than %d: is the data folder an old copy?", from, hello.Run)
 	}

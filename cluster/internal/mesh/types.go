@@ -31,13 +31,40 @@ const (
 
 // Peer is what this node knows of another's health.
 type Peer struct {
+	// Alive says that the peer is heard, and hears this node.
 	Alive bool
 	// Run is the peer's run counter, or 0 if it was never heard.
 	Run uint64
-	// Silent is the time since the peer was last heard, or since this node's
+	// Silent is the time since the two were last in touch, or since this node's
 	// start. It leaves out the time for which this process itself stood still.
 	Silent time.Duration
+	// Banned says that it has been replaced or forgotten, and will never be heard again.
+	Banned bool
+	// Health and Reach, the number of peers that it finds alive, are as it last told them.
+	Health
+	Reach int
 }
+
+// Health is what a node tells its peers of itself.
+type Health struct {
+	Condition Condition
+	// Disk is how long its writes have lately taken.
+	Disk time.Duration
+}
+
+// A Condition says how well a node would lead. A greater one is worse.
+type Condition uint8
+
+const (
+	// Fit nodes are handed leaderships.
+	Fit Condition = iota
+	// Starting nodes keep the leaderships that they win, but are handed none.
+	Starting
+	// Reluctant nodes hand theirs over: they are drained or stopping, or their disk crawls.
+	Reluctant
+	// Hung nodes cannot even do that, as their disk does not answer. Their groups go on without them.
+	Hung
+)
 
 // A PeerEvent reports a change in the link to a node.
 type PeerEvent struct {
@@ -52,6 +79,6 @@ const (
 	// PeerLinked means that a stream in either direction is new, or that a
 	// suspect was heard again. Messages may have been lost: resend.
 	PeerLinked PeerEventKind = iota + 1
-	// PeerSuspected means that a stream broke or that pings were missed.
+	// PeerSuspected means that a stream broke, or that pings were missed in either direction.
 	PeerSuspected
 )

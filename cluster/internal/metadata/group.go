@@ -49,6 +49,7 @@ type Group struct {
 	opened    time.Time
 	store     *store
 	machine   *machine
+	roster    *roster
 	proposals proposals
 	banned    int // how many of the replaced IDs the mesh knows; under machine.mu
 
@@ -57,10 +58,11 @@ type Group struct {
 	replica  *host.Group
 	started  atomic.Bool
 
-	leaseEnd atomic.Int64 // a reading of now
-	settled  atomic.Uint64
-	leading  atomic.Bool
-	progress notifier // of leaseEnd and settled
+	leaseEnd    atomic.Int64 // a reading of now
+	settled     atomic.Uint64
+	leading     atomic.Bool
+	surrendered atomic.Bool
+	progress    notifier // of leaseEnd and settled
 
 	inbox         inbox
 	wake          chan struct{}
@@ -87,6 +89,8 @@ func Open(config Config) (*Group, error) {
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.machine = newMachine(g.applied, config.Fail)
+	g.roster = newRoster(g.Members)
+	g.Mount(rosterSection, g.roster)
 	g.proposals = proposals{node: uint64(g.self), run: config.Run, pending: make(map[uint64]*proposal)}
 	config.Mesh.Handle(mesh.TopicLease, g.receive)
 	config.Mesh.Watch(func(event mesh.PeerEvent) {
@@ -103,7 +107,10 @@ func (g *Group) Mount(name string, s Section) { g.machine.sections[name] = s }
 // Start restores the last snapshot and takes part in the group. A founder whose
 // log is empty bootstraps it; any other node waits to be admitted.
 func (g *Group) Start(founders []Member) error {
-	voters, _ := layout(founders)
+	var voters []host.ReplicaID
+	for _, m := range founders[:min(len(founders), maxVoters)] {
+		voters = append(voters, replicaOn(m.ID))
+	}
 	replica, err := g.config.Host.Start(host.GroupConfig{
 		Self:     replicaOn(g.self),
 		Founders: voters,
@@ -158,12 +165,19 @@ func (g *Group) Leading() bool { return g.leading.Load() }
 
 // CaughtUp reports whether this node has a lease and, if it is meant to vote, does so with a current log.
 func (g *Group) CaughtUp() bool {
-	return g.started.Load() && g.Leased() && (g.machine.position.Load().member(g.self) >= maxVoters || g.replica.CaughtUp())
+	voters, _ := g.roster.layout(g.machine.position.Load().members)
+	return g.started.Load() && g.Leased() && (!slices.Contains(voters, replicaOn(g.self)) || g.replica.CaughtUp())
 }
 
 // Leased reports whether this node holds a lease. It reads the clock, since a
 // flag cleared by a timer would be stale for a moment after a freeze.
 func (g *Group) Leased() bool { return int64(g.now()) < g.leaseEnd.Load() }
+
+// Surrender gives up the lease for the rest of this run.
+func (g *Group) Surrender() {
+	g.surrendered.Store(true)
+	g.wakeLoop()
+}
 
 // AwaitLease returns when this node holds a lease.
 func (g *Group) AwaitLease(ctx context.Context) error { return g.await(ctx, g.Leased) }

@@ -2,9 +2,11 @@ package metadata
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 )
@@ -30,6 +32,9 @@ type leader struct {
 	backlog      []*metadatapb.Proposal
 	backlogBytes int
 
+	expelling map[mesh.NodeID]bool // leaving members that hold no replica of a queue
+
+	voters, learners  []host.ReplicaID // what Raft is being brought to
 	stopReconfiguring func()
 }
 
@@ -41,6 +46,7 @@ func (g *Group) lead(term uint64) *leader {
 		Group:             g,
 		lessor:            newLessor(term, g.now()),
 		told:              make(map[mesh.NodeID]*told),
+		expelling:         make(map[mesh.NodeID]bool),
 		stopReconfiguring: func() {},
 	}
 	l.submit(new(metadatapb.Entry))
@@ -52,9 +58,9 @@ func (l *leader) observe(at *position) {
 	if at.term != l.lessor.term || at == l.at {
 		return
 	}
-	if len(at.members) > 0 && (l.at == nil || !slices.Equal(l.at.members, at.members)) {
+	if voters, learners := l.roster.layout(at.members); !slices.Equal(voters, l.voters) || !slices.Equal(learners, l.learners) {
 		l.stopReconfiguring()
-		l.stopReconfiguring = l.reconfigure(at.members)
+		l.voters, l.learners, l.stopReconfiguring = voters, learners, l.reconfigure(voters, learners)
 	}
 	l.at, l.inFlight = at, false
 }
@@ -109,6 +115,7 @@ func (l *leader) act() (next time.Duration) {
 	if l.at == nil {
 		return 0
 	}
+	maps.DeleteFunc(l.expelling, func(id mesh.NodeID, _ bool) bool { return l.at.member(id) < 0 || !l.roster.mark(id).GetLeaving() })
 	if !l.inFlight {
 		l.submitWaiting()
 	}
@@ -117,9 +124,18 @@ func (l *leader) act() (next time.Duration) {
 	l.lessor.beginRound()
 	voters := l.store.voters()
 	for _, m := range l.at.members {
-		l.notify(m.ID, l.lessor.grant(m.ID, voters, l.at.applied, now))
+		var grant *metadatapb.Grant
+		if !l.expellable(m.ID) {
+			grant = l.lessor.grant(m.ID, voters, l.at.applied, now)
+		}
+		l.notify(m.ID, grant)
 	}
 	return next
+}
+
+// expellable reports whether only its lease keeps a node a member.
+func (l *leader) expellable(id mesh.NodeID) bool {
+	return l.expelling[id] && !slices.Contains(l.store.voters(), id)
 }
 
 // submitWaiting submits the next entry. It carries one admission at most, so
@@ -135,11 +151,16 @@ func (l *leader) submitWaiting() {
 		}
 		l.applicants = l.applicants[1:]
 	}
+	for id := range l.expelling {
+		if len(entry.Admissions) == 0 && l.expellable(id) && l.lessor.bar(id, l.now()) {
+			entry.Expulsions = append(entry.Expulsions, uint64(id))
+		}
+	}
 	n, size := 0, 0
 	for ; n < len(l.backlog) && size < fullBatchBytes; n++ {
 		size += proposalBytes(l.backlog[n])
 	}
-	if n == 0 && len(entry.Admissions) == 0 {
+	if n+len(entry.Admissions)+len(entry.Expulsions) == 0 {
 		return
 	}
 	entry.Proposals = slices.Clone(l.backlog[:n])

@@ -72,6 +72,9 @@ func (l *lessor) hear(from mesh.NodeID, r *metadatapb.Report, applied uint64) {
 	if r.LeaderTerm == l.term && r.Term <= l.term {
 		h.round = r.Round
 	}
+	if r.Surrendered {
+		h.request, h.expires = request{}, 0
+	}
 	if r.Request != 0 {
 		h.request = request{stamp: r.Request, round: l.round + 1, due: applied}
 	}

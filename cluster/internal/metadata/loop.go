@@ -2,7 +2,6 @@ package metadata
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,10 +22,11 @@ const (
 	retryInterval     = 200 * time.Millisecond
 )
 
-// An input is a message from a node or, with none, the news that it is linked again.
+// An input is a message from a node or, with none, the news that it is linked again or the wish to expel it.
 type input struct {
 	from    mesh.NodeID
 	message *metadatapb.Message
+	expel   bool
 }
 
 type inbox struct {
@@ -62,13 +62,13 @@ func signal(c chan<- struct{}) {
 
 func (g *Group) receive(from mesh.NodeID, data []byte) {
 	if message := new(metadatapb.Message); proto.Unmarshal(data, message) == nil {
-		g.post(input{from, message})
+		g.post(input{from: from, message: message})
 	}
 }
 
 func (g *Group) send(to mesh.NodeID, message *metadatapb.Message) {
 	if to == g.self {
-		g.post(input{to, message})
+		g.post(input{from: to, message: message})
 	} else {
 		g.config.Mesh.Send(to, mesh.TopicLease, 0, marshal(message))
 	}
@@ -134,6 +134,12 @@ func (g *Group) followRaft(l *leader) *leader {
 }
 
 func dispatch(in input, t *tenant, l *leader) {
+	if in.expel {
+		if l != nil {
+			l.expelling[in.from] = true
+		}
+		return
+	}
 	switch kind := in.message.GetKind().(type) {
 	case nil:
 		t.relink(in.from)
@@ -155,50 +161,19 @@ func dispatch(in input, t *tenant, l *leader) {
 	}
 }
 
-// layout splits members into the replicas that vote and those that only learn.
-func layout(members []Member) (voters, learners []host.ReplicaID) {
-	replicas := make([]host.ReplicaID, len(members))
-	for i, m := range members {
-		replicas[i] = replicaOn(m.ID)
-	}
-	n := min(len(replicas), maxVoters)
-	return replicas[:n:n], replicas[n:]
-}
-
 func replicaOn(id mesh.NodeID) host.ReplicaID { return host.ReplicaID{Node: id, Number: 1} }
 
-// reconfigure works Raft's membership towards the members, until it is there or is stopped.
-func (g *Group) reconfigure(members []Member) (stop func()) {
+// reconfigure works Raft's membership towards a layout, until it is there or is stopped.
+func (g *Group) reconfigure(voters, learners []host.ReplicaID) (stop func()) {
 	ctx, cancel := context.WithCancel(g.ctx)
 	g.tasks.Go(func() {
 		g.reconfiguring.Lock()
 		defer g.reconfiguring.Unlock()
-		for ctx.Err() == nil && g.arrange(ctx, members) != nil {
+		for ctx.Err() == nil && g.replica.Reconfigure(ctx, voters, learners) != nil {
 			pause(ctx, retryInterval)
 		}
 	})
 	return cancel
-}
-
-// arrange lets the newcomers learn, and removes replaced voters, before any newcomer
-// votes. A dead voter would raise the majority just as its successor reports ready.
-func (g *Group) arrange(ctx context.Context, members []Member) error {
-	voters, learners := layout(members)
-	var staying, newcomers []host.ReplicaID
-	current := g.store.voters()
-	for _, id := range voters {
-		if slices.Contains(current, id.Node) {
-			staying = append(staying, id)
-		} else {
-			newcomers = append(newcomers, id)
-		}
-	}
-	if len(staying) < len(current) {
-		if err := g.replica.Reconfigure(ctx, staying, slices.Concat(newcomers, learners)); err != nil {
-			return err
-		}
-	}
-	return g.replica.Reconfigure(ctx, voters, learners)
 }
 
 func (g *Group) takeSnapshots() {

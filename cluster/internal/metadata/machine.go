@@ -39,7 +39,7 @@ type Member struct {
 type position struct {
 	applied, term uint64        // of the last entry
 	members       []Member      // in order of admission; a replacement takes the place of the old
-	replaced      []mesh.NodeID // only ever grows
+	replaced      []mesh.NodeID // or expelled; only ever grows
 }
 
 func (p *position) member(id mesh.NodeID) int {
@@ -58,6 +58,12 @@ func (p *position) admit(m Member) {
 		p.members[i] = m
 	} else {
 		p.members = append(p.members, m)
+	}
+}
+
+func (p *position) expel(id mesh.NodeID) {
+	if i := p.member(id); i >= 0 {
+		p.members, p.replaced = slices.Delete(slices.Clone(p.members), i, i+1), append(slices.Clip(p.replaced), id)
 	}
 }
 
@@ -142,10 +148,14 @@ func (m *machine) applyEntry(next *position, data []byte) error {
 	}
 	for _, member := range entry.Admissions {
 		next.admit(Member{mesh.NodeID(member.Node), member.Name})
-		for _, id := range next.replaced {
-			delete(m.origins, uint64(id))
-		}
 	}
+	for _, id := range entry.Expulsions {
+		next.expel(mesh.NodeID(id))
+	}
+	for _, id := range next.replaced {
+		delete(m.origins, uint64(id))
+	}
+	m.commands += entry.Skipped
 	for _, proposal := range entry.Proposals {
 		if slices.Contains(next.replaced, mesh.NodeID(proposal.Node)) {
 			continue

@@ -15,6 +15,7 @@ type tenant struct {
 	term, round uint64
 	grant       *metadatapb.Grant // waits for its index to be applied
 	refusal     string            // the last one logged
+	gaveUp      bool              // the lease is surrendered, and leaseEnd says so
 
 	reported struct{ round, applied uint64 }
 }
@@ -72,7 +73,12 @@ func (t *tenant) renew() {
 // act does all that is due.
 func (t *tenant) act() {
 	applied := t.machine.position.Load().applied
-	if t.grant != nil && t.grant.Index <= applied {
+	if t.surrendered.Load() {
+		if t.leaseEnd.Swap(0) != 0 {
+			t.gaveUp = true
+			t.report(t.leader, false)
+		}
+	} else if t.grant != nil && t.grant.Index <= applied {
 		t.leaseEnd.Store(max(t.leaseEnd.Load(), int64(time.Duration(t.grant.Request)+leaseDuration)))
 		t.grant = nil
 		t.progress.notify()
@@ -96,7 +102,7 @@ func (t *tenant) report(to mesh.NodeID, request bool) {
 		LeaderTerm: t.term,
 		Round:      t.round,
 	}
-	if request {
+	if r.Surrendered = t.gaveUp; request && !t.gaveUp {
 		r.Request, r.Name = int64(t.now()), t.config.Name
 	}
 	if to == t.leader {

@@ -21,6 +21,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Order_Kind int32
+
+const (
+	Order_DRAIN   Order_Kind = 0
+	Order_DISMISS Order_Kind = 1
+	Order_REVIVE  Order_Kind = 2
+	Order_OWE     Order_Kind = 3
+	Order_REPAY   Order_Kind = 4
+)
+
+// Enum value maps for Order_Kind.
+var (
+	Order_Kind_name = map[int32]string{
+		0: "DRAIN",
+		1: "DISMISS",
+		2: "REVIVE",
+		3: "OWE",
+		4: "REPAY",
+	}
+	Order_Kind_value = map[string]int32{
+		"DRAIN":   0,
+		"DISMISS": 1,
+		"REVIVE":  2,
+		"OWE":     3,
+		"REPAY":   4,
+	}
+)
+
+func (x Order_Kind) Enum() *Order_Kind {
+	p := new(Order_Kind)
+	*p = x
+	return p
+}
+
+func (x Order_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Order_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_cluster_internal_metadatapb_metadata_proto_enumTypes[0].Descriptor()
+}
+
+func (Order_Kind) Type() protoreflect.EnumType {
+	return &file_cluster_internal_metadatapb_metadata_proto_enumTypes[0]
+}
+
+func (x Order_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Order_Kind.Descriptor instead.
+func (Order_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // Entry is the data of one entry in the metadata log.
 type Entry struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -28,8 +83,12 @@ type Entry struct {
 	// The term in which the leader made it. In any other it has no effect.
 	Term uint64 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
 	// A known ID is renamed. A new one replaces any member of its name, or is added.
-	Admissions    []*Member   `protobuf:"bytes,3,rep,name=admissions,proto3" json:"admissions,omitempty"`
-	Proposals     []*Proposal `protobuf:"bytes,4,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	Admissions []*Member   `protobuf:"bytes,3,rep,name=admissions,proto3" json:"admissions,omitempty"`
+	Proposals  []*Proposal `protobuf:"bytes,4,rep,name=proposals,proto3" json:"proposals,omitempty"`
+	// Members that are removed for good.
+	Expulsions []uint64 `protobuf:"fixed64,5,rep,packed,name=expulsions,proto3" json:"expulsions,omitempty"`
+	// How many commands' indexes to pass over, because lost commands may have had them.
+	Skipped       uint64 `protobuf:"varint,6,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,6 +151,188 @@ func (x *Entry) GetProposals() []*Proposal {
 	return nil
 }
 
+func (x *Entry) GetExpulsions() []uint64 {
+	if x != nil {
+		return x.Expulsions
+	}
+	return nil
+}
+
+func (x *Entry) GetSkipped() uint64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+// Order is a command of the roster.
+type Order struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Order_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=warren.cluster.v1.Order_Kind" json:"kind,omitempty"`
+	// The nodes, each with its run: a drain ends with that.
+	Runs          map[uint64]uint64 `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Order) Reset() {
+	*x = Order{}
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Order) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Order) ProtoMessage() {}
+
+func (x *Order) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Order.ProtoReflect.Descriptor instead.
+func (*Order) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Order) GetKind() Order_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Order_DRAIN
+}
+
+func (x *Order) GetRuns() map[uint64]uint64 {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+// Roster is the roster's snapshot.
+type Roster struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Marks         []*Mark                `protobuf:"bytes,1,rep,name=marks,proto3" json:"marks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Roster) Reset() {
+	*x = Roster{}
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Roster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Roster) ProtoMessage() {}
+
+func (x *Roster) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Roster.ProtoReflect.Descriptor instead.
+func (*Roster) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Roster) GetMarks() []*Mark {
+	if x != nil {
+		return x.Marks
+	}
+	return nil
+}
+
+type Mark struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Node       uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	DrainedRun uint64                 `protobuf:"varint,2,opt,name=drained_run,json=drainedRun,proto3" json:"drained_run,omitempty"`
+	Leaving    bool                   `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// Until an order says, a share is owed to all but the founders.
+	Owed          *bool `protobuf:"varint,4,opt,name=owed,proto3,oneof" json:"owed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Mark) GetNode() uint64 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Mark) GetDrainedRun() uint64 {
+	if x != nil {
+		return x.DrainedRun
+	}
+	return 0
+}
+
+func (x *Mark) GetLeaving() bool {
+	if x != nil {
+		return x.Leaving
+	}
+	return false
+}
+
+func (x *Mark) GetOwed() bool {
+	if x != nil && x.Owed != nil {
+		return *x.Owed
+	}
+	return false
+}
+
 type Member struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -102,7 +343,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[1]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -114,7 +355,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[1]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -127,7 +368,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{1}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Member) GetNode() uint64 {
@@ -160,7 +401,7 @@ type Proposal struct {
 
 func (x *Proposal) Reset() {
 	*x = Proposal{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[2]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -172,7 +413,7 @@ func (x *Proposal) String() string {
 func (*Proposal) ProtoMessage() {}
 
 func (x *Proposal) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[2]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -185,7 +426,7 @@ func (x *Proposal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proposal.ProtoReflect.Descriptor instead.
 func (*Proposal) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{2}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Proposal) GetNode() uint64 {
@@ -248,7 +489,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[3]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +501,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[3]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +514,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{3}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Snapshot) GetVersion() uint32 {
@@ -345,7 +586,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[4]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +598,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[4]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +611,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{4}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Origin) GetRun() uint64 {
@@ -410,7 +651,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[5]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +663,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[5]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +676,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{5}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Message) GetKind() isMessage_Kind {
@@ -522,14 +763,16 @@ type Report struct {
 	// If not zero, asks for a lease from this reading of the sender's clock.
 	Request int64 `protobuf:"varint,6,opt,name=request,proto3" json:"request,omitempty"`
 	// With a request: the name under which the sender is or wants to be a member.
-	Name          string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
+	// The sender holds no lease, and will take none in this run.
+	Surrendered   bool `protobuf:"varint,8,opt,name=surrendered,proto3" json:"surrendered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[6]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +784,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[6]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +797,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{6}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Report) GetRun() uint64 {
@@ -606,6 +849,13 @@ func (x *Report) GetName() string {
 	return ""
 }
 
+func (x *Report) GetSurrendered() bool {
+	if x != nil {
+		return x.Surrendered
+	}
+	return false
+}
+
 // Notice goes from the leader to a member.
 type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -624,7 +874,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[7]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +886,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[7]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +899,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{7}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Notice) GetTerm() uint64 {
@@ -706,7 +956,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[8]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +968,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[8]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +981,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{8}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Grant) GetRun() uint64 {
@@ -766,7 +1016,7 @@ type Committed struct {
 
 func (x *Committed) Reset() {
 	*x = Committed{}
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[9]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +1028,7 @@ func (x *Committed) String() string {
 func (*Committed) ProtoMessage() {}
 
 func (x *Committed) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[9]
+	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +1041,7 @@ func (x *Committed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Committed.ProtoReflect.Descriptor instead.
 func (*Committed) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{9}
+	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Committed) GetIndex() uint64 {
@@ -819,14 +1069,40 @@ var File_cluster_internal_metadatapb_metadata_proto protoreflect.FileDescriptor
 
 const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\n" +
-	"*cluster/internal/metadatapb/metadata.proto\x12\x11warren.cluster.v1\"\xab\x01\n" +
+	"*cluster/internal/metadatapb/metadata.proto\x12\x11warren.cluster.v1\"\xe5\x01\n" +
 	"\x05Entry\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x129\n" +
 	"\n" +
 	"admissions\x18\x03 \x03(\v2\x19.warren.cluster.v1.MemberR\n" +
 	"admissions\x129\n" +
-	"\tproposals\x18\x04 \x03(\v2\x1b.warren.cluster.v1.ProposalR\tproposals\"0\n" +
+	"\tproposals\x18\x04 \x03(\v2\x1b.warren.cluster.v1.ProposalR\tproposals\x12\x1e\n" +
+	"\n" +
+	"expulsions\x18\x05 \x03(\x06R\n" +
+	"expulsions\x12\x18\n" +
+	"\askipped\x18\x06 \x01(\x04R\askipped\"\xeb\x01\n" +
+	"\x05Order\x121\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1d.warren.cluster.v1.Order.KindR\x04kind\x126\n" +
+	"\x04runs\x18\x02 \x03(\v2\".warren.cluster.v1.Order.RunsEntryR\x04runs\x1a7\n" +
+	"\tRunsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\">\n" +
+	"\x04Kind\x12\t\n" +
+	"\x05DRAIN\x10\x00\x12\v\n" +
+	"\aDISMISS\x10\x01\x12\n" +
+	"\n" +
+	"\x06REVIVE\x10\x02\x12\a\n" +
+	"\x03OWE\x10\x03\x12\t\n" +
+	"\x05REPAY\x10\x04\"7\n" +
+	"\x06Roster\x12-\n" +
+	"\x05marks\x18\x01 \x03(\v2\x17.warren.cluster.v1.MarkR\x05marks\"w\n" +
+	"\x04Mark\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x1f\n" +
+	"\vdrained_run\x18\x02 \x01(\x04R\n" +
+	"drainedRun\x12\x18\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\x12\x17\n" +
+	"\x04owed\x18\x04 \x01(\bH\x00R\x04owed\x88\x01\x01B\a\n" +
+	"\x05_owed\"0\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x92\x01\n" +
@@ -861,7 +1137,7 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\x06notice\x18\x02 \x01(\v2\x19.warren.cluster.v1.NoticeH\x00R\x06notice\x129\n" +
 	"\bproposal\x18\x03 \x01(\v2\x1b.warren.cluster.v1.ProposalH\x00R\bproposal\x12\x1a\n" +
 	"\arefusal\x18\x04 \x01(\tH\x00R\arefusalB\x06\n" +
-	"\x04kind\"\xad\x01\n" +
+	"\x04kind\"\xcf\x01\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x12\n" +
@@ -870,7 +1146,8 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"leaderTerm\x12\x14\n" +
 	"\x05round\x18\x05 \x01(\x04R\x05round\x12\x18\n" +
 	"\arequest\x18\x06 \x01(\x03R\arequest\x12\x12\n" +
-	"\x04name\x18\a \x01(\tR\x04name\"\xca\x01\n" +
+	"\x04name\x18\a \x01(\tR\x04name\x12 \n" +
+	"\vsurrendered\x18\b \x01(\bR\vsurrendered\"\xca\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\x12\x18\n" +
@@ -899,38 +1176,47 @@ func file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP() []byte {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescData
 }
 
-var file_cluster_internal_metadatapb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_cluster_internal_metadatapb_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_cluster_internal_metadatapb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_cluster_internal_metadatapb_metadata_proto_goTypes = []any{
-	(*Entry)(nil),     // 0: warren.cluster.v1.Entry
-	(*Member)(nil),    // 1: warren.cluster.v1.Member
-	(*Proposal)(nil),  // 2: warren.cluster.v1.Proposal
-	(*Snapshot)(nil),  // 3: warren.cluster.v1.Snapshot
-	(*Origin)(nil),    // 4: warren.cluster.v1.Origin
-	(*Message)(nil),   // 5: warren.cluster.v1.Message
-	(*Report)(nil),    // 6: warren.cluster.v1.Report
-	(*Notice)(nil),    // 7: warren.cluster.v1.Notice
-	(*Grant)(nil),     // 8: warren.cluster.v1.Grant
-	(*Committed)(nil), // 9: warren.cluster.v1.Committed
-	nil,               // 10: warren.cluster.v1.Snapshot.OriginsEntry
-	nil,               // 11: warren.cluster.v1.Origin.ResultsEntry
+	(Order_Kind)(0),   // 0: warren.cluster.v1.Order.Kind
+	(*Entry)(nil),     // 1: warren.cluster.v1.Entry
+	(*Order)(nil),     // 2: warren.cluster.v1.Order
+	(*Roster)(nil),    // 3: warren.cluster.v1.Roster
+	(*Mark)(nil),      // 4: warren.cluster.v1.Mark
+	(*Member)(nil),    // 5: warren.cluster.v1.Member
+	(*Proposal)(nil),  // 6: warren.cluster.v1.Proposal
+	(*Snapshot)(nil),  // 7: warren.cluster.v1.Snapshot
+	(*Origin)(nil),    // 8: warren.cluster.v1.Origin
+	(*Message)(nil),   // 9: warren.cluster.v1.Message
+	(*Report)(nil),    // 10: warren.cluster.v1.Report
+	(*Notice)(nil),    // 11: warren.cluster.v1.Notice
+	(*Grant)(nil),     // 12: warren.cluster.v1.Grant
+	(*Committed)(nil), // 13: warren.cluster.v1.Committed
+	nil,               // 14: warren.cluster.v1.Order.RunsEntry
+	nil,               // 15: warren.cluster.v1.Snapshot.OriginsEntry
+	nil,               // 16: warren.cluster.v1.Origin.ResultsEntry
 }
 var file_cluster_internal_metadatapb_metadata_proto_depIdxs = []int32{
-	1,  // 0: warren.cluster.v1.Entry.admissions:type_name -> warren.cluster.v1.Member
-	2,  // 1: warren.cluster.v1.Entry.proposals:type_name -> warren.cluster.v1.Proposal
-	1,  // 2: warren.cluster.v1.Snapshot.members:type_name -> warren.cluster.v1.Member
-	10, // 3: warren.cluster.v1.Snapshot.origins:type_name -> warren.cluster.v1.Snapshot.OriginsEntry
-	11, // 4: warren.cluster.v1.Origin.results:type_name -> warren.cluster.v1.Origin.ResultsEntry
-	6,  // 5: warren.cluster.v1.Message.report:type_name -> warren.cluster.v1.Report
-	7,  // 6: warren.cluster.v1.Message.notice:type_name -> warren.cluster.v1.Notice
-	2,  // 7: warren.cluster.v1.Message.proposal:type_name -> warren.cluster.v1.Proposal
-	8,  // 8: warren.cluster.v1.Notice.grant:type_name -> warren.cluster.v1.Grant
-	9,  // 9: warren.cluster.v1.Notice.entries:type_name -> warren.cluster.v1.Committed
-	4,  // 10: warren.cluster.v1.Snapshot.OriginsEntry.value:type_name -> warren.cluster.v1.Origin
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	5,  // 0: warren.cluster.v1.Entry.admissions:type_name -> warren.cluster.v1.Member
+	6,  // 1: warren.cluster.v1.Entry.proposals:type_name -> warren.cluster.v1.Proposal
+	0,  // 2: warren.cluster.v1.Order.kind:type_name -> warren.cluster.v1.Order.Kind
+	14, // 3: warren.cluster.v1.Order.runs:type_name -> warren.cluster.v1.Order.RunsEntry
+	4,  // 4: warren.cluster.v1.Roster.marks:type_name -> warren.cluster.v1.Mark
+	5,  // 5: warren.cluster.v1.Snapshot.members:type_name -> warren.cluster.v1.Member
+	15, // 6: warren.cluster.v1.Snapshot.origins:type_name -> warren.cluster.v1.Snapshot.OriginsEntry
+	16, // 7: warren.cluster.v1.Origin.results:type_name -> warren.cluster.v1.Origin.ResultsEntry
+	10, // 8: warren.cluster.v1.Message.report:type_name -> warren.cluster.v1.Report
+	11, // 9: warren.cluster.v1.Message.notice:type_name -> warren.cluster.v1.Notice
+	6,  // 10: warren.cluster.v1.Message.proposal:type_name -> warren.cluster.v1.Proposal
+	12, // 11: warren.cluster.v1.Notice.grant:type_name -> warren.cluster.v1.Grant
+	13, // 12: warren.cluster.v1.Notice.entries:type_name -> warren.cluster.v1.Committed
+	8,  // 13: warren.cluster.v1.Snapshot.OriginsEntry.value:type_name -> warren.cluster.v1.Origin
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_cluster_internal_metadatapb_metadata_proto_init() }
@@ -938,7 +1224,8 @@ func file_cluster_internal_metadatapb_metadata_proto_init() {
 	if File_cluster_internal_metadatapb_metadata_proto != nil {
 		return
 	}
-	file_cluster_internal_metadatapb_metadata_proto_msgTypes[5].OneofWrappers = []any{
+	file_cluster_internal_metadatapb_metadata_proto_msgTypes[3].OneofWrappers = []any{}
+	file_cluster_internal_metadatapb_metadata_proto_msgTypes[8].OneofWrappers = []any{
 		(*Message_Report)(nil),
 		(*Message_Notice)(nil),
 		(*Message_Proposal)(nil),
@@ -949,13 +1236,14 @@ func file_cluster_internal_metadatapb_metadata_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_internal_metadatapb_metadata_proto_rawDesc), len(file_cluster_internal_metadatapb_metadata_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   12,
+			NumEnums:      1,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_cluster_internal_metadatapb_metadata_proto_goTypes,
 		DependencyIndexes: file_cluster_internal_metadatapb_metadata_proto_depIdxs,
+		EnumInfos:         file_cluster_internal_metadatapb_metadata_proto_enumTypes,
 		MessageInfos:      file_cluster_internal_metadatapb_metadata_proto_msgTypes,
 	}.Build()
 	File_cluster_internal_metadatapb_metadata_proto = out.File
