@@ -112,7 +112,7 @@ func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) 
 
 func (a *Authenticator) verify(ctx context.Context, u *User, password string, from netip.Addr) (bool, error) {
 	if !u.Password.slow() {
-		return u.Password.accepts(password), nil
+		return u.Password.Accepts(password), nil
 	}
 	offered := a.prove(u.Password, password)
 	for _, enter := range []func() (leave func(), err error){
@@ -132,7 +132,7 @@ func (a *Authenticator) verify(ctx context.Context, u *User, password string, fr
 	if accepted, known := a.recall(u.Password, offered); known {
 		return accepted, nil
 	}
-	if !u.Password.accepts(password) {
+	if !u.Password.Accepts(password) {
 		a.wrong.Add(offered, struct{}{})
 		return false, nil
 	}
@@ -175,7 +175,7 @@ func (a *Authenticator) Hash(ctx context.Context, old *User, password string) (P
 //
 // Deprecated: use an Authenticator.
 func Authenticate(name, password string, from netip.Addr) (User, error) {
-	if name != Guest || !GuestPassword().accepts(password) || !from.IsLoopback() {
+	if name != Guest || !GuestPassword().Accepts(password) || !from.IsLoopback() {
 		return User{}, errLoginRefused("PLAIN")
 	}
 	return User{Name: name}, nil

@@ -96,7 +96,8 @@ func ParsePassword(algorithm, hash string) (Password, error) {
 
 func (p Password) slow() bool { return p.Algorithm == Argon2id && p.Hash != "" }
 
-func (p Password) accepts(password string) bool {
+// Accepts reports whether a password is the hashed one. A node asks its Authenticator instead.
+func (p Password) Accepts(password string) bool {
 	a, known := algorithms[p.Algorithm]
 	raw, err := base64.StdEncoding.DecodeString(p.Hash)
 	if !known || err != nil || len(raw) != a.saltBytes+a.digestBytes {
