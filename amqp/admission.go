@@ -22,7 +22,7 @@ func (s *Server) Refuse(reason error) {
 	}
 }
 
-// A dismissal is the closing of a client through no fault of its own.
+// A dismissal is a cause to close a client that needs no warning in the log, as it has been logged already.
 type dismissal struct{ error }
 
 func (d dismissal) Unwrap() error { return d.error }
@@ -58,9 +58,13 @@ func (s *Server) admit(c *connection) error {
 	defer s.mu.Unlock()
 	switch {
 	case s.refusal != nil:
-		return dismissal{s.refusal}
+		return s.refusal
 	case len(s.admitted) >= s.config.MaxConnections:
 		return reply.Errorf(reply.NotAllowed, "connection refused: node connection limit (%d) is reached", s.config.MaxConnections)
+	}
+	// A deletion that this view lacks will find the connection admitted.
+	if err := c.orphaned(s.config.Router.View()); err != nil {
+		return err
 	}
 	s.admitted[c], s.named[c.name] = struct{}{}, c
 	s.admissions++
@@ -69,6 +73,9 @@ func (s *Server) admit(c *connection) error {
 
 // discharge takes a connection that has no channels left off the books, and keeps its counts.
 func (s *Server) discharge(c *connection) {
+	for _, key := range c.taken {
+		s.quotas.Release(key)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, ok := s.admitted[c]; !ok {
@@ -78,7 +85,7 @@ func (s *Server) discharge(c *connection) {
 		delete(s.named, c.name)
 	}
 	s.departed.Add(&c.closedTraffic)
-	if !s.config.Router.View().HasVhost(c.vhost) {
+	if vhost := s.config.Router.View().Vhost(c.vhost); vhost == nil || vhost.Incarnation != c.vhostIncarnation {
 		return
 	}
 	if s.departedFrom[c.vhost] == nil {

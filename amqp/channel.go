@@ -263,4 +263,5 @@ func (c *connection) drop(ch *channel) {
 	traffic := ch.meter.read()
 	c.closedTraffic.Add(&traffic)
 	c.server.channelsClosed.Add(1)
+	c.server.quotas.Release(c.channelKey())
 }

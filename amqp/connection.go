@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/access"
+	"github.com/warrenmq/warren/amqp/internal/quota"
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
@@ -39,7 +40,7 @@ var (
 )
 
 // unusualEnds are worth a warning, since the client is not told of them.
-var unusualEnds = []error{errSilent, errUnread, errGoneWhileBlocked, errLogin, errTLS}
+var unusualEnds = []error{errSilent, errUnread, errGoneWhileBlocked, errTLS}
 
 // An exception is an error that the client is told of, with the method that caused it.
 type exception struct {
@@ -82,23 +83,29 @@ type connection struct {
 	blocked           atomic.Bool
 
 	// Fixed by the handshake.
-	connectedAt  time.Time
-	encryption   *census.TLS
-	mechanism    string
-	properties   field.Table // the client's
-	greeted      bool        // the client speaks AMQP 0-9-1
-	user         access.User
-	vhost        string
-	channelMax   int
-	frameMax     int
-	heartbeat    time.Duration // 0: none
-	cancelNotify bool          // the client understands basic.cancel
-	session      *quorum.Session
+	connectedAt      time.Time
+	encryption       *census.TLS
+	mechanism        string
+	properties       field.Table // the client's
+	greeted          bool        // the client speaks AMQP 0-9-1
+	user             access.User
+	unserved         error // why the client will be refused at connection.open
+	vhost            string
+	vhostIncarnation uint64
+	guard            *access.Guard
+	taken            []quota.Key
+	channelMax       int
+	frameMax         int
+	heartbeat        time.Duration // 0: none
+	cancelNotify     bool          // the client understands basic.cancel
+	session          *quorum.Session
 
 	// The reader's own.
 	in           wire.Reader
 	publication  quorum.Publication // reused for every publish that the reader handles
 	partialBytes int                // of content that has begun to arrive, on all channels
+
+	reviewed *access.State // the writer's: what the consumers were last checked against
 
 	workers sync.WaitGroup
 	gets    chan struct{} // a slot for each basic.get under way
@@ -147,7 +154,7 @@ func (c *connection) run(leaveLobby func()) {
 	writer.Go(c.write)
 	if err == nil {
 		leaveLobby()
-		c.session = c.server.config.Queues.NewSession(c.vhost, func(err error) { c.abort(blame(err, 0)) })
+		c.session = c.server.config.Queues.NewSession(c.vhost, c.guard, func(err error) { c.abort(blame(err, 0)) })
 		c.finish(c.read())
 	} else {
 		c.abort(err)
@@ -249,6 +256,12 @@ func (c *connection) channel(number uint16) *channel {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.channels[number]
+}
+
+func (c *connection) channelCount() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.channels)
 }
 
 func (c *connection) allChannels() []*channel {

@@ -114,7 +114,9 @@ func (ch *channel) start(k *consumer, noWait bool) {
 		ch.consumers, ch.retired = map[string]*consumer{}, map[*consumer]struct{}{}
 	}
 	ch.consumers[k.tag] = k
-	k.count(1)
+	if k.count(1); !k.mayRead() { // it may have been revoked while the queue was asked
+		return
+	}
 	ch.grant(k)
 	if !noWait {
 		ch.send(&wire.BasicConsumeOk{Tag: k.tag}, nil)

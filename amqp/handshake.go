@@ -2,17 +2,14 @@ package amqp
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"runtime"
 	"strings"
 	"time"
 
-	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
@@ -22,8 +19,6 @@ const (
 	// handshakeTimeout and handshakeFrameMax bound what a stranger can cost.
 	handshakeTimeout  = 10 * time.Second
 	handshakeFrameMax = 8192
-	// leaseTimeout is how long a new client waits for a node that cannot serve yet.
-	leaseTimeout = 5 * time.Second
 
 	offeredChannelMax       = 2047
 	offeredFrameMax         = wire.MaxFrameMax
@@ -36,7 +31,6 @@ const (
 var (
 	errProtocol = errors.New("the client does not speak AMQP 0-9-1")
 	errTLS      = errors.New("the TLS handshake failed")
-	errLogin    = errors.New("login refused")
 )
 
 var capabilities = []string{
@@ -82,7 +76,7 @@ func (c *connection) greet() error {
 	}
 	c.in.Skip(size)
 	c.greeted = true
-	return c.say(&wire.ConnectionStart{Minor: 9, Properties: c.server.properties(), Mechanisms: "AMQPLAIN PLAIN", Locales: "en_US"})
+	return c.say(&wire.ConnectionStart{Minor: 9, Properties: c.server.properties(), Mechanisms: c.mechanisms(), Locales: "en_US"})
 }
 
 func (s *Server) properties() field.Table {
@@ -98,49 +92,6 @@ func (s *Server) properties() field.Table {
 		{Name: "version", Value: field.String(rabbitMQVersion)},
 		{Name: "warren_version", Value: field.String(s.config.Version)},
 	}
-}
-
-func (c *connection) logIn() error {
-	m, err := expect[*wire.ConnectionStartOk](c, "connection.start-ok")
-	if err != nil {
-		return err
-	}
-	c.mechanism, c.properties = m.Mechanism, m.Properties
-	name, password, err := credentials(m.Mechanism, m.Response)
-	if err != nil {
-		return blame(err, wire.ConnectionStartOkID)
-	}
-	from, _ := netip.ParseAddrPort(c.socket.RemoteAddr().String()) // no address is not loopback
-	user, err := access.Authenticate(name, password, from.Addr().Unmap())
-	if err != nil {
-		c.user.Name = name // for the log
-		if !capable(m.Properties, "authentication_failure_close") {
-			return errLogin // such a client expects only a closed socket
-		}
-		return err
-	}
-	c.user, c.cancelNotify = user, capable(m.Properties, "consumer_cancel_notify")
-	return nil
-}
-
-func credentials(mechanism, response string) (name, password string, err error) {
-	switch mechanism {
-	case "PLAIN":
-		if parts := strings.Split(response, "\x00"); len(parts) == 3 {
-			return parts[1], parts[2], nil
-		}
-	case "AMQPLAIN":
-		table, _ := field.Parse([]byte(response))
-		login, _ := table.Get("LOGIN")
-		secret, _ := table.Get("PASSWORD")
-		name, hasName := login.Text()
-		if password, ok := secret.Text(); ok && hasName {
-			return name, password, nil
-		}
-	default:
-		return "", "", reply.Errorf(reply.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
-	}
-	return "", "", reply.Errorf(reply.SyntaxError, "the %s response does not hold a user name and a password", mechanism)
 }
 
 func capable(clientProperties field.Table, capability string) bool {
@@ -184,20 +135,11 @@ func (c *connection) open() error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, leaseTimeout)
-	defer cancel()
-	view, err := c.server.config.Router.Current(ctx)
-	if err != nil {
-		return blame(reply.Errorf(reply.ConnectionForced,
-			"node '%s' is not in touch with a majority of its cluster; try again, or try another node", c.server.config.Node.Name()),
-			wire.ConnectionOpenID)
+	if c.unserved != nil {
+		return c.unserved
 	}
-	if !view.HasVhost(m.Vhost) {
-		return blame(reply.Errorf(reply.NotAllowed, "vhost %s not found", m.Vhost), wire.ConnectionOpenID)
-	}
-	c.vhost = m.Vhost
-	if err := c.server.admit(c); err != nil {
-		return err
+	if err := c.enter(m.Vhost); err != nil {
+		return blame(err, wire.ConnectionOpenID)
 	}
 	return c.say(&wire.ConnectionOpenOk{})
 }

@@ -53,6 +53,11 @@ type testNode struct {
 
 func startNode(t testing.TB, name string, expect int, join ...string) *testNode {
 	t.Helper()
+	return startAdjusted(t, name, expect, func(*Config) {}, join...)
+}
+
+func startAdjusted(t testing.TB, name string, expect int, adjust func(*Config), join ...string) *testNode {
+	t.Helper()
 	dir, logger := t.TempDir(), slog.New(slog.DiscardHandler)
 	node, err := cluster.Open(cluster.Config{
 		Name: name, DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0",
@@ -66,7 +71,13 @@ func startNode(t testing.TB, name string, expect int, join ...string) *testNode 
 	usage.Store(&alarm.Usage{})
 	alarms, err := alarm.New(alarm.Config{Node: node, Logger: logger, Measure: func(alarm.State) (alarm.Usage, error) { return *usage.Load(), nil }})
 	must(t, err)
-	server := NewServer(Config{Node: node, Router: routes, Queues: queues, Alarms: alarms, Logger: logger, MaxMessageBytes: messageLimit})
+	booted := make(chan struct{})
+	close(booted)
+	config := Config{
+		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger, MaxMessageBytes: messageLimit,
+	}
+	adjust(&config)
+	server := NewServer(config)
 	must(t, node.Start())
 	queues.Start()
 	alarms.Start()
@@ -111,18 +122,48 @@ type client struct {
 	frameMax int
 }
 
-// tuned goes as far as sending connection.open.
-func (n *testNode) tuned(t testing.TB, limits wire.ConnectionTuneOk) *client {
+// socket connects and sends nothing.
+func (n *testNode) socket(t testing.TB) *client {
 	t.Helper()
 	socket, err := net.Dial("tcp", n.addr)
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	must(t, socket.SetDeadline(time.Now().Add(2*patience)))
-	c := &client{t: t, socket: socket, frameMax: int(limits.FrameMax)}
+	return &client{t: t, socket: socket, frameMax: wire.MaxFrameMax}
+}
+
+func (n *testNode) greeted(t testing.TB) *client {
+	t.Helper()
+	c := n.socket(t)
 	c.write([]byte(wire.ProtocolHeader))
 	receive[*wire.ConnectionStart](c)
-	call[*wire.ConnectionTune](c, 0, &wire.ConnectionStartOk{Mechanism: "PLAIN", Response: "\x00guest\x00guest"})
-	c.send(0, &limits, &wire.ConnectionOpen{Vhost: "/"})
+	return c
+}
+
+// plain is the start-ok of a client with today's capabilities.
+func plain(user, password string) *wire.ConnectionStartOk {
+	capabilities := field.Table{
+		{Name: "connection.blocked", Value: field.Bool(true)}, {Name: "authentication_failure_close", Value: field.Bool(true)},
+	}
+	return &wire.ConnectionStartOk{
+		Mechanism: "PLAIN", Response: "\x00" + user + "\x00" + password,
+		Properties: field.Table{{Name: "capabilities", Value: field.Nested(capabilities)}},
+	}
+}
+
+// tuned goes as far as sending connection.open.
+func (n *testNode) tuned(t testing.TB, limits wire.ConnectionTuneOk) *client {
+	t.Helper()
+	return n.tunedAs(t, "guest", "/", limits)
+}
+
+// tunedAs is for a user whose password is its name.
+func (n *testNode) tunedAs(t testing.TB, user, vhost string, limits wire.ConnectionTuneOk) *client {
+	t.Helper()
+	c := n.greeted(t)
+	c.frameMax = int(limits.FrameMax)
+	call[*wire.ConnectionTune](c, 0, plain(user, user))
+	c.send(0, &limits, &wire.ConnectionOpen{Vhost: vhost})
 	return c
 }
 

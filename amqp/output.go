@@ -37,6 +37,10 @@ type output struct {
 // changed follows every addition, with mu held.
 func (o *output) changed() {
 	o.weigh()
+	o.rouse()
+}
+
+func (o *output) rouse() {
 	select {
 	case o.wake <- struct{}{}:
 	default:

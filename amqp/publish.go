@@ -48,10 +48,6 @@ func (ch *channel) checkProperties(p *quorum.Publication) error {
 	if err := p.Properties.Parse(p.Message.Properties); err != nil {
 		return reply.Errorf(reply.FrameError, "cannot decode the message's properties: %v", err)
 	}
-	if user := ch.conn.user.Name; p.Properties.Has(message.UserID) && string(p.Properties.Get(message.UserID)) != user {
-		return reply.Errorf(reply.PreconditionFailed,
-			"user_id property set to '%s' but authenticated user was '%s'", p.Properties.Get(message.UserID), user)
-	}
 	if string(p.Properties.Get(message.ReplyTo)) == replyQueue {
 		if ch.replyAddress == "" {
 			return reply.Errorf(reply.PreconditionFailed, "fast reply consumer does not exist")

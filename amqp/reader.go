@@ -129,19 +129,19 @@ func (c *connection) openChannel(f wire.Frame) error {
 	}
 	if old := c.channel(f.Channel); old != nil {
 		old.awaitIdle() // its close may be under way
-		old.dropPartial()
+		if old.dropPartial(); old.is(channelOpen) {
+			return reply.Errorf(reply.ChannelError, "second 'channel.open' seen")
+		}
+		old.forget() // the client may never have answered our close, and has moved on
+	}
+	if open := c.channelCount(); open >= c.channelMax {
+		return reply.Errorf(reply.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", open, c.channelMax)
+	}
+	if err := c.takeChannel(); err != nil {
+		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if old := c.channels[f.Channel]; old != nil {
-		if old.is(channelOpen) {
-			return reply.Errorf(reply.ChannelError, "second 'channel.open' seen")
-		}
-		c.drop(old) // the client never answered our close, and has moved on
-	} else if len(c.channels) >= c.channelMax {
-		return reply.Errorf(reply.NotAllowed,
-			"number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
-	}
 	c.channels[f.Channel] = newChannel(c, f.Channel)
 	c.server.channelsOpened.Add(1)
 	c.out.send(f.Channel, &wire.ChannelOpenOk{})

@@ -31,7 +31,7 @@ func (s *Server) Totals() census.Totals {
 	t.Churn = census.Churn{
 		ConnectionsOpened: s.admissions, ConnectionsClosed: s.admissions - t.Connections,
 		ChannelsClosed: s.channelsClosed.Load(), ChannelsOpened: s.channelsOpened.Load(),
-		QueuesCreated: s.queuesCreated.Load(), QueuesDeleted: s.queuesDeleted.Load(),
+		QueuesDeclared: s.config.Queues.Declarations(), QueuesCreated: s.queuesCreated.Load(), QueuesDeleted: s.queuesDeleted.Load(),
 	}
 	return t
 }
@@ -68,6 +68,16 @@ func (s *Server) countQueues(changed []router.QueueID) {
 
 // Exchanges lists the exchanges that have been published to through this node.
 func (s *Server) Exchanges() (exchanges []census.Exchange) {
+	view := s.config.Router.View()
+	for vhost := range view.Vhosts() {
+		for x := range view.Exchanges(vhost.Name) {
+			if n := x.Counters; n.In.Load() > 0 {
+				exchanges = append(exchanges, census.Exchange{
+					Vhost: vhost.Name, Name: x.Name, In: n.In.Load(), Out: n.Out.Load(), Dropped: n.Dropped.Load(), Returned: n.Returned.Load(),
+				})
+			}
+		}
+	}
 	return exchanges
 }
 

@@ -102,6 +102,7 @@ func NewServer(config Config) *Server {
 	}
 	s.lobby.places = make(chan struct{}, min(max(config.MaxConnections/2, minStrangers), maxStrangers))
 	config.Router.Watch(s.countQueues)
+	config.Router.WatchAccess(s.accessChanged)
 	return s
 }
 

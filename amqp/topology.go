@@ -15,40 +15,33 @@ var oneLine = strings.NewReplacer("\n", "", "\r", "").Replace
 
 func (ch *channel) declareExchange(m *wire.ExchangeDeclare) error {
 	c, name := ch.conn, oneLine(m.Exchange)
-	if !m.Passive {
-		return c.server.config.Router.DeclareExchange(c.ctx, router.ExchangeDeclaration{
-			Vhost: c.vhost, Name: name, Type: m.Type,
-			Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
-		})
+	if m.Passive {
+		return c.session.InspectExchange(c.ctx, name)
 	}
-	if name == "" {
-		return reply.Errorf(reply.AccessRefused, "operation not permitted on the default exchange")
-	}
-	view, err := c.server.config.Router.Current(c.ctx)
-	if err == nil {
-		_, err = view.Exchange(c.vhost, name)
-	}
+	_, err := c.session.DeclareExchange(c.ctx, router.ExchangeDeclaration{
+		Name: name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
+	})
 	return err
 }
 
 func (ch *channel) deleteExchange(m *wire.ExchangeDelete) error {
 	c := ch.conn
-	return c.server.config.Router.DeleteExchange(c.ctx, c.vhost, oneLine(m.Exchange), m.IfUnused)
+	return c.session.DeleteExchange(c.ctx, oneLine(m.Exchange), m.IfUnused)
 }
 
 func (ch *channel) bindExchange(m *wire.ExchangeBind) error {
 	c := ch.conn
-	return c.server.config.Router.Bind(c.ctx, c.exchangeBinding(m), c.session.Owner())
+	return c.session.Bind(c.ctx, exchangeBinding(m))
 }
 
 func (ch *channel) unbindExchange(m *wire.ExchangeUnbind) error {
 	c := ch.conn
-	return c.server.config.Router.Unbind(c.ctx, c.exchangeBinding((*wire.ExchangeBind)(m)), c.session.Owner())
+	return c.session.Unbind(c.ctx, exchangeBinding((*wire.ExchangeBind)(m)))
 }
 
-func (c *connection) exchangeBinding(m *wire.ExchangeBind) router.Binding {
+func exchangeBinding(m *wire.ExchangeBind) router.Binding {
 	return router.Binding{
-		Vhost: c.vhost, Source: oneLine(m.Source), Destination: oneLine(m.Destination), ToExchange: true, Key: m.Key, Arguments: m.Arguments,
+		Source: oneLine(m.Source), Destination: oneLine(m.Destination), ToExchange: true, Key: m.Key, Arguments: m.Arguments,
 	}
 }
 
@@ -58,7 +51,7 @@ func (ch *channel) bindQueue(m *wire.QueueBind) error {
 	if err != nil {
 		return err
 	}
-	return c.server.config.Router.Bind(c.ctx, b, c.session.Owner())
+	return c.session.Bind(c.ctx, b)
 }
 
 func (ch *channel) unbindQueue(m *wire.QueueUnbind) error {
@@ -67,7 +60,7 @@ func (ch *channel) unbindQueue(m *wire.QueueUnbind) error {
 	if err != nil {
 		return err
 	}
-	return c.server.config.Router.Unbind(c.ctx, b, c.session.Owner())
+	return c.session.Unbind(c.ctx, b)
 }
 
 func (ch *channel) queueBinding(queue, exchange, key string, arguments field.Table) (router.Binding, error) {
@@ -75,7 +68,7 @@ func (ch *channel) queueBinding(queue, exchange, key string, arguments field.Tab
 		key = ch.lastQueue
 	}
 	queue, err := ch.queueName(queue)
-	return router.Binding{Vhost: ch.conn.vhost, Source: oneLine(exchange), Destination: oneLine(queue), Key: key, Arguments: arguments}, err
+	return router.Binding{Source: oneLine(exchange), Destination: oneLine(queue), Key: key, Arguments: arguments}, err
 }
 
 // queueName resolves the empty name to the queue last declared on the channel.
@@ -112,7 +105,7 @@ func (ch *channel) findOrMakeQueue(m *wire.QueueDeclare) (quorum.Status, error) 
 		return c.session.Inspect(c.ctx, name)
 	}
 	return c.session.Declare(c.ctx, router.QueueDeclaration{
-		Vhost: c.vhost, Name: name, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
+		Name: name, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
 	})
 }
 

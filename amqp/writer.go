@@ -31,6 +31,7 @@ func (c *connection) write() {
 		case <-beats:
 			beat, quiet = quiet, true
 		}
+		c.reviewConsumers()
 		batch := wire.NewBatch()
 		if last = c.gather(batch); beat && batch.Len() == 0 {
 			batch.Frames = wire.AppendHeartbeat(batch.Frames)

@@ -71,7 +71,11 @@ func Start(config Config) (*Broker, error) {
 	return b, nil
 }
 
-func (b *Broker) start(config Config) (err error) {
+func (b *Broker) start(config Config) error {
+	defs, err := readDefinitions(config.DefinitionsFile)
+	if err != nil {
+		return err
+	}
 	if err := b.bind(config); err != nil {
 		return err
 	}
@@ -105,7 +109,7 @@ func (b *Broker) start(config Config) (err error) {
 	}
 	b.queues.Start()
 	b.alarms.Start()
-	b.goroutines.Go(b.setUp)
+	b.startBoot(defs)
 	b.serve("AMQP", b.edge.Serve, b.amqpListener)
 	if b.amqpTLSListener != nil {
 		b.serve("AMQP over TLS", b.edge.Serve, b.amqpTLSListener)

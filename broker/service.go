@@ -35,6 +35,8 @@ func (b *Broker) Ready() error {
 		return errNoCluster
 	case !b.node.Leased():
 		return errNoLease
+	case !b.booted():
+		return errBooting
 	case !b.queues.Ready():
 		return errCatchingUp
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
@@ -68,7 +69,7 @@ type Consumer struct {
 
 // Consume starts a consumer.
 func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*Consumer, error) {
-	q, err := s.find(ctx, sub.Queue)
+	q, err := s.findFor(ctx, access.Read, sub.Queue)
 	if err != nil {
 		return nil, err
 	}
@@ -194,7 +195,7 @@ func (*catch) Cancelled()                      {}
 
 // Get takes a queue's next message, if there is one, and says how many remain.
 func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d Delivery, remaining uint32, ok bool, err error) {
-	q, err := s.find(ctx, queue)
+	q, err := s.findFor(ctx, access.Read, queue)
 	if err != nil {
 		return d, 0, false, err
 	}

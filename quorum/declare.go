@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -23,6 +24,7 @@ const (
 type Status struct {
 	Name                string
 	Messages, Consumers uint32
+	Created             bool
 }
 
 func narrow(n uint64) uint32 { return uint32(min(n, math.MaxUint32)) }
@@ -30,6 +32,10 @@ func narrow(n uint64) uint32 { return uint32(min(n, math.MaxUint32)) }
 // Declare makes a queue, or checks that an equivalent one exists.
 func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Status, error) {
 	d.Vhost = s.vhost
+	if err := s.mayDeclareQueue(ctx, &d); err != nil {
+		return Status{}, err
+	}
+	s.s.declarations.Add(1)
 	for {
 		var q *router.Queue
 		var created bool
@@ -44,7 +50,7 @@ func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Statu
 			return Status{}, err
 		}
 		if created {
-			return Status{Name: q.Name}, nil
+			return Status{Name: q.Name, Created: true}, nil
 		}
 		status, err := s.inspect(ctx, q)
 		if !errors.Is(err, errGone) {
@@ -56,6 +62,9 @@ func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Statu
 	}
 }
 
+// Declarations counts the declarations of queues through this node, whether or not they made one.
+func (s *Service) Declarations() uint64 { return s.declarations.Load() }
+
 // find looks a queue up under the lease.
 func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) {
 	view, err := s.s.router.Current(ctx)
@@ -63,6 +72,14 @@ func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) 
 		return nil, err
 	}
 	return view.Queue(s.vhost, name, s.owner)
+}
+
+// findFor is find for someone who needs a right on the queue, and without it learns nothing of it.
+func (s *Session) findFor(ctx context.Context, right access.Right, name string) (*router.Queue, error) {
+	if err := s.may(ctx, s.guard.Queue, right, name); err != nil {
+		return nil, err
+	}
+	return s.find(ctx, name)
 }
 
 // orNotFound gives the client's name to errGone.
@@ -85,12 +102,12 @@ func (s *Session) Inspect(ctx context.Context, queue string) (Status, error) {
 
 func (s *Session) inspect(ctx context.Context, q *router.Queue) (Status, error) {
 	r, err := s.call(ctx, q, func(*lane) entry.Command { return &entry.Inspect{} })
-	return Status{q.Name, narrow(r.Messages), narrow(r.Consumers)}, err
+	return Status{Name: q.Name, Messages: narrow(r.Messages), Consumers: narrow(r.Consumers)}, err
 }
 
 // Purge drops the messages that wait in a queue, delayed ones too, and returns their number.
 func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
-	q, err := s.find(ctx, queue)
+	q, err := s.findFor(ctx, access.Read, queue)
 	if err != nil {
 		return 0, err
 	}
@@ -103,7 +120,7 @@ func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
 
 // Delete deletes a queue and returns the number of messages that waited in it. An absent one is fine.
 func (s *Session) Delete(ctx context.Context, queue string, ifUnused, ifEmpty bool) (uint32, error) {
-	q, err := s.find(ctx, queue)
+	q, err := s.findFor(ctx, access.Configure, queue)
 	if reply.Is(err, reply.NotFound) {
 		return 0, s.s.node.Settle(ctx)
 	} else if err != nil {

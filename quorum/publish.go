@@ -28,12 +28,21 @@ type Publication struct {
 	Properties message.Properties // parsed from Message.Properties
 	Mandatory  bool
 
-	targets []router.Target
-	traits  entry.Traits
-	key     entry.Key
-	hasKey  bool
-	delay   int64
-	delayed message.Message // the form that it takes through a delayed exchange
+	exchange string
+	targets  []router.Target
+	traits   entry.Traits
+	key      entry.Key
+	hasKey   bool
+	delay    int64
+	delayed  message.Message // the form that it takes through a delayed exchange
+}
+
+// MayPublish checks the user's right to the exchange, the routing key and the user_id. Route includes it.
+func (s *Session) MayPublish(p *Publication) error {
+	if err := s.guard.Publish(p.Message.Exchange, p.Message.RoutingKey); err != nil || !p.Properties.Has(message.UserID) {
+		return err
+	}
+	return s.guard.UserID(p.Properties.Get(message.UserID))
 }
 
 // Route checks a message and finds its queues, whose number it returns.
@@ -42,7 +51,17 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 	if err != nil {
 		return 0, err
 	}
+	if err := s.MayPublish(p); err != nil {
+		return 0, err
+	}
 	if err := view.Publishable(s.vhost, p.Message.Exchange); err != nil {
+		return 0, err
+	}
+	if p.exchange != string(p.Message.Exchange) {
+		p.exchange = string(p.Message.Exchange)
+	}
+	x, err := view.Exchange(s.vhost, p.exchange)
+	if err != nil {
 		return 0, err
 	}
 	if p.traits, err = headers.Traits(&p.Properties); err != nil {
@@ -51,8 +70,7 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 	if p.targets, err = view.Route(s.vhost, &p.Message, &p.Properties, p.targets[:0]); err != nil {
 		return 0, err
 	}
-	if len(p.targets) == 0 {
-		s.s.router.CountUnroutable(s.vhost, p.Message.Exchange, p.Mandatory)
+	if p.count(x.Counters); len(p.targets) == 0 {
 		return 0, nil
 	}
 	headers.StripBCC(&p.Message, &p.Properties)
@@ -67,6 +85,18 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 		p.delay, p.delayed, err = headers.Delay(p.Message, p.Properties)
 	}
 	return len(p.targets), err
+}
+
+func (p *Publication) count(counters *router.ExchangeCounters) {
+	counters.In.Add(1)
+	switch {
+	case len(p.targets) > 0:
+		counters.Out.Add(uint64(len(p.targets)))
+	case p.Mandatory:
+		counters.Returned.Add(1)
+	default:
+		counters.Dropped.Add(1)
+	}
 }
 
 // Queues lists where Route found that the message goes.

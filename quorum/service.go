@@ -62,6 +62,7 @@ type Service struct {
 	removals    atomic.Bool // a queue has gone since the leaders last looked
 
 	sessions       atomic.Uint64
+	declarations   atomic.Uint64 // of queues, by any session
 	started, ready atomic.Bool
 	retiring       atomic.Bool
 	conditionMu    sync.Mutex // orders the calls of tellCondition

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -19,10 +20,11 @@ const sessionBytes = 8 << 20
 
 var errLost = reply.Errorf(reply.ConnectionForced, "this node was out of touch with one of the connection's queues")
 
-// A Session is one client connection's use of the queues. It is safe for concurrent use.
+// A Session is one client connection's use of a vhost's queues and exchanges. It is safe for concurrent use.
 type Session struct {
 	s      *Service
 	vhost  string
+	guard  *access.Guard
 	owner  router.Owner
 	onLost func(error)
 
@@ -46,11 +48,12 @@ type use struct {
 	unflushed bool
 }
 
-// NewSession starts a session in a vhost. lost is called if a lane that has work of the session ends:
-// the connection must then be closed with that error, since what it holds has been requeued.
-func (s *Service) NewSession(vhost string, lost func(error)) *Session {
+// NewSession starts a session in a vhost. The guard checks each of its operations; nil allows them all.
+// lost is called if a lane that has work of the session ends: the connection must then be closed with
+// that error, since what it holds has been requeued.
+func (s *Service) NewSession(vhost string, guard *access.Guard, lost func(error)) *Session {
 	owner := router.Owner{Node: s.node.ID(), Run: s.node.Run(), Connection: s.sessions.Add(1)}
-	return &Session{s: s, vhost: vhost, owner: owner, onLost: lost, uses: map[router.QueueID]*use{}}
+	return &Session{s: s, vhost: vhost, guard: guard, owner: owner, onLost: lost, uses: map[router.QueueID]*use{}}
 }
 
 // Owner names the session as the owner of its exclusive queues.

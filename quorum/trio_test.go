@@ -94,7 +94,7 @@ type trioClient struct {
 }
 
 func (n *trioNode) connect(t *testing.T) *trioClient {
-	return &trioClient{t: t, ctx: bounded(t), Session: n.NewSession("/", func(err error) { t.Errorf("a session was lost: %v", err) })}
+	return &trioClient{t: t, ctx: bounded(t), Session: n.NewSession("/", nil, func(err error) { t.Errorf("a session was lost: %v", err) })}
 }
 
 // tableOf makes a table of names and values in turn.

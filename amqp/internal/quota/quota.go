@@ -40,7 +40,7 @@ type Key struct {
 }
 
 type account struct {
-	held, waiting int
+	held, waiting int64
 	claiming      bool
 	turn          chan struct{} // taken by the one caller who may claim
 }
@@ -77,13 +77,11 @@ func (t *Tally) update(key Key, change func(*account)) {
 // Release gives back one that was taken.
 func (t *Tally) Release(key Key) { t.update(key, func(a *account) { a.held-- }) }
 
-// Take counts one more, unless the cluster has reached the limit or ctx ends. Under a negative limit,
-// which is none, it does not wait.
-func (t *Tally) Take(ctx context.Context, key Key, limit int) bool {
-	if limit < 0 {
-		t.update(key, func(a *account) { a.held++ })
-		return true
-	}
+// Add counts one more where there is no limit, as one may be set later.
+func (t *Tally) Add(key Key) { t.update(key, func(a *account) { a.held++ }) }
+
+// Take counts one more, unless the cluster has reached the limit or ctx ends.
+func (t *Tally) Take(ctx context.Context, key Key, limit int64) bool {
 	var turn chan struct{}
 	t.update(key, func(a *account) { a.waiting, turn = a.waiting+1, a.turn })
 	defer t.update(key, func(a *account) { a.waiting-- })
@@ -103,7 +101,7 @@ func (t *Tally) Take(ctx context.Context, key Key, limit int) bool {
 }
 
 // claim makes one attempt. raced means that only the claims of others stood in its way.
-func (t *Tally) claim(ctx context.Context, key Key, limit int) (taken, raced bool) {
+func (t *Tally) claim(ctx context.Context, key Key, limit int64) (taken, raced bool) {
 	t.update(key, func(a *account) { a.claiming = true })
 	held, claims := t.askPeers(ctx, key)
 	t.update(key, func(a *account) {
@@ -115,7 +113,7 @@ func (t *Tally) claim(ctx context.Context, key Key, limit int) (taken, raced boo
 	return taken, !taken && held < limit
 }
 
-func (t *Tally) askPeers(ctx context.Context, key Key) (held, claims int) {
+func (t *Tally) askPeers(ctx context.Context, key Key) (held, claims int64) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	members := t.node.Members()
@@ -132,7 +130,7 @@ func (t *Tally) askPeers(ctx context.Context, key Key) (held, claims int) {
 	}
 	calls.Wait()
 	for _, answer := range answers {
-		if held += int(answer.GetHeld()); answer.GetClaiming() {
+		if held += int64(answer.GetHeld()); answer.GetClaiming() {
 			claims++
 		}
 	}
