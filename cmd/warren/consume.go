@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
 )
 
 const consumePrefetch = 100
@@ -62,12 +63,12 @@ func consume(c *client, queue string, count uint) error {
 	if err != nil {
 		return err
 	}
-	terminal := isatty.IsTerminal(os.Stdout.Fd())
+	onTerminal := terminal.Is(os.Stdout)
 	var printed uint
 	for delivery := range deliveries {
 		body := string(delivery.Body)
-		if terminal {
-			body = escape(body)
+		if onTerminal {
+			body = terminal.Escape(body)
 		}
 		if _, err := fmt.Println(body); err != nil {
 			return err
@@ -78,9 +79,9 @@ func consume(c *client, queue string, count uint) error {
 			return errors.Join(c.Cancel(tag, false), delivery.Ack(true), c.Close())
 		case count == 0 || printed+window <= count:
 			if err := delivery.Ack(false); err != nil {
-				return c.explain(err)
+				return c.Explain(err)
 			}
 		}
 	}
-	return c.explain(fmt.Errorf("queue %q was deleted", queue))
+	return c.Explain(fmt.Errorf("queue %q was deleted", queue))
 }

@@ -19,10 +19,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/ctl"
 )
 
 const (
-	devNodes = 3
+	devNodes = len(ctl.DevNodes)
 	// devHTTPOffset puts HTTP on 15672 when AMQP is on 5672.
 	devHTTPOffset = 10000
 	devMaxPort    = math.MaxUint16 - devHTTPOffset - (devNodes - 1)
@@ -48,7 +49,7 @@ Queues and messages are kept between runs. Delete the data folder to start afres
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return dev.run(cmd.Context(), cmd.OutOrStdout()) },
 	}
-	cmd.Flags().StringVar(&dev.dir, "data-dir", ".warren-dev", "`folder` for the nodes' data and their secret")
+	cmd.Flags().StringVar(&dev.dir, "data-dir", ctl.DevDataDir, "`folder` for the nodes' data and their secret")
 	cmd.Flags().IntVar(&dev.port, "port", 5672, "first of the three AMQP ports, with HTTP 10000 above; 0 picks free ones")
 	dev.level.register(cmd.Flags())
 	return cmd
@@ -87,8 +88,7 @@ func (d *devCluster) start() ([]*broker.Broker, error) {
 	}
 	var nodes []*broker.Broker
 	var join []string
-	for i := range devNodes {
-		name := "node" + strconv.Itoa(i)
+	for i, name := range ctl.DevNodes {
 		node, err := broker.Start(broker.Config{
 			Name: name, DataDir: filepath.Join(d.dir, name),
 			AMQPAddr: d.address(i), HTTPAddr: d.address(devHTTPOffset + i),
@@ -135,6 +135,10 @@ func (d *devCluster) secret() (string, error) {
 
 func (d *devCluster) welcome(nodes []*broker.Broker) string {
 	url := func(i int) string { return "amqp://guest:guest@" + nodes[i].AMQPAddr() + "/" }
+	var where string
+	if d.dir != ctl.DevDataDir {
+		where = " --data-dir " + d.dir
+	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "Warren is running on three nodes, with its data in %s\n\n", d.dir)
 	for i, node := range nodes {
@@ -146,7 +150,12 @@ In another terminal, send a message through one node and receive it from another
   %[1]s publish --url %[2]s --queue hello "Hi"
   %[1]s consume --url %[3]s --queue hello --count 1
 
+From this folder, look at the cluster or put it under load:
+
+  %[1]s ctl%[4]s list_queues
+  %[1]s perf --url %[2]s
+
 Ctrl-C stops the cluster.
-`, os.Args[0], url(0), url(1))
+`, os.Args[0], url(0), url(1), where)
 	return text.String()
 }

@@ -2,32 +2,12 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
-	"github.com/spf13/viper"
 )
-
-// applyEnvironment gives each flag that the command line left out the value of
-// its WARREN_* variable. The flag parses it, so both are checked alike.
-func applyEnvironment(flags *pflag.FlagSet) (err error) {
-	environment := viper.New()
-	environment.SetEnvPrefix("warren")
-	environment.AutomaticEnv()
-	flags.VisitAll(func(flag *pflag.Flag) {
-		key := strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if flag.Changed || !environment.IsSet(key) {
-			return
-		}
-		if invalid := flags.Set(flag.Name, environment.GetString(key)); invalid != nil {
-			err = errors.Join(err, fmt.Errorf("WARREN_%s: %w", key, invalid))
-		}
-	})
-	return err
-}
 
 // logLevel is the value of --log-level.
 type logLevel struct{ slog.Level }

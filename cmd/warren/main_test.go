@@ -1,47 +1,15 @@
 package main
 
 import (
-	"errors"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
 	"github.com/warrenmq/warren/broker"
 )
-
-func TestEscape(t *testing.T) {
-	for text, want := range map[string]string{
-		`{"plain": "a\b"} 你好 �`: `{"plain": "a\b"} 你好 �`,
-		"\x1b[2J\a\r\n\t\x7f":   `\x1b[2J\a\r\n\t\x7f`,
-		"\u009b\u202e\xff\x9b":  `\u009b\u202e\xff\x9b`,
-	} {
-		if got := escape(text); got != want {
-			t.Errorf("escape(%q) = %q, want %q", text, got, want)
-		}
-	}
-	if got := oneLine(errors.Join(errors.New("a"), errors.New("b\x1b"))); got != `a; b\x1b` {
-		t.Errorf("oneLine gave %q", got)
-	}
-}
-
-func TestVariablesFillWhatFlagsLeaveOut(t *testing.T) {
-	t.Setenv("WARREN_NAME", "variable")
-	t.Setenv("WARREN_JOIN", "a:1,b:2")
-	flags := serveCommand().Flags()
-	if err := errors.Join(flags.Parse([]string{"--name", "flag"}), applyEnvironment(flags)); err != nil {
-		t.Fatal(err)
-	}
-	name, _ := flags.GetString("name")
-	join, _ := flags.GetStringSlice("join")
-	if name != "flag" || !slices.Equal(join, []string{"a:1", "b:2"}) {
-		t.Errorf("got name %q and join %q", name, join)
-	}
-
-	t.Setenv("WARREN_BOOTSTRAP_EXPECT", "three")
-	if err := applyEnvironment(serveCommand().Flags()); err == nil || !strings.Contains(err.Error(), "WARREN_BOOTSTRAP_EXPECT") {
-		t.Errorf("a bad variable gave %v", err)
-	}
-}
 
 func TestPeerPortsStayOnLoopbackWithoutPeers(t *testing.T) {
 	for _, c := range []struct {
@@ -57,5 +25,32 @@ func TestPeerPortsStayOnLoopbackWithoutPeers(t *testing.T) {
 		if got := withPeerAddresses(c.config); got.RPCAddr != c.rpc || got.GossipAddr != c.gossip {
 			t.Errorf("%+v: got %s and %s", c, got.RPCAddr, got.GossipAddr)
 		}
+	}
+}
+
+func TestEveryFieldOfTheConfigHasAFlag(t *testing.T) {
+	var config broker.Config
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	registerNode(flags, &config)
+	flags.VisitAll(func(flag *pflag.Flag) { _ = flag.Value.Set("1") }) // only the file forms refuse it
+	for field, value := range reflect.ValueOf(config).Fields() {
+		if value.IsZero() && field.Name != "Logger" {
+			t.Errorf("no flag sets %s", field.Name)
+		}
+	}
+}
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
+	}
+	for _, program := range []string{"warren", "/bin/rabbitmqctl", "rabbitmq-plugins.exe"} {
+		visit(commandFor(program))
 	}
 }

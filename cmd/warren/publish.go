@@ -88,10 +88,10 @@ func (p *publication) send(c *client, message amqp.Publishing) error {
 	returned := c.NotifyReturn(make(chan amqp.Return, 1))
 	confirm, err := c.PublishWithDeferredConfirm(p.exchange, key, true, false, message)
 	if err != nil {
-		return c.explain(err)
+		return c.Explain(err)
 	}
 	if !confirm.Wait() {
-		return c.explain(fmt.Errorf("the message to %s was not confirmed", p.destination()))
+		return c.Explain(fmt.Errorf("the message to %s was not confirmed", p.destination()))
 	}
 	if len(returned) > 0 { // a return precedes its confirm
 		return fmt.Errorf("the message to %s reached no queue", p.destination())

@@ -9,12 +9,12 @@ import (
 	"net"
 	"net/http"
 	_ "net/http/pprof" // fills http.DefaultServeMux, which only --debug-addr serves
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 )
 
 const rpcPort, gossipPort = "7672", "8672"
@@ -33,13 +33,20 @@ func serveCommand() *cobra.Command {
 With no flags it stands alone. To found a cluster, give every node the same --join,
 --bootstrap-expect and cluster secret, and start them in any order.
 
-Every flag can also be set by a variable: --data-dir is WARREN_DATA_DIR. The flag wins.`,
+Every flag is also a variable and a key of the configuration file: --data-dir is
+WARREN_DATA_DIR and data-dir. The flag wins over the variable, and that over the file.`,
 		Example: `  # A single node, with its data in ./warren-data
   warren serve
 
   # On each of three machines, with the same WARREN_CLUSTER_SECRET
-  warren serve --data-dir /var/lib/warren --join mq1:8672,mq2:8672,mq3:8672 --bootstrap-expect 3`,
+  warren serve --data-dir /var/lib/warren --join mq1:8672,mq2:8672,mq3:8672 --bootstrap-expect 3
+
+  # With an administrator in place of guest
+  WARREN_DEFAULT_USER=admin WARREN_DEFAULT_PASS_FILE=/run/secrets/admin warren serve --config warren.yaml`,
 		Args: cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.Join(settings.CheckVariables(cmd.Flags()), settings.FromFile(cmd.Flags(), cmd.Flags()))
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config.Logger = level.logger()
 			if debugAddr != "" {
@@ -52,20 +59,10 @@ Every flag can also be set by a variable: --data-dir is WARREN_DATA_DIR. The fla
 			return serve(cmd.Context(), withPeerAddresses(config))
 		},
 	}
-	hostname, _ := os.Hostname() // without one, the broker's default name serves
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&config.Name, "name", hostname, "this node's name, unique in its cluster")
-	flags.StringVar(&config.DataDir, "data-dir", "warren-data", "`folder` for all that the node stores")
-	flags.StringVar(&config.AMQPAddr, "amqp-addr", ":5672", "`address` for AMQP clients")
-	flags.StringVar(&config.HTTPAddr, "http-addr", ":15672", "`address` for /healthz and /readyz")
-	flags.StringVar(&config.RPCAddr, "rpc-addr", "", "`address` for peers' calls (default :"+rpcPort+", on loopback for a node that stands alone)")
-	flags.StringVar(&config.GossipAddr, "gossip-addr", "", "`address` for peers' gossip, TCP and UDP (default :"+gossipPort+", on loopback for a node that stands alone)")
-	flags.StringVar(&config.AdvertiseHost, "advertise-host", "", "`host` at which peers reach this node, if not the one that it listens on")
-	flags.StringSliceVar(&config.Join, "join", nil, "gossip `addresses` or DNS names of the cluster's nodes, separated by commas")
-	flags.IntVar(&config.BootstrapExpect, "bootstrap-expect", 0, "`number` of empty nodes that found a new cluster together; leave it out to only join")
-	flags.StringVar(&config.ClusterSecret, "cluster-secret", "", "`secret` that all nodes share; prefer WARREN_CLUSTER_SECRET, which other users cannot see")
-	flags.IntVar(&config.MaxMessageBytes, "max-message-size", broker.DefaultMaxMessageBytes, "largest message body, in `bytes`")
+	settings.RegisterFile(flags)
+	registerNode(flags, &config)
 	level.register(flags)
 	flags.StringVar(&debugAddr, "debug-addr", "", "`address` for Go's profiles at /debug/pprof/, with no login (default off)")
 	return cmd
@@ -88,6 +85,7 @@ func serve(ctx context.Context, config broker.Config) error {
 		return err
 	}
 	log := config.Logger
+	warnOfRabbitVariables(log)
 	log.Info("listening", "name", config.Name, "version", broker.Version(), "data", config.DataDir,
 		"amqp", node.AMQPAddr(), "http", node.HTTPAddr(), "rpc", node.RPCAddr(), "gossip", node.GossipAddr())
 	if node.AwaitReady(ctx) == nil {

@@ -1,0 +1,139 @@
+package ctl
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+	"github.com/warrenmq/warren/router"
+)
+
+// maxDefinitionsBytes is more than a node takes, which then names its own limit.
+const maxDefinitionsBytes = 512 << 20
+
+var definitionCommands = []command{
+	{
+		use: "import_definitions [FILE]", short: "Import users, vhosts, policies, queues, exchanges and bindings: all of a file, or nothing",
+		more:     "Without FILE it reads standard input. With -p it imports one vhost's file into that vhost.\nNothing is deleted. What Warren has no use for is listed as ignored.",
+		examples: []string{"definitions.json --dry-run", "definitions.json", "-p /orders orders.json"},
+		flags: func(flags *pflag.FlagSet) {
+			flags.Bool("dry-run", false, "list what would change, and change nothing")
+			formatFlag(flags)
+		},
+		patience: 10 * time.Minute, run: importDefinitions,
+	},
+	{
+		use: "export_definitions FILE", short: "Write the definitions to a file, or with - to standard output",
+		more:     "With -p it exports one vhost. The cluster's file holds password hashes, so only its owner may read it.",
+		examples: []string{"definitions.json", "-p /orders -"}, flags: formatFlag, run: exportDefinitions,
+	},
+}
+
+func formatFlag(flags *pflag.FlagSet) {
+	flags.String("format", "json", "")
+	flags.Lookup("format").Hidden = true
+}
+
+// scope names the vhost that definitions are for, if they are not the cluster's.
+func (c *call) scope() (vhost []string, err error) {
+	if c.text("format") != "json" {
+		return nil, usageError(c.cmd, errors.New("the only --format is json"))
+	}
+	if c.given("vhost") {
+		vhost = []string{c.vhost}
+	}
+	return vhost, nil
+}
+
+func importDefinitions(c *call) error {
+	vhost, err := c.scope()
+	if err != nil {
+		return err
+	}
+	name, input := "standard input", c.cmd.InOrStdin()
+	if len(c.args) > 0 && c.args[0] != "-" {
+		file, err := os.Open(c.args[0])
+		if err != nil {
+			return &Failure{err, exitData}
+		}
+		defer file.Close()
+		name, input = c.args[0], file
+	}
+	text, err := io.ReadAll(io.LimitReader(input, maxDefinitionsBytes))
+	if err != nil {
+		return &Failure{err, exitData}
+	}
+	dryRun := c.on("dry-run")
+	if !dryRun {
+		c.say("Importing definitions from %s ...", name)
+	}
+	plan, err := c.api.Import(c.ctx, text, dryRun, vhost...)
+	if management.Status(err) == http.StatusBadRequest {
+		return fail(exitData, "%s: %w", name, err)
+	} else if err != nil {
+		return ifMissing(err, exitUnavailable, noVhost, c.vhost)
+	}
+	if err := printPlan(c, plan, dryRun); err != nil || len(plan.Conflicts) == 0 {
+		return err
+	}
+	return fail(exitData, "%s cannot be imported while it has conflicts", name)
+}
+
+// printPlan lists what is ignored even with -q: the cluster will not behave as the file says.
+func printPlan(c *call, plan *router.Plan, dryRun bool) error {
+	if c.formatter == "json" {
+		return printValue(c, plan)
+	}
+	created := 0
+	for _, change := range plan.Changes {
+		if change.Action == "create" {
+			created++
+		}
+		if dryRun {
+			terminal.Line(c.out, "Would "+change.Action+" "+change.String())
+		}
+	}
+	for _, note := range plan.Ignored {
+		terminal.Line(c.out, "Ignored: "+note.String())
+	}
+	for _, note := range plan.Conflicts {
+		terminal.Line(c.out, "Conflict: "+note.String())
+	}
+	format := "Done: %d created, %d updated, %d unchanged, %d ignored."
+	if dryRun {
+		format = "Dry run: %d to create, %d to update, %d unchanged, %d ignored. Nothing was changed."
+	}
+	c.say(format, created, len(plan.Changes)-created, plan.Unchanged, len(plan.Ignored))
+	return nil
+}
+
+func exportDefinitions(c *call) error {
+	vhost, err := c.scope()
+	if err != nil {
+		return err
+	}
+	definitions, err := management.Get[json.RawMessage](c.ctx, c.api, path("definitions", vhost...))
+	if err != nil {
+		return ifMissing(err, exitUnavailable, noVhost, c.vhost)
+	}
+	var text bytes.Buffer
+	if err := json.Indent(&text, definitions, "", "  "); err != nil {
+		return err
+	}
+	if c.args[0] == "-" {
+		return c.printJSON(text.Bytes())
+	}
+	c.say(`Exporting definitions in JSON to a file at "%s" ...`, c.args[0])
+	if err := os.WriteFile(c.args[0], append(text.Bytes(), '\n'), 0o600); err != nil {
+		return &Failure{err, exitData}
+	}
+	return nil
+}

@@ -1,0 +1,180 @@
+package ctl
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+)
+
+// movePatience is for commands that wait while leaders or replicas move.
+const movePatience = 10 * time.Minute
+
+var memberCommands = []command{
+	{
+		use: "drain [NODE]", short: "Move a node's leaderships and clients to the others, before work on it",
+		examples: []string{"", "mq2"}, patience: movePatience,
+		run: func(c *call) error { return onNode(c, "Will put node %s into maintenance mode ...", "drain") },
+	},
+	{
+		use: "revive [NODE]", short: "Put a drained node back in service", examples: []string{"", "mq2"}, patience: movePatience,
+		run: func(c *call) error {
+			return onNode(c, "Will put node %s back into regular operating mode ...", "revive")
+		},
+	},
+	{
+		use: "forget_cluster_node NODE", short: "Remove a node for good, and make its replicas again on the others",
+		examples: []string{"mq4"}, patience: movePatience,
+		run: func(c *call) error {
+			node, err := c.member(c.args[0])
+			if err != nil {
+				return err
+			}
+			c.say("Removing node %s from the cluster ...", node.Name)
+			return c.delete(path("nodes", node.Name))
+		},
+	},
+	{
+		use: "rebalance [TYPE]", short: "Spread the queues' leaders evenly over the nodes",
+		more: "It covers every replicated queue, whatever TYPE says.", patience: movePatience,
+		flags: func(flags *pflag.FlagSet) {
+			for _, name := range []string{"vhost-pattern", "queue-pattern"} {
+				flags.String(name, "", "")
+				flags.Lookup(name).Hidden = true
+			}
+		},
+		run: func(c *call) error {
+			c.say("Re-balancing the leaders of all replicated queues ...")
+			return c.post(path("rebalance/queues"))
+		},
+	},
+	listing{usual: "node leader online lag", fetch: func(c *call) ([]object, error) {
+		c.say("Status of queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
+		replicas, err := c.list(path("queues", c.vhost, c.args[0], "replicas"))
+		return replicas, ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
+	}}.command("quorum_status QUEUE", "Show a queue's replicas, and by how many log entries each trails", "-p /orders orders.payment"),
+	{
+		use: "join_cluster NODE", short: "Succeed if a node is in this cluster: nodes join by --join when they start",
+		examples: []string{"rabbit@mq1"},
+		run: func(c *call) error {
+			node, err := c.member(c.args[0])
+			if err != nil {
+				return fmt.Errorf("%w; %s", err, joinAdvice)
+			}
+			c.say("The node is already in a cluster with %s", node.Name)
+			return nil
+		},
+	},
+	{
+		use: "await_online_nodes COUNT", short: "Wait until so many nodes run", examples: []string{"3"}, patience: startPatience,
+		run: func(c *call) error {
+			want, err := strconv.Atoi(c.args[0])
+			if err != nil {
+				return usageError(c.cmd, fmt.Errorf("COUNT must be a number, not %q", c.args[0]))
+			}
+			c.say("Will wait for at least %d nodes to join the cluster ...", want)
+			return c.await(func() error {
+				nodes, err := c.nodes()
+				if running := len(names(nodes, isRunning)); err == nil && running < want {
+					err = fmt.Errorf("only %d are running", running)
+				}
+				return err
+			})
+		},
+	},
+	{
+		use: "await_online_quorum_plus_one", short: "Wait until every queue would keep its majority without this node",
+		patience: 2 * time.Minute,
+		run: func(c *call) error {
+			c.say("Will wait until the node can stop ...")
+			return c.await(func() error { return c.health("node-is-quorum-critical") })
+		},
+	},
+}
+
+const (
+	joinAdvice    = "a node joins a cluster when it starts with an empty data folder, --join and the cluster's secret"
+	replicaAdvice = "replicas follow the nodes by themselves. Start a node to add one, and use forget_cluster_node to remove one"
+	stopAdvice    = "send the process SIGTERM, on which it hands its leaderships over and stops"
+	pluginAdvice  = "shovels and federation are not part of it. warren migrate moves messages from another broker"
+)
+
+// needless says what to do in place of RabbitMQ's commands that Warren has no use for.
+var needless = map[string]string{
+	"grow": replicaAdvice, "shrink": replicaAdvice, "add_member": replicaAdvice, "delete_member": replicaAdvice,
+	"stop": stopAdvice, "shutdown": stopAdvice,
+	"stop_app": "drain takes a node out of service, and " + joinAdvice, "start_app": "revive puts a drained node back in service",
+	"reset": "stop the node and delete its data folder", "force_reset": "stop the node and delete its data folder",
+	"set_parameter": pluginAdvice, "clear_parameter": pluginAdvice, "list_parameters": pluginAdvice,
+	"set_vm_memory_high_watermark": "it is a setting of warren serve", "set_disk_free_limit": "it is a setting of warren serve",
+	"eval": "it does not run on Erlang",
+}
+
+func onNode(c *call, banner, verb string) error {
+	if len(c.args) > 0 {
+		c.node = c.args[0]
+	}
+	node, err := c.subject()
+	if err != nil {
+		return err
+	}
+	c.say(banner, node)
+	return c.post(path("nodes", node, verb))
+}
+
+func (c *call) overview() (management.Overview, error) {
+	return management.Get[management.Overview](c.ctx, c.api, path("overview"))
+}
+
+func (c *call) nodes() ([]management.Node, error) {
+	return management.Get[[]management.Node](c.ctx, c.api, path("nodes"))
+}
+
+// subject names the node that a command is about: that of --node, or the one that answers.
+func (c *call) subject() (string, error) {
+	if c.aboutAnother() {
+		node, err := c.member(c.node)
+		return node.Name, err
+	}
+	overview, err := c.overview()
+	return overview.Node, err
+}
+
+// aboutAnother reports whether --node may name a node other than the one that answers.
+func (c *call) aboutAnother() bool {
+	return c.node != "" && c.node != "rabbit" && !strings.HasSuffix(c.node, "@localhost")
+}
+
+// member finds a node by its name, or by the host in a name such as rabbit@mq1.example.com.
+func (c *call) member(name string) (management.Node, error) {
+	nodes, err := c.nodes()
+	if err != nil {
+		return management.Node{}, err
+	}
+	_, host, _ := strings.Cut(name, "@")
+	short, _, _ := strings.Cut(host, ".")
+	for _, spelling := range []string{name, host, short} {
+		if i := slices.IndexFunc(nodes, func(n management.Node) bool { return n.Name == spelling }); i >= 0 {
+			return nodes[i], nil
+		}
+	}
+	return management.Node{}, fmt.Errorf("node %s is not in the cluster, which has %s", name, strings.Join(names(nodes, isAny), ", "))
+}
+
+func isAny(management.Node) bool       { return true }
+func isRunning(n management.Node) bool { return n.Running }
+
+func names(nodes []management.Node, wanted func(management.Node) bool) []string {
+	found := []string{}
+	for _, node := range nodes {
+		if wanted(node) {
+			found = append(found, node.Name)
+		}
+	}
+	return found
+}

@@ -1,0 +1,94 @@
+package ctl
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+)
+
+var policyCommands = slices.Concat(
+	policyKind{route: "policies", one: "policy", many: "policies", verb: "policy", listVerb: "policies", applyTo: "all"}.commands(),
+	policyKind{
+		route: "operator-policies", one: "operator policy", many: "operator policies",
+		verb: "operator_policy", listVerb: "operator_policies", applyTo: "queues",
+	}.commands(),
+)
+
+// A policyKind is what tells the commands of policies from those of operator policies.
+type policyKind struct{ route, one, many, verb, listVerb, applyTo string }
+
+func (k policyKind) commands() []command {
+	const definition = `{"max-length": 100000}`
+	return []command{
+		{
+			use: "set_" + k.verb + " NAME PATTERN DEFINITION", short: "Add or replace a vhost's " + k.one,
+			examples: []string{`-p /orders bounded "^orders\." '` + definition + `' --apply-to queues --priority 10`},
+			flags: func(flags *pflag.FlagSet) {
+				flags.String("apply-to", k.applyTo, "`kind` that it covers: all, queues, quorum_queues, classic_queues, streams or exchanges")
+				flags.Int("priority", 0, "of all that match, the one with the highest `number` applies")
+			},
+			run: func(c *call) error {
+				keys, err := jsonArgument[object](c, 2, definition)
+				if err != nil {
+					return err
+				}
+				c.say(`Setting %s "%s" for pattern "%s" to "%s" with priority "%s" for vhost "%s" ...`,
+					k.one, c.args[0], c.args[1], c.args[2], c.text("priority"), c.vhost)
+				return c.blameVhost(management.Put(c.ctx, c.api, path(k.route, c.vhost, c.args[0]), struct {
+					Pattern    string      `json:"pattern"`
+					Definition object      `json:"definition"`
+					ApplyTo    string      `json:"apply-to"`
+					Priority   json.Number `json:"priority"`
+				}{c.args[1], keys, c.text("apply-to"), json.Number(c.text("priority"))}))
+			},
+		},
+		{
+			use: "clear_" + k.verb + " POLICY", short: "Remove a vhost's " + k.one, examples: []string{"-p /orders bounded"},
+			run: func(c *call) error {
+				c.say(`Clearing %s "%s" on vhost "%s" ...`, k.one, c.args[0], c.vhost)
+				err := c.blameVhost(c.delete(path(k.route, c.vhost, c.args[0])))
+				return ifMissing(err, exitUnavailable, `The %s "%s" does not exist`, k.one, c.args[0])
+			},
+		},
+		listing{usual: "vhost name pattern apply-to definition priority", fetch: func(c *call) ([]object, error) {
+			policies, err := inVhost(k.route, k.many)(c)
+			for _, policy := range policies {
+				policy["definition"] = management.JSON(cell(policy["definition"])) // rabbitmqctl's JSON has it as a string
+			}
+			return policies, err
+		}}.command("list_"+k.listVerb, "List a vhost's "+k.many, "-p /orders"),
+	}
+}
+
+var parameterCommands = []command{
+	{
+		use: "set_global_parameter NAME VALUE", short: "Keep a JSON value for the whole cluster", examples: []string{`cluster_tags '{"region": "eu"}'`},
+		run: func(c *call) error {
+			value, err := jsonArgument[json.RawMessage](c, 1, `"text"`)
+			if err != nil {
+				return err
+			}
+			c.say(`Setting global runtime parameter "%s" ...`, c.args[0])
+			return c.put(path("global-parameters", c.args[0]), object{"name": management.JSON(c.args[0]), "value": value})
+		},
+	},
+	{
+		use: "clear_global_parameter NAME", short: "Remove a global parameter", examples: []string{"cluster_tags"},
+		run: func(c *call) error {
+			c.say(`Clearing global runtime parameter "%s" ...`, c.args[0])
+			return ifMissing(c.delete(path("global-parameters", c.args[0])), exitUnavailable, "Parameter does not exist")
+		},
+	},
+	listing{usual: "name value", fetch: everywhere("global-parameters", "global runtime parameters")}.
+		command("list_global_parameters", "List global parameters"),
+	{
+		use: "set_cluster_name NAME", short: "Name the cluster", examples: []string{"orders-eu"},
+		run: func(c *call) error {
+			c.say("Setting cluster name to %s ...", c.args[0])
+			return c.put(path("cluster-name"), object{"name": management.JSON(c.args[0])})
+		},
+	},
+}

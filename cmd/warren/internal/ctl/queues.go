@@ -1,0 +1,100 @@
+package ctl
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+)
+
+var queueCommands = []command{
+	listQueues(),
+	{
+		use: "purge_queue QUEUE", short: "Drop the messages that wait in a queue", examples: []string{"-p /orders orders.dead"},
+		run: func(c *call) error {
+			c.say("Purging queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
+			return ifMissing(c.delete(path("queues", c.vhost, c.args[0], "contents")), exitData, noQueue, c.args[0], c.vhost)
+		},
+	},
+	{
+		use: "delete_queue QUEUE", short: "Delete a queue with its messages", examples: []string{"-p /orders orders.old --if-empty"},
+		flags: func(flags *pflag.FlagSet) {
+			flags.BoolP("if-empty", "e", false, "only if it holds no message")
+			flags.BoolP("if-unused", "u", false, "only if it has no consumer")
+			accept(flags, "force")
+		},
+		run: func(c *call) error {
+			c.say("Deleting queue '%s' on vhost '%s' ...", c.args[0], c.vhost)
+			conditions := fmt.Sprintf("?if-empty=%t&if-unused=%t", c.on("if-empty"), c.on("if-unused"))
+			if err := c.delete(path("queues", c.vhost, c.args[0]) + conditions); err != nil {
+				return ifMissing(err, exitUsage, noQueue, c.args[0], c.vhost)
+			}
+			c.say("Queue was successfully deleted")
+			return nil
+		},
+	},
+	listing{usual: "name type", more: "durable auto_delete internal arguments policy", fetch: inVhost("exchanges", "exchanges")}.
+		command("list_exchanges", "List a vhost's exchanges", "-p /orders name type arguments"),
+	listing{
+		usual: "source_name source_kind destination_name destination_kind routing_key arguments", more: "vhost",
+		fields: map[string]string{"source_name": "source", "destination_name": "destination", "destination_kind": "destination_type"},
+		fetch: func(c *call) ([]object, error) {
+			bindings, err := inVhost("bindings", "bindings")(c)
+			for _, binding := range bindings {
+				binding["source_kind"] = management.JSON("exchange")
+			}
+			return bindings, err
+		},
+	}.command("list_bindings", "List a vhost's bindings", "-p /orders source_name routing_key destination_name"),
+}
+
+const noQueue = "queue '%s' was not found in vhost '%s'"
+
+func listQueues() command {
+	cmd := listing{
+		usual: "name messages",
+		more: `type state durable auto_delete exclusive arguments policy operator_policy effective_policy_definition
+			messages_ready messages_unacknowledged messages_delayed messages_dlx message_bytes message_bytes_ready
+			head_message_timestamp consumers delivery_limit
+			leader members online node pid vhost`,
+		fields: map[string]string{"pid": "node"},
+		fetch:  fetchQueues,
+	}.command("list_queues", "List a vhost's queues", "", "-p /orders name type messages consumers", "name leader online --formatter json")
+	cmd.more += "\n\nA queue without a leader shows its counts as unknown, or as null in JSON."
+	cmd.flags = func(flags *pflag.FlagSet) {
+		flags.Bool("online", false, "only those that have a leader")
+		flags.Bool("offline", false, "only those that have none")
+		flags.Bool("local", false, "only those that the node leads")
+	}
+	return cmd
+}
+
+func fetchQueues(c *call) ([]object, error) {
+	if c.linked && c.timeout == 0 {
+		c.say("Timeout: %.1f seconds ...", defaultTimeout.Seconds()) // scripts count the lines that they skip
+	}
+	queues, err := inVhost("queues", "queues")(c)
+	if err != nil {
+		return nil, err
+	}
+	if c.on("local") {
+		node, err := c.subject()
+		if err != nil {
+			return nil, err
+		}
+		queues = slices.DeleteFunc(queues, func(q object) bool { return q.Text("node") != node })
+	}
+	if c.on("online") != c.on("offline") {
+		queues = slices.DeleteFunc(queues, func(q object) bool { return (q["messages"] == nil) == c.on("online") })
+	}
+	for _, q := range queues {
+		for _, count := range []string{"messages", "messages_ready", "messages_unacknowledged", "consumers"} {
+			if q[count] == nil && c.formatter != "json" {
+				q[count] = management.JSON("unknown")
+			}
+		}
+	}
+	return queues, nil
+}

@@ -1,0 +1,44 @@
+// Package terminal writes for people: tables, progress, and text from elsewhere made harmless.
+package terminal
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+)
+
+// Escape spells out control characters and bytes that are not UTF-8 as Go
+// would, so that text from elsewhere cannot steer a terminal.
+func Escape(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		piece := text[:size]
+		if !unicode.IsGraphic(r) || !utf8.ValidString(piece) {
+			piece = strings.Trim(strconv.Quote(piece), `"`)
+		}
+		out.WriteString(piece)
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// OneLine renders an error, even a joined one, as one harmless line.
+func OneLine(err error) string {
+	return Escape(strings.ReplaceAll(err.Error(), "\n", "; "))
+}
+
+// Line writes one line, whatever text holds.
+func Line(w io.Writer, text string) { fmt.Fprintln(w, Escape(text)) }
+
+// Is reports whether w is a terminal.
+func Is(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
