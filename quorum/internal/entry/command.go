@@ -32,6 +32,7 @@ const (
 	opMark
 	opAct
 	opHalt
+	opLose
 )
 
 func (o op) command() Command {
@@ -76,6 +77,8 @@ func (o op) command() Command {
 		return new(Act)
 	case opHalt:
 		return new(Halt)
+	case opLose:
+		return new(Lose)
 	}
 	return nil
 }

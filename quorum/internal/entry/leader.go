@@ -130,3 +130,16 @@ func (s *Seek) code(c *codec.Coder) {
 	s.Lane.Code(c)
 	codec.Uint(c, &s.Consumer, &s.Offset)
 }
+
+// Lose drops the message of a lane's delivery, because no replica has a good copy of it.
+type Lose struct {
+	Lane     Lane
+	Delivery uint64
+}
+
+func (*Lose) op() op { return opLose }
+
+func (l *Lose) code(c *codec.Coder) {
+	l.Lane.Code(c)
+	codec.Uint(c, &l.Delivery)
+}

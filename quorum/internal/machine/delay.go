@@ -59,6 +59,10 @@ func (q *Queue) wakeDue() {
 
 // wake makes a run ready that has been waiting.
 func (q *Queue) wake(t timed) {
+	if t.waitsAs() == Retrying && t.expires <= q.now {
+		q.kill(t.run, Expired)
+		return
+	}
 	if t.waitsAs() == Delayed && t.expires != never {
 		// A delayed message's TTL starts now. Until here, expires held it as time past due.
 		t.expires = after(q.now, t.expires-t.due)

@@ -12,8 +12,11 @@ import (
 // bound on memory when messages are tiny.
 const deliveryOverhead = 256
 
-// discard is the outcome of what is held when its queue closes.
-const discard entry.Outcome = 255
+// These outcomes are the queue's own.
+const (
+	discard entry.Outcome = 255 - iota // it was held when its queue closed
+	damaged
+)
 
 // held is a delivery that its lane has not settled.
 type held struct {
@@ -124,10 +127,27 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 	case outcome == discard:
 		q.counters.Purged++
 		q.store.release(m.id, 1, &q.effects)
+	case outcome == damaged:
+		q.counters.Dropped[Damaged]++
+		q.store.release(m.id, 1, &q.effects)
 	case outcome == entry.Reject:
 		q.kill(m, Rejected)
 	default:
 		q.requeue(m, outcome)
+	}
+}
+
+// lose ends a delivery that never left the leader, and so also gives its credit back.
+func (q *Queue) lose(command *entry.Lose) {
+	l := q.lane(command.Lane)
+	if l == nil {
+		return
+	}
+	if list := l.heldFrom(command.Delivery); len(list) > 0 && list[0].number == command.Delivery && list[0].message.count > 0 {
+		q.adjust(l, list[0].consumer, func(c *consumer) { c.credit += int64(list[0].cost) })
+		q.settle(l, &list[0], damaged)
+		l.tidy()
+		q.touch(l)
 	}
 }
 

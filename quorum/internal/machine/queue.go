@@ -32,18 +32,19 @@ type Queue struct {
 	closed   Closure
 	counters Counters
 
-	store    store
-	ready    ready
-	delayed  waiting // published with a delay
-	retrying waiting // returned, and backing off
-	purged   []*btree.BTreeG[timed]
-	purgedAt entry.ID // the latest purge came before this message
-	action   action
-	outbox   outbox
-	keys     keys
-	stream   stream
-	lanes    []*lane // sorted by origin
-	audience audience
+	store     store
+	ready     ready
+	delayed   waiting // published with a delay
+	retrying  waiting // returned, and backing off
+	purged    []*btree.BTreeG[timed]
+	purgedAt  entry.ID // the latest purge came before this message
+	action    action
+	outbox    outbox
+	keys      keys
+	stream    stream
+	lanes     []*lane // sorted by origin
+	audience  audience
+	allowance int // stepWork, except in tests
 
 	// These last only for one Apply.
 	index        uint64
@@ -71,12 +72,12 @@ type Effects struct {
 
 // New returns an empty queue. Its log must start with a Configure.
 func New() *Queue {
-	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), audience: newAudience()}
+	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), audience: newAudience(), allowance: stepWork}
 }
 
 // Apply folds in one committed entry. An error means that the entry is not one that Warren wrote.
 func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
-	q.index, q.now, q.work = index, max(q.now, e.Time), stepWork
+	q.index, q.now, q.work = index, max(q.now, e.Time), q.allowance
 	q.effects = Effects{q.effects.Lanes[:0], q.effects.Freed[:0]}
 	q.store.open(index, e)
 	q.expire()
@@ -136,6 +137,8 @@ func (q *Queue) applyOwn(command entry.Command, id entry.ID) {
 		q.stream.sealPage(c.End, id)
 	case *entry.Seek:
 		q.seek(c)
+	case *entry.Lose:
+		q.lose(c)
 	}
 }
 

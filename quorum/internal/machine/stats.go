@@ -3,23 +3,24 @@ package machine
 // A Reason is why a queue gave a message up.
 type Reason uint8
 
-// The reasons, which x-death reports.
+// The reasons, which x-death reports. A damaged message leaves nothing to dead-letter.
 const (
 	Rejected Reason = iota
 	Expired
 	MaxLength
 	DeliveryLimit
+	Damaged
 	reasons
 )
 
 // String is the reason's name in x-death.
 func (r Reason) String() string {
-	return [reasons]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
+	return [reasons]string{"rejected", "expired", "maxlen", "delivery_limit", "damaged"}[r]
 }
 
-// ParseReason is the inverse of String.
+// ParseReason reads a reason that x-death can report.
 func ParseReason(name string) (Reason, bool) {
-	for r := range reasons {
+	for r := range Damaged {
 		if r.String() == name {
 			return r, true
 		}
