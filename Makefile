@@ -39,6 +39,11 @@ bench: build
 bench-delayed:
 	go test ./e2e -run '^$$' -bench '^BenchmarkDelayed$$' -benchtime 1x -timeout 20m
 
+# Faults on real clusters, on Linux. For an hour: make chaos ARGS='-duration 1h'
+.PHONY: chaos
+chaos:
+	go run ./e2e/chaos $(ARGS)
+
 # Needs protoc, protoc-gen-go and protoc-gen-go-grpc.
 generate:
 	protoc --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative \

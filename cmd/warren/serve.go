@@ -84,6 +84,7 @@ func serve(ctx context.Context, config broker.Config) error {
 	if err != nil {
 		return err
 	}
+	http.Handle("GET /debug/replicas", node.DebugHandler())
 	log := config.Logger
 	warnOfRabbitVariables(log)
 	log.Info("listening", "name", config.Name, "version", broker.Version(), "data", config.DataDir,

@@ -1,0 +1,53 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+var api = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// request calls the node's HTTP API. To delete what is gone is no error: an earlier call may have timed out, and yet worked.
+func (n *node) request(method, path string) ([]byte, error) {
+	request, err := http.NewRequest(method, "http://guest:guest@"+n.HTTPAddr+"/api/"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := api.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if gone := method == http.MethodDelete && response.StatusCode == http.StatusNotFound; response.StatusCode >= 300 && !gone {
+		return nil, fmt.Errorf("%s %s on %s: %s: %s", method, path, n.Name, response.Status, body)
+	}
+	return body, err
+}
+
+func (n *node) call(method, path string) error {
+	_, err := n.request(method, path)
+	return err
+}
+
+func (n *node) revive() error { return n.call(http.MethodPost, "nodes/"+n.Name+"/revive") }
+
+// unackedOnChannels is how many deliveries the channels of all nodes hold, by their own count.
+func (n *node) unackedOnChannels() (total int, err error) {
+	var channels []struct {
+		Unacked int `json:"messages_unacknowledged"`
+	}
+	body, err := n.request(http.MethodGet, "channels")
+	if err == nil {
+		err = json.Unmarshal(body, &channels)
+	}
+	for _, channel := range channels {
+		total += channel.Unacked
+	}
+	return total, err
+}

@@ -1,0 +1,117 @@
+// Package history holds what clients saw during a run, and checks it against Warren's promises.
+//
+// It is pure: a History goes in and violations come out. No rule depends on how long anything took, only
+// on what came before what, so a slow machine raises no alarm.
+package history
+
+import (
+	"fmt"
+	"time"
+)
+
+// A Time is how long after the start of the run something happened. Zero means never.
+type Time = time.Duration
+
+// A History is all that the clients of one run saw. Its queues have been drained.
+type History struct {
+	// Ordered names the queues that have one consumer at a time. Only they promise an order.
+	Ordered []string
+	// Sessions are indexed by the Session fields of the other records.
+	Sessions []Session
+	// Publishes are in each publisher's order, and Deliveries in the order of their arrival.
+	Publishes  []Publish
+	Deliveries []Delivery
+	Operations []Operation
+}
+
+// A Session is one connection, with one channel.
+type Session struct {
+	Client, Node   string
+	Opened, Closed Time
+	// Cause is why it ended. Unexpected says that no fault excuses that, as with a 404 for a durable queue.
+	Cause      string `json:",omitempty"`
+	Unexpected bool   `json:",omitempty"`
+}
+
+// An ID names a message. No message is published twice, so every repeat is the broker's.
+type ID struct{ Publisher, Sequence int }
+
+func (id ID) String() string { return fmt.Sprintf("%d-%d", id.Publisher, id.Sequence) }
+
+// An Answer is what became of a publish.
+type Answer string
+
+// The answers.
+const (
+	Unanswered   Answer = "" // and its connection stayed open
+	Confirmed    Answer = "confirmed"
+	Nacked       Answer = "nacked"
+	Disconnected Answer = "disconnected"
+)
+
+// A Publish is one message.
+type Publish struct {
+	ID             ID
+	Queue          string // where it must arrive
+	Session        int
+	Checksum       uint32
+	Sent, Answered Time
+	Answer         Answer
+}
+
+// A Delivery is one arrival of a message at a consumer.
+type Delivery struct {
+	ID          ID
+	Queue       string
+	Session     int
+	Checksum    uint32
+	Redelivered bool
+	Count       int // x-delivery-count
+	Received    Time
+	// Committed is when the consumer learnt that the queue had committed its ack.
+	Committed Time
+}
+
+// A Rule is one of the things that a run demands.
+type Rule string
+
+// The rules.
+const (
+	Lost            Rule = "lost"
+	Invented        Rule = "invented"
+	Damaged         Rule = "damaged"
+	AckUndone       Rule = "ack undone"
+	Reordered       Rule = "reordered"
+	UnflaggedRepeat Rule = "unflagged repeat"
+	NoAnswer        Rule = "no answer"
+	Refused         Rule = "refused"
+	NotLinearizable Rule = "not linearizable"
+	StaleRead       Rule = "stale read"
+)
+
+// A Violation is one breach of a rule.
+type Violation struct {
+	Rule   Rule
+	Detail string
+}
+
+func (v Violation) String() string { return string(v.Rule) + ": " + v.Detail }
+
+type verdict []Violation
+
+func (v *verdict) add(rule Rule, format string, args ...any) {
+	*v = append(*v, Violation{rule, fmt.Sprintf(format, args...)})
+}
+
+// Check returns every violation in a history.
+func Check(h *History) []Violation {
+	var v verdict
+	for _, s := range h.Sessions {
+		if s.Unexpected {
+			v.add(Refused, "%s on %s, at %v: %s", s.Client, s.Node, s.Closed, s.Cause)
+		}
+	}
+	v.checkMessages(h)
+	v.checkMetadata(h.Operations)
+	return v
+}

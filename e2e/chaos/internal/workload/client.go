@@ -1,0 +1,128 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/e2e/chaos/internal/history"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	redialPause = 100 * time.Millisecond
+)
+
+// errCrash is a client's choice to drop its socket without a word.
+var errCrash = errors.New("the client crashed on purpose")
+
+// A breach is an answer that no fault excuses.
+type breach struct{ error }
+
+// A client is one goroutine with one connection at a time.
+type client struct {
+	*Workload
+	*rand.Rand
+	name string
+}
+
+// A session is a connection and its channel.
+type session struct {
+	*amqp.Channel
+	connection *amqp.Connection
+	socket     net.Conn
+	number     int // in the history
+	// leave is when the client has had enough of this node.
+	leave time.Time
+}
+
+func (w *Workload) newClient(name string) client {
+	return client{w, rand.New(rand.NewPCG(w.seeds.Uint64(), 0)), name}
+}
+
+// keepConnected runs work on one session after another, each to a random node, until ctx ends.
+func (c client) keepConnected(ctx context.Context, work func(*session) error) {
+	for ctx.Err() == nil {
+		stay := c.between(2*time.Second, 20*time.Second)
+		err := c.once(c.name, c.nodes[c.IntN(len(c.nodes))], func(s *session) error {
+			s.leave = time.Now().Add(stay)
+			return work(s)
+		})
+		if err != nil {
+			pause(ctx, redialPause)
+		}
+	}
+}
+
+// once runs work on a new session, and records how that ended. If work returns nil it is closed in good order.
+func (w *Workload) once(client string, node Node, work func(*session) error) (err error) {
+	s, opened := &session{}, w.Now()
+	s.connection, err = amqp.DialConfig(node.URL, amqp.Config{Dial: func(network, address string) (_ net.Conn, err error) {
+		s.socket, err = amqp.DefaultDial(dialTimeout)(network, address)
+		return s.socket, err
+	}})
+	if s.socket != nil {
+		defer s.socket.Close()
+	}
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(w.connected, func() { _ = s.socket.Close() })()
+	w.record(func(h *history.History) {
+		s.number = len(h.Sessions)
+		h.Sessions = append(h.Sessions, history.Session{Client: client, Node: node.Name, Opened: opened})
+	})
+	if s.Channel, err = s.connection.Channel(); err == nil {
+		err = work(s)
+	}
+	if err == nil {
+		_ = s.connection.CloseDeadline(time.Now().Add(dialTimeout)) // the work is done either way
+	}
+	w.record(func(h *history.History) {
+		record := &h.Sessions[s.number]
+		if record.Closed = w.Now(); err != nil {
+			record.Cause, record.Unexpected = err.Error(), unexpected(err)
+		}
+	})
+	return err
+}
+
+// unexpected reports whether an error is other than a lost socket, or 320 from a node that sends its clients away.
+func unexpected(err error) bool {
+	if e, ok := errors.AsType[*amqp.Error](err); ok {
+		return e.Server && e.Code != amqp.ConnectionForced
+	}
+	return errors.As(err, &breach{})
+}
+
+// closure returns a function that gives the reason why the channel has closed, or nil while it is open.
+func (s *session) closure() func() error {
+	closed := s.NotifyClose(make(chan *amqp.Error, 1))
+	return func() error {
+		if !s.IsClosed() {
+			return nil
+		}
+		if reason := <-closed; reason != nil {
+			return reason
+		}
+		return amqp.ErrClosed
+	}
+}
+
+// restless reports whether it is time to move to another node.
+func (c client) restless(s *session) bool { return c.working.Err() == nil && time.Now().After(s.leave) }
+
+func (c client) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(c.Int64N(int64(most-least)))
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

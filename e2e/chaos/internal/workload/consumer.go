@@ -1,0 +1,137 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/e2e/chaos/internal/history"
+)
+
+const (
+	prefetch = 200
+	// gathering is how long a consumer takes deliveries before it settles them.
+	gathering = 20 * time.Millisecond
+)
+
+type consumer struct {
+	client
+	flow flow
+	// A loyal consumer never leaves by choice, so a window that its queue has lost track of stays stuck.
+	loyal  bool
+	offset int64 // the next of a stream
+}
+
+func (w *Workload) startConsumer(f flow, i int) {
+	c := &consumer{client: w.newClient(fmt.Sprintf("consumer %d of %s", i, f.queue)), flow: f, loyal: i%2 == 0}
+	w.consumers.Go(func() { c.keepConnected(w.consuming, c.work) })
+}
+
+func (c *consumer) work(s *session) error {
+	defer context.AfterFunc(c.consuming, func() { _ = s.socket.Close() })()
+	closure := s.closure()
+	err := c.consume(s)
+	if errors.Is(err, errCancelled) {
+		return cmp.Or[error](closure(), breach{err})
+	}
+	return cmp.Or(closure(), err)
+}
+
+var errCancelled = errors.New("the broker cancelled the consumer")
+
+func (c *consumer) consume(s *session) error {
+	// An ack has no answer of its own. It is known to be committed when its transaction is, or when a later
+	// call to the same queue has returned.
+	commit := func() error {
+		_, err := s.QueueDeclarePassive(c.flow.queue, true, false, false, false, nil)
+		return err
+	}
+	var arguments amqp.Table
+	if c.flow.stream {
+		arguments = amqp.Table{"x-stream-offset": c.offset}
+	} else if c.IntN(2) == 0 {
+		if err := s.Tx(); err != nil {
+			return err
+		}
+		commit = s.TxCommit
+	}
+	if err := s.Qos(prefetch, 0, false); err != nil {
+		return err
+	}
+	deliveries, err := s.Consume(c.flow.queue, "", false, false, false, false, arguments)
+	for err == nil {
+		var batch []taken
+		if batch, err = c.gather(s, deliveries); err != nil {
+			break
+		}
+		if !c.loyal && c.restless(s) { // it leaves with the batch unsettled
+			return []error{nil, errCrash}[c.IntN(2)]
+		}
+		err = c.settle(s, batch, commit)
+	}
+	return err
+}
+
+// taken is a delivery, by its tag and its place in the history.
+type taken struct {
+	tag   uint64
+	place int
+}
+
+func (c *consumer) gather(s *session, deliveries <-chan amqp.Delivery) (batch []taken, err error) {
+	var enough <-chan time.Time
+	for {
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return nil, errCancelled
+			}
+			if batch = append(batch, taken{d.DeliveryTag, c.receive(s, &d)}); enough == nil {
+				enough = time.After(gathering)
+			}
+		case <-enough:
+			return batch, nil
+		}
+	}
+}
+
+func (c *consumer) receive(s *session, d *amqp.Delivery) (place int) {
+	count, _ := d.Headers["x-delivery-count"].(int64)
+	if offset, ok := d.Headers["x-stream-offset"].(int64); ok {
+		c.offset = offset + 1
+	}
+	record := history.Delivery{Queue: c.flow.queue, Session: s.number, Checksum: crc32.ChecksumIEEE(d.Body), Redelivered: d.Redelivered, Count: int(count)}
+	_, _ = fmt.Sscanf(d.MessageId, "%d-%d", &record.ID.Publisher, &record.ID.Sequence) // any other text names no message that was sent
+	c.record(func(h *history.History) {
+		record.Received, place = c.Now(), len(h.Deliveries)
+		h.Deliveries = append(h.Deliveries, record)
+	})
+	return place
+}
+
+// settle acks a batch, but now and then puts its first message back.
+func (c *consumer) settle(s *session, batch []taken, commit func() error) error {
+	if !c.flow.stream && len(batch) > 1 && c.IntN(8) == 0 {
+		if err := s.Nack(batch[0].tag, false, true); err != nil {
+			return err
+		}
+		batch = batch[1:]
+	}
+	if err := s.Ack(batch[len(batch)-1].tag, true); err != nil || c.flow.stream {
+		return err
+	}
+	if err := commit(); err != nil {
+		return err
+	}
+	c.record(func(h *history.History) {
+		for _, t := range batch {
+			h.Deliveries[t.place].Committed = c.Now()
+		}
+	})
+	return nil
+}

@@ -1,0 +1,129 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/e2e/chaos/internal/history"
+)
+
+const (
+	// window is how many messages a publisher leaves unanswered before it stops sending.
+	window       = 512
+	largestBurst = 24
+	largestBody  = 256 << 10
+)
+
+type publisher struct {
+	client
+	flow  flow
+	id    history.ID // of its latest message
+	surge chan struct{}
+}
+
+func (w *Workload) newPublisher(f flow) *publisher {
+	w.publishers++
+	name := fmt.Sprintf("publisher %d to %s", w.publishers, f.queue)
+	return &publisher{client: w.newClient(name), flow: f, id: history.ID{Publisher: w.publishers}, surge: make(chan struct{}, 1)}
+}
+
+// An outlet is a session in confirm mode.
+type outlet struct {
+	*session
+	unanswered []int // places in the history, oldest first
+	answers    chan amqp.Confirmation
+}
+
+// publishing runs send, waits for the answers, and settles those that never come.
+func (p *publisher) publishing(s *session, send func(*outlet) error) error {
+	o, closure := &outlet{session: s, answers: s.NotifyPublish(make(chan amqp.Confirmation, window))}, s.closure()
+	err := s.Confirm(false)
+	if err == nil {
+		err = send(o)
+	}
+	if err != nil {
+		_ = s.socket.Close()
+	}
+	for len(o.unanswered) > 0 {
+		answer, open := <-o.answers
+		p.settle(o, answer, open)
+	}
+	return cmp.Or(closure(), err)
+}
+
+// settle records the answer to the oldest message. If it is this end that gave up waiting, there is none.
+func (p *publisher) settle(o *outlet, confirmation amqp.Confirmation, open bool) {
+	answer := history.Unanswered
+	switch {
+	case open && confirmation.Ack:
+		answer = history.Confirmed
+	case open:
+		answer = history.Nacked
+	case p.connected.Err() == nil:
+		answer = history.Disconnected
+	}
+	p.record(func(h *history.History) {
+		record := &h.Publishes[o.unanswered[0]]
+		record.Answer, record.Answered = answer, p.Now()
+	})
+	o.unanswered = o.unanswered[1:]
+}
+
+func (p *publisher) work(s *session) error {
+	return p.publishing(s, func(o *outlet) error {
+		for next := time.NewTimer(0); !p.restless(s); {
+			select {
+			case <-p.working.Done():
+				return nil
+			case answer, open := <-o.answers:
+				if !open {
+					return amqp.ErrClosed
+				}
+				p.settle(o, answer, open)
+				continue
+			case <-next.C:
+			case <-p.surge:
+			}
+			for range min(1+p.IntN(largestBurst), window-len(o.unanswered)) {
+				if err := p.publish(o); err != nil {
+					return err
+				}
+			}
+			next.Reset(p.between(50*time.Millisecond, 400*time.Millisecond))
+		}
+		if p.IntN(3) == 0 {
+			return errCrash
+		}
+		return nil
+	})
+}
+
+// publishLast has one node confirm one message.
+func (p *publisher) publishLast(node Node) {
+	for p.connected.Err() == nil {
+		if p.once(p.name, node, func(s *session) error { return p.publishing(s, p.publish) }) == nil {
+			p.record(func(*history.History) { p.awaited[p.id] = true })
+			return
+		}
+		pause(p.connected, redialPause)
+	}
+}
+
+func (p *publisher) publish(o *outlet) error {
+	size := p.IntN(400)
+	if p.flow.large && p.IntN(12) == 0 {
+		size = p.IntN(largestBody)
+	}
+	p.id.Sequence++
+	message := amqp.Publishing{MessageId: p.id.String(), DeliveryMode: amqp.Persistent, Body: p.noise[p.IntN(largestBody):][:size]}
+	record := history.Publish{ID: p.id, Queue: p.flow.queue, Session: o.number, Checksum: crc32.ChecksumIEEE(message.Body), Sent: p.Now()}
+	p.record(func(h *history.History) {
+		o.unanswered = append(o.unanswered, len(h.Publishes))
+		h.Publishes = append(h.Publishes, record)
+	})
+	return o.Publish(exchange, p.flow.queue, false, false, message)
+}
