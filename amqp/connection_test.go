@@ -6,7 +6,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -126,15 +125,7 @@ func TestUnfinishedContentIsBounded(t *testing.T) {
 func TestClientThatReadsNoReturnsIsPaused(t *testing.T) {
 	n := single(t)
 	c := n.dial(t)
-	frames := c.publishing(1, "nowhere", true, noProperties, strings.Repeat("m", 100_000))
-	for written := 0; ; written += len(frames) {
-		must(t, c.socket.SetWriteDeadline(time.Now().Add(time.Second)))
-		if _, err := c.socket.Write(frames); errors.Is(err, os.ErrDeadlineExceeded) {
-			break
-		} else if err != nil || written > 128<<20 { // far more than the kernel's buffers
-			t.Fatalf("wrote %d bytes: %v", written, err)
-		}
-	}
+	c.flood(c.publishing(1, "nowhere", true, noProperties, strings.Repeat("m", 100_000)))
 	n.dial(t).fill("q", nil, "others are served")
 	must(t, c.socket.Close())
 	eventually(t, "the connection has ended", func() bool { return n.connectionCount() == 1 })
@@ -142,15 +133,8 @@ func TestClientThatReadsNoReturnsIsPaused(t *testing.T) {
 
 func TestIdleConnectionsHoldLittle(t *testing.T) {
 	n := startCluster(t, 1)[0]
-	inUse := func() int {
-		runtime.GC()
-		runtime.GC() // the second empties the pools
-		var m runtime.MemStats
-		runtime.ReadMemStats(&m)
-		return int(m.HeapAlloc + m.StackInuse)
-	}
 	const count = 50
-	before, body := inUse(), strings.Repeat("m", 100_000)
+	before, body := memoryInUse(), strings.Repeat("m", 100_000)
 	for range count {
 		c := n.dial(t)
 		c.write(c.publishing(1, "nowhere", true, noProperties, body))
@@ -158,8 +142,8 @@ func TestIdleConnectionsHoldLittle(t *testing.T) {
 		c.expectBody(body)
 		c.in.Shrink()
 	}
-	eventually(t, "a connection holds under 50 KiB, its client included", func() bool { return (inUse()-before)/count < 50<<10 })
-	t.Logf("%d bytes a connection", (inUse()-before)/count)
+	eventually(t, "a connection holds under 50 KiB, its client included", func() bool { return (memoryInUse()-before)/count < 50<<10 })
+	t.Logf("%d bytes a connection", (memoryInUse()-before)/count)
 }
 
 // Valid frames in a random order, some of them damaged, must cost no more than their own connection.
