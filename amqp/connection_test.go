@@ -29,7 +29,8 @@ func (s *Server) connectionCount() (count int) {
 
 func TestNodeWithoutLeaseRefusesClearly(t *testing.T) {
 	t.Parallel()
-	c := startNode(t, "lonely", 3).tuned(t, wire.ConnectionTuneOk{FrameMax: wire.MinFrameMax})
+	n := startAdjusted(t, "lonely", 3, func(c *Config) { c.timeouts.service = 200 * time.Millisecond })
+	c := n.tuned(t, wire.ConnectionTuneOk{FrameMax: wire.MinFrameMax})
 	c.expectConnectionClose(reply.ConnectionForced, "node 'lonely' is not in touch with a majority")
 }
 

@@ -12,8 +12,12 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// maxConsumers bounds those of one connection, and so what its queues may have on the way to it.
-const maxConsumers = 10_000
+const (
+	// maxConsumers bounds those of one connection, and so what its queues may have on the way to it.
+	maxConsumers = 10_000
+	// maxReportedArgumentBytes bounds what a consumer keeps of its arguments. Larger ones work, but are not shown.
+	maxReportedArgumentBytes = 1 << 10
+)
 
 var deliveryPool ledger.Pool[quorum.Delivery]
 
@@ -43,8 +47,11 @@ type consumer struct {
 
 func (ch *channel) consume(m *wire.BasicConsume) error {
 	k := &consumer{
-		ch: ch, tag: m.Tag, noAck: m.NoAck, exclusive: m.Exclusive, arguments: m.Arguments,
+		ch: ch, tag: m.Tag, noAck: m.NoAck, exclusive: m.Exclusive,
 		meter: ch.meter.from(router.Classic), inbox: ledger.NewQueue(&deliveryPool),
+	}
+	if len(m.Arguments.Append(nil)) <= maxReportedArgumentBytes {
+		k.arguments = m.Arguments
 	}
 	if k.tag == "" {
 		k.tag = "amq.ctag-" + rand.Text()

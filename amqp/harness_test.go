@@ -114,6 +114,14 @@ func single(t *testing.T) *testNode {
 	return startCluster(t, 1)[0]
 }
 
+// singleAdjusted is single with other settings.
+func singleAdjusted(t *testing.T, adjust func(*Config)) *testNode {
+	t.Parallel()
+	n := startAdjusted(t, "node0", 1, adjust)
+	eventually(t, "the node has a lease", n.config.Node.Leased)
+	return n
+}
+
 // A client writes and reads each frame itself. It fails the test on a frame over the agreed size.
 type client struct {
 	t        testing.TB

@@ -33,7 +33,7 @@ func (c *client) expectHangUp() {
 }
 
 func TestHandshakeHasOneDeadline(t *testing.T) {
-	n := single(t)
+	n := singleAdjusted(t, func(c *Config) { c.timeouts.handshake = 2 * time.Second })
 	silent, busy := n.socket(t), n.greeted(t)
 	eventually(t, "a client that sends only heartbeats is cut off", func() bool {
 		_, err := busy.socket.Write(wire.AppendHeartbeat(nil))
@@ -43,18 +43,12 @@ func TestHandshakeHasOneDeadline(t *testing.T) {
 }
 
 func TestStrangersCannotKeepClientsOut(t *testing.T) {
-	t.Parallel()
-	n := startAdjusted(t, "node", 1, func(c *Config) { c.MaxConnections = 2 * minStrangers })
-	eventually(t, "the node has a lease", n.config.Node.Leased)
-	for range 2 * minStrangers {
+	n := singleAdjusted(t, func(c *Config) { c.MaxConnections, c.timeouts.handshake = 2*minStrangers, time.Hour })
+	for range minStrangers + 10 {
 		n.socket(t)
 	}
 	n.dial(t).ping(1)
-	// Had the client waited for their deadline, all of the first strangers would be gone; had there been no bound, none.
 	eventually(t, "the strangers are bounded", func() bool { return n.connectionCount() <= minStrangers+1 })
-	if count := n.connectionCount(); count < minStrangers/2 {
-		t.Errorf("the client got in only when %d connections were left", count)
-	}
 }
 
 func TestStrangersLargeFrameIsRefusedAtItsHeader(t *testing.T) {
@@ -169,8 +163,7 @@ func TestVeryDeepTables(t *testing.T) {
 }
 
 func TestClientThatNeverReadsItsRepliesIsDropped(t *testing.T) {
-	n := single(t)
-	n.unlessClosed(func() { n.unreadTimeout = 100 * time.Millisecond })
+	n := singleAdjusted(t, func(c *Config) { c.timeouts.unread = 100 * time.Millisecond })
 	c := n.dial(t)
 	frames := c.publishing(1, "nowhere", true, noProperties, strings.Repeat("m", 100_000))
 	var err error

@@ -14,8 +14,12 @@ import (
 	"github.com/warrenmq/warren/internal/reply"
 )
 
-// serviceTimeout is how long a new client waits for a node that cannot serve yet.
-const serviceTimeout = 5 * time.Second
+const (
+	// serviceTimeout is how long a new client waits for a node that cannot serve yet.
+	serviceTimeout = 5 * time.Second
+	// maxLoggedNameBytes cuts the name that a stranger claims.
+	maxLoggedNameBytes = 255
+)
 
 var errLogin = errors.New("login refused")
 
@@ -66,9 +70,6 @@ func (c *connection) logIn() error {
 	return nil
 }
 
-// maxLoggedNameBytes cuts the name that a stranger claims.
-const maxLoggedNameBytes = 255
-
 // credentials never quotes the response in an error, as that holds the password.
 func (c *connection) credentials(response string) (name, password string, err error) {
 	switch c.mechanism {
@@ -101,7 +102,7 @@ func (c *connection) awaitService() error {
 	if refusal := c.server.Refusal(); refusal != nil {
 		return dismissal{refusal}
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, serviceTimeout)
+	ctx, cancel := context.WithTimeout(c.ctx, config.timeouts.service)
 	defer cancel()
 	unable := func(state string) error {
 		return reply.Errorf(reply.ConnectionForced, "node '%s' is %s; try again, or try another node", config.Node.Name(), state)
@@ -120,7 +121,7 @@ func (c *connection) awaitService() error {
 // authenticate logs why a login is refused, which the client is not told.
 func (c *connection) authenticate(name, password string) (user *access.User, err error) {
 	// It ends early enough for the client to be told.
-	ctx, cancel := context.WithDeadline(c.ctx, c.connectedAt.Add(handshakeTimeout-time.Second))
+	ctx, cancel := context.WithDeadline(c.ctx, c.connectedAt.Add(c.server.config.timeouts.handshake*9/10))
 	defer cancel()
 	routes, from := c.server.config.Router, addrPort(c.socket.RemoteAddr()).Addr()
 	if c.mechanism == "EXTERNAL" {

@@ -74,7 +74,7 @@ func (c *connection) awaitRoom() {
 		select {
 		case <-room:
 		case <-c.ctx.Done():
-		case <-time.After(c.server.unreadTimeout):
+		case <-time.After(c.server.config.timeouts.unread):
 			c.abort(errUnread)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/amqp/internal/wire"
@@ -174,9 +175,7 @@ func TestChangesOfAccess(t *testing.T) {
 }
 
 func TestNodeConnectionLimit(t *testing.T) {
-	t.Parallel()
-	n := startAdjusted(t, "node", 1, func(c *Config) { c.MaxConnections = 1 })
-	eventually(t, "the node has a lease", n.config.Node.Leased)
+	n := singleAdjusted(t, func(c *Config) { c.MaxConnections = 1 })
 	first := n.dial(t)
 	if !n.Full() {
 		t.Error("the node is not full")
@@ -200,10 +199,8 @@ func TestRefuseUntilLifted(t *testing.T) {
 }
 
 func TestNobodyGetsInBeforeTheBoot(t *testing.T) {
-	t.Parallel()
 	booted := make(chan struct{})
-	n := startAdjusted(t, "node", 1, func(c *Config) { c.Booted = booted })
-	eventually(t, "the node has a lease", n.config.Node.Leased)
+	n := singleAdjusted(t, func(c *Config) { c.Booted, c.timeouts.service = booted, 200*time.Millisecond })
 	n.tuned(t, widest).expectConnectionClose(reply.ConnectionForced, "still setting up")
 	close(booted)
 	n.dial(t)
@@ -221,13 +218,11 @@ func (l *logBuffer) Write(p []byte) (int, error) {
 }
 
 func TestRefusedLoginsAreLoggedWithoutSecrets(t *testing.T) {
-	t.Parallel()
 	const secret = "s3cret"
 	var log logBuffer
-	n := startAdjusted(t, "node", 1, func(c *Config) {
+	n := singleAdjusted(t, func(c *Config) {
 		c.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	})
-	eventually(t, "the node has a lease", n.config.Node.Leased)
 	table := field.Table{{Name: "PASSWORD", Value: field.String(secret)}}
 	for _, c := range []struct {
 		login *wire.ConnectionStartOk

@@ -5,6 +5,9 @@
 // read buffer. Its writer takes all that became pending while it was busy, and writes it at once. A
 // method that waits on the cluster moves its channel to a worker until the channel has caught up.
 //
+// A new socket waits in the lobby until it has logged in and is admitted. While the cluster has an alarm,
+// a reader stops at its next publish.
+//
 // Invariants:
 //   - A channel's commands take effect in the order of their frames, and a publish that was read
 //     reaches its queues even if a close follows it.
@@ -63,16 +66,19 @@ type Config struct {
 	MaxMessageBytes int
 	// Version is shown to clients as warren_version.
 	Version string
+
+	timeouts timeouts // the defaults if zero; tests have less patience
 }
+
+type timeouts struct{ handshake, service, unread time.Duration }
 
 // A Server serves AMQP clients on any number of listeners.
 type Server struct {
-	config        Config
-	replies       *switchboard
-	quotas        *quota.Tally
-	lobby         lobby
-	unreadTimeout time.Duration
-	running       sync.WaitGroup // of connections
+	config  Config
+	replies *switchboard
+	quotas  *quota.Tally
+	lobby   lobby
+	running sync.WaitGroup // of connections
 
 	channelsOpened, channelsClosed atomic.Uint64
 	queuesCreated, queuesDeleted   atomic.Uint64
@@ -94,11 +100,16 @@ type Server struct {
 func NewServer(config Config) *Server {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.MaxMessageBytes = min(cmp.Or(config.MaxMessageBytes, defaultMessageBytes), maxMessageBytes)
+	config.timeouts = timeouts{
+		handshake: cmp.Or(config.timeouts.handshake, handshakeTimeout),
+		service:   cmp.Or(config.timeouts.service, serviceTimeout),
+		unread:    cmp.Or(config.timeouts.unread, unreadTimeout),
+	}
 	config.MaxConnections = cmp.Or(config.MaxConnections, math.MaxInt)
 	s := &Server{
 		config: config, replies: newSwitchboard(config.Node, config.Logger), quotas: quota.New(config.Node), counted: config.Router.View(),
 		connections: map[*connection]struct{}{}, admitted: map[*connection]struct{}{}, named: map[string]*connection{},
-		departedFrom: map[string]*census.Traffic{}, unreadTimeout: unreadTimeout,
+		departedFrom: map[string]*census.Traffic{},
 	}
 	s.lobby.places = make(chan struct{}, min(max(config.MaxConnections/2, minStrangers), maxStrangers))
 	config.Router.Watch(s.countQueues)
@@ -140,7 +151,7 @@ func (s *Server) unlessClosed(f func()) bool {
 
 func (s *Server) start(c *connection) {
 	leaveLobby := s.lobby.enter(c)
-	_ = c.socket.SetDeadline(c.connectedAt.Add(handshakeTimeout))
+	_ = c.socket.SetDeadline(c.connectedAt.Add(s.config.timeouts.handshake))
 	started := s.unlessClosed(func() {
 		s.connections[c] = struct{}{}
 		s.running.Go(func() {

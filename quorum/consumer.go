@@ -202,16 +202,21 @@ func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d Delivery
 	if q.Type == router.Stream {
 		return d, 0, false, reply.Errorf(reply.NotImplemented, "basic.get not supported by stream queues %s", q)
 	}
-	caught := new(catch)
-	c := &Consumer{session: s, receiver: caught, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
-	answer, err := s.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.enrol(c)} })
-	if err != nil {
-		c.Close()
-		return d, 0, false, orNotFound(q, err)
-	}
-	if answer.Result == machine.Empty {
+	for {
+		caught := new(catch)
+		c := &Consumer{session: s, receiver: caught, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
+		answer, err := s.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.enrol(c)} })
+		if err != nil {
+			c.Close()
+			return d, 0, false, orNotFound(q, err)
+		}
+		if caught.delivery.Ticket.consumer != nil {
+			return caught.delivery, narrow(answer.Messages), true, nil
+		}
 		c.act(func(*lane) { c.settled(0) })
-		return d, 0, false, nil
+		if answer.Result == machine.Empty {
+			return d, 0, false, nil
+		}
+		// The leader has dropped the message, as every copy of it was damaged. The next may be sound.
 	}
-	return caught.delivery, narrow(answer.Messages), true, nil
 }

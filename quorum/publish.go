@@ -28,13 +28,12 @@ type Publication struct {
 	Properties message.Properties // parsed from Message.Properties
 	Mandatory  bool
 
-	exchange string
-	targets  []router.Target
-	traits   entry.Traits
-	key      entry.Key
-	hasKey   bool
-	delay    int64
-	delayed  message.Message // the form that it takes through a delayed exchange
+	targets []router.Target
+	traits  entry.Traits
+	key     entry.Key
+	hasKey  bool
+	delay   int64
+	delayed message.Message // the form that it takes through a delayed exchange
 }
 
 // MayPublish checks the user's right to the exchange, the routing key and the user_id. Route includes it.
@@ -54,13 +53,7 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 	if err := s.MayPublish(p); err != nil {
 		return 0, err
 	}
-	if err := view.Publishable(s.vhost, p.Message.Exchange); err != nil {
-		return 0, err
-	}
-	if p.exchange != string(p.Message.Exchange) {
-		p.exchange = string(p.Message.Exchange)
-	}
-	x, err := view.Exchange(s.vhost, p.exchange)
+	x, err := view.Publishable(s.vhost, p.Message.Exchange)
 	if err != nil {
 		return 0, err
 	}

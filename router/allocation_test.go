@@ -24,8 +24,8 @@ func TestRoutingAllocatesNothing(t *testing.T) {
 	for _, exchange := range []string{"", "amq.direct", "amq.fanout", "amq.topic", "hash", "chain"} {
 		m, p := publication(exchange, key, table("h", "v"))
 		equal(t, "allocations through "+exchange, testing.AllocsPerRun(100, func() {
-			n.must(view.Publishable("/", m.Exchange))
-			n.CountUnroutable("/", m.Exchange, false)
+			_, err := view.Publishable("/", m.Exchange)
+			n.must(err)
 			if targets, err := view.Route("/", m, p, into); err != nil || len(targets) != 1 {
 				t.Fatal(targets, err)
 			}

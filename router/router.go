@@ -208,24 +208,3 @@ func (r *Router) commit(ctx context.Context, c command) (outcome result, err err
 	}
 	return outcome, nil
 }
-
-// CountUnroutable counts a message that an exchange could not route, as
-// returned to its publisher or as dropped. It takes no lock.
-func (r *Router) CountUnroutable(vhost string, exchange []byte, returned bool) {
-	switch x := r.View().vhost(vhost).exchange(exchange); {
-	case x == nil:
-	case returned:
-		x.Counters.Returned.Add(1)
-	default:
-		x.Counters.Dropped.Add(1)
-	}
-}
-
-// Unroutable returns what this node has counted for an exchange since either of them started.
-func (r *Router) Unroutable(vhost, exchange string) (dropped, returned uint64) {
-	x := r.View().vhost(vhost).exchanges.Get(exchange)
-	if x == nil {
-		return 0, 0
-	}
-	return x.Counters.Dropped.Load(), x.Counters.Returned.Load()
-}

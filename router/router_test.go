@@ -62,8 +62,10 @@ func TestRefusals(t *testing.T) {
 	n.fails(n.Bind(ctx, binding("x", "q", strings.Repeat("k", 256)), client), reply.PreconditionFailed, "limit is 255")
 	n.fails(n.tryQueue(strings.Repeat("q", 256)), reply.PreconditionFailed, "limit is 255")
 	n.fails(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "v", Name: "x", Type: "direct"}), reply.NotFound, "vhost 'v'")
-	n.fails(n.View().Publishable("/", []byte("amq.rabbitmq.trace")), reply.AccessRefused, "cannot publish to internal exchange")
-	n.fails(n.View().Publishable("v", nil), reply.NotFound, "no exchange '' in vhost 'v'")
+	_, internal := n.View().Publishable("/", []byte("amq.rabbitmq.trace"))
+	n.fails(internal, reply.AccessRefused, "cannot publish to internal exchange")
+	_, missing := n.View().Publishable("v", nil)
+	n.fails(missing, reply.NotFound, "no exchange '' in vhost 'v'")
 	n.must(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "/", Name: "amq.direct", Type: "direct", Durable: true}))
 }
 
@@ -168,7 +170,12 @@ func TestRestore(t *testing.T) {
 
 	var changed []router.QueueID
 	lagging.Watch(func(ids []router.QueueID) { changed = append(changed, ids...) })
-	lagging.CountUnroutable("/", []byte("amq.direct"), true)
+	counters := func() *router.ExchangeCounters {
+		x, err := lagging.View().Exchange("/", "amq.direct")
+		n.must(err)
+		return x.Counters
+	}
+	counters().Returned.Add(1)
 	for cut := range want {
 		if lagging.section.Restore(bytes.NewReader(want[:cut])) == nil {
 			t.Fatalf("restored a snapshot cut at byte %d", cut)
@@ -181,8 +188,7 @@ func TestRestore(t *testing.T) {
 	equal(t, "changed", fmt.Sprint(changed), "[2 3]")
 	equal(t, "the same record", reflect.DeepEqual(lagging.View().QueueByID(3), n.View().QueueByID(3)), true)
 	lagging.routes("\xff is not UTF-8", "k", "kept")
-	dropped, returned := lagging.Unroutable("/", "amq.direct")
-	equal(t, "unroutable", [2]uint64{dropped, returned}, [2]uint64{0, 1})
+	equal(t, "returned", counters().Returned.Load(), 1)
 }
 
 func TestACommandOfAnUnknownVersionStopsTheNode(t *testing.T) {

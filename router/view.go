@@ -30,15 +30,16 @@ func (v *View) Exchange(vhost, name string) (*Exchange, error) {
 // Exchanges returns a vhost's exchanges in order of name.
 func (v *View) Exchanges(vhost string) iter.Seq[*Exchange] { return v.vhost(vhost).exchanges.Values() }
 
-// Publishable fails with 404 for a missing exchange, and with 403 for an internal one.
-func (v *View) Publishable(vhost string, exchange []byte) error {
-	switch x := v.vhost(vhost).exchange(exchange); {
+// Publishable finds an exchange for a publisher. It fails with 404 for a missing one, and with 403 for an internal one.
+func (v *View) Publishable(vhost string, exchange []byte) (*Exchange, error) {
+	x := v.vhost(vhost).exchange(exchange)
+	switch {
 	case x == nil:
-		return errNotFound(resource{"exchange", vhost, string(exchange)})
+		return nil, errNotFound(resource{"exchange", vhost, string(exchange)})
 	case x.Internal:
-		return reply.Errorf(reply.AccessRefused, "cannot publish to internal %s", x)
+		return nil, reply.Errorf(reply.AccessRefused, "cannot publish to internal %s", x)
 	}
-	return nil
+	return x, nil
 }
 
 // Queue finds a queue. It fails with 404, or with 405 if the queue is
