@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -132,8 +134,9 @@ func TestSnapshotServesARestartAndANewcomer(t *testing.T) {
 }
 
 func hasSnapshot(n *testNode) bool {
-	names, _ := filepath.Glob(filepath.Join(n.folder.MetadataDir(), "snapshots", "*[0-9]"))
-	return len(names) > 0
+	// Only a snapshot holds the journal as JSON.
+	data, _ := os.ReadFile(filepath.Join(n.folder.MetadataDir(), "raft.db"))
+	return bytes.Contains(data, []byte(`["0","1",`))
 }
 
 func BenchmarkProposeInSeries(b *testing.B) {

@@ -68,7 +68,7 @@ func Open(config Config) (*Node, error) {
 }
 
 func (n *Node) open() (err error) {
-	if n.folder, err = folder.Open(n.config.DataDir); err != nil {
+	if n.folder, err = folder.Open(n.config.DataDir, n.config.Logger); err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.folder.Close)
@@ -94,6 +94,8 @@ func (n *Node) open() (err error) {
 		Name:   n.config.Name,
 		Run:    identity.Run,
 		Member: identity.Cluster != 0,
+		Alone:  len(identity.Founders) == 1 && identity.Founders[0].Node == identity.Node && len(n.mesh.Peers()) == 0,
+		Disk:   n.folder.Disk(),
 		Mesh:   n.mesh,
 		Host:   n.host,
 		Fail:   n.fail,
@@ -169,6 +171,7 @@ func (n *Node) Start() error {
 			return err
 		}
 	}
+	n.tasks.Go(n.scrub)
 	n.mesh.Start()
 	n.gossip.Start()
 	if n.folder.Identity().Cluster != 0 {

@@ -42,10 +42,12 @@ func TestOpenRefuses(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	usedWithout := func(c *Config, name string) {
+	usedWithout := func(c *Config, names ...string) {
 		start(t, *c).stop()
-		if err := os.Remove(filepath.Join(c.DataDir, name)); err != nil {
-			t.Fatal(err)
+		for _, name := range names {
+			if err := os.Remove(filepath.Join(c.DataDir, name)); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
 	for want, change := range map[string]func(*Config){
@@ -56,8 +58,8 @@ func TestOpenRefuses(t *testing.T) {
 		"want a host, or host:port": func(c *Config) { c.Secret, c.Join = testSecret, []string{"node:port"} },
 		"printable text":            func(c *Config) { c.Name = "a\nb" },
 		"has format version 7":      func(c *Config) { write(filepath.Join(c.DataDir, "identity.json"), `{"version": 7, "node": []}`) },
-		"no readable identity.json": func(c *Config) { usedWithout(c, "identity.json") },
-		"rejoin as a new node":      func(c *Config) { usedWithout(c, "metadata/raft.db") },
+		"no readable identity.json": func(c *Config) { usedWithout(c, "identity.json", "identity.copy.json") },
+		"no other node has a copy":  func(c *Config) { usedWithout(c, "metadata/raft.db") },
 		"is not writable": func(c *Config) {
 			write(filepath.Join(c.DataDir, "file"), "")
 			c.DataDir = filepath.Join(c.DataDir, "file", "data")

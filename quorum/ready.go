@@ -47,7 +47,7 @@ func (s *Service) caughtUp(q *router.Queue) bool {
 	}
 	d := s.durableReplica(q.ID)
 	if d == nil || d.Self != self || d.Group() == nil {
-		return false
+		return !led && s.stranded(keyOf(q.ID, self))
 	}
 	// A replica that its leader has yet to add knows only the founders, which may be long gone.
 	return d.Group().CaughtUp() || d.Group().Leaderless() && (!led || !placement.Quorate(q, s.alive))

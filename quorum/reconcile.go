@@ -76,7 +76,7 @@ func (s *Service) reconcileDurable(q *router.Queue) {
 		wanted = false
 		s.unrenewed.Add(q.ID)
 	}
-	if d := s.durableReplica(q.ID); d != nil && (!wanted || d.Self != self) {
+	if d := s.durableReplica(q.ID); d != nil && (!wanted || d.Self != self || d.Halted()) {
 		s.stopReplica(q.ID)
 	}
 	// A replica's number is the index of the change that made it, so a record that is newer has let it go.
@@ -84,7 +84,7 @@ func (s *Service) reconcileDurable(q *router.Queue) {
 		id := cluster.ReplicaID{Node: s.node.ID(), Number: key.Replica}
 		return key.Replica < q.Arranged && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
 	})
-	if wanted && s.durableReplica(q.ID) == nil {
+	if wanted && s.durableReplica(q.ID) == nil && s.usable(q, self) {
 		s.startDurable(q, self)
 	}
 	if d := s.durableReplica(q.ID); d != nil && d.Group() != nil {
@@ -96,14 +96,14 @@ func (s *Service) reconcileDurable(q *router.Queue) {
 }
 
 func (s *Service) startDurable(q *router.Queue, self cluster.ReplicaID) {
-	d := replica.NewDurable(host{s.node, s}, q.ID, self, s.log.Store(keyOf(q.ID, self)))
+	d := replica.NewDurable(s.ctx, host{s.node, s}, q.ID, self, s.log.Store(keyOf(q.ID, self)))
 	s.mu.Lock()
 	s.durable[q.ID] = d
 	if key := keyOf(q.ID, self); !slices.Contains(s.stored[q.ID], key) {
 		s.stored[q.ID] = append(s.stored[q.ID], key)
 	}
 	s.mu.Unlock()
-	if err := d.Start(s.node, q.Founders, s.shipper(q.ID)); err != nil {
+	if err := d.Start(s.node, q.Founders, s.shipper(q.ID), func() { s.unreconciled.Add(q.ID) }); err != nil {
 		s.fail(fmt.Errorf("cannot start the replica of %q: %w", q.String(), err))
 	}
 }

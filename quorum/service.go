@@ -11,17 +11,14 @@ package quorum
 import (
 	"context"
 	"log/slog"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/browsepb"
-	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/quorumpb"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/quorum/internal/wal"
@@ -45,6 +42,7 @@ type Service struct {
 	logger  *slog.Logger
 	log     *wal.Log
 	metrics metrics
+	repairs repairs
 
 	// mu guards the maps. It is never held while a lane's or a replica's lock is taken.
 	mu        sync.RWMutex
@@ -87,11 +85,7 @@ func Open(config Config) (*Service, error) {
 		peerChanged: make(chan struct{}, 1), failed: make(chan error, 1),
 	}
 	var err error
-	s.log, err = wal.Open(wal.Options{
-		FS: timedFS{disk.OS, s.metrics.fsyncs}, Dir: filepath.Join(config.DataDir, "log"), Logger: config.Logger, Trim: entry.Trim, Fail: s.fail,
-		WantSnapshot: func(key wal.Key) { s.unsnapshotted.Add(router.QueueID(key.Group)) },
-	})
-	if err != nil {
+	if s.log, err = s.openLog(config); err != nil {
 		return nil, err
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
@@ -116,6 +110,10 @@ func (s *Service) Start() {
 		if s.node.AwaitLease(s.ctx) != nil {
 			return
 		}
+		if err := s.resolveDoubt(); err != nil {
+			s.fail(err)
+			return
+		}
 		for _, key := range s.log.Keys() {
 			s.unreconciled.Add(router.QueueID(key.Group))
 		}
@@ -128,6 +126,7 @@ func (s *Service) Start() {
 		s.spawn(func() { s.unarranged.Run(s.ctx, maxArranging, s.arrange) })
 		s.spawn(func() { s.unrenewed.Run(s.ctx, concurrency, s.renew) })
 		s.spawn(s.patrol)
+		s.spawn(func() { s.every(repairPause, s.retryRepairs) })
 		s.spawn(s.plan)
 		s.spawn(s.watchCondition)
 		s.unreconciled.Run(s.ctx, concurrency, s.reconcile)

@@ -38,4 +38,7 @@ type File interface {
 	Truncate(size int64) error
 	// Sync makes the file's content and size durable.
 	Sync() error
+	// Uncache asks the system to drop its clean copy of the file, so that the next
+	// read comes from the device.
+	Uncache()
 }

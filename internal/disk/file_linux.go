@@ -18,6 +18,9 @@ func (f osFile) Allocate(size int64) error {
 // Sync is fdatasync, which spares a journal commit for the file's times.
 func (f osFile) Sync() error { return f.call("fdatasync", unix.Fdatasync) }
 
+// Uncache is advice, which a file system may refuse.
+func (f osFile) Uncache() { _ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
 func (f osFile) call(name string, syscall func(fd int) error) error {
 	for {
 		err := syscall(int(f.Fd()))

@@ -3,3 +3,5 @@
 package disk
 
 func (f osFile) Allocate(size int64) error { return f.extend(size) }
+
+func (osFile) Uncache() {}

@@ -6,57 +6,44 @@
 package folder
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"math"
-	"math/rand/v2"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/gofrs/flock"
 
-	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/internal/disk"
 )
 
 const (
 	formatVersion = 1
 
-	lockFile     = "lock"
-	identityFile = "identity.json"
-	metadataDir  = "metadata"
+	lockFile    = "lock"
+	metadataDir = "metadata"
 )
-
-// An Identity says who a node is, and where it belongs.
-type Identity struct {
-	Version int         `json:"version"`
-	Node    mesh.NodeID `json:"node,string"`
-	Run     uint64      `json:"run"`
-	// Cluster is 0 until the node has founded or joined one. It never changes afterwards.
-	Cluster uint64 `json:"cluster,string"`
-	// Founders are the cluster's or, without one, those that the node has pledged to found one with.
-	Founders []Founder `json:"founders"`
-}
-
-// A Founder is one of the nodes that a cluster began with.
-type Founder struct {
-	Node mesh.NodeID `json:"node,string"`
-	Name string      `json:"name"`
-}
 
 // A Folder is a locked data folder.
 type Folder struct {
-	dir      string
-	lock     *flock.Flock
+	dir    string
+	lock   *flock.Flock
+	disk   *disk.Reserve
+	logger *slog.Logger
+
+	saving   sync.Mutex
 	identity atomic.Pointer[Identity]
+	damaged  atomic.Uint64
 }
 
 // Open makes the folder if need be, locks it and counts a new run.
-func Open(dir string) (*Folder, error) {
-	f := &Folder{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}
+func Open(dir string, logger *slog.Logger) (*Folder, error) {
+	f := &Folder{dir: dir, lock: flock.New(filepath.Join(dir, lockFile)), disk: disk.NewReserve(disk.OS, dir), logger: logger}
 	if err := disk.OS.MkdirAll(dir); err != nil {
 		return nil, f.unwritable(err)
 	}
@@ -73,24 +60,8 @@ func Open(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
+	f.FillReserve()
 	return f, nil
-}
-
-func (f *Folder) readIdentity() (Identity, error) {
-	var identity Identity
-	err := f.Read(identityFile, &identity)
-	_, metadataErr := os.Stat(f.MetadataDir())
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && metadataErr != nil:
-		return Identity{Version: formatVersion, Node: 1 + rand.N[mesh.NodeID](math.MaxUint64)}, nil
-	case identity.Version != formatVersion && identity.Version != 0:
-		return identity, fmt.Errorf("data folder %s has format version %d: this release reads version %d", f.dir, identity.Version, formatVersion)
-	case err != nil:
-		return identity, fmt.Errorf("data folder %s has no readable %s: %w", f.dir, identityFile, err)
-	case identity.Version == 0 || identity.Node == 0:
-		return identity, fmt.Errorf("data folder %s has an incomplete %s", f.dir, identityFile)
-	}
-	return identity, nil
 }
 
 // Close unlocks the folder.
@@ -99,22 +70,14 @@ func (f *Folder) Close() error { return f.lock.Close() }
 // MetadataDir is where the metadata group keeps its files.
 func (f *Folder) MetadataDir() string { return filepath.Join(f.dir, metadataDir) }
 
-// Identity returns what is on disk.
-func (f *Folder) Identity() Identity { return *f.identity.Load() }
+// Disk is the file system through which the folder is to be written.
+func (f *Folder) Disk() *disk.Reserve { return f.disk }
 
-// SetCluster records the cluster and its founders or, with cluster 0, a pledge. It has one caller at a time.
-func (f *Folder) SetCluster(cluster uint64, founders []Founder) error {
-	identity := f.Identity()
-	identity.Cluster, identity.Founders = cluster, founders
-	return f.save(identity)
-}
-
-func (f *Folder) save(identity Identity) error {
-	if err := f.Write(identityFile, identity); err != nil {
-		return err
+// FillReserve takes back the space that a full disk made the folder give up, if there is room again.
+func (f *Folder) FillReserve() {
+	if whole, err := f.disk.Fill(); !whole {
+		f.logger.Warn("the disk has no room for the data folder's reserve", "dir", f.dir, "error", cmp.Or(err, error(syscall.ENOSPC)))
 	}
-	f.identity.Store(&identity)
-	return nil
 }
 
 // Read decodes a small JSON file of the folder.
@@ -139,7 +102,7 @@ func (f *Folder) Write(name string, value any) error {
 }
 
 func (f *Folder) replace(path string, data []byte) error {
-	file, err := disk.OS.Create(path + ".new")
+	file, err := f.disk.Create(path + ".new")
 	if err != nil {
 		return err
 	}
@@ -149,10 +112,10 @@ func (f *Folder) replace(path string, data []byte) error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	if err := disk.OS.Rename(path+".new", path); err != nil {
+	if err := f.disk.Rename(path+".new", path); err != nil {
 		return err
 	}
-	return disk.OS.SyncDir(f.dir)
+	return f.disk.SyncDir(f.dir)
 }
 
 func (f *Folder) unwritable(err error) error {

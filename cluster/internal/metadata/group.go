@@ -22,6 +22,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/disk"
 )
 
 const maxCommandBytes = 64 << 20
@@ -35,8 +36,11 @@ type Config struct {
 	Run  uint64
 	// Member says that the node has a cluster, and so must have a log.
 	Member bool
-	Mesh   *mesh.Mesh
-	Host   *host.Host
+	// Alone says that the node knows of no other, from which it could get the metadata again.
+	Alone bool
+	Disk  *disk.Reserve
+	Mesh  *mesh.Mesh
+	Host  *host.Host
 	// Fail, which must not block, is told why the node cannot go on.
 	Fail   func(error)
 	Logger *slog.Logger
@@ -75,7 +79,7 @@ type Group struct {
 
 // Open opens the group's files and registers with the mesh, which has not started.
 func Open(config Config) (*Group, error) {
-	store, err := openStore(config.Dir, config.Member, config.Fail)
+	store, err := openStore(config)
 	if err != nil {
 		return nil, fmt.Errorf("open the metadata in %s: %w", config.Dir, err)
 	}
@@ -109,10 +113,10 @@ func (g *Group) Mount(name string, s Section) { g.machine.sections[name] = s }
 func (g *Group) Start(founders []Member) error {
 	var voters []host.ReplicaID
 	for _, m := range founders[:min(len(founders), maxVoters)] {
-		voters = append(voters, replicaOn(m.ID))
+		voters = append(voters, m.replica())
 	}
 	replica, err := g.config.Host.Start(host.GroupConfig{
-		Self:     replicaOn(g.self),
+		Self:     g.member().replica(),
 		Founders: voters,
 		FSM:      g.machine,
 		Storage:  g.store,
@@ -157,6 +161,11 @@ func (g *Group) applied() {
 // now reads the clock that leases are timed by. It runs on while the process is frozen.
 func (g *Group) now() time.Duration { return time.Since(g.opened) }
 
+// member is this node as it wants to be known.
+func (g *Group) member() Member {
+	return Member{ID: g.self, Name: g.config.Name, rebuilt: g.store.rebuilt}
+}
+
 // Members returns the members as far as this node has applied, in order of admission.
 func (g *Group) Members() []Member { return slices.Clone(g.machine.position.Load().members) }
 
@@ -166,7 +175,7 @@ func (g *Group) Leading() bool { return g.leading.Load() }
 // CaughtUp reports whether this node has a lease and, if it is meant to vote, does so with a current log.
 func (g *Group) CaughtUp() bool {
 	voters, _ := g.roster.layout(g.machine.position.Load().members)
-	return g.started.Load() && g.Leased() && (!slices.Contains(voters, replicaOn(g.self)) || g.replica.CaughtUp())
+	return g.started.Load() && g.Leased() && (!slices.Contains(voters, g.member().replica()) || g.replica.CaughtUp())
 }
 
 // Leased reports whether this node holds a lease. It reads the clock, since a

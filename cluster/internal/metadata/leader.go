@@ -70,10 +70,12 @@ func (l *leader) hear(from mesh.NodeID, r *metadatapb.Report) {
 		return
 	}
 	i := l.at.member(from)
-	if m := (Member{from, r.Name}); r.Request != 0 && (i < 0 || l.at.members[i] != m) && !slices.Contains(l.applicants, m) {
+	if m := (Member{from, r.Name, r.Rebuilt}); r.Request != 0 && (i < 0 || l.at.members[i] != m) && !slices.Contains(l.applicants, m) {
 		l.applicants = append(l.applicants, m)
 	}
-	if i < 0 {
+	// A node that has forgotten its term cannot say that it knows no newer one. Once its new replica is
+	// admitted in this term, no election that the old one voted in can still succeed.
+	if i < 0 || l.at.members[i].rebuilt != r.Rebuilt {
 		return
 	}
 	l.lessor.hear(from, r, l.at.applied)
@@ -84,7 +86,7 @@ func (l *leader) hear(from mesh.NodeID, r *metadatapb.Report) {
 
 func (l *leader) admissible(m Member) bool {
 	if i := l.at.member(m.ID); i >= 0 {
-		return l.at.members[i] != m
+		return l.at.members[i] != m && l.at.members[i].rebuilt <= m.rebuilt
 	}
 	i := l.at.namesake(m.Name)
 	if i < 0 {

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	testMembers = []Member{{1, "a"}, {2, "b"}, {3, "c"}}
+	testMembers = []Member{{ID: 1, Name: "a"}, {ID: 2, Name: "b"}, {ID: 3, Name: "c"}}
 	testVoters  = []mesh.NodeID{1, 2, 3}
 )
 

@@ -161,7 +161,7 @@ func dispatch(in input, t *tenant, l *leader) {
 	}
 }
 
-func replicaOn(id mesh.NodeID) host.ReplicaID { return host.ReplicaID{Node: id, Number: 1} }
+func (m Member) replica() host.ReplicaID { return host.ReplicaID{Node: m.ID, Number: 1 + m.rebuilt} }
 
 // reconfigure works Raft's membership towards a layout, until it is there or is stopped.
 func (g *Group) reconfigure(voters, learners []host.ReplicaID) (stop func()) {

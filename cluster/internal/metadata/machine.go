@@ -33,6 +33,8 @@ type Section interface {
 type Member struct {
 	ID   mesh.NodeID
 	Name string
+	// rebuilt is the run in which the node last lost its copy of the metadata, or 0. It numbers its replica.
+	rebuilt uint64
 }
 
 // A position is how far a machine has come. It is immutable.
@@ -147,7 +149,7 @@ func (m *machine) applyEntry(next *position, data []byte) error {
 		return err
 	}
 	for _, member := range entry.Admissions {
-		next.admit(Member{mesh.NodeID(member.Node), member.Name})
+		next.admit(memberOf(member))
 	}
 	for _, id := range entry.Expulsions {
 		next.expel(mesh.NodeID(id))

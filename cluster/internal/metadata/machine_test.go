@@ -128,10 +128,10 @@ func TestNoticesRunAheadOfRaft(t *testing.T) {
 
 func TestAdmission(t *testing.T) {
 	var p position
-	for _, m := range []Member{{1, "a"}, {2, "b"}, {3, "a"}, {1, "a"}, {2, "c"}} {
+	for _, m := range []Member{{ID: 1, Name: "a"}, {ID: 2, Name: "b"}, {ID: 3, Name: "a"}, {ID: 1, Name: "a"}, {ID: 2, Name: "c"}} {
 		p.admit(m)
 	}
-	if !slices.Equal(p.members, []Member{{3, "a"}, {2, "c"}}) || !slices.Equal(p.replaced, []mesh.NodeID{1}) {
+	if !slices.Equal(p.members, []Member{{ID: 3, Name: "a"}, {ID: 2, Name: "c"}}) || !slices.Equal(p.replaced, []mesh.NodeID{1}) {
 		t.Errorf("the members are %v, and %v replaced", p.members, p.replaced)
 	}
 }

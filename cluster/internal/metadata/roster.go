@@ -117,9 +117,9 @@ func (r *roster) Restore(source io.Reader) error {
 func (r *roster) layout(members []Member) (voters, learners []host.ReplicaID) {
 	for _, m := range members {
 		if len(voters) < maxVoters && !r.mark(m.ID).GetLeaving() {
-			voters = append(voters, replicaOn(m.ID))
+			voters = append(voters, m.replica())
 		} else {
-			learners = append(learners, replicaOn(m.ID))
+			learners = append(learners, m.replica())
 		}
 	}
 	return voters, learners

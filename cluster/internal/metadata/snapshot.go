@@ -73,10 +73,12 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	return s, nil
 }
 
+func memberOf(m *metadatapb.Member) Member { return Member{mesh.NodeID(m.Node), m.Name, m.Rebuilt} }
+
 func memberRecords(members []Member) []*metadatapb.Member {
 	var records []*metadatapb.Member
 	for _, m := range members {
-		records = append(records, &metadatapb.Member{Node: uint64(m.ID), Name: m.Name})
+		records = append(records, &metadatapb.Member{Node: uint64(m.ID), Name: m.Name, Rebuilt: m.rebuilt})
 	}
 	return records
 }
@@ -142,7 +144,7 @@ func (m *machine) restore(r *bufio.Reader) error {
 	}
 	next := &position{applied: header.Applied, term: header.Term}
 	for _, member := range header.Members {
-		next.members = append(next.members, Member{mesh.NodeID(member.Node), member.Name})
+		next.members = append(next.members, memberOf(member))
 	}
 	for _, id := range header.Replaced {
 		next.replaced = append(next.replaced, mesh.NodeID(id))

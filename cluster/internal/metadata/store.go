@@ -3,29 +3,20 @@ package metadata
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io/fs"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
-	"github.com/warrenmq/warren/internal/disk"
 )
 
 const (
-	logFile           = "raft.db"
-	termKey           = "CurrentTerm"
-	cachedEntries     = 256
-	retainedSnapshots = 2
-	maxNoticeEntries  = 256
+	termKey          = "CurrentTerm"
+	maxNoticeEntries = 256
 )
 
 // A store is the group's host.Storage. A failed write stops the node.
@@ -33,7 +24,9 @@ type store struct {
 	lazyLog
 	raft.StableStore
 	raft.SnapshotStore
-	bolt *raftboltdb.BoltStore
+	ledger  *ledger
+	rebuilt uint64 // see Member
+	damaged atomic.Uint64
 
 	// term is Raft's, raised before this node votes in it. Leases rest on that order.
 	term atomic.Uint64
@@ -42,60 +35,73 @@ type store struct {
 	knownVoters []mesh.NodeID // nil when the log may have a newer configuration
 }
 
-func openStore(dir string, mustExist bool, fail func(error)) (*store, error) {
-	path := filepath.Join(dir, logFile)
-	if _, err := os.Stat(path); err != nil && mustExist {
-		// With its votes forgotten, this node could help elect a leader that lacks committed changes.
-		return nil, fmt.Errorf("%w; empty the data folder to rejoin as a new node", err)
-	}
-	if err := disk.OS.MkdirAll(dir); err != nil {
+func openStore(config Config) (*store, error) {
+	if err := config.Disk.MkdirAll(config.Dir); err != nil {
 		return nil, err
 	}
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, retainedSnapshots, hclog.NewNullLogger())
+	l := &ledger{fail: config.Fail, file: &ledgerFile{dir: config.Dir, disk: config.Disk}}
+	s := &store{lazyLog: lazyLog{LogStore: l, fail: config.Fail}, StableStore: l, SnapshotStore: l, ledger: l}
+	l.file.found = func(err error) {
+		s.damaged.Add(1)
+		config.Logger.Error("found damage in the metadata, and is writing the file again", "file", l.file.path(), "error", err)
+	}
+	c, err := l.file.load()
+	if isDamage(err) {
+		c, err = s.startAfresh(config, err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{
-		Path:                    path,
-		BoltOptions:             &bbolt.Options{Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-		MsgpackUseNewTimeFormat: true,
-	})
-	if err != nil {
-		return nil, err
+	if err := l.file.replace(c); err != nil {
+		return nil, errors.Join(err, l.close())
 	}
-	s := &store{lazyLog: lazyLog{fail: fail}, StableStore: bolt, SnapshotStore: snapshots, bolt: bolt}
-	if err := s.load(dir); err != nil {
-		return nil, errors.Join(err, bolt.Close())
-	}
-	return s, nil
+	l.now.Store(c)
+	term, err := l.GetUint64([]byte(termKey))
+	s.rebuilt = c.rebuilt
+	s.term.Store(term)
+	return s, err
 }
 
-func (s *store) load(dir string) error {
-	term, err := s.GetUint64([]byte(termKey))
-	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return err
+// startAfresh returns an empty content. With its entries and votes forgotten a replica could help to elect
+// a leader that lacks committed changes, so a member goes on as a new replica, which the group must admit.
+func (s *store) startAfresh(config Config, damage error) (*content, error) {
+	c := &content{stable: map[string][]byte{}}
+	if !config.Member {
+		return c, nil
 	}
-	s.term.Store(term)
-	if s.LogStore, err = raft.NewLogCache(cachedEntries, s.bolt); err != nil {
-		return err
+	path := s.ledger.file.path()
+	if config.Alone {
+		return nil, fmt.Errorf("%s is damaged (%w), and no other node has a copy: restore a backup into an empty data folder", logFile, damage)
 	}
-	return disk.OS.SyncDir(dir)
+	s.damaged.Add(1)
+	config.Logger.Error("found damage in the metadata, and is fetching it again from the other nodes", "file", path, "error", damage)
+	c.rebuilt = config.Run
+	if err := config.Disk.Rename(path, path+damagedSuffix); !errors.Is(err, fs.ErrNotExist) {
+		return c, err
+	}
+	return c, nil
 }
 
 func (s *store) close() error {
 	s.flushes.Wait()
-	return s.bolt.Close()
+	return s.ledger.close()
 }
 
+// Scrub checks the metadata's file, and writes it again if it is damaged.
+func (g *Group) Scrub() error { return g.store.ledger.scrub() }
+
+// Damaged counts the times that the metadata's file was found damaged or missing.
+func (g *Group) Damaged() uint64 { return g.store.damaged.Load() }
+
 func (s *store) Set(key, value []byte) error {
-	return s.write(func() error { return s.bolt.Set(key, value) })
+	return s.write(func() error { return s.ledger.Set(key, value) })
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {
 	if string(key) == termKey {
 		s.term.Store(value)
 	}
-	return s.write(func() error { return s.bolt.SetUint64(key, value) })
+	return s.write(func() error { return s.ledger.SetUint64(key, value) })
 }
 
 func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }

@@ -100,6 +100,7 @@ func (t *tenant) report(to mesh.NodeID, request bool) {
 		Applied:    t.machine.position.Load().applied,
 		Term:       t.store.term.Load(),
 		LeaderTerm: t.term,
+		Rebuilt:    t.store.rebuilt,
 		Round:      t.round,
 	}
 	if r.Surrendered = t.gaveUp; request && !t.gaveUp {

@@ -334,9 +334,11 @@ func (x *Mark) GetOwed() bool {
 }
 
 type Member struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The run in which the node last lost its copy of the metadata, or 0.
+	Rebuilt       uint64 `protobuf:"varint,3,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,6 +385,13 @@ func (x *Member) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Member) GetRebuilt() uint64 {
+	if x != nil {
+		return x.Rebuilt
+	}
+	return 0
 }
 
 // Proposal is a command, numbered by the run of the node that it came from.
@@ -765,7 +774,9 @@ type Report struct {
 	// With a request: the name under which the sender is or wants to be a member.
 	Name string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
 	// The sender holds no lease, and will take none in this run.
-	Surrendered   bool `protobuf:"varint,8,opt,name=surrendered,proto3" json:"surrendered,omitempty"`
+	Surrendered bool `protobuf:"varint,8,opt,name=surrendered,proto3" json:"surrendered,omitempty"`
+	// As in Member.
+	Rebuilt       uint64 `protobuf:"varint,9,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -854,6 +865,13 @@ func (x *Report) GetSurrendered() bool {
 		return x.Surrendered
 	}
 	return false
+}
+
+func (x *Report) GetRebuilt() uint64 {
+	if x != nil {
+		return x.Rebuilt
+	}
+	return 0
 }
 
 // Notice goes from the leader to a member.
@@ -1102,10 +1120,11 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"drainedRun\x12\x18\n" +
 	"\aleaving\x18\x03 \x01(\bR\aleaving\x12\x17\n" +
 	"\x04owed\x18\x04 \x01(\bH\x00R\x04owed\x88\x01\x01B\a\n" +
-	"\x05_owed\"0\n" +
+	"\x05_owed\"J\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x92\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\arebuilt\x18\x03 \x01(\x04R\arebuilt\"\x92\x01\n" +
 	"\bProposal\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\x04R\x03run\x12\x16\n" +
@@ -1137,7 +1156,7 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\x06notice\x18\x02 \x01(\v2\x19.warren.cluster.v1.NoticeH\x00R\x06notice\x129\n" +
 	"\bproposal\x18\x03 \x01(\v2\x1b.warren.cluster.v1.ProposalH\x00R\bproposal\x12\x1a\n" +
 	"\arefusal\x18\x04 \x01(\tH\x00R\arefusalB\x06\n" +
-	"\x04kind\"\xcf\x01\n" +
+	"\x04kind\"\xe9\x01\n" +
 	"\x06Report\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x12\n" +
@@ -1147,7 +1166,8 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\x05round\x18\x05 \x01(\x04R\x05round\x12\x18\n" +
 	"\arequest\x18\x06 \x01(\x03R\arequest\x12\x12\n" +
 	"\x04name\x18\a \x01(\tR\x04name\x12 \n" +
-	"\vsurrendered\x18\b \x01(\bR\vsurrendered\"\xca\x01\n" +
+	"\vsurrendered\x18\b \x01(\bR\vsurrendered\x12\x18\n" +
+	"\arebuilt\x18\t \x01(\x04R\arebuilt\"\xca\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\x12\x18\n" +

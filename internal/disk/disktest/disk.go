@@ -131,6 +131,13 @@ func (d *Disk) FlipBit(name string, offset int64, bit int) {
 	}
 }
 
+// Garble damages a stretch of a file, durably: no byte of it stays as it was.
+func (d *Disk) Garble(name string, offset int64, length int) {
+	for i := range int64(length) {
+		d.FlipBit(name, offset+i, int(i*i/3%8))
+	}
+}
+
 // Bytes returns the total size of the files.
 func (d *Disk) Bytes() (total int64) {
 	d.mu.Lock()
@@ -261,4 +268,16 @@ func (d *Disk) SyncDir(dir string) error {
 		d.links = others
 		return nil
 	})
+}
+
+// Clone returns another disk with the same files, all of them durable.
+func (d *Disk) Clone() *Disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	clone := New(d.random.Uint64())
+	for name, file := range d.names {
+		clone.names[name] = &inode{data: slices.Clone(file.data), durable: slices.Clone(file.data)}
+	}
+	clone.durable = maps.Clone(clone.names)
+	return clone
 }

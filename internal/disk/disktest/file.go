@@ -120,6 +120,8 @@ func (f *file) Sync() error {
 	})
 }
 
+func (*file) Uncache() {}
+
 func (f *file) Close() error {
 	f.disk.mu.Lock()
 	defer f.disk.mu.Unlock()

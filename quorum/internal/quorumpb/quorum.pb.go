@@ -21,6 +21,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// A node that cannot be sure ends the stream with an error instead.
+type LendResponse_Refusal int32
+
+const (
+	LendResponse_NONE     LendResponse_Refusal = 0
+	LendResponse_ABSENT   LendResponse_Refusal = 1
+	LendResponse_DAMAGED  LendResponse_Refusal = 2
+	LendResponse_UNNEEDED LendResponse_Refusal = 3 // all its messages have left the queue
+)
+
+// Enum value maps for LendResponse_Refusal.
+var (
+	LendResponse_Refusal_name = map[int32]string{
+		0: "NONE",
+		1: "ABSENT",
+		2: "DAMAGED",
+		3: "UNNEEDED",
+	}
+	LendResponse_Refusal_value = map[string]int32{
+		"NONE":     0,
+		"ABSENT":   1,
+		"DAMAGED":  2,
+		"UNNEEDED": 3,
+	}
+)
+
+func (x LendResponse_Refusal) Enum() *LendResponse_Refusal {
+	p := new(LendResponse_Refusal)
+	*p = x
+	return p
+}
+
+func (x LendResponse_Refusal) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LendResponse_Refusal) Descriptor() protoreflect.EnumDescriptor {
+	return file_quorum_internal_quorumpb_quorum_proto_enumTypes[0].Descriptor()
+}
+
+func (LendResponse_Refusal) Type() protoreflect.EnumType {
+	return &file_quorum_internal_quorumpb_quorum_proto_enumTypes[0]
+}
+
+func (x LendResponse_Refusal) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use LendResponse_Refusal.Descriptor instead.
+func (LendResponse_Refusal) EnumDescriptor() ([]byte, []int) {
+	return file_quorum_internal_quorumpb_quorum_proto_rawDescGZIP(), []int{4, 0}
+}
+
 type ShipRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Queue         uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
@@ -186,6 +239,126 @@ func (x *ShipResponse) GetApplied() uint64 {
 	return 0
 }
 
+type LendRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queue         uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`   // 0 asks for the committed entry of that index
+	Whole         bool                   `protobuf:"varint,4,opt,name=whole,proto3" json:"whole,omitempty"` // its commands are needed, and not only its live messages
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LendRequest) Reset() {
+	*x = LendRequest{}
+	mi := &file_quorum_internal_quorumpb_quorum_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LendRequest) ProtoMessage() {}
+
+func (x *LendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorum_internal_quorumpb_quorum_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LendRequest.ProtoReflect.Descriptor instead.
+func (*LendRequest) Descriptor() ([]byte, []int) {
+	return file_quorum_internal_quorumpb_quorum_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LendRequest) GetQueue() uint64 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *LendRequest) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *LendRequest) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *LendRequest) GetWhole() bool {
+	if x != nil {
+		return x.Whole
+	}
+	return false
+}
+
+type LendResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Refusal       LendResponse_Refusal   `protobuf:"varint,1,opt,name=refusal,proto3,enum=warren.quorum.v1.LendResponse_Refusal" json:"refusal,omitempty"`
+	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LendResponse) Reset() {
+	*x = LendResponse{}
+	mi := &file_quorum_internal_quorumpb_quorum_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LendResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LendResponse) ProtoMessage() {}
+
+func (x *LendResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorum_internal_quorumpb_quorum_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LendResponse.ProtoReflect.Descriptor instead.
+func (*LendResponse) Descriptor() ([]byte, []int) {
+	return file_quorum_internal_quorumpb_quorum_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LendResponse) GetRefusal() LendResponse_Refusal {
+	if x != nil {
+		return x.Refusal
+	}
+	return LendResponse_NONE
+}
+
+func (x *LendResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_quorum_internal_quorumpb_quorum_proto protoreflect.FileDescriptor
 
 const file_quorum_internal_quorumpb_quorum_proto_rawDesc = "" +
@@ -200,9 +373,24 @@ const file_quorum_internal_quorumpb_quorum_proto_rawDesc = "" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\"(\n" +
 	"\fShipResponse\x12\x18\n" +
-	"\aapplied\x18\x01 \x01(\x04R\aapplied2U\n" +
+	"\aapplied\x18\x01 \x01(\x04R\aapplied\"c\n" +
+	"\vLendRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05whole\x18\x04 \x01(\bR\x05whole\"\xa0\x01\n" +
+	"\fLendResponse\x12@\n" +
+	"\arefusal\x18\x01 \x01(\x0e2&.warren.quorum.v1.LendResponse.RefusalR\arefusal\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\":\n" +
+	"\aRefusal\x12\b\n" +
+	"\x04NONE\x10\x00\x12\n" +
+	"\n" +
+	"\x06ABSENT\x10\x01\x12\v\n" +
+	"\aDAMAGED\x10\x02\x12\f\n" +
+	"\bUNNEEDED\x10\x032\x9e\x01\n" +
 	"\bReplicas\x12I\n" +
-	"\x04Ship\x12\x1d.warren.quorum.v1.ShipRequest\x1a\x1e.warren.quorum.v1.ShipResponse(\x010\x01B5Z3github.com/warrenmq/warren/quorum/internal/quorumpbb\x06proto3"
+	"\x04Ship\x12\x1d.warren.quorum.v1.ShipRequest\x1a\x1e.warren.quorum.v1.ShipResponse(\x010\x01\x12G\n" +
+	"\x04Lend\x12\x1d.warren.quorum.v1.LendRequest\x1a\x1e.warren.quorum.v1.LendResponse0\x01B5Z3github.com/warrenmq/warren/quorum/internal/quorumpbb\x06proto3"
 
 var (
 	file_quorum_internal_quorumpb_quorum_proto_rawDescOnce sync.Once
@@ -216,21 +404,28 @@ func file_quorum_internal_quorumpb_quorum_proto_rawDescGZIP() []byte {
 	return file_quorum_internal_quorumpb_quorum_proto_rawDescData
 }
 
-var file_quorum_internal_quorumpb_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_quorum_internal_quorumpb_quorum_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_quorum_internal_quorumpb_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_quorum_internal_quorumpb_quorum_proto_goTypes = []any{
-	(*ShipRequest)(nil),  // 0: warren.quorum.v1.ShipRequest
-	(*Piece)(nil),        // 1: warren.quorum.v1.Piece
-	(*ShipResponse)(nil), // 2: warren.quorum.v1.ShipResponse
+	(LendResponse_Refusal)(0), // 0: warren.quorum.v1.LendResponse.Refusal
+	(*ShipRequest)(nil),       // 1: warren.quorum.v1.ShipRequest
+	(*Piece)(nil),             // 2: warren.quorum.v1.Piece
+	(*ShipResponse)(nil),      // 3: warren.quorum.v1.ShipResponse
+	(*LendRequest)(nil),       // 4: warren.quorum.v1.LendRequest
+	(*LendResponse)(nil),      // 5: warren.quorum.v1.LendResponse
 }
 var file_quorum_internal_quorumpb_quorum_proto_depIdxs = []int32{
-	1, // 0: warren.quorum.v1.ShipRequest.pieces:type_name -> warren.quorum.v1.Piece
-	0, // 1: warren.quorum.v1.Replicas.Ship:input_type -> warren.quorum.v1.ShipRequest
-	2, // 2: warren.quorum.v1.Replicas.Ship:output_type -> warren.quorum.v1.ShipResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 0: warren.quorum.v1.ShipRequest.pieces:type_name -> warren.quorum.v1.Piece
+	0, // 1: warren.quorum.v1.LendResponse.refusal:type_name -> warren.quorum.v1.LendResponse.Refusal
+	1, // 2: warren.quorum.v1.Replicas.Ship:input_type -> warren.quorum.v1.ShipRequest
+	4, // 3: warren.quorum.v1.Replicas.Lend:input_type -> warren.quorum.v1.LendRequest
+	3, // 4: warren.quorum.v1.Replicas.Ship:output_type -> warren.quorum.v1.ShipResponse
+	5, // 5: warren.quorum.v1.Replicas.Lend:output_type -> warren.quorum.v1.LendResponse
+	4, // [4:6] is the sub-list for method output_type
+	2, // [2:4] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_quorum_internal_quorumpb_quorum_proto_init() }
@@ -243,13 +438,14 @@ func file_quorum_internal_quorumpb_quorum_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorum_internal_quorumpb_quorum_proto_rawDesc), len(file_quorum_internal_quorumpb_quorum_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      1,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_quorum_internal_quorumpb_quorum_proto_goTypes,
 		DependencyIndexes: file_quorum_internal_quorumpb_quorum_proto_depIdxs,
+		EnumInfos:         file_quorum_internal_quorumpb_quorum_proto_enumTypes,
 		MessageInfos:      file_quorum_internal_quorumpb_quorum_proto_msgTypes,
 	}.Build()
 	File_quorum_internal_quorumpb_quorum_proto = out.File

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Replicas_Ship_FullMethodName = "/warren.quorum.v1.Replicas/Ship"
+	Replicas_Lend_FullMethodName = "/warren.quorum.v1.Replicas/Lend"
 )
 
 // ReplicasClient is the client API for Replicas service.
@@ -33,6 +34,9 @@ type ReplicasClient interface {
 	// snapshot. The first request names the replica, and the first response says what it has. The
 	// requests that follow carry bodies, and the stream ends without an error once they are synced.
 	Ship(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ShipRequest, ShipResponse], error)
+	// Lend gives a replica a good copy of an entry that is damaged on its disk. Any node answers from its
+	// own log, with no leader or majority. The stream is the copy in pieces, or one refusal.
+	Lend(ctx context.Context, in *LendRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LendResponse], error)
 }
 
 type replicasClient struct {
@@ -56,6 +60,25 @@ func (c *replicasClient) Ship(ctx context.Context, opts ...grpc.CallOption) (grp
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replicas_ShipClient = grpc.BidiStreamingClient[ShipRequest, ShipResponse]
 
+func (c *replicasClient) Lend(ctx context.Context, in *LendRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LendResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Replicas_ServiceDesc.Streams[1], Replicas_Lend_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[LendRequest, LendResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Replicas_LendClient = grpc.ServerStreamingClient[LendResponse]
+
 // ReplicasServer is the server API for Replicas service.
 // All implementations must embed UnimplementedReplicasServer
 // for forward compatibility.
@@ -67,6 +90,9 @@ type ReplicasServer interface {
 	// snapshot. The first request names the replica, and the first response says what it has. The
 	// requests that follow carry bodies, and the stream ends without an error once they are synced.
 	Ship(grpc.BidiStreamingServer[ShipRequest, ShipResponse]) error
+	// Lend gives a replica a good copy of an entry that is damaged on its disk. Any node answers from its
+	// own log, with no leader or majority. The stream is the copy in pieces, or one refusal.
+	Lend(*LendRequest, grpc.ServerStreamingServer[LendResponse]) error
 	mustEmbedUnimplementedReplicasServer()
 }
 
@@ -79,6 +105,9 @@ type UnimplementedReplicasServer struct{}
 
 func (UnimplementedReplicasServer) Ship(grpc.BidiStreamingServer[ShipRequest, ShipResponse]) error {
 	return status.Error(codes.Unimplemented, "method Ship not implemented")
+}
+func (UnimplementedReplicasServer) Lend(*LendRequest, grpc.ServerStreamingServer[LendResponse]) error {
+	return status.Error(codes.Unimplemented, "method Lend not implemented")
 }
 func (UnimplementedReplicasServer) mustEmbedUnimplementedReplicasServer() {}
 func (UnimplementedReplicasServer) testEmbeddedByValue()                  {}
@@ -108,6 +137,17 @@ func _Replicas_Ship_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replicas_ShipServer = grpc.BidiStreamingServer[ShipRequest, ShipResponse]
 
+func _Replicas_Lend_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(LendRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ReplicasServer).Lend(m, &grpc.GenericServerStream[LendRequest, LendResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Replicas_LendServer = grpc.ServerStreamingServer[LendResponse]
+
 // Replicas_ServiceDesc is the grpc.ServiceDesc for Replicas service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -121,6 +161,11 @@ var Replicas_ServiceDesc = grpc.ServiceDesc{
 			Handler:       _Replicas_Ship_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Lend",
+			Handler:       _Replicas_Lend_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "quorum/internal/quorumpb/quorum.proto",

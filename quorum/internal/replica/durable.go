@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/wal"
 	"github.com/warrenmq/warren/router"
@@ -19,20 +20,31 @@ type Durable struct {
 	Self  cluster.ReplicaID
 	Store *wal.Store
 	group atomic.Pointer[cluster.Group]
+
+	life   context.Context
+	end    context.CancelFunc
+	halted atomic.Bool
 }
 
 // NewDurable returns a replica on its store. It takes part in its group once it is started.
-func NewDurable(host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
+// ctx ends when the node stops.
+func NewDurable(ctx context.Context, host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
 	d := &Durable{Replica: Replica{host: host, id: id, queue: machine.New()}, Self: self, Store: store}
 	d.log = d
+	d.life, d.end = context.WithCancel(ctx)
 	return d
 }
 
 // Start restores the replica's snapshot and joins its group. ship sends a follower the bodies that a
-// snapshot refers to.
-func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship func(context.Context, cluster.ReplicaID, io.Reader) error) error {
+// snapshot refers to. halted, which must not block, says that Halted has become true.
+func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship func(context.Context, cluster.ReplicaID, io.Reader) error, halted func()) error {
+	halt := func() {
+		if !d.halted.Swap(true) {
+			halted()
+		}
+	}
 	group, err := node.StartGroup(cluster.GroupConfig{
-		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: d.Store,
+		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: storage{d.Store, d.life, halt},
 		Changed: d.changed, Matched: d.matched, ShipBodies: ship,
 	})
 	if err != nil {
@@ -46,9 +58,13 @@ func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship f
 // Group is the replica's Raft group, or nil before Start has returned.
 func (d *Durable) Group() *cluster.Group { return d.group.Load() }
 
+// Halted reports whether the replica is stuck at an entry that it cannot read, and must be stopped.
+func (d *Durable) Halted() bool { return d.halted.Load() }
+
 // Stop leaves the group. The store stays as it is.
 func (d *Durable) Stop() {
 	d.retire()
+	d.end()
 	if group := d.Group(); group != nil {
 		group.Stop()
 	}
@@ -75,7 +91,13 @@ func (d *Durable) matched() {
 
 func (d *Durable) propose(data []byte) error { return d.Group().Propose(data) }
 
-func (d *Durable) read(index uint64) ([]byte, error) { return d.Store.Body(index) }
+func (d *Durable) read(index uint64) ([]byte, error) {
+	data, err := d.Store.Body(index)
+	if entry.IsBlank(data) {
+		return nil, ErrLost
+	}
+	return data, err
+}
 
 func (d *Durable) stored(node cluster.NodeID) uint64 {
 	stored, _ := d.Group().Match(node)
@@ -94,7 +116,7 @@ func (d *Durable) Stale() bool {
 type fsm Durable
 
 func (f *fsm) Apply(l *raft.Log) any {
-	f.apply(l.Index, l.Term, l.Data)
+	f.apply(l.Index, l.Term, entry.Unblank(l.Data))
 	return nil
 }
 

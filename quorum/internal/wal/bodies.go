@@ -2,11 +2,23 @@ package wal
 
 // Body returns an entry's data, or what remains of it if it has been moved or
 // shipped. It is there for every entry above the snapshot and every one that the
-// snapshot refers to; for the others it may be ErrNoBody.
-func (s *Store) Body(index uint64) ([]byte, error) { return s.body(index, readOften) }
+// snapshot refers to; for the others it may be ErrNoBody. A damaged one is fetched
+// from a peer, and is ErrLost for good if none has it.
+func (s *Store) Body(index uint64) ([]byte, error) {
+	data, err := s.body(index, readOften)
+	if isLost(data) {
+		return nil, ErrLost
+	}
+	return data, err
+}
+
+// lostBody is stored, moved and shipped in place of a body that is lost. No entry's data is like it.
+const lostBody = "\x00lost"
+
+func isLost(data []byte) bool { return string(data) == lostBody }
 
 func (s *Store) body(index uint64, keep bool) ([]byte, error) {
-	r, err := s.log.fetch(index, keep, func() (*run, *record, error) {
+	r, err := s.fetch(index, keep, func() (*run, *record, error) {
 		// A body wins, because the entry that it was shipped to stand in for may be
 		// a deposed leader's. So may any below the floor that nothing refers to.
 		r := s.spans[classBody].find(index)

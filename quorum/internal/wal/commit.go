@@ -51,7 +51,7 @@ func (l *Log) enqueue(r *record) (*part, *run) {
 	g := l.head()
 	// The margin usually holds the last record and the index. If not, the file
 	// grows, which wastes less than leaving room for the largest record would.
-	if g.size >= l.options.SegmentBytes-l.options.SegmentBytes/32 {
+	if g.size >= l.options.SegmentBytes-l.options.SegmentBytes/32 || g.damaged.Load() {
 		g = l.files.segment(g.number + 1)
 		l.segments = append(l.segments, g)
 	}

@@ -19,5 +19,9 @@
 //   - A later snapshot needs no more of the entries below an earlier one than
 //     that one did: messages do not come back to life.
 //
+// Damage is undone by a record's parity if it is slight, and otherwise by a peer's
+// copy (mend.go). Either way the file is emptied and deleted. Where records have
+// vanished and nothing tells whose they were, no replica is trusted (trust.go).
+//
 // Log.mu guards all that is in memory, and is never held across disk I/O.
 package wal

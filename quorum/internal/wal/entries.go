@@ -37,7 +37,7 @@ func (s *Store) LastIndex() (uint64, error) {
 // reclaimed, so a follower that is a little behind needs no snapshot.
 // AppendedAt, which feeds only Raft's metrics, is not kept.
 func (s *Store) GetLog(index uint64, entry *raft.Log) error {
-	r, err := s.log.fetch(index, readOften, func() (*run, *record, error) {
+	r, err := s.fetch(index, readOften, func() (*run, *record, error) {
 		if index <= s.floor || index > s.last {
 			return nil, nil, raft.ErrLogNotFound
 		}
@@ -46,11 +46,19 @@ func (s *Store) GetLog(index uint64, entry *raft.Log) error {
 		}
 		return s.spans[classEntry].find(index), nil, nil
 	})
-	if err != nil {
+	if err != nil && s.compacted(index) {
+		return raft.ErrLogNotFound
+	} else if err != nil {
 		return err
 	}
 	*entry = raft.Log{Index: index, Term: r.term, Type: raft.LogType(r.entryType), Data: r.payload}
 	return nil
+}
+
+func (s *Store) compacted(index uint64) bool {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	return index <= s.floor
 }
 
 // StoreLog durably appends an entry.
@@ -132,6 +140,7 @@ func (s *Store) entryRecords(entries []*raft.Log) ([]*record, error) {
 			return nil, errors.New("the log does not store entry extensions")
 		}
 		h := header{kind: kindEntry, entryType: uint8(entry.Type), key: s.key, index: entry.Index, term: entry.Term}
+		h.outline = s.log.options.Outline(entry.Data)
 		records[i] = newRecord(h, entry.Data)
 	}
 	return records, nil

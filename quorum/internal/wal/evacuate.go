@@ -1,6 +1,10 @@
 package wal
 
-import "slices"
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
 
 // moveBytes is how much is moved per sync, so that clients' writes never queue
 // behind much of it.
@@ -19,6 +23,7 @@ type move struct {
 func (r *reclaimer) evacuate(g *segment) error {
 	l := r.log
 	floors := make([]uint64, len(g.parts))
+	var stuck error
 	for i, p := range g.parts {
 		l.mu.Lock()
 		needs := p.needs()
@@ -30,12 +35,15 @@ func (r *reclaimer) evacuate(g *segment) error {
 		}
 		for _, piece := range needs.pieces() {
 			if err := r.movePiece(p.store, piece); err != nil {
-				return err
+				stuck = cmp.Or(stuck, err) // the rest is still worth moving out of harm's way
+			}
+			if r.stopped() {
+				return ErrClosed
 			}
 		}
 	}
-	if _, err := r.writeMoves(); err != nil {
-		return err
+	if _, err := r.writeMoves(); err != nil || stuck != nil {
+		return cmp.Or(err, stuck)
 	}
 	b, err := l.release(g, floors)
 	if err != nil {
@@ -44,18 +52,23 @@ func (r *reclaimer) evacuate(g *segment) error {
 	if err := b.wait(); err != nil {
 		return err
 	}
+	if g.damaged.Load() {
+		l.repaired(g)
+	}
 	return l.fail(l.files.retire(g))
 }
 
 func (r *reclaimer) movePiece(s *Store, p piece) error {
 	for index := p.first; index <= p.last; index++ {
-		old, err := r.log.load(p.run, index, readOnce)
-		if err != nil {
+		old, err := s.loadOrMend(p.run, index, readOnce)
+		if errors.Is(err, errFreed) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		h, payload := old.header, old.payload
 		h.kind = p.as
-		if p.reference != nil {
+		if p.reference != nil && !isLost(payload) {
 			payload = r.log.options.Trim(payload, p.reference.Mask)
 		}
 		r.moves = append(r.moves, move{store: s, from: p.run, to: newRecord(h, payload)})
@@ -108,8 +121,12 @@ func (l *Log) release(g *segment, floors []uint64) (*batch, error) {
 		p.store.release(p, floors[i])
 	}
 	l.segments = slices.DeleteFunc(l.segments, func(other *segment) bool { return other == g })
+	return l.writeCatalog(), nil
+}
+
+func (l *Log) writeCatalog() *batch {
 	l.enqueue(newRecord(header{kind: kindCatalog}, catalogOf(l.segments).encode()))
-	return l.filling, nil
+	return l.filling
 }
 
 func (s *Store) release(p *part, floor uint64) {

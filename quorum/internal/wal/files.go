@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -30,6 +31,7 @@ type files struct {
 	fs           disk.FS
 	dir          string
 	segmentBytes int64
+	found        func(*segment, *DamageError) // called with no lock held
 
 	mu     sync.Mutex
 	opened []*segment // oldest first
@@ -93,13 +95,13 @@ func (f *files) open(g *segment) error {
 	return nil
 }
 
-func (g *segment) open(fs disk.FS) (opened bool, err error) {
+func (g *segment) open(from disk.FS) (opened bool, err error) {
 	g.handle.Lock()
 	defer g.handle.Unlock()
 	if g.gone != nil || g.file != nil {
 		return false, g.gone
 	}
-	g.file, err = fs.Open(g.path)
+	g.file, err = from.Open(g.path)
 	return err == nil, err
 }
 
@@ -118,33 +120,59 @@ func (g *segment) closeFile(gone error) {
 
 // readAt fills b from a part of the segment that is known to have been written.
 func (f *files) readAt(g *segment, b []byte, offset int64) error {
-	return f.use(g, func(file disk.File) error {
+	return g.readFault(offset, f.use(g, func(file disk.File) error {
 		_, err := file.ReadAt(b, offset)
-		if errors.Is(err, io.EOF) {
-			return g.damage(offset, "the file is cut short")
-		}
 		return err
-	})
+	}))
 }
 
-// read returns the record at a location, checked.
+// readFault tells damage from the failures that say nothing about the file.
+func (g *segment) readFault(offset int64, err error) error {
+	switch {
+	case errors.Is(err, io.EOF):
+		return g.damage(offset, "the file is cut short")
+	case errors.Is(err, fs.ErrNotExist):
+		return g.damage(0, "the file is missing")
+	case disk.Unreadable(err):
+		damage := g.damage(offset, "the device cannot read it")
+		damage.passing = true
+		return damage
+	}
+	return err
+}
+
+// read returns the record at a location, checked, and corrected if need be. It reports any damage.
 func (f *files) read(g *segment, at location) (*record, error) {
+	r, err := f.readRecord(g, at)
+	if damage := damageIn(err); damage != nil {
+		f.found(g, damage)
+	}
+	return r, err
+}
+
+func (f *files) readRecord(g *segment, at location) (*record, error) {
 	offset := int64(at.offset)
 	if at.length > maxPayloadBytes {
 		return nil, g.damage(offset, "the index gives an impossible length")
 	}
-	b := make([]byte, headerBytes+int(at.length))
+	b := make([]byte, recordBytes(at.length))
 	if err := f.readAt(g, b, offset); err != nil {
 		return nil, err
 	}
-	h, ok := g.parseHeader(b, offset)
+	h, headerCorrected, ok := g.correctHeader(b, offset)
 	if !ok || h.length != at.length {
 		return nil, g.damage(offset, "bad record header")
 	}
-	if checksum(b[headerBytes:]) != h.checksum {
-		return nil, g.damage(offset, fmt.Sprintf("bad payload (group %d, index %d, term %d)", h.key.Group, h.index, h.term))
+	payload, corrected, ok := h.correctPayload(b)
+	if !ok {
+		damage := g.damage(offset, fmt.Sprintf("bad payload (group %d, index %d, term %d)", h.key.Group, h.index, h.term))
+		damage.record = &record{header: h, payload: payload}
+		return nil, damage
 	}
-	return &record{header: h, payload: b[headerBytes:]}, nil
+	if headerCorrected || corrected {
+		f.found(g, g.damage(offset, "bits of a record have flipped, which its parity undoes"))
+	}
+	return &record{header: h, payload: payload}, nil
 }
 
 // prepare makes the file of an empty segment, recycling a spare if there is
@@ -202,11 +230,13 @@ func (f *files) retire(g *segment) error {
 	f.opened = slices.DeleteFunc(f.opened, func(other *segment) bool { return other == g })
 	enough := len(f.spares) >= maxSpares
 	f.mu.Unlock()
-	if enough {
-		return f.fs.Remove(g.path)
+	if enough || g.damaged.Load() {
+		return f.remove(g.path)
 	}
 	spare := f.path(g.number, spareSuffix)
-	if err := f.fs.Rename(g.path, spare); err != nil {
+	if err := f.fs.Rename(g.path, spare); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	f.mu.Lock()
@@ -215,9 +245,17 @@ func (f *files) retire(g *segment) error {
 	return nil
 }
 
+// remove deletes a file, unless it has gone missing.
+func (f *files) remove(path string) error {
+	if err := f.fs.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 func (f *files) removeSpares() error {
 	for path, ok := f.takeSpare(); ok; path, ok = f.takeSpare() {
-		if err := f.fs.Remove(path); err != nil {
+		if err := f.remove(path); err != nil {
 			return err
 		}
 	}

@@ -29,11 +29,20 @@ type Options struct {
 	// Trim returns an entry's data with only the messages whose bits are set in
 	// mask (bit i%8 of byte i/8). It must accept its own results, and leave data as it is.
 	Trim func(data, mask []byte) []byte
+	// Outline is a checksum of an entry's data without its messages, and Blank returns the data with
+	// those marked as lost. By them an entry of which no good copy is left can still be applied.
+	Outline func(data []byte) uint32
+	Blank   func(data []byte) []byte
 	// WantSnapshot asks a replica to snapshot: it has entries in old segments
 	// that no snapshot covers, or old references may have died.
 	WantSnapshot func(Key)
 	// Fail is called once if a write or sync fails. No write succeeds afterwards.
 	Fail func(error)
+	// Fetch asks the other replicas for what is damaged here, and returns what Tally makes of
+	// the answers of their Lend. Unlike the other callbacks it may block, for a short time.
+	Fetch func(Want) ([]byte, error)
+	// MustExist says that the node has had a log before, so that an empty directory is a loss.
+	MustExist bool
 }
 
 func (o Options) withDefaults() Options {
@@ -49,6 +58,12 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Fail == nil {
 		o.Fail = func(error) {}
+	}
+	if o.Outline == nil {
+		o.Outline = func([]byte) uint32 { return 0 }
+	}
+	if o.Fetch == nil {
+		o.Fetch = func(Want) ([]byte, error) { return nil, ErrLost }
 	}
 	return o
 }
@@ -74,23 +89,27 @@ type Log struct {
 	records   *cache
 	blocks    *cache
 
+	inDoubt bool // see Resolve
+	tally   damageTally
+
 	reclaimer *reclaimer
 	flushed   chan error // the flusher's last word
 	close     func() error
 }
 
-// Open recovers the log in a directory, or starts one. Damage is reported as a
-// *DamageError, and the damaged file is left as it is.
+// Open recovers the log in a directory, or starts one. It gets past any damage.
+// Call Resolve before using a replica, and then that replica's Verify.
 func Open(options Options) (*Log, error) {
 	l, err := open(options)
 	if err != nil {
 		return nil, err
 	}
 	l.reclaimer.start()
+	l.reclaimer.running.Go(l.scrubForEver)
 	return l, nil
 }
 
-// open is Open without the reclaimer's goroutine.
+// open is Open without the goroutines of the reclaimer and the scrub.
 func open(options Options) (*Log, error) {
 	options = options.withDefaults()
 	if options.SegmentBytes < minSegmentBytes || options.SegmentBytes > maxSegmentBytes {
@@ -107,7 +126,7 @@ func open(options Options) (*Log, error) {
 		flushed:   make(chan error, 1),
 	}
 	l.work.L, l.room.L = &l.mu, &l.mu
-	l.reclaimer = newReclaimer(l)
+	l.reclaimer, l.files.found = newReclaimer(l), l.found
 	l.close = sync.OnceValue(l.shutDown)
 	w, err := l.recover()
 	if err != nil {
@@ -115,6 +134,7 @@ func open(options Options) (*Log, error) {
 		return nil, err
 	}
 	go l.flush(w)
+	l.reclaimer.wake()
 	return l, nil
 }
 

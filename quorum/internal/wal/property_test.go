@@ -294,6 +294,14 @@ func (m *simulation) reopen() {
 	var err error
 	m.log, err = open(testOptions(m.disk))
 	check(m.t, err)
+	if damage := m.log.Damage(); damage.Found > 0 || m.log.inDoubt {
+		m.t.Fatalf("a crash was taken for damage: %+v", damage)
+	}
+	for key, s := range m.log.stores {
+		if _, _, gap := s.lastGap(); s.trust != trusted || gap && !s.dropped {
+			m.t.Fatalf("a crash has broken %v", key)
+		}
+	}
 	m.reading = nil
 	var differences []error
 	for _, candidate := range slices.Backward(m.history) {

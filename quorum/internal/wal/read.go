@@ -12,9 +12,10 @@ const (
 )
 
 // fetch returns the record at index in the run that find picks, unless find has
-// it at hand. find runs under the lock, and again if the record moves meanwhile.
-func (l *Log) fetch(index uint64, keep bool, find func() (*run, *record, error)) (*record, error) {
-	for {
+// it at hand. find runs under the lock, and again if the record moves meanwhile,
+// as a damaged one does when it is mended.
+func (s *Store) fetch(index uint64, keep bool, find func() (*run, *record, error)) (*record, error) {
+	for l := s.log; ; {
 		l.mu.Lock()
 		r, found, err := find()
 		if err == nil && found == nil {
@@ -22,7 +23,7 @@ func (l *Log) fetch(index uint64, keep bool, find func() (*run, *record, error))
 		}
 		l.mu.Unlock()
 		if err == nil && found == nil {
-			found, err = l.load(r, index, keep)
+			found, err = s.loadOrMend(r, index, keep)
 		}
 		if !errors.Is(err, errFreed) {
 			return found, err
@@ -68,13 +69,33 @@ func (l *Log) slot(r *run, index uint64) (location, error) {
 	g, slot := r.segment, r.base+uint32(index-r.first)
 	at = g.block(slot)
 	block, err := l.files.read(g, at)
-	if err != nil {
-		return location{}, err
+	if damageIn(err) != nil {
+		l.reindex(g)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if r.slots != nil {
+		return r.slots[index-r.first], nil
+	} else if err != nil {
+		return location{}, err
+	}
 	l.blocks.add(position{g.number, at.offset}, block)
 	return slotIn(block, slot), nil
+}
+
+// reindex does without a segment's slot blocks, for the runs that can be found by reading its records.
+func (l *Log) reindex(g *segment) {
+	read := l.files.segment(g.number)
+	_ = l.files.walk(g, read.size, g.size, func(h header) { read.add(h) }) // the runs past a fault stay as they are
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range g.parts {
+		for i, r := range read.part(p.key).runs {
+			if i < len(p.runs) && p.runs[i].first == r.first && p.runs[i].count == r.count {
+				p.runs[i].slots = r.slots
+			}
+		}
+	}
 }
 
 // load returns a run's record, from disk unless it is in memory.
@@ -94,7 +115,9 @@ func (l *Log) load(r *run, index uint64, keep bool) (*record, error) {
 		return nil, err
 	}
 	if class, ok := found.kind.class(); !ok || class != r.class || found.index != index {
-		return nil, g.damage(int64(at.offset), fmt.Sprintf("the index expects record %d here", index))
+		damage := g.damage(int64(at.offset), fmt.Sprintf("the index expects record %d here", index))
+		l.found(g, damage)
+		return nil, damage
 	}
 	if keep {
 		l.mu.Lock()

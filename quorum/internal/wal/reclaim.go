@@ -123,6 +123,9 @@ func (r *reclaimer) tick() {
 }
 
 func (r *reclaimer) pass() error {
+	if err := r.replaceDamaged(); err != nil {
+		return err
+	}
 	began := time.Now()
 	old, idle := r.oldSegments()
 	if len(old) > 0 {
@@ -182,8 +185,11 @@ func (r *reclaimer) oldSegments() (old []*segment, idle bool) {
 		r.head, r.rolledAt = head, r.ticks
 	}
 	idle = r.ticks >= r.rolledAt+idleTicks
+	if l.inDoubt {
+		return nil, idle
+	}
 	for _, g := range l.segments {
-		if g.sealed && (idle || g.number+recentSegments < r.head) {
+		if g.sealed && !g.damaged.Load() && (idle || g.number+recentSegments < r.head) {
 			old = append(old, g)
 		}
 	}

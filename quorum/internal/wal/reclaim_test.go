@@ -91,11 +91,14 @@ func TestOneOldMessagePinsNothing(t *testing.T) {
 		}
 		wantBody(t, n.Store(one), 1, trim(entryData(1, 1, 10), mask))
 
+		check(t, n.Store(one).StoreLog(entry(3001, 1, 10)))
+		fill(t, n.Store(two), 1, 30, 1) // which seals the segment that holds it
+		check(t, n.Drop(two))
 		time.Sleep(time.Minute)
 		if n.asked(one) == 0 {
 			t.Error("an idle replica with entries in old segments was not asked to snapshot")
 		}
-		check(t, takeSnapshot(n.Store(one), 3000, nil))
+		check(t, takeSnapshot(n.Store(one), 3001, nil))
 		time.Sleep(time.Minute)
 		n.wantSegments(t, 2)
 	})
@@ -234,12 +237,14 @@ func TestDroppedReplicasAreForgottenAndStayDropped(t *testing.T) {
 
 func TestDamageIsNotMovedAndHoldsUpNothingElse(t *testing.T) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	options := testOptions(d)
+	options.Fetch = func(Want) ([]byte, error) { return nil, errors.New("the peers are down") }
+	l := openStill(t, options)
 	s := l.Store(one)
 	fill(t, s, 1, 300, 1)
 	check(t, takeSnapshot(s, 300, nil, Reference{First: 2, Last: 2}))
 	path, offset := whereIs(t, s, 2)
-	d.FlipBit(path, offset+headerBytes, 0)
+	d.Garble(path, offset+headerBytes, 40)
 	settle(t, l)
 	_, err := s.Body(2)
 	wantDamage(t, err, path, offset)

@@ -3,21 +3,24 @@ package wal
 import (
 	"encoding/binary"
 	"hash/crc32"
+
+	"github.com/warrenmq/warren/internal/disk"
 )
 
-// A record is a header and a payload, padded to a multiple of 8 bytes. Numbers
-// are little-endian.
+// A record is a header, a payload padded to a multiple of 8 bytes, and the
+// payload's parity (see disk.Correct). Numbers are little-endian.
 //
-//	 0  header checksum   4    16  segment number  8    48  term     8
-//	 4  payload checksum  4    24  group           8    56  synced   4
-//	 8  payload length    4    32  replica         8    60  zero     4
-//	12  kind, entry type  1+1  40  index           8
+//	 0  header checksum   4    16  segment number  4    40  index    8
+//	 4  payload checksum  4    20  outline         4    48  term     8
+//	 8  payload length    4    24  group           8    56  synced   4
+//	12  kind, entry type  1+1  32  replica         8    60  parity   4
 //
 // Checksums are CRC-32C. The header's also covers the segment's random salt and
 // the record's offset, so neither what a recycled file held before nor a message
 // that looks like a record can pass as one.
 const (
 	headerBytes     = 64
+	headerParityAt  = 60
 	recordAlignment = 8
 	// maxPayloadBytes keeps every offset in a segment within 32 bits.
 	maxPayloadBytes = 1 << 30
@@ -70,6 +73,7 @@ type header struct {
 	index, term uint64
 	length      uint32
 	checksum    uint32 // of the payload
+	outline     uint32 // see Options.Outline
 	synced      uint32 // the segment was durable up to here when this was written
 }
 
@@ -90,6 +94,10 @@ func newRecord(h header, payload []byte) *record {
 
 // recordBytes is the room that a record with a payload of this length takes.
 func recordBytes(length uint32) int64 {
+	return parityOffset(length) + int64(disk.ParityBytes(int(length)))
+}
+
+func parityOffset(length uint32) int64 {
 	return headerBytes + (int64(length)+recordAlignment-1)&^(recordAlignment-1)
 }
 
@@ -106,7 +114,7 @@ type position struct {
 type identity struct{ number, salt uint64 }
 
 func (id identity) headerChecksum(b []byte, offset int64) uint32 {
-	seed := crc32.Update(uint32(id.salt)^uint32(offset), castagnoli, b[4:headerBytes])
+	seed := crc32.Update(uint32(id.salt)^uint32(offset), castagnoli, b[4:headerParityAt])
 	return seed ^ uint32(id.salt>>32)
 }
 
@@ -117,17 +125,21 @@ func (id identity) putHeader(b []byte, h header, offset int64) {
 	le.PutUint32(b[4:], h.checksum)
 	le.PutUint32(b[8:], h.length)
 	b[12], b[13] = byte(h.kind), h.entryType
-	le.PutUint64(b[16:], id.number)
+	le.PutUint32(b[16:], uint32(id.number))
+	le.PutUint32(b[20:], h.outline)
 	le.PutUint64(b[24:], h.key.Group)
 	le.PutUint64(b[32:], h.key.Replica)
 	le.PutUint64(b[40:], h.index)
 	le.PutUint64(b[48:], h.term)
 	le.PutUint32(b[56:], h.synced)
 	le.PutUint32(b, id.headerChecksum(b, offset))
+	disk.AddParity(b[headerParityAt:headerBytes], b[:headerParityAt])
 }
 
 // numbered is the quick half of parseHeader, for a search.
-func (id identity) numbered(b []byte) bool { return binary.LittleEndian.Uint64(b[16:]) == id.number }
+func (id identity) numbered(b []byte) bool {
+	return binary.LittleEndian.Uint32(b[16:]) == uint32(id.number)
+}
 
 // parseHeader reports whether b starts with a header written at that offset of this segment.
 func (id identity) parseHeader(b []byte, offset int64) (header, bool) {
@@ -137,6 +149,7 @@ func (id identity) parseHeader(b []byte, offset int64) (header, bool) {
 	}
 	h := header{
 		checksum:  le.Uint32(b[4:]),
+		outline:   le.Uint32(b[20:]),
 		length:    le.Uint32(b[8:]),
 		kind:      kind(b[12]),
 		entryType: b[13],
@@ -146,4 +159,25 @@ func (id identity) parseHeader(b []byte, offset int64) (header, bool) {
 		synced:    le.Uint32(b[56:]),
 	}
 	return h, h.kind >= kindEntry && h.kind <= kindMark && h.length <= maxPayloadBytes && h.index <= maxIndex
+}
+
+// correctHeader is parseHeader for a place where a record is known to be. It may change b.
+func (id identity) correctHeader(b []byte, offset int64) (h header, corrected, ok bool) {
+	intact := func() bool {
+		h, ok = id.parseHeader(b, offset)
+		return ok
+	}
+	corrected = !intact() && disk.Correct(b[:headerParityAt], b[headerParityAt:headerBytes], intact)
+	return h, corrected, ok
+}
+
+// correctPayload checks the payload of the whole record in b, which it may change.
+func (h header) correctPayload(b []byte) (payload []byte, corrected, ok bool) {
+	payload = b[headerBytes:][:h.length:h.length]
+	intact := func() bool {
+		ok = checksum(payload) == h.checksum
+		return ok
+	}
+	corrected = !intact() && disk.Correct(payload, b[parityOffset(h.length):], intact)
+	return payload, corrected, ok
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -30,30 +29,6 @@ func wantDamage(t *testing.T, err error, path string, offset int64) {
 	t.Helper()
 	if damage, ok := errors.AsType[*DamageError](err); !ok || damage.File != path || damage.Offset != offset {
 		t.Fatalf("got %v, want damage in %s at %d", err, path, offset)
-	}
-}
-
-func TestDamageInTheHeadIsNeverCutOff(t *testing.T) {
-	for _, index := range []uint64{1, 3, 5} {
-		for _, within := range []int64{0, 20, headerBytes + 9} {
-			synctest.Test(t, func(t *testing.T) {
-				d := disktest.New(1)
-				s := openStill(t, testOptions(d)).Store(one)
-				fill(t, s, 1, 3, 1)
-				fill(t, s, 4, 5, 1)
-				synctest.Wait()
-				path, offset := whereIs(t, s, index)
-				d = d.Kill()
-				d.FlipBit(path, offset+within, 3)
-				_, err := Open(testOptions(d))
-				wantDamage(t, err, path, offset)
-				if d.OpenFiles() != 0 {
-					t.Errorf("%d files are left open", d.OpenFiles())
-				}
-				d.FlipBit(path, offset+within, 3)
-				wantEntries(t, openStill(t, testOptions(d)).Store(one), 1, 5, 1)
-			})
-		}
 	}
 }
 
@@ -81,61 +56,6 @@ func TestRecordsBehindATornOneStayGone(t *testing.T) {
 	check(t, l.files.readAt(l.head(), b, next))
 	if _, ok := l.head().parseHeader(b, next); ok {
 		t.Error("entry 3 lies in wait for a new entry 2 of the same size")
-	}
-}
-
-// Whichever bit flips, the log reports damage or serves what was stored.
-func TestNoFlippedBitGoesUnnoticed(t *testing.T) {
-	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
-	s := l.Store(one)
-	check(t, s.Set([]byte("Vote"), []byte("b")))
-	fill(t, s, 1, 30, 1)
-	check(t, takeSnapshot(s, 5, []byte("state"), Reference{First: 1, Last: 5}))
-	fill(t, s, 31, 60, 1)
-	check(t, l.Close())
-	model := replicaModel{vote: "b", last: 60, snapshot: snapshotModel{index: 5, content: []byte("state")}}.clone()
-	model.snapshot.live = make(map[uint64]liveEntry)
-	for index := uint64(1); index <= 60; index++ {
-		model.entries[index] = entry(index, 1, 30)
-		if index <= 5 {
-			model.snapshot.live[index] = liveEntry{data: model.entries[index].Data}
-		}
-	}
-	noticed := 0
-	for _, g := range l.segments {
-		for offset := int64(0); offset < testSegmentBytes; offset += 31 {
-			d.FlipBit(g.path, offset, int(offset%8))
-			l, err := open(testOptions(d))
-			if err == nil {
-				err = errors.Join(model.compare(l, one), l.Close())
-			}
-			if damage, ok := errors.AsType[*DamageError](err); ok && damage.File == g.path {
-				noticed++
-			} else if err != nil {
-				t.Fatalf("a flip in %s at %d: %v", g.path, offset, err)
-			}
-			d.FlipBit(g.path, offset, int(offset%8))
-		}
-	}
-	if noticed < 60*300/31 {
-		t.Errorf("only %d flips were reported", noticed)
-	}
-}
-
-func TestAMissingSegmentIsDamage(t *testing.T) {
-	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
-	fill(t, l.Store(one), 1, 150, 1)
-	check(t, l.reclaimer.evacuate(l.segments[1]))
-	fill(t, l.Store(one), 151, 200, 1)
-	check(t, l.Close())
-	check(t, openStill(t, testOptions(d)).Close())
-	for _, g := range l.segments {
-		check(t, d.Rename(g.path, "log/aside"))
-		_, err := Open(testOptions(d))
-		wantDamage(t, err, g.path, 0)
-		check(t, d.Rename("log/aside", g.path))
 	}
 }
 

@@ -5,47 +5,114 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"slices"
 
 	"github.com/warrenmq/warren/internal/disk"
 )
 
-// scan recovers the head, which has no index, by reading its records.
+// scan recovers a segment that has no index by reading its records, and returns the last one's kind.
 //
-// The first bad one is a torn tail unless a later header shows that it was
-// synced. What follows a torn tail is erased: new records could otherwise lead
-// up to an old one and make it part of the log.
-func (g *segment) scan(file disk.File) error {
-	size, err := file.Size()
+// A bad record is a torn tail unless a later header shows that it was synced. What follows a torn tail
+// of the head is erased: new records could otherwise lead up to an old one and make it part of the log.
+func (v *survey) scan(g *segment, head bool) (last kind, err error) {
+	size, err := v.files.size(g)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	records := bufio.NewReaderSize(io.NewSectionReader(file, g.size, size-g.size), stagingBytes)
-	for {
-		h, ok, err := g.scanRecord(records)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
+	if size < v.files.segmentBytes {
+		v.loseIn(g, size, "the file is cut short")
+	}
+	var later tail
+	for searched := false; ; searched = true {
+		err := v.files.walk(g, g.size, size, func(h header) {
+			g.add(h)
+			last = h.kind
+		})
+		if err == nil && !searched {
+			later, err = v.files.searchTail(g, size)
 		}
-		if !ok {
+		if err != nil {
+			return last, err
+		}
+		if later.synced <= g.size {
 			break
 		}
+		if last, err = v.skipBad(g, later); err != nil {
+			return last, err
+		}
+	}
+	if head && later.end > g.size {
+		err = v.files.use(g, func(file disk.File) error { return erase(file, g.size, later.end) })
+	}
+	return last, err
+}
+
+// skipBad moves past a bad record that had been synced. If its header tells what it was, it stays in
+// the log, to be corrected or fetched when it is read.
+func (v *survey) skipBad(g *segment, later tail) (kind, error) {
+	b := make([]byte, headerBytes)
+	if err := v.files.readAt(g, b, g.size); err != nil {
+		return 0, err
+	}
+	if h, _, ok := g.correctHeader(b, g.size); ok && h.kind != kindMark {
+		v.files.found(g, g.damage(g.size, "a record that had been synced fails its checksum"))
 		g.add(h)
+		return h.kind, nil
 	}
-	end, err := g.searchTail(file, size)
-	if err != nil || end == g.size {
-		return err
-	}
-	for offset := g.size; offset < end; offset += pageBytes {
-		if _, err := file.WriteAt(zeros[:min(pageBytes, end-offset)], offset); err != nil {
+	v.loseIn(g, g.size, "the header of a record that had been synced is unreadable")
+	next, _ := slices.BinarySearch(later.offsets, g.size+1)
+	g.size = later.offsets[next] // there is one: the header that tells of the sync
+	return 0, nil
+}
+
+func (v *survey) loseIn(g *segment, offset int64, reason string) {
+	g.damaged.Store(true)
+	v.lose(g.damage(offset, reason))
+}
+
+func erase(file disk.File, from, to int64) error {
+	for offset := from; offset < to; offset += pageBytes {
+		if _, err := file.WriteAt(zeros[:min(pageBytes, to-offset)], offset); err != nil {
 			return err
 		}
 	}
 	return file.Sync()
 }
 
-// scanRecord consumes the record at g.size, and reports whether it is whole.
-func (g *segment) scanRecord(records *bufio.Reader) (header, bool, error) {
+// segmentReader reads a segment without keeping its file open between reads.
+type segmentReader struct {
+	files   *files
+	segment *segment
+}
+
+func (r segmentReader) ReadAt(b []byte, offset int64) (n int, err error) {
+	err = r.files.use(r.segment, func(file disk.File) error {
+		n, err = file.ReadAt(b, offset)
+		return err
+	})
+	return n, err
+}
+
+// walk calls each for the whole records from one offset on, up to the first that is not or to end.
+func (f *files) walk(g *segment, offset, end int64, each func(header)) error {
+	records := bufio.NewReaderSize(io.NewSectionReader(segmentReader{f, g}, offset, max(end-offset, 0)), stagingBytes)
+	for {
+		h, ok, err := g.walkRecord(records, offset)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return g.readFault(offset, err)
+		}
+		if !ok {
+			return nil
+		}
+		each(h)
+		offset += recordBytes(h.length)
+	}
+}
+
+// walkRecord consumes the record at offset, and reports whether it is whole.
+func (g *segment) walkRecord(records *bufio.Reader, offset int64) (header, bool, error) {
 	b, err := records.Peek(headerBytes)
-	h, ok := g.parseHeader(b, g.size)
+	h, ok := g.parseHeader(b, offset)
 	if !ok || h.kind == kindMark || h.kind == kindTrailer {
 		return h, false, err
 	}
@@ -62,28 +129,32 @@ func (g *segment) scanRecord(records *bufio.Reader) (header, bool, error) {
 	return h, err == nil && sum == h.checksum, err
 }
 
-// searchTail looks for headers from g.size on, and returns where the last one
-// ends. A mark at g.size itself is no leftover, and may stay.
-func (g *segment) searchTail(file disk.File, size int64) (end int64, err error) {
-	end = g.size
+// A tail is the headers that lie beyond a segment's first bad record.
+type tail struct {
+	offsets []int64
+	synced  int64 // the most that any of them says was durable
+	end     int64 // of the last, unless that is a mark right behind the records, which may stay
+}
+
+func (f *files) searchTail(g *segment, size int64) (t tail, err error) {
 	buffer := make([]byte, stagingBytes+headerBytes-recordAlignment)
 	for start := g.size; start < size; start += stagingBytes {
 		b := buffer[:min(int64(len(buffer)), size-start)]
-		if _, err := file.ReadAt(b, start); err != nil {
-			return 0, err
+		if err := f.readAt(g, b, start); err != nil {
+			return t, err
 		}
 		for offset := start; len(b) >= headerBytes; offset, b = offset+recordAlignment, b[recordAlignment:] {
 			if !g.numbered(b) {
 				continue
 			}
-			h, ok := g.parseHeader(b, offset)
-			if ok && int64(h.synced) > g.size {
-				return 0, g.damage(g.size, "a record that had been synced is unreadable")
-			}
-			if ok && (h.kind != kindMark || offset > g.size) {
-				end = offset + headerBytes
+			if h, ok := g.parseHeader(b, offset); ok && int64(h.synced) <= offset {
+				t.offsets, t.synced = append(t.offsets, offset), max(t.synced, int64(h.synced))
+				// Erasing that mark would leave nothing to show that the last record was synced.
+				if h.kind != kindMark || offset > max(g.size, t.synced) {
+					t.end = offset + headerBytes
+				}
 			}
 		}
 	}
-	return end, nil
+	return t, nil
 }

@@ -4,11 +4,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/disk"
 )
 
-// A segment file starts with this, and records follow from offset 64. The
+// A segment file starts with this, twice, and records follow from offset 64. The
 // layout of the first 32 bytes holds for every version.
 //
 //	0 magic 8    8 version 4    12 number 8    20 salt 8    28 checksum 4
@@ -29,6 +30,11 @@ type segment struct {
 	catalog  location      // the last one in it
 	slots    uint32        // how many the index holds
 	sealed   bool
+	trailed  bool // start-up found its trailer
+
+	synced atomic.Int64 // the end of the durable records, those of the index included
+	// damaged says that the file is to be written no more, emptied and deleted.
+	damaged atomic.Bool
 
 	usage usage // the reclaimer's own
 
@@ -66,7 +72,7 @@ type run struct {
 
 func (r *run) last() uint64 { return r.first + uint64(r.count) - 1 }
 
-func (g *segment) damage(offset int64, reason string) error {
+func (g *segment) damage(offset int64, reason string) *DamageError {
 	return &DamageError{File: g.path, Offset: offset, Reason: reason}
 }
 
@@ -121,10 +127,11 @@ func (id identity) segmentHeader() []byte {
 	le := binary.LittleEndian
 	b := le.AppendUint32([]byte(segmentMagic), formatVersion)
 	b = le.AppendUint64(le.AppendUint64(b, id.number), id.salt)
-	return le.AppendUint32(b, checksum(b))
+	b = le.AppendUint32(b, checksum(b))
+	return append(b, b...)
 }
 
-// parseSegmentHeader checks the start of the segment's file, and learns the salt.
+// parseSegmentHeader checks one copy of the segment's header, and learns the salt.
 func (g *segment) parseSegmentHeader(b []byte) error {
 	le := binary.LittleEndian
 	if string(b[:8]) != segmentMagic || le.Uint32(b[28:]) != checksum(b[:28]) {

@@ -81,7 +81,7 @@ func (s *Snapshot) Bodies(after uint64, each func(index uint64, data []byte) err
 			if err != nil {
 				return err
 			}
-			if ref.Mask != nil {
+			if ref.Mask != nil && !isLost(data) {
 				data = s.store.log.options.Trim(data, ref.Mask)
 			}
 			if err := each(index, data); err != nil {
@@ -128,11 +128,11 @@ func (c *chunkReader) Read(b []byte) (int, error) {
 			return 0, io.EOF
 		}
 		index := c.snapshot.serial<<chunkBits | c.next
-		r, err := c.store.log.fetch(index, readOnce, func() (*run, *record, error) {
+		r, err := c.store.fetch(index, readOnce, func() (*run, *record, error) {
 			if r := c.store.spans[classChunk].find(index); r != nil {
 				return r, nil, nil
 			}
-			return nil, nil, fmt.Errorf("chunk %d of group %d's snapshot is not in the log", c.next, c.store.key.Group)
+			return nil, nil, c.store.lacks(fmt.Sprintf("chunk %d of its snapshot", c.next))
 		})
 		if err != nil {
 			return 0, err

@@ -13,10 +13,11 @@ import (
 // written whole at every change but an append, so only its latest record matters.
 //
 // The record's header holds last. Its payload is uvarints and counted strings:
-// dropped, floor, the number of stable keys, each key and value, and then the
+// dropped, trust, floor, the number of stable keys, each key and value, and then the
 // snapshot's description if there is one.
 type state struct {
 	dropped bool
+	trust   trust
 	// The Raft log is exactly the entries above floor, up to last.
 	// floor <= the snapshot's index <= last.
 	floor, last uint64
@@ -32,7 +33,7 @@ func (s *state) snapshotIndex() uint64 {
 }
 
 func (s *state) encode() []byte {
-	b := codec.AppendUint(codec.AppendBool(nil, s.dropped), s.floor, uint64(len(s.stable)))
+	b := codec.AppendUint(codec.AppendBool(nil, s.dropped), uint64(s.trust), s.floor, uint64(len(s.stable)))
 	for _, key := range slices.Sorted(maps.Keys(s.stable)) {
 		b = codec.AppendBytes(codec.AppendBytes(b, key), s.stable[key])
 	}
@@ -52,7 +53,7 @@ func (s *state) encode() []byte {
 // parseState leaves last and the snapshot's references for the caller to fill in.
 func parseState(b []byte) (state, bool) {
 	d := codec.NewReader(b)
-	s := state{dropped: d.Bool(), floor: d.Uint(), stable: make(map[string][]byte)}
+	s := state{dropped: d.Bool(), trust: trust(min(d.Uint(), uint64(broken))), floor: d.Uint(), stable: make(map[string][]byte)}
 	for range d.Count() {
 		key := d.Text()
 		s.stable[key] = d.Bytes()

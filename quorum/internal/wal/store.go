@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"sync"
 
 	"github.com/hashicorp/raft"
 )
@@ -14,6 +15,8 @@ import (
 type Store struct {
 	log *Log
 	key Key
+
+	mending sync.Mutex // held while a damaged record is fetched, so that it is fetched once
 
 	// Log.mu guards the rest.
 	state

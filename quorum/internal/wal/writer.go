@@ -24,6 +24,7 @@ type writer struct {
 	synced  int64  // the end of what is durable
 	staged  []byte // ends at offset
 	header  [headerBytes]byte
+	parity  []byte
 	next    chan prepared // the following segment, once it has been asked for
 	err     error
 }
@@ -42,6 +43,7 @@ func newWriter(f *files, g *segment) (*writer, error) {
 
 func (w *writer) enter(g *segment, offset int64) {
 	w.segment, w.offset, w.synced, w.next = g, offset, offset, nil
+	g.synced.Store(offset)
 	w.file, w.err = w.files.fs.Open(g.path)
 }
 
@@ -52,6 +54,9 @@ func (w *writer) put(r *record) {
 	w.stage(w.header[:])
 	w.stage(r.payload)
 	w.stage(zeros[:-w.offset&(recordAlignment-1)])
+	w.parity = append(w.parity[:0], make([]byte, disk.ParityBytes(len(r.payload)))...)
+	disk.AddParity(w.parity, r.payload)
+	w.stage(w.parity)
 }
 
 func (w *writer) stage(b []byte) {
@@ -77,6 +82,9 @@ func (w *writer) drain() {
 func (w *writer) sync() error {
 	if w.drain(); w.err == nil {
 		w.err, w.synced = w.file.Sync(), w.offset
+	}
+	if w.err == nil {
+		w.segment.synced.Store(w.synced)
 	}
 	// Early enough to be ready in time, and late enough that a quiet node has one file.
 	if w.err == nil && w.offset > w.files.segmentBytes/4 {
@@ -112,12 +120,7 @@ func (w *writer) prepareNext() {
 // and that file gets records only when the trailer is durable. So a sealed
 // segment is whole, and its successor cannot vanish unnoticed.
 func (w *writer) roll(g *segment) ([]*record, error) {
-	blocks, directory := w.segment.buildIndex()
-	for _, block := range blocks {
-		w.put(block)
-	}
-	trailer := header{kind: kindTrailer, index: uint64(w.offset), term: uint64(directory.length)}
-	w.put(directory)
+	blocks, trailer := w.putIndex()
 	if err := w.sync(); err != nil {
 		return nil, err
 	}
@@ -135,6 +138,32 @@ func (w *writer) roll(g *segment) ([]*record, error) {
 	g.salt = next.identity.salt
 	w.enter(g, segmentHeaderBytes)
 	return blocks, w.err
+}
+
+func (w *writer) putIndex() (blocks []*record, trailer header) {
+	blocks, directory := w.segment.buildIndex()
+	for _, block := range blocks {
+		w.put(block)
+	}
+	trailer = header{kind: kindTrailer, index: uint64(w.offset), term: uint64(directory.length)}
+	w.put(directory)
+	return blocks, trailer
+}
+
+// reseal gives an old segment an index of the records that are left in it.
+func (f *files) reseal(g *segment) error {
+	w, err := newWriter(f, g)
+	if err != nil {
+		return err
+	}
+	_, trailer := w.putIndex()
+	if w.drain(); w.err == nil {
+		w.err = w.file.Sync()
+	}
+	if w.err == nil {
+		w.err = w.writeTrailer(trailer)
+	}
+	return errors.Join(w.err, w.close())
 }
 
 func (w *writer) writeTrailer(trailer header) error {

@@ -1,0 +1,44 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/warrenmq/warren/internal/disk"
+)
+
+// scrubPause is the time between checks of the identity's and the metadata's files.
+const scrubPause = time.Minute
+
+// Damage counts the times since the start that the node's own files were found damaged or missing.
+type Damage struct{ Identity, Metadata uint64 }
+
+// Damage returns the counts so far.
+func (n *Node) Damage() Damage {
+	return Damage{Identity: n.folder.Damaged(), Metadata: n.metadata.Damaged()}
+}
+
+// Disk is the file system through which to write in the data folder. It draws on the folder's reserve
+// when the disk is full.
+func (n *Node) Disk() disk.FS { return n.folder.Disk() }
+
+// Established reports whether the node has a cluster. Before Start, that means that it has run before.
+func (n *Node) Established() bool { return n.folder.Identity().Cluster != 0 }
+
+// scrub repairs, from memory, the files that are otherwise read only at the next start.
+func (n *Node) scrub() {
+	ticker := time.NewTicker(scrubPause)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for _, scrub := range []func() error{n.folder.Scrub, n.metadata.Scrub} {
+			if err := scrub(); err != nil {
+				n.fail(err)
+			}
+		}
+		n.folder.FillReserve()
+	}
+}
