@@ -53,6 +53,7 @@ func higher(held, imposed field.Value) field.Value {
 var (
 	anyQueue    = []QueueType{Classic, Quorum, Stream}
 	noStream    = []QueueType{Classic, Quorum}
+	onlyClassic = []QueueType{Classic}
 	onlyQuorum  = []QueueType{Quorum}
 	onlyStreams = []QueueType{Stream}
 )
@@ -75,8 +76,8 @@ var policyKeys = map[string]policyKey{
 
 	targetGroupSize:        {onlyQuorum, keep, higher},
 	"queue-leader-locator": {anyQueue, keep, nil},
-	"queue-master-locator": {[]QueueType{Classic, Stream}, keep, nil},
-	"queue-mode":           {[]QueueType{Classic}, keep, nil},
+	"queue-master-locator": {onlyClassic, keep, override},
+	"queue-mode":           {onlyClassic, keep, nil},
 	"queue-version":        {anyQueue, keep, override},
 	"max-in-memory-length": {onlyQuorum, keep, lower},
 	"max-in-memory-bytes":  {onlyQuorum, keep, lower},
