@@ -16,6 +16,15 @@ import (
 
 var seedFlag = flag.Uint64("seed", 0, "seed of the property test; 0 picks one")
 
+func pickSeed(t *testing.T) uint64 {
+	seed := *seedFlag
+	if seed == 0 {
+		seed = rand.Uint64()
+	}
+	t.Logf("-seed %d", seed)
+	return seed
+}
+
 // A model is the topology as plain lists, searched in the most obvious way.
 type model struct {
 	queues    map[string]router.QueueID
@@ -201,9 +210,32 @@ func (s *simulation) bind() {
 	}
 }
 
+// importBindings adds bindings in one batch, which must leave the view before it as it was.
+func (s *simulation) importBindings() {
+	var defs router.Definitions
+	for range 12 {
+		b := router.Binding{Vhost: "/", Source: s.exchangeName(), Destination: s.queueName(), Key: s.key(), Arguments: s.headers()}
+		if _, hasSource := s.exchanges[b.Source]; hasSource && s.queues[b.Destination] != 0 {
+			defs.Bindings = append(defs.Bindings, b)
+		}
+	}
+	_, err := s.leader.PlanImport(s.leader.t.Context(), &defs)
+	s.leader.must(err)
+	s.check()
+	_, err = s.leader.Import(s.leader.t.Context(), &defs, place)
+	s.leader.must(err)
+	for _, b := range defs.Bindings {
+		if !slices.ContainsFunc(s.bindings, func(other router.Binding) bool { return sameBinding(b, other) }) {
+			s.bindings = append(s.bindings, b)
+		}
+	}
+}
+
 func (s *simulation) step() {
 	n, ctx := s.leader, s.leader.t.Context()
 	switch roll := s.IntN(100); {
+	case roll >= 97:
+		s.importBindings()
 	case roll < 10:
 		s.declareExchange()
 	case roll < 25:
@@ -257,11 +289,7 @@ func (s *simulation) check() {
 }
 
 func TestAgainstANaiveMatcher(t *testing.T) {
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("-seed %d", seed)
+	seed := pickSeed(t)
 	for run := range uint64(4) {
 		log := new(metadata)
 		s := &simulation{

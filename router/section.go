@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/internal/pattern"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 const sectionName = "topology"
@@ -129,7 +130,7 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 
 // Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
 func (s section) Restore(r io.Reader) error {
-	old, d := s.router.View(), &draft{View: View{access: new(access.State)}}
+	old, d := s.router.View(), &draft{View: View{access: new(access.State)}, batch: new(tree.Batch)}
 	if err := d.read(r, old); err != nil {
 		return fmt.Errorf("restoring the topology: %w", err)
 	}

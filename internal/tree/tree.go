@@ -16,8 +16,17 @@ const degree = 8
 
 // Map is a persistent ordered map. The zero Map is empty.
 type Map[K cmp.Ordered, V any] struct {
-	tree *btree.Map[K, V] // nil when empty
+	tree *root[K, V] // nil when empty
 }
+
+type root[K cmp.Ordered, V any] struct {
+	btree.Map[K, V]
+	batch *Batch // that made it, or nil
+}
+
+// A Batch is a run of updates by one goroutine, of which only the last results
+// are kept. It copies a node once, however many of them touch it.
+type Batch struct{ _ byte } // not empty, so that each has an address of its own
 
 // Len returns the number of keys.
 func (m Map[K, V]) Len() int {
@@ -41,10 +50,17 @@ func GetBytes[V any](m Map[string, V], key []byte) V {
 }
 
 // With returns a map in which key has value.
-func (m Map[K, V]) With(key K, value V) Map[K, V] {
-	next := m.fork()
-	next.Set(key, value)
-	return Map[K, V]{next}
+func (m Map[K, V]) With(key K, value V) Map[K, V] { return m.WithIn(nil, key, value) }
+
+// WithIn is With as a part of a batch, which may be nil. If the same batch
+// made m, it changes m itself. So a batch must end before its maps are shared.
+func (m Map[K, V]) WithIn(batch *Batch, key K, value V) Map[K, V] {
+	if batch == nil || m.tree == nil || m.tree.batch != batch {
+		m.tree = m.fork()
+		m.tree.batch = batch
+	}
+	m.tree.Set(key, value)
+	return m
 }
 
 // Without returns a map that lacks key.
@@ -56,12 +72,12 @@ func (m Map[K, V]) Without(key K) Map[K, V] {
 	return Map[K, V]{next}
 }
 
-func (m Map[K, V]) fork() *btree.Map[K, V] {
+func (m Map[K, V]) fork() *root[K, V] {
 	if m.tree == nil {
-		return btree.NewMap[K, V](degree)
+		return &root[K, V]{Map: *btree.NewMap[K, V](degree)}
 	}
-	header := *m.tree // Copy writes to its receiver, which others may be reading
-	return header.Copy()
+	header := m.tree.Map // Copy writes to its receiver, which others may be reading
+	return &root[K, V]{Map: *header.Copy()}
 }
 
 // All yields the entries in order of key.

@@ -19,6 +19,8 @@ type Binding struct {
 	Queue       uint64
 	Key         string
 	Arguments   field.Table
+	// Batch, if set, lets an update use up a table that the same batch made.
+	Batch *tree.Batch
 }
 
 // A Change says whether a binding comes or goes.
@@ -73,9 +75,9 @@ func (g *Group) update(b Binding, change Change) *Group {
 		next = *g
 	}
 	if b.Queue != 0 {
-		next.Queues = count(next.Queues, b.Queue, change)
+		next.Queues = count(b.Batch, next.Queues, b.Queue, change)
 	} else {
-		next.Exchanges = count(next.Exchanges, b.Destination, change)
+		next.Exchanges = count(b.Batch, next.Exchanges, b.Destination, change)
 	}
 	if next.Queues.Len()+next.Exchanges.Len() == 0 {
 		return nil
@@ -83,17 +85,17 @@ func (g *Group) update(b Binding, change Change) *Group {
 	return &next
 }
 
-func count[K uint64 | string](m tree.Map[K, Change], key K, change Change) tree.Map[K, Change] {
+func count[K uint64 | string](batch *tree.Batch, m tree.Map[K, Change], key K, change Change) tree.Map[K, Change] {
 	if n := m.Get(key) + change; n > 0 {
-		return m.With(key, n)
+		return m.WithIn(batch, key, n)
 	}
 	return m.Without(key)
 }
 
 // put sets a key, or removes it if the value is nil.
-func put[V any](m tree.Map[string, *V], key string, value *V) tree.Map[string, *V] {
+func put[V any](batch *tree.Batch, m tree.Map[string, *V], key string, value *V) tree.Map[string, *V] {
 	if value == nil {
 		return m.Without(key)
 	}
-	return m.With(key, value)
+	return m.WithIn(batch, key, value)
 }

@@ -1,0 +1,63 @@
+package router
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/internal/field"
+)
+
+// Export returns the definitions of the whole cluster. See ExportVhost for what is left out.
+func (v *View) Export() *Definitions {
+	defs := &Definitions{
+		Permissions: slices.Collect(v.access.Permissions()), TopicPermissions: slices.Collect(v.access.TopicPermissions()),
+		GlobalParameters: slices.Collect(v.GlobalParameters()),
+	}
+	for u := range v.access.Users() {
+		defs.Users = append(defs.Users, UserChange{Name: u.Name, Hash: new(u.Password), Tags: u.Tags, Limits: u.Limits})
+	}
+	for host := range v.vhosts.Values() {
+		defs.Vhosts = append(defs.Vhosts, VhostChange{
+			Name: host.Name, Description: new(host.Description), Tags: host.Tags,
+			DefaultQueueType: new(host.DefaultQueueType), Protected: new(host.Protected),
+		})
+		v.exportContents(host, defs)
+	}
+	return defs
+}
+
+// ExportVhost returns what a vhost holds, or fails with 404. It leaves out the built-in
+// exchanges, and the queues that are exclusive or that the server named, with their bindings.
+func (v *View) ExportVhost(name string) (*Definitions, error) {
+	if err := v.checkVhost(name); err != nil {
+		return nil, err
+	}
+	defs := new(Definitions)
+	v.exportContents(v.vhost(name), defs)
+	return defs, nil
+}
+
+func (v *View) exportContents(host *vhost, defs *Definitions) {
+	if host.Limits != nil {
+		defs.VhostLimits = append(defs.VhostLimits, VhostLimits{host.Name, host.Limits})
+	}
+	for p := range host.policies.byID.Values() {
+		defs.Policies = append(defs.Policies, *p)
+	}
+	exported := func(q *Queue) bool { return !q.Exclusive && !Reserved(q.Name) }
+	for q := range v.QueuesIn(host.Name) {
+		if declaration := q.QueueDeclaration; exported(q) {
+			declaration.Arguments = q.Arguments.With(queueTypeArgument, field.String(string(q.Type)))
+			defs.Queues = append(defs.Queues, declaration)
+		}
+	}
+	for x := range host.exchanges.Values() {
+		if x.Name != "" && !Reserved(x.Name) {
+			defs.Exchanges = append(defs.Exchanges, x.ExchangeDeclaration)
+		}
+		for b := range x.Bindings() {
+			if b.ToExchange || exported(v.queueNamed(host.Name, b.Destination)) {
+				defs.Bindings = append(defs.Bindings, *b)
+			}
+		}
+	}
+}
