@@ -93,12 +93,18 @@ func (g *Guard) Publish(exchange, key []byte) error {
 // borrow is for a text that nobody keeps.
 func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
+// Is reports whether the user exists and has a tag, or one that includes it.
+func (g *Guard) Is(tag string) bool {
+	if g == nil {
+		return true
+	}
+	u := g.standing().user
+	return u != nil && u.Is(tag)
+}
+
 // UserID fails with 406 if a message's user_id property names another user, unless this one is an impersonator.
 func (g *Guard) UserID(claimed []byte) error {
-	if g == nil || string(claimed) == g.user {
-		return nil
-	}
-	if u := g.standing().user; u != nil && u.Is(Impersonator) {
+	if g == nil || string(claimed) == g.user || g.Is(Impersonator) {
 		return nil
 	}
 	return reply.Errorf(reply.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(claimed), g.user)

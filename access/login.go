@@ -170,13 +170,3 @@ func (a *Authenticator) Hash(ctx context.Context, old *User, password string) (P
 	a.right.Add(hashed, a.prove(hashed, password))
 	return hashed, nil
 }
-
-// Authenticate accepts guest from this machine.
-//
-// Deprecated: use an Authenticator.
-func Authenticate(name, password string, from netip.Addr) (User, error) {
-	if name != Guest || !GuestPassword().Accepts(password) || !from.IsLoopback() {
-		return User{}, errLoginRefused("PLAIN")
-	}
-	return User{Name: name}, nil
-}
