@@ -116,6 +116,7 @@ func (b *Broker) start(config Config) error {
 	}
 	b.onClose(b.leave)
 	b.goroutines.Go(b.watch)
+	b.goroutines.Go(b.admitClients)
 	b.started.Store(true)
 	return nil
 }

@@ -10,7 +10,14 @@ import (
 const (
 	// farewellTimeout bounds the wait for clients to answer connection.close.
 	farewellTimeout = 5 * time.Second
+	// handOverTimeout bounds each of the waits of a stopping node for its peers.
+	handOverTimeout = 3 * time.Second
 	readyPoll       = 10 * time.Millisecond
+
+	servicePoll = 100 * time.Millisecond
+	// isolationPatience is how long a node keeps its clients while it cannot serve them. It is the
+	// queues' grace period, within which a client sees only a pause.
+	isolationPatience = 10 * time.Second
 )
 
 // The reasons why a node is not ready.
@@ -19,6 +26,7 @@ var (
 	errNoCluster  = errors.New("waiting to found or join a cluster")
 	errNoLease    = errors.New("out of touch with a majority of the cluster")
 	errCatchingUp = errors.New("queue replicas are catching up")
+	errDrained    = errors.New("drained for maintenance")
 	errStopped    = errors.New("stopping")
 )
 
@@ -33,8 +41,10 @@ func (b *Broker) Ready() error {
 		return errStarting
 	case len(b.node.Members()) == 0:
 		return errNoCluster
-	case !b.node.Leased():
+	case b.isolated():
 		return errNoLease
+	case b.queues.Drained(b.node.ID()):
+		return errDrained
 	case !b.booted():
 		return errBooting
 	case !b.queues.Ready():
@@ -74,12 +84,60 @@ func (b *Broker) AwaitReady(ctx context.Context) error {
 	}
 }
 
-// leave takes the node out of service before it stops.
+func (b *Broker) isolated() bool { return !b.node.Leased() || b.node.Sidelined() }
+
+// admitClients keeps clients off a node that is drained or has long been isolated, so that they move
+// to another. Counting ticks leaves out the time for which the process stood still.
+func (b *Broker) admitClients() {
+	ticker := time.NewTicker(servicePoll)
+	defer ticker.Stop()
+	var refusal error
+	var isolation time.Duration
+	for {
+		select {
+		case <-ticker.C:
+		case <-b.stopping:
+			return
+		}
+		if isolation += servicePoll; !b.isolated() {
+			isolation = 0
+		}
+		var reason error
+		if b.queues.Drained(b.node.ID()) {
+			reason = errDrained
+		} else if isolation > isolationPatience {
+			reason = errNoLease
+		}
+		if errors.Is(reason, refusal) {
+			continue
+		}
+		if refusal = reason; reason == nil {
+			b.config.Logger.Info("serving clients again")
+			b.edge.Refuse(nil)
+		} else {
+			b.config.Logger.Warn("closing and refusing clients", "reason", reason)
+			b.edge.Refuse(fmt.Errorf("this node is %w", reason))
+		}
+	}
+}
+
+// leave takes the node out of service before it stops, so that the others notice as little as can be.
 func (b *Broker) leave() error {
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	b.queues.Retire()
+	err := within(farewellTimeout, b.edge.Shutdown)
+	if b.failure.Load() == nil && b.node.Leased() {
+		// What the clients held is requeued now, and not after the grace period.
+		err = errors.Join(err, within(handOverTimeout, b.queues.Flush), within(handOverTimeout, b.node.AwaitSuccessors))
+	}
+	b.node.Surrender()
+	return err
+}
+
+// within runs a step of leaving. A client or a peer that does not answer in time is no fault of the node.
+func within(timeout time.Duration, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	// A client that does not answer in time is cut off, which is no fault of the node.
-	if err := b.edge.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
+	if err := step(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	return nil

@@ -31,8 +31,8 @@ func (s *Service) members() (members []placement.Member) {
 func (s *Service) Place(settings router.Settings, replicated bool) router.Placement {
 	p := router.Placement{Home: s.node.ID(), Run: s.node.Run()}
 	if replicated {
-		view := s.router.View()
-		p.Replicas = placement.New(s.members(), s.node.ID(), settings, uint64(view.LastQueueID()), view.Queues())
+		turn := uint64(s.node.ID()) + s.placed.Add(1)
+		p.Replicas = placement.New(s.members(), s.node.ID(), settings, turn, s.router.View().Queues())
 		p.Home = p.Replicas[0]
 	}
 	return p
@@ -70,11 +70,8 @@ func (p *planner) step() error {
 	defer cancel()
 	p.reportLost()
 	changes, balanced := placement.Plan(p.members, p.view.Queues())
-	for batch := range slices.Chunk(changes, rearrangementsPerCommand) {
-		p.logger.Info("rearranging queues", "count", len(batch))
-		if err := p.router.Rearrange(ctx, batch...); err != nil {
-			return err
-		}
+	if err := p.rearrange(ctx, changes); err != nil {
+		return err
 	}
 	for _, m := range p.members {
 		if m.Leaving && !holdsReplicas(p.view, m.ID) {
@@ -83,6 +80,16 @@ func (p *planner) step() error {
 			if err := p.node.Order(ctx, cluster.Repay, m.ID); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+func (s *Service) rearrange(ctx context.Context, changes []router.Rearrangement) error {
+	for batch := range slices.Chunk(changes, rearrangementsPerCommand) {
+		s.logger.Info("rearranging queues", "count", len(batch))
+		if err := s.router.Rearrange(ctx, batch...); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -26,6 +26,9 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
+// concurrency is how many queues are seen to side by side, so that they share fsyncs and metadata commits.
+const concurrency = 64
+
 // Config is what a Service is made of.
 type Config struct {
 	Node    *cluster.Node
@@ -62,6 +65,7 @@ type Service struct {
 	sessions       atomic.Uint64
 	declarations   atomic.Uint64 // of queues, by any session
 	started, ready atomic.Bool
+	placed         atomic.Uint64 // counts the queues that this node has placed
 	retiring       atomic.Bool
 	conditionMu    sync.Mutex // orders the calls of tellCondition
 	failed         chan error
@@ -103,8 +107,6 @@ func Open(config Config) (*Service, error) {
 
 // Start begins to run the replicas that the metadata gives this node. Call it after the node has started.
 func (s *Service) Start() {
-	// Calls run side by side so that they share fsyncs and metadata commits.
-	const concurrency = 64
 	s.spawn(func() {
 		// Until its first lease the node may be replaying old metadata, which is no ground for starting anything.
 		if s.node.AwaitLease(s.ctx) != nil {

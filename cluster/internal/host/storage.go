@@ -56,7 +56,8 @@ type store struct {
 	// reconfigured is set by each write that may have changed the latest configuration.
 	reconfigured atomic.Bool
 
-	// Only raft's main goroutine touches the vote.
+	// Only raft's main goroutine touches the vote, and why the term could not be stored.
+	unsavedTerm            error
 	voteTerm, nextVoteTerm uint64
 	voteCandidate          []byte
 
@@ -198,6 +199,9 @@ func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 // StoreLogs does not wait for the disk on a leader whose every majority includes a follower, because
 // the transport then holds back the followers' answers instead.
 func (s *store) StoreLogs(entries []*raft.Log) error {
+	if s.unsavedTerm != nil {
+		return s.unsavedTerm
+	}
 	// A poll counts these entries already, since any vote will come after this write.
 	last := entries[len(entries)-1]
 	s.mu.Lock()
@@ -274,8 +278,10 @@ func (s *store) setTerm(term uint64) error {
 		return nil
 	}
 	defer s.disk.end(s.disk.begin())
-	if err := s.Storage.SetUint64([]byte(keyTerm), term); err != nil {
-		return err
+	// Raft would panic at an error. The Storage stops the node in good order, and until then no vote
+	// or entry is stored that would rest on this term.
+	if s.unsavedTerm == nil {
+		s.unsavedTerm = s.Storage.SetUint64([]byte(keyTerm), term)
 	}
 	s.term.Store(term)
 	s.group.changed()
@@ -285,6 +291,9 @@ func (s *store) setTerm(term uint64) error {
 func (s *store) Set(key, value []byte) error {
 	if string(key) != keyVoteCandidate {
 		return s.Storage.Set(key, value)
+	}
+	if s.unsavedTerm != nil {
+		return s.unsavedTerm
 	}
 	record := append(codec.AppendUint([]byte{voteVersion}, s.nextVoteTerm), value...)
 	defer s.disk.end(s.disk.begin())

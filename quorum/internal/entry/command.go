@@ -33,6 +33,7 @@ const (
 	opAct
 	opHalt
 	opLose
+	opForgetSources
 )
 
 func (o op) command() Command {
@@ -61,6 +62,8 @@ func (o op) command() Command {
 		return new(Delete)
 	case opConfigure:
 		return new(Configure)
+	case opForgetSources:
+		return new(ForgetSources)
 	case opEndLane:
 		return new(EndLane)
 	case opAddress:

@@ -21,6 +21,7 @@ var everyCommand = []Command{
 	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true}},
 	&EndLane{someLane}, &Address{1, []Route{{[]Target{{2, true}, {3, false}}, true}, {}}}, &Forwarded{1, 2, true, true},
 	&SealPage{1}, &Seek{someLane, 1, 2}, &Mark{}, &Act{Move, 1, true, true, true, true, []ID{2, 3}}, &Halt{1}, &Lose{someLane, 1},
+	&ForgetSources{},
 }
 
 func fullBatch() []byte {

@@ -58,6 +58,13 @@ func (f *Configure) code(c *codec.Coder) {
 	f.Settings.Code(c)
 }
 
+// ForgetSources drops the lanes that other queues own. Each starts again from what its owner says was committed.
+type ForgetSources struct{}
+
+func (*ForgetSources) op() op { return opForgetSources }
+
+func (*ForgetSources) code(*codec.Coder) {}
+
 // EndLane ends the named lane and requeues what its consumers held.
 type EndLane struct{ Lane Lane }
 

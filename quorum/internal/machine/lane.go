@@ -135,6 +135,9 @@ func (q *Queue) applyBatch(b *entry.Batch, id entry.ID) error {
 			return nil
 		}
 		l.replies = sweep(l.replies, func(r Reply) bool { return r.Last <= b.Acknowledged })
+		if b.Lane.Queue != 0 {
+			l.applied = max(l.applied, b.Acknowledged) // only after ForgetSources is that more
+		}
 		if b.First > l.applied+1 || b.Last() <= l.applied {
 			return nil
 		}

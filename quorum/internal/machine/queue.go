@@ -127,6 +127,8 @@ func (q *Queue) applyOwn(command entry.Command, id entry.ID) {
 		if c.Revision > q.revision {
 			q.settings, q.revision, q.lastUsed = c.Settings, c.Revision, q.now
 		}
+	case *entry.ForgetSources:
+		q.lanes = sweep(q.lanes, func(l *lane) bool { return l.name.Queue != 0 })
 	case *entry.EndLane:
 		q.endNamedLane(c.Lane)
 	case *entry.Address:
