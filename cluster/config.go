@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -33,6 +34,8 @@ type Config struct {
 	// BootstrapExpect is the number of nodes that found the cluster. With 0, a
 	// node only joins. With 0 or 1 and no Join, it founds a cluster of its own.
 	BootstrapExpect int
+	// WallClock reads this machine's clock, one of those that Now takes the median of. It is time.Now if nil.
+	WallClock func() time.Time
 	// Logger is slog.Default if nil.
 	Logger *slog.Logger
 }

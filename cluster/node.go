@@ -127,14 +127,15 @@ func (n *Node) openMesh(keys mesh.Keys) error {
 	}
 	n.rpcAddr = netip.AddrPortFrom(advertise, uint16(listener.Addr().(*net.TCPAddr).Port)).String()
 	n.mesh = mesh.New(mesh.Config{
-		Self:     n.ID(),
-		Run:      n.Run(),
-		Keys:     keys,
-		Listener: listener,
-		Address:  n.rpcAddr,
-		Standing: n.candidate.Standing,
-		Replaced: func() { n.fail(errReplaced) },
-		Logger:   n.config.Logger,
+		Self:      n.ID(),
+		Run:       n.Run(),
+		Keys:      keys,
+		Listener:  listener,
+		Address:   n.rpcAddr,
+		Standing:  n.candidate.Standing,
+		Replaced:  func() { n.fail(errReplaced) },
+		WallClock: n.config.WallClock,
+		Logger:    n.config.Logger,
 	})
 	n.closers = append(n.closers, func() error { n.mesh.Close(); return nil })
 	return nil

@@ -22,16 +22,18 @@ type trio []*trioNode
 type trioNode struct {
 	*Service
 	stop func()
+	skew *atomic.Int64 // added to its wall clock
 }
 
 func startTrio(t *testing.T) (nodes trio) {
 	logger := slog.New(slog.DiscardHandler)
 	var join []string
 	for i := range 3 {
-		dir := t.TempDir()
+		dir, skew := t.TempDir(), new(atomic.Int64)
 		node, err := cluster.Open(cluster.Config{
 			Name: fmt.Sprint("node", i), DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0",
 			Secret: "a secret for three nodes", Join: slices.Clone(join), BootstrapExpect: 3, Logger: logger,
+			WallClock: func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
 		})
 		succeed(t, err)
 		s, err := Open(Config{Node: node, Router: router.New(node), DataDir: dir, Logger: logger})
@@ -39,7 +41,7 @@ func startTrio(t *testing.T) (nodes trio) {
 		n := &trioNode{s, sync.OnceFunc(func() {
 			succeed(t, s.Close())
 			succeed(t, node.Close())
-		})}
+		}), skew}
 		t.Cleanup(n.stop)
 		succeed(t, node.Start())
 		s.Start()

@@ -141,7 +141,9 @@ func sorted(contacts []Contact) []Contact {
 
 func (g *Gossip) learn(c Contact) {
 	self := g.config.Folder.Identity()
-	if c.Node == self.Node || c.Cluster != 0 && self.Cluster != 0 && c.Cluster != self.Cluster {
+	// A peer that now names another cluster has seceded, and will tell this node that it is shut out.
+	foreign := c.Cluster != 0 && self.Cluster != 0 && c.Cluster != self.Cluster
+	if c.Node == self.Node || foreign && !slices.Contains(g.config.Mesh.Peers(), c.Node) {
 		return
 	}
 	g.config.Mesh.SetAddress(c.Node, c.Run, c.RPC)

@@ -23,6 +23,7 @@ type candidacy struct {
 	ctx      context.Context // ends when raft is no longer a candidate, which releases the vote calls
 	cancel   context.CancelFunc
 	ordered  bool      // the inbox is about to start an election
+	starting bool      // it is doing so, perhaps at a leader's order: a second one would cost two more terms
 	until    time.Time // zero unless raft is a candidate
 	attempts int       // since a leader was last known
 }
@@ -54,7 +55,7 @@ func (g *Group) standing(now time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	c := &g.candidacy
-	if c.ordered || now.Before(c.until) {
+	if c.ordered || c.starting || now.Before(c.until) {
 		return true
 	}
 	return now.Before(c.until.Add(votePatience)) && slices.ContainsFunc(g.calls, func(c *call) bool {
@@ -66,11 +67,14 @@ func (g *Group) standing(now time.Time) bool {
 func (in *inbox) stand(m *message) {
 	g := in.group
 	own := m.sender == g.config.Self
+	g.mu.Lock()
+	g.candidacy.starting = true
+	g.mu.Unlock()
 	stood := in.mayStand(m.term, own) && in.campaign(max(m.term, m.position.term)) == nil
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	c := &g.candidacy
-	if own {
+	if c.starting = false; own {
 		c.ordered = false
 	}
 	if stood && c.ctx.Err() == nil {

@@ -29,6 +29,8 @@ type disk struct {
 	compacts  bool
 	expected  uint64
 	stalled   chan struct{} // holds syncs until it is closed
+	delay     time.Duration // added to each sync
+	fault     error         // fails each sync
 }
 
 type savedSnapshot struct {
@@ -51,6 +53,12 @@ func (d *disk) crashed() *disk {
 	return left
 }
 
+func (d *disk) spoil(delay time.Duration, fault error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.delay, d.fault = delay, fault
+}
+
 func (d *disk) stall() (resume func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -62,12 +70,14 @@ func (d *disk) stall() (resume func()) {
 // sync makes a write, together with all earlier ones, after the time that an fsync takes.
 func (d *disk) sync(write func()) error {
 	d.mu.Lock()
-	stalled := d.stalled
+	stalled, delay, fault := d.stalled, d.delay, d.fault
 	d.mu.Unlock()
 	if stalled != nil {
 		<-stalled
 	}
-	time.Sleep(syncTime)
+	if time.Sleep(syncTime + delay); fault != nil {
+		return fault
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	write()

@@ -70,9 +70,9 @@ type Group struct {
 	members    atomic.Pointer[membership] // the latest, which may not be committed
 	leaderless atomic.Bool
 
-	home       atomic.Uint64 // the preferred node, or 0
-	succeeding atomic.Bool   // the patrol is handing the leadership over
-	restUntil  atomic.Int64  // it does not try again before then, in Unix nanoseconds
+	home       atomic.Uint64             // the preferred node, or 0
+	succeeding atomic.Bool               // the patrol is handing the leadership over
+	restUntil  atomic.Pointer[time.Time] // it does not try again before then
 
 	// snapshotting keeps a local snapshot apart from an install, after which it could move the
 	// snapshot's index back (hashicorp/raft#248).

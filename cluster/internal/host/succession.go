@@ -131,7 +131,8 @@ func (r *reign) seekSuccessor(seats map[mesh.NodeID]seat) (again bool) {
 		return false
 	}
 	to := successor(g.config.ID, self, near, home)
-	resting := self.condition < mesh.Reluctant && time.Now().UnixNano() < g.restUntil.Load()
+	rest := g.restUntil.Load()
+	resting := self.condition < mesh.Reluctant && rest != nil && time.Now().Before(*rest)
 	if to == 0 || resting || g.succeeding.Swap(true) {
 		return true
 	}
@@ -141,7 +142,7 @@ func (r *reign) seekSuccessor(seats map[mesh.NodeID]seat) (again bool) {
 		defer cancel()
 		if err := g.Transfer(ctx, to); err != nil {
 			h.log.Debug("a hand-over failed", "group", g.config.ID, "to", to, "error", err)
-			g.restUntil.Store(time.Now().Add(successionPause).UnixNano())
+			g.restUntil.Store(new(time.Now().Add(successionPause)))
 		}
 		return nil
 	})

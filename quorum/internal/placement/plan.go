@@ -198,7 +198,7 @@ func (p *planner) shareReplicas() (moving int) {
 		giver := slices.MaxFunc(d.Replicas, func(a, b cluster.ReplicaID) int { return p.byID[a.Node].replicas - p.byID[b.Node].replicas })
 		if taker != nil && p.byID[giver.Node].replicas > taker.replicas+1 {
 			d.give(taker)
-			p.retire(d, giver, taker)
+			p.retire(d, giver, nil)
 			moving++
 		}
 	}

@@ -1,0 +1,123 @@
+package cluster
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+)
+
+func (n *testNode) order(order Order, whom *testNode) {
+	n.t.Helper()
+	if err := n.Order(n.t.Context(), order, whom.ID()); err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n *testNode) wantShutOut() {
+	n.t.Helper()
+	select {
+	case err := <-n.Failed():
+		if !errors.Is(err, errReplaced) {
+			n.t.Errorf("%s fails with %v", n.Name(), err)
+		}
+	case <-time.After(testWait):
+		n.t.Errorf("%s goes on", n.Name())
+	}
+}
+
+func TestDrainEndsWithARestart(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	nodes[0].order(Drain, nodes[1])
+	for _, n := range nodes {
+		if got := n.Duty(nodes[1].ID()); got != (Duty{Drained: true}) {
+			t.Errorf("%s has %+v", n.Name(), got)
+		}
+	}
+	nodes[1] = nodes[1].restart()
+	awaitCaughtUp(t, nodes[1])
+	for _, n := range nodes {
+		eventually(t, "the drain is over", func() bool { return n.Duty(nodes[1].ID()) == Duty{} })
+	}
+}
+
+func TestClusterShrinksToOneStartingWithItsLeader(t *testing.T) {
+	t.Parallel()
+	leader, others := split(t, startCluster(t, 3))
+	last, leaving := others[0], []*testNode{leader, others[1]}
+	for _, n := range leaving {
+		last.order(Dismiss, n)
+	}
+	if err := last.Order(t.Context(), Dismiss, last.ID()); !errors.Is(err, ErrLastMember) {
+		t.Errorf("dismissing the last member gives %v", err)
+	}
+	eventually(t, "one member is left", func() bool {
+		for _, n := range append(leaving, last) {
+			last.Expel(n.ID()) // which does nothing to one that stays
+		}
+		return len(last.Members()) == 1
+	})
+	for _, n := range leaving {
+		n.wantShutOut()
+		n.stop()
+	}
+	last = last.restart()
+	last.record("alone")
+	wantMembers(t, last)
+}
+
+func TestSurrenderedLeaseIsNeverRenewed(t *testing.T) {
+	t.Parallel()
+	leader, others := split(t, startCluster(t, 3))
+	others[0].Surrender()
+	eventually(t, "the lease is gone", func() bool { return !others[0].Leased() })
+	leader.record("without it")
+	time.Sleep(time.Second) // two renewals
+	if others[0].Leased() {
+		t.Error("it has a lease again")
+	}
+}
+
+func TestSurvivorSecedesFromAMajorityThatReturns(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	nodes[0].record("before")
+	nodes[0].record("perhaps not yet in its log")
+	for _, n := range nodes {
+		n.stop()
+	}
+	apart := open(t, nodes[0].config)
+	self, err := apart.Replay()
+	if err == nil {
+		err = apart.Secede(self)
+	}
+	if err != nil || self.Name != "a" {
+		t.Fatalf("%+v: %v", self, err)
+	}
+	survivor := apart.restart()
+	survivor.record("after")
+	if got := survivor.journal.list(); got[0] != "before" || !slices.Equal(got, append(apart.journal.list(), "after")) {
+		t.Errorf("the journal is %q", got)
+	}
+
+	for _, old := range nodes[1:] {
+		old.restart(seeds(survivor)...).wantShutOut()
+	}
+	wantMembers(t, survivor)
+}
+
+// memberlist never looks for a node that it has given up, so a long partition would last for good.
+func TestGossipFindsAPeerThatKnowsNobody(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 2)
+	config := nodes[0].config // the other's seed
+	config.GossipAddr = nodes[0].GossipAddr()
+	nodes[0].stop()
+	if err := os.Remove(filepath.Join(config.DataDir, "peers.json")); err != nil {
+		t.Fatal(err)
+	}
+	awaitCaughtUp(t, start(t, config))
+}
