@@ -50,7 +50,7 @@ func (b *Broker) Ready() error {
 	case !b.queues.Ready():
 		return errCatchingUp
 	}
-	return nil
+	return b.edge.Refusal() // it is lifted a moment after its cause
 }
 
 // ended returns the reason why the node will never be ready again, if there is one.

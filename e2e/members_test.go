@@ -4,15 +4,69 @@ package e2e
 
 import (
 	"flag"
+	"fmt"
+	"math"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	. "github.com/warrenmq/warren/e2e/internal/harness"
+	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
 var wipePause = flag.Duration("wipe-pause", 0, "wipe the nodes this far apart, instead of as soon as the last is ready")
 
+// These mostly wait for leases and grace periods to end, so they run side by side, but with no other test.
+func TestMembers(t *testing.T) {
+	for name, test := range map[string]func(*testing.T){
+		"wipe":            eachNodeInTurnIsWipedAndRefills,
+		"rolling restart": rollingRestartLosesNothing,
+		"minority":        minorityClosesItsClientsAndResumes,
+		"recover":         clusterIsRecoveredFromOneSurvivor,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+// awaitShares waits until each node runs so many caught-up replicas, and leads a number that passes.
+func awaitShares(nodes []*testcluster.Node, replicas int, leads func(node, count int) bool) {
+	for i, n := range nodes {
+		n.Await("it has its share", func() error {
+			all, err := n.Replicas()
+			caughtUp, led := 0, 0
+			for _, r := range all {
+				if r.CaughtUp {
+					caughtUp++
+				}
+				if r.Leading {
+					led++
+				}
+			}
+			if err == nil && (len(all) != replicas || caughtUp != replicas || !leads(i, led)) {
+				err = fmt.Errorf("it has %d replicas, of which %d are caught up and %d lead", len(all), caughtUp, led)
+			}
+			return err
+		})
+	}
+}
+
+func leading(counts ...int) func(node, count int) bool {
+	return func(node, count int) bool { return count == counts[node] }
+}
+
+func isShutOut(e *Env, n *testcluster.Node) {
+	e.Helper()
+	e.True(n.Wait() == 1 && strings.Contains(n.Stderr(), "empty the data folder"), "%s ended with %q", n.Name, n.Stderr())
+}
+
 // The first node goes first: it must not found a second cluster. In the end no copy is one that a client wrote.
-func TestEachNodeInTurnIsWipedAndRefills(t *testing.T) {
-	t.Parallel()
+func eachNodeInTurnIsWipedAndRefills(t *testing.T) {
 	e, c := own(t)
 	f := newFlow(e, e.Chan(0).Queue(nil), kib)
 	f.fill(e.Chan(1), 20_000)
@@ -28,4 +82,95 @@ func TestEachNodeInTurnIsWipedAndRefills(t *testing.T) {
 	c.Nodes[0].Kill() // the last one was ready, so it must be able to stand in
 	f.consume(e.Chan(2))
 	f.finish()
+}
+
+func rollingRestartLosesNothing(t *testing.T) {
+	e, c := own(t)
+	f, held := newFlow(e, e.Chan(0).Queue(nil), kib), e.Chan(1).Queue(nil)
+	e.Chan(1).Pub("", held, "held")
+	for i, n := range c.Nodes {
+		out, holder := e.Chan((i+2)%3), e.Chan(i)
+		consumer := f.consume(out)
+		f.publish(e.Chan((i+1)%3), math.MaxInt32)
+		holder.Sub(held, nil).Gets("held")
+		f.advance(200)
+
+		n.Stop(syscall.SIGTERM)
+		holder.FailsHard(nil, amqp.ConnectionForced, "shutdown")
+		e.Equal("messages requeued by the time that their node has stopped", out.Inspect(held).Messages, 1)
+		f.advance(200)
+		f.stop()
+		e.Must(out.Cancel(consumer.Tag, false))
+		n.Start()
+	}
+	awaitShares(c.Nodes, 2, leading(1, 1, 0))
+
+	// All at once, and at new addresses, as when every pod is rescheduled.
+	c.Kill()
+	for _, n := range c.Nodes {
+		n.Move()
+	}
+	c.Start()
+	e.Chan(2).Holds(held, "held")
+}
+
+func minorityClosesItsClientsAndResumes(t *testing.T) {
+	const grace = 10 * time.Second
+	e, c := own(t)
+	alone, ch := c.Nodes[0], e.Chan(0)
+	q := ch.Queue(nil)
+	ch.Pub("", q, "before")
+	cut := time.Now()
+	c.Nodes[1].Freeze()
+	c.Nodes[2].Freeze()
+	alone.AwaitOutput("closing and refusing clients")
+	ch.FailsHard(nil, amqp.ConnectionForced, "out of touch with a majority")
+	e.True(time.Since(cut) >= grace, "the client was closed after %v, within the grace period", time.Since(cut))
+	e.True(alone.Ready() != nil && Err(amqp.Dial(alone.URL())) != nil, "a node without a majority is ready, or takes a client")
+
+	c.Nodes[1].Thaw()
+	c.Nodes[2].Thaw()
+	c.AwaitReady()
+	ch = e.Chan(0)
+	ch.Pub("", q, "after")
+	ch.Holds(q, "before", "after")
+}
+
+func clusterIsRecoveredFromOneSurvivor(t *testing.T) {
+	e, c := own(t)
+	survivor, ch := c.Nodes[0], e.Chan(0)
+	kept := ch.Queue(nil)
+	// Its only copy is elsewhere, and what it forwards is numbered: it must not be taken for a repeat afterwards.
+	emptied := e.Chan(1).Queue(Table{"x-quorum-initial-group-size": 1, "x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": kept})
+	ch.Pub("", emptied, "1")
+	ch.WaitCounts(kept, 1, 0)
+	ch.Pub("", kept, "2")
+	c.Kill()
+
+	command := testcluster.Command{Args: []string{"recover", "--data-dir", survivor.DataDir}}
+	trial := command.Start(t)
+	failsWith(t, trial, "nothing was changed", `--confirm "node0"`)
+	for _, text := range []string{"node1, node2", emptied, "may be lost"} {
+		e.True(strings.Contains(trial.Stdout(), text), "%q does not say %q", trial.Stdout(), text)
+	}
+	command.Args = append(command.Args, "--confirm", survivor.Name)
+	succeeds(t, command.Start(t))
+	succeeds(t, command.Start(t)) // as after a crash half way
+	survivor.Start()
+	failsWith(t, command.Start(t), "in use")
+	ch = e.Chan(0)
+	ch.Pub("", emptied, "3")
+	ch.WaitCounts(kept, 3, 0)
+
+	for _, n := range c.Nodes[1:] { // they are a majority of the old cluster
+		n.Launch()
+	}
+	for _, n := range c.Nodes[1:] {
+		isShutOut(e, n)
+		n.Wipe()
+		n.Launch()
+	}
+	c.AwaitReady()
+	survivor.Kill()
+	e.Chan(1).Holds(kept, "1", "2", "3")
 }

@@ -135,6 +135,7 @@ func TestHungDiskCostsTheLeadership(t *testing.T) {
 	onBothDisks(t, func(c *cluster) {
 		old := c.found(1, 1, 2, 3)
 		c.preferEverywhere(1)
+		time.Sleep(time.Second)
 		resume := old.disk.stall()
 		c.propose(old, 1)
 		next := c.at(1, c.agree(1, hungAfter+time.Second, 2, 3))
@@ -152,6 +153,7 @@ func TestDisksThatAllHangLeaveTheLeaderInPlace(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		leader := c.found(1, 1, 2, 3)
 		before := leader.Status()
+		time.Sleep(time.Second)
 		resumes := []func(){c.at(1, 1).disk.stall(), c.at(1, 2).disk.stall(), c.at(1, 3).disk.stall()}
 		c.propose(leader, 1)
 		time.Sleep(time.Minute)

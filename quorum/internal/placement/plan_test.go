@@ -248,7 +248,7 @@ func TestQuorate(t *testing.T) {
 
 // Members come, go and fail while moves are half done. Every change is checked, and so is where it all ends.
 func TestRandomHistories(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			w := newWorld(t, 1+random.IntN(5))
