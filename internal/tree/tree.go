@@ -16,12 +16,14 @@ const degree = 8
 
 // Map is a persistent ordered map. The zero Map is empty.
 type Map[K cmp.Ordered, V any] struct {
-	tree *root[K, V] // nil when empty
+	tree *root[K] // nil when empty
 }
 
-type root[K cmp.Ordered, V any] struct {
-	btree.Map[K, V]
-	batch *Batch // that made it, or nil
+// A root holds values untyped. Every package that can reach a Map compiles the
+// B-tree again for each pair of types, which made builds several times slower.
+type root[K cmp.Ordered] struct {
+	entries btree.Map[K, any]
+	batch   *Batch // that made it, or nil
 }
 
 // A Batch is a run of updates by one goroutine, of which only the last results
@@ -33,13 +35,14 @@ func (m Map[K, V]) Len() int {
 	if m.tree == nil {
 		return 0
 	}
-	return m.tree.Len()
+	return m.tree.entries.Len()
 }
 
 // Get returns the value of key, or the zero value.
 func (m Map[K, V]) Get(key K) (value V) {
 	if m.tree != nil {
-		value, _ = m.tree.Get(key)
+		found, _ := m.tree.entries.Get(key)
+		value, _ = found.(V)
 	}
 	return value
 }
@@ -59,31 +62,31 @@ func (m Map[K, V]) WithIn(batch *Batch, key K, value V) Map[K, V] {
 		m.tree = m.fork()
 		m.tree.batch = batch
 	}
-	m.tree.Set(key, value)
+	m.tree.entries.Set(key, value)
 	return m
 }
 
 // Without returns a map that lacks key.
 func (m Map[K, V]) Without(key K) Map[K, V] {
 	next := m.fork()
-	if next.Delete(key); next.Len() == 0 {
+	if next.entries.Delete(key); next.entries.Len() == 0 {
 		return Map[K, V]{}
 	}
 	return Map[K, V]{next}
 }
 
-func (m Map[K, V]) fork() *root[K, V] {
+func (m Map[K, V]) fork() *root[K] {
 	if m.tree == nil {
-		return &root[K, V]{Map: *btree.NewMap[K, V](degree)}
+		return &root[K]{entries: *btree.NewMap[K, any](degree)}
 	}
-	header := m.tree.Map // Copy writes to its receiver, which others may be reading
-	return &root[K, V]{Map: *header.Copy()}
+	header := m.tree.entries // Copy writes to its receiver, which others may be reading
+	return &root[K]{entries: *header.Copy()}
 }
 
 // All yields the entries in order of key.
 func (m Map[K, V]) All(yield func(K, V) bool) {
 	if m.tree != nil {
-		m.tree.Scan(yield)
+		m.tree.entries.Scan(func(key K, value any) bool { return yield(key, value.(V)) })
 	}
 }
 
