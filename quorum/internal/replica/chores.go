@@ -25,6 +25,7 @@ type chores struct {
 	stamp    time.Time // of the latest proposal
 	closedAt time.Time
 	removing bool
+	losses   []entry.Lose
 }
 
 // ownBatch returns the leader's own commands that are due, or else whether an empty entry is. It
@@ -36,6 +37,10 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 		return nil, false
 	}
 	var b entry.Builder
+	for i := range l.losses {
+		b.Add(&l.losses[i])
+	}
+	l.losses = nil
 	l.mu.Lock()
 	if l.proposed == 0 || record.Revision > l.queue.Revision() {
 		b.Add(&entry.Configure{Revision: record.Revision, Settings: settingsOf(record)})

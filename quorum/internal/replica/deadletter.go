@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"iter"
 	"time"
 
@@ -129,7 +130,9 @@ func (l *leader) addressDeadLetters(b *entry.Builder, view *router.View, record 
 	command, reader := entry.Address{After: after}, l.Reader()
 	for _, letter := range letters {
 		route, err := routeOf(reader, view, record, letter)
-		if err != nil {
+		if errors.Is(err, ErrLost) {
+			l.mourn(letter.Message)
+		} else if err != nil {
 			l.complain("a dead letter cannot be read", err)
 			l.wakeIn(retryPause)
 			break
@@ -205,7 +208,10 @@ func (l *leader) sendParcel(target router.QueueID, c *courier, letters []machine
 	var b entry.Builder
 	reader := l.Reader()
 	for _, letter := range letters {
-		if err := pack(&b, reader, record, letter); err != nil {
+		if err := pack(&b, reader, record, letter); errors.Is(err, ErrLost) {
+			l.mourn(letter.Message)
+			b.Add(&entry.Mark{}) // it has its number already, and a lane allows no gap
+		} else if err != nil {
 			l.complain("a dead letter cannot be read", err)
 			return false
 		}

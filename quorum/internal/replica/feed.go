@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"time"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -25,6 +26,7 @@ type feed struct {
 	hungry  bool // there may be more
 	inline  bool
 	waiting time.Time // since when, for the edge's replica
+	lost    uint64    // the latest delivery that was given up
 }
 
 func (l *leader) feedClients() {
@@ -62,8 +64,12 @@ func (l *leader) feedClient(c *client) {
 		if err == nil && index > stored {
 			d.Body, err = reader.Read(d.Message)
 		}
+		if stream && errors.Is(err, ErrLost) {
+			l.complain("a stream's reader skips messages of which no replica has a good copy", err)
+			d.Message, err = 0, nil
+		}
 		if err != nil {
-			l.unreadable(c, d.Number, err)
+			l.unreadable(c, f.Items[i:], err)
 			f.Items, f.Through = f.Items[:i], d.Number-1
 			break
 		}
@@ -122,8 +128,14 @@ func (l *leader) waitForFollower(c *client, stored, index uint64) bool {
 	return true
 }
 
-// unreadable handles a body that could not be read. That is no fault if its message has died since.
-func (l *leader) unreadable(c *client, number uint64, err error) {
+// unreadable handles the first of items, whose body could not be read. That is no fault if its message
+// has died since.
+func (l *leader) unreadable(c *client, items []frame.Delivery, err error) {
+	if errors.Is(err, ErrLost) {
+		l.giveUp(c, items)
+		return
+	}
+	number := items[0].Number
 	l.wakeIn(retryPause)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -132,6 +144,29 @@ func (l *leader) unreadable(c *client, number uint64, err error) {
 			l.complain("a message cannot be read, and holds up its consumer", err)
 		}
 		break
+	}
+}
+
+// giveUp has the queue drop the first of items, whose entry is lost, and the others from that entry. The
+// feed goes on when that is committed.
+func (l *leader) giveUp(c *client, items []frame.Delivery) {
+	for _, d := range items {
+		if d.Message.Index() != items[0].Message.Index() {
+			break
+		}
+		if d.Number > c.lost {
+			c.lost, l.losses = d.Number, append(l.losses, entry.Lose{Lane: c.lane, Delivery: d.Number})
+			l.mourn(d.Message)
+			l.poke()
+		}
+	}
+}
+
+// mourn logs a message that is about to be dropped.
+func (l *leader) mourn(id entry.ID) {
+	if record := l.host.View().QueueByID(l.id); record != nil {
+		l.host.Logger().Error("a message is lost: no replica has a good copy",
+			"vhost", record.Vhost, "queue", record.Name, "entry", id.Index(), "position", id.Position())
 	}
 }
 
@@ -188,7 +223,7 @@ func (l *leader) seekReaders(b *entry.Builder) {
 	l.mu.Unlock()
 	for _, s := range seekers {
 		p := pager{replica: l.Replica, reader: l.Reader()}
-		if _, err := p.find(s.Seek.Offset); err != nil {
+		if _, err := p.find(s.Seek.Offset); err != nil && !errors.Is(err, ErrLost) {
 			l.complain("a page of a stream's index cannot be read", err)
 			l.wakeIn(retryPause)
 			continue

@@ -40,7 +40,7 @@ func (l *Listed) Code(c *codec.Coder) {
 }
 
 // List answers a query. The counts and the list are of one moment. The bodies are read as the list is, with
-// no lock held, and a message that has left the queue by then may be missing. They must not be changed.
+// no lock held, and a message that has left the queue by then, or is lost, may be missing. They must not be changed.
 func (r *Replica) List(query Query) (machine.Counts, iter.Seq2[Listed, error], error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -71,7 +71,7 @@ func (r *Replica) read(items iter.Seq[machine.Item], bodyBytes uint64) iter.Seq2
 			if err == nil {
 				l.Content, err = reader.message(item.Message)
 			}
-			if err != nil && !r.keeps(item) {
+			if errors.Is(err, ErrLost) || err != nil && !r.keeps(item) {
 				continue
 			}
 			l.Published, l.BodyBytes = reader.entry.Time, uint64(len(l.Content.Body))
