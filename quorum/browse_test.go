@@ -241,3 +241,19 @@ func refuseBadRequests(t *testing.T, nodes trio) {
 		}
 	}
 }
+
+func TestExportThatLosesItsSourceFailsAndCanBeDoneAgain(t *testing.T) {
+	t.Parallel()
+	nodes := startTrio(t)
+	q, c := nodes[0].connect(t).queue("q"), nodes[1].connect(t)
+	bodies := slices.Repeat([]string{strings.Repeat("x", 1<<20)}, 16) // more than the link holds
+	for _, body := range bodies {
+		c.send(q, body)
+	}
+	c.confirmed()
+	err := nodes[1].Export(c.ctx, q, func(Stored) error { nodes[0].stop(); return nil })
+	if err == nil || !strings.Contains(err.Error(), "broke off") {
+		t.Errorf("got %v", err)
+	}
+	wantBodies(t, c.exported(q), bodies...)
+}
