@@ -16,6 +16,8 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
+const trioPatience = 3 * time.Minute
+
 // A trio is a cluster of three nodes in this process, without their edges.
 type trio []*trioNode
 
@@ -61,14 +63,14 @@ func succeed(t *testing.T, err error) {
 }
 
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), trioPatience)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func waitUntil(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(trioPatience); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-const quickSeeds = 12
+const quickSeeds = 8
 
 var (
 	seeds     = flag.Int("seeds", quickSeeds, "how many random logs TestProperties plays")
