@@ -3,9 +3,13 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	. "github.com/warrenmq/warren/e2e/internal/harness"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
@@ -63,23 +67,43 @@ func TestFrozenFollowerStallsNobody(t *testing.T) {
 	f.finish()
 }
 
+var heldMiB = flag.Int("held-mib", 512, "how many MiB pass the held message in TestHeldMessagePinsNoDisk")
+
+// Node 1 is frozen for the last third of the traffic, and until the others have settled.
 func TestHeldMessagePinsNoDisk(t *testing.T) {
+	t.Parallel()
 	const allowance = 256 * mib
 	e, c := own(t)
 	in, holder := e.Chan(0), e.Chan(2)
 	q := in.Queue(nil)
 	in.Pub("", q, "held")
 	holder.Prefetch(1).Sub(q, nil).Gets("held")
+	closed := holder.NotifyClose(make(chan *amqp.Error, 1))
+	defer func() {
+		if t.Failed() && len(closed) > 0 {
+			t.Log("the holder's channel was closed:", <-closed)
+		}
+	}()
 
-	newFlow(e, q, bulk).pass(in, e.Chan(1), 2*allowance/bulk)
-	for _, n := range c.Nodes {
+	f, out, third := newFlow(e, q, bulk), e.Chan(2), *heldMiB*mib/bulk/3
+	f.pass(in, out, 2*third)
+	c.Nodes[1].Freeze()
+	f.pass(in, out, third)
+	ended := time.Now()
+	settles := func(n *testcluster.Node) {
+		var used int64
 		n.Await("its disk use is within the allowance", func() error {
-			if used := n.DiskBytes(); used > allowance {
+			if used = n.DiskBytes(); used > allowance {
 				return fmt.Errorf("it uses %d MiB", used/mib)
 			}
 			return nil
 		})
+		t.Logf("%s uses %d MiB, %v after the traffic", n.Name, used/mib, time.Since(ended).Round(100*time.Millisecond))
 	}
+	settles(c.Nodes[0])
+	settles(c.Nodes[2])
+	c.Nodes[1].Thaw()
+	settles(c.Nodes[1])
 
 	c.Kill()
 	c.Start()

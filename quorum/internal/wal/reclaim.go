@@ -170,7 +170,7 @@ func (r *reclaimer) attempt(g *segment, work func() error) error {
 	failure := r.log.err
 	r.log.mu.Unlock()
 	if failure == nil && !g.usage.failed {
-		r.log.options.Logger.Error("cannot reclaim a log segment", "error", err)
+		r.log.options.Logger.Warn("cannot empty a log segment yet", "error", err)
 	}
 	g.usage.failed, g.usage.retryAt = true, r.ticks+1
 	return failure
