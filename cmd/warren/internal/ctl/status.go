@@ -108,7 +108,7 @@ func status(c *call) error {
 			Node           string                `json:"node"`
 			ProductName    string                `json:"product_name"`
 			ProductVersion string                `json:"product_version"`
-			PID            json.Number           `json:"pid"`
+			PID            json.RawMessage       `json:"pid"`
 			Uptime         int64                 `json:"uptime"`
 			Drained        bool                  `json:"is_under_maintenance"`
 			MemoryUsed     uint64                `json:"mem_used"`
@@ -130,7 +130,7 @@ func status(c *call) error {
 		{"Cluster name:", overview.ClusterName},
 		{"Version:", overview.ProductName + " " + overview.ProductVersion},
 		{"State:", state(node)},
-		{"OS PID:", node.PID.String()},
+		{"OS PID:", cell(node.PID)},
 		{"Uptime:", uptime(node)},
 		{"Memory:", memory(node)},
 		{"Free disk:", fmt.Sprintf("%s (alarm below %s)", humanize.IBytes(node.DiskFree), humanize.IBytes(node.DiskFreeLimit))},

@@ -66,17 +66,17 @@ type Listener struct {
 
 // A Node is a member of the cluster. One that is not running has no figures.
 type Node struct {
-	Name          string      `json:"name"`
-	Running       bool        `json:"running"`
-	Drained       bool        `json:"being_drained"`
-	PID           json.Number `json:"os_pid"`
-	UptimeMillis  int64       `json:"uptime"`
-	MemoryUsed    uint64      `json:"mem_used"`
-	MemoryLimit   uint64      `json:"mem_limit"`
-	MemoryAlarm   bool        `json:"mem_alarm"`
-	DiskFree      uint64      `json:"disk_free"`
-	DiskFreeLimit uint64      `json:"disk_free_limit"`
-	DiskAlarm     bool        `json:"disk_free_alarm"`
+	Name          string          `json:"name"`
+	Running       bool            `json:"running"`
+	Drained       bool            `json:"being_drained"`
+	PID           json.RawMessage `json:"os_pid"`
+	UptimeMillis  int64           `json:"uptime"`
+	MemoryUsed    uint64          `json:"mem_used"`
+	MemoryLimit   uint64          `json:"mem_limit"`
+	MemoryAlarm   bool            `json:"mem_alarm"`
+	DiskFree      uint64          `json:"disk_free"`
+	DiskFreeLimit uint64          `json:"disk_free_limit"`
+	DiskAlarm     bool            `json:"disk_free_alarm"`
 }
 
 // Alarms names the resources that the node is short of.

@@ -38,7 +38,7 @@ type source struct {
 // apply sets the flags that no earlier source has.
 func (s source) apply(flags *pflag.FlagSet) (err error) {
 	taken := map[string]bool{}
-	flags.Visit(func(flag *pflag.Flag) { taken[setting(flag)] = true })
+	flags.VisitAll(func(flag *pflag.Flag) { taken[setting(flag)] = taken[setting(flag)] || flag.Changed })
 	given := map[string]string{}
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if taken[setting(flag)] || flag.Name == "help" {
