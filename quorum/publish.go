@@ -50,6 +50,9 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 	if err != nil {
 		return 0, err
 	}
+	if string(p.Message.Exchange) == RestoreExchange {
+		return s.routeRestored(view, p)
+	}
 	if err := s.MayPublish(p); err != nil {
 		return 0, err
 	}

@@ -65,7 +65,7 @@ Flags can also be set by variables: --data-dir is WARREN_DATA_DIR. The flag wins
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	serve := serveCommand()
-	root.AddCommand(serve, devCommand(), ctl.Command(serve.Flags()), publishCommand(), consumeCommand(), perfCommand(), recoverCommand(), versionCommand())
+	root.AddCommand(serve, devCommand(), ctl.Command(serve.Flags()), publishCommand(), consumeCommand(), perfCommand(), migrateCommand(), recoverCommand(), versionCommand())
 	return root
 }
 

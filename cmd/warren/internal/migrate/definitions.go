@@ -1,0 +1,177 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/warrenmq/warren/access"
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/router"
+)
+
+// definitions are the source's export, from which objects are only ever left out.
+// What each of them means is for Warren's import to say.
+type definitions struct {
+	version json.RawMessage // which tells how an old file's passwords were hashed
+	lists   map[string][]management.Object
+}
+
+// kinds gives each list of a definitions file the word that Warren's plans use for its objects.
+var kinds = map[string]string{
+	"users": "user", "vhosts": "vhost", "permissions": "permission", "topic_permissions": "topic permission",
+	"parameters": "parameter", "global_parameters": "global parameter", "policies": "policy",
+	"exchanges": "exchange", "queues": "queue", "bindings": "binding",
+}
+
+func export(ctx context.Context, from *endpoint) (*definitions, error) {
+	file, err := get[management.Object](ctx, from, management.Path("definitions"))
+	if err != nil {
+		return nil, err
+	}
+	d := &definitions{version: file["rabbit_version"], lists: map[string][]management.Object{}}
+	for list := range kinds {
+		objects := []management.Object{}
+		if text, ok := file[list]; ok {
+			if err := json.Unmarshal(text, &objects); err != nil {
+				return nil, fmt.Errorf("the source's %s: %w", list, err)
+			}
+		}
+		d.lists[list] = objects
+	}
+	return d, nil
+}
+
+func (d *definitions) importTo(ctx context.Context, to *management.Client, dryRun bool) (*router.Plan, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	file := management.Object{}
+	if d.version != nil {
+		file["rabbit_version"] = d.version
+	}
+	for list, objects := range d.lists {
+		file[list], _ = json.Marshal(objects) // all of it was decoded from JSON
+	}
+	text, _ := json.Marshal(file)
+	return to.Import(ctx, text, dryRun)
+}
+
+// identify names an object as a plan would.
+func identify(list string, o management.Object) router.Object {
+	object := router.Object{Kind: kinds[list], Vhost: o.Text("vhost"), Name: o.Text("name")}
+	switch {
+	case list == "permissions":
+		object.Name = o.Text("user")
+	case list == "topic_permissions":
+		object.Name = o.Text("user") + " on " + o.Text("exchange")
+	case o.Text("component") == "operator_policy":
+		object.Kind = "operator policy"
+	case o.Text("component") == "vhost-limits":
+		object.Kind = "vhost limits"
+	case list == "bindings":
+		binding := router.Binding{
+			Vhost: object.Vhost, Source: o.Text("source"), Destination: o.Text("destination"),
+			ToExchange: o.Text("destination_type") == "exchange", Key: o.Text("routing_key"),
+		}
+		_ = json.Unmarshal(o["arguments"], &binding.Arguments) // if they are bad, the import says so
+		return binding.Object()
+	}
+	return object
+}
+
+// drop leaves objects out, and returns how many.
+func (d *definitions) drop(unwanted func(list string, o management.Object) bool) (dropped int) {
+	for list, objects := range d.lists {
+		d.lists[list] = slices.DeleteFunc(objects, func(o management.Object) bool { return unwanted(list, o) })
+		dropped += len(objects) - len(d.lists[list])
+	}
+	return dropped
+}
+
+func (d *definitions) names(list string) (names []string) {
+	for _, o := range d.lists[list] {
+		names = append(names, o.Text("name"))
+	}
+	return names
+}
+
+// narrow keeps some vhosts, and the users that they let in.
+func (d *definitions) narrow(vhosts []string) error {
+	for _, vhost := range vhosts {
+		if !slices.Contains(d.names("vhosts"), vhost) {
+			return fmt.Errorf("the source has no vhost '%s'", vhost)
+		}
+	}
+	users := map[string]bool{}
+	for _, permission := range slices.Concat(d.lists["permissions"], d.lists["topic_permissions"]) {
+		if slices.Contains(vhosts, permission.Text("vhost")) {
+			users[permission.Text("user")] = true
+		}
+	}
+	d.drop(func(list string, o management.Object) bool {
+		switch list {
+		case "users":
+			return !users[o.Text("name")]
+		case "vhosts":
+			return !slices.Contains(vhosts, o.Text("name"))
+		}
+		return !slices.Contains(vhosts, o.Text("vhost"))
+	})
+	return nil
+}
+
+func (d *definitions) dropUser(name string) bool {
+	return d.drop(func(list string, o management.Object) bool {
+		return o.Text("user") == name || list == "users" && o.Text("name") == name
+	}) > 0
+}
+
+// spareLogins keeps the import from locking this run out of Warren, and from bringing back a guest that Warren has done away with.
+func (p *Plan) spareLogins(ctx context.Context) error {
+	d, self := p.definitions, p.to.api.User().Username()
+	if d.dropUser(self) {
+		p.note("user '%s' is the login of --to: it keeps the password, tags and permissions that it has in Warren", self)
+	}
+	users, err := p.to.list(ctx, "users?columns=name")
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(users, func(u management.Object) bool { return u.Text("name") == access.Guest }) && d.dropUser(access.Guest) {
+		p.note("user 'guest' is left out, since Warren has none")
+	}
+	held, err := get[[]management.Object](ctx, p.to, management.Path("users", self, "permissions"))
+	if err != nil {
+		return err
+	}
+	all := management.JSON(".*")
+	for _, vhost := range p.vhosts {
+		if !slices.ContainsFunc(held, func(o management.Object) bool { return o.Text("vhost") == vhost }) {
+			d.lists["permissions"] = append(d.lists["permissions"], management.Object{
+				"user": management.JSON(self), "vhost": management.JSON(vhost), "configure": all, "write": all, "read": all,
+			})
+		}
+	}
+	return nil
+}
+
+// rehearse has Warren try the definitions, and leaves out what it cannot take until the rest would import.
+func (p *Plan) rehearse(ctx context.Context) error {
+	for {
+		trial, err := p.definitions.importTo(ctx, p.to.api, true)
+		if err != nil {
+			return fmt.Errorf("--to: %w", err)
+		}
+		if p.trial = trial; len(trial.Conflicts) == 0 {
+			return nil
+		}
+		refused := map[router.Object]bool{}
+		for _, conflict := range trial.Conflicts {
+			refused[conflict.Object] = true
+		}
+		p.conflicts = append(p.conflicts, trial.Conflicts...)
+		if p.definitions.drop(func(list string, o management.Object) bool { return refused[identify(list, o)] }) == 0 {
+			return fmt.Errorf("the definitions cannot be imported: %s", trial.Conflicts[0])
+		}
+	}
+}

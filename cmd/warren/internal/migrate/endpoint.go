@@ -1,0 +1,120 @@
+package migrate
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+)
+
+const (
+	clientName     = "warren migrate "
+	connectionName = "client_properties.connection_name"
+	// requestTimeout leaves room for the lists of a large and busy broker.
+	requestTimeout = 5 * time.Minute
+	helloTimeout   = 30 * time.Second
+)
+
+// An endpoint is one of the two brokers.
+type endpoint struct {
+	flag     string // that names it
+	api      *management.Client
+	overview management.Overview
+	amqpURL  string
+	name     string // of this run's connections to it
+}
+
+func reach(ctx context.Context, flag, apiURL, amqpURL string) (e *endpoint, err error) {
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	e = &endpoint{flag: flag, name: clientName + rand.Text()[:8]}
+	if e.api, err = management.Remote(apiURL); err != nil {
+		return nil, fmt.Errorf("%s is the URL of the management API: %w", flag, err)
+	}
+	if e.overview, err = management.Get[management.Overview](ctx, e.api, management.Path("overview")); err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	if amqpURL == "" {
+		e.amqpURL = e.usualAMQP()
+		return e, nil
+	}
+	if _, err := amqpclient.Parse(amqpURL); err != nil {
+		return nil, fmt.Errorf("%s-amqp: %w", flag, err)
+	}
+	given, _ := url.Parse(amqpURL) // it has just been checked
+	if given.User == nil {
+		given.User = e.api.User()
+	}
+	e.amqpURL = given.String()
+	return e, nil
+}
+
+// usualAMQP is the API's host and login, with the port that it reports. It has TLS if the API does.
+func (e *endpoint) usualAMQP() string {
+	address, protocol := url.URL{Scheme: "amqp", User: e.api.User()}, "amqp"
+	if e.api.URL().Scheme == "https" {
+		address.Scheme, protocol = "amqps", "amqp/ssl"
+	}
+	port := map[string]int{"amqp": 5672, "amqps": 5671}[address.Scheme]
+	for _, listener := range e.overview.Listeners {
+		if listener.Node == e.overview.Node && listener.Protocol == protocol {
+			port = listener.Port
+		}
+	}
+	address.Host = net.JoinHostPort(e.api.URL().Hostname(), strconv.Itoa(port))
+	return address.String()
+}
+
+func (e *endpoint) String() string {
+	return fmt.Sprintf("%s %s at %s", e.overview.ProductName, e.overview.ProductVersion, e.api.URL().Host)
+}
+
+func (e *endpoint) dial(ctx context.Context, vhost string) (*amqpclient.Connection, error) {
+	connection, err := amqpclient.Dial(ctx, e.amqpURL, vhost, e.name)
+	if err != nil && amqpclient.Code(err) == 0 {
+		err = fmt.Errorf("%w (%s-amqp gives another address)", err, e.flag)
+	}
+	return connection, err
+}
+
+func get[T any](ctx context.Context, e *endpoint, path string) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answer, err := management.Get[T](ctx, e.api, path)
+	if err != nil {
+		err = fmt.Errorf("%s: %s: %w", e.flag, path, err)
+	}
+	return answer, err
+}
+
+func (e *endpoint) list(ctx context.Context, route string) ([]management.Object, error) {
+	return get[[]management.Object](ctx, e, management.Path(route))
+}
+
+func (e *endpoint) connections(ctx context.Context) ([]management.Object, error) {
+	return e.list(ctx, "connections?columns=name,vhost,client_properties")
+}
+
+// serves reports whether this run's open connections to other have arrived at e, which must be Warren:
+// RabbitMQ's list trails. Behind mapped ports, the port that an API reports can well be another broker's.
+func (e *endpoint) serves(ctx context.Context, other *endpoint) (bool, error) {
+	connections, err := e.connections(ctx)
+	return slices.ContainsFunc(connections, func(c management.Object) bool { return c.Text(connectionName) == other.name }), err
+}
+
+// queues returns what the API says of each queue.
+func (e *endpoint) queues(ctx context.Context) (map[queueName]management.Object, error) {
+	list, err := e.list(ctx, "queues")
+	queues := map[queueName]management.Object{}
+	for _, q := range list {
+		queues[queueName{q.Text("vhost"), q.Text("name")}] = q
+	}
+	return queues, err
+}

@@ -1,0 +1,196 @@
+// Package migrate moves a running broker's definitions and messages to Warren.
+//
+// Invariant: a message is acknowledged at the source only after Warren has
+// confirmed it and all that came before it. So a run may end at any moment,
+// and it keeps no state of its own: what is still at the source is what remains
+// to do. The price is that a killed run repeats what it had in flight.
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+)
+
+const (
+	queuesAtOnce = 4
+	// maxPasses bounds the rounds over a vhost. A later one finds what was dead-lettered or published meanwhile.
+	maxPasses = 3
+	// rivalPatience outlasts the heartbeats of a run whose machine has died.
+	rivalPatience = 45 * time.Second
+	poll          = 500 * time.Millisecond
+)
+
+// Config says what to move where.
+type Config struct {
+	// From and To are the URLs of the management APIs. The AMQP URLs are worked out unless given.
+	From, To, FromAMQP, ToAMQP    string
+	Vhosts                        []string // none means all
+	DefinitionsOnly, MessagesOnly bool
+}
+
+var errInterrupted = errors.New("interrupted with nothing in flight: run the same command again to go on")
+
+// Run carries out the plan. When ctx ends, it finishes what is in flight.
+func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
+	if !p.MessagesOnly {
+		done, err := p.definitions.importTo(ctx, p.to.api, false)
+		if err != nil {
+			return fmt.Errorf("cannot import the definitions: %w", err)
+		}
+		fmt.Fprintf(out, "\nImported the definitions: %s.\n", count(len(done.Changes), "change"))
+	}
+	if p.DefinitionsOnly {
+		return nil
+	}
+	if err := p.awaitRivals(ctx, status); err != nil {
+		return err
+	}
+	progress := &progress{start: time.Now()}
+	for _, q := range p.queues {
+		if q.fault == nil {
+			progress.total += q.waiting
+		}
+	}
+	stop := terminal.Progress(status, progress.String)
+	var err error
+	for _, queues := range byVhost(p.queues) {
+		if err == nil && ctx.Err() == nil {
+			err = p.moveVhost(ctx, queues, progress)
+		}
+	}
+	stop()
+	fmt.Fprintf(out, "Moved %s in %v.\n", count(progress.moved.Load(), "message"), time.Since(progress.start).Round(100*time.Millisecond))
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w (nothing is lost: run the same command again to go on)", err)
+	case ctx.Err() != nil:
+		return errInterrupted
+	}
+	return p.compare(ctx, out)
+}
+
+// awaitRivals waits until the source has let go of any other run. What that holds must be back in its place first.
+func (p *Plan) awaitRivals(ctx context.Context, status io.Writer) error {
+	for start, told := time.Now(), false; ; told = true {
+		connections, err := p.from.connections(ctx)
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(connections, func(c management.Object) bool {
+			name := c.Text(connectionName)
+			return strings.HasPrefix(name, clientName) && name != p.from.name && slices.Contains(p.vhosts, c.Text("vhost"))
+		})
+		if i < 0 {
+			return nil
+		}
+		if time.Since(start) > rivalPatience {
+			return fmt.Errorf("another warren migrate is at work on the source, by the connection %s", connections[i].Text("name"))
+		}
+		if !told {
+			fmt.Fprintln(status, "Waiting for the source to let go of an earlier run ...")
+		}
+		time.Sleep(poll)
+	}
+}
+
+// moveVhost notes each queue's fault on the queue. Its own error is one that ends the run.
+func (p *Plan) moveVhost(ctx context.Context, queues []*queue, progress *progress) error {
+	queues = slices.DeleteFunc(slices.Clone(queues), func(q *queue) bool { return q.fault != nil })
+	if len(queues) == 0 {
+		return nil
+	}
+	lasting, vhost := context.WithoutCancel(ctx), queues[0].vhost
+	from, err := p.from.dial(lasting, vhost)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := p.to.dial(lasting, vhost)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	if same, err := p.to.serves(ctx, p.to); err != nil {
+		return err
+	} else if !same {
+		return errors.New("the AMQP address of the target leads to another broker than --to does: give --to-amqp")
+	}
+	go progress.follow(to.NotifyBlocked(make(chan amqp.Blocking, 1))) // until the connection closes
+
+	m := mover{from: from, to: to, target: p.to.api, progress: progress}
+	for pass := range maxPasses {
+		before := progress.moved.Load()
+		var moving errgroup.Group
+		moving.SetLimit(queuesAtOnce)
+		for _, q := range queues {
+			if q.fault != nil || q.isStream() && pass > 0 || ctx.Err() != nil {
+				continue
+			}
+			moving.Go(func() error {
+				if q.fault = m.move(ctx, q); q.fault != nil && (from.IsClosed() || to.IsClosed()) {
+					return fmt.Errorf("a connection was lost while moving %s: %w", q, q.fault)
+				}
+				return nil
+			})
+		}
+		if err := moving.Wait(); err != nil || progress.moved.Load() == before {
+			return err
+		}
+	}
+	return nil
+}
+
+// A mover moves the queues of one vhost.
+type mover struct {
+	from, to *amqpclient.Connection
+	target   *management.Client
+	progress *progress
+}
+
+type progress struct {
+	start   time.Time
+	total   int64 // as planned
+	moved   atomic.Int64
+	blocked atomic.Pointer[amqp.Blocking]
+}
+
+func (p *progress) follow(changes <-chan amqp.Blocking) {
+	for change := range changes {
+		p.blocked.Store(&change)
+	}
+}
+
+func (p *progress) String() string {
+	moved := p.moved.Load()
+	text := fmt.Sprintf("%s of %s", humanize.Comma(moved), count(max(moved, p.total), "message"))
+	if blocked := p.blocked.Load(); blocked != nil && blocked.Active {
+		return text + ", waiting: Warren is " + blocked.Reason
+	}
+	rate := float64(moved) / time.Since(p.start).Seconds()
+	if moved == 0 || moved >= p.total {
+		return text
+	}
+	left := time.Duration(float64(p.total-moved)/rate) * time.Second
+	return fmt.Sprintf("%s, %s a second, %v to go", text, humanize.Comma(int64(rate)), left+time.Second)
+}
+
+func count[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/migrate"
+)
+
+func migrateCommand() *cobra.Command {
+	var (
+		config                     migrate.Config
+		dryRun, yes, skipConflicts bool
+	)
+	cmd := &cobra.Command{
+		Use:   "migrate --from URL --to URL",
+		Short: "Move a RabbitMQ's definitions and messages to Warren",
+		Long: `Show a plan, copy the definitions, move the waiting messages, and compare the counts.
+
+A message keeps its order, properties, exchange and routing key, and is acknowledged at the source
+only after Warren has confirmed it. After Ctrl-C or any failure, run the same command again.
+
+Both URLs are those of the management API, with an administrator's login. WARREN_FROM and WARREN_TO
+keep them off the command line. Stop the applications first.`,
+		Example: `  warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --dry-run
+  warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --vhost /orders --yes`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if config.From == "" || config.To == "" {
+				return errors.New("give both --from and --to, as http://user:password@host:15672")
+			}
+			plan, err := migrate.Survey(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			if err := plan.Print(cmd.OutOrStdout()); err != nil {
+				return err
+			}
+			switch {
+			case plan.HasConflicts() && !skipConflicts:
+				return errors.New("nothing was changed: settle the conflicts, or leave those objects behind with --skip-conflicts")
+			case dryRun:
+				return nil
+			case !yes && !agrees(cmd):
+				return errors.New("nothing was changed (--yes goes ahead without asking)")
+			}
+			return plan.Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&config.From, "from", "", "`URL` of the management API of RabbitMQ, or of another Warren")
+	flags.StringVar(&config.To, "to", "", "`URL` of Warren's")
+	flags.StringVar(&config.FromAMQP, "from-amqp", "", "AMQP `URL` of the source, if it is not the same host with the port that its API reports")
+	flags.StringVar(&config.ToAMQP, "to-amqp", "", "AMQP `URL` of Warren, likewise")
+	flags.StringArrayVarP(&config.Vhosts, "vhost", "p", nil, "only the vhost of this `name`, and its users; may be repeated")
+	flags.BoolVar(&dryRun, "dry-run", false, "show the plan, and change nothing")
+	flags.BoolVarP(&yes, "yes", "y", false, "go ahead without asking")
+	flags.BoolVar(&config.DefinitionsOnly, "definitions-only", false, "move no messages")
+	flags.BoolVar(&config.MessagesOnly, "messages-only", false, "copy no definitions, so that changes made in Warren since an earlier run stay")
+	flags.BoolVar(&skipConflicts, "skip-conflicts", false, "go ahead without what Warren cannot take")
+	cmd.MarkFlagsMutuallyExclusive("definitions-only", "messages-only")
+	return cmd
+}
+
+// agrees asks whether to go ahead. Ctrl-C, like the end of the input, means no.
+func agrees(cmd *cobra.Command) bool {
+	fmt.Fprint(cmd.OutOrStdout(), "\nGo ahead? [y/N] ")
+	answer := make(chan string, 2)
+	defer context.AfterFunc(cmd.Context(), func() { answer <- "" })()
+	go func() { // it ends with the process, if no line ever comes
+		lines := bufio.NewScanner(cmd.InOrStdin())
+		lines.Scan()
+		answer <- lines.Text()
+	}()
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(<-answer)))
+}
