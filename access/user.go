@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/warrenmq/warren/internal/field"
 )
 
 // Guest is the user that a cluster starts with, unless it is seeded with another. Its password is its name.
@@ -102,14 +104,20 @@ func (l Limits) MarshalJSON() ([]byte, error) {
 	return json.Marshal(map[string]int64(l))
 }
 
-// UnmarshalJSON reads an object, or the [] that RabbitMQ writes for an empty one. The result is never nil.
+// UnmarshalJSON reads an object, or the [] that RabbitMQ writes for an empty one.
+// A limit that is null is not set, where 0 would keep everyone out. The result is never nil.
 func (l *Limits) UnmarshalJSON(data []byte) error {
-	var limits map[string]int64
-	var list []struct{}
-	if json.Unmarshal(data, &limits) != nil && (json.Unmarshal(data, &list) != nil || len(list) > 0) {
-		return fmt.Errorf("limits must be an object whose values are integers, not %.60s", data)
+	var given field.Table
+	if err := given.UnmarshalJSON(data); err != nil {
+		return fmt.Errorf("limits: %w", err)
 	}
 	*l = Limits{}
-	maps.Copy(*l, limits)
+	for _, e := range given {
+		if limit, ok := e.Value.Int(); ok {
+			(*l)[e.Name] = limit
+		} else if !e.Value.IsVoid() {
+			return fmt.Errorf("the limit %.40q must be an integer, not the %s %.40q", e.Name, e.Value.Type(), e.Value)
+		}
+	}
 	return nil
 }

@@ -243,7 +243,12 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 	}
 }
 
+func TestANullLimitIsNoLimit(t *testing.T) {
+	equal(t, "limits", parse(`{"users": [{"name": "u", "limits": {"max-connections": null}}]}`).Users[0].Limits, access.Limits{})
+}
+
 var faults = map[string]string{
+	`{"users": [{"limits": {"a": "5"}}]}`:   `the limit "a" must be an integer`,
 	"":                                      "line 1, column 1 of the definitions: unexpected end",
 	`{"queues":[`:                           "line 1, column 12 of the definitions: unexpected end",
 	"\uFEFF{\r\n \"订单\": [1,]\r\n}":         "line 2, column 11 of the definitions: invalid character ']'",
