@@ -23,7 +23,7 @@ func TestProbes(t *testing.T) {
 	} {
 		server := NewServer(Config{Ready: func() error { return c.ready }, Logger: slog.Default()})
 		got := httptest.NewRecorder()
-		server.Handler.ServeHTTP(got, httptest.NewRequest(c.method, c.path, nil))
+		server.public.Handler.ServeHTTP(got, httptest.NewRequest(c.method, c.path, nil))
 		if got.Code != c.status || got.Body.String() != c.body {
 			t.Errorf("%+v: got %d %q", c, got.Code, got.Body)
 		}

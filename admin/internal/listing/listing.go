@@ -15,15 +15,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/warrenmq/warren/internal/pattern"
 )
 
 // Limits of a query.
 const (
 	defaultPageSize = 100
 	maxPageSize     = 500
-	maxFilterBytes  = 1024
+	maxFilterTime   = 2 * time.Second
 )
 
 // ErrPageOutOfRange is the error for a page past the last.
@@ -35,62 +38,13 @@ type Item interface {
 	Key() (vhost, name string)
 }
 
-// A Query is what a request asks of a list.
-type Query struct {
-	sort     string // a gjson path; empty for the default order
-	reverse  bool
-	page     int // 0 for a plain list
-	pageSize int
-	filter   *regexp.Regexp
-}
-
-// Parse reads a query. As in RabbitMQ, the name filters only together with a page.
-func Parse(values url.Values) (q Query, err error) {
-	q.reverse = values.Get("sort_reverse") == "true"
-	if by := values.Get("sort"); by != "" {
-		steps := strings.Split(by, ".")
-		for i, step := range steps {
-			steps[i] = gjson.Escape(step)
-		}
-		q.sort = strings.Join(steps, ".")
-	}
-	if !values.Has("page") {
-		return q, nil
-	}
-	if q.page, err = strconv.Atoi(values.Get("page")); err != nil || q.page < 1 {
-		return q, fmt.Errorf("page must be a number from 1 up, not %.40q", values.Get("page"))
-	}
-	size := cmp.Or(values.Get("page_size"), strconv.Itoa(defaultPageSize))
-	if q.pageSize, err = strconv.Atoi(size); err != nil || q.pageSize < 1 || q.pageSize > maxPageSize {
-		return q, fmt.Errorf("page_size must be a number from 1 to %d, not %.40q", maxPageSize, size)
-	}
-	q.filter, err = parseFilter(values.Get("name"), values.Get("use_regex") == "true")
-	return q, err
-}
-
-func parseFilter(name string, isPattern bool) (*regexp.Regexp, error) {
-	switch {
-	case name == "":
-		return nil, nil
-	case len(name) > maxFilterBytes:
-		return nil, fmt.Errorf("name is longer than the limit of %d bytes", maxFilterBytes)
-	case !isPattern:
-		name = regexp.QuoteMeta(name)
-	}
-	filter, err := regexp.Compile("(?i)" + name)
-	if err != nil {
-		return nil, fmt.Errorf("name cannot be used as a filter: %w", err)
-	}
-	return filter, nil
-}
-
-// Matches reports whether a name passes the filter.
-func (q Query) Matches(name string) bool { return q.filter == nil || q.filter.MatchString(name) }
-
-// A Page is the part of a list that a query selects. Without a page number, that is all of it.
-type Page[T Item] struct {
+// A List is on its way from all items to those that are sent: Filter, Arrange, Encode.
+type List[T Item] struct {
 	Items []T
-	counts
+
+	counts  counts // Page is 0 for a plain list
+	sort    string // a gjson path; empty for the default order
+	reverse bool
 }
 
 type counts struct {
@@ -102,28 +56,76 @@ type counts struct {
 	TotalCount    int `json:"total_count"`
 }
 
-// Select applies a query to items, whose slice it takes over.
-func Select[T Item](q Query, items []T) (Page[T], error) {
-	p := Page[T]{counts: counts{Page: q.page, PageSize: q.pageSize, TotalCount: len(items)}}
-	items = slices.DeleteFunc(items, func(item T) bool {
-		_, name := item.Key()
-		return !q.Matches(name)
-	})
-	if err := order(q, items); err != nil {
-		return p, err
+// Filter reads a query, and keeps the items whose names it selects. It takes over their slice.
+// As in RabbitMQ, the name filters only together with a page.
+func Filter[T Item](query url.Values, items []T) (l *List[T], err error) {
+	l = &List[T]{Items: items, counts: counts{TotalCount: len(items)}, reverse: query.Get("sort_reverse") == "true"}
+	steps := strings.Split(query.Get("sort"), ".")
+	for i, step := range steps {
+		steps[i] = gjson.Escape(step)
 	}
-	if q.page > 0 {
-		p.FilteredCount, p.PageCount = len(items), (len(items)+q.pageSize-1)/q.pageSize
-		if q.page > max(1, p.PageCount) {
-			return p, fmt.Errorf("%w: page %d of %d", ErrPageOutOfRange, q.page, p.PageCount)
+	if l.sort = strings.Join(steps, "."); !query.Has("page") {
+		return l, nil
+	}
+	c := &l.counts
+	if c.Page, err = strconv.Atoi(query.Get("page")); err != nil || c.Page < 1 {
+		return nil, fmt.Errorf("page must be a number from 1 up, not %.40q", query.Get("page"))
+	}
+	size := cmp.Or(query.Get("page_size"), strconv.Itoa(defaultPageSize))
+	if c.PageSize, err = strconv.Atoi(size); err != nil || c.PageSize < 1 || c.PageSize > maxPageSize {
+		return nil, fmt.Errorf("page_size must be a number from 1 to %d, not %.40q", maxPageSize, size)
+	}
+	if name := query.Get("name"); name != "" {
+		if query.Get("use_regex") != "true" {
+			name = regexp.QuoteMeta(name)
 		}
-		items = items[(q.page-1)*q.pageSize : min(q.page*q.pageSize, len(items))]
+		l.Items, err = Matching(pattern.New("(?i)"+name), items, func(item T) string {
+			_, name := item.Key()
+			return name
+		})
 	}
-	p.Items, p.ItemCount = items, len(items)
-	return p, nil
+	return l, err
 }
 
-func order[T Item](q Query, items []T) error {
+// Matching keeps the items whose names match a pattern from a request. It takes over their slice.
+func Matching[T any](p *pattern.Pattern, items []T, name func(T) string) ([]T, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	kept, start := items[:0], time.Now()
+	for _, item := range items {
+		if matches, err := p.Match(name(item)); err != nil {
+			return nil, err
+		} else if matches {
+			kept = append(kept, item)
+		}
+		if time.Since(start) > maxFilterTime {
+			return nil, fmt.Errorf("the pattern backtracks too much: matching all names may take %v at most", maxFilterTime)
+		}
+	}
+	return kept, nil
+}
+
+// Sorted reports whether the order depends on more than the items' keys.
+func (l *List[T]) Sorted() bool { return l.sort != "" }
+
+// Arrange puts the items in order, and cuts out the page.
+func (l *List[T]) Arrange() error {
+	c, count := &l.counts, len(l.Items)
+	if err := l.order(); err != nil || c.Page == 0 {
+		return err
+	}
+	c.FilteredCount, c.PageCount = count, (count+c.PageSize-1)/c.PageSize
+	if c.Page > max(1, c.PageCount) {
+		return fmt.Errorf("%w: page %d of %d", ErrPageOutOfRange, c.Page, c.PageCount)
+	}
+	l.Items = l.Items[(c.Page-1)*c.PageSize : min(c.Page*c.PageSize, count)]
+	c.ItemCount = len(l.Items)
+	return nil
+}
+
+func (l *List[T]) order() error {
+	items := l.Items
 	type entry struct {
 		field       gjson.Result
 		vhost, name string
@@ -133,12 +135,12 @@ func order[T Item](q Query, items []T) error {
 	for i, item := range items {
 		e := &entry{at: i}
 		e.vhost, e.name = item.Key()
-		if q.sort != "" {
+		if l.sort != "" {
 			encoded, err := json.Marshal(item)
 			if err != nil {
 				return err
 			}
-			e.field = gjson.GetBytes(encoded, q.sort)
+			e.field = gjson.GetBytes(encoded, l.sort)
 		}
 		entries[i] = e
 	}
@@ -151,7 +153,7 @@ func order[T Item](q Query, items []T) error {
 		}
 		return cmp.Or(strings.Compare(a.vhost, b.vhost), strings.Compare(a.name, b.name), a.at-b.at)
 	})
-	if q.reverse {
+	if l.reverse {
 		slices.Reverse(entries)
 	}
 	unsorted := slices.Clone(items)
@@ -161,18 +163,18 @@ func order[T Item](q Query, items []T) error {
 	return nil
 }
 
-// Encode returns the page as JSON: a plain array, or with a page number an object that holds it.
-func (p Page[T]) Encode(columns Columns) ([]byte, error) {
+// Encode returns the items as JSON: a plain array, or with a page number an object that holds one.
+func (l *List[T]) Encode(columns Columns) ([]byte, error) {
 	var out []byte
-	if p.Page > 0 {
-		head, err := json.Marshal(p.counts)
+	if l.counts.Page > 0 {
+		head, err := json.Marshal(l.counts)
 		if err != nil {
 			return nil, err
 		}
 		out = append(head[:len(head)-1], `,"items":`...)
 	}
 	out = append(out, '[')
-	for i, item := range p.Items {
+	for i, item := range l.Items {
 		encoded, err := json.Marshal(item)
 		if err != nil {
 			return nil, err
@@ -182,7 +184,7 @@ func (p Page[T]) Encode(columns Columns) ([]byte, error) {
 		}
 		out = columns.Append(out, encoded)
 	}
-	if out = append(out, ']'); p.Page > 0 {
+	if out = append(out, ']'); l.counts.Page > 0 {
 		out = append(out, '}')
 	}
 	return out, nil

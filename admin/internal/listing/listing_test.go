@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/pattern"
 )
 
 type depth struct {
@@ -23,19 +25,18 @@ func (i item) Key() (string, string) { return i.Vhost, i.Name }
 
 func answer(query string) (string, error) {
 	values, _ := url.ParseQuery(query)
-	q, err := Parse(values)
-	if err != nil {
-		return "", err
-	}
-	page, err := Select(q, []item{
+	list, err := Filter(values, []item{
 		{"y", "a", &depth{10, 0.5}, nil},
 		{"x", "C.c", &depth{9, 2}, []depth{{1, 1}, {2, 2}}},
 		{"x", `b"`, nil, nil},
 	})
+	if err == nil {
+		err = list.Arrange()
+	}
 	if err != nil {
 		return "", err
 	}
-	encoded, err := page.Encode(ParseColumns(values.Get("columns")))
+	encoded, err := list.Encode(ParseColumns(values.Get("columns")))
 	return string(encoded), err
 }
 
@@ -50,7 +51,7 @@ func TestQueries(t *testing.T) {
 		"columns=depth,depth.rate":                        `[{"depth":{"count":9,"rate":2}},{},{"depth":{"count":10,"rate":0.5}}]`,
 		"columns=name&page=2&page_size=2":                 `{"page":2,"page_size":2,"page_count":2,"item_count":1,"filtered_count":3,"total_count":3,"items":[{"name":"a"}]}`,
 		"columns=name&page=1&name=c.":                     `{"page":1,"page_size":100,"page_count":1,"item_count":1,"filtered_count":1,"total_count":3,"items":[{"name":"C.c"}]}`,
-		"page=1&name=^z&use_regex=true":                   `{"page":1,"page_size":100,"page_count":0,"item_count":0,"filtered_count":0,"total_count":3,"items":[]}`,
+		"page=1&name=^(?![abc])&use_regex=true":           `{"page":1,"page_size":100,"page_count":0,"item_count":0,"filtered_count":0,"total_count":3,"items":[]}`,
 	} {
 		if got, err := answer(query); got != want || err != nil {
 			t.Errorf("%s:\n got %s, %v\nwant %s", query, got, err, want)
@@ -64,8 +65,8 @@ func TestBadQueriesNameTheCause(t *testing.T) {
 		"page=one":                     "page must be",
 		"page=1&page_size=501":         "from 1 to 500",
 		"page=9223372036854775807":     "out of range",
-		"page=1&name=(&use_regex=true": "missing closing )",
-		"page=1&name=" + strings.Repeat("a", maxFilterBytes+1): "limit",
+		"page=1&name=(&use_regex=true": "not a valid",
+		"page=1&name=" + strings.Repeat("a", pattern.MaxBytes): "limit",
 	} {
 		if _, err := answer(query); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.50s: got %v, want %q in it", query, err, want)

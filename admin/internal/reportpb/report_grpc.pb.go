@@ -27,10 +27,10 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Reports lets any node answer for the whole cluster. Names that clients chose
-// are bytes, because they need not be UTF-8.
+// Reports lets any node answer for the whole cluster. Questions and reports are
+// the survey package's own types in CBOR, so that each is defined only once.
 type ReportsClient interface {
-	// Report sends an encoded NodeReport in pieces, as a whole one can exceed gRPC's limit on a message.
+	// Report sends a report in pieces, as a whole one can exceed gRPC's limit on a message.
 	Report(ctx context.Context, in *Question, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Piece], error)
 	Close(ctx context.Context, in *CloseRequest, opts ...grpc.CallOption) (*CloseReply, error)
 }
@@ -76,10 +76,10 @@ func (c *reportsClient) Close(ctx context.Context, in *CloseRequest, opts ...grp
 // All implementations must embed UnimplementedReportsServer
 // for forward compatibility.
 //
-// Reports lets any node answer for the whole cluster. Names that clients chose
-// are bytes, because they need not be UTF-8.
+// Reports lets any node answer for the whole cluster. Questions and reports are
+// the survey package's own types in CBOR, so that each is defined only once.
 type ReportsServer interface {
-	// Report sends an encoded NodeReport in pieces, as a whole one can exceed gRPC's limit on a message.
+	// Report sends a report in pieces, as a whole one can exceed gRPC's limit on a message.
 	Report(*Question, grpc.ServerStreamingServer[Piece]) error
 	Close(context.Context, *CloseRequest) (*CloseReply, error)
 	mustEmbedUnimplementedReportsServer()

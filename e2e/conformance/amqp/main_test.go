@@ -4,7 +4,8 @@
 // Test names start with their group: TestCore, TestFeature, TestAccess or TestWire.
 //
 // It runs twice, on three Warren nodes and on one. To try a broker that is
-// already running, list one URL per node in AMQP_URLS, separated by commas.
+// already running, list one URL per node in AMQP_URLS, separated by commas, and
+// give its management API in HTTP_URL.
 package amqp_test
 
 import (
@@ -24,7 +25,10 @@ func TestMain(m *testing.M) {
 	os.Exit(testcluster.Main(func() (status int) {
 		for _, size := range []int{3, 1} {
 			fmt.Printf("On a cluster of %d:\n", size)
-			status |= testcluster.Share(size, func(c *testcluster.Cluster) int { return harness.Run(m, c.URLs()) })
+			status |= testcluster.Share(size, func(c *testcluster.Cluster) int {
+				harness.UseAPI(c.Nodes[0].APIURL())
+				return harness.Run(m, c.URLs())
+			})
 		}
 		return status
 	}))

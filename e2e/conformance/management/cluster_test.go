@@ -76,7 +76,7 @@ func TestAPIHealthChecksPass(t *testing.T) {
 func TestAPIHealthQuorumCritical(t *testing.T) {
 	a := start(t)
 	if len(a.nodes()) < 3 {
-		t.Skip("needs three nodes")
+		t.Fatal("needs three nodes")
 	}
 	a.queue("safe")
 	a.queue("fragile", "x-quorum-initial-group-size", 2)

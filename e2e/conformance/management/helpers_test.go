@@ -1,13 +1,5 @@
 //go:build unix
 
-// Package management checks a broker's HTTP API and Prometheus endpoint from the outside.
-//
-//	AMQP_URLS    one URL per node, comma-separated
-//	HTTP_URL     the first node's HTTP API with an administrator's login, as http://guest:guest@127.0.0.1:15672
-//	METRICS_URL  the first node's Prometheus port, as http://127.0.0.1:15692
-//
-// A test is skipped when a variable it needs is unset. Tests change only vhosts and users
-// that they create, so the cluster may be in use for other things.
 package management
 
 import (
@@ -16,7 +8,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,17 +33,11 @@ type (
 
 var client = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
 
-func TestMain(m *testing.M) {
-	// The tests mostly wait, so the number of cores is too low a default. An explicit -parallel still wins.
-	_ = flag.Set("test.parallel", "10")
-	os.Exit(m.Run())
-}
-
 func setting(t *testing.T, name string) string {
 	t.Helper()
 	value := os.Getenv(name)
 	if value == "" {
-		t.Skip(name + " is not set")
+		t.Fatal(name + " is not set")
 	}
 	return value
 }

@@ -45,6 +45,9 @@ var (
 	client    = &http.Client{Timeout: lifetime}
 )
 
+// UseAPI stands in for the variable HTTP_URL. Call it before Run.
+func UseAPI(url string) { httpURL = url }
+
 // Run runs the tests against the nodes at urls, which New hands to each. Tests
 // mostly wait, so it runs 8 at a time unless -parallel is given.
 func Run(m *testing.M, urls []string) int {
