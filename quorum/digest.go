@@ -12,7 +12,7 @@ type Digest struct {
 	ID       router.QueueID `json:"id"`
 	Vhost    string         `json:"vhost"`
 	Queue    string         `json:"queue"`
-	Replicas int            `json:"replicas"` // how many the queue's record lists
+	Replicas int            `json:"replicas"` // how many the queue's record lists, leaving ones included
 	Leading  bool           `json:"leading"`
 	CaughtUp bool           `json:"caught_up"` // and a voter
 	Ready    uint64         `json:"ready"`
@@ -27,7 +27,7 @@ func (s *Service) Digests() []Digest {
 		sum, stats := d.Digest()
 		digest := Digest{ID: id, Leading: d.Term() != 0, Ready: stats.Ready, Unacked: stats.Unacked, State: hex.EncodeToString(sum[:])}
 		if q := s.router.View().QueueByID(id); q != nil {
-			digest.Vhost, digest.Queue, digest.Replicas = q.Vhost, q.Name, len(q.Replicas)
+			digest.Vhost, digest.Queue, digest.Replicas = q.Vhost, q.Name, len(q.Replicas)+len(q.Leaving)
 		}
 		if group := d.Group(); group != nil {
 			digest.CaughtUp = group.CaughtUp()

@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -37,17 +38,26 @@ func (n *node) call(method, path string) error {
 
 func (n *node) revive() error { return n.call(http.MethodPost, "nodes/"+n.Name+"/revive") }
 
-// unackedOnChannels is how many deliveries the channels of all nodes hold, by their own count.
-func (n *node) unackedOnChannels() (total int, err error) {
+// channelsEmpty returns nil if no channel of any node counts an unacked delivery.
+func (n *node) channelsEmpty() error {
+	body, err := n.request(http.MethodGet, "channels")
+	if err != nil {
+		return err
+	}
 	var channels []struct {
+		Name    string
 		Unacked int `json:"messages_unacknowledged"`
 	}
-	body, err := n.request(http.MethodGet, "channels")
-	if err == nil {
-		err = json.Unmarshal(body, &channels)
+	if err := json.Unmarshal(body, &channels); err != nil {
+		return err
+	}
+	if len(channels) == 0 {
+		return errors.New("the consumers' channels are not listed")
 	}
 	for _, channel := range channels {
-		total += channel.Unacked
+		if channel.Unacked > 0 {
+			return fmt.Errorf("channel %s holds %d", channel.Name, channel.Unacked)
+		}
 	}
-	return total, err
+	return nil
 }

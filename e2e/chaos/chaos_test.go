@@ -45,11 +45,11 @@ func survives(t *testing.T, args ...string) {
 
 // The short run leaves out full disks, which need a user namespace that not every machine allows.
 func TestShortRun(t *testing.T) {
-	survives(t, "-seed", "1", "-round", "16s", "-faults", "kill,kill-majority,kill-all,sigterm,freeze,halves,isolate-leader,bridge,one-way,slow")
+	survives(t, "-seed", "1", "-round", "16s", "-faults", "kill,kill-majority,kill-all,sigterm,freeze,wipe,halves,isolate-leader,bridge,one-way,slow")
 }
 
 // With other brokers, flapping links have left a prefetch window unacked for good, held by nobody. Here
 // every message must reach a consumer that stays connected, and then no queue or channel may count any.
 func TestFlappingLinksStrandNoDelivery(t *testing.T) {
-	survives(t, "-seed", "3", "-round", "8s", "-faults", "flapping")
+	survives(t, "-seed", "3", "-round", "12s", "-faults", "flapping")
 }

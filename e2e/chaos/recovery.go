@@ -56,7 +56,7 @@ func (r *round) keepState() {
 // awaitHealing waits until the cluster can afford to lose a node's data.
 func (r *round) awaitHealing() {
 	r.calls.Wait()
-	r.await("the cluster has healed", func() error {
+	r.await("every node is ready", func() error {
 		for _, n := range r.members() {
 			if err := n.Ready(); err != nil && n.drained {
 				_ = n.revive() // the next turn shows whether that worked
@@ -65,7 +65,23 @@ func (r *round) awaitHealing() {
 				return fmt.Errorf("%s: %w", n.Name, err)
 			}
 		}
-		return r.everyQueue(whole)
+		return nil
+	})
+	// Queues come and go meanwhile, so there may be no moment at which all are whole. Each that exists now
+	// must be so once. One that is made later starts on nodes that are all there.
+	var newest uint64
+	healed := map[uint64]bool{}
+	r.await("the queues are listed", func() error {
+		return r.everyQueue(func(replicas []replica) error { newest = replicas[0].ID; return nil })
+	})
+	r.await("every queue is whole", func() error {
+		return r.everyQueue(func(replicas []replica) (err error) {
+			if id := replicas[0].ID; id <= newest && !healed[id] {
+				err = whole(replicas)
+				healed[id] = err == nil
+			}
+			return err
+		})
 	})
 }
 
@@ -75,7 +91,7 @@ type replica struct {
 	node string
 }
 
-// everyQueue calls check with the replicas of each queue that has any.
+// everyQueue calls check with the replicas of each queue that has any, the oldest queue first.
 func (r *round) everyQueue(check func([]replica) error) error {
 	queues := map[uint64][]replica{}
 	for _, n := range r.members() {
@@ -134,6 +150,7 @@ func (r *round) awaitRecovery() {
 		}
 		return r.everyQueue(empty)
 	})
+	r.await("no channel holds a delivery either", members[0].channelsEmpty)
 	r.clients.Dismiss()
 
 	r.await("no replica is left of the deleted queues", func() error {

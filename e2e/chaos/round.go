@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,8 +20,8 @@ import (
 	"github.com/warrenmq/warren/e2e/chaos/internal/workload"
 )
 
-// shownViolations is how many a failed round prints. All are in its log.
-const shownViolations = 10
+// shownViolations is how many of each rule a failed round prints. All are in its log.
+const shownViolations = 3
 
 // A round is one seed's cluster, clients and faults. One goroutine drives it. To testcluster it is the test.
 type round struct {
@@ -63,8 +64,12 @@ func play(o options, seed uint64, total *tally) bool {
 		return true
 	}
 	fmt.Printf("FAILED with %d violations\n", len(r.violations))
-	for _, violation := range r.violations[:min(len(r.violations), shownViolations)] {
-		fmt.Println("   ", violation)
+	seen := map[string]int{}
+	for _, violation := range r.violations {
+		rule, _, _ := strings.Cut(violation, ":")
+		if seen[rule]++; seen[rule] <= shownViolations {
+			fmt.Println("   ", violation)
+		}
 	}
 	fmt.Printf("    logs:  %s\n    again: make chaos ARGS='-seed %d -duration 0 -round %v -faults %s'\n", r.dir, seed, o.round, join(o.kinds))
 	return false
