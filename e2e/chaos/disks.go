@@ -53,6 +53,7 @@ func (r *round) mountDisk(n *node) {
 	r.must(unix.Mount("chaos", n.disk(), "tmpfs", 0, roomyDisk))
 	r.Cleanup(func() {
 		if len(r.violations) > 0 {
+			_ = os.Remove(filepath.Join(n.DataDir, "control.sock")) // a killed node leaves it, and it cannot be copied
 			r.must(os.CopyFS(n.disk()+".copy", os.DirFS(n.disk())))
 		}
 		r.must(unix.Unmount(n.disk(), unix.MNT_DETACH))
@@ -91,9 +92,11 @@ func (r *round) failWrites(n *node) {
 
 // flipBits flips a few bits in the files of a node that is down.
 func (r *round) flipBits(n *node, random *rand.Rand) {
+	// No peer can tell a node who it is, so one of the two copies of its identity must stay whole.
+	spared := []string{"identity.json", "identity.copy.json"}[r.seed/2%2]
 	var paths []string
 	r.must(filepath.WalkDir(n.DataDir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
+		if err == nil && entry.Type().IsRegular() && entry.Name() != spared {
 			paths = append(paths, path)
 		}
 		return err
