@@ -156,6 +156,47 @@ func TestAReplicaThatLostDataElectsNobody(t *testing.T) {
 	e.Chan(2).Holds(q, "one", "two")
 }
 
+func TestWithNoGoodCopyOnlyTheDamagedMessageIsLost(t *testing.T) {
+	t.Parallel()
+	e, c := own(t)
+	ch := e.Chan(0)
+	q, other := ch.Queue(nil), ch.Queue(nil)
+	doomed, spared := strings.Repeat("doomed ", 100), strings.Repeat("spared ", 100)
+	for _, body := range []string{"first", doomed, spared, "last"} {
+		ch.Pub("", q, body)
+	}
+	ch.Pub("", other, "elsewhere")
+	for _, n := range c.Nodes {
+		n.Await("it has stored every message", func() error {
+			d := dataFolder{e, n.DataDir}
+			if data := d.read(d.segments()[0]); !bytes.Contains(data, []byte("last")) || !bytes.Contains(data, []byte("elsewhere")) {
+				return os.ErrNotExist
+			}
+			return nil
+		})
+	}
+	c.Kill()
+	for i, n := range c.Nodes {
+		d := dataFolder{e, n.DataDir}
+		if d.garbleText([]byte(doomed), len(doomed)); i != 1 {
+			d.garbleText([]byte(spared), len(spared))
+		}
+	}
+
+	c.Start()
+	ch = e.Chan(2)
+	ch.Sub(q, nil).Gets("first", spared, "last")
+	ch.Holds(other, "elsewhere")
+	log := c.Nodes[0].Stderr() + c.Nodes[1].Stderr() + c.Nodes[2].Stderr()
+	e.Equal("reports of a lost message", strings.Count(log, "a message is lost"), 1)
+	var lost float64
+	for _, n := range c.Nodes {
+		e.Equal(n.Name+"'s damaged files", n.Metric(`warren_damage_found_total{part="log"}`), 1.0)
+		lost += n.Metric("warren_damage_lost_entries_total")
+	}
+	e.True(lost > 0 && c.Nodes[0].Metric("warren_damage_fetched_entries_total") > 0, "the loss or the repair is not counted")
+}
+
 // A disk that does not keep its promises can leave more than a torn tail.
 func TestANodeStartsOnWhatAPowerCutLeaves(t *testing.T) {
 	t.Parallel()
