@@ -44,6 +44,11 @@ bench-delayed:
 chaos:
 	go run ./e2e/chaos $(ARGS)
 
+# Lists of 5,000 replicated queues over HTTP, on three nodes. For another number: ARGS='-queues 10000'
+.PHONY: bench-api
+bench-api:
+	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)
+
 # Needs protoc, protoc-gen-go and protoc-gen-go-grpc.
 generate:
 	protoc --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative \

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
 )
@@ -23,9 +24,6 @@ const (
 	offeredChannelMax       = 2047
 	offeredFrameMax         = wire.MaxFrameMax
 	offeredHeartbeatSeconds = 60
-
-	// rabbitMQVersion is the level that Warren matches. Client libraries choose their features by it.
-	rabbitMQVersion = "4.2.0"
 )
 
 var (
@@ -89,7 +87,7 @@ func (s *Server) properties() field.Table {
 		{Name: "cluster_name", Value: field.String(s.config.Node.ClusterName())},
 		{Name: "platform", Value: field.String("Go " + strings.TrimPrefix(runtime.Version(), "go"))},
 		{Name: "product", Value: field.String("Warren")},
-		{Name: "version", Value: field.String(rabbitMQVersion)},
+		{Name: "version", Value: field.String(compat.RabbitMQVersion)},
 		{Name: "warren_version", Value: field.String(s.config.Version)},
 	}
 }

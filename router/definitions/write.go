@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/router"
 )
-
-// rabbitVersion is the release whose files these are like.
-const rabbitVersion = "4.2.5"
 
 type file struct {
 	RabbitVersion   string `json:"rabbit_version"`
@@ -28,7 +26,7 @@ type file struct {
 // Export returns the file of the whole cluster if vhost is "", and else that of
 // one vhost, or 404. Equal views give equal files. Version is Warren's.
 func Export(view *router.View, vhost, version string) ([]byte, error) {
-	f := file{RabbitVersion: rabbitVersion, RabbitMQVersion: rabbitVersion, ProductName: "Warren", ProductVersion: version}
+	f := file{RabbitVersion: compat.RabbitMQVersion, RabbitMQVersion: compat.RabbitMQVersion, ProductName: "Warren", ProductVersion: version}
 	if vhost == "" {
 		defs := view.Export()
 		f.Format, f.clusterLists = "cluster", newClusterLists(defs)
