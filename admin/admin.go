@@ -25,7 +25,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/net/netutil"
 
 	"github.com/warrenmq/warren/admin/internal/metrics"
 	"github.com/warrenmq/warren/admin/internal/survey"
@@ -37,7 +36,7 @@ import (
 
 // Limits on HTTP clients.
 const (
-	maxConnections = 4096 // on one port; further ones wait in the kernel
+	maxConnections = 4096 // for HTTP and HTTPS together; further ones wait in the kernel
 	maxHeaderBytes = 64 << 10
 	headerTimeout  = 10 * time.Second
 	readTimeout    = time.Minute
@@ -114,6 +113,7 @@ func (s *Server) newServer(handler http.Handler) *http.Server {
 			}
 		}),
 		BaseContext:    func(net.Listener) context.Context { return s.ctx },
+		ConnState:      s.limitConnections(),
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
@@ -192,20 +192,38 @@ func (s *Server) Attach(parts Parts) {
 }
 
 // Serve serves everything on a listener, until Close.
-func (s *Server) Serve(l net.Listener) error { return s.public.Serve(limit(l)) }
+func (s *Server) Serve(l net.Listener) error { return s.public.Serve(l) }
 
 // ServeTLS is Serve over TLS.
 func (s *Server) ServeTLS(l net.Listener, config *tls.Config) error {
-	return s.public.Serve(tls.NewListener(limit(l), config))
+	return s.public.Serve(tls.NewListener(l, config))
 }
 
 // ServeMetrics serves only what needs no login.
-func (s *Server) ServeMetrics(l net.Listener) error { return s.metrics.Serve(limit(l)) }
+func (s *Server) ServeMetrics(l net.Listener) error { return s.metrics.Serve(l) }
 
 // ServeControl takes whoever connects for an administrator with every permission. See package control.
-func (s *Server) ServeControl(l net.Listener) error { return s.control.Serve(limit(l)) }
+func (s *Server) ServeControl(l net.Listener) error { return s.control.Serve(l) }
 
-func limit(l net.Listener) net.Listener { return netutil.LimitListener(l, maxConnections) }
+// limitConnections holds up a server's accepting while it has maxConnections. A limiting listener
+// would hide CloseWrite, and a client that sends too much would get a reset in place of the reason.
+func (s *Server) limitConnections() func(net.Conn, http.ConnState) {
+	open := make(chan struct{}, maxConnections)
+	return func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			select {
+			case open <- struct{}{}:
+			case <-s.ctx.Done():
+			}
+		case http.StateClosed, http.StateHijacked:
+			select {
+			case <-open:
+			case <-s.ctx.Done():
+			}
+		}
+	}
+}
 
 // Close cuts off all clients, and returns when no request runs. It may be called again.
 func (s *Server) Close() error {

@@ -102,6 +102,7 @@ func (c Config) withDefaults() Config {
 	for _, address := range []*string{&c.AMQPAddr, &c.AMQPTLSAddr, &c.HTTPAddr, &c.HTTPSAddr, &c.RPCAddr, &c.GossipAddr} {
 		*address = cmp.Or(*address, "127.0.0.1:0")
 	}
+	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, DefaultMaxMessageBytes)
 	c.MemoryWatermark = cmp.Or(c.MemoryWatermark, DefaultMemoryWatermark)
 	c.DiskFreeLimitBytes = cmp.Or(c.DiskFreeLimitBytes, DefaultDiskFreeLimitBytes)
 	c.MaxConnections = cmp.Or(c.MaxConnections, defaultMaxConnections())
