@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,7 +24,9 @@ var wipePause = flag.Duration("wipe-pause", 0, "wipe the nodes this far apart, i
 func TestMembers(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"wipe":            eachNodeInTurnIsWipedAndRefills,
+		"grow and shrink": clusterGrowsAndShrinksUnderLoad,
 		"rolling restart": rollingRestartLosesNothing,
+		"drain":           drainedNodeLeadsAndServesNobody,
 		"minority":        minorityClosesItsClientsAndResumes,
 		"recover":         clusterIsRecoveredFromOneSurvivor,
 	} {
@@ -60,6 +63,11 @@ func leading(counts ...int) func(node, count int) bool {
 	return func(node, count int) bool { return count == counts[node] }
 }
 
+// order runs warren ctl beside a node.
+func order(t *testing.T, on *testcluster.Node, args ...string) *testcluster.Process {
+	return warren(t, slices.Concat([]string{"ctl", "--data-dir", on.DataDir}, args)...)
+}
+
 func isShutOut(e *Env, n *testcluster.Node) {
 	e.Helper()
 	e.True(n.Wait() == 1 && strings.Contains(n.Stderr(), "empty the data folder"), "%s ended with %q", n.Name, n.Stderr())
@@ -82,6 +90,66 @@ func eachNodeInTurnIsWipedAndRefills(t *testing.T) {
 	c.Nodes[0].Kill() // the last one was ready, so it must be able to stand in
 	f.consume(e.Chan(2))
 	f.finish()
+}
+
+func clusterGrowsAndShrinksUnderLoad(t *testing.T) {
+	const queues = 15
+	c := testcluster.Start(t, 1)
+	e, first := On(t, c.URLs()), c.Nodes[0]
+	ch := e.Chan(0)
+	var waiting []string
+	for range queues - 1 {
+		waiting = append(waiting, ch.Queue(nil))
+		ch.Pub("", waiting[len(waiting)-1], Numbers(1, 10)...)
+	}
+	f := newFlow(e, ch.Queue(nil), kib)
+	f.consume(e.Chan(0))
+	during := func(change func()) {
+		f.publish(e.Chan(0), 500)
+		change()
+		f.awaitConfirms()
+	}
+	add := func(names ...string) {
+		for _, name := range names {
+			c.Add(name).Launch()
+		}
+		c.AwaitReady()
+	}
+	forget := func(nodes ...*testcluster.Node) {
+		var commands []*testcluster.Process
+		for _, n := range nodes {
+			commands = append(commands, order(t, first, "forget_cluster_node", n.Name))
+			c.Remove(n)
+		}
+		for _, p := range commands {
+			succeeds(t, p)
+		}
+	}
+
+	during(func() { add("b", "c") })
+	awaitShares(c.Nodes, queues, func(_, count int) bool { return count >= queues/5 })
+	during(func() { add("d", "e") })
+	awaitShares(c.Nodes, queues*3/5, func(_, count int) bool { return count > 0 })
+
+	running, dead := c.Nodes[1], c.Nodes[2]
+	during(func() {
+		dead.Kill()
+		forget(running, dead)
+	})
+	isShutOut(e, running)
+	succeeds(t, order(t, first, "rebalance"))
+	awaitShares(c.Nodes, queues, leading(5, 5, 5))
+
+	rest := slices.Clone(c.Nodes[1:])
+	during(func() { forget(rest...) })
+	isShutOut(e, rest[0])
+	isShutOut(e, rest[1])
+	refused := order(t, first, "forget_cluster_node", first.Name)
+	e.True(refused.Wait() > 0 && strings.Contains(refused.Stderr(), "last member"), "forgetting the last node gave %q", refused.Stderr())
+	f.finish()
+	for _, q := range waiting {
+		ch.Holds(q, Numbers(1, 10)...)
+	}
 }
 
 func rollingRestartLosesNothing(t *testing.T) {
@@ -112,6 +180,25 @@ func rollingRestartLosesNothing(t *testing.T) {
 	}
 	c.Start()
 	e.Chan(2).Holds(held, "held")
+}
+
+func drainedNodeLeadsAndServesNobody(t *testing.T) {
+	e, c := own(t)
+	drained, ch := c.Nodes[0], e.Chan(0)
+	q := ch.Queue(nil)
+	ch.Pub("", q, "before")
+	succeeds(t, order(t, c.Nodes[1], "drain", drained.Name))
+	replicas, err := drained.Replicas()
+	e.True(err == nil && len(replicas) == 1 && !replicas[0].Leading, "the drained node has %+v, %v", replicas, err)
+	ch.FailsHard(nil, amqp.ConnectionForced, "drained")
+	e.True(drained.Ready() != nil, "a drained node is ready")
+	e.True(Err(amqp.Dial(drained.URL())) != nil, "a drained node takes a client")
+
+	c.Nodes[2].Kill() // it still votes
+	e.Chan(1).Pub("", q, "during")
+	succeeds(t, order(t, drained, "revive", drained.Name))
+	awaitShares(c.Nodes[:2], 1, leading(1, 0))
+	e.Chan(0).Holds(q, "before", "during")
 }
 
 func minorityClosesItsClientsAndResumes(t *testing.T) {
