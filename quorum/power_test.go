@@ -1,0 +1,220 @@
+package quorum
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/disk/disktest"
+)
+
+// Killing a process loses nothing that it wrote, synced or not. These tests cut the power instead: whole
+// clusters run in this process, with their logs on disks that lose and tear whatever is not synced.
+var (
+	powerCuts = flag.Int("power.cuts", 40, "the number of power cuts")
+	powerSeed = flag.Uint64("power.seed", 1, "the seed of the first cluster")
+)
+
+const (
+	cutsPerCluster = 50
+	// Clusters mostly wait for elections, so many run at once.
+	clustersAtOnce = 8
+)
+
+// changingSteps are the steps at which an outage can leave a disk half changed. Recovery also reads.
+var (
+	changingSteps = []disktest.Op{disktest.Write, disktest.Sync, disktest.Create, disktest.Resize, disktest.Rename, disktest.Remove, disktest.SyncDir}
+	recoverySteps = append([]disktest.Op{disktest.List, disktest.Open, disktest.Read}, changingSteps...)
+)
+
+func TestPowerCutsLoseNothingConfirmed(t *testing.T) {
+	share := min(cutsPerCluster, max(1, *powerCuts/4))
+	var mu sync.Mutex
+	total := map[string]int{}
+	var clusters sync.WaitGroup
+	slots := make(chan struct{}, clustersAtOnce)
+	for seed, left := *powerSeed, *powerCuts; left > 0 && !t.Failed(); seed, left = seed+1, left-share {
+		slots <- struct{}{}
+		clusters.Go(func() {
+			defer func() { <-slots }()
+			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+				g := newGrid(t, seed, nil)
+				for g.counts["cuts"] < min(share, left) {
+					if err := g.round(g.plan(changingSteps, g.someNodes())); err != nil {
+						t.Fatalf("%v\n%s", err, g.story())
+					}
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				for what, n := range g.counts {
+					total[what] += n
+				}
+			})
+		})
+	}
+	clusters.Wait()
+	for _, what := range slices.Sorted(maps.Keys(total)) {
+		t.Logf("%8d %s", total[what], what)
+	}
+}
+
+// unsynced is a disk whose files only claim to sync.
+type unsynced struct{ disk.FS }
+
+type unsyncedFile struct{ disk.File }
+
+func (unsyncedFile) Sync() error { return nil }
+
+func (u unsynced) Create(name string) (disk.File, error) {
+	f, err := u.FS.Create(name)
+	return unsyncedFile{f}, err
+}
+
+func (u unsynced) Open(name string) (disk.File, error) {
+	f, err := u.FS.Open(name)
+	return unsyncedFile{f}, err
+}
+
+func TestPowerCutsCatchABrokerThatDoesNotSync(t *testing.T) {
+	t.Parallel()
+	g := newGrid(t, 1, func(fs disk.FS) disk.FS { return unsynced{fs} })
+	for range 20 {
+		err := g.round(outage{victims: []int{0, 1, 2}, step: disktest.Write, after: 40})
+		if errors.Is(err, errMessageLost) {
+			return
+		} else if err != nil {
+			t.Fatalf("%v\n%s", err, g.story())
+		}
+	}
+	t.Fatal("no loss was found")
+}
+
+// An outage strikes its victims at once, just before a step of the first one's disk.
+type outage struct {
+	victims []int
+	step    disktest.Op
+	after   int  // so many such steps pass first
+	crash   bool // only the processes die, and leave their unsynced writes for a later cut to lose
+}
+
+func (g *grid) someNodes() []int { return g.random.Perm(3)[:1+g.random.IntN(3)] }
+
+func (g *grid) plan(steps []disktest.Op, victims []int) outage {
+	o := outage{victims: victims, step: steps[g.random.IntN(len(steps))], after: g.random.IntN(3), crash: g.random.IntN(6) == 0}
+	if o.step == disktest.Write || o.step == disktest.Sync || o.step == disktest.Read {
+		o.after = g.random.IntN(1 << g.random.IntN(8))
+	}
+	return o
+}
+
+// round runs clients until the outage strikes, brings its victims back, and checks what the queues hold.
+func (g *grid) round(o outage) error {
+	ctx, cancel := context.WithTimeout(g.t.Context(), 2*time.Minute)
+	defer cancel()
+	serving, stopServing := context.WithCancel(ctx)
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer stopServing()
+
+	fuse := g.arm(o)
+	for _, role := range g.ledger.roles() {
+		n, random := g.nodes[g.random.IntN(3)], rand.New(rand.NewPCG(g.random.Uint64(), 0))
+		session := n.queues.operator(g.ledger.backlog)
+		clients.Go(func() {
+			for serving.Err() == nil && role(serving, session, random) == nil {
+			}
+		})
+	}
+	select {
+	case <-fuse.blown:
+	case <-time.After(time.Second): // a log may go long without a step of that kind
+		fuse.blow("between steps")
+	}
+
+	for phase := ""; fuse.isBlown(); phase = " during recovery" {
+		g.count(o, fuse, phase)
+		g.stop(o.victims)
+		if o = g.plan(recoverySteps, o.victims); g.random.IntN(2) == 0 {
+			o.step = ""
+		}
+		fuse = g.arm(o)
+		err := g.start(ctx, o.victims, fuse)
+		if fuse.disarm(); err != nil && !fuse.isBlown() {
+			return err
+		}
+	}
+	stopServing()
+	clients.Wait()
+	return cmp.Or(g.failure(), g.ledger.audit(ctx, g.nodes[g.random.IntN(3)].queues))
+}
+
+func (g *grid) count(o outage, f *fuse, phase string) {
+	g.logger.Info("outage"+phase, "victims", o.victims, "at", f.at, "crash", o.crash)
+	if o.crash {
+		g.counts["crashes"]++
+		return
+	}
+	g.counts["cuts"]++
+	g.counts[fmt.Sprintf("cuts of %d nodes", len(o.victims))]++
+	g.counts["cuts "+f.at+phase]++
+}
+
+// A fuse carries out an outage, at most once.
+type fuse struct {
+	once   sync.Once
+	strike func()
+	at     string
+	blown  chan struct{}
+}
+
+func (g *grid) arm(o outage) *fuse {
+	f := &fuse{blown: make(chan struct{}), strike: func() {
+		for _, i := range o.victims {
+			if n := g.nodes[i]; o.crash {
+				n.nextDisk = n.disk.Kill()
+			} else {
+				n.nextDisk = n.disk.PowerCut()
+			}
+		}
+	}}
+	var mu sync.Mutex
+	g.nodes[o.victims[0]].disk.Intercept(func(step disktest.Op, _ string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if step == o.step {
+			if o.after--; o.after < 0 {
+				f.blow("at " + string(step))
+			}
+		}
+		return nil
+	})
+	return f
+}
+
+func (f *fuse) blow(at string) {
+	f.once.Do(func() {
+		f.strike()
+		f.at = at
+		close(f.blown)
+	})
+}
+
+func (f *fuse) disarm() { f.once.Do(func() {}) }
+
+func (f *fuse) isBlown() bool {
+	select {
+	case <-f.blown:
+		return true
+	default:
+		return false
+	}
+}
