@@ -40,12 +40,12 @@ type gridNode struct {
 	queues         *Service
 }
 
-func newGrid(t *testing.T, seed uint64, wrap func(disk.FS) disk.FS) *grid {
+func newGrid(t *testing.T, seed uint64, secret string, wrap func(disk.FS) disk.FS) *grid {
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	succeed(t, err)
 	g := &grid{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), wrap: wrap, counts: map[string]int{},
-		secret: "the secret of " + t.Name(), logger: slog.New(slog.NewTextHandler(log, nil)), logFile: log.Name(),
+		secret: secret, logger: slog.New(slog.NewTextHandler(log, nil)), logFile: log.Name(),
 	}
 	for i := range g.nodes {
 		g.nodes[i] = &gridNode{dir: t.TempDir(), disk: disktest.New(g.random.Uint64())}

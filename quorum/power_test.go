@@ -27,7 +27,10 @@ var (
 const (
 	cutsPerCluster = 50
 	// Clusters mostly wait for elections, so many run at once.
-	clustersAtOnce = 8
+	clustersAtOnce = 16
+	// A log may go long without a step of some kind, so the outage comes anyway when a client has done
+	// clientSteps. Those whose nodes are spared go on for clientStepsAfter.
+	clientSteps, clientStepsAfter = 60, 4
 )
 
 // changingSteps are the steps at which an outage can leave a disk half changed. Recovery also reads.
@@ -37,17 +40,21 @@ var (
 )
 
 func TestPowerCutsLoseNothingConfirmed(t *testing.T) {
-	share := min(cutsPerCluster, max(1, *powerCuts/4))
+	share := min(cutsPerCluster, max(1, *powerCuts/8))
 	var mu sync.Mutex
 	total := map[string]int{}
 	var clusters sync.WaitGroup
-	slots := make(chan struct{}, clustersAtOnce)
+	// A cluster's secret keeps it apart from another that has come to use its old ports.
+	secrets := make(chan string, clustersAtOnce)
+	for i := range clustersAtOnce {
+		secrets <- fmt.Sprint("the secret of cluster ", i)
+	}
 	for seed, left := *powerSeed, *powerCuts; left > 0 && !t.Failed(); seed, left = seed+1, left-share {
-		slots <- struct{}{}
+		secret := <-secrets
 		clusters.Go(func() {
-			defer func() { <-slots }()
+			defer func() { secrets <- secret }()
 			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-				g := newGrid(t, seed, nil)
+				g := newGrid(t, seed, secret, nil)
 				for g.counts["cuts"] < min(share, left) {
 					if err := g.round(g.plan(changingSteps, g.someNodes())); err != nil {
 						t.Fatalf("%v\n%s", err, g.story())
@@ -86,7 +93,7 @@ func (u unsynced) Open(name string) (disk.File, error) {
 
 func TestPowerCutsCatchABrokerThatDoesNotSync(t *testing.T) {
 	t.Parallel()
-	g := newGrid(t, 1, func(fs disk.FS) disk.FS { return unsynced{fs} })
+	g := newGrid(t, 1, t.Name(), func(fs disk.FS) disk.FS { return unsynced{fs} })
 	for range 20 {
 		err := g.round(outage{victims: []int{0, 1, 2}, step: disktest.Write, after: 40})
 		if errors.Is(err, errMessageLost) {
@@ -125,22 +132,26 @@ func (g *grid) round(o outage) error {
 	defer clients.Wait()
 	defer stopServing()
 
-	fuse := g.arm(o)
+	first, wornOut := g.arm(o), make(chan struct{}, 2)
 	for _, role := range g.ledger.roles() {
 		n, random := g.nodes[g.random.IntN(3)], rand.New(rand.NewPCG(g.random.Uint64(), 0))
 		session := n.queues.operator(g.ledger.backlog)
 		clients.Go(func() {
-			for serving.Err() == nil && role(serving, session, random) == nil {
+			for left := clientSteps; left > 0 && serving.Err() == nil && role(serving, session, random) == nil; left-- {
+				if first.isBlown() {
+					left = min(left, clientStepsAfter)
+				}
 			}
+			wornOut <- struct{}{}
 		})
 	}
 	select {
-	case <-fuse.blown:
-	case <-time.After(time.Second): // a log may go long without a step of that kind
-		fuse.blow("between steps")
+	case <-first.blown:
+	case <-wornOut:
+		first.blow("between steps")
 	}
 
-	for phase := ""; fuse.isBlown(); phase = " during recovery" {
+	for fuse, phase := first, ""; fuse.isBlown(); phase = " during recovery" {
 		g.count(o, fuse, phase)
 		g.stop(o.victims)
 		if o = g.plan(recoverySteps, o.victims); g.random.IntN(2) == 0 {

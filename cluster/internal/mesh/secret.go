@@ -16,6 +16,7 @@ import (
 	"net"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc/credentials"
 )
 
@@ -32,12 +33,8 @@ type Keys struct {
 	tls    *tls.Config
 }
 
-// lastDerived lets the nodes of one process stretch their secret once between them.
-var lastDerived struct {
-	sync.Mutex
-	secret string
-	keys   Keys
-}
+// derived lets the nodes of one process stretch their secret once between them.
+var derived, _ = lru.New[string, Keys](32) // fails only for a size below 1
 
 // DeriveKeys stretches the cluster secret into keys. An empty secret yields
 // random ones, which no other node can have.
@@ -45,16 +42,14 @@ func DeriveKeys(secret string) (Keys, error) {
 	if secret == "" {
 		return deriveKeys(rand.Text(), 1)
 	}
-	lastDerived.Lock()
-	defer lastDerived.Unlock()
-	if secret != lastDerived.secret {
-		keys, err := deriveKeys(secret, stretchRounds)
-		if err != nil {
-			return Keys{}, err
-		}
-		lastDerived.secret, lastDerived.keys = secret, keys
+	if keys, ok := derived.Get(secret); ok {
+		return keys, nil
 	}
-	return lastDerived.keys, nil
+	keys, err := deriveKeys(secret, stretchRounds)
+	if err == nil {
+		derived.Add(secret, keys)
+	}
+	return keys, err
 }
 
 func deriveKeys(secret string, rounds int) (Keys, error) {
