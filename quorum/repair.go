@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -42,7 +43,8 @@ type fault struct {
 func (s *Service) openLog(config Config) (*wal.Log, error) {
 	s.repairs.unusable = map[wal.Key]*fault{}
 	log, err := wal.Open(wal.Options{
-		FS: timedFS{s.node.Disk(), s.metrics.fsyncs}, Dir: filepath.Join(config.DataDir, "log"), MustExist: s.node.Established(),
+		FS: timedFS{cmp.Or(config.disk, s.node.Disk()), s.metrics.fsyncs}, SegmentBytes: config.segmentBytes,
+		Dir: filepath.Join(config.DataDir, "log"), MustExist: s.node.Established(),
 		Trim: entry.Trim, Outline: entry.Outline, Blank: entry.Blank, Fetch: s.fetch, Fail: s.fail, Logger: config.Logger,
 		WantSnapshot: func(key wal.Key) { s.unsnapshotted.Add(router.QueueID(key.Group)) },
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/browsepb"
 	"github.com/warrenmq/warren/quorum/internal/quorumpb"
@@ -36,6 +37,10 @@ type Config struct {
 	DataDir string
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer // may be nil
+
+	// Tests put the log on a disk of their own, in small segments.
+	disk         disk.FS
+	segmentBytes int64
 }
 
 // A Service is one node's part in all queues.
