@@ -49,6 +49,11 @@ chaos:
 bench-api:
 	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)
 
+# Ten thousand simulated power cuts. It goes faster with TMPDIR in memory.
+.PHONY: power-cuts
+power-cuts:
+	go test ./quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
+
 # Needs protoc, protoc-gen-go and protoc-gen-go-grpc.
 generate:
 	protoc --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative \

@@ -37,9 +37,10 @@ func on(method, pattern, tag string, handle func(*call) error) route {
 	return route{method: method, pattern: pattern, tag: tag, handle: handle}
 }
 
-func (r route) in(s scope) route       { r.scope = s; return r }
-func (r route) upTo(bytes int64) route { r.maxBodyBytes = bytes; return r }
-func (r route) slow() route            { r.timeout = slowTimeout; return r }
+func (r route) in(s scope) route             { r.scope = s; return r }
+func (r route) upTo(bytes int64) route       { r.maxBodyBytes = bytes; return r }
+func (r route) within(d time.Duration) route { r.timeout = d; return r }
+func (r route) slow() route                  { return r.within(slowTimeout) }
 
 // routes is the whole API. Where two patterns match a path, the first counts.
 func routes(maxMessageBytes int) []route {
@@ -86,6 +87,8 @@ func routes(maxMessageBytes int) []route {
 		on(post, "queues/{vhost}/{name}/get", manager, getMessages),
 		on(get, "queues/{vhost}/{name}/bindings", manager, listQueueBindings),
 		on(get, "queues/{vhost}/{name}/replicas", manager, listReplicas),
+		on(get, "queues/{vhost}/{name}/backup", admin, exportMessages).within(exportTimeout),
+		on(post, "queues/{vhost}/{name}/backup", admin, importMessages).upTo(int64(maxMessageBytes) + maxImportBytes).slow(),
 
 		on(get, "exchanges", manager, listExchanges),
 		on(get, "exchanges/{vhost}", manager, listExchanges),

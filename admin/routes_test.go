@@ -65,6 +65,8 @@ var expectations = map[string]struct {
 	"POST queues/{vhost}/{name}/get":        {who: permitted, body: `{"count":1,"ackmode":"ack_requeue_true"}`},
 	"GET queues/{vhost}/{name}/bindings":    {who: members},
 	"GET queues/{vhost}/{name}/replicas":    {who: members},
+	"GET queues/{vhost}/{name}/backup":      {who: admins},
+	"POST queues/{vhost}/{name}/backup":     {who: admins, status: 204},
 
 	"GET exchanges":                                     {who: managers},
 	"GET exchanges/{vhost}":                             {who: members},

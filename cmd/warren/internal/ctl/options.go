@@ -32,14 +32,18 @@ type options struct {
 	timeout                 timeout
 }
 
-func (o *options) register(tool *cobra.Command) {
+// registerTarget adds the flags that find the node.
+func (o *options) registerTarget(flags *pflag.FlagSet) {
 	o.locating = pflag.NewFlagSet("", pflag.ContinueOnError)
 	settings.RegisterFile(o.locating)
 	o.locating.StringVar(&o.dataDir, "data-dir", "", "data `folder` of a node on this machine (default: that of warren serve, then of warren dev)")
-
-	flags := tool.PersistentFlags()
 	flags.AddFlagSet(o.locating)
 	flags.StringVar(&o.url, "url", "", "`URL` of any node's HTTP API, as http://user:password@host:15672 (or "+urlVariable+")")
+}
+
+func (o *options) register(tool *cobra.Command) {
+	flags := tool.PersistentFlags()
+	o.registerTarget(flags)
 	flags.StringVarP(&o.node, "node", "n", "", "`name` of the node that a command is about (default: the one that answers)")
 	flags.StringVarP(&o.vhost, "vhost", "p", "/", "`name` of the vhost")
 	flags.Var(&o.formatter, "formatter", "form of the output: "+strings.Join(formatters, ", "))

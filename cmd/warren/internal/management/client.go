@@ -91,12 +91,22 @@ func Status(err error) int {
 // A Request is a call of the API.
 type Request struct {
 	Method, Path string
-	Body         []byte // JSON
+	Body         []byte // JSON, unless Header says otherwise
 	Header       http.Header
 }
 
 // Do returns the body of a successful answer.
 func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
+	answer, err := c.Stream(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Close()
+	return io.ReadAll(http.MaxBytesReader(nil, answer, maxAnswerBytes))
+}
+
+// Stream is Do for an answer of any size.
+func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, r.Method, c.base.String()+r.Path, bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
@@ -104,7 +114,7 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	if r.Header != nil {
 		request.Header = r.Header.Clone()
 	}
-	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Content-Type", cmp.Or(r.Header.Get("Content-Type"), "application/json"))
 	if password, _ := c.user.Password(); c.user != nil {
 		request.SetBasicAuth(c.user.Username(), password)
 	}
@@ -115,11 +125,11 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the node: %w", err)
 	}
-	defer response.Body.Close()
 	if response.StatusCode >= http.StatusMultipleChoices {
+		defer response.Body.Close()
 		return nil, c.refusal(response)
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
+	return response.Body, nil
 }
 
 func (c *Client) refusal(response *http.Response) *Refusal {

@@ -11,14 +11,19 @@ import (
 // Product is what Warren calls itself in an Overview.
 const Product = "Warren"
 
+// RequireWarren fails if the node is of another product.
+func (c *Client) RequireWarren(ctx context.Context) error {
+	overview, err := Get[Overview](ctx, c, Path("overview"))
+	if err == nil && overview.ProductName != Product {
+		return fmt.Errorf("%s is %s, not %s", c.base.Host, overview.ProductName, Product)
+	}
+	return err
+}
+
 // Import sends a definitions file as it is, for the cluster or for one vhost, and returns what was done or would be.
 func (c *Client) Import(ctx context.Context, file []byte, dryRun bool, vhost ...string) (*router.Plan, error) {
-	overview, err := Get[Overview](ctx, c, Path("overview"))
-	if err != nil {
+	if err := c.RequireWarren(ctx); err != nil { // RabbitMQ would take a dry run for an import
 		return nil, err
-	}
-	if overview.ProductName != Product { // RabbitMQ would take a dry run for an import
-		return nil, fmt.Errorf("%s is %s, not %s", c.base.Host, overview.ProductName, Product)
 	}
 	query := "?report=true"
 	if dryRun {

@@ -1,0 +1,127 @@
+// Package backup copies a running cluster's definitions and messages to a file, and from there into another.
+//
+// The file is a ZIP archive, so every part has a checksum, a cut-off file is no archive at all, and
+// common tools can look inside. Its manifest is written last, and names the parts that are whole.
+package backup
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/internal/portable"
+)
+
+const (
+	formatVersion   = 1
+	manifestPart    = "manifest.json"
+	definitionsPart = "definitions.json"
+)
+
+type manifest struct {
+	Version int       `json:"version"`
+	Began   time.Time `json:"began"`
+	Queues  []queue   `json:"queues"` // those that have messages
+}
+
+type queue struct {
+	Vhost    string `json:"vhost"`
+	Name     string `json:"name"`
+	Part     string `json:"part"`
+	Messages int64  `json:"messages"`
+}
+
+func (q queue) String() string { return fmt.Sprintf("queue '%s' in vhost '%s'", q.Name, q.Vhost) }
+
+func (q queue) path() string { return management.Path("queues", q.Vhost, q.Name, "backup") }
+
+// Progress counts what has been copied. It may be read meanwhile.
+type Progress struct{ queues, allQueues, messages, bytes atomic.Int64 }
+
+func (p *Progress) String() string {
+	return fmt.Sprintf("%d of %d queues, %s messages, %s", p.queues.Load(), p.allQueues.Load(),
+		humanize.Comma(p.messages.Load()), humanize.IBytes(uint64(p.bytes.Load())))
+}
+
+func (p *Progress) add(messages, bodyBytes int64) {
+	p.messages.Add(messages)
+	p.bytes.Add(bodyBytes)
+}
+
+// An Archive is a backup that has been read through once, and found whole.
+type Archive struct {
+	zip         *zip.ReadCloser
+	manifest    manifest
+	definitions []byte
+}
+
+// Open checks a backup from end to end.
+func Open(name string) (*Archive, error) {
+	file, err := zip.OpenReader(name)
+	if errors.Is(err, zip.ErrFormat) {
+		return nil, fmt.Errorf("%s is not a backup, or is cut off", name)
+	} else if err != nil {
+		return nil, err
+	}
+	a := &Archive{zip: file}
+	if err := a.check(); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s cannot be restored: %w", name, err), a.Close())
+	}
+	return a, nil
+}
+
+func (a *Archive) check() error {
+	text, err := fs.ReadFile(a.zip, manifestPart)
+	if err == nil {
+		err = json.Unmarshal(text, &a.manifest)
+	}
+	if err != nil {
+		return fmt.Errorf("its manifest: %w", err)
+	}
+	if a.manifest.Version != formatVersion {
+		return fmt.Errorf("it has format version %d, and this release reads version %d", a.manifest.Version, formatVersion)
+	}
+	if a.definitions, err = fs.ReadFile(a.zip, definitionsPart); err != nil {
+		return fmt.Errorf("its definitions: %w", err)
+	}
+	for _, q := range a.manifest.Queues {
+		var count int64
+		if err := a.read(q, func(*portable.Message) error { count++; return nil }); err != nil {
+			return fmt.Errorf("the messages of %s: %w", q, err)
+		}
+		if count != q.Messages {
+			return fmt.Errorf("it holds %d of the %d messages of %s", count, q.Messages, q)
+		}
+	}
+	return nil
+}
+
+func (a *Archive) read(q queue, each func(*portable.Message) error) error {
+	part, err := a.zip.Open(q.Part)
+	if err != nil {
+		return err
+	}
+	defer part.Close()
+	for m, err := range portable.Read(part) {
+		if err == nil {
+			err = each(m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Began is when the backup began.
+func (a *Archive) Began() time.Time { return a.manifest.Began }
+
+// Close closes the file.
+func (a *Archive) Close() error { return a.zip.Close() }
