@@ -36,6 +36,10 @@ func TestDevCarriesAMessageAcrossARestart(t *testing.T) {
 	}
 	first := dev.Start(t)
 	tryNext(first, "publish")
+	list := testcluster.Command{Args: []string{"ctl", "list_queues", "-s"}, Dir: dev.Dir}
+	if got := succeeds(t, list.Start(t)); got != "hello  1\n" {
+		t.Errorf("ctl printed %q", got)
+	}
 	first.Stop(syscall.SIGINT)
 
 	second := dev.Start(t)
