@@ -12,7 +12,7 @@ import (
 // A View is the topology at one moment. It and all that it returns are immutable.
 type View struct {
 	vhosts      tree.Map[string, *vhost]
-	queues      tree.Map[QueueID, *Queue]
+	queues      tree.Numbered[QueueID, *Queue]
 	lastQueueID QueueID
 	access      *access.State
 	parameters  tree.Map[string, json.RawMessage]

@@ -14,16 +14,16 @@ func TestEveryVersionStaysAsItWas(t *testing.T) {
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
 	type version struct {
-		got  tree.Map[int, int]
-		want map[int]int
+		got  tree.Numbered[uint64, int]
+		want map[uint64]int
 	}
-	versions := []version{{want: map[int]int{}}}
+	versions := []version{{want: map[uint64]int{}}}
 	for range 200 {
 		next := versions[random.IntN(len(versions))]
 		next.want = maps.Clone(next.want)
 		growth := random.IntN(5)
 		for step := range random.IntN(600) {
-			if key := random.IntN(1000); random.IntN(4) < growth {
+			if key := random.Uint64N(1000); random.IntN(4) < growth {
 				next.got, next.want[key] = next.got.With(key, step), step
 			} else {
 				next.got = next.got.Without(key)

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
@@ -36,7 +34,7 @@ func (c *consumer) hasRoom() bool {
 // Invariant: eligible holds exactly those who may be given a message now. So after a dispatch either
 // it or ready is empty.
 type audience struct {
-	eligible  *btree.BTreeG[*consumer] // next to be served first
+	eligible  ordered[*consumer] // next to be served first
 	count     int
 	turns     uint64
 	exclusive bool

@@ -3,14 +3,12 @@ package machine
 import (
 	"math/bits"
 
-	"github.com/tidwall/btree"
-
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
 // waiting holds messages that are not due yet.
 type waiting struct {
-	runs         *btree.BTreeG[timed] // soonest first
+	runs         ordered[timed] // soonest first
 	count, bytes int64
 }
 
@@ -25,7 +23,7 @@ func (r run) waitsAs() State {
 }
 
 // tally counts a run in or out, and returns the tree that it belongs to.
-func (q *Queue) tally(t timed, sign int64) *btree.BTreeG[timed] {
+func (q *Queue) tally(t timed, sign int64) ordered[timed] {
 	w := &q.delayed
 	if t.waitsAs() == Retrying {
 		w = &q.retrying

@@ -5,8 +5,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
@@ -36,7 +34,7 @@ func (q *Queue) Counts() Counts {
 	return counts
 }
 
-func (q *Queue) runs(s State) *btree.BTreeG[timed] {
+func (q *Queue) runs(s State) ordered[timed] {
 	switch s {
 	case Delayed:
 		return q.delayed.runs

@@ -11,8 +11,6 @@ package machine
 import (
 	"math"
 
-	"github.com/tidwall/btree"
-
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
@@ -36,7 +34,7 @@ type Queue struct {
 	ready     ready
 	delayed   waiting // published with a delay
 	retrying  waiting // returned, and backing off
-	purged    []*btree.BTreeG[timed]
+	purged    []ordered[timed]
 	purgedAt  entry.ID // the latest purge came before this message
 	action    action
 	outbox    outbox

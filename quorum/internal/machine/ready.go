@@ -3,8 +3,6 @@ package machine
 import (
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
@@ -35,12 +33,8 @@ type timed struct {
 	due int64
 }
 
-func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
-	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
-}
-
 // newRuns returns a tree of runs that has the soonest due first, and then the order of delivery.
-func newRuns() *btree.BTreeG[timed] {
+func newRuns() ordered[timed] {
 	return newTree(func(a, b timed) bool {
 		switch {
 		case a.due != b.due:
@@ -56,8 +50,8 @@ func newRuns() *btree.BTreeG[timed] {
 
 // ready holds the messages that could be delivered now.
 type ready struct {
-	runs         *btree.BTreeG[timed] // in the order of delivery
-	expiring     *btree.BTreeG[run]   // those of runs that expire, soonest first
+	runs         ordered[timed] // in the order of delivery
+	expiring     ordered[run]   // those of runs that expire, soonest first
 	count, bytes int64
 	places       uint64 // given out so far
 }
@@ -169,7 +163,7 @@ func (q *Queue) dropHead() {
 func (q *Queue) purge() Reply {
 	count := uint64(q.ready.count + q.delayed.count + q.retrying.count)
 	q.counters.Purged += count
-	for _, runs := range []*btree.BTreeG[timed]{q.ready.runs, q.delayed.runs, q.retrying.runs} {
+	for _, runs := range []ordered[timed]{q.ready.runs, q.delayed.runs, q.retrying.runs} {
 		if runs.Len() > 0 {
 			q.purged = append(q.purged, runs)
 		}

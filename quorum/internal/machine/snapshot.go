@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
@@ -44,7 +42,7 @@ func (q *Queue) code(c *codec.Coder) {
 	q.delayed.code(c)
 	q.retrying.code(c)
 	codec.Uint(c, &q.purgedAt)
-	codec.List(c, &q.purged, func(runs **btree.BTreeG[timed]) {
+	codec.List(c, &q.purged, func(runs *ordered[timed]) {
 		if c.Decoding() {
 			*runs = newRuns()
 		}
@@ -103,7 +101,7 @@ func (t *timed) code(c *codec.Coder) {
 	codec.Int(c, &t.due)
 }
 
-func codeRuns(c *codec.Coder, runs *btree.BTreeG[timed]) {
+func codeRuns(c *codec.Coder, runs ordered[timed]) {
 	count := c.Count(runs.Len())
 	if !c.Decoding() {
 		runs.Scan(func(t timed) bool { t.code(c); return true })

@@ -65,7 +65,7 @@ func (q *Query) reach(g *Group) {
 // A Group is the destinations of bindings that always match together. Each
 // destination is there once, with its number of bindings. An empty group is nil.
 type Group struct {
-	Queues    tree.Map[uint64, Change]
+	Queues    tree.Numbered[uint64, Change]
 	Exchanges tree.Map[string, Change]
 }
 
@@ -85,7 +85,14 @@ func (g *Group) update(b Binding, change Change) *Group {
 	return &next
 }
 
-func count[K uint64 | string](batch *tree.Batch, m tree.Map[K, Change], key K, change Change) tree.Map[K, Change] {
+// counts is either of a group's maps.
+type counts[K, M any] interface {
+	Get(K) Change
+	WithIn(*tree.Batch, K, Change) M
+	Without(K) M
+}
+
+func count[K any, M counts[K, M]](batch *tree.Batch, m M, key K, change Change) M {
 	if n := m.Get(key) + change; n > 0 {
 		return m.WithIn(batch, key, n)
 	}
