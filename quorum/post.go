@@ -92,19 +92,24 @@ func (s *Service) peerEvent(event cluster.PeerEvent) {
 	case s.peerChanged <- struct{}{}:
 	default:
 	}
-	for _, id := range s.hosted() {
-		if r := s.replica(id); r != nil {
-			if term := r.Term(); term != 0 {
-				s.send(event.Node, id, &frame.Leading{Term: term})
-			}
-		}
-	}
+	s.announceTo(event.Node)
 	s.mu.RLock()
 	lanes := slices.Collect(maps.Values(s.lanes))
 	s.mu.RUnlock()
 	for _, l := range lanes {
 		if s.Leader(l.queue.ID) == event.Node {
 			l.attach()
+		}
+	}
+}
+
+// announceTo tells a node of every queue that this one leads.
+func (s *Service) announceTo(node cluster.NodeID) {
+	for _, id := range s.hosted() {
+		if r := s.replica(id); r != nil {
+			if term := r.Term(); term != 0 {
+				s.send(node, id, &frame.Leading{Term: term})
+			}
 		}
 	}
 }

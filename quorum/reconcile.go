@@ -185,6 +185,9 @@ func (s *Service) patrol() {
 	for lastRound := time.Now(); ; {
 		standings := map[cluster.NodeID]standing{}
 		for _, member := range s.node.Members() {
+			if _, ok := known[member.ID]; !ok {
+				s.announceTo(member.ID) // it was told of no election between its link and its admission
+			}
 			peer := s.node.Peer(member.ID)
 			standings[member.ID] = standing{peer.Run, peer.Silent >= replica.Grace}
 		}
