@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/disk/disktest"
 	"github.com/warrenmq/warren/router"
 )
@@ -25,7 +24,7 @@ type grid struct {
 	t       *testing.T
 	random  *rand.Rand
 	secret  string
-	wrap    func(disk.FS) disk.FS
+	adjust  func(*Config)
 	nodes   [3]*gridNode
 	ledger  *ledger
 	counts  map[string]int
@@ -40,11 +39,11 @@ type gridNode struct {
 	queues         *Service
 }
 
-func newGrid(t *testing.T, seed uint64, secret string, wrap func(disk.FS) disk.FS) *grid {
+func newGrid(t *testing.T, seed uint64, secret string, adjust func(*Config)) *grid {
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	succeed(t, err)
 	g := &grid{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), wrap: wrap, counts: map[string]int{},
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), adjust: adjust, counts: map[string]int{},
 		secret: secret, logger: slog.New(slog.NewTextHandler(log, nil)), logFile: log.Name(),
 	}
 	for i := range g.nodes {
@@ -99,9 +98,7 @@ func (g *grid) open(i int) (err error) {
 		return err
 	}
 	config := Config{Node: n.node, Router: router.New(n.node), DataDir: n.dir, Logger: logger, disk: n.disk, segmentBytes: gridSegmentBytes}
-	if g.wrap != nil {
-		config.disk = g.wrap(n.disk)
-	}
+	g.adjust(&config)
 	if n.queues, err = Open(config); err != nil {
 		return err
 	}

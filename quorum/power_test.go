@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,7 @@ var (
 )
 
 func TestPowerCutsLoseNothingConfirmed(t *testing.T) {
+	t.Parallel()
 	share := min(cutsPerCluster, max(1, *powerCuts/8))
 	var mu sync.Mutex
 	total := map[string]int{}
@@ -54,7 +56,7 @@ func TestPowerCutsLoseNothingConfirmed(t *testing.T) {
 		clusters.Go(func() {
 			defer func() { secrets <- secret }()
 			t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-				g := newGrid(t, seed, secret, nil)
+				g := newGrid(t, seed, secret, func(*Config) {})
 				for g.counts["cuts"] < min(share, left) {
 					if err := g.round(g.plan(changingSteps, g.someNodes())); err != nil {
 						t.Fatalf("%v\n%s", err, g.story())
@@ -74,35 +76,52 @@ func TestPowerCutsLoseNothingConfirmed(t *testing.T) {
 	}
 }
 
-// unsynced is a disk whose files only claim to sync.
-type unsynced struct{ disk.FS }
+// unsynced is a disk whose files only claim to sync, once it is told to lie.
+type unsynced struct {
+	disk.FS
+	lies *atomic.Bool
+}
 
-type unsyncedFile struct{ disk.File }
+type unsyncedFile struct {
+	disk.File
+	lies *atomic.Bool
+}
 
-func (unsyncedFile) Sync() error { return nil }
+func (f unsyncedFile) Sync() error {
+	if f.lies.Load() {
+		return nil
+	}
+	return f.File.Sync()
+}
 
 func (u unsynced) Create(name string) (disk.File, error) {
 	f, err := u.FS.Create(name)
-	return unsyncedFile{f}, err
+	return unsyncedFile{f, u.lies}, err
 }
 
 func (u unsynced) Open(name string) (disk.File, error) {
 	f, err := u.FS.Open(name)
-	return unsyncedFile{f}, err
+	return unsyncedFile{f, u.lies}, err
 }
 
+// A torn record or a lost segment would be noticed as damage. This loss leaves no trace in the logs.
 func TestPowerCutsCatchABrokerThatDoesNotSync(t *testing.T) {
 	t.Parallel()
-	g := newGrid(t, 1, t.Name(), func(fs disk.FS) disk.FS { return unsynced{fs} })
-	for range 20 {
-		err := g.round(outage{victims: []int{0, 1, 2}, step: disktest.Write, after: 40})
-		if errors.Is(err, errMessageLost) {
-			return
-		} else if err != nil {
-			t.Fatalf("%v\n%s", err, g.story())
-		}
+	var lies atomic.Bool
+	g := newGrid(t, 1, t.Name(), func(c *Config) { c.disk, c.segmentBytes = unsynced{c.disk, &lies}, 1<<20 })
+	ctx, all := bounded(t), []int{0, 1, 2}
+	succeed(t, g.ledger.audit(ctx, g.nodes[0].queues))
+	lies.Store(true)
+	succeed(t, g.ledger.publish(ctx, g.nodes[0].queues.operator(g.ledger.work), g.ledger.work, 10))
+	for _, n := range g.nodes {
+		n.disk.TearNothing()
 	}
-	t.Fatal("no loss was found")
+	g.arm(outage{victims: all}).blow("after the confirms")
+	g.stop(all)
+	succeed(t, g.start(ctx, all, &fuse{}))
+	if err := g.ledger.audit(ctx, g.nodes[0].queues); !errors.Is(err, errMessageLost) {
+		t.Fatalf("the audit found %v\n%s", err, g.story())
+	}
 }
 
 // An outage strikes its victims at once, just before a step of the first one's disk.

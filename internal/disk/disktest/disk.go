@@ -51,7 +51,8 @@ type medium struct {
 	random  *rand.Rand
 	names   map[string]*inode
 	durable map[string]*inode
-	links   []link // the changes of names since their directories were synced
+	links   []link    // the changes of names since their directories were synced
+	shares  []float64 // of the unsynced sectors, that a power cut may keep
 }
 
 // A link gives a file a new name, takes an old one away, or both.
@@ -76,7 +77,15 @@ func New(seed uint64) *Disk {
 		random:  rand.New(rand.NewPCG(seed, 0)),
 		names:   make(map[string]*inode),
 		durable: make(map[string]*inode),
+		shares:  []float64{0, 0.5, 0.9, 1},
 	}}
+}
+
+// TearNothing makes every power cut lose all that is unsynced in files, and not only some of it.
+func (d *Disk) TearNothing() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.shares = []float64{0}
 }
 
 // Intercept sets a hook, or none, to run before every step. It may block, and if
@@ -115,7 +124,7 @@ func (d *Disk) PowerCut() *Disk {
 	}
 	d.names, d.links = maps.Clone(d.durable), nil
 	for _, name := range slices.Sorted(maps.Keys(d.names)) {
-		d.names[name].powerCut(d.random)
+		d.names[name].powerCut(d.random, d.shares[d.random.IntN(len(d.shares))])
 	}
 	return next
 }

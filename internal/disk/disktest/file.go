@@ -38,10 +38,9 @@ func (n *inode) change(c change) {
 	n.data, n.changes = c.apply(n.data), append(n.changes, c)
 }
 
-// powerCut keeps none, some, most or all of the unsynced sectors, and now and
-// then only the start of one. Bytes that no write touched stay as they were.
-func (n *inode) powerCut(random *rand.Rand) {
-	share := []float64{0, 0.5, 0.9, 1}[random.IntN(4)]
+// powerCut keeps a share of the unsynced sectors, and now and then only the
+// start of one. Bytes that no write touched stay as they were.
+func (n *inode) powerCut(random *rand.Rand, share float64) {
 	for _, c := range n.changes {
 		if c.resize && random.Float64() < share {
 			n.durable = c.apply(n.durable)
