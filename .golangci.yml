@@ -12,6 +12,8 @@ linters:
     - unconvert
     - wastedassign
   settings:
+    misspell:
+      ignore-rules: [lenght, commandes] # a typo and a French word, in tests
     nolintlint:
       require-explanation: true
       require-specific: true

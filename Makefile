@@ -3,10 +3,7 @@
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 30s
 
-# The race detector needs cgo, and so a C compiler.
-RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-
-.PHONY: run build test test-unit test-e2e lint bench bench-delayed generate fuzz
+.PHONY: run build test test-unit test-e2e test-race lint bench bench-api bench-delayed chaos power-cuts generate fuzz
 
 # A three-node cluster on loopback, until Ctrl-C.
 run: build
@@ -18,12 +15,16 @@ build:
 test: test-unit test-e2e
 
 test-unit:
-	go test $(RACE) $$(go list ./... | grep -v /e2e)
+	go test $(TESTFLAGS) $$(go list ./... | grep -v /e2e)
 
 # One package at a time, as each runs whole clusters. Never cached: Go cannot
 # see that these tests depend on the binary that they build.
 test-e2e:
-	go test $(RACE) -count=1 -p 1 -timeout 20m ./e2e/...
+	go test $(TESTFLAGS) -count=1 -p 1 -timeout 30m ./e2e/...
+
+# The same under the race detector, nodes included. It needs a C compiler, and takes several times as long.
+test-race:
+	$(MAKE) test TESTFLAGS=-race
 
 # Needs golangci-lint.
 lint:
@@ -40,17 +41,14 @@ bench-delayed:
 	go test ./e2e -run '^$$' -bench '^BenchmarkDelayed$$' -benchtime 1x -timeout 20m
 
 # Faults on real clusters, on Linux. For an hour: make chaos ARGS='-duration 1h'
-.PHONY: chaos
 chaos:
 	go run ./e2e/chaos $(ARGS)
 
 # Lists of 5,000 replicated queues over HTTP, on three nodes. For another number: ARGS='-queues 10000'
-.PHONY: bench-api
 bench-api:
 	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)
 
 # Ten thousand simulated power cuts. It goes faster with TMPDIR in memory.
-.PHONY: power-cuts
 power-cuts:
 	go test ./quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
 

@@ -84,7 +84,7 @@ func (c *call) inSession(f func(*quorum.Session) error) error {
 		guard = c.Router.Guard(c.user.Name, c.vhost())
 	}
 	session := c.Queues.NewSession(c.vhost(), guard, func(error) {})
-	defer session.Close(c.ctx) //nolint:errcheck // it has no exclusive queue to delete
+	defer session.Close(c.ctx) // it has no exclusive queue to delete
 	return f(session)
 }
 

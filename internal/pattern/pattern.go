@@ -37,7 +37,7 @@ func New(source string) *Pattern {
 		// The RE2 option brings what PCRE has and .NET lacks: (?P<name>), [[:alpha:]] and an ASCII \d.
 		compiled, err := regexp2.Compile(source, regexp2.RE2)
 		if err != nil {
-			return nil, fmt.Errorf("the pattern is not a valid regular expression: %.200s", err)
+			return nil, fmt.Errorf("the pattern is not a valid regular expression: %.200s", err.Error())
 		}
 		compiled.MatchTimeout = timeLimit
 		return compiled, nil

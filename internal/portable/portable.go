@@ -5,6 +5,7 @@
 package portable
 
 import (
+	"errors"
 	"io"
 	"iter"
 
@@ -36,7 +37,7 @@ func Read(r io.Reader) iter.Seq2[*Message, error] {
 		for decoder := cbor.NewDecoder(r); ; {
 			m := new(Message)
 			err := decoder.Decode(m)
-			if err == io.EOF || !yield(m, err) || err != nil {
+			if errors.Is(err, io.EOF) || !yield(m, err) || err != nil {
 				return
 			}
 		}

@@ -96,11 +96,11 @@ func (h *Host) judgeDisk(judge *diskJudge, peers []time.Duration) {
 	}
 	h.healthMu.Lock()
 	defer h.healthMu.Unlock()
-	switch {
-	case verdict == h.disk.Condition:
-	case verdict == mesh.Hung:
+	switch verdict {
+	case h.disk.Condition:
+	case mesh.Hung:
 		h.log.Warn("the disk does not answer: other nodes take this one's leaderships", "for", hungAfter)
-	case verdict == mesh.Reluctant:
+	case mesh.Reluctant:
 		h.log.Warn("the disk is much slower than the peers': this node gives up its leaderships", "write", judge.mean)
 	default:
 		h.log.Info("the disk has recovered")

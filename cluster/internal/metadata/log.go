@@ -55,7 +55,7 @@ func (l *lazyLog) flush() error {
 	if l.err != nil || len(pending) == 0 {
 		return l.err
 	}
-	if l.err = l.checked(l.LogStore.StoreLogs(pending)); l.err == nil {
+	if l.err = l.checked(l.StoreLogs(pending)); l.err == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.pending = slices.Clone(l.pending[len(pending):])
