@@ -56,7 +56,7 @@ func TestBackupUnderLoadRestoresIntoAnEmptyCluster(t *testing.T) {
 
 	sh.exits(0, "warren restore all.zip"+to)
 	to = " --url http://guest:guest@" + fresh.Nodes[0].HTTPAddr
-	again := sh.exits(70, "warren restore all.zip"+to)
+	again := sh.exits(69, "warren restore all.zip"+to)
 	e.True(strings.Contains(again, "holds messages already"), "a second restore said %q", again)
 
 	e = On(t, fresh.URLs())
