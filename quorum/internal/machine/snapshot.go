@@ -1,7 +1,10 @@
 package machine
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
@@ -14,9 +17,41 @@ const SnapshotVersion = 1
 
 // Snapshot encodes the whole state. Equal states give equal bytes.
 func (q *Queue) Snapshot() []byte {
+	var b bytes.Buffer
+	_ = q.Capture()(&b) // a Buffer takes all
+	return b.Bytes()
+}
+
+// Capture returns a function that writes the snapshot of the present state, while the queue goes on.
+// The runs, which may be millions, are copied in constant time and encoded only then.
+func (q *Queue) Capture() func(io.Writer) error {
+	type gap struct {
+		at   int
+		runs ordered[timed]
+	}
+	var gaps []gap
 	c := codec.Encoder([]byte{SnapshotVersion})
-	q.code(c)
-	return c.Encoded()
+	q.code(c, func(c *codec.Coder, runs ordered[timed]) {
+		c.Count(runs.Len())
+		gaps = append(gaps, gap{len(c.Encoded()), runs.Copy()})
+	})
+	return func(w io.Writer) error {
+		out, rest, from := bufio.NewWriterSize(w, 64<<10), c.Encoded(), 0 // out keeps its first error for Flush
+		var t timed
+		var one codec.Coder
+		for _, g := range gaps {
+			_, _ = out.Write(rest[from:g.at])
+			from = g.at
+			g.runs.Scan(func(next timed) bool {
+				t, one = next, *codec.Encoder(out.AvailableBuffer())
+				t.code(&one)
+				_, err := out.Write(one.Encoded())
+				return err == nil
+			})
+		}
+		_, _ = out.Write(rest[from:])
+		return out.Flush()
+	}
 }
 
 // Restore is the inverse of Snapshot. The log's checksums vouch for the content, so only its shape is checked.
@@ -25,22 +60,25 @@ func Restore(snapshot []byte) (*Queue, error) {
 	if version := c.Input().Byte(); version != SnapshotVersion {
 		return nil, fmt.Errorf("a queue's snapshot has format version %d, and this Warren reads version %d", version, SnapshotVersion)
 	}
-	if q.code(c); c.Input().Err() != nil || c.Input().Len() > 0 {
+	if q.code(c, decodeRuns); c.Input().Err() != nil || c.Input().Len() > 0 {
 		return nil, fmt.Errorf("a queue's snapshot: %w", codec.ErrMalformed)
 	}
 	return q, nil
 }
 
-func (q *Queue) code(c *codec.Coder) {
+// A runsCoder encodes or decodes a tree of runs.
+type runsCoder func(*codec.Coder, ordered[timed])
+
+func (q *Queue) code(c *codec.Coder, codeRuns runsCoder) {
 	q.settings.Code(c)
 	codec.Uint(c, &q.revision)
 	codec.Int(c, &q.now, &q.lastUsed)
 	codec.Uint(c, &q.closed)
 	q.counters.Code(c)
 	q.store.code(c)
-	q.ready.code(c)
-	q.delayed.code(c)
-	q.retrying.code(c)
+	q.ready.code(c, codeRuns)
+	q.delayed.code(c, codeRuns)
+	q.retrying.code(c, codeRuns)
 	codec.Uint(c, &q.purgedAt)
 	codec.List(c, &q.purged, func(runs *ordered[timed]) {
 		if c.Decoding() {
@@ -101,25 +139,20 @@ func (t *timed) code(c *codec.Coder) {
 	codec.Int(c, &t.due)
 }
 
-func codeRuns(c *codec.Coder, runs ordered[timed]) {
-	count := c.Count(runs.Len())
-	if !c.Decoding() {
-		runs.Scan(func(t timed) bool { t.code(c); return true })
-		return
-	}
-	for range count {
+func decodeRuns(c *codec.Coder, runs ordered[timed]) {
+	for range c.Count(0) {
 		var t timed
 		t.code(c)
 		runs.Load(t)
 	}
 }
 
-func (w *waiting) code(c *codec.Coder) {
+func (w *waiting) code(c *codec.Coder, codeRuns runsCoder) {
 	codec.Int(c, &w.count, &w.bytes)
 	codeRuns(c, w.runs)
 }
 
-func (r *ready) code(c *codec.Coder) {
+func (r *ready) code(c *codec.Coder, codeRuns runsCoder) {
 	codec.Int(c, &r.count, &r.bytes)
 	codec.Uint(c, &r.places)
 	if codeRuns(c, r.runs); c.Decoding() {

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 )
@@ -48,4 +49,21 @@ func FuzzRestore(f *testing.F) {
 		}
 		restored(t, q)
 	})
+}
+
+func TestCaptureIsUnchangedByLaterEntries(t *testing.T) {
+	for seed := range uint64(4) {
+		w := newWorld(t, seed)
+		for range 10 {
+			q := w.subjects[0].q
+			want, write := q.Snapshot(), q.Capture()
+			for range 30 {
+				w.step()
+			}
+			var got bytes.Buffer
+			if err := write(&got); err != nil || !bytes.Equal(got.Bytes(), want) {
+				t.Fatalf("seed %d: the capture has changed (error: %v)", seed, err)
+			}
+		}
+	}
 }

@@ -127,7 +127,7 @@ func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.pinned, f.released = f.queue.StoredBytes(), 0
-	return &snapshot{f.queue.References(), f.queue.Snapshot()}, nil
+	return &snapshot{f.queue.References(), f.queue.Capture()}, nil
 }
 
 func (f *fsm) Restore(source io.ReadCloser) error {
@@ -150,7 +150,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 
 type snapshot struct {
 	references []machine.Reference
-	state      []byte
+	write      func(io.Writer) error
 }
 
 func (s *snapshot) Persist(sink raft.SnapshotSink) error {
@@ -161,8 +161,7 @@ func (s *snapshot) Persist(sink raft.SnapshotSink) error {
 	if err := wal.WriteReferences(sink, references); err != nil {
 		return err
 	}
-	_, err := sink.Write(s.state)
-	return err
+	return s.write(sink)
 }
 
 func (*snapshot) Release() {}
