@@ -27,6 +27,7 @@ import (
 func main() {
 	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restore) // a second signal ends the process at once
+	go returnMemory(ctx)
 	cmd := commandFor(os.Args[0])
 	if err := cmd.ExecuteContext(ctx); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.Name(), terminal.OneLine(err))
