@@ -147,8 +147,10 @@ func (l *ledger) take(ctx context.Context, s *Session, q *router.Queue, count in
 	if err := s.Drain(ctx); err != nil {
 		return err
 	}
-	for _, body := range bodies {
-		l.note(body, func(f *fate) error { f.acked = outcome == Ack; return nil })
+	for i, body := range bodies {
+		if !tickets[i].consumer.lane.over.Load() { // a lane that has ended may have dropped the ack
+			l.note(body, func(f *fate) error { f.acked = outcome == Ack; return nil })
+		}
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func (s *Session) Flush() {
 	s.unflushed = s.unflushed[:0]
 }
 
-// Drain waits until the queues have answered all that the session has sent so far.
+// Drain waits until the queues have answered all that the session has sent so far, or its lanes have ended.
 func (s *Session) Drain(ctx context.Context) error {
 	s.Flush()
 	var uses []use
