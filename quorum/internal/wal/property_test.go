@@ -336,7 +336,17 @@ func (m *simulation) checkDiskUse() {
 	for _, replica := range m.now() {
 		live += replica.liveBytes()
 	}
-	if used := m.disk.Bytes(); used > 2*live+4*testSegmentBytes {
-		m.t.Errorf("%d bytes on disk for %d live", used, live)
+	// A file is its records and an index, in whole pages. That is nothing beside a real segment, but half
+	// as much again here, so it is bounded apart.
+	var records int64
+	for _, g := range m.log.segments {
+		records += g.size
+	}
+	if records > 2*live+2*testSegmentBytes {
+		m.t.Errorf("%d bytes of records for %d live", records, live)
+	}
+	const indexBytes = testSegmentBytes / 8
+	if used, files := m.disk.Bytes(), int64(len(m.log.segments)); used > records+files*(indexBytes+pageBytes)+2*testSegmentBytes {
+		m.t.Errorf("%d bytes on disk for %d of records in %d segments", used, records, files)
 	}
 }
