@@ -130,6 +130,26 @@ func TestDeadNodesDeliveriesAreRedelivered(t *testing.T) {
 	}
 }
 
+// The queue is idle, and its consumer's node stops being a member before it has been silent for long.
+func TestReplacedNodesDeliveriesAreRedelivered(t *testing.T) {
+	e, c := own(t)
+	ch := e.Chan(0)
+	q := ch.Queue(nil)
+	ch.Pub("", q, "held")
+	e.Chan(1).Prefetch(1).Sub(q, nil).Gets("held")
+	heir := e.Chan(2).Prefetch(1).Sub(q, nil)
+
+	c.Nodes[1].Kill()
+	c.Nodes[1].Wipe()
+	c.Nodes[1].Start()
+	select {
+	case d := <-heir.C:
+		e.True(string(d.Body) == "held" && d.Redelivered, "got %q, redelivered: %t", d.Body, d.Redelivered)
+	case <-time.After(stallLimit):
+		e.Fatalf("the message is still held by a node that is gone")
+	}
+}
+
 func TestSignalsStopNodesCleanly(t *testing.T) {
 	e, c := own(t)
 	ch := e.Chan(0)
