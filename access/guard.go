@@ -62,6 +62,15 @@ func (g *Guard) Queue(right Right, name string) error {
 	return g.resource(g.standing(), right, "queue", name)
 }
 
+// Everywhere reports whether the user plainly has a right on every name.
+func (g *Guard) Everywhere(right Right) bool {
+	if g == nil {
+		return true
+	}
+	rules := g.standing().resources
+	return rules != nil && rules.patterns[right].MatchesAll()
+}
+
 // Exchange fails with 403 unless the user has a right on an exchange. The default exchange is named "".
 func (g *Guard) Exchange(right Right, name string) error {
 	if g == nil {
@@ -76,6 +85,11 @@ func (g *Guard) Topic(right Right, exchange, key string) error {
 		return nil
 	}
 	return g.topic(g.standing(), right, exchange, key)
+}
+
+// LimitsTopics reports whether the user has a topic permission for an exchange.
+func (g *Guard) LimitsTopics(exchange string) bool {
+	return g != nil && g.standing().topics.Get(exchange) != nil
 }
 
 // Publish is Exchange and Topic for Write. It does not allocate for an exchange that it has allowed lately.

@@ -95,6 +95,17 @@ func errLoginRefused(mechanism string) error {
 	return reply.Errorf(reply.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
 }
 
+// WhyRefused says for operators what a client is not told: why its login was refused.
+func (s *State) WhyRefused(name string, from netip.Addr) string {
+	switch u := s.User(name); {
+	case u == nil:
+		return "no such user"
+	case !u.mayComeFrom(from):
+		return "user 'guest' can only connect via localhost"
+	}
+	return "wrong password"
+}
+
 // find returns nil for an unknown user.
 func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) (*User, error) {
 	state, err := a.state(ctx)
@@ -102,7 +113,7 @@ func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) 
 		return nil, reply.Errorf(reply.ResourceError, "this node cannot check logins before it has joined its cluster")
 	}
 	u := state.User(name)
-	if u != nil && name == Guest && !u.Remote && !from.IsLoopback() {
+	if u != nil && !u.mayComeFrom(from) {
 		return nil, reply.Errorf(reply.AccessRefused, "user 'guest' can only connect via localhost. Add a user on the node: "+
 			"warren ctl add_user NAME PASSWORD; warren ctl set_permissions NAME '.*' '.*' '.*'. "+
 			"Or start a new cluster with WARREN_DEFAULT_USER and WARREN_DEFAULT_PASS")

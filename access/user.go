@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -23,11 +24,16 @@ type User struct {
 	Remote bool
 	// Incarnation tells a user from a deleted one of the same name.
 	Incarnation uint64
+	Logouts     Logouts
 }
 
 func (u *User) equal(other *User) bool {
 	return u.Name == other.Name && u.Password == other.Password && u.Remote == other.Remote && u.Incarnation == other.Incarnation &&
-		slices.Equal(u.Tags, other.Tags) && maps.Equal(u.Limits, other.Limits)
+		slices.Equal(u.Tags, other.Tags) && maps.Equal(u.Limits, other.Limits) && slices.Equal(u.Logouts, other.Logouts)
+}
+
+func (u *User) mayComeFrom(from netip.Addr) bool {
+	return u.Name != Guest || u.Remote || from.IsLoopback()
 }
 
 // The tags that have a meaning. Any other word may be a tag too.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 
 	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/admin/internal/survey"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 const apiPrefix = "/api/"
@@ -81,19 +79,19 @@ func (c *call) run(trusted bool) (err error) {
 	if err := c.origins.Check(c.r); err != nil {
 		return fail(http.StatusForbidden, "a page of another origin may not change anything: %v", err)
 	}
-	if !trusted {
-		if c.user, err = c.login(); err != nil {
+	route, found, allowed := find(c.routes, c.r.Method, segments(c.r.URL)[1:])
+	if !trusted && (route == nil || route.tag != anyone) {
+		if c.user, err = c.authenticate(); err != nil {
 			return err
 		}
 	}
-	route, found, allowed := find(c.routes, c.r.Method, segments(c.r.URL)[1:])
 	if route == nil && len(allowed) > 0 {
 		c.w.Header().Set("Allow", strings.Join(allowed, ", "))
 		return fail(http.StatusMethodNotAllowed, "this path takes %s", strings.Join(allowed, ", "))
 	} else if route == nil {
 		return notFound("the API has no such path")
 	}
-	if !c.user.Is(route.tag) {
+	if route.tag != anyone && !c.user.Is(route.tag) {
 		return denied("Not %s user", route.tag)
 	}
 	c.params = found
@@ -104,7 +102,11 @@ func (c *call) run(trusted bool) (err error) {
 	c.ctx = ctx
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(timeout + writeTimeout)) // it fails only if the client is gone
 
-	if err := c.catchUp(); err != nil {
+	if route.tag == anyone {
+		return route.handle(c)
+	}
+	changes := c.r.Method != http.MethodGet && c.r.Method != http.MethodHead && !route.readOnly
+	if err := c.catchUp(changes); err != nil {
 		return err
 	}
 	if err := c.checkVhost(route.scope); err != nil {
@@ -115,13 +117,11 @@ func (c *call) run(trusted bool) (err error) {
 		return err
 	}
 	defer leave()
-	if err = route.handle(c); err == nil && c.changes() && !c.harmless && (route.tag != access.Management || c.r.Method == http.MethodDelete) {
+	if err = route.handle(c); err == nil && changes && !c.harmless && (route.tag != access.Management || c.r.Method == http.MethodDelete) {
 		c.Logger.Info("changed over HTTP", "method", c.r.Method, "path", c.r.URL.RequestURI(), c.who())
 	}
 	return err
 }
-
-func (c *call) changes() bool { return c.r.Method != http.MethodGet && c.r.Method != http.MethodHead }
 
 func (c *call) who() slog.Attr {
 	if c.user == operator {
@@ -130,30 +130,10 @@ func (c *call) who() slog.Attr {
 	return slog.Group("", "user", c.user.Name, "from", c.r.RemoteAddr)
 }
 
-func (c *call) login() (*access.User, error) {
-	name, password, given := c.r.BasicAuth()
-	if !given {
-		c.w.Header().Set("WWW-Authenticate", `Basic realm="Warren"`)
-		return nil, denied("this needs a login")
-	}
-	from, _ := netip.ParseAddrPort(c.r.RemoteAddr)
-	user, err := c.Router.Authenticator().Login(c.r.Context(), name, password, from.Addr().Unmap())
-	if reply.Is(err, reply.AccessRefused) && c.refusals.Allow() {
-		c.Logger.Warn("refused an HTTP login", "user", name[:min(len(name), maxLoggedBytes)], "from", c.r.RemoteAddr)
-	}
-	if err == nil && !user.Is(access.Management) {
-		err = denied("Not management user")
-	}
-	return user, err
-}
-
-// maxLoggedBytes cuts a name that a stranger has sent.
-const maxLoggedBytes = 255
-
 // catchUp gives the call a view with every change that any node has answered, if it can.
-func (c *call) catchUp() (err error) {
+func (c *call) catchUp(changes bool) (err error) {
 	patience := readLeasePatience
-	if c.changes() {
+	if changes {
 		patience = changeLeasePatience
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, patience)
@@ -161,7 +141,7 @@ func (c *call) catchUp() (err error) {
 	if c.view, err = c.Router.Current(ctx); err == nil {
 		return nil
 	}
-	if c.changes() {
+	if changes {
 		return unavailable("this node is out of touch with a majority of the cluster, and has changed nothing")
 	}
 	c.view, c.stale = c.Router.View(), true

@@ -25,8 +25,8 @@ import (
 	"github.com/warrenmq/warren/broker"
 )
 
-func (n *node) channel(t *testing.T) *amqp.Channel {
-	conn, err := amqp.Dial("amqp://guest:guest@" + n.AMQPAddr())
+func (n *node) channel(t *testing.T, name string) *amqp.Channel {
+	conn, err := amqp.DialConfig("amqp://guest:guest@"+n.AMQPAddr(), amqp.Config{Properties: amqp.Table{"connection_name": name}})
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	ch, err := conn.Channel()
@@ -38,7 +38,7 @@ func (n *node) channel(t *testing.T) *amqp.Channel {
 func TestStrictClientsFindTheirFields(t *testing.T) {
 	n := start(t, broker.Config{})
 	n.operator.do("POST /api/definitions", fixture()).is(204)
-	ch := n.channel(t)
+	ch := n.channel(t, "test")
 	_, err := ch.QueueDeclare("q", true, false, false, false, nil)
 	must(t, err)
 	_, err = ch.Consume("q", "", false, false, false, false, nil)
@@ -136,7 +136,7 @@ func TestExchangesAndDropsAreCounted(t *testing.T) {
 
 func TestOnlyOneConsumerIsActive(t *testing.T) {
 	n := start(t, broker.Config{})
-	ch := n.channel(t)
+	ch := n.channel(t, "test")
 	_, err := ch.QueueDeclare("q", true, false, false, false, amqp.Table{"x-single-active-consumer": true})
 	must(t, err)
 	for _, tag := range []string{"first", "second"} {

@@ -41,7 +41,7 @@ func exportMessages(c *call) error {
 		return portable.Write(c.w, &portable.Message{
 			Exchange: m.Message.Exchange, RoutingKey: m.Message.RoutingKey, Properties: m.Message.Properties,
 			Body: m.Message.Body, DeadLettered: m.Message.DeadLettered,
-			Due: microseconds(m.Due), Expires: microseconds(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
+			Due: message.Microseconds(m.Due), Expires: message.Microseconds(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
 		})
 	})
 	switch {
@@ -79,7 +79,7 @@ func importMessages(c *call) error {
 	for _, m := range messages {
 		err := into.Add(c.ctx, quorum.Stored{
 			Message: message.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body, DeadLettered: m.DeadLettered},
-			Due:     instant(m.Due), Expires: instant(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
+			Due:     message.Time(m.Due), Expires: message.Time(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
 		})
 		if err != nil {
 			return err
@@ -87,18 +87,4 @@ func importMessages(c *call) error {
 	}
 	c.harmless = true // a restore makes too many of these calls to log each
 	return c.done(into.Confirm(c.ctx))
-}
-
-func microseconds(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMicro()
-}
-
-func instant(microseconds int64) time.Time {
-	if microseconds == 0 {
-		return time.Time{}
-	}
-	return time.UnixMicro(microseconds)
 }

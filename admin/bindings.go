@@ -3,7 +3,6 @@ package admin
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"iter"
 	"net/url"
 	"slices"
 	"strings"
@@ -25,6 +24,7 @@ type binding struct {
 
 // Key has the source for a name. Among its bindings, the order stays as given.
 func (b *binding) Key() (vhost, name string) { return b.Vhost, b.Source }
+func (b *binding) Aliases() []string         { return []string{b.Destination, b.RoutingKey} }
 
 func newBinding(b *router.Binding) *binding {
 	kind := "queue"
@@ -77,30 +77,12 @@ func plainKey(b *router.Binding) string {
 	return b.Key + "~" + argumentsHash(b.Arguments)
 }
 
-// implicit is the binding that every queue has from the default exchange.
-func implicit(q *router.Queue) *router.Binding {
-	return &router.Binding{Vhost: q.Vhost, Destination: q.Name, Key: q.Name}
-}
-
-func (c *call) bindingsFrom(x *router.Exchange) iter.Seq[*router.Binding] {
-	if x.Name != "" {
-		return x.Bindings()
-	}
-	return func(yield func(*router.Binding) bool) {
-		for q := range c.view.QueuesIn(x.Vhost) {
-			if !yield(implicit(q)) {
-				return
-			}
-		}
-	}
-}
-
 // bindingsTo fails with 404 if there is no such destination.
 func (c *call) bindingsTo(name string, toExchange bool) (bindings []*router.Binding, err error) {
 	if toExchange {
 		_, err = c.view.Exchange(c.vhost(), name)
 	} else if q, missing := c.queue(); missing == nil {
-		bindings = append(bindings, implicit(q))
+		bindings = append(bindings, q.DefaultBinding())
 	} else {
 		err = missing
 	}
@@ -145,18 +127,16 @@ func (c *call) sendBindings(records []*router.Binding, err error) error {
 	if err != nil {
 		return err
 	}
-	bindings := make([]*binding, len(records))
-	for i, b := range records {
-		bindings[i] = newBinding(b)
-	}
-	return sendList(c, bindings)
+	return sendList(c, each(records, newBinding))
 }
 
 func listBindings(c *call) error {
 	var bindings []*router.Binding
 	for _, vhost := range c.vhosts(inside) {
 		for x := range c.view.Exchanges(vhost.Name) {
-			bindings = slices.AppendSeq(bindings, c.bindingsFrom(x))
+			if x.Name != "" || c.query.Get("implicit") != "false" {
+				bindings = slices.AppendSeq(bindings, c.view.BindingsFrom(x))
+			}
 		}
 	}
 	return c.sendBindings(bindings, nil)
@@ -167,7 +147,7 @@ func listBindingsFrom(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.sendBindings(slices.Collect(c.bindingsFrom(x)), nil)
+	return c.sendBindings(slices.Collect(c.view.BindingsFrom(x)), nil)
 }
 
 func listBindingsTo(c *call) error      { return c.sendBindings(c.bindingsTo(exchangeName(c.name()), true)) }

@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/admin/internal/listing"
 	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
@@ -79,13 +80,18 @@ func (c *call) noteMissing(answers survey.Answers) {
 
 // inSession runs f as the caller, in the path's vhost, under the same permissions as over AMQP.
 func (c *call) inSession(f func(*quorum.Session) error) error {
-	var guard *access.Guard
-	if c.user != operator {
-		guard = c.Router.Guard(c.user.Name, c.vhost())
-	}
-	session := c.Queues.NewSession(c.vhost(), guard, func(error) {})
+	session := c.Queues.NewSession(c.vhost(), c.guard(c.vhost()), func(error) {})
 	defer session.Close(c.ctx) // it has no exclusive queue to delete
-	return f(session)
+	err := f(session)
+	c.Clients.Incidents().Note(incident.Request, c.vhost(), c.asClient(c.user.Name), err, c.Node.Now())
+	return err
+}
+
+func (c *call) guard(vhost string) *access.Guard {
+	if c.user == operator {
+		return nil
+	}
+	return c.Router.Guard(c.user.Name, vhost)
 }
 
 func (c *call) body() ([]byte, error) {
@@ -176,21 +182,25 @@ func sendAs[T any](c *call, status int, value T) error {
 
 func (c *call) columns() listing.Columns { return listing.ParseColumns(c.query.Get("columns")) }
 
-// filter starts a list with the items that the query selects.
-func filter[T listing.Item](c *call, items []T) (*listing.List[T], error) {
+// arrange selects, orders and pages items as the query asks. It has describe fill in what
+// other nodes know: for one page alone, unless that decides what is on it.
+func arrange[T listing.Item](c *call, items []T, describe func([]T)) (*listing.List[T], error) {
 	list, err := listing.Filter(c.query, items)
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}
-	return list, nil
+	if list.Sorted() {
+		describe(list.Items)
+	}
+	if err = list.Arrange(); err == nil && !list.Sorted() {
+		describe(list.Items)
+	}
+	return list, err
 }
 
 // sendList answers with items, shaped as the query asks.
 func sendList[T listing.Item](c *call, items []T) error {
-	list, err := filter(c, items)
-	if err == nil {
-		err = list.Arrange()
-	}
+	list, err := arrange(c, items, func([]T) {})
 	if err != nil {
 		return err
 	}
@@ -218,6 +228,15 @@ func (c *call) put(created bool, err error) error {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
 	return err
+}
+
+// each converts a list. The result is never nil, which JSON would show as null.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
 }
 
 // orNull makes JSON's null of a name that is not set.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -34,16 +35,18 @@ type channel struct {
 }
 
 func (ch *channel) Key() (vhost, name string) { return ch.Vhost, ch.Name }
+func (ch *channel) Aliases() []string         { return []string{ch.ConnectionDetails.GivenName, ch.User} }
 
 // A peer names a connection or a channel, and the client's end of it.
 type peer struct {
-	Name string `json:"name"`
-	Host string `json:"peer_host"`
-	Port uint16 `json:"peer_port"`
+	Name      string `json:"name"`
+	Host      string `json:"peer_host"`
+	Port      uint16 `json:"peer_port"`
+	GivenName string `json:"user_provided_name,omitempty"`
 }
 
 func (cl client) peer(name string) peer {
-	return peer{name, cl.Facts.Peer.Addr().String(), cl.Facts.Peer.Port()}
+	return peer{name, cl.Facts.Peer.Addr().String(), cl.Facts.Peer.Port(), cl.givenName()}
 }
 
 func (cl client) channelName(ch *census.Channel) string {
@@ -108,6 +111,7 @@ type consumer struct {
 	AckRequired    bool           `json:"ack_required"`
 	Exclusive      bool           `json:"exclusive"`
 	Prefetch       int            `json:"prefetch_count"`
+	Unacked        int            `json:"messages_unacknowledged"`
 	TimeoutMillis  int64          `json:"consumer_timeout"` // 0: none
 	Arguments      field.Table    `json:"arguments"`
 	Queue          queueName      `json:"queue"`
@@ -115,6 +119,7 @@ type consumer struct {
 }
 
 func (k consumer) Key() (vhost, name string) { return k.Queue.Vhost, k.Queue.Name }
+func (k consumer) Aliases() []string         { return []string{k.Tag, k.ChannelDetails.GivenName} }
 
 type queueName struct {
 	Name  string `json:"name"`
@@ -129,9 +134,40 @@ type channelDetails struct {
 	User       string `json:"user"`
 }
 
+// A subscription is a consumer with its channel and connection.
+type subscription struct {
+	*census.Consumer
+	channel *census.Channel
+	client  client
+}
+
+func (k subscription) id() quorum.ConsumerID {
+	return quorum.ConsumerID{Node: cluster.NodeID(k.Node), Number: k.Number}
+}
+
+func subscriptions(clients []client) iter.Seq[subscription] {
+	return func(yield func(subscription) bool) {
+		for _, cl := range clients {
+			for i := range cl.Facts.Channels {
+				ch := &cl.Facts.Channels[i]
+				for j := range ch.Consumers {
+					if !yield(subscription{&ch.Consumers[j], ch, cl}) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// consumersOf asks for the consumers of one queue.
+func consumersOf(vhost, queue string) survey.Question {
+	return survey.Question{Clients: &census.Query{Vhost: &vhost, Consumers: true}, Consumed: &queue}
+}
+
 // takesTurns returns a consumer's queue if that has a single active consumer, and else nil.
-func (c *call) takesTurns(cl client, k *census.Consumer) *router.Queue {
-	if q, err := c.view.Queue(cl.Facts.Vhost, k.Queue, router.Owner{}); err == nil && q.Settings.SingleActiveConsumer {
+func (c *call) takesTurns(k subscription) *router.Queue {
+	if q, err := c.view.Queue(k.client.Facts.Vhost, k.Queue, router.Owner{}); err == nil && q.Settings.SingleActiveConsumer {
 		return q
 	}
 	return nil
@@ -141,13 +177,9 @@ func (c *call) takesTurns(cl client, k *census.Consumer) *router.Queue {
 func (c *call) activeConsumers(clients []client) survey.Leads {
 	var queues []*router.Queue
 	seen := map[*router.Queue]bool{nil: true}
-	for _, cl := range clients {
-		for _, ch := range cl.Facts.Channels {
-			for _, k := range ch.Consumers {
-				if q := c.takesTurns(cl, &k); !seen[q] {
-					queues, seen[q] = append(queues, q), true
-				}
-			}
+	for k := range subscriptions(clients) {
+		if q := c.takesTurns(k); !seen[q] {
+			queues, seen[q] = append(queues, q), true
 		}
 	}
 	if len(queues) == 0 {
@@ -159,23 +191,19 @@ func (c *call) activeConsumers(clients []client) survey.Leads {
 
 func (c *call) describeConsumers(clients []client, leads survey.Leads) []consumer {
 	consumers := []consumer{}
-	for _, cl := range clients {
-		for _, ch := range cl.Facts.Channels {
-			from := channelDetails{cl.peer(cl.channelName(&ch)), ch.Number, cl.Facts.Name, cl.node.Name, cl.Facts.User}
-			for _, k := range ch.Consumers {
-				status := "up"
-				if q := c.takesTurns(cl, &k); q != nil {
-					status = "waiting"
-					if lead, ok := leads[q.ID]; ok && lead.Facts.Active == (quorum.ConsumerID{Node: cluster.NodeID(k.Node), Number: k.Number}) {
-						status = "single_active"
-					}
-				}
-				consumers = append(consumers, consumer{
-					Tag: k.Tag, Active: status != "waiting", ActivityStatus: status, AckRequired: !k.NoAck, Exclusive: k.Exclusive, Prefetch: k.Prefetch,
-					TimeoutMillis: max(0, k.Timeout.Milliseconds()), Arguments: k.Arguments, Queue: queueName{k.Queue, cl.Facts.Vhost}, ChannelDetails: from,
-				})
+	for k := range subscriptions(clients) {
+		cl, status := k.client, "up"
+		if q := c.takesTurns(k); q != nil {
+			status = "waiting"
+			if lead, ok := leads[q.ID]; ok && lead.Facts.Active == k.id() {
+				status = "single_active"
 			}
 		}
+		consumers = append(consumers, consumer{
+			Tag: k.Tag, Active: status != "waiting", ActivityStatus: status, AckRequired: !k.NoAck, Exclusive: k.Exclusive, Prefetch: k.Prefetch,
+			Unacked: k.Unacked, TimeoutMillis: max(0, k.Timeout.Milliseconds()), Arguments: k.Arguments, Queue: queueName{k.Queue, cl.Facts.Vhost},
+			ChannelDetails: channelDetails{cl.peer(cl.channelName(k.channel)), k.channel.Number, cl.Facts.Name, cl.node.Name, cl.Facts.User},
+		})
 	}
 	return consumers
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/incident"
 )
 
 // A client is a connection with the node that has it.
@@ -16,6 +17,8 @@ type client struct {
 	*survey.Connection
 	node cluster.Member
 }
+
+func (cl client) givenName() string { return incident.ClientName(cl.Facts.ClientProperties) }
 
 func clientsOf(answers survey.Answers) (clients []client) {
 	for member, report := range answers.Reports() {
@@ -85,17 +88,16 @@ type connection struct {
 }
 
 func (c *connection) Key() (vhost, name string) { return c.Vhost, c.Name }
+func (c *connection) Aliases() []string         { return []string{c.UserProvidedName, c.User} }
 
 func newConnection(cl client) *connection {
 	f := &cl.Facts
 	c := &connection{
 		Name: f.Name, Node: cl.node.Name, Type: "network", Protocol: "AMQP 0-9-1", User: f.User, Vhost: f.Vhost, State: f.State,
-		AuthMechanism: f.Mechanism, ConnectedAt: f.ConnectedAt.UnixMilli(), ClientProperties: f.ClientProperties,
+		AuthMechanism: f.Mechanism, ConnectedAt: f.ConnectedAt.UnixMilli(), UserProvidedName: cl.givenName(), ClientProperties: f.ClientProperties,
 		PeerHost: f.Peer.Addr().String(), PeerPort: f.Peer.Port(), Host: f.Local.Addr().String(), Port: f.Local.Port(),
 		Channels: f.ChannelCount, ChannelMax: f.ChannelMax, FrameMax: f.FrameMax, Timeout: int(f.Heartbeat.Seconds()),
 	}
-	given, _ := f.ClientProperties.Get("connection_name")
-	c.UserProvidedName, _ = given.Text()
 	if tls := f.TLS; tls != nil {
 		c.SSL, c.SSLProtocol, c.SSLCipher, c.PeerCertSubject, c.PeerCertIssuer = true, tls.Version, tls.Cipher, tls.PeerSubject, tls.PeerIssuer
 	}
@@ -109,11 +111,7 @@ func listConnections(c *call) error {
 	if err != nil {
 		return err
 	}
-	connections := make([]*connection, len(clients))
-	for i, cl := range clients {
-		connections[i] = newConnection(cl)
-	}
-	return sendList(c, connections)
+	return sendList(c, each(clients, newConnection))
 }
 
 func getConnection(c *call) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/warrenmq/warren/admin/internal/listing"
 	"github.com/warrenmq/warren/internal/reply"
@@ -60,7 +59,7 @@ func asFailure(err error) failure {
 		return *fail(http.StatusRequestEntityTooLarge, "the request's body is over this route's limit of %d bytes", tooLarge.Limit)
 	}
 	if refusal, ok := errors.AsType[*reply.Error](err); ok {
-		return *fail(statusOf(refusal.Code), "%s", strings.TrimPrefix(refusal.Text, refusal.Code.String()+" - "))
+		return *fail(statusOf(refusal.Code), "%s", refusal.Cause())
 	}
 	if errors.Is(err, listing.ErrPageOutOfRange) {
 		return failure{"page_out_of_range", err.Error(), http.StatusBadRequest}

@@ -60,7 +60,11 @@ func getExchange(c *call) error {
 	if err != nil {
 		return err
 	}
-	return send(c, newExchange(x, c.gather(survey.Question{Exchanges: true, Vhost: &x.Vhost, Exchange: &x.Name}).Exchanges()))
+	question, err := c.withHistory(survey.Question{Exchanges: true, Vhost: &x.Vhost, Exchange: &x.Name})
+	if err != nil {
+		return err
+	}
+	return send(c, newExchange(x, c.gather(question).Exchanges()))
 }
 
 func putExchange(c *call) error {

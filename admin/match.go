@@ -16,6 +16,9 @@ func segments(u *url.URL) []string {
 	path := cmp.Or(u.RawPath, u.EscapedPath())
 	parts := strings.Split(strings.TrimSuffix(strings.TrimPrefix(path, "/"), "/"), "/")
 	for i, part := range parts {
+		if part == "=." || part == "=.." { // a browser takes these names for steps in the path, even if they are encoded
+			part = part[1:]
+		}
 		parts[i], _ = url.PathUnescape(part) // net/http has refused a bad escape
 	}
 	return parts

@@ -34,6 +34,9 @@ func publishMessage(c *call) error {
 		if err != nil {
 			return err
 		}
+		if queues == 0 {
+			c.view.NoteUnroutable(c.vhost(), &p.Message, &p.Properties, c.asClient(c.user.Name), c.Node.Now())
+		}
 		answers := make(confirms, queues)
 		if err := s.Publish(c.ctx, p, answers, 1); err != nil {
 			return err
@@ -69,10 +72,12 @@ func (c *call) publication() (*quorum.Publication, error) {
 		return nil, missing("payload")
 	case spec.RoutingKey == nil:
 		return nil, missing("routing_key")
-	case len(*spec.RoutingKey) > maxShortString:
-		return nil, badRequest("routing_key is longer than %d bytes", maxShortString)
 	}
-	m := message.Message{Exchange: []byte(exchangeName(c.name())), RoutingKey: []byte(*spec.RoutingKey), Properties: spec.Properties.Append(nil)}
+	p := new(quorum.Publication)
+	m := &p.Message
+	if *m, err = c.envelope(*spec.RoutingKey, &spec.Properties, &p.Properties); err != nil {
+		return nil, err
+	}
 	switch spec.Encoding {
 	case "string", "":
 		m.Body = []byte(*spec.Payload)
@@ -86,25 +91,49 @@ func (c *call) publication() (*quorum.Publication, error) {
 	if len(m.Body) > c.MaxMessageBytes {
 		return nil, badRequest("message size %d is larger than configured max size %d", len(m.Body), c.MaxMessageBytes)
 	}
-	if len(m.Properties) > maxPropertiesBytes {
-		return nil, badRequest("the properties take %d bytes, and a frame holds %d", len(m.Properties), maxPropertiesBytes)
-	}
-	p := &quorum.Publication{Message: m}
-	if err := p.Properties.Parse(m.Properties); err != nil {
-		return nil, badRequest("properties: %v", err)
-	}
 	return p, nil
 }
 
-type takenMessage struct {
+// envelope checks and makes all but the body of a message for the path's exchange, and parses its properties into parsed.
+func (c *call) envelope(key string, given *properties, parsed *message.Properties) (message.Message, error) {
+	m := message.Message{Exchange: []byte(exchangeName(c.name())), RoutingKey: []byte(key), Properties: given.Append(nil)}
+	if len(key) > maxShortString {
+		return m, badRequest("routing_key is longer than %d bytes", maxShortString)
+	}
+	if len(m.Properties) > maxPropertiesBytes {
+		return m, badRequest("the properties take %d bytes, and a frame holds %d", len(m.Properties), maxPropertiesBytes)
+	}
+	if err := parsed.Parse(m.Properties); err != nil {
+		return m, badRequest("properties: %v", err)
+	}
+	return m, nil
+}
+
+// content is what a publisher sent, with a body that may have been cut.
+type content struct {
 	Exchange     string     `json:"exchange"`
 	RoutingKey   string     `json:"routing_key"`
-	Redelivered  bool       `json:"redelivered"`
-	MessageCount uint32     `json:"message_count"`
 	Properties   properties `json:"properties"`
 	Payload      string     `json:"payload"`
 	PayloadBytes int        `json:"payload_bytes"`
 	Encoding     string     `json:"payload_encoding"`
+}
+
+func newContent(m *message.Message, bodyBytes int, inBase64 bool) (content, error) {
+	c := content{Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), PayloadBytes: bodyBytes}
+	if !inBase64 && utf8.Valid(m.Body) {
+		c.Payload, c.Encoding = string(m.Body), "string"
+	} else {
+		c.Payload, c.Encoding = base64.StdEncoding.EncodeToString(m.Body), "base64"
+	}
+	err := c.Properties.Parse(m.Properties)
+	return c, err
+}
+
+type takenMessage struct {
+	content
+	Redelivered  bool   `json:"redelivered"`
+	MessageCount uint32 `json:"message_count"`
 }
 
 var ackModes = map[string]quorum.Outcome{
@@ -133,22 +162,13 @@ func (spec *takeSpec) check() error {
 	return nil
 }
 
-func (spec *takeSpec) describe(d *quorum.Delivery, remaining uint32) (m takenMessage, err error) {
-	body := d.Message.Body
-	m = takenMessage{
-		Exchange: string(d.Message.Exchange), RoutingKey: string(d.Message.RoutingKey),
-		Redelivered: d.Redelivered, MessageCount: remaining, PayloadBytes: len(body),
-	}
+func (spec *takeSpec) describe(d *quorum.Delivery, remaining uint32) (takenMessage, error) {
+	m := d.Message
 	if spec.Truncate != nil {
-		body = body[:min(int64(len(body)), int64(*spec.Truncate))]
+		m.Body = m.Body[:min(int64(len(m.Body)), int64(*spec.Truncate))]
 	}
-	if spec.Encoding != "base64" && utf8.Valid(body) {
-		m.Payload, m.Encoding = string(body), "string"
-	} else {
-		m.Payload, m.Encoding = base64.StdEncoding.EncodeToString(body), "base64"
-	}
-	err = m.Properties.Parse(d.Message.Properties)
-	return m, err
+	shown, err := newContent(&m, len(d.Message.Body), spec.Encoding == "base64")
+	return takenMessage{shown, d.Redelivered, remaining}, err
 }
 
 // getMessages holds each message until it has them all, so that a requeued one is not taken twice.

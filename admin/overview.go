@@ -81,7 +81,11 @@ func getOverview(c *call) error {
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
 	}
 	monitors := c.user.Is(access.Monitoring)
-	answers := c.gather(survey.Question{Totals: true, Status: monitors})
+	question, err := c.withHistory(survey.Question{Totals: true, Status: monitors})
+	if err != nil {
+		return err
+	}
+	answers := c.gather(question)
 
 	var sum survey.Totals
 	for _, vhost := range c.vhosts(outside) {

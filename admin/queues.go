@@ -40,6 +40,7 @@ type queue struct {
 	Online  []string `json:"online,omitzero"`
 	*queueFigures
 	ConsumerDetails []consumer `json:"consumer_details,omitzero"`
+	Diagnosis       *diagnosis `json:"diagnosis,omitempty"`
 
 	record *router.Queue
 }
@@ -96,16 +97,21 @@ func (q *queue) describe(answers survey.Answers, leads survey.Leads) {
 	slices.Sort(q.Members)
 	slices.Sort(q.Online)
 
-	lead, known := leads[q.record.ID]
-	switch {
-	case known:
-		q.State, q.Node = "running", answers.Name(lead.Node)
+	q.State, q.Node = stateOf(q.record, answers, leads), answers.Name(q.record.Home)
+	if lead, known := leads[q.record.ID]; known {
+		q.Node = answers.Name(lead.Node)
 		q.queueFigures = newQueueFigures(q.Node, lead.Queue)
-	case len(q.Online) > 0 && !survey.HasMajority(q.record, answers.Up):
-		q.State, q.Node = "minority", answers.Name(q.record.Home)
-	default:
-		q.State, q.Node = "down", answers.Name(q.record.Home)
 	}
+}
+
+func stateOf(q *router.Queue, answers survey.Answers, leads survey.Leads) string {
+	switch _, known := leads[q.ID]; {
+	case known:
+		return "running"
+	case slices.ContainsFunc(hosts(q), answers.Up) && !survey.HasMajority(q, answers.Up):
+		return "minority"
+	}
+	return "down"
 }
 
 func newQueueFigures(leader string, q *survey.Queue) *queueFigures {
@@ -147,36 +153,31 @@ func (c *call) describeQueues(queues []*queue) {
 	if len(queues) == 0 || !c.wantsStats() {
 		return
 	}
-	records := make([]*router.Queue, len(queues))
-	for i, q := range queues {
-		records[i] = q.record
+	var question survey.Question
+	if c.flag("diagnose") {
+		question.Clients = &census.Query{Vhost: c.param("vhost"), Consumers: true}
 	}
-	answers, leads := c.gatherQueues(survey.Question{}, listPatience, records...)
+	answers, leads := c.gatherQueues(question, listPatience, each(queues, func(q *queue) *router.Queue { return q.record })...)
 	for _, q := range queues {
 		q.describe(answers, leads)
 	}
+	if c.flag("diagnose") {
+		c.diagnose(answers, leads, queues...)
+	}
+}
+
+// queues returns those of the path's vhost, or all that the caller can see.
+func (c *call) queues() (records []*router.Queue) {
+	for _, vhost := range c.vhosts(inside) {
+		records = slices.AppendSeq(records, c.view.QueuesIn(vhost.Name))
+	}
+	return records
 }
 
 func listQueues(c *call) error {
-	var queues []*queue
-	for _, vhost := range c.vhosts(inside) {
-		for record := range c.view.QueuesIn(vhost.Name) {
-			queues = append(queues, newQueue(record))
-		}
-	}
-	page, err := filter(c, queues)
+	page, err := arrange(c, each(c.queues(), newQueue), c.describeQueues)
 	if err != nil {
 		return err
-	}
-	// The nodes are asked about one page alone, unless their answers decide what is on it.
-	if page.Sorted() {
-		c.describeQueues(page.Items)
-	}
-	if err := page.Arrange(); err != nil {
-		return err
-	}
-	if !page.Sorted() {
-		c.describeQueues(page.Items)
 	}
 	// This parameter marks KEDA, which adds up the page and would scale workers down.
 	if c.query.Get("pagination") == "false" && c.query.Has("page") && c.wantsStats() {
@@ -202,10 +203,16 @@ func getQueue(c *call) error {
 	if !c.wantsStats() {
 		return send(c, q)
 	}
-	question := survey.Question{Clients: &census.Query{Vhost: &record.Vhost, Consumers: true}, Consumed: &record.Name}
+	question, err := c.withHistory(consumersOf(q.Vhost, q.Name))
+	if err != nil {
+		return err
+	}
 	answers, leads := c.gatherQueues(question, queuePatience, record)
 	q.describe(answers, leads)
 	q.ConsumerDetails = c.describeConsumers(clientsOf(answers), leads)
+	if c.flag("diagnose") {
+		c.diagnose(answers, leads, q)
+	}
 	if c.Router.View().Removed(record.ID) {
 		return notFound("no %s", record)
 	}
@@ -213,39 +220,6 @@ func getQueue(c *call) error {
 		return err
 	}
 	return send(c, q)
-}
-
-type replica struct {
-	Node   string  `json:"node"`
-	Leader bool    `json:"leader"`
-	Online bool    `json:"online"`
-	Lag    *uint64 `json:"lag"` // in log entries; null without a leader
-}
-
-func (r replica) Key() (vhost, name string) { return "", r.Node }
-
-func listReplicas(c *call) error {
-	record, err := c.queue()
-	if err != nil {
-		return err
-	}
-	answers, leads := c.gatherQueues(survey.Question{}, listPatience, record)
-	lead, known := leads[record.ID]
-	var replicas []replica
-	for _, id := range hosts(record) {
-		r := replica{Node: answers.Name(id), Leader: known && id == lead.Node, Online: answers.Up(id)}
-		if r.Leader {
-			r.Lag = new(uint64)
-		} else if known {
-			for _, follower := range lead.Facts.Followers {
-				if follower.Node == id {
-					r.Lag = &follower.Lag
-				}
-			}
-		}
-		replicas = append(replicas, r)
-	}
-	return sendList(c, replicas)
 }
 
 func putQueue(c *call) error {

@@ -14,6 +14,7 @@ type route struct {
 	tag             string // that the caller needs, or one that includes it
 	handle          func(*call) error
 	scope           scope
+	readOnly        bool          // though its method is POST
 	maxBodyBytes    int64         // 0: the usual
 	timeout         time.Duration // 0: the usual
 }
@@ -29,8 +30,12 @@ const (
 
 const (
 	anyMethod = "*"
+	// anyone is the tag of a route that needs no login. Its handler gets no view, and limits its own body.
+	anyone = ""
 	// slowTimeout is for calls that move queues or make many.
 	slowTimeout = 15 * time.Minute
+	// browseTimeout outlasts a failover. A person who looks into a queue without a majority should not wait longer.
+	browseTimeout = 10 * time.Second
 )
 
 func on(method, pattern, tag string, handle func(*call) error) route {
@@ -40,6 +45,7 @@ func on(method, pattern, tag string, handle func(*call) error) route {
 func (r route) in(s scope) route             { r.scope = s; return r }
 func (r route) upTo(bytes int64) route       { r.maxBodyBytes = bytes; return r }
 func (r route) within(d time.Duration) route { r.timeout = d; return r }
+func (r route) reading() route               { r.readOnly = true; return r }
 func (r route) slow() route                  { return r.within(slowTimeout) }
 
 // routes is the whole API. Where two patterns match a path, the first counts.
@@ -53,11 +59,24 @@ func routes(maxMessageBytes int) []route {
 	maxPublishBytes := 2*int64(maxMessageBytes) + maxBodyBytes // room for base64, or for escapes
 	policies, operatorPolicies := policyKind{}, policyKind{operator: true}
 	return []route{
+		on(post, "login", anyone, logIn),
+		on(post, "logout", anyone, logOut),
+
 		on(get, "overview", manager, getOverview),
 		on(get, "version", manager, getVersion),
 		on(get, "whoami", manager, getWhoami),
 		on(get, "cluster-name", manager, getClusterName),
 		on(put, "cluster-name", admin, putClusterName),
+		on(get, "arguments", manager, listArguments),
+
+		on(get, "map/{vhost}", manager, getChart),
+		on(get, "unroutable", manager, listUnroutable),
+		on(get, "unroutable/{vhost}", manager, listUnroutable),
+		on(get, "errors", manager, listErrors),
+		on(get, "errors/{vhost}", manager, listErrors).in(outside),
+		on(get, "replication/nodes", monitor, listRoles),
+		on(get, "replication/queues", manager, listReplication),
+		on(get, "replication/queues/{vhost}", manager, listReplication),
 
 		on(get, "nodes", monitor, listNodes),
 		on(get, "nodes/{name}", monitor, getNode),
@@ -87,6 +106,11 @@ func routes(maxMessageBytes int) []route {
 		on(post, "queues/{vhost}/{name}/get", manager, getMessages),
 		on(get, "queues/{vhost}/{name}/bindings", manager, listQueueBindings),
 		on(get, "queues/{vhost}/{name}/replicas", manager, listReplicas),
+		on(get, "queues/{vhost}/{name}/diagnosis", manager, getDiagnosis),
+		on(get, "queues/{vhost}/{name}/messages", manager, browseMessages).within(browseTimeout),
+		on(get, "queues/{vhost}/{name}/action", manager, getAction),
+		on(post, "queues/{vhost}/{name}/action", manager, startAction),
+		on(del, "queues/{vhost}/{name}/action/{count}", manager, haltAction),
 		on(get, "queues/{vhost}/{name}/backup", admin, exportMessages).within(exportTimeout),
 		on(post, "queues/{vhost}/{name}/backup", admin, importMessages).upTo(int64(maxMessageBytes) + maxImportBytes).slow(),
 
@@ -96,6 +120,8 @@ func routes(maxMessageBytes int) []route {
 		on(put, "exchanges/{vhost}/{name}", manager, putExchange),
 		on(del, "exchanges/{vhost}/{name}", manager, deleteExchange),
 		on(post, "exchanges/{vhost}/{name}/publish", manager, publishMessage).upTo(maxPublishBytes),
+		on(post, "exchanges/{vhost}/{name}/explain", manager, explainRoute).reading(),
+		on(get, "exchanges/{vhost}/{name}/unroutable", manager, getUnroutable),
 		on(get, "exchanges/{vhost}/{name}/bindings/source", manager, listBindingsFrom),
 		on(get, "exchanges/{vhost}/{name}/bindings/destination", manager, listBindingsTo),
 

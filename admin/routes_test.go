@@ -21,9 +21,10 @@ const (
 	policymakers = "policymaker administrator ADMINISTRATOR"
 	monitors     = "monitoring administrator MONITORING ADMINISTRATOR"
 	admins       = "administrator ADMINISTRATOR"
+	everyone     = managers + " untagged impersonator shop" // with no login too
 )
 
-var callers = strings.Fields(managers + " untagged impersonator shop")
+var callers = strings.Fields(everyone)
 
 // expectations has every route. In its path, each name is "it" unless name says otherwise.
 var expectations = map[string]struct {
@@ -31,6 +32,27 @@ var expectations = map[string]struct {
 	status     int // for those who may; default 200
 	body, name string
 }{
+	"POST login":  {who: everyone, body: `{"username":"MANAGEMENT","password":"secret"}`},
+	"POST logout": {who: everyone, status: 204},
+
+	"GET arguments":                  {who: managers},
+	"GET map/{vhost}":                {who: members},
+	"GET unroutable":                 {who: managers},
+	"GET unroutable/{vhost}":         {who: members},
+	"GET errors":                     {who: managers},
+	"GET errors/{vhost}":             {who: onlookers},
+	"GET replication/nodes":          {who: monitors},
+	"GET replication/queues":         {who: managers},
+	"GET replication/queues/{vhost}": {who: members},
+
+	"GET queues/{vhost}/{name}/diagnosis":         {who: members},
+	"GET queues/{vhost}/{name}/messages":          {who: permitted},
+	"GET queues/{vhost}/{name}/action":            {who: members},
+	"POST queues/{vhost}/{name}/action":           {who: permitted, status: 202, body: `{"verb":"discard","ids":["1"]}`},
+	"DELETE queues/{vhost}/{name}/action/{count}": {who: permitted, status: 204},
+	"POST exchanges/{vhost}/{name}/explain":       {who: members},
+	"GET exchanges/{vhost}/{name}/unroutable":     {who: members},
+
 	"GET overview":     {who: managers},
 	"GET version":      {who: managers},
 	"GET whoami":       {who: managers},
@@ -225,7 +247,7 @@ func TestEveryRouteWithEveryTag(t *testing.T) {
 			"{user}", "it", "{source}", "it", "{key}", "it", "{exchange}", "it", "{connection}", "it",
 		).Replace(route)
 
-		if a := n.guest.as("", "").do(request, want.body); a.status != 401 || a.header.Get("WWW-Authenticate") == "" {
+		if a := n.guest.as("", "").do(request, want.body); want.who != everyone && (a.status != 401 || a.header.Get("WWW-Authenticate") == "") {
 			t.Errorf("%s with no login: status %d, headers %v", request, a.status, a.header)
 		}
 		for _, name := range callers {

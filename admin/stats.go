@@ -9,15 +9,19 @@ import (
 
 // details stand beside a count x, as x_details.
 type details struct {
-	Rate float64 `json:"rate"`
+	Rate    float64  `json:"rate"`
+	Samples []sample `json:"samples,omitempty"`
 }
 
 func split(m rate.Meter) (uint64, details) {
-	rounded := math.Round(m.Rate*100) / 100
-	if rounded == 0 {
-		return m.Count, details{} // not -0
+	return m.Count, details{rounded(m.Rate), newSamples(m.Past)}
+}
+
+func rounded(perSecond float64) float64 {
+	if r := math.Round(perSecond*100) / 100; r != 0 {
+		return r
 	}
-	return m.Count, details{rounded}
+	return 0 // not -0
 }
 
 // A depth is what a queue holds, or several do. It is embedded by pointer, so that an unknown one has no fields.
@@ -29,13 +33,15 @@ type depth struct {
 	Unacked         uint64  `json:"messages_unacknowledged"`
 	UnackedDetails  details `json:"messages_unacknowledged_details"`
 	Delayed         uint64  `json:"messages_delayed"`
+	DelayedDetails  details `json:"messages_delayed_details"`
 }
 
 func newDepth(ready, unacked, delayed rate.Meter) *depth {
-	d := &depth{Delayed: delayed.Count}
+	d := new(depth)
 	d.Messages, d.MessagesDetails = split(ready.Plus(unacked))
 	d.Ready, d.ReadyDetails = split(ready)
 	d.Unacked, d.UnackedDetails = split(unacked)
+	d.Delayed, d.DelayedDetails = split(delayed)
 	return d
 }
 

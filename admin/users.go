@@ -24,7 +24,18 @@ func newUser(u *access.User) user {
 	return user{identity{u.Name, u.Tags}, u.Password.Hash, u.Password.Algorithm, u.Limits}
 }
 
-func getWhoami(c *call) error { return send(c, identity{c.user.Name, c.user.Tags}) }
+func getWhoami(c *call) error {
+	own := []permission{}
+	for vhost := range c.view.Vhosts() {
+		if p, ok := c.view.Access().Permission(c.user.Name, vhost.Name); ok {
+			own = append(own, permission(p))
+		}
+	}
+	return send(c, struct {
+		identity
+		Permissions []permission `json:"permissions"`
+	}{identity{c.user.Name, c.user.Tags}, own})
+}
 
 // checkUser fails with 404 if the path names a user that does not exist.
 func (c *call) checkUser() error {

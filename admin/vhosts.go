@@ -29,8 +29,8 @@ type vhostMetadata struct {
 	Protected        bool             `json:"protected_from_deletion"`
 }
 
-func (c *call) describeVhosts() (vhosts []vhost) {
-	answers, states := c.gather(survey.Question{Totals: true, Vhost: c.param("vhost")}), map[string]string{}
+func (c *call) describeVhosts(question survey.Question) (vhosts []vhost) {
+	answers, states := c.gather(question), map[string]string{}
 	for _, a := range answers {
 		if states[a.Member.Name] = "running"; a.Err != nil {
 			states[a.Member.Name] = "nodedown"
@@ -47,8 +47,15 @@ func (c *call) describeVhosts() (vhosts []vhost) {
 	return vhosts
 }
 
-func listVhosts(c *call) error { return sendList(c, c.describeVhosts()) }
-func getVhost(c *call) error   { return send(c, c.describeVhosts()[0]) }
+func listVhosts(c *call) error { return sendList(c, c.describeVhosts(survey.Question{Totals: true})) }
+
+func getVhost(c *call) error {
+	question, err := c.withHistory(survey.Question{Totals: true, Vhost: c.param("vhost")})
+	if err != nil {
+		return err
+	}
+	return send(c, c.describeVhosts(question)[0])
+}
 
 func putVhost(c *call) error {
 	spec, err := read[struct {

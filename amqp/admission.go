@@ -27,6 +27,11 @@ type dismissal struct{ error }
 
 func (d dismissal) Unwrap() error { return d.error }
 
+func dismissed(cause error) bool {
+	_, is := errors.AsType[dismissal](cause)
+	return is
+}
+
 // Refusal returns why clients are refused, or nil.
 func (s *Server) Refusal() error {
 	s.mu.Lock()

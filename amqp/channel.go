@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/internal/ledger"
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 )
@@ -177,6 +178,7 @@ func (ch *channel) fail(e exception) {
 		ch.conn.abort(e)
 	} else if ch.leaveOpen(channelClosing) {
 		ch.seal(&wire.ChannelClose{Code: uint16(e.fault.Code), Text: e.fault.Text, Cause: e.cause})
+		ch.conn.note(incident.Channel, e.whole)
 		level := slog.LevelDebug
 		if e.cause == 0 { // no call of the client's returns this error, so it may go unseen
 			level = slog.LevelWarn

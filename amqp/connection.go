@@ -18,6 +18,7 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 )
@@ -46,6 +47,7 @@ var unusualEnds = []error{errSilent, errUnread, errGoneWhileBlocked, errTLS}
 type exception struct {
 	fault *reply.Error
 	cause wire.ID
+	whole error // the fault with what was wrapped around it
 }
 
 func (e exception) Error() string { return e.fault.Text }
@@ -56,13 +58,13 @@ func blame(err error, cause wire.ID) exception {
 	if !ok {
 		return blame(reply.Errorf(reply.InternalError, "%v", err), cause)
 	}
-	return exception{fault, cause}
+	return exception{fault, cause, err}
 }
 
 // asException tells the errors that a client can be told of from those of its socket.
 func asException(err error) (exception, bool) {
 	if fault, ok := errors.AsType[*reply.Error](err); ok {
-		return exception{fault: fault}, true
+		return exception{fault: fault, whole: err}, true
 	}
 	return errors.AsType[exception](err)
 }
@@ -89,6 +91,7 @@ type connection struct {
 	properties       field.Table // the client's
 	greeted          bool        // the client speaks AMQP 0-9-1
 	user             access.User
+	client           incident.Client
 	unserved         error // why the client will be refused at connection.open
 	vhost            string
 	vhostIncarnation uint64
@@ -126,6 +129,7 @@ func newConnection(server *Server, socket net.Conn) *connection {
 		channels: map[uint16]*channel{},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	c.client = incident.Client{Connection: c.name, From: addrPort(socket.RemoteAddr())}
 	c.out.wake = make(chan struct{}, 1)
 	return c
 }
@@ -209,6 +213,9 @@ func (c *connection) takeLeave(cause error) {
 	_ = c.socket.SetDeadline(time.Now().Add(lingerTimeout))
 	e, told := asException(cause)
 	c.logEnd(cause, told)
+	if told && e.fault.Code != reply.ConnectionForced && !dismissed(cause) {
+		c.note(incident.Connection, e.whole)
+	}
 	switch {
 	case errors.Is(cause, errClientClose):
 		c.out.seal(&wire.ConnectionCloseOk{})
@@ -240,11 +247,15 @@ func (c *connection) awaitCloseOk() {
 
 func (c *connection) logEnd(cause error, told bool) {
 	level := slog.LevelDebug
-	_, dismissed := errors.AsType[dismissal](cause)
-	if told && !dismissed || slices.ContainsFunc(unusualEnds, func(end error) bool { return errors.Is(cause, end) }) {
+	if told && !dismissed(cause) || slices.ContainsFunc(unusualEnds, func(end error) bool { return errors.Is(cause, end) }) {
 		level = slog.LevelWarn
 	}
 	c.log(level, "AMQP connection closed", "reason", cause.Error())
+}
+
+// note adds a refusal to the node's recent errors.
+func (c *connection) note(kind incident.Kind, err error) {
+	c.server.incidents.Note(kind, c.vhost, c.client, err, c.server.config.Node.Now())
 }
 
 func (c *connection) log(level slog.Level, text string, args ...any) {

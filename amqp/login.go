@@ -11,15 +11,12 @@ import (
 	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 )
 
-const (
-	// serviceTimeout is how long a new client waits for a node that cannot serve yet.
-	serviceTimeout = 5 * time.Second
-	// maxLoggedNameBytes cuts the name that a stranger claims.
-	maxLoggedNameBytes = 255
-)
+// serviceTimeout is how long a new client waits for a node that cannot serve yet.
+const serviceTimeout = 5 * time.Second
 
 var errLogin = errors.New("login refused")
 
@@ -50,7 +47,8 @@ func (c *connection) logIn() error {
 	if err != nil {
 		return blame(err, wire.ConnectionStartOkID)
 	}
-	c.user.Name = name[:min(len(name), maxLoggedNameBytes)]
+	c.user.Name = incident.Cut(name)
+	c.client.User, c.client.Name = c.user.Name, incident.ClientName(m.Properties)
 	// Client libraries take any close at this step for a wrong password, and some then give up for
 	// good. So a node that cannot serve checks nothing, and says why at connection.open.
 	if c.unserved = c.awaitService(); c.unserved != nil {
@@ -123,19 +121,15 @@ func (c *connection) authenticate(name, password string) (user *access.User, err
 	// It ends early enough for the client to be told.
 	ctx, cancel := context.WithDeadline(c.ctx, c.connectedAt.Add(c.server.config.timeouts.handshake*9/10))
 	defer cancel()
-	routes, from := c.server.config.Router, addrPort(c.socket.RemoteAddr()).Addr()
+	routes, from := c.server.config.Router, c.client.From.Addr()
 	if c.mechanism == "EXTERNAL" {
 		user, err = routes.Authenticator().External(ctx, name, from)
 	} else {
 		user, err = routes.Authenticator().Login(ctx, name, password, from)
 	}
 	if reply.Is(err, reply.AccessRefused) {
-		reason := "wrong password"
-		if known := routes.View().Access().User(name); known == nil {
-			reason = "no such user"
-		} else if name == access.Guest && !known.Remote && !from.IsLoopback() {
-			reason = err.Error()
-		}
+		reason := routes.View().Access().WhyRefused(name, from)
+		c.note(incident.Login, reply.Errorf(reply.AccessRefused, "%s", reason))
 		c.log(slog.LevelWarn, "AMQP login refused", "mechanism", c.mechanism, "reason", reason)
 	}
 	return user, err

@@ -27,6 +27,8 @@ func (ch *channel) publish(p *quorum.Publication, m message.Message, mandatory b
 		return err
 	}
 	if queues == 0 {
+		config := &c.server.config
+		config.Router.View().NoteUnroutable(c.vhost, &p.Message, &p.Properties, c.client, config.Node.Now())
 		return ch.publishUnroutable(p)
 	}
 	ch.used = true

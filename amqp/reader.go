@@ -83,7 +83,7 @@ func (c *connection) handleFrame(f wire.Frame) error {
 		return nil
 	}
 	if fault, ok := errors.AsType[*reply.Error](err); ok {
-		return exception{fault, id}
+		return exception{fault, id, err}
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -81,6 +82,9 @@ func (s *Server) Exchanges() (exchanges []census.Exchange) {
 	return exchanges
 }
 
+// Incidents is the node's log of recent errors.
+func (s *Server) Incidents() *incident.Log { return s.incidents }
+
 // Connections describes the connections that a query selects, in order of name.
 func (s *Server) Connections(query census.Query) (connections []census.Connection) {
 	selects := func(wanted *string, value string) bool { return wanted == nil || *wanted == value }
@@ -108,7 +112,7 @@ func (c *connection) describe(query census.Query) census.Connection {
 	channels := c.allChannels()
 	d := census.Connection{
 		Name: c.name, User: c.user.Name, Vhost: c.vhost, State: census.Running, Mechanism: c.mechanism,
-		Peer: addrPort(c.socket.RemoteAddr()), Local: addrPort(c.socket.LocalAddr()), TLS: c.encryption,
+		Peer: c.client.From, Local: addrPort(c.socket.LocalAddr()), TLS: c.encryption,
 		ConnectedAt: c.connectedAt, ClientProperties: c.properties,
 		FrameMax: c.frameMax, ChannelMax: c.channelMax, Heartbeat: c.heartbeat,
 		BytesIn: c.bytesIn.Load(), BytesOut: c.bytesOut.Load(), ChannelCount: len(channels),
@@ -163,8 +167,12 @@ func (ch *channel) describe(withConsumers bool) census.Channel {
 
 func (k *consumer) describe() census.Consumer {
 	id := k.source.ID()
+	k.ch.conn.out.mu.Lock()
+	unwritten := k.inbox.Len()
+	k.ch.conn.out.mu.Unlock()
 	return census.Consumer{
 		Node: uint64(id.Node), Number: id.Number, Tag: k.tag, Queue: k.source.Queue().Name,
 		NoAck: k.noAck, Exclusive: k.exclusive, Prefetch: k.prefetch, Timeout: k.source.Timeout(), Arguments: k.arguments,
+		Unacked: k.unacked, Unwritten: unwritten,
 	}
 }

@@ -34,6 +34,7 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/quota"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -74,11 +75,12 @@ type timeouts struct{ handshake, service, unread time.Duration }
 
 // A Server serves AMQP clients on any number of listeners.
 type Server struct {
-	config  Config
-	replies *switchboard
-	quotas  *quota.Tally
-	lobby   lobby
-	running sync.WaitGroup // of connections
+	config    Config
+	replies   *switchboard
+	quotas    *quota.Tally
+	lobby     lobby
+	incidents *incident.Log
+	running   sync.WaitGroup // of connections
 
 	channelsOpened, channelsClosed atomic.Uint64
 	queuesCreated, queuesDeleted   atomic.Uint64
@@ -109,7 +111,7 @@ func NewServer(config Config) *Server {
 	s := &Server{
 		config: config, replies: newSwitchboard(config.Node, config.Logger), quotas: quota.New(config.Node), counted: config.Router.View(),
 		connections: map[*connection]struct{}{}, admitted: map[*connection]struct{}{}, named: map[string]*connection{},
-		departedFrom: map[string]*census.Traffic{},
+		departedFrom: map[string]*census.Traffic{}, incidents: incident.NewLog(),
 	}
 	s.lobby.places = make(chan struct{}, min(max(config.MaxConnections/2, minStrangers), maxStrangers))
 	config.Router.Watch(s.countQueues)

@@ -5,9 +5,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
@@ -51,24 +53,22 @@ type Stored struct {
 	Died         string     // for a dead letter that waits for its target, the reason as in x-death
 }
 
+// DiedIn names the queue to which VerbReplay would take the message, if it is a dead letter.
+func (m *Stored) DiedIn() (queue string, ok bool) {
+	queue, _, ok = headers.Revive(m.Message)
+	return queue, ok
+}
+
 func stored(l *replica.Listed) Stored {
 	m := Stored{
 		ID: MessageID(l.Message), State: State(l.State), Message: l.Content, BodyBytes: int(l.BodyBytes),
-		Published: timeOf(l.Published), Due: timeOf(l.Due), Expires: timeOf(l.Expires),
+		Published: message.Time(l.Published), Due: message.Time(l.Due), Expires: message.Time(l.Expires),
 		Deliveries: l.Deliveries, Holder: ConsumerID{cluster.NodeID(l.Node), l.Consumer}, Offset: l.Offset,
 	}
 	if l.Dead {
 		m.Died = l.Reason.String()
 	}
 	return m
-}
-
-// timeOf reads a time of the state machine, for which 0 is none.
-func timeOf(microseconds int64) time.Time {
-	if microseconds == 0 {
-		return time.Time{}
-	}
-	return time.UnixMicro(microseconds)
 }
 
 // A Query asks for a page of the messages that are in one state.
@@ -84,6 +84,24 @@ type Query struct {
 type Page struct {
 	Ready, Unacked, Delayed, Retrying, Forwarding uint64
 	Messages                                      []Stored
+}
+
+// readable finds a queue whose messages the user may read. Only an administrator sees into another's exclusive queue.
+func (s *Session) readable(ctx context.Context, name string) (*router.Queue, error) {
+	q, err := s.findFor(ctx, access.Read, name)
+	if reply.Is(err, reply.ResourceLocked) && s.guard.Is(access.Administrator) {
+		return s.s.router.View().Queue(s.vhost, name, router.Owner{})
+	}
+	return q, err
+}
+
+// Browse is the service's, for a user who may read the queue.
+func (s *Session) Browse(ctx context.Context, queue string, query Query) (Page, error) {
+	q, err := s.readable(ctx, queue)
+	if err != nil {
+		return Page{}, err
+	}
+	return s.s.Browse(ctx, q, query)
 }
 
 // Browse looks into a queue, and changes nothing there. It waits while the queue has no leader.

@@ -3,11 +3,17 @@ package quorum
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/access"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -64,7 +70,7 @@ type Progress struct {
 
 func progressOf(p machine.Progress) Progress {
 	return Progress{
-		Number: p.Number, Verb: Verb(p.Verb), Target: router.QueueID(p.Target), Started: timeOf(p.Started),
+		Number: p.Number, Verb: Verb(p.Verb), Target: router.QueueID(p.Target), Started: message.Time(p.Started),
 		Total: p.Total, Done: p.Done, Skipped: p.Skipped, Moving: p.Moving,
 		Running: p.Running, Halted: p.Halted, TargetGone: p.TargetGone,
 	}
@@ -91,6 +97,81 @@ func (s *Service) Halt(ctx context.Context, q *router.Queue, number uint64) erro
 	return orNotFound(q, err)
 }
 
+// Act is the service's, for a user who may read the queue and write to each that its messages go to.
+// It is partial if it leaves some for another call: see chooseWritable.
+func (s *Session) Act(ctx context.Context, queue string, a Action) (number uint64, partial bool, err error) {
+	q, err := s.readable(ctx, queue)
+	if err == nil {
+		_, err = a.command(q)
+	}
+	switch {
+	case err != nil:
+	case a.Verb == VerbMove:
+		err = s.guard.Queue(access.Write, a.Target.Name)
+	case a.Verb == VerbReplay && !s.guard.Everywhere(access.Write):
+		partial, err = s.chooseWritable(ctx, q, &a)
+	}
+	if err != nil {
+		return 0, false, err
+	}
+	number, err = s.s.Act(ctx, q, a)
+	return number, partial, err
+}
+
+// chooseWritable checks where each message of a replay would go. The queue knows no permissions, so the
+// action is narrowed to the messages that were checked, and none that comes in meanwhile slips through.
+func (s *Session) chooseWritable(ctx context.Context, q *router.Queue, a *Action) (partial bool, refusal error) {
+	wanted, view := map[MessageID]bool{}, s.s.router.View()
+	for _, id := range a.Chosen {
+		wanted[id] = true
+	}
+	var checked []MessageID
+	goOn := func() bool { return refusal == nil && !partial && (a.All || len(wanted) > 0) }
+	check := func(l *replica.Listed) bool {
+		id := MessageID(l.Message)
+		if !a.All && !wanted[id] {
+			return true
+		}
+		delete(wanted, id)
+		name, _, dead := headers.Revive(l.Content)
+		if _, err := view.Queue(q.Vhost, name, router.Owner{}); dead && err == nil {
+			if refusal, partial = s.guard.Queue(access.Write, name), len(checked) == MaxChosen; !partial {
+				checked = append(checked, id)
+			}
+		}
+		return goOn()
+	}
+	for _, state := range a.states() {
+		if !goOn() {
+			break
+		}
+		if _, err := s.s.list(ctx, q, replica.Query{State: machine.State(state), Limit: math.MaxUint64}, check); err != nil {
+			return false, err
+		}
+	}
+	if refusal == nil && len(checked) == 0 {
+		refusal = reply.Errorf(reply.PreconditionFailed, "none of those messages of %s is a dead letter whose queue exists", q)
+	}
+	a.All, a.Chosen = false, checked
+	return partial, refusal
+}
+
+// Halt is the service's, for a user who may read the queue.
+func (s *Session) Halt(ctx context.Context, queue string, number uint64) error {
+	q, err := s.readable(ctx, queue)
+	if err != nil {
+		return err
+	}
+	return s.s.Halt(ctx, q, number)
+}
+
+func (a *Action) states() []State {
+	if len(a.States) == 0 {
+		return []State{StateReady, StateDelayed, StateRetrying}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(a.States)))
+}
+
 func (a *Action) command(q *router.Queue) (*entry.Act, error) {
 	refuse := func(why string) (*entry.Act, error) {
 		return nil, reply.Errorf(reply.PreconditionFailed, "cannot act on the messages of %s: %s", q, why)
@@ -109,12 +190,11 @@ func (a *Action) command(q *router.Queue) (*entry.Act, error) {
 	case a.Target != nil && a.Target.ID == q.ID:
 		return refuse("it is its own target")
 	}
-	anywhere := len(a.States) == 0
-	command := &entry.Act{Verb: entry.Verb(a.Verb), All: a.All, Ready: anywhere, Delayed: anywhere, Retrying: anywhere}
+	command := &entry.Act{Verb: entry.Verb(a.Verb), All: a.All}
 	if a.Target != nil {
 		command.Target = uint64(a.Target.ID)
 	}
-	for _, state := range a.States {
+	for _, state := range a.states() {
 		switch state {
 		case StateReady:
 			command.Ready = true

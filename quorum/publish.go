@@ -44,6 +44,18 @@ func (s *Session) MayPublish(p *Publication) error {
 	return s.guard.UserID(p.Properties.Get(message.UserID))
 }
 
+// mayCopy checks the keys in CC and BCC, which reach queues as the message's own does.
+func (s *Session) mayCopy(x *router.Exchange, p *Publication) error {
+	if !x.Topical() || !s.guard.LimitsTopics(x.Name) {
+		return nil
+	}
+	keys, err := router.CarbonCopies(&p.Properties)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = s.guard.Publish(p.Message.Exchange, keys[i])
+	}
+	return err
+}
+
 // Route checks a message and finds its queues, whose number it returns.
 func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err error) {
 	view, err := s.s.router.Current(ctx)
@@ -58,6 +70,9 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 	}
 	x, err := view.Publishable(s.vhost, p.Message.Exchange)
 	if err != nil {
+		return 0, err
+	}
+	if err := s.mayCopy(x, p); err != nil {
 		return 0, err
 	}
 	if p.traits, err = headers.Traits(&p.Properties); err != nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
@@ -74,14 +75,11 @@ func (s *Service) Report(id router.QueueID) (Report, bool) {
 	report := Report{
 		Queue: id, Term: r.Term(), Ready: stats.Ready, Delayed: stats.Delayed, Unacked: stats.Unacked, Forwarding: stats.Forwarding,
 		Consumers: stats.Consumers, ReadyBytes: stats.ReadyBytes, StoredBytes: stats.StoredBytes,
-		Active:    ConsumerID{cluster.NodeID(stats.ActiveNode), stats.Active},
+		Head: message.Time(stats.HeadTime), Active: ConsumerID{cluster.NodeID(stats.ActiveNode), stats.Active},
 		Published: stats.Published, Refused: stats.Refused, Duplicates: stats.Duplicates,
 		Delivered: stats.Delivered, Redelivered: stats.Redelivered, Acked: stats.Acked, Purged: stats.Purged,
 		Dropped: byReason(stats.Dropped[:]), DeadLettered: byReason(stats.DeadLettered[:]), Unroutable: stats.Unroutable, Cycled: stats.Cycled,
 		Retrying: stats.Retrying, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
-	}
-	if stats.HeadTime != 0 {
-		report.Head = time.UnixMicro(stats.HeadTime)
 	}
 	for _, each := range q.Replicas {
 		if each.Node != s.node.ID() {

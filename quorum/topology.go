@@ -16,7 +16,7 @@ func (s *Session) DeclareExchange(ctx context.Context, d router.ExchangeDeclarat
 	if err := s.mayDeclare(ctx, s.guard.Exchange, d.Name, d.Arguments, "alternate-exchange"); err != nil {
 		return false, err
 	}
-	return s.s.router.PutExchange(ctx, d)
+	return s.s.router.DeclareExchange(ctx, d)
 }
 
 // InspectExchange is a passive declaration. Like Inspect it needs no right, as in RabbitMQ 4.2.

@@ -33,7 +33,7 @@ const (
 
 // A domain is the values that an argument may have, and what they mean.
 type domain[S any] struct {
-	allowed string
+	Form
 	// read puts a value into the settings, or reports that it is not allowed.
 	read func(*S, field.Value) bool
 }
@@ -50,12 +50,19 @@ func (as arguments[S]) heededBy(kinds ...string) arguments[S] {
 	})
 }
 
+func (as arguments[S]) find(name string) *argument[S] {
+	if i := slices.IndexFunc(as, func(a argument[S]) bool { return a.name == name }); i >= 0 {
+		return &as[i]
+	}
+	return nil
+}
+
 // check refuses the first value that is not allowed.
 func (as arguments[S]) check(r resource, given field.Table) error {
 	var scratch S
 	for _, a := range as {
 		if value, found := given.Get(a.name); found && !a.values.read(&scratch, value) {
-			return errArgument(a.name, r, "expected "+a.values.allowed+", got "+describe(value))
+			return errArgument(a.name, r, "expected "+a.values.Allowed+", got "+describe(value))
 		}
 	}
 	return nil
@@ -82,8 +89,8 @@ func (as arguments[S]) compare(found *differences, received, current field.Table
 }
 
 // parsed makes a domain of the values that parse accepts.
-func parsed[S, T any](allowed string, parse func(field.Value) (T, bool), set func(*S, T)) domain[S] {
-	return domain[S]{allowed, func(settings *S, value field.Value) bool {
+func parsed[S, T any](form Form, parse func(field.Value) (T, bool), set func(*S, T)) domain[S] {
+	return domain[S]{form, func(settings *S, value field.Value) bool {
 		result, ok := parse(value)
 		if ok {
 			set(settings, result)
@@ -92,7 +99,15 @@ func parsed[S, T any](allowed string, parse func(field.Value) (T, bool), set fun
 	}}
 }
 
-func boolean[S any](set func(*S, bool)) domain[S] { return parsed("a boolean", field.Value.Bool, set) }
+// of names the unit of a number.
+func (d domain[S]) of(unit string) domain[S] {
+	d.Unit = unit
+	return d
+}
+
+func boolean[S any](set func(*S, bool)) domain[S] {
+	return parsed(Form{Type: "boolean", Allowed: "a boolean"}, field.Value.Bool, set)
+}
 
 // integer accepts integers of every width.
 func integer[S any](least, most int64, set func(*S, int64)) domain[S] {
@@ -102,7 +117,7 @@ func integer[S any](least, most int64, set func(*S, int64)) domain[S] {
 	} else if most == math.MaxInt64 {
 		allowed = fmt.Sprintf("an integer of at least %d", least)
 	}
-	return parsed(allowed, func(value field.Value) (int64, bool) {
+	return parsed(Form{Type: "integer", Allowed: allowed}, func(value field.Value) (int64, bool) {
 		n, ok := value.Int()
 		return n, ok && least <= n && n <= most
 	}, set)
@@ -110,26 +125,30 @@ func integer[S any](least, most int64, set func(*S, int64)) domain[S] {
 
 func milliseconds[S any](least, most int64, set func(*S, time.Duration)) domain[S] {
 	d := integer(least, most, func(settings *S, n int64) { set(settings, saturate(n, time.Millisecond)) })
-	d.allowed += " (milliseconds)"
-	return d
+	d.Allowed += " (milliseconds)"
+	return d.of("milliseconds")
 }
 
 func shortString[S any](set func(*S, string)) domain[S] {
-	return parsed("a string of at most 255 bytes", func(value field.Value) (string, bool) {
+	return parsed(Form{Type: "string", Allowed: "a string of at most 255 bytes"}, func(value field.Value) (string, bool) {
 		text, ok := value.Text()
 		return text, ok && len(text) <= maxShortString
 	}, set)
 }
 
+func choice(words ...string) Form {
+	return Form{Type: "choice", Choices: words, Allowed: "one of " + strings.Join(words, ", ")}
+}
+
 func oneOf[S any](set func(*S, string), words ...string) domain[S] {
-	return parsed("one of "+strings.Join(words, ", "), func(value field.Value) (string, bool) {
+	return parsed(choice(words...), func(value field.Value) (string, bool) {
 		text, ok := value.Text()
 		return text, ok && slices.Contains(words, text)
 	}, set)
 }
 
 func age[S any](set func(*S, time.Duration)) domain[S] {
-	return parsed("a positive number and a unit (Y, M, D, h, m or s), such as 7D", field.Value.Age, set)
+	return parsed(Form{Type: "age", Allowed: "a positive number and a unit (Y, M, D, h, m or s), such as 7D"}, field.Value.Age, set)
 }
 
 // saturate multiplies, and stops at the longest duration.

@@ -28,6 +28,15 @@ type (
 func queueDestination(name string) destinationID    { return destinationID("q" + name) }
 func exchangeDestination(name string) destinationID { return destinationID("e" + name) }
 
+func (id destinationID) name() string { return string(id[1:]) }
+
+func implicitBinding(vhost, queue string) *Binding {
+	return &Binding{Vhost: vhost, Destination: queue, Key: queue}
+}
+
+// DefaultBinding is the one that the queue has from the default exchange.
+func (q *Queue) DefaultBinding() *Binding { return implicitBinding(q.Vhost, q.Name) }
+
 func (b *Binding) destination() destinationID {
 	if b.ToExchange {
 		return exchangeDestination(b.Destination)

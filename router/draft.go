@@ -26,7 +26,7 @@ type draft struct {
 // what could differ between nodes or releases, such as whether a pattern compiles.
 func (d *draft) rehearsing() bool { return d.index == 0 }
 
-// run carries out a command. Outside a rehearsal, its errors are all *reply.Error or errStale.
+// run carries out a command. Outside a rehearsal, its errors all wrap a *reply.Error or are errStale.
 func (d *draft) run(c command) error {
 	switch {
 	case c.DeclareQueue != nil:
@@ -74,6 +74,9 @@ func (d *draft) run(c command) error {
 		return d.seed(c.Seed)
 	case c.Import != nil:
 		return d.importDefinitions(c.Import)
+	case c.LogOut != nil:
+		d.logOut(c.LogOut)
+		return nil
 	case c.Expect != nil:
 		d.expect(c.Expect)
 		return nil

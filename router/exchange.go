@@ -52,10 +52,18 @@ type Exchange struct {
 
 // ExchangeCounters count messages on this node, since it or the exchange started.
 // Every version of an exchange's record shares them.
-type ExchangeCounters struct{ In, Out, Dropped, Returned atomic.Uint64 }
+type ExchangeCounters struct {
+	In, Out, Dropped, Returned atomic.Uint64
+	strays                     strays
+}
 
 // Topical reports whether the exchange routes by topic, at once or after a delay.
 func (x *Exchange) Topical() bool { return x.settings.matchAs == topicType }
+
+// Alternate names the exchange that gets what no binding matches, be it by an argument or a policy.
+func (x *Exchange) Alternate() (name string, has bool) {
+	return x.settings.alternate, x.settings.hasAlternate
+}
 
 // String names the exchange as RabbitMQ's error texts do.
 func (x *Exchange) String() string { return x.resource().String() }
@@ -143,12 +151,12 @@ func (x *Exchange) check() error {
 
 func (x *Exchange) checkEquivalent(asked *ExchangeDeclaration) error {
 	var found differences
-	found.compare("type", asked.Type, x.Type)
+	found.compare("type", field.String(asked.Type), field.String(x.Type))
 	found.compareFlag("durable", asked.Durable, x.Durable)
 	found.compareFlag("auto_delete", asked.AutoDelete, x.AutoDelete)
 	found.compareFlag("internal", asked.Internal, x.Internal)
 	x.arguments().compare(&found, asked.Arguments, x.Arguments)
-	return found.refusal(x.resource())
+	return found.refusal(x.resource(), asked.Arguments, x.Arguments)
 }
 
 func (d *draft) declareExchange(asked ExchangeDeclaration) error {

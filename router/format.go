@@ -7,6 +7,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
@@ -80,6 +81,7 @@ type command struct {
 	Seed                   *seed                   `cbor:"34,keyasint,omitempty"`
 	Import                 *importDefinitions      `cbor:"35,keyasint,omitempty"`
 	Expect                 []named                 `cbor:"36,keyasint,omitempty"` // patterns
+	LogOut                 *logOut                 `cbor:"38,keyasint,omitempty"`
 
 	Verdicts *verdicts `cbor:"37,keyasint,omitempty"`
 }
@@ -123,14 +125,15 @@ type result struct {
 // A snapshotItem has one of its pointers set, or else it is the last.
 // A snapshot is a sequence of them, each after those that it refers to.
 type snapshotItem struct {
-	Vhost       *vhostRecord    `cbor:"1,keyasint,omitempty"`
-	Queue       *queueRecord    `cbor:"2,keyasint,omitempty"`
-	Exchange    *exchangeRecord `cbor:"3,keyasint,omitempty"`
-	Binding     *bindingRecord  `cbor:"4,keyasint,omitempty"`
-	Incarnation uint64          `cbor:"5,keyasint,omitempty"` // of Exchange; for Expected, the index since which it is
-	LastQueueID QueueID         `cbor:"6,keyasint,omitempty"` // in the last item
-	Seeded      bool            `cbor:"7,keyasint,omitempty"` // in the last item
-	Matches     []string        `cbor:"8,keyasint,omitempty"` // of Exchange
+	Vhost       *vhostRecord      `cbor:"1,keyasint,omitempty"`
+	Queue       *queueRecord      `cbor:"2,keyasint,omitempty"`
+	Exchange    *exchangeRecord   `cbor:"3,keyasint,omitempty"`
+	Binding     *bindingRecord    `cbor:"4,keyasint,omitempty"`
+	Incarnation uint64            `cbor:"5,keyasint,omitempty"` // of Exchange; for Expected, the index since which it is
+	LastQueueID QueueID           `cbor:"6,keyasint,omitempty"` // in the last item
+	Seeded      bool              `cbor:"7,keyasint,omitempty"` // in the last item
+	Matches     []string          `cbor:"8,keyasint,omitempty"` // of Exchange
+	SessionKey  access.SessionKey `cbor:"9,keyasint,omitempty"` // in the last item
 
 	User            *userRecord            `cbor:"20,keyasint,omitempty"`
 	Permission      *permissionRecord      `cbor:"21,keyasint,omitempty"`

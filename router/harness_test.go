@@ -146,7 +146,7 @@ func (n *node) queue(name string, arguments ...any) *router.Queue {
 }
 
 func (n *node) tryExchange(name, kind string, arguments ...any) error {
-	return n.DeclareExchange(n.t.Context(), router.ExchangeDeclaration{Vhost: "/", Name: name, Type: kind, Arguments: table(arguments...)})
+	return errOf(n.DeclareExchange(n.t.Context(), router.ExchangeDeclaration{Vhost: "/", Name: name, Type: kind, Arguments: table(arguments...)}))
 }
 
 func (n *node) exchange(name, kind string, arguments ...any) {
@@ -156,7 +156,7 @@ func (n *node) exchange(name, kind string, arguments ...any) {
 
 func (n *node) autoDeleteExchange(name string) {
 	n.t.Helper()
-	n.must(n.DeclareExchange(n.t.Context(), router.ExchangeDeclaration{Vhost: "/", Name: name, Type: "fanout", AutoDelete: true}))
+	n.must(errOf(n.DeclareExchange(n.t.Context(), router.ExchangeDeclaration{Vhost: "/", Name: name, Type: "fanout", AutoDelete: true})))
 }
 
 func (n *node) hasExchange(name string) bool {

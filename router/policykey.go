@@ -103,7 +103,7 @@ func policyValues(key string) domain[Settings] {
 	case targetGroupSize:
 		return integer[Settings](1, math.MaxInt32, noEffect)
 	}
-	return queueArguments[slices.IndexFunc(queueArguments, func(a argument[Settings]) bool { return a.name == "x-"+key })].values
+	return queueArguments.find("x-" + key).values
 }
 
 var policyTargets = map[string][]QueueType{
@@ -147,7 +147,7 @@ func (p *Policy) checkDefinition() error {
 			return fmt.Errorf("an operator policy cannot set '%s'", e.Name)
 		}
 		if values := policyValues(e.Name); !values.read(new(Settings), e.Value) {
-			return fmt.Errorf("'%s' must be %s, not %s", e.Name, values.allowed, describe(e.Value))
+			return fmt.Errorf("'%s' must be %s, not %s", e.Name, values.Allowed, describe(e.Value))
 		}
 	}
 	switch retry := settingsOf(Quorum, mergeArguments(Quorum, nil, p.Definition)).Retry; {

@@ -188,7 +188,7 @@ func (s *simulation) declareExchange() {
 	if s.IntN(3) == 0 {
 		d.Arguments = d.Arguments.With("alternate-exchange", field.String(s.exchangeName()))
 	}
-	s.leader.must(s.leader.DeclareExchange(s.leader.t.Context(), d))
+	s.leader.must(errOf(s.leader.DeclareExchange(s.leader.t.Context(), d)))
 	s.exchanges[d.Name] = d
 }
 
@@ -280,6 +280,9 @@ func (s *simulation) check() {
 			headers = headers.With(pick(s, "CC", "BCC"), field.Array(field.String(keys[1])))
 		}
 		want := s.route(exchange, keys, headers)
+		if s.IntN(3) == 0 {
+			s.checkExplanation(exchange, keys, headers, want)
+		}
 		for _, n := range []*node{s.leader, s.follower} {
 			if got := n.route(publication(exchange, keys[0], headers)); got != want {
 				t.Fatalf("exchange %s, keys %q, headers %v: reached %q, want %q", exchange, keys, headers, got, want)

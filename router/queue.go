@@ -214,5 +214,5 @@ func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owne
 		found.compareArgument(queueTypeArgument, asked.Arguments, q.Arguments.With(queueTypeArgument, field.String(string(q.Type))))
 	}
 	queueArguments.compare(&found, asked.Arguments, q.Arguments)
-	return found.refusal(q.resource())
+	return found.refusal(q.resource(), asked.Arguments.Without(queueTypeArgument), q.Arguments.Without(queueTypeArgument))
 }

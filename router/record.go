@@ -56,15 +56,17 @@ type userRecord struct {
 	Limits      access.Limits  `cbor:"4,keyasint,omitempty"`
 	Remote      bool           `cbor:"5,keyasint,omitempty"`
 	Incarnation uint64         `cbor:"6,keyasint,omitempty"`
+	Logouts     access.Logouts `cbor:"7,keyasint,omitempty"`
 }
 
 func newUserRecord(u *access.User) *userRecord {
-	return &userRecord{u.Name, passwordRecord(u.Password), u.Tags, u.Limits, u.Remote, u.Incarnation}
+	return &userRecord{u.Name, passwordRecord(u.Password), u.Tags, u.Limits, u.Remote, u.Incarnation, u.Logouts}
 }
 
 func (r *userRecord) user() access.User {
 	return access.User{
 		Name: r.Name, Password: access.Password(r.Password), Tags: r.Tags, Limits: r.Limits, Remote: r.Remote, Incarnation: r.Incarnation,
+		Logouts: r.Logouts,
 	}
 }
 
@@ -100,9 +102,15 @@ type deleteTopicPermissions struct {
 }
 
 type seed struct {
-	Vhost        string      `cbor:"1,keyasint"`
-	User         *userChange `cbor:"2,keyasint,omitempty"`
-	WithoutGuest bool        `cbor:"3,keyasint,omitempty"`
+	Vhost        string            `cbor:"1,keyasint"`
+	User         *userChange       `cbor:"2,keyasint,omitempty"`
+	WithoutGuest bool              `cbor:"3,keyasint,omitempty"`
+	SessionKey   access.SessionKey `cbor:"4,keyasint"`
+}
+
+type logOut struct {
+	User    string         `cbor:"1,keyasint"`
+	Session access.Session `cbor:"2,keyasint"`
 }
 
 type parameterRecord struct {

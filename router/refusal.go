@@ -2,10 +2,11 @@ package router
 
 import (
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 )
 
@@ -79,61 +80,78 @@ func describe(value field.Value) string {
 
 // A difference is one way in which a declaration conflicts with what exists.
 type difference struct {
-	name    string
+	incident.Difference
 	verbose string // in RabbitMQ's words
 	brief   string
 }
 
 type differences []difference
 
-func (d *differences) add(name, received, current, briefReceived, briefCurrent string) {
-	*d = append(*d, difference{
-		name:    name,
-		verbose: "received " + received + " but current is " + current,
-		brief:   "received " + briefReceived + ", current " + briefCurrent,
-	})
-}
+// maxDifferences bounds what is told of arguments that a client has made up.
+const maxDifferences = 64
 
-func (d *differences) compare(name, received, current string) {
-	if received != current {
-		d.add(name, quote(received), quote(current), quote(received), quote(current))
-	}
+func (d *differences) compare(name string, received, current field.Value) {
+	d.compareArgument(name, field.Table{{Name: name, Value: received}}, field.Table{{Name: name, Value: current}})
 }
 
 func (d *differences) compareFlag(name string, received, current bool) {
-	d.compare(name, strconv.FormatBool(received), strconv.FormatBool(current))
+	d.compare(name, field.Bool(received), field.Bool(current))
 }
 
 func (d *differences) compareArgument(name string, receivedArguments, currentArguments field.Table) {
 	received, isReceived := receivedArguments.Get(name)
 	current, isCurrent := currentArguments.Get(name)
-	switch {
-	case isReceived == isCurrent && received.Equal(current):
+	if isReceived == isCurrent && received.Equal(current) {
+		return
+	}
+	add := func(received, current, briefReceived, briefCurrent string) {
+		*d = append(*d, difference{
+			Difference: incident.Difference{Name: name, Received: incident.SettingOf(receivedArguments, name), Current: incident.SettingOf(currentArguments, name)},
+			verbose:    "received " + received + " but current is " + current,
+			brief:      "received " + briefReceived + ", current " + briefCurrent,
+		})
+	}
+	switch briefReceived, briefCurrent := quote(received.String()), quote(current.String()); {
 	case !isReceived:
-		d.add(name, "none", describe(current), "none", quote(current.String()))
+		add("none", describe(current), "none", briefCurrent)
 	case !isCurrent:
-		d.add(name, describe(received), "none", quote(received.String()), "none")
+		add(describe(received), "none", briefReceived, "none")
 	case received.String() == current.String(): // only the types can show what differs
-		d.add(name, describe(received), describe(current), "a "+received.Type(), "a "+current.Type())
+		add(describe(received), describe(current), "a "+received.Type(), "a "+current.Type())
 	default:
-		d.compare(name, received.String(), current.String())
+		add(briefReceived, briefCurrent, briefReceived, briefCurrent)
 	}
 }
 
-// refusal is nil if there is no difference. Its text starts as RabbitMQ's,
-// which stops at the first. It goes on to name as many of the others as fit in
-// a reply text, and spends what room is left on their values.
-func (d *differences) refusal(r resource) error {
+// refusal is nil if there is no difference. Otherwise it also tells of the arguments that differ and are not compared.
+func (d *differences) refusal(r resource, received, current field.Table) error {
 	if len(*d) == 0 {
 		return nil
 	}
+	conflict, refused := &incident.Conflict{Refusal: d.reply(r)}, len(*d)
+	names := slices.Concat(received, current).Canonical()
+	for _, e := range names[:min(len(names), maxDifferences)] {
+		if !slices.ContainsFunc(*d, func(known difference) bool { return known.Name == e.Name }) {
+			d.compareArgument(e.Name, received, current)
+		}
+	}
+	for i, each := range *d {
+		each.Ignored = i >= refused
+		conflict.Differences = append(conflict.Differences, each.Difference)
+	}
+	return conflict
+}
+
+// reply starts as RabbitMQ's text, which stops at the first difference. It goes on to name as
+// many of the others as fit in a reply text, and spends what room is left on their values.
+func (d *differences) reply(r resource) error {
 	const code, separator = reply.PreconditionFailed, "; also "
 	first, rest := (*d)[0], (*d)[1:]
-	text := fmt.Sprintf("inequivalent arg '%s' for %s: %s", first.name, r, first.verbose)
+	text := fmt.Sprintf("inequivalent arg '%s' for %s: %s", first.Name, r, first.verbose)
 	room := maxShortString - len(code.String()+" - "+text+separator) + len(", ")
 	var others []string
 	for _, other := range rest {
-		name := "'" + other.name + "'"
+		name := "'" + other.Name + "'"
 		if len(name+", ") > room {
 			break
 		}

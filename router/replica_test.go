@@ -45,7 +45,7 @@ func (s *simulation) operate() {
 	putPolicy := func() error { return errOf(n.PutPolicy(ctx, s.policy())) }
 	err := pick(s, declare, declare, declare, declare, declare, putPolicy, putPolicy, putPolicy, putPolicy,
 		func() error { return n.RemoveQueues(ctx, n.View().LastQueueID()) },
-		func() error { return n.DeclareExchange(ctx, exchange) },
+		func() error { return errOf(n.DeclareExchange(ctx, exchange)) },
 		func() error { return n.DeleteExchange(ctx, s.vhost(), s.name(), false) },
 		func() error { return n.DeletePolicy(ctx, s.vhost(), s.policy().Name, s.IntN(4) == 0) },
 		func() error {

@@ -29,7 +29,7 @@ func (v *View) Route(vhost string, m *message.Message, p *message.Properties, in
 	if x == nil {
 		return into, errNotFound(resource{"exchange", vhost, string(m.Exchange)})
 	}
-	copies, err := carbonCopies(p)
+	copies, err := CarbonCopies(p)
 	if err != nil {
 		return into, err
 	}
@@ -39,23 +39,34 @@ func (v *View) Route(vhost string, m *message.Message, p *message.Properties, in
 		}
 		return into, nil
 	}
-	w := walks.Get().(*walk)
-	w.view, w.host = v, host
-	w.query.Keys, w.query.Properties = append(append(w.query.Keys, m.RoutingKey), copies...), p
-	w.run(x)
+	w := v.walk(host, x, m.RoutingKey, copies, p, nil)
 	into = append(into, w.targets...)
-	w.reset()
-	walks.Put(w)
+	w.release()
 	return into, nil
 }
 
-// carbonCopies returns the routing keys in the CC and BCC headers. Like
+// walk routes a message from an exchange on. The caller releases the result.
+func (v *View) walk(host *vhost, x *Exchange, key []byte, copies [][]byte, p *message.Properties, watch watcher) *walk {
+	w := walks.Get().(*walk)
+	w.view, w.host, w.watch = v, host, watch
+	w.query.Keys, w.query.Properties = append(append(w.query.Keys, key), copies...), p
+	w.run(x)
+	return w
+}
+
+// A watcher is told of each exchange that a walk visits, with the groups that matched there.
+type watcher func(*Exchange, []*match.Group)
+
+// copyHeaders hold further routing keys.
+var copyHeaders = [...]string{"CC", "BCC"}
+
+// CarbonCopies returns the routing keys in the CC and BCC headers. Like
 // RabbitMQ, it skips items that are not strings.
-func carbonCopies(p *message.Properties) (keys [][]byte, err error) {
+func CarbonCopies(p *message.Properties) (keys [][]byte, err error) {
 	if !p.Has(message.Headers) {
 		return nil, nil
 	}
-	for _, header := range [...]string{"CC", "BCC"} {
+	for _, header := range copyHeaders {
 		value, found := p.Header(header)
 		if !found {
 			continue
@@ -80,6 +91,7 @@ type walk struct {
 	view  *View
 	host  *vhost
 	query match.Query
+	watch watcher // nil unless the route is being explained
 
 	seen              set.Ordered[*Exchange] // each is visited once, which ends cycles
 	pending, deferred []*Exchange
@@ -121,12 +133,15 @@ func (w *walk) enqueue(x *Exchange) {
 }
 
 func (w *walk) visit(x *Exchange) {
-	if x.Name == "" {
+	x.table.Match(&w.query)
+	groups := w.query.Groups.Items()
+	if w.watch != nil {
+		w.watch(x, groups)
+	}
+	if x.Name == "" { // its table is empty
 		w.visitDefault()
 		return
 	}
-	x.table.Match(&w.query)
-	groups := w.query.Groups.Items()
 	for _, group := range groups {
 		w.reachGroup(group)
 	}
@@ -169,12 +184,13 @@ func (w *walk) reach(id QueueID) {
 	w.targets = append(w.targets, Target{Queue: w.view.queues.Get(id), Delayed: w.delayed})
 }
 
-// reset readies the walk for another message, and lets go of this one.
-func (w *walk) reset() {
+// release readies the walk for another message, and lets go of this one.
+func (w *walk) release() {
 	clear(w.query.Keys)
 	clear(w.deferred)
 	w.query.Keys, w.deferred, w.targets = w.query.Keys[:0], w.deferred[:0], w.targets[:0]
-	w.view, w.host, w.query.Properties, w.delayed = nil, nil, nil, false
+	w.view, w.host, w.watch, w.query.Properties, w.delayed = nil, nil, nil, nil, false
 	w.seen.Reset()
 	w.reached.Reset()
+	walks.Put(w)
 }

@@ -117,12 +117,7 @@ func (r *Router) RemoveQueues(ctx context.Context, ids ...QueueID) error {
 }
 
 // DeclareExchange makes an exchange, or finds an equivalent one.
-func (r *Router) DeclareExchange(ctx context.Context, d ExchangeDeclaration) error {
-	return r.change(ctx, command{DeclareExchange: (*exchangeRecord)(&d)})
-}
-
-// PutExchange is DeclareExchange, and reports whether it made the exchange.
-func (r *Router) PutExchange(ctx context.Context, d ExchangeDeclaration) (created bool, err error) {
+func (r *Router) DeclareExchange(ctx context.Context, d ExchangeDeclaration) (created bool, err error) {
 	return r.put(ctx, command{DeclareExchange: (*exchangeRecord)(&d)})
 }
 
@@ -166,6 +161,12 @@ func (r *Router) perform(ctx context.Context, c command, prepare func(trial *dra
 			c.Verdicts = &trial.judge.verdicts
 		}
 		outcome, err := r.commit(ctx, c)
+		if reply.Is(err, reply.PreconditionFailed) && (c.DeclareQueue != nil || c.DeclareExchange != nil) {
+			// Another declaration got in first. A result holds only the text, and a rehearsal has all the differences.
+			if _, fuller := r.rehearse(ctx, c); reply.Is(fuller, reply.PreconditionFailed) {
+				err = fuller
+			}
+		}
 		if err == nil && outcome.Stale && trial.judge.adopted != nil {
 			_, err = r.commit(ctx, command{Expect: trial.judge.adopted})
 		}

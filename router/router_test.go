@@ -61,12 +61,12 @@ func TestRefusals(t *testing.T) {
 	n.fails(n.Bind(ctx, binding("amq.match", "q", "", "x-match", "some"), client), reply.PreconditionFailed, "x-match")
 	n.fails(n.Bind(ctx, binding("x", "q", strings.Repeat("k", 256)), client), reply.PreconditionFailed, "limit is 255")
 	n.fails(n.tryQueue(strings.Repeat("q", 256)), reply.PreconditionFailed, "limit is 255")
-	n.fails(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "v", Name: "x", Type: "direct"}), reply.NotFound, "vhost 'v'")
+	n.fails(errOf(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "v", Name: "x", Type: "direct"})), reply.NotFound, "vhost 'v'")
 	_, internal := n.View().Publishable("/", []byte("amq.rabbitmq.trace"))
 	n.fails(internal, reply.AccessRefused, "cannot publish to internal exchange")
 	_, missing := n.View().Publishable("v", nil)
 	n.fails(missing, reply.NotFound, "no exchange '' in vhost 'v'")
-	n.must(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "/", Name: "amq.direct", Type: "direct", Durable: true}))
+	n.must(errOf(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "/", Name: "amq.direct", Type: "direct", Durable: true})))
 }
 
 func TestExclusiveQueue(t *testing.T) {

@@ -125,7 +125,7 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 			}
 		}
 	}
-	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded})
+	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded, SessionKey: v.sessionKey})
 }
 
 // Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
@@ -176,7 +176,7 @@ func (d *draft) read(r io.Reader, old *View) error {
 		case item.Binding != nil:
 			err = d.bind(Binding(*item.Binding), Owner{})
 		default:
-			d.lastQueueID, d.seeded = item.LastQueueID, item.Seeded
+			d.lastQueueID, d.seeded, d.sessionKey = item.LastQueueID, item.Seeded, item.SessionKey
 			return nil
 		}
 		if err != nil {

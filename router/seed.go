@@ -3,6 +3,7 @@ package router
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 
 	"github.com/warrenmq/warren/access"
 )
@@ -27,16 +28,13 @@ func firstView() *View {
 	return v
 }
 
-// Seeded reports whether a Seed has been applied.
-func (v *View) Seeded() bool { return v.seeded }
-
 // Seed sets up a new cluster. Only the first call in a cluster's life has an
 // effect, so every node calls it at every start, before it lets clients in.
 func (r *Router) Seed(ctx context.Context, s Seed) (first bool, err error) {
 	if view, err := r.Current(ctx); err != nil || view.seeded {
 		return false, err
 	}
-	c := &seed{Vhost: cmp.Or(s.Vhost, defaultVhost), WithoutGuest: s.WithoutGuest}
+	c := &seed{Vhost: cmp.Or(s.Vhost, defaultVhost), WithoutGuest: s.WithoutGuest, SessionKey: access.SessionKey(rand.Text())}
 	if s.User != "" || s.Password != "" {
 		c.User, err = r.hashed(ctx, UserChange{
 			Name: cmp.Or(s.User, access.Guest), Password: new(cmp.Or(s.Password, access.Guest)), Tags: access.Tags{access.Administrator},
@@ -74,6 +72,6 @@ func (d *draft) seed(c *seed) error {
 			return err
 		}
 	}
-	d.seeded, d.modified, d.created = true, true, true
+	d.sessionKey, d.seeded, d.modified, d.created = c.SessionKey, true, true, true
 	return nil
 }

@@ -2,6 +2,7 @@ package router
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -82,14 +83,16 @@ var (
 )
 
 // queueArguments lists every argument that a queue knows.
-var queueArguments = arguments[Settings]{
+var queueArguments = slices.Concat(effectiveArguments, inertArguments)
+
+var effectiveArguments = arguments[Settings]{
 	// The type is compared apart, by its effect: leaving it out equals naming the default.
-	{queueTypeArgument, nil, never, parsed("one of classic, quorum, stream", parseQueueType, noEffect)},
+	{queueTypeArgument, nil, never, parsed(choice("classic", "quorum", "stream"), parseQueueType, noEffect)},
 
 	{"x-message-ttl", notStreams, always, milliseconds(0, tenYears, func(s *Settings, d time.Duration) { s.MessageTTL = d })},
 	{"x-expires", notStreams, always, milliseconds(1, tenYears, func(s *Settings, d time.Duration) { s.Expires = d })},
-	{"x-max-length", notStreams, always, integer(0, noLimit, func(s *Settings, n int64) { s.MaxLength = n })},
-	{"x-max-length-bytes", nil, always, integer(0, noLimit, func(s *Settings, n int64) { s.MaxLengthBytes = n })},
+	{"x-max-length", notStreams, always, integer(0, noLimit, func(s *Settings, n int64) { s.MaxLength = n }).of("messages")},
+	{"x-max-length-bytes", nil, always, integer(0, noLimit, func(s *Settings, n int64) { s.MaxLengthBytes = n }).of("bytes")},
 	{"x-overflow", notStreams, always, oneOf(func(s *Settings, mode string) {
 		s.Overflow = overflows[mode]
 	}, "drop-head", "reject-publish", "reject-publish-dlx")},
@@ -126,7 +129,7 @@ var queueArguments = arguments[Settings]{
 	{"x-message-deduplication", notStreams, always, boolean(func(s *Settings, on bool) { s.DeduplicateWhileQueued = on })},
 
 	{"x-max-age", streams, always, age(func(s *Settings, d time.Duration) { s.MaxAge = d })},
-	{"x-stream-max-segment-size-bytes", streams, always, integer(1, noLimit, func(s *Settings, n int64) { s.SegmentBytes = n })},
+	{"x-stream-max-segment-size-bytes", streams, always, integer(1, noLimit, func(s *Settings, n int64) { s.SegmentBytes = n }).of("bytes")},
 
 	{"x-quorum-initial-group-size", notStreams, always, integer(1, math.MaxInt32, setGroupSize)},
 	{"x-initial-cluster-size", streams, always, integer(1, math.MaxInt32, setGroupSize)},
@@ -136,8 +139,10 @@ var queueArguments = arguments[Settings]{
 	{"x-queue-leader-locator", nil, always, oneOf(func(s *Settings, locator string) {
 		s.BalancedLeader = locator != "client-local"
 	}, "client-local", "balanced", "least-leaders", "random")},
+}
 
-	// These tune parts of RabbitMQ that Warren does not have. Dead-lettering is always at least once.
+// inertArguments tune parts of RabbitMQ that Warren does not have. Dead-lettering is always at least once.
+var inertArguments = arguments[Settings]{
 	{"x-dead-letter-strategy", notStreams, always, oneOf(noEffect, "at-most-once", "at-least-once")},
 	{"x-queue-mode", notStreams, always, oneOf(noEffect, "default", "lazy")},
 	{"x-queue-version", notStreams, always, integer(1, 2, noEffect)},

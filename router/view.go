@@ -17,6 +17,7 @@ type View struct {
 	access      *access.State
 	parameters  tree.Map[string, json.RawMessage]
 	seeded      bool
+	sessionKey  access.SessionKey
 }
 
 // Exchange finds an exchange, or fails with 404. The default exchange is named "".
@@ -78,6 +79,16 @@ func (v *View) Queues() iter.Seq[*Queue] { return v.queues.Values() }
 func (v *View) QueuesIn(vhost string) iter.Seq[*Queue] {
 	return func(yield func(*Queue) bool) {
 		v.vhost(vhost).queues.All(func(_ string, id QueueID) bool { return yield(v.queues.Get(id)) })
+	}
+}
+
+// BindingsFrom is the exchange's Bindings, and for the default exchange the one that each queue has from it.
+func (v *View) BindingsFrom(x *Exchange) iter.Seq[*Binding] {
+	if x.Name != "" {
+		return x.Bindings()
+	}
+	return func(yield func(*Binding) bool) {
+		v.vhost(x.Vhost).queues.All(func(name string, _ QueueID) bool { return yield(implicitBinding(x.Vhost, name)) })
 	}
 }
 

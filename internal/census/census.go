@@ -97,4 +97,6 @@ type Consumer struct {
 	Prefetch         int           // 0: no limit
 	Timeout          time.Duration // for an ack; negative: none
 	Arguments        field.Table
+	Unacked          int
+	Unwritten        int // deliveries that wait for the client to read, or for room in its channel's prefetch
 }

@@ -4,6 +4,7 @@ package reply
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // A Code is an AMQP 0-9-1 reply code.
@@ -67,6 +68,9 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Text }
+
+// Cause is the text without the code's name.
+func (e *Error) Cause() string { return strings.TrimPrefix(e.Text, e.Code.String()+" - ") }
 
 // Errorf returns an *Error whose text is "NAME - " and the formatted cause.
 func Errorf(code Code, format string, args ...any) error {

@@ -38,6 +38,9 @@ type Item interface {
 	Key() (vhost, name string)
 }
 
+// An Aliased item can be found by more than its name.
+type Aliased interface{ Aliases() []string }
+
 // A List is on its way from all items to those that are sent: Filter, Arrange, Encode.
 type List[T Item] struct {
 	Items []T
@@ -79,8 +82,11 @@ func Filter[T Item](query url.Values, items []T) (l *List[T], err error) {
 		if query.Get("use_regex") != "true" {
 			name = regexp.QuoteMeta(name)
 		}
-		l.Items, err = Matching(pattern.New("(?i)"+name), items, func(item T) string {
+		l.Items, err = Matching(pattern.New("(?im)"+name), items, func(item T) string {
 			_, name := item.Key()
+			if aliased, ok := Item(item).(Aliased); ok {
+				return strings.Join(append(aliased.Aliases(), name), "\n")
+			}
 			return name
 		})
 	}

@@ -2,11 +2,10 @@
 //
 // A Table keeps the last two samples of each subject. A rate compares the live
 // count with the older one, so it shows traffic at once, and is zero again two
-// rounds after the traffic has stopped.
+// rounds after the traffic has stopped. It can also keep each subject's trail, for charts.
 package rate
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +19,7 @@ type Meter struct {
 	_     struct{} `cbor:",toarray"`
 	Count uint64
 	Rate  float64
+	Past  []Sample // newest first; only if it was asked for
 }
 
 // Of returns a meter whose rate is not yet known.
@@ -27,7 +27,7 @@ func Of(count uint64) Meter { return Meter{Count: count} }
 
 // Plus adds two meters.
 func (m Meter) Plus(other Meter) Meter {
-	return Meter{Count: m.Count + other.Count, Rate: m.Rate + other.Rate}
+	return Meter{Count: m.Count + other.Count, Rate: m.Rate + other.Rate, Past: sum(m.Past, other.Past)}
 }
 
 // Add adds each of from to its like in to.
@@ -43,6 +43,8 @@ type Table[K comparable] struct {
 	// Inherited reports whether a subject that is new to the table had counted
 	// elsewhere before. Without it, each starts from zero at the last round.
 	Inherited func(K) bool
+	// Clock, if set, makes the table keep trails. All nodes must agree on it, so that theirs add up.
+	Clock func() time.Time
 
 	mu       sync.Mutex
 	round    time.Time
@@ -53,6 +55,8 @@ type history struct {
 	older, newer sample
 	version      uint64
 	changed      time.Time
+	inherited    bool
+	trail        trail
 }
 
 type sample struct {
@@ -80,14 +84,14 @@ func (t *Table[K]) history(key K, now time.Time, meters []*Meter) *history {
 	if h := t.subjects[key]; h != nil {
 		return h
 	}
-	first := sample{at: t.round}
-	if t.round.IsZero() || t.Inherited != nil && t.Inherited(key) {
+	first, inherited := sample{at: t.round}, t.Inherited != nil && t.Inherited(key)
+	if t.round.IsZero() || inherited {
 		first = sample{now, countsOf(meters)}
 	}
 	if t.subjects == nil {
 		t.subjects = map[K]*history{}
 	}
-	h := &history{older: first, newer: first, changed: now}
+	h := &history{older: first, newer: first, changed: now, inherited: inherited}
 	t.subjects[key] = h
 	return h
 }
@@ -97,8 +101,12 @@ func (t *Table[K]) Record(key K, now time.Time, version uint64, meters []*Meter)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	h, counts := t.history(key, now, meters), countsOf(meters)
-	if !slices.Equal(counts, h.newer.counts) {
+	changed := !slices.Equal(counts, h.newer.counts)
+	if changed {
 		h.changed = now
+	}
+	if t.Clock != nil && (changed || len(h.trail) == 0) {
+		h.trail = h.trail.with(t.Clock(), counts)
 	}
 	h.older, h.newer, h.version = h.newer, sample{now, counts}, version
 }
@@ -116,12 +124,18 @@ func (t *Table[K]) Repeat(key K, now time.Time, version uint64) bool {
 	return true
 }
 
-// EndRound forgets the subjects that the round of now did not sample.
-func (t *Table[K]) EndRound(now time.Time) {
+// EndRound forgets the subjects that the round of now did not sample, and returns them.
+func (t *Table[K]) EndRound(now time.Time) (gone []K) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.round = now
-	maps.DeleteFunc(t.subjects, func(_ K, h *history) bool { return h.newer.at.Before(now) })
+	for key, h := range t.subjects {
+		if h.newer.at.Before(now) {
+			delete(t.subjects, key)
+			gone = append(gone, key)
+		}
+	}
+	return gone
 }
 
 // Measure fills in the rates of a subject's live counts. If these have stood
@@ -139,11 +153,4 @@ func (t *Table[K]) Measure(key K, now time.Time, meters []*Meter) (idleSince tim
 		return h.changed
 	}
 	return time.Time{}
-}
-
-// Has reports whether the table knows a subject.
-func (t *Table[K]) Has(key K) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.subjects[key] != nil
 }

@@ -50,8 +50,7 @@ func TestSubjectsThatAreGoneAreForgotten(t *testing.T) {
 	var table Table[string]
 	table.Record("q", at(0), 0, one(1))
 	table.EndRound(at(0))
-	table.EndRound(at(5))
-	if table.Has("q") {
+	if gone := table.EndRound(at(5)); len(gone) != 1 || len(table.subjects) > 0 {
 		t.Errorf("kept %v", table.subjects)
 	}
 }

@@ -141,7 +141,7 @@ func (s *Surveyor) GatherQueues(ctx context.Context, q Question, queues []*route
 		}
 		select {
 		case <-time.After(min(pause, time.Until(deadline))):
-			leads.take(s.Gather(ctx, Question{Vhost: q.Vhost}.about(queues)))
+			leads.take(s.Gather(ctx, Question{Vhost: q.Vhost, Lengths: q.Lengths, Rates: q.Rates}.about(queues)))
 		case <-ctx.Done():
 			return answers, leads
 		}

@@ -21,6 +21,7 @@ var (
 		count func(*quorum.Report) uint64
 	}{
 		{"purged", func(r *quorum.Report) uint64 { return r.Purged }},
+		{"discarded", func(r *quorum.Report) uint64 { return r.Discarded }},
 		{"duplicate", func(r *quorum.Report) uint64 { return r.Duplicates }},
 		{"dead_letter_unroutable", func(r *quorum.Report) uint64 { return r.Unroutable }},
 		{"dead_letter_cycle", func(r *quorum.Report) uint64 { return r.Cycled }},
@@ -76,10 +77,10 @@ func (t *lossTally) note(r *quorum.Report, inherited bool) {
 	}
 }
 
-func (t *lossTally) keep(led func(router.QueueID) bool) {
+func (t *lossTally) forget(id router.QueueID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.counted, func(id router.QueueID, _ Losses) bool { return !led(id) })
+	delete(t.counted, id)
 }
 
 // Losses returns what queues have lost while this node led them, as of the last sample. Every reason is present.

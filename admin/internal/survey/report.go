@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/alarm"
 	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
@@ -14,6 +15,10 @@ import (
 // A Question says which parts of a Report to fill in. A nil filter selects all.
 type Question struct {
 	Status, Totals, Queues, Exchanges bool
+	Incidents                         bool
+	Strays                            bool // with Exchanges
+	// Lengths and Rates ask for the past of depths, and of counts of messages.
+	Lengths, Rates rate.Window
 	// Clients asks for connections.
 	Clients *census.Query
 
@@ -31,6 +36,7 @@ type Report struct {
 	Queues      []Queue
 	Exchanges   []Exchange
 	Connections []Connection
+	Incidents   []incident.Incident
 }
 
 // Status describes a node's process.
@@ -135,6 +141,15 @@ func (q *Queue) meters() []*rate.Meter {
 	return []*rate.Meter{&q.Ready, &q.Unacked, &q.Delayed, &q.Published, &q.Delivered, &q.Redelivered, &q.Acked}
 }
 
+// lengths and rates are each meters with the other's left out.
+func (q *Queue) lengths() []*rate.Meter { return q.meters()[:len(depths{})] }
+
+func (q *Queue) rates() []*rate.Meter {
+	meters := q.meters()
+	clear(meters[:len(depths{})])
+	return meters
+}
+
 // An ExchangeName names an exchange in the cluster.
 type ExchangeName struct{ Vhost, Name string }
 
@@ -142,10 +157,11 @@ type ExchangeName struct{ Vhost, Name string }
 type Exchange struct {
 	ExchangeName
 	In, Out, Dropped, Returned rate.Meter
+	Strays                     []router.Stray
 }
 
 func newExchange(x census.Exchange) Exchange {
-	return Exchange{ExchangeName{x.Vhost, x.Name}, rate.Of(x.In), rate.Of(x.Out), rate.Of(x.Dropped), rate.Of(x.Returned)}
+	return Exchange{ExchangeName{x.Vhost, x.Name}, rate.Of(x.In), rate.Of(x.Out), rate.Of(x.Dropped), rate.Of(x.Returned), nil}
 }
 
 func (x *Exchange) meters() []*rate.Meter {

@@ -5,24 +5,22 @@ import (
 	"math"
 	"time"
 
+	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/router"
 )
 
-// sampleInterval makes each rate the mean of the last 5 to 10 seconds.
-const sampleInterval = 5 * time.Second
-
 // noQueueIsNew stands for the last queue while the node may not have heard of all.
 const noQueueIsNew = math.MaxUint64
 
-// Run samples the node's counts until ctx ends.
+// Run samples the node's counts until ctx ends. All nodes do so at the same moments of the
+// cluster's clock, without a word to each other, so their pasts add up when someone asks.
 func (s *Surveyor) Run(ctx context.Context) {
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
 	for {
 		s.sample(time.Now())
+		now := s.Node.Now()
 		select {
-		case <-ticker.C:
+		case <-time.After(now.Round(rate.Interval).Add(rate.Interval).Sub(now)):
 		case <-ctx.Done():
 			return
 		}
@@ -62,17 +60,23 @@ func (s *Surveyor) sampleQueues(now time.Time) {
 	if s.Node.Leased() {
 		lastQueue = uint64(s.Router.View().LastQueueID())
 	}
+	view := s.Router.View()
 	for id, version := range s.Queues.Progress() {
 		if s.queues.Repeat(id, now, version) {
 			continue
 		}
-		if report, ok := s.Queues.Report(id); ok {
+		record := view.QueueByID(id)
+		if report, ok := s.Queues.Report(id); ok && record != nil {
 			s.queues.Record(id, now, version, new(newQueue(report)).meters())
 			s.losses.note(&report, s.inherited(id))
+			s.led.note(record.Vhost, &report)
 		}
 	}
-	s.queues.EndRound(now)
-	s.losses.keep(s.queues.Has)
+	for _, id := range s.queues.EndRound(now) {
+		s.losses.forget(id)
+		s.led.forget(id)
+	}
+	s.led.record(&s.depths, view, now)
 	s.lastQueue.Store(lastQueue)
 }
 

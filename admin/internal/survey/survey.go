@@ -21,6 +21,7 @@ import (
 	"github.com/warrenmq/warren/alarm"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
@@ -35,6 +36,7 @@ type Clients interface {
 	Exchanges() []census.Exchange
 	Connections(census.Query) []census.Connection
 	CloseConnection(name, reason string) bool
+	Incidents() *incident.Log
 }
 
 // Config names the parts of a node that a Surveyor reads.
@@ -58,6 +60,8 @@ type Surveyor struct {
 	queues    rate.Table[router.QueueID]
 	exchanges rate.Table[ExchangeName]
 	clients   rate.Table[clientKey]
+	depths    rate.Table[string] // of led, by vhost
+	led       *depthTally
 	losses    *lossTally
 	// lastQueue is the newest queue of the last round. Later ones have counted from zero since then.
 	lastQueue atomic.Uint64
@@ -65,7 +69,8 @@ type Surveyor struct {
 
 // New serves the peers' questions. Call it before the node starts, and then Run.
 func New(config Config) *Surveyor {
-	s := &Surveyor{Config: config, started: time.Now(), losses: newLossTally()}
+	s := &Surveyor{Config: config, started: time.Now(), led: newDepthTally(), losses: newLossTally()}
+	s.vhosts.Clock, s.depths.Clock, s.queues.Clock, s.exchanges.Clock = s.Node.Now, s.Node.Now, s.Node.Now, s.Node.Now
 	s.queues.Inherited = s.inherited
 	s.lastQueue.Store(noQueueIsNew)
 	reportpb.RegisterReportsServer(config.Node, &server{s: s})
@@ -80,18 +85,20 @@ func (s *Surveyor) Local(q Question) *Report {
 	}
 	if q.Queues {
 		r.Queues = s.ledQueues(q, now)
+		for i := 0; i < len(r.Queues) && q.Lengths.Samples+q.Rates.Samples > 0; i++ {
+			queue := &r.Queues[i]
+			s.queues.Recall(queue.Facts.Queue, q.Lengths, queue.lengths())
+			s.queues.Recall(queue.Facts.Queue, q.Rates, queue.rates())
+		}
 	}
 	if q.Totals {
 		r.Churn, r.Totals = s.totals(q, now)
 	}
 	if q.Exchanges {
-		for _, counted := range s.Clients.Exchanges() {
-			if selects(q.Vhost, counted.Vhost) && selects(q.Exchange, counted.Name) {
-				x := newExchange(counted)
-				s.exchanges.Measure(x.ExchangeName, now, x.meters())
-				r.Exchanges = append(r.Exchanges, x)
-			}
-		}
+		r.Exchanges = s.usedExchanges(q, now)
+	}
+	if q.Incidents {
+		r.Incidents = s.Clients.Incidents().Recent()
 	}
 	if q.Clients != nil {
 		r.Connections = s.connections(q, now)
@@ -160,6 +167,23 @@ func (s *Surveyor) ledQueues(q Question, now time.Time) (queues []Queue) {
 	return queues
 }
 
+func (s *Surveyor) usedExchanges(q Question, now time.Time) (exchanges []Exchange) {
+	view := s.Router.View()
+	for _, counted := range s.Clients.Exchanges() {
+		if !selects(q.Vhost, counted.Vhost) || !selects(q.Exchange, counted.Name) {
+			continue
+		}
+		x := newExchange(counted)
+		s.exchanges.Measure(x.ExchangeName, now, x.meters())
+		s.exchanges.Recall(x.ExchangeName, q.Rates, x.meters())
+		if record, err := view.Exchange(x.Vhost, x.Name); err == nil && q.Strays {
+			x.Strays = record.Strays()
+		}
+		exchanges = append(exchanges, x)
+	}
+	return exchanges
+}
+
 func (s *Surveyor) totals(q Question, now time.Time) (Churn, map[string]*Totals) {
 	counted, totals := s.Clients.Totals(), map[string]*Totals{}
 	churn := newChurn(counted.Churn)
@@ -172,15 +196,19 @@ func (s *Surveyor) totals(q Question, now time.Time) (Churn, map[string]*Totals)
 		}
 	}
 	view := s.Router.View()
+	for vhost := range view.Vhosts() {
+		if selects(q.Vhost, vhost.Name) && totals[vhost.Name] == nil {
+			totals[vhost.Name] = new(Totals)
+		}
+	}
 	for _, queue := range s.ledQueues(q, now) {
-		record := view.QueueByID(queue.Facts.Queue)
-		if record == nil {
-			continue
+		if record := view.QueueByID(queue.Facts.Queue); record != nil {
+			totals[record.Vhost].Add(&Totals{Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed})
 		}
-		if totals[record.Vhost] == nil {
-			totals[record.Vhost] = new(Totals)
-		}
-		totals[record.Vhost].Add(&Totals{Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed})
+	}
+	for vhost, t := range totals {
+		s.vhosts.Recall(vhost, q.Rates, t.Traffic.meters())
+		s.depths.Recall(vhost, q.Lengths, []*rate.Meter{&t.Ready, &t.Unacked, &t.Delayed})
 	}
 	return churn, totals
 }

@@ -51,16 +51,22 @@ func (Headers) Check(b Binding) error {
 	return err
 }
 
+// Terms returns the headers that a checked binding asks for, and whether any one of them will do.
+func Terms(arguments field.Table) (terms field.Table, anyOne bool) {
+	mode, _ := modeOf(arguments)
+	return slices.DeleteFunc(arguments.Canonical(), func(e field.Entry) bool {
+		return e.Name == "x-match" || !mode.withX && strings.HasPrefix(e.Name, "x-")
+	}), mode.any
+}
+
 // Update implements Table.
 func (h Headers) Update(b Binding, change Change) Table {
-	mode, _ := modeOf(b.Arguments) // it has passed Check
+	entries, anyOne := Terms(b.Arguments)
 	var terms []string
-	for _, entry := range b.Arguments.Canonical() {
-		if entry.Name != "x-match" && (mode.withX || !strings.HasPrefix(entry.Name, "x-")) {
-			terms = append(terms, string(field.Table{entry}.Append(nil)))
-		}
+	for _, entry := range entries {
+		terms = append(terms, string(field.Table{entry}.Append(nil)))
 	}
-	if !mode.any {
+	if !anyOne {
 		return Headers{h.root.update(terms, b, change)}
 	}
 	for i := range terms {

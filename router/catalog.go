@@ -1,0 +1,53 @@
+package router
+
+import (
+	"maps"
+	"slices"
+)
+
+// An Option describes an argument or a policy's key to whoever makes a form for it.
+type Option struct {
+	Name string
+	Form
+	AppliesTo []string // types of queue or exchange; nil for all
+	Operator  bool     // an operator policy may set it
+}
+
+// A Form is the values that an option may have.
+type Form struct {
+	Type    string // integer, string, boolean, choice or age
+	Unit    string
+	Choices []string
+	Allowed string // in words
+}
+
+// QueueOptions lists the arguments that have an effect on a queue.
+func QueueOptions() []Option { return effectiveArguments.options() }
+
+// ExchangeOptions lists the arguments of exchanges.
+func ExchangeOptions() []Option { return exchangeArguments.options() }
+
+// PolicyOptions lists the keys that have an effect in a policy.
+func PolicyOptions() (options []Option) {
+	for _, name := range slices.Sorted(maps.Keys(policyKeys)) {
+		if inertArguments.find("x-"+name) != nil {
+			continue
+		}
+		option := Option{Name: name, Form: policyValues(name).Form, Operator: policyKeys[name].overPolicy != nil}
+		for _, kind := range policyKeys[name].types {
+			option.AppliesTo = append(option.AppliesTo, string(kind))
+		}
+		if name == alternateExchange {
+			option.AppliesTo = []string{string(anExchange)}
+		}
+		options = append(options, option)
+	}
+	return options
+}
+
+func (as arguments[S]) options() (options []Option) {
+	for _, a := range as {
+		options = append(options, Option{Name: a.name, Form: a.values.Form, AppliesTo: a.types})
+	}
+	return options
+}
