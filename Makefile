@@ -48,6 +48,11 @@ chaos:
 bench-api:
 	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)
 
+# The last page of a million-message queue, on three nodes.
+.PHONY: bench-browse
+bench-browse:
+	go test ./e2e/api -run '^$$' -bench '^BenchmarkBrowseFarEnd$$' -benchtime 20x -timeout 20m $(ARGS)
+
 # Ten thousand simulated power cuts. It goes faster with TMPDIR in memory.
 power-cuts:
 	go test ./quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)

@@ -7,7 +7,9 @@ package router_test
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -30,5 +32,19 @@ func TestRoutingAllocatesNothing(t *testing.T) {
 				t.Fatal(targets, err)
 			}
 		}), 0)
+	}
+}
+
+func TestAFloodOfUnroutableKeysAllocatesNothing(t *testing.T) {
+	view := newNode(t).View()
+	for _, exchange := range []string{"", "amq.topic"} {
+		m, p := publication(exchange, "key", table("h", "v"))
+		flood := func() {
+			for range 100 {
+				m.RoutingKey[0]++
+				view.NoteUnroutable("/", m, p, incident.Client{User: "app"}, time.Time{})
+			}
+		}
+		equal(t, "allocations at "+exchange, testing.AllocsPerRun(10, flood), 0)
 	}
 }

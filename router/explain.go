@@ -174,6 +174,16 @@ func (e *explainer) matching(x *Exchange, destinations ...destinationID) iter.Se
 }
 
 func (e *explainer) matches(x *Exchange, b *Binding) bool {
+	if x.Topical() || x.settings.matchAs == directType {
+		// This spares most bindings the table: a key must at least start as theirs does, up to any wildcard.
+		start := b.Key
+		if wildcard := strings.IndexAny(start, "*#"); wildcard >= 0 {
+			start = strings.TrimSuffix(start[:wildcard], ".")
+		}
+		if !slices.ContainsFunc(e.query.Keys, func(key []byte) bool { return len(key) >= len(start) && string(key[:len(start)]) == start }) {
+			return false
+		}
+	}
 	defer e.query.Groups.Reset()
 	x.settings.emptyTable().Update(e.host.resolve(b), match.Add).Match(&e.query)
 	return len(e.query.Groups.Items()) > 0

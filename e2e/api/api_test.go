@@ -68,6 +68,7 @@ func await(t testing.TB, n *testcluster.Node, path, query, want string) (a answe
 }
 
 func TestAnswersWhileNodesFail(t *testing.T) {
+	t.Parallel()
 	c := testcluster.Start(t, 3)
 	asked, killed, frozen := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 	expect(t, asked, "PUT /api/queues/%2F/here", `{"durable":true}`, 201)
@@ -99,10 +100,12 @@ func TestAnswersWhileNodesFail(t *testing.T) {
 	killed.Kill()
 	await(t, asked, queues, summary, `[["here","minority",1],["there","minority",1],["unreplicated","down",0]]`)
 	await(t, asked, "/api/vhosts/%2F", "{messages,queues_unknown}", `{"queues_unknown":3}`)
+	await(t, asked, "/api/queues/%2F/here/diagnosis", "summary", `"The queue has no majority: it needs 2 of its 3 nodes, and node1 and node2 are down."`)
 	await(t, asked, "/api/health/checks/virtual-hosts", "status", `"failed"`)
 	if a := expect(t, asked, "GET /api/queues/%2F/perhaps-new", "", 503); a.header.Get("Warren-Stale") != "true" {
 		t.Errorf("a stale answer is not marked: %v", a.header)
 	}
+	expect(t, asked, "POST /api/login", `{"username":"guest","password":"guest"}`, 200)
 	if metrics := expect(t, asked, "GET /metrics", "", 200).body; !strings.Contains(metrics, "rabbitmq_unreachable_cluster_peers_count 2") {
 		t.Errorf("the metrics do not show two peers out of reach:\n%s", metrics)
 	}

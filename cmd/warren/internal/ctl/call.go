@@ -57,6 +57,11 @@ func (c *call) post(path string) error          { return c.api.Call(c.ctx, http.
 func (c *call) delete(path string) error        { return c.api.Call(c.ctx, http.MethodDelete, path) }
 func (c *call) check(path string) error         { return c.api.Call(c.ctx, http.MethodGet, path) }
 
+// submit posts an object and decodes the answer.
+func submit[T any](c *call, path string, o object) (T, error) {
+	return management.Ask[T](c.ctx, c.api, management.Request{Method: http.MethodPost, Path: path, Body: management.JSON(o)})
+}
+
 // say prints a line for people, which -q and the formatters for programs leave out.
 func (c *call) say(format string, args ...any) {
 	if !c.quiet && !c.silent && (c.formatter == "" || c.formatter == "table") {

@@ -61,6 +61,7 @@ func newTool(program string, o *options) *cobra.Command {
 		group{"Vhosts and permissions", slices.Concat(vhostCommands, permissionCommands)},
 		group{"Policies, limits and parameters", slices.Concat(policyCommands, limitCommands, parameterCommands)},
 		group{"Queues, exchanges and clients", slices.Concat(queueCommands, clientCommands)},
+		group{"Where messages went", slices.Concat(routingCommands, diagnosisCommands, messageCommands)},
 		group{"Definitions", definitionCommands},
 		group{"Cluster", slices.Concat(statusCommands, memberCommands)},
 		group{"Probes", probeCommands},

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
 )
 
@@ -20,6 +22,8 @@ type listing struct {
 	// fields says where a column is found, if not in the field of its name.
 	fields map[string]string
 	fetch  func(*call) ([]object, error)
+	// arguments is how many come before the columns.
+	arguments int
 }
 
 // command makes the command, which takes columns as its arguments if there is a choice.
@@ -43,7 +47,7 @@ func wrap(text string) string {
 
 func (l listing) run(c *call) error {
 	columns := strings.Fields(l.usual)
-	if chosen := words(c.args); l.more != "" && len(chosen) > 0 {
+	if chosen := words(c.args[l.arguments:]); l.more != "" && len(chosen) > 0 {
 		known := strings.Fields(l.usual + " " + l.more)
 		if unknown := slices.DeleteFunc(slices.Clone(chosen), func(name string) bool { return slices.Contains(known, name) }); len(unknown) > 0 {
 			return usageError(c.cmd, fmt.Errorf("info key(s) %s are not supported", strings.Join(unknown, ", ")))
@@ -175,4 +179,27 @@ func printValue[T any](c *call, value T) error {
 		return err
 	}
 	return c.printJSON(text)
+}
+
+// present prints an answer as JSON if that is asked for, and else as sentences. It returns the answer, decoded.
+func present[T any](c *call, answer json.RawMessage, lines func(*T) []string) (value T, err error) {
+	if err := json.Unmarshal(answer, &value); err != nil {
+		return value, err
+	}
+	if c.formatter == "json" {
+		return value, printValue(c, answer)
+	}
+	for _, line := range lines(&value) {
+		terminal.Line(c.out, line)
+	}
+	return value, nil
+}
+
+// clock spells out a time of the API's, in Unix milliseconds. An absent one stays so.
+func clock(field json.RawMessage) json.RawMessage {
+	var milliseconds int64
+	if json.Unmarshal(field, &milliseconds) != nil {
+		return nil
+	}
+	return management.JSON(time.UnixMilli(milliseconds).Format(time.RFC3339))
 }

@@ -40,8 +40,8 @@ func decode[T any](field json.RawMessage) (value T) {
 	return value
 }
 
-// JSON encodes a string, a number, a boolean or a list of strings as a field.
-func JSON[T string | int | int64 | bool | []string](value T) json.RawMessage {
+// JSON encodes a string, a number, a boolean, a list of strings or an object as a field.
+func JSON[T string | int | int64 | bool | []string | Object](value T) json.RawMessage {
 	field, _ := json.Marshal(value) // these types always encode
 	return field
 }
