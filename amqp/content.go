@@ -13,7 +13,7 @@ const (
 	// partialMessages is how many messages of the largest size a connection may have partly sent. It
 	// leaves room for clients whose threads interleave them. The bytes that this makes are kept in a range.
 	partialMessages                  = 8
-	minPartialBytes, maxPartialBytes = 8 << 20, 2 * maxMessageBytes
+	minPartialBytes, maxPartialBytes = 8 << 20, 1 << 30
 	// maxPooledPartialBytes keeps the buffers of unusually large messages out of the pool.
 	maxPooledPartialBytes = 4 << 20
 )

@@ -40,13 +40,8 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-const (
-	defaultMessageBytes = 16 << 20
-	maxMessageBytes     = 512 << 20
-
-	// acceptPause is the wait after a failed accept, which mostly means that file descriptors have run out.
-	acceptPause = 250 * time.Millisecond
-)
+// acceptPause is the wait after a failed accept, which mostly means that file descriptors have run out.
+const acceptPause = 250 * time.Millisecond
 
 var errShutdown = dismissal{reply.Errorf(reply.ConnectionForced, "broker forced connection closure with reason 'shutdown'")}
 
@@ -63,7 +58,7 @@ type Config struct {
 	CertificateUser func(*x509.Certificate) string
 	// MaxConnections bounds the clients of this node. 0 is no limit.
 	MaxConnections int
-	// MaxMessageBytes is the largest body accepted: 16 MiB if 0, and at most 512 MiB.
+	// MaxMessageBytes is the largest body accepted.
 	MaxMessageBytes int
 	// Version is shown to clients as warren_version.
 	Version string
@@ -101,7 +96,6 @@ type Server struct {
 // NewServer makes a server. Call it before the node starts.
 func NewServer(config Config) *Server {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	config.MaxMessageBytes = min(cmp.Or(config.MaxMessageBytes, defaultMessageBytes), maxMessageBytes)
 	config.timeouts = timeouts{
 		handshake: cmp.Or(config.timeouts.handshake, handshakeTimeout),
 		service:   cmp.Or(config.timeouts.service, serviceTimeout),

@@ -41,16 +41,6 @@ type Follower struct {
 	Lag  uint64 // entries
 }
 
-// Reports describes the queues that this node leads.
-func (s *Service) Reports() (reports []Report) {
-	for _, id := range s.hosted() {
-		if report, ok := s.Report(id); ok {
-			reports = append(reports, report)
-		}
-	}
-	return reports
-}
-
 // Progress yields each queue that this node leads, with a number that changes whenever the queue does.
 func (s *Service) Progress() iter.Seq2[router.QueueID, uint64] {
 	return func(yield func(router.QueueID, uint64) bool) {
