@@ -3,7 +3,7 @@
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 30s
 
-.PHONY: run build test test-unit test-e2e test-race lint bench bench-api bench-delayed chaos power-cuts generate fuzz
+.PHONY: run build test test-unit test-e2e test-race lint bench bench-growth bench-api bench-delayed chaos power-cuts generate fuzz
 
 # A three-node cluster on loopback, until Ctrl-C.
 run: build
@@ -35,6 +35,10 @@ lint:
 # For Warren alone: make bench ARGS='-brokers warren -only one-queue'
 bench: build
 	WARREN=$(CURDIR)/bin/warren go run ./e2e/yardstick $(ARGS)
+
+# Warren at a usual size beside Warren at a far greater one, on Linux. It takes 20 minutes and 15 GiB of disk.
+bench-growth: build
+	WARREN=$(CURDIR)/bin/warren go run ./e2e/yardstick -growth $(ARGS)
 
 # The memory and the punctuality of a million delayed messages, on Linux.
 bench-delayed:

@@ -2,8 +2,10 @@ package router_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -37,6 +39,31 @@ func BenchmarkRoute(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkTopicBindings routes by a hundred of a topic exchange's bindings in turn, and then by all of them,
+// which no cache holds.
+func BenchmarkTopicBindings(b *testing.B) {
+	for _, bindings := range []int{100, 100_000} {
+		n := newNode(b)
+		var messages []*message.Message
+		for i := range bindings {
+			customer := i * 7919 % bindings // in no order
+			n.bind("amq.topic", fmt.Sprint("q", i%100), fmt.Sprint("*.", customer, ".#"))
+			messages = append(messages, &message.Message{Exchange: []byte("amq.topic"), RoutingKey: fmt.Append(nil, "eu.", customer, ".order.paid")})
+		}
+		for _, keys := range slices.Compact([]int{100, bindings}) {
+			b.Run(fmt.Sprintf("bindings=%d/keys=%d", bindings, keys), func(b *testing.B) {
+				var targets []router.Target
+				var properties message.Properties
+				for i := 0; b.Loop(); i++ {
+					if targets, _ = n.View().Route("/", messages[i%keys], &properties, targets[:0]); len(targets) != 1 {
+						b.Fatalf("%d queues were reached", len(targets))
+					}
+				}
+			})
+		}
 	}
 }
 

@@ -17,7 +17,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const nodes = 3
+const (
+	nodes = 3
+	// portOffset is added to the usual ports, so that a broker which is running already is no obstacle.
+	portOffset = 200
+	mib        = 1 << 20
+)
 
 var scripts = map[string]string{"rabbitmq": "rabbitmq-reference", "warren": "warren-cluster"}
 
@@ -38,8 +43,20 @@ func startCluster(broker string) *cluster {
 		_ = exec.Command(c.script, "down", dir).Run()
 		_ = os.RemoveAll(dir)
 	})
-	c.urls = strings.Fields(c.run("up", dir, "3", "200"))
+	c.up()
 	return c
+}
+
+// up starts all nodes, and returns when they are ready.
+func (c *cluster) up() {
+	c.urls = strings.Fields(c.run("up", c.dir, strconv.Itoa(nodes), strconv.Itoa(portOffset)))
+}
+
+func (c *cluster) killAll() {
+	for node := range nodes {
+		c.signal(node, syscall.SIGKILL)
+	}
+	time.Sleep(time.Second)
 }
 
 // must ends the run on an error, and leaves no broker behind.
@@ -73,10 +90,7 @@ func (c *cluster) proc(file, label string) (sum float64) {
 	for node := range nodes {
 		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", c.pid(node), file))
 		c.must(err)
-		_, rest, _ := strings.Cut(string(text), "\n"+label)
-		n, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
-		c.must(err)
-		sum += n
+		sum += c.numberAfter(label, string(text))
 	}
 	return sum
 }
@@ -107,19 +121,28 @@ func (c *cluster) channel(node int) *amqp.Channel {
 }
 
 // declare makes quorum queues q0, q1, ...; queue i is led by node i mod 3.
-func (c *cluster) declare(count int) []string {
-	var channels [nodes]*amqp.Channel
-	for node := range channels {
-		channels[node] = c.channel(node)
-	}
+func (c *cluster) declare(count int) []string { return c.declareBy(1, count) }
+
+// declareBy is declare with so many clients at once.
+func (c *cluster) declareBy(clients, count int) []string {
 	names := make([]string, count)
-	for i := range names {
-		names[i] = "q" + strconv.Itoa(i)
-		_, err := channels[i%nodes].QueueDeclare(names[i], true, false, false, false, amqp.Table{
-			"x-queue-type": "quorum", "x-queue-leader-locator": "client-local", "x-quorum-initial-group-size": nodes,
+	var declaring sync.WaitGroup
+	for client := range clients {
+		var channels [nodes]*amqp.Channel
+		for node := range channels {
+			channels[node] = c.channel(node)
+		}
+		declaring.Go(func() {
+			for i := client; i < count; i += clients {
+				names[i] = "q" + strconv.Itoa(i)
+				_, err := channels[i%nodes].QueueDeclare(names[i], true, false, false, false, amqp.Table{
+					"x-queue-type": "quorum", "x-queue-leader-locator": "client-local", "x-quorum-initial-group-size": nodes,
+				})
+				c.must(err)
+			}
 		})
-		c.must(err)
 	}
+	declaring.Wait()
 	return names
 }
 

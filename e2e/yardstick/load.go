@@ -39,8 +39,6 @@ type source struct {
 	count    int           // zero: until stopped
 }
 
-const stamp = 16
-
 var epoch = time.Now()
 
 func (l *load) publish(s source) {
@@ -56,9 +54,9 @@ func (l *load) publish(s source) {
 	for i, key := range s.keys {
 		persistent := encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12), byte(2))
 		heads[i] = slices.Concat(method(1, basicPublish, uint16(0), s.exchange, key, byte(0)),
-			frame(frameHeader, 1, persistent), encode(byte(frameBody), uint16(1), uint32(l.size)))
+			frame(frameHeader, 1, persistent))
 	}
-	noise := make([]byte, 4<<20)
+	noise := make([]byte, 4<<20+l.size)
 	_, _ = rand.NewChaCha8([32]byte{byte(l.lastPublisher)}).Read(noise)
 
 	l.publishers.Go(func() {
@@ -78,10 +76,10 @@ func (l *load) publish(s source) {
 			sendTimes[uint16(seq)].Store(int64(now))
 			l.sentSum.Add(mix(identity + uint64(seq)))
 			l.sent.Add(1)
-			from := seq * l.size % (len(noise) - l.size)
-			buffer = append(buffer, heads[seq%len(heads)]...)
-			buffer = be.AppendUint64(be.AppendUint64(buffer, uint64(now)), identity+uint64(seq))
-			buffer = append(append(buffer, noise[from:from+l.size-stamp]...), 0xCE)
+			body := noise[seq*l.size%(len(noise)-l.size):][:l.size]
+			be.PutUint64(body, uint64(now))
+			be.PutUint64(body[8:], identity+uint64(seq))
+			buffer = appendBody(append(buffer, heads[seq%len(heads)]...), body)
 			if s.every > 0 || len(credit) == cap(credit) || len(buffer) >= 64<<10 {
 				flush()
 			}
@@ -140,7 +138,7 @@ func (l *load) consume(node, prefetch int, queues ...string) {
 	}
 	go func() {
 		var tag uint64
-		for unacked := 0; ; {
+		for unacked, received := 0, 0; ; {
 			kind, payload, err := conn.next()
 			if l.over(err) {
 				return
@@ -151,13 +149,18 @@ func (l *load) consume(node, prefetch int, queues ...string) {
 			if kind != frameBody {
 				continue
 			}
-			if len(payload) != l.size {
-				l.must(fmt.Errorf("a body frame of %d bytes, not %d", len(payload), l.size))
+			if want := min(l.size-received, maxPayload); len(payload) != want {
+				l.must(fmt.Errorf("a body frame of %d bytes, not %d", len(payload), want))
 			}
-			if l.timed {
-				l.transfers.add(time.Duration(be.Uint64(payload)))
+			if received == 0 {
+				if l.timed {
+					l.transfers.add(time.Duration(be.Uint64(payload)))
+				}
+				l.deliveredSum.Add(mix(be.Uint64(payload[8:])))
 			}
-			l.deliveredSum.Add(mix(be.Uint64(payload[8:])))
+			if received = (received + len(payload)) % l.size; received > 0 {
+				continue
+			}
 			l.delivered.Add(1)
 			if unacked++; unacked >= prefetch/4 || conn.in.Buffered() == 0 {
 				unacked = 0
@@ -175,6 +178,22 @@ func (l *load) over(err error) bool {
 		l.must(err)
 	}
 	return err != nil
+}
+
+// fill publishes count messages to a queue, and returns how many were confirmed each second.
+func (l *load) fill(count int, queue string) float64 {
+	began := time.Now()
+	l.publish(source{node: 1, keys: []string{queue}, window: 2000, count: count})
+	l.publishers.Wait()
+	l.settle()
+	return float64(count) / time.Since(began).Seconds()
+}
+
+// rate is the deliveries a second while a function runs.
+func (l *load) rate(during func()) float64 {
+	delivered, began := l.delivered.Load(), time.Now()
+	during()
+	return float64(l.delivered.Load()-delivered) / time.Since(began).Seconds()
 }
 
 // settle stops publishing and waits for every confirm.

@@ -4,11 +4,14 @@
 // loopback clusters, one after the other in one run.
 //
 //	make bench [ARGS='-only one-queue,latency -brokers warren -check']
+//
+// With -growth it measures Warren beside itself instead: at a usual size, and at a far greater one.
 package main
 
 import (
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"slices"
@@ -24,7 +27,8 @@ var (
 	duration = flag.Duration("duration", 10*time.Second, "measured time of each steady workload")
 	backlogN = flag.Int("backlog", 1_000_000, "messages in the backlog workload")
 	idleN    = flag.Int("idle", 1000, "queues in the idle workload")
-	check    = flag.Bool("check", false, "exit 1 where Warren's lead over RabbitMQ is under the target")
+	check    = flag.Bool("check", false, "exit 1 where Warren's lead over RabbitMQ is under the target, or a growth figure is past its bound")
+	growth   = flag.Bool("growth", false, "run the growth workloads, on Warren alone")
 )
 
 // A figure is one measurement. Target is the lead over RabbitMQ that Warren must have,
@@ -46,20 +50,42 @@ const (
 func main() {
 	flag.Parse()
 	log.SetFlags(0)
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(out, "workload\tfigure\trabbitmq\twarren\tlead\ttarget")
-	var short []string
-	ran := 0
-	for _, w := range workloads {
-		if *only != "" && !slices.Contains(strings.Split(*only, ","), w.name) {
-			continue
+	out, run := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), compare
+	if *growth {
+		run = grow
+	}
+	short := run(out)
+	out.Flush()
+	if *check && len(short) > 0 {
+		fmt.Println("under target:", strings.Join(short, "; "))
+		os.Exit(1)
+	}
+}
+
+// chosen returns the workloads that -only names.
+func chosen[W any](all []W, name func(W) string) (list []W) {
+	if *only == "" {
+		return all
+	}
+	for wanted := range strings.SplitSeq(*only, ",") {
+		i := slices.IndexFunc(all, func(w W) bool { return name(w) == wanted })
+		if i < 0 {
+			log.Fatalf("no workload is named %q", wanted)
 		}
-		ran++
+		list = append(list, all[i])
+	}
+	return list
+}
+
+// compare runs the workloads on each broker, and returns the figures that miss their targets.
+func compare(out io.Writer) (short []string) {
+	fmt.Fprintln(out, "workload\tfigure\trabbitmq\twarren\tlead\ttarget")
+	for _, w := range chosen(workloads, func(w workload) string { return w.name }) {
 		results := map[string][]figure{}
 		var figures []figure
 		for broker := range strings.SplitSeq(*brokers, ",") {
 			log.Printf("%s on %s", w.name, broker)
-			figures = measure(broker, w)
+			figures = measure(broker, w.run)
 			results[broker] = figures
 		}
 		for i, f := range figures {
@@ -71,20 +97,14 @@ func main() {
 			}
 		}
 	}
-	if ran == 0 {
-		log.Fatalf("no workload is named %q", *only)
-	}
-	out.Flush()
-	if *check && len(short) > 0 {
-		fmt.Println("under target:", strings.Join(short, "; "))
-		os.Exit(1)
-	}
+	return short
 }
 
-func measure(broker string, w workload) []figure {
+// measure runs a workload on a fresh cluster.
+func measure[R any](broker string, run func(*cluster) R) R {
 	c := startCluster(broker)
 	defer c.stop()
-	return w.run(c)
+	return run(c)
 }
 
 func leadOf(warren, rabbit []figure, i int) float64 {
@@ -98,13 +118,17 @@ func leadOf(warren, rabbit []figure, i int) float64 {
 }
 
 func cell(figures []figure, i int) string {
-	switch {
-	case figures == nil:
+	if figures == nil {
 		return "-"
-	case figures[i].value >= 100:
-		return fmt.Sprintf("%.0f", figures[i].value)
 	}
-	return fmt.Sprintf("%.2f", figures[i].value)
+	return number(figures[i].value)
+}
+
+func number(value float64) string {
+	if value >= 100 {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return fmt.Sprintf("%.2f", value)
 }
 
 func factor(f float64) string {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"slices"
 )
 
 // A link is a minimal AMQP connection with one channel. It exists because a full client
@@ -22,6 +23,7 @@ type link struct {
 const (
 	frameMethod, frameHeader, frameBody = 1, 2, 3
 	frameMax                            = 131072
+	maxPayload                          = frameMax - 8
 
 	connectionStartOk, connectionTuneOk, connectionOpen, connectionClose = 10<<16 | 11, 10<<16 | 31, 10<<16 | 40, 10<<16 | 50
 	channelOpen, channelClose                                            = 20<<16 | 10, 20<<16 | 40
@@ -99,4 +101,13 @@ func encode(values ...any) (out []byte) {
 
 func frame(kind byte, channel uint16, payload []byte) []byte {
 	return append(append(encode(kind, channel, uint32(len(payload))), payload...), 0xCE)
+}
+
+// appendBody adds a body's frames, on channel 1.
+func appendBody(b, body []byte) []byte {
+	for payload := range slices.Chunk(body, maxPayload) {
+		b = be.AppendUint32(append(b, frameBody, 0, 1), uint32(len(payload)))
+		b = append(append(b, payload...), 0xCE)
+	}
+	return b
 }

@@ -24,7 +24,7 @@ var workloads = []workload{
 	{"latency", latency},
 	{"one-by-one", oneByOne},
 	{"backlog", backlog},
-	{"idle", idle},
+	{"idle", func(c *cluster) []figure { return idle(c, 1, *idleN) }},
 	{"churn", churn},
 	{"kill-leader", func(c *cluster) []figure { return failover(c, syscall.SIGKILL, 3) }},
 	{"freeze-leader", func(c *cluster) []figure { return failover(c, syscall.SIGSTOP, 7) }},
@@ -56,13 +56,15 @@ func oneQueue(c *cluster, size int, target float64) []figure {
 }
 
 // manyQueues has every node publish to and consume from queues that all three nodes lead.
-func manyQueues(c *cluster) []figure {
+func manyQueues(c *cluster) []figure { return steady(loadManyQueues(c), 1, 15) }
+
+func loadManyQueues(c *cluster) *load {
 	l, queues := &load{cluster: c, size: 1024}, c.declare(99)
 	for node := range nodes {
 		l.consume(node, 200, queues[node*33:][:33]...)
 		l.publish(source{node: node, keys: queues, window: 1000})
 	}
-	return steady(l, 1, 15)
+	return l
 }
 
 func fanout(c *cluster) []figure {
@@ -104,37 +106,30 @@ func oneByOne(c *cluster) []figure {
 // backlog fills a queue, kills all three nodes, starts them again and drains it.
 func backlog(c *cluster) []figure {
 	l, queues := &load{cluster: c, size: 1024}, c.declare(1)
-	count, began := float64(*backlogN), time.Now()
-	l.publish(source{node: 1, keys: queues, window: 2000, count: *backlogN})
-	l.publishers.Wait()
-	l.settle()
-	fill := count / time.Since(began).Seconds()
+	count, fill := float64(*backlogN), l.fill(*backlogN, queues[0])
 	time.Sleep(5 * time.Second)
 	heap := c.heapPerNode()
 
-	for node := range nodes {
-		c.signal(node, syscall.SIGKILL)
-	}
-	time.Sleep(time.Second)
-	began = time.Now()
-	c.run("up", c.dir, "3", "200")
+	c.killAll()
+	began := time.Now()
+	c.up()
 	l.consume(2, 2000, queues...)
 	c.await("the first delivery", 3*time.Minute, func() bool { return l.delivered.Load() > 0 })
 	recovery, began := time.Since(began), time.Now()
 	l.verify(1)
 	return []figure{
 		{"fill msg/s", fill, higher, 8},
-		{"memory MiB/node when full", heap / (1 << 20), lower, 8},
+		{"memory MiB/node when full", heap / mib, lower, 8},
 		{"kill all to first delivery s", recovery.Seconds(), lower, 15},
 		{"drain msg/s", count / time.Since(began).Seconds(), higher, 4},
 	}
 }
 
 // idle declares many queues, leaves them alone, then kills a node and publishes to each.
-func idle(c *cluster) []figure {
+func idle(c *cluster, clients, count int) []figure {
 	began := time.Now()
-	queues := c.declare(*idleN)
-	rate := float64(*idleN) / time.Since(began).Seconds()
+	queues := c.declareBy(clients, count)
+	rate := float64(count) / time.Since(began).Seconds()
 	time.Sleep(15 * time.Second)
 	cpu, began := c.cpu(), time.Now()
 	time.Sleep(2 * *duration)
@@ -153,7 +148,7 @@ func idle(c *cluster) []figure {
 	return []figure{
 		{"declares/s", rate, higher, 3},
 		{"CPU % of a core/node", busy, lower, 4},
-		{"memory MiB/node", heap / (1 << 20), lower, 1.5},
+		{"memory MiB/node", heap / mib, lower, 1.5},
 		{"kill to all queues writable s", time.Since(began).Seconds(), lower, 4},
 	}
 }
