@@ -16,6 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/alarm/internal/alarmpb"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/beat"
 )
 
 const (
@@ -133,14 +134,8 @@ func (m *Monitor) Local() State {
 }
 
 func (m *Monitor) watch(ctx context.Context) {
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
-	for failing := false; ; {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+	failing := false
+	for range beat.Every(ctx.Done(), sampleInterval) {
 		err := m.sample()
 		if err != nil && !failing {
 			m.config.Logger.Error("cannot measure the node's resources, so its alarms stay as they are", "error", err)

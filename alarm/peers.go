@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/alarm/internal/alarmpb"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/beat"
 )
 
 const (
@@ -26,12 +27,10 @@ func (m *Monitor) announce() {
 
 // spread tells the peers of this node's alarms, and lets those of silent peers lapse.
 func (m *Monitor) spread(ctx context.Context) {
-	ticker := time.NewTicker(repeatInterval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-m.news:
-		case <-ticker.C:
+		case <-time.After(beat.Until(repeatInterval)):
 		case <-ctx.Done():
 			return
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/warrenmq/warren/internal/beat"
 )
 
 const (
@@ -89,16 +91,9 @@ func (b *Broker) isolated() bool { return !b.node.Leased() || b.node.Sidelined()
 // admitClients keeps clients off a node that is drained or has long been isolated, so that they move
 // to another. Counting ticks leaves out the time for which the process stood still.
 func (b *Broker) admitClients() {
-	ticker := time.NewTicker(servicePoll)
-	defer ticker.Stop()
 	var refusal error
 	var isolation time.Duration
-	for {
-		select {
-		case <-ticker.C:
-		case <-b.stopping:
-			return
-		}
+	for range beat.Every(b.stopping, servicePoll) {
 		if isolation += servicePoll; !b.isolated() {
 			isolation = 0
 		}

@@ -35,6 +35,7 @@ func (s *Service) arrange(id router.QueueID) {
 	if !misarranged(q, d) {
 		return
 	}
+	defer s.noted.Add(id)
 	ctx, cancel := context.WithTimeout(s.ctx, arrangePatience)
 	defer cancel()
 	outdated := func() bool {

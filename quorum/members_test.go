@@ -42,3 +42,16 @@ func TestSteppedClockBringsNothingEarlyAndNoElection(t *testing.T) {
 		}
 	}
 }
+
+// A node is told of elections as a member, and of all leaders when it links. This one comes in between.
+func TestNodeLearnsOfALeaderElectedBeforeItsAdmission(t *testing.T) {
+	t.Parallel()
+	nodes := startTrio(t)
+	newcomer := startNode(t, "node2", nodes[0].node.GossipAddr()) // not admitted while its namesake runs
+	waitUntil(t, "it is linked", func() bool { return nodes[0].alive(newcomer.node.ID()) })
+	q := nodes[0].connect(t).queue("", "x-quorum-initial-group-size", 1)
+	nodes.awaitReport(t, q, "the queue has a leader", func(Report) bool { return true })
+	nodes[2].stop()
+	bodies := newcomer.connect(t).fill(q, 1)
+	wantBodies(t, nodes[0].connect(t).exported(q), bodies...)
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/beat"
 	"github.com/warrenmq/warren/quorum/internal/placement"
 	"github.com/warrenmq/warren/router"
 )
@@ -118,21 +119,20 @@ func holdsReplicas(view *router.View, node cluster.NodeID) bool {
 	return false
 }
 
-// every calls f at an interval, until the service closes.
+// every calls f at once and then at an interval, until the service closes.
 func (s *Service) every(interval time.Duration, f func()) {
 	_ = poll(s.ctx, interval, func() bool { f(); return false }) // it ends with s.ctx
 }
 
 // poll returns when done reports true, or with the cause of ctx's end.
 func poll(ctx context.Context, interval time.Duration, done func() bool) error {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for !done() {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+	if done() {
+		return nil
+	}
+	for range beat.Every(ctx.Done(), interval) {
+		if done() {
+			return nil
 		}
 	}
-	return nil
+	return context.Cause(ctx)
 }

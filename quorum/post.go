@@ -123,6 +123,7 @@ type host struct {
 func (h host) View() *router.View                      { return h.s.router.View() }
 func (h host) Leader(id router.QueueID) cluster.NodeID { return h.s.Leader(id) }
 func (h host) Remove(id router.QueueID)                { h.s.unremoved.Add(id) }
+func (h host) Stale(id router.QueueID)                 { h.s.noted.Add(id) }
 func (h host) Fail(err error)                          { h.s.fail(err) }
 func (h host) Logger() *slog.Logger                    { return h.s.logger }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/beat"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/quorum/internal/wal"
 	"github.com/warrenmq/warren/router"
@@ -165,6 +166,7 @@ func (s *Service) removeRecord(id router.QueueID) {
 }
 
 func (s *Service) snapshot(id router.QueueID) {
+	defer s.noted.Add(id)
 	if d := s.durableReplica(id); d != nil && d.Group() != nil {
 		if err := d.Group().Snapshot(); err != nil {
 			s.logger.Debug("no snapshot was taken", "queue", id, "reason", err) // whoever wants one asks again
@@ -179,8 +181,8 @@ type standing struct {
 }
 
 func (s *Service) patrol() {
-	ticker := time.NewTicker(patrolPause)
-	defer ticker.Stop()
+	timer := time.NewTimer(beat.Until(patrolPause))
+	defer timer.Stop()
 	var known map[cluster.NodeID]standing
 	for lastRound := time.Now(); ; {
 		standings := map[cluster.NodeID]standing{}
@@ -197,6 +199,9 @@ func (s *Service) patrol() {
 			s.removeOrphans()
 			known, lastRound = standings, time.Now()
 		}
+		if due {
+			s.noted.Add(s.hosted()...) // in case an event was missed
+		}
 		if changed || due && s.removals.Swap(false) {
 			s.unreconciled.Add(s.hosted()...)
 		}
@@ -204,15 +209,23 @@ func (s *Service) patrol() {
 		case <-s.ctx.Done():
 			return
 		case <-s.peerChanged:
-		case <-ticker.C:
-			for id, d := range s.durables() {
-				if d.Stale() {
-					s.unsnapshotted.Add(id)
-				}
-				if misarranged(s.router.View().QueueByID(id), d) {
-					s.unarranged.Add(id)
-				}
-			}
+		case <-timer.C:
+			timer.Reset(beat.Until(patrolPause))
+			s.revisit()
+		}
+	}
+}
+
+// revisit asks for what the noted queues lack. An attempt to give it to them notes them again, and an idle
+// queue is seldom noted.
+func (s *Service) revisit() {
+	for id := range s.noted.Take() {
+		d := s.durableReplica(id)
+		if d != nil && d.Stale() {
+			s.unsnapshotted.Add(id)
+		}
+		if misarranged(s.router.View().QueueByID(id), d) {
+			s.unarranged.Add(id)
 		}
 	}
 }

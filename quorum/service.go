@@ -63,6 +63,7 @@ type Service struct {
 
 	unreconciled, unsnapshotted, unremoved, unarranged, unrenewed *work.Queue[router.QueueID]
 
+	noted       work.Set[router.QueueID] // for the next patrol
 	reconciled  work.Signal
 	peerChanged chan struct{}
 	removals    atomic.Bool // a queue has gone since the leaders last looked

@@ -28,31 +28,36 @@ type trioNode struct {
 }
 
 func startTrio(t *testing.T) (nodes trio) {
-	logger := slog.New(slog.DiscardHandler)
 	var join []string
 	for i := range 3 {
-		dir, skew := t.TempDir(), new(atomic.Int64)
-		node, err := cluster.Open(cluster.Config{
-			Name: fmt.Sprint("node", i), DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0",
-			Secret: "a secret for three nodes", Join: slices.Clone(join), BootstrapExpect: 3, Logger: logger,
-			WallClock: func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
-		})
-		succeed(t, err)
-		s, err := Open(Config{Node: node, Router: router.New(node), DataDir: dir, Logger: logger})
-		succeed(t, err)
-		n := &trioNode{s, sync.OnceFunc(func() {
-			succeed(t, s.Close())
-			succeed(t, node.Close())
-		}), skew}
-		t.Cleanup(n.stop)
-		succeed(t, node.Start())
-		s.Start()
-		nodes, join = append(nodes, n), append(join, node.GossipAddr())
+		n := startNode(t, fmt.Sprint("node", i), join...)
+		nodes, join = append(nodes, n), append(join, n.node.GossipAddr())
 	}
 	for _, n := range nodes {
 		waitUntil(t, "a node is ready", func() bool { return len(n.node.Members()) == 3 && n.node.Leased() && n.Ready() })
 	}
 	return nodes
+}
+
+// startNode starts a node on an empty folder.
+func startNode(t *testing.T, name string, join ...string) *trioNode {
+	dir, skew, logger := t.TempDir(), new(atomic.Int64), slog.New(slog.DiscardHandler)
+	node, err := cluster.Open(cluster.Config{
+		Name: name, DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0",
+		Secret: "a secret for three nodes", Join: slices.Clone(join), BootstrapExpect: 3, Logger: logger,
+		WallClock: func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
+	})
+	succeed(t, err)
+	s, err := Open(Config{Node: node, Router: router.New(node), DataDir: dir, Logger: logger})
+	succeed(t, err)
+	n := &trioNode{s, sync.OnceFunc(func() {
+		succeed(t, s.Close())
+		succeed(t, node.Close())
+	}), skew}
+	t.Cleanup(n.stop)
+	succeed(t, node.Start())
+	s.Start()
+	return n
 }
 
 func succeed(t *testing.T, err error) {

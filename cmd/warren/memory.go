@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/warrenmq/warren/internal/beat"
 )
 
 const (
@@ -19,12 +21,7 @@ const (
 func returnMemory(ctx context.Context) {
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var previous, returned uint64
-	for ticks := time.Tick(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
+	for range beat.Every(ctx.Done(), time.Second) {
 		metrics.Read(allocated)
 		total := allocated[0].Value.Uint64()
 		if total-previous < quietBytes && total-returned >= burstBytes {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/beat"
 )
 
 const (
@@ -64,16 +65,9 @@ func (g *Group) Prefer(home mesh.NodeID) {
 
 // patrol watches the disk and the peers, and moves leaderships to where they serve best.
 func (h *Host) patrol(ctx context.Context) {
-	ticker := time.NewTicker(patrolPause)
-	defer ticker.Stop()
 	var judge diskJudge
 	seats := map[mesh.NodeID]seat{}
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+	for range beat.Every(ctx.Done(), patrolPause) {
 		h.judgeDisk(&judge, h.survey(seats))
 		if h.unseated.Swap(false) {
 			for _, g := range h.running() {

@@ -1,6 +1,10 @@
 package mesh
 
-import "time"
+import (
+	"time"
+
+	"github.com/warrenmq/warren/internal/beat"
+)
 
 const (
 	pingInterval = 100 * time.Millisecond
@@ -59,16 +63,8 @@ func (m *Mesh) announce(event PeerEvent) {
 
 // patrol is the mesh's one timer: it pings every peer, and judges their silence.
 func (m *Mesh) patrol() {
-	ticker := time.NewTicker(pingInterval)
-	defer ticker.Stop()
-	for tick := 1; ; tick++ {
-		select {
-		case <-ticker.C:
-		case <-m.ctx.Done():
-			return
-		}
-		// A ticker drops the ticks that a frozen or starved process misses, so
-		// counting them leaves out the time in which it could not have heard anyone.
+	for tick := range beat.Every(m.ctx.Done(), pingInterval) {
+		// Counting beats leaves out the time in which a frozen or starved process could not have heard anyone.
 		m.awake.Add(int64(pingInterval))
 		ping := ping{clock: m.config.WallClock().UnixNano(), account: m.account()}
 		for _, p := range *m.peers.Load() {

@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
+	"github.com/warrenmq/warren/internal/beat"
 )
 
 const (
@@ -86,7 +87,7 @@ func marshal(m proto.Message) []byte {
 func (g *Group) loop() {
 	t := &tenant{Group: g}
 	var l *leader
-	renewals := time.NewTicker(renewInterval)
+	renewals := time.NewTimer(beat.Until(renewInterval))
 	defer renewals.Stop()
 	var leaseEnds <-chan time.Time
 	for ticks := 0; ; {
@@ -94,6 +95,7 @@ func (g *Group) loop() {
 		case <-g.wake:
 		case <-leaseEnds:
 		case <-renewals.C:
+			renewals.Reset(beat.Until(renewInterval))
 			t.renew()
 			if ticks++; ticks%renewalsPerResend == 0 {
 				g.proposals.rewindIfStuck()

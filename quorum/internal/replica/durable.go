@@ -117,6 +117,9 @@ type fsm Durable
 
 func (f *fsm) Apply(l *raft.Log) any {
 	f.apply(l.Index, l.Term, entry.Unblank(l.Data))
+	if (*Durable)(f).Stale() {
+		f.host.Stale(f.id)
+	}
 	return nil
 }
 

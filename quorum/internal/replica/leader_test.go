@@ -54,6 +54,7 @@ func (*bench) Peer(cluster.NodeID) cluster.Peer     { return cluster.Peer{Alive:
 func (b *bench) View() *router.View                 { return b.router.View() }
 func (*bench) Leader(router.QueueID) cluster.NodeID { return 1 }
 func (*bench) Announce(router.QueueID, uint64)      {}
+func (*bench) Stale(router.QueueID)                 {}
 func (*bench) Remove(router.QueueID)                {}
 func (b *bench) Fail(err error)                     { b.t.Error(err) }
 func (*bench) Logger() *slog.Logger                 { return slog.New(slog.DiscardHandler) }

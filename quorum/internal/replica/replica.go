@@ -38,6 +38,8 @@ type Host interface {
 	Announce(queue router.QueueID, term uint64)
 	// Remove has the record of a closed queue removed.
 	Remove(router.QueueID)
+	// Stale says that a snapshot of the queue would free much.
+	Stale(router.QueueID)
 	Fail(error)
 	Logger() *slog.Logger
 }
