@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 
@@ -155,10 +156,30 @@ func (l *ledger) take(ctx context.Context, s *Session, q *router.Queue, count in
 	return nil
 }
 
-// audit compares all that the queues hold with the promises. Dead letters are read last, so that one
-// that moves meanwhile is seen.
+// audit compares all that the queues hold with the promises. A lane goes on sending what its client has
+// left behind, so a message may be committed after its queue was read. Then they are all read again.
 func (l *ledger) audit(ctx context.Context, s *Service) error {
-	held := map[uint64]bool{}
+	for {
+		l.mu.Lock()
+		before := slices.Clone(l.fates)
+		l.mu.Unlock()
+		held, err := l.read(ctx, s)
+		if err != nil {
+			return err
+		}
+		switch missing, err := l.missing(held); {
+		case missing < 0:
+			return err
+		case before[missing].confirmed:
+			return fmt.Errorf("%w: number %d of %d", errMessageLost, missing, len(before))
+		}
+		l.counts["audits that a confirm overtook"]++
+	}
+}
+
+// read lists what the queues hold. Dead letters come last, so that one that moves meanwhile is seen.
+func (l *ledger) read(ctx context.Context, s *Service) (held map[uint64]bool, err error) {
+	held = map[uint64]bool{}
 	for _, q := range []*router.Queue{l.backlog, l.work, l.dead} {
 		here, last := map[uint64]bool{}, uint64(0)
 		err := s.Export(ctx, q, func(m Stored) error {
@@ -181,21 +202,25 @@ func (l *ledger) audit(ctx context.Context, s *Service) error {
 			return nil
 		})
 		if err != nil {
-			return fmt.Errorf("%s: %w", q, err)
+			return nil, fmt.Errorf("%s: %w", q, err)
 		}
 	}
+	return held, nil
+}
 
+// missing returns the first message that should be held and is not. If there is none it returns -1, and any other fault.
+func (l *ledger) missing(held map[uint64]bool) (number int, fault error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	confirmed := 0
 	for number, f := range l.fates {
 		if f.confirmed && !f.acking && !held[uint64(number)] {
-			return fmt.Errorf("%w: number %d", errMessageLost, number)
+			return number, nil
 		}
 		if f.confirmed {
 			confirmed++
 		}
 	}
 	l.counts["messages confirmed"] = confirmed
-	return l.fault
+	return -1, l.fault
 }
