@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/internal/portable"
@@ -26,11 +25,12 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, progress 
 		}
 	}
 	// The backup may give our own user another password, so that one is restored last.
-	others, err := withoutUser(a.definitions, api.User().Username())
-	if err != nil {
-		return err
+	var others management.Definitions
+	if err := json.Unmarshal(a.definitions, &others); err != nil {
+		return fmt.Errorf("the definitions: %w", err)
 	}
-	if _, err := api.Import(ctx, others, false); err != nil {
+	others.DropUser(api.User().Username())
+	if _, err := api.Import(ctx, others.File(), false); err != nil {
 		return fmt.Errorf("the definitions: %w", err)
 	}
 	progress.allQueues.Store(int64(len(a.manifest.Queues)))
@@ -40,7 +40,7 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, progress 
 		}
 		progress.queues.Add(1)
 	}
-	_, err = api.Import(ctx, a.definitions, false)
+	_, err := api.Import(ctx, a.definitions, false)
 	return err
 }
 
@@ -57,25 +57,6 @@ func requireEmpty(ctx context.Context, api *management.Client, q queue) error {
 		return fmt.Errorf("nothing was changed, because %s holds messages already: purge or delete it", q)
 	}
 	return nil
-}
-
-func withoutUser(definitions []byte, name string) ([]byte, error) {
-	var file map[string]json.RawMessage
-	var users []json.RawMessage
-	err := json.Unmarshal(definitions, &file)
-	if err == nil {
-		err = json.Unmarshal(file["users"], &users)
-	}
-	if err == nil {
-		file["users"], err = json.Marshal(slices.DeleteFunc(users, func(text json.RawMessage) bool {
-			var user struct{ Name string }
-			return json.Unmarshal(text, &user) == nil && user.Name == name
-		}))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the definitions: %w", err)
-	}
-	return json.Marshal(file)
 }
 
 func (a *Archive) send(ctx context.Context, api *management.Client, q queue, progress *Progress) error {

@@ -2,8 +2,10 @@ package management
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/warrenmq/warren/router"
 )
@@ -31,4 +33,51 @@ func (c *Client) Import(ctx context.Context, file []byte, dryRun bool, vhost ...
 	}
 	plan, err := Ask[router.Plan](ctx, c, Request{Method: http.MethodPost, Path: Path("definitions", vhost...) + query, Body: file})
 	return &plan, err
+}
+
+// Definitions are the lists of a definitions file, by their keys. Objects can be left out of them, but
+// what each means is for Warren's import to say.
+type Definitions map[string][]Object
+
+// UnmarshalJSON passes over the keys that only say where the file came from.
+func (d *Definitions) UnmarshalJSON(data []byte) error {
+	var file Object
+	if err := json.Unmarshal(data, &file); err != nil {
+		return err
+	}
+	*d = Definitions{}
+	for key, text := range file {
+		if text[0] != '[' {
+			continue
+		}
+		var objects []Object
+		if err := json.Unmarshal(text, &objects); err != nil {
+			return fmt.Errorf("its %s: %w", key, err)
+		}
+		(*d)[key] = objects
+	}
+	return nil
+}
+
+// File returns what Import takes.
+func (d Definitions) File() []byte {
+	file, _ := json.Marshal(d) // all of it was decoded from JSON
+	return file
+}
+
+// Drop leaves objects out, and returns how many.
+func (d Definitions) Drop(unwanted func(list string, o Object) bool) (dropped int) {
+	for list, objects := range d {
+		d[list] = slices.DeleteFunc(objects, func(o Object) bool { return unwanted(list, o) })
+		dropped += len(objects) - len(d[list])
+	}
+	return dropped
+}
+
+// DropUser leaves out a user with its permissions, and reports whether it was there. An import then
+// cannot lock out a caller who has that name.
+func (d Definitions) DropUser(name string) bool {
+	return d.Drop(func(list string, o Object) bool {
+		return list == "users" && o.Text("name") == name || o["user"] != nil && o.Text("user") == name
+	}) > 0
 }

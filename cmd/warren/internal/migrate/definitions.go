@@ -11,13 +11,6 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// definitions are the source's export, from which objects are only ever left out.
-// What each of them means is for Warren's import to say.
-type definitions struct {
-	version json.RawMessage // which tells how an old file's passwords were hashed
-	lists   map[string][]management.Object
-}
-
 // kinds gives each list of a definitions file the word that Warren's plans use for its objects.
 var kinds = map[string]string{
 	"users": "user", "vhosts": "vhost", "permissions": "permission", "topic_permissions": "topic permission",
@@ -25,36 +18,10 @@ var kinds = map[string]string{
 	"exchanges": "exchange", "queues": "queue", "bindings": "binding",
 }
 
-func export(ctx context.Context, from *endpoint) (*definitions, error) {
-	file, err := get[management.Object](ctx, from, management.Path("definitions"))
-	if err != nil {
-		return nil, err
-	}
-	d := &definitions{version: file["rabbit_version"], lists: map[string][]management.Object{}}
-	for list := range kinds {
-		objects := []management.Object{}
-		if text, ok := file[list]; ok {
-			if err := json.Unmarshal(text, &objects); err != nil {
-				return nil, fmt.Errorf("the source's %s: %w", list, err)
-			}
-		}
-		d.lists[list] = objects
-	}
-	return d, nil
-}
-
-func (d *definitions) importTo(ctx context.Context, to *management.Client, dryRun bool) (*router.Plan, error) {
+func (p *Plan) importDefinitions(ctx context.Context, dryRun bool) (*router.Plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	file := management.Object{}
-	if d.version != nil {
-		file["rabbit_version"] = d.version
-	}
-	for list, objects := range d.lists {
-		file[list], _ = json.Marshal(objects) // all of it was decoded from JSON
-	}
-	text, _ := json.Marshal(file)
-	return to.Import(ctx, text, dryRun)
+	return p.to.api.Import(ctx, p.definitions.File(), dryRun)
 }
 
 // identify names an object as a plan would.
@@ -80,36 +47,27 @@ func identify(list string, o management.Object) router.Object {
 	return object
 }
 
-// drop leaves objects out, and returns how many.
-func (d *definitions) drop(unwanted func(list string, o management.Object) bool) (dropped int) {
-	for list, objects := range d.lists {
-		d.lists[list] = slices.DeleteFunc(objects, func(o management.Object) bool { return unwanted(list, o) })
-		dropped += len(objects) - len(d.lists[list])
-	}
-	return dropped
-}
-
-func (d *definitions) names(list string) (names []string) {
-	for _, o := range d.lists[list] {
+func namesOf(objects []management.Object) (names []string) {
+	for _, o := range objects {
 		names = append(names, o.Text("name"))
 	}
 	return names
 }
 
 // narrow keeps some vhosts, and the users that they let in.
-func (d *definitions) narrow(vhosts []string) error {
+func narrow(d management.Definitions, vhosts []string) error {
 	for _, vhost := range vhosts {
-		if !slices.Contains(d.names("vhosts"), vhost) {
+		if !slices.Contains(namesOf(d["vhosts"]), vhost) {
 			return fmt.Errorf("the source has no vhost '%s'", vhost)
 		}
 	}
 	users := map[string]bool{}
-	for _, permission := range slices.Concat(d.lists["permissions"], d.lists["topic_permissions"]) {
+	for _, permission := range slices.Concat(d["permissions"], d["topic_permissions"]) {
 		if slices.Contains(vhosts, permission.Text("vhost")) {
 			users[permission.Text("user")] = true
 		}
 	}
-	d.drop(func(list string, o management.Object) bool {
+	d.Drop(func(list string, o management.Object) bool {
 		switch list {
 		case "users":
 			return !users[o.Text("name")]
@@ -121,23 +79,17 @@ func (d *definitions) narrow(vhosts []string) error {
 	return nil
 }
 
-func (d *definitions) dropUser(name string) bool {
-	return d.drop(func(list string, o management.Object) bool {
-		return o.Text("user") == name || list == "users" && o.Text("name") == name
-	}) > 0
-}
-
 // spareLogins keeps the import from locking this run out of Warren, and from bringing back a guest that Warren has done away with.
 func (p *Plan) spareLogins(ctx context.Context) error {
 	d, self := p.definitions, p.to.api.User().Username()
-	if d.dropUser(self) {
+	if d.DropUser(self) {
 		p.note("user '%s' is the login of --to: it keeps the password, tags and permissions that it has in Warren", self)
 	}
 	users, err := p.to.list(ctx, "users?columns=name")
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(users, func(u management.Object) bool { return u.Text("name") == access.Guest }) && d.dropUser(access.Guest) {
+	if !slices.ContainsFunc(users, func(u management.Object) bool { return u.Text("name") == access.Guest }) && d.DropUser(access.Guest) {
 		p.note("user 'guest' is left out, since Warren has none")
 	}
 	held, err := get[[]management.Object](ctx, p.to, management.Path("users", self, "permissions"))
@@ -147,7 +99,7 @@ func (p *Plan) spareLogins(ctx context.Context) error {
 	all := management.JSON(".*")
 	for _, vhost := range p.vhosts {
 		if !slices.ContainsFunc(held, func(o management.Object) bool { return o.Text("vhost") == vhost }) {
-			d.lists["permissions"] = append(d.lists["permissions"], management.Object{
+			d["permissions"] = append(d["permissions"], management.Object{
 				"user": management.JSON(self), "vhost": management.JSON(vhost), "configure": all, "write": all, "read": all,
 			})
 		}
@@ -158,7 +110,7 @@ func (p *Plan) spareLogins(ctx context.Context) error {
 // rehearse has Warren try the definitions, and leaves out what it cannot take until the rest would import.
 func (p *Plan) rehearse(ctx context.Context) error {
 	for {
-		trial, err := p.definitions.importTo(ctx, p.to.api, true)
+		trial, err := p.importDefinitions(ctx, true)
 		if err != nil {
 			return fmt.Errorf("--to: %w", err)
 		}
@@ -170,7 +122,7 @@ func (p *Plan) rehearse(ctx context.Context) error {
 			refused[conflict.Object] = true
 		}
 		p.conflicts = append(p.conflicts, trial.Conflicts...)
-		if p.definitions.drop(func(list string, o management.Object) bool { return refused[identify(list, o)] }) == 0 {
+		if p.definitions.Drop(func(list string, o management.Object) bool { return refused[identify(list, o)] }) == 0 {
 			return fmt.Errorf("the definitions cannot be imported: %s", trial.Conflicts[0])
 		}
 	}

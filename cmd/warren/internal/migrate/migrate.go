@@ -47,7 +47,7 @@ var errInterrupted = errors.New("interrupted with nothing in flight: run the sam
 // Run carries out the plan. When ctx ends, it finishes what is in flight.
 func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	if !p.MessagesOnly {
-		done, err := p.definitions.importTo(ctx, p.to.api, false)
+		done, err := p.importDefinitions(ctx, false)
 		if err != nil {
 			return fmt.Errorf("cannot import the definitions: %w", err)
 		}

@@ -24,8 +24,8 @@ type Plan struct {
 	Config
 	from, to    *endpoint
 	vhosts      []string
-	definitions *definitions // without the conflicts
-	trial       *router.Plan // of those
+	definitions management.Definitions // without the conflicts
+	trial       *router.Plan           // of those
 	conflicts   []router.Note
 	queues      []*queue // in order; none is exclusive
 	notes       []string
@@ -50,15 +50,15 @@ func Survey(ctx context.Context, config Config) (p *Plan, err error) {
 	if p.to.overview.ProductName != management.Product {
 		return nil, fmt.Errorf("--to must be Warren, and it is %s", p.to)
 	}
-	if p.definitions, err = export(ctx, p.from); err != nil {
+	if p.definitions, err = get[management.Definitions](ctx, p.from, management.Path("definitions")); err != nil {
 		return nil, err
 	}
 	if len(p.Vhosts) > 0 {
-		if err := p.definitions.narrow(p.Vhosts); err != nil {
+		if err := narrow(p.definitions, p.Vhosts); err != nil {
 			return nil, err
 		}
 	}
-	p.vhosts = p.definitions.names("vhosts")
+	p.vhosts = namesOf(p.definitions["vhosts"])
 	if !p.MessagesOnly {
 		if err := p.spareLogins(ctx); err != nil {
 			return nil, err
@@ -81,7 +81,7 @@ func (p *Plan) surveyQueues(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, defined := range p.definitions.lists["queues"] { // the list lacks those of a vhost that the login cannot enter
+	for _, defined := range p.definitions["queues"] { // the list lacks those of a vhost that the login cannot enter
 		if name := (queueName{defined.Text("vhost"), defined.Text("name")}); found[name] == nil {
 			found[name] = defined
 		}
