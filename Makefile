@@ -75,3 +75,13 @@ fuzz:
 			go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
 		done; \
 	done
+
+.PHONY: test-clients
+
+# Stock clients of other languages. Needs Node and npm, a JDK, and Debian's python3-pika, python3-celery and
+# librabbitmq-client-java. For others than Debian's: ARGS='-python PATH -classpath JARS'
+test-clients: e2e/clients/node/node_modules
+	go test $(TESTFLAGS) -tags clients -count=1 ./e2e/clients $(ARGS)
+
+e2e/clients/node/node_modules: e2e/clients/node/package-lock.json
+	cd e2e/clients/node && npm ci --no-audit --no-fund

@@ -1,0 +1,133 @@
+//go:build unix
+
+package e2e
+
+import (
+	"archive/zip"
+	"errors"
+	"flag"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/warrenmq/warren/e2e/internal/harness"
+	"github.com/warrenmq/warren/e2e/internal/testcluster"
+)
+
+// firstRelease is a node's data folder as the first release left it when it was killed. Every later
+// release must open it, so it is never written again: a new format gets a folder of its own.
+const firstRelease = "testdata/format-1.zip"
+
+var writeFolder = flag.String("write-folder", "", "have TestEarlierDataFolderOpensWhole write this new `archive` and check it, in place of "+firstRelease)
+
+// The folder holds everything twice, in two vhosts, since a thing has two stored forms.
+const (
+	// snapshotted is in snapshots, and in bodies that were moved out of a freed segment into one that is sealed.
+	snapshotted = "snapshotted"
+	// logged is only in the entries of the metadata's log and of the open segment.
+	logged = "logged"
+)
+
+// A stock is one of the two vhosts, and a user of the same name.
+type stock struct {
+	*Env
+	node *testcluster.Node
+	// lapsed says that the folder is older than the longest time that a queue's arguments can name.
+	lapsed bool
+}
+
+func stockIn(t *testing.T, node *testcluster.Node, vhost string) stock {
+	return stock{Env: On(t, []string{node.URL() + vhost}), node: node}
+}
+
+// A storedThing is written by one release, and checked by it and all later ones.
+type storedThing struct {
+	name         string
+	write, check func(stock, *Chan)
+}
+
+func TestEarlierDataFolderOpensWhole(t *testing.T) {
+	t.Parallel()
+	name := firstRelease
+	if *writeFolder != "" {
+		name = *writeFolder
+		t.Run("write", func(t *testing.T) { writeDataFolder(t, name) })
+	}
+	node := testcluster.New(t, 1).Nodes[0]
+	e := On(t, []string{node.URL()})
+	archive, err := zip.OpenReader(name)
+	e.Must(err)
+	defer archive.Close()
+	e.Must(os.CopyFS(node.DataDir, archive))
+	node.Start()
+
+	for _, vhost := range []string{snapshotted, logged} {
+		t.Run(vhost+"/definitions", func(t *testing.T) { stockIn(t, node, vhost).checkDefinitions() })
+		for _, thing := range storedThings {
+			t.Run(vhost+"/"+thing.name, func(t *testing.T) {
+				s := stockIn(t, node, vhost)
+				s.lapsed = time.Since(archive.File[0].Modified) > tenYears*time.Millisecond
+				thing.check(s, s.Chan(0))
+			})
+		}
+	}
+	e.Chan(0).Holds("ballast", slices.Repeat([]string{mebibyte}, segmentMiB)...)
+	for _, part := range []string{"log", "metadata", "identity"} {
+		e.Equal("damage in the "+part, node.Metric(`warren_damage_found_total{part="`+part+`"}`), 0.0)
+	}
+	e.True(!strings.Contains(node.Stderr(), "level=ERROR"), "the node has logged an error")
+}
+
+// segmentMiB of these fill a segment, and take next to nothing in the archive.
+const segmentMiB = 32
+
+var mebibyte = string(make([]byte, mib))
+
+func writeDataFolder(t *testing.T, name string) {
+	node := testcluster.Start(t, 1).Nodes[0]
+	root := stockIn(t, node, "")
+	fill := func(vhost string) {
+		s := stockIn(t, node, vhost)
+		s.writeDefinitions()
+		for _, thing := range storedThings {
+			thing.write(s, s.Chan(0))
+		}
+	}
+	fillSegment := func(queue string) {
+		ch := root.Chan(0)
+		for range segmentMiB {
+			ch.Pub("", ch.NamedQueue(queue, nil), mebibyte)
+		}
+	}
+
+	fill(snapshotted)
+	// The metadata takes a snapshot after a mebibyte of changes.
+	for _, letter := range []string{"a", "b"} {
+		root.call("PUT global-parameters/filler", `{"value": "`+strings.Repeat(letter, 600*kib)+`"}`)
+	}
+	root.call("DELETE global-parameters/filler", "")
+	fillSegment("filler")
+	root.Must(Err(root.Chan(0).QueueDelete("filler", false, false, false)))
+	node.Await("the first segment is freed", func() error {
+		if _, err := os.Stat(filepath.Join(node.DataDir, "log", "0000000000000001.log")); !errors.Is(err, fs.ErrNotExist) {
+			return errors.Join(errors.New("it is there"), err)
+		}
+		return nil
+	})
+	fillSegment("ballast")
+	fill(logged)
+	node.Kill()
+
+	// A node makes these again. They name this machine's addresses, or hold nothing.
+	for _, transient := range []string{"control.sock", "lock", "peers.json", "reserve"} {
+		root.Must(os.RemoveAll(filepath.Join(node.DataDir, transient)))
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	root.Must(err)
+	archive := zip.NewWriter(file)
+	root.Must(errors.Join(archive.AddFS(os.DirFS(node.DataDir)), archive.Close(), file.Close()))
+}
