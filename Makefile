@@ -59,7 +59,7 @@ bench-browse:
 
 # Ten thousand simulated power cuts. It goes faster with TMPDIR in memory.
 power-cuts:
-	go test ./quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
+	go test ./internal/quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
 
 # Needs protoc, protoc-gen-go and protoc-gen-go-grpc.
 generate:

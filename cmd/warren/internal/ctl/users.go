@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/internal/access"
 )
 
 const askedPassword = "Without PASSWORD it is read from standard input, and so stays out of the shell's history."

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/warrenmq/warren/access"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
-	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/internal/access"
+	"github.com/warrenmq/warren/internal/router"
 )
 
 // kinds gives each list of a definitions file the word that Warren's plans use for its objects.

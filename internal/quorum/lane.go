@@ -1,0 +1,179 @@
+package quorum
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/quorum/internal/entry"
+	"github.com/warrenmq/warren/internal/quorum/internal/frame"
+	"github.com/warrenmq/warren/internal/quorum/internal/machine"
+	"github.com/warrenmq/warren/internal/quorum/internal/work"
+	"github.com/warrenmq/warren/internal/router"
+)
+
+const (
+	// A batch is sent when it reaches batchBytes. A smaller one is sent only while fewer than
+	// eagerBatches are unanswered, so commands gather exactly while the queue is busy.
+	batchBytes   = 256 << 10
+	eagerBatches = 2
+	// laneBytes is how much may be unanswered on a lane before its publishers are made to wait.
+	laneBytes = 16 << 20
+)
+
+// builders holds the buffers of batches that are being gathered, so that an idle lane has none.
+var builders = sync.Pool{New: func() any { return new(entry.Builder) }}
+
+// A lane is this node's ordered, numbered stream of commands to one queue, and of deliveries from it.
+// It keeps every batch until the queue has answered it.
+type lane struct {
+	s     *Service
+	queue *router.Queue // as it was when the lane was made
+	name  entry.Lane
+
+	unanswered atomic.Int64 // bytes of messages
+	applied    atomic.Uint64
+	over       atomic.Bool // it has ended, or its queue has closed: it takes no more commands
+	progress   work.Signal // any of the three has changed
+
+	mu        sync.Mutex
+	leader    cluster.NodeID
+	numbered  uint64         // commands so far
+	open      *entry.Builder // those that are in no batch yet
+	published time.Time      // when the first message in open came
+	batches   []sentBatch
+	waiters   []waiter // in the order of their numbers
+	consumers map[uint64]*Consumer
+	consumed  uint64 // consumer numbers given out
+	received  uint64 // deliveries up to this number have been handed on
+	inline    bool   // reading from this node's replica has failed
+	forwards  bool   // the queue has closed with dead letters still on their way
+	publish   entry.Publish
+	settle    entry.Settle // like publish, kept here so that adding one does not allocate
+
+	inboxMu  sync.Mutex
+	inbox    []frame.Frame // bounded by the consumers' credit and the unanswered batches
+	draining bool
+	early    []*call // answered, but behind deliveries that have not arrived; the drainer's own
+}
+
+type sentBatch struct {
+	last      uint64
+	data      []byte
+	published time.Time // when its first message came, if it has any
+}
+
+// A waiter is who wants to know of the answer to a command.
+type waiter struct {
+	number    uint64
+	session   *Session
+	bytes     int64
+	confirmer Confirmer
+	tag       uint64
+	call      *call
+}
+
+// A call is a command whose sender waits for the reply.
+type call struct {
+	done  chan struct{}
+	reply machine.Reply
+	err   error
+}
+
+// lane returns the lane to a queue. For one that is gone it is over.
+func (s *Service) lane(q *router.Queue) *lane {
+	s.mu.Lock()
+	l, made := s.lanes[q.ID], false
+	if l == nil {
+		l, made = s.newLane(q, 1), true
+	}
+	s.mu.Unlock()
+	if made {
+		l.attach()
+	}
+	return l
+}
+
+// newLane needs s.mu, under which the reconciler also retires the lanes of removed queues.
+func (s *Service) newLane(q *router.Queue, epoch uint64) *lane {
+	name := entry.Lane{Origin: entry.Origin{Node: uint64(s.node.ID())}, Run: s.node.Run(), Epoch: epoch}
+	l := &lane{s: s, queue: q, name: name, consumers: map[uint64]*Consumer{}}
+	if s.router.View().Removed(q.ID) {
+		l.over.Store(true)
+	} else {
+		s.lanes[q.ID] = l
+	}
+	return l
+}
+
+// attach tells the queue's leader where this lane stands, and sends it all that is unanswered.
+func (l *lane) attach() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.leader = l.s.Leader(l.queue.ID); l.over.Load() {
+		return
+	}
+	l.send(&frame.Attach{Lane: l.name, From: l.received + 1, Inline: l.inline})
+	l.inline = false
+	for _, b := range l.batches {
+		l.send(&frame.Commands{Batch: b.data})
+	}
+}
+
+// The methods below need l.mu.
+
+func (l *lane) send(f frame.Frame) {
+	if l.leader != 0 {
+		l.s.send(l.leader, l.queue.ID, f)
+	}
+}
+
+// add numbers a command. It goes out with the next flush. A lane that is over ignores it.
+func (l *lane) add(command entry.Command) {
+	if l.over.Load() {
+		return
+	}
+	if l.open == nil {
+		l.open = builders.Get().(*entry.Builder)
+	}
+	l.numbered++
+	l.open.Add(command)
+}
+
+// expect makes w wait for the command that was added last.
+func (l *lane) expect(w waiter) {
+	w.number = l.numbered
+	l.waiters = append(l.waiters, w)
+	if w.bytes > 0 {
+		l.unanswered.Add(w.bytes)
+		w.session.unanswered.Add(w.bytes)
+	}
+}
+
+func (l *lane) flush() {
+	if len(l.batches) < eagerBatches {
+		l.seal(false)
+	}
+}
+
+func (l *lane) sealIfFull() {
+	if l.open != nil && l.open.Size() >= batchBytes {
+		l.seal(false)
+	}
+}
+
+func (l *lane) seal(atomic bool) {
+	b := l.open
+	if b == nil {
+		return
+	}
+	small := b.Size() <= 2*batchBytes
+	data := b.Seal(entry.Header{Lane: l.name, First: l.numbered - b.Count() + 1, Acknowledged: l.applied.Load(), Atomic: atomic})
+	if l.open = nil; small {
+		builders.Put(b)
+	}
+	l.batches = append(l.batches, sentBatch{l.numbered, data, l.published})
+	l.published = time.Time{}
+	l.send(&frame.Commands{Batch: data})
+}
