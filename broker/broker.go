@@ -3,7 +3,8 @@
 //
 // Every port is bound before anything slow begins, so a clash is reported at
 // once and the probes answer while the log is read. The parts close in the
-// reverse of the order in which they opened, and leave no goroutine behind.
+// reverse of the order in which they opened, and leave no goroutine behind, but
+// for a gossip probe of a peer that does not answer, which runs to its timeout.
 package broker
 
 import (

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"time"
 )
 
 // Defaults of Config.
@@ -37,9 +39,15 @@ type Config struct {
 	// BootstrapExpect is the number of empty nodes that found a new cluster together.
 	// Default: 1 without Join; with it the node only joins a cluster that exists.
 	BootstrapExpect int
+	// Founders names those nodes, in place of BootstrapExpect. Any other node only joins, so that all
+	// can have the same settings, however many there are. It needs Join.
+	Founders []string
 	// ClusterSecret, the same on every node, yields the keys that protect peer traffic.
 	// A node that stands alone needs none.
 	ClusterSecret string
+	// StopPatience is how long Close waits, still voting, while the cluster or a queue would lose its
+	// majority without this node. It does not wait if another node is stopping too. Default: not at all.
+	StopPatience time.Duration
 
 	// TLSCertFile and TLSKeyFile, in PEM, turn TLS on. They are read again when they change.
 	TLSCertFile, TLSKeyFile string
@@ -79,6 +87,14 @@ type Config struct {
 // check covers what the cluster does not check itself.
 func (c Config) check() error {
 	switch {
+	case len(c.Founders) > 0 && c.BootstrapExpect != 0:
+		return errors.New("give the founders' names or their number, not both")
+	case len(c.Founders) > 0 && len(c.Join) == 0:
+		return errors.New("founders that are named need addresses to join")
+	case slices.Contains(c.Founders, "") || len(slices.Compact(slices.Sorted(slices.Values(c.Founders)))) < len(c.Founders):
+		return fmt.Errorf("the founders must each have a name of their own, unlike %q", c.Founders)
+	case c.StopPatience < 0:
+		return fmt.Errorf("cannot wait %v before stopping", c.StopPatience)
 	case c.MaxMessageBytes < 0 || c.MaxMessageBytes > largestMaxMessageBytes:
 		return fmt.Errorf("the maximum message size must be between 1 and %d bytes, not %d", largestMaxMessageBytes, c.MaxMessageBytes)
 	case c.MaxConnections < 0:
@@ -99,6 +115,9 @@ func (c Config) check() error {
 
 func (c Config) withDefaults() Config {
 	c.Name = cmp.Or(c.Name, "warren")
+	if slices.Contains(c.Founders, c.Name) {
+		c.BootstrapExpect = len(c.Founders)
+	}
 	for _, address := range []*string{&c.AMQPAddr, &c.AMQPTLSAddr, &c.HTTPAddr, &c.HTTPSAddr, &c.RPCAddr, &c.GossipAddr} {
 		*address = cmp.Or(*address, "127.0.0.1:0")
 	}

@@ -122,7 +122,9 @@ func (b *Broker) leave() error {
 	err := within(farewellTimeout, b.edge.Shutdown)
 	if b.failure.Load() == nil && b.node.Leased() {
 		// What the clients held is requeued now, and not after the grace period.
-		err = errors.Join(err, within(handOverTimeout, b.queues.Flush), within(handOverTimeout, b.node.AwaitSuccessors))
+		err = errors.Join(err, within(handOverTimeout, b.queues.Flush))
+		b.linger()
+		err = errors.Join(err, within(handOverTimeout, b.node.AwaitSuccessors))
 	}
 	b.node.Surrender()
 	return err

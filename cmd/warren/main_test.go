@@ -32,7 +32,11 @@ func TestEveryFieldOfTheConfigHasAFlag(t *testing.T) {
 	var config broker.Config
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	registerNode(flags, &config)
-	flags.VisitAll(func(flag *pflag.Flag) { _ = flag.Value.Set("1") }) // only the file forms refuse it
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Value.Set("1") != nil {
+			_ = flag.Value.Set("1s") // only the file forms refuse both
+		}
+	})
 	for field, value := range reflect.ValueOf(config).Fields() {
 		if value.IsZero() && field.Name != "Logger" {
 			t.Errorf("no flag sets %s", field.Name)

@@ -11,6 +11,7 @@ import (
 	_ "net/http/pprof" // fills http.DefaultServeMux, which only --debug-addr serves
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker"
@@ -80,6 +81,10 @@ func withPeerAddresses(config broker.Config) broker.Config {
 }
 
 func serve(ctx context.Context, config broker.Config) error {
+	// Near a container's limit the collector must work harder, or garbage gets the node killed.
+	if _, err := memlimit.Set(memlimit.WithRefreshInterval(ctx, 10*time.Second)); err != nil {
+		config.Logger.Debug("the collector knows of no limit on memory", "error", err)
+	}
 	node, err := broker.Start(config)
 	if err != nil {
 		return err

@@ -1,0 +1,81 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/internal/cluster"
+	"github.com/warrenmq/warren/internal/router"
+)
+
+// standoff is how long a node waits beside another that is stopping too. If that one has not gone by
+// then, it is waiting as well: the whole cluster is being shut down, and nobody will be back.
+const standoff = 2 * time.Second
+
+// linger keeps a stopping node voting, for up to StopPatience, while a majority depends on it. Kubernetes
+// needs that: it begins a rolling update at the last pod, even if another one is down.
+func (b *Broker) linger() {
+	if b.config.StopPatience == 0 || !b.needed() {
+		return
+	}
+	b.config.Logger.Warn("not stopping until another node is back, as a majority depends on this one", "patience", b.config.StopPatience)
+	limit := time.After(b.config.StopPatience)
+	for together := time.Duration(0); together < standoff && b.needed(); {
+		select {
+		case <-time.After(servicePoll):
+		case <-b.node.Failed():
+			return
+		case <-b.queues.Failed():
+			return
+		case <-limit:
+			b.config.Logger.Warn("stopping, although a majority depends on this node")
+			return
+		}
+		if together += servicePoll; !slices.ContainsFunc(b.members(), b.stoppingToo) {
+			together = 0
+		}
+	}
+}
+
+func (b *Broker) members() (ids []cluster.NodeID) {
+	for _, m := range b.node.Members() {
+		ids = append(ids, m.ID)
+	}
+	return ids
+}
+
+// stoppingToo is also true of a peer whose disk crawls, which looks the same from here.
+func (b *Broker) stoppingToo(id cluster.NodeID) bool {
+	peer := b.node.Peer(id)
+	return id != b.node.ID() && peer.Alive && peer.Condition == cluster.Reluctant && !b.queues.Drained(id)
+}
+
+// needed reports whether the cluster or a queue would lose its majority now, but not once the others are back.
+func (b *Broker) needed() bool {
+	members := b.members()
+	staying := slices.DeleteFunc(slices.Clone(members), func(id cluster.NodeID) bool {
+		peer := b.node.Peer(id)
+		return id == b.node.ID() || !peer.Alive || peer.Condition == cluster.Starting || b.stoppingToo(id)
+	})
+	if !b.worthWaiting(members) {
+		return false
+	}
+	return 2*len(staying) <= len(members) || slices.ContainsFunc(b.queues.Critical(b.node.ID()), func(q *router.Queue) bool {
+		var holders []cluster.NodeID
+		for _, replica := range q.Replicas {
+			holders = append(holders, replica.Node)
+		}
+		return b.worthWaiting(holders)
+	})
+}
+
+// worthWaiting reports whether a group has a majority to lose, and enough nodes to ever spare one.
+func (b *Broker) worthWaiting(group []cluster.NodeID) bool {
+	running := 0
+	for _, id := range group {
+		if b.node.Peer(id).Alive {
+			running++
+		}
+	}
+	return len(group) > 2 && 2*running > len(group)
+}
