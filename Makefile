@@ -85,3 +85,38 @@ test-clients: e2e/clients/node/node_modules
 
 e2e/clients/node/node_modules: e2e/clients/node/package-lock.json
 	cd e2e/clients/node && npm ci --no-audit --no-fund
+
+IMAGE ?= warren
+DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
+.PHONY: image image-root dist test-compose test-kubernetes
+
+# The container image, with no other image pulled. Needs Docker. For a Linux binary from elsewhere: BINARY=path
+image: image-root
+	docker build -f Dockerfile --target prebuilt -t $(IMAGE) bin/image
+
+image-root:
+	rm -rf bin/image && mkdir -p bin/image/usr/local/bin
+ifdef BINARY
+	cp "$(BINARY)" bin/image/usr/local/bin/warren
+else
+	CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=auto -o bin/image/usr/local/bin/warren ./cmd/warren
+endif
+	for name in rabbitmqctl rabbitmq-diagnostics rabbitmq-queues rabbitmq-upgrade rabbitmq-plugins; do \
+		ln -s warren bin/image/usr/local/bin/$$name; \
+	done
+	chmod -R u=rwx,go=rx bin/image
+
+# An archive for each target, and their checksums, in dist. Needs tar and zip.
+dist:
+	deploy/dist $(DIST_TARGETS)
+
+# The files in deploy, on a Docker engine or a Kubernetes node that is started for the test. Needs Linux,
+# root, and the programs that e2e/deploy/rig names.
+test-compose: image-root
+	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
+	e2e/deploy/rig docker bin/deploy.test -test.v -test.timeout 20m -test.run '^TestCompose' $(ARGS)
+
+test-kubernetes: image-root
+	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
+	e2e/deploy/rig kubernetes bin/deploy.test -test.v -test.timeout 40m -test.run '^TestKubernetes' $(ARGS)

@@ -1,0 +1,30 @@
+# From source:                          docker build -t warren .
+# From a binary, pulling no image:      make image
+
+FROM scratch AS folder
+WORKDIR /empty
+
+FROM scratch AS base
+# A new volume takes its owner from this folder.
+COPY --from=folder --chown=65532:65532 /empty /var/lib/warren
+ENV PATH=/usr/local/bin WARREN_DATA_DIR=/var/lib/warren
+USER 65532:65532
+VOLUME /var/lib/warren
+EXPOSE 5672 5671 15672 15671 7672 8672 8672/udp
+HEALTHCHECK --interval=5s --timeout=5s --start-period=1m CMD ["warren", "ctl", "-q", "check_if_ready"]
+ENTRYPOINT ["warren"]
+CMD ["serve"]
+
+# Its context is the folder that make image-root fills. It comes first, as Docker's older builder runs every stage up to its target.
+FROM base AS prebuilt
+COPY . /
+
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN make image-root
+
+FROM base
+COPY --from=build /src/bin/image/ /

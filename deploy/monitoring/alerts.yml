@@ -1,0 +1,87 @@
+# Prometheus's alerting rules for Warren. Only WarrenNodeDown depends on the name of the scrape job.
+groups:
+  - name: warren
+    rules:
+      - alert: WarrenNodeDown
+        expr: up{job="warren"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+
+      - alert: WarrenPeerUnreachable
+        expr: rabbitmq_unreachable_cluster_peers_count > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not hear {{ $value }} of its peers. One more failure may stop queues."
+
+      - alert: WarrenNoMajority
+        expr: warren_leased == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is out of touch with a majority, and serves no client."
+
+      - alert: WarrenMemoryAlarm
+        expr: rabbitmq_alarms_memory_used_watermark == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is short of memory. Publishers are blocked on every node."
+
+      - alert: WarrenDiskAlarm
+        expr: rabbitmq_alarms_free_disk_space_watermark == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is short of disk space. Publishers are blocked on every node."
+
+      - alert: WarrenDiskFilling
+        expr: predict_linear(rabbitmq_disk_space_available_bytes[30m], 4 * 3600) < rabbitmq_disk_space_available_limit_bytes
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "At this rate the disk of {{ $labels.instance }} is full within four hours."
+
+      - alert: WarrenSlowDisk
+        expr: histogram_quantile(0.99, rate(warren_fsync_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Syncs on {{ $labels.instance }} take up to {{ $value | humanizeDuration }}, and confirms wait for them."
+
+      - alert: WarrenDamageUnrepaired
+        expr: warren_damage_unrepaired > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has damaged data that it has not been able to repair."
+
+      # Damage that is found at a start is in a counter's first sample, where increase does not see it.
+      - alert: WarrenDamageFound
+        expr: >-
+          increase(warren_damage_found_total[1h]) > 0
+          or warren_damage_found_total > 0 and ignoring (part) rabbitmq_erlang_uptime_seconds < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} found damage in its {{ $labels.part }}. Check its disk."
+
+      - alert: WarrenMessagesDropped
+        expr: >-
+          increase(warren_messages_dropped_total{reason!~"purged|duplicate|expired|rejected"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Queues led by {{ $labels.instance }} are dropping messages: {{ $labels.reason }}."
+
+      - alert: WarrenMessagesUnroutable
+        expr: increase(rabbitmq_global_messages_unroutable_dropped_total[10m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Messages published through {{ $labels.instance }} reach no queue."
+
+      - alert: WarrenQueueBehind
+        expr: max without (instance, pod) (warren_queue_oldest_message_age_seconds) > 900
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "The oldest message of {{ $labels.queue }} in {{ $labels.vhost }} has waited {{ $value | humanizeDuration }}."
