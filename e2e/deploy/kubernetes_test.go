@@ -1,0 +1,135 @@
+//go:build deploy
+
+package deploy
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// awaitPods waits until so many pods exist, and all are ready and up to date.
+func awaitPods(t *testing.T, count string) {
+	t.Helper()
+	awaitOutput(t, strings.Repeat(count+",", 3), `kubectl get statefulset warren --output go-template=`+
+		`'{{if eq .metadata.generation .status.observedGeneration}}{{with .status}}{{.replicas}},{{.updatedReplicas}},{{.readyReplicas}},{{end}}{{end}}'`)
+	run(t, "kubectl wait --for condition=Ready --timeout %v pods --all", patience)
+}
+
+// runningNodes counts the processes of warren serve. The rig sees no others than its own.
+func runningNodes() (count int) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is sound
+	for _, path := range paths {
+		if line, err := os.ReadFile(path); err == nil && string(line) == "warren\x00serve\x00" {
+			count++
+		}
+	}
+	return count
+}
+
+// keepRunning fails the test if, at any time before its end, fewer nodes run.
+func keepRunning(t *testing.T, least int) {
+	done := make(chan struct{})
+	t.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+			if count := runningNodes(); count < least {
+				t.Errorf("only %d nodes run", count)
+				return
+			}
+		}
+	}()
+}
+
+func TestKubernetes(t *testing.T) {
+	logOnFailure(t, `kubectl get pods,pvc --output wide; kubectl get events | tail -30
+		kubectl logs --selector app.kubernetes.io/name=warren --prefix --tail 30`)
+	run(t, `kubectl create namespace warren
+		kubectl label namespace warren pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted
+		kubectl config set-context --current --namespace warren
+		kubectl create secret generic warren --from-literal cluster-secret=$(openssl rand -hex 32) --from-literal admin-password=$(openssl rand -hex 16)
+		kubectl apply --warnings-as-errors -k deploy/kubernetes`)
+	awaitPods(t, "3")
+	if _, err := try("kubectl run lax --image warren --dry-run=server"); err == nil || !strings.Contains(err.Error(), "violates PodSecurity") {
+		t.Fatalf("the restricted level is not in force: %v", err)
+	}
+
+	service := "admin:" + run(t, "kubectl get secret warren --output go-template='{{index .data \"admin-password\" | base64decode}}'") +
+		"@" + run(t, "kubectl get service warren --output jsonpath={.spec.clusterIP}")
+	api := "http://" + service + ":15672"
+	p := startPublisher(t, "amqp://"+service+"/")
+	awaitOutput(t, "q9", "kubectl exec warren-0 -- rabbitmqctl list_queues")
+
+	step(t, "rolling update", func(t *testing.T) {
+		keepRunning(t, 2)
+		run(t, "kubectl set resources statefulset warren --requests cpu=100m,memory=256Mi") // so that five fit on a small machine
+		awaitPods(t, "3")
+		p.advance(t)
+	})
+
+	step(t, "rolling update with a pod down", func(t *testing.T) {
+		keepRunning(t, 2)
+		run(t, "kubectl cordon rig; kubectl delete pod warren-0; kubectl rollout restart statefulset warren")
+		awaitOutput(t, "not stopping until another node is back", "kubectl logs warren-2")
+		p.advance(t)
+		_, err := try(`echo '{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "warren-1"}}' |
+			kubectl create --raw /api/v1/namespaces/warren/pods/warren-1/eviction -f -`)
+		if err == nil || !strings.Contains(err.Error(), "disruption budget") {
+			t.Fatalf("evicting another pod gives %v", err)
+		}
+		run(t, "kubectl uncordon rig")
+		awaitPods(t, "3")
+		p.advance(t)
+	})
+
+	step(t, "pod deleted", func(t *testing.T) {
+		const address = "kubectl get pod warren-1 --output jsonpath={.status.podIP}"
+		before := run(t, address)
+		run(t, "kubectl delete pod warren-1 --grace-period 1")
+		p.advance(t)
+		awaitPods(t, "3")
+		if run(t, address) == before {
+			t.Fatalf("the new pod has the old address, %s", before)
+		}
+	})
+
+	step(t, "volume deleted", func(t *testing.T) {
+		const volume = "kubectl get pvc data-warren-0 --output jsonpath={.spec.volumeName}"
+		before := run(t, volume)
+		run(t, "kubectl delete pvc data-warren-0 --wait=false; kubectl delete pod warren-0")
+		p.advance(t)
+		awaitPods(t, "3")
+		if run(t, volume) == before {
+			t.Fatalf("the new pod has the old volume, %s", before)
+		}
+	})
+
+	step(t, "scale to five", func(t *testing.T) {
+		run(t, "kubectl scale statefulset warren --replicas 5")
+		awaitPods(t, "5")
+		awaitSpread(t, api, 5)
+		p.advance(t)
+	})
+
+	step(t, "scale back", func(t *testing.T) {
+		run(t, `kubectl exec warren-0 -- rabbitmqctl forget_cluster_node warren-4
+			kubectl exec warren-0 -- rabbitmqctl forget_cluster_node warren-3
+			kubectl scale statefulset warren --replicas 3
+			kubectl delete pvc data-warren-3 data-warren-4`)
+		awaitPods(t, "3")
+		awaitSpread(t, api, 3)
+		p.advance(t)
+	})
+
+	step(t, "all deleted and applied again", func(t *testing.T) {
+		run(t, "kubectl delete statefulset warren; kubectl wait --for delete --timeout %v pods --all", patience)
+		run(t, "kubectl apply -k deploy/kubernetes")
+		awaitPods(t, "3")
+		p.advance(t)
+	})
+
+	p.audit(t)
+}

@@ -1,0 +1,141 @@
+//go:build deploy
+
+package deploy
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+)
+
+// patience bounds every wait. A kubelet on a busy machine takes its time.
+const patience = 4 * time.Minute
+
+func TestMain(m *testing.M) {
+	if os.Getenv("RIG") == "" {
+		log.Fatal("these tests delete containers and volumes: run them by make test-compose or make test-kubernetes")
+	}
+	m.Run()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// step runs a subtest that the later ones depend on.
+func step(t *testing.T, name string, f func(*testing.T)) {
+	if !t.Run(name, f) {
+		t.FailNow()
+	}
+}
+
+// try runs a command line as a user would type it, and returns its standard output.
+func try(format string, args ...any) (string, error) {
+	line := fmt.Sprintf(format, args...)
+	var stderr bytes.Buffer
+	cmd := exec.Command("sh", "-ec", line)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s: %w\n%s%s", line, err, out, &stderr)
+	}
+	return strings.TrimSpace(string(out)), err
+}
+
+func run(t *testing.T, format string, args ...any) string {
+	t.Helper()
+	out, err := try(format, args...)
+	must(t, err)
+	return out
+}
+
+// logOnFailure adds a command's output to the report of a test that has failed.
+func logOnFailure(t *testing.T, line string) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(try("%s", line))
+		}
+	})
+}
+
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(time.Second) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
+}
+
+// awaitOutput waits until a command prints want, give or take white space.
+func awaitOutput(t *testing.T, want, line string) {
+	t.Helper()
+	eventually(t, func() error {
+		out, err := try("%s", line)
+		if err == nil && !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
+			err = fmt.Errorf("%s does not print %q, but:\n%s", line, want, out)
+		}
+		return err
+	})
+}
+
+func getJSON[T any](url string) (value T, err error) {
+	client := http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get(url)
+	if err != nil {
+		return value, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return value, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return value, fmt.Errorf("%s: %s: %s", url, response.Status, body)
+	}
+	return value, json.Unmarshal(body, &value)
+}
+
+// A role is what a node has of the queues.
+type role struct {
+	Name              string
+	Running           bool
+	Leaders, Replicas int
+}
+
+// awaitSpread waits until a cluster has so many members, all running, and each leads a queue.
+func awaitSpread(t *testing.T, api string, members int) {
+	t.Helper()
+	eventually(t, func() error {
+		roles, err := getJSON[[]role](api + "/api/replication/nodes")
+		if err != nil {
+			return err
+		}
+		working, replicas := 0, 0
+		for _, r := range roles {
+			if replicas += r.Replicas; r.Running && r.Leaders > 0 {
+				working++
+			}
+		}
+		if len(roles) != members || working != members || replicas != 3*queues {
+			return fmt.Errorf("the queues are not spread over %d nodes: %+v", members, roles)
+		}
+		t.Logf("%+v", roles)
+		return nil
+	})
+}

@@ -1,0 +1,67 @@
+//go:build deploy
+
+package deploy
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// testMonitoring has a Prometheus scrape the Compose cluster. No image can be pulled, so it runs beside the
+// containers, and reaches them by their published ports.
+func testMonitoring(t *testing.T) {
+	run(t, "docker compose --profile monitoring config --quiet")
+	run(t, `sed -E 's/warren-0:15672/127.0.0.1:15672/; s/warren-1:15672/127.0.0.1:15673/; s/warren-2:15672/127.0.0.1:15674/; s/15s/2s/' \
+		prometheus.yml >../monitoring/prometheus.yml`)
+	run(t, "cd ../monitoring; promtool check config prometheus.yml; promtool test rules alerts_test.yml")
+	prometheus := exec.CommandContext(t.Context(), "prometheus", "--config.file=../monitoring/prometheus.yml", "--storage.tsdb.path="+t.TempDir())
+	must(t, prometheus.Start())
+	t.Cleanup(func() { _ = prometheus.Wait() }) // it has been killed
+
+	rules, err := os.ReadFile("../monitoring/alerts.yml")
+	must(t, err)
+	for _, name := range regexp.MustCompile(`\b(warren|rabbitmq)_\w+`).FindAllString(string(rules), -1) {
+		awaitSeries(t, name)
+	}
+
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	text, err := os.ReadFile("../monitoring/dashboard.json")
+	must(t, err)
+	must(t, json.Unmarshal(text, &dashboard))
+	variables := strings.NewReplacer("$job", "warren", "$__rate_interval", "1m")
+	queries := 0
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			awaitSeries(t, variables.Replace(target.Expr))
+			queries++
+		}
+	}
+	if queries == 0 {
+		t.Fatal("the dashboard has no query")
+	}
+
+	run(t, "docker compose stop warren-2")
+	awaitSeries(t, `ALERTS{alertname="WarrenNodeDown"}`)
+	awaitSeries(t, `ALERTS{alertname="WarrenPeerUnreachable"}`)
+	up(t)
+}
+
+func awaitSeries(t *testing.T, query string) {
+	t.Helper()
+	type answer struct{ Data struct{ Result []struct{} } }
+	eventually(t, func() error {
+		a, err := getJSON[answer]("http://127.0.0.1:9090/api/v1/query?query=" + url.QueryEscape(query))
+		if err == nil && len(a.Data.Result) == 0 {
+			err = fmt.Errorf("no series answers %s", query)
+		}
+		return err
+	})
+}
