@@ -42,6 +42,7 @@ func TestClientsCarryOnThroughALeadersDeath(t *testing.T) {
 	// This worker loses its node too, and Celery takes it to the next.
 	all := append(slices.Clip(elsewhere), celery("celery-on-the-leader", e.URL(0), e.URL(2)))
 
+	begin(all)
 	advance(all)
 	replicas, err := leader.Replicas()
 	e.Must(err)
@@ -59,6 +60,10 @@ func TestClientsCarryOnThroughALeadersDeath(t *testing.T) {
 		r.finish()
 	}
 	for _, r := range all {
-		e.Chan(1).WaitCounts(r.name, 0, strings.Count(r.name, "celery"))
+		workers := 0
+		if strings.HasPrefix(r.name, "celery") {
+			workers = 1
+		}
+		e.Chan(1).WaitCounts(r.name, 0, workers)
 	}
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// window is how many lines are in a relay at any time, and so when the leader dies.
-	window = 50
+	// window is how many lines are in a relay at any time, and so when the leader dies. It exceeds their prefetch.
+	window = 30
 	// patience bounds one step, which may include a program's start on a busy machine.
 	patience = 90 * time.Second
 )
@@ -55,7 +55,8 @@ type relay struct {
 	name string
 	cmd  *exec.Cmd
 
-	echoed chan struct{} // yields for a line that comes out while somebody waits
+	begin  chan struct{} // closed when it may go on beyond its first line
+	echoed chan struct{} // yields when a line has come out
 	stop   chan struct{}
 	ended  chan error
 }
@@ -63,7 +64,8 @@ type relay struct {
 func startRelay(t *testing.T, name string, command ...string) *relay {
 	t.Helper()
 	cmd, stdin, stdout := start(t, name, command...)
-	r := &relay{t: t, name: name, cmd: cmd, echoed: make(chan struct{}), stop: make(chan struct{}), ended: make(chan error, 1)}
+	r := &relay{t: t, name: name, cmd: cmd, ended: make(chan error, 1)}
+	r.begin, r.echoed, r.stop = make(chan struct{}), make(chan struct{}, 1), make(chan struct{})
 	go func() { r.ended <- r.feed(stdin, stdout) }()
 	return r
 }
@@ -85,6 +87,10 @@ func (r *relay) feed(stdin io.WriteCloser, stdout io.Reader) error {
 		case r.echoed <- struct{}{}:
 		default:
 		}
+		select {
+		case <-r.begin:
+		case <-r.t.Context().Done():
+		}
 		fmt.Fprintln(stdin, sent)
 		sent++
 	}
@@ -94,19 +100,32 @@ func (r *relay) feed(stdin io.WriteCloser, stdout io.Reader) error {
 	return nil
 }
 
+// begin lets the relays run once all have started: at full speed, the first would starve the others.
+func begin(relays []*relay) {
+	for _, r := range relays {
+		r.await(1)
+	}
+	for _, r := range relays {
+		close(r.begin)
+	}
+}
+
 // advance returns when lines that were put in after the call have come out of every relay.
 func advance(relays []*relay) {
 	for _, r := range relays {
-		r.t.Helper()
-		deadline := time.After(patience)
-		for range 2 * window {
-			select {
-			case <-r.echoed:
-			case err := <-r.ended:
-				r.t.Fatalf("%s: %v", r.name, err)
-			case <-deadline:
-				r.t.Fatalf("%s has come to a stop", r.name)
-			}
+		r.await(2 * window)
+	}
+}
+
+func (r *relay) await(lines int) {
+	deadline := time.After(patience)
+	for range lines {
+		select {
+		case <-r.echoed:
+		case err := <-r.ended:
+			r.t.Fatalf("%s: %v", r.name, err)
+		case <-deadline:
+			r.t.Fatalf("%s has come to a stop", r.name)
 		}
 	}
 }
