@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
 )
 
@@ -106,6 +107,9 @@ func (c *call) password(position int) (string, error) {
 	lines := bufio.NewScanner(transform.NewReader(c.cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)))
 	if !lines.Scan() || lines.Text() == "" {
 		return "", errors.Join(fail(exitData, "give the password as an argument or on standard input"), lines.Err())
+	}
+	if err := settings.CheckSecret(lines.Text()); err != nil {
+		return "", fail(exitData, "standard input: %w", err)
 	}
 	return lines.Text(), nil
 }

@@ -93,6 +93,12 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
+func TestPasswordFromAFileMustNotEndInASpace(t *testing.T) {
+	if got := run(t, "ctl hash_password <<< s3cret \r\n"); !strings.HasPrefix(got, "exit 65: standard input: the secret ends in white space") {
+		t.Error(got)
+	}
+}
+
 func TestClientsAreListedAndClosed(t *testing.T) {
 	node := startNode(t)
 	connection, err := amqp.Dial("amqp://guest:guest@" + node.AMQPAddr())

@@ -1,8 +1,10 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/pflag"
 )
@@ -29,8 +31,20 @@ func (f *fileForm) Set(path string) error {
 	if text = strings.TrimRight(text, "\r\n"); text == "" {
 		return fmt.Errorf("%s is empty", path)
 	}
+	if err := CheckSecret(text); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
 	f.path = path
 	return f.of.Value.Set(text)
+}
+
+// CheckSecret refuses a secret from a file if it ends in white space. That is seldom meant and never
+// seen, as after Windows's "echo secret > file", and to drop it would be a guess too.
+func CheckSecret(text string) error {
+	if strings.TrimRightFunc(text, unicode.IsSpace) != text {
+		return errors.New("the secret ends in white space, which would count as a part of it: remove that")
+	}
+	return nil
 }
 
 // setting names what a flag sets, which a flag and its file form have in common.

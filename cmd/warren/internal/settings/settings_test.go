@@ -118,6 +118,9 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		expect(t, c[2], "--config", write(t, c[0], c[1]))
 	}
 	expect(t, "is empty", "--default-pass-file", write(t, "pass", "\n"))
+	for _, text := range []string{"secret \r\n", "secret\n  \n", "secret\u00a0"} {
+		expect(t, "ends in white space", "--default-pass-file", write(t, "pass", text))
+	}
 	for name, want := range map[string]string{
 		"WARREN_BOOTSTRAP_EXPECT":    "WARREN_BOOTSTRAP_EXPECT: invalid",
 		"WARREN_DATADIR":             "WARREN_DATADIR: did you mean WARREN_DATA_DIR?",
