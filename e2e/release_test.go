@@ -82,6 +82,25 @@ func TestEarlierDataFolderOpensWhole(t *testing.T) {
 	e.True(!strings.Contains(node.Stderr(), "level=ERROR"), "the node has logged an error")
 }
 
+// firstBackup is of the vhost logged, without its stream, as the first release wrote it.
+const firstBackup = "testdata/backup-1.zip"
+
+func TestEarlierBackupRestores(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).Nodes[0]
+	s := stockIn(t, node, logged)
+	s.Equal("exit status", testcluster.Command{Args: []string{"restore", firstBackup, "--url", node.APIURL()}, Dir: "."}.Start(t).Wait(), 0)
+	// The others are about what only a data folder keeps, such as counters and de-duplication windows.
+	kept := []string{"properties", "exchanges and bindings", "acked, unacked and ready", "priorities", "delayed", "dead letters"}
+	for _, name := range kept {
+		thing := storedThings[slices.IndexFunc(storedThings, func(thing storedThing) bool { return thing.name == name })]
+		t.Run(name, func(t *testing.T) {
+			s := stockIn(t, node, logged)
+			thing.check(s, s.Chan(0))
+		})
+	}
+}
+
 // segmentMiB of these fill a segment, and take next to nothing in the archive.
 const segmentMiB = 32
 
