@@ -2,7 +2,11 @@
 // clients, on real sockets and disks.
 //
 // Tests that hurt no node share one cluster and run side by side. The others
-// start their own and run one at a time. Beside them are conformance, whose
-// expectations also hold on RabbitMQ, and yardstick, which measures both
-// brokers with the scripts in tools.
+// start their own and run one at a time. Beside them are:
+//
+//   - conformance, whose expectations also hold on RabbitMQ;
+//   - api, for the management API on clusters that lose nodes;
+//   - clients, for the libraries of other languages;
+//   - chaos, which hurts clusters and checks what their clients saw;
+//   - yardstick, which measures both brokers with the scripts in tools.
 package e2e

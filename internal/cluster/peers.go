@@ -25,9 +25,9 @@ const (
 	// PeerSuspected means that a stream broke, or that half a second passed in silence.
 	PeerSuspected = mesh.PeerSuspected
 
-	// TopicLane carries commands to queues.
+	// TopicLane carries commands to queues, and their answers and deliveries.
 	TopicLane = mesh.TopicLane
-	// TopicReply carries the queues' answers and deliveries.
+	// TopicReply carries direct replies to their requesters.
 	TopicReply = mesh.TopicReply
 )
 
