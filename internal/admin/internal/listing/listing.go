@@ -113,7 +113,7 @@ func Matching[T any](p *pattern.Pattern, items []T, name func(T) string) ([]T, e
 }
 
 // Sorted reports whether the order depends on more than the items' keys.
-func (l *List[T]) Sorted() bool { return l.sort != "" }
+func (l *List[T]) Sorted() bool { return l.sort != "" && l.sort != "name" && l.sort != "vhost" }
 
 // Arrange puts the items in order, and cuts out the page.
 func (l *List[T]) Arrange() error {
