@@ -120,3 +120,25 @@ test-compose: image-root
 test-kubernetes: image-root
 	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
 	e2e/deploy/rig kubernetes bin/deploy.test -test.v -test.timeout 40m -test.run '^TestKubernetes' $(ARGS)
+
+.PHONY: lint-console console-libraries test-browser screenshots
+
+# The targets below need Node and npm. The last two also need Chromium, on PATH or in CHROMIUM.
+CONSOLE = internal/admin/internal/console
+
+lint-console: $(CONSOLE)/node_modules
+	cd $(CONSOLE) && npm run --silent lint
+
+# Bundles the libraries that the console's package.json pins into its assets/third_party.
+console-libraries: $(CONSOLE)/node_modules
+	cd $(CONSOLE) && node bundle.js
+
+test-browser: e2e/browser/node_modules
+	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
+
+# Every page of a running `warren dev --demo` into bin/screenshots, and some into docs/images.
+screenshots: e2e/browser/node_modules
+	node e2e/browser/screenshots.js $(ARGS)
+
+$(CONSOLE)/node_modules e2e/browser/node_modules: %/node_modules: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund

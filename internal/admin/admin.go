@@ -1,5 +1,5 @@
-// Package admin is a node's HTTP edge: the probes, the metrics, and RabbitMQ's
-// management API under /api.
+// Package admin is a node's HTTP edge: the probes, the metrics, the web console,
+// and RabbitMQ's management API under /api.
 //
 // The probes are /healthz, which says that the process lives, and /readyz, that
 // it can serve clients or why not. They and the metrics need no login and never
@@ -26,6 +26,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/warrenmq/warren/internal/admin/internal/console"
 	"github.com/warrenmq/warren/internal/admin/internal/metrics"
 	"github.com/warrenmq/warren/internal/admin/internal/survey"
 	"github.com/warrenmq/warren/internal/alarm"
@@ -131,7 +132,7 @@ func (s *Server) begin() bool {
 }
 
 // openRoutes are those that need no login.
-func (s *Server) openRoutes() http.Handler {
+func (s *Server) openRoutes() *http.ServeMux {
 	scrape := func(w http.ResponseWriter, r *http.Request) {
 		if a := s.api.Load(); a != nil && a.Started() {
 			a.metrics.ServeHTTP(w, r)
@@ -159,6 +160,9 @@ func probe(check func() error) http.HandlerFunc {
 
 func (s *Server) withAPI(trusted bool) http.HandlerFunc {
 	open := s.openRoutes()
+	if !trusted {
+		open.Handle("GET /", console.Handler())
+	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch a := s.api.Load(); {
 		case !strings.HasPrefix(r.URL.EscapedPath(), apiPrefix):

@@ -1,0 +1,397 @@
+// The answers of the HTTP API, as far as the console reads them. Times are milliseconds since 1970.
+
+export type View = import("preact").ComponentChildren;
+
+/** An integer that a number would round, kept as its digits. */
+export interface RawJSON {
+  readonly rawJSON: string;
+}
+export type Value = string | number | boolean | null | RawJSON | Value[] | Table;
+export interface Table {
+  [name: string]: Value;
+}
+
+declare global {
+  interface JSON {
+    rawJSON(text: string): RawJSON;
+  }
+}
+
+export interface Page<T> {
+  items: T[];
+  page: number;
+  page_count: number;
+  filtered_count: number;
+  total_count: number;
+}
+
+export interface Named {
+  vhost: string;
+  name: string;
+}
+
+export interface Details {
+  rate: number;
+  /** Newest first. */
+  samples?: { timestamp: number; sample: number }[];
+}
+
+type Counted = "publish" | "publish_in" | "publish_out" | "deliver_get" | "redeliver" | "ack" | "confirm";
+type Unrouted = "drop_unroutable" | "return_unroutable";
+export type Stats = Partial<Record<Counted | Unrouted, number> & Record<`${Counted | Unrouted}_details`, Details>>;
+
+type Held = "messages" | "messages_ready" | "messages_unacknowledged" | "messages_delayed";
+/** Its fields are absent if the depth is unknown. */
+export type Depth = Partial<Record<Held, number> & Record<`${Held}_details`, Details>>;
+
+export interface Overview {
+  cluster_name: string;
+  node: string;
+  product_version: string;
+  message_stats: Stats;
+  queue_totals: Depth & { queues_unknown?: number };
+  object_totals: Record<"connections" | "channels" | "consumers" | "queues" | "exchanges", number>;
+}
+
+export interface Queue extends Named, Depth {
+  type: string;
+  durable: boolean;
+  auto_delete: boolean;
+  exclusive: boolean;
+  arguments: Table;
+  policy: string | null;
+  operator_policy: string | null;
+  effective_policy_definition: Table;
+  delivery_limit?: number;
+  state: string;
+  leader?: string;
+  consumers?: number;
+  message_bytes?: number;
+  messages_dlx?: number;
+  message_stats?: Stats;
+  consumer_details?: Consumer[];
+  diagnosis?: Diagnosis;
+}
+
+export interface Diagnosis {
+  stuck: boolean;
+  summary: string;
+  findings: { cause: string; stuck: boolean; text: string }[];
+  oldest_message_age_ms?: number;
+  dropped?: Record<string, number>;
+  dead_lettered?: Record<string, number>;
+  refused?: number;
+}
+
+export interface Exchange extends Named {
+  type: string;
+  durable: boolean;
+  auto_delete: boolean;
+  internal: boolean;
+  arguments: Table;
+  policy?: string;
+  message_stats: Stats;
+}
+
+export interface Step {
+  via?: "binding" | "alternate";
+  source: string;
+  destination: string;
+  destination_type: "queue" | "exchange";
+  routing_key: string;
+  arguments: Table;
+}
+
+export interface Binding extends Step {
+  vhost: string;
+  properties_key: string;
+}
+
+export interface Explanation {
+  routed: boolean;
+  summary: string;
+  queue_count: number;
+  queues: { name: string; delayed: boolean; path: Step[] }[];
+  exchanges: {
+    name: string;
+    type: string;
+    binding_count: number;
+    matched_count: number;
+    alternate?: string;
+    note?: string;
+    misses?: (Step & { why: string })[];
+  }[];
+  truncated: boolean;
+}
+
+export interface Client {
+  user?: string;
+  client_name?: string;
+  connection?: string;
+  protocol?: string;
+}
+
+export interface Unroutable extends Named {
+  count: number;
+  rate: number;
+  dropped: number;
+  returned: number;
+  samples: {
+    routing_key: string;
+    headers: Table;
+    headers_omitted: boolean;
+    count: number;
+    last_at: number;
+    publisher: Client;
+  }[];
+}
+
+export interface MapNode {
+  id: string;
+  kind: "exchange" | "queue";
+  name: string;
+  type?: string;
+  missing?: boolean;
+  state?: string;
+  rate_in?: number;
+  rate_out?: number;
+  rate_unroutable?: number;
+  messages?: number;
+  consumers?: number;
+}
+
+export interface MapEdge {
+  from: string;
+  to: string;
+  kind: "binding" | "dead_letter" | "alternate";
+  count: number;
+  keys: string[];
+}
+
+export interface Topology {
+  nodes: MapNode[];
+  edges: MapEdge[];
+  truncated: boolean;
+}
+
+export type MessageState = "ready" | "unacked" | "delayed" | "retrying" | "forwarding";
+
+export interface Message {
+  id: string;
+  exchange: string;
+  routing_key: string;
+  properties: Table & { headers?: Table; content_type?: string };
+  payload: string;
+  payload_encoding: "string" | "base64";
+  payload_bytes: number;
+  truncated: boolean;
+  published_at: number;
+  deliveries: number;
+  due_at?: number;
+  expires_at?: number;
+  stream_offset?: number;
+  dead_letter?: { queue: string; reason: string };
+  holder?: Client & { node: string; channel?: string; consumer_tag?: string };
+}
+
+export interface Browsed {
+  counts: Record<MessageState, number>;
+  state: MessageState;
+  offset: number;
+  messages: Message[];
+}
+
+export type Verb = "replay" | "move" | "release" | "discard";
+
+export interface Action {
+  number: number;
+  verb: Verb;
+  target?: string;
+  started_at: number;
+  total: number;
+  done: number;
+  skipped: number;
+  running: boolean;
+  halted: boolean;
+  target_gone: boolean;
+}
+
+type Declared = { value: string; type: string } | null;
+
+export interface Refusal {
+  kind: "login" | "channel" | "connection" | "request";
+  code: number;
+  code_name: string;
+  reason: string;
+  vhost?: string;
+  node: string;
+  count: number;
+  first_at: number;
+  last_at: number;
+  client: Client;
+  differences?: { name: string; received: Declared; current: Declared; ignored: boolean }[];
+}
+
+export interface Replica {
+  node: string;
+  leader: boolean;
+  online: boolean;
+  lag: number | null;
+}
+
+export interface Replication extends Named {
+  replicated: boolean;
+  state: string;
+  leader: string | null;
+  spare: number;
+  max_lag: number | null;
+  replicas: Replica[];
+}
+
+export interface NodeSafety {
+  name: string;
+  running: boolean;
+  safe_to_stop: boolean;
+  reason: string;
+  leaders: number;
+  replicas: number;
+  critical_count: number;
+  critical: Named[];
+}
+
+export interface ClusterNode {
+  name: string;
+  id: string;
+  running: boolean;
+  being_drained: boolean;
+  error?: string;
+  product_version?: string;
+  uptime_seconds?: number;
+  os_pid: string;
+  processors: number;
+  fd_used?: number;
+  fd_total: number;
+  mem_used?: number;
+  mem_limit: number;
+  mem_alarm: boolean;
+  disk_free?: number;
+  disk_free_limit: number;
+  disk_free_alarm: boolean;
+  partitions: string[];
+}
+
+export interface Connection extends Named {
+  node: string;
+  user: string;
+  state: string;
+  auth_mechanism: string;
+  connected_at: number;
+  user_provided_name?: string;
+  client_properties: Table;
+  ssl: boolean;
+  ssl_protocol?: string;
+  peer_cert_subject?: string;
+  channels: number;
+  frame_max: number;
+  timeout: number;
+  recv_oct: number;
+  recv_oct_details: Details;
+  send_oct: number;
+  send_oct_details: Details;
+}
+
+export interface Channel extends Named {
+  number: number;
+  node: string;
+  user: string;
+  confirm: boolean;
+  transactional: boolean;
+  consumer_count: number;
+  prefetch_count: number;
+  global_prefetch_count: number;
+  messages_unacknowledged: number;
+  messages_unconfirmed: number;
+  connection_details: { name: string; user_provided_name?: string };
+  message_stats: Stats;
+  consumer_details?: Consumer[];
+}
+
+export interface Consumer {
+  consumer_tag: string;
+  active: boolean;
+  ack_required: boolean;
+  exclusive: boolean;
+  prefetch_count: number;
+  arguments: Table;
+  queue: Named;
+  messages_unacknowledged: number;
+  channel_details: { name: string; user: string; node: string; user_provided_name?: string };
+}
+
+export interface Policy extends Named {
+  pattern: string;
+  "apply-to": string;
+  priority: number;
+  definition: Table;
+}
+
+export type Right = "configure" | "write" | "read";
+
+export interface Permission extends Record<Right, string> {
+  user: string;
+  vhost: string;
+}
+
+export interface TopicPermission extends Omit<Permission, "configure"> {
+  exchange: string;
+}
+
+export interface Identity {
+  name: string;
+  tags: string[];
+  permissions: Omit<Permission, "user">[];
+}
+
+export type Limits = Record<string, number>;
+
+export interface User {
+  name: string;
+  tags: string[];
+  password_hash: string;
+  hashing_algorithm: string;
+  limits: Limits;
+}
+
+export interface Vhost extends Depth {
+  name: string;
+  description: string;
+  default_queue_type: string;
+  protected_from_deletion: boolean;
+  queues_unknown?: number;
+  message_stats: Stats;
+}
+
+export interface Defined {
+  kind: string;
+  vhost?: string;
+  name: string;
+  action?: string;
+  reason?: string;
+}
+
+export interface Plan {
+  changes: Defined[] | null;
+  unchanged: number;
+  conflicts: Defined[] | null;
+  ignored: Defined[] | null;
+}
+
+export interface KnownArgument {
+  name: string;
+  type: "integer" | "string" | "boolean" | "choice" | "age";
+  unit?: string;
+  choices?: string[];
+  allowed: string;
+  applies_to?: string[];
+  operator?: boolean;
+}

@@ -1,0 +1,150 @@
+// Replaying, moving, releasing and discarding messages. The queue does the work, so it goes on if the page is closed.
+/** @import { Action, Message, MessageState, Queue, Verb, View } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+import { h, html, useEffect, useRef, useState } from "../third_party/preact.min.js";
+import { asFailure, at, read, refresh, request } from "../core/api.js";
+import { count, plural, quote } from "../core/format.js";
+import { usePoll } from "../core/poll.js";
+import { lacks, lacksEverywhere } from "../core/rights.js";
+import { button, field, textOf } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
+import { notice } from "../ui/parts.js";
+import { NameInput } from "../ui/pickers.js";
+import { linkTo } from "../ui/text.js";
+import { toast } from "../ui/toast.js";
+
+/** @type {Record<Verb, { label: string, doing: string, did: string, icon: import("../ui/parts.js").Icon, effect: string }>} */
+const verbs = {
+  replay: {
+    label: "Replay",
+    doing: "Replaying",
+    did: "Replayed",
+    icon: "rotate-ccw",
+    effect:
+      "Each goes back to the queue in which it last died, and leaves this one when that has it. Messages that are no dead letters stay.",
+  },
+  move: {
+    label: "Move",
+    doing: "Moving",
+    did: "Moved",
+    icon: "arrow-right",
+    effect: "Each leaves this queue when the other has it, so none is lost if a node dies midway.",
+  },
+  release: {
+    label: "Release",
+    doing: "Releasing",
+    did: "Released",
+    icon: "send",
+    effect: "They stop waiting, and become ready for consumers now.",
+  },
+  discard: {
+    label: "Discard",
+    doing: "Discarding",
+    did: "Discarded",
+    icon: "trash",
+    effect: "They are destroyed: never delivered, and not dead-lettered. This cannot be undone.",
+  },
+};
+
+/** @param {Queue} queue */
+const actionPath = ({ vhost, name }) => at`queues/${vhost}/${name}/action`;
+
+/**
+ * @typedef {object} Selection
+ * @property {Queue} queue
+ * @property {MessageState} state
+ * @property {number} total in that state
+ * @property {Message[]} chosen if there are none, an action takes all in the state
+ * @property {Message[]} shown
+ */
+
+/** @param {Selection} selection */
+export function actionButtons(selection) {
+  const { queue, state, chosen, shown } = selection;
+  /** @type {(Verb | false)[]} */
+  const offered = [shown.some((m) => m.dead_letter) && "replay", state !== "ready" && "release", "move", "discard"];
+  return offered.map(
+    (verb) =>
+      verb &&
+      button({
+        label: `${verbs[verb].label} ${chosen.length ? count(chosen.length) : "all"}`,
+        icon: verbs[verb].icon,
+        kind: verb === "discard" ? "danger" : undefined,
+        forbidden:
+          lacks("read", queue) ?? (verb === "replay" || verb === "move" ? lacksEverywhere("write") : undefined),
+        onClick: () => askToAct(verb, selection),
+      }),
+  );
+}
+
+/**
+ * @param {Verb} verb
+ * @param {Selection} selection
+ */
+function askToAct(verb, { queue, state, total, chosen }) {
+  const { label, doing, effect } = verbs[verb];
+  const what = chosen.length ? plural(chosen.length, "message") : `all ${state} messages`;
+  const target = h(NameInput, { name: "target", list: "queues", vhost: queue.vhost, required: true });
+  ask({
+    title: `${label} ${what} of ${quote(queue.name)}?`,
+    body: [
+      html`<p>${!chosen.length && html`<strong>${plural(total, "message")}</strong> at the last refresh. `}${effect}</p>`,
+      verb === "move" && field("To queue", target),
+    ],
+    confirm: label,
+    danger: verb === "discard",
+    async submit(form) {
+      const which = chosen.length ? { ids: chosen.map(({ id }) => id) } : { all: true };
+      const body = { verb, states: [state], ...which, ...(verb === "move" && { target: textOf(form, "target") }) };
+      /** @type {{ partial: boolean }} */
+      const { partial } = await read(await request("POST", actionPath(queue), { body }));
+      return partial ? `${doing} the first part. Replay again for the rest.` : `${doing} ${what}.`;
+    },
+  });
+}
+
+/** An action that had ended before the page opened is told of for this long after its start. */
+const newsworthy = 60_000;
+
+/**
+ * The queue's latest action, whoever started it.
+ * @param {{ queue: Queue }} props
+ * @returns {View}
+ */
+export function Progress({ queue }) {
+  const [hurried, setHurried] = useState(false);
+  /** @type {Polled<Action>} */
+  const { data: action } = usePoll(actionPath(queue), { every: hurried ? 500 : undefined });
+  const endedBefore = useRef(/** @type {number | undefined} */ (undefined));
+  if (action) endedBefore.current ??= action.running ? action.number - 1 : action.number;
+  const witnessed = action && action.number !== endedBefore.current;
+
+  useEffect(() => {
+    setHurried(Boolean(action?.running));
+    if (witnessed && !action.running) refresh();
+  }, [action?.number, action?.running]);
+
+  if (!action?.number || (!witnessed && Date.now() - action.started_at > newsworthy)) return null;
+  const { doing, did } = verbs[action.verb];
+  const { done, total, skipped, target, halted, target_gone } = action;
+  const where = target && [" to ", linkTo("queue", queue.vhost, target)];
+  if (action.running) {
+    const halt = () =>
+      request("DELETE", `${actionPath(queue)}/${action.number}`).then(refresh, (thrown) =>
+        toast(asFailure(thrown).message, "info"),
+      );
+    return notice(
+      "info",
+      [`${doing} messages`, where, `: ${count(done)} of ${count(total)}`],
+      html`<progress max=${total} value=${done + skipped} aria-label="Progress" />`,
+      button({ label: "Stop", forbidden: lacks("read", queue), onClick: halt }),
+    );
+  }
+  const remarks = [
+    skipped > 0 && `${plural(skipped, "was", "were")} skipped: gone by then, or with nowhere to go.`,
+    target_gone
+      ? "The target queue is gone, so the rest stay here."
+      : halted && "It was stopped, and the rest stay here.",
+  ].filter(Boolean);
+  return notice(remarks.length ? "warn" : "good", [`${did} ${plural(done, "message")}`, where, "."], remarks.join(" "));
+}

@@ -1,0 +1,141 @@
+// A queue's messages, read in place. The page holds still until it is refreshed, so that it can be read.
+/** @import { Browsed, Message, MessageState, Queue, View } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+import { h, html, useState } from "../third_party/preact.min.js";
+import { at, refresh, withQuery } from "../core/api.js";
+import { bytes, count, plural, visible } from "../core/format.js";
+import { param, setParams } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
+import { button, segments } from "../ui/controls.js";
+import { badge, card, empty, icon, loaded } from "../ui/parts.js";
+import { pager } from "../ui/table.js";
+import { code, moment, name } from "../ui/text.js";
+import { Progress, actionButtons } from "./act.js";
+import { MessageDetail } from "./message.js";
+
+const pageSize = 25;
+const previewLength = 160;
+
+/** @type {{ state: MessageState, label: string, about: string }[]} */
+const states = [
+  { state: "ready", label: "Ready", about: "Ready messages wait for a consumer." },
+  { state: "unacked", label: "Unacked", about: "Unacked messages are with a consumer, which has yet to ack them." },
+  { state: "delayed", label: "Delayed", about: "Delayed messages wait for the time in their x-deliver-at or x-delay." },
+  { state: "retrying", label: "Retrying", about: "Retrying messages were requeued, and wait for their next delivery." },
+  {
+    state: "forwarding",
+    label: "Leaving",
+    about: "Dead letters and moved messages stay until their targets have them.",
+  },
+];
+
+/** @param {{ queue: Queue }} props */
+export function Browser({ queue }) {
+  const { state, label, about } = states.find((s) => s.state === param("state")) ?? states[0];
+  const page = Math.max(1, Math.floor(Number(param("page"))) || 1);
+  const path = at`queues/${queue.vhost}/${queue.name}/messages`;
+  /** @type {Polled<Browsed>} */
+  const polled = usePoll(withQuery(path, { state, offset: (page - 1) * pageSize, limit: pageSize }), { every: 0 });
+  const [ticked, setTicked] = useState(/** @type {string[]} */ ([]));
+
+  /** @param {Browsed} browsed */
+  function show(browsed) {
+    const { counts, messages, offset } = browsed;
+    const total = counts[browsed.state];
+    const movable = queue.type !== "stream" && browsed.state !== "unacked" && browsed.state !== "forwarding";
+    const chosen = messages.filter(({ id }) => ticked.includes(id));
+    const allChosen = chosen.length === messages.length;
+    const tick = (/** @type {string} */ id) =>
+      setTicked(ticked.includes(id) ? ticked.filter((t) => t !== id) : [...ticked, id]);
+    const offered = states.filter((s) => s.state !== "forwarding" || counts.forwarding || state === s.state);
+
+    return html`
+      <div class="toolbar">
+        ${segments(
+          "State of the messages",
+          offered.map((s) => [s.state, html`${s.label} <span class="muted">${count(counts[s.state])}</span>`]),
+          state,
+          (to) => setParams({ state: to, page: null }),
+        )}
+        <span class="total minor">Looking takes nothing from the queue.</span>
+        ${button({ label: "Refresh", icon: "refresh-cw", onClick: refresh })}
+      </div>
+      ${
+        movable &&
+        messages.length > 0 &&
+        html`
+        <div class="toolbar selection">
+          <label class="check">
+            <input
+              type="checkbox"
+              aria-label="Choose all on this page"
+              checked=${allChosen}
+              indeterminate=${chosen.length > 0 && !allChosen}
+              onChange=${() => setTicked(allChosen ? [] : messages.map(({ id }) => id))}
+            />
+            <span>${chosen.length ? `${count(chosen.length)} chosen` : "None chosen"}</span>
+          </label>
+          <div class="actions">${actionButtons({ queue, state: browsed.state, total, chosen, shown: messages })}</div>
+        </div>`
+      }
+      ${messages.length === 0 && empty("inbox", total ? "This page is past the end" : `No ${label.toLowerCase()} messages`, about)}
+      <ol class="messages">
+        ${messages.map((message, i) =>
+          h(Row, {
+            key: message.id,
+            message,
+            number: offset + i + 1,
+            detail: () =>
+              h(MessageDetail, {
+                message,
+                vhost: queue.vhost,
+                path: withQuery(path, { state: browsed.state }),
+                offset: offset + i,
+              }),
+            tick: movable && { ticked: ticked.includes(message.id), toggle: () => tick(message.id) },
+          }),
+        )}
+      </ol>
+      ${pager({ page, size: pageSize, total, turn: (to) => setParams({ page: to > 1 && to }) })}`;
+  }
+
+  return [queue.type !== "stream" && h(Progress, { queue }), card({ flush: true }, loaded(polled, show))];
+}
+
+/** @param {Message} message */
+function status({ holder, due_at, dead_letter, deliveries }) {
+  if (holder) return badge("info", ["Held by ", name(holder.client_name || holder.consumer_tag || holder.node)]);
+  if (due_at) return badge("info", ["Due ", moment(due_at)]);
+  if (dead_letter)
+    return badge("warn", ["Died in ", name(dead_letter.queue), `: ${dead_letter.reason.replace("_", " ")}`]);
+  return deliveries > 0 && badge("plain", plural(deliveries, "delivery", "deliveries"));
+}
+
+/**
+ * @param {object} props
+ * @param {Message} props.message
+ * @param {number} props.number
+ * @param {() => View} props.detail
+ * @param {{ ticked: boolean, toggle: () => void } | false} props.tick
+ */
+function Row({ message, number, detail, tick }) {
+  const [open, setOpen] = useState(false);
+  const isText = message.payload_encoding === "string";
+  const preview = isText ? message.payload.slice(0, previewLength) : (message.properties.content_type ?? "binary");
+  return html`
+    <li>
+      <div class="message-row">
+        ${tick && html`<input type="checkbox" aria-label="Choose message ${number}" checked=${tick.ticked} onChange=${tick.toggle} />`}
+        <button type="button" aria-expanded=${open} onClick=${() => setOpen(!open)}>
+          ${icon(open ? "chevron-down" : "chevron-right")}
+          <span class="position minor">${count(number)}</span>
+          ${code(message.routing_key)}
+          <bdi class="preview">${visible(preview)}</bdi>
+          ${status(message)}
+          <span class="size minor">${bytes(message.payload_bytes)}</span>
+          <span class="age minor">${message.published_at > 0 && moment(message.published_at)}</span>
+        </button>
+      </div>
+      ${open && detail()}
+    </li>`;
+}

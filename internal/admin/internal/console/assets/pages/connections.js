@@ -1,0 +1,129 @@
+/** @import { Connection, Details } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+/** @import { Column } from "../ui/table.js" */
+import { h, html } from "../third_party/preact.min.js";
+import { at, request } from "../core/api.js";
+import { bytes, capitalize, count, plural, quote } from "../core/format.js";
+import { go, href } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
+import { lacksTag, me } from "../core/rights.js";
+import { button, field, input, textOf } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
+import { badge, card, columns, empty, facts, figures, loaded, pageHead } from "../ui/parts.js";
+import { useVhostFilter } from "../ui/pickers.js";
+import { useList } from "../ui/table.js";
+import { fields, link, moment, name as nameOf, nodeLink, twoLines } from "../ui/text.js";
+import { ChannelsOf, clientsPath, whoseClients } from "./channels.js";
+
+/** @param {Connection} connection */
+const state = ({ state }) => badge(state === "running" ? "good" : "warn", capitalize(state));
+
+/** @param {Connection} connection */
+const label = (connection) => connection.user_provided_name || connection.name;
+
+/** @param {Details} details */
+const throughput = ({ rate }) => `${bytes(Math.round(rate))}/s`;
+
+export function Connections() {
+  const { vhost, column, filter } = useVhostFilter();
+  /** @type {(Column<Connection> | false)[]} */
+  const listed = [
+    {
+      label: "Client",
+      sort: "user_provided_name",
+      cell: (c) => twoLines(link(href("connections", c.name), label(c)), c.user_provided_name && c.name),
+    },
+    { label: "User", sort: "user", minor: true, cell: (c) => nameOf(c.user) },
+    column,
+    { label: "Node", sort: "node", minor: true, cell: (c) => nameOf(c.node) },
+    { label: "State", sort: "state", cell: state },
+    { label: "Channels", sort: "channels", number: true, minor: true, cell: (c) => count(c.channels) },
+    {
+      label: "From client",
+      sort: "recv_oct_details.rate",
+      number: true,
+      minor: true,
+      cell: (c) => throughput(c.recv_oct_details),
+    },
+    {
+      label: "To client",
+      sort: "send_oct_details.rate",
+      number: true,
+      minor: true,
+      cell: (c) => throughput(c.send_oct_details),
+    },
+    { label: "Opened", sort: "connected_at", number: true, minor: true, cell: (c) => moment(c.connected_at) },
+  ];
+  const none = empty("cable", "No connections", "Point any AMQP 0-9-1 client at any node, and it shows here.");
+  const list = useList({
+    path: clientsPath("connections", vhost),
+    noun: "connections",
+    tools: filter,
+    none,
+    columns: listed,
+  });
+  return [pageHead({ title: "Connections", about: whoseClients() }), list];
+}
+
+/** @param {Connection} connection */
+function askToClose(connection) {
+  ask({
+    title: `Close connection ${quote(label(connection))}?`,
+    body: [
+      html`<p>This closes its ${plural(connection.channels, "channel")} and destroys its exclusive queues. Messages that it has not acked are requeued. The client may well connect again.</p>`,
+      field("Reason, which the client is told", input({ name: "reason", value: "Closed from the console" })),
+    ],
+    confirm: "Close connection",
+    danger: true,
+    async submit(form) {
+      const reason = String.fromCharCode(...new TextEncoder().encode(textOf(form, "reason"))); // a header holds bytes
+      await request("DELETE", at`connections/${connection.name}`, { headers: { "X-Reason": reason } });
+      go(href("connections"));
+      return "Closed the connection.";
+    },
+  });
+}
+
+/** @param {{ name: string }} props */
+export function ConnectionPage({ name }) {
+  /** @type {Polled<Connection>} */
+  const polled = usePoll(at`connections/${name}`);
+  if (polled.error?.status === 404) return empty("cable", "This connection has closed", nameOf(name));
+  return loaded(polled, (c) => [
+    pageHead({
+      parent: ["Connections", href("connections")],
+      title: nameOf(label(c)),
+      about: [state(c), c.user_provided_name && nameOf(c.name)],
+      actions: button({
+        label: "Close connection",
+        icon: "x",
+        kind: "danger",
+        forbidden: c.user === me().name ? undefined : lacksTag("administrator"),
+        onClick: () => askToClose(c),
+      }),
+    }),
+    figures([
+      { label: "From client", value: throughput(c.recv_oct_details) },
+      { label: "To client", value: throughput(c.send_oct_details) },
+      { label: "Received", value: bytes(c.recv_oct) },
+      { label: "Sent", value: bytes(c.send_oct) },
+    ]),
+    h(ChannelsOf, { connection: name }),
+    columns(
+      card(
+        { title: "Details" },
+        facts([
+          ["User", [nameOf(c.user), `, by ${c.auth_mechanism}`]],
+          ["Vhost", nameOf(c.vhost)],
+          ["Node", nodeLink(c.node)],
+          ["Opened", moment(c.connected_at)],
+          ["TLS", c.ssl ? c.ssl_protocol : "No"],
+          ["Certificate", c.peer_cert_subject && nameOf(c.peer_cert_subject)],
+          ["Heartbeat", c.timeout ? `${c.timeout} s` : "None"],
+          ["Largest frame", bytes(c.frame_max)],
+        ]),
+      ),
+      card({ title: "What the client says of itself" }, fields(c.client_properties)),
+    ),
+  ]);
+}

@@ -1,0 +1,150 @@
+/** @import { Defined, Plan } from "../core/types" */
+import { html, useState } from "../third_party/preact.min.js";
+import { asFailure, inVhost, read, refresh, request } from "../core/api.js";
+import { download } from "../core/download.js";
+import { count, plural, quote } from "../core/format.js";
+import { button, field, select, submitting, textOf } from "../ui/controls.js";
+import { badge, card, columns, icon, muted, notice, pageHead, sentence } from "../ui/parts.js";
+import { useVhosts } from "../ui/pickers.js";
+import { pager, table } from "../ui/table.js";
+import { name } from "../ui/text.js";
+
+const pageSize = 50;
+
+/** @typedef {{ file: File, vhost: string, plan: Plan, imported: boolean }} Import */
+
+export function Definitions() {
+  const vhosts = useVhosts();
+  const [busy, setBusy] = useState(false);
+  const [failure, setFailure] = useState("");
+  const [upload, setUpload] = useState(/** @type {Import | undefined} */ (undefined));
+  const [page, turn] = useState(1);
+
+  /** @param {() => Promise<void>} work */
+  async function attempt(work) {
+    if (busy) return;
+    setBusy(true);
+    setFailure("");
+    await work().catch((thrown) => setFailure(asFailure(thrown).message));
+    setBusy(false);
+  }
+
+  /** @type {(file: File, vhost: string, imported: boolean) => Promise<void>} */
+  async function send(file, vhost, imported) {
+    setUpload(undefined);
+    const path = `${inVhost("definitions", vhost)}?${imported ? "report" : "dry_run"}=true`;
+    setUpload({ file, vhost, imported, plan: await read(await request("POST", path, { body: file })) });
+    turn(1);
+    refresh();
+  }
+
+  const rehearse = (/** @type {FormData} */ form) =>
+    attempt(async () => {
+      const chosen = /** @type {File} */ (form.get("file"));
+      // A copy, so that what is imported is what was checked, even if the file changes on disk.
+      await send(new File([await chosen.arrayBuffer()], chosen.name), textOf(form, "vhost"), false);
+    });
+  const save = (/** @type {FormData} */ form) =>
+    attempt(async () => {
+      const response = await request("GET", inVhost("definitions", textOf(form, "vhost")));
+      download(`definitions-${new Date().toISOString().slice(0, 10)}.json`, await response.blob());
+    });
+
+  /** @param {string} label */
+  const scope = (label) => field(label, select({ name: "vhost" }, [["", "The whole cluster"], ...vhosts]));
+  return [
+    pageHead({
+      title: "Definitions",
+      about: "Users, vhosts, permissions, policies, queues, exchanges and bindings, in RabbitMQ's JSON. No messages.",
+    }),
+    columns(
+      card(
+        { title: "Import" },
+        html`
+          <form class="stack" onSubmit=${submitting(rehearse)} onChange=${() => setUpload(undefined)}>
+            ${field("File", html`<input type="file" name="file" required />`, "You see what would change before anything does. An import deletes nothing.")}
+            ${scope("Into")}
+            <div><button class="button" aria-busy=${busy}>${icon("upload")}Check file</button></div>
+          </form>`,
+      ),
+      card(
+        { title: "Export" },
+        html`
+          <form class="stack" onSubmit=${submitting(save)}>
+            <p class="muted">An export of the whole cluster holds password hashes, so keep it secret.</p>
+            ${scope("From")}
+            <div><button class="button">${icon("download")}Download</button></div>
+          </form>`,
+      ),
+    ),
+    failure && notice("bad", sentence(failure)),
+    upload && [
+      verdict(upload, () => attempt(() => send(upload.file, upload.vhost, true))),
+      details(upload.plan, page, turn),
+    ],
+  ];
+}
+
+/**
+ * @param {Import} upload
+ * @param {() => void} confirm
+ */
+function verdict({ file, plan, imported }, confirm) {
+  const [changes, conflicts] = [plan.changes ?? [], plan.conflicts ?? []];
+  const overwritten = changes.filter(({ action }) => action === "update").length;
+  const tally = `${count(changes.length - overwritten)} new, ${count(overwritten)} overwritten, ${count(plan.unchanged)} unchanged, ${count(plan.ignored?.length ?? 0)} ignored.`;
+  if (imported) return notice("good", `Imported ${quote(file.name)}.`, tally);
+  if (conflicts.length)
+    return notice(
+      "bad",
+      `${quote(file.name)} has ${plural(conflicts.length, "conflict")}.`,
+      "An import is all or nothing, so mend these first.",
+    );
+  if (!changes.length) return notice("good", `${quote(file.name)} would change nothing.`, tally);
+  const importing = button({ label: `Import ${plural(changes.length, "change")}`, kind: "primary", onClick: confirm });
+  return notice("info", `A dry run of ${quote(file.name)}: nothing has changed yet.`, tally, importing);
+}
+
+/**
+ * @param {Plan} plan
+ * @param {number} page
+ * @param {(page: number) => void} turn
+ */
+function details({ changes, conflicts, ignored }, page, turn) {
+  /** @type {(items: Defined[] | null | undefined, tone: import("../ui/parts.js").Tone, label: string) => (Defined & { mark: import("../core/types").View })[]} */
+  const marked = (items, tone, label) => items?.map((item) => ({ ...item, mark: badge(tone, label) })) ?? [];
+  const rows = [
+    ...marked(conflicts, "bad", "Conflict"),
+    ...marked(
+      changes?.filter(({ action }) => action === "update"),
+      "warn",
+      "Overwrite",
+    ),
+    ...marked(ignored, "plain", "Ignore"),
+    ...marked(
+      changes?.filter(({ action }) => action !== "update"),
+      "good",
+      "Create",
+    ),
+  ];
+  if (!rows.length) return null;
+  return card(
+    { flush: true },
+    table(
+      [
+        { label: "Action", cell: (row) => row.mark },
+        {
+          label: "Object",
+          cell: (row) => [
+            muted(`${row.kind} `),
+            name(row.name),
+            row.reason && html`<div class="muted">${sentence(row.reason)}</div>`,
+          ],
+        },
+        { label: "Vhost", minor: true, cell: (row) => row.vhost && name(row.vhost) },
+      ],
+      rows.slice((page - 1) * pageSize, page * pageSize),
+    ),
+    pager({ page, size: pageSize, total: rows.length, turn }),
+  );
+}

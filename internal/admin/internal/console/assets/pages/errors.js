@@ -1,0 +1,81 @@
+/** @import { Refusal } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+import { html } from "../third_party/preact.min.js";
+import { inVhost } from "../core/api.js";
+import { plural, quote } from "../core/format.js";
+import { param, setParams } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
+import { badge, card, empty, loaded, muted, pageHead, sentence } from "../ui/parts.js";
+import { useVhostFilter } from "../ui/pickers.js";
+import { table, useSearchBox } from "../ui/table.js";
+import { clientLink, code, moment, name } from "../ui/text.js";
+
+/** @param {{ value: string, type: string } | null} declared */
+const value = (declared) => (declared ? [code(declared.value), " ", muted(declared.type)] : muted("not set"));
+
+/** @param {Refusal} refusal */
+const entry = ({
+  kind,
+  code: number,
+  code_name,
+  reason,
+  client,
+  vhost,
+  node,
+  count,
+  first_at,
+  last_at,
+  differences,
+}) => html`
+  <li key=${`${node} ${first_at} ${reason}`}>
+    <div class="refusal-head">
+      ${badge(kind === "login" ? "bad" : "warn", kind === "login" ? "Login refused" : `${number} ${code_name}`)}
+      <strong>${clientLink(client)}</strong>
+      <span class="muted">${client.user && ["as ", name(client.user), " "]}${vhost && ["in ", name(vhost), " "]}on ${name(node)}</span>
+      <span class="muted when">${count > 1 && `${plural(count, "time")}, last `}${moment(last_at)}</span>
+    </div>
+    <p>${sentence(reason)}</p>
+    ${
+      differences?.length
+        ? table(
+            [
+              { label: "Setting", cell: (d) => [name(d.name), d.ignored && muted(" (no reason to refuse)")] },
+              { label: "The client asked for", cell: (d) => value(d.received) },
+              { label: "What exists has", cell: (d) => value(d.current) },
+            ],
+            differences,
+          )
+        : null
+    }
+  </li>`;
+
+export function Errors() {
+  const { vhost, filter } = useVhostFilter();
+  /** @type {Polled<Refusal[]>} */
+  const polled = usePoll(inVhost("errors", vhost));
+  const text = param("q");
+  const box = useSearchBox("Search errors", text, (q) => setParams({ q }));
+  const matches = (/** @type {Refusal} */ r) =>
+    [r.code, r.code_name, r.kind, r.reason, ...Object.values(r.client)]
+      .join("\n")
+      .toLowerCase()
+      .includes(text.toLowerCase());
+
+  return [
+    pageHead({ title: "Recent errors", about: "What any node has refused a client, newest first." }),
+    card(
+      { flush: true },
+      html`<div class="toolbar">${box}${filter}</div>`,
+      loaded(polled, (all) => {
+        const found = all.filter(matches);
+        if (found.length) return html`<ul class="refusals">${found.map(entry)}</ul>`;
+        if (text) return empty("search", `No errors match ${quote(text)}`);
+        return empty(
+          "circle-check",
+          "No recent errors",
+          "Refused logins, missing rights and conflicting declarations show here.",
+        );
+      }),
+    ),
+  ];
+}

@@ -1,0 +1,185 @@
+/** @import { MapEdge, MapNode, Topology } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+import { Graph, layout } from "../third_party/dagre.min.js";
+import { h, html, useLayoutEffect, useMemo, useRef, useState } from "../third_party/preact.min.js";
+import { at, exchangeSegment, withQuery } from "../core/api.js";
+import { compact, count, exchangeLabel, rate, unknown, visible } from "../core/format.js";
+import { go, href, hrefOf, param } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
+import { button, linkButton, select, submitting, textOf } from "../ui/controls.js";
+import { card, empty, icon, loaded, muted, pageHead } from "../ui/parts.js";
+import { NameInput, preferredVhost, useVhosts } from "../ui/pickers.js";
+import { name } from "../ui/text.js";
+
+const maxNodes = 60;
+const nodeSize = { width: 184, height: 58 };
+const label = { maxLength: 24, characterWidth: 6.8, lineHeight: 16 };
+/** A map is not shrunk to fit beyond what can be read. It scrolls instead. */
+const leastFit = 0.7;
+
+export function MapPage() {
+  const vhosts = useVhosts();
+  const [vhost, queue, exchange] = [param("vhost") || preferredVhost(vhosts), param("queue"), param("exchange")];
+  const focus = queue ? `q:${queue}` : exchange && `e:${exchange === "amq.default" ? "" : exchange}`;
+  /** @type {Polled<Topology>} */
+  const polled = usePoll(Boolean(vhost) && withQuery(at`map/${vhost}`, { queue, exchange, limit: maxNodes }));
+  const [kind, setKind] = useState("queue");
+  const whole = (/** @type {string} */ v) => withQuery(href("map"), { vhost: v });
+  const focusOn = (/** @type {FormData} */ form) => go(withQuery(whole(vhost), { [kind]: textOf(form, "name") }));
+
+  return [
+    pageHead({
+      title: "Map",
+      about: focus
+        ? html`<span>All that leads to ${name(queue || exchange)}, and on from it.</span>`
+        : "How messages flow, with live rates.",
+      actions: [
+        focus && linkButton(whole(vhost), "Show everything"),
+        vhosts.length > 1 && select({ label: "Vhost", value: vhost, onInput: (v) => go(whole(v)) }, vhosts),
+      ],
+    }),
+    card(
+      { flush: true },
+      html`
+        <form class="toolbar" onSubmit=${submitting(focusOn)}>
+          ${select({ label: "Kind", value: kind, onInput: setKind }, [
+            ["queue", "Queue"],
+            ["exchange", "Exchange"],
+          ])}
+          ${h(NameInput, { name: "name", label: "Name to focus on", placeholder: "Name", list: kind === "queue" ? "queues" : "exchanges", vhost, required: true })}
+          <button class="button">${icon("crosshair")}Focus</button>
+          ${polled.data?.truncated && html`<span class="total">Only ${maxNodes} are shown. Focus on one to see its surroundings.</span>`}
+        </form>`,
+      vhost
+        ? loaded(polled, (topology) =>
+            topology.nodes.length
+              ? h(Diagram, { key: `${vhost}\n${focus}`, vhost, topology, focus })
+              : empty("waypoints", "Nothing to draw yet", "Exchanges, queues and the bindings between them show here."),
+          )
+        : empty("lock", "You have no permission in any vhost"),
+    ),
+  ];
+}
+
+/** @param {MapEdge} edge */
+function edgeLines({ kind, keys, count: bindings }) {
+  const cut = (/** @type {string} */ key) =>
+    key.length > label.maxLength ? `${key.slice(0, label.maxLength - 1)}…` : key;
+  const lines = keys.filter(Boolean).slice(0, 3).map(visible).map(cut);
+  if (kind !== "binding") return [kind === "alternate" ? "alternate" : "dead letters", ...lines];
+  return lines.length && bindings > lines.length ? [...lines, `${count(bindings - lines.length)} more`] : lines;
+}
+
+/** @typedef {{ x: number, y: number }} Point */
+
+/**
+ * Rounds the corners of a line.
+ * @param {Point[]} points
+ */
+function curve([first, ...rest]) {
+  const bends = rest.map((p, i) => {
+    const next = rest[i + 1];
+    return next ? `Q${p.x},${p.y} ${(p.x + next.x) / 2},${(p.y + next.y) / 2}` : `L${p.x},${p.y}`;
+  });
+  return `M${first.x},${first.y}${bends.join("")}`;
+}
+
+/** @param {Topology} topology */
+function arrange({ nodes, edges }) {
+  const graph = new Graph({ multigraph: true });
+  graph.setGraph({ rankdir: "LR", nodesep: 18, ranksep: 44, edgesep: 14, marginx: 24, marginy: 24 });
+  for (const { id } of nodes) graph.setNode(id, { ...nodeSize });
+  edges.forEach((edge, i) => {
+    const lines = edgeLines(edge);
+    const width = Math.max(0, ...lines.map((line) => line.length)) * label.characterWidth;
+    graph.setEdge(edge.from, edge.to, { width, height: lines.length * label.lineHeight, labelpos: "c" }, String(i));
+  });
+  layout(graph);
+  return {
+    /** @type {{ width: number, height: number }} */
+    size: graph.graph(),
+    /** @type {Point[]} */
+    centres: nodes.map(({ id }) => graph.node(id)),
+    /** @type {(Partial<Point> & { points: Point[] })[]} */
+    lines: edges.map(({ from, to }, i) => graph.edge(from, to, String(i))),
+  };
+}
+
+/** @param {MapNode} node */
+function readings({ kind, missing, state, messages, rate_in, rate_out, rate_unroutable }) {
+  if (missing) return html`<span class="bad">Does not exist</span>`;
+  if (kind === "queue" && state !== "running") return html`<span class="bad">No leader, depth ${unknown}</span>`;
+  if (kind === "queue") return `${compact(messages ?? 0)} held · ${rate(rate_in ?? 0)} → ${rate(rate_out ?? 0)}`;
+  return [
+    `${rate(rate_in ?? 0)} → ${rate(rate_out ?? 0)}`,
+    Boolean(rate_unroutable) && html`<span class="warn"> · ${rate(rate_unroutable)} lost</span>`,
+  ];
+}
+
+/** @param {{ vhost: string, topology: Topology, focus: string }} props */
+function Diagram({ vhost, topology, focus }) {
+  const { nodes, edges } = topology;
+  const { size, centres, lines } = useMemo(
+    () => arrange(topology),
+    [JSON.stringify([nodes.map(({ id }) => id), edges])],
+  );
+  const frame = useRef(/** @type {HTMLElement | null} */ (null));
+  const [zoom, setZoom] = useState(1);
+  useLayoutEffect(
+    () => setZoom(Math.min(1, Math.max(leastFit, (frame.current?.clientWidth ?? 0) / size.width))),
+    [size.width],
+  );
+  const receiving = new Set(nodes.flatMap((node) => (node.rate_in ? node.id : [])));
+
+  /** @type {(edge: MapEdge, i: number) => unknown} */
+  const drawEdge = (edge, i) => {
+    const { x, y = 0, points } = lines[i];
+    const texts = edgeLines(edge);
+    const top = y - ((texts.length - 1) * label.lineHeight) / 2;
+    return html`
+      <g class="edge ${edge.kind} ${receiving.has(edge.from) && receiving.has(edge.to) ? "flowing" : ""}">
+        <path d=${curve(points)} marker-end="url(#arrow)" />
+        ${texts.map((text, line) => html`<text x=${x} y=${top + line * label.lineHeight}>${text}</text>`)}
+      </g>`;
+  };
+
+  /** @type {(node: MapNode, i: number) => unknown} */
+  const drawNode = (node, i) => html`
+    <div
+      key=${node.id}
+      class="map-node ${node.kind} ${node.id === focus ? "focused" : ""}"
+      style=${{ left: centres[i].x - nodeSize.width / 2, top: centres[i].y - nodeSize.height / 2, ...nodeSize }}
+    >
+      <a href=${hrefOf(node.kind, vhost, node.name)}>
+        <strong>${icon(node.kind === "queue" ? "inbox" : "split")}${name(exchangeLabel(node.name))}</strong>
+        <small>${readings(node)}</small>
+      </a>
+      ${
+        !node.missing &&
+        html`
+        <a class="focus" href=${withQuery(href("map"), { vhost, [node.kind]: exchangeSegment(node.name) })} title="Focus on this" aria-label="Focus on ${node.name}">
+          ${icon("crosshair")}
+        </a>`
+      }
+    </div>`;
+
+  return html`
+    <div class="map" ref=${frame} tabindex="0" role="group" aria-label="Exchanges and queues">
+      <div style=${{ width: size.width, height: size.height, zoom: String(zoom) }}>
+        <svg width=${size.width} height=${size.height}>
+          <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="5" markerHeight="5" orient="auto">
+            <path d="M0,0 8,4 0,8z" />
+          </marker>
+          ${edges.map(drawEdge)}
+        </svg>
+        ${nodes.map(drawNode)}
+      </div>
+    </div>
+    <div class="pager map-key">
+      <span class="endpoint">${icon("split")}Exchange</span>
+      <span class="endpoint">${icon("inbox")}Queue</span>
+      ${muted("Rates are in → out")}
+      ${button({ label: "Zoom out", icon: "minus", kind: "bare", disabled: zoom < 0.3, onClick: () => setZoom(zoom / 1.25) })}
+      ${button({ label: "Zoom in", icon: "plus", kind: "bare", disabled: zoom > 1.5, onClick: () => setZoom(zoom * 1.25) })}
+    </div>`;
+}

@@ -1,0 +1,129 @@
+/** @import { ClusterNode, Overview, Page, Queue, Refusal, Unroutable, View } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+/** @import { Tone } from "../ui/parts.js" */
+import { h, html } from "../third_party/preact.min.js";
+import { count, plural } from "../core/format.js";
+import { href, hrefOf } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
+import { is } from "../core/rights.js";
+import { depthChart, rateChart, withHistory } from "../ui/chart.js";
+import { card, columns, empty, figures, icon, loaded, pageHead, sentence, toneIcon } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+import { code, name } from "../ui/text.js";
+import { nodeColumns } from "./nodes.js";
+import { queueColumns } from "./queues.js";
+import { explanationOf } from "./unroutable.js";
+
+/** These lists make the node look at every queue, or ask every other node. */
+const leisurely = { every: 10_000 };
+const shown = 5;
+/** Older troubles are not worth the front page. */
+const recent = 15 * 60_000;
+
+export function OverviewPage() {
+  /** @type {Polled<Overview>} */
+  const overview = usePoll(withHistory("overview"));
+  /** @type {Polled<Page<Queue>>} */
+  const deepest = usePoll("queues?page=1&page_size=50&sort=messages&sort_reverse=true&diagnose=true", leisurely);
+  /** @type {Polled<ClusterNode[]>} */
+  const nodes = usePoll(is("monitoring") && "nodes");
+
+  return loaded(overview, ({ product_version, node, object_totals: totals, message_stats, queue_totals }) => [
+    pageHead({ title: "Overview", about: `Warren ${product_version}, seen from ${node}` }),
+    figures(
+      /** @type {const} */ (["queues", "exchanges", "connections", "channels", "consumers"]).map((kind) => ({
+        label: kind,
+        value: count(totals[kind]),
+        href: href(kind),
+      })),
+    ),
+    h(Attention, { queues: deepest.data?.items, nodes: nodes.data ?? [], unknown: queue_totals.queues_unknown }),
+    columns(rateChart("clients", message_stats), depthChart(queue_totals)),
+    columns(
+      card(
+        { title: "Deepest queues", flush: true },
+        loaded(deepest, ({ items }) =>
+          items.length
+            ? table([queueColumns.name, queueColumns.state, queueColumns.ready], items.slice(0, shown))
+            : empty("inbox", "No queues yet", "Declare one from a client, or on the page of queues."),
+        ),
+      ),
+      is("monitoring") &&
+        card(
+          { title: "Nodes", flush: true },
+          loaded(nodes, (all) => table([nodeColumns.name, nodeColumns.state, nodeColumns.memory], all)),
+        ),
+    ),
+  ]);
+}
+
+/** @type {(tone: Tone, target: string, headline: View, detail: View) => View} */
+const trouble = (tone, target, headline, detail) => html`
+  <li>
+    <a href=${target}>
+      ${toneIcon(tone)}<span><strong>${headline}</strong> <span class="muted">${detail}</span></span>${icon("chevron-right")}
+    </a>
+  </li>`;
+
+/** @param {{ queues: Queue[] | undefined, nodes: ClusterNode[], unknown: number | undefined }} props */
+function Attention({ queues, nodes, unknown }) {
+  /** @type {Polled<Unroutable[]>} */
+  const unroutable = usePoll("unroutable", leisurely);
+  /** @type {Polled<Refusal[]>} */
+  const errors = usePoll("errors", leisurely);
+  if (!queues || !unroutable.data || !errors.data) return null;
+
+  const isRecent = (/** @type {{ last_at: number } | undefined} */ event) =>
+    event && Date.now() - event.last_at < recent;
+  const refusals = errors.data.filter(isRecent);
+  const refused = refusals.reduce((sum, refusal) => sum + refusal.count, 0);
+  const troubles = [
+    unknown &&
+      trouble(
+        "bad",
+        `${href("replication")}?degraded=true`,
+        `${plural(unknown, "queue has", "queues have")} no leader.`,
+        "The totals leave out what they hold.",
+      ),
+    ...nodes
+      .filter((node) => node.mem_alarm || node.disk_free_alarm)
+      .map((node) =>
+        trouble(
+          "bad",
+          href("nodes", node.name),
+          [name(node.name), ` is low on ${node.mem_alarm ? "memory" : "disk space"}.`],
+          "Publishers are blocked.",
+        ),
+      ),
+    ...queues
+      .flatMap((q) =>
+        q.diagnosis?.stuck && q.state === "running"
+          ? [
+              trouble(
+                "warn",
+                hrefOf("queue", q.vhost, q.name),
+                [name(q.name), " is stuck."],
+                sentence(q.diagnosis.summary),
+              ),
+            ]
+          : [],
+      )
+      .slice(0, shown),
+    ...unroutable.data
+      .filter((x) => isRecent(x.samples[0]))
+      .slice(0, shown)
+      .map((x) =>
+        trouble(
+          "warn",
+          explanationOf(x, x.samples[0]),
+          [name(x.name || "The default exchange"), ` could not route ${plural(x.count, "message")}.`],
+          ["The latest had the key ", code(x.samples[0].routing_key), "."],
+        ),
+      ),
+    refused > 0 &&
+      trouble("warn", href("errors"), `Clients were refused ${plural(refused, "time")}.`, sentence(refusals[0].reason)),
+  ].filter(Boolean);
+  return troubles.length
+    ? card({ title: "Needs a look", flush: true }, html`<ul class="troubles">${troubles}</ul>`)
+    : null;
+}

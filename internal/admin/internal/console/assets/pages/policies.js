@@ -1,0 +1,147 @@
+/** @import { Policy } from "../core/types" */
+/** @import { Column } from "../ui/table.js" */
+import { h, html } from "../third_party/preact.min.js";
+import { at, inVhost, request } from "../core/api.js";
+import { quote } from "../core/format.js";
+import { param, setParams } from "../core/location.js";
+import { lacksTag } from "../core/rights.js";
+import { TableEditor, readTable } from "../ui/arguments.js";
+import { button, field, fieldRow, input, segments, select, textOf } from "../ui/controls.js";
+import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
+import { empty, pageHead } from "../ui/parts.js";
+import { useVhostFilter, useVhosts, vhostField } from "../ui/pickers.js";
+import { useList } from "../ui/table.js";
+import { chips, code, name as nameOf } from "../ui/text.js";
+
+const queueTargets = ["queues", "classic_queues", "quorum_queues", "streams"];
+
+/** @param {boolean} operator */
+const kindOf = (operator) =>
+  operator
+    ? {
+        kind: "operator policy",
+        list: "operator-policies",
+        forbidden: lacksTag("administrator"),
+        targets: queueTargets,
+      }
+    : {
+        kind: "policy",
+        list: "policies",
+        forbidden: lacksTag("policymaker"),
+        targets: [...queueTargets, "exchanges", "all"],
+      };
+
+/** @param {{ operator: boolean, policy?: Policy }} props */
+function PolicyForm({ operator, policy }) {
+  const vhosts = useVhosts();
+  return html`
+    ${!policy && fieldRow(field("Name", input({ name: "name", required: true })), vhostField(vhosts))}
+    ${field("Pattern", input({ name: "pattern", value: policy?.pattern, placeholder: "^orders\\.", required: true }), "A regular expression, which may match any part of a name.")}
+    ${fieldRow(
+      field("Applies to", select({ name: "apply-to", value: policy?.["apply-to"] }, kindOf(operator).targets)),
+      field(
+        "Priority",
+        input({ name: "priority", type: "number", value: String(policy?.priority ?? 0) }),
+        "Only the highest that matches applies.",
+      ),
+    )}
+    ${h(TableEditor, { name: "definition", label: "Settings", noun: "setting", initial: policy?.definition, offer: "policy", fits: (known) => !operator || Boolean(known.operator) })}`;
+}
+
+/**
+ * @param {boolean} operator
+ * @param {Policy} [policy]
+ */
+function askForPolicy(operator, policy) {
+  const { kind, list } = kindOf(operator);
+  ask({
+    title: policy ? `Edit ${kind} ${quote(policy.name)}` : `New ${kind}`,
+    body: h(PolicyForm, { operator, policy }),
+    confirm: `Save ${kind}`,
+    async submit(form) {
+      const { vhost, name } = policy ?? { vhost: textOf(form, "vhost"), name: textOf(form, "name") };
+      const path = at`${list}/${vhost}/${name}`;
+      if (!policy) await refuseIfTaken(kind, name, path);
+      await request("PUT", path, {
+        body: {
+          pattern: textOf(form, "pattern"),
+          "apply-to": textOf(form, "apply-to"),
+          priority: Number(form.get("priority")),
+          definition: readTable(form, "definition"),
+        },
+      });
+      return `Saved ${kind} ${quote(name)}.`;
+    },
+  });
+}
+
+export function Policies() {
+  const { vhost, column, filter } = useVhostFilter();
+  const operator = param("kind") === "operator";
+  const { kind, list: path, forbidden } = kindOf(operator);
+  const loses = "What it matches loses its settings at once, and the next policy that matches takes over.";
+  /** @type {(Column<Policy> | false)[]} */
+  const columns = [
+    { label: "Policy", sort: "name", cell: (p) => nameOf(p.name) },
+    column,
+    { label: "Pattern", sort: "pattern", cell: (p) => code(p.pattern) },
+    { label: "Applies to", sort: "apply-to", minor: true, cell: (p) => p["apply-to"] },
+    { label: "Settings", minor: true, cell: (p) => chips(p.definition) },
+    { label: "Priority", sort: "priority", number: true, minor: true, cell: (p) => String(p.priority) },
+    {
+      label: "",
+      cell: (p) => [
+        button({
+          label: `Edit ${p.name}`,
+          icon: "pencil",
+          kind: "bare",
+          forbidden,
+          onClick: () => askForPolicy(operator, p),
+        }),
+        button({
+          label: `Delete ${p.name}`,
+          icon: "trash",
+          kind: "bare",
+          forbidden,
+          onClick: () => askToDelete({ kind, name: p.name, path: at`${path}/${p.vhost}/${p.name}`, loses }),
+        }),
+      ],
+    },
+  ];
+  const list = useList({
+    path: inVhost(path, vhost),
+    noun: "policies",
+    tools: [
+      filter,
+      segments(
+        "Kind of policy",
+        [
+          ["", "Policies"],
+          ["operator", "Operator policies"],
+        ],
+        param("kind"),
+        (to) => setParams({ kind: to, page: null }),
+      ),
+    ],
+    none: operator
+      ? empty(
+          "sliders-horizontal",
+          "No operator policies",
+          "An operator policy sets limits that other policies and arguments cannot raise.",
+        )
+      : empty(
+          "sliders-horizontal",
+          "No policies",
+          "A policy gives limits, time-outs or dead-lettering to all queues whose names match, and can change while they run.",
+        ),
+    columns,
+  });
+  const create = button({
+    label: `New ${kind}`,
+    icon: "plus",
+    kind: "primary",
+    forbidden,
+    onClick: () => askForPolicy(operator),
+  });
+  return [pageHead({ title: "Policies", actions: create }), list];
+}

@@ -1,0 +1,216 @@
+/** @import { Diagnosis, Queue, Replica, View } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+import { h, html } from "../third_party/preact.min.js";
+import { at, request, withQuery } from "../core/api.js";
+import { bytes, count, duration, plural, quote, unknown } from "../core/format.js";
+import { href, hrefOf } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
+import { lacks } from "../core/rights.js";
+import { depthChart, rateChart, withHistory } from "../ui/chart.js";
+import { button, linkButton } from "../ui/controls.js";
+import { ask, askToDelete } from "../ui/dialog.js";
+import {
+  badge,
+  card,
+  columns,
+  empty,
+  facts,
+  figures,
+  loaded,
+  muted,
+  notice,
+  pageHead,
+  sentence,
+  tabs,
+} from "../ui/parts.js";
+import { table } from "../ui/table.js";
+import { chips, code, countCell, fields, name as nameOf, nodeLink } from "../ui/text.js";
+import { BindingsTo } from "./bindings.js";
+import { Browser } from "./browse.js";
+import { consumerTable } from "./channels.js";
+import { askToPublish } from "./publish.js";
+import { queueState, queueTraits } from "./queues.js";
+
+/** @param {{ vhost: string, name: string, tab: string }} props */
+export function QueuePage({ vhost, name, tab }) {
+  const path = withQuery(at`queues/${vhost}/${name}`, { allow_unknown: true, diagnose: true });
+  /** @type {Polled<Queue>} */
+  const polled = usePoll(tab ? path : withHistory(path));
+
+  return loaded(polled, (queue) => {
+    /** @type {[string, string, () => View, number?][]} */
+    const views = [
+      ["", "Overview", () => h(Summary, { queue })],
+      ["messages", "Messages", () => h(Browser, { queue }), held(queue)],
+      ["bindings", "Bindings", () => h(BindingsTo, { kind: "queue", vhost, name })],
+      ["consumers", "Consumers", () => consumerTable(queue.consumer_details ?? []), queue.consumers],
+    ];
+    const current = views.find(([id]) => id === tab) ?? views[0];
+    return [
+      pageHead({
+        parent: ["Queues", href("queues")],
+        title: nameOf(name),
+        about: [queueState(queue), html`<span>${queueTraits(queue)} · in vhost ${nameOf(vhost)}</span>`],
+        actions: actions(queue),
+      }),
+      tabs(
+        views.map(([id, label, , n]) => ({
+          label,
+          href: hrefOf("queue", vhost, name, ...(id ? [id] : [])),
+          current: id === current[0],
+          count: n ? count(n) : undefined,
+        })),
+      ),
+      current[2](),
+    ];
+  });
+}
+
+/** @param {Queue} queue */
+const held = ({ messages, messages_delayed = 0, messages_dlx = 0 }) =>
+  messages === undefined ? undefined : messages + messages_delayed + messages_dlx;
+
+/**
+ * @param {number | undefined} n
+ * @param {string} noun
+ */
+const its = (n, noun) => html`<strong>${n === undefined ? `an unknown number of ${noun}s` : plural(n, noun)}</strong>`;
+
+/** @param {Queue} queue */
+function actions(queue) {
+  const { vhost, name } = queue;
+  const path = at`queues/${vhost}/${name}`;
+  const purge = () =>
+    ask({
+      title: `Purge queue ${quote(name)}?`,
+      body: html`
+        <p>
+          This destroys ${its(queue.messages_ready, "ready message")} and ${its(queue.messages_delayed, "delayed message")}, with any
+          ${" "}that arrive meanwhile. They are not dead-lettered. Messages that consumers hold stay.
+        </p>`,
+      confirm: "Purge messages",
+      danger: true,
+      submit: () => request("DELETE", `${path}/contents`).then(() => `Purged queue ${quote(name)}.`),
+    });
+  const loses = [
+    "This destroys the queue with its bindings and ",
+    its(held(queue), "message"),
+    ", and cancels ",
+    its(queue.consumers, "consumer"),
+    ". It cannot be undone.",
+  ];
+  return [
+    linkButton(withQuery(href("map"), { vhost, queue: name }), "Map", "waypoints"),
+    button({
+      label: "Publish",
+      icon: "send",
+      forbidden: lacks("write", { vhost, name: "" }),
+      onClick: () => askToPublish({ vhost, name: "" }, name),
+    }),
+    queue.type !== "stream" &&
+      button({ label: "Purge", icon: "eraser", kind: "danger", forbidden: lacks("read", queue), onClick: purge }),
+    button({
+      label: "Delete",
+      icon: "trash",
+      kind: "danger",
+      forbidden: lacks("configure", queue),
+      onClick: () => askToDelete({ kind: "queue", name, path, loses, then: href("queues") }),
+    }),
+  ];
+}
+
+/** @param {{ queue: Queue }} props */
+function Summary({ queue }) {
+  const path = at`queues/${queue.vhost}/${queue.name}`;
+  const { diagnosis } = queue;
+  /** @type {Polled<Replica[]>} */
+  const replicas = usePoll(`${path}/replicas`);
+  const known = queue.messages !== undefined;
+  const age = diagnosis?.oldest_message_age_ms;
+  const browse = (/** @type {string} */ state) =>
+    `${hrefOf("queue", queue.vhost, queue.name, "messages")}?state=${state}`;
+
+  return [
+    diagnosis && verdict(diagnosis, known),
+    figures([
+      { label: "Ready", value: count(queue.messages_ready), href: browse("ready") },
+      { label: "Unacked", value: count(queue.messages_unacknowledged), href: browse("unacked") },
+      { label: "Delayed", value: count(queue.messages_delayed), href: browse("delayed") },
+      { label: "Oldest ready", value: age !== undefined ? duration(age) : known ? "–" : unknown },
+      { label: "Size", value: bytes(queue.message_bytes) },
+    ]),
+    columns(rateChart("queue", queue.message_stats), depthChart(queue)),
+    columns(
+      card(
+        { title: "Dropped and dead-lettered", flush: true },
+        known && diagnosis ? losses(diagnosis) : empty("circle-off", "Unknown"),
+      ),
+      card({ title: "Copies", flush: true }, loaded(replicas, replicaTable)),
+    ),
+    columns(card({ title: "Arguments" }, fields(queue.arguments)), card({ title: "Policy" }, policyFacts(queue))),
+  ];
+}
+
+/**
+ * @param {Diagnosis} diagnosis
+ * @param {boolean} led
+ */
+function verdict({ stuck, summary, findings }, led) {
+  const others = findings.slice(1).map(({ text }) => html`<p>${sentence(text)}</p>`);
+  const tone = !led ? "bad" : stuck ? "warn" : findings.length ? "info" : "good";
+  return notice(tone, sentence(summary), others.length > 0 && others);
+}
+
+/** @type {Record<string, string | undefined>} */
+const lossReasons = {
+  rejected: "Rejected by a consumer",
+  expired: "Expired",
+  maxlen: "Over the length limit",
+  delivery_limit: "Over the delivery limit",
+  purged: "Purged or discarded",
+  duplicate: "Duplicate",
+  dead_letter_unroutable: "Dead letter with no route",
+  dead_letter_cycle: "Dead letter in a cycle",
+  refused: "Refused by the full queue",
+};
+
+/** @param {Diagnosis} diagnosis */
+function losses({ dropped, dead_lettered, refused }) {
+  /** @type {Record<string, number>} */
+  const lost = { ...dropped, ...(refused ? { refused } : {}) };
+  const reasons = Object.keys({ ...lost, ...dead_lettered });
+  if (!reasons.length) return empty("circle-check", "Nothing dropped or dead-lettered");
+  return table(
+    [
+      { label: "Reason", cell: (reason) => lossReasons[reason] ?? reason },
+      { label: "Dropped", number: true, cell: (reason) => countCell(lost[reason] ?? 0) },
+      { label: "Dead-lettered", number: true, cell: (reason) => countCell(dead_lettered?.[reason] ?? 0) },
+    ],
+    reasons,
+  );
+}
+
+/** @param {Replica[]} replicas */
+const replicaTable = (replicas) =>
+  table(
+    [
+      { label: "Node", cell: (r) => nodeLink(r.node) },
+      {
+        label: "Role",
+        cell: (r) =>
+          !r.online ? badge("bad", "Down") : r.leader ? badge("good", "Leader") : badge("plain", "Follower"),
+      },
+      { label: "Entries behind", number: true, cell: (r) => countCell(r.lag) },
+    ],
+    replicas,
+  );
+
+/** @param {Queue} queue */
+function policyFacts({ policy, operator_policy, effective_policy_definition: definition }) {
+  if (!policy && !operator_policy) return muted("No policy matches this queue.");
+  return facts([
+    ["Policy", policy && code(policy)],
+    ["Operator policy", operator_policy && code(operator_policy)],
+    ["In effect", chips(definition)],
+  ]);
+}

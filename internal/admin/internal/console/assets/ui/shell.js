@@ -1,0 +1,103 @@
+// What surrounds every page: the navigation, and the warnings about the cluster.
+/** @import { Overview, View } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
+/** @import { Section } from "../pages/sections.js" */
+import { h, html, useEffect, useRef, useState } from "../third_party/preact.min.js";
+import { asFailure, request, session, withQuery } from "../core/api.js";
+import { visible } from "../core/format.js";
+import { href, param, place } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
+import { is, me } from "../core/rights.js";
+import { button, linkButton } from "./controls.js";
+import { Dialogs, dismiss } from "./dialog.js";
+import { icon, notice } from "./parts.js";
+import { name } from "./text.js";
+import { switchTheme, theme } from "./theme.js";
+import { toast } from "./toast.js";
+
+async function logOut() {
+  try {
+    await request("POST", "logout");
+    session.set("anonymous");
+  } catch (thrown) {
+    toast(`You are still logged in: ${asFailure(thrown).message}`, "info");
+  }
+}
+
+/** @param {Polled<Overview>} overview */
+function warning({ error, headers, data }) {
+  if (error) {
+    const headline = error.status ? error.message : `${data ? `Node ${data.node}` : "This node"} does not answer.`;
+    return notice(
+      "bad",
+      headline,
+      "What you see may be out of date. The console keeps trying; any other node serves it too.",
+    );
+  }
+  if (headers?.has("Warren-Stale")) {
+    const detail = "It shows what it knew last, and can change nothing.";
+    return notice("bad", "This node is out of touch with a majority of the cluster.", detail);
+  }
+  const missing = headers?.get("Warren-Missing-Nodes")?.split(", ").map(decodeURIComponent);
+  if (!missing) return null;
+  return notice(
+    "warn",
+    missing.length === 1 ? `Node ${missing[0]} is down.` : `Nodes ${missing.join(", ")} are down.`,
+    "Clients and counts from there are missing. Queues that have a majority carry on.",
+    place.value.path !== "replication" && linkButton(href("replication"), "See replication"),
+  );
+}
+
+/** @param {Section} section */
+const navLink = ({ id, label, icon: picture }) => html`
+  <a
+    href=${withQuery(id ? href(id) : href(), { vhost: param("vhost") })}
+    aria-current=${(place.value.segments[0] ?? "") === id ? "page" : undefined}
+  >
+    ${icon(picture)}${label}
+  </a>`;
+
+/** @param {{ groups: [string, Section[]][], title: string, page: View }} props */
+export function Shell({ groups, title, page }) {
+  /** @type {Polled<Overview>} */
+  const overview = usePoll("overview?columns=cluster_name,node,product_version");
+  const [menuOpen, setMenuOpen] = useState(false);
+  const main = useRef(/** @type {HTMLElement | null} */ (null));
+  const arrived = useRef(false);
+  const dark = theme.use() === "dark";
+
+  // A new view starts at its top, with the focus, as a new document would.
+  useEffect(() => {
+    document.title = `${visible(title)} · Warren`;
+    if (arrived.current) main.current?.focus({ preventScroll: true });
+    arrived.current = true;
+    scrollTo(0, 0);
+    return dismiss;
+  }, [place.value.path]);
+
+  const group = (/** @type {[string, Section[]]} */ [label, sections]) => {
+    const allowed = sections.filter(({ tag }) => !tag || is(tag));
+    return allowed.length > 0 && html`<div>${label && html`<p>${label}</p>`}${allowed.map(navLink)}</div>`;
+  };
+  return html`
+    <div class="shell">
+      <button class="skip button primary" onClick=${() => main.current?.focus()}>Skip to content</button>
+      <aside class=${menuOpen ? "open" : ""}>
+        <div class="brand">
+          <img src="logo.svg" alt="" />
+          <div><strong>Warren</strong><small>${name(overview.data?.cluster_name ?? "")}</small></div>
+          <button class="button bare menu" aria-label="Menu" aria-expanded=${menuOpen} onClick=${() => setMenuOpen(!menuOpen)}>
+            ${icon(menuOpen ? "x" : "menu")}
+          </button>
+        </div>
+        <nav aria-label="Main" onClick=${() => setMenuOpen(false)}>${groups.map(group)}</nav>
+        <div class="account">
+          <div><strong>${name(me().name)}</strong><small>${name(me().tags.join(", "))}</small></div>
+          ${button({ label: dark ? "Light theme" : "Dark theme", icon: dark ? "sun" : "moon", kind: "bare", onClick: switchTheme })}
+          ${button({ label: "Log out", icon: "log-out", kind: "bare", onClick: logOut })}
+        </div>
+      </aside>
+      <main ref=${main} tabindex="-1">${warning(overview)}${page}</main>
+      ${h(Dialogs, null)}
+    </div>`;
+}
