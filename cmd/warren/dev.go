@@ -20,6 +20,7 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/cmd/warren/internal/ctl"
+	"github.com/warrenmq/warren/cmd/warren/internal/demo"
 )
 
 const (
@@ -32,6 +33,7 @@ const (
 type devCluster struct {
 	dir   string
 	port  int
+	demo  bool
 	level logLevel
 }
 
@@ -44,6 +46,9 @@ func devCommand() *cobra.Command {
 Queues and messages are kept between runs. Delete the data folder to start afresh.`,
 		Example: `  warren dev
 
+  # With a small shop at work, to look at in the console
+  warren dev --demo
+
   # Beside another broker: AMQP on 5772 to 5774, HTTP on 15772 to 15774
   warren dev --port 5772`,
 		Args: cobra.NoArgs,
@@ -51,6 +56,7 @@ Queues and messages are kept between runs. Delete the data folder to start afres
 	}
 	cmd.Flags().StringVar(&dev.dir, "data-dir", ctl.DevDataDir, "`folder` for the nodes' data and their secret")
 	cmd.Flags().IntVar(&dev.port, "port", 5672, "first of the three AMQP ports, with HTTP 10000 above; 0 picks free ones")
+	cmd.Flags().BoolVar(&dev.demo, "demo", false, "run a small shop on the cluster, with faults for the console to show")
 	dev.level.register(cmd.Flags())
 	return cmd
 }
@@ -68,15 +74,35 @@ func (d *devCluster) run(ctx context.Context, out io.Writer) error {
 		running.Go(func() error { return runUntilStopped(ctx, node) })
 	}
 	running.Go(func() error {
-		for _, node := range nodes {
-			if node.AwaitReady(ctx) != nil {
-				return nil // interrupted, or a failure that runUntilStopped reports
-			}
+		if err := d.open(ctx, nodes, out); ctx.Err() == nil {
+			return err
 		}
-		_, err := io.WriteString(out, d.welcome(nodes))
-		return err
+		return nil // interrupted, or a failure that runUntilStopped reports
 	})
 	return running.Wait()
+}
+
+// open greets the user when the cluster is ready, and then runs the demo, if that is wanted.
+func (d *devCluster) open(ctx context.Context, nodes []*broker.Broker, out io.Writer) error {
+	var urls []string
+	for _, node := range nodes {
+		if err := node.AwaitReady(ctx); err != nil {
+			return err
+		}
+		urls = append(urls, "amqp://guest:guest@"+node.AMQPAddr()+"/")
+	}
+	if d.demo {
+		if err := demo.Open(ctx, urls[0]); err != nil {
+			return fmt.Errorf("%w (--data-dir gives it a fresh cluster)", err)
+		}
+	}
+	if _, err := io.WriteString(out, d.welcome(nodes, urls)); err != nil {
+		return err
+	}
+	if d.demo {
+		demo.Run(ctx, urls, d.level.logger())
+	}
+	return nil
 }
 
 // start starts all the nodes or none. Their peer ports are whichever are free,
@@ -133,8 +159,7 @@ func (d *devCluster) secret() (string, error) {
 	return secret, os.WriteFile(path, []byte(secret+"\n"), 0o600)
 }
 
-func (d *devCluster) welcome(nodes []*broker.Broker) string {
-	url := func(i int) string { return "amqp://guest:guest@" + nodes[i].AMQPAddr() + "/" }
+func (d *devCluster) welcome(nodes []*broker.Broker, urls []string) string {
 	var where string
 	if d.dir != ctl.DevDataDir {
 		where = " --data-dir " + d.dir
@@ -142,7 +167,13 @@ func (d *devCluster) welcome(nodes []*broker.Broker) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Warren is running on three nodes, with its data in %s\n\n", d.dir)
 	for i, node := range nodes {
-		fmt.Fprintf(&text, "  node%d  %s  http://%s/readyz\n", i, url(i), node.HTTPAddr())
+		fmt.Fprintf(&text, "  node%d  %s  http://%s/\n", i, urls[i], node.HTTPAddr())
+	}
+	fmt.Fprintf(&text, "\nOpen the console at http://%s/ and log in as guest, password guest.\n", nodes[0].HTTPAddr())
+	if d.demo {
+		text.WriteString("A small shop is at work there. One of its keys is misrouted, and one of its queues is stuck.\n")
+	} else {
+		text.WriteString("With --demo, it has a small shop to show.\n")
 	}
 	fmt.Fprintf(&text, `
 In another terminal, send a message through one node and receive it from another:
@@ -156,6 +187,6 @@ From this folder, look at the cluster or put it under load:
   %[1]s perf --url %[2]s
 
 Ctrl-C stops the cluster.
-`, os.Args[0], url(0), url(1), where)
+`, os.Args[0], urls[0], urls[1], where)
 	return text.String()
 }
