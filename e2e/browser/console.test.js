@@ -1,0 +1,6 @@
+// The scenarios run in this order, in one browser. The last one kills a node.
+import "./scenarios/messages.js";
+import "./scenarios/diagnoses.js";
+import "./scenarios/managing.js";
+import "./scenarios/safety.js";
+import "./scenarios/failure.js";

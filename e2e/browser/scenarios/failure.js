@@ -1,0 +1,23 @@
+import { test } from "node:test";
+import { show } from "../chromium.js";
+import { declare, eventually, main, nodes, page, publish, sees } from "../harness.js";
+
+test("see a node die, and its queues carry on", async () => {
+  const victim = nodes[2];
+  await declare("survivor");
+  await publish("survivor", "still here");
+  const verdicts = () => main.locator(".columns .card > header .badge").allTextContents();
+  await show(page, "replication?q=survivor");
+  await eventually(verdicts, ["Safe to stop", "Safe to stop", "Safe to stop"]);
+  await sees(main, "Can lose 1 node");
+
+  process.kill(victim.pid, "SIGKILL");
+  await sees(main, `Node ${victim.name} is down.`);
+  await eventually(verdicts, ["Do not stop", "Do not stop", "Down"]);
+  await sees(main.getByRole("row", { name: "survivor" }), "No node to spare");
+
+  await show(page, "nodes");
+  await sees(main.getByRole("row", { name: victim.name }), "Down");
+  await show(page, "queues/%2F/survivor/messages");
+  await sees(main, "still here");
+});
