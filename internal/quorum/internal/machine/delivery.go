@@ -77,6 +77,12 @@ func (q *Queue) get(l *lane, command *entry.Get) Reply {
 
 // heldFrom returns the deliveries numbered first and up, settled ones among them.
 func (l *lane) heldFrom(first uint64) []held {
+	// The latest deliveries are numbered without gaps, so counting back from the last usually finds it.
+	if n := uint64(len(l.held)); n > 0 {
+		if back := l.held[n-1].number - first; back < n && l.held[n-1-back].number == first {
+			return l.held[n-1-back:]
+		}
+	}
 	i, _ := slices.BinarySearchFunc(l.held, first, func(h held, n uint64) int { return cmp.Compare(h.number, n) })
 	return l.held[i:]
 }
