@@ -40,6 +40,12 @@ func main() {
 	flag.BoolVar(&o.keepGoing, "keep-going", false, "go on after a round has failed")
 	flag.Parse()
 
+	if o.logs != "" {
+		if err := os.MkdirAll(o.logs, 0o750); err != nil {
+			fmt.Fprintln(os.Stderr, "The folder for -logs cannot be made:", err)
+			os.Exit(2)
+		}
+	}
 	if slices.Contains(o.kinds, schedule.FullDisk) {
 		if err := enterNamespace(); err != nil {
 			fmt.Fprintf(os.Stderr, "The fault %s needs a user namespace (%v). Leave it out with -faults.\n", schedule.FullDisk, err)
