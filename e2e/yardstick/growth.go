@@ -163,6 +163,7 @@ func bindings() []contrast {
 		began := time.Now()
 		c.importBindings("amq.topic", queues[0], patterns)
 		imported := time.Since(began)
+		time.Sleep(settleTime) // the import is followed by a snapshot of the metadata
 		l.consume(2, 2000, queues...)
 		l.publish(source{node: 1, exchange: "amq.topic", keys: keys, window: 2000})
 		return append(steady(l, 1, 0), figure{name: "import s", value: imported.Seconds()})
