@@ -171,7 +171,7 @@ func (d *devCluster) welcome(nodes []*broker.Broker, urls []string) string {
 	}
 	fmt.Fprintf(&text, "\nOpen the console at http://%s/ and log in as guest, password guest.\n", nodes[0].HTTPAddr())
 	if d.demo {
-		text.WriteString("A small shop is at work there. One of its keys is misrouted, and one of its queues is stuck.\n")
+		text.WriteString("A small shop is at work there, with a misrouted key, a hung consumer and dead letters to find.\n")
 	} else {
 		text.WriteString("With --demo, it has a small shop to show.\n")
 	}

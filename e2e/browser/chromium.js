@@ -58,4 +58,6 @@ export async function show(page, view) {
   await settled(page);
 }
 
-export const overflows = (page) => page.evaluate(() => document.documentElement.scrollWidth > innerWidth);
+/** Tells whether the page, or a table in it, has to be scrolled sideways. */
+export const overflows = (page) =>
+  page.evaluate(() => [...document.querySelectorAll("html, .table")].some((e) => e.scrollWidth > e.clientWidth));

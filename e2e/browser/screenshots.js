@@ -62,8 +62,9 @@ for (const [look, options] of Object.entries(looks)) {
   const page = await openTab(browser, faults, { ...options, reducedMotion: "reduce" });
   const shoot = async (name) => {
     const [file, published] = [`${name}-${look}`, inDocs.includes(`${name}-${look}`)];
+    const fullPage = !published && !(await page.locator("dialog").count());
     await page.mouse.move(0, 0);
-    await page.screenshot({ path: inProject(`bin/screenshots/${file}.png`), fullPage: !published });
+    await page.screenshot({ path: inProject(`bin/screenshots/${file}.png`), fullPage });
     if (published) copyFileSync(inProject(`bin/screenshots/${file}.png`), inProject(`docs/images/${name}.png`));
     if (await overflows(page)) faults.push(`${file} is wider than its window`);
   };

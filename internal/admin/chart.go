@@ -31,6 +31,7 @@ type place struct {
 	Unroutable float64 `json:"rate_unroutable"`
 	State      string  `json:"state,omitempty"`
 	Messages   *uint64 `json:"messages,omitempty"`
+	Delayed    *uint64 `json:"messages_delayed,omitempty"`
 	Consumers  *uint64 `json:"consumers,omitempty"`
 }
 
@@ -99,7 +100,8 @@ func queuePlace(p router.Place, q *router.Queue, answers survey.Answers, leads s
 	described := place{ID: placeID(p), Kind: "queue", Name: p.Name, Type: string(q.Type), State: stateOf(q, answers, leads)}
 	if lead, known := leads[q.ID]; known {
 		described.In, described.Out = rounded(lead.Published.Rate), rounded(lead.Delivered.Rate)
-		described.Messages, described.Consumers = new(lead.Ready.Count+lead.Unacked.Count), &lead.Facts.Consumers
+		described.Messages, described.Delayed = new(lead.Ready.Count+lead.Unacked.Count), &lead.Delayed.Count
+		described.Consumers = &lead.Facts.Consumers
 	}
 	return described
 }

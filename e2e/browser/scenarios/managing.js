@@ -96,15 +96,20 @@ test("create and delete a queue with the keyboard alone", async () => {
   await dialog.waitFor({ state: "detached" });
   await page.keyboard.press("Enter"); // the focus is back on the button
   await dialog.waitFor();
-  await page.keyboard.type("typed\n");
+  await page.keyboard.type("typed");
+  await activate("Add another");
+  await page.keyboard.type("x-team");
+  await page.keyboard.press("Tab");
+  await page.keyboard.type("billing\n");
   await heading(page, "typed");
-  assert.equal((await api("GET", queuePath("typed"))).type, "quorum");
+  assert.deepEqual((await api("GET", queuePath("typed"))).arguments, { "x-queue-type": "quorum", "x-team": "billing" });
 
   await activate("Delete");
   await sees(dialog, "This destroys the queue with its bindings and 0 messages");
   await activate("Delete queue");
   await heading(page, "Queues");
-  assert.ok(!(await names("queues")).includes("typed"));
+  await page.keyboard.type("/typed");
+  await sees(main, "No queues match “typed”");
 });
 
 test("every page of the menu opens and fits a phone", async (t) => {

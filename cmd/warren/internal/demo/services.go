@@ -49,13 +49,13 @@ type item struct {
 
 var products = []string{"carrots", "clover hay", "willow tunnel", "dandelion tea", "radish seeds"}
 
-const unreliableBank = "Fox & Sons"
+const unreliableBank = "Foxhole Trust"
 
 // newOrder makes the nth order of a run. The faults come early, so that nobody waits long to see them.
 func newOrder(n int) (o order, key string) {
 	now := time.Now()
 	o = order{
-		ID: now.UnixNano(), Customer: fmt.Sprintf("c-%04d", rand.IntN(10_000)), Cents: 250 + rand.IntN(9_000),
+		ID: now.UnixMilli(), Customer: fmt.Sprintf("c-%04d", rand.IntN(10_000)), Cents: 250 + rand.IntN(9_000),
 		Items: []item{{products[rand.IntN(len(products))], 1 + rand.IntN(4)}}, Bank: "Meadow Savings", PlacedAt: now.UTC().Truncate(time.Second),
 	}
 	if n%25 == 1 {

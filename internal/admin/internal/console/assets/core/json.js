@@ -22,6 +22,13 @@ function keepDigits(_, value, context) {
 /** @param {Value} value */
 export const toText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
+/**
+ * @param {Value} value
+ * @returns {value is import("./types").Table}
+ */
+export const isTable = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
+
 /** @param {string} text */
 export function isJSON(text) {
   try {

@@ -14,6 +14,7 @@ export interface Table {
 declare global {
   interface JSON {
     rawJSON(text: string): RawJSON;
+    isRawJSON?(value: unknown): value is RawJSON;
   }
 }
 
@@ -157,6 +158,7 @@ export interface MapNode {
   rate_out?: number;
   rate_unroutable?: number;
   messages?: number;
+  messages_delayed?: number;
   consumers?: number;
 }
 

@@ -129,7 +129,7 @@ export function ExchangePage({ vhost, name: segment }) {
         { title: "Details" },
         facts([
           ["Routing", x.name ? types[x.type] : "Routes to the queue that the key names."],
-          ["Messages in", count(x.message_stats.publish_in)],
+          ["Published to it", count(x.message_stats.publish_in)],
           ["Copies out", count(x.message_stats.publish_out)],
           ["Unroutable", count(unrouted(x))],
           ["Arguments", Object.keys(x.arguments).length > 0 && chips(x.arguments)],

@@ -105,11 +105,33 @@ function arrange({ nodes, edges }) {
   };
 }
 
-/** @param {MapNode} node */
-function readings({ kind, missing, state, messages, rate_in, rate_out, rate_unroutable }) {
+/**
+ * Finds the nodes that messages are reaching. An exchange counts only what clients publish to it,
+ * so one that others feed is taken to be busy when something behind it is.
+ * @param {Topology} topology
+ */
+function busyNodes({ nodes, edges }) {
+  const busy = new Set(nodes.flatMap((node) => (node.rate_in ? node.id : [])));
+  const fed = new Set(edges.map(({ to }) => to));
+  for (const id of busy) {
+    for (const { from, to, kind } of edges) if (to === id && kind === "binding" && fed.has(from)) busy.add(from);
+  }
+  return busy;
+}
+
+/**
+ * @param {MapNode} node
+ * @param {boolean} fed by another exchange, or by dead letters
+ */
+function readings(
+  { kind, type, missing, state, messages = 0, messages_delayed = 0, rate_in, rate_out, rate_unroutable },
+  fed,
+) {
   if (missing) return html`<span class="bad">Does not exist</span>`;
   if (kind === "queue" && state !== "running") return html`<span class="bad">No leader, depth ${unknown}</span>`;
-  if (kind === "queue") return `${compact(messages ?? 0)} held · ${rate(rate_in ?? 0)} → ${rate(rate_out ?? 0)}`;
+  if (kind === "queue")
+    return `${compact(messages + messages_delayed)} held · ${rate(rate_in ?? 0)} → ${rate(rate_out ?? 0)}`;
+  if (fed && !rate_in) return `${type} · passes on`;
   return [
     `${rate(rate_in ?? 0)} → ${rate(rate_out ?? 0)}`,
     Boolean(rate_unroutable) && html`<span class="warn"> · ${rate(rate_unroutable)} lost</span>`,
@@ -129,7 +151,7 @@ function Diagram({ vhost, topology, focus }) {
     () => setZoom(Math.min(1, Math.max(leastFit, (frame.current?.clientWidth ?? 0) / size.width))),
     [size.width],
   );
-  const receiving = new Set(nodes.flatMap((node) => (node.rate_in ? node.id : [])));
+  const busy = busyNodes(topology);
 
   /** @type {(edge: MapEdge, i: number) => unknown} */
   const drawEdge = (edge, i) => {
@@ -137,7 +159,7 @@ function Diagram({ vhost, topology, focus }) {
     const texts = edgeLines(edge);
     const top = y - ((texts.length - 1) * label.lineHeight) / 2;
     return html`
-      <g class="edge ${edge.kind} ${receiving.has(edge.from) && receiving.has(edge.to) ? "flowing" : ""}">
+      <g class="edge ${edge.kind} ${busy.has(edge.from) && busy.has(edge.to) ? "flowing" : ""}">
         <path d=${curve(points)} marker-end="url(#arrow)" />
         ${texts.map((text, line) => html`<text x=${x} y=${top + line * label.lineHeight}>${text}</text>`)}
       </g>`;
@@ -152,7 +174,10 @@ function Diagram({ vhost, topology, focus }) {
     >
       <a href=${hrefOf(node.kind, vhost, node.name)}>
         <strong>${icon(node.kind === "queue" ? "inbox" : "split")}${name(exchangeLabel(node.name))}</strong>
-        <small>${readings(node)}</small>
+        <small>${readings(
+          node,
+          edges.some(({ to }) => to === node.id),
+        )}</small>
       </a>
       ${
         !node.missing &&
@@ -178,7 +203,7 @@ function Diagram({ vhost, topology, focus }) {
     <div class="pager map-key">
       <span class="endpoint">${icon("split")}Exchange</span>
       <span class="endpoint">${icon("inbox")}Queue</span>
-      ${muted("Rates are in → out")}
+      ${muted("in → out")}
       ${button({ label: "Zoom out", icon: "minus", kind: "bare", disabled: zoom < 0.3, onClick: () => setZoom(zoom / 1.25) })}
       ${button({ label: "Zoom in", icon: "plus", kind: "bare", disabled: zoom > 1.5, onClick: () => setZoom(zoom * 1.25) })}
     </div>`;

@@ -41,12 +41,13 @@ const bodyBytes = ({ payload, payload_encoding }) =>
 
 /** @param {Uint8Array} body */
 function hexDump(body) {
+  const perLine = matchMedia("(width < 720px)").matches ? 8 : 16;
   const lines = [];
-  for (let at = 0; at < body.length; at += 16) {
-    const row = [...body.subarray(at, at + 16)];
+  for (let at = 0; at < body.length; at += perLine) {
+    const row = [...body.subarray(at, at + perLine)];
     const digits = row.map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
     const letters = row.map((byte) => (byte >= 0x20 && byte < 0x7f ? String.fromCharCode(byte) : "·")).join("");
-    lines.push(`${at.toString(16).padStart(4, "0")}  ${digits.padEnd(47)}  ${letters}`);
+    lines.push(`${at.toString(16).padStart(4, "0")}  ${digits.padEnd(3 * perLine - 1)}  ${letters}`);
   }
   return lines.join("\n");
 }

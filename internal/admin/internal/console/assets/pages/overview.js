@@ -121,7 +121,12 @@ function Attention({ queues, nodes, unknown }) {
         ),
       ),
     refused > 0 &&
-      trouble("warn", href("errors"), `Clients were refused ${plural(refused, "time")}.`, sentence(refusals[0].reason)),
+      trouble(
+        "warn",
+        href("errors"),
+        refused > 1 ? `Clients were refused ${count(refused)} times.` : "A client was refused.",
+        sentence(refusals[0].reason),
+      ),
   ].filter(Boolean);
   return troubles.length
     ? card({ title: "Needs a look", flush: true }, html`<ul class="troubles">${troubles}</ul>`)

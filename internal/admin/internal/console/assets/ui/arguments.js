@@ -1,7 +1,7 @@
 // The editor of field tables: arguments, headers and the definitions of policies.
 /** @import { KnownArgument, Table, Value } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
-import { html, useState } from "../third_party/preact.min.js";
+import { html, useLayoutEffect, useRef, useState } from "../third_party/preact.min.js";
 import { bytes, duration, quote } from "../core/format.js";
 import { isJSON, parse, toText } from "../core/json.js";
 import { usePoll } from "../core/poll.js";
@@ -72,6 +72,16 @@ function inWords({ unit }, value) {
 }
 
 /**
+ * In a closed list, an arrow key would choose the first entry on its way to the others.
+ * @param {KeyboardEvent & { currentTarget: HTMLSelectElement }} event
+ */
+function openOnArrow(event) {
+  if (event.key !== "ArrowDown" || !event.currentTarget.showPicker) return;
+  event.preventDefault();
+  event.currentTarget.showPicker();
+}
+
+/**
  * @typedef {object} Editor
  * @property {string} name under which readTable finds it in the form
  * @property {string} label
@@ -89,6 +99,15 @@ export function TableEditor({ name, label, noun, initial = {}, offer, fits = () 
   const known = (offer && catalogue.data?.[offer]) || [];
   const offered = known.filter((k) => fits(k) && !rows.some((row) => row.name === k.name));
   const add = (/** @type {string} */ key) => setRows([...rows, newRow(key, "")]);
+
+  // A new row takes the focus, in the first field that there is to fill.
+  const element = useRef(/** @type {HTMLFieldSetElement | null} */ (null));
+  const rowsBefore = useRef(rows.length);
+  useLayoutEffect(() => {
+    const added = rows.length > rowsBefore.current && element.current?.querySelectorAll(".entry")[rows.length - 1];
+    if (added) /** @type {HTMLElement} */ (added.querySelector("input:not([readonly]), select")).focus();
+    rowsBefore.current = rows.length;
+  }, [rows.length]);
 
   /** @param {Row} row */
   function edit(row) {
@@ -114,14 +133,14 @@ export function TableEditor({ name, label, noun, initial = {}, offer, fits = () 
 
   const pick = (/** @type {{ currentTarget: HTMLSelectElement }} */ { currentTarget }) => add(currentTarget.value);
   return html`
-    <fieldset>
+    <fieldset ref=${element}>
       <legend>${label}</legend>
       ${rows.map(edit)}
       <div class="actions">
         ${
           offered.length > 0 &&
           html`
-          <select aria-label="Add a known ${noun}" value="" onChange=${pick}>
+          <select aria-label="Add a known ${noun}" value="" onChange=${pick} onKeyDown=${openOnArrow}>
             <option value="">Add a known ${noun}…</option>
             ${offered.map((k) => html`<option value=${k.name}>${[k.name, purposeOf(k.name)].filter(Boolean).join(" · ")}</option>`)}
           </select>`

@@ -171,7 +171,7 @@ function plotOptions(figure, whole, point) {
       {
         ...axis,
         size: 44,
-        space: 42,
+        space: 32,
         grid: { stroke: () => style.borderTopColor, width: 1 },
         values: (_plot, ticks) => ticks.map(compact),
       },

@@ -2,7 +2,7 @@
 /** @import { Overview, View } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Section } from "../pages/sections.js" */
-import { h, html, useEffect, useRef, useState } from "../third_party/preact.min.js";
+import { h, html, useEffect, useLayoutEffect, useRef, useState } from "../third_party/preact.min.js";
 import { asFailure, request, session, withQuery } from "../core/api.js";
 import { visible } from "../core/format.js";
 import { href, param, place } from "../core/location.js";
@@ -22,6 +22,14 @@ async function logOut() {
   } catch (thrown) {
     toast(`You are still logged in: ${asFailure(thrown).message}`, "info");
   }
+}
+
+/** @param {KeyboardEvent} event */
+function searchOnSlash(event) {
+  const box = /** @type {HTMLElement | null} */ (document.querySelector("main input[type=search]"));
+  if (event.key !== "/" || !box || document.activeElement?.closest("input, textarea, select, dialog")) return;
+  event.preventDefault();
+  box.focus();
 }
 
 /** @param {Polled<Overview>} overview */
@@ -67,13 +75,18 @@ export function Shell({ groups, title, page }) {
   const dark = theme.use() === "dark";
 
   // A new view starts at its top, with the focus, as a new document would.
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.title = `${visible(title)} · Warren`;
     if (arrived.current) main.current?.focus({ preventScroll: true });
     arrived.current = true;
     scrollTo(0, 0);
     return dismiss;
   }, [place.value.path]);
+
+  useEffect(() => {
+    addEventListener("keydown", searchOnSlash);
+    return () => removeEventListener("keydown", searchOnSlash);
+  }, []);
 
   const group = (/** @type {[string, Section[]]} */ [label, sections]) => {
     const allowed = sections.filter(({ tag }) => !tag || is(tag));

@@ -2,7 +2,7 @@
 /** @import { Client, Table, View } from "../core/types" */
 import { html } from "../third_party/preact.min.js";
 import { count, exchangeLabel, rate, relative, unknown, visible } from "../core/format.js";
-import { toText } from "../core/json.js";
+import { isTable, toText } from "../core/json.js";
 import { href, hrefOf } from "../core/location.js";
 import { is, me } from "../core/rights.js";
 import { facts, muted } from "./parts.js";
@@ -65,10 +65,18 @@ export const chips = (table) => html`
   <span class="chips">${Object.entries(table).map(([key, value]) => code(`${key}: ${toText(value)}`))}</span>`;
 
 /**
- * A field table in full.
+ * A field table in full. Tables within it, such as those of x-death, are laid out too; deeper ones stay JSON.
  * @param {Table} table
+ * @returns {View}
  */
-export function fields(table) {
-  const entries = Object.entries(table);
-  return entries.length ? facts(entries.map(([key, value]) => [name(key), code(toText(value))])) : muted("None");
+export function fields(table, nested = false) {
+  const rows = Object.entries(table).map(([key, value]) => {
+    const parts = Array.isArray(value) ? value : [value];
+    const laidOut = !nested && parts.length > 0 && parts.every(isTable);
+    return /** @type {[View, View]} */ ([
+      name(key),
+      laidOut ? parts.map((part) => fields(part, true)) : code(toText(value)),
+    ]);
+  });
+  return rows.length ? facts(rows) : muted("None");
 }
