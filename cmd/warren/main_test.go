@@ -28,6 +28,18 @@ func TestPeerPortsStayOnLoopbackWithoutPeers(t *testing.T) {
 	}
 }
 
+func TestListsMayHaveSpacesAndALastComma(t *testing.T) {
+	var config broker.Config
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	registerNode(flags, &config)
+	if err := flags.Set("founders", "a, b ,c,"); err != nil {
+		t.Fatal(err)
+	}
+	if got := entries(config.Founders); !reflect.DeepEqual(got, []string{"a", "b", "c"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestEveryFieldOfTheConfigHasAFlag(t *testing.T) {
 	var config broker.Config
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)

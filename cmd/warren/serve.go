@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	_ "net/http/pprof" // fills http.DefaultServeMux, which only --debug-addr serves
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -50,6 +52,7 @@ WARREN_DATA_DIR and data-dir. The flag wins over the variable, and that over the
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config.Logger = level.logger()
+			config.Join, config.Founders = entries(config.Join), entries(config.Founders)
 			if debugAddr != "" {
 				profiles, err := serveProfiles(debugAddr, config.Logger)
 				if err != nil {
@@ -67,6 +70,16 @@ WARREN_DATA_DIR and data-dir. The flag wins over the variable, and that over the
 	level.register(flags)
 	flags.StringVar(&debugAddr, "debug-addr", "", "`address` for Go's profiles at /debug/pprof/, with no login (default off)")
 	return cmd
+}
+
+// entries reads a list as people type it, with spaces after its commas or a comma at its end.
+func entries(list []string) (kept []string) {
+	for _, entry := range list {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
 }
 
 // withPeerAddresses fills in the peer ports, which stay off the network unless there are to be peers.
@@ -94,6 +107,9 @@ func serve(ctx context.Context, config broker.Config) error {
 	warnOfRabbitVariables(log)
 	log.Info("listening", "name", config.Name, "version", broker.Version(), "data", config.DataDir,
 		"amqp", node.AMQPAddr(), "http", node.HTTPAddr(), "rpc", node.RPCAddr(), "gossip", node.GossipAddr())
+	if len(config.Founders) > 0 && !slices.Contains(config.Founders, config.Name) {
+		log.Info("this node is not among the founders, so it can only join a cluster", "founders", config.Founders)
+	}
 	if node.AwaitReady(ctx) == nil {
 		log.Info("ready")
 	}
