@@ -70,6 +70,14 @@ func TestCompose(t *testing.T) {
 		p.advance(t)
 	})
 
+	step(t, "upgrade", func(t *testing.T) {
+		keepRunning(t, 2)
+		image := run(t, `printf 'FROM warren\nLABEL release=next' | docker build --quiet --tag warren -`)
+		run(t, "for n in 0 1 2; do docker compose up -d --wait warren-$n || break; done")
+		awaitOutput(t, image+" "+image+" "+image, "docker inspect --format '{{.Image}}' warren-0 warren-1 warren-2")
+		p.advance(t)
+	})
+
 	step(t, "monitoring", testMonitoring)
 
 	step(t, "down and up", func(t *testing.T) {

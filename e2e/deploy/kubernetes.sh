@@ -15,13 +15,14 @@ start_control_plane() {
 	openssl genrsa -out "$RIG/accounts.key" 2048 2>/dev/null
 
 	daemon etcd --data-dir "$RIG/etcd"
-	daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir "$RIG/certs" --advertise-address $node_ip \
-		--service-cluster-ip-range $services --token-auth-file "$RIG/tokens" --authorization-mode RBAC \
+	# The watch cache needs a newer etcd than conda-forge's.
+	daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --watch-cache=false --cert-dir "$RIG/certs" \
+		--advertise-address $node_ip --service-cluster-ip-range $services --token-auth-file "$RIG/tokens" --authorization-mode RBAC \
 		--service-account-issuer rig --service-account-key-file "$RIG/accounts.key" \
 		--service-account-signing-key-file "$RIG/accounts.key" --kubelet-preferred-address-types InternalIP
 	await test -s "$RIG/certs/apiserver.crt"
 	{
-		kubectl config set-cluster rig --server https://127.0.0.1:6443 --certificate-authority "$RIG/certs/apiserver.crt"
+		kubectl config set-cluster rig --server https://$node_ip:6443 --certificate-authority "$RIG/certs/apiserver.crt"
 		kubectl config set-credentials admin --token "$token"
 		kubectl config set-context rig --cluster rig --user admin
 		kubectl config use-context rig
@@ -56,6 +57,14 @@ start_node() {
 	docker save pause warren | ctr --namespace k8s.io images import - >/dev/null
 	iptables -P FORWARD ACCEPT # Docker has made it DROP
 
+	# A kubelet insists on these settings of the whole machine's kernel. It is shown files that hold them.
+	local setting
+	for setting in kernel/panic=10 kernel/panic_on_oops=1 kernel/keys/root_maxkeys=1000000 \
+		kernel/keys/root_maxbytes=25000000 vm/overcommit_memory=1 vm/panic_on_oom=0; do
+		echo "${setting#*=}" >"$RIG/${setting##*/}"
+		mount --bind "$RIG/${setting##*/}" "/proc/sys/${setting%=*}"
+	done
+
 	cat >"$RIG/kubelet.yaml" <<-END
 		apiVersion: kubelet.config.k8s.io/v1beta1
 		kind: KubeletConfiguration
@@ -68,8 +77,6 @@ start_node() {
 		oomScoreAdj: 0
 		imageGCHighThresholdPercent: 100
 		evictionHard: {nodefs.available: 100Mi}
-		# With this it does without the kernel's settings, which are read-only here.
-		featureGates: {KubeletInUserNamespace: true}
 	END
 	cat >"$RIG/Corefile" <<-END
 		. {

@@ -3,11 +3,9 @@
 package deploy
 
 import (
-	"os"
-	"path/filepath"
+	"fmt"
 	"strings"
 	"testing"
-	"time"
 )
 
 // awaitPods waits until so many pods exist, and all are ready and up to date.
@@ -16,32 +14,6 @@ func awaitPods(t *testing.T, count string) {
 	awaitOutput(t, strings.Repeat(count+",", 3), `kubectl get statefulset warren --output go-template=`+
 		`'{{if eq .metadata.generation .status.observedGeneration}}{{with .status}}{{.replicas}},{{.updatedReplicas}},{{.readyReplicas}},{{end}}{{end}}'`)
 	run(t, "kubectl wait --for condition=Ready --timeout %v pods --all", patience)
-}
-
-// runningNodes counts the processes of warren serve. The rig sees no others than its own.
-func runningNodes() (count int) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is sound
-	for _, path := range paths {
-		if line, err := os.ReadFile(path); err == nil && string(line) == "warren\x00serve\x00" {
-			count++
-		}
-	}
-	return count
-}
-
-// keepRunning fails the test if, at any time before its end, fewer nodes run.
-func keepRunning(t *testing.T, least int) {
-	done := make(chan struct{})
-	t.Cleanup(func() { <-done })
-	go func() {
-		defer close(done)
-		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
-			if count := runningNodes(); count < least {
-				t.Errorf("only %d nodes run", count)
-				return
-			}
-		}
-	}()
 }
 
 func TestKubernetes(t *testing.T) {
@@ -83,6 +55,21 @@ func TestKubernetes(t *testing.T) {
 		run(t, "kubectl uncordon rig")
 		awaitPods(t, "3")
 		p.advance(t)
+	})
+
+	step(t, "wait cut short", func(t *testing.T) {
+		run(t, "kubectl cordon rig; kubectl delete pod warren-0; kubectl delete pod warren-2 --wait=false")
+		awaitOutput(t, "not stopping until another node is back", "kubectl logs warren-2")
+		run(t, "kubectl delete pod warren-2 --grace-period 1 --wait=false")
+		eventually(t, func() error {
+			if count := runningNodes(); count != 1 {
+				return fmt.Errorf("%d nodes run", count)
+			}
+			return nil
+		})
+		run(t, "kubectl uncordon rig")
+		p.advance(t)
+		awaitPods(t, "3")
 	})
 
 	step(t, "pod deleted", func(t *testing.T) {

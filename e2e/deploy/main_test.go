@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -92,6 +93,32 @@ func awaitOutput(t *testing.T, want, line string) {
 		}
 		return err
 	})
+}
+
+// runningNodes counts the processes of warren serve. The rig sees no others than its own.
+func runningNodes() (count int) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is sound
+	for _, path := range paths {
+		if line, err := os.ReadFile(path); err == nil && string(line) == "warren\x00serve\x00" {
+			count++
+		}
+	}
+	return count
+}
+
+// keepRunning fails the test if, at any time before its end, fewer nodes run.
+func keepRunning(t *testing.T, least int) {
+	done := make(chan struct{})
+	t.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+			if count := runningNodes(); count < least {
+				t.Errorf("only %d nodes run", count)
+				return
+			}
+		}
+	}()
 }
 
 func getJSON[T any](url string) (value T, err error) {
