@@ -93,9 +93,11 @@ func TestTranscripts(t *testing.T) {
 	}
 }
 
-func TestPasswordFromAFileMustNotEndInASpace(t *testing.T) {
-	if got := run(t, "ctl hash_password <<< s3cret \r\n"); !strings.HasPrefix(got, "exit 65: standard input: the secret ends in white space") {
-		t.Error(got)
+func TestPasswordFromAFileIsNeverMisread(t *testing.T) {
+	for input, want := range map[string]string{"s3cret \r\n": "ends in white space", "Gr\xf6\xdfe\r\n": "is not UTF-8"} {
+		if got := run(t, "ctl hash_password <<< "+input); !strings.HasPrefix(got, "exit 65: standard input: the secret "+want) {
+			t.Errorf("%q: %s", input, got)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 )
@@ -38,10 +39,13 @@ func (f *fileForm) Set(path string) error {
 	return f.of.Value.Set(text)
 }
 
-// CheckSecret refuses a secret from a file if it ends in white space. That is seldom meant and never
-// seen, as after Windows's "echo secret > file", and to drop it would be a guess too.
+// CheckSecret refuses a secret from a file if no client would send it as it stands there. Such faults
+// are seldom meant and never seen, as after Windows's "echo secret > file", and to mend one would be a guess too.
 func CheckSecret(text string) error {
-	if strings.TrimRightFunc(text, unicode.IsSpace) != text {
+	switch {
+	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+		return errors.New("the secret is not UTF-8 text: save it as UTF-8")
+	case strings.TrimRightFunc(text, unicode.IsSpace) != text:
 		return errors.New("the secret ends in white space, which would count as a part of it: remove that")
 	}
 	return nil

@@ -121,6 +121,9 @@ func TestFaultsNameTheirCause(t *testing.T) {
 	for _, text := range []string{"secret \r\n", "secret\n  \n", "secret\u00a0"} {
 		expect(t, "ends in white space", "--default-pass-file", write(t, "pass", text))
 	}
+	for _, text := range []string{"Gr\xf6\xdfe\r\n", "p\x00w\x00"} { // Windows-1252, and UTF-16 without its mark
+		expect(t, "is not UTF-8", "--default-pass-file", write(t, "pass", text))
+	}
 	for name, want := range map[string]string{
 		"WARREN_BOOTSTRAP_EXPECT":    "WARREN_BOOTSTRAP_EXPECT: invalid",
 		"WARREN_DATADIR":             "WARREN_DATADIR: did you mean WARREN_DATA_DIR?",
