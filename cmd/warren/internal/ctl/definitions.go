@@ -32,7 +32,7 @@ var definitionCommands = []command{
 	},
 	{
 		use: "export_definitions FILE", short: "Write the definitions to a file, or with - to standard output",
-		more:     "With -p it exports one vhost. The cluster's file holds password hashes, so only its owner may read it.",
+		more:     "With -p it exports one vhost. The cluster's file holds password hashes, so a new one is made for its owner alone.",
 		examples: []string{"definitions.json", "-p /orders -"}, flags: formatFlag, run: exportDefinitions,
 	},
 }

@@ -10,11 +10,12 @@ import (
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+	"github.com/warrenmq/warren/internal/access"
 )
 
 var (
-	vhostLimits = limits{"vhost", []string{"max-connections", "max-queues"}}
-	userLimits  = limits{"user", []string{"max-connections", "max-channels"}}
+	vhostLimits = limits{"vhost", []string{access.MaxConnections, access.MaxQueues}}
+	userLimits  = limits{"user", []string{access.MaxConnections, access.MaxChannels}}
 )
 
 var limitCommands = []command{

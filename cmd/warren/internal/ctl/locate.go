@@ -19,6 +19,7 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+	"github.com/warrenmq/warren/internal/access"
 	"github.com/warrenmq/warren/internal/admin/control"
 )
 
@@ -84,7 +85,7 @@ func (o *options) complete(cmd *cobra.Command, kind string) (names []string, _ c
 	case "FORMATTER":
 		names = formatters
 	case "TAG":
-		names = []string{"administrator", "monitoring", "policymaker", "management", "impersonator"}
+		names = []string{access.Administrator, access.Monitoring, access.Policymaker, access.Management, access.Impersonator}
 	case "USER", "VHOST", "NODE", "CONNECTION":
 		names = o.names(cmd, management.Path(strings.ToLower(kind)+"s"))
 	case "QUEUE", "EXCHANGE":

@@ -42,12 +42,7 @@ var memberCommands = []command{
 	{
 		use: "rebalance [TYPE]", short: "Spread the queues' leaders evenly over the nodes",
 		more: "It covers every replicated queue, whatever TYPE says.", patience: movePatience,
-		flags: func(flags *pflag.FlagSet) {
-			for _, name := range []string{"vhost-pattern", "queue-pattern"} {
-				flags.String(name, "", "")
-				flags.Lookup(name).Hidden = true
-			}
-		},
+		flags: func(flags *pflag.FlagSet) { acceptValues(flags, "vhost-pattern", "queue-pattern") },
 		run: func(c *call) error {
 			c.say("Re-balancing the leaders of all replicated queues ...")
 			return c.post(path("rebalance/queues"))

@@ -52,9 +52,9 @@ func (o *options) register(tool *cobra.Command) {
 	flags.BoolVar(&o.noHeader, "no-table-headers", false, "print no table header")
 	flags.VarP(&o.timeout, "timeout", "t", "how long to wait, or infinity (default 60 for most commands)")
 	accept(flags, "table-headers", "no-color")
+	acceptValues(flags, "erlang-cookie")
 	flags.BoolP("longnames", "l", false, "")
-	flags.String("erlang-cookie", "", "")
-	flags.Lookup("longnames").Hidden, flags.Lookup("erlang-cookie").Hidden = true, true
+	flags.Lookup("longnames").Hidden = true
 
 	for flag, kind := range map[string]string{"vhost": "VHOST", "node": "NODE", "formatter": "FORMATTER"} {
 		_ = tool.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
@@ -67,6 +67,14 @@ func (o *options) register(tool *cobra.Command) {
 func accept(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
 		flags.Bool(name, false, "")
+		flags.Lookup(name).Hidden = true
+	}
+}
+
+// acceptValues is accept for flags that take a value.
+func acceptValues(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.String(name, "", "")
 		flags.Lookup(name).Hidden = true
 	}
 }

@@ -111,8 +111,9 @@ func fetch(channel *amqpclient.Channel, name string, quota int64) (deliveries <-
 	return out, func() error { close(cancelled); return nil }
 }
 
-func integer(value any) int64 {
-	switch n := value.(type) {
+// header reads an integer header of any width, or 0.
+func header(d *amqp.Delivery, name string) int64 {
+	switch n := d.Headers[name].(type) {
 	case int64:
 		return n
 	case int32:

@@ -29,7 +29,7 @@ func (m mover) copyStream(ctx context.Context, q *queue) error {
 		patience = emptyPatience
 	}
 	lastChunk := int64(-1)
-	err := read(ctx, m.from, q.name, "last", 1, patience, func(d *amqp.Delivery) { lastChunk = integer(d.Headers[streamOffset]) })
+	err := read(ctx, m.from, q.name, "last", 1, patience, func(d *amqp.Delivery) { lastChunk = header(d, streamOffset) })
 	if err == nil && lastChunk < 0 && q.waiting > 0 {
 		err = fmt.Errorf("the source has delivered nothing for %v", patience)
 	}
@@ -38,8 +38,8 @@ func (m mover) copyStream(ctx context.Context, q *queue) error {
 	}
 	copied := int64(-1)
 	err = read(ctx, m.to, q.name, "first", q.before, stallPatience, func(d *amqp.Delivery) {
-		if offset, ok := d.Headers[offsetHeader]; ok {
-			copied = integer(offset)
+		if _, ok := d.Headers[offsetHeader]; ok {
+			copied = header(d, offsetHeader)
 		}
 	})
 	if err != nil {
@@ -51,7 +51,7 @@ func (m mover) copyStream(ctx context.Context, q *queue) error {
 		mover: m, q: q, quota: unlimited, window: q.window(), roomBytes: new(int64(unlimited)),
 		arguments: amqp.Table{streamOffset: copied + 1},
 		last: func(d *amqp.Delivery) bool {
-			if copied = integer(d.Headers[streamOffset]); copied >= lastChunk && reached.IsZero() {
+			if copied = header(d, streamOffset); copied >= lastChunk && reached.IsZero() {
 				reached = time.Now()
 			}
 			return !reached.IsZero() && time.Since(reached) > tailPatience

@@ -186,7 +186,7 @@ func failures(d *amqp.Delivery) int64 {
 	if !d.Redelivered {
 		return 0
 	}
-	return max(1, integer(d.Headers["x-delivery-count"]))
+	return max(1, header(d, "x-delivery-count"))
 }
 
 // publishing is a delivery as it goes to quorum.RestoreExchange.
