@@ -1,5 +1,7 @@
 // Package codec reads and writes the primitives of Warren's own binary formats: varints, flags and
 // counted byte strings.
+//
+// Decoding trusts no length in its input: it never panics, and allocates only in proportion to what it is given.
 package codec
 
 import (

@@ -1,4 +1,6 @@
 // Package incident remembers what a node has lately refused its clients, for whoever asks why an application fails.
+//
+// Its memory is bounded: repeats are counted as one, reasons are cut, and what was seen longest ago makes room.
 package incident
 
 import (

@@ -1,5 +1,7 @@
 // Package message holds a message as the bytes that its publisher sent, and a view of its properties
 // that copies nothing.
+//
+// Invariant: those bytes are never written to, since many queues may share them. A change encodes new ones.
 package message
 
 import "github.com/warrenmq/warren/internal/codec"

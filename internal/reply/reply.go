@@ -1,4 +1,6 @@
 // Package reply holds the errors that clients see, each with its AMQP reply code.
+//
+// The code alone says whether an error costs a channel or a connection. Texts begin as RabbitMQ's do, since clients match on them.
 package reply
 
 import (

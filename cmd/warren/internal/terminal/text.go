@@ -1,4 +1,6 @@
 // Package terminal writes for people: tables, progress, and text from elsewhere made harmless.
+//
+// Invariant: all text that it is given passes through Escape, so no name or body can steer a terminal or forge a line.
 package terminal
 
 import (

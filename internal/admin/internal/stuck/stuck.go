@@ -1,4 +1,6 @@
 // Package stuck says in plain sentences why a queue's messages are not moving.
+//
+// It is pure: facts go in and findings come out. Where a silent node leaves a fact unknown, it draws no conclusion from it.
 package stuck
 
 import (

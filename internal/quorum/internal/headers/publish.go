@@ -1,5 +1,8 @@
 // Package headers reads what a message's properties ask of a queue, and writes what a queue has to say
 // of a message: its deaths, its delivery count and its offset.
+//
+// It reads no clock and leaves the bytes that it is given as they are, so the same message and death make the same
+// dead letter under every leader.
 package headers
 
 import (

@@ -1,4 +1,6 @@
 // Package work holds the small tools that the queues' shell waits and schedules with.
+//
+// All are safe for concurrent use, and whoever announces work never waits for it to be done.
 package work
 
 import (
