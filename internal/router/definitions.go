@@ -179,7 +179,7 @@ func (im *importer) step(object func() Object, run func() error) {
 	im.anyModified = im.anyModified || im.modified
 	switch refusal, refused := errors.AsType[*reply.Error](err); {
 	case refused:
-		im.plan.Conflicts = append(im.plan.Conflicts, Note{object(), strings.TrimPrefix(refusal.Text, refusal.Code.String()+" - ")})
+		im.plan.Conflicts = append(im.plan.Conflicts, Note{object(), refusal.Cause()})
 	case err != nil:
 		im.abort = err
 	case !im.rehearsing():

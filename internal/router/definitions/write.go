@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"github.com/warrenmq/warren/internal/access"
 	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/internal/router"
 )
@@ -56,22 +57,15 @@ func each[From, To any](list []From, convert func(From) To) []To {
 }
 
 func newClusterLists(defs *router.Definitions) *clusterLists {
-	lists := &clusterLists{
+	return &clusterLists{
 		Users: each(defs.Users, func(u router.UserChange) user {
 			return user{Name: u.Name, PasswordHash: &u.Hash.Hash, HashingAlgorithm: u.Hash.Algorithm, Tags: u.Tags, Limits: u.Limits}
 		}),
 		Vhosts:           each(defs.Vhosts, newVhost),
-		Permissions:      []permission{},
-		TopicPermissions: []topicPermission{},
+		Permissions:      each(defs.Permissions, func(p access.Permission) permission { return permission(p) }),
+		TopicPermissions: each(defs.TopicPermissions, func(p access.TopicPermission) topicPermission { return topicPermission(p) }),
 		GlobalParameters: each(defs.GlobalParameters, func(p router.GlobalParameter) globalParameter { return globalParameter(p) }),
 	}
-	for _, p := range defs.Permissions {
-		lists.Permissions = append(lists.Permissions, permission(p))
-	}
-	for _, p := range defs.TopicPermissions {
-		lists.TopicPermissions = append(lists.TopicPermissions, topicPermission(p))
-	}
-	return lists
 }
 
 func newVhost(v router.VhostChange) vhost {
