@@ -136,7 +136,7 @@ console-libraries: $(CONSOLE)/node_modules
 test-browser: e2e/browser/node_modules
 	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
 
-# Every page of a running `warren dev --demo` into bin/screenshots, and some into docs/images.
+# Every page of a running `warren dev --demo` into bin/screenshots, and some into docs/images. Needs pngquant.
 screenshots: e2e/browser/node_modules
 	node e2e/browser/screenshots.js $(ARGS)
 

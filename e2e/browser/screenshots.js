@@ -1,5 +1,6 @@
 // Photographs every page of `warren dev --demo`, wide and narrow: node screenshots.js [URL [PATTERN]]
-import { copyFileSync, mkdirSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { mkdirSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { launch, logIn, narrow, openTab, overflows, settled, show, wide } from "./chromium.js";
 
@@ -62,10 +63,19 @@ for (const [look, options] of Object.entries(looks)) {
   const page = await openTab(browser, faults, { ...options, reducedMotion: "reduce" });
   const shoot = async (name) => {
     const [file, published] = [`${name}-${look}`, inDocs.includes(`${name}-${look}`)];
+    const path = inProject(`bin/screenshots/${file}.png`);
     const fullPage = !published && !(await page.locator("dialog").count());
     await page.mouse.move(0, 0);
-    await page.screenshot({ path: inProject(`bin/screenshots/${file}.png`), fullPage });
-    if (published) copyFileSync(inProject(`bin/screenshots/${file}.png`), inProject(`docs/images/${name}.png`));
+    await page.screenshot({ path, fullPage });
+    if (published)
+      execFileSync("pngquant", [
+        "--force",
+        "--nofs",
+        "--strip",
+        "--output",
+        inProject(`docs/images/${name}.png`),
+        path,
+      ]);
     if (await overflows(page)) faults.push(`${file} is wider than its window`);
   };
   await page.goto(url);

@@ -35,15 +35,31 @@ test("find out why a key was not routed", async () => {
   await show(page, "map?queue=orders");
   assert.deepEqual((await main.locator(".map-node strong").allTextContents()).sort(), ["orders", "shop"]);
   assert.deepEqual(await main.locator(".edge text").allTextContents(), ["order.*"]);
+
+  await show(page, "queues/%2F/orders/bindings");
+  await press(main, "Unbind");
+  await confirm("Unbind");
+  assert.deepEqual(await api("GET", "exchanges/%2F/shop/bindings/source"), []);
 });
 
-// The clients of these two are in browser_test.go.
+// The clients of the next three are in browser_test.go.
 
 test("see how a refused declaration differed", async () => {
   await show(page, "errors?q=406");
   const refusal = main.getByRole("listitem").filter({ hasText: "old-reports" });
   assert.match(await refusal.getByRole("row", { name: "x-max-length" }).innerText(), /x-max-length\s+5\s.*\s100\s/s);
   assert.match(await refusal.getByRole("row", { name: "x-message-ttl" }).innerText(), /60000\s.*not set/s);
+});
+
+test("a chart has its history when the page opens", async () => {
+  const history = () => api("GET", "queues/%2F/invoices?lengths_age=5");
+  await eventually(async () => (await history()).messages_unacknowledged_details.samples?.[0].sample, 1);
+  await show(page, "queues/%2F/invoices?span=60");
+  const chart = main.locator(".card", { hasText: "Queued messages" });
+  const plot = chart.locator(".u-over");
+  await plot.hover({ position: { x: (await plot.boundingBox()).width - 2, y: 20 } });
+  await chart.locator("time").waitFor(); // the legend now gives a past sample
+  assert.deepEqual(await chart.locator("figcaption b").allTextContents(), ["1", "1", "0"]);
 });
 
 test("see why a queue is stuck and who holds its message, and close that client", async () => {

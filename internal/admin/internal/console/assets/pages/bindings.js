@@ -44,7 +44,7 @@ function unbindButton(b) {
     });
   const forbidden =
     lacks("write", { vhost: b.vhost, name: b.destination }) ?? lacks("read", { vhost: b.vhost, name: b.source });
-  return button({ label: "Unbind", kind: "quiet", forbidden, onClick: unbind });
+  return button({ label: "Unbind", icon: "trash", kind: "bare", forbidden, onClick: unbind });
 }
 
 /** @type {Record<"from" | "key" | "to" | "unbind", Column<Binding>>} */
