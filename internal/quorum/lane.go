@@ -1,6 +1,9 @@
 package quorum
 
 import (
+	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -95,6 +98,12 @@ func (s *Service) lane(q *router.Queue) *lane {
 	return l
 }
 
+func (s *Service) allLanes() []*lane {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.lanes))
+}
+
 // newLane needs s.mu, under which the reconciler also retires the lanes of removed queues.
 func (s *Service) newLane(q *router.Queue, epoch uint64) *lane {
 	name := entry.Lane{Origin: entry.Origin{Node: uint64(s.node.ID())}, Run: s.node.Run(), Epoch: epoch}
@@ -119,6 +128,11 @@ func (l *lane) attach() {
 	for _, b := range l.batches {
 		l.send(&frame.Commands{Batch: b.data})
 	}
+}
+
+// awaitAnswer returns when the queue has answered the commands up to a number, or the lane is over.
+func (l *lane) awaitAnswer(ctx context.Context, number uint64) error {
+	return l.progress.Await(ctx, func() bool { return l.applied.Load() >= number || l.over.Load() })
 }
 
 // The methods below need l.mu.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -159,15 +158,12 @@ func (s *Service) Retire() {
 
 // Flush returns when the queues have answered all that this node has sent them.
 func (s *Service) Flush(ctx context.Context) error {
-	s.mu.RLock()
-	lanes := slices.Collect(maps.Values(s.lanes))
-	s.mu.RUnlock()
-	for _, l := range lanes {
+	for _, l := range s.allLanes() {
 		l.mu.Lock()
 		l.seal(false)
 		last := l.numbered
 		l.mu.Unlock()
-		if err := l.progress.Await(ctx, func() bool { return l.applied.Load() >= last || l.over.Load() }); err != nil {
+		if err := l.awaitAnswer(ctx, last); err != nil {
 			return err
 		}
 	}

@@ -2,8 +2,6 @@ package quorum
 
 import (
 	"log/slog"
-	"maps"
-	"slices"
 
 	"github.com/warrenmq/warren/internal/cluster"
 	"github.com/warrenmq/warren/internal/quorum/internal/frame"
@@ -93,10 +91,7 @@ func (s *Service) peerEvent(event cluster.PeerEvent) {
 	default:
 	}
 	s.announceTo(event.Node)
-	s.mu.RLock()
-	lanes := slices.Collect(maps.Values(s.lanes))
-	s.mu.RUnlock()
-	for _, l := range lanes {
+	for _, l := range s.allLanes() {
 		if s.Leader(l.queue.ID) == event.Node {
 			l.attach()
 		}

@@ -100,12 +100,17 @@ func (s *Service) startDurable(q *router.Queue, self cluster.ReplicaID) {
 	d := replica.NewDurable(s.ctx, host{s.node, s}, q.ID, self, s.log.Store(keyOf(q.ID, self)))
 	s.mu.Lock()
 	s.durable[q.ID] = d
-	if key := keyOf(q.ID, self); !slices.Contains(s.stored[q.ID], key) {
-		s.stored[q.ID] = append(s.stored[q.ID], key)
-	}
+	s.noteStored(keyOf(q.ID, self))
 	s.mu.Unlock()
 	if err := d.Start(s.node, q.Founders, s.shipper(q.ID), func() { s.unreconciled.Add(q.ID) }); err != nil {
 		s.fail(fmt.Errorf("cannot start the replica of %q: %w", q.String(), err))
+	}
+}
+
+// noteStored says that a replica may have data in the log. It needs s.mu.
+func (s *Service) noteStored(key wal.Key) {
+	if id := router.QueueID(key.Group); !slices.Contains(s.stored[id], key) {
+		s.stored[id] = append(s.stored[id], key)
 	}
 }
 

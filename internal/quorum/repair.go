@@ -67,9 +67,7 @@ func (s *Service) resolveDoubt() error {
 	}
 	s.mu.Lock()
 	for _, key := range keys {
-		if id := router.QueueID(key.Group); !slices.Contains(s.stored[id], key) {
-			s.stored[id] = append(s.stored[id], key)
-		}
+		s.noteStored(key)
 	}
 	s.mu.Unlock()
 	return s.log.Resolve(keys)

@@ -140,7 +140,7 @@ func (s *Session) Drain(ctx context.Context) error {
 	}
 	s.mu.Unlock()
 	for _, u := range uses {
-		if err := u.lane.progress.Await(ctx, func() bool { return u.lane.applied.Load() >= u.last || u.lane.over.Load() }); err != nil {
+		if err := u.lane.awaitAnswer(ctx, u.last); err != nil {
 			return err
 		}
 	}
