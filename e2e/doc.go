@@ -7,6 +7,8 @@
 //   - conformance, whose expectations also hold on RabbitMQ;
 //   - api, for the management API on clusters that lose nodes;
 //   - clients, for the libraries of other languages;
+//   - browser, for the console;
+//   - deploy, for the Compose and Kubernetes files;
 //   - chaos, which hurts clusters and checks what their clients saw;
 //   - yardstick, which measures both brokers with the scripts in tools.
 package e2e
