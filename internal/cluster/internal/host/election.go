@@ -42,6 +42,7 @@ type poll struct {
 	reluctant []ReplicaID          // those of them that would hand the leadership over at once
 	reports   map[ReplicaID]report // of the voters that have answered, this one included
 	awaited   int                  // voters on live nodes that may still answer
+	overdue   int                  // those that are no longer waited for
 	waited    time.Duration        // for how long there has been a majority without a leader
 }
 

@@ -25,6 +25,8 @@ type network struct {
 	// tellsReach lets leaders see which nodes are better connected. Without it they stay where they were elected.
 	tellsReach bool
 	banned     mesh.NodeID
+	// lag is added to the time that each flight of messages takes, and lagPerSignal for each signal in it.
+	lag, lagPerSignal time.Duration
 	// intercept, if set, sees each message as it is sent, and loses it by returning false.
 	intercept func(r route, m message) bool
 }
@@ -129,9 +131,9 @@ func (n *network) pump(key pipeKey) {
 		return
 	}
 	p.flowing = true
-	time.AfterFunc(latency+rand.N(latency), func() {
+	time.AfterFunc(n.lag+latency+rand.N(latency), func() {
 		n.mu.Lock()
-		from, to := n.ends[key.from], n.ends[key.to]
+		from, to, lagPerSignal := n.ends[key.from], n.ends[key.to], n.lagPerSignal
 		held := from == nil || to == nil || from.frozen || to.frozen
 		var packets []packet
 		if !held {
@@ -139,6 +141,10 @@ func (n *network) pump(key pipeKey) {
 		}
 		n.mu.Unlock()
 		for _, packet := range packets {
+			if lagPerSignal > 0 {
+				m, _ := decodeMessage(packet.data)
+				time.Sleep(time.Duration(len(m.signals)) * lagPerSignal)
+			}
 			to.handlers[packet.topic](key.from, packet.data)
 		}
 		n.mu.Lock()
@@ -208,6 +214,15 @@ func (n *network) leave(id mesh.NodeID) { n.change(func() { delete(n.ends, id) }
 
 // freeze holds a node's traffic, and keeps it from noticing anything.
 func (n *network) freeze(id mesh.NodeID) { n.change(func() { n.ends[id].frozen = true }) }
+
+// slow makes messages late, until the returned function has let them all arrive.
+func (n *network) slow(lag, lagPerSignal time.Duration) (end func()) {
+	n.change(func() { n.lag, n.lagPerSignal = lag, lagPerSignal })
+	return func() {
+		n.change(func() { n.lag, n.lagPerSignal = 0, 0 })
+		time.Sleep(time.Minute)
+	}
+}
 
 func (n *network) cut(routes ...route) {
 	n.change(func() {

@@ -13,6 +13,9 @@ const (
 	maxWaitingSignals = 1 << 17
 	// maxSignalsPerMessage keeps a batch from delaying the pings that share its connection.
 	maxSignalsPerMessage = 1024
+	// maxPolls may be open at once. Were thousands of groups to poll together, a busy node would
+	// answer all of them too late, and be kept busy by their repeats.
+	maxPolls = 256
 )
 
 // The supervisor keeps every group led. Events only make it look at a replica: what it does follows
@@ -30,6 +33,8 @@ type supervisor struct {
 	// Only the supervisor's goroutine touches the rest.
 	watches   map[*Group]*watch
 	due       map[*Group]struct{} // to examine in this turn
+	polling   map[*Group]struct{} // those whose watch has a round
+	queue     []*Group            // those that wait to begin one
 	nextSweep time.Time           // no watch is due earlier; zero if there is none
 	lastRound uint64
 	outbox    map[mesh.NodeID][]signal
@@ -53,8 +58,8 @@ func newMail() mail { return mail{looks: map[*Group]struct{}{}, peers: map[mesh.
 func startSupervisor(h *Host) *supervisor {
 	s := &supervisor{
 		host: h, wake: make(chan struct{}, 1), done: make(chan struct{}), mail: newMail(),
-		watches: map[*Group]*watch{}, due: map[*Group]struct{}{}, outbox: map[mesh.NodeID][]signal{},
-		lastRound: h.lastCall.Load(),
+		watches: map[*Group]*watch{}, due: map[*Group]struct{}{}, polling: map[*Group]struct{}{},
+		outbox: map[mesh.NodeID][]signal{}, lastRound: h.lastCall.Load(),
 	}
 	go s.run()
 	return s
@@ -154,14 +159,42 @@ func (s *supervisor) turn(m mail, now time.Time) {
 	}
 	s.sweep(now)
 	for g := range s.due {
-		if w := s.watches[g]; s.examine(g, w, now) {
-			s.sweepBy(w.next)
-		} else {
-			delete(s.watches, g)
-		}
+		s.attend(g, s.watches[g], now)
 	}
 	s.due = map[*Group]struct{}{}
+	for len(s.queue) > 0 && len(s.polling) < maxPolls {
+		g := s.queue[0]
+		s.queue[0], s.queue = nil, s.queue[1:]
+		if w := s.watches[g]; w != nil && w.queued {
+			w.queued, w.hurried = false, true
+			s.attend(g, w, now)
+		}
+	}
 	s.flush()
+}
+
+// attend examines a replica, and files its watch by what comes of that.
+func (s *supervisor) attend(g *Group, w *watch, now time.Time) {
+	delete(s.polling, g)
+	if !s.examine(g, w, now) {
+		delete(s.watches, g)
+		return
+	}
+	if s.sweepBy(w.next); w.round != nil {
+		s.polling[g] = struct{}{}
+	}
+}
+
+// admit reports whether a replica may poll now, and queues it if not. All else waits for the metadata,
+// so that never does.
+func (s *supervisor) admit(g *Group, w *watch) bool {
+	if g.config.ID == MetadataGroup || !w.queued && len(s.polling) < maxPolls {
+		return true
+	}
+	if !w.queued {
+		w.queued, s.queue = true, append(s.queue, g)
+	}
+	return false
 }
 
 // watch returns a replica's watch, and has it examined in this turn.

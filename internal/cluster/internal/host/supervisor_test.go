@@ -269,3 +269,27 @@ func TestFailoverDuringAnAppendTakesOneElection(t *testing.T) {
 		})
 	}
 }
+
+func TestNodesThatAnswerLateStillElect(t *testing.T) {
+	simulate(t, 3, func(c *cluster) {
+		c.found(1, 1, 2, 3)
+		defer c.net.slow(pollPatience, 0)()
+		c.kill(1)
+		c.agree(1, 30*time.Second, 2, 3)
+	})
+}
+
+// The nodes are so slow that answering every group's poll takes longer than the pause before its next.
+func TestBusyNodesElectForEveryGroup(t *testing.T) {
+	const groups = 4 * maxPolls
+	simulate(t, 3, func(c *cluster) {
+		for group := range GroupID(groups) {
+			c.found(group+1, 1, 2, 3)
+		}
+		defer c.net.slow(0, 2*time.Millisecond)()
+		c.kill(1)
+		for group := range GroupID(groups) {
+			c.agree(group+1, 30*time.Second, 2, 3)
+		}
+	})
+}

@@ -11,8 +11,10 @@ const (
 	// The pause between a replica's polls doubles from the one to the other while nothing happens.
 	minPollPause = 20 * time.Millisecond
 	maxPollPause = 2 * time.Second
-	// pollPatience is how long a poll waits for a node that is not suspected.
-	pollPatience = 500 * time.Millisecond
+	// pollPatience is how long a poll waits for a node that is not suspected. It doubles each time that
+	// this leaves no majority, or a node that is merely slow would never be heard.
+	pollPatience     = 500 * time.Millisecond
+	maxPollDoublings = 5
 	// majorityPatience is how long a leader outlasts the silence of its majority.
 	majorityPatience = 2 * time.Second
 	// leaderlessAfter keeps a node that is still linking up from taking its groups for leaderless.
@@ -26,6 +28,8 @@ type watch struct {
 	hurried bool   // something has happened: poll without a pause
 	doubt   bool   // ask the leader, though it seems alive, whether it still leads
 	round   *round // nil between polls
+	queued  bool   // it waits for its turn to poll
+	hasty   int    // polls that gave up on a live voter, and so found no majority
 
 	outnumbered time.Time // since when no majority has been found
 	unled       time.Time // since when a majority has been without a leader or an election
@@ -94,6 +98,10 @@ func (s *supervisor) examine(g *Group, w *watch, now time.Time) bool {
 		if !w.hurried && now.Before(w.next) {
 			return true
 		}
+		if !s.admit(g, w) {
+			w.next = now.Add(maxPollPause)
+			return true
+		}
 		s.beginRound(g, w, heard, now)
 	}
 	s.conclude(g, w, now)
@@ -123,7 +131,7 @@ func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Tim
 	s.lastRound++
 	w.hurried, w.doubt = false, false
 	w.round = &round{
-		number: s.lastRound, deadline: now.Add(pollPatience), voters: g.electorate(),
+		number: s.lastRound, deadline: now.Add(pollPatience << min(w.hasty, maxPollDoublings)), voters: g.electorate(),
 		reports: map[ReplicaID]report{}, last: g.store.last(), believed: believed,
 	}
 	asked := w.round.voters
@@ -141,10 +149,14 @@ func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Tim
 func (s *supervisor) conclude(g *Group, w *watch, now time.Time) {
 	own := g.report(now)
 	own.last = w.round.last
-	d := s.pollOf(g, w, own, now).decide()
+	p := s.pollOf(g, w, own, now)
+	d := p.decide()
 	if d.verdict == verdictIncomplete {
 		w.next = w.round.deadline
 		return
+	}
+	if d.verdict == verdictNoMajority && p.overdue > 0 {
+		w.hasty++
 	}
 	w.dropRound()
 	w.pause = min(max(2*w.pause, minPollPause), maxPollPause)
@@ -182,8 +194,11 @@ func (s *supervisor) pollOf(g *Group, w *watch, own report, now time.Time) *poll
 		switch {
 		case id == p.self:
 			p.reports[id] = own
-		case !answered && id.Node != p.self.Node && now.Before(w.round.deadline) && s.host.working(id.Node):
+		case answered || id.Node == p.self.Node || !s.host.working(id.Node):
+		case now.Before(w.round.deadline):
 			p.awaited++
+		default:
+			p.overdue++
 		}
 	}
 	return p
