@@ -41,7 +41,7 @@ func BenchmarkListQueues(b *testing.B) {
 		{"all", "/api/queues", *queueCount},
 		{"columns", "/api/queues?columns=name,messages", *queueCount},
 		{"page", "/api/queues?page=1", min(100, *queueCount)},
-		{"deepest", "/api/queues?page=1&sort=messages&sort_reverse=true", min(100, *queueCount)},
+		{"deepest", "/api/queues?page=1&sort=messages&sort_reverse=true&diagnose=true", min(100, *queueCount)},
 		{"diagnosed", "/api/queues?page=1&diagnose=true&sort=diagnosis.stuck", min(100, *queueCount)},
 		{"replication", "/api/replication/queues?page=1&sort=max_lag", 0},
 		{"safe-to-stop", "/api/replication/nodes", 0},
