@@ -3,7 +3,6 @@
 package deploy
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -57,16 +56,11 @@ func TestKubernetes(t *testing.T) {
 		p.advance(t)
 	})
 
-	step(t, "wait cut short", func(t *testing.T) {
+	step(t, "wait ended by stopping the rest", func(t *testing.T) {
 		run(t, "kubectl cordon rig; kubectl delete pod warren-0; kubectl delete pod warren-2 --wait=false")
 		awaitOutput(t, "not stopping until another node is back", "kubectl logs warren-2")
-		run(t, "kubectl delete pod warren-2 --grace-period 1 --wait=false")
-		eventually(t, func() error {
-			if count := runningNodes(); count != 1 {
-				return fmt.Errorf("%d nodes run", count)
-			}
-			return nil
-		})
+		run(t, "kubectl delete pod warren-1 --timeout %v", patience)
+		awaitOutput(t, "Pending Pending Pending", "kubectl get pods --output jsonpath={.items[*].status.phase}")
 		run(t, "kubectl uncordon rig")
 		p.advance(t)
 		awaitPods(t, "3")
