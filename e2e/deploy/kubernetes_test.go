@@ -3,6 +3,8 @@
 package deploy
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -13,6 +15,35 @@ func awaitPods(t *testing.T, count string) {
 	awaitOutput(t, strings.Repeat(count+",", 3), `kubectl get statefulset warren --output go-template=`+
 		`'{{if eq .metadata.generation .status.observedGeneration}}{{with .status}}{{.replicas}},{{.updatedReplicas}},{{.readyReplicas}},{{end}}{{end}}'`)
 	run(t, "kubectl wait --for condition=Ready --timeout %v pods --all", patience)
+}
+
+// A role is what a node has of the queues.
+type role struct {
+	Name              string
+	Running           bool
+	Leaders, Replicas int
+}
+
+// awaitSpread waits until a cluster has so many members, all running, and each of the leaders leads a queue.
+func awaitSpread(t *testing.T, api string, members int, leaders ...string) {
+	t.Helper()
+	eventually(t, func() error {
+		roles, err := getJSON[[]role](api + "/api/replication/nodes")
+		if err != nil {
+			return err
+		}
+		working, replicas := 0, 0
+		for _, r := range roles {
+			if replicas += r.Replicas; r.Running && r.Replicas > 0 && (r.Leaders > 0 || !slices.Contains(leaders, r.Name)) {
+				working++
+			}
+		}
+		if len(roles) != members || working != members || replicas != 3*queues {
+			return fmt.Errorf("the queues are not spread over %d nodes: %+v", members, roles)
+		}
+		t.Logf("%+v", roles)
+		return nil
+	})
 }
 
 func TestKubernetes(t *testing.T) {
@@ -91,7 +122,9 @@ func TestKubernetes(t *testing.T) {
 	step(t, "scale to five", func(t *testing.T) {
 		run(t, "kubectl scale statefulset warren --replicas 5")
 		awaitPods(t, "5")
-		awaitSpread(t, api, 5)
+		awaitSpread(t, api, 5, "warren-3", "warren-4")
+		run(t, "kubectl exec warren-0 -- rabbitmqctl rebalance")
+		awaitSpread(t, api, 5, "warren-0", "warren-1", "warren-2", "warren-3", "warren-4")
 		p.advance(t)
 	})
 
@@ -101,7 +134,7 @@ func TestKubernetes(t *testing.T) {
 			kubectl scale statefulset warren --replicas 3
 			kubectl delete pvc data-warren-3 data-warren-4`)
 		awaitPods(t, "3")
-		awaitSpread(t, api, 3)
+		awaitSpread(t, api, 3, "warren-0", "warren-1", "warren-2")
 		p.advance(t)
 	})
 

@@ -137,32 +137,3 @@ func getJSON[T any](url string) (value T, err error) {
 	}
 	return value, json.Unmarshal(body, &value)
 }
-
-// A role is what a node has of the queues.
-type role struct {
-	Name              string
-	Running           bool
-	Leaders, Replicas int
-}
-
-// awaitSpread waits until a cluster has so many members, all running, and each leads a queue.
-func awaitSpread(t *testing.T, api string, members int) {
-	t.Helper()
-	eventually(t, func() error {
-		roles, err := getJSON[[]role](api + "/api/replication/nodes")
-		if err != nil {
-			return err
-		}
-		working, replicas := 0, 0
-		for _, r := range roles {
-			if replicas += r.Replicas; r.Running && r.Leaders > 0 {
-				working++
-			}
-		}
-		if len(roles) != members || working != members || replicas != 3*queues {
-			return fmt.Errorf("the queues are not spread over %d nodes: %+v", members, roles)
-		}
-		t.Logf("%+v", roles)
-		return nil
-	})
-}
