@@ -36,7 +36,9 @@ func TestConsole(t *testing.T) {
 	scenarios.Env = append(os.Environ(), "CONSOLE_NODES="+string(encoded))
 	scenarios.Stdout, scenarios.Stderr = t.Output(), t.Output()
 	must(t, scenarios.Run())
-	cluster.Nodes[2].Wait() // the last scenario has killed it. Any other exit fails the test
+	for _, killed := range cluster.Nodes[1:] { // by the last scenarios. Any other exit fails the test
+		killed.Wait()
+	}
 }
 
 // misbehave plays the AMQP clients that the scenarios find: one that never acks, and one whose declaration conflicts.

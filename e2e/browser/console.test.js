@@ -1,4 +1,4 @@
-// The scenarios run in this order, in one browser. The last one kills a node.
+// The scenarios run in this order, in one browser. The last ones kill nodes.
 import "./scenarios/messages.js";
 import "./scenarios/diagnoses.js";
 import "./scenarios/managing.js";

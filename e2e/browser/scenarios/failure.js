@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { show } from "../chromium.js";
 import { declare, eventually, main, nodes, page, publish, sees } from "../harness.js";
@@ -20,4 +21,12 @@ test("see a node die, and its queues carry on", async () => {
   await sees(main.getByRole("row", { name: victim.name }), "Down");
   await show(page, "queues/%2F/survivor/messages");
   await sees(main, "still here");
+});
+
+test("see a queue lose its majority, and its depth become unknown", async () => {
+  process.kill(nodes[1].pid, "SIGKILL");
+  await show(page, "queues/%2F/survivor");
+  await sees(main, "The queue has no majority: it needs 2 of its 3 nodes");
+  await sees(main, "This node is out of touch with a majority of the cluster.");
+  assert.equal(await main.getByRole("link", { name: /^Ready/ }).locator("strong").textContent(), "unknown");
 });

@@ -111,6 +111,7 @@ test("cancel one delayed message, release the rest, move them and purge them", a
   await main.getByLabel("Choose message 2").check();
   await press(main, "Discard 1");
   await confirm("Discard");
+  await sees(main, "Discarded 1 message.");
   await eventually(previews, ["one", "three"]);
 
   await press(main, "Release all");
