@@ -2,6 +2,8 @@
 
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 30s
+# The tests that need more than Go are behind these build tags.
+TEST_TAGS = browser,clients,deploy
 
 .PHONY: run build test test-unit test-e2e test-race lint bench bench-growth bench-api bench-delayed chaos power-cuts generate fuzz
 
@@ -28,8 +30,8 @@ test-race:
 
 # Needs golangci-lint.
 lint:
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	go vet -tags $(TEST_TAGS) ./...
+	$(GOLANGCI_LINT) run --build-tags $(TEST_TAGS) ./...
 
 # Warren beside RabbitMQ, on Linux. Needs bash, curl, and micromamba or RABBITMQ_PREFIX.
 # For Warren alone: make bench ARGS='-brokers warren -only one-queue'
