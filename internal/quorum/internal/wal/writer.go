@@ -10,9 +10,11 @@ const (
 	pageBytes = 4096
 	// stagingBytes is the most that one system call writes.
 	stagingBytes = 256 << 10
+	// A sync of less than smallSyncBytes costs more for being one than for what it writes.
+	smallSyncBytes = 32 << 10
 )
 
-var zeros [pageBytes]byte
+var zeros [stagingBytes]byte
 
 // A writer puts records into segment files. It belongs to the flusher. Its
 // first error sticks, and sync reports it.
@@ -22,6 +24,7 @@ type writer struct {
 	file    disk.File
 	offset  int64  // the end of what has been put
 	synced  int64  // the end of what is durable
+	zeroed  int64  // the end of what zeroAhead has written
 	staged  []byte // ends at offset
 	header  [headerBytes]byte
 	parity  []byte
@@ -42,7 +45,7 @@ func newWriter(f *files, g *segment) (*writer, error) {
 }
 
 func (w *writer) enter(g *segment, offset int64) {
-	w.segment, w.offset, w.synced, w.next = g, offset, offset, nil
+	w.segment, w.offset, w.synced, w.zeroed, w.next = g, offset, offset, 0, nil
 	g.synced.Store(offset)
 	w.file, w.err = w.files.fs.Open(g.path)
 }
@@ -79,8 +82,19 @@ func (w *writer) drain() {
 	w.staged = w.staged[:0]
 }
 
+// zeroAhead writes the pages that the next small syncs will use. A sync into blocks that are only
+// reserved must also write the file's map of them, which about doubles its time.
+func (w *writer) zeroAhead() {
+	end := min(w.offset-w.offset%stagingBytes+stagingBytes, w.files.segmentBytes)
+	if w.err == nil && w.offset-w.synced < smallSyncBytes && w.zeroed < end && w.offset < end {
+		_, w.err = w.file.WriteAt(zeros[:end-w.offset], w.offset)
+		w.zeroed = end
+	}
+}
+
 func (w *writer) sync() error {
-	if w.drain(); w.err == nil {
+	w.drain()
+	if w.zeroAhead(); w.err == nil {
 		w.err, w.synced = w.file.Sync(), w.offset
 	}
 	if w.err == nil {
