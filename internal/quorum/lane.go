@@ -17,10 +17,9 @@ import (
 )
 
 const (
-	// A batch is sent when it reaches batchBytes. A smaller one is sent only while fewer than
-	// eagerBatches are unanswered, so commands gather exactly while the queue is busy.
-	batchBytes   = 256 << 10
-	eagerBatches = 2
+	// A batch is sent when it reaches batchBytes. A smaller one waits for the answer to the one before,
+	// so commands gather exactly while the queue is busy.
+	batchBytes = 256 << 10
 	// laneBytes is how much may be unanswered on a lane before its publishers are made to wait.
 	laneBytes = 16 << 20
 )
@@ -44,6 +43,7 @@ type lane struct {
 	leader    cluster.NodeID
 	numbered  uint64         // commands so far
 	open      *entry.Builder // those that are in no batch yet
+	urgent    bool           // one of them is more than an ack
 	published time.Time      // when the first message in open came
 	batches   []sentBatch
 	waiters   []waiter // in the order of their numbers
@@ -64,6 +64,7 @@ type lane struct {
 type sentBatch struct {
 	last      uint64
 	data      []byte
+	onlyAcks  bool
 	published time.Time // when its first message came, if it has any
 }
 
@@ -153,6 +154,9 @@ func (l *lane) add(command entry.Command) {
 	}
 	l.numbered++
 	l.open.Add(command)
+	if settle, ok := command.(*entry.Settle); !ok || settle.Outcome != entry.Ack {
+		l.urgent = true
+	}
 }
 
 // expect makes w wait for the command that was added last.
@@ -165,8 +169,10 @@ func (l *lane) expect(w waiter) {
 	}
 }
 
+// flush sends what is open, unless the queue is busy. The leader may be holding a batch of acks for the
+// next entry, so only further acks wait behind one.
 func (l *lane) flush() {
-	if len(l.batches) < eagerBatches {
+	if len(l.batches) == 0 || len(l.batches) == 1 && l.batches[0].onlyAcks && l.urgent {
 		l.seal(false)
 	}
 }
@@ -187,7 +193,7 @@ func (l *lane) seal(atomic bool) {
 	if l.open = nil; small {
 		builders.Put(b)
 	}
-	l.batches = append(l.batches, sentBatch{l.numbered, data, l.published})
-	l.published = time.Time{}
-	l.send(&frame.Commands{Batch: data})
+	l.batches = append(l.batches, sentBatch{l.numbered, data, !l.urgent, l.published})
+	l.send(&frame.Commands{Batch: data, OnlyAcks: !l.urgent})
+	l.urgent, l.published = false, time.Time{}
 }

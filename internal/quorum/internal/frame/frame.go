@@ -42,7 +42,10 @@ type Attach struct {
 }
 
 // Commands carries an encoded batch.
-type Commands struct{ Batch []byte }
+type Commands struct {
+	Batch    []byte
+	OnlyAcks bool // so nobody waits for the answer, and the sender will not either
+}
 
 // Answer tells a lane's owner where the lane stands.
 type Answer struct {
@@ -78,7 +81,10 @@ func (f *Attach) code(c *codec.Coder) {
 	c.Bool(&f.Inline)
 }
 
-func (f *Commands) code(c *codec.Coder) { c.Bulk(&f.Batch) }
+func (f *Commands) code(c *codec.Coder) {
+	c.Bool(&f.OnlyAcks)
+	c.Bulk(&f.Batch)
+}
 
 func (f *Answer) code(c *codec.Coder) {
 	f.Lane.Code(c)

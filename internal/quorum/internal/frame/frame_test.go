@@ -17,7 +17,7 @@ var (
 	everyFrame = []Frame{
 		&Leading{1},
 		&Attach{lane, 5, true},
-		&Commands{large},
+		&Commands{Batch: large, OnlyAcks: true},
 		&Answer{lane, machine.Answer{State: machine.Stalled, Applied: 5, Replies: []machine.Reply{
 			{First: 1, Last: 2, Result: machine.Refused, Messages: 3, Consumers: 4, Delivered: 5},
 		}}},
@@ -50,7 +50,7 @@ func TestEveryFrameComesBackOnlyIfWhole(t *testing.T) {
 }
 
 func TestLargeBodyIsNotCopied(t *testing.T) {
-	if parts := Encode(1, &Commands{large}); &parts[1][0] != &large[0] {
+	if parts := Encode(1, &Commands{Batch: large}); &parts[1][0] != &large[0] {
 		t.Error("it was copied")
 	}
 }

@@ -36,7 +36,7 @@ func (q *Queue) Capture() func(io.Writer) error {
 		gaps = append(gaps, gap{len(c.Encoded()), runs.Copy()})
 	})
 	return func(w io.Writer) error {
-		out, rest, from := bufio.NewWriterSize(w, 64<<10), c.Encoded(), 0 // out keeps its first error for Flush
+		out, rest, from := bufio.NewWriter(w), c.Encoded(), 0 // out keeps its first error for Flush
 		var t timed
 		var one codec.Coder
 		for _, g := range gaps {

@@ -16,10 +16,11 @@ import (
 const (
 	// entryBytes is where an entry stops taking batches. One batch may be larger.
 	entryBytes = 512 << 10
-	// While eagerEntries are uncommitted, only a full entry is proposed, up to maxEntries. So batches
-	// gather exactly while the log is busy, and an idle queue adds no wait.
-	eagerEntries = 2
-	maxEntries   = 8
+	// While any entry is uncommitted, only a full one is proposed, up to maxEntries. So batches gather
+	// exactly while the log is busy, and an idle queue adds no wait.
+	maxEntries = 8
+	// ackPatience is how long acks that release no delivery wait for an entry to ride in.
+	ackPatience = 5 * time.Millisecond
 	// retryPause is the wait before trying again what failed for want of a lease, a leader or a body.
 	retryPause = 100 * time.Millisecond
 )
@@ -72,6 +73,7 @@ type batch struct {
 	origin entry.Origin
 	data   []byte
 	bodies int
+	due    time.Time // zero unless it only acks, and so may wait
 }
 
 func newLeader(r *Replica, term uint64) *leader {
@@ -169,7 +171,7 @@ func (l *leader) receive(m letter) {
 			c.owed, c.feed = true, feed{next: f.From, inline: f.Inline, hungry: true}
 		}
 	case *frame.Commands:
-		l.accept(m.from, f.Batch)
+		l.accept(m.from, f)
 	case *frame.Answer:
 		l.courierAnswered(m.sender, f.Answer)
 	}
@@ -183,8 +185,8 @@ func (l *leader) attach(node cluster.NodeID, lane entry.Lane) *client {
 	return c
 }
 
-func (l *leader) accept(from cluster.NodeID, data []byte) {
-	b, err := entry.Check(data)
+func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
+	b, err := entry.Check(f.Batch)
 	if err != nil {
 		l.complain("a peer sent a bad batch", err)
 		return
@@ -199,11 +201,15 @@ func (l *leader) accept(from cluster.NodeID, data []byte) {
 	l.mu.Lock()
 	wanted := l.queue.Wants(&b)
 	l.mu.Unlock()
-	if wanted {
-		l.backlog = append(l.backlog, batch{b.Lane.Origin, data, b.Bodies()})
-	} else {
+	if !wanted {
 		c.owed = true
+		return
 	}
+	next := batch{origin: b.Lane.Origin, data: f.Batch, bodies: b.Bodies()}
+	if f.OnlyAcks {
+		next.due = time.Now().Add(ackPatience)
+	}
+	l.backlog = append(l.backlog, next)
 }
 
 // answer tells each client whose lane has moved where it stands.
@@ -234,7 +240,7 @@ func (l *leader) answer(touched []entry.Origin) {
 // propose turns the backlog, and the leader's own commands, into entries.
 func (l *leader) propose(committed uint64) error {
 	own, tick := l.ownBatch(committed)
-	for own != nil || tick || len(l.backlog) > 0 {
+	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
 		var parts [][]byte
 		size, bodies, taken := 0, 0, 0
 		if own != nil {
@@ -247,7 +253,7 @@ func (l *leader) propose(committed uint64) error {
 			parts, size, bodies, taken = append(parts, b.data), size+len(b.data), bodies+b.bodies, taken+1
 		}
 		full := taken < len(l.backlog) || size >= entryBytes/2
-		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting >= eagerEntries && !full) {
+		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting > 0 && !full) {
 			return nil
 		}
 		l.backlog = slices.Delete(l.backlog, 0, taken)
@@ -261,6 +267,23 @@ func (l *leader) propose(committed uint64) error {
 		own, tick = nil, false
 	}
 	return nil
+}
+
+// holdAcks reports whether the backlog is only acks that can wait for the next entry. One of their own
+// would cost a sync on every replica, and hold up the publish that follows.
+func (l *leader) holdAcks() bool {
+	if slices.ContainsFunc(l.backlog, func(b batch) bool { return b.due.IsZero() }) {
+		return false
+	}
+	l.mu.Lock()
+	ready := l.queue.Ready()
+	l.mu.Unlock()
+	wait := time.Until(l.backlog[0].due)
+	if ready > 0 || wait <= 0 {
+		return false
+	}
+	l.wakeIn(wait)
+	return true
 }
 
 // complain logs a fault that may well come up again in every turn.

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/warrenmq/warren/internal/cluster"
@@ -236,4 +237,38 @@ func TestGetIsNotFedOnceItsQueueHasClosed(t *testing.T) {
 	if b.settle(); len(q.frames) > 0 || q.answer.State != machine.Closed {
 		t.Errorf("got %d frames, and %+v", len(q.frames), q.answer)
 	}
+}
+
+func TestAcksWaitForAnEntryOnlyWhileTheyReleaseNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		q := b.declare("q")
+		var acked uint64
+		ack := func() {
+			acked++
+			q.Receive(1, q.id, &frame.Commands{Batch: q.batch(nil, &entry.Settle{Outcome: entry.Ack, First: acked, Count: 1}), OnlyAcks: true})
+			b.settle()
+		}
+		want := func(when string, entries, unacked uint64) {
+			t.Helper()
+			if stats, _ := q.Stats(); q.last != entries || stats.Unacked != unacked {
+				t.Errorf("%s: got %d entries and %d unacked, want %d and %d", when, q.last, stats.Unacked, entries, unacked)
+			}
+		}
+		b.send(q, []string{"1", "2"}, &entry.Consume{Consumer: 1, Prefetch: 1, Credit: 1 << 20})
+		before := q.last
+
+		ack()
+		want("with a message ready", before+1, 1)
+		ack()
+		want("with none ready", before+1, 1)
+		b.send(q, []string{"3"})
+		want("after a publish", before+2, 1)
+
+		ack()
+		time.Sleep(time.Until(q.leader.Load().alarm))
+		q.Poke()
+		b.settle()
+		want("at the alarm", before+3, 0)
+	})
 }
