@@ -16,11 +16,12 @@ import (
 )
 
 // A consumer's credit bounds the bytes that are on their way to it and not yet written to its socket.
-// A session's first consumers get the most, and later ones a share that shrinks to the least.
+// A session's first consumer gets the most, and later ones a share that shrinks to the least. Credit
+// comes back through the queue's log, behind the publishes, so with less than a lane may have unanswered
+// a consumer would fall behind its publishers however fast it reads.
 const (
-	mostCredit    = 4 << 20
-	leastCredit   = 64 << 10
-	sessionCredit = 16 << 20
+	mostCredit  = laneBytes
+	leastCredit = 64 << 10
 )
 
 // A Subscription is what a consumer asks for.
@@ -82,7 +83,7 @@ func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*C
 		command.Prefetch = entry.Unlimited
 	}
 	answer, err := s.call(ctx, q, func(l *lane) entry.Command {
-		c.counted, c.credit = true, max(leastCredit, min(sessionCredit/s.consumers.Add(1), mostCredit))
+		c.counted, c.credit = true, max(leastCredit, mostCredit/s.consumers.Add(1))
 		command.Consumer, command.Credit = l.enrol(c), c.credit
 		return command
 	})
