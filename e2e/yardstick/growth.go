@@ -88,7 +88,7 @@ func deepQueue() []contrast {
 	contrasts := atSizes(usual, hard, func(c *cluster, count int) []figure {
 		l, queues := &load{cluster: c, size: size}, c.declare(1)
 		fill := l.fill(count, queues[0])
-		time.Sleep(settleTime)
+		time.Sleep(2 * settleTime) // a last snapshot may follow within the first, and is a burst of its own
 		heap := c.heapPerNode()
 
 		c.killAll()
