@@ -18,9 +18,11 @@ import (
 // A consumer's credit bounds the bytes that are on their way to it and not yet written to its socket.
 // A session's first consumer gets the most, and later ones a share that shrinks to the least. Credit
 // comes back through the queue's log, behind the publishes, so with less than a lane may have unanswered
-// a consumer would fall behind its publishers however fast it reads.
+// a consumer would fall behind its publishers however fast it reads. All above startCredit is earned
+// by reading, so a consumer that never reads keeps little from the others.
 const (
 	mostCredit  = laneBytes
+	startCredit = 4 << 20
 	leastCredit = 64 << 10
 )
 
@@ -55,7 +57,6 @@ type Consumer struct {
 	number   uint64
 	receiver Receiver
 	noAck    bool
-	credit   int64
 	timeout  time.Duration
 
 	// Guarded by the lane's lock.
@@ -63,6 +64,8 @@ type Consumer struct {
 	counted     bool // in session.consumers
 	outstanding int
 	sent        uint64 // the last delivery that may have reached the client
+	credit      int64  // in all, wherever it is now
+	unearned    int64  // what credit may yet grow by
 	owed        int64  // credit that is not yet given back
 
 	arrived []Delivery // the lane's drainer's own
@@ -83,7 +86,8 @@ func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*C
 		command.Prefetch = entry.Unlimited
 	}
 	answer, err := s.call(ctx, q, func(l *lane) entry.Command {
-		c.counted, c.credit = true, max(leastCredit, mostCredit/s.consumers.Add(1))
+		share := max(leastCredit, mostCredit/s.consumers.Add(1))
+		c.counted, c.credit, c.unearned = true, min(share, startCredit), max(0, share-startCredit)
 		command.Consumer, command.Credit = l.enrol(c), c.credit
 		return command
 	})

@@ -71,8 +71,9 @@ func (c *Consumer) refund(tickets ...Ticket) {
 		c.owed += int64(t.cost)
 	}
 	if !c.cancelled && c.owed >= c.credit/4 {
-		c.lane.add(&entry.Credit{Consumer: c.number, Bytes: c.owed})
-		c.owed = 0
+		earned := min(c.owed/4, c.unearned)
+		c.lane.add(&entry.Credit{Consumer: c.number, Bytes: c.owed + earned})
+		c.credit, c.unearned, c.owed = c.credit+earned, c.unearned-earned, 0
 	}
 }
 
