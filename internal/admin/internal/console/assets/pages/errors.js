@@ -41,7 +41,7 @@ const entry = ({
             [
               { label: "Setting", cell: (d) => [name(d.name), d.ignored && muted(" (no reason to refuse)")] },
               { label: "The client asked for", cell: (d) => value(d.received) },
-              { label: "What exists has", cell: (d) => value(d.current) },
+              { label: "It was declared with", cell: (d) => value(d.current) },
             ],
             differences,
           )
