@@ -96,7 +96,7 @@ func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*C
 	}
 	if err != nil {
 		c.Close()
-		return nil, orNotFound(q, err)
+		return nil, s.s.orBuried(ctx, q, err)
 	}
 	return c, nil
 }
@@ -213,7 +213,7 @@ func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d Delivery
 		answer, err := s.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.enrol(c)} })
 		if err != nil {
 			c.Close()
-			return d, 0, false, orNotFound(q, err)
+			return d, 0, false, s.s.orBuried(ctx, q, err)
 		}
 		if caught.delivery.Ticket.consumer != nil {
 			return caught.delivery, narrow(answer.Messages), true, nil

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -65,13 +66,17 @@ func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Statu
 // Declarations counts the declarations of queues through this node, whether or not they made one.
 func (s *Service) Declarations() uint64 { return s.declarations.Load() }
 
-// find looks a queue up under the lease.
+// find looks a queue up under the lease. By the time it refuses, every node would.
 func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) {
 	view, err := s.s.router.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return view.Queue(s.vhost, name, s.owner)
+	q, err := view.Queue(s.vhost, name, s.owner)
+	if err != nil {
+		return nil, cmp.Or(s.s.node.Settle(ctx), err)
+	}
+	return q, nil
 }
 
 // findFor is find for someone who needs a right on the queue, and without it learns nothing of it.
@@ -90,14 +95,26 @@ func orNotFound(q *router.Queue, err error) error {
 	return err
 }
 
-// Inspect is a passive declaration.
+// orBuried is orNotFound for a client, which may go on to declare the name anew. The closed queue's
+// record would refuse that, so it goes first, unless that would cost dead letters.
+func (s *Service) orBuried(ctx context.Context, q *router.Queue, err error) error {
+	if errors.Is(err, errGone) && s.awaitForwarding(ctx, q) {
+		err = cmp.Or(s.router.RemoveQueues(ctx, q.ID), err)
+	}
+	return orNotFound(q, err)
+}
+
+// Inspect is a passive declaration. Its answer holds on every node.
 func (s *Session) Inspect(ctx context.Context, queue string) (Status, error) {
 	q, err := s.find(ctx, queue)
+	if err == nil {
+		err = s.s.node.Settle(ctx)
+	}
 	if err != nil {
 		return Status{}, err
 	}
 	status, err := s.inspect(ctx, q)
-	return status, orNotFound(q, err)
+	return status, s.s.orBuried(ctx, q, err)
 }
 
 func (s *Session) inspect(ctx context.Context, q *router.Queue) (Status, error) {
@@ -115,14 +132,14 @@ func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
 		return 0, reply.Errorf(reply.NotImplemented, "queue.purge not supported by stream queues %s", q)
 	}
 	r, err := s.call(ctx, q, func(*lane) entry.Command { return &entry.Purge{} })
-	return narrow(r.Messages), orNotFound(q, err)
+	return narrow(r.Messages), s.s.orBuried(ctx, q, err)
 }
 
 // Delete deletes a queue and returns the number of messages that waited in it. An absent one is fine.
 func (s *Session) Delete(ctx context.Context, queue string, ifUnused, ifEmpty bool) (uint32, error) {
 	q, err := s.findFor(ctx, access.Configure, queue)
 	if reply.Is(err, reply.NotFound) {
-		return 0, s.s.node.Settle(ctx)
+		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
@@ -149,19 +166,25 @@ func (s *Session) delete(ctx context.Context, q *router.Queue, command *entry.De
 	return narrow(r.Messages), s.s.bury(ctx, q)
 }
 
-// bury removes the record of a closed queue. If that still has dead letters to forward, its leader
-// gets some time to finish and to remove the record itself.
+// bury removes the record of a closed queue, even if its dead letters are not all forwarded in time.
 func (s *Service) bury(ctx context.Context, q *router.Queue) error {
+	if !s.awaitForwarding(ctx, q) && ctx.Err() == nil {
+		s.logger.Warn("deleting a queue whose dead letters have not all reached their targets", "vhost", q.Vhost, "queue", q.Name)
+	}
+	return s.router.RemoveQueues(ctx, q.ID)
+}
+
+// awaitForwarding reports whether a closed queue is done with its dead letters. If it still has some,
+// its leader gets some time to finish and to remove the record itself.
+func (s *Service) awaitForwarding(ctx context.Context, q *router.Queue) bool {
 	l := s.lane(q)
 	l.mu.Lock()
 	forwards := l.forwards
 	l.mu.Unlock()
-	if forwards {
-		patience, cancel := context.WithTimeout(ctx, forwardingPatience)
-		defer cancel()
-		if s.reconciled.Await(patience, func() bool { return s.router.View().Removed(q.ID) }) != nil && ctx.Err() == nil {
-			s.logger.Warn("deleting a queue whose dead letters have not all reached their targets", "vhost", q.Vhost, "queue", q.Name)
-		}
+	if !forwards {
+		return true
 	}
-	return s.router.RemoveQueues(ctx, q.ID)
+	patience, cancel := context.WithTimeout(ctx, forwardingPatience)
+	defer cancel()
+	return s.reconciled.Await(patience, func() bool { return s.router.View().Removed(q.ID) }) == nil
 }

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 
@@ -19,16 +20,18 @@ func (s *Session) DeclareExchange(ctx context.Context, d router.ExchangeDeclarat
 	return s.s.router.DeclareExchange(ctx, d)
 }
 
-// InspectExchange is a passive declaration. Like Inspect it needs no right, as in RabbitMQ 4.2.
+// InspectExchange is a passive declaration. Like Inspect it answers for every node, and needs no right, as
+// in RabbitMQ 4.2.
 func (s *Session) InspectExchange(ctx context.Context, name string) error {
 	if name == "" {
 		return reply.Errorf(reply.AccessRefused, "operation not permitted on the default exchange")
 	}
 	view, err := s.s.router.Current(ctx)
-	if err == nil {
-		_, err = view.Exchange(s.vhost, name)
+	if err != nil {
+		return err
 	}
-	return err
+	_, err = view.Exchange(s.vhost, name)
+	return cmp.Or(s.s.node.Settle(ctx), err)
 }
 
 // DeleteExchange deletes an exchange with its bindings. An absent one is fine.
