@@ -88,11 +88,15 @@ func (c *cluster) signal(node int, s syscall.Signal) { c.must(syscall.Kill(c.pid
 // proc sums, over the nodes, the number that follows label in /proc/PID/file.
 func (c *cluster) proc(file, label string) (sum float64) {
 	for node := range nodes {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", c.pid(node), file))
-		c.must(err)
-		sum += c.numberAfter(label, string(text))
+		sum += c.procOf(node, file, label)
 	}
 	return sum
+}
+
+func (c *cluster) procOf(node int, file, label string) float64 {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", c.pid(node), file))
+	c.must(err)
+	return c.numberAfter(label, string(text))
 }
 
 // heapPerNode is resident memory without the page cache, in bytes.

@@ -29,12 +29,14 @@ func largeBodies(size int) []contrast {
 		large.publish(source{node: 1, keys: queues[:1], window: window})
 		time.Sleep(warmUp)
 		small.transfers.reset()
-		rate := large.rate(func() { time.Sleep(*duration) })
+		var written float64
+		rate := float64(size) * large.rate(func() { written = c.leastWritten(*duration) })
 		beside := small.transfers.ms(0.99)
 		large.verify(1)
 		small.verify(1)
 		return []contrast{
-			{"MiB/s, three copies of each", disk / nodes / mib, rate * float64(size) / mib, keeps(0.5)},
+			// A majority confirms, so deliveries alone would not show a third copy that falls behind.
+			{"MiB/s, three copies of each", disk / nodes / mib, min(rate, written) / mib, keeps(0.5)},
 			{"small messages' delivery p99 ms", alone, beside, atMost(1000)},
 			{"elections", 0, c.elections() - elections, atMost(0)},
 		}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -70,6 +71,19 @@ func (c *cluster) uncache() {
 			c.must(file.Close())
 		}
 	}
+}
+
+// leastWritten is the bytes a second that the node which writes least sends to the disk, over a while.
+func (c *cluster) leastWritten(while time.Duration) float64 {
+	written := make([]float64, nodes)
+	for node := range written {
+		written[node] = -c.procOf(node, "io", "write_bytes:")
+	}
+	time.Sleep(while)
+	for node := range written {
+		written[node] += c.procOf(node, "io", "write_bytes:")
+	}
+	return slices.Min(written) / while.Seconds()
 }
 
 // diskSpeed is the bytes a second that the disk takes from one writer for each node. Like a log,
