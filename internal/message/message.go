@@ -14,12 +14,14 @@ type Message struct {
 }
 
 // Append encodes the message as it is stored. The result is never empty.
-func (m *Message) Append(b []byte) []byte {
+func (m *Message) Append(b []byte) []byte { return append(m.AppendHead(b), m.Body...) }
+
+// AppendHead encodes all that comes before the body.
+func (m *Message) AppendHead(b []byte) []byte {
 	b = codec.AppendBool(b, m.DeadLettered)
 	b = codec.AppendBytes(b, m.Exchange)
 	b = codec.AppendBytes(b, m.RoutingKey)
-	b = codec.AppendBytes(b, m.Properties)
-	return append(b, m.Body...)
+	return codec.AppendBytes(b, m.Properties)
 }
 
 // Decode is the inverse of Append. The result aliases data.

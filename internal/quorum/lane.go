@@ -18,8 +18,8 @@ import (
 
 const (
 	// A batch is sent when it reaches batchBytes. A smaller one waits for the answer to the one before,
-	// so commands gather exactly while the queue is busy.
-	batchBytes = 256 << 10
+	// so commands gather exactly while the queue is busy. A body that is only borrowed fills its batch.
+	batchBytes = entry.BorrowBytes
 	// laneBytes is how much may be unanswered on a lane before its publishers are made to wait.
 	laneBytes = 16 << 20
 )
@@ -62,10 +62,10 @@ type lane struct {
 }
 
 type sentBatch struct {
-	last      uint64
-	data      []byte
-	onlyAcks  bool
-	published time.Time // when its first message came, if it has any
+	first, last uint64
+	data        []byte
+	onlyAcks    bool
+	published   time.Time // when its first message came, if it has any
 }
 
 // A waiter is who wants to know of the answer to a command.
@@ -97,6 +97,12 @@ func (s *Service) lane(q *router.Queue) *lane {
 		l.attach()
 	}
 	return l
+}
+
+func (s *Service) existingLane(queue router.QueueID) *lane {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.lanes[queue]
 }
 
 func (s *Service) allLanes() []*lane {
@@ -134,6 +140,18 @@ func (l *lane) attach() {
 // awaitAnswer returns when the queue has answered the commands up to a number, or the lane is over.
 func (l *lane) awaitAnswer(ctx context.Context, number uint64) error {
 	return l.progress.Await(ctx, func() bool { return l.applied.Load() >= number || l.over.Load() })
+}
+
+// batchFrom returns the unanswered batch that starts with a command, or nil.
+func (l *lane) batchFrom(first uint64) []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, b := range l.batches {
+		if b.first == first {
+			return b.data
+		}
+	}
+	return nil
 }
 
 // The methods below need l.mu.
@@ -188,12 +206,12 @@ func (l *lane) seal(atomic bool) {
 	if b == nil {
 		return
 	}
-	small := b.Size() <= 2*batchBytes
-	data := b.Seal(entry.Header{Lane: l.name, First: l.numbered - b.Count() + 1, Acknowledged: l.applied.Load(), Atomic: atomic})
+	small, first := b.Size() <= 2*batchBytes, l.numbered-b.Count()+1
+	data := b.Seal(entry.Header{Lane: l.name, First: first, Acknowledged: l.applied.Load(), Atomic: atomic})
 	if l.open = nil; small {
 		builders.Put(b)
 	}
-	l.batches = append(l.batches, sentBatch{l.numbered, data, !l.urgent, l.published})
+	l.batches = append(l.batches, sentBatch{first, l.numbered, data, !l.urgent, l.published})
 	l.send(&frame.Commands{Batch: data, OnlyAcks: !l.urgent})
 	l.urgent, l.published = false, time.Time{}
 }

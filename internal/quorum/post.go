@@ -53,10 +53,7 @@ func (s *Service) dispatch(from cluster.NodeID, queue router.QueueID, f frame.Fr
 }
 
 func (s *Service) postToLane(queue router.QueueID, f frame.Frame) {
-	s.mu.RLock()
-	l := s.lanes[queue]
-	s.mu.RUnlock()
-	if l != nil {
+	if l := s.existingLane(queue); l != nil {
 		l.post(f)
 	}
 }
@@ -123,6 +120,13 @@ func (h host) Fail(err error)                          { h.s.fail(err) }
 func (h host) Logger() *slog.Logger                    { return h.s.logger }
 
 func (h host) Send(to cluster.NodeID, queue router.QueueID, f frame.Frame) { h.s.send(to, queue, f) }
+
+func (h host) Unanswered(queue router.QueueID, first uint64) []byte {
+	if l := h.s.existingLane(queue); l != nil {
+		return l.batchFrom(first)
+	}
+	return nil
+}
 
 func (h host) Announce(queue router.QueueID, term uint64) {
 	if h.s.durableReplica(queue) != nil {

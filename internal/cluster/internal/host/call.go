@@ -23,6 +23,7 @@ type call struct {
 type reply struct {
 	term, lastIndex    uint64
 	success, noBackoff bool
+	wantsWhole         bool // the append was abridged, and raft has not seen it
 }
 
 func newCall() *call { return &call{replies: make(chan reply, 1), resend: make(chan struct{}, 1)} }
@@ -81,7 +82,7 @@ func (g *Group) answered(m *message) {
 	defer g.mu.Unlock()
 	for _, c := range g.calls {
 		if c.id == m.call && c.to == m.sender {
-			offer(c.replies, reply{m.term, m.position.index, m.success, m.noBackoff})
+			offer(c.replies, reply{m.term, m.position.index, m.success, m.noBackoff, m.wantsWhole})
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,8 @@ type GroupConfig struct {
 	// AppendedAt or Extensions to followers.
 	FSM     raft.FSM
 	Storage Storage
+	// Abridger is optional.
+	Abridger Abridger
 	// Changed must not block. It says that Status, CaughtUp or Leaderless may have changed, and can
 	// be called before Start returns.
 	Changed func()
@@ -262,6 +265,21 @@ func (g *Group) Match(node mesh.NodeID) (stored, sent uint64) {
 		}
 	}
 	return stored, sent
+}
+
+// FollowerWithin reports whether, on the leader, a follower on a fit node has stored an entry from one index
+// up to, but not as far as, another.
+func (g *Group) FollowerWithin(from, to uint64) bool {
+	r := g.reign.Load()
+	if r == nil {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(r.followers, func(f *follower) bool {
+		peer := g.host.mesh.Peer(f.id.Node)
+		return peer.Alive && peer.Condition == mesh.Fit && max(from, 1) <= f.stored.index && f.stored.index < to
+	})
 }
 
 // Snapshot takes a snapshot now; none is ever taken unasked. It returns ErrSnapshotBusy while one is

@@ -98,7 +98,7 @@ func (in *inbox) serve(m *message) {
 	}
 	in.group.send(m.sender, m.topic(), &message{
 		kind: kindReply, call: m.call, term: answer.term, position: position{index: answer.lastIndex},
-		success: answer.success, noBackoff: answer.noBackoff,
+		success: answer.success, noBackoff: answer.noBackoff, wantsWhole: answer.wantsWhole,
 	})
 }
 
@@ -128,6 +128,9 @@ func (in *inbox) headerOf(sender ReplicaID) raft.RPCHeader {
 
 func (in *inbox) append(m *message) (reply, error) {
 	g := in.group
+	if !g.unabridge(m.entries) {
+		return reply{wantsWhole: true}, nil
+	}
 	request := appendRequest(m, g.store.snapshotAt().index)
 	request.RPCHeader = in.headerOf(m.sender)
 	response, err := ask[raft.AppendEntriesResponse](in, request, nil)
@@ -141,7 +144,7 @@ func (in *inbox) append(m *message) (reply, error) {
 	if response.Term == m.term {
 		g.hear(heard{m.sender, m.term, response.Success && request.LeaderCommitIndex == m.commit})
 	}
-	return reply{response.Term, response.LastLog, response.Success, response.NoRetryBackoff}, nil
+	return reply{term: response.Term, lastIndex: response.LastLog, success: response.Success, noBackoff: response.NoRetryBackoff}, nil
 }
 
 // appendRequest words an append so that raft handles it rightly after a snapshot (hashicorp/raft#697).

@@ -119,7 +119,7 @@ func (r *reign) append(ctx context.Context, f *follower, previous position, entr
 		f.sent, f.told = last.index, max(f.told, min(commit, last.index))
 	}
 	g.mu.Unlock()
-	answer, err := g.call(ctx, f.id, &message{kind: kindAppend, term: r.term, position: previous, commit: commit, entries: entries})
+	answer, err := g.callAbridged(ctx, f.id, &message{kind: kindAppend, term: r.term, position: previous, commit: commit, entries: entries})
 	if err != nil || !answer.success {
 		return answer, err
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/internal/cluster/internal/mesh"
 )
 
 func TestMetadataFollowersApplyAtOnce(t *testing.T) {
@@ -367,5 +369,24 @@ func TestBodiesAreShippedAgainToARestartedNode(t *testing.T) {
 		}
 		shipping <- struct{}{}
 		c.converge(leader, 50*ms, 3)
+	})
+}
+
+func TestOnlyAFitFollowerIsWorthWaitingFor(t *testing.T) {
+	simulate(t, 3, func(c *cluster) {
+		leader := c.found(1, 1, 2, 3)
+		c.commit(leader, 1) // entry 3
+		c.converge(leader, time.Second, 2, 3)
+		c.at(1, 3).Stop()
+		c.commit(leader, 2)
+		if !leader.FollowerWithin(3, 4) || leader.FollowerWithin(0, 3) || leader.FollowerWithin(4, 5) {
+			c.Error("the follower is not found at entry 3 alone")
+		}
+		c.hosts[3].SetCondition(mesh.Reluctant)
+		c.within(time.Second, "a reluctant node is passed over", func() bool { return !leader.FollowerWithin(3, 4) })
+		c.hosts[3].SetCondition(mesh.Fit)
+		c.within(time.Second, "it counts again", func() bool { return leader.FollowerWithin(3, 4) })
+		c.kill(3)
+		c.within(time.Second, "a dead node is passed over", func() bool { return !leader.FollowerWithin(3, 4) })
 	})
 }

@@ -16,7 +16,7 @@ import (
 //	others    group, to, from, call, term, position's index and term, and then
 //	  append, notice   commit, count, each entry's term, type and length, all their data
 //	  snapshot         run, configuration's index, configuration, state
-//	  reply            success, no back-off
+//	  reply            success, no back-off, wants the entries whole
 const wireVersion = 1
 
 // maxEntriesPerAppend is the most that raft can be configured to send.
@@ -54,7 +54,7 @@ type message struct {
 	commit  uint64
 	entries []*raft.Log // numbered from position.index+1
 
-	success, noBackoff bool
+	success, noBackoff, wantsWhole bool
 
 	snapshot *snapshotOffer
 	signals  []signal
@@ -103,7 +103,7 @@ func (m *message) encode() [][]byte {
 		head = codec.AppendBytes(head, m.snapshot.configuration)
 		parts = append(parts, m.snapshot.state)
 	case kindReply:
-		head = codec.AppendBool(head, m.success, m.noBackoff)
+		head = codec.AppendBool(head, m.success, m.noBackoff, m.wantsWhole)
 	case kindSignals:
 		head = codec.AppendUint(head, uint64(len(m.signals)))
 		for _, s := range m.signals {
@@ -146,7 +146,7 @@ func decodeMessage(data []byte) (message, error) {
 	case kindSnapshot:
 		m.snapshot = &snapshotOffer{run: r.Uint(), configurationIndex: r.Uint(), configuration: r.Bytes(), state: r.Rest()}
 	case kindReply:
-		m.success, m.noBackoff = r.Bool(), r.Bool()
+		m.success, m.noBackoff, m.wantsWhole = r.Bool(), r.Bool(), r.Bool()
 	case kindSignals:
 		for n := r.Count(); n > 0 && r.Err() == nil; n-- {
 			m.signals = append(m.signals, decodeSignal(r))
@@ -177,7 +177,7 @@ func decodeEntries(r *codec.Reader, previous uint64) []*raft.Log {
 	for i := range logs {
 		logs[i] = raft.Log{Index: previous + 1 + uint64(i), Term: r.Uint(), Type: raft.LogType(r.Byte())}
 		switch logs[i].Type {
-		case raft.LogCommand, raft.LogNoop, raft.LogBarrier, raft.LogConfiguration:
+		case raft.LogCommand, raft.LogNoop, raft.LogBarrier, raft.LogConfiguration, logAbridged:
 		default:
 			r.Fail() // raft would panic on it
 		}

@@ -16,6 +16,8 @@ func sampleMessages() []message {
 			{Index: 10, Term: 5, Type: raft.LogNoop, Data: []byte{}},
 			{Index: 11, Term: 5, Data: []byte("entry")},
 		}},
+		{kind: kindAppend, address: a, call: 1, term: 5, entries: []*raft.Log{{Index: 1, Term: 5, Type: logAbridged, Data: []byte("short")}}},
+		{kind: kindReply, address: a, call: 1, wantsWhole: true},
 		{kind: kindNotice, address: a, term: 5, position: position{11, 5}, commit: 11},
 		{kind: kindVote, address: a, call: 3, term: 6, position: position{11, 5}},
 		{kind: kindStand, address: a, term: 6},

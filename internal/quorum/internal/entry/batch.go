@@ -126,11 +126,16 @@ func (b *Batch) Commands() iter.Seq2[Command, error] {
 	}
 }
 
+// BorrowBytes is the size from which a Builder refers to a message's body, and copies it only in Seal.
+const BorrowBytes = 256 << 10
+
 // A Builder gathers the commands of a batch. The zero value is empty.
 type Builder struct {
 	count        uint64
 	commands     codec.Coder
 	ends, bodies []byte
+	earlier      [][]byte // what comes before bodies, if any was borrowed
+	earlierBytes int
 }
 
 // Add appends a command. If it has a body, AddBody or AddMessage must follow.
@@ -144,12 +149,20 @@ func (b *Builder) Add(command Command) {
 // AddBody appends a copy of body.
 func (b *Builder) AddBody(body []byte) { b.endBody(append(b.bodies, body...)) }
 
-// AddMessage appends a copy of m as a body.
-func (b *Builder) AddMessage(m *message.Message) { b.endBody(m.Append(b.bodies)) }
+// AddMessage appends m as a body. If m.Body has BorrowBytes, it must not change before Seal.
+func (b *Builder) AddMessage(m *message.Message) {
+	if len(m.Body) < BorrowBytes {
+		b.endBody(m.Append(b.bodies))
+		return
+	}
+	before := m.AppendHead(b.bodies)
+	b.earlier, b.earlierBytes = append(b.earlier, before, m.Body), b.earlierBytes+len(before)+len(m.Body)
+	b.endBody(nil)
+}
 
 func (b *Builder) endBody(bodies []byte) {
 	b.bodies = bodies
-	b.ends = binary.LittleEndian.AppendUint32(b.ends, uint32(len(bodies)))
+	b.ends = binary.LittleEndian.AppendUint32(b.ends, uint32(b.earlierBytes+len(bodies)))
 }
 
 // Count is the number of commands so far.
@@ -159,15 +172,19 @@ func (b *Builder) Count() uint64 { return b.count }
 func (b *Builder) Bodies() int { return len(b.ends) / 4 }
 
 // Size is about the size of the batch so far.
-func (b *Builder) Size() int { return len(b.commands.Encoded()) + len(b.ends) + len(b.bodies) }
+func (b *Builder) Size() int {
+	return len(b.commands.Encoded()) + len(b.ends) + b.earlierBytes + len(b.bodies)
+}
 
 // Seal returns the encoded batch in memory of its own, and empties the builder.
 func (b *Builder) Seal(h Header) []byte {
 	batch := Batch{Header: h, Count: b.count, commands: b.commands.Encoded(), ends: b.ends}
 	head := codec.Encoder(make([]byte, 0, 64+len(batch.commands)+len(batch.ends)))
 	batch.codeHead(head)
-	head.Count(len(b.bodies))
-	data := bytes.Join([][]byte{head.Encoded(), b.bodies}, nil)
+	head.Count(b.earlierBytes + len(b.bodies))
+	parts := append(append(make([][]byte, 0, 4), head.Encoded()), b.earlier...)
+	data := bytes.Join(append(parts, b.bodies), nil)
+	b.earlier, b.earlierBytes = nil, 0
 	b.commands.Reset()
 	b.count, b.ends, b.bodies = 0, b.ends[:0], b.bodies[:0]
 	return data

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/message"
 )
 
 var someLane = Lane{Origin{1, 2}, 3, 4}
@@ -83,6 +85,20 @@ func TestCheckRefusesWhatCannotBeApplied(t *testing.T) {
 	for cut := range whole {
 		if _, err := Check(whole[:cut]); err == nil {
 			t.Errorf("the first %d bytes passed", cut)
+		}
+	}
+}
+
+func TestBorrowedBodiesAreSealedLikeCopiedOnes(t *testing.T) {
+	var borrowing, copying Builder
+	for range 2 { // a builder is used again
+		for i, size := range []int{1, BorrowBytes, BorrowBytes + 1, 2, BorrowBytes - 1, BorrowBytes} {
+			m := message.Message{RoutingKey: []byte{byte(i)}, Body: bytes.Repeat([]byte{byte(i)}, size)}
+			borrowing.AddMessage(&m)
+			copying.AddBody(m.Append(nil))
+		}
+		if borrowing.Size() != copying.Size() || !bytes.Equal(borrowing.Seal(Header{}), copying.Seal(Header{})) {
+			t.Fatal("the batches differ")
 		}
 	}
 }

@@ -45,7 +45,7 @@ func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship f
 	}
 	group, err := node.StartGroup(cluster.GroupConfig{
 		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: storage{d.Store, d.life, halt},
-		Changed: d.changed, Matched: d.matched, ShipBodies: ship,
+		Abridger: (*abridger)(d), Changed: d.changed, Matched: d.matched, ShipBodies: ship,
 	})
 	if err != nil {
 		return err
@@ -104,12 +104,25 @@ func (d *Durable) stored(node cluster.NodeID) uint64 {
 	return stored
 }
 
+func (d *Durable) followerWithin(from, to uint64) bool { return d.Group().FollowerWithin(from, to) }
+
 // Stale reports whether a good part of what the last snapshot keeps on disk has died since.
 func (d *Durable) Stale() bool {
 	const worthASnapshot = 64 << 10
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return min(d.released, d.pinned) >= max(d.pinned/4, worthASnapshot)
+}
+
+// abridger keeps the bodies that a node's edge sent from travelling back to that node's replica.
+type abridger Durable
+
+func (*abridger) Abridge(data []byte, to cluster.NodeID) []byte {
+	return entry.Abridge(data, uint64(to))
+}
+
+func (a *abridger) Unabridge(short []byte) []byte {
+	return entry.Unabridge(short, func(h entry.Header) []byte { return a.host.Unanswered(a.id, h.First) })
 }
 
 // fsm is the replica as raft sees it.

@@ -12,8 +12,8 @@ import (
 const (
 	// feedBytes is where a frame stops taking deliveries, and so bounds the reading in one turn.
 	feedBytes = 1 << 20
-	// A follower that is about to store a body is given followerPatience to do so, since its edge can
-	// then read it there. That is worth it from referenceBytes up, and within followerLag entries.
+	// A follower that is about to store a body is given followerPatience, and the time for its bytes, since its
+	// edge can then read it there. That is worth it from referenceBytes up, within followerLag entries or the pace.
 	followerPatience = 20 * time.Millisecond
 	referenceBytes   = 16 << 10
 	followerLag      = 2 * maxEntries
@@ -30,7 +30,6 @@ type feed struct {
 }
 
 func (l *leader) feedClients() {
-	l.awaitsFollower.Store(false)
 	for _, c := range l.clients {
 		if c.hungry {
 			l.feedClient(c)
@@ -57,7 +56,7 @@ func (l *leader) feedClient(c *client) {
 			d.Message, err = pages.find(d.Offset)
 		}
 		index := d.Message.Index()
-		if err == nil && index > stored && bytes >= referenceBytes && l.waitForFollower(c, stored, index) {
+		if err == nil && index > stored && bytes >= referenceBytes && l.waitForFollower(c, stored, index, int(bytes)) {
 			f.Items, f.Through = f.Items[:i], d.Number-1
 			break
 		}
@@ -110,14 +109,14 @@ func (l *leader) nextDeliveries(c *client) (f *frame.Deliveries, bytes uint64, s
 }
 
 // waitForFollower reports whether to hold a delivery back until the edge's replica has its entry.
-func (l *leader) waitForFollower(c *client, stored, index uint64) bool {
-	if stored == 0 || index-stored > followerLag {
+func (l *leader) waitForFollower(c *client, stored, index uint64, bytes int) bool {
+	if stored == 0 || index-stored > followerLag && !l.pace.keptBy(stored) {
 		return false
 	}
 	if c.waiting.IsZero() {
 		c.waiting = time.Now()
 	}
-	left := followerPatience - time.Since(c.waiting)
+	left := followerPatience + timeFor(bytes) - time.Since(c.waiting)
 	if left <= 0 {
 		return false
 	}

@@ -44,6 +44,7 @@ type leader struct {
 
 	// The rest belongs to the goroutine.
 	proposed uint64
+	pace     pace
 	clients  map[entry.Origin]*client
 	backlog  []batch // waiting for an entry
 	alarm    time.Time
@@ -146,7 +147,7 @@ func (l *leader) turn() error {
 	}
 
 	l.mu.Lock()
-	committed, touched := l.committed, l.touched
+	committed, applied, touched := l.committed, l.index, l.touched
 	l.touched = nil
 	l.mu.Unlock()
 	l.proposed = max(l.proposed, committed) // an earlier leader's proposal may have landed in this term
@@ -155,7 +156,8 @@ func (l *leader) turn() error {
 	if committed > 0 {
 		l.answer(touched)
 	}
-	if err := l.propose(committed); err != nil || committed == 0 {
+	l.awaitsFollower.Store(false)
+	if err := l.propose(committed, applied); err != nil || committed == 0 {
 		return err
 	}
 	l.feedClients()
@@ -238,7 +240,7 @@ func (l *leader) answer(touched []entry.Origin) {
 }
 
 // propose turns the backlog, and the leader's own commands, into entries.
-func (l *leader) propose(committed uint64) error {
+func (l *leader) propose(committed, applied uint64) error {
 	own, tick := l.ownBatch(committed)
 	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
 		var parts [][]byte
@@ -253,7 +255,7 @@ func (l *leader) propose(committed uint64) error {
 			parts, size, bodies, taken = append(parts, b.data), size+len(b.data), bodies+b.bodies, taken+1
 		}
 		full := taken < len(l.backlog) || size >= entryBytes/2
-		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting > 0 && !full) {
+		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting > 0 && !full || l.holdForFollowers()) {
 			return nil
 		}
 		l.backlog = slices.Delete(l.backlog, 0, taken)
@@ -261,6 +263,8 @@ func (l *leader) propose(committed uint64) error {
 		if l.proposed++; own != nil {
 			l.choresAt = l.proposed
 		}
+		// The index is short by raft's own entries, if any are uncommitted.
+		l.pace.proposed(applied+l.proposed-committed, size, time.Now())
 		if err := l.log.propose(entry.Encode(l.stamp.UnixMicro(), parts...)); err != nil {
 			return err
 		}

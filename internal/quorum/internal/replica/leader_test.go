@@ -45,20 +45,21 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
-func (b *bench) Mount(_ string, s cluster.Section)  { b.section = s }
-func (*bench) Settle(context.Context) error         { return nil }
-func (*bench) AwaitLease(context.Context) error     { return nil }
-func (*bench) Leased() bool                         { return true }
-func (*bench) ID() cluster.NodeID                   { return 1 }
-func (*bench) Now() time.Time                       { return time.Now() }
-func (*bench) Peer(cluster.NodeID) cluster.Peer     { return cluster.Peer{Alive: true, Run: 1} }
-func (b *bench) View() *router.View                 { return b.router.View() }
-func (*bench) Leader(router.QueueID) cluster.NodeID { return 1 }
-func (*bench) Announce(router.QueueID, uint64)      {}
-func (*bench) Stale(router.QueueID)                 {}
-func (*bench) Remove(router.QueueID)                {}
-func (b *bench) Fail(err error)                     { b.t.Error(err) }
-func (*bench) Logger() *slog.Logger                 { return slog.New(slog.DiscardHandler) }
+func (b *bench) Mount(_ string, s cluster.Section)      { b.section = s }
+func (*bench) Settle(context.Context) error             { return nil }
+func (*bench) AwaitLease(context.Context) error         { return nil }
+func (*bench) Leased() bool                             { return true }
+func (*bench) ID() cluster.NodeID                       { return 1 }
+func (*bench) Now() time.Time                           { return time.Now() }
+func (*bench) Peer(cluster.NodeID) cluster.Peer         { return cluster.Peer{Alive: true, Run: 1} }
+func (b *bench) View() *router.View                     { return b.router.View() }
+func (*bench) Leader(router.QueueID) cluster.NodeID     { return 1 }
+func (*bench) Unanswered(router.QueueID, uint64) []byte { return nil }
+func (*bench) Announce(router.QueueID, uint64)          {}
+func (*bench) Stale(router.QueueID)                     {}
+func (*bench) Remove(router.QueueID)                    {}
+func (b *bench) Fail(err error)                         { b.t.Error(err) }
+func (*bench) Logger() *slog.Logger                     { return slog.New(slog.DiscardHandler) }
 
 func (b *bench) Propose(_ context.Context, _ string, command []byte) ([]byte, error) {
 	b.index++

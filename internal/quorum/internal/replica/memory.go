@@ -63,3 +63,5 @@ func (m *Memory) read(index uint64) ([]byte, error) {
 }
 
 func (*Memory) stored(cluster.NodeID) uint64 { return 0 }
+
+func (*Memory) followerWithin(_, _ uint64) bool { return false }

@@ -34,6 +34,8 @@ type Host interface {
 	// Leader is the node that last announced that it leads the queue, or 0.
 	Leader(router.QueueID) cluster.NodeID
 	Send(to cluster.NodeID, queue router.QueueID, f frame.Frame)
+	// Unanswered returns the batch with that first command, if this node's lane to the queue still has it.
+	Unanswered(queue router.QueueID, first uint64) []byte
 	// Announce tells every node that this one leads the queue.
 	Announce(queue router.QueueID, term uint64)
 	// Remove has the record of a closed queue removed.
@@ -50,6 +52,8 @@ type log interface {
 	read(index uint64) ([]byte, error)
 	// stored is the last entry that a follower on the node is known to have, if there is one.
 	stored(cluster.NodeID) uint64
+	// followerWithin reports whether that entry, for any follower worth waiting for, is in a range.
+	followerWithin(from, to uint64) bool
 }
 
 // A Replica is one copy of a queue.

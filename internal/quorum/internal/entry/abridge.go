@@ -1,0 +1,60 @@
+package entry
+
+import (
+	"bytes"
+
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+// An entry is abridged if that saves at least abridgeBytes, and an eighth of it: the rest is copied.
+const abridgeBytes = 8 << 10
+
+// Abridge returns an entry without the bodies that a node's edge sent, or nil if that would save little.
+// The edge keeps its batches until they are committed, so its replica need not be sent them back.
+func Abridge(data []byte, node uint64) []byte {
+	var e Entry
+	if len(data) < abridgeBytes || e.Decode(data) != nil {
+		return nil
+	}
+	saved := 0
+	for i := range e.Batches {
+		if b := &e.Batches[i]; b.Lane.Origin == (Origin{Node: node}) {
+			saved, b.bodies = saved+len(b.bodies), nil
+		}
+	}
+	if saved < max(abridgeBytes, len(data)/8) {
+		return nil
+	}
+	c := codec.Encoder(append(make([]byte, 0, len(data)-saved), Encode(e.Time)...))
+	for i := range e.Batches {
+		e.Batches[i].code(c)
+	}
+	return c.Encoded()
+}
+
+// Unabridge is the inverse of Abridge. sent returns the batch that the edge sent under a header, or nil
+// if it has it no longer, and Unabridge then returns nil too.
+func Unabridge(data []byte, sent func(Header) []byte) []byte {
+	var e Entry
+	if e.Decode(data) != nil {
+		return nil
+	}
+	c := codec.Encoder(Encode(e.Time))
+	for i := range e.Batches {
+		b := &e.Batches[i]
+		if b.Bodies() > 0 && len(b.bodies) == 0 {
+			var whole Batch
+			if whole.code(codec.Decoder(sent(b.Header))); !whole.sameHead(b) || len(whole.bodies) == 0 {
+				return nil
+			}
+			b.bodies = whole.bodies
+		}
+		b.codeHead(c)
+		c.Bulk(&b.bodies)
+	}
+	return bytes.Join(c.Parts(), nil)
+}
+
+func (b *Batch) sameHead(other *Batch) bool {
+	return b.Header == other.Header && b.Count == other.Count && bytes.Equal(b.commands, other.commands) && bytes.Equal(b.ends, other.ends)
+}

@@ -1,0 +1,83 @@
+package entry
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/warrenmq/warren/internal/message"
+)
+
+func batchOf(h Header, sizes ...int) []byte {
+	var b Builder
+	b.Add(&Credit{1, 2})
+	for i, size := range sizes {
+		b.Add(&Publish{BodyBytes: uint32(size)})
+		b.AddMessage(&message.Message{Body: bytes.Repeat([]byte{byte(h.First), byte(i)}, size)[:size]})
+	}
+	return b.Seal(h)
+}
+
+func TestAbridgedEntriesComeBackByteForByte(t *testing.T) {
+	random, abridged := rand.New(rand.NewPCG(1, 2)), 0
+	origins := []Origin{{Node: 1}, {Node: 1}, {Node: 2}, {Queue: 1}, {Node: 1, Queue: 1}, {}}
+	for range 300 {
+		var batches [][]byte
+		kept, own := map[Header][]byte{}, 0
+		for first := range random.Uint64N(5) {
+			h, sizes := Header{Lane: Lane{Origin: origins[random.IntN(len(origins))]}, First: first}, make([]int, random.IntN(4))
+			for i := range sizes {
+				if sizes[i] = random.IntN(1 << random.IntN(20)); h.Lane.Origin == origins[0] {
+					own += sizes[i]
+				}
+			}
+			if batches = append(batches, batchOf(h, sizes...)); h.Lane.Origin == origins[0] {
+				kept[h] = batches[first]
+			}
+		}
+		data := Encode(random.Int64(), batches...)
+		short := Abridge(data, 1)
+		if short == nil {
+			if own >= abridgeBytes && own >= len(data)/8 {
+				t.Fatalf("%d of %d bytes go back to their node", own, len(data))
+			}
+			continue
+		}
+		if abridged++; len(short) > len(data)-own {
+			t.Fatalf("%d of %d bytes are left, and %d are the node's own", len(short), len(data), own)
+		}
+		if got := Unabridge(short, func(h Header) []byte { return kept[h] }); !bytes.Equal(got, data) {
+			t.Fatalf("%d bytes came back as %d others", len(data), len(got))
+		}
+	}
+	if abridged < 30 {
+		t.Errorf("only %d entries were abridged", abridged)
+	}
+}
+
+func TestUnabridgeTakesNoOtherBatch(t *testing.T) {
+	h := Header{Lane: Lane{Origin{Node: 1}, 1, 1}, First: 5}
+	later, batch := h, batchOf(h, abridgeBytes)
+	later.Lane.Epoch++
+	short := Abridge(Encode(1, batch), 1)
+	for name, sent := range map[string][]byte{
+		"none": nil, "a later lane's": batchOf(later, abridgeBytes), "another size": batchOf(h, abridgeBytes+1), "a torn one": batch[:len(batch)-1],
+	} {
+		if Unabridge(short, func(Header) []byte { return sent }) != nil {
+			t.Errorf("it took %s", name)
+		}
+	}
+}
+
+// FuzzUnabridge demands that what comes back is an entry.
+func FuzzUnabridge(f *testing.F) {
+	batch := batchOf(Header{Lane: Lane{Origin: Origin{Node: 1}}}, abridgeBytes)
+	f.Add(Abridge(Encode(1, fullBatch(), batch), 1))
+	f.Fuzz(func(t *testing.T, short []byte) {
+		if data := Unabridge(short, func(Header) []byte { return batch }); data != nil {
+			if err := new(Entry).Decode(data); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
