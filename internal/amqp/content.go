@@ -14,8 +14,9 @@ const (
 	// leaves room for clients whose threads interleave them. The bytes that this makes are kept in a range.
 	partialMessages                  = 8
 	minPartialBytes, maxPartialBytes = 8 << 20, 1 << 30
-	// maxPooledPartialBytes keeps the buffers of unusually large messages out of the pool.
-	maxPooledPartialBytes = 4 << 20
+	// A buffer over largePartialBytes is pooled apart, and goes only to a message that has sent 1/largeShare of it.
+	largePartialBytes = 2 << 20
+	largeShare        = 16
 )
 
 var errNotMethod = reply.Errorf(reply.UnexpectedFrame, "expected method frame, got non method frame instead")
@@ -29,21 +30,35 @@ type partial struct {
 	refused                bool // the rest is skipped
 }
 
-var partials = sync.Pool{New: func() any { return new(partial) }}
+var (
+	partials      = sync.Pool{New: func() any { return new(partial) }}
+	largePartials sync.Pool
+)
 
 func (p *partial) free() {
-	if cap(p.data) <= maxPooledPartialBytes {
-		*p = partial{data: p.data[:0]}
+	if *p = (partial{data: p.data[:0]}); cap(p.data) <= largePartialBytes {
 		partials.Put(p)
+	} else {
+		largePartials.Put(p)
 	}
 }
 
 // add doubles the buffer as bytes arrive, so a size that is only claimed costs nothing.
 func (p *partial) add(data []byte) {
 	if size := len(p.data) + len(data); size > cap(p.data) {
-		p.data = append(make([]byte, 0, min(2*size, max(size, p.bodyEnd))), p.data...)
+		p.data = append(p.larger(size), p.data...)
 	}
 	p.data = append(p.data, data...)
+}
+
+func (p *partial) larger(size int) []byte {
+	capacity := min(2*size, max(size, p.bodyEnd))
+	if capacity > largePartialBytes {
+		if spare, ok := largePartials.Get().(*partial); ok && size <= cap(spare.data) && cap(spare.data) <= largeShare*size {
+			return spare.data
+		}
+	}
+	return make([]byte, 0, capacity)
 }
 
 func (p *partial) message() message.Message {

@@ -19,8 +19,10 @@ import (
 // A session's first consumer gets the most, and later ones a share that shrinks to the least. Credit
 // comes back through the queue's log, behind the publishes, so with less than a lane may have unanswered
 // a consumer would fall behind its publishers however fast it reads. All above startCredit is earned
-// by reading, so a consumer that never reads keeps little from the others.
+// by reading, so a consumer that never reads keeps little from the others. Messages above
+// startCredit raise the share in proportion, up to largeShares times, as several must be on their way.
 const (
+	largeShares = 4
 	mostCredit  = laneBytes
 	startCredit = 4 << 20
 	leastCredit = 64 << 10
@@ -65,7 +67,7 @@ type Consumer struct {
 	outstanding int
 	sent        uint64 // the last delivery that may have reached the client
 	credit      int64  // in all, wherever it is now
-	unearned    int64  // what credit may yet grow by
+	share       int64  // what credit may grow to
 	owed        int64  // credit that is not yet given back
 
 	arrived []Delivery // the lane's drainer's own
@@ -86,8 +88,8 @@ func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*C
 		command.Prefetch = entry.Unlimited
 	}
 	answer, err := s.call(ctx, q, func(l *lane) entry.Command {
-		share := max(leastCredit, mostCredit/s.consumers.Add(1))
-		c.counted, c.credit, c.unearned = true, min(share, startCredit), max(0, share-startCredit)
+		c.share = max(leastCredit, mostCredit/s.consumers.Add(1))
+		c.counted, c.credit = true, min(c.share, startCredit)
 		command.Consumer, command.Credit = l.enrol(c), c.credit
 		return command
 	})

@@ -76,7 +76,7 @@ func (i *Import) Add(ctx context.Context, m Stored) error {
 	if l.unanswered.Load() <= laneBytes {
 		l = nil
 	}
-	return i.session.awaitRoom(ctx, l)
+	return i.session.awaitRoom(ctx, l, 0)
 }
 
 // Confirm returns nil once the queue has committed every message that was added so far. More may follow.

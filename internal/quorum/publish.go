@@ -165,18 +165,19 @@ func (s *Session) Publish(ctx context.Context, p *Publication, c Confirmer, tag 
 			c.Confirm([]uint64{tag}, !s.s.orphaned(t.Queue))
 		}
 	}
-	return s.awaitRoom(ctx, crowded)
+	return s.awaitRoom(ctx, crowded, int64(len(p.Message.Body)))
 }
 
-func (s *Session) awaitRoom(ctx context.Context, crowded *lane) error {
-	if crowded == nil && s.unanswered.Load() <= sessionBytes {
+// awaitRoom does not count the latest bytes. So however large a body is, the next is read while it is stored.
+func (s *Session) awaitRoom(ctx context.Context, crowded *lane, latest int64) error {
+	if crowded == nil && s.unanswered.Load()-latest <= sessionBytes {
 		return nil
 	}
 	s.Flush()
 	if crowded != nil {
-		if err := crowded.progress.Await(ctx, func() bool { return crowded.unanswered.Load() <= laneBytes }); err != nil {
+		if err := crowded.progress.Await(ctx, func() bool { return crowded.unanswered.Load()-latest <= laneBytes }); err != nil {
 			return err
 		}
 	}
-	return s.progress.Await(ctx, func() bool { return s.unanswered.Load() <= sessionBytes })
+	return s.progress.Await(ctx, func() bool { return s.unanswered.Load()-latest <= sessionBytes })
 }

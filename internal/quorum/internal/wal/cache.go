@@ -9,11 +9,16 @@ import (
 // cachedRecordOverhead is about what a record costs the cache beside its payload.
 const cachedRecordOverhead = 256
 
+// While large entries pass, the cache stretches to hold stretchRecords of them, but to no more than
+// maxStretch times its limit. So many are on their way to followers and consumers at a time.
+const stretchRecords, maxStretch = 5, 4
+
 // A cache keeps the records used most recently, up to a limit in bytes. What is
 // at a position never changes, so nothing is ever invalidated.
 type cache struct {
-	lru          *simplelru.LRU[position, *record]
-	bytes, limit int64
+	lru                        *simplelru.LRU[position, *record]
+	bytes, limit               int64
+	stretched, stretchedBefore int64 // since the last relax, and since the one before
 }
 
 func newCache(limit int64) *cache {
@@ -33,9 +38,18 @@ func (c *cache) add(at position, r *record) {
 		return
 	}
 	cost := int64(len(r.payload)) + cachedRecordOverhead
-	c.shrink(c.limit - cost)
+	c.stretched = max(c.stretched, min(stretchRecords*cost, maxStretch*c.limit))
+	c.shrink(c.room() - cost)
 	c.lru.Add(at, r)
 	c.bytes += cost
+}
+
+func (c *cache) room() int64 { return max(c.limit, c.stretched, c.stretchedBefore) }
+
+// relax returns to the limit once no large record has come since the last call.
+func (c *cache) relax() {
+	c.stretchedBefore, c.stretched = c.stretched, 0
+	c.shrink(c.room())
 }
 
 func (c *cache) shrink(limit int64) {

@@ -119,7 +119,7 @@ func (r *reclaimer) tick() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r.ticks++
-	l.records.shrink(l.records.limit) // one huge entry may have overfilled it
+	l.records.relax()
 }
 
 func (r *reclaimer) pass() error {
