@@ -105,8 +105,8 @@ func TestDamageOnALeaderLosesNothing(t *testing.T) {
 			d.e.Must(os.Remove(d.segments()[0]))
 		}, []string{lostRecords, replacedCopy}},
 		"garbled metadata": {kib, func(d dataFolder, _ *flow) {
-			path := filepath.Join(d.dir, "metadata", "raft.db")
-			d.garble(path, 2*os.Getpagesize(), len(d.read(path))-2*os.Getpagesize())
+			path := filepath.Join(d.dir, "metadata", "raft.ledger")
+			d.garble(path, kib, len(d.read(path))-kib)
 		}, []string{"found damage in the metadata"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -212,7 +212,7 @@ func TestANodeStartsOnWhatAPowerCutLeaves(t *testing.T) {
 	d.garble(head, len(bytes.TrimRight(d.read(head), "\x00")), 3*kib)
 	for _, name := range []string{
 		"log/0000000000000002.log", "log/0000000000000003.spare", "identity.json", "identity.json.new",
-		"peers.json", "reserve", "metadata/raft.db.new", "metadata/raft.sequence",
+		"peers.json", "reserve", "metadata/raft.ledger.new", "metadata/raft.sequence",
 	} {
 		e.Must(os.WriteFile(filepath.Join(n.DataDir, name), nil, 0o600))
 	}

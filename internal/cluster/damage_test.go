@@ -53,7 +53,7 @@ func TestANodeThatLostItsMetadataElectsNobodyUntilItIsRefilled(t *testing.T) {
 	a.record("two")
 	a.stop()
 	b.stop()
-	b.rewrite("metadata/raft.db", emptied)
+	b.rewrite("metadata/raft.ledger", emptied)
 
 	id := b.ID()
 	b = b.restart()

@@ -59,7 +59,7 @@ func TestOpenRefuses(t *testing.T) {
 		"printable text":            func(c *Config) { c.Name = "a\nb" },
 		"has format version 7":      func(c *Config) { write(filepath.Join(c.DataDir, "identity.json"), `{"version": 7, "node": []}`) },
 		"no readable identity.json": func(c *Config) { usedWithout(c, "identity.json", "identity.copy.json") },
-		"no other node has a copy":  func(c *Config) { usedWithout(c, "metadata/raft.db") },
+		"no other node has a copy":  func(c *Config) { usedWithout(c, "metadata/raft.ledger") },
 		"is not writable": func(c *Config) {
 			write(filepath.Join(c.DataDir, "file"), "")
 			c.DataDir = filepath.Join(c.DataDir, "file", "data")

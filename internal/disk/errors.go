@@ -10,6 +10,3 @@ func Full(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(e
 
 // Unreadable reports whether the device has failed a read.
 func Unreadable(err error) bool { return errors.Is(err, syscall.EIO) }
-
-// SystemFault reports whether an error comes from the operating system, and not from a file's content.
-func SystemFault(err error) bool { return errors.As(err, new(syscall.Errno)) }

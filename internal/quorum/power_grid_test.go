@@ -19,7 +19,7 @@ import (
 // Segments are so small that they are sealed, rewritten and recycled all the time.
 const gridSegmentBytes = 32 << 10
 
-// A grid is three nodes whose power can be cut. Their metadata stays on the real disk, since bbolt can use no other.
+// A grid is three nodes whose power can be cut. Their metadata stays on the real disk.
 type grid struct {
 	t       *testing.T
 	random  *rand.Rand

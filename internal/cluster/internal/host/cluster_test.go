@@ -24,7 +24,7 @@ type cluster struct {
 	net      *network
 	hosts    map[mesh.NodeID]*Host
 	replicas map[place]*replica // stopped ones too
-	plain    bool               // the disks behave like raft-boltdb, not like the shared log
+	plain    bool               // the disks behave like the metadata's ledger, not like the shared log
 	ship     func(context.Context, ReplicaID, io.Reader) error
 	abridger Abridger
 	proposed int

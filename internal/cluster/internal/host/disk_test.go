@@ -16,7 +16,7 @@ import (
 const syncTime = time.Millisecond
 
 // A disk is a Storage in memory that loses its unsynced entries in a crash. As it is, it behaves like
-// raft-boltdb with a snapshot store.
+// the metadata's ledger.
 type disk struct {
 	mu        sync.Mutex
 	entries   map[uint64]raft.Log

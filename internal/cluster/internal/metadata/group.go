@@ -1,5 +1,5 @@
 // Package metadata keeps the state that every node holds a copy of: the members,
-// and the sections that the rooms mount. It is one Raft group on raft-boltdb.
+// and the sections that the rooms mount. It is one Raft group, with a log of its own.
 //
 // Beside Raft, every node reports to the leader what it has applied, forwards
 // its proposals there, and asks it for leases. The leader sends each committed

@@ -14,13 +14,15 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// maxRecords bounds the file of a replica that only votes, and so takes no snapshot.
+const maxRecords = 1 << 15
+
 // content is all that this node's replica has stored. It is immutable.
 type content struct {
 	sequence uint64 // counts the writes
 	rebuilt  uint64 // see Member: it tells whose entries and votes these are
 	stable   map[string][]byte
 	entries  []*raft.Log // consecutive
-	sums     []uint32    // a checksum of each
 	snapshot *savedSnapshot
 }
 
@@ -47,7 +49,17 @@ func (c *content) last() uint64 {
 func (c *content) keep(from, to uint64) {
 	first, n := c.first(), uint64(len(c.entries))
 	i, j := min(max(from, first)-first, n), min(max(to, first)-first, n)
-	c.entries, c.sums = slices.Clone(c.entries[i:j]), slices.Clone(c.sums[i:j])
+	c.entries = slices.Clone(c.entries[i:j])
+}
+
+// add appends an entry, in place of any from its index on.
+func (c *content) add(log *raft.Log) {
+	if log.Index > c.last()+1 { // a snapshot stands for those before
+		c.keep(0, 0)
+	} else if log.Index <= c.last() {
+		c.keep(0, log.Index)
+	}
+	c.entries = append(c.entries, log) // earlier contents are shorter, so they do not see it
 }
 
 // A ledger is Raft's three stores. It reads its file once and then serves from memory, so Raft never
@@ -69,10 +81,10 @@ func (l *ledger) change(added []*raft.Log, edit func(*content)) error {
 	edit(&next)
 	next.sequence++
 	var err error
-	if next.snapshot != old.snapshot {
+	if next.snapshot != old.snapshot || next.sequence%maxRecords == 0 {
 		err = l.file.replace(&next) // which also gives back the space of deleted entries
 	} else {
-		err = l.file.update(&next, added)
+		err = l.file.update(&next, next.encode(added, nil))
 	}
 	if err == nil {
 		l.now.Store(&next)
@@ -108,15 +120,8 @@ func (l *ledger) StoreLog(log *raft.Log) error { return l.StoreLogs([]*raft.Log{
 
 func (l *ledger) StoreLogs(logs []*raft.Log) error {
 	return l.change(logs, func(c *content) {
-		if first := logs[0].Index; first > c.last()+1 { // a snapshot stands for those before
-			c.keep(0, 0)
-		} else if first <= c.last() {
-			c.keep(0, first)
-		}
 		for _, log := range logs {
-			// Earlier contents are shorter, so they do not see what is appended in place.
-			c.entries = append(c.entries, &raft.Log{Index: log.Index, Term: log.Term, Type: log.Type, Data: log.Data})
-			c.sums = append(c.sums, sumOf(log))
+			c.add(&raft.Log{Index: log.Index, Term: log.Term, Type: log.Type, Data: log.Data})
 		}
 	})
 }

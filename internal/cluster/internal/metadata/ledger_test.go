@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/disk/disktest"
 )
 
 func check(t testing.TB, errs ...error) {
@@ -40,7 +44,7 @@ func entries(first, last, term uint64) (logs []*raft.Log) {
 	return logs
 }
 
-// usedStore has a snapshot, a vote, and enough entries for a tree, some of which have replaced others.
+// usedStore has a snapshot, a vote, and entries, some of which have replaced others.
 func usedStore(t testing.TB, dir string) *store {
 	s := storeIn(t, dir, false)
 	check(t, s.StoreLogs(entries(1, 30, 1)))
@@ -70,45 +74,123 @@ func TestTheLedgerOutlastsARestart(t *testing.T) {
 	}
 }
 
-// Every bit of the pages' headers and pointers is tried, and a sample of the rest.
 func TestNoFlippedBitChangesWhatIsRead(t *testing.T) {
 	dir := t.TempDir()
 	s := usedStore(t, dir)
 	check(t, s.close())
-	want, file := s.ledger.now.Load(), s.ledger.file
-	data, err := os.ReadFile(file.path())
+	want := s.ledger.now.Load()
+	data, err := os.ReadFile(s.ledger.file.path())
 	check(t, err)
-	handle, err := os.OpenFile(file.path(), os.O_WRONLY, 0)
-	check(t, err)
-	defer handle.Close()
-	refused := 0
-	for offset := range len(bytes.TrimRight(data, "\x00")) {
-		within := offset % os.Getpagesize()
-		pointer := within < 80 && within%16 == 8
-		for bit := range 8 {
-			if sampled := bit == offset%8 && (within < 80 || offset%97 == 0); !pointer && !sampled {
-				continue
-			}
-			_, err := handle.WriteAt([]byte{data[offset] ^ 1<<bit}, int64(offset))
-			check(t, err)
-			if got, err := file.load(); isDamage(err) {
-				refused++
-			} else if err != nil || !reflect.DeepEqual(got, want) {
-				t.Fatalf("bit %d at %d: read something else: %v", bit, offset, err)
-			}
-			_, err = handle.WriteAt(data[offset:][:1], int64(offset))
-			check(t, err)
+	data = data[:s.ledger.file.end]
+	noticed := 0
+	for offset := range data {
+		flipped := bytes.Clone(data)
+		flipped[offset] ^= 1 << (offset % 8)
+		got, corrected, err := decodeFile(flipped, want.sequence)
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("a flip at %d: read something else: %v", offset, err)
+		}
+		if corrected {
+			noticed++
 		}
 	}
-	if corrected := s.damaged.Load(); refused < 50 || corrected < 30 {
-		t.Errorf("%d flips were refused and %d corrected", refused, corrected)
+	if noticed < len(data)/2 { // the rest is parity and padding
+		t.Errorf("%d flips of %d were noticed", noticed, len(data))
+	}
+}
+
+// Only the witness can tell a last record that is lost from one that was torn.
+func TestALostSectorIsNeverTakenForATornWrite(t *testing.T) {
+	s := usedStore(t, t.TempDir())
+	data, err := os.ReadFile(s.ledger.file.path())
+	check(t, err)
+	sequence, end := s.ledger.now.Load().sequence, int(s.ledger.file.end)
+	for offset := 0; offset < end; offset += sectorBytes {
+		for _, synced := range []uint64{0, sequence} {
+			holed := bytes.Clone(data)
+			clear(holed[offset:][:sectorBytes])
+			c, _, err := decodeFile(holed, synced)
+			switch torn := synced == 0 && offset == end-sectorBytes; {
+			case torn && (err != nil || c.sequence != sequence-1):
+				t.Errorf("a torn write gives %v", err)
+			case !torn && !isDamage(err) && !reflect.DeepEqual(c, s.ledger.now.Load()): // parity may fill a record's last bytes
+				t.Errorf("without the sector at %d: read something else: %v", offset, err)
+			}
+		}
+	}
+}
+
+func TestAnUnknownVersionIsNotDamage(t *testing.T) {
+	if _, _, err := decodeFile(encodeRecord(1, []byte{99}), 0); err == nil || isDamage(err) || !strings.Contains(err.Error(), "version 99") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// change makes one random write, and returns what the ledger holds if that succeeds.
+func change(random *rand.Rand, l *ledger) (content, error) {
+	want := *l.now.Load()
+	want.sequence, want.entries = want.sequence+1, slices.Clone(want.entries)
+	switch first, last := want.first(), want.last(); random.IntN(8) {
+	case 0:
+		vote := []byte{byte(random.Int()), 1}
+		want.stable = map[string][]byte{"Vote": vote}
+		return want, l.Set([]byte("Vote"), vote)
+	case 1:
+		want.snapshot = &savedSnapshot{meta: raft.SnapshotMeta{Index: last}, state: fmt.Append(nil, random.Int())}
+		return want, l.change(nil, func(c *content) { c.snapshot = want.snapshot })
+	case 2:
+		want.entries = want.entries[min(1, len(want.entries)):]
+		return want, l.DeleteRange(first, first)
+	default:
+		kept := max(len(want.entries)-random.IntN(2), 0)
+		from := max(first, 1) + uint64(kept)
+		added := entries(from, from+random.Uint64N(1<<random.IntN(7)), random.Uint64N(9))
+		want.entries = append(want.entries[:kept], added...)
+		return want, l.StoreLogs(added)
+	}
+}
+
+func sameContent(a, b *content) bool {
+	return bytes.Equal(a.encode(a.entries, a.snapshot), b.encode(b.entries, b.snapshot))
+}
+
+func TestAPowerCutKeepsEveryFinishedWrite(t *testing.T) {
+	for seed := range uint64(200) {
+		random, d := rand.New(rand.NewPCG(seed, 1)), disktest.New(seed)
+		var finished, begun *content
+		for range 10 {
+			if finished != nil {
+				d.StopAfter(random.IntN(60))
+			}
+			s, err := openStore(Config{Dir: "m", Run: 7, Member: finished != nil, Disk: disk.NewReserve(d, "."), Logger: slog.New(slog.DiscardHandler)})
+			if err == nil {
+				got := s.ledger.now.Load()
+				if s.damaged.Load() > 0 || finished != nil && !sameContent(got, finished) && !sameContent(got, begun) {
+					t.Fatalf("seed %d: write %d was finished; found write %d, and damage %d times", seed, finished.sequence, got.sequence, s.damaged.Load())
+				}
+				d.StopAfter(random.IntN(60))
+				for begun = got; err == nil; {
+					var want content
+					want, err = change(random, s.ledger)
+					finished, begun = begun, &want
+				}
+			}
+			if !errors.Is(err, disktest.ErrStopped) {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+			if random.IntN(4) == 0 {
+				d = d.Kill()
+			} else {
+				d = d.PowerCut()
+			}
+		}
 	}
 }
 
 var losses = map[string]func(path string) error{
 	"missing":   os.Remove,
 	"empty":     func(path string) error { return os.Truncate(path, 0) },
-	"cut short": func(path string) error { return os.Truncate(path, 3*int64(os.Getpagesize())) },
+	"cut short": func(path string) error { return os.Truncate(path, 16*sectorBytes) },
 }
 
 func TestALostFileMakesANewReplica(t *testing.T) {
@@ -137,32 +219,18 @@ func TestARunningNodeWritesItsFileAgain(t *testing.T) {
 	}
 }
 
+// FuzzLedgerRecords demands that a file which is read can be written again.
 func FuzzLedgerRecords(f *testing.F) {
-	c := &content{entries: entries(1, 1, 1), sums: []uint32{sumOf(entries(1, 1, 1)[0])}, stable: map[string][]byte{"Vote": {1}}}
-	c.snapshot = &savedSnapshot{meta: raft.SnapshotMeta{Index: 1}, state: []byte("state")}
-	var seeds [][]byte
-	for _, record := range c.allRecords() {
-		b, _, _ := unseal(record.Data)
-		seeds = append(seeds, b)
-	}
-	f.Add(seeds[0], seeds[1], seeds[2])
-	f.Fuzz(func(t *testing.T, manifest, entry, snapshot []byte) {
-		unseal(bytes.Clone(entry))
-		stored := map[uint64][]byte{manifestKey: manifest, 1: entry, snapshotKey: snapshot}
-		get := func(key uint64) ([]byte, error) {
-			if b, ok := stored[key]; ok {
-				return b, nil
-			}
-			return nil, raft.ErrLogNotFound
-		}
-		c, err := decodeContent(get)
-		if err != nil || len(c.entries) > 0 && (c.first() != 1 || c.last() != 1) {
+	c := &content{entries: entries(1, 2, 1), stable: map[string][]byte{"Vote": {1}}}
+	first := c.encode(c.entries, &savedSnapshot{meta: raft.SnapshotMeta{Index: 1}, state: []byte("state")})
+	c.sequence++
+	f.Add(first, c.encode(c.entries, nil), encodeRecord(1, first))
+	f.Fuzz(func(t *testing.T, first, second, tail []byte) {
+		c, _, err := decodeFile(slices.Concat(encodeRecord(1, first), encodeRecord(1, second), tail), 0)
+		if err != nil {
 			return
 		}
-		for _, record := range c.allRecords() {
-			stored[record.Index], _, _ = unseal(record.Data)
-		}
-		if again, err := decodeContent(get); err != nil || !reflect.DeepEqual(c, again) {
+		if again, _, err := decodeFile(encodeRecord(2, c.encode(c.entries, c.snapshot)), c.sequence); err != nil || !sameContent(c, again) {
 			t.Errorf("%+v became %+v, %v", c, again, err)
 		}
 	})

@@ -15,19 +15,18 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 )
 
-// Bolt checksums only its own two meta pages, so the file vouches for itself. All of it is stored as
-// raft-boltdb's log records, which lets one transaction hold entries and the manifest:
+// A ledger's file is one record for each write. The first holds a whole content, and each later one
+// the step to the next. A record starts on a sector, and has two parts:
 //
-//	manifest  version, sequence, rebuilt, first index, count, digest of the entries, snapshot's index, stable keys
-//	entry     index, term, type, data
-//	snapshot  Raft's version, index, term, configuration index, configuration, state
+//	header  the file's salt (8 bytes), the length of the sealed body (4), both little-endian
+//	body    version, sequence, rebuilt, stable keys, new entries, first index, count, new snapshot if any
 //
-// Each is sealed as its CRC-32C, itself, and the parity of both. Records that the manifest does not
-// count are left over, and go when the file is next replaced.
+// Each is sealed as its CRC-32C, itself, and the parity of both. The salt is random, so that nothing
+// that a client has stored can pass as a header.
 const (
-	manifestKey = 0
-	snapshotKey = math.MaxUint64
+	sectorBytes = 512
 	sumBytes    = 4
+	headerBytes = sumBytes + 12 + 8
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -64,89 +63,119 @@ func unseal(sealed []byte) (record []byte, corrected, ok bool) {
 	return record, corrected, ok
 }
 
-func encodeEntry(log *raft.Log) []byte {
-	return append(codec.AppendUint(nil, log.Index, log.Term, uint64(log.Type)), log.Data...)
+func wholeSectors(bytes int) int { return (bytes + sectorBytes - 1) &^ (sectorBytes - 1) }
+
+func encodeRecord(salt uint64, body []byte) []byte {
+	body = seal(body)
+	record := make([]byte, wholeSectors(headerBytes+len(body)))
+	copy(record, seal(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, salt), uint32(len(body)))))
+	copy(record[headerBytes:], body)
+	return record
 }
 
-func sumOf(log *raft.Log) uint32 { return crc32.Checksum(encodeEntry(log), castagnoli) }
+// A header is the first part of a record.
+type header struct {
+	salt      uint64
+	bodyBytes uint64
+	corrected bool
+}
 
-// digest tells the entries from earlier ones of the same indexes, which a wrong pointer may lead to.
-func (c *content) digest() (digest uint64) {
-	for _, sum := range c.sums {
-		digest += uint64(sum)
+func headerAt(data []byte, offset int) (h header, ok bool) {
+	if offset+headerBytes > len(data) {
+		return h, false
 	}
-	return digest
-}
-
-func (c *content) snapshotIndex() uint64 {
-	if c.snapshot == nil {
-		return 0
+	b, corrected, ok := unseal(data[offset:][:headerBytes])
+	if !ok {
+		return h, false
 	}
-	return c.snapshot.meta.Index
+	return header{binary.LittleEndian.Uint64(b), uint64(binary.LittleEndian.Uint32(b[8:])), corrected}, true
 }
 
-// records returns the manifest and the given entries, as they are stored.
-func (c *content) records(entries []*raft.Log) []*raft.Log {
-	b := codec.AppendUint(nil, formatVersion, c.sequence, c.rebuilt, c.first(), uint64(len(c.entries)), c.digest(), c.snapshotIndex())
+// decodeFile replays a file's records, and may correct them in place. A bad last one is a torn write,
+// unless synced says that its sequence was. It reports whether it corrected one that was not torn.
+func decodeFile(data []byte, synced uint64) (c *content, corrected bool, err error) {
+	first, _ := headerAt(slices.Clone(data[:min(len(data), headerBytes)]), 0)
+	offset, lastCorrected := 0, false
+	for {
+		h, ok := headerAt(data, offset)
+		if !ok || h.salt != first.salt || h.bodyBytes > uint64(len(data)-offset-headerBytes) {
+			break
+		}
+		body, fixed, ok := unseal(data[offset+headerBytes:][:h.bodyBytes])
+		if !ok {
+			break
+		}
+		if c, err = c.step(body); err != nil {
+			return nil, false, err
+		}
+		corrected, lastCorrected = corrected || lastCorrected, h.corrected || fixed
+		offset += wholeSectors(headerBytes + int(h.bodyBytes))
+	}
+	if c == nil {
+		return nil, false, damaged("its first record is unreadable")
+	}
+	for later := offset + sectorBytes; later < len(data); later += sectorBytes {
+		if h, ok := headerAt(data, later); ok && h.salt == first.salt {
+			return nil, false, damaged("write %d is unreadable, and a later one follows", c.sequence+1)
+		}
+	}
+	if c.sequence < synced {
+		return nil, false, damaged("it ends at write %d, and write %d had been synced", c.sequence, synced)
+	}
+	return c, corrected || lastCorrected && c.sequence == synced, nil
+}
+
+// encode returns the body of a record that leads to c, given the entries and the snapshot that are new in it.
+func (c *content) encode(entries []*raft.Log, s *savedSnapshot) []byte {
+	b := codec.AppendUint(nil, formatVersion, c.sequence, c.rebuilt, uint64(len(c.stable)))
 	for _, key := range slices.Sorted(maps.Keys(c.stable)) {
 		b = codec.AppendBytes(codec.AppendBytes(b, key), c.stable[key])
 	}
-	records := []*raft.Log{{Index: manifestKey, Data: seal(b)}}
+	b = codec.AppendUint(b, uint64(len(entries)))
 	for _, log := range entries {
-		records = append(records, &raft.Log{Index: log.Index, Data: seal(encodeEntry(log))})
+		b = codec.AppendBytes(codec.AppendUint(b, log.Index, log.Term, uint64(log.Type)), log.Data)
 	}
-	return records
+	if b = codec.AppendUint(b, c.first(), uint64(len(c.entries))); s == nil {
+		return b
+	}
+	b = codec.AppendUint(b, uint64(s.meta.Version), s.meta.Index, s.meta.Term, s.meta.ConfigurationIndex, uint64(len(s.meta.Configuration.Servers)))
+	for _, server := range s.meta.Configuration.Servers {
+		b = codec.AppendBytes(codec.AppendBytes(codec.AppendUint(b, uint64(server.Suffrage)), server.ID), server.Address)
+	}
+	return append(b, s.state...)
 }
 
-func (c *content) allRecords() []*raft.Log {
-	records := c.records(c.entries)
-	if s := c.snapshot; s != nil {
-		b := codec.AppendUint(nil, uint64(s.meta.Version), s.meta.Index, s.meta.Term, s.meta.ConfigurationIndex, uint64(len(s.meta.Configuration.Servers)))
-		for _, server := range s.meta.Configuration.Servers {
-			b = codec.AppendBytes(codec.AppendBytes(codec.AppendUint(b, uint64(server.Suffrage)), server.ID), server.Address)
-		}
-		records = append(records, &raft.Log{Index: snapshotKey, Data: seal(append(b, s.state...))})
-	}
-	return records
-}
-
-// decodeContent reads a content through get, which returns a record that has passed its checksum.
-func decodeContent(get func(key uint64) ([]byte, error)) (*content, error) {
-	b, err := get(manifestKey)
-	if err != nil {
-		return nil, err
-	}
-	r := codec.NewReader(b)
+// step returns the content that a record's body makes of c, which is nil before the first.
+func (c *content) step(body []byte) (*content, error) {
+	r := codec.NewReader(body)
 	if err := checkVersion(uint32(r.Uint())); err != nil {
 		return nil, err
 	}
-	c := &content{sequence: r.Uint(), rebuilt: r.Uint(), stable: map[string][]byte{}}
-	first, count, digest, snapshotIndex := r.Uint(), r.Uint(), r.Uint(), r.Uint()
-	for r.Len() > 0 {
+	next := &content{sequence: r.Uint(), rebuilt: r.Uint(), stable: map[string][]byte{}}
+	if c != nil {
+		if next.sequence != c.sequence+1 {
+			return nil, damaged("write %d follows write %d", next.sequence, c.sequence)
+		}
+		next.entries, next.snapshot = c.entries, c.snapshot
+	}
+	for range r.Count() {
 		key := r.Text()
-		c.stable[key] = r.Bytes()
+		next.stable[key] = r.Bytes()
 	}
-	for index := first; index-first < count; index++ {
-		if b, err = get(index); err != nil {
-			return nil, err
-		}
-		e := codec.NewReader(b)
-		log := &raft.Log{Index: e.Uint(), Term: e.Uint(), Type: raft.LogType(e.Uint()), Data: e.Rest()}
-		if e.Err() != nil || log.Index != index {
-			return nil, damaged("another record is in the place of entry %d", index)
-		}
-		c.entries, c.sums = append(c.entries, log), append(c.sums, sumOf(log))
+	for range r.Count() {
+		next.add(&raft.Log{Index: r.Uint(), Term: r.Uint(), Type: raft.LogType(r.Uint()), Data: r.Bytes()})
 	}
-	if snapshotIndex != 0 {
-		if b, err = get(snapshotKey); err != nil {
-			return nil, err
-		}
-		c.snapshot = decodeSnapshot(codec.NewReader(b))
+	first, count := r.Uint(), r.Uint()
+	if uint64(len(next.entries)) != count {
+		next.keep(first, first+min(count, math.MaxUint64-first))
 	}
-	if r.Err() != nil || c.digest() != digest || c.snapshotIndex() != snapshotIndex {
-		return nil, damaged("the records are not those that the manifest lists")
+	if r.Len() > 0 {
+		next.snapshot = decodeSnapshot(r)
 	}
-	return c, nil
+	if r.Err() != nil || next.first() != first || uint64(len(next.entries)) != count {
+		return nil, damaged("write %d is malformed", next.sequence)
+	}
+	return next, nil
 }
 
 func decodeSnapshot(r *codec.Reader) *savedSnapshot {
@@ -155,8 +184,6 @@ func decodeSnapshot(r *codec.Reader) *savedSnapshot {
 		server := raft.Server{Suffrage: raft.ServerSuffrage(r.Uint()), ID: raft.ServerID(r.Bytes()), Address: raft.ServerAddress(r.Bytes())}
 		s.meta.Configuration.Servers = append(s.meta.Configuration.Servers, server)
 	}
-	if s.state = r.Rest(); r.Err() != nil {
-		return nil
-	}
+	s.state = r.Rest()
 	return s
 }
