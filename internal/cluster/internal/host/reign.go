@@ -7,10 +7,15 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
 )
 
-// noticeDelay is how long a queue's leader waits for another append to carry the commit index.
-const noticeDelay = 200 * time.Millisecond
+const (
+	// noticeDelay is how long a leader waits for another append to carry the commit index.
+	noticeDelay = 200 * time.Millisecond
+	// The metadata's leader does not wait, except in a long series of changes, where another append is near.
+	promptNoticesPerSecond, promptNoticeBurst = 100, 50
+)
 
 // A reign is one term of this replica's leadership.
 type reign struct {
@@ -27,6 +32,7 @@ type reign struct {
 
 	noticeDue   atomic.Bool
 	noticeTimer *time.Timer
+	prompt      *rate.Limiter // nil for a queue
 
 	followers []*follower // guarded by group.mu
 }
@@ -47,6 +53,9 @@ func newReign(g *Group) *reign {
 	r := &reign{group: g, term: g.store.term.Load()}
 	r.ctx, r.cancel = context.WithCancel(g.ctx)
 	r.noticeTimer = time.AfterFunc(never, r.noticeLate)
+	if g.config.ID == MetadataGroup {
+		r.prompt = rate.NewLimiter(promptNoticesPerSecond, promptNoticeBurst)
+	}
 	g.loadMembers()
 	r.enrol(g.members.Load())
 	return r
@@ -154,7 +163,7 @@ func (r *reign) matched(f *follower, stored position) {
 // progressed follows a move of the commit index or of a follower. Raft would tell the followers only
 // with the next entry.
 func (r *reign) progressed() {
-	if r.group.config.ID == MetadataGroup {
+	if r.prompt != nil && r.prompt.Allow() {
 		r.noticeAll()
 	}
 	r.noticeLater()

@@ -23,6 +23,28 @@ func TestMetadataFollowersApplyAtOnce(t *testing.T) {
 	})
 }
 
+func TestASeriesOfMetadataChangesNeedsFewNotices(t *testing.T) {
+	simulate(t, 3, func(c *cluster) {
+		c.plain = true
+		leader := c.found(MetadataGroup, 1, 2, 3)
+		var notices atomic.Int64
+		c.net.watchTraffic(func(_ route, m message) bool {
+			if m.kind == kindNotice {
+				notices.Add(1)
+			}
+			return true
+		})
+		const changes = 500
+		for range changes {
+			c.commit(leader, 1)
+		}
+		c.converge(leader, noticeDelay+20*ms, 2, 3)
+		if notices.Load() > changes {
+			c.Errorf("two followers got %d notices of %d changes", notices.Load(), changes)
+		}
+	})
+}
+
 // Raft would sleep for ten seconds after so many failures, and then wait for another entry.
 func TestReturningFollowerCatchesUpAtOnce(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
