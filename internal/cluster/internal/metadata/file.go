@@ -76,6 +76,20 @@ func (f *ledgerFile) readFile(path string) ([]byte, error) {
 	return io.ReadAll(io.NewSectionReader(file, 0, math.MaxInt64))
 }
 
+// setAside gives up a damaged file, and only then its witness, which would condemn the next one.
+func (f *ledgerFile) setAside() error {
+	durably := func(err error) error {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return f.disk.SyncDir(f.dir)
+	}
+	if err := durably(f.disk.Rename(f.path(), f.path()+damagedSuffix)); err != nil {
+		return err
+	}
+	return durably(f.disk.Remove(filepath.Join(f.dir, witnessFile)))
+}
+
 // update appends the record that leads to c, or writes the whole file if that meets damage or a full disk.
 func (f *ledgerFile) update(c *content, body []byte) error {
 	if f.records == nil {

@@ -70,32 +70,38 @@ type ledger struct {
 
 	writing sync.Mutex
 	file    *ledgerFile
+	err     error // of a failed write, for good: the file may hold it or not
 }
 
 // change makes an edit durable, and then visible. added are the entries that it appends.
 func (l *ledger) change(added []*raft.Log, edit func(*content)) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
+	if l.err != nil {
+		return l.err
+	}
 	old := l.now.Load()
 	next := *old
 	edit(&next)
 	next.sequence++
-	var err error
 	if next.snapshot != old.snapshot || next.sequence%maxRecords == 0 {
-		err = l.file.replace(&next) // which also gives back the space of deleted entries
+		l.err = l.file.replace(&next) // which also gives back the space of deleted entries
 	} else {
-		err = l.file.update(&next, next.encode(added, nil))
+		l.err = l.file.update(&next, next.encode(added, nil))
 	}
-	if err == nil {
+	if l.err == nil {
 		l.now.Store(&next)
 	}
-	return err
+	return l.err
 }
 
 func (l *ledger) scrub() error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	return l.file.scrub(l.now.Load())
+	if l.err == nil {
+		l.err = l.file.scrub(l.now.Load())
+	}
+	return l.err
 }
 
 func (l *ledger) close() error {

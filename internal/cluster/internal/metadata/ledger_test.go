@@ -162,7 +162,7 @@ func TestAPowerCutKeepsEveryFinishedWrite(t *testing.T) {
 			if finished != nil {
 				d.StopAfter(random.IntN(60))
 			}
-			s, err := openStore(Config{Dir: "m", Run: 7, Member: finished != nil, Disk: disk.NewReserve(d, "."), Logger: slog.New(slog.DiscardHandler)})
+			s, err := simulatedStore(d, 7, finished != nil)
 			if err == nil {
 				got := s.ledger.now.Load()
 				if s.damaged.Load() > 0 || finished != nil && !sameContent(got, finished) && !sameContent(got, begun) {
@@ -182,6 +182,45 @@ func TestAPowerCutKeepsEveryFinishedWrite(t *testing.T) {
 				d = d.Kill()
 			} else {
 				d = d.PowerCut()
+			}
+		}
+	}
+}
+
+func simulatedStore(d *disktest.Disk, run uint64, member bool) (*store, error) {
+	return openStore(Config{Dir: "m", Run: run, Member: member, Disk: disk.NewReserve(d, "."), Logger: slog.New(slog.DiscardHandler)})
+}
+
+func TestNothingIsWrittenAfterAFailedWrite(t *testing.T) {
+	d, broken := disktest.New(1), errors.New("broken")
+	s, err := simulatedStore(d, 1, false)
+	check(t, err)
+	d.Intercept(func(_ disktest.Op, name string) error {
+		if filepath.Base(name) == witnessFile {
+			return broken
+		}
+		return nil
+	})
+	first := s.ledger.StoreLogs(entries(1, 1, 1))
+	d.Intercept(nil)
+	if second := s.ledger.StoreLogs(entries(1, 1, 1)); !errors.Is(first, broken) || !errors.Is(second, broken) {
+		t.Errorf("the writes gave %v and %v", first, second)
+	}
+	if s, err = simulatedStore(d.Kill(), 2, true); err != nil || s.damaged.Load() > 0 {
+		t.Errorf("the next run finds damage, or fails: %v", err)
+	}
+}
+
+func TestANewReplicaIsNotJudgedByTheOldWitness(t *testing.T) {
+	for seed := range uint64(20) {
+		d := disktest.New(seed)
+		s, err := simulatedStore(d, 1, false)
+		check(t, err)
+		check(t, s.ledger.StoreLogs(entries(1, 1, 1)), s.ledger.file.witness.Sync(), d.Remove(s.ledger.file.path()), d.SyncDir("m"))
+		for _, run := range []uint64{2, 3} {
+			d = d.PowerCut()
+			if s, err = simulatedStore(d, run, true); err != nil || s.rebuilt != 2 {
+				t.Fatalf("seed %d: run %d does not have the replica of run 2: %v", seed, run, err)
 			}
 		}
 	}

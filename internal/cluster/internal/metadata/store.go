@@ -3,7 +3,6 @@ package metadata
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -76,10 +75,7 @@ func (s *store) startAfresh(config Config, damage error) (*content, error) {
 	s.damaged.Add(1)
 	config.Logger.Error("found damage in the metadata, and is fetching it again from the other nodes", "file", path, "error", damage)
 	c.rebuilt = config.Run
-	if err := config.Disk.Rename(path, path+damagedSuffix); !errors.Is(err, fs.ErrNotExist) {
-		return c, err
-	}
-	return c, nil
+	return c, s.ledger.file.setAside()
 }
 
 func (s *store) close() error {
