@@ -14,9 +14,8 @@ const (
 	// leaves room for clients whose threads interleave them. The bytes that this makes are kept in a range.
 	partialMessages                  = 8
 	minPartialBytes, maxPartialBytes = 8 << 20, 1 << 30
-	// A buffer over largePartialBytes is pooled apart, and goes only to a message that has sent 1/largeShare of it.
+	// A buffer over largePartialBytes is pooled apart, for messages of about its size.
 	largePartialBytes = 2 << 20
-	largeShare        = 16
 )
 
 var errNotMethod = reply.Errorf(reply.UnexpectedFrame, "expected method frame, got non method frame instead")
@@ -43,18 +42,19 @@ func (p *partial) free() {
 	}
 }
 
-// add doubles the buffer as bytes arrive, so a size that is only claimed costs nothing.
-func (p *partial) add(data []byte) {
+// add doubles the buffer as bytes arrive, so a size that is only claimed costs nothing. Only a
+// connection's sole partial may take a large buffer early, which its limit has room for.
+func (p *partial) add(data []byte, sole bool) {
 	if size := len(p.data) + len(data); size > cap(p.data) {
-		p.data = append(p.larger(size), p.data...)
+		p.data = append(p.larger(size, sole), p.data...)
 	}
 	p.data = append(p.data, data...)
 }
 
-func (p *partial) larger(size int) []byte {
+func (p *partial) larger(size int, sole bool) []byte {
 	capacity := min(2*size, max(size, p.bodyEnd))
-	if capacity > largePartialBytes {
-		if spare, ok := largePartials.Get().(*partial); ok && size <= cap(spare.data) && cap(spare.data) <= largeShare*size {
+	if sole && capacity > largePartialBytes {
+		if spare, ok := largePartials.Get().(*partial); ok && size <= cap(spare.data) && cap(spare.data) <= 2*p.bodyEnd {
 			return spare.data
 		}
 	}
@@ -177,7 +177,7 @@ func (ch *channel) extendPartial(data []byte) {
 		ch.refusePartial(reply.Errorf(reply.ContentTooLarge, "the unfinished messages on this connection exceed %d bytes", limit))
 		return
 	}
-	p.add(data)
+	p.add(data, c.partialBytes == len(p.data))
 	if c.partialBytes += len(data); len(p.data) < p.bodyEnd {
 		return
 	}

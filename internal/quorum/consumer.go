@@ -15,19 +15,6 @@ import (
 	"github.com/warrenmq/warren/internal/router"
 )
 
-// A consumer's credit bounds the bytes that are on their way to it and not yet written to its socket.
-// A session's first consumer gets the most, and later ones a share that shrinks to the least. Credit
-// comes back through the queue's log, behind the publishes, so with less than a lane may have unanswered
-// a consumer would fall behind its publishers however fast it reads. All above startCredit is earned
-// by reading, so a consumer that never reads keeps little from the others. Messages above
-// startCredit raise the share in proportion, up to largeShares times, as several must be on their way.
-const (
-	largeShares = 4
-	mostCredit  = laneBytes
-	startCredit = 4 << 20
-	leastCredit = 64 << 10
-)
-
 // A Subscription is what a consumer asks for.
 type Subscription struct {
 	Queue, Tag       string
@@ -66,9 +53,7 @@ type Consumer struct {
 	counted     bool // in session.consumers
 	outstanding int
 	sent        uint64 // the last delivery that may have reached the client
-	credit      int64  // in all, wherever it is now
-	share       int64  // what credit may grow to
-	owed        int64  // credit that is not yet given back
+	credit      credit
 
 	arrived []Delivery // the lane's drainer's own
 }
@@ -88,9 +73,8 @@ func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*C
 		command.Prefetch = entry.Unlimited
 	}
 	answer, err := s.call(ctx, q, func(l *lane) entry.Command {
-		c.share = max(leastCredit, mostCredit/s.consumers.Add(1))
-		c.counted, c.credit = true, min(c.share, startCredit)
-		command.Consumer, command.Credit = l.enrol(c), c.credit
+		c.counted, c.credit = true, newCredit(s.consumers.Add(1), &s.s.loans)
+		command.Consumer, command.Credit = l.enrol(c), c.credit.total
 		return command
 	})
 	if err == nil && answer.Result == machine.ExclusiveUse {
@@ -191,6 +175,7 @@ func (c *Consumer) uncount() {
 	if c.counted {
 		c.counted = false
 		c.session.consumers.Add(-1)
+		c.credit.close()
 	}
 }
 

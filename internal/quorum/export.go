@@ -73,10 +73,10 @@ func (i *Import) Add(ctx context.Context, m Stored) error {
 	if err != nil {
 		return orNotFound(i.queue, err)
 	}
-	if l.unanswered.Load() <= laneBytes {
+	if l.unanswered.within(laneBytes) {
 		l = nil
 	}
-	return i.session.awaitRoom(ctx, l, 0)
+	return i.session.awaitRoom(ctx, l)
 }
 
 // Confirm returns nil once the queue has committed every message that was added so far. More may follow.

@@ -127,8 +127,8 @@ func (l *lane) release(waiters []waiter, decide func(*waiter) (accepted bool)) {
 			run.confirmer.Confirm(tags, runAccepted)
 		}
 		if run.bytes > 0 {
-			l.unanswered.Add(-run.bytes)
-			run.session.unanswered.Add(-run.bytes)
+			l.unanswered.pay(run.bytes)
+			run.session.unanswered.pay(run.bytes)
 			run.session.progress.Notify()
 		}
 	}

@@ -34,7 +34,7 @@ type lane struct {
 	queue *router.Queue // as it was when the lane was made
 	name  entry.Lane
 
-	unanswered atomic.Int64 // bytes of messages
+	unanswered debt
 	applied    atomic.Uint64
 	over       atomic.Bool // it has ended, or its queue has closed: it takes no more commands
 	progress   work.Signal // any of the three has changed
@@ -182,8 +182,8 @@ func (l *lane) expect(w waiter) {
 	w.number = l.numbered
 	l.waiters = append(l.waiters, w)
 	if w.bytes > 0 {
-		l.unanswered.Add(w.bytes)
-		w.session.unanswered.Add(w.bytes)
+		l.unanswered.add(w.bytes)
+		w.session.unanswered.add(w.bytes)
 	}
 }
 

@@ -157,7 +157,7 @@ func (s *Session) Publish(ctx context.Context, p *Publication, c Confirmer, tag 
 		command, m := p.form(t)
 		l, err := s.onLane(t.Queue, func(l *lane) { l.addPublish(command, m, waiter{session: s, confirmer: c, tag: tag}) })
 		switch {
-		case err == nil && l.unanswered.Load() > laneBytes:
+		case err == nil && !l.unanswered.within(laneBytes):
 			crowded = l
 		case err != nil && !errors.Is(err, errGone):
 			return err
@@ -165,19 +165,18 @@ func (s *Session) Publish(ctx context.Context, p *Publication, c Confirmer, tag 
 			c.Confirm([]uint64{tag}, !s.s.orphaned(t.Queue))
 		}
 	}
-	return s.awaitRoom(ctx, crowded, int64(len(p.Message.Body)))
+	return s.awaitRoom(ctx, crowded)
 }
 
-// awaitRoom does not count the latest bytes. So however large a body is, the next is read while it is stored.
-func (s *Session) awaitRoom(ctx context.Context, crowded *lane, latest int64) error {
-	if crowded == nil && s.unanswered.Load()-latest <= sessionBytes {
+func (s *Session) awaitRoom(ctx context.Context, crowded *lane) error {
+	if crowded == nil && s.unanswered.within(sessionBytes) {
 		return nil
 	}
 	s.Flush()
 	if crowded != nil {
-		if err := crowded.progress.Await(ctx, func() bool { return crowded.unanswered.Load()-latest <= laneBytes }); err != nil {
+		if err := crowded.progress.Await(ctx, func() bool { return crowded.unanswered.within(laneBytes) }); err != nil {
 			return err
 		}
 	}
-	return s.progress.Await(ctx, func() bool { return s.unanswered.Load()-latest <= sessionBytes })
+	return s.progress.Await(ctx, func() bool { return s.unanswered.within(sessionBytes) })
 }

@@ -69,6 +69,7 @@ type Service struct {
 	removals    atomic.Bool // a queue has gone since the leaders last looked
 
 	sessions       atomic.Uint64
+	loans          atomic.Int64  // of credit, to all consumers
 	declarations   atomic.Uint64 // of queues, by any session
 	started, ready atomic.Bool
 	placed         atomic.Uint64 // counts the queues that this node has placed

@@ -29,7 +29,7 @@ type Session struct {
 	onLost func(error)
 
 	lost       atomic.Bool
-	unanswered atomic.Int64 // bytes of messages
+	unanswered debt
 	progress   work.Signal
 	consumers  atomic.Int64
 

@@ -65,17 +65,15 @@ func (s *Session) Sent(tickets []Ticket) {
 	s.Flush()
 }
 
-// refund gives credit back, in large pieces so that it seldom needs an entry of its own.
 func (c *Consumer) refund(tickets ...Ticket) {
-	most := c.share
 	for _, t := range tickets {
-		c.owed += int64(t.cost)
-		most = max(most, c.share*min(int64(t.cost)/startCredit, largeShares))
+		c.credit.spend(int64(t.cost))
 	}
-	if !c.cancelled && c.owed >= c.credit/4 {
-		earned := min(c.owed/4, max(most-c.credit, 0))
-		c.lane.add(&entry.Credit{Consumer: c.number, Bytes: c.owed + earned})
-		c.credit, c.owed = c.credit+earned, 0
+	if c.cancelled || !c.counted {
+		return
+	}
+	if bytes := c.credit.refund(); bytes > 0 {
+		c.lane.add(&entry.Credit{Consumer: c.number, Bytes: bytes})
 	}
 }
 

@@ -113,7 +113,7 @@ func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error)
 	for i, p := range parts {
 		l, err := s.onLane(p.queue, func(l *lane) { calls[i] = l.addPart(s, p) })
 		if err == nil {
-			err = s.awaitRoom(ctx, l, 0)
+			err = s.awaitRoom(ctx, l)
 		}
 		if err != nil && !errors.Is(err, errGone) {
 			return err

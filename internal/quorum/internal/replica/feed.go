@@ -26,6 +26,7 @@ type feed struct {
 	hungry  bool // there may be more
 	inline  bool
 	waiting time.Time // since when, for the edge's replica
+	stuck   uint64    // where that replica stood when it was last waited for in vain
 	lost    uint64    // the latest delivery that was given up
 }
 
@@ -110,7 +111,7 @@ func (l *leader) nextDeliveries(c *client) (f *frame.Deliveries, bytes uint64, s
 
 // waitForFollower reports whether to hold a delivery back until the edge's replica has its entry.
 func (l *leader) waitForFollower(c *client, stored, index uint64, bytes int) bool {
-	if stored == 0 || index-stored > followerLag && !l.pace.keptBy(stored) {
+	if stored == 0 || stored == c.stuck || index-stored > followerLag && !l.pace.keptBy(stored) {
 		return false
 	}
 	if c.waiting.IsZero() {
@@ -118,6 +119,7 @@ func (l *leader) waitForFollower(c *client, stored, index uint64, bytes int) boo
 	}
 	left := followerPatience + timeFor(bytes) - time.Since(c.waiting)
 	if left <= 0 {
+		c.stuck = stored
 		return false
 	}
 	l.wakeIn(left)

@@ -24,7 +24,7 @@ type Options struct {
 	Dir    string
 	Logger *slog.Logger
 	// SegmentBytes and CacheBytes are 32 MiB each by default. The cache of index
-	// blocks takes an eighth of CacheBytes more.
+	// blocks takes an eighth of CacheBytes more, and large entries stretch it for a while.
 	SegmentBytes, CacheBytes int64
 	// Trim returns an entry's data with only the messages whose bits are set in
 	// mask (bit i%8 of byte i/8). It must accept its own results, and leave data as it is.
