@@ -22,7 +22,7 @@ type (
 const (
 	// PeerLinked means that messages to or from a node may have been lost, and can be resent now.
 	PeerLinked = mesh.PeerLinked
-	// PeerSuspected means that a stream broke, or that half a second passed in silence.
+	// PeerSuspected means that a link broke, or that half a second passed in silence.
 	PeerSuspected = mesh.PeerSuspected
 
 	// TopicLane carries commands to queues, and their answers and deliveries.
@@ -31,7 +31,7 @@ const (
 	TopicReply = mesh.TopicReply
 )
 
-// Handle registers a topic's handler, before Start. It runs on the stream's
+// Handle registers a topic's handler, before Start. It runs on the link's
 // reader, so it must not block. The data is the handler's to keep.
 func (n *Node) Handle(t Topic, h func(from NodeID, data []byte)) { n.mesh.Handle(t, h) }
 

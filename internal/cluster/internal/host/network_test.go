@@ -238,7 +238,7 @@ func (n *network) isolate(id mesh.NodeID) {
 	}
 }
 
-// drop breaks a route's streams for an instant.
+// drop breaks a route's links for an instant.
 func (n *network) drop(r route) {
 	n.change(func() {
 		for key, p := range n.pipes {

@@ -3,14 +3,10 @@ package mesh
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/warrenmq/warren/internal/cluster/internal/meshpb"
 )
@@ -26,37 +22,7 @@ var (
 	errNoReceipt = errors.New("the peer does not answer")
 )
 
-// connect returns a connection that dials on first use. The mesh makes a new
-// one for each attempt, so gRPC's own resolving and back-off play no part.
-func (m *Mesh) connect(address string) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(m.credentials),
-		grpc.WithNoProxy(),
-		grpc.WithDisableRetry(),
-		grpc.WithIdleTimeout(0),
-		grpc.WithStaticStreamWindowSize(streamWindowBytes),
-		grpc.WithStaticConnWindowSize(connWindowBytes),
-		grpc.WithWriteBufferSize(socketBufferBytes),
-		grpc.WithReadBufferSize(0), // the socket has one
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec())),
-	)
-}
-
-// greet adds the handshake to a call's context.
-func (m *Mesh) greet(ctx context.Context, target NodeID, c class) (context.Context, error) {
-	hello, err := proto.Marshal(&meshpb.Hello{
-		Version: protocolVersion,
-		Cluster: m.cluster.Load(),
-		Node:    uint64(m.config.Self),
-		Run:     m.config.Run,
-		Target:  uint64(target),
-		Address: m.config.Address,
-		Bulk:    c == bulk,
-	})
-	return metadata.AppendToOutgoingContext(ctx, helloHeader, string(hello)), err
-}
-
-// keepLinked keeps one stream to a peer open, for as long as it is a peer.
+// keepLinked keeps one link to a peer open, for as long as it is a peer.
 func (m *Mesh) keepLinked(p *peer, c class) {
 	select {
 	case <-m.clustered:
@@ -88,36 +54,39 @@ func (m *Mesh) keepLinked(p *peer, c class) {
 	}
 }
 
-// link opens a stream and writes to it until it ends.
+// link opens a link and writes to it until it ends.
 func (m *Mesh) link(p *peer, c class) (linked bool, err error) {
 	ctx, reset := context.WithCancelCause(p.ctx)
 	defer reset(nil)
-	conn, err := m.connect(p.beginAttempt(c, reset))
-	if err != nil {
-		return false, err
-	}
-	// Closing can wait seconds for a frozen peer, and the next attempt must not.
-	defer m.tasks.Go(func() { _ = conn.Close() })
-
+	address, hello := p.beginAttempt(c, reset), m.hello(p.id)
+	hello.Bulk = c == bulk
 	timeout := time.AfterFunc(dialTimeout, func() { reset(errNoReceipt) })
-	stream, run, err := m.open(ctx, conn, p.id, c)
+	l, run, err := m.open(ctx, address, hello)
 	timeout.Stop()
 	if err != nil {
 		return false, err
 	}
 
-	box := &outbox{conn: conn, run: run, reset: reset, wake: make(chan struct{}, 1)}
+	box := &outbox{run: run, reset: reset, wake: make(chan struct{}, 1)}
+	if c == bulk {
+		if box.calls, err = m.connect(address); err != nil {
+			return false, err
+		}
+		// Closing can wait seconds for a frozen peer, and the next attempt must not.
+		defer m.tasks.Go(func() { _ = box.calls.Close() })
+	}
 	box.receipted.Store(m.awake.Load())
 	p.sawRun(run)
-	// The far end reports the link on the first frame, so not before Send works
+	// The far end reports the link on the first record, so not before Send works
 	// here. Otherwise an answer to what it resends could be lost unannounced.
 	box.put(flowKey{topic: topicKeepalive}, nil)
 	p.out[c].box.Store(box)
 	m.linked(p)
 
 	broken := make(chan bool)
-	go func() { broken <- m.readReceipts(ctx, stream, box) }()
-	_ = box.drain(ctx, stream) // a failed send ends the stream, and its reader learns why
+	go func() { broken <- m.readReceipts(ctx, l, box) }()
+	box.drain(ctx, l)
+	l.close()
 	p.out[c].box.Store(nil)
 	if <-broken && p.run.Load() == run {
 		m.suspect(p)
@@ -125,66 +94,28 @@ func (m *Mesh) link(p *peer, c class) (linked bool, err error) {
 	return true, context.Cause(ctx)
 }
 
-func (m *Mesh) open(ctx context.Context, conn *grpc.ClientConn, target NodeID, c class) (stream grpc.ClientStream, run uint64, err error) {
-	if ctx, err = m.greet(ctx, target, c); err != nil {
+func (m *Mesh) open(ctx context.Context, address string, hello *meshpb.Hello) (l *link, run uint64, err error) {
+	if l, err = dialLink(ctx, m.config.Keys, address); err != nil {
 		return nil, 0, err
 	}
-	link, err := meshpb.NewMeshClient(conn).Link(ctx)
-	if err != nil {
+	if err := l.send(hello); err != nil {
 		return nil, 0, err
 	}
-	receipt, err := link.Recv()
-	return link, receipt.GetRun(), err
+	receipt := new(meshpb.Receipt)
+	if err := l.receive(receipt); err != nil {
+		return nil, 0, err
+	}
+	return l, receipt.Run, status.Error(codes.Code(receipt.Code), receipt.Reason)
 }
 
-// readReceipts returns when the stream ends, and says whether it broke or this end reset it.
-func (m *Mesh) readReceipts(ctx context.Context, stream grpc.ClientStream, box *outbox) (broken bool) {
+// readReceipts returns when the link ends, and says whether it broke or this end reset it.
+func (m *Mesh) readReceipts(ctx context.Context, l *link, box *outbox) (broken bool) {
 	for {
-		if err := stream.RecvMsg(new(meshpb.Receipt)); err != nil {
+		if err := l.receive(new(meshpb.Receipt)); err != nil {
 			broken = ctx.Err() == nil
 			box.reset(err)
 			return broken
 		}
 		box.receipted.Store(m.awake.Load())
 	}
-}
-
-// Conn returns a connection for unary calls and transfers, apart from the pings.
-// It follows the peer through restarts; calls fail with Unavailable meanwhile.
-func (m *Mesh) Conn(id NodeID) (grpc.ClientConnInterface, error) {
-	p := m.peer(id)
-	if p == nil {
-		return nil, fmt.Errorf("no address is known for node %v", id)
-	}
-	return peerConn{m, p}, nil
-}
-
-type peerConn struct {
-	mesh *Mesh
-	peer *peer
-}
-
-func (c peerConn) prepare(ctx context.Context) (context.Context, *grpc.ClientConn, error) {
-	box := c.peer.out[bulk].box.Load()
-	if box == nil {
-		return nil, nil, status.Errorf(codes.Unavailable, "node %v is out of reach", c.peer.id)
-	}
-	ctx, err := c.mesh.greet(ctx, c.peer.id, bulk)
-	return ctx, box.conn, err
-}
-
-func (c peerConn) Invoke(ctx context.Context, method string, args, reply any, options ...grpc.CallOption) error {
-	ctx, conn, err := c.prepare(ctx)
-	if err != nil {
-		return err
-	}
-	return conn.Invoke(ctx, method, args, reply, options...)
-}
-
-func (c peerConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	ctx, conn, err := c.prepare(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return conn.NewStream(ctx, desc, method, options...)
 }

@@ -64,8 +64,8 @@ func listen(t testing.TB) net.Listener {
 	return listener
 }
 
-// link starts meshes, each knowing only those before it, and waits for all their streams.
-func link(t testing.TB, meshes ...*testMesh) {
+// join starts meshes, each knowing only those before it, and waits for all their links.
+func join(t testing.TB, meshes ...*testMesh) {
 	t.Helper()
 	for i, m := range meshes {
 		m.Start()
@@ -75,7 +75,7 @@ func link(t testing.TB, meshes ...*testMesh) {
 		}
 	}
 	for _, m := range meshes {
-		eventually(t, "all streams are up", func() bool { return m.linked.Load() >= int64(4*(len(meshes)-1)) })
+		eventually(t, "all links are up", func() bool { return m.linked.Load() >= int64(4*(len(meshes)-1)) })
 	}
 }
 

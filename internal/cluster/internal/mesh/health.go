@@ -10,7 +10,7 @@ const (
 	pingInterval = 100 * time.Millisecond
 	suspectAfter = 500 * time.Millisecond
 
-	// An idle bulk stream carries a keepalive every so many pings, to draw a receipt.
+	// An idle bulk link carries a keepalive every so many pings, to draw a receipt.
 	pingsPerKeepalive = 10
 	receiptInterval   = 800 * time.Millisecond
 	resetAfter        = 5 * time.Second // without a receipt

@@ -1,15 +1,15 @@
 // Package mesh carries messages between the nodes of a cluster, and tells which
 // of them are alive.
 //
-// A node dials two gRPC connections to each peer, under mutual TLS with a key
-// derived from the cluster secret: one for control (pings, votes, metadata) and
-// one for bulk data. Each has one stream with one writer, which packs all that
-// is queued into one frame.
+// A node dials two links to each peer, under mutual TLS with a key derived from
+// the cluster secret: one for control (pings, votes, metadata) and one for bulk
+// data. Each has one writer, which sends all that is queued in one go. Calls
+// that want an answer go by gRPC, to the same port.
 //
 // Invariants:
-//   - Send never blocks, and what waits for a stream is bounded.
+//   - Send never blocks, and what waits for a link is bounded.
 //   - Messages of one topic and key arrive in order or not at all. Nothing sent
-//     on an earlier stream is delivered after something sent on a later one.
+//     on an earlier link is delivered after something sent on a later one.
 //   - Every loss is followed by a PeerLinked event at both ends, once they are in touch again.
 //   - A peer is alive only if each of the two hears the other, so a one-way cut is a cut at both ends.
 //   - Only a node of the same cluster and protocol version, and not a replaced one, is served.
@@ -24,16 +24,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 
 	"github.com/warrenmq/warren/internal/cluster/internal/meshpb"
-)
-
-const (
-	// Static windows turn off gRPC's bandwidth probing, which answers every burst with a ping.
-	streamWindowBytes = 8 << 20
-	connWindowBytes   = 32 << 20
-	socketBufferBytes = 256 << 10
 )
 
 // Config describes this node to the mesh.
@@ -55,13 +47,12 @@ type Config struct {
 
 // A Mesh is one node's links to all the others.
 type Mesh struct {
-	config      Config
-	log         *slog.Logger
-	credentials credentials.TransportCredentials
-	server      *grpc.Server
-	ctx         context.Context
-	cancel      context.CancelFunc
-	tasks       sync.WaitGroup
+	config Config
+	log    *slog.Logger
+	server *grpc.Server
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
 
 	// Fixed once started.
 	handlers [topicCount]func(from NodeID, data []byte)
@@ -91,12 +82,11 @@ func New(config Config) *Mesh {
 		config.WallClock = time.Now
 	}
 	m := &Mesh{
-		config:      config,
-		log:         config.Logger,
-		credentials: bufferedTLS{credentials.NewTLS(config.Keys.tls)},
-		clustered:   make(chan struct{}),
-		made:        time.Now(),
-		banned:      make(map[NodeID]bool),
+		config:    config,
+		log:       config.Logger,
+		clustered: make(chan struct{}),
+		made:      time.Now(),
+		banned:    make(map[NodeID]bool),
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peers.Store(&map[NodeID]*peer{})
@@ -109,7 +99,7 @@ func New(config Config) *Mesh {
 // Self returns this node's ID.
 func (m *Mesh) Self() NodeID { return m.config.Self }
 
-// Handle registers a topic's handler, before Start. It runs on the stream's
+// Handle registers a topic's handler, before Start. It runs on the link's
 // reader, so it must not block. The data is the handler's to keep.
 func (m *Mesh) Handle(t Topic, h func(from NodeID, data []byte)) { m.handlers[t] = h }
 

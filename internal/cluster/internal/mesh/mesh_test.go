@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,7 +28,7 @@ func TestMessagesOfEverySizeArrive(t *testing.T) {
 	for _, topic := range []Topic{TopicVote, TopicLane} {
 		b.Handle(topic, func(from NodeID, data []byte) { got <- append(data, from.String()...) })
 	}
-	link(t, a, b)
+	join(t, a, b)
 	for _, topic := range []Topic{TopicVote, TopicLane} {
 		for _, size := range []int{0, 1, 100_000, maxWholeBytes, 9 << 20} {
 			body := bytes.Repeat([]byte("0123456"), size/7+1)[:size]
@@ -57,7 +59,7 @@ func TestEveryLossIsAnnouncedAndNothingOvertakes(t *testing.T) {
 	asked := make(chan struct{}, 1)
 	a.Handle(TopicVote, func(NodeID, []byte) { signal(asked) })
 	b.Watch(func(event PeerEvent) { b.Send(1, TopicVote, 0) })
-	link(t, a, b)
+	join(t, a, b)
 
 	send := func() { a.Send(2, TopicLane, 0, binary.BigEndian.AppendUint64(nil, sent.Add(1))) }
 	for range 20 {
@@ -81,45 +83,46 @@ func TestSilentPeerIsSuspectedUntilHeard(t *testing.T) {
 	t.Parallel()
 	var network proxy
 	a, b := newMesh(t, 1), newMesh(t, 2, network.before(t))
-	link(t, a, b)
+	join(t, a, b)
 	network.flowing.Lock()
 	eventually(t, "b suspects a", func() bool { return !b.Peer(1).Alive && b.suspected.Load() > 0 })
 	if silent := b.Peer(1).Silent; silent < suspectAfter {
 		t.Errorf("a is suspected after %v", silent)
 	}
 	// The sender learns it too, though it hears b all along.
-	eventually(t, "a resets its streams", func() bool { return !a.Send(2, TopicLane, 0) })
+	eventually(t, "a resets its links", func() bool { return !a.Send(2, TopicLane, 0) })
 	linked := b.linked.Load()
 	network.flowing.Unlock()
 	eventually(t, "they are linked", func() bool { return b.Peer(1).Alive && b.linked.Load() > linked && a.Send(2, TopicLane, 0) })
 }
 
-func TestBacklogResetsTheStream(t *testing.T) {
+func TestBacklogResetsTheLink(t *testing.T) {
 	t.Parallel()
 	var network proxy
 	a, b := newMesh(t, 1), newMesh(t, 2, network.before(t))
-	link(t, a, b)
+	join(t, a, b)
 	network.flowing.Lock()
+	const inSockets = 16 << 20
 	body, accepted := make([]byte, 1<<20), 0
 	for ; a.Send(2, TopicRaft, 0, body); accepted += len(body) {
-		if accepted > maxQueuedBytes+2*streamWindowBytes {
+		if accepted > maxQueuedBytes+inSockets {
 			t.Fatal("the queue has no bound")
 		}
 	}
 	network.flowing.Unlock()
-	eventually(t, "the stream is back", func() bool { return a.Send(2, TopicRaft, 0) })
+	eventually(t, "the link is back", func() bool { return a.Send(2, TopicRaft, 0) })
 }
 
 func TestRestartedPeerIsFoundAtItsNewAddress(t *testing.T) {
 	t.Parallel()
 	a, b := newMesh(t, 1), newMesh(t, 2)
-	link(t, a, b)
+	join(t, a, b)
 	b.Close()
 	eventually(t, "a suspects b", func() bool { return !a.Peer(2).Alive })
 
 	again := newMesh(t, 2, func(c *Config) { c.Run = 2 })
 	again.RegisterService(&grpc_health_v1.Health_ServiceDesc, health.NewServer())
-	link(t, again)
+	join(t, again)
 	again.SetAddress(1, 1, a.config.Address)
 	conn, err := a.Conn(2)
 	if err != nil {
@@ -141,7 +144,7 @@ func TestHandshakeRefuses(t *testing.T) {
 	t.Parallel()
 	a, b := newMesh(t, 1), newMesh(t, 2, func(c *Config) { c.Run = 5 })
 	a.RegisterService(&grpc_health_v1.Health_ServiceDesc, health.NewServer())
-	link(t, a, b)
+	join(t, a, b)
 	a.Ban(9)
 	conn, err := b.connect(a.config.Address)
 	if err != nil {
@@ -164,9 +167,41 @@ func TestHandshakeRefuses(t *testing.T) {
 		header, _ := proto.Marshal(hello)
 		ctx := metadata.AppendToOutgoingContext(t.Context(), helloHeader, string(header))
 		if _, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest)); status.Code(err) != c.want {
-			t.Errorf("%s: got %v, want %v", name, err, c.want)
+			t.Errorf("a call with %s: got %v, want %v", name, err, c.want)
+		}
+		if _, _, err := b.open(t.Context(), a.config.Address, hello); status.Code(err) != c.want {
+			t.Errorf("a link with %s: got %v, want %v", name, err, c.want)
 		}
 	}
+}
+
+func TestLinkThatNobodyUsesIsClosed(t *testing.T) {
+	t.Parallel()
+	a, b := newMesh(t, 1), newMesh(t, 2)
+	join(t, a)
+	b.cluster.Store(testCluster)
+	open := func() *link {
+		l, _, err := b.open(t.Context(), a.config.Address, b.hello(1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return l
+	}
+	wantClosed := func(what string, l *link) {
+		_ = l.socket.SetDeadline(time.Now().Add(testWait))
+		if err := l.receive(new(meshpb.Receipt)); !errors.Is(err, io.EOF) {
+			t.Errorf("a link %s: %v", what, err)
+		}
+	}
+	silent, err := dialLink(t.Context(), b.config.Keys, a.config.Address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	earlier, later := open(), open()
+	wantClosed("that another has superseded", earlier)
+	a.Ban(2)
+	wantClosed("of a replaced node", later)
+	wantClosed("without a hello", silent)
 }
 
 func TestPeerWithoutTheSecretGetsNothing(t *testing.T) {
@@ -177,7 +212,7 @@ func TestPeerWithoutTheSecretGetsNothing(t *testing.T) {
 		return asker.Ask(t.Context(), to.config.Address)
 	}
 	a, friend := newMesh(t, 1), newMesh(t, 2)
-	link(t, a)
+	join(t, a)
 	if standing, err := ask(friend, a); err != nil || standing.Node != 1 {
 		t.Fatalf("a peer with the secret gets %v, %v", standing, err)
 	}
@@ -196,7 +231,14 @@ func TestPeerWithoutTheSecretGetsNothing(t *testing.T) {
 		if standing, err := ask(stranger, a); err == nil {
 			t.Errorf("a stranger gets %v", standing)
 		}
+		hello := &meshpb.Hello{Version: protocolVersion, Cluster: testCluster, Node: 3, Run: 1, Target: 1}
+		if _, _, err := stranger.open(t.Context(), a.config.Address, hello); err == nil {
+			t.Error("a stranger gets a link")
+		}
 		stranger.Start()
+		if _, err := dialLink(t.Context(), a.config.Keys, stranger.config.Address); err == nil {
+			t.Error("a stranger is linked to")
+		}
 		if standing, err := ask(a, stranger); err == nil {
 			t.Errorf("a stranger is believed: %v", standing)
 		}
@@ -206,7 +248,7 @@ func TestPeerWithoutTheSecretGetsNothing(t *testing.T) {
 func TestOneWrongClockMovesNobody(t *testing.T) {
 	t.Parallel()
 	meshes := []*testMesh{newMesh(t, 1), newMesh(t, 2), newMesh(t, 3)}
-	link(t, meshes...)
+	join(t, meshes...)
 	for _, skew := range []time.Duration{time.Hour, -time.Hour} {
 		meshes[0].skew.Store(int64(skew))
 		for _, m := range meshes[1:] {
@@ -249,7 +291,7 @@ func BenchmarkSend(b *testing.B) {
 			from, to := newMesh(b, 1), newMesh(b, 2)
 			window := make(chan struct{}, c.window)
 			to.Handle(TopicRaft, func(NodeID, []byte) { <-window })
-			link(b, from, to)
+			join(b, from, to)
 			ctx, cancel := context.WithTimeout(b.Context(), testWait)
 			defer cancel()
 			body := make([]byte, c.size)

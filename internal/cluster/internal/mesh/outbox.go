@@ -9,20 +9,20 @@ import (
 	"google.golang.org/grpc"
 )
 
-// maxQueuedBytes bounds what waits for one stream. Past it the stream is reset:
+// maxQueuedBytes bounds what waits for one link. Past it the link is reset:
 // every sender can resend, and none may block.
 const maxQueuedBytes = 256 << 20
 
 var errBacklog = errors.New("too much is queued for the peer")
 
-// An outbox is the queue of one open stream, and is dropped with it.
+// An outbox is the queue of one open link, and is dropped with it.
 type outbox struct {
-	conn  *grpc.ClientConn
-	run   uint64 // of the peer that accepted the stream
+	calls *grpc.ClientConn // of a bulk link: to the same address, for as long as the link lasts
+	run   uint64           // of the peer that accepted the link
 	reset context.CancelCauseFunc
 
 	receipted atomic.Int64 // awake time of the last receipt
-	queued    atomic.Int64 // weight of the messages not yet handed to gRPC
+	queued    atomic.Int64 // weight of the messages not yet written
 	wake      chan struct{}
 
 	mu     sync.Mutex
@@ -65,19 +65,16 @@ func (o *outbox) put(key flowKey, parts [][]byte) bool {
 	return true
 }
 
-// drain is the stream's one writer. It sends all that was queued while it was busy, until the stream ends.
-func (o *outbox) drain(ctx context.Context, stream grpc.ClientStream) error {
-	p := packer{send: func(frame *frameWriter, packed int64) error {
-		o.queued.Add(-packed)
-		return stream.SendMsg(frame)
-	}}
+// drain is the link's one writer. It sends all that was queued while it was busy, until the link ends.
+func (o *outbox) drain(ctx context.Context, l *link) {
+	p := packer{out: l.out, packed: func(weight int64) { o.queued.Add(-weight) }}
 	var b batch
 	for {
 		if !p.busy() {
 			select {
 			case <-o.wake:
 			case <-ctx.Done():
-				return context.Cause(ctx)
+				return
 			}
 		}
 		o.mu.Lock()
@@ -85,18 +82,14 @@ func (o *outbox) drain(ctx context.Context, stream grpc.ClientStream) error {
 		o.mu.Unlock()
 
 		for _, message := range b.messages {
-			if err := p.add(message); err != nil {
-				return err
-			}
+			p.add(message)
 		}
 		clear(b.messages)
 		clear(b.parts)
 		b = batch{b.messages[:0], b.parts[:0]}
-		if err := p.turn(); err != nil {
-			return err
-		}
-		if err := p.flush(); err != nil {
-			return err
+		p.turn()
+		if l.flush() != nil {
+			return
 		}
 	}
 }

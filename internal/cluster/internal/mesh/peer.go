@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 )
 
-// A class is one of the two connections to a peer.
+// A class is one of the two links to a peer.
 type class uint8
 
 const (
@@ -48,7 +48,7 @@ type peer struct {
 }
 
 type outlet struct {
-	box    atomic.Pointer[outbox] // nil while the stream is down
+	box    atomic.Pointer[outbox] // nil while the link is down
 	redial chan struct{}
 	abort  context.CancelCauseFunc // ends the present attempt; under peer.mu
 }

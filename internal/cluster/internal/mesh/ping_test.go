@@ -9,7 +9,7 @@ func TestOneWayCutIsACutAtBothEnds(t *testing.T) {
 	t.Parallel()
 	var network proxy
 	a, b := newMesh(t, 1), newMesh(t, 2, network.before(t))
-	link(t, a, b)
+	join(t, a, b)
 	network.flowing.Lock() // a still hears b
 	eventually(t, "both have given the other up", func() bool {
 		return !a.Peer(2).Alive && !b.Peer(1).Alive && a.Peer(2).Silent > suspectAfter && a.Peer(1).Reach == 0
@@ -24,7 +24,7 @@ func TestOneWayCutIsACutAtBothEnds(t *testing.T) {
 func TestPeersLearnHealthAndReach(t *testing.T) {
 	t.Parallel()
 	a, b, c := newMesh(t, 1), newMesh(t, 2), newMesh(t, 3)
-	link(t, a, b, c)
+	join(t, a, b, c)
 	health := Health{Reluctant, time.Second}
 	b.SetHealth(health)
 	eventually(t, "a knows how b is", func() bool { return a.Peer(2).Health == health && a.Peer(2).Reach == 2 })

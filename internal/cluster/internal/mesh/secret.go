@@ -28,6 +28,12 @@ type Keys struct {
 	tls    *tls.Config
 }
 
+func (k Keys) forLinks() *tls.Config {
+	config := k.tls.Clone()
+	config.NextProtos = []string{linkProtocol}
+	return config
+}
+
 // derived lets the nodes of one process stretch their secret once between them.
 var derived, _ = lru.New[string, Keys](32) // fails only for a size below 1
 

@@ -11,18 +11,18 @@ type NodeID uint64
 // String returns the ID as 16 hex digits.
 func (id NodeID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
 
-// A Topic says which handler receives a message, and which connection carries it.
+// A Topic says which handler receives a message, and which link carries it.
 type Topic uint8
 
-// TopicVote and TopicMetadata travel on the control connection with the pings,
-// so that bulk data never delays them. The others travel on the bulk connection.
+// TopicVote and TopicMetadata travel on the control link with the pings,
+// so that bulk data never delays them. The others travel on the bulk link.
 const (
 	TopicRaft Topic = iota + 1
 	TopicVote
 	TopicMetadata
 	TopicLane
 	TopicReply
-	// TopicLease carries the leases and forwarded commands of the metadata group, on the control connection.
+	// TopicLease carries the leases and forwarded commands of the metadata group, on the control link.
 	TopicLease
 	topicPing
 	topicKeepalive
@@ -76,9 +76,9 @@ type PeerEvent struct {
 type PeerEventKind uint8
 
 const (
-	// PeerLinked means that a stream in either direction is new, or that a
+	// PeerLinked means that a link in either direction is new, or that a
 	// suspect was heard again. Messages may have been lost: resend.
 	PeerLinked PeerEventKind = iota + 1
-	// PeerSuspected means that a stream broke, or that pings were missed in either direction.
+	// PeerSuspected means that a link broke, or that pings were missed in either direction.
 	PeerSuspected
 )

@@ -21,8 +21,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Hello is the handshake. It travels in the "warren-hello-bin" header of every
-// call but Ask, whatever its service.
+// Hello is the handshake. It opens a link, behind its length, and travels in the
+// "warren-hello-bin" header of every call but Ask, whatever its service.
 type Hello struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -33,7 +33,7 @@ type Hello struct {
 	Target uint64 `protobuf:"fixed64,5,opt,name=target,proto3" json:"target,omitempty"`
 	// Where the caller takes calls.
 	Address string `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
-	// For Link: whether this is the bulk stream or the control stream.
+	// For a link: whether it is the one for bulk data or for control.
 	Bulk          bool `protobuf:"varint,7,opt,name=bulk,proto3" json:"bulk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -118,54 +118,21 @@ func (x *Hello) GetBulk() bool {
 	return false
 }
 
-// Frame stands for a batch of messages. It is not sent as a protocol buffer:
-// package mesh has a codec of its own for it, and describes the layout.
-type Frame struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Frame) Reset() {
-	*x = Frame{}
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Frame) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Frame) ProtoMessage() {}
-
-func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Frame.ProtoReflect.Descriptor instead.
-func (*Frame) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{1}
-}
-
+// Receipts are all that flows back on a link, each behind its length. The first accepts
+// or refuses the link; the later ones, about one a second, show that data still arrives.
 type Receipt struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           uint64                 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   uint64                 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The gRPC status with which a call would be refused, or zero.
+	Code          uint32 `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[2]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -177,7 +144,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[2]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -190,7 +157,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{2}
+	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Receipt) GetRun() uint64 {
@@ -198,6 +165,20 @@ func (x *Receipt) GetRun() uint64 {
 		return x.Run
 	}
 	return 0
+}
+
+func (x *Receipt) GetCode() uint32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *Receipt) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type Question struct {
@@ -209,7 +190,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[3]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -221,7 +202,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[3]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -234,7 +215,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{3}
+	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Question) GetVersion() uint32 {
@@ -260,7 +241,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[4]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +253,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[4]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +266,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{4}
+	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Standing) GetNode() uint64 {
@@ -340,7 +321,7 @@ type Founder struct {
 
 func (x *Founder) Reset() {
 	*x = Founder{}
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[5]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +333,7 @@ func (x *Founder) String() string {
 func (*Founder) ProtoMessage() {}
 
 func (x *Founder) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[5]
+	mi := &file_internal_cluster_internal_meshpb_mesh_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +346,7 @@ func (x *Founder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Founder.ProtoReflect.Descriptor instead.
 func (*Founder) Descriptor() ([]byte, []int) {
-	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{5}
+	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Founder) GetNode() uint64 {
@@ -394,10 +375,11 @@ const file_internal_cluster_internal_meshpb_mesh_proto_rawDesc = "" +
 	"\x03run\x18\x04 \x01(\x04R\x03run\x12\x16\n" +
 	"\x06target\x18\x05 \x01(\x06R\x06target\x12\x18\n" +
 	"\aaddress\x18\x06 \x01(\tR\aaddress\x12\x12\n" +
-	"\x04bulk\x18\a \x01(\bR\x04bulk\"\a\n" +
-	"\x05Frame\"\x1b\n" +
+	"\x04bulk\x18\a \x01(\bR\x04bulk\"G\n" +
 	"\aReceipt\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\x04R\x03run\"$\n" +
+	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\rR\x04code\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"$\n" +
 	"\bQuestion\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\"\xc1\x01\n" +
 	"\bStanding\x12\x12\n" +
@@ -409,9 +391,8 @@ const file_internal_cluster_internal_meshpb_mesh_proto_rawDesc = "" +
 	"\x10bootstrap_expect\x18\x06 \x01(\rR\x0fbootstrapExpect\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name2\x89\x01\n" +
-	"\x04Mesh\x12@\n" +
-	"\x04Link\x12\x18.warren.cluster.v1.Frame\x1a\x1a.warren.cluster.v1.Receipt(\x010\x01\x12?\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name2G\n" +
+	"\x04Mesh\x12?\n" +
 	"\x03Ask\x12\x1b.warren.cluster.v1.Question\x1a\x1b.warren.cluster.v1.StandingB=Z;github.com/warrenmq/warren/internal/cluster/internal/meshpbb\x06proto3"
 
 var (
@@ -426,23 +407,20 @@ func file_internal_cluster_internal_meshpb_mesh_proto_rawDescGZIP() []byte {
 	return file_internal_cluster_internal_meshpb_mesh_proto_rawDescData
 }
 
-var file_internal_cluster_internal_meshpb_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_internal_cluster_internal_meshpb_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_internal_cluster_internal_meshpb_mesh_proto_goTypes = []any{
 	(*Hello)(nil),    // 0: warren.cluster.v1.Hello
-	(*Frame)(nil),    // 1: warren.cluster.v1.Frame
-	(*Receipt)(nil),  // 2: warren.cluster.v1.Receipt
-	(*Question)(nil), // 3: warren.cluster.v1.Question
-	(*Standing)(nil), // 4: warren.cluster.v1.Standing
-	(*Founder)(nil),  // 5: warren.cluster.v1.Founder
+	(*Receipt)(nil),  // 1: warren.cluster.v1.Receipt
+	(*Question)(nil), // 2: warren.cluster.v1.Question
+	(*Standing)(nil), // 3: warren.cluster.v1.Standing
+	(*Founder)(nil),  // 4: warren.cluster.v1.Founder
 }
 var file_internal_cluster_internal_meshpb_mesh_proto_depIdxs = []int32{
-	5, // 0: warren.cluster.v1.Standing.founders:type_name -> warren.cluster.v1.Founder
-	1, // 1: warren.cluster.v1.Mesh.Link:input_type -> warren.cluster.v1.Frame
-	3, // 2: warren.cluster.v1.Mesh.Ask:input_type -> warren.cluster.v1.Question
-	2, // 3: warren.cluster.v1.Mesh.Link:output_type -> warren.cluster.v1.Receipt
-	4, // 4: warren.cluster.v1.Mesh.Ask:output_type -> warren.cluster.v1.Standing
-	3, // [3:5] is the sub-list for method output_type
-	1, // [1:3] is the sub-list for method input_type
+	4, // 0: warren.cluster.v1.Standing.founders:type_name -> warren.cluster.v1.Founder
+	2, // 1: warren.cluster.v1.Mesh.Ask:input_type -> warren.cluster.v1.Question
+	3, // 2: warren.cluster.v1.Mesh.Ask:output_type -> warren.cluster.v1.Standing
+	2, // [2:3] is the sub-list for method output_type
+	1, // [1:2] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -459,7 +437,7 @@ func file_internal_cluster_internal_meshpb_mesh_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_cluster_internal_meshpb_mesh_proto_rawDesc), len(file_internal_cluster_internal_meshpb_mesh_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,8 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Mesh_Link_FullMethodName = "/warren.cluster.v1.Mesh/Link"
-	Mesh_Ask_FullMethodName  = "/warren.cluster.v1.Mesh/Ask"
+	Mesh_Ask_FullMethodName = "/warren.cluster.v1.Mesh/Ask"
 )
 
 // MeshClient is the client API for Mesh service.
@@ -29,9 +28,6 @@ const (
 //
 // Mesh is served by every node, under mutual TLS.
 type MeshClient interface {
-	// Link carries one node's messages to another. The first receipt accepts the
-	// stream; the later ones, about one a second, show that frames still arrive.
-	Link(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Receipt], error)
 	// Ask tells where a node stands. It is the one call that needs no cluster.
 	Ask(ctx context.Context, in *Question, opts ...grpc.CallOption) (*Standing, error)
 }
@@ -43,19 +39,6 @@ type meshClient struct {
 func NewMeshClient(cc grpc.ClientConnInterface) MeshClient {
 	return &meshClient{cc}
 }
-
-func (c *meshClient) Link(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Receipt], error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Mesh_ServiceDesc.Streams[0], Mesh_Link_FullMethodName, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	x := &grpc.GenericClientStream[Frame, Receipt]{ClientStream: stream}
-	return x, nil
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Mesh_LinkClient = grpc.BidiStreamingClient[Frame, Receipt]
 
 func (c *meshClient) Ask(ctx context.Context, in *Question, opts ...grpc.CallOption) (*Standing, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -73,9 +56,6 @@ func (c *meshClient) Ask(ctx context.Context, in *Question, opts ...grpc.CallOpt
 //
 // Mesh is served by every node, under mutual TLS.
 type MeshServer interface {
-	// Link carries one node's messages to another. The first receipt accepts the
-	// stream; the later ones, about one a second, show that frames still arrive.
-	Link(grpc.BidiStreamingServer[Frame, Receipt]) error
 	// Ask tells where a node stands. It is the one call that needs no cluster.
 	Ask(context.Context, *Question) (*Standing, error)
 	mustEmbedUnimplementedMeshServer()
@@ -88,9 +68,6 @@ type MeshServer interface {
 // pointer dereference when methods are called.
 type UnimplementedMeshServer struct{}
 
-func (UnimplementedMeshServer) Link(grpc.BidiStreamingServer[Frame, Receipt]) error {
-	return status.Error(codes.Unimplemented, "method Link not implemented")
-}
 func (UnimplementedMeshServer) Ask(context.Context, *Question) (*Standing, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ask not implemented")
 }
@@ -114,13 +91,6 @@ func RegisterMeshServer(s grpc.ServiceRegistrar, srv MeshServer) {
 	}
 	s.RegisterService(&Mesh_ServiceDesc, srv)
 }
-
-func _Mesh_Link_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(MeshServer).Link(&grpc.GenericServerStream[Frame, Receipt]{ServerStream: stream})
-}
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Mesh_LinkServer = grpc.BidiStreamingServer[Frame, Receipt]
 
 func _Mesh_Ask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Question)
@@ -152,13 +122,6 @@ var Mesh_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Mesh_Ask_Handler,
 		},
 	},
-	Streams: []grpc.StreamDesc{
-		{
-			StreamName:    "Link",
-			Handler:       _Mesh_Link_Handler,
-			ServerStreams: true,
-			ClientStreams: true,
-		},
-	},
+	Streams:  []grpc.StreamDesc{},
 	Metadata: "internal/cluster/internal/meshpb/mesh.proto",
 }
