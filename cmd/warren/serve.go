@@ -98,6 +98,9 @@ func serve(ctx context.Context, config broker.Config) error {
 	if _, err := memlimit.Set(memlimit.WithRefreshInterval(ctx, 10*time.Second)); err != nil {
 		config.Logger.Debug("the collector knows of no limit on memory", "error", err)
 	}
+	if err := slackenTimers(); err != nil {
+		config.Logger.Debug("timers keep the kernel's own slack", "error", err)
+	}
 	node, err := broker.Start(config)
 	if err != nil {
 		return err
