@@ -5,7 +5,7 @@ FUZZTIME ?= 30s
 # The tests that need more than Go are behind these build tags.
 TEST_TAGS = browser,clients,deploy
 # Warren is tested as it is released, without cgo. Only the race detector needs that.
-export CGO_ENABLED = $(if $(filter -race,$(TESTFLAGS)),1,0)
+export CGO_ENABLED = $(if $(filter -race -race=true,$(TESTFLAGS) $(GOFLAGS)),1,0)
 
 .PHONY: run build test test-unit test-e2e test-race lint bench bench-growth bench-api bench-delayed chaos power-cuts generate fuzz
 

@@ -23,6 +23,10 @@ const (
 	// Static windows turn off gRPC's bandwidth probing, which answers every burst with a ping.
 	streamWindowBytes = 8 << 20
 	connWindowBytes   = 32 << 20
+
+	// probeAfter is the silence after which a caller pings: a firewall may drop this connection and leave the links.
+	// gRPC allows no less.
+	probeAfter = 10 * time.Second
 )
 
 func (m *Mesh) newServer() *grpc.Server {
@@ -32,6 +36,7 @@ func (m *Mesh) newServer() *grpc.Server {
 		grpc.StaticConnWindowSize(connWindowBytes),
 		grpc.ConnectionTimeout(dialTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 15 * time.Second, Timeout: 15 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: probeAfter / 2, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 			if info.FullMethod != meshpb.Mesh_Ask_FullMethodName {
@@ -73,8 +78,8 @@ func (s service) Ask(_ context.Context, question *meshpb.Question) (*meshpb.Stan
 	return s.mesh.config.Standing(), nil
 }
 
-// connect returns a connection that dials on first use. The mesh makes a new
-// one when a peer moves, so gRPC's own resolving plays no part.
+// connect returns a connection that dials on first use. Each bulk link has a new
+// one, so gRPC's own resolving plays no part.
 func (m *Mesh) connect(address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(credentials.NewTLS(m.config.Keys.tls)),
@@ -82,6 +87,7 @@ func (m *Mesh) connect(address string) (*grpc.ClientConn, error) {
 			Backoff:           backoff.Config{BaseDelay: minRedialDelay, Multiplier: 2, MaxDelay: maxRedialDelay},
 			MinConnectTimeout: dialTimeout,
 		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: probeAfter, Timeout: resetAfter, PermitWithoutStream: true}),
 		grpc.WithNoProxy(),
 		grpc.WithDisableRetry(),
 		grpc.WithIdleTimeout(0),

@@ -44,6 +44,8 @@ func (m *Mesh) keepLinked(p *peer, c class) {
 		case s.Code() == codeIncompatible && c == control && s.Message() != refusal:
 			refusal = s.Message()
 			m.log.Warn("a node refuses to link with this one", "peer", p.id, "reason", refusal)
+		case c == control:
+			m.log.Debug("cannot link", "peer", p.id, "cause", err)
 		}
 		select {
 		case <-time.After(delay):

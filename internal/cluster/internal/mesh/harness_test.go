@@ -93,6 +93,7 @@ type proxy struct {
 	flowing sync.RWMutex // locked to hold up
 	mu      sync.Mutex
 	conns   []net.Conn
+	forget  func() // the latest connection
 }
 
 func (p *proxy) before(t testing.TB) func(*Config) {
@@ -118,11 +119,22 @@ func (p *proxy) serve(client net.Conn, target string) {
 	if err != nil {
 		return
 	}
+	var forgotten atomic.Bool
 	p.mu.Lock()
 	p.conns = append(p.conns, client, server)
+	p.forget = func() { forgotten.Store(true); _ = server.Close() }
 	p.mu.Unlock()
 	go func() { _, _ = io.Copy(gate{server, &p.flowing}, client); _ = server.Close() }()
-	_, _ = io.Copy(client, server)
+	if _, _ = io.Copy(client, server); forgotten.Load() {
+		_, _ = io.Copy(io.Discard, client)
+	}
+}
+
+// forgetLatest drops a connection without a word to its client, as a firewall does.
+func (p *proxy) forgetLatest() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.forget()
 }
 
 func (p *proxy) cut() {

@@ -14,6 +14,8 @@ const (
 	pingsPerKeepalive = 10
 	receiptInterval   = 800 * time.Millisecond
 	resetAfter        = 5 * time.Second // without a receipt
+	// A link from a peer is closed when it has been silent for so long that the peer must have given it up.
+	abandonAfter = 2 * resetAfter
 )
 
 // Peer returns what is known of a node's health. This node is always alive.
@@ -81,6 +83,9 @@ func (m *Mesh) inspect(p *peer, keepalive bool) {
 		m.suspect(p)
 	}
 	for c := range classCount {
+		if in := p.in[c].current.Load(); in != nil && m.awakeSince(in.heard.Load()) > abandonAfter {
+			in.close()
+		}
 		switch box := p.out[c].box.Load(); {
 		case box == nil:
 		case m.awakeSince(box.receipted.Load()) > resetAfter:

@@ -140,6 +140,32 @@ func TestRestartedPeerIsFoundAtItsNewAddress(t *testing.T) {
 	eventually(t, "it learns that it is replaced", again.replaced.Load)
 }
 
+func TestCallsRecoverWhenOnlyTheirConnectionIsLost(t *testing.T) {
+	t.Parallel()
+	var network proxy
+	a, b := newMesh(t, 1), newMesh(t, 2, network.before(t))
+	b.RegisterService(&grpc_health_v1.Health_ServiceDesc, health.NewServer())
+	join(t, a, b)
+	conn, err := a.Conn(2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	call := func() error {
+		ctx, cancel := context.WithTimeout(t.Context(), testWait)
+		defer cancel()
+		_, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest))
+		return err
+	}
+	if err := call(); err != nil {
+		t.Fatal(err)
+	}
+	network.forgetLatest()
+	if err := call(); status.Code(err) != codes.Unavailable {
+		t.Errorf("a call on the lost connection: %v", err)
+	}
+	eventually(t, "a call gets through", func() bool { return call() == nil })
+}
+
 func TestHandshakeRefuses(t *testing.T) {
 	t.Parallel()
 	a, b := newMesh(t, 1), newMesh(t, 2, func(c *Config) { c.Run = 5 })
@@ -180,8 +206,10 @@ func TestLinkThatNobodyUsesIsClosed(t *testing.T) {
 	a, b := newMesh(t, 1), newMesh(t, 2)
 	join(t, a)
 	b.cluster.Store(testCluster)
-	open := func() *link {
-		l, _, err := b.open(t.Context(), a.config.Address, b.hello(1))
+	open := func(node uint64) *link {
+		hello := b.hello(1)
+		hello.Node = node
+		l, _, err := b.open(t.Context(), a.config.Address, hello)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -197,11 +225,15 @@ func TestLinkThatNobodyUsesIsClosed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	earlier, later := open(), open()
+	earlier, later, unused := open(2), open(2), open(3)
 	wantClosed("that another has superseded", earlier)
 	a.Ban(2)
 	wantClosed("of a replaced node", later)
+	if a.awakeSince(0) > abandonAfter {
+		t.Error("they are closed only for their silence")
+	}
 	wantClosed("without a hello", silent)
+	wantClosed("that carries nothing", unused)
 }
 
 func TestPeerWithoutTheSecretGetsNothing(t *testing.T) {

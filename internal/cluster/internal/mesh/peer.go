@@ -54,8 +54,8 @@ type outlet struct {
 }
 
 type inlet struct {
-	mu      sync.Mutex // held while delivering
-	current *inbound
+	mu      sync.Mutex              // held while delivering
+	current atomic.Pointer[inbound] // is replaced under mu
 }
 
 func (m *Mesh) peer(id NodeID) *peer { return (*m.peers.Load())[id] }

@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -35,7 +36,9 @@ func (m *Mesh) serve(l *link) {
 	if hello.Bulk {
 		in.inlet = &p.in[bulk]
 	}
+	in.heard.Store(m.awake.Load())
 	in.takeOver()
+	defer in.inlet.current.CompareAndSwap(in, nil)
 	for c := range p.out {
 		if p.out[c].box.Load() == nil {
 			signal(p.out[c].redial)
@@ -65,22 +68,22 @@ type inbound struct {
 	peer  *peer
 	inlet *inlet
 	run   uint64
+	heard atomic.Int64 // awake time of the last record
 }
 
 // takeOver also closes the link before, whose far end may have vanished without a word.
 func (in *inbound) takeOver() {
 	in.inlet.mu.Lock()
 	defer in.inlet.mu.Unlock()
-	if before := in.inlet.current; before != nil {
+	if before := in.inlet.current.Swap(in); before != nil {
 		before.close()
 	}
-	in.inlet.current = in
 }
 
 func (in *inbound) ifCurrent(f func()) bool {
 	in.inlet.mu.Lock()
 	defer in.inlet.mu.Unlock()
-	current := in.inlet.current == in && in.run == in.peer.run.Load() && in.peer.ctx.Err() == nil
+	current := in.inlet.current.Load() == in && in.run == in.peer.run.Load() && in.peer.ctx.Err() == nil
 	if current {
 		f()
 	}
@@ -102,7 +105,8 @@ func (m *Mesh) receive(in *inbound) error {
 		if !in.ifCurrent(func() { m.deliver(in.peer, message, fresh) }) {
 			return errSuperseded
 		}
-		if now := m.awake.Load(); time.Duration(now-receipted) >= receiptInterval {
+		now := m.awake.Load()
+		if in.heard.Store(now); time.Duration(now-receipted) >= receiptInterval {
 			receipted = now
 			if err := in.send(receipt); err != nil {
 				return err
