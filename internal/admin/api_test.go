@@ -43,6 +43,7 @@ func TestStrictClientsFindTheirFields(t *testing.T) {
 	must(t, err)
 	_, err = ch.Consume("q", "", false, false, false, false, nil)
 	must(t, err)
+	n.guest.await("GET /api/overview", `"queue_totals":{"messages"`) // a depth is unknown until its queue's first election
 	for path, fields := range map[string]string{
 		"overview": `cluster_name node rabbitmq_version product_name product_version erlang_version erlang_full_version statistics_db_event_queue
 			message_stats object_totals.connections object_totals.channels object_totals.queues object_totals.exchanges object_totals.consumers
