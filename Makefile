@@ -63,7 +63,7 @@ bench-browse:
 
 # Ten thousand simulated power cuts. It goes faster with TMPDIR in memory.
 power-cuts:
-	go test ./internal/quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
+	go test ./quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
 
 # Needs protoc, protoc-gen-go and protoc-gen-go-grpc.
 generate:
@@ -128,7 +128,7 @@ test-kubernetes: image-root
 .PHONY: lint-console console-libraries test-browser screenshots
 
 # The targets below need Node and npm. The last two also need Chromium, on PATH or in CHROMIUM.
-CONSOLE = internal/admin/internal/console
+CONSOLE = admin/internal/console
 
 lint-console: $(CONSOLE)/node_modules
 	cd $(CONSOLE) && npm run --silent lint

@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/warrenmq/warren/internal/router"
-	"github.com/warrenmq/warren/internal/router/definitions"
+	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/router/definitions"
 )
 
 var errBooting = errors.New("starting: setting up users and definitions")

@@ -19,12 +19,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/warrenmq/warren/internal/alarm"
-	"github.com/warrenmq/warren/internal/amqp"
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/certificate"
-	"github.com/warrenmq/warren/internal/cluster"
-	"github.com/warrenmq/warren/internal/quorum"
-	"github.com/warrenmq/warren/internal/router"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
 )
 
 // Broker is a running node.

@@ -4,8 +4,8 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/warrenmq/warren/internal/admin"
-	"github.com/warrenmq/warren/internal/admin/control"
+	"github.com/warrenmq/warren/admin"
+	"github.com/warrenmq/warren/admin/control"
 )
 
 // web is the node's HTTP side. The listeners for TLS and for metrics alone may be nil.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/internal/cluster"
-	"github.com/warrenmq/warren/internal/router"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/router"
 )
 
 // standoff is how long a node waits beside another that is stopping too. If that one has not gone by

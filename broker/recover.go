@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/warrenmq/warren/internal/cluster"
-	"github.com/warrenmq/warren/internal/quorum"
-	"github.com/warrenmq/warren/internal/router"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
 )
 
 // A Survivor is what a stopped node's data folder holds of its cluster.

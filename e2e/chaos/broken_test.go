@@ -29,11 +29,11 @@ var defects = []struct {
 	caught       history.Rule
 }{
 	{"confirm-before-commit", "kill-all,slow", []patch{
-		{"internal/quorum/publish.go", "\tl.expect(w)\n", `if defect && w.confirmer != nil { go w.confirmer.Confirm([]uint64{w.tag}, true); w.confirmer = nil }`},
+		{"quorum/publish.go", "\tl.expect(w)\n", `if defect && w.confirmer != nil { go w.confirmer.Confirm([]uint64{w.tag}, true); w.confirmer = nil }`},
 	}, history.Lost},
 	{"no-deduplication", "flapping", []patch{
-		{"internal/quorum/internal/machine/lane.go", "\t\tif b.First > l.applied+1", `if defect { l.applied = min(l.applied, b.First-1) }`},
-		{"internal/quorum/internal/machine/lane.go", "\ta := q.Answer(b.Lane)\n", `if defect && q.Answer(b.Lane).State == Open { return true }`},
+		{"quorum/internal/machine/lane.go", "\t\tif b.First > l.applied+1", `if defect { l.applied = min(l.applied, b.First-1) }`},
+		{"quorum/internal/machine/lane.go", "\ta := q.Answer(b.Lane)\n", `if defect && q.Answer(b.Lane).State == Open { return true }`},
 	}, history.UnflaggedRepeat},
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
-	"github.com/warrenmq/warren/internal/router"
+	"github.com/warrenmq/warren/router"
 )
 
 // maxDefinitionsBytes is more than a node takes, which then names its own limit.

@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
-	"github.com/warrenmq/warren/internal/access"
 )
 
 var (
-	vhostLimits = limits{"vhost", []string{access.MaxConnections, access.MaxQueues}}
-	userLimits  = limits{"user", []string{access.MaxConnections, access.MaxChannels}}
+	vhostLimits = limits{"vhost", []string{auth.MaxConnections, auth.MaxQueues}}
+	userLimits  = limits{"user", []string{auth.MaxConnections, auth.MaxChannels}}
 )
 
 var limitCommands = []command{

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/warrenmq/warren/admin/control"
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
-	"github.com/warrenmq/warren/internal/access"
-	"github.com/warrenmq/warren/internal/admin/control"
 )
 
 // Where warren serve and warren dev keep their data unless they are told, and so where ctl looks.
@@ -85,7 +85,7 @@ func (o *options) complete(cmd *cobra.Command, kind string) (names []string, _ c
 	case "FORMATTER":
 		names = formatters
 	case "TAG":
-		names = []string{access.Administrator, access.Monitoring, access.Policymaker, access.Management, access.Impersonator}
+		names = []string{auth.Administrator, auth.Monitoring, auth.Policymaker, auth.Management, auth.Impersonator}
 	case "USER", "VHOST", "NODE", "CONNECTION":
 		names = o.names(cmd, management.Path(strings.ToLower(kind)+"s"))
 	case "QUEUE", "EXCHANGE":

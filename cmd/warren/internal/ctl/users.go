@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
-	"github.com/warrenmq/warren/internal/access"
 )
 
 const askedPassword = "Without PASSWORD it is read from standard input, and so stays out of the shell's history."
@@ -67,14 +67,14 @@ var userCommands = []command{
 	},
 	{
 		use: "hash_password [PASSWORD]", short: "Hash a password for a definitions file, with no node",
-		more:     "The hash is RabbitMQ's " + access.SHA256 + ". add_user stores one that is slower to guess.\n" + askedPassword,
+		more:     "The hash is RabbitMQ's " + auth.SHA256 + ". add_user stores one that is slower to guess.\n" + askedPassword,
 		examples: []string{"s3cret"},
 		run: func(c *call) error {
 			password, err := c.password(0)
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(c.out, access.HashPassword(access.SHA256, password).Hash)
+			_, err = fmt.Fprintln(c.out, auth.HashPassword(auth.SHA256, password).Hash)
 			return err
 		},
 	},
@@ -93,7 +93,7 @@ func addUser(c *call) error {
 	}
 	user := object{"tags": management.JSON([]string{})}
 	if c.on("pre-hashed-password") {
-		user["password_hash"], user["hashing_algorithm"] = management.JSON(password), management.JSON(access.SHA256)
+		user["password_hash"], user["hashing_algorithm"] = management.JSON(password), management.JSON(auth.SHA256)
 	} else {
 		user["password"] = management.JSON(password)
 	}
@@ -115,7 +115,7 @@ func authenticateUser(c *call) error {
 	if absentIsFine(err) != nil {
 		return err
 	}
-	if !(access.Password{Algorithm: user.Text("hashing_algorithm"), Hash: user.Text("password_hash")}).Accepts(password) {
+	if !(auth.Password{Algorithm: user.Text("hashing_algorithm"), Hash: user.Text("password_hash")}).Accepts(password) {
 		return fail(exitData, `failed to authenticate user "%s": invalid credentials`, c.args[0])
 	}
 	c.say("Success")

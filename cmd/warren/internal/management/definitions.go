@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/warrenmq/warren/internal/router"
+	"github.com/warrenmq/warren/router"
 )
 
 // Product is what Warren calls itself in an Overview.

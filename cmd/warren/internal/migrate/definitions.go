@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
-	"github.com/warrenmq/warren/internal/access"
-	"github.com/warrenmq/warren/internal/router"
+	"github.com/warrenmq/warren/router"
 )
 
 // kinds gives each list of a definitions file the word that Warren's plans use for its objects.
@@ -89,7 +89,7 @@ func (p *Plan) spareLogins(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(users, func(u management.Object) bool { return u.Text("name") == access.Guest }) && d.DropUser(access.Guest) {
+	if !slices.ContainsFunc(users, func(u management.Object) bool { return u.Text("name") == auth.Guest }) && d.DropUser(auth.Guest) {
 		p.note("user 'guest' is left out, since Warren has none")
 	}
 	held, err := get[[]management.Object](ctx, p.to, management.Path("users", self, "permissions"))

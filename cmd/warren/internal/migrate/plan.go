@@ -16,7 +16,7 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
-	"github.com/warrenmq/warren/internal/router"
+	"github.com/warrenmq/warren/router"
 )
 
 // A Plan is what a migration will do. Making it changes neither broker.

@@ -10,7 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
-	"github.com/warrenmq/warren/internal/quorum"
+	"github.com/warrenmq/warren/quorum"
 )
 
 const (

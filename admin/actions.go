@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+var verbNames = []string{quorum.VerbMove: "move", quorum.VerbReplay: "replay", quorum.VerbDiscard: "discard", quorum.VerbRelease: "release"}
+
+func (c *call) readAction() (a quorum.Action, err error) {
+	spec, err := read[struct {
+		Verb   string   `json:"verb"`
+		Target string   `json:"target"`
+		IDs    []string `json:"ids"`
+		All    truth    `json:"all"`
+		States []string `json:"states"`
+	}](c)
+	if err != nil {
+		return a, err
+	}
+	verb := slices.Index(verbNames, spec.Verb)
+	if verb <= 0 {
+		return a, badRequest("verb must be replay, move, release or discard, not %.40q", spec.Verb)
+	}
+	a = quorum.Action{Verb: quorum.Verb(verb), All: bool(spec.All)}
+	for _, text := range spec.IDs {
+		id, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			return a, badRequest("%.40q is not the id of a message", text)
+		}
+		a.Chosen = append(a.Chosen, quorum.MessageID(id))
+	}
+	for _, name := range spec.States {
+		state, err := parseState(name)
+		if err != nil {
+			return a, err
+		}
+		a.States = append(a.States, state)
+	}
+	if spec.Target != "" {
+		a.Target, err = c.view.Queue(c.vhost(), spec.Target, router.Owner{})
+	}
+	return a, err
+}
+
+// startAction answers when the queue has committed the action, which then goes on whatever happens to this node.
+func startAction(c *call) error {
+	action, err := c.readAction()
+	if err != nil {
+		return err
+	}
+	return c.inSession(func(s *quorum.Session) error {
+		number, partial, err := s.Act(c.ctx, c.name(), action)
+		if err != nil {
+			return err
+		}
+		c.Logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(), "verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.who())
+		return sendAs(c, http.StatusAccepted, struct {
+			Number  uint64 `json:"number"`
+			Partial bool   `json:"partial"`
+		}{number, partial})
+	})
+}
+
+func haltAction(c *call) error {
+	number, err := strconv.ParseUint(c.params["count"], 10, 64)
+	if err != nil {
+		return badRequest("%.40q is not the number of an action", c.params["count"])
+	}
+	return c.done(c.inSession(func(s *quorum.Session) error { return s.Halt(c.ctx, c.name(), number) }))
+}
+
+type progress struct {
+	Number     uint64 `json:"number"`
+	Verb       string `json:"verb,omitempty"`
+	Target     string `json:"target,omitempty"`
+	StartedAt  int64  `json:"started_at,omitempty"`
+	Total      uint64 `json:"total"`
+	Done       uint64 `json:"done"`
+	Skipped    uint64 `json:"skipped"`
+	Moving     uint64 `json:"moving"`
+	Running    bool   `json:"running"`
+	Halted     bool   `json:"halted"`
+	TargetGone bool   `json:"target_gone"`
+}
+
+func getAction(c *call) error {
+	q, err := c.queue()
+	if err != nil {
+		return err
+	}
+	_, leads := c.gatherQueues(survey.Question{}, queuePatience, q)
+	lead, known := leads[q.ID]
+	if !known {
+		return unavailable("%s has no leader", q)
+	}
+	a := lead.Facts.Action
+	p := progress{a.Number, verbNames[a.Verb], "", milliseconds(a.Started), a.Total, a.Done, a.Skipped, a.Moving, a.Running, a.Halted, a.TargetGone}
+	if target := c.view.QueueByID(a.Target); target != nil {
+		p.Target = target.Name
+	}
+	return send(c, p)
+}

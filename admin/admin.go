@@ -1,0 +1,240 @@
+// Package admin is a node's HTTP edge: the probes, the metrics, the web console,
+// and RabbitMQ's management API under /api.
+//
+// The probes are /healthz, which says that the process lives, and /readyz, that
+// it can serve clients or why not. They and the metrics need no login and never
+// wait for another node.
+//
+// Every route of the API is a row of the table in routes.go, which names the
+// tag and the vhost access that it takes. A handler runs only once those are
+// checked. Changes go through the same router and sessions as AMQP's do.
+package admin
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warrenmq/warren/admin/internal/console"
+	"github.com/warrenmq/warren/admin/internal/metrics"
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// Limits on HTTP clients.
+const (
+	maxConnections = 4096 // for HTTP and HTTPS together; further ones wait in the kernel
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 10 * time.Second
+	readTimeout    = time.Minute
+	writeTimeout   = 2 * time.Minute
+	idleTimeout    = 2 * time.Minute
+)
+
+// Config is what the HTTP edge needs before its node has read any data.
+type Config struct {
+	// Ready returns nil, or the reason why the node is not ready. It must not block.
+	Ready  func() error
+	Logger *slog.Logger
+}
+
+// Parts are the rest of the node.
+type Parts struct {
+	Node    *cluster.Node
+	Router  *router.Router
+	Queues  *quorum.Service
+	Clients Clients
+	Alarms  *alarm.Monitor
+	Metrics prometheus.Gatherer
+	// Started reports whether these parts run, and Booted is closed when the node knows its users.
+	Started func() bool
+	Booted  <-chan struct{}
+	// Certificate returns the node's own. It is nil without TLS.
+	Certificate     func() *x509.Certificate
+	Listeners       []Listener
+	MaxMessageBytes int
+	Version         string
+}
+
+// Clients is the node's AMQP edge.
+type Clients interface {
+	survey.Clients
+	Refusal() error
+	Full() bool
+}
+
+// A Listener is one of the node's ports.
+type Listener = survey.Listener
+
+// A Server serves one node's HTTP ports and its control socket.
+type Server struct {
+	config Config
+	api    atomic.Pointer[api]
+
+	public, metrics, control *http.Server
+
+	ctx    context.Context // ends with Close
+	cancel context.CancelFunc
+	mu     sync.Mutex // keeps a task from starting while Close waits
+	tasks  sync.WaitGroup
+}
+
+// NewServer answers the probes at once, and everything else with 503 until Attach.
+func NewServer(config Config) *Server {
+	s := &Server{config: config}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.public, s.control, s.metrics = s.newServer(s.withAPI(false)), s.newServer(s.withAPI(true)), s.newServer(s.openRoutes())
+	return s
+}
+
+func (s *Server) newServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Cache-Control", "no-store")
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			if s.begin() {
+				defer s.tasks.Done()
+				handler.ServeHTTP(w, r)
+			} else {
+				http.Error(w, "stopping", http.StatusServiceUnavailable)
+			}
+		}),
+		BaseContext:    func(net.Listener) context.Context { return s.ctx },
+		ConnState:      s.limitConnections(),
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout,
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		ErrorLog: slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
+	}
+}
+
+func (s *Server) begin() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return false
+	}
+	s.tasks.Add(1)
+	return true
+}
+
+// openRoutes are those that need no login.
+func (s *Server) openRoutes() *http.ServeMux {
+	scrape := func(w http.ResponseWriter, r *http.Request) {
+		if a := s.api.Load(); a != nil && a.Started() {
+			a.metrics.ServeHTTP(w, r)
+		} else {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+		}
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /healthz", probe(func() error { return nil }))
+	mux.Handle("GET /readyz", probe(s.config.Ready))
+	mux.HandleFunc("GET /metrics", scrape)
+	mux.HandleFunc("GET /metrics/", scrape)
+	return mux
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok")
+	}
+}
+
+func (s *Server) withAPI(trusted bool) http.HandlerFunc {
+	open := s.openRoutes()
+	if !trusted {
+		open.Handle("GET /", console.Handler())
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch a := s.api.Load(); {
+		case !strings.HasPrefix(r.URL.EscapedPath(), apiPrefix):
+			open.ServeHTTP(w, r)
+		case a == nil || !a.booted():
+			sendFailure(w, r, unavailable("this node is not in service yet: %v", s.config.Ready()))
+		default:
+			a.serve(w, r, trusted)
+		}
+	}
+}
+
+// Attach gives the server the rest of its node, before that starts.
+func (s *Server) Attach(parts Parts) {
+	a := newAPI(parts, s.config)
+	a.survey = survey.New(survey.Config{
+		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: parts.Clients,
+		Alarms: parts.Alarms, Listeners: parts.Listeners, Version: parts.Version,
+	})
+	a.metrics = metrics.NewHandler(metrics.Config{
+		Surveyor: a.survey, Registry: parts.Metrics, ClusterName: a.clusterName, Logger: s.config.Logger,
+	})
+	s.api.Store(a)
+	s.tasks.Go(func() {
+		select {
+		case <-parts.Booted:
+			a.survey.Run(s.ctx)
+		case <-s.ctx.Done():
+		}
+	})
+}
+
+// Serve serves everything on a listener, until Close.
+func (s *Server) Serve(l net.Listener) error { return s.public.Serve(l) }
+
+// ServeTLS is Serve over TLS.
+func (s *Server) ServeTLS(l net.Listener, config *tls.Config) error {
+	return s.public.Serve(tls.NewListener(l, config))
+}
+
+// ServeMetrics serves only what needs no login.
+func (s *Server) ServeMetrics(l net.Listener) error { return s.metrics.Serve(l) }
+
+// ServeControl takes whoever connects for an administrator with every permission. See package control.
+func (s *Server) ServeControl(l net.Listener) error { return s.control.Serve(l) }
+
+// limitConnections holds up a server's accepting while it has maxConnections. A limiting listener
+// would hide CloseWrite, and a client that sends too much would get a reset in place of the reason.
+func (s *Server) limitConnections() func(net.Conn, http.ConnState) {
+	open := make(chan struct{}, maxConnections)
+	return func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			select {
+			case open <- struct{}{}:
+			case <-s.ctx.Done():
+			}
+		case http.StateClosed, http.StateHijacked:
+			select {
+			case <-open:
+			case <-s.ctx.Done():
+			}
+		}
+	}
+}
+
+// Close cuts off all clients, and returns when no request runs. It may be called again.
+func (s *Server) Close() error {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	err := errors.Join(s.public.Close(), s.metrics.Close(), s.control.Close())
+	s.tasks.Wait()
+	return err
+}

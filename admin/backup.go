@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/portable"
+	"github.com/warrenmq/warren/quorum"
+)
+
+const (
+	// An export may take exportTimeout in all, and stand still for exportPatience, be it for want of a
+	// majority or because its client does not read.
+	exportTimeout  = 24 * time.Hour
+	exportPatience = time.Minute
+	// maxImportBytes is what an import may hold beside one message of the largest size.
+	maxImportBytes = 16 << 20
+)
+
+// exportMessages streams a copy of all that a queue holds.
+func exportMessages(c *call) error {
+	q, err := c.queue()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	stall := time.AfterFunc(exportPatience, cancel)
+	defer stall.Stop()
+
+	var extended time.Time // zero until the answer has begun
+	c.w.Header().Set("Content-Type", portable.ContentType)
+	err = c.Queues.Export(ctx, q, func(m quorum.Stored) error {
+		if now := time.Now(); now.Sub(extended) > time.Second {
+			extended = now
+			stall.Reset(exportPatience)
+			_ = http.NewResponseController(c.w).SetWriteDeadline(now.Add(exportPatience)) // the write fails too
+		}
+		return portable.Write(c.w, &portable.Message{
+			Exchange: m.Message.Exchange, RoutingKey: m.Message.RoutingKey, Properties: m.Message.Properties,
+			Body: m.Message.Body, DeadLettered: m.Message.DeadLettered,
+			Due: message.Microseconds(m.Due), Expires: message.Microseconds(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
+		})
+	})
+	switch {
+	case err != nil && !extended.IsZero():
+		panic(http.ErrAbortHandler) // the only way left to say that the answer is not whole
+	case err != nil && ctx.Err() != nil:
+		return unavailable("%s has no leader", q)
+	}
+	return err
+}
+
+// importMessages appends exported messages to a queue, and answers when it has committed them.
+func importMessages(c *call) error {
+	q, err := c.queue()
+	if err != nil {
+		return err
+	}
+	if len(c.Alarms.Raised()) > 0 {
+		return unavailable("publishing is blocked by a memory or disk alarm")
+	}
+	var messages []*portable.Message
+	for m, err := range portable.Read(c.r.Body) {
+		if err != nil {
+			return unreadable(err)
+		}
+		if len(m.Body) > c.MaxMessageBytes {
+			return badRequest("a message of %d bytes is larger than this node's limit of %d", len(m.Body), c.MaxMessageBytes)
+		}
+		if len(m.Properties) == 0 || len(m.Properties) > maxBodyBytes {
+			return badRequest("a message's properties take from 1 to %d bytes, not %d", maxBodyBytes, len(m.Properties))
+		}
+		messages = append(messages, m)
+	}
+	into := c.Queues.Import(q)
+	for _, m := range messages {
+		err := into.Add(c.ctx, quorum.Stored{
+			Message: message.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body, DeadLettered: m.DeadLettered},
+			Due:     message.Time(m.Due), Expires: message.Time(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	c.harmless = true // a restore makes too many of these calls to log each
+	return c.done(into.Confirm(c.ctx))
+}

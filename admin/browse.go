@@ -1,0 +1,166 @@
+package admin
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// What a page holds unless the query says otherwise.
+const (
+	usualPageMessages = 50
+	usualBodyBytes    = 4 << 10
+)
+
+var stateNames = []string{
+	quorum.StateReady: "ready", quorum.StateUnacked: "unacked", quorum.StateDelayed: "delayed",
+	quorum.StateRetrying: "retrying", quorum.StateForwarding: "forwarding",
+}
+
+func parseState(name string) (quorum.State, error) {
+	if i := slices.Index(stateNames, name); i >= 0 {
+		return quorum.State(i), nil
+	}
+	return 0, badRequest("a state is ready, unacked, delayed, retrying or forwarding, not %.40q", name)
+}
+
+type messagePage struct {
+	Counts   stateCounts     `json:"counts"`
+	State    string          `json:"state"`
+	Offset   uint64          `json:"offset"`
+	Messages []storedMessage `json:"messages"`
+}
+
+type stateCounts struct {
+	Ready      uint64 `json:"ready"`
+	Unacked    uint64 `json:"unacked"`
+	Delayed    uint64 `json:"delayed"`
+	Retrying   uint64 `json:"retrying"`
+	Forwarding uint64 `json:"forwarding"`
+}
+
+type storedMessage struct {
+	ID    quorum.MessageID `json:"id,string"` // too large for JavaScript's numbers
+	State string           `json:"state"`
+	content
+	Truncated    bool        `json:"truncated"`
+	PublishedAt  int64       `json:"published_at"`
+	Deliveries   uint32      `json:"deliveries"`
+	Redelivered  bool        `json:"redelivered"`
+	DueAt        int64       `json:"due_at,omitempty"`
+	ExpiresAt    int64       `json:"expires_at,omitempty"`
+	StreamOffset *uint64     `json:"stream_offset,omitempty"`
+	DeadLetter   *deadLetter `json:"dead_letter,omitempty"`
+	Holder       *holder     `json:"holder,omitempty"`
+}
+
+type deadLetter struct {
+	Queue  string `json:"queue"`
+	Reason string `json:"reason"`
+}
+
+type holder struct {
+	Node       string `json:"node"`
+	Connection string `json:"connection,omitempty"`
+	ClientName string `json:"client_name,omitempty"`
+	Channel    string `json:"channel,omitempty"`
+	Tag        string `json:"consumer_tag,omitempty"`
+	User       string `json:"user,omitempty"`
+}
+
+func (c *call) browseQuery() (quorum.Query, error) {
+	state, stateErr := parseState(cmp.Or(c.query.Get("state"), stateNames[quorum.StateReady]))
+	offset, offsetErr := c.number("offset", 0, math.MaxInt64)
+	limit, limitErr := c.number("limit", usualPageMessages, quorum.MaxPageMessages)
+	bodyBytes, bodyErr := c.number("truncate", usualBodyBytes, math.MaxInt32)
+	return quorum.Query{State: state, Offset: offset, Limit: int(limit), BodyBytes: int(bodyBytes)}, cmp.Or(stateErr, offsetErr, limitErr, bodyErr)
+}
+
+func browseMessages(c *call) error {
+	query, err := c.browseQuery()
+	if err != nil {
+		return err
+	}
+	var page quorum.Page
+	if err := c.inSession(func(s *quorum.Session) (err error) {
+		page, err = s.Browse(c.ctx, c.name(), query)
+		return err
+	}); err != nil {
+		return c.orLeaderless(err)
+	}
+	q, err := c.queue()
+	if err != nil {
+		return err
+	}
+	answer := messagePage{
+		stateCounts{page.Ready, page.Unacked, page.Delayed, page.Retrying, page.Forwarding},
+		stateNames[query.State], query.Offset, make([]storedMessage, len(page.Messages)),
+	}
+	for i := range page.Messages {
+		if answer.Messages[i], err = newStoredMessage(&page.Messages[i]); err != nil {
+			return err
+		}
+		if q.Type == router.Stream {
+			answer.Messages[i].StreamOffset = &page.Messages[i].Offset
+		}
+	}
+	if query.State == quorum.StateUnacked && len(page.Messages) > 0 {
+		holderOf := c.holders()
+		for i := range page.Messages {
+			answer.Messages[i].Holder = holderOf(page.Messages[i].Holder)
+		}
+	}
+	return send(c, answer)
+}
+
+// orLeaderless names the likely cause of a wait that ran out.
+func (c *call) orLeaderless(err error) error {
+	if c.ctx.Err() != nil {
+		return unavailable("the leader of queue '%s' did not answer in time: the queue may have none", c.name())
+	}
+	return err
+}
+
+func newStoredMessage(s *quorum.Stored) (m storedMessage, err error) {
+	m = storedMessage{
+		ID: s.ID, State: stateNames[s.State], Truncated: len(s.Message.Body) < s.BodyBytes,
+		PublishedAt: milliseconds(s.Published), DueAt: milliseconds(s.Due), ExpiresAt: milliseconds(s.Expires),
+		Deliveries: s.Deliveries, Redelivered: s.Deliveries > 1 || s.Deliveries == 1 && s.State != quorum.StateUnacked,
+	}
+	if m.Truncated {
+		s.Message.Body = withoutSplitRune(s.Message.Body)
+	}
+	if m.content, err = newContent(&s.Message, s.BodyBytes, false); err != nil {
+		return m, err
+	}
+	if queue, dead := s.DiedIn(); dead {
+		value, _ := m.Properties.Header("x-last-death-reason")
+		reason, _ := value.Text()
+		m.DeadLetter = &deadLetter{queue, reason}
+	}
+	return m, nil
+}
+
+// withoutSplitRune keeps a text that was cut within a character from being taken for binary.
+func withoutSplitRune(body []byte) []byte {
+	for end := len(body); end >= 0 && end > len(body)-utf8.UTFMax; end-- {
+		if !utf8.FullRune(body[end:]) && utf8.Valid(body[:end]) {
+			return body[:end]
+		}
+	}
+	return body
+}
+
+// holders asks every node who consumes from the path's queue.
+func (c *call) holders() func(quorum.ConsumerID) *holder {
+	answers := c.gather(consumersOf(c.vhost(), c.name()))
+	known := map[quorum.ConsumerID]*holder{}
+	for k := range subscriptions(clientsOf(answers)) {
+		known[k.id()] = &holder{k.client.node.Name, k.client.Facts.Name, k.client.givenName(), k.client.channelName(k.channel), k.Tag, k.client.Facts.User}
+	}
+	return func(id quorum.ConsumerID) *holder { return cmp.Or(known[id], &holder{Node: answers.Name(id.Node)}) }
+}

@@ -1,0 +1,118 @@
+package admin
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/router"
+)
+
+// The number of places on a map.
+const (
+	usualPlaces = 100
+	maxPlaces   = 500
+)
+
+type chart struct {
+	Nodes     []place `json:"nodes"`
+	Edges     []edge  `json:"edges"`
+	Truncated bool    `json:"truncated"`
+}
+
+type place struct {
+	ID         string  `json:"id"`
+	Kind       string  `json:"kind"`
+	Name       string  `json:"name"`
+	Type       string  `json:"type,omitempty"`
+	Missing    bool    `json:"missing,omitempty"`
+	In         float64 `json:"rate_in"`
+	Out        float64 `json:"rate_out"`
+	Unroutable float64 `json:"rate_unroutable"`
+	State      string  `json:"state,omitempty"`
+	Messages   *uint64 `json:"messages,omitempty"`
+	Delayed    *uint64 `json:"messages_delayed,omitempty"`
+	Consumers  *uint64 `json:"consumers,omitempty"`
+}
+
+type edge struct {
+	From  string          `json:"from"`
+	To    string          `json:"to"`
+	Kind  router.EdgeKind `json:"kind"`
+	Count int             `json:"count"`
+	Keys  []string        `json:"keys"`
+}
+
+func placeID(p router.Place) string {
+	if p.IsQueue {
+		return "q:" + p.Name
+	}
+	return "e:" + p.Name
+}
+
+// focus is nil if the query names none.
+func (c *call) focus() (*router.Place, error) {
+	switch {
+	case c.query.Has("queue"):
+		_, err := c.view.Queue(c.vhost(), c.query.Get("queue"), router.Owner{})
+		return &router.Place{Name: c.query.Get("queue"), IsQueue: true}, err
+	case c.query.Has("exchange"):
+		name := exchangeName(c.query.Get("exchange"))
+		_, err := c.view.Exchange(c.vhost(), name)
+		return &router.Place{Name: name}, err
+	}
+	return nil, nil
+}
+
+func getChart(c *call) error {
+	limit, err := c.number("limit", usualPlaces, maxPlaces)
+	if err != nil {
+		return err
+	}
+	focus, err := c.focus()
+	if err != nil {
+		return err
+	}
+	drawn := c.view.Chart(c.vhost(), focus, int(limit))
+	queues := map[string]*router.Queue{}
+	for _, p := range drawn.Places {
+		if p.IsQueue {
+			queues[p.Name], _ = c.view.Queue(c.vhost(), p.Name, router.Owner{}) // the chart is of the same view
+		}
+	}
+	answers, leads := c.gatherQueues(survey.Question{Exchanges: true}, listPatience, slices.Collect(maps.Values(queues))...)
+	counts := answers.Exchanges()
+	return send(c, chart{
+		Nodes: each(drawn.Places, func(p router.Place) place {
+			if p.IsQueue {
+				return queuePlace(p, queues[p.Name], answers, leads)
+			}
+			return c.exchangePlace(p, counts[survey.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
+		}),
+		Edges: each(drawn.Edges, func(e *router.Edge) edge {
+			return edge{placeID(e.From), placeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...)}
+		}),
+		Truncated: drawn.Truncated,
+	})
+}
+
+func queuePlace(p router.Place, q *router.Queue, answers survey.Answers, leads survey.Leads) place {
+	described := place{ID: placeID(p), Kind: "queue", Name: p.Name, Type: string(q.Type), State: stateOf(q, answers, leads)}
+	if lead, known := leads[q.ID]; known {
+		described.In, described.Out = rounded(lead.Published.Rate), rounded(lead.Delivered.Rate)
+		described.Messages, described.Delayed = new(lead.Ready.Count+lead.Unacked.Count), &lead.Delayed.Count
+		described.Consumers = &lead.Facts.Consumers
+	}
+	return described
+}
+
+func (c *call) exchangePlace(p router.Place, counts survey.Exchange) place {
+	described := place{
+		ID: placeID(p), Kind: "exchange", Name: p.Name, Missing: true,
+		In: rounded(counts.In.Rate), Out: rounded(counts.Out.Rate), Unroutable: rounded(counts.Dropped.Rate + counts.Returned.Rate),
+	}
+	if x, err := c.view.Exchange(c.vhost(), p.Name); err == nil {
+		described.Type, described.Missing = x.Type, false
+	}
+	return described
+}

@@ -1,0 +1,157 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/incident"
+)
+
+// A client is a connection with the node that has it.
+type client struct {
+	*survey.Connection
+	node cluster.Member
+}
+
+func (cl client) givenName() string { return incident.ClientName(cl.Facts.ClientProperties) }
+
+func clientsOf(answers survey.Answers) (clients []client) {
+	for member, report := range answers.Reports() {
+		for i := range report.Connections {
+			clients = append(clients, client{&report.Connections[i], member})
+		}
+	}
+	return clients
+}
+
+// clients lists the connections that the path selects, and that are the caller's own unless it monitors.
+func (c *call) clients(query census.Query) ([]client, error) {
+	query.Vhost, query.User = c.param("vhost"), c.param("user")
+	if !c.user.Is(auth.Monitoring) {
+		if !c.selects("user", c.user.Name) {
+			return nil, errNotOwner
+		}
+		query.User = &c.user.Name
+	}
+	return clientsOf(c.gather(survey.Question{Clients: &query})), nil
+}
+
+var errNotOwner = denied("User not authorised to access object")
+
+// client finds a connection that is the caller's own, or anybody's if the caller has a tag.
+func (c *call) client(name, tag string, query census.Query) (client, error) {
+	query.Name = &name
+	clients := clientsOf(c.gather(survey.Question{Clients: &query}))
+	switch {
+	case len(clients) == 0:
+		return client{}, notFound("no connection '%s'", name)
+	case clients[0].Facts.User != c.user.Name && !c.user.Is(tag):
+		return client{}, errNotOwner
+	}
+	return clients[0], nil
+}
+
+type connection struct {
+	Name             string      `json:"name"`
+	Node             string      `json:"node"`
+	Type             string      `json:"type"`
+	Protocol         string      `json:"protocol"`
+	User             string      `json:"user"`
+	Vhost            string      `json:"vhost"`
+	State            string      `json:"state"`
+	AuthMechanism    string      `json:"auth_mechanism"`
+	ConnectedAt      int64       `json:"connected_at"`
+	UserProvidedName string      `json:"user_provided_name,omitempty"`
+	ClientProperties field.Table `json:"client_properties"`
+	PeerHost         string      `json:"peer_host"`
+	PeerPort         uint16      `json:"peer_port"`
+	Host             string      `json:"host"`
+	Port             uint16      `json:"port"`
+	SSL              bool        `json:"ssl"`
+	SSLProtocol      string      `json:"ssl_protocol,omitempty"`
+	SSLCipher        string      `json:"ssl_cipher,omitempty"`
+	PeerCertSubject  string      `json:"peer_cert_subject,omitempty"`
+	PeerCertIssuer   string      `json:"peer_cert_issuer,omitempty"`
+	Channels         int         `json:"channels"`
+	ChannelMax       int         `json:"channel_max"`
+	FrameMax         int         `json:"frame_max"`
+	Timeout          int         `json:"timeout"`
+	Received         uint64      `json:"recv_oct"`
+	ReceivedDetails  details     `json:"recv_oct_details"`
+	Sent             uint64      `json:"send_oct"`
+	SentDetails      details     `json:"send_oct_details"`
+}
+
+func (c *connection) Key() (vhost, name string) { return c.Vhost, c.Name }
+func (c *connection) Aliases() []string         { return []string{c.UserProvidedName, c.User} }
+
+func newConnection(cl client) *connection {
+	f := &cl.Facts
+	c := &connection{
+		Name: f.Name, Node: cl.node.Name, Type: "network", Protocol: "AMQP 0-9-1", User: f.User, Vhost: f.Vhost, State: f.State,
+		AuthMechanism: f.Mechanism, ConnectedAt: f.ConnectedAt.UnixMilli(), UserProvidedName: cl.givenName(), ClientProperties: f.ClientProperties,
+		PeerHost: f.Peer.Addr().String(), PeerPort: f.Peer.Port(), Host: f.Local.Addr().String(), Port: f.Local.Port(),
+		Channels: f.ChannelCount, ChannelMax: f.ChannelMax, FrameMax: f.FrameMax, Timeout: int(f.Heartbeat.Seconds()),
+	}
+	if tls := f.TLS; tls != nil {
+		c.SSL, c.SSLProtocol, c.SSLCipher, c.PeerCertSubject, c.PeerCertIssuer = true, tls.Version, tls.Cipher, tls.PeerSubject, tls.PeerIssuer
+	}
+	c.Received, c.ReceivedDetails = split(cl.BytesIn)
+	c.Sent, c.SentDetails = split(cl.BytesOut)
+	return c
+}
+
+func listConnections(c *call) error {
+	clients, err := c.clients(census.Query{})
+	if err != nil {
+		return err
+	}
+	return sendList(c, each(clients, newConnection))
+}
+
+func getConnection(c *call) error {
+	cl, err := c.client(c.params["connection"], auth.Monitoring, census.Query{})
+	if err != nil {
+		return err
+	}
+	return send(c, newConnection(cl))
+}
+
+func closeConnection(c *call) error {
+	cl, err := c.client(c.params["connection"], auth.Administrator, census.Query{})
+	if err != nil {
+		return err
+	}
+	return c.done(c.close(cl))
+}
+
+func closeUserConnections(c *call) error {
+	if c.params["user"] != c.user.Name && !c.user.Is(auth.Administrator) {
+		return errNotOwner
+	}
+	clients, err := c.clients(census.Query{})
+	if err != nil {
+		return err
+	}
+	return c.done(c.close(clients...))
+}
+
+func (c *call) close(clients ...client) error {
+	names := map[cluster.NodeID][]string{}
+	for _, cl := range clients {
+		names[cl.node.ID] = append(names[cl.node.ID], cl.Facts.Name)
+	}
+	var failed error
+	for node, names := range names {
+		failed = errors.Join(failed, c.survey.CloseConnections(c.ctx, node, names, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")))
+	}
+	if failed != nil {
+		return unavailable("a connection's node did not answer: %v", failed)
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"io"
+	"mime"
+	"net/http"
+
+	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/router/definitions"
+)
+
+func exportDefinitions(c *call) error {
+	if c.stale { // a backup must not lack changes unnoticed
+		return unavailable("this node is out of touch with a majority of the cluster: export from another")
+	}
+	file, err := definitions.Export(c.view, c.vhost(), c.Version)
+	if err != nil {
+		return err
+	}
+	if name := c.query.Get("download"); name != "" {
+		c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
+	sendJSON(c.w, http.StatusOK, file)
+	return nil
+}
+
+// definitionsFile is the body, or the field "file" of a form, as `curl -F` sends it.
+func (c *call) definitionsFile() ([]byte, error) {
+	form, err := c.r.MultipartReader()
+	if err != nil {
+		return c.body()
+	}
+	for {
+		part, err := form.NextPart()
+		if err == io.EOF {
+			return nil, missing("file")
+		} else if err != nil {
+			return nil, unreadable(err)
+		}
+		if part.FormName() == "file" {
+			file, err := io.ReadAll(part)
+			return file, unreadable(err)
+		}
+	}
+}
+
+func importDefinitions(c *call) error {
+	// A mistyped dry run must not import.
+	if dryRun := c.query.Get("dry_run"); c.query.Has("dry_run") && dryRun != "true" && dryRun != "false" {
+		return badRequest("dry_run must be true or false, not %.40q", dryRun)
+	}
+	file, err := c.definitionsFile()
+	if err != nil {
+		return err
+	}
+	defs, err := definitions.Parse(file, c.vhost())
+	if err != nil {
+		return err
+	}
+	if c.flag("dry_run") {
+		plan, err := c.Router.PlanImport(c.ctx, defs)
+		if err != nil {
+			return err
+		}
+		c.harmless = true
+		return send(c, plan)
+	}
+
+	plan, err := c.Router.Import(c.ctx, defs, c.Queues.Place)
+	if err != nil && plan != nil {
+		return sendConflicts(c, err, plan)
+	} else if err != nil {
+		return err
+	}
+	for _, note := range plan.Ignored {
+		c.Logger.Warn("ignored a part of imported definitions", "object", note.Object.String(), "reason", note.Reason)
+	}
+	if c.flag("report") {
+		return send(c, plan)
+	}
+	return c.done(nil)
+}
+
+// sendConflicts is an error's usual form, with the whole list beside it.
+func sendConflicts(c *call, err error, plan *router.Plan) error {
+	c.harmless = true
+	f := asFailure(err)
+	return sendAs(c, f.status, struct {
+		failure
+		Conflicts []router.Note `json:"conflicts"`
+	}{f, plan.Conflicts})
+}

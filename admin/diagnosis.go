@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/admin/internal/stuck"
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/internal/census"
+)
+
+type diagnosis struct {
+	Stuck        bool              `json:"stuck"`
+	Summary      string            `json:"summary"`
+	Findings     []stuck.Finding   `json:"findings"`
+	OldestAge    *int64            `json:"oldest_message_age_ms,omitempty"`
+	Dropped      map[string]uint64 `json:"dropped"`
+	DeadLettered map[string]uint64 `json:"dead_lettered"`
+	Refused      uint64            `json:"refused"`
+}
+
+// diagnose examines queues that have been described from answers with their consumers.
+func (c *call) diagnose(answers survey.Answers, leads survey.Leads, queues ...*queue) {
+	consumers := map[queueName][]stuck.Consumer{}
+	for k := range subscriptions(clientsOf(answers)) {
+		own := k.Prefetch > 0 && k.Unacked >= k.Prefetch
+		shared := k.channel.GlobalPrefetch > 0 && k.channel.Unacked >= k.channel.GlobalPrefetch
+		name := queueName{k.Queue, k.client.Facts.Vhost}
+		consumers[name] = append(consumers[name], stuck.Consumer{
+			ID: k.id(), Tag: k.Tag, AtPrefetch: !k.NoAck && (own || shared), Blocked: k.client.Facts.State == census.Blocked,
+			Unacked: k.Unacked, Unwritten: k.Unwritten,
+		})
+	}
+	alarms, now := c.Alarms.Raised(), c.Node.Now()
+	for _, q := range queues {
+		settings := &q.record.Settings
+		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)
+		facts := stuck.Facts{
+			Queue: q.record, Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms, DeadEnd: settings.DeadLetter && noExchange != nil,
+			Down: slices.DeleteFunc(slices.Clone(q.Members), func(node string) bool { return slices.Contains(q.Online, node) }),
+		}
+		d := &diagnosis{Dropped: map[string]uint64{}, DeadLettered: map[string]uint64{}}
+		if lead, known := leads[q.record.ID]; known {
+			facts.Report, facts.Flowing, d.Refused = &lead.Facts, lead.Delivered.Rate > 0, q.Refused
+			maps.Copy(d.Dropped, q.Dropped)
+			maps.Copy(d.DeadLettered, q.DeadLettered)
+			if head := lead.Facts.Head; !head.IsZero() {
+				d.OldestAge = new(max(0, now.Sub(head).Milliseconds()))
+			}
+		}
+		d.Findings, d.Summary = stuck.Diagnose(facts)
+		d.Stuck = len(d.Findings) > 0 && d.Findings[0].Stuck
+		q.Diagnosis = d
+	}
+}
+
+func getDiagnosis(c *call) error {
+	record, err := c.queue()
+	if err != nil {
+		return err
+	}
+	q := newQueue(record)
+	answers, leads := c.gatherQueues(consumersOf(q.Vhost, q.Name), queuePatience, record)
+	q.describe(answers, leads)
+	c.diagnose(answers, leads, q)
+	return send(c, q.Diagnosis)
+}

@@ -1,0 +1,86 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/warrenmq/warren/admin/internal/listing"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+// A failure is an error as the API sends it. Both fields are always strings, as rabbit-hole needs.
+type failure struct {
+	Kind   string `json:"error"`
+	Reason string `json:"reason"`
+	status int
+}
+
+func (f *failure) Error() string { return f.Reason }
+
+// kinds are RabbitMQ's words for the statuses, where it has one.
+var kinds = map[int]string{
+	http.StatusBadRequest:            "bad_request",
+	http.StatusUnauthorized:          "not_authorised",
+	http.StatusForbidden:             "forbidden",
+	http.StatusNotFound:              "not_found",
+	http.StatusMethodNotAllowed:      "method_not_allowed",
+	http.StatusPreconditionFailed:    "precondition_failed",
+	http.StatusRequestEntityTooLarge: "payload_too_large",
+	http.StatusInternalServerError:   "internal_error",
+	http.StatusNotImplemented:        "not_supported",
+	http.StatusServiceUnavailable:    "unavailable",
+}
+
+func fail(status int, format string, args ...any) *failure {
+	return &failure{Kind: kinds[status], Reason: fmt.Sprintf(format, args...), status: status}
+}
+
+func badRequest(format string, args ...any) error {
+	return fail(http.StatusBadRequest, format, args...)
+}
+
+func notFound(format string, args ...any) error { return fail(http.StatusNotFound, format, args...) }
+
+// denied is 401 where 403 would be natural, because that is what RabbitMQ's clients expect.
+func denied(format string, args ...any) error { return fail(http.StatusUnauthorized, format, args...) }
+
+func unavailable(format string, args ...any) error {
+	return fail(http.StatusServiceUnavailable, format, args...)
+}
+
+// asFailure gives any error its status.
+func asFailure(err error) failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return *f
+	}
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return *fail(http.StatusRequestEntityTooLarge, "the request's body is over this route's limit of %d bytes", tooLarge.Limit)
+	}
+	if refusal, ok := errors.AsType[*reply.Error](err); ok {
+		return *fail(statusOf(refusal.Code), "%s", refusal.Cause())
+	}
+	if errors.Is(err, listing.ErrPageOutOfRange) {
+		return failure{"page_out_of_range", err.Error(), http.StatusBadRequest}
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return *fail(http.StatusServiceUnavailable, "the cluster did not answer in time; a change may still take effect")
+	}
+	return *fail(http.StatusInternalServerError, "%v", err)
+}
+
+func statusOf(code reply.Code) int {
+	switch code {
+	case reply.AccessRefused:
+		return http.StatusUnauthorized
+	case reply.NotFound, reply.InvalidPath:
+		return http.StatusNotFound
+	case reply.ConnectionForced, reply.ResourceError:
+		return http.StatusServiceUnavailable
+	case reply.InternalError:
+		return http.StatusInternalServerError
+	default:
+		return http.StatusBadRequest
+	}
+}

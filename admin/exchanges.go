@@ -1,0 +1,95 @@
+package admin
+
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// defaultExchange stands in a path for the exchange without a name.
+const defaultExchange = "amq.default"
+
+func exchangeName(inPath string) string {
+	if inPath == defaultExchange {
+		return ""
+	}
+	return inPath
+}
+
+type exchange struct {
+	Name         string        `json:"name"`
+	Vhost        string        `json:"vhost"`
+	Type         string        `json:"type"`
+	Durable      bool          `json:"durable"`
+	AutoDelete   bool          `json:"auto_delete"`
+	Internal     bool          `json:"internal"`
+	Arguments    field.Table   `json:"arguments"`
+	Policy       string        `json:"policy,omitempty"`
+	MessageStats exchangeStats `json:"message_stats"`
+}
+
+func (x *exchange) Key() (vhost, name string) { return x.Vhost, x.Name }
+
+func newExchange(x *router.Exchange, counts map[survey.ExchangeName]survey.Exchange) *exchange {
+	return &exchange{
+		x.Name, x.Vhost, x.Type, x.Durable, x.AutoDelete, x.Internal, x.Arguments, x.Policy,
+		newExchangeStats(counts[survey.ExchangeName{Vhost: x.Vhost, Name: x.Name}]),
+	}
+}
+
+func listExchanges(c *call) error {
+	counts := c.gather(survey.Question{Exchanges: true, Vhost: c.param("vhost")}).Exchanges()
+	var exchanges []*exchange
+	for _, vhost := range c.vhosts(inside) {
+		for x := range c.view.Exchanges(vhost.Name) {
+			exchanges = append(exchanges, newExchange(x, counts))
+		}
+	}
+	return sendList(c, exchanges)
+}
+
+func (c *call) exchange() (*router.Exchange, error) {
+	return c.view.Exchange(c.vhost(), exchangeName(c.name()))
+}
+
+func getExchange(c *call) error {
+	x, err := c.exchange()
+	if err != nil {
+		return err
+	}
+	question, err := c.withHistory(survey.Question{Exchanges: true, Vhost: &x.Vhost, Exchange: &x.Name})
+	if err != nil {
+		return err
+	}
+	return send(c, newExchange(x, c.gather(question).Exchanges()))
+}
+
+func putExchange(c *call) error {
+	spec, err := read[struct {
+		Type       string      `json:"type"`
+		Durable    truth       `json:"durable"`
+		AutoDelete truth       `json:"auto_delete"`
+		Internal   truth       `json:"internal"`
+		Arguments  field.Table `json:"arguments"`
+	}](c)
+	if err != nil {
+		return err
+	}
+	return c.inSession(func(s *quorum.Session) error {
+		return c.put(s.DeclareExchange(c.ctx, router.ExchangeDeclaration{
+			Vhost: c.vhost(), Name: exchangeName(c.name()), Type: cmp.Or(spec.Type, "direct"),
+			Durable: bool(spec.Durable), AutoDelete: bool(spec.AutoDelete), Internal: bool(spec.Internal), Arguments: spec.Arguments,
+		}))
+	})
+}
+
+func deleteExchange(c *call) error {
+	x, err := c.exchange()
+	if err != nil {
+		return err
+	}
+	return c.done(c.inSession(func(s *quorum.Session) error { return s.DeleteExchange(c.ctx, x.Name, c.flag("if-unused")) }))
+}

@@ -1,0 +1,196 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/admin/internal/listing"
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/internal/pattern"
+	"github.com/warrenmq/warren/router"
+)
+
+// A verdict is the result of a health check. It has failed if it has a reason.
+type verdict struct {
+	Status string `json:"status"`
+	Reason string `json:"reason,omitempty"`
+
+	Alarms      []raisedAlarm  `json:"alarms,omitzero"`
+	Queues      []queueAtRisk  `json:"queues,omitzero"`
+	Expired     []expiringCert `json:"expired,omitzero"`
+	Port        uint16         `json:"port,omitzero"`
+	MissingPort uint16         `json:"missing,omitzero"`
+	Ports       []uint16       `json:"ports,omitzero"`
+}
+
+type raisedAlarm struct {
+	Node     string `json:"node"`
+	Resource string `json:"resource"`
+}
+
+type queueAtRisk struct {
+	Name         string           `json:"name"`
+	ReadableName string           `json:"readable_name"`
+	Vhost        string           `json:"virtual_host"`
+	Type         router.QueueType `json:"type"`
+}
+
+type expiringCert struct {
+	Subject   string    `json:"subject"`
+	ExpiresOn time.Time `json:"certfile_expires_on"`
+}
+
+// conclude sets the verdict's status, and returns HTTP's.
+func (v *verdict) conclude() int {
+	if v.Status = "ok"; v.Reason == "" {
+		return http.StatusOK
+	}
+	v.Status = "failed"
+	return http.StatusServiceUnavailable
+}
+
+func (c *call) judge(v verdict) error { return sendAs(c, v.conclude(), &v) }
+
+func (c *call) judgeBy(err error) error {
+	if err != nil {
+		return c.judge(verdict{Reason: err.Error()})
+	}
+	return c.judge(verdict{})
+}
+
+func (c *call) judgeAlarms(counts func(node string) bool) error {
+	var v verdict
+	for _, alarm := range c.Alarms.Raised() {
+		if counts(alarm.Node) {
+			v.Reason, v.Alarms = "resource alarm(s) in effect", append(v.Alarms, raisedAlarm(alarm))
+		}
+	}
+	return c.judge(v)
+}
+
+func checkAlarms(c *call) error { return c.judgeAlarms(func(string) bool { return true }) }
+
+func checkLocalAlarms(c *call) error {
+	return c.judgeAlarms(func(node string) bool { return node == c.Node.Name() })
+}
+
+// checkLease stands for all checks of the metadata. A node with a lease has every vhost.
+func checkLease(c *call) error {
+	if c.stale {
+		return c.judge(verdict{Reason: "this node is out of touch with a majority of the cluster"})
+	}
+	return c.judge(verdict{})
+}
+
+func (c *call) inService() error { return cmp.Or(c.Ready(), c.Clients.Refusal()) }
+
+func (c *call) hasRoom() error {
+	if c.Clients.Full() {
+		return unavailable("node connection limit is reached")
+	}
+	return nil
+}
+
+func checkInService(c *call) error    { return c.judgeBy(c.inService()) }
+func checkRoom(c *call) error         { return c.judgeBy(c.hasRoom()) }
+func checkReadyToServe(c *call) error { return c.judgeBy(cmp.Or(c.inService(), c.hasRoom())) }
+
+const noListener = "No active listener"
+
+func checkPort(c *call) error {
+	number, err := strconv.ParseUint(c.name(), 10, 16)
+	if err != nil || number == 0 {
+		return badRequest("%.40q is not a port", c.name())
+	}
+	var ports []uint16
+	for _, l := range c.Listeners {
+		ports = append(ports, l.Address.Port())
+	}
+	if port := uint16(number); !slices.Contains(ports, port) {
+		return c.judge(verdict{Reason: noListener, MissingPort: port, Ports: ports})
+	}
+	return c.judge(verdict{Port: uint16(number)})
+}
+
+// protocolAliases are the other names that RabbitMQ's check takes.
+var protocolAliases = map[string]string{
+	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "amqp091/ssl": "amqp/ssl", "amqp+tls": "amqp/ssl",
+	"management": "http", "http_api": "http", "prometheus": "http/prometheus", "cli": "clustering", "distribution": "clustering",
+}
+
+func checkProtocols(c *call) error {
+	var v struct {
+		verdict
+		Missing   []string `json:"missing,omitzero"`
+		Protocols []string `json:"protocols"`
+	}
+	for _, l := range c.Listeners {
+		v.Protocols = append(v.Protocols, l.Protocol)
+	}
+	for protocol := range strings.SplitSeq(strings.ToLower(c.name()), ",") {
+		if !slices.Contains(v.Protocols, cmp.Or(protocolAliases[protocol], protocol)) {
+			v.Reason, v.Missing = noListener, append(v.Missing, protocol)
+		}
+	}
+	return sendAs(c, v.conclude(), &v)
+}
+
+var unitDays = map[string]int{"days": 1, "weeks": 7, "months": 31, "years": 365}
+
+func checkCertificate(c *call) error {
+	n, err := strconv.ParseUint(c.params["count"], 10, 16)
+	days := unitDays[strings.ToLower(c.params["unit"])]
+	if err != nil || days == 0 {
+		return badRequest("the period must be a number and days, weeks, months or years")
+	}
+	if c.Certificate != nil {
+		if leaf := c.Certificate(); leaf.NotAfter.Before(time.Now().AddDate(0, 0, int(n)*days)) {
+			return c.judge(verdict{Reason: "Certificates expiring", Expired: []expiringCert{{leaf.Subject.String(), leaf.NotAfter}}})
+		}
+	}
+	return c.judge(verdict{})
+}
+
+// judgeQueues fails if there are any, and names those that the caller can see.
+func (c *call) judgeQueues(queues []*router.Queue, trouble string) error {
+	if len(queues) == 0 {
+		return c.judge(verdict{})
+	}
+	v := verdict{Reason: fmt.Sprintf("queues that %s: %d", trouble, len(queues)), Queues: []queueAtRisk{}}
+	for _, q := range queues {
+		if c.may(inside, q.Vhost) {
+			v.Queues = append(v.Queues, queueAtRisk{q.Name, q.String(), q.Vhost, q.Type})
+		}
+	}
+	return c.judge(v)
+}
+
+func checkQuorumCritical(c *call) error {
+	if len(c.Node.Members()) == 1 { // as in RabbitMQ, or a lone node could never be stopped
+		return c.judge(verdict{})
+	}
+	return c.judgeQueues(c.Queues.Critical(c.Node.ID()), "would lose their majority if this node stopped")
+}
+
+func checkLeaders(c *call) error {
+	var queues []*router.Queue
+	for _, vhost := range c.vhosts(outside) {
+		queues = slices.AppendSeq(queues, c.view.QueuesIn(vhost.Name))
+	}
+	queues = slices.DeleteFunc(queues, func(q *router.Queue) bool { return len(q.Replicas) == 0 })
+	queues, err := listing.Matching(pattern.New(c.name()), queues, func(q *router.Queue) string { return q.Name })
+	if err != nil {
+		return badRequest("%v", err)
+	}
+	_, leads := c.gatherQueues(survey.Question{}, listPatience, queues...)
+	view := c.Router.View()
+	return c.judgeQueues(slices.DeleteFunc(queues, func(q *router.Queue) bool {
+		_, led := leads[q.ID]
+		return led || view.Removed(q.ID)
+	}), "have no leader")
+}

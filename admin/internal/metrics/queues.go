@@ -1,0 +1,143 @@
+package metrics
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// maxAges bounds the series that /metrics has for single queues: those with the oldest messages.
+const maxAges = 100
+
+// A queue is one that this node leads.
+type queue struct {
+	record *router.Queue
+	*quorum.Report
+}
+
+func (q queue) labels(more ...label) []label {
+	return append([]label{{"vhost", q.record.Vhost}, {"queue", q.record.Name}}, more...)
+}
+
+func (s *scrape) led(reports []survey.Queue) (queues []queue) {
+	view := s.Surveyor.Router.View()
+	for i := range reports {
+		if record := view.QueueByID(reports[i].Facts.Queue); record != nil {
+			queues = append(queues, queue{record, &reports[i].Facts})
+		}
+	}
+	return queues
+}
+
+// A figure is a gauge that is given for each queue, or as the sum of all.
+type figure struct {
+	name, help string
+	of         func(queue) uint64
+}
+
+var (
+	depths = []figure{
+		{"queue_messages", "Messages that are ready or unacked.", func(q queue) uint64 { return q.Ready + q.Unacked }},
+		{"queue_messages_ready", "Messages that wait for a consumer.", func(q queue) uint64 { return q.Ready }},
+		{"queue_messages_unacked", "Messages that consumers hold.", func(q queue) uint64 { return q.Unacked }},
+	}
+	consumers = []figure{
+		{"queue_consumers", "Consumers of queues that this node leads.", func(q queue) uint64 { return q.Consumers }},
+	}
+	sizes = []figure{
+		{"queue_messages_ready_bytes", "Size of the bodies that wait for a consumer.", func(q queue) uint64 { return q.ReadyBytes }},
+		{"queue_messages_bytes", "About what one replica stores.", func(q queue) uint64 { return q.StoredBytes }},
+	}
+)
+
+// families are what /metrics/detailed can be asked for. /metrics/per-object has them all.
+var families = []struct {
+	name    string
+	collect func(s *scrape, prefix string, queues []queue)
+}{
+	{"queue_coarse_metrics", each(depths)},
+	{"queue_consumer_count", each(consumers)},
+	{"queue_metrics", each(sizes)},
+	{"warren_queues", (*scrape).queueDetails},
+}
+
+func each(figures []figure) func(*scrape, string, []queue) {
+	return func(s *scrape, prefix string, queues []queue) {
+		for _, f := range figures {
+			for _, q := range queues {
+				s.gauge(prefix+f.name, f.help, float64(f.of(q)), q.labels()...)
+			}
+		}
+	}
+}
+
+func (s *scrape) queueTotals(queues []queue) {
+	for _, f := range slices.Concat(depths, consumers, sizes) {
+		var sum uint64
+		for _, q := range queues {
+			sum += f.of(q)
+		}
+		s.gauge("rabbitmq_"+f.name, f.help, float64(sum))
+	}
+
+	var delayed uint64
+	lags := map[cluster.NodeID]uint64{}
+	for _, q := range queues {
+		delayed += q.Delayed
+		for _, follower := range q.Followers {
+			lags[follower.Node] = max(lags[follower.Node], follower.Lag)
+		}
+	}
+	s.gauge("warren_messages_delayed", "Messages that wait for their time, in the queues that this node leads.", float64(delayed))
+	for _, member := range s.Surveyor.Node.Members() {
+		if member.ID != s.Surveyor.Node.ID() {
+			s.gauge("warren_replica_lag_entries", "The most log entries that a follower lacks of a queue that this node leads.",
+				float64(lags[member.ID]), label{"follower", member.Name})
+		}
+	}
+
+	waiting := slices.DeleteFunc(queues, func(q queue) bool { return q.Head.IsZero() })
+	slices.SortFunc(waiting, func(a, b queue) int { return a.Head.Compare(b.Head) })
+	s.ages(waiting[:min(len(waiting), maxAges)])
+}
+
+func (s *scrape) ages(queues []queue) {
+	now := s.Surveyor.Node.Now()
+	for _, q := range queues {
+		age := 0.0
+		if !q.Head.IsZero() {
+			age = max(0, now.Sub(q.Head).Seconds())
+		}
+		s.gauge("warren_queue_oldest_message_age_seconds", "Time since the message at the head of the queue was published.", age, q.labels()...)
+	}
+}
+
+func (s *scrape) queueDetails(_ string, queues []queue) {
+	s.ages(queues)
+	names := map[cluster.NodeID]string{}
+	for _, member := range s.Surveyor.Node.Members() {
+		names[member.ID] = member.Name
+	}
+	for _, q := range queues {
+		s.gauge("warren_queue_messages_delayed", "Messages that wait for their time.", float64(q.Delayed), q.labels()...)
+		s.counter("warren_queue_messages_published_total", "Messages that the queue has taken.", q.Published, q.labels()...)
+		s.counter("warren_queue_messages_delivered_total", "Messages that the queue has handed out.", q.Delivered, q.labels()...)
+		s.counter("warren_queue_messages_acked_total", "Messages that consumers have acked.", q.Acked, q.labels()...)
+		s.counter("warren_queue_messages_refused_total", "Messages that were nacked because the queue was full.", q.Refused, q.labels()...)
+		losses := survey.LossesOf(q.Report)
+		for reason, n := range losses.Dropped {
+			s.counter("warren_queue_messages_dropped_total", "Messages that the queue has dropped.", n, q.labels(label{"reason", reason})...)
+		}
+		for reason, n := range losses.DeadLettered {
+			s.counter("warren_queue_messages_dead_lettered_total", "Messages that the queue has dead-lettered.", n, q.labels(label{"reason", reason})...)
+		}
+		for _, follower := range q.Followers {
+			if name, ok := names[follower.Node]; ok {
+				s.gauge("warren_queue_replica_lag_entries", "Log entries that a follower lacks.", float64(follower.Lag), q.labels(label{"follower", name})...)
+			}
+		}
+	}
+}

@@ -1,0 +1,197 @@
+// Package stuck says in plain sentences why a queue's messages are not moving.
+//
+// It is pure: facts go in and findings come out. Where a silent node leaves a fact unknown, it draws no conclusion from it.
+package stuck
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// Facts are what the cluster knows of a queue at one moment.
+type Facts struct {
+	Queue    *router.Queue
+	Up, Down []string       // the nodes that keep it
+	Report   *quorum.Report // nil without a leader
+	// Flowing says that it has delivered something in the last few seconds.
+	Flowing   bool
+	Consumers []Consumer
+	Alarms    []alarm.Alarm
+	// DeadEnd says that its dead-letter exchange does not exist.
+	DeadEnd bool
+}
+
+// A Consumer is one of the queue's.
+type Consumer struct {
+	ID                 quorum.ConsumerID
+	Tag                string
+	AtPrefetch         bool // its own, or its channel's
+	Blocked            bool // its connection, by an alarm
+	Unacked, Unwritten int
+}
+
+// A Finding is one reason. It is not Stuck if it only slows the queue, or is meant to be.
+type Finding struct {
+	Cause string `json:"cause"`
+	Stuck bool   `json:"stuck"`
+	Text  string `json:"text"`
+}
+
+type examination struct {
+	Facts
+	findings []Finding
+}
+
+func (e *examination) find(cause string, stuck bool, text string) {
+	e.findings = append(e.findings, Finding{cause, stuck, text})
+}
+
+// Diagnose returns the findings, worst first, and one sentence that stands for them.
+func Diagnose(f Facts) (findings []Finding, summary string) {
+	e := examination{Facts: f, findings: []Finding{}}
+	if f.Report == nil {
+		e.leadership()
+	} else {
+		e.delivery()
+		e.limits()
+	}
+	e.alarms()
+	if f.Report != nil {
+		e.departures()
+	}
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(e.findings, func(a, b Finding) int { return rank[a.Stuck] - rank[b.Stuck] })
+	switch {
+	case len(e.findings) > 0:
+		return e.findings, e.findings[0].Text
+	case f.Queue.Type == router.Stream:
+		return e.findings, "Nothing holds the stream up."
+	case f.Report.Ready > 0:
+		return e.findings, "Nothing holds the queue up: its consumers have room for the messages that are ready."
+	case f.Report.Unacked > 0:
+		return e.findings, "Nothing is waiting, and " + are(f.Report.Unacked) + " with consumers."
+	}
+	return e.findings, "The queue is empty."
+}
+
+func (e *examination) leadership() {
+	down := english.WordSeries(e.Down, "and") + " " + english.PluralWord(len(e.Down), "is", "are") + " down"
+	switch nodes := len(e.Up) + len(e.Down); {
+	case 2*len(e.Up) > nodes:
+		e.find("no_leader", true, "The queue has no leader yet. Enough of its nodes are up, so it should have one soon.")
+	case nodes == 1:
+		e.find("no_majority", true, "The queue is kept on one node, and "+down+".")
+	default:
+		e.find("no_majority", true, fmt.Sprintf("The queue has no majority: it needs %d of its %d nodes, and %s.", nodes/2+1, nodes, down))
+	}
+}
+
+func (e *examination) alarms() {
+	if len(e.Alarms) == 0 {
+		return
+	}
+	text := fmt.Sprintf("Publishers are blocked, because node '%s' is low on %s.", e.Alarms[0].Node, e.Alarms[0].Resource)
+	if slices.ContainsFunc(e.Consumers, func(k Consumer) bool { return k.Blocked }) {
+		text += " A consumer shares its connection with a publisher, so its acks are held up too."
+	}
+	e.find("alarm", true, text)
+}
+
+// delivery looks at why ready messages have not gone to a consumer.
+func (e *examination) delivery() {
+	r, s, stream := e.Report, &e.Queue.Settings, e.Queue.Type == router.Stream
+	served := e.Consumers
+	if s.SingleActiveConsumer {
+		served = slices.DeleteFunc(slices.Clone(served), func(k Consumer) bool { return k.ID != r.Active })
+	}
+	var full, unread, held int
+	for _, k := range served {
+		if held += k.Unacked; k.AtPrefetch {
+			full++
+		} else if k.Unwritten > 0 {
+			unread++
+		}
+	}
+	who, ready := "every consumer", are(r.Ready)+" ready"
+	if len(served) == 1 {
+		who = fmt.Sprintf("consumer '%s'", served[0].Tag)
+	}
+	// With a node silent, some consumers are not described, and nothing can be said of all.
+	allKnown := len(served) > 0 && (s.SingleActiveConsumer || uint64(len(served)) >= r.Consumers)
+	switch {
+	case unread > 0 && full+unread == len(served) && !e.Flowing:
+		e.find("unread", true, "Deliveries wait for "+english.Plural(unread, "consumer", "")+" whose client is not reading from its connection.")
+	case r.Ready == 0 || stream: // a stream keeps what has been read
+		return
+	case r.Consumers == 0 && e.Flowing:
+		e.find("backlog", false, ready+". The queue has no consumer now, but messages have just been taken from it.")
+	case r.Consumers == 0 && s.MessageTTL != router.Unlimited && s.DeadLetter:
+		e.find("waiting", false, fmt.Sprintf("%s and the queue has no consumer. Each is dead-lettered after %v.", ready, s.MessageTTL))
+	case r.Consumers == 0:
+		e.find("no_consumer", true, ready+", and the queue has no consumer.")
+	case allKnown && full == len(served) && e.Flowing:
+		e.find("prefetch", false, ready+", and "+who+" is at its prefetch: the queue moves only as fast as messages are acked.")
+	case allKnown && full == len(served):
+		e.find("prefetch", true, fmt.Sprintf("%s, but %s is at its prefetch, with %s unacked and no ack lately.", ready, who, humanize.Comma(int64(held))))
+	}
+	if s.SingleActiveConsumer && r.Consumers > 1 && len(served) == 1 {
+		e.find("single_active_consumer", false, fmt.Sprintf("The queue has a single active consumer, '%s', so it gives nothing to its %s.",
+			served[0].Tag, english.Plural(int(r.Consumers-1), "other consumer", "")))
+	}
+}
+
+func (e *examination) limits() {
+	r, s := e.Report, &e.Queue.Settings
+	var limit string
+	switch {
+	case e.Queue.Type == router.Stream:
+		return
+	case s.MaxLength != router.Unlimited && r.Ready >= uint64(s.MaxLength):
+		limit = english.Plural(int(s.MaxLength), "message", "")
+	case s.MaxLengthBytes != router.Unlimited && r.Ready > 0 && r.ReadyBytes+r.ReadyBytes/r.Ready > uint64(s.MaxLengthBytes): // no room for one of the mean size
+		limit = humanize.IBytes(uint64(s.MaxLengthBytes))
+	default:
+		return
+	}
+	effect := "it refuses new ones"
+	if s.Overflow == router.DropHead {
+		effect = "each new one pushes out the oldest"
+	}
+	e.find("full", s.Overflow != router.DropHead, "The queue is at its limit of "+limit+", so "+effect+".")
+}
+
+// departures looks at the messages that are not for consumers now.
+func (e *examination) departures() {
+	r := e.Report
+	if e.DeadEnd {
+		e.find("dead_letter_exchange", false, fmt.Sprintf("Its dead-letter exchange '%s' does not exist, so dead letters are dropped.", e.Queue.Settings.DeadLetterExchange))
+	}
+	if r.Forwarding > 0 {
+		e.find("forwarding", false, are(r.Forwarding)+" on the way to another queue. One that is full or has no majority makes them wait here.")
+	}
+	var waits []string
+	if n := r.Delayed - r.Retrying; n > 0 {
+		waits = append(waits, are(n)+" delayed")
+	}
+	if r.Retrying > 0 {
+		waits = append(waits, are(r.Retrying)+" waiting to be retried")
+	}
+	if len(waits) > 0 {
+		e.find("waiting", false, strings.Join(waits, ", and ")+".")
+	}
+}
+
+func are(messages uint64) string {
+	if messages == 1 {
+		return "1 message is"
+	}
+	return humanize.Comma(int64(messages)) + " messages are"
+}

@@ -1,0 +1,60 @@
+package stuck
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+func TestDiagnose(t *testing.T) {
+	full, free := Consumer{ID: quorum.ConsumerID{Number: 1}, Tag: "a", AtPrefetch: true, Unacked: 10}, Consumer{Tag: "b"}
+	consume := func(f *Facts, consumers ...Consumer) {
+		f.Consumers, f.Report.Consumers = consumers, uint64(len(consumers))
+	}
+	for _, c := range []struct {
+		change func(*Facts)
+		// A ! marks a cause that is stuck.
+		causes, summary string
+	}{
+		{func(*Facts) {}, "no_consumer!", "1,200 messages are ready, and the queue has no consumer."},
+		{func(f *Facts) { f.Flowing = true }, "backlog", "have just been taken"},
+		{func(f *Facts) { f.Report.Ready = 0 }, "", "The queue is empty."},
+		{func(f *Facts) { f.Queue.Type = router.Stream }, "", "Nothing holds the stream up."},
+		{func(f *Facts) { f.Queue.Settings.MessageTTL, f.Queue.Settings.DeadLetter = time.Minute, true }, "waiting", "dead-lettered after 1m0s"},
+		{func(f *Facts) { consume(f, full, full) }, "prefetch!", "every consumer is at its prefetch, with 20 unacked"},
+		{func(f *Facts) { consume(f, full); f.Flowing = true }, "prefetch", "only as fast as"},
+		{func(f *Facts) { consume(f, full, free) }, "", "have room"},
+		{func(f *Facts) { consume(f, full); f.Report.Consumers = 2 }, "", "have room"},
+		{func(f *Facts) { consume(f, Consumer{Unwritten: 5}) }, "unread!", "not reading"},
+		{func(f *Facts) {
+			consume(f, full, free)
+			f.Queue.Settings.SingleActiveConsumer, f.Report.Active = true, full.ID
+		}, "prefetch! single_active_consumer", "consumer 'a' is at its prefetch"},
+		{func(f *Facts) {
+			consume(f, free)
+			f.Queue.Settings.MaxLength, f.Queue.Settings.Overflow = 1200, router.RejectPublish
+		}, "full!", "limit of 1,200 messages, so it refuses new ones"},
+		{func(f *Facts) { f.Flowing, f.Alarms = true, []alarm.Alarm{{Node: "n2", Resource: "disk"}} }, "alarm! backlog", "node 'n2' is low on disk"},
+		{func(f *Facts) { *f.Report, f.DeadEnd = quorum.Report{Delayed: 3, Retrying: 1, Forwarding: 1}, true }, "dead_letter_exchange forwarding waiting", "does not exist"},
+		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1"}, []string{"n2", "n3"} }, "no_majority!", "it needs 2 of its 3 nodes, and n2 and n3 are down."},
+		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1", "n2"}, []string{"n3"} }, "no_leader!", "no leader yet"},
+	} {
+		facts := Facts{
+			Queue:  &router.Queue{Settings: router.Settings{MessageTTL: router.Unlimited, MaxLength: router.Unlimited, MaxLengthBytes: router.Unlimited}},
+			Report: &quorum.Report{Ready: 1200},
+		}
+		c.change(&facts)
+		findings, summary := Diagnose(facts)
+		var causes []string
+		for _, f := range findings {
+			causes = append(causes, f.Cause+map[bool]string{true: "!"}[f.Stuck])
+		}
+		if strings.Join(causes, " ") != c.causes || !strings.Contains(summary, c.summary) {
+			t.Errorf("got %v: %s\nwant %s: %s", causes, summary, c.causes, c.summary)
+		}
+	}
+}

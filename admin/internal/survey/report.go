@@ -1,0 +1,197 @@
+package survey
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/warrenmq/warren/admin/internal/rate"
+	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// A Question says which parts of a Report to fill in. A nil filter selects all.
+type Question struct {
+	Status, Totals, Queues, Exchanges bool
+	Incidents                         bool
+	Strays                            bool // with Exchanges
+	// Lengths and Rates ask for the past of depths, and of counts of messages.
+	Lengths, Rates rate.Window
+	// Clients asks for connections.
+	Clients *census.Query
+
+	Vhost    *string          // filters totals, queues and exchanges
+	QueueIDs []router.QueueID // filters queues
+	Exchange *string          // filters exchanges
+	Consumed *string          // keeps the consumers of one queue, and only their channels and connections
+}
+
+// A Report is one node's answer.
+type Report struct {
+	Status      Status
+	Churn       Churn // comes with Totals
+	Totals      map[string]*Totals
+	Queues      []Queue
+	Exchanges   []Exchange
+	Connections []Connection
+	Incidents   []incident.Incident
+}
+
+// Status describes a node's process.
+type Status struct {
+	Version                     string
+	Uptime                      time.Duration
+	Processors, PID, Goroutines int
+	OpenFiles, MaxFiles         uint64 // 0 where the system does not tell
+	Resources                   alarm.State
+	Listeners                   []Listener
+	Unreachable                 []string // members
+}
+
+// A Listener is a port, with RabbitMQ's name for its protocol.
+type Listener struct {
+	Protocol string
+	Address  netip.AddrPort
+	TLS      bool
+}
+
+// Churn is what has come and gone on a node.
+type Churn struct {
+	ConnectionsOpened, ConnectionsClosed         rate.Meter
+	ChannelsOpened, ChannelsClosed               rate.Meter
+	QueuesDeclared, QueuesCreated, QueuesDeleted rate.Meter
+}
+
+func newChurn(c census.Churn) Churn {
+	return Churn{
+		rate.Of(c.ConnectionsOpened), rate.Of(c.ConnectionsClosed), rate.Of(c.ChannelsOpened), rate.Of(c.ChannelsClosed),
+		rate.Of(c.QueuesDeclared), rate.Of(c.QueuesCreated), rate.Of(c.QueuesDeleted),
+	}
+}
+
+func (c *Churn) meters() []*rate.Meter {
+	return []*rate.Meter{
+		&c.ConnectionsOpened, &c.ConnectionsClosed, &c.ChannelsOpened, &c.ChannelsClosed,
+		&c.QueuesDeclared, &c.QueuesCreated, &c.QueuesDeleted,
+	}
+}
+
+// Add adds other to c.
+func (c *Churn) Add(other *Churn) { rate.Add(c.meters(), other.meters()) }
+
+// Totals add up a vhost's clients on a node, and the queues that the node leads.
+type Totals struct {
+	Queues                           uint64
+	Ready, Unacked, Delayed          rate.Meter
+	Connections, Channels, Consumers uint64
+	Traffic                          Traffic
+}
+
+// Add adds other to t.
+func (t *Totals) Add(other *Totals) {
+	t.Queues += other.Queues
+	t.Ready, t.Unacked, t.Delayed = t.Ready.Plus(other.Ready), t.Unacked.Plus(other.Unacked), t.Delayed.Plus(other.Delayed)
+	t.Connections += other.Connections
+	t.Channels += other.Channels
+	t.Consumers += other.Consumers
+	rate.Add(t.Traffic.meters(), other.Traffic.meters())
+}
+
+// Traffic is what clients have sent and received.
+type Traffic struct {
+	Published, Confirmed, Returned, Dropped  rate.Meter
+	Delivered, DeliveredNoAck, Got, GotNoAck rate.Meter
+	GetEmpty, Redelivered, Acked             rate.Meter
+}
+
+func newTraffic(t *census.Traffic) Traffic {
+	out := t.Deliveries()
+	return Traffic{
+		rate.Of(t.Published), rate.Of(t.Confirmed), rate.Of(t.Returned), rate.Of(t.Dropped),
+		rate.Of(out.Delivered), rate.Of(out.DeliveredNoAck), rate.Of(out.Got), rate.Of(out.GotNoAck),
+		rate.Of(out.GetEmpty), rate.Of(out.Redelivered), rate.Of(out.Acked),
+	}
+}
+
+func (t *Traffic) meters() []*rate.Meter {
+	return []*rate.Meter{
+		&t.Published, &t.Confirmed, &t.Returned, &t.Dropped,
+		&t.Delivered, &t.DeliveredNoAck, &t.Got, &t.GotNoAck, &t.GetEmpty, &t.Redelivered, &t.Acked,
+	}
+}
+
+// A Queue is its leader's account of it.
+type Queue struct {
+	Facts                                    quorum.Report
+	Ready, Unacked, Delayed                  rate.Meter
+	Published, Delivered, Redelivered, Acked rate.Meter
+	IdleSince                                time.Time // zero unless it is idle
+}
+
+func newQueue(r quorum.Report) Queue {
+	return Queue{
+		Facts: r, Ready: rate.Of(r.Ready), Unacked: rate.Of(r.Unacked), Delayed: rate.Of(r.Delayed),
+		Published: rate.Of(r.Published), Delivered: rate.Of(r.Delivered), Redelivered: rate.Of(r.Redelivered), Acked: rate.Of(r.Acked),
+	}
+}
+
+func (q *Queue) meters() []*rate.Meter {
+	return []*rate.Meter{&q.Ready, &q.Unacked, &q.Delayed, &q.Published, &q.Delivered, &q.Redelivered, &q.Acked}
+}
+
+// lengths and rates are each meters with the other's left out.
+func (q *Queue) lengths() []*rate.Meter { return q.meters()[:len(depths{})] }
+
+func (q *Queue) rates() []*rate.Meter {
+	meters := q.meters()
+	clear(meters[:len(depths{})])
+	return meters
+}
+
+// An ExchangeName names an exchange in the cluster.
+type ExchangeName struct{ Vhost, Name string }
+
+// An Exchange counts what was published to it.
+type Exchange struct {
+	ExchangeName
+	In, Out, Dropped, Returned rate.Meter
+	Strays                     []router.Stray
+}
+
+func newExchange(x census.Exchange) Exchange {
+	return Exchange{ExchangeName{x.Vhost, x.Name}, rate.Of(x.In), rate.Of(x.Out), rate.Of(x.Dropped), rate.Of(x.Returned), nil}
+}
+
+func (x *Exchange) meters() []*rate.Meter {
+	return []*rate.Meter{&x.In, &x.Out, &x.Dropped, &x.Returned}
+}
+
+// A Connection is a client, with its rates.
+type Connection struct {
+	Facts             census.Connection
+	BytesIn, BytesOut rate.Meter
+	Traffic           []Traffic // of each of Facts.Channels
+}
+
+func newConnection(c census.Connection) Connection {
+	conn := Connection{Facts: c, BytesIn: rate.Of(c.BytesIn), BytesOut: rate.Of(c.BytesOut)}
+	for i := range c.Channels {
+		conn.Traffic = append(conn.Traffic, newTraffic(&c.Channels[i].Traffic))
+	}
+	return conn
+}
+
+func (c *Connection) meters() []*rate.Meter { return []*rate.Meter{&c.BytesIn, &c.BytesOut} }
+
+// A clientKey names a connection, or with a number one of its channels. The time tells apart two that had the same ports.
+type clientKey struct {
+	connection  string
+	connectedAt int64
+	channel     uint16
+}
+
+func (c *Connection) key(channel uint16) clientKey {
+	return clientKey{c.Facts.Name, c.Facts.ConnectedAt.UnixNano(), channel}
+}

@@ -1,0 +1,85 @@
+package survey
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/warrenmq/warren/admin/internal/rate"
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/router"
+)
+
+// noQueueIsNew stands for the last queue while the node may not have heard of all.
+const noQueueIsNew = math.MaxUint64
+
+// Run samples the node's counts until ctx ends. All nodes do so at the same moments of the
+// cluster's clock, without a word to each other, so their pasts add up when someone asks.
+func (s *Surveyor) Run(ctx context.Context) {
+	for {
+		s.sample(time.Now())
+		now := s.Node.Now()
+		select {
+		case <-time.After(now.Round(rate.Interval).Add(rate.Interval).Sub(now)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Surveyor) sample(now time.Time) {
+	s.sampleQueues(now)
+
+	totals := s.Clients.Totals()
+	s.churn.Record(struct{}{}, now, 0, new(newChurn(totals.Churn)).meters())
+	s.churn.EndRound(now)
+	for vhost, clients := range totals.Vhosts {
+		s.vhosts.Record(vhost, now, 0, new(newTraffic(&clients.Traffic)).meters())
+	}
+	s.vhosts.EndRound(now)
+
+	for _, counted := range s.Clients.Exchanges() {
+		x := newExchange(counted)
+		s.exchanges.Record(x.ExchangeName, now, 0, x.meters())
+	}
+	s.exchanges.EndRound(now)
+
+	for _, facts := range s.Clients.Connections(census.Query{Channels: true}) {
+		c := newConnection(facts)
+		s.clients.Record(c.key(0), now, 0, c.meters())
+		for i, channel := range facts.Channels {
+			s.clients.Record(c.key(channel.Number), now, 0, c.Traffic[i].meters())
+		}
+	}
+	s.clients.EndRound(now)
+}
+
+// sampleQueues reads only the queues that have changed. An idle one costs a few look-ups.
+func (s *Surveyor) sampleQueues(now time.Time) {
+	lastQueue := uint64(noQueueIsNew)
+	if s.Node.Leased() {
+		lastQueue = uint64(s.Router.View().LastQueueID())
+	}
+	view := s.Router.View()
+	for id, version := range s.Queues.Progress() {
+		if s.queues.Repeat(id, now, version) {
+			continue
+		}
+		record := view.QueueByID(id)
+		if report, ok := s.Queues.Report(id); ok && record != nil {
+			s.queues.Record(id, now, version, new(newQueue(report)).meters())
+			s.losses.note(&report, s.inherited(id))
+			s.led.note(record.Vhost, &report)
+		}
+	}
+	for _, id := range s.queues.EndRound(now) {
+		s.losses.forget(id)
+		s.led.forget(id)
+	}
+	s.led.record(&s.depths, view, now)
+	s.lastQueue.Store(lastQueue)
+}
+
+// inherited reports whether a queue that this node sees for the first time may
+// have had another leader. Its counts are replicated, and so hold that one's too.
+func (s *Surveyor) inherited(id router.QueueID) bool { return uint64(id) <= s.lastQueue.Load() }

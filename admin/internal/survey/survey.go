@@ -1,0 +1,246 @@
+// Package survey gathers the figures that live on one node only: the depths of
+// the queues that it leads, its clients, and the rates of both. Any node can
+// put a Question to all, and waits for none that has fallen silent.
+//
+// Invariant: a queue is reported only by a leader that is in touch with a
+// majority of its replicas. Any other may have been replaced without knowing,
+// and its depth would be a guess.
+package survey
+
+import (
+	"os"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/warrenmq/warren/admin/internal/rate"
+	"github.com/warrenmq/warren/admin/internal/reportpb"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// maxSilence is how long a peer may miss its pings before it counts as down.
+// With time to spare, a list then comes within the 2 s that Flower allows.
+const maxSilence = 1500 * time.Millisecond
+
+// Clients is the node's AMQP edge.
+type Clients interface {
+	Totals() census.Totals
+	Exchanges() []census.Exchange
+	Connections(census.Query) []census.Connection
+	CloseConnection(name, reason string) bool
+	Incidents() *incident.Log
+}
+
+// Config names the parts of a node that a Surveyor reads.
+type Config struct {
+	Node      *cluster.Node
+	Router    *router.Router
+	Queues    *quorum.Service
+	Clients   Clients
+	Alarms    *alarm.Monitor
+	Listeners []Listener
+	Version   string
+}
+
+// A Surveyor answers for its node, and asks the others.
+type Surveyor struct {
+	Config
+	started time.Time
+
+	churn     rate.Table[struct{}]
+	vhosts    rate.Table[string]
+	queues    rate.Table[router.QueueID]
+	exchanges rate.Table[ExchangeName]
+	clients   rate.Table[clientKey]
+	depths    rate.Table[string] // of led, by vhost
+	led       *depthTally
+	losses    *lossTally
+	// lastQueue is the newest queue of the last round. Later ones have counted from zero since then.
+	lastQueue atomic.Uint64
+}
+
+// New serves the peers' questions. Call it before the node starts, and then Run.
+func New(config Config) *Surveyor {
+	s := &Surveyor{Config: config, started: time.Now(), led: newDepthTally(), losses: newLossTally()}
+	s.vhosts.Clock, s.depths.Clock, s.queues.Clock, s.exchanges.Clock = s.Node.Now, s.Node.Now, s.Node.Now, s.Node.Now
+	s.queues.Inherited = s.inherited
+	s.lastQueue.Store(noQueueIsNew)
+	reportpb.RegisterReportsServer(config.Node, &server{s: s})
+	return s
+}
+
+// Local answers a question for this node alone.
+func (s *Surveyor) Local(q Question) *Report {
+	r, now := new(Report), time.Now()
+	if q.Status {
+		r.Status = s.status()
+	}
+	if q.Queues {
+		r.Queues = s.ledQueues(q, now)
+		for i := 0; i < len(r.Queues) && q.Lengths.Samples+q.Rates.Samples > 0; i++ {
+			queue := &r.Queues[i]
+			s.queues.Recall(queue.Facts.Queue, q.Lengths, queue.lengths())
+			s.queues.Recall(queue.Facts.Queue, q.Rates, queue.rates())
+		}
+	}
+	if q.Totals {
+		r.Churn, r.Totals = s.totals(q, now)
+	}
+	if q.Exchanges {
+		r.Exchanges = s.usedExchanges(q, now)
+	}
+	if q.Incidents {
+		r.Incidents = s.Clients.Incidents().Recent()
+	}
+	if q.Clients != nil {
+		r.Connections = s.connections(q, now)
+	}
+	return r
+}
+
+func selects(filter *string, name string) bool { return filter == nil || *filter == name }
+
+func (s *Surveyor) inTouch(id cluster.NodeID) bool {
+	peer := s.Node.Peer(id)
+	return peer.Alive || peer.Silent < maxSilence
+}
+
+func (s *Surveyor) status() Status {
+	status := Status{
+		Version: s.Version, Uptime: time.Since(s.started), Resources: s.Alarms.Local(), Listeners: s.Listeners,
+		Processors: runtime.GOMAXPROCS(0), PID: os.Getpid(), Goroutines: runtime.NumGoroutine(),
+	}
+	if self, err := procfs.Self(); err == nil {
+		open, _ := self.FileDescriptorsLen()
+		limits, _ := self.Limits()
+		status.OpenFiles, status.MaxFiles = uint64(open), limits.OpenFiles
+	}
+	for _, member := range s.Node.Members() {
+		if !s.inTouch(member.ID) {
+			status.Unreachable = append(status.Unreachable, member.Name)
+		}
+	}
+	return status
+}
+
+// HasMajority reports whether most of a queue's replicas are on nodes that are up. A queue in memory needs its home.
+func HasMajority(q *router.Queue, up func(cluster.NodeID) bool) bool {
+	if len(q.Replicas) == 0 {
+		return up(q.Home)
+	}
+	count := 0
+	for _, replica := range q.Replicas {
+		if up(replica.Node) {
+			count++
+		}
+	}
+	return 2*count > len(q.Replicas)
+}
+
+func (s *Surveyor) ledQueues(q Question, now time.Time) (queues []Queue) {
+	view, ids := s.Router.View(), q.QueueIDs
+	if ids == nil {
+		for id := range s.Queues.Progress() {
+			ids = append(ids, id)
+		}
+		queues = make([]Queue, 0, len(ids))
+	}
+	for _, id := range ids {
+		record := view.QueueByID(id)
+		if record == nil || !selects(q.Vhost, record.Vhost) || !HasMajority(record, s.inTouch) {
+			continue
+		}
+		if report, ok := s.Queues.Report(id); ok {
+			queues = append(queues, newQueue(report))
+			queue := &queues[len(queues)-1]
+			queue.IdleSince = s.queues.Measure(id, now, queue.meters())
+		}
+	}
+	return queues
+}
+
+func (s *Surveyor) usedExchanges(q Question, now time.Time) (exchanges []Exchange) {
+	view := s.Router.View()
+	for _, counted := range s.Clients.Exchanges() {
+		if !selects(q.Vhost, counted.Vhost) || !selects(q.Exchange, counted.Name) {
+			continue
+		}
+		x := newExchange(counted)
+		s.exchanges.Measure(x.ExchangeName, now, x.meters())
+		s.exchanges.Recall(x.ExchangeName, q.Rates, x.meters())
+		if record, err := view.Exchange(x.Vhost, x.Name); err == nil && q.Strays {
+			x.Strays = record.Strays()
+		}
+		exchanges = append(exchanges, x)
+	}
+	return exchanges
+}
+
+func (s *Surveyor) totals(q Question, now time.Time) (Churn, map[string]*Totals) {
+	counted, totals := s.Clients.Totals(), map[string]*Totals{}
+	churn := newChurn(counted.Churn)
+	s.churn.Measure(struct{}{}, now, churn.meters())
+	for vhost, clients := range counted.Vhosts {
+		if selects(q.Vhost, vhost) {
+			t := &Totals{Connections: clients.Connections, Channels: clients.Channels, Consumers: clients.Consumers, Traffic: newTraffic(&clients.Traffic)}
+			s.vhosts.Measure(vhost, now, t.Traffic.meters())
+			totals[vhost] = t
+		}
+	}
+	view := s.Router.View()
+	for vhost := range view.Vhosts() {
+		if selects(q.Vhost, vhost.Name) && totals[vhost.Name] == nil {
+			totals[vhost.Name] = new(Totals)
+		}
+	}
+	for _, queue := range s.ledQueues(q, now) {
+		if record := view.QueueByID(queue.Facts.Queue); record != nil {
+			totals[record.Vhost].Add(&Totals{Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed})
+		}
+	}
+	for vhost, t := range totals {
+		s.vhosts.Recall(vhost, q.Rates, t.Traffic.meters())
+		s.depths.Recall(vhost, q.Lengths, []*rate.Meter{&t.Ready, &t.Unacked, &t.Delayed})
+	}
+	return churn, totals
+}
+
+func (s *Surveyor) connections(q Question, now time.Time) (connections []Connection) {
+	for _, facts := range s.Clients.Connections(*q.Clients) {
+		if q.Consumed != nil {
+			if facts.Channels = consuming(facts.Channels, *q.Consumed); len(facts.Channels) == 0 {
+				continue
+			}
+		}
+		c := newConnection(facts)
+		s.clients.Measure(c.key(0), now, c.meters())
+		for i, channel := range facts.Channels {
+			meters := c.Traffic[i].meters()
+			s.clients.Measure(c.key(channel.Number), now, meters)
+			for _, m := range meters {
+				m.Rate = max(m.Rate, 0) // the number may have passed to a new channel
+			}
+		}
+		connections = append(connections, c)
+	}
+	return connections
+}
+
+// consuming cuts channels down to the consumers of one queue.
+func consuming(channels []census.Channel, queue string) (kept []census.Channel) {
+	for _, channel := range channels {
+		channel.Consumers = slices.DeleteFunc(channel.Consumers, func(c census.Consumer) bool { return c.Queue != queue })
+		if len(channel.Consumers) > 0 {
+			kept = append(kept, channel)
+		}
+	}
+	return kept
+}

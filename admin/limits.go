@@ -1,0 +1,72 @@
+package admin
+
+import "github.com/warrenmq/warren/auth"
+
+// limits are those of one vhost, or of one user.
+type limits struct {
+	Vhost string      `json:"vhost,omitempty"`
+	User  string      `json:"user,omitempty"`
+	Value auth.Limits `json:"value"`
+}
+
+func (l limits) Key() (vhost, name string) { return l.Vhost, l.User }
+
+func listVhostLimits(c *call) error {
+	var all []limits
+	for _, vhost := range c.vhosts(outside) {
+		if len(vhost.Limits) > 0 {
+			all = append(all, limits{Vhost: vhost.Name, Value: vhost.Limits})
+		}
+	}
+	return sendList(c, all)
+}
+
+func listUserLimits(c *call) error {
+	if err := c.checkUser(); err != nil {
+		return err
+	}
+	var all []limits
+	for u := range c.view.Access().Users() {
+		if len(u.Limits) > 0 && c.selects("user", u.Name) {
+			all = append(all, limits{User: u.Name, Value: u.Limits})
+		}
+	}
+	return sendList(c, all)
+}
+
+// limit reads the one limit that a call sets.
+func (c *call) limit() (auth.Limits, error) {
+	spec, err := read[struct {
+		Value *integer `json:"value"`
+	}](c)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Value == nil {
+		return nil, missing("value")
+	}
+	return auth.Limits{c.name(): int64(*spec.Value)}, nil
+}
+
+func putVhostLimit(c *call) error {
+	limit, err := c.limit()
+	if err != nil {
+		return err
+	}
+	return c.done(c.Router.SetVhostLimits(c.ctx, c.vhost(), limit))
+}
+
+func putUserLimit(c *call) error {
+	limit, err := c.limit()
+	if err != nil {
+		return err
+	}
+	return c.done(c.Router.SetUserLimits(c.ctx, c.params["user"], limit))
+}
+
+func deleteVhostLimit(c *call) error {
+	return c.done(c.Router.ClearVhostLimits(c.ctx, c.vhost(), c.name()))
+}
+func deleteUserLimit(c *call) error {
+	return c.done(c.Router.ClearUserLimits(c.ctx, c.params["user"], c.name()))
+}

@@ -1,0 +1,211 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/base64"
+	"unicode/utf8"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum"
+)
+
+// Limits of one request for messages. It ends early, with at least one, when the bodies reach maxTakenBytes.
+const (
+	maxTaken      = 10_000
+	maxTakenBytes = 16 << 20
+)
+
+// confirms collects the answers of a message's queues. It has room for all, so Confirm never blocks.
+type confirms chan bool
+
+func (c confirms) Confirm(_ []uint64, accepted bool) { c <- accepted }
+
+// publishMessage answers when every queue has committed the message.
+func publishMessage(c *call) error {
+	p, err := c.publication()
+	if err != nil {
+		return err
+	}
+	if alarms := c.Alarms.Raised(); len(alarms) > 0 {
+		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
+	}
+	return c.inSession(func(s *quorum.Session) error {
+		queues, err := s.Route(c.ctx, p)
+		if err != nil {
+			return err
+		}
+		if queues == 0 {
+			c.view.NoteUnroutable(c.vhost(), &p.Message, &p.Properties, c.asClient(c.user.Name), c.Node.Now())
+		}
+		answers := make(confirms, queues)
+		if err := s.Publish(c.ctx, p, answers, 1); err != nil {
+			return err
+		}
+		s.Flush()
+		for range queues {
+			select {
+			case accepted := <-answers:
+				if !accepted {
+					return badRequest("a queue refused the message: it is full, or gone with its node")
+				}
+			case <-c.ctx.Done():
+				return c.ctx.Err()
+			}
+		}
+		return send(c, struct {
+			Routed bool `json:"routed"`
+		}{queues > 0})
+	})
+}
+
+func (c *call) publication() (*quorum.Publication, error) {
+	spec, err := read[struct {
+		RoutingKey *string    `json:"routing_key"`
+		Properties properties `json:"properties"`
+		Payload    *string    `json:"payload"`
+		Encoding   string     `json:"payload_encoding"`
+	}](c)
+	switch {
+	case err != nil:
+		return nil, err
+	case spec.Payload == nil:
+		return nil, missing("payload")
+	case spec.RoutingKey == nil:
+		return nil, missing("routing_key")
+	}
+	p := new(quorum.Publication)
+	m := &p.Message
+	if *m, err = c.envelope(*spec.RoutingKey, &spec.Properties, &p.Properties); err != nil {
+		return nil, err
+	}
+	switch spec.Encoding {
+	case "string", "":
+		m.Body = []byte(*spec.Payload)
+	case "base64":
+		if m.Body, err = base64.StdEncoding.DecodeString(*spec.Payload); err != nil {
+			return nil, badRequest("payload is not base64: %v", err)
+		}
+	default:
+		return nil, badRequest("payload_encoding must be string or base64, not %.40q", spec.Encoding)
+	}
+	if len(m.Body) > c.MaxMessageBytes {
+		return nil, badRequest("message size %d is larger than configured max size %d", len(m.Body), c.MaxMessageBytes)
+	}
+	return p, nil
+}
+
+// envelope checks and makes all but the body of a message for the path's exchange, and parses its properties into parsed.
+func (c *call) envelope(key string, given *properties, parsed *message.Properties) (message.Message, error) {
+	m := message.Message{Exchange: []byte(exchangeName(c.name())), RoutingKey: []byte(key), Properties: given.Append(nil)}
+	if len(key) > maxShortString {
+		return m, badRequest("routing_key is longer than %d bytes", maxShortString)
+	}
+	if len(m.Properties) > maxPropertiesBytes {
+		return m, badRequest("the properties take %d bytes, and a frame holds %d", len(m.Properties), maxPropertiesBytes)
+	}
+	if err := parsed.Parse(m.Properties); err != nil {
+		return m, badRequest("properties: %v", err)
+	}
+	return m, nil
+}
+
+// content is what a publisher sent, with a body that may have been cut.
+type content struct {
+	Exchange     string     `json:"exchange"`
+	RoutingKey   string     `json:"routing_key"`
+	Properties   properties `json:"properties"`
+	Payload      string     `json:"payload"`
+	PayloadBytes int        `json:"payload_bytes"`
+	Encoding     string     `json:"payload_encoding"`
+}
+
+func newContent(m *message.Message, bodyBytes int, inBase64 bool) (content, error) {
+	c := content{Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), PayloadBytes: bodyBytes}
+	if !inBase64 && utf8.Valid(m.Body) {
+		c.Payload, c.Encoding = string(m.Body), "string"
+	} else {
+		c.Payload, c.Encoding = base64.StdEncoding.EncodeToString(m.Body), "base64"
+	}
+	err := c.Properties.Parse(m.Properties)
+	return c, err
+}
+
+type takenMessage struct {
+	content
+	Redelivered  bool   `json:"redelivered"`
+	MessageCount uint32 `json:"message_count"`
+}
+
+var ackModes = map[string]quorum.Outcome{
+	"ack_requeue_true": quorum.Return, "ack_requeue_false": quorum.Ack,
+	"reject_requeue_true": quorum.Fail, "reject_requeue_false": quorum.Reject,
+}
+
+type takeSpec struct {
+	Count    integer  `json:"count"`
+	AckMode  string   `json:"ackmode"`
+	Encoding string   `json:"encoding"`
+	Truncate *integer `json:"truncate"`
+}
+
+func (spec *takeSpec) check() error {
+	switch _, known := ackModes[spec.AckMode]; {
+	case !known:
+		return badRequest("ackmode must be ack_requeue_true, ack_requeue_false, reject_requeue_true or reject_requeue_false")
+	case spec.Count < 1 || spec.Count > maxTaken:
+		return badRequest("count must be from 1 to %d", maxTaken)
+	case cmp.Or(spec.Encoding, "auto") != "auto" && spec.Encoding != "base64":
+		return badRequest("encoding must be auto or base64, not %.40q", spec.Encoding)
+	case spec.Truncate != nil && *spec.Truncate < 0:
+		return badRequest("truncate cannot be negative")
+	}
+	return nil
+}
+
+func (spec *takeSpec) describe(d *quorum.Delivery, remaining uint32) (takenMessage, error) {
+	m := d.Message
+	if spec.Truncate != nil {
+		m.Body = m.Body[:min(int64(len(m.Body)), int64(*spec.Truncate))]
+	}
+	shown, err := newContent(&m, len(d.Message.Body), spec.Encoding == "base64")
+	return takenMessage{shown, d.Redelivered, remaining}, err
+}
+
+// getMessages holds each message until it has them all, so that a requeued one is not taken twice.
+func getMessages(c *call) error {
+	spec, err := read[takeSpec](c)
+	if err == nil {
+		err = spec.check()
+	}
+	if err != nil {
+		return err
+	}
+	return c.inSession(func(s *quorum.Session) error {
+		messages, tickets, err := c.take(s, &spec)
+		if err != nil { // nobody has seen them
+			s.Settle(quorum.Release, tickets)
+			return err
+		}
+		s.Sent(tickets)
+		s.Settle(ackModes[spec.AckMode], tickets)
+		_ = s.Drain(c.ctx) // the messages may be gone for good by now, so the caller gets them in any case
+		return send(c, messages)
+	})
+}
+
+func (c *call) take(s *quorum.Session, spec *takeSpec) (messages []takenMessage, tickets []quorum.Ticket, err error) {
+	messages = []takenMessage{}
+	for bytes := 0; len(messages) < int(spec.Count) && bytes < maxTakenBytes; {
+		d, remaining, ok, err := s.Get(c.ctx, c.name(), false)
+		if !ok || err != nil {
+			return messages, tickets, err
+		}
+		tickets = append(tickets, d.Ticket)
+		m, err := spec.describe(&d, remaining)
+		if err != nil {
+			return nil, tickets, err
+		}
+		messages, bytes = append(messages, m), bytes+len(m.Payload)+len(d.Message.Properties)
+	}
+	return messages, tickets, nil
+}

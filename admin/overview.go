@@ -1,0 +1,139 @@
+package admin
+
+import (
+	"encoding/json"
+	"iter"
+	"runtime"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/compat"
+	"github.com/warrenmq/warren/router"
+)
+
+// clusterNameParameter is the global parameter that renames the cluster.
+const clusterNameParameter = "cluster_name"
+
+type overview struct {
+	ClusterName       string `json:"cluster_name"`
+	Node              string `json:"node"`
+	ProductName       string `json:"product_name"`
+	ProductVersion    string `json:"product_version"`
+	RabbitMQVersion   string `json:"rabbitmq_version"`
+	ManagementVersion string `json:"management_version"`
+	// rabbitmqadmin cannot do without these three.
+	ErlangVersion     string `json:"erlang_version"`
+	ErlangFullVersion string `json:"erlang_full_version"`
+	EventQueue        int    `json:"statistics_db_event_queue"`
+
+	RatesMode     string         `json:"rates_mode"`
+	ExchangeTypes []exchangeType `json:"exchange_types"`
+	MessageStats  clientStats    `json:"message_stats"`
+	ObjectTotals  objectTotals   `json:"object_totals"`
+	QueueTotals   queueTotals    `json:"queue_totals"`
+	// These are for monitoring users.
+	ChurnRates *churnRates `json:"churn_rates,omitempty"`
+	Listeners  []listener  `json:"listeners,omitempty"`
+}
+
+type exchangeType struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Enabled     bool   `json:"enabled"`
+}
+
+var exchangeTypes = []exchangeType{
+	{"direct", "Routes by the whole key", true},
+	{"fanout", "Routes to every binding", true},
+	{"headers", "Routes by headers", true},
+	{"topic", "Routes by a pattern of the key's words", true},
+	{"x-consistent-hash", "Spreads keys over its bindings, by weight", true},
+	{"x-delayed-message", "Routes as x-delayed-type does, and delays by x-delay", true},
+}
+
+type objectTotals struct {
+	Connections uint64 `json:"connections"`
+	Channels    uint64 `json:"channels"`
+	Consumers   uint64 `json:"consumers"`
+	Queues      uint64 `json:"queues"`
+	Exchanges   uint64 `json:"exchanges"`
+}
+
+type listener struct {
+	Node      string `json:"node"`
+	Protocol  string `json:"protocol"`
+	IPAddress string `json:"ip_address"`
+	Port      uint16 `json:"port"`
+	TLS       bool   `json:"tls"`
+}
+
+func count[T any](items iter.Seq[T]) (n uint64) {
+	for range items {
+		n++
+	}
+	return n
+}
+
+func getOverview(c *call) error {
+	o := overview{
+		ClusterName: c.clusterName(), Node: c.Node.Name(), ProductName: "Warren", ProductVersion: c.Version,
+		RabbitMQVersion: compat.RabbitMQVersion, ManagementVersion: compat.RabbitMQVersion,
+		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
+	}
+	monitors := c.user.Is(auth.Monitoring)
+	question, err := c.withHistory(survey.Question{Totals: true, Status: monitors})
+	if err != nil {
+		return err
+	}
+	answers := c.gather(question)
+
+	var sum survey.Totals
+	for _, vhost := range c.vhosts(outside) {
+		sum.Add(new(answers.Totals(vhost.Name)))
+		o.ObjectTotals.Queues += count(c.view.QueuesIn(vhost.Name))
+		o.ObjectTotals.Exchanges += count(c.view.Exchanges(vhost.Name))
+	}
+	o.ObjectTotals.Connections, o.ObjectTotals.Channels, o.ObjectTotals.Consumers = sum.Connections, sum.Channels, sum.Consumers
+	o.MessageStats, o.QueueTotals = newClientStats(&sum.Traffic), newQueueTotals(&sum, o.ObjectTotals.Queues)
+
+	if monitors {
+		var churn survey.Churn
+		for member, report := range answers.Reports() {
+			churn.Add(&report.Churn)
+			for _, l := range report.Status.Listeners {
+				o.Listeners = append(o.Listeners, listener{member.Name, l.Protocol, l.Address.Addr().Unmap().String(), l.Address.Port(), l.TLS})
+			}
+		}
+		o.ChurnRates = newChurnRates(&churn)
+	}
+	return send(c, o)
+}
+
+func getVersion(c *call) error { return send(c, compat.RabbitMQVersion) }
+
+func (a *api) clusterName() string {
+	var name string
+	if json.Unmarshal(a.Router.View().GlobalParameter(clusterNameParameter), &name) != nil || name == "" {
+		return a.Node.ClusterName()
+	}
+	return name
+}
+
+type clusterName struct {
+	Name string `json:"name"`
+}
+
+func getClusterName(c *call) error { return send(c, clusterName{c.clusterName()}) }
+
+func putClusterName(c *call) error {
+	spec, err := read[clusterName](c)
+	if err != nil {
+		return err
+	}
+	if spec.Name == "" {
+		return missing("name")
+	}
+	value, _ := json.Marshal(spec.Name) // a string
+	_, err = c.Router.PutGlobalParameter(c.ctx, router.GlobalParameter{Name: clusterNameParameter, Value: value})
+	return c.done(err)
+}

@@ -1,0 +1,260 @@
+package admin
+
+import (
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// How long to wait for the leader of a queue that is new, or between two.
+const (
+	listPatience  = time.Second
+	queuePatience = 5 * time.Second
+)
+
+const timeFormat = "2006-01-02T15:04:05.000-07:00"
+
+type queue struct {
+	Name       string           `json:"name"`
+	Vhost      string           `json:"vhost"`
+	Type       router.QueueType `json:"type"`
+	Durable    bool             `json:"durable"`
+	AutoDelete bool             `json:"auto_delete"`
+	Exclusive  bool             `json:"exclusive"`
+	// Arguments are those declared and no more: Terraform replaces a queue that reads back differently.
+	Arguments           field.Table `json:"arguments"`
+	Policy              *string     `json:"policy"`
+	OperatorPolicy      *string     `json:"operator_policy"`
+	EffectiveDefinition field.Table `json:"effective_policy_definition"`
+	DeliveryLimit       *int64      `json:"delivery_limit,omitempty"`
+
+	State   string   `json:"state,omitempty"` // running, minority or down
+	Node    string   `json:"node,omitempty"`
+	Members []string `json:"members,omitzero"`
+	Online  []string `json:"online,omitzero"`
+	*queueFigures
+	ConsumerDetails []consumer `json:"consumer_details,omitzero"`
+	Diagnosis       *diagnosis `json:"diagnosis,omitempty"`
+
+	record *router.Queue
+}
+
+func (q *queue) Key() (vhost, name string) { return q.Vhost, q.Name }
+
+// queueFigures are what only the leader knows.
+type queueFigures struct {
+	Leader string `json:"leader"`
+	*depth
+	Consumers     uint64            `json:"consumers"`
+	Bytes         uint64            `json:"message_bytes"`
+	ReadyBytes    uint64            `json:"message_bytes_ready"`
+	Forwarding    uint64            `json:"messages_dlx"`
+	Refused       uint64            `json:"messages_refused"`
+	Dropped       map[string]uint64 `json:"messages_dropped,omitempty"`
+	DeadLettered  map[string]uint64 `json:"messages_dead_lettered,omitempty"`
+	HeadTimestamp int64             `json:"head_message_timestamp,omitempty"`
+	IdleSince     string            `json:"idle_since,omitempty"`
+	MessageStats  flowStats         `json:"message_stats"`
+}
+
+func newQueue(record *router.Queue) *queue {
+	q := &queue{
+		Name: record.Name, Vhost: record.Vhost, Type: record.Type, Durable: record.Durable, AutoDelete: record.AutoDelete,
+		Exclusive: record.Exclusive, Arguments: record.Arguments, record: record,
+		Policy: orNull(record.Policy), OperatorPolicy: orNull(record.OperatorPolicy), EffectiveDefinition: record.EffectiveDefinition,
+	}
+	if record.Settings.DeliveryLimit != router.Unlimited {
+		q.DeliveryLimit = &record.Settings.DeliveryLimit
+	}
+	return q
+}
+
+// hosts lists the nodes that keep a queue.
+func hosts(q *router.Queue) (nodes []cluster.NodeID) {
+	for _, replica := range q.Replicas {
+		nodes = append(nodes, replica.Node)
+	}
+	if nodes == nil {
+		return []cluster.NodeID{q.Home}
+	}
+	return nodes
+}
+
+// describe adds what the nodes have answered.
+func (q *queue) describe(answers survey.Answers, leads survey.Leads) {
+	q.Online = []string{}
+	for _, id := range hosts(q.record) {
+		if q.Members = append(q.Members, answers.Name(id)); answers.Up(id) {
+			q.Online = append(q.Online, answers.Name(id))
+		}
+	}
+	slices.Sort(q.Members)
+	slices.Sort(q.Online)
+
+	q.State, q.Node = stateOf(q.record, answers, leads), answers.Name(q.record.Home)
+	if lead, known := leads[q.record.ID]; known {
+		q.Node = answers.Name(lead.Node)
+		q.queueFigures = newQueueFigures(q.Node, lead.Queue)
+	}
+}
+
+func stateOf(q *router.Queue, answers survey.Answers, leads survey.Leads) string {
+	switch _, known := leads[q.ID]; {
+	case known:
+		return "running"
+	case slices.ContainsFunc(hosts(q), answers.Up) && !survey.HasMajority(q, answers.Up):
+		return "minority"
+	}
+	return "down"
+}
+
+func newQueueFigures(leader string, q *survey.Queue) *queueFigures {
+	facts, losses := &q.Facts, survey.LossesOf(&q.Facts)
+	f := &queueFigures{
+		Leader: leader, depth: newDepth(q.Ready, q.Unacked, q.Delayed), Consumers: facts.Consumers,
+		Bytes: facts.StoredBytes, ReadyBytes: facts.ReadyBytes, Forwarding: facts.Forwarding,
+		Refused: facts.Refused, Dropped: losses.Dropped, DeadLettered: losses.DeadLettered,
+		MessageStats: newFlowStats(q.Published, q.Delivered, q.Redelivered, q.Acked),
+	}
+	if !facts.Head.IsZero() {
+		f.HeadTimestamp = facts.Head.Unix()
+	}
+	if !q.IdleSince.IsZero() {
+		f.IdleSince = q.IdleSince.UTC().Format(timeFormat)
+	}
+	return f
+}
+
+// needDepth refuses to answer with a queue whose depth is unknown, to a caller that would take it for 0.
+func (q *queue) needDepth() error {
+	if q.queueFigures != nil {
+		return nil
+	}
+	return unavailable("the depth of %s is unknown: it has no leader, and %d of its %d nodes are up", q.record, len(q.Online), len(q.Members))
+}
+
+func (c *call) gatherQueues(question survey.Question, patience time.Duration, records ...*router.Queue) (survey.Answers, survey.Leads) {
+	question.Vhost = c.param("vhost")
+	answers, leads := c.survey.GatherQueues(c.ctx, question, records, patience)
+	c.noteMissing(answers)
+	return answers, leads
+}
+
+// wantsStats is false if the caller can do with what is in the metadata.
+func (c *call) wantsStats() bool { return !c.flag("disable_stats") || c.flag("enable_queue_totals") }
+
+func (c *call) describeQueues(queues []*queue) {
+	if len(queues) == 0 || !c.wantsStats() {
+		return
+	}
+	var question survey.Question
+	if c.flag("diagnose") {
+		question.Clients = &census.Query{Vhost: c.param("vhost"), Consumers: true}
+	}
+	answers, leads := c.gatherQueues(question, listPatience, each(queues, func(q *queue) *router.Queue { return q.record })...)
+	for _, q := range queues {
+		q.describe(answers, leads)
+	}
+	if c.flag("diagnose") {
+		c.diagnose(answers, leads, queues...)
+	}
+}
+
+// queues returns those of the path's vhost, or all that the caller can see.
+func (c *call) queues() (records []*router.Queue) {
+	for _, vhost := range c.vhosts(inside) {
+		records = slices.AppendSeq(records, c.view.QueuesIn(vhost.Name))
+	}
+	return records
+}
+
+func listQueues(c *call) error {
+	page, err := arrange(c, each(c.queues(), newQueue), c.describeQueues)
+	if err != nil {
+		return err
+	}
+	// This parameter marks KEDA, which adds up the page and would scale workers down.
+	if c.query.Get("pagination") == "false" && c.query.Has("page") && c.wantsStats() {
+		for _, q := range page.Items {
+			if err := q.needDepth(); err != nil {
+				return err
+			}
+		}
+	}
+	return sendPage(c, page)
+}
+
+func (c *call) queue() (*router.Queue, error) {
+	return c.view.Queue(c.vhost(), c.name(), router.Owner{})
+}
+
+func getQueue(c *call) error {
+	record, err := c.queue()
+	if err != nil {
+		return err
+	}
+	q := newQueue(record)
+	if !c.wantsStats() {
+		return send(c, q)
+	}
+	question, err := c.withHistory(consumersOf(q.Vhost, q.Name))
+	if err != nil {
+		return err
+	}
+	answers, leads := c.gatherQueues(question, queuePatience, record)
+	q.describe(answers, leads)
+	q.ConsumerDetails = c.describeConsumers(clientsOf(answers), leads)
+	if c.flag("diagnose") {
+		c.diagnose(answers, leads, q)
+	}
+	if c.Router.View().Removed(record.ID) {
+		return notFound("no %s", record)
+	}
+	if err := q.needDepth(); err != nil && !c.flag("allow_unknown") {
+		return err
+	}
+	return send(c, q)
+}
+
+func putQueue(c *call) error {
+	spec, err := read[struct {
+		Durable    truth       `json:"durable"`
+		AutoDelete truth       `json:"auto_delete"`
+		Arguments  field.Table `json:"arguments"`
+	}](c)
+	if err != nil {
+		return err
+	}
+	if c.name() == "" {
+		return badRequest("a queue needs a name")
+	}
+	return c.inSession(func(s *quorum.Session) error {
+		status, err := s.Declare(c.ctx, router.QueueDeclaration{
+			Name: c.name(), Durable: bool(spec.Durable), AutoDelete: bool(spec.AutoDelete), Arguments: spec.Arguments,
+		})
+		return c.put(status.Created, err)
+	})
+}
+
+func deleteQueue(c *call) error {
+	if _, err := c.queue(); err != nil {
+		return err
+	}
+	return c.done(c.inSession(func(s *quorum.Session) error {
+		_, err := s.Delete(c.ctx, c.name(), c.flag("if-unused"), c.flag("if-empty"))
+		return err
+	}))
+}
+
+func purgeQueue(c *call) error {
+	return c.done(c.inSession(func(s *quorum.Session) error {
+		_, err := s.Purge(c.ctx, c.name())
+		return err
+	}))
+}

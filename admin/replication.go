@@ -1,0 +1,182 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/router"
+)
+
+const (
+	// maxCriticalNamed is how many of a node's critical queues are named.
+	maxCriticalNamed = 20
+	// maxVoters is how many members vote on the metadata.
+	maxVoters = 5
+	// busyLag is how many entries a follower of a busy queue may trail by without counting as behind.
+	busyLag = 1000
+)
+
+type replica struct {
+	Node   string  `json:"node"`
+	Leader bool    `json:"leader"`
+	Online bool    `json:"online"`
+	Lag    *uint64 `json:"lag"` // in log entries; null without a leader
+}
+
+func (r replica) Key() (vhost, name string) { return "", r.Node }
+
+func replicasOf(q *router.Queue, answers survey.Answers, leads survey.Leads) (replicas []replica) {
+	lead, known := leads[q.ID]
+	for _, id := range hosts(q) {
+		r := replica{Node: answers.Name(id), Leader: known && id == lead.Node, Online: answers.Up(id)}
+		if r.Leader {
+			r.Lag = new(uint64)
+		} else if known {
+			for _, follower := range lead.Facts.Followers {
+				if follower.Node == id {
+					r.Lag = &follower.Lag
+				}
+			}
+		}
+		replicas = append(replicas, r)
+	}
+	slices.SortFunc(replicas, func(a, b replica) int { return strings.Compare(a.Node, b.Node) })
+	return replicas
+}
+
+func listReplicas(c *call) error {
+	record, err := c.queue()
+	if err != nil {
+		return err
+	}
+	answers, leads := c.gatherQueues(survey.Question{}, listPatience, record)
+	return sendList(c, replicasOf(record, answers, leads))
+}
+
+type replication struct {
+	Vhost      string           `json:"vhost"`
+	Name       string           `json:"name"`
+	Type       router.QueueType `json:"type"`
+	Replicated bool             `json:"replicated"`
+	State      string           `json:"state"`
+	Leader     *string          `json:"leader"`
+	Spare      int              `json:"spare"` // nodes that may yet stop
+	MaxLag     uint64           `json:"max_lag"`
+	Replicas   []replica        `json:"replicas"`
+
+	record *router.Queue
+}
+
+func (r *replication) Key() (vhost, name string) { return r.Vhost, r.Name }
+
+func (r *replication) healthy() bool {
+	return r.Leader != nil && r.MaxLag <= busyLag && !slices.ContainsFunc(r.Replicas, func(one replica) bool { return !one.Online })
+}
+
+func (c *call) describeReplication(items []*replication) {
+	answers, leads := c.gatherQueues(survey.Question{}, listPatience, each(items, func(r *replication) *router.Queue { return r.record })...)
+	for _, r := range items {
+		r.State, r.Replicas = stateOf(r.record, answers, leads), replicasOf(r.record, answers, leads)
+		r.Spare = -(len(r.Replicas)/2 + 1)
+		for _, replica := range r.Replicas {
+			if replica.Online {
+				r.Spare++
+			}
+			if replica.Leader {
+				r.Leader = &replica.Node
+			}
+			if replica.Lag != nil {
+				r.MaxLag = max(r.MaxLag, *replica.Lag)
+			}
+		}
+	}
+}
+
+func listReplication(c *call) error {
+	items, describe := each(c.queues(), func(q *router.Queue) *replication {
+		return &replication{Vhost: q.Vhost, Name: q.Name, Type: q.Type, Replicated: len(q.Replicas) > 0, record: q}
+	}), c.describeReplication
+	if c.flag("degraded") {
+		describe(items)
+		items, describe = slices.DeleteFunc(items, (*replication).healthy), func([]*replication) {}
+	}
+	page, err := arrange(c, items, describe)
+	if err != nil {
+		return err
+	}
+	return sendPage(c, page)
+}
+
+// A role is what the cluster has on one node, and would miss without it.
+type role struct {
+	Name          string      `json:"name"`
+	Running       bool        `json:"running"`
+	SafeToStop    bool        `json:"safe_to_stop"`
+	Reason        string      `json:"reason"`
+	Leaders       int         `json:"leaders"`
+	Replicas      int         `json:"replicas"`
+	CriticalCount int         `json:"critical_count"`
+	Critical      []queueName `json:"critical"`
+	Transient     int         `json:"transient_queues"`
+}
+
+func (r *role) Key() (vhost, name string) { return "", r.Name }
+
+func listRoles(c *call) error {
+	answers, roles := c.gather(survey.Question{}), map[cluster.NodeID]*role{}
+	list := each(answers, func(a survey.Answer) *role {
+		roles[a.Member.ID] = &role{Name: a.Member.Name, Running: a.Err == nil, Critical: []queueName{}}
+		return roles[a.Member.ID]
+	})
+	for q := range c.view.Queues() {
+		for _, id := range hosts(q) {
+			switch r := roles[id]; {
+			case r == nil:
+			case len(q.Replicas) == 0:
+				r.Transient++
+			case r.Running && c.Queues.Leader(q.ID) == id:
+				r.Replicas, r.Leaders = r.Replicas+1, r.Leaders+1
+			default:
+				r.Replicas++
+			}
+		}
+	}
+	for id, r := range roles {
+		if r.Running {
+			critical := c.Queues.Critical(id)
+			r.CriticalCount = len(critical)
+			for _, q := range critical {
+				if len(r.Critical) < maxCriticalNamed && c.may(inside, q.Vhost) {
+					r.Critical = append(r.Critical, queueName{q.Name, q.Vhost})
+				}
+			}
+		}
+		r.SafeToStop, r.Reason = r.judge(len(answers), answers.Missing())
+	}
+	return sendList(c, list)
+}
+
+// judge takes every member that is down for a voter, which in a cluster of over five errs on the safe side.
+func (r *role) judge(members int, down []string) (safe bool, reason string) {
+	switch spare := (min(members, maxVoters)-1)/2 - len(down); {
+	case !r.Running:
+		return true, "It is down already."
+	case members == 1:
+		return false, "It is the only node: its durable queues keep their messages, but nothing is served until it is back."
+	case spare < 1 && len(down) > 0:
+		return false, fmt.Sprintf("With %s down, stopping it would leave the cluster without a majority.", english.WordSeries(down, "and"))
+	case spare < 1:
+		return false, "Stopping it would leave the cluster without a majority: that takes three nodes."
+	case r.CriticalCount > 0:
+		return false, fmt.Sprintf("Stopping it would leave %s without a majority.", english.Plural(r.CriticalCount, "queue", ""))
+	case r.Transient > 0:
+		return true, fmt.Sprintf("Every durable queue keeps its majority. The messages of %s would go with it.",
+			english.Plural(r.Transient, "exclusive or non-durable queue", ""))
+	}
+	return true, "Every queue keeps its majority."
+}

@@ -1,0 +1,169 @@
+package admin
+
+import (
+	"math"
+
+	"github.com/warrenmq/warren/admin/internal/rate"
+	"github.com/warrenmq/warren/admin/internal/survey"
+)
+
+// details stand beside a count x, as x_details.
+type details struct {
+	Rate    float64  `json:"rate"`
+	Samples []sample `json:"samples,omitempty"`
+}
+
+func split(m rate.Meter) (uint64, details) {
+	return m.Count, details{rounded(m.Rate), newSamples(m.Past)}
+}
+
+func rounded(perSecond float64) float64 {
+	if r := math.Round(perSecond*100) / 100; r != 0 {
+		return r
+	}
+	return 0 // not -0
+}
+
+// A depth is what a queue holds, or several do. It is embedded by pointer, so that an unknown one has no fields.
+type depth struct {
+	Messages        uint64  `json:"messages"`
+	MessagesDetails details `json:"messages_details"`
+	Ready           uint64  `json:"messages_ready"`
+	ReadyDetails    details `json:"messages_ready_details"`
+	Unacked         uint64  `json:"messages_unacknowledged"`
+	UnackedDetails  details `json:"messages_unacknowledged_details"`
+	Delayed         uint64  `json:"messages_delayed"`
+	DelayedDetails  details `json:"messages_delayed_details"`
+}
+
+func newDepth(ready, unacked, delayed rate.Meter) *depth {
+	d := new(depth)
+	d.Messages, d.MessagesDetails = split(ready.Plus(unacked))
+	d.Ready, d.ReadyDetails = split(ready)
+	d.Unacked, d.UnackedDetails = split(unacked)
+	d.Delayed, d.DelayedDetails = split(delayed)
+	return d
+}
+
+// queueTotals add up the queues whose depth is known, and count the others.
+type queueTotals struct {
+	*depth
+	Unknown uint64 `json:"queues_unknown,omitempty"`
+}
+
+// newQueueTotals leaves out a sum of nothing, unless that is all there is.
+func newQueueTotals(t *survey.Totals, queues uint64) queueTotals {
+	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed), queues - min(queues, t.Queues)}
+	if totals.Unknown > 0 && totals.Messages == 0 {
+		totals.depth = nil
+	}
+	return totals
+}
+
+// flowStats are the message_stats that queues and clients have in common.
+type flowStats struct {
+	Publish           uint64  `json:"publish"`
+	PublishDetails    details `json:"publish_details"`
+	DeliverGet        uint64  `json:"deliver_get"`
+	DeliverGetDetails details `json:"deliver_get_details"`
+	Redeliver         uint64  `json:"redeliver"`
+	RedeliverDetails  details `json:"redeliver_details"`
+	Ack               uint64  `json:"ack"`
+	AckDetails        details `json:"ack_details"`
+}
+
+func newFlowStats(published, delivered, redelivered, acked rate.Meter) (s flowStats) {
+	s.Publish, s.PublishDetails = split(published)
+	s.DeliverGet, s.DeliverGetDetails = split(delivered)
+	s.Redeliver, s.RedeliverDetails = split(redelivered)
+	s.Ack, s.AckDetails = split(acked)
+	return s
+}
+
+// unroutableStats are the message_stats that exchanges and clients have in common.
+type unroutableStats struct {
+	Drop          uint64  `json:"drop_unroutable"`
+	DropDetails   details `json:"drop_unroutable_details"`
+	Return        uint64  `json:"return_unroutable"`
+	ReturnDetails details `json:"return_unroutable_details"`
+}
+
+func newUnroutableStats(dropped, returned rate.Meter) (s unroutableStats) {
+	s.Drop, s.DropDetails = split(dropped)
+	s.Return, s.ReturnDetails = split(returned)
+	return s
+}
+
+// clientStats are the message_stats of a channel, a vhost or the cluster.
+type clientStats struct {
+	flowStats
+	unroutableStats
+	Confirm             uint64  `json:"confirm"`
+	ConfirmDetails      details `json:"confirm_details"`
+	Deliver             uint64  `json:"deliver"`
+	DeliverDetails      details `json:"deliver_details"`
+	DeliverNoAck        uint64  `json:"deliver_no_ack"`
+	DeliverNoAckDetails details `json:"deliver_no_ack_details"`
+	Get                 uint64  `json:"get"`
+	GetDetails          details `json:"get_details"`
+	GetNoAck            uint64  `json:"get_no_ack"`
+	GetNoAckDetails     details `json:"get_no_ack_details"`
+	GetEmpty            uint64  `json:"get_empty"`
+	GetEmptyDetails     details `json:"get_empty_details"`
+}
+
+func newClientStats(t *survey.Traffic) clientStats {
+	delivered := t.Delivered.Plus(t.DeliveredNoAck).Plus(t.Got).Plus(t.GotNoAck)
+	s := clientStats{flowStats: newFlowStats(t.Published, delivered, t.Redelivered, t.Acked), unroutableStats: newUnroutableStats(t.Dropped, t.Returned)}
+	s.Confirm, s.ConfirmDetails = split(t.Confirmed)
+	s.Deliver, s.DeliverDetails = split(t.Delivered)
+	s.DeliverNoAck, s.DeliverNoAckDetails = split(t.DeliveredNoAck)
+	s.Get, s.GetDetails = split(t.Got)
+	s.GetNoAck, s.GetNoAckDetails = split(t.GotNoAck)
+	s.GetEmpty, s.GetEmptyDetails = split(t.GetEmpty)
+	return s
+}
+
+type exchangeStats struct {
+	In         uint64  `json:"publish_in"`
+	InDetails  details `json:"publish_in_details"`
+	Out        uint64  `json:"publish_out"`
+	OutDetails details `json:"publish_out_details"`
+	unroutableStats
+}
+
+func newExchangeStats(x survey.Exchange) exchangeStats {
+	s := exchangeStats{unroutableStats: newUnroutableStats(x.Dropped, x.Returned)}
+	s.In, s.InDetails = split(x.In)
+	s.Out, s.OutDetails = split(x.Out)
+	return s
+}
+
+type churnRates struct {
+	ConnectionCreated        uint64  `json:"connection_created"`
+	ConnectionCreatedDetails details `json:"connection_created_details"`
+	ConnectionClosed         uint64  `json:"connection_closed"`
+	ConnectionClosedDetails  details `json:"connection_closed_details"`
+	ChannelCreated           uint64  `json:"channel_created"`
+	ChannelCreatedDetails    details `json:"channel_created_details"`
+	ChannelClosed            uint64  `json:"channel_closed"`
+	ChannelClosedDetails     details `json:"channel_closed_details"`
+	QueueDeclared            uint64  `json:"queue_declared"`
+	QueueDeclaredDetails     details `json:"queue_declared_details"`
+	QueueCreated             uint64  `json:"queue_created"`
+	QueueCreatedDetails      details `json:"queue_created_details"`
+	QueueDeleted             uint64  `json:"queue_deleted"`
+	QueueDeletedDetails      details `json:"queue_deleted_details"`
+}
+
+func newChurnRates(c *survey.Churn) *churnRates {
+	r := new(churnRates)
+	r.ConnectionCreated, r.ConnectionCreatedDetails = split(c.ConnectionsOpened)
+	r.ConnectionClosed, r.ConnectionClosedDetails = split(c.ConnectionsClosed)
+	r.ChannelCreated, r.ChannelCreatedDetails = split(c.ChannelsOpened)
+	r.ChannelClosed, r.ChannelClosedDetails = split(c.ChannelsClosed)
+	r.QueueDeclared, r.QueueDeclaredDetails = split(c.QueuesDeclared)
+	r.QueueCreated, r.QueueCreatedDetails = split(c.QueuesCreated)
+	r.QueueDeleted, r.QueueDeletedDetails = split(c.QueuesDeleted)
+	return r
+}

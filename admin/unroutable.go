@@ -1,0 +1,81 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/router"
+)
+
+// maxStrays is how many samples are shown of one exchange.
+const maxStrays = 20
+
+// unroutable tells of the messages that were published to an exchange and reached no queue.
+type unroutable struct {
+	Vhost    string  `json:"vhost"`
+	Name     string  `json:"name"`
+	Count    uint64  `json:"count"`
+	Rate     float64 `json:"rate"`
+	Dropped  uint64  `json:"dropped"`
+	Returned uint64  `json:"returned"`
+	Samples  []stray `json:"samples"`
+}
+
+func (u *unroutable) Key() (vhost, name string) { return u.Vhost, u.Name }
+
+type stray struct {
+	RoutingKey     string      `json:"routing_key"`
+	Headers        field.Table `json:"headers"`
+	HeadersOmitted bool        `json:"headers_omitted"`
+	Count          uint64      `json:"count"`
+	LastAt         int64       `json:"last_at"`
+	Node           string      `json:"node"`
+	Publisher      culprit     `json:"publisher"`
+}
+
+// gatherUnroutable has the exchanges that the caller can see, and that have had any.
+func (c *call) gatherUnroutable(exchange *string) (list []*unroutable) {
+	answers := c.gather(survey.Question{Exchanges: true, Strays: true, Vhost: c.param("vhost"), Exchange: exchange})
+	samples := map[survey.ExchangeName][]stray{}
+	for member, report := range answers.Reports() {
+		for _, x := range report.Exchanges {
+			// Headers are part of a message. Whoever may read the exchange could bind a queue and get them anyway.
+			secret := len(x.Strays) > 0 && c.guard(x.Vhost).Exchange(auth.Read, x.Name) != nil
+			for _, s := range x.Strays {
+				samples[x.ExchangeName] = append(samples[x.ExchangeName], newStray(s, member.Name, secret))
+			}
+		}
+	}
+	for name, x := range answers.Exchanges() {
+		if count, all := split(x.Dropped.Plus(x.Returned)); count > 0 && c.may(inside, name.Vhost) {
+			latest := append([]stray{}, samples[name]...)
+			slices.SortStableFunc(latest, func(a, b stray) int { return cmp.Compare(b.LastAt, a.LastAt) })
+			list = append(list, &unroutable{name.Vhost, name.Name, count, all.Rate, x.Dropped.Count, x.Returned.Count, latest[:min(len(latest), maxStrays)]})
+		}
+	}
+	return list
+}
+
+func newStray(s router.Stray, node string, secret bool) stray {
+	if secret && len(s.Headers) > 0 {
+		s.Headers, s.HeadersOmitted = nil, true
+	}
+	headers, _ := field.Parse(s.Headers) // checked when they were published
+	return stray{string(s.Key), headers, s.HeadersOmitted, s.Count, s.Last.UnixMilli(), node, newCulprit(s.Publisher)}
+}
+
+func listUnroutable(c *call) error { return sendList(c, c.gatherUnroutable(nil)) }
+
+func getUnroutable(c *call) error {
+	x, err := c.exchange()
+	if err != nil {
+		return err
+	}
+	if list := c.gatherUnroutable(&x.Name); len(list) > 0 {
+		return send(c, list[0])
+	}
+	return send(c, unroutable{Vhost: x.Vhost, Name: x.Name, Samples: []stray{}})
+}

@@ -1,0 +1,91 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/router"
+)
+
+type vhost struct {
+	Name string `json:"name"`
+	vhostMetadata
+	Metadata     vhostMetadata     `json:"metadata"`
+	Tracing      bool              `json:"tracing"`
+	ClusterState map[string]string `json:"cluster_state"`
+	queueTotals
+	MessageStats clientStats `json:"message_stats"`
+}
+
+func (v vhost) Key() (_, name string) { return "", v.Name }
+
+type vhostMetadata struct {
+	Description      string           `json:"description"`
+	Tags             auth.Tags        `json:"tags"`
+	DefaultQueueType router.QueueType `json:"default_queue_type"`
+	Protected        bool             `json:"protected_from_deletion"`
+}
+
+func (c *call) describeVhosts(question survey.Question) (vhosts []vhost) {
+	answers, states := c.gather(question), map[string]string{}
+	for _, a := range answers {
+		if states[a.Member.Name] = "running"; a.Err != nil {
+			states[a.Member.Name] = "nodedown"
+		}
+	}
+	for _, v := range c.vhosts(outside) {
+		metadata := vhostMetadata{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, router.Classic), v.Protected}
+		totals := answers.Totals(v.Name)
+		vhosts = append(vhosts, vhost{
+			Name: v.Name, vhostMetadata: metadata, Metadata: metadata, ClusterState: states,
+			queueTotals: newQueueTotals(&totals, count(c.view.QueuesIn(v.Name))), MessageStats: newClientStats(&totals.Traffic),
+		})
+	}
+	return vhosts
+}
+
+func listVhosts(c *call) error { return sendList(c, c.describeVhosts(survey.Question{Totals: true})) }
+
+func getVhost(c *call) error {
+	question, err := c.withHistory(survey.Question{Totals: true, Vhost: c.param("vhost")})
+	if err != nil {
+		return err
+	}
+	return send(c, c.describeVhosts(question)[0])
+}
+
+func putVhost(c *call) error {
+	spec, err := read[struct {
+		Description      *string           `json:"description"`
+		Tags             auth.Tags         `json:"tags"`
+		DefaultQueueType *router.QueueType `json:"default_queue_type"`
+		Protected        *truth            `json:"protected_from_deletion"`
+		Tracing          truth             `json:"tracing"`
+	}](c)
+	if err != nil {
+		return err
+	}
+	if spec.Tracing {
+		return lacks("message tracing")(c)
+	}
+	return c.put(c.Router.PutVhost(c.ctx, router.VhostChange{
+		Name: c.vhost(), Description: spec.Description, Tags: spec.Tags, DefaultQueueType: spec.DefaultQueueType,
+		Protected: (*bool)(spec.Protected), Creator: c.user.Name,
+	}))
+}
+
+func deleteVhost(c *call) error {
+	err := c.Router.DeleteVhost(c.ctx, c.vhost())
+	if reply.Is(err, reply.PreconditionFailed) {
+		return fail(http.StatusPreconditionFailed, "%s", asFailure(err).Reason)
+	}
+	return c.done(err)
+}
+
+func protectVhost(c *call) error {
+	change := router.VhostChange{Name: c.vhost(), Protected: new(c.r.Method == http.MethodPost), MustExist: true}
+	return c.put(c.Router.PutVhost(c.ctx, change))
+}

@@ -1,0 +1,70 @@
+package amqp
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/router"
+)
+
+// A meter counts one channel's traffic. Nothing is shared with another channel, so counting never
+// contends; the sums for a vhost or a node are made when someone asks.
+type meter struct {
+	sizes                     [len(census.SizeBounds) + 1]atomic.Uint64
+	bodyBytes                 atomic.Uint64
+	forConfirm, confirmed     atomic.Uint64
+	routed, dropped, returned atomic.Uint64
+	out                       [len(census.QueueTypes)]deliveryMeter
+}
+
+type deliveryMeter struct {
+	delivered, deliveredNoAck atomic.Uint64
+	got, gotNoAck, getEmpty   atomic.Uint64
+	redelivered, acked        atomic.Uint64
+}
+
+func (m *meter) published(bodyBytes int) {
+	class := 0
+	for class < len(census.SizeBounds) && uint64(bodyBytes) > census.SizeBounds[class] {
+		class++
+	}
+	m.sizes[class].Add(1)
+	m.bodyBytes.Add(uint64(bodyBytes))
+}
+
+// from returns the counters for a queue's type.
+func (m *meter) from(kind router.QueueType) *deliveryMeter {
+	return &m.out[max(0, slices.Index(census.QueueTypes[:], string(kind)))]
+}
+
+// sent counts a delivery, on one of two counters.
+func (d *deliveryMeter) sent(withAck, withoutAck *atomic.Uint64, noAck, redelivered bool) {
+	if noAck {
+		withoutAck.Add(1)
+	} else {
+		withAck.Add(1)
+	}
+	if redelivered {
+		d.redelivered.Add(1)
+	}
+}
+
+func (m *meter) read() census.Traffic {
+	t := census.Traffic{Confirmed: m.confirmed.Load()} // first, so that it never exceeds the publishes
+	t.PublishedForConfirm, t.BodyBytes = m.forConfirm.Load(), m.bodyBytes.Load()
+	t.Routed, t.Dropped, t.Returned = m.routed.Load(), m.dropped.Load(), m.returned.Load()
+	for i := range m.sizes {
+		t.Sizes[i] = m.sizes[i].Load()
+		t.Published += t.Sizes[i]
+	}
+	for i := range m.out {
+		d := &m.out[i]
+		t.Out[i] = census.Deliveries{
+			Delivered: d.delivered.Load(), DeliveredNoAck: d.deliveredNoAck.Load(),
+			Got: d.got.Load(), GotNoAck: d.gotNoAck.Load(), GetEmpty: d.getEmpty.Load(),
+			Redelivered: d.redelivered.Load(), Acked: d.acked.Load(),
+		}
+	}
+	return t
+}

@@ -1,0 +1,79 @@
+package amqp
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+func expectEqual[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
+	n := single(t)
+	c := n.dial(t)
+	quorum := field.Table{{Name: "x-queue-type", Value: field.String("quorum")}}
+	for range 2 {
+		call[*wire.QueueDeclareOk](c, 1, &wire.QueueDeclare{Queue: "q", Durable: true, Arguments: quorum})
+	}
+	call[*wire.BasicGetEmpty](c, 2, &wire.BasicGet{Queue: "q"})
+	call[*wire.ConfirmSelectOk](c, 1, &wire.ConfirmSelect{})
+	for _, size := range []int{0, 100, 101} {
+		c.publish("q", strings.Repeat("m", size))
+		receive[*wire.BasicAck](c)
+	}
+	c.publish("nowhere", "m")
+	receive[*wire.BasicAck](c)
+	c.write(c.publishing(2, "nowhere", true, noProperties, "m"))
+	receive[*wire.BasicReturn](c)
+	c.content()
+	for _, noAck := range []bool{true, false} {
+		call[*wire.BasicGetOk](c, 2, &wire.BasicGet{Queue: "q", NoAck: noAck})
+		c.content()
+	}
+	c.send(2, &wire.BasicNack{DeliveryTag: 2, Requeue: true})
+	call[*wire.BasicQosOk](c, 2, &wire.BasicQos{PrefetchCount: 5})
+	arguments := field.Table{{Name: "x-consumer-timeout", Value: field.Int(90_000)}}
+	call[*wire.BasicConsumeOk](c, 2, &wire.BasicConsume{Queue: "q", Tag: "worker", Arguments: arguments})
+	c.send(2, &wire.BasicAck{DeliveryTag: c.expectDelivery(strings.Repeat("m", 100))})
+	c.expectDelivery(strings.Repeat("m", 101))
+	c.ping(2)
+
+	want := census.Clients{Connections: 1, Channels: 2, Consumers: 1, Publishers: 2, Traffic: census.Traffic{
+		Published: 5, PublishedForConfirm: 4, Confirmed: 4, Routed: 3, Dropped: 1, Returned: 1, Sizes: [9]uint64{4, 1}, BodyBytes: 203,
+		Out: [3]census.Deliveries{1: {Delivered: 2, Got: 1, GotNoAck: 1, GetEmpty: 1, Redelivered: 1, Acked: 1}},
+	}}
+	expectEqual(t, n.Totals().Clients, want)
+	expectEqual(t, n.Exchanges(), []census.Exchange{{Vhost: "/", In: 5, Out: 3, Dropped: 1, Returned: 1}})
+	expectEqual(t, len(n.Connections(census.Query{User: new("other")})), 0)
+	found := n.Connections(census.Query{Vhost: new("/"), Consumers: true})[0]
+	if found.User != "guest" || found.State != census.Running || found.BytesIn < 203 || found.BytesOut < 203 || !found.Channels[0].Confirm {
+		t.Errorf("the connection is %+v", found)
+	}
+	expectEqual(t, [...]int{found.Channels[0].Unconfirmed, found.Channels[1].Unacked, found.Channels[1].Prefetch}, [...]int{0, 1, 5})
+	consumer := found.Channels[1].Consumers[0]
+	expectEqual(t, consumer, census.Consumer{
+		Node: uint64(n.config.Node.ID()), Number: consumer.Number, Tag: "worker", Queue: "q", Unacked: 1, Prefetch: 5, Timeout: 90 * time.Second, Arguments: arguments,
+	})
+
+	call[*wire.ChannelCloseOk](c, 2, &wire.ChannelClose{})
+	call[*wire.QueueDeleteOk](c, 1, &wire.QueueDelete{Queue: "q"})
+	if n.CloseConnection("another", "") || !n.CloseConnection(found.Name, "maintenance") {
+		t.Fatal("the wrong connection was found")
+	}
+	c.expectConnectionClose(reply.ConnectionForced, "maintenance")
+	want = census.Clients{Traffic: want.Traffic}
+	expectEqual(t, n.Totals(), census.Totals{Clients: want, Vhosts: map[string]census.Clients{"/": want}, Churn: census.Churn{
+		ConnectionsOpened: 1, ConnectionsClosed: 1, ChannelsOpened: 2, ChannelsClosed: 2, QueuesDeclared: 2, QueuesCreated: 1, QueuesDeleted: 1,
+	}})
+}

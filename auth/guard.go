@@ -1,0 +1,158 @@
+package auth
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+// defaultExchange is the name under which permissions know the nameless exchange.
+const defaultExchange = "amq.default"
+
+// A Source tells a Guard how things stand now.
+type Source interface {
+	Access() *State
+	// IsTopic reports whether an exchange routes by topic. It does not keep the names.
+	IsTopic(vhost, exchange string) bool
+}
+
+// A Guard checks what one user does in one vhost, always by the latest state.
+// It is safe for concurrent use and takes no lock. A nil *Guard allows everything.
+type Guard struct {
+	source      Source
+	user, vhost string
+	latest      atomic.Pointer[standing]
+}
+
+// A standing is what one state says about a guard's user.
+type standing struct {
+	state *State
+	user  *User
+	grant
+}
+
+// NewGuard returns the guard of a user in a vhost. Neither needs to exist.
+func NewGuard(source Source, user, vhost string) *Guard {
+	return &Guard{source: source, user: user, vhost: vhost}
+}
+
+func (g *Guard) standing() *standing {
+	state, s := g.source.Access(), g.latest.Load()
+	if s == nil || s.state != state {
+		s = &standing{state, state.User(g.user), state.grant(g.user, g.vhost)}
+		g.latest.Store(s)
+	}
+	return s
+}
+
+// Enter fails with 530 unless the user has a permission in the vhost.
+func (g *Guard) Enter() error {
+	if g != nil && g.standing().resources == nil {
+		return reply.Errorf(reply.NotAllowed, "access to vhost '%s' refused for user '%s'", g.vhost, g.user)
+	}
+	return nil
+}
+
+// Queue fails with 403 unless the user has a right on a queue.
+func (g *Guard) Queue(right Right, name string) error {
+	if g == nil {
+		return nil
+	}
+	return g.resource(g.standing(), right, "queue", name)
+}
+
+// Everywhere reports whether the user plainly has a right on every name.
+func (g *Guard) Everywhere(right Right) bool {
+	if g == nil {
+		return true
+	}
+	rules := g.standing().resources
+	return rules != nil && rules.patterns[right].MatchesAll()
+}
+
+// Exchange fails with 403 unless the user has a right on an exchange. The default exchange is named "".
+func (g *Guard) Exchange(right Right, name string) error {
+	if g == nil {
+		return nil
+	}
+	return g.exchange(g.standing(), right, name)
+}
+
+// Topic fails with 403 if a topic permission forbids a key: Write to publish with it, Read to bind or unbind.
+func (g *Guard) Topic(right Right, exchange, key string) error {
+	if g == nil {
+		return nil
+	}
+	return g.topic(g.standing(), right, exchange, key)
+}
+
+// LimitsTopics reports whether the user has a topic permission for an exchange.
+func (g *Guard) LimitsTopics(exchange string) bool {
+	return g != nil && g.standing().topics.Get(exchange) != nil
+}
+
+// Publish is Exchange and Topic for Write. It does not allocate for an exchange that it has allowed lately.
+func (g *Guard) Publish(exchange, key []byte) error {
+	if g == nil {
+		return nil
+	}
+	s, name := g.standing(), borrow(exchange)
+	if err := g.exchange(s, Write, name); err != nil {
+		return err
+	}
+	return g.topic(s, Write, name, borrow(key))
+}
+
+// borrow is for a text that nobody keeps.
+func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// Is reports whether the user exists and has a tag, or one that includes it.
+func (g *Guard) Is(tag string) bool {
+	if g == nil {
+		return true
+	}
+	u := g.standing().user
+	return u != nil && u.Is(tag)
+}
+
+// UserID fails with 406 if a message's user_id property names another user, unless this one is an impersonator.
+func (g *Guard) UserID(claimed []byte) error {
+	if g == nil || string(claimed) == g.user || g.Is(Impersonator) {
+		return nil
+	}
+	return reply.Errorf(reply.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(claimed), g.user)
+}
+
+func (g *Guard) exchange(s *standing, right Right, name string) error {
+	if name == "" {
+		name = defaultExchange
+	}
+	return g.resource(s, right, "exchange", name)
+}
+
+func (g *Guard) resource(s *standing, right Right, kind, name string) error {
+	if allowed, err := s.resources.allows(right, name); !allowed {
+		return g.refusal(right, kind+" '"+name+"'", err)
+	}
+	return nil
+}
+
+func (g *Guard) topic(s *standing, right Right, exchange, key string) error {
+	rules := s.topics.Get(exchange)
+	if rules == nil || !g.source.IsTopic(g.vhost, exchange) {
+		return nil
+	}
+	if allowed, err := rules.patterns[right].Match(key); !allowed {
+		return g.refusal(right, "topic '"+key+"' in exchange '"+exchange+"'", err)
+	}
+	return nil
+}
+
+func (g *Guard) refusal(right Right, what string, cause error) error {
+	var because string
+	if cause != nil {
+		because = ": " + cause.Error()
+	}
+	return reply.Errorf(reply.AccessRefused, "%s access to %s in vhost '%s' refused for user '%s'%s", right, what, g.vhost, g.user, because)
+}

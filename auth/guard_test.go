@@ -1,0 +1,49 @@
+package auth
+
+import (
+	"fmt"
+	"testing"
+)
+
+type source struct{ state *State }
+
+func (s *source) Access() *State                  { return s.state }
+func (s *source) IsTopic(_, exchange string) bool { return exchange != "direct" }
+
+func TestGuard(t *testing.T) {
+	s := &source{new(State).WithUser(User{Name: "a.b"}).
+		WithPermission(Permission{User: "a.b", Vhost: "v", Write: `^(?!amq\.)|^amq\.default$`, Read: "mine"}).
+		WithTopicPermission(TopicPermission{User: "a.b", Vhost: "v", Exchange: "topic", Write: `^{vhost}\.{username}$`}).
+		WithTopicPermission(TopicPermission{User: "a.b", Vhost: "v", Exchange: "direct"})}
+	g := NewGuard(s, "a.b", "v")
+	publish := func(exchange, key string) error { return g.Publish([]byte(exchange), []byte(key)) }
+	for i, err := range []error{
+		g.Enter(), g.Queue(Read, "not mine"), publish("", "k"), publish("topic", "v.a.b"), publish("direct", "k"), g.UserID([]byte("a.b")),
+		(*Guard)(nil).Publish(nil, nil),
+	} {
+		if err != nil {
+			t.Errorf("%d: %v", i, err)
+		}
+	}
+	const user = " in vhost 'v' refused for user 'a.b'"
+	refusals := map[string]error{
+		"NOT_ALLOWED - access to vhost 'w' refused for user 'a.b'":                           NewGuard(s, "a.b", "w").Enter(),
+		"ACCESS_REFUSED - configure access to queue 'q'" + user:                              g.Queue(Configure, "q"),
+		"ACCESS_REFUSED - read access to exchange 'amq.default'" + user:                      g.Exchange(Read, ""),
+		"ACCESS_REFUSED - write access to exchange 'amq.topic'" + user:                       publish("amq.topic", ""),
+		"ACCESS_REFUSED - write access to topic 'v.a-b' in exchange 'topic'" + user:          publish("topic", "v.a-b"),
+		"ACCESS_REFUSED - read access to topic '#' in exchange 'topic'" + user:               g.Topic(Read, "topic", "#"),
+		"PRECONDITION_FAILED - user_id property set to 'x' but authenticated user was 'a.b'": g.UserID([]byte("x")),
+	}
+	exchange, key := []byte("direct"), []byte("k")
+	if n := testing.AllocsPerRun(100, func() { _ = g.Publish(exchange, key) }); n != 0 {
+		t.Errorf("a publish allocates %v times", n)
+	}
+	s.state = s.state.WithoutPermission("a.b", "v")
+	refusals["ACCESS_REFUSED - write access to exchange 'direct'"+user] = publish("direct", "k")
+	for want, err := range refusals {
+		if fmt.Sprint(err) != want {
+			t.Errorf("got %v\nwant %s", err, want)
+		}
+	}
+}

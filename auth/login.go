@@ -1,0 +1,183 @@
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"net/netip"
+	"runtime"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+const (
+	// refusalTime is the least that a refused login takes. It slows a client that retries
+	// in a loop, and hides whether the user exists and whether a slow hash was needed.
+	refusalTime = 250 * time.Millisecond
+	// loginPatience bounds a login's wait for the state and for its turn to hash.
+	loginPatience = 8 * time.Second
+
+	rememberedRight = 1 << 16
+	rememberedWrong = 1 << 12
+)
+
+// An Authenticator checks logins. A node has one, since it rations the node's processors.
+//
+// A slow hash is computed until a user's right password has been seen once.
+// From then on a keyed digest of it decides at once, for right and wrong
+// passwords alike. So a reconnect storm costs one hash for each user, and
+// guessing cannot keep out a user who has logged in before.
+type Authenticator struct {
+	state func(context.Context) (*State, error)
+
+	key   [32]byte // of the proofs; it never leaves memory
+	right *lru.Cache[Password, proof]
+	wrong *lru.Cache[proof, struct{}] // apart, so that guesses cannot push out what is right
+
+	// A login queues behind those of its user from its address, then behind those from its
+	// address, then for a slot. So a flood holds one place in each line that it shares with others.
+	lines lines
+	slots chan struct{}
+}
+
+// A proof stands for a password that was offered for a hash.
+type proof [sha256.Size]byte
+
+// NewAuthenticator checks logins against the state that the function returns.
+func NewAuthenticator(state func(context.Context) (*State, error)) *Authenticator {
+	a := &Authenticator{state: state, slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
+	_, _ = rand.Read(a.key[:])                             // it never fails
+	a.right, _ = lru.New[Password, proof](rememberedRight) // these fail only for a size below 1
+	a.wrong, _ = lru.New[proof, struct{}](rememberedWrong)
+	return a
+}
+
+// Login checks a name and a password that came from an address. It fails with
+// 403, which does not tell which was wrong, or with 506 if it cannot decide in time.
+func (a *Authenticator) Login(ctx context.Context, name, password string, from netip.Addr) (*User, error) {
+	earliestRefusal := time.After(refusalTime)
+	ctx, cancel := context.WithTimeout(ctx, loginPatience)
+	defer cancel()
+	u, err := a.find(ctx, name, from)
+	if err != nil {
+		return nil, err
+	}
+	if u != nil {
+		if accepted, err := a.verify(ctx, u, password, from); err != nil {
+			return nil, err
+		} else if accepted {
+			return u, nil
+		}
+	}
+	select {
+	case <-earliestRefusal:
+	case <-ctx.Done():
+	}
+	return nil, errLoginRefused("PLAIN")
+}
+
+// External logs in a user whose name a verified client certificate gives.
+func (a *Authenticator) External(ctx context.Context, name string, from netip.Addr) (*User, error) {
+	ctx, cancel := context.WithTimeout(ctx, loginPatience)
+	defer cancel()
+	u, err := a.find(ctx, name, from)
+	if u == nil && err == nil {
+		err = errLoginRefused("EXTERNAL")
+	}
+	return u, err
+}
+
+func errLoginRefused(mechanism string) error {
+	return reply.Errorf(reply.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
+}
+
+// WhyRefused says for operators what a client is not told: why its login was refused.
+func (s *State) WhyRefused(name string, from netip.Addr) string {
+	switch u := s.User(name); {
+	case u == nil:
+		return "no such user"
+	case !u.mayComeFrom(from):
+		return "user 'guest' can only connect via localhost"
+	}
+	return "wrong password"
+}
+
+// find returns nil for an unknown user.
+func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) (*User, error) {
+	state, err := a.state(ctx)
+	if err != nil {
+		return nil, reply.Errorf(reply.ResourceError, "this node cannot check logins before it has joined its cluster")
+	}
+	u := state.User(name)
+	if u != nil && !u.mayComeFrom(from) {
+		return nil, reply.Errorf(reply.AccessRefused, "user 'guest' can only connect via localhost. Add a user on the node: "+
+			"warren ctl add_user NAME PASSWORD; warren ctl set_permissions NAME '.*' '.*' '.*'. "+
+			"Or start a new cluster with WARREN_DEFAULT_USER and WARREN_DEFAULT_PASS")
+	}
+	return u, nil
+}
+
+func (a *Authenticator) verify(ctx context.Context, u *User, password string, from netip.Addr) (bool, error) {
+	if !u.Password.slow() {
+		return u.Password.Accepts(password), nil
+	}
+	offered := a.prove(u.Password, password)
+	for _, enter := range []func() (leave func(), err error){
+		func() (func(), error) { return a.lines.enter(ctx, lineID{from, u.Name}) },
+		func() (func(), error) { return a.lines.enter(ctx, lineID{from: from}) },
+		func() (func(), error) { return take(ctx, a.slots) },
+	} {
+		if accepted, known := a.recall(u.Password, offered); known {
+			return accepted, nil
+		}
+		leave, err := enter()
+		if err != nil {
+			return false, err
+		}
+		defer leave()
+	}
+	if accepted, known := a.recall(u.Password, offered); known {
+		return accepted, nil
+	}
+	if !u.Password.Accepts(password) {
+		a.wrong.Add(offered, struct{}{})
+		return false, nil
+	}
+	a.right.Add(u.Password, offered)
+	return true, nil
+}
+
+func (a *Authenticator) prove(hashed Password, password string) proof {
+	mac := hmac.New(sha256.New, a.key[:])
+	mac.Write([]byte(hashed.Hash + " " + password))
+	return proof(mac.Sum(nil))
+}
+
+func (a *Authenticator) recall(hashed Password, offered proof) (accepted, known bool) {
+	if right, found := a.right.Get(hashed); found {
+		return hmac.Equal(right[:], offered[:]), true
+	}
+	return false, a.wrong.Contains(offered)
+}
+
+// Hash returns the slow hash of a user's new password. If old, which may be nil,
+// has that password already, it returns its hash, so that setting it again changes nothing.
+func (a *Authenticator) Hash(ctx context.Context, old *User, password string) (Password, error) {
+	if old != nil && old.Password.slow() {
+		if same, err := a.verify(ctx, old, password, netip.Addr{}); same || err != nil {
+			return old.Password, err
+		}
+	}
+	leave, err := take(ctx, a.slots)
+	if err != nil {
+		return Password{}, err
+	}
+	defer leave()
+	hashed := HashPassword(Argon2id, password)
+	a.right.Add(hashed, a.prove(hashed, password))
+	return hashed, nil
+}

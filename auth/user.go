@@ -1,0 +1,129 @@
+package auth
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/internal/field"
+)
+
+// Guest is the user that a cluster starts with, unless it is seeded with another. Its password is its name.
+const Guest = "guest"
+
+// A User is an account.
+type User struct {
+	Name     string
+	Password Password
+	Tags     Tags
+	Limits   Limits
+	// Remote lets a user named guest log in from other machines, as all others may.
+	Remote bool
+	// Incarnation tells a user from a deleted one of the same name.
+	Incarnation uint64
+	Logouts     Logouts
+}
+
+func (u *User) equal(other *User) bool {
+	return u.Name == other.Name && u.Password == other.Password && u.Remote == other.Remote && u.Incarnation == other.Incarnation &&
+		slices.Equal(u.Tags, other.Tags) && maps.Equal(u.Limits, other.Limits) && slices.Equal(u.Logouts, other.Logouts)
+}
+
+func (u *User) mayComeFrom(from netip.Addr) bool {
+	return u.Name != Guest || u.Remote || from.IsLoopback()
+}
+
+// The tags that have a meaning. Any other word may be a tag too.
+const (
+	Management    = "management"
+	Policymaker   = "policymaker"
+	Monitoring    = "monitoring"
+	Administrator = "administrator"
+	Impersonator  = "impersonator"
+)
+
+// Is reports whether the user has a tag, or one that includes it.
+func (u *User) Is(tag string) bool {
+	has := func(tag string) bool { return slices.Contains(u.Tags, tag) }
+	switch tag {
+	case Management:
+		return has(Management) || has(Policymaker) || has(Monitoring) || has(Administrator)
+	case Policymaker, Monitoring:
+		return has(tag) || has(Administrator)
+	}
+	return has(tag)
+}
+
+// Tags are the tags of a user or a vhost, in the order given.
+type Tags []string
+
+// ParseTags splits lists that are separated by commas, and drops blanks and repeats. The result is never nil.
+func ParseTags(lists ...string) Tags {
+	tags, seen := Tags{}, map[string]bool{"": true}
+	for _, list := range lists {
+		for tag := range strings.SplitSeq(list, ",") {
+			if tag = strings.TrimSpace(tag); !seen[tag] {
+				tags, seen[tag] = append(tags, tag), true
+			}
+		}
+	}
+	return tags
+}
+
+// MarshalJSON writes a list, even for nil.
+func (t Tags) MarshalJSON() ([]byte, error) { return json.Marshal(append([]string{}, t...)) }
+
+// UnmarshalJSON reads a list, or the one string with commas that older tools write.
+func (t *Tags) UnmarshalJSON(data []byte) error {
+	lists := make([]string, 1)
+	if json.Unmarshal(data, &lists[0]) != nil && json.Unmarshal(data, &lists) != nil {
+		return fmt.Errorf("tags must be a list of strings, or one string with commas, not %.40s", data)
+	}
+	*t = ParseTags(lists...)
+	return nil
+}
+
+// The names of limits.
+const (
+	MaxConnections = "max-connections" // of a user or a vhost
+	MaxChannels    = "max-channels"    // of a user
+	MaxQueues      = "max-queues"      // of a vhost
+)
+
+// Limits are the limits of a user or a vhost, by name. One that is absent or negative is unlimited.
+type Limits map[string]int64
+
+// Get returns a limit, if there is one.
+func (l Limits) Get(name string) (limit int64, limited bool) {
+	limit, set := l[name]
+	return limit, set && limit >= 0
+}
+
+// MarshalJSON writes an object, even for nil.
+func (l Limits) MarshalJSON() ([]byte, error) {
+	if l == nil {
+		return []byte("{}"), nil
+	}
+	return json.Marshal(map[string]int64(l))
+}
+
+// UnmarshalJSON reads an object, or the [] that RabbitMQ writes for an empty one.
+// A limit that is null is not set, where 0 would keep everyone out. The result is never nil.
+func (l *Limits) UnmarshalJSON(data []byte) error {
+	var given field.Table
+	if err := given.UnmarshalJSON(data); err != nil {
+		return fmt.Errorf("limits: %w", err)
+	}
+	*l = Limits{}
+	for _, e := range given {
+		if limit, ok := e.Value.Int(); ok {
+			(*l)[e.Name] = limit
+		} else if !e.Value.IsVoid() {
+			return fmt.Errorf("the limit %.40q must be an integer, not the %s %.40q", e.Name, e.Value.Type(), e.Value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,219 @@
+// Package alarm watches a node's memory and disk, and knows which members of its cluster are short of
+// either. While any is, publishers are blocked on every node, since a message may be copied to any.
+//
+// Alarms pass from node to node and not through the metadata, which a node with a full disk could not
+// write. Each node speaks for itself alone, so clearing one alarm never clears another.
+package alarm
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm/internal/alarmpb"
+	"github.com/warrenmq/warren/internal/beat"
+)
+
+const (
+	// sampleInterval is short because a fast disk takes some 100 MiB in that time.
+	sampleInterval = 100 * time.Millisecond
+	// An alarm clears a twentieth of its limit away from it, so that it does not flap.
+	marginDivisor = 20
+)
+
+// The resources that can run short.
+const (
+	Memory = "memory"
+	Disk   = "disk"
+)
+
+// An Alarm says that a member, by name, is short of a resource.
+type Alarm struct{ Node, Resource string }
+
+// Usage is a reading of a node's resources, in bytes.
+type Usage struct{ MemoryUsed, MemoryLimit, DiskFree, DiskFreeLimit uint64 }
+
+// State is a node's last reading and its alarms.
+type State struct {
+	Usage
+	Memory, Disk bool
+}
+
+// after returns the state that a reading leads to.
+func (s State) after(u Usage) State {
+	memoryLimit, diskLimit := u.MemoryLimit, u.DiskFreeLimit
+	if s.Memory {
+		memoryLimit -= memoryLimit / marginDivisor
+	}
+	if s.Disk {
+		diskLimit = max(diskLimit, diskLimit+diskLimit/marginDivisor)
+	}
+	return State{Usage: u, Memory: u.MemoryUsed > memoryLimit, Disk: u.DiskFree < diskLimit}
+}
+
+// Config is what a Monitor is made of.
+type Config struct {
+	Node *cluster.Node
+	// Measure reads the resources, as Gauge.Measure does. last is the state that the previous reading led to.
+	Measure func(last State) (Usage, error)
+	Logger  *slog.Logger
+}
+
+// A Monitor is one node's knowledge of the cluster's alarms.
+type Monitor struct {
+	config   Config
+	blocking atomic.Bool   // raised is not empty
+	news     chan struct{} // there is something to tell the peers
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup
+
+	mu      sync.Mutex
+	local   State
+	peers   map[cluster.NodeID]*alarmpb.Notice
+	raised  []Alarm
+	changed chan struct{} // closed and replaced when raised changes
+}
+
+// New takes a first reading. Call it before the node starts.
+func New(config Config) (*Monitor, error) {
+	m := &Monitor{
+		config: config, news: make(chan struct{}, 1), cancel: func() {},
+		peers: map[cluster.NodeID]*alarmpb.Notice{}, changed: make(chan struct{}),
+	}
+	alarmpb.RegisterAlarmsServer(config.Node, listener{monitor: m})
+	config.Node.Watch(func(event cluster.PeerEvent) {
+		if event.Kind == cluster.PeerLinked {
+			m.announce()
+		}
+	})
+	return m, m.sample()
+}
+
+// Start begins to watch, until Close. Call it after the node has started.
+func (m *Monitor) Start() {
+	var ctx context.Context
+	ctx, m.cancel = context.WithCancel(context.Background())
+	m.tasks.Go(func() { m.watch(ctx) })
+	m.tasks.Go(func() { m.spread(ctx) })
+}
+
+// Close stops the monitor.
+func (m *Monitor) Close() error {
+	m.cancel()
+	m.tasks.Wait()
+	return nil
+}
+
+// Blocking reports whether any member has an alarm. It takes no lock.
+func (m *Monitor) Blocking() bool { return m.blocking.Load() }
+
+// Raised returns the cluster's alarms, in order of node.
+func (m *Monitor) Raised() []Alarm {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.raised)
+}
+
+// Changed returns a channel that is closed when the cluster's alarms next change.
+func (m *Monitor) Changed() <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.changed
+}
+
+// Local returns this node's state.
+func (m *Monitor) Local() State {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.local
+}
+
+func (m *Monitor) watch(ctx context.Context) {
+	failing := false
+	for range beat.Every(ctx.Done(), sampleInterval) {
+		err := m.sample()
+		if err != nil && !failing {
+			m.config.Logger.Error("cannot measure the node's resources, so its alarms stay as they are", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+func (m *Monitor) sample() error {
+	before := m.Local()
+	usage, err := m.config.Measure(before)
+	if err != nil {
+		return err
+	}
+	state := before.after(usage)
+	m.mu.Lock()
+	m.local = state
+	m.mu.Unlock()
+	if state.Memory != before.Memory || state.Disk != before.Disk {
+		m.review()
+		m.announce()
+	}
+	return nil
+}
+
+// review works out the cluster's alarms anew.
+func (m *Monitor) review() {
+	node := m.config.Node
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	raised := appendAlarms(nil, node.Name(), m.local.Memory, m.local.Disk)
+	if len(m.peers) > 0 {
+		for _, member := range node.Members() {
+			if notice := m.peers[member.ID]; node.Peer(member.ID).Silent < lapseAfter {
+				raised = appendAlarms(raised, member.Name, notice.GetMemory(), notice.GetDisk())
+			}
+		}
+	}
+	slices.SortStableFunc(raised, func(a, b Alarm) int { return cmp.Compare(a.Node, b.Node) })
+	if slices.Equal(raised, m.raised) {
+		return
+	}
+	m.logChange(raised)
+	m.raised = raised
+	m.blocking.Store(len(raised) > 0)
+	close(m.changed)
+	m.changed = make(chan struct{})
+}
+
+func appendAlarms(alarms []Alarm, node string, memory, disk bool) []Alarm {
+	if disk {
+		alarms = append(alarms, Alarm{node, Disk})
+	}
+	if memory {
+		alarms = append(alarms, Alarm{node, Memory})
+	}
+	return alarms
+}
+
+// logChange needs m.mu.
+func (m *Monitor) logChange(raised []Alarm) {
+	for _, a := range raised {
+		if slices.Contains(m.raised, a) {
+			continue
+		}
+		logger := m.config.Logger.With("resource", a.Resource, "on", a.Node)
+		switch {
+		case a.Node != m.config.Node.Name():
+		case a.Resource == Memory:
+			logger = logger.With("used_bytes", m.local.MemoryUsed, "limit_bytes", m.local.MemoryLimit)
+		default:
+			logger = logger.With("free_bytes", m.local.DiskFree, "limit_bytes", m.local.DiskFreeLimit)
+		}
+		logger.Warn("alarm raised: publishers are blocked until it clears")
+	}
+	for _, a := range m.raised {
+		if !slices.Contains(raised, a) {
+			m.config.Logger.Info("alarm cleared", "resource", a.Resource, "on", a.Node, "remaining", len(raised))
+		}
+	}
+}

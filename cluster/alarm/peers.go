@@ -1,0 +1,76 @@
+package alarm
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm/internal/alarmpb"
+	"github.com/warrenmq/warren/internal/beat"
+)
+
+const (
+	// repeatInterval is how often a node repeats its notice, which mends any that was lost or overtaken.
+	repeatInterval = time.Second
+	// lapseAfter is the silence after which a member's alarms no longer count. Nothing is being written
+	// to a node that is gone, and it must not block the others for good.
+	lapseAfter = 5 * time.Second
+)
+
+func (m *Monitor) announce() {
+	select {
+	case m.news <- struct{}{}:
+	default:
+	}
+}
+
+// spread tells the peers of this node's alarms, and lets those of silent peers lapse.
+func (m *Monitor) spread(ctx context.Context) {
+	for {
+		select {
+		case <-m.news:
+		case <-time.After(beat.Until(repeatInterval)):
+		case <-ctx.Done():
+			return
+		}
+		m.review()
+		m.tell(ctx)
+	}
+}
+
+func (m *Monitor) tell(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, repeatInterval)
+	defer cancel()
+	node, state := m.config.Node, m.Local()
+	var calls sync.WaitGroup
+	for _, member := range node.Members() {
+		if member.ID == node.ID() || !node.Peer(member.ID).Alive {
+			continue
+		}
+		if conn, err := node.Conn(member.ID); err == nil {
+			notice := &alarmpb.Notice{Node: uint64(node.ID()), Memory: state.Memory, Disk: state.Disk}
+			calls.Go(func() { _, _ = alarmpb.NewAlarmsClient(conn).Tell(ctx, notice) }) // it is repeated
+		}
+	}
+	calls.Wait()
+}
+
+type listener struct {
+	alarmpb.UnimplementedAlarmsServer
+	monitor *Monitor
+}
+
+// Tell implements alarmpb.AlarmsServer.
+func (l listener) Tell(_ context.Context, notice *alarmpb.Notice) (*alarmpb.Receipt, error) {
+	m, from := l.monitor, cluster.NodeID(notice.GetNode())
+	m.mu.Lock()
+	if notice.GetMemory() || notice.GetDisk() {
+		m.peers[from] = notice
+	} else {
+		delete(m.peers, from)
+	}
+	m.mu.Unlock()
+	m.review()
+	return &alarmpb.Receipt{}, nil
+}

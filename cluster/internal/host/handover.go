@@ -1,0 +1,72 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/warrenmq/warren/cluster/internal/mesh"
+)
+
+// handOverPatience bounds the time for which a hand-over keeps a group from taking entries.
+const handOverPatience = 2 * time.Second
+
+// Transfer hands the leadership to the voter on a node, and returns once this replica follows it.
+// When that voter has caught up, Propose starts to fail. If the attempt fails after that, the leader
+// moves to a new term, or steps down if its node is reluctant.
+func (g *Group) Transfer(ctx context.Context, to mesh.NodeID) error {
+	r := g.reign.Load()
+	if r == nil {
+		return ErrNotLeading
+	}
+	if to == g.config.Self.Node {
+		return nil
+	}
+	voters := g.members.Load().voters
+	i := slices.IndexFunc(voters, func(id ReplicaID) bool { return id.Node == to })
+	if i < 0 || !g.host.mesh.Peer(to).Alive {
+		return fmt.Errorf("group %d has no live voter on node %s", g.config.ID, to)
+	}
+	if err := r.awaitCatchUp(ctx, voters[i]); err != nil {
+		return err
+	}
+	if r.handingOver.Swap(true) {
+		return ErrNotLeading
+	}
+	ctx, cancel := context.WithTimeout(ctx, handOverPatience)
+	defer cancel()
+	if err := r.handOver(ctx, voters[i]); err != nil {
+		if g.host.mesh.Peer(g.config.Self.Node).Condition >= mesh.Reluctant {
+			g.inbox.put(message{kind: kindStepDown, sender: g.config.Self, term: r.term})
+		} else {
+			g.stand(r.term, r.term)
+		}
+		return fmt.Errorf("hand group %d to node %s: %w", g.config.ID, to, err)
+	}
+	return nil
+}
+
+func (r *reign) handOver(ctx context.Context, to ReplicaID) error {
+	g := r.group
+	err := r.await(ctx, func() bool {
+		if r.unwritten.Load() > 0 {
+			return false
+		}
+		last := g.store.last().index
+		return r.storedBy(to) >= last && g.raft.CommitIndex() >= last
+	})
+	if err != nil {
+		return err
+	}
+	g.send(to, mesh.TopicVote, &message{kind: kindStand, term: r.term})
+	var status Status
+	err = await(ctx, g.ctx, ErrStopped, func() bool {
+		status = g.Status()
+		return status.Term > r.term && status.Leader != 0
+	})
+	if err == nil && status.Leader != to.Node {
+		return fmt.Errorf("node %s was elected instead", status.Leader)
+	}
+	return err
+}

@@ -1,0 +1,268 @@
+// Package metadata keeps the state that every node holds a copy of: the members,
+// and the sections that the rooms mount. It is one Raft group, with a log of its own.
+//
+// Beside Raft, every node reports to the leader what it has applied, forwards
+// its proposals there, and asks it for leases. The leader sends each committed
+// entry straight to the members, and tells them how far the log is settled.
+//
+// Invariants:
+//   - A proposal takes effect at most once, however often it is resent.
+//   - A node with a lease has applied every change that was answered on any node.
+package metadata
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/cluster/internal/host"
+	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/disk"
+)
+
+const maxCommandBytes = 64 << 20
+
+var errClosed = errors.New("the node is stopping")
+
+// Config is what a Group needs of its node.
+type Config struct {
+	Dir  string
+	Name string // valid UTF-8
+	Run  uint64
+	// Member says that the node has a cluster, and so must have a log.
+	Member bool
+	// Alone says that the node knows of no other, from which it could get the metadata again.
+	Alone bool
+	Disk  *disk.Reserve
+	Mesh  *mesh.Mesh
+	Host  *host.Host
+	// Fail, which must not block, is told why the node cannot go on.
+	Fail   func(error)
+	Logger *slog.Logger
+}
+
+// A Group is this node's part in the metadata group.
+type Group struct {
+	config    Config
+	self      mesh.NodeID
+	opened    time.Time
+	store     *store
+	machine   *machine
+	roster    *roster
+	proposals proposals
+	banned    int // how many of the replaced IDs the mesh knows; under machine.mu
+
+	// Set by Start, before started.
+	founders []Member
+	replica  *host.Group
+	started  atomic.Bool
+
+	leaseEnd    atomic.Int64 // a reading of now
+	settled     atomic.Uint64
+	leading     atomic.Bool
+	surrendered atomic.Bool
+	progress    notifier // of leaseEnd and settled
+
+	inbox         inbox
+	wake          chan struct{}
+	snapshotDue   chan struct{}
+	reconfiguring sync.Mutex
+	ctx           context.Context
+	cancel        context.CancelFunc
+	tasks         sync.WaitGroup
+}
+
+// Open opens the group's files and registers with the mesh, which has not started.
+func Open(config Config) (*Group, error) {
+	store, err := openStore(config)
+	if err != nil {
+		return nil, fmt.Errorf("open the metadata in %s: %w", config.Dir, err)
+	}
+	g := &Group{
+		config:      config,
+		self:        config.Mesh.Self(),
+		opened:      time.Now(),
+		store:       store,
+		wake:        make(chan struct{}, 1),
+		snapshotDue: make(chan struct{}, 1),
+	}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.machine = newMachine(g.applied, config.Fail)
+	g.roster = newRoster(g.Members)
+	g.Mount(rosterSection, g.roster)
+	g.proposals = proposals{node: uint64(g.self), run: config.Run, pending: make(map[uint64]*proposal)}
+	config.Mesh.Handle(mesh.TopicLease, g.receive)
+	config.Mesh.Watch(func(event mesh.PeerEvent) {
+		if event.Kind == mesh.PeerLinked {
+			g.post(input{from: event.Node})
+		}
+	})
+	return g, nil
+}
+
+// Mount adds a section, before Start.
+func (g *Group) Mount(name string, s Section) { g.machine.sections[name] = s }
+
+// Start restores the last snapshot and takes part in the group. A founder whose
+// log is empty bootstraps it; any other node waits to be admitted.
+func (g *Group) Start(founders []Member) error {
+	var voters []host.ReplicaID
+	for _, m := range founders[:min(len(founders), maxVoters)] {
+		voters = append(voters, m.replica())
+	}
+	replica, err := g.config.Host.Start(host.GroupConfig{
+		Self:     g.member().replica(),
+		Founders: voters,
+		FSM:      g.machine,
+		Storage:  g.store,
+		Changed:  g.wakeLoop,
+	})
+	if err != nil {
+		return fmt.Errorf("start the metadata group: %w", err)
+	}
+	g.founders, g.replica = founders, replica
+	g.started.Store(true)
+	g.tasks.Go(g.loop)
+	g.tasks.Go(g.takeSnapshots)
+	g.wakeLoop()
+	return nil
+}
+
+// Close leaves the group and fails all that waits on it. It must not overlap Start.
+func (g *Group) Close() error {
+	g.cancel()
+	if g.started.Load() {
+		g.replica.Stop()
+	}
+	g.tasks.Wait()
+	g.leaseEnd.Store(0)
+	g.leading.Store(false)
+	return g.store.close()
+}
+
+// applied follows every step of the machine, under its lock.
+func (g *Group) applied() {
+	at := g.machine.position.Load()
+	for ; g.banned < len(at.replaced); g.banned++ {
+		g.config.Mesh.Ban(at.replaced[g.banned])
+	}
+	g.proposals.answer(g.machine.origins[uint64(g.self)])
+	if g.machine.growth.due() {
+		signal(g.snapshotDue)
+	}
+	g.wakeLoop()
+}
+
+// now reads the clock that leases are timed by. It runs on while the process is frozen.
+func (g *Group) now() time.Duration { return time.Since(g.opened) }
+
+// member is this node as it wants to be known.
+func (g *Group) member() Member {
+	return Member{ID: g.self, Name: g.config.Name, rebuilt: g.store.rebuilt}
+}
+
+// Members returns the members as far as this node has applied, in order of admission.
+func (g *Group) Members() []Member { return slices.Clone(g.machine.position.Load().members) }
+
+// Leading reports whether this node leads, and has applied all that earlier leaders committed.
+func (g *Group) Leading() bool { return g.leading.Load() }
+
+// CaughtUp reports whether this node has a lease and, if it is meant to vote, does so with a current log.
+func (g *Group) CaughtUp() bool {
+	voters, _ := g.roster.layout(g.machine.position.Load().members)
+	return g.started.Load() && g.Leased() && (!slices.Contains(voters, g.member().replica()) || g.replica.CaughtUp())
+}
+
+// Leased reports whether this node holds a lease. It reads the clock, since a
+// flag cleared by a timer would be stale for a moment after a freeze.
+func (g *Group) Leased() bool { return int64(g.now()) < g.leaseEnd.Load() }
+
+// Surrender gives up the lease for the rest of this run.
+func (g *Group) Surrender() {
+	g.surrendered.Store(true)
+	g.wakeLoop()
+}
+
+// AwaitLease returns when this node holds a lease.
+func (g *Group) AwaitLease(ctx context.Context) error { return g.await(ctx, g.Leased) }
+
+// Settle returns when every node with a lease has applied all that this node has.
+func (g *Group) Settle(ctx context.Context) error {
+	// The lock waits out an entry that the sections show already, and the position not yet.
+	g.machine.mu.Lock()
+	applied := g.machine.position.Load().applied
+	g.machine.mu.Unlock()
+	return g.await(ctx, func() bool { return g.settled.Load() >= applied })
+}
+
+// Propose commits a command exactly once, and returns its result when it is
+// settled. After an error the command may still take effect, once.
+func (g *Group) Propose(ctx context.Context, section string, command []byte) ([]byte, error) {
+	switch {
+	case g.machine.sections[section] == nil:
+		return nil, errUnknownSection(section)
+	case len(command) > maxCommandBytes:
+		return nil, fmt.Errorf("a metadata command of %d bytes is over the limit of %d", len(command), maxCommandBytes)
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	}
+	number, results := g.proposals.add(section, command)
+	defer g.proposals.abandon(number)
+	g.wakeLoop()
+	select {
+	case result := <-results:
+		if err := g.Settle(ctx); err != nil {
+			return nil, err
+		}
+		return result, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-g.ctx.Done():
+		return nil, errClosed
+	}
+}
+
+func (g *Group) await(ctx context.Context, condition func() bool) error {
+	for {
+		progress := g.progress.next()
+		if condition() {
+			return nil
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-g.ctx.Done():
+			return errClosed
+		}
+	}
+}
+
+// A notifier wakes all who wait for its next notification.
+type notifier struct {
+	mu      sync.Mutex
+	waiting chan struct{}
+}
+
+func (n *notifier) next() <-chan struct{} {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.waiting == nil {
+		n.waiting = make(chan struct{})
+	}
+	return n.waiting
+}
+
+func (n *notifier) notify() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.waiting != nil {
+		close(n.waiting)
+		n.waiting = nil
+	}
+}

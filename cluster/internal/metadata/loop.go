@@ -1,0 +1,203 @@
+package metadata
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/warrenmq/warren/cluster/internal/host"
+	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/cluster/internal/metadatapb"
+	"github.com/warrenmq/warren/internal/beat"
+)
+
+const (
+	// maxInbox bounds the messages that wait for the loop. Any of them may be
+	// dropped: requests and proposals are repeated, and requests draw new notices.
+	maxInbox = 1 << 16
+	// renewalsPerResend sets how long a proposal waits before it is sent again for no known reason.
+	renewalsPerResend = 4
+	maxVoters         = 5
+	retryInterval     = 200 * time.Millisecond
+)
+
+// An input is a message from a node or, with none, the news that it is linked again or the wish to expel it.
+type input struct {
+	from    mesh.NodeID
+	message *metadatapb.Message
+	expel   bool
+}
+
+type inbox struct {
+	mu     sync.Mutex
+	inputs []input
+}
+
+func (g *Group) post(in input) {
+	g.inbox.mu.Lock()
+	if len(g.inbox.inputs) < maxInbox {
+		g.inbox.inputs = append(g.inbox.inputs, in)
+	}
+	g.inbox.mu.Unlock()
+	g.wakeLoop()
+}
+
+func (g *Group) takeInputs() []input {
+	g.inbox.mu.Lock()
+	defer g.inbox.mu.Unlock()
+	inputs := g.inbox.inputs
+	g.inbox.inputs = nil
+	return inputs
+}
+
+func (g *Group) wakeLoop() { signal(g.wake) }
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (g *Group) receive(from mesh.NodeID, data []byte) {
+	if message := new(metadatapb.Message); proto.Unmarshal(data, message) == nil {
+		g.post(input{from: from, message: message})
+	}
+}
+
+func (g *Group) send(to mesh.NodeID, message *metadatapb.Message) {
+	if to == g.self {
+		g.post(input{from: to, message: message})
+	} else {
+		g.config.Mesh.Send(to, mesh.TopicLease, 0, marshal(message))
+	}
+}
+
+func marshal(m proto.Message) []byte {
+	data, err := proto.Marshal(m)
+	if err != nil {
+		panic(err) // only a name that is not UTF-8 fails, and Config is checked for that
+	}
+	return data
+}
+
+// loop owns this node's two roles. No timer is on the path of a change.
+func (g *Group) loop() {
+	t := &tenant{Group: g}
+	var l *leader
+	renewals := time.NewTimer(beat.Until(renewInterval))
+	defer renewals.Stop()
+	var leaseEnds <-chan time.Time
+	for ticks := 0; ; {
+		select {
+		case <-g.wake:
+		case <-leaseEnds:
+		case <-renewals.C:
+			renewals.Reset(beat.Until(renewInterval))
+			t.renew()
+			if ticks++; ticks%renewalsPerResend == 0 {
+				g.proposals.rewindIfStuck()
+			}
+		case <-g.ctx.Done():
+			return
+		}
+		l = g.followRaft(l)
+		for _, in := range g.takeInputs() {
+			dispatch(in, t, l)
+		}
+		t.act()
+		leaseEnds = nil
+		if l != nil {
+			if next := l.act(); next != 0 {
+				leaseEnds = time.After(next - g.now())
+			}
+		}
+	}
+}
+
+// followRaft returns the leader for the present term, or nil if this node does not lead.
+func (g *Group) followRaft(l *leader) *leader {
+	status, at := g.replica.Status(), g.machine.position.Load()
+	leading := status.Leading && at.term <= status.Term
+	if l != nil && (!leading || l.lessor.term != status.Term) {
+		l.stopReconfiguring()
+		l = nil
+	}
+	if leading {
+		if l == nil {
+			l = g.lead(status.Term)
+		}
+		l.observe(at)
+	}
+	g.leading.Store(l != nil && l.at != nil)
+	return l
+}
+
+func dispatch(in input, t *tenant, l *leader) {
+	if in.expel {
+		if l != nil {
+			l.expelling[in.from] = true
+		}
+		return
+	}
+	switch kind := in.message.GetKind().(type) {
+	case nil:
+		t.relink(in.from)
+		if l != nil {
+			delete(l.told, in.from)
+		}
+	case *metadatapb.Message_Notice:
+		t.hear(in.from, kind.Notice)
+	case *metadatapb.Message_Refusal:
+		t.refused(kind.Refusal)
+	case *metadatapb.Message_Report:
+		if l != nil {
+			l.hear(in.from, kind.Report)
+		}
+	case *metadatapb.Message_Proposal:
+		if l != nil {
+			l.enqueue(kind.Proposal)
+		}
+	}
+}
+
+func (m Member) replica() host.ReplicaID { return host.ReplicaID{Node: m.ID, Number: 1 + m.rebuilt} }
+
+// reconfigure works Raft's membership towards a layout, until it is there or is stopped.
+func (g *Group) reconfigure(voters, learners []host.ReplicaID) (stop func()) {
+	ctx, cancel := context.WithCancel(g.ctx)
+	g.tasks.Go(func() {
+		g.reconfiguring.Lock()
+		defer g.reconfiguring.Unlock()
+		for ctx.Err() == nil && g.replica.Reconfigure(ctx, voters, learners) != nil {
+			pause(ctx, retryInterval)
+		}
+	})
+	return cancel
+}
+
+func (g *Group) takeSnapshots() {
+	for {
+		select {
+		case <-g.snapshotDue:
+		case <-g.ctx.Done():
+			return
+		}
+		if !g.machine.growth.due() {
+			continue
+		}
+		if err := g.replica.Snapshot(); err != nil {
+			g.config.Logger.Debug("no metadata snapshot was taken", "error", err)
+			pause(g.ctx, retryInterval)
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

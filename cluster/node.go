@@ -1,0 +1,256 @@
+// Package cluster makes nodes into a cluster: it gives each its identity, finds
+// and links its peers, hosts its Raft groups, and keeps the metadata that every
+// node holds a copy of.
+//
+// Invariants:
+//   - A data folder belongs to one node of one cluster, for good. A node with an
+//     empty folder is a new member, and replaces the old one of its name.
+//   - A node with a lease has applied every change to the metadata that was
+//     answered on any node.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/warrenmq/warren/cluster/internal/folder"
+	"github.com/warrenmq/warren/cluster/internal/founding"
+	"github.com/warrenmq/warren/cluster/internal/gossip"
+	"github.com/warrenmq/warren/cluster/internal/host"
+	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/cluster/internal/metadata"
+)
+
+var errReplaced = errors.New("this node has been forgotten, or replaced by another of its name; empty the data folder to join again")
+
+// A Node is this process's place in the cluster.
+type Node struct {
+	config    Config
+	rpcAddr   string
+	folder    *folder.Folder
+	mesh      *mesh.Mesh
+	host      *host.Host
+	gossip    *gossip.Gossip
+	metadata  *metadata.Group
+	candidate founding.Candidate
+
+	failed   chan error
+	failOnce sync.Once
+
+	ctx       context.Context
+	cancel    context.CancelFunc
+	tasks     sync.WaitGroup
+	closers   []func() error // in order of opening
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Open locks the data folder, counts a new run and binds the ports. The node seeks no peer before Start.
+func Open(config Config) (*Node, error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	if config.Logger == nil {
+		config.Logger = slog.Default()
+	}
+	n := &Node{config: config, failed: make(chan error, 1)}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	if err := n.open(); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func (n *Node) open() (err error) {
+	if n.folder, err = folder.Open(n.config.DataDir, n.config.Logger); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.folder.Close)
+	identity := n.folder.Identity()
+	if n.config.Secret == "" && len(identity.Founders) > 1 {
+		return fmt.Errorf("data folder %s belongs to a cluster of several nodes, so its cluster secret is needed", n.config.DataDir)
+	}
+	keys, err := mesh.DeriveKeys(n.config.Secret)
+	if err != nil {
+		return err
+	}
+	if err := n.openMesh(keys); err != nil {
+		return err
+	}
+	if err := n.openGossip(keys); err != nil {
+		return err
+	}
+
+	n.host = host.New(n.mesh, n.config.Logger)
+	n.closers = append(n.closers, func() error { n.host.Close(); return nil })
+	n.metadata, err = metadata.Open(metadata.Config{
+		Dir:    n.folder.MetadataDir(),
+		Name:   n.config.Name,
+		Run:    identity.Run,
+		Member: identity.Cluster != 0,
+		Alone:  len(identity.Founders) == 1 && identity.Founders[0].Node == identity.Node && len(n.mesh.Peers()) == 0,
+		Disk:   n.folder.Disk(),
+		Mesh:   n.mesh,
+		Host:   n.host,
+		Fail:   n.fail,
+		Logger: n.config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.metadata.Close)
+	n.candidate = founding.Candidate{
+		Name:   n.config.Name,
+		Expect: n.config.BootstrapExpect,
+		Folder: n.folder,
+		Mesh:   n.mesh,
+		Gossip: n.gossip,
+		Logger: n.config.Logger,
+	}
+	return nil
+}
+
+func (n *Node) openMesh(keys mesh.Keys) error {
+	bind, advertise, err := n.config.resolve(n.config.RPCAddr)
+	if err != nil {
+		return fmt.Errorf("RPC address %q: %w", n.config.RPCAddr, err)
+	}
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(bind))
+	if err != nil {
+		return fmt.Errorf("cannot listen for peers: %w", err)
+	}
+	n.rpcAddr = netip.AddrPortFrom(advertise, uint16(listener.Addr().(*net.TCPAddr).Port)).String()
+	n.mesh = mesh.New(mesh.Config{
+		Self:      n.ID(),
+		Run:       n.Run(),
+		Keys:      keys,
+		Listener:  listener,
+		Address:   n.rpcAddr,
+		Standing:  n.candidate.Standing,
+		Replaced:  func() { n.fail(errReplaced) },
+		WallClock: n.config.WallClock,
+		Logger:    n.config.Logger,
+	})
+	n.closers = append(n.closers, func() error { n.mesh.Close(); return nil })
+	return nil
+}
+
+func (n *Node) openGossip(keys mesh.Keys) error {
+	bind, advertise, err := n.config.resolve(n.config.GossipAddr)
+	if err != nil {
+		return fmt.Errorf("gossip address %q: %w", n.config.GossipAddr, err)
+	}
+	n.gossip, err = gossip.Open(gossip.Config{
+		Folder:    n.folder,
+		Mesh:      n.mesh,
+		Key:       keys.Gossip,
+		Bind:      bind,
+		Advertise: advertise,
+		RPCAddr:   n.rpcAddr,
+		Seeds:     n.config.Join,
+		Logger:    n.config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, n.gossip.Close)
+	return nil
+}
+
+// Start restores the local metadata and seeks the other nodes. Founding or
+// joining goes on in the background. Call it once, after every Mount, Handle,
+// Watch and RegisterService.
+func (n *Node) Start() error {
+	if n.folder.Identity().Cluster == 0 && n.config.alone() {
+		if err := n.candidate.FoundAlone(); err != nil {
+			return err
+		}
+	}
+	n.tasks.Go(n.scrub)
+	n.mesh.Start()
+	n.gossip.Start()
+	if n.folder.Identity().Cluster != 0 {
+		return n.takePart()
+	}
+	n.tasks.Go(func() {
+		err := n.candidate.Run(n.ctx)
+		if err == nil {
+			n.logCluster()
+			err = n.takePart()
+		}
+		if err != nil && n.ctx.Err() == nil {
+			n.fail(err)
+		}
+	})
+	return nil
+}
+
+func (n *Node) logCluster() {
+	event := "joining a cluster"
+	if slices.ContainsFunc(n.folder.Identity().Founders, func(f folder.Founder) bool { return f.Node == n.ID() }) {
+		event = "founded a cluster"
+	}
+	n.config.Logger.Info(event, "cluster", n.ClusterName())
+}
+
+// takePart starts the metadata group, and only then the links: a peer that sees
+// this node linked finds its replica there.
+func (n *Node) takePart() error {
+	identity := n.folder.Identity()
+	var founders []metadata.Member
+	for _, f := range identity.Founders {
+		founders = append(founders, metadata.Member{ID: f.Node, Name: f.Name})
+	}
+	if err := n.metadata.Start(founders); err != nil {
+		return err
+	}
+	n.mesh.SetCluster(identity.Cluster)
+	return nil
+}
+
+// Close stops the node and unlocks its folder. It may be called more than once, and without Start.
+func (n *Node) Close() error {
+	n.closeOnce.Do(func() {
+		n.cancel()
+		n.tasks.Wait()
+		for _, closer := range slices.Backward(n.closers) {
+			n.closeErr = errors.Join(n.closeErr, closer())
+		}
+	})
+	return n.closeErr
+}
+
+// Failed receives, once, why the node cannot go on: a write has failed, or it has been replaced.
+func (n *Node) Failed() <-chan error { return n.failed }
+
+func (n *Node) fail(err error) { n.failOnce.Do(func() { n.failed <- err }) }
+
+// ID returns the identity that was made with the data folder.
+func (n *Node) ID() NodeID { return n.folder.Identity().Node }
+
+// Run counts the times that the data folder has been opened, this one included.
+func (n *Node) Run() uint64 { return n.folder.Identity().Run }
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.config.Name }
+
+// ClusterName is the same on every member, and unlike any other cluster's. It is
+// "warren" until the node has a cluster.
+func (n *Node) ClusterName() string {
+	if id := n.folder.Identity().Cluster; id != 0 {
+		return fmt.Sprintf("warren-%016x", id)
+	}
+	return "warren"
+}
+
+// RPCAddr returns the address at which peers call this node.
+func (n *Node) RPCAddr() string { return n.rpcAddr }
+
+// GossipAddr returns the address by which other nodes can join this one.
+func (n *Node) GossipAddr() string { return n.gossip.Address() }

@@ -1,0 +1,61 @@
+package cluster
+
+import (
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/warrenmq/warren/cluster/internal/mesh"
+)
+
+type (
+	// A NodeID is a node's identity: random, never 0, and made with its data folder.
+	NodeID = mesh.NodeID
+	// Peer is what this node knows of another's health.
+	Peer = mesh.Peer
+	// A PeerEvent reports a change in the link to a node.
+	PeerEvent = mesh.PeerEvent
+	// A Topic says which handler receives a message.
+	Topic = mesh.Topic
+)
+
+const (
+	// PeerLinked means that messages to or from a node may have been lost, and can be resent now.
+	PeerLinked = mesh.PeerLinked
+	// PeerSuspected means that a link broke, or that half a second passed in silence.
+	PeerSuspected = mesh.PeerSuspected
+
+	// TopicLane carries commands to queues, and their answers and deliveries.
+	TopicLane = mesh.TopicLane
+	// TopicReply carries direct replies to their requesters.
+	TopicReply = mesh.TopicReply
+)
+
+// Handle registers a topic's handler, before Start. It runs on the link's
+// reader, so it must not block. The data is the handler's to keep.
+func (n *Node) Handle(t Topic, h func(from NodeID, data []byte)) { n.mesh.Handle(t, h) }
+
+// Send queues the concatenation of parts, up to 1 GiB, for another node. It never
+// blocks, and the parts' bytes must not change afterwards. Messages of one topic
+// and key arrive in order. One may be lost (false means that it certainly was),
+// but then both nodes get a PeerLinked event once they are in touch again.
+func (n *Node) Send(to NodeID, t Topic, key uint64, parts ...[]byte) bool {
+	return n.mesh.Send(to, t, key, parts...)
+}
+
+// Watch registers, before Start, a callback that must not block.
+func (n *Node) Watch(watch func(PeerEvent)) { n.mesh.Watch(watch) }
+
+// Peer returns what is known of a node's health. This node is always alive.
+func (n *Node) Peer(id NodeID) Peer { return n.mesh.Peer(id) }
+
+// RegisterService serves a gRPC service to the other nodes. Call it before Start.
+func (n *Node) RegisterService(desc *grpc.ServiceDesc, service any) {
+	n.mesh.RegisterService(desc, service)
+}
+
+// Conn returns a connection to another node's services.
+func (n *Node) Conn(id NodeID) (grpc.ClientConnInterface, error) { return n.mesh.Conn(id) }
+
+// Now returns the median of the members' clocks, which one wrong clock in three does not move.
+func (n *Node) Now() time.Time { return n.mesh.Now() }

@@ -1,0 +1,128 @@
+package quorum
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/headers"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/quorum/internal/replica"
+	"github.com/warrenmq/warren/router"
+)
+
+const (
+	// MaxPageMessages is the most messages that Browse can be asked for.
+	MaxPageMessages = 1000
+	// pageBytes is where a page ends early.
+	pageBytes = 32 << 20
+)
+
+// A State is where in its queue a message is.
+type State uint8
+
+// The states, each with the order in which Browse lists it. All of a stream's messages are ready, and
+// those that a reader holds are unacked too.
+const (
+	StateReady      = State(machine.Ready)      // in the order of delivery
+	StateUnacked    = State(machine.Unacked)    // by node, in the order in which they went there
+	StateDelayed    = State(machine.Delayed)    // soonest due first
+	StateRetrying   = State(machine.Retrying)   // soonest due first
+	StateForwarding = State(machine.Forwarding) // dead letters and moved messages that a target has yet to commit
+)
+
+// A MessageID names a message within its queue, for as long as it is there. It may exceed 2^53.
+type MessageID uint64
+
+// A Stored is a message as its queue keeps it. Times that do not apply are zero.
+type Stored struct {
+	ID        MessageID
+	State     State
+	Message   message.Message
+	BodyBytes int // before Message.Body was cut
+
+	Published    time.Time // when it came into this queue
+	Due, Expires time.Time
+	Deliveries   uint32     // how often it may have been delivered, an unacked delivery included
+	Holder       ConsumerID // of one that is unacked; a basic.get has a number of its own
+	Offset       uint64     // in a stream
+	Died         string     // for a dead letter that waits for its target, the reason as in x-death
+}
+
+// DiedIn names the queue to which VerbReplay would take the message, if it is a dead letter.
+func (m *Stored) DiedIn() (queue string, ok bool) {
+	queue, _, ok = headers.Revive(m.Message)
+	return queue, ok
+}
+
+func stored(l *replica.Listed) Stored {
+	m := Stored{
+		ID: MessageID(l.Message), State: State(l.State), Message: l.Content, BodyBytes: int(l.BodyBytes),
+		Published: message.Time(l.Published), Due: message.Time(l.Due), Expires: message.Time(l.Expires),
+		Deliveries: l.Deliveries, Holder: ConsumerID{cluster.NodeID(l.Node), l.Consumer}, Offset: l.Offset,
+	}
+	if l.Dead {
+		m.Died = l.Reason.String()
+	}
+	return m
+}
+
+// A Query asks for a page of the messages that are in one state.
+type Query struct {
+	State     State
+	Offset    uint64 // how many to pass over
+	Limit     int    // from 0 to MaxPageMessages
+	BodyBytes int    // bodies are cut to this
+}
+
+// A Page is part of a queue at one moment. It lacks the messages that left while it was being read, and
+// ends early at 32 MiB.
+type Page struct {
+	Ready, Unacked, Delayed, Retrying, Forwarding uint64
+	Messages                                      []Stored
+}
+
+// readable finds a queue whose messages the user may read. Only an administrator sees into another's exclusive queue.
+func (s *Session) readable(ctx context.Context, name string) (*router.Queue, error) {
+	q, err := s.findFor(ctx, auth.Read, name)
+	if reply.Is(err, reply.ResourceLocked) && s.guard.Is(auth.Administrator) {
+		return s.s.router.View().Queue(s.vhost, name, router.Owner{})
+	}
+	return q, err
+}
+
+// Browse is the service's, for a user who may read the queue.
+func (s *Session) Browse(ctx context.Context, queue string, query Query) (Page, error) {
+	q, err := s.readable(ctx, queue)
+	if err != nil {
+		return Page{}, err
+	}
+	return s.s.Browse(ctx, q, query)
+}
+
+// Browse looks into a queue, and changes nothing there. It waits while the queue has no leader.
+func (s *Service) Browse(ctx context.Context, q *router.Queue, query Query) (Page, error) {
+	if query.State >= State(machine.States) || query.Limit < 0 || query.Limit > MaxPageMessages || query.BodyBytes < 0 {
+		return Page{}, reply.Errorf(reply.PreconditionFailed, "a page of %s needs a known state, a limit of 0 to %d messages and a body size of 0 or more", q, MaxPageMessages)
+	}
+	var page Page
+	var size int
+	n, err := s.list(ctx, q, replica.Query{
+		State: machine.State(query.State), Offset: query.Offset, Limit: uint64(query.Limit), BodyBytes: uint64(query.BodyBytes),
+	}, func(l *replica.Listed) bool {
+		m := &l.Content
+		for _, part := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Properties, &m.Body} {
+			*part = bytes.Clone(*part) // or a few bytes would keep their whole entry in memory
+			size += len(*part)
+		}
+		page.Messages = append(page.Messages, stored(l))
+		return size < pageBytes
+	})
+	page.Ready, page.Unacked, page.Forwarding = n[machine.Ready], n[machine.Unacked], n[machine.Forwarding]
+	page.Delayed, page.Retrying = n[machine.Delayed], n[machine.Retrying]
+	return page, err
+}

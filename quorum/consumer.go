@@ -1,0 +1,214 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
+)
+
+// A Subscription is what a consumer asks for.
+type Subscription struct {
+	Queue, Tag       string
+	NoAck, Exclusive bool
+	Prefetch         int // router.Unlimited, or 0 to start paused
+	Arguments        field.Table
+}
+
+// A Receiver is the edge's side of a consumer.
+type Receiver interface {
+	// Deliver brings messages in order, possibly before Consume has returned. The slice is valid during
+	// the call only. The messages' bytes never change and may be kept.
+	Deliver([]Delivery)
+	// Cancelled says that the queue is gone.
+	Cancelled()
+}
+
+// A Delivery is a message that the queue holds until its Ticket is settled.
+type Delivery struct {
+	Ticket      Ticket
+	Message     message.Message
+	Redelivered bool
+}
+
+// A Consumer is a subscription to a queue, or what is left of a Get.
+type Consumer struct {
+	session  *Session
+	lane     *lane
+	number   uint64
+	receiver Receiver
+	noAck    bool
+	timeout  time.Duration
+
+	// Guarded by the lane's lock.
+	cancelled   bool // no more deliveries will come
+	counted     bool // in session.consumers
+	outstanding int
+	sent        uint64 // the last delivery that may have reached the client
+	credit      credit
+
+	arrived []Delivery // the lane's drainer's own
+}
+
+// Consume starts a consumer.
+func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*Consumer, error) {
+	q, err := s.findFor(ctx, auth.Read, sub.Queue)
+	if err != nil {
+		return nil, err
+	}
+	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive}
+	c := &Consumer{session: s, receiver: r, noAck: sub.NoAck, timeout: q.Settings.ConsumerTimeout}
+	if err := readConsumerArguments(q, sub.Arguments, command, &c.timeout); err != nil {
+		return nil, err
+	}
+	if sub.NoAck {
+		command.Prefetch = entry.Unlimited
+	}
+	answer, err := s.call(ctx, q, func(l *lane) entry.Command {
+		c.counted, c.credit = true, newCredit(s.consumers.Add(1), &s.s.loans)
+		command.Consumer, command.Credit = l.enrol(c), c.credit.total
+		return command
+	})
+	if err == nil && answer.Result == machine.ExclusiveUse {
+		err = reply.Errorf(reply.AccessRefused, "%s in exclusive use", q)
+	}
+	if err != nil {
+		c.Close()
+		return nil, s.s.orBuried(ctx, q, err)
+	}
+	return c, nil
+}
+
+// A ConsumerID names a consumer among those of its queue.
+type ConsumerID struct {
+	Node   cluster.NodeID
+	Number uint64
+}
+
+// ID names the consumer as its queue's Report does.
+func (c *Consumer) ID() ConsumerID { return ConsumerID{c.session.owner.Node, c.number} }
+
+// Queue is the consumer's queue. Its settings may have changed since.
+func (c *Consumer) Queue() *router.Queue { return c.lane.queue }
+
+// Timeout is how long a delivery may stay unsettled. It is negative if there is no limit.
+func (c *Consumer) Timeout() time.Duration { return c.timeout }
+
+// enrol gives a consumer its number on the lane. It needs l.mu.
+func (l *lane) enrol(c *Consumer) uint64 {
+	l.consumed++
+	c.lane, c.number = l, l.consumed
+	l.consumers[c.number] = c
+	return c.number
+}
+
+// act runs f, which adds commands, under the lock of the consumer's lane, unless the consumer is over.
+func (c *Consumer) act(f func(*lane)) {
+	s, l := c.session, c.lane
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.consumers[c.number] == c {
+		f(l)
+		s.used(s.uses[l.queue.ID]) // a lane that is not over is the one that the session uses
+	}
+}
+
+// SetPrefetch changes how many unsettled deliveries the consumer may have.
+func (c *Consumer) SetPrefetch(n int) {
+	c.act(func(l *lane) { l.add(&entry.Prefetch{Consumer: c.number, Count: int64(n)}) })
+	c.session.Flush()
+}
+
+// Cancel stops the deliveries: none follows its return. Those that are outstanding can still be settled.
+func (c *Consumer) Cancel(ctx context.Context) error {
+	var cancel *call
+	c.act(func(l *lane) {
+		l.add(&entry.Cancel{Consumer: c.number})
+		cancel = l.expectCall(c.session)
+	})
+	if cancel == nil {
+		return nil
+	}
+	c.session.Flush()
+	if _, err := c.session.await(ctx, cancel); err != nil && !errors.Is(err, errGone) {
+		return err
+	}
+	c.act(func(*lane) { c.cancelled = true; c.settled(0) })
+	return nil
+}
+
+// Close ends the consumer, cancelled or not, and requeues all that it holds. What was never Sent is not
+// flagged as redelivered. It does not block.
+func (c *Consumer) Close() {
+	if c.lane == nil {
+		return
+	}
+	c.act(func(l *lane) {
+		l.add(&entry.Abandon{Consumer: c.number, Sent: c.sent})
+		delete(l.consumers, c.number)
+	})
+	c.lane.mu.Lock()
+	c.uncount()
+	c.lane.mu.Unlock()
+	c.session.Flush()
+}
+
+// settled counts deliveries off. A cancelled consumer leaves its lane with the last.
+func (c *Consumer) settled(n int) {
+	if c.outstanding -= n; c.cancelled && c.outstanding == 0 {
+		delete(c.lane.consumers, c.number)
+		c.uncount()
+	}
+}
+
+func (c *Consumer) uncount() {
+	if c.counted {
+		c.counted = false
+		c.session.consumers.Add(-1)
+		c.credit.close()
+	}
+}
+
+// A catch is the Receiver of a Get.
+type catch struct{ delivery Delivery }
+
+func (c *catch) Deliver(deliveries []Delivery) { c.delivery = deliveries[0] }
+func (*catch) Cancelled()                      {}
+
+// Get takes a queue's next message, if there is one, and says how many remain.
+func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d Delivery, remaining uint32, ok bool, err error) {
+	q, err := s.findFor(ctx, auth.Read, queue)
+	if err != nil {
+		return d, 0, false, err
+	}
+	if q.Type == router.Stream {
+		return d, 0, false, reply.Errorf(reply.NotImplemented, "basic.get not supported by stream queues %s", q)
+	}
+	for {
+		caught := new(catch)
+		c := &Consumer{session: s, receiver: caught, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
+		answer, err := s.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.enrol(c)} })
+		if err != nil {
+			c.Close()
+			return d, 0, false, s.s.orBuried(ctx, q, err)
+		}
+		if caught.delivery.Ticket.consumer != nil {
+			return caught.delivery, narrow(answer.Messages), true, nil
+		}
+		c.act(func(*lane) { c.settled(0) })
+		if answer.Result == machine.Empty {
+			return d, 0, false, nil
+		}
+		// The leader has dropped the message, as every copy of it was damaged. The next may be sound.
+	}
+}

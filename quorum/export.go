@@ -1,0 +1,116 @@
+package quorum
+
+import (
+	"context"
+	"math"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/headers"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/quorum/internal/replica"
+	"github.com/warrenmq/warren/router"
+)
+
+// Export calls each with every message of a queue, as of one point in its log that follows all that was
+// confirmed before the call. A message that leaves the queue meanwhile may be left out. The queue goes
+// on, and nothing in it changes.
+//
+// Importing the messages in this order makes the same queue again. First come the ready ones, with those
+// that are unacked back in their places; then those that are not due yet; and last the dead letters that
+// still wait for a target. Their bytes must not be changed. Keeping them keeps a whole log entry in memory.
+//
+// Export waits while the queue has no majority. If it fails midway, as when the leader's node dies, it
+// must be done again from the start.
+func (s *Service) Export(ctx context.Context, q *router.Queue, each func(Stored) error) (err error) {
+	index, err := s.operator(q).mark(ctx, q)
+	if err != nil {
+		return err
+	}
+	_, listErr := s.list(ctx, q, replica.Query{After: index}, func(l *replica.Listed) bool {
+		err = each(stored(l))
+		return err == nil
+	})
+	if err != nil {
+		return err
+	}
+	return listErr
+}
+
+// operator returns a session for work on a queue that no client has asked for. It holds nothing, so it
+// needs no Close.
+func (s *Service) operator(q *router.Queue) *Session {
+	return &Session{s: s, vhost: q.Vhost, onLost: func(error) {}, uses: map[router.QueueID]*use{}}
+}
+
+// mark returns the index of an entry that follows all that the session has sent to the queue.
+func (s *Session) mark(ctx context.Context, q *router.Queue) (index uint64, err error) {
+	r, err := s.call(ctx, q, func(*lane) entry.Command { return &entry.Mark{} })
+	return r.Messages, orNotFound(q, err)
+}
+
+// An Import appends exported messages to a queue, in order. It is not safe for concurrent use.
+type Import struct {
+	session *Session
+	queue   *router.Queue
+}
+
+// Import starts an import.
+func (s *Service) Import(q *router.Queue) *Import { return &Import{s.operator(q), q} }
+
+// Add appends a copy of a message, and waits only while too much is unconfirmed. It heeds Message, Due,
+// Expires, Deliveries and Died. No exchange is involved, and the message keeps its own and its routing key.
+//
+// The queue has had the message before, so it is neither refused as one too many nor dropped as a duplicate.
+// A time of expiry that has passed takes effect at once.
+func (i *Import) Add(ctx context.Context, m Stored) error {
+	command, err := restoration(i.queue, &m)
+	if err != nil {
+		return err
+	}
+	l, err := i.session.onLane(i.queue, func(l *lane) { l.addPublish(command, &m.Message, waiter{session: i.session}) })
+	if err != nil {
+		return orNotFound(i.queue, err)
+	}
+	if l.unanswered.within(laneBytes) {
+		l = nil
+	}
+	return i.session.awaitRoom(ctx, l)
+}
+
+// Confirm returns nil once the queue has committed every message that was added so far. More may follow.
+func (i *Import) Confirm(ctx context.Context) error {
+	_, err := i.session.mark(ctx, i.queue)
+	return err
+}
+
+func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) {
+	var properties message.Properties
+	if err := properties.Parse(m.Message.Properties); err != nil {
+		return command, reply.Errorf(reply.PreconditionFailed, "invalid message for %s: %v", q, err)
+	}
+	if max(len(m.Message.Exchange), len(m.Message.RoutingKey)) > math.MaxUint8 {
+		return command, reply.Errorf(reply.PreconditionFailed, "invalid message for %s: its exchange or routing key is longer than 255 bytes", q)
+	}
+	reason, dead := machine.ParseReason(m.Died)
+	if !dead && m.Died != "" {
+		return command, reply.Errorf(reply.PreconditionFailed, "invalid message for %s: %.40q is no reason to die for", q, m.Died)
+	}
+	command.BodyBytes = uint32(len(m.Message.Body))
+	if command.Traits, err = headers.Traits(&properties); err != nil {
+		return command, err
+	}
+	if deduplicates(q) {
+		command.Key, command.HasKey, _ = headers.Key(&properties) // a dead letter may have come with a bad one
+	}
+	command.DeliverAt = 0
+	if !m.Due.IsZero() {
+		command.DeliverAt = m.Due.UnixMicro()
+	}
+	command.Past = entry.Past{Restored: true, Failures: m.Deliveries, Dead: dead, Reason: uint8(reason)}
+	if !m.Expires.IsZero() {
+		command.Past.Expires = max(m.Expires.UnixMicro(), 1)
+	}
+	return command, nil
+}

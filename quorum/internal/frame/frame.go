@@ -1,0 +1,140 @@
+// Package frame holds the messages between a lane's owner and a queue's leader.
+//
+// Any frame may be lost when a link breaks or a leader changes. Both events make the owner attach and
+// send again, and the numbers in the frames make that harmless.
+package frame
+
+import (
+	"fmt"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+)
+
+// Version is the format of frames.
+const Version = 1
+
+// A Frame is one message about a queue. It must not change once it is sent.
+type Frame interface {
+	kind() kind
+	code(*codec.Coder)
+}
+
+type kind uint8
+
+const (
+	kindLeading kind = iota + 1
+	kindAttach
+	kindCommands
+	kindAnswer
+	kindDeliveries
+)
+
+// Leading tells every node that the sender leads the queue. The highest term counts.
+type Leading struct{ Term uint64 }
+
+// Attach starts an edge's talk with a leader, or starts it again.
+type Attach struct {
+	Lane   entry.Lane
+	From   uint64 // the first delivery that the edge lacks
+	Inline bool   // the edge cannot read bodies from its own replica
+}
+
+// Commands carries an encoded batch.
+type Commands struct {
+	Batch    []byte
+	OnlyAcks bool // so nobody waits for the answer, and the sender will not either
+}
+
+// Answer tells a lane's owner where the lane stands.
+type Answer struct {
+	Lane entry.Lane
+	machine.Answer
+}
+
+// Deliveries carries those of a lane's deliveries From to Through that are still held.
+type Deliveries struct {
+	Lane          entry.Lane
+	From, Through uint64
+	Items         []Delivery
+}
+
+// A Delivery is one message for a consumer. Without a Body, the edge reads Message from its own
+// replica. Without either, a stream has dropped the message meanwhile, and the edge only settles it.
+type Delivery struct {
+	machine.Delivery
+	Body []byte
+}
+
+func (*Leading) kind() kind    { return kindLeading }
+func (*Attach) kind() kind     { return kindAttach }
+func (*Commands) kind() kind   { return kindCommands }
+func (*Answer) kind() kind     { return kindAnswer }
+func (*Deliveries) kind() kind { return kindDeliveries }
+
+func (f *Leading) code(c *codec.Coder) { codec.Uint(c, &f.Term) }
+
+func (f *Attach) code(c *codec.Coder) {
+	f.Lane.Code(c)
+	codec.Uint(c, &f.From)
+	c.Bool(&f.Inline)
+}
+
+func (f *Commands) code(c *codec.Coder) {
+	c.Bool(&f.OnlyAcks)
+	c.Bulk(&f.Batch)
+}
+
+func (f *Answer) code(c *codec.Coder) {
+	f.Lane.Code(c)
+	codec.Uint(c, &f.State)
+	codec.Uint(c, &f.Applied)
+	codec.List(c, &f.Replies, func(r *machine.Reply) { r.Code(c) })
+}
+
+func (f *Deliveries) code(c *codec.Coder) {
+	f.Lane.Code(c)
+	codec.Uint(c, &f.From, &f.Through)
+	codec.List(c, &f.Items, func(d *Delivery) {
+		codec.Uint(c, &d.Number, &d.Consumer, &d.Offset)
+		codec.Uint(c, &d.Message)
+		codec.Uint(c, &d.Failures, &d.Cost)
+		c.Bulk(&d.Body)
+	})
+}
+
+// Encode returns the frame in parts, which share its large byte strings rather than copy them.
+func Encode(queue uint64, f Frame) [][]byte {
+	c := codec.Encoder(append(make([]byte, 0, 64), Version, byte(f.kind())))
+	codec.Uint(c, &queue)
+	f.code(c)
+	return c.Parts()
+}
+
+// Decode is the inverse of Encode. The frame aliases data.
+func Decode(data []byte) (queue uint64, f Frame, err error) {
+	c := codec.Decoder(data)
+	if version := c.Input().Byte(); version != Version {
+		return 0, nil, fmt.Errorf("a lane frame has format version %d, and this Warren reads version %d", version, Version)
+	}
+	switch k := kind(c.Input().Byte()); k {
+	case kindLeading:
+		f = new(Leading)
+	case kindAttach:
+		f = new(Attach)
+	case kindCommands:
+		f = new(Commands)
+	case kindAnswer:
+		f = new(Answer)
+	case kindDeliveries:
+		f = new(Deliveries)
+	default:
+		return 0, nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
+	}
+	codec.Uint(c, &queue)
+	if f.code(c); c.Input().Len() > 0 {
+		c.Input().Fail()
+	}
+	return queue, f, c.Input().Err()
+}

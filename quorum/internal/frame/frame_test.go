@@ -1,0 +1,79 @@
+package frame
+
+import (
+	"bytes"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+)
+
+var (
+	lane  = entry.Lane{Origin: entry.Origin{Node: 1, Queue: 2}, Run: 3, Epoch: 4}
+	large = bytes.Repeat([]byte("large"), 100)
+
+	everyFrame = []Frame{
+		&Leading{1},
+		&Attach{lane, 5, true},
+		&Commands{Batch: large, OnlyAcks: true},
+		&Answer{lane, machine.Answer{State: machine.Stalled, Applied: 5, Replies: []machine.Reply{
+			{First: 1, Last: 2, Result: machine.Refused, Messages: 3, Consumers: 4, Delivered: 5},
+		}}},
+		&Deliveries{lane, 5, 9, []Delivery{
+			{machine.Delivery{Number: 5, Consumer: 1, Message: 2, Offset: 3, Failures: 4, Cost: 6}, large},
+			{machine.Delivery{Number: 6}, []byte("small")},
+			{machine.Delivery{Number: 7}, large},
+			{machine.Delivery{Number: 8}, []byte{}},
+		}},
+	}
+)
+
+func joined(queue uint64, f Frame) []byte { return bytes.Join(Encode(queue, f), nil) }
+
+func TestEveryFrameComesBackOnlyIfWhole(t *testing.T) {
+	for _, want := range everyFrame {
+		data := joined(7, want)
+		if queue, got, err := Decode(data); err != nil || queue != 7 || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v of queue %d, %v; want %+v", got, queue, err, want)
+		}
+		for cut := range data {
+			if _, _, err := Decode(data[:cut]); err == nil {
+				t.Fatalf("the first %d bytes of a %T were read", cut, want)
+			}
+		}
+		if _, _, err := Decode(append(data, 0)); err == nil {
+			t.Errorf("a %T was read with a byte too many", want)
+		}
+	}
+}
+
+func TestLargeBodyIsNotCopied(t *testing.T) {
+	if parts := Encode(1, &Commands{Batch: large}); &parts[1][0] != &large[0] {
+		t.Error("it was copied")
+	}
+}
+
+func TestUnknownFrameIsNamed(t *testing.T) {
+	for want, data := range map[string][]byte{"format version 99": {99}, "unknown kind 99": {Version, 99}} {
+		if _, _, err := Decode(data); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q in it", err, want)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, frame := range everyFrame {
+		f.Add(joined(1, frame))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		queue, want, err := Decode(data)
+		if err != nil {
+			return
+		}
+		if again, got, err := Decode(joined(queue, want)); err != nil || again != queue || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%+v became %+v, %v", want, got, err)
+		}
+	})
+}

@@ -1,0 +1,250 @@
+package machine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+const (
+	// MaxMoving bounds the messages that an action has taken and their target has yet to commit. The
+	// others stay where they are meanwhile, so a full target leaves them in reach of consumers.
+	MaxMoving = 2048
+	// passWork is what it costs to pass over a run.
+	passWork = 4
+)
+
+// An action is an operator's latest Act. It sweeps the delayed, the retrying and then the ready messages,
+// a step with each entry. In that order, it does not miss one that falls due meanwhile.
+type action struct {
+	entry.Act // its Messages are sorted, and are those that it has yet to find
+	progress  Progress
+	before    entry.ID // messages from here on came later
+	sweeping  bool
+	state     State // that it is sweeping
+	cursor    timed // all of that state below it has been looked at
+}
+
+// Progress is how far an action has come. When it is over, what Done and Skipped lack of Total are
+// messages that it did not find: they had left the queue, or were with a consumer.
+type Progress struct {
+	Number     uint64 // counts the queue's actions from 1
+	Verb       entry.Verb
+	Target     uint64
+	Started    int64
+	Total      uint64
+	Done       uint64
+	Skipped    uint64 // put back for want of a queue to go to
+	Moving     uint64
+	Running    bool
+	Halted     bool
+	TargetGone bool
+}
+
+// startAction begins an action with the messages below before.
+func (q *Queue) startAction(command *entry.Act, before entry.ID) Reply {
+	last := q.Progress()
+	if last.Running {
+		return Reply{Result: InUse, Messages: last.Number}
+	}
+	a := &q.action
+	*a = action{Act: *command, before: before, sweeping: true}
+	a.Messages = slices.Compact(slices.Sorted(slices.Values(command.Messages)))
+	a.Ready = a.Ready && a.Verb != entry.Wake
+	a.enter(Delayed)
+	a.progress = Progress{Number: last.Number + 1, Started: q.now, Total: uint64(len(a.Messages))}
+	if a.All {
+		a.progress.Total = 0
+		for state, count := range q.Counts() {
+			if a.covers(State(state)) {
+				a.progress.Total += count
+			}
+		}
+	}
+	return Reply{Messages: a.progress.Number}
+}
+
+func (a *action) covers(s State) bool {
+	return s == Ready && a.Ready || s == Delayed && a.Delayed || s == Retrying && a.Retrying
+}
+
+func (a *action) enter(s State) {
+	a.state, a.cursor = s, timed{run: run{priority: math.MaxUint8}}
+}
+
+func (a *action) stop() { a.sweeping, a.Messages = false, nil }
+
+func (q *Queue) halt(command *entry.Halt) Reply {
+	if a := &q.action; a.sweeping && a.progress.Number == command.Action {
+		a.stop()
+		a.progress.Halted = true
+	}
+	return Reply{}
+}
+
+// canAct reports whether the action has a step to take that waits for no other queue.
+func (q *Queue) canAct() bool { return q.action.sweeping && len(q.outbox.moving) < MaxMoving }
+
+// act takes the action's next step.
+func (q *Queue) act() {
+	a := &q.action
+	for q.canAct() && q.work > 0 {
+		t, skip, count := q.nextChosen()
+		switch {
+		case count > 0:
+			q.take(t, skip, count)
+		case q.work <= 0:
+		case a.state == Delayed:
+			a.enter(Retrying)
+		case a.state == Retrying:
+			a.enter(Ready)
+		default:
+			a.stop()
+		}
+		if !a.All && len(a.Messages) == 0 {
+			a.stop()
+		}
+	}
+}
+
+// nextChosen moves the cursor on to a run in which, after skip others, count messages are to be taken.
+func (q *Queue) nextChosen() (t timed, skip, count uint16) {
+	a := &q.action
+	if !a.covers(a.state) {
+		return t, 0, 0
+	}
+	q.runs(a.state).Ascend(a.cursor, func(next timed) bool {
+		t = next
+		if skip, count = a.choose(t.run); count == 0 {
+			q.work -= passWork
+			a.pass(t)
+		}
+		return count == 0 && q.work > 0
+	})
+	return t, skip, count
+}
+
+func (a *action) choose(r run) (skip, count uint16) {
+	if r.id >= a.before {
+		return 0, 0
+	}
+	if a.All {
+		return 0, r.count
+	}
+	if i, _ := slices.BinarySearch(a.Messages, r.id); i < len(a.Messages) && a.Messages[i] < r.id+entry.ID(r.count) {
+		return uint16(a.Messages[i] - r.id), 1
+	}
+	return 0, 0
+}
+
+// pass puts the cursor right behind the last message of t, so that it stays there however t is split.
+func (a *action) pass(t timed) {
+	a.cursor = t
+	_, a.cursor.run = t.split(t.count - 1)
+	a.cursor.id++
+}
+
+// take does the action's deed to some messages of a run, and leaves the others where they are.
+func (q *Queue) take(t timed, skip, count uint16) {
+	a := &q.action
+	moves := a.Verb == entry.Move || a.Verb == entry.Replay
+	if moves {
+		count = min(count, uint16(MaxMoving-len(q.outbox.moving)))
+	}
+	q.spend(t.run)
+	q.remove(t)
+	ahead, rest := t.split(skip)
+	chosen, behind := rest.split(count)
+	q.put(timed{ahead, t.due})
+	q.put(timed{behind, t.due})
+	t.run = chosen
+	a.pass(t)
+	if i, ok := slices.BinarySearch(a.Messages, t.id); ok {
+		a.Messages = slices.Delete(a.Messages, i, i+1)
+	}
+	if moves {
+		q.sendAway(t)
+		return
+	}
+	a.progress.Done += uint64(count)
+	if a.Verb == entry.Wake {
+		q.wake(t)
+	} else {
+		q.counters.Discarded += uint64(count)
+		q.store.release(t.id, count, &q.effects)
+	}
+}
+
+// remove takes a run out of those that are ready, delayed or retrying.
+func (q *Queue) remove(t timed) {
+	if t.due == 0 {
+		q.dequeue(t.run)
+	} else {
+		q.undelay(t)
+	}
+}
+
+// put is the inverse of remove.
+func (q *Queue) put(t timed) {
+	if t.due == 0 {
+		q.enqueue(t.run)
+	} else if t.count > 0 {
+		q.delay(t)
+	}
+}
+
+// sendAway hands messages to the outbox. Those that are replayed wait there for the leader to read
+// where they died.
+func (q *Queue) sendAway(t timed) {
+	a, o := &q.action, &q.outbox
+	o.count += uint64(t.count)
+	if a.Verb == entry.Replay {
+		o.letters = append(o.letters, letters{Letter{Message: t.id, Verb: a.Verb}, t.count})
+	}
+	for rest := t.run; rest.count > 0; {
+		t.run, rest = rest.split(1)
+		if o.addMoving(t); a.Verb == entry.Move {
+			o.post(a.Target, Letter{Message: t.id, Verb: a.Verb})
+		}
+	}
+}
+
+func (o *outbox) addMoving(t timed) {
+	if o.moving == nil {
+		o.moving = map[entry.ID]timed{}
+	}
+	o.moving[t.id] = t
+}
+
+// endMove lets go of a message that its target has committed. One that has nowhere to go is put back.
+func (q *Queue) endMove(t timed, arrived bool) {
+	a := &q.action
+	if delete(q.outbox.moving, t.id); len(q.outbox.moving) == 0 {
+		q.outbox.moving = nil
+	}
+	if arrived {
+		a.progress.Done++
+		q.counters.Moved++
+		q.store.release(t.id, 1, &q.effects)
+		return
+	}
+	if a.progress.Skipped++; a.Verb == entry.Move {
+		a.stop()
+		a.progress.TargetGone = true
+	}
+	if q.closed == NotClosed {
+		q.put(t)
+		return
+	}
+	q.counters.Purged++
+	q.store.release(t.id, 1, &q.effects)
+}
+
+// Progress describes the latest action. Its Number is 0 if there has been none.
+func (q *Queue) Progress() Progress {
+	p := q.action.progress
+	p.Verb, p.Target, p.Moving = q.action.Verb, q.action.Target, uint64(len(q.outbox.moving))
+	p.Running = q.action.sweeping || p.Moving > 0
+	return p
+}

@@ -1,0 +1,175 @@
+package machine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+type consumer struct {
+	lane      *lane
+	id        uint64
+	priority  int64
+	exclusive bool
+	joined    uint64 // the turn at which it came
+	turn      uint64 // among equals, the lowest is served next
+
+	prefetch int64
+	holding  int64 // deliveries
+	credit   int64 // bytes; one delivery may overdraw it, so that no message is too large
+	eligible bool  // it is in audience.eligible
+
+	offset uint64 // a stream reader's next
+	seekTo int64  // if not 0, the reader waits for a Seek to this time
+}
+
+func (c *consumer) hasRoom() bool {
+	return c.credit > 0 && c.seekTo == 0 && (c.prefetch < 0 || c.holding < c.prefetch)
+}
+
+// An audience is all of a queue's consumers.
+//
+// Invariant: eligible holds exactly those who may be given a message now. So after a dispatch either
+// it or ready is empty.
+type audience struct {
+	eligible  ordered[*consumer] // next to be served first
+	count     int
+	turns     uint64
+	exclusive bool
+	// Under x-single-active-consumer only active is served. It is not while a consumer of higher
+	// priority, successor, waits for it to settle what it holds.
+	active, successor *consumer
+}
+
+func newAudience() audience {
+	return audience{eligible: newTree(func(a, b *consumer) bool {
+		return a.priority > b.priority || a.priority == b.priority && a.turn < b.turn
+	})}
+}
+
+func (l *lane) sortedConsumers() []*consumer {
+	return slices.SortedFunc(maps.Values(l.consumers), func(a, b *consumer) int { return cmp.Compare(a.id, b.id) })
+}
+
+// review restores the audience's invariant after a change to c.
+func (q *Queue) review(c *consumer) {
+	a := &q.audience
+	if c == a.active && a.successor != nil && c.holding == 0 {
+		a.active, a.successor = a.successor, nil
+		q.review(a.active)
+	}
+	a.admit(c, c.hasRoom() && (!q.settings.SingleActiveConsumer || c == a.active && a.successor == nil))
+}
+
+func (a *audience) admit(c *consumer, eligible bool) {
+	if c.eligible == eligible {
+		return
+	}
+	if c.eligible = eligible; eligible {
+		a.eligible.Set(c)
+	} else {
+		a.eligible.Delete(c)
+	}
+}
+
+func (q *Queue) adjust(l *lane, id uint64, change func(*consumer)) {
+	if c := l.consumers[id]; c != nil {
+		change(c)
+		q.review(c)
+	}
+}
+
+func (q *Queue) consume(l *lane, command *entry.Consume) Reply {
+	a := &q.audience
+	if a.exclusive || command.Exclusive && a.count > 0 || l.consumers[command.Consumer] != nil {
+		return Reply{Result: ExclusiveUse}
+	}
+	a.turns++
+	c := &consumer{
+		lane: l, id: command.Consumer, priority: command.Priority, exclusive: command.Exclusive,
+		joined: a.turns, turn: a.turns, prefetch: command.Prefetch, credit: command.Credit,
+	}
+	if q.settings.Stream {
+		q.placeReader(c, command)
+	}
+	q.addConsumer(c)
+	q.electActive()
+	q.review(c)
+	return Reply{}
+}
+
+func (q *Queue) addConsumer(c *consumer) {
+	if c.lane.consumers == nil {
+		c.lane.consumers = map[uint64]*consumer{}
+	}
+	c.lane.consumers[c.id] = c
+	q.audience.count++
+	q.audience.exclusive = c.exclusive
+}
+
+// removeConsumer must be followed by consumersLeft, once what c held has been dealt with.
+func (q *Queue) removeConsumer(c *consumer) {
+	a := &q.audience
+	a.admit(c, false)
+	delete(c.lane.consumers, c.id)
+	a.count, a.exclusive, a.successor = a.count-1, false, nil
+	if a.active == c {
+		a.active = nil
+	}
+}
+
+func (q *Queue) consumersLeft() {
+	q.lastUsed = q.now
+	q.electActive()
+	if q.audience.count == 0 && q.settings.AutoDelete {
+		q.close(Abandoned)
+	}
+}
+
+// electActive finds the single active consumer: of the highest priority, the one that came first.
+func (q *Queue) electActive() {
+	a := &q.audience
+	if !q.settings.SingleActiveConsumer || a.count == 0 {
+		return
+	}
+	var best *consumer
+	for _, l := range q.lanes {
+		for _, c := range l.consumers { // the order is total, so the map's does not matter
+			if best == nil || c.priority > best.priority || c.priority == best.priority && c.joined < best.joined {
+				best = c
+			}
+		}
+	}
+	if a.active == nil {
+		a.active = best
+	} else if best.priority > a.active.priority {
+		a.successor = best
+	}
+	q.review(a.active)
+}
+
+func (q *Queue) cancel(l *lane, command *entry.Cancel) Reply {
+	if c := l.consumers[command.Consumer]; c != nil {
+		q.removeConsumer(c)
+		q.consumersLeft()
+	}
+	return Reply{Delivered: l.delivered}
+}
+
+func (q *Queue) abandon(l *lane, command *entry.Abandon) {
+	c := l.consumers[command.Consumer]
+	if c != nil {
+		q.removeConsumer(c)
+	}
+	q.settleAll(l, func(h *held) (entry.Outcome, bool) {
+		if h.number > command.Sent {
+			return entry.Release, h.consumer == command.Consumer
+		}
+		return entry.Lost, h.consumer == command.Consumer
+	})
+	if c != nil {
+		q.consumersLeft()
+	}
+}

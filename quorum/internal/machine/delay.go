@@ -1,0 +1,113 @@
+package machine
+
+import (
+	"math/bits"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// waiting holds messages that are not due yet.
+type waiting struct {
+	runs         ordered[timed] // soonest first
+	count, bytes int64
+}
+
+func newWaiting() waiting { return waiting{runs: newRuns()} }
+
+// waitsAs tells the two kinds of waiting apart: only a message that has been ready has a place.
+func (r run) waitsAs() State {
+	if r.place == 0 {
+		return Delayed
+	}
+	return Retrying
+}
+
+// tally counts a run in or out, and returns the tree that it belongs to.
+func (q *Queue) tally(t timed, sign int64) ordered[timed] {
+	w := &q.delayed
+	if t.waitsAs() == Retrying {
+		w = &q.retrying
+	}
+	w.count += sign * int64(t.count)
+	w.bytes += sign * q.store.bodyBytes(t.id, t.count)
+	return w.runs
+}
+
+func (q *Queue) delay(t timed)   { q.tally(t, 1).Set(t) }
+func (q *Queue) undelay(t timed) { q.tally(t, -1).Delete(t) }
+
+func (q *Queue) nextDue() (timed, bool) {
+	delayed, ok := q.delayed.runs.Min()
+	if retry, retries := q.retrying.runs.Min(); retries && (!ok || retry.due <= delayed.due) {
+		return retry, true
+	}
+	return delayed, ok
+}
+
+func (q *Queue) wakeDue() {
+	for {
+		t, ok := q.nextDue()
+		if !ok || t.due > q.now || !q.spend(t.run) {
+			return
+		}
+		q.undelay(t)
+		q.wake(t)
+	}
+}
+
+// wake makes a run ready that has been waiting.
+func (q *Queue) wake(t timed) {
+	if t.waitsAs() == Retrying && t.expires <= q.now {
+		q.kill(t.run, Expired)
+		return
+	}
+	if t.waitsAs() == Delayed && t.expires != never {
+		// A delayed message's TTL starts now. Until here, expires held it as time past due.
+		t.expires = after(q.now, t.expires-t.due)
+	}
+	q.enqueue(t.run)
+}
+
+// requeue takes back a message whose delivery ended without an ack.
+func (q *Queue) requeue(m run, outcome entry.Outcome) {
+	s := &q.settings
+	if outcome != entry.Release {
+		m.failures++
+	}
+	retry := outcome == entry.Return && s.RetryReturned || (outcome == entry.Fail || outcome == entry.Lost) && s.RetryFailed
+	switch {
+	case s.DeliveryLimit >= 0 && int64(m.failures) > s.DeliveryLimit:
+		q.kill(m, DeliveryLimit)
+	case m.expires <= q.now:
+		q.kill(m, Expired)
+	case retry:
+		// A message that expires while it waits is woken for that.
+		q.delay(timed{m, min(after(q.now, backOff(s, m)), m.expires)})
+	default:
+		q.enqueue(m)
+	}
+}
+
+// backOff is how long a message waits after its latest failure.
+func backOff(s *entry.Settings, m run) int64 {
+	least, most := max(s.RetryMin, 0), int64(never)
+	if s.RetryMax >= 0 {
+		most = max(s.RetryMax, least)
+	}
+	factor := uint64(m.failures)
+	if s.RetryExponential {
+		factor = 1 << min(m.failures, 62)
+	}
+	wait := most
+	if overflow, product := bits.Mul64(uint64(least), factor); overflow == 0 && product < uint64(most) {
+		wait = int64(product)
+	}
+	if !s.RetryExponential {
+		return wait
+	}
+	// Jitter takes off up to half. It is a hash, so that every replica draws the same.
+	spread := uint64(wait - max(wait/2, least))
+	draw := (uint64(m.id) ^ uint64(m.failures)<<48) * 0x9E3779B97F4A7C15
+	jitter, _ := bits.Mul64(draw, spread+1)
+	return wait - int64(jitter)
+}

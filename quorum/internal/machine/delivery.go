@@ -1,0 +1,198 @@
+package machine
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// deliveryOverhead is what a delivery costs an edge beside its message. Charging for it keeps credit a
+// bound on memory when messages are tiny.
+const deliveryOverhead = 256
+
+// These outcomes are the queue's own.
+const (
+	discard entry.Outcome = 255 - iota // it was held when its queue closed
+	damaged
+)
+
+// held is a delivery that its lane has not settled.
+type held struct {
+	number   uint64
+	consumer uint64
+	message  run // of one; of none once settled. In a stream only its place is set, to the offset.
+	cost     uint32
+}
+
+// dispatch hands ready messages to the eligible consumers in turn.
+func (q *Queue) dispatch() {
+	a := &q.audience
+	for a.eligible.Len() > 0 {
+		rest, ok := q.takeHead()
+		if !ok {
+			return
+		}
+		for rest.count > 0 && a.eligible.Len() > 0 {
+			var m run
+			m, rest = rest.split(1)
+			c, _ := a.eligible.Min()
+			alone := a.eligible.Len() == 1
+			if !alone {
+				a.admit(c, false) // its key in the tree is about to change
+			}
+			a.turns++
+			c.turn = a.turns
+			q.deliver(c, m, q.store.size(m.id))
+			a.admit(c, c.hasRoom())
+		}
+		q.enqueue(rest)
+	}
+}
+
+func (q *Queue) deliver(c *consumer, m run, size uint32) {
+	l, cost := c.lane, size+deliveryOverhead
+	l.delivered++
+	l.held = append(l.held, held{l.delivered, c.id, m, cost})
+	c.holding, c.credit = c.holding+1, c.credit-int64(cost)
+	q.counters.Delivered++
+	if m.failures > 0 {
+		q.counters.Redelivered++
+	}
+	q.touch(l)
+}
+
+func (q *Queue) get(l *lane, command *entry.Get) Reply {
+	q.lastUsed = q.now
+	head, ok := q.takeHead()
+	if !ok {
+		return Reply{Result: Empty}
+	}
+	m, rest := head.split(1)
+	q.enqueue(rest)
+	q.deliver(&consumer{lane: l, id: command.Consumer}, m, q.store.size(m.id))
+	return Reply{Messages: q.Ready(), Delivered: l.delivered}
+}
+
+// heldFrom returns the deliveries numbered first and up, settled ones among them.
+func (l *lane) heldFrom(first uint64) []held {
+	// The latest deliveries are numbered without gaps, so counting back from the last usually finds it.
+	if n := uint64(len(l.held)); n > 0 {
+		if back := l.held[n-1].number - first; back < n && l.held[n-1-back].number == first {
+			return l.held[n-1-back:]
+		}
+	}
+	i, _ := slices.BinarySearchFunc(l.held, first, func(h held, n uint64) int { return cmp.Compare(h.number, n) })
+	return l.held[i:]
+}
+
+func (q *Queue) settleRange(l *lane, command *entry.Settle) {
+	list := l.heldFrom(command.First)
+	for i := 0; i < len(list) && list[i].number-command.First < command.Count; i++ {
+		q.settle(l, &list[i], command.Outcome)
+	}
+	l.tidy()
+}
+
+// settleAll settles the lane's deliveries that choose picks.
+func (q *Queue) settleAll(l *lane, choose func(*held) (entry.Outcome, bool)) {
+	for i := range l.held {
+		if outcome, ok := choose(&l.held[i]); ok {
+			q.settle(l, &l.held[i], outcome)
+		}
+	}
+	l.tidy()
+}
+
+func (l *lane) tidy() {
+	if l.settled > len(l.held)/2 {
+		l.held, l.settled = sweep(l.held, func(h held) bool { return h.message.count == 0 }), 0
+	}
+}
+
+func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
+	m := h.message
+	if m.count == 0 {
+		return
+	}
+	h.message.count = 0
+	l.settled++
+	if c := l.consumers[h.consumer]; c != nil {
+		c.holding--
+		q.review(c)
+	}
+	switch {
+	case q.settings.Stream: // reading takes nothing out, so there is nothing to put back
+		if outcome == entry.Ack {
+			q.counters.Acked++
+		}
+	case outcome == entry.Ack:
+		q.counters.Acked++
+		q.store.release(m.id, 1, &q.effects)
+	case outcome == discard:
+		q.counters.Purged++
+		q.store.release(m.id, 1, &q.effects)
+	case outcome == damaged:
+		q.counters.Dropped[Damaged]++
+		q.store.release(m.id, 1, &q.effects)
+	case outcome == entry.Reject:
+		q.kill(m, Rejected)
+	default:
+		q.requeue(m, outcome)
+	}
+}
+
+// lose ends a delivery that never left the leader, and so also gives its credit back.
+func (q *Queue) lose(command *entry.Lose) {
+	l := q.lane(command.Lane)
+	if l == nil {
+		return
+	}
+	if list := l.heldFrom(command.Delivery); len(list) > 0 && list[0].number == command.Delivery && list[0].message.count > 0 {
+		q.adjust(l, list[0].consumer, func(c *consumer) { c.credit += int64(list[0].cost) })
+		q.settle(l, &list[0], damaged)
+		l.tidy()
+		q.touch(l)
+	}
+}
+
+// A Delivery is a message that a lane holds for one of its consumers.
+type Delivery struct {
+	Number, Consumer uint64
+	Message          entry.ID // not in a stream: see Locate
+	Offset           uint64   // only in a stream
+	Failures         uint32   // earlier deliveries that came back
+	Cost             uint32   // the credit that it took
+}
+
+// Deliveries lists what the named lane holds, from the given number on. Every leader finds the same
+// numbers here, so it can go on exactly where the edge says that its predecessor stopped.
+func (q *Queue) Deliveries(name entry.Lane, from uint64) iter.Seq[Delivery] {
+	return func(yield func(Delivery) bool) {
+		l := q.lane(name)
+		if l == nil {
+			return
+		}
+		for _, h := range l.heldFrom(from) {
+			if h.message.count == 0 {
+				continue
+			}
+			d := Delivery{Number: h.number, Consumer: h.consumer, Message: h.message.id, Failures: h.message.failures, Cost: h.cost}
+			if q.settings.Stream {
+				d.Offset = h.message.place
+			}
+			if !yield(d) {
+				return
+			}
+		}
+	}
+}
+
+// Delivered is the number of the named lane's latest delivery.
+func (q *Queue) Delivered(name entry.Lane) uint64 {
+	if l := q.lane(name); l != nil {
+		return l.delivered
+	}
+	return 0
+}

@@ -1,0 +1,163 @@
+package machine
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+func plainSettings() entry.Settings {
+	const none = entry.Unlimited
+	return entry.Settings{MessageTTL: none, Expires: none, MaxAge: none, MaxLength: none, MaxLengthBytes: none, DeliveryLimit: none, PageBytes: none}
+}
+
+func applyEntry(t testing.TB, q *Queue, index uint64, data []byte) Effects {
+	var e entry.Entry
+	if err := e.Decode(data); err != nil {
+		t.Fatal(err)
+	}
+	effects, err := q.Apply(index, &e)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return effects
+}
+
+// restored returns the queue as a replica has it that starts from its snapshot.
+func restored(t testing.TB, q *Queue) *Queue {
+	snapshot := q.Snapshot()
+	twin, err := Restore(snapshot)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if twin.allowance = q.allowance; !bytes.Equal(twin.Snapshot(), snapshot) {
+		t.Fatal("a restored queue has another snapshot")
+	}
+	return twin
+}
+
+// checkStructure checks all that must hold between any two entries, whatever they were.
+func checkStructure(t testing.TB, q *Queue) {
+	t.Helper()
+	checkAudience(t, q)
+	if q.settings.Stream {
+		return
+	}
+	checkPlaces(t, q)
+	n, counts := q.counters, q.Counts()
+	accounted := n.Acked + n.Purged + n.Moved + n.Discarded + counts[Ready] + counts[Unacked] + counts[Delayed] + counts[Retrying] + q.Progress().Moving
+	for r := range reasons {
+		accounted += n.Dropped[r] + n.DeadLettered[r]
+	}
+	if accounted != n.Published {
+		t.Fatalf("%d messages are accounted for: %+v, %v", accounted, n, counts)
+	}
+	if at, ok := q.Deadline(); ok && at <= q.now {
+		return // it is catching up, and has asked for the next entry
+	}
+	if q.overLimit() || len(q.purged) > 0 {
+		t.Fatal("work is left, and no entry is asked for")
+	}
+	at, _ := q.Deadline()
+	for _, state := range []State{Ready, Delayed, Retrying} {
+		q.runs(state).Scan(func(r timed) bool {
+			if state == Ready && r.expires < at || state != Ready && r.due < at {
+				t.Fatalf("%+v comes before the deadline %d", r, at)
+			}
+			return true
+		})
+	}
+}
+
+// checkPlaces checks that each stored message is in exactly one place, and that the sums are right.
+func checkPlaces(t testing.TB, q *Queue) {
+	t.Helper()
+	unplaced, stored := map[uint64][]bool{}, uint64(0)
+	for _, e := range q.store.entries {
+		for _, size := range e.sizes {
+			unplaced[e.index] = append(unplaced[e.index], size != absent)
+		}
+	}
+	for _, ref := range q.References() {
+		stored += ref.Bytes
+	}
+	if stored != q.StoredBytes() {
+		t.Fatalf("the references weigh %d, and the store %d", stored, q.StoredBytes())
+	}
+	place := func(id entry.ID, count uint64) {
+		for i := range int(count) {
+			positions := unplaced[id.Index()]
+			if positions == nil || !positions[id.Position()+i] {
+				t.Fatalf("message %x is in two places, or is not stored", id+entry.ID(i))
+			}
+			positions[id.Position()+i] = false
+		}
+	}
+	sizes := [States]int64{Ready: q.ready.bytes, Delayed: q.delayed.bytes, Retrying: q.retrying.bytes}
+	counts, expiring := q.Counts(), q.ready.expiring.Len()
+	for _, state := range []State{Ready, Delayed, Retrying} {
+		q.runs(state).Scan(func(r timed) bool {
+			place(r.id, uint64(r.count))
+			counts[state] -= uint64(r.count)
+			sizes[state] -= q.store.bodyBytes(r.id, r.count)
+			if found, ok := q.ready.expiring.Get(r.run); state == Ready && r.expires != never && ok && found == r.run {
+				expiring--
+			}
+			return true
+		})
+	}
+	for _, s := range slices.AppendSeq(slices.Collect(q.unacked), q.outbox.stretches) {
+		place(s.Message, s.count)
+		counts[s.State] -= s.count
+	}
+	for _, runs := range q.purged {
+		runs.Scan(func(r timed) bool { place(r.id, uint64(r.count)); return true })
+	}
+	if counts != (Counts{}) || sizes != [States]int64{} || expiring != 0 {
+		t.Fatalf("the counts are off by %v, the bytes by %v and the expiring runs by %d", counts, sizes, expiring)
+	}
+	for index, positions := range unplaced {
+		if position := slices.Index(positions, true); position >= 0 {
+			t.Fatalf("message %x is stored, and in no place", entry.MakeID(index, position))
+		}
+	}
+}
+
+// checkAudience checks that ready messages and an eligible consumer have led to a delivery. It works out
+// who is eligible from what the lanes hold.
+func checkAudience(t testing.TB, q *Queue) {
+	t.Helper()
+	var all []*consumer
+	for _, l := range q.lanes {
+		all = append(all, l.sortedConsumers()...)
+	}
+	if len(all) != q.audience.count {
+		t.Fatalf("%d consumers are counted as %d", len(all), q.audience.count)
+	}
+	active := q.audience.active
+	if q.settings.SingleActiveConsumer && len(all) > 0 && !slices.Contains(all, active) {
+		t.Fatal("no consumer is active")
+	}
+	at, _ := q.Deadline()
+	for _, c := range all {
+		var holding int64
+		for d := range q.Deliveries(c.lane.name, 0) {
+			if d.Consumer == c.id {
+				holding++
+			}
+		}
+		eligible := c.credit > 0 && c.seekTo == 0 && (c.prefetch < 0 || holding < c.prefetch)
+		if q.settings.SingleActiveConsumer {
+			outranked := slices.ContainsFunc(all, func(other *consumer) bool { return other.priority > c.priority })
+			if eligible = eligible && c == active && !outranked; c == active && outranked && holding == 0 {
+				t.Fatal("the active consumer holds nothing, and has not given way")
+			}
+		}
+		waiting := q.ready.count > 0 && at > q.now || q.settings.Stream && max(c.offset, q.stream.first()) < q.stream.next
+		if holding != c.holding || eligible != c.eligible || eligible && waiting {
+			t.Fatalf("%+v holds %d; eligible: %v; messages wait: %v", c, holding, eligible, waiting)
+		}
+	}
+}

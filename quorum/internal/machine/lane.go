@@ -1,0 +1,277 @@
+package machine
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// A lane is the queue's end of an origin's latest stream of commands.
+type lane struct {
+	name    entry.Lane
+	ended   bool
+	stalled bool    // the next command is a dead letter that found the queue full
+	applied uint64  // commands so far; only the next number is taken, so none is skipped or repeated
+	replies []Reply // kept until acknowledged: a repeat must get the answer that the original got
+
+	consumers map[uint64]*consumer // for lookup only
+	delivered uint64               // deliveries so far
+	held      []held               // sorted by number
+	settled   int                  // those of held that are over and not yet cut out
+}
+
+// A Result is how a command went.
+type Result uint8
+
+// The results.
+const (
+	OK           Result = iota
+	Refused             // a publish found the queue full
+	Empty               // a get found nothing
+	NotEmpty            // a delete's condition failed
+	InUse               // a delete's condition failed, or another action is running
+	ExclusiveUse        // a consumer is, or wants to be, the only one
+)
+
+// A Reply is the outcome of the commands numbered First to Last. A command without one went well and
+// has nothing to report.
+type Reply struct {
+	First, Last         uint64
+	Result              Result
+	Messages, Consumers uint64 // for a Mark, Messages is its entry's index; for an Act, the action's number
+	Delivered           uint64 // the lane's deliveries up to this number come before the reply
+}
+
+// A LaneState is what an Answer says of the lane as a whole.
+type LaneState uint8
+
+// The states. A lane never leaves the last three.
+const (
+	Open    LaneState = iota
+	Stalled           // the command after Applied found the queue full: send it again later
+	Ended             // what it held is requeued
+	Closing           // the queue has closed, and is still forwarding dead letters
+	Closed            // the queue has closed
+)
+
+// An Answer is all that a lane's owner needs to know of its commands, however many earlier answers it missed.
+type Answer struct {
+	State   LaneState
+	Applied uint64
+	Replies []Reply
+}
+
+func (q *Queue) findLane(origin entry.Origin) (int, bool) {
+	return slices.BinarySearchFunc(q.lanes, origin, func(l *lane, o entry.Origin) int {
+		return cmp.Or(cmp.Compare(l.name.Node, o.Node), cmp.Compare(l.name.Queue, o.Queue))
+	})
+}
+
+// lane returns the lane of exactly that name, or nil.
+func (q *Queue) lane(name entry.Lane) *lane {
+	if i, ok := q.findLane(name.Origin); ok && q.lanes[i].name == name {
+		return q.lanes[i]
+	}
+	return nil
+}
+
+// openLane returns the named lane, which replaces an older one of its origin. It is nil if it is over.
+func (q *Queue) openLane(name entry.Lane) *lane {
+	i, ok := q.findLane(name.Origin)
+	switch {
+	case !ok:
+		q.lanes = slices.Insert(q.lanes, i, &lane{name: name})
+	case q.lanes[i].name.Before(name):
+		q.endLane(q.lanes[i])
+		q.lanes[i] = &lane{name: name}
+	}
+	l := q.lanes[i]
+	if q.touch(l); l.name != name || l.ended {
+		return nil
+	}
+	return l
+}
+
+func (q *Queue) touch(l *lane) {
+	if touched := q.effects.Lanes; len(touched) == 0 || touched[len(touched)-1] != l.name.Origin {
+		q.effects.Lanes = append(touched, l.name.Origin)
+	}
+}
+
+func (q *Queue) endNamedLane(name entry.Lane) {
+	if l := q.lane(name); l != nil {
+		q.endLane(l)
+		if name.Queue != 0 { // its queue is gone, and a queue's ID never comes back
+			i, _ := q.findLane(name.Origin)
+			q.lanes = slices.Delete(q.lanes, i, i+1)
+		}
+	}
+}
+
+// endLane keeps the replies. The owner may not have them yet, and would take a refusal for a confirm.
+func (q *Queue) endLane(l *lane) {
+	l.ended = true
+	q.touch(l)
+	leaving := l.sortedConsumers()
+	for _, c := range leaving {
+		q.removeConsumer(c)
+	}
+	q.settleAll(l, func(*held) (entry.Outcome, bool) { return entry.Lost, true })
+	if len(leaving) > 0 {
+		q.consumersLeft()
+	}
+}
+
+// applyBatch applies the commands that are new. id is the batch's first body.
+func (q *Queue) applyBatch(b *entry.Batch, id entry.ID) error {
+	var l *lane
+	if b.Lane != (entry.Lane{}) {
+		if q.revision == 0 {
+			return nil // it has overtaken its leader's Configure, and will be sent again
+		}
+		if l = q.openLane(b.Lane); l == nil {
+			return nil
+		}
+		l.replies = sweep(l.replies, func(r Reply) bool { return r.Last <= b.Acknowledged })
+		if b.Lane.Queue != 0 {
+			l.applied = max(l.applied, b.Acknowledged) // only after ForgetSources is that more
+		}
+		if b.First > l.applied+1 || b.Last() <= l.applied {
+			return nil
+		}
+		if b.Atomic && q.closed == NotClosed && !q.fits(b) {
+			q.counters.Refused += uint64(b.Bodies())
+			l.reply(Reply{Result: Refused}, b.Count)
+			return nil
+		}
+	}
+	number, body := b.First, 0
+	for command, err := range b.Commands() {
+		switch {
+		case err != nil:
+			return err
+		case l == nil:
+			q.applyOwn(command, id+entry.ID(body))
+		case q.closed == NotClosed && number == l.applied+1:
+			q.applyCommand(l, command, b, id, body)
+		}
+		if number++; entry.HasBody(command) {
+			body++
+		}
+	}
+	return nil
+}
+
+func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id entry.ID, body int) {
+	switch c := command.(type) {
+	case *entry.Publish:
+		accepted := q.publish(l, c, id+entry.ID(body), len(b.Body(body)), b.Atomic)
+		if l.stalled = !accepted && l.name.Queue != 0; l.stalled {
+			return
+		}
+		if !accepted {
+			l.reply(Reply{Result: Refused}, 1)
+			return
+		}
+	case *entry.Settle:
+		q.settleRange(l, c)
+	case *entry.Credit:
+		q.adjust(l, c.Consumer, func(to *consumer) { to.credit += c.Bytes })
+	case *entry.Prefetch:
+		q.adjust(l, c.Consumer, func(to *consumer) { to.prefetch = c.Count })
+	case *entry.Abandon:
+		q.abandon(l, c)
+	default:
+		q.advance()
+		l.reply(q.call(l, command, id+entry.ID(body)), 1)
+		return
+	}
+	l.applied++
+}
+
+// call applies a command that somebody waits for. next is the first body that follows it in the log.
+func (q *Queue) call(l *lane, command entry.Command, next entry.ID) Reply {
+	switch c := command.(type) {
+	case *entry.Consume:
+		return q.consume(l, c)
+	case *entry.Cancel:
+		return q.cancel(l, c)
+	case *entry.Get:
+		return q.get(l, c)
+	case *entry.Inspect:
+		return q.inspect()
+	case *entry.Purge:
+		q.purgedAt = next
+		return q.purge()
+	case *entry.Delete:
+		return q.delete(c)
+	case *entry.Mark:
+		return Reply{Messages: q.index}
+	case *entry.Act:
+		return q.startAction(c, next)
+	case *entry.Halt:
+		return q.halt(c)
+	}
+	return Reply{}
+}
+
+// reply answers the next count commands.
+func (l *lane) reply(r Reply, count uint64) {
+	r.First, r.Last = l.applied+1, l.applied+count
+	l.applied = r.Last
+	if n := len(l.replies); n > 0 && r.Result == Refused {
+		if last := &l.replies[n-1]; last.Result == Refused && last.Last+1 == r.First {
+			last.Last = r.Last
+			return
+		}
+	}
+	l.replies = append(l.replies, r)
+}
+
+// Answer returns where the named lane stands. Its replies are valid until the next Apply.
+func (q *Queue) Answer(name entry.Lane) (a Answer) {
+	if i, ok := q.findLane(name.Origin); ok {
+		switch l := q.lanes[i]; {
+		case name.Before(l.name):
+			return Answer{State: Ended}
+		case l.name == name:
+			a = Answer{Applied: l.applied, Replies: l.replies}
+			if l.ended {
+				a.State = Ended
+			} else if l.stalled {
+				a.State = Stalled
+			}
+		}
+	}
+	if q.closed != NotClosed && a.State != Ended {
+		if a.State = Closed; q.outbox.count > 0 {
+			a.State = Closing
+		}
+	}
+	return a
+}
+
+// Wants reports whether applying the batch now would do anything. A leader spares its log the others.
+func (q *Queue) Wants(b *entry.Batch) bool {
+	a := q.Answer(b.Lane)
+	if a.State == Stalled {
+		for command := range b.Commands() {
+			p, ok := command.(*entry.Publish)
+			return !ok || !q.refuses(1, int64(p.BodyBytes))
+		}
+	}
+	return a.State == Open && b.Last() > a.Applied
+}
+
+// Lanes lists the lanes that have not ended, and whether each has consumers or holds deliveries.
+func (q *Queue) Lanes() iter.Seq2[entry.Lane, bool] {
+	return func(yield func(entry.Lane, bool) bool) {
+		for _, l := range q.lanes {
+			if !l.ended && !yield(l.name, len(l.consumers) > 0 || len(l.held) > l.settled) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,455 @@
+package machine
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// A ledger is an outsider's account of a queue. It knows only what was sent and what the queue shows, and
+// demands a cause for all that happens to each message.
+type ledger struct {
+	messages map[entry.ID]*record
+	results  map[numbered]Result
+	needed   map[uint64]bool // entries with bodies that the queue has not freed
+	arrived  map[posted]bool // letters from other queues
+	listed   map[entry.ID]Item
+	act      *entry.Act // the latest that was taken
+
+	offsets []entry.ID // a stream's messages
+	pages   map[entry.ID]Page
+	readers map[numbered]uint64 // the least offset that each may get next
+}
+
+type numbered struct {
+	lane   entry.Lane
+	number uint64
+}
+
+type posted struct {
+	source  uint64
+	message entry.ID
+}
+
+// A record is what a publisher asked for.
+type record struct {
+	due, ttl, expires int64 // the last two may be never
+	priority          uint8
+	delayed           bool
+	key               *entry.Key
+	published         int64
+	returns           uint32 // at least
+}
+
+func newLedger() ledger {
+	return ledger{
+		messages: map[entry.ID]*record{}, results: map[numbered]Result{}, needed: map[uint64]bool{}, arrived: map[posted]bool{},
+		pages: map[entry.ID]Page{}, readers: map[numbered]uint64{},
+	}
+}
+
+// An observation is a queue just before an entry.
+type observation struct {
+	Stats
+	applied, delivered map[entry.Lane]uint64
+	held               map[numbered]entry.ID
+	pending            map[entry.ID][]uint64 // the targets of letters
+	contents           iter.Seq[Item]        // not read until after the entry
+	want               []Item
+}
+
+func (s *subject) observe(batches []*batch) observation {
+	o := observation{
+		Stats: s.q.Stats(), applied: map[entry.Lane]uint64{}, delivered: map[entry.Lane]uint64{}, held: map[numbered]entry.ID{},
+		pending: map[entry.ID][]uint64{}, contents: s.q.Contents(), want: slices.Collect(s.q.Contents()),
+	}
+	for _, p := range batches {
+		o.applied[p.Lane] = s.q.Answer(p.Lane).Applied
+	}
+	for name := range s.q.Lanes() {
+		o.delivered[name] = s.q.Delivered(name)
+		for d := range s.q.Deliveries(name, 0) {
+			o.held[numbered{name, d.Number}] = d.Message
+		}
+	}
+	for link := range s.q.Links() {
+		for p := range s.q.Pending(link.Target, link.Committed) {
+			o.pending[p.Message] = append(o.pending[p.Message], link.Target)
+		}
+	}
+	return o
+}
+
+// causes are what happened in one entry.
+type causes struct {
+	accepted, refused uint64
+	fresh             []entry.ID
+	moved             map[entry.Lane]bool
+	settled           map[entry.ID]entry.Outcome
+	unseen            bool // deliveries may have been made and ended within the entry
+	purged            bool
+	acts              []*entry.Act
+}
+
+func (s *subject) failf(format string, args ...any) {
+	s.t.Helper()
+	s.t.Fatalf("queue %d, entry %d: "+format, append([]any{s.id, s.index}, args...)...)
+}
+
+func (s *subject) audit(before observation, batches []*batch, effects Effects) {
+	c := s.follow(before, batches)
+	n, was := s.q.counters, before.Counters
+	// Under reject-publish-dlx a refused message is stored too.
+	if taken := n.Published + n.Duplicates - was.Published - was.Duplicates; taken < c.accepted || taken > c.accepted+c.refused || n.Refused-was.Refused != c.refused {
+		s.failf("%d were confirmed and %d refused, but the counters went from %+v to %+v", c.accepted, c.refused, was, n)
+	}
+	if !slices.Equal(slices.Collect(before.contents), before.want) {
+		s.failf("a list changed while the queue went on")
+	}
+	for name := range s.q.Lanes() {
+		news := s.q.Delivered(name) != before.delivered[name]
+		if (news || c.moved[name]) && !slices.Contains(effects.Lanes, name.Origin) {
+			s.failf("the leader is not told that %v has moved", name)
+		}
+	}
+	if s.q.settings.Stream {
+		s.auditStream(before, c)
+		return
+	}
+	s.auditMessages(before, c)
+	s.auditOrder(before, c)
+	for _, index := range effects.Freed {
+		delete(s.needed, index)
+	}
+	refs := s.q.References()
+	if len(refs) != len(s.needed) || slices.ContainsFunc(refs, func(r Reference) bool { return !s.needed[r.First] }) {
+		s.failf("it refers to %v, and has not freed %v", refs, s.needed)
+	}
+	for id := range s.listed {
+		s.requireReference(refs, id)
+	}
+}
+
+func (s *subject) requireReference(refs []Reference, id entry.ID) {
+	if !slices.ContainsFunc(refs, func(r Reference) bool {
+		return r.First <= id.Index() && id.Index() <= r.Last && (r.Mask == nil || r.Mask[id.Position()/8]>>(id.Position()%8)&1 != 0)
+	}) {
+		s.failf("a snapshot would not keep %x", id)
+	}
+}
+
+// follow goes through the commands that the answers say were applied in this entry.
+func (s *subject) follow(before observation, batches []*batch) causes {
+	c := causes{moved: map[entry.Lane]bool{}, settled: map[entry.ID]entry.Outcome{}, acts: []*entry.Act{s.act}}
+	id := entry.MakeID(s.index, 0)
+	for _, p := range batches {
+		a := s.q.Answer(p.Lane)
+		for i, command := range p.commands {
+			number := p.First + uint64(i)
+			switch {
+			case p.Lane == entry.Lane{}:
+				s.followOwn(&c, before, command, p.page, id)
+			case number == before.applied[p.Lane]+1 && number <= a.Applied:
+				before.applied[p.Lane], c.moved[p.Lane] = number, true
+				result := resultOf(a, number)
+				s.results[numbered{p.Lane, number}] = result
+				if s.followCommand(&c, before, p.Lane, command, result, id); p.letters != nil {
+					letter := posted{p.Lane.Queue, p.letters[i]}
+					if s.arrived[letter] || result != OK {
+						s.failf("letter %+v was taken twice, or refused", letter)
+					}
+					s.arrived[letter] = true
+				}
+			}
+			if entry.HasBody(command) {
+				s.needed[s.index] = true
+				id++
+			}
+		}
+	}
+	for lane, came := range before.applied {
+		if applied := s.q.Answer(lane).Applied; applied > came {
+			s.failf("%v has applied %d commands, of which only %d came", lane, applied, came)
+		}
+	}
+	for _, e := range s.edges {
+		a := s.q.Answer(e.lane)
+		for number := e.known + 1; number <= a.Applied; number++ {
+			if resultOf(a, number) != s.results[numbered{e.lane, number}] {
+				s.failf("command %d of %v has another answer now", number, e.lane)
+			}
+		}
+	}
+	return c
+}
+
+func resultOf(a Answer, number uint64) Result {
+	for _, r := range a.Replies {
+		if r.First <= number && number <= r.Last {
+			return r.Result
+		}
+	}
+	return OK
+}
+
+func (s *subject) followOwn(c *causes, before observation, command entry.Command, page []byte, id entry.ID) {
+	switch command := command.(type) {
+	case *entry.SealPage:
+		s.pages[id], _ = DecodePage(page)
+	case *entry.Lose:
+		c.settled[before.held[numbered{command.Lane, command.Delivery}]] = damaged
+	}
+}
+
+func (s *subject) followCommand(c *causes, before observation, lane entry.Lane, command entry.Command, result Result, id entry.ID) {
+	if p, ok := command.(*entry.Publish); ok {
+		s.followPublish(c, p, result, id)
+	}
+	if result != OK {
+		return
+	}
+	switch command := command.(type) {
+	case *entry.Settle:
+		for number := command.First; number < command.First+command.Count; number++ {
+			c.unseen = c.unseen || number > before.delivered[lane]
+			if id, ok := before.held[numbered{lane, number}]; ok {
+				delete(before.held, numbered{lane, number})
+				if _, lost := c.settled[id]; !lost {
+					c.settled[id] = command.Outcome
+				}
+			}
+		}
+	case *entry.Abandon:
+		c.unseen = true
+	case *entry.Purge:
+		c.purged = true
+	case *entry.Act:
+		s.act, c.acts = command, append(c.acts, command)
+	}
+}
+
+func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id entry.ID) {
+	if result == Refused {
+		c.refused++
+		return
+	}
+	c.accepted++
+	now, settings := s.q.now, &s.q.settings
+	m := &record{due: max(now+p.Delay, p.DeliverAt), ttl: never, expires: never, priority: settings.DefaultPriority, published: now, returns: p.Past.Failures}
+	if p.HasPriority {
+		m.priority = p.Priority
+	}
+	if p.HasTTL {
+		m.ttl = p.TTL
+	}
+	if settings.MessageTTL >= 0 {
+		m.ttl = min(m.ttl, settings.MessageTTL)
+	}
+	if p.Past.Expires != 0 {
+		m.expires, m.due = p.Past.Expires, min(m.due, p.Past.Expires)
+	}
+	if p.Past.Dead {
+		m.expires = 0
+	}
+	if p.HasKey && !p.Past.Restored {
+		m.key = &p.Key
+	}
+	m.priority, m.delayed = min(m.priority, settings.MaxPriority), m.due > now
+	s.messages[id], c.fresh = m, append(c.fresh, id)
+}
+
+// taken reports whether an action with one of the verbs may have taken the message in this entry.
+func (c *causes) taken(id entry.ID, verbs ...entry.Verb) bool {
+	return slices.ContainsFunc(c.acts, func(a *entry.Act) bool {
+		return a != nil && slices.Contains(verbs, a.Verb) && (a.All || slices.Contains(a.Messages, id))
+	})
+}
+
+func (s *subject) auditMessages(before observation, c causes) {
+	last := s.listed
+	s.listed = map[entry.ID]Item{}
+	for state := range States {
+		for item := range s.q.List(state, 0, never) {
+			s.listed[item.Message] = item
+		}
+	}
+	contents := slices.Collect(s.q.Contents())
+	if len(contents) != len(s.listed) || slices.ContainsFunc(contents, func(i Item) bool { return s.listed[i.Message].Message == 0 }) {
+		s.failf("its contents are %v, and it lists %v", contents, s.listed)
+	}
+	if !before.Action.Running {
+		c.acts[0] = nil
+	}
+	for id, item := range s.listed {
+		m := s.messages[id]
+		if item.Dead {
+			continue
+		} else if m == nil {
+			s.failf("%+v was never confirmed, or has come back", item)
+		}
+		if c.taken(id, entry.Wake) && item.State != Delayed {
+			m.due = min(m.due, s.q.now)
+		}
+		if outcome, ok := c.settled[id]; ok && outcome != entry.Release && !c.unseen {
+			m.returns++
+		}
+		s.auditItem(item, last[id], m, &c)
+	}
+	for id, m := range s.messages {
+		if item, ok := s.listed[id]; ok && !item.Dead {
+			continue
+		}
+		if !s.mayLeave(id, m, last[id], before, &c) {
+			s.failf("%x has gone for no reason: %+v, last seen as %+v", id, m, last[id])
+		}
+		delete(s.messages, id)
+	}
+	for id, targets := range before.pending {
+		for _, target := range targets {
+			to := s.subjects[target-1]
+			if item, kept := s.listed[id]; (!kept || item.State != Forwarding) && !to.arrived[posted{s.id, id}] && to.q.Closed() == NotClosed {
+				s.failf("%x was let go before queue %d had it", id, target)
+			} else if kept && item.State != Forwarding && to.arrived[posted{s.id, id}] {
+				s.failf("%x is back, though queue %d has it", id, target)
+			}
+		}
+	}
+}
+
+func (s *subject) auditItem(item, last Item, m *record, c *causes) {
+	now, id := s.q.now, item.Message
+	outcome, settled := c.settled[id]
+	switch {
+	case settled && !c.unseen && (outcome == entry.Ack || outcome == entry.Reject || outcome == damaged) && !s.endedSince():
+		s.failf("%+v is still there after its end", item)
+	case item.State == Forwarding && last.State != Forwarding && !c.taken(id, entry.Move, entry.Replay):
+		s.failf("nobody has moved %+v", item)
+	case item.State == Forwarding:
+	case item.State != Delayed && now < m.due:
+		s.failf("%+v is early: %+v", item, m)
+	case item.State == Delayed && item.Due != m.due:
+		s.failf("%+v is due at %d", item, m.due)
+	case last.State == Retrying && item.State < Delayed && now < last.Due && !c.taken(id, entry.Wake):
+		s.failf("%+v is retried early", last)
+	case item.State == Unacked && item.Deliveries > last.Deliveries && item.Expires != 0 && item.Expires < now:
+		s.failf("%+v was delivered after it had expired", item)
+	case item.State == Unacked && item.Deliveries <= m.returns || item.Deliveries < m.returns:
+		s.failf("%+v has come back %d times", item, m.returns)
+	case (item.Expires == 0) != (m.ttl == never && m.expires == never) || !m.delayed && item.Expires != 0 && item.Expires != min(after(m.published, m.ttl), m.expires):
+		s.failf("%+v has the wrong expiry: %+v", item, m)
+	}
+}
+
+// endedSince reports whether a lane is over, which may have returned a delivery before it was settled.
+func (s *subject) endedSince() bool {
+	return slices.ContainsFunc(s.edges, func(e *edge) bool { return s.q.Answer(e.lane).State == Ended || e.numbered == 0 })
+}
+
+// mayLeave reports whether the entry gave a message any cause to leave the queue.
+func (s *subject) mayLeave(id entry.ID, m *record, last Item, before observation, c *causes) bool {
+	n, was, settings := &s.q.counters, &before.Counters, &s.q.settings
+	died := func(r Reason) bool { return n.Dropped[r]+n.DeadLettered[r] > was.Dropped[r]+was.DeadLettered[r] }
+	outcome, settled := c.settled[id]
+	if c.taken(id, entry.Wake) {
+		m.due = min(m.due, s.q.now)
+	}
+	switch {
+	case s.q.Closed() != NotClosed, settled && (outcome == entry.Ack || outcome == entry.Reject || outcome == damaged):
+	case c.unseen && (n.Acked > was.Acked || died(Rejected)):
+	case c.purged && n.Purged > was.Purged:
+	case m.expires == 0, died(Expired) && min(after(m.due, m.ttl), m.expires) <= s.q.now:
+	case died(MaxLength) && (settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0):
+	case died(DeliveryLimit) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
+	case n.Discarded > was.Discarded && c.taken(id, entry.Discard):
+	case n.Moved > was.Moved && last.State == Forwarding:
+	case n.Duplicates > was.Duplicates && m.key != nil && id.Index() == s.index:
+	default:
+		return false
+	}
+	return true
+}
+
+// auditOrder checks that the ready messages are in order, and that no delivery has overtaken one of them.
+func (s *subject) auditOrder(before observation, c causes) {
+	var ahead *record
+	latest := map[uint8]entry.ID{}
+	for item := range s.q.List(Ready, 0, never) {
+		m := s.messages[item.Message]
+		if ahead != nil && ahead.priority < m.priority || !m.delayed && item.Message < latest[m.priority] {
+			s.failf("%+v is out of order", item)
+		}
+		if ahead = m; !m.delayed {
+			latest[m.priority] = item.Message
+		}
+	}
+	var passed []entry.ID // ready before and after, and never away in between
+	for _, item := range before.want {
+		if after := s.listed[item.Message]; after == item && item.State == Ready && item.Deliveries == 0 && before.Action.Moving == 0 && !c.unseen {
+			if _, settled := c.settled[item.Message]; !settled && !s.endedSince() {
+				passed = append(passed, item.Message)
+			}
+		}
+	}
+	for name := range s.q.Lanes() {
+		for d := range s.q.Deliveries(name, before.delivered[name]+1) {
+			for _, id := range passed {
+				m, other := s.messages[d.Message], s.messages[id]
+				if other.priority > m.priority || other.priority == m.priority && !m.delayed && !other.delayed && id < d.Message {
+					s.failf("%x has overtaken %x", d.Message, id)
+				}
+			}
+		}
+	}
+}
+
+// auditStream checks that every retained offset leads to its message, and that readers skip only what is dropped.
+func (s *subject) auditStream(before observation, c causes) {
+	for _, id := range c.fresh {
+		// A duplicate has no offset.
+		if s.messages[id].key == nil || s.locate(uint64(len(s.offsets))) == id || s.q.stream.first() > uint64(len(s.offsets)) {
+			s.offsets = append(s.offsets, id)
+		}
+	}
+	s.offsets = s.offsets[:min(uint64(len(s.offsets)), s.q.stream.next)]
+	first, n, refs := s.q.stream.first(), s.q.counters, s.q.References()
+	if uint64(len(s.offsets)) != n.Published || first != n.Dropped[Expired]+n.Dropped[MaxLength] {
+		s.failf("it has offsets %d to %d, and has counted %+v", first, len(s.offsets), n)
+	}
+	if age := s.q.settings.MaxAge; n.Dropped[MaxLength] == before.Dropped[MaxLength] && n.Dropped[Expired] > before.Dropped[Expired] &&
+		(age < 0 || s.messages[s.offsets[first-1]].published+age > s.q.now) {
+		s.failf("offset %d was dropped too young", first-1)
+	}
+	for offset := first; offset < s.q.stream.next; offset++ {
+		if id := s.locate(offset); id != s.offsets[offset] {
+			s.failf("offset %d leads to %x, not %x", offset, id, s.offsets[offset])
+		}
+		s.requireReference(refs, s.offsets[offset])
+	}
+	for _, page := range s.q.stream.pages {
+		s.requireReference(refs, page.ID)
+	}
+	for name := range s.q.Lanes() {
+		for d := range s.q.Deliveries(name, before.delivered[name]+1) {
+			reader := numbered{name, d.Consumer}
+			if next, ok := s.readers[reader]; ok && (d.Offset < next || d.Offset > max(next, first) && !c.unseen && next != 0) {
+				s.failf("reader %d got offset %d, not %d", d.Consumer, d.Offset, next)
+			}
+			s.readers[reader] = d.Offset + 1
+		}
+	}
+	if c.unseen {
+		clear(s.readers)
+	}
+}
+
+func (s *subject) locate(offset uint64) entry.ID {
+	extent, paged, ok := s.q.Locate(offset)
+	if ok && paged {
+		extent, ok = s.pages[extent.ID].Holding(offset)
+	}
+	if !ok {
+		return 0
+	}
+	return extent.ID + entry.ID(offset-extent.Offset)
+}

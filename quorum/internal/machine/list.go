@@ -1,0 +1,216 @@
+package machine
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// A State is where in its queue a message is.
+type State uint8
+
+// The states. All of a stream's messages are Ready, and those that a reader holds are Unacked too.
+const (
+	Ready State = iota
+	Unacked
+	Delayed
+	Retrying
+	Forwarding // on its way to another queue
+	States
+)
+
+// Counts has the number of messages in each state.
+type Counts [States]uint64
+
+// Counts counts the messages.
+func (q *Queue) Counts() Counts {
+	counts := Counts{Ready: q.Ready(), Delayed: uint64(q.delayed.count), Retrying: uint64(q.retrying.count), Forwarding: q.outbox.count}
+	for _, l := range q.lanes {
+		counts[Unacked] += uint64(len(l.held) - l.settled)
+	}
+	return counts
+}
+
+func (q *Queue) runs(s State) ordered[timed] {
+	switch s {
+	case Delayed:
+		return q.delayed.runs
+	case Retrying:
+		return q.retrying.runs
+	}
+	return q.ready.runs
+}
+
+// An Item is what the queue knows of one message. Times that do not apply are 0.
+type Item struct {
+	Message        entry.ID // not in a stream: see Locate
+	Offset         uint64   // only in a stream
+	State          State
+	Due, Expires   int64
+	Deliveries     uint32 // so far, the one that is unacked included
+	Node, Consumer uint64 // who holds it
+	Dead           bool   // it is being forwarded because it has died, for Reason
+	Reason         Reason
+}
+
+// Code encodes or decodes the item.
+func (i *Item) Code(c *codec.Coder) {
+	codec.Uint(c, &i.Message)
+	codec.Uint(c, &i.Offset, &i.Node, &i.Consumer)
+	codec.Uint(c, &i.State)
+	codec.Int(c, &i.Due, &i.Expires)
+	codec.Uint(c, &i.Deliveries)
+	c.Bool(&i.Dead)
+	codec.Uint(c, &i.Reason)
+}
+
+// A stretch is count items that differ only in that their IDs, or in a stream their offsets, count up.
+type stretch struct {
+	Item
+	count uint64
+}
+
+func (t timed) stretch(s State) stretch {
+	item := Item{Message: t.id, State: s, Due: t.due, Deliveries: t.failures}
+	if t.expires != never {
+		item.Expires = t.expires
+	}
+	return stretch{item, uint64(t.count)}
+}
+
+func (l letters) stretch() stretch {
+	return stretch{Item{Message: l.Message, State: Forwarding, Dead: l.Verb == 0, Reason: l.Reason}, uint64(l.count)}
+}
+
+// items lists the items of stretches, from an offset on and up to a limit.
+func items(stretches iter.Seq[stretch], offset, limit uint64) iter.Seq[Item] {
+	return func(yield func(Item) bool) {
+		offset, limit := offset, limit
+		for s := range stretches {
+			for ; offset < s.count; offset++ {
+				item := s.Item
+				if item.Message == 0 {
+					item.Offset += offset
+				} else {
+					item.Message += entry.ID(offset)
+				}
+				if limit == 0 || !yield(item) {
+					return
+				}
+				limit--
+			}
+			offset -= s.count
+		}
+	}
+}
+
+// List lists some messages of one state: ready ones in the order of delivery, unacked ones by node and
+// in the order in which they went there, and those that wait soonest first.
+//
+// The list is of this moment, and may be read while the queue goes on. Finding the offset, which takes
+// time in a long queue, is left to then: the trees are copied on write.
+func (q *Queue) List(s State, offset, limit uint64) iter.Seq[Item] {
+	switch {
+	case s == Unacked:
+		return slices.Values(slices.Collect(items(q.unacked, offset, limit)))
+	case s == Forwarding:
+		return slices.Values(slices.Collect(items(q.outbox.stretches, offset, limit)))
+	case s == Ready && q.settings.Stream:
+		return items(slices.Values([]stretch{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
+	}
+	runs := q.runs(s).Copy()
+	return items(func(yield func(stretch) bool) {
+		runs.Scan(func(t timed) bool { return yield(t.stretch(s)) })
+	}, offset, limit)
+}
+
+func (q *Queue) unacked(yield func(stretch) bool) {
+	for _, l := range q.lanes {
+		for _, h := range l.held {
+			if h.message.count == 0 {
+				continue
+			}
+			s := timed{run: h.message}.stretch(Unacked)
+			if s.Deliveries, s.Node, s.Consumer = s.Deliveries+1, l.name.Node, h.consumer; q.settings.Stream {
+				s.Offset = h.message.place
+			}
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// stretches lists each message of the outbox once, those that have their targets first.
+func (o *outbox) stretches(yield func(stretch) bool) {
+	listed := map[entry.ID]bool{}
+	for _, r := range o.routes {
+		for _, letter := range r.pending {
+			if !listed[letter.Message] && !yield(letters{letter, 1}.stretch()) {
+				return
+			}
+			listed[letter.Message] = true
+		}
+	}
+	for _, l := range o.letters {
+		if !yield(l.stretch()) {
+			return
+		}
+	}
+}
+
+// Contents lists every message once, in an order in which publishing them makes the same queue again.
+// First come those that are ready, with the unacked ones back in their places. Those that wait follow in
+// the order of the log, which is the cheapest to read, and then the dead letters that are still kept.
+// A message that is being moved is listed where it came from.
+//
+// As with List, the list is of this moment, and most of the work is left to its reader.
+func (q *Queue) Contents() iter.Seq[Item] {
+	if q.settings.Stream {
+		return q.List(Ready, 0, never)
+	}
+	ready, delayed, retrying := q.ready.runs.Copy(), q.delayed.runs.Copy(), q.retrying.runs.Copy()
+	var away []timed
+	for _, l := range q.lanes {
+		for _, h := range l.held {
+			if h.message.failures++; h.message.count > 0 {
+				away = append(away, timed{run: h.message})
+			}
+		}
+	}
+	for _, t := range q.outbox.moving { // sorted below
+		away = append(away, t)
+	}
+	dead := slices.DeleteFunc(slices.Collect(q.outbox.stretches), func(s stretch) bool { return !s.Dead })
+
+	return items(func(yield func(stretch) bool) {
+		waiting := append(delayed.Items(), retrying.Items()...)
+		for _, t := range away {
+			if t.due == 0 {
+				ready.Set(t)
+			} else {
+				waiting = append(waiting, t)
+			}
+		}
+		slices.SortFunc(waiting, func(a, b timed) int { return cmp.Compare(a.id, b.id) })
+		more := true
+		ready.Scan(func(t timed) bool { more = yield(t.stretch(Ready)); return more })
+		for i := 0; more && i < len(waiting); i++ {
+			more = yield(waiting[i].stretch(waiting[i].waitsAs()))
+		}
+		for i := 0; more && i < len(dead); i++ {
+			more = yield(dead[i])
+		}
+	}, 0, never)
+}
+
+// Keeps reports whether the queue still needs the body of a message that it once listed.
+func (q *Queue) Keeps(item Item) bool {
+	if q.settings.Stream {
+		return item.Offset >= q.stream.first()
+	}
+	return q.store.state(item.Message) != absent
+}

@@ -1,0 +1,224 @@
+// Package machine is a queue's state machine: committed entries go in, and the state that comes out
+// says what there is to answer, deliver and forward.
+//
+// It reads nothing but its log. Time is the stamp of the entry, and no map's order shapes anything, so
+// the same log gives the same state on every replica. It holds references to messages, never bodies.
+//
+// Invariant: a stored message is in exactly one place: ready, delayed, waiting for a retry, held by a
+// lane, on its way to another queue, or purged and about to be released.
+package machine
+
+import (
+	"math"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// stepWork bounds the housekeeping that one entry does, in messages touched. Deadline asks for another
+// entry while any is left, so expiring, trimming or purging millions never holds the queue up.
+const (
+	stepWork = 200_000
+	runWork  = 32 // what handling a run costs, beside its messages
+)
+
+// A Queue is one replica's state. It is not safe for concurrent use.
+type Queue struct {
+	settings entry.Settings
+	revision uint64 // the metadata index of settings; 0 before the first Configure
+	now      int64  // never goes back
+	lastUsed int64  // for x-expires
+	closed   Closure
+	counters Counters
+
+	store     store
+	ready     ready
+	delayed   waiting // published with a delay
+	retrying  waiting // returned, and backing off
+	purged    []ordered[timed]
+	purgedAt  entry.ID // the latest purge came before this message
+	action    action
+	outbox    outbox
+	keys      keys
+	stream    stream
+	lanes     []*lane // sorted by origin
+	audience  audience
+	allowance int // stepWork, except in tests
+
+	// These last only for one Apply.
+	index        uint64
+	arriving     run // the latest publishes, not yet in ready
+	arrivedBytes int64
+	work         int
+	effects      Effects
+}
+
+// A Closure is why a queue has closed for good.
+type Closure uint8
+
+// The closures.
+const (
+	NotClosed Closure = iota
+	Deleted           // by a client, which goes on to remove its record
+	Abandoned         // auto-delete or x-expires
+)
+
+// Effects tell the shell where to look after an entry. They are valid until the next Apply.
+type Effects struct {
+	Lanes []entry.Origin // that have a new answer or new deliveries; may repeat
+	Freed []uint64       // entries that no message refers to any more
+}
+
+// New returns an empty queue. Its log must start with a Configure.
+func New() *Queue {
+	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), audience: newAudience(), allowance: stepWork}
+}
+
+// Apply folds in one committed entry. An error means that the entry is not one that Warren wrote.
+func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
+	q.index, q.now, q.work = index, max(q.now, e.Time), q.allowance
+	q.effects = Effects{q.effects.Lanes[:0], q.effects.Freed[:0]}
+	q.store.open(index, e)
+	q.expire()
+	q.wakeDue() // after expire, so that a waiting consumer gets a delayed message whose TTL is 0
+
+	id := entry.MakeID(index, 0)
+	for i := range e.Batches {
+		b := &e.Batches[i]
+		if err := q.applyBatch(b, id); err != nil {
+			return Effects{}, err
+		}
+		id += entry.ID(b.Bodies())
+	}
+
+	q.flushArrivals()
+	q.act()
+	q.advance()
+	q.releasePurged()
+	if deadline := q.idleDeadline(); deadline <= q.now {
+		q.close(Abandoned)
+	}
+	if q.settings.Stream {
+		q.stream.applied(index, e)
+		q.retain()
+	}
+	q.store.shut(index, &q.effects)
+	return q.effects, nil
+}
+
+// advance does all that the commands so far have made possible. Publishes and settlements leave it to
+// the next command that looks at the queue, so that they are handled in runs.
+func (q *Queue) advance() {
+	q.flushArrivals()
+	if q.settings.Stream {
+		q.feedReaders()
+		return
+	}
+	// Deliver first: with a TTL or a length limit of 0, a waiting consumer still gets the message.
+	q.dispatch()
+	q.expire()
+	q.dropHead()
+}
+
+func (q *Queue) applyOwn(command entry.Command, id entry.ID) {
+	switch c := command.(type) {
+	case *entry.Configure:
+		if c.Revision > q.revision {
+			q.settings, q.revision, q.lastUsed = c.Settings, c.Revision, q.now
+		}
+	case *entry.ForgetSources:
+		q.lanes = sweep(q.lanes, func(l *lane) bool { return l.name.Queue != 0 })
+	case *entry.EndLane:
+		q.endNamedLane(c.Lane)
+	case *entry.Address:
+		q.address(c)
+	case *entry.Forwarded:
+		q.forwarded(c)
+	case *entry.SealPage:
+		q.stream.sealPage(c.End, id)
+	case *entry.Seek:
+		q.seek(c)
+	case *entry.Lose:
+		q.lose(c)
+	}
+}
+
+func (q *Queue) inspect() Reply {
+	q.lastUsed = q.now
+	return Reply{Messages: q.Ready(), Consumers: uint64(q.audience.count)}
+}
+
+func (q *Queue) delete(c *entry.Delete) Reply {
+	waiting := q.Ready() + uint64(q.delayed.count+q.retrying.count)
+	switch {
+	case c.IfEmpty && waiting > 0:
+		return Reply{Result: NotEmpty}
+	case c.IfUnused && q.audience.count > 0:
+		return Reply{Result: InUse}
+	}
+	q.close(Deleted)
+	return Reply{Messages: waiting}
+}
+
+// close ends all service. Dead letters that are already on their way still go out.
+func (q *Queue) close(why Closure) {
+	if q.closed != NotClosed {
+		return
+	}
+	q.closed = why
+	q.flushArrivals()
+	q.purge()
+	q.action.stop()
+	q.audience = newAudience()
+	for _, l := range q.lanes {
+		clear(l.consumers)
+		q.settleAll(l, func(*held) (entry.Outcome, bool) { return discard, true })
+		q.touch(l)
+	}
+}
+
+const never = math.MaxInt64
+
+// after adds a duration that may be Unlimited to a time, without overflow.
+func after(time, duration int64) int64 {
+	if duration < 0 || duration > never-time {
+		return never
+	}
+	return time + duration
+}
+
+// idleDeadline is when x-expires closes the queue.
+func (q *Queue) idleDeadline() int64 {
+	if q.revision == 0 || q.closed != NotClosed || q.audience.count > 0 {
+		return never
+	}
+	return after(q.lastUsed, q.settings.Expires)
+}
+
+// Deadline is when the queue next needs an entry, even an empty one, to move its time on.
+func (q *Queue) Deadline() (at int64, ok bool) {
+	if len(q.purged) > 0 || q.overLimit() || q.canAct() {
+		return q.now, true
+	}
+	at = min(q.idleDeadline(), q.retentionDeadline())
+	if first, ok := q.ready.expiring.Min(); ok {
+		at = min(at, first.expires)
+	}
+	if first, ok := q.nextDue(); ok {
+		at = min(at, first.due)
+	}
+	return at, at != never
+}
+
+// Revision is the metadata index that the queue's settings came from.
+func (q *Queue) Revision() uint64 { return q.revision }
+
+// Closed tells whether the queue has closed for good, and why.
+func (q *Queue) Closed() Closure { return q.closed }
+
+// Ready is the number of messages that could be delivered now; for a stream, all that it retains.
+func (q *Queue) Ready() uint64 {
+	if q.settings.Stream {
+		return q.stream.next - q.stream.first()
+	}
+	return uint64(q.ready.count)
+}

@@ -1,0 +1,190 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// A run is consecutive messages of one entry that are alike in all that the queue cares about. A plain
+// backlog is a run per entry, however many messages that holds.
+type run struct {
+	id       entry.ID // of the first
+	place    uint64   // of the first, in the order of becoming ready; kept for life, so a requeue finds its place
+	expires  int64    // or never
+	failures uint32   // deliveries that came back
+	count    uint16
+	priority uint8
+}
+
+// split cuts the first n messages off.
+func (r run) split(n uint16) (head, rest run) {
+	head, rest = r, r
+	head.count = n
+	if rest.id, rest.count = r.id+entry.ID(n), r.count-n; r.place != 0 {
+		rest.place += uint64(n)
+	}
+	return head, rest
+}
+
+// timed is a run with the time at which it becomes ready. Runs that are ready leave it zero.
+type timed struct {
+	run
+	due int64
+}
+
+// newRuns returns a tree of runs that has the soonest due first, and then the order of delivery.
+func newRuns() ordered[timed] {
+	return newTree(func(a, b timed) bool {
+		switch {
+		case a.due != b.due:
+			return a.due < b.due
+		case a.priority != b.priority:
+			return a.priority > b.priority
+		case a.place != b.place:
+			return a.place < b.place
+		}
+		return a.id < b.id
+	})
+}
+
+// ready holds the messages that could be delivered now.
+type ready struct {
+	runs         ordered[timed] // in the order of delivery
+	expiring     ordered[run]   // those of runs that expire, soonest first
+	count, bytes int64
+	places       uint64 // given out so far
+}
+
+func newReady() ready {
+	return ready{
+		runs: newRuns(),
+		expiring: newTree(func(a, b run) bool {
+			return a.expires < b.expires || a.expires == b.expires && a.place < b.place
+		}),
+	}
+}
+
+// enqueue makes a run ready: in its old place if it has one, or else last.
+func (q *Queue) enqueue(r run) {
+	if r.count == 0 {
+		return
+	}
+	if r.place == 0 {
+		r.place = q.ready.places + 1
+		q.ready.places += uint64(r.count)
+	}
+	q.ready.runs.Set(timed{run: r})
+	if r.expires != never {
+		q.ready.expiring.Set(r)
+	}
+	q.ready.count += int64(r.count)
+	q.ready.bytes += q.store.bodyBytes(r.id, r.count)
+}
+
+func (q *Queue) dequeue(r run) {
+	q.ready.runs.Delete(timed{run: r})
+	if r.expires != never {
+		q.ready.expiring.Delete(r)
+	}
+	q.ready.count -= int64(r.count)
+	q.ready.bytes -= q.store.bodyBytes(r.id, r.count)
+}
+
+// spend reports whether this entry may still do housekeeping, and charges it for r.
+func (q *Queue) spend(r run) bool {
+	if q.work <= 0 {
+		return false
+	}
+	q.work -= runWork + int(r.count)
+	return true
+}
+
+// takeHead removes the run that is next to be delivered. It finds none while expired messages that
+// this entry has no time left to drop stand in the way.
+func (q *Queue) takeHead() (run, bool) {
+	for {
+		head, ok := q.ready.runs.Min()
+		if !ok || head.expires < q.now && !q.spend(head.run) {
+			return run{}, false
+		}
+		if q.dequeue(head.run); head.expires >= q.now {
+			return head.run, true
+		}
+		q.kill(head.run, Expired)
+	}
+}
+
+func (q *Queue) expire() {
+	for {
+		r, ok := q.ready.expiring.Min()
+		if !ok || r.expires > q.now || !q.spend(r) {
+			return
+		}
+		q.dequeue(r)
+		q.kill(r, Expired)
+	}
+}
+
+// exceeds reports whether so many messages and bytes are past the length limits.
+func (q *Queue) exceeds(count, bytes int64) bool {
+	s := &q.settings
+	return s.MaxLength >= 0 && count > s.MaxLength || s.MaxLengthBytes >= 0 && bytes > s.MaxLengthBytes
+}
+
+func (q *Queue) overLimit() bool {
+	return q.settings.Overflow == entry.DropHead && q.exceeds(q.ready.count, q.ready.bytes)
+}
+
+// dropHead trims the queue to its limits. With priorities, the oldest of the lowest goes first.
+func (q *Queue) dropHead() {
+	for q.overLimit() {
+		lowest, _ := q.ready.runs.Max()
+		var r run
+		q.ready.runs.Ascend(timed{run: run{priority: lowest.priority}}, func(oldest timed) bool {
+			r = oldest.run
+			return false
+		})
+		if !q.spend(r) {
+			return
+		}
+		n, count, bytes := uint16(0), q.ready.count, q.ready.bytes
+		for ; n < r.count && q.exceeds(count, bytes); n++ {
+			count, bytes = count-1, bytes-q.store.bodyBytes(r.id+entry.ID(n), 1)
+		}
+		dropped, rest := r.split(n)
+		q.dequeue(r)
+		q.enqueue(rest)
+		q.kill(dropped, MaxLength)
+	}
+}
+
+// purge empties the queue at once, and leaves it to releasePurged to let go of each message.
+func (q *Queue) purge() Reply {
+	count := uint64(q.ready.count + q.delayed.count + q.retrying.count)
+	q.counters.Purged += count
+	for _, runs := range []ordered[timed]{q.ready.runs, q.delayed.runs, q.retrying.runs} {
+		if runs.Len() > 0 {
+			q.purged = append(q.purged, runs)
+		}
+	}
+	places := q.ready.places
+	q.ready, q.delayed, q.retrying = newReady(), newWaiting(), newWaiting()
+	q.ready.places = places
+	q.releasePurged()
+	return Reply{Messages: count}
+}
+
+func (q *Queue) releasePurged() {
+	for len(q.purged) > 0 {
+		runs := q.purged[0]
+		if r, _ := runs.Min(); !q.spend(r.run) {
+			return
+		}
+		r, _ := runs.PopMin()
+		q.store.release(r.id, r.count, &q.effects)
+		if runs.Len() == 0 {
+			q.purged = slices.Delete(q.purged, 0, 1)
+		}
+	}
+}

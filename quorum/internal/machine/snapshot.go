@@ -1,0 +1,278 @@
+package machine
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// SnapshotVersion is the format of snapshots.
+const SnapshotVersion = 1
+
+// Snapshot encodes the whole state. Equal states give equal bytes.
+func (q *Queue) Snapshot() []byte {
+	var b bytes.Buffer
+	_ = q.Capture()(&b) // a Buffer takes all
+	return b.Bytes()
+}
+
+// Capture returns a function that writes the snapshot of the present state, while the queue goes on.
+// The runs, which may be millions, are copied in constant time and encoded only then.
+func (q *Queue) Capture() func(io.Writer) error {
+	type gap struct {
+		at   int
+		runs ordered[timed]
+	}
+	var gaps []gap
+	c := codec.Encoder([]byte{SnapshotVersion})
+	q.code(c, func(c *codec.Coder, runs ordered[timed]) {
+		c.Count(runs.Len())
+		gaps = append(gaps, gap{len(c.Encoded()), runs.Copy()})
+	})
+	return func(w io.Writer) error {
+		out, rest, from := bufio.NewWriter(w), c.Encoded(), 0 // out keeps its first error for Flush
+		var t timed
+		var one codec.Coder
+		for _, g := range gaps {
+			_, _ = out.Write(rest[from:g.at])
+			from = g.at
+			g.runs.Scan(func(next timed) bool {
+				t, one = next, *codec.Encoder(out.AvailableBuffer())
+				t.code(&one)
+				_, err := out.Write(one.Encoded())
+				return err == nil
+			})
+		}
+		_, _ = out.Write(rest[from:])
+		return out.Flush()
+	}
+}
+
+// Restore is the inverse of Snapshot. The log's checksums vouch for the content, so only its shape is checked.
+func Restore(snapshot []byte) (*Queue, error) {
+	q, c := New(), codec.Decoder(snapshot)
+	if version := c.Input().Byte(); version != SnapshotVersion {
+		return nil, fmt.Errorf("a queue's snapshot has format version %d, and this Warren reads version %d", version, SnapshotVersion)
+	}
+	if q.code(c, decodeRuns); c.Input().Err() != nil || c.Input().Len() > 0 {
+		return nil, fmt.Errorf("a queue's snapshot: %w", codec.ErrMalformed)
+	}
+	return q, nil
+}
+
+// A runsCoder encodes or decodes a tree of runs.
+type runsCoder func(*codec.Coder, ordered[timed])
+
+func (q *Queue) code(c *codec.Coder, codeRuns runsCoder) {
+	q.settings.Code(c)
+	codec.Uint(c, &q.revision)
+	codec.Int(c, &q.now, &q.lastUsed)
+	codec.Uint(c, &q.closed)
+	q.counters.Code(c)
+	q.store.code(c)
+	q.ready.code(c, codeRuns)
+	q.delayed.code(c, codeRuns)
+	q.retrying.code(c, codeRuns)
+	codec.Uint(c, &q.purgedAt)
+	codec.List(c, &q.purged, func(runs *ordered[timed]) {
+		if c.Decoding() {
+			*runs = newRuns()
+		}
+		codeRuns(c, *runs)
+	})
+	q.outbox.code(c)
+	q.action.code(c)
+	q.keys.code(c)
+	q.stream.code(c)
+	codec.Uint(c, &q.audience.turns)
+	codec.List(c, &q.lanes, func(l **lane) {
+		if c.Decoding() {
+			*l = new(lane)
+		}
+		q.codeLane(c, *l)
+	})
+}
+
+// Code encodes or decodes the counters.
+func (n *Counters) Code(c *codec.Coder) {
+	codec.Uint(c, &n.Published, &n.Refused, &n.Duplicates, &n.Delivered, &n.Redelivered, &n.Acked, &n.Purged)
+	codec.Uint(c, &n.Moved, &n.Discarded, &n.Unroutable, &n.Cycled)
+	for reason := range reasons {
+		codec.Uint(c, &n.Dropped[reason], &n.DeadLettered[reason])
+	}
+}
+
+func (s *store) code(c *codec.Coder) {
+	s.entries, s.dead = sweep(s.entries, func(e stored) bool { return e.live == 0 }), 0
+	codec.Uint(c, &s.bytes)
+	codec.List(c, &s.entries, func(e *stored) {
+		codec.Uint(c, &e.index)
+		codec.Int(c, &e.time)
+		codec.Uint(c, &e.live, &e.overhead)
+		codec.List(c, &e.sizes, func(size *uint32) {
+			*size++ // absent wraps around to 0, which takes one byte
+			codec.Uint(c, size)
+			*size--
+		})
+	})
+}
+
+func (r *run) code(c *codec.Coder) {
+	r.expires ^= never // never, the usual value, becomes 0
+	codec.Int(c, &r.expires)
+	r.expires ^= never
+	codec.Uint(c, &r.id)
+	codec.Uint(c, &r.place)
+	codec.Uint(c, &r.failures)
+	codec.Uint(c, &r.count)
+	codec.Uint(c, &r.priority)
+}
+
+func (t *timed) code(c *codec.Coder) {
+	t.run.code(c)
+	codec.Int(c, &t.due)
+}
+
+func decodeRuns(c *codec.Coder, runs ordered[timed]) {
+	for range c.Count(0) {
+		var t timed
+		t.code(c)
+		runs.Load(t)
+	}
+}
+
+func (w *waiting) code(c *codec.Coder, codeRuns runsCoder) {
+	codec.Int(c, &w.count, &w.bytes)
+	codeRuns(c, w.runs)
+}
+
+func (r *ready) code(c *codec.Coder, codeRuns runsCoder) {
+	codec.Int(c, &r.count, &r.bytes)
+	codec.Uint(c, &r.places)
+	if codeRuns(c, r.runs); c.Decoding() {
+		r.runs.Scan(func(t timed) bool {
+			if t.expires != never {
+				r.expiring.Load(t.run)
+			}
+			return true
+		})
+	}
+}
+
+func (l *Letter) code(c *codec.Coder) {
+	codec.Uint(c, &l.Message)
+	codec.Uint(c, &l.Verb)
+	codec.Uint(c, &l.Reason)
+	codec.Int(c, &l.Time)
+	c.Bool(&l.Delayed)
+}
+
+func (o *outbox) code(c *codec.Coder) {
+	codec.Uint(c, &o.addressed, &o.count)
+	codec.List(c, &o.letters, func(l *letters) {
+		l.code(c)
+		codec.Uint(c, &l.count)
+	})
+	codec.List(c, &o.routes, func(r **route) {
+		if c.Decoding() {
+			*r = new(route)
+		}
+		codec.Uint(c, &(*r).target, &(*r).committed)
+		codec.List(c, &(*r).pending, func(l *Letter) {
+			if l.code(c); c.Decoding() {
+				o.addCopy(l.Message)
+			}
+		})
+	})
+	moving := slices.Sorted(maps.Keys(o.moving))
+	codec.List(c, &moving, func(id *entry.ID) {
+		t := o.moving[*id]
+		if t.code(c); c.Decoding() {
+			o.addMoving(t)
+		}
+	})
+}
+
+func (a *action) code(c *codec.Coder) {
+	a.Code(c)
+	p := &a.progress
+	codec.Uint(c, &p.Number, &p.Total, &p.Done, &p.Skipped)
+	codec.Int(c, &p.Started)
+	c.Bool(&p.Halted, &p.TargetGone, &a.sweeping)
+	codec.Uint(c, &a.before)
+	codec.Uint(c, &a.state)
+	a.cursor.code(c)
+}
+
+func (k *keys) code(c *codec.Coder) {
+	if c.Decoding() {
+		k.seen = map[entry.Key]sighting{}
+	}
+	codec.List(c, &k.order, func(key *entry.Key) {
+		c.Fixed(key[:])
+		s := k.seen[*key]
+		codec.Uint(c, &s.id)
+		if codec.Int(c, &s.time); c.Decoding() {
+			k.seen[*key] = s
+		}
+	})
+}
+
+func (s *stream) code(c *codec.Coder) {
+	codec.Uint(c, &s.next, &s.bytes, &s.gap, &s.lastEntry)
+	(*Page)(&s.pages).code(c)
+	(*Page)(&s.tail).code(c)
+	codec.List(c, &s.spans, func(r *Reference) { codec.Uint(c, &r.First, &r.Last, &r.Bytes) })
+}
+
+// Code encodes or decodes the reply.
+func (r *Reply) Code(c *codec.Coder) {
+	codec.Uint(c, &r.First, &r.Last, &r.Messages, &r.Consumers, &r.Delivered)
+	codec.Uint(c, &r.Result)
+}
+
+func (q *Queue) codeLane(c *codec.Coder, l *lane) {
+	l.name.Code(c)
+	c.Bool(&l.ended, &l.stalled)
+	codec.Uint(c, &l.applied, &l.delivered)
+	codec.List(c, &l.replies, func(r *Reply) { r.Code(c) })
+
+	l.held, l.settled = sweep(l.held, func(h held) bool { return h.message.count == 0 }), 0
+	codec.List(c, &l.held, func(h *held) {
+		codec.Uint(c, &h.number, &h.consumer)
+		codec.Uint(c, &h.cost)
+		h.message.code(c)
+	})
+
+	consumers := l.sortedConsumers()
+	codec.List(c, &consumers, func(each **consumer) {
+		if c.Decoding() {
+			*each = &consumer{lane: l}
+		}
+		q.codeConsumer(c, *each)
+	})
+}
+
+func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
+	a := &q.audience
+	eligible, active, successor := each.eligible, each == a.active, each == a.successor
+	codec.Uint(c, &each.id, &each.joined, &each.turn, &each.offset)
+	codec.Int(c, &each.priority, &each.prefetch, &each.holding, &each.credit, &each.seekTo)
+	if c.Bool(&each.exclusive, &eligible, &active, &successor); !c.Decoding() {
+		return
+	}
+	q.addConsumer(each)
+	a.admit(each, eligible)
+	if active {
+		a.active = each
+	}
+	if successor {
+		a.successor = each
+	}
+}

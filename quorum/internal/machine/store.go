@@ -1,0 +1,164 @@
+package machine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// A store knows which bodies in the log are still needed, and their sizes: four bytes a message.
+type store struct {
+	entries []stored // sorted by index
+	dead    int      // entries that have no live message and are not yet cut out
+	bytes   uint64   // live, overhead included
+	last    int      // where the latest lookup ended; the next one is nearly always for the same entry
+}
+
+// stored is an entry that holds live messages.
+type stored struct {
+	index    uint64
+	time     int64
+	sizes    []uint32 // of the message bodies, by position; see absent and buried
+	live     uint32
+	overhead uint32 // the average of what a message takes in the log beside its body
+}
+
+const (
+	absent = math.MaxUint32 // in place of the size of a message that is not live
+	buried = 1 << 31        // set in the size of a dead letter, which is live but no longer in the queue
+)
+
+// open makes room for the messages of the entry that is being applied.
+func (s *store) open(index uint64, e *entry.Entry) {
+	if n := e.Bodies(); n > 0 {
+		// The entry counts as a message of its own until shut, which keeps it from being cut out.
+		s.entries = append(s.entries, stored{index: index, time: e.Time, sizes: slices.Repeat([]uint32{absent}, n), live: 1})
+	}
+}
+
+// add makes a message of the open entry live. size is what it takes in the log.
+func (s *store) add(id entry.ID, bodyBytes uint32, size int) {
+	e := &s.entries[len(s.entries)-1]
+	others, overhead := uint64(e.live-1), uint64(max(0, size-int(bodyBytes)))
+	s.bytes -= others * uint64(e.overhead)
+	e.overhead = uint32((others*uint64(e.overhead) + overhead) / (others + 1))
+	s.bytes += (others+1)*uint64(e.overhead) + uint64(bodyBytes)
+	e.sizes[id.Position()] = bodyBytes
+	e.live++
+}
+
+func (s *store) shut(index uint64, effects *Effects) {
+	if n := len(s.entries); n > 0 && s.entries[n-1].index == index {
+		s.reduce(&s.entries[n-1], 1, effects)
+	}
+}
+
+func (s *store) find(id entry.ID) *stored {
+	if s.last >= len(s.entries) || s.entries[s.last].index != id.Index() {
+		i, ok := slices.BinarySearchFunc(s.entries, id.Index(), func(e stored, index uint64) int { return cmp.Compare(e.index, index) })
+		if !ok {
+			return nil
+		}
+		s.last = i
+	}
+	return &s.entries[s.last]
+}
+
+// state returns what sizes has for any message that the queue has ever stored.
+func (s *store) state(id entry.ID) uint32 {
+	if e := s.find(id); e != nil && e.live > 0 {
+		return e.sizes[id.Position()]
+	}
+	return absent
+}
+
+// bury marks count messages from id on as dead letters.
+func (s *store) bury(id entry.ID, count uint16) {
+	sizes := s.find(id).sizes[id.Position():][:count]
+	for i := range sizes {
+		sizes[i] |= buried
+	}
+}
+
+// bodyBytes sums the body sizes of count messages from id on, which are in the queue.
+func (s *store) bodyBytes(id entry.ID, count uint16) (sum int64) {
+	for _, size := range s.find(id).sizes[id.Position():][:count] {
+		sum += int64(size)
+	}
+	return sum
+}
+
+// size is about what a live message takes in the log.
+func (s *store) size(id entry.ID) uint32 {
+	e := s.find(id)
+	return e.sizes[id.Position()]&^buried + e.overhead
+}
+
+// release lets go of count live messages from id on.
+func (s *store) release(id entry.ID, count uint16, effects *Effects) {
+	e := s.find(id)
+	sizes := e.sizes[id.Position():][:count]
+	for i, size := range sizes {
+		if size == absent {
+			panic("machine: a message was released twice")
+		}
+		s.bytes -= uint64(size&^buried + e.overhead)
+		sizes[i] = absent
+	}
+	s.reduce(e, uint32(count), effects)
+}
+
+func (s *store) reduce(e *stored, count uint32, effects *Effects) {
+	if e.live -= count; e.live > 0 {
+		return
+	}
+	e.sizes = nil
+	effects.Freed = append(effects.Freed, e.index)
+	if s.dead++; s.dead > len(s.entries)/2 {
+		s.entries, s.dead = sweep(s.entries, func(e stored) bool { return e.live == 0 }), 0
+	}
+}
+
+// sweep removes the dead from a slice, and gives memory back once most of it is unused.
+func sweep[T any](list []T, dead func(T) bool) []T {
+	list = slices.DeleteFunc(list, dead)
+	if cap(list) > 256 && len(list) < cap(list)/16 {
+		return append([]T(nil), list...)
+	}
+	return list
+}
+
+// A Reference names entries whose bodies the queue needs. A Mask, on a single entry, has a bit set for
+// each position that is needed; without one, all are.
+type Reference struct {
+	First, Last uint64
+	Bytes       uint64
+	Mask        []byte
+}
+
+// References lists, in order, what the log must keep beside a snapshot of the present state.
+func (q *Queue) References() []Reference {
+	refs := slices.Clone(q.stream.spans)
+	for _, e := range q.store.entries {
+		if e.live == 0 {
+			continue
+		}
+		ref := Reference{First: e.index, Last: e.index}
+		if int(e.live) < len(e.sizes) {
+			ref.Mask = make([]byte, (len(e.sizes)+7)/8)
+		}
+		for position, size := range e.sizes {
+			if size == absent {
+				continue
+			}
+			ref.Bytes += uint64(size&^buried + e.overhead)
+			if ref.Mask != nil {
+				ref.Mask[position/8] |= 1 << (position % 8)
+			}
+		}
+		refs = append(refs, ref)
+	}
+	return refs
+}

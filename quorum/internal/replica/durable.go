@@ -1,0 +1,183 @@
+package replica
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/quorum/internal/wal"
+	"github.com/warrenmq/warren/router"
+)
+
+// Durable is a replica in a Raft group, kept in the node's shared log.
+type Durable struct {
+	Replica
+	Self  cluster.ReplicaID
+	Store *wal.Store
+	group atomic.Pointer[cluster.Group]
+
+	life   context.Context
+	end    context.CancelFunc
+	halted atomic.Bool
+}
+
+// NewDurable returns a replica on its store. It takes part in its group once it is started.
+// ctx ends when the node stops.
+func NewDurable(ctx context.Context, host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
+	d := &Durable{Replica: Replica{host: host, id: id, queue: machine.New()}, Self: self, Store: store}
+	d.log = d
+	d.life, d.end = context.WithCancel(ctx)
+	return d
+}
+
+// Start restores the replica's snapshot and joins its group. ship sends a follower the bodies that a
+// snapshot refers to. halted, which must not block, says that Halted has become true.
+func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship func(context.Context, cluster.ReplicaID, io.Reader) error, halted func()) error {
+	halt := func() {
+		if !d.halted.Swap(true) {
+			halted()
+		}
+	}
+	group, err := node.StartGroup(cluster.GroupConfig{
+		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: storage{d.Store, d.life, halt},
+		Abridger: (*abridger)(d), Changed: d.changed, Matched: d.matched, ShipBodies: ship,
+	})
+	if err != nil {
+		return err
+	}
+	d.group.Store(group)
+	d.changed()
+	return nil
+}
+
+// Group is the replica's Raft group, or nil before Start has returned.
+func (d *Durable) Group() *cluster.Group { return d.group.Load() }
+
+// Halted reports whether the replica is stuck at an entry that it cannot read, and must be stopped.
+func (d *Durable) Halted() bool { return d.halted.Load() }
+
+// Stop leaves the group. The store stays as it is.
+func (d *Durable) Stop() {
+	d.retire()
+	d.end()
+	if group := d.Group(); group != nil {
+		group.Stop()
+	}
+	d.leaders.Wait()
+}
+
+func (d *Durable) changed() {
+	d.office.Lock()
+	defer d.office.Unlock()
+	if group := d.Group(); group == nil {
+		return
+	} else if status := group.Status(); status.Leading {
+		d.lead(status.Term)
+	} else {
+		d.lead(0)
+	}
+}
+
+func (d *Durable) matched() {
+	if l := d.leader.Load(); l != nil && l.awaitsFollower.Load() {
+		l.poke()
+	}
+}
+
+func (d *Durable) propose(data []byte) error { return d.Group().Propose(data) }
+
+func (d *Durable) read(index uint64) ([]byte, error) {
+	data, err := d.Store.Body(index)
+	if entry.IsBlank(data) {
+		return nil, ErrLost
+	}
+	return data, err
+}
+
+func (d *Durable) stored(node cluster.NodeID) uint64 {
+	stored, _ := d.Group().Match(node)
+	return stored
+}
+
+func (d *Durable) followerWithin(from, to uint64) bool { return d.Group().FollowerWithin(from, to) }
+
+// Stale reports whether a good part of what the last snapshot keeps on disk has died since.
+func (d *Durable) Stale() bool {
+	const worthASnapshot = 64 << 10
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return min(d.released, d.pinned) >= max(d.pinned/4, worthASnapshot)
+}
+
+// abridger keeps the bodies that a node's edge sent from travelling back to that node's replica.
+type abridger Durable
+
+func (*abridger) Abridge(data []byte, to cluster.NodeID) []byte {
+	return entry.Abridge(data, uint64(to))
+}
+
+func (a *abridger) Unabridge(short []byte) []byte {
+	return entry.Unabridge(short, func(h entry.Header) []byte { return a.host.Unanswered(a.id, h.First) })
+}
+
+// fsm is the replica as raft sees it.
+type fsm Durable
+
+func (f *fsm) Apply(l *raft.Log) any {
+	f.apply(l.Index, l.Term, entry.Unblank(l.Data))
+	if (*Durable)(f).Stale() {
+		f.host.Stale(f.id)
+	}
+	return nil
+}
+
+// StoreConfiguration lets raft snapshot right after a change of members.
+func (*fsm) StoreConfiguration(uint64, raft.Configuration) {}
+
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.pinned, f.released = f.queue.StoredBytes(), 0
+	return &snapshot{f.queue.References(), f.queue.Capture()}, nil
+}
+
+func (f *fsm) Restore(source io.ReadCloser) error {
+	if err := wal.SkipReferences(source); err != nil {
+		return err
+	}
+	state, err := io.ReadAll(source)
+	if err != nil {
+		return err
+	}
+	queue, err := machine.Restore(state)
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.queue, f.pinned, f.released = queue, queue.StoredBytes(), 0
+	return nil
+}
+
+type snapshot struct {
+	references []machine.Reference
+	write      func(io.Writer) error
+}
+
+func (s *snapshot) Persist(sink raft.SnapshotSink) error {
+	references := make([]wal.Reference, len(s.references))
+	for i, r := range s.references {
+		references[i] = wal.Reference(r)
+	}
+	if err := wal.WriteReferences(sink, references); err != nil {
+		return err
+	}
+	return s.write(sink)
+}
+
+func (*snapshot) Release() {}

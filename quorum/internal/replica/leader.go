@@ -1,0 +1,299 @@
+package replica
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
+)
+
+const (
+	// entryBytes is where an entry stops taking batches. One batch may be larger.
+	entryBytes = 512 << 10
+	// While any entry is uncommitted, only a full one is proposed, up to maxEntries. So batches gather
+	// exactly while the log is busy, and an idle queue adds no wait.
+	maxEntries = 8
+	// ackPatience is how long acks that release no delivery wait for an entry to ride in.
+	ackPatience = 5 * time.Millisecond
+	// retryPause is the wait before trying again what failed for want of a lease, a leader or a body.
+	retryPause = 100 * time.Millisecond
+)
+
+// A leader is one term of a replica's leadership: one goroutine that does, turn by turn, whatever the
+// machine's state and its inbox call for.
+type leader struct {
+	*Replica
+	term    uint64
+	deposed chan struct{}
+	wake    chan struct{}
+
+	inboxMu sync.Mutex
+	inbox   []letter // bounded by the senders: a lane has only so many bytes unanswered
+
+	// Guarded by Replica.mu.
+	committed uint64 // entries of this term that have been applied
+	touched   []entry.Origin
+
+	awaitsFollower atomic.Bool
+
+	// The rest belongs to the goroutine.
+	proposed uint64
+	pace     pace
+	clients  map[entry.Origin]*client
+	backlog  []batch // waiting for an entry
+	alarm    time.Time
+	chores
+	couriers   map[router.QueueID]*courier
+	complained time.Time
+}
+
+// A letter is a frame from a node. sender is the queue that answers, if it is an Answer.
+type letter struct {
+	from   cluster.NodeID
+	sender router.QueueID
+	frame  frame.Frame
+}
+
+// A client is the owner of a lane, as the leader knows it.
+type client struct {
+	node     cluster.NodeID
+	lane     entry.Lane
+	owed     bool              // it must be answered even if nothing has changed
+	answered uint64            // the Applied of its last answer
+	state    machine.LaneState // of its last answer
+	feed
+}
+
+type batch struct {
+	origin entry.Origin
+	data   []byte
+	bodies int
+	due    time.Time // zero unless it only acks, and so may wait
+}
+
+func newLeader(r *Replica, term uint64) *leader {
+	return &leader{
+		Replica: r, term: term, deposed: make(chan struct{}), wake: make(chan struct{}, 1),
+		clients: map[entry.Origin]*client{}, couriers: map[router.QueueID]*courier{},
+	}
+}
+
+func (l *leader) poke() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *leader) post(m letter) {
+	l.inboxMu.Lock()
+	l.inbox = append(l.inbox, m)
+	l.inboxMu.Unlock()
+	l.poke()
+}
+
+// applied notes an entry. The caller holds Replica.mu.
+func (l *leader) applied(term uint64, lanes []entry.Origin) {
+	if term == l.term {
+		l.committed++
+		l.touched = append(l.touched, lanes...)
+		l.poke()
+	}
+}
+
+// wakeIn asks for another turn within d. Each turn starts with no alarm, so an idle queue has no timer.
+func (l *leader) wakeIn(d time.Duration) {
+	if at := time.Now().Add(d); l.alarm.IsZero() || at.Before(l.alarm) {
+		l.alarm = at
+	}
+}
+
+func (l *leader) run() {
+	l.host.Announce(l.id, l.term)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-l.deposed:
+			return
+		case <-l.wake:
+		case <-timer.C:
+		}
+		l.alarm = time.Time{}
+		if l.turn() != nil {
+			return // the term is over
+		}
+		if l.alarm.IsZero() {
+			timer.Stop()
+		} else {
+			timer.Reset(time.Until(l.alarm))
+		}
+	}
+}
+
+func (l *leader) turn() error {
+	l.inboxMu.Lock()
+	inbox := l.inbox
+	l.inbox = nil
+	l.inboxMu.Unlock()
+	for _, m := range inbox {
+		l.receive(m)
+	}
+
+	l.mu.Lock()
+	committed, applied, touched := l.committed, l.index, l.touched
+	l.touched = nil
+	l.mu.Unlock()
+	l.proposed = max(l.proposed, committed) // an earlier leader's proposal may have landed in this term
+
+	// Until an entry of its own term is applied, the machine may be behind what edges already know.
+	if committed > 0 {
+		l.answer(touched)
+	}
+	l.awaitsFollower.Store(false)
+	if err := l.propose(committed, applied); err != nil || committed == 0 {
+		return err
+	}
+	l.feedClients()
+	l.sendDeadLetters()
+	return nil
+}
+
+func (l *leader) receive(m letter) {
+	switch f := m.frame.(type) {
+	case *frame.Attach:
+		if old := l.clients[f.Lane.Origin]; old == nil || !f.Lane.Before(old.lane) {
+			c := l.attach(m.from, f.Lane)
+			c.owed, c.feed = true, feed{next: f.From, inline: f.Inline, hungry: true}
+		}
+	case *frame.Commands:
+		l.accept(m.from, f)
+	case *frame.Answer:
+		l.courierAnswered(m.sender, f.Answer)
+	}
+}
+
+// attach starts a client afresh. It is about to resend, so what it sent before need not be proposed.
+func (l *leader) attach(node cluster.NodeID, lane entry.Lane) *client {
+	l.backlog = slices.DeleteFunc(l.backlog, func(b batch) bool { return b.origin == lane.Origin })
+	c := &client{node: node, lane: lane}
+	l.clients[lane.Origin] = c
+	return c
+}
+
+func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
+	b, err := entry.Check(f.Batch)
+	if err != nil {
+		l.complain("a peer sent a bad batch", err)
+		return
+	}
+	c := l.clients[b.Lane.Origin]
+	if source := router.QueueID(b.Lane.Queue); source != 0 && !l.host.View().Removed(source) {
+		c = l.attach(from, b.Lane) // a queue sends one batch at a time, and needs no Attach
+	}
+	if c == nil || c.lane != b.Lane {
+		return
+	}
+	l.mu.Lock()
+	wanted := l.queue.Wants(&b)
+	l.mu.Unlock()
+	if !wanted {
+		c.owed = true
+		return
+	}
+	next := batch{origin: b.Lane.Origin, data: f.Batch, bodies: b.Bodies()}
+	if f.OnlyAcks {
+		next.due = time.Now().Add(ackPatience)
+	}
+	l.backlog = append(l.backlog, next)
+}
+
+// answer tells each client whose lane has moved where it stands.
+func (l *leader) answer(touched []entry.Origin) {
+	for _, origin := range touched {
+		if c := l.clients[origin]; c != nil {
+			c.hungry, c.owed = origin.Queue == 0, c.owed || origin.Queue != 0
+		}
+	}
+	for _, c := range l.clients {
+		l.mu.Lock()
+		a := l.queue.Answer(c.lane)
+		news := c.owed || c.lane.Queue == 0 && (a.Applied != c.answered || a.State != c.state)
+		if news {
+			a.Replies = slices.Clone(a.Replies)
+		}
+		l.mu.Unlock()
+		if news {
+			c.owed, c.answered, c.state = false, a.Applied, a.State
+			l.host.Send(c.node, l.id, &frame.Answer{Lane: c.lane, Answer: a})
+			if c.lane.Queue != 0 {
+				delete(l.clients, c.lane.Origin) // its next batch brings it back, if only as a repeat
+			}
+		}
+	}
+}
+
+// propose turns the backlog, and the leader's own commands, into entries.
+func (l *leader) propose(committed, applied uint64) error {
+	own, tick := l.ownBatch(committed)
+	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
+		var parts [][]byte
+		size, bodies, taken := 0, 0, 0
+		if own != nil {
+			parts, bodies = append(parts, own), 1 // at most a page
+		}
+		for _, b := range l.backlog {
+			if taken > 0 && size+len(b.data) > entryBytes || bodies+b.bodies > entry.MaxBodies {
+				break
+			}
+			parts, size, bodies, taken = append(parts, b.data), size+len(b.data), bodies+b.bodies, taken+1
+		}
+		full := taken < len(l.backlog) || size >= entryBytes/2
+		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting > 0 && !full || l.holdForFollowers()) {
+			return nil
+		}
+		l.backlog = slices.Delete(l.backlog, 0, taken)
+		l.stamp = l.host.Now()
+		if l.proposed++; own != nil {
+			l.choresAt = l.proposed
+		}
+		// The index is short by raft's own entries, if any are uncommitted.
+		l.pace.proposed(applied+l.proposed-committed, size, time.Now())
+		if err := l.log.propose(entry.Encode(l.stamp.UnixMicro(), parts...)); err != nil {
+			return err
+		}
+		own, tick = nil, false
+	}
+	return nil
+}
+
+// holdAcks reports whether the backlog is only acks that can wait for the next entry. One of their own
+// would cost a sync on every replica, and hold up the publish that follows.
+func (l *leader) holdAcks() bool {
+	if slices.ContainsFunc(l.backlog, func(b batch) bool { return b.due.IsZero() }) {
+		return false
+	}
+	l.mu.Lock()
+	ready := l.queue.Ready()
+	l.mu.Unlock()
+	wait := time.Until(l.backlog[0].due)
+	if ready > 0 || wait <= 0 {
+		return false
+	}
+	l.wakeIn(wait)
+	return true
+}
+
+// complain logs a fault that may well come up again in every turn.
+func (l *leader) complain(what string, err error) {
+	if time.Since(l.complained) > time.Minute {
+		l.complained = time.Now()
+		l.host.Logger().Error(what, "queue", l.id, "error", err)
+	}
+}

@@ -1,0 +1,275 @@
+package replica
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
+)
+
+// A bench is a node whose leaders have no goroutines: the test gives them their turns. It is the
+// metadata, their host, and the edge of one lane to each.
+type bench struct {
+	t       *testing.T
+	section cluster.Section
+	index   uint64
+	router  *router.Router
+	queues  []*benchQueue
+}
+
+// A benchQueue is a queue in memory that can lose entries.
+type benchQueue struct {
+	*Memory
+	name     string
+	lost     map[uint64]bool
+	numbered uint64
+	frames   []*frame.Deliveries
+	answer   machine.Answer
+}
+
+var benchLane = entry.Lane{Origin: entry.Origin{Node: 1}, Run: 1}
+
+func newBench(t *testing.T) *bench {
+	b := &bench{t: t}
+	b.router = router.New(b)
+	return b
+}
+
+func (b *bench) Mount(_ string, s cluster.Section)      { b.section = s }
+func (*bench) Settle(context.Context) error             { return nil }
+func (*bench) AwaitLease(context.Context) error         { return nil }
+func (*bench) Leased() bool                             { return true }
+func (*bench) ID() cluster.NodeID                       { return 1 }
+func (*bench) Now() time.Time                           { return time.Now() }
+func (*bench) Peer(cluster.NodeID) cluster.Peer         { return cluster.Peer{Alive: true, Run: 1} }
+func (b *bench) View() *router.View                     { return b.router.View() }
+func (*bench) Leader(router.QueueID) cluster.NodeID     { return 1 }
+func (*bench) Unanswered(router.QueueID, uint64) []byte { return nil }
+func (*bench) Announce(router.QueueID, uint64)          {}
+func (*bench) Stale(router.QueueID)                     {}
+func (*bench) Remove(router.QueueID)                    {}
+func (b *bench) Fail(err error)                         { b.t.Error(err) }
+func (*bench) Logger() *slog.Logger                     { return slog.New(slog.DiscardHandler) }
+
+func (b *bench) Propose(_ context.Context, _ string, command []byte) ([]byte, error) {
+	b.index++
+	return b.section.Apply(b.index, command), nil
+}
+
+func (b *bench) Send(_ cluster.NodeID, queue router.QueueID, f frame.Frame) {
+	q := b.queues[queue-1]
+	switch f := f.(type) {
+	case *frame.Deliveries:
+		q.frames = append(q.frames, f)
+	case *frame.Answer:
+		if f.Lane.Queue == 0 {
+			q.answer = f.Answer
+		} else {
+			b.queues[f.Lane.Queue-1].Receive(1, queue, f)
+		}
+	default:
+		q.Receive(1, queue, f)
+	}
+}
+
+func (b *bench) declare(name string, arguments ...field.Entry) *benchQueue {
+	d := router.QueueDeclaration{Vhost: "/", Name: name, Durable: true, Arguments: arguments}
+	record, _, err := b.router.DeclareQueue(b.t.Context(), d, router.Owner{}, func(router.Settings, bool) router.Placement {
+		return router.Placement{Home: 1, Replicas: []cluster.NodeID{1}}
+	})
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	q := &benchQueue{Memory: NewMemory(b, record.ID), name: name, lost: map[uint64]bool{}}
+	q.log = q
+	q.leader.Store(newLeader(&q.Replica, 1))
+	q.Receive(1, q.id, &frame.Attach{Lane: benchLane, From: 1})
+	b.queues = append(b.queues, q)
+	b.settle()
+	return q
+}
+
+// settle gives the leaders turns until none asks for one.
+func (b *bench) settle() {
+	for busy := true; busy; {
+		busy = false
+		for _, q := range b.queues {
+			if l := q.leader.Load(); len(l.wake) > 0 {
+				<-l.wake
+				if busy = true; l.turn() != nil {
+					b.t.Fatal("a turn failed")
+				}
+			}
+		}
+	}
+}
+
+func (q *benchQueue) read(index uint64) ([]byte, error) {
+	if q.lost[index] {
+		return nil, ErrLost
+	}
+	return q.Memory.read(index)
+}
+
+// propose keeps every entry, which a stream needs.
+func (q *benchQueue) propose(data []byte) error {
+	q.last++
+	q.entries[q.last] = data
+	q.apply(q.last, 1, data)
+	return nil
+}
+
+func (q *benchQueue) batch(bodies []string, commands ...entry.Command) []byte {
+	var b entry.Builder
+	for _, body := range bodies {
+		b.Add(&entry.Publish{BodyBytes: uint32(len(body))})
+		b.AddMessage(&message.Message{Properties: []byte{0, 0}, Body: []byte(body)})
+	}
+	for _, c := range commands {
+		b.Add(c)
+	}
+	first := q.numbered + 1
+	q.numbered += b.Count()
+	return b.Seal(entry.Header{Lane: benchLane, First: first})
+}
+
+func (b *bench) send(q *benchQueue, bodies []string, commands ...entry.Command) {
+	q.Receive(1, q.id, &frame.Commands{Batch: q.batch(bodies, commands...)})
+	b.settle()
+}
+
+// fill publishes four messages, and loses the entry of the middle two.
+func (b *bench) fill(q *benchQueue) {
+	b.send(q, []string{"before"})
+	b.send(q, []string{"lost", "lost too"})
+	q.lost[q.last] = true
+	b.send(q, []string{"after"})
+}
+
+func (b *bench) wantDelivered(q *benchQueue, want ...string) {
+	b.t.Helper()
+	b.send(q, nil, &entry.Consume{Consumer: 1, Prefetch: entry.Unlimited, Credit: 1 << 20, Start: entry.StartFirst})
+	var got []string
+	var through uint64
+	for _, f := range q.frames {
+		if f.From != through+1 {
+			b.t.Errorf("a frame starts at %d, after %d", f.From, through)
+		}
+		through = f.Through
+		for _, d := range f.Items {
+			if m, err := message.Decode(d.Body); err == nil {
+				got = append(got, string(m.Body))
+			}
+		}
+	}
+	if !slices.Equal(got, want) {
+		b.t.Errorf("%s delivered %q, want %q", q.name, got, want)
+	}
+}
+
+func TestConsumerGetsPastLostMessages(t *testing.T) {
+	b := newBench(t)
+	q, stream := b.declare("q"), b.declare("stream", field.Entry{Name: "x-queue-type", Value: field.String("stream")})
+	for _, q := range []*benchQueue{q, stream} {
+		b.fill(q)
+		_, list, err := q.List(Query{After: 1})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var listed []string
+		for l, err := range list {
+			if listed = append(listed, string(l.Content.Body)); err != nil {
+				t.Error(err)
+			}
+		}
+		b.wantDelivered(q, listed...)
+		if !slices.Equal(listed, []string{"before", "after"}) {
+			t.Errorf("%s listed %q", q.name, listed)
+		}
+	}
+	if stats, _ := q.Stats(); stats.Dropped[machine.Damaged] != 2 || stats.Unacked != 2 {
+		t.Errorf("got %+v", stats)
+	}
+}
+
+func TestLettersGetPastLostMessages(t *testing.T) {
+	b := newBench(t)
+	moved, dead := b.declare("moved"), b.declare("dead")
+	q := b.declare("q")
+	b.fill(q)
+	b.send(q, nil, &entry.Act{Verb: entry.Move, Target: uint64(moved.id), All: true, Ready: true})
+	b.wantDelivered(moved, "before", "after")
+
+	dying := b.declare("dying", field.Entry{Name: "x-dead-letter-exchange", Value: field.String("")}, field.Entry{Name: "x-dead-letter-routing-key", Value: field.String("dead")})
+	b.fill(dying)
+	b.send(dying, nil, &entry.Consume{Prefetch: entry.Unlimited, Credit: 1 << 20}, &entry.Cancel{}, &entry.Settle{Outcome: entry.Reject, First: 1, Count: 4})
+	b.wantDelivered(dead, "before", "after")
+	for _, q := range []*benchQueue{q, dying} {
+		if stats, _ := q.Stats(); stats.StoredBytes != 0 {
+			t.Errorf("%s is left with %+v", q.name, stats)
+		}
+	}
+}
+
+// An entry can be applied between a leader's answer and its feed. A frame that then covered the get's
+// delivery, without holding it, would let the get return with no message.
+func TestGetIsNotFedOnceItsQueueHasClosed(t *testing.T) {
+	b := newBench(t)
+	q := b.declare("q")
+	b.send(q, []string{"m"})
+	l := q.leader.Load()
+	for _, command := range []entry.Command{&entry.Get{Consumer: 1}, &entry.Delete{}} {
+		l.answer(l.touched)
+		if err := q.propose(entry.Encode(1, q.batch(nil, command))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	l.feedClients()
+	if b.settle(); len(q.frames) > 0 || q.answer.State != machine.Closed {
+		t.Errorf("got %d frames, and %+v", len(q.frames), q.answer)
+	}
+}
+
+func TestAcksWaitForAnEntryOnlyWhileTheyReleaseNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		q := b.declare("q")
+		var acked uint64
+		ack := func() {
+			acked++
+			q.Receive(1, q.id, &frame.Commands{Batch: q.batch(nil, &entry.Settle{Outcome: entry.Ack, First: acked, Count: 1}), OnlyAcks: true})
+			b.settle()
+		}
+		want := func(when string, entries, unacked uint64) {
+			t.Helper()
+			if stats, _ := q.Stats(); q.last != entries || stats.Unacked != unacked {
+				t.Errorf("%s: got %d entries and %d unacked, want %d and %d", when, q.last, stats.Unacked, entries, unacked)
+			}
+		}
+		b.send(q, []string{"1", "2"}, &entry.Consume{Consumer: 1, Prefetch: 1, Credit: 1 << 20})
+		before := q.last
+
+		ack()
+		want("with a message ready", before+1, 1)
+		ack()
+		want("with none ready", before+1, 1)
+		b.send(q, []string{"3"})
+		want("after a publish", before+2, 1)
+
+		ack()
+		time.Sleep(time.Until(q.leader.Load().alarm))
+		q.Poke()
+		b.settle()
+		want("at the alarm", before+3, 0)
+	})
+}

@@ -1,0 +1,89 @@
+package replica
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+)
+
+// ErrBehind means that the replica cannot answer for its queue, as it does not lead or has yet to catch up.
+var ErrBehind = errors.New("this replica is not the queue's leader, or has not caught up")
+
+// A Query asks for messages.
+type Query struct {
+	// If After is not 0, it asks for all messages, whole, as of that entry or a later one.
+	After uint64
+
+	State                    machine.State
+	Offset, Limit, BodyBytes uint64
+}
+
+// A Listed is a message with what its queue knows of it.
+type Listed struct {
+	machine.Item
+	Published int64
+	BodyBytes uint64 // before Content.Body was cut
+	Content   message.Message
+}
+
+// Code encodes or decodes it all.
+func (l *Listed) Code(c *codec.Coder) {
+	l.Item.Code(c)
+	codec.Int(c, &l.Published)
+	codec.Uint(c, &l.BodyBytes)
+	m := &l.Content
+	c.Bool(&m.DeadLettered)
+	c.Bytes(&m.Exchange, &m.RoutingKey, &m.Properties, &m.Body)
+}
+
+// List answers a query. The counts and the list are of one moment. The bodies are read as the list is, with
+// no lock held, and a message that has left the queue by then, or is lost, may be missing. They must not be changed.
+func (r *Replica) List(query Query) (machine.Counts, iter.Seq2[Listed, error], error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if query.After != 0 {
+		if r.index < query.After {
+			return machine.Counts{}, nil, ErrBehind
+		}
+		return r.queue.Counts(), r.read(r.queue.Contents(), ^uint64(0)), nil
+	}
+	if l := r.leader.Load(); l == nil || l.committed == 0 {
+		return machine.Counts{}, nil, ErrBehind
+	}
+	return r.queue.Counts(), r.read(r.queue.List(query.State, query.Offset, query.Limit), query.BodyBytes), nil
+}
+
+func (r *Replica) read(items iter.Seq[machine.Item], bodyBytes uint64) iter.Seq2[Listed, error] {
+	return func(yield func(Listed, error) bool) {
+		reader := r.Reader()
+		pages := pager{replica: r, reader: reader}
+		for item := range items {
+			var err error
+			if item.Message == 0 {
+				if item.Message, err = pages.find(item.Offset); err == nil && item.Message == 0 {
+					continue
+				}
+			}
+			l := Listed{Item: item}
+			if err == nil {
+				l.Content, err = reader.message(item.Message)
+			}
+			if errors.Is(err, ErrLost) || err != nil && !r.keeps(item) {
+				continue
+			}
+			l.Published, l.BodyBytes = reader.entry.Time, uint64(len(l.Content.Body))
+			if l.Content.Body = l.Content.Body[:min(l.BodyBytes, bodyBytes)]; !yield(l, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (r *Replica) keeps(item machine.Item) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.queue.Keeps(item)
+}

@@ -1,0 +1,205 @@
+// Package replica is the shell around a queue's state machine on one node. It feeds the machine from a
+// log, and while it leads it turns lanes' batches into entries, answers them, sends deliveries, forwards
+// dead letters and keeps the queue's time.
+//
+// The leader is level-triggered: all that it does follows from the machine's state and from what edges
+// tell it when they attach, so a new one needs nothing from the old.
+package replica
+
+import (
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
+)
+
+// Grace is how long a node may be silent before its lanes are ended.
+const Grace = 10 * time.Second
+
+// A Host is the node that a replica runs on. None of its methods blocks.
+type Host interface {
+	ID() cluster.NodeID
+	Now() time.Time
+	Peer(cluster.NodeID) cluster.Peer
+	Leased() bool
+	View() *router.View
+	// Leader is the node that last announced that it leads the queue, or 0.
+	Leader(router.QueueID) cluster.NodeID
+	Send(to cluster.NodeID, queue router.QueueID, f frame.Frame)
+	// Unanswered returns the batch with that first command, if this node's lane to the queue still has it.
+	Unanswered(queue router.QueueID, first uint64) []byte
+	// Announce tells every node that this one leads the queue.
+	Announce(queue router.QueueID, term uint64)
+	// Remove has the record of a closed queue removed.
+	Remove(router.QueueID)
+	// Stale says that a snapshot of the queue would free much.
+	Stale(router.QueueID)
+	Fail(error)
+	Logger() *slog.Logger
+}
+
+// A log is what orders a queue's entries and keeps them: a Raft group, or memory.
+type log interface {
+	propose(data []byte) error
+	read(index uint64) ([]byte, error)
+	// stored is the last entry that a follower on the node is known to have, if there is one.
+	stored(cluster.NodeID) uint64
+	// followerWithin reports whether that entry, for any follower worth waiting for, is in a range.
+	followerWithin(from, to uint64) bool
+}
+
+// A Replica is one copy of a queue.
+type Replica struct {
+	host Host
+	id   router.QueueID
+	log  log
+
+	mu    sync.Mutex
+	queue *machine.Queue
+	index uint64      // of the last entry applied since the start
+	entry entry.Entry // reused by apply
+	// pinned is what the last snapshot refers to, and released what has died since: both in bytes.
+	pinned, released uint64
+
+	office  sync.Mutex // held while the leader is replaced
+	leader  atomic.Pointer[leader]
+	stopped bool
+	leaders sync.WaitGroup
+}
+
+// apply folds in a committed entry, and returns the entries that are no longer needed.
+func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var effects machine.Effects
+	stored := r.queue.StoredBytes()
+	err := r.entry.Decode(data)
+	if err == nil {
+		effects, err = r.queue.Apply(index, &r.entry)
+	}
+	if err != nil {
+		r.host.Fail(fmt.Errorf("queue %d, entry %d: %w", r.id, index, err))
+		return nil
+	}
+	if r.index = index; r.entry.Bodies() > 0 {
+		stored += uint64(len(data))
+	}
+	r.released += stored - min(stored, r.queue.StoredBytes())
+	clear(r.entry.Batches) // an idle queue must not keep its last entry in memory
+	if l := r.leader.Load(); l != nil {
+		l.applied(term, effects.Lanes)
+	}
+	return effects.Freed
+}
+
+// lead makes the replica's role match its log's: leader of the given term, or follower if that is 0.
+func (r *Replica) lead(term uint64) {
+	old := r.leader.Load()
+	if old != nil && old.term == term {
+		return
+	}
+	if old != nil {
+		r.leader.Store(nil)
+		close(old.deposed)
+	}
+	if term != 0 && !r.stopped {
+		l := newLeader(r, term)
+		r.leader.Store(l)
+		r.leaders.Go(l.run)
+	}
+}
+
+// retire ends the replica's leadership for good. Its goroutine may take until the log stops to leave.
+func (r *Replica) retire() {
+	r.office.Lock()
+	defer r.office.Unlock()
+	r.stopped = true
+	r.lead(0)
+}
+
+// Term is the term in which this replica leads, or 0.
+func (r *Replica) Term() uint64 {
+	if l := r.leader.Load(); l != nil {
+		return l.term
+	}
+	return 0
+}
+
+// Receive hands the leader a frame. A follower drops it: the sender will hear of the real leader.
+func (r *Replica) Receive(from cluster.NodeID, sender router.QueueID, f frame.Frame) {
+	if l := r.leader.Load(); l != nil {
+		l.post(letter{from, sender, f})
+	}
+}
+
+// Poke makes the leader look at the metadata and at its peers again.
+func (r *Replica) Poke() {
+	if l := r.leader.Load(); l != nil {
+		l.poke()
+	}
+}
+
+// Stats describes the queue, if this replica leads it and has caught up with its log.
+func (r *Replica) Stats() (stats machine.Stats, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if l := r.leader.Load(); l == nil || l.committed == 0 {
+		return stats, false
+	}
+	return r.queue.Stats(), true
+}
+
+// Lag is how many of the entries that this leader has applied the follower on a node is not known to have.
+func (r *Replica) Lag(node cluster.NodeID) uint64 {
+	applied := r.Applied()
+	return applied - min(applied, r.log.stored(node))
+}
+
+// Applied is an index up to which this replica has every body that is still live.
+func (r *Replica) Applied() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.index
+}
+
+// Reader returns a reader of this replica's bodies.
+func (r *Replica) Reader() *Reader { return &Reader{log: r.log} }
+
+// A Reader reads bodies. It keeps the last entry, since the next body is usually in it too.
+type Reader struct {
+	log   log
+	index uint64
+	entry entry.Entry
+}
+
+// Read returns a body, which must not be changed.
+func (r *Reader) Read(id entry.ID) ([]byte, error) {
+	if id.Index() != r.index {
+		r.index = 0
+		data, err := r.log.read(id.Index())
+		if err == nil {
+			err = r.entry.Decode(data)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("entry %d: %w", id.Index(), err)
+		}
+		r.index = id.Index()
+	}
+	return r.entry.Body(id.Position())
+}
+
+func (r *Reader) message(id entry.ID) (message.Message, error) {
+	body, err := r.Read(id)
+	if err != nil {
+		return message.Message{}, err
+	}
+	return message.Decode(body)
+}

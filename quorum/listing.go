@@ -1,0 +1,173 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/quorum/internal/browsepb"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/quorum/internal/replica"
+	"github.com/warrenmq/warren/router"
+)
+
+const (
+	// listingBytes is where a response stops taking messages.
+	listingBytes = 256 << 10
+	// listingPause is the wait before asking for a queue's messages again, and between looks at the
+	// health of the node that is sending them.
+	listingPause = 50 * time.Millisecond
+)
+
+var errSilent = errors.New("the node that leads the queue has fallen silent")
+
+// list has the queue's leader answer a query, and calls each until that returns false. It tries again
+// until the first message has come. After that a failure is final, as no other replica has the same list.
+func (s *Service) list(ctx context.Context, q *router.Queue, query replica.Query, each func(*replica.Listed) bool) (machine.Counts, error) {
+	for {
+		var begun bool
+		counts, err := s.listAt(ctx, s.Leader(q.ID), q.ID, query, func(l *replica.Listed) bool { begun = true; return each(l) })
+		switch {
+		case err == nil:
+			return counts, nil
+		case s.router.View().Removed(q.ID):
+			return counts, orNotFound(q, errGone)
+		case begun:
+			return counts, fmt.Errorf("reading %s broke off: %w", q, err)
+		}
+		select {
+		case <-ctx.Done():
+			return counts, fmt.Errorf("cannot read %s: %w: %w", q, err, context.Cause(ctx))
+		case <-s.ctx.Done():
+			return counts, errShutdown
+		case <-time.After(listingPause):
+		}
+	}
+}
+
+func (s *Service) listAt(ctx context.Context, node cluster.NodeID, queue router.QueueID, query replica.Query, each func(*replica.Listed) bool) (counts machine.Counts, err error) {
+	switch node {
+	case 0:
+		return counts, errors.New("it has no leader")
+	case s.node.ID():
+		err = s.listHere(ctx, queue, query, func(n machine.Counts) bool { counts = n; return true }, each)
+		return counts, err
+	}
+	conn, err := s.node.Conn(node)
+	if err != nil {
+		return counts, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	answered := make(chan struct{})
+	s.spawn(func() { cancel(s.awaitLoss(ctx, node, queue, answered)) })
+	stream, err := browsepb.NewMessagesClient(conn).List(ctx, &browsepb.ListRequest{
+		Queue: uint64(queue), After: query.After, State: uint32(query.State), Offset: query.Offset, Limit: query.Limit, BodyBytes: query.BodyBytes,
+	}, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if err != nil {
+		return counts, err
+	}
+	first, err := stream.Recv()
+	if err == nil {
+		close(answered)
+		copy(counts[:], first.Counts)
+		err = receiveListing(stream, each)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return counts, err
+}
+
+// awaitLoss returns when a call to a node is no longer worth waiting for. A frozen node fails no call by
+// itself. One that has answered may go on though it no longer leads, since its list is of a past moment anyway.
+func (s *Service) awaitLoss(ctx context.Context, node cluster.NodeID, queue router.QueueID, answered <-chan struct{}) error {
+	for s.node.Peer(node).Silent < replica.Grace && (answered == nil || s.Leader(queue) == node) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.ctx.Done():
+			return errShutdown
+		case <-answered:
+			answered = nil
+		case <-time.After(listingPause):
+		}
+	}
+	return errSilent
+}
+
+func receiveListing(stream browsepb.Messages_ListClient, each func(*replica.Listed) bool) error {
+	for {
+		response, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for c := codec.Decoder(response.Messages); c.Input().Len() > 0; {
+			var l replica.Listed
+			if l.Code(c); c.Input().Err() != nil || !each(&l) {
+				return c.Input().Err()
+			}
+		}
+	}
+}
+
+// listHere answers a query from this node's replica.
+func (s *Service) listHere(ctx context.Context, queue router.QueueID, query replica.Query, counted func(machine.Counts) bool, each func(*replica.Listed) bool) error {
+	r := s.replica(queue)
+	if r == nil {
+		return replica.ErrBehind
+	}
+	counts, list, err := r.List(query)
+	if err != nil || !counted(counts) {
+		return err
+	}
+	for l, err := range list {
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case s.ctx.Err() != nil:
+			return errShutdown
+		case err != nil || !each(&l):
+			return err
+		}
+	}
+	return nil
+}
+
+type listServer struct {
+	browsepb.UnimplementedMessagesServer
+	s *Service
+}
+
+func (server *listServer) List(request *browsepb.ListRequest, stream browsepb.Messages_ListServer) error {
+	var sendErr error
+	send := func(response *browsepb.ListResponse) bool {
+		sendErr = stream.Send(response)
+		return sendErr == nil
+	}
+	c := codec.Encoder(nil)
+	flush := func() bool {
+		messages := c.Encoded()
+		c = codec.Encoder(nil)
+		return send(&browsepb.ListResponse{Messages: messages})
+	}
+	query := replica.Query{
+		After: request.After, State: machine.State(request.State), Offset: request.Offset, Limit: request.Limit, BodyBytes: request.BodyBytes,
+	}
+	err := server.s.listHere(stream.Context(), router.QueueID(request.Queue), query,
+		func(counts machine.Counts) bool { return send(&browsepb.ListResponse{Counts: counts[:]}) },
+		func(l *replica.Listed) bool { l.Code(c); return len(c.Encoded()) < listingBytes || flush() })
+	if err == nil && sendErr == nil {
+		flush()
+	}
+	return errors.Join(err, sendErr)
+}

@@ -1,0 +1,93 @@
+package quorum
+
+import (
+	"iter"
+	"time"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
+)
+
+// A Report is a leader's account of its queue.
+type Report struct {
+	Queue router.QueueID
+	Term  uint64
+
+	Ready, Delayed, Unacked uint64
+	Retrying                uint64 // part of Delayed
+	Forwarding              uint64 // dead letters and moved messages that a target has yet to commit
+	Consumers               uint64
+	ReadyBytes, StoredBytes uint64
+	Head                    time.Time  // when the next message to be delivered was published
+	Active                  ConsumerID // the single active consumer, if there is one
+
+	// These count messages over the queue's whole life. They are replicated, so a new leader carries on.
+	Published, Refused, Duplicates        uint64
+	Delivered, Redelivered, Acked, Purged uint64
+	Dropped, DeadLettered                 map[string]uint64 // by the reason's name in x-death; none is 0
+	Unroutable, Cycled                    uint64            // dead letters that were dropped
+	Moved, Discarded                      uint64            // by an Action
+
+	Action Progress // the latest
+
+	Followers []Follower
+}
+
+// A Follower is a replica as its leader sees it.
+type Follower struct {
+	Node cluster.NodeID
+	Lag  uint64 // entries
+}
+
+// Progress yields each queue that this node leads, with a number that changes whenever the queue does.
+func (s *Service) Progress() iter.Seq2[router.QueueID, uint64] {
+	return func(yield func(router.QueueID, uint64) bool) {
+		for _, id := range s.hosted() {
+			if r := s.replica(id); r != nil && r.Term() != 0 && !yield(id, r.Applied()) {
+				return
+			}
+		}
+	}
+}
+
+// Report describes one queue, if this node leads it.
+func (s *Service) Report(id router.QueueID) (Report, bool) {
+	r, q := s.replica(id), s.router.View().QueueByID(id)
+	if r == nil || q == nil {
+		return Report{}, false
+	}
+	stats, ok := r.Stats()
+	if !ok {
+		return Report{}, false
+	}
+	report := Report{
+		Queue: id, Term: r.Term(), Ready: stats.Ready, Delayed: stats.Delayed, Unacked: stats.Unacked, Forwarding: stats.Forwarding,
+		Consumers: stats.Consumers, ReadyBytes: stats.ReadyBytes, StoredBytes: stats.StoredBytes,
+		Head: message.Time(stats.HeadTime), Active: ConsumerID{cluster.NodeID(stats.ActiveNode), stats.Active},
+		Published: stats.Published, Refused: stats.Refused, Duplicates: stats.Duplicates,
+		Delivered: stats.Delivered, Redelivered: stats.Redelivered, Acked: stats.Acked, Purged: stats.Purged,
+		Dropped: byReason(stats.Dropped[:]), DeadLettered: byReason(stats.DeadLettered[:]), Unroutable: stats.Unroutable, Cycled: stats.Cycled,
+		Retrying: stats.Retrying, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
+	}
+	for _, each := range q.Replicas {
+		if each.Node != s.node.ID() {
+			report.Followers = append(report.Followers, Follower{each.Node, r.Lag(each.Node)})
+		}
+	}
+	return report, true
+}
+
+func byReason(counts []uint64) (named map[string]uint64) {
+	for reason, n := range counts {
+		if n == 0 {
+			continue
+		}
+		if named == nil {
+			named = map[string]uint64{}
+		}
+		named[machine.Reason(reason).String()] = n
+	}
+	return named
+}

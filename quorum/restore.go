@@ -1,0 +1,69 @@
+package quorum
+
+import (
+	"math"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/headers"
+	"github.com/warrenmq/warren/router"
+)
+
+// A message from another broker is published to RestoreExchange, with its queue as the routing
+// key. RestoreHeader holds its own exchange, its own routing key and its number of failed deliveries.
+//
+// Published in the ordinary way, it would either reach its siblings again or lose the key that
+// consumers dispatch on and dead-lettering routes by.
+const (
+	RestoreExchange = "amq.warren.restore"
+	RestoreHeader   = "x-restore-as"
+)
+
+// routeRestored is Route for RestoreExchange. It believes what a message says
+// of its way in, its user_id and its deaths, so it is for administrators.
+func (s *Session) routeRestored(view *router.View, p *Publication) (queues int, err error) {
+	if !s.guard.Is(auth.Administrator) {
+		return 0, reply.Errorf(reply.AccessRefused, "only an administrator may publish to '%s'", RestoreExchange)
+	}
+	name := string(p.Message.RoutingKey)
+	if err := s.guard.Queue(auth.Write, name); err != nil {
+		return 0, err
+	}
+	q, err := view.Queue(s.vhost, name, s.owner)
+	if err != nil {
+		return 0, err
+	}
+	table := p.Properties.Headers()
+	origin, _ := table.Get(RestoreHeader)
+	exchange, key, failures, ok := parseOrigin(origin)
+	if !ok {
+		return 0, reply.Errorf(reply.PreconditionFailed, "invalid header '%s': it must be an array of an exchange, a routing key and a count", RestoreHeader)
+	}
+	if table = table.Without(RestoreHeader); len(table) > 0 {
+		p.Properties.SetHeaders(table)
+	} else {
+		p.Properties.Remove(message.Headers)
+	}
+	p.Message.Exchange, p.Message.RoutingKey, p.Message.Properties = []byte(exchange), []byte(key), p.Properties.Append(nil)
+	_, p.Message.DeadLettered = table.Get("x-death")
+	if p.traits, err = headers.Traits(&p.Properties); err != nil {
+		return 0, err
+	}
+	p.key, p.hasKey, _ = headers.Key(&p.Properties) // the other broker may have let a bad one in
+	p.targets, p.traits.Past = append(p.targets[:0], router.Target{Queue: q}), entry.Past{Restored: true, Failures: failures}
+	return 1, nil
+}
+
+func parseOrigin(origin field.Value) (exchange, key string, failures uint32, ok bool) {
+	items, _ := origin.Array()
+	if len(items) != 3 {
+		return "", "", 0, false
+	}
+	exchange, hasExchange := items[0].Text()
+	key, hasKey := items[1].Text()
+	n, hasCount := items[2].Int()
+	return exchange, key, uint32(min(n, math.MaxInt32)), hasExchange && hasKey && hasCount && n >= 0 && max(len(exchange), len(key)) <= math.MaxUint8
+}

@@ -1,0 +1,110 @@
+package quorum
+
+import (
+	"iter"
+	"time"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/router"
+)
+
+// An Outcome is how a delivery ends.
+type Outcome uint8
+
+// The outcomes. All but the first two put the message back in its place, and of those all but Release
+// count towards its delivery limit.
+const (
+	Ack     = Outcome(entry.Ack)
+	Reject  = Outcome(entry.Reject)  // without requeue: it is dead-lettered or dropped
+	Return  = Outcome(entry.Return)  // basic.nack with requeue, or basic.recover
+	Fail    = Outcome(entry.Fail)    // basic.reject with requeue
+	Lost    = Outcome(entry.Lost)    // its channel has closed
+	Release = Outcome(entry.Release) // it was never Sent
+)
+
+// A Ticket stands for a delivery.
+type Ticket struct {
+	consumer *Consumer
+	number   uint64
+	cost     uint32
+}
+
+// Timeout is how long the delivery may stay unsettled. It is negative if there is no limit.
+func (t Ticket) Timeout() time.Duration { return t.consumer.timeout }
+
+// Queue is where the delivery came from.
+func (t Ticket) Queue() *router.Queue { return t.consumer.Queue() }
+
+// byConsumer cuts tickets into runs of one consumer.
+func byConsumer(tickets []Ticket) iter.Seq2[*Consumer, []Ticket] {
+	return func(yield func(*Consumer, []Ticket) bool) {
+		for len(tickets) > 0 {
+			c, n := tickets[0].consumer, 1
+			for n < len(tickets) && tickets[n].consumer == c {
+				n++
+			}
+			if !yield(c, tickets[:n]) {
+				return
+			}
+			tickets = tickets[n:]
+		}
+	}
+}
+
+// Sent says, in each consumer's order, that deliveries are about to be written to the client. That
+// gives their credit back, and acks those that need no ack.
+func (s *Session) Sent(tickets []Ticket) {
+	for c, run := range byConsumer(tickets) {
+		c.act(func(l *lane) {
+			c.sent = run[len(run)-1].number
+			if c.refund(run...); c.noAck {
+				l.addSettle(entry.Ack, run)
+			}
+		})
+	}
+	s.Flush()
+}
+
+func (c *Consumer) refund(tickets ...Ticket) {
+	for _, t := range tickets {
+		c.credit.spend(int64(t.cost))
+	}
+	if c.cancelled || !c.counted {
+		return
+	}
+	if bytes := c.credit.refund(); bytes > 0 {
+		c.lane.add(&entry.Credit{Consumer: c.number, Bytes: bytes})
+	}
+}
+
+// Settle ends deliveries. It does not block.
+func (s *Session) Settle(outcome Outcome, tickets []Ticket) {
+	for c, run := range byConsumer(tickets) {
+		c.act(func(l *lane) {
+			if outcome == Release {
+				c.refund(run...)
+			}
+			l.addSettle(entry.Outcome(outcome), run)
+		})
+	}
+	s.Flush()
+}
+
+// addSettle settles tickets of one consumer.
+func (l *lane) addSettle(outcome entry.Outcome, tickets []Ticket) {
+	l.addSettleCommands(outcome, tickets)
+	tickets[0].consumer.settled(len(tickets))
+}
+
+// addSettleCommands adds a command for each stretch of consecutive numbers.
+func (l *lane) addSettleCommands(outcome entry.Outcome, tickets []Ticket) {
+	for len(tickets) > 0 {
+		first, n := tickets[0].number, 1
+		for n < len(tickets) && tickets[n].number == first+uint64(n) {
+			n++
+		}
+		l.settle = entry.Settle{Outcome: outcome, First: first, Count: uint64(n)}
+		l.add(&l.settle)
+		tickets = tickets[n:]
+	}
+}

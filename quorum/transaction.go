@@ -1,0 +1,157 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
+)
+
+// A transaction's part for one queue is one batch, and so is committed whole or not at all. That is
+// why it has limits. Its first message may be of any allowed size.
+const (
+	transactionMessages = 50_000
+	transactionBytes    = 64 << 20
+)
+
+// A Transaction gathers publishes and settlements until its commit. To roll it back, drop it.
+type Transaction struct {
+	session         *Session
+	parts           []*part
+	byQueue         map[router.QueueID]*part
+	messages, bytes int
+}
+
+// A part is what a transaction does to one queue.
+type part struct {
+	queue       *router.Queue
+	publishes   []heldPublish
+	settlements []settlement
+}
+
+type heldPublish struct {
+	command entry.Publish
+	message message.Message
+}
+
+type settlement struct {
+	outcome Outcome
+	tickets []Ticket // of one consumer
+}
+
+// Begin starts a transaction. It is not safe for concurrent use.
+func (s *Session) Begin() *Transaction {
+	return &Transaction{session: s, byQueue: map[router.QueueID]*part{}}
+}
+
+func (t *Transaction) part(q *router.Queue) *part {
+	p := t.byQueue[q.ID]
+	if p == nil {
+		p = &part{queue: q}
+		t.byQueue[q.ID], t.parts = p, append(t.parts, p)
+	}
+	return p
+}
+
+// Publish adds a copy of a routed message.
+func (t *Transaction) Publish(p *Publication) error {
+	t.messages++
+	t.bytes += len(p.Message.Properties) + len(p.Message.Body) + len(p.targets)*waiterBytes
+	if t.messages > transactionMessages || t.messages > 1 && t.bytes > transactionBytes {
+		return reply.Errorf(reply.PreconditionFailed, "a transaction may hold at most %d messages and %d MiB", transactionMessages, transactionBytes>>20)
+	}
+	copies := map[*message.Message]message.Message{}
+	for _, target := range p.targets {
+		command, m := p.form(target)
+		if _, ok := copies[m]; !ok {
+			copies[m], _ = message.Decode(m.Append(nil))
+		}
+		part := t.part(target.Queue)
+		part.publishes = append(part.publishes, heldPublish{command, copies[m]})
+	}
+	return nil
+}
+
+// Settle adds the end of deliveries.
+func (t *Transaction) Settle(outcome Outcome, tickets []Ticket) {
+	for c, run := range byConsumer(tickets) {
+		part := t.part(c.lane.queue)
+		part.settlements = append(part.settlements, settlement{outcome, slices.Clone(run)})
+	}
+}
+
+// Commit returns when every queue has committed its part. Those that only settle go last, and only if no
+// queue has refused a message, so a consumer's input is not acked while its output is refused.
+func (t *Transaction) Commit(ctx context.Context) error {
+	settlesOnly := func(p *part) bool { return len(p.publishes) == 0 }
+	err := t.commit(ctx, slices.DeleteFunc(slices.Clone(t.parts), settlesOnly))
+	rest := slices.DeleteFunc(t.parts, func(p *part) bool { return !settlesOnly(p) })
+	if err == nil {
+		return t.commit(ctx, rest)
+	}
+	for _, p := range rest {
+		t.giveBack(p)
+	}
+	return err
+}
+
+// giveBack requeues what a part that was not committed would have settled.
+func (t *Transaction) giveBack(p *part) {
+	for _, s := range p.settlements {
+		t.session.Settle(Lost, s.tickets)
+	}
+}
+
+func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error) {
+	s := t.session
+	calls := make([]*call, len(parts))
+	for i, p := range parts {
+		l, err := s.onLane(p.queue, func(l *lane) { calls[i] = l.addPart(s, p) })
+		if err == nil {
+			err = s.awaitRoom(ctx, l)
+		}
+		if err != nil && !errors.Is(err, errGone) {
+			return err
+		}
+	}
+	for i, p := range parts {
+		answer, err := machine.Reply{}, errGone
+		if calls[i] != nil {
+			answer, err = s.await(ctx, calls[i])
+		}
+		switch {
+		case err != nil && !errors.Is(err, errGone):
+			return err
+		case answer.Result == machine.Refused || err != nil && len(p.publishes) > 0 && s.s.orphaned(p.queue):
+			t.giveBack(p)
+			failure = reply.Errorf(reply.PreconditionFailed, "partial tx completion: %s is full or lost, and has taken none of its part", p.queue)
+		default:
+			for _, done := range p.settlements {
+				c := done.tickets[0].consumer
+				c.act(func(*lane) { c.settled(len(done.tickets)) })
+			}
+		}
+	}
+	return failure
+}
+
+// addPart sends a part as one atomic batch. It needs l.mu.
+func (l *lane) addPart(s *Session, p *part) *call {
+	l.seal(false)
+	for _, each := range p.settlements {
+		if each.tickets[0].consumer.lane == l {
+			l.addSettleCommands(entry.Outcome(each.outcome), each.tickets)
+		}
+	}
+	for i := range p.publishes {
+		l.addPublish(p.publishes[i].command, &p.publishes[i].message, waiter{session: s})
+	}
+	c := l.expectCall(s)
+	l.seal(true)
+	return c
+}

@@ -1,0 +1,107 @@
+package router_test
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/router"
+)
+
+func errOf[T any](_ T, err error) error { return err }
+
+func (n *node) login(user, password, from string) error {
+	return errOf(n.Authenticator().Login(n.t.Context(), user, password, netip.MustParseAddr(from)))
+}
+
+func (n *node) grants() string { return fmt.Sprint(slices.Collect(n.View().Access().Permissions())) }
+
+func TestOnlyTheFirstSeedCounts(t *testing.T) {
+	for want, seed := range map[string]router.Seed{
+		"[{guest / .* .* .*}]":    {},
+		"[{guest shop .* .* .*}]": {Vhost: "shop"},
+		"[{app shop .* .* .*}]":   {User: "app", Password: "pw", Vhost: "shop"},
+		"[]":                      {WithoutGuest: true},
+	} {
+		n := newNode(t)
+		n.must(errOf(n.Seed(t.Context(), seed)))
+		n.must(errOf(n.Seed(t.Context(), router.Seed{User: "late"})))
+		equal(t, "permissions", n.grants(), want)
+		equal(t, "has guest", n.View().Access().User("guest") != nil, seed.User == "" && !seed.WithoutGuest)
+		equal(t, "has /", n.View().HasVhost("/"), seed.Vhost == "")
+	}
+}
+
+func TestGuestLogsInFromAfarOnlyIfSeededByName(t *testing.T) {
+	n := newNode(t)
+	n.must(n.login("guest", "guest", "127.0.0.1"))
+	n.fails(n.login("guest", "guest", "192.0.2.1"), reply.AccessRefused, "warren ctl add_user")
+	n.must(errOf(n.Seed(t.Context(), router.Seed{User: "guest", Password: "guest"})))
+	n.must(n.login("guest", "guest", "192.0.2.1"))
+}
+
+func TestLoginsWaitForTheFirstLeaseOnly(t *testing.T) {
+	n := join(t, &metadata{unleased: true})
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	n.fails(errOf(n.Authenticator().Login(ended, "guest", "guest", netip.IPv6Loopback())), reply.ResourceError, "before it has joined")
+	n.log.unleased = false
+	n.must(n.login("guest", "guest", "::1"))
+	n.log.unleased = true
+	n.must(n.login("guest", "guest", "::1"))
+}
+
+func TestAChangeOfAUserKeepsWhatItDoesNotName(t *testing.T) {
+	n, ctx := newNode(t), t.Context()
+	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustExist: true})), reply.NotFound, "user 'u' not found")
+	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Password: new("pw"), Tags: auth.Tags{"a"}})))
+	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustBeNew: true})), reply.PreconditionFailed, "already exists")
+	n.must(n.SetUserLimits(ctx, "u", auth.Limits{auth.MaxChannels: 1, auth.MaxConnections: 2}))
+	n.must(n.ClearUserLimits(ctx, "u", auth.MaxChannels))
+	n.fails(n.SetUserLimits(ctx, "u", auth.Limits{auth.MaxQueues: 1}), reply.PreconditionFailed, "unknown limit 'max-queues'")
+	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Tags: auth.Tags{}})))
+	n.must(n.login("u", "pw", "192.0.2.1"))
+	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Password: new("")})))
+	u := n.View().Access().User("u")
+	equal(t, "user", fmt.Sprint(u.Tags, u.Limits, u.Password.Hash), "[] map[max-connections:2]")
+}
+
+func TestDeletingAVhostTakesAllInIt(t *testing.T) {
+	n, ctx := newNode(t), t.Context()
+	var deleted router.AccessChange
+	n.WatchAccess(func(c router.AccessChange) { deleted = c })
+	q := n.queue("q")
+	n.policy("p", "", "max-length", 1)
+	n.must(errOf(n.PutTopicPermission(ctx, auth.TopicPermission{User: "guest", Vhost: "/", Exchange: "x"})))
+	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", Protected: new(true)})))
+	n.fails(n.DeleteVhost(ctx, "/"), reply.PreconditionFailed, "protected from deletion")
+	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", Protected: new(false)})))
+	n.must(n.DeleteVhost(ctx, "/"))
+	equal(t, "announced", fmt.Sprint(deleted), "{[] [/]}")
+	equal(t, "removed", n.View().Removed(q.ID), true)
+	n.fails(n.tryQueue("q"), reply.NotFound, "vhost '/' not found")
+	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/"})))
+	equal(t, "what is left", fmt.Sprint(n.grants(), slices.Collect(n.View().Access().TopicPermissions()), n.queue("q").Policy), "[][]")
+}
+
+func TestVhostSettingsShapeNewQueues(t *testing.T) {
+	n, ctx := newNode(t), t.Context()
+	old := n.queue("old")
+	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", DefaultQueueType: new(router.Quorum)})))
+	equal(t, "redeclared", n.queue("old").ID, old.ID)
+	equal(t, "type", n.queue("q").Type, router.Quorum)
+	n.queue("q", "x-queue-type", "quorum")
+	for _, d := range []router.QueueDeclaration{{Name: "transient"}, {Name: "auto", Durable: true, AutoDelete: true}, {Durable: true}} {
+		q, err := n.declare(d, client)
+		n.must(err)
+		equal(t, "type of "+q.Name, q.Type, router.Classic)
+	}
+	n.must(n.SetVhostLimits(ctx, "/", auth.Limits{auth.MaxQueues: 6}))
+	n.log.overtake = func() { n.queue("sixth") }
+	n.fails(n.tryQueue("seventh"), reply.PreconditionFailed, "queue limit in vhost '/' (6) is reached")
+	n.queue("q")
+}

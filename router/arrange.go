@@ -1,0 +1,59 @@
+package router
+
+import (
+	"context"
+
+	"github.com/warrenmq/warren/cluster"
+)
+
+// A Rearrangement gives a replicated queue other replicas, or another preferred leader.
+type Rearrangement struct {
+	// From is the record that the change was worked out from. If the queue has been rearranged or
+	// removed since, the change is skipped.
+	From *Queue
+	Home cluster.NodeID
+	// A replica whose Number is 0 is new, and is given a number that no replica has had.
+	Replicas, Leaving []cluster.ReplicaID
+}
+
+// Rearrange commits changes of placement together. The view tells which of them took effect.
+func (r *Router) Rearrange(ctx context.Context, changes ...Rearrangement) error {
+	var c command
+	for _, each := range changes {
+		c.Rearrange = append(c.Rearrange, rearrange{
+			Queue: each.From.ID, Seen: each.From.Arranged, Home: each.Home,
+			Replicas: replicaRecords(each.Replicas), Leaving: replicaRecords(each.Leaving),
+		})
+	}
+	return r.change(ctx, c)
+}
+
+func (d *draft) rearrange(changes []rearrange) {
+	for _, c := range changes {
+		old := d.queues.Get(c.Queue)
+		if old == nil || old.Arranged != c.Seen || len(old.Replicas) == 0 || len(c.Replicas) == 0 {
+			continue
+		}
+		q := *old
+		q.Home, q.Replicas, q.Leaving, q.Arranged = c.Home, replicaIDs(c.Replicas), replicaIDs(c.Leaving), d.index
+		for i := range q.Replicas {
+			if q.Replicas[i].Number == 0 {
+				q.Replicas[i].Number = d.index
+			}
+		}
+		d.queues, d.changed, d.modified = d.queues.With(q.ID, &q), append(d.changed, q.ID), true
+	}
+}
+
+// ReplicaOn returns the replica that a node must run, be it staying or leaving. Of several that is the
+// newest: the others have been replaced.
+func (q *Queue) ReplicaOn(node cluster.NodeID) (newest cluster.ReplicaID, found bool) {
+	for _, list := range [...][]cluster.ReplicaID{q.Replicas, q.Leaving} {
+		for _, id := range list {
+			if id.Node == node && id.Number >= newest.Number {
+				newest, found = id, true
+			}
+		}
+	}
+	return newest, found
+}

@@ -1,0 +1,150 @@
+package router
+
+import (
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
+	"github.com/warrenmq/warren/router/internal/match"
+)
+
+// A Binding leads from an exchange to a queue or to another exchange. All of
+// its fields make up its identity, with arguments compared by meaning.
+type Binding struct {
+	Vhost, Source, Destination string
+	ToExchange                 bool
+	Key                        string
+	Arguments                  field.Table
+}
+
+type (
+	// A destinationID tells apart a queue and an exchange of the same name.
+	destinationID string
+	// A bindingID is the same for equal bindings of a vhost, and for no others.
+	bindingID  string
+	bindingSet = tree.Map[bindingID, *Binding]
+)
+
+func queueDestination(name string) destinationID    { return destinationID("q" + name) }
+func exchangeDestination(name string) destinationID { return destinationID("e" + name) }
+
+func (id destinationID) name() string { return string(id[1:]) }
+
+func implicitBinding(vhost, queue string) *Binding {
+	return &Binding{Vhost: vhost, Destination: queue, Key: queue}
+}
+
+// DefaultBinding is the one that the queue has from the default exchange.
+func (q *Queue) DefaultBinding() *Binding { return implicitBinding(q.Vhost, q.Name) }
+
+func (b *Binding) destination() destinationID {
+	if b.ToExchange {
+		return exchangeDestination(b.Destination)
+	}
+	return queueDestination(b.Destination)
+}
+
+func (b *Binding) id() bindingID {
+	id := make([]byte, 0, 128)
+	for _, part := range []string{b.Source, string(b.destination()), b.Key} {
+		id = codec.AppendBytes(id, []byte(part))
+	}
+	return bindingID(b.Arguments.Canonical().Append(id))
+}
+
+func (b *Binding) touchesDefaultExchange() bool {
+	return b.Source == "" || b.ToExchange && b.Destination == ""
+}
+
+// resolve gives a binding the form that a match.Table takes.
+func (h *vhost) resolve(b *Binding) match.Binding {
+	resolved := match.Binding{Destination: b.Destination, Key: b.Key, Arguments: b.Arguments}
+	if !b.ToExchange {
+		resolved.Queue = uint64(h.queues.Get(b.Destination))
+	}
+	return resolved
+}
+
+func (v *View) checkDestination(b *Binding, by Owner) (err error) {
+	if b.ToExchange {
+		_, err = v.Exchange(b.Vhost, b.Destination)
+	} else {
+		_, err = v.Queue(b.Vhost, b.Destination, by)
+	}
+	return err
+}
+
+func (d *draft) bind(b Binding, by Owner) error {
+	if b.touchesDefaultExchange() {
+		return errDefaultExchange()
+	}
+	source, err := d.Exchange(b.Vhost, b.Source)
+	if err != nil {
+		return err
+	}
+	if err := d.checkDestination(&b, by); err != nil {
+		return err
+	}
+	id := b.id()
+	if source.bindings.Get(id) != nil {
+		return nil
+	}
+	if err := checkShort("binding key", b.Key); err != nil {
+		return err
+	}
+	resolved := d.vhost(b.Vhost).resolve(&b)
+	resolved.Batch = d.batch
+	if err := source.table.Check(resolved); err != nil {
+		return err
+	}
+	next := *source
+	next.bindings, next.table = next.bindings.WithIn(d.batch, id, &b), next.table.Update(resolved, match.Add)
+	host, to := d.edit(b.Vhost), b.destination()
+	host.exchanges = host.exchanges.WithIn(d.batch, next.Name, &next)
+	host.inbound = host.inbound.WithIn(d.batch, to, host.inbound.Get(to).WithIn(d.batch, id, &b))
+	return nil
+}
+
+func (d *draft) unbind(b Binding, by Owner) error {
+	if b.touchesDefaultExchange() {
+		return errDefaultExchange()
+	}
+	if err := d.checkDestination(&b, by); reply.Is(err, reply.ResourceLocked) {
+		return err
+	}
+	d.removeBinding(b.id(), &b)
+	return nil
+}
+
+// removeBinding also removes an auto-delete source that loses its last binding.
+// Doing so in the same command means that clean-up can never come late, and hit
+// an exchange that was declared again.
+func (d *draft) removeBinding(id bindingID, b *Binding) {
+	source := d.vhost(b.Vhost).exchanges.Get(b.Source)
+	if source == nil || source.bindings.Get(id) == nil {
+		return
+	}
+	host, next := d.edit(b.Vhost), *source
+	next.bindings, next.table = next.bindings.Without(id), next.table.Update(host.resolve(b), match.Remove)
+	host.exchanges = host.exchanges.With(next.Name, &next)
+	host.forgetInbound(id, b)
+	if next.AutoDelete && next.bindings.Len() == 0 {
+		d.removeExchange(&next)
+	}
+}
+
+// removeInbound removes the bindings to a destination. A queue must still have its name.
+func (d *draft) removeInbound(vhost string, to destinationID) {
+	for id, b := range d.vhost(vhost).inbound.Get(to).All {
+		d.removeBinding(id, b)
+	}
+}
+
+func (h *vhost) forgetInbound(id bindingID, b *Binding) {
+	to := b.destination()
+	if rest := h.inbound.Get(to).Without(id); rest.Len() > 0 {
+		h.inbound = h.inbound.With(to, rest)
+	} else {
+		h.inbound = h.inbound.Without(to)
+	}
+}

@@ -1,0 +1,112 @@
+package definitions
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/compat"
+	"github.com/warrenmq/warren/router"
+)
+
+type file struct {
+	RabbitVersion   string `json:"rabbit_version"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
+	ProductName     string `json:"product_name"`
+	ProductVersion  string `json:"product_version"`
+	Format          string `json:"rabbitmq_definition_format"`
+	OriginalVhost   string `json:"original_vhost_name,omitempty"`
+	*clusterLists
+	Parameters []parameter `json:"parameters"`
+	Policies   []policy    `json:"policies"`
+	Queues     []queue     `json:"queues"`
+	Exchanges  []exchange  `json:"exchanges"`
+	Bindings   []binding   `json:"bindings"`
+}
+
+// Export returns the file of the whole cluster if vhost is "", and else that of
+// one vhost, or 404. Equal views give equal files. Version is Warren's.
+func Export(view *router.View, vhost, version string) ([]byte, error) {
+	f := file{RabbitVersion: compat.RabbitMQVersion, RabbitMQVersion: compat.RabbitMQVersion, ProductName: "Warren", ProductVersion: version}
+	if vhost == "" {
+		defs := view.Export()
+		f.Format, f.clusterLists = "cluster", newClusterLists(defs)
+		f.addContents(defs, func(vhost string) string { return vhost })
+	} else {
+		defs, err := view.ExportVhost(vhost)
+		if err != nil {
+			return nil, err
+		}
+		f.Format, f.OriginalVhost = "single_virtual_host", vhost
+		f.addContents(defs, func(string) string { return "" })
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(f)
+	return out.Bytes(), err
+}
+
+// each never returns nil, which would be written as null.
+func each[From, To any](list []From, convert func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+func newClusterLists(defs *router.Definitions) *clusterLists {
+	return &clusterLists{
+		Users: each(defs.Users, func(u router.UserChange) user {
+			return user{Name: u.Name, PasswordHash: &u.Hash.Hash, HashingAlgorithm: u.Hash.Algorithm, Tags: u.Tags, Limits: u.Limits}
+		}),
+		Vhosts:           each(defs.Vhosts, newVhost),
+		Permissions:      each(defs.Permissions, func(p auth.Permission) permission { return permission(p) }),
+		TopicPermissions: each(defs.TopicPermissions, func(p auth.TopicPermission) topicPermission { return topicPermission(p) }),
+		GlobalParameters: each(defs.GlobalParameters, func(p router.GlobalParameter) globalParameter { return globalParameter(p) }),
+	}
+}
+
+func newVhost(v router.VhostChange) vhost {
+	written := vhost{Name: v.Name, vhostSettings: vhostSettings{Description: v.Description, Tags: v.Tags}}
+	written.Metadata = metadata(written.vhostSettings)
+	if *v.DefaultQueueType != "" {
+		written.Metadata.DefaultQueueType = (*string)(v.DefaultQueueType)
+	}
+	if *v.Protected {
+		written.Metadata.Protected = v.Protected
+	}
+	return written
+}
+
+// addContents writes each vhost's name as shown gives it.
+func (f *file) addContents(defs *router.Definitions, shown func(vhost string) string) {
+	f.Parameters = each(defs.VhostLimits, func(l router.VhostLimits) parameter {
+		value, _ := json.Marshal(l.Limits) // names and numbers cannot fail
+		return parameter{shown(l.Vhost), limitsComponent, "limits", value}
+	})
+	f.Policies = []policy{}
+	for _, p := range defs.Policies {
+		value := policyValue{&p.Pattern, p.ApplyTo, p.Priority, p.Definition}
+		if p.Operator {
+			encoded, _ := json.Marshal(value) // nor can a table
+			f.Parameters = append(f.Parameters, parameter{shown(p.Vhost), operatorComponent, p.Name, encoded})
+		} else {
+			f.Policies = append(f.Policies, policy{shown(p.Vhost), p.Name, value})
+		}
+	}
+	f.Queues = each(defs.Queues, func(q router.QueueDeclaration) queue {
+		return queue{Name: q.Name, Vhost: shown(q.Vhost), Durable: &q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments}
+	})
+	f.Exchanges = each(defs.Exchanges, func(x router.ExchangeDeclaration) exchange {
+		return exchange{x.Name, shown(x.Vhost), x.Type, &x.Durable, x.AutoDelete, x.Internal, x.Arguments}
+	})
+	f.Bindings = each(defs.Bindings, func(b router.Binding) binding {
+		written := binding{b.Source, shown(b.Vhost), b.Destination, "queue", b.Key, b.Arguments}
+		if b.ToExchange {
+			written.DestinationType = "exchange"
+		}
+		return written
+	})
+}

@@ -1,0 +1,218 @@
+package router
+
+import (
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+// A QueueID names one queue for good, and its Raft group. IDs start at 1 and are never reused.
+type QueueID = cluster.GroupID
+
+// A QueueType decides a queue's defaults and refusals, but not whether it is replicated.
+type QueueType string
+
+// The values of x-queue-type.
+const (
+	Classic QueueType = "classic"
+	Quorum  QueueType = "quorum"
+	Stream  QueueType = "stream"
+)
+
+const (
+	queueTypeArgument = "x-queue-type"
+	// undefinedType is how RabbitMQ sometimes says that no type is given.
+	undefinedType QueueType = "undefined"
+)
+
+// An Owner is a client connection. Connection 0 stands for an operator, who holds no exclusive queue.
+type Owner struct {
+	Node            cluster.NodeID
+	Run, Connection uint64
+}
+
+// A QueueDeclaration is what a client asks for. An empty Name is generated.
+type QueueDeclaration struct {
+	Vhost, Name                    string
+	Durable, Exclusive, AutoDelete bool
+	Arguments                      field.Table
+}
+
+// A Placement says where a new queue lives. Replicas starts with Home, and is
+// empty for a queue that is kept in the memory of Home during its Run.
+type Placement struct {
+	Home     cluster.NodeID
+	Run      uint64
+	Replicas []cluster.NodeID
+}
+
+// A Placer chooses the nodes of a new queue.
+type Placer = func(s Settings, replicated bool) Placement
+
+func (c *declareQueue) place(p Placement) {
+	c.Queue.Home, c.Queue.Run, c.Replicas = p.Home, p.Run, p.Replicas
+}
+
+// A Queue is the immutable record of a queue.
+type Queue struct {
+	ID QueueID
+	QueueDeclaration
+	Type QueueType
+	Policies
+	// Settings are the effective arguments, and Revision is the metadata index at which they last changed.
+	Settings Settings
+	Revision uint64
+	// Owner is set if the queue is exclusive.
+	Owner Owner
+	Home  cluster.NodeID
+	Run   uint64
+	// Founders may bootstrap the Raft group, and never change. Both lists are empty for a queue in memory.
+	Founders, Replicas []cluster.ReplicaID
+	// Leaving are no longer among Replicas, but must run until the Raft group has let them go.
+	Leaving []cluster.ReplicaID
+	// Arranged is the metadata index of the last Rearrangement, or 0.
+	Arranged uint64
+
+	incarnation uint64 // the metadata index of its declaration
+}
+
+// String names the queue as RabbitMQ's error texts do.
+func (q *Queue) String() string { return q.resource().String() }
+
+func (q *Queue) locksOut(by Owner) bool { return q.Exclusive && by.Connection != 0 && by != q.Owner }
+
+func (d *QueueDeclaration) resource() resource { return resource{"queue", d.Vhost, d.Name} }
+
+func (d *QueueDeclaration) replicated() bool { return d.Durable && !d.Exclusive }
+
+// namedType returns the type that the arguments name: undefinedType if none, and "" if it is invalid.
+func (d *QueueDeclaration) namedType() QueueType {
+	value, found := d.Arguments.Get(queueTypeArgument)
+	if !found {
+		return undefinedType
+	}
+	kind, _ := parseQueueType(value)
+	return kind
+}
+
+// typeIn returns the type asked for. The vhost's default holds only for a queue that can have it.
+func (d *QueueDeclaration) typeIn(host *Vhost) QueueType {
+	if kind := d.namedType(); kind != undefinedType {
+		return kind
+	}
+	if host.DefaultQueueType != "" && d.replicated() && !d.AutoDelete && !Reserved(d.Name) {
+		return host.DefaultQueueType
+	}
+	return Classic
+}
+
+func parseQueueType(value field.Value) (QueueType, bool) {
+	switch text, _ := value.Text(); QueueType(text) {
+	case Classic, Quorum, Stream, undefinedType:
+		return QueueType(text), true
+	}
+	return "", false
+}
+
+func (d *draft) declareQueue(c *declareQueue, limited bool) error {
+	record, by := c.Queue, Owner(c.Queue.Owner)
+	asked := record.declaration()
+	if err := d.checkNew(asked.resource()); err != nil {
+		return err
+	}
+	host := d.vhost(asked.Vhost)
+	kind := asked.typeIn(host.Vhost)
+	if q := d.queueNamed(asked.Vhost, asked.Name); q != nil {
+		d.declared = q
+		return q.checkEquivalent(&asked, kind, by)
+	}
+	if err := asked.check(kind, by, c.ServerNamed); err != nil {
+		return err
+	}
+	if err := host.checkRoomForQueue(asked.Name); err != nil && limited {
+		return err
+	}
+	if record.Home == 0 && !d.rehearsing() { // it existed then, and so was not placed
+		return errStale
+	}
+	policies, err := d.policiesFor(asked.Vhost, asked.Name, kind)
+	if err != nil {
+		return err
+	}
+	record.setPolicies(policies)
+	d.lastQueueID++
+	record.ID, record.Type, record.Revision, record.Incarnation = d.lastQueueID, kind, d.index, d.index
+	if !asked.Exclusive {
+		record.Owner = ownerRecord{}
+	}
+	for _, node := range c.Replicas {
+		// No other command has this index, so no later replica on the node can have this number.
+		record.Founders = append(record.Founders, replicaRecord{Node: node, Number: d.index})
+	}
+	record.Replicas = record.Founders
+	d.declared, d.created = record.queue(), true
+	d.addQueue(d.declared)
+	return nil
+}
+
+func (d *draft) addQueue(q *Queue) {
+	host := d.edit(q.Vhost)
+	host.queues = host.queues.With(q.Name, q.ID)
+	d.queues = d.queues.With(q.ID, q)
+	d.changed = append(d.changed, q.ID)
+}
+
+func (d *draft) removeQueue(id QueueID) {
+	q := d.queues.Get(id)
+	if q == nil {
+		return
+	}
+	d.removeInbound(q.Vhost, queueDestination(q.Name))
+	host := d.edit(q.Vhost)
+	host.queues = host.queues.Without(q.Name)
+	d.queues = d.queues.Without(id)
+	d.changed = append(d.changed, id)
+}
+
+// check refuses a declaration from which no queue can be made.
+func (d *QueueDeclaration) check(kind QueueType, by Owner, serverNamed bool) error {
+	if err := checkQueueArguments(d, kind); err != nil {
+		return err
+	}
+	invalid := func(property, reason string) error {
+		return reply.Errorf(reply.PreconditionFailed, "invalid property '%s' for %s: %s", property, d.resource(), reason)
+	}
+	lasting := "a " + string(kind) + " queue must be durable, and neither exclusive nor auto-delete"
+	switch {
+	case d.Exclusive && by.Connection == 0:
+		return invalid("exclusive-owner", "only a client connection can own a queue")
+	case kind == Classic:
+		return nil
+	case d.AutoDelete:
+		return invalid("auto-delete", lasting)
+	case d.Exclusive:
+		return invalid("exclusive-owner", lasting)
+	case !d.Durable:
+		return invalid("non-durable", lasting)
+	case serverNamed:
+		return reply.Errorf(reply.PreconditionFailed, "Cannot declare a server-named queue for type rabbit_%s_queue", kind)
+	}
+	return nil
+}
+
+func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owner) error {
+	if asked.Exclusive != q.Exclusive || q.Exclusive && by != q.Owner {
+		return errLocked(q)
+	}
+	var found differences
+	if !q.Exclusive { // an exclusive queue ends with its connection either way
+		found.compareFlag("durable", asked.Durable, q.Durable)
+	}
+	found.compareFlag("auto_delete", asked.AutoDelete, q.AutoDelete)
+	// A declaration that made the queue still holds after the vhost's default has changed.
+	if kind != q.Type && (asked.namedType() != undefinedType || q.namedType() != undefinedType) {
+		found.compareArgument(queueTypeArgument, asked.Arguments, q.Arguments.With(queueTypeArgument, field.String(string(q.Type))))
+	}
+	queueArguments.compare(&found, asked.Arguments, q.Arguments)
+	return found.refusal(q.resource(), asked.Arguments.Without(queueTypeArgument), q.Arguments.Without(queueTypeArgument))
+}

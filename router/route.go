@@ -1,0 +1,196 @@
+package router
+
+import (
+	"sync"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
+	"github.com/warrenmq/warren/router/internal/match"
+	"github.com/warrenmq/warren/router/internal/set"
+)
+
+// A Target is a queue that a message reaches.
+type Target struct {
+	Queue *Queue
+	// Delayed is set if every way to the queue leads through an x-delayed-message exchange.
+	Delayed bool
+}
+
+// Route appends to into each queue that a message reaches, once. It follows
+// CC and BCC, exchange bindings and alternate exchanges. It fails with 404 for
+// a missing exchange, and with 406 if CC or BCC is not an array.
+//
+// It takes no lock, and allocates only when it has to decode headers: for CC,
+// BCC, a headers exchange or hash-header.
+func (v *View) Route(vhost string, m *message.Message, p *message.Properties, into []Target) ([]Target, error) {
+	host := v.vhost(vhost)
+	x := host.exchange(m.Exchange)
+	if x == nil {
+		return into, errNotFound(resource{"exchange", vhost, string(m.Exchange)})
+	}
+	copies, err := CarbonCopies(p)
+	if err != nil {
+		return into, err
+	}
+	if x.Name == "" && len(copies) == 0 {
+		if id := tree.GetBytes(host.queues, m.RoutingKey); id != 0 {
+			into = append(into, Target{Queue: v.queues.Get(id)})
+		}
+		return into, nil
+	}
+	w := v.walk(host, x, m.RoutingKey, copies, p, nil)
+	into = append(into, w.targets...)
+	w.release()
+	return into, nil
+}
+
+// walk routes a message from an exchange on. The caller releases the result.
+func (v *View) walk(host *vhost, x *Exchange, key []byte, copies [][]byte, p *message.Properties, watch watcher) *walk {
+	w := walks.Get().(*walk)
+	w.view, w.host, w.watch = v, host, watch
+	w.query.Keys, w.query.Properties = append(append(w.query.Keys, key), copies...), p
+	w.run(x)
+	return w
+}
+
+// A watcher is told of each exchange that a walk visits, with the groups that matched there.
+type watcher func(*Exchange, []*match.Group)
+
+// copyHeaders hold further routing keys.
+var copyHeaders = [...]string{"CC", "BCC"}
+
+// CarbonCopies returns the routing keys in the CC and BCC headers. Like
+// RabbitMQ, it skips items that are not strings.
+func CarbonCopies(p *message.Properties) (keys [][]byte, err error) {
+	if !p.Has(message.Headers) {
+		return nil, nil
+	}
+	for _, header := range copyHeaders {
+		value, found := p.Header(header)
+		if !found {
+			continue
+		}
+		items, isArray := value.Array()
+		if !isArray {
+			return nil, reply.Errorf(reply.PreconditionFailed,
+				"invalid message: {unacceptable_type_in_header,%q,%s}: expected an array of routing keys", header, value.Type())
+		}
+		for _, item := range items {
+			// A longer string is no routing key, and the limit bounds the cost of topic matching.
+			if key, isText := item.Text(); isText && len(key) <= maxShortString {
+				keys = append(keys, []byte(key))
+			}
+		}
+	}
+	return keys, nil
+}
+
+// A walk is the scratch work of routing one message.
+type walk struct {
+	view  *View
+	host  *vhost
+	query match.Query
+	watch watcher // nil unless the route is being explained
+
+	seen              set.Ordered[*Exchange] // each is visited once, which ends cycles
+	pending, deferred []*Exchange
+	delayed           bool
+
+	targets []Target
+	// reached indexes a prefix of targets. It is filled only when a second
+	// group comes along, since a single group holds no queue twice.
+	reached set.Ordered[QueueID]
+}
+
+var walks = sync.Pool{New: func() any { return new(walk) }}
+
+// run visits all that can be reached without an x-delayed-message exchange
+// first, so that a queue with both kinds of way gets its message at once.
+func (w *walk) run(first *Exchange) {
+	w.enqueue(first)
+	w.drain()
+	w.delayed, w.pending = true, append(w.pending, w.deferred...)
+	w.drain()
+}
+
+func (w *walk) drain() {
+	for i := 0; i < len(w.pending); i++ {
+		w.visit(w.pending[i])
+	}
+	clear(w.pending)
+	w.pending = w.pending[:0]
+}
+
+func (w *walk) enqueue(x *Exchange) {
+	switch {
+	case x == nil || !w.seen.Add(x):
+	case x.Type == delayedType && !w.delayed:
+		w.deferred = append(w.deferred, x)
+	default:
+		w.pending = append(w.pending, x)
+	}
+}
+
+func (w *walk) visit(x *Exchange) {
+	x.table.Match(&w.query)
+	groups := w.query.Groups.Items()
+	if w.watch != nil {
+		w.watch(x, groups)
+	}
+	if x.Name == "" { // its table is empty
+		w.visitDefault()
+		return
+	}
+	for _, group := range groups {
+		w.reachGroup(group)
+	}
+	// As in RabbitMQ, a binding to an exchange counts as a route, even if it leads to no queue.
+	if len(groups) == 0 && x.settings.hasAlternate {
+		w.enqueue(w.host.exchanges.Get(x.settings.alternate))
+	}
+	w.query.Groups.Reset()
+}
+
+func (w *walk) visitDefault() {
+	w.indexTargets()
+	for _, key := range w.query.Keys {
+		if id := tree.GetBytes(w.host.queues, key); id != 0 && w.reached.Add(id) {
+			w.reach(id)
+		}
+	}
+}
+
+func (w *walk) reachGroup(group *match.Group) {
+	first := len(w.targets) == 0
+	w.indexTargets()
+	for id := range group.Queues.All {
+		if first || w.reached.Add(QueueID(id)) {
+			w.reach(QueueID(id))
+		}
+	}
+	for name := range group.Exchanges.All {
+		w.enqueue(w.host.exchanges.Get(name))
+	}
+}
+
+func (w *walk) indexTargets() {
+	for _, target := range w.targets[len(w.reached.Items()):] {
+		w.reached.Add(target.Queue.ID)
+	}
+}
+
+func (w *walk) reach(id QueueID) {
+	w.targets = append(w.targets, Target{Queue: w.view.queues.Get(id), Delayed: w.delayed})
+}
+
+// release readies the walk for another message, and lets go of this one.
+func (w *walk) release() {
+	clear(w.query.Keys)
+	clear(w.deferred)
+	w.query.Keys, w.deferred, w.targets = w.query.Keys[:0], w.deferred[:0], w.targets[:0]
+	w.view, w.host, w.watch, w.query.Properties, w.delayed = nil, nil, nil, nil, false
+	w.seen.Reset()
+	w.reached.Reset()
+	walks.Put(w)
+}

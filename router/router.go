@@ -1,0 +1,211 @@
+// Package router knows what exists and where a message goes: vhosts,
+// exchanges, bindings, policies and the records of queues. It also keeps the
+// users and their permissions, so that one command can change them all.
+//
+// The topology is a section of the cluster's metadata. Each committed command
+// turns one immutable [View] into the next, which shares all that did not
+// change, so routing takes no lock and a change costs no more as the topology
+// grows.
+//
+// Invariants:
+//   - The same commands give the same view on every node, with or without a
+//     snapshot in between.
+//   - Whatever depends on what exists is decided when its command is applied,
+//     clean-up included, so concurrent requests take effect in a serial order.
+//   - Applying a command never matches a pattern: see verdict.go.
+//   - Both ends of every binding exist.
+//   - A queue's ID is never used again, so whoever acts on an ID cannot touch a
+//     later queue of the same name.
+//
+// Errors meant for clients are *reply.Error, with RabbitMQ's codes and texts.
+package router
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+// Metadata is the replicated log that holds the topology. A *cluster.Node is one.
+type Metadata interface {
+	Mount(name string, s cluster.Section)
+	// Propose commits a command once, and returns its result when every node with a lease has applied it.
+	Propose(ctx context.Context, section string, command []byte) ([]byte, error)
+	// Settle returns when every node with a lease has applied all that this node has.
+	Settle(ctx context.Context) error
+	Leased() bool
+	AwaitLease(ctx context.Context) error
+}
+
+// A Router is one node's access to the topology. It is safe for concurrent
+// use. When a method that changes the topology returns, every node routes by
+// the change.
+type Router struct {
+	metadata Metadata
+	view     atomic.Pointer[View]
+	watchers []func([]QueueID)
+
+	accessWatchers []func(AccessChange)
+	authenticator  *auth.Authenticator
+	everLeased     atomic.Bool
+}
+
+// New mounts the topology in the metadata. The vhost "/" and the user guest exist from the start: see Seed.
+func New(metadata Metadata) *Router {
+	r := &Router{metadata: metadata}
+	r.view.Store(firstView())
+	r.authenticator = auth.NewAuthenticator(r.loginState)
+	metadata.Mount(sectionName, section{r})
+	return r
+}
+
+// View returns the latest view that this node has applied, which may be stale.
+func (r *Router) View() *View { return r.view.Load() }
+
+// Current returns a view that holds every change answered so far on any node.
+// It waits while this node has no lease.
+func (r *Router) Current(ctx context.Context) (*View, error) {
+	if !r.metadata.Leased() {
+		if err := r.metadata.AwaitLease(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return r.View(), nil
+}
+
+// Watch registers, before the node starts, a callback that must not block. It
+// runs after a view is published, with the queues that were made, changed or removed.
+func (r *Router) Watch(watcher func(changed []QueueID)) { r.watchers = append(r.watchers, watcher) }
+
+// DeclareQueue makes a queue, or finds an equivalent one. It calls place only
+// if the queue must be made. By the time it returns, someone else may have
+// removed the queue.
+func (r *Router) DeclareQueue(ctx context.Context, d QueueDeclaration, by Owner, place Placer) (q *Queue, created bool, err error) {
+	declare := &declareQueue{Queue: declarationRecord(d, by), ServerNamed: d.Name == ""}
+	if declare.ServerNamed {
+		declare.Queue.Name = generateQueueName()
+	} else if err := checkQueueName(d.Name); err != nil {
+		return nil, false, err
+	}
+	trial, outcome, err := r.perform(ctx, command{DeclareQueue: declare}, func(trial *draft) {
+		declare.place(place(trial.declared.Settings, d.replicated()))
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	if !trial.modified {
+		return trial.declared, false, nil
+	}
+	return outcome.Queue.queue(), outcome.Created, nil
+}
+
+func generateQueueName() string {
+	var random [16]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return reservedPrefix + "gen-" + base64.RawURLEncoding.EncodeToString(random[:])
+}
+
+// RemoveQueues removes queues with their bindings, and the auto-delete
+// exchanges that this leaves unbound. Absent queues are fine.
+func (r *Router) RemoveQueues(ctx context.Context, ids ...QueueID) error {
+	return r.change(ctx, command{RemoveQueues: ids})
+}
+
+// DeclareExchange makes an exchange, or finds an equivalent one.
+func (r *Router) DeclareExchange(ctx context.Context, d ExchangeDeclaration) (created bool, err error) {
+	return r.put(ctx, command{DeclareExchange: (*exchangeRecord)(&d)})
+}
+
+// DeleteExchange removes an exchange with the bindings from and to it. An absent one is fine.
+func (r *Router) DeleteExchange(ctx context.Context, vhost, name string, ifUnused bool) error {
+	return r.change(ctx, command{DeleteExchange: &deleteExchange{Vhost: vhost, Name: name, IfUnused: ifUnused}})
+}
+
+// Bind adds a binding, unless an equal one exists.
+func (r *Router) Bind(ctx context.Context, b Binding, by Owner) error {
+	return r.change(ctx, command{Bind: &changeBinding{Binding: bindingRecord(b), By: ownerRecord(by)}})
+}
+
+// Unbind removes a binding, and its source too if that is auto-delete and now
+// unbound. An absent binding is fine.
+func (r *Router) Unbind(ctx context.Context, b Binding, by Owner) error {
+	return r.change(ctx, command{Unbind: &changeBinding{Binding: bindingRecord(b), By: ownerRecord(by)}})
+}
+
+func (r *Router) change(ctx context.Context, c command) error {
+	_, err := r.put(ctx, c)
+	return err
+}
+
+func (r *Router) put(ctx context.Context, c command) (created bool, err error) {
+	_, outcome, err := r.perform(ctx, c, func(*draft) {})
+	return outcome.Created, err
+}
+
+// perform rehearses a command and, if it would change something, lets prepare
+// complete it and commits it. It starts over only when another command has got
+// in first, so some command always succeeds. It returns the last rehearsal, if any.
+func (r *Router) perform(ctx context.Context, c command, prepare func(trial *draft)) (*draft, result, error) {
+	for {
+		trial, err := r.rehearse(ctx, c)
+		if err != nil || !trial.modified {
+			return trial, result{}, err
+		}
+		prepare(trial)
+		if len(trial.judge.verdicts.Names) > 0 {
+			c.Verdicts = &trial.judge.verdicts
+		}
+		outcome, err := r.commit(ctx, c)
+		if reply.Is(err, reply.PreconditionFailed) && (c.DeclareQueue != nil || c.DeclareExchange != nil) {
+			// Another declaration got in first. A result holds only the text, and a rehearsal has all the differences.
+			if _, fuller := r.rehearse(ctx, c); reply.Is(fuller, reply.PreconditionFailed) {
+				err = fuller
+			}
+		}
+		if err == nil && outcome.Stale && trial.judge.adopted != nil {
+			_, err = r.commit(ctx, command{Expect: trial.judge.adopted})
+		}
+		if err != nil || !outcome.Stale {
+			return trial, outcome, err
+		}
+	}
+}
+
+// rehearse runs a command on a private draft of the current view. If it is
+// refused or changes nothing, as most redeclarations do, that is the answer and
+// nothing is committed. The answer may rest on a change that is still on its
+// way to other nodes, so it waits for them.
+func (r *Router) rehearse(ctx context.Context, c command) (*draft, error) {
+	view, err := r.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	trial := &draft{View: *view, judge: newJudge(c.Verdicts)}
+	trial.judge.ctx = ctx
+	refusal := trial.run(c)
+	if refusal != nil || !trial.modified {
+		if err := r.metadata.Settle(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return trial, refusal
+}
+
+func (r *Router) commit(ctx context.Context, c command) (outcome result, err error) {
+	data, err := r.metadata.Propose(ctx, sectionName, encodeVersioned(c))
+	if err != nil {
+		return outcome, err
+	}
+	if err := decodeVersioned(data, &outcome); err != nil {
+		return outcome, err
+	}
+	if outcome.Code != 0 {
+		return outcome, &reply.Error{Code: outcome.Code, Text: outcome.Text}
+	}
+	return outcome, nil
+}

@@ -1,0 +1,230 @@
+package router
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/pattern"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
+)
+
+const sectionName = "topology"
+
+// A section is the router's side of the metadata state machine.
+type section struct{ router *Router }
+
+// Apply carries out a committed command, wholly or not at all.
+func (s section) Apply(index uint64, data []byte) []byte {
+	d := &draft{View: *s.router.View(), index: index}
+	var c command
+	err := decodeVersioned(data, &c)
+	if errors.Is(err, errVersion) {
+		// Newer nodes apply this command. To skip it would be to route differently from them for good.
+		panic(fmt.Sprintf("router: metadata entry %d: %v", index, err))
+	}
+	if err == nil {
+		d.judge = newJudge(c.Verdicts)
+		err = d.run(c)
+	}
+	if err != nil {
+		return encodeVersioned(refusedWith(err))
+	}
+	if d.modified {
+		s.publish(d.View, d.changed, d.vhostDeleted)
+	}
+	outcome := result{Modified: d.modified, Created: d.created}
+	if c.DeclareQueue != nil {
+		outcome.Queue = d.declared.record()
+	}
+	return encodeVersioned(outcome)
+}
+
+func refusedWith(err error) result {
+	if errors.Is(err, errStale) {
+		return result{Stale: true}
+	}
+	if refusal, ok := errors.AsType[*reply.Error](err); ok {
+		return result{Code: refusal.Code, Text: refusal.Text}
+	}
+	return refusedWith(reply.Errorf(reply.InternalError, "unreadable topology command: %v", err))
+}
+
+func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {
+	old := s.router.view.Swap(&view)
+	if vhostDeleted || old.access != view.access {
+		change := accessChange(old, &view)
+		for _, watcher := range s.router.accessWatchers {
+			watcher(change)
+		}
+	}
+	if len(changed) > 0 {
+		for _, watcher := range s.router.watchers {
+			watcher(changed)
+		}
+	}
+}
+
+// Snapshot captures the topology, at the cost of reading a pointer.
+func (s section) Snapshot() func(io.Writer) error {
+	view := s.router.View()
+	return func(w io.Writer) error {
+		buffered := bufio.NewWriter(w)
+		if err := buffered.WriteByte(formatVersion); err != nil {
+			return err
+		}
+		encoder := encoding.NewEncoder(buffered)
+		var err error
+		view.eachItem(func(item snapshotItem) {
+			if err == nil {
+				err = encoder.Encode(item)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		return buffered.Flush()
+	}
+}
+
+func (v *View) eachItem(emit func(snapshotItem)) {
+	for host := range v.vhosts.Values() {
+		emit(snapshotItem{Vhost: (*vhostRecord)(host.Vhost)})
+		for p := range host.policies.byID.Values() {
+			emit(snapshotItem{Policy: (*policyRecord)(p)})
+		}
+		for source, e := range host.policies.expected.All {
+			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, Incarnation: e.since})
+		}
+	}
+	for u := range v.access.Users() {
+		emit(snapshotItem{User: newUserRecord(u)})
+	}
+	for p := range v.access.Permissions() {
+		emit(snapshotItem{Permission: (*permissionRecord)(&p)})
+	}
+	for p := range v.access.TopicPermissions() {
+		emit(snapshotItem{TopicPermission: (*topicPermissionRecord)(&p)})
+	}
+	for p := range v.GlobalParameters() {
+		emit(snapshotItem{Parameter: (*parameterRecord)(&p)})
+	}
+	for q := range v.Queues() {
+		emit(snapshotItem{Queue: q.record()})
+	}
+	for host := range v.vhosts.Values() {
+		for x := range host.exchanges.Values() {
+			emit(snapshotItem{Exchange: (*exchangeRecord)(&x.ExchangeDeclaration), Incarnation: x.incarnation, Matches: x.matches})
+		}
+		for x := range host.exchanges.Values() {
+			for b := range x.Bindings() {
+				emit(snapshotItem{Binding: (*bindingRecord)(b)})
+			}
+		}
+	}
+	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded, SessionKey: v.sessionKey})
+}
+
+// Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
+func (s section) Restore(r io.Reader) error {
+	old, d := s.router.View(), &draft{View: View{access: new(auth.State)}, batch: new(tree.Batch)}
+	if err := d.read(r, old); err != nil {
+		return fmt.Errorf("restoring the topology: %w", err)
+	}
+	s.publish(d.View, differingQueues(old, &d.View), true)
+	return nil
+}
+
+func (d *draft) read(r io.Reader, old *View) error {
+	var version [1]byte
+	if _, err := io.ReadFull(r, version[:]); err != nil {
+		return err
+	}
+	if err := checkVersion(version[0]); err != nil {
+		return err
+	}
+	for decoder := decoding.NewDecoder(r); ; {
+		var item snapshotItem
+		err := decoder.Decode(&item)
+		switch {
+		case errors.Is(err, io.EOF):
+			return io.ErrUnexpectedEOF
+		case err != nil:
+		case item.Vhost != nil:
+			d.vhosts = d.vhosts.With(item.Vhost.Name, newVhost((*Vhost)(item.Vhost)))
+		case item.Policy != nil:
+			err = d.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with((*Policy)(item.Policy)) })
+		case item.Expected != nil:
+			err = d.restorePolicies(item.Expected.Vhost, func(s *policySet) {
+				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.Incarnation})
+			})
+		case item.User != nil:
+			d.access = d.access.WithUser(item.User.user())
+		case item.Permission != nil:
+			d.access = d.access.WithPermission(auth.Permission(*item.Permission))
+		case item.TopicPermission != nil:
+			d.access = d.access.WithTopicPermission(auth.TopicPermission(*item.TopicPermission))
+		case item.Parameter != nil:
+			d.parameters = d.parameters.With(item.Parameter.Name, item.Parameter.Value)
+		case item.Queue != nil:
+			err = d.restoreQueue(item.Queue.queue())
+		case item.Exchange != nil:
+			err = d.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.Incarnation), item.Matches, old)
+		case item.Binding != nil:
+			err = d.bind(Binding(*item.Binding), Owner{})
+		default:
+			d.lastQueueID, d.seeded, d.sessionKey = item.LastQueueID, item.Seeded, item.SessionKey
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (d *draft) restorePolicies(vhost string, change func(*policySet)) error {
+	if err := d.checkVhost(vhost); err != nil {
+		return err
+	}
+	change(&d.edit(vhost).policies)
+	return nil
+}
+
+func (d *draft) restoreQueue(q *Queue) error {
+	if err := d.checkNew(q.resource()); err != nil {
+		return err
+	}
+	d.addQueue(q)
+	return nil
+}
+
+func (d *draft) restoreExchange(x *Exchange, matches []string, old *View) error {
+	if err := d.checkNew(x.resource()); err != nil {
+		return err
+	}
+	if x.table == nil {
+		return fmt.Errorf("%s has the unknown type '%s'", x, x.Type)
+	}
+	if known := old.vhost(x.Vhost).exchanges.Get(x.Name); known != nil && known.incarnation == x.incarnation {
+		x.Counters = known.Counters
+	}
+	d.addExchange(x.under(d.vhost(x.Vhost).policies.choose(anExchange, matches)))
+	return nil
+}
+
+func differingQueues(old, next *View) (ids []QueueID) {
+	for id := range old.queues.All {
+		if next.queues.Get(id) == nil {
+			ids = append(ids, id)
+		}
+	}
+	for id, q := range next.queues.All {
+		if was := old.queues.Get(id); was == nil || was.Revision != q.Revision || was.Arranged != q.Arranged {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}

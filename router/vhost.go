@@ -1,0 +1,211 @@
+package router
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/tree"
+)
+
+const defaultVhost = "/"
+
+// A Vhost is the immutable record of a namespace.
+type Vhost struct {
+	Name, Description string
+	Tags              auth.Tags
+	// DefaultQueueType is for queues that name none and can be of that type. "" means classic.
+	DefaultQueueType QueueType
+	Protected        bool // from deletion
+	Limits           auth.Limits
+	// Incarnation tells a vhost from a deleted one of the same name.
+	Incarnation uint64
+}
+
+// A VhostChange makes or changes a vhost. What is nil stays as it is.
+type VhostChange struct {
+	Name             string
+	Description      *string
+	Tags             auth.Tags
+	DefaultQueueType *QueueType
+	Protected        *bool
+	// Creator, if it is a user, gets full permissions in a vhost that is made.
+	Creator string
+	// MustExist fails with 404 instead of making the vhost.
+	MustExist bool
+}
+
+// A vhost is a namespace with its contents. It refers to queues by ID, so that
+// a queue's record can change without touching its bindings.
+type vhost struct {
+	*Vhost
+	exchanges tree.Map[string, *Exchange]
+	queues    tree.Map[string, QueueID]
+	// inbound holds every binding a second time, under its destination, so
+	// that deleting a queue or an exchange finds them without a search.
+	inbound  tree.Map[destinationID, bindingSet]
+	policies policySet
+}
+
+func newVhost(record *Vhost) *vhost {
+	host := &vhost{Vhost: record}
+	for _, d := range predeclared {
+		d.Vhost, d.Durable = record.Name, true
+		host.exchanges = host.exchanges.With(d.Name, newExchange(d, record.Incarnation))
+	}
+	return host
+}
+
+func (h *vhost) exchange(name []byte) *Exchange { return tree.GetBytes(h.exchanges, name) }
+
+// absentVhost lets a look-up in a vhost that does not exist find nothing.
+var absentVhost vhost
+
+func (v *View) vhost(name string) *vhost {
+	if host := v.vhosts.Get(name); host != nil {
+		return host
+	}
+	return &absentVhost
+}
+
+// HasVhost reports whether a vhost exists.
+func (v *View) HasVhost(name string) bool { return v.vhosts.Get(name) != nil }
+
+// Vhost returns a vhost, or nil.
+func (v *View) Vhost(name string) *Vhost { return v.vhost(name).Vhost }
+
+// Vhosts returns the vhosts in order of name.
+func (v *View) Vhosts() iter.Seq[*Vhost] {
+	return func(yield func(*Vhost) bool) {
+		v.vhosts.All(func(_ string, host *vhost) bool { return yield(host.Vhost) })
+	}
+}
+
+func (v *View) checkVhost(name string) error {
+	if !v.HasVhost(name) {
+		return reply.Errorf(reply.NotFound, "vhost '%s' not found", name)
+	}
+	return nil
+}
+
+// PutVhost makes or changes a vhost.
+func (r *Router) PutVhost(ctx context.Context, c VhostChange) (created bool, err error) {
+	return r.put(ctx, command{PutVhost: (*vhostChange)(&c)})
+}
+
+// DeleteVhost removes a vhost with its queues, exchanges, policies and
+// permissions. It fails with 404, or with 406 if the vhost is protected.
+func (r *Router) DeleteVhost(ctx context.Context, name string) error {
+	return r.change(ctx, command{DeleteVhost: &named{Name: name}})
+}
+
+// SetVhostLimits sets max-connections, max-queues or both, and keeps the one not given.
+func (r *Router) SetVhostLimits(ctx context.Context, vhost string, limits auth.Limits) error {
+	return r.change(ctx, command{VhostLimits: &limitsChange{Name: vhost, Set: limits}})
+}
+
+// ClearVhostLimits removes the named limits, or all if none is named.
+func (r *Router) ClearVhostLimits(ctx context.Context, vhost string, names ...string) error {
+	return r.change(ctx, command{VhostLimits: &limitsChange{Name: vhost, Clear: names, ClearAll: len(names) == 0}})
+}
+
+func (d *draft) putVhost(c *vhostChange) error {
+	old := d.Vhost(c.Name)
+	next := Vhost{Name: c.Name, Incarnation: d.index}
+	if old != nil {
+		next = *old
+	} else if c.MustExist {
+		return d.checkVhost(c.Name)
+	}
+	setIfGiven(&next.Description, c.Description)
+	setIfGiven(&next.DefaultQueueType, c.DefaultQueueType)
+	setIfGiven(&next.Protected, c.Protected)
+	if c.Tags != nil {
+		next.Tags = c.Tags
+	}
+	if next.DefaultQueueType == undefinedType {
+		next.DefaultQueueType = ""
+	}
+	switch err := next.check(); {
+	case err != nil:
+		return err
+	case old == nil:
+		d.vhosts, d.modified, d.created = d.vhosts.With(c.Name, newVhost(&next)), true, true
+		d.setAccess(d.access.WithPermission(auth.FullPermission(c.Creator, c.Name)))
+	case next.Description != old.Description || next.DefaultQueueType != old.DefaultQueueType ||
+		next.Protected != old.Protected || !slices.Equal(next.Tags, old.Tags):
+		d.edit(c.Name).Vhost = &next
+	}
+	return nil
+}
+
+func setIfGiven[T any](to, given *T) {
+	if given != nil {
+		*to = *given
+	}
+}
+
+func (h *Vhost) check() error {
+	if kind := h.DefaultQueueType; kind != "" && kind != Classic && kind != Quorum && kind != Stream {
+		return reply.Errorf(reply.PreconditionFailed, "invalid default queue type %s: expected classic, quorum or stream", quote(string(kind)))
+	}
+	return checkName("vhost", h.Name)
+}
+
+func (d *draft) deleteVhost(name string) error {
+	if err := d.checkVhost(name); err != nil {
+		return err
+	}
+	host := d.vhost(name)
+	if host.Protected {
+		return reply.Errorf(reply.PreconditionFailed, "Refusing to delete virtual host '%s' because it is protected from deletion", name)
+	}
+	for id := range host.queues.Values() {
+		d.queues, d.changed = d.queues.Without(id), append(d.changed, id)
+	}
+	d.vhosts, d.modified, d.vhostDeleted = d.vhosts.Without(name), true, true
+	d.setAccess(d.access.WithoutVhost(name))
+	return nil
+}
+
+func (d *draft) changeVhostLimits(c *limitsChange) error {
+	if err := d.checkVhost(c.Name); err != nil {
+		return err
+	}
+	next := *d.Vhost(c.Name)
+	limits, err := c.applyTo(next.Limits, auth.MaxConnections, auth.MaxQueues)
+	if err == nil && !maps.Equal(limits, next.Limits) {
+		next.Limits = limits
+		d.edit(c.Name).Vhost = &next
+	}
+	return err
+}
+
+// applyTo returns the changed limits, which are nil if none is left.
+func (c *limitsChange) applyTo(old auth.Limits, valid ...string) (auth.Limits, error) {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(c.Set)), c.Clear) {
+		if !slices.Contains(valid, name) {
+			return nil, reply.Errorf(reply.PreconditionFailed, "unknown limit %s: expected %s or %s", quote(name), valid[0], valid[1])
+		}
+	}
+	limits := auth.Limits{}
+	for name, limit := range old {
+		if !c.ClearAll && !slices.Contains(c.Clear, name) {
+			limits[name] = limit
+		}
+	}
+	if maps.Copy(limits, c.Set); len(limits) == 0 {
+		return nil, nil
+	}
+	return limits, nil
+}
+
+func (h *vhost) checkRoomForQueue(name string) error {
+	if limit, limited := h.Limits.Get(auth.MaxQueues); limited && int64(h.queues.Len()) >= limit {
+		return reply.Errorf(reply.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", name, h.Name, limit)
+	}
+	return nil
+}
