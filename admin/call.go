@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/listing"
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/bom"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -110,8 +111,12 @@ func unreadable(err error) error {
 // read decodes the body. An empty one is an empty object, and unknown fields are ignored, as in RabbitMQ.
 func read[T any](c *call) (spec T, err error) {
 	body, err := c.body()
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil || len(body) == 0 {
+	if err != nil {
 		return spec, err
+	}
+	body, err = bom.Strip(body)
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return spec, unreadable(err)
 	}
 	err = json.Unmarshal(body, &spec)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {

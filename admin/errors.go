@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/warrenmq/warren/admin/internal/listing"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // A failure is an error as the API sends it. Both fields are always strings, as rabbit-hole needs.
@@ -58,8 +58,8 @@ func asFailure(err error) failure {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return *fail(http.StatusRequestEntityTooLarge, "the request's body is over this route's limit of %d bytes", tooLarge.Limit)
 	}
-	if refusal, ok := errors.AsType[*reply.Error](err); ok {
-		return *fail(statusOf(refusal.Code), "%s", refusal.Cause())
+	if refusal, ok := errors.AsType[*fault.Error](err); ok {
+		return *fail(statusOf(refusal.Kind), "%s", refusal.Cause)
 	}
 	if errors.Is(err, listing.ErrPageOutOfRange) {
 		return failure{"page_out_of_range", err.Error(), http.StatusBadRequest}
@@ -70,15 +70,15 @@ func asFailure(err error) failure {
 	return *fail(http.StatusInternalServerError, "%v", err)
 }
 
-func statusOf(code reply.Code) int {
-	switch code {
-	case reply.AccessRefused:
+func statusOf(kind fault.Kind) int {
+	switch kind {
+	case fault.AccessRefused:
 		return http.StatusUnauthorized
-	case reply.NotFound, reply.InvalidPath:
+	case fault.NotFound:
 		return http.StatusNotFound
-	case reply.ConnectionForced, reply.ResourceError:
+	case fault.Unavailable, fault.Overloaded:
 		return http.StatusServiceUnavailable
-	case reply.InternalError:
+	case fault.Internal:
 		return http.StatusInternalServerError
 	default:
 		return http.StatusBadRequest

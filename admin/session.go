@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 // maxLoginBytes is all that a stranger may send.
@@ -61,14 +61,14 @@ func (c *call) authenticate() (*auth.User, error) {
 
 func (c *call) checkPassword(name, password string) (*auth.User, error) {
 	refused := func(reason string) {
-		c.Clients.Incidents().Note(incident.Login, "", c.asClient(name), reply.Errorf(reply.AccessRefused, "%s", reason), c.Node.Now())
+		c.Clients.Incidents().Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), c.Node.Now())
 		if c.refusals.Allow() {
 			c.Logger.Warn("refused an HTTP login", "user", incident.Cut(name), "from", c.r.RemoteAddr, "reason", reason)
 		}
 	}
 	user, err := c.Router.Authenticator().Login(c.r.Context(), name, password, c.from().Addr())
 	switch {
-	case reply.Is(err, reply.AccessRefused):
+	case fault.Is(err, fault.AccessRefused):
 		refused(c.Router.View().Access().WhyRefused(name, c.from().Addr()))
 	case err == nil && !user.Is(auth.Management):
 		refused("the user has no management tag")

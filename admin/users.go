@@ -2,7 +2,7 @@ package admin
 
 import (
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -109,7 +109,7 @@ func deleteUsers(c *call) error {
 		return err
 	}
 	for _, name := range spec.Users {
-		if err := c.Router.DeleteUser(c.ctx, name); err != nil && !reply.Is(err, reply.NotFound) {
+		if err := c.Router.DeleteUser(c.ctx, name); err != nil && !fault.Is(err, fault.NotFound) {
 			return err
 		}
 	}

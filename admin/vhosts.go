@@ -6,7 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -79,7 +79,7 @@ func putVhost(c *call) error {
 
 func deleteVhost(c *call) error {
 	err := c.Router.DeleteVhost(c.ctx, c.vhost())
-	if reply.Is(err, reply.PreconditionFailed) {
+	if fault.Is(err, fault.PreconditionFailed) {
 		return fail(http.StatusPreconditionFailed, "%s", asFailure(err).Reason)
 	}
 	return c.done(err)

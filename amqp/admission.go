@@ -10,7 +10,7 @@ import (
 // Refuse closes every client, and refuses new ones until it is called with nil. They get reply code
 // 320 and the reason's text, or the reason itself if that is a *reply.Error.
 func (s *Server) Refuse(reason error) {
-	if _, coded := errors.AsType[*reply.Error](reason); reason != nil && !coded {
+	if _, coded := reply.From(reason); reason != nil && !coded {
 		reason = reply.Errorf(reply.ConnectionForced, "%v", reason)
 	}
 	s.mu.Lock()

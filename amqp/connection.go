@@ -54,7 +54,7 @@ func (e exception) Error() string { return e.fault.Text }
 
 // blame makes an exception of err. An error without a reply code is ours, not the client's.
 func blame(err error, cause wire.ID) exception {
-	fault, ok := errors.AsType[*reply.Error](err)
+	fault, ok := reply.From(err)
 	if !ok {
 		return blame(reply.Errorf(reply.InternalError, "%v", err), cause)
 	}
@@ -63,7 +63,7 @@ func blame(err error, cause wire.ID) exception {
 
 // asException tells the errors that a client can be told of from those of its socket.
 func asException(err error) (exception, bool) {
-	if fault, ok := errors.AsType[*reply.Error](err); ok {
+	if fault, ok := reply.From(err); ok {
 		return exception{fault: fault, whole: err}, true
 	}
 	return errors.AsType[exception](err)

@@ -82,7 +82,7 @@ func (c *connection) handleFrame(f wire.Frame) error {
 	if err == nil {
 		return nil
 	}
-	if fault, ok := errors.AsType[*reply.Error](err); ok {
+	if fault, ok := reply.From(err); ok {
 		return exception{fault, id, err}
 	}
 	return err

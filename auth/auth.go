@@ -4,7 +4,7 @@
 // router replicates it with the topology. An [Authenticator] checks logins
 // against it, and a [Guard] checks the operations of one user in one vhost.
 //
-// Errors meant for clients are *reply.Error, with RabbitMQ's codes and texts.
+// Errors meant for clients are *fault.Error, with RabbitMQ's texts.
 package auth
 
 import (

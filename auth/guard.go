@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // defaultExchange is the name under which permissions know the nameless exchange.
@@ -49,7 +49,7 @@ func (g *Guard) standing() *standing {
 // Enter fails with 530 unless the user has a permission in the vhost.
 func (g *Guard) Enter() error {
 	if g != nil && g.standing().resources == nil {
-		return reply.Errorf(reply.NotAllowed, "access to vhost '%s' refused for user '%s'", g.vhost, g.user)
+		return fault.Errorf(fault.NotAllowed, "access to vhost '%s' refused for user '%s'", g.vhost, g.user)
 	}
 	return nil
 }
@@ -121,7 +121,7 @@ func (g *Guard) UserID(claimed []byte) error {
 	if g == nil || string(claimed) == g.user || g.Is(Impersonator) {
 		return nil
 	}
-	return reply.Errorf(reply.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(claimed), g.user)
+	return fault.Errorf(fault.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(claimed), g.user)
 }
 
 func (g *Guard) exchange(s *standing, right Right, name string) error {
@@ -154,5 +154,5 @@ func (g *Guard) refusal(right Right, what string, cause error) error {
 	if cause != nil {
 		because = ": " + cause.Error()
 	}
-	return reply.Errorf(reply.AccessRefused, "%s access to %s in vhost '%s' refused for user '%s'%s", right, what, g.vhost, g.user, because)
+	return fault.Errorf(fault.AccessRefused, "%s access to %s in vhost '%s' refused for user '%s'%s", right, what, g.vhost, g.user, because)
 }

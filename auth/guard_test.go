@@ -1,8 +1,9 @@
 package auth
 
 import (
-	"fmt"
 	"testing"
+
+	"github.com/warrenmq/warren/internal/reply"
 )
 
 type source struct{ state *State }
@@ -42,7 +43,7 @@ func TestGuard(t *testing.T) {
 	s.state = s.state.WithoutPermission("a.b", "v")
 	refusals["ACCESS_REFUSED - write access to exchange 'direct'"+user] = publish("direct", "k")
 	for want, err := range refusals {
-		if fmt.Sprint(err) != want {
+		if told, _ := reply.From(err); told == nil || told.Text != want {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
 	}

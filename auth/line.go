@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // lines serves the logins of each lineID one at a time, in order of arrival. A line exists while someone is in it.
@@ -60,6 +60,6 @@ func take(ctx context.Context, slots chan struct{}) (release func(), err error) 
 	case slots <- struct{}{}:
 		return func() { <-slots }, nil
 	case <-ctx.Done():
-		return nil, reply.Errorf(reply.ResourceError, "this node is busy checking other passwords: try again")
+		return nil, fault.Errorf(fault.Overloaded, "this node is busy checking other passwords: try again")
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 const (
@@ -92,7 +92,7 @@ func (a *Authenticator) External(ctx context.Context, name string, from netip.Ad
 }
 
 func errLoginRefused(mechanism string) error {
-	return reply.Errorf(reply.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
+	return fault.Errorf(fault.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
 }
 
 // WhyRefused says for operators what a client is not told: why its login was refused.
@@ -110,11 +110,11 @@ func (s *State) WhyRefused(name string, from netip.Addr) string {
 func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) (*User, error) {
 	state, err := a.state(ctx)
 	if err != nil {
-		return nil, reply.Errorf(reply.ResourceError, "this node cannot check logins before it has joined its cluster")
+		return nil, fault.Errorf(fault.Overloaded, "this node cannot check logins before it has joined its cluster")
 	}
 	u := state.User(name)
 	if u != nil && !u.mayComeFrom(from) {
-		return nil, reply.Errorf(reply.AccessRefused, "user 'guest' can only connect via localhost. Add a user on the node: "+
+		return nil, fault.Errorf(fault.AccessRefused, "user 'guest' can only connect via localhost. Add a user on the node: "+
 			"warren ctl add_user NAME PASSWORD; warren ctl set_permissions NAME '.*' '.*' '.*'. "+
 			"Or start a new cluster with WARREN_DEFAULT_USER and WARREN_DEFAULT_PASS")
 	}

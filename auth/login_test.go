@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 var here, there = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
@@ -47,7 +47,7 @@ func TestLogin(t *testing.T) {
 		} {
 			from, _ := netip.ParseAddr(c.from) // "unknown" gives the zero address
 			_, err := a.Login(t.Context(), c.name, c.password, from)
-			if c.accepted != (err == nil) || err != nil && (!reply.Is(err, reply.AccessRefused) || len(err.Error()) > 255) {
+			if c.accepted != (err == nil) || err != nil && (!fault.Is(err, fault.AccessRefused) || len(err.Error()) > 255) {
 				t.Errorf("%+v: %v", c, err)
 			}
 		}
@@ -84,7 +84,7 @@ func TestAStormCostsOneHashForEachPassword(t *testing.T) {
 			var storm sync.WaitGroup
 			for range 500 {
 				storm.Go(func() {
-					if _, err := a.Login(t.Context(), "app", password, here); reply.Is(err, reply.AccessRefused) != (password != "right") {
+					if _, err := a.Login(t.Context(), "app", password, here); fault.Is(err, fault.AccessRefused) != (password != "right") {
 						t.Errorf("%s: %v", password, err)
 					}
 				})

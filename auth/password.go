@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/crypto/argon2"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // The values of hashing_algorithm. Warren hashes new passwords with Argon2id, and checks those of RabbitMQ.
@@ -75,7 +75,7 @@ func GuestPassword() Password { return hashWithSalt(SHA256, []byte("salt"), Gues
 func ParsePassword(algorithm, hash string) (Password, error) {
 	raw, err := base64.StdEncoding.DecodeString(hash)
 	if err != nil {
-		return Password{}, reply.Errorf(reply.PreconditionFailed, "password_hash is not valid base64")
+		return Password{}, fault.Errorf(fault.PreconditionFailed, "password_hash is not valid base64")
 	}
 	for name, a := range algorithms {
 		if algorithm == "" && len(raw) == a.saltBytes+a.digestBytes {
@@ -85,10 +85,10 @@ func ParsePassword(algorithm, hash string) (Password, error) {
 	algorithm = cmp.Or(algorithm, SHA256)
 	switch a, known := algorithms[algorithm]; {
 	case !known:
-		return Password{}, reply.Errorf(reply.PreconditionFailed,
+		return Password{}, fault.Errorf(fault.PreconditionFailed,
 			"unknown hashing_algorithm '%.60s': expected %s, %s, %s or %s", algorithm, SHA256, SHA512, MD5, Argon2id)
 	case len(raw) != 0 && len(raw) != a.saltBytes+a.digestBytes:
-		return Password{}, reply.Errorf(reply.PreconditionFailed,
+		return Password{}, fault.Errorf(fault.PreconditionFailed,
 			"password_hash holds %d bytes, but one made by %s holds %d", len(raw), algorithm, a.saltBytes+a.digestBytes)
 	}
 	return Password{algorithm, base64.StdEncoding.EncodeToString(raw)}, nil

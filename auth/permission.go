@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/pattern"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 // A Right is a kind of access to a queue, an exchange or a topic.
@@ -56,7 +56,7 @@ func (p TopicPermission) Check() error {
 
 func checkPattern(right Right, p *pattern.Pattern) error {
 	if err := p.Check(); err != nil {
-		return reply.Errorf(reply.PreconditionFailed, "invalid %s permission: %v", right, err)
+		return fault.Errorf(fault.PreconditionFailed, "invalid %s permission: %v", right, err)
 	}
 	return nil
 }

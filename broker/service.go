@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 )
 
 const (
@@ -93,7 +93,7 @@ func (b *Broker) isolated() bool { return !b.node.Leased() || b.node.Sidelined()
 func (b *Broker) admitClients() {
 	var refusal error
 	var isolation time.Duration
-	for range beat.Every(b.stopping, servicePoll) {
+	for range tick.Every(b.stopping, servicePoll) {
 		if isolation += servicePoll; !b.isolated() {
 			isolation = 0
 		}

@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/router"
 )
@@ -13,7 +13,7 @@ import (
 // readConsumerArguments fills in what the arguments of basic.consume ask for. Unknown ones are ignored.
 func readConsumerArguments(q *router.Queue, arguments field.Table, command *entry.Consume, timeout *time.Duration) error {
 	invalid := func(name string, v field.Value, allowed string) error {
-		return reply.Errorf(reply.PreconditionFailed, "invalid arg '%s' for %s: it must be %s, not the %s '%.40s'", name, q, allowed, v.Type(), v)
+		return fault.Errorf(fault.PreconditionFailed, "invalid arg '%s' for %s: it must be %s, not the %s '%.40s'", name, q, allowed, v.Type(), v)
 	}
 	if v, ok := arguments.Get("x-priority"); ok {
 		if command.Priority, ok = v.Int(); !ok {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/replica"
@@ -89,7 +89,7 @@ type Page struct {
 // readable finds a queue whose messages the user may read. Only an administrator sees into another's exclusive queue.
 func (s *Session) readable(ctx context.Context, name string) (*router.Queue, error) {
 	q, err := s.findFor(ctx, auth.Read, name)
-	if reply.Is(err, reply.ResourceLocked) && s.guard.Is(auth.Administrator) {
+	if fault.Is(err, fault.Locked) && s.guard.Is(auth.Administrator) {
 		return s.s.router.View().Queue(s.vhost, name, router.Owner{})
 	}
 	return q, err
@@ -107,7 +107,7 @@ func (s *Session) Browse(ctx context.Context, queue string, query Query) (Page, 
 // Browse looks into a queue, and changes nothing there. It waits while the queue has no leader.
 func (s *Service) Browse(ctx context.Context, q *router.Queue, query Query) (Page, error) {
 	if query.State >= State(machine.States) || query.Limit < 0 || query.Limit > MaxPageMessages || query.BodyBytes < 0 {
-		return Page{}, reply.Errorf(reply.PreconditionFailed, "a page of %s needs a known state, a limit of 0 to %d messages and a body size of 0 or more", q, MaxPageMessages)
+		return Page{}, fault.Errorf(fault.PreconditionFailed, "a page of %s needs a known state, a limit of 0 to %d messages and a body size of 0 or more", q, MaxPageMessages)
 	}
 	var page Page
 	var size int

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -226,7 +226,7 @@ func refuseBadRequests(t *testing.T, nodes trio) {
 		act(q, Action{Verb: VerbMove, All: true}),
 		act(q, Action{Verb: VerbMove, All: true, Target: q}),
 	} {
-		if !reply.Is(err, reply.PreconditionFailed) {
+		if !fault.Is(err, fault.PreconditionFailed) {
 			t.Errorf("request %d: got %v", i, err)
 		}
 	}
@@ -236,7 +236,7 @@ func refuseBadRequests(t *testing.T, nodes trio) {
 		s.Import(gone).Confirm(c.ctx),
 		act(gone, Action{Verb: VerbDiscard, All: true}),
 	} {
-		if !reply.Is(err, reply.NotFound) {
+		if !fault.Is(err, fault.NotFound) {
 			t.Errorf("request %d to a deleted queue: got %v", i, err)
 		}
 	}

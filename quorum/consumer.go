@@ -7,9 +7,9 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
@@ -78,7 +78,7 @@ func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*C
 		return command
 	})
 	if err == nil && answer.Result == machine.ExclusiveUse {
-		err = reply.Errorf(reply.AccessRefused, "%s in exclusive use", q)
+		err = fault.Errorf(fault.AccessRefused, "%s in exclusive use", q)
 	}
 	if err != nil {
 		c.Close()
@@ -192,7 +192,7 @@ func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d Delivery
 		return d, 0, false, err
 	}
 	if q.Type == router.Stream {
-		return d, 0, false, reply.Errorf(reply.NotImplemented, "basic.get not supported by stream queues %s", q)
+		return d, 0, false, fault.Errorf(fault.NotImplemented, "basic.get not supported by stream queues %s", q)
 	}
 	for {
 		caught := new(catch)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
@@ -90,7 +90,7 @@ func (s *Session) findFor(ctx context.Context, right auth.Right, name string) (*
 // orNotFound gives the client's name to errGone.
 func orNotFound(q *router.Queue, err error) error {
 	if errors.Is(err, errGone) {
-		return reply.Errorf(reply.NotFound, "no %s", q)
+		return fault.Errorf(fault.NotFound, "no %s", q)
 	}
 	return err
 }
@@ -129,7 +129,7 @@ func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
 		return 0, err
 	}
 	if q.Type == router.Stream {
-		return 0, reply.Errorf(reply.NotImplemented, "queue.purge not supported by stream queues %s", q)
+		return 0, fault.Errorf(fault.NotImplemented, "queue.purge not supported by stream queues %s", q)
 	}
 	r, err := s.call(ctx, q, func(*lane) entry.Command { return &entry.Purge{} })
 	return narrow(r.Messages), s.s.orBuried(ctx, q, err)
@@ -138,7 +138,7 @@ func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
 // Delete deletes a queue and returns the number of messages that waited in it. An absent one is fine.
 func (s *Session) Delete(ctx context.Context, queue string, ifUnused, ifEmpty bool) (uint32, error) {
 	q, err := s.findFor(ctx, auth.Configure, queue)
-	if reply.Is(err, reply.NotFound) {
+	if fault.Is(err, fault.NotFound) {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
@@ -159,9 +159,9 @@ func (s *Session) delete(ctx context.Context, q *router.Queue, command *entry.De
 	case err != nil && !errors.Is(err, errGone):
 		return 0, err
 	case r.Result == machine.NotEmpty:
-		return 0, reply.Errorf(reply.PreconditionFailed, "%s not empty", q)
+		return 0, fault.Errorf(fault.PreconditionFailed, "%s not empty", q)
 	case r.Result == machine.InUse:
-		return 0, reply.Errorf(reply.PreconditionFailed, "%s in use", q)
+		return 0, fault.Errorf(fault.PreconditionFailed, "%s in use", q)
 	}
 	return narrow(r.Messages), s.s.bury(ctx, q)
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/router"
 )
@@ -29,7 +29,7 @@ func TestNameIsFreeOnceItsQueueIsNotFound(t *testing.T) {
 				q := other.queue("", "x-max-length", round) // refused while the last round's record is there
 				_, err := c.call(c.ctx, q, func(*lane) entry.Command { return &entry.Delete{} })
 				succeed(t, err)
-				if err := use(c, q.Name); !reply.Is(err, reply.NotFound) {
+				if err := use(c, q.Name); !fault.Is(err, fault.NotFound) {
 					t.Fatalf("a closed queue answered %v", err)
 				}
 			}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -88,14 +88,14 @@ func (i *Import) Confirm(ctx context.Context) error {
 func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) {
 	var properties message.Properties
 	if err := properties.Parse(m.Message.Properties); err != nil {
-		return command, reply.Errorf(reply.PreconditionFailed, "invalid message for %s: %v", q, err)
+		return command, fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %v", q, err)
 	}
 	if max(len(m.Message.Exchange), len(m.Message.RoutingKey)) > math.MaxUint8 {
-		return command, reply.Errorf(reply.PreconditionFailed, "invalid message for %s: its exchange or routing key is longer than 255 bytes", q)
+		return command, fault.Errorf(fault.PreconditionFailed, "invalid message for %s: its exchange or routing key is longer than 255 bytes", q)
 	}
 	reason, dead := machine.ParseReason(m.Died)
 	if !dead && m.Died != "" {
-		return command, reply.Errorf(reply.PreconditionFailed, "invalid message for %s: %.40q is no reason to die for", q, m.Died)
+		return command, fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %.40q is no reason to die for", q, m.Died)
 	}
 	command.BodyBytes = uint32(len(m.Message.Body))
 	if command.Traits, err = headers.Traits(&properties); err != nil {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/headers"
@@ -191,7 +191,7 @@ func (l *lane) queueGone(forwards bool) {
 // end gives up a lane that the queue has ended. Its messages are requeued and may be with other
 // consumers by now, so every connection with work on it is closed and none of that work is resent.
 func (l *lane) end() {
-	err := reply.Errorf(reply.ConnectionForced, "this node was out of touch with %s for more than %s", l.queue, replica.Grace)
+	err := fault.Errorf(fault.Unavailable, "this node was out of touch with %s for more than %s", l.queue, replica.Grace)
 	l.s.mu.Lock()
 	next := l.s.newLane(l.queue, l.name.Epoch+1)
 	l.s.mu.Unlock()

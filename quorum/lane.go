@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/machine"
-	"github.com/warrenmq/warren/quorum/internal/work"
 	"github.com/warrenmq/warren/router"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/quorum/internal/placement"
 	"github.com/warrenmq/warren/router"
 )
@@ -24,7 +24,7 @@ func (s *Service) member(ctx context.Context, name string) (cluster.NodeID, erro
 			return m.ID, nil
 		}
 	}
-	return 0, reply.Errorf(reply.NotFound, "no node '%s'", name)
+	return 0, fault.Errorf(fault.NotFound, "no node '%s'", name)
 }
 
 func (s *Service) isMember(node cluster.NodeID) bool {
@@ -89,13 +89,13 @@ func (s *Service) Forget(ctx context.Context, name string) error {
 		}
 	}
 	if err != nil {
-		return reply.Errorf(reply.PreconditionFailed, "cannot forget node '%s': %v", name, err)
+		return fault.Errorf(fault.PreconditionFailed, "cannot forget node '%s': %v", name, err)
 	}
 	err = poll(ctx, progressPause, func() bool {
 		return !s.node.Duty(node).Leaving || !s.isMember(node) || node == s.node.ID() && !holdsReplicas(s.router.View(), node)
 	})
 	if err == nil && !s.node.Duty(node).Leaving && s.isMember(node) {
-		return reply.Errorf(reply.PreconditionFailed, "node '%s' was revived before it was forgotten", name)
+		return fault.Errorf(fault.PreconditionFailed, "node '%s' was revived before it was forgotten", name)
 	}
 	return err
 }

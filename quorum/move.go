@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -86,7 +86,7 @@ func (s *Service) Act(ctx context.Context, q *router.Queue, a Action) (number ui
 	}
 	r, err := s.operator(q).call(ctx, q, func(*lane) entry.Command { return command })
 	if err == nil && r.Result == machine.InUse {
-		return 0, reply.Errorf(reply.ResourceLocked, "%s is still busy with action %d", q, r.Messages)
+		return 0, fault.Errorf(fault.Locked, "%s is still busy with action %d", q, r.Messages)
 	}
 	return r.Messages, orNotFound(q, err)
 }
@@ -150,7 +150,7 @@ func (s *Session) chooseWritable(ctx context.Context, q *router.Queue, a *Action
 		}
 	}
 	if refusal == nil && len(checked) == 0 {
-		refusal = reply.Errorf(reply.PreconditionFailed, "none of those messages of %s is a dead letter whose queue exists", q)
+		refusal = fault.Errorf(fault.PreconditionFailed, "none of those messages of %s is a dead letter whose queue exists", q)
 	}
 	a.All, a.Chosen = false, checked
 	return partial, refusal
@@ -174,7 +174,7 @@ func (a *Action) states() []State {
 
 func (a *Action) command(q *router.Queue) (*entry.Act, error) {
 	refuse := func(why string) (*entry.Act, error) {
-		return nil, reply.Errorf(reply.PreconditionFailed, "cannot act on the messages of %s: %s", q, why)
+		return nil, fault.Errorf(fault.PreconditionFailed, "cannot act on the messages of %s: %s", q, why)
 	}
 	switch {
 	case q.Type == router.Stream:

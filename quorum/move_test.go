@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
@@ -106,7 +106,7 @@ func moveToFullTarget(t *testing.T, nodes trio) {
 	number, err := nodes[1].Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
 	succeed(t, err)
 	nodes.awaitReport(t, q, "the target is full", func(r Report) bool { return r.Action.Done == room && r.Action.Moving == machine.MaxMoving })
-	if _, err := nodes[1].Act(c.ctx, q, Action{Verb: VerbDiscard, All: true}); !reply.Is(err, reply.ResourceLocked) {
+	if _, err := nodes[1].Act(c.ctx, q, Action{Verb: VerbDiscard, All: true}); !fault.Is(err, fault.Locked) {
 		t.Errorf("a second action: got %v", err)
 	}
 	wantBodies(t, c.exported(q), bodies[room:]...)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 	"github.com/warrenmq/warren/quorum/internal/placement"
 	"github.com/warrenmq/warren/router"
 )
@@ -129,7 +129,7 @@ func poll(ctx context.Context, interval time.Duration, done func() bool) error {
 	if done() {
 		return nil
 	}
-	for range beat.Every(ctx.Done(), interval) {
+	for range tick.Every(ctx.Done(), interval) {
 		if done() {
 			return nil
 		}

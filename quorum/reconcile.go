@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/quorum/internal/wal"
 	"github.com/warrenmq/warren/router"
@@ -186,7 +186,7 @@ type standing struct {
 }
 
 func (s *Service) patrol() {
-	timer := time.NewTimer(beat.Until(patrolPause))
+	timer := time.NewTimer(tick.Until(patrolPause))
 	defer timer.Stop()
 	var known map[cluster.NodeID]standing
 	for lastRound := time.Now(); ; {
@@ -215,7 +215,7 @@ func (s *Service) patrol() {
 			return
 		case <-s.peerChanged:
 		case <-timer.C:
-			timer.Reset(beat.Until(patrolPause))
+			timer.Reset(tick.Until(patrolPause))
 			s.revisit()
 		}
 	}

@@ -31,17 +31,17 @@ const (
 // without it. Until then its files may be the best that is left, and a peer that returns may mend them.
 type repairs struct {
 	mu       sync.Mutex
-	unusable map[wal.Key]*fault
+	unusable map[wal.Key]*unusableReplica
 	replaced prometheus.Counter
 }
 
-type fault struct {
+type unusableReplica struct {
 	since    time.Time
 	stranded bool
 }
 
 func (s *Service) openLog(config Config) (*wal.Log, error) {
-	s.repairs.unusable = map[wal.Key]*fault{}
+	s.repairs.unusable = map[wal.Key]*unusableReplica{}
 	log, err := wal.Open(wal.Options{
 		FS: timedFS{cmp.Or(config.disk, s.node.Disk()), s.metrics.fsyncs}, SegmentBytes: config.segmentBytes,
 		Dir: filepath.Join(config.DataDir, "log"), MustExist: s.node.Established(),
@@ -88,7 +88,7 @@ func (s *Service) usable(q *router.Queue, self cluster.ReplicaID) bool {
 		return true
 	}
 	if f == nil {
-		f = &fault{since: time.Now()}
+		f = &unusableReplica{since: time.Now()}
 		r.unusable[key] = f
 		s.logger.Error("a replica cannot run on its data", "vhost", q.Vhost, "queue", q.Name, "error", err)
 	}

@@ -4,9 +4,9 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/router"
@@ -26,7 +26,7 @@ const (
 // of its way in, its user_id and its deaths, so it is for administrators.
 func (s *Session) routeRestored(view *router.View, p *Publication) (queues int, err error) {
 	if !s.guard.Is(auth.Administrator) {
-		return 0, reply.Errorf(reply.AccessRefused, "only an administrator may publish to '%s'", RestoreExchange)
+		return 0, fault.Errorf(fault.AccessRefused, "only an administrator may publish to '%s'", RestoreExchange)
 	}
 	name := string(p.Message.RoutingKey)
 	if err := s.guard.Queue(auth.Write, name); err != nil {
@@ -40,7 +40,7 @@ func (s *Session) routeRestored(view *router.View, p *Publication) (queues int, 
 	origin, _ := table.Get(RestoreHeader)
 	exchange, key, failures, ok := parseOrigin(origin)
 	if !ok {
-		return 0, reply.Errorf(reply.PreconditionFailed, "invalid header '%s': it must be an array of an exchange, a routing key and a count", RestoreHeader)
+		return 0, fault.Errorf(fault.PreconditionFailed, "invalid header '%s': it must be an array of an exchange, a routing key and a count", RestoreHeader)
 	}
 	if table = table.Without(RestoreHeader); len(table) > 0 {
 		p.Properties.SetHeaders(table)

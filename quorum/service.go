@@ -18,12 +18,12 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/browsepb"
 	"github.com/warrenmq/warren/quorum/internal/quorumpb"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/quorum/internal/wal"
-	"github.com/warrenmq/warren/quorum/internal/work"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -82,7 +82,7 @@ type Service struct {
 	tasks          sync.WaitGroup
 }
 
-var errShutdown = reply.Errorf(reply.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+var errShutdown = fault.Errorf(fault.Unavailable, "broker forced connection closure with reason 'shutdown'")
 
 // Open reads the node's shared log. Call it before the node starts.
 func Open(config Config) (*Service, error) {

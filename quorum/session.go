@@ -8,17 +8,17 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
-	"github.com/warrenmq/warren/quorum/internal/work"
 	"github.com/warrenmq/warren/router"
 )
 
 // sessionBytes is how much of a session's messages may be unanswered before it is made to wait.
 const sessionBytes = 8 << 20
 
-var errLost = reply.Errorf(reply.ConnectionForced, "this node was out of touch with one of the connection's queues")
+var errLost = fault.Errorf(fault.Unavailable, "this node was out of touch with one of the connection's queues")
 
 // A Session is one client connection's use of a vhost's queues and exchanges. It is safe for concurrent use.
 type Session struct {

@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -24,7 +24,7 @@ func (s *Session) DeclareExchange(ctx context.Context, d router.ExchangeDeclarat
 // in RabbitMQ 4.2.
 func (s *Session) InspectExchange(ctx context.Context, name string) error {
 	if name == "" {
-		return reply.Errorf(reply.AccessRefused, "operation not permitted on the default exchange")
+		return fault.Errorf(fault.AccessRefused, "operation not permitted on the default exchange")
 	}
 	view, err := s.s.router.Current(ctx)
 	if err != nil {

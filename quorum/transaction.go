@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
@@ -63,7 +63,7 @@ func (t *Transaction) Publish(p *Publication) error {
 	t.messages++
 	t.bytes += len(p.Message.Properties) + len(p.Message.Body) + len(p.targets)*waiterBytes
 	if t.messages > transactionMessages || t.messages > 1 && t.bytes > transactionBytes {
-		return reply.Errorf(reply.PreconditionFailed, "a transaction may hold at most %d messages and %d MiB", transactionMessages, transactionBytes>>20)
+		return fault.Errorf(fault.PreconditionFailed, "a transaction may hold at most %d messages and %d MiB", transactionMessages, transactionBytes>>20)
 	}
 	copies := map[*message.Message]message.Message{}
 	for _, target := range p.targets {
@@ -129,7 +129,7 @@ func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error)
 			return err
 		case answer.Result == machine.Refused || err != nil && len(p.publishes) > 0 && s.s.orphaned(p.queue):
 			t.giveBack(p)
-			failure = reply.Errorf(reply.PreconditionFailed, "partial tx completion: %s is full or lost, and has taken none of its part", p.queue)
+			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is full or lost, and has taken none of its part", p.queue)
 		default:
 			for _, done := range p.settlements {
 				c := done.tickets[0].consumer

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -39,7 +39,7 @@ func TestOnlyTheFirstSeedCounts(t *testing.T) {
 func TestGuestLogsInFromAfarOnlyIfSeededByName(t *testing.T) {
 	n := newNode(t)
 	n.must(n.login("guest", "guest", "127.0.0.1"))
-	n.fails(n.login("guest", "guest", "192.0.2.1"), reply.AccessRefused, "warren ctl add_user")
+	n.fails(n.login("guest", "guest", "192.0.2.1"), fault.AccessRefused, "warren ctl add_user")
 	n.must(errOf(n.Seed(t.Context(), router.Seed{User: "guest", Password: "guest"})))
 	n.must(n.login("guest", "guest", "192.0.2.1"))
 }
@@ -48,7 +48,7 @@ func TestLoginsWaitForTheFirstLeaseOnly(t *testing.T) {
 	n := join(t, &metadata{unleased: true})
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	n.fails(errOf(n.Authenticator().Login(ended, "guest", "guest", netip.IPv6Loopback())), reply.ResourceError, "before it has joined")
+	n.fails(errOf(n.Authenticator().Login(ended, "guest", "guest", netip.IPv6Loopback())), fault.Overloaded, "before it has joined")
 	n.log.unleased = false
 	n.must(n.login("guest", "guest", "::1"))
 	n.log.unleased = true
@@ -57,12 +57,12 @@ func TestLoginsWaitForTheFirstLeaseOnly(t *testing.T) {
 
 func TestAChangeOfAUserKeepsWhatItDoesNotName(t *testing.T) {
 	n, ctx := newNode(t), t.Context()
-	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustExist: true})), reply.NotFound, "user 'u' not found")
+	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustExist: true})), fault.NotFound, "user 'u' not found")
 	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Password: new("pw"), Tags: auth.Tags{"a"}})))
-	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustBeNew: true})), reply.PreconditionFailed, "already exists")
+	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustBeNew: true})), fault.PreconditionFailed, "already exists")
 	n.must(n.SetUserLimits(ctx, "u", auth.Limits{auth.MaxChannels: 1, auth.MaxConnections: 2}))
 	n.must(n.ClearUserLimits(ctx, "u", auth.MaxChannels))
-	n.fails(n.SetUserLimits(ctx, "u", auth.Limits{auth.MaxQueues: 1}), reply.PreconditionFailed, "unknown limit 'max-queues'")
+	n.fails(n.SetUserLimits(ctx, "u", auth.Limits{auth.MaxQueues: 1}), fault.PreconditionFailed, "unknown limit 'max-queues'")
 	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Tags: auth.Tags{}})))
 	n.must(n.login("u", "pw", "192.0.2.1"))
 	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Password: new("")})))
@@ -78,12 +78,12 @@ func TestDeletingAVhostTakesAllInIt(t *testing.T) {
 	n.policy("p", "", "max-length", 1)
 	n.must(errOf(n.PutTopicPermission(ctx, auth.TopicPermission{User: "guest", Vhost: "/", Exchange: "x"})))
 	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", Protected: new(true)})))
-	n.fails(n.DeleteVhost(ctx, "/"), reply.PreconditionFailed, "protected from deletion")
+	n.fails(n.DeleteVhost(ctx, "/"), fault.PreconditionFailed, "protected from deletion")
 	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", Protected: new(false)})))
 	n.must(n.DeleteVhost(ctx, "/"))
 	equal(t, "announced", fmt.Sprint(deleted), "{[] [/]}")
 	equal(t, "removed", n.View().Removed(q.ID), true)
-	n.fails(n.tryQueue("q"), reply.NotFound, "vhost '/' not found")
+	n.fails(n.tryQueue("q"), fault.NotFound, "vhost '/' not found")
 	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/"})))
 	equal(t, "what is left", fmt.Sprint(n.grants(), slices.Collect(n.View().Access().TopicPermissions()), n.queue("q").Policy), "[][]")
 }
@@ -102,6 +102,6 @@ func TestVhostSettingsShapeNewQueues(t *testing.T) {
 	}
 	n.must(n.SetVhostLimits(ctx, "/", auth.Limits{auth.MaxQueues: 6}))
 	n.log.overtake = func() { n.queue("sixth") }
-	n.fails(n.tryQueue("seventh"), reply.PreconditionFailed, "queue limit in vhost '/' (6) is reached")
+	n.fails(n.tryQueue("seventh"), fault.PreconditionFailed, "queue limit in vhost '/' (6) is reached")
 	n.queue("q")
 }

@@ -2,8 +2,8 @@ package router
 
 import (
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/internal/tree"
 	"github.com/warrenmq/warren/router/internal/match"
 )
@@ -109,7 +109,7 @@ func (d *draft) unbind(b Binding, by Owner) error {
 	if b.touchesDefaultExchange() {
 		return errDefaultExchange()
 	}
-	if err := d.checkDestination(&b, by); reply.Is(err, reply.ResourceLocked) {
+	if err := d.checkDestination(&b, by); fault.Is(err, fault.Locked) {
 		return err
 	}
 	d.removeBinding(b.id(), &b)

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -177,9 +177,9 @@ func (im *importer) step(object func() Object, run func() error) {
 	im.modified, im.created = false, false
 	err := run()
 	im.anyModified = im.anyModified || im.modified
-	switch refusal, refused := errors.AsType[*reply.Error](err); {
+	switch refusal, refused := errors.AsType[*fault.Error](err); {
 	case refused:
-		im.plan.Conflicts = append(im.plan.Conflicts, Note{object(), refusal.Cause()})
+		im.plan.Conflicts = append(im.plan.Conflicts, Note{object(), refusal.Cause})
 	case err != nil:
 		im.abort = err
 	case !im.rehearsing():
@@ -300,5 +300,5 @@ func errConflicts(conflicts []Note) error {
 	if len(conflicts) > shown {
 		texts = append(texts, fmt.Sprintf("and %d more, which a dry run lists", len(conflicts)-shown))
 	}
-	return reply.Errorf(reply.PreconditionFailed, "nothing was imported: %s", strings.Join(texts, "; "))
+	return fault.Errorf(fault.PreconditionFailed, "nothing was imported: %s", strings.Join(texts, "; "))
 }

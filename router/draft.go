@@ -26,7 +26,7 @@ type draft struct {
 // what could differ between nodes or releases, such as whether a pattern compiles.
 func (d *draft) rehearsing() bool { return d.index == 0 }
 
-// run carries out a command. Outside a rehearsal, its errors all wrap a *reply.Error or are errStale.
+// run carries out a command. Outside a rehearsal, its errors all wrap a *fault.Error or are errStale.
 func (d *draft) run(c command) error {
 	switch {
 	case c.DeclareQueue != nil:

@@ -4,8 +4,8 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router/internal/match"
 )
 
@@ -141,10 +141,10 @@ func (x *Exchange) check() error {
 	case x.table == nil && x.Type == delayedType:
 		return errArgument("x-delayed-type", x.resource(), "it is required, and names the type of exchange to route as")
 	case x.table == nil:
-		return reply.Errorf(reply.PreconditionFailed,
+		return fault.Errorf(fault.PreconditionFailed,
 			"unknown exchange type '%s': expected direct, fanout, topic, headers, x-consistent-hash or x-delayed-message", x.Type)
 	case x.settings.hasHashHeader && x.settings.hashProperty != "":
-		return reply.Errorf(reply.PreconditionFailed, "hash-header and hash-property are mutually exclusive")
+		return fault.Errorf(fault.PreconditionFailed, "hash-header and hash-property are mutually exclusive")
 	}
 	return nil
 }
@@ -196,11 +196,11 @@ func (d *draft) deleteExchange(c *deleteExchange) error {
 	case c.Name == "":
 		return errDefaultExchange()
 	case Reserved(c.Name):
-		return reply.Errorf(reply.AccessRefused, "deletion of system %s not allowed", resource{"exchange", c.Vhost, c.Name})
+		return fault.Errorf(fault.AccessRefused, "deletion of system %s not allowed", resource{"exchange", c.Vhost, c.Name})
 	case x == nil:
 		return nil
 	case c.IfUnused && x.bindings.Len() > 0:
-		return reply.Errorf(reply.PreconditionFailed, "%s in use", x)
+		return fault.Errorf(fault.PreconditionFailed, "%s in use", x)
 	}
 	d.removeExchange(x)
 	return nil

@@ -9,8 +9,8 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 // This file is the stored format. A command, a result and a snapshot are each
@@ -111,9 +111,9 @@ type changeBinding struct {
 	By      ownerRecord   `cbor:"2,keyasint"`
 }
 
-// A result is a refusal if it has a Code.
+// A result is a refusal if it has a Fault.
 type result struct {
-	Code     reply.Code `cbor:"1,keyasint,omitempty"`
+	Fault    fault.Kind `cbor:"7,keyasint,omitempty"`
 	Text     string     `cbor:"2,keyasint,omitempty"`
 	Modified bool       `cbor:"3,keyasint,omitempty"`
 	Created  bool       `cbor:"5,keyasint,omitempty"`

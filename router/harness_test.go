@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -120,9 +120,9 @@ func (n *node) must(err error) {
 	}
 }
 
-func (n *node) fails(err error, code reply.Code, text string) {
+func (n *node) fails(err error, code fault.Kind, text string) {
 	n.t.Helper()
-	if !reply.Is(err, code) || !strings.Contains(err.Error(), text) {
+	if !fault.Is(err, code) || !strings.Contains(err.Error(), text) {
 		n.t.Fatalf("got %v\nwant %d with %s", err, code, text)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"iter"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // A GlobalParameter is a value that operators keep for the whole cluster, such as cluster_name.
@@ -42,7 +42,7 @@ func (d *draft) putParameter(p *parameterRecord) error {
 	// Encoders differ in spacing and in what they escape. One form lets a value that comes back from an export compare equal.
 	value, err := json.Marshal(p.Value)
 	if err != nil || len(p.Value) == 0 {
-		return reply.Errorf(reply.PreconditionFailed, "global parameter '%s' needs a value in JSON", p.Name)
+		return fault.Errorf(fault.PreconditionFailed, "global parameter '%s' needs a value in JSON", p.Name)
 	}
 	if old := d.parameters.Get(p.Name); !bytes.Equal(old, value) {
 		d.parameters, d.modified, d.created = d.parameters.With(p.Name, value), true, old == nil
@@ -52,7 +52,7 @@ func (d *draft) putParameter(p *parameterRecord) error {
 
 func (d *draft) deleteParameter(name string) error {
 	if d.parameters.Get(name) == nil {
-		return reply.Errorf(reply.NotFound, "global parameter '%s' not found", name)
+		return fault.Errorf(fault.NotFound, "global parameter '%s' not found", name)
 	}
 	d.parameters, d.modified = d.parameters.Without(name), true
 	return nil

@@ -6,9 +6,9 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/pattern"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -256,7 +256,7 @@ func (p *Policy) check() error {
 		err = p.checkDefinition()
 	}
 	if err != nil {
-		return reply.Errorf(reply.PreconditionFailed, "invalid %s: %v", resource{policyKind(p.Operator), p.Vhost, p.Name}, err)
+		return fault.Errorf(fault.PreconditionFailed, "invalid %s: %v", resource{policyKind(p.Operator), p.Vhost, p.Name}, err)
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -82,7 +82,7 @@ func TestAPolicyComesAndGoes(t *testing.T) {
 	equal(t, "a redeclaration", n.queue("q"), q)
 	n.must(n.DeletePolicy(t.Context(), "/", "p", false))
 	equal(t, "settings", n.find("q").Settings, before.Settings)
-	n.fails(n.DeletePolicy(t.Context(), "/", "p", false), reply.NotFound, "no policy 'p'")
+	n.fails(n.DeletePolicy(t.Context(), "/", "p", false), fault.NotFound, "no policy 'p'")
 }
 
 func TestAPolicySetsTheAlternateExchange(t *testing.T) {
@@ -100,7 +100,7 @@ func TestAPolicySetsTheAlternateExchange(t *testing.T) {
 
 func TestInvalidPolicies(t *testing.T) {
 	n := newNode(t)
-	const code = reply.PreconditionFailed
+	const code = fault.PreconditionFailed
 	for want, definition := range map[string][]any{
 		"is empty":                          nil,
 		"'max-lenght' is not a recognised":  {"max-lenght", 1},

@@ -2,8 +2,8 @@ package router
 
 import (
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 // A QueueID names one queue for good, and its Raft group. IDs start at 1 and are never reused.
@@ -180,7 +180,7 @@ func (d *QueueDeclaration) check(kind QueueType, by Owner, serverNamed bool) err
 		return err
 	}
 	invalid := func(property, reason string) error {
-		return reply.Errorf(reply.PreconditionFailed, "invalid property '%s' for %s: %s", property, d.resource(), reason)
+		return fault.Errorf(fault.PreconditionFailed, "invalid property '%s' for %s: %s", property, d.resource(), reason)
 	}
 	lasting := "a " + string(kind) + " queue must be durable, and neither exclusive nor auto-delete"
 	switch {
@@ -195,7 +195,7 @@ func (d *QueueDeclaration) check(kind QueueType, by Owner, serverNamed bool) err
 	case !d.Durable:
 		return invalid("non-durable", lasting)
 	case serverNamed:
-		return reply.Errorf(reply.PreconditionFailed, "Cannot declare a server-named queue for type rabbit_%s_queue", kind)
+		return fault.Errorf(fault.PreconditionFailed, "Cannot declare a server-named queue for type rabbit_%s_queue", kind)
 	}
 	return nil
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 const (
@@ -21,28 +21,28 @@ type resource struct{ kind, vhost, name string }
 
 func (r resource) String() string { return r.kind + " '" + r.name + "' in vhost '" + r.vhost + "'" }
 
-func errNotFound(r resource) error { return reply.Errorf(reply.NotFound, "no %s", r) }
+func errNotFound(r resource) error { return fault.Errorf(fault.NotFound, "no %s", r) }
 
 func errReserved(kind, name string) error {
-	return reply.Errorf(reply.AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", kind, name)
+	return fault.Errorf(fault.AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", kind, name)
 }
 
 func errDefaultExchange() error {
-	return reply.Errorf(reply.AccessRefused, "operation not permitted on the default exchange")
+	return fault.Errorf(fault.AccessRefused, "operation not permitted on the default exchange")
 }
 
 func errLocked(q *Queue) error {
-	return reply.Errorf(reply.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
+	return fault.Errorf(fault.Locked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
 		"another connection or the exclusive property value does not match that of the original declaration.", q)
 }
 
 func errArgument(name string, r resource, reason string) error {
-	return reply.Errorf(reply.PreconditionFailed, "invalid arg '%s' for %s: %s", name, r, reason)
+	return fault.Errorf(fault.PreconditionFailed, "invalid arg '%s' for %s: %s", name, r, reason)
 }
 
 func checkShort(what, text string) error {
 	if len(text) > maxShortString {
-		return reply.Errorf(reply.PreconditionFailed, "the %s has %d bytes, and the limit is %d", what, len(text), maxShortString)
+		return fault.Errorf(fault.PreconditionFailed, "the %s has %d bytes, and the limit is %d", what, len(text), maxShortString)
 	}
 	return nil
 }
@@ -50,7 +50,7 @@ func checkShort(what, text string) error {
 // checkName refuses the name of a vhost, a user, a policy or a parameter.
 func checkName(kind, name string) error {
 	if name == "" {
-		return reply.Errorf(reply.PreconditionFailed, "the %s has no name", kind)
+		return fault.Errorf(fault.PreconditionFailed, "the %s has no name", kind)
 	}
 	return checkShort(kind+" name", name)
 }
@@ -145,10 +145,11 @@ func (d *differences) refusal(r resource, received, current field.Table) error {
 // reply starts as RabbitMQ's text, which stops at the first difference. It goes on to name as
 // many of the others as fit in a reply text, and spends what room is left on their values.
 func (d *differences) reply(r resource) error {
-	const code, separator = reply.PreconditionFailed, "; also "
+	const separator = "; also "
+	const prefix = "PRECONDITION_FAILED - " // AMQP puts it before the text, within the same limit
 	first, rest := (*d)[0], (*d)[1:]
 	text := fmt.Sprintf("inequivalent arg '%s' for %s: %s", first.Name, r, first.verbose)
-	room := maxShortString - len(code.String()+" - "+text+separator) + len(", ")
+	room := maxShortString - len(prefix+text+separator) + len(", ")
 	var others []string
 	for _, other := range rest {
 		name := "'" + other.Name + "'"
@@ -165,5 +166,5 @@ func (d *differences) reply(r resource) error {
 	if len(others) > 0 {
 		text += separator + strings.Join(others, ", ")
 	}
-	return reply.Errorf(code, "%s", text)
+	return fault.Errorf(fault.PreconditionFailed, "%s", text)
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -81,7 +81,7 @@ func (s *simulation) operate() {
 		},
 		func() error { return s.follower.section.Restore(bytes.NewReader(s.leader.snapshot())) },
 	)()
-	if !reply.Is(err, reply.NotFound) && !reply.Is(err, reply.PreconditionFailed) {
+	if !fault.Is(err, fault.NotFound) && !fault.Is(err, fault.PreconditionFailed) {
 		n.must(err)
 	}
 }

@@ -3,8 +3,8 @@ package router
 import (
 	"sync"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/internal/tree"
 	"github.com/warrenmq/warren/router/internal/match"
 	"github.com/warrenmq/warren/router/internal/set"
@@ -73,7 +73,7 @@ func CarbonCopies(p *message.Properties) (keys [][]byte, err error) {
 		}
 		items, isArray := value.Array()
 		if !isArray {
-			return nil, reply.Errorf(reply.PreconditionFailed,
+			return nil, fault.Errorf(fault.PreconditionFailed,
 				"invalid message: {unacceptable_type_in_header,%q,%s}: expected an array of routing keys", header, value.Type())
 		}
 		for _, item := range items {

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 func TestTopic(t *testing.T) {
@@ -84,7 +84,7 @@ func TestCarbonCopies(t *testing.T) {
 			"CC", field.Array(field.String("a"), field.Int(1), field.String("b")), "BCC", field.Array(field.String("c"), field.String("b")))
 		m, p := publication(exchange, "a", table("BCC", "b"))
 		_, err := n.View().Route("/", m, p, nil)
-		n.fails(err, reply.PreconditionFailed, `{unacceptable_type_in_header,"BCC",longstr}`)
+		n.fails(err, fault.PreconditionFailed, `{unacceptable_type_in_header,"BCC",longstr}`)
 	}
 }
 
@@ -132,8 +132,8 @@ func TestConsistentHashFollowsWeightsAndMovesFewKeys(t *testing.T) {
 	}
 	n.must(n.RemoveQueues(t.Context(), n.queue("new").ID))
 	equal(t, "as before", strings.Join(spread(n, "x"), ""), strings.Join(before, ""))
-	n.fails(n.Bind(t.Context(), binding("x", "a", "heavy"), client), reply.PreconditionFailed, "must be an integer")
-	n.fails(n.Bind(t.Context(), binding("x", "a", "0"), client), reply.PreconditionFailed, "must be greater than 0")
+	n.fails(n.Bind(t.Context(), binding("x", "a", "heavy"), client), fault.PreconditionFailed, "must be an integer")
+	n.fails(n.Bind(t.Context(), binding("x", "a", "0"), client), fault.PreconditionFailed, "must be greater than 0")
 }
 
 // If this changes, an upgrade moves users' keys to other queues.

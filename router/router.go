@@ -17,7 +17,7 @@
 //   - A queue's ID is never used again, so whoever acts on an ID cannot touch a
 //     later queue of the same name.
 //
-// Errors meant for clients are *reply.Error, with RabbitMQ's codes and texts.
+// Errors meant for clients are *fault.Error, with RabbitMQ's texts.
 package router
 
 import (
@@ -28,7 +28,7 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // Metadata is the replicated log that holds the topology. A *cluster.Node is one.
@@ -161,9 +161,9 @@ func (r *Router) perform(ctx context.Context, c command, prepare func(trial *dra
 			c.Verdicts = &trial.judge.verdicts
 		}
 		outcome, err := r.commit(ctx, c)
-		if reply.Is(err, reply.PreconditionFailed) && (c.DeclareQueue != nil || c.DeclareExchange != nil) {
+		if fault.Is(err, fault.PreconditionFailed) && (c.DeclareQueue != nil || c.DeclareExchange != nil) {
 			// Another declaration got in first. A result holds only the text, and a rehearsal has all the differences.
-			if _, fuller := r.rehearse(ctx, c); reply.Is(fuller, reply.PreconditionFailed) {
+			if _, fuller := r.rehearse(ctx, c); fault.Is(fuller, fault.PreconditionFailed) {
 				err = fuller
 			}
 		}
@@ -204,8 +204,8 @@ func (r *Router) commit(ctx context.Context, c command) (outcome result, err err
 	if err := decodeVersioned(data, &outcome); err != nil {
 		return outcome, err
 	}
-	if outcome.Code != 0 {
-		return outcome, &reply.Error{Code: outcome.Code, Text: outcome.Text}
+	if outcome.Fault != 0 {
+		return outcome, &fault.Error{Kind: outcome.Fault, Cause: outcome.Text}
 	}
 	return outcome, nil
 }

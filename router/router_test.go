@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -29,7 +29,7 @@ func TestWhatChangesNothingCommitsNothing(t *testing.T) {
 	n.must(n.Unbind(ctx, binding("absent", "absent", "k"), client))
 	n.must(n.DeleteExchange(ctx, "/", "absent", false))
 	n.must(n.RemoveQueues(ctx, 99))
-	n.fails(n.tryExchange("x", "direct"), reply.PreconditionFailed, "inequivalent arg 'type'")
+	n.fails(n.tryExchange("x", "direct"), fault.PreconditionFailed, "inequivalent arg 'type'")
 
 	equal(t, "commits", n.log.index-index, 0)
 	equal(t, "settles", n.log.settled-settled, 8)
@@ -48,24 +48,24 @@ func TestRefusals(t *testing.T) {
 	n.exchange("x", "direct")
 	n.bind("x", "q", "k")
 	const onDefault = "operation not permitted on the default exchange"
-	n.fails(n.tryExchange("", "direct"), reply.AccessRefused, onDefault)
-	n.fails(n.DeleteExchange(ctx, "/", "", false), reply.AccessRefused, onDefault)
-	n.fails(n.Bind(ctx, binding("", "q", "q"), client), reply.AccessRefused, onDefault)
-	n.fails(n.Unbind(ctx, router.Binding{Vhost: "/", Source: "x", ToExchange: true}, client), reply.AccessRefused, onDefault)
-	n.fails(n.tryExchange("amq.x", "direct"), reply.AccessRefused, "exchange name 'amq.x' contains reserved prefix 'amq.*'")
-	n.fails(n.tryQueue("amq.q"), reply.AccessRefused, "queue name 'amq.q' contains reserved prefix 'amq.*'")
-	n.fails(n.DeleteExchange(ctx, "/", "amq.direct", false), reply.AccessRefused, "deletion of system exchange 'amq.direct'")
-	n.fails(n.DeleteExchange(ctx, "/", "x", true), reply.PreconditionFailed, "exchange 'x' in vhost '/' in use")
-	n.fails(n.Bind(ctx, binding("no", "none", ""), client), reply.NotFound, "no exchange 'no' in vhost '/'")
-	n.fails(n.Bind(ctx, binding("x", "none", ""), client), reply.NotFound, "no queue 'none' in vhost '/'")
-	n.fails(n.Bind(ctx, binding("amq.match", "q", "", "x-match", "some"), client), reply.PreconditionFailed, "x-match")
-	n.fails(n.Bind(ctx, binding("x", "q", strings.Repeat("k", 256)), client), reply.PreconditionFailed, "limit is 255")
-	n.fails(n.tryQueue(strings.Repeat("q", 256)), reply.PreconditionFailed, "limit is 255")
-	n.fails(errOf(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "v", Name: "x", Type: "direct"})), reply.NotFound, "vhost 'v'")
+	n.fails(n.tryExchange("", "direct"), fault.AccessRefused, onDefault)
+	n.fails(n.DeleteExchange(ctx, "/", "", false), fault.AccessRefused, onDefault)
+	n.fails(n.Bind(ctx, binding("", "q", "q"), client), fault.AccessRefused, onDefault)
+	n.fails(n.Unbind(ctx, router.Binding{Vhost: "/", Source: "x", ToExchange: true}, client), fault.AccessRefused, onDefault)
+	n.fails(n.tryExchange("amq.x", "direct"), fault.AccessRefused, "exchange name 'amq.x' contains reserved prefix 'amq.*'")
+	n.fails(n.tryQueue("amq.q"), fault.AccessRefused, "queue name 'amq.q' contains reserved prefix 'amq.*'")
+	n.fails(n.DeleteExchange(ctx, "/", "amq.direct", false), fault.AccessRefused, "deletion of system exchange 'amq.direct'")
+	n.fails(n.DeleteExchange(ctx, "/", "x", true), fault.PreconditionFailed, "exchange 'x' in vhost '/' in use")
+	n.fails(n.Bind(ctx, binding("no", "none", ""), client), fault.NotFound, "no exchange 'no' in vhost '/'")
+	n.fails(n.Bind(ctx, binding("x", "none", ""), client), fault.NotFound, "no queue 'none' in vhost '/'")
+	n.fails(n.Bind(ctx, binding("amq.match", "q", "", "x-match", "some"), client), fault.PreconditionFailed, "x-match")
+	n.fails(n.Bind(ctx, binding("x", "q", strings.Repeat("k", 256)), client), fault.PreconditionFailed, "limit is 255")
+	n.fails(n.tryQueue(strings.Repeat("q", 256)), fault.PreconditionFailed, "limit is 255")
+	n.fails(errOf(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "v", Name: "x", Type: "direct"})), fault.NotFound, "vhost 'v'")
 	_, internal := n.View().Publishable("/", []byte("amq.rabbitmq.trace"))
-	n.fails(internal, reply.AccessRefused, "cannot publish to internal exchange")
+	n.fails(internal, fault.AccessRefused, "cannot publish to internal exchange")
 	_, missing := n.View().Publishable("v", nil)
-	n.fails(missing, reply.NotFound, "no exchange '' in vhost 'v'")
+	n.fails(missing, fault.NotFound, "no exchange '' in vhost 'v'")
 	n.must(errOf(n.DeclareExchange(ctx, router.ExchangeDeclaration{Vhost: "/", Name: "amq.direct", Type: "direct", Durable: true})))
 }
 
@@ -87,14 +87,14 @@ func TestExclusiveQueue(t *testing.T) {
 
 	const locked = "cannot obtain exclusive access to locked queue 'q' in vhost '/'"
 	_, err = n.declare(d, stranger)
-	n.fails(err, reply.ResourceLocked, locked)
+	n.fails(err, fault.Locked, locked)
 	_, err = n.View().Queue("/", "q", stranger)
-	n.fails(err, reply.ResourceLocked, locked)
-	n.fails(n.tryQueue("q"), reply.ResourceLocked, locked)
-	n.fails(n.Bind(t.Context(), binding("amq.direct", "q", ""), stranger), reply.ResourceLocked, locked)
-	n.fails(n.Unbind(t.Context(), binding("amq.direct", "q", ""), stranger), reply.ResourceLocked, locked)
+	n.fails(err, fault.Locked, locked)
+	n.fails(n.tryQueue("q"), fault.Locked, locked)
+	n.fails(n.Bind(t.Context(), binding("amq.direct", "q", ""), stranger), fault.Locked, locked)
+	n.fails(n.Unbind(t.Context(), binding("amq.direct", "q", ""), stranger), fault.Locked, locked)
 	_, err = n.declare(router.QueueDeclaration{Name: "other", Exclusive: true}, operator)
-	n.fails(err, reply.PreconditionFailed, "exclusive-owner")
+	n.fails(err, fault.PreconditionFailed, "exclusive-owner")
 }
 
 func TestALateRemovalSparesTheNextQueueOfThatName(t *testing.T) {
@@ -114,7 +114,7 @@ func TestALateRemovalSparesTheNextQueueOfThatName(t *testing.T) {
 func TestChecksAreDecidedAtCommit(t *testing.T) {
 	n, ctx := newNode(t), t.Context()
 	n.log.overtake = func() { n.queue("q", "x-max-length", 1) }
-	n.fails(n.tryQueue("q"), reply.PreconditionFailed, "inequivalent arg 'x-max-length'")
+	n.fails(n.tryQueue("q"), fault.PreconditionFailed, "inequivalent arg 'x-max-length'")
 
 	n.log.overtake = func() { n.queue("twin") }
 	q, created, err := n.DeclareQueue(ctx, router.QueueDeclaration{Vhost: "/", Name: "twin", Durable: true}, client, place)
@@ -124,10 +124,10 @@ func TestChecksAreDecidedAtCommit(t *testing.T) {
 
 	n.exchange("x", "fanout")
 	n.log.overtake = func() { n.bind("x", "twin", "") }
-	n.fails(n.DeleteExchange(ctx, "/", "x", true), reply.PreconditionFailed, "in use")
+	n.fails(n.DeleteExchange(ctx, "/", "x", true), fault.PreconditionFailed, "in use")
 
 	n.log.overtake = func() { n.must(n.RemoveQueues(ctx, q.ID)) }
-	n.fails(n.Bind(ctx, binding("x", "twin", "k"), client), reply.NotFound, "no queue 'twin'")
+	n.fails(n.Bind(ctx, binding("x", "twin", "k"), client), fault.NotFound, "no queue 'twin'")
 }
 
 func TestLateCleanUpSparesAnAutoDeleteExchangeInUseAgain(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"io"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/pattern"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -47,10 +47,10 @@ func refusedWith(err error) result {
 	if errors.Is(err, errStale) {
 		return result{Stale: true}
 	}
-	if refusal, ok := errors.AsType[*reply.Error](err); ok {
-		return result{Code: refusal.Code, Text: refusal.Text}
+	if refusal, ok := errors.AsType[*fault.Error](err); ok {
+		return result{Fault: refusal.Kind, Text: refusal.Cause}
 	}
-	return refusedWith(reply.Errorf(reply.InternalError, "unreadable topology command: %v", err))
+	return refusedWith(fault.Errorf(fault.Internal, "unreadable topology command: %v", err))
 }
 
 func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {

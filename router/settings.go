@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 // Unlimited is the value of a duration or a limit that is not set.
@@ -179,7 +179,7 @@ func checkQueueArguments(d *QueueDeclaration, kind QueueType) error {
 	}
 	for _, a := range queueArguments {
 		if _, found := d.Arguments.Get(a.name); found && !a.heededBy(string(kind)) {
-			return reply.Errorf(reply.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue: it is for %s queues",
+			return fault.Errorf(fault.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue: it is for %s queues",
 				a.name, r, kind, strings.Join(a.types, " and "))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router"
@@ -75,8 +76,8 @@ func TestInvalidQueueArguments(t *testing.T) {
 		"rabbit_stream_queue: it is for classic and quorum queues":  {"x-message-ttl", 1, "x-queue-type", "stream"},
 	} {
 		err := n.tryQueue("q", arguments...)
-		n.fails(err, reply.PreconditionFailed, fmt.Sprintf("invalid arg '%s' for queue 'q' in vhost '/'", arguments[0]))
-		n.fails(err, reply.PreconditionFailed, want)
+		n.fails(err, fault.PreconditionFailed, fmt.Sprintf("invalid arg '%s' for queue 'q' in vhost '/'", arguments[0]))
+		n.fails(err, fault.PreconditionFailed, want)
 	}
 	for _, kind := range []string{"quorum", "stream"} {
 		for want, d := range map[string]router.QueueDeclaration{
@@ -87,7 +88,7 @@ func TestInvalidQueueArguments(t *testing.T) {
 		} {
 			d.Arguments = table("x-queue-type", kind)
 			_, err := n.declare(d, client)
-			n.fails(err, reply.PreconditionFailed, want)
+			n.fails(err, fault.PreconditionFailed, want)
 		}
 	}
 	equal(t, "commits", n.log.index, 0)
@@ -95,7 +96,7 @@ func TestInvalidQueueArguments(t *testing.T) {
 
 func TestExchangeArguments(t *testing.T) {
 	n := newNode(t)
-	const code = reply.PreconditionFailed
+	const code = fault.PreconditionFailed
 	n.fails(n.tryExchange("x", "other"), code, "unknown exchange type 'other'")
 	n.fails(n.tryExchange("x", "direct", "alternate-exchange", 1), code, "invalid arg 'alternate-exchange'")
 	n.fails(n.tryExchange("x", "x-delayed-message"), code, "invalid arg 'x-delayed-type'")
@@ -122,7 +123,7 @@ func TestEqualNumbersOfAnyWidthAreEquivalent(t *testing.T) {
 func TestAConflictNamesEveryDifferenceThatFits(t *testing.T) {
 	n := newNode(t)
 	n.queue("q", "x-max-length", 5)
-	const start = "PRECONDITION_FAILED - inequivalent arg "
+	const start = "inequivalent arg "
 	for want, arguments := range map[string][]any{
 		"'x-max-length' for queue 'q' in vhost '/': received none but current is the value '5' of type 'long'": nil,
 		"'x-max-length' for queue 'q' in vhost '/': received '6' but current is '5'":                           {"x-max-length", 6},
@@ -136,7 +137,8 @@ func TestAConflictNamesEveryDifferenceThatFits(t *testing.T) {
 	for length := 1; length < 100; length++ {
 		name := strings.Repeat("n", length)
 		n.queue(name)
-		text := fmt.Sprint(n.tryQueue(name, many...))
+		told, _ := reply.From(n.tryQueue(name, many...))
+		text := told.Text
 		if len(text) > 255 {
 			t.Fatalf("%d bytes: %s", len(text), text)
 		}

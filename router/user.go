@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // A UserChange makes or changes a user. What is nil stays as it is.
@@ -149,7 +149,7 @@ func (d *draft) setAccess(next *auth.State) {
 // removeAccess takes a state that lacks something, and fails if that was not there.
 func (d *draft) removeAccess(next *auth.State, format string, names ...any) error {
 	if next == d.access {
-		return reply.Errorf(reply.NotFound, format, names...)
+		return fault.Errorf(fault.NotFound, format, names...)
 	}
 	d.setAccess(next)
 	return nil
@@ -161,9 +161,9 @@ func (d *draft) putUser(c *userChange) (err error) {
 	u, old := auth.User{Name: c.Name, Incarnation: d.index}, d.access.User(c.Name)
 	switch {
 	case old == nil && c.MustExist:
-		return reply.Errorf(reply.NotFound, noUser, c.Name)
+		return fault.Errorf(fault.NotFound, noUser, c.Name)
 	case old != nil && c.MustBeNew:
-		return reply.Errorf(reply.PreconditionFailed, "user '%s' already exists", c.Name)
+		return fault.Errorf(fault.PreconditionFailed, "user '%s' already exists", c.Name)
 	case old != nil:
 		u = *old
 	}
@@ -191,7 +191,7 @@ var userLimits = []string{auth.MaxConnections, auth.MaxChannels}
 func (d *draft) changeUserLimits(c *limitsChange) (err error) {
 	old := d.access.User(c.Name)
 	if old == nil {
-		return reply.Errorf(reply.NotFound, noUser, c.Name)
+		return fault.Errorf(fault.NotFound, noUser, c.Name)
 	}
 	u := *old
 	if u.Limits, err = c.applyTo(u.Limits, userLimits...); err == nil {
@@ -206,7 +206,7 @@ func (d *draft) checkGrant(user, vhost string, checkPatterns func() error) error
 		return err
 	}
 	if d.access.User(user) == nil {
-		return reply.Errorf(reply.PreconditionFailed, noUser, user)
+		return fault.Errorf(fault.PreconditionFailed, noUser, user)
 	}
 	if d.rehearsing() {
 		return checkPatterns()

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/pattern"
-	"github.com/warrenmq/warren/internal/reply"
 )
 
 // Matching a policy's pattern has a time limit, so replicas could disagree on
@@ -66,7 +66,7 @@ func (j *judge) match(source string, p *pattern.Pattern, name string) (bool, err
 	}
 	matches, err := p.Match(name)
 	if err != nil {
-		return false, reply.Errorf(reply.PreconditionFailed, "cannot tell which policy applies to %s: %v", quote(name), err)
+		return false, fault.Errorf(fault.PreconditionFailed, "cannot tell which policy applies to %s: %v", quote(name), err)
 	}
 	if !placed {
 		place = len(j.verdicts.Names)

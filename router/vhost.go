@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -86,7 +86,7 @@ func (v *View) Vhosts() iter.Seq[*Vhost] {
 
 func (v *View) checkVhost(name string) error {
 	if !v.HasVhost(name) {
-		return reply.Errorf(reply.NotFound, "vhost '%s' not found", name)
+		return fault.Errorf(fault.NotFound, "vhost '%s' not found", name)
 	}
 	return nil
 }
@@ -150,7 +150,7 @@ func setIfGiven[T any](to, given *T) {
 
 func (h *Vhost) check() error {
 	if kind := h.DefaultQueueType; kind != "" && kind != Classic && kind != Quorum && kind != Stream {
-		return reply.Errorf(reply.PreconditionFailed, "invalid default queue type %s: expected classic, quorum or stream", quote(string(kind)))
+		return fault.Errorf(fault.PreconditionFailed, "invalid default queue type %s: expected classic, quorum or stream", quote(string(kind)))
 	}
 	return checkName("vhost", h.Name)
 }
@@ -161,7 +161,7 @@ func (d *draft) deleteVhost(name string) error {
 	}
 	host := d.vhost(name)
 	if host.Protected {
-		return reply.Errorf(reply.PreconditionFailed, "Refusing to delete virtual host '%s' because it is protected from deletion", name)
+		return fault.Errorf(fault.PreconditionFailed, "Refusing to delete virtual host '%s' because it is protected from deletion", name)
 	}
 	for id := range host.queues.Values() {
 		d.queues, d.changed = d.queues.Without(id), append(d.changed, id)
@@ -188,7 +188,7 @@ func (d *draft) changeVhostLimits(c *limitsChange) error {
 func (c *limitsChange) applyTo(old auth.Limits, valid ...string) (auth.Limits, error) {
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(c.Set)), c.Clear) {
 		if !slices.Contains(valid, name) {
-			return nil, reply.Errorf(reply.PreconditionFailed, "unknown limit %s: expected %s or %s", quote(name), valid[0], valid[1])
+			return nil, fault.Errorf(fault.PreconditionFailed, "unknown limit %s: expected %s or %s", quote(name), valid[0], valid[1])
 		}
 	}
 	limits := auth.Limits{}
@@ -205,7 +205,7 @@ func (c *limitsChange) applyTo(old auth.Limits, valid ...string) (auth.Limits, e
 
 func (h *vhost) checkRoomForQueue(name string) error {
 	if limit, limited := h.Limits.Get(auth.MaxQueues); limited && int64(h.queues.Len()) >= limit {
-		return reply.Errorf(reply.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", name, h.Name, limit)
+		return fault.Errorf(fault.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", name, h.Name, limit)
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -38,7 +38,7 @@ func (v *View) Publishable(vhost string, exchange []byte) (*Exchange, error) {
 	case x == nil:
 		return nil, errNotFound(resource{"exchange", vhost, string(exchange)})
 	case x.Internal:
-		return nil, reply.Errorf(reply.AccessRefused, "cannot publish to internal %s", x)
+		return nil, fault.Errorf(fault.AccessRefused, "cannot publish to internal %s", x)
 	}
 	return x, nil
 }

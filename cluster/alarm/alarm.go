@@ -16,7 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm/internal/alarmpb"
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 )
 
 const (
@@ -135,7 +135,7 @@ func (m *Monitor) Local() State {
 
 func (m *Monitor) watch(ctx context.Context) {
 	failing := false
-	for range beat.Every(ctx.Done(), sampleInterval) {
+	for range tick.Every(ctx.Done(), sampleInterval) {
 		err := m.sample()
 		if err != nil && !failing {
 			m.config.Logger.Error("cannot measure the node's resources, so its alarms stay as they are", "error", err)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm/internal/alarmpb"
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 )
 
 const (
@@ -30,7 +30,7 @@ func (m *Monitor) spread(ctx context.Context) {
 	for {
 		select {
 		case <-m.news:
-		case <-time.After(beat.Until(repeatInterval)):
+		case <-time.After(tick.Until(repeatInterval)):
 		case <-ctx.Done():
 			return
 		}

@@ -6,7 +6,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 func returnMemory(ctx context.Context) {
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var previous, returned uint64
-	for range beat.Every(ctx.Done(), time.Second) {
+	for range tick.Every(ctx.Done(), time.Second) {
 		metrics.Read(allocated)
 		total := allocated[0].Value.Uint64()
 		if total-previous < quietBytes && total-returned >= burstBytes {

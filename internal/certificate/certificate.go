@@ -17,8 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/warrenmq/warren/internal/bom"
 )
 
 const checkInterval = time.Second
@@ -129,7 +128,7 @@ func (s *Source) read() (contents [][]byte, err error) {
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		if err == nil {
-			data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+			data, err = bom.Strip(data)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot read a TLS file: %w", err)

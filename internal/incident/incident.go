@@ -64,7 +64,7 @@ const (
 
 // A Conflict refuses a declaration, and has all its differences, for which a reply text is too short.
 type Conflict struct {
-	Refusal     error // a *reply.Error
+	Refusal     error // a *fault.Error
 	Differences []Difference
 }
 
@@ -123,7 +123,7 @@ func NewLog() *Log {
 
 // Note records an error if it has a reply code. The vhost is "" if the client has entered none.
 func (l *Log) Note(kind Kind, vhost string, client Client, err error, now time.Time) {
-	refusal, ok := errors.AsType[*reply.Error](err)
+	refusal, ok := reply.From(err)
 	if !ok {
 		return
 	}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/warrenmq/warren/internal/fault"
 )
 
 // A Code is an AMQP 0-9-1 reply code.
@@ -79,8 +81,28 @@ func Errorf(code Code, format string, args ...any) error {
 	return &Error{code, code.String() + " - " + fmt.Sprintf(format, args...)}
 }
 
-// Is reports whether err is an *Error with the given code.
+var codes = map[fault.Kind]Code{
+	fault.AccessRefused:      AccessRefused,
+	fault.NotFound:           NotFound,
+	fault.Locked:             ResourceLocked,
+	fault.PreconditionFailed: PreconditionFailed,
+	fault.NotAllowed:         NotAllowed,
+	fault.NotImplemented:     NotImplemented,
+	fault.Unavailable:        ConnectionForced,
+	fault.Overloaded:         ResourceError,
+	fault.Internal:           InternalError,
+}
+
+// From returns what an AMQP client is told of err, if that is an *Error or a *fault.Error.
+func From(err error) (*Error, bool) {
+	if f, ok := errors.AsType[*fault.Error](err); ok {
+		err = Errorf(codes[f.Kind], "%s", f.Cause)
+	}
+	return errors.AsType[*Error](err)
+}
+
+// Is reports whether an AMQP client is told of err with the given code.
 func Is(err error, code Code) bool {
-	e, ok := errors.AsType[*Error](err)
+	e, ok := From(err)
 	return ok && e.Code == code
 }

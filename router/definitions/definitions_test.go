@@ -16,7 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
 )
@@ -168,7 +168,7 @@ func TestOneVhostsFileGoesIntoAnother(t *testing.T) {
 	_, err := definitions.Parse([]byte(n.export("")), "/")
 	equal(t, "two vhosts into one", strings.Contains(fmt.Sprint(err), "cannot go into one"), true)
 	_, err = definitions.Export(n.View(), "absent", "test")
-	equal(t, "404", reply.Is(err, reply.NotFound), true)
+	equal(t, "404", fault.Is(err, fault.NotFound), true)
 }
 
 func TestAFileFromRabbitMQ3(t *testing.T) {
@@ -217,7 +217,7 @@ func TestConflictsAreAllReportedAndNothingIsImported(t *testing.T) {
 		"bindings": [{"vhost": "/", "source": "x", "destination": "missing", "destination_type": "queue"}]
 	}`)
 	plan, err := n.Import(t.Context(), defs, place)
-	equal(t, "refusal", reply.Is(err, reply.PreconditionFailed) && strings.HasSuffix(err.Error(), "and 3 more, which a dry run lists"), true)
+	equal(t, "refusal", fault.Is(err, fault.PreconditionFailed) && strings.HasSuffix(err.Error(), "and 3 more, which a dry run lists"), true)
 	equal(t, "dry run", must(n.PlanImport(t.Context(), defs)), plan)
 	for i, want := range []string{
 		"user 'nobody' not found", "invalid read permission", "'max-lenght' is not a recognised", "inequivalent arg 'type'",
@@ -271,7 +271,7 @@ var faults = map[string]string{
 
 func TestFaultsAreNamedWithTheirPlace(t *testing.T) {
 	for file, want := range faults {
-		if _, err := definitions.Parse([]byte(file), ""); !reply.Is(err, reply.PreconditionFailed) || !strings.Contains(err.Error(), want) {
+		if _, err := definitions.Parse([]byte(file), ""); !fault.Is(err, fault.PreconditionFailed) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %s", file, err, want)
 		}
 	}

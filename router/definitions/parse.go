@@ -10,10 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/bom"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -22,11 +20,11 @@ import (
 // rest is ignored. It fails with 406, and names the line and column of the fault.
 func Parse(data []byte, vhost string) (*router.Definitions, error) {
 	if len(data) > MaxBytes {
-		return nil, reply.Errorf(reply.PreconditionFailed, "the definitions have more than %d MiB", MaxBytes>>20)
+		return nil, fault.Errorf(fault.PreconditionFailed, "the definitions have more than %d MiB", MaxBytes>>20)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, err := bom.Strip(data)
 	if err != nil {
-		return nil, reply.Errorf(reply.PreconditionFailed, "the definitions are not text: %v", err)
+		return nil, fault.Errorf(fault.PreconditionFailed, "the definitions are not text: %v", err)
 	}
 	p := &parser{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), reader: reader{into: vhost}}
 	if err := p.checkSyntax(); err != nil {
@@ -48,7 +46,7 @@ type parser struct {
 func (p *parser) errAt(offset int, format string, args ...any) error {
 	before := p.text[:min(max(offset, 0), len(p.text))]
 	line, column := 1+bytes.Count(before, []byte("\n")), 1+utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
-	return reply.Errorf(reply.PreconditionFailed, "line %d, column %d of the definitions: %s", line, column, fmt.Sprintf(format, args...))
+	return fault.Errorf(fault.PreconditionFailed, "line %d, column %d of the definitions: %s", line, column, fmt.Sprintf(format, args...))
 }
 
 // next returns the offset of the next token.
@@ -169,5 +167,5 @@ func explain(err error) string {
 		}
 		return fmt.Sprintf("%s must be %s, not this %.40s", what, expectations[wrong.Type.Kind()], wrong.Value)
 	}
-	return strings.TrimPrefix(err.Error(), reply.PreconditionFailed.String()+" - ")
+	return err.Error()
 }

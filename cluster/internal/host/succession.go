@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 )
 
 const (
@@ -67,7 +67,7 @@ func (g *Group) Prefer(home mesh.NodeID) {
 func (h *Host) patrol(ctx context.Context) {
 	var judge diskJudge
 	seats := map[mesh.NodeID]seat{}
-	for range beat.Every(ctx.Done(), patrolPause) {
+	for range tick.Every(ctx.Done(), patrolPause) {
 		h.judgeDisk(&judge, h.survey(seats))
 		if h.unseated.Swap(false) {
 			for _, g := range h.running() {

@@ -3,7 +3,7 @@ package mesh
 import (
 	"time"
 
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 )
 
 const (
@@ -65,14 +65,14 @@ func (m *Mesh) announce(event PeerEvent) {
 
 // patrol is the mesh's one timer: it pings every peer, and judges their silence.
 func (m *Mesh) patrol() {
-	for tick := range beat.Every(m.ctx.Done(), pingInterval) {
-		// Counting beats leaves out the time in which a frozen or starved process could not have heard anyone.
+	for count := range tick.Every(m.ctx.Done(), pingInterval) {
+		// Counting ticks leaves out the time in which a frozen or starved process could not have heard anyone.
 		m.awake.Add(int64(pingInterval))
 		ping := ping{clock: m.config.WallClock().UnixNano(), account: m.account()}
 		for _, p := range *m.peers.Load() {
 			ping.deaf = m.awakeSince(p.heard.Load()) > deafAfter
 			m.Send(p.id, topicPing, 0, ping.encode())
-			m.inspect(p, tick%pingsPerKeepalive == 0)
+			m.inspect(p, count%pingsPerKeepalive == 0)
 		}
 		m.setClock()
 	}

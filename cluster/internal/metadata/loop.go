@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
-	"github.com/warrenmq/warren/internal/beat"
+	"github.com/warrenmq/warren/internal/tick"
 )
 
 const (
@@ -87,7 +87,7 @@ func marshal(m proto.Message) []byte {
 func (g *Group) loop() {
 	t := &tenant{Group: g}
 	var l *leader
-	renewals := time.NewTimer(beat.Until(renewInterval))
+	renewals := time.NewTimer(tick.Until(renewInterval))
 	defer renewals.Stop()
 	var leaseEnds <-chan time.Time
 	for ticks := 0; ; {
@@ -95,7 +95,7 @@ func (g *Group) loop() {
 		case <-g.wake:
 		case <-leaseEnds:
 		case <-renewals.C:
-			renewals.Reset(beat.Until(renewInterval))
+			renewals.Reset(tick.Until(renewInterval))
 			t.renew()
 			if ticks++; ticks%renewalsPerResend == 0 {
 				g.proposals.rewindIfStuck()

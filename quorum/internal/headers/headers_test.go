@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
@@ -42,7 +42,7 @@ func shown(t *testing.T, m message.Message) string {
 
 func wantRefusal(t *testing.T, err error, name string) {
 	t.Helper()
-	if !reply.Is(err, reply.PreconditionFailed) || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "it must be") {
+	if !fault.Is(err, fault.PreconditionFailed) || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "it must be") {
 		t.Errorf("got %v, want a 406 that names %s and what is allowed", err, name)
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
@@ -28,7 +28,7 @@ func Traits(p *message.Properties) (t entry.Traits, err error) {
 		text := p.Get(message.Expiration)
 		ms, err := strconv.ParseUint(string(text), 10, 64)
 		if err != nil {
-			return t, reply.Errorf(reply.PreconditionFailed, "invalid expiration '%s': it must be a whole number of milliseconds, 0 or more", text)
+			return t, fault.Errorf(fault.PreconditionFailed, "invalid expiration '%s': it must be a whole number of milliseconds, 0 or more", text)
 		}
 		t.TTL = int64(min(ms, maxMilliseconds)) * 1000
 	}
@@ -60,7 +60,7 @@ func milliseconds(v field.Value) (int64, bool) {
 }
 
 func invalid(name string, v field.Value, allowed string) error {
-	return reply.Errorf(reply.PreconditionFailed, "invalid header '%s': it must be %s, not the %s '%.40s'", name, allowed, v.Type(), v)
+	return fault.Errorf(fault.PreconditionFailed, "invalid header '%s': it must be %s, not the %s '%.40s'", name, allowed, v.Type(), v)
 }
 
 // Delay returns the microseconds that a delayed exchange adds to the message, and the message to store

@@ -6,9 +6,9 @@ import (
 	"math/bits"
 	"strconv"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -63,10 +63,10 @@ func HashHeader(name string) ConsistentHash {
 func weightOf(key string) (uint64, error) {
 	weight, err := strconv.ParseInt(key, 10, 64)
 	if err != nil {
-		return 0, reply.Errorf(reply.PreconditionFailed, "The binding key must be an integer: <<%q>>", key)
+		return 0, fault.Errorf(fault.PreconditionFailed, "The binding key must be an integer: <<%q>>", key)
 	}
 	if weight <= 0 {
-		return 0, reply.Errorf(reply.PreconditionFailed, "The binding key must be greater than 0")
+		return 0, fault.Errorf(fault.PreconditionFailed, "The binding key must be greater than 0")
 	}
 	return uint64(weight), nil
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -34,12 +34,12 @@ func modeOf(arguments field.Table) (headersMode, error) {
 	}
 	name, isText := value.Text()
 	if !isText {
-		return headersMode{}, reply.Errorf(reply.PreconditionFailed,
+		return headersMode{}, fault.Errorf(fault.PreconditionFailed,
 			"Invalid x-match field type %s (value %.64s); expected longstr", value.Type(), value)
 	}
 	mode, known := headersModes[name]
 	if !known {
-		return mode, reply.Errorf(reply.PreconditionFailed,
+		return mode, fault.Errorf(fault.PreconditionFailed,
 			"Invalid x-match field value <<%.64q>>; expected all, any, all-with-x, or any-with-x", name)
 	}
 	return mode, nil

@@ -14,12 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+	"github.com/warrenmq/warren/internal/bom"
 )
 
 const awaitInterval = 250 * time.Millisecond
@@ -104,7 +103,7 @@ func (c *call) password(position int) (string, error) {
 	if in, ok := c.cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(in.Fd())) {
 		return c.prompt(in)
 	}
-	lines := bufio.NewScanner(transform.NewReader(c.cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)))
+	lines := bufio.NewScanner(bom.NewReader(c.cmd.InOrStdin()))
 	if !lines.Scan() || lines.Text() == "" {
 		return "", errors.Join(fail(exitData, "give the password as an argument or on standard input"), lines.Err())
 	}

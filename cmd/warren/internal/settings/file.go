@@ -14,8 +14,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/warrenmq/warren/internal/bom"
 )
 
 const (
@@ -80,7 +80,7 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(bom.NewReader(file), maxFileBytes+1))
 	if len(text) > maxFileBytes {
 		return "", fmt.Errorf("%s is over %d bytes", path, maxFileBytes)
 	}

@@ -1,4 +1,4 @@
-// Package work holds the small tools that the queues' shell waits and schedules with.
+// Package work holds the small tools with which goroutines hand each other work and wait for it.
 //
 // All are safe for concurrent use, and whoever announces work never waits for it to be done.
 package work
