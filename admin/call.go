@@ -84,7 +84,7 @@ func (c *call) inSession(f func(*quorum.Session) error) error {
 	session := c.Queues.NewSession(c.vhost(), c.guard(c.vhost()), func(error) {})
 	defer session.Close(c.ctx) // it has no exclusive queue to delete
 	err := f(session)
-	c.Clients.Incidents().Note(incident.Request, c.vhost(), c.asClient(c.user.Name), err, c.Node.Now())
+	c.Clients.Incidents().Note(incident.Request, c.vhost(), c.asClient(c.user.Name), err, c.Node.Peers.Now())
 	return err
 }
 

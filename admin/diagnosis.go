@@ -31,7 +31,7 @@ func (c *call) diagnose(answers survey.Answers, leads survey.Leads, queues ...*q
 			Unacked: k.Unacked, Unwritten: k.Unwritten,
 		})
 	}
-	alarms, now := c.Alarms.Raised(), c.Node.Now()
+	alarms, now := c.Alarms.Raised(), c.Node.Peers.Now()
 	for _, q := range queues {
 		settings := &q.record.Settings
 		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)

@@ -171,7 +171,7 @@ func (c *call) judgeQueues(queues []*router.Queue, trouble string) error {
 }
 
 func checkQuorumCritical(c *call) error {
-	if len(c.Node.Members()) == 1 { // as in RabbitMQ, or a lone node could never be stopped
+	if len(c.Node.Members.List()) == 1 { // as in RabbitMQ, or a lone node could never be stopped
 		return c.judge(verdict{})
 	}
 	return c.judgeQueues(c.Queues.Critical(c.Node.ID()), "would lose their majority if this node stopped")

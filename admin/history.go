@@ -25,7 +25,7 @@ func (c *call) window(name string) (rate.Window, error) {
 	if err := cmp.Or(ageErr, stepErr); err != nil || age == 0 {
 		return rate.Window{}, err
 	}
-	return rate.Last(time.Duration(age)*time.Second, time.Duration(step)*time.Second, c.Node.Now()), nil
+	return rate.Last(time.Duration(age)*time.Second, time.Duration(step)*time.Second, c.Node.Peers.Now()), nil
 }
 
 // number reads a parameter of the query.

@@ -35,7 +35,7 @@ func publishMessage(c *call) error {
 			return err
 		}
 		if queues == 0 {
-			c.view.NoteUnroutable(c.vhost(), &p.Message, &p.Properties, c.asClient(c.user.Name), c.Node.Now())
+			c.view.NoteUnroutable(c.vhost(), &p.Message, &p.Properties, c.asClient(c.user.Name), c.Node.Peers.Now())
 		}
 		answers := make(confirms, queues)
 		if err := s.Publish(c.ctx, p, answers, 1); err != nil {

@@ -41,7 +41,7 @@ func (c *call) resume() (*auth.User, auth.Session) {
 		return nil, 0
 	}
 	view := c.Router.View()
-	return view.SessionKey().Resume(view.Access(), cookie.Value, c.from().Addr(), c.Node.Now())
+	return view.SessionKey().Resume(view.Access(), cookie.Value, c.from().Addr(), c.Node.Peers.Now())
 }
 
 // authenticate finds the caller by basic authentication, or else by its cookie.
@@ -61,7 +61,7 @@ func (c *call) authenticate() (*auth.User, error) {
 
 func (c *call) checkPassword(name, password string) (*auth.User, error) {
 	refused := func(reason string) {
-		c.Clients.Incidents().Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), c.Node.Now())
+		c.Clients.Incidents().Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), c.Node.Peers.Now())
 		if c.refusals.Allow() {
 			c.Logger.Warn("refused an HTTP login", "user", incident.Cut(name), "from", c.r.RemoteAddr, "reason", reason)
 		}
@@ -91,7 +91,7 @@ func logIn(c *call) error {
 		return err
 	}
 	c.view = c.Router.View()
-	c.setCookie(c.view.SessionKey().Token(c.user, c.Node.Now()), int(auth.SessionLife.Seconds()))
+	c.setCookie(c.view.SessionKey().Token(c.user, c.Node.Peers.Now()), int(auth.SessionLife.Seconds()))
 	return getWhoami(c)
 }
 

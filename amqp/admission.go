@@ -90,7 +90,7 @@ func (s *Server) discharge(c *connection) {
 		delete(s.named, c.name)
 	}
 	s.departed.Add(&c.closedTraffic)
-	if vhost := s.config.Router.View().Vhost(c.vhost); vhost == nil || vhost.Incarnation != c.vhostIncarnation {
+	if vhost := s.config.Router.View().Vhost(c.vhost); vhost == nil || vhost.CreatedIndex != c.vhostCreatedIndex {
 		return
 	}
 	if s.departedFrom[c.vhost] == nil {

@@ -85,23 +85,23 @@ type connection struct {
 	blocked           atomic.Bool
 
 	// Fixed by the handshake.
-	connectedAt      time.Time
-	encryption       *census.TLS
-	mechanism        string
-	properties       field.Table // the client's
-	greeted          bool        // the client speaks AMQP 0-9-1
-	user             auth.User
-	client           incident.Client
-	unserved         error // why the client will be refused at connection.open
-	vhost            string
-	vhostIncarnation uint64
-	guard            *auth.Guard
-	taken            []quota.Key
-	channelMax       int
-	frameMax         int
-	heartbeat        time.Duration // 0: none
-	cancelNotify     bool          // the client understands basic.cancel
-	session          *quorum.Session
+	connectedAt       time.Time
+	encryption        *census.TLS
+	mechanism         string
+	properties        field.Table // the client's
+	greeted           bool        // the client speaks AMQP 0-9-1
+	user              auth.User
+	client            incident.Client
+	unserved          error // why the client will be refused at connection.open
+	vhost             string
+	vhostCreatedIndex uint64
+	guard             *auth.Guard
+	taken             []quota.Key
+	channelMax        int
+	frameMax          int
+	heartbeat         time.Duration // 0: none
+	cancelNotify      bool          // the client understands basic.cancel
+	session           *quorum.Session
 
 	// The reader's own.
 	in           wire.Reader
@@ -255,7 +255,7 @@ func (c *connection) logEnd(cause error, told bool) {
 
 // note adds a refusal to the node's recent errors.
 func (c *connection) note(kind incident.Kind, err error) {
-	c.server.incidents.Note(kind, c.vhost, c.client, err, c.server.config.Node.Now())
+	c.server.incidents.Note(kind, c.vhost, c.client, err, c.server.config.Node.Peers.Now())
 }
 
 func (c *connection) log(level slog.Level, text string, args ...any) {

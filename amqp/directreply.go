@@ -73,8 +73,8 @@ type switchboard struct {
 
 func newSwitchboard(node *cluster.Node, logger *slog.Logger) *switchboard {
 	s := &switchboard{node: node, logger: logger, requesters: map[string]*consumer{}}
-	node.Handle(cluster.TopicReply, s.receive)
-	replypb.RegisterDirectReplyServer(node, s)
+	node.Peers.Handle(cluster.TopicReply, s.receive)
+	replypb.RegisterDirectReplyServer(node.Peers, s)
 	return s
 }
 
@@ -83,7 +83,7 @@ func (s *switchboard) connect(k *consumer) {
 	var token [16]byte
 	_, _ = rand.Read(token[:]) // it never fails
 	words := [2]uint64{binary.BigEndian.Uint64(token[:]), binary.BigEndian.Uint64(token[8:])}
-	k.address = address{s.node.ID(), s.node.Run(), words}.String()
+	k.address = address{s.node.ID(), s.node.Incarnation(), words}.String()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requesters[k.address] = k
@@ -107,7 +107,7 @@ func (s *switchboard) requester(vhost, address string) *consumer {
 // mayExist is false for an address that is malformed, or known to be from an earlier run of its node.
 func (s *switchboard) mayExist(name string) (address, bool) {
 	a, ok := parseAddress(name)
-	return a, ok && s.node.Peer(a.Node).Run <= a.Run
+	return a, ok && s.node.Peers.Peer(a.Node).Incarnation <= a.Run
 }
 
 // send passes a copy of m on to the address in its routing key. It reports false if m certainly
@@ -120,7 +120,7 @@ func (s *switchboard) send(vhost string, m *message.Message) bool {
 		ok = s.deliver(vhost, clone(m))
 	default:
 		data := codec.AppendBytes(append(make([]byte, 0, len(vhost)+weight(m)), replyFormat), vhost)
-		ok = s.node.Send(a.Node, cluster.TopicReply, a.Token[0], m.Append(data))
+		ok = s.node.Peers.Send(a.Node, cluster.TopicReply, a.Token[0], m.Append(data))
 	}
 	if !ok {
 		s.dropped.Add(1)
@@ -175,7 +175,7 @@ func (s *switchboard) inspect(ctx context.Context, vhost, name string) error {
 }
 
 func (s *switchboard) ask(ctx context.Context, node cluster.NodeID, request *replypb.FindRequest) bool {
-	conn, err := s.node.Conn(node)
+	conn, err := s.node.Peers.Conn(node)
 	if err != nil {
 		return false
 	}

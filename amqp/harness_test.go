@@ -64,7 +64,7 @@ func startAdjusted(t testing.TB, name string, expect int, adjust func(*Config), 
 		Secret: "a secret for the tests", Join: join, BootstrapExpect: expect, Logger: logger,
 	})
 	must(t, err)
-	routes := router.New(node)
+	routes := router.New(node.Metadata)
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
 	must(t, err)
 	usage := new(atomic.Pointer[alarm.Usage])
@@ -103,7 +103,7 @@ func startCluster(t testing.TB, size int) []*testNode {
 		nodes = append(nodes, startNode(t, fmt.Sprint("node", i), size, nodes[0].config.Node.GossipAddr()))
 	}
 	for _, n := range nodes {
-		eventually(t, "the node has a lease", n.config.Node.Leased)
+		eventually(t, "the node has a lease", n.config.Node.Metadata.Leased)
 	}
 	return nodes
 }
@@ -118,7 +118,7 @@ func single(t *testing.T) *testNode {
 func singleAdjusted(t *testing.T, adjust func(*Config)) *testNode {
 	t.Parallel()
 	n := startAdjusted(t, "node0", 1, adjust)
-	eventually(t, "the node has a lease", n.config.Node.Leased)
+	eventually(t, "the node has a lease", n.config.Node.Metadata.Leased)
 	return n
 }
 

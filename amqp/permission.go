@@ -20,7 +20,7 @@ func (c *connection) enter(name string) error {
 	if vhost == nil {
 		return reply.Errorf(reply.NotAllowed, "vhost %s not found", name)
 	}
-	c.vhost, c.vhostIncarnation, c.guard = name, vhost.Incarnation, routes.Guard(c.user.Name, name)
+	c.vhost, c.vhostCreatedIndex, c.guard = name, vhost.CreatedIndex, routes.Guard(c.user.Name, name)
 	if err := c.guard.Enter(); err != nil {
 		return err
 	}
@@ -72,10 +72,10 @@ func (c *connection) takeChannel() error {
 
 // orphaned returns the reason to close a connection whose user or vhost has been deleted, or nil.
 func (c *connection) orphaned(view *router.View) error {
-	if user := view.Access().User(c.user.Name); user == nil || user.Incarnation != c.user.Incarnation {
+	if user := view.Access().User(c.user.Name); user == nil || user.CreatedIndex != c.user.CreatedIndex {
 		return reply.Errorf(reply.ConnectionForced, "user '%s' is deleted", c.user.Name)
 	}
-	if vhost := view.Vhost(c.vhost); vhost == nil || vhost.Incarnation != c.vhostIncarnation {
+	if vhost := view.Vhost(c.vhost); vhost == nil || vhost.CreatedIndex != c.vhostCreatedIndex {
 		return reply.Errorf(reply.ConnectionForced, "vhost '%s' is deleted", c.vhost)
 	}
 	return nil

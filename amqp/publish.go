@@ -28,7 +28,7 @@ func (ch *channel) publish(p *quorum.Publication, m message.Message, mandatory b
 	}
 	if queues == 0 {
 		config := &c.server.config
-		config.Router.View().NoteUnroutable(c.vhost, &p.Message, &p.Properties, c.client, config.Node.Now())
+		config.Router.View().NoteUnroutable(c.vhost, &p.Message, &p.Properties, c.client, config.Node.Peers.Now())
 		return ch.publishUnroutable(p)
 	}
 	ch.used = true

@@ -54,7 +54,7 @@ func (c *connection) total() census.Clients {
 // runs where the metadata is applied.
 func (s *Server) countQueues(changed []router.QueueID) {
 	before, after, node := s.counted, s.config.Router.View(), s.config.Node
-	if s.counted = after; !node.Leased() { // it is going through the past
+	if s.counted = after; !node.Metadata.Leased() { // it is going through the past
 		return
 	}
 	for _, id := range changed {

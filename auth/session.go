@@ -25,7 +25,7 @@ type Session int64
 // any, and a login stores nothing and needs no majority. The empty key accepts no token.
 //
 // A token is, in base64: the signature, the session in 8 bytes, and the user's name. The signature
-// covers the password's hash and the user's incarnation too, so a change of either ends the session.
+// covers the password's hash and the user's CreatedIndex too, so a change of either ends the session.
 type SessionKey string
 
 // Token starts a session of a user whose password has been checked.
@@ -36,7 +36,7 @@ func (k SessionKey) Token(u *User, now time.Time) string {
 
 func (k SessionKey) sign(u *User, session Session) []byte {
 	mac := hmac.New(sha256.New, []byte(k))
-	fmt.Fprintf(mac, "%d %d %q %q", session, u.Incarnation, u.Name, u.Password.Hash)
+	fmt.Fprintf(mac, "%d %d %q %q", session, u.CreatedIndex, u.Name, u.Password.Hash)
 	return mac.Sum(nil)
 }
 

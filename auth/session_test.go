@@ -15,7 +15,7 @@ var (
 
 func TestWhatEndsASession(t *testing.T) {
 	const key = SessionKey("key")
-	guest := User{Name: Guest, Password: GuestPassword(), Incarnation: 1}
+	guest := User{Name: Guest, Password: GuestPassword(), CreatedIndex: 1}
 	token, state := key.Token(&guest, noon), new(State).WithUser(guest)
 	lasts := func(key SessionKey, state *State, token string, from netip.Addr, now time.Time) bool {
 		u, _ := key.Resume(state, token, from, now)
@@ -36,7 +36,7 @@ func TestWhatEndsASession(t *testing.T) {
 		"no key":           lasts("", state, SessionKey("").Token(&guest, noon), thisHost, noon),
 		"a remote guest":   lasts(key, state, token, otherHost, noon),
 		"a deletion":       lasts(key, state.WithoutUser(Guest), token, thisHost, noon),
-		"a namesake":       lasts(key, with(func(u *User) { u.Incarnation++ }), token, thisHost, noon),
+		"a namesake":       lasts(key, with(func(u *User) { u.CreatedIndex++ }), token, thisHost, noon),
 		"another password": lasts(key, with(func(u *User) { u.Password = HashPassword(SHA256, "new") }), token, thisHost, noon),
 		"a logout":         lasts(key, with(func(u *User) { u.Logouts = u.Logouts.With(session) }), token, thisHost, noon),
 	} {

@@ -22,13 +22,13 @@ type User struct {
 	Limits   Limits
 	// Remote lets a user named guest log in from other machines, as all others may.
 	Remote bool
-	// Incarnation tells a user from a deleted one of the same name.
-	Incarnation uint64
-	Logouts     Logouts
+	// CreatedIndex tells a user from a deleted one of the same name.
+	CreatedIndex uint64
+	Logouts      Logouts
 }
 
 func (u *User) equal(other *User) bool {
-	return u.Name == other.Name && u.Password == other.Password && u.Remote == other.Remote && u.Incarnation == other.Incarnation &&
+	return u.Name == other.Name && u.Password == other.Password && u.Remote == other.Remote && u.CreatedIndex == other.CreatedIndex &&
 		slices.Equal(u.Tags, other.Tags) && maps.Equal(u.Limits, other.Limits) && slices.Equal(u.Logouts, other.Logouts)
 }
 

@@ -82,7 +82,7 @@ func (b *Broker) start(config Config) error {
 	}
 	b.serveHTTP()
 
-	b.router = router.New(b.node)
+	b.router = router.New(b.node.Metadata)
 	b.queues, err = quorum.Open(quorum.Config{Node: b.node, Router: b.router, DataDir: config.DataDir, Logger: config.Logger, Metrics: b.metrics})
 	if err != nil {
 		return err

@@ -38,7 +38,7 @@ func (b *Broker) linger() {
 }
 
 func (b *Broker) members() (ids []cluster.NodeID) {
-	for _, m := range b.node.Members() {
+	for _, m := range b.node.Members.List() {
 		ids = append(ids, m.ID)
 	}
 	return ids
@@ -46,15 +46,15 @@ func (b *Broker) members() (ids []cluster.NodeID) {
 
 // stoppingToo is also true of a peer whose disk crawls, which looks the same from here.
 func (b *Broker) stoppingToo(id cluster.NodeID) bool {
-	peer := b.node.Peer(id)
-	return id != b.node.ID() && peer.Alive && peer.Condition == cluster.Reluctant && !b.queues.Drained(id)
+	peer := b.node.Peers.Peer(id)
+	return id != b.node.ID() && peer.Alive && peer.Condition == cluster.Draining && !b.queues.Drained(id)
 }
 
 // needed reports whether the cluster or a queue would lose its majority now, but not once the others are back.
 func (b *Broker) needed() bool {
 	members := b.members()
 	staying := slices.DeleteFunc(slices.Clone(members), func(id cluster.NodeID) bool {
-		peer := b.node.Peer(id)
+		peer := b.node.Peers.Peer(id)
 		return id == b.node.ID() || !peer.Alive || peer.Condition == cluster.Starting || b.stoppingToo(id)
 	})
 	if !b.worthWaiting(members) {
@@ -73,7 +73,7 @@ func (b *Broker) needed() bool {
 func (b *Broker) worthWaiting(group []cluster.NodeID) bool {
 	running := 0
 	for _, id := range group {
-		if b.node.Peer(id).Alive {
+		if b.node.Peers.Peer(id).Alive {
 			running++
 		}
 	}

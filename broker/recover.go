@@ -36,10 +36,10 @@ func Recover(ctx context.Context, dataDir string, logger *slog.Logger, approve f
 		if self, err = node.Replay(); err != nil {
 			return err
 		}
-		if err := approve(survey(self, node.Members(), topology.View(), queues)); err != nil {
+		if err := approve(survey(self, node.Members.List(), topology.View(), queues)); err != nil {
 			return err
 		}
-		return node.Secede(self)
+		return node.ForceNewCluster(self)
 	})
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func Recover(ctx context.Context, dataDir string, logger *slog.Logger, approve f
 		if err := node.Start(); err != nil {
 			return err
 		}
-		if err := node.Order(ctx, cluster.Revive, self.ID); err != nil {
+		if err := node.Members.Change(ctx, cluster.Revive, self.ID); err != nil {
 			return err
 		}
 		return queues.Recover(ctx)
@@ -80,7 +80,7 @@ func openApart(dataDir, name string, logger *slog.Logger, use func(*cluster.Node
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
-	topology := router.New(node)
+	topology := router.New(node.Metadata)
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: topology, DataDir: dataDir, Logger: logger})
 	if err != nil {
 		return err

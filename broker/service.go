@@ -41,7 +41,7 @@ func (b *Broker) Ready() error {
 	switch {
 	case !b.started.Load():
 		return errStarting
-	case len(b.node.Members()) == 0:
+	case len(b.node.Members.List()) == 0:
 		return errNoCluster
 	case b.isolated():
 		return errNoLease
@@ -86,7 +86,7 @@ func (b *Broker) AwaitReady(ctx context.Context) error {
 	}
 }
 
-func (b *Broker) isolated() bool { return !b.node.Leased() || b.node.Sidelined() }
+func (b *Broker) isolated() bool { return !b.node.Metadata.Leased() || b.node.Members.InMinority() }
 
 // admitClients keeps clients off a node that is drained or has long been isolated, so that they move
 // to another. Counting ticks leaves out the time for which the process stood still.
@@ -120,13 +120,13 @@ func (b *Broker) admitClients() {
 func (b *Broker) leave() error {
 	b.queues.Retire()
 	err := within(farewellTimeout, b.edge.Shutdown)
-	if b.failure.Load() == nil && b.node.Leased() {
+	if b.failure.Load() == nil && b.node.Metadata.Leased() {
 		// What the clients held is requeued now, and not after the grace period.
 		err = errors.Join(err, within(handOverTimeout, b.queues.Flush))
 		b.linger()
-		err = errors.Join(err, within(handOverTimeout, b.node.AwaitSuccessors))
+		err = errors.Join(err, within(handOverTimeout, b.node.Groups.AwaitTransfers))
 	}
-	b.node.Surrender()
+	b.node.Metadata.ReleaseLease()
 	return err
 }
 

@@ -1,6 +1,11 @@
 package cluster
 
-import "github.com/warrenmq/warren/cluster/internal/host"
+import (
+	"context"
+
+	"github.com/warrenmq/warren/cluster/internal/host"
+	"github.com/warrenmq/warren/cluster/internal/mesh"
+)
 
 type (
 	// A GroupID names a Raft group. The metadata group has 0.
@@ -13,7 +18,32 @@ type (
 	Group = host.Group
 	// Status is a replica's view of its group's leadership.
 	Status = host.Status
+	// A Condition says how well a node would lead.
+	Condition = mesh.Condition
 )
 
-// StartGroup starts this node's replica of a Raft group. It is safe to call concurrently.
-func (n *Node) StartGroup(config GroupConfig) (*Group, error) { return n.host.Start(config) }
+// The conditions, from best to worst.
+const (
+	Healthy     = mesh.Healthy
+	Starting    = mesh.Starting
+	Draining    = mesh.Draining
+	DiskStalled = mesh.DiskStalled
+)
+
+// Groups hosts this node's replicas of Raft groups.
+type Groups struct{ host *host.Host }
+
+// Start starts this node's replica of a group. It is safe to call concurrently.
+func (g *Groups) Start(config GroupConfig) (*Group, error) { return g.host.Start(config) }
+
+// SetCondition tells the peers how willing this node is to lead. A bad disk overrules it.
+func (g *Groups) SetCondition(c Condition) { g.host.SetCondition(c) }
+
+// AwaitTransfers returns when this node leads no group that another could. Make it Draining first.
+func (g *Groups) AwaitTransfers(ctx context.Context) error { return g.host.AwaitSuccessors(ctx) }
+
+// ForceSoleVoter makes a stopped replica its group's only voter, and adds a command to its log. It is
+// safe only after Node.ForceNewCluster.
+func (*Groups) ForceSoleVoter(storage host.Storage, self ReplicaID, command []byte) error {
+	return host.ForceSoleVoter(storage, self, 0, func(uint64) []byte { return command })
+}

@@ -35,11 +35,11 @@ type journal struct {
 	restores int
 }
 
-func (j *journal) Apply(_ uint64, command []byte) []byte {
+func (j *journal) Apply(_ uint64, command []byte) ([]byte, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.commands = append(j.commands, string(command))
-	return strconv.AppendInt(nil, int64(len(j.commands)-1), 10)
+	return strconv.AppendInt(nil, int64(len(j.commands)-1), 10), nil
 }
 
 func (j *journal) Snapshot() func(io.Writer) error {
@@ -100,11 +100,11 @@ func open(t testing.TB, config Config) *testNode {
 	if n.Node, err = Open(config); err != nil {
 		t.Fatal(err)
 	}
-	n.Mount("journal", n.journal)
+	n.Metadata.Mount("journal", n.journal)
 	t.Cleanup(func() {
 		n.stop()
 		if t.Failed() {
-			t.Logf("%s, run %d:\n%s", n.Name(), n.Run(), n.log)
+			t.Logf("%s, run %d:\n%s", n.Name(), n.Incarnation(), n.log)
 		}
 	})
 	return n
@@ -164,7 +164,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 func awaitCaughtUp(t testing.TB, nodes ...*testNode) {
 	t.Helper()
 	for _, n := range nodes {
-		eventually(t, n.Name()+" has caught up", n.CaughtUp)
+		eventually(t, n.Name()+" has caught up", n.Metadata.CaughtUp)
 	}
 }
 
@@ -173,7 +173,7 @@ func split(t testing.TB, nodes []*testNode) (leader *testNode, others []*testNod
 	t.Helper()
 	var i int
 	eventually(t, "a node leads", func() bool {
-		i = slices.IndexFunc(nodes, func(n *testNode) bool { return n.LeadsMetadata() })
+		i = slices.IndexFunc(nodes, func(n *testNode) bool { return n.Metadata.Leading() })
 		return i >= 0
 	})
 	return nodes[i], slices.Delete(slices.Clone(nodes), i, i+1)
@@ -183,7 +183,7 @@ func split(t testing.TB, nodes []*testNode) (leader *testNode, others []*testNod
 func (n *testNode) record(format string, args ...any) (place int) {
 	ctx, cancel := context.WithTimeout(context.Background(), testWait)
 	defer cancel()
-	result, err := n.Propose(ctx, "journal", fmt.Appendf(nil, format, args...))
+	result, err := n.Metadata.Propose(ctx, "journal", fmt.Appendf(nil, format, args...))
 	if err == nil {
 		place, err = strconv.Atoi(string(result))
 	}
@@ -200,7 +200,7 @@ func wantMembers(t testing.TB, nodes ...*testNode) {
 		want = append(want, Member{ID: n.ID(), Name: n.Name()})
 	}
 	for _, n := range nodes {
-		eventually(t, fmt.Sprintf("%s has the members %v", n.Name(), want), func() bool { return slices.Equal(n.Members(), want) })
+		eventually(t, fmt.Sprintf("%s has the members %v", n.Name(), want), func() bool { return slices.Equal(n.Members.List(), want) })
 		if n.ClusterName() != nodes[0].ClusterName() {
 			t.Errorf("%s is in %s, and %s in %s", n.Name(), n.ClusterName(), nodes[0].Name(), nodes[0].ClusterName())
 		}

@@ -1,68 +1,66 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadata"
 )
 
 type (
-	// A Duty says what is asked of a member.
-	Duty = metadata.Duty
-	// An Order changes a member's Duty.
-	Order = metadata.Order
-	// A Condition says how well a node would lead.
-	Condition = mesh.Condition
+	// A Member is a node of the cluster.
+	Member = metadata.Member
+	// A MemberState says what is asked of a member.
+	MemberState = metadata.MemberState
+	// A MemberChange changes a MemberState.
+	MemberChange = metadata.MemberChange
 )
 
-// The orders.
+// The changes.
 const (
-	Drain   = metadata.Drain   // sets Drained
-	Dismiss = metadata.Dismiss // sets Leaving
-	Revive  = metadata.Revive  // clears both
-	Owe     = metadata.Owe     // sets Owed, as joining does
-	Repay   = metadata.Repay   // clears it
+	Drain              = metadata.Drain              // sets Drained
+	Decommission       = metadata.Decommission       // sets Leaving
+	Revive             = metadata.Revive             // clears both
+	RequestRebalancing = metadata.RequestRebalancing // sets NeedsRebalancing, as joining does
+	MarkRebalanced     = metadata.MarkRebalanced     // clears it
 )
 
-// The conditions, from best to worst.
-const (
-	Fit       = mesh.Fit
-	Starting  = mesh.Starting
-	Reluctant = mesh.Reluctant
-	Hung      = mesh.Hung
-)
-
-// ErrLastMember refuses to dismiss the only member that stays.
+// ErrLastMember refuses to decommission the only member that stays.
 var ErrLastMember = metadata.ErrLastMember
 
-// Duty says what is asked of a member.
-func (n *Node) Duty(id NodeID) Duty { return n.metadata.Duty(id) }
+// Members is the committed list of the cluster's nodes, with what is asked of each.
+type Members struct {
+	group *metadata.Group
+	mesh  *mesh.Mesh
+}
 
-// Order changes members' duties, on every node.
-func (n *Node) Order(ctx context.Context, order Order, nodes ...NodeID) error {
-	return n.metadata.Order(ctx, order, nodes...)
+// List returns the members, sorted by name. Before the first lease it may know of none.
+func (m *Members) List() []Member {
+	members := m.group.Members()
+	slices.SortStableFunc(members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
+	return members
+}
+
+// State says what is asked of a member.
+func (m *Members) State(id NodeID) MemberState { return m.group.MemberState(id) }
+
+// Change changes members' states, on every node.
+func (m *Members) Change(ctx context.Context, change MemberChange, nodes ...NodeID) error {
+	return m.group.ChangeMembers(ctx, change, nodes...)
 }
 
 // Expel ends the membership of a leaving node for good, soon. Call it on the metadata's leader, for as
 // long as the node is a member and holds no replica.
-func (n *Node) Expel(id NodeID) { n.metadata.Expel(id) }
+func (m *Members) Expel(id NodeID) { m.group.Expel(id) }
 
-// SetCondition tells the peers how willing this node is to lead. A bad disk overrules it.
-func (n *Node) SetCondition(c Condition) { n.host.SetCondition(c) }
-
-// AwaitSuccessors returns when this node leads no group that another could. Make it Reluctant first.
-func (n *Node) AwaitSuccessors(ctx context.Context) error { return n.host.AwaitSuccessors(ctx) }
-
-// Surrender gives up the lease for the rest of this run, so that no change waits for it to end.
-func (n *Node) Surrender() { n.metadata.Surrender() }
-
-// Sidelined reports whether this node reaches no majority of the members, while a peer does. It may
+// InMinority reports whether this node reaches no majority of the members, while a peer does. It may
 // still have a lease through that peer, but the leaders of many queues are out of its reach.
-func (n *Node) Sidelined() bool {
-	members, reached, best := n.Members(), 0, 0
-	for _, m := range members {
-		if peer := n.Peer(m.ID); peer.Alive {
+func (m *Members) InMinority() bool {
+	members, reached, best := m.List(), 0, 0
+	for _, member := range members {
+		if peer := m.mesh.Peer(member.ID); peer.Alive {
 			reached, best = reached+1, max(best, peer.Reach+1)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-func (n *testNode) order(order Order, whom *testNode) {
+func (n *testNode) order(order MemberChange, whom *testNode) {
 	n.t.Helper()
-	if err := n.Order(n.t.Context(), order, whom.ID()); err != nil {
+	if err := n.Members.Change(n.t.Context(), order, whom.ID()); err != nil {
 		n.t.Fatal(err)
 	}
 }
@@ -33,14 +33,14 @@ func TestDrainEndsWithARestart(t *testing.T) {
 	nodes := startCluster(t, 3)
 	nodes[0].order(Drain, nodes[1])
 	for _, n := range nodes {
-		if got := n.Duty(nodes[1].ID()); got != (Duty{Drained: true}) {
+		if got := n.Members.State(nodes[1].ID()); got != (MemberState{Drained: true}) {
 			t.Errorf("%s has %+v", n.Name(), got)
 		}
 	}
 	nodes[1] = nodes[1].restart()
 	awaitCaughtUp(t, nodes[1])
 	for _, n := range nodes {
-		eventually(t, "the drain is over", func() bool { return n.Duty(nodes[1].ID()) == Duty{} })
+		eventually(t, "the drain is over", func() bool { return n.Members.State(nodes[1].ID()) == MemberState{} })
 	}
 }
 
@@ -49,16 +49,16 @@ func TestClusterShrinksToOneStartingWithItsLeader(t *testing.T) {
 	leader, others := split(t, startCluster(t, 3))
 	last, leaving := others[0], []*testNode{leader, others[1]}
 	for _, n := range leaving {
-		last.order(Dismiss, n)
+		last.order(Decommission, n)
 	}
-	if err := last.Order(t.Context(), Dismiss, last.ID()); !errors.Is(err, ErrLastMember) {
+	if err := last.Members.Change(t.Context(), Decommission, last.ID()); !errors.Is(err, ErrLastMember) {
 		t.Errorf("dismissing the last member gives %v", err)
 	}
 	eventually(t, "one member is left", func() bool {
 		for _, n := range append(leaving, last) {
-			last.Expel(n.ID()) // which does nothing to one that stays
+			last.Members.Expel(n.ID()) // which does nothing to one that stays
 		}
-		return len(last.Members()) == 1
+		return len(last.Members.List()) == 1
 	})
 	for _, n := range leaving {
 		n.wantShutOut()
@@ -72,11 +72,11 @@ func TestClusterShrinksToOneStartingWithItsLeader(t *testing.T) {
 func TestSurrenderedLeaseIsNeverRenewed(t *testing.T) {
 	t.Parallel()
 	leader, others := split(t, startCluster(t, 3))
-	others[0].Surrender()
-	eventually(t, "the lease is gone", func() bool { return !others[0].Leased() })
+	others[0].Metadata.ReleaseLease()
+	eventually(t, "the lease is gone", func() bool { return !others[0].Metadata.Leased() })
 	leader.record("without it")
 	time.Sleep(time.Second) // two renewals
-	if others[0].Leased() {
+	if others[0].Metadata.Leased() {
 		t.Error("it has a lease again")
 	}
 }
@@ -92,7 +92,7 @@ func TestSurvivorSecedesFromAMajorityThatReturns(t *testing.T) {
 	apart := open(t, nodes[0].config)
 	self, err := apart.Replay()
 	if err == nil {
-		err = apart.Secede(self)
+		err = apart.ForceNewCluster(self)
 	}
 	if err != nil || self.Name != "a" {
 		t.Fatalf("%+v: %v", self, err)

@@ -24,7 +24,7 @@ func TestAnsweredChangeIsOnEveryLeasedNode(t *testing.T) {
 			for i := range 50 {
 				place := proposer.record("%s %d", proposer.Name(), i)
 				for _, n := range nodes {
-					if n.Leased() && len(n.journal.list()) <= place {
+					if n.Metadata.Leased() && len(n.journal.list()) <= place {
 						t.Errorf("%s has a lease, and lacks change %d", n.Name(), place)
 					}
 				}
@@ -40,13 +40,13 @@ func TestStuckNodeLosesItsLeaseBeforeAChangeIsAnswered(t *testing.T) {
 	stuck := others[0]
 	stuck.journal.mu.Lock()
 	leader.record("one")
-	leased := stuck.Leased()
+	leased := stuck.Metadata.Leased()
 	others[1].record("two")
 	stuck.journal.mu.Unlock()
 	if leased {
 		t.Error("a change was answered while a node that lacks it had a lease")
 	}
-	if err := stuck.AwaitLease(t.Context()); err != nil {
+	if err := stuck.Metadata.AwaitLease(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	if got := stuck.journal.list(); len(got) != 2 {
@@ -59,10 +59,10 @@ func TestLeaderWithoutMajorityLosesItsLease(t *testing.T) {
 	leader, others := split(t, startCluster(t, 3))
 	others[0].stop()
 	others[1].stop()
-	eventually(t, "the lease ends", func() bool { return !leader.Leased() })
+	eventually(t, "the lease ends", func() bool { return !leader.Metadata.Leased() })
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	if _, err := leader.Propose(ctx, "journal", nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := leader.Metadata.Propose(ctx, "journal", nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a proposal without a majority gives %v", err)
 	}
 }

@@ -7,6 +7,8 @@
 //     empty folder is a new member, and replaces the old one of its name.
 //   - A node with a lease has applied every change to the metadata that was
 //     answered on any node.
+//
+// Only package broker is a promise to Go programs. This one may change in any release.
 package cluster
 
 import (
@@ -29,8 +31,14 @@ import (
 
 var errReplaced = errors.New("this node has been forgotten, or replaced by another of its name; empty the data folder to join again")
 
-// A Node is this process's place in the cluster.
+// A Node is this process's place in the cluster: its identity, and the parts that it opens and closes.
 type Node struct {
+	Peers    *Peers
+	Metadata *Metadata
+	Members  *Members
+	Groups   *Groups
+	Folder   *Folder
+
 	config    Config
 	rpcAddr   string
 	folder    *folder.Folder
@@ -51,7 +59,7 @@ type Node struct {
 	closeErr  error
 }
 
-// Open locks the data folder, counts a new run and binds the ports. The node seeks no peer before Start.
+// Open locks the data folder, counts a new incarnation and binds the ports. The node seeks no peer before Start.
 func Open(config Config) (*Node, error) {
 	if err := config.check(); err != nil {
 		return nil, err
@@ -90,21 +98,23 @@ func (n *Node) open() (err error) {
 	n.host = host.New(n.mesh, n.config.Logger)
 	n.closers = append(n.closers, func() error { n.host.Close(); return nil })
 	n.metadata, err = metadata.Open(metadata.Config{
-		Dir:    n.folder.MetadataDir(),
-		Name:   n.config.Name,
-		Run:    identity.Run,
-		Member: identity.Cluster != 0,
-		Alone:  len(identity.Founders) == 1 && identity.Founders[0].Node == identity.Node && len(n.mesh.Peers()) == 0,
-		Disk:   n.folder.Disk(),
-		Mesh:   n.mesh,
-		Host:   n.host,
-		Fail:   n.fail,
-		Logger: n.config.Logger,
+		Dir:         n.folder.MetadataDir(),
+		Name:        n.config.Name,
+		Incarnation: identity.Incarnation,
+		Member:      identity.Cluster != 0,
+		Alone:       len(identity.Founders) == 1 && identity.Founders[0].Node == identity.Node && len(n.mesh.Peers()) == 0,
+		Disk:        n.folder.Disk(),
+		Mesh:        n.mesh,
+		Host:        n.host,
+		Fail:        n.fail,
+		Logger:      n.config.Logger,
 	})
 	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.metadata.Close)
+	n.Peers, n.Metadata, n.Groups = &Peers{n.mesh}, &Metadata{n.metadata}, &Groups{n.host}
+	n.Members, n.Folder = &Members{n.metadata, n.mesh}, &Folder{n.folder, n.metadata}
 	n.candidate = founding.Candidate{
 		Name:   n.config.Name,
 		Expect: n.config.BootstrapExpect,
@@ -127,15 +137,15 @@ func (n *Node) openMesh(keys mesh.Keys) error {
 	}
 	n.rpcAddr = netip.AddrPortFrom(advertise, uint16(listener.Addr().(*net.TCPAddr).Port)).String()
 	n.mesh = mesh.New(mesh.Config{
-		Self:      n.ID(),
-		Run:       n.Run(),
-		Keys:      keys,
-		Listener:  listener,
-		Address:   n.rpcAddr,
-		Standing:  n.candidate.Standing,
-		Replaced:  func() { n.fail(errReplaced) },
-		WallClock: n.config.WallClock,
-		Logger:    n.config.Logger,
+		Self:        n.ID(),
+		Incarnation: n.Incarnation(),
+		Keys:        keys,
+		Listener:    listener,
+		Address:     n.rpcAddr,
+		Standing:    n.candidate.Standing,
+		Replaced:    func() { n.fail(errReplaced) },
+		WallClock:   n.config.WallClock,
+		Logger:      n.config.Logger,
 	})
 	n.closers = append(n.closers, func() error { n.mesh.Close(); return nil })
 	return nil
@@ -234,8 +244,8 @@ func (n *Node) fail(err error) { n.failOnce.Do(func() { n.failed <- err }) }
 // ID returns the identity that was made with the data folder.
 func (n *Node) ID() NodeID { return n.folder.Identity().Node }
 
-// Run counts the times that the data folder has been opened, this one included.
-func (n *Node) Run() uint64 { return n.folder.Identity().Run }
+// Incarnation counts the times that the data folder has been opened, this one included.
+func (n *Node) Incarnation() uint64 { return n.folder.Identity().Incarnation }
 
 // Name returns the node's name.
 func (n *Node) Name() string { return n.config.Name }

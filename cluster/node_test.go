@@ -20,8 +20,8 @@ func TestSingleNode(t *testing.T) {
 
 	second := first.restart()
 	awaitCaughtUp(t, second)
-	if second.ID() != first.ID() || second.Run() != first.Run()+1 || second.ClusterName() != first.ClusterName() {
-		t.Errorf("run %d of %v was followed by run %d of %v", first.Run(), first.ID(), second.Run(), second.ID())
+	if second.ID() != first.ID() || second.Incarnation() != first.Incarnation()+1 || second.ClusterName() != first.ClusterName() {
+		t.Errorf("run %d of %v was followed by run %d of %v", first.Incarnation(), first.ID(), second.Incarnation(), second.ID())
 	}
 	if place := second.record("two"); place != 1 {
 		t.Errorf("the second command has place %d", place)
@@ -81,7 +81,7 @@ func TestCloseWithoutStartFreesEverything(t *testing.T) {
 	config := testConfig(t, "a", 1)
 	n := open(t, config)
 	n.stop()
-	if err := n.AwaitLease(t.Context()); err == nil {
+	if err := n.Metadata.AwaitLease(t.Context()); err == nil {
 		t.Error("a closed node has a lease")
 	}
 	awaitCaughtUp(t, start(t, config))
@@ -95,7 +95,7 @@ func TestFoundingWaitsForEverySeed(t *testing.T) {
 	a := start(t, testConfig(t, "a", 3, "localhost:"+port))
 	b := start(t, testConfig(t, "b", 3, seed.GossipAddr()))
 	time.Sleep(300 * time.Millisecond)
-	if a.Leased() || b.Leased() {
+	if a.Metadata.Leased() || b.Metadata.Leased() {
 		t.Fatal("two nodes have founded a cluster of three")
 	}
 	if err := seed.Start(); err != nil {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,31 +32,40 @@ const (
 	TopicReply = mesh.TopicReply
 )
 
+// Peers is this node's connection to the others: messages, calls, their health and their clocks.
+type Peers struct{ mesh *mesh.Mesh }
+
+// Self returns this node's ID.
+func (p *Peers) Self() NodeID { return p.mesh.Self() }
+
 // Handle registers a topic's handler, before Start. It runs on the link's
 // reader, so it must not block. The data is the handler's to keep.
-func (n *Node) Handle(t Topic, h func(from NodeID, data []byte)) { n.mesh.Handle(t, h) }
+func (p *Peers) Handle(t Topic, h func(from NodeID, data []byte)) { p.mesh.Handle(t, h) }
 
 // Send queues the concatenation of parts, up to 1 GiB, for another node. It never
 // blocks, and the parts' bytes must not change afterwards. Messages of one topic
 // and key arrive in order. One may be lost (false means that it certainly was),
 // but then both nodes get a PeerLinked event once they are in touch again.
-func (n *Node) Send(to NodeID, t Topic, key uint64, parts ...[]byte) bool {
-	return n.mesh.Send(to, t, key, parts...)
+func (p *Peers) Send(to NodeID, t Topic, key uint64, parts ...[]byte) bool {
+	return p.mesh.Send(to, t, key, parts...)
 }
 
 // Watch registers, before Start, a callback that must not block.
-func (n *Node) Watch(watch func(PeerEvent)) { n.mesh.Watch(watch) }
+func (p *Peers) Watch(watch func(PeerEvent)) { p.mesh.Watch(watch) }
 
 // Peer returns what is known of a node's health. This node is always alive.
-func (n *Node) Peer(id NodeID) Peer { return n.mesh.Peer(id) }
+func (p *Peers) Peer(id NodeID) Peer { return p.mesh.Peer(id) }
 
 // RegisterService serves a gRPC service to the other nodes. Call it before Start.
-func (n *Node) RegisterService(desc *grpc.ServiceDesc, service any) {
-	n.mesh.RegisterService(desc, service)
+func (p *Peers) RegisterService(desc *grpc.ServiceDesc, service any) {
+	p.mesh.RegisterService(desc, service)
 }
 
+// Caller returns the node that has made a call to such a service.
+func Caller(call context.Context) NodeID { return mesh.Caller(call) }
+
 // Conn returns a connection to another node's services.
-func (n *Node) Conn(id NodeID) (grpc.ClientConnInterface, error) { return n.mesh.Conn(id) }
+func (p *Peers) Conn(id NodeID) (grpc.ClientConnInterface, error) { return p.mesh.Conn(id) }
 
 // Now returns the median of the members' clocks, which one wrong clock in three does not move.
-func (n *Node) Now() time.Time { return n.mesh.Now() }
+func (p *Peers) Now() time.Time { return p.mesh.Now() }

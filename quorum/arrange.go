@@ -40,14 +40,14 @@ func (s *Service) arrange(id router.QueueID) {
 	defer cancel()
 	outdated := func() bool {
 		now := s.router.View().QueueByID(id)
-		return now == nil || now.Arranged != q.Arranged || !s.node.Leased()
+		return now == nil || now.Arranged != q.Arranged || !s.node.Metadata.Leased()
 	}
 	s.spawn(func() {
 		defer cancel()
 		_ = poll(ctx, recordPause, outdated) // either way the attempt is over
 	})
 	// Once the record is settled, no later leader with a lease can act on an older one.
-	if s.node.Settle(ctx) != nil || outdated() {
+	if s.node.Metadata.Barrier(ctx) != nil || outdated() {
 		return
 	}
 	err := d.Group().Reconfigure(ctx, q.Replicas, nil)

@@ -74,7 +74,7 @@ func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) 
 	}
 	q, err := view.Queue(s.vhost, name, s.owner)
 	if err != nil {
-		return nil, cmp.Or(s.s.node.Settle(ctx), err)
+		return nil, cmp.Or(s.s.node.Metadata.Barrier(ctx), err)
 	}
 	return q, nil
 }
@@ -108,7 +108,7 @@ func (s *Service) orBuried(ctx context.Context, q *router.Queue, err error) erro
 func (s *Session) Inspect(ctx context.Context, queue string) (Status, error) {
 	q, err := s.find(ctx, queue)
 	if err == nil {
-		err = s.s.node.Settle(ctx)
+		err = s.s.node.Metadata.Barrier(ctx)
 	}
 	if err != nil {
 		return Status{}, err

@@ -113,7 +113,7 @@ func (s *Service) allLanes() []*lane {
 
 // newLane needs s.mu, under which the reconciler also retires the lanes of removed queues.
 func (s *Service) newLane(q *router.Queue, epoch uint64) *lane {
-	name := entry.Lane{Origin: entry.Origin{Node: uint64(s.node.ID())}, Run: s.node.Run(), Epoch: epoch}
+	name := entry.Lane{Origin: entry.Origin{Node: uint64(s.node.ID())}, Incarnation: s.node.Incarnation(), Epoch: epoch}
 	l := &lane{s: s, queue: q, name: name, consumers: map[uint64]*Consumer{}}
 	if s.router.View().Removed(q.ID) {
 		l.over.Store(true)

@@ -60,12 +60,12 @@ func (s *Service) peersOf(q *router.Queue) (nodes []cluster.NodeID) {
 }
 
 func (s *Service) borrow(node cluster.NodeID, want wal.Want) ([]byte, error) {
-	if peer := s.node.Peer(node); peer.Banned {
+	if peer := s.node.Peers.Peer(node); peer.Banned {
 		return nil, wal.ErrNoBody
 	} else if !peer.Alive {
 		return nil, fmt.Errorf("node %s is out of touch", node)
 	}
-	conn, err := s.node.Conn(node)
+	conn, err := s.node.Peers.Conn(node)
 	if err != nil {
 		return nil, err
 	}

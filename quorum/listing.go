@@ -60,7 +60,7 @@ func (s *Service) listAt(ctx context.Context, node cluster.NodeID, queue router.
 		err = s.listHere(ctx, queue, query, func(n machine.Counts) bool { counts = n; return true }, each)
 		return counts, err
 	}
-	conn, err := s.node.Conn(node)
+	conn, err := s.node.Peers.Conn(node)
 	if err != nil {
 		return counts, err
 	}
@@ -89,7 +89,7 @@ func (s *Service) listAt(ctx context.Context, node cluster.NodeID, queue router.
 // awaitLoss returns when a call to a node is no longer worth waiting for. A frozen node fails no call by
 // itself. One that has answered may go on though it no longer leads, since its list is of a past moment anyway.
 func (s *Service) awaitLoss(ctx context.Context, node cluster.NodeID, queue router.QueueID, answered <-chan struct{}) error {
-	for s.node.Peer(node).Silent < replica.Grace && (answered == nil || s.Leader(queue) == node) {
+	for s.node.Peers.Peer(node).Silent < replica.Grace && (answered == nil || s.Leader(queue) == node) {
 		select {
 		case <-ctx.Done():
 			return nil

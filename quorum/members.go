@@ -16,10 +16,10 @@ import (
 const progressPause = 50 * time.Millisecond
 
 func (s *Service) member(ctx context.Context, name string) (cluster.NodeID, error) {
-	if err := s.node.AwaitLease(ctx); err != nil {
+	if err := s.node.Metadata.AwaitLease(ctx); err != nil {
 		return 0, err
 	}
-	for _, m := range s.node.Members() {
+	for _, m := range s.node.Members.List() {
 		if m.Name == name {
 			return m.ID, nil
 		}
@@ -28,7 +28,7 @@ func (s *Service) member(ctx context.Context, name string) (cluster.NodeID, erro
 }
 
 func (s *Service) isMember(node cluster.NodeID) bool {
-	return slices.ContainsFunc(s.node.Members(), func(m cluster.Member) bool { return m.ID == node })
+	return slices.ContainsFunc(s.node.Members.List(), func(m cluster.Member) bool { return m.ID == node })
 }
 
 // Drain has a node hand over its leaderships and close its clients, until it is revived or restarts.
@@ -38,15 +38,15 @@ func (s *Service) Drain(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := s.node.Order(ctx, cluster.Drain, node); err != nil {
+	if err := s.node.Members.Change(ctx, cluster.Drain, node); err != nil {
 		return err
 	}
 	fit := func(id cluster.ReplicaID) bool {
-		peer := s.node.Peer(id.Node)
-		return id.Node != node && peer.Alive && peer.Condition == cluster.Fit
+		peer := s.node.Peers.Peer(id.Node)
+		return id.Node != node && peer.Alive && peer.Condition == cluster.Healthy
 	}
 	return poll(ctx, progressPause, func() bool {
-		peer := s.node.Peer(node)
+		peer := s.node.Peers.Peer(node)
 		if !peer.Alive || !s.Drained(node) {
 			return true
 		}
@@ -55,11 +55,11 @@ func (s *Service) Drain(ctx context.Context, name string) error {
 				return false
 			}
 		}
-		return peer.Condition >= cluster.Reluctant
+		return peer.Condition >= cluster.Draining
 	})
 }
 
-func (s *Service) alive(node cluster.NodeID) bool { return s.node.Peer(node).Alive }
+func (s *Service) alive(node cluster.NodeID) bool { return s.node.Peers.Peer(node).Alive }
 
 // Revive ends a node's drain, or calls off a Forget that has not finished.
 func (s *Service) Revive(ctx context.Context, name string) error {
@@ -67,12 +67,12 @@ func (s *Service) Revive(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return s.node.Order(ctx, cluster.Revive, node)
+	return s.node.Members.Change(ctx, cluster.Revive, node)
 }
 
 // Drained reports whether a member is out of service, as one is that is being forgotten.
 func (s *Service) Drained(node cluster.NodeID) bool {
-	duty := s.node.Duty(node)
+	duty := s.node.Members.State(node)
 	return duty.Drained || duty.Leaving
 }
 
@@ -84,7 +84,7 @@ func (s *Service) Forget(ctx context.Context, name string) error {
 		return err
 	}
 	if err = s.checkForget(node); err == nil {
-		if err = s.node.Order(ctx, cluster.Dismiss, node); err != nil && !errors.Is(err, cluster.ErrLastMember) {
+		if err = s.node.Members.Change(ctx, cluster.Decommission, node); err != nil && !errors.Is(err, cluster.ErrLastMember) {
 			return err
 		}
 	}
@@ -92,9 +92,9 @@ func (s *Service) Forget(ctx context.Context, name string) error {
 		return fault.Errorf(fault.PreconditionFailed, "cannot forget node '%s': %v", name, err)
 	}
 	err = poll(ctx, progressPause, func() bool {
-		return !s.node.Duty(node).Leaving || !s.isMember(node) || node == s.node.ID() && !holdsReplicas(s.router.View(), node)
+		return !s.node.Members.State(node).Leaving || !s.isMember(node) || node == s.node.ID() && !holdsReplicas(s.router.View(), node)
 	})
-	if err == nil && !s.node.Duty(node).Leaving && s.isMember(node) {
+	if err == nil && !s.node.Members.State(node).Leaving && s.isMember(node) {
 		return fault.Errorf(fault.PreconditionFailed, "node '%s' was revived before it was forgotten", name)
 	}
 	return err
@@ -124,7 +124,7 @@ func (s *Service) checkForget(node cluster.NodeID) error {
 // Rebalance has the replicas and the leaderships spread evenly over the nodes that are in service. It
 // returns once that is under way.
 func (s *Service) Rebalance(ctx context.Context) error {
-	if err := s.node.AwaitLease(ctx); err != nil {
+	if err := s.node.Metadata.AwaitLease(ctx); err != nil {
 		return err
 	}
 	var nodes []cluster.NodeID
@@ -133,14 +133,14 @@ func (s *Service) Rebalance(ctx context.Context) error {
 			nodes = append(nodes, m.ID)
 		}
 	}
-	return s.node.Order(ctx, cluster.Owe, nodes...)
+	return s.node.Members.Change(ctx, cluster.RequestRebalancing, nodes...)
 }
 
 // Critical returns the queues that would have no majority if a node stopped now.
 func (s *Service) Critical(node cluster.NodeID) (queues []*router.Queue) {
 	counts := map[cluster.NodeID]bool{}
 	for _, m := range s.members() {
-		counts[m.ID] = m.ID != node && m.Up && s.node.Peer(m.ID).Condition != cluster.Starting
+		counts[m.ID] = m.ID != node && m.Up && s.node.Peers.Peer(m.ID).Condition != cluster.Starting
 	}
 	for q := range s.router.View().Queues() {
 		if _, holds := q.ReplicaOn(node); holds && !placement.Quorate(q, func(id cluster.NodeID) bool { return counts[id] }) {

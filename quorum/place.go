@@ -21,16 +21,16 @@ const (
 )
 
 func (s *Service) members() (members []placement.Member) {
-	for _, m := range s.node.Members() {
-		peer := s.node.Peer(m.ID)
-		members = append(members, placement.Member{ID: m.ID, Up: peer.Alive && peer.Condition != cluster.Hung, Duty: s.node.Duty(m.ID)})
+	for _, m := range s.node.Members.List() {
+		peer := s.node.Peers.Peer(m.ID)
+		members = append(members, placement.Member{ID: m.ID, Up: peer.Alive && peer.Condition != cluster.DiskStalled, MemberState: s.node.Members.State(m.ID)})
 	}
 	return members
 }
 
 // Place chooses a new queue's nodes.
 func (s *Service) Place(settings router.Settings, replicated bool) router.Placement {
-	p := router.Placement{Home: s.node.ID(), Run: s.node.Run()}
+	p := router.Placement{Home: s.node.ID(), Incarnation: s.node.Incarnation()}
 	if replicated {
 		turn := uint64(s.node.ID()) + s.placed.Add(1)
 		p.Replicas = placement.New(s.members(), s.node.ID(), settings, turn, s.router.View().Queues())
@@ -53,7 +53,7 @@ func (s *Service) plan() {
 	p := planner{Service: s}
 	s.every(planPause, func() {
 		view, members := s.router.View(), s.members()
-		if !s.node.LeadsMetadata() || !s.node.Leased() {
+		if !s.node.Metadata.Leading() || !s.node.Metadata.Leased() {
 			p.view = nil
 		} else if view != p.view || !slices.Equal(members, p.members) || slices.ContainsFunc(members, isLeaving) {
 			p.view, p.members = view, members
@@ -76,9 +76,9 @@ func (p *planner) step() error {
 	}
 	for _, m := range p.members {
 		if m.Leaving && !holdsReplicas(p.view, m.ID) {
-			p.node.Expel(m.ID)
-		} else if balanced && m.Owed && m.Up && !m.Drained && !m.Leaving {
-			if err := p.node.Order(ctx, cluster.Repay, m.ID); err != nil {
+			p.node.Members.Expel(m.ID)
+		} else if balanced && m.NeedsRebalancing && m.Up && !m.Drained && !m.Leaving {
+			if err := p.node.Members.Change(ctx, cluster.MarkRebalanced, m.ID); err != nil {
 				return err
 			}
 		}

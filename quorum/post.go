@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum/internal/frame"
@@ -19,7 +20,7 @@ func (s *Service) send(to cluster.NodeID, queue router.QueueID, f frame.Frame) {
 	if to == s.node.ID() {
 		s.dispatch(to, queue, f)
 	} else {
-		s.node.Send(to, cluster.TopicLane, uint64(queue), frame.Encode(uint64(queue), f)...)
+		s.node.Peers.Send(to, cluster.TopicLane, uint64(queue), frame.Encode(uint64(queue), f)...)
 	}
 }
 
@@ -112,6 +113,10 @@ type host struct {
 	s *Service
 }
 
+func (h host) Now() time.Time                      { return h.Peers.Now() }
+func (h host) Peer(id cluster.NodeID) cluster.Peer { return h.Peers.Peer(id) }
+func (h host) Leased() bool                        { return h.Metadata.Leased() }
+
 func (h host) View() *router.View                      { return h.s.router.View() }
 func (h host) Leader(id router.QueueID) cluster.NodeID { return h.s.Leader(id) }
 func (h host) Remove(id router.QueueID)                { h.s.unremoved.Add(id) }
@@ -133,7 +138,7 @@ func (h host) Announce(queue router.QueueID, term uint64) {
 		h.s.metrics.elections.Inc()
 		h.s.unarranged.Add(queue)
 	}
-	for _, member := range h.Members() {
+	for _, member := range h.Members.List() {
 		h.s.send(member.ID, queue, &frame.Leading{Term: term})
 	}
 }

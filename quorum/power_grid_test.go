@@ -67,7 +67,7 @@ func (g *grid) start(ctx context.Context, nodes []int, f *fuse) error {
 		}
 	}
 	for i, n := range g.nodes {
-		for len(n.node.Members()) < len(g.nodes) || !n.node.Leased() || !n.queues.Ready() {
+		for len(n.node.Members.List()) < len(g.nodes) || !n.node.Metadata.Leased() || !n.queues.Ready() {
 			if err := g.failure(); err != nil || f.isBlown() {
 				return err
 			}
@@ -97,7 +97,7 @@ func (g *grid) open(i int) (err error) {
 	if err != nil {
 		return err
 	}
-	config := Config{Node: n.node, Router: router.New(n.node), DataDir: n.dir, Logger: logger, disk: n.disk, segmentBytes: gridSegmentBytes}
+	config := Config{Node: n.node, Router: router.New(n.node.Metadata), DataDir: n.dir, Logger: logger, disk: n.disk, segmentBytes: gridSegmentBytes}
 	g.adjust(&config)
 	if n.queues, err = Open(config); err != nil {
 		return err

@@ -18,7 +18,7 @@ func (s *Service) Ready() bool {
 	if s.ready.Load() {
 		return true
 	}
-	if !s.started.Load() || !s.node.CaughtUp() || !s.unreconciled.Idle() || !s.unremoved.Idle() {
+	if !s.started.Load() || !s.node.Metadata.CaughtUp() || !s.unreconciled.Idle() || !s.unremoved.Idle() {
 		return false
 	}
 	members, view := s.members(), s.router.View()
@@ -41,7 +41,7 @@ func (s *Service) caughtUp(q *router.Queue) bool {
 	self, holds := q.ReplicaOn(s.node.ID())
 	if !holds || !slices.Contains(q.Replicas, self) {
 		// The copy that a wiped node had may be on its way to another one.
-		gone := func(id cluster.ReplicaID) bool { return s.node.Peer(id.Node).Banned }
+		gone := func(id cluster.ReplicaID) bool { return s.node.Peers.Peer(id.Node).Banned }
 		down := func(id cluster.ReplicaID) bool { return !s.alive(id.Node) }
 		return !led || !slices.ContainsFunc(q.Leaving, gone) || slices.ContainsFunc(q.Replicas, down)
 	}
@@ -59,11 +59,11 @@ func (s *Service) tellCondition() {
 	defer s.conditionMu.Unlock()
 	switch {
 	case s.retiring.Load() || s.started.Load() && s.Drained(s.node.ID()):
-		s.node.SetCondition(cluster.Reluctant)
+		s.node.Groups.SetCondition(cluster.Draining)
 	case s.ready.Load():
-		s.node.SetCondition(cluster.Fit)
+		s.node.Groups.SetCondition(cluster.Healthy)
 	default:
-		s.node.SetCondition(cluster.Starting)
+		s.node.Groups.SetCondition(cluster.Starting)
 	}
 }
 

@@ -60,7 +60,7 @@ func (s *Service) reconcile(id router.QueueID) {
 	case r != nil:
 		r.Poke()
 	case q.Home != s.node.ID():
-	case q.Run != s.node.Run():
+	case q.Incarnation != s.node.Incarnation():
 		s.unremoved.Add(id)
 	default:
 		m := replica.NewMemory(host{s.node, s}, id)
@@ -191,12 +191,12 @@ func (s *Service) patrol() {
 	var known map[cluster.NodeID]standing
 	for lastRound := time.Now(); ; {
 		standings := map[cluster.NodeID]standing{}
-		for _, member := range s.node.Members() {
+		for _, member := range s.node.Members.List() {
 			if _, ok := known[member.ID]; !ok {
 				s.announceTo(member.ID) // it was told of no election between its link and its admission
 			}
-			peer := s.node.Peer(member.ID)
-			standings[member.ID] = standing{peer.Run, peer.Silent >= replica.Grace}
+			peer := s.node.Peers.Peer(member.ID)
+			standings[member.ID] = standing{peer.Incarnation, peer.Silent >= replica.Grace}
 		}
 		due := time.Since(lastRound) >= replica.Grace
 		changed := !maps.Equal(standings, known)
@@ -240,13 +240,13 @@ func (s *Service) orphaned(q *router.Queue) bool {
 	if len(q.Replicas) > 0 {
 		return false
 	}
-	home := s.node.Peer(q.Home)
-	return home.Run > q.Run || home.Silent >= replica.Grace
+	home := s.node.Peers.Peer(q.Home)
+	return home.Incarnation > q.Incarnation || home.Silent >= replica.Grace
 }
 
 // removeOrphans is left to one node, which has a majority in sight.
 func (s *Service) removeOrphans() {
-	if !s.node.LeadsMetadata() {
+	if !s.node.Metadata.Leading() {
 		return
 	}
 	for q := range s.router.View().Queues() {

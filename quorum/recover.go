@@ -55,7 +55,7 @@ func (s *Service) Recover(ctx context.Context) error {
 	for _, change := range changes {
 		q := view.QueueByID(change.From.ID)
 		writes.Go(func() error {
-			if err := s.node.SecedeGroup(s.log.Store(keyOf(q.ID, q.Replicas[0])), q.Replicas[0], command); err != nil {
+			if err := s.node.Groups.ForceSoleVoter(s.log.Store(keyOf(q.ID, q.Replicas[0])), q.Replicas[0], command); err != nil {
 				return fmt.Errorf("%s: %w", q, err)
 			}
 			return nil

@@ -43,8 +43,8 @@ type unusableReplica struct {
 func (s *Service) openLog(config Config) (*wal.Log, error) {
 	s.repairs.unusable = map[wal.Key]*unusableReplica{}
 	log, err := wal.Open(wal.Options{
-		FS: timedFS{cmp.Or(config.disk, s.node.Disk()), s.metrics.fsyncs}, SegmentBytes: config.segmentBytes,
-		Dir: filepath.Join(config.DataDir, "log"), MustExist: s.node.Established(),
+		FS: timedFS{cmp.Or(config.disk, s.node.Folder.Disk()), s.metrics.fsyncs}, SegmentBytes: config.segmentBytes,
+		Dir: filepath.Join(config.DataDir, "log"), MustExist: s.node.Folder.Established(),
 		Trim: entry.Trim, Outline: entry.Outline, Blank: entry.Blank, Fetch: s.fetch, Fail: s.fail, Logger: config.Logger,
 		WantSnapshot: func(key wal.Key) { s.unsnapshotted.Add(router.QueueID(key.Group)) },
 	})
@@ -155,8 +155,8 @@ func (s *Service) measureDamage(factory promauto.Factory, log *wal.Log) {
 	}
 	for part, count := range map[string]func() uint64{
 		"log":      func() uint64 { return log.Damage().Found },
-		"metadata": func() uint64 { return s.node.Damage().Metadata },
-		"identity": func() uint64 { return s.node.Damage().Identity },
+		"metadata": func() uint64 { return s.node.Folder.Damage().Metadata },
+		"identity": func() uint64 { return s.node.Folder.Damage().Identity },
 	} {
 		counter("warren_damage_found_total", "Files of the data folder that were found damaged or missing.", prometheus.Labels{"part": part}, count)
 	}

@@ -104,10 +104,10 @@ func Open(config Config) (*Service, error) {
 		s.stored[router.QueueID(key.Group)] = append(s.stored[router.QueueID(key.Group)], key)
 	}
 	s.tellCondition()
-	s.node.Handle(cluster.TopicLane, s.receive)
-	s.node.Watch(s.peerEvent)
-	quorumpb.RegisterReplicasServer(s.node, &shipServer{s: s})
-	browsepb.RegisterMessagesServer(s.node, &listServer{s: s})
+	s.node.Peers.Handle(cluster.TopicLane, s.receive)
+	s.node.Peers.Watch(s.peerEvent)
+	quorumpb.RegisterReplicasServer(s.node.Peers, &shipServer{s: s})
+	browsepb.RegisterMessagesServer(s.node.Peers, &listServer{s: s})
 	s.router.Watch(func(changed []router.QueueID) { s.unreconciled.Add(changed...) })
 	return s, nil
 }
@@ -116,7 +116,7 @@ func Open(config Config) (*Service, error) {
 func (s *Service) Start() {
 	s.spawn(func() {
 		// Until its first lease the node may be replaying old metadata, which is no ground for starting anything.
-		if s.node.AwaitLease(s.ctx) != nil {
+		if s.node.Metadata.AwaitLease(s.ctx) != nil {
 			return
 		}
 		if err := s.resolveDoubt(); err != nil {

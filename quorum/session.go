@@ -52,7 +52,7 @@ type use struct {
 // lost is called if a lane that has work of the session ends: the connection must then be closed with
 // that error, since what it holds has been requeued.
 func (s *Service) NewSession(vhost string, guard *auth.Guard, lost func(error)) *Session {
-	owner := router.Owner{Node: s.node.ID(), Run: s.node.Run(), Connection: s.sessions.Add(1)}
+	owner := router.Owner{Node: s.node.ID(), Incarnation: s.node.Incarnation(), Connection: s.sessions.Add(1)}
 	return &Session{s: s, vhost: vhost, guard: guard, owner: owner, onLost: lost, uses: map[router.QueueID]*use{}}
 }
 

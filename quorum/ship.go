@@ -22,7 +22,7 @@ const shipmentBytes = 512 << 10
 // to. They are on its disk before raft installs that snapshot, which so never points at nothing.
 func (s *Service) shipper(queue router.QueueID) func(context.Context, cluster.ReplicaID, io.Reader) error {
 	return func(ctx context.Context, to cluster.ReplicaID, snapshot io.Reader) error {
-		conn, err := s.node.Conn(to.Node)
+		conn, err := s.node.Peers.Conn(to.Node)
 		if err != nil {
 			return err
 		}

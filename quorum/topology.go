@@ -31,7 +31,7 @@ func (s *Session) InspectExchange(ctx context.Context, name string) error {
 		return err
 	}
 	_, err = view.Exchange(s.vhost, name)
-	return cmp.Or(s.s.node.Settle(ctx), err)
+	return cmp.Or(s.s.node.Metadata.Barrier(ctx), err)
 }
 
 // DeleteExchange deletes an exchange with its bindings. An absent one is fine.

@@ -34,7 +34,7 @@ func startTrio(t *testing.T) (nodes trio) {
 		nodes, join = append(nodes, n), append(join, n.node.GossipAddr())
 	}
 	for _, n := range nodes {
-		waitUntil(t, "a node is ready", func() bool { return len(n.node.Members()) == 3 && n.node.Leased() && n.Ready() })
+		waitUntil(t, "a node is ready", func() bool { return len(n.node.Members.List()) == 3 && n.node.Metadata.Leased() && n.Ready() })
 	}
 	return nodes
 }
@@ -48,7 +48,7 @@ func startNode(t *testing.T, name string, join ...string) *trioNode {
 		WallClock: func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
 	})
 	succeed(t, err)
-	s, err := Open(Config{Node: node, Router: router.New(node), DataDir: dir, Logger: logger})
+	s, err := Open(Config{Node: node, Router: router.New(node.Metadata), DataDir: dir, Logger: logger})
 	succeed(t, err)
 	n := &trioNode{s, sync.OnceFunc(func() {
 		succeed(t, s.Close())

@@ -44,10 +44,10 @@ type Exchange struct {
 	Policies
 	Counters *ExchangeCounters
 	settings exchangeSettings
-	// incarnation is the metadata index of its declaration. It tells exchanges of the same name apart.
-	incarnation uint64
-	bindings    bindingSet
-	table       match.Table // the same bindings, arranged for matching
+	// createdIndex is the metadata index of its declaration. It tells exchanges of the same name apart.
+	createdIndex uint64
+	bindings     bindingSet
+	table        match.Table // the same bindings, arranged for matching
 }
 
 // ExchangeCounters count messages on this node, since it or the exchange started.
@@ -101,11 +101,11 @@ func (d *ExchangeDeclaration) arguments() arguments[exchangeSettings] {
 	return exchangeArguments.heededBy(d.Type)
 }
 
-func newExchange(d ExchangeDeclaration, incarnation uint64) *Exchange {
+func newExchange(d ExchangeDeclaration, createdIndex uint64) *Exchange {
 	settings := exchangeSettings{matchAs: d.Type}
 	d.arguments().fill(&settings, d.Arguments)
 	return &Exchange{
-		ExchangeDeclaration: d, settings: settings, incarnation: incarnation,
+		ExchangeDeclaration: d, settings: settings, createdIndex: createdIndex,
 		table: settings.emptyTable(), Counters: new(ExchangeCounters),
 	}
 }

@@ -125,15 +125,15 @@ type result struct {
 // A snapshotItem has one of its pointers set, or else it is the last.
 // A snapshot is a sequence of them, each after those that it refers to.
 type snapshotItem struct {
-	Vhost       *vhostRecord    `cbor:"1,keyasint,omitempty"`
-	Queue       *queueRecord    `cbor:"2,keyasint,omitempty"`
-	Exchange    *exchangeRecord `cbor:"3,keyasint,omitempty"`
-	Binding     *bindingRecord  `cbor:"4,keyasint,omitempty"`
-	Incarnation uint64          `cbor:"5,keyasint,omitempty"` // of Exchange; for Expected, the index since which it is
-	LastQueueID QueueID         `cbor:"6,keyasint,omitempty"` // in the last item
-	Seeded      bool            `cbor:"7,keyasint,omitempty"` // in the last item
-	Matches     []string        `cbor:"8,keyasint,omitempty"` // of Exchange
-	SessionKey  auth.SessionKey `cbor:"9,keyasint,omitempty"` // in the last item
+	Vhost        *vhostRecord    `cbor:"1,keyasint,omitempty"`
+	Queue        *queueRecord    `cbor:"2,keyasint,omitempty"`
+	Exchange     *exchangeRecord `cbor:"3,keyasint,omitempty"`
+	Binding      *bindingRecord  `cbor:"4,keyasint,omitempty"`
+	CreatedIndex uint64          `cbor:"5,keyasint,omitempty"` // of Exchange; for Expected, the index since which it is
+	LastQueueID  QueueID         `cbor:"6,keyasint,omitempty"` // in the last item
+	Seeded       bool            `cbor:"7,keyasint,omitempty"` // in the last item
+	Matches      []string        `cbor:"8,keyasint,omitempty"` // of Exchange
+	SessionKey   auth.SessionKey `cbor:"9,keyasint,omitempty"` // in the last item
 
 	User            *userRecord            `cbor:"20,keyasint,omitempty"`
 	Permission      *permissionRecord      `cbor:"21,keyasint,omitempty"`
@@ -163,9 +163,9 @@ type bindingRecord struct {
 }
 
 type ownerRecord struct {
-	Node       cluster.NodeID `cbor:"1,keyasint,omitempty"`
-	Run        uint64         `cbor:"2,keyasint,omitempty"`
-	Connection uint64         `cbor:"3,keyasint,omitempty"`
+	Node        cluster.NodeID `cbor:"1,keyasint,omitempty"`
+	Incarnation uint64         `cbor:"2,keyasint,omitempty"`
+	Connection  uint64         `cbor:"3,keyasint,omitempty"`
 }
 
 type replicaRecord struct {
@@ -175,24 +175,24 @@ type replicaRecord struct {
 
 // A queueRecord holds no settings: they follow from the type, the arguments and the definition.
 type queueRecord struct {
-	ID         QueueID         `cbor:"1,keyasint,omitempty"`
-	Vhost      string          `cbor:"2,keyasint"`
-	Name       string          `cbor:"3,keyasint"`
-	Durable    bool            `cbor:"4,keyasint,omitempty"`
-	Exclusive  bool            `cbor:"5,keyasint,omitempty"`
-	AutoDelete bool            `cbor:"6,keyasint,omitempty"`
-	Arguments  field.Table     `cbor:"7,keyasint,omitempty"`
-	Type       QueueType       `cbor:"8,keyasint,omitempty"`
-	Revision   uint64          `cbor:"9,keyasint,omitempty"`
-	Owner      ownerRecord     `cbor:"10,keyasint,omitempty"`
-	Home       cluster.NodeID  `cbor:"11,keyasint,omitempty"`
-	Run        uint64          `cbor:"12,keyasint,omitempty"`
-	Founders   []replicaRecord `cbor:"13,keyasint,omitempty"`
-	Replicas   []replicaRecord `cbor:"14,keyasint,omitempty"`
-	Leaving    []replicaRecord `cbor:"15,keyasint,omitempty"`
-	Arranged   uint64          `cbor:"16,keyasint,omitempty"`
+	ID          QueueID         `cbor:"1,keyasint,omitempty"`
+	Vhost       string          `cbor:"2,keyasint"`
+	Name        string          `cbor:"3,keyasint"`
+	Durable     bool            `cbor:"4,keyasint,omitempty"`
+	Exclusive   bool            `cbor:"5,keyasint,omitempty"`
+	AutoDelete  bool            `cbor:"6,keyasint,omitempty"`
+	Arguments   field.Table     `cbor:"7,keyasint,omitempty"`
+	Type        QueueType       `cbor:"8,keyasint,omitempty"`
+	Revision    uint64          `cbor:"9,keyasint,omitempty"`
+	Owner       ownerRecord     `cbor:"10,keyasint,omitempty"`
+	Home        cluster.NodeID  `cbor:"11,keyasint,omitempty"`
+	Incarnation uint64          `cbor:"12,keyasint,omitempty"`
+	Founders    []replicaRecord `cbor:"13,keyasint,omitempty"`
+	Replicas    []replicaRecord `cbor:"14,keyasint,omitempty"`
+	Leaving     []replicaRecord `cbor:"15,keyasint,omitempty"`
+	Arranged    uint64          `cbor:"16,keyasint,omitempty"`
 
-	Incarnation    uint64      `cbor:"20,keyasint,omitempty"`
+	CreatedIndex   uint64      `cbor:"20,keyasint,omitempty"`
 	Policy         string      `cbor:"21,keyasint,omitempty"`
 	OperatorPolicy string      `cbor:"22,keyasint,omitempty"`
 	Definition     field.Table `cbor:"23,keyasint,omitempty"`
@@ -215,10 +215,10 @@ func (r *queueRecord) declaration() QueueDeclaration {
 
 func (q *Queue) record() *queueRecord {
 	r := declarationRecord(q.QueueDeclaration, q.Owner)
-	r.ID, r.Type, r.Revision, r.Home, r.Run = q.ID, q.Type, q.Revision, q.Home, q.Run
+	r.ID, r.Type, r.Revision, r.Home, r.Incarnation = q.ID, q.Type, q.Revision, q.Home, q.Incarnation
 	r.Founders, r.Replicas = replicaRecords(q.Founders), replicaRecords(q.Replicas)
 	r.Leaving, r.Arranged = replicaRecords(q.Leaving), q.Arranged
-	r.Incarnation = q.incarnation
+	r.CreatedIndex = q.createdIndex
 	r.setPolicies(q.Policies)
 	return &r
 }
@@ -230,9 +230,9 @@ func (r *queueRecord) setPolicies(p Policies) {
 func (r *queueRecord) queue() *Queue {
 	return &Queue{
 		ID: r.ID, QueueDeclaration: r.declaration(), Type: r.Type,
-		Policies: Policies{r.Policy, r.OperatorPolicy, r.Definition, r.Matches}, incarnation: r.Incarnation,
+		Policies: Policies{r.Policy, r.OperatorPolicy, r.Definition, r.Matches}, createdIndex: r.CreatedIndex,
 		Settings: effectiveSettings(r.Type, r.Arguments, r.Definition), Revision: r.Revision,
-		Owner: Owner(r.Owner), Home: r.Home, Run: r.Run,
+		Owner: Owner(r.Owner), Home: r.Home, Incarnation: r.Incarnation,
 		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas), Leaving: replicaIDs(r.Leaving), Arranged: r.Arranged,
 	}
 }

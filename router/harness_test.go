@@ -36,7 +36,7 @@ func (m *metadata) AwaitLease(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (m *metadata) Settle(context.Context) error {
+func (m *metadata) Barrier(context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.settled++
@@ -51,9 +51,12 @@ func (m *metadata) Propose(_ context.Context, _ string, command []byte) ([]byte,
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.index++
-	result := m.sections[0].Apply(m.index, command)
+	result, err := m.sections[0].Apply(m.index, command)
+	if err != nil {
+		return nil, err
+	}
 	for _, s := range m.sections[1:] {
-		if !bytes.Equal(s.Apply(m.index, command), result) {
+		if other, err := s.Apply(m.index, command); err != nil || !bytes.Equal(other, result) {
 			return nil, errors.New("replicas gave different results")
 		}
 	}
@@ -61,9 +64,9 @@ func (m *metadata) Propose(_ context.Context, _ string, command []byte) ([]byte,
 }
 
 var (
-	client   = router.Owner{Node: 1, Run: 1, Connection: 1}
-	stranger = router.Owner{Node: 2, Run: 1, Connection: 1}
-	operator = router.Owner{Node: 1, Run: 1}
+	client   = router.Owner{Node: 1, Incarnation: 1, Connection: 1}
+	stranger = router.Owner{Node: 2, Incarnation: 1, Connection: 1}
+	operator = router.Owner{Node: 1, Incarnation: 1}
 )
 
 // A node is a router with short forms of its methods, all for the vhost "/".
@@ -83,9 +86,9 @@ func join(t testing.TB, log *metadata) *node {
 
 func place(_ router.Settings, replicated bool) router.Placement {
 	if replicated {
-		return router.Placement{Home: 1, Run: 1, Replicas: []cluster.NodeID{1, 2, 3}}
+		return router.Placement{Home: 1, Incarnation: 1, Replicas: []cluster.NodeID{1, 2, 3}}
 	}
-	return router.Placement{Home: 1, Run: 1}
+	return router.Placement{Home: 1, Incarnation: 1}
 }
 
 // table makes a field table of names and values in turn.

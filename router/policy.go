@@ -203,7 +203,7 @@ func (d *draft) enforcePolicies(vhost string, before policySet) error {
 	rematch := d.rematcher(vhost, before)
 	for id := range host.queues.Values() {
 		q := d.queues.Get(id)
-		matches, err := rematch(q.Name, q.incarnation, q.matches)
+		matches, err := rematch(q.Name, q.createdIndex, q.matches)
 		if err != nil {
 			return err
 		}
@@ -215,7 +215,7 @@ func (d *draft) enforcePolicies(vhost string, before policySet) error {
 		if x.Name == "" {
 			continue
 		}
-		matches, err := rematch(x.Name, x.incarnation, x.matches)
+		matches, err := rematch(x.Name, x.createdIndex, x.matches)
 		if err != nil {
 			return err
 		}

@@ -27,8 +27,8 @@ const (
 
 // An Owner is a client connection. Connection 0 stands for an operator, who holds no exclusive queue.
 type Owner struct {
-	Node            cluster.NodeID
-	Run, Connection uint64
+	Node                    cluster.NodeID
+	Incarnation, Connection uint64
 }
 
 // A QueueDeclaration is what a client asks for. An empty Name is generated.
@@ -41,16 +41,16 @@ type QueueDeclaration struct {
 // A Placement says where a new queue lives. Replicas starts with Home, and is
 // empty for a queue that is kept in the memory of Home during its Run.
 type Placement struct {
-	Home     cluster.NodeID
-	Run      uint64
-	Replicas []cluster.NodeID
+	Home        cluster.NodeID
+	Incarnation uint64
+	Replicas    []cluster.NodeID
 }
 
 // A Placer chooses the nodes of a new queue.
 type Placer = func(s Settings, replicated bool) Placement
 
 func (c *declareQueue) place(p Placement) {
-	c.Queue.Home, c.Queue.Run, c.Replicas = p.Home, p.Run, p.Replicas
+	c.Queue.Home, c.Queue.Incarnation, c.Replicas = p.Home, p.Incarnation, p.Replicas
 }
 
 // A Queue is the immutable record of a queue.
@@ -63,9 +63,9 @@ type Queue struct {
 	Settings Settings
 	Revision uint64
 	// Owner is set if the queue is exclusive.
-	Owner Owner
-	Home  cluster.NodeID
-	Run   uint64
+	Owner       Owner
+	Home        cluster.NodeID
+	Incarnation uint64
 	// Founders may bootstrap the Raft group, and never change. Both lists are empty for a queue in memory.
 	Founders, Replicas []cluster.ReplicaID
 	// Leaving are no longer among Replicas, but must run until the Raft group has let them go.
@@ -73,7 +73,7 @@ type Queue struct {
 	// Arranged is the metadata index of the last Rearrangement, or 0.
 	Arranged uint64
 
-	incarnation uint64 // the metadata index of its declaration
+	createdIndex uint64 // the metadata index of its declaration
 }
 
 // String names the queue as RabbitMQ's error texts do.
@@ -141,7 +141,7 @@ func (d *draft) declareQueue(c *declareQueue, limited bool) error {
 	}
 	record.setPolicies(policies)
 	d.lastQueueID++
-	record.ID, record.Type, record.Revision, record.Incarnation = d.lastQueueID, kind, d.index, d.index
+	record.ID, record.Type, record.Revision, record.CreatedIndex = d.lastQueueID, kind, d.index, d.index
 	if !asked.Exclusive {
 		record.Owner = ownerRecord{}
 	}

@@ -23,7 +23,7 @@ type vhostRecord struct {
 	DefaultQueueType QueueType   `cbor:"4,keyasint,omitempty"`
 	Protected        bool        `cbor:"5,keyasint,omitempty"`
 	Limits           auth.Limits `cbor:"6,keyasint,omitempty"`
-	Incarnation      uint64      `cbor:"7,keyasint,omitempty"`
+	CreatedIndex     uint64      `cbor:"7,keyasint,omitempty"`
 }
 
 type vhostChange struct {
@@ -50,22 +50,22 @@ type passwordRecord struct {
 }
 
 type userRecord struct {
-	Name        string         `cbor:"1,keyasint"`
-	Password    passwordRecord `cbor:"2,keyasint"`
-	Tags        auth.Tags      `cbor:"3,keyasint,omitempty"`
-	Limits      auth.Limits    `cbor:"4,keyasint,omitempty"`
-	Remote      bool           `cbor:"5,keyasint,omitempty"`
-	Incarnation uint64         `cbor:"6,keyasint,omitempty"`
-	Logouts     auth.Logouts   `cbor:"7,keyasint,omitempty"`
+	Name         string         `cbor:"1,keyasint"`
+	Password     passwordRecord `cbor:"2,keyasint"`
+	Tags         auth.Tags      `cbor:"3,keyasint,omitempty"`
+	Limits       auth.Limits    `cbor:"4,keyasint,omitempty"`
+	Remote       bool           `cbor:"5,keyasint,omitempty"`
+	CreatedIndex uint64         `cbor:"6,keyasint,omitempty"`
+	Logouts      auth.Logouts   `cbor:"7,keyasint,omitempty"`
 }
 
 func newUserRecord(u *auth.User) *userRecord {
-	return &userRecord{u.Name, passwordRecord(u.Password), u.Tags, u.Limits, u.Remote, u.Incarnation, u.Logouts}
+	return &userRecord{u.Name, passwordRecord(u.Password), u.Tags, u.Limits, u.Remote, u.CreatedIndex, u.Logouts}
 }
 
 func (r *userRecord) user() auth.User {
 	return auth.User{
-		Name: r.Name, Password: auth.Password(r.Password), Tags: r.Tags, Limits: r.Limits, Remote: r.Remote, Incarnation: r.Incarnation,
+		Name: r.Name, Password: auth.Password(r.Password), Tags: r.Tags, Limits: r.Limits, Remote: r.Remote, CreatedIndex: r.CreatedIndex,
 		Logouts: r.Logouts,
 	}
 }

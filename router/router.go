@@ -31,13 +31,13 @@ import (
 	"github.com/warrenmq/warren/internal/fault"
 )
 
-// Metadata is the replicated log that holds the topology. A *cluster.Node is one.
+// Metadata is the replicated log that holds the topology. A *cluster.Metadata is one.
 type Metadata interface {
 	Mount(name string, s cluster.Section)
 	// Propose commits a command once, and returns its result when every node with a lease has applied it.
 	Propose(ctx context.Context, section string, command []byte) ([]byte, error)
-	// Settle returns when every node with a lease has applied all that this node has.
-	Settle(ctx context.Context) error
+	// Barrier returns when every node with a lease has applied all that this node has.
+	Barrier(ctx context.Context) error
 	Leased() bool
 	AwaitLease(ctx context.Context) error
 }
@@ -189,7 +189,7 @@ func (r *Router) rehearse(ctx context.Context, c command) (*draft, error) {
 	trial.judge.ctx = ctx
 	refusal := trial.run(c)
 	if refusal != nil || !trial.modified {
-		if err := r.metadata.Settle(ctx); err != nil {
+		if err := r.metadata.Barrier(ctx); err != nil {
 			return nil, err
 		}
 	}

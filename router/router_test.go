@@ -192,8 +192,8 @@ func TestRestore(t *testing.T) {
 }
 
 func TestACommandOfAnUnknownVersionStopsTheNode(t *testing.T) {
-	defer func() { equal(t, "names the version", strings.Contains(fmt.Sprint(recover()), "version 2"), true) }()
-	newNode(t).section.Apply(1, []byte{2})
+	_, err := newNode(t).section.Apply(1, []byte{2})
+	equal(t, "names the version", strings.Contains(fmt.Sprint(err), "version 2"), true)
 }
 
 func TestWatchersSeeThePublishedView(t *testing.T) {

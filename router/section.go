@@ -18,20 +18,20 @@ const sectionName = "topology"
 type section struct{ router *Router }
 
 // Apply carries out a committed command, wholly or not at all.
-func (s section) Apply(index uint64, data []byte) []byte {
+func (s section) Apply(index uint64, data []byte) ([]byte, error) {
 	d := &draft{View: *s.router.View(), index: index}
 	var c command
 	err := decodeVersioned(data, &c)
 	if errors.Is(err, errVersion) {
 		// Newer nodes apply this command. To skip it would be to route differently from them for good.
-		panic(fmt.Sprintf("router: metadata entry %d: %v", index, err))
+		return nil, err
 	}
 	if err == nil {
 		d.judge = newJudge(c.Verdicts)
 		err = d.run(c)
 	}
 	if err != nil {
-		return encodeVersioned(refusedWith(err))
+		return encodeVersioned(refusedWith(err)), nil
 	}
 	if d.modified {
 		s.publish(d.View, d.changed, d.vhostDeleted)
@@ -40,7 +40,7 @@ func (s section) Apply(index uint64, data []byte) []byte {
 	if c.DeclareQueue != nil {
 		outcome.Queue = d.declared.record()
 	}
-	return encodeVersioned(outcome)
+	return encodeVersioned(outcome), nil
 }
 
 func refusedWith(err error) result {
@@ -97,7 +97,7 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 			emit(snapshotItem{Policy: (*policyRecord)(p)})
 		}
 		for source, e := range host.policies.expected.All {
-			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, Incarnation: e.since})
+			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, CreatedIndex: e.since})
 		}
 	}
 	for u := range v.access.Users() {
@@ -117,7 +117,7 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 	}
 	for host := range v.vhosts.Values() {
 		for x := range host.exchanges.Values() {
-			emit(snapshotItem{Exchange: (*exchangeRecord)(&x.ExchangeDeclaration), Incarnation: x.incarnation, Matches: x.matches})
+			emit(snapshotItem{Exchange: (*exchangeRecord)(&x.ExchangeDeclaration), CreatedIndex: x.createdIndex, Matches: x.matches})
 		}
 		for x := range host.exchanges.Values() {
 			for b := range x.Bindings() {
@@ -159,7 +159,7 @@ func (d *draft) read(r io.Reader, old *View) error {
 			err = d.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with((*Policy)(item.Policy)) })
 		case item.Expected != nil:
 			err = d.restorePolicies(item.Expected.Vhost, func(s *policySet) {
-				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.Incarnation})
+				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.CreatedIndex})
 			})
 		case item.User != nil:
 			d.access = d.access.WithUser(item.User.user())
@@ -172,7 +172,7 @@ func (d *draft) read(r io.Reader, old *View) error {
 		case item.Queue != nil:
 			err = d.restoreQueue(item.Queue.queue())
 		case item.Exchange != nil:
-			err = d.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.Incarnation), item.Matches, old)
+			err = d.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.CreatedIndex), item.Matches, old)
 		case item.Binding != nil:
 			err = d.bind(Binding(*item.Binding), Owner{})
 		default:
@@ -208,7 +208,7 @@ func (d *draft) restoreExchange(x *Exchange, matches []string, old *View) error 
 	if x.table == nil {
 		return fmt.Errorf("%s has the unknown type '%s'", x, x.Type)
 	}
-	if known := old.vhost(x.Vhost).exchanges.Get(x.Name); known != nil && known.incarnation == x.incarnation {
+	if known := old.vhost(x.Vhost).exchanges.Get(x.Name); known != nil && known.createdIndex == x.createdIndex {
 		x.Counters = known.Counters
 	}
 	d.addExchange(x.under(d.vhost(x.Vhost).policies.choose(anExchange, matches)))

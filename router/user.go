@@ -64,12 +64,12 @@ func (r *Router) WatchAccess(watcher func(AccessChange)) {
 
 func accessChange(old, next *View) (c AccessChange) {
 	for u := range old.access.Users() {
-		if now := next.access.User(u.Name); now == nil || now.Incarnation != u.Incarnation {
+		if now := next.access.User(u.Name); now == nil || now.CreatedIndex != u.CreatedIndex {
 			c.DeletedUsers = append(c.DeletedUsers, u.Name)
 		}
 	}
 	for host := range old.Vhosts() {
-		if now := next.Vhost(host.Name); now == nil || now.Incarnation != host.Incarnation {
+		if now := next.Vhost(host.Name); now == nil || now.CreatedIndex != host.CreatedIndex {
 			c.DeletedVhosts = append(c.DeletedVhosts, host.Name)
 		}
 	}
@@ -158,7 +158,7 @@ func (d *draft) removeAccess(next *auth.State, format string, names ...any) erro
 const noUser = "user '%s' not found"
 
 func (d *draft) putUser(c *userChange) (err error) {
-	u, old := auth.User{Name: c.Name, Incarnation: d.index}, d.access.User(c.Name)
+	u, old := auth.User{Name: c.Name, CreatedIndex: d.index}, d.access.User(c.Name)
 	switch {
 	case old == nil && c.MustExist:
 		return fault.Errorf(fault.NotFound, noUser, c.Name)

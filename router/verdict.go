@@ -120,7 +120,7 @@ func (d *draft) policiesFor(vhost, name string, kind QueueType) (chosen Policies
 }
 
 // rematcher returns a function that updates the matches of a queue or an exchange after a change of policies.
-func (d *draft) rematcher(vhost string, before policySet) func(name string, incarnation uint64, old []string) ([]string, error) {
+func (d *draft) rematcher(vhost string, before policySet) func(name string, createdIndex uint64, old []string) ([]string, error) {
 	now := d.vhost(vhost).policies
 	var adopted []string
 	for source := range now.byPattern.All {
@@ -129,14 +129,14 @@ func (d *draft) rematcher(vhost string, before policySet) func(name string, inca
 			d.judge.adopted = append(d.judge.adopted, named{Vhost: vhost, Name: source})
 		}
 	}
-	return func(name string, incarnation uint64, old []string) (matches []string, _ error) {
+	return func(name string, createdIndex uint64, old []string) (matches []string, _ error) {
 		for _, source := range old {
 			if now.byPattern.Get(source) != nil {
 				matches = append(matches, source)
 			}
 		}
 		for _, source := range adopted {
-			if e := before.expected.Get(source); e != nil && e.since < incarnation {
+			if e := before.expected.Get(source); e != nil && e.since < createdIndex {
 				continue
 			}
 			if matched, err := d.judge.match(source, now.byPattern.Get(source).pattern, name); err != nil {

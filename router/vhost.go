@@ -21,8 +21,8 @@ type Vhost struct {
 	DefaultQueueType QueueType
 	Protected        bool // from deletion
 	Limits           auth.Limits
-	// Incarnation tells a vhost from a deleted one of the same name.
-	Incarnation uint64
+	// CreatedIndex tells a vhost from a deleted one of the same name.
+	CreatedIndex uint64
 }
 
 // A VhostChange makes or changes a vhost. What is nil stays as it is.
@@ -54,7 +54,7 @@ func newVhost(record *Vhost) *vhost {
 	host := &vhost{Vhost: record}
 	for _, d := range predeclared {
 		d.Vhost, d.Durable = record.Name, true
-		host.exchanges = host.exchanges.With(d.Name, newExchange(d, record.Incarnation))
+		host.exchanges = host.exchanges.With(d.Name, newExchange(d, record.CreatedIndex))
 	}
 	return host
 }
@@ -114,7 +114,7 @@ func (r *Router) ClearVhostLimits(ctx context.Context, vhost string, names ...st
 
 func (d *draft) putVhost(c *vhostChange) error {
 	old := d.Vhost(c.Name)
-	next := Vhost{Name: c.Name, Incarnation: d.index}
+	next := Vhost{Name: c.Name, CreatedIndex: d.index}
 	if old != nil {
 		next = *old
 	} else if c.MustExist {

@@ -85,8 +85,8 @@ func New(config Config) (*Monitor, error) {
 		config: config, news: make(chan struct{}, 1), cancel: func() {},
 		peers: map[cluster.NodeID]*alarmpb.Notice{}, changed: make(chan struct{}),
 	}
-	alarmpb.RegisterAlarmsServer(config.Node, listener{monitor: m})
-	config.Node.Watch(func(event cluster.PeerEvent) {
+	alarmpb.RegisterAlarmsServer(config.Node.Peers, listener{monitor: m})
+	config.Node.Peers.Watch(func(event cluster.PeerEvent) {
 		if event.Kind == cluster.PeerLinked {
 			m.announce()
 		}
@@ -168,8 +168,8 @@ func (m *Monitor) review() {
 	defer m.mu.Unlock()
 	raised := appendAlarms(nil, node.Name(), m.local.Memory, m.local.Disk)
 	if len(m.peers) > 0 {
-		for _, member := range node.Members() {
-			if notice := m.peers[member.ID]; node.Peer(member.ID).Silent < lapseAfter {
+		for _, member := range node.Members.List() {
+			if notice := m.peers[member.ID]; node.Peers.Peer(member.ID).Silent < lapseAfter {
 				raised = appendAlarms(raised, member.Name, notice.GetMemory(), notice.GetDisk())
 			}
 		}

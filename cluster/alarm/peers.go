@@ -44,11 +44,11 @@ func (m *Monitor) tell(ctx context.Context) {
 	defer cancel()
 	node, state := m.config.Node, m.Local()
 	var calls sync.WaitGroup
-	for _, member := range node.Members() {
-		if member.ID == node.ID() || !node.Peer(member.ID).Alive {
+	for _, member := range node.Members.List() {
+		if member.ID == node.ID() || !node.Peers.Peer(member.ID).Alive {
 			continue
 		}
-		if conn, err := node.Conn(member.ID); err == nil {
+		if conn, err := node.Peers.Conn(member.ID); err == nil {
 			notice := &alarmpb.Notice{Node: uint64(node.ID()), Memory: state.Memory, Disk: state.Disk}
 			calls.Go(func() { _, _ = alarmpb.NewAlarmsClient(conn).Tell(ctx, notice) }) // it is repeated
 		}

@@ -38,18 +38,18 @@ func newNode(t testing.TB) *node {
 func (n *node) Mount(_ string, s cluster.Section) { n.section = s }
 func (n *node) Leased() bool                      { return true }
 func (n *node) AwaitLease(context.Context) error  { return nil }
-func (n *node) Settle(context.Context) error      { return nil }
+func (n *node) Barrier(context.Context) error     { return nil }
 
 func (n *node) Propose(_ context.Context, _ string, command []byte) ([]byte, error) {
 	n.commits++
-	return n.section.Apply(n.commits, command), nil
+	return n.section.Apply(n.commits, command)
 }
 
 func place(_ router.Settings, replicated bool) router.Placement {
 	if replicated {
-		return router.Placement{Home: 1, Run: 1, Replicas: []cluster.NodeID{1, 2, 3}}
+		return router.Placement{Home: 1, Incarnation: 1, Replicas: []cluster.NodeID{1, 2, 3}}
 	}
-	return router.Placement{Home: 1, Run: 1}
+	return router.Placement{Home: 1, Incarnation: 1}
 }
 
 func must[T any](value T, err error) T {

@@ -60,8 +60,8 @@ func (s *scrape) process(status *survey.Status) {
 	s.flag("rabbitmq_alarms_memory_used_watermark", "1 while this node's memory alarm is on.", resources.Memory)
 	s.flag("rabbitmq_alarms_free_disk_space_watermark", "1 while this node's disk alarm is on.", resources.Disk)
 	s.gauge("rabbitmq_unreachable_cluster_peers_count", "Members that this node does not hear.", float64(len(status.Unreachable)))
-	s.flag("warren_leased", "1 while this node is in touch with a majority, and so may route.", node.Leased())
-	s.flag("warren_metadata_leader", "1 on the node that leads the metadata.", node.LeadsMetadata())
+	s.flag("warren_leased", "1 while this node is in touch with a majority, and so may route.", node.Metadata.Leased())
+	s.flag("warren_metadata_leader", "1 on the node that leads the metadata.", node.Metadata.Leading())
 }
 
 func (s *scrape) clients(t *census.Totals) {

@@ -92,7 +92,7 @@ func (s *scrape) queueTotals(queues []queue) {
 		}
 	}
 	s.gauge("warren_messages_delayed", "Messages that wait for their time, in the queues that this node leads.", float64(delayed))
-	for _, member := range s.Surveyor.Node.Members() {
+	for _, member := range s.Surveyor.Node.Members.List() {
 		if member.ID != s.Surveyor.Node.ID() {
 			s.gauge("warren_replica_lag_entries", "The most log entries that a follower lacks of a queue that this node leads.",
 				float64(lags[member.ID]), label{"follower", member.Name})
@@ -105,7 +105,7 @@ func (s *scrape) queueTotals(queues []queue) {
 }
 
 func (s *scrape) ages(queues []queue) {
-	now := s.Surveyor.Node.Now()
+	now := s.Surveyor.Node.Peers.Now()
 	for _, q := range queues {
 		age := 0.0
 		if !q.Head.IsZero() {
@@ -118,7 +118,7 @@ func (s *scrape) ages(queues []queue) {
 func (s *scrape) queueDetails(_ string, queues []queue) {
 	s.ages(queues)
 	names := map[cluster.NodeID]string{}
-	for _, member := range s.Surveyor.Node.Members() {
+	for _, member := range s.Surveyor.Node.Members.List() {
 		names[member.ID] = member.Name
 	}
 	for _, q := range queues {

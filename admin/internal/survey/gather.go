@@ -30,7 +30,7 @@ type Answers []Answer
 
 // Gather puts a question to all members at once.
 func (s *Surveyor) Gather(ctx context.Context, q Question) Answers {
-	members := s.Node.Members()
+	members := s.Node.Members.List()
 	answers := make(Answers, len(members))
 	var asking sync.WaitGroup
 	for i, member := range members {

@@ -40,7 +40,7 @@ var (
 
 // call runs f against a peer, and gives up as soon as that falls silent.
 func (s *Surveyor) call(ctx context.Context, id cluster.NodeID, f func(context.Context, reportpb.ReportsClient) error) error {
-	conn, err := s.Node.Conn(id)
+	conn, err := s.Node.Peers.Conn(id)
 	if err != nil {
 		return err
 	}

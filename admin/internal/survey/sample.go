@@ -18,7 +18,7 @@ const noQueueIsNew = math.MaxUint64
 func (s *Surveyor) Run(ctx context.Context) {
 	for {
 		s.sample(time.Now())
-		now := s.Node.Now()
+		now := s.Node.Peers.Now()
 		select {
 		case <-time.After(now.Round(rate.Interval).Add(rate.Interval).Sub(now)):
 		case <-ctx.Done():
@@ -57,7 +57,7 @@ func (s *Surveyor) sample(now time.Time) {
 // sampleQueues reads only the queues that have changed. An idle one costs a few look-ups.
 func (s *Surveyor) sampleQueues(now time.Time) {
 	lastQueue := uint64(noQueueIsNew)
-	if s.Node.Leased() {
+	if s.Node.Metadata.Leased() {
 		lastQueue = uint64(s.Router.View().LastQueueID())
 	}
 	view := s.Router.View()

@@ -70,10 +70,10 @@ type Surveyor struct {
 // New serves the peers' questions. Call it before the node starts, and then Run.
 func New(config Config) *Surveyor {
 	s := &Surveyor{Config: config, started: time.Now(), led: newDepthTally(), losses: newLossTally()}
-	s.vhosts.Clock, s.depths.Clock, s.queues.Clock, s.exchanges.Clock = s.Node.Now, s.Node.Now, s.Node.Now, s.Node.Now
+	s.vhosts.Clock, s.depths.Clock, s.queues.Clock, s.exchanges.Clock = s.Node.Peers.Now, s.Node.Peers.Now, s.Node.Peers.Now, s.Node.Peers.Now
 	s.queues.Inherited = s.inherited
 	s.lastQueue.Store(noQueueIsNew)
-	reportpb.RegisterReportsServer(config.Node, &server{s: s})
+	reportpb.RegisterReportsServer(config.Node.Peers, &server{s: s})
 	return s
 }
 
@@ -109,7 +109,7 @@ func (s *Surveyor) Local(q Question) *Report {
 func selects(filter *string, name string) bool { return filter == nil || *filter == name }
 
 func (s *Surveyor) inTouch(id cluster.NodeID) bool {
-	peer := s.Node.Peer(id)
+	peer := s.Node.Peers.Peer(id)
 	return peer.Alive || peer.Silent < maxSilence
 }
 
@@ -123,7 +123,7 @@ func (s *Surveyor) status() Status {
 		limits, _ := self.Limits()
 		status.OpenFiles, status.MaxFiles = uint64(open), limits.OpenFiles
 	}
-	for _, member := range s.Node.Members() {
+	for _, member := range s.Node.Members.List() {
 		if !s.inTouch(member.ID) {
 			status.Unreachable = append(status.Unreachable, member.Name)
 		}

@@ -57,7 +57,7 @@ type Tally struct {
 // New makes a tally. Call it before the node starts.
 func New(node *cluster.Node) *Tally {
 	t := &Tally{node: node, accounts: map[Key]*account{}}
-	quotapb.RegisterQuotaServer(node, t)
+	quotapb.RegisterQuotaServer(node.Peers, t)
 	return t
 }
 
@@ -116,14 +116,14 @@ func (t *Tally) claim(ctx context.Context, key Key, limit int64) (taken, raced b
 func (t *Tally) askPeers(ctx context.Context, key Key) (held, claims int64) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	members := t.node.Members()
+	members := t.node.Members.List()
 	answers := make([]*quotapb.CountResponse, len(members))
 	var calls sync.WaitGroup
 	for i, member := range members {
-		if member.ID == t.node.ID() || t.node.Peer(member.ID).Silent > askTimeout {
+		if member.ID == t.node.ID() || t.node.Peers.Peer(member.ID).Silent > askTimeout {
 			continue
 		}
-		if conn, err := t.node.Conn(member.ID); err == nil {
+		if conn, err := t.node.Peers.Conn(member.ID); err == nil {
 			request := &quotapb.CountRequest{Kind: uint32(key.Kind), Name: []byte(key.Name)}
 			calls.Go(func() { answers[i], _ = quotapb.NewQuotaClient(conn).Count(ctx, request) })
 		}

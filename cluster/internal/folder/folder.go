@@ -54,7 +54,7 @@ func Open(dir string, logger *slog.Logger) (*Folder, error) {
 	}
 	identity, err := f.readIdentity()
 	if err == nil {
-		identity.Run++
+		identity.Incarnation++
 		err = f.save(identity)
 	}
 	if err != nil {

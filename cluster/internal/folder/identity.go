@@ -19,9 +19,9 @@ var identityFiles = [...]string{"identity.json", "identity.copy.json"}
 
 // An Identity says who a node is, and where it belongs.
 type Identity struct {
-	Version int         `json:"version"`
-	Node    mesh.NodeID `json:"node,string"`
-	Run     uint64      `json:"run"`
+	Version     int         `json:"version"`
+	Node        mesh.NodeID `json:"node,string"`
+	Incarnation uint64      `json:"run"`
 	// Cluster is 0 until the node has founded or joined one. It never changes afterwards.
 	Cluster uint64 `json:"cluster,string"`
 	// Founders are the cluster's or, without one, those that the node has pledged to found one with.

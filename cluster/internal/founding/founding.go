@@ -46,7 +46,7 @@ func (c *Candidate) Standing() *meshpb.Standing {
 	identity := c.Folder.Identity()
 	s := &meshpb.Standing{
 		Node:            uint64(identity.Node),
-		Run:             identity.Run,
+		Run:             identity.Incarnation,
 		Name:            c.Name,
 		Cluster:         identity.Cluster,
 		BootstrapExpect: uint32(c.Expect),

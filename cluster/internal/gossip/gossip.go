@@ -44,8 +44,8 @@ type Config struct {
 
 // A Contact says where one run of a node listens. It is what a node gossips about itself.
 type Contact struct {
-	Node mesh.NodeID `json:"node,string"`
-	Run  uint64      `json:"run"`
+	Node        mesh.NodeID `json:"node,string"`
+	Incarnation uint64      `json:"run"`
 	// Cluster is the one that the node had when the run began, or 0.
 	Cluster uint64 `json:"cluster,string"`
 	RPC     string `json:"rpc"`
@@ -78,14 +78,14 @@ func Open(config Config) (*Gossip, error) {
 		last:    make(map[mesh.NodeID]Contact),
 	}
 	identity := config.Folder.Identity()
-	meta, err := json.Marshal(Contact{Node: identity.Node, Run: identity.Run, Cluster: identity.Cluster, RPC: config.RPCAddr})
+	meta, err := json.Marshal(Contact{Node: identity.Node, Incarnation: identity.Incarnation, Cluster: identity.Cluster, RPC: config.RPCAddr})
 	if err != nil {
 		return nil, err
 	}
 
 	c := memberlist.DefaultLANConfig()
 	// memberlist refuses a known name at a new address, so each run has a name of its own.
-	c.Name = fmt.Sprintf("%v-%d", identity.Node, identity.Run)
+	c.Name = fmt.Sprintf("%v-%d", identity.Node, identity.Incarnation)
 	c.BindAddr, c.BindPort = config.Bind.Addr().String(), int(config.Bind.Port())
 	c.AdvertiseAddr, c.AdvertisePort = config.Advertise.String(), c.BindPort
 	c.SecretKey, c.Label = config.Key, label
@@ -135,7 +135,9 @@ func (g *Gossip) Present() []Contact {
 }
 
 func sorted(contacts []Contact) []Contact {
-	slices.SortFunc(contacts, func(a, b Contact) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(b.Run, a.Run)) })
+	slices.SortFunc(contacts, func(a, b Contact) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(b.Incarnation, a.Incarnation))
+	})
 	return contacts
 }
 
@@ -146,10 +148,10 @@ func (g *Gossip) learn(c Contact) {
 	if c.Node == self.Node || foreign && !slices.Contains(g.config.Mesh.Peers(), c.Node) {
 		return
 	}
-	g.config.Mesh.SetAddress(c.Node, c.Run, c.RPC)
+	g.config.Mesh.SetAddress(c.Node, c.Incarnation, c.RPC)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if c.Run >= g.last[c.Node].Run {
+	if c.Incarnation >= g.last[c.Node].Incarnation {
 		g.last[c.Node] = c
 	}
 }

@@ -9,12 +9,12 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
 
-// An Abridger spares a follower the bytes of a new entry that its own node sent to the leader. It must not block.
-type Abridger interface {
-	// Abridge runs on the leader. It returns nil if the entry had best go whole.
-	Abridge(data []byte, to mesh.NodeID) []byte
-	// Unabridge runs on the follower. It returns the very bytes that were abridged, or nil if it cannot.
-	Unabridge(short []byte) []byte
+// An BodyElider spares a follower the bytes of a new entry that its own node sent to the leader. It must not block.
+type BodyElider interface {
+	// ElideBodies runs on the leader. It returns nil if the entry had best go whole.
+	ElideBodies(data []byte, to mesh.NodeID) []byte
+	// RestoreBodies runs on the follower. It returns the very bytes that were abridged, or nil if it cannot.
+	RestoreBodies(short []byte) []byte
 }
 
 // logAbridged stands for raft.LogCommand on the wire, and never reaches raft. A type must fit a varint of one byte.
@@ -35,10 +35,10 @@ func (g *Group) callAbridged(ctx context.Context, to ReplicaID, m *message) (rep
 // abridge returns nil if no entry gets shorter. A node keeps what it sent only until that is committed.
 func (g *Group) abridge(entries []*raft.Log, commit uint64, to mesh.NodeID) (abridged []*raft.Log) {
 	for i, e := range entries {
-		if g.config.Abridger == nil || e.Type != raft.LogCommand || e.Index <= commit {
+		if g.config.Elider == nil || e.Type != raft.LogCommand || e.Index <= commit {
 			continue
 		}
-		if short := g.config.Abridger.Abridge(e.Data, to); short != nil {
+		if short := g.config.Elider.ElideBodies(e.Data, to); short != nil {
 			if abridged == nil {
 				abridged = slices.Clone(entries)
 			}
@@ -54,10 +54,10 @@ func (g *Group) unabridge(entries []*raft.Log) bool {
 		if e.Type != logAbridged {
 			continue
 		}
-		if g.config.Abridger == nil {
+		if g.config.Elider == nil {
 			return false
 		}
-		if e.Type, e.Data = raft.LogCommand, g.config.Abridger.Unabridge(e.Data); e.Data == nil {
+		if e.Type, e.Data = raft.LogCommand, g.config.Elider.RestoreBodies(e.Data); e.Data == nil {
 			return false
 		}
 	}

@@ -13,14 +13,14 @@ import (
 // An echo abridges the entries that node 2 "sent". That node has kept only the first of them.
 type echo struct{}
 
-func (echo) Abridge(data []byte, to mesh.NodeID) []byte {
+func (echo) ElideBodies(data []byte, to mesh.NodeID) []byte {
 	if short, ok := bytes.CutPrefix(data, []byte("from 2: ")); ok && to == 2 {
 		return short
 	}
 	return nil
 }
 
-func (echo) Unabridge(short []byte) []byte {
+func (echo) RestoreBodies(short []byte) []byte {
 	if string(short) != "kept" {
 		return nil
 	}

@@ -26,7 +26,7 @@ type cluster struct {
 	replicas map[place]*replica // stopped ones too
 	plain    bool               // the disks behave like the metadata's ledger, not like the shared log
 	ship     func(context.Context, ReplicaID, io.Reader) error
-	abridger Abridger
+	abridger BodyElider
 	proposed int
 }
 
@@ -160,7 +160,7 @@ func (c *cluster) start(group GroupID, node mesh.NodeID, founders []ReplicaID) *
 	var err error
 	r.Group, err = c.hosts[node].Start(GroupConfig{
 		ID: group, Self: on(node)[0], Founders: founders, FSM: r.machine, Storage: storage,
-		Changed: func() { r.changes.Add(1) }, ShipBodies: c.ship, Abridger: c.abridger,
+		Changed: func() { r.changes.Add(1) }, ShipBodies: c.ship, Elider: c.abridger,
 	})
 	c.must(err)
 	c.replicas[place{group, node}] = r

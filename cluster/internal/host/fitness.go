@@ -87,20 +87,20 @@ func (h *Host) gaugeOf(id GroupID) *gauge {
 // judgeDisk brings what the node says of its disk up to date.
 func (h *Host) judgeDisk(judge *diskJudge, peers []time.Duration) {
 	metadata, queues := &h.metadataDisk, &h.queueDisk
-	verdict := mesh.Fit
+	verdict := mesh.Healthy
 	if judge.look(metadata.finished.Load()+queues.finished.Load(), metadata.spent.Load()+queues.spent.Load(), peers) {
-		verdict = mesh.Reluctant
+		verdict = mesh.Draining
 	}
 	if first, second := metadata.hung(), queues.hung(); first || second {
-		verdict = mesh.Hung
+		verdict = mesh.DiskStalled
 	}
 	h.healthMu.Lock()
 	defer h.healthMu.Unlock()
 	switch verdict {
 	case h.disk.Condition:
-	case mesh.Hung:
+	case mesh.DiskStalled:
 		h.log.Warn("the disk does not answer: other nodes take this one's leaderships", "for", hungAfter)
-	case mesh.Reluctant:
+	case mesh.Draining:
 		h.log.Warn("the disk is much slower than the peers': this node gives up its leaderships", "write", judge.mean)
 	default:
 		h.log.Info("the disk has recovered")
@@ -125,5 +125,5 @@ func (h *Host) tellHealth() {
 // working reports whether a node can take part in a group. One whose disk hangs can neither vote nor commit.
 func (h *Host) working(node mesh.NodeID) bool {
 	peer := h.mesh.Peer(node)
-	return peer.Alive && peer.Condition != mesh.Hung
+	return peer.Alive && peer.Condition != mesh.DiskStalled
 }

@@ -38,8 +38,8 @@ type GroupConfig struct {
 	// AppendedAt or Extensions to followers.
 	FSM     raft.FSM
 	Storage Storage
-	// Abridger is optional.
-	Abridger Abridger
+	// Elider is optional.
+	Elider BodyElider
 	// Changed must not block. It says that Status, CaughtUp or Leaderless may have changed, and can
 	// be called before Start returns.
 	Changed func()
@@ -278,7 +278,7 @@ func (g *Group) FollowerWithin(from, to uint64) bool {
 	defer g.mu.Unlock()
 	return slices.ContainsFunc(r.followers, func(f *follower) bool {
 		peer := g.host.mesh.Peer(f.id.Node)
-		return peer.Alive && peer.Condition == mesh.Fit && max(from, 1) <= f.stored.index && f.stored.index < to
+		return peer.Alive && peer.Condition == mesh.Healthy && max(from, 1) <= f.stored.index && f.stored.index < to
 	})
 }
 

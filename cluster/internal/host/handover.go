@@ -37,7 +37,7 @@ func (g *Group) Transfer(ctx context.Context, to mesh.NodeID) error {
 	ctx, cancel := context.WithTimeout(ctx, handOverPatience)
 	defer cancel()
 	if err := r.handOver(ctx, voters[i]); err != nil {
-		if g.host.mesh.Peer(g.config.Self.Node).Condition >= mesh.Reluctant {
+		if g.host.mesh.Peer(g.config.Self.Node).Condition >= mesh.Draining {
 			g.inbox.put(message{kind: kindStepDown, sender: g.config.Self, term: r.term})
 		} else {
 			g.stand(r.term, r.term)

@@ -85,7 +85,7 @@ func (e *end) SetHealth(h mesh.Health) {
 func (e *end) Peer(id mesh.NodeID) mesh.Peer {
 	e.net.mu.Lock()
 	defer e.net.mu.Unlock()
-	p := mesh.Peer{Alive: id == e.id || e.alive[id], Run: e.net.runs[id]}
+	p := mesh.Peer{Alive: id == e.id || e.alive[id], Incarnation: e.net.runs[id]}
 	if peer := e.net.ends[id]; peer != nil && p.Alive {
 		p.Health = peer.health
 		for _, alive := range peer.alive {

@@ -60,11 +60,11 @@ func restore(storage Storage, fsm raft.FSM) error {
 	return errors.Join(fsm.Restore(state), state.Close())
 }
 
-// Secede makes a stopped replica its group's only voter, so that all it holds is committed when it
+// ForceSoleVoter makes a stopped replica its group's only voter, so that all it holds is committed when it
 // next starts. The command that last returns for the new term follows, at an index above after.
 //
 // This breaks Raft's promises unless the replica can never again meet another of its old group.
-func Secede(storage Storage, self ReplicaID, after uint64, last func(term uint64) []byte) error {
+func ForceSoleVoter(storage Storage, self ReplicaID, after uint64, last func(term uint64) []byte) error {
 	_, end, err := extent(storage)
 	if err != nil {
 		return err

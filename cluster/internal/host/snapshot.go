@@ -87,7 +87,7 @@ func (g *Group) prepareOffer(ctx context.Context, to ReplicaID, request *raft.In
 		defer shipments.Release(1)
 	}
 	offer := &snapshotOffer{
-		run:                g.host.mesh.Peer(to.Node).Run,
+		run:                g.host.mesh.Peer(to.Node).Incarnation,
 		configurationIndex: request.ConfigurationIndex,
 		configuration:      request.Configuration,
 		state:              make([]byte, request.Size),
@@ -111,7 +111,7 @@ func (g *Group) abandonIfSilent(ctx context.Context, id ReplicaID, abandon func(
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if peer := g.host.mesh.Peer(id.Node); peer.Silent > snapshotPatience || peer.Condition == mesh.Hung {
+			if peer := g.host.mesh.Peer(id.Node); peer.Silent > snapshotPatience || peer.Condition == mesh.DiskStalled {
 				abandon()
 			}
 		}
@@ -127,7 +127,7 @@ func (in *inbox) install(m *message) (reply, error) {
 	defer g.snapshotting.Release(1)
 	// Raft would install a snapshot that the log already covers, and roll the FSM back.
 	answer, err := in.append(&message{sender: m.sender, term: m.term, position: m.position, commit: m.position.index})
-	if err != nil || answer.success || answer.term > m.term || m.snapshot.run != g.host.mesh.Peer(g.config.Self.Node).Run {
+	if err != nil || answer.success || answer.term > m.term || m.snapshot.run != g.host.mesh.Peer(g.config.Self.Node).Incarnation {
 		return answer, err
 	}
 	if s, ok := g.config.Storage.(InstallingStorage); ok {

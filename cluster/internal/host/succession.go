@@ -39,9 +39,9 @@ type seat struct {
 func successor(group GroupID, self seat, others []seat, home mesh.NodeID) mesh.NodeID {
 	others = slices.DeleteFunc(others, func(s seat) bool {
 		switch {
-		case !s.alive || s.condition != mesh.Fit:
+		case !s.alive || s.condition != mesh.Healthy:
 			return true
-		case self.condition >= mesh.Reluctant:
+		case self.condition >= mesh.Draining:
 			return false
 		case min(s.steady, self.steady) < bridgeAfter || s.reach < self.reach:
 			return true
@@ -95,9 +95,9 @@ func (h *Host) survey(seats map[mesh.NodeID]seat) (disks []time.Duration) {
 		if seats[node] = now; now != was {
 			h.unseated.Store(true)
 		}
-		if hung := now.condition == mesh.Hung; hung && was.condition != mesh.Hung {
+		if hung := now.condition == mesh.DiskStalled; hung && was.condition != mesh.DiskStalled {
 			h.supervisor.peerChanged(mesh.PeerEvent{Node: node, Kind: mesh.PeerSuspected})
-		} else if !hung && was.condition == mesh.Hung {
+		} else if !hung && was.condition == mesh.DiskStalled {
 			h.supervisor.peerChanged(mesh.PeerEvent{Node: node, Kind: mesh.PeerLinked})
 		}
 		if peer.Alive && node != h.mesh.Self() {
@@ -121,12 +121,12 @@ func (r *reign) seekSuccessor(seats map[mesh.NodeID]seat) (again bool) {
 			near = append(near, seats[id.Node])
 		}
 	}
-	if self.condition == mesh.Hung || successor(g.config.ID, self, voters, home) == 0 {
+	if self.condition == mesh.DiskStalled || successor(g.config.ID, self, voters, home) == 0 {
 		return false
 	}
 	to := successor(g.config.ID, self, near, home)
 	rest := g.restUntil.Load()
-	resting := self.condition < mesh.Reluctant && rest != nil && time.Now().Before(*rest)
+	resting := self.condition < mesh.Draining && rest != nil && time.Now().Before(*rest)
 	if to == 0 || resting || g.succeeding.Swap(true) {
 		return true
 	}
@@ -150,7 +150,7 @@ func (r *reign) seekSuccessor(seats map[mesh.NodeID]seat) (again bool) {
 func (h *Host) AwaitSuccessors(ctx context.Context) error {
 	fit := func(id ReplicaID) bool {
 		peer := h.mesh.Peer(id.Node)
-		return id.Node != h.mesh.Self() && peer.Alive && peer.Condition == mesh.Fit
+		return id.Node != h.mesh.Self() && peer.Alive && peer.Condition == mesh.Healthy
 	}
 	return await(ctx, context.Background(), nil, func() bool {
 		return !slices.ContainsFunc(h.running(), func(g *Group) bool {

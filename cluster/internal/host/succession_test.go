@@ -28,13 +28,13 @@ func TestSuccessionsComeToRestOnTheBestSeat(t *testing.T) {
 			if next == 0 {
 				break
 			}
-			if leader = seats[next-1]; moves > 0 || leader.condition != mesh.Fit {
+			if leader = seats[next-1]; moves > 0 || leader.condition != mesh.Healthy {
 				t.Fatalf("seed %d: move %d goes to %+v of %+v", seed, moves+1, leader, seats)
 			}
 		}
 		for _, s := range seats {
-			better := leader.condition >= mesh.Reluctant || s.reach > leader.reach || s.reach == leader.reach && s.node == home
-			if s != leader && s.condition == mesh.Fit && better {
+			better := leader.condition >= mesh.Draining || s.reach > leader.reach || s.reach == leader.reach && s.node == home
+			if s != leader && s.condition == mesh.Healthy && better {
 				t.Fatalf("seed %d: %+v leads instead of %+v", seed, leader, s)
 			}
 		}
@@ -71,7 +71,7 @@ func TestRestartedNodeGetsItsLeadershipBackOnceItIsFit(t *testing.T) {
 		if c.at(1, 1).Status().Leading {
 			c.Fatal("a node that is starting was handed a leadership")
 		}
-		c.hosts[1].SetCondition(mesh.Fit)
+		c.hosts[1].SetCondition(mesh.Healthy)
 		if term := c.ledBy(1, homeAfter+time.Second, 1, 2, 3); term != 4 {
 			c.Errorf("it leads in term %d", term)
 		}
@@ -83,7 +83,7 @@ func TestReluctantNodeHandsOverAndWinsNoElection(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.found(1, 1, 2, 3)
 		c.preferEverywhere(1)
-		c.hosts[1].SetCondition(mesh.Reluctant)
+		c.hosts[1].SetCondition(mesh.Draining)
 		ctx, cancel := context.WithTimeout(c.Context(), 2*patrolPause)
 		defer cancel()
 		c.must(c.hosts[1].AwaitSuccessors(ctx))

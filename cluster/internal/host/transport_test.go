@@ -404,9 +404,9 @@ func TestOnlyAFitFollowerIsWorthWaitingFor(t *testing.T) {
 		if !leader.FollowerWithin(3, 4) || leader.FollowerWithin(0, 3) || leader.FollowerWithin(4, 5) {
 			c.Error("the follower is not found at entry 3 alone")
 		}
-		c.hosts[3].SetCondition(mesh.Reluctant)
+		c.hosts[3].SetCondition(mesh.Draining)
 		c.within(time.Second, "a reluctant node is passed over", func() bool { return !leader.FollowerWithin(3, 4) })
-		c.hosts[3].SetCondition(mesh.Fit)
+		c.hosts[3].SetCondition(mesh.Healthy)
 		c.within(time.Second, "it counts again", func() bool { return leader.FollowerWithin(3, 4) })
 		c.kill(3)
 		c.within(time.Second, "a dead node is passed over", func() bool { return !leader.FollowerWithin(3, 4) })

@@ -187,7 +187,7 @@ func (s *supervisor) pollOf(g *Group, w *watch, own report, now time.Time) *poll
 		p.waited = now.Sub(w.unled)
 	}
 	for _, id := range p.voters {
-		if s.host.mesh.Peer(id.Node).Condition >= mesh.Reluctant {
+		if s.host.mesh.Peer(id.Node).Condition >= mesh.Draining {
 			p.reluctant = append(p.reluctant, id)
 		}
 		_, answered := p.reports[id]

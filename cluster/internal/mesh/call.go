@@ -57,13 +57,27 @@ func (m *Mesh) newServer() *grpc.Server {
 	return server
 }
 
-func (m *Mesh) admitCall(ctx context.Context) error {
+func helloOf(call context.Context) (*meshpb.Hello, error) {
 	hello := new(meshpb.Hello)
-	values := metadata.ValueFromIncomingContext(ctx, helloHeader)
+	values := metadata.ValueFromIncomingContext(call, helloHeader)
 	if len(values) != 1 || proto.Unmarshal([]byte(values[0]), hello) != nil {
-		return status.Error(codes.InvalidArgument, "the call has no handshake")
+		return nil, status.Error(codes.InvalidArgument, "the call has no handshake")
+	}
+	return hello, nil
+}
+
+func (m *Mesh) admitCall(call context.Context) error {
+	hello, err := helloOf(call)
+	if err != nil {
+		return err
 	}
 	return m.admit(hello)
+}
+
+// Caller returns the node that has made a call to a registered service.
+func Caller(call context.Context) NodeID {
+	hello, _ := helloOf(call) // it was checked before the service saw the call
+	return NodeID(hello.GetNode())
 }
 
 type service struct {

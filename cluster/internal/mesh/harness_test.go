@@ -34,7 +34,7 @@ func newMesh(t testing.TB, id NodeID, changes ...func(*Config)) *testMesh {
 	listener := listen(t)
 	m := new(testMesh)
 	config := Config{
-		Self: id, Run: 1, Keys: keys, Listener: listener, Address: listener.Addr().String(),
+		Self: id, Incarnation: 1, Keys: keys, Listener: listener, Address: listener.Addr().String(),
 		Standing:  func() *meshpb.Standing { return &meshpb.Standing{Node: uint64(id)} },
 		Replaced:  func() { m.replaced.Store(true) },
 		WallClock: func() time.Time { return time.Now().Add(time.Duration(m.skew.Load())) },

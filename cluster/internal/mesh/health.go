@@ -22,7 +22,7 @@ const (
 func (m *Mesh) Peer(id NodeID) Peer {
 	if id == m.config.Self {
 		own := m.account()
-		return Peer{Alive: true, Run: m.config.Run, Health: own.Health, Reach: own.reach}
+		return Peer{Alive: true, Incarnation: m.config.Incarnation, Health: own.Health, Reach: own.reach}
 	}
 	p := m.peer(id)
 	if p == nil {
@@ -32,7 +32,7 @@ func (m *Mesh) Peer(id NodeID) Peer {
 	if p.deaf.Load() {
 		touched = p.deafSince.Load()
 	}
-	return Peer{Alive: p.inTouch(), Run: p.run.Load(), Silent: m.awakeSince(touched), Health: said.Health, Reach: said.reach}
+	return Peer{Alive: p.inTouch(), Incarnation: p.run.Load(), Silent: m.awakeSince(touched), Health: said.Health, Reach: said.reach}
 }
 
 func (p *peer) inTouch() bool { return p.alive.Load() && !p.deaf.Load() }

@@ -21,7 +21,7 @@ func (m *Mesh) hello(target NodeID) *meshpb.Hello {
 		Version: protocolVersion,
 		Cluster: m.cluster.Load(),
 		Node:    uint64(m.config.Self),
-		Run:     m.config.Run,
+		Run:     m.config.Incarnation,
 		Target:  uint64(target),
 		Address: m.config.Address,
 	}
@@ -48,7 +48,7 @@ func (m *Mesh) admit(hello *meshpb.Hello) error {
 		return status.Errorf(codeReplaced, "node %v has been replaced", from)
 	case hello.Cluster != cluster:
 		return status.Errorf(codeIncompatible, "it belongs to cluster %016x, not %016x", cluster, hello.Cluster)
-	case hello.Run < m.Peer(from).Run:
+	case hello.Run < m.Peer(from).Incarnation:
 		return status.Errorf(codeIncompatible, "it has seen a later run of node %v than %d: is the data folder an old copy?", from, hello.Run)
 	}
 	return nil

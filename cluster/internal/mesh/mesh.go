@@ -30,9 +30,9 @@ import (
 
 // Config describes this node to the mesh.
 type Config struct {
-	Self NodeID
-	Run  uint64
-	Keys Keys
+	Self        NodeID
+	Incarnation uint64
+	Keys        Keys
 	// Listener takes the peers' calls, and Address is where they find it. The mesh closes it.
 	Listener net.Listener
 	Address  string

@@ -120,7 +120,7 @@ func TestRestartedPeerIsFoundAtItsNewAddress(t *testing.T) {
 	b.Close()
 	eventually(t, "a suspects b", func() bool { return !a.Peer(2).Alive })
 
-	again := newMesh(t, 2, func(c *Config) { c.Run = 2 })
+	again := newMesh(t, 2, func(c *Config) { c.Incarnation = 2 })
 	again.RegisterService(&grpc_health_v1.Health_ServiceDesc, health.NewServer())
 	join(t, again)
 	again.SetAddress(1, 1, a.config.Address)
@@ -132,7 +132,7 @@ func TestRestartedPeerIsFoundAtItsNewAddress(t *testing.T) {
 		_, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
 		return err == nil
 	})
-	if peer := a.Peer(2); peer.Run != 2 {
+	if peer := a.Peer(2); peer.Incarnation != 2 {
 		t.Errorf("the peer is %+v", peer)
 	}
 
@@ -168,7 +168,7 @@ func TestCallsRecoverWhenOnlyTheirConnectionIsLost(t *testing.T) {
 
 func TestHandshakeRefuses(t *testing.T) {
 	t.Parallel()
-	a, b := newMesh(t, 1), newMesh(t, 2, func(c *Config) { c.Run = 5 })
+	a, b := newMesh(t, 1), newMesh(t, 2, func(c *Config) { c.Incarnation = 5 })
 	a.RegisterService(&grpc_health_v1.Health_ServiceDesc, health.NewServer())
 	join(t, a, b)
 	a.Ban(9)

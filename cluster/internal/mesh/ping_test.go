@@ -25,7 +25,7 @@ func TestPeersLearnHealthAndReach(t *testing.T) {
 	t.Parallel()
 	a, b, c := newMesh(t, 1), newMesh(t, 2), newMesh(t, 3)
 	join(t, a, b, c)
-	health := Health{Reluctant, time.Second}
+	health := Health{Draining, time.Second}
 	b.SetHealth(health)
 	eventually(t, "a knows how b is", func() bool { return a.Peer(2).Health == health && a.Peer(2).Reach == 2 })
 	b.Ban(3)

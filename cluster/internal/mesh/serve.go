@@ -91,7 +91,7 @@ func (in *inbound) ifCurrent(f func()) bool {
 }
 
 func (m *Mesh) receive(in *inbound) error {
-	receipt := &meshpb.Receipt{Run: m.config.Run}
+	receipt := &meshpb.Receipt{Run: m.config.Incarnation}
 	if err := in.send(receipt); err != nil {
 		return err
 	}

@@ -33,8 +33,8 @@ const (
 type Peer struct {
 	// Alive says that the peer is heard, and hears this node.
 	Alive bool
-	// Run is the peer's run counter, or 0 if it was never heard.
-	Run uint64
+	// Incarnation is the peer's run counter, or 0 if it was never heard.
+	Incarnation uint64
 	// Silent is the time since the two were last in touch, or since this node's
 	// start. It leaves out the time for which this process itself stood still.
 	Silent time.Duration
@@ -56,14 +56,14 @@ type Health struct {
 type Condition uint8
 
 const (
-	// Fit nodes are handed leaderships.
-	Fit Condition = iota
+	// Healthy nodes are handed leaderships.
+	Healthy Condition = iota
 	// Starting nodes keep the leaderships that they win, but are handed none.
 	Starting
-	// Reluctant nodes hand theirs over: they are drained or stopping, or their disk crawls.
-	Reluctant
-	// Hung nodes cannot even do that, as their disk does not answer. Their groups go on without them.
-	Hung
+	// Draining nodes hand theirs over: they are drained or stopping, or their disk crawls.
+	Draining
+	// DiskStalled nodes cannot even do that, as their disk does not answer. Their groups go on without them.
+	DiskStalled
 )
 
 // A PeerEvent reports a change in the link to a node.

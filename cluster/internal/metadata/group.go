@@ -31,9 +31,9 @@ var errClosed = errors.New("the node is stopping")
 
 // Config is what a Group needs of its node.
 type Config struct {
-	Dir  string
-	Name string // valid UTF-8
-	Run  uint64
+	Dir         string
+	Name        string // valid UTF-8
+	Incarnation uint64
 	// Member says that the node has a cluster, and so must have a log.
 	Member bool
 	// Alone says that the node knows of no other, from which it could get the metadata again.
@@ -95,7 +95,7 @@ func Open(config Config) (*Group, error) {
 	g.machine = newMachine(g.applied, config.Fail)
 	g.roster = newRoster(g.Members)
 	g.Mount(rosterSection, g.roster)
-	g.proposals = proposals{node: uint64(g.self), run: config.Run, pending: make(map[uint64]*proposal)}
+	g.proposals = proposals{node: uint64(g.self), run: config.Incarnation, pending: make(map[uint64]*proposal)}
 	config.Mesh.Handle(mesh.TopicLease, g.receive)
 	config.Mesh.Watch(func(event mesh.PeerEvent) {
 		if event.Kind == mesh.PeerLinked {
@@ -182,8 +182,8 @@ func (g *Group) CaughtUp() bool {
 // flag cleared by a timer would be stale for a moment after a freeze.
 func (g *Group) Leased() bool { return int64(g.now()) < g.leaseEnd.Load() }
 
-// Surrender gives up the lease for the rest of this run.
-func (g *Group) Surrender() {
+// ReleaseLease gives up the lease for the rest of this run.
+func (g *Group) ReleaseLease() {
 	g.surrendered.Store(true)
 	g.wakeLoop()
 }
@@ -191,8 +191,8 @@ func (g *Group) Surrender() {
 // AwaitLease returns when this node holds a lease.
 func (g *Group) AwaitLease(ctx context.Context) error { return g.await(ctx, g.Leased) }
 
-// Settle returns when every node with a lease has applied all that this node has.
-func (g *Group) Settle(ctx context.Context) error {
+// Barrier returns when every node with a lease has applied all that this node has.
+func (g *Group) Barrier(ctx context.Context) error {
 	// The lock waits out an entry that the sections show already, and the position not yet.
 	g.machine.mu.Lock()
 	applied := g.machine.position.Load().applied
@@ -216,7 +216,7 @@ func (g *Group) Propose(ctx context.Context, section string, command []byte) ([]
 	g.wakeLoop()
 	select {
 	case result := <-results:
-		if err := g.Settle(ctx); err != nil {
+		if err := g.Barrier(ctx); err != nil {
 			return nil, err
 		}
 		return result, nil

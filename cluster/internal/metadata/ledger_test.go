@@ -29,7 +29,7 @@ func check(t testing.TB, errs ...error) {
 func storeIn(t testing.TB, dir string, member bool) *store {
 	t.Helper()
 	s, err := openStore(Config{
-		Dir: dir, Run: 7, Member: member, Disk: disk.NewReserve(disk.OS, dir),
+		Dir: dir, Incarnation: 7, Member: member, Disk: disk.NewReserve(disk.OS, dir),
 		Fail: func(err error) { t.Error(err) }, Logger: slog.New(slog.DiscardHandler),
 	})
 	check(t, err)
@@ -188,7 +188,7 @@ func TestAPowerCutKeepsEveryFinishedWrite(t *testing.T) {
 }
 
 func simulatedStore(d *disktest.Disk, run uint64, member bool) (*store, error) {
-	return openStore(Config{Dir: "m", Run: run, Member: member, Disk: disk.NewReserve(d, "."), Logger: slog.New(slog.DiscardHandler)})
+	return openStore(Config{Dir: "m", Incarnation: run, Member: member, Disk: disk.NewReserve(d, "."), Logger: slog.New(slog.DiscardHandler)})
 }
 
 func TestNothingIsWrittenAfterAFailedWrite(t *testing.T) {

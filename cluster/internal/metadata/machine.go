@@ -21,8 +21,10 @@ const formatVersion = 1
 // methods run at the same time.
 type Section interface {
 	// Apply carries out a committed command, deterministically. The index is the
-	// command's place among all that were ever applied, counted from 1.
-	Apply(index uint64, command []byte) (result []byte)
+	// command's place among all that were ever applied, counted from 1. A refusal
+	// is a result. An error says that the command is unknown to this release, and
+	// stops the group for good.
+	Apply(index uint64, command []byte) (result []byte, err error)
 	// Snapshot captures the state now, for the function to write later.
 	Snapshot() func(io.Writer) error
 	// Restore replaces the state with one that Snapshot wrote.
@@ -190,7 +192,11 @@ func (m *machine) applyOnce(p *metadatapb.Proposal) error {
 		origin.Results = make(map[uint64][]byte)
 	}
 	m.commands++
-	origin.Results[p.Number] = section.Apply(m.commands, p.Command)
+	result, err := section.Apply(m.commands, p.Command)
+	if err != nil {
+		return fmt.Errorf("section %q: %w", p.Section, err)
+	}
+	origin.Results[p.Number] = result
 	return nil
 }
 

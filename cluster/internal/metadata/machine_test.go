@@ -18,9 +18,9 @@ import (
 // A tape is a section that writes down each command with its index.
 type tape struct{ text string }
 
-func (t *tape) Apply(index uint64, command []byte) []byte {
+func (t *tape) Apply(index uint64, command []byte) ([]byte, error) {
 	t.text += fmt.Sprintf("%d:%s ", index, command)
-	return command
+	return command, nil
 }
 
 func (t *tape) Snapshot() func(io.Writer) error {

@@ -21,26 +21,26 @@ const rosterSection = "roster"
 // ErrLastMember refuses to dismiss the only member that stays.
 var ErrLastMember = errors.New("it is the last member")
 
-// A Duty says what is asked of a member.
-type Duty struct {
+// A MemberState says what is asked of a member.
+type MemberState struct {
 	// Drained says that it should lead nothing and serve no client, until it is revived or restarts.
 	Drained bool
 	// Leaving says that it is being forgotten: it should also hold no replica and have no vote.
 	Leaving bool
-	// Owed says that it has yet to be given its share of replicas and leaders.
-	Owed bool
+	// NeedsRebalancing says that it has yet to be given its share of replicas and leaders.
+	NeedsRebalancing bool
 }
 
-// An Order changes a member's Duty.
-type Order = metadatapb.Order_Kind
+// An MemberChange changes a member's Duty.
+type MemberChange = metadatapb.Order_Kind
 
 // The orders.
 const (
-	Drain   = metadatapb.Order_DRAIN
-	Dismiss = metadatapb.Order_DISMISS
-	Revive  = metadatapb.Order_REVIVE // undoes both
-	Owe     = metadatapb.Order_OWE
-	Repay   = metadatapb.Order_REPAY
+	Drain              = metadatapb.Order_DRAIN
+	Decommission       = metadatapb.Order_DISMISS
+	Revive             = metadatapb.Order_REVIVE // undoes both
+	RequestRebalancing = metadatapb.Order_OWE
+	MarkRebalanced     = metadatapb.Order_REPAY
 )
 
 // marks are immutable.
@@ -61,10 +61,10 @@ func newRoster(members func() []Member) *roster {
 func (r *roster) mark(id mesh.NodeID) *metadatapb.Mark { return (*r.marks.Load())[id] }
 
 // Apply answers with nothing, unless it refuses.
-func (r *roster) Apply(_ uint64, command []byte) (refusal []byte) {
+func (r *roster) Apply(_ uint64, command []byte) (refusal []byte, err error) {
 	order := new(metadatapb.Order)
 	if err := proto.Unmarshal(command, order); err != nil {
-		return []byte(err.Error())
+		return nil, err
 	}
 	next, anyStays := marks{}, false
 	for _, m := range r.members() {
@@ -73,20 +73,20 @@ func (r *roster) Apply(_ uint64, command []byte) (refusal []byte) {
 		case !meant:
 		case order.Kind == Drain:
 			mark.DrainedRun = max(mark.DrainedRun, run)
-		case order.Kind == Dismiss:
+		case order.Kind == Decommission:
 			mark.Leaving = true
 		case order.Kind == Revive:
 			mark.DrainedRun, mark.Leaving = 0, false
 		default:
-			mark.Owed = new(order.Kind == Owe)
+			mark.Owed = new(order.Kind == RequestRebalancing)
 		}
 		next[m.ID], anyStays = mark, anyStays || !mark.Leaving
 	}
 	if !anyStays {
-		return []byte(ErrLastMember.Error())
+		return []byte(ErrLastMember.Error()), nil
 	}
 	r.marks.Store(&next)
-	return nil
+	return nil, nil
 }
 
 func (r *roster) Snapshot() func(io.Writer) error {
@@ -125,22 +125,22 @@ func (r *roster) layout(members []Member) (voters, learners []host.ReplicaID) {
 	return voters, learners
 }
 
-// Duty says what is asked of a member, as far as this node has applied.
-func (g *Group) Duty(id mesh.NodeID) Duty {
+// MemberState says what is asked of a member, as far as this node has applied.
+func (g *Group) MemberState(id mesh.NodeID) MemberState {
 	mark := g.roster.mark(id)
-	d := Duty{Leaving: mark.GetLeaving(), Owed: mark.GetOwed()}
-	d.Drained = mark.GetDrainedRun() >= max(g.config.Mesh.Peer(id).Run, 1)
+	d := MemberState{Leaving: mark.GetLeaving(), NeedsRebalancing: mark.GetOwed()}
+	d.Drained = mark.GetDrainedRun() >= max(g.config.Mesh.Peer(id).Incarnation, 1)
 	if (mark == nil || mark.Owed == nil) && g.started.Load() {
-		d.Owed = !slices.ContainsFunc(g.founders, func(m Member) bool { return m.ID == id })
+		d.NeedsRebalancing = !slices.ContainsFunc(g.founders, func(m Member) bool { return m.ID == id })
 	}
 	return d
 }
 
-// Order changes the duty of those of the nodes that are members.
-func (g *Group) Order(ctx context.Context, kind Order, nodes ...mesh.NodeID) error {
+// ChangeMembers changes the duty of those of the nodes that are members.
+func (g *Group) ChangeMembers(ctx context.Context, kind MemberChange, nodes ...mesh.NodeID) error {
 	order := &metadatapb.Order{Kind: kind, Runs: map[uint64]uint64{}}
 	for _, id := range nodes {
-		order.Runs[uint64(id)] = max(g.config.Mesh.Peer(id).Run, 1)
+		order.Runs[uint64(id)] = max(g.config.Mesh.Peer(id).Incarnation, 1)
 	}
 	refusal, err := g.Propose(ctx, rosterSection, marshal(order))
 	if len(refusal) > 0 {

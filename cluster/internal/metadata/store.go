@@ -74,7 +74,7 @@ func (s *store) startAfresh(config Config, damage error) (*content, error) {
 	}
 	s.damaged.Add(1)
 	config.Logger.Error("found damage in the metadata, and is fetching it again from the other nodes", "file", path, "error", damage)
-	c.rebuilt = config.Run
+	c.rebuilt = config.Incarnation
 	return c, s.ledger.file.setAside()
 }
 

@@ -32,7 +32,7 @@ func (t *tenant) hear(from mesh.NodeID, n *metadatapb.Notice) {
 		t.leader, t.term = from, n.Term
 		t.relink(from)
 	}
-	if n.Grant.GetRun() == t.config.Run {
+	if n.Grant.GetRun() == t.config.Incarnation {
 		t.grant = n.Grant
 	}
 	if n.Settled > t.settled.Load() {
@@ -96,7 +96,7 @@ func (t *tenant) act() {
 
 func (t *tenant) report(to mesh.NodeID, request bool) {
 	r := &metadatapb.Report{
-		Run:        t.config.Run,
+		Run:        t.config.Incarnation,
 		Applied:    t.machine.position.Load().applied,
 		Term:       t.store.term.Load(),
 		LeaderTerm: t.term,

@@ -9,9 +9,9 @@ import (
 // An entry is abridged if that saves at least abridgeBytes, and an eighth of it: the rest is copied.
 const abridgeBytes = 8 << 10
 
-// Abridge returns an entry without the bodies that a node's edge sent, or nil if that would save little.
+// ElideBodies returns an entry without the bodies that a node's edge sent, or nil if that would save little.
 // The edge keeps its batches until they are committed, so its replica need not be sent them back.
-func Abridge(data []byte, node uint64) []byte {
+func ElideBodies(data []byte, node uint64) []byte {
 	var e Entry
 	if len(data) < abridgeBytes || e.Decode(data) != nil {
 		return nil
@@ -32,9 +32,9 @@ func Abridge(data []byte, node uint64) []byte {
 	return c.Encoded()
 }
 
-// Unabridge is the inverse of Abridge. sent returns the batch that the edge sent under a header, or nil
+// RestoreBodies is the inverse of Abridge. sent returns the batch that the edge sent under a header, or nil
 // if it has it no longer, and Unabridge then returns nil too.
-func Unabridge(data []byte, sent func(Header) []byte) []byte {
+func RestoreBodies(data []byte, sent func(Header) []byte) []byte {
 	var e Entry
 	if e.Decode(data) != nil {
 		return nil

@@ -36,7 +36,7 @@ func TestAbridgedEntriesComeBackByteForByte(t *testing.T) {
 			}
 		}
 		data := Encode(random.Int64(), batches...)
-		short := Abridge(data, 1)
+		short := ElideBodies(data, 1)
 		if short == nil {
 			if own >= abridgeBytes && own >= len(data)/8 {
 				t.Fatalf("%d of %d bytes go back to their node", own, len(data))
@@ -46,7 +46,7 @@ func TestAbridgedEntriesComeBackByteForByte(t *testing.T) {
 		if abridged++; len(short) > len(data)-own {
 			t.Fatalf("%d of %d bytes are left, and %d are the node's own", len(short), len(data), own)
 		}
-		if got := Unabridge(short, func(h Header) []byte { return kept[h] }); !bytes.Equal(got, data) {
+		if got := RestoreBodies(short, func(h Header) []byte { return kept[h] }); !bytes.Equal(got, data) {
 			t.Fatalf("%d bytes came back as %d others", len(data), len(got))
 		}
 	}
@@ -59,11 +59,11 @@ func TestUnabridgeTakesNoOtherBatch(t *testing.T) {
 	h := Header{Lane: Lane{Origin{Node: 1}, 1, 1}, First: 5}
 	later, batch := h, batchOf(h, abridgeBytes)
 	later.Lane.Epoch++
-	short := Abridge(Encode(1, batch), 1)
+	short := ElideBodies(Encode(1, batch), 1)
 	for name, sent := range map[string][]byte{
 		"none": nil, "a later lane's": batchOf(later, abridgeBytes), "another size": batchOf(h, abridgeBytes+1), "a torn one": batch[:len(batch)-1],
 	} {
-		if Unabridge(short, func(Header) []byte { return sent }) != nil {
+		if RestoreBodies(short, func(Header) []byte { return sent }) != nil {
 			t.Errorf("it took %s", name)
 		}
 	}
@@ -72,9 +72,9 @@ func TestUnabridgeTakesNoOtherBatch(t *testing.T) {
 // FuzzUnabridge demands that what comes back is an entry.
 func FuzzUnabridge(f *testing.F) {
 	batch := batchOf(Header{Lane: Lane{Origin: Origin{Node: 1}}}, abridgeBytes)
-	f.Add(Abridge(Encode(1, fullBatch(), batch), 1))
+	f.Add(ElideBodies(Encode(1, fullBatch(), batch), 1))
 	f.Fuzz(func(t *testing.T, short []byte) {
-		if data := Unabridge(short, func(Header) []byte { return batch }); data != nil {
+		if data := RestoreBodies(short, func(Header) []byte { return batch }); data != nil {
 			if err := new(Entry).Decode(data); err != nil {
 				t.Fatal(err)
 			}

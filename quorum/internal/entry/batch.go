@@ -16,16 +16,16 @@ type Origin struct{ Node, Queue uint64 }
 // A Lane names one ordered, numbered stream of commands. Of an origin's lanes only the latest counts.
 type Lane struct {
 	Origin
-	Run, Epoch uint64
+	Incarnation, Epoch uint64
 }
 
 // Before reports whether other replaces l.
 func (l Lane) Before(other Lane) bool {
-	return l.Run < other.Run || l.Run == other.Run && l.Epoch < other.Epoch
+	return l.Incarnation < other.Incarnation || l.Incarnation == other.Incarnation && l.Epoch < other.Epoch
 }
 
 // Code encodes or decodes the name.
-func (l *Lane) Code(c *codec.Coder) { codec.Uint(c, &l.Node, &l.Queue, &l.Run, &l.Epoch) }
+func (l *Lane) Code(c *codec.Coder) { codec.Uint(c, &l.Node, &l.Queue, &l.Incarnation, &l.Epoch) }
 
 // A Header places a batch in its lane.
 type Header struct {

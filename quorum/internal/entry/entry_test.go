@@ -133,7 +133,7 @@ func TestIDsFollowTheLog(t *testing.T) {
 }
 
 func TestLaterLaneReplacesEarlier(t *testing.T) {
-	lanes := []Lane{{Run: 1, Epoch: 1}, {Run: 1, Epoch: 9}, {Run: 2, Epoch: 1}}
+	lanes := []Lane{{Incarnation: 1, Epoch: 1}, {Incarnation: 1, Epoch: 9}, {Incarnation: 2, Epoch: 1}}
 	for i, a := range lanes {
 		for j, b := range lanes {
 			if a.Before(b) != (i < j) {

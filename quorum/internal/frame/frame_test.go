@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	lane  = entry.Lane{Origin: entry.Origin{Node: 1, Queue: 2}, Run: 3, Epoch: 4}
+	lane  = entry.Lane{Origin: entry.Origin{Node: 1, Queue: 2}, Incarnation: 3, Epoch: 4}
 	large = bytes.Repeat([]byte("large"), 100)
 
 	everyFrame = []Frame{

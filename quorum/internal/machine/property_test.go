@@ -106,7 +106,7 @@ func newWorld(t testing.TB, seed uint64) *world {
 		allowance := pick(w, 1, 100, stepWork)
 		s.q.allowance, s.mirror.allowance, s.twin.allowance = allowance, allowance, allowance
 		for node := range uint64(2) {
-			s.edges = append(s.edges, &edge{lane: entry.Lane{Origin: entry.Origin{Node: node + 1}, Run: 1}})
+			s.edges = append(s.edges, &edge{lane: entry.Lane{Origin: entry.Origin{Node: node + 1}, Incarnation: 1}})
 		}
 		c := entry.Settings{Stream: id == 2, SingleActiveConsumer: id != 2 && w.oneIn(3), AutoDelete: id != 2 && w.oneIn(15), MaxPriority: pick[uint8](w, 0, 3)}
 		c.DefaultPriority = pick[uint8](w, 0, 1)
@@ -175,7 +175,7 @@ func (s *subject) traffic(e *edge) []*batch {
 	if a.State == Ended && s.oneIn(3) || s.oneIn(150) {
 		old := e.sent
 		*e = edge{lane: e.lane}
-		*pick(s.world, &e.lane.Run, &e.lane.Epoch)++
+		*pick(s.world, &e.lane.Incarnation, &e.lane.Epoch)++
 		return old[max(0, len(old)-1):] // what was on its way still comes
 	}
 	switch n := s.IntN(10); {

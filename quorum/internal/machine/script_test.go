@@ -88,7 +88,7 @@ func (l line) lane() entry.Lane {
 	if l.has("queue") {
 		return entry.Lane{Origin: entry.Origin{Queue: uint64(l.number("queue", 0))}}
 	}
-	return entry.Lane{Origin: entry.Origin{Node: uint64(l.number("node", 1))}, Run: uint64(l.number("run", 1))}
+	return entry.Lane{Origin: entry.Origin{Node: uint64(l.number("node", 1))}, Incarnation: uint64(l.number("run", 1))}
 }
 
 func (s *script) lead(command entry.Command) {

@@ -22,7 +22,7 @@ import (
 type Member struct {
 	ID cluster.NodeID
 	Up bool
-	cluster.Duty
+	cluster.MemberState
 }
 
 // aversion is 0 for a member that is glad of more work.

@@ -18,7 +18,7 @@ type node struct {
 	replicas, homes int
 }
 
-func (n *node) takesShare() bool { return n.Owed && n.aversion() == 0 }
+func (n *node) takesShare() bool { return n.NeedsRebalancing && n.aversion() == 0 }
 
 // A draft is a queue's record, as the plan so far changes it.
 type draft struct {
@@ -60,7 +60,7 @@ func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.Re
 func Sound(members []Member, queues iter.Seq[*router.Queue]) bool {
 	members = slices.Clone(members)
 	for i := range members {
-		members[i].Owed = false
+		members[i].NeedsRebalancing = false
 	}
 	changes, _ := Plan(members, queues)
 	return len(changes) == 0
@@ -211,7 +211,7 @@ func (p *planner) shareHomes() {
 	willing := len(slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.aversion() > 0 }))
 	for _, d := range p.drafts {
 		giver, taker := p.byID[d.Home], p.leastHomes(d, (*node).takesShare)
-		if giver != nil && taker != nil && giver.Up && giver.homes > taker.homes+1 && (giver.Owed || taker.homes*willing < len(p.drafts)) {
+		if giver != nil && taker != nil && giver.Up && giver.homes > taker.homes+1 && (giver.NeedsRebalancing || taker.homes*willing < len(p.drafts)) {
 			p.rehome(d, taker)
 		}
 	}

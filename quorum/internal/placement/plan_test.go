@@ -22,7 +22,7 @@ type world struct {
 func newWorld(t *testing.T, size int) *world {
 	w := &world{T: t}
 	for range size {
-		w.join().Owed = false
+		w.join().NeedsRebalancing = false
 	}
 	return w
 }
@@ -30,12 +30,12 @@ func newWorld(t *testing.T, size int) *world {
 func (w *world) next() uint64 { w.index++; return w.index }
 
 func (w *world) join() *Member {
-	w.members = append(w.members, Member{ID: cluster.NodeID(w.next()), Up: true, Duty: cluster.Duty{Owed: true}})
+	w.members = append(w.members, Member{ID: cluster.NodeID(w.next()), Up: true, MemberState: cluster.MemberState{NeedsRebalancing: true}})
 	return &w.members[len(w.members)-1]
 }
 
 func (w *world) wipe(i int) {
-	w.members[i] = Member{ID: cluster.NodeID(w.next()), Up: true, Duty: cluster.Duty{Owed: true}}
+	w.members[i] = Member{ID: cluster.NodeID(w.next()), Up: true, MemberState: cluster.MemberState{NeedsRebalancing: true}}
 }
 
 func (w *world) declare(count, size int, on Member) {
@@ -69,7 +69,7 @@ func (w *world) plan() int {
 	}
 	for i := range w.members {
 		if m := &w.members[i]; balanced && m.aversion() == 0 {
-			m.Owed = false
+			m.NeedsRebalancing = false
 		}
 	}
 	return len(changes)
@@ -153,7 +153,7 @@ func (w *world) want(replicas, homes []int) {
 
 func (w *world) rebalance() {
 	for i := range w.members {
-		w.members[i].Owed = true
+		w.members[i].NeedsRebalancing = true
 	}
 	w.rest()
 }
@@ -281,14 +281,14 @@ func (w *world) disturb(random *rand.Rand) {
 	case 4:
 		m.Leaving = !m.Leaving && slices.ContainsFunc(w.members, func(other Member) bool { return other.ID != m.ID && !other.Leaving })
 	case 5:
-		m.Owed = true
+		m.NeedsRebalancing = true
 	default:
 		w.declare(random.IntN(4), 1+2*random.IntN(3), *m)
 	}
 }
 
 func (w *world) checkRest() {
-	if slices.ContainsFunc(w.members, func(m Member) bool { return m.Leaving || m.Owed }) || !Sound(w.members, slices.Values(w.queues)) {
+	if slices.ContainsFunc(w.members, func(m Member) bool { return m.Leaving || m.NeedsRebalancing }) || !Sound(w.members, slices.Values(w.queues)) {
 		w.Fatalf("the members end as %+v", w.members)
 	}
 	replicas, _ := w.counts()

@@ -89,7 +89,7 @@ func (l *leader) endLanes(b *entry.Builder, view *router.View) {
 		gone := view.Removed(router.QueueID(lane.Queue))
 		if lane.Queue == 0 {
 			peer := l.host.Peer(cluster.NodeID(lane.Node))
-			gone = busy && (peer.Run > lane.Run || peer.Banned || peer.Silent >= Grace)
+			gone = busy && (peer.Incarnation > lane.Incarnation || peer.Banned || peer.Silent >= Grace)
 			if busy && !gone && !peer.Alive {
 				l.wakeIn(Grace - peer.Silent) // nothing else watches a node that is no longer a member
 			}

@@ -43,9 +43,9 @@ func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship f
 			halted()
 		}
 	}
-	group, err := node.StartGroup(cluster.GroupConfig{
+	group, err := node.Groups.Start(cluster.GroupConfig{
 		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: storage{d.Store, d.life, halt},
-		Abridger: (*abridger)(d), Changed: d.changed, Matched: d.matched, ShipBodies: ship,
+		Elider: (*elider)(d), Changed: d.changed, Matched: d.matched, ShipBodies: ship,
 	})
 	if err != nil {
 		return err
@@ -114,15 +114,15 @@ func (d *Durable) Stale() bool {
 	return min(d.released, d.pinned) >= max(d.pinned/4, worthASnapshot)
 }
 
-// abridger keeps the bodies that a node's edge sent from travelling back to that node's replica.
-type abridger Durable
+// elider keeps the bodies that a node's edge sent from travelling back to that node's replica.
+type elider Durable
 
-func (*abridger) Abridge(data []byte, to cluster.NodeID) []byte {
-	return entry.Abridge(data, uint64(to))
+func (*elider) ElideBodies(data []byte, to cluster.NodeID) []byte {
+	return entry.ElideBodies(data, uint64(to))
 }
 
-func (a *abridger) Unabridge(short []byte) []byte {
-	return entry.Unabridge(short, func(h entry.Header) []byte { return a.host.Unanswered(a.id, h.First) })
+func (a *elider) RestoreBodies(short []byte) []byte {
+	return entry.RestoreBodies(short, func(h entry.Header) []byte { return a.host.Unanswered(a.id, h.First) })
 }
 
 // fsm is the replica as raft sees it.

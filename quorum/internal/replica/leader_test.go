@@ -37,7 +37,7 @@ type benchQueue struct {
 	answer   machine.Answer
 }
 
-var benchLane = entry.Lane{Origin: entry.Origin{Node: 1}, Run: 1}
+var benchLane = entry.Lane{Origin: entry.Origin{Node: 1}, Incarnation: 1}
 
 func newBench(t *testing.T) *bench {
 	b := &bench{t: t}
@@ -46,12 +46,12 @@ func newBench(t *testing.T) *bench {
 }
 
 func (b *bench) Mount(_ string, s cluster.Section)      { b.section = s }
-func (*bench) Settle(context.Context) error             { return nil }
+func (*bench) Barrier(context.Context) error            { return nil }
 func (*bench) AwaitLease(context.Context) error         { return nil }
 func (*bench) Leased() bool                             { return true }
 func (*bench) ID() cluster.NodeID                       { return 1 }
 func (*bench) Now() time.Time                           { return time.Now() }
-func (*bench) Peer(cluster.NodeID) cluster.Peer         { return cluster.Peer{Alive: true, Run: 1} }
+func (*bench) Peer(cluster.NodeID) cluster.Peer         { return cluster.Peer{Alive: true, Incarnation: 1} }
 func (b *bench) View() *router.View                     { return b.router.View() }
 func (*bench) Leader(router.QueueID) cluster.NodeID     { return 1 }
 func (*bench) Unanswered(router.QueueID, uint64) []byte { return nil }
@@ -63,7 +63,7 @@ func (*bench) Logger() *slog.Logger                     { return slog.New(slog.D
 
 func (b *bench) Propose(_ context.Context, _ string, command []byte) ([]byte, error) {
 	b.index++
-	return b.section.Apply(b.index, command), nil
+	return b.section.Apply(b.index, command)
 }
 
 func (b *bench) Send(_ cluster.NodeID, queue router.QueueID, f frame.Frame) {

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 
 	"github.com/warrenmq/warren/cluster/internal/folder"
-	"github.com/warrenmq/warren/cluster/internal/host"
 )
 
 // Replay fills the mounted sections with all that the data folder holds of the metadata, committed or
@@ -15,7 +14,7 @@ func (n *Node) Replay() (Member, error) {
 	if err := n.metadata.Replay(); err != nil {
 		return Member{}, fmt.Errorf("read the metadata: %w", err)
 	}
-	for _, m := range n.Members() {
+	for _, m := range n.Members.List() {
 		if m.ID == n.ID() {
 			return m, nil
 		}
@@ -23,18 +22,12 @@ func (n *Node) Replay() (Member, error) {
 	return Member{}, fmt.Errorf("data folder %s does not belong to a member of a cluster", n.config.DataDir)
 }
 
-// Secede follows Replay, and makes the data folder that of a new cluster with the same metadata and
+// ForceNewCluster follows Replay, and makes the data folder that of a new cluster with the same metadata and
 // this one member. The old members are told that they are replaced if they ever call.
-func (n *Node) Secede(self Member) error {
+func (n *Node) ForceNewCluster(self Member) error {
 	// The new cluster's ID comes first: from then on no old member is linked to, whatever else is done.
 	if err := n.folder.SetCluster(1+rand.Uint64N(math.MaxUint64), []folder.Founder{{Node: self.ID, Name: self.Name}}); err != nil {
 		return err
 	}
-	return n.metadata.Secede()
-}
-
-// SecedeGroup makes a stopped replica its group's only voter, and adds a command to its log. Only a
-// node that has seceded may do that.
-func (n *Node) SecedeGroup(storage host.Storage, self ReplicaID, command []byte) error {
-	return host.Secede(storage, self, 0, func(uint64) []byte { return command })
+	return n.metadata.ForceNewCluster()
 }

@@ -3,6 +3,8 @@ package cluster
 import (
 	"time"
 
+	"github.com/warrenmq/warren/cluster/internal/folder"
+	"github.com/warrenmq/warren/cluster/internal/metadata"
 	"github.com/warrenmq/warren/internal/disk"
 )
 
@@ -12,17 +14,23 @@ const scrubPause = time.Minute
 // Damage counts the times since the start that the node's own files were found damaged or missing.
 type Damage struct{ Identity, Metadata uint64 }
 
+// Folder is the node's data folder.
+type Folder struct {
+	folder   *folder.Folder
+	metadata *metadata.Group
+}
+
 // Damage returns the counts so far.
-func (n *Node) Damage() Damage {
-	return Damage{Identity: n.folder.Damaged(), Metadata: n.metadata.Damaged()}
+func (f *Folder) Damage() Damage {
+	return Damage{Identity: f.folder.Damaged(), Metadata: f.metadata.Damaged()}
 }
 
 // Disk is the file system through which to write in the data folder. It draws on the folder's reserve
 // when the disk is full.
-func (n *Node) Disk() disk.FS { return n.folder.Disk() }
+func (f *Folder) Disk() disk.FS { return f.folder.Disk() }
 
 // Established reports whether the node has a cluster. Before Start, that means that it has run before.
-func (n *Node) Established() bool { return n.folder.Identity().Cluster != 0 }
+func (f *Folder) Established() bool { return f.folder.Identity().Cluster != 0 }
 
 // scrub repairs, from memory, the files that are otherwise read only at the next start.
 func (n *Node) scrub() {

@@ -30,14 +30,14 @@ func TestEitherCopyOfTheIdentityIsEnough(t *testing.T) {
 	otherRun := func(data []byte) []byte { return bytes.Replace(data, []byte(`"run": `), []byte(`"run": 1`), 1) }
 	for _, name := range []string{"identity.json", "identity.copy.json"} {
 		for _, damage := range []func([]byte) []byte{emptied, otherRun} {
-			run := n.Run()
+			run := n.Incarnation()
 			n.rewrite(name, damage)
 			if err := n.folder.Scrub(); err != nil {
 				t.Fatal(err)
 			}
 			n.rewrite(name, damage)
-			if n = n.restart(); n.ID() != id || n.Run() != run+1 || n.Damage() != (Damage{Identity: 1}) {
-				t.Fatalf("after damage to %s: run %d of %v, %+v", name, n.Run(), n.ID(), n.Damage())
+			if n = n.restart(); n.ID() != id || n.Incarnation() != run+1 || n.Folder.Damage() != (Damage{Identity: 1}) {
+				t.Fatalf("after damage to %s: run %d of %v, %+v", name, n.Incarnation(), n.ID(), n.Folder.Damage())
 			}
 		}
 	}
@@ -58,9 +58,9 @@ func TestANodeThatLostItsMetadataElectsNobodyUntilItIsRefilled(t *testing.T) {
 	id := b.ID()
 	b = b.restart()
 	c = c.restart(b.GossipAddr())
-	eventually(t, "b and c are linked", func() bool { return b.Peer(c.ID()).Alive && c.Peer(b.ID()).Alive })
+	eventually(t, "b and c are linked", func() bool { return b.Peers.Peer(c.ID()).Alive && c.Peers.Peer(b.ID()).Alive })
 	time.Sleep(time.Second)
-	if b.Leased() || c.Leased() || c.LeadsMetadata() {
+	if b.Metadata.Leased() || c.Metadata.Leased() || c.Metadata.Leading() {
 		t.Fatal("a replica that lost its log has helped to elect a leader")
 	}
 
@@ -68,7 +68,7 @@ func TestANodeThatLostItsMetadataElectsNobodyUntilItIsRefilled(t *testing.T) {
 	awaitCaughtUp(t, a, b, c)
 	a.stop()
 	b.record("three")
-	if got := b.journal.list(); !slices.Equal(got, []string{"one", "two", "three"}) || b.ID() != id || b.Damage().Metadata != 1 {
-		t.Errorf("node %v has the journal %q after %+v", b.ID(), got, b.Damage())
+	if got := b.journal.list(); !slices.Equal(got, []string{"one", "two", "three"}) || b.ID() != id || b.Folder.Damage().Metadata != 1 {
+		t.Errorf("node %v has the journal %q after %+v", b.ID(), got, b.Folder.Damage())
 	}
 }
