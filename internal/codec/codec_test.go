@@ -70,7 +70,8 @@ func TestImpossibleValuesAreMalformed(t *testing.T) {
 		"a negative length":              {[]byte{1}, func(c *Coder) { c.Input().Take(-1) }},
 	} {
 		d := Decoder(append(c.data, 7))
-		if c.read(d); d.Input().Byte() != 0 || d.Input().Err() == nil {
+		c.read(d)
+		if d.Input().Byte() != 0 || d.Input().Err() == nil {
 			t.Errorf("%s was read, or the input went on after it", name)
 		}
 	}

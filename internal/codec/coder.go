@@ -1,5 +1,7 @@
 package codec
 
+import "io"
+
 // A Coder either encodes the values that it is pointed at or decodes into them. A format is then one
 // function that lists its fields, and its two directions cannot drift apart.
 type Coder struct {
@@ -14,6 +16,11 @@ func Encoder(b []byte) *Coder { return &Coder{out: b} }
 
 // Decoder returns a Coder that reads data. Decoded byte slices alias it.
 func Decoder(data []byte) *Coder { return &Coder{in: Reader{rest: data}, decoding: true} }
+
+// StreamDecoder returns a Coder that reads source a little at a time, and may read past what it decodes.
+func StreamDecoder(source io.Reader) *Coder {
+	return &Coder{in: Reader{source: source}, decoding: true}
+}
 
 // Decoding tells the direction.
 func (c *Coder) Decoding() bool { return c.decoding }
@@ -35,10 +42,25 @@ func Uint[T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Coder, values ...*T) {
 			continue
 		}
 		n := c.in.Uint()
-		if *v = T(n); uint64(*v) != n {
+		*v = T(n)
+		if uint64(*v) != n {
 			c.in.Fail()
 		}
 	}
+}
+
+// Enum codes one of the values from 0 to last. A decoder refuses any other, and calls it what in the error.
+func Enum[T ~uint8](c *Coder, what string, v *T, last T) {
+	if !c.decoding {
+		c.out = AppendUint(c.out, uint64(*v))
+		return
+	}
+	n := c.in.Uint()
+	if n > uint64(last) {
+		c.in.FailUnknown(what, n)
+		n = 0
+	}
+	*v = T(n)
 }
 
 // Int codes signed integers.
@@ -77,14 +99,15 @@ func (c *Coder) Bytes(values ...*[]byte) {
 // Bulk is Bytes for a string that may be large. An encoder refers to such a one instead of copying it,
 // so its output must be taken with Parts.
 func (c *Coder) Bulk(v *[]byte) {
-	const worthAPart = 256
-	if c.decoding || len(*v) < worthAPart {
+	const minPartBytes = 256
+	if c.decoding || len(*v) < minPartBytes {
 		c.Bytes(v)
 		return
 	}
 	c.Count(len(*v))
 	c.parts = append(c.parts, c.out, *v)
-	if c.out = c.out[len(c.out):]; cap(c.out) < 64 && len(c.parts) > 2 {
+	c.out = c.out[len(c.out):]
+	if cap(c.out) < 64 && len(c.parts) > 2 {
 		c.out = make([]byte, 0, 4096)
 	}
 }
@@ -112,13 +135,22 @@ func (c *Coder) Count(n int) int {
 
 // List codes a slice, calling item for each element.
 func List[T any](c *Coder, list *[]T, item func(*T)) {
-	if n := c.Count(len(*list)); c.decoding {
-		*list = nil
-		if n > 0 {
-			*list = make([]T, n)
+	n := c.Count(len(*list))
+	if !c.decoding {
+		for i := range *list {
+			item(&(*list)[i])
 		}
+		return
 	}
-	for i := range *list {
-		item(&(*list)[i])
+	// A stream cannot vouch for n, so a long list is allocated in steps. The last one makes it exactly n long.
+	const firstStep = 4096
+	var items []T
+	for i := 0; i < n && c.in.err == nil; i++ {
+		if i == cap(items) {
+			items = append(make([]T, 0, min(n, max(4*i, firstStep, c.in.Len()))), items...)
+		}
+		items = items[:i+1]
+		item(&items[i])
 	}
+	*list = items
 }

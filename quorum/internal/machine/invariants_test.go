@@ -28,7 +28,7 @@ func applyEntry(t testing.TB, q *Queue, index uint64, data []byte) Effects {
 // restored returns the queue as a replica has it that starts from its snapshot.
 func restored(t testing.TB, q *Queue) *Queue {
 	snapshot := q.Snapshot()
-	twin, err := Restore(snapshot)
+	twin, err := readBytes(snapshot)
 	if err != nil {
 		t.Fatal(err)
 	}

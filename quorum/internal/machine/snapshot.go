@@ -54,17 +54,25 @@ func (q *Queue) Capture() func(io.Writer) error {
 	}
 }
 
-// Restore is the inverse of Snapshot. The log's checksums vouch for the content, so only its shape is checked.
-func Restore(snapshot []byte) (*Queue, error) {
-	q, c := New(), codec.Decoder(snapshot)
-	if version := c.Input().Byte(); version != SnapshotVersion {
+// Read restores a queue from a snapshot, which must be all that is left in source. It holds only a few
+// kilobytes of the encoded form at a time. The log's checksums vouch for the content, so only its shape is checked.
+func Read(source io.Reader) (*Queue, error) {
+	q, c := New(), codec.StreamDecoder(source)
+	in := c.Input()
+	if version := in.Byte(); in.Err() == nil && version != SnapshotVersion {
 		return nil, fmt.Errorf("a queue's snapshot has format version %d, and this Warren reads version %d", version, SnapshotVersion)
 	}
-	if q.code(c, decodeRuns); c.Input().Err() != nil || c.Input().Len() > 0 {
-		return nil, fmt.Errorf("a queue's snapshot: %w", codec.ErrMalformed)
+	q.code(c, decodeRuns)
+	if err := in.End(); err != nil {
+		return nil, fmt.Errorf("a queue's snapshot: %w", err)
 	}
 	return q, nil
 }
+
+// Restore is Read for a snapshot that is in memory.
+//
+// Deprecated: use Read.
+func Restore(snapshot []byte) (*Queue, error) { return Read(bytes.NewReader(snapshot)) }
 
 // A runsCoder encodes or decodes a tree of runs.
 type runsCoder func(*codec.Coder, ordered[timed])
@@ -143,6 +151,9 @@ func decodeRuns(c *codec.Coder, runs ordered[timed]) {
 	for range c.Count(0) {
 		var t timed
 		t.code(c)
+		if c.Input().Err() != nil {
+			return
+		}
 		runs.Load(t)
 	}
 }

@@ -2,9 +2,14 @@ package machine
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"strings"
 	"testing"
+	"testing/iotest"
 )
+
+func readBytes(snapshot []byte) (*Queue, error) { return Read(bytes.NewReader(snapshot)) }
 
 // busySnapshots returns snapshots of queues that have a little of everything in them.
 func busySnapshots(t testing.TB) (snapshots [][]byte) {
@@ -18,33 +23,48 @@ func busySnapshots(t testing.TB) (snapshots [][]byte) {
 	return snapshots
 }
 
-func TestRestoreRefusesWhatIsNoWholeSnapshot(t *testing.T) {
+func TestReadRefusesWhatIsNoWholeSnapshot(t *testing.T) {
 	for _, snapshot := range busySnapshots(t) {
 		for cut := range snapshot {
-			if _, err := Restore(snapshot[:cut]); err == nil {
+			if _, err := readBytes(snapshot[:cut]); err == nil {
 				t.Fatalf("the first %d of %d bytes were restored", cut, len(snapshot))
 			}
 		}
-		if _, err := Restore(append(snapshot, 0)); err == nil {
+		if _, err := readBytes(append(snapshot, 0)); err == nil {
 			t.Error("a byte too many was restored")
 		}
 	}
-	if _, err := Restore([]byte{99}); err == nil || !strings.Contains(err.Error(), "format version 99") {
+	if _, err := readBytes([]byte{99}); err == nil || !strings.Contains(err.Error(), "format version 99") {
 		t.Errorf("got %v", err)
 	}
 }
 
-func FuzzRestore(f *testing.F) {
+func TestReadTakesAStreamInAnyPieces(t *testing.T) {
+	for _, snapshot := range busySnapshots(t) {
+		q, err := Read(iotest.DataErrReader(iotest.OneByteReader(bytes.NewReader(snapshot))))
+		if err != nil || !bytes.Equal(q.Snapshot(), snapshot) {
+			t.Fatalf("the snapshot has changed (error: %v)", err)
+		}
+		for _, cut := range []int{0, len(snapshot) / 2, len(snapshot)} {
+			broken := io.MultiReader(bytes.NewReader(snapshot[:cut]), iotest.ErrReader(io.ErrClosedPipe))
+			if _, err := Read(broken); !errors.Is(err, io.ErrClosedPipe) {
+				t.Errorf("a stream that breaks after %d bytes: got %v", cut, err)
+			}
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
 	for _, snapshot := range append(busySnapshots(f), New().Snapshot()) {
 		f.Add(snapshot)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		q, err := Restore(data)
+		q, err := readBytes(data)
 		if err != nil {
 			return
 		}
 		// The first round drops what a real snapshot never holds, such as a key that is there twice.
-		if q, err = Restore(q.Snapshot()); err != nil {
+		if q, err = readBytes(q.Snapshot()); err != nil {
 			t.Fatal(err)
 		}
 		restored(t, q)
