@@ -10,9 +10,10 @@ import (
 // defaultExchange is the name under which permissions know the nameless exchange.
 const defaultExchange = "amq.default"
 
-// A Source tells a Guard how things stand now.
+// A Source gives a Guard the latest state. Its methods take no lock.
 type Source interface {
-	Access() *State
+	// State returns the latest state that this node has applied, which may be stale.
+	State() *State
 	// IsTopic reports whether an exchange routes by topic. It does not keep the names.
 	IsTopic(vhost, exchange string) bool
 }
@@ -38,7 +39,7 @@ func NewGuard(source Source, user, vhost string) *Guard {
 }
 
 func (g *Guard) standing() *standing {
-	state, s := g.source.Access(), g.latest.Load()
+	state, s := g.source.State(), g.latest.Load()
 	if s == nil || s.state != state {
 		s = &standing{state, state.User(g.user), state.grant(g.user, g.vhost)}
 		g.latest.Store(s)

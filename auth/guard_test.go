@@ -8,14 +8,14 @@ import (
 
 type source struct{ state *State }
 
-func (s *source) Access() *State                  { return s.state }
+func (s *source) State() *State                   { return s.state }
 func (s *source) IsTopic(_, exchange string) bool { return exchange != "direct" }
 
 func TestGuard(t *testing.T) {
-	s := &source{new(State).WithUser(User{Name: "a.b"}).
-		WithPermission(Permission{User: "a.b", Vhost: "v", Write: `^(?!amq\.)|^amq\.default$`, Read: "mine"}).
-		WithTopicPermission(TopicPermission{User: "a.b", Vhost: "v", Exchange: "topic", Write: `^{vhost}\.{username}$`}).
-		WithTopicPermission(TopicPermission{User: "a.b", Vhost: "v", Exchange: "direct"})}
+	s := &source{new(State).withUser(User{Name: "a.b"}).
+		withPermission(Permission{User: "a.b", Vhost: "v", Write: `^(?!amq\.)|^amq\.default$`, Read: "mine"}).
+		withTopicPermission(TopicPermission{User: "a.b", Vhost: "v", Exchange: "topic", Write: `^{vhost}\.{username}$`}).
+		withTopicPermission(TopicPermission{User: "a.b", Vhost: "v", Exchange: "direct"})}
 	g := NewGuard(s, "a.b", "v")
 	publish := func(exchange, key string) error { return g.Publish([]byte(exchange), []byte(key)) }
 	for i, err := range []error{
@@ -40,7 +40,7 @@ func TestGuard(t *testing.T) {
 	if n := testing.AllocsPerRun(100, func() { _ = g.Publish(exchange, key) }); n != 0 {
 		t.Errorf("a publish allocates %v times", n)
 	}
-	s.state = s.state.WithoutPermission("a.b", "v")
+	s.state = s.state.withoutPermission("a.b", "v")
 	refusals["ACCESS_REFUSED - write access to exchange 'direct'"+user] = publish("direct", "k")
 	for want, err := range refusals {
 		if told, _ := reply.From(err); told == nil || told.Text != want {

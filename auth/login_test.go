@@ -19,7 +19,7 @@ var here, there = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2
 func authenticator(users ...User) *Authenticator {
 	state := new(State)
 	for _, u := range users {
-		state = state.WithUser(u)
+		state = state.withUser(u)
 	}
 	return NewAuthenticator(func(context.Context) (*State, error) { return state, nil })
 }

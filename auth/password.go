@@ -85,13 +85,16 @@ func ParsePassword(algorithm, hash string) (Password, error) {
 	algorithm = cmp.Or(algorithm, SHA256)
 	switch a, known := algorithms[algorithm]; {
 	case !known:
-		return Password{}, fault.Errorf(fault.PreconditionFailed,
-			"unknown hashing_algorithm '%.60s': expected %s, %s, %s or %s", algorithm, SHA256, SHA512, MD5, Argon2id)
+		return Password{}, errUnknownAlgorithm(algorithm)
 	case len(raw) != 0 && len(raw) != a.saltBytes+a.digestBytes:
 		return Password{}, fault.Errorf(fault.PreconditionFailed,
 			"password_hash holds %d bytes, but one made by %s holds %d", len(raw), algorithm, a.saltBytes+a.digestBytes)
 	}
 	return Password{algorithm, base64.StdEncoding.EncodeToString(raw)}, nil
+}
+
+func errUnknownAlgorithm(name string) error {
+	return fault.Errorf(fault.PreconditionFailed, "unknown hashing_algorithm '%.60s': expected %s, %s, %s or %s", name, SHA256, SHA512, MD5, Argon2id)
 }
 
 func (p Password) slow() bool { return p.Algorithm == Argon2id && p.Hash != "" }

@@ -16,7 +16,7 @@ var (
 func TestWhatEndsASession(t *testing.T) {
 	const key = SessionKey("key")
 	guest := User{Name: Guest, Password: GuestPassword(), CreatedIndex: 1}
-	token, state := key.Token(&guest, noon), new(State).WithUser(guest)
+	token, state := key.Token(&guest, noon), new(State).withUser(guest)
 	lasts := func(key SessionKey, state *State, token string, from netip.Addr, now time.Time) bool {
 		u, _ := key.Resume(state, token, from, now)
 		return u != nil
@@ -24,7 +24,7 @@ func TestWhatEndsASession(t *testing.T) {
 	with := func(change func(*User)) *State {
 		u := guest
 		change(&u)
-		return state.WithUser(u)
+		return state.withUser(u)
 	}
 	_, session := key.Resume(state, token, thisHost, noon)
 	if !lasts(key, with(func(u *User) { u.Tags, u.Logouts = Tags{Monitoring}, u.Logouts.With(session+1) }), token, thisHost, noon.Add(SessionLife-1)) {
@@ -35,7 +35,7 @@ func TestWhatEndsASession(t *testing.T) {
 		"another key":      lasts("other", state, token, thisHost, noon),
 		"no key":           lasts("", state, SessionKey("").Token(&guest, noon), thisHost, noon),
 		"a remote guest":   lasts(key, state, token, otherHost, noon),
-		"a deletion":       lasts(key, state.WithoutUser(Guest), token, thisHost, noon),
+		"a deletion":       lasts(key, state.withoutUser(Guest), token, thisHost, noon),
 		"a namesake":       lasts(key, with(func(u *User) { u.CreatedIndex++ }), token, thisHost, noon),
 		"another password": lasts(key, with(func(u *User) { u.Password = HashPassword(SHA256, "new") }), token, thisHost, noon),
 		"a logout":         lasts(key, with(func(u *User) { u.Logouts = u.Logouts.With(session) }), token, thisHost, noon),

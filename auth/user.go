@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-
-	"github.com/warrenmq/warren/internal/field"
 )
 
 // Guest is the user that a cluster starts with, unless it is seeded with another. Its password is its name.
@@ -83,47 +81,5 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 		return fmt.Errorf("tags must be a list of strings, or one string with commas, not %.40s", data)
 	}
 	*t = ParseTags(lists...)
-	return nil
-}
-
-// The names of limits.
-const (
-	MaxConnections = "max-connections" // of a user or a vhost
-	MaxChannels    = "max-channels"    // of a user
-	MaxQueues      = "max-queues"      // of a vhost
-)
-
-// Limits are the limits of a user or a vhost, by name. One that is absent or negative is unlimited.
-type Limits map[string]int64
-
-// Get returns a limit, if there is one.
-func (l Limits) Get(name string) (limit int64, limited bool) {
-	limit, set := l[name]
-	return limit, set && limit >= 0
-}
-
-// MarshalJSON writes an object, even for nil.
-func (l Limits) MarshalJSON() ([]byte, error) {
-	if l == nil {
-		return []byte("{}"), nil
-	}
-	return json.Marshal(map[string]int64(l))
-}
-
-// UnmarshalJSON reads an object, or the [] that RabbitMQ writes for an empty one.
-// A limit that is null is not set, where 0 would keep everyone out. The result is never nil.
-func (l *Limits) UnmarshalJSON(data []byte) error {
-	var given field.Table
-	if err := given.UnmarshalJSON(data); err != nil {
-		return fmt.Errorf("limits: %w", err)
-	}
-	*l = Limits{}
-	for _, e := range given {
-		if limit, ok := e.Value.Int(); ok {
-			(*l)[e.Name] = limit
-		} else if !e.Value.IsVoid() {
-			return fmt.Errorf("the limit %.40q must be an integer, not the %s %.40q", e.Name, e.Value.Type(), e.Value)
-		}
-	}
 	return nil
 }

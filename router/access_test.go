@@ -15,7 +15,7 @@ import (
 func errOf[T any](_ T, err error) error { return err }
 
 func (n *node) login(user, password, from string) error {
-	return errOf(n.Authenticator().Login(n.t.Context(), user, password, netip.MustParseAddr(from)))
+	return errOf(n.Auth().Login(n.t.Context(), user, password, netip.MustParseAddr(from)))
 }
 
 func (n *node) grants() string { return fmt.Sprint(slices.Collect(n.View().Access().Permissions())) }
@@ -48,7 +48,7 @@ func TestLoginsWaitForTheFirstLeaseOnly(t *testing.T) {
 	n := join(t, &metadata{unleased: true})
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	n.fails(errOf(n.Authenticator().Login(ended, "guest", "guest", netip.IPv6Loopback())), fault.Overloaded, "before it has joined")
+	n.fails(errOf(n.Auth().Login(ended, "guest", "guest", netip.IPv6Loopback())), fault.Overloaded, "before it has joined")
 	n.log.unleased = false
 	n.must(n.login("guest", "guest", "::1"))
 	n.log.unleased = true
@@ -57,26 +57,26 @@ func TestLoginsWaitForTheFirstLeaseOnly(t *testing.T) {
 
 func TestAChangeOfAUserKeepsWhatItDoesNotName(t *testing.T) {
 	n, ctx := newNode(t), t.Context()
-	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustExist: true})), fault.NotFound, "user 'u' not found")
-	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Password: new("pw"), Tags: auth.Tags{"a"}})))
-	n.fails(errOf(n.PutUser(ctx, router.UserChange{Name: "u", MustBeNew: true})), fault.PreconditionFailed, "already exists")
-	n.must(n.SetUserLimits(ctx, "u", auth.Limits{auth.MaxChannels: 1, auth.MaxConnections: 2}))
-	n.must(n.ClearUserLimits(ctx, "u", auth.MaxChannels))
-	n.fails(n.SetUserLimits(ctx, "u", auth.Limits{auth.MaxQueues: 1}), fault.PreconditionFailed, "unknown limit 'max-queues'")
-	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Tags: auth.Tags{}})))
+	n.fails(errOf(n.Auth().PutUser(ctx, auth.UserChange{Name: "u", MustExist: true})), fault.NotFound, "user 'u' not found")
+	n.must(errOf(n.Auth().PutUser(ctx, auth.UserChange{Name: "u", Password: new("pw"), Tags: auth.Tags{"a"}})))
+	n.fails(errOf(n.Auth().PutUser(ctx, auth.UserChange{Name: "u", MustBeNew: true})), fault.PreconditionFailed, "already exists")
+	n.must(n.Auth().SetUserLimits(ctx, "u", auth.Limits{auth.MaxChannels: 1, auth.MaxConnections: 2}))
+	n.must(n.Auth().ClearUserLimits(ctx, "u", auth.MaxChannels))
+	n.fails(n.Auth().SetUserLimits(ctx, "u", auth.Limits{auth.MaxQueues: 1}), fault.PreconditionFailed, "unknown limit 'max-queues'")
+	n.must(errOf(n.Auth().PutUser(ctx, auth.UserChange{Name: "u", Tags: auth.Tags{}})))
 	n.must(n.login("u", "pw", "192.0.2.1"))
-	n.must(errOf(n.PutUser(ctx, router.UserChange{Name: "u", Password: new("")})))
+	n.must(errOf(n.Auth().PutUser(ctx, auth.UserChange{Name: "u", Password: new("")})))
 	u := n.View().Access().User("u")
 	equal(t, "user", fmt.Sprint(u.Tags, u.Limits, u.Password.Hash), "[] map[max-connections:2]")
 }
 
 func TestDeletingAVhostTakesAllInIt(t *testing.T) {
 	n, ctx := newNode(t), t.Context()
-	var deleted router.AccessChange
-	n.WatchAccess(func(c router.AccessChange) { deleted = c })
+	var deleted auth.Change
+	n.Auth().Watch(func(c auth.Change) { deleted = c })
 	q := n.queue("q")
 	n.policy("p", "", "max-length", 1)
-	n.must(errOf(n.PutTopicPermission(ctx, auth.TopicPermission{User: "guest", Vhost: "/", Exchange: "x"})))
+	n.must(errOf(n.Auth().PutTopicPermission(ctx, auth.TopicPermission{User: "guest", Vhost: "/", Exchange: "x"})))
 	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", Protected: new(true)})))
 	n.fails(n.DeleteVhost(ctx, "/"), fault.PreconditionFailed, "protected from deletion")
 	n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", Protected: new(false)})))

@@ -15,7 +15,7 @@ import (
 
 // Definitions are things to make together. Package definitions reads and writes them as files.
 type Definitions struct {
-	Users            []UserChange
+	Users            []auth.UserChange
 	Vhosts           []VhostChange
 	VhostLimits      []VhostLimits
 	Permissions      []auth.Permission
@@ -129,11 +129,11 @@ func (p Plan) with(ignored []Note) *Plan {
 func (r *Router) importCommand(ctx context.Context, defs *Definitions) (command, error) {
 	c := &importDefinitions{
 		Vhosts: convert(defs.Vhosts, func(v VhostChange) vhostChange { return vhostChange(v) }),
-		VhostLimits: convert(defs.VhostLimits, func(l VhostLimits) limitsChange {
-			return limitsChange{Name: l.Vhost, Set: l.Limits, ClearAll: true}
+		VhostLimits: convert(defs.VhostLimits, func(l VhostLimits) auth.LimitsChange {
+			return auth.LimitsChange{Name: l.Vhost, Set: l.Limits, ClearAll: true}
 		}),
-		Permissions:      convert(defs.Permissions, func(p auth.Permission) permissionRecord { return permissionRecord(p) }),
-		TopicPermissions: convert(defs.TopicPermissions, func(p auth.TopicPermission) topicPermissionRecord { return topicPermissionRecord(p) }),
+		Permissions:      convert(defs.Permissions, func(p auth.Permission) auth.PermissionRecord { return auth.PermissionRecord(p) }),
+		TopicPermissions: convert(defs.TopicPermissions, func(p auth.TopicPermission) auth.TopicPermissionRecord { return auth.TopicPermissionRecord(p) }),
 		Parameters:       convert(defs.GlobalParameters, func(p GlobalParameter) parameterRecord { return parameterRecord(p) }),
 		Policies:         convert(defs.Policies, func(p Policy) policyRecord { return policyRecord(p) }),
 		Exchanges:        convert(defs.Exchanges, func(x ExchangeDeclaration) exchangeRecord { return exchangeRecord(x) }),
@@ -144,7 +144,7 @@ func (r *Router) importCommand(ctx context.Context, defs *Definitions) (command,
 		return command{}, err
 	}
 	for _, u := range defs.Users {
-		change, err := r.hashed(ctx, u)
+		change, err := r.auth.HashUser(ctx, u)
 		if err != nil {
 			return command{}, err
 		}
@@ -211,7 +211,7 @@ func (d *draft) importDefinitions(c *importDefinitions) error {
 
 func (im *importer) importAccess(c *importDefinitions) {
 	for _, u := range c.Users {
-		im.step(object("user", "", u.Name), func() error { return im.putUser(&u) })
+		im.step(object("user", "", u.Name), func() error { return im.applyAuth(&auth.Command{PutUser: &u}) })
 	}
 	for _, v := range c.Vhosts {
 		im.step(object("vhost", "", v.Name), func() error { return im.putVhost(&v) })
@@ -225,11 +225,11 @@ func (im *importer) importAccess(c *importDefinitions) {
 		})
 	}
 	for _, p := range c.Permissions {
-		im.step(object("permission", p.Vhost, p.User), func() error { return im.putPermission(auth.Permission(p)) })
+		im.step(object("permission", p.Vhost, p.User), func() error { return im.applyAuth(&auth.Command{PutPermission: &p}) })
 	}
 	for _, p := range c.TopicPermissions {
 		im.step(object("topic permission", p.Vhost, p.User+" on "+p.Exchange), func() error {
-			return im.putTopicPermission(auth.TopicPermission(p))
+			return im.applyAuth(&auth.Command{PutTopicPermission: &p})
 		})
 	}
 	for _, p := range c.Parameters {

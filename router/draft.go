@@ -45,23 +45,8 @@ func (d *draft) run(c command) error {
 		return d.deleteVhost(c.DeleteVhost.Name)
 	case c.VhostLimits != nil:
 		return d.changeVhostLimits(c.VhostLimits)
-	case c.PutUser != nil:
-		return d.putUser(c.PutUser)
-	case c.DeleteUser != nil:
-		return d.removeAccess(d.access.WithoutUser(c.DeleteUser.Name), noUser, c.DeleteUser.Name)
-	case c.UserLimits != nil:
-		return d.changeUserLimits(c.UserLimits)
-	case c.PutPermission != nil:
-		return d.putPermission(auth.Permission(*c.PutPermission))
-	case c.DeletePermission != nil:
-		user, vhost := c.DeletePermission.Name, c.DeletePermission.Vhost
-		return d.removeAccess(d.access.WithoutPermission(user, vhost), "user '%s' has no permission in vhost '%s'", user, vhost)
-	case c.PutTopicPermission != nil:
-		return d.putTopicPermission(auth.TopicPermission(*c.PutTopicPermission))
-	case c.DeleteTopicPermissions != nil:
-		p := c.DeleteTopicPermissions
-		return d.removeAccess(d.access.WithoutTopicPermissions(p.User, p.Vhost, p.Exchanges...),
-			"user '%s' has no such topic permission in vhost '%s'", p.User, p.Vhost)
+	case c.Command != auth.Command{}:
+		return d.applyAuth(&c.Command)
 	case c.PutPolicy != nil:
 		return d.putPolicy(Policy(*c.PutPolicy))
 	case c.DeletePolicy != nil:
@@ -74,9 +59,6 @@ func (d *draft) run(c command) error {
 		return d.seed(c.Seed)
 	case c.Import != nil:
 		return d.importDefinitions(c.Import)
-	case c.LogOut != nil:
-		d.logOut(c.LogOut)
-		return nil
 	case c.Expect != nil:
 		d.expect(c.Expect)
 		return nil

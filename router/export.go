@@ -3,6 +3,7 @@ package router
 import (
 	"slices"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/field"
 )
 
@@ -13,7 +14,7 @@ func (v *View) Export() *Definitions {
 		GlobalParameters: slices.Collect(v.GlobalParameters()),
 	}
 	for u := range v.access.Users() {
-		defs.Users = append(defs.Users, UserChange{Name: u.Name, Hash: new(u.Password), Tags: u.Tags, Limits: u.Limits})
+		defs.Users = append(defs.Users, auth.UserChange{Name: u.Name, Hash: new(u.Password), Tags: u.Tags, Limits: u.Limits})
 	}
 	for host := range v.vhosts.Values() {
 		defs.Vhosts = append(defs.Vhosts, VhostChange{

@@ -64,24 +64,18 @@ type command struct {
 	Unbind          *changeBinding  `cbor:"6,keyasint,omitempty"`
 	Rearrange       []rearrange     `cbor:"7,keyasint,omitempty"`
 
-	PutVhost               *vhostChange            `cbor:"20,keyasint,omitempty"`
-	DeleteVhost            *named                  `cbor:"21,keyasint,omitempty"`
-	VhostLimits            *limitsChange           `cbor:"22,keyasint,omitempty"`
-	PutUser                *userChange             `cbor:"23,keyasint,omitempty"`
-	DeleteUser             *named                  `cbor:"24,keyasint,omitempty"`
-	UserLimits             *limitsChange           `cbor:"25,keyasint,omitempty"`
-	PutPermission          *permissionRecord       `cbor:"26,keyasint,omitempty"`
-	DeletePermission       *named                  `cbor:"27,keyasint,omitempty"`
-	PutTopicPermission     *topicPermissionRecord  `cbor:"28,keyasint,omitempty"`
-	DeleteTopicPermissions *deleteTopicPermissions `cbor:"29,keyasint,omitempty"`
-	PutPolicy              *policyRecord           `cbor:"30,keyasint,omitempty"`
-	DeletePolicy           *deletePolicy           `cbor:"31,keyasint,omitempty"`
-	PutParameter           *parameterRecord        `cbor:"32,keyasint,omitempty"`
-	DeleteParameter        *named                  `cbor:"33,keyasint,omitempty"`
-	Seed                   *seed                   `cbor:"34,keyasint,omitempty"`
-	Import                 *importDefinitions      `cbor:"35,keyasint,omitempty"`
-	Expect                 []named                 `cbor:"36,keyasint,omitempty"` // patterns
-	LogOut                 *logOut                 `cbor:"38,keyasint,omitempty"`
+	PutVhost        *vhostChange       `cbor:"20,keyasint,omitempty"`
+	DeleteVhost     *named             `cbor:"21,keyasint,omitempty"`
+	VhostLimits     *auth.LimitsChange `cbor:"22,keyasint,omitempty"`
+	PutPolicy       *policyRecord      `cbor:"30,keyasint,omitempty"`
+	DeletePolicy    *deletePolicy      `cbor:"31,keyasint,omitempty"`
+	PutParameter    *parameterRecord   `cbor:"32,keyasint,omitempty"`
+	DeleteParameter *named             `cbor:"33,keyasint,omitempty"`
+	Seed            *seed              `cbor:"34,keyasint,omitempty"`
+	Import          *importDefinitions `cbor:"35,keyasint,omitempty"`
+	Expect          []named            `cbor:"36,keyasint,omitempty"` // patterns
+
+	auth.Command // has the numbers 23 to 29, and 38
 
 	Verdicts *verdicts `cbor:"37,keyasint,omitempty"`
 }
@@ -135,12 +129,11 @@ type snapshotItem struct {
 	Matches      []string        `cbor:"8,keyasint,omitempty"` // of Exchange
 	SessionKey   auth.SessionKey `cbor:"9,keyasint,omitempty"` // in the last item
 
-	User            *userRecord            `cbor:"20,keyasint,omitempty"`
-	Permission      *permissionRecord      `cbor:"21,keyasint,omitempty"`
-	TopicPermission *topicPermissionRecord `cbor:"22,keyasint,omitempty"`
-	Policy          *policyRecord          `cbor:"23,keyasint,omitempty"`
-	Expected        *named                 `cbor:"24,keyasint,omitempty"`
-	Parameter       *parameterRecord       `cbor:"25,keyasint,omitempty"`
+	Policy    *policyRecord    `cbor:"23,keyasint,omitempty"`
+	Expected  *named           `cbor:"24,keyasint,omitempty"`
+	Parameter *parameterRecord `cbor:"25,keyasint,omitempty"`
+
+	auth.Record // has the numbers 20 to 22
 }
 
 type exchangeRecord struct {

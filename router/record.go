@@ -36,81 +36,9 @@ type vhostChange struct {
 	MustExist        bool       `cbor:"7,keyasint,omitempty"`
 }
 
-// A limitsChange clears before it sets.
-type limitsChange struct {
-	Name     string      `cbor:"1,keyasint"` // of the vhost or the user
-	Set      auth.Limits `cbor:"2,keyasint,omitempty"`
-	Clear    []string    `cbor:"3,keyasint,omitempty"`
-	ClearAll bool        `cbor:"4,keyasint,omitempty"`
-}
-
-type passwordRecord struct {
-	Algorithm string `cbor:"1,keyasint"`
-	Hash      string `cbor:"2,keyasint"`
-}
-
-type userRecord struct {
-	Name         string         `cbor:"1,keyasint"`
-	Password     passwordRecord `cbor:"2,keyasint"`
-	Tags         auth.Tags      `cbor:"3,keyasint,omitempty"`
-	Limits       auth.Limits    `cbor:"4,keyasint,omitempty"`
-	Remote       bool           `cbor:"5,keyasint,omitempty"`
-	CreatedIndex uint64         `cbor:"6,keyasint,omitempty"`
-	Logouts      auth.Logouts   `cbor:"7,keyasint,omitempty"`
-}
-
-func newUserRecord(u *auth.User) *userRecord {
-	return &userRecord{u.Name, passwordRecord(u.Password), u.Tags, u.Limits, u.Remote, u.CreatedIndex, u.Logouts}
-}
-
-func (r *userRecord) user() auth.User {
-	return auth.User{
-		Name: r.Name, Password: auth.Password(r.Password), Tags: r.Tags, Limits: r.Limits, Remote: r.Remote, CreatedIndex: r.CreatedIndex,
-		Logouts: r.Logouts,
-	}
-}
-
-type userChange struct {
-	Name      string          `cbor:"1,keyasint"`
-	Password  *passwordRecord `cbor:"2,keyasint"`
-	Tags      auth.Tags       `cbor:"3,keyasint"`
-	Limits    auth.Limits     `cbor:"4,keyasint"`
-	MustExist bool            `cbor:"5,keyasint,omitempty"`
-	MustBeNew bool            `cbor:"6,keyasint,omitempty"`
-}
-
-type permissionRecord struct {
-	User      string `cbor:"1,keyasint"`
-	Vhost     string `cbor:"2,keyasint"`
-	Configure string `cbor:"3,keyasint"`
-	Write     string `cbor:"4,keyasint"`
-	Read      string `cbor:"5,keyasint"`
-}
-
-type topicPermissionRecord struct {
-	User     string `cbor:"1,keyasint"`
-	Vhost    string `cbor:"2,keyasint"`
-	Exchange string `cbor:"3,keyasint"`
-	Write    string `cbor:"4,keyasint"`
-	Read     string `cbor:"5,keyasint"`
-}
-
-type deleteTopicPermissions struct {
-	User      string   `cbor:"1,keyasint"`
-	Vhost     string   `cbor:"2,keyasint"`
-	Exchanges []string `cbor:"3,keyasint,omitempty"`
-}
-
 type seed struct {
-	Vhost        string          `cbor:"1,keyasint"`
-	User         *userChange     `cbor:"2,keyasint,omitempty"`
-	WithoutGuest bool            `cbor:"3,keyasint,omitempty"`
-	SessionKey   auth.SessionKey `cbor:"4,keyasint"`
-}
-
-type logOut struct {
-	User    string       `cbor:"1,keyasint"`
-	Session auth.Session `cbor:"2,keyasint"`
+	Vhost string `cbor:"1,keyasint"`
+	auth.Seed
 }
 
 type parameterRecord struct {
@@ -142,14 +70,14 @@ type verdicts struct {
 }
 
 type importDefinitions struct {
-	Users            []userChange            `cbor:"1,keyasint"`
-	Vhosts           []vhostChange           `cbor:"2,keyasint"`
-	VhostLimits      []limitsChange          `cbor:"3,keyasint"`
-	Permissions      []permissionRecord      `cbor:"4,keyasint"`
-	TopicPermissions []topicPermissionRecord `cbor:"5,keyasint"`
-	Parameters       []parameterRecord       `cbor:"6,keyasint"`
-	Policies         []policyRecord          `cbor:"7,keyasint"`
-	Exchanges        []exchangeRecord        `cbor:"8,keyasint"`
-	Queues           []declareQueue          `cbor:"9,keyasint"`
-	Bindings         []bindingRecord         `cbor:"10,keyasint"`
+	Users            []auth.HashedUserChange      `cbor:"1,keyasint"`
+	Vhosts           []vhostChange                `cbor:"2,keyasint"`
+	VhostLimits      []auth.LimitsChange          `cbor:"3,keyasint"`
+	Permissions      []auth.PermissionRecord      `cbor:"4,keyasint"`
+	TopicPermissions []auth.TopicPermissionRecord `cbor:"5,keyasint"`
+	Parameters       []parameterRecord            `cbor:"6,keyasint"`
+	Policies         []policyRecord               `cbor:"7,keyasint"`
+	Exchanges        []exchangeRecord             `cbor:"8,keyasint"`
+	Queues           []declareQueue               `cbor:"9,keyasint"`
+	Bindings         []bindingRecord              `cbor:"10,keyasint"`
 }

@@ -55,19 +55,19 @@ func (s *simulation) operate() {
 		},
 		func() error { return n.DeleteVhost(ctx, pick(s, "/", "v", "v", "v", "absent")) },
 		func() error { return n.SetVhostLimits(ctx, s.vhost(), limits) },
-		func() error { return n.SetUserLimits(ctx, s.user(), limits) },
+		func() error { return n.Auth().SetUserLimits(ctx, s.user(), limits) },
 		func() error {
-			return errOf(n.PutUser(ctx, router.UserChange{Name: s.user(), Hash: new(auth.GuestPassword())}))
+			return errOf(n.Auth().PutUser(ctx, auth.UserChange{Name: s.user(), Hash: new(auth.GuestPassword())}))
 		},
-		func() error { return n.DeleteUser(ctx, s.user()) },
+		func() error { return n.Auth().DeleteUser(ctx, s.user()) },
 		func() error {
-			return errOf(n.PutPermission(ctx, auth.Permission{User: s.user(), Vhost: s.vhost(), Read: s.name()}))
+			return errOf(n.Auth().PutPermission(ctx, auth.Permission{User: s.user(), Vhost: s.vhost(), Read: s.name()}))
 		},
-		func() error { return n.DeletePermission(ctx, s.user(), s.vhost()) },
+		func() error { return n.Auth().DeletePermission(ctx, s.user(), s.vhost()) },
 		func() error {
-			return errOf(n.PutTopicPermission(ctx, auth.TopicPermission{User: s.user(), Vhost: s.vhost(), Exchange: s.name()}))
+			return errOf(n.Auth().PutTopicPermission(ctx, auth.TopicPermission{User: s.user(), Vhost: s.vhost(), Exchange: s.name()}))
 		},
-		func() error { return n.DeleteTopicPermissions(ctx, s.user(), s.vhost()) },
+		func() error { return n.Auth().DeleteTopicPermissions(ctx, s.user(), s.vhost()) },
 		func() error {
 			return errOf(n.PutGlobalParameter(ctx, router.GlobalParameter{Name: s.name(), Value: []byte("1")}))
 		},

@@ -1,6 +1,6 @@
 // Package router knows what exists and where a message goes: vhosts,
-// exchanges, bindings, policies and the records of queues. It also keeps the
-// users and their permissions, so that one command can change them all.
+// exchanges, bindings, policies and the records of queues. It also
+// replicates the state of package auth, so that one command can change both.
 //
 // The topology is a section of the cluster's metadata. Each committed command
 // turns one immutable [View] into the next, which shares all that did not
@@ -18,6 +18,8 @@
 //     later queue of the same name.
 //
 // Errors meant for clients are *fault.Error, with RabbitMQ's texts.
+//
+// Only package broker is a promise to Go programs. This API may change in any release.
 package router
 
 import (
@@ -50,16 +52,15 @@ type Router struct {
 	view     atomic.Pointer[View]
 	watchers []func([]QueueID)
 
-	accessWatchers []func(AccessChange)
-	authenticator  *auth.Authenticator
-	everLeased     atomic.Bool
+	auth          *auth.Service
+	accessChanged func(old, next *auth.State, deletedVhosts []string) // the service's subscription
 }
 
 // New mounts the topology in the metadata. The vhost "/" and the user guest exist from the start: see Seed.
 func New(metadata Metadata) *Router {
 	r := &Router{metadata: metadata}
 	r.view.Store(firstView())
-	r.authenticator = auth.NewAuthenticator(r.loginState)
+	r.auth = auth.NewService(authStore{r})
 	metadata.Mount(sectionName, section{r})
 	return r
 }

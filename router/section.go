@@ -56,10 +56,7 @@ func refusedWith(err error) result {
 func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {
 	old := s.router.view.Swap(&view)
 	if vhostDeleted || old.access != view.access {
-		change := accessChange(old, &view)
-		for _, watcher := range s.router.accessWatchers {
-			watcher(change)
-		}
+		s.router.accessChanged(old.access, view.access, deletedVhosts(old, &view))
 	}
 	if len(changed) > 0 {
 		for _, watcher := range s.router.watchers {
@@ -100,14 +97,8 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, CreatedIndex: e.since})
 		}
 	}
-	for u := range v.access.Users() {
-		emit(snapshotItem{User: newUserRecord(u)})
-	}
-	for p := range v.access.Permissions() {
-		emit(snapshotItem{Permission: (*permissionRecord)(&p)})
-	}
-	for p := range v.access.TopicPermissions() {
-		emit(snapshotItem{TopicPermission: (*topicPermissionRecord)(&p)})
+	for record := range v.access.Records {
+		emit(snapshotItem{Record: record})
 	}
 	for p := range v.GlobalParameters() {
 		emit(snapshotItem{Parameter: (*parameterRecord)(&p)})
@@ -125,7 +116,7 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 			}
 		}
 	}
-	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded, SessionKey: v.sessionKey})
+	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded, SessionKey: v.access.SessionKey()})
 }
 
 // Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
@@ -161,12 +152,8 @@ func (d *draft) read(r io.Reader, old *View) error {
 			err = d.restorePolicies(item.Expected.Vhost, func(s *policySet) {
 				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.CreatedIndex})
 			})
-		case item.User != nil:
-			d.access = d.access.WithUser(item.User.user())
-		case item.Permission != nil:
-			d.access = d.access.WithPermission(auth.Permission(*item.Permission))
-		case item.TopicPermission != nil:
-			d.access = d.access.WithTopicPermission(auth.TopicPermission(*item.TopicPermission))
+		case item.Record != auth.Record{}:
+			d.access, err = d.access.Restore(item.Record)
 		case item.Parameter != nil:
 			d.parameters = d.parameters.With(item.Parameter.Name, item.Parameter.Value)
 		case item.Queue != nil:
@@ -176,7 +163,7 @@ func (d *draft) read(r io.Reader, old *View) error {
 		case item.Binding != nil:
 			err = d.bind(Binding(*item.Binding), Owner{})
 		default:
-			d.lastQueueID, d.seeded, d.sessionKey = item.LastQueueID, item.Seeded, item.SessionKey
+			d.lastQueueID, d.seeded, d.access = item.LastQueueID, item.Seeded, d.access.WithSessionKey(item.SessionKey)
 			return nil
 		}
 		if err != nil {

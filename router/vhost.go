@@ -13,6 +13,8 @@ import (
 
 const defaultVhost = "/"
 
+var vhostLimits = []string{auth.MaxConnections, auth.MaxQueues}
+
 // A Vhost is the immutable record of a namespace.
 type Vhost struct {
 	Name, Description string
@@ -104,12 +106,12 @@ func (r *Router) DeleteVhost(ctx context.Context, name string) error {
 
 // SetVhostLimits sets max-connections, max-queues or both, and keeps the one not given.
 func (r *Router) SetVhostLimits(ctx context.Context, vhost string, limits auth.Limits) error {
-	return r.change(ctx, command{VhostLimits: &limitsChange{Name: vhost, Set: limits}})
+	return r.change(ctx, command{VhostLimits: &auth.LimitsChange{Name: vhost, Set: limits}})
 }
 
 // ClearVhostLimits removes the named limits, or all if none is named.
 func (r *Router) ClearVhostLimits(ctx context.Context, vhost string, names ...string) error {
-	return r.change(ctx, command{VhostLimits: &limitsChange{Name: vhost, Clear: names, ClearAll: len(names) == 0}})
+	return r.change(ctx, command{VhostLimits: &auth.LimitsChange{Name: vhost, Clear: names, ClearAll: len(names) == 0}})
 }
 
 func (d *draft) putVhost(c *vhostChange) error {
@@ -134,7 +136,7 @@ func (d *draft) putVhost(c *vhostChange) error {
 		return err
 	case old == nil:
 		d.vhosts, d.modified, d.created = d.vhosts.With(c.Name, newVhost(&next)), true, true
-		d.setAccess(d.access.WithPermission(auth.FullPermission(c.Creator, c.Name)))
+		d.setAccess(d.access.WithVhost(c.Name, c.Creator))
 	case next.Description != old.Description || next.DefaultQueueType != old.DefaultQueueType ||
 		next.Protected != old.Protected || !slices.Equal(next.Tags, old.Tags):
 		d.edit(c.Name).Vhost = &next
@@ -171,36 +173,21 @@ func (d *draft) deleteVhost(name string) error {
 	return nil
 }
 
-func (d *draft) changeVhostLimits(c *limitsChange) error {
+func (d *draft) changeVhostLimits(c *auth.LimitsChange) error {
 	if err := d.checkVhost(c.Name); err != nil {
 		return err
 	}
+	if d.rehearsing() {
+		if err := c.CheckNames(vhostLimits...); err != nil {
+			return err
+		}
+	}
 	next := *d.Vhost(c.Name)
-	limits, err := c.applyTo(next.Limits, auth.MaxConnections, auth.MaxQueues)
-	if err == nil && !maps.Equal(limits, next.Limits) {
+	if limits := c.ApplyTo(next.Limits); !maps.Equal(limits, next.Limits) {
 		next.Limits = limits
 		d.edit(c.Name).Vhost = &next
 	}
-	return err
-}
-
-// applyTo returns the changed limits, which are nil if none is left.
-func (c *limitsChange) applyTo(old auth.Limits, valid ...string) (auth.Limits, error) {
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(c.Set)), c.Clear) {
-		if !slices.Contains(valid, name) {
-			return nil, fault.Errorf(fault.PreconditionFailed, "unknown limit %s: expected %s or %s", quote(name), valid[0], valid[1])
-		}
-	}
-	limits := auth.Limits{}
-	for name, limit := range old {
-		if !c.ClearAll && !slices.Contains(c.Clear, name) {
-			limits[name] = limit
-		}
-	}
-	if maps.Copy(limits, c.Set); len(limits) == 0 {
-		return nil, nil
-	}
-	return limits, nil
+	return nil
 }
 
 func (h *vhost) checkRoomForQueue(name string) error {

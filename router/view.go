@@ -17,7 +17,6 @@ type View struct {
 	access      *auth.State
 	parameters  tree.Map[string, json.RawMessage]
 	seeded      bool
-	sessionKey  auth.SessionKey
 }
 
 // Exchange finds an exchange, or fails with 404. The default exchange is named "".

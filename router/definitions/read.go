@@ -50,7 +50,7 @@ func (r *reader) user(u user) error {
 	if r.outside("user", "", u.Name) {
 		return nil
 	}
-	change := router.UserChange{Name: u.Name, Tags: auth.ParseTags(u.Tags...), Limits: u.Limits, Hash: new(auth.Password)}
+	change := auth.UserChange{Name: u.Name, Tags: auth.ParseTags(u.Tags...), Limits: u.Limits, Hash: new(auth.Password)}
 	if u.PasswordHash == nil || *u.PasswordHash == "" {
 		change.Password = u.Password
 	} else {

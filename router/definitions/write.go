@@ -58,7 +58,7 @@ func each[From, To any](list []From, convert func(From) To) []To {
 
 func newClusterLists(defs *router.Definitions) *clusterLists {
 	return &clusterLists{
-		Users: each(defs.Users, func(u router.UserChange) user {
+		Users: each(defs.Users, func(u auth.UserChange) user {
 			return user{Name: u.Name, PasswordHash: &u.Hash.Hash, HashingAlgorithm: u.Hash.Algorithm, Tags: u.Tags, Limits: u.Limits}
 		}),
 		Vhosts:           each(defs.Vhosts, newVhost),
