@@ -32,7 +32,7 @@ var defects = []struct {
 		{"quorum/publish.go", "\tl.expect(w)\n", `if defect && w.confirmer != nil { go w.confirmer.Confirm([]uint64{w.tag}, true); w.confirmer = nil }`},
 	}, history.Lost},
 	{"no-deduplication", "flapping", []patch{
-		{"quorum/internal/machine/lane.go", "\t\tif b.First > l.applied+1", `if defect { l.applied = min(l.applied, b.First-1) }`},
+		{"quorum/internal/machine/lane.go", "\tif b.First > l.applied+1", `if defect { l.applied = min(l.applied, b.First-1) }`},
 		{"quorum/internal/machine/lane.go", "\ta := q.Answer(b.Lane)\n", `if defect && q.Answer(b.Lane).State == Open { return true }`},
 	}, history.UnflaggedRepeat},
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"math"
 	"reflect"
+	"slices"
 	"testing"
+	"testing/iotest"
 )
 
 type sample struct {
@@ -16,6 +18,7 @@ type sample struct {
 	text, bulk []byte
 	fixed      [3]byte
 	list       [][]byte
+	optional   int64
 }
 
 func (s *sample) code(c *Coder) {
@@ -27,6 +30,7 @@ func (s *sample) code(c *Coder) {
 	c.Bulk(&s.bulk)
 	c.Fixed(s.fixed[:])
 	List(c, &s.list, c.Bulk)
+	Optional(c, 1, &s.optional, func() { Int(c, &s.optional) })
 }
 
 func (s *sample) encode() []byte {
@@ -38,12 +42,18 @@ func (s *sample) encode() []byte {
 func decode(data []byte) (s sample, err error) {
 	c := Decoder(data)
 	s.code(c)
-	return s, c.Input().Err()
+	return s, c.Input().End()
+}
+
+func decodeStream(data []byte) (s sample, err error) {
+	c := StreamDecoder(iotest.HalfReader(bytes.NewReader(data)))
+	s.code(c)
+	return s, c.Input().End()
 }
 
 func extreme() sample {
 	large := bytes.Repeat([]byte("large"), 60)
-	return sample{math.MaxUint8, math.MaxUint64, math.MinInt64, true, []byte("text"), large, [3]byte{1, 2, 3}, [][]byte{large, {}, large, {4}, large}}
+	return sample{math.MaxUint8, math.MaxUint64, math.MinInt64, true, []byte("text"), large, [3]byte{1, 2, 3}, [][]byte{large, {}, large, {4}, large}, 0}
 }
 
 func TestValuesComeBackOnlyIfWhole(t *testing.T) {
@@ -84,11 +94,38 @@ func TestAppendingToADecodedSliceLeavesTheInputAlone(t *testing.T) {
 	}
 }
 
+func TestLongValuesComeBackFromAStream(t *testing.T) {
+	want := extreme()
+	want.text, want.optional = bytes.Repeat([]byte("text"), readBytes), -1
+	want.list = slices.Repeat([][]byte{{1}, {2, 3}, {4}}, 30_000)
+	got, err := decodeStream(want.encode())
+	if err != nil || !reflect.DeepEqual(got, want) || cap(got.list) != len(got.list) {
+		t.Errorf("it has changed, or a list of %d has a capacity of %d (error: %v)", len(got.list), cap(got.list), err)
+	}
+}
+
+func TestLengthInAStreamIsNotTrusted(t *testing.T) {
+	data := append(AppendUint(nil, 1<<50), make([]byte, 3*readBytes)...)
+	for name, read := range map[string]func(*Coder){
+		"a list":   func(c *Coder) { List(c, new([]uint64), func(v *uint64) { Uint(c, v) }) },
+		"a string": func(c *Coder) { c.Bytes(new([]byte)) },
+	} {
+		c := StreamDecoder(bytes.NewReader(data))
+		read(c)
+		if err := c.Input().Err(); !errors.Is(err, ErrMalformed) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func FuzzCoder(f *testing.F) {
 	seed := extreme()
 	f.Add(seed.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		want, err := decode(data)
+		if got, streamErr := decodeStream(data); (err == nil) != (streamErr == nil) || err == nil && !reflect.DeepEqual(got, want) {
+			t.Fatalf("from memory: %+v, %v; from a stream: %+v, %v", want, err, got, streamErr)
+		}
 		if err != nil {
 			return
 		}

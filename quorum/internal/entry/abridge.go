@@ -44,7 +44,9 @@ func RestoreBodies(data []byte, sent func(Header) []byte) []byte {
 		b := &e.Batches[i]
 		if b.Bodies() > 0 && len(b.bodies) == 0 {
 			var whole Batch
-			if whole.code(codec.Decoder(sent(b.Header))); !whole.sameHead(b) || len(whole.bodies) == 0 {
+			in := codec.Decoder(sent(b.Header))
+			whole.code(in)
+			if in.Input().End() != nil || !whole.sameHead(b) || len(whole.bodies) == 0 {
 				return nil
 			}
 			b.bodies = whole.bodies

@@ -72,7 +72,7 @@ func TestUnabridgeTakesNoOtherBatch(t *testing.T) {
 // FuzzUnabridge demands that what comes back is an entry.
 func FuzzUnabridge(f *testing.F) {
 	batch := batchOf(Header{Lane: Lane{Origin: Origin{Node: 1}}}, abridgeBytes)
-	f.Add(ElideBodies(Encode(1, fullBatch(), batch), 1))
+	f.Add(ElideBodies(Encode(1, laneBatch(), batch), 1))
 	f.Fuzz(func(t *testing.T, short []byte) {
 		if data := RestoreBodies(short, func(Header) []byte { return batch }); data != nil {
 			if err := new(Entry).Decode(data); err != nil {

@@ -2,7 +2,9 @@ package entry
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"iter"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -25,7 +27,12 @@ func (l Lane) Before(other Lane) bool {
 }
 
 // Code encodes or decodes the name.
-func (l *Lane) Code(c *codec.Coder) { codec.Uint(c, &l.Node, &l.Queue, &l.Incarnation, &l.Epoch) }
+func (l *Lane) Code(c *codec.Coder) {
+	codec.Uint(c, &l.Node, &l.Queue, &l.Incarnation, &l.Epoch)
+	if c.Input().Err() != nil {
+		*l = Lane{} // a part of a name could be another lane's whole name
+	}
+}
 
 // A Header places a batch in its lane.
 type Header struct {
@@ -54,19 +61,31 @@ func (b *Batch) codeHead(c *codec.Coder) {
 	codec.Uint(c, &b.First, &b.Count, &b.Acknowledged)
 	c.Bool(&b.Atomic)
 	c.Bytes(&b.commands, &b.ends)
+	if len(b.ends)%4 != 0 {
+		c.Input().Fail()
+	}
 }
 
 // Check decodes a batch and all its commands. What passes can be applied.
-func Check(data []byte) (b Batch, err error) {
+//
+// With an error it still returns as much of the Header as it could read, so that the leader can end the
+// lane. The Lane is either whole or zero.
+func Check(data []byte) (Batch, error) {
+	var b Batch
 	c := codec.Decoder(data)
 	b.code(c)
-	var count uint64
+	if err := c.Input().End(); err != nil {
+		return Batch{Header: b.Header}, fmt.Errorf("a batch: %w", err)
+	}
+	if b.Bodies() > MaxBodies {
+		return b, malformed("a batch has %d bodies, and at most %d fit an entry", b.Bodies(), MaxBodies)
+	}
 	var bodies int
 	for command, err := range b.Commands() {
 		if err != nil {
 			return b, err
 		}
-		if count++; !HasBody(command) {
+		if !HasBody(command) {
 			continue
 		}
 		// A message is always longer than its body, and a page is never empty.
@@ -74,15 +93,22 @@ func Check(data []byte) (b Batch, err error) {
 		if p, ok := command.(*Publish); ok {
 			least = int64(p.BodyBytes)
 		}
-		if bodies == b.Bodies() || int64(len(b.Body(bodies))) <= least {
-			return b, codec.ErrMalformed
+		if size := len(b.Body(bodies)); int64(size) <= least {
+			return b, malformed("body %d of a batch has %d bytes, and must have more than %d", bodies, size, least)
 		}
 		bodies++
 	}
-	if count != b.Count || 4*bodies != len(b.ends) || bodies > MaxBodies || c.Input().Len() > 0 {
-		return b, codec.ErrMalformed
+	if bodies != b.Bodies() {
+		return b, malformed("a batch has %d bodies, and its commands take %d", b.Bodies(), bodies)
 	}
-	return b, c.Input().Err()
+	if left := len(b.bodies) - int(b.end(bodies-1)); left != 0 {
+		return b, malformed("%d bytes are left over after a batch's last body", left)
+	}
+	return b, nil
+}
+
+func malformed(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", codec.ErrMalformed, fmt.Sprintf(format, args...))
 }
 
 // Last is the number of the last command.
@@ -93,37 +119,86 @@ func (b *Batch) Bodies() int { return len(b.ends) / 4 }
 
 // Body returns the i-th body, or nothing if the batch is malformed.
 func (b *Batch) Body(i int) []byte {
-	var start uint32
-	if i > 0 {
-		start = binary.LittleEndian.Uint32(b.ends[4*i-4:])
-	}
-	end := binary.LittleEndian.Uint32(b.ends[4*i:])
+	start, end := b.end(i-1), b.end(i)
 	if start > end || int64(end) > int64(len(b.bodies)) {
 		return nil
 	}
 	return b.bodies[start:end:end]
 }
 
-// Commands decodes the commands in order. Each is valid until the next is yielded.
+// end is where the i-th body ends, and so where the next one starts.
+func (b *Batch) end(i int) uint32 {
+	if i < 0 {
+		return 0
+	}
+	return binary.LittleEndian.Uint32(b.ends[4*i:])
+}
+
+// Commands decodes the commands in order. Each is valid until the next is yielded. An error comes last,
+// with no command. A command that is yielded is known, belongs on the batch's lane, and has its body.
 func (b *Batch) Commands() iter.Seq2[Command, error] {
 	return func(yield func(Command, error) bool) {
-		c := codec.Decoder(b.commands)
-		var command Command
-		for in := c.Input(); in.Len() > 0; {
-			// Commands come in long runs of one kind, which then share one allocation.
-			if next := op(in.Byte()); command == nil || command.op() != next {
-				command = next.command()
-			}
-			if command == nil {
-				in.Fail()
-			} else {
-				command.code(c)
-			}
-			if !yield(command, in.Err()) {
-				return
-			}
+		if err := b.decodeCommands(yield); err != nil {
+			yield(nil, err)
 		}
 	}
+}
+
+func (b *Batch) decodeCommands(yield func(Command, error) bool) error {
+	c := codec.Decoder(b.commands)
+	in := c.Input()
+	var (
+		command Command
+		current op
+		count   uint64
+		bodies  int
+	)
+	for in.Len() > 0 {
+		count++
+		// Many commands of one kind usually follow one another, and then share one allocation.
+		if next := in.Uint(); command == nil || next != uint64(current) {
+			if err := cmp.Or(in.Err(), b.allows(next)); err != nil {
+				return commandError(count, err)
+			}
+			current = op(next)
+			command = current.command()
+		}
+		command.code(c)
+		if err := in.Err(); err != nil {
+			return commandError(count, fmt.Errorf("%T: %w", command, err))
+		}
+		if current.hasBody() {
+			bodies++
+		}
+		if bodies > b.Bodies() {
+			return commandError(count, malformed("%T has no body", command))
+		}
+		if !yield(command, nil) {
+			return nil
+		}
+	}
+	if count != b.Count {
+		return malformed("a batch has %d commands, and says that it has %d", count, b.Count)
+	}
+	return nil
+}
+
+// allows returns an error unless the batch may hold commands with the given op.
+func (b *Batch) allows(number uint64) error {
+	o, leaders := op(number), b.Lane == Lane{}
+	switch {
+	case number == 0 || number > uint64(lastOp):
+		return fmt.Errorf("%w command %d", codec.ErrUnknown, number)
+	case o.leaderOnly() && !leaders:
+		return malformed("%T is on a lane, and only the leader may propose it", o.command())
+	case !o.leaderOnly() && leaders:
+		return malformed("%T is on no lane", o.command())
+	}
+	return nil
+}
+
+func commandError(position uint64, err error) error {
+	return fmt.Errorf("a batch, at its command %d: %w", position, err)
 }
 
 // BorrowBytes is the size from which a Builder refers to a message's body, and copies it only in Seal.

@@ -45,7 +45,8 @@ func split(data []byte, each func(outline, bodies []byte)) {
 		in.Int()
 		for in.Len() > 0 {
 			var b Batch
-			if b.code(c); in.Err() != nil {
+			b.code(c)
+			if in.Err() != nil {
 				break
 			}
 			end := len(data) - in.Len()

@@ -34,7 +34,20 @@ const (
 	opHalt
 	opLose
 	opForgetSources
+
+	lastOp = opForgetSources
 )
+
+func (o op) hasBody() bool { return o == opPublish || o == opSealPage }
+
+// leaderOnly reports whether the command is one of those in leader.go, which travel in no lane.
+func (o op) leaderOnly() bool {
+	switch o {
+	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose:
+		return true
+	}
+	return false
+}
 
 func (o op) command() Command {
 	switch o {
@@ -87,7 +100,7 @@ func (o op) command() Command {
 }
 
 // HasBody reports whether the command takes the next body of its batch.
-func HasBody(c Command) bool { return c.op() == opPublish || c.op() == opSealPage }
+func HasBody(c Command) bool { return c.op().hasBody() }
 
 // A Key is the hash of what a message is de-duplicated by.
 type Key [16]byte
@@ -118,15 +131,19 @@ type Past struct {
 	Expires  int64 // or 0
 }
 
+// LastReason is the highest Reason. The state machine names them.
+const LastReason = 4
+
 func (p *Past) code(c *codec.Coder) {
 	none := *p == Past{}
-	if c.Bool(&none); none {
+	c.Bool(&none)
+	if none {
 		*p = Past{}
 		return
 	}
 	codec.Uint(c, &p.Failures)
 	c.Bool(&p.Restored, &p.Dead)
-	codec.Uint(c, &p.Reason)
+	codec.Enum(c, "reason", &p.Reason, LastReason)
 	codec.Int(c, &p.Expires)
 }
 
@@ -135,7 +152,8 @@ func (*Publish) op() op { return opPublish }
 func (p *Publish) code(c *codec.Coder) {
 	codec.Uint(c, &p.BodyBytes)
 	plain := p.Traits == Traits{}
-	if c.Bool(&plain); plain {
+	c.Bool(&plain)
+	if plain {
 		p.Traits = Traits{}
 		return
 	}
@@ -172,7 +190,7 @@ type Settle struct {
 func (*Settle) op() op { return opSettle }
 
 func (s *Settle) code(c *codec.Coder) {
-	codec.Uint(c, &s.Outcome)
+	codec.Enum(c, "outcome", &s.Outcome, Release)
 	codec.Uint(c, &s.First, &s.Count)
 }
 
@@ -218,7 +236,7 @@ func (*Consume) op() op { return opConsume }
 func (s *Consume) code(c *codec.Coder) {
 	codec.Uint(c, &s.Consumer)
 	codec.Int(c, &s.Prefetch, &s.Credit, &s.Priority, &s.StartValue)
-	codec.Uint(c, &s.Start)
+	codec.Enum(c, "start", &s.Start, StartAge)
 	c.Bool(&s.Exclusive)
 }
 

@@ -6,6 +6,17 @@
 // A lane builds a batch once. The leader only puts batches behind a time stamp, and every replica
 // stores those bytes, so a body is never encoded again. Bodies lie apart from the commands: the state
 // machine reads only commands, and a reader finds one body without reading any.
+//
+// The format grows in three ways, none of which changes what is stored already or needs a new Version:
+//
+//   - A new command takes the next op.
+//   - A new value of an enum goes last, and becomes the bound that its codec.Enum checks.
+//   - A new field is a codec.Optional in its record's code method, and its zero value must mean what
+//     happened before it existed. Entries and the state machine's snapshots share records, so their tags
+//     come from one series, which starts at 1. None is taken yet.
+//
+// A node that lacks the addition refuses it by its number, so it may be proposed only once the cluster's
+// feature level says that every node has it.
 package entry
 
 import (
@@ -64,7 +75,10 @@ func (e *Entry) Decode(data []byte) error {
 		e.Batches = append(e.Batches, Batch{})
 		e.Batches[len(e.Batches)-1].code(c)
 	}
-	return c.Input().Err()
+	if err := c.Input().Err(); err != nil {
+		return fmt.Errorf("a queue's log entry: %w", err)
+	}
+	return nil
 }
 
 // Bodies is the number of positions in the entry.

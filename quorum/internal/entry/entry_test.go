@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -26,67 +27,158 @@ var everyCommand = []Command{
 	&ForgetSources{},
 }
 
-func fullBatch() []byte {
+var someHeader = Header{someLane, 5, 6, true}
+
+// commandsFor returns those of everyCommand that a batch with the header may hold.
+func commandsFor(h Header) []Command {
+	return slices.DeleteFunc(slices.Clone(everyCommand), func(c Command) bool { return c.op().leaderOnly() != (h.Lane == Lane{}) })
+}
+
+func seal(h Header, commands ...Command) []byte {
 	var b Builder
-	for _, command := range everyCommand {
-		if b.Add(command); HasBody(command) {
+	for _, command := range commands {
+		b.Add(command)
+		if HasBody(command) {
 			b.AddBody([]byte{'b', 'o', 'd', 'y', '0' + byte(b.Bodies())})
 		}
 	}
-	return b.Seal(Header{someLane, 5, 6, true})
+	return b.Seal(h)
 }
 
-func TestEveryCommandComesBack(t *testing.T) {
-	b, err := Check(fullBatch())
-	if err != nil || b.Header != (Header{someLane, 5, 6, true}) || b.Last() != uint64(4+len(everyCommand)) {
-		t.Fatalf("got %+v, %v", b, err)
-	}
-	want := everyCommand
+func laneBatch() []byte   { return seal(someHeader, commandsFor(someHeader)...) }
+func leaderBatch() []byte { return seal(Header{}, commandsFor(Header{})...) }
+
+func requireCommands(t *testing.T, b *Batch, want []Command) {
+	t.Helper()
 	for command, err := range b.Commands() {
-		if err != nil || !reflect.DeepEqual(command, want[0]) {
-			t.Errorf("got %+v, %v; want %+v", command, err, want[0])
+		if err != nil || len(want) == 0 || !reflect.DeepEqual(command, want[0]) {
+			t.Fatalf("got %+v, %v; want the first of %+v", command, err, want)
 		}
 		want = want[1:]
 	}
-	for o := opPublish; o.command() != nil; o++ {
+	if len(want) > 0 {
+		t.Fatalf("%+v are missing", want)
+	}
+}
+
+func TestEveryCommandComesBack(t *testing.T) {
+	for _, h := range []Header{someHeader, {}} {
+		want := commandsFor(h)
+		b, err := Check(seal(h, want...))
+		if err != nil || b.Header != h || b.Last() != h.First+uint64(len(want))-1 {
+			t.Fatalf("got %+v, %v", b, err)
+		}
+		requireCommands(t, &b, want)
+	}
+	for o := opPublish; o <= lastOp; o++ {
 		if o.command().op() != o || !slices.ContainsFunc(everyCommand, func(c Command) bool { return c.op() == o }) {
 			t.Errorf("command %d has another number, or is not tested", o)
 		}
 	}
+	if (lastOp + 1).command() != nil {
+		t.Error("lastOp is not the last")
+	}
 }
 
-func TestCheckRefusesWhatCannotBeApplied(t *testing.T) {
+func TestPlainPublishTakesThreeBytes(t *testing.T) {
+	var b Builder
+	b.Add(&Publish{BodyBytes: 100})
+	if got := b.commands.Encoded(); !bytes.Equal(got, []byte{byte(opPublish), 100, 1}) {
+		t.Errorf("got %x", got)
+	}
+}
+
+func TestCheckNamesWhatCannotBeApplied(t *testing.T) {
 	build := func(f func(*Builder)) []byte {
 		var b Builder
 		f(&b)
-		return b.Seal(Header{})
+		return b.Seal(someHeader)
 	}
-	whole := fullBatch()
-	bad := map[string][]byte{
-		"a byte too many":     append(slices.Clone(whole), 0),
-		"a missing body":      build(func(b *Builder) { b.Add(&Publish{}) }),
-		"a body too many":     build(func(b *Builder) { b.AddBody([]byte("x")) }),
-		"an empty body":       build(func(b *Builder) { b.Add(&SealPage{}); b.AddBody(nil) }),
-		"an overstated size":  build(func(b *Builder) { b.Add(&Publish{BodyBytes: 9}); b.AddBody([]byte("x")) }),
-		"an overstated count": build(func(b *Builder) { b.count++ }),
-		"an unknown command":  build(func(b *Builder) { b.Add(&Purge{}); b.commands.Encoded()[0] = 100 }),
-		"more bodies than fit an ID": build(func(b *Builder) {
+	raw := func(command ...byte) []byte {
+		return build(func(b *Builder) { b.count++; b.commands.Fixed(command) })
+	}
+	for want, data := range map[string][]byte{
+		"left over after its end":             append(laneBatch(), 0),
+		"1 bytes are left over after a batch": build(func(b *Builder) { b.bodies = []byte{0} }),
+		"Publish has no body":                 build(func(b *Builder) { b.Add(&Publish{}) }),
+		"1 bodies, and its commands take 0":   build(func(b *Builder) { b.AddBody([]byte("x")) }),
+		"has 0 bytes":                         build(func(b *Builder) { b.Add(&Publish{}); b.AddBody(nil) }),
+		"must have more than 9":               build(func(b *Builder) { b.Add(&Publish{BodyBytes: 9}); b.AddBody([]byte("x")) }),
+		"says that it has 1":                  build(func(b *Builder) { b.count++ }),
+		"only the leader may propose it":      seal(someHeader, &Configure{}),
+		"unknown command 0":                   raw(0),
+		"unknown command 100":                 raw(100),
+		"unknown flag value 2":                raw(byte(opDelete), 2, 0),
+		"unknown outcome 6":                   seal(someHeader, &Settle{Outcome: Release + 1}),
+		"unknown start 6":                     seal(someHeader, &Consume{Start: StartAge + 1}),
+		"unknown verb 0":                      seal(someHeader, &Act{}),
+		"unknown verb 5":                      seal(someHeader, &Act{Verb: Wake + 1}),
+		"unknown reason 5":                    seal(someHeader, &Publish{Traits: Traits{Past: Past{Reason: LastReason + 1}}}),
+		"65536 bodies": build(func(b *Builder) {
 			for range MaxBodies + 1 {
 				b.Add(&Publish{})
 				b.AddBody([]byte("x"))
 			}
 		}),
-	}
-	for name, data := range bad {
-		if _, err := Check(data); err == nil {
-			t.Errorf("%s passed", name)
+	} {
+		if b, err := Check(data); err == nil || !strings.Contains(err.Error(), want) || b.Header != someHeader {
+			t.Errorf("got %+v, %v; want the header and %q", b.Header, err, want)
 		}
 	}
+	for want, command := range map[string]Command{
+		"unknown overflow 3":  &Configure{Settings: Settings{Overflow: RejectPublishDLX + 1}},
+		"Purge is on no lane": &Purge{},
+	} {
+		if _, err := Check(seal(Header{}, command)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestCheckReturnsTheHeaderOfATruncatedBatch(t *testing.T) {
+	const laneBytes, headerBytes = 4, 8
+	whole := laneBatch()
 	for cut := range whole {
-		if _, err := Check(whole[:cut]); err == nil {
-			t.Errorf("the first %d bytes passed", cut)
+		b, err := Check(whole[:cut])
+		if err == nil || cut < laneBytes && b.Lane != (Lane{}) || cut >= laneBytes && b.Lane != someLane || cut >= headerBytes && b.Header != someHeader {
+			t.Errorf("the first %d bytes: got %+v, %v", cut, b.Header, err)
 		}
 	}
+}
+
+// A later version may add a field to any command, to the header, or to the entry itself.
+func TestFieldOfALaterVersionIsRefusedByItsTag(t *testing.T) {
+	later := codec.Encoder(nil)
+	later.Field(900, true)
+	later.Count(1)
+	field := later.Encoded()
+	require := func(what any, err error) {
+		t.Helper()
+		if !errors.Is(err, codec.ErrUnknown) || !strings.Contains(err.Error(), "unknown field tag 900") {
+			t.Errorf("a field in %+v: got %v", what, err)
+		}
+	}
+	for _, h := range []Header{someHeader, {}} {
+		for _, command := range commandsFor(h) {
+			var b Builder
+			b.Add(command)
+			b.commands.Fixed(field)
+			if HasBody(command) {
+				b.AddBody([]byte("body"))
+			}
+			_, err := Check(b.Seal(h))
+			require(command, err)
+		}
+	}
+	const headerBytes = 8
+	batch := slices.Insert(laneBatch(), headerBytes, field...)
+	b, err := Check(batch)
+	require("the header", err)
+	if b.Header != someHeader {
+		t.Errorf("got the header %+v", b.Header)
+	}
+	require("an entry's batch", new(Entry).Decode(Encode(1, batch)))
+	require("an entry", new(Entry).Decode(Encode(1, field, laneBatch())))
 }
 
 func TestBorrowedBodiesAreSealedLikeCopiedOnes(t *testing.T) {
@@ -104,7 +196,7 @@ func TestBorrowedBodiesAreSealedLikeCopiedOnes(t *testing.T) {
 }
 
 func TestTrimKeepsBodiesAtTheirPositions(t *testing.T) {
-	data := Encode(77, fullBatch(), fullBatch(), fullBatch())
+	data := Encode(77, laneBatch(), leaderBatch(), laneBatch(), leaderBatch(), laneBatch(), leaderBatch())
 	var e Entry
 	if err := e.Decode(Trim(data, []byte{0b0010_0010, 0b1})); err != nil || e.Time != 77 {
 		t.Fatalf("got %+v, %v", e, err)
@@ -145,7 +237,8 @@ func TestLaterLaneReplacesEarlier(t *testing.T) {
 
 // FuzzCheck demands that a batch which passes can be taken apart and built again.
 func FuzzCheck(f *testing.F) {
-	f.Add(fullBatch())
+	f.Add(laneBatch())
+	f.Add(leaderBatch())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		rebuild := func(data []byte) ([]byte, error) {
 			batch, err := Check(data)
@@ -154,7 +247,8 @@ func FuzzCheck(f *testing.F) {
 			}
 			var b Builder
 			for command := range batch.Commands() {
-				if b.Add(command); HasBody(command) {
+				b.Add(command)
+				if HasBody(command) {
 					b.AddBody(batch.Body(b.Bodies()))
 				}
 			}
@@ -170,7 +264,7 @@ func FuzzCheck(f *testing.F) {
 
 // FuzzTrim demands that every body which the mask names is there afterwards, and no other.
 func FuzzTrim(f *testing.F) {
-	f.Add(Encode(1, fullBatch(), fullBatch()), []byte{0b1010_0101})
+	f.Add(Encode(1, laneBatch(), leaderBatch(), laneBatch()), []byte{0b1010_0101})
 	f.Fuzz(func(t *testing.T, data, mask []byte) {
 		var whole, trimmed Entry
 		if whole.Decode(data) != nil {

@@ -41,7 +41,7 @@ func (s *Settings) Code(c *codec.Coder) {
 		&s.RetryReturned, &s.RetryFailed, &s.RetryExponential, &s.DeduplicateWhileQueued)
 	codec.Int(c, &s.MessageTTL, &s.Expires, &s.MaxAge, &s.MaxLength, &s.MaxLengthBytes,
 		&s.DeliveryLimit, &s.PageBytes, &s.RetryMin, &s.RetryMax, &s.DeduplicationWindow)
-	codec.Uint(c, &s.Overflow)
+	codec.Enum(c, "overflow", &s.Overflow, RejectPublishDLX)
 	codec.Uint(c, &s.MaxPriority, &s.DefaultPriority)
 }
 
@@ -65,7 +65,8 @@ func (*ForgetSources) op() op { return opForgetSources }
 
 func (*ForgetSources) code(*codec.Coder) {}
 
-// EndLane ends the named lane and requeues what its consumers held.
+// EndLane ends the named lane and requeues what its consumers held. A node's lane ends even if the queue
+// has not seen it yet. Another queue's lane is forgotten instead, so end it only once that queue is removed.
 type EndLane struct{ Lane Lane }
 
 func (*EndLane) op() op { return opEndLane }

@@ -22,6 +22,9 @@ const (
 	Wake                    // so that it is ready now
 )
 
+// Code encodes or decodes the verb, or 0 for none.
+func (v *Verb) Code(c *codec.Coder) { codec.Enum(c, "verb", v, Wake) }
+
 // Act starts to do something with messages that are in the queue now, and that no consumer holds.
 type Act struct {
 	Verb                     Verb
@@ -33,11 +36,16 @@ type Act struct {
 
 func (*Act) op() op { return opAct }
 
-func (a *Act) code(c *codec.Coder) { a.Code(c) }
+func (a *Act) code(c *codec.Coder) {
+	a.Code(c)
+	if c.Decoding() && a.Verb == 0 {
+		c.Input().FailUnknown("verb", 0)
+	}
+}
 
-// Code encodes or decodes the command.
+// Code encodes or decodes the command, or the zero Act of a queue that has had none.
 func (a *Act) Code(c *codec.Coder) {
-	codec.Uint(c, &a.Verb)
+	a.Verb.Code(c)
 	codec.Uint(c, &a.Target)
 	c.Bool(&a.Ready, &a.Delayed, &a.Retrying, &a.All)
 	codec.List(c, &a.Messages, func(id *ID) { codec.Uint(c, id) })

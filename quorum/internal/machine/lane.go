@@ -101,12 +101,17 @@ func (q *Queue) touch(l *lane) {
 }
 
 func (q *Queue) endNamedLane(name entry.Lane) {
-	if l := q.lane(name); l != nil {
-		q.endLane(l)
-		if name.Queue != 0 { // its queue is gone, and a queue's ID never comes back
-			i, _ := q.findLane(name.Origin)
-			q.lanes = slices.Delete(q.lanes, i, i+1)
+	if name.Queue == 0 && name.Node != 0 {
+		// The lane may be new here, if the leader refused its first batch. Its sender must still learn of its end.
+		if l := q.openLane(name); l != nil {
+			q.endLane(l)
 		}
+		return
+	}
+	if l := q.lane(name); l != nil { // its queue is gone, and a queue's ID never comes back
+		q.endLane(l)
+		i, _ := q.findLane(name.Origin)
+		q.lanes = slices.Delete(q.lanes, i, i+1)
 	}
 }
 
@@ -124,56 +129,69 @@ func (q *Queue) endLane(l *lane) {
 	}
 }
 
-// applyBatch applies the commands that are new. id is the batch's first body.
+// applyBatch applies the commands that are new. id is the batch's first body. It decodes the other commands
+// too, so that whether an entry is refused does not depend on the queue's state.
 func (q *Queue) applyBatch(b *entry.Batch, id entry.ID) error {
 	var l *lane
-	if b.Lane != (entry.Lane{}) {
-		if q.revision == 0 {
-			return nil // it has overtaken its leader's Configure, and will be sent again
-		}
-		if l = q.openLane(b.Lane); l == nil {
-			return nil
-		}
-		l.replies = sweep(l.replies, func(r Reply) bool { return r.Last <= b.Acknowledged })
-		if b.Lane.Queue != 0 {
-			l.applied = max(l.applied, b.Acknowledged) // only after ForgetSources is that more
-		}
-		if b.First > l.applied+1 || b.Last() <= l.applied {
-			return nil
-		}
-		if b.Atomic && q.closed == NotClosed && !q.fits(b) {
-			q.counters.Refused += uint64(b.Bodies())
-			l.reply(Reply{Result: Refused}, b.Count)
-			return nil
-		}
+	own := b.Lane == entry.Lane{}
+	if !own {
+		l = q.admitBatch(b)
 	}
 	number, body := b.First, 0
 	for command, err := range b.Commands() {
 		switch {
 		case err != nil:
-			return err
-		case l == nil:
-			q.applyOwn(command, id+entry.ID(body))
-		case q.closed == NotClosed && number == l.applied+1:
-			q.applyCommand(l, command, b, id, body)
+		case own:
+			err = q.applyOwn(command, id+entry.ID(body))
+		case l != nil && q.closed == NotClosed && number == l.applied+1:
+			err = q.applyCommand(l, command, b, id, body)
 		}
-		if number++; entry.HasBody(command) {
+		if err != nil {
+			return err
+		}
+		number++
+		if entry.HasBody(command) {
 			body++
 		}
 	}
 	return nil
 }
 
-func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id entry.ID, body int) {
+// admitBatch applies a batch's header. It returns the lane, or nil if none of the commands is to be applied.
+func (q *Queue) admitBatch(b *entry.Batch) *lane {
+	if q.revision == 0 {
+		return nil // it has overtaken its leader's Configure, and will be sent again
+	}
+	l := q.openLane(b.Lane)
+	if l == nil {
+		return nil
+	}
+	l.replies = sweep(l.replies, func(r Reply) bool { return r.Last <= b.Acknowledged })
+	if b.Lane.Queue != 0 {
+		l.applied = max(l.applied, b.Acknowledged) // only after ForgetSources is that more
+	}
+	if b.First > l.applied+1 || b.Last() <= l.applied {
+		return nil
+	}
+	if b.Atomic && q.closed == NotClosed && !q.fits(b) {
+		q.counters.Refused += uint64(b.Bodies())
+		l.reply(Reply{Result: Refused}, b.Count)
+		return nil
+	}
+	return l
+}
+
+func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id entry.ID, body int) error {
 	switch c := command.(type) {
 	case *entry.Publish:
 		accepted := q.publish(l, c, id+entry.ID(body), len(b.Body(body)), b.Atomic)
-		if l.stalled = !accepted && l.name.Queue != 0; l.stalled {
-			return
+		l.stalled = !accepted && l.name.Queue != 0
+		if l.stalled {
+			return nil
 		}
 		if !accepted {
 			l.reply(Reply{Result: Refused}, 1)
-			return
+			return nil
 		}
 	case *entry.Settle:
 		q.settleRange(l, c)
@@ -184,37 +202,41 @@ func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id 
 	case *entry.Abandon:
 		q.abandon(l, c)
 	default:
-		q.advance()
-		l.reply(q.call(l, command, id+entry.ID(body)), 1)
-		return
+		return q.call(l, command, id+entry.ID(body))
 	}
 	l.applied++
+	return nil
 }
 
-// call applies a command that somebody waits for. next is the first body that follows it in the log.
-func (q *Queue) call(l *lane, command entry.Command, next entry.ID) Reply {
+// call applies a command that somebody waits for, and replies. next is the first body that follows it in the log.
+func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
+	q.advance()
+	var r Reply
 	switch c := command.(type) {
 	case *entry.Consume:
-		return q.consume(l, c)
+		r = q.consume(l, c)
 	case *entry.Cancel:
-		return q.cancel(l, c)
+		r = q.cancel(l, c)
 	case *entry.Get:
-		return q.get(l, c)
+		r = q.get(l, c)
 	case *entry.Inspect:
-		return q.inspect()
+		r = q.inspect()
 	case *entry.Purge:
 		q.purgedAt = next
-		return q.purge()
+		r = q.purge()
 	case *entry.Delete:
-		return q.delete(c)
+		r = q.delete(c)
 	case *entry.Mark:
-		return Reply{Messages: q.index}
+		r = Reply{Messages: q.index}
 	case *entry.Act:
-		return q.startAction(c, next)
+		r = q.startAction(c, next)
 	case *entry.Halt:
-		return q.halt(c)
+		r = q.halt(c)
+	default:
+		return unhandled(command)
 	}
-	return Reply{}
+	l.reply(r, 1)
+	return nil
 }
 
 // reply answers the next count commands.

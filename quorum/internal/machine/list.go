@@ -22,6 +22,8 @@ const (
 	States
 )
 
+func (s *State) code(c *codec.Coder) { codec.Enum(c, "message state", s, States-1) }
+
 // Counts has the number of messages in each state.
 type Counts [States]uint64
 
@@ -60,11 +62,11 @@ type Item struct {
 func (i *Item) Code(c *codec.Coder) {
 	codec.Uint(c, &i.Message)
 	codec.Uint(c, &i.Offset, &i.Node, &i.Consumer)
-	codec.Uint(c, &i.State)
+	i.State.code(c)
 	codec.Int(c, &i.Due, &i.Expires)
 	codec.Uint(c, &i.Deliveries)
 	c.Bool(&i.Dead)
-	codec.Uint(c, &i.Reason)
+	i.Reason.code(c)
 }
 
 // A stretch is count items that differ only in that their IDs, or in a stream their offsets, count up.

@@ -9,6 +9,7 @@
 package machine
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -42,7 +43,8 @@ type Queue struct {
 	stream    stream
 	lanes     []*lane // sorted by origin
 	audience  audience
-	allowance int // stepWork, except in tests
+	allowance int   // stepWork, except in tests
+	failure   error // of Apply
 
 	// These last only for one Apply.
 	index        uint64
@@ -73,8 +75,13 @@ func New() *Queue {
 	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), audience: newAudience(), allowance: stepWork}
 }
 
-// Apply folds in one committed entry. An error means that the entry is not one that Warren wrote.
+// Apply folds in one committed entry. An error means that the entry is malformed, or holds something that
+// only a later version knows. A part of it may have been applied, so from then on the queue takes no entry
+// and gives no snapshot: either would let this replica differ from the others for good.
 func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
+	if q.failure != nil {
+		return Effects{}, q.failure
+	}
 	q.index, q.now, q.work = index, max(q.now, e.Time), q.allowance
 	q.effects = Effects{q.effects.Lanes[:0], q.effects.Freed[:0]}
 	q.store.open(index, e)
@@ -85,6 +92,7 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 	for i := range e.Batches {
 		b := &e.Batches[i]
 		if err := q.applyBatch(b, id); err != nil {
+			q.failure = fmt.Errorf("the queue has stopped at entry %d: %w", index, err)
 			return Effects{}, err
 		}
 		id += entry.ID(b.Bodies())
@@ -119,7 +127,8 @@ func (q *Queue) advance() {
 	q.dropHead()
 }
 
-func (q *Queue) applyOwn(command entry.Command, id entry.ID) {
+// applyOwn applies a command of the leader. id is its body, if it has one.
+func (q *Queue) applyOwn(command entry.Command, id entry.ID) error {
 	switch c := command.(type) {
 	case *entry.Configure:
 		if c.Revision > q.revision {
@@ -139,7 +148,15 @@ func (q *Queue) applyOwn(command entry.Command, id entry.ID) {
 		q.seek(c)
 	case *entry.Lose:
 		q.lose(c)
+	default:
+		return unhandled(command)
 	}
+	return nil
+}
+
+// unhandled is the error for a command that package entry decodes and the state machine has no case for.
+func unhandled(command entry.Command) error {
+	return fmt.Errorf("the queue's state machine cannot apply %T", command)
 }
 
 func (q *Queue) inspect() Reply {

@@ -56,6 +56,13 @@ func TestPublishingAllocatesForEachEntryNotForEachMessage(t *testing.T) {
 	}
 }
 
+// BenchmarkPlainPublishes builds, decodes and applies 100,000 plain publishes.
+func BenchmarkPlainPublishes(b *testing.B) {
+	for b.Loop() {
+		backlog(b, 200, 500, plain)
+	}
+}
+
 // BenchmarkListFarEnd lists the last of a million messages at the worst, which is when no two are alike.
 func BenchmarkListFarEnd(b *testing.B) {
 	q := backlog(b, 1000, 1000, func(n uint64) entry.Publish {

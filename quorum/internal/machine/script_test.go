@@ -40,6 +40,7 @@ func (s *script) play(l line, input string) {
 			s.printReply(r)
 		}
 	case "end-lane":
+		s.sender(l.lane()) // so that its end is reported even if it has sent nothing
 		s.lead(&entry.EndLane{Lane: l.lane()})
 	case "lose":
 		s.lead(&entry.Lose{Lane: l.lane(), Delivery: s.deliveryOf(l.lane(), l.words("m")[0])})

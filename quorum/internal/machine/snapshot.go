@@ -12,19 +12,26 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// SnapshotVersion is the format of snapshots.
+// SnapshotVersion is the format of snapshots. It grows as that of entries does, by optional fields: see
+// package entry. Settings and an Act are coded here as they are there, so their new fields need nothing more.
 const SnapshotVersion = 1
 
-// Snapshot encodes the whole state. Equal states give equal bytes.
+// Snapshot encodes the whole state in memory. Equal states give equal bytes. It is empty if Apply has failed.
 func (q *Queue) Snapshot() []byte {
 	var b bytes.Buffer
-	_ = q.Capture()(&b) // a Buffer takes all
+	_ = q.Capture()(&b) // a write to a Buffer never fails
 	return b.Bytes()
 }
 
 // Capture returns a function that writes the snapshot of the present state, while the queue goes on.
-// The runs, which may be millions, are copied in constant time and encoded only then.
+// The runs, which may be millions, are copied in constant time and encoded only then. The rest changes in
+// place, so it is encoded at once, which takes less memory than a copy of it would.
+//
+// After Apply has failed, the function writes nothing and returns that error.
 func (q *Queue) Capture() func(io.Writer) error {
+	if err := q.failure; err != nil {
+		return func(io.Writer) error { return err }
+	}
 	type gap struct {
 		at   int
 		runs ordered[timed]
@@ -81,7 +88,7 @@ func (q *Queue) code(c *codec.Coder, codeRuns runsCoder) {
 	q.settings.Code(c)
 	codec.Uint(c, &q.revision)
 	codec.Int(c, &q.now, &q.lastUsed)
-	codec.Uint(c, &q.closed)
+	codec.Enum(c, "closure", &q.closed, Abandoned)
 	q.counters.Code(c)
 	q.store.code(c)
 	q.ready.code(c, codeRuns)
@@ -111,7 +118,7 @@ func (q *Queue) code(c *codec.Coder, codeRuns runsCoder) {
 func (n *Counters) Code(c *codec.Coder) {
 	codec.Uint(c, &n.Published, &n.Refused, &n.Duplicates, &n.Delivered, &n.Redelivered, &n.Acked, &n.Purged)
 	codec.Uint(c, &n.Moved, &n.Discarded, &n.Unroutable, &n.Cycled)
-	for reason := range reasons {
+	for reason := range Damaged + 1 { // the counters of any later reason must be optional fields
 		codec.Uint(c, &n.Dropped[reason], &n.DeadLettered[reason])
 	}
 }
@@ -178,8 +185,8 @@ func (r *ready) code(c *codec.Coder, codeRuns runsCoder) {
 
 func (l *Letter) code(c *codec.Coder) {
 	codec.Uint(c, &l.Message)
-	codec.Uint(c, &l.Verb)
-	codec.Uint(c, &l.Reason)
+	l.Verb.Code(c)
+	l.Reason.code(c)
 	codec.Int(c, &l.Time)
 	c.Bool(&l.Delayed)
 }
@@ -217,7 +224,7 @@ func (a *action) code(c *codec.Coder) {
 	codec.Int(c, &p.Started)
 	c.Bool(&p.Halted, &p.TargetGone, &a.sweeping)
 	codec.Uint(c, &a.before)
-	codec.Uint(c, &a.state)
+	a.state.code(c)
 	a.cursor.code(c)
 }
 
@@ -245,7 +252,14 @@ func (s *stream) code(c *codec.Coder) {
 // Code encodes or decodes the reply.
 func (r *Reply) Code(c *codec.Coder) {
 	codec.Uint(c, &r.First, &r.Last, &r.Messages, &r.Consumers, &r.Delivered)
-	codec.Uint(c, &r.Result)
+	codec.Enum(c, "result", &r.Result, ExclusiveUse)
+}
+
+// Code encodes or decodes the answer.
+func (a *Answer) Code(c *codec.Coder) {
+	codec.Enum(c, "lane state", &a.State, Closed)
+	codec.Uint(c, &a.Applied)
+	codec.List(c, &a.Replies, func(r *Reply) { r.Code(c) })
 }
 
 func (q *Queue) codeLane(c *codec.Coder, l *lane) {

@@ -1,5 +1,10 @@
 package machine
 
+import (
+	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
 // A Reason is why a queue gave a message up.
 type Reason uint8
 
@@ -12,6 +17,11 @@ const (
 	Damaged
 	reasons
 )
+
+// A restored dead letter brings its reason in an entry, so both packages must know the same ones.
+var _ [reasons]struct{} = [entry.LastReason + 1]struct{}{}
+
+func (r *Reason) code(c *codec.Coder) { codec.Enum(c, "reason", r, entry.LastReason) }
 
 // String is the reason's name in x-death.
 func (r Reason) String() string {

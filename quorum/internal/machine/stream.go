@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"fmt"
 	"iter"
 	"sort"
 
@@ -55,7 +56,10 @@ func (p *Page) code(c *codec.Coder) { codec.List(c, (*[]Extent)(p), func(e *Exte
 func DecodePage(body []byte) (p Page, err error) {
 	c := codec.Decoder(body)
 	p.code(c)
-	return p, c.Input().Err()
+	if err := c.Input().End(); err != nil {
+		return nil, fmt.Errorf("a page of a stream's index: %w", err)
+	}
+	return p, nil
 }
 
 // Holding returns the extent that holds an offset.
@@ -215,7 +219,7 @@ func (q *Queue) placeReader(c *consumer, command *entry.Consume) {
 		} else if extent, ok := Page(s.tail).Since(time); ok {
 			c.offset = extent.Offset
 		}
-	default:
+	case entry.StartNext:
 		c.offset = s.next
 	}
 }
