@@ -38,6 +38,9 @@ type Config struct {
 	WallClock func() time.Time
 	// Logger is slog.Default if nil.
 	Logger *slog.Logger
+
+	// level takes the place of HighestFeatureLevel unless it is 0, so that a test can mix releases.
+	level FeatureLevel
 }
 
 func (c *Config) alone() bool { return len(c.Join) == 0 && c.BootstrapExpect <= 1 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -30,9 +32,10 @@ func TestMain(m *testing.M) {
 
 // A journal is a section that lists its commands, and answers each with its place in the list.
 type journal struct {
-	mu       sync.Mutex
-	commands []string
-	restores int
+	mu        sync.Mutex
+	commands  []string
+	restores  int
+	snapshots atomic.Int64 // that have been written
 }
 
 func (j *journal) Apply(_ uint64, command []byte) ([]byte, error) {
@@ -44,7 +47,10 @@ func (j *journal) Apply(_ uint64, command []byte) ([]byte, error) {
 
 func (j *journal) Snapshot() func(io.Writer) error {
 	commands := j.list()
-	return func(w io.Writer) error { return json.NewEncoder(w).Encode(commands) }
+	return func(w io.Writer) error {
+		defer j.snapshots.Add(1)
+		return json.NewEncoder(w).Encode(commands)
+	}
 }
 
 func (j *journal) Restore(r io.Reader) error {
@@ -52,7 +58,8 @@ func (j *journal) Restore(r io.Reader) error {
 	defer j.mu.Unlock()
 	j.commands = nil
 	j.restores++
-	return json.NewDecoder(r).Decode(&j.commands)
+	data, err := io.ReadAll(r)
+	return errors.Join(err, json.Unmarshal(data, &j.commands))
 }
 
 func (j *journal) list() []string {
@@ -104,7 +111,7 @@ func open(t testing.TB, config Config) *testNode {
 	t.Cleanup(func() {
 		n.stop()
 		if t.Failed() {
-			t.Logf("%s, run %d:\n%s", n.Name(), n.Incarnation(), n.log)
+			t.Logf("%s, incarnation %d:\n%s", n.Name(), n.Incarnation(), n.log)
 		}
 	})
 	return n
@@ -197,7 +204,7 @@ func wantMembers(t testing.TB, nodes ...*testNode) {
 	t.Helper()
 	var want []Member
 	for _, n := range nodes {
-		want = append(want, Member{ID: n.ID(), Name: n.Name()})
+		want = append(want, Member{ID: n.ID(), Name: n.Name(), Level: n.config.level})
 	}
 	for _, n := range nodes {
 		eventually(t, fmt.Sprintf("%s has the members %v", n.Name(), want), func() bool { return slices.Equal(n.Members.List(), want) })

@@ -7,31 +7,28 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
 
-func (n *testNode) order(order MemberChange, whom *testNode) {
+func (n *testNode) change(change MemberChange, whom *testNode) {
 	n.t.Helper()
-	if err := n.Members.Change(n.t.Context(), order, whom.ID()); err != nil {
+	if err := n.Members.Change(n.t.Context(), change, whom.ID()); err != nil {
 		n.t.Fatal(err)
 	}
 }
 
-func (n *testNode) wantShutOut() {
+func (n *testNode) wantBanned() {
 	n.t.Helper()
-	select {
-	case err := <-n.Failed():
-		if !errors.Is(err, errReplaced) {
-			n.t.Errorf("%s fails with %v", n.Name(), err)
-		}
-	case <-time.After(testWait):
-		n.t.Errorf("%s goes on", n.Name())
+	if err := n.awaitFailure(); !errors.Is(err, mesh.ErrReplaced) {
+		n.t.Errorf("%s fails with %v", n.Name(), err)
 	}
 }
 
 func TestDrainEndsWithARestart(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3)
-	nodes[0].order(Drain, nodes[1])
+	nodes[0].change(Drain, nodes[1])
 	for _, n := range nodes {
 		if got := n.Members.State(nodes[1].ID()); got != (MemberState{Drained: true}) {
 			t.Errorf("%s has %+v", n.Name(), got)
@@ -49,10 +46,10 @@ func TestClusterShrinksToOneStartingWithItsLeader(t *testing.T) {
 	leader, others := split(t, startCluster(t, 3))
 	last, leaving := others[0], []*testNode{leader, others[1]}
 	for _, n := range leaving {
-		last.order(Decommission, n)
+		last.change(Decommission, n)
 	}
 	if err := last.Members.Change(t.Context(), Decommission, last.ID()); !errors.Is(err, ErrLastMember) {
-		t.Errorf("dismissing the last member gives %v", err)
+		t.Errorf("decommissioning the last member gives %v", err)
 	}
 	eventually(t, "one member is left", func() bool {
 		for _, n := range append(leaving, last) {
@@ -61,7 +58,7 @@ func TestClusterShrinksToOneStartingWithItsLeader(t *testing.T) {
 		return len(last.Members.List()) == 1
 	})
 	for _, n := range leaving {
-		n.wantShutOut()
+		n.wantBanned()
 		n.stop()
 	}
 	last = last.restart()
@@ -69,7 +66,7 @@ func TestClusterShrinksToOneStartingWithItsLeader(t *testing.T) {
 	wantMembers(t, last)
 }
 
-func TestSurrenderedLeaseIsNeverRenewed(t *testing.T) {
+func TestReleasedLeaseIsNeverRenewed(t *testing.T) {
 	t.Parallel()
 	leader, others := split(t, startCluster(t, 3))
 	others[0].Metadata.ReleaseLease()
@@ -81,7 +78,7 @@ func TestSurrenderedLeaseIsNeverRenewed(t *testing.T) {
 	}
 }
 
-func TestSurvivorSecedesFromAMajorityThatReturns(t *testing.T) {
+func TestForcedNewClusterBansAMajorityThatReturns(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3)
 	nodes[0].record("before")
@@ -104,7 +101,7 @@ func TestSurvivorSecedesFromAMajorityThatReturns(t *testing.T) {
 	}
 
 	for _, old := range nodes[1:] {
-		old.restart(seeds(survivor)...).wantShutOut()
+		old.restart(seeds(survivor)...).wantBanned()
 	}
 	wantMembers(t, survivor)
 }

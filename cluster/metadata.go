@@ -16,9 +16,17 @@ type Metadata struct{ group *metadata.Group }
 // Mount adds a section to the metadata, before Start.
 func (m *Metadata) Mount(name string, s Section) { m.group.Mount(name, s) }
 
+// MountFeature is Mount for a section that comes with a feature. Until the cluster has the feature's
+// level, the section takes no command and is in no snapshot.
+func (m *Metadata) MountFeature(f Feature, name string, s Section) {
+	m.group.MountFrom(f.Level, name, s)
+}
+
 // Propose commits a command exactly once, through failovers. It returns the
 // result when this node has applied it, and every other has or has lost its
 // lease. After an error the command may still take effect, once.
+//
+// Validate the command first, with Features.Require too: one that its section does not know stops every node.
 func (m *Metadata) Propose(ctx context.Context, section string, command []byte) ([]byte, error) {
 	return m.group.Propose(ctx, section, command)
 }

@@ -97,7 +97,8 @@ func TestProposalsTakeEffectOnceAcrossLeaders(t *testing.T) {
 	awaitCaughtUp(t, back)
 	journal, proposed := back.journal.list(), 0
 	for command, place := range places.Range {
-		if proposed++; place.(int) >= len(journal) || journal[place.(int)] != command {
+		proposed++
+		if place.(int) >= len(journal) || journal[place.(int)] != command {
 			t.Errorf("command %q was answered with place %d, and is not there", command, place)
 		}
 	}

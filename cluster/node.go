@@ -7,11 +7,13 @@
 //     empty folder is a new member, and replaces the old one of its name.
 //   - A node with a lease has applied every change to the metadata that was
 //     answered on any node.
+//   - A node whose release is below the cluster's feature level does not run.
 //
 // Only package broker is a promise to Go programs. This one may change in any release.
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,13 +31,12 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/metadata"
 )
 
-var errReplaced = errors.New("this node has been forgotten, or replaced by another of its name; empty the data folder to join again")
-
 // A Node is this process's place in the cluster: its identity, and the parts that it opens and closes.
 type Node struct {
 	Peers    *Peers
 	Metadata *Metadata
 	Members  *Members
+	Features *Features
 	Groups   *Groups
 	Folder   *Folder
 
@@ -47,6 +48,8 @@ type Node struct {
 	gossip    *gossip.Gossip
 	metadata  *metadata.Group
 	candidate founding.Candidate
+	// recordedLevel is the one in levelFile. After Open, only the metadata's state machine uses it.
+	recordedLevel FeatureLevel
 
 	failed   chan error
 	failOnce sync.Once
@@ -59,7 +62,7 @@ type Node struct {
 	closeErr  error
 }
 
-// Open locks the data folder, counts a new incarnation and binds the ports. The node seeks no peer before Start.
+// Open locks the data folder, counts a new incarnation and binds the ports. The node contacts no peer before Start.
 func Open(config Config) (*Node, error) {
 	if err := config.check(); err != nil {
 		return nil, err
@@ -67,6 +70,7 @@ func Open(config Config) (*Node, error) {
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
+	config.level = cmp.Or(config.level, HighestFeatureLevel)
 	n := &Node{config: config, failed: make(chan error, 1)}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	if err := n.open(); err != nil {
@@ -76,13 +80,17 @@ func Open(config Config) (*Node, error) {
 }
 
 func (n *Node) open() (err error) {
-	if n.folder, err = folder.Open(n.config.DataDir, n.config.Logger); err != nil {
+	n.folder, err = folder.Open(n.config.DataDir, n.config.Logger)
+	if err != nil {
 		return err
 	}
 	n.closers = append(n.closers, n.folder.Close)
 	identity := n.folder.Identity()
 	if n.config.Secret == "" && len(identity.Founders) > 1 {
 		return fmt.Errorf("data folder %s belongs to a cluster of several nodes, so its cluster secret is needed", n.config.DataDir)
+	}
+	if err := n.checkFolderLevel(); err != nil {
+		return err
 	}
 	keys, err := mesh.DeriveKeys(n.config.Secret)
 	if err != nil {
@@ -106,6 +114,7 @@ func (n *Node) open() (err error) {
 		Disk:        n.folder.Disk(),
 		Mesh:        n.mesh,
 		Host:        n.host,
+		SawLevel:    n.recordLevel,
 		Fail:        n.fail,
 		Logger:      n.config.Logger,
 	})
@@ -115,6 +124,7 @@ func (n *Node) open() (err error) {
 	n.closers = append(n.closers, n.metadata.Close)
 	n.Peers, n.Metadata, n.Groups = &Peers{n.mesh}, &Metadata{n.metadata}, &Groups{n.host}
 	n.Members, n.Folder = &Members{n.metadata, n.mesh}, &Folder{n.folder, n.metadata}
+	n.Features = &Features{n.metadata, n.Members}
 	n.candidate = founding.Candidate{
 		Name:   n.config.Name,
 		Expect: n.config.BootstrapExpect,
@@ -142,13 +152,31 @@ func (n *Node) openMesh(keys mesh.Keys) error {
 		Keys:        keys,
 		Listener:    listener,
 		Address:     n.rpcAddr,
-		Standing:    n.candidate.Standing,
-		Replaced:    func() { n.fail(errReplaced) },
+		Level:       n.config.level,
+		Status:      n.candidate.Status,
+		NameOf:      n.nameOf,
+		Refused:     n.fail,
 		WallClock:   n.config.WallClock,
 		Logger:      n.config.Logger,
 	})
+	n.mesh.RaiseClusterLevel(n.recordedLevel)
 	n.closers = append(n.closers, func() error { n.mesh.Close(); return nil })
 	return nil
+}
+
+// nameOf returns "" for a node that it does not know. The founders serve until the metadata is applied.
+func (n *Node) nameOf(id NodeID) string {
+	for _, m := range n.metadata.Members() {
+		if m.ID == id {
+			return m.Name
+		}
+	}
+	for _, f := range n.folder.Identity().Founders {
+		if f.Node == id {
+			return f.Name
+		}
+	}
+	return ""
 }
 
 func (n *Node) openGossip(keys mesh.Keys) error {
@@ -173,7 +201,7 @@ func (n *Node) openGossip(keys mesh.Keys) error {
 	return nil
 }
 
-// Start restores the local metadata and seeks the other nodes. Founding or
+// Start restores the local metadata and looks for the other nodes. Founding or
 // joining goes on in the background. Call it once, after every Mount, Handle,
 // Watch and RegisterService.
 func (n *Node) Start() error {
@@ -186,13 +214,13 @@ func (n *Node) Start() error {
 	n.mesh.Start()
 	n.gossip.Start()
 	if n.folder.Identity().Cluster != 0 {
-		return n.takePart()
+		return n.startMetadata()
 	}
 	n.tasks.Go(func() {
 		err := n.candidate.Run(n.ctx)
 		if err == nil {
 			n.logCluster()
-			err = n.takePart()
+			err = n.startMetadata()
 		}
 		if err != nil && n.ctx.Err() == nil {
 			n.fail(err)
@@ -209,9 +237,9 @@ func (n *Node) logCluster() {
 	n.config.Logger.Info(event, "cluster", n.ClusterName())
 }
 
-// takePart starts the metadata group, and only then the links: a peer that sees
+// startMetadata starts the metadata group, and only then the links: a peer that sees
 // this node linked finds its replica there.
-func (n *Node) takePart() error {
+func (n *Node) startMetadata() error {
 	identity := n.folder.Identity()
 	var founders []metadata.Member
 	for _, f := range identity.Founders {
@@ -236,7 +264,8 @@ func (n *Node) Close() error {
 	return n.closeErr
 }
 
-// Failed receives, once, why the node cannot go on: a write has failed, or it has been replaced.
+// Failed receives, once, why the node cannot go on: a write has failed, it has been replaced, or its
+// release is too old for the cluster or its metadata.
 func (n *Node) Failed() <-chan error { return n.failed }
 
 func (n *Node) fail(err error) { n.failOnce.Do(func() { n.failed <- err }) }

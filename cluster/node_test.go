@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -21,7 +20,7 @@ func TestSingleNode(t *testing.T) {
 	second := first.restart()
 	awaitCaughtUp(t, second)
 	if second.ID() != first.ID() || second.Incarnation() != first.Incarnation()+1 || second.ClusterName() != first.ClusterName() {
-		t.Errorf("run %d of %v was followed by run %d of %v", first.Incarnation(), first.ID(), second.Incarnation(), second.ID())
+		t.Errorf("incarnation %d of %v was followed by incarnation %d of %v", first.Incarnation(), first.ID(), second.Incarnation(), second.ID())
 	}
 	if place := second.record("two"); place != 1 {
 		t.Errorf("the second command has place %d", place)
@@ -172,15 +171,7 @@ func TestWipedNodeReplacesItsOldSelf(t *testing.T) {
 		t.Errorf("the second command has place %d", place)
 	}
 
-	ghost := old.restart(seeds(nodes...)...)
-	select {
-	case err := <-ghost.Failed():
-		if !errors.Is(err, errReplaced) {
-			t.Errorf("the old node fails with %v", err)
-		}
-	case <-time.After(testWait):
-		t.Error("the old node goes on")
-	}
+	old.restart(seeds(nodes...)...).wantBanned()
 }
 
 func TestLateNodesJoin(t *testing.T) {

@@ -11,20 +11,22 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
 
-// A standing is what a node says of itself.
-type standing struct {
-	node     mesh.NodeID
-	name     string
-	expect   int
-	cluster  uint64
-	founders []folder.Founder // a pledge, while cluster is 0
+// A nodeStatus is what a node says of itself.
+type nodeStatus struct {
+	node         mesh.NodeID
+	name         string
+	expect       int
+	cluster      uint64
+	founders     []folder.Founder // a pledge, while cluster is 0
+	clusterLevel mesh.FeatureLevel
 }
 
 // A decision is a cluster to be part of, a pledge to make (cluster is 0), or a reason to wait.
 type decision struct {
-	cluster  uint64
-	founders []folder.Founder
-	wait     string
+	cluster      uint64
+	founders     []folder.Founder
+	clusterLevel mesh.FeatureLevel // the highest that a node of an existing cluster has named
+	wait         string
 }
 
 func waitFor(format string, args ...any) decision {
@@ -33,13 +35,13 @@ func waitFor(format string, args ...any) decision {
 
 // decide says what a node without a cluster does next, given the answers of all
 // the others that it knows of. It returns a pledge only if none failed to answer.
-func decide(self standing, others []standing, unanswered int) decision {
+func decide(self nodeStatus, others []nodeStatus, unanswered int) decision {
 	var existing decision
 	for _, other := range others {
 		if other.cluster != 0 && existing.cluster != 0 && other.cluster != existing.cluster {
 			return waitFor("two clusters answer, %016x and %016x", existing.cluster, other.cluster)
 		} else if other.cluster != 0 {
-			existing = decision{cluster: other.cluster, founders: other.founders}
+			existing = decision{cluster: other.cluster, founders: other.founders, clusterLevel: max(existing.clusterLevel, other.clusterLevel)}
 		}
 	}
 	all := append(slices.Clip(others), self)
@@ -56,16 +58,16 @@ func decide(self standing, others []standing, unanswered int) decision {
 	return pledge(self, all)
 }
 
-func allPledged(founders []folder.Founder, all []standing) bool {
+func allPledged(founders []folder.Founder, all []nodeStatus) bool {
 	for _, f := range founders {
-		if !slices.ContainsFunc(all, func(s standing) bool { return s.node == f.Node && slices.Equal(s.founders, founders) }) {
+		if !slices.ContainsFunc(all, func(s nodeStatus) bool { return s.node == f.Node && slices.Equal(s.founders, founders) }) {
 			return false
 		}
 	}
 	return len(founders) > 0
 }
 
-func pledge(self standing, all []standing) decision {
+func pledge(self nodeStatus, all []nodeStatus) decision {
 	var founders []folder.Founder
 	for _, s := range all {
 		switch {

@@ -12,15 +12,15 @@ import (
 // answers that it gathered one at a time, and that may be out of date by then.
 type simulation struct {
 	random  *rand.Rand
-	nodes   []standing
-	answers []map[int]standing
+	nodes   []nodeStatus
+	answers []map[int]nodeStatus
 	lastID  mesh.NodeID
 }
 
 func (s *simulation) wipe(i int) {
 	s.lastID++
-	s.nodes[i] = standing{node: s.lastID, name: string(rune('a' + i)), expect: len(s.nodes)}
-	s.answers[i] = map[int]standing{}
+	s.nodes[i] = nodeStatus{node: s.lastID, name: string(rune('a' + i)), expect: len(s.nodes)}
+	s.answers[i] = map[int]nodeStatus{}
 }
 
 func (s *simulation) step(reliable bool) {
@@ -30,7 +30,7 @@ func (s *simulation) step(reliable bool) {
 	case i != j:
 		s.answers[i][j] = s.nodes[j]
 	case len(s.answers[i]) == len(s.nodes)-1 || !reliable && s.random.IntN(4) == 0:
-		var others []standing
+		var others []nodeStatus
 		for k := range s.nodes {
 			if answer, ok := s.answers[i][k]; ok {
 				others = append(others, answer)
@@ -57,28 +57,28 @@ func TestExactlyOneClusterInAnyOrder(t *testing.T) {
 		seed := rand.Uint64()
 		s := &simulation{random: rand.New(rand.NewPCG(seed, 0))}
 		size := 2 + s.random.IntN(4)
-		s.nodes, s.answers = make([]standing, size), make([]map[int]standing, size)
+		s.nodes, s.answers = make([]nodeStatus, size), make([]map[int]nodeStatus, size)
 		for i := range size {
 			s.wipe(i)
 		}
 		wipeAt := s.random.IntN(20 * size * size)
-		for step := 0; step <= wipeAt || slices.ContainsFunc(s.nodes, func(n standing) bool { return n.cluster == 0 }); step++ {
+		for step := 0; step <= wipeAt || slices.ContainsFunc(s.nodes, func(n nodeStatus) bool { return n.cluster == 0 }); step++ {
 			if step == wipeAt {
 				s.wipe(s.random.IntN(size))
 			}
 			s.step(step > wipeAt)
 			if len(s.clusters()) > 1 || step > 100_000 {
-				t.Fatalf("seed %d, step %d: the nodes stand at %+v", seed, step, s.nodes)
+				t.Fatalf("seed %d, step %d: the nodes are at %+v", seed, step, s.nodes)
 			}
 		}
 	}
 }
 
 func TestReasonsToWait(t *testing.T) {
-	node := func(id mesh.NodeID, name string, expect int) standing {
-		return standing{node: id, name: name, expect: expect}
+	node := func(id mesh.NodeID, name string, expect int) nodeStatus {
+		return nodeStatus{node: id, name: name, expect: expect}
 	}
-	for want, others := range map[string][]standing{
+	for want, others := range map[string][]nodeStatus{
 		"exactly 2 nodes are expected, and 1 known":                  {node(2, "b", 0)},
 		"exactly 2 nodes are expected, and 3 known":                  {node(2, "b", 2), node(3, "c", 2)},
 		`"b" expects 3 founders, and this node 2`:                    {node(2, "b", 3)},

@@ -11,6 +11,7 @@ package founding
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -26,8 +27,8 @@ import (
 const (
 	minRetryDelay = 10 * time.Millisecond
 	maxRetryDelay = 500 * time.Millisecond
-	// patience is how long a reason to wait must last to be worth a log line.
-	patience = 2 * time.Second
+	// logWaitAfter is how long a reason to wait must last to be worth a log line.
+	logWaitAfter = 2 * time.Second
 )
 
 // A Candidate is a node as founding sees it.
@@ -41,15 +42,16 @@ type Candidate struct {
 	Logger *slog.Logger
 }
 
-// Standing is the node's answer to another's question. It tells only what is synced.
-func (c *Candidate) Standing() *meshpb.Standing {
+// Status is the node's answer to Ask. It tells only what is synced.
+func (c *Candidate) Status() *meshpb.NodeStatus {
 	identity := c.Folder.Identity()
-	s := &meshpb.Standing{
+	s := &meshpb.NodeStatus{
 		Node:            uint64(identity.Node),
-		Run:             identity.Incarnation,
+		Incarnation:     identity.Incarnation,
 		Name:            c.Name,
 		Cluster:         identity.Cluster,
 		BootstrapExpect: uint32(c.Expect),
+		ClusterLevel:    uint32(c.Mesh.ClusterLevel()),
 	}
 	for _, f := range identity.Founders {
 		s.Founders = append(s.Founders, &meshpb.Founder{Node: uint64(f.Node), Name: f.Name})
@@ -57,8 +59,9 @@ func (c *Candidate) Standing() *meshpb.Standing {
 	return s
 }
 
-func standingOf(s *meshpb.Standing) standing {
-	result := standing{node: mesh.NodeID(s.Node), name: s.Name, expect: int(s.BootstrapExpect), cluster: s.Cluster}
+func statusOf(s *meshpb.NodeStatus) nodeStatus {
+	result := nodeStatus{node: mesh.NodeID(s.Node), name: s.Name, expect: int(s.BootstrapExpect), cluster: s.Cluster}
+	result.clusterLevel = mesh.LevelOf(s.ClusterLevel)
 	for _, f := range s.Founders {
 		result.founders = append(result.founders, folder.Founder{Node: mesh.NodeID(f.Node), Name: f.Name})
 	}
@@ -71,14 +74,18 @@ func (c *Candidate) FoundAlone() error {
 	return c.Folder.SetCluster(clusterID(founders), founders)
 }
 
-// Run returns when the folder names a cluster.
+// Run returns when the folder names a cluster. If this node is too old for the cluster that it finds,
+// the error is a *mesh.LevelError, and the folder stays as it was.
 func (c *Candidate) Run(ctx context.Context) error {
 	asker := c.Mesh.NewAsker()
 	defer asker.Close()
 	var logged string
-	quietUntil := time.Now().Add(patience)
+	quietUntil := time.Now().Add(logWaitAfter)
 	for delay := minRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
-		d := c.deliberate(ctx, asker)
+		d := c.nextStep(ctx, asker)
+		if err := c.Mesh.CheckLevel(d.clusterLevel); err != nil {
+			return err
+		}
 		if d.wait == "" {
 			if err := c.Folder.SetCluster(d.cluster, d.founders); err != nil || d.cluster != 0 {
 				return err
@@ -88,7 +95,7 @@ func (c *Candidate) Run(ctx context.Context) error {
 		}
 		if d.wait != logged && time.Now().After(quietUntil) && ctx.Err() == nil {
 			c.Logger.Info("waiting to found or join a cluster", "reason", d.wait)
-			logged, quietUntil = d.wait, time.Now().Add(patience)
+			logged, quietUntil = d.wait, time.Now().Add(logWaitAfter)
 		}
 		select {
 		case <-time.After(delay):
@@ -100,8 +107,8 @@ func (c *Candidate) Run(ctx context.Context) error {
 	}
 }
 
-func (c *Candidate) deliberate(ctx context.Context, asker *mesh.Asker) decision {
-	d := c.survey(ctx, asker)
+func (c *Candidate) nextStep(ctx context.Context, asker *mesh.Asker) decision {
+	d := c.askAndDecide(ctx, asker)
 	if d.wait != "" || d.cluster != 0 {
 		return d
 	}
@@ -109,26 +116,27 @@ func (c *Candidate) deliberate(ctx context.Context, asker *mesh.Asker) decision 
 	if err := c.Gossip.JoinSeeds(ctx); err != nil {
 		return decision{wait: strings.ReplaceAll(err.Error(), "\n", "; ")}
 	}
-	return c.survey(ctx, asker)
+	return c.askAndDecide(ctx, asker)
 }
 
-// survey asks every node that gossip knows.
-func (c *Candidate) survey(ctx context.Context, asker *mesh.Asker) decision {
-	self := standingOf(c.Standing())
+// askAndDecide asks every node that gossip knows.
+func (c *Candidate) askAndDecide(ctx context.Context, asker *mesh.Asker) decision {
+	self := statusOf(c.Status())
 	contacts := slices.DeleteFunc(c.Gossip.Present(), func(contact gossip.Contact) bool { return contact.Node == self.node })
-	answers := make([]*meshpb.Standing, len(contacts))
+	answers := make([]*meshpb.NodeStatus, len(contacts))
+	failures := make([]error, len(contacts))
 	var questions sync.WaitGroup
 	for i, contact := range contacts {
 		questions.Go(func() {
-			var err error
-			if answers[i], err = asker.Ask(ctx, contact.RPC); err != nil {
-				c.Logger.Debug("a node does not say where it stands", "address", contact.RPC, "error", err)
+			answers[i], failures[i] = asker.Ask(ctx, contact.RPC)
+			if failures[i] != nil {
+				c.Logger.Debug("a node does not tell its status", "address", contact.RPC, "error", failures[i])
 			}
 		})
 	}
 	questions.Wait()
 
-	var others []standing
+	var others []nodeStatus
 	unanswered := 0
 	for _, answer := range answers {
 		if answer == nil {
@@ -136,10 +144,14 @@ func (c *Candidate) survey(ctx context.Context, asker *mesh.Asker) decision {
 			continue
 		}
 		// A stale contact leads to whichever node has its address now, which may be known already.
-		s := standingOf(answer)
-		if s.node != self.node && !slices.ContainsFunc(others, func(other standing) bool { return other.node == s.node }) {
+		s := statusOf(answer)
+		if s.node != self.node && !slices.ContainsFunc(others, func(other nodeStatus) bool { return other.node == s.node }) {
 			others = append(others, s)
 		}
 	}
-	return decide(self, others, unanswered)
+	d := decide(self, others, unanswered)
+	if d.wait != "" && errors.Is(errors.Join(failures...), mesh.ErrOtherProtocol) {
+		return waitFor("a known node runs a release with another peer protocol")
+	}
+	return d
 }

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	minSeekDelay      = 50 * time.Millisecond
-	maxSeekDelay      = 2 * time.Second
-	complaintInterval = 10 * time.Minute
+	minDiscoverDelay  = 50 * time.Millisecond
+	maxDiscoverDelay  = 2 * time.Second
+	secretLogInterval = 10 * time.Minute
 )
 
 // ParseSeed splits a seed into its host and its port, which is 0 if it names none.
@@ -35,10 +35,10 @@ func ParseSeed(seed string) (host string, port uint16, err error) {
 	return host, uint16(number), nil
 }
 
-// seek joins whoever is missing, for ever: memberlist by itself gives up on a
+// discover joins whoever is missing, for ever: memberlist by itself gives up on a
 // node after half a minute, so a longer partition would never heal.
-func (g *Gossip) seek(ctx context.Context) {
-	for delay := minSeekDelay; ; delay = min(2*delay, maxSeekDelay) {
+func (g *Gossip) discover(ctx context.Context) {
+	for delay := minDiscoverDelay; ; delay = min(2*delay, maxDiscoverDelay) {
 		// Failures are usual here. Founding reports those that hold it up.
 		addresses, _ := g.resolveSeeds(ctx)
 		for _, c := range g.peers() {
@@ -123,15 +123,15 @@ func (g *Gossip) join(addresses []string) error {
 	return errors.Join(failures...)
 }
 
-// explain words a failed join, and logs a wrong secret. memberlist's errors are text only.
+// explain returns the error for a failed join, and logs a wrong secret. memberlist's errors are text only.
 func (g *Gossip) explain(address string, err error) error {
 	if !strings.Contains(strings.ToLower(err.Error()), "no installed keys could decrypt") {
 		return fmt.Errorf("%s does not answer", address)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.complained.IsZero() || time.Since(g.complained) > complaintInterval {
-		g.complained = time.Now()
+	if g.secretLogged.IsZero() || time.Since(g.secretLogged) > secretLogInterval {
+		g.secretLogged = time.Now()
 		g.config.Logger.Error("wrong cluster secret: another node has a different one than this node", "address", address)
 	}
 	return fmt.Errorf("%s turns this node away", address)

@@ -20,10 +20,12 @@ import (
 
 	"github.com/warrenmq/warren/cluster/internal/folder"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
-	// label keeps other programs' gossip out, and is the version of ours.
+	// label keeps other programs' gossip out, and is the version of ours. It does not follow the peer
+	// protocol's version: nodes that cannot link must still find each other, in order to say so.
 	label       = "warren/1"
 	peersFile   = "peers.json"
 	joinTimeout = 2 * time.Second
@@ -42,11 +44,12 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// A Contact says where one run of a node listens. It is what a node gossips about itself.
+// A Contact says where one incarnation of a node listens. It is what a node gossips about itself.
+// Like the handshake it is read before any feature level is known, so unknown fields are ignored.
 type Contact struct {
 	Node        mesh.NodeID `json:"node,string"`
 	Incarnation uint64      `json:"run"`
-	// Cluster is the one that the node had when the run began, or 0.
+	// Cluster is the one that the node had when the incarnation began, or 0.
 	Cluster uint64 `json:"cluster,string"`
 	RPC     string `json:"rpc"`
 	Gossip  string `json:"gossip,omitempty"` // filled in by the receiver
@@ -62,13 +65,13 @@ type Gossip struct {
 	cancel  context.CancelFunc
 	tasks   sync.WaitGroup
 
-	mu         sync.Mutex
-	present    map[string]Contact      // by gossip name, this node included
-	last       map[mesh.NodeID]Contact // the latest of each peer, present or not
-	complained time.Time               // of a wrong secret
+	mu           sync.Mutex
+	present      map[string]Contact      // by gossip name, this node included
+	last         map[mesh.NodeID]Contact // the latest of each peer, present or not
+	secretLogged time.Time               // when a wrong secret was last logged
 }
 
-// Open binds the gossip port. The node seeks nobody before Start.
+// Open binds the gossip port. The node contacts nobody before Start.
 func Open(config Config) (*Gossip, error) {
 	g := &Gossip{
 		config:  config,
@@ -84,14 +87,14 @@ func Open(config Config) (*Gossip, error) {
 	}
 
 	c := memberlist.DefaultLANConfig()
-	// memberlist refuses a known name at a new address, so each run has a name of its own.
+	// memberlist refuses a known name at a new address, so each incarnation has a name of its own.
 	c.Name = fmt.Sprintf("%v-%d", identity.Node, identity.Incarnation)
 	c.BindAddr, c.BindPort = config.Bind.Addr().String(), int(config.Bind.Port())
 	c.AdvertiseAddr, c.AdvertisePort = config.Advertise.String(), c.BindPort
 	c.SecretKey, c.Label = config.Key, label
 	c.TCPTimeout = joinTimeout
 	c.EnableCompression = false
-	c.Delegate, c.Events = describer(meta), events{g}
+	c.Delegate, c.Events = metaDelegate(meta), events{g}
 	c.Logger = slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
 	if g.list, err = memberlist.Create(c); err != nil {
 		return nil, fmt.Errorf("cannot listen for gossip on %v: %w", config.Bind, err)
@@ -109,14 +112,14 @@ func Open(config Config) (*Gossip, error) {
 // Address is where other nodes reach this one's gossip.
 func (g *Gossip) Address() string { return g.address.String() }
 
-// Start seeks the seeds and the remembered peers, for as long as any is missing.
+// Start looks for the seeds and the remembered peers, for as long as any is missing.
 func (g *Gossip) Start() {
 	var ctx context.Context
 	ctx, g.cancel = context.WithCancel(context.Background())
-	g.tasks.Go(func() { g.seek(ctx) })
+	g.tasks.Go(func() { g.discover(ctx) })
 }
 
-// Close stops gossiping. It says no goodbye, since nothing depends on one.
+// Close stops gossiping. It does not announce that, since nothing depends on it.
 func (g *Gossip) Close() error {
 	g.cancel()
 	g.tasks.Wait()
@@ -127,7 +130,7 @@ func (g *Gossip) Close() error {
 // Changed receives after a node has appeared or gone.
 func (g *Gossip) Changed() <-chan struct{} { return g.changed }
 
-// Present returns the latest run of each node that gossip takes to be there, this one included.
+// Present returns the latest incarnation of each node that gossip takes to be there, this one included.
 func (g *Gossip) Present() []Contact {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -143,7 +146,7 @@ func sorted(contacts []Contact) []Contact {
 
 func (g *Gossip) learn(c Contact) {
 	self := g.config.Folder.Identity()
-	// A peer that now names another cluster has seceded, and will tell this node that it is shut out.
+	// A peer that now names another cluster has forced a new one, and will tell this node that it is banned.
 	foreign := c.Cluster != 0 && self.Cluster != 0 && c.Cluster != self.Cluster
 	if c.Node == self.Node || foreign && !slices.Contains(g.config.Mesh.Peers(), c.Node) {
 		return
@@ -204,18 +207,15 @@ func (e events) update(change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change()
-	select {
-	case e.changed <- struct{}{}:
-	default:
-	}
+	work.Wake(e.changed)
 }
 
-// A describer is a memberlist.Delegate that only gives this node's contact,
+// A metaDelegate is a memberlist.Delegate that only gives this node's contact,
 // which is far shorter than the limit of 512 bytes.
-type describer []byte
+type metaDelegate []byte
 
-func (d describer) NodeMeta(int) []byte           { return d }
-func (describer) NotifyMsg([]byte)                {}
-func (describer) GetBroadcasts(int, int) [][]byte { return nil }
-func (describer) LocalState(bool) []byte          { return nil }
-func (describer) MergeRemoteState([]byte, bool)   {}
+func (d metaDelegate) NodeMeta(int) []byte           { return d }
+func (metaDelegate) NotifyMsg([]byte)                {}
+func (metaDelegate) GetBroadcasts(int, int) [][]byte { return nil }
+func (metaDelegate) LocalState(bool) []byte          { return nil }
+func (metaDelegate) MergeRemoteState([]byte, bool)   {}

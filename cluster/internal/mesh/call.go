@@ -31,7 +31,7 @@ const (
 
 func (m *Mesh) newServer() *grpc.Server {
 	server := grpc.NewServer(
-		grpc.Creds(switchboard{credentials.NewTLS(m.config.Keys.forLinks()), func(l *link) { m.tasks.Go(func() { m.serve(l) }) }}),
+		grpc.Creds(demultiplexer{credentials.NewTLS(m.config.Keys.forLinks()), func(l *link) { m.tasks.Go(func() { m.serve(l) }) }}),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
 		grpc.StaticConnWindowSize(connWindowBytes),
 		grpc.ConnectionTimeout(dialTimeout),
@@ -85,11 +85,11 @@ type service struct {
 	mesh *Mesh
 }
 
-func (s service) Ask(_ context.Context, question *meshpb.Question) (*meshpb.Standing, error) {
-	if err := checkVersion(question.Version); err != nil {
+func (s service) Ask(_ context.Context, request *meshpb.StatusRequest) (*meshpb.NodeStatus, error) {
+	if err := checkVersion(request.Version); err != nil {
 		return nil, err
 	}
-	return s.mesh.config.Standing(), nil
+	return s.mesh.config.Status(), nil
 }
 
 // connect returns a connection that dials on first use. Each bulk link has a new

@@ -18,8 +18,9 @@ const (
 )
 
 var (
-	errMoved     = errors.New("the peer has restarted or moved")
-	errNoReceipt = errors.New("the peer does not answer")
+	errMoved      = errors.New("the peer has restarted or moved")
+	errNoReceipt  = errors.New("the peer does not answer")
+	errPeerTooOld = errors.New("the peer is below the cluster's feature level")
 )
 
 // keepLinked keeps one link to a peer open, for as long as it is a peer.
@@ -40,7 +41,7 @@ func (m *Mesh) keepLinked(p *peer, c class) {
 			delay, refusal = minRedialDelay, ""
 			m.log.Debug("link ended", "peer", p.id, "bulk", c == bulk, "cause", err)
 		case s.Code() == codeReplaced:
-			m.config.Replaced()
+			m.config.Refused(ErrReplaced)
 		case s.Code() == codeIncompatible && c == control && s.Message() != refusal:
 			refusal = s.Message()
 			m.log.Warn("a node refuses to link with this one", "peer", p.id, "reason", refusal)
@@ -63,13 +64,14 @@ func (m *Mesh) link(p *peer, c class) (linked bool, err error) {
 	address, hello := p.beginAttempt(c, reset), m.hello(p.id)
 	hello.Bulk = c == bulk
 	timeout := time.AfterFunc(dialTimeout, func() { reset(errNoReceipt) })
-	l, run, err := m.open(ctx, address, hello)
+	l, receipt, err := m.open(ctx, address, hello)
 	timeout.Stop()
 	if err != nil {
 		return false, err
 	}
 
-	box := &outbox{run: run, reset: reset, wake: make(chan struct{}, 1)}
+	incarnation := receipt.Incarnation
+	box := &outbox{incarnation: incarnation, reset: reset, wake: make(chan struct{}, 1)}
 	if c == bulk {
 		if box.calls, err = m.connect(address); err != nil {
 			return false, err
@@ -78,7 +80,7 @@ func (m *Mesh) link(p *peer, c class) (linked bool, err error) {
 		defer m.tasks.Go(func() { _ = box.calls.Close() })
 	}
 	box.receipted.Store(m.awake.Load())
-	p.sawRun(run)
+	p.sawHandshake(incarnation, LevelOf(receipt.Level))
 	// The far end reports the link on the first record, so not before Send works
 	// here. Otherwise an answer to what it resends could be lost unannounced.
 	box.put(flowKey{topic: topicKeepalive}, nil)
@@ -90,24 +92,37 @@ func (m *Mesh) link(p *peer, c class) (linked bool, err error) {
 	box.drain(ctx, l)
 	l.close()
 	p.out[c].box.Store(nil)
-	if <-broken && p.run.Load() == run {
+	if <-broken && p.incarnation.Load() == incarnation {
 		m.suspect(p)
 	}
 	return true, context.Cause(ctx)
 }
 
-func (m *Mesh) open(ctx context.Context, address string, hello *meshpb.Hello) (l *link, run uint64, err error) {
-	if l, err = dialLink(ctx, m.config.Keys, address); err != nil {
-		return nil, 0, err
+// open dials a link and shakes hands. A refusal, by either end, is a gRPC status.
+func (m *Mesh) open(ctx context.Context, address string, hello *meshpb.Hello) (*link, *meshpb.Receipt, error) {
+	l, err := dialLink(ctx, m.config.Keys, address)
+	if err != nil {
+		return nil, nil, err
 	}
 	if err := l.send(hello); err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
 	receipt := new(meshpb.Receipt)
 	if err := l.receive(receipt); err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
-	return l, receipt.Run, status.Error(codes.Code(receipt.Code), receipt.Reason)
+	id, code := NodeID(hello.Target), codes.Code(receipt.Code)
+	if receipt.Version != protocolVersion {
+		m.reportProtocol(ctx, id, address)
+		return nil, nil, ErrOtherProtocol
+	}
+	// With any other code the node may be of another cluster, whose level is of no concern.
+	if code == codes.OK || code == codeLevel {
+		if err := m.compareLevels(id, address, LevelOf(receipt.Level), LevelOf(receipt.ClusterLevel)); err != nil {
+			return nil, nil, err
+		}
+	}
+	return l, receipt, status.Error(code, receipt.Reason)
 }
 
 // readReceipts returns when the link ends, and says whether it broke or this end reset it.

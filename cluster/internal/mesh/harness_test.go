@@ -4,6 +4,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,8 +21,32 @@ const (
 type testMesh struct {
 	*Mesh
 	linked, suspected atomic.Int64
-	replaced          atomic.Bool
+	refusal           atomic.Pointer[error]
+	log               logBuffer
 	skew              atomic.Int64
+}
+
+func (m *testMesh) awaitRefusal(t testing.TB) error {
+	t.Helper()
+	eventually(t, "the node is refused", func() bool { return m.refusal.Load() != nil })
+	return *m.refusal.Load()
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }
 
 // newMesh returns a mesh that has not started.
@@ -35,10 +60,10 @@ func newMesh(t testing.TB, id NodeID, changes ...func(*Config)) *testMesh {
 	m := new(testMesh)
 	config := Config{
 		Self: id, Incarnation: 1, Keys: keys, Listener: listener, Address: listener.Addr().String(),
-		Standing:  func() *meshpb.Standing { return &meshpb.Standing{Node: uint64(id)} },
-		Replaced:  func() { m.replaced.Store(true) },
+		Status:    func() *meshpb.NodeStatus { return &meshpb.NodeStatus{Node: uint64(id)} },
+		Refused:   func(err error) { m.refusal.Store(&err) },
 		WallClock: func() time.Time { return time.Now().Add(time.Duration(m.skew.Load())) },
-		Logger:    slog.New(slog.DiscardHandler),
+		Logger:    slog.New(slog.NewTextHandler(&m.log, nil)),
 	}
 	for _, change := range changes {
 		change(&config)
@@ -125,7 +150,8 @@ func (p *proxy) serve(client net.Conn, target string) {
 	p.forget = func() { forgotten.Store(true); _ = server.Close() }
 	p.mu.Unlock()
 	go func() { _, _ = io.Copy(gate{server, &p.flowing}, client); _ = server.Close() }()
-	if _, _ = io.Copy(client, server); forgotten.Load() {
+	_, _ = io.Copy(client, server)
+	if forgotten.Load() {
 		_, _ = io.Copy(io.Discard, client)
 	}
 }

@@ -21,21 +21,28 @@ const (
 // Peer returns what is known of a node's health. This node is always alive.
 func (m *Mesh) Peer(id NodeID) Peer {
 	if id == m.config.Self {
-		own := m.account()
-		return Peer{Alive: true, Incarnation: m.config.Incarnation, Health: own.Health, Reach: own.reach}
+		own := m.selfReport()
+		return Peer{Alive: true, Incarnation: m.config.Incarnation, Level: m.Level(), Health: own.Health, Reach: own.reach}
 	}
 	p := m.peer(id)
 	if p == nil {
 		return Peer{Silent: time.Duration(m.awake.Load()), Banned: m.isBanned(id)}
 	}
-	said, touched := p.account.Load(), p.heard.Load()
-	if p.deaf.Load() {
-		touched = p.deafSince.Load()
+	said, touched := p.selfReport.Load(), p.heard.Load()
+	if p.notHearing.Load() {
+		touched = p.notHearingSince.Load()
 	}
-	return Peer{Alive: p.inTouch(), Incarnation: p.run.Load(), Silent: m.awakeSince(touched), Health: said.Health, Reach: said.reach}
+	return Peer{
+		Alive:       p.inTouch(),
+		Incarnation: p.incarnation.Load(),
+		Level:       FeatureLevel(p.level.Load()),
+		Silent:      m.awakeSince(touched),
+		Health:      said.Health,
+		Reach:       said.reach,
+	}
 }
 
-func (p *peer) inTouch() bool { return p.alive.Load() && !p.deaf.Load() }
+func (p *peer) inTouch() bool { return p.alive.Load() && !p.notHearing.Load() }
 
 func (m *Mesh) awakeSince(then int64) time.Duration { return time.Duration(m.awake.Load() - then) }
 
@@ -52,7 +59,8 @@ func (m *Mesh) linked(p *peer) {
 func (m *Mesh) suspect(p *peer) {
 	m.events.Lock()
 	defer m.events.Unlock()
-	if p.alive.Swap(false) && m.ctx.Err() == nil {
+	wasAlive := p.alive.Swap(false)
+	if wasAlive && m.ctx.Err() == nil {
 		m.announce(PeerEvent{p.id, PeerSuspected})
 	}
 }
@@ -63,14 +71,14 @@ func (m *Mesh) announce(event PeerEvent) {
 	}
 }
 
-// patrol is the mesh's one timer: it pings every peer, and judges their silence.
-func (m *Mesh) patrol() {
+// monitor is the mesh's one timer: it pings every peer, and suspects the silent ones.
+func (m *Mesh) monitor() {
 	for count := range tick.Every(m.ctx.Done(), pingInterval) {
 		// Counting ticks leaves out the time in which a frozen or starved process could not have heard anyone.
 		m.awake.Add(int64(pingInterval))
-		ping := ping{clock: m.config.WallClock().UnixNano(), account: m.account()}
+		ping := ping{clock: m.config.WallClock().UnixNano(), selfReport: m.selfReport()}
 		for _, p := range *m.peers.Load() {
-			ping.deaf = m.awakeSince(p.heard.Load()) > deafAfter
+			ping.notHearing = m.awakeSince(p.heard.Load()) > notHearingAfter
 			m.Send(p.id, topicPing, 0, ping.encode())
 			m.inspect(p, count%pingsPerKeepalive == 0)
 		}
@@ -79,6 +87,7 @@ func (m *Mesh) patrol() {
 }
 
 func (m *Mesh) inspect(p *peer, keepalive bool) {
+	m.cutIfTooOld(p)
 	if p.alive.Load() && m.awakeSince(p.heard.Load()) > suspectAfter {
 		m.suspect(p)
 	}

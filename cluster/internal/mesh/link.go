@@ -68,14 +68,14 @@ func (l *link) receive(m proto.Message) error {
 	return protodelim.UnmarshalOptions{MaxSize: maxControlBytes}.UnmarshalFrom(l.in, m)
 }
 
-// close skips TLS's farewell, which would wait for a peer that has stopped reading.
+// close skips TLS's close_notify, which would wait for a peer that has stopped reading.
 func (l *link) close() { _ = l.socket.Close() }
 
 // A socket is the connection beneath TLS, which by itself makes one system call
 // for each 16 KiB in either direction.
 type socket struct {
 	net.Conn
-	reader *bufio.Reader // nil during the handshake, so that a stranger costs no buffer
+	reader *bufio.Reader // nil during the handshake, so that a caller without the secret costs no buffer
 
 	mu     sync.Mutex // TLS also writes, alerts for one, from Read
 	writer *bufio.Writer
@@ -107,13 +107,14 @@ func (s *socket) flush() error {
 	return s.writer.Flush()
 }
 
-// A switchboard shakes hands with whoever calls the peers' port, takes the links, and leaves the rest to gRPC.
-type switchboard struct {
+// A demultiplexer does the TLS handshake on the peers' port. It takes the connections that ask for
+// linkProtocol, and leaves the rest to gRPC.
+type demultiplexer struct {
 	credentials.TransportCredentials
 	take func(*link)
 }
 
-func (b switchboard) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (b demultiplexer) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	s := &socket{Conn: raw}
 	conn, info, err := b.TransportCredentials.ServerHandshake(s)
 	if secured, ok := info.(credentials.TLSInfo); !ok || secured.State.NegotiatedProtocol != linkProtocol {
@@ -123,6 +124,6 @@ func (b switchboard) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 	return nil, nil, credentials.ErrConnDispatched
 }
 
-func (b switchboard) Clone() credentials.TransportCredentials {
-	return switchboard{b.TransportCredentials.Clone(), b.take}
+func (b demultiplexer) Clone() credentials.TransportCredentials {
+	return demultiplexer{b.TransportCredentials.Clone(), b.take}
 }

@@ -13,6 +13,12 @@
 //   - Every loss is followed by a PeerLinked event at both ends, once they are in touch again.
 //   - A peer is alive only if each of the two hears the other, so a one-way cut is a cut at both ends.
 //   - Only a node of the same cluster and protocol version, and not a replaced one, is served.
+//   - A node below the cluster's feature level is not served, and is told so whoever dials.
+//
+// A later release keeps the protocol version, so that nodes can be upgraded one by one. It may add a
+// field to the messages of package meshpb at once, since unknown ones are ignored there. Any other
+// message is dropped if it holds something unknown, so a new field, topic or call needs a new feature
+// level, and is not sent until the cluster has that level.
 package mesh
 
 import (
@@ -36,10 +42,15 @@ type Config struct {
 	// Listener takes the peers' calls, and Address is where they find it. The mesh closes it.
 	Listener net.Listener
 	Address  string
-	// Standing answers another node's Ask.
-	Standing func() *meshpb.Standing
-	// Replaced, which must not block, is called when a peer says that this node's ID has been replaced.
-	Replaced func()
+	// Status answers another node's Ask.
+	Status func() *meshpb.NodeStatus
+	// Level is the highest feature level that this node knows.
+	Level FeatureLevel
+	// NameOf is optional. It returns a node's name for a log line, or "".
+	NameOf func(NodeID) string
+	// Refused, which must not block, is called when a peer shows that this node cannot be in its
+	// cluster. The error is ErrReplaced or a *LevelError.
+	Refused func(error)
 	// WallClock reads this machine's clock. Nil means time.Now.
 	WallClock func() time.Time
 	Logger    *slog.Logger
@@ -58,8 +69,11 @@ type Mesh struct {
 	handlers [topicCount]func(from NodeID, data []byte)
 	watchers []func(PeerEvent)
 
-	cluster   atomic.Uint64
-	clustered chan struct{} // closed once cluster is set
+	cluster      atomic.Uint64
+	clustered    chan struct{} // closed once cluster is set
+	clusterLevel atomic.Uint32 // changes under mu
+
+	warnings logLimiter
 
 	// awake is the clock by which silence is judged: the nanoseconds for which
 	// this process has been running since Start, in steps of one ping.
@@ -69,7 +83,7 @@ type Mesh struct {
 
 	made   time.Time
 	origin atomic.Int64
-	median median // the patrol's own
+	median median // the monitor's own
 
 	mu     sync.Mutex
 	peers  atomic.Pointer[map[NodeID]*peer] // copied on write, under mu
@@ -113,7 +127,7 @@ func (m *Mesh) RegisterService(desc *grpc.ServiceDesc, service any) {
 
 // Start begins to take calls. Until SetCluster, only Ask is answered.
 func (m *Mesh) Start() {
-	m.tasks.Go(m.patrol)
+	m.tasks.Go(m.monitor)
 	m.tasks.Go(func() {
 		if err := m.server.Serve(m.config.Listener); err != nil && m.ctx.Err() == nil {
 			m.log.Error("cannot take calls from peers any more", "error", err)

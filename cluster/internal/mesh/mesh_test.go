@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/warrenmq/warren/cluster/internal/meshpb"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 func TestMessagesOfEverySizeArrive(t *testing.T) {
@@ -41,7 +42,7 @@ func TestMessagesOfEverySizeArrive(t *testing.T) {
 		}
 	}
 	if a.Send(1, TopicLane, 0) || a.Send(3, TopicLane, 0) {
-		t.Error("Send succeeds to itself or to a stranger")
+		t.Error("Send succeeds to itself or to an outsider")
 	}
 }
 
@@ -52,19 +53,22 @@ func TestEveryLossIsAnnouncedAndNothingOvertakes(t *testing.T) {
 	a, b := newMesh(t, 1), newMesh(t, 2, network.before(t))
 	var sent, last atomic.Uint64
 	b.Handle(TopicLane, func(_ NodeID, data []byte) {
-		if n := binary.BigEndian.Uint64(data); last.Swap(n) >= n {
+		n := binary.BigEndian.Uint64(data)
+		previous := last.Swap(n)
+		if previous >= n {
 			t.Errorf("message %d arrives after a later one", n)
 		}
 	})
 	asked := make(chan struct{}, 1)
-	a.Handle(TopicVote, func(NodeID, []byte) { signal(asked) })
+	a.Handle(TopicVote, func(NodeID, []byte) { work.Wake(asked) })
 	b.Watch(func(event PeerEvent) { b.Send(1, TopicVote, 0) })
 	join(t, a, b)
 
 	send := func() { a.Send(2, TopicLane, 0, binary.BigEndian.AppendUint64(nil, sent.Add(1))) }
 	for range 20 {
 		for i := range 1000 {
-			if send(); i == 500 {
+			send()
+			if i == 500 {
 				network.cut()
 			}
 		}
@@ -137,7 +141,9 @@ func TestRestartedPeerIsFoundAtItsNewAddress(t *testing.T) {
 	}
 
 	a.Ban(2)
-	eventually(t, "it learns that it is replaced", again.replaced.Load)
+	if err := again.awaitRefusal(t); !errors.Is(err, ErrReplaced) {
+		t.Errorf("it is refused with %v", err)
+	}
 }
 
 func TestCallsRecoverWhenOnlyTheirConnectionIsLost(t *testing.T) {
@@ -181,14 +187,14 @@ func TestHandshakeRefuses(t *testing.T) {
 		change func(*meshpb.Hello)
 		want   codes.Code
 	}{
-		"nothing wrong":   {func(*meshpb.Hello) {}, codes.OK},
-		"another version": {func(h *meshpb.Hello) { h.Version++ }, codeIncompatible},
-		"another cluster": {func(h *meshpb.Hello) { h.Cluster++ }, codeIncompatible},
-		"an earlier run":  {func(h *meshpb.Hello) { h.Run-- }, codeIncompatible},
-		"another target":  {func(h *meshpb.Hello) { h.Target++ }, codes.NotFound},
-		"a replaced node": {func(h *meshpb.Hello) { h.Node = 9 }, codeReplaced},
+		"nothing wrong":          {func(*meshpb.Hello) {}, codes.OK},
+		"another version":        {func(h *meshpb.Hello) { h.Version++ }, codeIncompatible},
+		"another cluster":        {func(h *meshpb.Hello) { h.Cluster++ }, codeIncompatible},
+		"an earlier incarnation": {func(h *meshpb.Hello) { h.Incarnation-- }, codeIncompatible},
+		"another target":         {func(h *meshpb.Hello) { h.Target++ }, codes.NotFound},
+		"a replaced node":        {func(h *meshpb.Hello) { h.Node = 9 }, codeReplaced},
 	} {
-		hello := &meshpb.Hello{Version: protocolVersion, Cluster: testCluster, Node: 2, Run: 5, Target: 1}
+		hello := &meshpb.Hello{Version: protocolVersion, Cluster: testCluster, Node: 2, Incarnation: 5, Target: 1}
 		c.change(hello)
 		header, _ := proto.Marshal(hello)
 		ctx := metadata.AppendToOutgoingContext(t.Context(), helloHeader, string(header))
@@ -238,19 +244,19 @@ func TestLinkThatNobodyUsesIsClosed(t *testing.T) {
 
 func TestPeerWithoutTheSecretGetsNothing(t *testing.T) {
 	t.Parallel()
-	ask := func(from, to *testMesh) (*meshpb.Standing, error) {
+	ask := func(from, to *testMesh) (*meshpb.NodeStatus, error) {
 		asker := from.NewAsker()
 		defer asker.Close()
 		return asker.Ask(t.Context(), to.config.Address)
 	}
 	a, friend := newMesh(t, 1), newMesh(t, 2)
 	join(t, a)
-	if standing, err := ask(friend, a); err != nil || standing.Node != 1 {
-		t.Fatalf("a peer with the secret gets %v, %v", standing, err)
+	if answer, err := ask(friend, a); err != nil || answer.Node != 1 {
+		t.Fatalf("a peer with the secret gets %v, %v", answer, err)
 	}
 	// The second trusts anyone, so that it is for a to refuse, as server and as client.
 	for _, trusting := range []bool{false, true} {
-		stranger := newMesh(t, 3, func(c *Config) {
+		outsider := newMesh(t, 3, func(c *Config) {
 			keys, err := DeriveKeys("")
 			if err != nil {
 				t.Fatal(err)
@@ -260,19 +266,19 @@ func TestPeerWithoutTheSecretGetsNothing(t *testing.T) {
 			}
 			c.Keys = keys
 		})
-		if standing, err := ask(stranger, a); err == nil {
-			t.Errorf("a stranger gets %v", standing)
+		if answer, err := ask(outsider, a); err == nil {
+			t.Errorf("an outsider gets %v", answer)
 		}
-		hello := &meshpb.Hello{Version: protocolVersion, Cluster: testCluster, Node: 3, Run: 1, Target: 1}
-		if _, _, err := stranger.open(t.Context(), a.config.Address, hello); err == nil {
-			t.Error("a stranger gets a link")
+		hello := &meshpb.Hello{Version: protocolVersion, Cluster: testCluster, Node: 3, Incarnation: 1, Target: 1}
+		if _, _, err := outsider.open(t.Context(), a.config.Address, hello); err == nil {
+			t.Error("an outsider gets a link")
 		}
-		stranger.Start()
-		if _, err := dialLink(t.Context(), a.config.Keys, stranger.config.Address); err == nil {
-			t.Error("a stranger is linked to")
+		outsider.Start()
+		if _, err := dialLink(t.Context(), a.config.Keys, outsider.config.Address); err == nil {
+			t.Error("an outsider is linked to")
 		}
-		if standing, err := ask(a, stranger); err == nil {
-			t.Errorf("a stranger is believed: %v", standing)
+		if answer, err := ask(a, outsider); err == nil {
+			t.Errorf("an outsider is believed: %v", answer)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // maxQueuedBytes bounds what waits for one link. Past it the link is reset:
@@ -17,9 +19,9 @@ var errBacklog = errors.New("too much is queued for the peer")
 
 // An outbox is the queue of one open link, and is dropped with it.
 type outbox struct {
-	calls *grpc.ClientConn // of a bulk link: to the same address, for as long as the link lasts
-	run   uint64           // of the peer that accepted the link
-	reset context.CancelCauseFunc
+	calls       *grpc.ClientConn // of a bulk link: to the same address, for as long as the link lasts
+	incarnation uint64           // of the peer that accepted the link
+	reset       context.CancelCauseFunc
 
 	receipted atomic.Int64 // awake time of the last receipt
 	queued    atomic.Int64 // weight of the messages not yet written
@@ -46,7 +48,8 @@ func (o *outbox) put(key flowKey, parts [][]byte) bool {
 	}
 
 	o.mu.Lock()
-	if o.closed || o.queued.Add(message.weight()) > maxQueuedBytes {
+	queued := o.queued.Add(message.weight())
+	if o.closed || queued > maxQueuedBytes {
 		o.closed = true
 		o.mu.Unlock()
 		o.reset(errBacklog)
@@ -60,7 +63,7 @@ func (o *outbox) put(key flowKey, parts [][]byte) bool {
 	o.mu.Unlock()
 
 	if first {
-		signal(o.wake)
+		work.Wake(o.wake)
 	}
 	return true
 }
@@ -91,12 +94,5 @@ func (o *outbox) drain(ctx context.Context, l *link) {
 		if l.flush() != nil {
 			return
 		}
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

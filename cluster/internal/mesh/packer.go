@@ -87,7 +87,8 @@ func (p *packer) advance(slot int) {
 		taken := min(n, len(part))
 		_, _ = p.out.Write(part[:taken])
 		n -= taken
-		if large.parts[0] = part[taken:]; taken == len(part) {
+		large.parts[0] = part[taken:]
+		if taken == len(part) {
 			large.parts = large.parts[1:]
 		}
 	}

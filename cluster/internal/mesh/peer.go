@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // A class is one of the two links to a peer.
@@ -32,19 +34,20 @@ type peer struct {
 	out [classCount]outlet
 	in  [classCount]inlet
 
-	alive atomic.Bool   // changes under Mesh.events
-	heard atomic.Int64  // awake time
-	run   atomic.Uint64 // the highest in a handshake; changes under mu
+	alive       atomic.Bool   // changes under Mesh.events
+	heard       atomic.Int64  // awake time
+	incarnation atomic.Uint64 // the highest in a handshake; changes under mu
+	level       atomic.Uint32 // of that incarnation; changes under mu
 
 	// What its pings say.
-	deaf      atomic.Bool  // it does not hear this node; changes under Mesh.events
-	deafSince atomic.Int64 // awake time
-	account   atomic.Pointer[account]
+	notHearing      atomic.Bool  // it does not hear this node; changes under Mesh.events
+	notHearingSince atomic.Int64 // awake time
+	selfReport      atomic.Pointer[selfReport]
 
-	mu         sync.Mutex
-	address    string
-	addressRun uint64
-	clock      peerClock
+	mu                 sync.Mutex
+	address            string
+	addressIncarnation uint64
+	clock              peerClock
 }
 
 type outlet struct {
@@ -63,25 +66,27 @@ func (m *Mesh) peer(id NodeID) *peer { return (*m.peers.Load())[id] }
 // Peers returns the nodes whose addresses are known.
 func (m *Mesh) Peers() []NodeID { return slices.Collect(maps.Keys(*m.peers.Load())) }
 
-// SetAddress says where a run of a node listens, and links to it from then on.
-// The address of an earlier run than one already known is ignored.
-func (m *Mesh) SetAddress(id NodeID, run uint64, address string) { m.locate(id, run, address) }
+// SetAddress says where an incarnation of a node listens, and links to it from then on.
+// The address of an earlier incarnation than one already known is ignored.
+func (m *Mesh) SetAddress(id NodeID, incarnation uint64, address string) {
+	m.locate(id, incarnation, address)
+}
 
 // locate returns nil for an ID that cannot be a peer.
-func (m *Mesh) locate(id NodeID, run uint64, address string) *peer {
+func (m *Mesh) locate(id NodeID, incarnation uint64, address string) *peer {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if id == 0 || id == m.config.Self || m.banned[id] || m.ctx.Err() != nil {
 		return nil
 	}
 	if p := m.peer(id); p != nil {
-		p.move(run, address)
+		p.move(incarnation, address)
 		return p
 	}
 
-	p := &peer{id: id, address: address, addressRun: run}
+	p := &peer{id: id, address: address, addressIncarnation: incarnation}
 	p.ctx, p.cancel = context.WithCancel(m.ctx)
-	p.account.Store(&account{Health: Health{Condition: Starting}})
+	p.selfReport.Store(&selfReport{Health: Health{Condition: Starting}})
 	for c := range classCount {
 		p.out[c].redial = make(chan struct{}, 1)
 		p.out[c].abort = func(error) {}
@@ -115,22 +120,22 @@ func (m *Mesh) isBanned(id NodeID) bool {
 	return m.banned[id]
 }
 
-// move takes the address of a later run, and gives up on the earlier one at
+// move takes the address of a later incarnation, and gives up on the earlier one at
 // once: a machine that lost power never closed its connections.
-func (p *peer) move(run uint64, address string) {
+func (p *peer) move(incarnation uint64, address string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if run <= p.addressRun {
+	if incarnation <= p.addressIncarnation {
 		return
 	}
 	moved := address != p.address
-	p.address, p.addressRun = address, run
+	p.address, p.addressIncarnation = address, incarnation
 	for c := range p.out {
 		out := &p.out[c]
-		if box := out.box.Load(); box != nil && box.run < run || box == nil && moved {
+		if box := out.box.Load(); box != nil && box.incarnation < incarnation || box == nil && moved {
 			out.abort(errMoved)
 		}
-		signal(out.redial)
+		work.Wake(out.redial)
 	}
 }
 
@@ -142,8 +147,11 @@ func (p *peer) beginAttempt(c class, abort context.CancelCauseFunc) string {
 	return p.address
 }
 
-func (p *peer) sawRun(run uint64) {
+func (p *peer) sawHandshake(incarnation uint64, level FeatureLevel) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.run.Store(max(run, p.run.Load()))
+	if incarnation >= p.incarnation.Load() {
+		p.level.Store(uint32(level))
+		p.incarnation.Store(incarnation)
+	}
 }

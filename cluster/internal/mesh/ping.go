@@ -1,45 +1,54 @@
 package mesh
 
 import (
+	"fmt"
 	"time"
 
 	wire "github.com/warrenmq/warren/internal/codec"
 )
 
-// deafAfter is the silence after which a node tells a peer that it does not hear it. It is longer
-// than suspectAfter, so that a node that is merely busy is not shunned for it.
-const deafAfter = time.Second
+// notHearingAfter is the silence after which a node tells a peer that it does not hear it. It is longer
+// than suspectAfter, so that a node that is merely busy is not treated as cut off.
+const notHearingAfter = time.Second
 
 // A ping is what a node tells each peer, ten times a second.
 type ping struct {
-	clock int64 // Unix nanoseconds
-	deaf  bool  // it does not hear the receiver
-	account
+	clock      int64 // Unix nanoseconds
+	notHearing bool  // it does not hear the receiver
+	selfReport
 }
 
-// An account is what a node says of itself.
-type account struct {
+// A selfReport is what a node says of itself.
+type selfReport struct {
 	Health
 	reach int
 }
 
 func (p ping) encode() []byte {
-	b := wire.AppendBool(make([]byte, 0, 24), p.deaf)
+	b := wire.AppendBool(make([]byte, 0, 24), p.notHearing)
 	return wire.AppendUint(b, uint64(p.clock), uint64(p.Condition), uint64(p.Disk), uint64(p.reach))
 }
 
-func decodePing(data []byte) (p ping, ok bool) {
+func decodePing(data []byte) (ping, error) {
 	r := wire.NewReader(data)
-	p.deaf, p.clock = r.Bool(), int64(r.Uint())
-	p.account = account{Health{Condition(r.Uint()), time.Duration(r.Uint())}, int(r.Uint())}
-	return p, r.Err() == nil
+	notHearing, clock, condition := r.Bool(), int64(r.Uint()), r.Uint()
+	disk, reach := time.Duration(r.Uint()), int(r.Uint())
+	switch {
+	case r.Err() != nil:
+		return ping{}, fmt.Errorf("a ping: %w", r.Err())
+	case r.Len() > 0:
+		return ping{}, fmt.Errorf("a ping has %d bytes after its end", r.Len())
+	case condition > uint64(DiskStalled):
+		return ping{}, fmt.Errorf("condition %d in a ping is unknown to this release", condition)
+	}
+	return ping{clock, notHearing, selfReport{Health{Condition(condition), disk}, reach}}, nil
 }
 
 // SetHealth changes what this node tells its peers of itself.
 func (m *Mesh) SetHealth(h Health) { m.health.Store(&h) }
 
-func (m *Mesh) account() account {
-	a := account{Health: *m.health.Load()}
+func (m *Mesh) selfReport() selfReport {
+	a := selfReport{Health: *m.health.Load()}
 	for _, p := range *m.peers.Load() {
 		if p.inTouch() {
 			a.reach++
@@ -49,21 +58,23 @@ func (m *Mesh) account() account {
 }
 
 func (m *Mesh) pinged(p *peer, data []byte) {
-	ping, ok := decodePing(data)
-	if !ok {
+	ping, err := decodePing(data)
+	if err != nil {
+		m.ReportDropped(p.id, err)
 		return
 	}
 	m.sampleClock(p, ping.clock)
-	if *p.account.Load() != ping.account {
-		p.account.Store(&ping.account)
+	if *p.selfReport.Load() != ping.selfReport {
+		p.selfReport.Store(&ping.selfReport)
 	}
-	if ping.deaf == p.deaf.Load() {
+	if ping.notHearing == p.notHearing.Load() {
 		return
 	}
 	m.events.Lock()
 	defer m.events.Unlock()
-	p.deafSince.Store(m.awake.Load())
-	if p.deaf.Store(ping.deaf); ping.deaf {
+	p.notHearingSince.Store(m.awake.Load())
+	p.notHearing.Store(ping.notHearing)
+	if ping.notHearing {
 		m.announce(PeerEvent{p.id, PeerSuspected})
 	} else {
 		m.announce(PeerEvent{p.id, PeerLinked})

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/warrenmq/warren/cluster/internal/meshpb"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 var errSuperseded = errors.New("the link is superseded")
@@ -21,18 +22,21 @@ func (m *Mesh) serve(l *link) {
 	hello := new(meshpb.Hello)
 	timeout := time.AfterFunc(dialTimeout, l.close)
 	err := l.receive(hello)
-	if timeout.Stop(); err != nil {
+	timeout.Stop()
+	if err != nil {
 		return
 	}
 	p, err := m.accept(hello)
 	if err != nil {
-		refusal := status.Convert(err)
-		_ = l.send(&meshpb.Receipt{Code: uint32(refusal.Code()), Reason: refusal.Message()})
+		_ = l.send(m.receipt(err)) // the caller dials again if it does not get this
+		if hello.Version != protocolVersion {
+			m.reportProtocol(m.ctx, NodeID(hello.Node), hello.Address)
+		}
 		return
 	}
 	defer context.AfterFunc(p.ctx, l.close)()
 
-	in := &inbound{link: l, peer: p, inlet: &p.in[control], run: hello.Run}
+	in := &inbound{link: l, peer: p, inlet: &p.in[control], incarnation: hello.Incarnation}
 	if hello.Bulk {
 		in.inlet = &p.in[bulk]
 	}
@@ -41,7 +45,7 @@ func (m *Mesh) serve(l *link) {
 	defer in.inlet.current.CompareAndSwap(in, nil)
 	for c := range p.out {
 		if p.out[c].box.Load() == nil {
-			signal(p.out[c].redial)
+			work.Wake(p.out[c].redial)
 		}
 	}
 	err = m.receive(in)
@@ -53,22 +57,22 @@ func (m *Mesh) accept(hello *meshpb.Hello) (*peer, error) {
 	if err := m.admit(hello); err != nil {
 		return nil, err
 	}
-	p := m.locate(NodeID(hello.Node), hello.Run, hello.Address)
+	p := m.locate(NodeID(hello.Node), hello.Incarnation, hello.Address)
 	if p == nil {
 		return nil, status.Errorf(codes.Unavailable, "node %v is not taken as a peer", NodeID(hello.Node))
 	}
-	p.sawRun(hello.Run)
+	p.sawHandshake(hello.Incarnation, LevelOf(hello.Level))
 	return p, nil
 }
 
 // An inbound is a link from a peer. Only the newest of its class, from the
-// peer's latest run, delivers: nothing sent earlier arrives after something sent later.
+// peer's latest incarnation, delivers: nothing sent earlier arrives after something sent later.
 type inbound struct {
 	*link
-	peer  *peer
-	inlet *inlet
-	run   uint64
-	heard atomic.Int64 // awake time of the last record
+	peer        *peer
+	inlet       *inlet
+	incarnation uint64
+	heard       atomic.Int64 // awake time of the last record
 }
 
 // takeOver also closes the link before, whose far end may have vanished without a word.
@@ -83,7 +87,7 @@ func (in *inbound) takeOver() {
 func (in *inbound) ifCurrent(f func()) bool {
 	in.inlet.mu.Lock()
 	defer in.inlet.mu.Unlock()
-	current := in.inlet.current.Load() == in && in.run == in.peer.run.Load() && in.peer.ctx.Err() == nil
+	current := in.inlet.current.Load() == in && in.incarnation == in.peer.incarnation.Load() && in.peer.ctx.Err() == nil
 	if current {
 		f()
 	}
@@ -91,7 +95,7 @@ func (in *inbound) ifCurrent(f func()) bool {
 }
 
 func (m *Mesh) receive(in *inbound) error {
-	receipt := &meshpb.Receipt{Run: m.config.Incarnation}
+	receipt := m.receipt(nil)
 	if err := in.send(receipt); err != nil {
 		return err
 	}
@@ -106,7 +110,8 @@ func (m *Mesh) receive(in *inbound) error {
 			return errSuperseded
 		}
 		now := m.awake.Load()
-		if in.heard.Store(now); time.Duration(now-receipted) >= receiptInterval {
+		in.heard.Store(now)
+		if time.Duration(now-receipted) >= receiptInterval {
 			receipted = now
 			if err := in.send(receipt); err != nil {
 				return err

@@ -33,8 +33,10 @@ const (
 type Peer struct {
 	// Alive says that the peer is heard, and hears this node.
 	Alive bool
-	// Incarnation is the peer's run counter, or 0 if it was never heard.
+	// Incarnation counts the peer's starts. It is 0 if it was never heard.
 	Incarnation uint64
+	// Level is the highest feature level that this incarnation knows, or 0 if it was never heard.
+	Level FeatureLevel
 	// Silent is the time since the two were last in touch, or since this node's
 	// start. It leaves out the time for which this process itself stood still.
 	Silent time.Duration

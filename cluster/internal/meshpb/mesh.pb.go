@@ -24,17 +24,20 @@ const (
 // Hello is the handshake. It opens a link, behind its length, and travels in the
 // "warren-hello-bin" header of every call but Ask, whatever its service.
 type Hello struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Cluster uint64                 `protobuf:"fixed64,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Node    uint64                 `protobuf:"fixed64,3,opt,name=node,proto3" json:"node,omitempty"`
-	Run     uint64                 `protobuf:"varint,4,opt,name=run,proto3" json:"run,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Version     uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Cluster     uint64                 `protobuf:"fixed64,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Node        uint64                 `protobuf:"fixed64,3,opt,name=node,proto3" json:"node,omitempty"`
+	Incarnation uint64                 `protobuf:"varint,4,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The node that the caller means to reach: addresses get reused.
 	Target uint64 `protobuf:"fixed64,5,opt,name=target,proto3" json:"target,omitempty"`
 	// Where the caller takes calls.
 	Address string `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
 	// For a link: whether it is the one for bulk data or for control.
-	Bulk          bool `protobuf:"varint,7,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	Bulk bool `protobuf:"varint,7,opt,name=bulk,proto3" json:"bulk,omitempty"`
+	// The highest feature level that the caller knows, and the cluster's as far as it has learned.
+	Level         uint32 `protobuf:"varint,8,opt,name=level,proto3" json:"level,omitempty"`
+	ClusterLevel  uint32 `protobuf:"varint,9,opt,name=cluster_level,json=clusterLevel,proto3" json:"cluster_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,9 +93,9 @@ func (x *Hello) GetNode() uint64 {
 	return 0
 }
 
-func (x *Hello) GetRun() uint64 {
+func (x *Hello) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Run
+		return x.Incarnation
 	}
 	return 0
 }
@@ -118,14 +121,32 @@ func (x *Hello) GetBulk() bool {
 	return false
 }
 
+func (x *Hello) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Hello) GetClusterLevel() uint32 {
+	if x != nil {
+		return x.ClusterLevel
+	}
+	return 0
+}
+
 // Receipts are all that flows back on a link, each behind its length. The first accepts
 // or refuses the link; the later ones, about one a second, show that data still arrives.
 type Receipt struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Run   uint64                 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Incarnation uint64                 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The gRPC status with which a call would be refused, or zero.
-	Code          uint32 `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
-	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Code   uint32 `protobuf:"varint,2,opt,name=code,proto3" json:"code,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// As in Hello. Protocol version 1 sends none of these.
+	Version       uint32 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Level         uint32 `protobuf:"varint,5,opt,name=level,proto3" json:"level,omitempty"`
+	ClusterLevel  uint32 `protobuf:"varint,6,opt,name=cluster_level,json=clusterLevel,proto3" json:"cluster_level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -160,9 +181,9 @@ func (*Receipt) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *Receipt) GetRun() uint64 {
+func (x *Receipt) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Run
+		return x.Incarnation
 	}
 	return 0
 }
@@ -181,78 +202,101 @@ func (x *Receipt) GetReason() string {
 	return ""
 }
 
-type Question struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Question) Reset() {
-	*x = Question{}
-	mi := &file_cluster_internal_meshpb_mesh_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Question) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Question) ProtoMessage() {}
-
-func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_meshpb_mesh_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Question.ProtoReflect.Descriptor instead.
-func (*Question) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Question) GetVersion() uint32 {
+func (x *Receipt) GetVersion() uint32 {
 	if x != nil {
 		return x.Version
 	}
 	return 0
 }
 
-type Standing struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Node  uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
-	Run   uint64                 `protobuf:"varint,2,opt,name=run,proto3" json:"run,omitempty"`
-	Name  string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+func (x *Receipt) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Receipt) GetClusterLevel() uint32 {
+	if x != nil {
+		return x.ClusterLevel
+	}
+	return 0
+}
+
+type StatusRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusRequest) Reset() {
+	*x = StatusRequest{}
+	mi := &file_cluster_internal_meshpb_mesh_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusRequest) ProtoMessage() {}
+
+func (x *StatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_meshpb_mesh_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
+func (*StatusRequest) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StatusRequest) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type NodeStatus struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Node        uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	Incarnation uint64                 `protobuf:"varint,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Name        string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// Zero until the node has founded or joined a cluster.
 	Cluster uint64 `protobuf:"fixed64,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The cluster's founders or, without a cluster, those that the node has pledged to found one with.
 	Founders        []*Founder `protobuf:"bytes,5,rep,name=founders,proto3" json:"founders,omitempty"`
 	BootstrapExpect uint32     `protobuf:"varint,6,opt,name=bootstrap_expect,json=bootstrapExpect,proto3" json:"bootstrap_expect,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// As in Hello.
+	ClusterLevel  uint32 `protobuf:"varint,7,opt,name=cluster_level,json=clusterLevel,proto3" json:"cluster_level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Standing) Reset() {
-	*x = Standing{}
+func (x *NodeStatus) Reset() {
+	*x = NodeStatus{}
 	mi := &file_cluster_internal_meshpb_mesh_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Standing) String() string {
+func (x *NodeStatus) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Standing) ProtoMessage() {}
+func (*NodeStatus) ProtoMessage() {}
 
-func (x *Standing) ProtoReflect() protoreflect.Message {
+func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 	mi := &file_cluster_internal_meshpb_mesh_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -264,49 +308,56 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
-func (*Standing) Descriptor() ([]byte, []int) {
+// Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
+func (*NodeStatus) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_meshpb_mesh_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Standing) GetNode() uint64 {
+func (x *NodeStatus) GetNode() uint64 {
 	if x != nil {
 		return x.Node
 	}
 	return 0
 }
 
-func (x *Standing) GetRun() uint64 {
+func (x *NodeStatus) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Run
+		return x.Incarnation
 	}
 	return 0
 }
 
-func (x *Standing) GetName() string {
+func (x *NodeStatus) GetName() string {
 	if x != nil {
 		return x.Name
 	}
 	return ""
 }
 
-func (x *Standing) GetCluster() uint64 {
+func (x *NodeStatus) GetCluster() uint64 {
 	if x != nil {
 		return x.Cluster
 	}
 	return 0
 }
 
-func (x *Standing) GetFounders() []*Founder {
+func (x *NodeStatus) GetFounders() []*Founder {
 	if x != nil {
 		return x.Founders
 	}
 	return nil
 }
 
-func (x *Standing) GetBootstrapExpect() uint32 {
+func (x *NodeStatus) GetBootstrapExpect() uint32 {
 	if x != nil {
 		return x.BootstrapExpect
+	}
+	return 0
+}
+
+func (x *NodeStatus) GetClusterLevel() uint32 {
+	if x != nil {
+		return x.ClusterLevel
 	}
 	return 0
 }
@@ -367,33 +418,40 @@ var File_cluster_internal_meshpb_mesh_proto protoreflect.FileDescriptor
 
 const file_cluster_internal_meshpb_mesh_proto_rawDesc = "" +
 	"\n" +
-	"\"cluster/internal/meshpb/mesh.proto\x12\x11warren.cluster.v1\"\xa7\x01\n" +
+	"\"cluster/internal/meshpb/mesh.proto\x12\x11warren.cluster.v1\"\xf2\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\x06R\acluster\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\x06R\x04node\x12\x10\n" +
-	"\x03run\x18\x04 \x01(\x04R\x03run\x12\x16\n" +
+	"\x04node\x18\x03 \x01(\x06R\x04node\x12 \n" +
+	"\vincarnation\x18\x04 \x01(\x04R\vincarnation\x12\x16\n" +
 	"\x06target\x18\x05 \x01(\x06R\x06target\x12\x18\n" +
 	"\aaddress\x18\x06 \x01(\tR\aaddress\x12\x12\n" +
-	"\x04bulk\x18\a \x01(\bR\x04bulk\"G\n" +
-	"\aReceipt\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x12\n" +
+	"\x04bulk\x18\a \x01(\bR\x04bulk\x12\x14\n" +
+	"\x05level\x18\b \x01(\rR\x05level\x12#\n" +
+	"\rcluster_level\x18\t \x01(\rR\fclusterLevel\"\xac\x01\n" +
+	"\aReceipt\x12 \n" +
+	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\rR\x04code\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"$\n" +
-	"\bQuestion\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\rR\aversion\"\xc1\x01\n" +
-	"\bStanding\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x10\n" +
-	"\x03run\x18\x02 \x01(\x04R\x03run\x12\x12\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\rR\aversion\x12\x14\n" +
+	"\x05level\x18\x05 \x01(\rR\x05level\x12#\n" +
+	"\rcluster_level\x18\x06 \x01(\rR\fclusterLevel\")\n" +
+	"\rStatusRequest\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\"\xf8\x01\n" +
+	"\n" +
+	"NodeStatus\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12 \n" +
+	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
 	"\acluster\x18\x04 \x01(\x06R\acluster\x126\n" +
 	"\bfounders\x18\x05 \x03(\v2\x1a.warren.cluster.v1.FounderR\bfounders\x12)\n" +
-	"\x10bootstrap_expect\x18\x06 \x01(\rR\x0fbootstrapExpect\"1\n" +
+	"\x10bootstrap_expect\x18\x06 \x01(\rR\x0fbootstrapExpect\x12#\n" +
+	"\rcluster_level\x18\a \x01(\rR\fclusterLevel\"1\n" +
 	"\aFounder\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name2G\n" +
-	"\x04Mesh\x12?\n" +
-	"\x03Ask\x12\x1b.warren.cluster.v1.Question\x1a\x1b.warren.cluster.v1.StandingB4Z2github.com/warrenmq/warren/cluster/internal/meshpbb\x06proto3"
+	"\x04name\x18\x02 \x01(\tR\x04name2N\n" +
+	"\x04Mesh\x12F\n" +
+	"\x03Ask\x12 .warren.cluster.v1.StatusRequest\x1a\x1d.warren.cluster.v1.NodeStatusB4Z2github.com/warrenmq/warren/cluster/internal/meshpbb\x06proto3"
 
 var (
 	file_cluster_internal_meshpb_mesh_proto_rawDescOnce sync.Once
@@ -409,16 +467,16 @@ func file_cluster_internal_meshpb_mesh_proto_rawDescGZIP() []byte {
 
 var file_cluster_internal_meshpb_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_cluster_internal_meshpb_mesh_proto_goTypes = []any{
-	(*Hello)(nil),    // 0: warren.cluster.v1.Hello
-	(*Receipt)(nil),  // 1: warren.cluster.v1.Receipt
-	(*Question)(nil), // 2: warren.cluster.v1.Question
-	(*Standing)(nil), // 3: warren.cluster.v1.Standing
-	(*Founder)(nil),  // 4: warren.cluster.v1.Founder
+	(*Hello)(nil),         // 0: warren.cluster.v1.Hello
+	(*Receipt)(nil),       // 1: warren.cluster.v1.Receipt
+	(*StatusRequest)(nil), // 2: warren.cluster.v1.StatusRequest
+	(*NodeStatus)(nil),    // 3: warren.cluster.v1.NodeStatus
+	(*Founder)(nil),       // 4: warren.cluster.v1.Founder
 }
 var file_cluster_internal_meshpb_mesh_proto_depIdxs = []int32{
-	4, // 0: warren.cluster.v1.Standing.founders:type_name -> warren.cluster.v1.Founder
-	2, // 1: warren.cluster.v1.Mesh.Ask:input_type -> warren.cluster.v1.Question
-	3, // 2: warren.cluster.v1.Mesh.Ask:output_type -> warren.cluster.v1.Standing
+	4, // 0: warren.cluster.v1.NodeStatus.founders:type_name -> warren.cluster.v1.Founder
+	2, // 1: warren.cluster.v1.Mesh.Ask:input_type -> warren.cluster.v1.StatusRequest
+	3, // 2: warren.cluster.v1.Mesh.Ask:output_type -> warren.cluster.v1.NodeStatus
 	2, // [2:3] is the sub-list for method output_type
 	1, // [1:2] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name

@@ -28,8 +28,8 @@ const (
 //
 // Mesh is served by every node, under mutual TLS.
 type MeshClient interface {
-	// Ask tells where a node stands. It is the one call that needs no cluster.
-	Ask(ctx context.Context, in *Question, opts ...grpc.CallOption) (*Standing, error)
+	// Ask tells who a node is and where it belongs. It is the one call that needs no cluster.
+	Ask(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*NodeStatus, error)
 }
 
 type meshClient struct {
@@ -40,9 +40,9 @@ func NewMeshClient(cc grpc.ClientConnInterface) MeshClient {
 	return &meshClient{cc}
 }
 
-func (c *meshClient) Ask(ctx context.Context, in *Question, opts ...grpc.CallOption) (*Standing, error) {
+func (c *meshClient) Ask(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*NodeStatus, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Standing)
+	out := new(NodeStatus)
 	err := c.cc.Invoke(ctx, Mesh_Ask_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -56,8 +56,8 @@ func (c *meshClient) Ask(ctx context.Context, in *Question, opts ...grpc.CallOpt
 //
 // Mesh is served by every node, under mutual TLS.
 type MeshServer interface {
-	// Ask tells where a node stands. It is the one call that needs no cluster.
-	Ask(context.Context, *Question) (*Standing, error)
+	// Ask tells who a node is and where it belongs. It is the one call that needs no cluster.
+	Ask(context.Context, *StatusRequest) (*NodeStatus, error)
 	mustEmbedUnimplementedMeshServer()
 }
 
@@ -68,7 +68,7 @@ type MeshServer interface {
 // pointer dereference when methods are called.
 type UnimplementedMeshServer struct{}
 
-func (UnimplementedMeshServer) Ask(context.Context, *Question) (*Standing, error) {
+func (UnimplementedMeshServer) Ask(context.Context, *StatusRequest) (*NodeStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ask not implemented")
 }
 func (UnimplementedMeshServer) mustEmbedUnimplementedMeshServer() {}
@@ -93,7 +93,7 @@ func RegisterMeshServer(s grpc.ServiceRegistrar, srv MeshServer) {
 }
 
 func _Mesh_Ask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Question)
+	in := new(StatusRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func _Mesh_Ask_Handler(srv interface{}, ctx context.Context, dec func(interface{
 		FullMethod: Mesh_Ask_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(MeshServer).Ask(ctx, req.(*Question))
+		return srv.(MeshServer).Ask(ctx, req.(*StatusRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }

@@ -16,7 +16,7 @@ import (
 // that its next snapshot keeps.
 func FuzzSnapshotAndEntry(f *testing.F) {
 	header := &metadatapb.Snapshot{Version: formatVersion, Applied: 1, Sections: []string{"tape"}, Members: []*metadatapb.Member{{Node: 1, Name: "a"}}}
-	entry := logOf(2, &metadatapb.Entry{Proposals: []*metadatapb.Proposal{{Node: 1, Run: 1, Number: 1, Section: "tape", Command: []byte("x")}}})
+	entry := logOf(2, &metadatapb.Entry{Proposals: []*metadatapb.Proposal{{Node: 1, Incarnation: 1, Number: 1, Section: "tape", Command: []byte("x")}}})
 	f.Add(marshal(header), []byte("\x00\x00\x00\x00\x00\x00\x00\x02ab"), entry.Data)
 	f.Fuzz(func(t *testing.T, header, sections, entry []byte) {
 		var failure error

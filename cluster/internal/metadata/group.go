@@ -1,16 +1,21 @@
 // Package metadata keeps the state that every node holds a copy of: the members,
-// and the sections that the rooms mount. It is one Raft group, with a log of its own.
+// and the sections that the components mount. It is one Raft group, with a log of its own.
 //
 // Beside Raft, every node reports to the leader what it has applied, forwards
 // its proposals there, and asks it for leases. The leader sends each committed
-// entry straight to the members, and tells them how far the log is settled.
+// entry straight to the members, and tells them the barrier: the index up to
+// which every node with a lease has applied the log.
 //
 // Invariants:
 //   - A proposal takes effect at most once, however often it is resent.
 //   - A node with a lease has applied every change that was answered on any node.
+//   - A node with a lease has its present feature level on record.
+//   - The cluster's feature level never falls, and rises only to one that every member has on record.
+//   - The state machine stops for good at the first thing that it does not know, and then takes no snapshot.
 package metadata
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +27,10 @@ import (
 
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/cluster/internal/metadatapb"
+	"github.com/warrenmq/warren/cluster/internal/strictpb"
 	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const maxCommandBytes = 64 << 20
@@ -41,6 +49,9 @@ type Config struct {
 	Disk  *disk.Reserve
 	Mesh  *mesh.Mesh
 	Host  *host.Host
+	// SawLevel is told each feature level that the state machine reaches, before anyone can see it. It
+	// is told again after a restart, and not in Replay. An error stops the machine.
+	SawLevel func(mesh.FeatureLevel) error
 	// Fail, which must not block, is told why the node cannot go on.
 	Fail   func(error)
 	Logger *slog.Logger
@@ -53,7 +64,7 @@ type Group struct {
 	opened    time.Time
 	store     *store
 	machine   *machine
-	roster    *roster
+	states    *memberStates
 	proposals proposals
 	banned    int // how many of the replaced IDs the mesh knows; under machine.mu
 
@@ -62,13 +73,13 @@ type Group struct {
 	replica  *host.Group
 	started  atomic.Bool
 
-	leaseEnd    atomic.Int64 // a reading of now
-	settled     atomic.Uint64
-	leading     atomic.Bool
-	surrendered atomic.Bool
-	progress    notifier // of leaseEnd and settled
+	leaseEnd      atomic.Int64 // a reading of now
+	barrier       atomic.Uint64
+	leading       atomic.Bool
+	releaseWanted atomic.Bool
+	progress      work.Signal // of leaseEnd, barrier and the end of ctx
 
-	inbox         inbox
+	inbox         work.Mailbox[input]
 	wake          chan struct{}
 	snapshotDue   chan struct{}
 	reconfiguring sync.Mutex
@@ -93,9 +104,10 @@ func Open(config Config) (*Group, error) {
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.machine = newMachine(g.applied, config.Fail)
-	g.roster = newRoster(g.Members)
-	g.Mount(rosterSection, g.roster)
-	g.proposals = proposals{node: uint64(g.self), run: config.Incarnation, pending: make(map[uint64]*proposal)}
+	g.machine.highestLevel = config.Mesh.Level()
+	g.states = newMemberStates(g.Members)
+	g.Mount(memberStatesSection, g.states)
+	g.proposals = proposals{node: uint64(g.self), incarnation: config.Incarnation, pending: make(map[uint64]*proposal)}
 	config.Mesh.Handle(mesh.TopicLease, g.receive)
 	config.Mesh.Watch(func(event mesh.PeerEvent) {
 		if event.Kind == mesh.PeerLinked {
@@ -106,11 +118,21 @@ func Open(config Config) (*Group, error) {
 }
 
 // Mount adds a section, before Start.
-func (g *Group) Mount(name string, s Section) { g.machine.sections[name] = s }
+func (g *Group) Mount(name string, s Section) { g.MountFrom(mesh.FirstLevel, name, s) }
+
+// MountFrom adds a section that exists from a feature level on. Until the cluster has that level, the
+// section takes no command and is in no snapshot.
+func (g *Group) MountFrom(level mesh.FeatureLevel, name string, s Section) {
+	g.machine.sections[name], g.machine.sectionLevels[name] = s, level
+}
+
+// Level returns the cluster's feature level, as far as this node has applied.
+func (g *Group) Level() mesh.FeatureLevel { return g.machine.position.Load().level }
 
 // Start restores the last snapshot and takes part in the group. A founder whose
 // log is empty bootstraps it; any other node waits to be admitted.
 func (g *Group) Start(founders []Member) error {
+	g.machine.sawLevel = g.config.SawLevel
 	var voters []host.ReplicaID
 	for _, m := range founders[:min(len(founders), maxVoters)] {
 		voters = append(voters, m.replica())
@@ -123,7 +145,8 @@ func (g *Group) Start(founders []Member) error {
 		Changed:  g.wakeLoop,
 	})
 	if err != nil {
-		return fmt.Errorf("start the metadata group: %w", err)
+		// Raft does not pass on why a snapshot was refused.
+		return fmt.Errorf("start the metadata group: %w", cmp.Or(g.machine.failure(), err))
 	}
 	g.founders, g.replica = founders, replica
 	g.started.Store(true)
@@ -136,6 +159,7 @@ func (g *Group) Start(founders []Member) error {
 // Close leaves the group and fails all that waits on it. It must not overlap Start.
 func (g *Group) Close() error {
 	g.cancel()
+	g.progress.Notify()
 	if g.started.Load() {
 		g.replica.Stop()
 	}
@@ -151,9 +175,9 @@ func (g *Group) applied() {
 	for ; g.banned < len(at.replaced); g.banned++ {
 		g.config.Mesh.Ban(at.replaced[g.banned])
 	}
-	g.proposals.answer(g.machine.origins[uint64(g.self)])
+	g.proposals.answer(g.machine.sessions[uint64(g.self)])
 	if g.machine.growth.due() {
-		signal(g.snapshotDue)
+		work.Wake(g.snapshotDue)
 	}
 	g.wakeLoop()
 }
@@ -163,7 +187,7 @@ func (g *Group) now() time.Duration { return time.Since(g.opened) }
 
 // member is this node as it wants to be known.
 func (g *Group) member() Member {
-	return Member{ID: g.self, Name: g.config.Name, rebuilt: g.store.rebuilt}
+	return Member{ID: g.self, Name: g.config.Name, Level: g.config.Mesh.Level(), rebuilt: g.store.rebuilt}
 }
 
 // Members returns the members as far as this node has applied, in order of admission.
@@ -174,7 +198,7 @@ func (g *Group) Leading() bool { return g.leading.Load() }
 
 // CaughtUp reports whether this node has a lease and, if it is meant to vote, does so with a current log.
 func (g *Group) CaughtUp() bool {
-	voters, _ := g.roster.layout(g.machine.position.Load().members)
+	voters, _ := g.states.layout(g.machine.position.Load().members)
 	return g.started.Load() && g.Leased() && (!slices.Contains(voters, g.member().replica()) || g.replica.CaughtUp())
 }
 
@@ -182,9 +206,9 @@ func (g *Group) CaughtUp() bool {
 // flag cleared by a timer would be stale for a moment after a freeze.
 func (g *Group) Leased() bool { return int64(g.now()) < g.leaseEnd.Load() }
 
-// ReleaseLease gives up the lease for the rest of this run.
+// ReleaseLease gives up the lease for the rest of this incarnation.
 func (g *Group) ReleaseLease() {
-	g.surrendered.Store(true)
+	g.releaseWanted.Store(true)
 	g.wakeLoop()
 }
 
@@ -197,19 +221,14 @@ func (g *Group) Barrier(ctx context.Context) error {
 	g.machine.mu.Lock()
 	applied := g.machine.position.Load().applied
 	g.machine.mu.Unlock()
-	return g.await(ctx, func() bool { return g.settled.Load() >= applied })
+	return g.await(ctx, func() bool { return g.barrier.Load() >= applied })
 }
 
-// Propose commits a command exactly once, and returns its result when it is
-// settled. After an error the command may still take effect, once.
+// Propose commits a command exactly once, and returns its result when every node with a lease
+// has applied it. After an error the command may still take effect, once.
 func (g *Group) Propose(ctx context.Context, section string, command []byte) ([]byte, error) {
-	switch {
-	case g.machine.sections[section] == nil:
-		return nil, errUnknownSection(section)
-	case len(command) > maxCommandBytes:
-		return nil, fmt.Errorf("a metadata command of %d bytes is over the limit of %d", len(command), maxCommandBytes)
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
+	if err := cmp.Or(g.validate(section, command), ctx.Err()); err != nil {
+		return nil, err
 	}
 	number, results := g.proposals.add(section, command)
 	defer g.proposals.abandon(number)
@@ -227,42 +246,32 @@ func (g *Group) Propose(ctx context.Context, section string, command []byte) ([]
 	}
 }
 
+// validate refuses a command that would stop the state machine, as far as this package can tell. What
+// a component's command holds is for the component to check before it proposes.
+func (g *Group) validate(section string, command []byte) error {
+	if _, err := g.machine.section(section, g.Level()); err != nil {
+		return err
+	}
+	if len(command) > maxCommandBytes {
+		return fmt.Errorf("a metadata command of %d bytes is over the limit of %d", len(command), maxCommandBytes)
+	}
+	if section == memberStatesSection {
+		return strictpb.Unmarshal(command, new(metadatapb.MemberCommand))
+	}
+	return nil
+}
+
 func (g *Group) await(ctx context.Context, condition func() bool) error {
-	for {
-		progress := g.progress.next()
-		if condition() {
-			return nil
-		}
-		select {
-		case <-progress:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-g.ctx.Done():
-			return errClosed
-		}
+	met := false
+	err := g.progress.Await(ctx, func() bool {
+		met = condition()
+		return met || g.ctx.Err() != nil
+	})
+	switch {
+	case met:
+		return nil
+	case err != nil:
+		return ctx.Err()
 	}
-}
-
-// A notifier wakes all who wait for its next notification.
-type notifier struct {
-	mu      sync.Mutex
-	waiting chan struct{}
-}
-
-func (n *notifier) next() <-chan struct{} {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.waiting == nil {
-		n.waiting = make(chan struct{})
-	}
-	return n.waiting
-}
-
-func (n *notifier) notify() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.waiting != nil {
-		close(n.waiting)
-		n.waiting = nil
-	}
+	return errClosed
 }

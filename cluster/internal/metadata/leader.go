@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,14 +22,14 @@ const (
 // A leader is the loop's state for one term in which this node leads.
 type leader struct {
 	*Group
-	lessor *lessor
+	leases *leaseManager
 	// at is nil until an entry of this term is applied, and with it all of the earlier terms.
 	at   *position
-	told map[mesh.NodeID]*told
+	sent map[mesh.NodeID]*sent
 
 	// One entry is in flight at a time. What arrives meanwhile shares the next, and its syncs.
 	inFlight     bool
-	applicants   []Member // one that is turned down applies again with its next request
+	applicants   []Member // nodes to admit, or whose records to update; each asks again with its next request
 	backlog      []*metadatapb.Proposal
 	backlogBytes int
 
@@ -38,14 +39,14 @@ type leader struct {
 	stopReconfiguring func()
 }
 
-// told is what a member has been sent.
-type told struct{ round, settled, entries uint64 }
+// sent is the last of each kind that a member has been sent.
+type sent struct{ round, barrier, entries uint64 }
 
 func (g *Group) lead(term uint64) *leader {
 	l := &leader{
 		Group:             g,
-		lessor:            newLessor(term, g.now()),
-		told:              make(map[mesh.NodeID]*told),
+		leases:            newLeaseManager(term, g.now()),
+		sent:              make(map[mesh.NodeID]*sent),
 		expelling:         make(map[mesh.NodeID]bool),
 		stopReconfiguring: func() {},
 	}
@@ -55,44 +56,52 @@ func (g *Group) lead(term uint64) *leader {
 
 // observe takes the machine's position, which must not be from a later term.
 func (l *leader) observe(at *position) {
-	if at.term != l.lessor.term || at == l.at {
+	if at.term != l.leases.term || at == l.at {
 		return
 	}
-	if voters, learners := l.roster.layout(at.members); !slices.Equal(voters, l.voters) || !slices.Equal(learners, l.learners) {
+	if voters, learners := l.states.layout(at.members); !slices.Equal(voters, l.voters) || !slices.Equal(learners, l.learners) {
 		l.stopReconfiguring()
 		l.voters, l.learners, l.stopReconfiguring = voters, learners, l.reconfigure(voters, learners)
 	}
 	l.at, l.inFlight = at, false
 }
 
-func (l *leader) hear(from mesh.NodeID, r *metadatapb.Report) {
+func (l *leader) handleReport(from mesh.NodeID, r *metadatapb.Report) {
 	if l.at == nil || len(l.at.members) == 0 {
 		return
 	}
 	i := l.at.member(from)
-	if m := (Member{from, r.Name, r.Rebuilt}); r.Request != 0 && (i < 0 || l.at.members[i] != m) && !slices.Contains(l.applicants, m) {
-		l.applicants = append(l.applicants, m)
+	if m := (Member{from, r.Name, mesh.LevelOf(r.Level), r.Rebuilt}); r.Request != 0 {
+		// Only a node's latest word counts: it may have restarted on an older release since the one before.
+		l.applicants = slices.DeleteFunc(l.applicants, func(other Member) bool { return other.ID == from })
+		if i < 0 || l.at.members[i] != m {
+			l.applicants = append(l.applicants, m)
+		}
 	}
 	// A node that has forgotten its term cannot say that it knows no newer one. Once its new replica is
 	// admitted in this term, no election that the old one voted in can still succeed.
 	if i < 0 || l.at.members[i].rebuilt != r.Rebuilt {
 		return
 	}
-	l.lessor.hear(from, r, l.at.applied)
+	l.leases.handleReport(from, r, l.at.applied)
 	if r.Request != 0 {
-		delete(l.told, from) // whatever was lost is sent again
+		delete(l.sent, from) // whatever was lost is sent again
 	}
 }
 
-func (l *leader) admissible(m Member) bool {
-	if i := l.at.member(m.ID); i >= 0 {
-		return l.at.members[i] != m && l.at.members[i].rebuilt <= m.rebuilt
+// admissible reports whether a node's record may be added to, or updated in, the members at a position.
+func (l *leader) admissible(at *position, m Member) bool {
+	if m.Level < at.level {
+		return false // the mesh cuts it off, and tells it why
 	}
-	i := l.at.namesake(m.Name)
+	if i := at.member(m.ID); i >= 0 {
+		return at.members[i] != m && at.members[i].rebuilt <= m.rebuilt
+	}
+	i := at.memberNamed(m.Name)
 	if i < 0 {
 		return true
 	}
-	old := l.at.members[i].ID
+	old := at.members[i].ID
 	peer := l.config.Mesh.Peer(old)
 	if peer.Alive {
 		reason := fmt.Sprintf("the name %q belongs to a running member", m.Name)
@@ -100,10 +109,14 @@ func (l *leader) admissible(m Member) bool {
 		return false
 	}
 	// A passing suspicion must not let a node that was misnamed evict a member.
-	return peer.Silent >= leaseDuration && l.lessor.bar(old, l.now())
+	return peer.Silent >= leaseDuration && l.leases.block(old, l.now())
 }
 
 func (l *leader) enqueue(p *metadatapb.Proposal) {
+	if err := l.validate(p.Section, p.Command); err != nil {
+		l.config.Mesh.ReportDropped(mesh.NodeID(p.Node), err)
+		return
+	}
 	if l.backlogBytes < maxBacklogBytes {
 		l.backlog = append(l.backlog, p)
 		l.backlogBytes += proposalBytes(p)
@@ -117,18 +130,19 @@ func (l *leader) act() (next time.Duration) {
 	if l.at == nil {
 		return 0
 	}
-	maps.DeleteFunc(l.expelling, func(id mesh.NodeID, _ bool) bool { return l.at.member(id) < 0 || !l.roster.mark(id).GetLeaving() })
+	maps.DeleteFunc(l.expelling, func(id mesh.NodeID, _ bool) bool { return l.at.member(id) < 0 || !l.states.of(id).GetLeaving() })
 	if !l.inFlight {
 		l.submitWaiting()
 	}
 	now := l.now()
-	next = l.lessor.settle(l.at.members, l.at.applied, now)
-	l.lessor.beginRound()
+	next = l.leases.advanceBarrier(l.at.members, l.at.applied, now)
+	l.leases.beginRound()
 	voters := l.store.voters()
 	for _, m := range l.at.members {
 		var grant *metadatapb.Grant
-		if !l.expellable(m.ID) {
-			grant = l.lessor.grant(m.ID, voters, l.at.applied, now)
+		// A node whose level has changed gets its lease once the new level is on record.
+		if !l.expellable(m.ID) && l.leases.node(m.ID).level == m.Level {
+			grant = l.leases.grant(m.ID, voters, l.at.applied, now)
 		}
 		l.notify(m.ID, grant)
 	}
@@ -140,38 +154,70 @@ func (l *leader) expellable(id mesh.NodeID) bool {
 	return l.expelling[id] && !slices.Contains(l.store.voters(), id)
 }
 
-// submitWaiting submits the next entry. It carries one admission at most, so
-// that each is decided against the very members that it will meet.
+// submitWaiting puts all that waits into one entry, as an entry costs every node a write and its syncs.
+// Only proposals beyond fullBatchBytes are left for the next.
 func (l *leader) submitWaiting() {
 	entry := new(metadatapb.Entry)
-	if len(l.at.members) == 0 {
-		entry.Admissions = memberRecords(l.founders)
+	next := *l.at // as the entry will leave it, so that each change is decided against those before it
+	admit := func(m Member) {
+		entry.Admissions = append(entry.Admissions, m.record())
+		next.admit(m)
 	}
-	for len(l.applicants) > 0 && len(entry.Admissions) == 0 {
-		if l.admissible(l.applicants[0]) {
-			entry.Admissions = memberRecords(l.applicants[:1])
+	if len(next.members) == 0 {
+		// A new cluster starts at its founders' level. One that is not linked yet reports its own later.
+		for _, m := range l.founders {
+			m.Level = max(l.config.Mesh.Peer(m.ID).Level, mesh.FirstLevel)
+			admit(m)
 		}
-		l.applicants = l.applicants[1:]
 	}
+	for _, m := range l.applicants {
+		if l.admissible(&next, m) {
+			admit(m)
+		}
+	}
+	l.applicants = nil
 	for id := range l.expelling {
-		if len(entry.Admissions) == 0 && l.expellable(id) && l.lessor.bar(id, l.now()) {
+		if l.expellable(id) && l.leases.block(id, l.now()) {
 			entry.Expulsions = append(entry.Expulsions, uint64(id))
+			next.expel(id)
 		}
 	}
+	if level := commonLevel(next.members, l.config.Mesh.Peer); level > next.level {
+		entry.Level = uint32(level)
+	}
+	entry.Proposals = l.takeBatch()
+	if len(entry.Admissions)+len(entry.Expulsions)+len(entry.Proposals) > 0 || entry.Level != 0 {
+		l.submit(entry)
+	}
+}
+
+// commonLevel returns the highest feature level that all members have, up or down, or 0 if there are none.
+//
+// A handshake overrules a higher record, as the member has then restarted on an older release and its
+// report is on the way. A member that does so unseen is refused when it is next seen.
+func commonLevel(members []Member, peer func(mesh.NodeID) mesh.Peer) (common mesh.FeatureLevel) {
+	for i, m := range members {
+		level := min(m.Level, cmp.Or(peer(m.ID).Level, m.Level))
+		if i == 0 || level < common {
+			common = level
+		}
+	}
+	return common
+}
+
+// takeBatch removes the next entry's proposals from the backlog.
+func (l *leader) takeBatch() []*metadatapb.Proposal {
 	n, size := 0, 0
 	for ; n < len(l.backlog) && size < fullBatchBytes; n++ {
 		size += proposalBytes(l.backlog[n])
 	}
-	if n+len(entry.Admissions)+len(entry.Expulsions) == 0 {
-		return
-	}
-	entry.Proposals = slices.Clone(l.backlog[:n])
+	batch := slices.Clone(l.backlog[:n])
 	l.backlog, l.backlogBytes = slices.Delete(l.backlog, 0, n), l.backlogBytes-size
-	l.submit(entry)
+	return batch
 }
 
 func (l *leader) submit(entry *metadatapb.Entry) {
-	entry.Version, entry.Term = formatVersion, l.lessor.term
+	entry.Version, entry.Term = formatVersion, l.leases.term
 	l.inFlight = true
 	// A failure means that the term is ending, and the nodes resend to the next leader.
 	_ = l.replica.Propose(marshal(entry))
@@ -180,25 +226,26 @@ func (l *leader) submit(entry *metadatapb.Entry) {
 // notify sends a member what is new to it. Entries go along as soon as they are
 // committed: Raft would tell of the commit only with its next append and sync.
 func (l *leader) notify(id mesh.NodeID, grant *metadatapb.Grant) {
-	h, t := l.lessor.holder(id), l.told[id]
+	h, t := l.leases.node(id), l.sent[id]
 	if t == nil {
-		t = new(told)
-		l.told[id] = t
+		t = new(sent)
+		l.sent[id] = t
 	}
 	var entries []*metadatapb.Committed
-	if id != l.self && h.run != 0 && t.entries <= h.applied && h.applied < l.at.applied {
-		if entries = l.store.committed(h.applied, l.at.applied); len(entries) > 0 {
+	if id != l.self && h.incarnation != 0 && t.entries <= h.applied && h.applied < l.at.applied {
+		entries = l.store.committed(h.applied, l.at.applied)
+		if len(entries) > 0 {
 			t.entries = entries[len(entries)-1].Index
 		}
 	}
-	if grant == nil && len(entries) == 0 && t.round == l.lessor.round && t.settled == l.lessor.settled {
+	if grant == nil && len(entries) == 0 && t.round == l.leases.round && t.barrier == l.leases.barrier {
 		return
 	}
-	t.round, t.settled = l.lessor.round, l.lessor.settled
+	t.round, t.barrier = l.leases.round, l.leases.barrier
 	l.send(id, &metadatapb.Message{Kind: &metadatapb.Message_Notice{Notice: &metadatapb.Notice{
-		Term:    l.lessor.term,
+		Term:    l.leases.term,
 		Round:   t.round,
-		Settled: t.settled,
+		Barrier: t.barrier,
 		Grant:   grant,
 		After:   h.applied,
 		Entries: entries,

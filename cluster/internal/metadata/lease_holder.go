@@ -7,107 +7,111 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 )
 
-// A tenant is the loop's state as a holder of leases, which every node is, the leader too.
-type tenant struct {
+// A leaseHolder is the loop's state on the follower's side: it asks for leases, reports what is applied
+// and forwards proposals. Every node has one, the leader too.
+type leaseHolder struct {
 	*Group
 	// The newest leader that has sent a notice, and its latest round.
 	leader      mesh.NodeID
 	term, round uint64
 	grant       *metadatapb.Grant // waits for its index to be applied
 	refusal     string            // the last one logged
-	gaveUp      bool              // the lease is surrendered, and leaseEnd says so
+	released    bool              // the lease is given up, and leaseEnd says so
 
 	reported struct{ round, applied uint64 }
 }
 
-func (t *tenant) hear(from mesh.NodeID, n *metadatapb.Notice) {
-	if n.Term < t.term {
+func (h *leaseHolder) handleNotice(from mesh.NodeID, n *metadatapb.Notice) {
+	if n.Term < h.term {
 		return
 	}
 	if len(n.Entries) > 0 {
-		t.machine.follow(n.After, n.Entries)
+		h.machine.follow(n.After, n.Entries)
 	}
-	t.round = n.Round
-	if n.Term > t.term {
-		t.leader, t.term = from, n.Term
-		t.relink(from)
+	h.round = n.Round
+	if n.Term > h.term {
+		h.leader, h.term = from, n.Term
+		h.relink(from)
 	}
-	if n.Grant.GetRun() == t.config.Incarnation {
-		t.grant = n.Grant
+	if n.Grant.GetIncarnation() == h.config.Incarnation {
+		h.grant = n.Grant
 	}
-	if n.Settled > t.settled.Load() {
-		t.settled.Store(n.Settled)
-		t.progress.notify()
+	if n.Barrier > h.barrier.Load() {
+		h.barrier.Store(n.Barrier)
+		h.progress.Notify()
 	}
 }
 
-func (t *tenant) refused(reason string) {
-	if reason != t.refusal {
-		t.refusal = reason
-		t.config.Logger.Error("the cluster does not admit this node", "reason", reason)
+func (h *leaseHolder) refused(reason string) {
+	if reason != h.refusal {
+		h.refusal = reason
+		h.config.Logger.Error("the cluster does not admit this node", "reason", reason)
 	}
 }
 
 // relink repeats all that a node may have missed, in case it leads.
-func (t *tenant) relink(id mesh.NodeID) {
-	if id == t.leader {
-		t.proposals.rewind()
+func (h *leaseHolder) relink(id mesh.NodeID) {
+	if id == h.leader {
+		h.proposals.rewind()
 	}
-	if id == t.leader || !t.Leased() {
-		t.report(id, true)
+	if id == h.leader || !h.Leased() {
+		h.report(id, true)
 	}
 }
 
 // renew asks for a lease. A node that has none may not know the leader, or be
 // known to it, so it asks everyone.
-func (t *tenant) renew() {
-	if t.Leased() {
-		t.report(t.leader, true)
+func (h *leaseHolder) renew() {
+	if h.Leased() {
+		h.report(h.leader, true)
 		return
 	}
-	for _, id := range append(t.config.Mesh.Peers(), t.self) {
-		t.report(id, true)
+	for _, id := range append(h.config.Mesh.Peers(), h.self) {
+		h.report(id, true)
 	}
 }
 
 // act does all that is due.
-func (t *tenant) act() {
-	applied := t.machine.position.Load().applied
-	if t.surrendered.Load() {
-		if t.leaseEnd.Swap(0) != 0 {
-			t.gaveUp = true
-			t.report(t.leader, false)
+func (h *leaseHolder) act() {
+	applied := h.machine.position.Load().applied
+	if h.releaseWanted.Load() {
+		if h.leaseEnd.Load() != 0 {
+			h.leaseEnd.Store(0)
+			h.released = true
+			h.report(h.leader, false)
 		}
-	} else if t.grant != nil && t.grant.Index <= applied {
-		t.leaseEnd.Store(max(t.leaseEnd.Load(), int64(time.Duration(t.grant.Request)+leaseDuration)))
-		t.grant = nil
-		t.progress.notify()
+	} else if h.grant != nil && h.grant.Index <= applied {
+		h.leaseEnd.Store(max(h.leaseEnd.Load(), int64(time.Duration(h.grant.Request)+leaseDuration)))
+		h.grant = nil
+		h.progress.Notify()
 	}
-	if t.leader == 0 {
+	if h.leader == 0 {
 		return
 	}
-	if t.reported.round != t.round || t.reported.applied != applied {
-		t.report(t.leader, false)
+	if h.reported.round != h.round || h.reported.applied != applied {
+		h.report(h.leader, false)
 	}
-	for _, p := range t.proposals.unsent() {
-		t.send(t.leader, &metadatapb.Message{Kind: &metadatapb.Message_Proposal{Proposal: p}})
+	for _, p := range h.proposals.unsent() {
+		h.send(h.leader, &metadatapb.Message{Kind: &metadatapb.Message_Proposal{Proposal: p}})
 	}
 }
 
-func (t *tenant) report(to mesh.NodeID, request bool) {
+func (h *leaseHolder) report(to mesh.NodeID, request bool) {
 	r := &metadatapb.Report{
-		Run:        t.config.Incarnation,
-		Applied:    t.machine.position.Load().applied,
-		Term:       t.store.term.Load(),
-		LeaderTerm: t.term,
-		Rebuilt:    t.store.rebuilt,
-		Round:      t.round,
+		Incarnation: h.config.Incarnation,
+		Applied:     h.machine.position.Load().applied,
+		Term:        h.store.term.Load(),
+		LeaderTerm:  h.term,
+		Rebuilt:     h.store.rebuilt,
+		Round:       h.round,
+		Level:       uint32(h.config.Mesh.Level()),
+		Released:    h.released,
 	}
-	if r.Surrendered = t.gaveUp; request && !t.gaveUp {
-		r.Request, r.Name = int64(t.now()), t.config.Name
+	if request && !h.released {
+		r.Request, r.Name = int64(h.now()), h.config.Name
 	}
-	if to == t.leader {
-		t.reported.round, t.reported.applied = r.Round, r.Applied
+	if to == h.leader {
+		h.reported.round, h.reported.applied = r.Round, r.Applied
 	}
-	t.send(to, &metadatapb.Message{Kind: &metadatapb.Message_Report{Report: r}})
+	h.send(to, &metadatapb.Message{Kind: &metadatapb.Message_Report{Report: r}})
 }

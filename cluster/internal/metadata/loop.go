@@ -2,7 +2,6 @@ package metadata
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -10,7 +9,9 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
+	"github.com/warrenmq/warren/cluster/internal/strictpb"
 	"github.com/warrenmq/warren/internal/tick"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
@@ -23,48 +24,30 @@ const (
 	retryInterval     = 200 * time.Millisecond
 )
 
-// An input is a message from a node or, with none, the news that it is linked again or the wish to expel it.
+// An input is a message from a node, a request to expel that node or, with neither, the news that it is linked again.
 type input struct {
 	from    mesh.NodeID
 	message *metadatapb.Message
 	expel   bool
 }
 
-type inbox struct {
-	mu     sync.Mutex
-	inputs []input
-}
-
 func (g *Group) post(in input) {
-	g.inbox.mu.Lock()
-	if len(g.inbox.inputs) < maxInbox {
-		g.inbox.inputs = append(g.inbox.inputs, in)
+	if g.inbox.Len() < maxInbox {
+		g.inbox.Put(in)
 	}
-	g.inbox.mu.Unlock()
 	g.wakeLoop()
 }
 
-func (g *Group) takeInputs() []input {
-	g.inbox.mu.Lock()
-	defer g.inbox.mu.Unlock()
-	inputs := g.inbox.inputs
-	g.inbox.inputs = nil
-	return inputs
-}
+func (g *Group) wakeLoop() { work.Wake(g.wake) }
 
-func (g *Group) wakeLoop() { signal(g.wake) }
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
+// receive drops a message that holds anything unknown. A proposal would carry that into the log.
 func (g *Group) receive(from mesh.NodeID, data []byte) {
-	if message := new(metadatapb.Message); proto.Unmarshal(data, message) == nil {
-		g.post(input{from: from, message: message})
+	message := new(metadatapb.Message)
+	if err := strictpb.Unmarshal(data, message); err != nil {
+		g.config.Mesh.ReportDropped(from, err)
+		return
 	}
+	g.post(input{from: from, message: message})
 }
 
 func (g *Group) send(to mesh.NodeID, message *metadatapb.Message) {
@@ -83,9 +66,9 @@ func marshal(m proto.Message) []byte {
 	return data
 }
 
-// loop owns this node's two roles. No timer is on the path of a change.
+// loop runs this node's leaseHolder and, while it leads, its leader. No timer is on the path of a change.
 func (g *Group) loop() {
-	t := &tenant{Group: g}
+	holder := &leaseHolder{Group: g}
 	var l *leader
 	renewals := time.NewTimer(tick.Until(renewInterval))
 	defer renewals.Stop()
@@ -96,20 +79,21 @@ func (g *Group) loop() {
 		case <-leaseEnds:
 		case <-renewals.C:
 			renewals.Reset(tick.Until(renewInterval))
-			t.renew()
-			if ticks++; ticks%renewalsPerResend == 0 {
+			holder.renew()
+			ticks++
+			if ticks%renewalsPerResend == 0 {
 				g.proposals.rewindIfStuck()
 			}
 		case <-g.ctx.Done():
 			return
 		}
 		l = g.followRaft(l)
-		for _, in := range g.takeInputs() {
-			dispatch(in, t, l)
-		}
-		t.act()
+		g.dispatchAll(holder, l)
+		holder.act()
 		leaseEnds = nil
 		if l != nil {
+			// The holder has just posted this node's own proposals, which belong in the next entry too.
+			g.dispatchAll(holder, l)
 			if next := l.act(); next != 0 {
 				leaseEnds = time.After(next - g.now())
 			}
@@ -121,7 +105,7 @@ func (g *Group) loop() {
 func (g *Group) followRaft(l *leader) *leader {
 	status, at := g.replica.Status(), g.machine.position.Load()
 	leading := status.Leading && at.term <= status.Term
-	if l != nil && (!leading || l.lessor.term != status.Term) {
+	if l != nil && (!leading || l.leases.term != status.Term) {
 		l.stopReconfiguring()
 		l = nil
 	}
@@ -135,7 +119,13 @@ func (g *Group) followRaft(l *leader) *leader {
 	return l
 }
 
-func dispatch(in input, t *tenant, l *leader) {
+func (g *Group) dispatchAll(holder *leaseHolder, l *leader) {
+	for _, in := range g.inbox.Take() {
+		dispatch(in, holder, l)
+	}
+}
+
+func dispatch(in input, holder *leaseHolder, l *leader) {
 	if in.expel {
 		if l != nil {
 			l.expelling[in.from] = true
@@ -144,17 +134,17 @@ func dispatch(in input, t *tenant, l *leader) {
 	}
 	switch kind := in.message.GetKind().(type) {
 	case nil:
-		t.relink(in.from)
+		holder.relink(in.from)
 		if l != nil {
-			delete(l.told, in.from)
+			delete(l.sent, in.from)
 		}
 	case *metadatapb.Message_Notice:
-		t.hear(in.from, kind.Notice)
+		holder.handleNotice(in.from, kind.Notice)
 	case *metadatapb.Message_Refusal:
-		t.refused(kind.Refusal)
+		holder.refused(kind.Refusal)
 	case *metadatapb.Message_Report:
 		if l != nil {
-			l.hear(in.from, kind.Report)
+			l.handleReport(in.from, kind.Report)
 		}
 	case *metadatapb.Message_Proposal:
 		if l != nil {
@@ -165,7 +155,7 @@ func dispatch(in input, t *tenant, l *leader) {
 
 func (m Member) replica() host.ReplicaID { return host.ReplicaID{Node: m.ID, Number: 1 + m.rebuilt} }
 
-// reconfigure works Raft's membership towards a layout, until it is there or is stopped.
+// reconfigure changes Raft's membership to the given one, and retries until that is done or it is stopped.
 func (g *Group) reconfigure(voters, learners []host.ReplicaID) (stop func()) {
 	ctx, cancel := context.WithCancel(g.ctx)
 	g.tasks.Go(func() {

@@ -67,7 +67,7 @@ func TestEachProposalAppliesOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	fail := func(err error) { t.Fatal(err) }
 	m, section := newTestMachine(fail)
-	ps := proposals{node: 1, run: 1, pending: map[uint64]*proposal{}}
+	ps := proposals{node: 1, incarnation: 1, pending: map[uint64]*proposal{}}
 	const total = 300
 	var (
 		network []*metadatapb.Proposal
@@ -88,7 +88,7 @@ func TestEachProposalAppliesOnce(t *testing.T) {
 		network = network[max(0, len(network)-20):]
 		m.Apply(logOf(index, &metadatapb.Entry{Proposals: []*metadatapb.Proposal{network[random.IntN(len(network))]}}))
 		if random.IntN(3) == 0 {
-			ps.answer(m.origins[1])
+			ps.answer(m.sessions[1])
 		}
 	}
 	for i, result := range results {
@@ -100,7 +100,7 @@ func TestEachProposalAppliesOnce(t *testing.T) {
 
 	ps.add("tape", nil)
 	m.Apply(logOf(1<<32, &metadatapb.Entry{Proposals: ps.unsent()}))
-	if kept := len(m.origins[1].Results); kept != 1 || m.commands != total+1 {
+	if kept := len(m.sessions[1].Results); kept != 1 || m.commands != total+1 {
 		t.Errorf("%d results are kept after %d commands", kept, m.commands)
 	}
 }

@@ -14,11 +14,13 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
+	"github.com/warrenmq/warren/cluster/internal/strictpb"
 )
 
-const rosterSection = "roster"
+// memberStatesSection is the name under which the section is stored.
+const memberStatesSection = "roster"
 
-// ErrLastMember refuses to dismiss the only member that stays.
+// ErrLastMember refuses to decommission the only member that stays.
 var ErrLastMember = errors.New("it is the last member")
 
 // A MemberState says what is asked of a member.
@@ -31,68 +33,76 @@ type MemberState struct {
 	NeedsRebalancing bool
 }
 
-// An MemberChange changes a member's Duty.
-type MemberChange = metadatapb.Order_Kind
+// A MemberChange changes a MemberState.
+type MemberChange = metadatapb.MemberCommand_Kind
 
-// The orders.
+// The changes.
 const (
-	Drain              = metadatapb.Order_DRAIN
-	Decommission       = metadatapb.Order_DISMISS
-	Revive             = metadatapb.Order_REVIVE // undoes both
-	RequestRebalancing = metadatapb.Order_OWE
-	MarkRebalanced     = metadatapb.Order_REPAY
+	Drain              = metadatapb.MemberCommand_DRAIN
+	Decommission       = metadatapb.MemberCommand_DECOMMISSION
+	Revive             = metadatapb.MemberCommand_REVIVE // undoes both
+	RequestRebalancing = metadatapb.MemberCommand_REQUEST_REBALANCING
+	MarkRebalanced     = metadatapb.MemberCommand_MARK_REBALANCED
 )
 
-// marks are immutable.
-type marks map[mesh.NodeID]*metadatapb.Mark
+// A stateTable is immutable, and so are its values.
+type stateTable map[mesh.NodeID]*metadatapb.MemberState
 
-// The roster is the section that holds the members' duties.
-type roster struct {
+// memberStates is the section that holds what is asked of each member.
+type memberStates struct {
 	members func() []Member
-	marks   atomic.Pointer[marks]
+	table   atomic.Pointer[stateTable]
 }
 
-func newRoster(members func() []Member) *roster {
-	r := &roster{members: members}
-	r.marks.Store(&marks{})
-	return r
+func newMemberStates(members func() []Member) *memberStates {
+	s := &memberStates{members: members}
+	s.table.Store(&stateTable{})
+	return s
 }
 
-func (r *roster) mark(id mesh.NodeID) *metadatapb.Mark { return (*r.marks.Load())[id] }
+// of returns nil for a node that was no member at the last command.
+func (s *memberStates) of(id mesh.NodeID) *metadatapb.MemberState { return (*s.table.Load())[id] }
 
 // Apply answers with nothing, unless it refuses.
-func (r *roster) Apply(_ uint64, command []byte) (refusal []byte, err error) {
-	order := new(metadatapb.Order)
-	if err := proto.Unmarshal(command, order); err != nil {
+func (s *memberStates) Apply(_ uint64, data []byte) (refusal []byte, err error) {
+	command := new(metadatapb.MemberCommand)
+	if err := strictpb.Unmarshal(data, command); err != nil {
 		return nil, err
 	}
-	next, anyStays := marks{}, false
-	for _, m := range r.members() {
-		mark := cmp.Or(proto.CloneOf(r.mark(m.ID)), &metadatapb.Mark{Node: uint64(m.ID)})
-		switch run, meant := order.Runs[uint64(m.ID)]; {
-		case !meant:
-		case order.Kind == Drain:
-			mark.DrainedRun = max(mark.DrainedRun, run)
-		case order.Kind == Decommission:
-			mark.Leaving = true
-		case order.Kind == Revive:
-			mark.DrainedRun, mark.Leaving = 0, false
-		default:
-			mark.Owed = new(order.Kind == RequestRebalancing)
+	next, anyStays := stateTable{}, false
+	for _, m := range s.members() {
+		state := cmp.Or(proto.CloneOf(s.of(m.ID)), &metadatapb.MemberState{Node: uint64(m.ID)})
+		if incarnation, named := command.Incarnations[uint64(m.ID)]; named {
+			changeState(state, command.Kind, incarnation)
 		}
-		next[m.ID], anyStays = mark, anyStays || !mark.Leaving
+		next[m.ID], anyStays = state, anyStays || !state.Leaving
 	}
 	if !anyStays {
 		return []byte(ErrLastMember.Error()), nil
 	}
-	r.marks.Store(&next)
+	s.table.Store(&next)
 	return nil, nil
 }
 
-func (r *roster) Snapshot() func(io.Writer) error {
-	all, record := *r.marks.Load(), new(metadatapb.Roster)
-	for _, id := range slices.Sorted(maps.Keys(all)) {
-		record.Marks = append(record.Marks, all[id])
+func changeState(state *metadatapb.MemberState, change MemberChange, incarnation uint64) {
+	switch change {
+	case Drain:
+		state.DrainedIncarnation = max(state.DrainedIncarnation, incarnation)
+	case Decommission:
+		state.Leaving = true
+	case Revive:
+		state.DrainedIncarnation, state.Leaving = 0, false
+	case RequestRebalancing:
+		state.NeedsRebalancing = new(true)
+	case MarkRebalanced:
+		state.NeedsRebalancing = new(false)
+	}
+}
+
+func (s *memberStates) Snapshot() func(io.Writer) error {
+	table, record := *s.table.Load(), new(metadatapb.MemberStates)
+	for _, id := range slices.Sorted(maps.Keys(table)) {
+		record.States = append(record.States, table[id])
 	}
 	return func(w io.Writer) error {
 		_, err := w.Write(marshal(record))
@@ -100,23 +110,26 @@ func (r *roster) Snapshot() func(io.Writer) error {
 	}
 }
 
-func (r *roster) Restore(source io.Reader) error {
+func (s *memberStates) Restore(source io.Reader) error {
 	data, err := io.ReadAll(source)
-	record, all := new(metadatapb.Roster), marks{}
-	if err := errors.Join(err, proto.Unmarshal(data, record)); err != nil {
+	if err != nil {
 		return err
 	}
-	for _, mark := range record.Marks {
-		all[mesh.NodeID(mark.Node)] = mark
+	record, table := new(metadatapb.MemberStates), stateTable{}
+	if err := strictpb.Unmarshal(data, record); err != nil {
+		return err
 	}
-	r.marks.Store(&all)
+	for _, state := range record.States {
+		table[mesh.NodeID(state.Node)] = state
+	}
+	s.table.Store(&table)
 	return nil
 }
 
 // layout splits members into the replicas that vote and those that only learn.
-func (r *roster) layout(members []Member) (voters, learners []host.ReplicaID) {
+func (s *memberStates) layout(members []Member) (voters, learners []host.ReplicaID) {
 	for _, m := range members {
-		if len(voters) < maxVoters && !r.mark(m.ID).GetLeaving() {
+		if len(voters) < maxVoters && !s.of(m.ID).GetLeaving() {
 			voters = append(voters, m.replica())
 		} else {
 			learners = append(learners, m.replica())
@@ -127,22 +140,25 @@ func (r *roster) layout(members []Member) (voters, learners []host.ReplicaID) {
 
 // MemberState says what is asked of a member, as far as this node has applied.
 func (g *Group) MemberState(id mesh.NodeID) MemberState {
-	mark := g.roster.mark(id)
-	d := MemberState{Leaving: mark.GetLeaving(), NeedsRebalancing: mark.GetOwed()}
-	d.Drained = mark.GetDrainedRun() >= max(g.config.Mesh.Peer(id).Incarnation, 1)
-	if (mark == nil || mark.Owed == nil) && g.started.Load() {
-		d.NeedsRebalancing = !slices.ContainsFunc(g.founders, func(m Member) bool { return m.ID == id })
+	stored := g.states.of(id)
+	state := MemberState{
+		Drained:          stored.GetDrainedIncarnation() >= max(g.config.Mesh.Peer(id).Incarnation, 1),
+		Leaving:          stored.GetLeaving(),
+		NeedsRebalancing: stored.GetNeedsRebalancing(),
 	}
-	return d
+	if (stored == nil || stored.NeedsRebalancing == nil) && g.started.Load() {
+		state.NeedsRebalancing = !slices.ContainsFunc(g.founders, func(m Member) bool { return m.ID == id })
+	}
+	return state
 }
 
-// ChangeMembers changes the duty of those of the nodes that are members.
-func (g *Group) ChangeMembers(ctx context.Context, kind MemberChange, nodes ...mesh.NodeID) error {
-	order := &metadatapb.Order{Kind: kind, Runs: map[uint64]uint64{}}
+// ChangeMembers changes the state of those of the nodes that are members.
+func (g *Group) ChangeMembers(ctx context.Context, change MemberChange, nodes ...mesh.NodeID) error {
+	command := &metadatapb.MemberCommand{Kind: change, Incarnations: map[uint64]uint64{}}
 	for _, id := range nodes {
-		order.Runs[uint64(id)] = max(g.config.Mesh.Peer(id).Incarnation, 1)
+		command.Incarnations[uint64(id)] = max(g.config.Mesh.Peer(id).Incarnation, 1)
 	}
-	refusal, err := g.Propose(ctx, rosterSection, marshal(order))
+	refusal, err := g.Propose(ctx, memberStatesSection, marshal(command))
 	if len(refusal) > 0 {
 		return ErrLastMember
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 )
 
-// proposals are the commands of this run that this node has not applied yet.
+// proposals are the commands of this incarnation that this node has not applied yet.
 // Each is resent until it is, and the state machine drops the repeats.
 type proposals struct {
-	node, run uint64
+	node, incarnation uint64
 
 	mu      sync.Mutex
 	pending map[uint64]*proposal
@@ -24,7 +24,7 @@ type proposals struct {
 type proposal struct {
 	section string
 	command []byte
-	result  chan []byte // has room for the one result
+	result  chan []byte // has a capacity of 1
 }
 
 func (ps *proposals) add(section string, command []byte) (number uint64, result <-chan []byte) {
@@ -45,13 +45,13 @@ func (ps *proposals) abandon(number uint64) {
 }
 
 // answer hands out the results that the state machine holds for this node.
-func (ps *proposals) answer(origin *metadatapb.Origin) {
-	if origin.GetRun() != ps.run {
+func (ps *proposals) answer(session *metadatapb.Session) {
+	if session.GetIncarnation() != ps.incarnation {
 		return
 	}
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	for number, result := range origin.Results {
+	for number, result := range session.Results {
 		if p := ps.pending[number]; p != nil {
 			p.result <- result
 			delete(ps.pending, number)
@@ -67,7 +67,7 @@ func (ps *proposals) unsent() []*metadatapb.Proposal {
 	for _, number := range ps.toSend {
 		if p := ps.pending[number]; p != nil {
 			unsent = append(unsent, &metadatapb.Proposal{
-				Node: ps.node, Run: ps.run, Number: number, Floor: ps.floor, Section: p.section, Command: p.command,
+				Node: ps.node, Incarnation: ps.incarnation, Number: number, Floor: ps.floor, Section: p.section, Command: p.command,
 			})
 		}
 	}

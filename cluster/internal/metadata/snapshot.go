@@ -24,6 +24,8 @@ const (
 	snapshotAfterBytes   = 1 << 20
 )
 
+var errStopped = errors.New("the metadata state machine has stopped")
+
 // growth measures the log since the last snapshot.
 type growth struct {
 	entries, bytes atomic.Int64
@@ -47,7 +49,7 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.broken {
-		return nil, errors.New("the metadata state machine has stopped")
+		return nil, errStopped
 	}
 	at := m.position.Load()
 	s := &snapshot{growth: &m.growth, header: &metadatapb.Snapshot{
@@ -55,32 +57,35 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 		Applied:  at.applied,
 		Term:     at.term,
 		Commands: m.commands,
-		Members:  memberRecords(at.members),
-		Origins:  make(map[uint64]*metadatapb.Origin, len(m.origins)),
-		Sections: slices.Sorted(maps.Keys(m.sections)),
+		Sessions: make(map[uint64]*metadatapb.Session, len(m.sessions)),
+		Level:    uint32(at.level),
 	}}
+	for _, member := range at.members {
+		s.header.Members = append(s.header.Members, member.record())
+	}
 	for _, id := range at.replaced {
 		s.header.Replaced = append(s.header.Replaced, uint64(id))
 	}
-	for node, origin := range m.origins {
-		s.header.Origins[node] = proto.CloneOf(origin)
+	for node, session := range m.sessions {
+		s.header.Sessions[node] = proto.CloneOf(session)
 	}
-	for _, name := range s.header.Sections {
-		s.sections = append(s.sections, m.sections[name].Snapshot())
+	for _, name := range slices.Sorted(maps.Keys(m.sections)) {
+		if m.sectionLevels[name] <= at.level {
+			s.header.Sections = append(s.header.Sections, name)
+			s.sections = append(s.sections, m.sections[name].Snapshot())
+		}
 	}
 	m.growth.entries.Store(0)
 	m.growth.bytes.Store(0)
 	return s, nil
 }
 
-func memberOf(m *metadatapb.Member) Member { return Member{mesh.NodeID(m.Node), m.Name, m.Rebuilt} }
+func memberOf(m *metadatapb.Member) Member {
+	return Member{ID: mesh.NodeID(m.Node), Name: m.Name, Level: mesh.LevelOf(m.Level), rebuilt: m.Rebuilt}
+}
 
-func memberRecords(members []Member) []*metadatapb.Member {
-	var records []*metadatapb.Member
-	for _, m := range members {
-		records = append(records, &metadatapb.Member{Node: uint64(m.ID), Name: m.Name, Rebuilt: m.rebuilt})
-	}
-	return records
+func (m Member) record() *metadatapb.Member {
+	return &metadatapb.Member{Node: uint64(m.ID), Name: m.Name, Level: uint32(m.Level), Rebuilt: m.rebuilt}
 }
 
 func (s *snapshot) Persist(sink raft.SnapshotSink) error {
@@ -119,10 +124,12 @@ func (s *snapshot) Release() {}
 func (m *machine) Restore(source io.ReadCloser) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.broken {
+		return errStopped
+	}
 	if err := m.restore(bufio.NewReader(source)); err != nil {
 		err = fmt.Errorf("restore the metadata snapshot: %w", err)
-		m.broken = true
-		m.fail(err)
+		m.stop(err)
 		return err
 	}
 	m.changed()
@@ -134,15 +141,25 @@ func (m *machine) restore(r *bufio.Reader) error {
 	if err := (protodelim.UnmarshalOptions{MaxSize: 1 << 30}).UnmarshalFrom(r, header); err != nil {
 		return err
 	}
-	if err := checkVersion(header.Version); err != nil || header.Applied <= m.position.Load().applied {
+	at, level := m.position.Load(), mesh.LevelOf(header.Level)
+	if err := m.checkKnown(header, header.Version, level); err != nil || header.Applied <= at.applied {
 		return err
 	}
 	for _, name := range header.Sections {
-		if err := m.restoreSection(name, r); err != nil {
+		if err := m.restoreSection(name, level, r); err != nil {
 			return err
 		}
 	}
-	next := &position{applied: header.Applied, term: header.Term}
+	switch _, err := r.Peek(1); {
+	case err == nil:
+		return errors.New("there are bytes after the last section")
+	case !errors.Is(err, io.EOF):
+		return err
+	}
+	next := &position{applied: header.Applied, term: header.Term, level: at.level}
+	if err := m.raiseLevel(next, level); err != nil {
+		return err
+	}
 	for _, member := range header.Members {
 		next.members = append(next.members, memberOf(member))
 	}
@@ -150,25 +167,26 @@ func (m *machine) restore(r *bufio.Reader) error {
 		next.replaced = append(next.replaced, mesh.NodeID(id))
 	}
 	m.commands = header.Commands
-	clear(m.origins)
-	maps.Copy(m.origins, header.Origins)
+	clear(m.sessions)
+	maps.Copy(m.sessions, header.Sessions)
 	m.position.Store(next)
 	return nil
 }
 
-func (m *machine) restoreSection(name string, r io.Reader) error {
-	section := m.sections[name]
-	if section == nil {
-		return errUnknownSection(name)
-	}
-	var size int64
-	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+func (m *machine) restoreSection(name string, level mesh.FeatureLevel, r io.Reader) error {
+	section, err := m.section(name, level)
+	if err != nil {
 		return err
 	}
-	content := io.LimitReader(r, size)
+	content := &io.LimitedReader{R: r}
+	if err := binary.Read(r, binary.BigEndian, &content.N); err != nil {
+		return fmt.Errorf("the length of section %q: %w", name, err)
+	}
 	if err := section.Restore(content); err != nil {
 		return fmt.Errorf("section %q: %w", name, err)
 	}
-	_, err := io.Copy(io.Discard, content)
-	return err
+	if content.N != 0 {
+		return fmt.Errorf("section %q ends %d bytes before its stated length", name, content.N)
+	}
+	return nil
 }

@@ -21,58 +21,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Order_Kind int32
+type MemberCommand_Kind int32
 
 const (
-	Order_DRAIN   Order_Kind = 0
-	Order_DISMISS Order_Kind = 1
-	Order_REVIVE  Order_Kind = 2
-	Order_OWE     Order_Kind = 3
-	Order_REPAY   Order_Kind = 4
+	MemberCommand_DRAIN               MemberCommand_Kind = 0
+	MemberCommand_DECOMMISSION        MemberCommand_Kind = 1
+	MemberCommand_REVIVE              MemberCommand_Kind = 2
+	MemberCommand_REQUEST_REBALANCING MemberCommand_Kind = 3
+	MemberCommand_MARK_REBALANCED     MemberCommand_Kind = 4
 )
 
-// Enum value maps for Order_Kind.
+// Enum value maps for MemberCommand_Kind.
 var (
-	Order_Kind_name = map[int32]string{
+	MemberCommand_Kind_name = map[int32]string{
 		0: "DRAIN",
-		1: "DISMISS",
+		1: "DECOMMISSION",
 		2: "REVIVE",
-		3: "OWE",
-		4: "REPAY",
+		3: "REQUEST_REBALANCING",
+		4: "MARK_REBALANCED",
 	}
-	Order_Kind_value = map[string]int32{
-		"DRAIN":   0,
-		"DISMISS": 1,
-		"REVIVE":  2,
-		"OWE":     3,
-		"REPAY":   4,
+	MemberCommand_Kind_value = map[string]int32{
+		"DRAIN":               0,
+		"DECOMMISSION":        1,
+		"REVIVE":              2,
+		"REQUEST_REBALANCING": 3,
+		"MARK_REBALANCED":     4,
 	}
 )
 
-func (x Order_Kind) Enum() *Order_Kind {
-	p := new(Order_Kind)
+func (x MemberCommand_Kind) Enum() *MemberCommand_Kind {
+	p := new(MemberCommand_Kind)
 	*p = x
 	return p
 }
 
-func (x Order_Kind) String() string {
+func (x MemberCommand_Kind) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (Order_Kind) Descriptor() protoreflect.EnumDescriptor {
+func (MemberCommand_Kind) Descriptor() protoreflect.EnumDescriptor {
 	return file_cluster_internal_metadatapb_metadata_proto_enumTypes[0].Descriptor()
 }
 
-func (Order_Kind) Type() protoreflect.EnumType {
+func (MemberCommand_Kind) Type() protoreflect.EnumType {
 	return &file_cluster_internal_metadatapb_metadata_proto_enumTypes[0]
 }
 
-func (x Order_Kind) Number() protoreflect.EnumNumber {
+func (x MemberCommand_Kind) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use Order_Kind.Descriptor instead.
-func (Order_Kind) EnumDescriptor() ([]byte, []int) {
+// Deprecated: Use MemberCommand_Kind.Descriptor instead.
+func (MemberCommand_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{1, 0}
 }
 
@@ -82,13 +82,15 @@ type Entry struct {
 	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The term in which the leader made it. In any other it has no effect.
 	Term uint64 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
-	// A known ID is renamed. A new one replaces any member of its name, or is added.
+	// A known ID has its record updated. A new one replaces any member of its name, or is added.
 	Admissions []*Member   `protobuf:"bytes,3,rep,name=admissions,proto3" json:"admissions,omitempty"`
 	Proposals  []*Proposal `protobuf:"bytes,4,rep,name=proposals,proto3" json:"proposals,omitempty"`
 	// Members that are removed for good.
 	Expulsions []uint64 `protobuf:"fixed64,5,rep,packed,name=expulsions,proto3" json:"expulsions,omitempty"`
 	// How many commands' indexes to pass over, because lost commands may have had them.
-	Skipped       uint64 `protobuf:"varint,6,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	Skipped uint64 `protobuf:"varint,6,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// If not zero, raises the cluster's feature level. Only later entries may use the new level.
+	Level         uint32 `protobuf:"varint,7,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,30 +167,37 @@ func (x *Entry) GetSkipped() uint64 {
 	return 0
 }
 
-// Order is a command of the roster.
-type Order struct {
+func (x *Entry) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+// MemberCommand changes the states of members.
+type MemberCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Kind  Order_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=warren.cluster.v1.Order_Kind" json:"kind,omitempty"`
-	// The nodes, each with its run: a drain ends with that.
-	Runs          map[uint64]uint64 `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Kind  MemberCommand_Kind     `protobuf:"varint,1,opt,name=kind,proto3,enum=warren.cluster.v1.MemberCommand_Kind" json:"kind,omitempty"`
+	// The nodes, each with its incarnation: a drain ends with that.
+	Incarnations  map[uint64]uint64 `protobuf:"bytes,2,rep,name=incarnations,proto3" json:"incarnations,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Order) Reset() {
-	*x = Order{}
+func (x *MemberCommand) Reset() {
+	*x = MemberCommand{}
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Order) String() string {
+func (x *MemberCommand) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Order) ProtoMessage() {}
+func (*MemberCommand) ProtoMessage() {}
 
-func (x *Order) ProtoReflect() protoreflect.Message {
+func (x *MemberCommand) ProtoReflect() protoreflect.Message {
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -200,47 +209,47 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Order.ProtoReflect.Descriptor instead.
-func (*Order) Descriptor() ([]byte, []int) {
+// Deprecated: Use MemberCommand.ProtoReflect.Descriptor instead.
+func (*MemberCommand) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *Order) GetKind() Order_Kind {
+func (x *MemberCommand) GetKind() MemberCommand_Kind {
 	if x != nil {
 		return x.Kind
 	}
-	return Order_DRAIN
+	return MemberCommand_DRAIN
 }
 
-func (x *Order) GetRuns() map[uint64]uint64 {
+func (x *MemberCommand) GetIncarnations() map[uint64]uint64 {
 	if x != nil {
-		return x.Runs
+		return x.Incarnations
 	}
 	return nil
 }
 
-// Roster is the roster's snapshot.
-type Roster struct {
+// MemberStates is the snapshot of what MemberCommands have done.
+type MemberStates struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Marks         []*Mark                `protobuf:"bytes,1,rep,name=marks,proto3" json:"marks,omitempty"`
+	States        []*MemberState         `protobuf:"bytes,1,rep,name=states,proto3" json:"states,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Roster) Reset() {
-	*x = Roster{}
+func (x *MemberStates) Reset() {
+	*x = MemberStates{}
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Roster) String() string {
+func (x *MemberStates) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Roster) ProtoMessage() {}
+func (*MemberStates) ProtoMessage() {}
 
-func (x *Roster) ProtoReflect() protoreflect.Message {
+func (x *MemberStates) ProtoReflect() protoreflect.Message {
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -252,43 +261,43 @@ func (x *Roster) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Roster.ProtoReflect.Descriptor instead.
-func (*Roster) Descriptor() ([]byte, []int) {
+// Deprecated: Use MemberStates.ProtoReflect.Descriptor instead.
+func (*MemberStates) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *Roster) GetMarks() []*Mark {
+func (x *MemberStates) GetStates() []*MemberState {
 	if x != nil {
-		return x.Marks
+		return x.States
 	}
 	return nil
 }
 
-type Mark struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Node       uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
-	DrainedRun uint64                 `protobuf:"varint,2,opt,name=drained_run,json=drainedRun,proto3" json:"drained_run,omitempty"`
-	Leaving    bool                   `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
-	// Until an order says, a share is owed to all but the founders.
-	Owed          *bool `protobuf:"varint,4,opt,name=owed,proto3,oneof" json:"owed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+type MemberState struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	Node               uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	DrainedIncarnation uint64                 `protobuf:"varint,2,opt,name=drained_incarnation,json=drainedIncarnation,proto3" json:"drained_incarnation,omitempty"`
+	Leaving            bool                   `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// While unset, it is true of all but the founders.
+	NeedsRebalancing *bool `protobuf:"varint,4,opt,name=needs_rebalancing,json=needsRebalancing,proto3,oneof" json:"needs_rebalancing,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
-func (x *Mark) Reset() {
-	*x = Mark{}
+func (x *MemberState) Reset() {
+	*x = MemberState{}
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Mark) String() string {
+func (x *MemberState) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Mark) ProtoMessage() {}
+func (*MemberState) ProtoMessage() {}
 
-func (x *Mark) ProtoReflect() protoreflect.Message {
+func (x *MemberState) ProtoReflect() protoreflect.Message {
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -300,35 +309,35 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
-func (*Mark) Descriptor() ([]byte, []int) {
+// Deprecated: Use MemberState.ProtoReflect.Descriptor instead.
+func (*MemberState) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Mark) GetNode() uint64 {
+func (x *MemberState) GetNode() uint64 {
 	if x != nil {
 		return x.Node
 	}
 	return 0
 }
 
-func (x *Mark) GetDrainedRun() uint64 {
+func (x *MemberState) GetDrainedIncarnation() uint64 {
 	if x != nil {
-		return x.DrainedRun
+		return x.DrainedIncarnation
 	}
 	return 0
 }
 
-func (x *Mark) GetLeaving() bool {
+func (x *MemberState) GetLeaving() bool {
 	if x != nil {
 		return x.Leaving
 	}
 	return false
 }
 
-func (x *Mark) GetOwed() bool {
-	if x != nil && x.Owed != nil {
-		return *x.Owed
+func (x *MemberState) GetNeedsRebalancing() bool {
+	if x != nil && x.NeedsRebalancing != nil {
+		return *x.NeedsRebalancing
 	}
 	return false
 }
@@ -337,8 +346,10 @@ type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The run in which the node last lost its copy of the metadata, or 0.
-	Rebuilt       uint64 `protobuf:"varint,3,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
+	// The incarnation in which the node last lost its copy of the metadata, or 0.
+	Rebuilt uint64 `protobuf:"varint,3,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
+	// The highest feature level that the node knew when it last reported. Zero means 1.
+	Level         uint32 `protobuf:"varint,4,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -394,12 +405,19 @@ func (x *Member) GetRebuilt() uint64 {
 	return 0
 }
 
-// Proposal is a command, numbered by the run of the node that it came from.
+func (x *Member) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+// Proposal is a command, numbered within the incarnation of the node that it came from.
 type Proposal struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Node   uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
-	Run    uint64                 `protobuf:"varint,2,opt,name=run,proto3" json:"run,omitempty"`
-	Number uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Node        uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
+	Incarnation uint64                 `protobuf:"varint,2,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Number      uint64                 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
 	// The node waits for no proposal with a lower number than this.
 	Floor         uint64 `protobuf:"varint,4,opt,name=floor,proto3" json:"floor,omitempty"`
 	Section       string `protobuf:"bytes,5,opt,name=section,proto3" json:"section,omitempty"`
@@ -445,9 +463,9 @@ func (x *Proposal) GetNode() uint64 {
 	return 0
 }
 
-func (x *Proposal) GetRun() uint64 {
+func (x *Proposal) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Run
+		return x.Incarnation
 	}
 	return 0
 }
@@ -483,15 +501,17 @@ func (x *Proposal) GetCommand() []byte {
 // Snapshot opens a snapshot, preceded by its length. Each named section
 // follows, in order, as an 8-byte big-endian length and that many bytes.
 type Snapshot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Applied       uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
-	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
-	Commands      uint64                 `protobuf:"varint,4,opt,name=commands,proto3" json:"commands,omitempty"`
-	Members       []*Member              `protobuf:"bytes,5,rep,name=members,proto3" json:"members,omitempty"`
-	Replaced      []uint64               `protobuf:"fixed64,6,rep,packed,name=replaced,proto3" json:"replaced,omitempty"`
-	Origins       map[uint64]*Origin     `protobuf:"bytes,7,rep,name=origins,proto3" json:"origins,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Sections      []string               `protobuf:"bytes,8,rep,name=sections,proto3" json:"sections,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Version  uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Applied  uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	Term     uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	Commands uint64                 `protobuf:"varint,4,opt,name=commands,proto3" json:"commands,omitempty"`
+	Members  []*Member              `protobuf:"bytes,5,rep,name=members,proto3" json:"members,omitempty"`
+	Replaced []uint64               `protobuf:"fixed64,6,rep,packed,name=replaced,proto3" json:"replaced,omitempty"`
+	Sessions map[uint64]*Session    `protobuf:"bytes,7,rep,name=sessions,proto3" json:"sessions,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Sections []string               `protobuf:"bytes,8,rep,name=sections,proto3" json:"sections,omitempty"`
+	// The cluster's feature level. Zero means 1.
+	Level         uint32 `protobuf:"varint,9,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -568,9 +588,9 @@ func (x *Snapshot) GetReplaced() []uint64 {
 	return nil
 }
 
-func (x *Snapshot) GetOrigins() map[uint64]*Origin {
+func (x *Snapshot) GetSessions() map[uint64]*Session {
 	if x != nil {
-		return x.Origins
+		return x.Sessions
 	}
 	return nil
 }
@@ -582,31 +602,38 @@ func (x *Snapshot) GetSections() []string {
 	return nil
 }
 
-// Origin is what makes one node's proposals take effect once.
-type Origin struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Run   uint64                 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
-	Floor uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
+func (x *Snapshot) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+// Session makes one node's proposals take effect once, as a client's session does in Raft.
+type Session struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Incarnation uint64                 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Floor       uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
 	// By proposal number, from the floor up.
 	Results       map[uint64][]byte `protobuf:"bytes,3,rep,name=results,proto3" json:"results,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Origin) Reset() {
-	*x = Origin{}
+func (x *Session) Reset() {
+	*x = Session{}
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Origin) String() string {
+func (x *Session) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Origin) ProtoMessage() {}
+func (*Session) ProtoMessage() {}
 
-func (x *Origin) ProtoReflect() protoreflect.Message {
+func (x *Session) ProtoReflect() protoreflect.Message {
 	mi := &file_cluster_internal_metadatapb_metadata_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -618,26 +645,26 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
-func (*Origin) Descriptor() ([]byte, []int) {
+// Deprecated: Use Session.ProtoReflect.Descriptor instead.
+func (*Session) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *Origin) GetRun() uint64 {
+func (x *Session) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Run
+		return x.Incarnation
 	}
 	return 0
 }
 
-func (x *Origin) GetFloor() uint64 {
+func (x *Session) GetFloor() uint64 {
 	if x != nil {
 		return x.Floor
 	}
 	return 0
 }
 
-func (x *Origin) GetResults() map[uint64][]byte {
+func (x *Session) GetResults() map[uint64][]byte {
 	if x != nil {
 		return x.Results
 	}
@@ -762,9 +789,9 @@ func (*Message_Refusal) isMessage_Kind() {}
 
 // Report goes from any node to the leader.
 type Report struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Run     uint64                 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
-	Applied uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Incarnation uint64                 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Applied     uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
 	// The sender's own Raft term, read after it heard of this round of that leader's term.
 	Term       uint64 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
 	LeaderTerm uint64 `protobuf:"varint,4,opt,name=leader_term,json=leaderTerm,proto3" json:"leader_term,omitempty"`
@@ -773,10 +800,11 @@ type Report struct {
 	Request int64 `protobuf:"varint,6,opt,name=request,proto3" json:"request,omitempty"`
 	// With a request: the name under which the sender is or wants to be a member.
 	Name string `protobuf:"bytes,7,opt,name=name,proto3" json:"name,omitempty"`
-	// The sender holds no lease, and will take none in this run.
-	Surrendered bool `protobuf:"varint,8,opt,name=surrendered,proto3" json:"surrendered,omitempty"`
+	// The sender holds no lease, and will take none in this incarnation.
+	Released bool `protobuf:"varint,8,opt,name=released,proto3" json:"released,omitempty"`
 	// As in Member.
 	Rebuilt       uint64 `protobuf:"varint,9,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
+	Level         uint32 `protobuf:"varint,10,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,9 +839,9 @@ func (*Report) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *Report) GetRun() uint64 {
+func (x *Report) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Run
+		return x.Incarnation
 	}
 	return 0
 }
@@ -860,9 +888,9 @@ func (x *Report) GetName() string {
 	return ""
 }
 
-func (x *Report) GetSurrendered() bool {
+func (x *Report) GetReleased() bool {
 	if x != nil {
-		return x.Surrendered
+		return x.Released
 	}
 	return false
 }
@@ -874,14 +902,21 @@ func (x *Report) GetRebuilt() uint64 {
 	return 0
 }
 
+func (x *Report) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // Notice goes from the leader to a member.
 type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Term  uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
 	// The leader asks for a report on each new round, to learn that it still leads.
 	Round uint64 `protobuf:"varint,2,opt,name=round,proto3" json:"round,omitempty"`
-	// Every node with a lease has applied the log up to here.
-	Settled uint64 `protobuf:"varint,3,opt,name=settled,proto3" json:"settled,omitempty"`
+	// Every node with a lease has applied the log up to this index.
+	Barrier uint64 `protobuf:"varint,3,opt,name=barrier,proto3" json:"barrier,omitempty"`
 	Grant   *Grant `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
 	// The committed entries that follow the index "after".
 	After         uint64       `protobuf:"varint,5,opt,name=after,proto3" json:"after,omitempty"`
@@ -934,9 +969,9 @@ func (x *Notice) GetRound() uint64 {
 	return 0
 }
 
-func (x *Notice) GetSettled() uint64 {
+func (x *Notice) GetBarrier() uint64 {
 	if x != nil {
-		return x.Settled
+		return x.Barrier
 	}
 	return 0
 }
@@ -965,7 +1000,7 @@ func (x *Notice) GetEntries() []*Committed {
 // Grant answers a request. The lease counts once the log is applied up to the index.
 type Grant struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           uint64                 `protobuf:"varint,1,opt,name=run,proto3" json:"run,omitempty"`
+	Incarnation   uint64                 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Request       int64                  `protobuf:"varint,2,opt,name=request,proto3" json:"request,omitempty"`
 	Index         uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1002,9 +1037,9 @@ func (*Grant) Descriptor() ([]byte, []int) {
 	return file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *Grant) GetRun() uint64 {
+func (x *Grant) GetIncarnation() uint64 {
 	if x != nil {
-		return x.Run
+		return x.Incarnation
 	}
 	return 0
 }
@@ -1087,7 +1122,7 @@ var File_cluster_internal_metadatapb_metadata_proto protoreflect.FileDescriptor
 
 const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\n" +
-	"*cluster/internal/metadatapb/metadata.proto\x12\x11warren.cluster.v1\"\xe5\x01\n" +
+	"*cluster/internal/metadatapb/metadata.proto\x12\x11warren.cluster.v1\"\xfb\x01\n" +
 	"\x05Entry\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x129\n" +
@@ -1098,56 +1133,58 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\n" +
 	"expulsions\x18\x05 \x03(\x06R\n" +
 	"expulsions\x12\x18\n" +
-	"\askipped\x18\x06 \x01(\x04R\askipped\"\xeb\x01\n" +
-	"\x05Order\x121\n" +
-	"\x04kind\x18\x01 \x01(\x0e2\x1d.warren.cluster.v1.Order.KindR\x04kind\x126\n" +
-	"\x04runs\x18\x02 \x03(\v2\".warren.cluster.v1.Order.RunsEntryR\x04runs\x1a7\n" +
-	"\tRunsEntry\x12\x10\n" +
+	"\askipped\x18\x06 \x01(\x04R\askipped\x12\x14\n" +
+	"\x05level\x18\a \x01(\rR\x05level\"\xc2\x02\n" +
+	"\rMemberCommand\x129\n" +
+	"\x04kind\x18\x01 \x01(\x0e2%.warren.cluster.v1.MemberCommand.KindR\x04kind\x12V\n" +
+	"\fincarnations\x18\x02 \x03(\v22.warren.cluster.v1.MemberCommand.IncarnationsEntryR\fincarnations\x1a?\n" +
+	"\x11IncarnationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\">\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"]\n" +
 	"\x04Kind\x12\t\n" +
-	"\x05DRAIN\x10\x00\x12\v\n" +
-	"\aDISMISS\x10\x01\x12\n" +
+	"\x05DRAIN\x10\x00\x12\x10\n" +
+	"\fDECOMMISSION\x10\x01\x12\n" +
 	"\n" +
-	"\x06REVIVE\x10\x02\x12\a\n" +
-	"\x03OWE\x10\x03\x12\t\n" +
-	"\x05REPAY\x10\x04\"7\n" +
-	"\x06Roster\x12-\n" +
-	"\x05marks\x18\x01 \x03(\v2\x17.warren.cluster.v1.MarkR\x05marks\"w\n" +
-	"\x04Mark\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x1f\n" +
-	"\vdrained_run\x18\x02 \x01(\x04R\n" +
-	"drainedRun\x12\x18\n" +
-	"\aleaving\x18\x03 \x01(\bR\aleaving\x12\x17\n" +
-	"\x04owed\x18\x04 \x01(\bH\x00R\x04owed\x88\x01\x01B\a\n" +
-	"\x05_owed\"J\n" +
+	"\x06REVIVE\x10\x02\x12\x17\n" +
+	"\x13REQUEST_REBALANCING\x10\x03\x12\x13\n" +
+	"\x0fMARK_REBALANCED\x10\x04\"F\n" +
+	"\fMemberStates\x126\n" +
+	"\x06states\x18\x01 \x03(\v2\x1e.warren.cluster.v1.MemberStateR\x06states\"\xb4\x01\n" +
+	"\vMemberState\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12/\n" +
+	"\x13drained_incarnation\x18\x02 \x01(\x04R\x12drainedIncarnation\x12\x18\n" +
+	"\aleaving\x18\x03 \x01(\bR\aleaving\x120\n" +
+	"\x11needs_rebalancing\x18\x04 \x01(\bH\x00R\x10needsRebalancing\x88\x01\x01B\x14\n" +
+	"\x12_needs_rebalancing\"`\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
-	"\arebuilt\x18\x03 \x01(\x04R\arebuilt\"\x92\x01\n" +
+	"\arebuilt\x18\x03 \x01(\x04R\arebuilt\x12\x14\n" +
+	"\x05level\x18\x04 \x01(\rR\x05level\"\xa2\x01\n" +
 	"\bProposal\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x10\n" +
-	"\x03run\x18\x02 \x01(\x04R\x03run\x12\x16\n" +
+	"\x04node\x18\x01 \x01(\x06R\x04node\x12 \n" +
+	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12\x14\n" +
 	"\x05floor\x18\x04 \x01(\x04R\x05floor\x12\x18\n" +
 	"\asection\x18\x05 \x01(\tR\asection\x12\x18\n" +
-	"\acommand\x18\x06 \x01(\fR\acommand\"\xf6\x02\n" +
+	"\acommand\x18\x06 \x01(\fR\acommand\"\x91\x03\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x1a\n" +
 	"\bcommands\x18\x04 \x01(\x04R\bcommands\x123\n" +
 	"\amembers\x18\x05 \x03(\v2\x19.warren.cluster.v1.MemberR\amembers\x12\x1a\n" +
-	"\breplaced\x18\x06 \x03(\x06R\breplaced\x12B\n" +
-	"\aorigins\x18\a \x03(\v2(.warren.cluster.v1.Snapshot.OriginsEntryR\aorigins\x12\x1a\n" +
-	"\bsections\x18\b \x03(\tR\bsections\x1aU\n" +
-	"\fOriginsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x06R\x03key\x12/\n" +
-	"\x05value\x18\x02 \x01(\v2\x19.warren.cluster.v1.OriginR\x05value:\x028\x01\"\xae\x01\n" +
-	"\x06Origin\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x14\n" +
-	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12@\n" +
-	"\aresults\x18\x03 \x03(\v2&.warren.cluster.v1.Origin.ResultsEntryR\aresults\x1a:\n" +
+	"\breplaced\x18\x06 \x03(\x06R\breplaced\x12E\n" +
+	"\bsessions\x18\a \x03(\v2).warren.cluster.v1.Snapshot.SessionsEntryR\bsessions\x12\x1a\n" +
+	"\bsections\x18\b \x03(\tR\bsections\x12\x14\n" +
+	"\x05level\x18\t \x01(\rR\x05level\x1aW\n" +
+	"\rSessionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.warren.cluster.v1.SessionR\x05value:\x028\x01\"\xc0\x01\n" +
+	"\aSession\x12 \n" +
+	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x14\n" +
+	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12A\n" +
+	"\aresults\x18\x03 \x03(\v2'.warren.cluster.v1.Session.ResultsEntryR\aresults\x1a:\n" +
 	"\fResultsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xd2\x01\n" +
@@ -1156,27 +1193,29 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\x06notice\x18\x02 \x01(\v2\x19.warren.cluster.v1.NoticeH\x00R\x06notice\x129\n" +
 	"\bproposal\x18\x03 \x01(\v2\x1b.warren.cluster.v1.ProposalH\x00R\bproposal\x12\x1a\n" +
 	"\arefusal\x18\x04 \x01(\tH\x00R\arefusalB\x06\n" +
-	"\x04kind\"\xe9\x01\n" +
-	"\x06Report\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x18\n" +
+	"\x04kind\"\x89\x02\n" +
+	"\x06Report\x12 \n" +
+	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x1f\n" +
 	"\vleader_term\x18\x04 \x01(\x04R\n" +
 	"leaderTerm\x12\x14\n" +
 	"\x05round\x18\x05 \x01(\x04R\x05round\x12\x18\n" +
 	"\arequest\x18\x06 \x01(\x03R\arequest\x12\x12\n" +
-	"\x04name\x18\a \x01(\tR\x04name\x12 \n" +
-	"\vsurrendered\x18\b \x01(\bR\vsurrendered\x12\x18\n" +
-	"\arebuilt\x18\t \x01(\x04R\arebuilt\"\xca\x01\n" +
+	"\x04name\x18\a \x01(\tR\x04name\x12\x1a\n" +
+	"\breleased\x18\b \x01(\bR\breleased\x12\x18\n" +
+	"\arebuilt\x18\t \x01(\x04R\arebuilt\x12\x14\n" +
+	"\x05level\x18\n" +
+	" \x01(\rR\x05level\"\xca\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\x12\x18\n" +
-	"\asettled\x18\x03 \x01(\x04R\asettled\x12.\n" +
+	"\abarrier\x18\x03 \x01(\x04R\abarrier\x12.\n" +
 	"\x05grant\x18\x04 \x01(\v2\x18.warren.cluster.v1.GrantR\x05grant\x12\x14\n" +
 	"\x05after\x18\x05 \x01(\x04R\x05after\x126\n" +
-	"\aentries\x18\x06 \x03(\v2\x1c.warren.cluster.v1.CommittedR\aentries\"I\n" +
-	"\x05Grant\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\x04R\x03run\x12\x18\n" +
+	"\aentries\x18\x06 \x03(\v2\x1c.warren.cluster.v1.CommittedR\aentries\"Y\n" +
+	"\x05Grant\x12 \n" +
+	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\x03R\arequest\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\"I\n" +
 	"\tCommitted\x12\x14\n" +
@@ -1199,39 +1238,39 @@ func file_cluster_internal_metadatapb_metadata_proto_rawDescGZIP() []byte {
 var file_cluster_internal_metadatapb_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_cluster_internal_metadatapb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_cluster_internal_metadatapb_metadata_proto_goTypes = []any{
-	(Order_Kind)(0),   // 0: warren.cluster.v1.Order.Kind
-	(*Entry)(nil),     // 1: warren.cluster.v1.Entry
-	(*Order)(nil),     // 2: warren.cluster.v1.Order
-	(*Roster)(nil),    // 3: warren.cluster.v1.Roster
-	(*Mark)(nil),      // 4: warren.cluster.v1.Mark
-	(*Member)(nil),    // 5: warren.cluster.v1.Member
-	(*Proposal)(nil),  // 6: warren.cluster.v1.Proposal
-	(*Snapshot)(nil),  // 7: warren.cluster.v1.Snapshot
-	(*Origin)(nil),    // 8: warren.cluster.v1.Origin
-	(*Message)(nil),   // 9: warren.cluster.v1.Message
-	(*Report)(nil),    // 10: warren.cluster.v1.Report
-	(*Notice)(nil),    // 11: warren.cluster.v1.Notice
-	(*Grant)(nil),     // 12: warren.cluster.v1.Grant
-	(*Committed)(nil), // 13: warren.cluster.v1.Committed
-	nil,               // 14: warren.cluster.v1.Order.RunsEntry
-	nil,               // 15: warren.cluster.v1.Snapshot.OriginsEntry
-	nil,               // 16: warren.cluster.v1.Origin.ResultsEntry
+	(MemberCommand_Kind)(0), // 0: warren.cluster.v1.MemberCommand.Kind
+	(*Entry)(nil),           // 1: warren.cluster.v1.Entry
+	(*MemberCommand)(nil),   // 2: warren.cluster.v1.MemberCommand
+	(*MemberStates)(nil),    // 3: warren.cluster.v1.MemberStates
+	(*MemberState)(nil),     // 4: warren.cluster.v1.MemberState
+	(*Member)(nil),          // 5: warren.cluster.v1.Member
+	(*Proposal)(nil),        // 6: warren.cluster.v1.Proposal
+	(*Snapshot)(nil),        // 7: warren.cluster.v1.Snapshot
+	(*Session)(nil),         // 8: warren.cluster.v1.Session
+	(*Message)(nil),         // 9: warren.cluster.v1.Message
+	(*Report)(nil),          // 10: warren.cluster.v1.Report
+	(*Notice)(nil),          // 11: warren.cluster.v1.Notice
+	(*Grant)(nil),           // 12: warren.cluster.v1.Grant
+	(*Committed)(nil),       // 13: warren.cluster.v1.Committed
+	nil,                     // 14: warren.cluster.v1.MemberCommand.IncarnationsEntry
+	nil,                     // 15: warren.cluster.v1.Snapshot.SessionsEntry
+	nil,                     // 16: warren.cluster.v1.Session.ResultsEntry
 }
 var file_cluster_internal_metadatapb_metadata_proto_depIdxs = []int32{
 	5,  // 0: warren.cluster.v1.Entry.admissions:type_name -> warren.cluster.v1.Member
 	6,  // 1: warren.cluster.v1.Entry.proposals:type_name -> warren.cluster.v1.Proposal
-	0,  // 2: warren.cluster.v1.Order.kind:type_name -> warren.cluster.v1.Order.Kind
-	14, // 3: warren.cluster.v1.Order.runs:type_name -> warren.cluster.v1.Order.RunsEntry
-	4,  // 4: warren.cluster.v1.Roster.marks:type_name -> warren.cluster.v1.Mark
+	0,  // 2: warren.cluster.v1.MemberCommand.kind:type_name -> warren.cluster.v1.MemberCommand.Kind
+	14, // 3: warren.cluster.v1.MemberCommand.incarnations:type_name -> warren.cluster.v1.MemberCommand.IncarnationsEntry
+	4,  // 4: warren.cluster.v1.MemberStates.states:type_name -> warren.cluster.v1.MemberState
 	5,  // 5: warren.cluster.v1.Snapshot.members:type_name -> warren.cluster.v1.Member
-	15, // 6: warren.cluster.v1.Snapshot.origins:type_name -> warren.cluster.v1.Snapshot.OriginsEntry
-	16, // 7: warren.cluster.v1.Origin.results:type_name -> warren.cluster.v1.Origin.ResultsEntry
+	15, // 6: warren.cluster.v1.Snapshot.sessions:type_name -> warren.cluster.v1.Snapshot.SessionsEntry
+	16, // 7: warren.cluster.v1.Session.results:type_name -> warren.cluster.v1.Session.ResultsEntry
 	10, // 8: warren.cluster.v1.Message.report:type_name -> warren.cluster.v1.Report
 	11, // 9: warren.cluster.v1.Message.notice:type_name -> warren.cluster.v1.Notice
 	6,  // 10: warren.cluster.v1.Message.proposal:type_name -> warren.cluster.v1.Proposal
 	12, // 11: warren.cluster.v1.Notice.grant:type_name -> warren.cluster.v1.Grant
 	13, // 12: warren.cluster.v1.Notice.entries:type_name -> warren.cluster.v1.Committed
-	8,  // 13: warren.cluster.v1.Snapshot.OriginsEntry.value:type_name -> warren.cluster.v1.Origin
+	8,  // 13: warren.cluster.v1.Snapshot.SessionsEntry.value:type_name -> warren.cluster.v1.Session
 	14, // [14:14] is the sub-list for method output_type
 	14, // [14:14] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
