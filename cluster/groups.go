@@ -36,10 +36,11 @@ type Groups struct{ host *host.Host }
 // Start starts this node's replica of a group. It is safe to call concurrently.
 func (g *Groups) Start(config GroupConfig) (*Group, error) { return g.host.Start(config) }
 
-// SetCondition tells the peers how willing this node is to lead. A bad disk overrules it.
+// SetCondition tells the peers how well this node would lead. A slow or stalled disk overrides it.
 func (g *Groups) SetCondition(c Condition) { g.host.SetCondition(c) }
 
-// AwaitTransfers returns when this node leads no group that another could. Make it Draining first.
+// AwaitTransfers returns when this node has transferred every leadership that another could take. Set
+// the condition to Draining first.
 func (g *Groups) AwaitTransfers(ctx context.Context) error { return g.host.AwaitSuccessors(ctx) }
 
 // ForceSoleVoter makes a stopped replica its group's only voter, and adds a command to its log. It is

@@ -104,7 +104,8 @@ func open(t testing.TB, config Config) *testNode {
 	n := &testNode{t: t, journal: new(journal), log: new(logBuffer)}
 	config.Logger = slog.New(slog.NewTextHandler(n.log, nil))
 	var err error
-	if n.Node, err = Open(config); err != nil {
+	n.Node, err = Open(config)
+	if err != nil {
 		t.Fatal(err)
 	}
 	n.Metadata.Mount("journal", n.journal)

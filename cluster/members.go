@@ -51,8 +51,8 @@ func (m *Members) Change(ctx context.Context, change MemberChange, nodes ...Node
 	return m.group.ChangeMembers(ctx, change, nodes...)
 }
 
-// Expel ends the membership of a leaving node for good, soon. Call it on the metadata's leader, for as
-// long as the node is a member and holds no replica.
+// Expel asks for a leaving node's membership to be ended for good, and does not wait. Call it on the
+// metadata's leader, again and again, for as long as the node is a member and holds no replica.
 func (m *Members) Expel(id NodeID) { m.group.Expel(id) }
 
 // InMinority reports whether this node reaches no majority of the members, while a peer does. It may

@@ -66,11 +66,11 @@ type Config struct {
 
 // A Monitor is one node's knowledge of the cluster's alarms.
 type Monitor struct {
-	config   Config
-	blocking atomic.Bool   // raised is not empty
-	news     chan struct{} // there is something to tell the peers
-	cancel   context.CancelFunc
-	tasks    sync.WaitGroup
+	config       Config
+	blocking     atomic.Bool   // raised is not empty
+	broadcastDue chan struct{} // there is something to tell the peers
+	cancel       context.CancelFunc
+	tasks        sync.WaitGroup
 
 	mu      sync.Mutex
 	local   State
@@ -82,7 +82,7 @@ type Monitor struct {
 // New takes a first reading. Call it before the node starts.
 func New(config Config) (*Monitor, error) {
 	m := &Monitor{
-		config: config, news: make(chan struct{}, 1), cancel: func() {},
+		config: config, broadcastDue: make(chan struct{}, 1), cancel: func() {},
 		peers: map[cluster.NodeID]*alarmpb.Notice{}, changed: make(chan struct{}),
 	}
 	alarmpb.RegisterAlarmsServer(config.Node.Peers, listener{monitor: m})
@@ -99,7 +99,7 @@ func (m *Monitor) Start() {
 	var ctx context.Context
 	ctx, m.cancel = context.WithCancel(context.Background())
 	m.tasks.Go(func() { m.watch(ctx) })
-	m.tasks.Go(func() { m.spread(ctx) })
+	m.tasks.Go(func() { m.broadcast(ctx) })
 }
 
 // Close stops the monitor.
@@ -155,21 +155,21 @@ func (m *Monitor) sample() error {
 	m.local = state
 	m.mu.Unlock()
 	if state.Memory != before.Memory || state.Disk != before.Disk {
-		m.review()
+		m.recompute()
 		m.announce()
 	}
 	return nil
 }
 
-// review works out the cluster's alarms anew.
-func (m *Monitor) review() {
+// recompute works out the cluster's alarms anew.
+func (m *Monitor) recompute() {
 	node := m.config.Node
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	raised := appendAlarms(nil, node.Name(), m.local.Memory, m.local.Disk)
 	if len(m.peers) > 0 {
 		for _, member := range node.Members.List() {
-			if notice := m.peers[member.ID]; node.Peers.Peer(member.ID).Silent < lapseAfter {
+			if notice := m.peers[member.ID]; node.Peers.Peer(member.ID).Silent < expireAfter {
 				raised = appendAlarms(raised, member.Name, notice.GetMemory(), notice.GetDisk())
 			}
 		}

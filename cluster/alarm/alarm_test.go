@@ -42,7 +42,8 @@ func TestMemoryInUseRaisesAnAlarmAndGarbageDoesNot(t *testing.T) {
 	if !state.Memory {
 		t.Errorf("with the ballast: %+v", state)
 	}
-	if state = measure(state); state.Memory {
+	state = measure(state)
+	if state.Memory {
 		t.Errorf("without it: %+v", state)
 	}
 }

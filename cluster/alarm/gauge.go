@@ -13,9 +13,9 @@ import (
 const (
 	// limitInterval is how often the container's limit is read again, as it can be changed in place.
 	limitInterval = 10 * time.Second
-	// A forced collection that does not help is followed by a rest: restFactor times as long, and at least leastRest.
-	leastRest  = 500 * time.Millisecond
-	restFactor = 10
+	// A forced collection that does not help is followed by a pause: backoffFactor times as long, and at least minBackoff.
+	minBackoff    = 500 * time.Millisecond
+	backoffFactor = 10
 )
 
 // A Gauge measures this process and a folder's file system. It is not safe for concurrent use.
@@ -26,8 +26,8 @@ type Gauge struct {
 	MemoryLimitBytes uint64
 	MemoryWatermark  float64
 
-	available          uint64
-	readAt, restsUntil time.Time
+	available                 uint64
+	readAt, noCollectionUntil time.Time
 }
 
 // Measure takes a reading.
@@ -43,10 +43,11 @@ func (g *Gauge) Measure(last State) (Usage, error) {
 	u := Usage{MemoryUsed: memoryUsed(), MemoryLimit: limit, DiskFree: space.Free, DiskFreeLimit: g.DiskFreeLimitBytes}
 	// Half of the heap may be garbage. That must not raise an alarm, nor keep one up: with the
 	// publishers blocked, the collector would find no cause to run.
-	if start := time.Now(); last.after(u).Memory && start.After(g.restsUntil) {
+	if start := time.Now(); last.after(u).Memory && start.After(g.noCollectionUntil) {
 		debug.FreeOSMemory()
-		if u.MemoryUsed = memoryUsed(); last.after(u).Memory {
-			g.restsUntil = time.Now().Add(max(leastRest, restFactor*time.Since(start)))
+		u.MemoryUsed = memoryUsed()
+		if last.after(u).Memory {
+			g.noCollectionUntil = time.Now().Add(max(minBackoff, backoffFactor*time.Since(start)))
 		}
 	}
 	return u, nil

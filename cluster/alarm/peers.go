@@ -5,36 +5,36 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm/internal/alarmpb"
+	"github.com/warrenmq/warren/cluster/internal/strictpb"
 	"github.com/warrenmq/warren/internal/tick"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
-	// repeatInterval is how often a node repeats its notice, which mends any that was lost or overtaken.
+	// repeatInterval is how often a node repeats its notice, which makes up for any that was lost or overtaken.
 	repeatInterval = time.Second
-	// lapseAfter is the silence after which a member's alarms no longer count. Nothing is being written
+	// expireAfter is the silence after which a member's alarms no longer count. Nothing is being written
 	// to a node that is gone, and it must not block the others for good.
-	lapseAfter = 5 * time.Second
+	expireAfter = 5 * time.Second
 )
 
-func (m *Monitor) announce() {
-	select {
-	case m.news <- struct{}{}:
-	default:
-	}
-}
+func (m *Monitor) announce() { work.Wake(m.broadcastDue) }
 
-// spread tells the peers of this node's alarms, and lets those of silent peers lapse.
-func (m *Monitor) spread(ctx context.Context) {
+// broadcast tells the peers of this node's alarms, and lets those of silent peers expire.
+func (m *Monitor) broadcast(ctx context.Context) {
 	for {
 		select {
-		case <-m.news:
+		case <-m.broadcastDue:
 		case <-time.After(tick.Until(repeatInterval)):
 		case <-ctx.Done():
 			return
 		}
-		m.review()
+		m.recompute()
 		m.tell(ctx)
 	}
 }
@@ -63,6 +63,9 @@ type listener struct {
 
 // Tell implements alarmpb.AlarmsServer.
 func (l listener) Tell(_ context.Context, notice *alarmpb.Notice) (*alarmpb.Receipt, error) {
+	if err := strictpb.Check(notice); err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
 	m, from := l.monitor, cluster.NodeID(notice.GetNode())
 	m.mu.Lock()
 	if notice.GetMemory() || notice.GetDisk() {
@@ -71,6 +74,6 @@ func (l listener) Tell(_ context.Context, notice *alarmpb.Notice) (*alarmpb.Rece
 		delete(m.peers, from)
 	}
 	m.mu.Unlock()
-	m.review()
+	m.recompute()
 	return &alarmpb.Receipt{}, nil
 }

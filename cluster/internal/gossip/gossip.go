@@ -96,7 +96,8 @@ func Open(config Config) (*Gossip, error) {
 	c.EnableCompression = false
 	c.Delegate, c.Events = metaDelegate(meta), events{g}
 	c.Logger = slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
-	if g.list, err = memberlist.Create(c); err != nil {
+	g.list, err = memberlist.Create(c)
+	if err != nil {
 		return nil, fmt.Errorf("cannot listen for gossip on %v: %w", config.Bind, err)
 	}
 	g.address = netip.AddrPortFrom(config.Advertise, uint16(c.AdvertisePort))

@@ -73,7 +73,8 @@ func (m *Mesh) link(p *peer, c class) (linked bool, err error) {
 	incarnation := receipt.Incarnation
 	box := &outbox{incarnation: incarnation, reset: reset, wake: make(chan struct{}, 1)}
 	if c == bulk {
-		if box.calls, err = m.connect(address); err != nil {
+		box.calls, err = m.connect(address)
+		if err != nil {
 			return false, err
 		}
 		// Closing can wait seconds for a frozen peer, and the next attempt must not.

@@ -75,7 +75,7 @@ type Mesh struct {
 
 	warnings logLimiter
 
-	// awake is the clock by which silence is judged: the nanoseconds for which
+	// awake is the clock by which silence is measured: the nanoseconds for which
 	// this process has been running since Start, in steps of one ping.
 	awake  atomic.Int64
 	events sync.Mutex // orders the changes of health with their events

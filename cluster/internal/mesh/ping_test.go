@@ -34,3 +34,17 @@ func TestPeersLearnHealthAndReach(t *testing.T) {
 		t.Errorf("b has %+v, and a has %+v", b.Peer(3), a.Peer(3))
 	}
 }
+
+func TestPingRefusesWhatItDoesNotKnow(t *testing.T) {
+	good := ping{clock: 7, selfReport: selfReport{Health{DiskStalled, time.Second}, 2}}
+	if got, err := decodePing(good.encode()); err != nil || got != good {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	unknown := good
+	unknown.Condition++
+	for name, data := range map[string][]byte{"short": good.encode()[:2], "long": append(good.encode(), 0), "of an unknown condition": unknown.encode()} {
+		if _, err := decodePing(data); err == nil {
+			t.Errorf("a ping that is %s is taken", name)
+		}
+	}
+}

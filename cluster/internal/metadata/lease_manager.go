@@ -112,7 +112,8 @@ func (l *leaseManager) grant(id mesh.NodeID, voters []mesh.NodeID, applied uint6
 	return grant
 }
 
-// advanceBarrier moves the barrier as far as the leases allow. If a lease holds it back, it returns when the first such ends.
+// advanceBarrier moves the barrier as far as the leases allow. If leases hold it back, it returns the
+// time at which the first of them ends.
 func (l *leaseManager) advanceBarrier(members []Member, applied uint64, now time.Duration) (next time.Duration) {
 	barrier := applied
 	for _, m := range members {

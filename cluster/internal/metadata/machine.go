@@ -39,7 +39,8 @@ type Member struct {
 	Name string
 	// Level is the highest feature level that the node knew when it last reported.
 	Level mesh.FeatureLevel
-	// rebuilt is the incarnation in which the node last lost its copy of the metadata, or 0. It numbers its replica.
+	// rebuilt is the incarnation in which the node last lost its copy of the metadata, or 0.
+	// It numbers its replica.
 	rebuilt uint64
 }
 

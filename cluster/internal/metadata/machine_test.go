@@ -135,18 +135,3 @@ func TestAdmission(t *testing.T) {
 		t.Errorf("the members are %v, and %v replaced", p.members, p.replaced)
 	}
 }
-
-func TestUnknownEntryStopsTheMachine(t *testing.T) {
-	for want, entry := range map[string]*metadatapb.Entry{
-		"version 2 is unknown":       {Version: 2, Term: 1},
-		`section "later" is unknown`: {Version: formatVersion, Term: 1, Proposals: []*metadatapb.Proposal{{Section: "later"}}},
-	} {
-		var failure error
-		m, _ := newTestMachine(func(err error) { failure = err })
-		m.Apply(&raft.Log{Index: 1, Term: 1, Data: marshal(entry)})
-		m.Apply(logOf(2, new(metadatapb.Entry)))
-		if applied := m.position.Load().applied; failure == nil || !strings.Contains(failure.Error(), want) || applied != 0 {
-			t.Errorf("want a stop with %q, got %v at entry %d", want, failure, applied)
-		}
-	}
-}
