@@ -204,13 +204,13 @@ func commandError(position uint64, err error) error {
 // BorrowBytes is the size from which a Builder refers to a message's body, and copies it only in Seal.
 const BorrowBytes = 256 << 10
 
-// A Builder gathers the commands of a batch. The zero value is empty.
+// A Builder collects the commands of a batch. The zero value is empty.
 type Builder struct {
 	count        uint64
 	commands     codec.Coder
 	ends, bodies []byte
-	earlier      [][]byte // what comes before bodies, if any was borrowed
-	earlierBytes int
+	parts        [][]byte // what comes before bodies, if any body is held by reference
+	partsBytes   int
 }
 
 // Add appends a command. If it has a body, AddBody or AddMessage must follow.
@@ -231,13 +231,13 @@ func (b *Builder) AddMessage(m *message.Message) {
 		return
 	}
 	before := m.AppendHead(b.bodies)
-	b.earlier, b.earlierBytes = append(b.earlier, before, m.Body), b.earlierBytes+len(before)+len(m.Body)
+	b.parts, b.partsBytes = append(b.parts, before, m.Body), b.partsBytes+len(before)+len(m.Body)
 	b.endBody(nil)
 }
 
 func (b *Builder) endBody(bodies []byte) {
 	b.bodies = bodies
-	b.ends = binary.LittleEndian.AppendUint32(b.ends, uint32(b.earlierBytes+len(bodies)))
+	b.ends = binary.LittleEndian.AppendUint32(b.ends, uint32(b.partsBytes+len(bodies)))
 }
 
 // Count is the number of commands so far.
@@ -248,7 +248,7 @@ func (b *Builder) Bodies() int { return len(b.ends) / 4 }
 
 // Size is about the size of the batch so far.
 func (b *Builder) Size() int {
-	return len(b.commands.Encoded()) + len(b.ends) + b.earlierBytes + len(b.bodies)
+	return len(b.commands.Encoded()) + len(b.ends) + b.partsBytes + len(b.bodies)
 }
 
 // Seal returns the encoded batch in memory of its own, and empties the builder.
@@ -256,10 +256,10 @@ func (b *Builder) Seal(h Header) []byte {
 	batch := Batch{Header: h, Count: b.count, commands: b.commands.Encoded(), ends: b.ends}
 	head := codec.Encoder(make([]byte, 0, 64+len(batch.commands)+len(batch.ends)))
 	batch.codeHead(head)
-	head.Count(b.earlierBytes + len(b.bodies))
-	parts := append(append(make([][]byte, 0, 4), head.Encoded()), b.earlier...)
+	head.Count(b.partsBytes + len(b.bodies))
+	parts := append(append(make([][]byte, 0, 4), head.Encoded()), b.parts...)
 	data := bytes.Join(append(parts, b.bodies), nil)
-	b.earlier, b.earlierBytes = nil, 0
+	b.parts, b.partsBytes = nil, 0
 	b.commands.Reset()
 	b.count, b.ends, b.bodies = 0, b.ends[:0], b.bodies[:0]
 	return data

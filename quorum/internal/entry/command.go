@@ -112,7 +112,7 @@ type Publish struct {
 	Traits
 }
 
-// Traits are what sets a message apart from a plain one, whose Traits are zero.
+// Traits are the properties of a message that its queue acts on. A plain message has none.
 type Traits struct {
 	HasPriority, HasTTL, HasKey bool
 	Priority                    uint8
@@ -122,11 +122,11 @@ type Traits struct {
 	Past                        Past
 }
 
-// A Past is what a message brings along from another queue, or from a backup.
+// Past is the state that a message had in another queue, or in a backup.
 type Past struct {
 	Failures uint32 // deliveries that came back
-	Restored bool   // the queue has had it before, so it is no duplicate and needs no room
-	Dead     bool   // it had died, for Reason, and was waiting to be forwarded
+	Restored bool   // the queue has had it before, so neither de-duplication nor the length limits apply
+	Dead     bool   // it had been dead-lettered, for Reason, and was waiting to be forwarded
 	Reason   uint8
 	Expires  int64 // or 0
 }

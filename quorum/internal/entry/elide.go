@@ -6,14 +6,14 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 )
 
-// An entry is abridged if that saves at least abridgeBytes, and an eighth of it: the rest is copied.
-const abridgeBytes = 8 << 10
+// Eliding copies the rest of the entry, so it is done only if it saves minElidedBytes and an eighth of the whole.
+const minElidedBytes = 8 << 10
 
 // ElideBodies returns an entry without the bodies that a node's edge sent, or nil if that would save little.
 // The edge keeps its batches until they are committed, so its replica need not be sent them back.
 func ElideBodies(data []byte, node uint64) []byte {
 	var e Entry
-	if len(data) < abridgeBytes || e.Decode(data) != nil {
+	if len(data) < minElidedBytes || e.Decode(data) != nil {
 		return nil
 	}
 	saved := 0
@@ -22,7 +22,7 @@ func ElideBodies(data []byte, node uint64) []byte {
 			saved, b.bodies = saved+len(b.bodies), nil
 		}
 	}
-	if saved < max(abridgeBytes, len(data)/8) {
+	if saved < max(minElidedBytes, len(data)/8) {
 		return nil
 	}
 	c := codec.Encoder(append(make([]byte, 0, len(data)-saved), Encode(e.Time)...))
@@ -32,8 +32,8 @@ func ElideBodies(data []byte, node uint64) []byte {
 	return c.Encoded()
 }
 
-// RestoreBodies is the inverse of Abridge. sent returns the batch that the edge sent under a header, or nil
-// if it has it no longer, and Unabridge then returns nil too.
+// RestoreBodies is the inverse of ElideBodies. sent returns the batch that the edge sent under a header.
+// If the edge no longer has it, sent returns nil, and so does RestoreBodies.
 func RestoreBodies(data []byte, sent func(Header) []byte) []byte {
 	var e Entry
 	if e.Decode(data) != nil {

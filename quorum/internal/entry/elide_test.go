@@ -18,8 +18,8 @@ func batchOf(h Header, sizes ...int) []byte {
 	return b.Seal(h)
 }
 
-func TestAbridgedEntriesComeBackByteForByte(t *testing.T) {
-	random, abridged := rand.New(rand.NewPCG(1, 2)), 0
+func TestElidedEntriesComeBackByteForByte(t *testing.T) {
+	random, elided := rand.New(rand.NewPCG(1, 2)), 0
 	origins := []Origin{{Node: 1}, {Node: 1}, {Node: 2}, {Queue: 1}, {Node: 1, Queue: 1}, {}}
 	for range 300 {
 		var batches [][]byte
@@ -27,41 +27,44 @@ func TestAbridgedEntriesComeBackByteForByte(t *testing.T) {
 		for first := range random.Uint64N(5) {
 			h, sizes := Header{Lane: Lane{Origin: origins[random.IntN(len(origins))]}, First: first}, make([]int, random.IntN(4))
 			for i := range sizes {
-				if sizes[i] = random.IntN(1 << random.IntN(20)); h.Lane.Origin == origins[0] {
+				sizes[i] = random.IntN(1 << random.IntN(20))
+				if h.Lane.Origin == origins[0] {
 					own += sizes[i]
 				}
 			}
-			if batches = append(batches, batchOf(h, sizes...)); h.Lane.Origin == origins[0] {
+			batches = append(batches, batchOf(h, sizes...))
+			if h.Lane.Origin == origins[0] {
 				kept[h] = batches[first]
 			}
 		}
 		data := Encode(random.Int64(), batches...)
 		short := ElideBodies(data, 1)
 		if short == nil {
-			if own >= abridgeBytes && own >= len(data)/8 {
+			if own >= minElidedBytes && own >= len(data)/8 {
 				t.Fatalf("%d of %d bytes go back to their node", own, len(data))
 			}
 			continue
 		}
-		if abridged++; len(short) > len(data)-own {
+		elided++
+		if len(short) > len(data)-own {
 			t.Fatalf("%d of %d bytes are left, and %d are the node's own", len(short), len(data), own)
 		}
 		if got := RestoreBodies(short, func(h Header) []byte { return kept[h] }); !bytes.Equal(got, data) {
 			t.Fatalf("%d bytes came back as %d others", len(data), len(got))
 		}
 	}
-	if abridged < 30 {
-		t.Errorf("only %d entries were abridged", abridged)
+	if elided < 30 {
+		t.Errorf("only %d entries were elided", elided)
 	}
 }
 
-func TestUnabridgeTakesNoOtherBatch(t *testing.T) {
+func TestRestoreBodiesTakesNoOtherBatch(t *testing.T) {
 	h := Header{Lane: Lane{Origin{Node: 1}, 1, 1}, First: 5}
-	later, batch := h, batchOf(h, abridgeBytes)
+	later, batch := h, batchOf(h, minElidedBytes)
 	later.Lane.Epoch++
 	short := ElideBodies(Encode(1, batch), 1)
 	for name, sent := range map[string][]byte{
-		"none": nil, "a later lane's": batchOf(later, abridgeBytes), "another size": batchOf(h, abridgeBytes+1), "a torn one": batch[:len(batch)-1],
+		"none": nil, "a later lane's": batchOf(later, minElidedBytes), "another size": batchOf(h, minElidedBytes+1), "a torn one": batch[:len(batch)-1],
 	} {
 		if RestoreBodies(short, func(Header) []byte { return sent }) != nil {
 			t.Errorf("it took %s", name)
@@ -69,9 +72,9 @@ func TestUnabridgeTakesNoOtherBatch(t *testing.T) {
 	}
 }
 
-// FuzzUnabridge demands that what comes back is an entry.
-func FuzzUnabridge(f *testing.F) {
-	batch := batchOf(Header{Lane: Lane{Origin: Origin{Node: 1}}}, abridgeBytes)
+// FuzzRestoreBodies demands that what comes back is an entry.
+func FuzzRestoreBodies(f *testing.F) {
+	batch := batchOf(Header{Lane: Lane{Origin: Origin{Node: 1}}}, minElidedBytes)
 	f.Add(ElideBodies(Encode(1, laneBatch(), batch), 1))
 	f.Fuzz(func(t *testing.T, short []byte) {
 		if data := RestoreBodies(short, func(Header) []byte { return batch }); data != nil {

@@ -181,15 +181,15 @@ func TestFieldOfALaterVersionIsRefusedByItsTag(t *testing.T) {
 	require("an entry", new(Entry).Decode(Encode(1, field, laneBatch())))
 }
 
-func TestBorrowedBodiesAreSealedLikeCopiedOnes(t *testing.T) {
-	var borrowing, copying Builder
+func TestReferencedBodiesAreSealedLikeCopiedOnes(t *testing.T) {
+	var referring, copying Builder
 	for range 2 { // a builder is used again
 		for i, size := range []int{1, BorrowBytes, BorrowBytes + 1, 2, BorrowBytes - 1, BorrowBytes} {
 			m := message.Message{RoutingKey: []byte{byte(i)}, Body: bytes.Repeat([]byte{byte(i)}, size)}
-			borrowing.AddMessage(&m)
+			referring.AddMessage(&m)
 			copying.AddBody(m.Append(nil))
 		}
-		if borrowing.Size() != copying.Size() || !bytes.Equal(borrowing.Seal(Header{}), copying.Seal(Header{})) {
+		if referring.Size() != copying.Size() || !bytes.Equal(referring.Seal(Header{}), copying.Seal(Header{})) {
 			t.Fatal("the batches differ")
 		}
 	}

@@ -7,29 +7,29 @@ import (
 	"github.com/warrenmq/warren/internal/codec"
 )
 
-// blankBit, in an entry's version byte, says that its bodies were lost to damage. Its commands still count.
-const blankBit = 0x80
+// erasedBit, in an entry's version byte, says that its bodies were lost to damage. Its commands still count.
+const erasedBit = 0x80
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Outline is a checksum of all of an entry but its bodies. It tells whether damage has spared the commands.
+// Outline is a checksum of all of an entry but its bodies. If it still matches in a damaged entry, the commands are intact.
 func Outline(data []byte) (sum uint32) {
-	split(data, func(outline, _ []byte) { sum = crc32.Update(sum, castagnoli, outline) })
+	split(data, func(head, _ []byte) { sum = crc32.Update(sum, castagnoli, head) })
 	return sum
 }
 
-// Blank returns an entry of the same size and commands whose bodies are wiped, and marked as lost.
+// Blank returns an entry of the same size and commands whose bodies are zeroed, and marked as lost.
 func Blank(data []byte) []byte {
 	data = bytes.Clone(data)
 	split(data, func(_, bodies []byte) { clear(bodies) })
-	data[0] |= blankBit
+	data[0] |= erasedBit
 	return data
 }
 
 // IsBlank reports whether Blank made the entry. Decode refuses such an entry.
-func IsBlank(data []byte) bool { return len(data) > 0 && data[0] == Version|blankBit }
+func IsBlank(data []byte) bool { return len(data) > 0 && data[0] == Version|erasedBit }
 
-// Unblank returns an entry that can be decoded for its commands. It has no bodies worth reading.
+// Unblank takes Blank's mark off, so that the entry can be decoded for its commands. Its bodies stay zeroed.
 func Unblank(data []byte) []byte {
 	if !IsBlank(data) {
 		return data
@@ -37,8 +37,9 @@ func Unblank(data []byte) []byte {
 	return append([]byte{Version}, data[1:]...)
 }
 
-// split cuts data into stretches of bodies and what lies before each. What is no entry has no bodies.
-func split(data []byte, each func(outline, bodies []byte)) {
+// split calls each with every batch's bodies and the bytes that precede them, and last with any that are
+// left. Data that is not an entry has no bodies.
+func split(data []byte, each func(head, bodies []byte)) {
 	c := codec.Decoder(data)
 	in := c.Input()
 	if in.Byte() == Version {

@@ -16,34 +16,34 @@ func entryOfTwoBatches() []byte {
 	return Encode(7, batches...)
 }
 
-func TestTheOutlineCoversAllButTheBodies(t *testing.T) {
+func TestChecksumCoversAllButTheBodies(t *testing.T) {
 	data := entryOfTwoBatches()
-	blank := Blank(data)
+	erased := Blank(data)
 	for i := range data {
 		damaged := bytes.Clone(data)
 		damaged[i] ^= 0x10
-		inBody := i > 0 && blank[i] != data[i]
-		if spared := Outline(damaged) == Outline(data); spared != inBody || spared && !bytes.Equal(Blank(damaged), blank) {
-			t.Errorf("damage to byte %d: the commands seem spared: %t", i, spared)
+		inBody := i > 0 && erased[i] != data[i]
+		if intact := Outline(damaged) == Outline(data); intact != inBody || intact && !bytes.Equal(Blank(damaged), erased) {
+			t.Errorf("damage to byte %d: the commands seem intact: %t", i, intact)
 		}
 	}
-	if bytes.Contains(blank, []byte("body")) || !IsBlank(Trim(blank, []byte{1})) {
-		t.Errorf("the blank entry %q keeps a body, or loses its mark when trimmed", blank)
+	if bytes.Contains(erased, []byte("body")) || !IsBlank(Trim(erased, []byte{1})) {
+		t.Errorf("the erased entry %q keeps a body, or loses its mark when trimmed", erased)
 	}
 }
 
-func FuzzBlank(f *testing.F) {
+func FuzzErase(f *testing.F) {
 	f.Add(entryOfTwoBatches())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		outline := Outline(data)
+		sum := Outline(data)
 		var e, applied Entry
 		if e.Decode(data) != nil {
 			return
 		}
-		blank := Blank(data)
-		if !IsBlank(blank) || IsBlank(data) || applied.Decode(Unblank(blank)) != nil ||
-			Outline(Unblank(blank)) != outline || applied.Size != e.Size || applied.Bodies() != e.Bodies() {
-			t.Errorf("%q became %q", data, blank)
+		erased := Blank(data)
+		if !IsBlank(erased) || IsBlank(data) || applied.Decode(Unblank(erased)) != nil ||
+			Outline(Unblank(erased)) != sum || applied.Size != e.Size || applied.Bodies() != e.Bodies() {
+			t.Errorf("%q became %q", data, erased)
 		}
 	})
 }

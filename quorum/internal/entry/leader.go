@@ -82,10 +82,10 @@ type Target struct {
 // A Route is where one dead letter goes. With no target it is dropped.
 type Route struct {
 	Targets []Target
-	Cycle   bool // a target was left out because the letter had died there before
+	Cycle   bool // a target was left out because the message was dead-lettered from there before
 }
 
-// Address gives the oldest dead letters their routes, if exactly After letters have had theirs.
+// Address gives the oldest dead letters their routes, if exactly After earlier ones have had theirs.
 type Address struct {
 	After  uint64
 	Routes []Route

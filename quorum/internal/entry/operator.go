@@ -17,7 +17,7 @@ type Verb uint8
 // The verbs.
 const (
 	Move    Verb = iota + 1 // to the Act's Target
-	Replay                  // to the queue where it last died
+	Replay                  // to the queue that last dead-lettered it
 	Discard                 // for good
 	Wake                    // so that it is ready now
 )
@@ -25,7 +25,7 @@ const (
 // Code encodes or decodes the verb, or 0 for none.
 func (v *Verb) Code(c *codec.Coder) { codec.Enum(c, "verb", v, Wake) }
 
-// Act starts to do something with messages that are in the queue now, and that no consumer holds.
+// Act starts an action on messages that are in the queue now, and that no consumer holds.
 type Act struct {
 	Verb                     Verb
 	Target                   uint64

@@ -11,8 +11,8 @@ const (
 	// MaxMoving bounds the messages that an action has taken and their target has yet to commit. The
 	// others stay where they are meanwhile, so a full target leaves them in reach of consumers.
 	MaxMoving = 2048
-	// passWork is what it costs to pass over a run.
-	passWork = 4
+	// skipWork is what it costs to skip a range.
+	skipWork = 4
 )
 
 // An action is an operator's latest Act. It sweeps the delayed, the retrying and then the ready messages,
@@ -22,11 +22,11 @@ type action struct {
 	progress  Progress
 	before    entry.ID // messages from here on came later
 	sweeping  bool
-	state     State // that it is sweeping
-	cursor    timed // all of that state below it has been looked at
+	state     State      // that it is sweeping
+	cursor    timedRange // it has looked at every message of that state that sorts before this
 }
 
-// Progress is how far an action has come. When it is over, what Done and Skipped lack of Total are
+// Progress is how far an action has come. When it is over, Total minus Done and Skipped counts the
 // messages that it did not find: they had left the queue, or were with a consumer.
 type Progress struct {
 	Number     uint64 // counts the queue's actions from 1
@@ -35,7 +35,7 @@ type Progress struct {
 	Started    int64
 	Total      uint64
 	Done       uint64
-	Skipped    uint64 // put back for want of a queue to go to
+	Skipped    uint64 // put back because there was no queue to go to
 	Moving     uint64
 	Running    bool
 	Halted     bool
@@ -70,7 +70,7 @@ func (a *action) covers(s State) bool {
 }
 
 func (a *action) enter(s State) {
-	a.state, a.cursor = s, timed{run: run{priority: math.MaxUint8}}
+	a.state, a.cursor = s, timedRange{messageRange: messageRange{priority: math.MaxUint8}}
 }
 
 func (a *action) stop() { a.sweeping, a.Messages = false, nil }
@@ -108,16 +108,17 @@ func (q *Queue) act() {
 	}
 }
 
-// nextChosen moves the cursor on to a run in which, after skip others, count messages are to be taken.
-func (q *Queue) nextChosen() (t timed, skip, count uint16) {
+// nextChosen moves the cursor on to a range in which, after skip others, count messages are to be taken.
+func (q *Queue) nextChosen() (t timedRange, skip, count uint16) {
 	a := &q.action
 	if !a.covers(a.state) {
 		return t, 0, 0
 	}
-	q.runs(a.state).Ascend(a.cursor, func(next timed) bool {
+	q.ranges(a.state).Ascend(a.cursor, func(next timedRange) bool {
 		t = next
-		if skip, count = a.choose(t.run); count == 0 {
-			q.work -= passWork
+		skip, count = a.choose(t.messageRange)
+		if count == 0 {
+			q.work -= skipWork
 			a.pass(t)
 		}
 		return count == 0 && q.work > 0
@@ -125,7 +126,7 @@ func (q *Queue) nextChosen() (t timed, skip, count uint16) {
 	return t, skip, count
 }
 
-func (a *action) choose(r run) (skip, count uint16) {
+func (a *action) choose(r messageRange) (skip, count uint16) {
 	if r.id >= a.before {
 		return 0, 0
 	}
@@ -139,32 +140,32 @@ func (a *action) choose(r run) (skip, count uint16) {
 }
 
 // pass puts the cursor right behind the last message of t, so that it stays there however t is split.
-func (a *action) pass(t timed) {
+func (a *action) pass(t timedRange) {
 	a.cursor = t
-	_, a.cursor.run = t.split(t.count - 1)
+	_, a.cursor.messageRange = t.split(t.count - 1)
 	a.cursor.id++
 }
 
-// take does the action's deed to some messages of a run, and leaves the others where they are.
-func (q *Queue) take(t timed, skip, count uint16) {
+// take applies the action's verb to some messages of a range, and leaves the others where they are.
+func (q *Queue) take(t timedRange, skip, count uint16) {
 	a := &q.action
 	moves := a.Verb == entry.Move || a.Verb == entry.Replay
 	if moves {
 		count = min(count, uint16(MaxMoving-len(q.outbox.moving)))
 	}
-	q.spend(t.run)
+	q.spend(t.messageRange)
 	q.remove(t)
 	ahead, rest := t.split(skip)
 	chosen, behind := rest.split(count)
-	q.put(timed{ahead, t.due})
-	q.put(timed{behind, t.due})
-	t.run = chosen
+	q.put(timedRange{ahead, t.due})
+	q.put(timedRange{behind, t.due})
+	t.messageRange = chosen
 	a.pass(t)
 	if i, ok := slices.BinarySearch(a.Messages, t.id); ok {
 		a.Messages = slices.Delete(a.Messages, i, i+1)
 	}
 	if moves {
-		q.sendAway(t)
+		q.moveToOutbox(t)
 		return
 	}
 	a.progress.Done += uint64(count)
@@ -176,51 +177,53 @@ func (q *Queue) take(t timed, skip, count uint16) {
 	}
 }
 
-// remove takes a run out of those that are ready, delayed or retrying.
-func (q *Queue) remove(t timed) {
+// remove takes a range out of those that are ready, delayed or retrying.
+func (q *Queue) remove(t timedRange) {
 	if t.due == 0 {
-		q.dequeue(t.run)
+		q.dequeue(t.messageRange)
 	} else {
 		q.undelay(t)
 	}
 }
 
 // put is the inverse of remove.
-func (q *Queue) put(t timed) {
+func (q *Queue) put(t timedRange) {
 	if t.due == 0 {
-		q.enqueue(t.run)
+		q.enqueue(t.messageRange)
 	} else if t.count > 0 {
 		q.delay(t)
 	}
 }
 
-// sendAway hands messages to the outbox. Those that are replayed wait there for the leader to read
-// where they died.
-func (q *Queue) sendAway(t timed) {
+// moveToOutbox hands messages to the outbox. Those that are replayed wait there for the leader to read
+// which queue dead-lettered them.
+func (q *Queue) moveToOutbox(t timedRange) {
 	a, o := &q.action, &q.outbox
 	o.count += uint64(t.count)
 	if a.Verb == entry.Replay {
-		o.letters = append(o.letters, letters{Letter{Message: t.id, Verb: a.Verb}, t.count})
+		o.unaddressed = append(o.unaddressed, outgoingRange{Outgoing{Message: t.id, Verb: a.Verb}, t.count})
 	}
-	for rest := t.run; rest.count > 0; {
-		t.run, rest = rest.split(1)
-		if o.addMoving(t); a.Verb == entry.Move {
-			o.post(a.Target, Letter{Message: t.id, Verb: a.Verb})
+	for rest := t.messageRange; rest.count > 0; {
+		t.messageRange, rest = rest.split(1)
+		o.addMoving(t)
+		if a.Verb == entry.Move {
+			o.post(a.Target, Outgoing{Message: t.id, Verb: a.Verb})
 		}
 	}
 }
 
-func (o *outbox) addMoving(t timed) {
+func (o *outbox) addMoving(t timedRange) {
 	if o.moving == nil {
-		o.moving = map[entry.ID]timed{}
+		o.moving = map[entry.ID]timedRange{}
 	}
 	o.moving[t.id] = t
 }
 
-// endMove lets go of a message that its target has committed. One that has nowhere to go is put back.
-func (q *Queue) endMove(t timed, arrived bool) {
+// endMove releases a message that its target has committed. One that has nowhere to go is put back.
+func (q *Queue) endMove(t timedRange, arrived bool) {
 	a := &q.action
-	if delete(q.outbox.moving, t.id); len(q.outbox.moving) == 0 {
+	delete(q.outbox.moving, t.id)
+	if len(q.outbox.moving) == 0 {
 		q.outbox.moving = nil
 	}
 	if arrived {
@@ -229,7 +232,8 @@ func (q *Queue) endMove(t timed, arrived bool) {
 		q.store.release(t.id, 1, &q.effects)
 		return
 	}
-	if a.progress.Skipped++; a.Verb == entry.Move {
+	a.progress.Skipped++
+	if a.Verb == entry.Move {
 		a.stop()
 		a.progress.TargetGone = true
 	}

@@ -19,32 +19,32 @@ type consumer struct {
 	prefetch int64
 	holding  int64 // deliveries
 	credit   int64 // bytes; one delivery may overdraw it, so that no message is too large
-	eligible bool  // it is in audience.eligible
+	eligible bool  // it is in consumers.eligible
 
 	offset uint64 // a stream reader's next
 	seekTo int64  // if not 0, the reader waits for a Seek to this time
 }
 
-func (c *consumer) hasRoom() bool {
+func (c *consumer) hasCapacity() bool {
 	return c.credit > 0 && c.seekTo == 0 && (c.prefetch < 0 || c.holding < c.prefetch)
 }
 
-// An audience is all of a queue's consumers.
+// A consumerSet is all of a queue's consumers.
 //
 // Invariant: eligible holds exactly those who may be given a message now. So after a dispatch either
 // it or ready is empty.
-type audience struct {
+type consumerSet struct {
 	eligible  ordered[*consumer] // next to be served first
 	count     int
 	turns     uint64
 	exclusive bool
-	// Under x-single-active-consumer only active is served. It is not while a consumer of higher
-	// priority, successor, waits for it to settle what it holds.
+	// Under x-single-active-consumer only active is served. When a consumer of higher priority comes,
+	// that is the successor, and nobody is served until active has settled what it holds.
 	active, successor *consumer
 }
 
-func newAudience() audience {
-	return audience{eligible: newTree(func(a, b *consumer) bool {
+func newConsumerSet() consumerSet {
+	return consumerSet{eligible: newTree(func(a, b *consumer) bool {
 		return a.priority > b.priority || a.priority == b.priority && a.turn < b.turn
 	})}
 }
@@ -53,50 +53,51 @@ func (l *lane) sortedConsumers() []*consumer {
 	return slices.SortedFunc(maps.Values(l.consumers), func(a, b *consumer) int { return cmp.Compare(a.id, b.id) })
 }
 
-// review restores the audience's invariant after a change to c.
-func (q *Queue) review(c *consumer) {
-	a := &q.audience
-	if c == a.active && a.successor != nil && c.holding == 0 {
-		a.active, a.successor = a.successor, nil
-		q.review(a.active)
+// updateEligibility restores the consumerSet's invariant after a change to c.
+func (q *Queue) updateEligibility(c *consumer) {
+	set := &q.consumers
+	if c == set.active && set.successor != nil && c.holding == 0 {
+		set.active, set.successor = set.successor, nil
+		q.updateEligibility(set.active)
 	}
-	a.admit(c, c.hasRoom() && (!q.settings.SingleActiveConsumer || c == a.active && a.successor == nil))
+	set.setEligible(c, c.hasCapacity() && (!q.settings.SingleActiveConsumer || c == set.active && set.successor == nil))
 }
 
-func (a *audience) admit(c *consumer, eligible bool) {
+func (set *consumerSet) setEligible(c *consumer, eligible bool) {
 	if c.eligible == eligible {
 		return
 	}
-	if c.eligible = eligible; eligible {
-		a.eligible.Set(c)
+	c.eligible = eligible
+	if eligible {
+		set.eligible.Set(c)
 	} else {
-		a.eligible.Delete(c)
+		set.eligible.Delete(c)
 	}
 }
 
 func (q *Queue) adjust(l *lane, id uint64, change func(*consumer)) {
 	if c := l.consumers[id]; c != nil {
 		change(c)
-		q.review(c)
+		q.updateEligibility(c)
 	}
 }
 
 func (q *Queue) consume(l *lane, command *entry.Consume) Reply {
-	a := &q.audience
-	if a.exclusive || command.Exclusive && a.count > 0 || l.consumers[command.Consumer] != nil {
+	set := &q.consumers
+	if set.exclusive || command.Exclusive && set.count > 0 || l.consumers[command.Consumer] != nil {
 		return Reply{Result: ExclusiveUse}
 	}
-	a.turns++
+	set.turns++
 	c := &consumer{
 		lane: l, id: command.Consumer, priority: command.Priority, exclusive: command.Exclusive,
-		joined: a.turns, turn: a.turns, prefetch: command.Prefetch, credit: command.Credit,
+		joined: set.turns, turn: set.turns, prefetch: command.Prefetch, credit: command.Credit,
 	}
 	if q.settings.Stream {
 		q.placeReader(c, command)
 	}
 	q.addConsumer(c)
 	q.electActive()
-	q.review(c)
+	q.updateEligibility(c)
 	return Reply{}
 }
 
@@ -105,33 +106,33 @@ func (q *Queue) addConsumer(c *consumer) {
 		c.lane.consumers = map[uint64]*consumer{}
 	}
 	c.lane.consumers[c.id] = c
-	q.audience.count++
-	q.audience.exclusive = c.exclusive
+	q.consumers.count++
+	q.consumers.exclusive = c.exclusive
 }
 
 // removeConsumer must be followed by consumersLeft, once what c held has been dealt with.
 func (q *Queue) removeConsumer(c *consumer) {
-	a := &q.audience
-	a.admit(c, false)
+	set := &q.consumers
+	set.setEligible(c, false)
 	delete(c.lane.consumers, c.id)
-	a.count, a.exclusive, a.successor = a.count-1, false, nil
-	if a.active == c {
-		a.active = nil
+	set.count, set.exclusive, set.successor = set.count-1, false, nil
+	if set.active == c {
+		set.active = nil
 	}
 }
 
 func (q *Queue) consumersLeft() {
 	q.lastUsed = q.now
 	q.electActive()
-	if q.audience.count == 0 && q.settings.AutoDelete {
+	if q.consumers.count == 0 && q.settings.AutoDelete {
 		q.close(Abandoned)
 	}
 }
 
 // electActive finds the single active consumer: of the highest priority, the one that came first.
 func (q *Queue) electActive() {
-	a := &q.audience
-	if !q.settings.SingleActiveConsumer || a.count == 0 {
+	set := &q.consumers
+	if !q.settings.SingleActiveConsumer || set.count == 0 {
 		return
 	}
 	var best *consumer
@@ -142,12 +143,12 @@ func (q *Queue) electActive() {
 			}
 		}
 	}
-	if a.active == nil {
-		a.active = best
-	} else if best.priority > a.active.priority {
-		a.successor = best
+	if set.active == nil {
+		set.active = best
+	} else if best.priority > set.active.priority {
+		set.successor = best
 	}
-	q.review(a.active)
+	q.updateEligibility(set.active)
 }
 
 func (q *Queue) cancel(l *lane, command *entry.Cancel) Reply {

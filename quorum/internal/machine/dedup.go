@@ -9,23 +9,24 @@ const MaxKeys = 1_000_000
 //
 // Invariant: order lists each key of seen exactly once.
 type keys struct {
-	seen  map[entry.Key]sighting
+	seen  map[entry.Key]keyRecord
 	order []entry.Key // about oldest first
 }
 
-type sighting struct {
+type keyRecord struct {
 	id   entry.ID
 	time int64
 }
 
-func (q *Queue) inWindow(s sighting) bool {
+func (q *Queue) inWindow(s keyRecord) bool {
 	return q.now < after(s.time, q.settings.DeduplicationWindow)
 }
 
-// stillQueued errs towards no while a purge is letting go of its messages, since it cannot tell those from
-// the ones that consumers hold. That may let a duplicate in, where the other error would lose a message.
-func (q *Queue) stillQueued(s sighting) bool {
-	return q.settings.DeduplicateWhileQueued && q.store.state(s.id)&buried == 0 && (len(q.purged) == 0 || s.id >= q.purgedAt)
+// stillQueued reports whether the key's message is in the queue. While a purge is releasing its messages,
+// they cannot be told from those that consumers hold, so the answer for all older ones is no. That may let
+// a duplicate in, whereas a wrong yes would lose a message.
+func (q *Queue) stillQueued(s keyRecord) bool {
+	return q.settings.DeduplicateWhileQueued && q.store.state(s.id)&deadLettered == 0 && (len(q.purged) == 0 || s.id >= q.purgedAt)
 }
 
 func (q *Queue) isDuplicate(p *entry.Publish) bool {
@@ -36,8 +37,8 @@ func (q *Queue) isDuplicate(p *entry.Publish) bool {
 	return ok && (q.inWindow(s) || q.stillQueued(s))
 }
 
-// remember notes a stored message's key. Each new key pays for a look at the two oldest, so that
-// forgetting needs no timer.
+// remember notes a stored message's key. It also drops the two oldest keys if they no longer count, so
+// that expiring keys needs no timer.
 func (q *Queue) remember(p *entry.Publish, id entry.ID) {
 	if !p.HasKey || q.settings.DeduplicationWindow == 0 && !q.settings.DeduplicateWhileQueued {
 		return
@@ -49,17 +50,18 @@ func (q *Queue) remember(p *entry.Publish, id entry.ID) {
 		if !full && q.inWindow(s) {
 			break
 		}
-		if k.order = k.order[1:]; !full && q.stillQueued(s) {
-			k.order = append(k.order, oldest) // so that one old message does not shield the keys behind it
+		k.order = k.order[1:]
+		if !full && q.stillQueued(s) {
+			k.order = append(k.order, oldest) // so that one old message does not keep the keys behind it from expiring
 		} else {
 			delete(k.seen, oldest)
 		}
 	}
 	if k.seen == nil {
-		k.seen = map[entry.Key]sighting{}
+		k.seen = map[entry.Key]keyRecord{}
 	}
 	if _, ok := k.seen[p.Key]; !ok {
 		k.order = append(k.order, p.Key)
 	}
-	k.seen[p.Key] = sighting{id, q.now}
+	k.seen[p.Key] = keyRecord{id, q.now}
 }

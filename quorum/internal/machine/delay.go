@@ -8,37 +8,37 @@ import (
 
 // waiting holds messages that are not due yet.
 type waiting struct {
-	runs         ordered[timed] // soonest first
+	ranges       ordered[timedRange] // soonest first
 	count, bytes int64
 }
 
-func newWaiting() waiting { return waiting{runs: newRuns()} }
+func newWaiting() waiting { return waiting{ranges: newRangeTree()} }
 
 // waitsAs tells the two kinds of waiting apart: only a message that has been ready has a place.
-func (r run) waitsAs() State {
+func (r messageRange) waitsAs() State {
 	if r.place == 0 {
 		return Delayed
 	}
 	return Retrying
 }
 
-// tally counts a run in or out, and returns the tree that it belongs to.
-func (q *Queue) tally(t timed, sign int64) ordered[timed] {
+// tally adds a range to the totals or subtracts it, and returns the tree that it belongs to.
+func (q *Queue) tally(t timedRange, sign int64) ordered[timedRange] {
 	w := &q.delayed
 	if t.waitsAs() == Retrying {
 		w = &q.retrying
 	}
 	w.count += sign * int64(t.count)
 	w.bytes += sign * q.store.bodyBytes(t.id, t.count)
-	return w.runs
+	return w.ranges
 }
 
-func (q *Queue) delay(t timed)   { q.tally(t, 1).Set(t) }
-func (q *Queue) undelay(t timed) { q.tally(t, -1).Delete(t) }
+func (q *Queue) delay(t timedRange)   { q.tally(t, 1).Set(t) }
+func (q *Queue) undelay(t timedRange) { q.tally(t, -1).Delete(t) }
 
-func (q *Queue) nextDue() (timed, bool) {
-	delayed, ok := q.delayed.runs.Min()
-	if retry, retries := q.retrying.runs.Min(); retries && (!ok || retry.due <= delayed.due) {
+func (q *Queue) nextDue() (timedRange, bool) {
+	delayed, ok := q.delayed.ranges.Min()
+	if retry, retries := q.retrying.ranges.Min(); retries && (!ok || retry.due <= delayed.due) {
 		return retry, true
 	}
 	return delayed, ok
@@ -47,7 +47,7 @@ func (q *Queue) nextDue() (timed, bool) {
 func (q *Queue) wakeDue() {
 	for {
 		t, ok := q.nextDue()
-		if !ok || t.due > q.now || !q.spend(t.run) {
+		if !ok || t.due > q.now || !q.spend(t.messageRange) {
 			return
 		}
 		q.undelay(t)
@@ -55,21 +55,21 @@ func (q *Queue) wakeDue() {
 	}
 }
 
-// wake makes a run ready that has been waiting.
-func (q *Queue) wake(t timed) {
+// wake makes a waiting range ready.
+func (q *Queue) wake(t timedRange) {
 	if t.waitsAs() == Retrying && t.expires <= q.now {
-		q.kill(t.run, Expired)
+		q.deadLetter(t.messageRange, Expired)
 		return
 	}
 	if t.waitsAs() == Delayed && t.expires != never {
 		// A delayed message's TTL starts now. Until here, expires held it as time past due.
 		t.expires = after(q.now, t.expires-t.due)
 	}
-	q.enqueue(t.run)
+	q.enqueue(t.messageRange)
 }
 
 // requeue takes back a message whose delivery ended without an ack.
-func (q *Queue) requeue(m run, outcome entry.Outcome) {
+func (q *Queue) requeue(m messageRange, outcome entry.Outcome) {
 	s := &q.settings
 	if outcome != entry.Release {
 		m.failures++
@@ -77,19 +77,19 @@ func (q *Queue) requeue(m run, outcome entry.Outcome) {
 	retry := outcome == entry.Return && s.RetryReturned || (outcome == entry.Fail || outcome == entry.Lost) && s.RetryFailed
 	switch {
 	case s.DeliveryLimit >= 0 && int64(m.failures) > s.DeliveryLimit:
-		q.kill(m, DeliveryLimit)
+		q.deadLetter(m, DeliveryLimit)
 	case m.expires <= q.now:
-		q.kill(m, Expired)
+		q.deadLetter(m, Expired)
 	case retry:
 		// A message that expires while it waits is woken for that.
-		q.delay(timed{m, min(after(q.now, backOff(s, m)), m.expires)})
+		q.delay(timedRange{m, min(after(q.now, backOff(s, m)), m.expires)})
 	default:
 		q.enqueue(m)
 	}
 }
 
 // backOff is how long a message waits after its latest failure.
-func backOff(s *entry.Settings, m run) int64 {
+func backOff(s *entry.Settings, m messageRange) int64 {
 	least, most := max(s.RetryMin, 0), int64(never)
 	if s.RetryMax >= 0 {
 		most = max(s.RetryMax, least)

@@ -22,36 +22,36 @@ const (
 type held struct {
 	number   uint64
 	consumer uint64
-	message  run // of one; of none once settled. In a stream only its place is set, to the offset.
+	message  messageRange // its count is 1, and 0 once settled. In a stream only its place is set, to the offset.
 	cost     uint32
 }
 
 // dispatch hands ready messages to the eligible consumers in turn.
 func (q *Queue) dispatch() {
-	a := &q.audience
-	for a.eligible.Len() > 0 {
+	set := &q.consumers
+	for set.eligible.Len() > 0 {
 		rest, ok := q.takeHead()
 		if !ok {
 			return
 		}
-		for rest.count > 0 && a.eligible.Len() > 0 {
-			var m run
+		for rest.count > 0 && set.eligible.Len() > 0 {
+			var m messageRange
 			m, rest = rest.split(1)
-			c, _ := a.eligible.Min()
-			alone := a.eligible.Len() == 1
+			c, _ := set.eligible.Min()
+			alone := set.eligible.Len() == 1
 			if !alone {
-				a.admit(c, false) // its key in the tree is about to change
+				set.setEligible(c, false) // its key in the tree is about to change
 			}
-			a.turns++
-			c.turn = a.turns
+			set.turns++
+			c.turn = set.turns
 			q.deliver(c, m, q.store.size(m.id))
-			a.admit(c, c.hasRoom())
+			set.setEligible(c, c.hasCapacity())
 		}
 		q.enqueue(rest)
 	}
 }
 
-func (q *Queue) deliver(c *consumer, m run, size uint32) {
+func (q *Queue) deliver(c *consumer, m messageRange, size uint32) {
 	l, cost := c.lane, size+deliveryOverhead
 	l.delivered++
 	l.held = append(l.held, held{l.delivered, c.id, m, cost})
@@ -92,7 +92,7 @@ func (q *Queue) settleRange(l *lane, command *entry.Settle) {
 	for i := 0; i < len(list) && list[i].number-command.First < command.Count; i++ {
 		q.settle(l, &list[i], command.Outcome)
 	}
-	l.tidy()
+	l.compact()
 }
 
 // settleAll settles the lane's deliveries that choose picks.
@@ -102,10 +102,10 @@ func (q *Queue) settleAll(l *lane, choose func(*held) (entry.Outcome, bool)) {
 			q.settle(l, &l.held[i], outcome)
 		}
 	}
-	l.tidy()
+	l.compact()
 }
 
-func (l *lane) tidy() {
+func (l *lane) compact() {
 	if l.settled > len(l.held)/2 {
 		l.held, l.settled = sweep(l.held, func(h held) bool { return h.message.count == 0 }), 0
 	}
@@ -120,7 +120,7 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 	l.settled++
 	if c := l.consumers[h.consumer]; c != nil {
 		c.holding--
-		q.review(c)
+		q.updateEligibility(c)
 	}
 	switch {
 	case q.settings.Stream: // reading takes nothing out, so there is nothing to put back
@@ -137,7 +137,7 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 		q.counters.Dropped[Damaged]++
 		q.store.release(m.id, 1, &q.effects)
 	case outcome == entry.Reject:
-		q.kill(m, Rejected)
+		q.deadLetter(m, Rejected)
 	default:
 		q.requeue(m, outcome)
 	}
@@ -152,7 +152,7 @@ func (q *Queue) lose(command *entry.Lose) {
 	if list := l.heldFrom(command.Delivery); len(list) > 0 && list[0].number == command.Delivery && list[0].message.count > 0 {
 		q.adjust(l, list[0].consumer, func(c *consumer) { c.credit += int64(list[0].cost) })
 		q.settle(l, &list[0], damaged)
-		l.tidy()
+		l.compact()
 		q.touch(l)
 	}
 }

@@ -123,8 +123,8 @@ func TestReadNamesWhatItDoesNotKnow(t *testing.T) {
 		"unknown closure 3":       func(q *Queue) { q.closed = Abandoned + 1 },
 		"unknown verb 9":          func(q *Queue) { q.action.Verb = 9 },
 		"unknown message state 5": func(q *Queue) { q.action.state = States },
-		"unknown verb 8":          func(q *Queue) { q.outbox.post(1, Letter{Verb: 8}) },
-		"unknown reason 5":        func(q *Queue) { q.outbox.post(1, Letter{Reason: reasons}) },
+		"unknown verb 8":          func(q *Queue) { q.outbox.post(1, Outgoing{Verb: 8}) },
+		"unknown reason 5":        func(q *Queue) { q.outbox.post(1, Outgoing{Reason: reasons}) },
 		"unknown result 6":        func(q *Queue) { q.lanes = []*lane{{replies: []Reply{{Result: ExclusiveUse + 1}}}} },
 	} {
 		q := New()

@@ -32,7 +32,8 @@ func restored(t testing.TB, q *Queue) *Queue {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if twin.allowance = q.allowance; !bytes.Equal(twin.Snapshot(), snapshot) {
+	twin.workLimit = q.workLimit
+	if !bytes.Equal(twin.Snapshot(), snapshot) {
 		t.Fatal("a restored queue has another snapshot")
 	}
 	return twin
@@ -41,7 +42,7 @@ func restored(t testing.TB, q *Queue) *Queue {
 // checkStructure checks all that must hold between any two entries, whatever they were.
 func checkStructure(t testing.TB, q *Queue) {
 	t.Helper()
-	checkAudience(t, q)
+	checkConsumers(t, q)
 	if q.settings.Stream {
 		return
 	}
@@ -62,7 +63,7 @@ func checkStructure(t testing.TB, q *Queue) {
 	}
 	at, _ := q.Deadline()
 	for _, state := range []State{Ready, Delayed, Retrying} {
-		q.runs(state).Scan(func(r timed) bool {
+		q.ranges(state).Scan(func(r timedRange) bool {
 			if state == Ready && r.expires < at || state != Ready && r.due < at {
 				t.Fatalf("%+v comes before the deadline %d", r, at)
 			}
@@ -98,25 +99,25 @@ func checkPlaces(t testing.TB, q *Queue) {
 	sizes := [States]int64{Ready: q.ready.bytes, Delayed: q.delayed.bytes, Retrying: q.retrying.bytes}
 	counts, expiring := q.Counts(), q.ready.expiring.Len()
 	for _, state := range []State{Ready, Delayed, Retrying} {
-		q.runs(state).Scan(func(r timed) bool {
+		q.ranges(state).Scan(func(r timedRange) bool {
 			place(r.id, uint64(r.count))
 			counts[state] -= uint64(r.count)
 			sizes[state] -= q.store.bodyBytes(r.id, r.count)
-			if found, ok := q.ready.expiring.Get(r.run); state == Ready && r.expires != never && ok && found == r.run {
+			if found, ok := q.ready.expiring.Get(r.messageRange); state == Ready && r.expires != never && ok && found == r.messageRange {
 				expiring--
 			}
 			return true
 		})
 	}
-	for _, s := range slices.AppendSeq(slices.Collect(q.unacked), q.outbox.stretches) {
+	for _, s := range slices.AppendSeq(slices.Collect(q.unacked), q.outbox.itemRanges) {
 		place(s.Message, s.count)
 		counts[s.State] -= s.count
 	}
-	for _, runs := range q.purged {
-		runs.Scan(func(r timed) bool { place(r.id, uint64(r.count)); return true })
+	for _, ranges := range q.purged {
+		ranges.Scan(func(r timedRange) bool { place(r.id, uint64(r.count)); return true })
 	}
 	if counts != (Counts{}) || sizes != [States]int64{} || expiring != 0 {
-		t.Fatalf("the counts are off by %v, the bytes by %v and the expiring runs by %d", counts, sizes, expiring)
+		t.Fatalf("the counts are off by %v, the bytes by %v and the expiring ranges by %d", counts, sizes, expiring)
 	}
 	for index, positions := range unplaced {
 		if position := slices.Index(positions, true); position >= 0 {
@@ -125,18 +126,18 @@ func checkPlaces(t testing.TB, q *Queue) {
 	}
 }
 
-// checkAudience checks that ready messages and an eligible consumer have led to a delivery. It works out
+// checkConsumers checks that ready messages and an eligible consumer have led to a delivery. It works out
 // who is eligible from what the lanes hold.
-func checkAudience(t testing.TB, q *Queue) {
+func checkConsumers(t testing.TB, q *Queue) {
 	t.Helper()
 	var all []*consumer
 	for _, l := range q.lanes {
 		all = append(all, l.sortedConsumers()...)
 	}
-	if len(all) != q.audience.count {
-		t.Fatalf("%d consumers are counted as %d", len(all), q.audience.count)
+	if len(all) != q.consumers.count {
+		t.Fatalf("%d consumers are counted as %d", len(all), q.consumers.count)
 	}
-	active := q.audience.active
+	active := q.consumers.active
 	if q.settings.SingleActiveConsumer && len(all) > 0 && !slices.Contains(all, active) {
 		t.Fatal("no consumer is active")
 	}
@@ -151,7 +152,8 @@ func checkAudience(t testing.TB, q *Queue) {
 		eligible := c.credit > 0 && c.seekTo == 0 && (c.prefetch < 0 || holding < c.prefetch)
 		if q.settings.SingleActiveConsumer {
 			outranked := slices.ContainsFunc(all, func(other *consumer) bool { return other.priority > c.priority })
-			if eligible = eligible && c == active && !outranked; c == active && outranked && holding == 0 {
+			eligible = eligible && c == active && !outranked
+			if c == active && outranked && holding == 0 {
 				t.Fatal("the active consumer holds nothing, and has not given way")
 			}
 		}

@@ -19,7 +19,7 @@ type lane struct {
 	consumers map[uint64]*consumer // for lookup only
 	delivered uint64               // deliveries so far
 	held      []held               // sorted by number
-	settled   int                  // those of held that are over and not yet cut out
+	settled   int                  // how many of held are settled and not yet removed
 }
 
 // A Result is how a command went.
@@ -88,7 +88,8 @@ func (q *Queue) openLane(name entry.Lane) *lane {
 		q.lanes[i] = &lane{name: name}
 	}
 	l := q.lanes[i]
-	if q.touch(l); l.name != name || l.ended {
+	q.touch(l)
+	if l.name != name || l.ended {
 		return nil
 	}
 	return l
@@ -142,7 +143,7 @@ func (q *Queue) applyBatch(b *entry.Batch, id entry.ID) error {
 		switch {
 		case err != nil:
 		case own:
-			err = q.applyOwn(command, id+entry.ID(body))
+			err = q.applyLeaderCommand(command, id+entry.ID(body))
 		case l != nil && q.closed == NotClosed && number == l.applied+1:
 			err = q.applyCommand(l, command, b, id, body)
 		}
@@ -168,7 +169,7 @@ func (q *Queue) admitBatch(b *entry.Batch) *lane {
 	}
 	l.replies = sweep(l.replies, func(r Reply) bool { return r.Last <= b.Acknowledged })
 	if b.Lane.Queue != 0 {
-		l.applied = max(l.applied, b.Acknowledged) // only after ForgetSources is that more
+		l.applied = max(l.applied, b.Acknowledged) // Acknowledged is the greater only after ForgetSources
 	}
 	if b.First > l.applied+1 || b.Last() <= l.applied {
 		return nil
@@ -268,14 +269,15 @@ func (q *Queue) Answer(name entry.Lane) (a Answer) {
 		}
 	}
 	if q.closed != NotClosed && a.State != Ended {
-		if a.State = Closed; q.outbox.count > 0 {
+		a.State = Closed
+		if q.outbox.count > 0 {
 			a.State = Closing
 		}
 	}
 	return a
 }
 
-// Wants reports whether applying the batch now would do anything. A leader spares its log the others.
+// Wants reports whether applying the batch now would do anything. If not, a leader need not propose it.
 func (q *Queue) Wants(b *entry.Batch) bool {
 	a := q.Answer(b.Lane)
 	if a.State == Stalled {

@@ -36,14 +36,14 @@ func (q *Queue) Counts() Counts {
 	return counts
 }
 
-func (q *Queue) runs(s State) ordered[timed] {
+func (q *Queue) ranges(s State) ordered[timedRange] {
 	switch s {
 	case Delayed:
-		return q.delayed.runs
+		return q.delayed.ranges
 	case Retrying:
-		return q.retrying.runs
+		return q.retrying.ranges
 	}
-	return q.ready.runs
+	return q.ready.ranges
 }
 
 // An Item is what the queue knows of one message. Times that do not apply are 0.
@@ -54,7 +54,7 @@ type Item struct {
 	Due, Expires   int64
 	Deliveries     uint32 // so far, the one that is unacked included
 	Node, Consumer uint64 // who holds it
-	Dead           bool   // it is being forwarded because it has died, for Reason
+	Dead           bool   // it is being forwarded because it was dead-lettered, for Reason
 	Reason         Reason
 }
 
@@ -69,29 +69,29 @@ func (i *Item) Code(c *codec.Coder) {
 	i.Reason.code(c)
 }
 
-// A stretch is count items that differ only in that their IDs, or in a stream their offsets, count up.
-type stretch struct {
+// An itemRange is count items that differ only in that their IDs, or in a stream their offsets, count up.
+type itemRange struct {
 	Item
 	count uint64
 }
 
-func (t timed) stretch(s State) stretch {
+func (t timedRange) itemRange(s State) itemRange {
 	item := Item{Message: t.id, State: s, Due: t.due, Deliveries: t.failures}
 	if t.expires != never {
 		item.Expires = t.expires
 	}
-	return stretch{item, uint64(t.count)}
+	return itemRange{item, uint64(t.count)}
 }
 
-func (l letters) stretch() stretch {
-	return stretch{Item{Message: l.Message, State: Forwarding, Dead: l.Verb == 0, Reason: l.Reason}, uint64(l.count)}
+func (l outgoingRange) itemRange() itemRange {
+	return itemRange{Item{Message: l.Message, State: Forwarding, Dead: l.Verb == 0, Reason: l.Reason}, uint64(l.count)}
 }
 
-// items lists the items of stretches, from an offset on and up to a limit.
-func items(stretches iter.Seq[stretch], offset, limit uint64) iter.Seq[Item] {
+// items lists the items of itemRanges, from an offset on and up to a limit.
+func items(itemRanges iter.Seq[itemRange], offset, limit uint64) iter.Seq[Item] {
 	return func(yield func(Item) bool) {
 		offset, limit := offset, limit
-		for s := range stretches {
+		for s := range itemRanges {
 			for ; offset < s.count; offset++ {
 				item := s.Item
 				if item.Message == 0 {
@@ -113,30 +113,31 @@ func items(stretches iter.Seq[stretch], offset, limit uint64) iter.Seq[Item] {
 // in the order in which they went there, and those that wait soonest first.
 //
 // The list is of this moment, and may be read while the queue goes on. Finding the offset, which takes
-// time in a long queue, is left to then: the trees are copied on write.
+// time in a long queue, is left to the reader: the trees are copied on write.
 func (q *Queue) List(s State, offset, limit uint64) iter.Seq[Item] {
 	switch {
 	case s == Unacked:
 		return slices.Values(slices.Collect(items(q.unacked, offset, limit)))
 	case s == Forwarding:
-		return slices.Values(slices.Collect(items(q.outbox.stretches, offset, limit)))
+		return slices.Values(slices.Collect(items(q.outbox.itemRanges, offset, limit)))
 	case s == Ready && q.settings.Stream:
-		return items(slices.Values([]stretch{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
+		return items(slices.Values([]itemRange{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
 	}
-	runs := q.runs(s).Copy()
-	return items(func(yield func(stretch) bool) {
-		runs.Scan(func(t timed) bool { return yield(t.stretch(s)) })
+	ranges := q.ranges(s).Copy()
+	return items(func(yield func(itemRange) bool) {
+		ranges.Scan(func(t timedRange) bool { return yield(t.itemRange(s)) })
 	}, offset, limit)
 }
 
-func (q *Queue) unacked(yield func(stretch) bool) {
+func (q *Queue) unacked(yield func(itemRange) bool) {
 	for _, l := range q.lanes {
 		for _, h := range l.held {
 			if h.message.count == 0 {
 				continue
 			}
-			s := timed{run: h.message}.stretch(Unacked)
-			if s.Deliveries, s.Node, s.Consumer = s.Deliveries+1, l.name.Node, h.consumer; q.settings.Stream {
+			s := timedRange{messageRange: h.message}.itemRange(Unacked)
+			s.Deliveries, s.Node, s.Consumer = s.Deliveries+1, l.name.Node, h.consumer
+			if q.settings.Stream {
 				s.Offset = h.message.place
 			}
 			if !yield(s) {
@@ -146,19 +147,19 @@ func (q *Queue) unacked(yield func(stretch) bool) {
 	}
 }
 
-// stretches lists each message of the outbox once, those that have their targets first.
-func (o *outbox) stretches(yield func(stretch) bool) {
+// itemRanges lists each message of the outbox once, those that have their targets first.
+func (o *outbox) itemRanges(yield func(itemRange) bool) {
 	listed := map[entry.ID]bool{}
 	for _, r := range o.routes {
-		for _, letter := range r.pending {
-			if !listed[letter.Message] && !yield(letters{letter, 1}.stretch()) {
+		for _, out := range r.pending {
+			if !listed[out.Message] && !yield(outgoingRange{out, 1}.itemRange()) {
 				return
 			}
-			listed[letter.Message] = true
+			listed[out.Message] = true
 		}
 	}
-	for _, l := range o.letters {
-		if !yield(l.stretch()) {
+	for _, l := range o.unaddressed {
+		if !yield(l.itemRange()) {
 			return
 		}
 	}
@@ -174,21 +175,22 @@ func (q *Queue) Contents() iter.Seq[Item] {
 	if q.settings.Stream {
 		return q.List(Ready, 0, never)
 	}
-	ready, delayed, retrying := q.ready.runs.Copy(), q.delayed.runs.Copy(), q.retrying.runs.Copy()
-	var away []timed
+	ready, delayed, retrying := q.ready.ranges.Copy(), q.delayed.ranges.Copy(), q.retrying.ranges.Copy()
+	var away []timedRange
 	for _, l := range q.lanes {
 		for _, h := range l.held {
-			if h.message.failures++; h.message.count > 0 {
-				away = append(away, timed{run: h.message})
+			if h.message.count > 0 {
+				h.message.failures++ // in this copy only
+				away = append(away, timedRange{messageRange: h.message})
 			}
 		}
 	}
 	for _, t := range q.outbox.moving { // sorted below
 		away = append(away, t)
 	}
-	dead := slices.DeleteFunc(slices.Collect(q.outbox.stretches), func(s stretch) bool { return !s.Dead })
+	dead := slices.DeleteFunc(slices.Collect(q.outbox.itemRanges), func(s itemRange) bool { return !s.Dead })
 
-	return items(func(yield func(stretch) bool) {
+	return items(func(yield func(itemRange) bool) {
 		waiting := append(delayed.Items(), retrying.Items()...)
 		for _, t := range away {
 			if t.due == 0 {
@@ -197,11 +199,11 @@ func (q *Queue) Contents() iter.Seq[Item] {
 				waiting = append(waiting, t)
 			}
 		}
-		slices.SortFunc(waiting, func(a, b timed) int { return cmp.Compare(a.id, b.id) })
+		slices.SortFunc(waiting, func(a, b timedRange) int { return cmp.Compare(a.id, b.id) })
 		more := true
-		ready.Scan(func(t timed) bool { more = yield(t.stretch(Ready)); return more })
+		ready.Scan(func(t timedRange) bool { more = yield(t.itemRange(Ready)); return more })
 		for i := 0; more && i < len(waiting); i++ {
-			more = yield(waiting[i].stretch(waiting[i].waitsAs()))
+			more = yield(waiting[i].itemRange(waiting[i].waitsAs()))
 		}
 		for i := 0; more && i < len(dead); i++ {
 			more = yield(dead[i])

@@ -7,13 +7,13 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// A ledger is an outsider's account of a queue. It knows only what was sent and what the queue shows, and
+// A model is an independent account of a queue. It knows only what was sent and what the queue shows, and
 // demands a cause for all that happens to each message.
-type ledger struct {
+type model struct {
 	messages map[entry.ID]*record
 	results  map[numbered]Result
 	needed   map[uint64]bool // entries with bodies that the queue has not freed
-	arrived  map[posted]bool // letters from other queues
+	arrived  map[posted]bool // messages from other queues
 	listed   map[entry.ID]Item
 	act      *entry.Act // the latest that was taken
 
@@ -42,8 +42,8 @@ type record struct {
 	returns           uint32 // at least
 }
 
-func newLedger() ledger {
-	return ledger{
+func newModel() model {
+	return model{
 		messages: map[entry.ID]*record{}, results: map[numbered]Result{}, needed: map[uint64]bool{}, arrived: map[posted]bool{},
 		pages: map[entry.ID]Page{}, readers: map[numbered]uint64{},
 	}
@@ -54,7 +54,7 @@ type observation struct {
 	Stats
 	applied, delivered map[entry.Lane]uint64
 	held               map[numbered]entry.ID
-	pending            map[entry.ID][]uint64 // the targets of letters
+	pending            map[entry.ID][]uint64 // the targets of messages
 	contents           iter.Seq[Item]        // not read until after the entry
 	want               []Item
 }
@@ -149,17 +149,18 @@ func (s *subject) follow(before observation, batches []*batch) causes {
 			number := p.First + uint64(i)
 			switch {
 			case p.Lane == entry.Lane{}:
-				s.followOwn(&c, before, command, p.page, id)
+				s.followLeaderCommand(&c, before, command, p.page, id)
 			case number == before.applied[p.Lane]+1 && number <= a.Applied:
 				before.applied[p.Lane], c.moved[p.Lane] = number, true
 				result := resultOf(a, number)
 				s.results[numbered{p.Lane, number}] = result
-				if s.followCommand(&c, before, p.Lane, command, result, id); p.letters != nil {
-					letter := posted{p.Lane.Queue, p.letters[i]}
-					if s.arrived[letter] || result != OK {
-						s.failf("letter %+v was taken twice, or refused", letter)
+				s.followCommand(&c, before, p.Lane, command, result, id)
+				if p.forwarded != nil {
+					key := posted{p.Lane.Queue, p.forwarded[i]}
+					if s.arrived[key] || result != OK {
+						s.failf("forwarded message %+v was taken twice, or refused", key)
 					}
-					s.arrived[letter] = true
+					s.arrived[key] = true
 				}
 			}
 			if entry.HasBody(command) {
@@ -193,7 +194,7 @@ func resultOf(a Answer, number uint64) Result {
 	return OK
 }
 
-func (s *subject) followOwn(c *causes, before observation, command entry.Command, page []byte, id entry.ID) {
+func (s *subject) followLeaderCommand(c *causes, before observation, command entry.Command, page []byte, id entry.ID) {
 	switch command := command.(type) {
 	case *entry.SealPage:
 		s.pages[id], _ = DecodePage(page)
@@ -349,18 +350,18 @@ func (s *subject) endedSince() bool {
 // mayLeave reports whether the entry gave a message any cause to leave the queue.
 func (s *subject) mayLeave(id entry.ID, m *record, last Item, before observation, c *causes) bool {
 	n, was, settings := &s.q.counters, &before.Counters, &s.q.settings
-	died := func(r Reason) bool { return n.Dropped[r]+n.DeadLettered[r] > was.Dropped[r]+was.DeadLettered[r] }
+	removedFor := func(r Reason) bool { return n.Dropped[r]+n.DeadLettered[r] > was.Dropped[r]+was.DeadLettered[r] }
 	outcome, settled := c.settled[id]
 	if c.taken(id, entry.Wake) {
 		m.due = min(m.due, s.q.now)
 	}
 	switch {
 	case s.q.Closed() != NotClosed, settled && (outcome == entry.Ack || outcome == entry.Reject || outcome == damaged):
-	case c.unseen && (n.Acked > was.Acked || died(Rejected)):
+	case c.unseen && (n.Acked > was.Acked || removedFor(Rejected)):
 	case c.purged && n.Purged > was.Purged:
-	case m.expires == 0, died(Expired) && min(after(m.due, m.ttl), m.expires) <= s.q.now:
-	case died(MaxLength) && (settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0):
-	case died(DeliveryLimit) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
+	case m.expires == 0, removedFor(Expired) && min(after(m.due, m.ttl), m.expires) <= s.q.now:
+	case removedFor(MaxLength) && (settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0):
+	case removedFor(DeliveryLimit) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
 	case n.Discarded > was.Discarded && c.taken(id, entry.Discard):
 	case n.Moved > was.Moved && last.State == Forwarding:
 	case n.Duplicates > was.Duplicates && m.key != nil && id.Index() == s.index:
@@ -379,7 +380,8 @@ func (s *subject) auditOrder(before observation, c causes) {
 		if ahead != nil && ahead.priority < m.priority || !m.delayed && item.Message < latest[m.priority] {
 			s.failf("%+v is out of order", item)
 		}
-		if ahead = m; !m.delayed {
+		ahead = m
+		if !m.delayed {
 			latest[m.priority] = item.Message
 		}
 	}

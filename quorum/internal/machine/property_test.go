@@ -18,9 +18,9 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first")
 )
 
-// TestProperties plays random logs on two queues and a stream, which forward letters to one another. The
+// TestProperties plays random logs on two queues and a stream, which forward messages to one another. The
 // edges and leaders here lose, repeat and delay what they send. What is checked after each entry is in
-// ledger_test.go and invariants_test.go.
+// model_test.go and invariants_test.go.
 func TestProperties(t *testing.T) {
 	var total Counters
 	for seed := range uint64(*seeds) {
@@ -29,7 +29,7 @@ func TestProperties(t *testing.T) {
 			for range 400 {
 				w.step()
 			}
-			w.wind()
+			w.finish()
 			for _, s := range w.subjects {
 				total.add(s.q.counters)
 			}
@@ -62,11 +62,11 @@ type world struct {
 	subjects []*subject // a queue's ID is its place here, from 1
 }
 
-// A subject is a queue with three replicas: q, which runs from the start; mirror, of which a snapshot is
+// A subject is a queue with three replicas: q, which applies the whole log; mirror, of which a snapshot is
 // taken after each entry; and twin, which is often replaced by its own.
 type subject struct {
 	*world
-	ledger
+	model
 	id              uint64
 	q, mirror, twin *Queue
 	index           uint64
@@ -77,16 +77,17 @@ type subject struct {
 // A batch is kept with the commands that are in it.
 type batch struct {
 	entry.Header
-	data     []byte
-	commands []entry.Command
-	letters  []entry.ID // for each command of a queue's lane, the message at its source
-	page     []byte
+	data      []byte
+	commands  []entry.Command
+	forwarded []entry.ID // for each command of a queue's lane, the message at its source
+	page      []byte
 }
 
 func seal(h entry.Header, commands ...entry.Command) *batch {
 	var b entry.Builder
 	for _, c := range commands {
-		if b.Add(c); entry.HasBody(c) {
+		b.Add(c)
+		if entry.HasBody(c) {
 			b.AddBody(make([]byte, c.(*entry.Publish).BodyBytes+5))
 		}
 	}
@@ -102,9 +103,9 @@ type edge struct {
 func newWorld(t testing.TB, seed uint64) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: 1000}
 	for id := range uint64(3) {
-		s := &subject{world: w, ledger: newLedger(), id: id + 1, q: New(), mirror: New(), twin: New()}
-		allowance := pick(w, 1, 100, stepWork)
-		s.q.allowance, s.mirror.allowance, s.twin.allowance = allowance, allowance, allowance
+		s := &subject{world: w, model: newModel(), id: id + 1, q: New(), mirror: New(), twin: New()}
+		workLimit := pick(w, 1, 100, stepWork)
+		s.q.workLimit, s.mirror.workLimit, s.twin.workLimit = workLimit, workLimit, workLimit
 		for node := range uint64(2) {
 			s.edges = append(s.edges, &edge{lane: entry.Lane{Origin: entry.Origin{Node: node + 1}, Incarnation: 1}})
 		}
@@ -152,14 +153,14 @@ func (w *world) step() {
 	var batches []*batch
 	if len(s.late) > 0 && w.oneIn(10) {
 		batches = append(batches, pick(w, s.late...))
-	} else if own := s.chores(); own != nil {
+	} else if own := s.maintenance(); own != nil {
 		batches, s.late = append(batches, own), append(s.late, own)
 	}
 	for _, e := range s.edges {
 		batches = append(batches, s.traffic(e)...)
 	}
 	for _, source := range w.subjects {
-		if p := source.lettersFor(s); p != nil && w.oneIn(2) {
+		if p := source.forwardedTo(s); p != nil && w.oneIn(2) {
 			batches = append(batches, p)
 		}
 	}
@@ -181,7 +182,8 @@ func (s *subject) traffic(e *edge) []*batch {
 	switch n := s.IntN(10); {
 	case n < 5:
 		p := s.compose(e)
-		if e.sent = append(e.sent, p); !s.oneIn(12) {
+		e.sent = append(e.sent, p)
+		if !s.oneIn(12) {
 			return []*batch{p}
 		}
 	case n < 7: // as after an attach
@@ -217,13 +219,16 @@ func (s *subject) publication() *entry.Publish {
 	if s.q.settings.Stream {
 		p.BodyBytes *= 300
 	}
-	if p.HasPriority = s.oneIn(3); p.HasPriority {
+	p.HasPriority = s.oneIn(3)
+	if p.HasPriority {
 		p.Priority = uint8(s.IntN(6))
 	}
-	if p.HasTTL = s.oneIn(5); p.HasTTL {
+	p.HasTTL = s.oneIn(5)
+	if p.HasTTL {
 		p.TTL = s.Int64N(4) * s.Int64N(30)
 	}
-	if p.HasKey = s.oneIn(4); p.HasKey {
+	p.HasKey = s.oneIn(4)
+	if p.HasKey {
 		p.Key[0] = byte(s.IntN(5))
 	}
 	switch s.IntN(16) {
@@ -294,8 +299,8 @@ func (s *subject) action() *entry.Act {
 	return a
 }
 
-// chores returns some of what a leader would propose now.
-func (s *subject) chores() *batch {
+// maintenance returns some of what a leader would propose now.
+func (s *subject) maintenance() *batch {
 	if command, page, ok := s.q.FullPage(); ok && s.oneIn(2) {
 		var b entry.Builder
 		b.Add(&command)
@@ -331,46 +336,46 @@ func (s *subject) seeks() (commands []entry.Command) {
 	return commands
 }
 
-func (s *subject) courier() entry.Lane { return entry.Lane{Origin: entry.Origin{Queue: s.id}} }
+func (s *subject) forwardingLane() entry.Lane { return entry.Lane{Origin: entry.Origin{Queue: s.id}} }
 
 func (s *subject) forwarding() (commands []entry.Command) {
-	after, letters := s.q.Unaddressed()
+	after, unaddressed := s.q.Unaddressed()
 	address := &entry.Address{After: after}
-	for letter := range letters {
+	for out := range unaddressed {
 		var route entry.Route
 		for _, target := range s.subjects {
-			if s.oneIn(4) && (letter.Verb == 0 || len(route.Targets) == 0) {
+			if s.oneIn(4) && (out.Verb == 0 || len(route.Targets) == 0) {
 				route.Targets = append(route.Targets, entry.Target{Queue: target.id})
 			}
 		}
-		route.Cycle = letter.Verb == 0 && s.oneIn(10)
+		route.Cycle = out.Verb == 0 && s.oneIn(10)
 		address.Routes = append(address.Routes, route)
 	}
 	if len(address.Routes) > 0 {
 		commands = append(commands, address)
 	}
 	for link := range s.q.Links() {
-		if a := s.subjects[link.Target-1].q.Answer(s.courier()); link.Pending > 0 {
+		if a := s.subjects[link.Target-1].q.Answer(s.forwardingLane()); link.Pending > 0 {
 			commands = append(commands, &entry.Forwarded{Target: link.Target, Through: a.Applied, Closed: a.State >= Closing})
 		}
 	}
 	return commands
 }
 
-// lettersFor returns a batch as a new leader would send it, which knows only what the log says.
-func (s *subject) lettersFor(target *subject) *batch {
+// forwardedTo returns a batch as a new leader would send it, which knows only what the log says.
+func (s *subject) forwardedTo(target *subject) *batch {
 	for link := range s.q.Links() {
 		if link.Target != target.id || link.Pending == 0 {
 			continue
 		}
 		var commands []entry.Command
-		var letters []entry.ID
+		var forwarded []entry.ID
 		for p := range s.q.Pending(link.Target, link.Committed) {
 			commands = append(commands, &entry.Publish{BodyBytes: 20, Traits: entry.Traits{DeliverAt: p.Due, Past: entry.Past{Failures: p.Failures}}})
-			letters = append(letters, p.Message)
+			forwarded = append(forwarded, p.Message)
 		}
-		p := seal(entry.Header{Lane: s.courier(), First: link.Committed + 1, Acknowledged: link.Committed}, commands...)
-		p.letters = letters
+		p := seal(entry.Header{Lane: s.forwardingLane(), First: link.Committed + 1, Acknowledged: link.Committed}, commands...)
+		p.forwarded = forwarded
 		return p
 	}
 	return nil
@@ -403,8 +408,8 @@ func (s *subject) commit(batches ...*batch) {
 	}
 }
 
-// wind deletes the queues and lets them finish. None may then keep anything.
-func (w *world) wind() {
+// finish deletes the queues and lets them forward what is left. None may then keep anything.
+func (w *world) finish() {
 	for _, s := range w.subjects {
 		if !bytes.Equal(s.q.Snapshot(), s.twin.Snapshot()) {
 			w.t.Fatalf("queue %d: snapshots have changed it", s.id)
@@ -413,7 +418,8 @@ func (w *world) wind() {
 	}
 	for _, s := range w.subjects[:2] {
 		for entries := 0; s.q.StoredBytes() > 0; entries++ {
-			if s.commit(seal(entry.Header{}, s.forwarding()...)); entries == 1000 {
+			s.commit(seal(entry.Header{}, s.forwarding()...))
+			if entries == 1000 {
 				w.t.Fatalf("queue %d never lets go of %v", s.id, s.q.References())
 			}
 		}

@@ -9,7 +9,7 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 		q.counters.Duplicates++
 		return true
 	}
-	if !checked && !p.Past.Restored && !q.hasRoom(1, int64(p.BodyBytes)) {
+	if !checked && !p.Past.Restored && !q.hasCapacity(1, int64(p.BodyBytes)) {
 		if l.name.Queue == 0 { // a dead letter is not refused: it waits at its source
 			q.refuse(p, id, size)
 		}
@@ -23,12 +23,12 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 	}
 	q.store.add(id, p.BodyBytes, size)
 	if p.Past.Dead {
-		q.kill(run{id: id, count: 1}, Reason(p.Past.Reason))
+		q.deadLetter(messageRange{id: id, count: 1}, Reason(p.Past.Reason))
 		return true
 	}
 
 	due := max(after(q.now, p.Delay), p.DeliverAt)
-	m := run{id: id, count: 1, priority: q.priority(p), failures: p.Past.Failures, expires: after(due, q.settings.MessageTTL)}
+	m := messageRange{id: id, count: 1, priority: q.priority(p), failures: p.Past.Failures, expires: after(due, q.settings.MessageTTL)}
 	if p.Past.Expires != 0 {
 		m.expires, due = min(m.expires, p.Past.Expires), min(due, p.Past.Expires)
 	}
@@ -36,7 +36,7 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 		m.expires = min(m.expires, after(due, p.TTL))
 	}
 	if due > q.now {
-		q.delay(timed{m, due})
+		q.delay(timedRange{m, due})
 		return true
 	}
 	if a := &q.arriving; a.count > 0 && a.id+entry.ID(a.count) == id && a.priority == m.priority && a.expires == m.expires && a.failures == m.failures {
@@ -51,7 +51,7 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 
 func (q *Queue) flushArrivals() {
 	q.enqueue(q.arriving)
-	q.arriving, q.arrivedBytes = run{}, 0
+	q.arriving, q.arrivedBytes = messageRange{}, 0
 }
 
 func (q *Queue) priority(p *entry.Publish) uint8 {
@@ -71,15 +71,15 @@ func (q *Queue) refuses(count, bytes int64) bool {
 	return q.exceeds(count, bytes+q.ready.bytes+q.delayed.bytes+q.retrying.bytes+q.arrivedBytes)
 }
 
-func (q *Queue) hasRoom(count, bytes int64) bool {
+func (q *Queue) hasCapacity(count, bytes int64) bool {
 	if !q.refuses(count, bytes) {
 		return true
 	}
-	q.advance() // waiting consumers may make room
+	q.advance() // waiting consumers may free capacity
 	return !q.refuses(count, bytes)
 }
 
-// fits reports whether there is room for all publishes of a transaction.
+// fits reports whether there is capacity for all publishes of a transaction.
 func (q *Queue) fits(b *entry.Batch) bool {
 	var count, bytes int64
 	for command := range b.Commands() {
@@ -87,7 +87,7 @@ func (q *Queue) fits(b *entry.Batch) bool {
 			count, bytes = count+1, bytes+int64(p.BodyBytes)
 		}
 	}
-	return count == 0 || q.hasRoom(count, bytes)
+	return count == 0 || q.hasCapacity(count, bytes)
 }
 
 func (q *Queue) refuse(p *entry.Publish, id entry.ID, size int) {
@@ -95,6 +95,6 @@ func (q *Queue) refuse(p *entry.Publish, id entry.ID, size int) {
 	if q.settings.Overflow == entry.RejectPublishDLX && q.settings.DeadLetter {
 		q.counters.Published++
 		q.store.add(id, p.BodyBytes, size)
-		q.kill(run{id: id, count: 1}, MaxLength)
+		q.deadLetter(messageRange{id: id, count: 1}, MaxLength)
 	}
 }

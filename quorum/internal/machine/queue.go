@@ -15,11 +15,11 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// stepWork bounds the housekeeping that one entry does, in messages touched. Deadline asks for another
+// stepWork bounds the maintenance that one entry does, in messages touched. Deadline asks for another
 // entry while any is left, so expiring, trimming or purging millions never holds the queue up.
 const (
-	stepWork = 200_000
-	runWork  = 32 // what handling a run costs, beside its messages
+	stepWork  = 200_000
+	rangeWork = 32 // what handling a range costs, beside its messages
 )
 
 // A Queue is one replica's state. It is not safe for concurrent use.
@@ -35,20 +35,20 @@ type Queue struct {
 	ready     ready
 	delayed   waiting // published with a delay
 	retrying  waiting // returned, and backing off
-	purged    []ordered[timed]
+	purged    []ordered[timedRange]
 	purgedAt  entry.ID // the latest purge came before this message
 	action    action
 	outbox    outbox
 	keys      keys
 	stream    stream
 	lanes     []*lane // sorted by origin
-	audience  audience
-	allowance int   // stepWork, except in tests
+	consumers consumerSet
+	workLimit int   // stepWork, except in tests
 	failure   error // of Apply
 
 	// These last only for one Apply.
 	index        uint64
-	arriving     run // the latest publishes, not yet in ready
+	arriving     messageRange // the latest publishes, not yet in ready
 	arrivedBytes int64
 	work         int
 	effects      Effects
@@ -72,17 +72,17 @@ type Effects struct {
 
 // New returns an empty queue. Its log must start with a Configure.
 func New() *Queue {
-	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), audience: newAudience(), allowance: stepWork}
+	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), consumers: newConsumerSet(), workLimit: stepWork}
 }
 
-// Apply folds in one committed entry. An error means that the entry is malformed, or holds something that
+// Apply applies one committed entry. An error means that the entry is malformed, or holds something that
 // only a later version knows. A part of it may have been applied, so from then on the queue takes no entry
 // and gives no snapshot: either would let this replica differ from the others for good.
 func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 	if q.failure != nil {
 		return Effects{}, q.failure
 	}
-	q.index, q.now, q.work = index, max(q.now, e.Time), q.allowance
+	q.index, q.now, q.work = index, max(q.now, e.Time), q.workLimit
 	q.effects = Effects{q.effects.Lanes[:0], q.effects.Freed[:0]}
 	q.store.open(index, e)
 	q.expire()
@@ -109,16 +109,16 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 		q.stream.applied(index, e)
 		q.retain()
 	}
-	q.store.shut(index, &q.effects)
+	q.store.close(index, &q.effects)
 	return q.effects, nil
 }
 
 // advance does all that the commands so far have made possible. Publishes and settlements leave it to
-// the next command that looks at the queue, so that they are handled in runs.
+// the next command that looks at the queue, so that they are handled many at a time.
 func (q *Queue) advance() {
 	q.flushArrivals()
 	if q.settings.Stream {
-		q.feedReaders()
+		q.dispatchToReaders()
 		return
 	}
 	// Deliver first: with a TTL or a length limit of 0, a waiting consumer still gets the message.
@@ -127,8 +127,8 @@ func (q *Queue) advance() {
 	q.dropHead()
 }
 
-// applyOwn applies a command of the leader. id is its body, if it has one.
-func (q *Queue) applyOwn(command entry.Command, id entry.ID) error {
+// applyLeaderCommand applies a command of the leader. id is its body, if it has one.
+func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID) error {
 	switch c := command.(type) {
 	case *entry.Configure:
 		if c.Revision > q.revision {
@@ -161,7 +161,7 @@ func unhandled(command entry.Command) error {
 
 func (q *Queue) inspect() Reply {
 	q.lastUsed = q.now
-	return Reply{Messages: q.Ready(), Consumers: uint64(q.audience.count)}
+	return Reply{Messages: q.Ready(), Consumers: uint64(q.consumers.count)}
 }
 
 func (q *Queue) delete(c *entry.Delete) Reply {
@@ -169,7 +169,7 @@ func (q *Queue) delete(c *entry.Delete) Reply {
 	switch {
 	case c.IfEmpty && waiting > 0:
 		return Reply{Result: NotEmpty}
-	case c.IfUnused && q.audience.count > 0:
+	case c.IfUnused && q.consumers.count > 0:
 		return Reply{Result: InUse}
 	}
 	q.close(Deleted)
@@ -185,7 +185,7 @@ func (q *Queue) close(why Closure) {
 	q.flushArrivals()
 	q.purge()
 	q.action.stop()
-	q.audience = newAudience()
+	q.consumers = newConsumerSet()
 	for _, l := range q.lanes {
 		clear(l.consumers)
 		q.settleAll(l, func(*held) (entry.Outcome, bool) { return discard, true })
@@ -205,7 +205,7 @@ func after(time, duration int64) int64 {
 
 // idleDeadline is when x-expires closes the queue.
 func (q *Queue) idleDeadline() int64 {
-	if q.revision == 0 || q.closed != NotClosed || q.audience.count > 0 {
+	if q.revision == 0 || q.closed != NotClosed || q.consumers.count > 0 {
 		return never
 	}
 	return after(q.lastUsed, q.settings.Expires)

@@ -6,11 +6,11 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// A run is consecutive messages of one entry that are alike in all that the queue cares about. A plain
-// backlog is a run per entry, however many messages that holds.
-type run struct {
+// A messageRange is consecutive messages of one entry that are alike in all that the queue cares about. A plain
+// backlog is a range per entry, however many messages that holds.
+type messageRange struct {
 	id       entry.ID // of the first
-	place    uint64   // of the first, in the order of becoming ready; kept for life, so a requeue finds its place
+	place    uint64   // of the first, in the order of becoming ready; it never changes, so a requeue finds its place
 	expires  int64    // or never
 	failures uint32   // deliveries that came back
 	count    uint16
@@ -18,24 +18,25 @@ type run struct {
 }
 
 // split cuts the first n messages off.
-func (r run) split(n uint16) (head, rest run) {
+func (r messageRange) split(n uint16) (head, rest messageRange) {
 	head, rest = r, r
 	head.count = n
-	if rest.id, rest.count = r.id+entry.ID(n), r.count-n; r.place != 0 {
+	rest.id, rest.count = r.id+entry.ID(n), r.count-n
+	if r.place != 0 {
 		rest.place += uint64(n)
 	}
 	return head, rest
 }
 
-// timed is a run with the time at which it becomes ready. Runs that are ready leave it zero.
-type timed struct {
-	run
+// A timedRange is a range with the time at which it becomes ready. Ranges that are ready leave it zero.
+type timedRange struct {
+	messageRange
 	due int64
 }
 
-// newRuns returns a tree of runs that has the soonest due first, and then the order of delivery.
-func newRuns() ordered[timed] {
-	return newTree(func(a, b timed) bool {
+// newRangeTree returns a tree of ranges that has the soonest due first, and then the order of delivery.
+func newRangeTree() ordered[timedRange] {
+	return newTree(func(a, b timedRange) bool {
 		switch {
 		case a.due != b.due:
 			return a.due < b.due
@@ -50,23 +51,23 @@ func newRuns() ordered[timed] {
 
 // ready holds the messages that could be delivered now.
 type ready struct {
-	runs         ordered[timed] // in the order of delivery
-	expiring     ordered[run]   // those of runs that expire, soonest first
+	ranges       ordered[timedRange]   // in the order of delivery
+	expiring     ordered[messageRange] // those of ranges that expire, soonest first
 	count, bytes int64
 	places       uint64 // given out so far
 }
 
 func newReady() ready {
 	return ready{
-		runs: newRuns(),
-		expiring: newTree(func(a, b run) bool {
+		ranges: newRangeTree(),
+		expiring: newTree(func(a, b messageRange) bool {
 			return a.expires < b.expires || a.expires == b.expires && a.place < b.place
 		}),
 	}
 }
 
-// enqueue makes a run ready: in its old place if it has one, or else last.
-func (q *Queue) enqueue(r run) {
+// enqueue makes a range ready: in its old place if it has one, or else last.
+func (q *Queue) enqueue(r messageRange) {
 	if r.count == 0 {
 		return
 	}
@@ -74,7 +75,7 @@ func (q *Queue) enqueue(r run) {
 		r.place = q.ready.places + 1
 		q.ready.places += uint64(r.count)
 	}
-	q.ready.runs.Set(timed{run: r})
+	q.ready.ranges.Set(timedRange{messageRange: r})
 	if r.expires != never {
 		q.ready.expiring.Set(r)
 	}
@@ -82,8 +83,8 @@ func (q *Queue) enqueue(r run) {
 	q.ready.bytes += q.store.bodyBytes(r.id, r.count)
 }
 
-func (q *Queue) dequeue(r run) {
-	q.ready.runs.Delete(timed{run: r})
+func (q *Queue) dequeue(r messageRange) {
+	q.ready.ranges.Delete(timedRange{messageRange: r})
 	if r.expires != never {
 		q.ready.expiring.Delete(r)
 	}
@@ -91,27 +92,28 @@ func (q *Queue) dequeue(r run) {
 	q.ready.bytes -= q.store.bodyBytes(r.id, r.count)
 }
 
-// spend reports whether this entry may still do housekeeping, and charges it for r.
-func (q *Queue) spend(r run) bool {
+// spend reports whether this entry may still do maintenance, and charges it for r.
+func (q *Queue) spend(r messageRange) bool {
 	if q.work <= 0 {
 		return false
 	}
-	q.work -= runWork + int(r.count)
+	q.work -= rangeWork + int(r.count)
 	return true
 }
 
-// takeHead removes the run that is next to be delivered. It finds none while expired messages that
+// takeHead removes the range that is next to be delivered. It finds none while expired messages that
 // this entry has no time left to drop stand in the way.
-func (q *Queue) takeHead() (run, bool) {
+func (q *Queue) takeHead() (messageRange, bool) {
 	for {
-		head, ok := q.ready.runs.Min()
-		if !ok || head.expires < q.now && !q.spend(head.run) {
-			return run{}, false
+		head, ok := q.ready.ranges.Min()
+		if !ok || head.expires < q.now && !q.spend(head.messageRange) {
+			return messageRange{}, false
 		}
-		if q.dequeue(head.run); head.expires >= q.now {
-			return head.run, true
+		q.dequeue(head.messageRange)
+		if head.expires >= q.now {
+			return head.messageRange, true
 		}
-		q.kill(head.run, Expired)
+		q.deadLetter(head.messageRange, Expired)
 	}
 }
 
@@ -122,7 +124,7 @@ func (q *Queue) expire() {
 			return
 		}
 		q.dequeue(r)
-		q.kill(r, Expired)
+		q.deadLetter(r, Expired)
 	}
 }
 
@@ -139,10 +141,10 @@ func (q *Queue) overLimit() bool {
 // dropHead trims the queue to its limits. With priorities, the oldest of the lowest goes first.
 func (q *Queue) dropHead() {
 	for q.overLimit() {
-		lowest, _ := q.ready.runs.Max()
-		var r run
-		q.ready.runs.Ascend(timed{run: run{priority: lowest.priority}}, func(oldest timed) bool {
-			r = oldest.run
+		lowest, _ := q.ready.ranges.Max()
+		var r messageRange
+		q.ready.ranges.Ascend(timedRange{messageRange: messageRange{priority: lowest.priority}}, func(oldest timedRange) bool {
+			r = oldest.messageRange
 			return false
 		})
 		if !q.spend(r) {
@@ -155,17 +157,17 @@ func (q *Queue) dropHead() {
 		dropped, rest := r.split(n)
 		q.dequeue(r)
 		q.enqueue(rest)
-		q.kill(dropped, MaxLength)
+		q.deadLetter(dropped, MaxLength)
 	}
 }
 
-// purge empties the queue at once, and leaves it to releasePurged to let go of each message.
+// purge empties the queue at once, and leaves it to releasePurged to release each message.
 func (q *Queue) purge() Reply {
 	count := uint64(q.ready.count + q.delayed.count + q.retrying.count)
 	q.counters.Purged += count
-	for _, runs := range []ordered[timed]{q.ready.runs, q.delayed.runs, q.retrying.runs} {
-		if runs.Len() > 0 {
-			q.purged = append(q.purged, runs)
+	for _, ranges := range []ordered[timedRange]{q.ready.ranges, q.delayed.ranges, q.retrying.ranges} {
+		if ranges.Len() > 0 {
+			q.purged = append(q.purged, ranges)
 		}
 	}
 	places := q.ready.places
@@ -177,13 +179,13 @@ func (q *Queue) purge() Reply {
 
 func (q *Queue) releasePurged() {
 	for len(q.purged) > 0 {
-		runs := q.purged[0]
-		if r, _ := runs.Min(); !q.spend(r.run) {
+		ranges := q.purged[0]
+		if r, _ := ranges.Min(); !q.spend(r.messageRange) {
 			return
 		}
-		r, _ := runs.PopMin()
+		r, _ := ranges.PopMin()
 		q.store.release(r.id, r.count, &q.effects)
-		if runs.Len() == 0 {
+		if ranges.Len() == 0 {
 			q.purged = slices.Delete(q.purged, 0, 1)
 		}
 	}

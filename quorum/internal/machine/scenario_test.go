@@ -106,7 +106,7 @@ func unlessZero[T comparable](format string, v T) string {
 }
 
 func laneName(l entry.Lane) string {
-	return unlessZero("node %d", l.Node) + unlessZero("queue %d", l.Queue) + when(l.Incarnation > 1, fmt.Sprint(" run ", l.Incarnation))
+	return unlessZero("node %d", l.Node) + unlessZero("queue %d", l.Queue) + when(l.Incarnation > 1, fmt.Sprint(" incarnation ", l.Incarnation))
 }
 
 var (

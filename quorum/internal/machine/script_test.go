@@ -10,8 +10,8 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// play runs one command of a scenario. Messages are named m1 and so on, and consumers c1. Times count
-// from the queue's start. A lane's command takes node=, run= or queue= to say whose lane it is.
+// play executes one command of a scenario. Messages are named m1 and so on, and consumers c1. Times count
+// from the queue's start. A lane's command takes node=, incarnation= or queue= to say whose lane it is.
 func (s *script) play(l line, input string) {
 	switch l.verb {
 	case "new":
@@ -19,7 +19,7 @@ func (s *script) play(l line, input string) {
 			t: s.t, q: New(), settings: plainSettings(), now: epoch,
 			names: map[entry.ID]string{}, pages: map[entry.ID]Page{}, senders: map[entry.Lane]*sender{},
 		}
-		s.q.allowance = int(l.number("step-work", stepWork))
+		s.q.workLimit = int(l.number("step-work", stepWork))
 		fallthrough
 	case "configure":
 		s.configure(l)
@@ -89,7 +89,7 @@ func (l line) lane() entry.Lane {
 	if l.has("queue") {
 		return entry.Lane{Origin: entry.Origin{Queue: uint64(l.number("queue", 0))}}
 	}
-	return entry.Lane{Origin: entry.Origin{Node: uint64(l.number("node", 1))}, Incarnation: uint64(l.number("run", 1))}
+	return entry.Lane{Origin: entry.Origin{Node: uint64(l.number("node", 1))}, Incarnation: uint64(l.number("incarnation", 1))}
 }
 
 func (s *script) lead(command entry.Command) {
@@ -232,10 +232,10 @@ func (s *script) deliveryOf(lane entry.Lane, name string) uint64 {
 	return 0
 }
 
-// forward plays the leader's part in sending letters.
+// forward plays the leader's part in forwarding messages.
 func (s *script) forward(l line) {
 	switch l.verb {
-	case "address": // the next count= letters, to=(queues)
+	case "address": // the next count= dead letters, to=(queues)
 		route := entry.Route{Cycle: l.has("cycle")}
 		for _, text := range l.values("to") {
 			if text != "" {

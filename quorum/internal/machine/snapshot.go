@@ -24,7 +24,7 @@ func (q *Queue) Snapshot() []byte {
 }
 
 // Capture returns a function that writes the snapshot of the present state, while the queue goes on.
-// The runs, which may be millions, are copied in constant time and encoded only then. The rest changes in
+// The ranges, which may be millions, are copied in constant time and encoded only then. The rest changes in
 // place, so it is encoded at once, which takes less memory than a copy of it would.
 //
 // After Apply has failed, the function writes nothing and returns that error.
@@ -33,23 +33,23 @@ func (q *Queue) Capture() func(io.Writer) error {
 		return func(io.Writer) error { return err }
 	}
 	type gap struct {
-		at   int
-		runs ordered[timed]
+		at     int
+		ranges ordered[timedRange]
 	}
 	var gaps []gap
 	c := codec.Encoder([]byte{SnapshotVersion})
-	q.code(c, func(c *codec.Coder, runs ordered[timed]) {
-		c.Count(runs.Len())
-		gaps = append(gaps, gap{len(c.Encoded()), runs.Copy()})
+	q.code(c, func(c *codec.Coder, ranges ordered[timedRange]) {
+		c.Count(ranges.Len())
+		gaps = append(gaps, gap{len(c.Encoded()), ranges.Copy()})
 	})
 	return func(w io.Writer) error {
 		out, rest, from := bufio.NewWriter(w), c.Encoded(), 0 // out keeps its first error for Flush
-		var t timed
+		var t timedRange
 		var one codec.Coder
 		for _, g := range gaps {
 			_, _ = out.Write(rest[from:g.at])
 			from = g.at
-			g.runs.Scan(func(next timed) bool {
+			g.ranges.Scan(func(next timedRange) bool {
 				t, one = next, *codec.Encoder(out.AvailableBuffer())
 				t.code(&one)
 				_, err := out.Write(one.Encoded())
@@ -69,7 +69,7 @@ func Read(source io.Reader) (*Queue, error) {
 	if version := in.Byte(); in.Err() == nil && version != SnapshotVersion {
 		return nil, fmt.Errorf("a queue's snapshot has format version %d, and this Warren reads version %d", version, SnapshotVersion)
 	}
-	q.code(c, decodeRuns)
+	q.code(c, decodeRanges)
 	if err := in.End(); err != nil {
 		return nil, fmt.Errorf("a queue's snapshot: %w", err)
 	}
@@ -81,31 +81,31 @@ func Read(source io.Reader) (*Queue, error) {
 // Deprecated: use Read.
 func Restore(snapshot []byte) (*Queue, error) { return Read(bytes.NewReader(snapshot)) }
 
-// A runsCoder encodes or decodes a tree of runs.
-type runsCoder func(*codec.Coder, ordered[timed])
+// A rangesCoder encodes or decodes a tree of ranges.
+type rangesCoder func(*codec.Coder, ordered[timedRange])
 
-func (q *Queue) code(c *codec.Coder, codeRuns runsCoder) {
+func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.settings.Code(c)
 	codec.Uint(c, &q.revision)
 	codec.Int(c, &q.now, &q.lastUsed)
 	codec.Enum(c, "closure", &q.closed, Abandoned)
 	q.counters.Code(c)
 	q.store.code(c)
-	q.ready.code(c, codeRuns)
-	q.delayed.code(c, codeRuns)
-	q.retrying.code(c, codeRuns)
+	q.ready.code(c, codeRanges)
+	q.delayed.code(c, codeRanges)
+	q.retrying.code(c, codeRanges)
 	codec.Uint(c, &q.purgedAt)
-	codec.List(c, &q.purged, func(runs *ordered[timed]) {
+	codec.List(c, &q.purged, func(ranges *ordered[timedRange]) {
 		if c.Decoding() {
-			*runs = newRuns()
+			*ranges = newRangeTree()
 		}
-		codeRuns(c, *runs)
+		codeRanges(c, *ranges)
 	})
 	q.outbox.code(c)
 	q.action.code(c)
 	q.keys.code(c)
 	q.stream.code(c)
-	codec.Uint(c, &q.audience.turns)
+	codec.Uint(c, &q.consumers.turns)
 	codec.List(c, &q.lanes, func(l **lane) {
 		if c.Decoding() {
 			*l = new(lane)
@@ -124,7 +124,7 @@ func (n *Counters) Code(c *codec.Coder) {
 }
 
 func (s *store) code(c *codec.Coder) {
-	s.entries, s.dead = sweep(s.entries, func(e stored) bool { return e.live == 0 }), 0
+	s.entries, s.empty = sweep(s.entries, func(e stored) bool { return e.live == 0 }), 0
 	codec.Uint(c, &s.bytes)
 	codec.List(c, &s.entries, func(e *stored) {
 		codec.Uint(c, &e.index)
@@ -138,7 +138,7 @@ func (s *store) code(c *codec.Coder) {
 	})
 }
 
-func (r *run) code(c *codec.Coder) {
+func (r *messageRange) code(c *codec.Coder) {
 	r.expires ^= never // never, the usual value, becomes 0
 	codec.Int(c, &r.expires)
 	r.expires ^= never
@@ -149,41 +149,42 @@ func (r *run) code(c *codec.Coder) {
 	codec.Uint(c, &r.priority)
 }
 
-func (t *timed) code(c *codec.Coder) {
-	t.run.code(c)
+func (t *timedRange) code(c *codec.Coder) {
+	t.messageRange.code(c)
 	codec.Int(c, &t.due)
 }
 
-func decodeRuns(c *codec.Coder, runs ordered[timed]) {
+func decodeRanges(c *codec.Coder, ranges ordered[timedRange]) {
 	for range c.Count(0) {
-		var t timed
+		var t timedRange
 		t.code(c)
 		if c.Input().Err() != nil {
 			return
 		}
-		runs.Load(t)
+		ranges.Load(t)
 	}
 }
 
-func (w *waiting) code(c *codec.Coder, codeRuns runsCoder) {
+func (w *waiting) code(c *codec.Coder, codeRanges rangesCoder) {
 	codec.Int(c, &w.count, &w.bytes)
-	codeRuns(c, w.runs)
+	codeRanges(c, w.ranges)
 }
 
-func (r *ready) code(c *codec.Coder, codeRuns runsCoder) {
+func (r *ready) code(c *codec.Coder, codeRanges rangesCoder) {
 	codec.Int(c, &r.count, &r.bytes)
 	codec.Uint(c, &r.places)
-	if codeRuns(c, r.runs); c.Decoding() {
-		r.runs.Scan(func(t timed) bool {
+	codeRanges(c, r.ranges)
+	if c.Decoding() {
+		r.ranges.Scan(func(t timedRange) bool {
 			if t.expires != never {
-				r.expiring.Load(t.run)
+				r.expiring.Load(t.messageRange)
 			}
 			return true
 		})
 	}
 }
 
-func (l *Letter) code(c *codec.Coder) {
+func (l *Outgoing) code(c *codec.Coder) {
 	codec.Uint(c, &l.Message)
 	l.Verb.Code(c)
 	l.Reason.code(c)
@@ -193,7 +194,7 @@ func (l *Letter) code(c *codec.Coder) {
 
 func (o *outbox) code(c *codec.Coder) {
 	codec.Uint(c, &o.addressed, &o.count)
-	codec.List(c, &o.letters, func(l *letters) {
+	codec.List(c, &o.unaddressed, func(l *outgoingRange) {
 		l.code(c)
 		codec.Uint(c, &l.count)
 	})
@@ -202,8 +203,9 @@ func (o *outbox) code(c *codec.Coder) {
 			*r = new(route)
 		}
 		codec.Uint(c, &(*r).target, &(*r).committed)
-		codec.List(c, &(*r).pending, func(l *Letter) {
-			if l.code(c); c.Decoding() {
+		codec.List(c, &(*r).pending, func(l *Outgoing) {
+			l.code(c)
+			if c.Decoding() {
 				o.addCopy(l.Message)
 			}
 		})
@@ -211,7 +213,8 @@ func (o *outbox) code(c *codec.Coder) {
 	moving := slices.Sorted(maps.Keys(o.moving))
 	codec.List(c, &moving, func(id *entry.ID) {
 		t := o.moving[*id]
-		if t.code(c); c.Decoding() {
+		t.code(c)
+		if c.Decoding() {
 			o.addMoving(t)
 		}
 	})
@@ -230,13 +233,14 @@ func (a *action) code(c *codec.Coder) {
 
 func (k *keys) code(c *codec.Coder) {
 	if c.Decoding() {
-		k.seen = map[entry.Key]sighting{}
+		k.seen = map[entry.Key]keyRecord{}
 	}
 	codec.List(c, &k.order, func(key *entry.Key) {
 		c.Fixed(key[:])
 		s := k.seen[*key]
 		codec.Uint(c, &s.id)
-		if codec.Int(c, &s.time); c.Decoding() {
+		codec.Int(c, &s.time)
+		if c.Decoding() {
 			k.seen[*key] = s
 		}
 	})
@@ -285,19 +289,20 @@ func (q *Queue) codeLane(c *codec.Coder, l *lane) {
 }
 
 func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
-	a := &q.audience
-	eligible, active, successor := each.eligible, each == a.active, each == a.successor
+	set := &q.consumers
+	eligible, active, successor := each.eligible, each == set.active, each == set.successor
 	codec.Uint(c, &each.id, &each.joined, &each.turn, &each.offset)
 	codec.Int(c, &each.priority, &each.prefetch, &each.holding, &each.credit, &each.seekTo)
-	if c.Bool(&each.exclusive, &eligible, &active, &successor); !c.Decoding() {
+	c.Bool(&each.exclusive, &eligible, &active, &successor)
+	if !c.Decoding() {
 		return
 	}
 	q.addConsumer(each)
-	a.admit(each, eligible)
+	set.setEligible(each, eligible)
 	if active {
-		a.active = each
+		set.active = each
 	}
 	if successor {
-		a.successor = each
+		set.successor = each
 	}
 }

@@ -64,7 +64,8 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		// The first round drops what a real snapshot never holds, such as a key that is there twice.
-		if q, err = readBytes(q.Snapshot()); err != nil {
+		q, err = readBytes(q.Snapshot())
+		if err != nil {
 			t.Fatal(err)
 		}
 		restored(t, q)

@@ -5,7 +5,7 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// A Reason is why a queue gave a message up.
+// A Reason is why a queue dropped or dead-lettered a message.
 type Reason uint8
 
 // The reasons, which x-death reports. A damaged message leaves nothing to dead-letter.
@@ -54,8 +54,8 @@ type Counters struct {
 	Discarded    uint64 // by an operator
 	Dropped      [reasons]uint64
 	DeadLettered [reasons]uint64
-	Unroutable   uint64 // dead letters dropped for want of a route or a target
-	Cycled       uint64 // dead letters kept from a queue where they had died before
+	Unroutable   uint64 // dead letters dropped because they had no route or no target
+	Cycled       uint64 // dead letters not sent to a queue that had dead-lettered them before
 }
 
 // Stats describe a queue at one point of its log.
@@ -78,12 +78,12 @@ func (q *Queue) Stats() Stats {
 	s := Stats{
 		Counters: q.counters, Ready: n[Ready], Delayed: n[Delayed] + n[Retrying], Retrying: n[Retrying], Unacked: n[Unacked],
 		Forwarding: n[Forwarding], Action: q.Progress(),
-		Consumers: uint64(q.audience.count), ReadyBytes: uint64(q.ready.bytes) + q.stream.bytes, StoredBytes: q.StoredBytes(),
+		Consumers: uint64(q.consumers.count), ReadyBytes: uint64(q.ready.bytes) + q.stream.bytes, StoredBytes: q.StoredBytes(),
 	}
-	if c := q.audience.active; c != nil {
+	if c := q.consumers.active; c != nil {
 		s.ActiveNode, s.Active = c.lane.name.Node, c.id
 	}
-	if head, ok := q.ready.runs.Min(); ok {
+	if head, ok := q.ready.ranges.Min(); ok {
 		s.HeadTime = q.store.find(head.id).time
 	}
 	return s

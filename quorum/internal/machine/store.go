@@ -11,7 +11,7 @@ import (
 // A store knows which bodies in the log are still needed, and their sizes: four bytes a message.
 type store struct {
 	entries []stored // sorted by index
-	dead    int      // entries that have no live message and are not yet cut out
+	empty   int      // entries that have no live message and are not yet cut out
 	bytes   uint64   // live, overhead included
 	last    int      // where the latest lookup ended; the next one is nearly always for the same entry
 }
@@ -20,20 +20,20 @@ type store struct {
 type stored struct {
 	index    uint64
 	time     int64
-	sizes    []uint32 // of the message bodies, by position; see absent and buried
+	sizes    []uint32 // of the message bodies, by position; see absent and deadLettered
 	live     uint32
 	overhead uint32 // the average of what a message takes in the log beside its body
 }
 
 const (
-	absent = math.MaxUint32 // in place of the size of a message that is not live
-	buried = 1 << 31        // set in the size of a dead letter, which is live but no longer in the queue
+	absent       = math.MaxUint32 // in place of the size of a message that is not live
+	deadLettered = 1 << 31        // set in the size of a dead letter, which is live but no longer in the queue
 )
 
-// open makes room for the messages of the entry that is being applied.
+// open adds a record for the messages of the entry that is being applied.
 func (s *store) open(index uint64, e *entry.Entry) {
 	if n := e.Bodies(); n > 0 {
-		// The entry counts as a message of its own until shut, which keeps it from being cut out.
+		// The entry counts as a message of its own until close, which keeps it from being cut out.
 		s.entries = append(s.entries, stored{index: index, time: e.Time, sizes: slices.Repeat([]uint32{absent}, n), live: 1})
 	}
 }
@@ -49,7 +49,8 @@ func (s *store) add(id entry.ID, bodyBytes uint32, size int) {
 	e.live++
 }
 
-func (s *store) shut(index uint64, effects *Effects) {
+// close ends what open began.
+func (s *store) close(index uint64, effects *Effects) {
 	if n := len(s.entries); n > 0 && s.entries[n-1].index == index {
 		s.reduce(&s.entries[n-1], 1, effects)
 	}
@@ -74,11 +75,11 @@ func (s *store) state(id entry.ID) uint32 {
 	return absent
 }
 
-// bury marks count messages from id on as dead letters.
-func (s *store) bury(id entry.ID, count uint16) {
+// markDeadLettered marks count messages from id on as dead letters.
+func (s *store) markDeadLettered(id entry.ID, count uint16) {
 	sizes := s.find(id).sizes[id.Position():][:count]
 	for i := range sizes {
-		sizes[i] |= buried
+		sizes[i] |= deadLettered
 	}
 }
 
@@ -93,10 +94,10 @@ func (s *store) bodyBytes(id entry.ID, count uint16) (sum int64) {
 // size is about what a live message takes in the log.
 func (s *store) size(id entry.ID) uint32 {
 	e := s.find(id)
-	return e.sizes[id.Position()]&^buried + e.overhead
+	return e.sizes[id.Position()]&^deadLettered + e.overhead
 }
 
-// release lets go of count live messages from id on.
+// release frees count live messages from id on.
 func (s *store) release(id entry.ID, count uint16, effects *Effects) {
 	e := s.find(id)
 	sizes := e.sizes[id.Position():][:count]
@@ -104,26 +105,28 @@ func (s *store) release(id entry.ID, count uint16, effects *Effects) {
 		if size == absent {
 			panic("machine: a message was released twice")
 		}
-		s.bytes -= uint64(size&^buried + e.overhead)
+		s.bytes -= uint64(size&^deadLettered + e.overhead)
 		sizes[i] = absent
 	}
 	s.reduce(e, uint32(count), effects)
 }
 
 func (s *store) reduce(e *stored, count uint32, effects *Effects) {
-	if e.live -= count; e.live > 0 {
+	e.live -= count
+	if e.live > 0 {
 		return
 	}
 	e.sizes = nil
 	effects.Freed = append(effects.Freed, e.index)
-	if s.dead++; s.dead > len(s.entries)/2 {
-		s.entries, s.dead = sweep(s.entries, func(e stored) bool { return e.live == 0 }), 0
+	s.empty++
+	if s.empty > len(s.entries)/2 {
+		s.entries, s.empty = sweep(s.entries, func(e stored) bool { return e.live == 0 }), 0
 	}
 }
 
-// sweep removes the dead from a slice, and gives memory back once most of it is unused.
-func sweep[T any](list []T, dead func(T) bool) []T {
-	list = slices.DeleteFunc(list, dead)
+// sweep removes the unwanted items from a slice, and gives memory back once most of it is unused.
+func sweep[T any](list []T, unwanted func(T) bool) []T {
+	list = slices.DeleteFunc(list, unwanted)
 	if cap(list) > 256 && len(list) < cap(list)/16 {
 		return append([]T(nil), list...)
 	}
@@ -153,7 +156,7 @@ func (q *Queue) References() []Reference {
 			if size == absent {
 				continue
 			}
-			ref.Bytes += uint64(size&^buried + e.overhead)
+			ref.Bytes += uint64(size&^deadLettered + e.overhead)
 			if ref.Mask != nil {
 				ref.Mask[position/8] |= 1 << (position % 8)
 			}

@@ -144,7 +144,8 @@ func (q *Queue) FullPage() (command entry.SealPage, body []byte, ok bool) {
 	limit := q.pageLimit()
 	var bytes uint64
 	for i, e := range s.tail {
-		if bytes += e.Bytes; i+1 == pageExtents || bytes >= limit {
+		bytes += e.Bytes
+		if i+1 == pageExtents || bytes >= limit {
 			page, c := Page(s.tail[:i+1]), codec.Encoder(nil)
 			page.code(c)
 			return entry.SealPage{End: e.Offset + e.Count}, c.Encoded(), true
@@ -256,24 +257,25 @@ func (q *Queue) seek(command *entry.Seek) {
 
 // Locate finds a stream's message. If paged, the extent's ID is that of the page to look in.
 func (q *Queue) Locate(offset uint64) (e Extent, paged, ok bool) {
-	if e, ok = Page(q.stream.tail).Holding(offset); ok {
+	e, ok = Page(q.stream.tail).Holding(offset)
+	if ok {
 		return e, false, true
 	}
 	e, ok = Page(q.stream.pages).Holding(offset)
 	return e, true, ok
 }
 
-func (q *Queue) feedReaders() {
+func (q *Queue) dispatchToReaders() {
 	s := &q.stream
-	for _, c := range q.audience.eligible.Items() {
+	for _, c := range q.consumers.eligible.Items() {
 		c.offset = max(c.offset, s.first())
 		var extent Extent
-		for ; c.offset < s.next && c.hasRoom(); c.offset++ {
+		for ; c.offset < s.next && c.hasCapacity(); c.offset++ {
 			if c.offset >= extent.Offset+extent.Count {
 				extent, _, _ = q.Locate(c.offset)
 			}
-			q.deliver(c, run{place: c.offset, count: 1}, uint32(extent.Bytes/extent.Count))
+			q.deliver(c, messageRange{place: c.offset, count: 1}, uint32(extent.Bytes/extent.Count))
 		}
-		q.review(c)
+		q.updateEligibility(c)
 	}
 }

@@ -5,8 +5,8 @@
 //   - No replica is ever dropped. One that is no longer wanted becomes Leaving, and only the queue's
 //     own leader, who knows what its group has committed, takes it off that list.
 //   - A queue has at most one wanted replica on a node, and its Home is one of those nodes.
-//   - Nothing moves for the sake of balance unless a member is owed its share.
-//   - Applying plans over and over comes to rest.
+//   - Nothing moves for the sake of balance unless a member needs rebalancing.
+//   - Applying plans over and over converges on an empty one.
 package placement
 
 import (
@@ -25,8 +25,8 @@ type Member struct {
 	cluster.MemberState
 }
 
-// aversion is 0 for a member that is glad of more work.
-func (m Member) aversion() int {
+// penalty ranks members for new work: the lowest is chosen first, and 0 is one that is fully available.
+func (m Member) penalty() int {
 	switch {
 	case m.Leaving:
 		return 3
@@ -43,8 +43,8 @@ func (m Member) aversion() int {
 func New(members []Member, self cluster.NodeID, settings router.Settings, turn uint64, queues iter.Seq[*router.Queue]) []cluster.NodeID {
 	first := int(turn % uint64(len(members)))
 	members = slices.Concat(members[first:], members[:first])
-	slices.SortStableFunc(members, func(a, b Member) int { return a.aversion() - b.aversion() })
-	home := slices.IndexFunc(members, func(m Member) bool { return m.ID == self && m.aversion() == 0 })
+	slices.SortStableFunc(members, func(a, b Member) int { return a.penalty() - b.penalty() })
+	home := slices.IndexFunc(members, func(m Member) bool { return m.ID == self && m.penalty() == 0 })
 	if settings.BalancedLeader || home < 0 {
 		homes := map[cluster.NodeID]int{}
 		for q := range queues {
@@ -53,7 +53,7 @@ func New(members []Member, self cluster.NodeID, settings router.Settings, turn u
 			}
 		}
 		home = slices.Index(members, slices.MinFunc(members, func(a, b Member) int {
-			return cmp.Or(a.aversion()-b.aversion(), homes[a.ID]-homes[b.ID])
+			return cmp.Or(a.penalty()-b.penalty(), homes[a.ID]-homes[b.ID])
 		}))
 	}
 	nodes := []cluster.NodeID{members[home].ID}

@@ -18,7 +18,7 @@ type node struct {
 	replicas, homes int
 }
 
-func (n *node) takesShare() bool { return n.NeedsRebalancing && n.aversion() == 0 }
+func (n *node) awaitsRebalancing() bool { return n.NeedsRebalancing && n.penalty() == 0 }
 
 // A draft is a queue's record, as the plan so far changes it.
 type draft struct {
@@ -32,7 +32,7 @@ type planner struct {
 	drafts []*draft
 }
 
-// Plan returns the next changes. balanced says that the members that are owed a share, and can take it, have it.
+// Plan returns the next changes. balanced says that every available member that needs rebalancing has its share.
 func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.Rearrangement, balanced bool) {
 	p := newPlanner(members)
 	for q := range queues {
@@ -41,12 +41,12 @@ func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.Re
 		}
 	}
 	for _, d := range p.drafts {
-		p.mend(d)
+		p.repair(d)
 	}
 	moving := 0
-	if slices.ContainsFunc(p.nodes, (*node).takesShare) {
-		moving = p.shareReplicas()
-		p.shareHomes()
+	if slices.ContainsFunc(p.nodes, (*node).awaitsRebalancing) {
+		moving = p.balanceReplicas()
+		p.balanceHomes()
 	}
 	for _, d := range p.drafts {
 		if d.changed {
@@ -79,7 +79,8 @@ func (p *planner) add(q *router.Queue) {
 	p.drafts = append(p.drafts, &draft{Rearrangement: router.Rearrangement{From: q, Home: q.Home, Replicas: q.Replicas, Leaving: q.Leaving}})
 	for _, id := range q.Replicas {
 		if n := p.byID[id.Node]; n != nil {
-			if n.replicas++; id.Node == q.Home {
+			n.replicas++
+			if id.Node == q.Home {
 				n.homes++
 			}
 		}
@@ -94,9 +95,9 @@ func without(replicas []cluster.ReplicaID, id cluster.ReplicaID) []cluster.Repli
 	return slices.DeleteFunc(slices.Clone(replicas), func(other cluster.ReplicaID) bool { return other == id })
 }
 
-// give makes a queue want a replica on a node. One that is leaving there stays instead: a new one
+// addReplica makes a queue want a replica on a node. One that is leaving there stays instead: a new one
 // would have to stop it first, and its group may need it.
-func (d *draft) give(n *node) {
+func (d *draft) addReplica(n *node) {
 	id := cluster.ReplicaID{Node: n.ID}
 	if on(d.Leaving, n.ID) {
 		id, _ = (&router.Queue{Leaving: d.Leaving}).ReplicaOn(n.ID)
@@ -105,18 +106,19 @@ func (d *draft) give(n *node) {
 	n.replicas++
 }
 
-// retire makes a replica leave, and gives its heir, if it has one, its leadership too.
-func (p *planner) retire(d *draft, id cluster.ReplicaID, heir *node) {
+// retire marks a replica as leaving. If it is the queue's home, that passes to successor, or without one to
+// the replica whose node is home to the fewest queues.
+func (p *planner) retire(d *draft, id cluster.ReplicaID, successor *node) {
 	d.Replicas, d.Leaving, d.changed = without(d.Replicas, id), append(slices.Clip(d.Leaving), id), true
 	if n := p.byID[id.Node]; n != nil {
 		n.replicas--
 	}
 	if d.Home == id.Node {
-		p.rehome(d, cmp.Or(heir, p.leastHomes(d, func(*node) bool { return true })))
+		p.setHome(d, cmp.Or(successor, p.leastHomes(d, func(*node) bool { return true })))
 	}
 }
 
-func (p *planner) rehome(d *draft, to *node) {
+func (p *planner) setHome(d *draft, to *node) {
 	if n := p.byID[d.Home]; n != nil {
 		n.homes--
 	}
@@ -136,11 +138,11 @@ func (p *planner) least(eligible func(*node) bool, compare func(a, b *node) int)
 
 func (p *planner) leastHomes(d *draft, eligible func(*node) bool) *node {
 	return p.least(func(n *node) bool { return on(d.Replicas, n.ID) && eligible(n) },
-		func(a, b *node) int { return cmp.Or(a.aversion()-b.aversion(), a.homes-b.homes) })
+		func(a, b *node) int { return cmp.Or(a.penalty()-b.penalty(), a.homes-b.homes) })
 }
 
-// mend brings a queue up to its size, and takes it off the nodes that have left or are leaving.
-func (p *planner) mend(d *draft) {
+// repair brings a queue up to its size, and takes it off the nodes that have left or are leaving.
+func (p *planner) repair(d *draft) {
 	var unwanted []cluster.ReplicaID
 	for _, id := range d.Replicas {
 		if n := p.byID[id.Node]; n == nil || n.Leaving {
@@ -154,65 +156,65 @@ func (p *planner) mend(d *draft) {
 		}
 		return 1
 	}
-	var heir *node
+	var successor *node
 	staying := len(d.Replicas) - len(unwanted)
 	for ; staying < d.From.Settings.GroupSize; staying++ {
 		n := p.least(func(n *node) bool { return n.Up && free(n) }, func(a, b *node) int {
-			return cmp.Or(lacksData(a)-lacksData(b), a.aversion()-b.aversion(), a.replicas-b.replicas)
+			return cmp.Or(lacksData(a)-lacksData(b), a.penalty()-b.penalty(), a.replicas-b.replicas)
 		})
 		if n == nil {
 			break
 		}
-		d.give(n)
-		heir = cmp.Or(heir, n)
+		d.addReplica(n)
+		successor = cmp.Or(successor, n)
 	}
 	// A copy that works is kept for as long as a member that is down could take its place.
 	awaited := staying < d.From.Settings.GroupSize && slices.ContainsFunc(p.nodes, free)
 	for _, id := range unwanted {
 		if n := p.byID[id.Node]; staying > 0 && (n == nil || !n.Up || !awaited) {
-			p.retire(d, id, heir)
+			p.retire(d, id, successor)
 		}
 	}
 }
 
-// sturdy reports whether a queue has all the nodes that a move needs.
-func (p *planner) sturdy(d *draft) bool {
+// canMove reports whether a queue can move now: its replicas' nodes are up, and those that it is leaving are members.
+func (p *planner) canMove(d *draft) bool {
 	return !slices.ContainsFunc(d.Replicas, func(id cluster.ReplicaID) bool { return p.byID[id.Node] == nil || !p.byID[id.Node].Up }) &&
 		!slices.ContainsFunc(d.Leaving, func(id cluster.ReplicaID) bool { return p.byID[id.Node] == nil })
 }
 
-// shareReplicas moves replicas from the fullest nodes to those that are owed some, one of a queue at a
+// balanceReplicas moves replicas from the fullest nodes to those that need rebalancing, one of a queue at a
 // time. It returns how many queues are moving.
-func (p *planner) shareReplicas() (moving int) {
+func (p *planner) balanceReplicas() (moving int) {
 	for _, d := range p.drafts {
-		if len(d.Leaving) > 0 && p.sturdy(d) {
+		if len(d.Leaving) > 0 && p.canMove(d) {
 			moving++
 		}
 	}
 	for _, d := range p.drafts {
-		if moving >= maxMoving || d.changed || len(d.Leaving) > 0 || !p.sturdy(d) {
+		if moving >= maxMoving || d.changed || len(d.Leaving) > 0 || !p.canMove(d) {
 			continue
 		}
-		taker := p.least(func(n *node) bool { return n.takesShare() && !on(d.Replicas, n.ID) },
+		target := p.least(func(n *node) bool { return n.awaitsRebalancing() && !on(d.Replicas, n.ID) },
 			func(a, b *node) int { return a.replicas - b.replicas })
-		giver := slices.MaxFunc(d.Replicas, func(a, b cluster.ReplicaID) int { return p.byID[a.Node].replicas - p.byID[b.Node].replicas })
-		if taker != nil && p.byID[giver.Node].replicas > taker.replicas+1 {
-			d.give(taker)
-			p.retire(d, giver, nil)
+		source := slices.MaxFunc(d.Replicas, func(a, b cluster.ReplicaID) int { return p.byID[a.Node].replicas - p.byID[b.Node].replicas })
+		if target != nil && p.byID[source.Node].replicas > target.replicas+1 {
+			d.addReplica(target)
+			p.retire(d, source, nil)
 			moving++
 		}
 	}
 	return moving
 }
 
-// shareHomes does the same for leaderships. A newcomer stops at the average, so that the others keep
-// what their clients chose unless they too are owed a share.
-func (p *planner) shareHomes() {
-	willing := len(slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.aversion() > 0 }))
+// balanceHomes does the same for leaderships. A newcomer stops at the average, so that the others keep
+// what their clients chose unless they too need rebalancing.
+func (p *planner) balanceHomes() {
+	available := len(slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.penalty() > 0 }))
 	for _, d := range p.drafts {
-		giver, taker := p.byID[d.Home], p.leastHomes(d, (*node).takesShare)
-		if giver != nil && taker != nil && giver.Up && giver.homes > taker.homes+1 && (giver.NeedsRebalancing || taker.homes*willing < len(p.drafts)) {
-			p.rehome(d, taker)
+		source, target := p.byID[d.Home], p.leastHomes(d, (*node).awaitsRebalancing)
+		if source != nil && target != nil && source.Up && source.homes > target.homes+1 && (source.NeedsRebalancing || target.homes*available < len(p.drafts)) {
+			p.setHome(d, target)
 		}
 	}
 }

@@ -68,7 +68,7 @@ func (w *world) plan() int {
 		w.queues[slices.Index(w.queues, c.From)] = &q
 	}
 	for i := range w.members {
-		if m := &w.members[i]; balanced && m.aversion() == 0 {
+		if m := &w.members[i]; balanced && m.penalty() == 0 {
 			m.NeedsRebalancing = false
 		}
 	}
@@ -103,7 +103,7 @@ func (w *world) check(c router.Rearrangement) {
 	}
 }
 
-// finish lets the moves of the picked queues end, and expels the leaving members that hold nothing.
+// finish lets the moves of the picked queues end, and removes the leaving members that hold nothing.
 func (w *world) finish(picked func() bool) (finished int) {
 	for i, q := range w.queues {
 		if len(q.Leaving) > 0 && picked() {
@@ -118,16 +118,17 @@ func (w *world) finish(picked func() bool) (finished int) {
 	return finished
 }
 
-// rest plans until nothing changes, and returns how many changes that took.
-func (w *world) rest() (changes int) {
+// converge plans until nothing changes, and returns how many changes that took.
+func (w *world) converge() (changes int) {
 	w.Helper()
 	for range 50 {
 		n := w.plan()
-		if changes += n; n+w.finish(func() bool { return true }) == 0 {
+		changes += n
+		if n+w.finish(func() bool { return true }) == 0 {
 			return changes
 		}
 	}
-	w.Fatal("the plans do not come to rest")
+	w.Fatal("the plans do not converge")
 	return changes
 }
 
@@ -155,7 +156,7 @@ func (w *world) rebalance() {
 	for i := range w.members {
 		w.members[i].NeedsRebalancing = true
 	}
-	w.rest()
+	w.converge()
 }
 
 func TestGrowingAndShrinking(t *testing.T) {
@@ -163,23 +164,23 @@ func TestGrowingAndShrinking(t *testing.T) {
 	w.declare(30, 3, w.members[0])
 	w.join()
 	w.join()
-	w.rest()
+	w.converge()
 	w.want([]int{30, 30, 30}, []int{10, 10, 10})
 
 	w.join()
 	w.join()
-	w.rest()
+	w.converge()
 	if replicas, homes := w.counts(); slices.Min(replicas) != 18 || homes[3] != 6 || homes[4] != 6 {
 		t.Errorf("the newcomers' shares are the last of %v and of %v", replicas, homes)
 	}
 
 	w.members[0].Leaving, w.members[4].Leaving = true, true
-	w.rest()
+	w.converge()
 	w.rebalance()
 	w.want([]int{30, 30, 30}, []int{10, 10, 10})
 
 	w.members[0].Leaving, w.members[1].Leaving = true, true
-	w.rest()
+	w.converge()
 	w.want([]int{30}, []int{30})
 }
 
@@ -191,7 +192,7 @@ func TestWipedNodeInheritsWhatItHad(t *testing.T) {
 	w.rebalance()
 	replicas, homes := w.counts()
 	w.wipe(2)
-	if changes := w.rest(); changes != replicas[2] {
+	if changes := w.converge(); changes != replicas[2] {
 		t.Errorf("%d changes for %d replicas", changes, replicas[2])
 	}
 	w.want(replicas, homes)
@@ -201,7 +202,7 @@ func TestNothingMovesForBalanceUnasked(t *testing.T) {
 	w := newWorld(t, 3)
 	w.declare(9, 3, w.members[0])
 	w.members[1].Up, w.members[2].Drained = false, true
-	if changes := w.rest(); changes > 0 {
+	if changes := w.converge(); changes > 0 {
 		t.Errorf("%d changes", changes)
 	}
 	w.members[1].Up, w.members[2].Drained = true, false
@@ -214,10 +215,10 @@ func TestWorkingCopyWaitsForAMemberThatIsDown(t *testing.T) {
 	w.declare(1, 3, w.members[0])
 	w.join().Up = false
 	w.members[0].Leaving = true
-	w.rest()
+	w.converge()
 	w.want([]int{1, 1, 1, 0}, []int{1, 0, 0, 0})
 	w.members[3].Up = true
-	w.rest()
+	w.converge()
 	w.want([]int{1, 1, 1}, []int{0, 0, 1})
 }
 
@@ -260,9 +261,9 @@ func TestRandomHistories(t *testing.T) {
 			for i := range w.members {
 				w.members[i].Up, w.members[i].Drained = true, false
 			}
-			w.rest()
+			w.converge()
 			w.rebalance()
-			w.checkRest()
+			w.checkConverged()
 		})
 	}
 }
@@ -287,7 +288,7 @@ func (w *world) disturb(random *rand.Rand) {
 	}
 }
 
-func (w *world) checkRest() {
+func (w *world) checkConverged() {
 	if slices.ContainsFunc(w.members, func(m Member) bool { return m.Leaving || m.NeedsRebalancing }) || !Sound(w.members, slices.Values(w.queues)) {
 		w.Fatalf("the members end as %+v", w.members)
 	}
@@ -297,8 +298,8 @@ func (w *world) checkRest() {
 		load[m.ID] = replicas[i]
 	}
 	for _, q := range slices.DeleteFunc(w.queues, func(q *router.Queue) bool { return Lost(q, w.members) }) {
-		stranger := slices.ContainsFunc(q.Replicas, func(id cluster.ReplicaID) bool { _, member := load[id.Node]; return !member })
-		if stranger || len(q.Replicas) != min(q.Settings.GroupSize, len(w.members)) {
+		onNonMember := slices.ContainsFunc(q.Replicas, func(id cluster.ReplicaID) bool { _, member := load[id.Node]; return !member })
+		if onNonMember || len(q.Replicas) != min(q.Settings.GroupSize, len(w.members)) {
 			w.Fatalf("a queue of size %d ends on %v, of the members %v", q.Settings.GroupSize, q.Replicas, slices.Sorted(maps.Keys(load)))
 		}
 	}
