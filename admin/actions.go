@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 var verbNames = []string{quorum.VerbMove: "move", quorum.VerbReplay: "replay", quorum.VerbDiscard: "discard", quorum.VerbRelease: "release"}
@@ -54,7 +55,7 @@ func startAction(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.inSession(func(s *quorum.Session) error {
+	return c.inSession(func(s *session.Session) error {
 		number, partial, err := s.Act(c.ctx, c.name(), action)
 		if err != nil {
 			return err
@@ -72,7 +73,7 @@ func haltAction(c *call) error {
 	if err != nil {
 		return badRequest("%.40q is not the number of an action", c.params["count"])
 	}
-	return c.done(c.inSession(func(s *quorum.Session) error { return s.Halt(c.ctx, c.name(), number) }))
+	return c.done(c.inSession(func(s *session.Session) error { return s.Halt(c.ctx, c.name(), number) }))
 }
 
 type progress struct {

@@ -32,17 +32,15 @@ func exportMessages(c *call) error {
 
 	var extended time.Time // zero until the answer has begun
 	c.w.Header().Set("Content-Type", portable.ContentType)
-	err = c.Queues.Export(ctx, q, func(m quorum.Stored) error {
+	err = c.Queues.Client.Export(ctx, q, func(m quorum.Stored) error {
 		if now := time.Now(); now.Sub(extended) > time.Second {
 			extended = now
 			stall.Reset(exportPatience)
 			_ = http.NewResponseController(c.w).SetWriteDeadline(now.Add(exportPatience)) // the write fails too
 		}
-		return portable.Write(c.w, &portable.Message{
-			Exchange: m.Message.Exchange, RoutingKey: m.Message.RoutingKey, Properties: m.Message.Properties,
-			Body: m.Message.Body, DeadLettered: m.Message.DeadLettered,
-			Due: message.Microseconds(m.Due), Expires: message.Microseconds(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
-		})
+		record := portable.From(&m.Message)
+		record.Due, record.Expires, record.Deliveries, record.Died = message.Microseconds(m.Due), message.Microseconds(m.Expires), m.Deliveries, m.Died
+		return portable.Write(c.w, record)
 	})
 	switch {
 	case err != nil && !extended.IsZero():
@@ -75,10 +73,10 @@ func importMessages(c *call) error {
 		}
 		messages = append(messages, m)
 	}
-	into := c.Queues.Import(q)
+	into := c.Queues.Client.Import(q)
 	for _, m := range messages {
 		err := into.Add(c.ctx, quorum.Stored{
-			Message: message.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body, DeadLettered: m.DeadLettered},
+			Message: m.Envelope(),
 			Due:     message.Time(m.Due), Expires: message.Time(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
 		})
 		if err != nil {

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 type binding struct {
@@ -175,7 +175,7 @@ func postBinding(c *call) error {
 		return err
 	}
 	b.Key, b.Arguments = spec.RoutingKey, spec.Arguments
-	if err := c.inSession(func(s *quorum.Session) error { return s.Bind(c.ctx, b) }); err != nil {
+	if err := c.inSession(func(s *session.Session) error { return s.Bind(c.ctx, b) }); err != nil {
 		return err
 	}
 	// RabbitMQ's is relative too. Terraform decodes the key as a query, so a plus must not stand bare.
@@ -191,5 +191,5 @@ func deleteBinding(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.done(c.inSession(func(s *quorum.Session) error { return s.Unbind(c.ctx, *b) }))
+	return c.done(c.inSession(func(s *session.Session) error { return s.Unbind(c.ctx, *b) }))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 // What a page holds unless the query says otherwise.
@@ -86,7 +87,7 @@ func browseMessages(c *call) error {
 		return err
 	}
 	var page quorum.Page
-	if err := c.inSession(func(s *quorum.Session) (err error) {
+	if err := c.inSession(func(s *session.Session) (err error) {
 		page, err = s.Browse(c.ctx, c.name(), query)
 		return err
 	}); err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/bom"
 	"github.com/warrenmq/warren/internal/incident"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 // A call is one request to the API. A handler either sends its answer or returns an error.
@@ -80,10 +80,10 @@ func (c *call) noteMissing(answers survey.Answers) {
 }
 
 // inSession runs f as the caller, in the path's vhost, under the same permissions as over AMQP.
-func (c *call) inSession(f func(*quorum.Session) error) error {
-	session := c.Queues.NewSession(c.vhost(), c.guard(c.vhost()), func(error) {})
-	defer session.Close(c.ctx) // it has no exclusive queue to delete
-	err := f(session)
+func (c *call) inSession(f func(*session.Session) error) error {
+	s := session.New(session.Config{Node: c.Node, Router: c.Router, Queues: c.Queues}, c.vhost(), c.guard(c.vhost()), func(error) {})
+	defer s.Close(c.ctx) // it has no exclusive queue to delete
+	err := f(s)
 	c.Clients.Incidents().Note(incident.Request, c.vhost(), c.asClient(c.user.Name), err, c.Node.Peers.Now())
 	return err
 }

@@ -66,7 +66,7 @@ func importDefinitions(c *call) error {
 		return send(c, plan)
 	}
 
-	plan, err := c.Router.Import(c.ctx, defs, c.Queues.Place)
+	plan, err := c.Router.Import(c.ctx, defs, c.Queues.Planner.Place)
 	if err != nil && plan != nil {
 		return sendConflicts(c, err, plan)
 	} else if err != nil {

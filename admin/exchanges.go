@@ -5,8 +5,8 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 // defaultExchange stands in a path for the exchange without a name.
@@ -78,7 +78,7 @@ func putExchange(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.inSession(func(s *quorum.Session) error {
+	return c.inSession(func(s *session.Session) error {
 		return c.put(s.DeclareExchange(c.ctx, router.ExchangeDeclaration{
 			Vhost: c.vhost(), Name: exchangeName(c.name()), Type: cmp.Or(spec.Type, "direct"),
 			Durable: bool(spec.Durable), AutoDelete: bool(spec.AutoDelete), Internal: bool(spec.Internal), Arguments: spec.Arguments,
@@ -91,5 +91,5 @@ func deleteExchange(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.done(c.inSession(func(s *quorum.Session) error { return s.DeleteExchange(c.ctx, x.Name, c.flag("if-unused")) }))
+	return c.done(c.inSession(func(s *session.Session) error { return s.DeleteExchange(c.ctx, x.Name, c.flag("if-unused")) }))
 }

@@ -174,7 +174,7 @@ func checkQuorumCritical(c *call) error {
 	if len(c.Node.Members.List()) == 1 { // as in RabbitMQ, or a lone node could never be stopped
 		return c.judge(verdict{})
 	}
-	return c.judgeQueues(c.Queues.Critical(c.Node.ID()), "would lose their majority if this node stopped")
+	return c.judgeQueues(c.Queues.Nodes.Critical(c.Node.ID()), "would lose their majority if this node stopped")
 }
 
 func checkLeaders(c *call) error {

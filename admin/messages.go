@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session"
 )
 
 // Limits of one request for messages. It ends early, with at least one, when the bodies reach maxTakenBytes.
@@ -29,8 +30,8 @@ func publishMessage(c *call) error {
 	if alarms := c.Alarms.Raised(); len(alarms) > 0 {
 		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
 	}
-	return c.inSession(func(s *quorum.Session) error {
-		queues, err := s.Route(c.ctx, p)
+	return c.inSession(func(s *session.Session) error {
+		queues, err := s.Route(c.ctx, p, false)
 		if err != nil {
 			return err
 		}
@@ -126,7 +127,7 @@ func newContent(m *message.Message, bodyBytes int, inBase64 bool) (content, erro
 	} else {
 		c.Payload, c.Encoding = base64.StdEncoding.EncodeToString(m.Body), "base64"
 	}
-	err := c.Properties.Parse(m.Properties)
+	err := c.Properties.Parse(m.ForAMQP091().Properties)
 	return c, err
 }
 
@@ -180,7 +181,7 @@ func getMessages(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.inSession(func(s *quorum.Session) error {
+	return c.inSession(func(s *session.Session) error {
 		messages, tickets, err := c.take(s, &spec)
 		if err != nil { // nobody has seen them
 			s.Settle(quorum.Release, tickets)
@@ -193,7 +194,7 @@ func getMessages(c *call) error {
 	})
 }
 
-func (c *call) take(s *quorum.Session, spec *takeSpec) (messages []takenMessage, tickets []quorum.Ticket, err error) {
+func (c *call) take(s *session.Session, spec *takeSpec) (messages []takenMessage, tickets []quorum.Ticket, err error) {
 	messages = []takenMessage{}
 	for bytes := 0; len(messages) < int(spec.Count) && bytes < maxTakenBytes; {
 		d, remaining, ok, err := s.Get(c.ctx, c.name(), false)

@@ -51,7 +51,7 @@ func (c *call) nodes() (nodes []node) {
 	}
 	for _, a := range answers {
 		n := node{
-			Name: a.Member.Name, ID: a.Member.ID.String(), Type: "disc", Running: a.Err == nil, BeingDrained: c.Queues.Drained(a.Member.ID),
+			Name: a.Member.Name, ID: a.Member.ID.String(), Type: "disc", Running: a.Err == nil, BeingDrained: c.Queues.Nodes.Drained(a.Member.ID),
 			PID: "0", MaxGoroutines: math.MaxInt32, RatesMode: "basic", EnabledPlugins: builtIn, Partitions: []string{},
 		}
 		if a.Err != nil {
@@ -88,7 +88,7 @@ func getNode(c *call) error {
 	return notFound("no node '%s'", c.name())
 }
 
-func drainNode(c *call) error       { return c.done(c.Queues.Drain(c.ctx, c.name())) }
-func reviveNode(c *call) error      { return c.done(c.Queues.Revive(c.ctx, c.name())) }
-func forgetNode(c *call) error      { return c.done(c.Queues.Forget(c.ctx, c.name())) }
-func rebalanceQueues(c *call) error { return c.done(c.Queues.Rebalance(c.ctx)) }
+func drainNode(c *call) error       { return c.done(c.Queues.Nodes.Drain(c.ctx, c.name())) }
+func reviveNode(c *call) error      { return c.done(c.Queues.Nodes.Revive(c.ctx, c.name())) }
+func forgetNode(c *call) error      { return c.done(c.Queues.Nodes.Forget(c.ctx, c.name())) }
+func rebalanceQueues(c *call) error { return c.done(c.Queues.Nodes.Rebalance(c.ctx)) }

@@ -8,8 +8,8 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 // How long to wait for the leader of a queue that is new, or between two.
@@ -234,7 +234,7 @@ func putQueue(c *call) error {
 	if c.name() == "" {
 		return badRequest("a queue needs a name")
 	}
-	return c.inSession(func(s *quorum.Session) error {
+	return c.inSession(func(s *session.Session) error {
 		status, err := s.Declare(c.ctx, router.QueueDeclaration{
 			Name: c.name(), Durable: bool(spec.Durable), AutoDelete: bool(spec.AutoDelete), Arguments: spec.Arguments,
 		})
@@ -246,14 +246,14 @@ func deleteQueue(c *call) error {
 	if _, err := c.queue(); err != nil {
 		return err
 	}
-	return c.done(c.inSession(func(s *quorum.Session) error {
+	return c.done(c.inSession(func(s *session.Session) error {
 		_, err := s.Delete(c.ctx, c.name(), c.flag("if-unused"), c.flag("if-empty"))
 		return err
 	}))
 }
 
 func purgeQueue(c *call) error {
-	return c.done(c.inSession(func(s *quorum.Session) error {
+	return c.done(c.inSession(func(s *session.Session) error {
 		_, err := s.Purge(c.ctx, c.name())
 		return err
 	}))

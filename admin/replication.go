@@ -139,7 +139,7 @@ func listRoles(c *call) error {
 			case r == nil:
 			case len(q.Replicas) == 0:
 				r.Transient++
-			case r.Running && c.Queues.Leader(q.ID) == id:
+			case r.Running && c.Queues.Leaders.Of(q.ID) == id:
 				r.Replicas, r.Leaders = r.Replicas+1, r.Leaders+1
 			default:
 				r.Replicas++
@@ -148,7 +148,7 @@ func listRoles(c *call) error {
 	}
 	for id, r := range roles {
 		if r.Running {
-			critical := c.Queues.Critical(id)
+			critical := c.Queues.Nodes.Critical(id)
 			r.CriticalCount = len(critical)
 			for _, q := range critical {
 				if len(r.Critical) < maxCriticalNamed && c.may(inside, q.Vhost) {

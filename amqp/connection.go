@@ -21,6 +21,7 @@ import (
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session"
 )
 
 const (
@@ -101,7 +102,7 @@ type connection struct {
 	frameMax          int
 	heartbeat         time.Duration // 0: none
 	cancelNotify      bool          // the client understands basic.cancel
-	session           *quorum.Session
+	session           *session.Session
 
 	// The reader's own.
 	in           wire.Reader
@@ -158,7 +159,7 @@ func (c *connection) run(leaveLobby func()) {
 	writer.Go(c.write)
 	if err == nil {
 		leaveLobby()
-		c.session = c.server.config.Queues.NewSession(c.vhost, c.guard, func(err error) { c.abort(blame(err, 0)) })
+		c.session = session.New(session.Config{Node: c.server.config.Node, Router: c.server.config.Router, Queues: c.server.config.Queues}, c.vhost, c.guard, func(err error) { c.abort(blame(err, 0)) })
 		c.finish(c.read())
 	} else {
 		c.abort(err)

@@ -92,8 +92,8 @@ func (ch *channel) subscribe(k *consumer, m *wire.BasicConsume) error {
 	k.granted = ch.allowance(k)
 	ch.mu.Unlock()
 	ch.used = true
-	k.source, err = ch.conn.session.Consume(ch.conn.ctx, quorum.Subscription{
-		Queue: queue, Tag: k.tag, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: k.granted, Arguments: m.Arguments,
+	k.source, err = ch.conn.session.Consume(ch.conn.ctx, queue, quorum.Subscription{
+		NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: k.granted, Arguments: m.Arguments,
 	}, k)
 	if err == nil {
 		k.meter = ch.meter.from(k.source.Queue().Type)
@@ -136,6 +136,11 @@ func (ch *channel) start(k *consumer, noWait bool) {
 
 // Deliver implements quorum.Receiver.
 func (k *consumer) Deliver(deliveries []quorum.Delivery) {
+	for i := range deliveries {
+		if m := &deliveries[i].Message; m.Annotations != nil {
+			*m = m.ForAMQP091()
+		}
+	}
 	k.ch.conn.out.mu.Lock()
 	defer k.ch.conn.out.mu.Unlock()
 	if !k.stopped {

@@ -170,6 +170,7 @@ func (ch *channel) get(m *wire.BasicGet) error {
 		return ch.answer(false, &wire.BasicGetEmpty{}, nil)
 	}
 
+	d.Message = d.Message.ForAMQP091()
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	tickets := []quorum.Ticket{d.Ticket}

@@ -207,11 +207,10 @@ func isDirectReply(m *message.Message) bool {
 }
 
 // publishReply sends a direct reply. Its confirm promises nothing, as in RabbitMQ.
-func (ch *channel) publishReply(p *quorum.Publication) error {
+func (ch *channel) publishReply(p *quorum.Publication, mandatory bool) error {
 	if err := ch.conn.session.MayPublish(p); err != nil {
 		return err
 	}
-	mandatory := p.Mandatory
 	return ch.onCommit(&p.Message, func(m *message.Message) error {
 		if !ch.conn.server.replies.send(ch.conn.vhost, m) && mandatory {
 			return ch.giveBack(m)

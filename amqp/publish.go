@@ -14,22 +14,22 @@ func (ch *channel) publish(p *quorum.Publication, m message.Message, mandatory b
 		return nil
 	}
 	c := ch.conn
-	p.Message, p.Mandatory = m, mandatory
+	p.Message = m
 	if err := ch.checkProperties(p); err != nil {
 		return err
 	}
 	ch.meter.published(len(m.Body))
 	if isDirectReply(&p.Message) {
-		return ch.publishReply(p)
+		return ch.publishReply(p, mandatory)
 	}
-	queues, err := c.session.Route(c.ctx, p)
+	queues, err := c.session.Route(c.ctx, p, mandatory)
 	if err != nil {
 		return err
 	}
 	if queues == 0 {
 		config := &c.server.config
 		config.Router.View().NoteUnroutable(c.vhost, &p.Message, &p.Properties, c.client, config.Node.Peers.Now())
-		return ch.publishUnroutable(p)
+		return ch.publishUnroutable(p, mandatory)
 	}
 	ch.used = true
 	ch.meter.routed.Add(uint64(queues))
@@ -60,8 +60,8 @@ func (ch *channel) checkProperties(p *quorum.Publication) error {
 	return nil
 }
 
-func (ch *channel) publishUnroutable(p *quorum.Publication) error {
-	if !p.Mandatory {
+func (ch *channel) publishUnroutable(p *quorum.Publication, mandatory bool) error {
+	if !mandatory {
 		ch.meter.dropped.Add(1)
 		ch.confirmAtOnce()
 		return nil

@@ -32,7 +32,7 @@ func (s *Server) Totals() census.Totals {
 	t.Churn = census.Churn{
 		ConnectionsOpened: s.admissions, ConnectionsClosed: s.admissions - t.Connections,
 		ChannelsClosed: s.channelsClosed.Load(), ChannelsOpened: s.channelsOpened.Load(),
-		QueuesDeclared: s.config.Queues.Declarations(), QueuesCreated: s.queuesCreated.Load(), QueuesDeleted: s.queuesDeleted.Load(),
+		QueuesDeclared: s.config.Queues.Client.Declarations(), QueuesCreated: s.queuesCreated.Load(), QueuesDeleted: s.queuesDeleted.Load(),
 	}
 	return t
 }

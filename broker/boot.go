@@ -87,7 +87,7 @@ func (b *Broker) seed(ctx context.Context, defs *router.Definitions) error {
 
 func (b *Broker) importDefinitions(ctx context.Context, defs *router.Definitions) error {
 	logger := b.config.Logger.With("file", b.config.DefinitionsFile)
-	plan, err := b.router.Import(ctx, defs, b.queues.Place)
+	plan, err := b.router.Import(ctx, defs, b.queues.Planner.Place)
 	if plan != nil {
 		for _, note := range plan.Conflicts {
 			logger.Error("a definition conflicts with what exists", "object", note.Object.String(), "reason", note.Reason)

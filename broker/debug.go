@@ -10,6 +10,6 @@ import (
 func (b *Broker) DebugHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(b.queues.Digests()) // it fails only if the caller has gone
+		_ = json.NewEncoder(w).Encode(b.queues.Reports.Digests()) // it fails only if the caller has gone
 	})
 }

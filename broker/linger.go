@@ -47,7 +47,7 @@ func (b *Broker) members() (ids []cluster.NodeID) {
 // stoppingToo is also true of a peer whose disk crawls, which looks the same from here.
 func (b *Broker) stoppingToo(id cluster.NodeID) bool {
 	peer := b.node.Peers.Peer(id)
-	return id != b.node.ID() && peer.Alive && peer.Condition == cluster.Draining && !b.queues.Drained(id)
+	return id != b.node.ID() && peer.Alive && peer.Condition == cluster.Draining && !b.queues.Nodes.Drained(id)
 }
 
 // needed reports whether the cluster or a queue would lose its majority now, but not once the others are back.
@@ -60,7 +60,7 @@ func (b *Broker) needed() bool {
 	if !b.worthWaiting(members) {
 		return false
 	}
-	return 2*len(staying) <= len(members) || slices.ContainsFunc(b.queues.Critical(b.node.ID()), func(q *router.Queue) bool {
+	return 2*len(staying) <= len(members) || slices.ContainsFunc(b.queues.Nodes.Critical(b.node.ID()), func(q *router.Queue) bool {
 		var holders []cluster.NodeID
 		for _, replica := range q.Replicas {
 			holders = append(holders, replica.Node)

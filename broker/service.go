@@ -45,11 +45,11 @@ func (b *Broker) Ready() error {
 		return errNoCluster
 	case b.isolated():
 		return errNoLease
-	case b.queues.Drained(b.node.ID()):
+	case b.queues.Nodes.Drained(b.node.ID()):
 		return errDrained
 	case !b.booted():
 		return errBooting
-	case !b.queues.Ready():
+	case !b.queues.Readiness.Ready():
 		return errCatchingUp
 	}
 	return b.edge.Refusal() // it is lifted a moment after its cause
@@ -98,7 +98,7 @@ func (b *Broker) admitClients() {
 			isolation = 0
 		}
 		var reason error
-		if b.queues.Drained(b.node.ID()) {
+		if b.queues.Nodes.Drained(b.node.ID()) {
 			reason = errDrained
 		} else if isolation > isolationPatience {
 			reason = errNoLease
@@ -118,11 +118,11 @@ func (b *Broker) admitClients() {
 
 // leave takes the node out of service before it stops, so that the others notice as little as can be.
 func (b *Broker) leave() error {
-	b.queues.Retire()
+	b.queues.Readiness.Retire()
 	err := within(farewellTimeout, b.edge.Shutdown)
 	if b.failure.Load() == nil && b.node.Metadata.Leased() {
 		// What the clients held is requeued now, and not after the grace period.
-		err = errors.Join(err, within(handOverTimeout, b.queues.Flush))
+		err = errors.Join(err, within(handOverTimeout, b.queues.Client.Drain))
 		b.linger()
 		err = errors.Join(err, within(handOverTimeout, b.node.Groups.AwaitTransfers))
 	}

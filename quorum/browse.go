@@ -3,13 +3,12 @@ package quorum
 import (
 	"bytes"
 	"context"
+	"math"
 	"time"
 
-	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
@@ -55,8 +54,8 @@ type Stored struct {
 
 // DiedIn names the queue to which VerbReplay would take the message, if it is a dead letter.
 func (m *Stored) DiedIn() (queue string, ok bool) {
-	queue, _, ok = headers.Revive(m.Message)
-	return queue, ok
+	death, ok := m.Message.LatestDeath()
+	return death.Queue, ok
 }
 
 func stored(l *replica.Listed) Stored {
@@ -86,32 +85,14 @@ type Page struct {
 	Messages                                      []Stored
 }
 
-// readable finds a queue whose messages the user may read. Only an administrator sees into another's exclusive queue.
-func (s *Session) readable(ctx context.Context, name string) (*router.Queue, error) {
-	q, err := s.findFor(ctx, auth.Read, name)
-	if fault.Is(err, fault.Locked) && s.guard.Is(auth.Administrator) {
-		return s.s.router.View().Queue(s.vhost, name, router.Owner{})
-	}
-	return q, err
-}
-
-// Browse is the service's, for a user who may read the queue.
-func (s *Session) Browse(ctx context.Context, queue string, query Query) (Page, error) {
-	q, err := s.readable(ctx, queue)
-	if err != nil {
-		return Page{}, err
-	}
-	return s.s.Browse(ctx, q, query)
-}
-
 // Browse looks into a queue, and changes nothing there. It waits while the queue has no leader.
-func (s *Service) Browse(ctx context.Context, q *router.Queue, query Query) (Page, error) {
+func (b *Browser) Browse(ctx context.Context, q *router.Queue, query Query) (Page, error) {
 	if query.State >= State(machine.States) || query.Limit < 0 || query.Limit > MaxPageMessages || query.BodyBytes < 0 {
 		return Page{}, fault.Errorf(fault.PreconditionFailed, "a page of %s needs a known state, a limit of 0 to %d messages and a body size of 0 or more", q, MaxPageMessages)
 	}
 	var page Page
 	var size int
-	n, err := s.list(ctx, q, replica.Query{
+	n, err := b.list(ctx, q, replica.Query{
 		State: machine.State(query.State), Offset: query.Offset, Limit: uint64(query.Limit), BodyBytes: uint64(query.BodyBytes),
 	}, func(l *replica.Listed) bool {
 		m := &l.Content
@@ -125,4 +106,11 @@ func (s *Service) Browse(ctx context.Context, q *router.Queue, query Query) (Pag
 	page.Ready, page.Unacked, page.Forwarding = n[machine.Ready], n[machine.Unacked], n[machine.Forwarding]
 	page.Delayed, page.Retrying = n[machine.Delayed], n[machine.Retrying]
 	return page, err
+}
+
+// Scan calls each with the messages that are in a state, without their bodies, until it returns false.
+func (b *Browser) Scan(ctx context.Context, q *router.Queue, state State, each func(Stored) bool) error {
+	query := replica.Query{State: machine.State(state), Limit: math.MaxUint64}
+	_, err := b.list(ctx, q, query, func(l *replica.Listed) bool { return each(stored(l)) })
+	return err
 }

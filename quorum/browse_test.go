@@ -83,7 +83,7 @@ func browseEveryState(t *testing.T, nodes trio) {
 				t.Errorf("%s is wrong", claim)
 			}
 		}
-		page, err := n.Browse(c.ctx, q, Query{Offset: 1, Limit: 2, BodyBytes: 5})
+		page, err := n.Browser.Browse(c.ctx, q, Query{Offset: 1, Limit: 2, BodyBytes: 5})
 		succeed(t, err)
 		wantBodies(t, page.Messages, "retur", "plain")
 		size := page.Messages[0].BodyBytes
@@ -110,7 +110,7 @@ func browseEveryKind(t *testing.T, nodes trio) {
 	} {
 		bodies := c.fill(q, count)
 		for i, offset := range []int{0, 2500, count - 2} {
-			page, err := nodes[i].Browse(c.ctx, q, Query{Offset: uint64(offset), Limit: 3, BodyBytes: 10})
+			page, err := nodes[i].Browser.Browse(c.ctx, q, Query{Offset: uint64(offset), Limit: 3, BodyBytes: 10})
 			succeed(t, err)
 			wantBodies(t, page.Messages, bodies[offset:min(offset+3, count)]...)
 			if page.Ready != count || q.Type == router.Stream && page.Messages[0].Offset != uint64(offset) {
@@ -128,7 +128,7 @@ func exportAndImport(t *testing.T, nodes trio) {
 	original := nodes[1].connect(t).exported(q)
 	wantBodies(t, original, "urgent", "returned", "held", "plain", "expiring", "retrying", "later", "sooner", "dead")
 
-	into := nodes[2].Import(restored)
+	into := nodes[2].Client.Import(restored)
 	for _, m := range original {
 		succeed(t, into.Add(c.ctx, m))
 	}
@@ -158,7 +158,7 @@ func exportUnderLoad(t *testing.T, nodes trio) {
 	for i, n := range nodes[:2] {
 		// The first fifty go round, while new ones come in behind.
 		var got []Stored
-		succeed(t, n.Export(c.ctx, q, func(m Stored) error {
+		succeed(t, n.Client.Export(c.ctx, q, func(m Stored) error {
 			if got = append(got, m); len(got) <= 50 {
 				c.send(q, fmt.Sprint("new", len(got)))
 				c.finish(Return, c.next(q))
@@ -174,7 +174,7 @@ func exportUnderLoad(t *testing.T, nodes trio) {
 		}
 	}
 	enough := errors.New("enough")
-	if err := nodes[1].Export(c.ctx, q, func(Stored) error { return enough }); !errors.Is(err, enough) {
+	if err := nodes[1].Client.Export(c.ctx, q, func(Stored) error { return enough }); !errors.Is(err, enough) {
 		t.Errorf("got %v", err)
 	}
 
@@ -185,9 +185,9 @@ func exportUnderLoad(t *testing.T, nodes trio) {
 	c.send(q, "gone")
 	c.confirmed()
 	var got []Stored
-	succeed(t, nodes[0].Export(c.ctx, q, func(m Stored) error {
+	succeed(t, nodes[0].Client.Export(c.ctx, q, func(m Stored) error {
 		got = append(got, m)
-		_, err := c.Purge(c.ctx, q.Name)
+		_, err := c.Purge(c.ctx, q)
 		return err
 	}))
 	wantBodies(t, got, "0")
@@ -205,18 +205,18 @@ func exportLargeMessages(t *testing.T, nodes trio) {
 func refuseBadRequests(t *testing.T, nodes trio) {
 	c, s := nodes[0].connect(t), nodes[1]
 	q, stream, gone := c.queue("q"), c.queue("stream", "x-queue-type", "stream"), c.queue("gone")
-	_, err := c.Delete(c.ctx, gone.Name, false, false)
+	_, err := c.Delete(c.ctx, gone, false, false)
 	succeed(t, err)
-	browse := func(q *router.Queue, query Query) error { _, err := s.Browse(c.ctx, q, query); return err }
-	act := func(q *router.Queue, a Action) error { _, err := s.Act(c.ctx, q, a); return err }
+	browse := func(q *router.Queue, query Query) error { _, err := s.Browser.Browse(c.ctx, q, query); return err }
+	act := func(q *router.Queue, a Action) error { _, err := s.Client.Act(c.ctx, q, a); return err }
 	plain := message.Message{Properties: []byte{0, 0}}
 	for i, err := range []error{
 		browse(q, Query{State: 9}),
 		browse(q, Query{Limit: MaxPageMessages + 1}),
 		browse(q, Query{BodyBytes: -1}),
-		s.Import(q).Add(c.ctx, Stored{}),
-		s.Import(q).Add(c.ctx, Stored{Message: plain, Died: "boredom"}),
-		s.Import(q).Add(c.ctx, Stored{Message: message.Message{Properties: plain.Properties, RoutingKey: make([]byte, 256)}}),
+		s.Client.Import(q).Add(c.ctx, Stored{}),
+		s.Client.Import(q).Add(c.ctx, Stored{Message: plain, Died: "boredom"}),
+		s.Client.Import(q).Add(c.ctx, Stored{Message: message.Message{Properties: plain.Properties, RoutingKey: make([]byte, 256)}}),
 		act(stream, Action{Verb: VerbDiscard, All: true}),
 		act(q, Action{All: true}),
 		act(q, Action{Verb: VerbDiscard}),
@@ -232,8 +232,8 @@ func refuseBadRequests(t *testing.T, nodes trio) {
 	}
 	for i, err := range []error{
 		browse(gone, Query{}),
-		s.Export(c.ctx, gone, func(Stored) error { return nil }),
-		s.Import(gone).Confirm(c.ctx),
+		s.Client.Export(c.ctx, gone, func(Stored) error { return nil }),
+		s.Client.Import(gone).Confirm(c.ctx),
 		act(gone, Action{Verb: VerbDiscard, All: true}),
 	} {
 		if !fault.Is(err, fault.NotFound) {
@@ -251,7 +251,7 @@ func TestExportThatLosesItsSourceFailsAndCanBeDoneAgain(t *testing.T) {
 		c.send(q, body)
 	}
 	c.confirmed()
-	err := nodes[1].Export(c.ctx, q, func(Stored) error { nodes[0].stop(); return nil })
+	err := nodes[1].Client.Export(c.ctx, q, func(Stored) error { nodes[0].stop(); return nil })
 	if err == nil || !strings.Contains(err.Error(), "broke off") {
 		t.Errorf("got %v", err)
 	}

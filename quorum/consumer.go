@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
@@ -17,13 +16,12 @@ import (
 
 // A Subscription is what a consumer asks for.
 type Subscription struct {
-	Queue, Tag       string
 	NoAck, Exclusive bool
 	Prefetch         int // router.Unlimited, or 0 to start paused
 	Arguments        field.Table
 }
 
-// A Receiver is the edge's side of a consumer.
+// A Receiver is the protocol's side of a consumer.
 type Receiver interface {
 	// Deliver brings messages in order, possibly before Consume has returned. The slice is valid during
 	// the call only. The messages' bytes never change and may be kept.
@@ -41,7 +39,7 @@ type Delivery struct {
 
 // A Consumer is a subscription to a queue, or what is left of a Get.
 type Consumer struct {
-	session  *Session
+	conn     *Conn
 	lane     *lane
 	number   uint64
 	receiver Receiver
@@ -50,41 +48,37 @@ type Consumer struct {
 
 	// Guarded by the lane's lock.
 	cancelled   bool // no more deliveries will come
-	counted     bool // in session.consumers
+	counted     bool // in conn.consumers
 	outstanding int
 	sent        uint64 // the last delivery that may have reached the client
 	credit      credit
 
-	arrived []Delivery // the lane's drainer's own
+	arrived []Delivery // only the lane's drain touches it
 }
 
 // Consume starts a consumer.
-func (s *Session) Consume(ctx context.Context, sub Subscription, r Receiver) (*Consumer, error) {
-	q, err := s.findFor(ctx, auth.Read, sub.Queue)
-	if err != nil {
-		return nil, err
-	}
+func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r Receiver) (*Consumer, error) {
 	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive}
-	c := &Consumer{session: s, receiver: r, noAck: sub.NoAck, timeout: q.Settings.ConsumerTimeout}
-	if err := readConsumerArguments(q, sub.Arguments, command, &c.timeout); err != nil {
+	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, timeout: q.Settings.ConsumerTimeout}
+	if err := readConsumerArguments(q, sub.Arguments, command, &consumer.timeout); err != nil {
 		return nil, err
 	}
 	if sub.NoAck {
 		command.Prefetch = entry.Unlimited
 	}
-	answer, err := s.call(ctx, q, func(l *lane) entry.Command {
-		c.counted, c.credit = true, newCredit(s.consumers.Add(1), &s.s.loans)
-		command.Consumer, command.Credit = l.enrol(c), c.credit.total
+	answer, err := c.call(ctx, q, func(l *lane) entry.Command {
+		consumer.counted, consumer.credit = true, newCredit(c.consumers.Add(1), &c.client.burstCredit)
+		command.Consumer, command.Credit = l.register(consumer), consumer.credit.total
 		return command
 	})
 	if err == nil && answer.Result == machine.ExclusiveUse {
 		err = fault.Errorf(fault.AccessRefused, "%s in exclusive use", q)
 	}
 	if err != nil {
-		c.Close()
-		return nil, s.s.orBuried(ctx, q, err)
+		consumer.Close()
+		return nil, c.client.orRemoved(ctx, q, err)
 	}
-	return c, nil
+	return consumer, nil
 }
 
 // A ConsumerID names a consumer among those of its queue.
@@ -94,7 +88,7 @@ type ConsumerID struct {
 }
 
 // ID names the consumer as its queue's Report does.
-func (c *Consumer) ID() ConsumerID { return ConsumerID{c.session.owner.Node, c.number} }
+func (c *Consumer) ID() ConsumerID { return ConsumerID{c.conn.owner.Node, c.number} }
 
 // Queue is the consumer's queue. Its settings may have changed since.
 func (c *Consumer) Queue() *router.Queue { return c.lane.queue }
@@ -102,8 +96,8 @@ func (c *Consumer) Queue() *router.Queue { return c.lane.queue }
 // Timeout is how long a delivery may stay unsettled. It is negative if there is no limit.
 func (c *Consumer) Timeout() time.Duration { return c.timeout }
 
-// enrol gives a consumer its number on the lane. It needs l.mu.
-func (l *lane) enrol(c *Consumer) uint64 {
+// register gives a consumer its number on the lane. It needs l.mu.
+func (l *lane) register(c *Consumer) uint64 {
 	l.consumed++
 	c.lane, c.number = l, l.consumed
 	l.consumers[c.number] = c
@@ -112,21 +106,21 @@ func (l *lane) enrol(c *Consumer) uint64 {
 
 // act runs f, which adds commands, under the lock of the consumer's lane, unless the consumer is over.
 func (c *Consumer) act(f func(*lane)) {
-	s, l := c.session, c.lane
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	conn, l := c.conn, c.lane
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.consumers[c.number] == c {
 		f(l)
-		s.used(s.uses[l.queue.ID]) // a lane that is not over is the one that the session uses
+		conn.used(conn.uses[l.queue.ID]) // a lane that is not over is the one that the connection uses
 	}
 }
 
 // SetPrefetch changes how many unsettled deliveries the consumer may have.
 func (c *Consumer) SetPrefetch(n int) {
 	c.act(func(l *lane) { l.add(&entry.Prefetch{Consumer: c.number, Count: int64(n)}) })
-	c.session.Flush()
+	c.conn.Flush()
 }
 
 // Cancel stops the deliveries: none follows its return. Those that are outstanding can still be settled.
@@ -134,13 +128,13 @@ func (c *Consumer) Cancel(ctx context.Context) error {
 	var cancel *call
 	c.act(func(l *lane) {
 		l.add(&entry.Cancel{Consumer: c.number})
-		cancel = l.expectCall(c.session)
+		cancel = l.expectCall(c.conn)
 	})
 	if cancel == nil {
 		return nil
 	}
-	c.session.Flush()
-	if _, err := c.session.await(ctx, cancel); err != nil && !errors.Is(err, errGone) {
+	c.conn.Flush()
+	if _, err := c.conn.await(ctx, cancel); err != nil && !errors.Is(err, errGone) {
 		return err
 	}
 	c.act(func(*lane) { c.cancelled = true; c.settled(0) })
@@ -160,12 +154,13 @@ func (c *Consumer) Close() {
 	c.lane.mu.Lock()
 	c.uncount()
 	c.lane.mu.Unlock()
-	c.session.Flush()
+	c.conn.Flush()
 }
 
 // settled counts deliveries off. A cancelled consumer leaves its lane with the last.
 func (c *Consumer) settled(n int) {
-	if c.outstanding -= n; c.cancelled && c.outstanding == 0 {
+	c.outstanding -= n
+	if c.cancelled && c.outstanding == 0 {
 		delete(c.lane.consumers, c.number)
 		c.uncount()
 	}
@@ -174,38 +169,34 @@ func (c *Consumer) settled(n int) {
 func (c *Consumer) uncount() {
 	if c.counted {
 		c.counted = false
-		c.session.consumers.Add(-1)
+		c.conn.consumers.Add(-1)
 		c.credit.close()
 	}
 }
 
-// A catch is the Receiver of a Get.
-type catch struct{ delivery Delivery }
+// A fetched is the Receiver of a Get.
+type fetched struct{ delivery Delivery }
 
-func (c *catch) Deliver(deliveries []Delivery) { c.delivery = deliveries[0] }
-func (*catch) Cancelled()                      {}
+func (f *fetched) Deliver(deliveries []Delivery) { f.delivery = deliveries[0] }
+func (*fetched) Cancelled()                      {}
 
 // Get takes a queue's next message, if there is one, and says how many remain.
-func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d Delivery, remaining uint32, ok bool, err error) {
-	q, err := s.findFor(ctx, auth.Read, queue)
-	if err != nil {
-		return d, 0, false, err
-	}
+func (c *Conn) Get(ctx context.Context, q *router.Queue, noAck bool) (d Delivery, remaining uint32, ok bool, err error) {
 	if q.Type == router.Stream {
 		return d, 0, false, fault.Errorf(fault.NotImplemented, "basic.get not supported by stream queues %s", q)
 	}
 	for {
-		caught := new(catch)
-		c := &Consumer{session: s, receiver: caught, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
-		answer, err := s.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.enrol(c)} })
+		got := new(fetched)
+		consumer := &Consumer{conn: c, receiver: got, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
+		answer, err := c.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.register(consumer)} })
 		if err != nil {
-			c.Close()
-			return d, 0, false, s.s.orBuried(ctx, q, err)
+			consumer.Close()
+			return d, 0, false, c.client.orRemoved(ctx, q, err)
 		}
-		if caught.delivery.Ticket.consumer != nil {
-			return caught.delivery, narrow(answer.Messages), true, nil
+		if got.delivery.Ticket.consumer != nil {
+			return got.delivery, narrow(answer.Messages), true, nil
 		}
-		c.act(func(*lane) { c.settled(0) })
+		consumer.act(func(*lane) { consumer.settled(0) })
 		if answer.Result == machine.Empty {
 			return d, 0, false, nil
 		}

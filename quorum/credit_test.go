@@ -6,43 +6,43 @@ import (
 )
 
 func TestCreditFollowsTheMessagesAndLoansAreBounded(t *testing.T) {
-	var loans atomic.Int64
+	var burst atomic.Int64
 	read := func(c *credit, count int, size int64) {
 		t.Helper()
-		atQueue := c.total - c.owed
+		atQueue := c.total - c.spent
 		for range count {
 			c.spend(size)
 			atQueue += c.refund() - size
 		}
-		if atQueue+c.owed != c.total {
-			t.Fatalf("the queue has %d and is owed %d, of %d", atQueue, c.owed, c.total)
+		if atQueue+c.spent != c.total {
+			t.Fatalf("the queue has %d and is owed %d, of %d", atQueue, c.spent, c.total)
 		}
 	}
-	a, b := newCredit(1, &loans), newCredit(1, &loans)
-	if read(&a, 1000, 100<<10); a.total != mostCredit || loans.Load() != 0 {
+	a, b := newCredit(1, &burst), newCredit(1, &burst)
+	if read(&a, 1000, 100<<10); a.total != mostCredit || burst.Load() != 0 {
 		t.Errorf("small messages earn %d", a.total)
 	}
 	read(&a, 100, 16<<20)
-	if read(&b, 100, 16<<20); a.total != largeShares*mostCredit || a.total+b.total != 2*mostCredit+mostLoans {
+	if read(&b, 100, 16<<20); a.total != burstShares*mostCredit || a.total+b.total != 2*mostCredit+nodeBurstCredit {
 		t.Errorf("large messages earn %d and %d", a.total, b.total)
 	}
 	if read(&a, 10_000, 100<<10); a.total != mostCredit {
 		t.Errorf("back at small messages it keeps %d", a.total)
 	}
-	if b.close(); loans.Load() != 0 {
-		t.Errorf("%d is still lent", loans.Load())
+	if b.close(); burst.Load() != 0 {
+		t.Errorf("%d is still lent", burst.Load())
 	}
 }
 
-func TestADebtLeavesOutOnlyItsLatestMessage(t *testing.T) {
-	var d debt
+func TestAInFlightLeavesOutOnlyItsLatestMessage(t *testing.T) {
+	var d inFlight
 	if d.add(100); !d.within(10) {
 		t.Error("one large message fills it")
 	}
 	if d.add(1); d.within(10) {
 		t.Error("it has room behind a large message and a small one")
 	}
-	if d.pay(100); !d.within(10) {
+	if d.remove(100); !d.within(10) {
 		t.Error("it is full after the answer")
 	}
 }

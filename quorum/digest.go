@@ -21,12 +21,16 @@ type Digest struct {
 }
 
 // Digests describes this node's durable replicas. Each queue pauses while its state is read.
-func (s *Service) Digests() []Digest {
+func (r *Reports) Digests() []Digest {
 	digests := []Digest{}
-	for id, d := range s.durables() {
+	for _, id := range r.replicas.Queues() {
+		d := r.replicas.Durable(id)
+		if d == nil {
+			continue
+		}
 		sum, stats := d.Digest()
 		digest := Digest{ID: id, Leading: d.Term() != 0, Ready: stats.Ready, Unacked: stats.Unacked, State: hex.EncodeToString(sum[:])}
-		if q := s.router.View().QueueByID(id); q != nil {
+		if q := r.router.View().QueueByID(id); q != nil {
 			digest.Vhost, digest.Queue, digest.Replicas = q.Vhost, q.Name, len(q.Replicas)+len(q.Leaving)
 		}
 		if group := d.Group(); group != nil {

@@ -23,12 +23,12 @@ import (
 //
 // Export waits while the queue has no majority. If it fails midway, as when the leader's node dies, it
 // must be done again from the start.
-func (s *Service) Export(ctx context.Context, q *router.Queue, each func(Stored) error) (err error) {
-	index, err := s.operator(q).mark(ctx, q)
+func (c *Client) Export(ctx context.Context, q *router.Queue, each func(Stored) error) (err error) {
+	index, err := c.operator().mark(ctx, q)
 	if err != nil {
 		return err
 	}
-	_, listErr := s.list(ctx, q, replica.Query{After: index}, func(l *replica.Listed) bool {
+	_, listErr := c.browser.list(ctx, q, replica.Query{After: index}, func(l *replica.Listed) bool {
 		err = each(stored(l))
 		return err == nil
 	})
@@ -38,26 +38,20 @@ func (s *Service) Export(ctx context.Context, q *router.Queue, each func(Stored)
 	return listErr
 }
 
-// operator returns a session for work on a queue that no client has asked for. It holds nothing, so it
-// needs no Close.
-func (s *Service) operator(q *router.Queue) *Session {
-	return &Session{s: s, vhost: q.Vhost, onLost: func(error) {}, uses: map[router.QueueID]*use{}}
-}
-
-// mark returns the index of an entry that follows all that the session has sent to the queue.
-func (s *Session) mark(ctx context.Context, q *router.Queue) (index uint64, err error) {
-	r, err := s.call(ctx, q, func(*lane) entry.Command { return &entry.Mark{} })
+// mark returns the index of an entry that follows all that the connection has sent to the queue.
+func (c *Conn) mark(ctx context.Context, q *router.Queue) (index uint64, err error) {
+	r, err := c.call(ctx, q, func(*lane) entry.Command { return &entry.Mark{} })
 	return r.Messages, orNotFound(q, err)
 }
 
 // An Import appends exported messages to a queue, in order. It is not safe for concurrent use.
 type Import struct {
-	session *Session
-	queue   *router.Queue
+	conn  *Conn
+	queue *router.Queue
 }
 
 // Import starts an import.
-func (s *Service) Import(q *router.Queue) *Import { return &Import{s.operator(q), q} }
+func (c *Client) Import(q *router.Queue) *Import { return &Import{c.operator(), q} }
 
 // Add appends a copy of a message, and waits only while too much is unconfirmed. It heeds Message, Due,
 // Expires, Deliveries and Died. No exchange is involved, and the message keeps its own and its routing key.
@@ -69,25 +63,22 @@ func (i *Import) Add(ctx context.Context, m Stored) error {
 	if err != nil {
 		return err
 	}
-	l, err := i.session.onLane(i.queue, func(l *lane) { l.addPublish(command, &m.Message, waiter{session: i.session}) })
+	l, err := i.conn.onLane(i.queue, func(l *lane) { l.addPublish(command, &m.Message, waiter{conn: i.conn}) })
 	if err != nil {
 		return orNotFound(i.queue, err)
 	}
-	if l.unanswered.within(laneBytes) {
-		l = nil
-	}
-	return i.session.awaitRoom(ctx, l)
+	return i.conn.awaitCapacity(ctx, l)
 }
 
 // Confirm returns nil once the queue has committed every message that was added so far. More may follow.
 func (i *Import) Confirm(ctx context.Context) error {
-	_, err := i.session.mark(ctx, i.queue)
+	_, err := i.conn.mark(ctx, i.queue)
 	return err
 }
 
 func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) {
 	var properties message.Properties
-	if err := properties.Parse(m.Message.Properties); err != nil {
+	if err := properties.Parse(m.Message.ForAMQP091().Properties); err != nil {
 		return command, fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %v", q, err)
 	}
 	if max(len(m.Message.Exchange), len(m.Message.RoutingKey)) > math.MaxUint8 {

@@ -3,16 +3,11 @@ package quorum
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/warrenmq/warren/internal/fault"
-	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
-	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/replica"
-	"github.com/warrenmq/warren/router"
 )
 
 // errGone answers a command whose queue closed, or was removed, before it got there.
@@ -21,26 +16,14 @@ var errGone = errors.New("the queue is gone")
 // post queues a frame from a leader; nil says that the queue has been removed. One goroutine at a time
 // drains them, so callbacks come in order, and reading a body from disk holds up no other queue.
 func (l *lane) post(f frame.Frame) {
-	l.inboxMu.Lock()
-	l.inbox = append(l.inbox, f)
-	start := !l.draining
-	l.draining = true
-	l.inboxMu.Unlock()
-	if start {
-		l.s.spawn(l.drain)
+	if idle := l.inbox.Put(f); idle {
+		l.client.tasks.Go(l.drain)
 	}
 }
 
 func (l *lane) drain() {
-	for {
-		l.inboxMu.Lock()
-		inbox := l.inbox
-		l.inbox, l.draining = nil, len(inbox) > 0
-		l.inboxMu.Unlock()
-		if len(inbox) == 0 {
-			return
-		}
-		for _, f := range inbox {
+	for frames := l.inbox.Take(); len(frames) > 0; frames = l.inbox.Take() {
+		for _, f := range frames {
 			if !l.over.Load() {
 				l.handle(f)
 			}
@@ -60,7 +43,8 @@ func (l *lane) handle(f frame.Frame) {
 		if f.Lane != l.name {
 			return
 		}
-		switch l.answered(f.Answer); f.State {
+		l.answered(f.Answer)
+		switch f.State {
 		case machine.Ended:
 			l.end()
 		case machine.Closing, machine.Closed:
@@ -83,18 +67,14 @@ func (l *lane) answered(a machine.Answer) {
 	}
 	l.mu.Lock()
 	l.applied.Store(a.Applied)
-	l.batches = slices.DeleteFunc(l.batches, func(b sentBatch) bool {
-		if b.last <= a.Applied && !b.published.IsZero() {
-			l.s.metrics.confirms.Observe(time.Since(b.published).Seconds())
-		}
-		return b.last <= a.Applied
-	})
+	l.dropAnswered(a.Applied)
 	n := 0
 	for n < len(l.waiters) && l.waiters[n].number <= a.Applied {
 		n++
 	}
 	done := l.waiters[:n:n]
-	if l.waiters = l.waiters[n:]; len(l.waiters) == 0 {
+	l.waiters = l.waiters[n:]
+	if len(l.waiters) == 0 {
 		l.waiters = nil
 	}
 	l.flush()
@@ -117,28 +97,30 @@ func (l *lane) answered(a machine.Answer) {
 	})
 }
 
-// release confirms each waiter as decide says, in as few calls as it can, and frees their room.
+// release confirms each waiter as decide says, in as few calls as it can, and takes their bytes off what is unanswered.
 func (l *lane) release(waiters []waiter, decide func(*waiter) (accepted bool)) {
 	var tags []uint64
-	var run waiter // stands for all whose tags are gathered, and sums their bytes
-	var runAccepted bool
+	var group waiter // stands for all whose tags are gathered, and sums their bytes
+	var groupAccepted bool
 	finish := func() {
-		if run.confirmer != nil {
-			run.confirmer.Confirm(tags, runAccepted)
+		if group.confirmer != nil {
+			group.confirmer.Confirm(tags, groupAccepted)
 		}
-		if run.bytes > 0 {
-			l.unanswered.pay(run.bytes)
-			run.session.unanswered.pay(run.bytes)
-			run.session.progress.Notify()
+		if group.bytes > 0 {
+			l.unanswered.remove(group.bytes)
+			group.conn.unanswered.remove(group.bytes)
+			group.conn.progress.Notify()
 		}
 	}
 	for i := range waiters {
 		w := &waiters[i]
-		if accepted := decide(w); w.session != run.session || w.confirmer != run.confirmer || accepted != runAccepted {
+		accepted := decide(w)
+		if w.conn != group.conn || w.confirmer != group.confirmer || accepted != groupAccepted {
 			finish()
-			run, runAccepted, tags = waiter{session: w.session, confirmer: w.confirmer}, accepted, tags[:0]
+			group, groupAccepted, tags = waiter{conn: w.conn, confirmer: w.confirmer}, accepted, tags[:0]
 		}
-		if run.bytes += w.bytes; w.confirmer != nil {
+		group.bytes += w.bytes
+		if w.confirmer != nil {
 			tags = append(slices.Grow(tags, len(waiters)-i), w.tag)
 		}
 	}
@@ -151,7 +133,8 @@ func (l *lane) release(waiters []waiter, decide func(*waiter) (accepted bool)) {
 func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer) {
 	waiters, consumers = l.waiters, l.consumers
 	l.over.Store(true)
-	l.open, l.batches, l.waiters, l.consumers = nil, nil, nil, nil
+	l.dropBatches(len(l.out.batches))
+	l.open, l.out, l.waiters, l.consumers = nil, outbox{}, nil, nil
 	for _, c := range l.early {
 		if c.reply.Delivered > l.received {
 			c.err = err
@@ -181,7 +164,7 @@ func (l *lane) queueGone(forwards bool) {
 		}
 	}
 	l.mu.Unlock()
-	accepted := !l.s.orphaned(l.queue)
+	accepted := !l.client.orphaned(l.queue)
 	l.release(waiters, func(*waiter) bool { return accepted })
 	for _, r := range receivers {
 		r.Cancelled()
@@ -192,105 +175,22 @@ func (l *lane) queueGone(forwards bool) {
 // consumers by now, so every connection with work on it is closed and none of that work is resent.
 func (l *lane) end() {
 	err := fault.Errorf(fault.Unavailable, "this node was out of touch with %s for more than %s", l.queue, replica.Grace)
-	l.s.mu.Lock()
-	next := l.s.newLane(l.queue, l.name.Epoch+1)
-	l.s.mu.Unlock()
+	next, _ := l.client.laneSince(l.queue, l.name.Epoch+1)
 	defer next.attach()
 
 	l.mu.Lock()
-	var sessions []*Session
+	var conns []*Conn
 	for _, w := range l.waiters {
-		sessions = w.session.lose(sessions)
+		conns = w.conn.lose(conns)
 	}
 	for _, c := range l.consumers {
-		sessions = c.session.lose(sessions)
+		conns = c.conn.lose(conns)
 	}
 	waiters, _ := l.shut(err)
 	l.mu.Unlock()
-	for _, session := range sessions {
-		session.onLost(err)
+	for _, c := range conns {
+		c.onLost(err)
 	}
 	// Some of them may be in the queue, so neither an ack nor a nack would be true.
 	l.release(waiters, func(w *waiter) bool { w.confirmer = nil; return false })
-}
-
-// deliver hands a frame's new deliveries to their consumers.
-func (l *lane) deliver(f *frame.Deliveries) {
-	if f.From > l.received+1 || f.Through <= l.received {
-		return // a repeat, or from before an Attach that will bring the gap too
-	}
-	items := f.Items
-	for len(items) > 0 && items[0].Number <= l.received {
-		items = items[1:]
-	}
-	deliveries, err := l.unpack(items)
-	if err != nil {
-		l.s.logger.Debug("asking the leader for bodies that this node cannot read", "queue", l.queue.ID, "error", err)
-		l.mu.Lock()
-		l.inline = true
-		l.mu.Unlock()
-		l.attach()
-		return
-	}
-	var consumers []*Consumer
-	l.mu.Lock()
-	l.received = f.Through
-	for i, item := range items {
-		c := l.consumers[item.Consumer]
-		if c == nil {
-			continue // closed: its Abandon takes this delivery back too
-		}
-		c.outstanding++
-		d := &deliveries[i]
-		if d.Ticket = (Ticket{c, item.Number, item.Cost}); item.Message == 0 {
-			c.refund(d.Ticket)
-			l.addSettle(entry.Ack, []Ticket{d.Ticket})
-			continue
-		}
-		if len(c.arrived) == 0 {
-			consumers = append(consumers, c)
-		}
-		c.arrived = append(c.arrived, *d)
-	}
-	l.flush()
-	l.mu.Unlock()
-	for _, c := range consumers {
-		c.receiver.Deliver(c.arrived)
-		c.arrived = nil
-	}
-}
-
-// unpack reads and decodes the deliveries' messages.
-func (l *lane) unpack(items []frame.Delivery) (deliveries []Delivery, err error) {
-	deliveries = make([]Delivery, len(items))
-	var reader *replica.Reader
-	for i, item := range items {
-		if item.Message == 0 {
-			continue
-		}
-		if len(item.Body) == 0 {
-			if reader == nil {
-				d := l.s.durableReplica(l.queue.ID)
-				if d == nil {
-					return nil, entry.ErrNoBody
-				}
-				reader = d.Reader()
-			}
-			if item.Body, err = reader.Read(item.Message); err != nil {
-				return nil, err
-			}
-		}
-		d := &deliveries[i]
-		d.Message, err = message.Decode(item.Body)
-		if d.Redelivered = item.Failures > 0; err == nil && d.Redelivered {
-			err = headers.Stamp(&d.Message, "x-delivery-count", int64(item.Failures))
-		}
-		if err == nil && l.queue.Type == router.Stream {
-			err = headers.Stamp(&d.Message, "x-stream-offset", int64(item.Offset))
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return deliveries, nil
 }

@@ -28,7 +28,7 @@ func TestLargeBodiesFromEveryNodeMakeEqualLogs(t *testing.T) {
 				_, _ = rand.NewChaCha8([32]byte{byte(i), byte(number)}).Read(body)
 				body[0], sent[i] = byte(i), append(sent[i], fmt.Sprintf("%c%s", i, body[1:]))
 				p := Publication{Message: message.Message{RoutingKey: []byte(q.Name), Properties: []byte{0, 0}, Body: body}}
-				if _, err := c.Route(c.ctx, &p); err != nil || c.Publish(c.ctx, &p, c, 1) != nil {
+				if err := c.route(c.ctx, &p); err != nil || c.Publish(c.ctx, &p, c, 1) != nil {
 					t.Errorf("a publish failed: %v", err)
 				}
 				c.Flush()
@@ -47,10 +47,10 @@ func TestLargeBodiesFromEveryNodeMakeEqualLogs(t *testing.T) {
 	if !slices.EqualFunc(got, sent, slices.Equal) {
 		t.Error("the queue does not hold what was sent")
 	}
-	first := nodes[0].durableReplica(q.ID)
+	first := nodes[0].replicas.Durable(q.ID)
 	last := first.Applied()
 	for _, n := range nodes[1:] {
-		other := n.durableReplica(q.ID)
+		other := n.replicas.Durable(q.ID)
 		waitUntil(t, "a replica catches up", func() bool { return other.Applied() >= last })
 		for index := range last {
 			var a, b raft.Log

@@ -12,7 +12,9 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/browsepb"
+	"github.com/warrenmq/warren/quorum/internal/hosting"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
@@ -28,16 +30,31 @@ const (
 
 var errSilent = errors.New("the node that leads the queue has fallen silent")
 
+// A Browser reads the messages of any queue from its leader, and changes nothing there.
+type Browser struct {
+	peers    *cluster.Peers
+	router   *router.Router
+	leaders  *Leaders
+	replicas *hosting.Replicas
+	tasks    *work.Tasks
+}
+
+func newBrowser(peers *cluster.Peers, topology *router.Router, leaders *Leaders, replicas *hosting.Replicas, tasks *work.Tasks) *Browser {
+	b := &Browser{peers, topology, leaders, replicas, tasks}
+	browsepb.RegisterMessagesServer(peers, &listServer{browser: b})
+	return b
+}
+
 // list has the queue's leader answer a query, and calls each until that returns false. It tries again
 // until the first message has come. After that a failure is final, as no other replica has the same list.
-func (s *Service) list(ctx context.Context, q *router.Queue, query replica.Query, each func(*replica.Listed) bool) (machine.Counts, error) {
+func (b *Browser) list(ctx context.Context, q *router.Queue, query replica.Query, each func(*replica.Listed) bool) (machine.Counts, error) {
 	for {
 		var begun bool
-		counts, err := s.listAt(ctx, s.Leader(q.ID), q.ID, query, func(l *replica.Listed) bool { begun = true; return each(l) })
+		counts, err := b.listAt(ctx, b.leaders.Of(q.ID), q.ID, query, func(l *replica.Listed) bool { begun = true; return each(l) })
 		switch {
 		case err == nil:
 			return counts, nil
-		case s.router.View().Removed(q.ID):
+		case b.router.View().Removed(q.ID):
 			return counts, orNotFound(q, errGone)
 		case begun:
 			return counts, fmt.Errorf("reading %s broke off: %w", q, err)
@@ -45,29 +62,29 @@ func (s *Service) list(ctx context.Context, q *router.Queue, query replica.Query
 		select {
 		case <-ctx.Done():
 			return counts, fmt.Errorf("cannot read %s: %w: %w", q, err, context.Cause(ctx))
-		case <-s.ctx.Done():
+		case <-b.tasks.Context().Done():
 			return counts, errShutdown
 		case <-time.After(listingPause):
 		}
 	}
 }
 
-func (s *Service) listAt(ctx context.Context, node cluster.NodeID, queue router.QueueID, query replica.Query, each func(*replica.Listed) bool) (counts machine.Counts, err error) {
+func (b *Browser) listAt(ctx context.Context, node cluster.NodeID, queue router.QueueID, query replica.Query, each func(*replica.Listed) bool) (counts machine.Counts, err error) {
 	switch node {
 	case 0:
 		return counts, errors.New("it has no leader")
-	case s.node.ID():
-		err = s.listHere(ctx, queue, query, func(n machine.Counts) bool { counts = n; return true }, each)
+	case b.peers.Self():
+		err = b.listHere(ctx, queue, query, func(n machine.Counts) bool { counts = n; return true }, each)
 		return counts, err
 	}
-	conn, err := s.node.Peers.Conn(node)
+	conn, err := b.peers.Conn(node)
 	if err != nil {
 		return counts, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	answered := make(chan struct{})
-	s.spawn(func() { cancel(s.awaitLoss(ctx, node, queue, answered)) })
+	b.tasks.Go(func() { cancel(b.awaitLoss(ctx, node, queue, answered)) })
 	stream, err := browsepb.NewMessagesClient(conn).List(ctx, &browsepb.ListRequest{
 		Queue: uint64(queue), After: query.After, State: uint32(query.State), Offset: query.Offset, Limit: query.Limit, BodyBytes: query.BodyBytes,
 	}, grpc.MaxCallRecvMsgSize(math.MaxInt32))
@@ -88,12 +105,12 @@ func (s *Service) listAt(ctx context.Context, node cluster.NodeID, queue router.
 
 // awaitLoss returns when a call to a node is no longer worth waiting for. A frozen node fails no call by
 // itself. One that has answered may go on though it no longer leads, since its list is of a past moment anyway.
-func (s *Service) awaitLoss(ctx context.Context, node cluster.NodeID, queue router.QueueID, answered <-chan struct{}) error {
-	for s.node.Peers.Peer(node).Silent < replica.Grace && (answered == nil || s.Leader(queue) == node) {
+func (b *Browser) awaitLoss(ctx context.Context, node cluster.NodeID, queue router.QueueID, answered <-chan struct{}) error {
+	for b.peers.Peer(node).Silent < replica.Grace && (answered == nil || b.leaders.Of(queue) == node) {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-s.ctx.Done():
+		case <-b.tasks.Context().Done():
 			return errShutdown
 		case <-answered:
 			answered = nil
@@ -113,7 +130,8 @@ func receiveListing(stream browsepb.Messages_ListClient, each func(*replica.List
 		}
 		for c := codec.Decoder(response.Messages); c.Input().Len() > 0; {
 			var l replica.Listed
-			if l.Code(c); c.Input().Err() != nil || !each(&l) {
+			l.Code(c)
+			if c.Input().Err() != nil || !each(&l) {
 				return c.Input().Err()
 			}
 		}
@@ -121,8 +139,8 @@ func receiveListing(stream browsepb.Messages_ListClient, each func(*replica.List
 }
 
 // listHere answers a query from this node's replica.
-func (s *Service) listHere(ctx context.Context, queue router.QueueID, query replica.Query, counted func(machine.Counts) bool, each func(*replica.Listed) bool) error {
-	r := s.replica(queue)
+func (b *Browser) listHere(ctx context.Context, queue router.QueueID, query replica.Query, counted func(machine.Counts) bool, each func(*replica.Listed) bool) error {
+	r := b.replicas.Get(queue)
 	if r == nil {
 		return replica.ErrBehind
 	}
@@ -134,7 +152,7 @@ func (s *Service) listHere(ctx context.Context, queue router.QueueID, query repl
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case s.ctx.Err() != nil:
+		case b.tasks.Context().Err() != nil:
 			return errShutdown
 		case err != nil || !each(&l):
 			return err
@@ -145,7 +163,7 @@ func (s *Service) listHere(ctx context.Context, queue router.QueueID, query repl
 
 type listServer struct {
 	browsepb.UnimplementedMessagesServer
-	s *Service
+	browser *Browser
 }
 
 func (server *listServer) List(request *browsepb.ListRequest, stream browsepb.Messages_ListServer) error {
@@ -163,7 +181,7 @@ func (server *listServer) List(request *browsepb.ListRequest, stream browsepb.Me
 	query := replica.Query{
 		After: request.After, State: machine.State(request.State), Offset: request.Offset, Limit: request.Limit, BodyBytes: request.BodyBytes,
 	}
-	err := server.s.listHere(stream.Context(), router.QueueID(request.Queue), query,
+	err := server.browser.listHere(stream.Context(), router.QueueID(request.Queue), query,
 		func(counts machine.Counts) bool { return send(&browsepb.ListResponse{Counts: counts[:]}) },
 		func(l *replica.Listed) bool { l.Code(c); return len(c.Encoded()) < listingBytes || flush() })
 	if err == nil && sendErr == nil {

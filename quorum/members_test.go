@@ -5,20 +5,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/warrenmq/warren/quorum/internal/wal"
+	"github.com/warrenmq/warren/cluster"
 )
 
-func TestCondemnedReplicaIsReplacedAndItsDataFreed(t *testing.T) {
+func TestReplicaIsReplacedAndItsDataFreed(t *testing.T) {
 	nodes := startTrio(t)
 	c := nodes[0].connect(t)
 	q := c.queue("")
 	bodies := c.fill(q, 100)
 	for _, n := range nodes {
 		old, _ := q.ReplicaOn(n.node.ID())
-		n.condemn(keyOf(q.ID, old))
+		n.reconciler.Replace(q.ID, old)
 		waitUntil(t, "only the new replica has data", func() bool {
 			self, _ := n.router.View().QueueByID(q.ID).ReplicaOn(n.node.ID())
-			return self != old && slices.Equal(n.log.Keys(), []wal.Key{keyOf(q.ID, self)})
+			return self != old && slices.Equal(n.reconciler.Stored(q.ID), []cluster.ReplicaID{self})
 		})
 	}
 	wantBodies(t, c.exported(q), bodies...)
@@ -43,12 +43,11 @@ func TestSteppedClockBringsNothingEarlyAndNoElection(t *testing.T) {
 	}
 }
 
-// A node is told of elections as a member, and of all leaders when it links. This one comes in between.
 func TestNodeLearnsOfALeaderElectedBeforeItsAdmission(t *testing.T) {
 	t.Parallel()
 	nodes := startTrio(t)
 	newcomer := startNode(t, "node2", nodes[0].node.GossipAddr()) // not admitted while its namesake runs
-	waitUntil(t, "it is linked", func() bool { return nodes[0].alive(newcomer.node.ID()) })
+	waitUntil(t, "it is linked", func() bool { return nodes[0].node.Peers.Peer(newcomer.node.ID()).Alive })
 	q := nodes[0].connect(t).queue("", "x-quorum-initial-group-size", 1)
 	nodes.awaitReport(t, q, "the queue has a leader", func(Report) bool { return true })
 	nodes[2].stop()

@@ -67,7 +67,7 @@ func (g *grid) start(ctx context.Context, nodes []int, f *fuse) error {
 		}
 	}
 	for i, n := range g.nodes {
-		for len(n.node.Members.List()) < len(g.nodes) || !n.node.Metadata.Leased() || !n.queues.Ready() {
+		for len(n.node.Members.List()) < len(g.nodes) || !n.node.Metadata.Leased() || !n.queues.Readiness.Ready() {
 			if err := g.failure(); err != nil || f.isBlown() {
 				return err
 			}

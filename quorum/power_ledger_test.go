@@ -83,23 +83,23 @@ func (f *fate) seen(q *router.Queue, flagged bool) error {
 }
 
 // A role is a step of a client's work.
-type role func(context.Context, *Session, *rand.Rand) error
+type role func(context.Context, *Conn, *rand.Rand) error
 
 func (l *ledger) roles() []role {
 	return []role{
-		func(ctx context.Context, s *Session, random *rand.Rand) error {
+		func(ctx context.Context, s *Conn, random *rand.Rand) error {
 			if random.IntN(10) == 0 {
 				return errors.Join(l.publish(ctx, s, l.backlog, 1+random.IntN(2)), l.take(ctx, s, l.backlog, 1, Ack))
 			}
 			return errors.Join(l.publish(ctx, s, l.work, 1+random.IntN(6)), l.take(ctx, s, l.dead, 3, Ack))
 		},
-		func(ctx context.Context, s *Session, random *rand.Rand) error {
+		func(ctx context.Context, s *Conn, random *rand.Rand) error {
 			return l.take(ctx, s, l.work, 1+random.IntN(20), []Outcome{Ack, Ack, Ack, Reject, Return}[random.IntN(5)])
 		},
 	}
 }
 
-func (l *ledger) publish(ctx context.Context, s *Session, q *router.Queue, count int) error {
+func (l *ledger) publish(ctx context.Context, s *Conn, q *router.Queue, count int) error {
 	for range count {
 		l.mu.Lock()
 		number := uint64(len(l.fates))
@@ -107,7 +107,7 @@ func (l *ledger) publish(ctx context.Context, s *Session, q *router.Queue, count
 		l.mu.Unlock()
 		var p Publication
 		p.Message = message.Message{RoutingKey: []byte(q.Name), Properties: p.Properties.Append(nil), Body: numbered(number)}
-		if _, err := s.Route(ctx, &p); err != nil {
+		if err := s.route(ctx, &p); err != nil {
 			return err
 		}
 		if err := s.Publish(ctx, &p, l, number); err != nil {
@@ -128,11 +128,11 @@ func (l *ledger) Confirm(numbers []uint64, accepted bool) {
 }
 
 // take gets up to count messages, and settles them.
-func (l *ledger) take(ctx context.Context, s *Session, q *router.Queue, count int, outcome Outcome) error {
+func (l *ledger) take(ctx context.Context, s *Conn, q *router.Queue, count int, outcome Outcome) error {
 	var bodies [][]byte
 	var tickets []Ticket
 	for range count {
-		d, _, ok, err := s.Get(ctx, q.Name, false)
+		d, _, ok, err := s.Get(ctx, q, false)
 		if err != nil || !ok {
 			break
 		}
@@ -182,7 +182,7 @@ func (l *ledger) read(ctx context.Context, s *Service) (held map[uint64]bool, er
 	held = map[uint64]bool{}
 	for _, q := range []*router.Queue{l.backlog, l.work, l.dead} {
 		here, last := map[uint64]bool{}, uint64(0)
-		err := s.Export(ctx, q, func(m Stored) error {
+		err := s.Client.Export(ctx, q, func(m Stored) error {
 			number := l.note(m.Message.Body, func(f *fate) error {
 				if m.State == StateForwarding {
 					return nil // its target may have it already

@@ -112,7 +112,7 @@ func TestPowerCutsCatchABrokerThatDoesNotSync(t *testing.T) {
 	ctx, all := bounded(t), []int{0, 1, 2}
 	succeed(t, g.ledger.audit(ctx, g.nodes[0].queues))
 	lies.Store(true)
-	succeed(t, g.ledger.publish(ctx, g.nodes[0].queues.operator(g.ledger.work), g.ledger.work, 10))
+	succeed(t, g.ledger.publish(ctx, g.nodes[0].queues.Client.operator(), g.ledger.work, 10))
 	for _, n := range g.nodes {
 		n.disk.TearNothing()
 	}
@@ -154,9 +154,9 @@ func (g *grid) round(o outage) error {
 	first, wornOut := g.arm(o), make(chan struct{}, 2)
 	for _, role := range g.ledger.roles() {
 		n, random := g.nodes[g.random.IntN(3)], rand.New(rand.NewPCG(g.random.Uint64(), 0))
-		session := n.queues.operator(g.ledger.backlog)
+		conn := n.queues.Client.operator()
 		clients.Go(func() {
-			for left := clientSteps; left > 0 && serving.Err() == nil && role(serving, session, random) == nil; left-- {
+			for left := clientSteps; left > 0 && serving.Err() == nil && role(serving, conn, random) == nil; left-- {
 				if first.isBlown() {
 					left = min(left, clientStepsAfter)
 				}

@@ -3,7 +3,6 @@ package quorum
 import (
 	"context"
 	"errors"
-	"iter"
 	"time"
 
 	"github.com/warrenmq/warren/internal/message"
@@ -26,7 +25,6 @@ type Confirmer interface {
 type Publication struct {
 	Message    message.Message
 	Properties message.Properties // parsed from Message.Properties
-	Mandatory  bool
 
 	targets []router.Target
 	traits  entry.Traits
@@ -36,55 +34,15 @@ type Publication struct {
 	delayed message.Message // the form that it takes through a delayed exchange
 }
 
-// MayPublish checks the user's right to the exchange, the routing key and the user_id. Route includes it.
-func (s *Session) MayPublish(p *Publication) error {
-	if err := s.guard.Publish(p.Message.Exchange, p.Message.RoutingKey); err != nil || !p.Properties.Has(message.UserID) {
+// Route finds the message's queues, and reads what its properties ask of them.
+func (p *Publication) Route(view *router.View, vhost string) (err error) {
+	if p.traits, err = headers.Traits(&p.Properties); err != nil {
 		return err
 	}
-	return s.guard.UserID(p.Properties.Get(message.UserID))
-}
-
-// mayCopy checks the keys in CC and BCC, which reach queues as the message's own does.
-func (s *Session) mayCopy(x *router.Exchange, p *Publication) error {
-	if !x.Topical() || !s.guard.LimitsTopics(x.Name) {
-		return nil
+	if p.targets, err = view.Route(vhost, &p.Message, &p.Properties, p.targets[:0]); err != nil || len(p.targets) == 0 {
+		return err
 	}
-	keys, err := router.CarbonCopies(&p.Properties)
-	for i := 0; i < len(keys) && err == nil; i++ {
-		err = s.guard.Publish(p.Message.Exchange, keys[i])
-	}
-	return err
-}
-
-// Route checks a message and finds its queues, whose number it returns.
-func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err error) {
-	view, err := s.s.router.Current(ctx)
-	if err != nil {
-		return 0, err
-	}
-	if string(p.Message.Exchange) == RestoreExchange {
-		return s.routeRestored(view, p)
-	}
-	if err := s.MayPublish(p); err != nil {
-		return 0, err
-	}
-	x, err := view.Publishable(s.vhost, p.Message.Exchange)
-	if err != nil {
-		return 0, err
-	}
-	if err := s.mayCopy(x, p); err != nil {
-		return 0, err
-	}
-	if p.traits, err = headers.Traits(&p.Properties); err != nil {
-		return 0, err
-	}
-	if p.targets, err = view.Route(s.vhost, &p.Message, &p.Properties, p.targets[:0]); err != nil {
-		return 0, err
-	}
-	if p.count(x.Counters); len(p.targets) == 0 {
-		return 0, nil
-	}
-	headers.StripBCC(&p.Message, &p.Properties)
+	p.Message.NoteBlindCopies(&p.Properties)
 	var deduplicated, delayed bool
 	for _, t := range p.targets {
 		deduplicated, delayed = deduplicated || deduplicates(t.Queue), delayed || t.Delayed
@@ -93,33 +51,25 @@ func (s *Session) Route(ctx context.Context, p *Publication) (queues int, err er
 		p.key, p.hasKey, err = headers.Key(&p.Properties)
 	}
 	if delayed && err == nil {
-		p.delay, p.delayed, err = headers.Delay(p.Message, p.Properties)
+		p.delay, p.delayed, err = headers.Delay(p.Message, &p.Properties)
 	}
-	return len(p.targets), err
+	return err
 }
 
-func (p *Publication) count(counters *router.ExchangeCounters) {
-	counters.In.Add(1)
-	switch {
-	case len(p.targets) > 0:
-		counters.Out.Add(uint64(len(p.targets)))
-	case p.Mandatory:
-		counters.Returned.Add(1)
-	default:
-		counters.Dropped.Add(1)
+// RouteRestored takes the place of Route for a message that the queue had on another broker, where so many
+// of its deliveries failed. It is neither refused as one too many nor dropped as a duplicate.
+func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error) {
+	if p.traits, err = headers.Traits(&p.Properties); err != nil {
+		return err
 	}
+	p.Message.Annotate(func(a *message.Annotations) { a.Restored = true })
+	p.key, p.hasKey, _ = headers.Key(&p.Properties) // the other broker may have let a bad one in
+	p.targets, p.traits.Past = append(p.targets[:0], router.Target{Queue: q}), entry.Past{Restored: true, Failures: failures}
+	return nil
 }
 
-// Queues lists where Route found that the message goes.
-func (p *Publication) Queues() iter.Seq[*router.Queue] {
-	return func(yield func(*router.Queue) bool) {
-		for _, t := range p.targets {
-			if !yield(t.Queue) {
-				return
-			}
-		}
-	}
-}
+// Queues is the number of queues that the message was routed to.
+func (p *Publication) Queues() int { return len(p.targets) }
 
 func deduplicates(q *router.Queue) bool {
 	return q.Settings.DeduplicationWindow > 0 || q.Settings.DeduplicateWhileQueued
@@ -142,41 +92,30 @@ func (p *Publication) form(t router.Target) (entry.Publish, *message.Message) {
 func (l *lane) addPublish(command entry.Publish, m *message.Message, w waiter) {
 	l.publish = command
 	l.add(&l.publish)
-	if l.open.AddMessage(m); l.published.IsZero() {
+	l.open.AddMessage(m)
+	if l.published.IsZero() {
 		l.published = time.Now()
 	}
 	w.bytes = int64(len(m.Properties) + len(m.Body) + waiterBytes)
 	l.expect(w)
 }
 
-// Publish hands a routed message to its queues, and then waits while the session or one of those has too
-// much unanswered. The message goes on even if ctx ends. c, which may be nil, hears of tag once for each queue.
-func (s *Session) Publish(ctx context.Context, p *Publication, c Confirmer, tag uint64) error {
-	var crowded *lane
+// Publish hands a routed message to its queues, and then waits while too much is unanswered. The message
+// goes on even if ctx ends, but it may wait for the next Flush. confirmer, which may be nil, hears of tag
+// once for each queue.
+func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer, tag uint64) error {
+	var full *lane
 	for _, t := range p.targets {
 		command, m := p.form(t)
-		l, err := s.onLane(t.Queue, func(l *lane) { l.addPublish(command, m, waiter{session: s, confirmer: c, tag: tag}) })
+		l, err := c.onLane(t.Queue, func(l *lane) { l.addPublish(command, m, waiter{conn: c, confirmer: confirmer, tag: tag}) })
 		switch {
-		case err == nil && !l.unanswered.within(laneBytes):
-			crowded = l
+		case err == nil && !l.hasCapacity():
+			full = l
 		case err != nil && !errors.Is(err, errGone):
 			return err
-		case err != nil && c != nil:
-			c.Confirm([]uint64{tag}, !s.s.orphaned(t.Queue))
+		case err != nil && confirmer != nil:
+			confirmer.Confirm([]uint64{tag}, !c.client.orphaned(t.Queue))
 		}
 	}
-	return s.awaitRoom(ctx, crowded)
-}
-
-func (s *Session) awaitRoom(ctx context.Context, crowded *lane) error {
-	if crowded == nil && s.unanswered.within(sessionBytes) {
-		return nil
-	}
-	s.Flush()
-	if crowded != nil {
-		if err := crowded.progress.Await(ctx, func() bool { return crowded.unanswered.within(laneBytes) }); err != nil {
-			return err
-		}
-	}
-	return s.progress.Await(ctx, func() bool { return s.unanswered.within(sessionBytes) })
+	return c.awaitCapacity(ctx, full)
 }

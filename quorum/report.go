@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/hosting"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
@@ -41,29 +42,36 @@ type Follower struct {
 	Lag  uint64 // entries
 }
 
-// Progress yields each queue that this node leads, with a number that changes whenever the queue does.
-func (s *Service) Progress() iter.Seq2[router.QueueID, uint64] {
+// Reports describes the queues that have a replica on this node.
+type Reports struct {
+	self     cluster.NodeID
+	router   *router.Router
+	replicas *hosting.Replicas
+}
+
+// Led yields each queue that this node leads, with a number that changes whenever the queue does.
+func (r *Reports) Led() iter.Seq2[router.QueueID, uint64] {
 	return func(yield func(router.QueueID, uint64) bool) {
-		for _, id := range s.hosted() {
-			if r := s.replica(id); r != nil && r.Term() != 0 && !yield(id, r.Applied()) {
+		for _, id := range r.replicas.Queues() {
+			if local := r.replicas.Get(id); local != nil && local.Term() != 0 && !yield(id, local.Applied()) {
 				return
 			}
 		}
 	}
 }
 
-// Report describes one queue, if this node leads it.
-func (s *Service) Report(id router.QueueID) (Report, bool) {
-	r, q := s.replica(id), s.router.View().QueueByID(id)
-	if r == nil || q == nil {
+// Of describes one queue, if this node leads it.
+func (r *Reports) Of(id router.QueueID) (Report, bool) {
+	local, q := r.replicas.Get(id), r.router.View().QueueByID(id)
+	if local == nil || q == nil {
 		return Report{}, false
 	}
-	stats, ok := r.Stats()
+	stats, ok := local.Stats()
 	if !ok {
 		return Report{}, false
 	}
 	report := Report{
-		Queue: id, Term: r.Term(), Ready: stats.Ready, Delayed: stats.Delayed, Unacked: stats.Unacked, Forwarding: stats.Forwarding,
+		Queue: id, Term: local.Term(), Ready: stats.Ready, Delayed: stats.Delayed, Unacked: stats.Unacked, Forwarding: stats.Forwarding,
 		Consumers: stats.Consumers, ReadyBytes: stats.ReadyBytes, StoredBytes: stats.StoredBytes,
 		Head: message.Time(stats.HeadTime), Active: ConsumerID{cluster.NodeID(stats.ActiveNode), stats.Active},
 		Published: stats.Published, Refused: stats.Refused, Duplicates: stats.Duplicates,
@@ -72,8 +80,8 @@ func (s *Service) Report(id router.QueueID) (Report, bool) {
 		Retrying: stats.Retrying, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
 	}
 	for _, each := range q.Replicas {
-		if each.Node != s.node.ID() {
-			report.Followers = append(report.Followers, Follower{each.Node, r.Lag(each.Node)})
+		if each.Node != r.self {
+			report.Followers = append(report.Followers, Follower{each.Node, local.Lag(each.Node)})
 		}
 	}
 	return report, true

@@ -1,18 +1,21 @@
 // Package quorum is Warren's queues: the replicas that this node holds, and the lanes on which its
-// clients reach any queue's leader.
+// clients reach any queue's leader. It knows no user and no protocol.
 //
-// An edge works through a Session. Each command goes on this node's lane to its queue, numbered, and is
+// A connection works through a Conn. Each command goes on this node's lane to its queue, numbered, and is
 // kept until the queue has answered it. A leader change therefore costs a client a pause and nothing
 // else: the lane sends again, and the queue's state machine takes each number once.
 //
-// Callbacks into an edge run on a lane's goroutine with no lock held. They must not block.
+// Callbacks run on a lane's goroutine with no lock held. They must not block.
+//
+// Only package broker is a promise to Go programs. This one may change in any release.
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"sync"
-	"sync/atomic"
+	"path/filepath"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -20,15 +23,12 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/work"
-	"github.com/warrenmq/warren/quorum/internal/browsepb"
-	"github.com/warrenmq/warren/quorum/internal/quorumpb"
-	"github.com/warrenmq/warren/quorum/internal/replica"
-	"github.com/warrenmq/warren/quorum/internal/wal"
+	"github.com/warrenmq/warren/quorum/internal/forward"
+	"github.com/warrenmq/warren/quorum/internal/hosting"
 	"github.com/warrenmq/warren/router"
 )
 
-// concurrency is how many queues are seen to side by side, so that they share fsyncs and metadata commits.
-const concurrency = 64
+var errShutdown = fault.Errorf(fault.Unavailable, "broker forced connection closure with reason 'shutdown'")
 
 // Config is what a Service is made of.
 type Config struct {
@@ -43,134 +43,89 @@ type Config struct {
 	segmentBytes int64
 }
 
-// A Service is one node's part in all queues.
+// A Service assembles one node's part in all queues, and starts and stops it.
 type Service struct {
-	node    *cluster.Node
-	router  *router.Router
-	logger  *slog.Logger
-	log     *wal.Log
-	metrics metrics
-	repairs repairs
+	Client    *Client
+	Browser   *Browser
+	Leaders   *Leaders
+	Reports   *Reports
+	Planner   *Planner
+	Nodes     *Nodes
+	Readiness *Readiness
 
-	// mu guards the maps. It is never held while a lane's or a replica's lock is taken.
-	mu        sync.RWMutex
-	durable   map[router.QueueID]*replica.Durable
-	memory    map[router.QueueID]*replica.Memory
-	lanes     map[router.QueueID]*lane
-	leaders   map[router.QueueID]leadership
-	stored    map[router.QueueID][]wal.Key // the replicas that may have data in the log, running or not
-	condemned map[wal.Key]bool
-
-	unreconciled, unsnapshotted, unremoved, unarranged, unrenewed *work.Queue[router.QueueID]
-
-	noted       work.Set[router.QueueID] // for the next patrol
-	reconciled  work.Signal
-	peerChanged chan struct{}
-	removals    atomic.Bool // a queue has gone since the leaders last looked
-
-	sessions       atomic.Uint64
-	loans          atomic.Int64  // of credit, to all consumers
-	declarations   atomic.Uint64 // of queues, by any session
-	started, ready atomic.Bool
-	placed         atomic.Uint64 // counts the queues that this node has placed
-	retiring       atomic.Bool
-	conditionMu    sync.Mutex // orders the calls of tellCondition
-	failed         chan error
-	ctx            context.Context
-	cancel         context.CancelCauseFunc
-	tasksMu        sync.RWMutex // keeps a task from starting while Close waits
-	tasks          sync.WaitGroup
+	node       *cluster.Node
+	router     *router.Router
+	replicas   *hosting.Replicas
+	reconciler *hosting.Reconciler
+	tasks      *work.Tasks
+	failed     chan error
 }
-
-var errShutdown = fault.Errorf(fault.Unavailable, "broker forced connection closure with reason 'shutdown'")
 
 // Open reads the node's shared log. Call it before the node starts.
 func Open(config Config) (*Service, error) {
-	s := &Service{
-		node: config.Node, router: config.Router, logger: config.Logger, metrics: newMetrics(config.Metrics),
-		durable: map[router.QueueID]*replica.Durable{}, memory: map[router.QueueID]*replica.Memory{},
-		lanes: map[router.QueueID]*lane{}, leaders: map[router.QueueID]leadership{},
-		unreconciled: work.NewQueue[router.QueueID](), unsnapshotted: work.NewQueue[router.QueueID](), unremoved: work.NewQueue[router.QueueID](),
-		unarranged: work.NewQueue[router.QueueID](), unrenewed: work.NewQueue[router.QueueID](),
-		stored: map[router.QueueID][]wal.Key{}, condemned: map[wal.Key]bool{},
-		peerChanged: make(chan struct{}, 1), failed: make(chan error, 1),
-	}
+	node, topology, logger, metrics := config.Node, config.Router, config.Logger, newMetrics(config.Metrics)
+	s := &Service{node: node, router: topology, replicas: new(hosting.Replicas), tasks: work.NewTasks(), failed: make(chan error, 1)}
+	s.Leaders = &Leaders{router: topology, known: map[router.QueueID]leadership{}}
+	s.Reports = &Reports{self: node.ID(), router: topology, replicas: s.replicas}
+	s.Planner = &Planner{node: node, router: topology, logger: logger}
+	s.Nodes = &Nodes{node: node, router: topology, leaders: s.Leaders}
+	s.Browser = newBrowser(node.Peers, topology, s.Leaders, s.replicas, s.tasks)
+
+	dispatcher := &dispatcher{self: node.ID(), leaders: s.Leaders, replicas: s.replicas}
+	dispatcher.streams = forward.New(node.Peers, dispatcher, s.tasks, logger, config.Metrics)
 	var err error
-	if s.log, err = s.openLog(config); err != nil {
+	s.reconciler, err = hosting.Open(hosting.Config{
+		Node: node, Router: topology, Replicas: s.replicas, Removed: dispatcher.forget,
+		Host: &replicaHost{service: s, dispatcher: dispatcher, logger: logger, elections: metrics.elections},
+		Disk: timedFS{cmp.Or(config.disk, node.Folder.Disk()), metrics.fsyncs}, Dir: filepath.Join(config.DataDir, "log"), SegmentBytes: config.segmentBytes,
+		Tasks: s.tasks, Logger: logger, Metrics: config.Metrics,
+	})
+	if err != nil {
+		s.tasks.Stop(err)
 		return nil, err
 	}
-	s.ctx, s.cancel = context.WithCancelCause(context.Background())
-	for _, key := range s.log.Keys() {
-		s.stored[router.QueueID(key.Group)] = append(s.stored[router.QueueID(key.Group)], key)
+	s.Client = &Client{
+		node: node, router: topology, planner: s.Planner, browser: s.Browser, reconciler: s.reconciler, dispatcher: dispatcher,
+		tasks: s.tasks, logger: logger, confirms: metrics.confirms,
 	}
-	s.tellCondition()
-	s.node.Peers.Handle(cluster.TopicLane, s.receive)
-	s.node.Peers.Watch(s.peerEvent)
-	quorumpb.RegisterReplicasServer(s.node.Peers, &shipServer{s: s})
-	browsepb.RegisterMessagesServer(s.node.Peers, &listServer{s: s})
-	s.router.Watch(func(changed []router.QueueID) { s.unreconciled.Add(changed...) })
+	s.Client.registerMetrics(config.Metrics)
+	s.Readiness = &Readiness{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler}
+	s.Readiness.tellPeers()
 	return s, nil
 }
 
 // Start begins to run the replicas that the metadata gives this node. Call it after the node has started.
 func (s *Service) Start() {
-	s.spawn(func() {
-		// Until its first lease the node may be replaying old metadata, which is no ground for starting anything.
-		if s.node.Metadata.AwaitLease(s.ctx) != nil {
+	s.tasks.Go(func() {
+		if s.node.Metadata.AwaitLease(s.tasks.Context()) != nil {
 			return
 		}
-		if err := s.resolveDoubt(); err != nil {
-			s.fail(err)
-			return
-		}
-		for _, key := range s.log.Keys() {
-			s.unreconciled.Add(router.QueueID(key.Group))
-		}
-		for q := range s.router.View().Queues() {
-			s.unreconciled.Add(q.ID)
-		}
-		s.started.Store(true)
-		s.spawn(func() { s.unsnapshotted.Run(s.ctx, concurrency, s.snapshot) })
-		s.spawn(func() { s.unremoved.Run(s.ctx, concurrency, s.removeRecord) })
-		s.spawn(func() { s.unarranged.Run(s.ctx, maxArranging, s.arrange) })
-		s.spawn(func() { s.unrenewed.Run(s.ctx, concurrency, s.renew) })
-		s.spawn(s.patrol)
-		s.spawn(func() { s.every(repairPause, s.retryRepairs) })
-		s.spawn(s.plan)
-		s.spawn(s.watchCondition)
-		s.unreconciled.Run(s.ctx, concurrency, s.reconcile)
+		s.tasks.Every(planInterval, func() { s.Planner.plan(s.tasks.Context()) })
+		s.tasks.Every(readinessInterval, s.Readiness.update)
+		s.reconciler.Run()
 	})
-}
-
-// spawn runs a task that Close waits for, unless the service is closing.
-func (s *Service) spawn(task func()) {
-	s.tasksMu.RLock()
-	defer s.tasksMu.RUnlock()
-	if s.ctx.Err() == nil {
-		s.tasks.Go(task)
-	}
 }
 
 // Close stops the replicas and closes the log. Call it before the node closes.
 func (s *Service) Close() error {
-	s.tasksMu.Lock()
-	s.cancel(errShutdown)
-	s.tasksMu.Unlock()
-	s.tasks.Wait()
-	var stops sync.WaitGroup
-	for _, id := range s.hosted() {
-		stops.Go(func() { s.stopReplica(id) })
-	}
-	stops.Wait()
-	return s.log.Close()
+	s.tasks.Stop(errShutdown)
+	return s.reconciler.Close()
 }
 
 // Failed yields the error after which the node must not go on.
 func (s *Service) Failed() <-chan error { return s.failed }
 
-func (s *Service) fail(err error) {
-	select {
-	case s.failed <- err:
-	default:
+// Holds reports whether this node's log has a copy of a queue, however old.
+func (s *Service) Holds(q *router.Queue) bool {
+	self, _ := q.ReplicaOn(s.node.ID())
+	return slices.Contains(s.reconciler.Stored(q.ID), self)
+}
+
+// Recover makes this node, which has forced a new cluster and started, the only replica of every queue. A
+// queue that it has no copy of starts empty. It takes the place of Start, and may be repeated after a crash.
+func (s *Service) Recover(ctx context.Context) error {
+	if err := s.Planner.placeAllHere(ctx); err != nil {
+		return err
 	}
+	return s.reconciler.ForceSoleReplicas()
 }

@@ -35,7 +35,7 @@ func (t Ticket) Timeout() time.Duration { return t.consumer.timeout }
 // Queue is where the delivery came from.
 func (t Ticket) Queue() *router.Queue { return t.consumer.Queue() }
 
-// byConsumer cuts tickets into runs of one consumer.
+// byConsumer yields each stretch of tickets that belong to one consumer.
 func byConsumer(tickets []Ticket) iter.Seq2[*Consumer, []Ticket] {
 	return func(yield func(*Consumer, []Ticket) bool) {
 		for len(tickets) > 0 {
@@ -53,16 +53,17 @@ func byConsumer(tickets []Ticket) iter.Seq2[*Consumer, []Ticket] {
 
 // Sent says, in each consumer's order, that deliveries are about to be written to the client. That
 // gives their credit back, and acks those that need no ack.
-func (s *Session) Sent(tickets []Ticket) {
-	for c, run := range byConsumer(tickets) {
-		c.act(func(l *lane) {
-			c.sent = run[len(run)-1].number
-			if c.refund(run...); c.noAck {
-				l.addSettle(entry.Ack, run)
+func (c *Conn) Sent(tickets []Ticket) {
+	for consumer, its := range byConsumer(tickets) {
+		consumer.act(func(l *lane) {
+			consumer.sent = its[len(its)-1].number
+			consumer.refund(its...)
+			if consumer.noAck {
+				l.addSettle(entry.Ack, its)
 			}
 		})
 	}
-	s.Flush()
+	c.Flush()
 }
 
 func (c *Consumer) refund(tickets ...Ticket) {
@@ -78,16 +79,16 @@ func (c *Consumer) refund(tickets ...Ticket) {
 }
 
 // Settle ends deliveries. It does not block.
-func (s *Session) Settle(outcome Outcome, tickets []Ticket) {
-	for c, run := range byConsumer(tickets) {
-		c.act(func(l *lane) {
+func (c *Conn) Settle(outcome Outcome, tickets []Ticket) {
+	for consumer, its := range byConsumer(tickets) {
+		consumer.act(func(l *lane) {
 			if outcome == Release {
-				c.refund(run...)
+				consumer.refund(its...)
 			}
-			l.addSettle(entry.Outcome(outcome), run)
+			l.addSettle(entry.Outcome(outcome), its)
 		})
 	}
-	s.Flush()
+	c.Flush()
 }
 
 // addSettle settles tickets of one consumer.

@@ -21,7 +21,7 @@ const (
 
 // A Transaction gathers publishes and settlements until its commit. To roll it back, drop it.
 type Transaction struct {
-	session         *Session
+	conn            *Conn
 	parts           []*part
 	byQueue         map[router.QueueID]*part
 	messages, bytes int
@@ -45,8 +45,8 @@ type settlement struct {
 }
 
 // Begin starts a transaction. It is not safe for concurrent use.
-func (s *Session) Begin() *Transaction {
-	return &Transaction{session: s, byQueue: map[router.QueueID]*part{}}
+func (c *Conn) Begin() *Transaction {
+	return &Transaction{conn: c, byQueue: map[router.QueueID]*part{}}
 }
 
 func (t *Transaction) part(q *router.Queue) *part {
@@ -79,9 +79,9 @@ func (t *Transaction) Publish(p *Publication) error {
 
 // Settle adds the end of deliveries.
 func (t *Transaction) Settle(outcome Outcome, tickets []Ticket) {
-	for c, run := range byConsumer(tickets) {
+	for c, its := range byConsumer(tickets) {
 		part := t.part(c.lane.queue)
-		part.settlements = append(part.settlements, settlement{outcome, slices.Clone(run)})
+		part.settlements = append(part.settlements, settlement{outcome, slices.Clone(its)})
 	}
 }
 
@@ -95,25 +95,24 @@ func (t *Transaction) Commit(ctx context.Context) error {
 		return t.commit(ctx, rest)
 	}
 	for _, p := range rest {
-		t.giveBack(p)
+		t.requeue(p)
 	}
 	return err
 }
 
-// giveBack requeues what a part that was not committed would have settled.
-func (t *Transaction) giveBack(p *part) {
+// requeue requeues what a part that was not committed would have settled.
+func (t *Transaction) requeue(p *part) {
 	for _, s := range p.settlements {
-		t.session.Settle(Lost, s.tickets)
+		t.conn.Settle(Lost, s.tickets)
 	}
 }
 
 func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error) {
-	s := t.session
 	calls := make([]*call, len(parts))
 	for i, p := range parts {
-		l, err := s.onLane(p.queue, func(l *lane) { calls[i] = l.addPart(s, p) })
+		l, err := t.conn.onLane(p.queue, func(l *lane) { calls[i] = l.addPart(t.conn, p) })
 		if err == nil {
-			err = s.awaitRoom(ctx, l)
+			err = t.conn.awaitCapacity(ctx, l)
 		}
 		if err != nil && !errors.Is(err, errGone) {
 			return err
@@ -122,13 +121,13 @@ func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error)
 	for i, p := range parts {
 		answer, err := machine.Reply{}, errGone
 		if calls[i] != nil {
-			answer, err = s.await(ctx, calls[i])
+			answer, err = t.conn.await(ctx, calls[i])
 		}
 		switch {
 		case err != nil && !errors.Is(err, errGone):
 			return err
-		case answer.Result == machine.Refused || err != nil && len(p.publishes) > 0 && s.s.orphaned(p.queue):
-			t.giveBack(p)
+		case answer.Result == machine.Refused || err != nil && len(p.publishes) > 0 && t.conn.client.orphaned(p.queue):
+			t.requeue(p)
 			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is full or lost, and has taken none of its part", p.queue)
 		default:
 			for _, done := range p.settlements {
@@ -141,7 +140,7 @@ func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error)
 }
 
 // addPart sends a part as one atomic batch. It needs l.mu.
-func (l *lane) addPart(s *Session, p *part) *call {
+func (l *lane) addPart(c *Conn, p *part) *call {
 	l.seal(false)
 	for _, each := range p.settlements {
 		if each.tickets[0].consumer.lane == l {
@@ -149,9 +148,9 @@ func (l *lane) addPart(s *Session, p *part) *call {
 		}
 	}
 	for i := range p.publishes {
-		l.addPublish(p.publishes[i].command, &p.publishes[i].message, waiter{session: s})
+		l.addPublish(p.publishes[i].command, &p.publishes[i].message, waiter{conn: c})
 	}
-	c := l.expectCall(s)
+	pending := l.expectCall(c)
 	l.seal(true)
-	return c
+	return pending
 }

@@ -34,7 +34,7 @@ func startTrio(t *testing.T) (nodes trio) {
 		nodes, join = append(nodes, n), append(join, n.node.GossipAddr())
 	}
 	for _, n := range nodes {
-		waitUntil(t, "a node is ready", func() bool { return len(n.node.Members.List()) == 3 && n.node.Metadata.Leased() && n.Ready() })
+		waitUntil(t, "a node is ready", func() bool { return len(n.node.Members.List()) == 3 && n.node.Metadata.Leased() && n.Readiness.Ready() })
 	}
 	return nodes
 }
@@ -87,23 +87,23 @@ func (nodes trio) awaitReport(t *testing.T, q *router.Queue, what string, wanted
 	t.Helper()
 	waitUntil(t, what, func() bool {
 		return slices.ContainsFunc(nodes, func(n *trioNode) (ok bool) {
-			report, ok = n.Report(q.ID)
+			report, ok = n.Reports.Of(q.ID)
 			return ok && wanted(report)
 		})
 	})
 	return report
 }
 
-// A trioClient is a session on one node. It fails its test on any error.
+// A trioClient is a connection on one node. It fails its test on any error.
 type trioClient struct {
 	t   *testing.T
 	ctx context.Context
-	*Session
+	*Conn
 	refused atomic.Int64
 }
 
 func (n *trioNode) connect(t *testing.T) *trioClient {
-	return &trioClient{t: t, ctx: bounded(t), Session: n.NewSession("/", nil, func(err error) { t.Errorf("a session was lost: %v", err) })}
+	return &trioClient{t: t, ctx: bounded(t), Conn: n.Client.Connect(func(err error) { t.Errorf("a connection was lost: %v", err) })}
 }
 
 // tableOf makes a table of names and values in turn.
@@ -131,9 +131,10 @@ func (c *trioClient) queue(name string, arguments ...any) *router.Queue {
 
 func (c *trioClient) declared(d router.QueueDeclaration) *router.Queue {
 	c.t.Helper()
+	d.Vhost = "/"
 	_, err := c.Declare(c.ctx, d)
 	succeed(c.t, err)
-	q, err := c.s.router.View().Queue("/", d.Name, router.Owner{})
+	q, err := c.client.router.View().Queue("/", d.Name, router.Owner{})
 	succeed(c.t, err)
 	return q
 }
@@ -144,9 +145,17 @@ func (c *trioClient) Confirm(tags []uint64, accepted bool) {
 	}
 }
 
-// send publishes a message. The headers "priority" and "expiration" become those properties.
-func (c *trioClient) send(q *router.Queue, body string, pairs ...any) {
-	c.t.Helper()
+// route routes a message in the vhost "/".
+func (c *Conn) route(ctx context.Context, p *Publication) error {
+	view, err := c.client.router.Current(ctx)
+	if err != nil {
+		return err
+	}
+	return p.Route(view, "/")
+}
+
+// publication makes a message for a queue. The headers "priority" and "expiration" become those properties.
+func publication(q *router.Queue, body string, pairs ...any) *Publication {
 	var p Publication
 	headers := tableOf(pairs...)
 	if v, ok := headers.Get("priority"); ok {
@@ -160,9 +169,14 @@ func (c *trioClient) send(q *router.Queue, body string, pairs ...any) {
 		p.Properties.SetHeaders(headers)
 	}
 	p.Message = message.Message{RoutingKey: []byte(q.Name), Properties: p.Properties.Append(nil), Body: []byte(body)}
-	_, err := c.Route(c.ctx, &p)
-	succeed(c.t, err)
-	succeed(c.t, c.Publish(c.ctx, &p, c, 1))
+	return &p
+}
+
+func (c *trioClient) send(q *router.Queue, body string, pairs ...any) {
+	c.t.Helper()
+	p := publication(q, body, pairs...)
+	succeed(c.t, c.route(c.ctx, p))
+	succeed(c.t, c.Publish(c.ctx, p, c, 1))
 }
 
 // fill publishes the numbers below count, and returns them once they are confirmed.
@@ -186,7 +200,7 @@ func (c *trioClient) confirmed() {
 // next gets a message, which must be there, and leaves it unacked.
 func (c *trioClient) next(q *router.Queue) Delivery {
 	c.t.Helper()
-	d, _, ok, err := c.Get(c.ctx, q.Name, false)
+	d, _, ok, err := c.Get(c.ctx, q, false)
 	if succeed(c.t, err); !ok {
 		c.t.Fatalf("%s is empty", q)
 	}
@@ -201,14 +215,14 @@ func (c *trioClient) finish(outcome Outcome, d Delivery) {
 
 func (c *trioClient) page(q *router.Queue, state State) []Stored {
 	c.t.Helper()
-	page, err := c.s.Browse(c.ctx, q, Query{State: state, Limit: MaxPageMessages, BodyBytes: 100})
+	page, err := c.client.browser.Browse(c.ctx, q, Query{State: state, Limit: MaxPageMessages, BodyBytes: 100})
 	succeed(c.t, err)
 	return page.Messages
 }
 
 func (c *trioClient) exported(q *router.Queue) (all []Stored) {
 	c.t.Helper()
-	succeed(c.t, c.s.Export(c.ctx, q, func(m Stored) error { all = append(all, m); return nil }))
+	succeed(c.t, c.client.Export(c.ctx, q, func(m Stored) error { all = append(all, m); return nil }))
 	return all
 }
 

@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/warrenmq/warren/internal/field"
@@ -87,12 +88,14 @@ func FuzzProperties(f *testing.F) {
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\x01\x01x\x03key\x02\x00\x00body"))
 	f.Add([]byte("\x00\x00\x00\x00"))
+	f.Add([]byte(annotated))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		want, err := Decode(data)
 		if err != nil {
 			return
 		}
-		if got, err := Decode(want.Append(nil)); err != nil || !reflect.DeepEqual(got, want) {
+		stored := want.Append(nil)
+		if got, err := Decode(stored); err != nil || !bytes.Equal(got.Append(nil), stored) || !reflect.DeepEqual(got.ForAMQP091().Body, want.Body) {
 			t.Fatalf("%+v became %+v, %v", want, got, err)
 		}
 	})
@@ -100,11 +103,36 @@ func FuzzDecode(f *testing.F) {
 
 func TestStoredForm(t *testing.T) {
 	const stored = "\x01\x01x\x03key\x02\x00\x00body"
-	want := Message{[]byte("x"), []byte("key"), []byte{0, 0}, []byte("body"), true}
+	want := Message{Exchange: []byte("x"), RoutingKey: []byte("key"), Properties: []byte{0, 0}, Body: []byte("body"), Annotations: &Annotations{Restored: true}}
 	if got, err := Decode([]byte(stored)); err != nil || !reflect.DeepEqual(got, want) || string(want.Append(nil)) != stored {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	if _, err := Decode([]byte(stored[:8])); err == nil {
 		t.Error("half of the properties were read")
+	}
+}
+
+// annotated is a stored message with the BCC key "b".
+const annotated = "\x02\x01x\x03key\x02\x00\x00" + "\x05\xa1\x01\x81\x41b" + "body"
+
+func TestStoredFormWithAnnotations(t *testing.T) {
+	m, err := Decode([]byte(annotated))
+	if err != nil || !reflect.DeepEqual(m.Annotations, &Annotations{BCC: []string{"b"}}) || string(m.Body) != "body" || string(m.Append(nil)) != annotated {
+		t.Errorf("got %+v, %v", m, err)
+	}
+	m.Annotations = &Annotations{DeliveryCount: 3}
+	if got := m.Append(nil); string(got) != "\x00\x01x\x03key\x02\x00\x00body" {
+		t.Errorf("a delivery's own annotations were stored: %q", got)
+	}
+}
+
+func TestUnknownFormatOrAnnotationIsRefused(t *testing.T) {
+	for want, stored := range map[string]string{
+		"format 1":    "\x04\x01x\x03key\x02\x00\x00body",
+		"annotations": "\x02\x01x\x03key\x02\x00\x00" + "\x03\xa1\x17\x01" + "body",
+	} {
+		if _, err := Decode([]byte(stored)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q in it", err, want)
+		}
 	}
 }

@@ -61,12 +61,12 @@ func (s *Surveyor) sampleQueues(now time.Time) {
 		lastQueue = uint64(s.Router.View().LastQueueID())
 	}
 	view := s.Router.View()
-	for id, version := range s.Queues.Progress() {
+	for id, version := range s.Queues.Reports.Led() {
 		if s.queues.Repeat(id, now, version) {
 			continue
 		}
 		record := view.QueueByID(id)
-		if report, ok := s.Queues.Report(id); ok && record != nil {
+		if report, ok := s.Queues.Reports.Of(id); ok && record != nil {
 			s.queues.Record(id, now, version, new(newQueue(report)).meters())
 			s.losses.note(&report, s.inherited(id))
 			s.led.note(record.Vhost, &report)

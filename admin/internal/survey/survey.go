@@ -148,7 +148,7 @@ func HasMajority(q *router.Queue, up func(cluster.NodeID) bool) bool {
 func (s *Surveyor) ledQueues(q Question, now time.Time) (queues []Queue) {
 	view, ids := s.Router.View(), q.QueueIDs
 	if ids == nil {
-		for id := range s.Queues.Progress() {
+		for id := range s.Queues.Reports.Led() {
 			ids = append(ids, id)
 		}
 		queues = make([]Queue, 0, len(ids))
@@ -158,7 +158,7 @@ func (s *Surveyor) ledQueues(q Question, now time.Time) (queues []Queue) {
 		if record == nil || !selects(q.Vhost, record.Vhost) || !HasMajority(record, s.inTouch) {
 			continue
 		}
-		if report, ok := s.Queues.Report(id); ok {
+		if report, ok := s.Queues.Reports.Of(id); ok {
 			queues = append(queues, newQueue(report))
 			queue := &queues[len(queues)-1]
 			queue.IdleSince = s.queues.Measure(id, now, queue.meters())

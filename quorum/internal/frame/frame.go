@@ -1,6 +1,6 @@
 // Package frame holds the messages between a lane's owner and a queue's leader.
 //
-// Any frame may be lost when a link breaks or a leader changes. Both events make the owner attach and
+// Any frame may be lost when a stream breaks or a leader changes. Both events make the owner attach and
 // send again, and the numbers in the frames make that harmless.
 package frame
 
@@ -34,7 +34,7 @@ const (
 // Leading tells every node that the sender leads the queue. The highest term counts.
 type Leading struct{ Term uint64 }
 
-// Attach starts an edge's talk with a leader, or starts it again.
+// Attach tells a leader where a lane stands. Its owner then sends all that is unanswered.
 type Attach struct {
 	Lane   entry.Lane
 	From   uint64 // the first delivery that the edge lacks
@@ -105,18 +105,17 @@ func (f *Deliveries) code(c *codec.Coder) {
 }
 
 // Encode returns the frame in parts, which share its large byte strings rather than copy them.
-func Encode(queue uint64, f Frame) [][]byte {
+func Encode(f Frame) [][]byte {
 	c := codec.Encoder(append(make([]byte, 0, 64), Version, byte(f.kind())))
-	codec.Uint(c, &queue)
 	f.code(c)
 	return c.Parts()
 }
 
 // Decode is the inverse of Encode. The frame aliases data.
-func Decode(data []byte) (queue uint64, f Frame, err error) {
+func Decode(data []byte) (f Frame, err error) {
 	c := codec.Decoder(data)
 	if version := c.Input().Byte(); version != Version {
-		return 0, nil, fmt.Errorf("a lane frame has format version %d, and this Warren reads version %d", version, Version)
+		return nil, fmt.Errorf("a lane frame has format version %d, and this Warren reads version %d", version, Version)
 	}
 	switch k := kind(c.Input().Byte()); k {
 	case kindLeading:
@@ -130,11 +129,11 @@ func Decode(data []byte) (queue uint64, f Frame, err error) {
 	case kindDeliveries:
 		f = new(Deliveries)
 	default:
-		return 0, nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
+		return nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
 	}
-	codec.Uint(c, &queue)
-	if f.code(c); c.Input().Len() > 0 {
+	f.code(c)
+	if c.Input().Len() > 0 {
 		c.Input().Fail()
 	}
-	return queue, f, c.Input().Err()
+	return f, c.Input().Err()
 }

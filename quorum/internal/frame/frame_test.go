@@ -30,34 +30,34 @@ var (
 	}
 )
 
-func joined(queue uint64, f Frame) []byte { return bytes.Join(Encode(queue, f), nil) }
+func joined(f Frame) []byte { return bytes.Join(Encode(f), nil) }
 
 func TestEveryFrameComesBackOnlyIfWhole(t *testing.T) {
 	for _, want := range everyFrame {
-		data := joined(7, want)
-		if queue, got, err := Decode(data); err != nil || queue != 7 || !reflect.DeepEqual(got, want) {
-			t.Errorf("got %+v of queue %d, %v; want %+v", got, queue, err, want)
+		data := joined(want)
+		if got, err := Decode(data); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
 		}
 		for cut := range data {
-			if _, _, err := Decode(data[:cut]); err == nil {
+			if _, err := Decode(data[:cut]); err == nil {
 				t.Fatalf("the first %d bytes of a %T were read", cut, want)
 			}
 		}
-		if _, _, err := Decode(append(data, 0)); err == nil {
+		if _, err := Decode(append(data, 0)); err == nil {
 			t.Errorf("a %T was read with a byte too many", want)
 		}
 	}
 }
 
 func TestLargeBodyIsNotCopied(t *testing.T) {
-	if parts := Encode(1, &Commands{Batch: large}); &parts[1][0] != &large[0] {
+	if parts := Encode(&Commands{Batch: large}); &parts[1][0] != &large[0] {
 		t.Error("it was copied")
 	}
 }
 
 func TestUnknownFrameIsNamed(t *testing.T) {
 	for want, data := range map[string][]byte{"format version 99": {99}, "unknown kind 99": {Version, 99}} {
-		if _, _, err := Decode(data); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Decode(data); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
 		}
 	}
@@ -65,14 +65,14 @@ func TestUnknownFrameIsNamed(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	for _, frame := range everyFrame {
-		f.Add(joined(1, frame))
+		f.Add(joined(frame))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		queue, want, err := Decode(data)
+		want, err := Decode(data)
 		if err != nil {
 			return
 		}
-		if again, got, err := Decode(joined(queue, want)); err != nil || again != queue || !reflect.DeepEqual(got, want) {
+		if got, err := Decode(joined(want)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%+v became %+v, %v", want, got, err)
 		}
 	})

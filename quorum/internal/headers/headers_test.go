@@ -28,7 +28,7 @@ func messageOf(p message.Properties) message.Message {
 
 func parsed(t *testing.T, m message.Message) (p message.Properties) {
 	t.Helper()
-	if err := p.Parse(m.Properties); err != nil {
+	if err := p.Parse(m.ForAMQP091().Properties); err != nil {
 		t.Fatal(err)
 	}
 	return p
@@ -48,7 +48,7 @@ func wantRefusal(t *testing.T, err error, name string) {
 }
 
 func TestTraits(t *testing.T) {
-	const longest = maxMilliseconds * 1000
+	const longest = message.MaxMilliseconds * 1000
 	for i, c := range []struct {
 		p    message.Properties
 		want entry.Traits
@@ -84,15 +84,15 @@ func TestTraits(t *testing.T) {
 
 func TestDelayIsNotAppliedTwice(t *testing.T) {
 	p := header("x-delay", field.String("250"))
-	delay, m, err := Delay(messageOf(p), p)
+	delay, m, err := Delay(messageOf(p), &p)
 	if err != nil || delay != 250_000 || shown(t, m) != "{x-delay: -250}" {
 		t.Fatalf("got %d, %s, %v", delay, shown(t, m), err)
 	}
-	if delay, _, err := Delay(m, parsed(t, m)); delay != 0 || err != nil {
+	if delay, _, err := Delay(m, new(parsed(t, m))); delay != 0 || err != nil {
 		t.Errorf("the second time: got %d, %v", delay, err)
 	}
 	p = header("x-delay", field.Array())
-	_, _, err = Delay(messageOf(p), p)
+	_, _, err = Delay(messageOf(p), &p)
 	wantRefusal(t, err, "x-delay")
 }
 
@@ -119,107 +119,21 @@ func TestKeyIsTheHeaderOrElseTheMessageID(t *testing.T) {
 	wantRefusal(t, err, name)
 }
 
-func TestStripAndStampLeaveTheRest(t *testing.T) {
-	var p message.Properties
-	p.SetHeaders(field.Table{{Name: "BCC", Value: field.Array()}, {Name: "n", Value: field.Int(1)}, {Name: "CC", Value: field.Array()}})
-	m := messageOf(p)
-	StripBCC(&m, &p)
-	if err := Stamp(&m, "n", 2); err != nil || shown(t, m) != "{n: 2, CC: []}" {
-		t.Errorf("got %s, %v", shown(t, m), err)
-	}
-}
-
-func died(t *testing.T, m message.Message, queue, reason string) *DeadLetter {
-	t.Helper()
-	l, err := Bury(m, Death{Queue: queue, Reason: reason, Time: time.Unix(0, 0), Exchange: "dlx", Key: "dead", HasKey: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return l
-}
-
-func TestFirstDeath(t *testing.T) {
-	p := property(message.Expiration, "5")
-	p.SetHeaders(field.Table{{Name: "CC", Value: field.Array(field.String("copy"))}, {Name: "x-death", Value: field.String("forged")}})
-	m := died(t, messageOf(p), "work", "expired").Message
-	const want = "{x-death: [{count: 1, reason: expired, queue: work, time: 1970-01-01T00:00:00Z, exchange: shop, routing-keys: [order copy], original-expiration: 5}], " +
-		"x-first-death-exchange: shop, x-first-death-queue: work, x-first-death-reason: expired, " +
-		"x-last-death-exchange: shop, x-last-death-queue: work, x-last-death-reason: expired}"
-	if p = parsed(t, m); shown(t, m) != want || p.Has(message.Expiration) || string(m.Exchange) != "dlx" || string(m.RoutingKey) != "dead" {
-		t.Errorf("got %s, to %s with %s", shown(t, m), m.Exchange, m.RoutingKey)
-	}
-	if queue, back, ok := Revive(m); !ok || queue != "work" || string(back.Exchange) != "shop" || string(back.RoutingKey) != "order" {
-		t.Errorf("revived as %+v for %q", back, queue)
-	}
-	// A publisher must not get to choose the queue that an operator's replay writes to.
-	m.DeadLettered = false
-	if _, _, ok := Revive(m); ok {
-		t.Error("a history that a client published was believed")
-	}
-}
-
-func TestCyclingMessageDoesNotGrow(t *testing.T) {
-	round := func(m message.Message) message.Message {
-		return died(t, died(t, m, "work", "rejected").Message, "retry", "expired").Message
-	}
-	m := round(round(messageOf(message.Properties{})))
-	size := len(m.Properties)
-	for range 98 {
-		m = round(m)
-	}
-	text := shown(t, m)
-	if len(m.Properties) != size || !strings.Contains(text, "[{count: 100, reason: expired, queue: retry") ||
-		!strings.Contains(text, "} {count: 100, reason: rejected, queue: work") || !strings.Contains(text, "x-first-death-queue: work") {
-		t.Errorf("it went from %d to %d bytes: %s", size, len(m.Properties), text)
-	}
-}
-
-func TestOnlyARejectionBreaksACycle(t *testing.T) {
-	first := died(t, messageOf(message.Properties{}), "a", "expired")
-	if !first.Cycles("a") || first.Cycles("b") || !died(t, first.Message, "b", "maxlen").Cycles("a") {
-		t.Error("a cycle was missed, or made up")
-	}
-	if rejected := died(t, first.Message, "b", "rejected"); rejected.Cycles("a") || died(t, rejected.Message, "c", "expired").Cycles("b") {
-		t.Error("a cycle with a rejection in it was found")
-	}
-}
-
-func deepestCC() message.Properties {
-	v := field.Array()
-	for range field.MaxDepth - 2 {
-		v = field.Array(v)
-	}
-	return header("CC", v)
-}
-
-// FuzzProperties demands that whatever a publisher gets past the edge can be stamped, buried and read again.
+// FuzzProperties demands that whatever a publisher gets past the edge gives times that can be added up.
 func FuzzProperties(f *testing.F) {
-	for _, p := range []message.Properties{
-		deepestCC(), property(message.Expiration, "1"), header("x-delay", field.Float(1)), header("x-deliver-at", field.String("1e3")),
-		header("x-death", field.Array(field.Nested(field.Table{{Name: "queue", Value: field.Int(1)}}))),
-	} {
-		f.Add(p.Append(nil), false)
-		f.Add(p.Append(nil), true)
+	for _, p := range []message.Properties{property(message.Expiration, "1"), header("x-delay", field.Float(1)), header("x-deliver-at", field.String("1e3"))} {
+		f.Add(p.Append(nil))
 	}
-	f.Fuzz(func(t *testing.T, data []byte, trusted bool) {
+	f.Fuzz(func(t *testing.T, data []byte) {
 		var p message.Properties
 		if p.Parse(data) != nil {
 			return
 		}
-		m := message.Message{Properties: data, DeadLettered: trusted}
 		traits, _ := Traits(&p)
 		_, _, _ = Key(&p)
-		delay, m, _ := Delay(m, p)
+		delay, _, _ := Delay(message.Message{Properties: data}, &p)
 		if sum := traits.TTL + traits.DeliverAt + delay; min(traits.TTL, traits.DeliverAt, delay, sum) < 0 {
 			t.Fatalf("got %+v and %d", traits, delay)
-		}
-		_, _, _ = Revive(m)
-		m = died(t, died(t, m, "a", "expired").Message, "b", "rejected").Message
-		if err := Stamp(&m, "x-delivery-count", 1); err != nil {
-			t.Fatal(err)
-		}
-		if queue, _, ok := Revive(m); !ok || queue != "b" {
-			t.Fatalf("it last died in %q", queue)
 		}
 	})
 }

@@ -76,15 +76,21 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 func (l *leader) due(deadline int64) bool {
 	now := l.host.Now()
 	wait := time.Duration(min(deadline-now.UnixMicro(), maxSleep.Microseconds())) * time.Microsecond
-	if wait = max(wait, min(tickSpacing, tickSpacing-now.Sub(l.stamp))); wait > 0 {
+	wait = max(wait, min(tickSpacing, tickSpacing-now.Sub(l.stamp)))
+	if wait > 0 {
 		l.wakeIn(wait)
 	}
 	return wait <= 0
 }
 
-// endLanes ends the lanes whose owners are gone. A lane that holds nothing harms nobody, and is left
+// endLanes ends the lanes whose owners are gone, or were refused. A lane that holds nothing harms nobody, and is left
 // open for a node that is only silent: its publishers then lose nothing however long that lasts.
 func (l *leader) endLanes(b *entry.Builder, view *router.View) {
+	for _, c := range l.clients {
+		if c.refused && l.queue.Answer(c.lane).State < machine.Ended {
+			b.Add(&entry.EndLane{Lane: c.lane})
+		}
+	}
 	for lane, busy := range l.queue.Lanes() {
 		gone := view.Removed(router.QueueID(lane.Queue))
 		if lane.Queue == 0 {

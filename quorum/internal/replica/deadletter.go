@@ -38,19 +38,19 @@ func gather(letters iter.Seq[machine.Parcel], limit int) (list []machine.Parcel)
 	var bytes uint64
 	for letter := range letters {
 		list = append(list, letter)
-		if bytes += uint64(letter.Size); len(list) == limit || bytes >= parcelBytes {
+		bytes += uint64(letter.Size)
+		if len(list) == limit || bytes >= parcelBytes {
 			break
 		}
 	}
 	return list
 }
 
-func bury(m message.Message, record *router.Queue, letter machine.Parcel) (*headers.DeadLetter, error) {
+// deadLetter returns a message with its death recorded, and addressed to the queue's dead-letter exchange.
+func deadLetter(m message.Message, record *router.Queue, letter machine.Parcel) (message.Message, error) {
 	s := &record.Settings
-	return headers.Bury(m, headers.Death{
-		Queue: record.Name, Reason: letter.Reason.String(), Time: time.UnixMicro(letter.Time),
-		Exchange: s.DeadLetterExchange, Key: s.DeadLetterKey, HasKey: s.HasDeadLetterKey,
-	})
+	to := message.Destination{Exchange: s.DeadLetterExchange, RoutingKey: s.DeadLetterKey, HasRoutingKey: s.HasDeadLetterKey}
+	return m.DeadLetter(record.Name, letter.Reason.String(), time.UnixMicro(letter.Time), to)
 }
 
 // routeOf finds where a letter goes.
@@ -60,18 +60,22 @@ func routeOf(reader *Reader, view *router.View, record *router.Queue, letter mac
 		return route, err
 	}
 	if letter.Verb == entry.Replay {
-		if name, _, ok := headers.Revive(m); ok {
-			if q, err := view.Queue(record.Vhost, name, router.Owner{}); err == nil {
+		if death, ok := m.LatestDeath(); ok {
+			if q, err := view.Queue(record.Vhost, death.Queue, router.Owner{}); err == nil {
 				route.Targets = []entry.Target{{Queue: uint64(q.ID)}}
 			}
 		}
 		return route, nil
 	}
-	dead, err := bury(m, record, letter)
+	dead, err := deadLetter(m, record, letter)
 	if err != nil || !record.Settings.DeadLetter {
 		return route, err
 	}
-	targets, _ := view.Route(record.Vhost, &dead.Message, &dead.Properties, nil) // a missing exchange is no route
+	properties, err := dead.RoutingProperties()
+	if err != nil {
+		return route, err
+	}
+	targets, _ := view.Route(record.Vhost, &dead, &properties, nil) // a missing exchange is no route
 	for _, t := range targets {
 		if dead.Cycles(t.Queue.Name) {
 			route.Cycle = true
@@ -92,21 +96,20 @@ func pack(b *entry.Builder, reader *Reader, record *router.Queue, letter machine
 	switch letter.Verb {
 	case entry.Move:
 	case entry.Replay:
-		_, m, _ = headers.Revive(m)
+		m = m.BeforeDeath()
 	default:
-		dead, err := bury(m, record, letter)
-		if err != nil {
+		if m, err = deadLetter(m, record, letter); err != nil {
 			return err
 		}
-		m = dead.Message
 	}
 	var properties message.Properties
-	if err := properties.Parse(m.Properties); err != nil {
+	if err := properties.Parse(m.ForAMQP091().Properties); err != nil {
 		return err
 	}
 	publish := entry.Publish{BodyBytes: uint32(len(m.Body))}
-	if publish.Traits, _ = headers.Traits(&properties); letter.Delayed {
-		publish.Delay, m, _ = headers.Delay(m, properties)
+	publish.Traits, _ = headers.Traits(&properties)
+	if letter.Delayed {
+		publish.Delay, m, _ = headers.Delay(m, &properties)
 	}
 	if letter.Verb != 0 { // its header may name a time from which an operator has since released it
 		publish.DeliverAt, publish.Past.Failures = letter.Due, letter.Failures

@@ -32,7 +32,7 @@ type feed struct {
 
 func (l *leader) feedClients() {
 	for _, c := range l.clients {
-		if c.hungry {
+		if c.hungry && !l.host.Congested(c.node, l.id) {
 			l.feedClient(c)
 		}
 	}
@@ -94,7 +94,7 @@ func (l *leader) nextDeliveries(c *client) (f *frame.Deliveries, bytes uint64, s
 	f = &frame.Deliveries{Lane: c.lane, From: c.next, Through: l.queue.Delivered(c.lane)}
 	// A lane that is over has lost its deliveries. It hears that from its answer: a frame without them
 	// would tell a get that waits for one that it has come.
-	if f.Through < f.From || l.queue.Answer(c.lane).State >= machine.Ended {
+	if l.err != nil || f.Through < f.From || l.queue.Answer(c.lane).State >= machine.Ended {
 		return nil, 0, false
 	}
 	f.Items = make([]frame.Delivery, 0, min(f.Through-f.From+1, 1024))
@@ -123,7 +123,8 @@ func (l *leader) waitForFollower(c *client, stored, index uint64, bytes int) boo
 		return false
 	}
 	l.wakeIn(left)
-	if l.awaitsFollower.Store(true); l.log.stored(c.node) > stored {
+	l.awaitsFollower.Store(true)
+	if l.log.stored(c.node) > stored {
 		l.poke() // it has just arrived, unnoticed
 	}
 	return true

@@ -2,11 +2,11 @@ package replica
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -33,8 +33,7 @@ type leader struct {
 	deposed chan struct{}
 	wake    chan struct{}
 
-	inboxMu sync.Mutex
-	inbox   []letter // bounded by the senders: a lane has only so many bytes unanswered
+	inbox work.Mailbox[envelope] // bounded by the senders: a node has only so many bytes unanswered
 
 	// Guarded by Replica.mu.
 	committed uint64 // entries of this term that have been applied
@@ -53,8 +52,8 @@ type leader struct {
 	complained time.Time
 }
 
-// A letter is a frame from a node. sender is the queue that answers, if it is an Answer.
-type letter struct {
+// An envelope is a frame from a node. sender is the queue that answers, if it is an Answer.
+type envelope struct {
 	from   cluster.NodeID
 	sender router.QueueID
 	frame  frame.Frame
@@ -65,6 +64,7 @@ type client struct {
 	node     cluster.NodeID
 	lane     entry.Lane
 	owed     bool              // it must be answered even if nothing has changed
+	refused  bool              // it has sent what cannot be read, so its lane must end
 	answered uint64            // the Applied of its last answer
 	state    machine.LaneState // of its last answer
 	feed
@@ -85,16 +85,11 @@ func newLeader(r *Replica, term uint64) *leader {
 }
 
 func (l *leader) poke() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	work.Wake(l.wake)
 }
 
-func (l *leader) post(m letter) {
-	l.inboxMu.Lock()
-	l.inbox = append(l.inbox, m)
-	l.inboxMu.Unlock()
+func (l *leader) post(m envelope) {
+	l.inbox.Put(m)
 	l.poke()
 }
 
@@ -127,7 +122,7 @@ func (l *leader) run() {
 		}
 		l.alarm = time.Time{}
 		if l.turn() != nil {
-			return // the term is over
+			return // the term is over, or the replica cannot go on
 		}
 		if l.alarm.IsZero() {
 			timer.Stop()
@@ -138,18 +133,17 @@ func (l *leader) run() {
 }
 
 func (l *leader) turn() error {
-	l.inboxMu.Lock()
-	inbox := l.inbox
-	l.inbox = nil
-	l.inboxMu.Unlock()
-	for _, m := range inbox {
+	for _, m := range l.inbox.Take() {
 		l.receive(m)
 	}
 
 	l.mu.Lock()
-	committed, applied, touched := l.committed, l.index, l.touched
+	committed, applied, touched, err := l.committed, l.index, l.touched, l.err
 	l.touched = nil
 	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
 	l.proposed = max(l.proposed, committed) // an earlier leader's proposal may have landed in this term
 
 	// Until an entry of its own term is applied, the machine may be behind what edges already know.
@@ -165,7 +159,7 @@ func (l *leader) turn() error {
 	return nil
 }
 
-func (l *leader) receive(m letter) {
+func (l *leader) receive(m envelope) {
 	switch f := m.frame.(type) {
 	case *frame.Attach:
 		if old := l.clients[f.Lane.Origin]; old == nil || !f.Lane.Before(old.lane) {
@@ -190,7 +184,7 @@ func (l *leader) attach(node cluster.NodeID, lane entry.Lane) *client {
 func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
 	b, err := entry.Check(f.Batch)
 	if err != nil {
-		l.complain("a peer sent a bad batch", err)
+		l.refuse(b.Lane, err)
 		return
 	}
 	c := l.clients[b.Lane.Origin]
@@ -214,6 +208,15 @@ func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
 	l.backlog = append(l.backlog, next)
 }
 
+// refuse ends the lane of a batch that cannot be read. Its owner would otherwise wait for good, since no
+// later command may overtake that batch. A queue's own lane cannot end, and sends its dead letters again.
+func (l *leader) refuse(lane entry.Lane, err error) {
+	l.complain("a node sent commands that this one cannot read", err)
+	if c := l.clients[lane.Origin]; c != nil && c.lane == lane && lane.Queue == 0 {
+		c.refused = true
+	}
+}
+
 // answer tells each client whose lane has moved where it stands.
 func (l *leader) answer(touched []entry.Origin) {
 	for _, origin := range touched {
@@ -224,7 +227,7 @@ func (l *leader) answer(touched []entry.Origin) {
 	for _, c := range l.clients {
 		l.mu.Lock()
 		a := l.queue.Answer(c.lane)
-		news := c.owed || c.lane.Queue == 0 && (a.Applied != c.answered || a.State != c.state)
+		news := l.err == nil && (c.owed || c.lane.Queue == 0 && (a.Applied != c.answered || a.State != c.state))
 		if news {
 			a.Replies = slices.Clone(a.Replies)
 		}
@@ -260,7 +263,8 @@ func (l *leader) propose(committed, applied uint64) error {
 		}
 		l.backlog = slices.Delete(l.backlog, 0, taken)
 		l.stamp = l.host.Now()
-		if l.proposed++; own != nil {
+		l.proposed++
+		if own != nil {
 			l.choresAt = l.proposed
 		}
 		// The index is short by raft's own entries, if any are uncommitted.

@@ -20,11 +20,12 @@ import (
 // A bench is a node whose leaders have no goroutines: the test gives them their turns. It is the
 // metadata, their host, and the edge of one lane to each.
 type bench struct {
-	t       *testing.T
-	section cluster.Section
-	index   uint64
-	router  *router.Router
-	queues  []*benchQueue
+	t         *testing.T
+	section   cluster.Section
+	index     uint64
+	router    *router.Router
+	queues    []*benchQueue
+	unapplied int // how often a replica has said that it cannot apply an entry
 }
 
 // A benchQueue is a queue in memory that can lose entries.
@@ -45,21 +46,23 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
-func (b *bench) Mount(_ string, s cluster.Section)      { b.section = s }
-func (*bench) Barrier(context.Context) error            { return nil }
-func (*bench) AwaitLease(context.Context) error         { return nil }
-func (*bench) Leased() bool                             { return true }
-func (*bench) ID() cluster.NodeID                       { return 1 }
-func (*bench) Now() time.Time                           { return time.Now() }
-func (*bench) Peer(cluster.NodeID) cluster.Peer         { return cluster.Peer{Alive: true, Incarnation: 1} }
-func (b *bench) View() *router.View                     { return b.router.View() }
-func (*bench) Leader(router.QueueID) cluster.NodeID     { return 1 }
-func (*bench) Unanswered(router.QueueID, uint64) []byte { return nil }
-func (*bench) Announce(router.QueueID, uint64)          {}
-func (*bench) Stale(router.QueueID)                     {}
-func (*bench) Remove(router.QueueID)                    {}
-func (b *bench) Fail(err error)                         { b.t.Error(err) }
-func (*bench) Logger() *slog.Logger                     { return slog.New(slog.DiscardHandler) }
+func (b *bench) Mount(_ string, s cluster.Section)           { b.section = s }
+func (*bench) Barrier(context.Context) error                 { return nil }
+func (*bench) AwaitLease(context.Context) error              { return nil }
+func (*bench) Leased() bool                                  { return true }
+func (*bench) ID() cluster.NodeID                            { return 1 }
+func (*bench) Now() time.Time                                { return time.Now() }
+func (*bench) Peer(cluster.NodeID) cluster.Peer              { return cluster.Peer{Alive: true, Incarnation: 1} }
+func (b *bench) View() *router.View                          { return b.router.View() }
+func (*bench) Leader(router.QueueID) cluster.NodeID          { return 1 }
+func (*bench) Unanswered(router.QueueID, uint64) []byte      { return nil }
+func (*bench) Announce(router.QueueID, uint64)               {}
+func (*bench) Stale(router.QueueID)                          {}
+func (*bench) Congested(cluster.NodeID, router.QueueID) bool { return false }
+func (b *bench) CannotApply(router.QueueID)                  { b.unapplied++ }
+func (*bench) Remove(router.QueueID)                         {}
+func (b *bench) Fail(err error)                              { b.t.Error(err) }
+func (*bench) Logger() *slog.Logger                          { return slog.New(slog.DiscardHandler) }
 
 func (b *bench) Propose(_ context.Context, _ string, command []byte) ([]byte, error) {
 	b.index++
@@ -268,8 +271,59 @@ func TestAcksWaitForAnEntryOnlyWhileTheyReleaseNothing(t *testing.T) {
 
 		ack()
 		time.Sleep(time.Until(q.leader.Load().alarm))
-		q.Poke()
+		q.Wake()
 		b.settle()
 		want("at the alarm", before+3, 0)
 	})
+}
+
+// withUnknownCommand returns a batch whose only command is of no known kind.
+func (q *benchQueue) withUnknownCommand() []byte {
+	purge := q.batch(nil, &entry.Purge{})
+	q.numbered--
+	inspect := q.batch(nil, &entry.Inspect{})
+	for i := range purge {
+		if purge[i] != inspect[i] {
+			purge[i] = 99
+		}
+	}
+	return purge
+}
+
+func TestUnreadableBatchEndsItsLane(t *testing.T) {
+	b := newBench(t)
+	for name, before := range map[string][]string{"new lane": nil, "known lane": {"m"}} {
+		q := b.declare(name)
+		if before != nil {
+			b.send(q, before)
+		}
+		q.Receive(1, q.id, &frame.Commands{Batch: q.withUnknownCommand()})
+		b.settle()
+		if stats, _ := q.Stats(); q.answer.State != machine.Ended || stats.Ready != uint64(len(before)) {
+			t.Errorf("%s: the answer is %+v, and the queue has %+v", name, q.answer, stats)
+		}
+	}
+}
+
+func TestReplicaStopsAtAnEntryThatItCannotApply(t *testing.T) {
+	b := newBench(t)
+	q := b.declare("q")
+	b.send(q, []string{"before"})
+	applied, answered := q.Applied(), q.answer.Applied
+	bad := q.withUnknownCommand()
+	q.numbered--
+	for _, batch := range [][]byte{bad, q.batch([]string{"after"})} {
+		if err := q.propose(entry.Encode(1, batch)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if q.Err() == nil || b.unapplied != 1 || q.Applied() != applied || q.queue.Ready() != 1 {
+		t.Errorf("after %v it went on to entry %d, with %d messages", q.Err(), q.Applied(), q.queue.Ready())
+	}
+	if q.leader.Load().turn() == nil || q.answer.Applied != answered {
+		t.Errorf("its leader went on, and answered %+v", q.answer)
+	}
+	if _, _, err := q.List(Query{After: 1}); err == nil {
+		t.Error("it listed its messages")
+	}
 }

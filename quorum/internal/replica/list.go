@@ -34,9 +34,17 @@ func (l *Listed) Code(c *codec.Coder) {
 	l.Item.Code(c)
 	codec.Int(c, &l.Published)
 	codec.Uint(c, &l.BodyBytes)
-	m := &l.Content
-	c.Bool(&m.DeadLettered)
-	c.Bytes(&m.Exchange, &m.RoutingKey, &m.Properties, &m.Body)
+	var content []byte
+	if !c.Decoding() {
+		content = l.Content.Append(nil)
+	}
+	c.Bytes(&content)
+	if c.Decoding() {
+		var err error
+		if l.Content, err = message.Decode(content); err != nil {
+			c.Input().Fail()
+		}
+	}
 }
 
 // List answers a query. The counts and the list are of one moment. The bodies are read as the list is, with
@@ -44,6 +52,9 @@ func (l *Listed) Code(c *codec.Coder) {
 func (r *Replica) List(query Query) (machine.Counts, iter.Seq2[Listed, error], error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.err != nil {
+		return machine.Counts{}, nil, r.err
+	}
 	if query.After != 0 {
 		if r.index < query.After {
 			return machine.Counts{}, nil, ErrBehind
@@ -75,7 +86,8 @@ func (r *Replica) read(items iter.Seq[machine.Item], bodyBytes uint64) iter.Seq2
 				continue
 			}
 			l.Published, l.BodyBytes = reader.entry.Time, uint64(len(l.Content.Body))
-			if l.Content.Body = l.Content.Body[:min(l.BodyBytes, bodyBytes)]; !yield(l, err) || err != nil {
+			l.Content.Body = l.Content.Body[:min(l.BodyBytes, bodyBytes)]
+			if !yield(l, err) || err != nil {
 				return
 			}
 		}

@@ -32,7 +32,8 @@ type stride struct {
 
 // proposed counts an entry.
 func (p *pace) proposed(index uint64, bytes int, now time.Time) {
-	if p.bytes += bytes; p.bytes >= strideBytes {
+	p.bytes += bytes
+	if p.bytes >= strideBytes {
 		p.strides, p.bytes = [3]stride{p.strides[1], p.strides[2], {index, p.bytes}}, 0
 		p.until = now.Add(timeFor(p.strides[1].bytes))
 	}

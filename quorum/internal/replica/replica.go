@@ -34,6 +34,8 @@ type Host interface {
 	// Leader is the node that last announced that it leads the queue, or 0.
 	Leader(router.QueueID) cluster.NodeID
 	Send(to cluster.NodeID, queue router.QueueID, f frame.Frame)
+	// Congested reports whether deliveries to a node should wait. If so, the queue is woken when they may go.
+	Congested(to cluster.NodeID, queue router.QueueID) bool
 	// Unanswered returns the batch with that first command, if this node's lane to the queue still has it.
 	Unanswered(queue router.QueueID, first uint64) []byte
 	// Announce tells every node that this one leads the queue.
@@ -42,6 +44,9 @@ type Host interface {
 	Remove(router.QueueID)
 	// Stale says that a snapshot of the queue would free much.
 	Stale(router.QueueID)
+	// CannotApply says that the queue's replica has an Err, and must be stopped.
+	CannotApply(router.QueueID)
+	// Fail says that the node cannot go on.
 	Fail(error)
 	Logger() *slog.Logger
 }
@@ -66,6 +71,7 @@ type Replica struct {
 	queue *machine.Queue
 	index uint64      // of the last entry applied since the start
 	entry entry.Entry // reused by apply
+	err   error       // see Err
 	// pinned is what the last snapshot refers to, and released what has died since: both in bytes.
 	pinned, released uint64
 
@@ -79,6 +85,9 @@ type Replica struct {
 func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.err != nil {
+		return nil
+	}
 	var effects machine.Effects
 	stored := r.queue.StoredBytes()
 	err := r.entry.Decode(data)
@@ -86,10 +95,12 @@ func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
 		effects, err = r.queue.Apply(index, &r.entry)
 	}
 	if err != nil {
-		r.host.Fail(fmt.Errorf("queue %d, entry %d: %w", r.id, index, err))
+		r.err = fmt.Errorf("entry %d cannot be applied: %w", index, err)
+		r.host.CannotApply(r.id)
 		return nil
 	}
-	if r.index = index; r.entry.Bodies() > 0 {
+	r.index = index
+	if r.entry.Bodies() > 0 {
 		stored += uint64(len(data))
 	}
 	r.released += stored - min(stored, r.queue.StoredBytes())
@@ -98,6 +109,14 @@ func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
 		l.applied(term, effects.Lanes)
 	}
 	return effects.Freed
+}
+
+// Err says why the replica has stopped at an entry, or is nil. From then on it applies nothing, answers
+// nobody and takes no snapshot: its state may hold a part of that entry, and would differ from its peers'.
+func (r *Replica) Err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.err
 }
 
 // lead makes the replica's role match its log's: leader of the given term, or follower if that is 0.
@@ -136,12 +155,12 @@ func (r *Replica) Term() uint64 {
 // Receive hands the leader a frame. A follower drops it: the sender will hear of the real leader.
 func (r *Replica) Receive(from cluster.NodeID, sender router.QueueID, f frame.Frame) {
 	if l := r.leader.Load(); l != nil {
-		l.post(letter{from, sender, f})
+		l.post(envelope{from, sender, f})
 	}
 }
 
-// Poke makes the leader look at the metadata and at its peers again.
-func (r *Replica) Poke() {
+// Wake makes the leader look at the metadata and at its peers again.
+func (r *Replica) Wake() {
 	if l := r.leader.Load(); l != nil {
 		l.poke()
 	}

@@ -10,7 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
-	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session"
 )
 
 const (
@@ -133,7 +133,7 @@ func (t *transfer) publish(d *amqp.Delivery) {
 		return
 	}
 	isLast := t.published+1 == t.quota || t.last != nil && t.last(d)
-	if err := t.target.Publish(quorum.RestoreExchange, t.q.name, false, false, publishing(d, t.q.isStream())); err != nil {
+	if err := t.target.Publish(session.RestoreExchange, t.q.name, false, false, publishing(d, t.q.isStream())); err != nil {
 		t.stop(t.refusal(err))
 		return
 	}
@@ -189,7 +189,7 @@ func failures(d *amqp.Delivery) int64 {
 	return max(1, header(d, "x-delivery-count"))
 }
 
-// publishing is a delivery as it goes to quorum.RestoreExchange.
+// publishing is a delivery as it goes to session.RestoreExchange.
 func publishing(d *amqp.Delivery, fromStream bool) amqp.Publishing {
 	headers := d.Headers
 	if headers == nil {
@@ -199,7 +199,7 @@ func publishing(d *amqp.Delivery, fromStream bool) amqp.Publishing {
 		headers[offsetHeader] = headers[streamOffset]
 		delete(headers, streamOffset)
 	}
-	headers[quorum.RestoreHeader] = []any{d.Exchange, d.RoutingKey, failures(d)}
+	headers[session.RestoreHeader] = []any{d.Exchange, d.RoutingKey, failures(d)}
 	return amqp.Publishing{
 		Headers: headers, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding,
 		DeliveryMode: d.DeliveryMode, Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo,

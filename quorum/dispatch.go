@@ -1,0 +1,131 @@
+package quorum
+
+import (
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/forward"
+	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/hosting"
+	"github.com/warrenmq/warren/router"
+)
+
+// A dispatcher takes each frame to its lane or its leader, on this node or through a forwarding stream.
+// None of its methods blocks.
+type dispatcher struct {
+	self     cluster.NodeID
+	lanes    laneTable
+	leaders  *Leaders
+	replicas *hosting.Replicas
+	streams  *forward.Streams
+}
+
+// Receive implements forward.Handler. It also takes the frames that this node sends itself, as they are.
+func (d *dispatcher) Receive(from cluster.NodeID, queue router.QueueID, f frame.Frame) {
+	switch f := f.(type) {
+	case *frame.Leading:
+		if !d.leaders.learn(queue, leadership{from, f.Term}) {
+			return
+		}
+		if l := d.lanes.get(queue); l != nil {
+			l.attach()
+		}
+	case *frame.Attach, *frame.Commands:
+		d.toLeader(queue, from, queue, f)
+	case *frame.Deliveries:
+		d.toLane(queue, f)
+	case *frame.Answer:
+		if source := router.QueueID(f.Lane.Queue); source != 0 { // the lane carries that queue's dead letters
+			d.toLeader(source, from, queue, f)
+		} else {
+			d.toLane(queue, f)
+		}
+	}
+}
+
+func (d *dispatcher) toLeader(of router.QueueID, from cluster.NodeID, about router.QueueID, f frame.Frame) {
+	if r := d.replicas.Get(of); r != nil {
+		r.Receive(from, about, f)
+	}
+}
+
+func (d *dispatcher) toLane(queue router.QueueID, f frame.Frame) {
+	if l := d.lanes.get(queue); l != nil {
+		l.post(f)
+	}
+}
+
+// send takes a frame from a leader on this node. With no stream it is dropped, and the next stream makes up for that.
+func (d *dispatcher) send(to cluster.NodeID, queue router.QueueID, f frame.Frame) {
+	if to == d.self {
+		d.Receive(to, queue, f)
+		return
+	}
+	if _, deadLetters := f.(*frame.Commands); deadLetters {
+		// Their leader sends them again until they are answered.
+		if stream := d.streams.To(to); stream != nil && !stream.Congested(queue) {
+			stream.Push(queue, f)
+		}
+	} else if stream := d.streams.From(to); stream != nil {
+		stream.Push(queue, f)
+	}
+}
+
+// congested reports whether a queue's leader should hold back its deliveries to a node. It is woken when that ends.
+func (d *dispatcher) congested(to cluster.NodeID, queue router.QueueID) bool {
+	if to == d.self {
+		return false
+	}
+	stream := d.streams.From(to)
+	return stream == nil || stream.Congested(queue)
+}
+
+// announce tells every node that this one leads a queue.
+func (d *dispatcher) announce(queue router.QueueID, term uint64) {
+	f := &frame.Leading{Term: term}
+	d.Receive(d.self, queue, f)
+	d.streams.Broadcast(queue, f)
+}
+
+// forget ends the lane to a queue that has been removed.
+func (d *dispatcher) forget(queue router.QueueID) {
+	d.leaders.forget(queue)
+	if l := d.lanes.remove(queue); l != nil {
+		l.post(nil)
+	}
+}
+
+// Opened implements forward.Handler.
+func (d *dispatcher) Opened(to cluster.NodeID) {
+	for _, l := range d.lanes.all() {
+		if d.leaders.Of(l.queue.ID) == to {
+			l.attach()
+		}
+	}
+}
+
+// Accepted implements forward.Handler.
+func (d *dispatcher) Accepted(from cluster.NodeID) {
+	for _, id := range d.replicas.Queues() {
+		r := d.replicas.Get(id)
+		if r == nil {
+			continue
+		}
+		if term := r.Term(); term != 0 {
+			d.send(from, id, &frame.Leading{Term: term})
+		}
+	}
+}
+
+// Pull implements forward.Handler.
+func (d *dispatcher) Pull(stream *forward.Stream, queue router.QueueID) frame.Frame {
+	if l := d.lanes.get(queue); l != nil {
+		return l.pull(stream)
+	}
+	return nil
+}
+
+// Resume implements forward.Handler.
+func (d *dispatcher) Resume(queue router.QueueID) {
+	if r := d.replicas.Get(queue); r != nil {
+		r.Wake()
+	}
+}

@@ -1,0 +1,56 @@
+package quorum
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/work"
+	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/router"
+)
+
+// A replicaHost is this node as its replicas see it. It implements replica.Host.
+type replicaHost struct {
+	service    *Service
+	dispatcher *dispatcher
+	logger     *slog.Logger
+	elections  prometheus.Counter
+}
+
+func (h *replicaHost) ID() cluster.NodeID                      { return h.dispatcher.self }
+func (h *replicaHost) Now() time.Time                          { return h.service.node.Peers.Now() }
+func (h *replicaHost) Peer(id cluster.NodeID) cluster.Peer     { return h.service.node.Peers.Peer(id) }
+func (h *replicaHost) Leased() bool                            { return h.service.node.Metadata.Leased() }
+func (h *replicaHost) View() *router.View                      { return h.service.router.View() }
+func (h *replicaHost) Leader(id router.QueueID) cluster.NodeID { return h.service.Leaders.Of(id) }
+func (h *replicaHost) Remove(id router.QueueID)                { h.service.reconciler.Remove(id) }
+func (h *replicaHost) Stale(id router.QueueID)                 { h.service.reconciler.Stale(id) }
+func (h *replicaHost) CannotApply(id router.QueueID)           { h.service.reconciler.Reconcile(id) }
+func (h *replicaHost) Fail(err error)                          { work.Offer(h.service.failed, err) }
+func (h *replicaHost) Logger() *slog.Logger                    { return h.logger }
+
+func (h *replicaHost) Send(to cluster.NodeID, queue router.QueueID, f frame.Frame) {
+	h.dispatcher.send(to, queue, f)
+}
+
+func (h *replicaHost) Congested(to cluster.NodeID, queue router.QueueID) bool {
+	return h.dispatcher.congested(to, queue)
+}
+
+func (h *replicaHost) Unanswered(queue router.QueueID, first uint64) []byte {
+	if l := h.dispatcher.lanes.get(queue); l != nil {
+		return l.batchFrom(first)
+	}
+	return nil
+}
+
+func (h *replicaHost) Announce(queue router.QueueID, term uint64) {
+	if h.service.replicas.Durable(queue) != nil {
+		h.elections.Inc()
+		h.service.reconciler.Elected(queue)
+	}
+	h.dispatcher.announce(queue, term)
+}

@@ -1,0 +1,42 @@
+package quorum
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Queues without a majority answer nothing, so what is published to them stays unanswered.
+func TestQueuesThatCannotAnswerFillTheNodeOnlyToItsBound(t *testing.T) {
+	const publishers, messageBytes = 24, 1 << 20 // they would leave 200 MiB unanswered
+	nodes := startTrio(t)
+	c, body := nodes[0].connect(t), strings.Repeat("x", messageBytes)
+	alone := c.queue("alone", "x-quorum-initial-group-size", 1)
+	var stalled sync.WaitGroup
+	var publish []func()
+	for i := range publishers {
+		q, conn := nodes[1].connect(t).queue(fmt.Sprint(i), "x-quorum-initial-group-size", 1), nodes[0].connect(t)
+		publish = append(publish, func() {
+			for err := error(nil); err == nil; {
+				p := publication(q, body)
+				if err = conn.route(t.Context(), p); err == nil {
+					err = conn.Publish(t.Context(), p, nil, 0)
+				}
+			}
+		})
+	}
+	nodes[1].stop()
+	t.Cleanup(stalled.Wait)
+	for _, f := range publish {
+		stalled.Go(f)
+	}
+	unanswered := &nodes[0].Client.unansweredBytes
+	waitUntil(t, "the node is full", func() bool { return unanswered.Load() > nodeBytes })
+
+	bodies := c.fill(alone, 100)
+	wantBodies(t, c.exported(alone), bodies...)
+	if got := unanswered.Load(); got > nodeBytes+(publishers+1)*messageBytes {
+		t.Errorf("%d MiB are unanswered", got>>20)
+	}
+}

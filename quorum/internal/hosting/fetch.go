@@ -1,0 +1,121 @@
+package hosting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/hosting/replicaspb"
+	"github.com/warrenmq/warren/quorum/internal/wal"
+	"github.com/warrenmq/warren/router"
+)
+
+// fetchTimeout is how long a peer that seems alive gets to send one entry.
+const fetchTimeout = 10 * time.Second
+
+// refusals are the answers of which a peer is certain.
+var refusals = map[replicaspb.FetchResponse_Refusal]error{
+	replicaspb.FetchResponse_ABSENT:   wal.ErrNoBody,
+	replicaspb.FetchResponse_DAMAGED:  wal.ErrLost,
+	replicaspb.FetchResponse_UNNEEDED: wal.ErrUnneeded,
+}
+
+// A fetcher gets good copies of damaged entries from other nodes.
+type fetcher struct {
+	config  Config
+	started func() bool
+}
+
+// fetch asks a queue's other replicas in turn for an entry that is damaged here.
+func (f fetcher) fetch(want wal.Want) ([]byte, error) {
+	// An outdated list of replicas could leave out the one that has a good copy.
+	if !f.started() {
+		return nil, errors.New("the node has yet to learn where the queue's replicas are")
+	}
+	q := f.config.Router.View().QueueByID(router.QueueID(want.Group))
+	if q == nil {
+		return nil, errors.New("the queue is gone")
+	}
+	var refused []error
+	for _, node := range otherNodes(q, f.config.Node.ID()) {
+		data, err := f.fetchFrom(node, want)
+		if err == nil || errors.Is(err, wal.ErrUnneeded) {
+			return data, err
+		}
+		refused = append(refused, err)
+	}
+	return nil, wal.Tally(want, refused)
+}
+
+// otherNodes returns the other nodes that may hold some of a queue.
+func otherNodes(q *router.Queue, self cluster.NodeID) (nodes []cluster.NodeID) {
+	for _, id := range slices.Concat(q.Replicas, q.Leaving) {
+		if id.Node != self && !slices.Contains(nodes, id.Node) {
+			nodes = append(nodes, id.Node)
+		}
+	}
+	return nodes
+}
+
+func (f fetcher) fetchFrom(node cluster.NodeID, want wal.Want) ([]byte, error) {
+	if peer := f.config.Node.Peers.Peer(node); peer.Banned {
+		return nil, wal.ErrNoBody
+	} else if !peer.Alive {
+		return nil, fmt.Errorf("node %s is out of touch", node)
+	}
+	conn, err := f.config.Node.Peers.Conn(node)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(f.config.Tasks.Context(), fetchTimeout)
+	defer cancel()
+	stream, err := replicaspb.NewReplicasClient(conn).Fetch(ctx, &replicaspb.FetchRequest{Queue: want.Group, Index: want.Index, Term: want.Term, Whole: want.Whole})
+	if err != nil {
+		return nil, err
+	}
+	var data []byte
+	for {
+		response, err := stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF):
+			return data, nil
+		case err != nil:
+			return nil, fmt.Errorf("node %s: %w", node, err)
+		case response.Refusal != replicaspb.FetchResponse_NONE:
+			return nil, cmp.Or(refusals[response.Refusal], fmt.Errorf("node %s refuses for an unknown reason", node))
+		}
+		data = append(data, response.Data...)
+	}
+}
+
+func (s *server) Fetch(request *replicaspb.FetchRequest, stream replicaspb.Replicas_FetchServer) error {
+	want := wal.Want{Group: request.Queue, Index: request.Index, Term: request.Term, Whole: request.Whole}
+	data, err := s.log.Lend(want, func(key wal.Key) uint64 {
+		if d := s.replicas.Durable(router.QueueID(key.Group)); d != nil && d.Self.Number == key.Replica {
+			return d.Applied()
+		}
+		return 0
+	})
+	for refusal, meaning := range refusals {
+		if errors.Is(err, meaning) {
+			return stream.Send(&replicaspb.FetchResponse{Refusal: refusal})
+		}
+	}
+	if err != nil {
+		return status.Error(codes.Unavailable, err.Error())
+	}
+	for piece := range slices.Chunk(data, shipmentBytes) {
+		if err := stream.Send(&replicaspb.FetchResponse{Data: piece}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,261 @@
+package hosting
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/disk"
+	"github.com/warrenmq/warren/internal/work"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/hosting/replicaspb"
+	"github.com/warrenmq/warren/quorum/internal/replica"
+	"github.com/warrenmq/warren/quorum/internal/wal"
+	"github.com/warrenmq/warren/router"
+)
+
+// concurrency is how many queues are handled side by side, so that they share fsyncs and metadata commits.
+const concurrency = 64
+
+// Config is what a Reconciler needs of its node.
+type Config struct {
+	Node     *cluster.Node
+	Router   *router.Router
+	Replicas *Replicas    // which the reconciler fills
+	Host     replica.Host // of those replicas
+	// Removed, which must not block, is told of each queue whose removal is committed.
+	Removed func(router.QueueID)
+
+	Disk         disk.FS
+	Dir          string // of the shared log
+	SegmentBytes int64  // the default if 0
+
+	Tasks   *work.Tasks
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer // may be nil
+}
+
+// A Reconciler keeps what this node runs in line with the metadata.
+type Reconciler struct {
+	config   Config
+	self     cluster.NodeID
+	stores   *stores
+	repairer *repairer
+	arranger *arranger
+	monitor  *monitor
+
+	toReconcile, toSnapshot, toRemove *work.Queue[router.QueueID]
+
+	reconciled work.Signal
+	started    atomic.Bool // the node has had a lease, so its view of the metadata is not an old one
+}
+
+// Open reads the node's shared log. Call it before the node starts.
+func Open(config Config) (*Reconciler, error) {
+	r := &Reconciler{
+		config: config, self: config.Node.ID(),
+		toReconcile: work.NewQueue[router.QueueID](), toSnapshot: work.NewQueue[router.QueueID](), toRemove: work.NewQueue[router.QueueID](),
+	}
+	fetcher := fetcher{config: config, started: r.Started}
+	log, err := wal.Open(wal.Options{
+		FS: config.Disk, Dir: config.Dir, SegmentBytes: config.SegmentBytes, MustExist: config.Node.Folder.Established(),
+		Trim: entry.Trim, Outline: entry.Outline, Blank: entry.Blank, Fetch: fetcher.fetch, Fail: config.Host.Fail, Logger: config.Logger,
+		WantSnapshot: func(key wal.Key) { r.toSnapshot.Add(router.QueueID(key.Group)) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.stores = newStores(log)
+	r.repairer = newRepairer(config, log, r.toReconcile)
+	r.monitor = newMonitor(r)
+	r.arranger = newArranger(config, r.monitor.revisitSoon)
+	replicaspb.RegisterReplicasServer(config.Node.Peers, &server{replicas: config.Replicas, log: log})
+	config.Router.Watch(func(changed []router.QueueID) { r.toReconcile.Add(changed...) })
+	return r, nil
+}
+
+// Run runs the replicas that the metadata gives this node, until its tasks are stopped. The node must hold a
+// lease: until its first it may be replaying old metadata, which is no ground for starting anything.
+func (r *Reconciler) Run() {
+	if err := r.resolveDoubt(); err != nil {
+		r.config.Host.Fail(err)
+		return
+	}
+	for _, key := range r.stores.log.Keys() {
+		r.toReconcile.Add(router.QueueID(key.Group))
+	}
+	for q := range r.config.Router.View().Queues() {
+		r.toReconcile.Add(q.ID)
+	}
+	r.started.Store(true)
+	tasks, ctx := r.config.Tasks, r.config.Tasks.Context()
+	tasks.Go(func() { r.toSnapshot.Run(ctx, concurrency, r.snapshot) })
+	tasks.Go(func() { r.toRemove.Run(ctx, concurrency, r.removeRecord) })
+	tasks.Go(r.arranger.run)
+	tasks.Go(r.repairer.run)
+	tasks.Go(r.monitor.run)
+	r.toReconcile.Run(ctx, concurrency, r.reconcile)
+}
+
+// Close stops the replicas and closes the log, once the tasks have stopped.
+func (r *Reconciler) Close() error {
+	r.config.Replicas.stopAll()
+	return r.stores.log.Close()
+}
+
+// Started reports whether Run has begun to start replicas.
+func (r *Reconciler) Started() bool { return r.started.Load() }
+
+// Idle reports whether all that the metadata asks of this node has been acted on.
+func (r *Reconciler) Idle() bool { return r.Started() && r.toReconcile.Idle() && r.toRemove.Idle() }
+
+// Reconcile has a queue looked at soon.
+func (r *Reconciler) Reconcile(id router.QueueID) { r.toReconcile.Add(id) }
+
+// Remove has a queue's record removed, in the background.
+func (r *Reconciler) Remove(id router.QueueID) { r.toRemove.Add(id) }
+
+// AwaitRemoval returns when this node has seen a queue's record go.
+func (r *Reconciler) AwaitRemoval(ctx context.Context, id router.QueueID) error {
+	return r.reconciled.Await(ctx, func() bool { return r.config.Router.View().Removed(id) })
+}
+
+// Elected says that this node has begun to lead a queue, and so must keep its group in line with its record.
+func (r *Reconciler) Elected(id router.QueueID) { r.arranger.queue.Add(id) }
+
+// Stale says that a snapshot of a queue would free much.
+func (r *Reconciler) Stale(id router.QueueID) { r.monitor.revisitSoon(id) }
+
+// Stored lists the replicas of a queue that may have data in this node's log.
+func (r *Reconciler) Stored(id router.QueueID) (replicas []cluster.ReplicaID) {
+	for _, key := range r.stores.of(id) {
+		replicas = append(replicas, cluster.ReplicaID{Node: r.self, Number: key.Replica})
+	}
+	return replicas
+}
+
+// Replace stops one of this node's replicas for good, and has a new one take its place. Its files stay until
+// that one votes. It does not block.
+func (r *Reconciler) Replace(id router.QueueID, self cluster.ReplicaID) {
+	r.repairer.replace(keyOf(id, self))
+}
+
+// Stopped reports whether one of this node's replicas is damaged, and has long waited in vain for a leader.
+func (r *Reconciler) Stopped(id router.QueueID, self cluster.ReplicaID) bool {
+	return r.repairer.stopped(keyOf(id, self))
+}
+
+// resolveDoubt tells the log which replicas a loss found at start-up may have touched. It comes before any starts.
+func (r *Reconciler) resolveDoubt() error {
+	var keys []wal.Key
+	for q := range r.config.Router.View().Queues() {
+		for _, id := range slices.Concat(q.Replicas, q.Leaving) {
+			if id.Node == r.self {
+				keys = append(keys, keyOf(q.ID, id))
+			}
+		}
+	}
+	r.stores.note(keys...)
+	return r.stores.log.Resolve(keys)
+}
+
+// reconcile closes the difference between what the metadata says of a queue and what this node runs.
+func (r *Reconciler) reconcile(id router.QueueID) {
+	defer r.reconciled.Notify()
+	view := r.config.Router.View()
+	q, running := view.QueueByID(id), r.config.Replicas.Get(id)
+	switch {
+	case view.Removed(id):
+		r.discard(id)
+	case q == nil:
+	case len(q.Replicas) > 0:
+		r.reconcileDurable(q)
+	case running != nil && running.Err() != nil: // its only copy is in memory, so it ends as it would with its node
+		r.config.Logger.Error("a queue in memory cannot go on, and is deleted", "vhost", q.Vhost, "queue", q.Name, "error", running.Err())
+		r.Remove(id)
+	case running != nil:
+		running.Wake()
+	case q.Home != r.self:
+	case q.Incarnation != r.config.Node.Incarnation():
+		r.Remove(id)
+	default:
+		m := replica.NewMemory(r.config.Host, id)
+		r.config.Replicas.addMemory(id, m)
+		m.Start()
+	}
+}
+
+func (r *Reconciler) reconcileDurable(q *router.Queue) {
+	replicas := r.config.Replicas
+	self, wanted := q.ReplicaOn(r.self)
+	if wanted && r.repairer.replacing(keyOf(q.ID, self)) {
+		wanted = false
+		r.repairer.toRenew.Add(q.ID)
+	}
+	if d := replicas.Durable(q.ID); d != nil {
+		if err := d.Err(); err != nil {
+			r.repairer.cannotApply(keyOf(q.ID, d.Self), err)
+		}
+		if !wanted || d.Self != self || d.Halted() || r.repairer.applyError(keyOf(q.ID, d.Self)) != nil {
+			replicas.stop(q.ID)
+		}
+	}
+	// A replica's number is the index of the change that made it, so a record that is newer has let it go.
+	r.drop(q.ID, func(key wal.Key) bool {
+		id := cluster.ReplicaID{Node: r.self, Number: key.Replica}
+		return key.Replica < q.Arranged && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
+	})
+	if wanted && replicas.Durable(q.ID) == nil && r.repairer.usable(q, self) {
+		r.startDurable(q, self)
+	}
+	if d := replicas.Durable(q.ID); d != nil && d.Group() != nil {
+		d.Group().Prefer(q.Home)
+		d.Wake()
+		r.arranger.check(q, d)
+	}
+}
+
+func (r *Reconciler) startDurable(q *router.Queue, self cluster.ReplicaID) {
+	key := keyOf(q.ID, self)
+	d := replica.NewDurable(r.config.Tasks.Context(), r.config.Host, q.ID, self, r.stores.log.Store(key))
+	r.stores.note(key)
+	r.config.Replicas.addDurable(q.ID, d)
+	if err := d.Start(r.config.Node, q.Founders, shipper(r.config.Node.Peers, q.ID), func() { r.toReconcile.Add(q.ID) }); err != nil {
+		r.config.Host.Fail(fmt.Errorf("cannot start the replica of %q: %w", q.String(), err))
+	}
+}
+
+// discard lets go of all that this node has of a removed queue.
+func (r *Reconciler) discard(id router.QueueID) {
+	r.monitor.removals.Store(true)
+	r.config.Replicas.stop(id)
+	r.config.Removed(id)
+	r.drop(id, func(wal.Key) bool { return true })
+}
+
+func (r *Reconciler) drop(id router.QueueID, gone func(wal.Key) bool) {
+	if err := r.stores.drop(id, gone); err != nil {
+		r.config.Host.Fail(err)
+	}
+}
+
+func (r *Reconciler) removeRecord(id router.QueueID) {
+	ctx := r.config.Tasks.Context()
+	if err := r.config.Router.RemoveQueues(ctx, id); err != nil && ctx.Err() == nil {
+		r.config.Logger.Error("cannot remove the record of a queue that is gone", "queue", id, "error", err)
+	}
+}
+
+func (r *Reconciler) snapshot(id router.QueueID) {
+	defer r.monitor.revisitSoon(id)
+	if d := r.config.Replicas.Durable(id); d != nil && d.Group() != nil {
+		if err := d.Group().Snapshot(); err != nil {
+			r.config.Logger.Debug("no snapshot was taken", "queue", id, "reason", err) // whoever wants one asks again
+		}
+	}
+}

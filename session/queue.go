@@ -1,0 +1,102 @@
+package session
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// find looks a queue up under the lease. By the time it refuses, every node would.
+func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) {
+	view, err := s.config.Router.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	q, err := view.Queue(s.vhost, name, s.Owner())
+	if err != nil {
+		return nil, cmp.Or(s.config.Node.Metadata.Barrier(ctx), err)
+	}
+	return q, nil
+}
+
+// findFor is find for someone who needs a right on the queue, and without it learns nothing of it.
+func (s *Session) findFor(ctx context.Context, right auth.Right, name string) (*router.Queue, error) {
+	if err := s.may(ctx, s.guard.Queue, right, name); err != nil {
+		return nil, err
+	}
+	return s.find(ctx, name)
+}
+
+// Declare makes a queue, or checks that an equivalent one exists.
+func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (quorum.Status, error) {
+	d.Vhost = s.vhost
+	if err := s.mayDeclareQueue(ctx, &d); err != nil {
+		return quorum.Status{}, err
+	}
+	return s.queues.Declare(ctx, d)
+}
+
+// Inspect is a passive declaration. Its answer holds on every node.
+func (s *Session) Inspect(ctx context.Context, queue string) (quorum.Status, error) {
+	q, err := s.find(ctx, queue)
+	if err == nil {
+		err = s.config.Node.Metadata.Barrier(ctx)
+	}
+	if err != nil {
+		return quorum.Status{}, err
+	}
+	return s.queues.Inspect(ctx, q)
+}
+
+// Purge drops the messages that wait in a queue, delayed ones too, and returns their number.
+func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
+	q, err := s.findFor(ctx, auth.Read, queue)
+	if err != nil {
+		return 0, err
+	}
+	return s.queues.Purge(ctx, q)
+}
+
+// Delete deletes a queue and returns the number of messages that waited in it. An absent one is fine.
+func (s *Session) Delete(ctx context.Context, queue string, ifUnused, ifEmpty bool) (uint32, error) {
+	q, err := s.findFor(ctx, auth.Configure, queue)
+	if fault.Is(err, fault.NotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return s.queues.Delete(ctx, q, ifUnused, ifEmpty)
+}
+
+// Consume starts a consumer.
+func (s *Session) Consume(ctx context.Context, queue string, sub quorum.Subscription, r quorum.Receiver) (*quorum.Consumer, error) {
+	q, err := s.findFor(ctx, auth.Read, queue)
+	if err != nil {
+		return nil, err
+	}
+	return s.queues.Consume(ctx, q, sub, r)
+}
+
+// Get takes a queue's next message, if there is one, and says how many remain.
+func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d quorum.Delivery, remaining uint32, ok bool, err error) {
+	q, err := s.findFor(ctx, auth.Read, queue)
+	if err != nil {
+		return d, 0, false, err
+	}
+	return s.queues.Get(ctx, q, noAck)
+}
+
+// Sent says, in each consumer's order, that deliveries are about to be written to the client.
+func (s *Session) Sent(tickets []quorum.Ticket) { s.queues.Sent(tickets) }
+
+// Settle ends deliveries. It does not block.
+func (s *Session) Settle(outcome quorum.Outcome, tickets []quorum.Ticket) {
+	s.queues.Settle(outcome, tickets)
+}
+
+// Begin starts a transaction.
+func (s *Session) Begin() *quorum.Transaction { return s.queues.Begin() }

@@ -1,0 +1,111 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/router"
+)
+
+// DeclareExchange makes an exchange, or checks that an equivalent one exists.
+func (s *Session) DeclareExchange(ctx context.Context, d router.ExchangeDeclaration) (created bool, err error) {
+	d.Vhost = s.vhost
+	if err := s.mayDeclare(ctx, s.guard.Exchange, d.Name, d.Arguments, "alternate-exchange"); err != nil {
+		return false, err
+	}
+	return s.config.Router.DeclareExchange(ctx, d)
+}
+
+// InspectExchange is a passive declaration. Like Inspect it answers for every node, and needs no right, as
+// in RabbitMQ 4.2.
+func (s *Session) InspectExchange(ctx context.Context, name string) error {
+	if name == "" {
+		return fault.Errorf(fault.AccessRefused, "operation not permitted on the default exchange")
+	}
+	view, err := s.config.Router.Current(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = view.Exchange(s.vhost, name)
+	return cmp.Or(s.config.Node.Metadata.Barrier(ctx), err)
+}
+
+// DeleteExchange deletes an exchange with its bindings. An absent one is fine.
+func (s *Session) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
+	if err := s.may(ctx, s.guard.Exchange, auth.Configure, name); err != nil {
+		return err
+	}
+	return s.config.Router.DeleteExchange(ctx, s.vhost, name, ifUnused)
+}
+
+// Bind adds a binding, unless an equal one exists.
+func (s *Session) Bind(ctx context.Context, b router.Binding) error {
+	b.Vhost = s.vhost
+	if err := s.mayBind(ctx, &b); err != nil {
+		return err
+	}
+	return s.config.Router.Bind(ctx, b, s.Owner())
+}
+
+// Unbind removes a binding. An absent one is fine.
+func (s *Session) Unbind(ctx context.Context, b router.Binding) error {
+	b.Vhost = s.vhost
+	if err := s.mayBind(ctx, &b); err != nil {
+		return err
+	}
+	return s.config.Router.Unbind(ctx, b, s.Owner())
+}
+
+// A check is the guard's method for queues or for exchanges.
+type check func(right auth.Right, name string) error
+
+// may waits for the lease, so that a permission which was revoked on another node is not honoured here.
+func (s *Session) may(ctx context.Context, check check, right auth.Right, name string) error {
+	if _, err := s.config.Router.Current(ctx); err != nil {
+		return err
+	}
+	return check(right, name)
+}
+
+// mayDeclare also covers the exchange that an argument names. Passing messages on to it is
+// reading them here and writing them there.
+func (s *Session) mayDeclare(ctx context.Context, check check, name string, arguments field.Table, argument string) error {
+	if err := s.may(ctx, check, auth.Configure, name); err != nil {
+		return err
+	}
+	value, _ := arguments.Get(argument)
+	target, ok := value.Text()
+	if !ok {
+		return nil
+	}
+	if err := check(auth.Read, name); err != nil {
+		return err
+	}
+	return s.guard.Exchange(auth.Write, target)
+}
+
+func (s *Session) mayDeclareQueue(ctx context.Context, d *router.QueueDeclaration) error {
+	name := d.Name
+	if name == "" { // no pattern can count on more than the form of the name that it will get
+		name = "amq.gen-" + rand.Text()[:22]
+	}
+	return s.mayDeclare(ctx, s.guard.Queue, name, d.Arguments, "x-dead-letter-exchange")
+}
+
+func (s *Session) mayBind(ctx context.Context, b *router.Binding) error {
+	destination := s.guard.Queue
+	if b.ToExchange {
+		destination = s.guard.Exchange
+	}
+	if err := s.may(ctx, destination, auth.Write, b.Destination); err != nil {
+		return err
+	}
+	if err := s.guard.Exchange(auth.Read, b.Source); err != nil {
+		return err
+	}
+	return s.guard.Topic(auth.Read, b.Source, b.Key)
+}
