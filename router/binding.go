@@ -93,15 +93,14 @@ func (d *draft) bind(b Binding, by Owner) error {
 		return err
 	}
 	resolved := d.vhost(b.Vhost).resolve(&b)
-	resolved.Batch = d.batch
 	if err := source.table.Check(resolved); err != nil {
 		return err
 	}
 	next := *source
-	next.bindings, next.table = next.bindings.WithIn(d.batch, id, &b), next.table.Update(resolved, match.Add)
+	next.bindings, next.table = next.bindings.With(id, &b), next.table.Update(resolved, match.Add)
 	host, to := d.edit(b.Vhost), b.destination()
-	host.exchanges = host.exchanges.WithIn(d.batch, next.Name, &next)
-	host.inbound = host.inbound.WithIn(d.batch, to, host.inbound.Get(to).WithIn(d.batch, id, &b))
+	host.exchanges = host.exchanges.With(next.Name, &next)
+	host.inbound = host.inbound.With(to, host.inbound.Get(to).With(id, &b))
 	return nil
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
-	"github.com/warrenmq/warren/internal/tree"
 )
 
 // Definitions are things to make together. Package definitions reads and writes them as files.
@@ -270,7 +269,6 @@ func (im *importer) importTopology(c *importDefinitions) {
 			return im.declareQueue(&q, !limitedHere[q.Queue.Vhost])
 		})
 	}
-	im.batch = new(tree.Batch)
 	for _, record := range c.Bindings {
 		b := Binding(record)
 		im.step(b.Object, func() error {

@@ -2,7 +2,6 @@ package router
 
 import (
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/tree"
 )
 
 // A draft is the next view in the making. Nobody else sees it until it is
@@ -11,7 +10,6 @@ type draft struct {
 	View
 	index uint64 // of the command in the metadata log; 0 in a rehearsal
 	judge *judge
-	batch *tree.Batch // set while many bindings are added, and none is removed
 
 	modified     bool // it differs from the view that it started as
 	created      bool // the command made what it names

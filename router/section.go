@@ -9,7 +9,6 @@ import (
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/pattern"
-	"github.com/warrenmq/warren/internal/tree"
 )
 
 const sectionName = "topology"
@@ -121,7 +120,7 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 
 // Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
 func (s section) Restore(r io.Reader) error {
-	old, d := s.router.View(), &draft{View: View{access: new(auth.State)}, batch: new(tree.Batch)}
+	old, d := s.router.View(), &draft{View: View{access: new(auth.State)}}
 	if err := d.read(r, old); err != nil {
 		return fmt.Errorf("restoring the topology: %w", err)
 	}

@@ -12,7 +12,7 @@ import (
 // A View is the topology at one moment. It and all that it returns are immutable.
 type View struct {
 	vhosts      tree.Map[string, *vhost]
-	queues      tree.Numbered[QueueID, *Queue]
+	queues      tree.Map[QueueID, *Queue]
 	lastQueueID QueueID
 	access      *auth.State
 	parameters  tree.Map[string, json.RawMessage]

@@ -10,7 +10,7 @@ func (Direct) Check(Binding) error { return nil }
 
 // Update implements Table.
 func (d Direct) Update(b Binding, change Change) Table {
-	return Direct{put(b.Batch, d.byKey, b.Key, d.byKey.Get(b.Key).update(b, change))}
+	return Direct{put(d.byKey, b.Key, d.byKey.Get(b.Key).update(b, change))}
 }
 
 // Match implements Table.

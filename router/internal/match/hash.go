@@ -26,7 +26,7 @@ import (
 // rounds differently from one processor to the next.
 type ConsistentHash struct {
 	hashed   func(*Query) []byte
-	byWeight tree.Numbered[uint64, tree.Map[string, *candidate]]
+	byWeight tree.Map[uint64, tree.Map[string, *candidate]]
 }
 
 type candidate struct {

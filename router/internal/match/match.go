@@ -7,6 +7,8 @@
 package match
 
 import (
+	"cmp"
+
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/tree"
@@ -19,8 +21,6 @@ type Binding struct {
 	Queue       uint64
 	Key         string
 	Arguments   field.Table
-	// Batch, if set, lets an update use up a table that the same batch made.
-	Batch *tree.Batch
 }
 
 // A Change says whether a binding comes or goes.
@@ -65,7 +65,7 @@ func (q *Query) reach(g *Group) {
 // A Group is the destinations of bindings that always match together. Each
 // destination is there once, with its number of bindings. An empty group is nil.
 type Group struct {
-	Queues    tree.Numbered[uint64, Change]
+	Queues    tree.Map[uint64, Change]
 	Exchanges tree.Map[string, Change]
 }
 
@@ -75,9 +75,9 @@ func (g *Group) update(b Binding, change Change) *Group {
 		next = *g
 	}
 	if b.Queue != 0 {
-		next.Queues = count(b.Batch, next.Queues, b.Queue, change)
+		next.Queues = count(next.Queues, b.Queue, change)
 	} else {
-		next.Exchanges = count(b.Batch, next.Exchanges, b.Destination, change)
+		next.Exchanges = count(next.Exchanges, b.Destination, change)
 	}
 	if next.Queues.Len()+next.Exchanges.Len() == 0 {
 		return nil
@@ -85,24 +85,18 @@ func (g *Group) update(b Binding, change Change) *Group {
 	return &next
 }
 
-// counts is either of a group's maps.
-type counts[K, M any] interface {
-	Get(K) Change
-	WithIn(*tree.Batch, K, Change) M
-	Without(K) M
-}
-
-func count[K any, M counts[K, M]](batch *tree.Batch, m M, key K, change Change) M {
+// count changes the number of bindings to a destination, and drops one that has none left.
+func count[K cmp.Ordered](m tree.Map[K, Change], key K, change Change) tree.Map[K, Change] {
 	if n := m.Get(key) + change; n > 0 {
-		return m.WithIn(batch, key, n)
+		return m.With(key, n)
 	}
 	return m.Without(key)
 }
 
 // put sets a key, or removes it if the value is nil.
-func put[V any](batch *tree.Batch, m tree.Map[string, *V], key string, value *V) tree.Map[string, *V] {
+func put[V any](m tree.Map[string, *V], key string, value *V) tree.Map[string, *V] {
 	if value == nil {
 		return m.Without(key)
 	}
-	return m.WithIn(batch, key, value)
+	return m.With(key, value)
 }

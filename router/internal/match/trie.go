@@ -24,7 +24,7 @@ func (n *node) update(path []string, b Binding, change Change) *node {
 	case path[0] == "#":
 		next.hash = next.hash.update(path[1:], b, change)
 	default:
-		next.children = put(b.Batch, next.children, path[0], next.children.Get(path[0]).update(path[1:], b, change))
+		next.children = put(next.children, path[0], next.children.Get(path[0]).update(path[1:], b, change))
 	}
 	if next == (node{}) {
 		return nil
