@@ -23,11 +23,11 @@ type Source interface {
 type Guard struct {
 	source      Source
 	user, vhost string
-	latest      atomic.Pointer[standing]
+	latest      atomic.Pointer[userAccess]
 }
 
-// A standing is what one state says about a guard's user.
-type standing struct {
+// A userAccess is what one state says about a guard's user.
+type userAccess struct {
 	state *State
 	user  *User
 	grant
@@ -38,29 +38,29 @@ func NewGuard(source Source, user, vhost string) *Guard {
 	return &Guard{source: source, user: user, vhost: vhost}
 }
 
-func (g *Guard) standing() *standing {
+func (g *Guard) userAccess() *userAccess {
 	state, s := g.source.State(), g.latest.Load()
 	if s == nil || s.state != state {
-		s = &standing{state, state.User(g.user), state.grant(g.user, g.vhost)}
+		s = &userAccess{state, state.User(g.user), state.grant(g.user, g.vhost)}
 		g.latest.Store(s)
 	}
 	return s
 }
 
-// Enter fails with 530 unless the user has a permission in the vhost.
+// Enter fails with NotAllowed unless the user has a permission in the vhost.
 func (g *Guard) Enter() error {
-	if g != nil && g.standing().resources == nil {
+	if g != nil && g.userAccess().resources == nil {
 		return fault.Errorf(fault.NotAllowed, "access to vhost '%s' refused for user '%s'", g.vhost, g.user)
 	}
 	return nil
 }
 
-// Queue fails with 403 unless the user has a right on a queue.
+// Queue fails with AccessRefused unless the user has a right on a queue.
 func (g *Guard) Queue(right Right, name string) error {
 	if g == nil {
 		return nil
 	}
-	return g.resource(g.standing(), right, "queue", name)
+	return g.resource(g.userAccess(), right, "queue", name)
 }
 
 // Everywhere reports whether the user plainly has a right on every name.
@@ -68,29 +68,29 @@ func (g *Guard) Everywhere(right Right) bool {
 	if g == nil {
 		return true
 	}
-	rules := g.standing().resources
+	rules := g.userAccess().resources
 	return rules != nil && rules.patterns[right].MatchesAll()
 }
 
-// Exchange fails with 403 unless the user has a right on an exchange. The default exchange is named "".
+// Exchange fails with AccessRefused unless the user has a right on an exchange. The default exchange is named "".
 func (g *Guard) Exchange(right Right, name string) error {
 	if g == nil {
 		return nil
 	}
-	return g.exchange(g.standing(), right, name)
+	return g.exchange(g.userAccess(), right, name)
 }
 
-// Topic fails with 403 if a topic permission forbids a key: Write to publish with it, Read to bind or unbind.
+// Topic fails with AccessRefused if a topic permission forbids a key: Write to publish with it, Read to bind or unbind.
 func (g *Guard) Topic(right Right, exchange, key string) error {
 	if g == nil {
 		return nil
 	}
-	return g.topic(g.standing(), right, exchange, key)
+	return g.topic(g.userAccess(), right, exchange, key)
 }
 
 // LimitsTopics reports whether the user has a topic permission for an exchange.
 func (g *Guard) LimitsTopics(exchange string) bool {
-	return g != nil && g.standing().topics.Get(exchange) != nil
+	return g != nil && g.userAccess().topics.Get(exchange) != nil
 }
 
 // Publish is Exchange and Topic for Write. It does not allocate for an exchange that it has allowed lately.
@@ -98,26 +98,26 @@ func (g *Guard) Publish(exchange, key []byte) error {
 	if g == nil {
 		return nil
 	}
-	s, name := g.standing(), borrow(exchange)
+	s, name := g.userAccess(), unsafeString(exchange)
 	if err := g.exchange(s, Write, name); err != nil {
 		return err
 	}
-	return g.topic(s, Write, name, borrow(key))
+	return g.topic(s, Write, name, unsafeString(key))
 }
 
-// borrow is for a text that nobody keeps.
-func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+// unsafeString shares the bytes, so the result must not be kept.
+func unsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // Is reports whether the user exists and has a tag, or one that includes it.
 func (g *Guard) Is(tag string) bool {
 	if g == nil {
 		return true
 	}
-	u := g.standing().user
+	u := g.userAccess().user
 	return u != nil && u.Is(tag)
 }
 
-// UserID fails with 406 if a message's user_id property names another user, unless this one is an impersonator.
+// UserID fails with PreconditionFailed if a message's user_id property names another user, unless this one is an impersonator.
 func (g *Guard) UserID(claimed []byte) error {
 	if g == nil || string(claimed) == g.user || g.Is(Impersonator) {
 		return nil
@@ -125,21 +125,21 @@ func (g *Guard) UserID(claimed []byte) error {
 	return fault.Errorf(fault.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(claimed), g.user)
 }
 
-func (g *Guard) exchange(s *standing, right Right, name string) error {
+func (g *Guard) exchange(s *userAccess, right Right, name string) error {
 	if name == "" {
 		name = defaultExchange
 	}
 	return g.resource(s, right, "exchange", name)
 }
 
-func (g *Guard) resource(s *standing, right Right, kind, name string) error {
+func (g *Guard) resource(s *userAccess, right Right, kind, name string) error {
 	if allowed, err := s.resources.allows(right, name); !allowed {
 		return g.refusal(right, kind+" '"+name+"'", err)
 	}
 	return nil
 }
 
-func (g *Guard) topic(s *standing, right Right, exchange, key string) error {
+func (g *Guard) topic(s *userAccess, right Right, exchange, key string) error {
 	rules := s.topics.Get(exchange)
 	if rules == nil || !g.source.IsTopic(g.vhost, exchange) {
 		return nil

@@ -8,54 +8,54 @@ import (
 	"github.com/warrenmq/warren/internal/fault"
 )
 
-// lines serves the logins of each lineID one at a time, in order of arrival. A line exists while someone is in it.
-type lines struct {
-	mu   sync.Mutex
-	byID map[lineID]*line
+// A keyedLock is one mutex for each key, granted in order of arrival. A mutex exists while someone holds or awaits it.
+type keyedLock struct {
+	mu    sync.Mutex
+	byKey map[lockKey]*lockEntry
 }
 
-type lineID struct {
+type lockKey struct {
 	from netip.Addr
 	user string // "" for all users
 }
 
-type line struct {
-	turn   chan struct{}
-	length int
+type lockEntry struct {
+	semaphore  chan struct{}
+	references int
 }
 
-func (ls *lines) enter(ctx context.Context, id lineID) (leave func(), err error) {
-	l := ls.resize(id, +1)
-	release, err := take(ctx, l.turn)
+func (k *keyedLock) lock(ctx context.Context, key lockKey) (unlock func(), err error) {
+	release, err := acquire(ctx, k.addReferences(key, +1).semaphore)
 	if err != nil {
-		ls.resize(id, -1)
+		k.addReferences(key, -1)
 		return nil, err
 	}
 	return func() {
 		release()
-		ls.resize(id, -1)
+		k.addReferences(key, -1)
 	}, nil
 }
 
-func (ls *lines) resize(id lineID, by int) *line {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l := ls.byID[id]
-	if l == nil {
-		if ls.byID == nil {
-			ls.byID = make(map[lineID]*line)
+func (k *keyedLock) addReferences(key lockKey, delta int) *lockEntry {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	entry := k.byKey[key]
+	if entry == nil {
+		if k.byKey == nil {
+			k.byKey = make(map[lockKey]*lockEntry)
 		}
-		l = &line{turn: make(chan struct{}, 1)}
-		ls.byID[id] = l
+		entry = &lockEntry{semaphore: make(chan struct{}, 1)}
+		k.byKey[key] = entry
 	}
-	if l.length += by; l.length == 0 {
-		delete(ls.byID, id)
+	entry.references += delta
+	if entry.references == 0 {
+		delete(k.byKey, key)
 	}
-	return l
+	return entry
 }
 
-// take waits for room in a channel that serves as a semaphore.
-func take(ctx context.Context, slots chan struct{}) (release func(), err error) {
+// acquire waits for a slot in a channel that serves as a semaphore.
+func acquire(ctx context.Context, slots chan struct{}) (release func(), err error) {
 	select {
 	case slots <- struct{}{}:
 		return func() { <-slots }, nil

@@ -18,14 +18,14 @@ const (
 	// refusalTime is the least that a refused login takes. It slows a client that retries
 	// in a loop, and hides whether the user exists and whether a slow hash was needed.
 	refusalTime = 250 * time.Millisecond
-	// loginPatience bounds a login's wait for the state and for its turn to hash.
-	loginPatience = 8 * time.Second
+	// loginTimeout bounds a login's wait for the state and for its turn to hash.
+	loginTimeout = 8 * time.Second
 
-	rememberedRight = 1 << 16
-	rememberedWrong = 1 << 12
+	acceptedCacheSize = 1 << 16
+	refusedCacheSize  = 1 << 12
 )
 
-// An Authenticator checks logins. A node has one, since it rations the node's processors.
+// An Authenticator checks logins. A node has one, since it limits how many processors hash at once.
 //
 // A slow hash is computed until a user's right password has been seen once.
 // From then on a keyed digest of it decides at once, for right and wrong
@@ -34,33 +34,33 @@ const (
 type Authenticator struct {
 	state func(context.Context) (*State, error)
 
-	key   [32]byte // of the proofs; it never leaves memory
-	right *lru.Cache[Password, proof]
-	wrong *lru.Cache[proof, struct{}] // apart, so that guesses cannot push out what is right
+	key   [32]byte // of the fingerprints; it never leaves memory
+	right *lru.Cache[Password, fingerprint]
+	wrong *lru.Cache[fingerprint, struct{}] // apart, so that guesses cannot push out what is right
 
 	// A login queues behind those of its user from its address, then behind those from its
-	// address, then for a slot. So a flood holds one place in each line that it shares with others.
-	lines lines
+	// address, then for a slot. So a flood holds one place in each wait queue that it shares with others.
+	locks keyedLock
 	slots chan struct{}
 }
 
-// A proof stands for a password that was offered for a hash.
-type proof [sha256.Size]byte
+// A fingerprint is a keyed digest of a stored hash and a password that was offered for it.
+type fingerprint [sha256.Size]byte
 
 // NewAuthenticator checks logins against the state that the function returns.
 func NewAuthenticator(state func(context.Context) (*State, error)) *Authenticator {
 	a := &Authenticator{state: state, slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
-	_, _ = rand.Read(a.key[:])                             // it never fails
-	a.right, _ = lru.New[Password, proof](rememberedRight) // these fail only for a size below 1
-	a.wrong, _ = lru.New[proof, struct{}](rememberedWrong)
+	_, _ = rand.Read(a.key[:])                                     // it never fails
+	a.right, _ = lru.New[Password, fingerprint](acceptedCacheSize) // these fail only for a size below 1
+	a.wrong, _ = lru.New[fingerprint, struct{}](refusedCacheSize)
 	return a
 }
 
 // Login checks a name and a password that came from an address. It fails with
-// 403, which does not tell which was wrong, or with 506 if it cannot decide in time.
+// AccessRefused, which does not tell which was wrong, or with Overloaded if it cannot decide in time.
 func (a *Authenticator) Login(ctx context.Context, name, password string, from netip.Addr) (*User, error) {
 	earliestRefusal := time.After(refusalTime)
-	ctx, cancel := context.WithTimeout(ctx, loginPatience)
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	u, err := a.find(ctx, name, from)
 	if err != nil {
@@ -82,7 +82,7 @@ func (a *Authenticator) Login(ctx context.Context, name, password string, from n
 
 // External logs in a user whose name a verified client certificate gives.
 func (a *Authenticator) External(ctx context.Context, name string, from netip.Addr) (*User, error) {
-	ctx, cancel := context.WithTimeout(ctx, loginPatience)
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	u, err := a.find(ctx, name, from)
 	if u == nil && err == nil {
@@ -125,22 +125,22 @@ func (a *Authenticator) verify(ctx context.Context, u *User, password string, fr
 	if !u.Password.slow() {
 		return u.Password.Accepts(password), nil
 	}
-	offered := a.prove(u.Password, password)
-	for _, enter := range []func() (leave func(), err error){
-		func() (func(), error) { return a.lines.enter(ctx, lineID{from, u.Name}) },
-		func() (func(), error) { return a.lines.enter(ctx, lineID{from: from}) },
-		func() (func(), error) { return take(ctx, a.slots) },
+	offered := a.fingerprint(u.Password, password)
+	for _, wait := range []func() (release func(), err error){
+		func() (func(), error) { return a.locks.lock(ctx, lockKey{from, u.Name}) },
+		func() (func(), error) { return a.locks.lock(ctx, lockKey{from: from}) },
+		func() (func(), error) { return acquire(ctx, a.slots) },
 	} {
-		if accepted, known := a.recall(u.Password, offered); known {
+		if accepted, known := a.cached(u.Password, offered); known {
 			return accepted, nil
 		}
-		leave, err := enter()
+		release, err := wait()
 		if err != nil {
 			return false, err
 		}
-		defer leave()
+		defer release()
 	}
-	if accepted, known := a.recall(u.Password, offered); known {
+	if accepted, known := a.cached(u.Password, offered); known {
 		return accepted, nil
 	}
 	if !u.Password.Accepts(password) {
@@ -151,13 +151,13 @@ func (a *Authenticator) verify(ctx context.Context, u *User, password string, fr
 	return true, nil
 }
 
-func (a *Authenticator) prove(hashed Password, password string) proof {
+func (a *Authenticator) fingerprint(hashed Password, password string) fingerprint {
 	mac := hmac.New(sha256.New, a.key[:])
 	mac.Write([]byte(hashed.Hash + " " + password))
-	return proof(mac.Sum(nil))
+	return fingerprint(mac.Sum(nil))
 }
 
-func (a *Authenticator) recall(hashed Password, offered proof) (accepted, known bool) {
+func (a *Authenticator) cached(hashed Password, offered fingerprint) (accepted, known bool) {
 	if right, found := a.right.Get(hashed); found {
 		return hmac.Equal(right[:], offered[:]), true
 	}
@@ -172,12 +172,12 @@ func (a *Authenticator) Hash(ctx context.Context, old *User, password string) (P
 			return old.Password, err
 		}
 	}
-	leave, err := take(ctx, a.slots)
+	release, err := acquire(ctx, a.slots)
 	if err != nil {
 		return Password{}, err
 	}
-	defer leave()
+	defer release()
 	hashed := HashPassword(Argon2id, password)
-	a.right.Add(hashed, a.prove(hashed, password))
+	a.right.Add(hashed, a.fingerprint(hashed, password))
 	return hashed, nil
 }

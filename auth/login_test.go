@@ -91,8 +91,8 @@ func TestAStormCostsOneHashForEachPassword(t *testing.T) {
 			}
 			storm.Wait()
 		}
-		if hashes.Load() != 2 || len(a.lines.byID) != 0 {
-			t.Errorf("%d hashes, and %d lines are left", hashes.Load(), len(a.lines.byID))
+		if hashes.Load() != 2 || len(a.locks.byKey) != 0 {
+			t.Errorf("%d hashes, and %d locks are left", hashes.Load(), len(a.locks.byKey))
 		}
 	})
 }
@@ -110,7 +110,7 @@ func TestGuessingKeepsNobodyOut(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		for _, login := range []lineID{{there, "other"}, {here, "victim"}, {there, "victim"}} {
+		for _, login := range []lockKey{{there, "other"}, {here, "victim"}, {there, "victim"}} {
 			start := time.Now()
 			if _, err := a.Login(t.Context(), login.user, "right", login.from); err != nil || time.Since(start) > 100*time.Millisecond {
 				t.Errorf("%v took %v of fake time: %v", login, time.Since(start), err)

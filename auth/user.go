@@ -63,7 +63,8 @@ func ParseTags(lists ...string) Tags {
 	tags, seen := Tags{}, map[string]bool{"": true}
 	for _, list := range lists {
 		for tag := range strings.SplitSeq(list, ",") {
-			if tag = strings.TrimSpace(tag); !seen[tag] {
+			tag = strings.TrimSpace(tag)
+			if !seen[tag] {
 				tags, seen[tag] = append(tags, tag), true
 			}
 		}

@@ -15,7 +15,7 @@ import (
 // stored and ignored.
 type argument[S any] struct {
 	name     string
-	types    []string // of the queues or exchanges that heed it; nil for all
+	types    []string // of the queues or exchanges that it applies to; nil for all
 	compared comparison
 	values   domain[S]
 }
@@ -40,13 +40,13 @@ type domain[S any] struct {
 
 type arguments[S any] []argument[S]
 
-func (a *argument[S]) heededBy(kind string) bool {
+func (a *argument[S]) appliesTo(kind string) bool {
 	return a.types == nil || slices.Contains(a.types, kind)
 }
 
-func (as arguments[S]) heededBy(kinds ...string) arguments[S] {
+func (as arguments[S]) applyingTo(kinds ...string) arguments[S] {
 	return slices.DeleteFunc(slices.Clone(as), func(a argument[S]) bool {
-		return !slices.ContainsFunc(kinds, a.heededBy)
+		return !slices.ContainsFunc(kinds, a.appliesTo)
 	})
 }
 

@@ -35,22 +35,22 @@ func (s authStore) Subscribe(changed func(old, next *auth.State, deletedVhosts [
 	s.router.accessChanged = changed
 }
 
-func (d *draft) applyAuth(c *auth.Command) error {
-	next, created, err := d.access.Apply(c, d.index, &d.View)
-	if err == nil && d.rehearsing() {
+func (tx *txn) applyAuth(c *auth.Command) error {
+	next, created, err := tx.access.Apply(c, tx.index, &tx.View)
+	if err == nil && tx.isDryRun() {
 		err = c.Validate() // second, since RabbitMQ reports a missing vhost or user first
 	}
 	if err != nil {
 		return err
 	}
-	d.created = created
-	d.setAccess(next)
+	tx.created = created
+	tx.setAccess(next)
 	return nil
 }
 
-func (d *draft) setAccess(next *auth.State) {
-	if next != d.access {
-		d.access, d.modified = next, true
+func (tx *txn) setAccess(next *auth.State) {
+	if next != tx.access {
+		tx.access, tx.modified = next, true
 	}
 }
 

@@ -34,7 +34,8 @@ func BenchmarkRoute(b *testing.B) {
 			var targets []router.Target
 			b.ReportAllocs()
 			for b.Loop() {
-				if targets, _ = n.View().Route("/", m, p, targets[:0]); len(targets) == 0 {
+				targets, _ = n.View().Route("/", m, p, targets[:0])
+				if len(targets) == 0 {
 					b.Fatal("unroutable")
 				}
 			}
@@ -58,7 +59,8 @@ func BenchmarkTopicBindings(b *testing.B) {
 				var targets []router.Target
 				var properties message.Properties
 				for i := 0; b.Loop(); i++ {
-					if targets, _ = n.View().Route("/", messages[i%keys], &properties, targets[:0]); len(targets) != 1 {
+					targets, _ = n.View().Route("/", messages[i%keys], &properties, targets[:0])
+					if len(targets) != 1 {
 						b.Fatalf("%d queues were reached", len(targets))
 					}
 				}

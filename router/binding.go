@@ -74,15 +74,15 @@ func (v *View) checkDestination(b *Binding, by Owner) (err error) {
 	return err
 }
 
-func (d *draft) bind(b Binding, by Owner) error {
+func (tx *txn) bind(b Binding, by Owner) error {
 	if b.touchesDefaultExchange() {
 		return errDefaultExchange()
 	}
-	source, err := d.Exchange(b.Vhost, b.Source)
+	source, err := tx.Exchange(b.Vhost, b.Source)
 	if err != nil {
 		return err
 	}
-	if err := d.checkDestination(&b, by); err != nil {
+	if err := tx.checkDestination(&b, by); err != nil {
 		return err
 	}
 	id := b.id()
@@ -92,50 +92,50 @@ func (d *draft) bind(b Binding, by Owner) error {
 	if err := checkShort("binding key", b.Key); err != nil {
 		return err
 	}
-	resolved := d.vhost(b.Vhost).resolve(&b)
+	resolved := tx.vhost(b.Vhost).resolve(&b)
 	if err := source.table.Check(resolved); err != nil {
 		return err
 	}
 	next := *source
 	next.bindings, next.table = next.bindings.With(id, &b), next.table.Update(resolved, match.Add)
-	host, to := d.edit(b.Vhost), b.destination()
+	host, to := tx.edit(b.Vhost), b.destination()
 	host.exchanges = host.exchanges.With(next.Name, &next)
 	host.inbound = host.inbound.With(to, host.inbound.Get(to).With(id, &b))
 	return nil
 }
 
-func (d *draft) unbind(b Binding, by Owner) error {
+func (tx *txn) unbind(b Binding, by Owner) error {
 	if b.touchesDefaultExchange() {
 		return errDefaultExchange()
 	}
-	if err := d.checkDestination(&b, by); fault.Is(err, fault.Locked) {
+	if err := tx.checkDestination(&b, by); fault.Is(err, fault.Locked) {
 		return err
 	}
-	d.removeBinding(b.id(), &b)
+	tx.removeBinding(b.id(), &b)
 	return nil
 }
 
 // removeBinding also removes an auto-delete source that loses its last binding.
 // Doing so in the same command means that clean-up can never come late, and hit
 // an exchange that was declared again.
-func (d *draft) removeBinding(id bindingID, b *Binding) {
-	source := d.vhost(b.Vhost).exchanges.Get(b.Source)
+func (tx *txn) removeBinding(id bindingID, b *Binding) {
+	source := tx.vhost(b.Vhost).exchanges.Get(b.Source)
 	if source == nil || source.bindings.Get(id) == nil {
 		return
 	}
-	host, next := d.edit(b.Vhost), *source
+	host, next := tx.edit(b.Vhost), *source
 	next.bindings, next.table = next.bindings.Without(id), next.table.Update(host.resolve(b), match.Remove)
 	host.exchanges = host.exchanges.With(next.Name, &next)
 	host.forgetInbound(id, b)
 	if next.AutoDelete && next.bindings.Len() == 0 {
-		d.removeExchange(&next)
+		tx.removeExchange(&next)
 	}
 }
 
 // removeInbound removes the bindings to a destination. A queue must still have its name.
-func (d *draft) removeInbound(vhost string, to destinationID) {
-	for id, b := range d.vhost(vhost).inbound.Get(to).All {
-		d.removeBinding(id, b)
+func (tx *txn) removeInbound(vhost string, to destinationID) {
+	for id, b := range tx.vhost(vhost).inbound.Get(to).All {
+		tx.removeBinding(id, b)
 	}
 }
 

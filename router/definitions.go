@@ -79,37 +79,37 @@ func (r *Router) PlanImport(ctx context.Context, defs *Definitions) (*Plan, erro
 	if err != nil {
 		return nil, err
 	}
-	trial, err := r.rehearse(ctx, c)
-	if trial == nil || err != nil && !errors.Is(err, trial.conflict) {
+	dry, err := r.dryRun(ctx, c)
+	if dry == nil || err != nil && !errors.Is(err, dry.conflict) {
 		return nil, err
 	}
-	return trial.plan.with(defs.Ignored), nil
+	return dry.plan.with(defs.Ignored), nil
 }
 
 // Import makes all that the definitions hold, in one command, or nothing. It
 // overwrites users, vhosts' settings, permissions, policies and parameters, and
-// deletes nothing. If there are conflicts it fails with 406, and returns the plan too.
+// deletes nothing. If there are conflicts it fails with PreconditionFailed, and returns the plan too.
 func (r *Router) Import(ctx context.Context, defs *Definitions, place Placer) (*Plan, error) {
 	c, err := r.importCommand(ctx, defs)
 	if err != nil {
 		return nil, err
 	}
-	trial, _, err := r.perform(ctx, c, func(trial *draft) {
+	dry, _, err := r.perform(ctx, c, func(dry *txn) {
 		for i := range c.Import.Queues {
 			declare := &c.Import.Queues[i]
-			if q := trial.queueNamed(declare.Queue.Vhost, declare.Queue.Name); q.Home == 0 {
+			if q := dry.queueNamed(declare.Queue.Vhost, declare.Queue.Name); q.Home == 0 {
 				declare.place(spread(place(q.Settings, q.replicated()), i))
 			}
 		}
 	})
-	if trial == nil || err != nil && !errors.Is(err, trial.conflict) {
+	if dry == nil || err != nil && !errors.Is(err, dry.conflict) {
 		return nil, err
 	}
-	return trial.plan.with(defs.Ignored), err
+	return dry.plan.with(defs.Ignored), err
 }
 
-// spread lets the replicas of a file's queues take turns to lead. A Placer does
-// not see the queues that it placed a moment ago, and no client is there to be near to.
+// spread rotates the leaders of a file's queues over their replicas. The Placer cannot
+// balance them, since it does not see the queues that it placed a moment ago.
 func spread(p Placement, turn int) Placement {
 	if n := len(p.Replicas); n > 0 {
 		p.Replicas = slices.Concat(p.Replicas[turn%n:], p.Replicas[:turn%n])
@@ -162,13 +162,13 @@ func convert[From, To any](list []From, each func(From) To) []To {
 
 // An importer takes the steps of an import. It goes on after a conflict, to find them all.
 type importer struct {
-	*draft
+	*txn
 	anyModified bool
-	// abort is an error that says nothing about the definitions, and ends the import.
+	// abort ends the import. It is an error that is no conflict, such as errStale.
 	abort error
 }
 
-// step runs what one object needs. A step that fails leaves the draft fit for the next.
+// step runs what one object needs. A step that fails changes nothing, so the next can run.
 func (im *importer) step(object func() Object, run func() error) {
 	if im.abort != nil {
 		return
@@ -181,7 +181,7 @@ func (im *importer) step(object func() Object, run func() error) {
 		im.plan.Conflicts = append(im.plan.Conflicts, Note{object(), refusal.Cause})
 	case err != nil:
 		im.abort = err
-	case !im.rehearsing():
+	case !im.isDryRun():
 	case im.created:
 		im.plan.Changes = append(im.plan.Changes, Change{"create", object()})
 	case im.modified:
@@ -195,17 +195,17 @@ func object(kind, vhost, name string) func() Object {
 	return func() Object { return Object{kind, vhost, name} }
 }
 
-func (d *draft) importDefinitions(c *importDefinitions) error {
-	im := &importer{draft: d}
+func (tx *txn) importDefinitions(c *importDefinitions) error {
+	im := &importer{txn: tx}
 	im.importAccess(c)
 	im.importPolicies(c.Policies)
 	im.importTopology(c)
-	d.modified = im.anyModified
-	if im.abort != nil || len(d.plan.Conflicts) == 0 {
+	tx.modified = im.anyModified
+	if im.abort != nil || len(tx.plan.Conflicts) == 0 {
 		return im.abort
 	}
-	d.conflict = errConflicts(d.plan.Conflicts)
-	return d.conflict
+	tx.conflict = errConflicts(tx.plan.Conflicts)
+	return tx.conflict
 }
 
 func (im *importer) importAccess(c *importDefinitions) {

@@ -20,7 +20,7 @@ func TestStraysKeepWhatRoutingRead(t *testing.T) {
 		m, p := publication("shop", key, headers)
 		n.View().NoteUnroutable("/", m, p, incident.Client{User: "app"}, time.Unix(1, 0))
 	}
-	strays := func() string {
+	samples := func() string {
 		x, _ := n.View().Exchange("/", "shop")
 		var lines []string
 		for _, s := range x.Strays() {
@@ -34,18 +34,18 @@ func TestStraysKeepWhatRoutingRead(t *testing.T) {
 	note("by-header", table("region", "eu"))
 	note("by-header", table("region", strings.Repeat("x", 3000)))
 	note("a", table("token", "another"))
-	equal(t, "strays", strays(), "a {} false 2; by-header {} true 1; by-header {region: eu} false 1; b {CC: [c]} false 1")
+	equal(t, "samples", samples(), "a {} false 2; by-header {} true 1; by-header {region: eu} false 1; b {CC: [c]} false 1")
 
 	for i := range 1000 {
 		note(fmt.Sprint(i), nil)
 	}
-	equal(t, "after a flood", strings.Count(strays(), ";") == 9 && strings.HasPrefix(strays(), "999 {} false 1; 998 "), true)
+	equal(t, "after a flood", strings.Count(samples(), ";") == 9 && strings.HasPrefix(samples(), "999 {} false 1; 998 "), true)
 }
 
 func TestAConflictHasEveryDifference(t *testing.T) {
 	n := newNode(t)
 	n.log.overtake = func() { n.queue("q", "x-message-ttl", 1, "x-max-length", 5, "owner", "billing") }
-	for _, when := range []string{"committed", "rehearsed"} {
+	for _, when := range []string{"committed", "in the dry run"} {
 		_, err := n.declare(router.QueueDeclaration{Name: "q", Arguments: table("x-message-ttl", 2, "x-expires", 3, "owner", "shop")}, client)
 		conflict, ok := errors.AsType[*incident.Conflict](err)
 		if !ok {
@@ -70,9 +70,9 @@ func TestAChartFollowsMessagesAndNeverTurnsRound(t *testing.T) {
 	}
 	n.bind("shop", "audit", "#")
 	draw := func(focus *router.Place, limit int) string {
-		chart := n.View().Chart("/", focus, limit)
-		text := fmt.Sprint(len(chart.Places), chart.Truncated)
-		for _, e := range chart.Edges {
+		graph := n.View().Chart("/", focus, limit)
+		text := fmt.Sprint(len(graph.Places), graph.Truncated)
+		for _, e := range graph.Edges {
 			text += fmt.Sprintf("; %s>%s %s %v", e.From.Name, e.To.Name, e.Kind, e.Keys)
 		}
 		return text

@@ -54,7 +54,7 @@ type Exchange struct {
 // Every version of an exchange's record shares them.
 type ExchangeCounters struct {
 	In, Out, Dropped, Returned atomic.Uint64
-	strays                     strays
+	unroutable                 unroutableSamples
 }
 
 // Topical reports whether the exchange routes by topic, at once or after a delay.
@@ -93,12 +93,12 @@ var exchangeArguments = arguments[exchangeSettings]{
 	}, "correlation_id", "message_id", "timestamp")},
 }
 
-// arguments returns those that the declaration's type heeds. It ignores the others, as RabbitMQ does.
+// arguments returns those that apply to the declaration's type. It ignores the others, as RabbitMQ does.
 func (d *ExchangeDeclaration) arguments() arguments[exchangeSettings] {
 	if inner, _ := d.Arguments.Get("x-delayed-type"); d.Type == delayedType {
-		return exchangeArguments.heededBy(delayedType, inner.String())
+		return exchangeArguments.applyingTo(delayedType, inner.String())
 	}
-	return exchangeArguments.heededBy(d.Type)
+	return exchangeArguments.applyingTo(d.Type)
 }
 
 func newExchange(d ExchangeDeclaration, createdIndex uint64) *Exchange {
@@ -159,39 +159,39 @@ func (x *Exchange) checkEquivalent(asked *ExchangeDeclaration) error {
 	return found.refusal(x.resource(), asked.Arguments, x.Arguments)
 }
 
-func (d *draft) declareExchange(asked ExchangeDeclaration) error {
+func (tx *txn) declareExchange(asked ExchangeDeclaration) error {
 	if asked.Name == "" {
 		return errDefaultExchange()
 	}
-	if x := d.vhost(asked.Vhost).exchanges.Get(asked.Name); x != nil {
+	if x := tx.vhost(asked.Vhost).exchanges.Get(asked.Name); x != nil {
 		return x.checkEquivalent(&asked)
 	}
 	if Reserved(asked.Name) {
 		return errReserved("exchange", asked.Name)
 	}
-	if err := d.checkNew(asked.resource()); err != nil {
+	if err := tx.checkNew(asked.resource()); err != nil {
 		return err
 	}
-	x := newExchange(asked, d.index)
+	x := newExchange(asked, tx.index)
 	if err := x.check(); err != nil {
 		return err
 	}
-	policies, err := d.policiesFor(x.Vhost, x.Name, anExchange)
+	policies, err := tx.policiesFor(x.Vhost, x.Name, anExchange)
 	if err != nil {
 		return err
 	}
-	d.addExchange(x.under(policies))
-	d.created = true
+	tx.addExchange(x.under(policies))
+	tx.created = true
 	return nil
 }
 
-func (d *draft) addExchange(x *Exchange) {
-	host := d.edit(x.Vhost)
+func (tx *txn) addExchange(x *Exchange) {
+	host := tx.edit(x.Vhost)
 	host.exchanges = host.exchanges.With(x.Name, x)
 }
 
-func (d *draft) deleteExchange(c *deleteExchange) error {
-	x := d.vhost(c.Vhost).exchanges.Get(c.Name)
+func (tx *txn) deleteExchange(c *deleteExchange) error {
+	x := tx.vhost(c.Vhost).exchanges.Get(c.Name)
 	switch {
 	case c.Name == "":
 		return errDefaultExchange()
@@ -202,17 +202,17 @@ func (d *draft) deleteExchange(c *deleteExchange) error {
 	case c.IfUnused && x.bindings.Len() > 0:
 		return fault.Errorf(fault.PreconditionFailed, "%s in use", x)
 	}
-	d.removeExchange(x)
+	tx.removeExchange(x)
 	return nil
 }
 
 // removeExchange takes the exchange out before the bindings to it, so that a
 // cycle of auto-delete exchanges ends where it began.
-func (d *draft) removeExchange(x *Exchange) {
-	host := d.edit(x.Vhost)
+func (tx *txn) removeExchange(x *Exchange) {
+	host := tx.edit(x.Vhost)
 	host.exchanges = host.exchanges.Without(x.Name)
 	for id, b := range x.bindings.All {
 		host.forgetInbound(id, b)
 	}
-	d.removeInbound(x.Vhost, exchangeDestination(x.Name))
+	tx.removeInbound(x.Vhost, exchangeDestination(x.Name))
 }

@@ -67,10 +67,10 @@ type explainer struct {
 	query match.Query
 	near  *miss.Message
 	// first holds the exchange that first passed the message to each destination.
-	first map[destinationID]passage
+	first map[destinationID]hop
 }
 
-type passage struct {
+type hop struct {
 	from      *Exchange
 	alternate bool
 }
@@ -88,7 +88,7 @@ func (v *View) Explain(ctx context.Context, vhost string, m *message.Message, p 
 	keys := append([][]byte{m.RoutingKey}, copies...)
 	e := &explainer{
 		ctx: ctx, view: v, host: v.vhost(vhost), query: match.Query{Keys: keys, Properties: p}, near: miss.Of(keys, p.Headers()),
-		first: map[destinationID]passage{exchangeDestination(x.Name): {}},
+		first: map[destinationID]hop{exchangeDestination(x.Name): {}},
 	}
 	w := v.walk(e.host, x, m.RoutingKey, copies, p, e.visit)
 	defer w.release()
@@ -103,17 +103,18 @@ func (v *View) Explain(ctx context.Context, vhost string, m *message.Message, p 
 func (e *explainer) visit(x *Exchange, groups []*match.Group) {
 	destinations := e.destinations(x, groups)
 	for _, to := range destinations {
-		e.pass(to, passage{from: x})
+		e.pass(to, hop{from: x})
 	}
 	v := Visit{Exchange: x, Bindings: x.bindings.Len(), Destinations: len(destinations)}
 	if x.Name == "" {
 		v.Bindings = e.host.queues.Len()
 	}
 	if name, has := x.Alternate(); has && len(destinations) == 0 && x.Name != "" {
-		if v.Alternate = e.host.exchanges.Get(name); v.Alternate == nil {
+		v.Alternate = e.host.exchanges.Get(name)
+		if v.Alternate == nil {
 			v.Notes = append(v.Notes, fmt.Sprintf("Its alternate exchange '%s' does not exist.", name))
 		}
-		e.pass(exchangeDestination(name), passage{x, true})
+		e.pass(exchangeDestination(name), hop{x, true})
 	}
 	if len(e.Visits) == maxExplainedVisits {
 		e.Truncated = true
@@ -132,7 +133,7 @@ func (e *explainer) visit(x *Exchange, groups []*match.Group) {
 	e.Visits = append(e.Visits, v)
 }
 
-func (e *explainer) pass(to destinationID, p passage) {
+func (e *explainer) pass(to destinationID, p hop) {
 	if _, reached := e.first[to]; !reached {
 		e.first[to] = p
 	}

@@ -26,7 +26,7 @@ func (v *View) Export() *Definitions {
 	return defs
 }
 
-// ExportVhost returns what a vhost holds, or fails with 404. It leaves out the built-in
+// ExportVhost returns what a vhost holds, or fails with NotFound. It leaves out the built-in
 // exchanges, and the queues that are exclusive or that the server named, with their bindings.
 func (v *View) ExportVhost(name string) (*Definitions, error) {
 	if err := v.checkVhost(name); err != nil {

@@ -54,7 +54,7 @@ func decodeVersioned[T command | result](data []byte, value *T) error {
 	return decoding.Unmarshal(data[1:], value)
 }
 
-// A command has one of its fields set, besides Verdicts.
+// A command has one of its fields set, besides MatchResults.
 type command struct {
 	DeclareQueue    *declareQueue   `cbor:"1,keyasint,omitempty"`
 	RemoveQueues    []QueueID       `cbor:"2,keyasint,omitempty"`
@@ -77,7 +77,7 @@ type command struct {
 
 	auth.Command // has the numbers 23 to 29, and 38
 
-	Verdicts *verdicts `cbor:"37,keyasint,omitempty"`
+	MatchResults *matchResults `cbor:"37,keyasint,omitempty"`
 }
 
 type rearrange struct {

@@ -5,7 +5,7 @@ import "slices"
 // maxEdgeKeys is how many binding keys an Edge names.
 const maxEdgeKeys = 5
 
-// A Place is a queue or an exchange on a Chart. An exchange that an argument names may not exist.
+// A Place is a node of a Chart: a queue or an exchange. An exchange that an argument names may not exist.
 type Place struct {
 	Name    string
 	IsQueue bool
@@ -21,7 +21,7 @@ const (
 	ByDeadLetter EdgeKind = "dead_letter"
 )
 
-// An Edge stands for all ways of one kind from one place to another.
+// An Edge stands for all routes of one kind from one node to another.
 type Edge struct {
 	From, To Place
 	Kind     EdgeKind
@@ -29,7 +29,7 @@ type Edge struct {
 	Keys     []string // of the first few bindings, or the dead-letter key
 }
 
-// A Chart is the ways that messages can take through a vhost, or through a part of it.
+// A Chart is the graph of the routes that messages can take through a vhost, or through a part of it.
 type Chart struct {
 	Places    []Place
 	Edges     []*Edge
@@ -44,17 +44,17 @@ func (v *View) Chart(vhost string, focus *Place, limit int) Chart {
 	for _, e := range edges {
 		down[e.From], up[e.To] = append(down[e.From], e.To), append(up[e.To], e.From)
 	}
-	var chart Chart
+	var graph Chart
 	shown := map[Place]bool{}
 	show := func(p Place) {
 		if !shown[p] && len(shown) == limit {
-			chart.Truncated = true
+			graph.Truncated = true
 		} else if !shown[p] {
-			shown[p], chart.Places = true, append(chart.Places, p)
+			shown[p], graph.Places = true, append(graph.Places, p)
 		}
 	}
 	if focus != nil {
-		explore(*focus, down, up, show)
+		breadthFirst(*focus, down, up, show)
 	} else {
 		for _, e := range edges {
 			show(e.From)
@@ -69,25 +69,26 @@ func (v *View) Chart(vhost string, focus *Place, limit int) Chart {
 			show(Place{q.Name, true})
 		}
 	}
-	chart.Edges = slices.DeleteFunc(edges, func(e *Edge) bool { return !shown[e.From] || !shown[e.To] })
-	return chart
+	graph.Edges = slices.DeleteFunc(edges, func(e *Edge) bool { return !shown[e.From] || !shown[e.To] })
+	return graph
 }
 
-// explore goes breadth first in both directions at once, and never turns round.
-func explore(focus Place, down, up map[Place][]Place, visit func(Place)) {
-	type stop struct {
+// breadthFirst searches upstream and downstream at once. A path never changes its direction.
+func breadthFirst(focus Place, down, up map[Place][]Place, visit func(Place)) {
+	type position struct {
 		Place
 		upstream bool
 	}
-	pending := []stop{{focus, false}, {focus, true}}
-	seen := map[stop]bool{pending[0]: true, pending[1]: true}
+	pending := []position{{focus, false}, {focus, true}}
+	seen := map[position]bool{pending[0]: true, pending[1]: true}
 	for ; len(pending) > 0; pending = pending[1:] {
-		at, ways := pending[0], down
-		if visit(at.Place); at.upstream {
-			ways = up
+		at, neighbours := pending[0], down
+		visit(at.Place)
+		if at.upstream {
+			neighbours = up
 		}
-		for _, p := range ways[at.Place] {
-			if next := (stop{p, at.upstream}); !seen[next] {
+		for _, p := range neighbours[at.Place] {
+			if next := (position{p, at.upstream}); !seen[next] {
 				seen[next], pending = true, append(pending, next)
 			}
 		}
@@ -107,7 +108,8 @@ func (v *View) edges(vhost string) (edges []*Edge) {
 			e = &Edge{From: from, To: to, Kind: kind}
 			merged[ends{from, to, kind}], edges = e, append(edges, e)
 		}
-		if e.Count++; key != "" && len(e.Keys) < maxEdgeKeys && !slices.Contains(e.Keys, key) {
+		e.Count++
+		if key != "" && len(e.Keys) < maxEdgeKeys && !slices.Contains(e.Keys, key) {
 			e.Keys = append(e.Keys, key)
 		}
 	}

@@ -22,9 +22,9 @@ type metadata struct {
 	mu       sync.Mutex
 	sections []cluster.Section
 	index    uint64
-	settled  int
+	barriers int
 	unleased bool
-	// overtake, if set, runs once between a request's rehearsal and its commit.
+	// overtake, if set, runs once between a request's dry run and its commit.
 	overtake func()
 }
 
@@ -39,7 +39,7 @@ func (m *metadata) AwaitLease(ctx context.Context) error {
 func (m *metadata) Barrier(context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.settled++
+	m.barriers++
 	return nil
 }
 
@@ -64,9 +64,9 @@ func (m *metadata) Propose(_ context.Context, _ string, command []byte) ([]byte,
 }
 
 var (
-	client   = router.Owner{Node: 1, Incarnation: 1, Connection: 1}
-	stranger = router.Owner{Node: 2, Incarnation: 1, Connection: 1}
-	operator = router.Owner{Node: 1, Incarnation: 1}
+	client      = router.Owner{Node: 1, Incarnation: 1, Connection: 1}
+	otherClient = router.Owner{Node: 2, Incarnation: 1, Connection: 1}
+	operator    = router.Owner{Node: 1, Incarnation: 1}
 )
 
 // A node is a router with short forms of its methods, all for the vhost "/".

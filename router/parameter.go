@@ -30,12 +30,12 @@ func (r *Router) PutGlobalParameter(ctx context.Context, p GlobalParameter) (cre
 	return r.put(ctx, command{PutParameter: (*parameterRecord)(&p)})
 }
 
-// DeleteGlobalParameter removes a global parameter, or fails with 404.
+// DeleteGlobalParameter removes a global parameter, or fails with NotFound.
 func (r *Router) DeleteGlobalParameter(ctx context.Context, name string) error {
 	return r.change(ctx, command{DeleteParameter: &named{Name: name}})
 }
 
-func (d *draft) putParameter(p *parameterRecord) error {
+func (tx *txn) putParameter(p *parameterRecord) error {
 	if err := checkName("global parameter", p.Name); err != nil {
 		return err
 	}
@@ -44,16 +44,16 @@ func (d *draft) putParameter(p *parameterRecord) error {
 	if err != nil || len(p.Value) == 0 {
 		return fault.Errorf(fault.PreconditionFailed, "global parameter '%s' needs a value in JSON", p.Name)
 	}
-	if old := d.parameters.Get(p.Name); !bytes.Equal(old, value) {
-		d.parameters, d.modified, d.created = d.parameters.With(p.Name, value), true, old == nil
+	if old := tx.parameters.Get(p.Name); !bytes.Equal(old, value) {
+		tx.parameters, tx.modified, tx.created = tx.parameters.With(p.Name, value), true, old == nil
 	}
 	return nil
 }
 
-func (d *draft) deleteParameter(name string) error {
-	if d.parameters.Get(name) == nil {
+func (tx *txn) deleteParameter(name string) error {
+	if tx.parameters.Get(name) == nil {
 		return fault.Errorf(fault.NotFound, "global parameter '%s' not found", name)
 	}
-	d.parameters, d.modified = d.parameters.Without(name), true
+	tx.parameters, tx.modified = tx.parameters.Without(name), true
 	return nil
 }

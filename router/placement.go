@@ -28,20 +28,20 @@ func (r *Router) Rearrange(ctx context.Context, changes ...Rearrangement) error 
 	return r.change(ctx, c)
 }
 
-func (d *draft) rearrange(changes []rearrange) {
+func (tx *txn) rearrange(changes []rearrange) {
 	for _, c := range changes {
-		old := d.queues.Get(c.Queue)
+		old := tx.queues.Get(c.Queue)
 		if old == nil || old.Arranged != c.Seen || len(old.Replicas) == 0 || len(c.Replicas) == 0 {
 			continue
 		}
 		q := *old
-		q.Home, q.Replicas, q.Leaving, q.Arranged = c.Home, replicaIDs(c.Replicas), replicaIDs(c.Leaving), d.index
+		q.Home, q.Replicas, q.Leaving, q.Arranged = c.Home, replicaIDs(c.Replicas), replicaIDs(c.Leaving), tx.index
 		for i := range q.Replicas {
 			if q.Replicas[i].Number == 0 {
-				q.Replicas[i].Number = d.index
+				q.Replicas[i].Number = tx.index
 			}
 		}
-		d.queues, d.changed, d.modified = d.queues.With(q.ID, &q), append(d.changed, q.ID), true
+		tx.queues, tx.changed, tx.modified = tx.queues.With(q.ID, &q), append(tx.changed, q.ID), true
 	}
 }
 

@@ -30,7 +30,7 @@ type Policies struct {
 	Policy, OperatorPolicy string
 	// EffectiveDefinition is the two definitions, merged.
 	EffectiveDefinition field.Table
-	// matches holds, in order, the patterns of the vhost's policies that match the name. See verdict.go.
+	// matches holds, in order, the patterns of the vhost's policies that match the name. See matcher.go.
 	matches []string
 }
 
@@ -43,7 +43,7 @@ func (p *Policies) equal(other *Policies) bool {
 type policySet struct {
 	byID      tree.Map[policyID, *Policy]
 	byPattern tree.Map[string, *patternUse]
-	// expected holds the patterns that are about to be used. See verdict.go.
+	// expected holds the patterns that are about to be used. See matcher.go.
 	expected tree.Map[string, *expectation]
 }
 
@@ -91,7 +91,8 @@ func (s policySet) without(id policyID) policySet {
 		return s
 	}
 	use := *s.byPattern.Get(p.Pattern)
-	if use.policies = use.policies.Without(id); use.policies.Len() > 0 {
+	use.policies = use.policies.Without(id)
+	if use.policies.Len() > 0 {
 		s.byPattern = s.byPattern.With(p.Pattern, &use)
 	} else {
 		s.byPattern = s.byPattern.Without(p.Pattern)
@@ -129,7 +130,7 @@ func (s policySet) choose(kind QueueType, matches []string) Policies {
 	return chosen
 }
 
-// outranks settles a tie by name, where RabbitMQ leaves it open.
+// outranks breaks a tie by name, where RabbitMQ leaves it open.
 func (p *Policy) outranks(other *Policy) bool {
 	return other == nil || p.Priority > other.Priority || p.Priority == other.Priority && p.Name < other.Name
 }
@@ -151,64 +152,64 @@ func (r *Router) PutPolicy(ctx context.Context, p Policy) (created bool, err err
 	return r.put(ctx, command{PutPolicy: (*policyRecord)(&p)})
 }
 
-// DeletePolicy removes a policy or an operator policy, or fails with 404.
+// DeletePolicy removes a policy or an operator policy, or fails with NotFound.
 func (r *Router) DeletePolicy(ctx context.Context, vhost, name string, operator bool) error {
 	return r.change(ctx, command{DeletePolicy: &deletePolicy{Vhost: vhost, Name: name, Operator: operator}})
 }
 
-func (d *draft) putPolicy(p Policy) error {
-	before := d.vhost(p.Vhost).policies
-	if err := d.storePolicy(p); err != nil {
+func (tx *txn) putPolicy(p Policy) error {
+	before := tx.vhost(p.Vhost).policies
+	if err := tx.storePolicy(p); err != nil {
 		return err
 	}
-	return d.enforcePolicies(p.Vhost, before)
+	return tx.enforcePolicies(p.Vhost, before)
 }
 
 // storePolicy must be followed by enforcePolicies.
-func (d *draft) storePolicy(p Policy) error {
-	if err := d.checkVhost(p.Vhost); err != nil {
+func (tx *txn) storePolicy(p Policy) error {
+	if err := tx.checkVhost(p.Vhost); err != nil {
 		return err
 	}
 	p.ApplyTo = cmp.Or(p.ApplyTo, "all")
-	if d.rehearsing() {
+	if tx.isDryRun() {
 		if err := p.check(); err != nil {
 			return err
 		}
 	}
-	old := d.Policy(p.Vhost, p.Name, p.Operator)
+	old := tx.Policy(p.Vhost, p.Name, p.Operator)
 	if old == nil || old.Pattern != p.Pattern || old.ApplyTo != p.ApplyTo || old.Priority != p.Priority || !old.Definition.Equal(p.Definition) {
-		host := d.edit(p.Vhost)
-		host.policies, d.created = host.policies.with(&p), old == nil
+		host := tx.edit(p.Vhost)
+		host.policies, tx.created = host.policies.with(&p), old == nil
 	}
 	return nil
 }
 
-func (d *draft) deletePolicy(c *deletePolicy) error {
-	p := d.Policy(c.Vhost, c.Name, c.Operator)
+func (tx *txn) deletePolicy(c *deletePolicy) error {
+	p := tx.Policy(c.Vhost, c.Name, c.Operator)
 	if p == nil {
 		return errNotFound(resource{policyKind(c.Operator), c.Vhost, c.Name})
 	}
-	host := d.edit(c.Vhost)
+	host := tx.edit(c.Vhost)
 	before := host.policies
 	host.policies = before.without(p.id())
-	return d.enforcePolicies(c.Vhost, before)
+	return tx.enforcePolicies(c.Vhost, before)
 }
 
 // enforcePolicies brings every queue and exchange of a vhost in line with its policies, if those have changed.
-func (d *draft) enforcePolicies(vhost string, before policySet) error {
-	host := d.vhost(vhost)
+func (tx *txn) enforcePolicies(vhost string, before policySet) error {
+	host := tx.vhost(vhost)
 	if host.policies.byID == before.byID {
 		return nil
 	}
-	rematch := d.rematcher(vhost, before)
+	rematch := tx.rematcher(vhost, before)
 	for id := range host.queues.Values() {
-		q := d.queues.Get(id)
+		q := tx.queues.Get(id)
 		matches, err := rematch(q.Name, q.createdIndex, q.matches)
 		if err != nil {
 			return err
 		}
 		if chosen := host.policies.choose(q.Type, matches); !chosen.equal(&q.Policies) {
-			d.reviseQueue(*q, chosen)
+			tx.reviseQueue(*q, chosen)
 		}
 	}
 	for x := range host.exchanges.Values() {
@@ -220,20 +221,20 @@ func (d *draft) enforcePolicies(vhost string, before policySet) error {
 			return err
 		}
 		if chosen := host.policies.choose(anExchange, matches); !chosen.equal(&x.Policies) {
-			d.addExchange(x.under(chosen))
+			tx.addExchange(x.under(chosen))
 		}
 	}
-	d.edit(vhost).policies.expected = tree.Map[string, *expectation]{}
+	tx.edit(vhost).policies.expected = tree.Map[string, *expectation]{}
 	return nil
 }
 
-func (d *draft) reviseQueue(q Queue, chosen Policies) {
+func (tx *txn) reviseQueue(q Queue, chosen Policies) {
 	q.Policies = chosen
 	if settings := effectiveSettings(q.Type, q.Arguments, chosen.EffectiveDefinition); settings != q.Settings {
-		q.Settings, q.Revision = settings, d.index
-		d.changed = append(d.changed, q.ID)
+		q.Settings, q.Revision = settings, tx.index
+		tx.changed = append(tx.changed, q.ID)
 	}
-	d.queues = d.queues.With(q.ID, &q)
+	tx.queues = tx.queues.With(q.ID, &q)
 }
 
 // under returns the exchange with other policies. Its own argument wins.

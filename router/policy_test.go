@@ -123,7 +123,8 @@ func TestDeclarationsCannotStarveAPolicy(t *testing.T) {
 	declared := 0
 	var churn func()
 	churn = func() {
-		if declared++; declared > 10 {
+		declared++
+		if declared > 10 {
 			t.Fatal("the policy is never committed")
 		}
 		n.queue(fmt.Sprint("q", declared))

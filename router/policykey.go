@@ -21,33 +21,33 @@ const (
 // A policyKey is all that Warren knows about one key of a policy's definition.
 // The values that it may have are those of the queue argument "x-" + key.
 type policyKey struct {
-	// types are the queue types that have the key. A queue of another type passes over the whole policy.
+	// types are the queue types that have the key. A queue of another type ignores the whole policy.
 	types []QueueType
-	// overArgument settles between a queue's argument and the key. overPolicy does so between
+	// overArgument chooses between a queue's argument and the key. overPolicy does so between
 	// a policy and an operator policy, and is nil if an operator policy cannot have the key.
 	overArgument, overPolicy precedence
 }
 
 // A precedence returns the one of two values that counts.
-type precedence func(held, imposed field.Value) field.Value
+type precedence func(current, incoming field.Value) field.Value
 
-func keep(held, _ field.Value) field.Value        { return held }
-func override(_, imposed field.Value) field.Value { return imposed }
+func keep(current, _ field.Value) field.Value      { return current }
+func override(_, incoming field.Value) field.Value { return incoming }
 
 // lower takes a negative number as unlimited.
-func lower(held, imposed field.Value) field.Value {
-	a, _ := held.Int()
-	if b, _ := imposed.Int(); a < 0 || 0 <= b && b < a {
-		return imposed
+func lower(current, incoming field.Value) field.Value {
+	a, _ := current.Int()
+	if b, _ := incoming.Int(); a < 0 || 0 <= b && b < a {
+		return incoming
 	}
-	return held
+	return current
 }
 
-func higher(held, imposed field.Value) field.Value {
-	if lower(held, imposed) == held {
-		return imposed
+func higher(current, incoming field.Value) field.Value {
+	if lower(current, incoming) == current {
+		return incoming
 	}
-	return held
+	return current
 }
 
 var (
@@ -159,34 +159,34 @@ func (p *Policy) checkDefinition() error {
 	return nil
 }
 
-// impose returns a table with one more value, or with the one of two that counts.
-func impose(t field.Table, name string, value field.Value, settle precedence) field.Table {
-	if held, found := t.Get(name); found && settle != nil {
-		value = settle(held, value)
+// mergeValue returns a table with one more value, or with the one of two that counts.
+func mergeValue(t field.Table, name string, value field.Value, choose precedence) field.Table {
+	if current, found := t.Get(name); found && choose != nil {
+		value = choose(current, value)
 	}
 	return t.With(name, value)
 }
 
 func mergeOperatorPolicy(policy, operator field.Table) field.Table {
 	for _, e := range operator {
-		policy = impose(policy, e.Name, e.Value, policyKeys[e.Name].overPolicy)
+		policy = mergeValue(policy, e.Name, e.Value, policyKeys[e.Name].overPolicy)
 	}
 	return policy
 }
 
 func mergeArguments(kind QueueType, arguments, definition field.Table) field.Table {
 	for _, e := range definition {
-		settle := policyKeys[e.Name].overArgument
+		choose := policyKeys[e.Name].overArgument
 		if e.Name == "overflow" && kind == Classic {
-			settle = keep
+			choose = keep
 		}
-		arguments = impose(arguments, "x-"+e.Name, e.Value, settle)
+		arguments = mergeValue(arguments, "x-"+e.Name, e.Value, choose)
 	}
 	return arguments
 }
 
 // effectiveSettings returns what a queue makes of its arguments and its policies. Each
-// was checked alone, and neither can be refused now, so what does not fit together is mended.
+// was checked alone, and neither can be refused now, so values that contradict each other are adjusted.
 func effectiveSettings(kind QueueType, arguments, definition field.Table) Settings {
 	s := settingsOf(kind, mergeArguments(kind, arguments, definition))
 	if value, found := definition.Get(targetGroupSize); found {

@@ -41,9 +41,9 @@ func (m *model) from(source string) []router.Binding {
 	return slices.DeleteFunc(slices.Clone(m.bindings), func(b router.Binding) bool { return b.Source != source })
 }
 
-func (m *model) unbind(doomed func(router.Binding) bool) {
+func (m *model) unbind(selected func(router.Binding) bool) {
 	before := slices.Clone(m.bindings)
-	m.bindings = slices.DeleteFunc(m.bindings, doomed)
+	m.bindings = slices.DeleteFunc(m.bindings, selected)
 	for _, b := range before {
 		if m.exchanges[b.Source].AutoDelete && len(m.from(b.Source)) == 0 {
 			m.deleteExchange(b.Source)
@@ -198,7 +198,8 @@ func (s *simulation) bind() {
 		b.Arguments = b.Arguments.With("x-match", field.String(pick(s, "all", "any", "all-with-x", "any-with-x")))
 	}
 	possible := s.queues[b.Destination] != 0
-	if b.ToExchange = s.IntN(6) == 0; b.ToExchange {
+	b.ToExchange = s.IntN(6) == 0
+	if b.ToExchange {
 		b.Destination = s.exchangeName()
 		_, possible = s.exchanges[b.Destination]
 	}

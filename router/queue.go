@@ -39,7 +39,7 @@ type QueueDeclaration struct {
 }
 
 // A Placement says where a new queue lives. Replicas starts with Home, and is
-// empty for a queue that is kept in the memory of Home during its Run.
+// empty for a queue that is kept in the memory of Home, and ends with that Incarnation of it.
 type Placement struct {
 	Home        cluster.NodeID
 	Incarnation uint64
@@ -114,64 +114,64 @@ func parseQueueType(value field.Value) (QueueType, bool) {
 	return "", false
 }
 
-func (d *draft) declareQueue(c *declareQueue, limited bool) error {
+func (tx *txn) declareQueue(c *declareQueue, limited bool) error {
 	record, by := c.Queue, Owner(c.Queue.Owner)
 	asked := record.declaration()
-	if err := d.checkNew(asked.resource()); err != nil {
+	if err := tx.checkNew(asked.resource()); err != nil {
 		return err
 	}
-	host := d.vhost(asked.Vhost)
+	host := tx.vhost(asked.Vhost)
 	kind := asked.typeIn(host.Vhost)
-	if q := d.queueNamed(asked.Vhost, asked.Name); q != nil {
-		d.declared = q
+	if q := tx.queueNamed(asked.Vhost, asked.Name); q != nil {
+		tx.declared = q
 		return q.checkEquivalent(&asked, kind, by)
 	}
 	if err := asked.check(kind, by, c.ServerNamed); err != nil {
 		return err
 	}
-	if err := host.checkRoomForQueue(asked.Name); err != nil && limited {
+	if err := host.checkQueueLimit(asked.Name); err != nil && limited {
 		return err
 	}
-	if record.Home == 0 && !d.rehearsing() { // it existed then, and so was not placed
+	if record.Home == 0 && !tx.isDryRun() { // it existed then, and so was not placed
 		return errStale
 	}
-	policies, err := d.policiesFor(asked.Vhost, asked.Name, kind)
+	policies, err := tx.policiesFor(asked.Vhost, asked.Name, kind)
 	if err != nil {
 		return err
 	}
 	record.setPolicies(policies)
-	d.lastQueueID++
-	record.ID, record.Type, record.Revision, record.CreatedIndex = d.lastQueueID, kind, d.index, d.index
+	tx.lastQueueID++
+	record.ID, record.Type, record.Revision, record.CreatedIndex = tx.lastQueueID, kind, tx.index, tx.index
 	if !asked.Exclusive {
 		record.Owner = ownerRecord{}
 	}
 	for _, node := range c.Replicas {
 		// No other command has this index, so no later replica on the node can have this number.
-		record.Founders = append(record.Founders, replicaRecord{Node: node, Number: d.index})
+		record.Founders = append(record.Founders, replicaRecord{Node: node, Number: tx.index})
 	}
 	record.Replicas = record.Founders
-	d.declared, d.created = record.queue(), true
-	d.addQueue(d.declared)
+	tx.declared, tx.created = record.queue(), true
+	tx.addQueue(tx.declared)
 	return nil
 }
 
-func (d *draft) addQueue(q *Queue) {
-	host := d.edit(q.Vhost)
+func (tx *txn) addQueue(q *Queue) {
+	host := tx.edit(q.Vhost)
 	host.queues = host.queues.With(q.Name, q.ID)
-	d.queues = d.queues.With(q.ID, q)
-	d.changed = append(d.changed, q.ID)
+	tx.queues = tx.queues.With(q.ID, q)
+	tx.changed = append(tx.changed, q.ID)
 }
 
-func (d *draft) removeQueue(id QueueID) {
-	q := d.queues.Get(id)
+func (tx *txn) removeQueue(id QueueID) {
+	q := tx.queues.Get(id)
 	if q == nil {
 		return
 	}
-	d.removeInbound(q.Vhost, queueDestination(q.Name))
-	host := d.edit(q.Vhost)
+	tx.removeInbound(q.Vhost, queueDestination(q.Name))
+	host := tx.edit(q.Vhost)
 	host.queues = host.queues.Without(q.Name)
-	d.queues = d.queues.Without(id)
-	d.changed = append(d.changed, id)
+	tx.queues = tx.queues.Without(id)
+	tx.changed = append(tx.changed, id)
 }
 
 // check refuses a declaration from which no queue can be made.

@@ -62,10 +62,10 @@ type deletePolicy struct {
 	Operator bool   `cbor:"3,keyasint,omitempty"`
 }
 
-// verdicts say which patterns match which names.
-type verdicts struct {
+// matchResults tell which patterns match which names.
+type matchResults struct {
 	Names []string `cbor:"1,keyasint"`
-	// Bits has, for each pattern, two bits for each name, from the lowest up: judged and matched.
+	// Bits has, for each pattern, two bits for each name, from the lowest up: tested and matched.
 	Bits map[string][]byte `cbor:"2,keyasint"`
 }
 

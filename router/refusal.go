@@ -143,24 +143,24 @@ func (d *differences) refusal(r resource, received, current field.Table) error {
 }
 
 // reply starts as RabbitMQ's text, which stops at the first difference. It goes on to name as
-// many of the others as fit in a reply text, and spends what room is left on their values.
+// many of the others as fit in a reply text, and adds their values while there is space.
 func (d *differences) reply(r resource) error {
 	const separator = "; also "
 	const prefix = "PRECONDITION_FAILED - " // AMQP puts it before the text, within the same limit
 	first, rest := (*d)[0], (*d)[1:]
 	text := fmt.Sprintf("inequivalent arg '%s' for %s: %s", first.Name, r, first.verbose)
-	room := maxShortString - len(prefix+text+separator) + len(", ")
+	bytesLeft := maxShortString - len(prefix+text+separator) + len(", ")
 	var others []string
 	for _, other := range rest {
 		name := "'" + other.Name + "'"
-		if len(name+", ") > room {
+		if len(name+", ") > bytesLeft {
 			break
 		}
-		others, room = append(others, name), room-len(name+", ")
+		others, bytesLeft = append(others, name), bytesLeft-len(name+", ")
 	}
 	for i := range others {
-		if detail := " (" + rest[i].brief + ")"; len(detail) <= room {
-			others[i], room = others[i]+detail, room-len(detail)
+		if detail := " (" + rest[i].brief + ")"; len(detail) <= bytesLeft {
+			others[i], bytesLeft = others[i]+detail, bytesLeft-len(detail)
 		}
 	}
 	if len(others) > 0 {

@@ -28,11 +28,13 @@ func (s *simulation) operate() {
 	n, ctx := pick(s, s.leader, s.follower), s.leader.t.Context()
 	var overtake func()
 	overtake = func() {
-		if s.operate(); s.IntN(2) == 0 {
+		s.operate()
+		if s.IntN(2) == 0 {
 			n.log.overtake = overtake
 		}
 	}
-	if n.log.overtake = nil; s.IntN(3) == 0 {
+	n.log.overtake = nil
+	if s.IntN(3) == 0 {
 		n.log.overtake = overtake
 	}
 	queue := router.QueueDeclaration{Vhost: s.vhost(), Name: s.name() + s.name(), Durable: true}

@@ -18,8 +18,8 @@ type Target struct {
 }
 
 // Route appends to into each queue that a message reaches, once. It follows
-// CC and BCC, exchange bindings and alternate exchanges. It fails with 404 for
-// a missing exchange, and with 406 if CC or BCC is not an array.
+// CC and BCC, exchange bindings and alternate exchanges. It fails with NotFound for
+// a missing exchange, and with PreconditionFailed if CC or BCC is not an array.
 //
 // It takes no lock, and allocates only when it has to decode headers: for CC,
 // BCC, a headers exchange or hash-header.

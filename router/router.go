@@ -12,7 +12,7 @@
 //     snapshot in between.
 //   - Whatever depends on what exists is decided when its command is applied,
 //     clean-up included, so concurrent requests take effect in a serial order.
-//   - Applying a command never matches a pattern: see verdict.go.
+//   - Applying a command never matches a pattern: see matcher.go.
 //   - Both ends of every binding exist.
 //   - A queue's ID is never used again, so whoever acts on an ID cannot touch a
 //     later queue of the same name.
@@ -93,14 +93,14 @@ func (r *Router) DeclareQueue(ctx context.Context, d QueueDeclaration, by Owner,
 	} else if err := checkQueueName(d.Name); err != nil {
 		return nil, false, err
 	}
-	trial, outcome, err := r.perform(ctx, command{DeclareQueue: declare}, func(trial *draft) {
-		declare.place(place(trial.declared.Settings, d.replicated()))
+	dry, outcome, err := r.perform(ctx, command{DeclareQueue: declare}, func(dry *txn) {
+		declare.place(place(dry.declared.Settings, d.replicated()))
 	})
 	if err != nil {
 		return nil, false, err
 	}
-	if !trial.modified {
-		return trial.declared, false, nil
+	if !dry.modified {
+		return dry.declared, false, nil
 	}
 	return outcome.Queue.queue(), outcome.Created, nil
 }
@@ -144,57 +144,57 @@ func (r *Router) change(ctx context.Context, c command) error {
 }
 
 func (r *Router) put(ctx context.Context, c command) (created bool, err error) {
-	_, outcome, err := r.perform(ctx, c, func(*draft) {})
+	_, outcome, err := r.perform(ctx, c, func(*txn) {})
 	return outcome.Created, err
 }
 
-// perform rehearses a command and, if it would change something, lets prepare
-// complete it and commits it. It starts over only when another command has got
-// in first, so some command always succeeds. It returns the last rehearsal, if any.
-func (r *Router) perform(ctx context.Context, c command, prepare func(trial *draft)) (*draft, result, error) {
+// perform gives a command a dry run. If that changes something, it lets prepare
+// complete the command, and commits it. It starts over only when another command has got
+// in first, so some command always succeeds. It returns the last dry run, if any.
+func (r *Router) perform(ctx context.Context, c command, prepare func(dry *txn)) (*txn, result, error) {
 	for {
-		trial, err := r.rehearse(ctx, c)
-		if err != nil || !trial.modified {
-			return trial, result{}, err
+		dry, err := r.dryRun(ctx, c)
+		if err != nil || !dry.modified {
+			return dry, result{}, err
 		}
-		prepare(trial)
-		if len(trial.judge.verdicts.Names) > 0 {
-			c.Verdicts = &trial.judge.verdicts
+		prepare(dry)
+		if len(dry.matcher.results.Names) > 0 {
+			c.MatchResults = &dry.matcher.results
 		}
 		outcome, err := r.commit(ctx, c)
 		if fault.Is(err, fault.PreconditionFailed) && (c.DeclareQueue != nil || c.DeclareExchange != nil) {
-			// Another declaration got in first. A result holds only the text, and a rehearsal has all the differences.
-			if _, fuller := r.rehearse(ctx, c); fault.Is(fuller, fault.PreconditionFailed) {
+			// Another declaration got in first. A result holds only the text, and a dry run has all the differences.
+			if _, fuller := r.dryRun(ctx, c); fault.Is(fuller, fault.PreconditionFailed) {
 				err = fuller
 			}
 		}
-		if err == nil && outcome.Stale && trial.judge.adopted != nil {
-			_, err = r.commit(ctx, command{Expect: trial.judge.adopted})
+		if err == nil && outcome.Stale && dry.matcher.newPatterns != nil {
+			_, err = r.commit(ctx, command{Expect: dry.matcher.newPatterns})
 		}
 		if err != nil || !outcome.Stale {
-			return trial, outcome, err
+			return dry, outcome, err
 		}
 	}
 }
 
-// rehearse runs a command on a private draft of the current view. If it is
+// dryRun runs a command on a private txn of the current view. If it is
 // refused or changes nothing, as most redeclarations do, that is the answer and
 // nothing is committed. The answer may rest on a change that is still on its
 // way to other nodes, so it waits for them.
-func (r *Router) rehearse(ctx context.Context, c command) (*draft, error) {
+func (r *Router) dryRun(ctx context.Context, c command) (*txn, error) {
 	view, err := r.Current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	trial := &draft{View: *view, judge: newJudge(c.Verdicts)}
-	trial.judge.ctx = ctx
-	refusal := trial.run(c)
-	if refusal != nil || !trial.modified {
+	dry := &txn{View: *view, matcher: newMatcher(c.MatchResults)}
+	dry.matcher.ctx = ctx
+	refusal := dry.run(c)
+	if refusal != nil || !dry.modified {
 		if err := r.metadata.Barrier(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return trial, refusal
+	return dry, refusal
 }
 
 func (r *Router) commit(ctx context.Context, c command) (outcome result, err error) {

@@ -18,7 +18,7 @@ func TestWhatChangesNothingCommitsNothing(t *testing.T) {
 	n, ctx := newNode(t), t.Context()
 	n.exchange("x", "topic")
 	n.bind("x", "q", "k", "n", 1)
-	index, settled := n.log.index, n.log.settled
+	index, barriers := n.log.index, n.log.barriers
 
 	n.exchange("x", "topic", "unknown", 1)
 	_, created, err := n.DeclareQueue(ctx, router.QueueDeclaration{Vhost: "/", Name: "q", Durable: true}, client, nil)
@@ -32,7 +32,7 @@ func TestWhatChangesNothingCommitsNothing(t *testing.T) {
 	n.fails(n.tryExchange("x", "direct"), fault.PreconditionFailed, "inequivalent arg 'type'")
 
 	equal(t, "commits", n.log.index-index, 0)
-	equal(t, "settles", n.log.settled-settled, 8)
+	equal(t, "barriers", n.log.barriers-barriers, 8)
 }
 
 func TestNothingIsAnsweredWithoutALease(t *testing.T) {
@@ -86,13 +86,13 @@ func TestExclusiveQueue(t *testing.T) {
 	n.must(err)
 
 	const locked = "cannot obtain exclusive access to locked queue 'q' in vhost '/'"
-	_, err = n.declare(d, stranger)
+	_, err = n.declare(d, otherClient)
 	n.fails(err, fault.Locked, locked)
-	_, err = n.View().Queue("/", "q", stranger)
+	_, err = n.View().Queue("/", "q", otherClient)
 	n.fails(err, fault.Locked, locked)
 	n.fails(n.tryQueue("q"), fault.Locked, locked)
-	n.fails(n.Bind(t.Context(), binding("amq.direct", "q", ""), stranger), fault.Locked, locked)
-	n.fails(n.Unbind(t.Context(), binding("amq.direct", "q", ""), stranger), fault.Locked, locked)
+	n.fails(n.Bind(t.Context(), binding("amq.direct", "q", ""), otherClient), fault.Locked, locked)
+	n.fails(n.Unbind(t.Context(), binding("amq.direct", "q", ""), otherClient), fault.Locked, locked)
 	_, err = n.declare(router.QueueDeclaration{Name: "other", Exclusive: true}, operator)
 	n.fails(err, fault.PreconditionFailed, "exclusive-owner")
 }
@@ -217,7 +217,8 @@ func TestAViewIsUntouchedByConcurrentChanges(t *testing.T) {
 			m, p := publication("amq.topic", "a.b", nil)
 			for i := worker; i < 40; i += 4 {
 				targets, err := view.Route("/", m, p, nil)
-				if err = errors.Join(err, n.RemoveQueues(t.Context(), router.QueueID(i+1))); err != nil || len(targets) != 40 {
+				err = errors.Join(err, n.RemoveQueues(t.Context(), router.QueueID(i+1)))
+				if err != nil || len(targets) != 40 {
 					t.Errorf("reached %d queues: %v", len(targets), err)
 				}
 			}

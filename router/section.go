@@ -18,7 +18,7 @@ type section struct{ router *Router }
 
 // Apply carries out a committed command, wholly or not at all.
 func (s section) Apply(index uint64, data []byte) ([]byte, error) {
-	d := &draft{View: *s.router.View(), index: index}
+	tx := &txn{View: *s.router.View(), index: index}
 	var c command
 	err := decodeVersioned(data, &c)
 	if errors.Is(err, errVersion) {
@@ -26,18 +26,18 @@ func (s section) Apply(index uint64, data []byte) ([]byte, error) {
 		return nil, err
 	}
 	if err == nil {
-		d.judge = newJudge(c.Verdicts)
-		err = d.run(c)
+		tx.matcher = newMatcher(c.MatchResults)
+		err = tx.run(c)
 	}
 	if err != nil {
 		return encodeVersioned(refusedWith(err)), nil
 	}
-	if d.modified {
-		s.publish(d.View, d.changed, d.vhostDeleted)
+	if tx.modified {
+		s.publish(tx.View, tx.changed, tx.vhostDeleted)
 	}
-	outcome := result{Modified: d.modified, Created: d.created}
+	outcome := result{Modified: tx.modified, Created: tx.created}
 	if c.DeclareQueue != nil {
-		outcome.Queue = d.declared.record()
+		outcome.Queue = tx.declared.record()
 	}
 	return encodeVersioned(outcome), nil
 }
@@ -120,15 +120,15 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 
 // Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
 func (s section) Restore(r io.Reader) error {
-	old, d := s.router.View(), &draft{View: View{access: new(auth.State)}}
-	if err := d.read(r, old); err != nil {
+	old, tx := s.router.View(), &txn{View: View{access: new(auth.State)}}
+	if err := tx.read(r, old); err != nil {
 		return fmt.Errorf("restoring the topology: %w", err)
 	}
-	s.publish(d.View, differingQueues(old, &d.View), true)
+	s.publish(tx.View, differingQueues(old, &tx.View), true)
 	return nil
 }
 
-func (d *draft) read(r io.Reader, old *View) error {
+func (tx *txn) read(r io.Reader, old *View) error {
 	var version [1]byte
 	if _, err := io.ReadFull(r, version[:]); err != nil {
 		return err
@@ -144,25 +144,25 @@ func (d *draft) read(r io.Reader, old *View) error {
 			return io.ErrUnexpectedEOF
 		case err != nil:
 		case item.Vhost != nil:
-			d.vhosts = d.vhosts.With(item.Vhost.Name, newVhost((*Vhost)(item.Vhost)))
+			tx.vhosts = tx.vhosts.With(item.Vhost.Name, newVhost((*Vhost)(item.Vhost)))
 		case item.Policy != nil:
-			err = d.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with((*Policy)(item.Policy)) })
+			err = tx.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with((*Policy)(item.Policy)) })
 		case item.Expected != nil:
-			err = d.restorePolicies(item.Expected.Vhost, func(s *policySet) {
+			err = tx.restorePolicies(item.Expected.Vhost, func(s *policySet) {
 				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.CreatedIndex})
 			})
 		case item.Record != auth.Record{}:
-			d.access, err = d.access.Restore(item.Record)
+			tx.access, err = tx.access.Restore(item.Record)
 		case item.Parameter != nil:
-			d.parameters = d.parameters.With(item.Parameter.Name, item.Parameter.Value)
+			tx.parameters = tx.parameters.With(item.Parameter.Name, item.Parameter.Value)
 		case item.Queue != nil:
-			err = d.restoreQueue(item.Queue.queue())
+			err = tx.restoreQueue(item.Queue.queue())
 		case item.Exchange != nil:
-			err = d.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.CreatedIndex), item.Matches, old)
+			err = tx.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.CreatedIndex), item.Matches, old)
 		case item.Binding != nil:
-			err = d.bind(Binding(*item.Binding), Owner{})
+			err = tx.bind(Binding(*item.Binding), Owner{})
 		default:
-			d.lastQueueID, d.seeded, d.access = item.LastQueueID, item.Seeded, d.access.WithSessionKey(item.SessionKey)
+			tx.lastQueueID, tx.seeded, tx.access = item.LastQueueID, item.Seeded, tx.access.WithSessionKey(item.SessionKey)
 			return nil
 		}
 		if err != nil {
@@ -171,24 +171,24 @@ func (d *draft) read(r io.Reader, old *View) error {
 	}
 }
 
-func (d *draft) restorePolicies(vhost string, change func(*policySet)) error {
-	if err := d.checkVhost(vhost); err != nil {
+func (tx *txn) restorePolicies(vhost string, change func(*policySet)) error {
+	if err := tx.checkVhost(vhost); err != nil {
 		return err
 	}
-	change(&d.edit(vhost).policies)
+	change(&tx.edit(vhost).policies)
 	return nil
 }
 
-func (d *draft) restoreQueue(q *Queue) error {
-	if err := d.checkNew(q.resource()); err != nil {
+func (tx *txn) restoreQueue(q *Queue) error {
+	if err := tx.checkNew(q.resource()); err != nil {
 		return err
 	}
-	d.addQueue(q)
+	tx.addQueue(q)
 	return nil
 }
 
-func (d *draft) restoreExchange(x *Exchange, matches []string, old *View) error {
-	if err := d.checkNew(x.resource()); err != nil {
+func (tx *txn) restoreExchange(x *Exchange, matches []string, old *View) error {
+	if err := tx.checkNew(x.resource()); err != nil {
 		return err
 	}
 	if x.table == nil {
@@ -197,7 +197,7 @@ func (d *draft) restoreExchange(x *Exchange, matches []string, old *View) error 
 	if known := old.vhost(x.Vhost).exchanges.Get(x.Name); known != nil && known.createdIndex == x.createdIndex {
 		x.Counters = known.Counters
 	}
-	d.addExchange(x.under(d.vhost(x.Vhost).policies.choose(anExchange, matches)))
+	tx.addExchange(x.under(tx.vhost(x.Vhost).policies.choose(anExchange, matches)))
 	return nil
 }
 

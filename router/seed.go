@@ -38,23 +38,23 @@ func (r *Router) Seed(ctx context.Context, s Seed) (first bool, err error) {
 	return r.put(ctx, command{Seed: &seed{Vhost: cmp.Or(s.Vhost, defaultVhost), Seed: users}})
 }
 
-func (d *draft) seed(c *seed) error {
-	if d.seeded {
+func (tx *txn) seed(c *seed) error {
+	if tx.seeded {
 		return nil
 	}
-	if err := d.putVhost(&vhostChange{Name: c.Vhost}); err != nil {
+	if err := tx.putVhost(&vhostChange{Name: c.Vhost}); err != nil {
 		return err
 	}
-	access, err := d.access.Seeded(&c.Seed, c.Vhost, d.index)
+	access, err := tx.access.Seeded(&c.Seed, c.Vhost, tx.index)
 	if err != nil {
 		return err
 	}
-	d.setAccess(access)
-	if unused := d.vhost(defaultVhost); c.Vhost != defaultVhost && unused.Vhost != nil && !unused.Protected && unused.queues.Len() == 0 {
-		if err := d.deleteVhost(defaultVhost); err != nil {
+	tx.setAccess(access)
+	if unused := tx.vhost(defaultVhost); c.Vhost != defaultVhost && unused.Vhost != nil && !unused.Protected && unused.queues.Len() == 0 {
+		if err := tx.deleteVhost(defaultVhost); err != nil {
 			return err
 		}
 	}
-	d.seeded, d.modified, d.created = true, true, true
+	tx.seeded, tx.modified, tx.created = true, true, true
 	return nil
 }

@@ -165,7 +165,7 @@ func settingsOf(kind QueueType, given field.Table) Settings {
 	if kind == Quorum {
 		s.DeliveryLimit, s.MaxPriority, s.DefaultPriority = quorumDeliveryLimit, quorumMaxPriority, quorumDefaultPriority
 	}
-	queueArguments.heededBy(string(kind)).fill(&s, given)
+	queueArguments.applyingTo(string(kind)).fill(&s, given)
 	if !s.Retry.OnFailed && !s.Retry.OnReturned {
 		s.Retry = Retry{}
 	}
@@ -178,7 +178,7 @@ func checkQueueArguments(d *QueueDeclaration, kind QueueType) error {
 		return err
 	}
 	for _, a := range queueArguments {
-		if _, found := d.Arguments.Get(a.name); found && !a.heededBy(string(kind)) {
+		if _, found := d.Arguments.Get(a.name); found && !a.appliesTo(string(kind)) {
 			return fault.Errorf(fault.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue: it is for %s queues",
 				a.name, r, kind, strings.Join(a.types, " and "))
 		}

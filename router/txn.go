@@ -4,12 +4,12 @@ import (
 	"github.com/warrenmq/warren/auth"
 )
 
-// A draft is the next view in the making. Nobody else sees it until it is
+// A txn is the next view in the making. Nobody else sees it until it is
 // published, so a command that fails halfway just drops it.
-type draft struct {
+type txn struct {
 	View
-	index uint64 // of the command in the metadata log; 0 in a rehearsal
-	judge *judge
+	index   uint64 // of the command in the metadata log; 0 in a dry run
+	matcher *matcher
 
 	modified     bool // it differs from the view that it started as
 	created      bool // the command made what it names
@@ -20,68 +20,68 @@ type draft struct {
 	conflict     error     // the refusal that the plan's conflicts make
 }
 
-// rehearsing tells that the draft is this node's alone. Only then may it depend on
+// isDryRun tells that the txn is this node's alone. Only then may it depend on
 // what could differ between nodes or releases, such as whether a pattern compiles.
-func (d *draft) rehearsing() bool { return d.index == 0 }
+func (tx *txn) isDryRun() bool { return tx.index == 0 }
 
-// run carries out a command. Outside a rehearsal, its errors all wrap a *fault.Error or are errStale.
-func (d *draft) run(c command) error {
+// run carries out a command. Outside a dry run, its errors all wrap a *fault.Error or are errStale.
+func (tx *txn) run(c command) error {
 	switch {
 	case c.DeclareQueue != nil:
-		return d.declareQueue(c.DeclareQueue, true)
+		return tx.declareQueue(c.DeclareQueue, true)
 	case c.DeclareExchange != nil:
-		return d.declareExchange(ExchangeDeclaration(*c.DeclareExchange))
+		return tx.declareExchange(ExchangeDeclaration(*c.DeclareExchange))
 	case c.DeleteExchange != nil:
-		return d.deleteExchange(c.DeleteExchange)
+		return tx.deleteExchange(c.DeleteExchange)
 	case c.Bind != nil:
-		return d.bind(Binding(c.Bind.Binding), Owner(c.Bind.By))
+		return tx.bind(Binding(c.Bind.Binding), Owner(c.Bind.By))
 	case c.Unbind != nil:
-		return d.unbind(Binding(c.Unbind.Binding), Owner(c.Unbind.By))
+		return tx.unbind(Binding(c.Unbind.Binding), Owner(c.Unbind.By))
 	case c.PutVhost != nil:
-		return d.putVhost(c.PutVhost)
+		return tx.putVhost(c.PutVhost)
 	case c.DeleteVhost != nil:
-		return d.deleteVhost(c.DeleteVhost.Name)
+		return tx.deleteVhost(c.DeleteVhost.Name)
 	case c.VhostLimits != nil:
-		return d.changeVhostLimits(c.VhostLimits)
+		return tx.changeVhostLimits(c.VhostLimits)
 	case c.Command != auth.Command{}:
-		return d.applyAuth(&c.Command)
+		return tx.applyAuth(&c.Command)
 	case c.PutPolicy != nil:
-		return d.putPolicy(Policy(*c.PutPolicy))
+		return tx.putPolicy(Policy(*c.PutPolicy))
 	case c.DeletePolicy != nil:
-		return d.deletePolicy(c.DeletePolicy)
+		return tx.deletePolicy(c.DeletePolicy)
 	case c.PutParameter != nil:
-		return d.putParameter(c.PutParameter)
+		return tx.putParameter(c.PutParameter)
 	case c.DeleteParameter != nil:
-		return d.deleteParameter(c.DeleteParameter.Name)
+		return tx.deleteParameter(c.DeleteParameter.Name)
 	case c.Seed != nil:
-		return d.seed(c.Seed)
+		return tx.seed(c.Seed)
 	case c.Import != nil:
-		return d.importDefinitions(c.Import)
+		return tx.importDefinitions(c.Import)
 	case c.Expect != nil:
-		d.expect(c.Expect)
+		tx.expect(c.Expect)
 		return nil
 	case c.Rearrange != nil:
-		d.rearrange(c.Rearrange)
+		tx.rearrange(c.Rearrange)
 		return nil
 	}
 	for _, id := range c.RemoveQueues {
-		d.removeQueue(id)
+		tx.removeQueue(id)
 	}
 	return nil
 }
 
-// edit returns a copy of an existing vhost that belongs to the draft and may
+// edit returns a copy of an existing vhost that belongs to the txn and may
 // be written to. It takes the place of the copy that an earlier call returned.
-func (d *draft) edit(name string) *vhost {
-	host := *d.vhosts.Get(name)
-	d.vhosts = d.vhosts.With(name, &host)
-	d.modified = true
+func (tx *txn) edit(name string) *vhost {
+	host := *tx.vhosts.Get(name)
+	tx.vhosts = tx.vhosts.With(name, &host)
+	tx.modified = true
 	return &host
 }
 
 // checkNew refuses to make something that has no vhost, or that AMQP could not name.
-func (d *draft) checkNew(r resource) error {
-	if err := d.checkVhost(r.vhost); err != nil {
+func (tx *txn) checkNew(r resource) error {
+	if err := tx.checkVhost(r.vhost); err != nil {
 		return err
 	}
 	return checkShort(r.kind+" name", r.name)

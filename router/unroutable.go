@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	// keptStrays is how many kinds of unroutable message an exchange remembers on one node.
-	keptStrays = 10
-	// maxStrayHeaderBytes is the most that one keeps of its headers.
-	maxStrayHeaderBytes = 2 << 10
+	// maxUnroutableSamples is how many kinds of unroutable message an exchange remembers on one node.
+	maxUnroutableSamples = 10
+	// maxSampleHeaderBytes is the most that one keeps of its headers.
+	maxSampleHeaderBytes = 2 << 10
 )
 
-// A Stray stands for the messages of one publisher that reached no queue, and were alike in all that routing read.
+// A Stray is a sample of unroutable messages: those of one publisher with the same key and the same headers
+// that routing read.
 type Stray struct {
 	Key            []byte
 	Headers        []byte // an encoded field table
@@ -28,8 +29,8 @@ type Stray struct {
 	Last           time.Time
 }
 
-// strays are an exchange's, latest first.
-type strays struct {
+// unroutableSamples are those of one exchange, latest first.
+type unroutableSamples struct {
 	mu   sync.Mutex
 	kept []Stray
 }
@@ -43,10 +44,10 @@ func (v *View) NoteUnroutable(vhost string, m *message.Message, p *message.Prope
 		return
 	}
 	next := Stray{Key: m.RoutingKey, Headers: v.headersRead(host, x, m, p), Publisher: publisher, Last: now}
-	if len(next.Headers) > maxStrayHeaderBytes {
+	if len(next.Headers) > maxSampleHeaderBytes {
 		next.Headers, next.HeadersOmitted = nil, true
 	}
-	x.Counters.strays.note(&next)
+	x.Counters.unroutable.note(&next)
 }
 
 func (v *View) headersRead(host *vhost, x *Exchange, m *message.Message, p *message.Properties) []byte {
@@ -69,18 +70,18 @@ func (v *View) headersRead(host *vhost, x *Exchange, m *message.Message, p *mess
 }
 
 // note lets a new kind take over the buffers of the oldest, so that a flood allocates nothing.
-func (s *strays) note(next *Stray) {
+func (s *unroutableSamples) note(next *Stray) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := 0
-	for i < len(s.kept) && !s.kept[i].like(next) {
+	for i < len(s.kept) && !s.kept[i].sameKind(next) {
 		i++
 	}
 	count := uint64(1)
 	switch {
 	case i < len(s.kept):
 		count += s.kept[i].Count
-	case i < keptStrays:
+	case i < maxUnroutableSamples:
 		s.kept = append(s.kept, Stray{})
 	default:
 		i--
@@ -90,8 +91,8 @@ func (s *strays) note(next *Stray) {
 	s.kept[0] = Stray{key, headers, next.HeadersOmitted, next.Publisher, count, next.Last}
 }
 
-// like overlooks the port, since some publishers connect anew for each message.
-func (s *Stray) like(other *Stray) bool {
+// sameKind ignores the port, since some publishers connect anew for each message.
+func (s *Stray) sameKind(other *Stray) bool {
 	a, b := &s.Publisher, &other.Publisher
 	return bytes.Equal(s.Key, other.Key) && bytes.Equal(s.Headers, other.Headers) && s.HeadersOmitted == other.HeadersOmitted &&
 		a.User == b.User && a.Name == b.Name && a.From.Addr() == b.From.Addr()
@@ -99,12 +100,12 @@ func (s *Stray) like(other *Stray) bool {
 
 // Strays returns what has lately been published to the exchange through this node and reached no queue, latest first.
 func (x *Exchange) Strays() []Stray {
-	s := &x.Counters.strays
+	s := &x.Counters.unroutable
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	strays := slices.Clone(s.kept)
-	for i, stray := range strays {
-		strays[i].Key, strays[i].Headers = bytes.Clone(stray.Key), bytes.Clone(stray.Headers)
+	samples := slices.Clone(s.kept)
+	for i, sample := range samples {
+		samples[i].Key, samples[i].Headers = bytes.Clone(sample.Key), bytes.Clone(sample.Headers)
 	}
-	return strays
+	return samples
 }

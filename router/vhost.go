@@ -36,7 +36,7 @@ type VhostChange struct {
 	Protected        *bool
 	// Creator, if it is a user, gets full permissions in a vhost that is made.
 	Creator string
-	// MustExist fails with 404 instead of making the vhost.
+	// MustExist fails with NotFound instead of making the vhost.
 	MustExist bool
 }
 
@@ -99,7 +99,7 @@ func (r *Router) PutVhost(ctx context.Context, c VhostChange) (created bool, err
 }
 
 // DeleteVhost removes a vhost with its queues, exchanges, policies and
-// permissions. It fails with 404, or with 406 if the vhost is protected.
+// permissions. It fails with NotFound, or with PreconditionFailed if the vhost is protected.
 func (r *Router) DeleteVhost(ctx context.Context, name string) error {
 	return r.change(ctx, command{DeleteVhost: &named{Name: name}})
 }
@@ -114,13 +114,13 @@ func (r *Router) ClearVhostLimits(ctx context.Context, vhost string, names ...st
 	return r.change(ctx, command{VhostLimits: &auth.LimitsChange{Name: vhost, Clear: names, ClearAll: len(names) == 0}})
 }
 
-func (d *draft) putVhost(c *vhostChange) error {
-	old := d.Vhost(c.Name)
-	next := Vhost{Name: c.Name, CreatedIndex: d.index}
+func (tx *txn) putVhost(c *vhostChange) error {
+	old := tx.Vhost(c.Name)
+	next := Vhost{Name: c.Name, CreatedIndex: tx.index}
 	if old != nil {
 		next = *old
 	} else if c.MustExist {
-		return d.checkVhost(c.Name)
+		return tx.checkVhost(c.Name)
 	}
 	setIfGiven(&next.Description, c.Description)
 	setIfGiven(&next.DefaultQueueType, c.DefaultQueueType)
@@ -135,11 +135,11 @@ func (d *draft) putVhost(c *vhostChange) error {
 	case err != nil:
 		return err
 	case old == nil:
-		d.vhosts, d.modified, d.created = d.vhosts.With(c.Name, newVhost(&next)), true, true
-		d.setAccess(d.access.WithVhost(c.Name, c.Creator))
+		tx.vhosts, tx.modified, tx.created = tx.vhosts.With(c.Name, newVhost(&next)), true, true
+		tx.setAccess(tx.access.WithVhost(c.Name, c.Creator))
 	case next.Description != old.Description || next.DefaultQueueType != old.DefaultQueueType ||
 		next.Protected != old.Protected || !slices.Equal(next.Tags, old.Tags):
-		d.edit(c.Name).Vhost = &next
+		tx.edit(c.Name).Vhost = &next
 	}
 	return nil
 }
@@ -157,40 +157,40 @@ func (h *Vhost) check() error {
 	return checkName("vhost", h.Name)
 }
 
-func (d *draft) deleteVhost(name string) error {
-	if err := d.checkVhost(name); err != nil {
+func (tx *txn) deleteVhost(name string) error {
+	if err := tx.checkVhost(name); err != nil {
 		return err
 	}
-	host := d.vhost(name)
+	host := tx.vhost(name)
 	if host.Protected {
 		return fault.Errorf(fault.PreconditionFailed, "Refusing to delete virtual host '%s' because it is protected from deletion", name)
 	}
 	for id := range host.queues.Values() {
-		d.queues, d.changed = d.queues.Without(id), append(d.changed, id)
+		tx.queues, tx.changed = tx.queues.Without(id), append(tx.changed, id)
 	}
-	d.vhosts, d.modified, d.vhostDeleted = d.vhosts.Without(name), true, true
-	d.setAccess(d.access.WithoutVhost(name))
+	tx.vhosts, tx.modified, tx.vhostDeleted = tx.vhosts.Without(name), true, true
+	tx.setAccess(tx.access.WithoutVhost(name))
 	return nil
 }
 
-func (d *draft) changeVhostLimits(c *auth.LimitsChange) error {
-	if err := d.checkVhost(c.Name); err != nil {
+func (tx *txn) changeVhostLimits(c *auth.LimitsChange) error {
+	if err := tx.checkVhost(c.Name); err != nil {
 		return err
 	}
-	if d.rehearsing() {
+	if tx.isDryRun() {
 		if err := c.CheckNames(vhostLimits...); err != nil {
 			return err
 		}
 	}
-	next := *d.Vhost(c.Name)
+	next := *tx.Vhost(c.Name)
 	if limits := c.ApplyTo(next.Limits); !maps.Equal(limits, next.Limits) {
 		next.Limits = limits
-		d.edit(c.Name).Vhost = &next
+		tx.edit(c.Name).Vhost = &next
 	}
 	return nil
 }
 
-func (h *vhost) checkRoomForQueue(name string) error {
+func (h *vhost) checkQueueLimit(name string) error {
 	if limit, limited := h.Limits.Get(auth.MaxQueues); limited && int64(h.queues.Len()) >= limit {
 		return fault.Errorf(fault.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", name, h.Name, limit)
 	}

@@ -19,7 +19,7 @@ type View struct {
 	seeded      bool
 }
 
-// Exchange finds an exchange, or fails with 404. The default exchange is named "".
+// Exchange finds an exchange, or fails with NotFound. The default exchange is named "".
 func (v *View) Exchange(vhost, name string) (*Exchange, error) {
 	if x := v.vhost(vhost).exchanges.Get(name); x != nil {
 		return x, nil
@@ -30,7 +30,7 @@ func (v *View) Exchange(vhost, name string) (*Exchange, error) {
 // Exchanges returns a vhost's exchanges in order of name.
 func (v *View) Exchanges(vhost string) iter.Seq[*Exchange] { return v.vhost(vhost).exchanges.Values() }
 
-// Publishable finds an exchange for a publisher. It fails with 404 for a missing one, and with 403 for an internal one.
+// Publishable finds an exchange for a publisher. It fails with NotFound for a missing one, and with AccessRefused for an internal one.
 func (v *View) Publishable(vhost string, exchange []byte) (*Exchange, error) {
 	x := v.vhost(vhost).exchange(exchange)
 	switch {
@@ -42,7 +42,7 @@ func (v *View) Publishable(vhost string, exchange []byte) (*Exchange, error) {
 	return x, nil
 }
 
-// Queue finds a queue. It fails with 404, or with 405 if the queue is
+// Queue finds a queue. It fails with NotFound, or with Locked if the queue is
 // exclusive to a connection other than by. An operator is never locked out.
 func (v *View) Queue(vhost, name string, by Owner) (*Queue, error) {
 	q := v.queueNamed(vhost, name)

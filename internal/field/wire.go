@@ -57,7 +57,8 @@ func check(data []byte, named bool, depth int) (err error) {
 	}
 	for len(data) > 0 {
 		if named {
-			if _, data, err = cutName(data); err != nil {
+			_, data, err = cutName(data)
+			if err != nil {
 				return err
 			}
 		}

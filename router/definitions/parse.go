@@ -17,7 +17,7 @@ import (
 
 // Parse reads a file in UTF-8, or in UTF-16 with a byte order mark. If vhost is
 // not "", the queues, exchanges, bindings, policies and parameters go there, and the
-// rest is ignored. It fails with 406, and names the line and column of the fault.
+// rest is ignored. It fails with PreconditionFailed, and names the line and column of the fault.
 func Parse(data []byte, vhost string) (*router.Definitions, error) {
 	if len(data) > MaxBytes {
 		return nil, fault.Errorf(fault.PreconditionFailed, "the definitions have more than %d MiB", MaxBytes>>20)

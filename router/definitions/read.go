@@ -164,7 +164,8 @@ func (r *reader) policy(p policy, operator bool) error {
 				kept = append(kept, e)
 			}
 		}
-		if p.Definition = kept; dropped != nil {
+		p.Definition = kept
+		if dropped != nil {
 			r.ignore(object, strings.Join(dropped, ", ")+" left out: "+foreign.reason)
 		}
 	}

@@ -25,7 +25,7 @@ type file struct {
 }
 
 // Export returns the file of the whole cluster if vhost is "", and else that of
-// one vhost, or 404. Equal views give equal files. Version is Warren's.
+// one vhost, or fails with NotFound. Equal views give equal files. Version is Warren's.
 func Export(view *router.View, vhost, version string) ([]byte, error) {
 	f := file{RabbitVersion: compat.RabbitMQVersion, RabbitMQVersion: compat.RabbitMQVersion, ProductName: "Warren", ProductVersion: version}
 	if vhost == "" {

@@ -15,8 +15,8 @@ import (
 // ConsistentHash sends a message to one destination, with a chance in
 // proportion to the weight that is its binding key.
 //
-// It uses weighted rendezvous hashing: each destination draws a lot from the
-// hashed value and its own name, and the best lot wins. So a binding that comes
+// It uses weighted rendezvous hashing: each destination gets a score from the
+// hashed value and its own name, and the best score wins. So a binding that comes
 // or goes moves only the values that it wins, and unlike points on a ring, a
 // weight costs nothing however large. Of several bindings to one destination,
 // the heaviest counts.
@@ -90,7 +90,8 @@ func (c ConsistentHash) Update(b Binding, change Change) Table {
 	if old := peers.Get(name); old != nil {
 		group = old.group
 	}
-	if group = group.update(b, change); group != nil {
+	group = group.update(b, change)
+	if group != nil {
 		peers = peers.With(name, &candidate{digest([]byte(name)), group})
 	} else {
 		peers = peers.Without(name)
@@ -103,18 +104,18 @@ func (c ConsistentHash) Update(b Binding, change Change) Table {
 	return c
 }
 
-// Match implements Table. Lots become waiting times, exponentially distributed
+// Match implements Table. Scores become waiting times, exponentially distributed
 // with the weight as their rate, and the shortest wins. Among equal weights
-// that is simply the highest lot, so few logarithms are needed.
+// that is simply the highest score, so few logarithms are needed.
 func (c ConsistentHash) Match(q *Query) {
 	value := digest(c.hashed(q))
 	var winner *Group
 	var winnerWait, winnerWeight uint64
 	for weight, peers := range c.byWeight.All {
-		group, lot := draw(peers, value)
+		group, score := highestScore(peers, value)
 		var wait uint64
 		if c.byWeight.Len() > 1 {
-			wait = negativeLog(lot)
+			wait = negativeLog(score)
 		}
 		if winner == nil || lessRatio(wait, weight, winnerWait, winnerWeight) {
 			winner, winnerWait, winnerWeight = group, wait, weight
@@ -123,10 +124,10 @@ func (c ConsistentHash) Match(q *Query) {
 	q.reach(winner)
 }
 
-func draw(peers tree.Map[string, *candidate], value uint64) (winner *Group, highest uint64) {
+func highestScore(peers tree.Map[string, *candidate], value uint64) (winner *Group, highest uint64) {
 	for _, c := range peers.All {
-		if lot := mix(c.seed + value); lot >= highest {
-			winner, highest = c.group, lot
+		if score := mix(c.seed + value); score >= highest {
+			winner, highest = c.group, score
 		}
 	}
 	return winner, highest
@@ -145,14 +146,14 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// negativeLog returns -log2(lot / 2^64) with 32 bits after the point. Squaring
+// negativeLog returns -log2(score / 2^64) with 32 bits after the point. Squaring
 // a number in [1, 2) doubles its logarithm, which yields one bit at a time.
-func negativeLog(lot uint64) uint64 {
-	if lot == 0 {
+func negativeLog(score uint64) uint64 {
+	if score == 0 {
 		return math.MaxUint64
 	}
-	zeros := bits.LeadingZeros64(lot)
-	mantissa, fraction := lot<<zeros, uint64(0)
+	zeros := bits.LeadingZeros64(score)
+	mantissa, fraction := score<<zeros, uint64(0)
 	for range 32 {
 		square, _ := bits.Mul64(mantissa, mantissa)
 		bit := square >> 63

@@ -42,7 +42,7 @@ type Table interface {
 	Match(*Query)
 }
 
-// A Query is a message to match, with room for the work. It is reusable.
+// A Query is a message to match, with scratch space for the work. It is reusable.
 type Query struct {
 	// Keys is the routing key, followed by those of the CC and BCC headers.
 	Keys       [][]byte

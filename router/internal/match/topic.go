@@ -39,7 +39,8 @@ func (t Topic) matchKey(q *Query, key []byte) {
 	for more := len(key) > 0; more && len(q.next)+len(q.hashes.Items()) > 0; {
 		word := key
 		dot := bytes.IndexByte(key, '.')
-		if more = dot >= 0; more {
+		more = dot >= 0
+		if more {
 			word, key = key[:dot], key[dot+1:]
 		}
 		q.nodes, q.next = append(q.next, q.hashes.Items()...), q.nodes[:0] //nolint:gocritic // The two swap.

@@ -12,7 +12,7 @@ import (
 // maxFaults is how many faults one sentence names.
 const maxFaults = 3
 
-// Headers judges a binding that needs all of some terms, or any one.
+// Headers scores a binding that needs all of some terms, or any one.
 func (m *Message) Headers(terms field.Table, anyOne bool) Miss {
 	if len(terms) == 0 {
 		return Miss{2 * unrelated, func() string {

@@ -54,23 +54,24 @@ func Of(keys [][]byte, headers field.Table) *Message {
 	return m
 }
 
-// nearestKey judges a binding's key by each of the message's. Of equal faults, that behind the longer common start is nearer.
-func (m *Message) nearestKey(bound string, judge func(*key) Miss) Miss {
+// nearestKey scores a binding's key against each of the message's keys. A tie goes to the longer common prefix.
+func (m *Message) nearestKey(bound string, score func(*key) Miss) Miss {
 	best := Miss{Distance: math.MaxInt}
 	for i := range m.keys {
 		k, common := &m.keys[i], 0
 		for common < min(len(bound), len(k.text)) && bound[common] == k.text[common] {
 			common++
 		}
-		next := judge(k)
-		if next.Distance = next.Distance<<8 - common; next.Distance < best.Distance {
+		next := score(k)
+		next.Distance = next.Distance<<8 - common
+		if next.Distance < best.Distance {
 			best = next
 		}
 	}
 	return best
 }
 
-// Direct judges a binding of a direct exchange.
+// Direct scores a binding of a direct exchange.
 func (m *Message) Direct(bound string) Miss {
 	return m.nearestKey(bound, func(k *key) Miss {
 		if strings.ContainsAny(bound, "*#") && m.align(words(bound), k.words) == 0 {

@@ -17,7 +17,7 @@ func words(key string) []string {
 // dotted puts dots in the place of what people take for separators.
 var dotted = strings.NewReplacer("/", ".", ":", ".", "_", ".", "-", ".").Replace
 
-// Topic judges a pattern.
+// Topic scores a pattern.
 func (m *Message) Topic(pattern string) Miss {
 	parts := words(pattern)
 	return m.nearestKey(pattern, func(k *key) Miss {
