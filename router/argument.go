@@ -68,8 +68,7 @@ func (as arguments[S]) check(r resource, given field.Table) error {
 	return nil
 }
 
-// fill reads the given values in the order of the list. It skips one that is
-// not allowed: what an older release stored as unknown must still load.
+// fill reads the given values in the order of the list. They have passed check.
 func (as arguments[S]) fill(settings *S, given field.Table) {
 	for _, a := range as {
 		if value, found := given.Get(a.name); found {

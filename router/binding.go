@@ -1,6 +1,9 @@
 package router
 
 import (
+	"cmp"
+	"fmt"
+
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
@@ -74,7 +77,8 @@ func (v *View) checkDestination(b *Binding, by Owner) (err error) {
 	return err
 }
 
-func (tx *txn) bind(b Binding, by Owner) error {
+func (tx *txn) bind(r *bindingRecord, by Owner) error {
+	b := r.binding()
 	if b.touchesDefaultExchange() {
 		return errDefaultExchange()
 	}
@@ -85,22 +89,39 @@ func (tx *txn) bind(b Binding, by Owner) error {
 	if err := tx.checkDestination(&b, by); err != nil {
 		return err
 	}
+	resolved := tx.vhost(b.Vhost).resolve(&b)
+	if err := tx.validateBinding(r, source, resolved); err != nil {
+		return err
+	}
+	tx.addBinding(source, &b, resolved)
+	return nil
+}
+
+func (tx *txn) addBinding(source *Exchange, b *Binding, resolved match.Binding) {
 	id := b.id()
 	if source.bindings.Get(id) != nil {
-		return nil
-	}
-	if err := checkShort("binding key", b.Key); err != nil {
-		return err
-	}
-	resolved := tx.vhost(b.Vhost).resolve(&b)
-	if err := source.table.Check(resolved); err != nil {
-		return err
+		return
 	}
 	next := *source
-	next.bindings, next.table = next.bindings.With(id, &b), next.table.Update(resolved, match.Add)
+	next.bindings, next.table = next.bindings.With(id, b), next.table.Update(resolved, match.Add)
 	host, to := tx.edit(b.Vhost), b.destination()
 	host.exchanges = host.exchanges.With(next.Name, &next)
-	host.inbound = host.inbound.With(to, host.inbound.Get(to).With(id, &b))
+	host.inbound = host.inbound.With(to, host.inbound.Get(to).With(id, b))
+}
+
+// validateBinding makes sure that a binding has a meaning for the type of its source.
+func (tx *txn) validateBinding(r *bindingRecord, source *Exchange, b match.Binding) error {
+	if tx.mustValidate() {
+		r.ValidFor = source.settings.matchAs
+		return cmp.Or(checkShort("binding key", b.Key), source.table.Check(b))
+	}
+	if r.ValidFor != source.settings.matchAs { // the source was replaced since the dry run
+		return errStale
+	}
+	if err := source.table.Check(b); err != nil {
+		// The proposer found a meaning that this release does not know. That is no refusal, so the fault is not wrapped.
+		return fmt.Errorf("a binding from %s: %s", source, err.Error())
+	}
 	return nil
 }
 

@@ -135,9 +135,9 @@ func (r *Router) importCommand(ctx context.Context, defs *Definitions) (command,
 		TopicPermissions: convert(defs.TopicPermissions, func(p auth.TopicPermission) auth.TopicPermissionRecord { return auth.TopicPermissionRecord(p) }),
 		Parameters:       convert(defs.GlobalParameters, func(p GlobalParameter) parameterRecord { return parameterRecord(p) }),
 		Policies:         convert(defs.Policies, func(p Policy) policyRecord { return policyRecord(p) }),
-		Exchanges:        convert(defs.Exchanges, func(x ExchangeDeclaration) exchangeRecord { return exchangeRecord(x) }),
+		Exchanges:        convert(defs.Exchanges, func(x ExchangeDeclaration) exchangeRecord { return *newExchangeRecord(x, 0) }),
 		Queues:           convert(defs.Queues, func(q QueueDeclaration) declareQueue { return declareQueue{Queue: declarationRecord(q, Owner{})} }),
-		Bindings:         convert(defs.Bindings, func(b Binding) bindingRecord { return bindingRecord(b) }),
+		Bindings:         convert(defs.Bindings, newBindingRecord),
 	}
 	if _, err := r.Current(ctx); err != nil { // a password is compared with the one that its user has
 		return command{}, err
@@ -231,8 +231,8 @@ func (im *importer) importAccess(c *importDefinitions) {
 			return im.applyAuth(&auth.Command{PutTopicPermission: &p})
 		})
 	}
-	for _, p := range c.Parameters {
-		im.step(object("global parameter", "", p.Name), func() error { return im.putParameter(&p) })
+	for i, p := range c.Parameters {
+		im.step(object("global parameter", "", p.Name), func() error { return im.putParameter(&c.Parameters[i]) })
 	}
 }
 
@@ -253,26 +253,26 @@ func (im *importer) importPolicies(policies []policyRecord) {
 }
 
 func (im *importer) importTopology(c *importDefinitions) {
-	for _, x := range c.Exchanges {
-		im.step(object("exchange", x.Vhost, x.Name), func() error { return im.declareExchange(ExchangeDeclaration(x)) })
+	for i, x := range c.Exchanges {
+		im.step(object("exchange", x.Vhost, x.Name), func() error { return im.declareExchange(&c.Exchanges[i]) })
 	}
 	// A limit can be set below what exists, and an export of that must import. So it binds only queues from elsewhere.
 	limitedHere := make(map[string]bool)
 	for _, l := range c.VhostLimits {
 		limitedHere[l.Name] = true
 	}
-	for _, q := range c.Queues {
+	for i, q := range c.Queues {
 		im.step(object("queue", q.Queue.Vhost, q.Queue.Name), func() error {
-			if err := checkQueueName(q.Queue.Name); err != nil {
+			if err := checkQueueName(q.Queue.Name); err != nil && im.isDryRun() {
 				return err
 			}
-			return im.declareQueue(&q, !limitedHere[q.Queue.Vhost])
+			return im.declareQueue(&c.Queues[i], !limitedHere[q.Queue.Vhost])
 		})
 	}
-	for _, record := range c.Bindings {
-		b := Binding(record)
+	for i := range c.Bindings {
+		b := c.Bindings[i].binding()
 		im.step(b.Object, func() error {
-			err := im.bind(b, Owner{})
+			err := im.bind(&c.Bindings[i], Owner{})
 			im.created = im.modified
 			return err
 		})

@@ -4,7 +4,20 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/fault"
 )
+
+// New is Mount for a cluster that stays at the first feature level.
+//
+// Deprecated: use Mount.
+func New(metadata Metadata) *Router { return Mount(metadata, firstLevelOnly{}) }
+
+type firstLevelOnly struct{}
+
+func (firstLevelOnly) Require(f cluster.Feature) error {
+	return fault.Errorf(fault.PreconditionFailed, "%s needs feature level %d, and this router was given no way to learn the cluster's", f.Name, f.Level)
+}
 
 // UserChange has moved.
 //

@@ -1,9 +1,14 @@
 package router
 
 import (
+	"cmp"
 	"iter"
+	"maps"
+	"slices"
+	"strings"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router/internal/match"
@@ -17,6 +22,15 @@ const (
 	consistentHashType = "x-consistent-hash"
 	delayedType        = "x-delayed-message"
 )
+
+// exchangeTypes holds the empty table of each type. A delayedType routes as one of these.
+var exchangeTypes = map[string]match.Table{
+	directType:         match.Direct{},
+	fanoutType:         match.Fanout{},
+	topicType:          match.Topic{},
+	headersType:        match.Headers{},
+	consistentHashType: match.HashKey(),
+}
 
 // predeclared lists the exchanges that every vhost starts with.
 var predeclared = []ExchangeDeclaration{
@@ -46,6 +60,7 @@ type Exchange struct {
 	settings exchangeSettings
 	// createdIndex is the metadata index of its declaration. It tells exchanges of the same name apart.
 	createdIndex uint64
+	level        cluster.FeatureLevel // at which it was validated: see argumentsAt
 	bindings     bindingSet
 	table        match.Table // the same bindings, arranged for matching
 }
@@ -101,88 +116,101 @@ func (d *ExchangeDeclaration) arguments() arguments[exchangeSettings] {
 	return exchangeArguments.applyingTo(d.Type)
 }
 
-func newExchange(d ExchangeDeclaration, createdIndex uint64) *Exchange {
+func (d *ExchangeDeclaration) readSettings() exchangeSettings {
 	settings := exchangeSettings{matchAs: d.Type}
 	d.arguments().fill(&settings, d.Arguments)
+	return settings
+}
+
+func newExchange(d ExchangeDeclaration, level cluster.FeatureLevel, createdIndex uint64) *Exchange {
+	settings := d.at(level).readSettings()
 	return &Exchange{
-		ExchangeDeclaration: d, settings: settings, createdIndex: createdIndex,
+		ExchangeDeclaration: d, settings: settings, level: level, createdIndex: createdIndex,
 		table: settings.emptyTable(), Counters: new(ExchangeCounters),
 	}
 }
 
 // emptyTable returns nil for an unknown type.
 func (s *exchangeSettings) emptyTable() match.Table {
-	switch s.matchAs {
-	case directType:
-		return match.Direct{}
-	case fanoutType:
-		return match.Fanout{}
-	case topicType:
-		return match.Topic{}
-	case headersType:
-		return match.Headers{}
-	case consistentHashType:
-		if s.hasHashHeader {
-			return match.HashHeader(s.hashHeader)
-		}
-		if s.hashProperty != "" {
-			return match.HashProperty(s.hashProperty)
-		}
-		return match.HashKey()
+	switch {
+	case s.hasHashHeader:
+		return match.HashHeader(s.hashHeader)
+	case s.hashProperty != "":
+		return match.HashProperty(s.hashProperty)
+	}
+	return exchangeTypes[s.matchAs]
+}
+
+func checkExchangeType(kind string) error {
+	if exchangeTypes[kind] == nil && kind != delayedType {
+		return fault.Errorf(fault.PreconditionFailed, "unknown exchange type %s: expected %s or %s",
+			quote(kind), strings.Join(slices.Sorted(maps.Keys(exchangeTypes)), ", "), delayedType)
 	}
 	return nil
 }
 
-func (x *Exchange) check() error {
-	if err := x.arguments().check(x.resource(), x.Arguments); err != nil {
+func (d *ExchangeDeclaration) checkArguments() error {
+	if err := d.arguments().check(d.resource(), d.Arguments); err != nil {
 		return err
 	}
-	switch {
-	case x.table == nil && x.Type == delayedType:
-		return errArgument("x-delayed-type", x.resource(), "it is required, and names the type of exchange to route as")
-	case x.table == nil:
-		return fault.Errorf(fault.PreconditionFailed,
-			"unknown exchange type '%s': expected direct, fanout, topic, headers, x-consistent-hash or x-delayed-message", x.Type)
-	case x.settings.hasHashHeader && x.settings.hashProperty != "":
+	switch settings := d.readSettings(); {
+	case settings.matchAs == delayedType:
+		return errArgument("x-delayed-type", d.resource(), "it is required, and names the type of exchange to route as")
+	case settings.hasHashHeader && settings.hashProperty != "":
 		return fault.Errorf(fault.PreconditionFailed, "hash-header and hash-property are mutually exclusive")
 	}
 	return nil
 }
 
-func (x *Exchange) checkEquivalent(asked *ExchangeDeclaration) error {
+func (x *Exchange) checkEquivalent(asked *ExchangeDeclaration, level cluster.FeatureLevel) error {
 	var found differences
 	found.compare("type", field.String(asked.Type), field.String(x.Type))
 	found.compareFlag("durable", asked.Durable, x.Durable)
 	found.compareFlag("auto_delete", asked.AutoDelete, x.AutoDelete)
 	found.compareFlag("internal", asked.Internal, x.Internal)
-	x.arguments().compare(&found, asked.Arguments, x.Arguments)
+	x.arguments().compare(&found, asked.Arguments, x.at(level).Arguments)
 	return found.refusal(x.resource(), asked.Arguments, x.Arguments)
 }
 
-func (tx *txn) declareExchange(asked ExchangeDeclaration) error {
-	if asked.Name == "" {
+func (tx *txn) declareExchange(r *exchangeRecord) error {
+	if r.Name == "" {
 		return errDefaultExchange()
 	}
-	if x := tx.vhost(asked.Vhost).exchanges.Get(asked.Name); x != nil {
-		return x.checkEquivalent(&asked)
+	if tx.isDryRun() {
+		r.Level = 0 // an earlier dry run may have set it
 	}
-	if Reserved(asked.Name) {
-		return errReserved("exchange", asked.Name)
+	asked := r.declaration().at(tx.visibleLevel())
+	if x := tx.vhost(r.Vhost).exchanges.Get(r.Name); x != nil {
+		return x.checkEquivalent(asked, tx.visibleLevel())
 	}
-	if err := tx.checkNew(asked.resource()); err != nil {
+	if err := cmp.Or(tx.checkVhost(r.Vhost), tx.validateExchange(r, asked)); err != nil {
 		return err
 	}
-	x := newExchange(asked, tx.index)
-	if err := x.check(); err != nil {
-		return err
-	}
-	policies, err := tx.policiesFor(x.Vhost, x.Name, anExchange)
+	policies, err := tx.policiesFor(r.Vhost, r.Name, anExchange)
 	if err != nil {
 		return err
 	}
-	tx.addExchange(x.under(policies))
+	tx.addExchange(newExchange(r.declaration(), r.Level, tx.index).under(policies))
 	tx.created = true
 	return nil
+}
+
+// validateExchange makes sure that a new exchange is valid.
+func (tx *txn) validateExchange(r *exchangeRecord, asked *ExchangeDeclaration) error {
+	if !tx.mustValidate() {
+		if r.Level == 0 { // the exchange was removed since the dry run
+			return errStale
+		}
+		return nil
+	}
+	if Reserved(r.Name) {
+		return errReserved("exchange", r.Name)
+	}
+	err := cmp.Or(checkShort("exchange name", r.Name), asked.checkArguments(), checkExchangeType(r.Type))
+	if err == nil && tx.isDryRun() {
+		r.Level, err = tx.require(asked.features()...)
+	}
+	return err
 }
 
 func (tx *txn) addExchange(x *Exchange) {
@@ -195,7 +223,7 @@ func (tx *txn) deleteExchange(c *deleteExchange) error {
 	switch {
 	case c.Name == "":
 		return errDefaultExchange()
-	case Reserved(c.Name):
+	case tx.isDryRun() && Reserved(c.Name):
 		return fault.Errorf(fault.AccessRefused, "deletion of system %s not allowed", resource{"exchange", c.Vhost, c.Name})
 	case x == nil:
 		return nil

@@ -24,12 +24,22 @@ type metadata struct {
 	index    uint64
 	barriers int
 	unleased bool
+	level    cluster.FeatureLevel // of the cluster, if above 1
+	// commands and results are the log so far.
+	commands, results [][]byte
 	// overtake, if set, runs once between a request's dry run and its commit.
 	overtake func()
 }
 
 func (m *metadata) Mount(_ string, s cluster.Section) { m.sections = append(m.sections, s) }
 func (m *metadata) Leased() bool                      { return !m.unleased }
+
+func (m *metadata) Require(f cluster.Feature) error {
+	if f.Level > max(m.level, 1) {
+		return fault.Errorf(fault.PreconditionFailed, "%s needs feature level %d", f.Name, f.Level)
+	}
+	return nil
+}
 
 func (m *metadata) AwaitLease(ctx context.Context) error {
 	<-ctx.Done()
@@ -60,6 +70,7 @@ func (m *metadata) Propose(_ context.Context, _ string, command []byte) ([]byte,
 			return nil, errors.New("replicas gave different results")
 		}
 	}
+	m.commands, m.results = append(m.commands, command), append(m.results, result)
 	return result, nil
 }
 
@@ -80,7 +91,7 @@ type node struct {
 func newNode(t testing.TB) *node { return join(t, new(metadata)) }
 
 func join(t testing.TB, log *metadata) *node {
-	r := router.New(log)
+	r := router.Mount(log, log)
 	return &node{Router: r, t: t, log: log, section: log.sections[len(log.sections)-1]}
 }
 

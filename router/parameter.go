@@ -36,17 +36,28 @@ func (r *Router) DeleteGlobalParameter(ctx context.Context, name string) error {
 }
 
 func (tx *txn) putParameter(p *parameterRecord) error {
+	if tx.mustValidate() {
+		if err := p.normalize(); err != nil {
+			return err
+		}
+	}
+	if old := tx.parameters.Get(p.Name); !bytes.Equal(old, p.Value) {
+		tx.parameters, tx.modified, tx.created = tx.parameters.With(p.Name, p.Value), true, old == nil
+	}
+	return nil
+}
+
+// normalize validates the parameter, and rewrites its value in one form. Encoders differ in spacing
+// and in what they escape, and a value that comes back from an export must compare equal.
+func (p *parameterRecord) normalize() error {
 	if err := checkName("global parameter", p.Name); err != nil {
 		return err
 	}
-	// Encoders differ in spacing and in what they escape. One form lets a value that comes back from an export compare equal.
 	value, err := json.Marshal(p.Value)
 	if err != nil || len(p.Value) == 0 {
 		return fault.Errorf(fault.PreconditionFailed, "global parameter '%s' needs a value in JSON", p.Name)
 	}
-	if old := tx.parameters.Get(p.Name); !bytes.Equal(old, value) {
-		tx.parameters, tx.modified, tx.created = tx.parameters.With(p.Name, value), true, old == nil
-	}
+	p.Value = value
 	return nil
 }
 

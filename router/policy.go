@@ -175,6 +175,9 @@ func (tx *txn) storePolicy(p Policy) error {
 		if err := p.check(); err != nil {
 			return err
 		}
+		if _, err := tx.require(p.features()...); err != nil {
+			return err
+		}
 	}
 	old := tx.Policy(p.Vhost, p.Name, p.Operator)
 	if old == nil || old.Pattern != p.Pattern || old.ApplyTo != p.ApplyTo || old.Priority != p.Priority || !old.Definition.Equal(p.Definition) {
@@ -230,7 +233,7 @@ func (tx *txn) enforcePolicies(vhost string, before policySet) error {
 
 func (tx *txn) reviseQueue(q Queue, chosen Policies) {
 	q.Policies = chosen
-	if settings := effectiveSettings(q.Type, q.Arguments, chosen.EffectiveDefinition); settings != q.Settings {
+	if settings := effectiveSettings(q.Type, q.at(q.level).Arguments, chosen.EffectiveDefinition); settings != q.Settings {
 		q.Settings, q.Revision = settings, tx.index
 		tx.changed = append(tx.changed, q.ID)
 	}

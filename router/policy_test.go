@@ -52,7 +52,7 @@ func TestWhichValueWins(t *testing.T) {
 		{"stream", list{"x-max-age", "1D"}, list{"max-age", "2D"}, nil, list{"x-max-age", "2D"}},
 		{"classic", list{"x-delayed-retry-min", 900}, list{"delayed-retry-type", "all", "delayed-retry-min", 1, "delayed-retry-max", 2, "deduplication-window", 7}, nil,
 			list{"x-delayed-retry-type", "all", "x-delayed-retry-min", 900, "x-delayed-retry-max", 900, "x-deduplication-window", 7}},
-		// A policy with a key that the type lacks is passed over whole.
+		// A policy with a key that the type lacks is ignored whole.
 		{"quorum", nil, list{"queue-mode", "lazy", "max-length", 1}, nil, nil},
 		{"classic", nil, list{"delivery-limit", 1, "max-length", 1}, nil, nil},
 		{"stream", nil, list{"max-length-bytes", 1, "message-ttl", 1}, nil, nil},

@@ -129,12 +129,10 @@ func (p *Policy) appliesTo(kind QueueType) bool {
 	})
 }
 
-func (p *Policy) checkDefinition() error {
-	if policyTargets[p.ApplyTo] == nil {
+// checkKeys refuses a target, a key or a value that this release does not know.
+func (p *Policy) checkKeys() error {
+	if p.ApplyTo != "" && policyTargets[p.ApplyTo] == nil {
 		return fmt.Errorf("apply-to is %s: expected all, queues, classic_queues, quorum_queues, streams or exchanges", quote(p.ApplyTo))
-	}
-	if len(p.Definition) == 0 {
-		return errors.New("its definition is empty")
 	}
 	for _, e := range p.Definition {
 		key, known := policyKeys[e.Name]
@@ -149,6 +147,16 @@ func (p *Policy) checkDefinition() error {
 		if values := policyValues(e.Name); !values.read(new(Settings), e.Value) {
 			return fmt.Errorf("'%s' must be %s, not %s", e.Name, values.Allowed, describe(e.Value))
 		}
+	}
+	return nil
+}
+
+func (p *Policy) checkDefinition() error {
+	if err := p.checkKeys(); err != nil {
+		return err
+	}
+	if len(p.Definition) == 0 {
+		return errors.New("its definition is empty")
 	}
 	switch retry := settingsOf(Quorum, mergeArguments(Quorum, nil, p.Definition)).Retry; {
 	case retry != Retry{} && retry.Min == 0:

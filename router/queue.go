@@ -1,6 +1,9 @@
 package router
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
@@ -18,6 +21,8 @@ const (
 	Quorum  QueueType = "quorum"
 	Stream  QueueType = "stream"
 )
+
+var queueTypes = []QueueType{Classic, Quorum, Stream}
 
 const (
 	queueTypeArgument = "x-queue-type"
@@ -73,7 +78,8 @@ type Queue struct {
 	// Arranged is the metadata index of the last Rearrangement, or 0.
 	Arranged uint64
 
-	createdIndex uint64 // the metadata index of its declaration
+	createdIndex uint64               // the metadata index of its declaration
+	level        cluster.FeatureLevel // at which it was validated: see argumentsAt
 }
 
 // String names the queue as RabbitMQ's error texts do.
@@ -107,28 +113,31 @@ func (d *QueueDeclaration) typeIn(host *Vhost) QueueType {
 }
 
 func parseQueueType(value field.Value) (QueueType, bool) {
-	switch text, _ := value.Text(); QueueType(text) {
-	case Classic, Quorum, Stream, undefinedType:
-		return QueueType(text), true
+	text, _ := value.Text()
+	if kind := QueueType(text); kind == undefinedType || slices.Contains(queueTypes, kind) {
+		return kind, true
 	}
 	return "", false
 }
 
 func (tx *txn) declareQueue(c *declareQueue, limited bool) error {
-	record, by := c.Queue, Owner(c.Queue.Owner)
-	asked := record.declaration()
-	if err := tx.checkNew(asked.resource()); err != nil {
+	asked, by := c.Queue.declaration().at(tx.visibleLevel()), Owner(c.Queue.Owner)
+	if err := tx.checkVhost(asked.Vhost); err != nil {
 		return err
+	}
+	if tx.isDryRun() {
+		c.Queue.Type, c.Queue.Level = "", 0 // an earlier dry run may have set them
 	}
 	host := tx.vhost(asked.Vhost)
 	kind := asked.typeIn(host.Vhost)
 	if q := tx.queueNamed(asked.Vhost, asked.Name); q != nil {
 		tx.declared = q
-		return q.checkEquivalent(&asked, kind, by)
+		return q.checkEquivalent(asked, kind, by, tx.visibleLevel())
 	}
-	if err := asked.check(kind, by, c.ServerNamed); err != nil {
+	if err := tx.validateQueue(c, asked, kind); err != nil {
 		return err
 	}
+	record := c.Queue
 	if err := host.checkQueueLimit(asked.Name); err != nil && limited {
 		return err
 	}
@@ -153,6 +162,22 @@ func (tx *txn) declareQueue(c *declareQueue, limited bool) error {
 	tx.declared, tx.created = record.queue(), true
 	tx.addQueue(tx.declared)
 	return nil
+}
+
+// validateQueue makes sure that a new queue is valid for the type that it is about to get.
+func (tx *txn) validateQueue(c *declareQueue, asked *QueueDeclaration, kind QueueType) error {
+	if !tx.mustValidate() {
+		if c.Queue.Type != kind { // since the dry run, the queue was removed or the vhost's default has changed
+			return errStale
+		}
+		return nil
+	}
+	err := cmp.Or(checkShort("queue name", asked.Name), asked.check(kind, Owner(c.Queue.Owner), c.ServerNamed))
+	if err == nil && tx.isDryRun() {
+		c.Queue.Type = kind
+		c.Queue.Level, err = tx.require(asked.features(kind)...)
+	}
+	return err
 }
 
 func (tx *txn) addQueue(q *Queue) {
@@ -182,25 +207,25 @@ func (d *QueueDeclaration) check(kind QueueType, by Owner, serverNamed bool) err
 	invalid := func(property, reason string) error {
 		return fault.Errorf(fault.PreconditionFailed, "invalid property '%s' for %s: %s", property, d.resource(), reason)
 	}
-	lasting := "a " + string(kind) + " queue must be durable, and neither exclusive nor auto-delete"
+	reason := "a " + string(kind) + " queue must be durable, and neither exclusive nor auto-delete"
 	switch {
 	case d.Exclusive && by.Connection == 0:
 		return invalid("exclusive-owner", "only a client connection can own a queue")
 	case kind == Classic:
 		return nil
 	case d.AutoDelete:
-		return invalid("auto-delete", lasting)
+		return invalid("auto-delete", reason)
 	case d.Exclusive:
-		return invalid("exclusive-owner", lasting)
+		return invalid("exclusive-owner", reason)
 	case !d.Durable:
-		return invalid("non-durable", lasting)
+		return invalid("non-durable", reason)
 	case serverNamed:
 		return fault.Errorf(fault.PreconditionFailed, "Cannot declare a server-named queue for type rabbit_%s_queue", kind)
 	}
 	return nil
 }
 
-func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owner) error {
+func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owner, level cluster.FeatureLevel) error {
 	if asked.Exclusive != q.Exclusive || q.Exclusive && by != q.Owner {
 		return errLocked(q)
 	}
@@ -213,6 +238,6 @@ func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owne
 	if kind != q.Type && (asked.namedType() != undefinedType || q.namedType() != undefinedType) {
 		found.compareArgument(queueTypeArgument, asked.Arguments, q.Arguments.With(queueTypeArgument, field.String(string(q.Type))))
 	}
-	queueArguments.compare(&found, asked.Arguments, q.Arguments)
+	queueArguments.compare(&found, asked.Arguments, q.at(level).Arguments)
 	return found.refusal(q.resource(), asked.Arguments.Without(queueTypeArgument), q.Arguments.Without(queueTypeArgument))
 }

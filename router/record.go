@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
 )
 
@@ -80,4 +81,134 @@ type importDefinitions struct {
 	Exchanges        []exchangeRecord             `cbor:"8,keyasint"`
 	Queues           []declareQueue               `cbor:"9,keyasint"`
 	Bindings         []bindingRecord              `cbor:"10,keyasint"`
+}
+
+type exchangeRecord struct {
+	Vhost      string      `cbor:"1,keyasint"`
+	Name       string      `cbor:"2,keyasint"`
+	Type       string      `cbor:"3,keyasint"`
+	Durable    bool        `cbor:"4,keyasint,omitempty"`
+	AutoDelete bool        `cbor:"5,keyasint,omitempty"`
+	Internal   bool        `cbor:"6,keyasint,omitempty"`
+	Arguments  field.Table `cbor:"7,keyasint,omitempty"`
+	// Level is the level at which it was validated: see argumentsAt. In a command, it is 0 if the dry run found the exchange.
+	Level cluster.FeatureLevel `cbor:"8,keyasint,omitempty"`
+}
+
+func newExchangeRecord(d ExchangeDeclaration, level cluster.FeatureLevel) *exchangeRecord {
+	return &exchangeRecord{d.Vhost, d.Name, d.Type, d.Durable, d.AutoDelete, d.Internal, d.Arguments, level}
+}
+
+func (r *exchangeRecord) declaration() ExchangeDeclaration {
+	return ExchangeDeclaration{r.Vhost, r.Name, r.Type, r.Durable, r.AutoDelete, r.Internal, r.Arguments}
+}
+
+type bindingRecord struct {
+	Vhost       string      `cbor:"1,keyasint"`
+	Source      string      `cbor:"2,keyasint"`
+	Destination string      `cbor:"3,keyasint"`
+	ToExchange  bool        `cbor:"4,keyasint,omitempty"`
+	Key         string      `cbor:"5,keyasint,omitempty"`
+	Arguments   field.Table `cbor:"6,keyasint,omitempty"`
+	// ValidFor is set in a command that binds: the type that the source routed as in the dry run.
+	ValidFor string `cbor:"7,keyasint,omitempty"`
+}
+
+func newBindingRecord(b Binding) bindingRecord {
+	return bindingRecord{Vhost: b.Vhost, Source: b.Source, Destination: b.Destination, ToExchange: b.ToExchange, Key: b.Key, Arguments: b.Arguments}
+}
+
+func (r *bindingRecord) binding() Binding {
+	return Binding{r.Vhost, r.Source, r.Destination, r.ToExchange, r.Key, r.Arguments}
+}
+
+type ownerRecord struct {
+	Node        cluster.NodeID `cbor:"1,keyasint,omitempty"`
+	Incarnation uint64         `cbor:"2,keyasint,omitempty"`
+	Connection  uint64         `cbor:"3,keyasint,omitempty"`
+}
+
+type replicaRecord struct {
+	Node   cluster.NodeID `cbor:"1,keyasint"`
+	Number uint64         `cbor:"2,keyasint"`
+}
+
+// A queueRecord holds no settings: they follow from the type, the arguments and the definition.
+type queueRecord struct {
+	ID          QueueID         `cbor:"1,keyasint,omitempty"`
+	Vhost       string          `cbor:"2,keyasint"`
+	Name        string          `cbor:"3,keyasint"`
+	Durable     bool            `cbor:"4,keyasint,omitempty"`
+	Exclusive   bool            `cbor:"5,keyasint,omitempty"`
+	AutoDelete  bool            `cbor:"6,keyasint,omitempty"`
+	Arguments   field.Table     `cbor:"7,keyasint,omitempty"`
+	Type        QueueType       `cbor:"8,keyasint,omitempty"`
+	Revision    uint64          `cbor:"9,keyasint,omitempty"`
+	Owner       ownerRecord     `cbor:"10,keyasint,omitempty"`
+	Home        cluster.NodeID  `cbor:"11,keyasint,omitempty"`
+	Incarnation uint64          `cbor:"12,keyasint,omitempty"`
+	Founders    []replicaRecord `cbor:"13,keyasint,omitempty"`
+	Replicas    []replicaRecord `cbor:"14,keyasint,omitempty"`
+	Leaving     []replicaRecord `cbor:"15,keyasint,omitempty"`
+	Arranged    uint64          `cbor:"16,keyasint,omitempty"`
+	// Level is the level at which it was validated: see argumentsAt.
+	Level cluster.FeatureLevel `cbor:"17,keyasint,omitempty"`
+
+	CreatedIndex   uint64      `cbor:"20,keyasint,omitempty"`
+	Policy         string      `cbor:"21,keyasint,omitempty"`
+	OperatorPolicy string      `cbor:"22,keyasint,omitempty"`
+	Definition     field.Table `cbor:"23,keyasint,omitempty"`
+	Matches        []string    `cbor:"24,keyasint,omitempty"`
+}
+
+func declarationRecord(d QueueDeclaration, owner Owner) queueRecord {
+	return queueRecord{
+		Vhost: d.Vhost, Name: d.Name, Durable: d.Durable, Exclusive: d.Exclusive, AutoDelete: d.AutoDelete,
+		Arguments: d.Arguments, Owner: ownerRecord(owner),
+	}
+}
+
+func (r *queueRecord) declaration() QueueDeclaration {
+	return QueueDeclaration{
+		Vhost: r.Vhost, Name: r.Name, Durable: r.Durable, Exclusive: r.Exclusive, AutoDelete: r.AutoDelete,
+		Arguments: r.Arguments,
+	}
+}
+
+func (q *Queue) record() *queueRecord {
+	r := declarationRecord(q.QueueDeclaration, q.Owner)
+	r.ID, r.Type, r.Revision, r.Home, r.Incarnation = q.ID, q.Type, q.Revision, q.Home, q.Incarnation
+	r.Founders, r.Replicas = replicaRecords(q.Founders), replicaRecords(q.Replicas)
+	r.Leaving, r.Arranged = replicaRecords(q.Leaving), q.Arranged
+	r.CreatedIndex, r.Level = q.createdIndex, q.level
+	r.setPolicies(q.Policies)
+	return &r
+}
+
+func (r *queueRecord) setPolicies(p Policies) {
+	r.Policy, r.OperatorPolicy, r.Definition, r.Matches = p.Policy, p.OperatorPolicy, p.EffectiveDefinition, p.matches
+}
+
+func (r *queueRecord) queue() *Queue {
+	return &Queue{
+		ID: r.ID, QueueDeclaration: r.declaration(), Type: r.Type,
+		Policies: Policies{r.Policy, r.OperatorPolicy, r.Definition, r.Matches}, createdIndex: r.CreatedIndex, level: r.Level,
+		Settings: effectiveSettings(r.Type, r.declaration().at(r.Level).Arguments, r.Definition), Revision: r.Revision,
+		Owner: Owner(r.Owner), Home: r.Home, Incarnation: r.Incarnation,
+		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas), Leaving: replicaIDs(r.Leaving), Arranged: r.Arranged,
+	}
+}
+
+func replicaRecords(ids []cluster.ReplicaID) (records []replicaRecord) {
+	for _, id := range ids {
+		records = append(records, replicaRecord(id))
+	}
+	return records
+}
+
+func replicaIDs(records []replicaRecord) (ids []cluster.ReplicaID) {
+	for _, r := range records {
+		ids = append(ids, cluster.ReplicaID(r))
+	}
+	return ids
 }

@@ -12,6 +12,9 @@
 //     snapshot in between.
 //   - Whatever depends on what exists is decided when its command is applied,
 //     clean-up included, so concurrent requests take effect in a serial order.
+//   - A command is validated before it is proposed, never while it is applied, so
+//     every release that can decode it gets the same view: see txn.go and features.go.
+//   - What a release cannot decode stops it, with the view unchanged: see decode.go.
 //   - Applying a command never matches a pattern: see matcher.go.
 //   - Both ends of every binding exist.
 //   - A queue's ID is never used again, so whoever acts on an ID cannot touch a
@@ -49,6 +52,7 @@ type Metadata interface {
 // the change.
 type Router struct {
 	metadata Metadata
+	features Features
 	view     atomic.Pointer[View]
 	watchers []func([]QueueID)
 
@@ -56,9 +60,9 @@ type Router struct {
 	accessChanged func(old, next *auth.State, deletedVhosts []string) // the service's subscription
 }
 
-// New mounts the topology in the metadata. The vhost "/" and the user guest exist from the start: see Seed.
-func New(metadata Metadata) *Router {
-	r := &Router{metadata: metadata}
+// Mount adds the topology to the metadata, and returns its router. The vhost "/" and the user guest exist from the start: see Seed.
+func Mount(metadata Metadata, features Features) *Router {
+	r := &Router{metadata: metadata, features: features}
 	r.view.Store(firstView())
 	r.auth = auth.NewService(authStore{r})
 	metadata.Mount(sectionName, section{r})
@@ -119,7 +123,7 @@ func (r *Router) RemoveQueues(ctx context.Context, ids ...QueueID) error {
 
 // DeclareExchange makes an exchange, or finds an equivalent one.
 func (r *Router) DeclareExchange(ctx context.Context, d ExchangeDeclaration) (created bool, err error) {
-	return r.put(ctx, command{DeclareExchange: (*exchangeRecord)(&d)})
+	return r.put(ctx, command{DeclareExchange: newExchangeRecord(d, 0)})
 }
 
 // DeleteExchange removes an exchange with the bindings from and to it. An absent one is fine.
@@ -129,13 +133,13 @@ func (r *Router) DeleteExchange(ctx context.Context, vhost, name string, ifUnuse
 
 // Bind adds a binding, unless an equal one exists.
 func (r *Router) Bind(ctx context.Context, b Binding, by Owner) error {
-	return r.change(ctx, command{Bind: &changeBinding{Binding: bindingRecord(b), By: ownerRecord(by)}})
+	return r.change(ctx, command{Bind: &changeBinding{Binding: newBindingRecord(b), By: ownerRecord(by)}})
 }
 
 // Unbind removes a binding, and its source too if that is auto-delete and now
 // unbound. An absent binding is fine.
 func (r *Router) Unbind(ctx context.Context, b Binding, by Owner) error {
-	return r.change(ctx, command{Unbind: &changeBinding{Binding: bindingRecord(b), By: ownerRecord(by)}})
+	return r.change(ctx, command{Unbind: &changeBinding{Binding: newBindingRecord(b), By: ownerRecord(by)}})
 }
 
 func (r *Router) change(ctx context.Context, c command) error {
@@ -158,6 +162,7 @@ func (r *Router) perform(ctx context.Context, c command, prepare func(dry *txn))
 			return dry, result{}, err
 		}
 		prepare(dry)
+		c.Level = dry.level
 		if len(dry.matcher.results.Names) > 0 {
 			c.MatchResults = &dry.matcher.results
 		}
@@ -169,7 +174,7 @@ func (r *Router) perform(ctx context.Context, c command, prepare func(dry *txn))
 			}
 		}
 		if err == nil && outcome.Stale && dry.matcher.newPatterns != nil {
-			_, err = r.commit(ctx, command{Expect: dry.matcher.newPatterns})
+			_, err = r.commit(ctx, command{Expect: dry.matcher.newPatterns, Level: firstLevel})
 		}
 		if err != nil || !outcome.Stale {
 			return dry, outcome, err
@@ -186,9 +191,14 @@ func (r *Router) dryRun(ctx context.Context, c command) (*txn, error) {
 	if err != nil {
 		return nil, err
 	}
-	dry := &txn{View: *view, matcher: newMatcher(c.MatchResults)}
+	dry := &txn{View: *view, level: firstLevel, features: r.features, matcher: newMatcher(c.MatchResults)}
 	dry.matcher.ctx = ctx
-	refusal := dry.run(c)
+	for _, name := range c.operations() {
+		if _, err := dry.require(feature{commandFeature, name}); err != nil {
+			return nil, err
+		}
+	}
+	refusal := dry.run(&c)
 	if refusal != nil || !dry.modified {
 		if err := r.metadata.Barrier(ctx); err != nil {
 			return nil, err
@@ -198,7 +208,12 @@ func (r *Router) dryRun(ctx context.Context, c command) (*txn, error) {
 }
 
 func (r *Router) commit(ctx context.Context, c command) (outcome result, err error) {
-	data, err := r.metadata.Propose(ctx, sectionName, encodeVersioned(c))
+	encoded := encodeVersioned(c)
+	if _, err := decodeCommand(encoded); err != nil {
+		// Once committed, it would stop every node. So no gap in validation may let it through.
+		return outcome, fault.Errorf(fault.PreconditionFailed, "the change cannot be stored: %v", err)
+	}
+	data, err := r.metadata.Propose(ctx, sectionName, encoded)
 	if err != nil {
 		return outcome, err
 	}

@@ -191,11 +191,6 @@ func TestRestore(t *testing.T) {
 	equal(t, "returned", counters().Returned.Load(), 1)
 }
 
-func TestACommandOfAnUnknownVersionStopsTheNode(t *testing.T) {
-	_, err := newNode(t).section.Apply(1, []byte{2})
-	equal(t, "names the version", strings.Contains(fmt.Sprint(err), "version 2"), true)
-}
-
 func TestWatchersSeeThePublishedView(t *testing.T) {
 	n := newNode(t)
 	var seen []bool

@@ -1,14 +1,9 @@
 package router
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
-	"io"
 
-	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
-	"github.com/warrenmq/warren/internal/pattern"
 )
 
 const sectionName = "topology"
@@ -16,21 +11,22 @@ const sectionName = "topology"
 // A section is the router's side of the metadata state machine.
 type section struct{ router *Router }
 
-// Apply carries out a committed command, wholly or not at all.
+// Apply carries out a committed command, wholly or not at all. It fails if the command holds
+// anything that this release does not know, and then leaves the topology as it was.
 func (s section) Apply(index uint64, data []byte) ([]byte, error) {
-	tx := &txn{View: *s.router.View(), index: index}
-	var c command
-	err := decodeVersioned(data, &c)
-	if errors.Is(err, errVersion) {
-		// Newer nodes apply this command. To skip it would be to route differently from them for good.
-		return nil, err
-	}
-	if err == nil {
-		tx.matcher = newMatcher(c.MatchResults)
-		err = tx.run(c)
-	}
+	c, err := decodeCommand(data)
 	if err != nil {
-		return encodeVersioned(refusedWith(err)), nil
+		return nil, errUnknownCommand(err)
+	}
+	tx := &txn{View: *s.router.View(), index: index, level: c.Level, matcher: newMatcher(c.MatchResults)}
+	switch err := tx.run(c); {
+	case errors.Is(err, errStale):
+		return encodeVersioned(result{Stale: true}), nil
+	case err != nil:
+		if refusal, refused := errors.AsType[*fault.Error](err); refused {
+			return encodeVersioned(result{Fault: refusal.Kind, Text: refusal.Cause}), nil
+		}
+		return nil, errUnknownCommand(err)
 	}
 	if tx.modified {
 		s.publish(tx.View, tx.changed, tx.vhostDeleted)
@@ -42,14 +38,9 @@ func (s section) Apply(index uint64, data []byte) ([]byte, error) {
 	return encodeVersioned(outcome), nil
 }
 
-func refusedWith(err error) result {
-	if errors.Is(err, errStale) {
-		return result{Stale: true}
-	}
-	if refusal, ok := errors.AsType[*fault.Error](err); ok {
-		return result{Fault: refusal.Kind, Text: refusal.Cause}
-	}
-	return refusedWith(fault.Errorf(fault.Internal, "unreadable topology command: %v", err))
+// errUnknownCommand does not wrap its cause, which may be a fault and must not pass for a client's mistake.
+func errUnknownCommand(cause error) error {
+	return errors.New("a topology command is unknown to this release: " + cause.Error())
 }
 
 func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {
@@ -62,155 +53,4 @@ func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {
 			watcher(changed)
 		}
 	}
-}
-
-// Snapshot captures the topology, at the cost of reading a pointer.
-func (s section) Snapshot() func(io.Writer) error {
-	view := s.router.View()
-	return func(w io.Writer) error {
-		buffered := bufio.NewWriter(w)
-		if err := buffered.WriteByte(formatVersion); err != nil {
-			return err
-		}
-		encoder := encoding.NewEncoder(buffered)
-		var err error
-		view.eachItem(func(item snapshotItem) {
-			if err == nil {
-				err = encoder.Encode(item)
-			}
-		})
-		if err != nil {
-			return err
-		}
-		return buffered.Flush()
-	}
-}
-
-func (v *View) eachItem(emit func(snapshotItem)) {
-	for host := range v.vhosts.Values() {
-		emit(snapshotItem{Vhost: (*vhostRecord)(host.Vhost)})
-		for p := range host.policies.byID.Values() {
-			emit(snapshotItem{Policy: (*policyRecord)(p)})
-		}
-		for source, e := range host.policies.expected.All {
-			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, CreatedIndex: e.since})
-		}
-	}
-	for record := range v.access.Records {
-		emit(snapshotItem{Record: record})
-	}
-	for p := range v.GlobalParameters() {
-		emit(snapshotItem{Parameter: (*parameterRecord)(&p)})
-	}
-	for q := range v.Queues() {
-		emit(snapshotItem{Queue: q.record()})
-	}
-	for host := range v.vhosts.Values() {
-		for x := range host.exchanges.Values() {
-			emit(snapshotItem{Exchange: (*exchangeRecord)(&x.ExchangeDeclaration), CreatedIndex: x.createdIndex, Matches: x.matches})
-		}
-		for x := range host.exchanges.Values() {
-			for b := range x.Bindings() {
-				emit(snapshotItem{Binding: (*bindingRecord)(b)})
-			}
-		}
-	}
-	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded, SessionKey: v.access.SessionKey()})
-}
-
-// Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
-func (s section) Restore(r io.Reader) error {
-	old, tx := s.router.View(), &txn{View: View{access: new(auth.State)}}
-	if err := tx.read(r, old); err != nil {
-		return fmt.Errorf("restoring the topology: %w", err)
-	}
-	s.publish(tx.View, differingQueues(old, &tx.View), true)
-	return nil
-}
-
-func (tx *txn) read(r io.Reader, old *View) error {
-	var version [1]byte
-	if _, err := io.ReadFull(r, version[:]); err != nil {
-		return err
-	}
-	if err := checkVersion(version[0]); err != nil {
-		return err
-	}
-	for decoder := decoding.NewDecoder(r); ; {
-		var item snapshotItem
-		err := decoder.Decode(&item)
-		switch {
-		case errors.Is(err, io.EOF):
-			return io.ErrUnexpectedEOF
-		case err != nil:
-		case item.Vhost != nil:
-			tx.vhosts = tx.vhosts.With(item.Vhost.Name, newVhost((*Vhost)(item.Vhost)))
-		case item.Policy != nil:
-			err = tx.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with((*Policy)(item.Policy)) })
-		case item.Expected != nil:
-			err = tx.restorePolicies(item.Expected.Vhost, func(s *policySet) {
-				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.CreatedIndex})
-			})
-		case item.Record != auth.Record{}:
-			tx.access, err = tx.access.Restore(item.Record)
-		case item.Parameter != nil:
-			tx.parameters = tx.parameters.With(item.Parameter.Name, item.Parameter.Value)
-		case item.Queue != nil:
-			err = tx.restoreQueue(item.Queue.queue())
-		case item.Exchange != nil:
-			err = tx.restoreExchange(newExchange(ExchangeDeclaration(*item.Exchange), item.CreatedIndex), item.Matches, old)
-		case item.Binding != nil:
-			err = tx.bind(Binding(*item.Binding), Owner{})
-		default:
-			tx.lastQueueID, tx.seeded, tx.access = item.LastQueueID, item.Seeded, tx.access.WithSessionKey(item.SessionKey)
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (tx *txn) restorePolicies(vhost string, change func(*policySet)) error {
-	if err := tx.checkVhost(vhost); err != nil {
-		return err
-	}
-	change(&tx.edit(vhost).policies)
-	return nil
-}
-
-func (tx *txn) restoreQueue(q *Queue) error {
-	if err := tx.checkNew(q.resource()); err != nil {
-		return err
-	}
-	tx.addQueue(q)
-	return nil
-}
-
-func (tx *txn) restoreExchange(x *Exchange, matches []string, old *View) error {
-	if err := tx.checkNew(x.resource()); err != nil {
-		return err
-	}
-	if x.table == nil {
-		return fmt.Errorf("%s has the unknown type '%s'", x, x.Type)
-	}
-	if known := old.vhost(x.Vhost).exchanges.Get(x.Name); known != nil && known.createdIndex == x.createdIndex {
-		x.Counters = known.Counters
-	}
-	tx.addExchange(x.under(tx.vhost(x.Vhost).policies.choose(anExchange, matches)))
-	return nil
-}
-
-func differingQueues(old, next *View) (ids []QueueID) {
-	for id := range old.queues.All {
-		if next.queues.Get(id) == nil {
-			ids = append(ids, id)
-		}
-	}
-	for id, q := range next.queues.All {
-		if was := old.queues.Get(id); was == nil || was.Revision != q.Revision || was.Arranged != q.Arranged {
-			ids = append(ids, id)
-		}
-	}
-	return ids
 }

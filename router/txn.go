@@ -2,14 +2,22 @@ package router
 
 import (
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
 )
 
-// A txn is the next view in the making. Nobody else sees it until it is
+// A txn builds the next view from one command. Nobody else sees it until it is
 // published, so a command that fails halfway just drops it.
+//
+// Each command runs twice. The node that proposes it gives it a dry run first, which
+// validates it and notes in it what it was validated for. Then every node applies it.
+// That decides only what depends on the topology, such as whether a name is taken. It
+// repeats no validation, since the rules of that may differ between releases.
 type txn struct {
 	View
-	index   uint64 // of the command in the metadata log; 0 in a dry run
-	matcher *matcher
+	index    uint64               // of the command in the metadata log; 0 in a dry run
+	level    cluster.FeatureLevel // of the command
+	features Features             // set in a dry run
+	matcher  *matcher
 
 	modified     bool // it differs from the view that it started as
 	created      bool // the command made what it names
@@ -24,19 +32,24 @@ type txn struct {
 // what could differ between nodes or releases, such as whether a pattern compiles.
 func (tx *txn) isDryRun() bool { return tx.index == 0 }
 
-// run carries out a command. Outside a dry run, its errors all wrap a *fault.Error or are errStale.
-func (tx *txn) run(c command) error {
+// mustValidate is true in a dry run, and for a command in a log of 42d9be6. That release validated while it
+// applied, so its log gives the same topology only if the commands that it refused are refused again.
+func (tx *txn) mustValidate() bool { return tx.isDryRun() || tx.level == 0 }
+
+// run carries out a command. Outside a dry run, an error is a refusal (*fault.Error),
+// is errStale, or else says that the command is unknown to this release.
+func (tx *txn) run(c *command) error {
 	switch {
 	case c.DeclareQueue != nil:
 		return tx.declareQueue(c.DeclareQueue, true)
 	case c.DeclareExchange != nil:
-		return tx.declareExchange(ExchangeDeclaration(*c.DeclareExchange))
+		return tx.declareExchange(c.DeclareExchange)
 	case c.DeleteExchange != nil:
 		return tx.deleteExchange(c.DeleteExchange)
 	case c.Bind != nil:
-		return tx.bind(Binding(c.Bind.Binding), Owner(c.Bind.By))
+		return tx.bind(&c.Bind.Binding, Owner(c.Bind.By))
 	case c.Unbind != nil:
-		return tx.unbind(Binding(c.Unbind.Binding), Owner(c.Unbind.By))
+		return tx.unbind(c.Unbind.Binding.binding(), Owner(c.Unbind.By))
 	case c.PutVhost != nil:
 		return tx.putVhost(c.PutVhost)
 	case c.DeleteVhost != nil:
@@ -77,12 +90,4 @@ func (tx *txn) edit(name string) *vhost {
 	tx.vhosts = tx.vhosts.With(name, &host)
 	tx.modified = true
 	return &host
-}
-
-// checkNew refuses to make something that has no vhost, or that AMQP could not name.
-func (tx *txn) checkNew(r resource) error {
-	if err := tx.checkVhost(r.vhost); err != nil {
-		return err
-	}
-	return checkShort(r.kind+" name", r.name)
 }

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"maps"
@@ -56,7 +57,7 @@ func newVhost(record *Vhost) *vhost {
 	host := &vhost{Vhost: record}
 	for _, d := range predeclared {
 		d.Vhost, d.Durable = record.Name, true
-		host.exchanges = host.exchanges.With(d.Name, newExchange(d, record.CreatedIndex))
+		host.exchanges = host.exchanges.With(d.Name, newExchange(d, 0, record.CreatedIndex))
 	}
 	return host
 }
@@ -131,9 +132,10 @@ func (tx *txn) putVhost(c *vhostChange) error {
 	if next.DefaultQueueType == undefinedType {
 		next.DefaultQueueType = ""
 	}
-	switch err := next.check(); {
-	case err != nil:
+	if err := tx.validateVhost(&next); err != nil {
 		return err
+	}
+	switch {
 	case old == nil:
 		tx.vhosts, tx.modified, tx.created = tx.vhosts.With(c.Name, newVhost(&next)), true, true
 		tx.setAccess(tx.access.WithVhost(c.Name, c.Creator))
@@ -150,11 +152,15 @@ func setIfGiven[T any](to, given *T) {
 	}
 }
 
-func (h *Vhost) check() error {
-	if kind := h.DefaultQueueType; kind != "" && kind != Classic && kind != Quorum && kind != Stream {
-		return fault.Errorf(fault.PreconditionFailed, "invalid default queue type %s: expected classic, quorum or stream", quote(string(kind)))
+func (tx *txn) validateVhost(h *Vhost) error {
+	if !tx.isDryRun() {
+		return nil
 	}
-	return checkName("vhost", h.Name)
+	if checkQueueTypeKnown(h.DefaultQueueType) != nil {
+		return fault.Errorf(fault.PreconditionFailed, "invalid default queue type %s: expected classic, quorum or stream", quote(string(h.DefaultQueueType)))
+	}
+	_, err := tx.require(feature{queueTypeFeature, string(h.DefaultQueueType)})
+	return cmp.Or(checkName("vhost", h.Name), err)
 }
 
 func (tx *txn) deleteVhost(name string) error {

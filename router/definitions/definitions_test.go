@@ -31,11 +31,12 @@ type node struct {
 
 func newNode(t testing.TB) *node {
 	n := &node{t: t}
-	n.Router = router.New(n)
+	n.Router = router.Mount(n, n)
 	return n
 }
 
 func (n *node) Mount(_ string, s cluster.Section) { n.section = s }
+func (n *node) Require(cluster.Feature) error     { return nil }
 func (n *node) Leased() bool                      { return true }
 func (n *node) AwaitLease(context.Context) error  { return nil }
 func (n *node) Barrier(context.Context) error     { return nil }
