@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/warrenmq/warren/internal/backupformat"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/portable"
 	"github.com/warrenmq/warren/quorum"
 )
 
@@ -31,16 +31,16 @@ func exportMessages(c *call) error {
 	defer stall.Stop()
 
 	var extended time.Time // zero until the answer has begun
-	c.w.Header().Set("Content-Type", portable.ContentType)
+	c.w.Header().Set("Content-Type", backupformat.ContentType)
 	err = c.Queues.Client.Export(ctx, q, func(m quorum.Stored) error {
 		if now := time.Now(); now.Sub(extended) > time.Second {
 			extended = now
 			stall.Reset(exportPatience)
 			_ = http.NewResponseController(c.w).SetWriteDeadline(now.Add(exportPatience)) // the write fails too
 		}
-		record := portable.From(&m.Message)
+		record := backupformat.From(&m.Message)
 		record.Due, record.Expires, record.Deliveries, record.Died = message.Microseconds(m.Due), message.Microseconds(m.Expires), m.Deliveries, m.Died
-		return portable.Write(c.w, record)
+		return backupformat.Write(c.w, record)
 	})
 	switch {
 	case err != nil && !extended.IsZero():
@@ -60,8 +60,8 @@ func importMessages(c *call) error {
 	if len(c.Alarms.Raised()) > 0 {
 		return unavailable("publishing is blocked by a memory or disk alarm")
 	}
-	var messages []*portable.Message
-	for m, err := range portable.Read(c.r.Body) {
+	var messages []*backupformat.Message
+	for m, err := range backupformat.Read(c.r.Body) {
 		if err != nil {
 			return unreadable(err)
 		}

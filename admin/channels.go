@@ -9,10 +9,10 @@ import (
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 type channel struct {
@@ -49,14 +49,14 @@ func (cl client) peer(name string) peer {
 	return peer{name, cl.Facts.Peer.Addr().String(), cl.Facts.Peer.Port(), cl.givenName()}
 }
 
-func (cl client) channelName(ch *census.Channel) string {
+func (cl client) channelName(ch *connstats.Channel) string {
 	return fmt.Sprintf("%s (%d)", cl.Facts.Name, ch.Number)
 }
 
 func (cl client) channel(i int) *channel {
 	ch := &cl.Facts.Channels[i]
 	return &channel{
-		Name: cl.channelName(ch), Number: ch.Number, Node: cl.node.Name, User: cl.Facts.User, Vhost: cl.Facts.Vhost, State: census.Running,
+		Name: cl.channelName(ch), Number: ch.Number, Node: cl.node.Name, User: cl.Facts.User, Vhost: cl.Facts.Vhost, State: connstats.Running,
 		Confirm: ch.Confirm, Transactional: ch.Transactional, ConsumerCount: ch.ConsumerCount, Prefetch: ch.Prefetch, GlobalPrefetch: ch.GlobalPrefetch,
 		Unacked: ch.Unacked, Unconfirmed: ch.Unconfirmed, ConnectionDetails: cl.peer(cl.Facts.Name), MessageStats: newClientStats(&cl.Traffic[i]),
 	}
@@ -73,7 +73,7 @@ func (c *call) sendChannels(clients ...client) error {
 }
 
 func listChannels(c *call) error {
-	clients, err := c.clients(census.Query{Channels: true})
+	clients, err := c.clients(connstats.Query{Channels: true})
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func listChannels(c *call) error {
 }
 
 func listConnectionChannels(c *call) error {
-	cl, err := c.client(c.params["connection"], auth.Monitoring, census.Query{Channels: true})
+	cl, err := c.client(c.params["connection"], auth.Monitoring, connstats.Query{Channels: true})
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func listConnectionChannels(c *call) error {
 
 func getChannel(c *call) error {
 	connection := c.name()[:max(0, strings.LastIndex(c.name(), " ("))]
-	cl, err := c.client(connection, auth.Monitoring, census.Query{Consumers: true})
+	cl, err := c.client(connection, auth.Monitoring, connstats.Query{Consumers: true})
 	if err != nil {
 		return err
 	}
@@ -136,8 +136,8 @@ type channelDetails struct {
 
 // A subscription is a consumer with its channel and connection.
 type subscription struct {
-	*census.Consumer
-	channel *census.Channel
+	*connstats.Consumer
+	channel *connstats.Channel
 	client  client
 }
 
@@ -162,7 +162,7 @@ func subscriptions(clients []client) iter.Seq[subscription] {
 
 // consumersOf asks for the consumers of one queue.
 func consumersOf(vhost, queue string) survey.Question {
-	return survey.Question{Clients: &census.Query{Vhost: &vhost, Consumers: true}, Consumed: &queue}
+	return survey.Question{Clients: &connstats.Query{Vhost: &vhost, Consumers: true}, Consumed: &queue}
 }
 
 // takesTurns returns a consumer's queue if that has a single active consumer, and else nil.
@@ -210,7 +210,7 @@ func (c *call) describeConsumers(clients []client, leads survey.Leads) []consume
 
 // listConsumers shows them to whoever can see their queues.
 func listConsumers(c *call) error {
-	clients := clientsOf(c.gather(survey.Question{Clients: &census.Query{Vhost: c.param("vhost"), Consumers: true}}))
+	clients := clientsOf(c.gather(survey.Question{Clients: &connstats.Query{Vhost: c.param("vhost"), Consumers: true}}))
 	clients = slices.DeleteFunc(clients, func(cl client) bool { return !c.may(inside, cl.Facts.Vhost) })
 	return sendList(c, c.describeConsumers(clients, c.activeConsumers(clients)))
 }

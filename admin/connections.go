@@ -7,9 +7,9 @@ import (
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // A client is a connection with the node that has it.
@@ -30,7 +30,7 @@ func clientsOf(answers survey.Answers) (clients []client) {
 }
 
 // clients lists the connections that the path selects, and that are the caller's own unless it monitors.
-func (c *call) clients(query census.Query) ([]client, error) {
+func (c *call) clients(query connstats.Query) ([]client, error) {
 	query.Vhost, query.User = c.param("vhost"), c.param("user")
 	if !c.user.Is(auth.Monitoring) {
 		if !c.selects("user", c.user.Name) {
@@ -44,7 +44,7 @@ func (c *call) clients(query census.Query) ([]client, error) {
 var errNotOwner = denied("User not authorised to access object")
 
 // client finds a connection that is the caller's own, or anybody's if the caller has a tag.
-func (c *call) client(name, tag string, query census.Query) (client, error) {
+func (c *call) client(name, tag string, query connstats.Query) (client, error) {
 	query.Name = &name
 	clients := clientsOf(c.gather(survey.Question{Clients: &query}))
 	switch {
@@ -107,7 +107,7 @@ func newConnection(cl client) *connection {
 }
 
 func listConnections(c *call) error {
-	clients, err := c.clients(census.Query{})
+	clients, err := c.clients(connstats.Query{})
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func listConnections(c *call) error {
 }
 
 func getConnection(c *call) error {
-	cl, err := c.client(c.params["connection"], auth.Monitoring, census.Query{})
+	cl, err := c.client(c.params["connection"], auth.Monitoring, connstats.Query{})
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func getConnection(c *call) error {
 }
 
 func closeConnection(c *call) error {
-	cl, err := c.client(c.params["connection"], auth.Administrator, census.Query{})
+	cl, err := c.client(c.params["connection"], auth.Administrator, connstats.Query{})
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func closeUserConnections(c *call) error {
 	if c.params["user"] != c.user.Name && !c.user.Is(auth.Administrator) {
 		return errNotOwner
 	}
-	clients, err := c.clients(census.Query{})
+	clients, err := c.clients(connstats.Query{})
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/stuck"
 	"github.com/warrenmq/warren/admin/internal/survey"
-	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 type diagnosis struct {
@@ -27,7 +27,7 @@ func (c *call) diagnose(answers survey.Answers, leads survey.Leads, queues ...*q
 		shared := k.channel.GlobalPrefetch > 0 && k.channel.Unacked >= k.channel.GlobalPrefetch
 		name := queueName{k.Queue, k.client.Facts.Vhost}
 		consumers[name] = append(consumers[name], stuck.Consumer{
-			ID: k.id(), Tag: k.Tag, AtPrefetch: !k.NoAck && (own || shared), Blocked: k.client.Facts.State == census.Blocked,
+			ID: k.id(), Tag: k.Tag, AtPrefetch: !k.NoAck && (own || shared), Blocked: k.client.Facts.State == connstats.Blocked,
 			Unacked: k.Unacked, Unwritten: k.Unwritten,
 		})
 	}

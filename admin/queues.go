@@ -6,10 +6,10 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // How long to wait for the leader of a queue that is new, or between two.
@@ -155,7 +155,7 @@ func (c *call) describeQueues(queues []*queue) {
 	}
 	var question survey.Question
 	if c.flag("diagnose") {
-		question.Clients = &census.Query{Vhost: c.param("vhost"), Consumers: true}
+		question.Clients = &connstats.Query{Vhost: c.param("vhost"), Consumers: true}
 	}
 	answers, leads := c.gatherQueues(question, listPatience, each(queues, func(q *queue) *router.Queue { return q.record })...)
 	for _, q := range queues {

@@ -3,8 +3,8 @@ package amqp
 import (
 	"errors"
 
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // Refuse closes every client, and refuses new ones until it is called with nil. They get reply code
@@ -94,7 +94,7 @@ func (s *Server) discharge(c *connection) {
 		return
 	}
 	if s.departedFrom[c.vhost] == nil {
-		s.departedFrom[c.vhost] = new(census.Traffic)
+		s.departedFrom[c.vhost] = new(connstats.Traffic)
 	}
 	s.departedFrom[c.vhost].Add(&c.closedTraffic)
 }

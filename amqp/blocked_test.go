@@ -11,7 +11,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/cluster/alarm"
-	"github.com/warrenmq/warren/internal/census"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 var (
@@ -27,7 +27,7 @@ func (n *testNode) awaitAlarms(t *testing.T, want ...alarm.Alarm) {
 
 func (n *testNode) state(c *client) string {
 	name := c.socket.LocalAddr().String() + " -> " + n.addr
-	for _, found := range n.Connections(census.Query{Name: &name}) {
+	for _, found := range n.Connections(connstats.Query{Name: &name}) {
 		return found.State
 	}
 	return "gone"
@@ -60,7 +60,7 @@ func TestPublishersStayBlockedUntilEveryAlarmClears(t *testing.T) {
 	nodes[1].usage.Store(plenty)
 	n.awaitAlarms(t, alarm.Alarm{Node: "node2", Resource: alarm.Disk})
 	consumer.awaitCounts("q", 0, 1)
-	if p, c := n.state(publisher), n.state(consumer); p != census.Blocked || c != census.Blocking {
+	if p, c := n.state(publisher), n.state(consumer); p != connstats.Blocked || c != connstats.Blocking {
 		t.Fatalf("with one alarm left the publisher is %s and the consumer %s", p, c)
 	}
 

@@ -16,12 +16,12 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/quota"
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/session"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 const (
@@ -87,7 +87,7 @@ type connection struct {
 
 	// Fixed by the handshake.
 	connectedAt       time.Time
-	encryption        *census.TLS
+	encryption        *connstats.TLS
 	mechanism         string
 	properties        field.Table // the client's
 	greeted           bool        // the client speaks AMQP 0-9-1
@@ -116,8 +116,8 @@ type connection struct {
 
 	mu            sync.Mutex
 	channels      map[uint16]*channel
-	backlogBytes  int            // of all channels
-	closedTraffic census.Traffic // of the channels that are gone
+	backlogBytes  int               // of all channels
+	closedTraffic connstats.Traffic // of the channels that are gone
 }
 
 func newConnection(server *Server, socket net.Conn) *connection {

@@ -4,18 +4,18 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // A meter counts one channel's traffic. Nothing is shared with another channel, so counting never
 // contends; the sums for a vhost or a node are made when someone asks.
 type meter struct {
-	sizes                     [len(census.SizeBounds) + 1]atomic.Uint64
+	sizes                     [len(connstats.SizeBounds) + 1]atomic.Uint64
 	bodyBytes                 atomic.Uint64
 	forConfirm, confirmed     atomic.Uint64
 	routed, dropped, returned atomic.Uint64
-	out                       [len(census.QueueTypes)]deliveryMeter
+	out                       [len(connstats.QueueTypes)]deliveryMeter
 }
 
 type deliveryMeter struct {
@@ -26,7 +26,7 @@ type deliveryMeter struct {
 
 func (m *meter) published(bodyBytes int) {
 	class := 0
-	for class < len(census.SizeBounds) && uint64(bodyBytes) > census.SizeBounds[class] {
+	for class < len(connstats.SizeBounds) && uint64(bodyBytes) > connstats.SizeBounds[class] {
 		class++
 	}
 	m.sizes[class].Add(1)
@@ -35,7 +35,7 @@ func (m *meter) published(bodyBytes int) {
 
 // from returns the counters for a queue's type.
 func (m *meter) from(kind router.QueueType) *deliveryMeter {
-	return &m.out[max(0, slices.Index(census.QueueTypes[:], string(kind)))]
+	return &m.out[max(0, slices.Index(connstats.QueueTypes[:], string(kind)))]
 }
 
 // sent counts a delivery, on one of two counters.
@@ -50,8 +50,8 @@ func (d *deliveryMeter) sent(withAck, withoutAck *atomic.Uint64, noAck, redelive
 	}
 }
 
-func (m *meter) read() census.Traffic {
-	t := census.Traffic{Confirmed: m.confirmed.Load()} // first, so that it never exceeds the publishes
+func (m *meter) read() connstats.Traffic {
+	t := connstats.Traffic{Confirmed: m.confirmed.Load()} // first, so that it never exceeds the publishes
 	t.PublishedForConfirm, t.BodyBytes = m.forConfirm.Load(), m.bodyBytes.Load()
 	t.Routed, t.Dropped, t.Returned = m.routed.Load(), m.dropped.Load(), m.returned.Load()
 	for i := range m.sizes {
@@ -60,7 +60,7 @@ func (m *meter) read() census.Traffic {
 	}
 	for i := range m.out {
 		d := &m.out[i]
-		t.Out[i] = census.Deliveries{
+		t.Out[i] = connstats.Deliveries{
 			Delivered: d.delivered.Load(), DeliveredNoAck: d.deliveredNoAck.Load(),
 			Got: d.got.Load(), GotNoAck: d.gotNoAck.Load(), GetEmpty: d.getEmpty.Load(),
 			Redelivered: d.redelivered.Load(), Acked: d.acked.Load(),

@@ -8,20 +8,20 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // Totals adds up this node's clients.
-func (s *Server) Totals() census.Totals {
+func (s *Server) Totals() connstats.Totals {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t := census.Totals{
-		Clients: census.Clients{Traffic: s.departed}, Vhosts: map[string]census.Clients{}, DroppedReplies: s.replies.dropped.Load(),
+	t := connstats.Totals{
+		Clients: connstats.Clients{Traffic: s.departed}, Vhosts: map[string]connstats.Clients{}, DroppedReplies: s.replies.dropped.Load(),
 	}
 	for vhost, traffic := range s.departedFrom {
-		t.Vhosts[vhost] = census.Clients{Traffic: *traffic}
+		t.Vhosts[vhost] = connstats.Clients{Traffic: *traffic}
 	}
 	for c := range s.admitted {
 		own, vhost := c.total(), t.Vhosts[c.vhost]
@@ -29,7 +29,7 @@ func (s *Server) Totals() census.Totals {
 		vhost.Add(&own)
 		t.Vhosts[c.vhost] = vhost
 	}
-	t.Churn = census.Churn{
+	t.Churn = connstats.Churn{
 		ConnectionsOpened: s.admissions, ConnectionsClosed: s.admissions - t.Connections,
 		ChannelsClosed: s.channelsClosed.Load(), ChannelsOpened: s.channelsOpened.Load(),
 		QueuesDeclared: s.config.Queues.Client.Declarations(), QueuesCreated: s.queuesCreated.Load(), QueuesDeleted: s.queuesDeleted.Load(),
@@ -37,10 +37,10 @@ func (s *Server) Totals() census.Totals {
 	return t
 }
 
-func (c *connection) total() census.Clients {
+func (c *connection) total() connstats.Clients {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t := census.Clients{Connections: 1, Channels: uint64(len(c.channels)), Consumers: uint64(c.consumers.Load()), Traffic: c.closedTraffic}
+	t := connstats.Clients{Connections: 1, Channels: uint64(len(c.channels)), Consumers: uint64(c.consumers.Load()), Traffic: c.closedTraffic}
 	for _, ch := range c.channels {
 		traffic := ch.meter.read()
 		if t.Traffic.Add(&traffic); traffic.Published > 0 {
@@ -68,12 +68,12 @@ func (s *Server) countQueues(changed []router.QueueID) {
 }
 
 // Exchanges lists the exchanges that have been published to through this node.
-func (s *Server) Exchanges() (exchanges []census.Exchange) {
+func (s *Server) Exchanges() (exchanges []connstats.Exchange) {
 	view := s.config.Router.View()
 	for vhost := range view.Vhosts() {
 		for x := range view.Exchanges(vhost.Name) {
 			if n := x.Counters; n.In.Load() > 0 {
-				exchanges = append(exchanges, census.Exchange{
+				exchanges = append(exchanges, connstats.Exchange{
 					Vhost: vhost.Name, Name: x.Name, In: n.In.Load(), Out: n.Out.Load(), Dropped: n.Dropped.Load(), Returned: n.Returned.Load(),
 				})
 			}
@@ -86,14 +86,14 @@ func (s *Server) Exchanges() (exchanges []census.Exchange) {
 func (s *Server) Incidents() *incident.Log { return s.incidents }
 
 // Connections describes the connections that a query selects, in order of name.
-func (s *Server) Connections(query census.Query) (connections []census.Connection) {
+func (s *Server) Connections(query connstats.Query) (connections []connstats.Connection) {
 	selects := func(wanted *string, value string) bool { return wanted == nil || *wanted == value }
 	for _, c := range s.clients() {
 		if selects(query.Name, c.name) && selects(query.Vhost, c.vhost) && selects(query.User, c.user.Name) {
 			connections = append(connections, c.describe(query))
 		}
 	}
-	slices.SortFunc(connections, func(a, b census.Connection) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(connections, func(a, b connstats.Connection) int { return cmp.Compare(a.Name, b.Name) })
 	return connections
 }
 
@@ -108,19 +108,19 @@ func addrPort(address net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(a.Addr().Unmap(), a.Port())
 }
 
-func (c *connection) describe(query census.Query) census.Connection {
+func (c *connection) describe(query connstats.Query) connstats.Connection {
 	channels := c.allChannels()
-	d := census.Connection{
-		Name: c.name, User: c.user.Name, Vhost: c.vhost, State: census.Running, Mechanism: c.mechanism,
+	d := connstats.Connection{
+		Name: c.name, User: c.user.Name, Vhost: c.vhost, State: connstats.Running, Mechanism: c.mechanism,
 		Peer: c.client.From, Local: addrPort(c.socket.LocalAddr()), TLS: c.encryption,
 		ConnectedAt: c.connectedAt, ClientProperties: c.properties,
 		FrameMax: c.frameMax, ChannelMax: c.channelMax, Heartbeat: c.heartbeat,
 		BytesIn: c.bytesIn.Load(), BytesOut: c.bytesOut.Load(), ChannelCount: len(channels),
 	}
 	if c.blocked.Load() {
-		d.State = census.Blocked
+		d.State = connstats.Blocked
 	} else if c.server.config.Alarms.Blocking() {
-		d.State = census.Blocking
+		d.State = connstats.Blocking
 	}
 	if query.Channels || query.Consumers {
 		slices.SortFunc(channels, func(a, b *channel) int { return cmp.Compare(a.number, b.number) })
@@ -131,18 +131,18 @@ func (c *connection) describe(query census.Query) census.Connection {
 	return d
 }
 
-func describeTLS(state tls.ConnectionState) *census.TLS {
-	d := &census.TLS{Version: tls.VersionName(state.Version), Cipher: tls.CipherSuiteName(state.CipherSuite)}
+func describeTLS(state tls.ConnectionState) *connstats.TLS {
+	d := &connstats.TLS{Version: tls.VersionName(state.Version), Cipher: tls.CipherSuiteName(state.CipherSuite)}
 	if len(state.PeerCertificates) > 0 {
 		d.PeerSubject, d.PeerIssuer = state.PeerCertificates[0].Subject.String(), state.PeerCertificates[0].Issuer.String()
 	}
 	return d
 }
 
-func (ch *channel) describe(withConsumers bool) census.Channel {
+func (ch *channel) describe(withConsumers bool) connstats.Channel {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	d := census.Channel{
+	d := connstats.Channel{
 		Number: ch.number, Transactional: ch.transactional, Prefetch: ch.prefetch, GlobalPrefetch: ch.sharedPrefetch,
 		Unacked: ch.unacked.Len(), Traffic: ch.meter.read(),
 	}
@@ -158,19 +158,19 @@ func (ch *channel) describe(withConsumers bool) census.Channel {
 			d.Consumers = append(d.Consumers, k.describe())
 		}
 	}
-	slices.SortFunc(d.Consumers, func(a, b census.Consumer) int { return cmp.Compare(a.Tag, b.Tag) })
+	slices.SortFunc(d.Consumers, func(a, b connstats.Consumer) int { return cmp.Compare(a.Tag, b.Tag) })
 	ch.conn.out.mu.Lock()
 	defer ch.conn.out.mu.Unlock()
 	d.Confirm = ch.confirms != nil
 	return d
 }
 
-func (k *consumer) describe() census.Consumer {
+func (k *consumer) describe() connstats.Consumer {
 	id := k.source.ID()
 	k.ch.conn.out.mu.Lock()
 	unwritten := k.inbox.Len()
 	k.ch.conn.out.mu.Unlock()
-	return census.Consumer{
+	return connstats.Consumer{
 		Node: uint64(id.Node), Number: id.Number, Tag: k.tag, Queue: k.source.Queue().Name,
 		NoAck: k.noAck, Exclusive: k.exclusive, Prefetch: k.prefetch, Timeout: k.source.Timeout(), Arguments: k.arguments,
 		Unacked: k.unacked, Unwritten: unwritten,

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 func expectEqual[T any](t *testing.T, got, want T) {
@@ -49,20 +49,20 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 	c.expectDelivery(strings.Repeat("m", 101))
 	c.ping(2)
 
-	want := census.Clients{Connections: 1, Channels: 2, Consumers: 1, Publishers: 2, Traffic: census.Traffic{
+	want := connstats.Clients{Connections: 1, Channels: 2, Consumers: 1, Publishers: 2, Traffic: connstats.Traffic{
 		Published: 5, PublishedForConfirm: 4, Confirmed: 4, Routed: 3, Dropped: 1, Returned: 1, Sizes: [9]uint64{4, 1}, BodyBytes: 203,
-		Out: [3]census.Deliveries{1: {Delivered: 2, Got: 1, GotNoAck: 1, GetEmpty: 1, Redelivered: 1, Acked: 1}},
+		Out: [3]connstats.Deliveries{1: {Delivered: 2, Got: 1, GotNoAck: 1, GetEmpty: 1, Redelivered: 1, Acked: 1}},
 	}}
 	expectEqual(t, n.Totals().Clients, want)
-	expectEqual(t, n.Exchanges(), []census.Exchange{{Vhost: "/", In: 5, Out: 3, Dropped: 1, Returned: 1}})
-	expectEqual(t, len(n.Connections(census.Query{User: new("other")})), 0)
-	found := n.Connections(census.Query{Vhost: new("/"), Consumers: true})[0]
-	if found.User != "guest" || found.State != census.Running || found.BytesIn < 203 || found.BytesOut < 203 || !found.Channels[0].Confirm {
+	expectEqual(t, n.Exchanges(), []connstats.Exchange{{Vhost: "/", In: 5, Out: 3, Dropped: 1, Returned: 1}})
+	expectEqual(t, len(n.Connections(connstats.Query{User: new("other")})), 0)
+	found := n.Connections(connstats.Query{Vhost: new("/"), Consumers: true})[0]
+	if found.User != "guest" || found.State != connstats.Running || found.BytesIn < 203 || found.BytesOut < 203 || !found.Channels[0].Confirm {
 		t.Errorf("the connection is %+v", found)
 	}
 	expectEqual(t, [...]int{found.Channels[0].Unconfirmed, found.Channels[1].Unacked, found.Channels[1].Prefetch}, [...]int{0, 1, 5})
 	consumer := found.Channels[1].Consumers[0]
-	expectEqual(t, consumer, census.Consumer{
+	expectEqual(t, consumer, connstats.Consumer{
 		Node: uint64(n.config.Node.ID()), Number: consumer.Number, Tag: "worker", Queue: "q", Unacked: 1, Prefetch: 5, Timeout: 90 * time.Second, Arguments: arguments,
 	})
 
@@ -72,8 +72,8 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 		t.Fatal("the wrong connection was found")
 	}
 	c.expectConnectionClose(reply.ConnectionForced, "maintenance")
-	want = census.Clients{Traffic: want.Traffic}
-	expectEqual(t, n.Totals(), census.Totals{Clients: want, Vhosts: map[string]census.Clients{"/": want}, Churn: census.Churn{
+	want = connstats.Clients{Traffic: want.Traffic}
+	expectEqual(t, n.Totals(), connstats.Totals{Clients: want, Vhosts: map[string]connstats.Clients{"/": want}, Churn: connstats.Churn{
 		ConnectionsOpened: 1, ConnectionsClosed: 1, ChannelsOpened: 2, ChannelsClosed: 2, QueuesDeclared: 2, QueuesCreated: 1, QueuesDeleted: 1,
 	}})
 }

@@ -33,11 +33,11 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/quota"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // acceptPause is the wait after a failed accept, which mostly means that file descriptors have run out.
@@ -89,8 +89,8 @@ type Server struct {
 	admitted     map[*connection]struct{} // those that have a vhost open
 	named        map[string]*connection   // the admitted again
 	admissions   uint64
-	departed     census.Traffic             // of connections that have been discharged
-	departedFrom map[string]*census.Traffic // the same, for each vhost that exists
+	departed     connstats.Traffic             // of connections that have been discharged
+	departedFrom map[string]*connstats.Traffic // the same, for each vhost that exists
 }
 
 // NewServer makes a server. Call it before the node starts.
@@ -105,7 +105,7 @@ func NewServer(config Config) *Server {
 	s := &Server{
 		config: config, replies: newSwitchboard(config.Node, config.Logger), quotas: quota.New(config.Node), counted: config.Router.View(),
 		connections: map[*connection]struct{}{}, admitted: map[*connection]struct{}{}, named: map[string]*connection{},
-		departedFrom: map[string]*census.Traffic{}, incidents: incident.NewLog(),
+		departedFrom: map[string]*connstats.Traffic{}, incidents: incident.NewLog(),
 	}
 	s.lobby.places = make(chan struct{}, min(max(config.MaxConnections/2, minStrangers), maxStrangers))
 	config.Router.Watch(s.countQueues)

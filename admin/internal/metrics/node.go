@@ -7,8 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warrenmq/warren/admin/internal/survey"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/compat"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 var protocol = label{"protocol", "amqp091"}
@@ -34,7 +34,7 @@ func (s *scrape) node(endpoint string) *survey.Report {
 	totals := s.Surveyor.Clients.Totals()
 	s.clients(&totals)
 	s.published(&totals.Traffic)
-	for i, queueType := range census.QueueTypes {
+	for i, queueType := range connstats.QueueTypes {
 		s.delivered(&totals.Traffic.Out[i], label{"queue_type", "rabbit_" + queueType + "_queue"})
 	}
 
@@ -64,7 +64,7 @@ func (s *scrape) process(status *survey.Status) {
 	s.flag("warren_metadata_leader", "1 on the node that leads the metadata.", node.Metadata.Leading())
 }
 
-func (s *scrape) clients(t *census.Totals) {
+func (s *scrape) clients(t *connstats.Totals) {
 	s.gauge("rabbitmq_connections", "Open connections.", float64(t.Connections))
 	s.gauge("rabbitmq_channels", "Open channels.", float64(t.Channels))
 	s.gauge("rabbitmq_consumers", "Consumers connected to this node.", float64(t.Consumers))
@@ -80,7 +80,7 @@ func (s *scrape) clients(t *census.Totals) {
 	s.counter("warren_direct_replies_dropped_total", "Direct replies whose requester was gone or too slow.", t.DroppedReplies)
 }
 
-func (s *scrape) published(t *census.Traffic) {
+func (s *scrape) published(t *connstats.Traffic) {
 	count := func(name, help string, n uint64) {
 		s.counter("rabbitmq_global_messages_"+name+"_total", help, n, protocol)
 	}
@@ -94,15 +94,15 @@ func (s *scrape) published(t *census.Traffic) {
 	var total uint64
 	buckets := map[float64]uint64{}
 	for i, n := range t.Sizes {
-		if total += n; i < len(census.SizeBounds) {
-			buckets[float64(census.SizeBounds[i])] = total
+		if total += n; i < len(connstats.SizeBounds) {
+			buckets[float64(connstats.SizeBounds[i])] = total
 		}
 	}
 	desc, values := s.describe("rabbitmq_message_size_bytes", "Sizes of the bodies received from publishers.", []label{protocol})
 	s.out <- prometheus.MustNewConstHistogram(desc, total, float64(t.BodyBytes), buckets, values...)
 }
 
-func (s *scrape) delivered(d *census.Deliveries, queueType label) {
+func (s *scrape) delivered(d *connstats.Deliveries, queueType label) {
 	count := func(name, help string, n uint64) {
 		s.counter("rabbitmq_global_messages_"+name+"_total", help, n, protocol, queueType)
 	}

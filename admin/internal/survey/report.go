@@ -6,10 +6,10 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/cluster/alarm"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // A Question says which parts of a Report to fill in. A nil filter selects all.
@@ -20,7 +20,7 @@ type Question struct {
 	// Lengths and Rates ask for the past of depths, and of counts of messages.
 	Lengths, Rates rate.Window
 	// Clients asks for connections.
-	Clients *census.Query
+	Clients *connstats.Query
 
 	Vhost    *string          // filters totals, queues and exchanges
 	QueueIDs []router.QueueID // filters queues
@@ -64,7 +64,7 @@ type Churn struct {
 	QueuesDeclared, QueuesCreated, QueuesDeleted rate.Meter
 }
 
-func newChurn(c census.Churn) Churn {
+func newChurn(c connstats.Churn) Churn {
 	return Churn{
 		rate.Of(c.ConnectionsOpened), rate.Of(c.ConnectionsClosed), rate.Of(c.ChannelsOpened), rate.Of(c.ChannelsClosed),
 		rate.Of(c.QueuesDeclared), rate.Of(c.QueuesCreated), rate.Of(c.QueuesDeleted),
@@ -106,7 +106,7 @@ type Traffic struct {
 	GetEmpty, Redelivered, Acked             rate.Meter
 }
 
-func newTraffic(t *census.Traffic) Traffic {
+func newTraffic(t *connstats.Traffic) Traffic {
 	out := t.Deliveries()
 	return Traffic{
 		rate.Of(t.Published), rate.Of(t.Confirmed), rate.Of(t.Returned), rate.Of(t.Dropped),
@@ -160,7 +160,7 @@ type Exchange struct {
 	Strays                     []router.Stray
 }
 
-func newExchange(x census.Exchange) Exchange {
+func newExchange(x connstats.Exchange) Exchange {
 	return Exchange{ExchangeName{x.Vhost, x.Name}, rate.Of(x.In), rate.Of(x.Out), rate.Of(x.Dropped), rate.Of(x.Returned), nil}
 }
 
@@ -170,12 +170,12 @@ func (x *Exchange) meters() []*rate.Meter {
 
 // A Connection is a client, with its rates.
 type Connection struct {
-	Facts             census.Connection
+	Facts             connstats.Connection
 	BytesIn, BytesOut rate.Meter
 	Traffic           []Traffic // of each of Facts.Channels
 }
 
-func newConnection(c census.Connection) Connection {
+func newConnection(c connstats.Connection) Connection {
 	conn := Connection{Facts: c, BytesIn: rate.Of(c.BytesIn), BytesOut: rate.Of(c.BytesOut)}
 	for i := range c.Channels {
 		conn.Traffic = append(conn.Traffic, newTraffic(&c.Channels[i].Traffic))

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/admin/internal/rate"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // noQueueIsNew stands for the last queue while the node may not have heard of all.
@@ -44,7 +44,7 @@ func (s *Surveyor) sample(now time.Time) {
 	}
 	s.exchanges.EndRound(now)
 
-	for _, facts := range s.Clients.Connections(census.Query{Channels: true}) {
+	for _, facts := range s.Clients.Connections(connstats.Query{Channels: true}) {
 		c := newConnection(facts)
 		s.clients.Record(c.key(0), now, 0, c.meters())
 		for i, channel := range facts.Channels {

@@ -20,10 +20,10 @@ import (
 	"github.com/warrenmq/warren/admin/internal/reportpb"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
-	"github.com/warrenmq/warren/internal/census"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/connstats"
 )
 
 // maxSilence is how long a peer may miss its pings before it counts as down.
@@ -32,9 +32,9 @@ const maxSilence = 1500 * time.Millisecond
 
 // Clients is the node's AMQP edge.
 type Clients interface {
-	Totals() census.Totals
-	Exchanges() []census.Exchange
-	Connections(census.Query) []census.Connection
+	Totals() connstats.Totals
+	Exchanges() []connstats.Exchange
+	Connections(connstats.Query) []connstats.Connection
 	CloseConnection(name, reason string) bool
 	Incidents() *incident.Log
 }
@@ -235,9 +235,9 @@ func (s *Surveyor) connections(q Question, now time.Time) (connections []Connect
 }
 
 // consuming cuts channels down to the consumers of one queue.
-func consuming(channels []census.Channel, queue string) (kept []census.Channel) {
+func consuming(channels []connstats.Channel, queue string) (kept []connstats.Channel) {
 	for _, channel := range channels {
-		channel.Consumers = slices.DeleteFunc(channel.Consumers, func(c census.Consumer) bool { return c.Queue != queue })
+		channel.Consumers = slices.DeleteFunc(channel.Consumers, func(c connstats.Consumer) bool { return c.Queue != queue })
 		if len(channel.Consumers) > 0 {
 			kept = append(kept, channel)
 		}

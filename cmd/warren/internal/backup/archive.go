@@ -16,7 +16,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
-	"github.com/warrenmq/warren/internal/portable"
+	"github.com/warrenmq/warren/internal/backupformat"
 )
 
 const (
@@ -93,7 +93,7 @@ func (a *Archive) check() error {
 	}
 	for _, q := range a.manifest.Queues {
 		var count int64
-		if err := a.read(q, func(*portable.Message) error { count++; return nil }); err != nil {
+		if err := a.read(q, func(*backupformat.Message) error { count++; return nil }); err != nil {
 			return fmt.Errorf("the messages of %s: %w", q, err)
 		}
 		if count != q.Messages {
@@ -103,13 +103,13 @@ func (a *Archive) check() error {
 	return nil
 }
 
-func (a *Archive) read(q queue, each func(*portable.Message) error) error {
+func (a *Archive) read(q queue, each func(*backupformat.Message) error) error {
 	part, err := a.zip.Open(q.Part)
 	if err != nil {
 		return err
 	}
 	defer part.Close()
-	for m, err := range portable.Read(part) {
+	for m, err := range backupformat.Read(part) {
 		if err == nil {
 			err = each(m)
 		}

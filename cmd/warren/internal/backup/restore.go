@@ -8,7 +8,7 @@ import (
 	"net/http"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
-	"github.com/warrenmq/warren/internal/portable"
+	"github.com/warrenmq/warren/internal/backupformat"
 )
 
 // batchBytes is where a request stops taking messages.
@@ -53,7 +53,7 @@ func requireEmpty(ctx context.Context, api *management.Client, q queue) error {
 		return fmt.Errorf("%s: %w", q, err)
 	}
 	defer answer.Close()
-	for range portable.Read(answer) {
+	for range backupformat.Read(answer) {
 		return fmt.Errorf("nothing was changed, because %s holds messages already: purge or delete it", q)
 	}
 	return nil
@@ -63,7 +63,7 @@ func (a *Archive) send(ctx context.Context, api *management.Client, q queue, pro
 	batch := new(bytes.Buffer)
 	var messages, bodyBytes int64
 	flush := func() error {
-		header := http.Header{"Content-Type": {portable.ContentType}}
+		header := http.Header{"Content-Type": {backupformat.ContentType}}
 		if _, err := api.Do(ctx, management.Request{Method: http.MethodPost, Path: q.path(), Body: batch.Bytes(), Header: header}); err != nil {
 			return err
 		}
@@ -71,9 +71,9 @@ func (a *Archive) send(ctx context.Context, api *management.Client, q queue, pro
 		batch, messages, bodyBytes = new(bytes.Buffer), 0, 0
 		return nil
 	}
-	err := a.read(q, func(m *portable.Message) error {
+	err := a.read(q, func(m *backupformat.Message) error {
 		messages, bodyBytes = messages+1, bodyBytes+int64(len(m.Body))
-		if err := portable.Write(batch, m); err != nil || batch.Len() < batchBytes {
+		if err := backupformat.Write(batch, m); err != nil || batch.Len() < batchBytes {
 			return err
 		}
 		return flush()

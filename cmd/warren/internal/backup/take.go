@@ -15,8 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/internal/backupformat"
 	"github.com/warrenmq/warren/internal/disk"
-	"github.com/warrenmq/warren/internal/portable"
 )
 
 // A queue's export breaks off when its leader's node dies, and is then begun again.
@@ -125,14 +125,14 @@ func (t *taker) copy(ctx context.Context, q *queue) (bodyBytes int64, err error)
 	}
 	defer answer.Close()
 	var part io.Writer
-	for m, err := range portable.Read(answer) {
+	for m, err := range backupformat.Read(answer) {
 		if err == nil && part == nil {
 			t.parts++
 			q.Part = fmt.Sprintf("messages/%d.cbor", t.parts)
 			part, err = t.zip.CreateHeader(&zip.FileHeader{Name: q.Part, Method: zip.Store, Modified: time.Now()})
 		}
 		if err == nil {
-			err = portable.Write(part, m)
+			err = backupformat.Write(part, m)
 		}
 		if err != nil {
 			return bodyBytes, err

@@ -1,4 +1,4 @@
-package census
+package connstats
 
 // SizeBounds are the upper bounds, inclusive, of the classes in which message bodies are counted.
 var SizeBounds = [...]uint64{1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 5e7, 1e8}

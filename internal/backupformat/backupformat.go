@@ -1,8 +1,8 @@
-// Package portable is the form in which messages leave a cluster and come back: a CBOR sequence
+// Package backupformat is the form in which messages leave a cluster and come back: a CBOR sequence
 // (RFC 8742) of Message maps, in the HTTP API and in backups.
 //
 // Invariant: a key keeps its meaning for good, since old backups must stay readable.
-package portable
+package backupformat
 
 import (
 	"errors"

@@ -1,8 +1,8 @@
-// Package census holds the figures that the AMQP edge gives of its clients, for the HTTP edge to show.
+// Package connstats holds the figures that the AMQP edge gives of its clients, for the HTTP edge to show.
 //
 // They are plain values about one node. Counts run from the start of that node, and never fall while
 // their subject exists.
-package census
+package connstats
 
 import (
 	"net/netip"
