@@ -15,24 +15,25 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
 
-func TestSuccessionsComeToRestOnTheBestSeat(t *testing.T) {
+func TestTransfersEndAtTheBestNode(t *testing.T) {
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		seats := make([]seat, 1+random.IntN(5))
-		for i := range seats {
-			seats[i] = seat{mesh.NodeID(i + 1), true, mesh.Condition(random.IntN(4) * random.IntN(2)), 2 + random.IntN(3), homeAfter}
+		states := make([]nodeState, 1+random.IntN(5))
+		for i := range states {
+			states[i] = nodeState{mesh.NodeID(i + 1), true, mesh.Condition(random.IntN(4) * random.IntN(2)), 2 + random.IntN(3), homeAfter}
 		}
-		leader, home := seats[random.IntN(len(seats))], mesh.NodeID(random.IntN(len(seats)+1))
+		leader, home := states[random.IntN(len(states))], mesh.NodeID(random.IntN(len(states)+1))
 		for moves := 0; ; moves++ {
-			next := successor(GroupID(seed), leader, slices.DeleteFunc(slices.Clone(seats), func(s seat) bool { return s == leader }), home)
+			next := transferTarget(GroupID(seed), leader, slices.DeleteFunc(slices.Clone(states), func(s nodeState) bool { return s == leader }), home)
 			if next == 0 {
 				break
 			}
-			if leader = seats[next-1]; moves > 0 || leader.condition != mesh.Healthy {
-				t.Fatalf("seed %d: move %d goes to %+v of %+v", seed, moves+1, leader, seats)
+			leader = states[next-1]
+			if moves > 0 || leader.condition != mesh.Healthy {
+				t.Fatalf("seed %d: move %d goes to %+v of %+v", seed, moves+1, leader, states)
 			}
 		}
-		for _, s := range seats {
+		for _, s := range states {
 			better := leader.condition >= mesh.Draining || s.reach > leader.reach || s.reach == leader.reach && s.node == home
 			if s != leader && s.condition == mesh.Healthy && better {
 				t.Fatalf("seed %d: %+v leads instead of %+v", seed, leader, s)
@@ -59,7 +60,7 @@ func (c *cluster) preferEverywhere(home mesh.NodeID) {
 
 func (c *cluster) tellReach() { c.net.change(func() { c.net.tellsReach = true }) }
 
-func TestRestartedNodeGetsItsLeadershipBackOnceItIsFit(t *testing.T) {
+func TestRestartedNodeGetsItsLeadershipBackOnceItIsHealthy(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.found(1, 1, 2, 3)
 		c.kill(1)
@@ -79,14 +80,14 @@ func TestRestartedNodeGetsItsLeadershipBackOnceItIsFit(t *testing.T) {
 	})
 }
 
-func TestReluctantNodeHandsOverAndWinsNoElection(t *testing.T) {
+func TestDrainingNodeTransfersAndWinsNoElection(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.found(1, 1, 2, 3)
 		c.preferEverywhere(1)
 		c.hosts[1].SetCondition(mesh.Draining)
-		ctx, cancel := context.WithTimeout(c.Context(), 2*patrolPause)
+		ctx, cancel := context.WithTimeout(c.Context(), 2*monitorInterval)
 		defer cancel()
-		c.must(c.hosts[1].AwaitSuccessors(ctx))
+		c.must(c.hosts[1].AwaitTransfers(ctx))
 		second := c.agree(1, ms, 1, 2, 3)
 		c.commit(c.at(1, second), 1)
 		time.Sleep(time.Second)
@@ -97,13 +98,13 @@ func TestReluctantNodeHandsOverAndWinsNoElection(t *testing.T) {
 	})
 }
 
-func TestBridgeLeadsAPartialPartition(t *testing.T) {
+func TestBestConnectedNodeLeadsAPartialPartition(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.tellReach()
 		c.found(1, 1, 2, 3)
 		c.preferEverywhere(1)
 		c.net.cut(route{1, 2}, route{2, 1})
-		term := c.ledBy(3, bridgeAfter+time.Second, 1, 2, 3)
+		term := c.ledBy(3, betterReachAfter+time.Second, 1, 2, 3)
 		c.commit(c.at(1, 3), 1)
 		c.wantSilence()
 		c.net.heal()
@@ -131,14 +132,14 @@ func TestFlappingLinkMovesNoLeader(t *testing.T) {
 	})
 }
 
-func TestHungDiskCostsTheLeadership(t *testing.T) {
+func TestStalledDiskCostsTheLeadership(t *testing.T) {
 	onBothDisks(t, func(c *cluster) {
 		old := c.found(1, 1, 2, 3)
 		c.preferEverywhere(1)
 		time.Sleep(time.Second)
 		resume := old.disk.stall()
 		c.propose(old, 1)
-		next := c.at(1, c.agree(1, hungAfter+time.Second, 2, 3))
+		next := c.at(1, c.agree(1, stalledAfter+time.Second, 2, 3))
 		c.commit(next, 3)
 		time.Sleep(time.Minute)
 		resume()
@@ -149,7 +150,7 @@ func TestHungDiskCostsTheLeadership(t *testing.T) {
 	})
 }
 
-func TestDisksThatAllHangLeaveTheLeaderInPlace(t *testing.T) {
+func TestDisksThatAllStallLeaveTheLeaderInPlace(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		leader := c.found(1, 1, 2, 3)
 		before := leader.Status()
@@ -161,13 +162,14 @@ func TestDisksThatAllHangLeaveTheLeaderInPlace(t *testing.T) {
 			resume()
 		}
 		c.commit(leader, 1)
-		if c.wantSilence(); leader.Status() != before || !c.at(1, 2).CaughtUp() {
+		c.wantSilence()
+		if leader.Status() != before || !c.at(1, 2).CaughtUp() {
 			c.Errorf("the status went from %+v to %+v", before, leader.Status())
 		}
 	})
 }
 
-func TestCrawlingDiskCostsTheLeadership(t *testing.T) {
+func TestSlowDiskCostsTheLeadership(t *testing.T) {
 	for _, tc := range []struct {
 		delays [3]time.Duration
 		stays  bool
@@ -216,14 +218,14 @@ func TestFailedTermWriteGrantsNoVote(t *testing.T) {
 }
 
 // Otherwise the group would need all three of its live voters just as the newcomer reports ready.
-func TestBannedVoterLeavesBeforeItsHeirVotes(t *testing.T) {
+func TestBannedVoterLeavesBeforeItsReplacementVotes(t *testing.T) {
 	simulate(t, 4, func(c *cluster) {
 		leader := c.found(1, 1, 2, 3)
 		c.kill(3)
 		c.net.change(func() { c.net.banned = 3 })
-		heir := c.start(1, 4, on(1, 2, 3))
+		replacement := c.start(1, 4, on(1, 2, 3))
 		go func() { _ = leader.Reconfigure(c.Context(), on(1, 2, 4), nil) }() // its node is killed
-		c.within(time.Second, "the heir votes", heir.CaughtUp)
+		c.within(time.Second, "the replacement votes", replacement.CaughtUp)
 		c.kill(1)
 		c.commit(c.at(1, c.agree(1, time.Second, 2, 4)), 1)
 	})

@@ -23,7 +23,7 @@ type call struct {
 type reply struct {
 	term, lastIndex    uint64
 	success, noBackoff bool
-	wantsWhole         bool // the append was abridged, and raft has not seen it
+	wantsWhole         bool // the append was elided, and raft has not seen it
 }
 
 func newCall() *call { return &call{replies: make(chan reply, 1), resend: make(chan struct{}, 1)} }
@@ -73,7 +73,7 @@ func (g *Group) endCall(c *call) {
 // answered runs on the mesh's reader.
 func (g *Group) answered(m *message) {
 	if m.call == 0 {
-		if r := g.reign.Load(); r != nil && m.term > r.term {
+		if l := g.leader.Load(); l != nil && m.term > l.term {
 			g.inbox.put(message{kind: kindStepDown, sender: m.sender, term: m.term})
 		}
 		return
@@ -88,7 +88,7 @@ func (g *Group) answered(m *message) {
 }
 
 // returned repeats all that a node may have missed.
-func (g *Group) returned(node mesh.NodeID) {
+func (g *Group) peerReturned(node mesh.NodeID) {
 	g.mu.Lock()
 	for _, c := range g.calls {
 		if c.to.Node == node {
@@ -96,8 +96,8 @@ func (g *Group) returned(node mesh.NodeID) {
 		}
 	}
 	g.mu.Unlock()
-	if r := g.reign.Load(); r != nil {
-		r.remind(func(id ReplicaID) bool { return id.Node == node })
+	if l := g.leader.Load(); l != nil {
+		l.repeatNotices(func(id ReplicaID) bool { return id.Node == node })
 	}
 }
 

@@ -10,22 +10,22 @@ import (
 )
 
 const (
-	// A candidate whose votes are in waits between one and two times standPause before it may stand
-	// again. That doubles with each failure in a row, up to maxStandDoublings times.
-	standPause        = 20 * time.Millisecond
-	maxStandDoublings = 6
-	// votePatience is how much longer it waits for a live voter, whose disk may be slow.
-	votePatience = time.Second
+	// A candidate whose votes are in waits between one and two times campaignPause before it may campaign
+	// again. That doubles with each failure in a row, up to maxCampaignDoublings times.
+	campaignPause        = 20 * time.Millisecond
+	maxCampaignDoublings = 6
+	// voteTimeout is how much longer it waits for a live voter, whose disk may be slow.
+	voteTimeout = time.Second
 )
 
 // candidacy is this replica's part in an election. It is guarded by Group.mu.
 type candidacy struct {
-	ctx      context.Context // ends when raft is no longer a candidate, which releases the vote calls
-	cancel   context.CancelFunc
-	ordered  bool      // the inbox is about to start an election
-	starting bool      // it is doing so, perhaps at a leader's order: a second one would cost two more terms
-	until    time.Time // zero unless raft is a candidate
-	attempts int       // since a leader was last known
+	ctx       context.Context // ends when raft is no longer a candidate, which releases the vote calls
+	cancel    context.CancelFunc
+	requested bool      // the inbox is about to start an election
+	starting  bool      // it is doing so, perhaps at a leader's request: a second one would cost two more terms
+	until     time.Time // zero unless raft is a candidate
+	attempts  int       // since a leader was last known
 }
 
 func (c *candidacy) entered(group context.Context, state raft.RaftState) {
@@ -41,60 +41,61 @@ func (c *candidacy) entered(group context.Context, state raft.RaftState) {
 	}
 }
 
-// stand orders an election in a term above the given one. The order lapses if the replica moves to
+// requestCampaign asks for an election in a term above the given one. The request lapses if the replica moves to
 // another term than from, or hears of a leader, before its turn in the inbox.
-func (g *Group) stand(from, above uint64) {
+func (g *Group) requestCampaign(from, above uint64) {
 	g.mu.Lock()
-	g.candidacy.ordered = true
+	g.candidacy.requested = true
 	g.mu.Unlock()
-	g.inbox.put(message{kind: kindStand, sender: g.config.Self, term: from, position: position{term: above}})
+	g.inbox.put(message{kind: kindCampaign, sender: g.config.Self, term: from, position: position{term: above}})
 }
 
-// standing reports whether an election of this replica may still succeed.
-func (g *Group) standing(now time.Time) bool {
+// campaigning reports whether an election of this replica may still succeed.
+func (g *Group) campaigning(now time.Time) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	c := &g.candidacy
-	if c.ordered || c.starting || now.Before(c.until) {
+	if c.requested || c.starting || now.Before(c.until) {
 		return true
 	}
-	return now.Before(c.until.Add(votePatience)) && slices.ContainsFunc(g.calls, func(c *call) bool {
+	return now.Before(c.until.Add(voteTimeout)) && slices.ContainsFunc(g.calls, func(c *call) bool {
 		return c.kind == kindVote && g.host.working(c.to.Node)
 	})
 }
 
-// stand starts an election, for this node's supervisor or for a leader that is handing over.
-func (in *inbox) stand(m *message) {
+// serveCampaign starts an election, for this node's supervisor or for a leader that transfers its leadership.
+func (in *inbox) serveCampaign(m *message) {
 	g := in.group
 	own := m.sender == g.config.Self
 	g.mu.Lock()
 	g.candidacy.starting = true
 	g.mu.Unlock()
-	stood := in.mayStand(m.term, own) && in.campaign(max(m.term, m.position.term)) == nil
+	started := in.mayCampaign(m.term, own) && in.campaign(max(m.term, m.position.term)) == nil
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	c := &g.candidacy
-	if c.starting = false; own {
-		c.ordered = false
+	c.starting = false
+	if own {
+		c.requested = false
 	}
-	if stood && c.ctx.Err() == nil {
-		pause := standPause << min(c.attempts, maxStandDoublings)
+	if started && c.ctx.Err() == nil {
+		pause := campaignPause << min(c.attempts, maxCampaignDoublings)
 		c.until = time.Now().Add(pause + rand.N(pause))
 		c.attempts++
 	}
 }
 
-func (in *inbox) mayStand(term uint64, own bool) bool {
+func (in *inbox) mayCampaign(term uint64, own bool) bool {
 	g := in.group
-	if in.settle() != nil {
+	if in.barrier() != nil {
 		return false
 	}
 	status := g.Status()
 	if status.Term != term || !g.members.Load().votes(g.config.Self) {
 		return false
 	}
-	if r := g.reign.Load(); r != nil {
-		return r.handingOver.Load() // a hand-over that failed ends in a new term
+	if l := g.leader.Load(); l != nil {
+		return l.transferring.Load() // a transfer that failed ends in a new term
 	}
 	return !own || status.Leader == 0
 }
@@ -114,5 +115,5 @@ func (in *inbox) campaign(above uint64) error {
 	if _, err := ask[raft.TimeoutNowResponse](in, &raft.TimeoutNowRequest{RPCHeader: anonymous}, nil); err != nil {
 		return err
 	}
-	return in.settle() // by then its term and its own vote are stored
+	return in.barrier() // by then its term and its own vote are stored
 }

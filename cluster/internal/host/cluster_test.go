@@ -24,9 +24,9 @@ type cluster struct {
 	net      *network
 	hosts    map[mesh.NodeID]*Host
 	replicas map[place]*replica // stopped ones too
-	plain    bool               // the disks behave like the metadata's ledger, not like the shared log
+	plain    bool               // the disks behave like the metadata's log store, not like the shared log
 	ship     func(context.Context, ReplicaID, io.Reader) error
-	abridger BodyElider
+	elider   BodyElider
 	proposed int
 }
 
@@ -160,7 +160,7 @@ func (c *cluster) start(group GroupID, node mesh.NodeID, founders []ReplicaID) *
 	var err error
 	r.Group, err = c.hosts[node].Start(GroupConfig{
 		ID: group, Self: on(node)[0], Founders: founders, FSM: r.machine, Storage: storage,
-		Changed: func() { r.changes.Add(1) }, ShipBodies: c.ship, Elider: c.abridger,
+		Changed: func() { r.changes.Add(1) }, ShipBodies: c.ship, Elider: c.elider,
 	})
 	c.must(err)
 	c.replicas[place{group, node}] = r

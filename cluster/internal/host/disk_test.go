@@ -16,7 +16,7 @@ import (
 const syncTime = time.Millisecond
 
 // A disk is a Storage in memory that loses its unsynced entries in a crash. As it is, it behaves like
-// the metadata's ledger.
+// the metadata's log store.
 type disk struct {
 	mu        sync.Mutex
 	entries   map[uint64]raft.Log
@@ -75,7 +75,8 @@ func (d *disk) sync(write func()) error {
 	if stalled != nil {
 		<-stalled
 	}
-	if time.Sleep(syncTime + delay); fault != nil {
+	time.Sleep(syncTime + delay)
+	if fault != nil {
 		return fault
 	}
 	d.mu.Lock()

@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
 
-// An echo abridges the entries that node 2 "sent". That node has kept only the first of them.
+// An echo elides the bodies of the entries that node 2 "sent". That node has kept only the first of them.
 type echo struct{}
 
 func (echo) ElideBodies(data []byte, to mesh.NodeID) []byte {
@@ -29,7 +29,7 @@ func (echo) RestoreBodies(short []byte) []byte {
 
 func TestAFollowerIsSentOnlyWhatItLacks(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
-		c.abridger = echo{}
+		c.elider = echo{}
 		leader := c.found(1, 1, 2, 3)
 		c.commit(leader, 1)
 		var mu sync.Mutex

@@ -144,7 +144,7 @@ func (r *faultRun) check() {
 	}
 }
 
-// recover mends everything, and demands that every group serves, with all that it had committed.
+// recover repairs everything, and demands that every group serves, with all that it had committed.
 func (r *faultRun) recover() {
 	r.net.heal()
 	for _, node := range r.nodes {
@@ -152,7 +152,7 @@ func (r *faultRun) recover() {
 			r.boot(node)
 		}
 	}
-	time.Sleep(2 * handOverPatience)
+	time.Sleep(2 * transferTimeout)
 	for group := range GroupID(faultGroups) {
 		leader := r.at(group, r.agree(group, 0, r.nodes...))
 		r.commit(leader, 1)
@@ -162,6 +162,6 @@ func (r *faultRun) recover() {
 			r.Fatalf("group %d has %d of %d committed entries", group, len(applied), len(r.committed[group]))
 		}
 	}
-	r.Logf("%d entries committed in group 1, %d reigns in all", len(r.committed[1]), len(r.leaders))
+	r.Logf("%d entries committed in group 1, %d leaders in all", len(r.committed[1]), len(r.leaders))
 	r.wantSilence()
 }

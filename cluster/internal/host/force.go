@@ -7,9 +7,9 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// extent returns where a stopped replica's newest snapshot stands, and where the entries that follow
+// logBounds returns where a stopped replica's newest snapshot stands, and where the entries that follow
 // from it end. A deposed leader's tail may lie beyond that.
-func extent(storage Storage) (snapshot, last position, err error) {
+func logBounds(storage Storage) (snapshot, last position, err error) {
 	s := &store{Storage: storage}
 	if err := s.loadSnapshot(); err != nil {
 		return snapshot, last, err
@@ -27,7 +27,7 @@ func extent(storage Storage) (snapshot, last position, err error) {
 
 // Replay feeds a state machine all that a stopped replica holds, committed or not.
 func Replay(storage Storage, fsm raft.FSM) error {
-	snapshot, last, err := extent(storage)
+	snapshot, last, err := logBounds(storage)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func restore(storage Storage, fsm raft.FSM) error {
 //
 // This breaks Raft's promises unless the replica can never again meet another of its old group.
 func ForceSoleVoter(storage Storage, self ReplicaID, after uint64, last func(term uint64) []byte) error {
-	_, end, err := extent(storage)
+	_, end, err := logBounds(storage)
 	if err != nil {
 		return err
 	}

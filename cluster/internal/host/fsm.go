@@ -24,8 +24,8 @@ func newStateMachine(g *Group) *stateMachine {
 }
 
 func (m *stateMachine) ApplyBatch(entries []*raft.Log) []any {
-	if r := m.group.reign.Load(); r != nil {
-		r.progressed()
+	if l := m.group.leader.Load(); l != nil {
+		l.progressed()
 	}
 	if m.batching != nil {
 		m.batching.ApplyBatch(entries)

@@ -68,21 +68,21 @@ type Group struct {
 	cancel context.CancelFunc
 	stop   sync.Once
 
-	// reign is nil unless raft leads. It changes on raft's main goroutine, in step with raft's state.
-	reign      atomic.Pointer[reign]
+	// leader is nil unless raft leads. It changes on raft's main goroutine, in step with raft's state.
+	leader     atomic.Pointer[leaderState]
 	members    atomic.Pointer[membership] // the latest, which may not be committed
 	leaderless atomic.Bool
 
-	home       atomic.Uint64             // the preferred node, or 0
-	succeeding atomic.Bool               // the patrol is handing the leadership over
-	restUntil  atomic.Pointer[time.Time] // it does not try again before then
+	home         atomic.Uint64             // the preferred node, or 0
+	balancing    atomic.Bool               // the monitor is handing the leadership over
+	balanceAfter atomic.Pointer[time.Time] // it does not try again before then
 
 	// snapshotting keeps a local snapshot apart from an install, after which it could move the
 	// snapshot's index back (hashicorp/raft#248).
 	snapshotting     *semaphore.Weighted
 	snapshotsSending atomic.Int32
 
-	mu        sync.Mutex // guards what follows, and the followers of a reign
+	mu        sync.Mutex // guards what follows, and the followers of a leadership
 	calls     []*call
 	heard     heard
 	resigned  uint64 // no leader of this term or an earlier one still leads
@@ -136,7 +136,7 @@ func (g *Group) raftConfig() *raft.Config {
 		TrailingLogs:       trailingEntries,
 		MaxAppendEntries:   batch,
 		BatchApplyCh:       true,
-		PreVoteDisabled:    true, // the supervisor's poll is the pre-vote
+		PreVoteDisabled:    true, // the supervisor's pre-vote is the pre-vote
 		NoLegacyTelemetry:  true,
 		Logger:             g.host.raftLog,
 	}
@@ -148,15 +148,15 @@ func (g *Group) loadMembers() {
 
 // entered follows raft into a new state.
 func (g *Group) entered(state raft.RaftState) {
-	var next *reign
+	var next *leaderState
 	if state == raft.Leader {
-		next = newReign(g)
+		next = newLeaderState(g)
 	}
-	if last := g.reign.Swap(next); last != nil {
+	if last := g.leader.Swap(next); last != nil {
 		last.end()
 	}
 	if next != nil {
-		g.host.unseated.Store(true)
+		g.host.needsBalancing.Store(true)
 	}
 	g.mu.Lock()
 	g.candidacy.entered(g.ctx, state)
@@ -178,8 +178,8 @@ func (g *Group) notify() {
 
 // Status says who leads.
 func (g *Group) Status() Status {
-	if r := g.reign.Load(); r != nil {
-		return Status{Leading: true, Term: r.term, Leader: g.config.Self.Node}
+	if l := g.leader.Load(); l != nil {
+		return Status{Leading: true, Term: l.term, Leader: g.config.Self.Node}
 	}
 	term, heard := g.following()
 	return Status{Term: term, Leader: heard.leader.Node}
@@ -226,7 +226,7 @@ func (g *Group) forget(term uint64) {
 // committed when last heard.
 func (g *Group) CaughtUp() bool {
 	_, heard := g.following()
-	return (g.reign.Load() != nil || heard.caughtUp) && g.members.Load().votes(g.config.Self)
+	return (g.leader.Load() != nil || heard.caughtUp) && g.members.Load().votes(g.config.Self)
 }
 
 // Leaderless reports whether the supervisor has, for a second or more, found no majority to elect a leader.
@@ -237,13 +237,13 @@ func (g *Group) Leaderless() bool { return g.leaderless.Load() && g.Status().Lea
 // ending, and that a call of Changed follows. Propose blocks while raft's short queue is full, so
 // the FSM's own methods must not call it.
 func (g *Group) Propose(data []byte) error {
-	r := g.reign.Load()
-	if r == nil || !r.admit() {
+	l := g.leader.Load()
+	if l == nil || !l.admit() {
 		return ErrNotLeading
 	}
 	// The future is dropped: one that is queued at shutdown never resolves (hashicorp/raft#498).
 	g.raft.Apply(data, 0)
-	if r.ctx.Err() != nil {
+	if l.ctx.Err() != nil {
 		return ErrNotLeading
 	}
 	return nil
@@ -252,13 +252,13 @@ func (g *Group) Propose(data []byte) error {
 // Match returns, on the leader, the last entry that the follower on a node has stored in this term and
 // the last one on its way there. Both are 0 if there is no such follower.
 func (g *Group) Match(node mesh.NodeID) (stored, sent uint64) {
-	r := g.reign.Load()
-	if r == nil {
+	l := g.leader.Load()
+	if l == nil {
 		return 0, 0
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, f := range r.followers {
+	for _, f := range l.followers {
 		// A node can have two entries while its replica is replaced. The old one is not running.
 		if f.id.Node == node && f.sent >= sent {
 			stored, sent = f.stored.index, f.sent
@@ -267,16 +267,16 @@ func (g *Group) Match(node mesh.NodeID) (stored, sent uint64) {
 	return stored, sent
 }
 
-// FollowerWithin reports whether, on the leader, a follower on a fit node has stored an entry from one index
+// FollowerWithin reports whether, on the leader, a follower on a healthy node has stored an entry from one index
 // up to, but not as far as, another.
 func (g *Group) FollowerWithin(from, to uint64) bool {
-	r := g.reign.Load()
-	if r == nil {
+	l := g.leader.Load()
+	if l == nil {
 		return false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.ContainsFunc(r.followers, func(f *follower) bool {
+	return slices.ContainsFunc(l.followers, func(f *follower) bool {
 		peer := g.host.mesh.Peer(f.id.Node)
 		return peer.Alive && peer.Condition == mesh.Healthy && max(from, 1) <= f.stored.index && f.stored.index < to
 	})

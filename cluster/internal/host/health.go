@@ -9,50 +9,51 @@ import (
 )
 
 const (
-	patrolPause = 100 * time.Millisecond
-	// hungAfter is how long a disk may finish no write before its node's groups go on without it.
-	hungAfter = 3 * time.Second
-	// A disk crawls when, for crawlWindows seconds with writes in a row, a write takes on average at
-	// least crawlFloor and crawlFactor times as long as on the typical peer. A load that slows all
-	// nodes alike so moves no leader.
-	crawlFloor   = 150 * time.Millisecond
-	crawlFactor  = 8
-	crawlWindows = 3
-	// crawlPenalty is how long the verdict stands. A disk looks better once it leads nothing.
-	crawlPenalty = 30 * time.Second
+	monitorInterval = 100 * time.Millisecond
+	// stalledAfter is how long a disk may finish no write before its node's groups go on without it.
+	stalledAfter = 3 * time.Second
+	// A disk is slow when, for slowWindowsInARow seconds with writes in a row, a write takes on average at
+	// least slowWriteFloor and slowWriteFactor times as long as on the typical peer. So a load that slows all
+	// nodes alike moves no leader.
+	slowWriteFloor    = 150 * time.Millisecond
+	slowWriteFactor   = 8
+	slowWindowsInARow = 3
+	// slowDiskPenalty is how long a disk goes on counting as slow. It looks faster once its node leads nothing.
+	slowDiskPenalty = 30 * time.Second
 )
 
-// A gauge times the writes to one file system's log.
-type gauge struct {
+// A writeTimer times the writes to one file system's log.
+type writeTimer struct {
 	begun, finished, spent atomic.Int64
 
-	// The patrol's own. Times are sums of its pauses, which leave out a freeze of the process.
+	// Only the monitor touches these. It adds up its own intervals, so that a pause of the whole
+	// process does not count as a stalled disk.
 	seen    int64 // finished, at the last look
-	stalled time.Duration
+	waiting time.Duration
 }
 
-func (d *gauge) begin() time.Time {
+func (d *writeTimer) begin() time.Time {
 	d.begun.Add(1)
 	return time.Now()
 }
 
-func (d *gauge) end(began time.Time) {
+func (d *writeTimer) end(began time.Time) {
 	d.spent.Add(int64(time.Since(began)))
 	d.finished.Add(1)
 }
 
-// hung is called once for each patrolPause.
-func (d *gauge) hung() bool {
+// stalled reports whether a write has been waiting for too long. It is called once for each monitorInterval.
+func (d *writeTimer) stalled() bool {
 	if finished := d.finished.Load(); finished != d.seen || finished == d.begun.Load() {
-		d.seen, d.stalled = finished, 0
+		d.seen, d.waiting = finished, 0
 	} else {
-		d.stalled += patrolPause
+		d.waiting += monitorInterval
 	}
-	return d.stalled >= hungAfter
+	return d.waiting >= stalledAfter
 }
 
-// A diskJudge turns the gauges into a verdict. It belongs to the patrol.
-type diskJudge struct {
+// A slowDiskDetector compares this node's write times with its peers'. Only the monitor touches it.
+type slowDiskDetector struct {
 	elapsed         time.Duration // of the present window
 	finished, spent int64         // when it began
 	mean            time.Duration // of the last window that had writes
@@ -60,69 +61,74 @@ type diskJudge struct {
 	penalty         time.Duration // what is left of it
 }
 
-// look is called once for each patrolPause, with the totals so far and the peers' mean write times.
-func (j *diskJudge) look(finished, spent int64, peers []time.Duration) (crawling bool) {
-	j.penalty = max(j.penalty-patrolPause, 0)
-	if j.elapsed += patrolPause; j.elapsed < time.Second || finished == j.finished {
-		return j.penalty > 0
+// observe is called once for each monitorInterval, with the totals so far and the peers' mean write times.
+func (d *slowDiskDetector) observe(finished, spent int64, peers []time.Duration) (slow bool) {
+	d.penalty = max(d.penalty-monitorInterval, 0)
+	d.elapsed += monitorInterval
+	if d.elapsed < time.Second || finished == d.finished {
+		return d.penalty > 0
 	}
-	j.mean = time.Duration((spent - j.spent) / (finished - j.finished))
-	j.elapsed, j.finished, j.spent = 0, finished, spent
+	d.mean = time.Duration((spent - d.spent) / (finished - d.finished))
+	d.elapsed, d.finished, d.spent = 0, finished, spent
 	slices.Sort(peers)
-	if len(peers) == 0 || j.mean < max(crawlFloor, crawlFactor*peers[len(peers)/2]) {
-		j.slowWindows = 0
-	} else if j.slowWindows++; j.slowWindows >= crawlWindows {
-		j.penalty = crawlPenalty
+	if len(peers) == 0 || d.mean < max(slowWriteFloor, slowWriteFactor*peers[len(peers)/2]) {
+		d.slowWindows = 0
+	} else {
+		d.slowWindows++
 	}
-	return j.penalty > 0
+	if d.slowWindows >= slowWindowsInARow {
+		d.penalty = slowDiskPenalty
+	}
+	return d.penalty > 0
 }
 
-func (h *Host) gaugeOf(id GroupID) *gauge {
+func (h *Host) writeTimerOf(id GroupID) *writeTimer {
 	if id == MetadataGroup {
 		return &h.metadataDisk
 	}
 	return &h.queueDisk
 }
 
-// judgeDisk brings what the node says of its disk up to date.
-func (h *Host) judgeDisk(judge *diskJudge, peers []time.Duration) {
+// checkDisk brings what the node says of its disk up to date.
+func (h *Host) checkDisk(detector *slowDiskDetector, peers []time.Duration) {
 	metadata, queues := &h.metadataDisk, &h.queueDisk
-	verdict := mesh.Healthy
-	if judge.look(metadata.finished.Load()+queues.finished.Load(), metadata.spent.Load()+queues.spent.Load(), peers) {
-		verdict = mesh.Draining
+	condition := mesh.Healthy
+	if detector.observe(metadata.finished.Load()+queues.finished.Load(), metadata.spent.Load()+queues.spent.Load(), peers) {
+		condition = mesh.Draining
 	}
-	if first, second := metadata.hung(), queues.hung(); first || second {
-		verdict = mesh.DiskStalled
+	metadataStalled, queuesStalled := metadata.stalled(), queues.stalled()
+	if metadataStalled || queuesStalled {
+		condition = mesh.DiskStalled
 	}
 	h.healthMu.Lock()
 	defer h.healthMu.Unlock()
-	switch verdict {
+	switch condition {
 	case h.disk.Condition:
 	case mesh.DiskStalled:
-		h.log.Warn("the disk does not answer: other nodes take this one's leaderships", "for", hungAfter)
+		h.log.Warn("the disk does not answer: other nodes take this one's leaderships", "for", stalledAfter)
 	case mesh.Draining:
-		h.log.Warn("the disk is much slower than the peers': this node gives up its leaderships", "write", judge.mean)
+		h.log.Warn("the disk is much slower than the peers': this node gives up its leaderships", "write", detector.mean)
 	default:
 		h.log.Info("the disk has recovered")
 	}
-	h.disk = mesh.Health{Condition: verdict, Disk: judge.mean}
-	h.tellHealth()
+	h.disk = mesh.Health{Condition: condition, Disk: detector.mean}
+	h.publishHealth()
 }
 
 // SetCondition says how willing the node is to lead. A bad disk overrules it.
 func (h *Host) SetCondition(c mesh.Condition) {
 	h.healthMu.Lock()
 	defer h.healthMu.Unlock()
-	h.wish = c
-	h.tellHealth()
+	h.requestedCondition = c
+	h.publishHealth()
 }
 
-// tellHealth needs healthMu.
-func (h *Host) tellHealth() {
-	h.mesh.SetHealth(mesh.Health{Condition: max(h.wish, h.disk.Condition), Disk: h.disk.Disk})
+// publishHealth needs healthMu.
+func (h *Host) publishHealth() {
+	h.mesh.SetHealth(mesh.Health{Condition: max(h.requestedCondition, h.disk.Condition), Disk: h.disk.Disk})
 }
 
-// working reports whether a node can take part in a group. One whose disk hangs can neither vote nor commit.
+// working reports whether a node can take part in a group. One whose disk is stalled can neither vote nor commit.
 func (h *Host) working(node mesh.NodeID) bool {
 	peer := h.mesh.Peer(node)
 	return peer.Alive && peer.Condition != mesh.DiskStalled

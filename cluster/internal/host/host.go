@@ -3,12 +3,12 @@
 // Raft's own timers never fire, so an idle group sends nothing. What they would do is done per
 // node instead: the supervisor elects leaders and retires cut-off ones from the mesh's view of its
 // peers, calls stay parked until their replica is back, and leaders tell followers the commit index.
-// A patrol moves leaderships off nodes that would serve badly, and back to where they are preferred.
+// A monitor moves leaderships off nodes that would serve badly, and back to where they are preferred.
 //
 // Invariants:
 //   - Every request reaches a replica's raft through its inbox, one at a time. That keeps terms and
 //     logs on raft's main goroutine, and lets the inbox repair a request from what it knows of the log.
-//   - Nothing is sent in a leader's name after its reign has ended.
+//   - Nothing is sent in a leader's name after its leadership has ended.
 //   - A follower's answer counts only once the leader's own copy is durable.
 //   - The mesh's readers and the supervisor never wait for a disk, a peer or a group.
 //   - The supervisor only chooses when and where an election starts. Raft alone decides who wins, so
@@ -54,23 +54,23 @@ type Mesh interface {
 
 // A Host holds one node's replicas, at most one for each group.
 type Host struct {
-	mesh       Mesh
-	log        *slog.Logger
-	raftLog    hclog.Logger
-	supervisor *supervisor
-	lastCall   atomic.Uint64 // starts at random, so that a reply meant for an earlier run matches nothing
-	calls      sync.Pool
-	complained atomic.Int64 // when a malformed message was last logged, in Unix seconds
-	starts     sync.WaitGroup
+	mesh        Mesh
+	log         *slog.Logger
+	raftLog     hclog.Logger
+	supervisor  *supervisor
+	lastCall    atomic.Uint64 // starts at random, so that a reply meant for an earlier incarnation matches nothing
+	calls       sync.Pool
+	lastWarning atomic.Int64 // when a malformed message was last logged, in Unix seconds
+	starts      sync.WaitGroup
 
-	stopPatrol              func()
-	metadataDisk, queueDisk gauge
-	unseated                atomic.Bool // some group may have a better leader than this node
-	successions             errgroup.Group
+	stopMonitor             func()
+	metadataDisk, queueDisk writeTimer
+	needsBalancing          atomic.Bool // some group may have a better leader than this node
+	transfers               errgroup.Group
 
-	healthMu sync.Mutex
-	wish     mesh.Condition
-	disk     mesh.Health
+	healthMu           sync.Mutex
+	requestedCondition mesh.Condition
+	disk               mesh.Health
 
 	mu        sync.RWMutex
 	groups    map[GroupID]*Group       // nil while the replica is starting
@@ -100,11 +100,11 @@ func New(m Mesh, log *slog.Logger) *Host {
 		m.Handle(topic, h.receive)
 	}
 	m.Watch(h.peerChanged)
-	h.successions.SetLimit(maxSuccessions)
+	h.transfers.SetLimit(maxTransfers)
 	ctx, cancel := context.WithCancel(context.Background())
-	var patrol sync.WaitGroup
-	patrol.Go(func() { h.patrol(ctx) })
-	h.stopPatrol = func() { cancel(); patrol.Wait() }
+	var monitor sync.WaitGroup
+	monitor.Go(func() { h.monitor(ctx) })
+	h.stopMonitor = func() { cancel(); monitor.Wait() }
 	return h
 }
 
@@ -164,13 +164,13 @@ func (h *Host) Close() {
 	h.closed = true
 	h.mu.Unlock()
 	h.starts.Wait()
-	h.stopPatrol()
+	h.stopMonitor()
 	var stops sync.WaitGroup
 	for _, g := range h.running() {
 		stops.Go(g.Stop)
 	}
 	stops.Wait()
-	_ = h.successions.Wait() // each logs its own failure
+	_ = h.transfers.Wait() // each logs its own failure
 	h.supervisor.stop()
 }
 
@@ -205,7 +205,7 @@ func (h *Host) find(from mesh.NodeID, a address) *Group {
 func (h *Host) receive(from mesh.NodeID, data []byte) {
 	m, err := decodeMessage(data)
 	if err != nil {
-		if now := time.Now().Unix(); h.complained.Swap(now) != now {
+		if now := time.Now().Unix(); h.lastWarning.Swap(now) != now {
 			h.log.Warn("dropped a Raft message", "from", from, "error", err)
 		}
 		return

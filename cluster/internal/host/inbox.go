@@ -55,7 +55,8 @@ func (in *inbox) put(m message) {
 func (in *inbox) take() (m message, ok bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.working = len(in.queue) > 0; in.working {
+	in.working = len(in.queue) > 0
+	if in.working {
 		m = in.queue[0]
 		in.queue = slices.Delete(in.queue, 0, 1)
 	}
@@ -86,8 +87,8 @@ func (in *inbox) serve(m *message) {
 		answer, err = in.vote(m)
 	case kindSnapshot:
 		answer, err = in.install(m)
-	case kindStand:
-		in.stand(m)
+	case kindCampaign:
+		in.serveCampaign(m)
 		return
 	case kindStepDown:
 		_ = in.follow(m.term) // fails only at Stop
@@ -128,7 +129,7 @@ func (in *inbox) headerOf(sender ReplicaID) raft.RPCHeader {
 
 func (in *inbox) append(m *message) (reply, error) {
 	g := in.group
-	if !g.unabridge(m.entries) {
+	if !g.restoreBodies(m.entries) {
 		return reply{wantsWhole: true}, nil
 	}
 	request := appendRequest(m, g.store.snapshotAt().index)
@@ -147,7 +148,7 @@ func (in *inbox) append(m *message) (reply, error) {
 	return reply{term: response.Term, lastIndex: response.LastLog, success: response.Success, noBackoff: response.NoRetryBackoff}, nil
 }
 
-// appendRequest words an append so that raft handles it rightly after a snapshot (hashicorp/raft#697).
+// appendRequest rewrites an append so that raft handles it correctly after a snapshot (hashicorp/raft#697).
 func appendRequest(m *message, snapshotIndex uint64) *raft.AppendEntriesRequest {
 	previous, entries := m.position, m.entries
 	// Raft limits the commit index only to its own last entry, which may be a deposed leader's.
@@ -163,7 +164,7 @@ func appendRequest(m *message, snapshotIndex uint64) *raft.AppendEntriesRequest 
 }
 
 // vote marks every request as a transfer. Raft would otherwise refuse it for as long as it remembers a
-// leader, and the candidate's poll has already shown that a majority sees none.
+// leader, and the candidate's pre-vote has already shown that a majority sees none.
 func (in *inbox) vote(m *message) (reply, error) {
 	header := in.headerOf(m.sender)
 	// Raft refuses a candidate whose ID its configuration lacks. That shields a leader from removed
@@ -181,11 +182,11 @@ func (in *inbox) vote(m *message) (reply, error) {
 	return reply{term: response.Term, success: response.Granted}, nil
 }
 
-// follow makes raft a follower of nobody in a term, unless it is past that term, or stands in it.
+// follow makes raft a follower of nobody in a term, unless it is past that term, or is a candidate in it.
 func (in *inbox) follow(term uint64) error {
 	_, err := ask[raft.AppendEntriesResponse](in, &raft.AppendEntriesRequest{RPCHeader: anonymous, Term: term}, nil)
 	return err
 }
 
-// settle returns when raft has finished what it was doing. Term 0 is always over, so nothing changes.
-func (in *inbox) settle() error { return in.follow(0) }
+// barrier returns when raft has finished what it was doing. Term 0 is always over, so nothing changes.
+func (in *inbox) barrier() error { return in.follow(0) }

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// changePatience is how long raft gets to take a change of membership before it is worked out afresh.
-	changePatience = 100 * time.Millisecond
-	maxAwaitPause  = 20 * time.Millisecond
+	// changeTimeout is how long raft gets to take a change of membership before it is worked out afresh.
+	changeTimeout = 100 * time.Millisecond
+	maxAwaitPause = 20 * time.Millisecond
 )
 
 type change uint8
@@ -25,7 +25,7 @@ const (
 	changePromote
 	changeDemote
 	changeRemove
-	changeHandOver // only the leader's own place is left to change
+	changeTransfer // only the leader's own place is left to change
 )
 
 // nextChange returns one step from a membership towards another. Voters are added before any leave, so
@@ -58,7 +58,7 @@ func nextChange(have, want *membership, leader ReplicaID) (change, ReplicaID) {
 		}
 	}
 	if !want.votes(leader) {
-		return changeHandOver, leader
+		return changeTransfer, leader
 	}
 	return changeNone, ReplicaID{}
 }
@@ -119,20 +119,20 @@ func checkMembers(voters, learners []ReplicaID) error {
 //
 // A leader that is not among the voters makes the other changes, hands over, and returns ErrNotLeading:
 // the next leader must be asked to finish. If it removed itself and crashed before the commit, the
-// only log that could win an election might belong to a replica that cannot stand.
+// only log that could win an election might belong to a replica that cannot campaign.
 func (g *Group) Reconfigure(ctx context.Context, voters, learners []ReplicaID) error {
 	if err := checkMembers(voters, learners); err != nil {
 		return err
 	}
-	r := g.reign.Load()
-	if r == nil {
+	l := g.leader.Load()
+	if l == nil {
 		return ErrNotLeading
 	}
 	for {
 		var have *membership
-		err := r.await(ctx, func() bool {
+		err := l.await(ctx, func() bool {
 			have = g.members.Load() // before membersAt, which is written first
-			at := r.membersAt.Load()
+			at := l.membersAt.Load()
 			return at > 0 && g.raft.CommitIndex() >= at
 		})
 		if err != nil {
@@ -141,11 +141,11 @@ func (g *Group) Reconfigure(ctx context.Context, voters, learners []ReplicaID) e
 		switch step, id := g.host.nextStep(have, voters, learners, g.config.Self); step {
 		case changeNone:
 			return nil
-		case changeHandOver:
-			successor := slices.MaxFunc(voters, func(a, b ReplicaID) int { return cmp.Compare(r.storedBy(a), r.storedBy(b)) })
-			return cmp.Or(g.Transfer(ctx, successor.Node), ErrNotLeading)
+		case changeTransfer:
+			target := slices.MaxFunc(voters, func(a, b ReplicaID) int { return cmp.Compare(l.storedBy(a), l.storedBy(b)) })
+			return cmp.Or(g.Transfer(ctx, target.Node), ErrNotLeading)
 		default:
-			if err := r.change(ctx, have, step, id); err != nil {
+			if err := l.change(ctx, have, step, id); err != nil {
 				return err
 			}
 		}
@@ -154,45 +154,45 @@ func (g *Group) Reconfigure(ctx context.Context, voters, learners []ReplicaID) e
 
 // change asks raft for one step. It watches the log for the outcome, not the future, which may never
 // resolve (hashicorp/raft#498).
-func (r *reign) change(ctx context.Context, have *membership, step change, id ReplicaID) error {
-	g := r.group
+func (l *leaderState) change(ctx context.Context, have *membership, step change, id ReplicaID) error {
+	g := l.group
 	if step == changePromote {
-		if err := r.awaitCatchUp(ctx, id); err != nil {
+		if err := l.awaitCatchUp(ctx, id); err != nil {
 			return err
 		}
 	}
 	if err := g.host.checkStep(have, step, id); err != nil {
 		return err
 	}
-	if r.handingOver.Load() {
+	if l.transferring.Load() {
 		return ErrNotLeading
 	}
 	asked := time.Now()
 	switch step {
 	case changeAddLearner:
-		g.raft.AddNonvoter(id.serverID(), id.serverAddress(), 0, changePatience)
+		g.raft.AddNonvoter(id.serverID(), id.serverAddress(), 0, changeTimeout)
 	case changePromote:
-		g.raft.AddVoter(id.serverID(), id.serverAddress(), 0, changePatience)
+		g.raft.AddVoter(id.serverID(), id.serverAddress(), 0, changeTimeout)
 	case changeDemote:
-		g.raft.DemoteVoter(id.serverID(), 0, changePatience)
+		g.raft.DemoteVoter(id.serverID(), 0, changeTimeout)
 	case changeRemove:
-		g.raft.RemoveServer(id.serverID(), 0, changePatience)
+		g.raft.RemoveServer(id.serverID(), 0, changeTimeout)
 	}
-	return r.await(ctx, func() bool { return g.members.Load() != have || time.Since(asked) > changePatience })
+	return l.await(ctx, func() bool { return g.members.Load() != have || time.Since(asked) > changeTimeout })
 }
 
 // awaitCatchUp waits until a follower is close behind: until it has fetched, in a short time, all that
 // was committed when that time began.
-func (r *reign) awaitCatchUp(ctx context.Context, id ReplicaID) error {
+func (l *leaderState) awaitCatchUp(ctx context.Context, id ReplicaID) error {
 	for {
-		began, commit := time.Now(), max(r.group.raft.CommitIndex(), 1)
-		if err := r.await(ctx, func() bool { return r.storedBy(id) >= commit || !r.group.host.working(id.Node) }); err != nil {
+		began, commit := time.Now(), max(l.group.raft.CommitIndex(), 1)
+		if err := l.await(ctx, func() bool { return l.storedBy(id) >= commit || !l.group.host.working(id.Node) }); err != nil {
 			return err
 		}
-		if !r.group.host.working(id.Node) {
+		if !l.group.host.working(id.Node) {
 			return fmt.Errorf("replica %s cannot catch up while its node is away", id)
 		}
-		if time.Since(began) < handOverPatience/2 {
+		if time.Since(began) < transferTimeout/2 {
 			return nil
 		}
 	}
@@ -207,21 +207,21 @@ func (g *Group) Arranged(voters []ReplicaID) bool {
 
 // Verify returns nil if this replica has committed an entry since the call, and so was not deposed before it.
 func (g *Group) Verify(ctx context.Context) error {
-	r := g.reign.Load()
-	if r == nil || r.handingOver.Load() {
+	l := g.leader.Load()
+	if l == nil || l.transferring.Load() {
 		return ErrNotLeading
 	}
 	last := g.store.last().index
-	for g.store.last().index == last && r.ctx.Err() == nil && ctx.Err() == nil {
-		g.raft.Barrier(changePatience)
+	for g.store.last().index == last && l.ctx.Err() == nil && ctx.Err() == nil {
+		g.raft.Barrier(changeTimeout)
 		asked := time.Now()
-		_ = r.await(ctx, func() bool { return g.store.last().index > last || time.Since(asked) > changePatience }) // the next wait reports it
+		_ = l.await(ctx, func() bool { return g.store.last().index > last || time.Since(asked) > changeTimeout }) // the next wait reports it
 	}
-	return r.await(ctx, func() bool { return g.raft.CommitIndex() > last })
+	return l.await(ctx, func() bool { return g.raft.CommitIndex() > last })
 }
 
-func (r *reign) await(ctx context.Context, holds func() bool) error {
-	return await(ctx, r.ctx, ErrNotLeading, holds)
+func (l *leaderState) await(ctx context.Context, holds func() bool) error {
+	return await(ctx, l.ctx, ErrNotLeading, holds)
 }
 
 // await polls until a condition holds, ctx ends, or life does, which gives ended. Changes of membership

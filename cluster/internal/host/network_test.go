@@ -16,12 +16,12 @@ const (
 
 // A network is an in-memory mesh that keeps the real one's promises, and can kill, freeze, cut and drop.
 type network struct {
-	mu    sync.Mutex
-	ends  map[mesh.NodeID]*end // the running ones
-	runs  map[mesh.NodeID]uint64
-	cuts  map[route]bool
-	pipes map[pipeKey]*pipe
-	sent  int
+	mu           sync.Mutex
+	ends         map[mesh.NodeID]*end // the running ones
+	incarnations map[mesh.NodeID]uint64
+	cuts         map[route]bool
+	pipes        map[pipeKey]*pipe
+	sent         int
 	// tellsReach lets leaders see which nodes are better connected. Without it they stay where they were elected.
 	tellsReach bool
 	banned     mesh.NodeID
@@ -48,7 +48,7 @@ type packet struct {
 	data  []byte
 }
 
-// An end is one run of a node.
+// An end is one incarnation of a node.
 type end struct {
 	net      *network
 	id       mesh.NodeID
@@ -62,7 +62,7 @@ type end struct {
 }
 
 func newNetwork() *network {
-	return &network{ends: map[mesh.NodeID]*end{}, runs: map[mesh.NodeID]uint64{}, cuts: map[route]bool{}, pipes: map[pipeKey]*pipe{}}
+	return &network{ends: map[mesh.NodeID]*end{}, incarnations: map[mesh.NodeID]uint64{}, cuts: map[route]bool{}, pipes: map[pipeKey]*pipe{}}
 }
 
 func (n *network) newEnd(id mesh.NodeID) *end {
@@ -85,7 +85,7 @@ func (e *end) SetHealth(h mesh.Health) {
 func (e *end) Peer(id mesh.NodeID) mesh.Peer {
 	e.net.mu.Lock()
 	defer e.net.mu.Unlock()
-	p := mesh.Peer{Alive: id == e.id || e.alive[id], Incarnation: e.net.runs[id]}
+	p := mesh.Peer{Alive: id == e.id || e.alive[id], Incarnation: e.net.incarnations[id]}
 	if peer := e.net.ends[id]; peer != nil && p.Alive {
 		p.Health = peer.health
 		for _, alive := range peer.alive {
@@ -149,7 +149,8 @@ func (n *network) pump(key pipeKey) {
 		}
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if p.flowing = false; !held || from != nil && to != nil && !from.frozen && !to.frozen {
+		p.flowing = false
+		if !held || from != nil && to != nil && !from.frozen && !to.frozen {
 			n.pump(key)
 		}
 	})
@@ -174,7 +175,7 @@ func (n *network) notice(silence bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, e := range n.ends {
-		for id := range n.runs {
+		for id := range n.incarnations {
 			peer := n.ends[id]
 			heard := peer != nil && !peer.frozen && !n.cuts[route{id, e.id}]
 			switch {
@@ -201,7 +202,7 @@ func (n *network) relink(r route) {
 func (n *network) join(e *end) {
 	n.change(func() {
 		n.ends[e.id] = e
-		n.runs[e.id]++
+		n.incarnations[e.id]++
 		for id := range n.ends {
 			if id != e.id {
 				n.relink(route{e.id, id})
@@ -250,7 +251,7 @@ func (n *network) drop(r route) {
 	})
 }
 
-// heal thaws every node and mends every cut.
+// heal thaws every node and repairs every cut.
 func (n *network) heal() {
 	n.change(func() {
 		for _, e := range n.ends {

@@ -8,24 +8,24 @@ import (
 )
 
 const (
-	// founderPatience is how long a new group waits for its preferred founder to start on a live node.
-	founderPatience = 500 * time.Millisecond
-	// rivalPatience is how long a replica that could win leaves the election to a better one, which
+	// founderTimeout is how long a new group waits for its preferred founder to start on a live node.
+	founderTimeout = 500 * time.Millisecond
+	// betterCandidateTimeout is how long a replica that could win leaves the election to a better one, which
 	// may not reach a majority itself.
-	rivalPatience = 2 * time.Second
+	betterCandidateTimeout = 2 * time.Second
 )
 
 type role uint8
 
 const (
-	roleAbsent   role = iota // the node answers, but does not run that replica
-	roleLearner              // not a voter, as far as its own log says
-	roleVoter                // follows, or waits for a leader
-	roleStanding             // its election may still succeed
-	roleLeading
+	roleAbsent    role = iota // the node answers, but does not run that replica
+	roleLearner               // not a voter, as far as its own log says
+	roleVoter                 // follows, or waits for a leader
+	roleCandidate             // its election may still succeed
+	roleLeader
 )
 
-// A report is a replica's answer to a poll.
+// A report is a replica's answer to a pre-vote.
 type report struct {
 	role   role
 	term   uint64
@@ -33,69 +33,69 @@ type report struct {
 	leader mesh.NodeID // the leader that it sees in that term, if any
 }
 
-// A poll is all that a replica without a leader knows of its group.
-type poll struct {
+// A preVote is all that a replica without a leader knows of its group.
+type preVote struct {
 	group     GroupID
 	self      ReplicaID
 	preferred ReplicaID
 	voters    []ReplicaID
-	reluctant []ReplicaID          // those of them that would hand the leadership over at once
+	draining  []ReplicaID          // those of them that would transfer the leadership at once
 	reports   map[ReplicaID]report // of the voters that have answered, this one included
 	awaited   int                  // voters on live nodes that may still answer
 	overdue   int                  // those that are no longer waited for
 	waited    time.Duration        // for how long there has been a majority without a leader
 }
 
-type verdict uint8
+type result uint8
 
 const (
-	verdictIncomplete verdict = iota // wait for more reports
-	verdictLed                       // there is a leader, or no majority is sure that there is none
-	verdictNoMajority
-	verdictElecting // an election is under way
-	verdictDeferred // the preferred founder is about to start
-	verdictStand    // candidate should stand, in a term above term
+	resultIncomplete result = iota // wait for more reports
+	resultHasLeader                // there is a leader, or no majority is sure that there is none
+	resultNoMajority
+	resultElecting // an election is under way
+	resultDeferred // the preferred founder is about to start
+	resultCampaign // candidate should campaign, in a term above term
 )
 
 type decision struct {
-	verdict   verdict
+	result    result
 	candidate ReplicaID
 	term      uint64
 }
 
 // decide is the supervisor's pre-vote. Replicas that see the same reports pick the same candidate, so
 // votes are seldom split.
-func (p *poll) decide() decision {
-	term, present, blind := p.tally()
+func (p *preVote) decide() decision {
+	term, present, withoutLeader := p.tally()
 	needed := majority(len(p.voters))
-	unled := term <= 1 // nobody has ever stood
+	newGroup := term <= 1 // nobody has ever campaigned
 	switch {
-	case p.someone(roleLeading, term):
-		return decision{verdict: verdictLed}
-	case p.awaited > 0 && (!unled || p.self != p.preferred || blind < needed):
-		return decision{verdict: verdictIncomplete}
+	case p.someone(roleLeader, term):
+		return decision{result: resultHasLeader}
+	case p.awaited > 0 && (!newGroup || p.self != p.preferred || withoutLeader < needed):
+		return decision{result: resultIncomplete}
 	case present < needed:
-		return decision{verdict: verdictNoMajority}
-	case p.someone(roleStanding, 0):
-		return decision{verdict: verdictElecting}
-	case blind < needed:
-		return decision{verdict: verdictLed}
+		return decision{result: resultNoMajority}
+	case p.someone(roleCandidate, 0):
+		return decision{result: resultElecting}
+	case withoutLeader < needed:
+		return decision{result: resultHasLeader}
 	}
-	if r, answered := p.reports[p.preferred]; unled && answered && r.role == roleAbsent && p.waited < founderPatience {
-		return decision{verdict: verdictDeferred}
+	if r, answered := p.reports[p.preferred]; newGroup && answered && r.role == roleAbsent && p.waited < founderTimeout {
+		return decision{result: resultDeferred}
 	}
-	if p.waited >= rivalPatience && p.canWin(p.self) {
-		return decision{verdictStand, p.self, term}
+	if p.waited >= betterCandidateTimeout && p.canWin(p.self) {
+		return decision{resultCampaign, p.self, term}
 	}
 	best, found := p.best()
 	if !found {
-		return decision{verdict: verdictNoMajority}
+		return decision{result: resultNoMajority}
 	}
-	return decision{verdictStand, best, term}
+	return decision{resultCampaign, best, term}
 }
 
 // tally returns the highest term, how many voters run, and how many of those see no leader.
-func (p *poll) tally() (term uint64, present, blind int) {
+func (p *preVote) tally() (term uint64, present, withoutLeader int) {
 	for _, r := range p.reports {
 		if r.role == roleAbsent {
 			continue
@@ -103,18 +103,18 @@ func (p *poll) tally() (term uint64, present, blind int) {
 		term = max(term, r.term)
 		present++
 		if r.leader == 0 || p.denies(r.leader, r.term) {
-			blind++
+			withoutLeader++
 		}
 	}
-	return term, present, blind
+	return term, present, withoutLeader
 }
 
 // denies reports whether a node has said itself that it does not lead in a term.
-func (p *poll) denies(node mesh.NodeID, term uint64) bool {
+func (p *preVote) denies(node mesh.NodeID, term uint64) bool {
 	denied := false
 	for id, r := range p.reports {
 		if id.Node == node {
-			if r.role != roleAbsent && (r.term < term || r.term == term && r.role >= roleStanding) {
+			if r.role != roleAbsent && (r.term < term || r.term == term && r.role >= roleCandidate) {
 				return false // it leads, or may have won since it answered
 			}
 			denied = true
@@ -123,7 +123,7 @@ func (p *poll) denies(node mesh.NodeID, term uint64) bool {
 	return denied
 }
 
-func (p *poll) someone(in role, fromTerm uint64) bool {
+func (p *preVote) someone(in role, fromTerm uint64) bool {
 	for _, r := range p.reports {
 		if r.role == in && r.term >= fromTerm {
 			return true
@@ -133,7 +133,7 @@ func (p *poll) someone(in role, fromTerm uint64) bool {
 }
 
 // canWin reports whether a majority would vote for a replica.
-func (p *poll) canWin(id ReplicaID) bool {
+func (p *preVote) canWin(id ReplicaID) bool {
 	candidate, votes := p.reports[id], 0
 	for _, r := range p.reports {
 		if r.role != roleAbsent && !candidate.last.behind(r.last) {
@@ -143,8 +143,8 @@ func (p *poll) canWin(id ReplicaID) bool {
 	return candidate.role == roleVoter && votes >= majority(len(p.voters))
 }
 
-// best returns the replica with the longest log among those that can win, a willing one if there is any.
-func (p *poll) best() (best ReplicaID, found bool) {
+// best returns the replica with the longest log among those that can win, one that is not draining if there is any.
+func (p *preVote) best() (best ReplicaID, found bool) {
 	for _, id := range p.voters {
 		if p.canWin(id) && (!found || p.better(id, best)) {
 			best, found = id, true
@@ -153,9 +153,9 @@ func (p *poll) best() (best ReplicaID, found bool) {
 	return best, found
 }
 
-func (p *poll) better(a, b ReplicaID) bool {
-	if reluctant := slices.Contains(p.reluctant, b); reluctant != slices.Contains(p.reluctant, a) {
-		return reluctant
+func (p *preVote) better(a, b ReplicaID) bool {
+	if draining := slices.Contains(p.draining, b); draining != slices.Contains(p.draining, a) {
+		return draining
 	}
 	ours, theirs := p.reports[a].last, p.reports[b].last
 	return theirs.behind(ours) || theirs == ours && rank(p.group, a.Node, p.preferred.Node) > rank(p.group, b.Node, p.preferred.Node)

@@ -16,26 +16,26 @@ import (
 const (
 	// maxSnapshotBytes leaves room for the header in the mesh's largest message.
 	maxSnapshotBytes = 1<<30 - 1<<20
-	// snapshotPatience is how long an open snapshot, which pins old data, waits for a silent follower.
-	snapshotPatience = 5 * time.Second
+	// snapshotTimeout is how long an open snapshot, which pins old data, waits for a silent follower.
+	snapshotTimeout = 5 * time.Second
 )
 
 // InstallSnapshot brings a follower up to a snapshot. After a failure it closes the snapshot, waits for
 // the follower, and reports a refusal. That, unlike an error, makes raft start again by itself, with
 // its newest snapshot.
 func (t transport) InstallSnapshot(server raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
-	r, f := t.follower(server, request.Term)
+	l, f := t.follower(server, request.Term)
 	if f == nil {
 		return ErrNotLeading
 	}
 	snapshot := data.(*openSnapshot)
-	answer, err := r.sendSnapshot(f, request, snapshot.Reader)
+	answer, err := l.sendSnapshot(f, request, snapshot.Reader)
 	if err != nil {
 		if f.ctx.Err() == nil {
 			t.group.host.log.Debug("sending a snapshot failed", "group", t.group.config.ID, "to", f.id, "error", err)
 		}
 		_ = snapshot.Close() // it was only read
-		if answer, err = r.append(f.ctx, f, position{request.LastLogIndex, request.LastLogTerm}, nil); err != nil {
+		if answer, err = l.append(f.ctx, f, position{request.LastLogIndex, request.LastLogTerm}, nil); err != nil {
 			return err
 		}
 	}
@@ -43,8 +43,8 @@ func (t transport) InstallSnapshot(server raft.ServerID, _ raft.ServerAddress, r
 	return nil
 }
 
-func (r *reign) sendSnapshot(f *follower, request *raft.InstallSnapshotRequest, snapshot io.Reader) (reply, error) {
-	g := r.group
+func (l *leaderState) sendSnapshot(f *follower, request *raft.InstallSnapshotRequest, snapshot io.Reader) (reply, error) {
+	g := l.group
 	g.snapshotsSending.Add(1)
 	defer g.snapshotsSending.Add(-1)
 	ctx, cancel := context.WithCancel(f.ctx)
@@ -53,9 +53,9 @@ func (r *reign) sendSnapshot(f *follower, request *raft.InstallSnapshotRequest, 
 
 	// The follower may hold that entry already, or have no replica to take the bodies.
 	at := position{request.LastLogIndex, request.LastLogTerm}
-	asking, stopAsking := context.WithTimeout(ctx, snapshotPatience)
+	asking, stopAsking := context.WithTimeout(ctx, snapshotTimeout)
 	defer stopAsking()
-	if answer, err := r.append(asking, f, at, nil); err != nil || answer.success || answer.term > r.term {
+	if answer, err := l.append(asking, f, at, nil); err != nil || answer.success || answer.term > l.term {
 		return answer, err
 	}
 
@@ -66,9 +66,9 @@ func (r *reign) sendSnapshot(f *follower, request *raft.InstallSnapshotRequest, 
 		}
 		return reply{}, err
 	}
-	answer, err := g.call(ctx, f.id, &message{kind: kindSnapshot, term: r.term, position: at, snapshot: offer})
+	answer, err := g.call(ctx, f.id, &message{kind: kindSnapshot, term: l.term, position: at, snapshot: offer})
 	if err == nil && answer.success {
-		r.matched(f, at)
+		l.matched(f, at)
 	}
 	return answer, err
 }
@@ -104,14 +104,14 @@ func (g *Group) prepareOffer(ctx context.Context, to ReplicaID, request *raft.In
 }
 
 func (g *Group) abandonIfSilent(ctx context.Context, id ReplicaID, abandon func()) {
-	ticker := time.NewTicker(snapshotPatience / 5)
+	ticker := time.NewTicker(snapshotTimeout / 5)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if peer := g.host.mesh.Peer(id.Node); peer.Silent > snapshotPatience || peer.Condition == mesh.DiskStalled {
+			if peer := g.host.mesh.Peer(id.Node); peer.Silent > snapshotTimeout || peer.Condition == mesh.DiskStalled {
 				abandon()
 			}
 		}

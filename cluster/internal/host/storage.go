@@ -50,7 +50,7 @@ type store struct {
 	Storage
 	lazy  LazyStorage // nil if the Storage is not one
 	group *Group
-	disk  *gauge
+	disk  *writeTimer
 
 	term atomic.Uint64 // as stored
 	// reconfigured is set by each write that may have changed the latest configuration.
@@ -66,7 +66,7 @@ type store struct {
 }
 
 func openStore(g *Group) (*store, error) {
-	s := &store{Storage: g.config.Storage, group: g, disk: g.host.gaugeOf(g.config.ID)}
+	s := &store{Storage: g.config.Storage, group: g, disk: g.host.writeTimerOf(g.config.ID)}
 	s.lazy, _ = s.Storage.(LazyStorage)
 	if err := errors.Join(s.loadVote(), s.loadSnapshot()); err != nil {
 		return nil, err
@@ -123,7 +123,7 @@ func (s *store) loadLog() error {
 		return fmt.Errorf("find the last entry: %w", err)
 	}
 	if index == 0 {
-		return s.found()
+		return s.bootstrap()
 	}
 	var last raft.Log
 	if err := s.GetLog(index, &last); err != nil {
@@ -133,10 +133,10 @@ func (s *store) loadLog() error {
 	return nil
 }
 
-// found gives an empty founder the group's first entry. raft.BootstrapCluster takes two writes, and
+// bootstrap gives an empty founder the group's first entry. raft.BootstrapCluster takes two writes, and
 // a crash between them leaves a replica that can never be bootstrapped. This takes one, which need
 // not even be synced: a founder that loses it writes the same again.
-func (s *store) found() error {
+func (s *store) bootstrap() error {
 	config := s.group.config
 	if s.snapshot.index > 0 || !slices.Contains(config.Founders, config.Self) {
 		return nil
@@ -202,16 +202,16 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if s.unsavedTerm != nil {
 		return s.unsavedTerm
 	}
-	// A poll counts these entries already, since any vote will come after this write.
+	// A pre-vote counts these entries already, since any vote will come after this write.
 	last := entries[len(entries)-1]
 	s.mu.Lock()
 	s.lastLog = position{last.Index, last.Term}
 	s.mu.Unlock()
 
-	reign := s.group.reign.Load()
+	leader := s.group.leader.Load()
 	reconfigures := slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogConfiguration })
 	var err error
-	if s.lazy != nil && reign != nil && !reconfigures && len(s.group.members.Load().voters) > 1 {
+	if s.lazy != nil && leader != nil && !reconfigures && len(s.group.members.Load().voters) > 1 {
 		err = s.lazy.StoreLogsLazily(entries)
 	} else {
 		began := s.disk.begin()
@@ -221,8 +221,8 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if err != nil {
 		return err
 	}
-	if reign != nil {
-		reign.appended(entries)
+	if leader != nil {
+		leader.appended(entries)
 	} else if reconfigures {
 		s.reconfigured.Store(true)
 	}

@@ -6,19 +6,20 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
-	// maxWaitingSignals bounds the supervisor's mail. What does not fit counts as lost on the link.
+	// maxWaitingSignals bounds the signals that wait for the supervisor. What does not fit counts as lost on the link.
 	maxWaitingSignals = 1 << 17
 	// maxSignalsPerMessage keeps a batch from delaying the pings that share its connection.
 	maxSignalsPerMessage = 1024
-	// maxPolls may be open at once. Were thousands of groups to poll together, a busy node would
+	// maxPreVotes may be open at once. Were thousands of groups to hold a pre-vote together, a busy node would
 	// answer all of them too late, and be kept busy by their repeats.
-	maxPolls = 256
+	maxPreVotes = 256
 )
 
-// The supervisor keeps every group led. Events only make it look at a replica: what it does follows
+// The supervisor sees to it that every group has a leader. Events only make it look at a replica: what it does follows
 // from the state that it finds, and it keeps looking until that state is sound. It holds nothing for
 // a replica that leads a live majority or follows a live leader.
 type supervisor struct {
@@ -27,87 +28,88 @@ type supervisor struct {
 	done chan struct{}
 
 	mu       sync.Mutex
-	mail     mail
+	events   events
 	stopping bool
 
 	// Only the supervisor's goroutine touches the rest.
 	watches   map[*Group]*watch
 	due       map[*Group]struct{} // to examine in this turn
-	polling   map[*Group]struct{} // those whose watch has a round
+	preVoting map[*Group]struct{} // those whose watch has a round
 	queue     []*Group            // those that wait to begin one
 	nextSweep time.Time           // no watch is due earlier; zero if there is none
 	lastRound uint64
 	outbox    map[mesh.NodeID][]signal
 }
 
-// mail is what has happened since the supervisor's last turn.
-type mail struct {
+// events are what has happened since the supervisor's last turn.
+type events struct {
 	looks    map[*Group]struct{}
 	peers    map[mesh.NodeID]bool // true if linked, false if only suspected
-	incoming []letter
-	outgoing []letter
+	incoming []envelope
+	outgoing []envelope
 }
 
-type letter struct {
+// An envelope is a signal with the node that it comes from or goes to.
+type envelope struct {
 	node mesh.NodeID
 	signal
 }
 
-func newMail() mail { return mail{looks: map[*Group]struct{}{}, peers: map[mesh.NodeID]bool{}} }
+func newEvents() events { return events{looks: map[*Group]struct{}{}, peers: map[mesh.NodeID]bool{}} }
 
 func startSupervisor(h *Host) *supervisor {
 	s := &supervisor{
-		host: h, wake: make(chan struct{}, 1), done: make(chan struct{}), mail: newMail(),
-		watches: map[*Group]*watch{}, due: map[*Group]struct{}{}, polling: map[*Group]struct{}{},
+		host: h, wake: make(chan struct{}, 1), done: make(chan struct{}), events: newEvents(),
+		watches: map[*Group]*watch{}, due: map[*Group]struct{}{}, preVoting: map[*Group]struct{}{},
 		outbox: map[mesh.NodeID][]signal{}, lastRound: h.lastCall.Load(),
 	}
 	go s.run()
 	return s
 }
 
-func (s *supervisor) post(write func(*mail)) {
+func (s *supervisor) post(write func(*events)) {
 	s.mu.Lock()
 	if !s.stopping {
-		write(&s.mail)
+		write(&s.events)
 	}
 	s.mu.Unlock()
-	offer(s.wake, struct{}{})
+	work.Wake(s.wake)
 }
 
 func (s *supervisor) look(g *Group) {
-	s.post(func(m *mail) { m.looks[g] = struct{}{} })
+	s.post(func(m *events) { m.looks[g] = struct{}{} })
 }
 
 func (s *supervisor) peerChanged(e mesh.PeerEvent) {
-	s.post(func(m *mail) { m.peers[e.Node] = m.peers[e.Node] || e.Kind == mesh.PeerLinked })
+	s.post(func(m *events) { m.peers[e.Node] = m.peers[e.Node] || e.Kind == mesh.PeerLinked })
 }
 
 func (s *supervisor) received(from mesh.NodeID, signals []signal) {
-	s.post(func(m *mail) {
+	s.post(func(m *events) {
 		if len(m.incoming) >= maxWaitingSignals {
 			m.peers[from] = true
 			return
 		}
 		for _, signal := range signals {
-			m.incoming = append(m.incoming, letter{from, signal})
+			m.incoming = append(m.incoming, envelope{from, signal})
 		}
 	})
 }
 
 // started announces a replica to every peer, since it cannot know which of them have calls parked for it.
 func (s *supervisor) started(g *Group, peers []mesh.NodeID) {
-	s.post(func(m *mail) {
+	s.post(func(m *events) {
 		m.looks[g] = struct{}{}
 		for _, node := range peers {
-			m.outgoing = append(m.outgoing, letter{node, signal{kind: signalStarted, address: g.addressTo(ReplicaID{})}})
+			m.outgoing = append(m.outgoing, envelope{node, signal{kind: signalStarted, address: g.addressTo(ReplicaID{})}})
 		}
 	})
 }
 
 func (s *supervisor) resigned(g *Group, term uint64) {
-	s.post(func(m *mail) {
+	s.post(func(m *events) {
 		for _, id := range g.members.Load().all() {
-			m.outgoing = append(m.outgoing, letter{id.Node, signal{kind: signalResigned, address: g.addressTo(id), report: report{term: term}}})
+			m.outgoing = append(m.outgoing, envelope{id.Node, signal{kind: signalResigned, address: g.addressTo(id), report: report{term: term}}})
 		}
 	})
 }
@@ -117,7 +119,7 @@ func (s *supervisor) stop() {
 	s.mu.Lock()
 	s.stopping = true
 	s.mu.Unlock()
-	offer(s.wake, struct{}{})
+	work.Wake(s.wake)
 	<-s.done
 }
 
@@ -131,8 +133,8 @@ func (s *supervisor) run() {
 		case <-timer.C:
 		}
 		s.mu.Lock()
-		m := s.mail
-		s.mail, stopping = newMail(), s.stopping
+		m := s.events
+		s.events, stopping = newEvents(), s.stopping
 		s.mu.Unlock()
 
 		s.turn(m, time.Now())
@@ -144,51 +146,52 @@ func (s *supervisor) run() {
 	}
 }
 
-func (s *supervisor) turn(m mail, now time.Time) {
+func (s *supervisor) turn(m events, now time.Time) {
 	for node, linked := range m.peers {
 		s.reviewPeer(node, linked)
 	}
 	for g := range m.looks {
-		s.watch(g).hurried = true
+		s.watch(g).urgent = true
 	}
-	for _, l := range m.incoming {
-		s.read(l, now)
+	for _, e := range m.incoming {
+		s.read(e, now)
 	}
-	for _, l := range m.outgoing {
-		s.send(l.node, l.signal)
+	for _, e := range m.outgoing {
+		s.send(e.node, e.signal)
 	}
 	s.sweep(now)
 	for g := range s.due {
 		s.attend(g, s.watches[g], now)
 	}
 	s.due = map[*Group]struct{}{}
-	for len(s.queue) > 0 && len(s.polling) < maxPolls {
+	for len(s.queue) > 0 && len(s.preVoting) < maxPreVotes {
 		g := s.queue[0]
 		s.queue[0], s.queue = nil, s.queue[1:]
 		if w := s.watches[g]; w != nil && w.queued {
-			w.queued, w.hurried = false, true
+			w.queued, w.urgent = false, true
 			s.attend(g, w, now)
 		}
 	}
 	s.flush()
 }
 
-// attend examines a replica, and files its watch by what comes of that.
+// attend examines a replica, and keeps its watch only if it needs more attention.
 func (s *supervisor) attend(g *Group, w *watch, now time.Time) {
-	delete(s.polling, g)
+	delete(s.preVoting, g)
 	if !s.examine(g, w, now) {
 		delete(s.watches, g)
 		return
 	}
-	if s.sweepBy(w.next); w.round != nil {
-		s.polling[g] = struct{}{}
+	s.sweepBy(w.next)
+	if w.round != nil {
+		s.preVoting[g] = struct{}{}
 	}
 }
 
-// admit reports whether a replica may poll now, and queues it if not. All else waits for the metadata,
-// so that never does.
+// admit reports whether a replica may hold a pre-vote now, and queues it if not. The metadata
+// group is never queued, because everything else waits for it.
 func (s *supervisor) admit(g *Group, w *watch) bool {
-	if g.config.ID == MetadataGroup || !w.queued && len(s.polling) < maxPolls {
+	if g.config.ID == MetadataGroup || !w.queued && len(s.preVoting) < maxPreVotes {
 		return true
 	}
 	if !w.queued {
@@ -207,14 +210,14 @@ func (s *supervisor) watch(g *Group) *watch {
 }
 
 // sweep finds the watches whose time has come. It takes those of the next moment along, so that
-// their polls share messages and sweeps stay few.
+// their pre-votes share messages and sweeps stay few.
 func (s *supervisor) sweep(now time.Time) {
 	if s.nextSweep.IsZero() || now.Before(s.nextSweep) {
 		return
 	}
 	s.nextSweep = time.Time{}
 	for g, w := range s.watches {
-		if w.next.Before(now.Add(minPollPause / 2)) {
+		if w.next.Before(now.Add(minPreVotePause / 2)) {
 			w.next = now
 			s.due[g] = struct{}{}
 		} else {
@@ -235,19 +238,19 @@ func (s *supervisor) reviewPeer(node mesh.NodeID, linked bool) {
 	on := func(id ReplicaID) bool { return id.Node == node }
 	for _, g := range s.host.running() {
 		if linked {
-			g.returned(node)
+			g.peerReturned(node)
 		}
 		g.mu.Lock()
 		led := g.heard.leader.Node == node
 		g.mu.Unlock()
-		if !led && !slices.ContainsFunc(g.electorate(), on) {
+		if !led && !slices.ContainsFunc(g.knownVoters(), on) {
 			continue
 		}
 		w := s.watch(g)
 		w.restart()
 		if linked {
-			w.doubt = w.doubt || led
-			w.outnumbered = time.Time{}
+			w.checkLeader = w.checkLeader || led
+			w.noMajoritySince = time.Time{}
 			g.setLeaderless(false)
 		}
 		if led {
@@ -256,39 +259,39 @@ func (s *supervisor) reviewPeer(node mesh.NodeID, linked bool) {
 	}
 }
 
-func (s *supervisor) read(l letter, now time.Time) {
-	sender := ReplicaID{l.node, l.from}
-	if l.kind == signalStarted {
-		if g := s.host.replicaOf(l.group); g != nil {
-			g.returned(l.node)
+func (s *supervisor) read(e envelope, now time.Time) {
+	sender := ReplicaID{e.node, e.from}
+	if e.kind == signalStarted {
+		if g := s.host.replicaOf(e.group); g != nil {
+			g.peerReturned(e.node)
 			w := s.watch(g)
 			w.restart()
-			w.doubt = w.doubt || g.Status().Leader == l.node
+			w.checkLeader = w.checkLeader || g.Status().Leader == e.node
 		}
 		return
 	}
-	g := s.host.find(l.node, l.address)
+	g := s.host.find(e.node, e.address)
 	switch {
-	case l.kind == signalPoll && !s.host.working(s.host.mesh.Self()): // it could not act on what it reported
-	case l.kind == signalPoll:
-		answer := signal{kind: signalReport, address: address{l.group, l.from, l.to}, round: l.round}
+	case e.kind == signalPreVote && !s.host.working(s.host.mesh.Self()): // it could not act on what it reported
+	case e.kind == signalPreVote:
+		answer := signal{kind: signalReport, address: address{e.group, e.from, e.to}, round: e.round}
 		if g != nil {
 			answer.report = g.report(now)
-			if r := g.reign.Load(); r != nil {
-				r.remind(func(id ReplicaID) bool { return id == sender })
+			if l := g.leader.Load(); l != nil {
+				l.repeatNotices(func(id ReplicaID) bool { return id == sender })
 			}
 		}
-		s.send(l.node, answer)
+		s.send(e.node, answer)
 	case g == nil:
-	case l.kind == signalReport:
-		if w := s.watches[g]; w != nil && w.round != nil && w.round.number == l.round {
-			s.watch(g).round.record(g, sender, l.report)
+	case e.kind == signalReport:
+		if w := s.watches[g]; w != nil && w.round != nil && w.round.number == e.round {
+			s.watch(g).round.record(g, sender, e.report)
 		}
-	case l.kind == signalResigned:
-		g.forget(l.report.term)
-	case l.kind == signalNudge:
+	case e.kind == signalResigned:
+		g.forget(e.report.term)
+	case e.kind == signalCampaign:
 		w := s.watch(g)
-		w.doubt, w.hurried = true, true
+		w.checkLeader, w.urgent = true, true
 	}
 }
 

@@ -41,12 +41,12 @@ func TestSingleVoterLeadsAtOnce(t *testing.T) {
 
 func TestPreferredFounder(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
-		for group, late := range map[GroupID]time.Duration{1: founderPatience / 2, 2: 2 * founderPatience} {
+		for group, late := range map[GroupID]time.Duration{1: founderTimeout / 2, 2: 2 * founderTimeout} {
 			c.start(group, 2, on(1, 2, 3))
 			c.start(group, 3, on(1, 2, 3))
 			time.Sleep(late)
 			c.start(group, 1, on(1, 2, 3))
-			if leader := c.agree(group, 10*ms, 1, 2, 3); (leader == 1) != (late < founderPatience) {
+			if leader := c.agree(group, 10*ms, 1, 2, 3); (leader == 1) != (late < founderTimeout) {
 				c.Errorf("node %d leads after the preferred founder came %v late", leader, late)
 			}
 		}
@@ -143,7 +143,7 @@ func TestLeaderWithoutMajorityStepsDown(t *testing.T) {
 		c.kill(2)
 		c.kill(3)
 		c.propose(leader, 1)
-		c.within(2*majorityPatience, "it steps down", func() bool { return !leader.Status().Leading })
+		c.within(2*majorityTimeout, "it steps down", func() bool { return !leader.Status().Leading })
 		c.within(2*leaderlessAfter, "it is leaderless", leader.Leaderless)
 		if applied := leader.machine.applied(); len(applied) > 0 {
 			c.Errorf("applied %v without a majority", applied)
@@ -160,7 +160,7 @@ func TestLeaderThatHearsNobodyIsReplaced(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.found(1, 1, 2, 3)
 		c.net.cut(route{2, 1}, route{3, 1})
-		c.agree(1, 2*majorityPatience, 2, 3)
+		c.agree(1, 2*majorityTimeout, 2, 3)
 	})
 }
 
@@ -187,15 +187,15 @@ func TestSplitVoteIsRetried(t *testing.T) {
 		term := c.found(1, 1, 2, 3).Status().Term
 		c.net.watchTraffic(func(_ route, m message) bool { return m.kind != kindSignals })
 		c.kill(1)
-		c.at(1, 2).stand(term, term)
-		c.at(1, 3).stand(term, term)
+		c.at(1, 2).requestCampaign(term, term)
+		c.at(1, 3).requestCampaign(term, term)
 		time.Sleep(10 * ms)
 		if a, b := c.at(1, 2).Status(), c.at(1, 3).Status(); a != (Status{Term: term + 1}) || a != b {
 			c.Fatalf("the vote was not split: %+v, %+v", a, b)
 		}
 		c.net.watchTraffic(nil)
 		c.net.drop(route{2, 3}) // the mesh follows every loss with a new link
-		c.agree(1, 10*standPause, 2, 3)
+		c.agree(1, 10*campaignPause, 2, 3)
 	})
 }
 
@@ -209,9 +209,10 @@ func TestSlowDisksDoNotRestartAnElection(t *testing.T) {
 		c.boot(2)
 		resume := c.at(1, 2).disk.stall()
 		c.boot(3)
-		time.Sleep(votePatience / 2)
+		time.Sleep(voteTimeout / 2)
 		resume()
-		if c.agree(1, 15*ms, 2, 3); c.at(1, 2).Status().Term != 4 {
+		c.agree(1, 15*ms, 2, 3)
+		if c.at(1, 2).Status().Term != 4 {
 			c.Errorf("term %d after three elections", c.at(1, 2).Status().Term)
 		}
 	})
@@ -228,7 +229,8 @@ func TestRestartedFollowerLearnsAnIdleGroup(t *testing.T) {
 		c.at(1, 2).Stop()
 		c.start(1, 2, on(1, 2, 3))
 		c.converge(leader, 5*ms, 2)
-		if c.agree(1, 0, 1, 2, 3); !c.at(1, 3).CaughtUp() || leader.Status().Term != 2 {
+		c.agree(1, 0, 1, 2, 3)
+		if !c.at(1, 3).CaughtUp() || leader.Status().Term != 2 {
 			c.Errorf("caught up %v, term %d", c.at(1, 3).CaughtUp(), leader.Status().Term)
 		}
 	})
@@ -263,7 +265,8 @@ func TestFailoverDuringAnAppendTakesOneElection(t *testing.T) {
 			c.propose(leader, 1)
 			time.Sleep(delay)
 			c.kill(1)
-			if c.agree(1, 15*ms, 2, 3); c.at(1, 2).Status().Term != 3 {
+			c.agree(1, 15*ms, 2, 3)
+			if c.at(1, 2).Status().Term != 3 {
 				c.Errorf("term %d after two elections", c.at(1, 2).Status().Term)
 			}
 		})
@@ -273,15 +276,15 @@ func TestFailoverDuringAnAppendTakesOneElection(t *testing.T) {
 func TestNodesThatAnswerLateStillElect(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.found(1, 1, 2, 3)
-		defer c.net.slow(pollPatience, 0)()
+		defer c.net.slow(preVoteTimeout, 0)()
 		c.kill(1)
 		c.agree(1, 30*time.Second, 2, 3)
 	})
 }
 
-// The nodes are so slow that answering every group's poll takes longer than the pause before its next.
+// The nodes are so slow that answering every group's pre-vote takes longer than the pause before its next.
 func TestBusyNodesElectForEveryGroup(t *testing.T) {
-	const groups = 4 * maxPolls
+	const groups = 4 * maxPreVotes
 	simulate(t, 3, func(c *cluster) {
 		for group := range GroupID(groups) {
 			c.found(group+1, 1, 2, 3)

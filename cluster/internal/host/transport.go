@@ -37,24 +37,24 @@ func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowR
 	return errors.ErrUnsupported
 }
 
-// follower finds whom a request of that term is for. Raft's replicators outlive their reign a little.
-func (t transport) follower(server raft.ServerID, term uint64) (*reign, *follower) {
-	r := t.group.reign.Load()
-	if r == nil || r.term != term {
+// follower finds whom a request of that term is for. Raft's replicators outlive their leadership a little.
+func (t transport) follower(server raft.ServerID, term uint64) (*leaderState, *follower) {
+	l := t.group.leader.Load()
+	if l == nil || l.term != term {
 		return nil, nil
 	}
 	t.group.mu.Lock()
 	defer t.group.mu.Unlock()
-	for _, f := range r.followers {
+	for _, f := range l.followers {
 		if f.server == server {
-			return r, f
+			return l, f
 		}
 	}
 	return nil, nil
 }
 
 func (t transport) AppendEntries(server raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	r, f := t.follower(server, request.Term)
+	l, f := t.follower(server, request.Term)
 	if f == nil {
 		return ErrNotLeading
 	}
@@ -62,9 +62,9 @@ func (t transport) AppendEntries(server raft.ServerID, _ raft.ServerAddress, req
 	request.Entries = fitting(request.Entries)
 	answer := reply{term: request.Term, success: true}
 	// An empty append of a known position would only bring the commit index, which can wait.
-	if len(request.Entries) > 0 || request.PrevLogEntry > r.storedBy(f.id) {
+	if len(request.Entries) > 0 || request.PrevLogEntry > l.storedBy(f.id) {
 		var err error
-		if answer, err = r.append(f.ctx, f, position{request.PrevLogEntry, request.PrevLogTerm}, request.Entries); err != nil {
+		if answer, err = l.append(f.ctx, f, position{request.PrevLogEntry, request.PrevLogTerm}, request.Entries); err != nil {
 			return err
 		}
 	}
@@ -97,9 +97,9 @@ func (t transport) RequestVote(server raft.ServerID, _ raft.ServerAddress, reque
 }
 
 // append replicates entries, or with none checks that the follower holds previous.
-func (r *reign) append(ctx context.Context, f *follower, previous position, entries []*raft.Log) (reply, error) {
-	g := r.group
-	commit, ok := r.commitIndex()
+func (l *leaderState) append(ctx context.Context, f *follower, previous position, entries []*raft.Log) (reply, error) {
+	g := l.group
+	commit, ok := l.commitIndex()
 	if !ok {
 		return reply{}, ErrNotLeading
 	}
@@ -119,7 +119,7 @@ func (r *reign) append(ctx context.Context, f *follower, previous position, entr
 		f.sent, f.told = last.index, max(f.told, min(commit, last.index))
 	}
 	g.mu.Unlock()
-	answer, err := g.callAbridged(ctx, f.id, &message{kind: kindAppend, term: r.term, position: previous, commit: commit, entries: entries})
+	answer, err := g.callElided(ctx, f.id, &message{kind: kindAppend, term: l.term, position: previous, commit: commit, entries: entries})
 	if err != nil || !answer.success {
 		return answer, err
 	}
@@ -130,6 +130,6 @@ func (r *reign) append(ctx context.Context, f *follower, previous position, entr
 			return reply{}, err
 		}
 	}
-	r.matched(f, last)
+	l.matched(f, last)
 	return answer, nil
 }

@@ -357,7 +357,7 @@ func TestSnapshotIsReleasedWhileItsReceiverIsAway(t *testing.T) {
 			c.Errorf("Snapshot while one is being sent = %v", err)
 		}
 		c.net.freeze(3)
-		time.Sleep(2 * snapshotPatience)
+		time.Sleep(2 * snapshotTimeout)
 		c.commit(leader, 5)
 		c.compact(leader)
 		c.must(leader.disk.sync(func() {
@@ -387,14 +387,14 @@ func TestBodiesAreShippedAgainToARestartedNode(t *testing.T) {
 		shipping <- struct{}{}
 		time.Sleep(100 * ms)
 		if c.at(1, 3).machine.restored() > 0 {
-			c.Fatal("a snapshot was installed on the strength of bodies shipped to an earlier run")
+			c.Fatal("a snapshot was installed on the strength of bodies shipped to an earlier incarnation")
 		}
 		shipping <- struct{}{}
 		c.converge(leader, 50*ms, 3)
 	})
 }
 
-func TestOnlyAFitFollowerIsWorthWaitingFor(t *testing.T) {
+func TestOnlyAHealthyFollowerIsWorthWaitingFor(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		leader := c.found(1, 1, 2, 3)
 		c.commit(leader, 1) // entry 3
@@ -405,7 +405,7 @@ func TestOnlyAFitFollowerIsWorthWaitingFor(t *testing.T) {
 			c.Error("the follower is not found at entry 3 alone")
 		}
 		c.hosts[3].SetCondition(mesh.Draining)
-		c.within(time.Second, "a reluctant node is passed over", func() bool { return !leader.FollowerWithin(3, 4) })
+		c.within(time.Second, "a draining node is passed over", func() bool { return !leader.FollowerWithin(3, 4) })
 		c.hosts[3].SetCondition(mesh.Healthy)
 		c.within(time.Second, "it counts again", func() bool { return leader.FollowerWithin(3, 4) })
 		c.kill(3)

@@ -8,52 +8,52 @@ import (
 )
 
 const (
-	// The pause between a replica's polls doubles from the one to the other while nothing happens.
-	minPollPause = 20 * time.Millisecond
-	maxPollPause = 2 * time.Second
-	// pollPatience is how long a poll waits for a node that is not suspected. It doubles each time that
+	// The pause between a replica's pre-votes doubles from the one to the other while nothing happens.
+	minPreVotePause = 20 * time.Millisecond
+	maxPreVotePause = 2 * time.Second
+	// preVoteTimeout is how long a pre-vote waits for a node that is not suspected. It doubles each time that
 	// this leaves no majority, or a node that is merely slow would never be heard.
-	pollPatience     = 500 * time.Millisecond
-	maxPollDoublings = 5
-	// majorityPatience is how long a leader outlasts the silence of its majority.
-	majorityPatience = 2 * time.Second
+	preVoteTimeout      = 500 * time.Millisecond
+	maxPreVoteDoublings = 5
+	// majorityTimeout is how long a leader outlasts the silence of its majority.
+	majorityTimeout = 2 * time.Second
 	// leaderlessAfter keeps a node that is still linking up from taking its groups for leaderless.
 	leaderlessAfter = time.Second
 )
 
 // A watch is the supervisor's record of a replica that needs attention.
 type watch struct {
-	next    time.Time // when to look again
-	pause   time.Duration
-	hurried bool   // something has happened: poll without a pause
-	doubt   bool   // ask the leader, though it seems alive, whether it still leads
-	round   *round // nil between polls
-	queued  bool   // it waits for its turn to poll
-	hasty   int    // polls that gave up on a live voter, and so found no majority
+	next        time.Time // when to look again
+	pause       time.Duration
+	urgent      bool   // something has happened: pre-vote without a pause
+	checkLeader bool   // ask the leader, though it seems alive, whether it still leads
+	round       *round // nil between pre-votes
+	queued      bool   // it waits for its turn to hold a pre-vote
+	timeouts    int    // pre-votes that gave up on a live voter, and so found no majority
 
-	outnumbered time.Time // since when no majority has been found
-	unled       time.Time // since when a majority has been without a leader or an election
+	noMajoritySince time.Time // since when no majority has been found
+	leaderlessSince time.Time // since when a majority has been without a leader or an election
 }
 
-// A round is one poll of a group's voters.
+// A round is one pre-vote of a group's voters.
 type round struct {
 	number   uint64
 	deadline time.Time
 	voters   []ReplicaID
 	reports  map[ReplicaID]report
-	last     position // of this log when it asked: a later one would flatter it against the answers
+	last     position // of this log when it asked: the answers are no newer than that
 	believed heard    // the leader that this replica followed before it asked, until that one answers
 }
 
-// restart drops a poll whose messages or answers an event has put in doubt.
+// restart drops a pre-vote whose messages may have been lost, or whose answers may be out of date.
 func (w *watch) restart() {
 	w.dropRound()
-	w.hurried, w.pause = true, 0
+	w.urgent, w.pause = true, 0
 }
 
-// dropRound keeps the doubt about a leader that has not answered.
+// dropRound ends a round. A leader that has not answered is asked again in the next.
 func (w *watch) dropRound() {
-	w.doubt = w.doubt || w.round != nil && w.round.believed.term != 0
+	w.checkLeader = w.checkLeader || w.round != nil && w.round.believed.term != 0
 	w.round = nil
 }
 
@@ -63,7 +63,7 @@ func (r *round) record(g *Group, from ReplicaID, answer report) {
 	}
 	// It was asked after it had been heard to lead, so this is not an answer from before its election.
 	if from == r.believed.leader {
-		if answer.role != roleLeading || answer.term != r.believed.term {
+		if answer.role != roleLeader || answer.term != r.believed.term {
 			g.forget(r.believed.term)
 		}
 		r.believed = heard{}
@@ -75,31 +75,31 @@ func (s *supervisor) examine(g *Group, w *watch, now time.Time) bool {
 	if g.ctx.Err() != nil {
 		return false
 	}
-	if r := g.reign.Load(); r != nil {
+	if l := g.leader.Load(); l != nil {
 		g.setLeaderless(false)
-		*w = watch{next: now.Add(majorityPatience / 8)}
-		return !s.holdsMajority(g, r)
+		*w = watch{next: now.Add(majorityTimeout / 8)}
+		return !s.holdsMajority(g, l)
 	}
 	if !s.host.working(g.config.Self.Node) {
 		w.restart()
-		w.next = now.Add(pollPatience)
+		w.next = now.Add(preVoteTimeout)
 		return true
 	}
 	_, heard := g.following()
-	if heard.term != 0 && !w.doubt && (w.round == nil || w.round.believed.term == 0) {
+	if heard.term != 0 && !w.checkLeader && (w.round == nil || w.round.believed.term == 0) {
 		g.setLeaderless(false)
 		return false
 	}
 	if w.round == nil {
-		if g.standing(now) {
-			w.next, w.unled = now.Add(minPollPause), time.Time{}
+		if g.campaigning(now) {
+			w.next, w.leaderlessSince = now.Add(minPreVotePause), time.Time{}
 			return true
 		}
-		if !w.hurried && now.Before(w.next) {
+		if !w.urgent && now.Before(w.next) {
 			return true
 		}
 		if !s.admit(g, w) {
-			w.next = now.Add(maxPollPause)
+			w.next = now.Add(maxPreVotePause)
 			return true
 		}
 		s.beginRound(g, w, heard, now)
@@ -108,8 +108,8 @@ func (s *supervisor) examine(g *Group, w *watch, now time.Time) bool {
 	return true
 }
 
-// holdsMajority reports whether a leader's majority is alive, and retires one that has long lost it.
-func (s *supervisor) holdsMajority(g *Group, r *reign) bool {
+// holdsMajority reports whether a leader's majority is alive, and has one that lost it long ago step down.
+func (s *supervisor) holdsMajority(g *Group, l *leaderState) bool {
 	voters := g.members.Load().voters
 	alive, recent := 0, 0
 	for _, id := range voters {
@@ -117,21 +117,21 @@ func (s *supervisor) holdsMajority(g *Group, r *reign) bool {
 		if peer.Alive {
 			alive++
 		}
-		if peer.Alive || peer.Silent < majorityPatience {
+		if peer.Alive || peer.Silent < majorityTimeout {
 			recent++
 		}
 	}
 	if recent < majority(len(voters)) {
-		g.inbox.put(message{kind: kindStepDown, sender: g.config.Self, term: r.term})
+		g.inbox.put(message{kind: kindStepDown, sender: g.config.Self, term: l.term})
 	}
 	return alive >= majority(len(voters))
 }
 
 func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Time) {
 	s.lastRound++
-	w.hurried, w.doubt = false, false
+	w.urgent, w.checkLeader = false, false
 	w.round = &round{
-		number: s.lastRound, deadline: now.Add(pollPatience << min(w.hasty, maxPollDoublings)), voters: g.electorate(),
+		number: s.lastRound, deadline: now.Add(preVoteTimeout << min(w.timeouts, maxPreVoteDoublings)), voters: g.knownVoters(),
 		reports: map[ReplicaID]report{}, last: g.store.last(), believed: believed,
 	}
 	asked := w.round.voters
@@ -140,7 +140,7 @@ func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Tim
 	}
 	for _, id := range asked {
 		if s.host.working(id.Node) {
-			s.send(id.Node, signal{kind: signalPoll, address: g.addressTo(id), round: w.round.number})
+			s.send(id.Node, signal{kind: signalPreVote, address: g.addressTo(id), round: w.round.number})
 		}
 	}
 }
@@ -149,46 +149,46 @@ func (s *supervisor) beginRound(g *Group, w *watch, believed heard, now time.Tim
 func (s *supervisor) conclude(g *Group, w *watch, now time.Time) {
 	own := g.report(now)
 	own.last = w.round.last
-	p := s.pollOf(g, w, own, now)
+	p := s.preVoteOf(g, w, own, now)
 	d := p.decide()
-	if d.verdict == verdictIncomplete {
+	if d.result == resultIncomplete {
 		w.next = w.round.deadline
 		return
 	}
-	if d.verdict == verdictNoMajority && p.overdue > 0 {
-		w.hasty++
+	if d.result == resultNoMajority && p.overdue > 0 {
+		w.timeouts++
 	}
 	w.dropRound()
-	w.pause = min(max(2*w.pause, minPollPause), maxPollPause)
+	w.pause = min(max(2*w.pause, minPreVotePause), maxPreVotePause)
 	w.next = now.Add(w.pause)
-	w.outnumbered = since(w.outnumbered, d.verdict == verdictNoMajority, now)
-	w.unled = since(w.unled, d.verdict == verdictStand || d.verdict == verdictDeferred, now)
-	g.setLeaderless(d.verdict == verdictNoMajority && now.Sub(w.outnumbered) >= leaderlessAfter)
+	w.noMajoritySince = since(w.noMajoritySince, d.result == resultNoMajority, now)
+	w.leaderlessSince = since(w.leaderlessSince, d.result == resultCampaign || d.result == resultDeferred, now)
+	g.setLeaderless(d.result == resultNoMajority && now.Sub(w.noMajoritySince) >= leaderlessAfter)
 	switch {
-	case d.verdict == verdictStand && d.candidate == g.config.Self:
-		g.stand(own.term, d.term)
-		w.pause, w.next = 0, now.Add(minPollPause)
-	case d.verdict == verdictStand:
-		s.send(d.candidate.Node, signal{kind: signalNudge, address: g.addressTo(d.candidate)})
-	case d.verdict == verdictDeferred:
-		w.next = w.unled.Add(founderPatience + minPollPause)
+	case d.result == resultCampaign && d.candidate == g.config.Self:
+		g.requestCampaign(own.term, d.term)
+		w.pause, w.next = 0, now.Add(minPreVotePause)
+	case d.result == resultCampaign:
+		s.send(d.candidate.Node, signal{kind: signalCampaign, address: g.addressTo(d.candidate)})
+	case d.result == resultDeferred:
+		w.next = w.leaderlessSince.Add(founderTimeout + minPreVotePause)
 	}
-	if w.hurried {
+	if w.urgent {
 		w.next = now
 	}
 }
 
-func (s *supervisor) pollOf(g *Group, w *watch, own report, now time.Time) *poll {
-	p := &poll{group: g.config.ID, self: g.config.Self, voters: w.round.voters, reports: w.round.reports}
+func (s *supervisor) preVoteOf(g *Group, w *watch, own report, now time.Time) *preVote {
+	p := &preVote{group: g.config.ID, self: g.config.Self, voters: w.round.voters, reports: w.round.reports}
 	if len(g.config.Founders) > 0 {
 		p.preferred = g.config.Founders[0]
 	}
-	if !w.unled.IsZero() {
-		p.waited = now.Sub(w.unled)
+	if !w.leaderlessSince.IsZero() {
+		p.waited = now.Sub(w.leaderlessSince)
 	}
 	for _, id := range p.voters {
 		if s.host.mesh.Peer(id.Node).Condition >= mesh.Draining {
-			p.reluctant = append(p.reluctant, id)
+			p.draining = append(p.draining, id)
 		}
 		_, answered := p.reports[id]
 		switch {
@@ -215,8 +215,8 @@ func since(began time.Time, holds bool, now time.Time) time.Time {
 	return began
 }
 
-// electorate returns the voters to poll. A replica that has not been added yet knows only the founders.
-func (g *Group) electorate() []ReplicaID {
+// knownVoters returns the voters to hold a pre-vote. A replica that has not been added yet knows only the founders.
+func (g *Group) knownVoters() []ReplicaID {
 	if voters := g.members.Load().voters; len(voters) > 0 {
 		return voters
 	}
@@ -225,15 +225,15 @@ func (g *Group) electorate() []ReplicaID {
 
 func (g *Group) report(now time.Time) report {
 	// In this order, a candidate that wins meanwhile is seen as one or the other.
-	standing, status := g.standing(now), g.Status()
+	campaigning, status := g.campaigning(now), g.Status()
 	r := report{role: roleLearner, term: status.Term, last: g.store.last(), leader: status.Leader}
 	switch {
 	case g.ctx.Err() != nil:
 		return report{role: roleAbsent}
 	case status.Leading:
-		r.role = roleLeading
-	case standing:
-		r.role = roleStanding
+		r.role = roleLeader
+	case campaigning:
+		r.role = roleCandidate
 	case g.members.Load().votes(g.config.Self):
 		r.role = roleVoter
 	}

@@ -29,7 +29,7 @@ const (
 	kindNotice        // an empty append that is answered only if its term is over
 	kindVote          // a candidate asks for a vote
 	kindSnapshot      // a leader offers its snapshot
-	kindStand         // start an election above the given term
+	kindCampaign      // start an election above the given term
 	kindReply
 	kindSignals  // one supervisor to another, for many groups
 	kindStepDown // follow nobody, in the given term; never sent to a peer
@@ -70,17 +70,17 @@ type snapshotOffer struct {
 type signalKind uint8
 
 const (
-	signalPoll     signalKind = iota + 1 // send me your report
-	signalReport                         // the answer to a poll
+	signalPreVote  signalKind = iota + 1 // send me your report
+	signalReport                         // the answer to a pre-vote
 	signalStarted                        // my replica runs: ask it again
-	signalResigned                       // my reign of report.term is over
-	signalNudge                          // you should stand
+	signalResigned                       // my leadership of report.term is over
+	signalCampaign                       // you should campaign
 )
 
 type signal struct {
 	kind signalKind
 	address
-	round  uint64 // pairs a report with its poll
+	round  uint64 // pairs a report with its pre-vote
 	report report
 }
 
@@ -117,7 +117,7 @@ func (m *message) encode() [][]byte {
 func appendSignal(b []byte, s signal) []byte {
 	b = codec.AppendUint(append(b, byte(s.kind)), uint64(s.group), s.to, s.from)
 	switch r := s.report; s.kind {
-	case signalPoll:
+	case signalPreVote:
 		b = codec.AppendUint(b, s.round)
 	case signalReport:
 		b = codec.AppendUint(append(b, byte(r.role)), s.round, r.term, r.last.index, r.last.term, uint64(r.leader))
@@ -142,7 +142,7 @@ func decodeMessage(data []byte) (message, error) {
 	case kindAppend, kindNotice:
 		m.commit = r.Uint()
 		m.entries = decodeEntries(r, m.position.index)
-	case kindVote, kindStand:
+	case kindVote, kindCampaign:
 	case kindSnapshot:
 		m.snapshot = &snapshotOffer{run: r.Uint(), configurationIndex: r.Uint(), configuration: r.Bytes(), state: r.Rest()}
 	case kindReply:
@@ -177,7 +177,7 @@ func decodeEntries(r *codec.Reader, previous uint64) []*raft.Log {
 	for i := range logs {
 		logs[i] = raft.Log{Index: previous + 1 + uint64(i), Term: r.Uint(), Type: raft.LogType(r.Byte())}
 		switch logs[i].Type {
-		case raft.LogCommand, raft.LogNoop, raft.LogBarrier, raft.LogConfiguration, logAbridged:
+		case raft.LogCommand, raft.LogNoop, raft.LogBarrier, raft.LogConfiguration, logElided:
 		default:
 			r.Fail() // raft would panic on it
 		}
@@ -193,17 +193,17 @@ func decodeEntries(r *codec.Reader, previous uint64) []*raft.Log {
 func decodeSignal(r *codec.Reader) signal {
 	s := signal{kind: signalKind(r.Byte()), address: decodeAddress(r)}
 	switch s.kind {
-	case signalPoll:
+	case signalPreVote:
 		s.round = r.Uint()
 	case signalReport:
 		s.report.role, s.round, s.report.term = role(r.Byte()), r.Uint(), r.Uint()
 		s.report.last, s.report.leader = position{r.Uint(), r.Uint()}, mesh.NodeID(r.Uint())
-		if s.report.role > roleLeading {
+		if s.report.role > roleLeader {
 			r.Fail()
 		}
 	case signalResigned:
 		s.report.term = r.Uint()
-	case signalStarted, signalNudge:
+	case signalStarted, signalCampaign:
 	default:
 		r.Fail()
 	}
@@ -213,7 +213,7 @@ func decodeSignal(r *codec.Reader) signal {
 // topic picks the connection: elections and the metadata group's appends must not queue behind bulk data.
 func (m *message) topic() mesh.Topic {
 	switch {
-	case m.kind == kindVote || m.kind == kindStand || m.kind == kindSignals:
+	case m.kind == kindVote || m.kind == kindCampaign || m.kind == kindSignals:
 		return mesh.TopicVote
 	case m.group == MetadataGroup && m.kind != kindSnapshot:
 		return mesh.TopicMetadata
