@@ -79,11 +79,13 @@ func (h *Host) monitor(ctx context.Context) {
 	}
 }
 
-// refreshStates brings the states up to date, and returns how long a write takes on each live peer.
+// refreshStates brings the states and the peers' budgets up to date, and returns how long a write takes on
+// each live peer.
 func (h *Host) refreshStates(states map[mesh.NodeID]nodeState) (disks []time.Duration) {
 	h.mu.RLock()
 	nodes := append(slices.Collect(maps.Keys(h.peers)), h.mesh.Self())
 	h.mu.RUnlock()
+	peers := 0
 	for _, node := range nodes {
 		peer, was := h.mesh.Peer(node), states[node]
 		now := nodeState{node, peer.Alive, peer.Condition, peer.Reach, was.steady}
@@ -104,7 +106,13 @@ func (h *Host) refreshStates(states map[mesh.NodeID]nodeState) (disks []time.Dur
 		if peer.Alive && node != h.mesh.Self() {
 			disks = append(disks, peer.Disk)
 		}
+		if peer.Banned {
+			h.budgets.forget(node)
+		} else if node != h.mesh.Self() {
+			peers++
+		}
 	}
+	h.budgets.divide(peers)
 	return disks
 }
 

@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
@@ -250,77 +247,6 @@ func TestDeposedLeaderIsNotVerified(t *testing.T) {
 		c.agree(1, time.Second, 2, 3)
 		if !leader.Status().Leading || leader.Verify(c.Context()) == nil {
 			c.Errorf("the old leader, with %+v, passed", leader.Status())
-		}
-	})
-}
-
-func TestCatchUpIsBoundedAcrossGroups(t *testing.T) {
-	const groups = 5
-	simulate(t, 3, func(c *cluster) {
-		for group := range GroupID(groups) {
-			c.found(group+1, 1, 2, 3)
-		}
-		c.kill(3)
-		body := make([]byte, maxAppendBytes/queueBatchEntries)
-		for group := range GroupID(groups) {
-			for range 4 * backlogEntries {
-				c.must(c.at(group+1, 1).Propose(body))
-			}
-		}
-		time.Sleep(time.Second)
-		// Each group has one append parked, from before it was behind. What follows is catch-up.
-		var flying, most atomic.Int64
-		calls := map[uint64]bool{}
-		c.net.watchTraffic(func(r route, m message) bool {
-			switch {
-			case r.to == 3 && m.kind == kindAppend && m.position.index+uint64(len(m.entries))+backlogEntries < m.commit && len(m.entries) == queueBatchEntries && !calls[m.call]:
-				calls[m.call] = true
-				most.Store(max(most.Load(), flying.Add(maxAppendBytes)))
-			case r.from == 3 && m.kind == kindReply && calls[m.call]:
-				delete(calls, m.call)
-				flying.Add(-maxAppendBytes)
-			}
-			return true
-		})
-		c.boot(3)
-		for group := range GroupID(groups) {
-			c.converge(c.at(group+1, 1), time.Second, 3)
-		}
-		if most.Load() != backlogBytes {
-			c.Errorf("up to %d bytes of catch-up were under way, want %d", most.Load(), backlogBytes)
-		}
-	})
-}
-
-// Raft would wipe acknowledged entries from a monotonic store, and stall a backlog in its pipeline.
-func TestRaftIsOfferedNoMonotonicStoreAndNoPipeline(t *testing.T) {
-	if _, monotonic := raft.LogStore(new(store)).(raft.MonotonicLogStore); monotonic {
-		t.Error("the store says whether it is monotonic")
-	}
-	if _, err := (transport{}).AppendEntriesPipeline("", ""); !errors.Is(err, raft.ErrPipelineReplicationNotSupported) {
-		t.Errorf("asking for a pipeline gives %v", err)
-	}
-}
-
-// A snapshot that overlaps an install can move the snapshot's index back (hashicorp/raft#248).
-func TestNoSnapshotIsTakenDuringAnInstall(t *testing.T) {
-	simulate(t, 3, func(c *cluster) {
-		leader := c.found(1, 1, 2, 3)
-		c.commit(leader, 1)
-		c.converge(leader, time.Second, 3)
-		c.net.isolate(3)
-		c.commit(leader, 2*queueBatchEntries)
-		c.compact(leader)
-		follower := c.at(1, 3)
-		resume := follower.disk.stall()
-		follower.inbox.put(message{kind: kindSnapshot, sender: leader.config.Self, term: leader.Status().Term, position: leader.store.snapshotAt(), snapshot: &snapshotOffer{
-			run: 1, configurationIndex: 1, configuration: raft.EncodeConfiguration(leader.raft.GetConfiguration().Configuration()), state: []byte("[]"),
-		}})
-		time.Sleep(10 * ms)
-		err := follower.Snapshot()
-		resume()
-		if !errors.Is(err, ErrSnapshotBusy) {
-			c.Errorf("Snapshot during an install = %v", err)
 		}
 	})
 }

@@ -2,59 +2,134 @@ package host
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/work"
 )
-
-var errInterrupted = errors.New("the link to the peer was interrupted")
 
 // A call is a request that waits for its reply. A group has at most one append or snapshot and one
 // vote for each peer, so the calls need no other bound.
+//
+// A call waits however long the peer or its replica is away. An error would make raft sleep for up to
+// ten seconds, and then retry only at the next entry.
 type call struct {
 	id      uint64
 	to      ReplicaID
 	kind    kind
 	replies chan reply
-	resend  chan struct{}
+	// interrupted says that the request or its reply may have been lost, or that the replica has started.
+	interrupted chan struct{}
+
+	// credit is the offset up to which a snapshot's receiver has room, and credited says that it has grown.
+	credit   atomic.Int64
+	credited chan struct{}
 }
+
+// An outcome is what became of a request. Of two replies to one call, the lesser outcome counts.
+type outcome uint8
+
+const (
+	outcomeServed     outcome = iota // raft has answered
+	outcomeWantsWhole                // the follower cannot restore the elided bodies, and raft has not seen the append
+	outcomeLost                      // the replica runs, but owes no reply to this call: send the request again
+	outcomeAbsent                    // the replica does not run; its node will say when it starts
+)
 
 type reply struct {
+	outcome            outcome
 	term, lastIndex    uint64
 	success, noBackoff bool
-	wantsWhole         bool // the append was elided, and raft has not seen it
 }
 
-func newCall() *call { return &call{replies: make(chan reply, 1), resend: make(chan struct{}, 1)} }
+func newCall() *call {
+	return &call{replies: make(chan reply, 1), interrupted: make(chan struct{}, 1), credited: make(chan struct{}, 1)}
+}
 
-// call sends a request and waits for the reply, however long the peer or its replica is away. An
-// error would make raft sleep for up to ten seconds, and then retry only at the next entry. Appends
-// and votes are safe to repeat and are sent again whenever they may have been lost; a snapshot
-// fails instead, since its bodies may have been lost too.
-func (g *Group) call(ctx context.Context, to ReplicaID, m *message) (reply, error) {
-	c := g.beginCall(to, m.kind)
+// callVote asks for a vote. The request is small and safe to repeat, so it is sent again whenever it
+// may have been lost.
+func (g *Group) callVote(ctx context.Context, to ReplicaID, m *message) (reply, error) {
+	c := g.beginCall(to, m)
 	defer g.endCall(c)
-	m.address, m.call = g.addressTo(to), c.id
-	parts := m.encode()
 	for ctx.Err() == nil {
-		g.host.mesh.Send(to.Node, m.topic(), uint64(g.config.ID), parts...)
+		g.send(to, m)
 		select {
 		case r := <-c.replies:
 			return r, nil
-		case <-c.resend:
-			if m.kind == kindSnapshot {
-				return reply{}, errInterrupted
-			}
+		case <-c.interrupted:
 		case <-ctx.Done():
 		}
 	}
 	return reply{}, ctx.Err()
 }
 
-func (g *Group) beginCall(to ReplicaID, k kind) *call {
+// callAppend sends an append, and sends it again each time that it is known to be lost.
+func (g *Group) callAppend(ctx context.Context, f *follower, m *message) (reply, error) {
+	for {
+		r, err := g.sendAppend(ctx, f, m)
+		if err != nil || r.outcome != outcomeLost {
+			return r, err
+		}
+	}
+}
+
+// sendAppend sends one copy of an append, within the peer's budget. An interruption does not show that
+// the copy has left the link's queue, so it is followed by a probe and not by a second copy.
+func (g *Group) sendAppend(ctx context.Context, f *follower, m *message) (reply, error) {
+	m.address = g.addressTo(f.id)
+	grant, err := f.budget.acquire(ctx, m)
+	if err != nil {
+		return reply{}, err
+	}
+	c := g.beginCall(f.id, m)
+	defer g.endCall(c)
+	if queued := g.send(f.id, m); !queued {
+		grant.release()
+	}
+	for {
+		select {
+		case r := <-c.replies:
+			grant.release()
+			if r.outcome != outcomeAbsent {
+				return r, nil
+			}
+		case <-c.interrupted:
+			g.host.probe(f.id.Node, m.address, c.id)
+		case <-ctx.Done():
+			g.host.abandon(f.id.Node, f.budget, m, grant)
+			return reply{}, ctx.Err()
+		}
+	}
+}
+
+// probe asks what became of a call. It follows the request through the link and the replica's inbox, so
+// its answer, outcomeLost or outcomeAbsent, comes after the request's own reply if there is to be one.
+func (h *Host) probe(node mesh.NodeID, a address, call uint64) {
+	h.send(node, &message{kind: kindProbe, address: a, call: call})
+}
+
+// answer replies to a request, on the topic that it came by.
+func (h *Host) answer(request *message, r reply) {
+	m := message{
+		kind: kindReply, address: request.reversed(), call: request.call, outcome: r.outcome,
+		term: r.term, position: position{index: r.lastIndex}, success: r.success, noBackoff: r.noBackoff,
+	}
+	h.mesh.Send(request.sender.Node, request.topic(), uint64(m.group), m.encode()...)
+}
+
+// decline answers a request that will not be served, if its sender holds a budget or a snapshot for it.
+func (h *Host) decline(request *message, why outcome) {
+	if request.kind == kindAppend || request.kind == kindSnapshot || request.kind == kindProbe {
+		h.answer(request, reply{outcome: why})
+	}
+}
+
+// beginCall gives a request a new number, so that no reply to an earlier copy matches it.
+func (g *Group) beginCall(to ReplicaID, request *message) *call {
 	c := g.host.calls.Get().(*call)
-	c.id, c.to, c.kind = g.host.lastCall.Add(1), to, k
+	c.id, c.to, c.kind = g.host.lastCall.Add(1), to, request.kind
+	request.call = c.id
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.calls = append(g.calls, c)
@@ -65,14 +140,16 @@ func (g *Group) endCall(c *call) {
 	g.mu.Lock()
 	g.calls = slices.DeleteFunc(g.calls, func(other *call) bool { return other == c })
 	g.mu.Unlock()
-	drain(c.replies)
-	drain(c.resend)
+	tryReceive(c.replies)
+	tryReceive(c.interrupted)
+	tryReceive(c.credited)
+	c.credit.Store(0)
 	g.host.calls.Put(c)
 }
 
-// answered runs on the mesh's reader.
+// answered takes a reply or a credit. It runs on the mesh's reader.
 func (g *Group) answered(m *message) {
-	if m.call == 0 {
+	if m.call == 0 { // the reply to a notice
 		if l := g.leader.Load(); l != nil && m.term > l.term {
 			g.inbox.put(message{kind: kindStepDown, sender: m.sender, term: m.term})
 		}
@@ -80,19 +157,29 @@ func (g *Group) answered(m *message) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, c := range g.calls {
-		if c.id == m.call && c.to == m.sender {
-			offer(c.replies, reply{m.term, m.position.index, m.success, m.noBackoff, m.wantsWhole})
-		}
+	i := slices.IndexFunc(g.calls, func(c *call) bool { return c.id == m.call && c.to == m.sender })
+	if i < 0 {
+		return
 	}
+	c := g.calls[i]
+	if m.kind == kindCredit {
+		c.credit.Store(max(c.credit.Load(), m.offset))
+		work.Wake(c.credited)
+		return
+	}
+	r := reply{m.outcome, m.term, m.position.index, m.success, m.noBackoff}
+	if earlier, ok := tryReceive(c.replies); ok && earlier.outcome <= r.outcome {
+		r = earlier
+	}
+	c.replies <- r // there is room: only this sends, under mu
 }
 
-// returned repeats all that a node may have missed.
+// peerReturned follows a new link to a node, or the start of its replica. It may have missed anything.
 func (g *Group) peerReturned(node mesh.NodeID) {
 	g.mu.Lock()
 	for _, c := range g.calls {
 		if c.to.Node == node {
-			offer(c.resend, struct{}{})
+			work.Wake(c.interrupted)
 		}
 	}
 	g.mu.Unlock()
@@ -101,16 +188,11 @@ func (g *Group) peerReturned(node mesh.NodeID) {
 	}
 }
 
-func offer[T any](c chan<- T, v T) {
+func tryReceive[T any](c <-chan T) (value T, ok bool) {
 	select {
-	case c <- v:
+	case value = <-c:
+		return value, true
 	default:
-	}
-}
-
-func drain[T any](c <-chan T) {
-	select {
-	case <-c:
-	default:
+		return value, false
 	}
 }

@@ -42,6 +42,7 @@ type replica struct {
 	disk     *disk
 	machine  *machine
 	changes  atomic.Int64
+	halted   atomic.Pointer[error]
 }
 
 // A machine is a list of the entries applied.
@@ -160,7 +161,8 @@ func (c *cluster) start(group GroupID, node mesh.NodeID, founders []ReplicaID) *
 	var err error
 	r.Group, err = c.hosts[node].Start(GroupConfig{
 		ID: group, Self: on(node)[0], Founders: founders, FSM: r.machine, Storage: storage,
-		Changed: func() { r.changes.Add(1) }, ShipBodies: c.ship, Elider: c.elider,
+		Changed: func() { r.changes.Add(1) }, Halted: func(cause error) { r.halted.Store(&cause) },
+		ShipBodies: c.ship, Elider: c.elider,
 	})
 	c.must(err)
 	c.replicas[place{group, node}] = r

@@ -31,6 +31,8 @@ type disk struct {
 	stalled   chan struct{} // holds syncs until it is closed
 	delay     time.Duration // added to each sync
 	fault     error         // fails each sync
+	damaged   uint64        // the entry that cannot be read, or 0
+	padding   *padding      // optional
 }
 
 type savedSnapshot struct {
@@ -46,7 +48,7 @@ func newDisk(compacts bool) *disk {
 func (d *disk) crashed() *disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	left := &disk{entries: maps.Clone(d.entries), last: d.last, keys: maps.Clone(d.keys), snapshots: slices.Clone(d.snapshots), compacts: d.compacts}
+	left := &disk{entries: maps.Clone(d.entries), last: d.last, keys: maps.Clone(d.keys), snapshots: slices.Clone(d.snapshots), compacts: d.compacts, padding: d.padding}
 	if d.unsynced > 0 {
 		left.remove(d.unsynced, d.last)
 	}
@@ -57,6 +59,12 @@ func (d *disk) spoil(delay time.Duration, fault error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.delay, d.fault = delay, fault
+}
+
+func (d *disk) damage(index uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.damaged = index
 }
 
 func (d *disk) stall() (resume func()) {
@@ -122,6 +130,9 @@ func (d *disk) GetLog(index uint64, into *raft.Log) error {
 	if !ok {
 		return raft.ErrLogNotFound
 	}
+	if index == d.damaged {
+		return errDamaged
+	}
 	*into = e
 	return nil
 }
@@ -183,6 +194,10 @@ func (d *disk) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	i := slices.IndexFunc(d.snapshots, func(s savedSnapshot) bool { return s.meta.ID == id })
 	s := d.snapshots[i]
 	d.open++
+	if d.padding != nil {
+		s.meta.Size += d.padding.size
+		return &s.meta, &source{io.MultiReader(bytes.NewReader(s.data), d.padding.reader()), d}, nil
+	}
 	return &s.meta, &source{bytes.NewReader(s.data), d}, nil
 }
 
@@ -199,9 +214,27 @@ func (s *source) Close() error {
 }
 
 type sink struct {
-	bytes.Buffer
-	disk *disk
-	meta raft.SnapshotMeta
+	state  []byte
+	disk   *disk
+	meta   raft.SnapshotMeta
+	padded int64 // how much padding has been written
+}
+
+// Write keeps the machine's state, which is one line. What follows it is padding.
+func (s *sink) Write(b []byte) (int, error) {
+	rest := b
+	if !bytes.HasSuffix(s.state, []byte("\n")) {
+		end := bytes.IndexByte(b, '\n') + 1
+		if end == 0 {
+			end = len(b)
+		}
+		s.state, rest = append(s.state, b[:end]...), b[end:]
+	}
+	if len(rest) > 0 {
+		s.disk.padding.check(rest, s.padded)
+		s.padded += int64(len(rest))
+	}
+	return len(b), nil
 }
 
 func (s *sink) ID() string    { return s.meta.ID }
@@ -209,9 +242,9 @@ func (s *sink) Cancel() error { return nil }
 
 func (s *sink) Close() error {
 	d := s.disk
-	s.meta.Size = int64(s.Len())
+	s.meta.Size = int64(len(s.state))
 	return d.sync(func() {
-		d.snapshots = append(d.snapshots, savedSnapshot{s.meta, s.Bytes()})
+		d.snapshots = append(d.snapshots, savedSnapshot{s.meta, s.state})
 		// Its own snapshots keep an entry or none, so that both cases are met.
 		if d.compacts && d.expected == s.meta.Index {
 			d.remove(0, s.meta.Index)

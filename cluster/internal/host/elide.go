@@ -20,16 +20,17 @@ type BodyElider interface {
 // logElided stands for raft.LogCommand on the wire, and never reaches raft. A type must fit a varint of one byte.
 const logElided raft.LogType = 0x7f
 
-// callElided is call for an append. If the follower cannot complete its entries, it is sent them whole.
-func (g *Group) callElided(ctx context.Context, to ReplicaID, m *message) (reply, error) {
-	if entries := g.elideBodies(m.entries, m.commit, to.Node); entries != nil {
+// callElided is callAppend with bodies left out where that is possible. If the follower cannot restore
+// them, it is sent the entries whole.
+func (g *Group) callElided(ctx context.Context, f *follower, m *message) (reply, error) {
+	if entries := g.elideBodies(m.entries, m.commit, f.id.Node); entries != nil {
 		short := *m
 		short.entries = entries
-		if answer, err := g.call(ctx, to, &short); err != nil || !answer.wantsWhole {
+		if answer, err := g.callAppend(ctx, f, &short); err != nil || answer.outcome != outcomeWantsWhole {
 			return answer, err
 		}
 	}
-	return g.call(ctx, to, m)
+	return g.callAppend(ctx, f, m)
 }
 
 // elideBodies returns nil if no entry gets shorter. A node keeps what it sent only until that is committed.

@@ -164,4 +164,5 @@ func (r *faultRun) recover() {
 	}
 	r.Logf("%d entries committed in group 1, %d leaders in all", len(r.committed[1]), len(r.leaders))
 	r.wantSilence()
+	r.wantWholeBudgets()
 }

@@ -10,19 +10,19 @@ import (
 // logBounds returns where a stopped replica's newest snapshot stands, and where the entries that follow
 // from it end. A deposed leader's tail may lie beyond that.
 func logBounds(storage Storage) (snapshot, last position, err error) {
-	s := &store{Storage: storage}
-	if err := s.loadSnapshot(); err != nil {
+	snapshot, err = newestSnapshot(storage)
+	if err != nil {
 		return snapshot, last, err
 	}
 	index, err := storage.LastIndex()
-	if err != nil || index <= s.snapshot.index {
-		return s.snapshot, s.snapshot, err
+	if err != nil || index <= snapshot.index {
+		return snapshot, snapshot, err
 	}
 	var first, final raft.Log
-	if err := errors.Join(storage.GetLog(s.snapshot.index+1, &first), storage.GetLog(index, &final)); err != nil || first.Term < s.snapshot.term {
-		return s.snapshot, s.snapshot, err
+	if err := errors.Join(storage.GetLog(snapshot.index+1, &first), storage.GetLog(index, &final)); err != nil || first.Term < snapshot.term {
+		return snapshot, snapshot, err
 	}
-	return s.snapshot, position{index, final.Term}, nil
+	return snapshot, position{index, final.Term}, nil
 }
 
 // Replay feeds a state machine all that a stopped replica holds, committed or not.

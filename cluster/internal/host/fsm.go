@@ -1,6 +1,7 @@
 package host
 
 import (
+	"io"
 	"slices"
 
 	"github.com/hashicorp/raft"
@@ -14,6 +15,8 @@ type stateMachine struct {
 	batching       raft.BatchingFSM        // nil if the FSM is not one
 	configurations raft.ConfigurationStore // likewise
 	noResults      []any
+	// restoreErr is the cause of the last failed Restore, which raft.NewRaft leaves out of its own error.
+	restoreErr error
 }
 
 func newStateMachine(g *Group) *stateMachine {
@@ -27,14 +30,29 @@ func (m *stateMachine) ApplyBatch(entries []*raft.Log) []any {
 	if l := m.group.leader.Load(); l != nil {
 		l.progressed()
 	}
-	if m.batching != nil {
+	switch {
+	case m.group.stopped(): // an entry before these may have been skipped: see store.GetLog
+	case m.batching != nil:
 		m.batching.ApplyBatch(entries)
-	} else {
+	default:
 		m.applyEach(entries)
 	}
 	// Nobody holds the futures, but raft insists on a result for each entry.
 	m.noResults = slices.Grow(m.noResults, len(entries))
 	return m.noResults[:len(entries)]
+}
+
+// Snapshot fails once entries may have been skipped, because raft counts those as applied.
+func (m *stateMachine) Snapshot() (raft.FSMSnapshot, error) {
+	if m.group.stopped() {
+		return nil, ErrStopped
+	}
+	return m.FSM.Snapshot()
+}
+
+func (m *stateMachine) Restore(source io.ReadCloser) error {
+	m.restoreErr = m.FSM.Restore(source)
+	return m.restoreErr
 }
 
 func (m *stateMachine) applyEach(entries []*raft.Log) {

@@ -1,7 +1,9 @@
 package host
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"math"
 	"slices"
@@ -45,8 +47,12 @@ type GroupConfig struct {
 	Changed func()
 	// Matched is optional and must not block. On the leader, it says that a follower has stored more entries.
 	Matched func()
+	// Halted says that the replica cannot read an entry, or restore a snapshot that it was sent. It has left
+	// its group, and must be stopped. Halted must not block, and can be called twice, or before Start returns.
+	// Without Halted, an error from the Storage's GetLog goes to raft, which may panic.
+	Halted func(cause error)
 	// ShipBodies is optional. It runs on the leader before a snapshot is offered to a follower.
-	// snapshot is the reader that Storage.Open returned, still open.
+	// snapshot is the reader that Storage.Open returned, still open. It must not be read from.
 	ShipBodies func(ctx context.Context, to ReplicaID, snapshot io.Reader) error
 }
 
@@ -64,8 +70,8 @@ type Group struct {
 	raft   *raft.Raft
 	store  *store
 	inbox  inbox
-	ctx    context.Context // ends at Stop
-	cancel context.CancelFunc
+	ctx    context.Context // ends at Stop, or when the replica halts; see stopped
+	cancel context.CancelCauseFunc
 	stop   sync.Once
 
 	// leader is nil unless raft leads. It changes on raft's main goroutine, in step with raft's state.
@@ -98,16 +104,12 @@ type heard struct {
 
 func openGroup(h *Host, config GroupConfig) (*Group, error) {
 	g := &Group{host: h, config: config, snapshotting: semaphore.NewWeighted(1)}
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.inbox.init(g)
-	var err error
-	if g.store, err = openStore(g); err != nil {
+	if err := g.startRaft(); err != nil {
+		g.cancel(err)
 		return nil, err
 	}
-	g.raft, err = raft.NewRaft(g.raftConfig(), newStateMachine(g), g.store, g.store, g.store, transport{g})
-	if err != nil {
-		return nil, err
-	}
-	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.loadMembers()
 	// A filter runs on raft's own goroutine, so unlike a channel it is never late and drops nothing.
 	g.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
@@ -117,6 +119,25 @@ func openGroup(h *Host, config GroupConfig) (*Group, error) {
 		return false
 	}))
 	return g, nil
+}
+
+func (g *Group) startRaft() error {
+	var err error
+	g.store, err = openStore(g)
+	if err != nil {
+		return err
+	}
+	fsm := newStateMachine(g)
+	g.raft, err = raft.NewRaft(g.raftConfig(), fsm, g.store, g.store, g.store, transport{g})
+	if err != nil {
+		return errors.Join(err, fsm.restoreErr)
+	}
+	// The replica may have halted while raft read its log.
+	err = cmp.Or(context.Cause(g.ctx), checkServers(g.raft.GetConfiguration().Configuration()))
+	if err != nil {
+		_ = g.raft.Shutdown().Error() // always nil
+	}
+	return err
 }
 
 func (g *Group) raftConfig() *raft.Config {
@@ -290,7 +311,7 @@ func (g *Group) Snapshot() error {
 		return ErrSnapshotBusy
 	}
 	defer g.snapshotting.Release(1)
-	if g.ctx.Err() != nil {
+	if g.stopped() {
 		return ErrStopped
 	}
 	if err := g.raft.Snapshot().Error(); err != nil {
@@ -303,7 +324,7 @@ func (g *Group) Snapshot() error {
 // FSM and ShipBodies that have begun, and makes none afterwards.
 func (g *Group) Stop() {
 	g.stop.Do(func() {
-		g.cancel()
+		g.cancel(ErrStopped)
 		_ = g.raft.Shutdown().Error() // always nil
 		g.inbox.close()
 		_ = g.snapshotting.Acquire(context.Background(), 1) // cannot fail
@@ -317,8 +338,8 @@ func (g *Group) addressTo(id ReplicaID) address {
 	return address{group: g.config.ID, to: id.Number, from: g.config.Self.Number}
 }
 
-// send sends a message that is not repeated.
-func (g *Group) send(to ReplicaID, topic mesh.Topic, m *message) {
+// send addresses a message to another replica, and is otherwise Host.send.
+func (g *Group) send(to ReplicaID, m *message) (queued bool) {
 	m.address = g.addressTo(to)
-	g.host.mesh.Send(to.Node, topic, uint64(g.config.ID), m.encode()...)
+	return g.host.send(to.Node, m)
 }

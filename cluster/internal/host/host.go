@@ -1,8 +1,8 @@
 // Package host runs a node's replicas of thousands of hashicorp/raft groups over one mesh.
 //
 // Raft's own timers never fire, so an idle group sends nothing. What they would do is done per
-// node instead: the supervisor elects leaders and retires cut-off ones from the mesh's view of its
-// peers, calls stay parked until their replica is back, and leaders tell followers the commit index.
+// node instead: the supervisor elects leaders and has cut-off ones step down, going by the mesh's view of its
+// peers; calls stay parked until their replica is back; and leaders tell followers the commit index.
 // A monitor moves leaderships off nodes that would serve badly, and back to where they are preferred.
 //
 // Invariants:
@@ -11,8 +11,12 @@
 //   - Nothing is sent in a leader's name after its leadership has ended.
 //   - A follower's answer counts only once the leader's own copy is durable.
 //   - The mesh's readers and the supervisor never wait for a disk, a peer or a group.
-//   - The supervisor only chooses when and where an election starts. Raft alone decides who wins, so
-//     a wrong suspicion costs a pause and never an entry.
+//   - The supervisor only chooses when and where an election starts. Votes are granted by Raft's rules,
+//     so a wrong suspicion costs a pause and never an entry.
+//   - What is in flight is bounded for each peer and for the node, and no append is on a link twice.
+//
+// Safety rests on this package as much as on the library, and on behaviour of the library that it does
+// not document. docs/raft.md lists that behaviour, with the tests that check it.
 package host
 
 import (
@@ -29,6 +33,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
@@ -63,6 +68,9 @@ type Host struct {
 	lastWarning atomic.Int64 // when a malformed message was last logged, in Unix seconds
 	starts      sync.WaitGroup
 
+	budgets                          *budgets
+	snapshotsSent, snapshotsReceived *semaphore.Weighted // count the transfers under way
+
 	stopMonitor             func()
 	metadataDisk, queueDisk writeTimer
 	needsBalancing          atomic.Bool // some group may have a better leader than this node
@@ -72,11 +80,10 @@ type Host struct {
 	requestedCondition mesh.Condition
 	disk               mesh.Health
 
-	mu        sync.RWMutex
-	groups    map[GroupID]*Group       // nil while the replica is starting
-	peers     map[mesh.NodeID]struct{} // the nodes to tell when a replica starts: all that were ever heard
-	throttles map[mesh.NodeID]*throttle
-	closed    bool
+	mu     sync.RWMutex
+	groups map[GroupID]*Group       // nil while the replica is starting
+	peers  map[mesh.NodeID]struct{} // the nodes to tell when a replica starts: all that were ever heard
+	closed bool
 }
 
 // New makes a host and registers it with the mesh, which must not have started.
@@ -89,9 +96,11 @@ func New(m Mesh, log *slog.Logger) *Host {
 			Name: "raft", Level: hclog.Error, DisableTime: true,
 			Output: slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer(),
 		}),
-		groups:    map[GroupID]*Group{},
-		peers:     map[mesh.NodeID]struct{}{},
-		throttles: map[mesh.NodeID]*throttle{},
+		groups:            map[GroupID]*Group{},
+		peers:             map[mesh.NodeID]struct{}{},
+		budgets:           newBudgets(),
+		snapshotsSent:     semaphore.NewWeighted(maxSnapshotsSent),
+		snapshotsReceived: semaphore.NewWeighted(maxSnapshotsReceived),
 	}
 	h.lastCall.Store(rand.Uint64N(1 << 40))
 	h.calls.New = func() any { return newCall() }
@@ -201,11 +210,19 @@ func (h *Host) find(from mesh.NodeID, a address) *Group {
 	return nil
 }
 
+// send queues a message for a node. It may be lost; false means that it certainly was. A group's
+// messages on one topic stay in order.
+func (h *Host) send(node mesh.NodeID, m *message) (queued bool) {
+	return h.mesh.Send(node, m.topic(), uint64(m.group), m.encode()...)
+}
+
 // receive runs on the mesh's readers.
 func (h *Host) receive(from mesh.NodeID, data []byte) {
 	m, err := decodeMessage(data)
 	if err != nil {
-		if now := time.Now().Unix(); h.lastWarning.Swap(now) != now {
+		now := time.Now().Unix()
+		last := h.lastWarning.Swap(now)
+		if last != now {
 			h.log.Warn("dropped a Raft message", "from", from, "error", err)
 		}
 		return
@@ -215,10 +232,16 @@ func (h *Host) receive(from mesh.NodeID, data []byte) {
 		return
 	}
 	m.sender = ReplicaID{from, m.from}
+	if m.outcome == outcomeLost || m.outcome == outcomeAbsent {
+		h.budgets.of(from).releaseAbandoned(m.call)
+	}
 	switch g := h.find(from, m.address); {
 	case g == nil:
-	case m.kind == kindReply:
+		h.decline(&m, outcomeAbsent)
+	case m.kind == kindReply || m.kind == kindCredit:
 		g.answered(&m)
+	case m.kind == kindChunk:
+		g.inbox.putChunk(&m)
 	default:
 		g.inbox.put(m)
 	}

@@ -23,8 +23,9 @@ type inbox struct {
 
 	mu sync.Mutex
 	// queue holds at most one request of each kind from each sender: a later one means that the
-	// earlier is no longer waited for.
+	// earlier is no longer waited for. Probes are the exception, with one for each call.
 	queue           []message
+	stream          *snapshotStream // nil unless a snapshot is being received
 	working, closed bool
 }
 
@@ -40,16 +41,32 @@ func (in *inbox) init(g *Group) {
 func (in *inbox) put(m message) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	host := in.group.host
 	if in.closed {
+		host.decline(&m, outcomeAbsent)
 		return
 	}
-	in.queue = slices.DeleteFunc(in.queue, func(old message) bool { return old.kind == m.kind && old.sender == m.sender })
+	if in.stream != nil && in.stream.supersededBy(m) {
+		in.stream.cancel()
+	}
+	if i := slices.IndexFunc(in.queue, m.replaces); i >= 0 {
+		if m.kind == kindProbe {
+			return // the one that waits will answer for both
+		}
+		host.decline(&in.queue[i], outcomeLost)
+		in.queue = slices.Delete(in.queue, i, i+1)
+	}
 	in.queue = append(in.queue, m)
 	if !in.working {
 		in.working = true
 		in.worker.Add(1)
 		go in.run()
 	}
+}
+
+// replaces reports whether a request makes an earlier one that still waits unnecessary.
+func (m *message) replaces(earlier message) bool {
+	return m.kind == earlier.kind && m.sender == earlier.sender && (m.kind != kindProbe || m.call == earlier.call)
 }
 
 func (in *inbox) take() (m message, ok bool) {
@@ -65,6 +82,9 @@ func (in *inbox) take() (m message, ok bool) {
 
 func (in *inbox) close() {
 	in.mu.Lock()
+	for i := range in.queue {
+		in.group.host.decline(&in.queue[i], outcomeAbsent)
+	}
 	in.closed, in.queue = true, nil
 	in.mu.Unlock()
 	in.worker.Wait()
@@ -87,6 +107,8 @@ func (in *inbox) serve(m *message) {
 		answer, err = in.vote(m)
 	case kindSnapshot:
 		answer, err = in.install(m)
+	case kindProbe:
+		answer.outcome = outcomeLost // whatever came before it has been answered
 	case kindCampaign:
 		in.serveCampaign(m)
 		return
@@ -94,13 +116,12 @@ func (in *inbox) serve(m *message) {
 		_ = in.follow(m.term) // fails only at Stop
 		return
 	}
-	if err != nil || m.kind == kindNotice && answer.term == m.term {
-		return
+	switch {
+	case err != nil || in.group.stopped():
+		in.group.host.decline(m, outcomeAbsent)
+	case m.kind != kindNotice || answer.term != m.term:
+		in.group.host.answer(m, answer)
 	}
-	in.group.send(m.sender, m.topic(), &message{
-		kind: kindReply, call: m.call, term: answer.term, position: position{index: answer.lastIndex},
-		success: answer.success, noBackoff: answer.noBackoff, wantsWhole: answer.wantsWhole,
-	})
 }
 
 // ask has raft's main goroutine serve a request. Raft never answers one that is queued at shutdown.
@@ -112,6 +133,9 @@ func ask[Response, Request any](in *inbox, request *Request, data io.Reader) (*R
 	in.toRaft <- raft.RPC{Command: request, Reader: data, RespChan: in.fromRaft} // there is room: the last was answered
 	select {
 	case r := <-in.fromRaft:
+		if ctx.Err() != nil { // the answer may rest on a placeholder: see store.GetLog
+			return nil, ErrStopped
+		}
 		response, _ := r.Response.(*Response)
 		return response, r.Error
 	case <-ctx.Done():
@@ -130,7 +154,7 @@ func (in *inbox) headerOf(sender ReplicaID) raft.RPCHeader {
 func (in *inbox) append(m *message) (reply, error) {
 	g := in.group
 	if !g.restoreBodies(m.entries) {
-		return reply{wantsWhole: true}, nil
+		return reply{outcome: outcomeWantsWhole}, nil
 	}
 	request := appendRequest(m, g.store.snapshotAt().index)
 	request.RPCHeader = in.headerOf(m.sender)

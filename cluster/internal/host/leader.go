@@ -41,6 +41,7 @@ type leaderState struct {
 type follower struct {
 	id     ReplicaID
 	server raft.ServerID
+	budget *budget         // of its node
 	ctx    context.Context // ends with the leadership or the membership
 	cancel context.CancelFunc
 
@@ -111,7 +112,7 @@ func (l *leaderState) setFollowers(members *membership) {
 	})
 	for _, id := range members.all() {
 		if id != g.config.Self && l.follower(id) == nil {
-			f := &follower{id: id, server: id.serverID()}
+			f := &follower{id: id, server: id.serverID(), budget: g.host.budgets.of(id.Node)}
 			f.ctx, f.cancel = context.WithCancel(l.ctx)
 			l.followers = append(l.followers, f)
 		}
@@ -142,7 +143,7 @@ func (l *leaderState) storedBy(id ReplicaID) uint64 {
 // term it could commit entries that have been replaced.
 func (l *leaderState) commitIndex() (uint64, bool) {
 	commit := l.group.raft.CommitIndex()
-	return commit, l.ctx.Err() == nil
+	return commit, l.ctx.Err() == nil && !l.group.stopped()
 }
 
 // matched records a follower's success.
@@ -222,6 +223,5 @@ func (l *leaderState) repeatNotices(picked func(ReplicaID) bool) {
 // needs group.mu.
 func (l *leaderState) notice(f *follower, commit uint64) {
 	f.told = min(commit, f.stored.index)
-	m := message{kind: kindNotice, address: l.group.addressTo(f.id), term: l.term, position: f.stored, commit: commit}
-	l.group.send(f.id, m.topic(), &m)
+	l.group.send(f.id, &message{kind: kindNotice, term: l.term, position: f.stored, commit: commit})
 }

@@ -272,6 +272,16 @@ func (n *network) watchTraffic(intercept func(route, message) bool) {
 	n.intercept = intercept
 }
 
+// queued returns the bytes that wait on a route's bulk link.
+func (n *network) queued(r route) (bytes int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, packet := range n.pipes[pipeKey{r, true}].queue {
+		bytes += len(packet.data)
+	}
+	return bytes
+}
+
 func (n *network) messages() int {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -37,23 +37,47 @@ func parseReplicaID(server raft.ServerID) (ReplicaID, error) {
 	nodeText, numberText, _ := strings.Cut(string(server), "/")
 	node, nodeErr := strconv.ParseUint(nodeText, 16, 64)
 	number, numberErr := strconv.ParseUint(numberText, 10, 64)
-	if nodeErr != nil || numberErr != nil {
+	id := ReplicaID{mesh.NodeID(node), number}
+	if nodeErr != nil || numberErr != nil || id.serverID() != server {
 		return ReplicaID{}, fmt.Errorf("%q is not a replica's ID", server)
 	}
-	return ReplicaID{mesh.NodeID(node), number}, nil
+	return id, nil
 }
 
 // membership is a Raft configuration. It is immutable.
 type membership struct{ voters, learners []ReplicaID }
 
+// checkConfiguration refuses an encoded configuration that raft would panic on, or that checkServers refuses.
+func checkConfiguration(data []byte) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // raft's decoder has no other way to fail
+			err = fmt.Errorf("malformed configuration: %v", cause)
+		}
+	}()
+	return checkServers(raft.DecodeConfiguration(data))
+}
+
+// checkServers refuses a configuration that a membership cannot express.
+func checkServers(c raft.Configuration) error {
+	for _, server := range c.Servers {
+		if _, err := parseReplicaID(server.ID); err != nil {
+			return err
+		}
+		if server.Suffrage != raft.Voter && server.Suffrage != raft.Nonvoter {
+			return fmt.Errorf("replica %s has the unknown suffrage %d", server.ID, server.Suffrage)
+		}
+	}
+	return nil
+}
+
+// membershipOf takes a configuration that has passed checkServers, or that this node has made.
 func membershipOf(c raft.Configuration) *membership {
 	m := &membership{}
 	for _, server := range c.Servers {
-		switch id, err := parseReplicaID(server.ID); {
-		case err != nil: // no node answers to it
-		case server.Suffrage == raft.Voter:
+		id, _ := parseReplicaID(server.ID)
+		if server.Suffrage == raft.Voter {
 			m.voters = append(m.voters, id)
-		default:
+		} else {
 			m.learners = append(m.learners, id)
 		}
 	}

@@ -96,24 +96,47 @@ func (s *store) loadVote() error {
 	if len(record) == 0 {
 		return nil
 	}
+	s.voteTerm, s.voteCandidate, err = decodeVote(record)
+	return err
+}
+
+// A vote record is a version byte, the term as a varint, and the candidate's ID as text.
+func encodeVote(term uint64, candidate []byte) []byte {
+	return append(codec.AppendUint([]byte{voteVersion}, term), candidate...)
+}
+
+func decodeVote(record []byte) (term uint64, candidate []byte, err error) {
 	r := codec.NewReader(record)
 	if version := r.Byte(); version != voteVersion {
-		return fmt.Errorf("unknown vote record version %d (this build reads version %d)", version, voteVersion)
+		return 0, nil, fmt.Errorf("unknown vote record version %d (this build reads version %d)", version, voteVersion)
 	}
-	s.voteTerm, s.voteCandidate = r.Uint(), r.Rest()
-	return r.Err()
+	term, candidate = r.Uint(), r.Rest()
+	if _, err := parseReplicaID(raft.ServerID(candidate)); err != nil {
+		return 0, nil, fmt.Errorf("malformed vote record: %w", err)
+	}
+	return term, candidate, nil
+}
+
+// newestSnapshot returns the zero position if there is none.
+func newestSnapshot(storage Storage) (position, error) {
+	snapshots, err := storage.List()
+	if err != nil {
+		return position{}, fmt.Errorf("list the snapshots: %w", err)
+	}
+	if len(snapshots) == 0 {
+		return position{}, nil
+	}
+	return position{snapshots[0].Index, snapshots[0].Term}, nil
 }
 
 func (s *store) loadSnapshot() error {
-	snapshots, err := s.List()
+	snapshot, err := newestSnapshot(s.Storage)
 	if err != nil {
-		return fmt.Errorf("list the snapshots: %w", err)
+		return err
 	}
-	if len(snapshots) > 0 {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.snapshot = position{snapshots[0].Index, snapshots[0].Term}
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.snapshot = snapshot
 	return nil
 }
 
@@ -126,7 +149,7 @@ func (s *store) loadLog() error {
 		return s.bootstrap()
 	}
 	var last raft.Log
-	if err := s.GetLog(index, &last); err != nil {
+	if err := s.read(index, &last); err != nil {
 		return fmt.Errorf("read entry %d: %w", index, err)
 	}
 	s.lastLog = position{index, last.Term}
@@ -169,7 +192,7 @@ func (s *store) finishInstall() error {
 		return err
 	}
 	var entry raft.Log
-	switch err := s.GetLog(snapshot.index, &entry); {
+	switch err := s.Storage.GetLog(snapshot.index, &entry); {
 	case err == nil && entry.Term == snapshot.term:
 		return nil
 	case err != nil && !errors.Is(err, raft.ErrLogNotFound):
@@ -199,6 +222,9 @@ func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 // StoreLogs does not wait for the disk on a leader whose every majority includes a follower, because
 // the transport then holds back the followers' answers instead.
 func (s *store) StoreLogs(entries []*raft.Log) error {
+	if s.group.stopped() {
+		return ErrStopped
+	}
 	if s.unsavedTerm != nil {
 		return s.unsavedTerm
 	}
@@ -239,6 +265,9 @@ func (s *store) waitDurable(index uint64) error {
 }
 
 func (s *store) DeleteRange(first, last uint64) error {
+	if s.group.stopped() {
+		return ErrStopped
+	}
 	s.reconfigured.Store(true)
 	return s.Storage.DeleteRange(first, last)
 }
@@ -295,9 +324,8 @@ func (s *store) Set(key, value []byte) error {
 	if s.unsavedTerm != nil {
 		return s.unsavedTerm
 	}
-	record := append(codec.AppendUint([]byte{voteVersion}, s.nextVoteTerm), value...)
 	defer s.disk.end(s.disk.begin())
-	if err := s.Storage.Set([]byte(keyVote), record); err != nil {
+	if err := s.Storage.Set([]byte(keyVote), encodeVote(s.nextVoteTerm, value)); err != nil {
 		return err
 	}
 	s.voteTerm, s.voteCandidate = s.nextVoteTerm, value

@@ -235,6 +235,9 @@ func (s *supervisor) sweepBy(t time.Time) {
 // reviewPeer looks at the groups that a node belongs to. After a new link anything may have been
 // missed, even that the node has restarted and leads no longer.
 func (s *supervisor) reviewPeer(node mesh.NodeID, linked bool) {
+	if linked {
+		s.host.probeAbandoned(node)
+	}
 	on := func(id ReplicaID) bool { return id.Node == node }
 	for _, g := range s.host.running() {
 		if linked {
@@ -274,7 +277,7 @@ func (s *supervisor) read(e envelope, now time.Time) {
 	switch {
 	case e.kind == signalPreVote && !s.host.working(s.host.mesh.Self()): // it could not act on what it reported
 	case e.kind == signalPreVote:
-		answer := signal{kind: signalReport, address: address{e.group, e.from, e.to}, round: e.round}
+		answer := signal{kind: signalReport, address: e.reversed(), round: e.round}
 		if g != nil {
 			answer.report = g.report(now)
 			if l := g.leader.Load(); l != nil {
@@ -304,8 +307,7 @@ func (s *supervisor) send(to mesh.NodeID, signal signal) {
 func (s *supervisor) flush() {
 	for node, signals := range s.outbox {
 		for batch := range slices.Chunk(signals, maxSignalsPerMessage) {
-			m := message{kind: kindSignals, signals: batch}
-			s.host.mesh.Send(node, m.topic(), 0, m.encode()...)
+			s.host.send(node, &message{kind: kindSignals, signals: batch})
 		}
 	}
 	clear(s.outbox)

@@ -59,7 +59,7 @@ func (l *leaderState) transfer(ctx context.Context, to ReplicaID) error {
 	if err != nil {
 		return err
 	}
-	g.send(to, mesh.TopicVote, &message{kind: kindCampaign, term: l.term})
+	g.send(to, &message{kind: kindCampaign, term: l.term})
 	var status Status
 	err = await(ctx, g.ctx, ErrStopped, func() bool {
 		status = g.Status()

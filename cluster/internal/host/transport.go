@@ -40,7 +40,7 @@ func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowR
 // follower finds whom a request of that term is for. Raft's replicators outlive their leadership a little.
 func (t transport) follower(server raft.ServerID, term uint64) (*leaderState, *follower) {
 	l := t.group.leader.Load()
-	if l == nil || l.term != term {
+	if l == nil || l.term != term || t.group.stopped() {
 		return nil, nil
 	}
 	t.group.mu.Lock()
@@ -58,13 +58,13 @@ func (t transport) AppendEntries(server raft.ServerID, _ raft.ServerAddress, req
 	if f == nil {
 		return ErrNotLeading
 	}
-	// Raft reads the request again to see how far the follower has got, and sends the rest next.
-	request.Entries = fitting(request.Entries)
 	answer := reply{term: request.Term, success: true}
-	// An empty append of a known position would only bring the commit index, which can wait.
+	// A heartbeat, or an empty append of a known position, is answered here. It would only bring the
+	// commit index, which a notice brings later.
 	if len(request.Entries) > 0 || request.PrevLogEntry > l.storedBy(f.id) {
 		var err error
-		if answer, err = l.append(f.ctx, f, position{request.PrevLogEntry, request.PrevLogTerm}, request.Entries); err != nil {
+		answer, err = l.appendInParts(f, position{request.PrevLogEntry, request.PrevLogTerm}, request.Entries)
+		if err != nil {
 			return err
 		}
 	}
@@ -72,14 +72,30 @@ func (t transport) AppendEntries(server raft.ServerID, _ raft.ServerAddress, req
 	return nil
 }
 
-func fitting(entries []*raft.Log) []*raft.Log {
+// appendInParts sends entries as a series of appends of bounded size, each after the reply to the one
+// before. It succeeds only if all of them do. After a refusal raft steps back and sends entries that the
+// follower may already have, which is harmless.
+func (l *leaderState) appendInParts(f *follower, previous position, entries []*raft.Log) (reply, error) {
+	for {
+		n := entriesInPart(entries)
+		answer, err := l.append(f.ctx, f, previous, entries[:n])
+		if err != nil || !answer.success || n == len(entries) {
+			return answer, err
+		}
+		previous, entries = position{entries[n-1].Index, entries[n-1].Term}, entries[n:]
+	}
+}
+
+// entriesInPart returns how many of the first entries go in one append.
+func entriesInPart(entries []*raft.Log) int {
 	bytes := 0
 	for i, e := range entries {
-		if bytes += len(e.Data); bytes > maxAppendBytes && i > 0 {
-			return entries[:i]
+		bytes += len(e.Data)
+		if bytes > maxAppendBytes && i > 0 {
+			return i
 		}
 	}
-	return entries
+	return len(entries)
 }
 
 func (t transport) RequestVote(server raft.ServerID, _ raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
@@ -91,7 +107,7 @@ func (t transport) RequestVote(server raft.ServerID, _ raft.ServerAddress, reque
 	g.mu.Lock()
 	ctx := g.candidacy.ctx
 	g.mu.Unlock()
-	answer, err := g.call(ctx, voter, &message{kind: kindVote, term: request.Term, position: position{request.LastLogIndex, request.LastLogTerm}})
+	answer, err := g.callVote(ctx, voter, &message{kind: kindVote, term: request.Term, position: position{request.LastLogIndex, request.LastLogTerm}})
 	*response = raft.RequestVoteResponse{Term: answer.term, Granted: answer.success}
 	return err
 }
@@ -107,19 +123,12 @@ func (l *leaderState) append(ctx context.Context, f *follower, previous position
 	if n := len(entries); n > 0 {
 		last = position{entries[n-1].Index, entries[n-1].Term}
 	}
-	if len(entries) > 0 && last.index+backlogEntries < commit && g.config.ID != MetadataGroup {
-		done, err := g.host.throttleOf(f.id.Node).admit(ctx, entries)
-		if err != nil {
-			return reply{}, err
-		}
-		defer done()
-	}
 	g.mu.Lock()
 	if previous == f.stored { // otherwise it may well be refused
 		f.sent, f.told = last.index, max(f.told, min(commit, last.index))
 	}
 	g.mu.Unlock()
-	answer, err := g.callElided(ctx, f.id, &message{kind: kindAppend, term: l.term, position: previous, commit: commit, entries: entries})
+	answer, err := g.callElided(ctx, f, &message{kind: kindAppend, term: l.term, position: previous, commit: commit, entries: entries})
 	if err != nil || !answer.success {
 		return answer, err
 	}

@@ -72,7 +72,7 @@ func (r *round) record(g *Group, from ReplicaID, answer report) {
 
 // examine does what a replica needs now, and reports whether it needs more at w.next.
 func (s *supervisor) examine(g *Group, w *watch, now time.Time) bool {
-	if g.ctx.Err() != nil {
+	if g.stopped() {
 		return false
 	}
 	if l := g.leader.Load(); l != nil {
@@ -228,7 +228,7 @@ func (g *Group) report(now time.Time) report {
 	campaigning, status := g.campaigning(now), g.Status()
 	r := report{role: roleLearner, term: status.Term, last: g.store.last(), leader: status.Leader}
 	switch {
-	case g.ctx.Err() != nil:
+	case g.stopped():
 		return report{role: roleAbsent}
 	case status.Leading:
 		r.role = roleLeader

@@ -15,9 +15,11 @@ import (
 //	signals   count, then each signal
 //	others    group, to, from, call, term, position's index and term, and then
 //	  append, notice   commit, count, each entry's term, type and length, all their data
-//	  snapshot         run, configuration's index, configuration, state
-//	  reply            success, no back-off, wants the entries whole
-const wireVersion = 1
+//	  snapshot         incarnation, size, configuration's index, configuration
+//	  chunk            offset, data
+//	  credit           offset
+//	  reply            outcome, success, no back-off
+const wireVersion = 2
 
 // maxEntriesPerAppend is the most that raft can be configured to send.
 const maxEntriesPerAppend = 1024
@@ -31,6 +33,9 @@ const (
 	kindSnapshot      // a leader offers its snapshot
 	kindCampaign      // start an election above the given term
 	kindReply
+	kindProbe    // asks what became of a call
+	kindChunk    // a piece of the snapshot that a call offered
+	kindCredit   // lets a snapshot's sender go on
 	kindSignals  // one supervisor to another, for many groups
 	kindStepDown // follow nobody, in the given term; never sent to a peer
 )
@@ -40,6 +45,9 @@ type address struct {
 	group    GroupID
 	to, from uint64 // replica numbers
 }
+
+// reversed is the address of an answer.
+func (a address) reversed() address { return address{group: a.group, to: a.from, from: a.to} }
 
 type message struct {
 	kind kind
@@ -54,17 +62,21 @@ type message struct {
 	commit  uint64
 	entries []*raft.Log // numbered from position.index+1
 
-	success, noBackoff, wantsWhole bool
+	outcome            outcome
+	success, noBackoff bool
 
 	snapshot *snapshotOffer
-	signals  []signal
+	offset   int64  // in the snapshot: where a chunk starts, or where a credit ends
+	data     []byte // of a chunk
+
+	signals []signal
 }
 
 type snapshotOffer struct {
-	run                uint64 // the run of the receiving node to which the bodies were shipped
+	incarnation        uint64 // of the receiving node to which the bodies were shipped
 	configurationIndex uint64
 	configuration      []byte
-	state              []byte
+	size               int64
 }
 
 type signalKind uint8
@@ -84,7 +96,7 @@ type signal struct {
 	report report
 }
 
-// encode returns the message's parts. Entry data and snapshot state are not copied.
+// encode returns the message's parts. The data of entries and chunks is not copied.
 func (m *message) encode() [][]byte {
 	head := append(make([]byte, 0, 48+8*len(m.entries)+16*len(m.signals)), wireVersion, byte(m.kind))
 	parts := make([][]byte, 1, 1+len(m.entries))
@@ -99,11 +111,15 @@ func (m *message) encode() [][]byte {
 			parts = append(parts, e.Data)
 		}
 	case kindSnapshot:
-		head = codec.AppendUint(head, m.snapshot.run, m.snapshot.configurationIndex)
+		head = codec.AppendUint(head, m.snapshot.incarnation, uint64(m.snapshot.size), m.snapshot.configurationIndex)
 		head = codec.AppendBytes(head, m.snapshot.configuration)
-		parts = append(parts, m.snapshot.state)
+	case kindChunk:
+		head = codec.AppendUint(head, uint64(m.offset), uint64(len(m.data)))
+		parts = append(parts, m.data)
+	case kindCredit:
+		head = codec.AppendUint(head, uint64(m.offset))
 	case kindReply:
-		head = codec.AppendBool(head, m.success, m.noBackoff, m.wantsWhole)
+		head = codec.AppendBool(append(head, byte(m.outcome)), m.success, m.noBackoff)
 	case kindSignals:
 		head = codec.AppendUint(head, uint64(len(m.signals)))
 		for _, s := range m.signals {
@@ -142,22 +158,51 @@ func decodeMessage(data []byte) (message, error) {
 	case kindAppend, kindNotice:
 		m.commit = r.Uint()
 		m.entries = decodeEntries(r, m.position.index)
-	case kindVote, kindCampaign:
+	case kindVote, kindCampaign, kindProbe:
 	case kindSnapshot:
-		m.snapshot = &snapshotOffer{run: r.Uint(), configurationIndex: r.Uint(), configuration: r.Bytes(), state: r.Rest()}
+		m.snapshot = &snapshotOffer{incarnation: r.Uint(), size: decodeOffset(r), configurationIndex: r.Uint(), configuration: r.Bytes()}
+		if checkConfiguration(m.snapshot.configuration) != nil {
+			r.Fail()
+		}
+	case kindChunk:
+		m.offset, m.data = decodeOffset(r), r.Bytes()
+		if len(m.data) > snapshotChunkBytes {
+			r.Fail()
+		}
+	case kindCredit:
+		m.offset = decodeOffset(r)
 	case kindReply:
-		m.success, m.noBackoff, m.wantsWhole = r.Bool(), r.Bool(), r.Bool()
+		m.outcome, m.success, m.noBackoff = decodeUpTo(r, outcomeAbsent), decodeBool(r), decodeBool(r)
 	case kindSignals:
 		for n := r.Count(); n > 0 && r.Err() == nil; n-- {
 			m.signals = append(m.signals, decodeSignal(r))
 		}
 	default:
+		return message{}, fmt.Errorf("unknown kind of Raft message %d", m.kind)
+	}
+	if r.Err() != nil || r.Len() > 0 {
+		return message{}, fmt.Errorf("a Raft message of kind %d is malformed, or holds something that this build does not know", m.kind)
+	}
+	return m, nil
+}
+
+// decodeUpTo reads a byte that must not be above the last value known.
+func decodeUpTo[T ~uint8](r *codec.Reader, last T) T {
+	v := T(r.Byte())
+	if v > last {
 		r.Fail()
 	}
-	if r.Len() > 0 {
+	return v
+}
+
+func decodeBool(r *codec.Reader) bool { return decodeUpTo(r, byte(1)) == 1 }
+
+func decodeOffset(r *codec.Reader) int64 {
+	offset := r.Uint()
+	if offset > math.MaxInt64/2 { // so that a length can be added to it
 		r.Fail()
 	}
-	return m, r.Err()
+	return int64(offset)
 }
 
 func decodeAddress(r *codec.Reader) address {
@@ -186,6 +231,9 @@ func decodeEntries(r *codec.Reader, previous uint64) []*raft.Log {
 	for i, length := range lengths {
 		logs[i].Data = r.Take(length)
 		entries[i] = &logs[i]
+		if logs[i].Type == raft.LogConfiguration && checkConfiguration(logs[i].Data) != nil {
+			r.Fail()
+		}
 	}
 	return entries
 }
@@ -196,11 +244,8 @@ func decodeSignal(r *codec.Reader) signal {
 	case signalPreVote:
 		s.round = r.Uint()
 	case signalReport:
-		s.report.role, s.round, s.report.term = role(r.Byte()), r.Uint(), r.Uint()
+		s.report.role, s.round, s.report.term = decodeUpTo(r, roleLeader), r.Uint(), r.Uint()
 		s.report.last, s.report.leader = position{r.Uint(), r.Uint()}, mesh.NodeID(r.Uint())
-		if s.report.role > roleLeader {
-			r.Fail()
-		}
 	case signalResigned:
 		s.report.term = r.Uint()
 	case signalStarted, signalCampaign:
@@ -211,11 +256,12 @@ func decodeSignal(r *codec.Reader) signal {
 }
 
 // topic picks the connection: elections and the metadata group's appends must not queue behind bulk data.
+// A probe must have the topic of the request that it follows.
 func (m *message) topic() mesh.Topic {
 	switch {
 	case m.kind == kindVote || m.kind == kindCampaign || m.kind == kindSignals:
 		return mesh.TopicVote
-	case m.group == MetadataGroup && m.kind != kindSnapshot:
+	case m.group == MetadataGroup && m.kind != kindChunk:
 		return mesh.TopicMetadata
 	default:
 		return mesh.TopicRaft

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -17,11 +18,14 @@ func sampleMessages() []message {
 			{Index: 11, Term: 5, Data: []byte("entry")},
 		}},
 		{kind: kindAppend, address: a, call: 1, term: 5, entries: []*raft.Log{{Index: 1, Term: 5, Type: logElided, Data: []byte("short")}}},
-		{kind: kindReply, address: a, call: 1, wantsWhole: true},
+		{kind: kindReply, address: a, call: 1, outcome: outcomeWantsWhole},
+		{kind: kindProbe, address: a, call: 1},
+		{kind: kindChunk, address: a, call: 4, offset: 1 << 33, data: []byte("chunk")},
+		{kind: kindCredit, address: a, call: 4, offset: 1 << 34},
 		{kind: kindNotice, address: a, term: 5, position: position{11, 5}, commit: 11},
 		{kind: kindVote, address: a, call: 3, term: 6, position: position{11, 5}},
 		{kind: kindCampaign, address: a, term: 6},
-		{kind: kindSnapshot, address: a, call: 4, term: 6, position: position{11, 5}, snapshot: &snapshotOffer{2, 1, []byte("members"), []byte("state")}},
+		{kind: kindSnapshot, address: a, call: 4, term: 6, position: position{11, 5}, snapshot: &snapshotOffer{2, 1, raft.EncodeConfiguration(threeVoters()), 1 << 35}},
 		{kind: kindReply, address: a, call: 4, term: 6, position: position{index: 11}, noBackoff: true},
 		{kind: kindSignals, signals: []signal{
 			{kind: signalPreVote, address: a, round: 7},
@@ -42,7 +46,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 			t.Errorf("got %+v, %v; want %+v", got, err, m)
 		}
 		for n := range len(data) {
-			if _, err := decodeMessage(data[:n]); err == nil && m.kind != kindSnapshot { // raft's state has no length
+			if _, err := decodeMessage(data[:n]); err == nil {
 				t.Errorf("kind %d decodes from %d of its %d bytes", m.kind, n, len(data))
 			}
 		}
@@ -63,6 +67,34 @@ func TestEntryDataIsNeverCopied(t *testing.T) {
 func TestUnknownVersionIsNamed(t *testing.T) {
 	if _, err := decodeMessage([]byte{9, byte(kindVote)}); err == nil || !strings.Contains(err.Error(), "version 9") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestUnknownContentIsRefused(t *testing.T) {
+	odd := threeVoters()
+	odd.Servers[0].ID += "/9"
+	reply := encoded(message{kind: kindReply})
+	reply[len(reply)-1] = 2
+	unknown := map[string][]byte{
+		"kind":                 encoded(message{kind: kindStepDown + 1}),
+		"kind from a peer":     encoded(message{kind: kindStepDown}),
+		"outcome":              encoded(message{kind: kindReply, outcome: outcomeAbsent + 1}),
+		"flag":                 reply,
+		"entry type":           encoded(message{kind: kindAppend, entries: []*raft.Log{{Type: raft.LogConfiguration + 1}}}),
+		"configuration":        encoded(message{kind: kindAppend, entries: []*raft.Log{{Type: raft.LogConfiguration, Data: []byte("?")}}}),
+		"member of a snapshot": encoded(message{kind: kindSnapshot, snapshot: &snapshotOffer{configuration: raft.EncodeConfiguration(odd)}}),
+		"size of a chunk":      encoded(message{kind: kindChunk, data: make([]byte, snapshotChunkBytes+1)}),
+		"offset":               encoded(message{kind: kindCredit, offset: -1}),
+		"signal":               encoded(message{kind: kindSignals, signals: []signal{{kind: signalCampaign + 1}}}),
+		"role":                 encoded(message{kind: kindSignals, signals: []signal{{kind: signalReport, report: report{role: roleLeader + 1}}}}),
+	}
+	for _, m := range sampleMessages() {
+		unknown[fmt.Sprint("field at the end of kind ", m.kind)] = append(encoded(m), 0)
+	}
+	for name, data := range unknown {
+		if _, err := decodeMessage(data); err == nil {
+			t.Errorf("an unknown %s was accepted", name)
+		}
 	}
 }
 

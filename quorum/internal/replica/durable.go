@@ -21,33 +21,36 @@ type Durable struct {
 	Store *wal.Store
 	group atomic.Pointer[cluster.Group]
 
-	life   context.Context
-	end    context.CancelFunc
 	halted atomic.Bool
 }
 
+// ErrLost means, for good, that a message was damaged and that no replica has a good copy.
+var ErrLost = wal.ErrLost
+
 // NewDurable returns a replica on its store. It takes part in its group once it is started.
-// ctx ends when the node stops.
-func NewDurable(ctx context.Context, host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
+// The context is not used: Stop ends the replica.
+func NewDurable(_ context.Context, host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
 	d := &Durable{Replica: Replica{host: host, id: id, queue: machine.New()}, Self: self, Store: store}
 	d.log = d
-	d.life, d.end = context.WithCancel(ctx)
 	return d
 }
 
 // Start restores the replica's snapshot and joins its group. ship sends a follower the bodies that a
-// snapshot refers to. halted, which must not block, says that Halted has become true.
+// snapshot refers to. halted, which must not block, says that Halted has become true. A replica that
+// halts while it starts has no group, and is no error: that is damage to one queue, not a fault of the node.
 func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship func(context.Context, cluster.ReplicaID, io.Reader) error, halted func()) error {
-	halt := func() {
-		if !d.halted.Swap(true) {
-			halted()
-		}
-	}
 	group, err := node.Groups.Start(cluster.GroupConfig{
-		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: storage{d.Store, d.life, halt},
+		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: d.Store,
 		Elider: (*elider)(d), Changed: d.changed, Matched: d.matched, ShipBodies: ship,
+		Halted: func(error) {
+			d.halted.Store(true)
+			halted()
+		},
 	})
 	if err != nil {
+		if d.Halted() {
+			return nil
+		}
 		return err
 	}
 	d.group.Store(group)
@@ -58,13 +61,13 @@ func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship f
 // Group is the replica's Raft group, or nil before Start has returned.
 func (d *Durable) Group() *cluster.Group { return d.group.Load() }
 
-// Halted reports whether the replica is stuck at an entry that it cannot read, and must be stopped.
+// Halted reports whether the replica has left its group, and must be stopped. It could not read an
+// entry, or restore a snapshot from its leader.
 func (d *Durable) Halted() bool { return d.halted.Load() }
 
 // Stop leaves the group. The store stays as it is.
 func (d *Durable) Stop() {
 	d.retire()
-	d.end()
 	if group := d.Group(); group != nil {
 		group.Stop()
 	}
@@ -74,9 +77,11 @@ func (d *Durable) Stop() {
 func (d *Durable) changed() {
 	d.office.Lock()
 	defer d.office.Unlock()
-	if group := d.Group(); group == nil {
+	group := d.Group()
+	if group == nil {
 		return
-	} else if status := group.Status(); status.Leading {
+	}
+	if status := group.Status(); status.Leading {
 		d.lead(status.Term)
 	} else {
 		d.lead(0)
@@ -106,7 +111,8 @@ func (d *Durable) stored(node cluster.NodeID) uint64 {
 
 func (d *Durable) followerWithin(from, to uint64) bool { return d.Group().FollowerWithin(from, to) }
 
-// Stale reports whether a good part of what the last snapshot keeps on disk has died since.
+// Stale reports whether enough of the messages that the last snapshot keeps on disk have left the queue
+// for a new snapshot to be worth its cost.
 func (d *Durable) Stale() bool {
 	const worthASnapshot = 64 << 10
 	d.mu.Lock()
@@ -121,8 +127,8 @@ func (*elider) ElideBodies(data []byte, to cluster.NodeID) []byte {
 	return entry.ElideBodies(data, uint64(to))
 }
 
-func (a *elider) RestoreBodies(short []byte) []byte {
-	return entry.RestoreBodies(short, func(h entry.Header) []byte { return a.host.Unanswered(a.id, h.First) })
+func (e *elider) RestoreBodies(short []byte) []byte {
+	return entry.RestoreBodies(short, func(h entry.Header) []byte { return e.host.Unanswered(e.id, h.First) })
 }
 
 // fsm is the replica as raft sees it.
@@ -146,15 +152,12 @@ func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	return &snapshot{f.queue.References(), f.queue.Capture()}, nil
 }
 
+// Restore decodes the snapshot as it reads it, so that only the queue itself takes memory.
 func (f *fsm) Restore(source io.ReadCloser) error {
 	if err := wal.SkipReferences(source); err != nil {
 		return err
 	}
-	state, err := io.ReadAll(source)
-	if err != nil {
-		return err
-	}
-	queue, err := machine.Restore(state)
+	queue, err := machine.Read(source)
 	if err != nil {
 		return err
 	}
