@@ -136,6 +136,9 @@ func (s *Store) entryRecords(entries []*raft.Log) ([]*record, error) {
 		if entry.Index != entries[0].Index+uint64(i) {
 			return nil, fmt.Errorf("entry %d does not follow entry %d", entry.Index, entries[i-1].Index)
 		}
+		if entry.Type > raft.LogConfiguration {
+			return nil, fmt.Errorf("entry %d has the unknown type %d", entry.Index, entry.Type)
+		}
 		if len(entry.Extensions) > 0 {
 			return nil, errors.New("the log does not store entry extensions")
 		}

@@ -163,6 +163,9 @@ func (f *files) readRecord(g *segment, at location) (*record, error) {
 	if !ok || h.length != at.length {
 		return nil, g.damage(offset, "bad record header")
 	}
+	if err := g.checkHeader(h, offset); err != nil {
+		return nil, err
+	}
 	payload, corrected, ok := h.correctPayload(b)
 	if !ok {
 		damage := g.damage(offset, fmt.Sprintf("bad payload (group %d, index %d, term %d)", h.key.Group, h.index, h.term))

@@ -2,7 +2,10 @@ package wal
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/internal/disk"
 )
@@ -14,6 +17,7 @@ import (
 //	 4  payload checksum  4    20  outline         4    48  term     8
 //	 8  payload length    4    24  group           8    56  synced   4
 //	12  kind, entry type  1+1  32  replica         8    60  parity   4
+//	14  reserved          2
 //
 // Checksums are CRC-32C. The header's also covers the segment's random salt and
 // the record's offset, so neither what a recycled file held before nor a message
@@ -69,6 +73,7 @@ func (k kind) class() (class, bool) {
 type header struct {
 	kind        kind
 	entryType   uint8
+	reserved    uint16 // 0 in this version
 	key         Key
 	index, term uint64
 	length      uint32
@@ -125,6 +130,7 @@ func (id identity) putHeader(b []byte, h header, offset int64) {
 	le.PutUint32(b[4:], h.checksum)
 	le.PutUint32(b[8:], h.length)
 	b[12], b[13] = byte(h.kind), h.entryType
+	le.PutUint16(b[14:], h.reserved)
 	le.PutUint32(b[16:], uint32(id.number))
 	le.PutUint32(b[20:], h.outline)
 	le.PutUint64(b[24:], h.key.Group)
@@ -153,12 +159,26 @@ func (id identity) parseHeader(b []byte, offset int64) (header, bool) {
 		length:    le.Uint32(b[8:]),
 		kind:      kind(b[12]),
 		entryType: b[13],
+		reserved:  le.Uint16(b[14:]),
 		key:       Key{Group: le.Uint64(b[24:]), Replica: le.Uint64(b[32:])},
 		index:     le.Uint64(b[40:]),
 		term:      le.Uint64(b[48:]),
 		synced:    le.Uint32(b[56:]),
 	}
-	return h, h.kind >= kindEntry && h.kind <= kindMark && h.length <= maxPayloadBytes && h.index <= maxIndex
+	return h, h.length <= maxPayloadBytes && h.index <= maxIndex
+}
+
+// unknown names what is in a header that this build does not know, or is empty.
+func (h header) unknown() string {
+	switch {
+	case h.kind < kindEntry || h.kind > kindMark:
+		return fmt.Sprintf("a record of kind %d", h.kind)
+	case raft.LogType(h.entryType) > raft.LogConfiguration:
+		return fmt.Sprintf("an entry of type %d", h.entryType)
+	case h.reserved != 0:
+		return fmt.Sprintf("a record with %#x in its reserved bytes", h.reserved)
+	}
+	return ""
 }
 
 // correctHeader is parseHeader for a place where a record is known to be. It may change b.

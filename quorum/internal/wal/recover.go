@@ -136,7 +136,7 @@ func (s *Store) readState() error {
 	}
 	state, ok := parseState(r.payload)
 	if !ok {
-		return p.segment.damage(int64(p.state.offset), "malformed state")
+		return p.segment.unknownFormat(int64(p.state.offset), fmt.Sprintf("a state of group %d", s.key.Group))
 	}
 	state.last = s.last
 	s.state = state

@@ -75,6 +75,51 @@ func TestAnUnknownVersionIsRefusedByName(t *testing.T) {
 	}
 }
 
+// Such a record passes its checksums. Taken for a torn tail or for damage, it would be destroyed.
+func TestAnUnknownRecordIsRefusedAndKept(t *testing.T) {
+	withSnapshot := func(meta raft.SnapshotMeta) *record {
+		return newRecord(header{kind: kindState, key: one, index: 2}, (&state{snapshot: &snapshot{meta: meta}}).encode())
+	}
+	for _, tc := range []struct {
+		record *record
+		want   string
+	}{
+		{newRecord(header{kind: kindMark + 1}, nil), "a record of kind 11"},
+		{newRecord(header{kind: kindEntry, key: one, index: 3, entryType: 9}, nil), "an entry of type 9"},
+		{newRecord(header{kind: kindEntry, key: one, index: 3, reserved: 1}, nil), "reserved bytes"},
+		{newRecord(header{kind: kindCatalog}, []byte{1}), "a catalog"},
+		{newRecord(header{kind: kindState, key: one, index: 2}, []byte{2, 0, 0, 0}), "a state"},
+		{newRecord(header{kind: kindState, key: one, index: 2}, (&state{trust: broken + 1}).encode()), "a state"},
+		{withSnapshot(raft.SnapshotMeta{Version: raft.SnapshotVersionMax + 1}), "a state"},
+		{withSnapshot(raft.SnapshotMeta{Configuration: raft.Configuration{Servers: []raft.Server{{Suffrage: 7}}}}), "a state"},
+	} {
+		d := disktest.New(1)
+		l := openStill(t, testOptions(d))
+		fill(t, l.Store(one), 1, 2, 1)
+		l.mu.Lock()
+		l.enqueue(tc.record)
+		l.mu.Unlock()
+		check(t, l.Close())
+		for range 2 {
+			if _, err := Open(testOptions(d)); err == nil || damageIn(err) != nil || !strings.Contains(err.Error(), tc.want) {
+				t.Errorf("opening a log with %s gives %v", tc.want, err)
+			}
+		}
+	}
+}
+
+func TestASnapshotWithUnknownReferencesIsRefused(t *testing.T) {
+	s := openStill(t, testOptions(disktest.New(1))).Store(one)
+	sink, err := s.Create(raft.SnapshotVersionMax, 1, 1, testConfiguration, 1, nil)
+	check(t, err)
+	_, err = sink.Write([]byte{referencesVersion + 1, 0, 0, 0, 0})
+	check(t, err)
+	err = sink.Close()
+	if snapshots, _ := s.List(); err == nil || !strings.Contains(err.Error(), "version 2") || len(snapshots) > 0 {
+		t.Errorf("closing it gives %v, and leaves %d snapshots", err, len(snapshots))
+	}
+}
+
 func TestStartUpReadsNoSealedBodies(t *testing.T) {
 	d := disktest.New(1)
 	l := openStill(t, testOptions(d))

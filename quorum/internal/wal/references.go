@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sort"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -47,6 +48,9 @@ func WriteReferences(w io.Writer, refs []Reference) error {
 			b = append(codec.AppendUint(b, uint64(len(ref.Mask))+1), ref.Mask...)
 		}
 		previous = ref.Last
+	}
+	if int64(len(b)-referencesHeaderBytes) > math.MaxUint32 {
+		return fmt.Errorf("%d references are more than a snapshot can hold", len(refs))
 	}
 	b[0] = referencesVersion
 	binary.LittleEndian.PutUint32(b[1:], uint32(len(b)-referencesHeaderBytes))

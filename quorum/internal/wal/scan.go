@@ -55,6 +55,9 @@ func (v *survey) skipBad(g *segment, later tail) (kind, error) {
 		return 0, err
 	}
 	if h, _, ok := g.correctHeader(b, g.size); ok && h.kind != kindMark {
+		if err := g.checkHeader(h, g.size); err != nil {
+			return 0, err
+		}
 		v.files.found(g, g.damage(g.size, "a record that had been synced fails its checksum"))
 		g.add(h)
 		return h.kind, nil
@@ -114,6 +117,9 @@ func (g *segment) walkRecord(records *bufio.Reader, offset int64) (header, bool,
 	b, err := records.Peek(headerBytes)
 	h, ok := g.parseHeader(b, offset)
 	if !ok || h.kind == kindMark || h.kind == kindTrailer {
+		return h, false, err
+	}
+	if err := g.checkHeader(h, offset); err != nil {
 		return h, false, err
 	}
 	_, _ = records.Discard(headerBytes) // peeked

@@ -76,6 +76,20 @@ func (g *segment) damage(offset int64, reason string) *DamageError {
 	return &DamageError{File: g.path, Offset: offset, Reason: reason}
 }
 
+// unknownFormat reports data that passes its checksum and that this build cannot read. That is not
+// damage: it is what some version wrote, and repairing it would destroy it.
+func (g *segment) unknownFormat(offset int64, what string) error {
+	return fmt.Errorf("%s holds %s at offset %d, which this build cannot read: it may be from a later version", g.path, what, offset)
+}
+
+// checkHeader refuses a header that this build does not know.
+func (g *segment) checkHeader(h header, offset int64) error {
+	if what := h.unknown(); what != "" {
+		return g.unknownFormat(offset, what)
+	}
+	return nil
+}
+
 // part returns a replica's part of an unsealed segment.
 func (g *segment) part(key Key) *part {
 	p := g.byKey[key]

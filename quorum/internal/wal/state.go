@@ -50,10 +50,18 @@ func (s *state) encode() []byte {
 	return b
 }
 
-// parseState leaves last and the snapshot's references for the caller to fill in.
+// parseState leaves last and the snapshot's references for the caller to fill in. It refuses any
+// value that this build does not know.
 func parseState(b []byte) (state, bool) {
 	d := codec.NewReader(b)
-	s := state{dropped: d.Bool(), trust: trust(min(d.Uint(), uint64(broken))), floor: d.Uint(), stable: make(map[string][]byte)}
+	upTo := func(last uint64) uint64 {
+		v := d.Uint()
+		if v > last {
+			d.Fail()
+		}
+		return v
+	}
+	s := state{dropped: upTo(1) == 1, trust: trust(upTo(uint64(broken))), floor: upTo(maxIndex), stable: make(map[string][]byte)}
 	for range d.Count() {
 		key := d.Text()
 		s.stable[key] = d.Bytes()
@@ -61,18 +69,18 @@ func parseState(b []byte) (state, bool) {
 	if d.Len() == 0 {
 		return s, d.Err() == nil
 	}
-	s.snapshot = &snapshot{serial: d.Uint(), chunks: d.Uint(), segment: d.Uint()}
+	s.snapshot = &snapshot{serial: d.Uint(), chunks: upTo(1 << chunkBits), segment: d.Uint()}
 	s.snapshot.meta = raft.SnapshotMeta{
-		Version:            raft.SnapshotVersion(d.Uint()),
-		Index:              d.Uint(),
+		Version:            raft.SnapshotVersion(upTo(uint64(raft.SnapshotVersionMax))),
+		Index:              upTo(maxIndex),
 		Term:               d.Uint(),
-		Size:               int64(d.Uint()),
+		Size:               int64(upTo(maxChunkBytes << chunkBits)),
 		ConfigurationIndex: d.Uint(),
 	}
 	configuration := &s.snapshot.meta.Configuration
 	for d.Len() > 0 {
 		configuration.Servers = append(configuration.Servers, raft.Server{
-			Suffrage: raft.ServerSuffrage(d.Uint()),
+			Suffrage: raft.ServerSuffrage(upTo(uint64(raft.Nonvoter))),
 			ID:       raft.ServerID(d.Bytes()),
 			Address:  raft.ServerAddress(d.Bytes()),
 		})

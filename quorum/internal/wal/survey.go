@@ -175,7 +175,7 @@ func (v *survey) catalogIn(g *segment) (catalog, error) {
 	}
 	listed, ok := parseCatalog(r.payload)
 	if !ok {
-		return nil, g.damage(int64(g.catalog.offset), "malformed catalog")
+		return nil, g.unknownFormat(int64(g.catalog.offset), "a catalog")
 	}
 	return listed, nil
 }
@@ -248,7 +248,7 @@ func (f *files) loadDirectory(g *segment, at location) error {
 		return err
 	}
 	if !g.parseDirectory(directory.payload) {
-		return g.damage(int64(at.offset), "malformed directory")
+		return g.unknownFormat(int64(at.offset), "a directory")
 	}
 	g.synced.Store(int64(at.offset) + recordBytes(at.length))
 	return nil
