@@ -1,4 +1,4 @@
-// Package disk is the narrow door through which Warren reaches its files, so
+// Package disk is the interface through which Warren reaches its files, so
 // that tests can put a disk that misbehaves behind it (see disktest).
 //
 // Callers may assume only this about a power cut: a file keeps what was written

@@ -9,7 +9,7 @@ import (
 
 const (
 	reserveFile = "reserve"
-	// reserveBytes is room for two of the log's segments, and smallWriteBytes.
+	// reserveBytes is enough for two of the log's segments, and smallWriteBytes.
 	reserveBytes = 72 << 20
 	// smallWriteBytes are never spent on a new segment. A node needs them to start.
 	smallWriteBytes = 8 << 20
@@ -19,7 +19,7 @@ const (
 // A Reserve is a file system that keeps some space back in a file, and gives it up bit by bit when the
 // disk is full. A node can then still start, and log the acks that free its disk.
 //
-// Only steps that can be repeated safely are. A failed Sync never is.
+// It repeats only the steps that are safe to repeat, which a failed Sync never is.
 type Reserve struct {
 	FS
 	path string
@@ -31,7 +31,7 @@ func NewReserve(files FS, dir string) *Reserve {
 	return &Reserve{FS: files, path: filepath.Join(dir, reserveFile)}
 }
 
-// Fill makes the reserve whole, if there is room for that. It reports whether there was.
+// Fill makes the reserve whole, if the disk has the space. It reports whether it had.
 func (r *Reserve) Fill() (whole bool, err error) {
 	err = r.resize(func(file File, size int64) error {
 		if size >= reserveBytes {
@@ -62,7 +62,8 @@ func (r *Reserve) retry(keep int64, step func() error) error {
 
 func (r *Reserve) release(keep int64) (released bool) {
 	err := r.resize(func(file File, size int64) error {
-		if released = size > keep; !released {
+		released = size > keep
+		if !released {
 			return nil
 		}
 		// Some file systems reuse the space only once the change is durable.

@@ -69,7 +69,8 @@ func TestPowerCutSparesOnlyWhatIsSynced(t *testing.T) {
 		f, err := d.Create("d/a")
 		check(t, err)
 		check(t, write(f, "safe", 0), f.Sync(), d.SyncDir("d"), write(f, unsynced, 4), d.Rename("d/a", "d/b"))
-		if d = d.Kill(); content(t, d, "d/b") != "safe"+unsynced {
+		d = d.Kill()
+		if content(t, d, "d/b") != "safe"+unsynced {
 			t.Fatal("a killed process lost a write")
 		}
 		if err := f.Sync(); !errors.Is(err, disktest.ErrStopped) {
