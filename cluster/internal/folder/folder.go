@@ -1,7 +1,7 @@
 // Package folder owns a node's data folder: its lock, its format version, and
 // the identity that is made with it.
 //
-// Invariant: no two runs of a node have the same number, since the counter is
+// Invariant: no two incarnations of a node have the same number, since the counter is
 // synced before Open returns.
 package folder
 
@@ -23,7 +23,10 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// formatVersion rises when a release stores anything that the one before would misread. That release
+	// then refuses the folder. Version 2 has the metadata in raft-boltdb.
+	formatVersion       = 2
+	oldestFormatVersion = 1
 
 	lockFile    = "lock"
 	metadataDir = "metadata"
@@ -41,7 +44,8 @@ type Folder struct {
 	damaged  atomic.Uint64
 }
 
-// Open makes the folder if need be, locks it and counts a new run.
+// Open makes the folder if need be, locks it and counts a new incarnation. A folder of an earlier
+// version has this one, durably, when Open returns, and so before anything else in it can be written.
 func Open(dir string, logger *slog.Logger) (*Folder, error) {
 	f := &Folder{dir: dir, lock: flock.New(filepath.Join(dir, lockFile)), disk: disk.NewReserve(disk.OS, dir), logger: logger}
 	if err := disk.OS.MkdirAll(dir); err != nil {
@@ -54,6 +58,7 @@ func Open(dir string, logger *slog.Logger) (*Folder, error) {
 	}
 	identity, err := f.readIdentity()
 	if err == nil {
+		identity.Version = formatVersion
 		identity.Incarnation++
 		err = f.save(identity)
 	}
@@ -73,7 +78,7 @@ func (f *Folder) MetadataDir() string { return filepath.Join(f.dir, metadataDir)
 // Disk is the file system through which the folder is to be written.
 func (f *Folder) Disk() *disk.Reserve { return f.disk }
 
-// FillReserve takes back the space that a full disk made the folder give up, if there is room again.
+// FillReserve takes back the space that a full disk made the folder give up, if it is free again.
 func (f *Folder) FillReserve() {
 	if whole, err := f.disk.Fill(); !whole {
 		f.logger.Warn("the disk has no room for the data folder's reserve", "dir", f.dir, "error", cmp.Or(err, error(syscall.ENOSPC)))
@@ -95,27 +100,10 @@ func (f *Folder) Write(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	if err := f.replace(filepath.Join(f.dir, name), append(data, '\n')); err != nil {
+	if err := disk.ReplaceFile(f.disk, filepath.Join(f.dir, name), append(data, '\n')); err != nil {
 		return f.unwritable(err)
 	}
 	return nil
-}
-
-func (f *Folder) replace(path string, data []byte) error {
-	file, err := f.disk.Create(path + ".new")
-	if err != nil {
-		return err
-	}
-	if _, err = file.WriteAt(data, 0); err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	if err := f.disk.Rename(path+".new", path); err != nil {
-		return err
-	}
-	return f.disk.SyncDir(f.dir)
 }
 
 func (f *Folder) unwritable(err error) error {

@@ -1,6 +1,7 @@
 package folder
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,8 +10,10 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/disk"
 )
 
 // The identity is kept twice, since no peer could vouch for it. The files are written in this order, and
@@ -62,7 +65,8 @@ func (f *Folder) Scrub() error {
 	f.saving.Lock()
 	defer f.saving.Unlock()
 	for _, name := range identityFiles {
-		if _, err := f.readCopy(name); err != nil {
+		// A check that could not be made is made next time.
+		if _, err := f.readCopy(name); err != nil && !disk.OutOfDescriptors(err) {
 			f.found(name, err)
 			return f.save(f.Identity())
 		}
@@ -88,34 +92,61 @@ func (f *Folder) save(identity Identity) error {
 	return nil
 }
 
+// readIdentity returns the first intact copy of the identity, or a new one if the folder has never been used.
 func (f *Folder) readIdentity() (Identity, error) {
 	identity, err := f.readCopy(identityFiles[0])
 	other, otherErr := f.readCopy(identityFiles[1])
 	_, metadataErr := os.Stat(f.MetadataDir())
-	unused := metadataErr != nil // so a missing file may be one that the first run did not get to write
+	unused := metadataErr != nil // so a missing file may be one that the first start did not get to write
 	switch {
-	case err == nil && otherErr != nil && !unused:
-		f.found(identityFiles[1], otherErr)
-	case err != nil && otherErr == nil:
+	case errors.As(err, new(versionError)):
+		return Identity{}, err
+	case errors.As(otherErr, new(versionError)):
+		return Identity{}, otherErr
+	case err == nil:
+		if otherErr != nil && !unused {
+			f.found(identityFiles[1], otherErr)
+		}
+		return identity, nil
+	case otherErr == nil:
 		f.found(identityFiles[0], err)
-		identity, err = other, nil
+		return other, nil
 	case errors.Is(err, fs.ErrNotExist) && unused:
-		return Identity{Version: formatVersion, Node: 1 + rand.N[mesh.NodeID](math.MaxUint64)}, nil
+		return Identity{Node: 1 + rand.N[mesh.NodeID](math.MaxUint64)}, nil
+	case identity.Version > formatVersion: // a later release may also have another checksum
+		return Identity{}, versionError{f.dir, identity.Version}
 	}
-	if identity.Version != formatVersion && identity.Version != 0 {
-		return identity, fmt.Errorf("data folder %s has format version %d: this release reads version %d", f.dir, identity.Version, formatVersion)
-	}
-	if err != nil {
-		return identity, fmt.Errorf("data folder %s has no readable %s, nor a copy: %w; empty the folder to rejoin as a new node", f.dir, identityFiles[0], err)
-	}
-	return identity, nil
+	return Identity{}, fmt.Errorf("data folder %s has no readable %s, nor a copy: %w; empty the folder to rejoin as a new node", f.dir, identityFiles[0], err)
 }
 
+// A versionError says that an intact identity has a version that this release does not know.
+type versionError struct {
+	dir     string
+	version int
+}
+
+func (e versionError) Error() string {
+	return fmt.Sprintf("data folder %s has format version %d: this release reads versions %d to %d", e.dir, e.version, oldestFormatVersion, formatVersion)
+}
+
+// readCopy refuses a field or a version that it does not know. With an error, it returns what it could decode.
 func (f *Folder) readCopy(name string) (Identity, error) {
-	var stored storedIdentity
-	err := f.Read(name, &stored)
-	if err == nil && stored.Checksum != stored.checksum() {
-		err = errors.New("it fails its checksum")
+	data, err := disk.ReadFile(f.disk, filepath.Join(f.dir, name))
+	if err != nil {
+		return Identity{}, err
 	}
-	return stored.Identity, err
+	var stored storedIdentity
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	switch err := decoder.Decode(&stored); {
+	case err != nil:
+		return stored.Identity, err
+	case len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0:
+		return stored.Identity, errors.New("it goes on after the identity")
+	case stored.Checksum != stored.checksum():
+		return stored.Identity, errors.New("it fails its checksum")
+	case stored.Version < oldestFormatVersion || stored.Version > formatVersion:
+		return stored.Identity, versionError{f.dir, stored.Version}
+	}
+	return stored.Identity, nil
 }
