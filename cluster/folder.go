@@ -8,8 +8,8 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 )
 
-// scrubPause is the time between checks of the identity's and the metadata's files.
-const scrubPause = time.Minute
+// scrubInterval is the time between checks of the identity's and the metadata's files.
+const scrubInterval = time.Minute
 
 // Damage counts the times since the start that the node's own files were found damaged or missing.
 type Damage struct{ Identity, Metadata uint64 }
@@ -34,7 +34,7 @@ func (f *Folder) Established() bool { return f.folder.Identity().Cluster != 0 }
 
 // scrub repairs, from memory, the files that are otherwise read only at the next start.
 func (n *Node) scrub() {
-	ticker := time.NewTicker(scrubPause)
+	ticker := time.NewTicker(scrubInterval)
 	defer ticker.Stop()
 	for {
 		select {

@@ -27,17 +27,17 @@ func TestEitherCopyOfTheIdentityIsEnough(t *testing.T) {
 	t.Parallel()
 	n := start(t, testConfig(t, "a", 1))
 	id := n.ID()
-	otherRun := func(data []byte) []byte { return bytes.Replace(data, []byte(`"run": `), []byte(`"run": 1`), 1) }
+	otherIncarnation := func(data []byte) []byte { return bytes.Replace(data, []byte(`"run": `), []byte(`"run": 1`), 1) }
 	for _, name := range []string{"identity.json", "identity.copy.json"} {
-		for _, damage := range []func([]byte) []byte{emptied, otherRun} {
-			run := n.Incarnation()
+		for _, damage := range []func([]byte) []byte{emptied, otherIncarnation} {
+			incarnation := n.Incarnation()
 			n.rewrite(name, damage)
 			if err := n.folder.Scrub(); err != nil {
 				t.Fatal(err)
 			}
 			n.rewrite(name, damage)
-			if n = n.restart(); n.ID() != id || n.Incarnation() != run+1 || n.Folder.Damage() != (Damage{Identity: 1}) {
-				t.Fatalf("after damage to %s: run %d of %v, %+v", name, n.Incarnation(), n.ID(), n.Folder.Damage())
+			if n = n.restart(); n.ID() != id || n.Incarnation() != incarnation+1 || n.Folder.Damage() != (Damage{Identity: 1}) {
+				t.Fatalf("after damage to %s: incarnation %d of %v, %+v", name, n.Incarnation(), n.ID(), n.Folder.Damage())
 			}
 		}
 	}
@@ -53,7 +53,7 @@ func TestANodeThatLostItsMetadataElectsNobodyUntilItIsRefilled(t *testing.T) {
 	a.record("two")
 	a.stop()
 	b.stop()
-	b.rewrite("metadata/raft.ledger", emptied)
+	b.rewrite("metadata/raft.db", emptied)
 
 	id := b.ID()
 	b = b.restart()

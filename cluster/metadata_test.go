@@ -136,7 +136,7 @@ func TestSnapshotServesARestartAndANewcomer(t *testing.T) {
 
 func hasSnapshot(n *testNode) bool {
 	// Only a snapshot holds the journal as JSON.
-	data, _ := os.ReadFile(filepath.Join(n.folder.MetadataDir(), "raft.ledger"))
+	data, _ := os.ReadFile(filepath.Join(n.folder.MetadataDir(), "raft.snapshot"))
 	return bytes.Contains(data, []byte(`["0","1",`))
 }
 

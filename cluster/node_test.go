@@ -58,7 +58,7 @@ func TestOpenRefuses(t *testing.T) {
 		"printable text":            func(c *Config) { c.Name = "a\nb" },
 		"has format version 7":      func(c *Config) { write(filepath.Join(c.DataDir, "identity.json"), `{"version": 7, "node": []}`) },
 		"no readable identity.json": func(c *Config) { usedWithout(c, "identity.json", "identity.copy.json") },
-		"no other node has a copy":  func(c *Config) { usedWithout(c, "metadata/raft.ledger") },
+		"no other node has a copy":  func(c *Config) { usedWithout(c, "metadata/raft.db") },
 		"is not writable": func(c *Config) {
 			write(filepath.Join(c.DataDir, "file"), "")
 			c.DataDir = filepath.Join(c.DataDir, "file", "data")

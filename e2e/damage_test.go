@@ -73,6 +73,8 @@ const (
 	repairedLog  = "repaired the log"
 	lostRecords  = "part of the log is lost"
 	replacedCopy = "replacing a damaged replica"
+
+	refetchedMetadata = "found damage in the metadata, and is fetching it again"
 )
 
 // The queue's leader is damaged while the cluster is down. It must be repaired so well that the cluster
@@ -105,9 +107,12 @@ func TestDamageOnALeaderLosesNothing(t *testing.T) {
 			d.e.Must(os.Remove(d.segments()[0]))
 		}, []string{lostRecords, replacedCopy}},
 		"garbled metadata": {kib, func(d dataFolder, _ *flow) {
-			path := filepath.Join(d.dir, "metadata", "raft.ledger")
+			path := filepath.Join(d.dir, "metadata", "raft.db")
 			d.garble(path, kib, len(d.read(path))-kib)
-		}, []string{"found damage in the metadata"}},
+		}, []string{refetchedMetadata}},
+		"metadata that has lost its pages": {kib, func(d dataFolder, _ *flow) {
+			d.e.Must(os.Truncate(filepath.Join(d.dir, "metadata", "raft.db"), 8*kib))
+		}, []string{refetchedMetadata}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -178,7 +183,8 @@ func TestWithNoGoodCopyOnlyTheDamagedMessageIsLost(t *testing.T) {
 	c.Kill()
 	for i, n := range c.Nodes {
 		d := dataFolder{e, n.DataDir}
-		if d.garbleText([]byte(doomed), len(doomed)); i != 1 {
+		d.garbleText([]byte(doomed), len(doomed))
+		if i != 1 {
 			d.garbleText([]byte(spared), len(spared))
 		}
 	}
@@ -212,7 +218,7 @@ func TestANodeStartsOnWhatAPowerCutLeaves(t *testing.T) {
 	d.garble(head, len(bytes.TrimRight(d.read(head), "\x00")), 3*kib)
 	for _, name := range []string{
 		"log/0000000000000002.log", "log/0000000000000003.spare", "identity.json", "identity.json.new",
-		"peers.json", "reserve", "metadata/raft.ledger.new", "metadata/raft.sequence",
+		"peers.json", "reserve", "metadata/raft.db.new", "metadata/raft.snapshot.new", "metadata/raft.mark",
 	} {
 		e.Must(os.WriteFile(filepath.Join(n.DataDir, name), nil, 0o600))
 	}

@@ -63,11 +63,11 @@ func TestStartUpFaultIsOneLine(t *testing.T) {
 	} {
 		t.Run(name+" port in use", func(t *testing.T) {
 			n := testcluster.New(t, 1).Nodes[0]
-			squatter, err := net.Listen("tcp", address(n))
+			listener, err := net.Listen("tcp", address(n))
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer squatter.Close()
+			defer listener.Close()
 			n.Launch()
 			failsWith(t, n.Process, address(n), "already in use")
 		})
@@ -112,13 +112,13 @@ func TestStartUpFaultIsOneLine(t *testing.T) {
 // A node cannot tell whose secret is the wrong one, so it says so and keeps trying.
 func TestWrongClusterSecretIsReported(t *testing.T) {
 	c := testcluster.New(t, 3)
-	stranger := c.Nodes[2]
-	secret := stranger.Secret
-	stranger.Secret = "not the secret of the others"
+	outsider := c.Nodes[2]
+	secret := outsider.Secret
+	outsider.Secret = "not the secret of the others"
 	for _, n := range c.Nodes {
 		n.Launch()
 	}
-	stranger.AwaitOutput("cluster secret")
+	outsider.AwaitOutput("cluster secret")
 	for _, n := range c.Nodes {
 		if n.Ready() == nil {
 			t.Errorf("%s is ready, though only two founders share a secret", n.Name)
@@ -127,9 +127,9 @@ func TestWrongClusterSecretIsReported(t *testing.T) {
 			t.Errorf("%s has logged its secret", n.Name)
 		}
 	}
-	stranger.Kill()
-	stranger.Secret = secret
-	stranger.Launch()
+	outsider.Kill()
+	outsider.Secret = secret
+	outsider.Launch()
 	c.AwaitReady()
 }
 

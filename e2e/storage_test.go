@@ -93,7 +93,8 @@ func TestHeldMessagePinsNoDisk(t *testing.T) {
 	settles := func(n *testcluster.Node) {
 		var used int64
 		n.Await("its disk use is within the allowance", func() error {
-			if used = n.DiskBytes(); used > allowance {
+			used = n.DiskBytes()
+			if used > allowance {
 				return fmt.Errorf("it uses %d MiB", used/mib)
 			}
 			return nil

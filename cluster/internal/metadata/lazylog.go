@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"fmt"
 	"slices"
 	"sync"
 
@@ -15,11 +14,10 @@ import (
 // Invariant: every other write flushes first, so the disk sees them all in order.
 type lazyLog struct {
 	raft.LogStore
-	fail func(error)
 
 	flushes  sync.WaitGroup
 	flushing sync.Mutex
-	err      error // of a failed flush, for good; under flushing
+	err      error // of a failed flush, which fails every later write; under flushing
 
 	mu      sync.Mutex
 	pending []*raft.Log // consecutive, and not yet durable; few, as the leader has one entry in flight
@@ -55,7 +53,8 @@ func (l *lazyLog) flush() error {
 	if l.err != nil || len(pending) == 0 {
 		return l.err
 	}
-	if l.err = l.checked(l.StoreLogs(pending)); l.err == nil {
+	l.err = l.StoreLogs(pending)
+	if l.err == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.pending = slices.Clone(l.pending[len(pending):])
@@ -68,14 +67,7 @@ func (l *lazyLog) write(f func() error) error {
 	if err := l.flush(); err != nil {
 		return err
 	}
-	return l.checked(f())
-}
-
-func (l *lazyLog) checked(err error) error {
-	if err != nil {
-		l.fail(fmt.Errorf("write the metadata log: %w", err))
-	}
-	return err
+	return f()
 }
 
 func (l *lazyLog) GetLog(index uint64, log *raft.Log) error {

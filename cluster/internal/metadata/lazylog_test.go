@@ -22,8 +22,7 @@ func (s slowLog) StoreLogs(logs []*raft.Log) error {
 
 func TestLazyEntriesAreReadableAtOnceAndDurableInOrder(t *testing.T) {
 	disk := slowLog{raft.NewInmemStore(), make(chan error, 1)}
-	failures := make(chan error, 1)
-	l := &lazyLog{LogStore: disk, fail: func(err error) { failures <- err }}
+	l := &lazyLog{LogStore: disk}
 	defer l.flushes.Wait()
 
 	var log raft.Log
@@ -39,7 +38,7 @@ func TestLazyEntriesAreReadableAtOnceAndDurableInOrder(t *testing.T) {
 	broken := errors.New("broken disk")
 	disk.outcomes <- broken
 	err = errors.Join(l.StoreLogsLazily([]*raft.Log{{Index: 3}}), l.WaitDurable(2))
-	if err != nil || !errors.Is(l.WaitDurable(3), broken) || !errors.Is(<-failures, broken) {
+	if err != nil || !errors.Is(l.WaitDurable(3), broken) {
 		t.Errorf("a failed write is not reported for its own entries alone: %v", err)
 	}
 	if err := l.write(func() error { return nil }); !errors.Is(err, broken) {

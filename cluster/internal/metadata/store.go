@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/cluster/internal/metadata/boltstore"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 )
 
@@ -18,14 +19,14 @@ const (
 	maxNoticeEntries = 256
 )
 
-// A store is the group's host.Storage. A failed write stops the node.
+// A store is the group's host.Storage: the files, the leader's lazy writes, and what the leases need to know
+// of Raft's state. A failed write stops the node.
 type store struct {
 	lazyLog
 	raft.StableStore
 	raft.SnapshotStore
-	ledger  *ledger
+	files   *boltstore.Store
 	rebuilt uint64 // see Member
-	damaged atomic.Uint64
 
 	// term is Raft's, raised before this node votes in it. Leases rest on that order.
 	term atomic.Uint64
@@ -35,69 +36,47 @@ type store struct {
 }
 
 func openStore(config Config) (*store, error) {
-	if err := config.Disk.MkdirAll(config.Dir); err != nil {
-		return nil, err
-	}
-	l := &ledger{fail: config.Fail, file: &ledgerFile{dir: config.Dir, disk: config.Disk}}
-	s := &store{lazyLog: lazyLog{LogStore: l, fail: config.Fail}, StableStore: l, SnapshotStore: l, ledger: l}
-	l.file.found = func(err error) {
-		s.damaged.Add(1)
-		config.Logger.Error("found damage in the metadata, and is writing the file again", "file", l.file.path(), "error", err)
-	}
-	c, err := l.file.load()
-	if isDamage(err) {
-		c, err = s.startAfresh(config, err)
-	}
+	files, err := boltstore.Open(boltstore.Config{
+		Dir:         config.Dir,
+		Disk:        config.Disk,
+		Incarnation: config.Incarnation,
+		Member:      config.Member,
+		Alone:       config.Alone,
+		Fail:        config.Fail,
+		Logger:      config.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := l.file.replace(c); err != nil {
-		return nil, errors.Join(err, l.close())
+	term, err := files.GetUint64([]byte(termKey))
+	if err != nil {
+		return nil, errors.Join(err, files.Close())
 	}
-	l.now.Store(c)
-	term, err := l.GetUint64([]byte(termKey))
-	s.rebuilt = c.rebuilt
+	s := &store{lazyLog: lazyLog{LogStore: files}, StableStore: files, SnapshotStore: files, files: files, rebuilt: files.Rebuilt()}
 	s.term.Store(term)
-	return s, err
-}
-
-// startAfresh returns an empty content. With its entries and votes forgotten a replica could help to elect
-// a leader that lacks committed changes, so a member goes on as a new replica, which the group must admit.
-func (s *store) startAfresh(config Config, damage error) (*content, error) {
-	c := &content{stable: map[string][]byte{}}
-	if !config.Member {
-		return c, nil
-	}
-	path := s.ledger.file.path()
-	if config.Alone {
-		return nil, fmt.Errorf("%s is damaged (%w), and no other node has a copy: restore a backup into an empty data folder", logFile, damage)
-	}
-	s.damaged.Add(1)
-	config.Logger.Error("found damage in the metadata, and is fetching it again from the other nodes", "file", path, "error", damage)
-	c.rebuilt = config.Incarnation
-	return c, s.ledger.file.setAside()
+	return s, nil
 }
 
 func (s *store) close() error {
 	s.flushes.Wait()
-	return s.ledger.close()
+	return s.files.Close()
 }
 
-// Scrub checks the metadata's file, and writes it again if it is damaged.
-func (g *Group) Scrub() error { return g.store.ledger.scrub() }
+// Scrub checks the metadata's files, and writes them again if they are damaged.
+func (g *Group) Scrub() error { return g.store.files.Scrub() }
 
-// Damaged counts the times that the metadata's file was found damaged or missing.
-func (g *Group) Damaged() uint64 { return g.store.damaged.Load() }
+// Damaged counts the times that the metadata's files were found damaged or missing.
+func (g *Group) Damaged() uint64 { return g.store.files.Damaged() }
 
 func (s *store) Set(key, value []byte) error {
-	return s.write(func() error { return s.ledger.Set(key, value) })
+	return s.write(func() error { return s.files.Set(key, value) })
 }
 
 func (s *store) SetUint64(key []byte, value uint64) error {
 	if string(key) == termKey {
 		s.term.Store(value)
 	}
-	return s.write(func() error { return s.ledger.SetUint64(key, value) })
+	return s.write(func() error { return s.files.SetUint64(key, value) })
 }
 
 func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
@@ -106,12 +85,12 @@ func (s *store) StoreLogs(logs []*raft.Log) error {
 	if slices.ContainsFunc(logs, func(log *raft.Log) bool { return log.Type == raft.LogConfiguration }) {
 		defer s.forgetVoters()
 	}
-	return s.write(func() error { return s.LogStore.StoreLogs(logs) })
+	return s.write(func() error { return s.files.StoreLogs(logs) })
 }
 
 func (s *store) DeleteRange(first, last uint64) error {
 	defer s.forgetVoters()
-	return s.write(func() error { return s.LogStore.DeleteRange(first, last) })
+	return s.write(func() error { return s.files.DeleteRange(first, last) })
 }
 
 func (s *store) forgetVoters() {
@@ -120,7 +99,7 @@ func (s *store) forgetVoters() {
 	s.knownVoters = nil
 }
 
-// voters returns those of the latest configuration, committed or not, which is the one that elections use.
+// voters returns the voters of the latest configuration, committed or not, which is the one that elections use.
 func (s *store) voters() []mesh.NodeID {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -149,7 +128,8 @@ func (s *store) configuration() raft.Configuration {
 	last, err := s.LastIndex()
 	for index := last; err == nil && index > base.Index; index-- {
 		var log raft.Log
-		if err = s.GetLog(index, &log); err == nil && log.Type == raft.LogConfiguration {
+		err = s.GetLog(index, &log)
+		if err == nil && log.Type == raft.LogConfiguration {
 			return raft.DecodeConfiguration(log.Data)
 		}
 	}
