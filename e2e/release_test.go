@@ -24,6 +24,8 @@ const firstRelease = "testdata/format-1.zip"
 
 var writeFolder = flag.String("write-folder", "", "have TestEarlierDataFolderOpensWhole write this new `archive` and check it, in place of "+firstRelease)
 
+var writeWith = flag.String("write-with", "", "have this `binary` write the new archive, in place of the one built from the source")
+
 // The folder holds everything twice, in two vhosts, since a thing has two stored forms.
 const (
 	// snapshotted is in snapshots, and in bodies that were moved out of a freed segment into one that is sealed.
@@ -51,12 +53,12 @@ type storedThing struct {
 }
 
 func TestEarlierDataFolderOpensWhole(t *testing.T) {
-	t.Parallel()
 	name := firstRelease
 	if *writeFolder != "" {
 		name = *writeFolder
 		t.Run("write", func(t *testing.T) { writeDataFolder(t, name) })
 	}
+	t.Parallel()
 	node := testcluster.New(t, 1).Nodes[0]
 	e := On(t, []string{node.URL()})
 	archive, err := zip.OpenReader(name)
@@ -66,20 +68,37 @@ func TestEarlierDataFolderOpensWhole(t *testing.T) {
 	node.Start()
 
 	for _, vhost := range []string{snapshotted, logged} {
-		t.Run(vhost+"/definitions", func(t *testing.T) { stockIn(t, node, vhost).checkDefinitions() })
-		for _, thing := range storedThings {
-			t.Run(vhost+"/"+thing.name, func(t *testing.T) {
-				s := stockIn(t, node, vhost)
-				s.lapsed = time.Since(archive.File[0].Modified) > tenYears*time.Millisecond
-				thing.check(s, s.Chan(0))
-			})
-		}
+		checkStock(t, node, vhost, archive.File[0].Modified)
 	}
 	e.Chan(0).Holds("ballast", slices.Repeat([]string{mebibyte}, segmentMiB)...)
-	for _, part := range []string{"log", "metadata", "identity"} {
-		e.Equal("damage in the "+part, node.Metric(`warren_damage_found_total{part="`+part+`"}`), 0.0)
+	checkUndamaged(e, node)
+}
+
+func fillStock(t *testing.T, node *testcluster.Node, vhost string) {
+	s := stockIn(t, node, vhost)
+	s.writeDefinitions()
+	for _, thing := range storedThings {
+		thing.write(s, s.Chan(0))
 	}
-	e.True(!strings.Contains(node.Stderr(), "level=ERROR"), "the node has logged an error")
+}
+
+func checkStock(t *testing.T, node *testcluster.Node, vhost string, written time.Time) {
+	t.Run(vhost+"/definitions", func(t *testing.T) { stockIn(t, node, vhost).checkDefinitions() })
+	for _, thing := range storedThings {
+		t.Run(vhost+"/"+thing.name, func(t *testing.T) {
+			s := stockIn(t, node, vhost)
+			s.lapsed = time.Since(written) > tenYears*time.Millisecond
+			thing.check(s, s.Chan(0))
+		})
+	}
+}
+
+func checkUndamaged(e *Env, node *testcluster.Node) {
+	e.Helper()
+	for _, part := range []string{"log", "metadata", "identity"} {
+		e.Equal("damage in the "+part+" of "+node.Name, node.Metric(`warren_damage_found_total{part="`+part+`"}`), 0.0)
+	}
+	e.True(!strings.Contains(node.Stderr(), "level=ERROR"), "%s has logged an error", node.Name)
 }
 
 // firstBackup is of the vhost logged, without its stream, as the first release wrote it.
@@ -107,15 +126,9 @@ const segmentMiB = 32
 var mebibyte = string(make([]byte, mib))
 
 func writeDataFolder(t *testing.T, name string) {
+	useWritingBinary(t)
 	node := testcluster.Start(t, 1).Nodes[0]
 	root := stockIn(t, node, "")
-	fill := func(vhost string) {
-		s := stockIn(t, node, vhost)
-		s.writeDefinitions()
-		for _, thing := range storedThings {
-			thing.write(s, s.Chan(0))
-		}
-	}
 	fillSegment := func(queue string) {
 		ch := root.Chan(0)
 		for range segmentMiB {
@@ -123,12 +136,8 @@ func writeDataFolder(t *testing.T, name string) {
 		}
 	}
 
-	fill(snapshotted)
-	// The metadata takes a snapshot after a mebibyte of changes.
-	for _, letter := range []string{"a", "b"} {
-		root.call("PUT global-parameters/filler", `{"value": "`+strings.Repeat(letter, 600*kib)+`"}`)
-	}
-	root.call("DELETE global-parameters/filler", "")
+	fillStock(t, node, snapshotted)
+	root.forceMetadataSnapshot()
 	fillSegment("filler")
 	root.Must(Err(root.Chan(0).QueueDelete("filler", false, false, false)))
 	node.Await("the first segment is freed", func() error {
@@ -138,15 +147,42 @@ func writeDataFolder(t *testing.T, name string) {
 		return nil
 	})
 	fillSegment("ballast")
-	fill(logged)
+	fillStock(t, node, logged)
 	node.Kill()
+	writeArchive(root.Env, name, node.DataDir, []*testcluster.Node{node})
+}
 
-	// A node makes these again. They name this machine's addresses, or hold nothing.
-	for _, transient := range []string{"control.sock", "lock", "peers.json", "reserve"} {
-		root.Must(os.RemoveAll(filepath.Join(node.DataDir, transient)))
+// forceMetadataSnapshot makes the mebibyte of changes after which the metadata takes a snapshot.
+func (s stock) forceMetadataSnapshot() {
+	for _, letter := range []string{"a", "b"} {
+		s.call("PUT global-parameters/filler", `{"value": "`+strings.Repeat(letter, 600*kib)+`"}`)
+	}
+	s.call("DELETE global-parameters/filler", "")
+}
+
+// useWritingBinary has nodes run the binary of -write-with until the test ends. No other test may run meanwhile.
+func useWritingBinary(t *testing.T) {
+	if *writeWith == "" {
+		return
+	}
+	built, err := testcluster.Binary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	testcluster.UseBinary(*writeWith)
+	t.Cleanup(func() { testcluster.UseBinary(built) })
+}
+
+// writeArchive packs dir, which holds the data folders of nodes that are down, into a file that must be new.
+func writeArchive(e *Env, name, dir string, nodes []*testcluster.Node) {
+	for _, node := range nodes {
+		// A node makes these again. They name this machine's addresses, or hold nothing.
+		for _, transient := range []string{"control.sock", "lock", "peers.json", "reserve"} {
+			e.Must(os.RemoveAll(filepath.Join(node.DataDir, transient)))
+		}
 	}
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	root.Must(err)
+	e.Must(err)
 	archive := zip.NewWriter(file)
-	root.Must(errors.Join(archive.AddFS(os.DirFS(node.DataDir)), archive.Close(), file.Close()))
+	e.Must(errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close(), file.Close()))
 }
