@@ -41,7 +41,7 @@ func (g *Groups) SetCondition(c Condition) { g.host.SetCondition(c) }
 
 // AwaitTransfers returns when this node has transferred every leadership that another could take. Set
 // the condition to Draining first.
-func (g *Groups) AwaitTransfers(ctx context.Context) error { return g.host.AwaitSuccessors(ctx) }
+func (g *Groups) AwaitTransfers(ctx context.Context) error { return g.host.AwaitTransfers(ctx) }
 
 // ForceSoleVoter makes a stopped replica its group's only voter, and adds a command to its log. It is
 // safe only after Node.ForceNewCluster.
