@@ -70,13 +70,6 @@ type Parts struct {
 	Version         string
 }
 
-// Clients is the node's AMQP edge.
-type Clients interface {
-	survey.Clients
-	Refusal() error
-	Full() bool
-}
-
 // A Listener is one of the node's ports.
 type Listener = survey.Listener
 
@@ -179,7 +172,7 @@ func (s *Server) withAPI(trusted bool) http.HandlerFunc {
 func (s *Server) Attach(parts Parts) {
 	a := newAPI(parts, s.config)
 	a.survey = survey.New(survey.Config{
-		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: parts.Clients,
+		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: a.sessions.connections(),
 		Alarms: parts.Alarms, Listeners: parts.Listeners, Version: parts.Version,
 	})
 	a.metrics = metrics.NewHandler(metrics.Config{

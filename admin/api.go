@@ -35,9 +35,10 @@ var operator = &auth.User{Tags: auth.Tags{auth.Administrator}}
 type api struct {
 	Parts
 	Config
-	survey  *survey.Surveyor
-	metrics http.Handler
-	routes  []route
+	survey   *survey.Surveyor
+	metrics  http.Handler
+	routes   []route
+	sessions *sessions
 
 	origins           *http.CrossOriginProtection
 	calls, bulkyCalls chan struct{}
@@ -46,7 +47,7 @@ type api struct {
 
 func newAPI(parts Parts, config Config) *api {
 	return &api{
-		Parts: parts, Config: config, routes: routes(parts.MaxMessageBytes), origins: http.NewCrossOriginProtection(),
+		Parts: parts, Config: config, sessions: newSessions(parts), routes: routes(parts.MaxMessageBytes), origins: http.NewCrossOriginProtection(),
 		calls: make(chan struct{}, maxCalls), bulkyCalls: make(chan struct{}, maxBulkyCalls), refusals: rate.NewLimiter(1, 20),
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/bom"
-	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 )
@@ -81,11 +80,11 @@ func (c *call) noteMissing(answers survey.Answers) {
 
 // inSession runs f as the caller, in the path's vhost, under the same permissions as over AMQP.
 func (c *call) inSession(f func(*session.Session) error) error {
-	s := session.New(session.Config{Node: c.Node, Router: c.Router, Queues: c.Queues}, c.vhost(), c.guard(c.vhost()), func(error) {})
-	defer s.Close(c.ctx) // it has no exclusive queue to delete
-	err := f(s)
-	c.Clients.Incidents().Note(incident.Request, c.vhost(), c.asClient(c.user.Name), err, c.Node.Peers.Now())
-	return err
+	return c.sessions.with(c.ctx, c.sessionOwner(), f)
+}
+
+func (c *call) sessionOwner() sessionOwner {
+	return sessionOwner{vhost: c.vhost(), guard: c.guard(c.vhost()), client: c.asClient(c.user.Name)}
 }
 
 func (c *call) guard(vhost string) *auth.Guard {

@@ -87,10 +87,10 @@ func checkLease(c *call) error {
 	return c.judge(verdict{})
 }
 
-func (c *call) inService() error { return cmp.Or(c.Ready(), c.Clients.Refusal()) }
+func (c *call) inService() error { return cmp.Or(c.Ready(), c.sessions.refusal()) }
 
 func (c *call) hasRoom() error {
-	if c.Clients.Full() {
+	if c.sessions.full() {
 		return unavailable("node connection limit is reached")
 	}
 	return nil

@@ -16,50 +16,26 @@ const (
 	maxTakenBytes = 16 << 20
 )
 
-// confirms collects the answers of a message's queues. It has room for all, so Confirm never blocks.
-type confirms chan bool
-
-func (c confirms) Confirm(_ []uint64, accepted bool) { c <- accepted }
-
 // publishMessage answers when every queue has committed the message.
 func publishMessage(c *call) error {
-	p, err := c.publication()
+	var parsed message.Properties
+	m, err := c.publication(&parsed)
 	if err != nil {
 		return err
 	}
 	if alarms := c.Alarms.Raised(); len(alarms) > 0 {
 		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
 	}
-	return c.inSession(func(s *session.Session) error {
-		queues, err := s.Route(c.ctx, p, false)
-		if err != nil {
-			return err
-		}
-		if queues == 0 {
-			c.view.NoteUnroutable(c.vhost(), &p.Message, &p.Properties, c.asClient(c.user.Name), c.Node.Peers.Now())
-		}
-		answers := make(confirms, queues)
-		if err := s.Publish(c.ctx, p, answers, 1); err != nil {
-			return err
-		}
-		s.Flush()
-		for range queues {
-			select {
-			case accepted := <-answers:
-				if !accepted {
-					return badRequest("a queue refused the message: it is full, or gone with its node")
-				}
-			case <-c.ctx.Done():
-				return c.ctx.Err()
-			}
-		}
-		return send(c, struct {
-			Routed bool `json:"routed"`
-		}{queues > 0})
-	})
+	routed, err := c.sessions.publish(c.ctx, c.sessionOwner(), *m, parsed)
+	if err != nil {
+		return err
+	}
+	return send(c, struct {
+		Routed bool `json:"routed"`
+	}{routed})
 }
 
-func (c *call) publication() (*quorum.Publication, error) {
+func (c *call) publication(parsed *message.Properties) (*message.Message, error) {
 	spec, err := read[struct {
 		RoutingKey *string    `json:"routing_key"`
 		Properties properties `json:"properties"`
@@ -74,9 +50,8 @@ func (c *call) publication() (*quorum.Publication, error) {
 	case spec.RoutingKey == nil:
 		return nil, missing("routing_key")
 	}
-	p := new(quorum.Publication)
-	m := &p.Message
-	if *m, err = c.envelope(*spec.RoutingKey, &spec.Properties, &p.Properties); err != nil {
+	m := new(message.Message)
+	if *m, err = c.envelope(*spec.RoutingKey, &spec.Properties, parsed); err != nil {
 		return nil, err
 	}
 	switch spec.Encoding {
@@ -92,7 +67,7 @@ func (c *call) publication() (*quorum.Publication, error) {
 	if len(m.Body) > c.MaxMessageBytes {
 		return nil, badRequest("message size %d is larger than configured max size %d", len(m.Body), c.MaxMessageBytes)
 	}
-	return p, nil
+	return m, nil
 }
 
 // envelope checks and makes all but the body of a message for the path's exchange, and parses its properties into parsed.

@@ -61,7 +61,7 @@ func (c *call) authenticate() (*auth.User, error) {
 
 func (c *call) checkPassword(name, password string) (*auth.User, error) {
 	refused := func(reason string) {
-		c.Clients.Incidents().Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), c.Node.Peers.Now())
+		c.sessions.noteError(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason))
 		if c.refusals.Allow() {
 			c.Logger.Warn("refused an HTTP login", "user", incident.Cut(name), "from", c.r.RemoteAddr, "reason", reason)
 		}
