@@ -58,7 +58,8 @@ func transferTarget(group GroupID, self nodeState, others []nodeState, home mesh
 
 // Prefer names the node that should lead the group whenever it is as healthy as any.
 func (g *Group) Prefer(home mesh.NodeID) {
-	if g.home.Swap(uint64(home)) != uint64(home) {
+	old := g.home.Swap(uint64(home))
+	if old != uint64(home) {
 		g.host.needsBalancing.Store(true)
 	}
 }
@@ -69,7 +70,8 @@ func (h *Host) monitor(ctx context.Context) {
 	states := map[mesh.NodeID]nodeState{}
 	for range tick.Every(ctx.Done(), monitorInterval) {
 		h.checkDisk(&detector, h.refreshStates(states))
-		if h.needsBalancing.Swap(false) {
+		due := h.needsBalancing.Swap(false)
+		if due {
 			for _, g := range h.running() {
 				if l := g.leader.Load(); l != nil && l.balance(states) {
 					h.needsBalancing.Store(true)

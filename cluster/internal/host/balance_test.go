@@ -172,7 +172,7 @@ func TestSlowDiskCostsTheLeadership(t *testing.T) {
 		stays  bool
 	}{
 		{[3]time.Duration{400 * ms, 0, 0}, false},
-		{[3]time.Duration{2500 * ms, 0, 0}, false}, // too slow even to hand over
+		{[3]time.Duration{2500 * ms, 0, 0}, false}, // too slow even for a transfer
 		{[3]time.Duration{400 * ms, 400 * ms, 400 * ms}, true},
 	} {
 		simulate(t, 3, func(c *cluster) {

@@ -22,7 +22,7 @@ type call struct {
 	// interrupted says that the request or its reply may have been lost, or that the replica has started.
 	interrupted chan struct{}
 
-	// credit is the offset up to which a snapshot's receiver has room, and credited says that it has grown.
+	// credit is the offset up to which a snapshot's receiver has capacity, and credited says that it has grown.
 	credit   atomic.Int64
 	credited chan struct{}
 }
@@ -171,7 +171,7 @@ func (g *Group) answered(m *message) {
 	if earlier, ok := tryReceive(c.replies); ok && earlier.outcome <= r.outcome {
 		r = earlier
 	}
-	c.replies <- r // there is room: only this sends, under mu
+	c.replies <- r // it is empty: only this sends, under mu
 }
 
 // peerReturned follows a new link to a node, or the start of its replica. It may have missed anything.

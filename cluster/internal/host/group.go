@@ -80,7 +80,7 @@ type Group struct {
 	leaderless atomic.Bool
 
 	home         atomic.Uint64             // the preferred node, or 0
-	balancing    atomic.Bool               // the monitor is handing the leadership over
+	balancing    atomic.Bool               // the monitor is transferring the leadership
 	balanceAfter atomic.Pointer[time.Time] // it does not try again before then
 
 	// snapshotting keeps a local snapshot apart from an install, after which it could move the
@@ -173,7 +173,8 @@ func (g *Group) entered(state raft.RaftState) {
 	if state == raft.Leader {
 		next = newLeaderState(g)
 	}
-	if last := g.leader.Swap(next); last != nil {
+	last := g.leader.Swap(next)
+	if last != nil {
 		last.end()
 	}
 	if next != nil {
@@ -307,7 +308,10 @@ func (g *Group) FollowerWithin(from, to uint64) bool {
 // being sent, installed or taken, and raft.ErrNothingNewToSnapshot if nothing was applied since Start.
 func (g *Group) Snapshot() error {
 	// A newer snapshot would leave the receiver of the one being sent behind again.
-	if g.snapshotsSending.Load() > 0 || !g.snapshotting.TryAcquire(1) {
+	if g.snapshotsSending.Load() > 0 {
+		return ErrSnapshotBusy
+	}
+	if ok := g.snapshotting.TryAcquire(1); !ok {
 		return ErrSnapshotBusy
 	}
 	defer g.snapshotting.Release(1)

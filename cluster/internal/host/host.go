@@ -39,7 +39,7 @@ import (
 )
 
 var (
-	// ErrNotLeading means that this replica does not lead, or is handing the leadership over.
+	// ErrNotLeading means that this replica does not lead, or is transferring the leadership.
 	ErrNotLeading = errors.New("this replica does not lead its group")
 	// ErrStopped means that the replica has been stopped, or the host closed.
 	ErrStopped = errors.New("the replica has stopped")

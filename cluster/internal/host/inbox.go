@@ -14,7 +14,7 @@ type inbox struct {
 	group    *Group
 	toRaft   chan raft.RPC
 	fromRaft chan raft.RPCResponse
-	run      func() // in.work, bound once
+	workFunc func() // in.work, bound once so that starting it allocates nothing
 	worker   sync.WaitGroup
 
 	// Only the worker touches the last sender's header.
@@ -33,7 +33,7 @@ type inbox struct {
 var anonymous = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 
 func (in *inbox) init(g *Group) {
-	in.group, in.run = g, in.work
+	in.group, in.workFunc = g, in.work
 	in.toRaft, in.fromRaft = make(chan raft.RPC, 1), make(chan raft.RPCResponse, 1)
 }
 
@@ -60,7 +60,7 @@ func (in *inbox) put(m message) {
 	if !in.working {
 		in.working = true
 		in.worker.Add(1)
-		go in.run()
+		go in.workFunc()
 	}
 }
 
@@ -130,7 +130,7 @@ func ask[Response, Request any](in *inbox, request *Request, data io.Reader) (*R
 	if ctx.Err() != nil {
 		return nil, ErrStopped
 	}
-	in.toRaft <- raft.RPC{Command: request, Reader: data, RespChan: in.fromRaft} // there is room: the last was answered
+	in.toRaft <- raft.RPC{Command: request, Reader: data, RespChan: in.fromRaft} // it is empty: the last was answered
 	select {
 	case r := <-in.fromRaft:
 		if ctx.Err() != nil { // the answer may rest on a placeholder: see store.GetLog
@@ -162,7 +162,8 @@ func (in *inbox) append(m *message) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	if g.store.reconfigured.Swap(false) {
+	reconfigured := g.store.reconfigured.Swap(false)
+	if reconfigured {
 		g.loadMembers()
 		g.changed()
 	}

@@ -98,7 +98,7 @@ type snapshotStream struct {
 	offer  message
 	ctx    context.Context
 	cancel context.CancelFunc
-	chunks chan []byte  // has room for all that is granted
+	chunks chan []byte  // has capacity for all that is granted
 	credit atomic.Int64 // the offset up to which the leader may send
 
 	received int64 // guarded by inbox.mu

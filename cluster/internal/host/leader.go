@@ -172,7 +172,11 @@ func (l *leaderState) progressed() {
 }
 
 func (l *leaderState) noticeLater() {
-	if !l.noticeDue.Load() && !l.noticeDue.Swap(true) && l.ctx.Err() == nil {
+	if l.noticeDue.Load() {
+		return
+	}
+	wasDue := l.noticeDue.Swap(true)
+	if !wasDue && l.ctx.Err() == nil {
 		l.noticeTimer.Reset(noticeDelay)
 	}
 }

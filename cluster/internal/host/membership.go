@@ -117,7 +117,7 @@ func checkMembers(voters, learners []ReplicaID) error {
 // Reconfigure moves the leader's group to a membership, one committed step at a time. A newcomer
 // catches up before it votes. It fails if a step has to wait for a node that is away.
 //
-// A leader that is not among the voters makes the other changes, hands over, and returns ErrNotLeading:
+// A leader that is not among the voters makes the other changes, transfers the leadership, and returns ErrNotLeading:
 // the next leader must be asked to finish. If it removed itself and crashed before the commit, the
 // only log that could win an election might belong to a replica that cannot campaign.
 func (g *Group) Reconfigure(ctx context.Context, voters, learners []ReplicaID) error {
@@ -224,7 +224,7 @@ func (l *leaderState) await(ctx context.Context, holds func() bool) error {
 	return await(ctx, l.ctx, ErrNotLeading, holds)
 }
 
-// await polls until a condition holds, ctx ends, or life does, which gives ended. Changes of membership
+// await polls until a condition holds or ctx ends. If life ends first, it returns ended. Changes of membership
 // are rare, and polling keeps their signalling off the path of every entry.
 func await(ctx, life context.Context, ended error, holds func() bool) error {
 	for pause := time.Millisecond / 4; ; pause = min(2*pause, maxAwaitPause) {

@@ -24,7 +24,7 @@ func TestNextChange(t *testing.T) {
 		{"or only learns", membership{on(1, 2, 3), nil}, membership{on(1, 3), on(2)}, changeDemote, on(2)[0]},
 		{"a replaced voter leaves first", membership{on(1, 2, 3), []ReplicaID{reborn}}, membership{append(on(1, 2), reborn), nil}, changeRemove, on(3)[0]},
 		{"the leader goes last", membership{on(1, 2, 3), nil}, membership{on(3), nil}, changeRemove, on(2)[0]},
-		{"by handing over", membership{on(1, 3), nil}, membership{on(3), nil}, changeTransfer, on(1)[0]},
+		{"by a transfer", membership{on(1, 3), nil}, membership{on(3), nil}, changeTransfer, on(1)[0]},
 	} {
 		if step, id := nextChange(&tc.have, &tc.want, on(1)[0]); step != tc.step || id != tc.id {
 			t.Errorf("%s: got change %d of %v", tc.name, step, id)
@@ -126,11 +126,11 @@ func TestFailedTransferEndsInANewTerm(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		leader := c.found(1, 1, 2, 3)
 		if err := leader.Transfer(c.Context(), 4); err == nil {
-			c.Error("Transfer to a stranger succeeded")
+			c.Error("Transfer to a node outside the group succeeded")
 		}
 		c.net.watchTraffic(func(_ route, m message) bool { return m.kind != kindCampaign })
 		if err := leader.Transfer(c.Context(), 2); err == nil {
-			c.Error("Transfer succeeded though its order was lost")
+			c.Error("Transfer succeeded though its request was lost")
 		}
 		c.within(10*ms, "it leads a new term", func() bool { return leader.Status() == Status{true, 3, 1} })
 		c.commit(leader, 1)

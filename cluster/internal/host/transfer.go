@@ -31,7 +31,8 @@ func (g *Group) Transfer(ctx context.Context, to mesh.NodeID) error {
 	if err := l.awaitCatchUp(ctx, voters[i]); err != nil {
 		return err
 	}
-	if l.transferring.Swap(true) {
+	underWay := l.transferring.Swap(true)
+	if underWay {
 		return ErrNotLeading
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)

@@ -241,7 +241,8 @@ func (g *Group) report(now time.Time) report {
 }
 
 func (g *Group) setLeaderless(leaderless bool) {
-	if g.leaderless.Swap(leaderless) != leaderless {
+	was := g.leaderless.Swap(leaderless)
+	if was != leaderless {
 		g.notify()
 	}
 }

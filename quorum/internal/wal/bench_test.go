@@ -42,7 +42,7 @@ func BenchmarkAppend(b *testing.B) {
 }
 
 func BenchmarkGetRecentLog(b *testing.B) {
-	s := openStill(b, Options{Dir: b.TempDir()}).Store(one)
+	s := openManual(b, Options{Dir: b.TempDir()}).Store(one)
 	fill(b, s, 1, 1000, 1)
 	var entry raft.Log
 	b.ReportAllocs()
@@ -55,7 +55,7 @@ func BenchmarkGetRecentLog(b *testing.B) {
 
 func BenchmarkOpenGibibyte(b *testing.B) {
 	options := Options{Dir: b.TempDir()}
-	l := openStill(b, options)
+	l := openManual(b, options)
 	data := make([]byte, 32<<10)
 	for index := range uint64(32 << 10) {
 		check(b, l.Store(one).StoreLogsLazily([]*raft.Log{{Index: index + 1, Data: data}}))

@@ -18,7 +18,7 @@ const lostBody = "\x00lost"
 func isLost(data []byte) bool { return string(data) == lostBody }
 
 func (s *Store) body(index uint64, keep bool) ([]byte, error) {
-	r, err := s.fetch(index, keep, func() (*run, *record, error) {
+	r, err := s.fetch(index, keep, func() (*extent, *record, error) {
 		// A body wins, because the entry that it was shipped to stand in for may be
 		// a deposed leader's. So may any below the floor that nothing refers to.
 		r := s.spans[classBody].find(index)
@@ -49,7 +49,7 @@ func (s *Store) refersTo(index uint64) bool {
 }
 
 // PutBody stores the data of a committed entry, shipped ahead of a snapshot that
-// refers to it. It waits only for room; Sync, or that snapshot, makes it durable.
+// refers to it. It waits only for capacity; Sync, or that snapshot, makes it durable.
 // It is kept while it is above the snapshot's index or referred to.
 func (s *Store) PutBody(index uint64, data []byte) error {
 	if err := checkData(index, data); err != nil {

@@ -39,17 +39,17 @@ func (c *cache) add(at position, r *record) {
 	}
 	cost := int64(len(r.payload)) + cachedRecordOverhead
 	c.stretched = max(c.stretched, min(stretchRecords*cost, maxStretch*c.limit))
-	c.shrink(c.room() - cost)
+	c.shrink(c.capacity() - cost)
 	c.lru.Add(at, r)
 	c.bytes += cost
 }
 
-func (c *cache) room() int64 { return max(c.limit, c.stretched, c.stretchedBefore) }
+func (c *cache) capacity() int64 { return max(c.limit, c.stretched, c.stretchedBefore) }
 
 // relax returns to the limit once no large record has come since the last call.
 func (c *cache) relax() {
 	c.stretchedBefore, c.stretched = c.stretched, 0
-	c.shrink(c.room())
+	c.shrink(c.capacity())
 }
 
 func (c *cache) shrink(limit int64) {

@@ -18,12 +18,14 @@ func TestTheCacheStretchesOnlyWhileLargeRecordsPass(t *testing.T) {
 		t.Error("the fourth last large record is gone")
 	}
 	for range 10 {
-		if add(limit); c.bytes > maxStretch*limit {
+		add(limit)
+		if c.bytes > maxStretch*limit {
 			t.Fatalf("it holds %d bytes", c.bytes)
 		}
 	}
 	c.relax()
-	if c.relax(); c.bytes > limit {
+	c.relax()
+	if c.bytes > limit {
 		t.Errorf("it still holds %d bytes", c.bytes)
 	}
 }

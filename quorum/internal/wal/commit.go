@@ -36,21 +36,21 @@ func (b *batch) wait() error {
 	return b.err
 }
 
-// awaitRoom lets go of the lock while the batch is full. Call it before looking
+// awaitCapacity lets go of the lock while the batch is full. Call it before looking
 // at the state that a write depends on.
-func (l *Log) awaitRoom() error {
+func (l *Log) awaitCapacity() error {
 	for l.err == nil && l.filling.bytes >= maxBatchBytes {
-		l.room.Wait()
+		l.hasCapacity.Wait()
 	}
 	return l.err
 }
 
 // enqueue gives a record its place in the log, at which it can be read at once,
 // and adds it to l.filling. The caller holds the lock and has seen l.err nil.
-func (l *Log) enqueue(r *record) (*part, *run) {
+func (l *Log) enqueue(r *record) (*part, *extent) {
 	g := l.head()
 	// The margin usually holds the last record and the index. If not, the file
-	// grows, which wastes less than leaving room for the largest record would.
+	// grows, which wastes less than leaving space for the largest record would.
 	if g.size >= l.options.SegmentBytes-l.options.SegmentBytes/32 || g.damaged.Load() {
 		g = l.files.segment(g.number + 1)
 		l.segments = append(l.segments, g)
@@ -59,7 +59,7 @@ func (l *Log) enqueue(r *record) (*part, *run) {
 	l.unwritten[q.position()] = r
 	l.filling.records = append(l.filling.records, q)
 	l.filling.bytes += recordBytes(r.length)
-	l.work.Signal()
+	l.hasRecords.Signal()
 	return g.add(r.header)
 }
 
@@ -101,10 +101,10 @@ func (l *Log) takeBatch() *batch {
 		if l.err != nil {
 			return nil
 		}
-		l.work.Wait()
+		l.hasRecords.Wait()
 	}
 	l.flushing, l.filling = l.filling, newBatch()
-	l.room.Broadcast()
+	l.hasCapacity.Broadcast()
 	return l.flushing
 }
 
@@ -130,7 +130,7 @@ func (l *Log) sealed(g *segment, blocks []*record) {
 		l.blocks.add(position{g.number, g.block(uint32(i) * slotsPerBlock).offset}, block)
 	}
 	for _, p := range g.parts {
-		for _, r := range p.runs {
+		for _, r := range p.extents {
 			r.slots = nil
 		}
 	}
@@ -176,7 +176,7 @@ func (l *Log) refuseWrites(err error) (first bool) {
 		return false
 	}
 	l.err = err
-	l.work.Signal()
-	l.room.Broadcast()
+	l.hasRecords.Signal()
+	l.hasCapacity.Broadcast()
 	return true
 }

@@ -18,7 +18,7 @@ import (
 // history writes a log with every kind of record, and returns its disk and what replica one should hold.
 func history(t *testing.T) (*disktest.Disk, []*segment, replicaModel) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	s := l.Store(one)
 	check(t, s.Set([]byte("Vote"), []byte("b")))
 	fill(t, s, 1, 30, 1)
@@ -38,13 +38,13 @@ func history(t *testing.T) (*disktest.Disk, []*segment, replicaModel) {
 	return d, l.segments, model
 }
 
-// borrowing returns options whose peers are the given logs.
-func borrowing(d *disktest.Disk, peers ...*Log) Options {
+// withPeers returns options whose peers are the given logs.
+func withPeers(d *disktest.Disk, peers ...*Log) Options {
 	options := testOptions(d)
 	options.Fetch = func(want Want) ([]byte, error) {
 		var refusals []error
 		for _, peer := range peers {
-			data, err := peer.Lend(want, func(Key) uint64 { return 0 })
+			data, err := peer.ReadForPeer(want, func(Key) uint64 { return 0 })
 			if err == nil || errors.Is(err, ErrUnneeded) {
 				return data, err
 			}
@@ -63,7 +63,7 @@ func heal(t *testing.T, l *Log, d *disktest.Disk, model replicaModel) error {
 		return fmt.Errorf("after the repair: %+v", damage)
 	}
 	check(t, l.Close())
-	l = openStill(t, testOptions(d.PowerCut()))
+	l = openManual(t, testOptions(d.PowerCut()))
 	l.scrub(func(time.Duration) bool { return true })
 	if err := errors.Join(l.Store(one).Verify(), model.compare(l, one)); err != nil || l.Damage().Found > 0 {
 		return fmt.Errorf("after a restart, %+v: %w", l.Damage(), err)
@@ -78,7 +78,7 @@ func TestAFlippedBitAnywhereIsUndoneWithoutAPeer(t *testing.T) {
 		for offset := int64(0); offset < testSegmentBytes; offset += 61 {
 			d := original.Clone()
 			d.FlipBit(g.path, offset, int(offset%8))
-			l := openStill(t, testOptions(d))
+			l := openManual(t, testOptions(d))
 			if err := errors.Join(l.Store(one).Verify(), model.compare(l, one), heal(t, l, d, model)); err != nil {
 				t.Fatalf("a flip in %s at %d: %v", g.path, offset, err)
 			}
@@ -94,9 +94,9 @@ func TestAFlippedBitAnywhereIsUndoneWithoutAPeer(t *testing.T) {
 }
 
 // Whatever is garbled, the replica is whole again or knows that it is not, also after a restart.
-func TestWorseDamageIsMendedByAPeerOrDisqualifiesTheReplica(t *testing.T) {
+func TestWorseDamageIsRepairedFromAPeerOrDisqualifiesTheReplica(t *testing.T) {
 	original, segments, model := history(t)
-	peer := openStill(t, testOptions(original.Clone()))
+	peer := openManual(t, testOptions(original.Clone()))
 	random := rand.New(rand.NewPCG(1, 2))
 	var fetched uint64
 	disqualified := 0
@@ -108,12 +108,12 @@ func TestWorseDamageIsMendedByAPeerOrDisqualifiesTheReplica(t *testing.T) {
 			continue // with the mark gone too, nothing tells this from a torn write
 		}
 		d.Garble(g.path, offset, length)
-		l := openStill(t, borrowing(d, peer))
+		l := openManual(t, withPeers(d, peer))
 		check(t, l.Resolve([]Key{one}))
 		if l.Store(one).Verify() != nil {
 			disqualified++
 			check(t, l.reclaimer.replaceDamaged(), l.Close())
-			if openStill(t, borrowing(d.PowerCut(), peer)).Store(one).Verify() == nil {
+			if openManual(t, withPeers(d.PowerCut(), peer)).Store(one).Verify() == nil {
 				t.Fatalf("%d bytes in %s at %d: a restart made the replica forget its loss", length, g.path, offset)
 			}
 		} else if err := errors.Join(model.compare(l, one), heal(t, l, d, model)); err != nil {
@@ -130,24 +130,24 @@ func TestDamageInTheHeadIsNeverCutOff(t *testing.T) {
 	for _, index := range []uint64{1, 3, 5} {
 		synctest.Test(t, func(t *testing.T) {
 			d := disktest.New(1)
-			s := openStill(t, testOptions(d)).Store(one)
+			s := openManual(t, testOptions(d)).Store(one)
 			fill(t, s, 1, 3, 1)
 			fill(t, s, 4, 5, 1)
 			synctest.Wait() // for the mark
 			path, offset := whereIs(t, s, index)
-			peer := openStill(t, testOptions(d.Clone()))
+			peer := openManual(t, testOptions(d.Clone()))
 			d = d.Kill()
 			d.Garble(path, offset+headerBytes, 50)
 
-			s = openStill(t, borrowing(d.Clone())).Store(one)
+			s = openManual(t, withPeers(d.Clone())).Store(one)
 			wantLast(t, s, 5)
 			wantDamage(t, s.Verify(), path, offset)
-			wantEntries(t, openStill(t, borrowing(d, peer)).Store(one), 1, 5, 1)
+			wantEntries(t, openManual(t, withPeers(d, peer)).Store(one), 1, 5, 1)
 		})
 	}
 }
 
-func TestVanishedRecordsPutEveryReplicaInDoubtForGood(t *testing.T) {
+func TestVanishedRecordsMakeEveryReplicaSuspectForGood(t *testing.T) {
 	original, segments, _ := history(t)
 	head := segments[len(segments)-1]
 	truncate := func(d *disktest.Disk, path string, size int64) error {
@@ -155,7 +155,7 @@ func TestVanishedRecordsPutEveryReplicaInDoubtForGood(t *testing.T) {
 		check(t, err)
 		return errors.Join(file.Truncate(size), file.Sync(), file.Close())
 	}
-	check(t, openStill(t, testOptions(original)).Close()) // which removes the prepared file
+	check(t, openManual(t, testOptions(original)).Close()) // which removes the prepared file
 	losses := map[string]func(*disktest.Disk) error{
 		"an empty head":    func(d *disktest.Disk) error { return truncate(d, head.path, 0) },
 		"a head cut short": func(d *disktest.Disk) error { return truncate(d, head.path, head.size-headerBytes) },
@@ -191,8 +191,8 @@ func TestVanishedRecordsPutEveryReplicaInDoubtForGood(t *testing.T) {
 			resolved = err == nil
 			l, err := start(d.PowerCut())
 			check(t, err)
-			if l.Store(one).Verify() == nil || !errors.Is(l.Store(traceless).Verify(), ErrDoubted) {
-				t.Fatalf("%s, cut after %d steps: a replica is trusted", name, steps)
+			if l.Store(one).Verify() == nil || !errors.Is(l.Store(traceless).Verify(), ErrSuspect) {
+				t.Fatalf("%s, cut after %d steps: a replica counts as sound", name, steps)
 			}
 			check(t, l.Store(later).Verify())
 			if resolved && l.Damage().Found > l.Damage().Pending {
@@ -206,21 +206,21 @@ func TestAnEmptyFileWhereTheNextSegmentWouldBeIsNoLoss(t *testing.T) {
 	d, segments, model := history(t)
 	file, err := d.Create(fmt.Sprintf("log/%016x.log", segments[len(segments)-1].number+1))
 	check(t, err, file.Close())
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	check(t, l.Store(one).Verify(), model.compare(l, one))
 }
 
 func TestASoleReplicaKeepsWhatIsLeft(t *testing.T) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	s := l.Store(one)
 	fill(t, s, 1, 100, 1)
 	check(t, takeSnapshot(s, 100, nil, Reference{First: 1, Last: 100}))
 	fill(t, s, 101, 105, 1)
-	gone := l.segments[1].parts[0].runs[0]
+	gone := l.segments[1].parts[0].extents[0]
 	check(t, l.Close(), d.Remove(gone.segment.path))
 
-	l = openStill(t, testOptions(d))
+	l = openManual(t, testOptions(d))
 	s = l.Store(one)
 	check(t, l.Resolve(nil))
 	if last, err := s.Salvage(); last != 105 || err != nil {
@@ -238,12 +238,12 @@ func TestASoleReplicaKeepsWhatIsLeft(t *testing.T) {
 
 func TestABodyIsLostOnlyWhenEveryPeerIsCertain(t *testing.T) {
 	d, _, _ := history(t)
-	s := openStill(t, testOptions(d)).Store(one)
+	s := openManual(t, testOptions(d)).Store(one)
 	path, offset := whereIs(t, s, 27)
 	check(t, s.log.Close())
 	d.Garble(path, offset+headerBytes, 50)
-	damaged, failing := openStill(t, testOptions(d.Clone())), d.Clone()
-	l := openStill(t, borrowing(d, damaged, openStill(t, testOptions(failing))))
+	damaged, failing := openManual(t, testOptions(d.Clone())), d.Clone()
+	l := openManual(t, withPeers(d, damaged, openManual(t, testOptions(failing))))
 	s = l.Store(one)
 
 	failing.Intercept(func(disktest.Op, string) error { return errors.New("too many open files") })
@@ -265,13 +265,13 @@ func TestABodyIsLostOnlyWhenEveryPeerIsCertain(t *testing.T) {
 func TestAnEntryIsAppliedWithoutItsMessagesOnlyIfMostReplicasHadIt(t *testing.T) {
 	const commandBytes = 10
 	options := func(d *disktest.Disk, peers ...*Log) Options {
-		o := borrowing(d, peers...)
+		o := withPeers(d, peers...)
 		o.Outline = func(data []byte) uint32 { return checksum(data[:commandBytes]) }
 		o.Blank = func(data []byte) []byte { return data[:commandBytes] }
 		return o
 	}
 	original := disktest.New(1)
-	s := openStill(t, options(original)).Store(one)
+	s := openManual(t, options(original)).Store(one)
 	fill(t, s, 1, 4, 1)
 	path, offset := whereIs(t, s, 3)
 	check(t, s.log.Close())
@@ -280,31 +280,31 @@ func TestAnEntryIsAppliedWithoutItsMessagesOnlyIfMostReplicasHadIt(t *testing.T)
 		d.Garble(path, offset+headerBytes+at, 50)
 		return d
 	}
-	alike, empty := openStill(t, options(garbled(20))), openStill(t, options(disktest.New(2)))
-	compacted := openStill(t, options(garbled(20)))
+	alike, empty := openManual(t, options(garbled(20))), openManual(t, options(disktest.New(2)))
+	compacted := openManual(t, options(garbled(20)))
 	check(t, takeSnapshot(compacted.Store(one), 4, nil))
 
-	wantDamage(t, openStill(t, options(garbled(20), empty, empty)).Store(one).Verify(), path, offset)
-	wantDamage(t, openStill(t, options(garbled(20), alike, compacted)).Store(one).Verify(), path, offset)
-	wantDamage(t, openStill(t, options(garbled(0), alike, alike)).Store(one).Verify(), path, offset)
-	s = openStill(t, options(garbled(20), alike, empty)).Store(one)
+	wantDamage(t, openManual(t, options(garbled(20), empty, empty)).Store(one).Verify(), path, offset)
+	wantDamage(t, openManual(t, options(garbled(20), alike, compacted)).Store(one).Verify(), path, offset)
+	wantDamage(t, openManual(t, options(garbled(0), alike, alike)).Store(one).Verify(), path, offset)
+	s = openManual(t, options(garbled(20), alike, empty)).Store(one)
 	check(t, s.Verify())
 	wantBody(t, s, 3, entryData(3, 1, 30)[:commandBytes])
 }
 
-func TestADeposedLeadersEntryIsNeverLent(t *testing.T) {
-	l := openStill(t, testOptions(disktest.New(1)))
+func TestADeposedLeadersEntryIsNeverGivenToAPeer(t *testing.T) {
+	l := openManual(t, testOptions(disktest.New(1)))
 	fill(t, l.Store(one), 1, 3, 1)
 	for want, applied := range map[Want]uint64{
 		{Group: one.Group, Index: 3, Term: 2, Whole: true}: 0,
 		{Group: one.Group, Index: 3, Term: 2}:              2,
 		{Group: one.Group, Index: 3}:                       2,
 	} {
-		if _, err := l.Lend(want, func(Key) uint64 { return applied }); err == nil {
-			t.Errorf("%+v was lent", want)
+		if _, err := l.ReadForPeer(want, func(Key) uint64 { return applied }); err == nil {
+			t.Errorf("%+v was given to a peer", want)
 		}
 	}
-	data, err := l.Lend(Want{Group: one.Group, Index: 3}, func(Key) uint64 { return 3 })
+	data, err := l.ReadForPeer(Want{Group: one.Group, Index: 3}, func(Key) uint64 { return 3 })
 	if err != nil || !bytes.Equal(data, entryData(3, 1, 30)) {
 		t.Errorf("an applied entry: %v", err)
 	}
@@ -326,7 +326,7 @@ func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
 		path, _ := whereIs(t, s, 30)
 		check(t, n.disk.Remove(path)) // while it is open
 		time.Sleep(2 * scrubPause)
-		restarted := openStill(t, testOptions(n.disk.Clone())).Store(one)
+		restarted := openManual(t, testOptions(n.disk.Clone())).Store(one)
 		check(t, restarted.Verify())
 		wantEntries(t, restarted, 1, 60, 1)
 	})
@@ -334,7 +334,7 @@ func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
 
 func TestRaftIsSentToTheSnapshotForADamagedEntryBelowIt(t *testing.T) {
 	d, _, _ := history(t)
-	s := openStill(t, testOptions(d)).Store(one)
+	s := openManual(t, testOptions(d)).Store(one)
 	check(t, takeSnapshot(s, 40, nil))
 	path, offset := whereIs(t, s, 35)
 	d.Garble(path, offset, 100)

@@ -8,81 +8,85 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 )
 
-// A survey finds the log's segments at start-up, and whether synced records have vanished.
-type survey struct {
+// A discovery finds the log's segments at start-up, and whether synced records have vanished.
+type discovery struct {
 	files     *files
 	logger    *slog.Logger
 	mustExist bool
 
-	present []uint64 // the numbers of the files, ascending
-	inDoubt bool
-	losses  uint64
-	err     error // the first failure that is not damage
+	present     []uint64 // the numbers of the files, ascending
+	lossPending bool
+	losses      uint64
+	err         error // the first failure that is not damage
 }
 
 // segments returns those that should exist and can be read, oldest first: the ones back to the latest
 // catalog, and the ones that it lists.
-func (v *survey) segments() ([]*segment, error) {
-	if err := v.settle(); err != nil {
+func (d *discovery) segments() ([]*segment, error) {
+	if err := d.listFiles(); err != nil {
 		return nil, err
 	}
-	head := v.head()
-	if v.err != nil {
-		return nil, v.err
+	head := d.head()
+	if d.err != nil {
+		return nil, d.err
 	}
 	found := []*segment{head}
 	g := head
 	for g.catalog == (location{}) && g.number > 1 {
-		previous := v.sealed(g.number - 1)
+		previous := d.sealed(g.number - 1)
 		if previous == nil {
 			break
 		}
 		g, found = previous, append(found, previous)
 	}
-	for _, number := range slices.Backward(v.before(g)) {
-		if older := v.sealed(number); older != nil {
+	for _, number := range slices.Backward(d.before(g)) {
+		if older := d.sealed(number); older != nil {
 			found = append(found, older)
 		}
 	}
 	slices.Reverse(found)
-	return found, v.err
+	return found, d.err
 }
 
-// lose records that synced records are gone. The mark is durable before anything covers up the loss.
-func (v *survey) lose(err error) {
-	if v.err != nil {
+// noteLoss records that synced records are gone. The mark is durable before anything covers up the loss.
+func (d *discovery) noteLoss(err error) {
+	if d.err != nil {
 		return
 	}
-	if damage := damageIn(err); damage == nil || damage.passing {
-		v.err = err
+	if damage := damageIn(err); damage == nil || damage.transient {
+		d.err = err
 		return
 	}
-	v.logger.Error("part of the log is lost, so every queue replica on this node is in doubt", "error", err)
-	if v.losses++; !v.inDoubt {
-		v.inDoubt, v.err = true, v.files.markDoubt()
+	d.logger.Error("part of the log is lost, so every queue replica on this node is suspect", "error", err)
+	d.losses++
+	if !d.lossPending {
+		d.lossPending, d.err = true, d.files.markLoss()
 	}
 }
 
-// settle lists the files. It syncs what a killed process may have left unsynced, since recovery is
+// listFiles lists the files. It syncs what a killed process may have left unsynced, since recovery is
 // about to rely on it.
-func (v *survey) settle() (err error) {
-	f := v.files
+func (d *discovery) listFiles() (err error) {
+	f := d.files
 	if err := f.fs.MkdirAll(f.dir); err != nil {
 		return err
 	}
-	if v.inDoubt, err = f.doubtMarked(); err != nil {
+	d.lossPending, err = f.lossMarked()
+	if err != nil {
 		return err
 	}
-	if v.present, err = f.list(segmentSuffix); err != nil {
+	d.present, err = f.list(segmentSuffix)
+	if err != nil {
 		return err
 	}
-	for _, number := range v.present[max(len(v.present)-2, 0):] {
+	for _, number := range d.present[max(len(d.present)-2, 0):] {
 		file, err := f.fs.Open(f.path(number, segmentSuffix))
 		if err != nil {
 			return err
 		}
 		err = file.Sync()
-		if _ = file.Close(); err != nil {
+		_ = file.Close()
+		if err != nil {
 			return err
 		}
 	}
@@ -91,17 +95,17 @@ func (v *survey) settle() (err error) {
 
 // head finds and scans the head, or makes one. It is the newest file, unless that is only prepared: it
 // has no record, and the one before it is not sealed.
-func (v *survey) head() *segment {
-	if len(v.present) == 0 {
-		if v.mustExist {
-			v.lose(&DamageError{File: v.files.dir, Reason: "every segment is missing"})
+func (d *discovery) head() *segment {
+	if len(d.present) == 0 {
+		if d.mustExist {
+			d.noteLoss(&DamageError{File: d.files.dir, Reason: "every segment is missing"})
 		}
-		return v.newHead(1)
+		return d.newHead(1)
 	}
-	newest := v.present[len(v.present)-1]
-	head, err := v.load(newest)
-	if v.has(newest-1) && (damageIn(err) != nil || err == nil && !head.trailed && !v.used(head)) {
-		previous, previousErr := v.load(newest - 1)
+	newest := d.present[len(d.present)-1]
+	head, err := d.load(newest)
+	if d.has(newest-1) && (damageIn(err) != nil || err == nil && !head.trailed && !d.used(head)) {
+		previous, previousErr := d.load(newest - 1)
 		if previousErr == nil && !previous.trailed {
 			head.closeFile(errFreed)
 			head, previous, err = previous, head, nil
@@ -109,51 +113,51 @@ func (v *survey) head() *segment {
 		previous.closeFile(errFreed)
 	}
 	if err == nil && head.trailed {
-		err = v.files.segment(newest+1).damage(0, "the file is missing")
+		err = d.files.segment(newest+1).damage(0, "the file is missing")
 	}
 	if err != nil {
 		head.closeFile(errFreed)
-		v.lose(err)
-		return v.newHead(newest + 1)
+		d.noteLoss(err)
+		return d.newHead(newest + 1)
 	}
-	if _, err := v.scan(head, true); err != nil {
-		v.lose(err)
+	if _, err := d.scan(head, true); err != nil {
+		d.noteLoss(err)
 	}
 	return head
 }
 
-func (v *survey) has(number uint64) bool {
-	_, ok := slices.BinarySearch(v.present, number)
+func (d *discovery) has(number uint64) bool {
+	_, ok := slices.BinarySearch(d.present, number)
 	return ok
 }
 
-func (v *survey) used(g *segment) bool {
+func (d *discovery) used(g *segment) bool {
 	first := make([]byte, headerBytes)
-	err := v.files.readAt(g, first, segmentHeaderBytes)
+	err := d.files.readAt(g, first, segmentHeaderBytes)
 	if err != nil && damageIn(err) == nil {
-		v.lose(err)
+		d.noteLoss(err)
 	}
 	_, _, used := g.correctHeader(first, segmentHeaderBytes)
 	return used
 }
 
-func (v *survey) newHead(number uint64) *segment {
-	g := v.files.segment(number)
-	if v.err == nil {
-		g.identity, v.err = v.files.prepare(number)
+func (d *discovery) newHead(number uint64) *segment {
+	g := d.files.segment(number)
+	if d.err == nil {
+		g.identity, d.err = d.files.prepare(number)
 	}
 	return g
 }
 
 // before returns the numbers of the segments older than g, by its catalog. If that is lost they are all
 // that are there, which is safe: a freed one holds nothing that a later record has not replaced.
-func (v *survey) before(g *segment) (numbers []uint64) {
-	listed, err := v.catalogIn(g)
+func (d *discovery) before(g *segment) (numbers []uint64) {
+	listed, err := d.catalogIn(g)
 	if err != nil {
-		v.lose(err)
+		d.noteLoss(err)
 	}
 	if listed == nil {
-		numbers = slices.Clone(v.present)
+		numbers = slices.Clone(d.present)
 		// The walk back has tried the one just before g, unless it stopped for a catalog.
 		return slices.DeleteFunc(numbers, func(n uint64) bool { return n >= g.number || err == nil && n == g.number-1 })
 	}
@@ -165,11 +169,11 @@ func (v *survey) before(g *segment) (numbers []uint64) {
 	return numbers
 }
 
-func (v *survey) catalogIn(g *segment) (catalog, error) {
+func (d *discovery) catalogIn(g *segment) (catalog, error) {
 	if g.catalog == (location{}) {
 		return nil, nil
 	}
-	r, err := v.files.read(g, g.catalog)
+	r, err := d.files.read(g, g.catalog)
 	if err != nil {
 		return nil, err
 	}
@@ -182,34 +186,35 @@ func (v *survey) catalogIn(g *segment) (catalog, error) {
 
 // sealed returns a segment that is not the head, or nil if it is lost. One whose index cannot be read is
 // scanned instead.
-func (v *survey) sealed(number uint64) *segment {
-	g, err := v.load(number)
+func (d *discovery) sealed(number uint64) *segment {
+	g, err := d.load(number)
 	if err != nil {
 		g.closeFile(errFreed)
-		v.lose(err)
+		d.noteLoss(err)
 		return nil
 	}
 	if !g.sealed {
-		v.files.found(g, g.damage(0, "its index is unreadable"))
-		before := v.losses
-		last, err := v.scan(g, false)
+		d.files.reportDamage(g, g.damage(0, "its index is unreadable"))
+		before := d.losses
+		last, err := d.scan(g, false)
 		if err == nil && last != kindDirectory {
 			err = g.damage(g.size, "the file's last records are missing")
 		}
-		if g.sealed = true; err != nil {
-			v.lose(err)
+		g.sealed = true
+		if err != nil {
+			d.noteLoss(err)
 		}
-		// Otherwise the next start would find the loss again, and doubt the replicas made since.
-		if v.losses > before && v.err == nil {
-			v.err = v.files.reseal(g)
+		// Otherwise the next start would find the loss again, and make the replicas made since suspect.
+		if d.losses > before && d.err == nil {
+			d.err = d.files.reseal(g)
 		}
 	}
 	return g
 }
 
 // load reads a segment's header, and its directory if it has one that is readable.
-func (v *survey) load(number uint64) (*segment, error) {
-	f := v.files
+func (d *discovery) load(number uint64) (*segment, error) {
+	f := d.files
 	g, b := f.segment(number), make([]byte, max(segmentHeaderBytes, headerBytes))
 	if err := f.readAt(g, b, 0); err != nil {
 		return g, err
@@ -219,7 +224,7 @@ func (v *survey) load(number uint64) (*segment, error) {
 		return g, err
 	}
 	if !bytes.Equal(first, second) {
-		f.found(g, g.damage(0, "one copy of the segment's header is bad"))
+		f.reportDamage(g, g.damage(0, "one copy of the segment's header is bad"))
 	}
 	size, err := f.size(g)
 	if err != nil {
@@ -234,7 +239,7 @@ func (v *survey) load(number uint64) (*segment, error) {
 		return g, nil
 	}
 	if corrected {
-		f.found(g, g.damage(offset, "bits of the trailer have flipped, which its parity undoes"))
+		f.reportDamage(g, g.damage(offset, "bits of the trailer have flipped, which its parity undoes"))
 	}
 	return g, f.loadDirectory(g, location{offset: uint32(trailer.index), length: uint32(trailer.term)})
 }

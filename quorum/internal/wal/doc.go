@@ -20,8 +20,10 @@
 //     that one did: messages do not come back to life.
 //
 // Damage is undone by a record's parity if it is slight, and otherwise by a peer's
-// copy (mend.go). Either way the file is emptied and deleted. Where records have
-// vanished and nothing tells whose they were, no replica is trusted (trust.go).
+// copy (repair.go). Either way the file is emptied and deleted. Where records have
+// vanished and nothing tells whose they were, every replica is suspect (integrity.go).
+//
+// Data that passes its checksum and cannot be decoded is not damage. It is refused, and left as it is.
 //
 // Log.mu guards all that is in memory, and is never held across disk I/O.
 package wal

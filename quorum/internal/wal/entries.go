@@ -37,7 +37,7 @@ func (s *Store) LastIndex() (uint64, error) {
 // reclaimed, so a follower that is a little behind needs no snapshot.
 // AppendedAt, which feeds only Raft's metrics, is not kept.
 func (s *Store) GetLog(index uint64, entry *raft.Log) error {
-	r, err := s.fetch(index, readOften, func() (*run, *record, error) {
+	r, err := s.fetch(index, readOften, func() (*extent, *record, error) {
 		if index <= s.floor || index > s.last {
 			return nil, nil, raft.ErrLogNotFound
 		}

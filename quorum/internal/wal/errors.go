@@ -27,8 +27,8 @@ type DamageError struct {
 	Offset int64
 	Reason string
 
-	record  *record // as it was read, if only its payload is bad
-	passing bool    // the device failed the read, and may not fail the next
+	record    *record // as it was read, if only its payload is bad
+	transient bool    // the device failed the read, and may not fail the next
 }
 
 func damageIn(err error) *DamageError {

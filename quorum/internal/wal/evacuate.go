@@ -13,7 +13,7 @@ const moveBytes = 1 << 20
 // A move is a live record on its way to the head.
 type move struct {
 	store *Store
-	from  *run
+	from  *extent
 	to    *record
 }
 
@@ -29,13 +29,13 @@ func (r *reclaimer) evacuate(g *segment) error {
 		needs := p.needs()
 		l.mu.Unlock()
 		for _, sp := range needs.spans {
-			if sp.run.class == classEntry && sp.first <= needs.after {
+			if sp.extent.class == classEntry && sp.first <= needs.after {
 				floors[i] = max(floors[i], min(sp.last, needs.after))
 			}
 		}
 		for _, piece := range needs.pieces() {
 			if err := r.movePiece(p.store, piece); err != nil {
-				stuck = cmp.Or(stuck, err) // the rest is still worth moving out of harm's way
+				stuck = cmp.Or(stuck, err) // the rest is still worth moving out of a damaged file
 			}
 			if r.stopped() {
 				return ErrClosed
@@ -53,14 +53,14 @@ func (r *reclaimer) evacuate(g *segment) error {
 		return err
 	}
 	if g.damaged.Load() {
-		l.repaired(g)
+		l.reportRepair(g)
 	}
 	return l.fail(l.files.retire(g))
 }
 
 func (r *reclaimer) movePiece(s *Store, p piece) error {
 	for index := p.first; index <= p.last; index++ {
-		old, err := s.loadOrMend(p.run, index, readOnce)
+		old, err := s.loadOrRepair(p.extent, index, readOnce)
 		if errors.Is(err, errFreed) {
 			continue
 		} else if err != nil {
@@ -71,8 +71,9 @@ func (r *reclaimer) movePiece(s *Store, p piece) error {
 		if p.reference != nil && !isLost(payload) {
 			payload = r.log.options.Trim(payload, p.reference.Mask)
 		}
-		r.moves = append(r.moves, move{store: s, from: p.run, to: newRecord(h, payload)})
-		if r.movingBytes += recordBytes(old.length); r.movingBytes < moveBytes {
+		r.moves = append(r.moves, move{store: s, from: p.extent, to: newRecord(h, payload)})
+		r.movingBytes += recordBytes(old.length)
+		if r.movingBytes < moveBytes {
 			continue
 		}
 		b, err := r.writeMoves()
@@ -96,7 +97,7 @@ func (r *reclaimer) writeMoves() (*batch, error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.awaitRoom(); err != nil {
+	if err := l.awaitCapacity(); err != nil {
 		return nil, err
 	}
 	for _, m := range moves {
@@ -114,7 +115,7 @@ func (r *reclaimer) writeMoves() (*batch, error) {
 func (l *Log) release(g *segment, floors []uint64) (*batch, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.awaitRoom(); err != nil {
+	if err := l.awaitCapacity(); err != nil {
 		return nil, err
 	}
 	for i, p := range g.parts {
@@ -140,7 +141,7 @@ func (s *Store) release(p *part, floor uint64) {
 		}
 		return
 	}
-	for _, r := range p.runs {
+	for _, r := range p.extents {
 		for _, sp := range s.spans[r.class].of(r) {
 			s.spans[r.class].cut(sp.first, sp.last)
 		}

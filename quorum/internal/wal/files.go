@@ -31,7 +31,7 @@ type files struct {
 	fs           disk.FS
 	dir          string
 	segmentBytes int64
-	found        func(*segment, *DamageError) // called with no lock held
+	reportDamage func(*segment, *DamageError) // called with no lock held
 
 	mu     sync.Mutex
 	opened []*segment // oldest first
@@ -82,7 +82,8 @@ func (f *files) open(g *segment) error {
 	f.mu.Lock()
 	closed := f.closed
 	var evicted *segment
-	if f.opened = append(f.opened, g); len(f.opened) > maxOpenFiles {
+	f.opened = append(f.opened, g)
+	if len(f.opened) > maxOpenFiles {
 		evicted, f.opened = f.opened[0], f.opened[1:]
 	}
 	f.mu.Unlock()
@@ -135,7 +136,7 @@ func (g *segment) readFault(offset int64, err error) error {
 		return g.damage(0, "the file is missing")
 	case disk.Unreadable(err):
 		damage := g.damage(offset, "the device cannot read it")
-		damage.passing = true
+		damage.transient = true
 		return damage
 	}
 	return err
@@ -145,7 +146,7 @@ func (g *segment) readFault(offset int64, err error) error {
 func (f *files) read(g *segment, at location) (*record, error) {
 	r, err := f.readRecord(g, at)
 	if damage := damageIn(err); damage != nil {
-		f.found(g, damage)
+		f.reportDamage(g, damage)
 	}
 	return r, err
 }
@@ -173,7 +174,7 @@ func (f *files) readRecord(g *segment, at location) (*record, error) {
 		return nil, damage
 	}
 	if headerCorrected || corrected {
-		f.found(g, g.damage(offset, "bits of a record have flipped, which its parity undoes"))
+		f.reportDamage(g, g.damage(offset, "bits of a record have flipped, which its parity undoes"))
 	}
 	return &record{header: h, payload: payload}, nil
 }

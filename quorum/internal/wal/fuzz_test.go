@@ -40,14 +40,14 @@ func FuzzTail(f *testing.F) {
 	f.Add(bytes.Repeat([]byte{1, 0, 0, 0, 0, 0, 0, 0}, 20), uint16(8000))
 	f.Fuzz(func(t *testing.T, garbage []byte, gap uint16) {
 		d := disktest.New(1)
-		l := openStill(t, testOptions(d))
+		l := openManual(t, testOptions(d))
 		fill(t, l.Store(one), 1, 3, 1)
 		check(t, l.Close())
 		file, err := d.Open(l.head().path)
 		check(t, err)
 		_, err = file.WriteAt(garbage, l.head().size+int64(gap))
 		check(t, err, file.Close())
-		s := openStill(t, testOptions(d)).Store(one)
+		s := openManual(t, testOptions(d)).Store(one)
 		wantLast(t, s, 3)
 		wantEntries(t, s, 1, 3, 1)
 	})
@@ -66,10 +66,10 @@ func FuzzDirectory(f *testing.F) {
 			return
 		}
 		for _, p := range g.parts {
-			for _, r := range p.runs {
+			for _, r := range p.extents {
 				slot := r.base + r.count - 1
 				if r.last() < r.first || (slot%slotsPerBlock+1)*slotBytes > g.block(slot).length {
-					t.Errorf("run %+v lies outside an index of %d slots", r, g.slots)
+					t.Errorf("extent %+v lies outside an index of %d slots", r, g.slots)
 				}
 			}
 		}

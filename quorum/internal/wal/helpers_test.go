@@ -35,8 +35,8 @@ func testOptions(fs disk.FS) Options {
 	}
 }
 
-// openStill opens a log whose reclaimer runs only when the test calls it.
-func openStill(t testing.TB, options Options) *Log {
+// openManual opens a log whose reclaimer runs only when the test calls it.
+func openManual(t testing.TB, options Options) *Log {
 	t.Helper()
 	l, err := open(options)
 	check(t, err)
@@ -44,8 +44,8 @@ func openStill(t testing.TB, options Options) *Log {
 	return l
 }
 
-// settle lets the reclaimer work until the log has been idle for a while.
-func settle(t testing.TB, l *Log) {
+// reclaimAll lets the reclaimer work until the log has been idle for a while.
+func reclaimAll(t testing.TB, l *Log) {
 	t.Helper()
 	for range 6 * idleTicks {
 		l.reclaimer.tick()
@@ -131,7 +131,8 @@ func takeSnapshot(s *Store, index uint64, content []byte, refs ...Reference) err
 	if err != nil {
 		return err
 	}
-	if err = WriteReferences(sink, refs); err == nil {
+	err = WriteReferences(sink, refs)
+	if err == nil {
 		_, err = sink.Write(content)
 	}
 	if err != nil {

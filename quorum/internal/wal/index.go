@@ -11,11 +11,11 @@ import (
 //
 //	records | slot blocks | directory | unused | trailer
 //
-// The slots are the offset and payload length (4 bytes each) of every run's
-// records, run after run. They are read a block at a time, when needed. The
+// The slots are the offset and payload length (4 bytes each) of every extent's
+// records, extent after extent. They are read a block at a time, when needed. The
 // directory is all that start-up reads. It is uvarints: the end of the records,
 // the catalog's location, and for each part its key, its state's location, its
-// last index plus one (or 0), its number of runs, and each run's class, first
+// last index plus one (or 0), its number of extents, and each extent's class, first
 // index, count and bytes.
 const (
 	slotBytes     = 8
@@ -23,7 +23,7 @@ const (
 )
 
 // buildIndex returns a full segment's slot blocks and directory, and gives each
-// run its place among the slots.
+// extent its place among the slots.
 func (g *segment) buildIndex() (blocks []*record, directory *record) {
 	var slots []byte
 	b := appendLocation(codec.AppendUint(nil, uint64(g.size)), g.catalog)
@@ -33,8 +33,8 @@ func (g *segment) buildIndex() (blocks []*record, directory *record) {
 			last = p.last + 1
 		}
 		b = appendLocation(codec.AppendUint(b, p.key.Group, p.key.Replica), p.state)
-		b = codec.AppendUint(b, last, uint64(len(p.runs)))
-		for _, r := range p.runs {
+		b = codec.AppendUint(b, last, uint64(len(p.extents)))
+		for _, r := range p.extents {
 			b = codec.AppendUint(b, uint64(r.class), r.first, uint64(r.count), uint64(r.bytes))
 			r.base = uint32(len(slots) / slotBytes)
 			for _, at := range r.slots {
@@ -68,7 +68,7 @@ func (g *segment) parseDirectory(b []byte) bool {
 			if c >= uint64(classes) || first > maxIndex || count == 0 || slots*headerBytes > g.size {
 				return false
 			}
-			p.addRun(&run{segment: g, class: class(c), first: first, count: count, bytes: int64(bytes), base: g.slots})
+			p.addExtent(&extent{segment: g, class: class(c), first: first, count: count, bytes: int64(bytes), base: g.slots})
 			g.slots += count
 		}
 		g.parts = append(g.parts, p)

@@ -9,35 +9,39 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// doubtFile exists from when records are found to have vanished until Resolve has marked the replicas.
-const doubtFile = "in-doubt"
+// lossFile exists from when records are found to have vanished until Resolve has marked the replicas.
+const lossFile = "in-doubt" // the name is stored
 
-// trust is how far a replica's records can be relied on. It is stored in the replica's state.
-type trust uint8
+// integrity is how far a replica's records can be relied on. It is stored in the replica's state.
+type integrity uint8
 
 const (
-	trusted trust = iota
-	// doubted means that the replica may have lost entries or votes, though what is left fits together.
+	sound integrity = iota
+	// suspect means that the replica may have lost entries or votes, though what is left fits together.
 	// It must not take part in a group that has other replicas.
-	doubted
+	suspect
 	// broken means that its state, its snapshot's references or entries after that snapshot are gone.
 	broken
 )
 
 var (
-	// ErrDoubted means that a replica may have lost records that it had synced.
-	ErrDoubted = errors.New("the replica may have lost synced records")
+	// ErrSuspect means that a replica may have lost records that it had synced.
+	ErrSuspect = errors.New("the replica may have lost synced records")
+	// ErrDoubted is ErrSuspect.
+	//
+	// Deprecated: use ErrSuspect.
+	ErrDoubted = ErrSuspect
 	// ErrBroken means that a replica has lost records without which it cannot run.
 	ErrBroken = errors.New("the replica has lost its state, its snapshot or entries after that")
 )
 
-func (f *files) doubtMarked() (bool, error) {
+func (f *files) lossMarked() (bool, error) {
 	names, err := f.fs.List(f.dir)
-	return slices.Contains(names, doubtFile), err
+	return slices.Contains(names, lossFile), err
 }
 
-func (f *files) markDoubt() error {
-	file, err := f.fs.Create(filepath.Join(f.dir, doubtFile))
+func (f *files) markLoss() error {
+	file, err := f.fs.Create(filepath.Join(f.dir, lossFile))
 	if err != nil {
 		return err
 	}
@@ -45,10 +49,10 @@ func (f *files) markDoubt() error {
 }
 
 // Resolve is told every replica that the node should have. If records have vanished from the log, all of
-// these become doubted: also one of which there is no trace, as it may have had nothing but those.
-// Replicas that are made afterwards are trusted.
+// these become suspect: also one of which there is no trace, as it may have had nothing but those.
+// Replicas that are made afterwards are sound.
 func (l *Log) Resolve(keys []Key) error {
-	b, err := l.doubt(keys)
+	b, err := l.markSuspect(keys)
 	if b == nil {
 		return err
 	}
@@ -56,46 +60,47 @@ func (l *Log) Resolve(keys []Key) error {
 		return err
 	}
 	f := l.files
-	if err := l.fail(errors.Join(f.remove(filepath.Join(f.dir, doubtFile)), f.fs.SyncDir(f.dir))); err != nil {
+	if err := l.fail(errors.Join(f.remove(filepath.Join(f.dir, lossFile)), f.fs.SyncDir(f.dir))); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.inDoubt = false
+	l.lossPending = false
 	l.reclaimer.wake()
 	return nil
 }
 
-func (l *Log) doubt(keys []Key) (*batch, error) {
+// markSuspect returns nil if no loss is pending.
+func (l *Log) markSuspect(keys []Key) (*batch, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.awaitRoom(); err != nil || !l.inDoubt {
+	if err := l.awaitCapacity(); err != nil || !l.lossPending {
 		return nil, err
 	}
 	for _, key := range keys {
 		l.store(key)
 	}
 	for _, s := range l.stores {
-		if !s.dropped && s.trust == trusted {
-			s.trust = doubted
+		if !s.dropped && s.integrity == sound {
+			s.integrity = suspect
 			s.writeState()
 		}
 	}
 	return l.writeCatalog(), nil // which no longer lists what is missing
 }
 
-// Verify returns nil if Raft can start on the replica, and mends what it can for that. Otherwise it
-// returns ErrDoubted, ErrBroken, a *DamageError, or a failure that says nothing about the data.
+// Verify returns nil if Raft can start on the replica, and repairs what it can for that. Otherwise it
+// returns ErrSuspect, ErrBroken, a *DamageError, or a failure that says nothing about the data.
 func (s *Store) Verify() error {
 	s.log.mu.Lock()
-	trust, inDoubt, hasSnapshot := s.trust, s.log.inDoubt, s.snapshot != nil
+	integrity, lossPending, hasSnapshot := s.integrity, s.log.lossPending, s.snapshot != nil
 	first, last := min(s.snapshotIndex()+1, s.last), s.last // Raft reads the last entry, covered or not
 	s.log.mu.Unlock()
 	switch {
-	case trust == broken:
+	case integrity == broken:
 		return ErrBroken
-	case trust == doubted || inDoubt:
-		return ErrDoubted
+	case integrity == suspect || lossPending:
+		return ErrSuspect
 	}
 	if hasSnapshot {
 		_, snapshot, err := s.Open("")
@@ -115,11 +120,12 @@ func (s *Store) Verify() error {
 	return nil
 }
 
-// Salvage trusts a doubted replica again. It is for one that has no peer, and so no election to mislead.
+// Salvage makes a suspect replica sound again. It is for one that has no peer, and so no election to mislead.
 // Bodies that its snapshot refers to and that have vanished become ErrLost. It returns the last entry left.
 func (s *Store) Salvage() (last uint64, err error) {
 	err = s.commit(func() error {
-		if last = s.last; s.trust != doubted {
+		last = s.last
+		if s.integrity != suspect {
 			return nil
 		}
 		if s.snapshot != nil {
@@ -131,7 +137,7 @@ func (s *Store) Salvage() (last uint64, err error) {
 				}
 			}
 		}
-		s.trust = trusted
+		s.integrity = sound
 		s.writeState()
 		return nil
 	})

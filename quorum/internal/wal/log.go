@@ -34,12 +34,12 @@ type Options struct {
 	Outline func(data []byte) uint32
 	Blank   func(data []byte) []byte
 	// WantSnapshot asks a replica to snapshot: it has entries in old segments
-	// that no snapshot covers, or old references may have died.
+	// that no snapshot covers, or old references may no longer be needed.
 	WantSnapshot func(Key)
 	// Fail is called once if a write or sync fails. No write succeeds afterwards.
 	Fail func(error)
 	// Fetch asks the other replicas for what is damaged here, and returns what Tally makes of
-	// the answers of their Lend. Unlike the other callbacks it may block, for a short time.
+	// the answers of their ReadForPeer. Unlike the other callbacks it may block, for a short time.
 	Fetch func(Want) ([]byte, error)
 	// MustExist says that the node has had a log before, so that an empty directory is a loss.
 	MustExist bool
@@ -76,24 +76,24 @@ type Log struct {
 	options Options
 	files   *files
 
-	mu       sync.Mutex
-	err      error // why writes fail: ErrClosed, or the first failure of the disk
-	stores   map[Key]*Store
-	segments []*segment // oldest first; the last is the head
-	filling  *batch     // takes new records
-	flushing *batch     // the one before it, perhaps finished
-	work     sync.Cond  // filling has records, or err is set
-	room     sync.Cond  // filling is fresh, or err is set
+	mu          sync.Mutex
+	err         error // why writes fail: ErrClosed, or the first failure of the disk
+	stores      map[Key]*Store
+	segments    []*segment // oldest first; the last is the head
+	filling     *batch     // takes new records
+	flushing    *batch     // the one before it, perhaps finished
+	hasRecords  sync.Cond  // filling has records, or err is set
+	hasCapacity sync.Cond  // filling is fresh, or err is set
 
 	unwritten map[position]*record // not yet in a file, so not to be evicted
 	records   *cache
 	blocks    *cache
 
-	inDoubt bool // see Resolve
-	tally   damageTally
+	lossPending bool // records have vanished, and Resolve has yet to mark the replicas
+	counts      damageCounts
 
 	reclaimer *reclaimer
-	flushed   chan error // the flusher's last word
+	flushed   chan error // the flusher's result, when it ends
 	close     func() error
 }
 
@@ -105,7 +105,7 @@ func Open(options Options) (*Log, error) {
 		return nil, err
 	}
 	l.reclaimer.start()
-	l.reclaimer.running.Go(l.scrubForEver)
+	l.reclaimer.running.Go(l.scrubLoop)
 	return l, nil
 }
 
@@ -125,8 +125,8 @@ func open(options Options) (*Log, error) {
 		blocks:    newCache(options.CacheBytes / 8),
 		flushed:   make(chan error, 1),
 	}
-	l.work.L, l.room.L = &l.mu, &l.mu
-	l.reclaimer, l.files.found = newReclaimer(l), l.found
+	l.hasRecords.L, l.hasCapacity.L = &l.mu, &l.mu
+	l.reclaimer, l.files.reportDamage = newReclaimer(l), l.reportDamage
 	l.close = sync.OnceValue(l.shutDown)
 	w, err := l.recover()
 	if err != nil {
@@ -175,7 +175,7 @@ func (l *Log) store(key Key) *Store {
 func (l *Log) Drop(key Key) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.awaitRoom(); err != nil {
+	if err := l.awaitCapacity(); err != nil {
 		return err
 	}
 	s := l.stores[key]

@@ -6,7 +6,7 @@ import "math"
 // keeps the entries after it. A transfer to a frozen peer must not fill the disk.
 const readerGraceSegments = 4
 
-// A piece is a stretch of a run that its replica still needs.
+// A piece is a stretch of an extent that its replica still needs.
 type piece struct {
 	span
 	as kind // what it must be written as to outlive its segment
@@ -26,10 +26,10 @@ func (s *Store) neededAfter() uint64 {
 }
 
 // needs is what decides, at one moment, which of a part's records are live. It
-// is a copy, as going through millions of references is no work for under the
-// lock. A record that is dead by it stays dead.
+// is a copy, as going through millions of references takes too long to do under the
+// lock. A record that it finds unneeded is never needed again.
 type needs struct {
-	spans     []span      // what remains of the part's runs
+	spans     []span      // what remains of the part's extents
 	shadows   [][]span    // for each of those, the bodies that stand in for its entries
 	after     uint64      // see neededAfter
 	snapshots []*snapshot // open ones and the current one, oldest first
@@ -51,7 +51,7 @@ func (p *part) needs() needs {
 	for _, k := range s.sinks {
 		n.serials = append(n.serials, k.snapshot.serial)
 	}
-	for _, r := range p.runs {
+	for _, r := range p.extents {
 		for _, sp := range s.spans[r.class].of(r) {
 			var shadows []span
 			if r.class == classEntry {
@@ -67,7 +67,7 @@ func (p *part) needs() needs {
 func (n *needs) pieces() []piece {
 	var pieces []piece
 	for i, sp := range n.spans {
-		switch sp.run.class {
+		switch sp.extent.class {
 		case classEntry:
 			from := sp.first
 			for _, shadow := range n.shadows[i] {
@@ -91,7 +91,7 @@ func (n *needs) appendBodies(pieces []piece, sp span) []piece {
 	for _, held := range n.snapshots {
 		if covered := sp.clip(0, held.meta.Index); !covered.empty() {
 			// A body written since the snapshot has been trimmed as far as it can be.
-			trimmed := sp.run.class == classBody && sp.run.segment.number > held.segment
+			trimmed := sp.extent.class == classBody && sp.extent.segment.number > held.segment
 			refs := held.references.within(covered.first, covered.last)
 			for i := range refs {
 				p := piece{span: covered.clip(refs[i].First, refs[i].Last), as: kindBody}
@@ -122,7 +122,7 @@ func appendPiece(pieces []piece, p piece) []piece {
 		return pieces
 	}
 	if n := len(pieces); n > 0 {
-		if before := &pieces[n-1]; before.run == p.run && before.last+1 == p.first && before.as == p.as &&
+		if before := &pieces[n-1]; before.extent == p.extent && before.last+1 == p.first && before.as == p.as &&
 			before.reference == nil && p.reference == nil {
 			before.last = p.last
 			return pieces
@@ -132,20 +132,20 @@ func appendPiece(pieces []piece, p piece) []piece {
 }
 
 func (sp span) clip(first, last uint64) span {
-	return span{max(sp.first, first), min(sp.last, last), sp.run}
+	return span{max(sp.first, first), min(sp.last, last), sp.extent}
 }
 
 func (sp span) empty() bool { return sp.first > sp.last }
 
-// weigh returns about how many bytes the pieces would take if written again.
-func (l *Log) weigh(pieces []piece) (bytes int64, err error) {
+// liveBytes returns about how many bytes the pieces would take if written again.
+func (l *Log) liveBytes(pieces []piece) (bytes int64, err error) {
 	for _, p := range pieces {
-		if p.reference == nil && p.first == p.run.first && p.last == p.run.last() {
-			bytes += p.run.bytes
+		if p.reference == nil && p.first == p.extent.first && p.last == p.extent.last() {
+			bytes += p.extent.bytes
 			continue
 		}
 		for index := p.first; index <= p.last; index++ {
-			at, err := l.slot(p.run, index)
+			at, err := l.slot(p.extent, index)
 			if err != nil {
 				return 0, err
 			}

@@ -17,26 +17,34 @@ type Want struct {
 	Whole bool
 }
 
-// Lend returns a good copy of what a peer wants, from any replica of the group here, running or not.
-// applied tells how far a replica is known to be committed. The error is ErrUnneeded, ErrLost if the copy
-// here is damaged too, or ErrNoBody if there is none; any other leaves that open. Lend never asks peers in turn.
+// Lend is ReadForPeer.
+//
+// Deprecated: use ReadForPeer.
 func (l *Log) Lend(want Want, applied func(Key) uint64) ([]byte, error) {
+	return l.ReadForPeer(want, applied)
+}
+
+// ReadForPeer returns a good copy of what a peer wants, from any replica of the group here, running or not.
+// applied tells how far a replica is known to be committed. The error is ErrUnneeded, ErrLost if the copy
+// here is damaged too, or ErrNoBody if there is none; any other leaves that open. It never asks peers in turn.
+func (l *Log) ReadForPeer(want Want, applied func(Key) uint64) ([]byte, error) {
 	answer := ErrNoBody
 	for _, key := range l.Keys() {
 		if key.Group != want.Group {
 			continue
 		}
-		data, err := l.Store(key).lend(want, applied(key))
+		data, err := l.Store(key).readForPeer(want, applied(key))
 		if err == nil || errors.Is(err, ErrUnneeded) {
 			return data, err
 		}
-		answer = weightier(answer, err)
+		answer = strongerRefusal(answer, err)
 	}
 	return nil, answer
 }
 
-// weightier returns the one of two refusals that says more: doubt outweighs loss, and loss absence.
-func weightier(a, b error) error {
+// strongerRefusal returns the one of two refusals that says more: an unsure answer beats ErrLost, and
+// that beats ErrNoBody.
+func strongerRefusal(a, b error) error {
 	if errors.Is(a, ErrNoBody) || errors.Is(a, ErrLost) && !errors.Is(b, ErrNoBody) {
 		return b
 	}
@@ -48,7 +56,8 @@ func weightier(a, b error) error {
 func Tally(want Want, refusals []error) error {
 	answer, holders := ErrLost, 1
 	for _, err := range refusals {
-		if answer = weightier(answer, err); errors.Is(err, ErrLost) {
+		answer = strongerRefusal(answer, err)
+		if errors.Is(err, ErrLost) {
 			holders++
 		}
 	}
@@ -59,31 +68,31 @@ func Tally(want Want, refusals []error) error {
 	return answer
 }
 
-func (s *Store) lend(want Want, applied uint64) ([]byte, error) {
+func (s *Store) readForPeer(want Want, applied uint64) ([]byte, error) {
 	l, index := s.log, want.Index
 	l.mu.Lock()
 	entry, body := s.spans[classEntry].find(index), s.spans[classBody].find(index)
-	// Where records have vanished, an entry that one of them had replaced may show through.
-	sound := s.trust == trusted && !l.inDoubt
+	// Where records have vanished, an entry that one of them had replaced may be visible again.
+	reliable := s.integrity == sound && !l.lossPending
 	covered, referred := index <= s.snapshotIndex(), s.refersTo(index)
-	inLog := sound && body == nil && (index > s.floor || referred)
+	inLog := reliable && body == nil && (index > s.floor || referred)
 	l.mu.Unlock()
 
-	if !want.Whole && sound && covered && !referred {
+	if !want.Whole && reliable && covered && !referred {
 		return nil, ErrUnneeded
 	}
 	answer := ErrNoBody
-	if want.Whole && sound && covered {
+	if want.Whole && reliable && covered {
 		answer = errCompacted
 	}
-	for _, r := range []*run{entry, body} {
+	for _, r := range []*extent{entry, body} {
 		if r == nil || r == body && want.Whole {
 			continue
 		}
 		found, err := l.load(r, index, readOnce)
 		switch damage := damageIn(err); {
-		case damage != nil && !damage.passing, err == nil && isLost(found.payload):
-			answer = weightier(answer, ErrLost)
+		case damage != nil && !damage.transient, err == nil && isLost(found.payload):
+			answer = strongerRefusal(answer, ErrLost)
 		case err != nil:
 			answer = err
 		case want.Term != 0 && found.term == want.Term:

@@ -273,7 +273,8 @@ func (m *simulation) crash() {
 	for m.random.IntN(3) == 0 {
 		m.disk.StopAfter(m.random.IntN(8))
 		l, err := open(testOptions(m.disk))
-		if m.stopDisk(); err == nil {
+		m.stopDisk()
+		if err == nil {
 			_ = l.Close()
 		} else if !errors.Is(err, disktest.ErrStopped) {
 			m.t.Fatal(err)
@@ -294,11 +295,11 @@ func (m *simulation) reopen() {
 	var err error
 	m.log, err = open(testOptions(m.disk))
 	check(m.t, err)
-	if damage := m.log.Damage(); damage.Found > 0 || m.log.inDoubt {
+	if damage := m.log.Damage(); damage.Found > 0 || m.log.lossPending {
 		m.t.Fatalf("a crash was taken for damage: %+v", damage)
 	}
 	for key, s := range m.log.stores {
-		if _, _, gap := s.lastGap(); s.trust != trusted || gap && !s.dropped {
+		if _, _, gap := s.lastGap(); s.integrity != sound || gap && !s.dropped {
 			m.t.Fatalf("a crash has broken %v", key)
 		}
 	}
@@ -330,7 +331,7 @@ func (w world) compare(l *Log) error {
 }
 
 func (m *simulation) checkDiskUse() {
-	settle(m.t, m.log)
+	reclaimAll(m.t, m.log)
 	check(m.t, m.now().compare(m.log))
 	var live int64
 	for _, replica := range m.now() {

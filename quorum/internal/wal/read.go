@@ -11,10 +11,10 @@ const (
 	readOnce  = false
 )
 
-// fetch returns the record at index in the run that find picks, unless find has
+// fetch returns the record at index in the extent that find picks, unless find has
 // it at hand. find runs under the lock, and again if the record moves meanwhile,
-// as a damaged one does when it is mended.
-func (s *Store) fetch(index uint64, keep bool, find func() (*run, *record, error)) (*record, error) {
+// as a damaged one does when it is repaired.
+func (s *Store) fetch(index uint64, keep bool, find func() (*extent, *record, error)) (*record, error) {
 	for l := s.log; ; {
 		l.mu.Lock()
 		r, found, err := find()
@@ -23,7 +23,7 @@ func (s *Store) fetch(index uint64, keep bool, find func() (*run, *record, error
 		}
 		l.mu.Unlock()
 		if err == nil && found == nil {
-			found, err = s.loadOrMend(r, index, keep)
+			found, err = s.loadOrRepair(r, index, keep)
 		}
 		if !errors.Is(err, errFreed) {
 			return found, err
@@ -32,7 +32,7 @@ func (s *Store) fetch(index uint64, keep bool, find func() (*run, *record, error
 }
 
 // cached returns a record if that takes no I/O. The caller holds the lock.
-func (l *Log) cached(r *run, index uint64) *record {
+func (l *Log) cached(r *extent, index uint64) *record {
 	at, ok := l.cachedSlot(r, index)
 	if !ok {
 		return nil
@@ -47,7 +47,7 @@ func (l *Log) cachedAt(at position) *record {
 	return l.records.get(at)
 }
 
-func (l *Log) cachedSlot(r *run, index uint64) (location, bool) {
+func (l *Log) cachedSlot(r *extent, index uint64) (location, bool) {
 	if r.slots != nil {
 		return r.slots[index-r.first], true
 	}
@@ -58,8 +58,8 @@ func (l *Log) cachedSlot(r *run, index uint64) (location, bool) {
 	return location{}, false
 }
 
-// slot returns where a run's record is.
-func (l *Log) slot(r *run, index uint64) (location, error) {
+// slot returns where an extent's record is.
+func (l *Log) slot(r *extent, index uint64) (location, error) {
 	l.mu.Lock()
 	at, ok := l.cachedSlot(r, index)
 	l.mu.Unlock()
@@ -83,23 +83,23 @@ func (l *Log) slot(r *run, index uint64) (location, error) {
 	return slotIn(block, slot), nil
 }
 
-// reindex does without a segment's slot blocks, for the runs that can be found by reading its records.
+// reindex does without a segment's slot blocks, for the extents that can be found by reading its records.
 func (l *Log) reindex(g *segment) {
 	read := l.files.segment(g.number)
-	_ = l.files.walk(g, read.size, g.size, func(h header) { read.add(h) }) // the runs past a fault stay as they are
+	_ = l.files.walk(g, read.size, g.size, func(h header) { read.add(h) }) // the extents past a fault stay as they are
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, p := range g.parts {
-		for i, r := range read.part(p.key).runs {
-			if i < len(p.runs) && p.runs[i].first == r.first && p.runs[i].count == r.count {
-				p.runs[i].slots = r.slots
+		for i, r := range read.part(p.key).extents {
+			if i < len(p.extents) && p.extents[i].first == r.first && p.extents[i].count == r.count {
+				p.extents[i].slots = r.slots
 			}
 		}
 	}
 }
 
-// load returns a run's record, from disk unless it is in memory.
-func (l *Log) load(r *run, index uint64, keep bool) (*record, error) {
+// load returns an extent's record, from disk unless it is in memory.
+func (l *Log) load(r *extent, index uint64, keep bool) (*record, error) {
 	at, err := l.slot(r, index)
 	if err != nil {
 		return nil, err
@@ -111,12 +111,13 @@ func (l *Log) load(r *run, index uint64, keep bool) (*record, error) {
 	if found != nil {
 		return found, nil
 	}
-	if found, err = l.files.read(g, at); err != nil {
+	found, err = l.files.read(g, at)
+	if err != nil {
 		return nil, err
 	}
 	if class, ok := found.kind.class(); !ok || class != r.class || found.index != index {
 		damage := g.damage(int64(at.offset), fmt.Sprintf("the index expects record %d here", index))
-		l.found(g, damage)
+		l.reportDamage(g, damage)
 		return nil, damage
 	}
 	if keep {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
@@ -70,7 +72,7 @@ func newReclaimer(l *Log) *reclaimer {
 	return &reclaimer{log: l, woken: make(chan struct{}, 1), quit: make(chan struct{})}
 }
 
-func (r *reclaimer) start() { r.running.Go(r.run) }
+func (r *reclaimer) start() { r.running.Go(r.loop) }
 
 func (r *reclaimer) stop() {
 	close(r.quit)
@@ -86,14 +88,9 @@ func (r *reclaimer) stopped() bool {
 	}
 }
 
-func (r *reclaimer) wake() {
-	select {
-	case r.woken <- struct{}{}:
-	default:
-	}
-}
+func (r *reclaimer) wake() { work.Wake(r.woken) }
 
-func (r *reclaimer) run() {
+func (r *reclaimer) loop() {
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for {
@@ -141,7 +138,7 @@ func (r *reclaimer) pass() error {
 	var moved int64
 	for _, g := range r.choose(old, idle) {
 		if moved >= r.log.options.SegmentBytes {
-			r.wake() // measure again first: more may have died meanwhile
+			r.wake() // measure again first: less may be live by now
 			break
 		}
 		if err := r.attempt(g, func() error { return r.evacuate(g) }); err != nil {
@@ -156,12 +153,12 @@ func (r *reclaimer) pass() error {
 }
 
 // attempt does some work on a segment. If the segment cannot be read it is kept,
-// and tried again at the next tick: what is damaged in it may have died by then.
-func (r *reclaimer) attempt(g *segment, work func() error) error {
+// and tried again at the next tick: what is damaged in it may no longer be needed by then.
+func (r *reclaimer) attempt(g *segment, do func() error) error {
 	if r.ticks < g.usage.retryAt {
 		return nil
 	}
-	err := work()
+	err := do()
 	if err == nil || errors.Is(err, ErrClosed) {
 		return err
 	}
@@ -185,7 +182,7 @@ func (r *reclaimer) oldSegments() (old []*segment, idle bool) {
 		r.head, r.rolledAt = head, r.ticks
 	}
 	idle = r.ticks >= r.rolledAt+idleTicks
-	if l.inDoubt {
+	if l.lossPending {
 		return nil, idle
 	}
 	for _, g := range l.segments {
@@ -232,7 +229,8 @@ func (r *reclaimer) measurePart(p *part) (int64, error) {
 	needs := p.needs()
 	l.mu.Unlock()
 	var err error
-	if now.live, err = l.weigh(needs.pieces()); err != nil {
+	now.live, err = l.liveBytes(needs.pieces())
+	if err != nil {
 		return 0, err
 	}
 	p.measure = now
@@ -247,8 +245,11 @@ func (r *reclaimer) askForSnapshots(old []*segment, pinned map[*Store]int64) {
 			continue
 		}
 		l.mu.Lock()
-		ask := s.snapshotDue(old[len(old)-1].number, bytes, r.ticks) && s.demand.ask(epoch, s.last)
-		if s.demand.awaited(epoch) {
+		ask := false
+		if s.snapshotDue(old[len(old)-1].number, bytes, r.ticks) {
+			ask = s.snapshotRequests.ask(epoch, s.last)
+		}
+		if s.snapshotRequests.awaited(epoch) {
 			awaited[s] = true
 		}
 		l.mu.Unlock()
@@ -290,5 +291,5 @@ func (r *reclaimer) choose(old []*segment, idle bool) []*segment {
 	return chosen
 }
 
-// excess is how much more room the segment takes than its live bytes entitle it to.
+// excess is how much more space the segment takes than its live bytes justify.
 func (g *segment) excess() int64 { return g.size - g.usage.live*7/4 }

@@ -165,8 +165,9 @@ func TestASparseBacklogIsRewrittenOnce(t *testing.T) {
 		time.Sleep(5 * time.Minute)
 		n.wantSegments(t, 2*250*320/testSegmentBytes)
 		writes := count(n.disk, disktest.Write)
-		if time.Sleep(time.Hour); writes.Load() != 0 {
-			t.Errorf("a settled log made %d writes", writes.Load())
+		time.Sleep(time.Hour)
+		if writes.Load() != 0 {
+			t.Errorf("an idle log made %d writes", writes.Load())
 		}
 	})
 }
@@ -177,18 +178,20 @@ func TestOldReferencesAreRechecked(t *testing.T) {
 		fill(t, s, 1, 110, 1)
 		check(t, takeSnapshot(s, 110, nil, Reference{First: 1, Last: 110}))
 		n.asked(one) // while it filled
-		if time.Sleep(time.Minute); n.asked(one) != 0 {
+		time.Sleep(time.Minute)
+		if n.asked(one) != 0 {
 			t.Error("a snapshot was asked for with nothing new")
 		}
 		fill(t, s, 111, 111, 1) // it may be a purge
-		if time.Sleep(time.Minute); n.asked(one) == 0 {
+		time.Sleep(time.Minute)
+		if n.asked(one) == 0 {
 			t.Error("no snapshot was asked for")
 		}
 	})
 }
 
 func TestAnOpenSnapshotKeepsItsBodiesButNotEntriesForEver(t *testing.T) {
-	l := openStill(t, testOptions(disktest.New(1)))
+	l := openManual(t, testOptions(disktest.New(1)))
 	s := l.Store(one)
 	fill(t, s, 1, 10, 1)
 	check(t, takeSnapshot(s, 10, nil, Reference{First: 3, Last: 5}))
@@ -196,12 +199,12 @@ func TestAnOpenSnapshotKeepsItsBodiesButNotEntriesForEver(t *testing.T) {
 	check(t, err)
 	fill(t, s, 11, 60, 1)
 	check(t, takeSnapshot(s, 60, nil))
-	settle(t, l)
+	reclaimAll(t, l)
 	wantEntries(t, s, 11, 60, 1)
 
 	fill(t, s, 61, 200, 1)
 	check(t, takeSnapshot(s, 200, nil))
-	settle(t, l)
+	reclaimAll(t, l)
 	if err := s.GetLog(11, new(raft.Log)); !errors.Is(err, raft.ErrLogNotFound) {
 		t.Errorf("entry 11: %v", err)
 	}
@@ -217,20 +220,21 @@ func TestAnOpenSnapshotKeepsItsBodiesButNotEntriesForEver(t *testing.T) {
 
 func TestDroppedReplicasAreForgottenAndStayDropped(t *testing.T) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	fill(t, l.Store(one), 1, 1, 1)
 	fill(t, l.Store(two), 1, 30, 1)
 	check(t, l.Drop(one))
 	fill(t, l.Store(two), 31, 60, 1)
 	check(t, l.reclaimer.evacuate(l.segments[1]), l.Close())
 
-	l = openStill(t, testOptions(d.PowerCut()))
+	l = openManual(t, testOptions(d.PowerCut()))
 	if keys := l.Keys(); !slices.Equal(keys, []Key{two}) {
 		t.Errorf("the keys are %v", keys)
 	}
 	fill(t, l.Store(two), 61, 120, 1)
 	check(t, takeSnapshot(l.Store(two), 120, nil))
-	if settle(t, l); len(l.stores) != 1 {
+	reclaimAll(t, l)
+	if len(l.stores) != 1 {
 		t.Errorf("%d replicas are remembered", len(l.stores))
 	}
 }
@@ -239,13 +243,13 @@ func TestDamageIsNotMovedAndHoldsUpNothingElse(t *testing.T) {
 	d := disktest.New(1)
 	options := testOptions(d)
 	options.Fetch = func(Want) ([]byte, error) { return nil, errors.New("the peers are down") }
-	l := openStill(t, options)
+	l := openManual(t, options)
 	s := l.Store(one)
 	fill(t, s, 1, 300, 1)
 	check(t, takeSnapshot(s, 300, nil, Reference{First: 2, Last: 2}))
 	path, offset := whereIs(t, s, 2)
 	d.Garble(path, offset+headerBytes, 40)
-	settle(t, l)
+	reclaimAll(t, l)
 	_, err := s.Body(2)
 	wantDamage(t, err, path, offset)
 	if len(l.segments) > 2 {
@@ -255,7 +259,7 @@ func TestDamageIsNotMovedAndHoldsUpNothingElse(t *testing.T) {
 
 func TestAMoveNeverUndoesAWriteThatOvertookIt(t *testing.T) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	s := l.Store(one)
 	fill(t, s, 1, 5, 1)
 	check(t, takeSnapshot(s, 2, nil, Reference{First: 2, Last: 2}))
@@ -271,7 +275,7 @@ func TestAMoveNeverUndoesAWriteThatOvertookIt(t *testing.T) {
 	})
 	check(t, l.reclaimer.evacuate(l.segments[0]), l.Close())
 
-	s = openStill(t, testOptions(d.PowerCut())).Store(one)
+	s = openManual(t, testOptions(d.PowerCut())).Store(one)
 	wantBody(t, s, 2, []byte("shipped"))
 	wantEntries(t, s, 3, 3, 1)
 	wantEntries(t, s, 4, 4, 2)

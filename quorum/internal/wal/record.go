@@ -97,7 +97,7 @@ func newRecord(h header, payload []byte) *record {
 	return &record{header: h, payload: payload}
 }
 
-// recordBytes is the room that a record with a payload of this length takes.
+// recordBytes is the space that a record with a payload of this length takes.
 func recordBytes(length uint32) int64 {
 	return parityOffset(length) + int64(disk.ParityBytes(int(length)))
 }

@@ -7,13 +7,14 @@ import (
 
 // recover rebuilds the log from its directory, and returns a writer at its end.
 func (l *Log) recover() (*writer, error) {
-	survey := &survey{files: l.files, logger: l.options.Logger, mustExist: l.options.MustExist}
+	found := &discovery{files: l.files, logger: l.options.Logger, mustExist: l.options.MustExist}
 	var err error
-	if l.segments, err = survey.segments(); err != nil {
+	l.segments, err = found.segments()
+	if err != nil {
 		return nil, err
 	}
-	l.inDoubt = survey.inDoubt
-	l.tally.found.Add(survey.losses)
+	l.lossPending = found.lossPending
+	l.counts.found.Add(found.losses)
 	for _, g := range l.segments {
 		for _, p := range g.parts {
 			l.store(p.key).replay(p)
@@ -22,14 +23,14 @@ func (l *Log) recover() (*writer, error) {
 	var failed []*Store
 	for _, s := range l.stores {
 		err := s.restore()
-		if damage := damageIn(err); damage != nil && !damage.passing {
+		if damage := damageIn(err); damage != nil && !damage.transient {
 			l.options.Logger.Error("a replica cannot be read from the log", "queue", s.key.Group, "error", err)
 			failed = append(failed, s)
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	if err := l.files.removeAllBut(l.segments, survey.present); err != nil {
+	if err := l.files.removeAllBut(l.segments, found.present); err != nil {
 		return nil, err
 	}
 	w, err := newWriter(l.files, l.head())
@@ -40,7 +41,7 @@ func (l *Log) recover() (*writer, error) {
 	defer l.mu.Unlock()
 	for _, s := range failed {
 		// Without a snapshot all that is left of it counts as live, and stays for its peers to ask for.
-		s.trust, s.floor, s.snapshot = broken, 0, nil
+		s.integrity, s.floor, s.snapshot = broken, 0, nil
 		s.writeState()
 	}
 	return w, nil
@@ -69,7 +70,7 @@ func (f *files) removeAllBut(segments []*segment, numbers []uint64) error {
 func (s *Store) replay(p *part) {
 	p.store = s
 	s.parts++
-	for _, r := range p.runs {
+	for _, r := range p.extents {
 		s.spans[r.class].put(r.first, r.last(), r)
 	}
 	if p.state != (location{}) {
@@ -90,7 +91,7 @@ func (s *Store) restore() (err error) {
 		return nil
 	}
 	s.spans[classEntry].cut(s.last+1, math.MaxUint64)
-	if s.trust == broken {
+	if s.integrity == broken {
 		return nil
 	}
 	if first, last, ok := s.lastGap(); ok && last > s.snapshotIndex() {

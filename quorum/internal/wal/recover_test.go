@@ -34,7 +34,7 @@ func wantDamage(t *testing.T, err error, path string, offset int64) {
 
 func TestRecordsBehindATornOneStayGone(t *testing.T) {
 	d := disktest.New(1)
-	s := openStill(t, testOptions(d)).Store(one)
+	s := openManual(t, testOptions(d)).Store(one)
 	fill(t, s, 1, 1, 1)
 	// The writes of this batch arrive, and its sync does not.
 	d.Intercept(func(op disktest.Op, _ string) error {
@@ -50,18 +50,18 @@ func TestRecordsBehindATornOneStayGone(t *testing.T) {
 	_, next := whereIs(t, s, 3)
 	d = d.Kill()
 	d.FlipBit(path, torn+headerBytes, 0)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	wantLast(t, l.Store(one), 1)
 	b := make([]byte, headerBytes)
 	check(t, l.files.readAt(l.head(), b, next))
 	if _, ok := l.head().parseHeader(b, next); ok {
-		t.Error("entry 3 lies in wait for a new entry 2 of the same size")
+		t.Error("entry 3 would come back after a new entry 2 of the same size")
 	}
 }
 
 func TestAnUnknownVersionIsRefusedByName(t *testing.T) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	check(t, l.Close())
 	b := l.head().segmentHeader()
 	b[8] = 9
@@ -89,12 +89,12 @@ func TestAnUnknownRecordIsRefusedAndKept(t *testing.T) {
 		{newRecord(header{kind: kindEntry, key: one, index: 3, reserved: 1}, nil), "reserved bytes"},
 		{newRecord(header{kind: kindCatalog}, []byte{1}), "a catalog"},
 		{newRecord(header{kind: kindState, key: one, index: 2}, []byte{2, 0, 0, 0}), "a state"},
-		{newRecord(header{kind: kindState, key: one, index: 2}, (&state{trust: broken + 1}).encode()), "a state"},
+		{newRecord(header{kind: kindState, key: one, index: 2}, (&state{integrity: broken + 1}).encode()), "a state"},
 		{withSnapshot(raft.SnapshotMeta{Version: raft.SnapshotVersionMax + 1}), "a state"},
 		{withSnapshot(raft.SnapshotMeta{Configuration: raft.Configuration{Servers: []raft.Server{{Suffrage: 7}}}}), "a state"},
 	} {
 		d := disktest.New(1)
-		l := openStill(t, testOptions(d))
+		l := openManual(t, testOptions(d))
 		fill(t, l.Store(one), 1, 2, 1)
 		l.mu.Lock()
 		l.enqueue(tc.record)
@@ -109,7 +109,7 @@ func TestAnUnknownRecordIsRefusedAndKept(t *testing.T) {
 }
 
 func TestASnapshotWithUnknownReferencesIsRefused(t *testing.T) {
-	s := openStill(t, testOptions(disktest.New(1))).Store(one)
+	s := openManual(t, testOptions(disktest.New(1))).Store(one)
 	sink, err := s.Create(raft.SnapshotVersionMax, 1, 1, testConfiguration, 1, nil)
 	check(t, err)
 	_, err = sink.Write([]byte{referencesVersion + 1, 0, 0, 0, 0})
@@ -122,11 +122,11 @@ func TestASnapshotWithUnknownReferencesIsRefused(t *testing.T) {
 
 func TestStartUpReadsNoSealedBodies(t *testing.T) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	fill(t, l.Store(one), 1, 2000, 1)
 	check(t, l.Close())
 	var read atomic.Int64
-	openStill(t, testOptions(meteredFS{d, &read}))
+	openManual(t, testOptions(meteredFS{d, &read}))
 	if limit := int64(2*testSegmentBytes + 300*len(l.segments)); read.Load() > limit {
 		t.Errorf("start-up read %d of %d bytes, want at most %d", read.Load(), d.Bytes(), limit)
 	}
@@ -153,17 +153,17 @@ func (m meteredFile) ReadAt(b []byte, offset int64) (int, error) {
 }
 
 // tally counts the commands applied to it.
-type tally struct{ applied uint64 }
+type counts struct{ applied uint64 }
 
-func (c *tally) Apply(*raft.Log) any                 { c.applied++; return c.applied }
-func (c *tally) Snapshot() (raft.FSMSnapshot, error) { return &tally{c.applied}, nil }
-func (c *tally) Release()                            {}
+func (c *counts) Apply(*raft.Log) any                 { c.applied++; return c.applied }
+func (c *counts) Snapshot() (raft.FSMSnapshot, error) { return &counts{c.applied}, nil }
+func (c *counts) Release()                            {}
 
-func (c *tally) Persist(sink raft.SnapshotSink) error {
+func (c *counts) Persist(sink raft.SnapshotSink) error {
 	return errors.Join(WriteReferences(sink, nil), binary.Write(sink, binary.BigEndian, c.applied), sink.Close())
 }
 
-func (c *tally) Restore(r io.ReadCloser) error {
+func (c *counts) Restore(r io.ReadCloser) error {
 	return errors.Join(SkipReferences(r), binary.Read(r, binary.BigEndian, &c.applied))
 }
 
@@ -172,7 +172,7 @@ func TestRaftRestartsOnARealDiskAfterEveryKindOfReclaim(t *testing.T) {
 	options.Dir = t.TempDir()
 	var applied uint64
 	for round := range 4 {
-		l := openStill(t, options)
+		l := openManual(t, options)
 		s := l.Store(one)
 		config := raft.DefaultConfig()
 		config.LocalID, config.LogOutput, config.TrailingLogs = "a", io.Discard, 0
@@ -181,13 +181,14 @@ func TestRaftRestartsOnARealDiskAfterEveryKindOfReclaim(t *testing.T) {
 		if round == 0 {
 			check(t, raft.BootstrapCluster(config, s, s, s, transport, raft.Configuration{Servers: testConfiguration.Servers[:1]}))
 		}
-		r, err := raft.NewRaft(config, new(tally), s, s, s, transport)
+		r, err := raft.NewRaft(config, new(counts), s, s, s, transport)
 		check(t, err)
 		<-r.LeaderCh()
 		for range 10 {
 			future := r.Apply(make([]byte, 2000), 0)
 			check(t, future.Error())
-			if applied++; future.Response() != applied {
+			applied++
+			if future.Response() != applied {
 				t.Fatalf("command %d was applied as number %d", applied, future.Response())
 			}
 		}
@@ -199,7 +200,7 @@ func TestRaftRestartsOnARealDiskAfterEveryKindOfReclaim(t *testing.T) {
 		other := Key{Group: uint64(round) + 2}
 		fill(t, l.Store(other), 1, 100, 1)
 		check(t, l.Drop(other))
-		settle(t, l)
+		reclaimAll(t, l)
 		if round%2 == 0 {
 			wantLast(t, s, 0)
 		}

@@ -17,32 +17,33 @@ type Damage struct {
 	Lost     uint64 // entries of which no replica had a good copy
 }
 
-type damageTally struct{ found, repaired, fetched, lost atomic.Uint64 }
+type damageCounts struct{ found, repaired, fetched, lost atomic.Uint64 }
 
 // Damage returns the counts so far.
 func (l *Log) Damage() Damage {
-	t := &l.tally
+	t := &l.counts
 	d := Damage{Found: t.found.Load(), Repaired: t.repaired.Load(), Fetched: t.fetched.Load(), Lost: t.lost.Load()}
 	damaged, _ := l.damagedSegments()
 	d.Pending = uint64(len(damaged))
 	return d
 }
 
-// found reports a file's first damage, and has the file replaced.
-func (l *Log) found(g *segment, damage *DamageError) {
-	if !g.damaged.Swap(true) {
-		l.tally.found.Add(1)
+// reportDamage logs a file's first damage, and has the file replaced.
+func (l *Log) reportDamage(g *segment, damage *DamageError) {
+	known := g.damaged.Swap(true)
+	if !known {
+		l.counts.found.Add(1)
 		l.options.Logger.Error("found damage in the log", "file", damage.File, "offset", damage.Offset, "reason", damage.Reason)
 		l.reclaimer.wake()
 	}
 }
 
-func (l *Log) repaired(g *segment) {
-	l.tally.repaired.Add(1)
+func (l *Log) reportRepair(g *segment) {
+	l.counts.repaired.Add(1)
 	l.options.Logger.Info("repaired the log: all that was live in the damaged file has been written again", "file", g.path)
 }
 
-func (l *Log) damagedSegments() (damaged []*segment, inDoubt bool) {
+func (l *Log) damagedSegments() (damaged []*segment, lossPending bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, g := range l.segments {
@@ -50,13 +51,13 @@ func (l *Log) damagedSegments() (damaged []*segment, inDoubt bool) {
 			damaged = append(damaged, g)
 		}
 	}
-	return damaged, l.inDoubt
+	return damaged, l.lossPending
 }
 
-// replaceDamaged empties and deletes the damaged files. Moving a record reads it, which mends it.
+// replaceDamaged empties and deletes the damaged files. Moving a record reads it, which repairs it.
 func (r *reclaimer) replaceDamaged() error {
-	damaged, inDoubt := r.log.damagedSegments()
-	if inDoubt {
+	damaged, lossPending := r.log.damagedSegments()
+	if lossPending {
 		return nil
 	}
 	for _, g := range damaged {
@@ -73,7 +74,7 @@ func (r *reclaimer) replaceDamaged() error {
 // seal returns when a damaged segment is sealed, which the next record sees to.
 func (l *Log) seal(g *segment) error {
 	l.mu.Lock()
-	err := l.awaitRoom()
+	err := l.awaitCapacity()
 	var b *batch
 	if err == nil && !g.sealed {
 		b = l.writeCatalog()
@@ -85,8 +86,8 @@ func (l *Log) seal(g *segment) error {
 	return b.wait()
 }
 
-// loadOrMend is Log.load, but returns errFreed for a damaged record that it has had replaced.
-func (s *Store) loadOrMend(r *run, index uint64, keep bool) (*record, error) {
+// loadOrRepair is Log.load, but returns errFreed for a damaged record that it has had replaced.
+func (s *Store) loadOrRepair(r *extent, index uint64, keep bool) (*record, error) {
 	found, err := s.log.load(r, index, keep)
 	damage := damageIn(err)
 	if damage == nil {
@@ -96,23 +97,23 @@ func (s *Store) loadOrMend(r *run, index uint64, keep bool) (*record, error) {
 		s.log.options.WantSnapshot(s.key)
 		return nil, damage
 	}
-	if err := s.mend(r, index, damage); err != nil {
+	if err := s.repair(r, index, damage); err != nil {
 		return nil, fmt.Errorf("%w; asking its peers: %s", damage, err.Error())
 	}
 	return nil, errFreed
 }
 
-// mend makes a damaged entry or body irrelevant: it writes a good copy, or lets go of one that is not needed.
-func (s *Store) mend(r *run, index uint64, damage *DamageError) error {
-	s.mending.Lock()
-	defer s.mending.Unlock()
+// repair writes a good copy of a damaged entry or body, or forgets one that is not needed.
+func (s *Store) repair(r *extent, index uint64, damage *DamageError) error {
+	s.repairing.Lock()
+	defer s.repairing.Unlock()
 	want := Want{Group: s.key.Group, Index: index}
 	if damage.record != nil {
 		want.Term = damage.record.term
 	}
 	needed := false
 	_, err := s.update(func() error {
-		needed, want.Whole = s.giveUp(r, index)
+		needed, want.Whole = s.dropIfUnneeded(r, index)
 		return nil
 	})
 	if err != nil || !needed {
@@ -136,9 +137,9 @@ func (s *Store) mend(r *run, index uint64, damage *DamageError) error {
 	return err
 }
 
-// giveUp does without a damaged record as far as possible. It reports whether the record is still
+// dropIfUnneeded forgets a damaged record that nothing needs. It reports whether the record is still
 // needed, and if so whether as a Raft entry and not only for its messages.
-func (s *Store) giveUp(r *run, index uint64) (needed, whole bool) {
+func (s *Store) dropIfUnneeded(r *extent, index uint64) (needed, whole bool) {
 	if s.spans[r.class].find(index) != r {
 		return false, false
 	}
@@ -170,11 +171,11 @@ func (s *Store) fetchEntry(want Want, damage *DamageError) (*record, error) {
 	}
 	switch {
 	case err == nil:
-		s.log.tally.fetched.Add(1)
+		s.log.counts.fetched.Add(1)
 	case errors.Is(err, ErrLost) && options.Blank != nil &&
 		bad.entryType == uint8(raft.LogCommand) && options.Outline(bad.payload) == bad.outline:
 		data = options.Blank(bad.payload)
-		s.log.lost(want, damage)
+		s.log.reportLoss(want, damage)
 	default:
 		options.WantSnapshot(s.key)
 		return nil, err
@@ -184,8 +185,8 @@ func (s *Store) fetchEntry(want Want, damage *DamageError) (*record, error) {
 	return newRecord(h, data), nil
 }
 
-func (l *Log) lost(want Want, damage *DamageError) {
-	l.tally.lost.Add(1)
+func (l *Log) reportLoss(want Want, damage *DamageError) {
+	l.counts.lost.Add(1)
 	l.options.Logger.Error("no replica has a good copy of an entry: those of its messages that are still queued are lost",
 		"queue", want.Group, "entry", want.Index, "error", damage)
 }
@@ -194,12 +195,12 @@ func (s *Store) fetchBody(want Want, damage *DamageError) (*record, error) {
 	data, err := s.log.options.Fetch(want)
 	switch {
 	case err == nil:
-		s.log.tally.fetched.Add(1)
+		s.log.counts.fetched.Add(1)
 	case errors.Is(err, ErrUnneeded): // this replica has yet to learn it
 		data = []byte(lostBody)
-	case errors.Is(err, ErrLost) && !damage.passing:
+	case errors.Is(err, ErrLost) && !damage.transient:
 		data = []byte(lostBody)
-		s.log.lost(want, damage)
+		s.log.reportLoss(want, damage)
 	default:
 		return nil, err
 	}

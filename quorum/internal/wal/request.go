@@ -19,35 +19,35 @@ const (
 	answerEpochs = 2
 )
 
-// demand tracks the requests to one replica for a snapshot. It counts time in
+// snapshotRequests tracks the requests to one replica for a snapshot. It counts time in
 // epochs, which pass with every tick and every new segment.
-type demand struct {
+type snapshotRequests struct {
 	takenAt      uint64 // the tick of the latest snapshot
 	waitingSince uint64 // the first request since then, or 0
 	askedAt      uint64
 	askedLast    uint64 // the replica's last index then
-	patience     uint64 // how long to wait before asking again, if that is unchanged
+	backoff      uint64 // how long to wait before asking again, if that is unchanged
 }
 
-func (d *demand) met(tick uint64) { d.takenAt, d.waitingSince = tick, 0 }
+func (r *snapshotRequests) met(tick uint64) { r.takenAt, r.waitingSince = tick, 0 }
 
-func (d *demand) awaited(epoch uint64) bool {
-	return d.waitingSince != 0 && epoch < d.waitingSince+answerEpochs
+func (r *snapshotRequests) awaited(epoch uint64) bool {
+	return r.waitingSince != 0 && epoch < r.waitingSince+answerEpochs
 }
 
 // ask reports whether to make a request now. One that changes nothing is
 // repeated ever more rarely: a replica may have no leader, or end in entries
 // that its state machine never sees.
-func (d *demand) ask(epoch, last uint64) bool {
-	if last != d.askedLast {
-		d.patience = 1
+func (r *snapshotRequests) ask(epoch, last uint64) bool {
+	if last != r.askedLast {
+		r.backoff = 1
 	}
-	if epoch < d.askedAt+d.patience {
+	if epoch < r.askedAt+r.backoff {
 		return false
 	}
-	d.askedAt, d.askedLast, d.patience = epoch, last, d.patience*2
-	if d.waitingSince == 0 {
-		d.waitingSince = epoch
+	r.askedAt, r.askedLast, r.backoff = epoch, last, r.backoff*2
+	if r.waitingSince == 0 {
+		r.waitingSince = epoch
 	}
 	return true
 }
@@ -59,13 +59,13 @@ func (s *Store) snapshotDue(old uint64, pinned int64, tick uint64) bool {
 	oldest := uint64(math.MaxUint64)
 	uncovered := s.spans[classEntry].within(s.snapshotIndex()+1, s.last)
 	for _, sp := range uncovered {
-		entryBytes += sp.run.bytes / int64(sp.run.count) * int64(sp.last-sp.first+1)
-		oldest = min(oldest, sp.run.segment.number)
+		entryBytes += sp.extent.bytes / int64(sp.extent.count) * int64(sp.last-sp.first+1)
+		oldest = min(oldest, sp.extent.segment.number)
 	}
 	if s.snapshot == nil || len(uncovered) == 0 {
 		return oldest <= old
 	}
-	age := tick - s.demand.takenAt
+	age := tick - s.snapshotRequests.takenAt
 	if s.snapshot.meta.Size > freeSnapshotBytes+int64(age)*snapshotBytesPerTick+entryBytes/entryBytesPerByte {
 		return false
 	}

@@ -14,22 +14,22 @@ import (
 //
 // A bad record is a torn tail unless a later header shows that it was synced. What follows a torn tail
 // of the head is erased: new records could otherwise lead up to an old one and make it part of the log.
-func (v *survey) scan(g *segment, head bool) (last kind, err error) {
-	size, err := v.files.size(g)
+func (d *discovery) scan(g *segment, head bool) (last kind, err error) {
+	size, err := d.files.size(g)
 	if err != nil {
 		return 0, err
 	}
-	if size < v.files.segmentBytes {
-		v.loseIn(g, size, "the file is cut short")
+	if size < d.files.segmentBytes {
+		d.noteLossIn(g, size, "the file is cut short")
 	}
 	var later tail
 	for searched := false; ; searched = true {
-		err := v.files.walk(g, g.size, size, func(h header) {
+		err := d.files.walk(g, g.size, size, func(h header) {
 			g.add(h)
 			last = h.kind
 		})
 		if err == nil && !searched {
-			later, err = v.files.searchTail(g, size)
+			later, err = d.files.searchTail(g, size)
 		}
 		if err != nil {
 			return last, err
@@ -37,40 +37,41 @@ func (v *survey) scan(g *segment, head bool) (last kind, err error) {
 		if later.synced <= g.size {
 			break
 		}
-		if last, err = v.skipBad(g, later); err != nil {
+		last, err = d.skipBad(g, later)
+		if err != nil {
 			return last, err
 		}
 	}
 	if head && later.end > g.size {
-		err = v.files.use(g, func(file disk.File) error { return erase(file, g.size, later.end) })
+		err = d.files.use(g, func(file disk.File) error { return erase(file, g.size, later.end) })
 	}
 	return last, err
 }
 
 // skipBad moves past a bad record that had been synced. If its header tells what it was, it stays in
 // the log, to be corrected or fetched when it is read.
-func (v *survey) skipBad(g *segment, later tail) (kind, error) {
+func (d *discovery) skipBad(g *segment, later tail) (kind, error) {
 	b := make([]byte, headerBytes)
-	if err := v.files.readAt(g, b, g.size); err != nil {
+	if err := d.files.readAt(g, b, g.size); err != nil {
 		return 0, err
 	}
 	if h, _, ok := g.correctHeader(b, g.size); ok && h.kind != kindMark {
 		if err := g.checkHeader(h, g.size); err != nil {
 			return 0, err
 		}
-		v.files.found(g, g.damage(g.size, "a record that had been synced fails its checksum"))
+		d.files.reportDamage(g, g.damage(g.size, "a record that had been synced fails its checksum"))
 		g.add(h)
 		return h.kind, nil
 	}
-	v.loseIn(g, g.size, "the header of a record that had been synced is unreadable")
+	d.noteLossIn(g, g.size, "the header of a record that had been synced is unreadable")
 	next, _ := slices.BinarySearch(later.offsets, g.size+1)
 	g.size = later.offsets[next] // there is one: the header that tells of the sync
 	return 0, nil
 }
 
-func (v *survey) loseIn(g *segment, offset int64, reason string) {
+func (d *discovery) noteLossIn(g *segment, offset int64, reason string) {
 	g.damaged.Store(true)
-	v.lose(g.damage(offset, reason))
+	d.noteLoss(g.damage(offset, reason))
 }
 
 func erase(file disk.File, from, to int64) error {
@@ -125,7 +126,8 @@ func (g *segment) walkRecord(records *bufio.Reader, offset int64) (header, bool,
 	_, _ = records.Discard(headerBytes) // peeked
 	var sum uint32
 	for rest := int(h.length); rest > 0; rest -= len(b) {
-		if b, err = records.Peek(min(rest, records.Size())); err != nil {
+		b, err = records.Peek(min(rest, records.Size()))
+		if err != nil {
 			return h, false, err
 		}
 		sum = crc32.Update(sum, castagnoli, b)

@@ -17,8 +17,8 @@ const (
 	scrubPause      = time.Minute
 )
 
-// scrubForEver reads what nobody else does, so that damage is found while the peers' copies are good.
-func (l *Log) scrubForEver() {
+// scrubLoop reads what nobody else does, so that damage is found while the peers' copies are good.
+func (l *Log) scrubLoop() {
 	rest := func(d time.Duration) bool {
 		select {
 		case <-l.reclaimer.quit:
@@ -46,7 +46,7 @@ func (l *Log) scrub(rest func(time.Duration) bool) {
 		if errors.Is(err, errFreed) {
 			continue
 		} else if damage := damageIn(err); damage != nil && l.holds(g) {
-			l.found(g, damage)
+			l.reportDamage(g, damage)
 		}
 		if !rest(time.Duration(end) * time.Second / scrubBytesPerSecond) {
 			return

@@ -49,8 +49,8 @@ type part struct {
 	segment *segment
 	key     Key
 	store   *Store
-	runs    []*run // in the order written
-	latest  [classes]*run
+	extents []*extent // in the order written
+	latest  [classes]*extent
 	state   location // the last one
 	// last is the replica's last index after these records, if they move it.
 	last      uint64
@@ -59,8 +59,8 @@ type part struct {
 	measure measure // the reclaimer's own
 }
 
-// A run is a series of records of one part and class with consecutive indexes.
-type run struct {
+// An extent is a series of records of one part and class with consecutive indexes.
+type extent struct {
 	segment *segment
 	first   uint64
 	bytes   int64
@@ -70,7 +70,7 @@ type run struct {
 	class   class
 }
 
-func (r *run) last() uint64 { return r.first + uint64(r.count) - 1 }
+func (r *extent) last() uint64 { return r.first + uint64(r.count) - 1 }
 
 func (g *segment) damage(offset int64, reason string) *DamageError {
 	return &DamageError{File: g.path, Offset: offset, Reason: reason}
@@ -104,8 +104,8 @@ func (g *segment) part(key Key) *part {
 }
 
 // add notes a record at the segment's end. It returns the record's part and
-// run, where it has them.
-func (g *segment) add(h header) (*part, *run) {
+// extent, where it has them.
+func (g *segment) add(h header) (*part, *extent) {
 	at := location{offset: uint32(g.size), length: h.length}
 	g.size += recordBytes(h.length)
 	class, indexed := h.kind.class()
@@ -123,11 +123,11 @@ func (g *segment) add(h header) (*part, *run) {
 		p.state = at
 		return p, nil
 	}
-	// Only the latest run grows, so the order of runs is the order of records.
+	// Only the latest extent grows, so the order of extents is the order of records.
 	r := p.latest[class]
 	if r == nil || r.last()+1 != h.index {
-		r = &run{segment: g, class: class, first: h.index}
-		p.addRun(r)
+		r = &extent{segment: g, class: class, first: h.index}
+		p.addExtent(r)
 	}
 	r.slots = append(r.slots, at)
 	r.count++
@@ -135,7 +135,7 @@ func (g *segment) add(h header) (*part, *run) {
 	return p, r
 }
 
-func (p *part) addRun(r *run) { p.runs, p.latest[r.class] = append(p.runs, r), r }
+func (p *part) addExtent(r *extent) { p.extents, p.latest[r.class] = append(p.extents, r), r }
 
 func (id identity) segmentHeader() []byte {
 	le := binary.LittleEndian

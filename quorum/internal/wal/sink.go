@@ -120,7 +120,7 @@ func (s *Store) adopt(p *snapshot) error {
 	p.segment = s.log.head().number
 	s.snapshot = p
 	s.writeState()
-	s.demand.met(s.log.reclaimer.ticks)
+	s.snapshotRequests.met(s.log.reclaimer.ticks)
 	s.needsChanged()
 	return nil
 }

@@ -74,7 +74,8 @@ func (s *Snapshot) Bodies(after uint64, each func(index uint64, data []byte) err
 		for index := max(ref.First, after+1); index <= ref.Last; index++ {
 			data, err := s.store.body(index, readOnce)
 			if errors.Is(err, ErrNoBody) {
-				if err = s.held(); err == nil {
+				err = s.held()
+				if err == nil {
 					continue
 				}
 			}
@@ -128,7 +129,7 @@ func (c *chunkReader) Read(b []byte) (int, error) {
 			return 0, io.EOF
 		}
 		index := c.snapshot.serial<<chunkBits | c.next
-		r, err := c.store.fetch(index, readOnce, func() (*run, *record, error) {
+		r, err := c.store.fetch(index, readOnce, func() (*extent, *record, error) {
 			if r := c.store.spans[classChunk].find(index); r != nil {
 				return r, nil, nil
 			}

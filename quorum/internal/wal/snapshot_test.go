@@ -31,7 +31,7 @@ func liveHeapBytes() int64 {
 
 func TestALargeSnapshotIsWrittenAndReadInBoundedMemory(t *testing.T) {
 	const size, bound = 128 << 20, 3 * maxBatchBytes
-	s := openStill(t, Options{Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}).Store(one)
+	s := openManual(t, Options{Dir: t.TempDir(), Logger: slog.New(slog.DiscardHandler)}).Store(one)
 	before, heap := liveHeapBytes(), new(heapWatcher)
 	written, read := crc32.New(castagnoli), crc32.New(castagnoli)
 

@@ -2,14 +2,14 @@ package wal
 
 import "github.com/tidwall/btree"
 
-// A span is the stretch of a run that no later record has replaced.
+// A span is the stretch of an extent that no later record has replaced.
 type span struct {
 	first, last uint64
-	run         *run
+	extent      *extent
 }
 
 // spans finds one replica's records of one class. It grows with the number of
-// runs, not of records. Spans never overlap.
+// extents, not of records. Spans never overlap.
 type spans struct {
 	byFirst btree.Map[uint64, *span]
 }
@@ -26,10 +26,10 @@ func (s *spans) atOrBefore(index uint64) (found *span) {
 	return found
 }
 
-// find returns the run that holds index, or nil.
-func (s *spans) find(index uint64) *run {
+// find returns the extent that holds index, or nil.
+func (s *spans) find(index uint64) *extent {
 	if sp := s.atOrBefore(index); sp != nil && index <= sp.last {
-		return sp.run
+		return sp.extent
 	}
 	return nil
 }
@@ -48,17 +48,17 @@ func (s *spans) within(first, last uint64) []span {
 		if sp.first > last {
 			return false
 		}
-		found = append(found, span{max(sp.first, first), min(sp.last, last), sp.run})
+		found = append(found, span{max(sp.first, first), min(sp.last, last), sp.extent})
 		return true
 	})
 	return found
 }
 
-// of returns what remains of a run.
-func (s *spans) of(r *run) []span {
+// of returns what remains of an extent.
+func (s *spans) of(r *extent) []span {
 	var found []span
 	for _, sp := range s.within(r.first, r.last()) {
-		if sp.run == r {
+		if sp.extent == r {
 			found = append(found, sp)
 		}
 	}
@@ -66,9 +66,9 @@ func (s *spans) of(r *run) []span {
 }
 
 // put makes r the holder of first to last.
-func (s *spans) put(first, last uint64, r *run) {
+func (s *spans) put(first, last uint64, r *extent) {
 	s.cut(first, last)
-	if sp := s.atOrBefore(first); sp != nil && sp.run == r && sp.last+1 == first {
+	if sp := s.atOrBefore(first); sp != nil && sp.extent == r && sp.last+1 == first {
 		sp.last = last
 		return
 	}
@@ -83,7 +83,7 @@ func (s *spans) cut(first, last uint64) {
 			return
 		}
 		if sp.last > last {
-			s.byFirst.Set(last+1, &span{last + 1, sp.last, sp.run})
+			s.byFirst.Set(last+1, &span{last + 1, sp.last, sp.extent})
 		}
 		if sp.first < first {
 			sp.last = first - 1

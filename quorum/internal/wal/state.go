@@ -13,11 +13,11 @@ import (
 // written whole at every change but an append, so only its latest record matters.
 //
 // The record's header holds last. Its payload is uvarints and counted strings:
-// dropped, trust, floor, the number of stable keys, each key and value, and then the
+// dropped, integrity, floor, the number of stable keys, each key and value, and then the
 // snapshot's description if there is one.
 type state struct {
-	dropped bool
-	trust   trust
+	dropped   bool
+	integrity integrity
 	// The Raft log is exactly the entries above floor, up to last.
 	// floor <= the snapshot's index <= last.
 	floor, last uint64
@@ -33,7 +33,7 @@ func (s *state) snapshotIndex() uint64 {
 }
 
 func (s *state) encode() []byte {
-	b := codec.AppendUint(codec.AppendBool(nil, s.dropped), uint64(s.trust), s.floor, uint64(len(s.stable)))
+	b := codec.AppendUint(codec.AppendBool(nil, s.dropped), uint64(s.integrity), s.floor, uint64(len(s.stable)))
 	for _, key := range slices.Sorted(maps.Keys(s.stable)) {
 		b = codec.AppendBytes(codec.AppendBytes(b, key), s.stable[key])
 	}
@@ -61,7 +61,7 @@ func parseState(b []byte) (state, bool) {
 		}
 		return v
 	}
-	s := state{dropped: upTo(1) == 1, trust: trust(upTo(uint64(broken))), floor: upTo(maxIndex), stable: make(map[string][]byte)}
+	s := state{dropped: upTo(1) == 1, integrity: integrity(upTo(uint64(broken))), floor: upTo(maxIndex), stable: make(map[string][]byte)}
 	for range d.Count() {
 		key := d.Text()
 		s.stable[key] = d.Bytes()

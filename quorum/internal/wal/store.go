@@ -16,7 +16,7 @@ type Store struct {
 	log *Log
 	key Key
 
-	mending sync.Mutex // held while a damaged record is fetched, so that it is fetched once
+	repairing sync.Mutex // held while a damaged record is fetched, so that it is fetched once
 
 	// Log.mu guards the rest.
 	state
@@ -33,8 +33,8 @@ type Store struct {
 	readers    []*Snapshot // snapshots being read, oldest first
 	installing uint64      // the index of a snapshot about to be installed
 
-	revision uint64 // counts the changes in which records are needed
-	demand   demand
+	revision         uint64 // counts the changes in which records are needed
+	snapshotRequests snapshotRequests
 }
 
 var _ interface {
@@ -52,12 +52,12 @@ func (s *Store) usable() error {
 	return nil
 }
 
-// update runs change under the lock once there is room for its records. It
+// update runs change under the lock once there is capacity for its records. It
 // returns the batch that makes all the replica's records so far durable.
 func (s *Store) update(change func() error) (*batch, error) {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
-	if err := s.log.awaitRoom(); err != nil {
+	if err := s.log.awaitCapacity(); err != nil {
 		return nil, err
 	}
 	if err := s.usable(); err != nil {
@@ -80,13 +80,13 @@ func (s *Store) commit(change func() error) error {
 
 // write queues one of the replica's records.
 func (s *Store) write(r *record) *part {
-	p, run := s.log.enqueue(r)
+	p, extent := s.log.enqueue(r)
 	if p.store == nil {
 		p.store = s
 		s.parts++
 	}
-	if run != nil {
-		s.spans[run.class].put(r.index, r.index, run)
+	if extent != nil {
+		s.spans[extent.class].put(r.index, r.index, extent)
 	}
 	s.written = s.log.filling
 	return p
@@ -96,7 +96,7 @@ func (s *Store) writeState() {
 	s.statePart = s.write(newRecord(header{kind: kindState, key: s.key, index: s.last}, s.encode()))
 }
 
-// needsChanged tells the reclaimer that some of the replica's records may have died.
+// needsChanged tells the reclaimer that some of the replica's records may no longer be needed.
 func (s *Store) needsChanged() {
 	s.revision++
 	s.log.reclaimer.wake()

@@ -49,7 +49,7 @@ func holdSyncs(d *disktest.Disk) (release func() *atomic.Int64) {
 func TestOneSyncCoversAllThatArrivedDuringTheLast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := disktest.New(1)
-		l := openStill(t, Options{FS: d, Dir: "log", SegmentBytes: 1 << 20})
+		l := openManual(t, Options{FS: d, Dir: "log", SegmentBytes: 1 << 20})
 		release := holdSyncs(d)
 		var stored atomic.Int64
 		for group := range uint64(100) {
@@ -74,7 +74,7 @@ func TestOneSyncCoversAllThatArrivedDuringTheLast(t *testing.T) {
 func TestLazyEntriesAreReadableAtOnceAndBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := disktest.New(1)
-		s := openStill(t, Options{FS: d, Dir: "log", SegmentBytes: 4 << 20, CacheBytes: 1}).Store(one)
+		s := openManual(t, Options{FS: d, Dir: "log", SegmentBytes: 4 << 20, CacheBytes: 1}).Store(one)
 		fill(t, s, 1, 1, 1)
 		release := holdSyncs(d)
 		for index := uint64(2); index <= 4; index++ {
@@ -113,7 +113,7 @@ func TestLazyEntriesAreReadableAtOnceAndBounded(t *testing.T) {
 func TestWritesThatNobodyAwaitsAreSynced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := disktest.New(1)
-		l := openStill(t, testOptions(d))
+		l := openManual(t, testOptions(d))
 		fill(t, l.Store(one), 1, 1, 1)
 		syncs := count(d, disktest.Sync)
 		check(t, l.Drop(one))
@@ -129,7 +129,7 @@ func TestWritesThatNobodyAwaitsAreSynced(t *testing.T) {
 
 func TestAnUnchangedValueIsNotWritten(t *testing.T) {
 	d := disktest.New(1)
-	s := openStill(t, testOptions(d)).Store(one)
+	s := openManual(t, testOptions(d)).Store(one)
 	check(t, s.SetUint64([]byte("CurrentTerm"), 7))
 	syncs := count(d, disktest.Sync)
 	check(t, s.SetUint64([]byte("CurrentTerm"), 7))
@@ -140,7 +140,7 @@ func TestAnUnchangedValueIsNotWritten(t *testing.T) {
 
 func TestRecentEntriesNeedNoDiskAndNoCopy(t *testing.T) {
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	idle, busy := l.Store(one), l.Store(two)
 	check(t, idle.StoreLog(entry(1, 1, 2)))
 	fill(t, busy, 1, 200, 1)
@@ -163,7 +163,7 @@ func TestAFailedWriteIsFinal(t *testing.T) {
 			var failures, attempts atomic.Int64
 			options := testOptions(d)
 			options.Fail = func(error) { failures.Add(1) }
-			l := openStill(t, options)
+			l := openManual(t, options)
 			d.Intercept(func(step disktest.Op, _ string) error {
 				if step == op && attempts.Add(1) == 1 {
 					return syscall.EIO
@@ -182,13 +182,13 @@ func TestAFailedWriteIsFinal(t *testing.T) {
 			if failures.Load() != 1 || d.OpenFiles() != 0 {
 				t.Errorf("Fail was called %d times, and %d files are open", failures.Load(), d.OpenFiles())
 			}
-			wantEntries(t, openStill(t, testOptions(d.PowerCut())).Store(one), 1, last, 1)
+			wantEntries(t, openManual(t, testOptions(d.PowerCut())).Store(one), 1, last, 1)
 		})
 	}
 }
 
 func TestBadWritesAreRefused(t *testing.T) {
-	s := openStill(t, testOptions(disktest.New(1))).Store(one)
+	s := openManual(t, testOptions(disktest.New(1))).Store(one)
 	fill(t, s, 1, 5, 1)
 	check(t, takeSnapshot(s, 2, nil))
 	sink, err := s.Create(1, 3, 1, testConfiguration, 1, nil)
@@ -212,7 +212,7 @@ func TestBadWritesAreRefused(t *testing.T) {
 }
 
 func TestInstallRetiresEntriesButOwnSnapshotDoesNot(t *testing.T) {
-	s := openStill(t, testOptions(disktest.New(1))).Store(one)
+	s := openManual(t, testOptions(disktest.New(1))).Store(one)
 	fill(t, s, 1, 10, 1)
 	check(t, takeSnapshot(s, 4, nil, Reference{First: 2, Last: 2}), s.DeleteRange(0, 4))
 	wantEntries(t, s, 1, 10, 1)
@@ -237,7 +237,7 @@ func TestInstallRetiresEntriesButOwnSnapshotDoesNot(t *testing.T) {
 func TestOpenFilesAndMemoryAreBounded(t *testing.T) {
 	const entries = 20_000
 	d := disktest.New(1)
-	l := openStill(t, testOptions(d))
+	l := openManual(t, testOptions(d))
 	s := l.Store(one)
 	for index := uint64(1); index <= entries; index++ {
 		check(t, s.StoreLogsLazily([]*raft.Log{{Index: index, Data: []byte{byte(index)}}}))
@@ -251,7 +251,7 @@ func TestOpenFilesAndMemoryAreBounded(t *testing.T) {
 	if spans := s.spans[classEntry].byFirst.Len(); spans > len(l.segments) || len(l.segments) < 2*maxOpenFiles {
 		t.Errorf("%d spans in %d segments", spans, len(l.segments))
 	}
-	if l.segments[0].parts[0].runs[0].slots != nil || l.records.bytes > l.records.limit || l.blocks.lru.Len() > 1 {
+	if l.segments[0].parts[0].extents[0].slots != nil || l.records.bytes > l.records.limit || l.blocks.lru.Len() > 1 {
 		t.Error("slots or records are kept in memory")
 	}
 	if d.OpenFiles() > maxOpenFiles+2 {
@@ -262,7 +262,7 @@ func TestOpenFilesAndMemoryAreBounded(t *testing.T) {
 // Readers and writers race with a reclaimer that keeps moving their records.
 func TestRecordsStayReadableWhileTheyMove(t *testing.T) {
 	options := testOptions(disktest.New(1))
-	l := openStill(t, options)
+	l := openManual(t, options)
 	var writers sync.WaitGroup
 	for group := range uint64(3) {
 		writers.Go(func() {

@@ -66,7 +66,8 @@ func (w *writer) stage(b []byte) {
 	for len(b) > 0 {
 		n := min(len(b), int(stagingBytes-w.offset%stagingBytes))
 		w.staged, b = append(w.staged, b[:n]...), b[n:]
-		if w.offset += int64(n); w.offset%stagingBytes == 0 {
+		w.offset += int64(n)
+		if w.offset%stagingBytes == 0 {
 			w.drain()
 		}
 	}
@@ -94,7 +95,8 @@ func (w *writer) zeroAhead() {
 
 func (w *writer) sync() error {
 	w.drain()
-	if w.zeroAhead(); w.err == nil {
+	w.zeroAhead()
+	if w.err == nil {
 		w.err, w.synced = w.file.Sync(), w.offset
 	}
 	if w.err == nil {
@@ -140,7 +142,8 @@ func (w *writer) roll(g *segment) ([]*record, error) {
 	}
 	w.prepareNext()
 	next := <-w.next
-	if w.next = nil; next.err != nil {
+	w.next = nil
+	if next.err != nil {
 		return nil, next.err
 	}
 	if err := w.writeTrailer(trailer); err != nil {
@@ -171,7 +174,8 @@ func (f *files) reseal(g *segment) error {
 		return err
 	}
 	_, trailer := w.putIndex()
-	if w.drain(); w.err == nil {
+	w.drain()
+	if w.err == nil {
 		w.err = w.file.Sync()
 	}
 	if w.err == nil {
