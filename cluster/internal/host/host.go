@@ -1,8 +1,8 @@
 // Package host runs a node's replicas of thousands of hashicorp/raft groups over one mesh.
 //
 // Raft's own timers never fire, so an idle group sends nothing. What they would do is done per
-// node instead: the supervisor elects leaders and has cut-off ones step down, going by the mesh's view of its
-// peers; calls stay parked until their replica is back; and leaders tell followers the commit index.
+// node instead. A supervisor starts elections and has cut-off leaders step down, going by the mesh's view
+// of its peers. Calls wait until their replica is back, and leaders tell followers the commit index.
 // A monitor moves leaderships off nodes that would serve badly, and back to where they are preferred.
 //
 // Invariants:
