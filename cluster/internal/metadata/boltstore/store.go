@@ -191,7 +191,8 @@ func (s *Store) repair(c *content, err error) error {
 	return err
 }
 
-// Scrub reads the files as the next start would, and writes them again if they are damaged.
+// Scrub reads the files as the next start would, and writes them again if they are damaged. It cannot
+// check Bolt's list of free pages: what a damaged list overwrites is found by the next scrub.
 func (s *Store) Scrub() error {
 	return s.write(func() error {
 		c := s.content.Load()
