@@ -13,7 +13,7 @@ import (
 
 var verbNames = []string{quorum.VerbMove: "move", quorum.VerbReplay: "replay", quorum.VerbDiscard: "discard", quorum.VerbRelease: "release"}
 
-func (c *call) readAction() (a quorum.Action, err error) {
+func readAction(c *call) (a quorum.Action, err error) {
 	spec, err := read[struct {
 		Verb   string   `json:"verb"`
 		Target string   `json:"target"`
@@ -50,17 +50,17 @@ func (c *call) readAction() (a quorum.Action, err error) {
 }
 
 // startAction answers when the queue has committed the action, which then goes on whatever happens to this node.
-func startAction(c *call) error {
-	action, err := c.readAction()
+func (h messageHandlers) startAction(c *call) error {
+	action, err := readAction(c)
 	if err != nil {
 		return err
 	}
-	return c.inSession(func(s *session.Session) error {
+	return h.sessions.with(c, func(s *session.Session) error {
 		number, partial, err := s.Act(c.ctx, c.name(), action)
 		if err != nil {
 			return err
 		}
-		c.Logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(), "verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.who())
+		h.logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(), "verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.who())
 		return sendAs(c, http.StatusAccepted, struct {
 			Number  uint64 `json:"number"`
 			Partial bool   `json:"partial"`
@@ -68,12 +68,12 @@ func startAction(c *call) error {
 	})
 }
 
-func haltAction(c *call) error {
+func (h messageHandlers) haltAction(c *call) error {
 	number, err := strconv.ParseUint(c.params["count"], 10, 64)
 	if err != nil {
 		return badRequest("%.40q is not the number of an action", c.params["count"])
 	}
-	return c.done(c.inSession(func(s *session.Session) error { return s.Halt(c.ctx, c.name(), number) }))
+	return c.done(h.sessions.with(c, func(s *session.Session) error { return s.Halt(c.ctx, c.name(), number) }))
 }
 
 type progress struct {
@@ -90,12 +90,12 @@ type progress struct {
 	TargetGone bool   `json:"target_gone"`
 }
 
-func getAction(c *call) error {
-	q, err := c.queue()
+func (h messageHandlers) getAction(c *call) error {
+	q, err := findQueue(c)
 	if err != nil {
 		return err
 	}
-	_, leads := c.gatherQueues(survey.Question{}, queuePatience, q)
+	_, leads := h.stats.collectQueues(c, survey.Question{}, queuePatience, q)
 	lead, known := leads[q.ID]
 	if !known {
 		return unavailable("%s has no leader", q)

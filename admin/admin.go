@@ -7,7 +7,11 @@
 //
 // Every route of the API is a row of the table in routes.go, which names the
 // tag and the vhost access that it takes. A handler runs only once those are
-// checked. Changes go through the same router and sessions as AMQP's do.
+// checked. The handlers of a subject are the methods of one type, which holds only
+// what they use; handlers.go lists the types. Changes go through the same router
+// and sessions as AMQP's do.
+//
+// Only package broker is a promise to Go programs. This package may change in any release.
 package admin
 
 import (
@@ -76,7 +80,7 @@ type Listener = survey.Listener
 // A Server serves one node's HTTP ports and its control socket.
 type Server struct {
 	config Config
-	api    atomic.Pointer[api]
+	node   atomic.Pointer[attachedNode] // nil until Attach
 
 	public, metrics, control *http.Server
 
@@ -84,6 +88,23 @@ type Server struct {
 	cancel context.CancelFunc
 	mu     sync.Mutex // keeps a task from starting while Close waits
 	tasks  sync.WaitGroup
+}
+
+// An attachedNode is what a Server serves once it has the rest of its node.
+type attachedNode struct {
+	api     *api
+	metrics http.Handler
+	started func() bool
+	booted  <-chan struct{}
+}
+
+func (n *attachedNode) hasBooted() bool {
+	select {
+	case <-n.booted:
+		return true
+	default:
+		return false
+	}
 }
 
 // NewServer answers the probes at once, and everything else with 503 until Attach.
@@ -127,8 +148,8 @@ func (s *Server) begin() bool {
 // openRoutes are those that need no login.
 func (s *Server) openRoutes() *http.ServeMux {
 	scrape := func(w http.ResponseWriter, r *http.Request) {
-		if a := s.api.Load(); a != nil && a.Started() {
-			a.metrics.ServeHTTP(w, r)
+		if n := s.node.Load(); n != nil && n.started() {
+			n.metrics.ServeHTTP(w, r)
 		} else {
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 		}
@@ -157,32 +178,33 @@ func (s *Server) withAPI(trusted bool) http.HandlerFunc {
 		open.Handle("GET /", console.Handler())
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch a := s.api.Load(); {
+		switch n := s.node.Load(); {
 		case !strings.HasPrefix(r.URL.EscapedPath(), apiPrefix):
 			open.ServeHTTP(w, r)
-		case a == nil || !a.booted():
+		case n == nil || !n.hasBooted():
 			sendFailure(w, r, unavailable("this node is not in service yet: %v", s.config.Ready()))
 		default:
-			a.serve(w, r, trusted)
+			n.api.serve(w, r, trusted)
 		}
 	}
 }
 
 // Attach gives the server the rest of its node, before that starts.
 func (s *Server) Attach(parts Parts) {
-	a := newAPI(parts, s.config)
-	a.survey = survey.New(survey.Config{
-		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: a.sessions.connections(),
+	sessions := newSessions(parts)
+	collector := survey.New(survey.Config{
+		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: sessions.connections(),
 		Alarms: parts.Alarms, Listeners: parts.Listeners, Version: parts.Version,
 	})
-	a.metrics = metrics.NewHandler(metrics.Config{
-		Surveyor: a.survey, Registry: parts.Metrics, ClusterName: a.clusterName, Logger: s.config.Logger,
+	h := newHandlers(s.config, parts, sessions, collector)
+	scrapes := metrics.NewHandler(metrics.Config{
+		Surveyor: collector, Registry: parts.Metrics, ClusterName: h.overview.clusterName, Logger: s.config.Logger,
 	})
-	s.api.Store(a)
+	s.node.Store(&attachedNode{api: newAPI(h, parts, s.config.Logger), metrics: scrapes, started: parts.Started, booted: parts.Booted})
 	s.tasks.Go(func() {
 		select {
 		case <-parts.Booted:
-			a.survey.Run(s.ctx)
+			collector.Run(s.ctx)
 		case <-s.ctx.Done():
 		}
 	})

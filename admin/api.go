@@ -8,10 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
-
-	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/router"
 )
 
 const apiPrefix = "/api/"
@@ -20,9 +18,9 @@ const apiPrefix = "/api/"
 const (
 	maxBodyBytes = 1 << 20
 	callTimeout  = 30 * time.Second
-	// maxCalls run at once, of which maxBulkyCalls may have a body over maxBodyBytes. Others wait their turn.
+	// maxCalls run at once, of which maxLargeCalls may have a body over maxBodyBytes. Others wait their turn.
 	maxCalls      = 64
-	maxBulkyCalls = 2
+	maxLargeCalls = 2
 	// How long a call waits for a node that has no lease. Then a read goes on with what the node knows, and a change fails.
 	readLeasePatience   = time.Second
 	changeLeasePatience = 10 * time.Second
@@ -31,58 +29,47 @@ const (
 // operator is the caller on the control socket. No real user has its name.
 var operator = &auth.User{Tags: auth.Tags{auth.Administrator}}
 
-// api is the management API of a running node.
+// api checks each request to the management API, and passes it to its route's handler.
 type api struct {
-	Parts
-	Config
-	survey   *survey.Surveyor
-	metrics  http.Handler
-	routes   []route
-	sessions *sessions
+	routes []route
+	logins loginHandlers
+	router *router.Router
+	logger *slog.Logger
 
 	origins           *http.CrossOriginProtection
-	calls, bulkyCalls chan struct{}
-	refusals          *rate.Limiter // of their lines in the log
+	calls, largeCalls chan struct{} // semaphores
 }
 
-func newAPI(parts Parts, config Config) *api {
+func newAPI(h *handlers, parts Parts, logger *slog.Logger) *api {
 	return &api{
-		Parts: parts, Config: config, sessions: newSessions(parts), routes: routes(parts.MaxMessageBytes), origins: http.NewCrossOriginProtection(),
-		calls: make(chan struct{}, maxCalls), bulkyCalls: make(chan struct{}, maxBulkyCalls), refusals: rate.NewLimiter(1, 20),
-	}
-}
-
-func (a *api) booted() bool {
-	select {
-	case <-a.Booted:
-		return true
-	default:
-		return false
+		routes: routes(h, parts.MaxMessageBytes), logins: h.logins, router: parts.Router, logger: logger,
+		origins: http.NewCrossOriginProtection(), calls: make(chan struct{}, maxCalls), largeCalls: make(chan struct{}, maxLargeCalls),
 	}
 }
 
 func (a *api) serve(w http.ResponseWriter, r *http.Request, trusted bool) {
-	c := &call{api: a, w: w, r: r, query: r.URL.Query(), user: operator}
-	if err := c.run(trusted); err != nil {
+	c := &call{w: w, r: r, query: r.URL.Query(), user: operator}
+	if err := a.dispatch(c, trusted); err != nil {
 		f := asFailure(err)
 		if f.status == http.StatusNotFound && c.stale { // to Terraform, 404 means that the object is gone
 			f = *fail(http.StatusServiceUnavailable, "this node is out of touch with a majority of the cluster, and knows only this: %s", f.Reason)
 		}
 		if f.status == http.StatusInternalServerError {
-			a.Logger.Error("an HTTP request failed", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
+			a.logger.Error("an HTTP request failed", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
 		}
 		sendFailure(w, r, &f)
 	}
 }
 
-// run checks a call from the outside in, so that a caller learns nothing that its login does not entitle it to.
-func (c *call) run(trusted bool) (err error) {
-	if err := c.origins.Check(c.r); err != nil {
+// dispatch checks the origin, the login, the tag and the vhost, in that order, so that an error tells
+// the caller nothing that it may not know. Then it runs the handler.
+func (a *api) dispatch(c *call, trusted bool) (err error) {
+	if err := a.origins.Check(c.r); err != nil {
 		return fail(http.StatusForbidden, "a page of another origin may not change anything: %v", err)
 	}
-	route, found, allowed := find(c.routes, c.r.Method, segments(c.r.URL)[1:])
+	route, found, allowed := find(a.routes, c.r.Method, segments(c.r.URL)[1:])
 	if !trusted && (route == nil || route.tag != anyone) {
-		if c.user, err = c.authenticate(); err != nil {
+		if c.user, err = a.logins.authenticate(c); err != nil {
 			return err
 		}
 	}
@@ -107,51 +94,44 @@ func (c *call) run(trusted bool) (err error) {
 		return route.handle(c)
 	}
 	changes := c.r.Method != http.MethodGet && c.r.Method != http.MethodHead && !route.readOnly
-	if err := c.catchUp(changes); err != nil {
+	if err := catchUp(c, a.router, changes); err != nil {
 		return err
 	}
-	if err := c.checkVhost(route.scope); err != nil {
+	if err := checkVhost(c, route.scope); err != nil {
 		return err
 	}
-	leave, err := c.admit(cmp.Or(route.maxBodyBytes, maxBodyBytes))
+	release, err := a.admit(c, cmp.Or(route.maxBodyBytes, maxBodyBytes))
 	if err != nil {
 		return err
 	}
-	defer leave()
-	if err = route.handle(c); err == nil && changes && !c.harmless && (route.tag != auth.Management || c.r.Method == http.MethodDelete) {
-		c.Logger.Info("changed over HTTP", "method", c.r.Method, "path", c.r.URL.RequestURI(), c.who())
+	defer release()
+	if err = route.handle(c); err == nil && changes && !c.skipChangeLog && (route.tag != auth.Management || c.r.Method == http.MethodDelete) {
+		a.logger.Info("changed over HTTP", "method", c.r.Method, "path", c.r.URL.RequestURI(), c.who())
 	}
 	return err
 }
 
-func (c *call) who() slog.Attr {
-	if c.user == operator {
-		return slog.String("from", "control socket")
-	}
-	return slog.Group("", "user", c.user.Name, "from", c.r.RemoteAddr)
-}
-
 // catchUp gives the call a view with every change that any node has answered, if it can.
-func (c *call) catchUp(changes bool) (err error) {
+func catchUp(c *call, topology *router.Router, changes bool) (err error) {
 	patience := readLeasePatience
 	if changes {
 		patience = changeLeasePatience
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, patience)
 	defer cancel()
-	if c.view, err = c.Router.Current(ctx); err == nil {
+	if c.view, err = topology.Current(ctx); err == nil {
 		return nil
 	}
 	if changes {
 		return unavailable("this node is out of touch with a majority of the cluster, and has changed nothing")
 	}
-	c.view, c.stale = c.Router.View(), true
+	c.view, c.stale = topology.View(), true
 	c.w.Header().Set("Warren-Stale", "true")
 	return nil
 }
 
 // checkVhost checks the vhost in the path, if there is one. Lists of all vhosts filter instead.
-func (c *call) checkVhost(s scope) error {
+func checkVhost(c *call, s scope) error {
 	vhost, named := c.params["vhost"]
 	switch {
 	case !named || s == anyName:
@@ -164,26 +144,20 @@ func (c *call) checkVhost(s scope) error {
 	return nil
 }
 
-// may reports whether the caller can see a vhost in a scope.
-func (c *call) may(s scope, vhost string) bool {
-	_, member := c.view.Access().Permission(c.user.Name, vhost)
-	return member || c.user.Is(auth.Administrator) || s == outside && c.user.Is(auth.Monitoring)
-}
-
-// admit limits the call's body, and waits for its turn.
-func (c *call) admit(bodyLimit int64) (leave func(), err error) {
+// admit limits the call's body, and waits until fewer than the most calls allowed are running.
+func (a *api) admit(c *call, bodyLimit int64) (release func(), err error) {
 	if c.r.ContentLength > bodyLimit {
 		return nil, &http.MaxBytesError{Limit: bodyLimit}
 	}
 	c.r.Body = http.MaxBytesReader(c.w, c.r.Body, bodyLimit)
-	turns := c.calls
+	slots := a.calls
 	if bodyLimit > maxBodyBytes && (c.r.ContentLength < 0 || c.r.ContentLength > maxBodyBytes) {
-		turns = c.bulkyCalls
+		slots = a.largeCalls
 	}
 	select {
-	case turns <- struct{}{}:
-		return func() { <-turns }, nil
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
 	case <-c.ctx.Done():
-		return nil, unavailable("this node is busy with %d other requests", cap(turns))
+		return nil, unavailable("this node is busy with %d other requests", cap(slots))
 	}
 }

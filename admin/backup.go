@@ -5,10 +5,18 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/backupformat"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 )
+
+// backupHandlers export and import a queue's messages.
+type backupHandlers struct {
+	queues          *quorum.Client
+	alarms          *alarm.Monitor
+	maxMessageBytes int
+}
 
 const (
 	// An export may take exportTimeout in all, and stand still for exportPatience, be it for want of a
@@ -20,8 +28,8 @@ const (
 )
 
 // exportMessages streams a copy of all that a queue holds.
-func exportMessages(c *call) error {
-	q, err := c.queue()
+func (h backupHandlers) exportMessages(c *call) error {
+	q, err := findQueue(c)
 	if err != nil {
 		return err
 	}
@@ -32,7 +40,7 @@ func exportMessages(c *call) error {
 
 	var extended time.Time // zero until the answer has begun
 	c.w.Header().Set("Content-Type", backupformat.ContentType)
-	err = c.Queues.Client.Export(ctx, q, func(m quorum.Stored) error {
+	err = h.queues.Export(ctx, q, func(m quorum.Stored) error {
 		if now := time.Now(); now.Sub(extended) > time.Second {
 			extended = now
 			stall.Reset(exportPatience)
@@ -52,12 +60,12 @@ func exportMessages(c *call) error {
 }
 
 // importMessages appends exported messages to a queue, and answers when it has committed them.
-func importMessages(c *call) error {
-	q, err := c.queue()
+func (h backupHandlers) importMessages(c *call) error {
+	q, err := findQueue(c)
 	if err != nil {
 		return err
 	}
-	if len(c.Alarms.Raised()) > 0 {
+	if len(h.alarms.Raised()) > 0 {
 		return unavailable("publishing is blocked by a memory or disk alarm")
 	}
 	var messages []*backupformat.Message
@@ -65,15 +73,15 @@ func importMessages(c *call) error {
 		if err != nil {
 			return unreadable(err)
 		}
-		if len(m.Body) > c.MaxMessageBytes {
-			return badRequest("a message of %d bytes is larger than this node's limit of %d", len(m.Body), c.MaxMessageBytes)
+		if len(m.Body) > h.maxMessageBytes {
+			return badRequest("a message of %d bytes is larger than this node's limit of %d", len(m.Body), h.maxMessageBytes)
 		}
 		if len(m.Properties) == 0 || len(m.Properties) > maxBodyBytes {
 			return badRequest("a message's properties take from 1 to %d bytes, not %d", maxBodyBytes, len(m.Properties))
 		}
 		messages = append(messages, m)
 	}
-	into := c.Queues.Client.Import(q)
+	into := h.queues.Import(q)
 	for _, m := range messages {
 		err := into.Add(c.ctx, quorum.Stored{
 			Message: m.Envelope(),
@@ -83,6 +91,6 @@ func importMessages(c *call) error {
 			return err
 		}
 	}
-	c.harmless = true // a restore makes too many of these calls to log each
+	c.skipChangeLog = true // a restore makes too many of these calls to log each
 	return c.done(into.Confirm(c.ctx))
 }

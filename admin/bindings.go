@@ -12,6 +12,11 @@ import (
 	"github.com/warrenmq/warren/session"
 )
 
+// bindingHandlers serve bindings.
+type bindingHandlers struct {
+	sessions callerSessions
+}
+
 type binding struct {
 	Vhost           string      `json:"vhost"`
 	Source          string      `json:"source"`
@@ -78,10 +83,10 @@ func plainKey(b *router.Binding) string {
 }
 
 // bindingsTo fails with 404 if there is no such destination.
-func (c *call) bindingsTo(name string, toExchange bool) (bindings []*router.Binding, err error) {
+func bindingsTo(c *call, name string, toExchange bool) (bindings []*router.Binding, err error) {
 	if toExchange {
 		_, err = c.view.Exchange(c.vhost(), name)
-	} else if q, missing := c.queue(); missing == nil {
+	} else if q, missing := findQueue(c); missing == nil {
 		bindings = append(bindings, q.DefaultBinding())
 	} else {
 		err = missing
@@ -89,8 +94,8 @@ func (c *call) bindingsTo(name string, toExchange bool) (bindings []*router.Bind
 	return slices.AppendSeq(bindings, c.view.BindingsTo(c.vhost(), name, toExchange)), err
 }
 
-// ends reads the two ends of a binding from the path.
-func (c *call) ends() (router.Binding, error) {
+// bindingEnds reads the two ends of a binding from the path.
+func bindingEnds(c *call) (router.Binding, error) {
 	b := router.Binding{Vhost: c.vhost(), Source: exchangeName(c.params["source"]), Destination: c.name()}
 	switch c.params["kind"] {
 	case "q":
@@ -102,18 +107,18 @@ func (c *call) ends() (router.Binding, error) {
 	return b, nil
 }
 
-func (c *call) bindingsBetween() ([]*router.Binding, error) {
-	ends, err := c.ends()
+func bindingsBetween(c *call) ([]*router.Binding, error) {
+	ends, err := bindingEnds(c)
 	if err != nil {
 		return nil, err
 	}
 	// RabbitMQ lists nothing for an end that is missing, and the topology operator counts on that.
-	bindings, _ := c.bindingsTo(ends.Destination, ends.ToExchange)
+	bindings, _ := bindingsTo(c, ends.Destination, ends.ToExchange)
 	return slices.DeleteFunc(bindings, func(b *router.Binding) bool { return b.Source != ends.Source }), nil
 }
 
-func (c *call) binding() (*router.Binding, error) {
-	bindings, err := c.bindingsBetween()
+func findBinding(c *call) (*router.Binding, error) {
+	bindings, err := bindingsBetween(c)
 	if err != nil {
 		return nil, err
 	}
@@ -123,14 +128,7 @@ func (c *call) binding() (*router.Binding, error) {
 	return nil, notFound("no binding '%s' from '%s' to '%s' in vhost '%s'", c.params["key"], c.params["source"], c.name(), c.vhost())
 }
 
-func (c *call) sendBindings(records []*router.Binding, err error) error {
-	if err != nil {
-		return err
-	}
-	return sendList(c, each(records, newBinding))
-}
-
-func listBindings(c *call) error {
+func (h bindingHandlers) list(c *call) error {
 	var bindings []*router.Binding
 	for _, vhost := range c.vhosts(inside) {
 		for x := range c.view.Exchanges(vhost.Name) {
@@ -139,31 +137,51 @@ func listBindings(c *call) error {
 			}
 		}
 	}
-	return c.sendBindings(bindings, nil)
+	return sendList(c, each(bindings, newBinding))
 }
 
-func listBindingsFrom(c *call) error {
-	x, err := c.exchange()
+func (h bindingHandlers) listFrom(c *call) error {
+	x, err := findExchange(c)
 	if err != nil {
 		return err
 	}
-	return c.sendBindings(slices.Collect(c.view.BindingsFrom(x)), nil)
+	return sendList(c, each(slices.Collect(c.view.BindingsFrom(x)), newBinding))
 }
 
-func listBindingsTo(c *call) error      { return c.sendBindings(c.bindingsTo(exchangeName(c.name()), true)) }
-func listQueueBindings(c *call) error   { return c.sendBindings(c.bindingsTo(c.name(), false)) }
-func listBindingsBetween(c *call) error { return c.sendBindings(c.bindingsBetween()) }
+func (h bindingHandlers) listToExchange(c *call) error {
+	bindings, err := bindingsTo(c, exchangeName(c.name()), true)
+	if err != nil {
+		return err
+	}
+	return sendList(c, each(bindings, newBinding))
+}
 
-func getBinding(c *call) error {
-	b, err := c.binding()
+func (h bindingHandlers) listToQueue(c *call) error {
+	bindings, err := bindingsTo(c, c.name(), false)
+	if err != nil {
+		return err
+	}
+	return sendList(c, each(bindings, newBinding))
+}
+
+func (h bindingHandlers) listBetween(c *call) error {
+	bindings, err := bindingsBetween(c)
+	if err != nil {
+		return err
+	}
+	return sendList(c, each(bindings, newBinding))
+}
+
+func (h bindingHandlers) get(c *call) error {
+	b, err := findBinding(c)
 	if err != nil {
 		return err
 	}
 	return send(c, newBinding(b))
 }
 
-func postBinding(c *call) error {
-	b, err := c.ends()
+func (h bindingHandlers) post(c *call) error {
+	b, err := bindingEnds(c)
 	if err != nil {
 		return err
 	}
@@ -175,7 +193,7 @@ func postBinding(c *call) error {
 		return err
 	}
 	b.Key, b.Arguments = spec.RoutingKey, spec.Arguments
-	if err := c.inSession(func(s *session.Session) error { return s.Bind(c.ctx, b) }); err != nil {
+	if err := h.sessions.with(c, func(s *session.Session) error { return s.Bind(c.ctx, b) }); err != nil {
 		return err
 	}
 	// RabbitMQ's is relative too. Terraform decodes the key as a query, so a plus must not stand bare.
@@ -186,10 +204,10 @@ func postBinding(c *call) error {
 // strictEscape gives a form that decodes alike as a path and as a query.
 func strictEscape(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }
 
-func deleteBinding(c *call) error {
-	b, err := c.binding()
+func (h bindingHandlers) delete(c *call) error {
+	b, err := findBinding(c)
 	if err != nil {
 		return err
 	}
-	return c.done(c.inSession(func(s *session.Session) error { return s.Unbind(c.ctx, *b) }))
+	return c.done(h.sessions.with(c, func(s *session.Session) error { return s.Unbind(c.ctx, *b) }))
 }

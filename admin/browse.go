@@ -73,7 +73,7 @@ type holder struct {
 	User       string `json:"user,omitempty"`
 }
 
-func (c *call) browseQuery() (quorum.Query, error) {
+func browseQuery(c *call) (quorum.Query, error) {
 	state, stateErr := parseState(cmp.Or(c.query.Get("state"), stateNames[quorum.StateReady]))
 	offset, offsetErr := c.number("offset", 0, math.MaxInt64)
 	limit, limitErr := c.number("limit", usualPageMessages, quorum.MaxPageMessages)
@@ -81,19 +81,19 @@ func (c *call) browseQuery() (quorum.Query, error) {
 	return quorum.Query{State: state, Offset: offset, Limit: int(limit), BodyBytes: int(bodyBytes)}, cmp.Or(stateErr, offsetErr, limitErr, bodyErr)
 }
 
-func browseMessages(c *call) error {
-	query, err := c.browseQuery()
+func (h messageHandlers) browse(c *call) error {
+	query, err := browseQuery(c)
 	if err != nil {
 		return err
 	}
 	var page quorum.Page
-	if err := c.inSession(func(s *session.Session) (err error) {
+	if err := h.sessions.with(c, func(s *session.Session) (err error) {
 		page, err = s.Browse(c.ctx, c.name(), query)
 		return err
 	}); err != nil {
-		return c.orLeaderless(err)
+		return explainTimeout(c, err)
 	}
-	q, err := c.queue()
+	q, err := findQueue(c)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func browseMessages(c *call) error {
 		}
 	}
 	if query.State == quorum.StateUnacked && len(page.Messages) > 0 {
-		holderOf := c.holders()
+		holderOf := h.holders(c)
 		for i := range page.Messages {
 			answer.Messages[i].Holder = holderOf(page.Messages[i].Holder)
 		}
@@ -118,8 +118,8 @@ func browseMessages(c *call) error {
 	return send(c, answer)
 }
 
-// orLeaderless names the likely cause of a wait that ran out.
-func (c *call) orLeaderless(err error) error {
+// explainTimeout names the likely cause of a wait that ran out.
+func explainTimeout(c *call, err error) error {
 	if c.ctx.Err() != nil {
 		return unavailable("the leader of queue '%s' did not answer in time: the queue may have none", c.name())
 	}
@@ -157,8 +157,8 @@ func withoutSplitRune(body []byte) []byte {
 }
 
 // holders asks every node who consumes from the path's queue.
-func (c *call) holders() func(quorum.ConsumerID) *holder {
-	answers := c.gather(consumersOf(c.vhost(), c.name()))
+func (h messageHandlers) holders(c *call) func(quorum.ConsumerID) *holder {
+	answers := h.stats.collect(c, consumersOf(c.vhost(), c.name()))
 	known := map[quorum.ConsumerID]*holder{}
 	for k := range subscriptions(clientsOf(answers)) {
 		known[k.id()] = &holder{k.client.node.Name, k.client.Facts.Name, k.client.givenName(), k.client.channelName(k.channel), k.Tag, k.client.Facts.User}

@@ -62,7 +62,7 @@ func (cl client) channel(i int) *channel {
 	}
 }
 
-func (c *call) sendChannels(clients ...client) error {
+func sendChannels(c *call, clients ...client) error {
 	var channels []*channel
 	for _, cl := range clients {
 		for i := range cl.Facts.Channels {
@@ -72,32 +72,32 @@ func (c *call) sendChannels(clients ...client) error {
 	return sendList(c, channels)
 }
 
-func listChannels(c *call) error {
-	clients, err := c.clients(connstats.Query{Channels: true})
+func (h connectionHandlers) listChannels(c *call) error {
+	clients, err := h.clients(c, connstats.Query{Channels: true})
 	if err != nil {
 		return err
 	}
-	return c.sendChannels(clients...)
+	return sendChannels(c, clients...)
 }
 
-func listConnectionChannels(c *call) error {
-	cl, err := c.client(c.params["connection"], auth.Monitoring, connstats.Query{Channels: true})
+func (h connectionHandlers) listChannelsOfOne(c *call) error {
+	cl, err := h.client(c, c.params["connection"], auth.Monitoring, connstats.Query{Channels: true})
 	if err != nil {
 		return err
 	}
-	return c.sendChannels(cl)
+	return sendChannels(c, cl)
 }
 
-func getChannel(c *call) error {
+func (h connectionHandlers) getChannel(c *call) error {
 	connection := c.name()[:max(0, strings.LastIndex(c.name(), " ("))]
-	cl, err := c.client(connection, auth.Monitoring, connstats.Query{Consumers: true})
+	cl, err := h.client(c, connection, auth.Monitoring, connstats.Query{Consumers: true})
 	if err != nil {
 		return err
 	}
 	for i := range cl.Facts.Channels {
 		if ch := cl.channel(i); ch.Name == c.name() {
 			cl.Facts.Channels = cl.Facts.Channels[i : i+1]
-			ch.ConsumerDetails = c.describeConsumers([]client{cl}, c.activeConsumers([]client{cl}))
+			ch.ConsumerDetails = describeConsumers(c, []client{cl}, h.activeConsumers(c, []client{cl}))
 			return send(c, ch)
 		}
 	}
@@ -165,8 +165,8 @@ func consumersOf(vhost, queue string) survey.Question {
 	return survey.Question{Clients: &connstats.Query{Vhost: &vhost, Consumers: true}, Consumed: &queue}
 }
 
-// takesTurns returns a consumer's queue if that has a single active consumer, and else nil.
-func (c *call) takesTurns(k subscription) *router.Queue {
+// singleActiveQueue returns a consumer's queue if that has a single active consumer, and else nil.
+func singleActiveQueue(c *call, k subscription) *router.Queue {
 	if q, err := c.view.Queue(k.client.Facts.Vhost, k.Queue, router.Owner{}); err == nil && q.Settings.SingleActiveConsumer {
 		return q
 	}
@@ -174,26 +174,26 @@ func (c *call) takesTurns(k subscription) *router.Queue {
 }
 
 // activeConsumers asks the leaders of the queues at which some of the clients' consumers may be waiting.
-func (c *call) activeConsumers(clients []client) survey.Leads {
+func (h connectionHandlers) activeConsumers(c *call, clients []client) survey.Leads {
 	var queues []*router.Queue
 	seen := map[*router.Queue]bool{nil: true}
 	for k := range subscriptions(clients) {
-		if q := c.takesTurns(k); !seen[q] {
+		if q := singleActiveQueue(c, k); !seen[q] {
 			queues, seen[q] = append(queues, q), true
 		}
 	}
 	if len(queues) == 0 {
 		return nil
 	}
-	_, leads := c.survey.GatherQueues(c.ctx, survey.Question{}, queues, 0)
+	_, leads := h.stats.collector.GatherQueues(c.ctx, survey.Question{}, queues, 0)
 	return leads
 }
 
-func (c *call) describeConsumers(clients []client, leads survey.Leads) []consumer {
+func describeConsumers(c *call, clients []client, leads survey.Leads) []consumer {
 	consumers := []consumer{}
 	for k := range subscriptions(clients) {
 		cl, status := k.client, "up"
-		if q := c.takesTurns(k); q != nil {
+		if q := singleActiveQueue(c, k); q != nil {
 			status = "waiting"
 			if lead, ok := leads[q.ID]; ok && lead.Facts.Active == k.id() {
 				status = "single_active"
@@ -209,8 +209,8 @@ func (c *call) describeConsumers(clients []client, leads survey.Leads) []consume
 }
 
 // listConsumers shows them to whoever can see their queues.
-func listConsumers(c *call) error {
-	clients := clientsOf(c.gather(survey.Question{Clients: &connstats.Query{Vhost: c.param("vhost"), Consumers: true}}))
+func (h connectionHandlers) listConsumers(c *call) error {
+	clients := clientsOf(h.stats.collect(c, survey.Question{Clients: &connstats.Query{Vhost: c.param("vhost"), Consumers: true}}))
 	clients = slices.DeleteFunc(clients, func(cl client) bool { return !c.may(inside, cl.Facts.Vhost) })
-	return sendList(c, c.describeConsumers(clients, c.activeConsumers(clients)))
+	return sendList(c, describeConsumers(c, clients, h.activeConsumers(c, clients)))
 }

@@ -12,6 +12,11 @@ import (
 	"github.com/warrenmq/warren/session/connstats"
 )
 
+// connectionHandlers serve connections, channels and consumers.
+type connectionHandlers struct {
+	stats clusterStats
+}
+
 // A client is a connection with the node that has it.
 type client struct {
 	*survey.Connection
@@ -30,7 +35,7 @@ func clientsOf(answers survey.Answers) (clients []client) {
 }
 
 // clients lists the connections that the path selects, and that are the caller's own unless it monitors.
-func (c *call) clients(query connstats.Query) ([]client, error) {
+func (h connectionHandlers) clients(c *call, query connstats.Query) ([]client, error) {
 	query.Vhost, query.User = c.param("vhost"), c.param("user")
 	if !c.user.Is(auth.Monitoring) {
 		if !c.selects("user", c.user.Name) {
@@ -38,15 +43,15 @@ func (c *call) clients(query connstats.Query) ([]client, error) {
 		}
 		query.User = &c.user.Name
 	}
-	return clientsOf(c.gather(survey.Question{Clients: &query})), nil
+	return clientsOf(h.stats.collect(c, survey.Question{Clients: &query})), nil
 }
 
 var errNotOwner = denied("User not authorised to access object")
 
 // client finds a connection that is the caller's own, or anybody's if the caller has a tag.
-func (c *call) client(name, tag string, query connstats.Query) (client, error) {
+func (h connectionHandlers) client(c *call, name, tag string, query connstats.Query) (client, error) {
 	query.Name = &name
-	clients := clientsOf(c.gather(survey.Question{Clients: &query}))
+	clients := clientsOf(h.stats.collect(c, survey.Question{Clients: &query}))
 	switch {
 	case len(clients) == 0:
 		return client{}, notFound("no connection '%s'", name)
@@ -106,49 +111,49 @@ func newConnection(cl client) *connection {
 	return c
 }
 
-func listConnections(c *call) error {
-	clients, err := c.clients(connstats.Query{})
+func (h connectionHandlers) list(c *call) error {
+	clients, err := h.clients(c, connstats.Query{})
 	if err != nil {
 		return err
 	}
 	return sendList(c, each(clients, newConnection))
 }
 
-func getConnection(c *call) error {
-	cl, err := c.client(c.params["connection"], auth.Monitoring, connstats.Query{})
+func (h connectionHandlers) get(c *call) error {
+	cl, err := h.client(c, c.params["connection"], auth.Monitoring, connstats.Query{})
 	if err != nil {
 		return err
 	}
 	return send(c, newConnection(cl))
 }
 
-func closeConnection(c *call) error {
-	cl, err := c.client(c.params["connection"], auth.Administrator, connstats.Query{})
+func (h connectionHandlers) closeOne(c *call) error {
+	cl, err := h.client(c, c.params["connection"], auth.Administrator, connstats.Query{})
 	if err != nil {
 		return err
 	}
-	return c.done(c.close(cl))
+	return c.done(h.close(c, cl))
 }
 
-func closeUserConnections(c *call) error {
+func (h connectionHandlers) closeAllOfUser(c *call) error {
 	if c.params["user"] != c.user.Name && !c.user.Is(auth.Administrator) {
 		return errNotOwner
 	}
-	clients, err := c.clients(connstats.Query{})
+	clients, err := h.clients(c, connstats.Query{})
 	if err != nil {
 		return err
 	}
-	return c.done(c.close(clients...))
+	return c.done(h.close(c, clients...))
 }
 
-func (c *call) close(clients ...client) error {
+func (h connectionHandlers) close(c *call, clients ...client) error {
 	names := map[cluster.NodeID][]string{}
 	for _, cl := range clients {
 		names[cl.node.ID] = append(names[cl.node.ID], cl.Facts.Name)
 	}
 	var failed error
 	for node, names := range names {
-		failed = errors.Join(failed, c.survey.CloseConnections(c.ctx, node, names, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")))
+		failed = errors.Join(failed, h.stats.collector.CloseConnections(c.ctx, node, names, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")))
 	}
 	if failed != nil {
 		return unavailable("a connection's node did not answer: %v", failed)

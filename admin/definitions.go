@@ -2,18 +2,28 @@ package admin
 
 import (
 	"io"
+	"log/slog"
 	"mime"
 	"net/http"
 
+	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
 )
 
-func exportDefinitions(c *call) error {
+// definitionHandlers export and import definitions.
+type definitionHandlers struct {
+	router  *router.Router
+	planner *quorum.Planner
+	logger  *slog.Logger
+	version string
+}
+
+func (h definitionHandlers) get(c *call) error {
 	if c.stale { // a backup must not lack changes unnoticed
 		return unavailable("this node is out of touch with a majority of the cluster: export from another")
 	}
-	file, err := definitions.Export(c.view, c.vhost(), c.Version)
+	file, err := definitions.Export(c.view, c.vhost(), h.version)
 	if err != nil {
 		return err
 	}
@@ -25,7 +35,7 @@ func exportDefinitions(c *call) error {
 }
 
 // definitionsFile is the body, or the field "file" of a form, as `curl -F` sends it.
-func (c *call) definitionsFile() ([]byte, error) {
+func definitionsFile(c *call) ([]byte, error) {
 	form, err := c.r.MultipartReader()
 	if err != nil {
 		return c.body()
@@ -44,12 +54,12 @@ func (c *call) definitionsFile() ([]byte, error) {
 	}
 }
 
-func importDefinitions(c *call) error {
+func (h definitionHandlers) post(c *call) error {
 	// A mistyped dry run must not import.
 	if dryRun := c.query.Get("dry_run"); c.query.Has("dry_run") && dryRun != "true" && dryRun != "false" {
 		return badRequest("dry_run must be true or false, not %.40q", dryRun)
 	}
-	file, err := c.definitionsFile()
+	file, err := definitionsFile(c)
 	if err != nil {
 		return err
 	}
@@ -58,22 +68,22 @@ func importDefinitions(c *call) error {
 		return err
 	}
 	if c.flag("dry_run") {
-		plan, err := c.Router.PlanImport(c.ctx, defs)
+		plan, err := h.router.PlanImport(c.ctx, defs)
 		if err != nil {
 			return err
 		}
-		c.harmless = true
+		c.skipChangeLog = true
 		return send(c, plan)
 	}
 
-	plan, err := c.Router.Import(c.ctx, defs, c.Queues.Planner.Place)
+	plan, err := h.router.Import(c.ctx, defs, h.planner.Place)
 	if err != nil && plan != nil {
 		return sendConflicts(c, err, plan)
 	} else if err != nil {
 		return err
 	}
 	for _, note := range plan.Ignored {
-		c.Logger.Warn("ignored a part of imported definitions", "object", note.Object.String(), "reason", note.Reason)
+		h.logger.Warn("ignored a part of imported definitions", "object", note.Object.String(), "reason", note.Reason)
 	}
 	if c.flag("report") {
 		return send(c, plan)
@@ -83,7 +93,7 @@ func importDefinitions(c *call) error {
 
 // sendConflicts is an error's usual form, with the whole list beside it.
 func sendConflicts(c *call, err error, plan *router.Plan) error {
-	c.harmless = true
+	c.skipChangeLog = true
 	f := asFailure(err)
 	return sendAs(c, f.status, struct {
 		failure

@@ -20,7 +20,7 @@ type diagnosis struct {
 }
 
 // diagnose examines queues that have been described from answers with their consumers.
-func (c *call) diagnose(answers survey.Answers, leads survey.Leads, queues ...*queue) {
+func (h queueHandlers) diagnose(c *call, answers survey.Answers, leads survey.Leads, queues ...*queue) {
 	consumers := map[queueName][]stuck.Consumer{}
 	for k := range subscriptions(clientsOf(answers)) {
 		own := k.Prefetch > 0 && k.Unacked >= k.Prefetch
@@ -31,7 +31,7 @@ func (c *call) diagnose(answers survey.Answers, leads survey.Leads, queues ...*q
 			Unacked: k.Unacked, Unwritten: k.Unwritten,
 		})
 	}
-	alarms, now := c.Alarms.Raised(), c.Node.Peers.Now()
+	alarms, now := h.alarms.Raised(), h.now()
 	for _, q := range queues {
 		settings := &q.record.Settings
 		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)
@@ -54,14 +54,14 @@ func (c *call) diagnose(answers survey.Answers, leads survey.Leads, queues ...*q
 	}
 }
 
-func getDiagnosis(c *call) error {
-	record, err := c.queue()
+func (h queueHandlers) getDiagnosis(c *call) error {
+	record, err := findQueue(c)
 	if err != nil {
 		return err
 	}
 	q := newQueue(record)
-	answers, leads := c.gatherQueues(consumersOf(q.Vhost, q.Name), queuePatience, record)
+	answers, leads := h.stats.collectQueues(c, consumersOf(q.Vhost, q.Name), queuePatience, record)
 	q.describe(answers, leads)
-	c.diagnose(answers, leads, q)
+	h.diagnose(c, answers, leads, q)
 	return send(c, q.Diagnosis)
 }

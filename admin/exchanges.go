@@ -9,6 +9,12 @@ import (
 	"github.com/warrenmq/warren/session"
 )
 
+// exchangeHandlers serve exchanges.
+type exchangeHandlers struct {
+	stats    clusterStats
+	sessions callerSessions
+}
+
 // defaultExchange stands in a path for the exchange without a name.
 const defaultExchange = "amq.default"
 
@@ -40,8 +46,8 @@ func newExchange(x *router.Exchange, counts map[survey.ExchangeName]survey.Excha
 	}
 }
 
-func listExchanges(c *call) error {
-	counts := c.gather(survey.Question{Exchanges: true, Vhost: c.param("vhost")}).Exchanges()
+func (h exchangeHandlers) list(c *call) error {
+	counts := h.stats.collect(c, survey.Question{Exchanges: true, Vhost: c.param("vhost")}).Exchanges()
 	var exchanges []*exchange
 	for _, vhost := range c.vhosts(inside) {
 		for x := range c.view.Exchanges(vhost.Name) {
@@ -51,23 +57,23 @@ func listExchanges(c *call) error {
 	return sendList(c, exchanges)
 }
 
-func (c *call) exchange() (*router.Exchange, error) {
+func findExchange(c *call) (*router.Exchange, error) {
 	return c.view.Exchange(c.vhost(), exchangeName(c.name()))
 }
 
-func getExchange(c *call) error {
-	x, err := c.exchange()
+func (h exchangeHandlers) get(c *call) error {
+	x, err := findExchange(c)
 	if err != nil {
 		return err
 	}
-	question, err := c.withHistory(survey.Question{Exchanges: true, Vhost: &x.Vhost, Exchange: &x.Name})
+	question, err := h.stats.withHistory(c, survey.Question{Exchanges: true, Vhost: &x.Vhost, Exchange: &x.Name})
 	if err != nil {
 		return err
 	}
-	return send(c, newExchange(x, c.gather(question).Exchanges()))
+	return send(c, newExchange(x, h.stats.collect(c, question).Exchanges()))
 }
 
-func putExchange(c *call) error {
+func (h exchangeHandlers) put(c *call) error {
 	spec, err := read[struct {
 		Type       string      `json:"type"`
 		Durable    truth       `json:"durable"`
@@ -78,7 +84,7 @@ func putExchange(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.inSession(func(s *session.Session) error {
+	return h.sessions.with(c, func(s *session.Session) error {
 		return c.put(s.DeclareExchange(c.ctx, router.ExchangeDeclaration{
 			Vhost: c.vhost(), Name: exchangeName(c.name()), Type: cmp.Or(spec.Type, "direct"),
 			Durable: bool(spec.Durable), AutoDelete: bool(spec.AutoDelete), Internal: bool(spec.Internal), Arguments: spec.Arguments,
@@ -86,10 +92,10 @@ func putExchange(c *call) error {
 	})
 }
 
-func deleteExchange(c *call) error {
-	x, err := c.exchange()
+func (h exchangeHandlers) delete(c *call) error {
+	x, err := findExchange(c)
 	if err != nil {
 		return err
 	}
-	return c.done(c.inSession(func(s *session.Session) error { return s.DeleteExchange(c.ctx, x.Name, c.flag("if-unused")) }))
+	return c.done(h.sessions.with(c, func(s *session.Session) error { return s.DeleteExchange(c.ctx, x.Name, c.flag("if-unused")) }))
 }

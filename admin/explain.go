@@ -3,10 +3,17 @@ package admin
 import (
 	"strings"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/router"
 )
+
+// routingHandlers show where messages go: the route of one, the map of a vhost, and those that reached no queue.
+type routingHandlers struct {
+	stats clusterStats
+	auth  *auth.Service
+}
 
 type explanation struct {
 	Routed     bool      `json:"routed"`
@@ -63,7 +70,7 @@ func newVisit(v router.Visit) visit {
 	return described
 }
 
-func explainRoute(c *call) error {
+func (h routingHandlers) explain(c *call) error {
 	spec, err := read[struct {
 		RoutingKey string      `json:"routing_key"`
 		Headers    field.Table `json:"headers"`
@@ -76,7 +83,7 @@ func explainRoute(c *call) error {
 		spec.Properties.SetHeaders(spec.Headers)
 	}
 	var p message.Properties
-	m, err := c.envelope(spec.RoutingKey, &spec.Properties, &p)
+	m, err := newEnvelope(c, spec.RoutingKey, &spec.Properties, &p)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,7 @@ package admin
 
 // Routes lists the API as "METHOD pattern".
 func Routes() (names []string) {
-	for _, r := range routes(0) {
+	for _, r := range routes(new(handlers), 0) {
 		names = append(names, r.method+" "+r.pattern)
 	}
 	return names

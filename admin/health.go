@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,9 +12,25 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/listing"
 	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/pattern"
+	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
+
+// healthHandlers are RabbitMQ's health checks.
+type healthHandlers struct {
+	stats       clusterStats
+	router      *router.Router
+	node        *cluster.Node
+	nodes       *quorum.Nodes
+	alarms      *alarm.Monitor
+	sessions    *sessions
+	ready       func() error
+	listeners   []Listener
+	certificate func() *x509.Certificate // nil without TLS
+}
 
 // A verdict is the result of a health check. It has failed if it has a reason.
 type verdict struct {
@@ -54,67 +71,73 @@ func (v *verdict) conclude() int {
 	return http.StatusServiceUnavailable
 }
 
-func (c *call) judge(v verdict) error { return sendAs(c, v.conclude(), &v) }
+func sendHealth(c *call, v verdict) error { return sendAs(c, v.conclude(), &v) }
 
-func (c *call) judgeBy(err error) error {
+func sendHealthOf(c *call, err error) error {
 	if err != nil {
-		return c.judge(verdict{Reason: err.Error()})
+		return sendHealth(c, verdict{Reason: err.Error()})
 	}
-	return c.judge(verdict{})
+	return sendHealth(c, verdict{})
 }
 
-func (c *call) judgeAlarms(counts func(node string) bool) error {
+func (h healthHandlers) checkAlarmsOf(c *call, counts func(node string) bool) error {
 	var v verdict
-	for _, alarm := range c.Alarms.Raised() {
+	for _, alarm := range h.alarms.Raised() {
 		if counts(alarm.Node) {
 			v.Reason, v.Alarms = "resource alarm(s) in effect", append(v.Alarms, raisedAlarm(alarm))
 		}
 	}
-	return c.judge(v)
+	return sendHealth(c, v)
 }
 
-func checkAlarms(c *call) error { return c.judgeAlarms(func(string) bool { return true }) }
+func (h healthHandlers) checkAlarms(c *call) error {
+	return h.checkAlarmsOf(c, func(string) bool { return true })
+}
 
-func checkLocalAlarms(c *call) error {
-	return c.judgeAlarms(func(node string) bool { return node == c.Node.Name() })
+func (h healthHandlers) checkLocalAlarms(c *call) error {
+	return h.checkAlarmsOf(c, func(node string) bool { return node == h.node.Name() })
 }
 
 // checkLease stands for all checks of the metadata. A node with a lease has every vhost.
-func checkLease(c *call) error {
+func (h healthHandlers) checkLease(c *call) error {
 	if c.stale {
-		return c.judge(verdict{Reason: "this node is out of touch with a majority of the cluster"})
+		return sendHealth(c, verdict{Reason: "this node is out of touch with a majority of the cluster"})
 	}
-	return c.judge(verdict{})
+	return sendHealth(c, verdict{})
 }
 
-func (c *call) inService() error { return cmp.Or(c.Ready(), c.sessions.refusal()) }
+func (h healthHandlers) inService() error { return cmp.Or(h.ready(), h.sessions.refusal()) }
 
-func (c *call) hasRoom() error {
-	if c.sessions.full() {
+func (h healthHandlers) belowConnectionLimit() error {
+	if h.sessions.full() {
 		return unavailable("node connection limit is reached")
 	}
 	return nil
 }
 
-func checkInService(c *call) error    { return c.judgeBy(c.inService()) }
-func checkRoom(c *call) error         { return c.judgeBy(c.hasRoom()) }
-func checkReadyToServe(c *call) error { return c.judgeBy(cmp.Or(c.inService(), c.hasRoom())) }
+func (h healthHandlers) checkInService(c *call) error { return sendHealthOf(c, h.inService()) }
+func (h healthHandlers) checkConnectionLimit(c *call) error {
+	return sendHealthOf(c, h.belowConnectionLimit())
+}
+func (h healthHandlers) checkReadyToServe(c *call) error {
+	return sendHealthOf(c, cmp.Or(h.inService(), h.belowConnectionLimit()))
+}
 
 const noListener = "No active listener"
 
-func checkPort(c *call) error {
+func (h healthHandlers) checkPort(c *call) error {
 	number, err := strconv.ParseUint(c.name(), 10, 16)
 	if err != nil || number == 0 {
 		return badRequest("%.40q is not a port", c.name())
 	}
 	var ports []uint16
-	for _, l := range c.Listeners {
+	for _, l := range h.listeners {
 		ports = append(ports, l.Address.Port())
 	}
 	if port := uint16(number); !slices.Contains(ports, port) {
-		return c.judge(verdict{Reason: noListener, MissingPort: port, Ports: ports})
+		return sendHealth(c, verdict{Reason: noListener, MissingPort: port, Ports: ports})
 	}
-	return c.judge(verdict{Port: uint16(number)})
+	return sendHealth(c, verdict{Port: uint16(number)})
 }
 
 // protocolAliases are the other names that RabbitMQ's check takes.
@@ -123,13 +146,13 @@ var protocolAliases = map[string]string{
 	"management": "http", "http_api": "http", "prometheus": "http/prometheus", "cli": "clustering", "distribution": "clustering",
 }
 
-func checkProtocols(c *call) error {
+func (h healthHandlers) checkProtocols(c *call) error {
 	var v struct {
 		verdict
 		Missing   []string `json:"missing,omitzero"`
 		Protocols []string `json:"protocols"`
 	}
-	for _, l := range c.Listeners {
+	for _, l := range h.listeners {
 		v.Protocols = append(v.Protocols, l.Protocol)
 	}
 	for protocol := range strings.SplitSeq(strings.ToLower(c.name()), ",") {
@@ -142,24 +165,24 @@ func checkProtocols(c *call) error {
 
 var unitDays = map[string]int{"days": 1, "weeks": 7, "months": 31, "years": 365}
 
-func checkCertificate(c *call) error {
+func (h healthHandlers) checkCertificate(c *call) error {
 	n, err := strconv.ParseUint(c.params["count"], 10, 16)
 	days := unitDays[strings.ToLower(c.params["unit"])]
 	if err != nil || days == 0 {
 		return badRequest("the period must be a number and days, weeks, months or years")
 	}
-	if c.Certificate != nil {
-		if leaf := c.Certificate(); leaf.NotAfter.Before(time.Now().AddDate(0, 0, int(n)*days)) {
-			return c.judge(verdict{Reason: "Certificates expiring", Expired: []expiringCert{{leaf.Subject.String(), leaf.NotAfter}}})
+	if h.certificate != nil {
+		if leaf := h.certificate(); leaf.NotAfter.Before(time.Now().AddDate(0, 0, int(n)*days)) {
+			return sendHealth(c, verdict{Reason: "Certificates expiring", Expired: []expiringCert{{leaf.Subject.String(), leaf.NotAfter}}})
 		}
 	}
-	return c.judge(verdict{})
+	return sendHealth(c, verdict{})
 }
 
-// judgeQueues fails if there are any, and names those that the caller can see.
-func (c *call) judgeQueues(queues []*router.Queue, trouble string) error {
+// sendQueuesAtRisk fails if there are any, and names those that the caller can see.
+func sendQueuesAtRisk(c *call, queues []*router.Queue, trouble string) error {
 	if len(queues) == 0 {
-		return c.judge(verdict{})
+		return sendHealth(c, verdict{})
 	}
 	v := verdict{Reason: fmt.Sprintf("queues that %s: %d", trouble, len(queues)), Queues: []queueAtRisk{}}
 	for _, q := range queues {
@@ -167,17 +190,17 @@ func (c *call) judgeQueues(queues []*router.Queue, trouble string) error {
 			v.Queues = append(v.Queues, queueAtRisk{q.Name, q.String(), q.Vhost, q.Type})
 		}
 	}
-	return c.judge(v)
+	return sendHealth(c, v)
 }
 
-func checkQuorumCritical(c *call) error {
-	if len(c.Node.Members.List()) == 1 { // as in RabbitMQ, or a lone node could never be stopped
-		return c.judge(verdict{})
+func (h healthHandlers) checkQuorumCritical(c *call) error {
+	if len(h.node.Members.List()) == 1 { // as in RabbitMQ, or a lone node could never be stopped
+		return sendHealth(c, verdict{})
 	}
-	return c.judgeQueues(c.Queues.Nodes.Critical(c.Node.ID()), "would lose their majority if this node stopped")
+	return sendQueuesAtRisk(c, h.nodes.Critical(h.node.ID()), "would lose their majority if this node stopped")
 }
 
-func checkLeaders(c *call) error {
+func (h healthHandlers) checkLeaders(c *call) error {
 	var queues []*router.Queue
 	for _, vhost := range c.vhosts(outside) {
 		queues = slices.AppendSeq(queues, c.view.QueuesIn(vhost.Name))
@@ -187,9 +210,9 @@ func checkLeaders(c *call) error {
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	_, leads := c.gatherQueues(survey.Question{}, listPatience, queues...)
-	view := c.Router.View()
-	return c.judgeQueues(slices.DeleteFunc(queues, func(q *router.Queue) bool {
+	_, leads := h.stats.collectQueues(c, survey.Question{}, listPatience, queues...)
+	view := h.router.View()
+	return sendQueuesAtRisk(c, slices.DeleteFunc(queues, func(q *router.Queue) bool {
 		_, led := leads[q.ID]
 		return led || view.Removed(q.ID)
 	}), "have no leader")

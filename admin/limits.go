@@ -11,7 +11,7 @@ type limits struct {
 
 func (l limits) Key() (vhost, name string) { return l.Vhost, l.User }
 
-func listVhostLimits(c *call) error {
+func (h vhostHandlers) listLimits(c *call) error {
 	var all []limits
 	for _, vhost := range c.vhosts(outside) {
 		if len(vhost.Limits) > 0 {
@@ -21,8 +21,8 @@ func listVhostLimits(c *call) error {
 	return sendList(c, all)
 }
 
-func listUserLimits(c *call) error {
-	if err := c.checkUser(); err != nil {
+func (h userHandlers) listLimits(c *call) error {
+	if err := checkUser(c); err != nil {
 		return err
 	}
 	var all []limits
@@ -34,8 +34,8 @@ func listUserLimits(c *call) error {
 	return sendList(c, all)
 }
 
-// limit reads the one limit that a call sets.
-func (c *call) limit() (auth.Limits, error) {
+// readLimit reads the one limit that a call sets.
+func readLimit(c *call) (auth.Limits, error) {
 	spec, err := read[struct {
 		Value *integer `json:"value"`
 	}](c)
@@ -48,25 +48,25 @@ func (c *call) limit() (auth.Limits, error) {
 	return auth.Limits{c.name(): int64(*spec.Value)}, nil
 }
 
-func putVhostLimit(c *call) error {
-	limit, err := c.limit()
+func (h vhostHandlers) putLimit(c *call) error {
+	limit, err := readLimit(c)
 	if err != nil {
 		return err
 	}
-	return c.done(c.Router.SetVhostLimits(c.ctx, c.vhost(), limit))
+	return c.done(h.router.SetVhostLimits(c.ctx, c.vhost(), limit))
 }
 
-func putUserLimit(c *call) error {
-	limit, err := c.limit()
+func (h userHandlers) putLimit(c *call) error {
+	limit, err := readLimit(c)
 	if err != nil {
 		return err
 	}
-	return c.done(c.Router.SetUserLimits(c.ctx, c.params["user"], limit))
+	return c.done(h.auth.SetUserLimits(c.ctx, c.params["user"], limit))
 }
 
-func deleteVhostLimit(c *call) error {
-	return c.done(c.Router.ClearVhostLimits(c.ctx, c.vhost(), c.name()))
+func (h vhostHandlers) deleteLimit(c *call) error {
+	return c.done(h.router.ClearVhostLimits(c.ctx, c.vhost(), c.name()))
 }
-func deleteUserLimit(c *call) error {
-	return c.done(c.Router.ClearUserLimits(c.ctx, c.params["user"], c.name()))
+func (h userHandlers) deleteLimit(c *call) error {
+	return c.done(h.auth.ClearUserLimits(c.ctx, c.params["user"], c.name()))
 }

@@ -3,12 +3,23 @@ package admin
 import (
 	"cmp"
 	"encoding/base64"
+	"log/slog"
 	"unicode/utf8"
 
+	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/session"
 )
+
+// messageHandlers publish, get and browse messages, and act on those in a queue.
+type messageHandlers struct {
+	stats           clusterStats
+	sessions        callerSessions
+	alarms          *alarm.Monitor
+	logger          *slog.Logger
+	maxMessageBytes int
+}
 
 // Limits of one request for messages. It ends early, with at least one, when the bodies reach maxTakenBytes.
 const (
@@ -16,17 +27,17 @@ const (
 	maxTakenBytes = 16 << 20
 )
 
-// publishMessage answers when every queue has committed the message.
-func publishMessage(c *call) error {
+// publish answers when every queue has committed the message.
+func (h messageHandlers) publish(c *call) error {
 	var parsed message.Properties
-	m, err := c.publication(&parsed)
+	m, err := h.readPublication(c, &parsed)
 	if err != nil {
 		return err
 	}
-	if alarms := c.Alarms.Raised(); len(alarms) > 0 {
+	if alarms := h.alarms.Raised(); len(alarms) > 0 {
 		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
 	}
-	routed, err := c.sessions.publish(c.ctx, c.sessionOwner(), *m, parsed)
+	routed, err := h.sessions.publish(c, *m, parsed)
 	if err != nil {
 		return err
 	}
@@ -35,7 +46,7 @@ func publishMessage(c *call) error {
 	}{routed})
 }
 
-func (c *call) publication(parsed *message.Properties) (*message.Message, error) {
+func (h messageHandlers) readPublication(c *call, parsed *message.Properties) (*message.Message, error) {
 	spec, err := read[struct {
 		RoutingKey *string    `json:"routing_key"`
 		Properties properties `json:"properties"`
@@ -51,7 +62,7 @@ func (c *call) publication(parsed *message.Properties) (*message.Message, error)
 		return nil, missing("routing_key")
 	}
 	m := new(message.Message)
-	if *m, err = c.envelope(*spec.RoutingKey, &spec.Properties, parsed); err != nil {
+	if *m, err = newEnvelope(c, *spec.RoutingKey, &spec.Properties, parsed); err != nil {
 		return nil, err
 	}
 	switch spec.Encoding {
@@ -64,14 +75,14 @@ func (c *call) publication(parsed *message.Properties) (*message.Message, error)
 	default:
 		return nil, badRequest("payload_encoding must be string or base64, not %.40q", spec.Encoding)
 	}
-	if len(m.Body) > c.MaxMessageBytes {
-		return nil, badRequest("message size %d is larger than configured max size %d", len(m.Body), c.MaxMessageBytes)
+	if len(m.Body) > h.maxMessageBytes {
+		return nil, badRequest("message size %d is larger than configured max size %d", len(m.Body), h.maxMessageBytes)
 	}
 	return m, nil
 }
 
-// envelope checks and makes all but the body of a message for the path's exchange, and parses its properties into parsed.
-func (c *call) envelope(key string, given *properties, parsed *message.Properties) (message.Message, error) {
+// newEnvelope checks and makes all but the body of a message for the path's exchange, and parses its properties into parsed.
+func newEnvelope(c *call, key string, given *properties, parsed *message.Properties) (message.Message, error) {
 	m := message.Message{Exchange: []byte(exchangeName(c.name())), RoutingKey: []byte(key), Properties: given.Append(nil)}
 	if len(key) > maxShortString {
 		return m, badRequest("routing_key is longer than %d bytes", maxShortString)
@@ -147,8 +158,8 @@ func (spec *takeSpec) describe(d *quorum.Delivery, remaining uint32) (takenMessa
 	return takenMessage{shown, d.Redelivered, remaining}, err
 }
 
-// getMessages holds each message until it has them all, so that a requeued one is not taken twice.
-func getMessages(c *call) error {
+// get holds each message until it has them all, so that a requeued one is not taken twice.
+func (h messageHandlers) get(c *call) error {
 	spec, err := read[takeSpec](c)
 	if err == nil {
 		err = spec.check()
@@ -156,8 +167,8 @@ func getMessages(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.inSession(func(s *session.Session) error {
-		messages, tickets, err := c.take(s, &spec)
+	return h.sessions.with(c, func(s *session.Session) error {
+		messages, tickets, err := takeMessages(c, s, &spec)
 		if err != nil { // nobody has seen them
 			s.Settle(quorum.Release, tickets)
 			return err
@@ -169,7 +180,7 @@ func getMessages(c *call) error {
 	})
 }
 
-func (c *call) take(s *session.Session, spec *takeSpec) (messages []takenMessage, tickets []quorum.Ticket, err error) {
+func takeMessages(c *call, s *session.Session, spec *takeSpec) (messages []takenMessage, tickets []quorum.Ticket, err error) {
 	messages = []takenMessage{}
 	for bytes := 0; len(messages) < int(spec.Count) && bytes < maxTakenBytes; {
 		d, remaining, ok, err := s.Get(c.ctx, c.name(), false)

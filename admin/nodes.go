@@ -5,7 +5,14 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/quorum"
 )
+
+// nodeHandlers list the members, and drain, revive and forget them.
+type nodeHandlers struct {
+	stats clusterStats
+	nodes *quorum.Nodes
+}
 
 type node struct {
 	Name         string `json:"name"`
@@ -44,14 +51,14 @@ func (n node) Key() (vhost, name string) { return "", n.Name }
 // builtIn names the plugins of RabbitMQ whose work Warren does.
 var builtIn = []string{"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_management", "rabbitmq_prometheus"}
 
-func (c *call) nodes() (nodes []node) {
-	answers, running := c.gather(survey.Question{Status: true}), map[string]bool{}
+func (h nodeHandlers) describe(c *call) (nodes []node) {
+	answers, running := h.stats.collect(c, survey.Question{Status: true}), map[string]bool{}
 	for member := range answers.Reports() {
 		running[member.Name] = true
 	}
 	for _, a := range answers {
 		n := node{
-			Name: a.Member.Name, ID: a.Member.ID.String(), Type: "disc", Running: a.Err == nil, BeingDrained: c.Queues.Nodes.Drained(a.Member.ID),
+			Name: a.Member.Name, ID: a.Member.ID.String(), Type: "disc", Running: a.Err == nil, BeingDrained: h.nodes.Drained(a.Member.ID),
 			PID: "0", MaxGoroutines: math.MaxInt32, RatesMode: "basic", EnabledPlugins: builtIn, Partitions: []string{},
 		}
 		if a.Err != nil {
@@ -77,10 +84,10 @@ func (n *node) describe(s *survey.Status, running map[string]bool) {
 	}
 }
 
-func listNodes(c *call) error { return sendList(c, c.nodes()) }
+func (h nodeHandlers) list(c *call) error { return sendList(c, h.describe(c)) }
 
-func getNode(c *call) error {
-	for _, n := range c.nodes() {
+func (h nodeHandlers) get(c *call) error {
+	for _, n := range h.describe(c) {
 		if n.Name == c.name() {
 			return send(c, n)
 		}
@@ -88,7 +95,7 @@ func getNode(c *call) error {
 	return notFound("no node '%s'", c.name())
 }
 
-func drainNode(c *call) error       { return c.done(c.Queues.Nodes.Drain(c.ctx, c.name())) }
-func reviveNode(c *call) error      { return c.done(c.Queues.Nodes.Revive(c.ctx, c.name())) }
-func forgetNode(c *call) error      { return c.done(c.Queues.Nodes.Forget(c.ctx, c.name())) }
-func rebalanceQueues(c *call) error { return c.done(c.Queues.Nodes.Rebalance(c.ctx)) }
+func (h nodeHandlers) drain(c *call) error     { return c.done(h.nodes.Drain(c.ctx, c.name())) }
+func (h nodeHandlers) revive(c *call) error    { return c.done(h.nodes.Revive(c.ctx, c.name())) }
+func (h nodeHandlers) forget(c *call) error    { return c.done(h.nodes.Forget(c.ctx, c.name())) }
+func (h nodeHandlers) rebalance(c *call) error { return c.done(h.nodes.Rebalance(c.ctx)) }

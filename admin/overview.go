@@ -7,9 +7,18 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/router"
 )
+
+// overviewHandlers describe the cluster as a whole.
+type overviewHandlers struct {
+	stats   clusterStats
+	router  *router.Router
+	node    *cluster.Node
+	version string
+}
 
 // clusterNameParameter is the global parameter that renames the cluster.
 const clusterNameParameter = "cluster_name"
@@ -74,18 +83,18 @@ func count[T any](items iter.Seq[T]) (n uint64) {
 	return n
 }
 
-func getOverview(c *call) error {
+func (h overviewHandlers) get(c *call) error {
 	o := overview{
-		ClusterName: c.clusterName(), Node: c.Node.Name(), ProductName: "Warren", ProductVersion: c.Version,
+		ClusterName: h.clusterName(), Node: h.node.Name(), ProductName: "Warren", ProductVersion: h.version,
 		RabbitMQVersion: compat.RabbitMQVersion, ManagementVersion: compat.RabbitMQVersion,
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
 	}
 	monitors := c.user.Is(auth.Monitoring)
-	question, err := c.withHistory(survey.Question{Totals: true, Status: monitors})
+	question, err := h.stats.withHistory(c, survey.Question{Totals: true, Status: monitors})
 	if err != nil {
 		return err
 	}
-	answers := c.gather(question)
+	answers := h.stats.collect(c, question)
 
 	var sum survey.Totals
 	for _, vhost := range c.vhosts(outside) {
@@ -109,12 +118,13 @@ func getOverview(c *call) error {
 	return send(c, o)
 }
 
-func getVersion(c *call) error { return send(c, compat.RabbitMQVersion) }
+func (h overviewHandlers) getVersion(c *call) error { return send(c, compat.RabbitMQVersion) }
 
-func (a *api) clusterName() string {
+// clusterName is the one that an administrator has set, or else the one that the cluster was founded with.
+func (h overviewHandlers) clusterName() string {
 	var name string
-	if json.Unmarshal(a.Router.View().GlobalParameter(clusterNameParameter), &name) != nil || name == "" {
-		return a.Node.ClusterName()
+	if json.Unmarshal(h.router.View().GlobalParameter(clusterNameParameter), &name) != nil || name == "" {
+		return h.node.ClusterName()
 	}
 	return name
 }
@@ -123,9 +133,9 @@ type clusterName struct {
 	Name string `json:"name"`
 }
 
-func getClusterName(c *call) error { return send(c, clusterName{c.clusterName()}) }
+func (h overviewHandlers) getClusterName(c *call) error { return send(c, clusterName{h.clusterName()}) }
 
-func putClusterName(c *call) error {
+func (h overviewHandlers) putClusterName(c *call) error {
 	spec, err := read[clusterName](c)
 	if err != nil {
 		return err
@@ -134,6 +144,6 @@ func putClusterName(c *call) error {
 		return missing("name")
 	}
 	value, _ := json.Marshal(spec.Name) // a string
-	_, err = c.Router.PutGlobalParameter(c.ctx, router.GlobalParameter{Name: clusterNameParameter, Value: value})
+	_, err = h.router.PutGlobalParameter(c.ctx, router.GlobalParameter{Name: clusterNameParameter, Value: value})
 	return c.done(err)
 }

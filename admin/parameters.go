@@ -6,6 +6,11 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
+// parameterHandlers serve global parameters.
+type parameterHandlers struct {
+	router *router.Router
+}
+
 type globalParameter struct {
 	Name  string          `json:"name"`
 	Value json.RawMessage `json:"value"`
@@ -13,7 +18,7 @@ type globalParameter struct {
 
 func (p globalParameter) Key() (vhost, name string) { return "", p.Name }
 
-func listGlobalParameters(c *call) error {
+func (h parameterHandlers) list(c *call) error {
 	var parameters []globalParameter
 	for p := range c.view.GlobalParameters() {
 		parameters = append(parameters, globalParameter(p))
@@ -21,7 +26,7 @@ func listGlobalParameters(c *call) error {
 	return sendList(c, parameters)
 }
 
-func getGlobalParameter(c *call) error {
+func (h parameterHandlers) get(c *call) error {
 	value := c.view.GlobalParameter(c.name())
 	if value == nil {
 		return notFound("global parameter '%s' not found", c.name())
@@ -29,14 +34,14 @@ func getGlobalParameter(c *call) error {
 	return send(c, globalParameter{c.name(), value})
 }
 
-func putGlobalParameter(c *call) error {
+func (h parameterHandlers) put(c *call) error {
 	spec, err := read[globalParameter](c)
 	if err != nil {
 		return err
 	}
-	return c.put(c.Router.PutGlobalParameter(c.ctx, router.GlobalParameter{Name: c.name(), Value: spec.Value}))
+	return c.put(h.router.PutGlobalParameter(c.ctx, router.GlobalParameter{Name: c.name(), Value: spec.Value}))
 }
 
-func deleteGlobalParameter(c *call) error {
-	return c.done(c.Router.DeleteGlobalParameter(c.ctx, c.name()))
+func (h parameterHandlers) delete(c *call) error {
+	return c.done(h.router.DeleteGlobalParameter(c.ctx, c.name()))
 }

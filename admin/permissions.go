@@ -2,6 +2,11 @@ package admin
 
 import "github.com/warrenmq/warren/auth"
 
+// permissionHandlers serve permissions and topic permissions.
+type permissionHandlers struct {
+	auth *auth.Service
+}
+
 type permission struct {
 	User      string `json:"user"`
 	Vhost     string `json:"vhost"`
@@ -30,8 +35,8 @@ type grant struct {
 	Read      *string `json:"read"`
 }
 
-func listPermissions(c *call) error {
-	if err := c.checkUser(); err != nil {
+func (h permissionHandlers) list(c *call) error {
+	if err := checkUser(c); err != nil {
 		return err
 	}
 	var permissions []permission
@@ -43,7 +48,7 @@ func listPermissions(c *call) error {
 	return sendList(c, permissions)
 }
 
-func getPermission(c *call) error {
+func (h permissionHandlers) get(c *call) error {
 	p, ok := c.view.Access().Permission(c.params["user"], c.vhost())
 	if !ok {
 		return notFound("user '%s' has no permission in vhost '%s'", c.params["user"], c.vhost())
@@ -51,7 +56,7 @@ func getPermission(c *call) error {
 	return send(c, permission(p))
 }
 
-func putPermission(c *call) error {
+func (h permissionHandlers) put(c *call) error {
 	g, err := read[grant](c)
 	if err != nil {
 		return err
@@ -59,16 +64,16 @@ func putPermission(c *call) error {
 	if g.Configure == nil || g.Write == nil || g.Read == nil {
 		return badRequest("the body needs 'configure', 'write' and 'read'")
 	}
-	return c.put(c.Router.PutPermission(c.ctx, auth.Permission{
+	return c.put(h.auth.PutPermission(c.ctx, auth.Permission{
 		User: c.params["user"], Vhost: c.vhost(), Configure: *g.Configure, Write: *g.Write, Read: *g.Read,
 	}))
 }
 
-func deletePermission(c *call) error {
-	return c.done(c.Router.DeletePermission(c.ctx, c.params["user"], c.vhost()))
+func (h permissionHandlers) delete(c *call) error {
+	return c.done(h.auth.DeletePermission(c.ctx, c.params["user"], c.vhost()))
 }
 
-func (c *call) topicPermissions() (permissions []topicPermission) {
+func topicPermissions(c *call) (permissions []topicPermission) {
 	for p := range c.view.Access().TopicPermissions() {
 		if c.selects("vhost", p.Vhost) && c.selects("user", p.User) && c.selects("exchange", p.Exchange) {
 			permissions = append(permissions, topicPermission(p))
@@ -77,22 +82,22 @@ func (c *call) topicPermissions() (permissions []topicPermission) {
 	return permissions
 }
 
-func listTopicPermissions(c *call) error {
-	if err := c.checkUser(); err != nil {
+func (h permissionHandlers) listTopic(c *call) error {
+	if err := checkUser(c); err != nil {
 		return err
 	}
-	return sendList(c, c.topicPermissions())
+	return sendList(c, topicPermissions(c))
 }
 
-func getTopicPermissions(c *call) error {
-	permissions := c.topicPermissions()
+func (h permissionHandlers) getTopic(c *call) error {
+	permissions := topicPermissions(c)
 	if len(permissions) == 0 {
 		return notFound("user '%s' has no such topic permission in vhost '%s'", c.params["user"], c.vhost())
 	}
 	return sendList(c, permissions)
 }
 
-func putTopicPermission(c *call) error {
+func (h permissionHandlers) putTopic(c *call) error {
 	g, err := read[grant](c)
 	if err != nil {
 		return err
@@ -100,15 +105,15 @@ func putTopicPermission(c *call) error {
 	if g.Exchange == nil || g.Write == nil || g.Read == nil {
 		return badRequest("the body needs 'exchange', 'write' and 'read'")
 	}
-	return c.put(c.Router.PutTopicPermission(c.ctx, auth.TopicPermission{
+	return c.put(h.auth.PutTopicPermission(c.ctx, auth.TopicPermission{
 		User: c.params["user"], Vhost: c.vhost(), Exchange: *g.Exchange, Write: *g.Write, Read: *g.Read,
 	}))
 }
 
-func deleteTopicPermissions(c *call) error {
+func (h permissionHandlers) deleteTopic(c *call) error {
 	var exchanges []string
 	if exchange := c.param("exchange"); exchange != nil {
 		exchanges = append(exchanges, *exchange)
 	}
-	return c.done(c.Router.DeleteTopicPermissions(c.ctx, c.params["user"], c.vhost(), exchanges...))
+	return c.done(h.auth.DeleteTopicPermissions(c.ctx, c.params["user"], c.vhost(), exchanges...))
 }

@@ -7,6 +7,12 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
+// policyHandlers serve either policies or operator policies.
+type policyHandlers struct {
+	router   *router.Router
+	operator bool
+}
+
 type policy struct {
 	Name       string      `json:"name"`
 	Vhost      string      `json:"vhost"`
@@ -22,28 +28,25 @@ func newPolicy(p *router.Policy) policy {
 	return policy{p.Name, p.Vhost, &p.Pattern, cmp.Or(p.ApplyTo, "all"), integer(p.Priority), p.Definition}
 }
 
-// A policyKind has the handlers for policies, or for operator policies.
-type policyKind struct{ operator bool }
-
-func (k policyKind) list(c *call) error {
+func (h policyHandlers) list(c *call) error {
 	var policies []policy
 	for _, vhost := range c.vhosts(inside) {
-		for p := range c.view.Policies(vhost.Name, k.operator) {
+		for p := range c.view.Policies(vhost.Name, h.operator) {
 			policies = append(policies, newPolicy(p))
 		}
 	}
 	return sendList(c, policies)
 }
 
-func (k policyKind) get(c *call) error {
-	p := c.view.Policy(c.vhost(), c.name(), k.operator)
+func (h policyHandlers) get(c *call) error {
+	p := c.view.Policy(c.vhost(), c.name(), h.operator)
 	if p == nil {
 		return notFound("no policy '%s' in vhost '%s'", c.name(), c.vhost())
 	}
 	return send(c, newPolicy(p))
 }
 
-func (k policyKind) put(c *call) error {
+func (h policyHandlers) put(c *call) error {
 	spec, err := read[policy](c)
 	if err != nil {
 		return err
@@ -51,12 +54,12 @@ func (k policyKind) put(c *call) error {
 	if spec.Pattern == nil { // an empty one would match everything
 		return missing("pattern")
 	}
-	return c.put(c.Router.PutPolicy(c.ctx, router.Policy{
-		Vhost: c.vhost(), Name: c.name(), Operator: k.operator,
+	return c.put(h.router.PutPolicy(c.ctx, router.Policy{
+		Vhost: c.vhost(), Name: c.name(), Operator: h.operator,
 		Pattern: *spec.Pattern, ApplyTo: spec.ApplyTo, Priority: int64(spec.Priority), Definition: spec.Definition,
 	}))
 }
 
-func (k policyKind) delete(c *call) error {
-	return c.done(c.Router.DeletePolicy(c.ctx, c.vhost(), c.name(), k.operator))
+func (h policyHandlers) delete(c *call) error {
+	return c.done(h.router.DeletePolicy(c.ctx, c.vhost(), c.name(), h.operator))
 }

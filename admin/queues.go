@@ -6,11 +6,21 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 	"github.com/warrenmq/warren/session/connstats"
 )
+
+// queueHandlers serve queues and their diagnoses.
+type queueHandlers struct {
+	stats    clusterStats
+	sessions callerSessions
+	router   *router.Router
+	alarms   *alarm.Monitor
+	now      func() time.Time
+}
 
 // How long to wait for the leader of a queue that is new, or between two.
 const (
@@ -139,48 +149,41 @@ func (q *queue) needDepth() error {
 	return unavailable("the depth of %s is unknown: it has no leader, and %d of its %d nodes are up", q.record, len(q.Online), len(q.Members))
 }
 
-func (c *call) gatherQueues(question survey.Question, patience time.Duration, records ...*router.Queue) (survey.Answers, survey.Leads) {
-	question.Vhost = c.param("vhost")
-	answers, leads := c.survey.GatherQueues(c.ctx, question, records, patience)
-	c.noteMissing(answers)
-	return answers, leads
-}
-
 // wantsStats is false if the caller can do with what is in the metadata.
-func (c *call) wantsStats() bool { return !c.flag("disable_stats") || c.flag("enable_queue_totals") }
+func wantsStats(c *call) bool { return !c.flag("disable_stats") || c.flag("enable_queue_totals") }
 
-func (c *call) describeQueues(queues []*queue) {
-	if len(queues) == 0 || !c.wantsStats() {
+func (h queueHandlers) describe(c *call, queues []*queue) {
+	if len(queues) == 0 || !wantsStats(c) {
 		return
 	}
 	var question survey.Question
 	if c.flag("diagnose") {
 		question.Clients = &connstats.Query{Vhost: c.param("vhost"), Consumers: true}
 	}
-	answers, leads := c.gatherQueues(question, listPatience, each(queues, func(q *queue) *router.Queue { return q.record })...)
+	answers, leads := h.stats.collectQueues(c, question, listPatience, each(queues, func(q *queue) *router.Queue { return q.record })...)
 	for _, q := range queues {
 		q.describe(answers, leads)
 	}
 	if c.flag("diagnose") {
-		c.diagnose(answers, leads, queues...)
+		h.diagnose(c, answers, leads, queues...)
 	}
 }
 
-// queues returns those of the path's vhost, or all that the caller can see.
-func (c *call) queues() (records []*router.Queue) {
+// visibleQueues returns those of the path's vhost, or all that the caller can see.
+func visibleQueues(c *call) (records []*router.Queue) {
 	for _, vhost := range c.vhosts(inside) {
 		records = slices.AppendSeq(records, c.view.QueuesIn(vhost.Name))
 	}
 	return records
 }
 
-func listQueues(c *call) error {
-	page, err := arrange(c, each(c.queues(), newQueue), c.describeQueues)
+func (h queueHandlers) list(c *call) error {
+	page, err := arrange(c, each(visibleQueues(c), newQueue), func(queues []*queue) { h.describe(c, queues) })
 	if err != nil {
 		return err
 	}
 	// This parameter marks KEDA, which adds up the page and would scale workers down.
-	if c.query.Get("pagination") == "false" && c.query.Has("page") && c.wantsStats() {
+	if c.query.Get("pagination") == "false" && c.query.Has("page") && wantsStats(c) {
 		for _, q := range page.Items {
 			if err := q.needDepth(); err != nil {
 				return err
@@ -190,30 +193,30 @@ func listQueues(c *call) error {
 	return sendPage(c, page)
 }
 
-func (c *call) queue() (*router.Queue, error) {
+func findQueue(c *call) (*router.Queue, error) {
 	return c.view.Queue(c.vhost(), c.name(), router.Owner{})
 }
 
-func getQueue(c *call) error {
-	record, err := c.queue()
+func (h queueHandlers) get(c *call) error {
+	record, err := findQueue(c)
 	if err != nil {
 		return err
 	}
 	q := newQueue(record)
-	if !c.wantsStats() {
+	if !wantsStats(c) {
 		return send(c, q)
 	}
-	question, err := c.withHistory(consumersOf(q.Vhost, q.Name))
+	question, err := h.stats.withHistory(c, consumersOf(q.Vhost, q.Name))
 	if err != nil {
 		return err
 	}
-	answers, leads := c.gatherQueues(question, queuePatience, record)
+	answers, leads := h.stats.collectQueues(c, question, queuePatience, record)
 	q.describe(answers, leads)
-	q.ConsumerDetails = c.describeConsumers(clientsOf(answers), leads)
+	q.ConsumerDetails = describeConsumers(c, clientsOf(answers), leads)
 	if c.flag("diagnose") {
-		c.diagnose(answers, leads, q)
+		h.diagnose(c, answers, leads, q)
 	}
-	if c.Router.View().Removed(record.ID) {
+	if h.router.View().Removed(record.ID) {
 		return notFound("no %s", record)
 	}
 	if err := q.needDepth(); err != nil && !c.flag("allow_unknown") {
@@ -222,7 +225,7 @@ func getQueue(c *call) error {
 	return send(c, q)
 }
 
-func putQueue(c *call) error {
+func (h queueHandlers) put(c *call) error {
 	spec, err := read[struct {
 		Durable    truth       `json:"durable"`
 		AutoDelete truth       `json:"auto_delete"`
@@ -234,7 +237,7 @@ func putQueue(c *call) error {
 	if c.name() == "" {
 		return badRequest("a queue needs a name")
 	}
-	return c.inSession(func(s *session.Session) error {
+	return h.sessions.with(c, func(s *session.Session) error {
 		status, err := s.Declare(c.ctx, router.QueueDeclaration{
 			Name: c.name(), Durable: bool(spec.Durable), AutoDelete: bool(spec.AutoDelete), Arguments: spec.Arguments,
 		})
@@ -242,18 +245,18 @@ func putQueue(c *call) error {
 	})
 }
 
-func deleteQueue(c *call) error {
-	if _, err := c.queue(); err != nil {
+func (h queueHandlers) delete(c *call) error {
+	if _, err := findQueue(c); err != nil {
 		return err
 	}
-	return c.done(c.inSession(func(s *session.Session) error {
+	return c.done(h.sessions.with(c, func(s *session.Session) error {
 		_, err := s.Delete(c.ctx, c.name(), c.flag("if-unused"), c.flag("if-empty"))
 		return err
 	}))
 }
 
-func purgeQueue(c *call) error {
-	return c.done(c.inSession(func(s *session.Session) error {
+func (h queueHandlers) purge(c *call) error {
+	return c.done(h.sessions.with(c, func(s *session.Session) error {
 		_, err := s.Purge(c.ctx, c.name())
 		return err
 	}))

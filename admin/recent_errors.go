@@ -10,6 +10,11 @@ import (
 	"github.com/warrenmq/warren/internal/reply"
 )
 
+// recentErrorHandlers list the errors that clients have had lately.
+type recentErrorHandlers struct {
+	stats clusterStats
+}
+
 // maxRecentErrors is the longest list of them.
 const maxRecentErrors = 500
 
@@ -61,10 +66,10 @@ func newDifference(d incident.Difference) difference {
 	return difference{d.Name, (*setting)(d.Received), (*setting)(d.Current), d.Ignored}
 }
 
-// listErrors shows what has no vhost, as a refused login has none, to monitoring users alone.
-func listErrors(c *call) error {
+// list shows what has no vhost, as a refused login has none, to monitoring users alone.
+func (h recentErrorHandlers) list(c *call) error {
 	list := []recentError{}
-	for member, report := range c.gather(survey.Question{Incidents: true}).Reports() {
+	for member, report := range h.stats.collect(c, survey.Question{Incidents: true}).Reports() {
 		for _, i := range report.Incidents {
 			if c.selects("vhost", i.Vhost) && (c.user.Is(auth.Monitoring) || c.may(inside, i.Vhost)) {
 				list = append(list, recentError{

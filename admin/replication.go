@@ -9,8 +9,16 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/survey"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
+
+// replicationHandlers show where the queues' replicas are, and which nodes can be stopped.
+type replicationHandlers struct {
+	stats   clusterStats
+	nodes   *quorum.Nodes
+	leaders *quorum.Leaders
+}
 
 const (
 	// maxCriticalNamed is how many of a node's critical queues are named.
@@ -49,12 +57,12 @@ func replicasOf(q *router.Queue, answers survey.Answers, leads survey.Leads) (re
 	return replicas
 }
 
-func listReplicas(c *call) error {
-	record, err := c.queue()
+func (h replicationHandlers) listReplicas(c *call) error {
+	record, err := findQueue(c)
 	if err != nil {
 		return err
 	}
-	answers, leads := c.gatherQueues(survey.Question{}, listPatience, record)
+	answers, leads := h.stats.collectQueues(c, survey.Question{}, listPatience, record)
 	return sendList(c, replicasOf(record, answers, leads))
 }
 
@@ -78,8 +86,8 @@ func (r *replication) healthy() bool {
 	return r.Leader != nil && r.MaxLag <= busyLag && !slices.ContainsFunc(r.Replicas, func(one replica) bool { return !one.Online })
 }
 
-func (c *call) describeReplication(items []*replication) {
-	answers, leads := c.gatherQueues(survey.Question{}, listPatience, each(items, func(r *replication) *router.Queue { return r.record })...)
+func (h replicationHandlers) describe(c *call, items []*replication) {
+	answers, leads := h.stats.collectQueues(c, survey.Question{}, listPatience, each(items, func(r *replication) *router.Queue { return r.record })...)
 	for _, r := range items {
 		r.State, r.Replicas = stateOf(r.record, answers, leads), replicasOf(r.record, answers, leads)
 		r.Spare = -(len(r.Replicas)/2 + 1)
@@ -97,10 +105,11 @@ func (c *call) describeReplication(items []*replication) {
 	}
 }
 
-func listReplication(c *call) error {
-	items, describe := each(c.queues(), func(q *router.Queue) *replication {
+func (h replicationHandlers) listQueues(c *call) error {
+	describe := func(items []*replication) { h.describe(c, items) }
+	items := each(visibleQueues(c), func(q *router.Queue) *replication {
 		return &replication{Vhost: q.Vhost, Name: q.Name, Type: q.Type, Replicated: len(q.Replicas) > 0, record: q}
-	}), c.describeReplication
+	})
 	if c.flag("degraded") {
 		describe(items)
 		items, describe = slices.DeleteFunc(items, (*replication).healthy), func([]*replication) {}
@@ -127,8 +136,8 @@ type role struct {
 
 func (r *role) Key() (vhost, name string) { return "", r.Name }
 
-func listRoles(c *call) error {
-	answers, roles := c.gather(survey.Question{}), map[cluster.NodeID]*role{}
+func (h replicationHandlers) listNodes(c *call) error {
+	answers, roles := h.stats.collect(c, survey.Question{}), map[cluster.NodeID]*role{}
 	list := each(answers, func(a survey.Answer) *role {
 		roles[a.Member.ID] = &role{Name: a.Member.Name, Running: a.Err == nil, Critical: []queueName{}}
 		return roles[a.Member.ID]
@@ -139,7 +148,7 @@ func listRoles(c *call) error {
 			case r == nil:
 			case len(q.Replicas) == 0:
 				r.Transient++
-			case r.Running && c.Queues.Leaders.Of(q.ID) == id:
+			case r.Running && h.leaders.Of(q.ID) == id:
 				r.Replicas, r.Leaders = r.Replicas+1, r.Leaders+1
 			default:
 				r.Replicas++
@@ -148,7 +157,7 @@ func listRoles(c *call) error {
 	}
 	for id, r := range roles {
 		if r.Running {
-			critical := c.Queues.Nodes.Critical(id)
+			critical := h.nodes.Critical(id)
 			r.CriticalCount = len(critical)
 			for _, q := range critical {
 				if len(r.Critical) < maxCriticalNamed && c.may(inside, q.Vhost) {
@@ -161,7 +170,7 @@ func listRoles(c *call) error {
 	return sendList(c, list)
 }
 
-// judge takes every member that is down for a voter, which in a cluster of over five errs on the safe side.
+// sendHealth takes every member that is down for a voter, which in a cluster of over five errs on the safe side.
 func (r *role) judge(members int, down []string) (safe bool, reason string) {
 	switch spare := (min(members, maxVoters)-1)/2 - len(down); {
 	case !r.Running:

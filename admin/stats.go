@@ -167,3 +167,15 @@ func newChurnRates(c *survey.Churn) *churnRates {
 	r.QueueDeleted, r.QueueDeletedDetails = split(c.QueuesDeleted)
 	return r
 }
+
+type sample struct {
+	Timestamp int64  `json:"timestamp"`
+	Sample    uint64 `json:"sample"`
+}
+
+func newSamples(past []rate.Sample) (samples []sample) {
+	for _, s := range past {
+		samples = append(samples, sample{s.At, s.Count})
+	}
+	return samples
+}

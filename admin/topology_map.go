@@ -50,8 +50,8 @@ func placeID(p router.Place) string {
 	return "e:" + p.Name
 }
 
-// focus is nil if the query names none.
-func (c *call) focus() (*router.Place, error) {
+// mapFocus is nil if the query names none.
+func mapFocus(c *call) (*router.Place, error) {
 	switch {
 	case c.query.Has("queue"):
 		_, err := c.view.Queue(c.vhost(), c.query.Get("queue"), router.Owner{})
@@ -64,12 +64,12 @@ func (c *call) focus() (*router.Place, error) {
 	return nil, nil
 }
 
-func getChart(c *call) error {
+func (h routingHandlers) getMap(c *call) error {
 	limit, err := c.number("limit", usualPlaces, maxPlaces)
 	if err != nil {
 		return err
 	}
-	focus, err := c.focus()
+	focus, err := mapFocus(c)
 	if err != nil {
 		return err
 	}
@@ -80,14 +80,14 @@ func getChart(c *call) error {
 			queues[p.Name], _ = c.view.Queue(c.vhost(), p.Name, router.Owner{}) // the chart is of the same view
 		}
 	}
-	answers, leads := c.gatherQueues(survey.Question{Exchanges: true}, listPatience, slices.Collect(maps.Values(queues))...)
+	answers, leads := h.stats.collectQueues(c, survey.Question{Exchanges: true}, listPatience, slices.Collect(maps.Values(queues))...)
 	counts := answers.Exchanges()
 	return send(c, chart{
 		Nodes: each(drawn.Places, func(p router.Place) place {
 			if p.IsQueue {
 				return queuePlace(p, queues[p.Name], answers, leads)
 			}
-			return c.exchangePlace(p, counts[survey.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
+			return exchangeMapNode(c, p, counts[survey.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
 		}),
 		Edges: each(drawn.Edges, func(e *router.Edge) edge {
 			return edge{placeID(e.From), placeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...)}
@@ -106,7 +106,7 @@ func queuePlace(p router.Place, q *router.Queue, answers survey.Answers, leads s
 	return described
 }
 
-func (c *call) exchangePlace(p router.Place, counts survey.Exchange) place {
+func exchangeMapNode(c *call, p router.Place, counts survey.Exchange) place {
 	described := place{
 		ID: placeID(p), Kind: "exchange", Name: p.Name, Missing: true,
 		In: rounded(counts.In.Rate), Out: rounded(counts.Out.Rate), Unroutable: rounded(counts.Dropped.Rate + counts.Returned.Rate),

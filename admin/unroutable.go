@@ -36,14 +36,14 @@ type stray struct {
 	Publisher      culprit     `json:"publisher"`
 }
 
-// gatherUnroutable has the exchanges that the caller can see, and that have had any.
-func (c *call) gatherUnroutable(exchange *string) (list []*unroutable) {
-	answers := c.gather(survey.Question{Exchanges: true, Strays: true, Vhost: c.param("vhost"), Exchange: exchange})
+// collectUnroutable has the exchanges that the caller can see, and that have had any.
+func (h routingHandlers) collectUnroutable(c *call, exchange *string) (list []*unroutable) {
+	answers := h.stats.collect(c, survey.Question{Exchanges: true, Strays: true, Vhost: c.param("vhost"), Exchange: exchange})
 	samples := map[survey.ExchangeName][]stray{}
 	for member, report := range answers.Reports() {
 		for _, x := range report.Exchanges {
 			// Headers are part of a message. Whoever may read the exchange could bind a queue and get them anyway.
-			secret := len(x.Strays) > 0 && c.guard(x.Vhost).Exchange(auth.Read, x.Name) != nil
+			secret := len(x.Strays) > 0 && guardOf(c, h.auth, x.Vhost).Exchange(auth.Read, x.Name) != nil
 			for _, s := range x.Strays {
 				samples[x.ExchangeName] = append(samples[x.ExchangeName], newStray(s, member.Name, secret))
 			}
@@ -67,14 +67,16 @@ func newStray(s router.Stray, node string, secret bool) stray {
 	return stray{string(s.Key), headers, s.HeadersOmitted, s.Count, s.Last.UnixMilli(), node, newCulprit(s.Publisher)}
 }
 
-func listUnroutable(c *call) error { return sendList(c, c.gatherUnroutable(nil)) }
+func (h routingHandlers) listUnroutable(c *call) error {
+	return sendList(c, h.collectUnroutable(c, nil))
+}
 
-func getUnroutable(c *call) error {
-	x, err := c.exchange()
+func (h routingHandlers) getUnroutable(c *call) error {
+	x, err := findExchange(c)
 	if err != nil {
 		return err
 	}
-	if list := c.gatherUnroutable(&x.Name); len(list) > 0 {
+	if list := h.collectUnroutable(c, &x.Name); len(list) > 0 {
 		return send(c, list[0])
 	}
 	return send(c, unroutable{Vhost: x.Vhost, Name: x.Name, Samples: []stray{}})

@@ -3,8 +3,12 @@ package admin
 import (
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
-	"github.com/warrenmq/warren/router"
 )
+
+// userHandlers serve users and their limits.
+type userHandlers struct {
+	auth *auth.Service
+}
 
 type identity struct {
 	Name string    `json:"name"`
@@ -38,14 +42,14 @@ func getWhoami(c *call) error {
 }
 
 // checkUser fails with 404 if the path names a user that does not exist.
-func (c *call) checkUser() error {
+func checkUser(c *call) error {
 	if name := c.param("user"); name != nil && c.view.Access().User(*name) == nil {
 		return notFound("user '%s' not found", *name)
 	}
 	return nil
 }
 
-func (c *call) sendUsers(except map[string]bool) error {
+func sendUsers(c *call, except map[string]bool) error {
 	var users []user
 	for u := range c.view.Access().Users() {
 		if !except[u.Name] {
@@ -55,25 +59,25 @@ func (c *call) sendUsers(except map[string]bool) error {
 	return sendList(c, users)
 }
 
-func listUsers(c *call) error { return c.sendUsers(nil) }
+func (h userHandlers) list(c *call) error { return sendUsers(c, nil) }
 
-func listUsersWithoutPermissions(c *call) error {
+func (h userHandlers) listWithoutPermissions(c *call) error {
 	permitted := map[string]bool{}
 	for p := range c.view.Access().Permissions() {
 		permitted[p.User] = true
 	}
-	return c.sendUsers(permitted)
+	return sendUsers(c, permitted)
 }
 
-func getUser(c *call) error {
-	if err := c.checkUser(); err != nil {
+func (h userHandlers) get(c *call) error {
+	if err := checkUser(c); err != nil {
 		return err
 	}
 	return send(c, newUser(c.view.Access().User(c.params["user"])))
 }
 
-// putUser erases the password if the body has neither it nor its hash, as RabbitMQ does.
-func putUser(c *call) error {
+// put erases the password if the body has neither it nor its hash, as RabbitMQ does.
+func (h userHandlers) put(c *call) error {
 	spec, err := read[struct {
 		Tags      auth.Tags   `json:"tags"`
 		Password  string      `json:"password"`
@@ -81,7 +85,7 @@ func putUser(c *call) error {
 		Algorithm string      `json:"hashing_algorithm"`
 		Limits    auth.Limits `json:"limits"`
 	}](c)
-	change := router.UserChange{Name: c.params["user"], Tags: spec.Tags, Limits: spec.Limits, Password: &spec.Password}
+	change := auth.UserChange{Name: c.params["user"], Tags: spec.Tags, Limits: spec.Limits, Password: &spec.Password}
 	switch {
 	case err != nil:
 		return err
@@ -96,12 +100,14 @@ func putUser(c *call) error {
 		}
 		change.Password, change.Hash = nil, &hash
 	}
-	return c.put(c.Router.PutUser(c.ctx, change))
+	return c.put(h.auth.PutUser(c.ctx, change))
 }
 
-func deleteUser(c *call) error { return c.done(c.Router.DeleteUser(c.ctx, c.params["user"])) }
+func (h userHandlers) delete(c *call) error {
+	return c.done(h.auth.DeleteUser(c.ctx, c.params["user"]))
+}
 
-func deleteUsers(c *call) error {
+func (h userHandlers) deleteMany(c *call) error {
 	spec, err := read[struct {
 		Users []string `json:"users"`
 	}](c)
@@ -109,7 +115,7 @@ func deleteUsers(c *call) error {
 		return err
 	}
 	for _, name := range spec.Users {
-		if err := c.Router.DeleteUser(c.ctx, name); err != nil && !fault.Is(err, fault.NotFound) {
+		if err := h.auth.DeleteUser(c.ctx, name); err != nil && !fault.Is(err, fault.NotFound) {
 			return err
 		}
 	}

@@ -10,6 +10,12 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
+// vhostHandlers serve vhosts and their limits.
+type vhostHandlers struct {
+	stats  clusterStats
+	router *router.Router
+}
+
 type vhost struct {
 	Name string `json:"name"`
 	vhostMetadata
@@ -29,8 +35,8 @@ type vhostMetadata struct {
 	Protected        bool             `json:"protected_from_deletion"`
 }
 
-func (c *call) describeVhosts(question survey.Question) (vhosts []vhost) {
-	answers, states := c.gather(question), map[string]string{}
+func (h vhostHandlers) describe(c *call, question survey.Question) (vhosts []vhost) {
+	answers, states := h.stats.collect(c, question), map[string]string{}
 	for _, a := range answers {
 		if states[a.Member.Name] = "running"; a.Err != nil {
 			states[a.Member.Name] = "nodedown"
@@ -47,17 +53,19 @@ func (c *call) describeVhosts(question survey.Question) (vhosts []vhost) {
 	return vhosts
 }
 
-func listVhosts(c *call) error { return sendList(c, c.describeVhosts(survey.Question{Totals: true})) }
+func (h vhostHandlers) list(c *call) error {
+	return sendList(c, h.describe(c, survey.Question{Totals: true}))
+}
 
-func getVhost(c *call) error {
-	question, err := c.withHistory(survey.Question{Totals: true, Vhost: c.param("vhost")})
+func (h vhostHandlers) get(c *call) error {
+	question, err := h.stats.withHistory(c, survey.Question{Totals: true, Vhost: c.param("vhost")})
 	if err != nil {
 		return err
 	}
-	return send(c, c.describeVhosts(question)[0])
+	return send(c, h.describe(c, question)[0])
 }
 
-func putVhost(c *call) error {
+func (h vhostHandlers) put(c *call) error {
 	spec, err := read[struct {
 		Description      *string           `json:"description"`
 		Tags             auth.Tags         `json:"tags"`
@@ -71,21 +79,21 @@ func putVhost(c *call) error {
 	if spec.Tracing {
 		return lacks("message tracing")(c)
 	}
-	return c.put(c.Router.PutVhost(c.ctx, router.VhostChange{
+	return c.put(h.router.PutVhost(c.ctx, router.VhostChange{
 		Name: c.vhost(), Description: spec.Description, Tags: spec.Tags, DefaultQueueType: spec.DefaultQueueType,
 		Protected: (*bool)(spec.Protected), Creator: c.user.Name,
 	}))
 }
 
-func deleteVhost(c *call) error {
-	err := c.Router.DeleteVhost(c.ctx, c.vhost())
+func (h vhostHandlers) delete(c *call) error {
+	err := h.router.DeleteVhost(c.ctx, c.vhost())
 	if fault.Is(err, fault.PreconditionFailed) {
 		return fail(http.StatusPreconditionFailed, "%s", asFailure(err).Reason)
 	}
 	return c.done(err)
 }
 
-func protectVhost(c *call) error {
+func (h vhostHandlers) protect(c *call) error {
 	change := router.VhostChange{Name: c.vhost(), Protected: new(c.r.Method == http.MethodPost), MustExist: true}
-	return c.put(c.Router.PutVhost(c.ctx, change))
+	return c.put(h.router.PutVhost(c.ctx, change))
 }

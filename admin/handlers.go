@@ -1,0 +1,68 @@
+package admin
+
+import (
+	"golang.org/x/time/rate"
+
+	"github.com/warrenmq/warren/admin/internal/survey"
+)
+
+// handlers are the API's subjects. The table in routes.go maps paths to their methods.
+type handlers struct {
+	logins           loginHandlers
+	overview         overviewHandlers
+	nodes            nodeHandlers
+	replication      replicationHandlers
+	health           healthHandlers
+	recentErrors     recentErrorHandlers
+	vhosts           vhostHandlers
+	users            userHandlers
+	permissions      permissionHandlers
+	policies         policyHandlers
+	operatorPolicies policyHandlers
+	parameters       parameterHandlers
+	queues           queueHandlers
+	exchanges        exchangeHandlers
+	bindings         bindingHandlers
+	routing          routingHandlers
+	messages         messageHandlers
+	connections      connectionHandlers
+	definitions      definitionHandlers
+	backup           backupHandlers
+}
+
+func newHandlers(config Config, parts Parts, sessions *sessions, collector *survey.Surveyor) *handlers {
+	stats := clusterStats{collector: collector, now: parts.Node.Peers.Now}
+	asCaller := callerSessions{sessions: sessions, auth: parts.Router.Auth()}
+	return &handlers{
+		logins: loginHandlers{
+			auth: parts.Router.Auth(), router: parts.Router, node: parts.Node, sessions: sessions, logger: config.Logger,
+			refusals: rate.NewLimiter(1, 20),
+		},
+		overview:    overviewHandlers{stats: stats, router: parts.Router, node: parts.Node, version: parts.Version},
+		nodes:       nodeHandlers{stats: stats, nodes: parts.Queues.Nodes},
+		replication: replicationHandlers{stats: stats, nodes: parts.Queues.Nodes, leaders: parts.Queues.Leaders},
+		health: healthHandlers{
+			stats: stats, router: parts.Router, node: parts.Node, nodes: parts.Queues.Nodes, alarms: parts.Alarms,
+			sessions: sessions, ready: config.Ready, listeners: parts.Listeners, certificate: parts.Certificate,
+		},
+		recentErrors:     recentErrorHandlers{stats: stats},
+		vhosts:           vhostHandlers{stats: stats, router: parts.Router},
+		users:            userHandlers{auth: parts.Router.Auth()},
+		permissions:      permissionHandlers{auth: parts.Router.Auth()},
+		policies:         policyHandlers{router: parts.Router},
+		operatorPolicies: policyHandlers{router: parts.Router, operator: true},
+		parameters:       parameterHandlers{router: parts.Router},
+		queues: queueHandlers{
+			stats: stats, sessions: asCaller, router: parts.Router, alarms: parts.Alarms, now: parts.Node.Peers.Now,
+		},
+		exchanges: exchangeHandlers{stats: stats, sessions: asCaller},
+		bindings:  bindingHandlers{sessions: asCaller},
+		routing:   routingHandlers{stats: stats, auth: parts.Router.Auth()},
+		messages: messageHandlers{
+			stats: stats, sessions: asCaller, alarms: parts.Alarms, logger: config.Logger, maxMessageBytes: parts.MaxMessageBytes,
+		},
+		connections: connectionHandlers{stats: stats},
+		definitions: definitionHandlers{router: parts.Router, planner: parts.Queues.Planner, logger: config.Logger, version: parts.Version},
+		backup:      backupHandlers{queues: parts.Queues.Client, alarms: parts.Alarms, maxMessageBytes: parts.MaxMessageBytes},
+	}
+}
