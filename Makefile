@@ -1,105 +1,38 @@
-# Everything here needs only Go and make, except where a target says otherwise.
+# `make help` lists the targets. They need only Go and make, except where it says otherwise.
+# ARGS goes to the program or the test that a target runs, and TESTFLAGS to go test.
 
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 30s
-# The tests that need more than Go are behind these build tags.
-TEST_TAGS = browser,clients,deploy
-# Warren is tested as it is released, without cgo. Only the race detector needs that.
-export CGO_ENABLED = $(if $(filter -race -race=true,$(TESTFLAGS) $(GOFLAGS)),1,0)
-
-.PHONY: run build test test-unit test-e2e test-race lint bench bench-growth bench-api bench-delayed chaos power-cuts generate fuzz
-
-# A three-node cluster on loopback, until Ctrl-C.
-run: build
-	@bin/warren dev $(ARGS)
-
-build:
-	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
-
-test: test-unit test-e2e
-
-test-unit:
-	go test $(TESTFLAGS) $$(go list ./... | grep -v /e2e)
-
-# One package at a time, as each runs whole clusters. Never cached: Go cannot
-# see that these tests depend on the binary that they build.
-test-e2e:
-	go test $(TESTFLAGS) -count=1 -p 1 -timeout 30m ./e2e/...
-
-# The same under the race detector, nodes included. It needs a C compiler, and takes several times as long.
-test-race:
-	$(MAKE) test TESTFLAGS=-race
-
-# Needs golangci-lint.
-lint:
-	go vet -tags $(TEST_TAGS) ./...
-	$(GOLANGCI_LINT) run --build-tags $(TEST_TAGS) ./...
-
-# Warren beside RabbitMQ, on Linux. Needs bash, curl, and micromamba or RABBITMQ_PREFIX.
-# For Warren alone: make bench ARGS='-brokers warren -only one-queue'
-bench: build
-	WARREN=$(CURDIR)/bin/warren go run ./e2e/yardstick $(ARGS)
-
-# Warren at a usual size beside Warren at a far greater one, on Linux. It takes 20 minutes and 15 GiB of disk.
-bench-growth: build
-	WARREN=$(CURDIR)/bin/warren go run ./e2e/yardstick -growth $(ARGS)
-
-# The memory and the punctuality of a million delayed messages, on Linux.
-bench-delayed:
-	go test ./e2e -run '^$$' -bench '^BenchmarkDelayed$$' -benchtime 1x -timeout 20m
-
-# Faults on real clusters, on Linux. For an hour: make chaos ARGS='-duration 1h'
-chaos:
-	go run ./e2e/chaos $(ARGS)
-
-# Lists of 5,000 replicated queues over HTTP, on three nodes. For another number: ARGS='-queues 10000'
-bench-api:
-	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)
-
-# The last page of a million-message queue, on three nodes.
-.PHONY: bench-browse
-bench-browse:
-	go test ./e2e/api -run '^$$' -bench '^BenchmarkBrowseFarEnd$$' -benchtime 20x -timeout 20m $(ARGS)
-
-# Ten thousand simulated power cuts. It goes faster with TMPDIR in memory.
-power-cuts:
-	go test ./quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
-
-# Needs protoc, protoc-gen-go and protoc-gen-go-grpc.
-generate:
-	protoc --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative \
-		$$(git ls-files '*.proto')
-	go generate ./...
-
-# Every fuzz target in turn, for FUZZTIME each.
-fuzz:
-	@set -e; for package in $$(go list ./... | grep -v /e2e); do \
-		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-			echo "$$package $$target"; \
-			go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
-		done; \
-	done
-
-.PHONY: test-clients
-
-# Stock clients of other languages. Needs Node and npm, a JDK, and Debian's python3-pika, python3-celery and
-# librabbitmq-client-java. For others than Debian's: ARGS='-python PATH -classpath JARS'
-test-clients: e2e/clients/node/node_modules
-	go test $(TESTFLAGS) -tags clients -count=1 ./e2e/clients $(ARGS)
-
-e2e/clients/node/node_modules: e2e/clients/node/package-lock.json
-	cd e2e/clients/node && npm ci --no-audit --no-fund
-
 IMAGE ?= warren
 DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: image image-root dist test-compose test-kubernetes
+CONSOLE = admin/internal/console
+UNIT_PACKAGES = $$(go list ./... | grep -v /e2e)
+# The packages in which most goroutines meet.
+CONCURRENT_PACKAGES = ./amqp ./session/... ./quorum ./quorum/internal/forward ./quorum/internal/replica ./quorum/internal/wal \
+	./cluster/... ./internal/work
+# The tests that need more than Go are behind these build tags.
+TEST_TAGS = browser,clients,deploy
 
-# The container image, with no other image pulled. Needs Docker. For a Linux binary from elsewhere: BINARY=path
-image: image-root
+# Warren is tested as it is released, without cgo. Only the race detector needs that.
+export CGO_ENABLED = $(if $(filter -race -race=true,$(TESTFLAGS) $(GOFLAGS)),1,0)
+
+.DEFAULT_GOAL := run
+# Every target with a line in the help is phony.
+.PHONY: $(shell sed -n 's/^\([a-z0-9-]*\):.* \#\# .*/\1/p' $(MAKEFILE_LIST))
+
+##@ Run and build
+
+run: build ## Run a three-node cluster on loopback, until Ctrl-C
+	@bin/warren dev $(ARGS)
+
+build: ## Build bin/warren
+	CGO_ENABLED=0 go build -trimpath -o bin/warren ./cmd/warren
+
+image: image-root ## Build the container image, pulling no other. Needs Docker
 	docker build -f Dockerfile --target prebuilt -t $(IMAGE) bin/image
 
-image-root:
+image-root: ## Lay out the image's files in bin/image. For a Linux binary from elsewhere: BINARY=path
 	rm -rf bin/image && mkdir -p bin/image/usr/local/bin
 ifdef BINARY
 	cp "$(BINARY)" bin/image/usr/local/bin/warren
@@ -111,38 +44,98 @@ endif
 	done
 	chmod -R u=rwx,go=rx bin/image
 
-# An archive for each target, and their checksums, in dist. Needs tar and zip.
-dist:
+dist: ## Write an archive for each platform, and their checksums, to dist. Needs tar and zip
 	deploy/dist $(DIST_TARGETS)
 
-# The files in deploy, on a Docker engine or a Kubernetes node that is started for the test. Needs Linux,
-# root, and the programs that e2e/deploy/rig names.
-test-compose: image-root
+help: ## List these targets
+	@awk -F ':.* ## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.* ## / { printf "  %-22s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+##@ Test
+
+test: test-unit test-e2e ## Run the unit, property and end-to-end tests
+
+test-unit: ## Run the unit and property tests
+	go test $(TESTFLAGS) $(UNIT_PACKAGES)
+
+# One package at a time, as each runs whole clusters. Never cached: Go cannot see that these tests depend on
+# the binary that they build.
+test-e2e: ## Run the tests of the real binary
+	go test $(TESTFLAGS) -count=1 -p 1 -timeout 30m ./e2e/...
+
+test-race: ## Run all of test under the race detector, nodes included. Needs a C compiler
+	$(MAKE) test TESTFLAGS=-race
+
+test-race-concurrent: ## Run the most concurrent packages under the race detector. Needs a C compiler
+	$(MAKE) test-unit TESTFLAGS=-race UNIT_PACKAGES='$(CONCURRENT_PACKAGES)'
+
+# For other clients than Debian's: ARGS='-python PATH -classpath JARS'
+test-clients: e2e/clients/node/node_modules ## Run Node, Python and Java clients through a failover. Needs those: see CONTRIBUTING.md
+	go test $(TESTFLAGS) -tags clients -count=1 ./e2e/clients $(ARGS)
+
+test-browser: e2e/browser/node_modules ## Test the console. Needs Node, npm, and Chromium on PATH or in CHROMIUM
+	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
+
+test-compose: image-root ## Test the Compose files on an engine that it starts. Needs Linux, root, and what e2e/deploy/rig names
 	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
 	e2e/deploy/rig docker bin/deploy.test -test.v -test.timeout 20m -test.run '^TestCompose' $(ARGS)
 
-test-kubernetes: image-root
+test-kubernetes: image-root ## Test the manifests on a kubelet that it starts. Needs the same
 	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
 	e2e/deploy/rig kubernetes bin/deploy.test -test.v -test.timeout 40m -test.run '^TestKubernetes' $(ARGS)
 
-.PHONY: lint-console console-libraries test-browser screenshots
+##@ Test for longer
 
-# The targets below need Node and npm. The last two also need Chromium, on PATH or in CHROMIUM.
-CONSOLE = admin/internal/console
+chaos: ## Hurt real clusters for five minutes, on Linux. For more: ARGS='-heavy -duration 1h'
+	go run ./e2e/chaos $(ARGS)
 
-lint-console: $(CONSOLE)/node_modules
+power-cuts: ## Simulate 10,000 power cuts; faster with TMPDIR in memory. For fewer: ARGS='-power.cuts 1000'
+	go test ./quorum -run '^TestPowerCutsLose' -v -timeout 3h -power.cuts 10000 $(ARGS)
+
+fuzz: ## Run every fuzz target in turn, for FUZZTIME each
+	@set -e; for package in $(UNIT_PACKAGES); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
+
+##@ Measure, on Linux
+
+# For Warren alone: ARGS='-brokers warren -only one-queue'
+bench: build ## Measure Warren beside RabbitMQ. Needs bash, curl, and micromamba or RABBITMQ_PREFIX
+	WARREN=$(CURDIR)/bin/warren go run ./e2e/yardstick $(ARGS)
+
+bench-growth: build ## Compare a usual size with a far greater one. Takes 20 minutes and 15 GiB of disk
+	WARREN=$(CURDIR)/bin/warren go run ./e2e/yardstick -growth $(ARGS)
+
+bench-delayed: ## Measure the memory and the punctuality of a million delayed messages
+	go test ./e2e -run '^$$' -bench '^BenchmarkDelayed$$' -benchtime 1x -timeout 20m
+
+bench-api: ## List 5,000 replicated queues over HTTP. For another number: ARGS='-queues 10000'
+	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)
+
+bench-browse: ## Fetch the last page of a queue of a million messages
+	go test ./e2e/api -run '^$$' -bench '^BenchmarkBrowseFarEnd$$' -benchtime 20x -timeout 20m $(ARGS)
+
+##@ Check and generate
+
+lint: ## Run go vet and the linter on all code. Needs golangci-lint
+	go vet -tags $(TEST_TAGS) ./...
+	$(GOLANGCI_LINT) run --build-tags $(TEST_TAGS) ./...
+
+lint-console: $(CONSOLE)/node_modules ## Check the console's scripts and their types. Needs Node and npm
 	cd $(CONSOLE) && npm run --silent lint
 
-# Bundles the libraries that the console's package.json pins into its assets/third_party.
-console-libraries: $(CONSOLE)/node_modules
+generate: ## Rewrite the *.pb.go files. Needs protoc, protoc-gen-go and protoc-gen-go-grpc
+	protoc --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative \
+		$$(git ls-files '*.proto')
+	go generate ./...
+
+console-libraries: $(CONSOLE)/node_modules ## Bundle the libraries that the console pins. Needs Node and npm
 	cd $(CONSOLE) && node bundle.js
 
-test-browser: e2e/browser/node_modules
-	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
-
-# Every page of a running `warren dev --demo` into bin/screenshots, and some into docs/images. Needs pngquant.
-screenshots: e2e/browser/node_modules
+screenshots: e2e/browser/node_modules ## Picture every page of a running `warren dev --demo`. Needs Chromium and pngquant
 	node e2e/browser/screenshots.js $(ARGS)
 
-$(CONSOLE)/node_modules e2e/browser/node_modules: %/node_modules: %/package-lock.json
+$(CONSOLE)/node_modules e2e/browser/node_modules e2e/clients/node/node_modules: %/node_modules: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
