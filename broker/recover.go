@@ -80,7 +80,7 @@ func openApart(dataDir, name string, logger *slog.Logger, use func(*cluster.Node
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
-	topology := router.New(node.Metadata)
+	topology := router.Mount(node.Metadata, node.Features)
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: topology, DataDir: dataDir, Logger: logger})
 	if err != nil {
 		return err

@@ -26,8 +26,6 @@ const (
 	// PeerSuspected means that a link broke, or that half a second passed in silence.
 	PeerSuspected = mesh.PeerSuspected
 
-	// TopicLane carries commands to queues, and their answers and deliveries.
-	TopicLane = mesh.TopicLane
 	// TopicReply carries direct replies to their requesters.
 	TopicReply = mesh.TopicReply
 )

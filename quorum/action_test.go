@@ -75,7 +75,7 @@ func replayDeadLetters(t *testing.T, nodes trio) {
 	wantBodies(t, c.exported(payments), "payments")
 	d := c.next(orders)
 	var p message.Properties
-	succeed(t, p.Parse(d.Message.Properties))
+	succeed(t, p.Parse(d.Message.ForAMQP091().Properties))
 	if _, died := p.Header("x-death"); !died || string(d.Message.RoutingKey) != orders.Name || d.Redelivered {
 		t.Errorf("got %+v", d)
 	}

@@ -89,7 +89,7 @@ func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) 
 		return command, fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %.40q is no reason to die for", q, m.Died)
 	}
 	command.BodyBytes = uint32(len(m.Message.Body))
-	if command.Traits, err = headers.Traits(&properties); err != nil {
+	if command.Attributes, err = headers.Traits(&properties); err != nil {
 		return command, err
 	}
 	if deduplicates(q) {
@@ -99,9 +99,9 @@ func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) 
 	if !m.Due.IsZero() {
 		command.DeliverAt = m.Due.UnixMicro()
 	}
-	command.Past = entry.Past{Restored: true, Failures: m.Deliveries, Dead: dead, Reason: uint8(reason)}
+	command.History = entry.History{Restored: true, Failures: m.Deliveries, Dead: dead, Reason: uint8(reason)}
 	if !m.Expires.IsZero() {
-		command.Past.Expires = max(m.Expires.UnixMicro(), 1)
+		command.History.Expires = max(m.Expires.UnixMicro(), 1)
 	}
 	return command, nil
 }

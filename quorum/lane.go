@@ -15,7 +15,7 @@ import (
 
 // A batch is sent when it reaches batchBytes. A smaller one waits for the answer to the one before,
 // so commands gather exactly while the queue is busy. A body that the builder only refers to fills its batch.
-const batchBytes = entry.BorrowBytes
+const batchBytes = entry.ByReferenceBytes
 
 // builders holds the buffers of batches that are being gathered, so that an idle lane has none.
 var builders = sync.Pool{New: func() any { return new(entry.Builder) }}

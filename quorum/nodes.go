@@ -65,7 +65,7 @@ func (n *Nodes) Drain(ctx context.Context, name string) error {
 			return true
 		}
 		for q := range n.router.View().Queues() {
-			if n.leaders.Of(q.ID) == node && slices.ContainsFunc(q.Replicas, healthy) && placement.Quorate(q, aliveIn(n.node.Peers)) {
+			if n.leaders.Of(q.ID) == node && slices.ContainsFunc(q.Replicas, healthy) && placement.HasQuorum(q, aliveIn(n.node.Peers)) {
 				return false
 			}
 		}
@@ -126,7 +126,7 @@ func (n *Nodes) checkForget(node cluster.NodeID) error {
 		return fmt.Errorf("only %d of the %d nodes that would stay are running", running, staying)
 	}
 	for q := range n.router.View().Queues() {
-		if _, holds := q.ReplicaOn(node); holds && !placement.Quorate(q, aliveIn(n.node.Peers)) {
+		if _, holds := q.ReplicaOn(node); holds && !placement.HasQuorum(q, aliveIn(n.node.Peers)) {
 			return fmt.Errorf("%s has no majority without the nodes that are down: start them, or delete the queue", q)
 		}
 	}
@@ -155,7 +155,7 @@ func (n *Nodes) Critical(node cluster.NodeID) (queues []*router.Queue) {
 		counts[m.ID] = m.ID != node && m.Up && n.node.Peers.Peer(m.ID).Condition != cluster.Starting
 	}
 	for q := range n.router.View().Queues() {
-		if _, holds := q.ReplicaOn(node); holds && !placement.Quorate(q, func(id cluster.NodeID) bool { return counts[id] }) {
+		if _, holds := q.ReplicaOn(node); holds && !placement.HasQuorum(q, func(id cluster.NodeID) bool { return counts[id] }) {
 			queues = append(queues, q)
 		}
 	}

@@ -97,7 +97,7 @@ func (g *grid) open(i int) (err error) {
 	if err != nil {
 		return err
 	}
-	config := Config{Node: n.node, Router: router.New(n.node.Metadata), DataDir: n.dir, Logger: logger, disk: n.disk, segmentBytes: gridSegmentBytes}
+	config := Config{Node: n.node, Router: router.Mount(n.node.Metadata, n.node.Features), DataDir: n.dir, Logger: logger, disk: n.disk, segmentBytes: gridSegmentBytes}
 	g.adjust(&config)
 	if n.queues, err = Open(config); err != nil {
 		return err

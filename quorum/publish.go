@@ -27,7 +27,7 @@ type Publication struct {
 	Properties message.Properties // parsed from Message.Properties
 
 	targets []router.Target
-	traits  entry.Traits
+	traits  entry.Attributes
 	key     entry.Key
 	hasKey  bool
 	delay   int64
@@ -64,7 +64,7 @@ func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error
 	}
 	p.Message.Annotate(func(a *message.Annotations) { a.Restored = true })
 	p.key, p.hasKey, _ = headers.Key(&p.Properties) // the other broker may have let a bad one in
-	p.targets, p.traits.Past = append(p.targets[:0], router.Target{Queue: q}), entry.Past{Restored: true, Failures: failures}
+	p.targets, p.traits.History = append(p.targets[:0], router.Target{Queue: q}), entry.History{Restored: true, Failures: failures}
 	return nil
 }
 
@@ -77,7 +77,7 @@ func deduplicates(q *router.Queue) bool {
 
 // form returns the command and the message for one of the targets.
 func (p *Publication) form(t router.Target) (entry.Publish, *message.Message) {
-	command := entry.Publish{BodyBytes: uint32(len(p.Message.Body)), Traits: p.traits}
+	command := entry.Publish{BodyBytes: uint32(len(p.Message.Body)), Attributes: p.traits}
 	if deduplicates(t.Queue) {
 		command.Key, command.HasKey = p.key, p.hasKey
 	}

@@ -42,7 +42,7 @@ func (r *Readiness) Ready() bool {
 			return false
 		}
 	}
-	if !placement.Sound(members, view.Queues()) {
+	if !placement.NeedsNoRepair(members, view.Queues()) {
 		return false
 	}
 	r.ready.Store(true)
@@ -71,7 +71,7 @@ func (r *Readiness) caughtUp(q *router.Queue) bool {
 		return !led && r.reconciler.Stopped(q.ID, self)
 	}
 	// A replica that its leader has yet to add knows only the founders, which may be long gone.
-	return d.Group().CaughtUp() || d.Group().Leaderless() && (!led || !placement.Quorate(q, alive))
+	return d.Group().CaughtUp() || d.Group().Leaderless() && (!led || !placement.HasQuorum(q, alive))
 }
 
 func (r *Readiness) update() {

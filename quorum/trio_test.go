@@ -48,7 +48,7 @@ func startNode(t *testing.T, name string, join ...string) *trioNode {
 		WallClock: func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
 	})
 	succeed(t, err)
-	s, err := Open(Config{Node: node, Router: router.New(node.Metadata), DataDir: dir, Logger: logger})
+	s, err := Open(Config{Node: node, Router: router.Mount(node.Metadata, node.Features), DataDir: dir, Logger: logger})
 	succeed(t, err)
 	n := &trioNode{s, sync.OnceFunc(func() {
 		succeed(t, s.Close())

@@ -158,11 +158,6 @@ func (l *leaderState) balance(states map[mesh.NodeID]nodeState) (again bool) {
 	return true
 }
 
-// AwaitSuccessors is AwaitTransfers.
-//
-// Deprecated: use AwaitTransfers.
-func (h *Host) AwaitSuccessors(ctx context.Context) error { return h.AwaitTransfers(ctx) }
-
 // AwaitTransfers returns when this node leads no group that has a voter on another healthy node.
 func (h *Host) AwaitTransfers(ctx context.Context) error {
 	healthyPeer := func(id ReplicaID) bool {

@@ -26,11 +26,11 @@ func TestMessagesOfEverySizeArrive(t *testing.T) {
 	t.Parallel()
 	a, b := newMesh(t, 1), newMesh(t, 2)
 	got := make(chan []byte, 1)
-	for _, topic := range []Topic{TopicVote, TopicLane} {
+	for _, topic := range []Topic{TopicVote, TopicReply} {
 		b.Handle(topic, func(from NodeID, data []byte) { got <- append(data, from.String()...) })
 	}
 	join(t, a, b)
-	for _, topic := range []Topic{TopicVote, TopicLane} {
+	for _, topic := range []Topic{TopicVote, TopicReply} {
 		for _, size := range []int{0, 1, 100_000, maxWholeBytes, 9 << 20} {
 			body := bytes.Repeat([]byte("0123456"), size/7+1)[:size]
 			if !a.Send(2, topic, 1, []byte("head"), nil, body) {
@@ -41,7 +41,7 @@ func TestMessagesOfEverySizeArrive(t *testing.T) {
 			}
 		}
 	}
-	if a.Send(1, TopicLane, 0) || a.Send(3, TopicLane, 0) {
+	if a.Send(1, TopicReply, 0) || a.Send(3, TopicReply, 0) {
 		t.Error("Send succeeds to itself or to an outsider")
 	}
 }
@@ -52,7 +52,7 @@ func TestEveryLossIsAnnouncedAndNothingOvertakes(t *testing.T) {
 	var network proxy
 	a, b := newMesh(t, 1), newMesh(t, 2, network.before(t))
 	var sent, last atomic.Uint64
-	b.Handle(TopicLane, func(_ NodeID, data []byte) {
+	b.Handle(TopicReply, func(_ NodeID, data []byte) {
 		n := binary.BigEndian.Uint64(data)
 		previous := last.Swap(n)
 		if previous >= n {
@@ -64,7 +64,7 @@ func TestEveryLossIsAnnouncedAndNothingOvertakes(t *testing.T) {
 	b.Watch(func(event PeerEvent) { b.Send(1, TopicVote, 0) })
 	join(t, a, b)
 
-	send := func() { a.Send(2, TopicLane, 0, binary.BigEndian.AppendUint64(nil, sent.Add(1))) }
+	send := func() { a.Send(2, TopicReply, 0, binary.BigEndian.AppendUint64(nil, sent.Add(1))) }
 	for range 20 {
 		for i := range 1000 {
 			send()
@@ -94,10 +94,10 @@ func TestSilentPeerIsSuspectedUntilHeard(t *testing.T) {
 		t.Errorf("a is suspected after %v", silent)
 	}
 	// The sender learns it too, though it hears b all along.
-	eventually(t, "a resets its links", func() bool { return !a.Send(2, TopicLane, 0) })
+	eventually(t, "a resets its links", func() bool { return !a.Send(2, TopicReply, 0) })
 	linked := b.linked.Load()
 	network.flowing.Unlock()
-	eventually(t, "they are linked", func() bool { return b.Peer(1).Alive && b.linked.Load() > linked && a.Send(2, TopicLane, 0) })
+	eventually(t, "they are linked", func() bool { return b.Peer(1).Alive && b.linked.Load() > linked && a.Send(2, TopicReply, 0) })
 }
 
 func TestBacklogResetsTheLink(t *testing.T) {

@@ -20,7 +20,7 @@ const (
 )
 
 func (t Topic) class() class {
-	if t == TopicRaft || t == TopicLane || t == TopicReply {
+	if t == TopicRaft || t == TopicReply {
 		return bulk
 	}
 	return control

@@ -57,7 +57,7 @@ func TestPackedMessagesArriveWholeAndInOrderOfKey(t *testing.T) {
 	sizes := []int{0, 1, 40, 40, plainBufferBytes - 1, plainBufferBytes, 5000, chunkBytes, maxWholeBytes - 1, maxWholeBytes}
 	for range 150 {
 		key := random.IntN(keys)
-		o := outgoing{flowKey: flowKey{TopicLane, uint64(key)}, parts: [][]byte{{byte(key)}}, size: 1}
+		o := outgoing{flowKey: flowKey{TopicReply, uint64(key)}, parts: [][]byte{{byte(key)}}, size: 1}
 		for range random.IntN(4) {
 			part := noise[random.IntN(maxWholeBytes):][:sizes[random.IntN(len(sizes))]]
 			o.parts, o.size = append(o.parts, part), o.size+len(part)
@@ -71,7 +71,7 @@ func TestPackedMessagesArriveWholeAndInOrderOfKey(t *testing.T) {
 	}
 	for _, m := range unpack(t, &p, iotest.HalfReader(&stream)) {
 		key := m.data[0]
-		if m.topic != TopicLane || !bytes.Equal(m.data, bytes.Join(want[key][0], nil)) {
+		if m.topic != TopicReply || !bytes.Equal(m.data, bytes.Join(want[key][0], nil)) {
 			t.Fatalf("a message of key %d is damaged or out of order", key)
 		}
 		want[key] = want[key][1:]

@@ -20,7 +20,6 @@ const (
 	TopicRaft Topic = iota + 1
 	TopicVote
 	TopicMetadata
-	TopicLane
 	TopicReply
 	// TopicLease carries the leases and forwarded commands of the metadata group, on the control link.
 	TopicLease

@@ -201,8 +201,8 @@ func commandError(position uint64, err error) error {
 	return fmt.Errorf("a batch, at its command %d: %w", position, err)
 }
 
-// BorrowBytes is the size from which a Builder refers to a message's body, and copies it only in Seal.
-const BorrowBytes = 256 << 10
+// ByReferenceBytes is the size from which a Builder refers to a message's body, and copies it only in Seal.
+const ByReferenceBytes = 256 << 10
 
 // A Builder collects the commands of a batch. The zero value is empty.
 type Builder struct {
@@ -224,9 +224,9 @@ func (b *Builder) Add(command Command) {
 // AddBody appends a copy of body.
 func (b *Builder) AddBody(body []byte) { b.endBody(append(b.bodies, body...)) }
 
-// AddMessage appends m as a body. If m.Body has BorrowBytes, it must not change before Seal.
+// AddMessage appends m as a body. If m.Body has ByReferenceBytes, it must not change before Seal.
 func (b *Builder) AddMessage(m *message.Message) {
-	if len(m.Body) < BorrowBytes {
+	if len(m.Body) < ByReferenceBytes {
 		b.endBody(m.Append(b.bodies))
 		return
 	}

@@ -109,21 +109,21 @@ type Key [16]byte
 // here and in the other commands, are microseconds.
 type Publish struct {
 	BodyBytes uint32
-	Traits
+	Attributes
 }
 
-// Traits are the properties of a message that its queue acts on. A plain message has none.
-type Traits struct {
+// Attributes are the properties of a message that its queue acts on. A plain message has none.
+type Attributes struct {
 	HasPriority, HasTTL, HasKey bool
 	Priority                    uint8
 	TTL                         int64
 	Delay, DeliverAt            int64 // it is due when both have passed
 	Key                         Key
-	Past                        Past
+	History                     History
 }
 
-// Past is the state that a message had in another queue, or in a backup.
-type Past struct {
+// History is the state that a message had in another queue, or in a backup.
+type History struct {
 	Failures uint32 // deliveries that came back
 	Restored bool   // the queue has had it before, so neither de-duplication nor the length limits apply
 	Dead     bool   // it had been dead-lettered, for Reason, and was waiting to be forwarded
@@ -134,11 +134,11 @@ type Past struct {
 // LastReason is the highest Reason. The state machine names them.
 const LastReason = 4
 
-func (p *Past) code(c *codec.Coder) {
-	none := *p == Past{}
+func (p *History) code(c *codec.Coder) {
+	none := *p == History{}
 	c.Bool(&none)
 	if none {
-		*p = Past{}
+		*p = History{}
 		return
 	}
 	codec.Uint(c, &p.Failures)
@@ -151,10 +151,10 @@ func (*Publish) op() op { return opPublish }
 
 func (p *Publish) code(c *codec.Coder) {
 	codec.Uint(c, &p.BodyBytes)
-	plain := p.Traits == Traits{}
+	plain := p.Attributes == Attributes{}
 	c.Bool(&plain)
 	if plain {
-		p.Traits = Traits{}
+		p.Attributes = Attributes{}
 		return
 	}
 	c.Bool(&p.HasPriority, &p.HasTTL, &p.HasKey)
@@ -165,7 +165,7 @@ func (p *Publish) code(c *codec.Coder) {
 	} else {
 		p.Key = Key{}
 	}
-	p.Past.code(c)
+	p.History.code(c)
 }
 
 // An Outcome is how a delivery ended.

@@ -16,8 +16,8 @@ var someLane = Lane{Origin{1, 2}, 3, 4}
 
 // everyCommand has each kind with every field set. Publishes follow one another, since they share memory.
 var everyCommand = []Command{
-	&Publish{1, Traits{true, true, true, 2, 3, 4, 5, Key{6}, Past{7, true, true, 1, 8}}},
-	&Publish{BodyBytes: 2, Traits: Traits{Delay: 1}},
+	&Publish{1, Attributes{true, true, true, 2, 3, 4, 5, Key{6}, History{7, true, true, 1, 8}}},
+	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
 	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, StartAge, 5}, &Prefetch{1, 2},
 	&Cancel{1}, &Abandon{1, 2}, &Get{1}, &Inspect{}, &Purge{}, &Delete{true, true},
@@ -113,7 +113,7 @@ func TestCheckNamesWhatCannotBeApplied(t *testing.T) {
 		"unknown start 6":                     seal(someHeader, &Consume{Start: StartAge + 1}),
 		"unknown verb 0":                      seal(someHeader, &Act{}),
 		"unknown verb 5":                      seal(someHeader, &Act{Verb: Wake + 1}),
-		"unknown reason 5":                    seal(someHeader, &Publish{Traits: Traits{Past: Past{Reason: LastReason + 1}}}),
+		"unknown reason 5":                    seal(someHeader, &Publish{Attributes: Attributes{History: History{Reason: LastReason + 1}}}),
 		"65536 bodies": build(func(b *Builder) {
 			for range MaxBodies + 1 {
 				b.Add(&Publish{})
@@ -184,7 +184,7 @@ func TestFieldOfALaterVersionIsRefusedByItsTag(t *testing.T) {
 func TestReferencedBodiesAreSealedLikeCopiedOnes(t *testing.T) {
 	var referring, copying Builder
 	for range 2 { // a builder is used again
-		for i, size := range []int{1, BorrowBytes, BorrowBytes + 1, 2, BorrowBytes - 1, BorrowBytes} {
+		for i, size := range []int{1, ByReferenceBytes, ByReferenceBytes + 1, 2, ByReferenceBytes - 1, ByReferenceBytes} {
 			m := message.Message{RoutingKey: []byte{byte(i)}, Body: bytes.Repeat([]byte{byte(i)}, size)}
 			referring.AddMessage(&m)
 			copying.AddBody(m.Append(nil))

@@ -12,26 +12,26 @@ const erasedBit = 0x80
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Outline is a checksum of all of an entry but its bodies. If it still matches in a damaged entry, the commands are intact.
-func Outline(data []byte) (sum uint32) {
+// CommandsChecksum is a checksum of all of an entry but its bodies. If it still matches in a damaged entry, the commands are intact.
+func CommandsChecksum(data []byte) (sum uint32) {
 	split(data, func(head, _ []byte) { sum = crc32.Update(sum, castagnoli, head) })
 	return sum
 }
 
-// Blank returns an entry of the same size and commands whose bodies are zeroed, and marked as lost.
-func Blank(data []byte) []byte {
+// EraseBodies returns an entry of the same size and commands whose bodies are zeroed, and marked as lost.
+func EraseBodies(data []byte) []byte {
 	data = bytes.Clone(data)
 	split(data, func(_, bodies []byte) { clear(bodies) })
 	data[0] |= erasedBit
 	return data
 }
 
-// IsBlank reports whether Blank made the entry. Decode refuses such an entry.
-func IsBlank(data []byte) bool { return len(data) > 0 && data[0] == Version|erasedBit }
+// BodiesErased reports whether EraseBodies made the entry. Decode refuses such an entry.
+func BodiesErased(data []byte) bool { return len(data) > 0 && data[0] == Version|erasedBit }
 
-// Unblank takes Blank's mark off, so that the entry can be decoded for its commands. Its bodies stay zeroed.
-func Unblank(data []byte) []byte {
-	if !IsBlank(data) {
+// UnmarkErased takes EraseBodies's mark off, so that the entry can be decoded for its commands. Its bodies stay zeroed.
+func UnmarkErased(data []byte) []byte {
+	if !BodiesErased(data) {
 		return data
 	}
 	return append([]byte{Version}, data[1:]...)

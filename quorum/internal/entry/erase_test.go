@@ -18,16 +18,16 @@ func entryOfTwoBatches() []byte {
 
 func TestChecksumCoversAllButTheBodies(t *testing.T) {
 	data := entryOfTwoBatches()
-	erased := Blank(data)
+	erased := EraseBodies(data)
 	for i := range data {
 		damaged := bytes.Clone(data)
 		damaged[i] ^= 0x10
 		inBody := i > 0 && erased[i] != data[i]
-		if intact := Outline(damaged) == Outline(data); intact != inBody || intact && !bytes.Equal(Blank(damaged), erased) {
+		if intact := CommandsChecksum(damaged) == CommandsChecksum(data); intact != inBody || intact && !bytes.Equal(EraseBodies(damaged), erased) {
 			t.Errorf("damage to byte %d: the commands seem intact: %t", i, intact)
 		}
 	}
-	if bytes.Contains(erased, []byte("body")) || !IsBlank(Trim(erased, []byte{1})) {
+	if bytes.Contains(erased, []byte("body")) || !BodiesErased(Trim(erased, []byte{1})) {
 		t.Errorf("the erased entry %q keeps a body, or loses its mark when trimmed", erased)
 	}
 }
@@ -35,14 +35,14 @@ func TestChecksumCoversAllButTheBodies(t *testing.T) {
 func FuzzErase(f *testing.F) {
 	f.Add(entryOfTwoBatches())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		sum := Outline(data)
+		sum := CommandsChecksum(data)
 		var e, applied Entry
 		if e.Decode(data) != nil {
 			return
 		}
-		erased := Blank(data)
-		if !IsBlank(erased) || IsBlank(data) || applied.Decode(Unblank(erased)) != nil ||
-			Outline(Unblank(erased)) != sum || applied.Size != e.Size || applied.Bodies() != e.Bodies() {
+		erased := EraseBodies(data)
+		if !BodiesErased(erased) || BodiesErased(data) || applied.Decode(UnmarkErased(erased)) != nil ||
+			CommandsChecksum(UnmarkErased(erased)) != sum || applied.Size != e.Size || applied.Bodies() != e.Bodies() {
 			t.Errorf("%q became %q", data, erased)
 		}
 	})

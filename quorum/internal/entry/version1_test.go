@@ -33,7 +33,7 @@ func largeBatch() []byte {
 func TestVersion1DecodesToTheSameCommands(t *testing.T) {
 	for name, data := range map[string][]byte{
 		"whole":  version1(t, "entry"),
-		"erased": Unblank(version1(t, "erased")),
+		"erased": UnmarkErased(version1(t, "erased")),
 		"elided": RestoreBodies(version1(t, "elided"), func(Header) []byte { return largeBatch() }),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -70,14 +70,14 @@ func TestVersion1TrimmedEntryKeepsItsBodies(t *testing.T) {
 func TestVersion1IsStillWhatIsWritten(t *testing.T) {
 	data := Encode(version1Time, laneBatch(), leaderBatch(), largeBatch())
 	for name, got := range map[string][]byte{
-		"entry": data, "erased": Blank(data), "trimmed": Trim(data, []byte{0b1010}), "elided": ElideBodies(data, 7),
+		"entry": data, "erased": EraseBodies(data), "trimmed": Trim(data, []byte{0b1010}), "elided": ElideBodies(data, 7),
 	} {
 		if !bytes.Equal(got, version1(t, name)) {
 			t.Errorf("%s has other bytes now", name)
 		}
 	}
 	// The log stores these beside each entry.
-	if whole, erased := Outline(data), Outline(Blank(data)); whole != 0x84fbe688 || erased != 0x74f2ab1c {
+	if whole, erased := CommandsChecksum(data), CommandsChecksum(EraseBodies(data)); whole != 0x84fbe688 || erased != 0x74f2ab1c {
 		t.Errorf("the checksums are %#x and %#x now", whole, erased)
 	}
 }

@@ -88,9 +88,7 @@ func (f *Commands) code(c *codec.Coder) {
 
 func (f *Answer) code(c *codec.Coder) {
 	f.Lane.Code(c)
-	codec.Uint(c, &f.State)
-	codec.Uint(c, &f.Applied)
-	codec.List(c, &f.Replies, func(r *machine.Reply) { r.Code(c) })
+	f.Code(c)
 }
 
 func (f *Deliveries) code(c *codec.Coder) {
@@ -132,8 +130,5 @@ func Decode(data []byte) (f Frame, err error) {
 		return nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
 	}
 	f.code(c)
-	if c.Input().Len() > 0 {
-		c.Input().Fail()
-	}
-	return f, c.Input().Err()
+	return f, c.Input().End()
 }

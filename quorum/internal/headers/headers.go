@@ -15,7 +15,7 @@ import (
 )
 
 // Traits returns what the properties ask of every queue, or a fault that names the bad one.
-func Traits(p *message.Properties) (t entry.Traits, err error) {
+func Traits(p *message.Properties) (t entry.Attributes, err error) {
 	t.HasPriority, t.HasTTL = p.Has(message.Priority), p.Has(message.Expiration)
 	if t.HasPriority {
 		t.Priority = p.Get(message.Priority)[0]

@@ -51,20 +51,20 @@ func TestTraits(t *testing.T) {
 	const longest = message.MaxMilliseconds * 1000
 	for i, c := range []struct {
 		p    message.Properties
-		want entry.Traits
+		want entry.Attributes
 	}{
-		{message.Properties{}, entry.Traits{}},
-		{property(message.Priority, "\x00"), entry.Traits{HasPriority: true}},
-		{property(message.Priority, "\xff"), entry.Traits{HasPriority: true, Priority: 255}},
-		{property(message.Expiration, "0"), entry.Traits{HasTTL: true}},
-		{property(message.Expiration, "1500"), entry.Traits{HasTTL: true, TTL: 1_500_000}},
-		{property(message.Expiration, "18446744073709551615"), entry.Traits{HasTTL: true, TTL: longest}},
-		{header("x-deliver-at", field.Int(1500)), entry.Traits{DeliverAt: 1_500_000}},
-		{header("x-deliver-at", field.String("1500")), entry.Traits{DeliverAt: 1_500_000}},
-		{header("x-deliver-at", field.Float(1499.1)), entry.Traits{DeliverAt: 1_500_000}}, // never early
-		{header("x-deliver-at", field.Time(time.Unix(2, 0))), entry.Traits{DeliverAt: 2_000_000}},
-		{header("x-deliver-at", field.Int(math.MaxInt64)), entry.Traits{DeliverAt: longest}},
-		{header("x-deliver-at", field.Float(math.Inf(1))), entry.Traits{DeliverAt: longest}},
+		{message.Properties{}, entry.Attributes{}},
+		{property(message.Priority, "\x00"), entry.Attributes{HasPriority: true}},
+		{property(message.Priority, "\xff"), entry.Attributes{HasPriority: true, Priority: 255}},
+		{property(message.Expiration, "0"), entry.Attributes{HasTTL: true}},
+		{property(message.Expiration, "1500"), entry.Attributes{HasTTL: true, TTL: 1_500_000}},
+		{property(message.Expiration, "18446744073709551615"), entry.Attributes{HasTTL: true, TTL: longest}},
+		{header("x-deliver-at", field.Int(1500)), entry.Attributes{DeliverAt: 1_500_000}},
+		{header("x-deliver-at", field.String("1500")), entry.Attributes{DeliverAt: 1_500_000}},
+		{header("x-deliver-at", field.Float(1499.1)), entry.Attributes{DeliverAt: 1_500_000}}, // never early
+		{header("x-deliver-at", field.Time(time.Unix(2, 0))), entry.Attributes{DeliverAt: 2_000_000}},
+		{header("x-deliver-at", field.Int(math.MaxInt64)), entry.Attributes{DeliverAt: longest}},
+		{header("x-deliver-at", field.Float(math.Inf(1))), entry.Attributes{DeliverAt: longest}},
 	} {
 		if got, err := Traits(&c.p); err != nil || got != c.want {
 			t.Errorf("case %d: got %+v, %v", i, got, err)

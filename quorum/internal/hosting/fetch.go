@@ -98,7 +98,7 @@ func (f fetcher) fetchFrom(node cluster.NodeID, want wal.Want) ([]byte, error) {
 
 func (s *server) Fetch(request *replicaspb.FetchRequest, stream replicaspb.Replicas_FetchServer) error {
 	want := wal.Want{Group: request.Queue, Index: request.Index, Term: request.Term, Whole: request.Whole}
-	data, err := s.log.Lend(want, func(key wal.Key) uint64 {
+	data, err := s.log.ReadForPeer(want, func(key wal.Key) uint64 {
 		if d := s.replicas.Durable(router.QueueID(key.Group)); d != nil && d.Self.Number == key.Replica {
 			return d.Applied()
 		}

@@ -64,7 +64,7 @@ func Open(config Config) (*Reconciler, error) {
 	fetcher := fetcher{config: config, started: r.Started}
 	log, err := wal.Open(wal.Options{
 		FS: config.Disk, Dir: config.Dir, SegmentBytes: config.SegmentBytes, MustExist: config.Node.Folder.Established(),
-		Trim: entry.Trim, Outline: entry.Outline, Blank: entry.Blank, Fetch: fetcher.fetch, Fail: config.Host.Fail, Logger: config.Logger,
+		Trim: entry.Trim, Outline: entry.CommandsChecksum, Blank: entry.EraseBodies, Fetch: fetcher.fetch, Fail: config.Host.Fail, Logger: config.Logger,
 		WantSnapshot: func(key wal.Key) { r.toSnapshot.Add(router.QueueID(key.Group)) },
 	})
 	if err != nil {
@@ -82,7 +82,7 @@ func Open(config Config) (*Reconciler, error) {
 // Run runs the replicas that the metadata gives this node, until its tasks are stopped. The node must hold a
 // lease: until its first it may be replaying old metadata, which is no ground for starting anything.
 func (r *Reconciler) Run() {
-	if err := r.resolveDoubt(); err != nil {
+	if err := r.resolveSuspicion(); err != nil {
 		r.config.Host.Fail(err)
 		return
 	}
@@ -150,8 +150,8 @@ func (r *Reconciler) Stopped(id router.QueueID, self cluster.ReplicaID) bool {
 	return r.repairer.stopped(keyOf(id, self))
 }
 
-// resolveDoubt tells the log which replicas a loss found at start-up may have touched. It comes before any starts.
-func (r *Reconciler) resolveDoubt() error {
+// resolveSuspicion tells the log which replicas a loss found at start-up may have touched. It comes before any starts.
+func (r *Reconciler) resolveSuspicion() error {
 	var keys []wal.Key
 	for q := range r.config.Router.View().Queues() {
 		for _, id := range slices.Concat(q.Replicas, q.Leaving) {
@@ -222,7 +222,7 @@ func (r *Reconciler) reconcileDurable(q *router.Queue) {
 
 func (r *Reconciler) startDurable(q *router.Queue, self cluster.ReplicaID) {
 	key := keyOf(q.ID, self)
-	d := replica.NewDurable(r.config.Tasks.Context(), r.config.Host, q.ID, self, r.stores.log.Store(key))
+	d := replica.NewDurable(r.config.Host, q.ID, self, r.stores.log.Store(key))
 	r.stores.note(key)
 	r.config.Replicas.addDurable(q.ID, d)
 	if err := d.Start(r.config.Node, q.Founders, shipper(r.config.Node.Peers, q.ID), func() { r.toReconcile.Add(q.ID) }); err != nil {

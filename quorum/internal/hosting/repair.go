@@ -86,7 +86,7 @@ func (r *repairer) usable(q *router.Queue, self cluster.ReplicaID) bool {
 	}
 	_, damaged := errors.AsType[*wal.DamageError](err)
 	// A peer that has the record may be only just linking up.
-	beyondRepair := errors.Is(err, wal.ErrDoubted) || errors.Is(err, wal.ErrBroken) || damaged && time.Since(o.since) >= repairInterval
+	beyondRepair := errors.Is(err, wal.ErrSuspect) || errors.Is(err, wal.ErrBroken) || damaged && time.Since(o.since) >= repairInterval
 	leader := r.config.Host.Leader(q.ID)
 	switch led := leader != 0 && leader != self.Node && r.config.Node.Peers.Peer(leader).Alive; {
 	case led && beyondRepair:
@@ -104,7 +104,7 @@ func (r *repairer) usable(q *router.Queue, self cluster.ReplicaID) bool {
 
 func (r *repairer) verify(q *router.Queue, store *wal.Store) error {
 	err := store.Verify()
-	if !errors.Is(err, wal.ErrDoubted) || len(otherNodes(q, r.config.Node.ID())) > 0 {
+	if !errors.Is(err, wal.ErrSuspect) || len(otherNodes(q, r.config.Node.ID())) > 0 {
 		return err
 	}
 	last, err := store.Salvage()

@@ -33,8 +33,8 @@ type Outgoing struct {
 	Time    int64
 }
 
-// A Parcel is an outgoing message with what the leader needs to know to send it.
-type Parcel struct {
+// A PendingForward is an outgoing message with what the leader needs to know to send it.
+type PendingForward struct {
 	Outgoing
 	Size     uint32 // about what it takes in the log
 	Failures uint32 // of one that is moved
@@ -169,8 +169,8 @@ func (q *Queue) releaseOutgoing(id entry.ID, arrived bool) {
 	}
 }
 
-func (q *Queue) describeOutgoing(out Outgoing) Parcel {
-	p := Parcel{Outgoing: out, Size: q.store.size(out.Message)}
+func (q *Queue) describeOutgoing(out Outgoing) PendingForward {
+	p := PendingForward{Outgoing: out, Size: q.store.size(out.Message)}
 	if out.Verb == entry.Move {
 		t := q.outbox.moving[out.Message]
 		p.Failures = t.failures
@@ -185,8 +185,8 @@ func (q *Queue) describeOutgoing(out Outgoing) Parcel {
 func (q *Queue) Forwarding() uint64 { return q.outbox.count }
 
 // Unaddressed lists the dead letters that should be given targets now, and the After of their Address.
-func (q *Queue) Unaddressed() (after uint64, list iter.Seq[Parcel]) {
-	return q.outbox.addressed, func(yield func(Parcel) bool) {
+func (q *Queue) Unaddressed() (after uint64, list iter.Seq[PendingForward]) {
+	return q.outbox.addressed, func(yield func(PendingForward) bool) {
 		capacity := maxAddressed - len(q.outbox.copies)
 		for _, r := range q.outbox.unaddressed {
 			for out := r.Outgoing; out.Message < r.Message+entry.ID(r.count); out.Message++ {
@@ -219,8 +219,8 @@ func (q *Queue) Links() iter.Seq[Link] {
 
 // Pending lists the messages for a target that are numbered above after, which must not be less than
 // its link's Committed.
-func (q *Queue) Pending(target, after uint64) iter.Seq[Parcel] {
-	return func(yield func(Parcel) bool) {
+func (q *Queue) Pending(target, after uint64) iter.Seq[PendingForward] {
+	return func(yield func(PendingForward) bool) {
 		i, ok := q.outbox.findRoute(target)
 		if !ok {
 			return

@@ -60,7 +60,7 @@ func TestVersion1LeadsToTheSameState(t *testing.T) {
 			for _, l := range readGolden(t, path) {
 				if l.kind == "entry" {
 					applyEntry(t, whole, l.index, l.data)
-					applyEntry(t, erased, l.index, entry.Unblank(entry.Blank(l.data)))
+					applyEntry(t, erased, l.index, entry.UnmarkErased(entry.EraseBodies(l.data)))
 					applyEntry(t, restarted, l.index, l.data)
 					continue
 				}

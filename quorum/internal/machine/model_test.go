@@ -237,7 +237,7 @@ func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id e
 	}
 	c.accepted++
 	now, settings := s.q.now, &s.q.settings
-	m := &record{due: max(now+p.Delay, p.DeliverAt), ttl: never, expires: never, priority: settings.DefaultPriority, published: now, returns: p.Past.Failures}
+	m := &record{due: max(now+p.Delay, p.DeliverAt), ttl: never, expires: never, priority: settings.DefaultPriority, published: now, returns: p.History.Failures}
 	if p.HasPriority {
 		m.priority = p.Priority
 	}
@@ -247,13 +247,13 @@ func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id e
 	if settings.MessageTTL >= 0 {
 		m.ttl = min(m.ttl, settings.MessageTTL)
 	}
-	if p.Past.Expires != 0 {
-		m.expires, m.due = p.Past.Expires, min(m.due, p.Past.Expires)
+	if p.History.Expires != 0 {
+		m.expires, m.due = p.History.Expires, min(m.due, p.History.Expires)
 	}
-	if p.Past.Dead {
+	if p.History.Dead {
 		m.expires = 0
 	}
-	if p.HasKey && !p.Past.Restored {
+	if p.HasKey && !p.History.Restored {
 		m.key = &p.Key
 	}
 	m.priority, m.delayed = min(m.priority, settings.MaxPriority), m.due > now

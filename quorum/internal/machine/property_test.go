@@ -237,7 +237,7 @@ func (s *subject) publication() *entry.Publish {
 	case 2:
 		p.DeliverAt = s.now - 10 + s.Int64N(200)
 	case 3:
-		p.Past = entry.Past{Restored: true, Failures: s.Uint32N(2), Dead: s.oneIn(4), Expires: pick(s.world, 0, s.now-5, s.now+20)}
+		p.History = entry.History{Restored: true, Failures: s.Uint32N(2), Dead: s.oneIn(4), Expires: pick(s.world, 0, s.now-5, s.now+20)}
 	}
 	return p
 }
@@ -371,7 +371,7 @@ func (s *subject) forwardedTo(target *subject) *batch {
 		var commands []entry.Command
 		var forwarded []entry.ID
 		for p := range s.q.Pending(link.Target, link.Committed) {
-			commands = append(commands, &entry.Publish{BodyBytes: 20, Traits: entry.Traits{DeliverAt: p.Due, Past: entry.Past{Failures: p.Failures}}})
+			commands = append(commands, &entry.Publish{BodyBytes: 20, Attributes: entry.Attributes{DeliverAt: p.Due, History: entry.History{Failures: p.Failures}}})
 			forwarded = append(forwarded, p.Message)
 		}
 		p := seal(entry.Header{Lane: s.forwardingLane(), First: link.Committed + 1, Acknowledged: link.Committed}, commands...)

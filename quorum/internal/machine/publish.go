@@ -5,11 +5,11 @@ import "github.com/warrenmq/warren/quorum/internal/entry"
 // publish takes a message, unless the queue is full and refuses it. size is what it takes in the log.
 // checked says that its transaction has already been found to fit.
 func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checked bool) (accepted bool) {
-	if !p.Past.Restored && q.isDuplicate(p) {
+	if !p.History.Restored && q.isDuplicate(p) {
 		q.counters.Duplicates++
 		return true
 	}
-	if !checked && !p.Past.Restored && !q.hasCapacity(1, int64(p.BodyBytes)) {
+	if !checked && !p.History.Restored && !q.hasCapacity(1, int64(p.BodyBytes)) {
 		if l.name.Queue == 0 { // a dead letter is not refused: it waits at its source
 			q.refuse(p, id, size)
 		}
@@ -22,15 +22,15 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 		return true
 	}
 	q.store.add(id, p.BodyBytes, size)
-	if p.Past.Dead {
-		q.deadLetter(messageRange{id: id, count: 1}, Reason(p.Past.Reason))
+	if p.History.Dead {
+		q.deadLetter(messageRange{id: id, count: 1}, Reason(p.History.Reason))
 		return true
 	}
 
 	due := max(after(q.now, p.Delay), p.DeliverAt)
-	m := messageRange{id: id, count: 1, priority: q.priority(p), failures: p.Past.Failures, expires: after(due, q.settings.MessageTTL)}
-	if p.Past.Expires != 0 {
-		m.expires, due = min(m.expires, p.Past.Expires), min(due, p.Past.Expires)
+	m := messageRange{id: id, count: 1, priority: q.priority(p), failures: p.History.Failures, expires: after(due, q.settings.MessageTTL)}
+	if p.History.Expires != 0 {
+		m.expires, due = min(m.expires, p.History.Expires), min(due, p.History.Expires)
 	}
 	if p.HasTTL {
 		m.expires = min(m.expires, after(due, p.TTL))

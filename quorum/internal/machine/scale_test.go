@@ -66,7 +66,7 @@ func BenchmarkPlainPublishes(b *testing.B) {
 // BenchmarkListFarEnd lists the last of a million messages at the worst, which is when no two are alike.
 func BenchmarkListFarEnd(b *testing.B) {
 	q := backlog(b, 1000, 1000, func(n uint64) entry.Publish {
-		return entry.Publish{Traits: entry.Traits{Delay: int64(1 + n*7919%1_000_003)}}
+		return entry.Publish{Attributes: entry.Attributes{Delay: int64(1 + n*7919%1_000_003)}}
 	})
 	for b.Loop() {
 		if page := slices.Collect(q.List(Delayed, 999_950, 100)); len(page) != 50 {

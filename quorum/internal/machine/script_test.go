@@ -132,16 +132,16 @@ func (s *script) send(head line, lines ...line) {
 
 // publish adds the named messages, or count= of them.
 func (s *script) publish(b *entry.Builder, l line) (names []string) {
-	p := entry.Publish{BodyBytes: uint32(l.number("bytes", 1)), Traits: entry.Traits{
+	p := entry.Publish{BodyBytes: uint32(l.number("bytes", 1)), Attributes: entry.Attributes{
 		HasPriority: l.has("priority"), Priority: uint8(l.number("priority", 0)), HasTTL: l.has("ttl"), TTL: l.number("ttl", 0),
 		Delay: l.number("delay", 0), HasKey: l.has("key"),
-		Past: entry.Past{Restored: l.has("restored"), Failures: uint32(l.number("failures", 0)), Dead: l.has("dead")},
+		History: entry.History{Restored: l.has("restored"), Failures: uint32(l.number("failures", 0)), Dead: l.has("dead")},
 	}}
 	if l.has("due") {
 		p.DeliverAt = epoch + l.number("due", 0)
 	}
 	if l.has("expires") {
-		p.Past.Expires = epoch + l.number("expires", 0)
+		p.History.Expires = epoch + l.number("expires", 0)
 	}
 	if p.HasKey {
 		copy(p.Key[:], l.values("key")[0])

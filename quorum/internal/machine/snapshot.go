@@ -76,11 +76,6 @@ func Read(source io.Reader) (*Queue, error) {
 	return q, nil
 }
 
-// Restore is Read for a snapshot that is in memory.
-//
-// Deprecated: use Read.
-func Restore(snapshot []byte) (*Queue, error) { return Read(bytes.NewReader(snapshot)) }
-
 // A rangesCoder encodes or decodes a tree of ranges.
 type rangesCoder func(*codec.Coder, ordered[timedRange])
 

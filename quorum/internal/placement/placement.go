@@ -73,9 +73,9 @@ func Lost(q *router.Queue, members []Member) bool {
 	})
 }
 
-// Quorate reports whether most of a queue's replicas are on nodes that count. While it moves, the
+// HasQuorum reports whether most of a queue's replicas are on nodes that count. While it moves, the
 // record does not say which replicas vote, so that must hold both before and after.
-func Quorate(q *router.Queue, counts func(cluster.NodeID) bool) bool {
+func HasQuorum(q *router.Queue, counts func(cluster.NodeID) bool) bool {
 	most := func(replicas []cluster.ReplicaID) bool {
 		n := 0
 		for _, id := range replicas {

@@ -56,8 +56,8 @@ func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.Re
 	return changes, len(changes)+moving == 0
 }
 
-// Sound reports whether no queue needs a repair that could be made now.
-func Sound(members []Member, queues iter.Seq[*router.Queue]) bool {
+// NeedsNoRepair reports whether no queue needs a repair that could be made now.
+func NeedsNoRepair(members []Member, queues iter.Seq[*router.Queue]) bool {
 	members = slices.Clone(members)
 	for i := range members {
 		members[i].NeedsRebalancing = false

@@ -222,7 +222,7 @@ func TestWorkingCopyWaitsForAMemberThatIsDown(t *testing.T) {
 	w.want([]int{1, 1, 1}, []int{0, 0, 1})
 }
 
-func TestQuorate(t *testing.T) {
+func TestHasQuorum(t *testing.T) {
 	replicas := func(number uint64, nodes ...cluster.NodeID) (ids []cluster.ReplicaID) {
 		for _, node := range nodes {
 			ids = append(ids, cluster.ReplicaID{Node: node, Number: number})
@@ -241,7 +241,7 @@ func TestQuorate(t *testing.T) {
 		{refilling, []cluster.NodeID{1, 2}, true},
 		{refilling, []cluster.NodeID{1, 4}, false}, // the newcomer may not vote yet
 	} {
-		if got := Quorate(tc.q, func(node cluster.NodeID) bool { return slices.Contains(tc.up, node) }); got != tc.want {
+		if got := HasQuorum(tc.q, func(node cluster.NodeID) bool { return slices.Contains(tc.up, node) }); got != tc.want {
 			t.Errorf("%v leaving %v, with %v up: %t", tc.q.Replicas, tc.q.Leaving, tc.up, got)
 		}
 	}
@@ -289,7 +289,7 @@ func (w *world) disturb(random *rand.Rand) {
 }
 
 func (w *world) checkConverged() {
-	if slices.ContainsFunc(w.members, func(m Member) bool { return m.Leaving || m.NeedsRebalancing }) || !Sound(w.members, slices.Values(w.queues)) {
+	if slices.ContainsFunc(w.members, func(m Member) bool { return m.Leaving || m.NeedsRebalancing }) || !NeedsNoRepair(w.members, slices.Values(w.queues)) {
 		w.Fatalf("the members end as %+v", w.members)
 	}
 	replicas, _ := w.counts()

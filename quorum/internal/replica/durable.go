@@ -28,8 +28,7 @@ type Durable struct {
 var ErrLost = wal.ErrLost
 
 // NewDurable returns a replica on its store. It takes part in its group once it is started.
-// The context is not used: Stop ends the replica.
-func NewDurable(_ context.Context, host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
+func NewDurable(host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
 	d := &Durable{Replica: Replica{host: host, id: id, queue: machine.New()}, Self: self, Store: store}
 	d.log = d
 	return d
@@ -75,8 +74,8 @@ func (d *Durable) Stop() {
 }
 
 func (d *Durable) changed() {
-	d.office.Lock()
-	defer d.office.Unlock()
+	d.leadership.Lock()
+	defer d.leadership.Unlock()
 	group := d.Group()
 	if group == nil {
 		return
@@ -90,7 +89,7 @@ func (d *Durable) changed() {
 
 func (d *Durable) matched() {
 	if l := d.leader.Load(); l != nil && l.awaitsFollower.Load() {
-		l.poke()
+		l.wakeUp()
 	}
 }
 
@@ -98,7 +97,7 @@ func (d *Durable) propose(data []byte) error { return d.Group().Propose(data) }
 
 func (d *Durable) read(index uint64) ([]byte, error) {
 	data, err := d.Store.Body(index)
-	if entry.IsBlank(data) {
+	if entry.BodiesErased(data) {
 		return nil, ErrLost
 	}
 	return data, err
@@ -135,7 +134,7 @@ func (e *elider) RestoreBodies(short []byte) []byte {
 type fsm Durable
 
 func (f *fsm) Apply(l *raft.Log) any {
-	f.apply(l.Index, l.Term, entry.Unblank(l.Data))
+	f.apply(l.Index, l.Term, entry.UnmarkErased(l.Data))
 	if (*Durable)(f).Stale() {
 		f.host.Stale(f.id)
 	}
@@ -148,6 +147,9 @@ func (*fsm) StoreConfiguration(uint64, raft.Configuration) {}
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.err != nil {
+		return nil, f.err
+	}
 	f.pinned, f.released = f.queue.StoredBytes(), 0
 	return &snapshot{f.queue.References(), f.queue.Capture()}, nil
 }

@@ -19,8 +19,8 @@ const (
 	// While any entry is uncommitted, only a full one is proposed, up to maxEntries. So batches gather
 	// exactly while the log is busy, and an idle queue adds no wait.
 	maxEntries = 8
-	// ackPatience is how long acks that release no delivery wait for an entry to ride in.
-	ackPatience = 5 * time.Millisecond
+	// ackDelay is how long acks that release no delivery wait for an entry to ride in.
+	ackDelay = 5 * time.Millisecond
 	// retryPause is the wait before trying again what failed for want of a lease, a leader or a body.
 	retryPause = 100 * time.Millisecond
 )
@@ -43,13 +43,13 @@ type leader struct {
 
 	// The rest belongs to the goroutine.
 	proposed uint64
-	pace     pace
+	flow     flowControl
 	clients  map[entry.Origin]*client
 	backlog  []batch // waiting for an entry
-	alarm    time.Time
-	chores
-	couriers   map[router.QueueID]*courier
-	complained time.Time
+	wakeAt   time.Time
+	maintenance
+	forwarders map[router.QueueID]*forwarder
+	loggedAt   time.Time
 }
 
 // An envelope is a frame from a node. sender is the queue that answers, if it is an Answer.
@@ -61,13 +61,13 @@ type envelope struct {
 
 // A client is the owner of a lane, as the leader knows it.
 type client struct {
-	node     cluster.NodeID
-	lane     entry.Lane
-	owed     bool              // it must be answered even if nothing has changed
-	refused  bool              // it has sent what cannot be read, so its lane must end
-	answered uint64            // the Applied of its last answer
-	state    machine.LaneState // of its last answer
-	feed
+	node      cluster.NodeID
+	lane      entry.Lane
+	answerDue bool              // it must be answered even if nothing has changed
+	refused   bool              // it has sent what cannot be read, so its lane must end
+	answered  uint64            // the Applied of its last answer
+	state     machine.LaneState // of its last answer
+	cursor
 }
 
 type batch struct {
@@ -80,17 +80,17 @@ type batch struct {
 func newLeader(r *Replica, term uint64) *leader {
 	return &leader{
 		Replica: r, term: term, deposed: make(chan struct{}), wake: make(chan struct{}, 1),
-		clients: map[entry.Origin]*client{}, couriers: map[router.QueueID]*courier{},
+		clients: map[entry.Origin]*client{}, forwarders: map[router.QueueID]*forwarder{},
 	}
 }
 
-func (l *leader) poke() {
+func (l *leader) wakeUp() {
 	work.Wake(l.wake)
 }
 
 func (l *leader) post(m envelope) {
 	l.inbox.Put(m)
-	l.poke()
+	l.wakeUp()
 }
 
 // applied notes an entry. The caller holds Replica.mu.
@@ -98,14 +98,14 @@ func (l *leader) applied(term uint64, lanes []entry.Origin) {
 	if term == l.term {
 		l.committed++
 		l.touched = append(l.touched, lanes...)
-		l.poke()
+		l.wakeUp()
 	}
 }
 
-// wakeIn asks for another turn within d. Each turn starts with no alarm, so an idle queue has no timer.
+// wakeIn asks for another turn within d. Each turn starts with none asked for, so an idle queue has no timer.
 func (l *leader) wakeIn(d time.Duration) {
-	if at := time.Now().Add(d); l.alarm.IsZero() || at.Before(l.alarm) {
-		l.alarm = at
+	if at := time.Now().Add(d); l.wakeAt.IsZero() || at.Before(l.wakeAt) {
+		l.wakeAt = at
 	}
 }
 
@@ -120,14 +120,14 @@ func (l *leader) run() {
 		case <-l.wake:
 		case <-timer.C:
 		}
-		l.alarm = time.Time{}
+		l.wakeAt = time.Time{}
 		if l.turn() != nil {
 			return // the term is over, or the replica cannot go on
 		}
-		if l.alarm.IsZero() {
+		if l.wakeAt.IsZero() {
 			timer.Stop()
 		} else {
-			timer.Reset(time.Until(l.alarm))
+			timer.Reset(time.Until(l.wakeAt))
 		}
 	}
 }
@@ -154,7 +154,7 @@ func (l *leader) turn() error {
 	if err := l.propose(committed, applied); err != nil || committed == 0 {
 		return err
 	}
-	l.feedClients()
+	l.deliver()
 	l.sendDeadLetters()
 	return nil
 }
@@ -164,12 +164,12 @@ func (l *leader) receive(m envelope) {
 	case *frame.Attach:
 		if old := l.clients[f.Lane.Origin]; old == nil || !f.Lane.Before(old.lane) {
 			c := l.attach(m.from, f.Lane)
-			c.owed, c.feed = true, feed{next: f.From, inline: f.Inline, hungry: true}
+			c.answerDue, c.cursor = true, cursor{next: f.From, inline: f.Inline, pending: true}
 		}
 	case *frame.Commands:
 		l.accept(m.from, f)
 	case *frame.Answer:
-		l.courierAnswered(m.sender, f.Answer)
+		l.targetAnswered(m.sender, f.Answer)
 	}
 }
 
@@ -198,12 +198,12 @@ func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
 	wanted := l.queue.Wants(&b)
 	l.mu.Unlock()
 	if !wanted {
-		c.owed = true
+		c.answerDue = true
 		return
 	}
 	next := batch{origin: b.Lane.Origin, data: f.Batch, bodies: b.Bodies()}
 	if f.OnlyAcks {
-		next.due = time.Now().Add(ackPatience)
+		next.due = time.Now().Add(ackDelay)
 	}
 	l.backlog = append(l.backlog, next)
 }
@@ -211,7 +211,7 @@ func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
 // refuse ends the lane of a batch that cannot be read. Its owner would otherwise wait for good, since no
 // later command may overtake that batch. A queue's own lane cannot end, and sends its dead letters again.
 func (l *leader) refuse(lane entry.Lane, err error) {
-	l.complain("a node sent commands that this one cannot read", err)
+	l.logFault("a node sent commands that this one cannot read", err)
 	if c := l.clients[lane.Origin]; c != nil && c.lane == lane && lane.Queue == 0 {
 		c.refused = true
 	}
@@ -221,19 +221,19 @@ func (l *leader) refuse(lane entry.Lane, err error) {
 func (l *leader) answer(touched []entry.Origin) {
 	for _, origin := range touched {
 		if c := l.clients[origin]; c != nil {
-			c.hungry, c.owed = origin.Queue == 0, c.owed || origin.Queue != 0
+			c.pending, c.answerDue = origin.Queue == 0, c.answerDue || origin.Queue != 0
 		}
 	}
 	for _, c := range l.clients {
 		l.mu.Lock()
 		a := l.queue.Answer(c.lane)
-		news := l.err == nil && (c.owed || c.lane.Queue == 0 && (a.Applied != c.answered || a.State != c.state))
+		news := l.err == nil && (c.answerDue || c.lane.Queue == 0 && (a.Applied != c.answered || a.State != c.state))
 		if news {
 			a.Replies = slices.Clone(a.Replies)
 		}
 		l.mu.Unlock()
 		if news {
-			c.owed, c.answered, c.state = false, a.Applied, a.State
+			c.answerDue, c.answered, c.state = false, a.Applied, a.State
 			l.host.Send(c.node, l.id, &frame.Answer{Lane: c.lane, Answer: a})
 			if c.lane.Queue != 0 {
 				delete(l.clients, c.lane.Origin) // its next batch brings it back, if only as a repeat
@@ -265,10 +265,10 @@ func (l *leader) propose(committed, applied uint64) error {
 		l.stamp = l.host.Now()
 		l.proposed++
 		if own != nil {
-			l.choresAt = l.proposed
+			l.maintenanceAt = l.proposed
 		}
 		// The index is short by raft's own entries, if any are uncommitted.
-		l.pace.proposed(applied+l.proposed-committed, size, time.Now())
+		l.flow.proposed(applied+l.proposed-committed, size, time.Now())
 		if err := l.log.propose(entry.Encode(l.stamp.UnixMicro(), parts...)); err != nil {
 			return err
 		}
@@ -294,10 +294,10 @@ func (l *leader) holdAcks() bool {
 	return true
 }
 
-// complain logs a fault that may well come up again in every turn.
-func (l *leader) complain(what string, err error) {
-	if time.Since(l.complained) > time.Minute {
-		l.complained = time.Now()
+// logFault logs a fault that may well come up again in every turn.
+func (l *leader) logFault(what string, err error) {
+	if time.Since(l.loggedAt) > time.Minute {
+		l.loggedAt = time.Now()
 		l.host.Logger().Error(what, "queue", l.id, "error", err)
 	}
 }

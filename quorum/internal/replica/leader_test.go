@@ -42,13 +42,14 @@ var benchLane = entry.Lane{Origin: entry.Origin{Node: 1}, Incarnation: 1}
 
 func newBench(t *testing.T) *bench {
 	b := &bench{t: t}
-	b.router = router.New(b)
+	b.router = router.Mount(b, b)
 	return b
 }
 
 func (b *bench) Mount(_ string, s cluster.Section)           { b.section = s }
 func (*bench) Barrier(context.Context) error                 { return nil }
 func (*bench) AwaitLease(context.Context) error              { return nil }
+func (*bench) Require(cluster.Feature) error                 { return nil }
 func (*bench) Leased() bool                                  { return true }
 func (*bench) ID() cluster.NodeID                            { return 1 }
 func (*bench) Now() time.Time                                { return time.Now() }
@@ -98,18 +99,19 @@ func (b *bench) declare(name string, arguments ...field.Entry) *benchQueue {
 	q.leader.Store(newLeader(&q.Replica, 1))
 	q.Receive(1, q.id, &frame.Attach{Lane: benchLane, From: 1})
 	b.queues = append(b.queues, q)
-	b.settle()
+	b.runLeaders()
 	return q
 }
 
-// settle gives the leaders turns until none asks for one.
-func (b *bench) settle() {
+// runLeaders gives the leaders turns until none asks for one.
+func (b *bench) runLeaders() {
 	for busy := true; busy; {
 		busy = false
 		for _, q := range b.queues {
 			if l := q.leader.Load(); len(l.wake) > 0 {
 				<-l.wake
-				if busy = true; l.turn() != nil {
+				busy = true
+				if l.turn() != nil {
 					b.t.Fatal("a turn failed")
 				}
 			}
@@ -148,7 +150,7 @@ func (q *benchQueue) batch(bodies []string, commands ...entry.Command) []byte {
 
 func (b *bench) send(q *benchQueue, bodies []string, commands ...entry.Command) {
 	q.Receive(1, q.id, &frame.Commands{Batch: q.batch(bodies, commands...)})
-	b.settle()
+	b.runLeaders()
 }
 
 // fill publishes four messages, and loses the entry of the middle two.
@@ -191,7 +193,8 @@ func TestConsumerGetsPastLostMessages(t *testing.T) {
 		}
 		var listed []string
 		for l, err := range list {
-			if listed = append(listed, string(l.Content.Body)); err != nil {
+			listed = append(listed, string(l.Content.Body))
+			if err != nil {
 				t.Error(err)
 			}
 		}
@@ -224,9 +227,9 @@ func TestLettersGetPastLostMessages(t *testing.T) {
 	}
 }
 
-// An entry can be applied between a leader's answer and its feed. A frame that then covered the get's
+// An entry can be applied between a leader's answer and its deliveries. A frame that then covered the get's
 // delivery, without holding it, would let the get return with no message.
-func TestGetIsNotFedOnceItsQueueHasClosed(t *testing.T) {
+func TestGetGetsNoFrameOnceItsQueueHasClosed(t *testing.T) {
 	b := newBench(t)
 	q := b.declare("q")
 	b.send(q, []string{"m"})
@@ -237,8 +240,9 @@ func TestGetIsNotFedOnceItsQueueHasClosed(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	l.feedClients()
-	if b.settle(); len(q.frames) > 0 || q.answer.State != machine.Closed {
+	l.deliver()
+	b.runLeaders()
+	if len(q.frames) > 0 || q.answer.State != machine.Closed {
 		t.Errorf("got %d frames, and %+v", len(q.frames), q.answer)
 	}
 }
@@ -251,7 +255,7 @@ func TestAcksWaitForAnEntryOnlyWhileTheyReleaseNothing(t *testing.T) {
 		ack := func() {
 			acked++
 			q.Receive(1, q.id, &frame.Commands{Batch: q.batch(nil, &entry.Settle{Outcome: entry.Ack, First: acked, Count: 1}), OnlyAcks: true})
-			b.settle()
+			b.runLeaders()
 		}
 		want := func(when string, entries, unacked uint64) {
 			t.Helper()
@@ -270,10 +274,10 @@ func TestAcksWaitForAnEntryOnlyWhileTheyReleaseNothing(t *testing.T) {
 		want("after a publish", before+2, 1)
 
 		ack()
-		time.Sleep(time.Until(q.leader.Load().alarm))
+		time.Sleep(time.Until(q.leader.Load().wakeAt))
 		q.Wake()
-		b.settle()
-		want("at the alarm", before+3, 0)
+		b.runLeaders()
+		want("at the deadline", before+3, 0)
 	})
 }
 
@@ -298,7 +302,7 @@ func TestUnreadableBatchEndsItsLane(t *testing.T) {
 			b.send(q, before)
 		}
 		q.Receive(1, q.id, &frame.Commands{Batch: q.withUnknownCommand()})
-		b.settle()
+		b.runLeaders()
 		if stats, _ := q.Stats(); q.answer.State != machine.Ended || stats.Ready != uint64(len(before)) {
 			t.Errorf("%s: the answer is %+v, and the queue has %+v", name, q.answer, stats)
 		}
@@ -325,5 +329,8 @@ func TestReplicaStopsAtAnEntryThatItCannotApply(t *testing.T) {
 	}
 	if _, _, err := q.List(Query{After: 1}); err == nil {
 		t.Error("it listed its messages")
+	}
+	if _, err := (&fsm{Replica: Replica{queue: q.queue, err: q.Err()}}).Snapshot(); err == nil {
+		t.Error("it gave a snapshot")
 	}
 }

@@ -28,8 +28,8 @@ func NewMemory(host Host, id router.QueueID) *Memory {
 
 // Start makes it lead.
 func (m *Memory) Start() {
-	m.office.Lock()
-	defer m.office.Unlock()
+	m.leadership.Lock()
+	defer m.leadership.Unlock()
 	m.lead(1)
 }
 

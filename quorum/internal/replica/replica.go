@@ -75,10 +75,10 @@ type Replica struct {
 	// pinned is what the last snapshot refers to, and released what has died since: both in bytes.
 	pinned, released uint64
 
-	office  sync.Mutex // held while the leader is replaced
-	leader  atomic.Pointer[leader]
-	stopped bool
-	leaders sync.WaitGroup
+	leadership sync.Mutex // held while the leader is replaced
+	leader     atomic.Pointer[leader]
+	stopped    bool
+	leaders    sync.WaitGroup
 }
 
 // apply folds in a committed entry, and returns the entries that are no longer needed.
@@ -138,8 +138,8 @@ func (r *Replica) lead(term uint64) {
 
 // retire ends the replica's leadership for good. Its goroutine may take until the log stops to leave.
 func (r *Replica) retire() {
-	r.office.Lock()
-	defer r.office.Unlock()
+	r.leadership.Lock()
+	defer r.leadership.Unlock()
 	r.stopped = true
 	r.lead(0)
 }
@@ -162,7 +162,7 @@ func (r *Replica) Receive(from cluster.NodeID, sender router.QueueID, f frame.Fr
 // Wake makes the leader look at the metadata and at its peers again.
 func (r *Replica) Wake() {
 	if l := r.leader.Load(); l != nil {
-		l.poke()
+		l.wakeUp()
 	}
 }
 

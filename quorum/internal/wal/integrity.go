@@ -27,10 +27,6 @@ const (
 var (
 	// ErrSuspect means that a replica may have lost records that it had synced.
 	ErrSuspect = errors.New("the replica may have lost synced records")
-	// ErrDoubted is ErrSuspect.
-	//
-	// Deprecated: use ErrSuspect.
-	ErrDoubted = ErrSuspect
 	// ErrBroken means that a replica has lost records without which it cannot run.
 	ErrBroken = errors.New("the replica has lost its state, its snapshot or entries after that")
 )

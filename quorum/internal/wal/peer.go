@@ -17,13 +17,6 @@ type Want struct {
 	Whole bool
 }
 
-// Lend is ReadForPeer.
-//
-// Deprecated: use ReadForPeer.
-func (l *Log) Lend(want Want, applied func(Key) uint64) ([]byte, error) {
-	return l.ReadForPeer(want, applied)
-}
-
 // ReadForPeer returns a good copy of what a peer wants, from any replica of the group here, running or not.
 // applied tells how far a replica is known to be committed. The error is ErrUnneeded, ErrLost if the copy
 // here is damaged too, or ErrNoBody if there is none; any other leaves that open. It never asks peers in turn.

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// race has a leader propose a GiB as fast as its pace allows, to a follower that stores an entry in
+// race has a leader propose a GiB as fast as its flow control allows, to a follower that stores an entry in
 // each step. It returns the most bytes that the follower lacked, and how long the leader waited in all.
 func race(entryBytes int, step time.Duration) (lacked int, waited time.Duration) {
-	var p pace
+	var p flowControl
 	began, stored := time.Unix(1, 0), uint64(0)
 	within := func(from, to uint64) bool { return from <= stored && stored < to }
 	for index := uint64(1); index <= uint64(1<<30/entryBytes); index++ {
@@ -24,7 +24,7 @@ func race(entryBytes int, step time.Duration) (lacked int, waited time.Duration)
 
 func TestAFollowerThatIsALittleSlowIsKeptClose(t *testing.T) {
 	for _, size := range []int{300 << 10, 1 << 20, 16 << 20} {
-		if lacked, _ := race(size, timeFor(size)/2); lacked > 2*(strideBytes+size) {
+		if lacked, _ := race(size, timeFor(size)/2); lacked > 2*(windowBytes+size) {
 			t.Errorf("with entries of %d bytes it lacked %d", size, lacked)
 		}
 	}
@@ -32,7 +32,7 @@ func TestAFollowerThatIsALittleSlowIsKeptClose(t *testing.T) {
 
 func TestAFollowerThatCrawlsCostsOnePause(t *testing.T) {
 	for _, size := range []int{300 << 10, 1 << 20, 16 << 20, 256 << 20} {
-		if _, waited := race(size, time.Hour); waited > timeFor(strideBytes+size)+time.Millisecond || waited > time.Second {
+		if _, waited := race(size, time.Hour); waited > timeFor(windowBytes+size)+time.Millisecond || waited > time.Second {
 			t.Errorf("with entries of %d bytes the leader waited %v", size, waited)
 		}
 	}

@@ -15,16 +15,16 @@ import (
 
 const (
 	// A batch of dead letters holds at most so many, and stops at so many bytes.
-	parcelLetters = 1024
-	parcelBytes   = 256 << 10
+	batchLetters = 1024
+	batchBytes   = 256 << 10
 	// An unanswered batch is sent again after resendPause. One that found its target full, or without a
 	// leader, is after a pause that doubles from fullPause up to the same.
 	resendPause = 500 * time.Millisecond
 	fullPause   = 5 * time.Millisecond
 )
 
-// A courier takes dead letters to one target, a batch at a time.
-type courier struct {
+// A forwarder takes dead letters to one target, a batch at a time.
+type forwarder struct {
 	committed uint64 // by the target
 	sent      uint64 // the last number in the batch that is out
 	closed    bool
@@ -34,12 +34,12 @@ type courier struct {
 }
 
 // gather collects one batch's worth. The caller holds Replica.mu.
-func gather(letters iter.Seq[machine.Parcel], limit int) (list []machine.Parcel) {
+func gather(letters iter.Seq[machine.PendingForward], limit int) (list []machine.PendingForward) {
 	var bytes uint64
 	for letter := range letters {
 		list = append(list, letter)
 		bytes += uint64(letter.Size)
-		if len(list) == limit || bytes >= parcelBytes {
+		if len(list) == limit || bytes >= batchBytes {
 			break
 		}
 	}
@@ -47,14 +47,14 @@ func gather(letters iter.Seq[machine.Parcel], limit int) (list []machine.Parcel)
 }
 
 // deadLetter returns a message with its death recorded, and addressed to the queue's dead-letter exchange.
-func deadLetter(m message.Message, record *router.Queue, letter machine.Parcel) (message.Message, error) {
+func deadLetter(m message.Message, record *router.Queue, letter machine.PendingForward) (message.Message, error) {
 	s := &record.Settings
 	to := message.Destination{Exchange: s.DeadLetterExchange, RoutingKey: s.DeadLetterKey, HasRoutingKey: s.HasDeadLetterKey}
 	return m.DeadLetter(record.Name, letter.Reason.String(), time.UnixMicro(letter.Time), to)
 }
 
 // routeOf finds where a letter goes.
-func routeOf(reader *Reader, view *router.View, record *router.Queue, letter machine.Parcel) (route entry.Route, err error) {
+func routeOf(reader *Reader, view *router.View, record *router.Queue, letter machine.PendingForward) (route entry.Route, err error) {
 	m, err := reader.message(letter.Message)
 	if err != nil {
 		return route, err
@@ -86,9 +86,9 @@ func routeOf(reader *Reader, view *router.View, record *router.Queue, letter mac
 	return route, nil
 }
 
-// pack adds a letter to a batch for its target. A header that would have been refused from a publisher is
+// addLetter adds a letter to a batch for its target. A header that would have been refused from a publisher is
 // only ignored here. A letter has no de-duplication key: a retry that comes back is no duplicate of itself.
-func pack(b *entry.Builder, reader *Reader, record *router.Queue, letter machine.Parcel) error {
+func addLetter(b *entry.Builder, reader *Reader, record *router.Queue, letter machine.PendingForward) error {
 	m, err := reader.message(letter.Message)
 	if err != nil {
 		return err
@@ -107,12 +107,12 @@ func pack(b *entry.Builder, reader *Reader, record *router.Queue, letter machine
 		return err
 	}
 	publish := entry.Publish{BodyBytes: uint32(len(m.Body))}
-	publish.Traits, _ = headers.Traits(&properties)
+	publish.Attributes, _ = headers.Traits(&properties)
 	if letter.Delayed {
 		publish.Delay, m, _ = headers.Delay(m, &properties)
 	}
 	if letter.Verb != 0 { // its header may name a time from which an operator has since released it
-		publish.DeliverAt, publish.Past.Failures = letter.Due, letter.Failures
+		publish.DeliverAt, publish.History.Failures = letter.Due, letter.Failures
 	}
 	b.Add(&publish)
 	b.AddMessage(&m)
@@ -127,16 +127,16 @@ func (l *leader) addressDeadLetters(b *entry.Builder, view *router.View, record 
 	}
 	l.mu.Lock()
 	after, unaddressed := l.queue.Unaddressed()
-	letters := gather(unaddressed, parcelLetters)
+	letters := gather(unaddressed, batchLetters)
 	l.mu.Unlock()
 
 	command, reader := entry.Address{After: after}, l.Reader()
 	for _, letter := range letters {
 		route, err := routeOf(reader, view, record, letter)
 		if errors.Is(err, ErrLost) {
-			l.mourn(letter.Message)
+			l.logLoss(letter.Message)
 		} else if err != nil {
-			l.complain("a dead letter cannot be read", err)
+			l.logFault("a dead letter cannot be read", err)
 			l.wakeIn(retryPause)
 			break
 		}
@@ -147,17 +147,17 @@ func (l *leader) addressDeadLetters(b *entry.Builder, view *router.View, record 
 	}
 }
 
-// noteForwarded commits what the couriers have learnt. The caller holds Replica.mu.
+// noteForwarded commits what the forwarders have learnt. The caller holds Replica.mu.
 func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
 	for link := range l.queue.Links() {
 		target := router.QueueID(link.Target)
 		removed := view.Removed(target)
 		done := entry.Forwarded{Target: link.Target, Through: link.Committed, Closed: removed, Removed: removed}
-		if c := l.couriers[target]; c != nil {
+		if c := l.forwarders[target]; c != nil {
 			done.Through, done.Closed = max(link.Committed, c.committed), removed || c.closed
 		}
 		if removed {
-			delete(l.couriers, target)
+			delete(l.forwarders, target)
 		}
 		if removed || done.Through > link.Committed || done.Closed && link.Pending > 0 {
 			b.Add(&done)
@@ -168,7 +168,7 @@ func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
 func (l *leader) sendDeadLetters() {
 	type load struct {
 		target  router.QueueID
-		letters []machine.Parcel
+		letters []machine.PendingForward
 	}
 	var loads []load
 	l.mu.Lock()
@@ -177,13 +177,13 @@ func (l *leader) sendDeadLetters() {
 			continue
 		}
 		target := router.QueueID(link.Target)
-		c := l.couriers[target]
+		c := l.forwarders[target]
 		if c == nil {
 			if l.host.View().Removed(target) {
 				continue
 			}
-			c = &courier{limit: parcelLetters, pause: fullPause}
-			l.couriers[target] = c
+			c = &forwarder{limit: batchLetters, pause: fullPause}
+			l.forwarders[target] = c
 		}
 		c.committed = max(c.committed, link.Committed)
 		if wait := time.Until(c.notBefore); wait > 0 {
@@ -194,8 +194,8 @@ func (l *leader) sendDeadLetters() {
 	}
 	l.mu.Unlock()
 	for _, each := range loads {
-		c, pause := l.couriers[each.target], resendPause
-		if !l.sendParcel(each.target, c, each.letters) {
+		c, pause := l.forwarders[each.target], resendPause
+		if !l.sendBatch(each.target, c, each.letters) {
 			pause, c.pause = c.pause, min(2*c.pause, resendPause)
 		}
 		c.notBefore = time.Now().Add(pause)
@@ -203,7 +203,7 @@ func (l *leader) sendDeadLetters() {
 	}
 }
 
-func (l *leader) sendParcel(target router.QueueID, c *courier, letters []machine.Parcel) bool {
+func (l *leader) sendBatch(target router.QueueID, c *forwarder, letters []machine.PendingForward) bool {
 	node, record := l.host.Leader(target), l.host.View().QueueByID(l.id)
 	if node == 0 || record == nil {
 		return false
@@ -211,11 +211,11 @@ func (l *leader) sendParcel(target router.QueueID, c *courier, letters []machine
 	var b entry.Builder
 	reader := l.Reader()
 	for _, letter := range letters {
-		if err := pack(&b, reader, record, letter); errors.Is(err, ErrLost) {
-			l.mourn(letter.Message)
+		if err := addLetter(&b, reader, record, letter); errors.Is(err, ErrLost) {
+			l.logLoss(letter.Message)
 			b.Add(&entry.Mark{}) // it has its number already, and a lane allows no gap
 		} else if err != nil {
-			l.complain("a dead letter cannot be read", err)
+			l.logFault("a dead letter cannot be read", err)
 			return false
 		}
 	}
@@ -225,8 +225,8 @@ func (l *leader) sendParcel(target router.QueueID, c *courier, letters []machine
 	return true
 }
 
-func (l *leader) courierAnswered(target router.QueueID, a machine.Answer) {
-	c := l.couriers[target]
+func (l *leader) targetAnswered(target router.QueueID, a machine.Answer) {
+	c := l.forwarders[target]
 	if c == nil {
 		return
 	}
@@ -236,7 +236,7 @@ func (l *leader) courierAnswered(target router.QueueID, a machine.Answer) {
 	case a.State >= machine.Closing:
 		c.closed = true
 	case c.committed >= c.sent:
-		c.limit, c.pause, c.notBefore = min(2*c.limit, parcelLetters), fullPause, time.Time{}
+		c.limit, c.pause, c.notBefore = min(2*c.limit, batchLetters), fullPause, time.Time{}
 	case a.State == machine.Stalled:
 		if taken > 0 {
 			c.pause = fullPause

@@ -10,38 +10,39 @@ import (
 )
 
 const (
-	// feedBytes is where a frame stops taking deliveries, and so bounds the reading in one turn.
-	feedBytes = 1 << 20
-	// A follower that is about to store a body is given followerPatience, and the time for its bytes, since its
-	// edge can then read it there. That is worth it from referenceBytes up, within followerLag entries or the pace.
-	followerPatience = 20 * time.Millisecond
-	referenceBytes   = 16 << 10
-	followerLag      = 2 * maxEntries
+	// frameBytes is where a frame stops taking deliveries, and so bounds the reading in one turn.
+	frameBytes = 1 << 20
+	// A node that has a replica reads bodies there, and need not be sent them. So a delivery of referenceBytes or more
+	// waits for a follower that is about to store its body: for followerTimeout plus the time to write it. A follower
+	// is about to if it is within followerLag entries, or keeps up with the flow control.
+	followerTimeout = 20 * time.Millisecond
+	referenceBytes  = 16 << 10
+	followerLag     = 2 * maxEntries
 )
 
-// A feed is how far an edge has been sent its lane's deliveries. What is on its way is bounded by the
+// A cursor is how far a node has been sent its lane's deliveries. What is on its way is bounded by the
 // consumers' credit.
-type feed struct {
+type cursor struct {
 	next    uint64
-	hungry  bool // there may be more
+	pending bool // there may be more deliveries
 	inline  bool
-	waiting time.Time // since when, for the edge's replica
+	waiting time.Time // since when the next delivery has waited for that node's replica
 	stuck   uint64    // where that replica stood when it was last waited for in vain
 	lost    uint64    // the latest delivery that was given up
 }
 
-func (l *leader) feedClients() {
+func (l *leader) deliver() {
 	for _, c := range l.clients {
-		if c.hungry && !l.host.Congested(c.node, l.id) {
-			l.feedClient(c)
+		if c.pending && !l.host.Congested(c.node, l.id) {
+			l.deliverTo(c)
 		}
 	}
 }
 
-func (l *leader) feedClient(c *client) {
+func (l *leader) deliverTo(c *client) {
 	f, bytes, stream := l.nextDeliveries(c)
 	if f == nil {
-		c.hungry = false
+		c.pending = false
 		return
 	}
 	reader := l.Reader()
@@ -65,7 +66,7 @@ func (l *leader) feedClient(c *client) {
 			d.Body, err = reader.Read(d.Message)
 		}
 		if stream && errors.Is(err, ErrLost) {
-			l.complain("a stream's reader skips messages of which no replica has a good copy", err)
+			l.logFault("a stream's reader skips messages of which no replica has a good copy", err)
 			d.Message, err = 0, nil
 		}
 		if err != nil {
@@ -80,10 +81,10 @@ func (l *leader) feedClient(c *client) {
 	l.host.Send(c.node, l.id, f)
 	c.next, c.waiting = f.Through+1, time.Time{}
 	l.mu.Lock()
-	c.hungry = l.queue.Delivered(c.lane) >= c.next
+	c.pending = l.queue.Delivered(c.lane) >= c.next
 	l.mu.Unlock()
-	if c.hungry {
-		l.poke()
+	if c.pending {
+		l.wakeUp()
 	}
 }
 
@@ -99,7 +100,7 @@ func (l *leader) nextDeliveries(c *client) (f *frame.Deliveries, bytes uint64, s
 	}
 	f.Items = make([]frame.Delivery, 0, min(f.Through-f.From+1, 1024))
 	for d := range l.queue.Deliveries(c.lane, c.next) {
-		if bytes >= feedBytes {
+		if bytes >= frameBytes {
 			f.Through = d.Number - 1
 			break
 		}
@@ -111,13 +112,13 @@ func (l *leader) nextDeliveries(c *client) (f *frame.Deliveries, bytes uint64, s
 
 // waitForFollower reports whether to hold a delivery back until the edge's replica has its entry.
 func (l *leader) waitForFollower(c *client, stored, index uint64, bytes int) bool {
-	if stored == 0 || stored == c.stuck || index-stored > followerLag && !l.pace.keptBy(stored) {
+	if stored == 0 || stored == c.stuck || index-stored > followerLag && !l.flow.keepsUp(stored) {
 		return false
 	}
 	if c.waiting.IsZero() {
 		c.waiting = time.Now()
 	}
-	left := followerPatience + timeFor(bytes) - time.Since(c.waiting)
+	left := followerTimeout + timeFor(bytes) - time.Since(c.waiting)
 	if left <= 0 {
 		c.stuck = stored
 		return false
@@ -125,7 +126,7 @@ func (l *leader) waitForFollower(c *client, stored, index uint64, bytes int) boo
 	l.wakeIn(left)
 	l.awaitsFollower.Store(true)
 	if l.log.stored(c.node) > stored {
-		l.poke() // it has just arrived, unnoticed
+		l.wakeUp() // it has just arrived, unnoticed
 	}
 	return true
 }
@@ -134,7 +135,7 @@ func (l *leader) waitForFollower(c *client, stored, index uint64, bytes int) boo
 // has died since.
 func (l *leader) unreadable(c *client, items []frame.Delivery, err error) {
 	if errors.Is(err, ErrLost) {
-		l.giveUp(c, items)
+		l.dropLost(c, items)
 		return
 	}
 	number := items[0].Number
@@ -143,29 +144,29 @@ func (l *leader) unreadable(c *client, items []frame.Delivery, err error) {
 	defer l.mu.Unlock()
 	for d := range l.queue.Deliveries(c.lane, number) {
 		if _, _, retained := l.queue.Locate(d.Offset); d.Number == number && (d.Message != 0 || retained) {
-			l.complain("a message cannot be read, and holds up its consumer", err)
+			l.logFault("a message cannot be read, and holds up its consumer", err)
 		}
 		break
 	}
 }
 
-// giveUp has the queue drop the first of items, whose entry is lost, and the others from that entry. The
-// feed goes on when that is committed.
-func (l *leader) giveUp(c *client, items []frame.Delivery) {
+// dropLost has the queue drop the first of items, whose entry is lost, and the others from that entry. The
+// deliveries go on when that is committed.
+func (l *leader) dropLost(c *client, items []frame.Delivery) {
 	for _, d := range items {
 		if d.Message.Index() != items[0].Message.Index() {
 			break
 		}
 		if d.Number > c.lost {
 			c.lost, l.losses = d.Number, append(l.losses, entry.Lose{Lane: c.lane, Delivery: d.Number})
-			l.mourn(d.Message)
-			l.poke()
+			l.logLoss(d.Message)
+			l.wakeUp()
 		}
 	}
 }
 
-// mourn logs a message that is about to be dropped.
-func (l *leader) mourn(id entry.ID) {
+// logLoss logs a message that is about to be dropped.
+func (l *leader) logLoss(id entry.ID) {
 	if record := l.host.View().QueueByID(l.id); record != nil {
 		l.host.Logger().Error("a message is lost: no replica has a good copy",
 			"vhost", record.Vhost, "queue", record.Name, "entry", id.Index(), "position", id.Position())
@@ -226,7 +227,7 @@ func (l *leader) seekReaders(b *entry.Builder) {
 	for _, s := range seekers {
 		p := pager{replica: l.Replica, reader: l.Reader()}
 		if _, err := p.find(s.Seek.Offset); err != nil && !errors.Is(err, ErrLost) {
-			l.complain("a page of a stream's index cannot be read", err)
+			l.logFault("a page of a stream's index cannot be read", err)
 			l.wakeIn(retryPause)
 			continue
 		}

@@ -19,13 +19,13 @@ const (
 	removalPause = time.Second
 )
 
-// chores is the state behind the commands that a leader proposes by itself.
-type chores struct {
-	choresAt uint64    // the proposal that carried the latest of them
-	stamp    time.Time // of the latest proposal
-	closedAt time.Time
-	removing bool
-	losses   []entry.Lose
+// maintenance is the state behind the commands that a leader proposes by itself.
+type maintenance struct {
+	maintenanceAt uint64    // the proposal that carried the latest of them
+	stamp         time.Time // of the latest proposal
+	closedAt      time.Time
+	removing      bool
+	losses        []entry.Lose
 }
 
 // ownBatch returns the leader's own commands that are due, or else whether an empty entry is. It
@@ -33,7 +33,7 @@ type chores struct {
 func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 	view := l.host.View()
 	record := view.QueueByID(l.id)
-	if committed < l.choresAt || record == nil {
+	if committed < l.maintenanceAt || record == nil {
 		return nil, false
 	}
 	var b entry.Builder
@@ -72,7 +72,7 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 	return nil, timed && l.proposed == committed && l.due(deadline)
 }
 
-// due reports whether it is time for the entry that a deadline asks for, or sets the alarm for it.
+// due reports whether it is time for the entry that a deadline asks for, or asks for a turn then.
 func (l *leader) due(deadline int64) bool {
 	now := l.host.Now()
 	wait := time.Duration(min(deadline-now.UnixMicro(), maxSleep.Microseconds())) * time.Microsecond
