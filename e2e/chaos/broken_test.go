@@ -3,19 +3,14 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/warrenmq/warren/e2e/chaos/internal/history"
+	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
 // A patch puts code in front of the one place in a source file that holds the anchor.
@@ -57,43 +52,19 @@ func TestCheckerCatchesBrokenBrokers(t *testing.T) {
 	}
 }
 
-// buildBroken builds warren with patched copies laid over its sources, which stay as they are.
+// buildBroken builds warren with every defect.
 func buildBroken(t *testing.T) (binary string) {
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	dir, overlay := t.TempDir(), map[string]string{}
+	var patches []testcluster.Patch
+	imported := map[string]bool{}
 	for _, defect := range defects {
 		for _, p := range defect.patches {
-			path, err := filepath.Abs(filepath.Join("..", "..", p.file))
-			check(err)
-			source, err := os.ReadFile(cmp.Or(overlay[path], path))
-			check(err)
-			text := string(source)
-			if strings.Count(text, p.anchor) != 1 {
-				t.Fatalf("%s has changed: it must hold %q once, for the defect %s", p.file, p.anchor, defect.name)
+			if !imported[p.file] {
+				imported[p.file] = true
+				patches = append(patches, testcluster.Patch{File: p.file, Old: "\nimport ", New: "\nimport environment \"os\"\nimport "})
 			}
-			if overlay[path] == "" {
-				overlay[path] = filepath.Join(dir, fmt.Sprint(len(overlay), ".go"))
-				text = strings.Replace(text, "\nimport ", "\nimport environment \"os\"\nimport ", 1)
-				text += fmt.Sprintf("\nvar defect = environment.Getenv(\"DEFECT\") == %q\n", defect.name)
-			}
-			check(os.WriteFile(overlay[path], []byte(strings.Replace(text, p.anchor, p.code+"\n"+p.anchor, 1)), 0o600))
+			condition := fmt.Sprintf("if environment.Getenv(%q) == %q", "DEFECT", defect.name)
+			patches = append(patches, testcluster.Patch{File: p.file, Old: p.anchor, New: strings.Replace(p.code, "if defect", condition, 1) + "\n" + p.anchor})
 		}
 	}
-	text, err := json.Marshal(map[string]any{"Replace": overlay})
-	check(err)
-	check(os.WriteFile(filepath.Join(dir, "overlay.json"), text, 0o600))
-	// With the flags of the sound broker's build, it compiles only what the patches reach.
-	binary = filepath.Join(dir, "warren")
-	info, _ := debug.ReadBuildInfo()
-	race := fmt.Sprint("-race=", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
-	build := exec.Command("go", "build", race, "-buildvcs=false", "-overlay", filepath.Join(dir, "overlay.json"), "-o", binary, "../../cmd/warren")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	return binary
+	return testcluster.BuildPatched(t, patches...)
 }

@@ -33,7 +33,6 @@ func chaos(t *testing.T, binary string, env []string, args ...string) (output st
 }
 
 func survives(t *testing.T, args ...string) {
-	t.Parallel()
 	binary, err := testcluster.Binary()
 	if err != nil {
 		t.Fatal(err)
@@ -45,11 +44,18 @@ func survives(t *testing.T, args ...string) {
 
 // The short run leaves out full disks, which need a user namespace that not every machine allows.
 func TestShortRun(t *testing.T) {
+	t.Parallel()
 	survives(t, "-seed", "1", "-round", "16s", "-faults", "kill,kill-majority,kill-all,sigterm,freeze,wipe,halves,isolate-leader,bridge,one-way,slow")
 }
 
 // With other brokers, flapping links have left a prefetch window unacked for good, held by nobody. Here
 // every message must reach a consumer that stays connected, and then no queue or channel may count any.
 func TestFlappingLinksStrandNoDelivery(t *testing.T) {
+	t.Parallel()
 	survives(t, "-seed", "3", "-round", "12s", "-faults", "flapping")
+}
+
+// It takes both cores, so it runs before the parallel tests and not beside them.
+func TestShortRunUnderHeavyLoad(t *testing.T) {
+	survives(t, "-seed", "5", "-round", "10s", "-heavy", "-faults", "freeze,kill,halves,isolate-leader")
 }

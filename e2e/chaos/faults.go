@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/e2e/chaos/internal/schedule"
-	"github.com/warrenmq/warren/e2e/chaos/internal/workload"
 )
 
 // inflict takes the steps of a schedule. Time that a step takes delays the rest, so faults overlap in
@@ -37,7 +36,7 @@ func (r *round) begin(f *schedule.Fault) (undo func()) {
 	if f.Kind.Destroys() {
 		r.awaitHealing()
 	}
-	if queues := workload.Queues(); f.AtLeader {
+	if queues := r.clients.Queues(); f.AtLeader {
 		if leader, ok := r.leader(queues[random.IntN(len(queues))]); ok {
 			f.Promote(leader)
 		}

@@ -22,11 +22,11 @@ import (
 )
 
 type options struct {
-	duration, round time.Duration
-	seed            uint64
-	kinds           []schedule.Kind
-	binary, logs    string
-	keepGoing       bool
+	duration, round  time.Duration
+	seed             uint64
+	kinds            []schedule.Kind
+	binary, logs     string
+	keepGoing, heavy bool
 }
 
 func main() {
@@ -38,6 +38,7 @@ func main() {
 	flag.StringVar(&o.binary, "binary", "", "`path` of a warren binary (default: build one)")
 	flag.StringVar(&o.logs, "logs", "", "`folder` in which a failed round's logs, history and data are kept (default: the temporary one)")
 	flag.BoolVar(&o.keepGoing, "keep-going", false, "go on after a round has failed")
+	flag.BoolVar(&o.heavy, "heavy", false, "saturate the cluster, with a flood of small messages and 48 publishers of 1 MiB bodies")
 	flag.Parse()
 
 	if o.logs != "" {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/warrenmq/warren/e2e/chaos/internal/workload"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
@@ -128,8 +127,8 @@ func equal(replicas []replica) error {
 	return whole(replicas)
 }
 
-func empty(replicas []replica) error {
-	if r := replicas[0]; slices.Contains(workload.Queues(), r.Queue) && r.Ready+r.Unacked > 0 {
+func (r *round) empty(replicas []replica) error {
+	if first := replicas[0]; slices.Contains(r.clients.Queues(), first.Queue) && first.Ready+first.Unacked > 0 {
 		return errors.New("a queue holds messages that reach no consumer")
 	}
 	return equal(replicas)
@@ -148,10 +147,10 @@ func (r *round) awaitRecovery() {
 		if err := r.clients.Drained(); err != nil {
 			return err
 		}
-		return r.everyQueue(empty)
+		return r.everyQueue(r.empty)
 	})
 	r.await("no channel holds a delivery either", members[0].channelsEmpty)
-	r.clients.Dismiss()
+	r.clients.StopConsumers()
 
 	r.await("no replica is left of the deleted queues", func() error {
 		// Again each time, since a declare whose client has gone may yet take effect.

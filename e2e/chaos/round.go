@@ -49,7 +49,7 @@ func play(o options, seed uint64, total *tally) bool {
 	r.step(func() {
 		r.openLog(o.logs)
 		r.startCluster(faults)
-		r.startClients()
+		r.startClients(o.heavy)
 		r.inflict(faults)
 		r.awaitRecovery()
 	})
@@ -67,11 +67,12 @@ func play(o options, seed uint64, total *tally) bool {
 	seen := map[string]int{}
 	for _, violation := range r.violations {
 		rule, _, _ := strings.Cut(violation, ":")
-		if seen[rule]++; seen[rule] <= shownViolations {
+		seen[rule]++
+		if seen[rule] <= shownViolations {
 			fmt.Println("   ", violation)
 		}
 	}
-	fmt.Printf("    logs:  %s\n    again: make chaos ARGS='-seed %d -duration 0 -round %v -faults %s'\n", r.dir, seed, o.round, join(o.kinds))
+	fmt.Printf("    logs:  %s\n    again: make chaos ARGS='-seed %d -duration 0 -round %v -heavy=%t -faults %s'\n", r.dir, seed, o.round, o.heavy, join(o.kinds))
 	return false
 }
 
@@ -94,16 +95,16 @@ func (r *round) openLog(parent string) {
 	r.log = log.New(file, "", log.Ltime|log.Lmicroseconds)
 }
 
-func (r *round) startClients() {
+func (r *round) startClients(heavy bool) {
 	var err error
-	r.clients, err = workload.Start(r.seed, addresses(r.nodes), r.size)
+	r.clients, err = workload.Start(r.seed, addresses(r.nodes), r.size, heavy)
 	r.must(err)
-	r.Cleanup(r.judge)
+	r.Cleanup(r.checkHistory)
 }
 
-// judge checks the history. It does so also if the cluster never recovered, but then cannot tell a lost
+// checkHistory checks the history. It does so also if the cluster never recovered, but then cannot tell a lost
 // message from one that is stuck.
-func (r *round) judge() {
+func (r *round) checkHistory() {
 	h, drained := r.clients.Close(), r.clients.Drained() == nil && r.draining
 	for _, violation := range history.Check(h) {
 		if drained || violation.Rule != history.Lost {

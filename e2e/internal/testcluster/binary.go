@@ -49,12 +49,17 @@ func Main(run func() int) int {
 	return run()
 }
 
-// build compiles warren, with the race detector if the tests have it.
-func build(dir string) (string, error) {
-	path := filepath.Join(dir, "warren")
+// Race reports whether the tests have the race detector, and so the nodes too.
+func Race() bool {
 	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-o", path, "github.com/warrenmq/warren/cmd/warren")
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// build compiles warren into a folder.
+func build(dir string, flags ...string) (string, error) {
+	path := filepath.Join(dir, "warren")
+	flags = append(flags, fmt.Sprintf("-race=%t", Race()), "-buildvcs=false", "-o", path)
+	cmd := exec.Command("go", slices.Concat([]string{"build"}, flags, []string{"github.com/warrenmq/warren/cmd/warren"})...)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building warren: %w\n%s", err, output)
 	}

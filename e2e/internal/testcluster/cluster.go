@@ -25,6 +25,8 @@ type Node struct {
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr, DebugAddr string
 	// Flags are added to those of warren serve.
 	Flags []string
+	// Binary is the path of another warren than the one under test.
+	Binary string
 
 	t       TB
 	cluster *Cluster
@@ -104,8 +106,9 @@ func (n *Node) Launch() {
 		join = append(join, peer.GossipAddr)
 	}
 	n.Process = Command{
-		label: n.Name,
-		Env:   []string{"WARREN_CLUSTER_SECRET=" + n.Secret},
+		label:  n.Name,
+		Binary: n.Binary,
+		Env:    []string{"WARREN_CLUSTER_SECRET=" + n.Secret},
 		Args: append([]string{
 			"serve", "--name", n.Name, "--data-dir", n.DataDir,
 			"--amqp-addr", n.AMQPAddr, "--http-addr", n.HTTPAddr, "--debug-addr", n.DebugAddr,

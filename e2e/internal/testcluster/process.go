@@ -35,6 +35,8 @@ type Command struct {
 	// Dir is the working folder. Default: an empty one.
 	Dir   string
 	Stdin string
+	// Binary is the path of another warren than the one under test.
+	Binary string
 
 	label string // names the process in a test's output
 }
@@ -63,7 +65,7 @@ func (c Command) Start(t TB) *Process {
 	must(t, err)
 	defer stderr.Close()
 
-	cmd := exec.Command(path, c.Args...)
+	cmd := exec.Command(cmp.Or(c.Binary, path), c.Args...)
 	cmd.Dir = cmp.Or(c.Dir, dir)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Stdin), stdout, stderr
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WARREN_") })

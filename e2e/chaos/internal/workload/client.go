@@ -84,7 +84,8 @@ func (w *Workload) once(client string, node Node, work func(*session) error) (er
 	}
 	w.record(func(h *history.History) {
 		record := &h.Sessions[s.number]
-		if record.Closed = w.Now(); err != nil {
+		record.Closed = w.Now()
+		if err != nil {
 			record.Cause, record.Unexpected = err.Error(), unexpected(err)
 		}
 	})

@@ -91,7 +91,8 @@ func (c *consumer) gather(s *session, deliveries <-chan amqp.Delivery) (batch []
 			if !open {
 				return nil, errCancelled
 			}
-			if batch = append(batch, taken{d.DeliveryTag, c.receive(s, &d)}); enough == nil {
+			batch = append(batch, taken{d.DeliveryTag, c.receive(s, &d)})
+			if enough == nil {
 				enough = time.After(gathering)
 			}
 		case <-enough:
@@ -104,6 +105,10 @@ func (c *consumer) receive(s *session, d *amqp.Delivery) (place int) {
 	count, _ := d.Headers["x-delivery-count"].(int64)
 	if offset, ok := d.Headers["x-stream-offset"].(int64); ok {
 		c.offset = offset + 1
+	}
+	// A delivery may come before its confirm, or with none, or twice. The floor keeps that from adding up.
+	if backlog := c.backlogs[c.flow.queue]; backlog.Load() > -c.flow.traffic.backlog {
+		backlog.Add(-1)
 	}
 	record := history.Delivery{Queue: c.flow.queue, Session: s.number, Checksum: crc32.ChecksumIEEE(d.Body), Redelivered: d.Redelivered, Count: int(count)}
 	_, _ = fmt.Sscanf(d.MessageId, "%d-%d", &record.ID.Publisher, &record.ID.Sequence) // any other text names no message that was sent

@@ -13,9 +13,8 @@ import (
 
 const (
 	// window is how many messages a publisher leaves unanswered before it stops sending.
-	window       = 512
-	largestBurst = 24
-	largestBody  = 256 << 10
+	window      = 512
+	largestBody = 1 << 20
 )
 
 type publisher struct {
@@ -61,6 +60,7 @@ func (p *publisher) settle(o *outlet, confirmation amqp.Confirmation, open bool)
 	switch {
 	case open && confirmation.Ack:
 		answer = history.Confirmed
+		p.backlogs[p.flow.queue].Add(1)
 	case open:
 		answer = history.Nacked
 	case p.connected.Err() == nil:
@@ -88,18 +88,27 @@ func (p *publisher) work(s *session) error {
 			case <-next.C:
 			case <-p.surge:
 			}
-			for range min(1+p.IntN(largestBurst), window-len(o.unanswered)) {
+			for range p.burst(o) {
 				if err := p.publish(o); err != nil {
 					return err
 				}
 			}
-			next.Reset(p.between(50*time.Millisecond, 400*time.Millisecond))
+			next.Reset(p.between(p.flow.traffic.longestPause/8, p.flow.traffic.longestPause))
 		}
 		if p.IntN(3) == 0 {
 			return errCrash
 		}
 		return nil
 	})
+}
+
+// burst is how many messages to send now.
+func (p *publisher) burst(o *outlet) int {
+	t := p.flow.traffic
+	if t.backlog > 0 && p.backlogs[p.flow.queue].Load()+int64(len(o.unanswered)) > t.backlog {
+		return 0
+	}
+	return min(1+p.IntN(t.largestBurst), window-len(o.unanswered))
 }
 
 // publishLast has one node confirm one message.
@@ -114,10 +123,7 @@ func (p *publisher) publishLast(node Node) {
 }
 
 func (p *publisher) publish(o *outlet) error {
-	size := p.IntN(400)
-	if p.flow.large && p.IntN(12) == 0 {
-		size = p.IntN(largestBody)
-	}
+	size := p.flow.traffic.size(p.Rand)
 	p.id.Sequence++
 	message := amqp.Publishing{MessageId: p.id.String(), DeliveryMode: amqp.Persistent, Body: p.noise[p.IntN(largestBody):][:size]}
 	record := history.Publish{ID: p.id, Queue: p.flow.queue, Session: o.number, Checksum: crc32.ChecksumIEEE(message.Body), Sent: p.Now()}

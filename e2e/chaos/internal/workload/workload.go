@@ -1,7 +1,8 @@
 // Package workload is the clients of a run. They use the stock amqp091-go library, move to another node
 // when they lose theirs, and record all that they see.
 //
-// They work in short bursts with pauses between, so that batches form and yet the machine stays idle.
+// Under a light load they work in short bursts with pauses between, so that batches form and yet the machine
+// stays idle. A heavy load adds clients that keep it saturated.
 package workload
 
 import (
@@ -12,11 +13,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/e2e/chaos/internal/history"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // The exchange that everything is published to, and the queue that the changing bindings lead to.
@@ -31,21 +34,52 @@ type flow struct {
 	// consumers run from the start. A queue with none is drained when the faults are over.
 	publishers, consumers int
 	shared, stream        bool
-	// large says that some bodies are, so that segments fill and lagging replicas need snapshots.
-	large bool
+	traffic               traffic
 }
 
-var flows = []flow{
-	{queue: "ordered", publishers: 2, consumers: 2, large: true},
-	{queue: "shared", publishers: 1, consumers: 3, shared: true, arguments: amqp.Table{"x-quorum-initial-group-size": 5}},
-	{queue: "backlog", publishers: 1},
-	{queue: "dead-letters", through: "expiring", publishers: 1, consumers: 1},
-	{queue: "stream", publishers: 1, consumers: 1, stream: true},
+// traffic is how each of a flow's publishers sends.
+type traffic struct {
+	size         func(*rand.Rand) int // of a body
+	largestBurst int
+	longestPause time.Duration // between bursts
+	// backlog, if not 0, is how many confirmed messages may wait for a consumer. Beyond it bursts are left
+	// out, so that slow consumers do not let the disks fill.
+	backlog int64
+}
+
+var (
+	small = traffic{size: func(r *rand.Rand) int { return r.IntN(400) }, largestBurst: 24, longestPause: 400 * time.Millisecond}
+	// Some bodies are large, so that segments fill and lagging replicas need snapshots.
+	mixed = traffic{largestBurst: small.largestBurst, longestPause: small.longestPause, size: func(r *rand.Rand) int {
+		if r.IntN(12) == 0 {
+			return r.IntN(256 << 10)
+		}
+		return small.size(r)
+	}}
+	flood = traffic{size: small.size, largestBurst: window, longestPause: 8 * time.Millisecond, backlog: 20_000}
+	bulk  = traffic{size: func(*rand.Rand) int { return largestBody }, largestBurst: 16, longestPause: 8 * time.Second, backlog: 16}
+)
+
+// heavyFlows never let up. In a surge they send more to each node than its links hold.
+func heavyFlows() []flow {
+	flows := []flow{{queue: "flood", publishers: 2, consumers: 4, shared: true, traffic: flood}}
+	for i := range 24 {
+		flows = append(flows, flow{queue: fmt.Sprint("bulk-", i), publishers: 2, consumers: 1, traffic: bulk})
+	}
+	return flows
+}
+
+var lightFlows = []flow{
+	{queue: "ordered", publishers: 2, consumers: 2, traffic: mixed},
+	{queue: "shared", publishers: 1, consumers: 3, shared: true, traffic: small, arguments: amqp.Table{"x-quorum-initial-group-size": 5}},
+	{queue: "backlog", publishers: 1, traffic: small},
+	{queue: "dead-letters", through: "expiring", publishers: 1, consumers: 1, traffic: small},
+	{queue: "stream", publishers: 1, consumers: 1, stream: true, traffic: small},
 }
 
 // Queues lists the queues that hold no message once the workload is drained.
-func Queues() (names []string) {
-	for _, f := range flows {
+func (w *Workload) Queues() (names []string) {
+	for _, f := range w.flows {
 		if !f.stream {
 			names = append(names, f.queue)
 		}
@@ -58,15 +92,17 @@ type Node struct{ Name, URL string }
 
 // A Workload is the clients of one cluster.
 type Workload struct {
-	nodes []Node
-	start time.Time
-	seeds *rand.Rand
-	noise []byte // bodies are cut from it
+	nodes    []Node
+	flows    []flow
+	backlogs map[string]*atomic.Int64 // by queue: confirms less deliveries
+	start    time.Time
+	seeds    *rand.Rand
+	noise    []byte // bodies are cut from it
 
 	// working ends when no more work is to be started, consuming when the consumers are to go, and
 	// connected when all sockets are to be cut.
-	working, consuming, connected context.Context
-	stopWork, dismiss, disconnect context.CancelFunc
+	working, consuming, connected       context.Context
+	stopWork, stopConsumers, disconnect context.CancelFunc
 
 	producers, consumers sync.WaitGroup
 	surges               []chan struct{}
@@ -78,21 +114,28 @@ type Workload struct {
 }
 
 // Start declares the queues and starts the clients. The first size nodes must be ready.
-func Start(seed uint64, nodes []Node, size int) (*Workload, error) {
+func Start(seed uint64, nodes []Node, size int, heavy bool) (*Workload, error) {
 	w := &Workload{nodes: nodes, start: time.Now(), seeds: rand.New(rand.NewPCG(seed, 1)), noise: make([]byte, 2*largestBody), awaited: map[history.ID]bool{}}
+	w.flows, w.backlogs = lightFlows, map[string]*atomic.Int64{}
+	if heavy {
+		w.flows = slices.Concat(lightFlows, heavyFlows())
+	}
+	for _, f := range w.flows {
+		w.backlogs[f.queue] = new(atomic.Int64)
+	}
 	for i := range w.noise {
 		w.noise[i] = byte(w.seeds.Uint32())
 	}
 	w.connected, w.disconnect = context.WithCancel(context.Background())
 	w.working, w.stopWork = context.WithCancel(w.connected)
-	w.consuming, w.dismiss = context.WithCancel(w.connected)
-	for i, f := range flows {
+	w.consuming, w.stopConsumers = context.WithCancel(w.connected)
+	for i, f := range w.flows {
 		if err := w.once("setup", nodes[i%size], f.declare); err != nil {
 			w.Close()
 			return nil, fmt.Errorf("declaring %s: %w", f.queue, err)
 		}
 	}
-	for _, f := range flows {
+	for _, f := range w.flows {
 		if !f.shared {
 			w.history.Ordered = append(w.history.Ordered, f.queue)
 		}
@@ -114,7 +157,8 @@ func Start(seed uint64, nodes []Node, size int) (*Workload, error) {
 
 func (f flow) declare(s *session) error {
 	own := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": -1, "x-single-active-consumer": !f.shared}
-	if maps.Copy(own, f.arguments); f.stream {
+	maps.Copy(own, f.arguments)
+	if f.stream {
 		own = amqp.Table{"x-queue-type": "stream"}
 	}
 	queues, entrance := map[string]amqp.Table{f.queue: own, sink: {"x-max-length": 1}}, f.queue
@@ -137,23 +181,20 @@ func (w *Workload) Now() history.Time { return time.Since(w.start) }
 // Surge makes every publisher send a burst now, so that a fault finds messages on their way.
 func (w *Workload) Surge() {
 	for _, surge := range w.surges {
-		select {
-		case surge <- struct{}{}:
-		default:
-		}
+		work.Wake(surge)
 	}
 }
 
 // Stop ends the publishing and declaring, and waits until all of it is answered. The consumers go on, and
 // no longer leave by choice: that would free whatever a queue wrongly thinks that they hold.
-func (w *Workload) Stop(patience time.Duration) error {
+func (w *Workload) Stop(timeout time.Duration) error {
 	w.stopWork()
-	return w.within(patience, "publishes or calls stay unanswered on open connections", w.producers.Wait)
+	return w.within(timeout, "publishes or calls stay unanswered on open connections", w.producers.Wait)
 }
 
 // Drain starts the consumers that were held back, and has each of the nodes confirm a last message for each queue.
-func (w *Workload) Drain(patience time.Duration, nodes []Node) error {
-	for _, f := range flows {
+func (w *Workload) Drain(timeout time.Duration, nodes []Node) error {
+	for _, f := range w.flows {
 		if f.consumers == 0 {
 			w.startConsumer(f, 0)
 		}
@@ -162,7 +203,7 @@ func (w *Workload) Drain(patience time.Duration, nodes []Node) error {
 			w.producers.Go(func() { p.publishLast(node) })
 		}
 	}
-	return w.within(patience, "a node confirms nothing", w.producers.Wait)
+	return w.within(timeout, "a node confirms nothing", w.producers.Wait)
 }
 
 // Drained returns nil once the last messages have arrived.
@@ -180,16 +221,16 @@ func (w *Workload) Drained() error {
 	return nil
 }
 
-// Dismiss ends the consumers.
-func (w *Workload) Dismiss() {
-	w.dismiss()
+// StopConsumers ends the consumers.
+func (w *Workload) StopConsumers() {
+	w.stopConsumers()
 	w.consumers.Wait()
 }
 
 // DeleteQueues deletes every queue that any client may have made.
-func (w *Workload) DeleteQueues(patience time.Duration, node Node) (err error) {
+func (w *Workload) DeleteQueues(timeout time.Duration, node Node) (err error) {
 	names := map[string]bool{sink: true}
-	for _, f := range flows {
+	for _, f := range w.flows {
 		names[f.queue], names[f.through] = true, f.through != ""
 	}
 	w.mu.Lock()
@@ -197,7 +238,7 @@ func (w *Workload) DeleteQueues(patience time.Duration, node Node) (err error) {
 		names[op.Object] = kindOf(op.Object) == queueKind
 	}
 	w.mu.Unlock()
-	late := w.within(patience, "a queue cannot be deleted", func() {
+	late := w.within(timeout, "a queue cannot be deleted", func() {
 		err = w.once("cleanup", node, func(s *session) (err error) {
 			for name, queue := range names {
 				if queue && err == nil {
@@ -211,10 +252,11 @@ func (w *Workload) DeleteQueues(patience time.Duration, node Node) (err error) {
 }
 
 // within cuts all clients off if wait takes too long, which makes it return.
-func (w *Workload) within(patience time.Duration, failure string, wait func()) error {
-	timer := time.AfterFunc(patience, w.disconnect)
-	if wait(); !timer.Stop() {
-		return fmt.Errorf("%s, after %v", failure, patience)
+func (w *Workload) within(timeout time.Duration, failure string, wait func()) error {
+	timer := time.AfterFunc(timeout, w.disconnect)
+	wait()
+	if !timer.Stop() {
+		return fmt.Errorf("%s, after %v", failure, timeout)
 	}
 	return nil
 }
