@@ -94,8 +94,8 @@ func (c *client) flood(frames []byte) {
 
 func TestBlockedPublisherThatDiesIsNoticed(t *testing.T) {
 	n := single(t)
-	witness := n.dial(t)
-	witness.fill("q", nil, "1", "2", "3", "4")
+	observer := n.dial(t)
+	observer.fill("q", nil, "1", "2", "3", "4")
 	beating := wire.ConnectionTuneOk{FrameMax: wire.MaxFrameMax, Heartbeat: 2}
 	n.usage.Store(lowOnDisk)
 	n.awaitAlarms(t, alarm.Alarm{Node: "node0", Resource: alarm.Disk})
@@ -117,9 +117,9 @@ func TestBlockedPublisherThatDiesIsNoticed(t *testing.T) {
 
 	eventually(t, "the dead have given their messages back", func() bool {
 		alive.write(wire.AppendHeartbeat(nil))
-		return call[*wire.QueueDeclareOk](witness, 1, &wire.QueueDeclare{Queue: "q", Passive: true}).Messages == 3
+		return call[*wire.QueueDeclareOk](observer, 1, &wire.QueueDeclare{Queue: "q", Passive: true}).Messages == 3
 	})
 	n.usage.Store(plenty)
 	receive[*wire.ConnectionUnblocked](alive)
-	witness.awaitCounts("q", 4, 0)
+	observer.awaitCounts("q", 4, 0)
 }

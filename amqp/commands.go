@@ -1,6 +1,12 @@
 package amqp
 
-import "github.com/warrenmq/warren/amqp/internal/wire"
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/session"
+)
 
 const (
 	// maxBacklogBytes bounds a connection's commands that wait behind slow ones. When it is reached, the
@@ -12,10 +18,10 @@ const (
 
 // A command is a method that has been read, with its content.
 type command struct {
-	id    wire.ID
-	bytes int
-	waits bool // on the cluster
-	run   func() error
+	id      wire.ID
+	bytes   int
+	waits   bool // on the cluster
+	execute func(*session.Batch) error
 }
 
 // waits reports whether a method may have to wait on the cluster.
@@ -28,78 +34,104 @@ func waits(m wire.Method) bool {
 	return true
 }
 
-// submit runs a command in its turn: here on the reader if it can, and otherwise on the channel's worker.
-func (ch *channel) submit(cmd command) {
-	if ch.busy.Load() && ch.enqueue(cmd) {
+// workers are the goroutines on which a connection's channels wait for the cluster.
+type workers struct {
+	running sync.WaitGroup
+
+	mu           sync.Mutex // also guards each channel's backlog
+	backlogBytes int        // of all channels
+}
+
+// commands executes a channel's commands one at a time: on the connection's reader, or on a worker from
+// a command that waits until the channel has caught up.
+type commands struct {
+	ch        *channel
+	hasWorker atomic.Bool // set by the reader; cleared by the worker under workers.mu
+	worker    sync.WaitGroup
+
+	// Guarded by workers.mu.
+	backlog    []command
+	publishing bool // the command last taken from the backlog is a publish
+}
+
+// busy reports whether a worker owns the channel. If not, the reader does.
+func (q *commands) busy() bool { return q.hasWorker.Load() }
+
+// submit executes a command in its turn. Only the reader calls it, with its batch.
+func (q *commands) submit(batch *session.Batch, cmd command) {
+	if q.busy() && q.enqueue(cmd) {
 		return
 	}
-	ch.awaitIdle()
+	q.awaitIdle(batch)
 	if !cmd.waits {
-		ch.check(cmd.run(), cmd.id)
+		q.ch.failOn(cmd.execute(batch), cmd.id)
 		return
 	}
-	ch.busy.Store(true)
-	ch.worker.Add(1)
-	ch.conn.workers.Go(func() {
-		defer ch.worker.Done()
-		ch.work(cmd)
+	q.hasWorker.Store(true)
+	q.worker.Add(1)
+	q.ch.conn.workers.running.Go(func() {
+		defer q.worker.Done()
+		q.work(cmd)
 	})
 }
 
 // enqueue adds a command to the backlog, unless that is full or the worker has just left.
-func (ch *channel) enqueue(cmd command) bool {
-	c := ch.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (q *commands) enqueue(cmd command) bool {
+	w := &q.ch.conn.workers
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	cmd.bytes += commandOverheadBytes
-	if !ch.busy.Load() || c.backlogBytes+cmd.bytes > maxBacklogBytes {
+	if !q.busy() || w.backlogBytes+cmd.bytes > maxBacklogBytes {
 		return false
 	}
-	c.backlogBytes += cmd.bytes
-	ch.backlog.Push(cmd)
+	w.backlogBytes += cmd.bytes
+	q.backlog = append(q.backlog, cmd)
 	return true
 }
 
 // dequeue takes the next command. If there is none, the channel is the reader's again.
-func (ch *channel) dequeue() (cmd command, ok bool) {
-	c := ch.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if ch.backlog.Len() == 0 {
-		ch.busy.Store(false)
-		ch.publishing = false
+func (q *commands) dequeue() (cmd command, ok bool) {
+	w := &q.ch.conn.workers
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(q.backlog) == 0 {
+		q.backlog, q.publishing = nil, false
+		q.hasWorker.Store(false)
 		return cmd, false
 	}
-	cmd = ch.backlog.Items()[0]
-	ch.backlog.Drop(1)
-	c.backlogBytes -= cmd.bytes
-	ch.publishing = cmd.id == wire.BasicPublishID
+	cmd, q.backlog[0] = q.backlog[0], command{}
+	q.backlog = q.backlog[1:]
+	w.backlogBytes -= cmd.bytes
+	q.publishing = cmd.id == wire.BasicPublishID
 	return cmd, true
 }
 
-func (ch *channel) work(cmd command) {
-	c := ch.conn
-	for ok := true; ok; cmd, ok = ch.dequeue() {
-		c.awaitRoom()
-		if cmd.waits {
-			c.session.Flush()
+func (q *commands) work(first command) {
+	c := q.ch.conn
+	_ = c.Session().InBatch(func(batch *session.Batch) error {
+		for cmd, ok := first, true; ok; cmd, ok = q.dequeue() {
+			c.AwaitOutbox()
+			if cmd.waits {
+				batch.Flush()
+			}
+			q.ch.failOn(cmd.execute(batch), cmd.id)
 		}
-		ch.check(cmd.run(), cmd.id)
-	}
-	c.session.Flush()
+		return nil
+	})
 }
 
 // awaitIdle pauses the reader until the channel has no worker. A worker ends with its connection.
-func (ch *channel) awaitIdle() {
-	if ch.busy.Load() {
-		ch.conn.session.Flush()
-		ch.worker.Wait()
+func (q *commands) awaitIdle(batch *session.Batch) {
+	if q.busy() {
+		batch.Flush()
+		q.worker.Wait()
 	}
 }
 
 // hasBacklog reports whether the worker has more to do than to wait for an answer.
-func (ch *channel) hasBacklog() bool {
-	ch.conn.mu.Lock()
-	defer ch.conn.mu.Unlock()
-	return ch.backlog.Len() > 0 || ch.publishing
+func (q *commands) hasBacklog() bool {
+	w := &q.ch.conn.workers
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(q.backlog) > 0 || q.publishing
 }

@@ -2,282 +2,174 @@ package amqp
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/internal/quota"
 	"github.com/warrenmq/warren/amqp/internal/wire"
-	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
-	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/session"
-	"github.com/warrenmq/warren/session/connstats"
 )
 
 const (
 	// finishTimeout is how long commands that were read may still wait on the cluster once their
 	// connection is ending. It outlasts a failover.
 	finishTimeout = 10 * time.Second
-	// drainTimeout is how long a close waits for the queues to answer. The work goes on without it.
-	drainTimeout = 2 * time.Second
-	// lingerTimeout is how long a client has to take the last frames and to answer a close.
-	lingerTimeout = 2 * time.Second
+	// closeTimeout is how long a client has to take the last frames and to answer a close.
+	closeTimeout = 2 * time.Second
 )
 
 // A connection ends with one of these, with an exception, or with an error of its socket.
 var (
 	errClientClose = errors.New("closed by the client")
 	errSilent      = errors.New("missed heartbeats from the client")
-	errUnread      = errors.New("the client does not read what it has asked for")
 )
 
 // unusualEnds are worth a warning, since the client is not told of them.
-var unusualEnds = []error{errSilent, errUnread, errGoneWhileBlocked, errTLS}
+var unusualEnds = []error{errSilent, errGoneWhileBlocked, session.ErrUnread, session.ErrTLS}
 
-// An exception is an error that the client is told of, with the method that caused it.
-type exception struct {
-	fault *reply.Error
-	cause wire.ID
-	whole error // the fault with what was wrapped around it
-}
-
-func (e exception) Error() string { return e.fault.Text }
-
-// blame makes an exception of err. An error without a reply code is ours, not the client's.
-func blame(err error, cause wire.ID) exception {
-	fault, ok := reply.From(err)
-	if !ok {
-		return blame(reply.Errorf(reply.InternalError, "%v", err), cause)
-	}
-	return exception{fault, cause, err}
-}
-
-// asException tells the errors that a client can be told of from those of its socket.
-func asException(err error) (exception, bool) {
-	if fault, ok := reply.From(err); ok {
-		return exception{fault: fault, whole: err}, true
-	}
-	return errors.AsType[exception](err)
-}
-
+// A connection is what the reader, the writer and the workers of one client share.
 type connection struct {
-	server *Server
-	socket net.Conn
-	name   string
-	out    output
-
-	ctx    context.Context // ends every wait; its cause is why the connection ends
-	cancel context.CancelCauseFunc
-	ending sync.Once
-
-	bytesIn, bytesOut atomic.Uint64
-	consumers         atomic.Int64 // of queues
-	transactionBytes  atomic.Int64 // that all channels hold until their commits
-	blocked           atomic.Bool
-
-	// Fixed by the handshake.
-	connectedAt       time.Time
-	encryption        *connstats.TLS
-	mechanism         string
-	properties        field.Table // the client's
-	greeted           bool        // the client speaks AMQP 0-9-1
-	user              auth.User
-	client            incident.Client
-	unserved          error // why the client will be refused at connection.open
-	vhost             string
-	vhostCreatedIndex uint64
-	guard             *auth.Guard
-	taken             []quota.Key
-	channelMax        int
-	frameMax          int
-	heartbeat         time.Duration // 0: none
-	cancelNotify      bool          // the client understands basic.cancel
-	session           *session.Session
-
-	// The reader's own.
-	in           wire.Reader
-	publication  quorum.Publication // reused for every publish that the reader handles
-	partialBytes int                // of content that has begun to arrive, on all channels
-
-	reviewed *auth.State // the writer's: what the consumers were last checked against
-
-	workers sync.WaitGroup
-	gets    chan struct{} // a slot for each basic.get under way
-
-	mu            sync.Mutex
-	channels      map[uint16]*channel
-	backlogBytes  int               // of all channels
-	closedTraffic connstats.Traffic // of the channels that are gone
+	*session.Connection
+	terms    session.Terms // fixed by the handshake
+	channels channelTable
+	workers  workers
 }
 
-func newConnection(server *Server, socket net.Conn) *connection {
-	c := &connection{
-		server:   server,
-		socket:   socket,
-		name:     addrPort(socket.RemoteAddr()).String() + " -> " + addrPort(socket.LocalAddr()).String(),
-		frameMax: handshakeFrameMax,
-		gets:     make(chan struct{}, maxConcurrentGets),
-		channels: map[uint16]*channel{},
-	}
-	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.client = incident.Client{Connection: c.name, From: addrPort(socket.RemoteAddr())}
-	c.out.wake = make(chan struct{}, 1)
-	return c
-}
-
-// Read reads from the socket, and counts.
-func (c *connection) Read(p []byte) (int, error) {
-	n, err := c.socket.Read(p)
-	c.bytesIn.Add(uint64(n))
-	return n, err
-}
-
-// cut closes the socket without TLS's farewell, which could wait for the client.
-func (c *connection) cut() {
-	socket := c.socket
-	if secure, ok := socket.(*tls.Conn); ok {
-		socket = secure.NetConn()
-	}
-	_ = socket.Close()
-}
-
-// run is the connection's life, on the goroutine called its reader.
-func (c *connection) run(leaveLobby func()) {
-	defer leaveLobby()
-	err := c.handshake()
-	var writer sync.WaitGroup
-	writer.Go(c.write)
+// serveConnection is a connection's life, on the goroutine of its reader.
+func (s *Server) serveConnection(client *session.Connection) {
+	c := &connection{Connection: client, terms: session.Terms{FrameMax: handshakeFrameMax}}
+	r := newReader(c, s.sessions.Limits().MaxMessageBytes)
+	h := handshake{server: s, conn: c, in: &r.in}
+	err := h.perform()
+	var writing sync.WaitGroup
+	writing.Go(newWriter(c).writeAll)
 	if err == nil {
-		leaveLobby()
-		c.session = session.New(session.Config{Node: c.server.config.Node, Router: c.server.config.Router, Queues: c.server.config.Queues}, c.vhost, c.guard, func(err error) { c.abort(blame(err, 0)) })
-		c.finish(c.read())
-	} else {
-		c.abort(err)
+		err = r.readAll()
+		c.finishCommands(err)
 	}
-	c.server.discharge(c) // before the client hears of it, and so may count on its place being free
-	c.takeLeave(context.Cause(c.ctx))
-	writer.Wait()
-	_ = c.socket.Close()
+	c.Abort(err)
+	c.Leave()
+	c.close(&r.in, h.greeted)
+	writing.Wait()
 }
 
-// abort makes the reader end the connection. It does not block, and only the first cause counts.
-func (c *connection) abort(cause error) {
-	c.ending.Do(func() {
-		c.cancel(cause)
-		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
-	})
-}
-
-// finish lets the commands that were read take effect, and gives back all that the connection holds.
-func (c *connection) finish(cause error) {
-	c.session.Flush()
-	patience := time.Duration(0)
-	for _, ch := range c.allChannels() {
-		if !ch.busy.Load() {
-			ch.end()
-		} else if ch.hasBacklog() || errors.Is(cause, errClientClose) {
-			patience = finishTimeout
+// finishCommands lets the commands that were read take effect.
+func (c *connection) finishCommands(cause error) {
+	grace := time.Duration(0)
+	for _, ch := range c.channels.all() {
+		if !ch.commands.busy() {
+			ch.Close()
+		} else if ch.commands.hasBacklog() || errors.Is(cause, errClientClose) {
+			grace = finishTimeout
 		}
 	}
-	timer := time.AfterFunc(patience, func() { c.abort(cause) })
-	c.workers.Wait()
+	timer := time.AfterFunc(grace, func() { c.Abort(cause) })
+	c.workers.running.Wait()
 	timer.Stop()
-	c.abort(cause)
-
-	channels := c.allChannels()
-	for _, ch := range channels {
-		ch.end()
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-	defer cancel()
-	// The only failure that matters to either call is the timeout, after which its work goes on.
-	_ = c.session.Drain(ctx)
-	_ = c.session.Close(ctx)
-	for _, ch := range channels {
-		ch.seal(nil)
-		ch.forget()
-	}
 }
 
-// takeLeave sends the last frame, and waits for its answer if it needs one.
-func (c *connection) takeLeave(cause error) {
-	_ = c.socket.SetDeadline(time.Now().Add(lingerTimeout))
-	e, told := asException(cause)
-	c.logEnd(cause, told)
-	if told && e.fault.Code != reply.ConnectionForced && !dismissed(cause) {
-		c.note(incident.Connection, e.whole)
+// close sends the last frame, and waits for its answer if it needs one. A client that was not greeted
+// does not speak AMQP 0-9-1, and is sent nothing.
+func (c *connection) close(in *wire.Reader, greeted bool) {
+	_ = c.Conn().SetDeadline(time.Now().Add(closeTimeout))
+	cause := context.Cause(c.Context())
+	e, isException := asException(cause)
+	c.logEnd(cause, isException)
+	if isException {
+		c.Record(incident.Connection, e.source)
 	}
 	switch {
 	case errors.Is(cause, errClientClose):
-		c.out.seal(&wire.ConnectionCloseOk{})
-	case told && c.greeted:
-		c.out.seal(&wire.ConnectionClose{Code: uint16(e.fault.Code), Text: e.fault.Text, Cause: e.cause})
-		c.awaitCloseOk()
+		c.Outbox.Seal(encoder(0, &wire.ConnectionCloseOk{}))
+	case isException && greeted:
+		c.Outbox.Seal(encoder(0, &wire.ConnectionClose{Code: uint16(e.reply.Code), Text: e.reply.Text, Cause: e.method}))
+		c.awaitCloseOk(in)
 	default:
-		c.out.seal(nil)
-		c.cut()
+		c.Outbox.Seal(nil)
+		c.Cut()
 	}
 }
 
 // awaitCloseOk discards input. To close the socket with input unread would reset it, and the client
 // might never see why it was closed.
-func (c *connection) awaitCloseOk() {
+func (c *connection) awaitCloseOk(in *wire.Reader) {
 	for {
-		f, ok, err := c.in.Next(wire.MaxFrameMax)
+		f, ok, err := in.Next(wire.MaxFrameMax)
 		switch id := wire.MethodID(f.Payload); {
 		case err != nil:
-			_, _ = io.Copy(io.Discard, c.socket)
+			_, _ = io.Copy(io.Discard, c.Conn())
 			return
-		case !ok && c.in.Fill(c) != nil:
-			return
+		case !ok:
+			if err := in.Fill(c); err != nil {
+				return
+			}
 		case f.Type == wire.FrameMethod && (id == wire.ConnectionCloseOkID || id == wire.ConnectionCloseID):
 			return
 		}
 	}
 }
 
-func (c *connection) logEnd(cause error, told bool) {
+func (c *connection) logEnd(cause error, isException bool) {
 	level := slog.LevelDebug
-	if told && !dismissed(cause) || slices.ContainsFunc(unusualEnds, func(end error) bool { return errors.Is(cause, end) }) {
+	if isException && !session.IsExpected(cause) || slices.ContainsFunc(unusualEnds, func(end error) bool { return errors.Is(cause, end) }) {
 		level = slog.LevelWarn
 	}
-	c.log(level, "AMQP connection closed", "reason", cause.Error())
+	c.Log(level, "AMQP connection closed", "reason", cause.Error())
 }
 
-// note adds a refusal to the node's recent errors.
-func (c *connection) note(kind incident.Kind, err error) {
-	c.server.incidents.Note(kind, c.vhost, c.client, err, c.server.config.Node.Peers.Now())
+// send queues a method whatever the state of its channel.
+func (c *connection) send(channel uint16, m wire.Method) { c.Outbox.Send(encoder(channel, m)) }
+
+func encoder(channel uint16, m wire.Method) session.Encoder {
+	return func(frames []byte) []byte { return wire.Append(frames, channel, m) }
 }
 
-func (c *connection) log(level slog.Level, text string, args ...any) {
-	c.server.config.Logger.Log(context.Background(), level, text,
-		append([]any{"client", c.socket.RemoteAddr().String(), "user", c.user.Name, "vhost", c.vhost}, args...)...)
+// A channelTable finds a connection's channels by number.
+type channelTable struct {
+	mu       sync.Mutex
+	byNumber map[uint16]*channel
 }
 
-func (c *connection) channel(number uint16) *channel {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.channels[number]
+func (t *channelTable) find(number uint16) *channel {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byNumber[number]
 }
 
-func (c *connection) channelCount() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.channels)
+func (t *channelTable) len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byNumber)
 }
 
-func (c *connection) allChannels() []*channel {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.channels))
+func (t *channelTable) all() []*channel {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.byNumber))
+}
+
+func (t *channelTable) add(ch *channel) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byNumber == nil {
+		t.byNumber = map[uint16]*channel{}
+	}
+	t.byNumber[ch.number] = ch
+}
+
+// remove ends a closed channel, with last as its last frame unless that is nil. It is one step for the
+// reader, so that a client which has seen close-ok finds the channel's number free.
+func (t *channelTable) remove(ch *channel, last session.Encoder) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	ch.closing.Store(false)
+	ch.Remove(last)
+	if t.byNumber[ch.number] == ch {
+		delete(t.byNumber, ch.number)
+	}
 }

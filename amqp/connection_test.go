@@ -12,24 +12,12 @@ import (
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/session"
 )
-
-func (s *Server) eachConnection(f func(*connection)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for c := range s.connections {
-		f(c)
-	}
-}
-
-func (s *Server) connectionCount() (count int) {
-	s.eachConnection(func(*connection) { count++ })
-	return count
-}
 
 func TestNodeWithoutLeaseRefusesClearly(t *testing.T) {
 	t.Parallel()
-	n := startAdjusted(t, "lonely", 3, func(c *Config) { c.timeouts.service = 200 * time.Millisecond })
+	n := startAdjusted(t, "lonely", 3, func(c *session.Config) { c.ServiceTimeout = 200 * time.Millisecond })
 	c := n.tuned(t, wire.ConnectionTuneOk{FrameMax: wire.MinFrameMax})
 	c.expectConnectionClose(reply.ConnectionForced, "node 'lonely' is not in touch with a majority")
 }
@@ -153,12 +141,12 @@ func TestRandomFramesLoseNothing(t *testing.T) {
 	seed := rand.Uint64()
 	t.Logf("seed %d", seed)
 	r := rand.New(rand.NewPCG(seed, 0))
-	witness := n.dial(t)
-	witness.fill("q", nil, "1", "2", "3", "4", "5")
+	observer := n.dial(t)
+	observer.fill("q", nil, "1", "2", "3", "4", "5")
 	methods := []wire.Method{
 		&wire.ChannelOpen{}, &wire.ChannelClose{}, &wire.ChannelCloseOk{}, &wire.ConfirmSelect{}, &wire.TxSelect{}, &wire.TxSelect{},
 		&wire.TxCommit{}, &wire.TxRollback{}, &wire.BasicQos{PrefetchCount: 1, Global: true}, &wire.BasicQos{Global: true},
-		&wire.BasicConsume{Queue: "q", Tag: "a"}, &wire.BasicConsume{Queue: "q"}, &wire.BasicConsume{Queue: replyQueue, NoAck: true},
+		&wire.BasicConsume{Queue: "q", Tag: "a"}, &wire.BasicConsume{Queue: "q"}, &wire.BasicConsume{Queue: session.ReplyQueue, NoAck: true},
 		&wire.BasicCancel{Tag: "a"}, &wire.BasicGet{Queue: "q"}, &wire.BasicGet{Queue: "q"}, &wire.BasicRecover{Requeue: true},
 		&wire.BasicNack{Multiple: true, Requeue: true}, &wire.BasicReject{DeliveryTag: 1, Requeue: true},
 	}
@@ -182,5 +170,5 @@ func TestRandomFramesLoseNothing(t *testing.T) {
 		must(t, c.socket.Close())
 	}
 	eventually(t, "the connections have ended", func() bool { return n.connectionCount() == 1 })
-	witness.awaitCounts("q", 5, 0)
+	observer.awaitCounts("q", 5, 0)
 }

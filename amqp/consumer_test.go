@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"encoding/base64"
 	"net"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/session"
 )
 
 func ackTimeout(timeout time.Duration) field.Table {
@@ -42,38 +44,15 @@ func TestAckTimeoutCountsFromTheOldestUnacked(t *testing.T) {
 	c.awaitCounts("q", 1, 0)
 }
 
-func TestNoAlarmRunsWhenNothingIsUnacked(t *testing.T) {
-	n := single(t)
-	c := n.dial(t)
-	c.fill("q", nil, "m")
-	running := func() (alarms int) {
-		c.ping(1)
-		n.eachConnection(func(conn *connection) {
-			ch := conn.channel(1)
-			ch.mu.Lock()
-			defer ch.mu.Unlock()
-			if ch.alarmAt != never {
-				alarms++
-			}
-		})
-		return alarms
-	}
-	tag := call[*wire.BasicGetOk](c, 1, &wire.BasicGet{Queue: "q"}).DeliveryTag
-	c.expectBody("m")
-	before := running()
-	c.send(1, &wire.BasicAck{DeliveryTag: tag})
-	if after := running(); before != 1 || after != 0 {
-		t.Errorf("%d alarms before the ack and %d after it", before, after)
-	}
-}
-
 func TestAckTimeoutFreesWhatWasNeverWritten(t *testing.T) {
 	n := single(t)
 	other, stuck := n.dial(t), n.dial(t)
 	other.fill("q", ackTimeout(time.Second))
 	other.fill("flood", nil, slices.Repeat([]string{strings.Repeat("m", messageLimit)}, 4)...)
 	// With small socket buffers, the first of those messages cannot be written.
-	n.eachConnection(func(c *connection) { must(t, c.socket.(*net.TCPConn).SetWriteBuffer(16<<10)) })
+	for _, socket := range n.listener.open() {
+		must(t, socket.SetWriteBuffer(16<<10))
+	}
 	must(t, stuck.socket.(*net.TCPConn).SetReadBuffer(16<<10))
 	call[*wire.BasicConsumeOk](stuck, 2, &wire.BasicConsume{Queue: "q"})
 	call[*wire.BasicConsumeOk](stuck, 1, &wire.BasicConsume{Queue: "flood", NoAck: true})
@@ -145,7 +124,8 @@ func TestSharedPrefetchHoldsAndKeepsEachQueuesOrder(t *testing.T) {
 	for tag := uint64(1); tag <= each*3; tag++ {
 		q := receive[*wire.BasicDeliver](c).ConsumerTag
 		c.expectBody(bodies[next[q]])
-		if next[q]++; tag >= limit {
+		next[q]++
+		if tag >= limit {
 			c.ping(1)
 			c.send(1, &wire.BasicAck{DeliveryTag: tag - limit + 1})
 		}
@@ -166,8 +146,8 @@ func TestTransactionHoldsReturnsUntilItsCommit(t *testing.T) {
 
 // replyAddress starts a direct reply-to consumer, and learns its address from a returned request.
 func (c *client) replyAddress() string {
-	call[*wire.BasicConsumeOk](c, 1, &wire.BasicConsume{Queue: replyQueue, Tag: "replies", NoAck: true})
-	c.write(c.publishing(1, "nowhere", true, property(message.ReplyTo, replyQueue), ""))
+	call[*wire.BasicConsumeOk](c, 1, &wire.BasicConsume{Queue: session.ReplyQueue, Tag: "replies", NoAck: true})
+	c.write(c.publishing(1, "nowhere", true, property(message.ReplyTo, session.ReplyQueue), ""))
 	receive[*wire.BasicReturn](c)
 	properties, _ := c.content()
 	var p message.Properties
@@ -182,18 +162,23 @@ func TestDirectReplyNeedsALiveAddress(t *testing.T) {
 	responder.write(responder.publishing(1, name, true, noProperties, "reply"))
 	requester.expectDelivery("reply")
 
-	guess, _ := parseAddress(name)
-	guess.Token[1]++
-	stranger := guess
-	stranger.Node++
+	// An address holds a node, its incarnation and a token, in 8, 8 and 16 bytes.
+	const inNode, inToken = 7, 31
+	altered := func(offset int) string {
+		const prefix = session.ReplyQueue + "."
+		address, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(name, prefix))
+		must(t, err)
+		address[offset]++
+		return prefix + base64.RawURLEncoding.EncodeToString(address)
+	}
 	expectReturn := func(key string) {
 		responder.write(responder.publishing(1, key, true, noProperties, "stray"))
 		receive[*wire.BasicReturn](responder)
 		responder.expectBody("stray")
 	}
-	expectReturn(guess.String())
-	expectReturn(stranger.String())
-	expectReturn(replyPrefix + "malformed")
+	expectReturn(altered(inToken))
+	expectReturn(altered(inNode))
+	expectReturn(session.ReplyQueue + ".malformed")
 	call[*wire.BasicCancelOk](requester, 1, &wire.BasicCancel{Tag: "replies"})
 	expectReturn(name)
 	if dropped := n.Totals().DroppedReplies; dropped != 4 {
@@ -225,4 +210,17 @@ func TestAcksBeforeABadOneCount(t *testing.T) {
 	c.awaitCounts("q", 1, 0)
 	call[*wire.BasicGetOk](c, 1, &wire.BasicGet{Queue: "q"})
 	c.expectBody("2")
+}
+
+// Three times the window between two nodes passes, so the receipts must have opened it again.
+func TestDirectRepliesBetweenNodesOutlastTheirWindow(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	requester, responder := nodes[0].dial(t), nodes[1].dial(t)
+	name, body := requester.replyAddress(), strings.Repeat("m", messageLimit)
+	eventually(t, "the nodes are linked", func() bool { return nodes[1].config.Node.Peers.Peer(nodes[0].config.Node.ID()).Alive })
+	for range 96 {
+		responder.publish(name, body)
+		requester.expectDelivery(body)
+	}
 }

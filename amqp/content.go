@@ -6,12 +6,12 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session"
 )
 
 const (
 	// partialMessages is how many messages of the largest size a connection may have partly sent. It
-	// leaves room for clients whose threads interleave them. The bytes that this makes are kept in a range.
+	// allows for clients whose threads interleave them. The bytes that this makes are kept in a range.
 	partialMessages                  = 8
 	minPartialBytes, maxPartialBytes = 8 << 20, 1 << 30
 	// A buffer over largePartialBytes is pooled apart, for messages of about its size.
@@ -35,7 +35,8 @@ var (
 )
 
 func (p *partial) free() {
-	if *p = (partial{data: p.data[:0]}); cap(p.data) <= largePartialBytes {
+	*p = partial{data: p.data[:0]}
+	if cap(p.data) <= largePartialBytes {
 		partials.Put(p)
 	} else {
 		largePartials.Put(p)
@@ -43,7 +44,7 @@ func (p *partial) free() {
 }
 
 // add doubles the buffer as bytes arrive, so a size that is only claimed costs nothing. Only a
-// connection's sole partial may take a large buffer early, which its limit has room for.
+// connection's sole partial may take a large buffer early, which its limit allows for.
 func (p *partial) add(data []byte, sole bool) {
 	if size := len(p.data) + len(data); size > cap(p.data) {
 		p.data = append(p.larger(size, sole), p.data...)
@@ -76,23 +77,33 @@ func (p *partial) unexpectedFrame() error {
 	if p.hasHeader {
 		text = "expected content body, got non content body frame instead"
 	}
-	return blame(reply.Errorf(reply.UnexpectedFrame, "%s", text), wire.BasicPublishID)
+	return newException(reply.Errorf(reply.UnexpectedFrame, "%s", text), wire.BasicPublishID)
+}
+
+// An assembler puts the frames of a connection's publishes together. It is the reader's.
+type assembler struct {
+	in              *wire.Reader
+	maxMessageBytes int
+	bytes, maxBytes int64 // of partial messages, on all channels
+}
+
+func newAssembler(in *wire.Reader, maxMessageBytes int) assembler {
+	return assembler{in: in, maxMessageBytes: maxMessageBytes, maxBytes: min(max(partialMessages*int64(maxMessageBytes), minPartialBytes), maxPartialBytes)}
 }
 
 // readPublish handles basic.publish, and its content too if that has arrived.
-func (ch *channel) readPublish(payload []byte) error {
-	c := ch.conn
+func (a *assembler) readPublish(batch *session.Batch, ch *channel, payload []byte) error {
 	var m wire.BasicPublish
-	if err := m.Decode(payload); err != nil || !ch.is(channelOpen) {
+	if err := m.Decode(payload); err != nil || !ch.Open() {
 		return err
 	}
 	if m.Immediate {
 		return reply.Errorf(reply.NotImplemented, "immediate=true")
 	}
-	if !ch.busy.Load() {
-		if properties, body, ok := c.takeWholeContent(ch.number); ok {
+	if !ch.commands.busy() {
+		if properties, body, ok := a.takeWholeContent(ch.number, ch.conn.terms.FrameMax); ok {
 			whole := message.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: properties, Body: body}
-			ch.check(ch.publish(&c.publication, whole, m.Mandatory), wire.BasicPublishID)
+			ch.failOn(ch.publish(batch, whole, m.Mandatory), wire.BasicPublishID)
 			return nil
 		}
 	}
@@ -100,39 +111,39 @@ func (ch *channel) readPublish(payload []byte) error {
 	p.data = append(append(p.data, m.Exchange...), m.RoutingKey...)
 	p.exchangeEnd, p.keyEnd, p.mandatory = len(m.Exchange), len(p.data), m.Mandatory
 	ch.partial = p
-	c.partialBytes += len(p.data)
+	a.bytes += int64(len(p.data))
 	return nil
 }
 
 // takeWholeContent consumes a header and at most one body frame if they come next in the read buffer
 // and make a whole message. Anything else, faults included, is left to readContent.
-func (c *connection) takeWholeContent(number uint16) (properties, body []byte, ok bool) {
-	unread := c.in.Unread()
-	header, size, _ := wire.ParseFrame(unread, c.frameMax)
+func (a *assembler) takeWholeContent(number uint16, frameMax int) (properties, body []byte, ok bool) {
+	unread := a.in.Unread()
+	header, size, _ := wire.ParseFrame(unread, frameMax)
 	if header.Type != wire.FrameHeader || header.Channel != number {
 		return nil, nil, false
 	}
 	bodyBytes, properties, err := wire.ParseHeader(header.Payload)
-	if err != nil || bodyBytes > uint64(c.server.config.MaxMessageBytes) {
+	if err != nil || bodyBytes > uint64(a.maxMessageBytes) {
 		return nil, nil, false
 	}
 	if bodyBytes > 0 {
-		f, n, _ := wire.ParseFrame(unread[size:], c.frameMax)
+		f, n, _ := wire.ParseFrame(unread[size:], frameMax)
 		if f.Type != wire.FrameBody || f.Channel != number || uint64(len(f.Payload)) != bodyBytes {
 			return nil, nil, false
 		}
 		body, size = f.Payload, size+n
 	}
-	c.in.Skip(size)
+	a.in.Skip(size)
 	return properties, body, true
 }
 
 // readContent handles a header or body frame.
-func (ch *channel) readContent(f wire.Frame) error {
+func (a *assembler) readContent(batch *session.Batch, ch *channel, f wire.Frame) error {
 	p := ch.partial
 	switch {
-	case !ch.is(channelOpen):
-		ch.dropPartial()
+	case !ch.Open():
+		a.drop(ch)
 		return nil
 	case p == nil:
 		return errNotMethod
@@ -141,70 +152,67 @@ func (ch *channel) readContent(f wire.Frame) error {
 	case p.hasHeader != (f.Type == wire.FrameBody):
 		return p.unexpectedFrame()
 	case !p.hasHeader:
-		return ch.readHeader(f.Payload)
+		return a.readHeader(batch, ch, f.Payload)
 	case len(f.Payload) > p.bodyEnd-len(p.data):
-		return blame(reply.Errorf(reply.FrameError, "the content body is longer than the %d bytes that its header announced",
+		return newException(reply.Errorf(reply.FrameError, "the content body is longer than the %d bytes that its header announced",
 			p.bodyEnd-p.propertiesEnd), wire.BasicPublishID)
 	}
-	ch.extendPartial(f.Payload)
+	a.extend(batch, ch, f.Payload)
 	return nil
 }
 
-func (ch *channel) readHeader(payload []byte) error {
+func (a *assembler) readHeader(batch *session.Batch, ch *channel, payload []byte) error {
 	bodyBytes, properties, err := wire.ParseHeader(payload)
 	if err != nil {
-		return blame(err, wire.BasicPublishID)
+		return newException(err, wire.BasicPublishID)
 	}
-	if limit := ch.conn.server.config.MaxMessageBytes; bodyBytes > uint64(limit) {
-		ch.refusePartial(reply.Errorf(reply.PreconditionFailed, "message size %d is larger than configured max size %d", bodyBytes, limit))
+	if limit := a.maxMessageBytes; bodyBytes > uint64(limit) {
+		a.refuse(batch, ch, reply.Errorf(reply.PreconditionFailed, "message size %d is larger than configured max size %d", bodyBytes, limit))
 		return nil
 	}
 	p := ch.partial
 	p.hasHeader, p.propertiesEnd = true, p.keyEnd+len(properties)
 	p.bodyEnd = p.propertiesEnd + int(bodyBytes)
-	ch.extendPartial(properties)
+	a.extend(batch, ch, properties)
 	return nil
 }
 
-func (s *Server) partialLimit() int64 {
-	return min(max(partialMessages*int64(s.config.MaxMessageBytes), minPartialBytes), maxPartialBytes)
-}
-
-// extendPartial adds bytes to the partial message, and publishes it if they were its last.
-func (ch *channel) extendPartial(data []byte) {
-	c, p := ch.conn, ch.partial
-	if limit := c.server.partialLimit(); int64(c.partialBytes+len(data)) > limit {
-		ch.refusePartial(reply.Errorf(reply.ContentTooLarge, "the unfinished messages on this connection exceed %d bytes", limit))
+// extend adds bytes to the partial message, and publishes it if they were its last.
+func (a *assembler) extend(batch *session.Batch, ch *channel, data []byte) {
+	p := ch.partial
+	if a.bytes+int64(len(data)) > a.maxBytes {
+		a.refuse(batch, ch, reply.Errorf(reply.ContentTooLarge, "the unfinished messages on this connection exceed %d bytes", a.maxBytes))
 		return
 	}
-	p.add(data, c.partialBytes == len(p.data))
-	if c.partialBytes += len(data); len(p.data) < p.bodyEnd {
+	p.add(data, a.bytes == int64(len(p.data)))
+	a.bytes += int64(len(data))
+	if len(p.data) < p.bodyEnd {
 		return
 	}
-	c.partialBytes -= len(p.data)
+	a.bytes -= int64(len(p.data))
 	ch.partial = nil
-	if ch.busy.Load() {
-		ch.submit(command{id: wire.BasicPublishID, bytes: len(p.data), run: func() error {
+	if ch.commands.busy() {
+		ch.commands.submit(batch, command{id: wire.BasicPublishID, bytes: len(p.data), execute: func(batch *session.Batch) error {
 			defer p.free()
-			return ch.publish(new(quorum.Publication), p.message(), p.mandatory)
+			return ch.publish(batch, p.message(), p.mandatory)
 		}})
 		return
 	}
-	ch.check(ch.publish(&c.publication, p.message(), p.mandatory), wire.BasicPublishID)
-	c.publication.Message, c.publication.Properties = message.Message{}, message.Properties{}
+	ch.failOn(ch.publish(batch, p.message(), p.mandatory), wire.BasicPublishID)
 	p.free()
 }
 
-// refusePartial closes the channel, in its turn, and skips the rest of the message meanwhile.
-func (ch *channel) refusePartial(err error) {
-	ch.dropPartial()
+// refuse closes the channel, in its turn, and skips the rest of the message meanwhile.
+func (a *assembler) refuse(batch *session.Batch, ch *channel, err error) {
+	a.drop(ch)
 	ch.partial = &partial{refused: true}
-	ch.submit(command{id: wire.BasicPublishID, run: func() error { return err }})
+	ch.commands.submit(batch, command{id: wire.BasicPublishID, execute: func(*session.Batch) error { return err }})
 }
 
-func (ch *channel) dropPartial() {
+// drop forgets the partial message of a channel, if it has one.
+func (a *assembler) drop(ch *channel) {
 	if p := ch.partial; p != nil {
-		ch.conn.partialBytes -= len(p.data)
+		a.bytes -= int64(len(p.data))
 		ch.partial = nil
 		p.free()
 	}

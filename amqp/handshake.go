@@ -2,10 +2,8 @@ package amqp
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
 	"strings"
 	"time"
@@ -17,8 +15,7 @@ import (
 )
 
 const (
-	// handshakeTimeout and handshakeFrameMax bound what a stranger can cost.
-	handshakeTimeout  = 10 * time.Second
+	// handshakeFrameMax bounds the memory that a client can cost before it has logged in.
 	handshakeFrameMax = 8192
 
 	offeredChannelMax       = 2047
@@ -26,55 +23,46 @@ const (
 	offeredHeartbeatSeconds = 60
 )
 
-var (
-	errProtocol = errors.New("the client does not speak AMQP 0-9-1")
-	errTLS      = errors.New("the TLS handshake failed")
-)
+var errProtocol = errors.New("the client does not speak AMQP 0-9-1")
 
 var capabilities = []string{
 	"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
 	"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to",
 }
 
-// handshake takes the connection from its first byte to open-ok. The writer has not started yet.
-func (c *connection) handshake() error {
-	for _, step := range []func() error{c.secure, c.greet, c.logIn, c.tune, c.open} {
+// A handshake takes a connection from its first byte to open-ok, and fixes its terms. It writes to the
+// socket itself, as the writer has not started yet.
+type handshake struct {
+	server   *Server
+	conn     *connection
+	in       *wire.Reader
+	greeted  bool  // the client speaks AMQP 0-9-1
+	deferred error // why the client will be refused at connection.open
+}
+
+func (h *handshake) perform() error {
+	for _, step := range []func() error{h.conn.Secure, h.greet, h.logIn, h.tune, h.open} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
-	return c.socket.SetWriteDeadline(time.Time{})
+	return h.conn.Conn().SetWriteDeadline(time.Time{})
 }
 
-func (c *connection) secure() error {
-	socket, ok := c.socket.(*tls.Conn)
-	if !ok {
-		return nil
-	}
-	switch err := socket.Handshake(); {
-	case errors.Is(err, io.EOF): // a probe of the port
-		return err
-	case err != nil:
-		return fmt.Errorf("%w: %w", errTLS, err)
-	}
-	c.encryption = describeTLS(socket.ConnectionState())
-	return nil
-}
-
-func (c *connection) greet() error {
+func (h *handshake) greet() error {
 	size := len(wire.ProtocolHeader)
-	for len(c.in.Unread()) < size {
-		if err := c.in.Fill(c); err != nil {
+	for len(h.in.Unread()) < size {
+		if err := h.in.Fill(h.conn); err != nil {
 			return err
 		}
 	}
-	if string(c.in.Unread()[:size]) != wire.ProtocolHeader {
-		_, _ = c.socket.Write([]byte(wire.ProtocolHeader))
+	if string(h.in.Unread()[:size]) != wire.ProtocolHeader {
+		_, _ = h.conn.Conn().Write([]byte(wire.ProtocolHeader))
 		return errProtocol
 	}
-	c.in.Skip(size)
-	c.greeted = true
-	return c.say(&wire.ConnectionStart{Minor: 9, Properties: c.server.properties(), Mechanisms: c.mechanisms(), Locales: "en_US"})
+	h.in.Skip(size)
+	h.greeted = true
+	return h.send(&wire.ConnectionStart{Minor: 9, Properties: h.server.properties(), Mechanisms: h.mechanisms(), Locales: "en_US"})
 }
 
 func (s *Server) properties() field.Table {
@@ -84,11 +72,11 @@ func (s *Server) properties() field.Table {
 	}
 	return field.Table{
 		{Name: "capabilities", Value: field.Nested(offered)},
-		{Name: "cluster_name", Value: field.String(s.config.Node.ClusterName())},
+		{Name: "cluster_name", Value: field.String(s.sessions.ClusterName())},
 		{Name: "platform", Value: field.String("Go " + strings.TrimPrefix(runtime.Version(), "go"))},
 		{Name: "product", Value: field.String("Warren")},
 		{Name: "version", Value: field.String(compat.RabbitMQVersion)},
-		{Name: "warren_version", Value: field.String(s.config.Version)},
+		{Name: "warren_version", Value: field.String(s.version)},
 	}
 }
 
@@ -100,12 +88,12 @@ func capable(clientProperties field.Table, capability string) bool {
 	return yes
 }
 
-func (c *connection) tune() error {
+func (h *handshake) tune() error {
 	offer := wire.ConnectionTune{ChannelMax: offeredChannelMax, FrameMax: offeredFrameMax, Heartbeat: offeredHeartbeatSeconds}
-	if err := c.say(&offer); err != nil {
+	if err := h.send(&offer); err != nil {
 		return err
 	}
-	m, err := expect[*wire.ConnectionTuneOk](c, "connection.tune-ok")
+	m, err := expect[*wire.ConnectionTuneOk](h, "connection.tune-ok")
 	if err != nil {
 		return err
 	}
@@ -119,38 +107,38 @@ func (c *connection) tune() error {
 	case channelMax > offeredChannelMax:
 		return badLimit("channel_max", uint32(channelMax), "higher than the maximum", offeredChannelMax)
 	}
-	c.channelMax, c.frameMax, c.heartbeat = int(channelMax), int(frameMax), time.Duration(m.Heartbeat)*time.Second
+	terms := &h.conn.terms
+	terms.ChannelMax, terms.FrameMax, terms.Heartbeat = int(channelMax), int(frameMax), time.Duration(m.Heartbeat)*time.Second
 	return nil
 }
 
 func badLimit(name string, value uint32, relation string, limit int) error {
-	return blame(reply.Errorf(reply.NotAllowed, "negotiated %s = %d is %s allowed value (%d)", name, value, relation, limit),
+	return newException(reply.Errorf(reply.NotAllowed, "negotiated %s = %d is %s allowed value (%d)", name, value, relation, limit),
 		wire.ConnectionTuneOkID)
 }
 
-func (c *connection) open() error {
-	m, err := expect[*wire.ConnectionOpen](c, "connection.open")
+func (h *handshake) open() error {
+	m, err := expect[*wire.ConnectionOpen](h, "connection.open")
 	if err != nil {
 		return err
 	}
-	if c.unserved != nil {
-		return c.unserved
+	if h.deferred != nil {
+		return h.deferred
 	}
-	if err := c.enter(m.Vhost); err != nil {
-		return blame(err, wire.ConnectionOpenID)
+	if err := h.conn.Enter(m.Vhost, h.conn.terms); err != nil {
+		return newException(err, wire.ConnectionOpenID)
 	}
-	return c.say(&wire.ConnectionOpenOk{})
+	return h.send(&wire.ConnectionOpenOk{})
 }
 
-func (c *connection) say(m wire.Method) error {
-	n, err := c.socket.Write(wire.Append(nil, 0, m))
-	c.bytesOut.Add(uint64(n))
+func (h *handshake) send(m wire.Method) error {
+	_, err := h.conn.Write(wire.Append(nil, 0, m))
 	return err
 }
 
 // expect reads the next method of the handshake.
-func expect[M wire.Method](c *connection, name string) (none M, err error) {
-	f, err := c.handshakeFrame()
+func expect[M wire.Method](h *handshake, name string) (none M, err error) {
+	f, err := h.nextFrame()
 	if err != nil {
 		return none, err
 	}
@@ -163,23 +151,23 @@ func expect[M wire.Method](c *connection, name string) (none M, err error) {
 	}
 	decoded, err := wire.Decode(f.Payload)
 	if err != nil {
-		return none, blame(err, id)
+		return none, newException(err, id)
 	}
 	m, ok := decoded.(M)
 	if !ok {
-		return none, blame(reply.Errorf(reply.CommandInvalid, "expected '%s'", name), id)
+		return none, newException(reply.Errorf(reply.CommandInvalid, "expected '%s'", name), id)
 	}
 	return m, nil
 }
 
-func (c *connection) handshakeFrame() (wire.Frame, error) {
+func (h *handshake) nextFrame() (wire.Frame, error) {
 	for {
-		f, ok, err := c.in.Next(min(c.frameMax, handshakeFrameMax))
+		f, ok, err := h.in.Next(min(h.conn.terms.FrameMax, handshakeFrameMax))
 		if err != nil || ok && f.Type != wire.FrameHeartbeat {
 			return f, err
 		}
 		if !ok {
-			if err := c.in.Fill(c); err != nil {
+			if err := h.in.Fill(h.conn); err != nil {
 				return f, fmt.Errorf("during the handshake: %w", err)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,10 +19,11 @@ import (
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
-// patience bounds the wait for what must happen.
-const patience = 30 * time.Second
+// testTimeout bounds the wait for what must happen.
+const testTimeout = 30 * time.Second
 
 const messageLimit = 1 << 20
 
@@ -36,7 +38,7 @@ func must(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never true: %s", what)
 		}
@@ -45,18 +47,50 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 // A testNode is a real node, less its HTTP edge.
 type testNode struct {
-	*Server
-	addr  string
-	stop  func()
-	usage *atomic.Pointer[alarm.Usage] // what its alarms go by
+	*session.Service
+	config   session.Config
+	listener *trackingListener
+	addr     string
+	stop     func()
+	usage    *atomic.Pointer[alarm.Usage] // what its alarms go by
 }
+
+// A trackingListener remembers the node's ends of its sockets.
+type trackingListener struct {
+	net.Listener
+	mu       sync.Mutex
+	accepted []*net.TCPConn
+}
+
+func (l *trackingListener) Accept() (net.Conn, error) {
+	socket, err := l.Listener.Accept()
+	if err == nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.accepted = append(l.accepted, socket.(*net.TCPConn))
+	}
+	return socket, err
+}
+
+// open returns the sockets that the node has not closed.
+func (l *trackingListener) open() []*net.TCPConn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accepted = slices.DeleteFunc(l.accepted, func(socket *net.TCPConn) bool {
+		raw, err := socket.SyscallConn()
+		return err != nil || raw.Control(func(uintptr) {}) != nil
+	})
+	return slices.Clone(l.accepted)
+}
+
+func (n *testNode) connectionCount() int { return len(n.listener.open()) }
 
 func startNode(t testing.TB, name string, expect int, join ...string) *testNode {
 	t.Helper()
-	return startAdjusted(t, name, expect, func(*Config) {}, join...)
+	return startAdjusted(t, name, expect, func(*session.Config) {}, join...)
 }
 
-func startAdjusted(t testing.TB, name string, expect int, adjust func(*Config), join ...string) *testNode {
+func startAdjusted(t testing.TB, name string, expect int, adjust func(*session.Config), join ...string) *testNode {
 	t.Helper()
 	dir, logger := t.TempDir(), slog.New(slog.DiscardHandler)
 	node, err := cluster.Open(cluster.Config{
@@ -64,7 +98,7 @@ func startAdjusted(t testing.TB, name string, expect int, adjust func(*Config), 
 		Secret: "a secret for the tests", Join: join, BootstrapExpect: expect, Logger: logger,
 	})
 	must(t, err)
-	routes := router.New(node.Metadata)
+	routes := router.Mount(node.Metadata, node.Features)
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
 	must(t, err)
 	usage := new(atomic.Pointer[alarm.Usage])
@@ -73,27 +107,29 @@ func startAdjusted(t testing.TB, name string, expect int, adjust func(*Config), 
 	must(t, err)
 	booted := make(chan struct{})
 	close(booted)
-	config := Config{
-		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger, MaxMessageBytes: messageLimit,
+	config := session.Config{
+		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger,
+		Limits: session.Limits{MaxMessageBytes: messageLimit},
 	}
 	adjust(&config)
-	server := NewServer(config)
+	sessions := session.NewService(config)
 	must(t, node.Start())
 	queues.Start()
 	alarms.Start()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	tcp, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
+	listener := &trackingListener{Listener: tcp}
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	go func() { served <- NewServer(sessions, "").Serve(listener) }()
 	stop := sync.OnceFunc(func() {
-		for _, err := range []error{server.Shutdown(context.Background()), <-served, alarms.Close(), queues.Close(), node.Close()} {
+		for _, err := range []error{sessions.Shutdown(context.Background()), <-served, alarms.Close(), queues.Close(), node.Close()} {
 			if err != nil {
 				t.Error(err)
 			}
 		}
 	})
 	t.Cleanup(stop)
-	return &testNode{server, listener.Addr().String(), stop, usage}
+	return &testNode{sessions, config, listener, listener.Addr().String(), stop, usage}
 }
 
 func startCluster(t testing.TB, size int) []*testNode {
@@ -115,7 +151,7 @@ func single(t *testing.T) *testNode {
 }
 
 // singleAdjusted is single with other settings.
-func singleAdjusted(t *testing.T, adjust func(*Config)) *testNode {
+func singleAdjusted(t *testing.T, adjust func(*session.Config)) *testNode {
 	t.Parallel()
 	n := startAdjusted(t, "node0", 1, adjust)
 	eventually(t, "the node has a lease", n.config.Node.Metadata.Leased)
@@ -136,7 +172,7 @@ func (n *testNode) socket(t testing.TB) *client {
 	socket, err := net.Dial("tcp", n.addr)
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
-	must(t, socket.SetDeadline(time.Now().Add(2*patience)))
+	must(t, socket.SetDeadline(time.Now().Add(2*testTimeout)))
 	return &client{t: t, socket: socket, frameMax: wire.MaxFrameMax}
 }
 
@@ -237,7 +273,8 @@ func (c *client) frame() wire.Frame {
 	c.t.Helper()
 	for {
 		f, ok, err := c.in.Next(c.frameMax - wire.FrameOverhead)
-		if must(c.t, err); !ok {
+		must(c.t, err)
+		if !ok {
 			must(c.t, c.in.Fill(c.socket))
 		} else if f.Type != wire.FrameHeartbeat {
 			return f

@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/session"
 )
 
 // memoryInUse is for tests that are not parallel.
@@ -33,7 +34,7 @@ func (c *client) expectHangUp() {
 }
 
 func TestHandshakeHasOneDeadline(t *testing.T) {
-	n := singleAdjusted(t, func(c *Config) { c.timeouts.handshake = 2 * time.Second })
+	n := singleAdjusted(t, func(c *session.Config) { c.HandshakeTimeout = 2 * time.Second })
 	silent, busy := n.socket(t), n.greeted(t)
 	eventually(t, "a client that sends only heartbeats is cut off", func() bool {
 		_, err := busy.socket.Write(wire.AppendHeartbeat(nil))
@@ -42,16 +43,17 @@ func TestHandshakeHasOneDeadline(t *testing.T) {
 	silent.expectHangUp()
 }
 
-func TestStrangersCannotKeepClientsOut(t *testing.T) {
-	n := singleAdjusted(t, func(c *Config) { c.MaxConnections, c.timeouts.handshake = 2*minStrangers, time.Hour })
-	for range minStrangers + 10 {
+func TestUnfinishedHandshakesCannotKeepClientsOut(t *testing.T) {
+	const minHandshakes = 16
+	n := singleAdjusted(t, func(c *session.Config) { c.MaxConnections, c.HandshakeTimeout = 2*minHandshakes, time.Hour })
+	for range minHandshakes + 10 {
 		n.socket(t)
 	}
 	n.dial(t).ping(1)
-	eventually(t, "the strangers are bounded", func() bool { return n.connectionCount() <= minStrangers+1 })
+	eventually(t, "the handshakes are bounded", func() bool { return n.connectionCount() <= minHandshakes+1 })
 }
 
-func TestStrangersLargeFrameIsRefusedAtItsHeader(t *testing.T) {
+func TestLargeHandshakeFrameIsRefusedAtItsHeader(t *testing.T) {
 	c := single(t).greeted(t)
 	c.write(binary.BigEndian.AppendUint32([]byte{byte(wire.FrameMethod), 0, 0}, 2*handshakeFrameMax))
 	c.expectConnectionClose(reply.FrameError, "")
@@ -80,10 +82,8 @@ func TestThousandsOfChannels(t *testing.T) {
 }
 
 func TestConsumersAreBounded(t *testing.T) {
-	n := single(t)
-	c := n.dial(t)
+	c := singleAdjusted(t, func(c *session.Config) { c.MaxConsumers = 1 }).dial(t)
 	c.fill("q", nil)
-	n.eachConnection(func(c *connection) { c.consumers.Store(maxConsumers - 1) })
 	call[*wire.BasicConsumeOk](c, 1, &wire.BasicConsume{Queue: "q", Tag: "a"})
 	call[*wire.BasicCancelOk](c, 1, &wire.BasicCancel{Tag: "a"})
 	call[*wire.BasicConsumeOk](c, 1, &wire.BasicConsume{Queue: "q"})
@@ -94,10 +94,8 @@ func TestConsumersAreBounded(t *testing.T) {
 }
 
 func TestTransactionsShareTheConnectionsLimit(t *testing.T) {
-	n := single(t)
-	c := n.dial(t)
+	c := singleAdjusted(t, func(c *session.Config) { c.MaxTransactionBytes = 1500 }).dial(t)
 	c.fill("q", nil)
-	n.eachConnection(func(c *connection) { c.transactionBytes.Store(minTransactionBytes - 1500) })
 	publish := func(channel uint16) {
 		c.write(c.publishing(channel, "q", false, noProperties, strings.Repeat("m", 1000)))
 	}
@@ -163,7 +161,7 @@ func TestVeryDeepTables(t *testing.T) {
 }
 
 func TestClientThatNeverReadsItsRepliesIsDropped(t *testing.T) {
-	n := singleAdjusted(t, func(c *Config) { c.timeouts.unread = 100 * time.Millisecond })
+	n := singleAdjusted(t, func(c *session.Config) { c.UnreadTimeout = 100 * time.Millisecond })
 	c := n.dial(t)
 	frames := c.publishing(1, "nowhere", true, noProperties, strings.Repeat("m", 100_000))
 	var err error

@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 var widest = wire.ConnectionTuneOk{FrameMax: wire.MaxFrameMax}
@@ -23,7 +24,7 @@ var widest = wire.ConnectionTuneOk{FrameMax: wire.MaxFrameMax}
 func (n *testNode) addTenant(t *testing.T, name string, tags ...string) {
 	t.Helper()
 	hash := auth.HashPassword(auth.SHA256, name)
-	_, err := n.config.Router.PutUser(t.Context(), router.UserChange{Name: name, Hash: &hash, Tags: auth.ParseTags(tags...)})
+	_, err := n.config.Router.Auth().PutUser(t.Context(), auth.UserChange{Name: name, Hash: &hash, Tags: auth.ParseTags(tags...)})
 	must(t, err)
 	_, err = n.config.Router.PutVhost(t.Context(), router.VhostChange{Name: name})
 	must(t, err)
@@ -32,11 +33,11 @@ func (n *testNode) addTenant(t *testing.T, name string, tags ...string) {
 
 func (n *testNode) permit(t *testing.T, tenant, write, read string) {
 	t.Helper()
-	_, err := n.config.Router.PutPermission(t.Context(), auth.Permission{User: tenant, Vhost: tenant, Configure: ".*", Write: write, Read: read})
+	_, err := n.config.Router.Auth().PutPermission(t.Context(), auth.Permission{User: tenant, Vhost: tenant, Configure: ".*", Write: write, Read: read})
 	must(t, err)
 }
 
-func (n *testNode) knock(t *testing.T, tenant string) *client {
+func (n *testNode) tryOpen(t *testing.T, tenant string) *client {
 	t.Helper()
 	return n.tunedAs(t, tenant, tenant, widest)
 }
@@ -44,7 +45,7 @@ func (n *testNode) knock(t *testing.T, tenant string) *client {
 // dialAs opens a connection, with channels 1 and 2.
 func (n *testNode) dialAs(t *testing.T, tenant string) *client {
 	t.Helper()
-	c := n.knock(t, tenant)
+	c := n.tryOpen(t, tenant)
 	receive[*wire.ConnectionOpenOk](c)
 	call[*wire.ChannelOpenOk](c, 1, &wire.ChannelOpen{})
 	call[*wire.ChannelOpenOk](c, 2, &wire.ChannelOpen{})
@@ -86,7 +87,7 @@ func TestChangesOfAccess(t *testing.T) {
 		c.write(c.publishing(2, "q", false, noProperties, "refused"))
 		c.expectChannelClose(reply.AccessRefused, "write access to exchange 'amq.default'")
 		c.awaitCounts("q", 1, 0)
-		c.publish(replyPrefix+"anyone", "a direct reply is no way round")
+		c.publish(session.ReplyQueue+".anyone", "a direct reply is no way round")
 		c.expectChannelClose(reply.AccessRefused, "write access to exchange 'amq.default'")
 	})
 	tenant("a topic permission reaches an open channel", func(t *testing.T, tenant string) {
@@ -96,7 +97,7 @@ func TestChangesOfAccess(t *testing.T) {
 		}
 		publish("b.1")
 		c.ping(1)
-		_, err := routes.PutTopicPermission(t.Context(), auth.TopicPermission{User: tenant, Vhost: tenant, Exchange: "amq.topic", Write: `^a\.`})
+		_, err := routes.Auth().PutTopicPermission(t.Context(), auth.TopicPermission{User: tenant, Vhost: tenant, Exchange: "amq.topic", Write: `^a\.`})
 		must(t, err)
 		publish("a.1")
 		c.ping(1)
@@ -118,7 +119,7 @@ func TestChangesOfAccess(t *testing.T) {
 		c, bystander := n.dialAs(t, tenant), n.dial(t)
 		slow := n.greeted(t)
 		call[*wire.ConnectionTune](slow, 0, plain(tenant, tenant))
-		must(t, routes.DeleteUser(t.Context(), tenant))
+		must(t, routes.Auth().DeleteUser(t.Context(), tenant))
 		admin.addTenant(t, tenant) // somebody else, of the same name
 		c.expectConnectionClose(reply.ConnectionForced, "is deleted")
 		slow.send(0, &widest, &wire.ConnectionOpen{Vhost: tenant})
@@ -155,15 +156,15 @@ func TestChangesOfAccess(t *testing.T) {
 		if len(inside) != limit {
 			t.Fatalf("%d got in", len(inside))
 		}
-		n.knock(t, tenant).expectConnectionClose(reply.NotAllowed, "connection limit (7) is reached")
+		n.tryOpen(t, tenant).expectConnectionClose(reply.NotAllowed, "connection limit (7) is reached")
 		call[*wire.ConnectionCloseOk](inside[0], 0, &wire.ConnectionClose{})
 		n.dialAs(t, tenant)
 	})
 	tenant("a user is limited across nodes", func(t *testing.T, tenant string) {
 		first := admin.dialAs(t, tenant) // from before the limits, and counted all the same
-		must(t, routes.SetUserLimits(t.Context(), tenant, auth.Limits{auth.MaxConnections: 2, auth.MaxChannels: 4}))
+		must(t, routes.Auth().SetUserLimits(t.Context(), tenant, auth.Limits{auth.MaxConnections: 2, auth.MaxChannels: 4}))
 		second := n.dialAs(t, tenant)
-		nodes[2].knock(t, tenant).expectConnectionClose(reply.NotAllowed, "user connection limit (2) is reached")
+		nodes[2].tryOpen(t, tenant).expectConnectionClose(reply.NotAllowed, "user connection limit (2) is reached")
 		call[*wire.ChannelCloseOk](first, 2, &wire.ChannelClose{})
 		call[*wire.ChannelOpenOk](second, 3, &wire.ChannelOpen{})
 		second.send(4, &wire.ChannelOpen{})
@@ -175,7 +176,7 @@ func TestChangesOfAccess(t *testing.T) {
 }
 
 func TestNodeConnectionLimit(t *testing.T) {
-	n := singleAdjusted(t, func(c *Config) { c.MaxConnections = 1 })
+	n := singleAdjusted(t, func(c *session.Config) { c.MaxConnections = 1 })
 	first := n.dial(t)
 	if !n.Full() {
 		t.Error("the node is not full")
@@ -200,7 +201,7 @@ func TestRefuseUntilLifted(t *testing.T) {
 
 func TestNobodyGetsInBeforeTheBoot(t *testing.T) {
 	booted := make(chan struct{})
-	n := singleAdjusted(t, func(c *Config) { c.Booted, c.timeouts.service = booted, 200*time.Millisecond })
+	n := singleAdjusted(t, func(c *session.Config) { c.Booted, c.ServiceTimeout = booted, 200*time.Millisecond })
 	n.tuned(t, widest).expectConnectionClose(reply.ConnectionForced, "still setting up")
 	close(booted)
 	n.dial(t)
@@ -220,7 +221,7 @@ func (l *logBuffer) Write(p []byte) (int, error) {
 func TestRefusedLoginsAreLoggedWithoutSecrets(t *testing.T) {
 	const secret = "s3cret"
 	var log logBuffer
-	n := singleAdjusted(t, func(c *Config) {
+	n := singleAdjusted(t, func(c *session.Config) {
 		c.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	})
 	table := field.Table{{Name: "PASSWORD", Value: field.String(secret)}}

@@ -7,98 +7,127 @@ import (
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session"
 )
 
 // shrinkAfter is the silence after which a connection gives its large read buffer back. It is no
 // longer than the shortest heartbeat interval.
 const shrinkAfter = time.Second
 
-// read handles frames until the connection must end, and returns why.
-func (c *connection) read() error {
-	for c.ctx.Err() == nil {
-		if c.mustBlock() {
-			if err := c.block(); err != nil {
-				return err
-			}
+// A reader takes a connection's frames in order, and passes each to its channel. One goroutine owns it.
+type reader struct {
+	conn    *connection
+	in      wire.Reader
+	content assembler
+}
+
+func newReader(c *connection, maxMessageBytes int) *reader {
+	r := &reader{conn: c}
+	r.content = newAssembler(&r.in, maxMessageBytes)
+	return r
+}
+
+// readAll handles frames until the connection must end, and returns why.
+func (r *reader) readAll() error {
+	for {
+		if err := r.conn.Session().InBatch(r.handleBuffered); err != nil {
+			return err
 		}
-		f, ok, err := c.in.Next(c.frameMax)
-		if ok {
-			c.awaitRoom()
-			err = c.handleFrame(f)
-		} else if err == nil {
-			c.session.Flush()
-			err = c.fill()
-		}
-		if err != nil {
+		if err := r.fill(); err != nil {
 			return err
 		}
 	}
-	return c.ctx.Err()
+}
+
+// handleBuffered handles the whole frames that are in the read buffer.
+func (r *reader) handleBuffered(batch *session.Batch) error {
+	c, ctx := r.conn, r.conn.Context()
+	for ctx.Err() == nil {
+		if c.Alarmed() && r.atPublish() {
+			if err := c.AwaitAlarms(&blockedClient{conn: c, in: &r.in}); err != nil {
+				return err
+			}
+		}
+		f, ok, err := r.in.Next(c.terms.FrameMax)
+		if !ok {
+			return err
+		}
+		c.AwaitOutbox()
+		if err := r.handleFrame(batch, f); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// atPublish reports whether the next frame is a basic.publish.
+func (r *reader) atPublish() bool {
+	f, size, _ := wire.ParseFrame(r.in.Unread(), r.conn.terms.FrameMax)
+	return size > 0 && f.Type == wire.FrameMethod && wire.MethodID(f.Payload) == wire.BasicPublishID
 }
 
 // fill waits for input. Silence is the sum of the timeouts spent here, so neither a reader that we
 // have paused nor a stall of this process counts against the client.
-func (c *connection) fill() error {
-	for silence := time.Duration(0); c.heartbeat == 0 || silence < 2*c.heartbeat; {
-		wait, deadline := c.heartbeat, time.Time{}
-		if c.in.Shrinkable() {
+func (r *reader) fill() error {
+	c, heartbeat := r.conn, r.conn.terms.Heartbeat
+	for silence := time.Duration(0); heartbeat == 0 || silence < 2*heartbeat; {
+		wait, deadline := heartbeat, time.Time{}
+		if r.in.Shrinkable() {
 			wait = shrinkAfter
 		} else if wait > 0 {
-			wait = min(wait, 2*c.heartbeat-silence)
+			wait = min(wait, 2*heartbeat-silence)
 		}
 		if wait > 0 {
 			deadline = time.Now().Add(wait)
 		}
-		_ = c.socket.SetReadDeadline(deadline)
-		// Checked after the deadline is set, since that may have undone the one set by abort.
-		if err := c.ctx.Err(); err != nil {
+		_ = c.Conn().SetReadDeadline(deadline)
+		// Checked after the deadline is set, since that may have undone the one set by Abort.
+		if err := c.Context().Err(); err != nil {
 			return err
 		}
-		if err := c.in.Fill(c); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if err := r.in.Fill(c); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 		silence += wait
-		c.in.Shrink()
-		c.publication = quorum.Publication{} // it points into the buffer
+		r.in.Shrink()
 	}
 	return errSilent
 }
 
-func (c *connection) handleFrame(f wire.Frame) error {
+func (r *reader) handleFrame(batch *session.Batch, f wire.Frame) error {
 	switch {
 	case f.Type == wire.FrameHeartbeat && f.Channel == 0:
 		return nil
 	case f.Type == wire.FrameHeartbeat, f.Type != wire.FrameMethod && f.Channel == 0:
 		return reply.Errorf(reply.UnexpectedFrame, "type %d on channel %d", f.Type, f.Channel)
 	case f.Type != wire.FrameMethod:
-		if ch := c.channel(f.Channel); ch != nil {
-			return ch.readContent(f)
+		if ch := r.conn.channels.find(f.Channel); ch != nil {
+			return r.content.readContent(batch, ch, f)
 		}
 		return errNotMethod
 	}
 	id := wire.MethodID(f.Payload)
-	err := c.handleMethod(f, id)
+	err := r.handleMethod(batch, f, id)
 	if err == nil {
 		return nil
 	}
-	if fault, ok := reply.From(err); ok {
-		return exception{fault, id, err}
+	if coded, ok := reply.From(err); ok {
+		return exception{coded, id, err}
 	}
 	return err
 }
 
-func (c *connection) handleMethod(f wire.Frame, id wire.ID) error {
+func (r *reader) handleMethod(batch *session.Batch, f wire.Frame, id wire.ID) error {
 	if f.Channel == 0 {
-		return c.handleConnectionMethod(f.Payload)
+		return r.handleConnectionMethod(f.Payload)
 	}
 	if id == wire.ChannelOpenID {
-		return c.openChannel(f)
+		return r.handleChannelOpen(batch, f)
 	}
-	ch := c.channel(f.Channel)
+	ch := r.conn.channels.find(f.Channel)
 	switch {
 	case ch != nil:
-		return ch.readMethod(id, f.Payload)
+		return r.handleChannelMethod(batch, ch, id, f.Payload)
 	case id == wire.ChannelCloseOkID:
 		return nil // some clients answer a close twice
 	default:
@@ -106,7 +135,7 @@ func (c *connection) handleMethod(f wire.Frame, id wire.ID) error {
 	}
 }
 
-func (c *connection) handleConnectionMethod(payload []byte) error {
+func (r *reader) handleConnectionMethod(payload []byte) error {
 	m, err := wire.Decode(payload)
 	if err != nil {
 		return err
@@ -116,70 +145,71 @@ func (c *connection) handleConnectionMethod(payload []byte) error {
 		return errClientClose
 	case *wire.ConnectionUpdateSecret:
 		// Only a token expires. For a password there is nothing to renew, as in RabbitMQ.
-		c.out.send(0, &wire.ConnectionUpdateSecretOk{})
+		r.conn.send(0, &wire.ConnectionUpdateSecretOk{})
 		return nil
 	default:
 		return reply.Errorf(reply.ChannelError, "unexpected method in connection state running")
 	}
 }
 
-func (c *connection) openChannel(f wire.Frame) error {
+func (r *reader) handleChannelOpen(batch *session.Batch, f wire.Frame) error {
+	c := r.conn
 	if _, err := wire.Decode(f.Payload); err != nil {
 		return err
 	}
-	if old := c.channel(f.Channel); old != nil {
-		old.awaitIdle() // its close may be under way
-		if old.dropPartial(); old.is(channelOpen) {
+	if old := c.channels.find(f.Channel); old != nil {
+		old.commands.awaitIdle(batch) // its close may be under way
+		r.content.drop(old)
+		if old.Open() {
 			return reply.Errorf(reply.ChannelError, "second 'channel.open' seen")
 		}
-		old.forget() // the client may never have answered our close, and has moved on
+		c.channels.remove(old, nil) // the client may never have answered our close, and has moved on
 	}
-	if open := c.channelCount(); open >= c.channelMax {
-		return reply.Errorf(reply.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", open, c.channelMax)
+	if open := c.channels.len(); open >= c.terms.ChannelMax {
+		return reply.Errorf(reply.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)", open, c.terms.ChannelMax)
 	}
-	if err := c.takeChannel(); err != nil {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.channels[f.Channel] = newChannel(c, f.Channel)
-	c.server.channelsOpened.Add(1)
-	c.out.send(f.Channel, &wire.ChannelOpenOk{})
-	return nil
+	return openChannel(c, f.Channel)
 }
 
-// readMethod passes a method frame on to the channel's commands.
-func (ch *channel) readMethod(id wire.ID, payload []byte) error {
+// handleChannelMethod passes a method frame on to the channel's commands.
+func (r *reader) handleChannelMethod(batch *session.Batch, ch *channel, id wire.ID, payload []byte) error {
 	if ch.partial != nil {
-		if ch.is(channelOpen) && !ch.partial.refused {
+		if ch.Open() && !ch.partial.refused {
 			return ch.partial.unexpectedFrame()
 		}
-		ch.dropPartial()
+		r.content.drop(ch)
 	}
 	switch {
 	case id == wire.BasicPublishID:
-		return ch.readPublish(payload)
-	case id == wire.BasicAckID && !ch.busy.Load():
-		var m wire.BasicAck
-		err := m.Decode(payload)
-		if err == nil {
-			ch.check(ch.settleAcks(m), id)
-		}
-		return err
+		return r.content.readPublish(batch, ch, payload)
+	case id == wire.BasicAckID && !ch.commands.busy():
+		return r.handleAcks(ch, payload)
 	}
 	m, err := wire.Decode(payload)
 	if err == nil {
-		ch.submit(command{id: id, bytes: len(payload), waits: waits(m), run: func() error { return ch.handle(m) }})
+		ch.commands.submit(batch, command{id: id, bytes: len(payload), waits: waits(m), execute: func(*session.Batch) error { return ch.handle(m) }})
 	}
 	return err
 }
 
-// takeAck consumes the next frame in the read buffer if it is a sound basic.ack on the channel.
-func (c *connection) takeAck(number uint16) (m wire.BasicAck, ok bool) {
-	f, size, _ := wire.ParseFrame(c.in.Unread(), c.frameMax)
-	if f.Type != wire.FrameMethod || f.Channel != number || wire.MethodID(f.Payload) != wire.BasicAckID || m.Decode(f.Payload) != nil {
-		return m, false
+// handleAcks handles an ack together with those of its channel that follow it in the read buffer.
+func (r *reader) handleAcks(ch *channel, payload []byte) error {
+	var m wire.BasicAck
+	if err := m.Decode(payload); err != nil {
+		return err
 	}
-	c.in.Skip(size)
-	return m, true
+	more := func() (session.Tags, bool) { return r.takeAck(ch.number) }
+	ch.failOn(ch.Unacked.Settle(session.Ack, session.Tags{Tag: m.DeliveryTag, Multiple: m.Multiple}, more), wire.BasicAckID)
+	return nil
+}
+
+// takeAck consumes the next frame in the read buffer if it is a sound basic.ack on the channel.
+func (r *reader) takeAck(channel uint16) (session.Tags, bool) {
+	var m wire.BasicAck
+	f, size, _ := wire.ParseFrame(r.in.Unread(), r.conn.terms.FrameMax)
+	if f.Type != wire.FrameMethod || f.Channel != channel || wire.MethodID(f.Payload) != wire.BasicAckID || m.Decode(f.Payload) != nil {
+		return session.Tags{}, false
+	}
+	r.in.Skip(size)
+	return session.Tags{Tag: m.DeliveryTag, Multiple: m.Multiple}, true
 }

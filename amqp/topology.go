@@ -6,37 +6,43 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
+
+// topology handles a channel's methods for exchanges, queues and bindings.
+type topology struct {
+	conn      *connection
+	lastQueue string // what an empty queue name stands for
+}
 
 // oneLine drops line breaks from a name. RabbitMQ does so in the methods that change the topology.
 var oneLine = strings.NewReplacer("\n", "", "\r", "").Replace
 
-func (ch *channel) declareExchange(m *wire.ExchangeDeclare) error {
-	c, name := ch.conn, oneLine(m.Exchange)
+func (t *topology) declareExchange(m *wire.ExchangeDeclare) error {
+	c, name := t.conn, oneLine(m.Exchange)
 	if m.Passive {
-		return c.session.InspectExchange(c.ctx, name)
+		return c.Session().InspectExchange(c.Context(), name)
 	}
-	_, err := c.session.DeclareExchange(c.ctx, router.ExchangeDeclaration{
+	_, err := c.Session().DeclareExchange(c.Context(), router.ExchangeDeclaration{
 		Name: name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
 	})
 	return err
 }
 
-func (ch *channel) deleteExchange(m *wire.ExchangeDelete) error {
-	c := ch.conn
-	return c.session.DeleteExchange(c.ctx, oneLine(m.Exchange), m.IfUnused)
+func (t *topology) deleteExchange(m *wire.ExchangeDelete) error {
+	c := t.conn
+	return c.Session().DeleteExchange(c.Context(), oneLine(m.Exchange), m.IfUnused)
 }
 
-func (ch *channel) bindExchange(m *wire.ExchangeBind) error {
-	c := ch.conn
-	return c.session.Bind(c.ctx, exchangeBinding(m))
+func (t *topology) bindExchange(m *wire.ExchangeBind) error {
+	c := t.conn
+	return c.Session().Bind(c.Context(), exchangeBinding(m))
 }
 
-func (ch *channel) unbindExchange(m *wire.ExchangeUnbind) error {
-	c := ch.conn
-	return c.session.Unbind(c.ctx, exchangeBinding((*wire.ExchangeBind)(m)))
+func (t *topology) unbindExchange(m *wire.ExchangeUnbind) error {
+	c := t.conn
+	return c.Session().Unbind(c.Context(), exchangeBinding((*wire.ExchangeBind)(m)))
 }
 
 func exchangeBinding(m *wire.ExchangeBind) router.Binding {
@@ -45,84 +51,80 @@ func exchangeBinding(m *wire.ExchangeBind) router.Binding {
 	}
 }
 
-func (ch *channel) bindQueue(m *wire.QueueBind) error {
-	c := ch.conn
-	b, err := ch.queueBinding(m.Queue, m.Exchange, m.Key, m.Arguments)
+func (t *topology) bindQueue(m *wire.QueueBind) error {
+	c := t.conn
+	b, err := t.queueBinding(m.Queue, m.Exchange, m.Key, m.Arguments)
 	if err != nil {
 		return err
 	}
-	return c.session.Bind(c.ctx, b)
+	return c.Session().Bind(c.Context(), b)
 }
 
-func (ch *channel) unbindQueue(m *wire.QueueUnbind) error {
-	c := ch.conn
-	b, err := ch.queueBinding(m.Queue, m.Exchange, m.Key, m.Arguments)
+func (t *topology) unbindQueue(m *wire.QueueUnbind) error {
+	c := t.conn
+	b, err := t.queueBinding(m.Queue, m.Exchange, m.Key, m.Arguments)
 	if err != nil {
 		return err
 	}
-	return c.session.Unbind(c.ctx, b)
+	return c.Session().Unbind(c.Context(), b)
 }
 
-func (ch *channel) queueBinding(queue, exchange, key string, arguments field.Table) (router.Binding, error) {
+func (t *topology) queueBinding(queue, exchange, key string, arguments field.Table) (router.Binding, error) {
 	if queue == "" && key == "" {
-		key = ch.lastQueue
+		key = t.lastQueue
 	}
-	queue, err := ch.queueName(queue)
+	queue, err := t.queueName(queue)
 	return router.Binding{Source: oneLine(exchange), Destination: oneLine(queue), Key: key, Arguments: arguments}, err
 }
 
 // queueName resolves the empty name to the queue last declared on the channel.
-func (ch *channel) queueName(name string) (string, error) {
+func (t *topology) queueName(name string) (string, error) {
 	if name != "" {
 		return name, nil
 	}
-	if ch.lastQueue == "" {
+	if t.lastQueue == "" {
 		return "", reply.Errorf(reply.NotFound, "no previously declared queue")
 	}
-	return ch.lastQueue, nil
+	return t.lastQueue, nil
 }
 
-func (ch *channel) declareQueue(m *wire.QueueDeclare) error {
-	status, err := ch.findOrMakeQueue(m)
+func (t *topology) declareQueue(m *wire.QueueDeclare) (session.QueueStatus, error) {
+	status, err := t.findOrMakeQueue(m)
 	if err == nil {
-		ch.lastQueue = status.Name
+		t.lastQueue = status.Name
 	}
-	return ch.answer(m.NoWait, &wire.QueueDeclareOk{Queue: status.Name, Messages: status.Messages, Consumers: status.Consumers}, err)
+	return status, err
 }
 
-func (ch *channel) findOrMakeQueue(m *wire.QueueDeclare) (quorum.Status, error) {
-	c, name := ch.conn, oneLine(m.Queue)
+func (t *topology) findOrMakeQueue(m *wire.QueueDeclare) (session.QueueStatus, error) {
+	c, name := t.conn, oneLine(m.Queue)
 	switch {
-	case name == replyQueue:
-		return quorum.Status{Name: name, Consumers: 1}, nil
-	case strings.HasPrefix(name, replyPrefix):
-		return quorum.Status{Name: name, Consumers: 1}, c.server.replies.inspect(c.ctx, c.vhost, name)
+	case session.IsReplyQueue(name):
+		return c.InspectReplyQueue(name)
 	case m.Passive:
-		name, err := ch.queueName(name)
+		name, err := t.queueName(name)
 		if err != nil {
-			return quorum.Status{}, err
+			return session.QueueStatus{}, err
 		}
-		return c.session.Inspect(c.ctx, name)
+		return c.Session().Inspect(c.Context(), name)
 	}
-	return c.session.Declare(c.ctx, router.QueueDeclaration{
+	return c.Session().Declare(c.Context(), router.QueueDeclaration{
 		Name: name, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
 	})
 }
 
-func (ch *channel) purgeQueue(m *wire.QueuePurge) error {
-	name, err := ch.queueName(m.Queue)
+func (t *topology) purgeQueue(m *wire.QueuePurge) (purged uint32, err error) {
+	name, err := t.queueName(m.Queue)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	purged, err := ch.conn.session.Purge(ch.conn.ctx, name)
-	return ch.answer(m.NoWait, &wire.QueuePurgeOk{Messages: purged}, err)
+	return t.conn.Session().Purge(t.conn.Context(), name)
 }
 
-func (ch *channel) deleteQueue(m *wire.QueueDelete) error {
-	name, err := ch.queueName(m.Queue)
+func (t *topology) deleteQueue(m *wire.QueueDelete) (deleted uint32, err error) {
+	name, err := t.queueName(m.Queue)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	deleted, err := ch.conn.session.Delete(ch.conn.ctx, oneLine(name), m.IfUnused, m.IfEmpty)
-	return ch.answer(m.NoWait, &wire.QueueDeleteOk{Messages: deleted}, err)
+	return t.conn.Session().Delete(t.conn.Context(), oneLine(name), m.IfUnused, m.IfEmpty)
 }

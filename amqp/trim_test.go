@@ -40,7 +40,8 @@ func TestSmallMaxLengthPolicyTrimsALongQueueInFlatMemory(t *testing.T) {
 			return trimmed >= min(last+count/20, count)
 		})
 	}
-	if t.Logf("memory grew by %d KiB", growth>>10); growth > boundBytes {
+	t.Logf("memory grew by %d KiB", growth>>10)
+	if growth > boundBytes {
 		t.Fail()
 	}
 	c.awaitCounts("long", kept, 0)

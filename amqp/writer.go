@@ -1,111 +1,83 @@
 package amqp
 
 import (
-	"slices"
-	"sync/atomic"
+	"net"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/session"
 )
 
-const (
-	// batchBytes is the size at which the writer stops gathering. One message may take it further.
-	batchBytes = 256 << 10
-	// stallCheckInterval is how often a write that does not return is held against the ack timeouts.
-	stallCheckInterval = 500 * time.Millisecond
-)
+// A writer sends a connection's outbox and its heartbeats. It is the session.WriteBatch of the write
+// that it is putting together.
+type writer struct {
+	conn         *connection
+	cancelNotify bool // the client understands basic.cancel
+	batch        *wire.Batch
+}
 
-// write is the connection's writer. It ends when the output is sealed and written, or the socket fails.
-func (c *connection) write() {
-	var beats <-chan time.Time
-	if c.heartbeat > 0 {
-		ticker := time.NewTicker(c.heartbeat / 2)
+func newWriter(c *connection) *writer {
+	return &writer{conn: c, cancelNotify: capable(c.terms.ClientProperties, "consumer_cancel_notify")}
+}
+
+// writeAll returns when the outbox is sealed and written, or the socket fails.
+func (w *writer) writeAll() {
+	var ticks <-chan time.Time
+	if heartbeat := w.conn.terms.Heartbeat; heartbeat > 0 {
+		ticker := time.NewTicker(heartbeat / 2)
 		defer ticker.Stop()
-		beats = ticker.C
+		ticks = ticker.C
 	}
-	watch := c.newStallWatch()
+	outbox := w.conn.NewWriter()
 	for quiet, last := true, false; !last; {
-		beat := false
+		heartbeatDue := false
 		select {
-		case <-c.out.wake:
-		case <-beats:
-			beat, quiet = quiet, true
+		case <-outbox.Wake():
+		case <-ticks:
+			heartbeatDue, quiet = quiet, true
 		}
-		c.reviewConsumers()
-		batch := wire.NewBatch()
-		if last = c.gather(batch); beat && batch.Len() == 0 {
-			batch.Frames = wire.AppendHeartbeat(batch.Frames)
-		} else if batch.Len() > 0 {
+		w.batch = wire.NewBatch()
+		last = outbox.Gather(w)
+		if w.Len() > 0 {
 			quiet = false
+		} else if heartbeatDue {
+			w.batch.Frames = wire.AppendHeartbeat(w.batch.Frames)
 		}
-		if err := watch.send(batch); err != nil {
-			// The reader finds the failure too, after the publishes that it has yet to handle.
-			c.out.seal(nil)
-			time.AfterFunc(finishTimeout, func() { c.abort(err) })
+		err := outbox.Send(w)
+		w.batch.Free()
+		w.batch = nil
+		if err != nil {
+			w.abortLater(err)
 			return
 		}
 	}
 }
 
-// gather fills a batch, visiting the ready channels in turn, and reports whether it is the last.
-func (c *connection) gather(batch *wire.Batch) (last bool) {
-	o := &c.out
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	visited := 0
-	for ; visited < len(o.ready) && !o.sealed && batch.Len() < batchBytes; visited++ {
-		ch := o.ready[visited]
-		ch.listed = false
-		o.mu.Unlock()
-		ch.pump(batch)
-		o.mu.Lock()
-	}
-	o.ready = slices.Delete(o.ready, 0, visited)
-	o.takeReplies(batch)
-	if len(o.ready) > 0 {
-		o.changed()
-	}
-	return o.sealed
+// abortLater gives the reader time for the publishes that it has yet to handle. It then finds the
+// socket's failure by itself.
+func (w *writer) abortLater(err error) {
+	time.AfterFunc(finishTimeout, func() { w.conn.Abort(err) })
 }
 
-// A stallWatch notices a client that has stopped reading. Deliveries that are stuck behind a write
-// are not unacked yet, but must not be held for longer than if they were.
-type stallWatch struct {
-	conn  *connection
-	since atomic.Int64 // the instant at which the current write began; 0 between writes
-	timer *time.Timer
+func (w *writer) Len() int                      { return w.batch.Len() }
+func (w *writer) Add(frames []byte) (kept bool) { return w.batch.Add(frames) }
+func (w *writer) Send(socket net.Conn) error    { return w.batch.Send(socket) }
+
+func (w *writer) AddConfirm(channel uint16, confirm session.Confirm) {
+	w.batch.Frames = appendConfirm(w.batch.Frames, channel, confirm)
 }
 
-func (c *connection) newStallWatch() *stallWatch {
-	w := &stallWatch{conn: c}
-	w.timer = time.AfterFunc(time.Duration(never), w.check)
-	w.timer.Stop()
-	return w
+func (w *writer) AddDelivery(channel uint16, d session.Delivery) {
+	m := wire.BasicDeliver{
+		ConsumerTag: d.ConsumerTag, DeliveryTag: d.Tag, Redelivered: d.Redelivered,
+		Exchange: d.Message.Exchange, RoutingKey: d.Message.RoutingKey,
+	}
+	w.batch.Frames = m.Append(w.batch.Frames, channel)
+	w.batch.AddContent(channel, d.Message.Properties, d.Message.Body, w.conn.terms.FrameMax)
 }
 
-// send writes and frees a batch.
-func (w *stallWatch) send(batch *wire.Batch) error {
-	defer batch.Free()
-	if batch.Len() == 0 {
-		return nil
+func (w *writer) AddCancel(channel uint16, consumerTag string) {
+	if w.cancelNotify {
+		w.batch.Frames = wire.Append(w.batch.Frames, channel, &wire.BasicCancel{Tag: consumerTag, NoWait: true})
 	}
-	w.conn.bytesOut.Add(uint64(batch.Len()))
-	w.since.Store(int64(now()))
-	w.timer.Reset(stallCheckInterval)
-	err := batch.Send(w.conn.socket)
-	w.since.Store(0)
-	w.timer.Stop()
-	return err
-}
-
-func (w *stallWatch) check() {
-	since := instant(w.since.Load())
-	if since == 0 {
-		return
-	}
-	stalled := time.Duration(now() - since)
-	for _, ch := range w.conn.allChannels() {
-		ch.expireUnsent(stalled)
-	}
-	w.timer.Reset(stallCheckInterval)
 }

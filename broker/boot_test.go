@@ -14,11 +14,11 @@ import (
 	"github.com/warrenmq/warren/broker"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never true: %s", what)
 		}
@@ -26,7 +26,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func awaitReady(t *testing.T, b *broker.Broker) error {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	return b.AwaitReady(ctx)
 }
@@ -128,7 +128,7 @@ func TestRealAlarmsBlockAStockClient(t *testing.T) {
 		if want := (amqp.Blocking{Active: true, Reason: "low on disk & memory"}); notice != want {
 			t.Errorf("got %+v", notice)
 		}
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("the publisher was not blocked")
 	}
 }

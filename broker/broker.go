@@ -25,6 +25,7 @@ import (
 	"github.com/warrenmq/warren/internal/certificate"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 // Broker is a running node.
@@ -37,7 +38,7 @@ type Broker struct {
 	router       *router.Router
 	queues       *quorum.Service
 	alarms       *alarm.Monitor
-	edge         *amqp.Server
+	sessions     *session.Service
 
 	certificates    *certificate.Source // nil without TLS, as is its listener
 	amqpTLSListener net.Listener
@@ -82,7 +83,7 @@ func (b *Broker) start(config Config) error {
 	}
 	b.serveHTTP()
 
-	b.router = router.New(b.node.Metadata)
+	b.router = router.Mount(b.node.Metadata, b.node.Features)
 	b.queues, err = quorum.Open(quorum.Config{Node: b.node, Router: b.router, DataDir: config.DataDir, Logger: config.Logger, Metrics: b.metrics})
 	if err != nil {
 		return err
@@ -92,14 +93,15 @@ func (b *Broker) start(config Config) error {
 		Dir: config.DataDir, DiskFreeLimitBytes: config.DiskFreeLimitBytes,
 		MemoryLimitBytes: config.MemoryLimitBytes, MemoryWatermark: config.MemoryWatermark,
 	}
-	if b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: gauge.Measure, Logger: config.Logger}); err != nil {
+	b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: gauge.Measure, Logger: config.Logger})
+	if err != nil {
 		return err
 	}
 	b.onClose(b.alarms.Close)
-	b.edge = amqp.NewServer(amqp.Config{
-		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms,
-		Booted: b.boot, CertificateUser: b.certificateUser, MaxConnections: config.MaxConnections,
-		Logger: config.Logger, MaxMessageBytes: config.MaxMessageBytes, Version: Version(),
+	b.sessions = session.NewService(session.Config{
+		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms, Logger: config.Logger,
+		Booted: b.boot, CertificateUser: b.certificateUser,
+		Limits: session.Limits{MaxConnections: config.MaxConnections, MaxMessageBytes: config.MaxMessageBytes},
 	})
 	if err := b.attachAPI(); err != nil {
 		return err
@@ -111,9 +113,10 @@ func (b *Broker) start(config Config) error {
 	b.queues.Start()
 	b.alarms.Start()
 	b.startBoot(defs)
-	b.serve("AMQP", b.edge.Serve, b.amqpListener)
+	edge := amqp.NewServer(b.sessions, Version())
+	b.serve("AMQP", edge.Serve, b.amqpListener)
 	if b.amqpTLSListener != nil {
-		b.serve("AMQP over TLS", b.edge.Serve, b.amqpTLSListener)
+		b.serve("AMQP over TLS", edge.Serve, b.amqpTLSListener)
 	}
 	b.onClose(b.leave)
 	b.goroutines.Go(b.watch)
@@ -124,7 +127,8 @@ func (b *Broker) start(config Config) error {
 
 // bind takes the ports and the data folder.
 func (b *Broker) bind(config Config) (err error) {
-	if b.amqpListener, err = b.listen("AMQP", config.AMQPAddr); err != nil {
+	b.amqpListener, err = b.listen("AMQP", config.AMQPAddr)
+	if err != nil {
 		return err
 	}
 	if err := b.bindTLS(); err != nil {

@@ -15,11 +15,13 @@ type web struct {
 }
 
 func (b *Broker) bindHTTP() (err error) {
-	if b.web.plain, err = b.listen("HTTP", b.config.HTTPAddr); err != nil {
+	b.web.plain, err = b.listen("HTTP", b.config.HTTPAddr)
+	if err != nil {
 		return err
 	}
 	if b.httpsConfig() != nil {
-		if b.web.secure, err = b.listen("HTTPS", b.config.HTTPSAddr); err != nil {
+		b.web.secure, err = b.listen("HTTPS", b.config.HTTPSAddr)
+		if err != nil {
 			return err
 		}
 	}
@@ -56,7 +58,7 @@ func (b *Broker) serveHTTP() {
 // attachAPI runs when the node's parts exist, and before it starts.
 func (b *Broker) attachAPI() error {
 	parts := admin.Parts{
-		Node: b.node, Router: b.router, Queues: b.queues, Clients: b.edge, Alarms: b.alarms, Metrics: b.metrics,
+		Node: b.node, Router: b.router, Queues: b.queues, Clients: b.sessions, Alarms: b.alarms, Metrics: b.metrics,
 		Started: b.started.Load, Booted: b.boot, MaxMessageBytes: b.config.MaxMessageBytes, Version: Version(),
 	}
 	if b.certificates != nil {

@@ -8,9 +8,9 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// standoff is how long a node waits beside another that is stopping too. If that one has not gone by
+// jointStopTimeout is how long a node waits beside another that is stopping too. If that one has not gone by
 // then, it is waiting as well: the whole cluster is being shut down, and nobody will be back.
-const standoff = 2 * time.Second
+const jointStopTimeout = 2 * time.Second
 
 // linger keeps a stopping node voting, for up to StopPatience, while a majority depends on it. Kubernetes
 // needs that: it begins a rolling update at the last pod, even if another one is down.
@@ -20,7 +20,7 @@ func (b *Broker) linger() {
 	}
 	b.config.Logger.Warn("not stopping until another node is back, as a majority depends on this one", "patience", b.config.StopPatience)
 	limit := time.After(b.config.StopPatience)
-	for together := time.Duration(0); together < standoff && b.needed(); {
+	for together := time.Duration(0); together < jointStopTimeout && b.needed(); {
 		select {
 		case <-time.After(servicePoll):
 		case <-b.node.Failed():
@@ -31,7 +31,8 @@ func (b *Broker) linger() {
 			b.config.Logger.Warn("stopping, although a majority depends on this node")
 			return
 		}
-		if together += servicePoll; !slices.ContainsFunc(b.members(), b.stoppingToo) {
+		together += servicePoll
+		if !slices.ContainsFunc(b.members(), b.stoppingToo) {
 			together = 0
 		}
 	}
@@ -44,7 +45,7 @@ func (b *Broker) members() (ids []cluster.NodeID) {
 	return ids
 }
 
-// stoppingToo is also true of a peer whose disk crawls, which looks the same from here.
+// stoppingToo is also true of a peer whose disk is very slow, which looks the same from here.
 func (b *Broker) stoppingToo(id cluster.NodeID) bool {
 	peer := b.node.Peers.Peer(id)
 	return id != b.node.ID() && peer.Alive && peer.Condition == cluster.Draining && !b.queues.Nodes.Drained(id)

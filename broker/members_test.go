@@ -19,7 +19,7 @@ const memberSecret = "a secret for several nodes"
 func awaitProbes(t *testing.T) {
 	others := goleak.IgnoreCurrent()
 	t.Cleanup(func() {
-		for deadline := time.Now().Add(patience); ; {
+		for deadline := time.Now().Add(testTimeout); ; {
 			if err := goleak.Find(others); err == nil || time.Now().After(deadline) {
 				must(t, err)
 				return
@@ -83,18 +83,18 @@ func TestStoppingNodeStaysWhileAMajorityDependsOnIt(t *testing.T) {
 		configs[name] = broker.Config{Name: name, DataDir: t.TempDir(), ClusterSecret: memberSecret, BootstrapExpect: 3, StopPatience: time.Hour}
 	}
 	a := start(t, configs["a"])
-	run := func(name string) *broker.Broker {
+	startNode := func(name string) *broker.Broker {
 		config := configs[name]
 		config.Join = []string{a.GossipAddr()}
 		return start(t, config)
 	}
-	b, c := run("b"), run("c")
+	b, c := startNode("b"), startNode("c")
 	ch := connect(t, a)
 	_, err := ch.QueueDeclare("q", true, false, false, false, nil)
 	must(t, err)
 	awaitAll(t, b, c)
 
-	if !stop(b)(patience) {
+	if !stop(b)(testTimeout) {
 		t.Fatal("a node that can be spared does not stop")
 	}
 	stopped := stop(c)
@@ -103,15 +103,15 @@ func TestStoppingNodeStaysWhileAMajorityDependsOnIt(t *testing.T) {
 	}
 	_, err = ch.QueuePurge("q", false) // it takes a commit
 	must(t, err)
-	b = run("b")
-	if !stopped(patience) {
+	b = startNode("b")
+	if !stopped(testTimeout) {
 		t.Fatal("a node stays although the other is back")
 	}
 	must(t, b.Ready())
 
 	// With c gone, the other two need each other, but are both told to stop.
 	first, second := stop(a), stop(b)
-	if !first(patience) || !second(patience) {
+	if !first(testTimeout) || !second(testTimeout) {
 		t.Fatal("two nodes that are stopping wait for each other")
 	}
 }

@@ -10,16 +10,16 @@ import (
 )
 
 const (
-	// farewellTimeout bounds the wait for clients to answer connection.close.
-	farewellTimeout = 5 * time.Second
+	// closeClientsTimeout bounds the wait for clients to answer connection.close.
+	closeClientsTimeout = 5 * time.Second
 	// handOverTimeout bounds each of the waits of a stopping node for its peers.
 	handOverTimeout = 3 * time.Second
 	readyPoll       = 10 * time.Millisecond
 
 	servicePoll = 100 * time.Millisecond
-	// isolationPatience is how long a node keeps its clients while it cannot serve them. It is the
+	// isolationTimeout is how long a node keeps its clients while it cannot serve them. It is the
 	// queues' grace period, within which a client sees only a pause.
-	isolationPatience = 10 * time.Second
+	isolationTimeout = 10 * time.Second
 )
 
 // The reasons why a node is not ready.
@@ -52,7 +52,7 @@ func (b *Broker) Ready() error {
 	case !b.queues.Readiness.Ready():
 		return errCatchingUp
 	}
-	return b.edge.Refusal() // it is lifted a moment after its cause
+	return b.sessions.Refusal() // it is lifted a moment after its cause
 }
 
 // ended returns the reason why the node will never be ready again, if there is one.
@@ -94,24 +94,26 @@ func (b *Broker) admitClients() {
 	var refusal error
 	var isolation time.Duration
 	for range tick.Every(b.stopping, servicePoll) {
-		if isolation += servicePoll; !b.isolated() {
+		isolation += servicePoll
+		if !b.isolated() {
 			isolation = 0
 		}
 		var reason error
 		if b.queues.Nodes.Drained(b.node.ID()) {
 			reason = errDrained
-		} else if isolation > isolationPatience {
+		} else if isolation > isolationTimeout {
 			reason = errNoLease
 		}
 		if errors.Is(reason, refusal) {
 			continue
 		}
-		if refusal = reason; reason == nil {
+		refusal = reason
+		if reason == nil {
 			b.config.Logger.Info("serving clients again")
-			b.edge.Refuse(nil)
+			b.sessions.Refuse(nil)
 		} else {
 			b.config.Logger.Warn("closing and refusing clients", "reason", reason)
-			b.edge.Refuse(fmt.Errorf("this node is %w", reason))
+			b.sessions.Refuse(fmt.Errorf("this node is %w", reason))
 		}
 	}
 }
@@ -119,7 +121,7 @@ func (b *Broker) admitClients() {
 // leave takes the node out of service before it stops, so that the others notice as little as can be.
 func (b *Broker) leave() error {
 	b.queues.Readiness.Retire()
-	err := within(farewellTimeout, b.edge.Shutdown)
+	err := within(closeClientsTimeout, b.sessions.Shutdown)
 	if b.failure.Load() == nil && b.node.Metadata.Leased() {
 		// What the clients held is requeued now, and not after the grace period.
 		err = errors.Join(err, within(handOverTimeout, b.queues.Client.Drain))

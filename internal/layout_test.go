@@ -68,6 +68,24 @@ func TestImportsPointDownTheListOfPackages(t *testing.T) {
 	}
 }
 
+// A wire protocol reaches queues and peers only through package session.
+func TestWireProtocolsImportNeitherQuorumNorCluster(t *testing.T) {
+	within := func(name string, folders ...string) bool {
+		first, _, _ := strings.Cut(name, "/")
+		return slices.Contains(folders, first)
+	}
+	for name, file := range sources(t) {
+		if !within(name, "amqp") || strings.HasSuffix(name, "_test.go") {
+			continue
+		}
+		for _, spec := range file.Imports {
+			if imported, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module); ours && within(imported, "quorum", "cluster") {
+				t.Errorf("%s imports %s, and should call session", name, imported)
+			}
+		}
+	}
+}
+
 func TestEveryPackageOpensWithAComment(t *testing.T) {
 	commented := map[string]bool{}
 	for name, file := range sources(t) {

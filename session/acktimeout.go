@@ -1,15 +1,15 @@
-package amqp
+package session
 
 import (
 	"math"
 	"time"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 )
 
-// alarmResolution is the least time between two searches for an overdue ack, each of which reads
+// ackTimerResolution is the least time between two searches for an overdue ack, each of which reads
 // all that is unacked. A timeout is late by at most this much.
-const alarmResolution = 20 * time.Millisecond
+const ackTimerResolution = 20 * time.Millisecond
 
 // An instant is a time on the monotonic clock, in a third of the space of a time.Time.
 type instant time.Duration
@@ -28,69 +28,78 @@ func (at instant) after(timeout time.Duration) instant {
 	return at + instant(timeout)
 }
 
-// setAlarm makes the alarm ring no later than deadline. Acks do not move it: when it rings, it looks
-// for the deadline that is then the first. The caller holds mu.
-func (ch *channel) setAlarm(deadline instant) {
-	if deadline >= ch.alarmAt {
+// An ackTimer closes a channel whose client holds a delivery for too long. It runs only while something
+// unacked has a deadline. The channel's lock guards it.
+type ackTimer struct {
+	ch    *Channel
+	timer *time.Timer
+	due   instant // never while it does not run
+}
+
+// fireBy makes the timer fire no later than deadline. Acks do not move it: when it fires, it looks for
+// the deadline that is then the first.
+func (t *ackTimer) fireBy(deadline instant) {
+	if deadline >= t.due {
 		return
 	}
-	ch.alarmAt = deadline
-	wait := max(time.Duration(deadline-now()), alarmResolution)
-	if ch.alarm == nil {
-		ch.alarm = time.AfterFunc(wait, ch.expireUnacked)
+	t.due = deadline
+	wait := max(time.Duration(deadline-now()), ackTimerResolution)
+	if t.timer == nil {
+		t.timer = time.AfterFunc(wait, t.checkUnacked)
 	} else {
-		ch.alarm.Reset(wait)
+		t.timer.Reset(wait)
 	}
 }
 
-func (ch *channel) stopAlarm() {
-	if ch.alarmAt != never {
-		ch.alarmAt = never
-		ch.alarm.Stop()
+func (t *ackTimer) stop() {
+	if t.due != never {
+		t.due = never
+		t.timer.Stop()
 	}
 }
 
-func (ch *channel) expireUnacked() {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	ch.stopAlarm()
-	first := unacked{deadline: never}
-	for _, u := range ch.unacked.All() {
-		if u.deadline < first.deadline {
-			first = u
+func (t *ackTimer) checkUnacked() {
+	t.ch.mu.Lock()
+	defer t.ch.mu.Unlock()
+	t.stop()
+	first := held{deadline: never}
+	for _, h := range t.ch.Unacked.held.All() {
+		if h.deadline < first.deadline {
+			first = h
 		}
 	}
 	if first.deadline <= now() {
-		ch.timeOut(first.ticket.Timeout())
+		t.expire(first.ticket.Timeout())
 	} else {
-		ch.setAlarm(first.deadline)
+		t.fireBy(first.deadline)
 	}
 }
 
-// expireUnsent closes the channel if the socket has been stalled for longer than the ack timeout of a
+// checkUnsent closes the channel if the socket has been stalled for longer than the ack timeout of a
 // delivery that waits for it.
-func (ch *channel) expireUnsent(stalled time.Duration) {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	if timeout := ch.shortestUnsentTimeout(); timeout <= stalled {
-		ch.timeOut(timeout)
+func (t *ackTimer) checkUnsent(stalled time.Duration) {
+	t.ch.mu.Lock()
+	defer t.ch.mu.Unlock()
+	if timeout := t.ch.Out.shortestTimeout(); timeout <= stalled {
+		t.expire(timeout)
 	}
 }
 
-func (ch *channel) shortestUnsentTimeout() time.Duration {
-	ch.conn.out.mu.Lock()
-	defer ch.conn.out.mu.Unlock()
+func (t *ackTimer) expire(timeout time.Duration) {
+	t.ch.fail(fault.Errorf(fault.PreconditionFailed,
+		"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
+			"This timeout value can be configured, see consumers doc guide to learn more", t.ch.number, timeout.Milliseconds()))
+}
+
+// shortestTimeout is the least ack timeout among the deliveries that wait for the writer.
+func (out *ChannelOutbox) shortestTimeout() time.Duration {
+	out.ch.conn.Outbox.mu.Lock()
+	defer out.ch.conn.Outbox.mu.Unlock()
 	shortest := time.Duration(never)
-	for _, k := range ch.ready {
+	for _, k := range out.ready {
 		if inbox := k.inbox.Items(); !k.noAck && len(inbox) > 0 && inbox[0].Ticket.Timeout() >= 0 {
 			shortest = min(shortest, inbox[0].Ticket.Timeout())
 		}
 	}
 	return shortest
-}
-
-func (ch *channel) timeOut(timeout time.Duration) {
-	ch.fail(blame(reply.Errorf(reply.PreconditionFailed,
-		"delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
-			"This timeout value can be configured, see consumers doc guide to learn more", ch.number, timeout.Milliseconds()), 0))
 }

@@ -1,84 +1,88 @@
-package amqp
+package session
 
 import (
 	"math"
 	"slices"
 
-	"github.com/warrenmq/warren/amqp/internal/ledger"
-	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/internal/fifo"
 )
 
-// maxConcurrentGets bounds the messages that a connection's channels can be fetching at once.
-const maxConcurrentGets = 16
+// A Delivery is a message on its way to the client.
+type Delivery struct {
+	Tag         uint64
+	ConsumerTag string // empty for Get
+	Redelivered bool
+	// Message is as the edge's Render has left it. The pointer is valid during the call only, and the bytes may be kept.
+	Message *message.Message
+}
 
-var (
-	parcelPool ledger.Pool[parcel]
-	ticketPool ledger.Pool[quorum.Ticket]
-)
+var outgoingPool fifo.Pool[outgoing]
 
-// A parcel is a delivery that the writer has taken from an inbox.
-type parcel struct {
+// outgoing is a delivery that has left its inbox, and has no tag yet.
+type outgoing struct {
 	quorum.Delivery
 	consumer *consumer
 }
 
-// A load is what the writer takes from a channel in one visit.
-type load struct {
-	bytes, room int // what may still be taken: in bytes, and in deliveries that need an ack
-	parcels     ledger.Queue[parcel]
-	gone        []*consumer // to cancel, after the parcels
+// A visit is what the writer takes from a channel at one time.
+type visit struct {
+	bytesLeft, prefetchLeft int // what may still be taken: in bytes, and in deliveries that need an ack
+	taken                   fifo.Queue[outgoing]
+	cancelled               []*consumer // to end, after what was taken
 }
 
-// pump moves the channel's confirms and deliveries into the writer's batch.
-func (ch *channel) pump(batch *wire.Batch) {
+// visitChannel moves a channel's confirms and deliveries into the writer's batch.
+func visitChannel(ch *Channel, batch WriteBatch) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	l := load{bytes: batchBytes - batch.Len(), room: math.MaxInt, parcels: ledger.NewQueue(&parcelPool)}
-	if ch.sharedPrefetch > 0 {
-		l.room = ch.sharedPrefetch - ch.inFlight
+	consumers := &ch.Consumers
+	v := visit{bytesLeft: writeBatchBytes - batch.Len(), prefetchLeft: math.MaxInt, taken: fifo.New(&outgoingPool)}
+	if consumers.sharedPrefetch > 0 {
+		v.prefetchLeft = consumers.sharedPrefetch - consumers.inFlight
 	}
-	ch.collect(batch, &l)
-	if l.parcels.Len() > 0 {
-		err := ch.deliver(batch, l.parcels.Items())
-		if l.parcels.Clear(); err != nil {
-			ch.fail(blame(err, 0))
+	v.collect(ch, batch)
+	if v.taken.Len() > 0 {
+		err := deliver(ch, batch, v.taken.Items())
+		v.taken.Clear()
+		if err != nil {
+			ch.fail(err)
 			return
 		}
-		if ch.sharedPrefetch > 0 {
-			ch.grantAll()
+		if consumers.sharedPrefetch > 0 {
+			consumers.grantAll()
 		}
 	}
-	for _, k := range l.gone {
-		if ch.retire(k); ch.conn.cancelNotify {
-			batch.Frames = wire.Append(batch.Frames, ch.number, &wire.BasicCancel{Tag: k.tag, NoWait: true})
-		}
+	for _, k := range v.cancelled {
+		consumers.retire(k)
+		batch.AddCancel(ch.number, k.tag)
 	}
 }
 
-// collect takes what is pending. The replies go first, in the same step: so a return precedes its
-// confirm, consume-ok its deliveries, and get-ok the deliveries with higher tags.
-func (ch *channel) collect(batch *wire.Batch, l *load) {
-	o := &ch.conn.out
+// collect takes what is pending. The encoded frames go first, in the same step: so a return precedes its
+// confirm, the answer to Start its deliveries, and the answer to Get the deliveries with higher tags.
+func (v *visit) collect(ch *Channel, batch WriteBatch) {
+	o, out := &ch.conn.Outbox, &ch.Out
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.sealed || ch.sealed {
+	if o.sealed || out.sealed {
 		return
 	}
-	o.takeReplies(batch)
-	batch.Frames = ch.appendConfirms(batch.Frames)
-	if !ch.is(channelOpen) {
+	o.moveFrames(batch)
+	out.takeConfirms(func(confirm Confirm) { batch.AddConfirm(ch.number, confirm) })
+	if !ch.Open() {
 		return
 	}
 	// A consumer that was served goes to the back, and one that was not keeps its turn.
 	var space [8]*consumer
 	served := space[:0]
-	ch.ready = slices.DeleteFunc(ch.ready, func(k *consumer) bool {
-		took := l.takeFrom(k)
+	out.ready = slices.DeleteFunc(out.ready, func(k *consumer) bool {
+		took := v.takeFrom(k)
 		switch {
-		case k.gone && (k.inbox.Len() == 0 || l.bytes > 0):
-			l.gone = append(l.gone, k)
+		case k.queueGone && (k.inbox.Len() == 0 || v.bytesLeft > 0):
+			v.cancelled = append(v.cancelled, k)
 		case k.inbox.Len() == 0:
 		case took:
 			served = append(served, k)
@@ -86,106 +90,99 @@ func (ch *channel) collect(batch *wire.Batch, l *load) {
 		default:
 			return false
 		}
-		k.listed = false
+		k.scheduled = false
 		return true
 	})
-	if ch.ready = append(ch.ready, served...); len(ch.ready) > 0 && l.bytes <= 0 {
-		o.list(ch)
+	out.ready = append(out.ready, served...)
+	if len(out.ready) > 0 && v.bytesLeft <= 0 {
+		out.schedule()
 	}
 }
 
 // takeFrom takes what fits from the front of an inbox, and reports whether anything did.
-func (l *load) takeFrom(k *consumer) bool {
+func (v *visit) takeFrom(k *consumer) bool {
 	inbox, n := k.inbox.Items(), 0
-	for ; n < len(inbox) && l.bytes > 0 && (k.noAck || l.room > 0); n++ {
+	for ; n < len(inbox) && v.bytesLeft > 0 && (k.noAck || v.prefetchLeft > 0); n++ {
 		bytes := weight(&inbox[n].Message)
-		if l.bytes -= bytes; !k.noAck {
-			l.room--
+		v.bytesLeft -= bytes
+		if !k.noAck {
+			v.prefetchLeft--
 		} else if k.address != "" {
-			k.ch.conn.out.directBytes -= bytes
+			k.ch.conn.Outbox.directBytes -= bytes
 		}
-		l.parcels.Push(parcel{inbox[n], k})
+		v.taken.Push(outgoing{inbox[n], k})
 	}
 	k.inbox.Drop(n)
 	return n > 0
 }
 
-// deliver numbers and encodes parcels. It stops at one that cannot be sent, which stays its
-// queue's. The caller holds mu.
-func (ch *channel) deliver(batch *wire.Batch, parcels []parcel) (err error) {
-	c, at := ch.conn, now()
-	sent := ledger.NewQueue(&ticketPool)
-	for i := range parcels {
-		p := &parcels[i]
-		if err = c.checkFit(&p.Message); err != nil {
+// deliver numbers and encodes deliveries. It stops at one that cannot be sent, which stays its
+// queue's. The caller holds Channel.mu.
+func deliver(ch *Channel, batch WriteBatch, deliveries []outgoing) (err error) {
+	at, sent := now(), fifo.New(&ticketPool)
+	for i := range deliveries {
+		d, k := &deliveries[i], deliveries[i].consumer
+		err = ch.edge.Render(&d.Message)
+		if err != nil {
 			break
 		}
-		ch.lastTag++
-		if !p.consumer.noAck {
-			ch.hold(p.Ticket, p.consumer, at)
+		tag := ch.Unacked.add(d.Ticket, k, k.noAck, at)
+		if k.source != nil {
+			sent.Push(d.Ticket)
 		}
-		if p.consumer.source != nil {
-			sent.Push(p.Ticket)
-		}
-		meter := p.consumer.meter
-		meter.sent(&meter.delivered, &meter.deliveredNoAck, p.consumer.noAck, p.Redelivered)
-		m := wire.BasicDeliver{
-			ConsumerTag: p.consumer.tag, DeliveryTag: ch.lastTag, Redelivered: p.Redelivered,
-			Exchange: p.Message.Exchange, RoutingKey: p.Message.RoutingKey,
-		}
-		batch.Frames = m.Append(batch.Frames, ch.number)
-		batch.AddContent(ch.number, p.Message.Properties, p.Message.Body, c.frameMax)
+		k.meter.sent(&k.meter.delivered, &k.meter.deliveredNoAck, k.noAck, d.Redelivered)
+		batch.AddDelivery(ch.number, Delivery{Tag: tag, ConsumerTag: k.tag, Redelivered: d.Redelivered, Message: &d.Message})
 	}
 	if sent.Len() > 0 {
-		c.session.Sent(sent.Items())
+		ch.conn.session.Sent(sent.Items())
 		sent.Clear()
 	}
 	return err
 }
 
-func (c *connection) queueType(name string) router.QueueType {
-	if q, err := c.server.config.Router.View().Queue(c.vhost, name, c.session.Owner()); err == nil {
-		return q.Type
-	}
-	return router.Classic
-}
-
-func (ch *channel) get(m *wire.BasicGet) error {
+// Get takes a queue's next message, and queues what encode makes of it and of the number that remain.
+// encode runs as an Encoder does. If the queue has no message, Get reports that and sends nothing.
+func (ch *Channel) Get(queue string, noAck bool, encode func(frames []byte, d Delivery, remaining uint32) []byte) (empty bool, err error) {
 	c := ch.conn
-	queue, err := ch.queueName(m.Queue)
-	if err != nil {
-		return err
-	}
-	c.gets <- struct{}{} // those who hold a slot end with the connection
-	defer func() { <-c.gets }()
-	c.awaitRoom()
+	c.usage.gets <- struct{}{} // those who hold a slot end with the connection
+	defer func() { <-c.usage.gets }()
+	c.AwaitOutbox()
 	ch.used = true
-	d, remaining, ok, err := c.session.Get(c.ctx, queue, m.NoAck)
+	got, remaining, ok, err := c.session.Get(c.Context(), queue, noAck)
 	if err != nil {
-		return err
+		return false, err
 	}
-	meter := ch.meter.from(c.queueType(queue))
+	meter := ch.meter.from(c.session.queueType(queue))
 	if !ok {
 		meter.getEmpty.Add(1)
-		return ch.answer(false, &wire.BasicGetEmpty{}, nil)
+		return true, nil
 	}
+	// The edge is given a pointer, which to a local variable would cost an allocation.
+	pooled := fifo.New(&inboxPool)
+	pooled.Push(got)
+	defer pooled.Clear()
+	d := &pooled.Items()[0]
+	err = ch.edge.Render(&d.Message)
 
-	d.Message = d.Message.ForAMQP091()
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	tickets := []quorum.Ticket{d.Ticket}
-	if err := c.checkFit(&d.Message); err != nil || !ch.is(channelOpen) || c.ctx.Err() != nil {
+	if err != nil || !ch.Open() || c.Context().Err() != nil {
 		c.session.Settle(quorum.Release, tickets)
-		return err
+		return false, err
 	}
-	if ch.lastTag++; !m.NoAck {
-		ch.hold(d.Ticket, nil, now())
-	}
+	tag := ch.Unacked.add(d.Ticket, nil, noAck, now())
 	c.session.Sent(tickets)
-	meter.sent(&meter.got, &meter.gotNoAck, m.NoAck, d.Redelivered)
-	ch.send(&wire.BasicGetOk{
-		DeliveryTag: ch.lastTag, Redelivered: d.Redelivered,
-		Exchange: d.Message.Exchange, RoutingKey: d.Message.RoutingKey, Messages: remaining,
-	}, &d.Message)
-	return nil
+	meter.sent(&meter.got, &meter.gotNoAck, noAck, d.Redelivered)
+	ch.Out.Send(func(frames []byte) []byte {
+		return encode(frames, Delivery{Tag: tag, Redelivered: d.Redelivered, Message: &d.Message}, remaining)
+	})
+	return false, nil
+}
+
+func (s *Session) queueType(name string) router.QueueType {
+	if q, err := s.config.Router.View().Queue(s.vhost, name, s.Owner()); err == nil {
+		return q.Type
+	}
+	return router.Classic
 }

@@ -1,9 +1,10 @@
-package amqp
+package session
 
 import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session/connstats"
 )
@@ -67,4 +68,16 @@ func (m *meter) read() connstats.Traffic {
 		}
 	}
 	return t
+}
+
+// settled counts acks, with one addition for each stretch of tickets from one queue.
+func (m *meter) settled(outcome Outcome, tickets []quorum.Ticket) {
+	for outcome == Ack && len(tickets) > 0 {
+		q, n := tickets[0].Queue(), 1
+		for n < len(tickets) && tickets[n].Queue() == q {
+			n++
+		}
+		m.from(q.Type).acked.Add(uint64(n))
+		tickets = tickets[n:]
+	}
 }

@@ -1,173 +1,179 @@
-package amqp
+package session
 
 import (
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/internal/wire"
-	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/work"
+	"github.com/warrenmq/warren/session/internal/tagged"
 )
 
 const (
-	// maxOutputBytes bounds the replies, returns and confirms that wait for the writer. Beyond it the
+	// maxOutboxBytes bounds the replies, returns and confirms that wait for the writer. Beyond it the
 	// connection's commands pause. Deliveries are bounded by their queues, and pause nothing.
-	maxOutputBytes = 1 << 20
-	// unreadTimeout is the longest such pause. It is RabbitMQ's send_timeout.
-	unreadTimeout = 30 * time.Second
-	// confirmBytes is the size of a confirm's frame.
+	maxOutboxBytes = 1 << 20
+	// confirmBytes is about the size of an encoded confirm.
 	confirmBytes = 21
 )
 
-// output is what waits for a connection's writer.
-type output struct {
+// An Encoder appends frames. It runs under the outbox's lock, and so must take none.
+type Encoder func(frames []byte) []byte
+
+// An Outbox is what waits for a connection's writer: frames that the edge has encoded, and the
+// channels that have confirms or deliveries.
+type Outbox struct {
 	wake chan struct{}
-	full atomic.Bool // room != nil
+	full atomic.Bool // emptied != nil
 
 	mu          sync.Mutex
-	replies     []byte        // encoded frames
-	ready       []*channel    // those with confirms or deliveries to write, next first
+	frames      []byte
+	ready       []*Channel    // those with confirms or deliveries to write, next first
 	confirms    int           // decided and not encoded, on all channels
 	directBytes int           // of direct replies in inboxes
-	room        chan struct{} // set while over maxOutputBytes, and closed when that ends
-	sealed      bool          // the connection's last frame is in replies, or the socket has failed
+	emptied     chan struct{} // set while over maxOutboxBytes, and closed when that ends
+	sealed      bool          // the connection's last frame is in frames, or the socket has failed
 }
 
-// changed follows every addition, with mu held.
-func (o *output) changed() {
-	o.weigh()
-	o.rouse()
-}
-
-func (o *output) rouse() {
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
-}
-
-// weigh keeps room up to date. The caller holds mu.
-func (o *output) weigh() {
-	full := !o.sealed && len(o.replies)+o.confirms*confirmBytes > maxOutputBytes
-	if full == (o.room != nil) {
-		return
-	}
-	if o.full.Store(full); full {
-		o.room = make(chan struct{})
-	} else {
-		close(o.room)
-		o.room = nil
-	}
-}
-
-// awaitRoom pauses a client that does not read what it has asked for, and in the end gives up on it.
-func (c *connection) awaitRoom() {
-	if !c.out.full.Load() {
-		return
-	}
-	c.session.Flush()
-	c.out.mu.Lock()
-	room := c.out.room
-	c.out.mu.Unlock()
-	if room != nil {
-		select {
-		case <-room:
-		case <-c.ctx.Done():
-		case <-time.After(c.server.config.timeouts.unread):
-			c.abort(errUnread)
-		}
-	}
-}
-
-// send queues a method whatever the state of its channel.
-func (o *output) send(channel uint16, m wire.Method) {
+// Send queues frames, unless the outbox is sealed.
+func (o *Outbox) Send(encode Encoder) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.sealed {
-		o.replies = wire.Append(o.replies, channel, m)
+		o.frames = encode(o.frames)
 		o.changed()
 	}
 }
 
-// beat queues a heartbeat, unless something else waits. It reports false if the socket has failed.
-func (o *output) beat() bool {
+// SendIfEmpty is Send for a heartbeat, which other frames make needless. It reports false if the
+// outbox is sealed.
+func (o *Outbox) SendIfEmpty(encode Encoder) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.sealed && len(o.replies) == 0 {
-		o.replies = wire.AppendHeartbeat(o.replies)
+	if !o.sealed && len(o.frames) == 0 {
+		o.frames = encode(o.frames)
 		o.changed()
 	}
 	return !o.sealed
 }
 
-// seal queues the connection's last method, if there is one, and so lets the writer end.
-func (o *output) seal(last wire.Method) {
+// Seal queues the connection's last frames, unless last is nil, and so lets the writer end.
+func (o *Outbox) Seal(last Encoder) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.sealed && last != nil {
-		o.replies = wire.Append(o.replies, 0, last)
+		o.frames = last(o.frames)
 	}
 	o.sealed = true
 	o.changed()
 }
 
-// takeReplies moves the encoded frames to a batch. The caller holds mu.
-func (o *output) takeReplies(batch *wire.Batch) {
-	if borrowed := batch.Add(o.replies); borrowed {
-		o.replies = nil
-	} else {
-		o.replies = o.replies[:0]
-	}
-	o.weigh()
+// changed follows every addition, with mu held.
+func (o *Outbox) changed() {
+	o.updateFull()
+	work.Wake(o.wake)
 }
 
-// list asks the writer to visit a channel. The caller holds mu.
-func (o *output) list(ch *channel) {
-	if !ch.listed {
-		ch.listed = true
-		o.ready = append(o.ready, ch)
-	}
-	o.changed()
-}
-
-// send queues a method, with its content if it has any, unless the channel is sealed.
-func (ch *channel) send(m wire.Method, content *message.Message) {
-	o := &ch.conn.out
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.sealed || ch.sealed {
+// updateFull needs mu.
+func (o *Outbox) updateFull() {
+	full := !o.sealed && len(o.frames)+o.confirms*confirmBytes > maxOutboxBytes
+	if full == (o.emptied != nil) {
 		return
 	}
-	o.replies = wire.Append(o.replies, ch.number, m)
-	if content != nil {
-		o.replies = wire.AppendContent(o.replies, ch.number, content.Properties, content.Body, ch.conn.frameMax)
+	o.full.Store(full)
+	if full {
+		o.emptied = make(chan struct{})
+	} else {
+		close(o.emptied)
+		o.emptied = nil
 	}
-	o.changed()
 }
 
-// seal queues the confirms that are decided and then the channel's last method, if there is one.
-func (ch *channel) seal(last wire.Method) {
-	o := &ch.conn.out
+// moveFrames moves the encoded frames to a batch. The caller holds mu.
+func (o *Outbox) moveFrames(batch WriteBatch) {
+	if kept := batch.Add(o.frames); kept {
+		o.frames = nil
+	} else {
+		o.frames = o.frames[:0]
+	}
+	o.updateFull()
+}
+
+// AwaitOutbox pauses a client that does not read what it has asked for, and in the end aborts it. An
+// edge calls it before each command.
+func (c *Connection) AwaitOutbox() {
+	if c.Outbox.full.Load() {
+		c.awaitFullOutbox()
+	}
+}
+
+func (c *Connection) awaitFullOutbox() {
+	c.session.queues.Flush()
+	c.Outbox.mu.Lock()
+	emptied := c.Outbox.emptied
+	c.Outbox.mu.Unlock()
+	if emptied == nil {
+		return
+	}
+	select {
+	case <-emptied:
+	case <-c.Context().Done():
+	case <-time.After(c.service.config.UnreadTimeout):
+		c.Abort(ErrUnread)
+	}
+}
+
+// A ChannelOutbox is a channel's part of its connection's Outbox, whose lock guards it.
+type ChannelOutbox struct {
+	ch        *Channel
+	confirms  *tagged.Confirms // nil outside confirm mode; the owner may compare it with nil unlocked
+	ready     []*consumer      // those with something to write, next first
+	scheduled bool             // in Outbox.ready
+	sealed    bool             // the channel's last frame is in the outbox
+}
+
+// Send queues frames, unless the channel's output is sealed.
+func (out *ChannelOutbox) Send(encode Encoder) {
+	o := &out.ch.conn.Outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.sealed && !ch.sealed {
-		o.replies = ch.appendConfirms(o.replies)
+	if !o.sealed && !out.sealed {
+		o.frames = encode(o.frames)
+		o.changed()
+	}
+}
+
+// Seal queues the confirms that are decided and then, unless last is nil, the channel's last frames.
+func (out *ChannelOutbox) Seal(last Encoder) {
+	o := &out.ch.conn.Outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.sealed && !out.sealed {
+		out.takeConfirms(func(confirm Confirm) { o.frames = out.ch.edge.AppendConfirm(o.frames, confirm) })
 		if last != nil {
-			o.replies = wire.Append(o.replies, ch.number, last)
+			o.frames = last(o.frames)
 		}
 		o.changed()
 	}
-	ch.sealed = true
+	out.sealed = true
 }
 
-// checkFit refuses a message whose properties need a larger frame than was agreed: AMQP cannot split them.
-func (c *connection) checkFit(m *message.Message) error {
-	size := wire.HeaderOverhead + len(m.Properties)
-	if size <= c.frameMax {
-		return nil
+// schedule asks the writer to visit the channel. The caller holds Outbox.mu.
+func (out *ChannelOutbox) schedule() {
+	o := &out.ch.conn.Outbox
+	if !out.scheduled {
+		out.scheduled = true
+		o.ready = append(o.ready, out.ch)
 	}
-	return reply.Errorf(reply.PreconditionFailed,
-		"a message's properties need a frame of %d bytes, but this connection's frame_max is %d; connect with a larger frame_max to receive it",
-		size, c.frameMax)
+	o.changed()
+}
+
+// resume brings the writer back to deliveries that it had to hold back.
+func (out *ChannelOutbox) resume() {
+	o := &out.ch.conn.Outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(out.ready) > 0 {
+		out.schedule()
+	}
 }

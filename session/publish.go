@@ -2,72 +2,115 @@ package session
 
 import (
 	"context"
+	"sync"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
-	"github.com/warrenmq/warren/router"
 )
 
-// MayPublish checks the user's right to the exchange, the routing key and the user_id. Route includes it.
-func (s *Session) MayPublish(p *quorum.Publication) error {
-	if err := s.guard.Publish(p.Message.Exchange, p.Message.RoutingKey); err != nil || !p.Properties.Has(message.UserID) {
-		return err
-	}
-	return s.guard.UserID(p.Properties.Get(message.UserID))
+// PublishOptions say how a message is published. The zero value sends it at once and waits for its queues.
+type PublishOptions struct {
+	// Channel, if set, takes the outcome in the caller's place: it confirms the message, returns it or
+	// holds it for a commit, as its mode says. Publish then waits only while too much is unanswered.
+	Channel *Channel
+	// Mandatory asks the Channel to return a message that has no queue.
+	Mandatory bool
+	// Batch, if set, lets the message wait for others until the batch ends.
+	Batch *Batch
 }
 
-// mayCopy checks the keys in CC and BCC, which reach queues as the message's own does.
-func (s *Session) mayCopy(x *router.Exchange, p *quorum.Publication) error {
-	if !x.Topical() || !s.guard.LimitsTopics(x.Name) {
-		return nil
-	}
-	keys, err := router.CarbonCopies(&p.Properties)
-	for i := 0; i < len(keys) && err == nil; i++ {
-		err = s.guard.Publish(p.Message.Exchange, keys[i])
-	}
-	return err
+// A Receipt says what came of a publish without a Channel.
+type Receipt struct {
+	Routed  bool // it had a queue
+	Refused bool // one of its queues is full, or gone with its node
 }
 
-// Route checks a message and finds its queues, whose number it returns.
-func (s *Session) Route(ctx context.Context, p *quorum.Publication, mandatory bool) (queues int, err error) {
-	view, err := s.config.Router.Current(ctx)
+// A PropertiesError refuses a message whose properties cannot be decoded. Its kind is PreconditionFailed,
+// but a protocol may count it as a broken frame.
+type PropertiesError struct{ error }
+
+func (e PropertiesError) Unwrap() error { return e.error }
+
+// Publish checks a message, routes it and hands it to its queues. It keeps none of m's bytes. A message
+// that has been handed over goes on even if ctx ends.
+func (s *Session) Publish(ctx context.Context, m message.Message, options PublishOptions) (Receipt, error) {
+	if options.Channel != nil && !options.Channel.Open() {
+		return Receipt{}, nil
+	}
+	batch := options.Batch
+	if batch == nil {
+		batch = s.newBatch()
+		defer batch.end()
+	}
+	p := &batch.publication
+	p.Message = m
+	if err := p.Properties.Parse(m.Properties); err != nil {
+		return Receipt{}, PropertiesError{fault.Errorf(fault.PreconditionFailed, "cannot decode the message's properties: %v", err)}
+	}
+	if options.Channel != nil {
+		return Receipt{}, options.Channel.publisher.publish(ctx, p, options.Mandatory)
+	}
+	return s.publishAndWait(ctx, p)
+}
+
+// queueAnswers collects the answers of a message's queues. It has capacity for all, so Confirm never blocks.
+type queueAnswers chan bool
+
+func (a queueAnswers) Confirm(_ []uint64, accepted bool) { a <- accepted }
+
+func (s *Session) publishAndWait(ctx context.Context, p *quorum.Publication) (Receipt, error) {
+	queues, err := s.route(ctx, p, false)
 	if err != nil {
-		return 0, err
+		return Receipt{}, err
 	}
-	if string(p.Message.Exchange) == RestoreExchange {
-		return 1, s.routeRestored(view, p)
+	answers := make(queueAnswers, queues)
+	if err := s.queues.Publish(ctx, p, answers, 1); err != nil {
+		return Receipt{}, err
 	}
-	if err := s.MayPublish(p); err != nil {
-		return 0, err
+	s.queues.Flush()
+	for range queues {
+		select {
+		case accepted := <-answers:
+			if !accepted {
+				return Receipt{Routed: true, Refused: true}, nil
+			}
+		case <-ctx.Done():
+			return Receipt{}, ctx.Err()
+		}
 	}
-	x, err := view.Publishable(s.vhost, p.Message.Exchange)
-	if err != nil {
-		return 0, err
-	}
-	if err := s.mayCopy(x, p); err != nil {
-		return 0, err
-	}
-	if err := p.Route(view, s.vhost); err != nil {
-		return 0, err
-	}
-	count(x.Counters, p.Queues(), mandatory)
-	return p.Queues(), nil
+	return Receipt{Routed: queues > 0}, nil
 }
 
-func count(counters *router.ExchangeCounters, queues int, mandatory bool) {
-	counters.In.Add(1)
-	switch {
-	case queues > 0:
-		counters.Out.Add(uint64(queues))
-	case mandatory:
-		counters.Returned.Add(1)
-	default:
-		counters.Dropped.Add(1)
-	}
+// A Batch lets publishes that arrive together reach each queue together. It is for one goroutine, and
+// valid only inside the function that InBatch gave it to.
+type Batch struct {
+	queues      *quorum.Conn
+	publication quorum.Publication // working space, reused for each message
 }
 
-// Publish hands a routed message to its queues, and then waits while too much is unanswered. The message
-// goes on even if ctx ends. c, which may be nil, hears of tag once for each queue.
-func (s *Session) Publish(ctx context.Context, p *quorum.Publication, c quorum.Confirmer, tag uint64) error {
-	return s.queues.Publish(ctx, p, c, tag)
+var batches = sync.Pool{New: func() any { return new(Batch) }}
+
+// InBatch calls f, and then sends what it has published. So f should handle the input that is at hand,
+// and return before it waits for more.
+func (s *Session) InBatch(f func(*Batch) error) error {
+	batch := s.newBatch()
+	defer batch.end()
+	return f(batch)
+}
+
+// Flush sends what has been published so far, for a caller that is about to do something slow.
+func (b *Batch) Flush() { b.queues.Flush() }
+
+func (s *Session) newBatch() *Batch {
+	b := batches.Get().(*Batch)
+	b.queues = s.queues
+	return b
+}
+
+func (b *Batch) end() {
+	b.Flush()
+	// These point into the caller's buffer.
+	b.queues, b.publication.Message, b.publication.Properties = nil, message.Message{}, message.Properties{}
+	batches.Put(b)
 }

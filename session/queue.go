@@ -10,6 +10,9 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
+// A QueueStatus is the answer to a declaration.
+type QueueStatus = quorum.Status
+
 // find looks a queue up under the lease. By the time it refuses, every node would.
 func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) {
 	view, err := s.config.Router.Current(ctx)
@@ -32,22 +35,22 @@ func (s *Session) findFor(ctx context.Context, right auth.Right, name string) (*
 }
 
 // Declare makes a queue, or checks that an equivalent one exists.
-func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (quorum.Status, error) {
+func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (QueueStatus, error) {
 	d.Vhost = s.vhost
 	if err := s.mayDeclareQueue(ctx, &d); err != nil {
-		return quorum.Status{}, err
+		return QueueStatus{}, err
 	}
 	return s.queues.Declare(ctx, d)
 }
 
 // Inspect is a passive declaration. Its answer holds on every node.
-func (s *Session) Inspect(ctx context.Context, queue string) (quorum.Status, error) {
+func (s *Session) Inspect(ctx context.Context, queue string) (QueueStatus, error) {
 	q, err := s.find(ctx, queue)
 	if err == nil {
 		err = s.config.Node.Metadata.Barrier(ctx)
 	}
 	if err != nil {
-		return quorum.Status{}, err
+		return QueueStatus{}, err
 	}
 	return s.queues.Inspect(ctx, q)
 }
@@ -72,15 +75,6 @@ func (s *Session) Delete(ctx context.Context, queue string, ifUnused, ifEmpty bo
 	return s.queues.Delete(ctx, q, ifUnused, ifEmpty)
 }
 
-// Consume starts a consumer.
-func (s *Session) Consume(ctx context.Context, queue string, sub quorum.Subscription, r quorum.Receiver) (*quorum.Consumer, error) {
-	q, err := s.findFor(ctx, auth.Read, queue)
-	if err != nil {
-		return nil, err
-	}
-	return s.queues.Consume(ctx, q, sub, r)
-}
-
 // Get takes a queue's next message, if there is one, and says how many remain.
 func (s *Session) Get(ctx context.Context, queue string, noAck bool) (d quorum.Delivery, remaining uint32, ok bool, err error) {
 	q, err := s.findFor(ctx, auth.Read, queue)
@@ -97,6 +91,3 @@ func (s *Session) Sent(tickets []quorum.Ticket) { s.queues.Sent(tickets) }
 func (s *Session) Settle(outcome quorum.Outcome, tickets []quorum.Ticket) {
 	s.queues.Settle(outcome, tickets)
 }
-
-// Begin starts a transaction.
-func (s *Session) Begin() *quorum.Transaction { return s.queues.Begin() }

@@ -1,100 +1,125 @@
-package amqp
+package session
 
 import (
 	"errors"
+	"sync"
 
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/session/connstats"
+	"github.com/warrenmq/warren/session/internal/directreply"
 )
 
-// Refuse closes every client, and refuses new ones until it is called with nil. They get reply code
-// 320 and the reason's text, or the reason itself if that is a *reply.Error.
-func (s *Server) Refuse(reason error) {
-	if _, coded := reply.From(reason); reason != nil && !coded {
-		reason = reply.Errorf(reply.ConnectionForced, "%v", reason)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.refusal = reason; reason != nil {
-		for c := range s.admitted {
-			c.abort(dismissal{reason})
-		}
-	}
+// A Registry holds the connections that have entered a vhost. It admits them, closes them for operators,
+// and adds up their statistics.
+type Registry struct {
+	config    *Config
+	replies   *directreply.Router
+	incidents *incident.Log
+	churn     churn
+
+	mu            sync.Mutex
+	refusal       error
+	connections   map[*Connection]struct{}
+	byName        map[string]*Connection
+	admissions    uint64
+	closed        connstats.Traffic             // of connections that have left
+	closedByVhost map[string]*connstats.Traffic // the same, for each vhost that exists
 }
 
-// A dismissal is a cause to close a client that needs no warning in the log, as it has been logged already.
-type dismissal struct{ error }
+func newRegistry(config *Config, replies *directreply.Router) *Registry {
+	r := &Registry{
+		config: config, replies: replies, incidents: incident.NewLog(), churn: churn{config: config, view: config.Router.View()},
+		connections: map[*Connection]struct{}{}, byName: map[string]*Connection{}, closedByVhost: map[string]*connstats.Traffic{},
+	}
+	config.Router.Watch(r.churn.countQueues)
+	config.Router.Auth().Watch(r.accessChanged)
+	return r
+}
 
-func (d dismissal) Unwrap() error { return d.error }
+// Incidents is the node's log of recent errors.
+func (r *Registry) Incidents() *incident.Log { return r.incidents }
 
-func dismissed(cause error) bool {
-	_, is := errors.AsType[dismissal](cause)
-	return is
+// Refuse closes every client, and refuses new ones until it is called with nil. A reason that is no
+// *fault.Error becomes one of the kind Unavailable.
+func (r *Registry) Refuse(reason error) {
+	if _, isFault := errors.AsType[*fault.Error](reason); reason != nil && !isFault {
+		reason = fault.Errorf(fault.Unavailable, "%v", reason)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.refusal = reason
+	if reason == nil {
+		return
+	}
+	for c := range r.connections {
+		c.Abort(expected{reason})
+	}
 }
 
 // Refusal returns why clients are refused, or nil.
-func (s *Server) Refusal() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.refusal
+func (r *Registry) Refusal() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusal
 }
 
 // Full reports whether the node has as many connections as it may.
-func (s *Server) Full() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.admitted) >= s.config.MaxConnections
+func (r *Registry) Full() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.connections) >= r.config.MaxConnections
 }
 
-// CloseConnection closes a client with 320 and the reason, and reports whether it was found.
-func (s *Server) CloseConnection(name, reason string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := s.named[name]
+// CloseConnection closes a client as Unavailable, with the reason, and reports whether it was found.
+func (r *Registry) CloseConnection(name, reason string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.byName[name]
 	if c != nil {
-		c.abort(reply.Errorf(reply.ConnectionForced, "%s", reason))
+		c.Abort(fault.Errorf(fault.Unavailable, "%s", reason))
 	}
 	return c != nil
 }
 
-// admit makes a connection one of the node's clients, until discharge.
-func (s *Server) admit(c *connection) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// admit makes a connection one of the node's clients, until remove.
+func (r *Registry) admit(c *Connection) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	switch {
-	case s.refusal != nil:
-		return s.refusal
-	case len(s.admitted) >= s.config.MaxConnections:
-		return reply.Errorf(reply.NotAllowed, "connection refused: node connection limit (%d) is reached", s.config.MaxConnections)
+	case r.refusal != nil:
+		return r.refusal
+	case len(r.connections) >= r.config.MaxConnections:
+		return fault.Errorf(fault.NotAllowed, "connection refused: node connection limit (%d) is reached", r.config.MaxConnections)
 	}
 	// A deletion that this view lacks will find the connection admitted.
-	if err := c.orphaned(s.config.Router.View()); err != nil {
+	if err := c.identity.deleted(r.config.Router.View()); err != nil {
 		return err
 	}
-	s.admitted[c], s.named[c.name] = struct{}{}, c
-	s.admissions++
+	r.connections[c], r.byName[c.identity.client.Connection] = struct{}{}, c
+	r.admissions++
 	return nil
 }
 
-// discharge takes a connection that has no channels left off the books, and keeps its counts.
-func (s *Server) discharge(c *connection) {
-	for _, key := range c.taken {
-		s.quotas.Release(key)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, ok := s.admitted[c]; !ok {
+// remove forgets a connection that has no channels left, and keeps its counts.
+func (r *Registry) remove(c *Connection) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, ok := r.connections[c]; !ok {
 		return
 	}
-	if delete(s.admitted, c); s.named[c.name] == c { // a client may have its port again by now
-		delete(s.named, c.name)
+	id := &c.identity
+	delete(r.connections, c)
+	if r.byName[id.client.Connection] == c { // a client may have its port again by now
+		delete(r.byName, id.client.Connection)
 	}
-	s.departed.Add(&c.closedTraffic)
-	if vhost := s.config.Router.View().Vhost(c.vhost); vhost == nil || vhost.CreatedIndex != c.vhostCreatedIndex {
+	traffic := c.totals().Traffic
+	r.closed.Add(&traffic)
+	if !id.vhostExists(r.config.Router.View()) {
 		return
 	}
-	if s.departedFrom[c.vhost] == nil {
-		s.departedFrom[c.vhost] = new(connstats.Traffic)
+	if r.closedByVhost[id.vhost] == nil {
+		r.closedByVhost[id.vhost] = new(connstats.Traffic)
 	}
-	s.departedFrom[c.vhost].Add(&c.closedTraffic)
+	r.closedByVhost[id.vhost].Add(&traffic)
 }

@@ -21,7 +21,7 @@ const (
 	RestoreHeader   = "x-restore-as"
 )
 
-// routeRestored is Route for RestoreExchange. It believes what a message says
+// routeRestored is route for RestoreExchange. It believes what a message says
 // of its way in, its user_id and its deaths, so it is for administrators.
 func (s *Session) routeRestored(view *router.View, p *quorum.Publication) error {
 	if !s.guard.Is(auth.Administrator) {

@@ -1,75 +1,84 @@
-package amqp
+package session
 
 import (
 	"cmp"
-	"crypto/tls"
 	"maps"
-	"net"
-	"net/netip"
 	"slices"
+	"sync/atomic"
 
-	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session/connstats"
 )
 
-// Totals adds up this node's clients.
-func (s *Server) Totals() connstats.Totals {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := connstats.Totals{
-		Clients: connstats.Clients{Traffic: s.departed}, Vhosts: map[string]connstats.Clients{}, DroppedReplies: s.replies.dropped.Load(),
+// churn counts the channels and queues that come and go.
+type churn struct {
+	config *Config
+	view   *router.View // the one that countQueues saw last
+
+	channelsOpened, channelsClosed atomic.Uint64
+	queuesCreated, queuesDeleted   atomic.Uint64
+}
+
+// countQueues notes the queues that a new view has made or removed, if this node is their home. It
+// runs where the metadata is applied.
+func (c *churn) countQueues(changed []router.QueueID) {
+	before, after, node := c.view, c.config.Router.View(), c.config.Node
+	c.view = after
+	if !node.Metadata.Leased() { // it is replaying old changes
+		return
 	}
-	for vhost, traffic := range s.departedFrom {
+	for _, id := range changed {
+		switch was, is := before.QueueByID(id), after.QueueByID(id); {
+		case was == nil && is != nil && is.Home == node.ID():
+			c.queuesCreated.Add(1)
+		case was != nil && is == nil && was.Home == node.ID():
+			c.queuesDeleted.Add(1)
+		}
+	}
+}
+
+// Totals adds up this node's clients.
+func (r *Registry) Totals() connstats.Totals {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := connstats.Totals{
+		Clients: connstats.Clients{Traffic: r.closed}, Vhosts: map[string]connstats.Clients{}, DroppedReplies: r.replies.Dropped(),
+	}
+	for vhost, traffic := range r.closedByVhost {
 		t.Vhosts[vhost] = connstats.Clients{Traffic: *traffic}
 	}
-	for c := range s.admitted {
-		own, vhost := c.total(), t.Vhosts[c.vhost]
+	for c := range r.connections {
+		own, vhost := c.totals(), t.Vhosts[c.identity.vhost]
 		t.Add(&own)
 		vhost.Add(&own)
-		t.Vhosts[c.vhost] = vhost
+		t.Vhosts[c.identity.vhost] = vhost
 	}
 	t.Churn = connstats.Churn{
-		ConnectionsOpened: s.admissions, ConnectionsClosed: s.admissions - t.Connections,
-		ChannelsClosed: s.channelsClosed.Load(), ChannelsOpened: s.channelsOpened.Load(),
-		QueuesDeclared: s.config.Queues.Client.Declarations(), QueuesCreated: s.queuesCreated.Load(), QueuesDeleted: s.queuesDeleted.Load(),
+		ConnectionsOpened: r.admissions, ConnectionsClosed: r.admissions - t.Connections,
+		ChannelsClosed: r.churn.channelsClosed.Load(), ChannelsOpened: r.churn.channelsOpened.Load(),
+		QueuesDeclared: r.config.Queues.Client.Declarations(), QueuesCreated: r.churn.queuesCreated.Load(), QueuesDeleted: r.churn.queuesDeleted.Load(),
 	}
 	return t
 }
 
-func (c *connection) total() connstats.Clients {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t := connstats.Clients{Connections: 1, Channels: uint64(len(c.channels)), Consumers: uint64(c.consumers.Load()), Traffic: c.closedTraffic}
-	for _, ch := range c.channels {
+func (c *Connection) totals() connstats.Clients {
+	set := &c.channels
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	t := connstats.Clients{Connections: 1, Channels: uint64(len(set.members)), Consumers: uint64(c.usage.consumers.Load()), Traffic: set.removed}
+	for ch := range set.members {
 		traffic := ch.meter.read()
-		if t.Traffic.Add(&traffic); traffic.Published > 0 {
+		t.Traffic.Add(&traffic)
+		if traffic.Published > 0 {
 			t.Publishers++
 		}
 	}
 	return t
 }
 
-// countQueues notes the queues that a new view has made or removed, if this node is their home. It
-// runs where the metadata is applied.
-func (s *Server) countQueues(changed []router.QueueID) {
-	before, after, node := s.counted, s.config.Router.View(), s.config.Node
-	if s.counted = after; !node.Metadata.Leased() { // it is going through the past
-		return
-	}
-	for _, id := range changed {
-		switch was, is := before.QueueByID(id), after.QueueByID(id); {
-		case was == nil && is != nil && is.Home == node.ID():
-			s.queuesCreated.Add(1)
-		case was != nil && is == nil && was.Home == node.ID():
-			s.queuesDeleted.Add(1)
-		}
-	}
-}
-
 // Exchanges lists the exchanges that have been published to through this node.
-func (s *Server) Exchanges() (exchanges []connstats.Exchange) {
-	view := s.config.Router.View()
+func (r *Registry) Exchanges() (exchanges []connstats.Exchange) {
+	view := r.config.Router.View()
 	for vhost := range view.Vhosts() {
 		for x := range view.Exchanges(vhost.Name) {
 			if n := x.Counters; n.In.Load() > 0 {
@@ -82,14 +91,14 @@ func (s *Server) Exchanges() (exchanges []connstats.Exchange) {
 	return exchanges
 }
 
-// Incidents is the node's log of recent errors.
-func (s *Server) Incidents() *incident.Log { return s.incidents }
-
 // Connections describes the connections that a query selects, in order of name.
-func (s *Server) Connections(query connstats.Query) (connections []connstats.Connection) {
+func (r *Registry) Connections(query connstats.Query) (connections []connstats.Connection) {
+	r.mu.Lock()
+	all := slices.Collect(maps.Keys(r.connections))
+	r.mu.Unlock()
 	selects := func(wanted *string, value string) bool { return wanted == nil || *wanted == value }
-	for _, c := range s.clients() {
-		if selects(query.Name, c.name) && selects(query.Vhost, c.vhost) && selects(query.User, c.user.Name) {
+	for _, c := range all {
+		if id := &c.identity; selects(query.Name, id.client.Connection) && selects(query.Vhost, id.vhost) && selects(query.User, id.user) {
 			connections = append(connections, c.describe(query))
 		}
 	}
@@ -97,33 +106,21 @@ func (s *Server) Connections(query connstats.Query) (connections []connstats.Con
 	return connections
 }
 
-func (s *Server) clients() []*connection {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.admitted))
-}
-
-func addrPort(address net.Addr) netip.AddrPort {
-	a, _ := netip.ParseAddrPort(address.String()) // no address is not loopback
-	return netip.AddrPortFrom(a.Addr().Unmap(), a.Port())
-}
-
-func (c *connection) describe(query connstats.Query) connstats.Connection {
-	channels := c.allChannels()
+func (c *Connection) describe(query connstats.Query) connstats.Connection {
+	channels := c.channels.all()
 	d := connstats.Connection{
-		Name: c.name, User: c.user.Name, Vhost: c.vhost, State: connstats.Running, Mechanism: c.mechanism,
-		Peer: c.client.From, Local: addrPort(c.socket.LocalAddr()), TLS: c.encryption,
-		ConnectedAt: c.connectedAt, ClientProperties: c.properties,
-		FrameMax: c.frameMax, ChannelMax: c.channelMax, Heartbeat: c.heartbeat,
-		BytesIn: c.bytesIn.Load(), BytesOut: c.bytesOut.Load(), ChannelCount: len(channels),
+		Name: c.identity.client.Connection, User: c.identity.user, Vhost: c.identity.vhost, State: connstats.Running,
+		Mechanism: c.terms.Mechanism, ClientProperties: c.terms.ClientProperties,
+		FrameMax: c.terms.FrameMax, ChannelMax: c.terms.ChannelMax, Heartbeat: c.terms.Heartbeat, ChannelCount: len(channels),
 	}
+	c.Describe(&d)
 	if c.blocked.Load() {
 		d.State = connstats.Blocked
-	} else if c.server.config.Alarms.Blocking() {
+	} else if c.Alarmed() {
 		d.State = connstats.Blocking
 	}
 	if query.Channels || query.Consumers {
-		slices.SortFunc(channels, func(a, b *channel) int { return cmp.Compare(a.number, b.number) })
+		slices.SortFunc(channels, func(a, b *Channel) int { return cmp.Compare(a.number, b.number) })
 		for _, ch := range channels {
 			d.Channels = append(d.Channels, ch.describe(query.Consumers))
 		}
@@ -131,45 +128,38 @@ func (c *connection) describe(query connstats.Query) connstats.Connection {
 	return d
 }
 
-func describeTLS(state tls.ConnectionState) *connstats.TLS {
-	d := &connstats.TLS{Version: tls.VersionName(state.Version), Cipher: tls.CipherSuiteName(state.CipherSuite)}
-	if len(state.PeerCertificates) > 0 {
-		d.PeerSubject, d.PeerIssuer = state.PeerCertificates[0].Subject.String(), state.PeerCertificates[0].Issuer.String()
-	}
-	return d
-}
-
-func (ch *channel) describe(withConsumers bool) connstats.Channel {
+func (ch *Channel) describe(withConsumers bool) connstats.Channel {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	d := connstats.Channel{
-		Number: ch.number, Transactional: ch.transactional, Prefetch: ch.prefetch, GlobalPrefetch: ch.sharedPrefetch,
-		Unacked: ch.unacked.Len(), Traffic: ch.meter.read(),
+		Number: ch.number, Transactional: ch.Transaction.selected, Prefetch: ch.Consumers.prefetch, GlobalPrefetch: ch.Consumers.sharedPrefetch,
+		Unacked: ch.Unacked.held.Len(), Traffic: ch.meter.read(),
 	}
 	d.Unconfirmed = int(d.Traffic.PublishedForConfirm - d.Traffic.Confirmed)
-	for _, s := range ch.uncommitted {
+	for _, s := range ch.Transaction.settlements {
 		d.Unacked += len(s.entries)
 	}
-	for _, k := range ch.consumers {
+	for _, k := range ch.Consumers.active {
 		if k.source == nil {
 			continue
 		}
-		if d.ConsumerCount++; withConsumers {
+		d.ConsumerCount++
+		if withConsumers {
 			d.Consumers = append(d.Consumers, k.describe())
 		}
 	}
 	slices.SortFunc(d.Consumers, func(a, b connstats.Consumer) int { return cmp.Compare(a.Tag, b.Tag) })
-	ch.conn.out.mu.Lock()
-	defer ch.conn.out.mu.Unlock()
-	d.Confirm = ch.confirms != nil
+	ch.conn.Outbox.mu.Lock()
+	defer ch.conn.Outbox.mu.Unlock()
+	d.Confirm = ch.Out.confirms != nil
 	return d
 }
 
 func (k *consumer) describe() connstats.Consumer {
 	id := k.source.ID()
-	k.ch.conn.out.mu.Lock()
+	k.ch.conn.Outbox.mu.Lock()
 	unwritten := k.inbox.Len()
-	k.ch.conn.out.mu.Unlock()
+	k.ch.conn.Outbox.mu.Unlock()
 	return connstats.Consumer{
 		Node: uint64(id.Node), Number: id.Number, Tag: k.tag, Queue: k.source.Queue().Name,
 		NoAck: k.noAck, Exclusive: k.exclusive, Prefetch: k.prefetch, Timeout: k.source.Timeout(), Arguments: k.arguments,

@@ -11,7 +11,7 @@ import (
 const racingRounds = 30
 
 func TestPassiveDeclareAnswersForEveryNode(t *testing.T) {
-	nodes, ctx := startCluster(t), bounded(t)
+	nodes, ctx := startCluster(t, 3), bounded(t)
 	for round := range racingRounds {
 		name, writer, reader := fmt.Sprint("name", round), nodes[0].connect(t), nodes[round%3].connect(t)
 		queue := func(v *router.View) error { _, err := v.Queue("/", name, router.Owner{}); return err }

@@ -1,100 +1,130 @@
-package amqp
+package session
 
 import (
-	"github.com/warrenmq/warren/amqp/internal/ledger"
+	"bytes"
+
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session/internal/tagged"
 )
 
-// minTransactionBytes is the least that a connection's open transactions may hold together.
-const minTransactionBytes = 128 << 20
+var errNotTransactional = fault.Errorf(fault.PreconditionFailed, "channel is not transactional")
 
-var errNotTransactional = reply.Errorf(reply.PreconditionFailed, "channel is not transactional")
+// A Transaction holds a channel's publishes and settlements until its commit. Once it is selected, the
+// end of one begins the next.
+type Transaction struct {
+	ch   *Channel
+	open *uncommitted // nil before Select; the owner's
 
-// A transaction holds a channel's publishes until the commit. Its acks are in channel.uncommitted.
-type transaction struct {
+	// Guarded by Channel.mu.
+	selected    bool
+	settlements []settlement // taken from the channel's unacked deliveries
+	committing  bool         // the settlements are in use, so a closed channel cannot release them yet
+}
+
+// uncommitted are the publishes of a transaction.
+type uncommitted struct {
 	queues        *quorum.Transaction
 	deferred      []func() error // returns and direct replies, which no queue holds
 	deferredBytes int
-	bytes         int64 // its share of conn.transactionBytes
+	bytes         int64 // its share of usage.transactionBytes
 }
 
-// A settlement is an ack, nack or reject that waits for the commit.
+// A settlement is the end of some deliveries, which waits for the commit.
 type settlement struct {
-	outcome quorum.Outcome
-	entries []ledger.Entry[unacked]
+	outcome Outcome
+	entries []tagged.Entry[held]
 }
 
-func (ch *channel) begin() {
-	ch.dropTransaction()
-	ch.tx = &transaction{queues: ch.conn.session.Begin()}
+// Select makes the channel transactional.
+func (t *Transaction) Select() error {
+	if t.ch.Out.confirms != nil {
+		return fault.Errorf(fault.PreconditionFailed, "cannot switch from confirm to tx mode")
+	}
+	if t.open == nil {
+		t.begin()
+	}
+	t.ch.mu.Lock()
+	defer t.ch.mu.Unlock()
+	t.selected = true
+	return nil
 }
 
-func (ch *channel) dropTransaction() {
-	if ch.tx != nil {
-		ch.conn.transactionBytes.Add(-ch.tx.bytes)
-		ch.tx = nil
+func (t *Transaction) begin() {
+	t.discard()
+	t.open = &uncommitted{queues: t.ch.conn.session.queues.Begin()}
+}
+
+func (t *Transaction) discard() {
+	if t.open != nil {
+		t.ch.conn.usage.transactionBytes.Add(-t.open.bytes)
+		t.open = nil
 	}
 }
 
 // reserve counts a message that the transaction is about to hold. Each transaction has its own limit,
 // and this one keeps a connection from multiplying it by its channels.
-func (ch *channel) reserve(m *message.Message) error {
-	bytes := int64(weight(m))
-	ch.tx.bytes += bytes
-	if limit := max(ch.conn.server.partialLimit(), minTransactionBytes); ch.conn.transactionBytes.Add(bytes) > limit {
-		return reply.Errorf(reply.PreconditionFailed,
-			"the open transactions on this connection exceed %d bytes", limit)
+func (t *Transaction) reserve(m *message.Message) error {
+	c, size := t.ch.conn, int64(weight(m))
+	t.open.bytes += size
+	total := c.usage.transactionBytes.Add(size)
+	if limit := c.service.config.MaxTransactionBytes; total > limit {
+		return fault.Errorf(fault.PreconditionFailed, "the open transactions on this connection exceed %d bytes", limit)
 	}
 	return nil
 }
 
-func (ch *channel) selectTransactions() error {
-	if ch.confirms != nil {
-		return reply.Errorf(reply.PreconditionFailed, "cannot switch from confirm to tx mode")
+func (t *Transaction) publish(p *quorum.Publication) error {
+	if err := t.reserve(&p.Message); err != nil {
+		return err
 	}
-	if ch.tx == nil {
-		ch.begin()
-	}
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	ch.transactional = true
-	return nil
+	return t.open.queues.Publish(p)
 }
 
-// onCommit calls act with m at once, or in a transaction with a copy of m after the commit.
-func (ch *channel) onCommit(m *message.Message, act func(*message.Message) error) error {
-	tx := ch.tx
-	if tx == nil {
+// onCommit calls act with a copy of m after the commit, or with m at once if there is no transaction.
+func (t *Transaction) onCommit(m *message.Message, act func(*message.Message) error) error {
+	open := t.open
+	if open == nil {
 		return act(m)
 	}
-	if limit := ch.conn.server.config.MaxMessageBytes; tx.deferredBytes > limit {
-		return reply.Errorf(reply.PreconditionFailed, "the unroutable messages and direct replies of this transaction exceed %d bytes", limit)
+	if limit := t.ch.conn.service.config.MaxMessageBytes; open.deferredBytes > limit {
+		return fault.Errorf(fault.PreconditionFailed, "the unroutable messages and direct replies of this transaction exceed %d bytes", limit)
 	}
-	if err := ch.reserve(m); err != nil {
+	if err := t.reserve(m); err != nil {
 		return err
 	}
 	kept := clone(m)
-	tx.deferredBytes += weight(&kept)
-	tx.deferred = append(tx.deferred, func() error { return act(&kept) })
+	open.deferredBytes += weight(&kept)
+	open.deferred = append(open.deferred, func() error { return act(&kept) })
 	return nil
 }
 
-func (ch *channel) commit() error {
-	tx := ch.tx
-	if tx == nil {
+// settle moves unacked deliveries into the transaction. The caller holds Channel.mu.
+func (t *Transaction) settle(outcome Outcome, tags Tags) {
+	s := settlement{outcome: outcome}
+	t.ch.Unacked.take(tags, func(tag uint64, h held) { s.entries = append(s.entries, tagged.Entry[held]{Tag: tag, Value: h}) })
+	if len(s.entries) > 0 {
+		t.settlements = append(t.settlements, s)
+	}
+}
+
+// Commit returns when every queue has committed its part.
+func (t *Transaction) Commit() error {
+	open := t.open
+	if open == nil {
 		return errNotTransactional
 	}
-	if !ch.startCommit() {
+	if !t.startCommit() {
 		return nil
 	}
-	err := tx.queues.Commit(ch.conn.ctx)
-	if ch.endCommit(err == nil); err != nil {
+	err := open.queues.Commit(t.ch.conn.Context())
+	t.endCommit(err == nil)
+	if err != nil {
 		return err
 	}
-	ch.begin()
-	for _, act := range tx.deferred {
+	t.begin()
+	for _, act := range open.deferred {
 		if err := act(); err != nil {
 			return err
 		}
@@ -102,71 +132,72 @@ func (ch *channel) commit() error {
 	return nil
 }
 
-// startCommit adds the settlements to the transaction, unless the channel has closed meanwhile.
-func (ch *channel) startCommit() bool {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	if !ch.is(channelOpen) {
+// startCommit adds the settlements to the queues' transaction, unless the channel has closed meanwhile.
+func (t *Transaction) startCommit() bool {
+	t.ch.mu.Lock()
+	defer t.ch.mu.Unlock()
+	if !t.ch.Open() {
 		return false
 	}
-	for _, s := range ch.uncommitted {
+	for _, s := range t.settlements {
 		tickets := make([]quorum.Ticket, len(s.entries))
 		for i, e := range s.entries {
 			tickets[i] = e.Value.ticket
 		}
-		ch.countAcks(s.outcome, tickets)
-		ch.tx.queues.Settle(s.outcome, tickets)
+		t.ch.meter.settled(s.outcome, tickets)
+		t.open.queues.Settle(s.outcome, tickets)
 	}
-	ch.committing = true
+	t.committing = true
 	return true
 }
 
-func (ch *channel) endCommit(committed bool) {
+func (t *Transaction) endCommit(committed bool) {
+	ch := t.ch
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	ch.committing = false
+	t.committing = false
 	if committed {
-		for _, s := range ch.uncommitted {
+		for _, s := range t.settlements {
 			for _, e := range s.entries {
-				ch.discharge(e.Value)
+				ch.Consumers.countUnacked(e.Value.consumer, -1)
 			}
 		}
-		ch.uncommitted = nil
-		ch.afterSettling()
+		t.settlements = nil
+		ch.Unacked.afterSettling()
 	}
-	if !ch.is(channelOpen) {
+	if !ch.Open() {
 		ch.release()
 	}
 }
 
-func (ch *channel) rollBack() error {
-	if ch.tx == nil {
+// RollBack drops the publishes, and makes the settled deliveries unacked again.
+func (t *Transaction) RollBack() error {
+	if t.open == nil {
 		return errNotTransactional
 	}
-	ch.begin()
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	ch.restoreUncommitted()
+	t.begin()
+	t.ch.mu.Lock()
+	defer t.ch.mu.Unlock()
+	t.restoreSettled()
 	return nil
 }
 
-// restoreUncommitted makes the transaction's deliveries unacked again. The caller holds mu.
-func (ch *channel) restoreUncommitted() {
-	var entries []ledger.Entry[unacked]
-	for _, s := range ch.uncommitted {
+// restoreSettled needs Channel.mu.
+func (t *Transaction) restoreSettled() {
+	var entries []tagged.Entry[held]
+	for _, s := range t.settlements {
 		entries = append(entries, s.entries...)
 	}
-	if ch.uncommitted = nil; len(entries) > 0 {
-		ch.unacked.Restore(entries)
-	}
-	for _, e := range entries {
-		ch.setAlarm(e.Value.deadline)
-	}
+	t.settlements = nil
+	t.ch.Unacked.restore(entries)
 }
 
+// clone copies a message that has no annotations out of its publisher's buffer.
 func clone(m *message.Message) message.Message {
-	own := func(b []byte) []byte { return append([]byte(nil), b...) }
-	return message.Message{Exchange: own(m.Exchange), RoutingKey: own(m.RoutingKey), Properties: own(m.Properties), Body: own(m.Body)}
+	return message.Message{
+		Format: m.Format, Exchange: bytes.Clone(m.Exchange), RoutingKey: bytes.Clone(m.RoutingKey),
+		Properties: bytes.Clone(m.Properties), Body: bytes.Clone(m.Body),
+	}
 }
 
 // weight is about what a message costs in memory or on the wire. It is never 0.

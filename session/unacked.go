@@ -1,157 +1,158 @@
-package amqp
+package session
 
 import (
-	"github.com/warrenmq/warren/amqp/internal/ledger"
-	"github.com/warrenmq/warren/amqp/internal/wire"
-	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session/internal/fifo"
+	"github.com/warrenmq/warren/session/internal/tagged"
 )
 
-// An unacked is a delivery that the client holds.
-type unacked struct {
+// An Outcome is how a client ends a delivery.
+type Outcome = quorum.Outcome
+
+// The outcomes. The last two put the message back in its place.
+const (
+	Ack    = quorum.Ack
+	Reject = quorum.Reject // it is dead-lettered or dropped
+	Return = quorum.Return // the client did not want it now
+	Fail   = quorum.Fail   // the client could not handle it
+)
+
+var (
+	heldPool   fifo.Pool[tagged.Entry[held]]
+	ticketPool fifo.Pool[quorum.Ticket]
+)
+
+// Tags selects unacked deliveries.
+type Tags struct {
+	Tag      uint64
+	Multiple bool // those with lower tags too; with Tag 0, all
+}
+
+// held is a delivery that the client has not settled.
+type held struct {
 	ticket   quorum.Ticket
-	consumer *consumer // nil after basic.get
+	consumer *consumer // nil after Get
 	deadline instant
 }
 
-// hold enters the delivery that has just been given lastTag. The caller holds mu.
-func (ch *channel) hold(ticket quorum.Ticket, k *consumer, at instant) {
-	deadline := at.after(ticket.Timeout())
-	ch.unacked.Add(ch.lastTag, unacked{ticket, k, deadline})
-	ch.setAlarm(deadline)
-	if k != nil {
-		k.unacked++
-		ch.inFlight++
+// Unacked numbers a channel's deliveries, and holds them until they are settled. The channel's lock guards it.
+type Unacked struct {
+	ch      *Channel
+	lastTag uint64
+	held    tagged.Map[held]
+	timer   ackTimer
+}
+
+// add returns the tag of a delivery that is being sent, and holds it unless it needs no ack.
+func (u *Unacked) add(ticket quorum.Ticket, k *consumer, noAck bool, at instant) (tag uint64) {
+	u.lastTag++
+	if !noAck {
+		deadline := at.after(ticket.Timeout())
+		u.held.Add(u.lastTag, held{ticket, k, deadline})
+		u.timer.fireBy(deadline)
+		u.ch.Consumers.countUnacked(k, 1)
 	}
+	return u.lastTag
 }
 
-// refusal is the outcome of a nack or a reject.
-func refusal(requeue bool, ifRequeued quorum.Outcome) quorum.Outcome {
-	if requeue {
-		return ifRequeued
-	}
-	return quorum.Reject
-}
-
-// settle handles basic.ack, basic.nack and basic.reject.
-func (ch *channel) settle(tag uint64, multiple bool, outcome quorum.Outcome) error {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	tickets := ledger.NewQueue(&ticketPool)
-	err := ch.settleInto(&tickets, tag, multiple, outcome)
-	ch.report(&tickets, outcome)
-	return err
-}
-
-// settleAcks handles an ack and those that follow it in the read buffer. Most clients ack one by
-// one, and so their queues hear of a whole run at once.
-func (ch *channel) settleAcks(m wire.BasicAck) error {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	tickets := ledger.NewQueue(&ticketPool)
-	defer ch.report(&tickets, quorum.Ack)
-	for more := true; more; m, more = ch.conn.takeAck(ch.number) {
-		if err := ch.settleInto(&tickets, m.DeliveryTag, m.Multiple, quorum.Ack); err != nil {
+// Settle ends deliveries, or in a transaction marks them to be ended by its commit. more, unless it is
+// nil, yields further ones with the same outcome until it reports false: most clients ack one by one,
+// and so their queues hear of many at once. It runs under the channel's lock, and must not wait.
+func (u *Unacked) Settle(outcome Outcome, tags Tags, more func() (Tags, bool)) error {
+	u.ch.mu.Lock()
+	defer u.ch.mu.Unlock()
+	tickets := fifo.New(&ticketPool)
+	defer u.report(&tickets, outcome)
+	for ok := true; ok; tags, ok = more() {
+		if err := u.settle(&tickets, outcome, tags); err != nil || more == nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// settleInto moves deliveries out of unacked: into the open transaction, or else into tickets.
-func (ch *channel) settleInto(tickets *ledger.Queue[quorum.Ticket], tag uint64, multiple bool, outcome quorum.Outcome) error {
+// settle moves deliveries out of held: into the open transaction, or else into tickets.
+func (u *Unacked) settle(tickets *fifo.Queue[quorum.Ticket], outcome Outcome, tags Tags) error {
 	switch {
-	case !ch.is(channelOpen):
+	case !u.ch.Open():
 		return nil
-	case multiple && tag == 0:
-		tag = ch.lastTag
-	case ch.unacked.Find(tag) == nil:
-		return reply.Errorf(reply.PreconditionFailed, "unknown delivery tag %d", tag)
+	case tags.Multiple && tags.Tag == 0:
+		tags.Tag = u.lastTag
+	case u.held.Find(tags.Tag) == nil:
+		return fault.Errorf(fault.PreconditionFailed, "unknown delivery tag %d", tags.Tag)
 	}
-	if ch.tx == nil {
-		ch.takeTickets(tickets, tag, multiple)
-		return nil
-	}
-	s := settlement{outcome: outcome}
-	ch.take(tag, multiple, func(tag uint64, u unacked) { s.entries = append(s.entries, ledger.Entry[unacked]{Tag: tag, Value: u}) })
-	if len(s.entries) > 0 {
-		ch.uncommitted = append(ch.uncommitted, s)
+	if tx := &u.ch.Transaction; tx.open != nil {
+		tx.settle(outcome, tags)
+	} else {
+		u.takeTickets(tickets, tags)
 	}
 	return nil
 }
 
-// requeueAll handles basic.recover, which is no part of a transaction.
-func (ch *channel) requeueAll(requeue bool) error {
-	if !requeue {
-		return reply.Errorf(reply.NotImplemented, "requeue=false")
-	}
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	tickets := ledger.NewQueue(&ticketPool)
-	ch.takeTickets(&tickets, ch.lastTag, true)
-	ch.report(&tickets, quorum.Return)
-	return nil
+// RequeueAll returns every unacked delivery to its queue. It is no part of a transaction.
+func (u *Unacked) RequeueAll() {
+	u.ch.mu.Lock()
+	defer u.ch.mu.Unlock()
+	tickets := fifo.New(&ticketPool)
+	u.takeTickets(&tickets, Tags{u.lastTag, true})
+	u.report(&tickets, Return)
 }
 
-// report tells the queues how deliveries have ended, and empties tickets.
-func (ch *channel) report(tickets *ledger.Queue[quorum.Ticket], outcome quorum.Outcome) {
-	if tickets.Len() > 0 {
-		ch.countAcks(outcome, tickets.Items())
-		ch.conn.session.Settle(outcome, tickets.Items())
-		tickets.Clear()
-		ch.afterSettling()
-	}
-}
-
-// countAcks counts once for each run of tickets from one queue.
-func (ch *channel) countAcks(outcome quorum.Outcome, tickets []quorum.Ticket) {
-	for outcome == quorum.Ack && len(tickets) > 0 {
-		q, n := tickets[0].Queue(), 1
-		for n < len(tickets) && tickets[n].Queue() == q {
-			n++
-		}
-		ch.meter.from(q.Type).acked.Add(uint64(n))
-		tickets = tickets[n:]
-	}
-}
-
-func (ch *channel) takeTickets(tickets *ledger.Queue[quorum.Ticket], tag uint64, multiple bool) {
-	ch.take(tag, multiple, func(_ uint64, u unacked) {
-		tickets.Push(u.ticket)
-		ch.discharge(u)
+func (u *Unacked) takeTickets(tickets *fifo.Queue[quorum.Ticket], tags Tags) {
+	u.take(tags, func(_ uint64, h held) {
+		tickets.Push(h.ticket)
+		u.ch.Consumers.countUnacked(h.consumer, -1)
 	})
 }
 
-func (ch *channel) take(tag uint64, multiple bool, each func(tag uint64, u unacked)) {
-	if multiple {
-		ch.unacked.RemoveThrough(tag, each)
-	} else if u, ok := ch.unacked.Remove(tag); ok {
-		each(tag, u)
+func (u *Unacked) take(tags Tags, each func(tag uint64, h held)) {
+	if tags.Multiple {
+		u.held.RemoveThrough(tags.Tag, each)
+	} else if h, ok := u.held.Remove(tags.Tag); ok {
+		each(tags.Tag, h)
 	}
 }
 
-// discharge stops counting a delivery against the prefetch limits.
-func (ch *channel) discharge(u unacked) {
-	if u.consumer != nil {
-		u.consumer.unacked--
-		ch.inFlight--
+// restore puts back deliveries that take has removed.
+func (u *Unacked) restore(entries []tagged.Entry[held]) {
+	if len(entries) > 0 {
+		u.held.Restore(entries)
+	}
+	for _, e := range entries {
+		u.timer.fireBy(e.Value.deadline)
 	}
 }
 
-// afterSettling acts on the room that was made. It follows the call that told the queues, since a
-// consumer that is closed first would requeue what was just acked. The caller holds mu.
-func (ch *channel) afterSettling() {
-	for k := range ch.retired {
-		if k.unacked == 0 {
-			delete(ch.retired, k)
-			k.close()
+// report tells the queues how deliveries have ended, and empties tickets.
+func (u *Unacked) report(tickets *fifo.Queue[quorum.Ticket], outcome Outcome) {
+	if tickets.Len() > 0 {
+		u.ch.meter.settled(outcome, tickets.Items())
+		u.ch.conn.session.Settle(outcome, tickets.Items())
+		tickets.Clear()
+		u.afterSettling()
+	}
+}
+
+// afterSettling follows the call that told the queues, since a consumer that is closed first would
+// requeue what was just acked.
+func (u *Unacked) afterSettling() {
+	u.ch.Consumers.afterSettling()
+	if u.held.Len() == 0 {
+		u.timer.stop()
+	}
+}
+
+// release requeues what Get has taken, and forgets the rest, which goes back when its consumer is closed.
+func (u *Unacked) release() {
+	var fetched []quorum.Ticket
+	u.held.RemoveThrough(u.lastTag, func(_ uint64, h held) {
+		if h.consumer == nil {
+			fetched = append(fetched, h.ticket)
 		}
+	})
+	if len(fetched) > 0 {
+		u.ch.conn.session.Settle(quorum.Lost, fetched)
 	}
-	if ch.unacked.Len() == 0 {
-		ch.stopAlarm()
-	}
-	if ch.sharedPrefetch > 0 {
-		ch.grantAll()
-		ch.resume()
-	}
+	u.timer.stop()
 }

@@ -1,6 +1,6 @@
 // Package incident remembers what a node has lately refused its clients, for whoever asks why an application fails.
 //
-// Its memory is bounded: repeats are counted as one, reasons are cut, and what was seen longest ago makes room.
+// Its memory is bounded: repeats are counted as one, reasons are cut, and what was seen longest ago is evicted.
 package incident
 
 import (
@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// A Log keeps so many distinct incidents. Refused logins have their own room, so that strangers cannot push out the rest.
+	// A Log keeps so many distinct incidents. Refused logins are kept apart, so that clients without a login cannot evict the rest.
 	keptLogins = 100
 	keptOthers = 200
 
@@ -100,8 +100,8 @@ type Incident struct {
 	First, Last   time.Time
 }
 
-// A sameness is what repeats share. It has no port, since a client that fails in a loop reconnects.
-type sameness struct {
+// A repeatKey is what repeats share. It has no port, since a client that fails in a loop reconnects.
+type repeatKey struct {
 	kind                      Kind
 	reason, vhost, user, name string
 	host                      netip.Addr
@@ -110,14 +110,14 @@ type sameness struct {
 // A Log holds a node's recent incidents. It is safe for concurrent use, and calls nothing while it is locked.
 type Log struct {
 	mu             sync.Mutex
-	logins, others *simplelru.LRU[sameness, Incident]
+	logins, others *simplelru.LRU[repeatKey, Incident]
 }
 
 // NewLog returns an empty log.
 func NewLog() *Log {
 	l := new(Log)
-	l.logins, _ = simplelru.NewLRU[sameness, Incident](keptLogins, nil) // these fail only for a size below 1
-	l.others, _ = simplelru.NewLRU[sameness, Incident](keptOthers, nil)
+	l.logins, _ = simplelru.NewLRU[repeatKey, Incident](keptLogins, nil) // these fail only for a size below 1
+	l.others, _ = simplelru.NewLRU[repeatKey, Incident](keptOthers, nil)
 	return l
 }
 
@@ -131,7 +131,7 @@ func (l *Log) Note(kind Kind, vhost string, client Client, err error, now time.T
 	if conflict, ok := errors.AsType[*Conflict](err); ok {
 		next.Differences = conflict.Differences
 	}
-	kept, key := l.others, sameness{kind, next.Reason, vhost, client.User, client.Name, client.From.Addr()}
+	kept, key := l.others, repeatKey{kind, next.Reason, vhost, client.User, client.Name, client.From.Addr()}
 	if kind == Login {
 		kept = l.logins
 	}
@@ -147,7 +147,7 @@ func (l *Log) Note(kind Kind, vhost string, client Client, err error, now time.T
 func (l *Log) Recent() (incidents []Incident) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, kept := range []*simplelru.LRU[sameness, Incident]{l.logins, l.others} {
+	for _, kept := range []*simplelru.LRU[repeatKey, Incident]{l.logins, l.others} {
 		for _, key := range kept.Keys() {
 			incident, _ := kept.Peek(key)
 			incidents = append(incidents, incident)

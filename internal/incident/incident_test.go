@@ -11,7 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/reply"
 )
 
-func TestRepeatsMergeAndStrangersPushOutNothingElse(t *testing.T) {
+func TestRepeatsMergeAndRefusedLoginsEvictNothingElse(t *testing.T) {
 	log := NewLog()
 	for i := range 3 {
 		client := Client{User: "app", From: netip.AddrPortFrom(netip.IPv6Loopback(), uint16(i))}

@@ -1,4 +1,4 @@
-// Package connstats holds the figures that the AMQP edge gives of its clients, for the HTTP edge to show.
+// Package connstats holds the figures that package session gives of its clients, for the HTTP API to show.
 //
 // They are plain values about one node. Counts run from the start of that node, and never fall while
 // their subject exists.
@@ -98,5 +98,5 @@ type Consumer struct {
 	Timeout          time.Duration // for an ack; negative: none
 	Arguments        field.Table
 	Unacked          int
-	Unwritten        int // deliveries that wait for the client to read, or for room in its channel's prefetch
+	Unwritten        int // deliveries that wait for the client to read, or for its channel's prefetch to allow them
 }

@@ -1,221 +1,195 @@
-package amqp
+// Package directreply carries replies to their requesters without a queue, at most once and in order.
+package directreply
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"encoding/binary"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/internal/replypb"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session/internal/replypb"
 )
 
+// The first byte of what passes between nodes.
 const (
-	// replyQueue is the name that a requester consumes from and puts in reply-to.
-	replyQueue = "amq.rabbitmq.reply-to"
-	// replyPrefix starts the address that a responder sees in its place.
-	replyPrefix = replyQueue + "."
-
-	// replyFormat is the first byte of a reply between nodes. The vhost and the message follow.
-	replyFormat = 1
-	// maxDirectBytes bounds the direct replies that wait for one connection. Further ones are dropped.
-	maxDirectBytes = 16 << 20
-	// findTimeout is how long a passive declare waits for the requester's node.
-	findTimeout = 5 * time.Second
+	formatReply   = 1 // the vhost and the message follow
+	formatReceipt = 2 // a number of bytes follows, in 32 bits
 )
 
-// An address is all that it takes to reach a requester, so that direct reply-to needs no queue and
-// no metadata.
-type address struct {
-	Node  cluster.NodeID
-	Run   uint64
-	Token [2]uint64 // random, so that only those who were sent a request can reply
+// findTimeout is how long Exists waits for the requester's node.
+const findTimeout = 5 * time.Second
+
+// A Requester waits for replies.
+type Requester interface {
+	// Offer passes it a message to keep, and reports whether it has taken it. It must not block.
+	Offer(message.Message) bool
 }
 
-func (a address) String() string {
-	var data []byte
-	for _, n := range [...]uint64{uint64(a.Node), a.Run, a.Token[0], a.Token[1]} {
-		data = binary.BigEndian.AppendUint64(data, n)
-	}
-	return replyPrefix + base64.RawURLEncoding.EncodeToString(data)
+type registration struct {
+	vhost     string
+	requester Requester
 }
 
-func parseAddress(name string) (address, bool) {
-	data, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(name, replyPrefix))
-	if err != nil || len(data) != 32 {
-		return address{}, false
-	}
-	word := func(i int) uint64 { return binary.BigEndian.Uint64(data[8*i:]) }
-	return address{cluster.NodeID(word(0)), word(1), [2]uint64{word(2), word(3)}}, true
-}
-
-// A switchboard carries direct replies to their requesters, at most once and in order.
-type switchboard struct {
+// A Router knows one node's requesters, and reaches those of the others.
+type Router struct {
 	replypb.UnimplementedDirectReplyServer
 	node       *cluster.Node
 	logger     *slog.Logger
 	dropped    atomic.Uint64
 	unreadable sync.Once
+	windows    sync.Map // cluster.NodeID to *window, for the peers that have been linked
 
 	mu         sync.RWMutex
-	requesters map[string]*consumer // this node's, by address
+	requesters map[string]registration // by address
 }
 
-func newSwitchboard(node *cluster.Node, logger *slog.Logger) *switchboard {
-	s := &switchboard{node: node, logger: logger, requesters: map[string]*consumer{}}
-	node.Peers.Handle(cluster.TopicReply, s.receive)
-	replypb.RegisterDirectReplyServer(node.Peers, s)
-	return s
+// NewRouter makes a router. Call it before the node starts.
+func NewRouter(node *cluster.Node, logger *slog.Logger) *Router {
+	r := &Router{node: node, logger: logger, requesters: map[string]registration{}}
+	node.Peers.Handle(cluster.TopicReply, r.receive)
+	node.Peers.Watch(func(event cluster.PeerEvent) {
+		if event.Kind == cluster.PeerLinked {
+			r.window(event.Node).reset()
+		}
+	})
+	replypb.RegisterDirectReplyServer(node.Peers, r)
+	return r
 }
 
-// connect gives a consumer an address.
-func (s *switchboard) connect(k *consumer) {
-	var token [16]byte
-	_, _ = rand.Read(token[:]) // it never fails
-	words := [2]uint64{binary.BigEndian.Uint64(token[:]), binary.BigEndian.Uint64(token[8:])}
-	k.address = address{s.node.ID(), s.node.Incarnation(), words}.String()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.requesters[k.address] = k
+func (r *Router) window(peer cluster.NodeID) *window {
+	w, ok := r.windows.Load(peer)
+	if !ok {
+		w, _ = r.windows.LoadOrStore(peer, new(window))
+	}
+	return w.(*window)
 }
 
-func (s *switchboard) disconnect(address string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.requesters, address)
+// Register gives a requester an address.
+func (r *Router) Register(vhost string, requester Requester) (address string) {
+	address = newAddress(r.node).String()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requesters[address] = registration{vhost, requester}
+	return address
 }
 
-func (s *switchboard) requester(vhost, address string) *consumer {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if k := s.requesters[address]; k != nil && k.ch.conn.vhost == vhost {
-		return k
+// Unregister ends an address.
+func (r *Router) Unregister(address string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.requesters, address)
+}
+
+func (r *Router) requester(vhost, address string) Requester {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if found := r.requesters[address]; found.vhost == vhost {
+		return found.requester
 	}
 	return nil
 }
 
-// mayExist is false for an address that is malformed, or known to be from an earlier run of its node.
-func (s *switchboard) mayExist(name string) (address, bool) {
+// Dropped is the number of replies that have ended on this node without reaching their requester.
+func (r *Router) Dropped() uint64 { return r.dropped.Load() }
+
+// CountDropped counts a reply that its requester took and could not pass on.
+func (r *Router) CountDropped() { r.dropped.Add(1) }
+
+// mayExist is false for an address that is malformed, or known to be from an earlier incarnation of its node.
+func (r *Router) mayExist(name string) (address, bool) {
 	a, ok := parseAddress(name)
-	return a, ok && s.node.Peers.Peer(a.Node).Incarnation <= a.Run
+	return a, ok && r.node.Peers.Peer(a.node).Incarnation <= a.incarnation
 }
 
-// send passes a copy of m on to the address in its routing key. It reports false if m certainly
-// reaches nobody.
-func (s *switchboard) send(vhost string, m *message.Message) bool {
-	a, ok := s.mayExist(string(m.RoutingKey))
-	switch {
-	case !ok:
-	case a.Node == s.node.ID():
-		ok = s.deliver(vhost, clone(m))
-	default:
-		data := codec.AppendBytes(append(make([]byte, 0, len(vhost)+weight(m)), replyFormat), vhost)
-		ok = s.node.Peers.Send(a.Node, cluster.TopicReply, a.Token[0], m.Append(data))
+// Send passes a copy of m on to the address in its routing key. It reports false if m certainly reaches
+// nobody.
+func (r *Router) Send(vhost string, m *message.Message) bool {
+	a, ok := r.mayExist(string(m.RoutingKey))
+	if ok {
+		const framingBytes = 32
+		data := make([]byte, 0, framingBytes+len(vhost)+len(m.Exchange)+len(m.RoutingKey)+len(m.Properties)+len(m.Body))
+		if a.node == r.node.ID() {
+			own, err := message.Decode(m.Append(data))
+			ok = err == nil && r.deliver(vhost, own)
+		} else {
+			ok = r.forward(a, m.Append(codec.AppendBytes(append(data, formatReply), vhost)))
+		}
 	}
 	if !ok {
-		s.dropped.Add(1)
+		r.CountDropped()
 	}
 	return ok
 }
 
-// receive takes a reply from another node.
-func (s *switchboard) receive(from cluster.NodeID, data []byte) {
-	r := codec.NewReader(data)
-	format, vhost := r.Byte(), r.Text()
-	m, err := message.Decode(r.Rest())
-	if format != replyFormat || r.Err() != nil || err != nil {
-		s.unreadable.Do(func() {
-			s.logger.Error("dropping direct replies that this node cannot read", "from", from, "format", format, "known_format", replyFormat)
-		})
-	} else if s.deliver(vhost, m) {
+func (r *Router) forward(to address, data []byte) bool {
+	// A client chooses the address, so only a node that has been heard gets a window.
+	if _, known := r.windows.Load(to.node); !known && r.node.Peers.Peer(to.node).Incarnation == 0 {
+		return false
+	}
+	w, bytes := r.window(to.node), int64(len(data)+overheadBytes)
+	if !w.reserve(bytes) {
+		return false
+	}
+	sent := r.node.Peers.Send(to.node, cluster.TopicReply, to.token[0], data)
+	if !sent {
+		w.release(bytes)
+	}
+	return sent
+}
+
+// receive takes a reply or a receipt from another node.
+func (r *Router) receive(from cluster.NodeID, data []byte) {
+	if len(data) == 5 && data[0] == formatReceipt {
+		r.window(from).release(int64(binary.BigEndian.Uint32(data[1:])))
 		return
 	}
-	s.dropped.Add(1)
+	if bytes := r.window(from).received(int64(len(data) + overheadBytes)); bytes > 0 {
+		// If the receipt is lost, the peer resets its window once the link is back.
+		r.node.Peers.Send(from, cluster.TopicReply, 0, binary.BigEndian.AppendUint32([]byte{formatReceipt}, uint32(bytes)))
+	}
+	reader := codec.NewReader(data)
+	format, vhost := reader.Byte(), reader.Text()
+	m, err := message.Decode(reader.Rest())
+	if format != formatReply || reader.Err() != nil || err != nil {
+		r.unreadable.Do(func() {
+			r.logger.Error("dropping direct replies that this node cannot read", "from", from, "format", format, "known_format", formatReply)
+		})
+	} else if r.deliver(vhost, m) {
+		return
+	}
+	r.CountDropped()
 }
 
-func (s *switchboard) deliver(vhost string, m message.Message) bool {
-	k := s.requester(vhost, string(m.RoutingKey))
-	if k == nil {
+func (r *Router) deliver(vhost string, m message.Message) bool {
+	requester := r.requester(vhost, string(m.RoutingKey))
+	return requester != nil && requester.Offer(m)
+}
+
+// Exists reports whether a requester waits at an address. One that is out of reach counts as gone.
+func (r *Router) Exists(ctx context.Context, vhost, name string) bool {
+	a, possible := r.mayExist(name)
+	if a.node == r.node.ID() {
+		return r.requester(vhost, name) != nil
+	}
+	if !possible {
 		return false
 	}
-	o := &k.ch.conn.out
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if k.stopped || o.directBytes >= maxDirectBytes {
-		return false
-	}
-	o.directBytes += weight(&m)
-	k.inbox.Push(quorum.Delivery{Message: m})
-	k.list()
-	return true
-}
-
-// inspect is the passive declare of an address. A requester that is out of reach counts as gone.
-func (s *switchboard) inspect(ctx context.Context, vhost, name string) error {
-	a, present := s.mayExist(name)
-	if a.Node == s.node.ID() {
-		present = s.requester(vhost, name) != nil
-	} else if present {
-		present = s.ask(ctx, a.Node, &replypb.FindRequest{Vhost: []byte(vhost), Address: name})
-	}
-	if !present {
-		return reply.Errorf(reply.NotFound, "no queue '%s' in vhost '%s'", name, vhost)
-	}
-	return nil
-}
-
-func (s *switchboard) ask(ctx context.Context, node cluster.NodeID, request *replypb.FindRequest) bool {
-	conn, err := s.node.Peers.Conn(node)
+	conn, err := r.node.Peers.Conn(a.node)
 	if err != nil {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, findTimeout)
 	defer cancel()
-	response, err := replypb.NewDirectReplyClient(conn).Find(ctx, request)
+	response, err := replypb.NewDirectReplyClient(conn).Find(ctx, &replypb.FindRequest{Vhost: []byte(vhost), Address: name})
 	return err == nil && response.GetPresent()
 }
 
 // Find implements replypb.DirectReplyServer.
-func (s *switchboard) Find(_ context.Context, request *replypb.FindRequest) (*replypb.FindResponse, error) {
-	return &replypb.FindResponse{Present: s.requester(string(request.GetVhost()), request.GetAddress()) != nil}, nil
-}
-
-func (ch *channel) subscribeToReplies(k *consumer) error {
-	if ch.replyAddress != "" {
-		return reply.Errorf(reply.PreconditionFailed, "reply consumer already set")
-	}
-	if !k.noAck {
-		return reply.Errorf(reply.PreconditionFailed, "reply consumer cannot acknowledge")
-	}
-	ch.conn.server.replies.connect(k)
-	ch.replyAddress = k.address
-	return nil
-}
-
-func isDirectReply(m *message.Message) bool {
-	return len(m.Exchange) == 0 && bytes.HasPrefix(m.RoutingKey, []byte(replyPrefix))
-}
-
-// publishReply sends a direct reply. Its confirm promises nothing, as in RabbitMQ.
-func (ch *channel) publishReply(p *quorum.Publication, mandatory bool) error {
-	if err := ch.conn.session.MayPublish(p); err != nil {
-		return err
-	}
-	return ch.onCommit(&p.Message, func(m *message.Message) error {
-		if !ch.conn.server.replies.send(ch.conn.vhost, m) && mandatory {
-			return ch.giveBack(m)
-		}
-		ch.confirmAtOnce()
-		return nil
-	})
+func (r *Router) Find(_ context.Context, request *replypb.FindRequest) (*replypb.FindResponse, error) {
+	return &replypb.FindResponse{Present: r.requester(string(request.GetVhost()), request.GetAddress()) != nil}, nil
 }

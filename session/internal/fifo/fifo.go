@@ -1,4 +1,5 @@
-package ledger
+// Package fifo is a queue that holds no memory while it is empty.
+package fifo
 
 import (
 	"slices"
@@ -19,8 +20,8 @@ type Queue[T any] struct {
 	head  int
 }
 
-// NewQueue returns an empty queue that borrows its memory from pool.
-func NewQueue[T any](pool *Pool[T]) Queue[T] { return Queue[T]{pool: pool} }
+// New returns an empty queue that borrows its memory from pool.
+func New[T any](pool *Pool[T]) Queue[T] { return Queue[T]{pool: pool} }
 
 // Items returns the items, oldest first. The slice is valid until the queue changes.
 func (q *Queue[T]) Items() []T {
@@ -33,10 +34,14 @@ func (q *Queue[T]) Items() []T {
 // Len is the number of items.
 func (q *Queue[T]) Len() int { return len(q.Items()) }
 
+// Cap is the number of items that the queue's memory could hold.
+func (q *Queue[T]) Cap() int { return q.head + cap(q.Items()) }
+
 // Push adds an item at the back.
 func (q *Queue[T]) Push(item T) {
 	if q.items == nil {
-		if q.items, _ = q.pool.slices.Get().(*[]T); q.items == nil {
+		q.items, _ = q.pool.slices.Get().(*[]T)
+		if q.items == nil {
 			q.items = new([]T)
 		}
 	}
@@ -53,7 +58,7 @@ func (q *Queue[T]) Drop(n int) {
 	if q.items == nil || q.head < len(*q.items) {
 		return
 	}
-	if cap(*q.items) <= maxPooledItems {
+	if q.Cap() <= maxPooledItems {
 		*q.items = (*q.items)[:0]
 		q.pool.slices.Put(q.items)
 	}
@@ -63,10 +68,10 @@ func (q *Queue[T]) Drop(n int) {
 // Clear removes all items.
 func (q *Queue[T]) Clear() { q.Drop(q.Len()) }
 
-// DeleteFunc removes the items for which doomed is true.
-func (q *Queue[T]) DeleteFunc(doomed func(T) bool) {
+// DeleteFunc removes the items for which remove is true.
+func (q *Queue[T]) DeleteFunc(remove func(T) bool) {
 	if q.items != nil {
-		*q.items = (*q.items)[:q.head+len(slices.DeleteFunc(q.Items(), doomed))]
+		*q.items = (*q.items)[:q.head+len(slices.DeleteFunc(q.Items(), remove))]
 		q.Drop(0)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/amqp/internal/quotapb"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/session/internal/quotapb"
 )
 
 const (
@@ -45,8 +45,8 @@ type account struct {
 	turn          chan struct{} // taken by the one caller who may claim
 }
 
-// A Tally is one node's counts. It is safe for concurrent use.
-type Tally struct {
+// A Counter is one node's counts. It is safe for concurrent use.
+type Counter struct {
 	quotapb.UnimplementedQuotaServer
 	node *cluster.Node
 
@@ -54,37 +54,38 @@ type Tally struct {
 	accounts map[Key]*account // only those that are in use
 }
 
-// New makes a tally. Call it before the node starts.
-func New(node *cluster.Node) *Tally {
-	t := &Tally{node: node, accounts: map[Key]*account{}}
-	quotapb.RegisterQuotaServer(node.Peers, t)
-	return t
+// New makes a counter. Call it before the node starts.
+func New(node *cluster.Node) *Counter {
+	c := &Counter{node: node, accounts: map[Key]*account{}}
+	quotapb.RegisterQuotaServer(node.Peers, c)
+	return c
 }
 
-func (t *Tally) update(key Key, change func(*account)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	a := t.accounts[key]
+func (c *Counter) update(key Key, change func(*account)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	a := c.accounts[key]
 	if a == nil {
 		a = &account{turn: make(chan struct{}, 1)}
-		t.accounts[key] = a
+		c.accounts[key] = a
 	}
-	if change(a); a.held == 0 && a.waiting == 0 {
-		delete(t.accounts, key)
+	change(a)
+	if a.held == 0 && a.waiting == 0 {
+		delete(c.accounts, key)
 	}
 }
 
 // Release gives back one that was taken.
-func (t *Tally) Release(key Key) { t.update(key, func(a *account) { a.held-- }) }
+func (c *Counter) Release(key Key) { c.update(key, func(a *account) { a.held-- }) }
 
 // Add counts one more where there is no limit, as one may be set later.
-func (t *Tally) Add(key Key) { t.update(key, func(a *account) { a.held++ }) }
+func (c *Counter) Add(key Key) { c.update(key, func(a *account) { a.held++ }) }
 
 // Take counts one more, unless the cluster has reached the limit or ctx ends.
-func (t *Tally) Take(ctx context.Context, key Key, limit int64) bool {
+func (c *Counter) Take(ctx context.Context, key Key, limit int64) bool {
 	var turn chan struct{}
-	t.update(key, func(a *account) { a.waiting, turn = a.waiting+1, a.turn })
-	defer t.update(key, func(a *account) { a.waiting-- })
+	c.update(key, func(a *account) { a.waiting, turn = a.waiting+1, a.turn })
+	defer c.update(key, func(a *account) { a.waiting-- })
 	select {
 	case turn <- struct{}{}:
 		defer func() { <-turn }()
@@ -92,7 +93,7 @@ func (t *Tally) Take(ctx context.Context, key Key, limit int64) bool {
 		return false
 	}
 	for ctx.Err() == nil {
-		if taken, raced := t.claim(ctx, key, limit); !raced {
+		if taken, raced := c.claim(ctx, key, limit); !raced {
 			return taken
 		}
 		time.Sleep(rand.N(maxBackoff))
@@ -101,36 +102,38 @@ func (t *Tally) Take(ctx context.Context, key Key, limit int64) bool {
 }
 
 // claim makes one attempt. raced means that only the claims of others stood in its way.
-func (t *Tally) claim(ctx context.Context, key Key, limit int64) (taken, raced bool) {
-	t.update(key, func(a *account) { a.claiming = true })
-	held, claims := t.askPeers(ctx, key)
-	t.update(key, func(a *account) {
+func (c *Counter) claim(ctx context.Context, key Key, limit int64) (taken, raced bool) {
+	c.update(key, func(a *account) { a.claiming = true })
+	held, claims := c.askPeers(ctx, key)
+	c.update(key, func(a *account) {
 		a.claiming, held = false, held+a.held
-		if taken = held+claims < limit && ctx.Err() == nil; taken {
+		taken = held+claims < limit && ctx.Err() == nil
+		if taken {
 			a.held++
 		}
 	})
 	return taken, !taken && held < limit
 }
 
-func (t *Tally) askPeers(ctx context.Context, key Key) (held, claims int64) {
+func (c *Counter) askPeers(ctx context.Context, key Key) (held, claims int64) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	members := t.node.Members.List()
+	members := c.node.Members.List()
 	answers := make([]*quotapb.CountResponse, len(members))
 	var calls sync.WaitGroup
 	for i, member := range members {
-		if member.ID == t.node.ID() || t.node.Peers.Peer(member.ID).Silent > askTimeout {
+		if member.ID == c.node.ID() || c.node.Peers.Peer(member.ID).Silent > askTimeout {
 			continue
 		}
-		if conn, err := t.node.Peers.Conn(member.ID); err == nil {
+		if conn, err := c.node.Peers.Conn(member.ID); err == nil {
 			request := &quotapb.CountRequest{Kind: uint32(key.Kind), Name: []byte(key.Name)}
 			calls.Go(func() { answers[i], _ = quotapb.NewQuotaClient(conn).Count(ctx, request) })
 		}
 	}
 	calls.Wait()
 	for _, answer := range answers {
-		if held += int64(answer.GetHeld()); answer.GetClaiming() {
+		held += int64(answer.GetHeld())
+		if answer.GetClaiming() {
 			claims++
 		}
 	}
@@ -138,8 +141,8 @@ func (t *Tally) askPeers(ctx context.Context, key Key) (held, claims int64) {
 }
 
 // Count implements quotapb.QuotaServer.
-func (t *Tally) Count(_ context.Context, request *quotapb.CountRequest) (response *quotapb.CountResponse, _ error) {
-	t.update(Key{Kind(request.GetKind()), string(request.GetName())}, func(a *account) {
+func (c *Counter) Count(_ context.Context, request *quotapb.CountRequest) (response *quotapb.CountResponse, _ error) {
+	c.update(Key{Kind(request.GetKind()), string(request.GetName())}, func(a *account) {
 		response = &quotapb.CountResponse{Held: uint64(a.held), Claiming: a.claiming}
 	})
 	return response, nil

@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: amqp/internal/quotapb/quota.proto
+// source: session/internal/quotapb/quota.proto
 
 package quotapb
 
@@ -31,7 +31,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_amqp_internal_quotapb_quota_proto_msgTypes[0]
+	mi := &file_session_internal_quotapb_quota_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -43,7 +43,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_amqp_internal_quotapb_quota_proto_msgTypes[0]
+	mi := &file_session_internal_quotapb_quota_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -56,7 +56,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_amqp_internal_quotapb_quota_proto_rawDescGZIP(), []int{0}
+	return file_session_internal_quotapb_quota_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *CountRequest) GetKind() uint32 {
@@ -83,7 +83,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_amqp_internal_quotapb_quota_proto_msgTypes[1]
+	mi := &file_session_internal_quotapb_quota_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -95,7 +95,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_amqp_internal_quotapb_quota_proto_msgTypes[1]
+	mi := &file_session_internal_quotapb_quota_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -108,7 +108,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_amqp_internal_quotapb_quota_proto_rawDescGZIP(), []int{1}
+	return file_session_internal_quotapb_quota_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *CountResponse) GetHeld() uint64 {
@@ -125,40 +125,40 @@ func (x *CountResponse) GetClaiming() bool {
 	return false
 }
 
-var File_amqp_internal_quotapb_quota_proto protoreflect.FileDescriptor
+var File_session_internal_quotapb_quota_proto protoreflect.FileDescriptor
 
-const file_amqp_internal_quotapb_quota_proto_rawDesc = "" +
+const file_session_internal_quotapb_quota_proto_rawDesc = "" +
 	"\n" +
-	"!amqp/internal/quotapb/quota.proto\x12\x0ewarren.amqp.v1\"6\n" +
+	"$session/internal/quotapb/quota.proto\x12\x11warren.session.v1\"6\n" +
 	"\fCountRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"?\n" +
 	"\rCountResponse\x12\x12\n" +
 	"\x04held\x18\x01 \x01(\x04R\x04held\x12\x1a\n" +
-	"\bclaiming\x18\x02 \x01(\bR\bclaiming2M\n" +
-	"\x05Quota\x12D\n" +
-	"\x05Count\x12\x1c.warren.amqp.v1.CountRequest\x1a\x1d.warren.amqp.v1.CountResponseB2Z0github.com/warrenmq/warren/amqp/internal/quotapbb\x06proto3"
+	"\bclaiming\x18\x02 \x01(\bR\bclaiming2S\n" +
+	"\x05Quota\x12J\n" +
+	"\x05Count\x12\x1f.warren.session.v1.CountRequest\x1a .warren.session.v1.CountResponseB5Z3github.com/warrenmq/warren/session/internal/quotapbb\x06proto3"
 
 var (
-	file_amqp_internal_quotapb_quota_proto_rawDescOnce sync.Once
-	file_amqp_internal_quotapb_quota_proto_rawDescData []byte
+	file_session_internal_quotapb_quota_proto_rawDescOnce sync.Once
+	file_session_internal_quotapb_quota_proto_rawDescData []byte
 )
 
-func file_amqp_internal_quotapb_quota_proto_rawDescGZIP() []byte {
-	file_amqp_internal_quotapb_quota_proto_rawDescOnce.Do(func() {
-		file_amqp_internal_quotapb_quota_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_amqp_internal_quotapb_quota_proto_rawDesc), len(file_amqp_internal_quotapb_quota_proto_rawDesc)))
+func file_session_internal_quotapb_quota_proto_rawDescGZIP() []byte {
+	file_session_internal_quotapb_quota_proto_rawDescOnce.Do(func() {
+		file_session_internal_quotapb_quota_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_session_internal_quotapb_quota_proto_rawDesc), len(file_session_internal_quotapb_quota_proto_rawDesc)))
 	})
-	return file_amqp_internal_quotapb_quota_proto_rawDescData
+	return file_session_internal_quotapb_quota_proto_rawDescData
 }
 
-var file_amqp_internal_quotapb_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
-var file_amqp_internal_quotapb_quota_proto_goTypes = []any{
-	(*CountRequest)(nil),  // 0: warren.amqp.v1.CountRequest
-	(*CountResponse)(nil), // 1: warren.amqp.v1.CountResponse
+var file_session_internal_quotapb_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_session_internal_quotapb_quota_proto_goTypes = []any{
+	(*CountRequest)(nil),  // 0: warren.session.v1.CountRequest
+	(*CountResponse)(nil), // 1: warren.session.v1.CountResponse
 }
-var file_amqp_internal_quotapb_quota_proto_depIdxs = []int32{
-	0, // 0: warren.amqp.v1.Quota.Count:input_type -> warren.amqp.v1.CountRequest
-	1, // 1: warren.amqp.v1.Quota.Count:output_type -> warren.amqp.v1.CountResponse
+var file_session_internal_quotapb_quota_proto_depIdxs = []int32{
+	0, // 0: warren.session.v1.Quota.Count:input_type -> warren.session.v1.CountRequest
+	1, // 1: warren.session.v1.Quota.Count:output_type -> warren.session.v1.CountResponse
 	1, // [1:2] is the sub-list for method output_type
 	0, // [0:1] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
@@ -166,26 +166,26 @@ var file_amqp_internal_quotapb_quota_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for field type_name
 }
 
-func init() { file_amqp_internal_quotapb_quota_proto_init() }
-func file_amqp_internal_quotapb_quota_proto_init() {
-	if File_amqp_internal_quotapb_quota_proto != nil {
+func init() { file_session_internal_quotapb_quota_proto_init() }
+func file_session_internal_quotapb_quota_proto_init() {
+	if File_session_internal_quotapb_quota_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_amqp_internal_quotapb_quota_proto_rawDesc), len(file_amqp_internal_quotapb_quota_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_session_internal_quotapb_quota_proto_rawDesc), len(file_session_internal_quotapb_quota_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_amqp_internal_quotapb_quota_proto_goTypes,
-		DependencyIndexes: file_amqp_internal_quotapb_quota_proto_depIdxs,
-		MessageInfos:      file_amqp_internal_quotapb_quota_proto_msgTypes,
+		GoTypes:           file_session_internal_quotapb_quota_proto_goTypes,
+		DependencyIndexes: file_session_internal_quotapb_quota_proto_depIdxs,
+		MessageInfos:      file_session_internal_quotapb_quota_proto_msgTypes,
 	}.Build()
-	File_amqp_internal_quotapb_quota_proto = out.File
-	file_amqp_internal_quotapb_quota_proto_goTypes = nil
-	file_amqp_internal_quotapb_quota_proto_depIdxs = nil
+	File_session_internal_quotapb_quota_proto = out.File
+	file_session_internal_quotapb_quota_proto_goTypes = nil
+	file_session_internal_quotapb_quota_proto_depIdxs = nil
 }

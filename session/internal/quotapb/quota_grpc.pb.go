@@ -2,7 +2,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             v3.21.12
-// source: amqp/internal/quotapb/quota.proto
+// source: session/internal/quotapb/quota.proto
 
 package quotapb
 
@@ -19,7 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Quota_Count_FullMethodName = "/warren.amqp.v1.Quota/Count"
+	Quota_Count_FullMethodName = "/warren.session.v1.Quota/Count"
 )
 
 // QuotaClient is the client API for Quota service.
@@ -112,7 +112,7 @@ func _Quota_Count_Handler(srv interface{}, ctx context.Context, dec func(interfa
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var Quota_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "warren.amqp.v1.Quota",
+	ServiceName: "warren.session.v1.Quota",
 	HandlerType: (*QuotaServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
@@ -121,5 +121,5 @@ var Quota_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "amqp/internal/quotapb/quota.proto",
+	Metadata: "session/internal/quotapb/quota.proto",
 }

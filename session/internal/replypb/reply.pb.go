@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: amqp/internal/replypb/reply.proto
+// source: session/internal/replypb/reply.proto
 
 package replypb
 
@@ -31,7 +31,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_amqp_internal_replypb_reply_proto_msgTypes[0]
+	mi := &file_session_internal_replypb_reply_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -43,7 +43,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_amqp_internal_replypb_reply_proto_msgTypes[0]
+	mi := &file_session_internal_replypb_reply_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -56,7 +56,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_amqp_internal_replypb_reply_proto_rawDescGZIP(), []int{0}
+	return file_session_internal_replypb_reply_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *FindRequest) GetVhost() []byte {
@@ -82,7 +82,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_amqp_internal_replypb_reply_proto_msgTypes[1]
+	mi := &file_session_internal_replypb_reply_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -94,7 +94,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_amqp_internal_replypb_reply_proto_msgTypes[1]
+	mi := &file_session_internal_replypb_reply_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -107,7 +107,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_amqp_internal_replypb_reply_proto_rawDescGZIP(), []int{1}
+	return file_session_internal_replypb_reply_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *FindResponse) GetPresent() bool {
@@ -117,39 +117,39 @@ func (x *FindResponse) GetPresent() bool {
 	return false
 }
 
-var File_amqp_internal_replypb_reply_proto protoreflect.FileDescriptor
+var File_session_internal_replypb_reply_proto protoreflect.FileDescriptor
 
-const file_amqp_internal_replypb_reply_proto_rawDesc = "" +
+const file_session_internal_replypb_reply_proto_rawDesc = "" +
 	"\n" +
-	"!amqp/internal/replypb/reply.proto\x12\x0ewarren.amqp.v1\"=\n" +
+	"$session/internal/replypb/reply.proto\x12\x11warren.session.v1\"=\n" +
 	"\vFindRequest\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"(\n" +
 	"\fFindResponse\x12\x18\n" +
-	"\apresent\x18\x01 \x01(\bR\apresent2P\n" +
-	"\vDirectReply\x12A\n" +
-	"\x04Find\x12\x1b.warren.amqp.v1.FindRequest\x1a\x1c.warren.amqp.v1.FindResponseB2Z0github.com/warrenmq/warren/amqp/internal/replypbb\x06proto3"
+	"\apresent\x18\x01 \x01(\bR\apresent2V\n" +
+	"\vDirectReply\x12G\n" +
+	"\x04Find\x12\x1e.warren.session.v1.FindRequest\x1a\x1f.warren.session.v1.FindResponseB5Z3github.com/warrenmq/warren/session/internal/replypbb\x06proto3"
 
 var (
-	file_amqp_internal_replypb_reply_proto_rawDescOnce sync.Once
-	file_amqp_internal_replypb_reply_proto_rawDescData []byte
+	file_session_internal_replypb_reply_proto_rawDescOnce sync.Once
+	file_session_internal_replypb_reply_proto_rawDescData []byte
 )
 
-func file_amqp_internal_replypb_reply_proto_rawDescGZIP() []byte {
-	file_amqp_internal_replypb_reply_proto_rawDescOnce.Do(func() {
-		file_amqp_internal_replypb_reply_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_amqp_internal_replypb_reply_proto_rawDesc), len(file_amqp_internal_replypb_reply_proto_rawDesc)))
+func file_session_internal_replypb_reply_proto_rawDescGZIP() []byte {
+	file_session_internal_replypb_reply_proto_rawDescOnce.Do(func() {
+		file_session_internal_replypb_reply_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_session_internal_replypb_reply_proto_rawDesc), len(file_session_internal_replypb_reply_proto_rawDesc)))
 	})
-	return file_amqp_internal_replypb_reply_proto_rawDescData
+	return file_session_internal_replypb_reply_proto_rawDescData
 }
 
-var file_amqp_internal_replypb_reply_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
-var file_amqp_internal_replypb_reply_proto_goTypes = []any{
-	(*FindRequest)(nil),  // 0: warren.amqp.v1.FindRequest
-	(*FindResponse)(nil), // 1: warren.amqp.v1.FindResponse
+var file_session_internal_replypb_reply_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_session_internal_replypb_reply_proto_goTypes = []any{
+	(*FindRequest)(nil),  // 0: warren.session.v1.FindRequest
+	(*FindResponse)(nil), // 1: warren.session.v1.FindResponse
 }
-var file_amqp_internal_replypb_reply_proto_depIdxs = []int32{
-	0, // 0: warren.amqp.v1.DirectReply.Find:input_type -> warren.amqp.v1.FindRequest
-	1, // 1: warren.amqp.v1.DirectReply.Find:output_type -> warren.amqp.v1.FindResponse
+var file_session_internal_replypb_reply_proto_depIdxs = []int32{
+	0, // 0: warren.session.v1.DirectReply.Find:input_type -> warren.session.v1.FindRequest
+	1, // 1: warren.session.v1.DirectReply.Find:output_type -> warren.session.v1.FindResponse
 	1, // [1:2] is the sub-list for method output_type
 	0, // [0:1] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
@@ -157,26 +157,26 @@ var file_amqp_internal_replypb_reply_proto_depIdxs = []int32{
 	0, // [0:0] is the sub-list for field type_name
 }
 
-func init() { file_amqp_internal_replypb_reply_proto_init() }
-func file_amqp_internal_replypb_reply_proto_init() {
-	if File_amqp_internal_replypb_reply_proto != nil {
+func init() { file_session_internal_replypb_reply_proto_init() }
+func file_session_internal_replypb_reply_proto_init() {
+	if File_session_internal_replypb_reply_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_amqp_internal_replypb_reply_proto_rawDesc), len(file_amqp_internal_replypb_reply_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_session_internal_replypb_reply_proto_rawDesc), len(file_session_internal_replypb_reply_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_amqp_internal_replypb_reply_proto_goTypes,
-		DependencyIndexes: file_amqp_internal_replypb_reply_proto_depIdxs,
-		MessageInfos:      file_amqp_internal_replypb_reply_proto_msgTypes,
+		GoTypes:           file_session_internal_replypb_reply_proto_goTypes,
+		DependencyIndexes: file_session_internal_replypb_reply_proto_depIdxs,
+		MessageInfos:      file_session_internal_replypb_reply_proto_msgTypes,
 	}.Build()
-	File_amqp_internal_replypb_reply_proto = out.File
-	file_amqp_internal_replypb_reply_proto_goTypes = nil
-	file_amqp_internal_replypb_reply_proto_depIdxs = nil
+	File_session_internal_replypb_reply_proto = out.File
+	file_session_internal_replypb_reply_proto_goTypes = nil
+	file_session_internal_replypb_reply_proto_depIdxs = nil
 }

@@ -2,7 +2,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             v3.21.12
-// source: amqp/internal/replypb/reply.proto
+// source: session/internal/replypb/reply.proto
 
 package replypb
 
@@ -19,7 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DirectReply_Find_FullMethodName = "/warren.amqp.v1.DirectReply/Find"
+	DirectReply_Find_FullMethodName = "/warren.session.v1.DirectReply/Find"
 )
 
 // DirectReplyClient is the client API for DirectReply service.
@@ -114,7 +114,7 @@ func _DirectReply_Find_Handler(srv interface{}, ctx context.Context, dec func(in
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var DirectReply_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "warren.amqp.v1.DirectReply",
+	ServiceName: "warren.session.v1.DirectReply",
 	HandlerType: (*DirectReplyServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
@@ -123,5 +123,5 @@ var DirectReply_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "amqp/internal/replypb/reply.proto",
+	Metadata: "session/internal/replypb/reply.proto",
 }

@@ -1,71 +1,66 @@
-package amqp
+package socket
 
 import (
 	"container/list"
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
-const (
-	// The sockets that have not finished their handshake may be half as many as the clients, within this range.
-	minStrangers, maxStrangers = 16, 1024
-	// strangerGrace is how long one of them is safe from those who wait for its place. Clients that
-	// dawdle thus cannot keep others out, and a crowd of honest ones cannot push each other out.
-	strangerGrace = 2 * time.Second
-)
+// handshakeGrace is how long a handshake is safe from the sockets that wait for its slot. So slow
+// clients cannot keep others out, and a crowd of honest ones cannot push each other out.
+const handshakeGrace = 2 * time.Second
 
-var errCrowdedOut = errors.New("too slow in its handshake while others were waiting")
+var errEvicted = errors.New("too slow in its handshake while others were waiting")
 
-// A lobby holds the connections that have not been admitted.
-type lobby struct {
-	places chan struct{}
+// A handshakeLimiter bounds the sockets that have not finished their handshake.
+type handshakeLimiter struct {
+	slots chan struct{}
 
 	mu      sync.Mutex
-	waiting list.List // of *connection, oldest first
+	holders list.List // of *Socket, oldest first
 }
 
-// enter waits for a place, and returns the function that gives it up.
-func (l *lobby) enter(c *connection) (leave func()) {
-	for placed := false; !placed; {
+// acquire waits for a slot, which the socket holds until EndHandshake.
+func (l *handshakeLimiter) acquire(s *Socket) {
+	acquired := work.Offer(l.slots, struct{}{})
+	for !acquired {
 		select {
-		case l.places <- struct{}{}:
-			placed = true
-		default:
-			placed = l.awaitPlace()
+		case l.slots <- struct{}{}:
+			acquired = true
+		case <-time.After(l.evictOverdue()):
+			acquired = work.Offer(l.slots, struct{}{})
 		}
 	}
-	c.connectedAt = time.Now()
+	s.acceptedAt = time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	entry := l.waiting.PushBack(c)
-	return sync.OnceFunc(func() {
+	entry := l.holders.PushBack(s)
+	s.endHandshake = sync.OnceFunc(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.waiting.Remove(entry)
-		<-l.places
+		l.holders.Remove(entry)
+		<-l.slots
 	})
 }
 
-// awaitPlace takes a place if one comes free before the oldest's grace ends. Otherwise it turns that one out.
-func (l *lobby) awaitPlace() bool {
-	wait := strangerGrace
+// evictOverdue closes the oldest holder if its grace is over. It returns how long to wait for a slot
+// before looking again.
+func (l *handshakeLimiter) evictOverdue() time.Duration {
 	l.mu.Lock()
-	if entry := l.waiting.Front(); entry != nil {
-		oldest := entry.Value.(*connection)
-		if left := strangerGrace - time.Since(oldest.connectedAt); left > 0 {
-			wait = left
-		} else {
-			l.waiting.Remove(entry)
-			oldest.abort(errCrowdedOut)
-			oldest.cut()
-		}
+	defer l.mu.Unlock()
+	entry := l.holders.Front()
+	if entry == nil {
+		return handshakeGrace
 	}
-	l.mu.Unlock()
-	select {
-	case l.places <- struct{}{}:
-		return true
-	case <-time.After(wait):
-		return false
+	oldest := entry.Value.(*Socket)
+	if left := handshakeGrace - time.Since(oldest.acceptedAt); left > 0 {
+		return left
 	}
+	l.holders.Remove(entry)
+	oldest.Abort(errEvicted)
+	oldest.Cut()
+	return handshakeGrace
 }

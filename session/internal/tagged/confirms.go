@@ -1,8 +1,10 @@
-package ledger
+package tagged
+
+import "github.com/warrenmq/warren/session/internal/fifo"
 
 var (
-	openPool Pool[Entry[publish]]
-	tagPool  Pool[uint64]
+	openPool fifo.Pool[Entry[publish]]
+	tagPool  fifo.Pool[uint64]
 )
 
 type publish struct {
@@ -13,16 +15,16 @@ type publish struct {
 // Confirms turns the answers of queues into as few publisher confirms as will do. A publish whose
 // queue is slow does not hold back the confirms of later ones.
 type Confirms struct {
-	open        Ledger[publish]
-	acks, nacks Queue[uint64] // decided, and not yet flushed
-	last        uint64        // the latest tag
-	told        uint64        // the client has been told of all tags up to this one
+	open        Map[publish]
+	acks, nacks fifo.Queue[uint64] // decided, and not yet flushed
+	last        uint64             // the latest tag
+	told        uint64             // the client has been told of all tags up to this one
 	highestNack uint64
 }
 
-// NewConfirms returns the books of a channel whose next publish has tag 1.
+// NewConfirms returns the state of a channel whose next publish has tag 1.
 func NewConfirms() *Confirms {
-	return &Confirms{open: New(&openPool), acks: NewQueue(&tagPool), nacks: NewQueue(&tagPool)}
+	return &Confirms{open: NewMap(&openPool), acks: fifo.New(&tagPool), nacks: fifo.New(&tagPool)}
 }
 
 // Expect numbers a publish that goes to so many queues. With none, it is accepted at once.
@@ -43,7 +45,8 @@ func (c *Confirms) Answer(tag uint64, accepted bool) {
 		return
 	}
 	p.refused = p.refused || !accepted
-	if p.waiting--; p.waiting > 0 {
+	p.waiting--
+	if p.waiting > 0 {
 		return
 	}
 	if p.refused {

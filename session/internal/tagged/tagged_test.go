@@ -1,10 +1,12 @@
-package ledger
+package tagged
 
 import (
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/warrenmq/warren/session/internal/fifo"
 )
 
 func seeded(t *testing.T) *rand.Rand {
@@ -13,9 +15,9 @@ func seeded(t *testing.T) *rand.Rand {
 	return rand.New(rand.NewPCG(seed, 0))
 }
 
-func TestLedgerAgreesWithAMap(t *testing.T) {
+func TestMapAgreesWithAMap(t *testing.T) {
 	r := seeded(t)
-	l, model := New(new(Pool[Entry[uint64]])), map[uint64]uint64{}
+	l, model := NewMap(new(fifo.Pool[Entry[uint64]])), map[uint64]uint64{}
 	var last uint64
 	var taken []Entry[uint64]
 	for range 20_000 {
@@ -30,7 +32,8 @@ func TestLedgerAgreesWithAMap(t *testing.T) {
 			if want, there := model[tag]; ok != there || value != want {
 				t.Fatalf("Remove(%d) = %d, %v", tag, value, ok)
 			}
-			if delete(model, tag); ok && n < 50 {
+			delete(model, tag)
+			if ok && n < 50 {
 				taken = append(taken, Entry[uint64]{Tag: tag, Value: value})
 			}
 		case n < 99:
@@ -61,14 +64,15 @@ func TestLedgerAgreesWithAMap(t *testing.T) {
 }
 
 func TestOneOldEntryPinsNoMemory(t *testing.T) {
-	l := New(new(Pool[Entry[int]]))
+	l := NewMap(new(fifo.Pool[Entry[int]]))
 	for tag := uint64(1); tag < 100_000; tag++ {
-		if l.Add(tag, 0); tag > 11 {
+		l.Add(tag, 0)
+		if tag > 11 {
 			l.Remove(tag - 10)
 		}
 	}
-	if size := cap(*l.entries.items); l.Len() != 11 || size > 64 {
-		t.Errorf("%d entries take room for %d", l.Len(), size)
+	if size := l.entries.Cap(); l.Len() != 11 || size > 64 {
+		t.Errorf("%d entries take the memory of %d", l.Len(), size)
 	}
 }
 
@@ -114,7 +118,8 @@ func TestEveryPublishGetsItsOwnVerdictOnce(t *testing.T) {
 			c.Flush(client)
 		}
 	}
-	if c.Flush(client); len(waiting) > 0 {
+	c.Flush(client)
+	if len(waiting) > 0 {
 		t.Errorf("never confirmed: %v", waiting)
 	}
 }
@@ -126,7 +131,8 @@ func TestAStuckPublishHoldsBackNoOtherAndRunsAreJoined(t *testing.T) {
 	}
 	c := NewConfirms()
 	for tag := range uint64(5) {
-		if c.Expect(1); tag+1 != 4 {
+		c.Expect(1)
+		if tag+1 != 4 {
 			c.Answer(tag+1, true)
 		}
 	}

@@ -1,0 +1,63 @@
+package session
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/cluster/alarm"
+)
+
+// ProbeInterval is how often a blocked client is checked for life.
+const ProbeInterval = time.Second
+
+// A BlockedClient is an edge's side of a connection that waits for the alarms to clear.
+type BlockedClient interface {
+	Blocked(reason string)
+	// Probe fails if the client has died, which would otherwise keep its unacked messages and exclusive queues.
+	Probe() error
+	Unblocked()
+}
+
+// Alarmed reports whether the cluster has an alarm. It takes no lock. While it has, an edge calls
+// AwaitAlarms before it reads a publish. Only publishers are stopped, so that consumers can relieve the cluster.
+func (c *Connection) Alarmed() bool { return c.service.config.Alarms.Blocking() }
+
+// AwaitAlarms returns when all alarms have cleared, or the connection must end. Deliveries and confirms go on.
+func (c *Connection) AwaitAlarms(client BlockedClient) error {
+	alarms := c.service.config.Alarms
+	changed, raised := alarms.Changed(), alarms.Raised()
+	if len(raised) == 0 {
+		return nil
+	}
+	c.session.queues.Flush()
+	c.blocked.Store(true)
+	defer c.blocked.Store(false)
+	client.Blocked(blockReason(raised))
+	probes := time.NewTicker(ProbeInterval)
+	defer probes.Stop()
+	for alarms.Blocking() {
+		select {
+		case <-changed:
+			changed = alarms.Changed()
+		case <-c.Context().Done():
+			return c.Context().Err()
+		case <-probes.C:
+			if err := client.Probe(); err != nil {
+				return err
+			}
+		}
+	}
+	client.Unblocked()
+	return nil
+}
+
+// blockReason is RabbitMQ's text, such as "low on disk & memory".
+func blockReason(raised []alarm.Alarm) string {
+	var resources []string
+	for _, a := range raised {
+		resources = append(resources, a.Resource)
+	}
+	slices.Sort(resources)
+	return "low on " + strings.Join(slices.Compact(resources), " & ")
+}

@@ -1,0 +1,156 @@
+package session
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/session/internal/quota"
+)
+
+// quotaTimeout bounds the wait for a place under a cluster-wide limit.
+const quotaTimeout = 5 * time.Second
+
+// An identity is who a connection is, and where. The indexes tell a user or a vhost from a later one of
+// the same name.
+type identity struct {
+	client                              incident.Client
+	user, vhost                         string
+	userCreatedIndex, vhostCreatedIndex uint64
+	authenticated                       bool
+}
+
+// Credentials are what a client logs in with.
+type Credentials struct {
+	User, Password string
+	Certified      bool   // User is from CertifiedUser, and needs no password
+	Mechanism      string // for the log
+	ClientName     string // that the client gives itself
+}
+
+// CertifiedUser is the name in the client's verified certificate, or "".
+func (c *Connection) CertifiedUser() string {
+	if certificate := c.Certificate(); certificate != nil {
+		return c.service.config.CertificateUser(certificate)
+	}
+	return ""
+}
+
+// LogIn checks who the client is. It fails with AccessRefused if the credentials are wrong, and logs
+// why, which the client is not told. Any other error says that the node could not check them.
+func (c *Connection) LogIn(credentials Credentials) error {
+	id := &c.identity
+	id.user = incident.Cut(credentials.User)
+	id.client.User, id.client.Name = id.user, credentials.ClientName
+	if err := c.service.awaitService(c.Context()); err != nil {
+		return err
+	}
+	user, err := c.authenticate(credentials)
+	if fault.Is(err, fault.AccessRefused) {
+		reason := c.service.config.Router.View().Access().WhyRefused(credentials.User, c.Peer().Addr())
+		c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
+		c.Log(slog.LevelWarn, c.protocol+" login refused", "mechanism", credentials.Mechanism, "reason", reason)
+		return expected{err}
+	}
+	if err == nil {
+		id.user, id.userCreatedIndex = user.Name, user.CreatedIndex
+		id.authenticated = true
+	}
+	return err
+}
+
+// awaitService returns nil once the node can serve clients, or else why it cannot.
+func (s *Service) awaitService(ctx context.Context) error {
+	if refusal := s.Refusal(); refusal != nil {
+		return expected{refusal}
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.config.ServiceTimeout)
+	defer cancel()
+	unable := func(state string) error {
+		return fault.Errorf(fault.Unavailable, "node '%s' is %s; try again, or try another node", s.config.Node.Name(), state)
+	}
+	if _, err := s.config.Router.Current(ctx); err != nil {
+		return unable("not in touch with a majority of its cluster")
+	}
+	select {
+	case <-s.config.Booted:
+		return nil
+	case <-ctx.Done():
+		return unable("still setting up its users and definitions")
+	}
+}
+
+func (c *Connection) authenticate(credentials Credentials) (*auth.User, error) {
+	config := &c.service.config
+	// It ends early enough for the client to be told.
+	ctx, cancel := context.WithDeadline(c.Context(), c.AcceptedAt().Add(config.HandshakeTimeout*9/10))
+	defer cancel()
+	if credentials.Certified {
+		return config.Router.Auth().External(ctx, credentials.User, c.Peer().Addr())
+	}
+	return config.Router.Auth().Login(ctx, credentials.User, credentials.Password, c.Peer().Addr())
+}
+
+// Enter opens a vhost for the user who has logged in, and makes the connection one of the node's clients.
+func (c *Connection) Enter(name string, terms Terms) error {
+	config, id := &c.service.config, &c.identity
+	if !id.authenticated {
+		return fault.Errorf(fault.NotAllowed, "the client has not logged in")
+	}
+	vhost := config.Router.View().Vhost(name)
+	if vhost == nil {
+		return fault.Errorf(fault.NotAllowed, "vhost %s not found", name)
+	}
+	id.vhost, id.vhostCreatedIndex = name, vhost.CreatedIndex
+	guard := config.Router.Auth().Guard(id.user, name)
+	if err := guard.Enter(); err != nil {
+		return err
+	}
+	if err := c.takeConnectionQuotas(vhost.Limits); err != nil {
+		return err
+	}
+	c.terms, c.session = terms, newSession(config, name, id.client, guard, c.Abort)
+	if err := c.service.admit(c); err != nil {
+		return err
+	}
+	c.EndHandshake()
+	return nil
+}
+
+func (c *Connection) takeConnectionQuotas(vhostLimits auth.Limits) error {
+	id := &c.identity
+	key := quota.Key{Kind: quota.VhostConnections, Name: id.vhost}
+	if limit, ok := c.takeQuota(key, vhostLimits, auth.MaxConnections); !ok {
+		return fault.Errorf(fault.NotAllowed,
+			"access to vhost '%s' refused for user '%s': connection limit (%d) is reached", id.vhost, id.user, limit)
+	}
+	c.quotas = append(c.quotas, key)
+	key = quota.Key{Kind: quota.UserConnections, Name: id.user}
+	if limit, ok := c.takeQuota(key, c.userLimits(), auth.MaxConnections); !ok {
+		return fault.Errorf(fault.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", id.user, limit)
+	}
+	c.quotas = append(c.quotas, key)
+	return nil
+}
+
+func (c *Connection) userLimits() auth.Limits {
+	if user := c.service.config.Router.View().Access().User(c.identity.user); user != nil {
+		return user.Limits
+	}
+	return nil
+}
+
+// takeQuota counts one more under the named limit, unless that has been reached.
+func (c *Connection) takeQuota(key quota.Key, limits auth.Limits, name string) (limit int64, ok bool) {
+	limit, limited := limits.Get(name)
+	if !limited {
+		c.service.quotas.Add(key)
+		return 0, true
+	}
+	ctx, cancel := context.WithTimeout(c.Context(), quotaTimeout)
+	defer cancel()
+	return limit, c.service.quotas.Take(ctx, key, limit)
+}

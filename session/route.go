@@ -1,0 +1,70 @@
+package session
+
+import (
+	"context"
+
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+)
+
+// mayPublish checks the user's right to the exchange, the routing key and the user_id.
+func (s *Session) mayPublish(p *quorum.Publication) error {
+	if err := s.guard.Publish(p.Message.Exchange, p.Message.RoutingKey); err != nil || !p.Properties.Has(message.UserID) {
+		return err
+	}
+	return s.guard.UserID(p.Properties.Get(message.UserID))
+}
+
+// mayCopy checks the keys in CC and BCC, which reach queues as the message's own does.
+func (s *Session) mayCopy(x *router.Exchange, p *quorum.Publication) error {
+	if !x.Topical() || !s.guard.LimitsTopics(x.Name) {
+		return nil
+	}
+	keys, err := router.CarbonCopies(&p.Properties)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = s.guard.Publish(p.Message.Exchange, keys[i])
+	}
+	return err
+}
+
+// route checks a message and finds its queues, whose number it returns. It records one that has none.
+func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory bool) (queues int, err error) {
+	view, err := s.config.Router.Current(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if string(p.Message.Exchange) == RestoreExchange {
+		return 1, s.routeRestored(view, p)
+	}
+	if err := s.mayPublish(p); err != nil {
+		return 0, err
+	}
+	x, err := view.Publishable(s.vhost, p.Message.Exchange)
+	if err != nil {
+		return 0, err
+	}
+	if err := s.mayCopy(x, p); err != nil {
+		return 0, err
+	}
+	if err := p.Route(view, s.vhost); err != nil {
+		return 0, err
+	}
+	count(x.Counters, p.Queues(), mandatory)
+	if p.Queues() == 0 {
+		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, s.client, s.config.Node.Peers.Now())
+	}
+	return p.Queues(), nil
+}
+
+func count(counters *router.ExchangeCounters, queues int, mandatory bool) {
+	counters.In.Add(1)
+	switch {
+	case queues > 0:
+		counters.Out.Add(uint64(queues))
+	case mandatory:
+		counters.Returned.Add(1)
+	default:
+		counters.Dropped.Add(1)
+	}
+}
