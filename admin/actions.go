@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -18,7 +18,7 @@ func readAction(c *call) (a quorum.Action, err error) {
 		Verb   string   `json:"verb"`
 		Target string   `json:"target"`
 		IDs    []string `json:"ids"`
-		All    truth    `json:"all"`
+		All    boolean  `json:"all"`
 		States []string `json:"states"`
 	}](c)
 	if err != nil {
@@ -60,7 +60,7 @@ func (h messageHandlers) startAction(c *call) error {
 		if err != nil {
 			return err
 		}
-		h.logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(), "verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.who())
+		h.logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(), "verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.logAttr())
 		return sendAs(c, http.StatusAccepted, struct {
 			Number  uint64 `json:"number"`
 			Partial bool   `json:"partial"`
@@ -95,12 +95,12 @@ func (h messageHandlers) getAction(c *call) error {
 	if err != nil {
 		return err
 	}
-	_, leads := h.stats.collectQueues(c, survey.Question{}, queuePatience, q)
-	lead, known := leads[q.ID]
+	_, leaders := h.stats.collectQueues(c, nodestats.Question{}, queueLeaderTimeout, q)
+	leader, known := leaders[q.ID]
 	if !known {
 		return unavailable("%s has no leader", q)
 	}
-	a := lead.Facts.Action
+	a := leader.Facts.Action
 	p := progress{a.Number, verbNames[a.Verb], "", milliseconds(a.Started), a.Total, a.Done, a.Skipped, a.Moving, a.Running, a.Halted, a.TargetGone}
 	if target := c.view.QueueByID(a.Target); target != nil {
 		p.Target = target.Name

@@ -32,7 +32,7 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/console"
 	"github.com/warrenmq/warren/admin/internal/metrics"
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/quorum"
@@ -75,7 +75,7 @@ type Parts struct {
 }
 
 // A Listener is one of the node's ports.
-type Listener = survey.Listener
+type Listener = nodestats.Listener
 
 // A Server serves one node's HTTP ports and its control socket.
 type Server struct {
@@ -192,13 +192,13 @@ func (s *Server) withAPI(trusted bool) http.HandlerFunc {
 // Attach gives the server the rest of its node, before that starts.
 func (s *Server) Attach(parts Parts) {
 	sessions := newSessions(parts)
-	collector := survey.New(survey.Config{
+	collector := nodestats.New(nodestats.Config{
 		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: sessions.connections(),
 		Alarms: parts.Alarms, Listeners: parts.Listeners, Version: parts.Version,
 	})
 	h := newHandlers(s.config, parts, sessions, collector)
 	scrapes := metrics.NewHandler(metrics.Config{
-		Surveyor: collector, Registry: parts.Metrics, ClusterName: h.overview.clusterName, Logger: s.config.Logger,
+		Collector: collector, Registry: parts.Metrics, ClusterName: h.overview.clusterName, Logger: s.config.Logger,
 	})
 	s.node.Store(&attachedNode{api: newAPI(h, parts, s.config.Logger), metrics: scrapes, started: parts.Started, booted: parts.Booted})
 	s.tasks.Go(func() {

@@ -18,12 +18,12 @@ const apiPrefix = "/api/"
 const (
 	maxBodyBytes = 1 << 20
 	callTimeout  = 30 * time.Second
-	// maxCalls run at once, of which maxLargeCalls may have a body over maxBodyBytes. Others wait their turn.
+	// maxCalls run at once, of which maxLargeCalls may have a body over maxBodyBytes. Others wait.
 	maxCalls      = 64
 	maxLargeCalls = 2
 	// How long a call waits for a node that has no lease. Then a read goes on with what the node knows, and a change fails.
-	readLeasePatience   = time.Second
-	changeLeasePatience = 10 * time.Second
+	readLeaseTimeout   = time.Second
+	changeLeaseTimeout = 10 * time.Second
 )
 
 // operator is the caller on the control socket. No real user has its name.
@@ -69,7 +69,8 @@ func (a *api) dispatch(c *call, trusted bool) (err error) {
 	}
 	route, found, allowed := find(a.routes, c.r.Method, segments(c.r.URL)[1:])
 	if !trusted && (route == nil || route.tag != anyone) {
-		if c.user, err = a.logins.authenticate(c); err != nil {
+		c.user, err = a.logins.authenticate(c)
+		if err != nil {
 			return err
 		}
 	}
@@ -105,21 +106,23 @@ func (a *api) dispatch(c *call, trusted bool) (err error) {
 		return err
 	}
 	defer release()
-	if err = route.handle(c); err == nil && changes && !c.skipChangeLog && (route.tag != auth.Management || c.r.Method == http.MethodDelete) {
-		a.logger.Info("changed over HTTP", "method", c.r.Method, "path", c.r.URL.RequestURI(), c.who())
+	err = route.handle(c)
+	if err == nil && changes && !c.skipChangeLog && (route.tag != auth.Management || c.r.Method == http.MethodDelete) {
+		a.logger.Info("changed over HTTP", "method", c.r.Method, "path", c.r.URL.RequestURI(), c.logAttr())
 	}
 	return err
 }
 
 // catchUp gives the call a view with every change that any node has answered, if it can.
 func catchUp(c *call, topology *router.Router, changes bool) (err error) {
-	patience := readLeasePatience
+	timeout := readLeaseTimeout
 	if changes {
-		patience = changeLeasePatience
+		timeout = changeLeaseTimeout
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, patience)
+	ctx, cancel := context.WithTimeout(c.ctx, timeout)
 	defer cancel()
-	if c.view, err = topology.Current(ctx); err == nil {
+	c.view, err = topology.Current(ctx)
+	if err == nil {
 		return nil
 	}
 	if changes {
@@ -134,7 +137,7 @@ func catchUp(c *call, topology *router.Router, changes bool) (err error) {
 func checkVhost(c *call, s scope) error {
 	vhost, named := c.params["vhost"]
 	switch {
-	case !named || s == anyName:
+	case !named || s == uncheckedScope:
 		return nil
 	case !c.view.HasVhost(vhost):
 		return notFound("vhost '%s' not found", vhost)

@@ -124,7 +124,7 @@ func TestExchangesAndDropsAreCounted(t *testing.T) {
 	}
 
 	// A rate shows while there is traffic.
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); ; time.Sleep(100 * time.Millisecond) {
 		n.guest.do("POST /api/exchanges/%2F/amq.direct/publish", `{"routing_key":"k","payload":"m"}`).is(200)
 		stats := gjson.Get(n.guest.do("GET /api/exchanges/%2F/amq.direct", "").body, "message_stats")
 		if stats.Get("publish_in_details.rate").Num > 0 && stats.Get("publish_out_details.rate").Num > 0 {

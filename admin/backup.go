@@ -19,10 +19,10 @@ type backupHandlers struct {
 }
 
 const (
-	// An export may take exportTimeout in all, and stand still for exportPatience, be it for want of a
-	// majority or because its client does not read.
-	exportTimeout  = 24 * time.Hour
-	exportPatience = time.Minute
+	// An export may take exportTimeout in all, and make no progress for exportStallTimeout, whether the
+	// queue has no majority or its client does not read.
+	exportTimeout      = 24 * time.Hour
+	exportStallTimeout = time.Minute
 	// maxImportBytes is what an import may hold beside one message of the largest size.
 	maxImportBytes = 16 << 20
 )
@@ -35,7 +35,7 @@ func (h backupHandlers) exportMessages(c *call) error {
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
-	stall := time.AfterFunc(exportPatience, cancel)
+	stall := time.AfterFunc(exportStallTimeout, cancel)
 	defer stall.Stop()
 
 	var extended time.Time // zero until the answer has begun
@@ -43,8 +43,8 @@ func (h backupHandlers) exportMessages(c *call) error {
 	err = h.queues.Export(ctx, q, func(m quorum.Stored) error {
 		if now := time.Now(); now.Sub(extended) > time.Second {
 			extended = now
-			stall.Reset(exportPatience)
-			_ = http.NewResponseController(c.w).SetWriteDeadline(now.Add(exportPatience)) // the write fails too
+			stall.Reset(exportStallTimeout)
+			_ = http.NewResponseController(c.w).SetWriteDeadline(now.Add(exportStallTimeout)) // the write fails too
 		}
 		record := backupformat.From(&m.Message)
 		record.Due, record.Expires, record.Deliveries, record.Died = message.Microseconds(m.Due), message.Microseconds(m.Expires), m.Deliveries, m.Died

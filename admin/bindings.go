@@ -27,7 +27,7 @@ type binding struct {
 	PropertiesKey   string      `json:"properties_key"`
 }
 
-// Key has the source for a name. Among its bindings, the order stays as given.
+// Key uses the source as the name. Bindings with the same source keep their order.
 func (b *binding) Key() (vhost, name string) { return b.Vhost, b.Source }
 func (b *binding) Aliases() []string         { return []string{b.Destination, b.RoutingKey} }
 
@@ -130,7 +130,7 @@ func findBinding(c *call) (*router.Binding, error) {
 
 func (h bindingHandlers) list(c *call) error {
 	var bindings []*router.Binding
-	for _, vhost := range c.vhosts(inside) {
+	for _, vhost := range c.vhosts(contentsScope) {
 		for x := range c.view.Exchanges(vhost.Name) {
 			if x.Name != "" || c.query.Get("implicit") != "false" {
 				bindings = slices.AppendSeq(bindings, c.view.BindingsFrom(x))

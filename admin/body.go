@@ -16,7 +16,7 @@ func (c *call) body() ([]byte, error) {
 	return body, unreadable(err)
 }
 
-// unreadable blames an error in reading the body on the client.
+// unreadable turns an error in reading the body into a 400 or a 413.
 func unreadable(err error) error {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); err == nil || tooLarge {
 		return err
@@ -47,10 +47,10 @@ func read[T any](c *call) (spec T, err error) {
 
 func missing(field string) error { return badRequest("the body lacks '%s'", field) }
 
-// A truth is a boolean that may be written as a string too, as RabbitMQ allows and HTML forms need.
-type truth bool
+// A boolean may be written as a string too, as RabbitMQ allows and HTML forms need.
+type boolean bool
 
-func (t *truth) UnmarshalJSON(data []byte) error {
+func (t *boolean) UnmarshalJSON(data []byte) error {
 	switch string(data) {
 	case `true`, `"true"`:
 		*t = true

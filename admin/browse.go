@@ -13,8 +13,8 @@ import (
 
 // What a page holds unless the query says otherwise.
 const (
-	usualPageMessages = 50
-	usualBodyBytes    = 4 << 10
+	defaultPageMessages = 50
+	defaultBodyBytes    = 4 << 10
 )
 
 var stateNames = []string{
@@ -76,8 +76,8 @@ type holder struct {
 func browseQuery(c *call) (quorum.Query, error) {
 	state, stateErr := parseState(cmp.Or(c.query.Get("state"), stateNames[quorum.StateReady]))
 	offset, offsetErr := c.number("offset", 0, math.MaxInt64)
-	limit, limitErr := c.number("limit", usualPageMessages, quorum.MaxPageMessages)
-	bodyBytes, bodyErr := c.number("truncate", usualBodyBytes, math.MaxInt32)
+	limit, limitErr := c.number("limit", defaultPageMessages, quorum.MaxPageMessages)
+	bodyBytes, bodyErr := c.number("truncate", defaultBodyBytes, math.MaxInt32)
 	return quorum.Query{State: state, Offset: offset, Limit: int(limit), BodyBytes: int(bodyBytes)}, cmp.Or(stateErr, offsetErr, limitErr, bodyErr)
 }
 
@@ -102,7 +102,8 @@ func (h messageHandlers) browse(c *call) error {
 		stateNames[query.State], query.Offset, make([]storedMessage, len(page.Messages)),
 	}
 	for i := range page.Messages {
-		if answer.Messages[i], err = newStoredMessage(&page.Messages[i]); err != nil {
+		answer.Messages[i], err = newStoredMessage(&page.Messages[i])
+		if err != nil {
 			return err
 		}
 		if q.Type == router.Stream {
@@ -118,7 +119,7 @@ func (h messageHandlers) browse(c *call) error {
 	return send(c, answer)
 }
 
-// explainTimeout names the likely cause of a wait that ran out.
+// explainTimeout replaces a timeout with its likely cause.
 func explainTimeout(c *call, err error) error {
 	if c.ctx.Err() != nil {
 		return unavailable("the leader of queue '%s' did not answer in time: the queue may have none", c.name())
@@ -135,7 +136,8 @@ func newStoredMessage(s *quorum.Stored) (m storedMessage, err error) {
 	if m.Truncated {
 		s.Message.Body = withoutSplitRune(s.Message.Body)
 	}
-	if m.content, err = newContent(&s.Message, s.BodyBytes, false); err != nil {
+	m.content, err = newContent(&s.Message, s.BodyBytes, false)
+	if err != nil {
 		return m, err
 	}
 	if queue, dead := s.DiedIn(); dead {

@@ -81,7 +81,7 @@ func (c *call) asClient(user string) incident.Client {
 	return incident.Client{User: incident.Cut(user), Name: incident.Cut(c.r.UserAgent()), From: c.from()}
 }
 
-func (c *call) who() slog.Attr {
+func (c *call) logAttr() slog.Attr {
 	if c.user == operator {
 		return slog.String("from", "control socket")
 	}
@@ -91,5 +91,5 @@ func (c *call) who() slog.Attr {
 // may reports whether the caller can see a vhost in a scope.
 func (c *call) may(s scope, vhost string) bool {
 	_, member := c.view.Access().Permission(c.user.Name, vhost)
-	return member || c.user.Is(auth.Administrator) || s == outside && c.user.Is(auth.Monitoring)
+	return member || c.user.Is(auth.Administrator) || s == monitoringScope && c.user.Is(auth.Monitoring)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
@@ -161,8 +161,8 @@ func subscriptions(clients []client) iter.Seq[subscription] {
 }
 
 // consumersOf asks for the consumers of one queue.
-func consumersOf(vhost, queue string) survey.Question {
-	return survey.Question{Clients: &connstats.Query{Vhost: &vhost, Consumers: true}, Consumed: &queue}
+func consumersOf(vhost, queue string) nodestats.Question {
+	return nodestats.Question{Clients: &connstats.Query{Vhost: &vhost, Consumers: true}, Consumed: &queue}
 }
 
 // singleActiveQueue returns a consumer's queue if that has a single active consumer, and else nil.
@@ -173,8 +173,8 @@ func singleActiveQueue(c *call, k subscription) *router.Queue {
 	return nil
 }
 
-// activeConsumers asks the leaders of the queues at which some of the clients' consumers may be waiting.
-func (h connectionHandlers) activeConsumers(c *call, clients []client) survey.Leads {
+// activeConsumers asks the leaders of the clients' single-active-consumer queues which consumer is active.
+func (h connectionHandlers) activeConsumers(c *call, clients []client) nodestats.LeaderReports {
 	var queues []*router.Queue
 	seen := map[*router.Queue]bool{nil: true}
 	for k := range subscriptions(clients) {
@@ -185,17 +185,17 @@ func (h connectionHandlers) activeConsumers(c *call, clients []client) survey.Le
 	if len(queues) == 0 {
 		return nil
 	}
-	_, leads := h.stats.collector.GatherQueues(c.ctx, survey.Question{}, queues, 0)
-	return leads
+	_, leaders := h.stats.collector.CollectQueues(c.ctx, nodestats.Question{}, queues, 0)
+	return leaders
 }
 
-func describeConsumers(c *call, clients []client, leads survey.Leads) []consumer {
+func describeConsumers(c *call, clients []client, leaders nodestats.LeaderReports) []consumer {
 	consumers := []consumer{}
 	for k := range subscriptions(clients) {
 		cl, status := k.client, "up"
 		if q := singleActiveQueue(c, k); q != nil {
 			status = "waiting"
-			if lead, ok := leads[q.ID]; ok && lead.Facts.Active == k.id() {
+			if leader, ok := leaders[q.ID]; ok && leader.Facts.Active == k.id() {
 				status = "single_active"
 			}
 		}
@@ -210,7 +210,7 @@ func describeConsumers(c *call, clients []client, leads survey.Leads) []consumer
 
 // listConsumers shows them to whoever can see their queues.
 func (h connectionHandlers) listConsumers(c *call) error {
-	clients := clientsOf(h.stats.collect(c, survey.Question{Clients: &connstats.Query{Vhost: c.param("vhost"), Consumers: true}}))
-	clients = slices.DeleteFunc(clients, func(cl client) bool { return !c.may(inside, cl.Facts.Vhost) })
+	clients := clientsOf(h.stats.collect(c, nodestats.Question{Clients: &connstats.Query{Vhost: c.param("vhost"), Consumers: true}}))
+	clients = slices.DeleteFunc(clients, func(cl client) bool { return !c.may(contentsScope, cl.Facts.Vhost) })
 	return sendList(c, describeConsumers(c, clients, h.activeConsumers(c, clients)))
 }

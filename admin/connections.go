@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
@@ -19,13 +19,13 @@ type connectionHandlers struct {
 
 // A client is a connection with the node that has it.
 type client struct {
-	*survey.Connection
+	*nodestats.Connection
 	node cluster.Member
 }
 
 func (cl client) givenName() string { return incident.ClientName(cl.Facts.ClientProperties) }
 
-func clientsOf(answers survey.Answers) (clients []client) {
+func clientsOf(answers nodestats.Answers) (clients []client) {
 	for member, report := range answers.Reports() {
 		for i := range report.Connections {
 			clients = append(clients, client{&report.Connections[i], member})
@@ -43,7 +43,7 @@ func (h connectionHandlers) clients(c *call, query connstats.Query) ([]client, e
 		}
 		query.User = &c.user.Name
 	}
-	return clientsOf(h.stats.collect(c, survey.Question{Clients: &query})), nil
+	return clientsOf(h.stats.collect(c, nodestats.Question{Clients: &query})), nil
 }
 
 var errNotOwner = denied("User not authorised to access object")
@@ -51,7 +51,7 @@ var errNotOwner = denied("User not authorised to access object")
 // client finds a connection that is the caller's own, or anybody's if the caller has a tag.
 func (h connectionHandlers) client(c *call, name, tag string, query connstats.Query) (client, error) {
 	query.Name = &name
-	clients := clientsOf(h.stats.collect(c, survey.Question{Clients: &query}))
+	clients := clientsOf(h.stats.collect(c, nodestats.Question{Clients: &query}))
 	switch {
 	case len(clients) == 0:
 		return client{}, notFound("no connection '%s'", name)

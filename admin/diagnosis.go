@@ -4,29 +4,29 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/warrenmq/warren/admin/internal/stuck"
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/diagnosis"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/session/connstats"
 )
 
-type diagnosis struct {
-	Stuck        bool              `json:"stuck"`
-	Summary      string            `json:"summary"`
-	Findings     []stuck.Finding   `json:"findings"`
-	OldestAge    *int64            `json:"oldest_message_age_ms,omitempty"`
-	Dropped      map[string]uint64 `json:"dropped"`
-	DeadLettered map[string]uint64 `json:"dead_lettered"`
-	Refused      uint64            `json:"refused"`
+type queueDiagnosis struct {
+	Stuck        bool                `json:"stuck"`
+	Summary      string              `json:"summary"`
+	Findings     []diagnosis.Finding `json:"findings"`
+	OldestAge    *int64              `json:"oldest_message_age_ms,omitempty"`
+	Dropped      map[string]uint64   `json:"dropped"`
+	DeadLettered map[string]uint64   `json:"dead_lettered"`
+	Refused      uint64              `json:"refused"`
 }
 
 // diagnose examines queues that have been described from answers with their consumers.
-func (h queueHandlers) diagnose(c *call, answers survey.Answers, leads survey.Leads, queues ...*queue) {
-	consumers := map[queueName][]stuck.Consumer{}
+func (h queueHandlers) diagnose(c *call, answers nodestats.Answers, leaders nodestats.LeaderReports, queues ...*queue) {
+	consumers := map[queueName][]diagnosis.Consumer{}
 	for k := range subscriptions(clientsOf(answers)) {
 		own := k.Prefetch > 0 && k.Unacked >= k.Prefetch
 		shared := k.channel.GlobalPrefetch > 0 && k.channel.Unacked >= k.channel.GlobalPrefetch
 		name := queueName{k.Queue, k.client.Facts.Vhost}
-		consumers[name] = append(consumers[name], stuck.Consumer{
+		consumers[name] = append(consumers[name], diagnosis.Consumer{
 			ID: k.id(), Tag: k.Tag, AtPrefetch: !k.NoAck && (own || shared), Blocked: k.client.Facts.State == connstats.Blocked,
 			Unacked: k.Unacked, Unwritten: k.Unwritten,
 		})
@@ -35,20 +35,20 @@ func (h queueHandlers) diagnose(c *call, answers survey.Answers, leads survey.Le
 	for _, q := range queues {
 		settings := &q.record.Settings
 		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)
-		facts := stuck.Facts{
-			Queue: q.record, Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms, DeadEnd: settings.DeadLetter && noExchange != nil,
+		facts := diagnosis.Facts{
+			Queue: q.record, Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms, NoDeadLetterExchange: settings.DeadLetter && noExchange != nil,
 			Down: slices.DeleteFunc(slices.Clone(q.Members), func(node string) bool { return slices.Contains(q.Online, node) }),
 		}
-		d := &diagnosis{Dropped: map[string]uint64{}, DeadLettered: map[string]uint64{}}
-		if lead, known := leads[q.record.ID]; known {
-			facts.Report, facts.Flowing, d.Refused = &lead.Facts, lead.Delivered.Rate > 0, q.Refused
+		d := &queueDiagnosis{Dropped: map[string]uint64{}, DeadLettered: map[string]uint64{}}
+		if leader, known := leaders[q.record.ID]; known {
+			facts.Report, facts.Flowing, d.Refused = &leader.Facts, leader.Delivered.Rate > 0, q.Refused
 			maps.Copy(d.Dropped, q.Dropped)
 			maps.Copy(d.DeadLettered, q.DeadLettered)
-			if head := lead.Facts.Head; !head.IsZero() {
+			if head := leader.Facts.Head; !head.IsZero() {
 				d.OldestAge = new(max(0, now.Sub(head).Milliseconds()))
 			}
 		}
-		d.Findings, d.Summary = stuck.Diagnose(facts)
+		d.Findings, d.Summary = diagnosis.Diagnose(facts)
 		d.Stuck = len(d.Findings) > 0 && d.Findings[0].Stuck
 		q.Diagnosis = d
 	}
@@ -60,8 +60,8 @@ func (h queueHandlers) getDiagnosis(c *call) error {
 		return err
 	}
 	q := newQueue(record)
-	answers, leads := h.stats.collectQueues(c, consumersOf(q.Vhost, q.Name), queuePatience, record)
-	q.describe(answers, leads)
-	h.diagnose(c, answers, leads, q)
+	answers, leaders := h.stats.collectQueues(c, consumersOf(q.Vhost, q.Name), queueLeaderTimeout, record)
+	q.describe(answers, leaders)
+	h.diagnose(c, answers, leaders, q)
 	return send(c, q.Diagnosis)
 }

@@ -3,7 +3,7 @@ package admin
 import (
 	"cmp"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -39,17 +39,17 @@ type exchange struct {
 
 func (x *exchange) Key() (vhost, name string) { return x.Vhost, x.Name }
 
-func newExchange(x *router.Exchange, counts map[survey.ExchangeName]survey.Exchange) *exchange {
+func newExchange(x *router.Exchange, counts map[nodestats.ExchangeName]nodestats.Exchange) *exchange {
 	return &exchange{
 		x.Name, x.Vhost, x.Type, x.Durable, x.AutoDelete, x.Internal, x.Arguments, x.Policy,
-		newExchangeStats(counts[survey.ExchangeName{Vhost: x.Vhost, Name: x.Name}]),
+		newExchangeStats(counts[nodestats.ExchangeName{Vhost: x.Vhost, Name: x.Name}]),
 	}
 }
 
 func (h exchangeHandlers) list(c *call) error {
-	counts := h.stats.collect(c, survey.Question{Exchanges: true, Vhost: c.param("vhost")}).Exchanges()
+	counts := h.stats.collect(c, nodestats.Question{Exchanges: true, Vhost: c.param("vhost")}).Exchanges()
 	var exchanges []*exchange
-	for _, vhost := range c.vhosts(inside) {
+	for _, vhost := range c.vhosts(contentsScope) {
 		for x := range c.view.Exchanges(vhost.Name) {
 			exchanges = append(exchanges, newExchange(x, counts))
 		}
@@ -66,7 +66,7 @@ func (h exchangeHandlers) get(c *call) error {
 	if err != nil {
 		return err
 	}
-	question, err := h.stats.withHistory(c, survey.Question{Exchanges: true, Vhost: &x.Vhost, Exchange: &x.Name})
+	question, err := h.stats.withHistory(c, nodestats.Question{Exchanges: true, Vhost: &x.Vhost, Exchange: &x.Name})
 	if err != nil {
 		return err
 	}
@@ -76,9 +76,9 @@ func (h exchangeHandlers) get(c *call) error {
 func (h exchangeHandlers) put(c *call) error {
 	spec, err := read[struct {
 		Type       string      `json:"type"`
-		Durable    truth       `json:"durable"`
-		AutoDelete truth       `json:"auto_delete"`
-		Internal   truth       `json:"internal"`
+		Durable    boolean     `json:"durable"`
+		AutoDelete boolean     `json:"auto_delete"`
+		Internal   boolean     `json:"internal"`
 		Arguments  field.Table `json:"arguments"`
 	}](c)
 	if err != nil {

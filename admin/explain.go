@@ -16,15 +16,15 @@ type routingHandlers struct {
 }
 
 type explanation struct {
-	Routed     bool      `json:"routed"`
-	Summary    string    `json:"summary"`
-	QueueCount int       `json:"queue_count"`
-	Queues     []arrival `json:"queues"`
-	Exchanges  []visit   `json:"exchanges"`
-	Truncated  bool      `json:"truncated"`
+	Routed     bool              `json:"routed"`
+	Summary    string            `json:"summary"`
+	QueueCount int               `json:"queue_count"`
+	Queues     []reachedQueue    `json:"queues"`
+	Exchanges  []visitedExchange `json:"exchanges"`
+	Truncated  bool              `json:"truncated"`
 }
 
-type arrival struct {
+type reachedQueue struct {
 	Name    string `json:"name"`
 	Delayed bool   `json:"delayed"`
 	Path    []step `json:"path"`
@@ -36,7 +36,7 @@ type step struct {
 	Why string `json:"why,omitempty"` // it was not taken
 }
 
-type visit struct {
+type visitedExchange struct {
 	Name         string  `json:"name"`
 	Type         string  `json:"type"`
 	BindingCount int     `json:"binding_count"`
@@ -49,8 +49,8 @@ type visit struct {
 
 func bindingStep(b *router.Binding) step { return step{Via: "binding", binding: newBinding(b)} }
 
-func newArrival(a router.Arrival) arrival {
-	return arrival{a.Queue.Name, a.Delayed, each(a.Path, func(s router.Step) step {
+func newReachedQueue(a router.Arrival) reachedQueue {
+	return reachedQueue{a.Queue.Name, a.Delayed, each(a.Path, func(s router.Step) step {
 		if s.Alternate {
 			return step{Via: "alternate", binding: newBinding(s.Binding)}
 		}
@@ -58,8 +58,8 @@ func newArrival(a router.Arrival) arrival {
 	})}
 }
 
-func newVisit(v router.Visit) visit {
-	described := visit{
+func newVisitedExchange(v router.Visit) visitedExchange {
+	described := visitedExchange{
 		Name: v.Exchange.Name, Type: v.Exchange.Type, BindingCount: v.Bindings, MatchedCount: v.Destinations,
 		Matched: each(v.Matched, bindingStep), Note: strings.Join(v.Notes, " "),
 		Misses: each(v.Misses, func(m router.Miss) step { return step{"binding", newBinding(m.Binding), m.Why} }),
@@ -91,5 +91,5 @@ func (h routingHandlers) explain(c *call) error {
 	if err != nil {
 		return err
 	}
-	return send(c, explanation{e.QueueCount > 0, e.Summary, e.QueueCount, each(e.Queues, newArrival), each(e.Visits, newVisit), e.Truncated})
+	return send(c, explanation{e.QueueCount > 0, e.Summary, e.QueueCount, each(e.Queues, newReachedQueue), each(e.Visits, newVisitedExchange), e.Truncated})
 }

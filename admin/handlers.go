@@ -3,7 +3,7 @@ package admin
 import (
 	"golang.org/x/time/rate"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 )
 
 // handlers are the API's subjects. The table in routes.go maps paths to their methods.
@@ -30,7 +30,7 @@ type handlers struct {
 	backup           backupHandlers
 }
 
-func newHandlers(config Config, parts Parts, sessions *sessions, collector *survey.Surveyor) *handlers {
+func newHandlers(config Config, parts Parts, sessions *sessions, collector *nodestats.Collector) *handlers {
 	stats := clusterStats{collector: collector, now: parts.Node.Peers.Now}
 	asCaller := callerSessions{sessions: sessions, auth: parts.Router.Auth()}
 	return &handlers{

@@ -19,7 +19,7 @@ import (
 	"github.com/warrenmq/warren/broker"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -60,7 +60,7 @@ func start(t *testing.T, config broker.Config) *node {
 	n.Broker, err = broker.Start(config)
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	must(t, n.AwaitReady(ctx))
 
@@ -119,7 +119,7 @@ func (c caller) stream(request string, body io.Reader, headers ...string) answer
 // await repeats a request until its answer holds text.
 func (c caller) await(request, text string) {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); ; time.Sleep(100 * time.Millisecond) {
 		if a := c.do(request, ""); strings.Contains(a.body, text) || time.Now().After(deadline) {
 			a.mentions(text)
 			return

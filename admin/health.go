@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/admin/internal/listing"
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/pattern"
@@ -32,8 +32,8 @@ type healthHandlers struct {
 	certificate func() *x509.Certificate // nil without TLS
 }
 
-// A verdict is the result of a health check. It has failed if it has a reason.
-type verdict struct {
+// A healthResult is the result of a health check. It has failed if it has a reason.
+type healthResult struct {
 	Status string `json:"status"`
 	Reason string `json:"reason,omitempty"`
 
@@ -62,28 +62,29 @@ type expiringCert struct {
 	ExpiresOn time.Time `json:"certfile_expires_on"`
 }
 
-// conclude sets the verdict's status, and returns HTTP's.
-func (v *verdict) conclude() int {
-	if v.Status = "ok"; v.Reason == "" {
+// setStatus sets Status from Reason, and returns the HTTP status that goes with it.
+func (v *healthResult) setStatus() int {
+	if v.Reason == "" {
+		v.Status = "ok"
 		return http.StatusOK
 	}
 	v.Status = "failed"
 	return http.StatusServiceUnavailable
 }
 
-func sendHealth(c *call, v verdict) error { return sendAs(c, v.conclude(), &v) }
+func sendHealth(c *call, v healthResult) error { return sendAs(c, v.setStatus(), &v) }
 
 func sendHealthOf(c *call, err error) error {
 	if err != nil {
-		return sendHealth(c, verdict{Reason: err.Error()})
+		return sendHealth(c, healthResult{Reason: err.Error()})
 	}
-	return sendHealth(c, verdict{})
+	return sendHealth(c, healthResult{})
 }
 
-func (h healthHandlers) checkAlarmsOf(c *call, counts func(node string) bool) error {
-	var v verdict
+func (h healthHandlers) checkAlarmsOf(c *call, selected func(node string) bool) error {
+	var v healthResult
 	for _, alarm := range h.alarms.Raised() {
-		if counts(alarm.Node) {
+		if selected(alarm.Node) {
 			v.Reason, v.Alarms = "resource alarm(s) in effect", append(v.Alarms, raisedAlarm(alarm))
 		}
 	}
@@ -98,12 +99,12 @@ func (h healthHandlers) checkLocalAlarms(c *call) error {
 	return h.checkAlarmsOf(c, func(node string) bool { return node == h.node.Name() })
 }
 
-// checkLease stands for all checks of the metadata. A node with a lease has every vhost.
+// checkLease serves every check of the metadata store or of the vhosts: a node with a lease has them all.
 func (h healthHandlers) checkLease(c *call) error {
 	if c.stale {
-		return sendHealth(c, verdict{Reason: "this node is out of touch with a majority of the cluster"})
+		return sendHealth(c, healthResult{Reason: "this node is out of touch with a majority of the cluster"})
 	}
-	return sendHealth(c, verdict{})
+	return sendHealth(c, healthResult{})
 }
 
 func (h healthHandlers) inService() error { return cmp.Or(h.ready(), h.sessions.refusal()) }
@@ -135,9 +136,9 @@ func (h healthHandlers) checkPort(c *call) error {
 		ports = append(ports, l.Address.Port())
 	}
 	if port := uint16(number); !slices.Contains(ports, port) {
-		return sendHealth(c, verdict{Reason: noListener, MissingPort: port, Ports: ports})
+		return sendHealth(c, healthResult{Reason: noListener, MissingPort: port, Ports: ports})
 	}
-	return sendHealth(c, verdict{Port: uint16(number)})
+	return sendHealth(c, healthResult{Port: uint16(number)})
 }
 
 // protocolAliases are the other names that RabbitMQ's check takes.
@@ -148,7 +149,7 @@ var protocolAliases = map[string]string{
 
 func (h healthHandlers) checkProtocols(c *call) error {
 	var v struct {
-		verdict
+		healthResult
 		Missing   []string `json:"missing,omitzero"`
 		Protocols []string `json:"protocols"`
 	}
@@ -160,7 +161,7 @@ func (h healthHandlers) checkProtocols(c *call) error {
 			v.Reason, v.Missing = noListener, append(v.Missing, protocol)
 		}
 	}
-	return sendAs(c, v.conclude(), &v)
+	return sendAs(c, v.setStatus(), &v)
 }
 
 var unitDays = map[string]int{"days": 1, "weeks": 7, "months": 31, "years": 365}
@@ -173,20 +174,20 @@ func (h healthHandlers) checkCertificate(c *call) error {
 	}
 	if h.certificate != nil {
 		if leaf := h.certificate(); leaf.NotAfter.Before(time.Now().AddDate(0, 0, int(n)*days)) {
-			return sendHealth(c, verdict{Reason: "Certificates expiring", Expired: []expiringCert{{leaf.Subject.String(), leaf.NotAfter}}})
+			return sendHealth(c, healthResult{Reason: "Certificates expiring", Expired: []expiringCert{{leaf.Subject.String(), leaf.NotAfter}}})
 		}
 	}
-	return sendHealth(c, verdict{})
+	return sendHealth(c, healthResult{})
 }
 
 // sendQueuesAtRisk fails if there are any, and names those that the caller can see.
-func sendQueuesAtRisk(c *call, queues []*router.Queue, trouble string) error {
+func sendQueuesAtRisk(c *call, queues []*router.Queue, problem string) error {
 	if len(queues) == 0 {
-		return sendHealth(c, verdict{})
+		return sendHealth(c, healthResult{})
 	}
-	v := verdict{Reason: fmt.Sprintf("queues that %s: %d", trouble, len(queues)), Queues: []queueAtRisk{}}
+	v := healthResult{Reason: fmt.Sprintf("queues that %s: %d", problem, len(queues)), Queues: []queueAtRisk{}}
 	for _, q := range queues {
-		if c.may(inside, q.Vhost) {
+		if c.may(contentsScope, q.Vhost) {
 			v.Queues = append(v.Queues, queueAtRisk{q.Name, q.String(), q.Vhost, q.Type})
 		}
 	}
@@ -195,14 +196,14 @@ func sendQueuesAtRisk(c *call, queues []*router.Queue, trouble string) error {
 
 func (h healthHandlers) checkQuorumCritical(c *call) error {
 	if len(h.node.Members.List()) == 1 { // as in RabbitMQ, or a lone node could never be stopped
-		return sendHealth(c, verdict{})
+		return sendHealth(c, healthResult{})
 	}
 	return sendQueuesAtRisk(c, h.nodes.Critical(h.node.ID()), "would lose their majority if this node stopped")
 }
 
 func (h healthHandlers) checkLeaders(c *call) error {
 	var queues []*router.Queue
-	for _, vhost := range c.vhosts(outside) {
+	for _, vhost := range c.vhosts(monitoringScope) {
 		queues = slices.AppendSeq(queues, c.view.QueuesIn(vhost.Name))
 	}
 	queues = slices.DeleteFunc(queues, func(q *router.Queue) bool { return len(q.Replicas) == 0 })
@@ -210,10 +211,10 @@ func (h healthHandlers) checkLeaders(c *call) error {
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	_, leads := h.stats.collectQueues(c, survey.Question{}, listPatience, queues...)
+	_, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, queues...)
 	view := h.router.View()
 	return sendQueuesAtRisk(c, slices.DeleteFunc(queues, func(q *router.Queue) bool {
-		_, led := leads[q.ID]
+		_, led := leaders[q.ID]
 		return led || view.Removed(q.ID)
 	}), "have no leader")
 }

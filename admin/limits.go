@@ -13,7 +13,7 @@ func (l limits) Key() (vhost, name string) { return l.Vhost, l.User }
 
 func (h vhostHandlers) listLimits(c *call) error {
 	var all []limits
-	for _, vhost := range c.vhosts(outside) {
+	for _, vhost := range c.vhosts(monitoringScope) {
 		if len(vhost.Limits) > 0 {
 			all = append(all, limits{Vhost: vhost.Name, Value: vhost.Limits})
 		}

@@ -24,10 +24,10 @@ type loginHandlers struct {
 	refusals *rate.Limiter // of the lines that refused logins put in the log
 }
 
-// maxLoginBytes is all that a stranger may send.
+// maxLoginBytes is the largest body accepted from a caller that has not logged in.
 const maxLoginBytes = 16 << 10
 
-// cookieName holds the cluster's, since a browser shares cookies among the ports of a host.
+// cookieName includes the cluster's name, since a browser shares cookies among the ports of a host.
 func (h loginHandlers) cookieName() string { return h.node.ClusterName() + "-session" }
 
 // setCookie names no path, so the browser takes /api with whatever a proxy has put before it.
@@ -38,7 +38,7 @@ func (h loginHandlers) setCookie(c *call, token string, seconds int) {
 	})
 }
 
-// resume returns nil unless the request has the cookie of a session that lasts.
+// resume returns nil unless the request has the cookie of a valid session.
 func (h loginHandlers) resume(c *call) (*auth.User, auth.Session) {
 	cookie, err := c.r.Cookie(h.cookieName())
 	if err != nil {
@@ -81,7 +81,7 @@ func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User
 	return user, err
 }
 
-// logIn takes no turn among the calls, or strangers could use them all up.
+// logIn does not count towards maxCalls, or callers with no login could use them all up.
 func (h loginHandlers) logIn(c *call) error {
 	c.r.Body = http.MaxBytesReader(c.w, c.r.Body, maxLoginBytes)
 	spec, err := read[struct {
@@ -91,7 +91,8 @@ func (h loginHandlers) logIn(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.user, err = h.checkPassword(c, spec.Name, spec.Password); err != nil {
+	c.user, err = h.checkPassword(c, spec.Name, spec.Password)
+	if err != nil {
 		return err
 	}
 	c.view = h.router.View()

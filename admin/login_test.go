@@ -29,22 +29,22 @@ func TestLoggingInAndOut(t *testing.T) {
 	n := start(t, broker.Config{})
 	const ann = `{"username":"ann","password":"secret"}`
 	setUser := func(body string) { n.operator.do("PUT /api/users/ann", body) }
-	stranger := page{caller: n.guest.as("", "")}
+	anonymous := page{caller: n.guest.as("", "")}
 	refused := func(p page) {
 		t.Helper()
 		if a := p.do("GET /api/whoami", "").is(401).has("error", `"login_required"`); a.header.Get("WWW-Authenticate") != "" {
 			t.Error("a page is challenged")
 		}
 	}
-	refused(stranger)
+	refused(anonymous)
 	setUser(`{"password":"secret","tags":""}`)
-	stranger.do("POST /api/login", ann).is(401).mentions("Not management user")
+	anonymous.do("POST /api/login", ann).is(401).mentions("Not management user")
 	setUser(`{"password":"secret","tags":"monitoring"}`)
-	stranger.do("POST /api/login", `{"username":"ann","password":"wrong"}`).is(401)
-	stranger.do("POST /api/login", ann, "Sec-Fetch-Site", "cross-site").is(403)
+	anonymous.do("POST /api/login", `{"username":"ann","password":"wrong"}`).is(401)
+	anonymous.do("POST /api/login", ann, "Sec-Fetch-Site", "cross-site").is(403)
 
-	first, cookie := stranger.logIn(ann)
-	second, proxied := stranger.logIn(ann, "Origin", "https://mq.example", "Sec-Fetch-Site", "same-origin")
+	first, cookie := anonymous.logIn(ann)
+	second, proxied := anonymous.logIn(ann, "Origin", "https://mq.example", "Sec-Fetch-Site", "same-origin")
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || cookie.Secure || !proxied.Secure {
 		t.Errorf("the cookies are %v and %v", cookie, proxied)
 	}

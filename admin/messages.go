@@ -23,8 +23,8 @@ type messageHandlers struct {
 
 // Limits of one request for messages. It ends early, with at least one, when the bodies reach maxTakenBytes.
 const (
-	maxTaken      = 10_000
-	maxTakenBytes = 16 << 20
+	maxGetMessages = 10_000
+	maxGetBytes    = 16 << 20
 )
 
 // publish answers when every queue has committed the message.
@@ -62,14 +62,16 @@ func (h messageHandlers) readPublication(c *call, parsed *message.Properties) (*
 		return nil, missing("routing_key")
 	}
 	m := new(message.Message)
-	if *m, err = newEnvelope(c, *spec.RoutingKey, &spec.Properties, parsed); err != nil {
+	*m, err = newEnvelope(c, *spec.RoutingKey, &spec.Properties, parsed)
+	if err != nil {
 		return nil, err
 	}
 	switch spec.Encoding {
 	case "string", "":
 		m.Body = []byte(*spec.Payload)
 	case "base64":
-		if m.Body, err = base64.StdEncoding.DecodeString(*spec.Payload); err != nil {
+		m.Body, err = base64.StdEncoding.DecodeString(*spec.Payload)
+		if err != nil {
 			return nil, badRequest("payload is not base64: %v", err)
 		}
 	default:
@@ -117,7 +119,7 @@ func newContent(m *message.Message, bodyBytes int, inBase64 bool) (content, erro
 	return c, err
 }
 
-type takenMessage struct {
+type fetchedMessage struct {
 	content
 	Redelivered  bool   `json:"redelivered"`
 	MessageCount uint32 `json:"message_count"`
@@ -128,19 +130,19 @@ var ackModes = map[string]quorum.Outcome{
 	"reject_requeue_true": quorum.Fail, "reject_requeue_false": quorum.Reject,
 }
 
-type takeSpec struct {
+type getSpec struct {
 	Count    integer  `json:"count"`
 	AckMode  string   `json:"ackmode"`
 	Encoding string   `json:"encoding"`
 	Truncate *integer `json:"truncate"`
 }
 
-func (spec *takeSpec) check() error {
+func (spec *getSpec) check() error {
 	switch _, known := ackModes[spec.AckMode]; {
 	case !known:
 		return badRequest("ackmode must be ack_requeue_true, ack_requeue_false, reject_requeue_true or reject_requeue_false")
-	case spec.Count < 1 || spec.Count > maxTaken:
-		return badRequest("count must be from 1 to %d", maxTaken)
+	case spec.Count < 1 || spec.Count > maxGetMessages:
+		return badRequest("count must be from 1 to %d", maxGetMessages)
 	case cmp.Or(spec.Encoding, "auto") != "auto" && spec.Encoding != "base64":
 		return badRequest("encoding must be auto or base64, not %.40q", spec.Encoding)
 	case spec.Truncate != nil && *spec.Truncate < 0:
@@ -149,18 +151,18 @@ func (spec *takeSpec) check() error {
 	return nil
 }
 
-func (spec *takeSpec) describe(d *quorum.Delivery, remaining uint32) (takenMessage, error) {
+func (spec *getSpec) describe(d *quorum.Delivery, remaining uint32) (fetchedMessage, error) {
 	m := d.Message
 	if spec.Truncate != nil {
 		m.Body = m.Body[:min(int64(len(m.Body)), int64(*spec.Truncate))]
 	}
 	shown, err := newContent(&m, len(d.Message.Body), spec.Encoding == "base64")
-	return takenMessage{shown, d.Redelivered, remaining}, err
+	return fetchedMessage{shown, d.Redelivered, remaining}, err
 }
 
 // get holds each message until it has them all, so that a requeued one is not taken twice.
 func (h messageHandlers) get(c *call) error {
-	spec, err := read[takeSpec](c)
+	spec, err := read[getSpec](c)
 	if err == nil {
 		err = spec.check()
 	}
@@ -168,7 +170,7 @@ func (h messageHandlers) get(c *call) error {
 		return err
 	}
 	return h.sessions.with(c, func(s *session.Session) error {
-		messages, tickets, err := takeMessages(c, s, &spec)
+		messages, tickets, err := fetchMessages(c, s, &spec)
 		if err != nil { // nobody has seen them
 			s.Settle(quorum.Release, tickets)
 			return err
@@ -180,9 +182,9 @@ func (h messageHandlers) get(c *call) error {
 	})
 }
 
-func takeMessages(c *call, s *session.Session, spec *takeSpec) (messages []takenMessage, tickets []quorum.Ticket, err error) {
-	messages = []takenMessage{}
-	for bytes := 0; len(messages) < int(spec.Count) && bytes < maxTakenBytes; {
+func fetchMessages(c *call, s *session.Session, spec *getSpec) (messages []fetchedMessage, tickets []quorum.Ticket, err error) {
+	messages = []fetchedMessage{}
+	for bytes := 0; len(messages) < int(spec.Count) && bytes < maxGetBytes; {
 		d, remaining, ok, err := s.Get(c.ctx, c.name(), false)
 		if !ok || err != nil {
 			return messages, tickets, err

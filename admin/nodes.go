@@ -4,7 +4,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/quorum"
 )
 
@@ -52,7 +52,7 @@ func (n node) Key() (vhost, name string) { return "", n.Name }
 var builtIn = []string{"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_management", "rabbitmq_prometheus"}
 
 func (h nodeHandlers) describe(c *call) (nodes []node) {
-	answers, running := h.stats.collect(c, survey.Question{Status: true}), map[string]bool{}
+	answers, running := h.stats.collect(c, nodestats.Question{Status: true}), map[string]bool{}
 	for member := range answers.Reports() {
 		running[member.Name] = true
 	}
@@ -71,7 +71,7 @@ func (h nodeHandlers) describe(c *call) (nodes []node) {
 	return nodes
 }
 
-func (n *node) describe(s *survey.Status, running map[string]bool) {
+func (n *node) describe(s *nodestats.Status, running map[string]bool) {
 	n.Version, n.PID, n.Processors, n.Goroutines = s.Version, strconv.Itoa(s.PID), s.Processors, s.Goroutines
 	n.Uptime, n.UptimeSeconds = uint32(min(s.Uptime.Milliseconds(), math.MaxUint32)), int64(s.Uptime.Seconds())
 	n.OpenFiles, n.MaxFiles = s.OpenFiles, uint32(min(s.MaxFiles, math.MaxUint32))

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"runtime"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/compat"
@@ -90,14 +90,14 @@ func (h overviewHandlers) get(c *call) error {
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
 	}
 	monitors := c.user.Is(auth.Monitoring)
-	question, err := h.stats.withHistory(c, survey.Question{Totals: true, Status: monitors})
+	question, err := h.stats.withHistory(c, nodestats.Question{Totals: true, Status: monitors})
 	if err != nil {
 		return err
 	}
 	answers := h.stats.collect(c, question)
 
-	var sum survey.Totals
-	for _, vhost := range c.vhosts(outside) {
+	var sum nodestats.Totals
+	for _, vhost := range c.vhosts(monitoringScope) {
 		sum.Add(new(answers.Totals(vhost.Name)))
 		o.ObjectTotals.Queues += count(c.view.QueuesIn(vhost.Name))
 		o.ObjectTotals.Exchanges += count(c.view.Exchanges(vhost.Name))
@@ -106,7 +106,7 @@ func (h overviewHandlers) get(c *call) error {
 	o.MessageStats, o.QueueTotals = newClientStats(&sum.Traffic), newQueueTotals(&sum, o.ObjectTotals.Queues)
 
 	if monitors {
-		var churn survey.Churn
+		var churn nodestats.Churn
 		for member, report := range answers.Reports() {
 			churn.Add(&report.Churn)
 			for _, l := range report.Status.Listeners {

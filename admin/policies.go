@@ -30,7 +30,7 @@ func newPolicy(p *router.Policy) policy {
 
 func (h policyHandlers) list(c *call) error {
 	var policies []policy
-	for _, vhost := range c.vhosts(inside) {
+	for _, vhost := range c.vhosts(contentsScope) {
 		for p := range c.view.Policies(vhost.Name, h.operator) {
 			policies = append(policies, newPolicy(p))
 		}

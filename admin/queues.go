@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/field"
@@ -22,10 +22,10 @@ type queueHandlers struct {
 	now      func() time.Time
 }
 
-// How long to wait for the leader of a queue that is new, or between two.
+// How long a list, and a request for one queue, wait for a queue that is electing its leader.
 const (
-	listPatience  = time.Second
-	queuePatience = 5 * time.Second
+	listLeaderTimeout  = time.Second
+	queueLeaderTimeout = 5 * time.Second
 )
 
 const timeFormat = "2006-01-02T15:04:05.000-07:00"
@@ -48,17 +48,17 @@ type queue struct {
 	Node    string   `json:"node,omitempty"`
 	Members []string `json:"members,omitzero"`
 	Online  []string `json:"online,omitzero"`
-	*queueFigures
-	ConsumerDetails []consumer `json:"consumer_details,omitzero"`
-	Diagnosis       *diagnosis `json:"diagnosis,omitempty"`
+	*leaderStats
+	ConsumerDetails []consumer      `json:"consumer_details,omitzero"`
+	Diagnosis       *queueDiagnosis `json:"diagnosis,omitempty"`
 
 	record *router.Queue
 }
 
 func (q *queue) Key() (vhost, name string) { return q.Vhost, q.Name }
 
-// queueFigures are what only the leader knows.
-type queueFigures struct {
+// leaderStats are what only the leader knows.
+type leaderStats struct {
 	Leader string `json:"leader"`
 	*depth
 	Consumers     uint64            `json:"consumers"`
@@ -97,36 +97,37 @@ func hosts(q *router.Queue) (nodes []cluster.NodeID) {
 }
 
 // describe adds what the nodes have answered.
-func (q *queue) describe(answers survey.Answers, leads survey.Leads) {
+func (q *queue) describe(answers nodestats.Answers, leaders nodestats.LeaderReports) {
 	q.Online = []string{}
 	for _, id := range hosts(q.record) {
-		if q.Members = append(q.Members, answers.Name(id)); answers.Up(id) {
+		q.Members = append(q.Members, answers.Name(id))
+		if answers.Up(id) {
 			q.Online = append(q.Online, answers.Name(id))
 		}
 	}
 	slices.Sort(q.Members)
 	slices.Sort(q.Online)
 
-	q.State, q.Node = stateOf(q.record, answers, leads), answers.Name(q.record.Home)
-	if lead, known := leads[q.record.ID]; known {
-		q.Node = answers.Name(lead.Node)
-		q.queueFigures = newQueueFigures(q.Node, lead.Queue)
+	q.State, q.Node = stateOf(q.record, answers, leaders), answers.Name(q.record.Home)
+	if leader, known := leaders[q.record.ID]; known {
+		q.Node = answers.Name(leader.Node)
+		q.leaderStats = newLeaderStats(q.Node, leader.Queue)
 	}
 }
 
-func stateOf(q *router.Queue, answers survey.Answers, leads survey.Leads) string {
-	switch _, known := leads[q.ID]; {
+func stateOf(q *router.Queue, answers nodestats.Answers, leaders nodestats.LeaderReports) string {
+	switch _, known := leaders[q.ID]; {
 	case known:
 		return "running"
-	case slices.ContainsFunc(hosts(q), answers.Up) && !survey.HasMajority(q, answers.Up):
+	case slices.ContainsFunc(hosts(q), answers.Up) && !nodestats.HasMajority(q, answers.Up):
 		return "minority"
 	}
 	return "down"
 }
 
-func newQueueFigures(leader string, q *survey.Queue) *queueFigures {
-	facts, losses := &q.Facts, survey.LossesOf(&q.Facts)
-	f := &queueFigures{
+func newLeaderStats(leader string, q *nodestats.Queue) *leaderStats {
+	facts, losses := &q.Facts, nodestats.LossesOf(&q.Facts)
+	f := &leaderStats{
 		Leader: leader, depth: newDepth(q.Ready, q.Unacked, q.Delayed), Consumers: facts.Consumers,
 		Bytes: facts.StoredBytes, ReadyBytes: facts.ReadyBytes, Forwarding: facts.Forwarding,
 		Refused: facts.Refused, Dropped: losses.Dropped, DeadLettered: losses.DeadLettered,
@@ -143,7 +144,7 @@ func newQueueFigures(leader string, q *survey.Queue) *queueFigures {
 
 // needDepth refuses to answer with a queue whose depth is unknown, to a caller that would take it for 0.
 func (q *queue) needDepth() error {
-	if q.queueFigures != nil {
+	if q.leaderStats != nil {
 		return nil
 	}
 	return unavailable("the depth of %s is unknown: it has no leader, and %d of its %d nodes are up", q.record, len(q.Online), len(q.Members))
@@ -156,33 +157,33 @@ func (h queueHandlers) describe(c *call, queues []*queue) {
 	if len(queues) == 0 || !wantsStats(c) {
 		return
 	}
-	var question survey.Question
+	var question nodestats.Question
 	if c.flag("diagnose") {
 		question.Clients = &connstats.Query{Vhost: c.param("vhost"), Consumers: true}
 	}
-	answers, leads := h.stats.collectQueues(c, question, listPatience, each(queues, func(q *queue) *router.Queue { return q.record })...)
+	answers, leaders := h.stats.collectQueues(c, question, listLeaderTimeout, each(queues, func(q *queue) *router.Queue { return q.record })...)
 	for _, q := range queues {
-		q.describe(answers, leads)
+		q.describe(answers, leaders)
 	}
 	if c.flag("diagnose") {
-		h.diagnose(c, answers, leads, queues...)
+		h.diagnose(c, answers, leaders, queues...)
 	}
 }
 
 // visibleQueues returns those of the path's vhost, or all that the caller can see.
 func visibleQueues(c *call) (records []*router.Queue) {
-	for _, vhost := range c.vhosts(inside) {
+	for _, vhost := range c.vhosts(contentsScope) {
 		records = slices.AppendSeq(records, c.view.QueuesIn(vhost.Name))
 	}
 	return records
 }
 
 func (h queueHandlers) list(c *call) error {
-	page, err := arrange(c, each(visibleQueues(c), newQueue), func(queues []*queue) { h.describe(c, queues) })
+	page, err := selectPage(c, each(visibleQueues(c), newQueue), func(queues []*queue) { h.describe(c, queues) })
 	if err != nil {
 		return err
 	}
-	// This parameter marks KEDA, which adds up the page and would scale workers down.
+	// Only KEDA sends this parameter. It would count an unknown depth as 0, and scale its workers down.
 	if c.query.Get("pagination") == "false" && c.query.Has("page") && wantsStats(c) {
 		for _, q := range page.Items {
 			if err := q.needDepth(); err != nil {
@@ -210,11 +211,11 @@ func (h queueHandlers) get(c *call) error {
 	if err != nil {
 		return err
 	}
-	answers, leads := h.stats.collectQueues(c, question, queuePatience, record)
-	q.describe(answers, leads)
-	q.ConsumerDetails = describeConsumers(c, clientsOf(answers), leads)
+	answers, leaders := h.stats.collectQueues(c, question, queueLeaderTimeout, record)
+	q.describe(answers, leaders)
+	q.ConsumerDetails = describeConsumers(c, clientsOf(answers), leaders)
 	if c.flag("diagnose") {
-		h.diagnose(c, answers, leads, q)
+		h.diagnose(c, answers, leaders, q)
 	}
 	if h.router.View().Removed(record.ID) {
 		return notFound("no %s", record)
@@ -227,8 +228,8 @@ func (h queueHandlers) get(c *call) error {
 
 func (h queueHandlers) put(c *call) error {
 	spec, err := read[struct {
-		Durable    truth       `json:"durable"`
-		AutoDelete truth       `json:"auto_delete"`
+		Durable    boolean     `json:"durable"`
+		AutoDelete boolean     `json:"auto_delete"`
 		Arguments  field.Table `json:"arguments"`
 	}](c)
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/reply"
@@ -19,35 +19,35 @@ type recentErrorHandlers struct {
 const maxRecentErrors = 500
 
 type recentError struct {
-	Kind        incident.Kind `json:"kind"`
-	Code        reply.Code    `json:"code"`
-	CodeName    string        `json:"code_name"`
-	Reason      string        `json:"reason"`
-	Vhost       string        `json:"vhost"`
-	Node        string        `json:"node"`
-	Count       uint64        `json:"count"`
-	FirstAt     int64         `json:"first_at"`
-	LastAt      int64         `json:"last_at"`
-	Client      culprit       `json:"client"`
-	Differences []difference  `json:"differences"`
+	Kind        incident.Kind  `json:"kind"`
+	Code        reply.Code     `json:"code"`
+	CodeName    string         `json:"code_name"`
+	Reason      string         `json:"reason"`
+	Vhost       string         `json:"vhost"`
+	Node        string         `json:"node"`
+	Count       uint64         `json:"count"`
+	FirstAt     int64          `json:"first_at"`
+	LastAt      int64          `json:"last_at"`
+	Client      clientIdentity `json:"client"`
+	Differences []difference   `json:"differences"`
 }
 
-// A culprit is the client behind an error or an unroutable message.
-type culprit struct {
+// A clientIdentity is the client behind an error or an unroutable message.
+type clientIdentity struct {
 	User       string `json:"user"`
 	Name       string `json:"client_name"`
 	Connection string `json:"connection"`
 	Protocol   string `json:"protocol"`
 }
 
-func newCulprit(c incident.Client) culprit {
+func newClientIdentity(c incident.Client) clientIdentity {
 	switch {
 	case c.Connection != "":
-		return culprit{c.User, c.Name, c.Connection, "amqp"}
+		return clientIdentity{c.User, c.Name, c.Connection, "amqp"}
 	case c.From.IsValid():
-		return culprit{c.User, c.Name, c.From.String(), "http"}
+		return clientIdentity{c.User, c.Name, c.From.String(), "http"}
 	}
-	return culprit{c.User, c.Name, "control socket", "http"}
+	return clientIdentity{c.User, c.Name, "control socket", "http"}
 }
 
 type difference struct {
@@ -69,12 +69,12 @@ func newDifference(d incident.Difference) difference {
 // list shows what has no vhost, as a refused login has none, to monitoring users alone.
 func (h recentErrorHandlers) list(c *call) error {
 	list := []recentError{}
-	for member, report := range h.stats.collect(c, survey.Question{Incidents: true}).Reports() {
+	for member, report := range h.stats.collect(c, nodestats.Question{Incidents: true}).Reports() {
 		for _, i := range report.Incidents {
-			if c.selects("vhost", i.Vhost) && (c.user.Is(auth.Monitoring) || c.may(inside, i.Vhost)) {
+			if c.selects("vhost", i.Vhost) && (c.user.Is(auth.Monitoring) || c.may(contentsScope, i.Vhost)) {
 				list = append(list, recentError{
 					i.Kind, i.Code, i.Code.String(), i.Reason, i.Vhost, member.Name, i.Count, i.First.UnixMilli(), i.Last.UnixMilli(),
-					newCulprit(i.Client), each(i.Differences, newDifference),
+					newClientIdentity(i.Client), each(i.Differences, newDifference),
 				})
 			}
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -25,7 +25,7 @@ const (
 	maxCriticalNamed = 20
 	// maxVoters is how many members vote on the metadata.
 	maxVoters = 5
-	// busyLag is how many entries a follower of a busy queue may trail by without counting as behind.
+	// busyLag is how many entries a follower of a busy queue may lag by without counting as behind.
 	busyLag = 1000
 )
 
@@ -38,14 +38,14 @@ type replica struct {
 
 func (r replica) Key() (vhost, name string) { return "", r.Node }
 
-func replicasOf(q *router.Queue, answers survey.Answers, leads survey.Leads) (replicas []replica) {
-	lead, known := leads[q.ID]
+func replicasOf(q *router.Queue, answers nodestats.Answers, leaders nodestats.LeaderReports) (replicas []replica) {
+	leader, known := leaders[q.ID]
 	for _, id := range hosts(q) {
-		r := replica{Node: answers.Name(id), Leader: known && id == lead.Node, Online: answers.Up(id)}
+		r := replica{Node: answers.Name(id), Leader: known && id == leader.Node, Online: answers.Up(id)}
 		if r.Leader {
 			r.Lag = new(uint64)
 		} else if known {
-			for _, follower := range lead.Facts.Followers {
+			for _, follower := range leader.Facts.Followers {
 				if follower.Node == id {
 					r.Lag = &follower.Lag
 				}
@@ -62,8 +62,8 @@ func (h replicationHandlers) listReplicas(c *call) error {
 	if err != nil {
 		return err
 	}
-	answers, leads := h.stats.collectQueues(c, survey.Question{}, listPatience, record)
-	return sendList(c, replicasOf(record, answers, leads))
+	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, record)
+	return sendList(c, replicasOf(record, answers, leaders))
 }
 
 type replication struct {
@@ -87,9 +87,9 @@ func (r *replication) healthy() bool {
 }
 
 func (h replicationHandlers) describe(c *call, items []*replication) {
-	answers, leads := h.stats.collectQueues(c, survey.Question{}, listPatience, each(items, func(r *replication) *router.Queue { return r.record })...)
+	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, each(items, func(r *replication) *router.Queue { return r.record })...)
 	for _, r := range items {
-		r.State, r.Replicas = stateOf(r.record, answers, leads), replicasOf(r.record, answers, leads)
+		r.State, r.Replicas = stateOf(r.record, answers, leaders), replicasOf(r.record, answers, leaders)
 		r.Spare = -(len(r.Replicas)/2 + 1)
 		for _, replica := range r.Replicas {
 			if replica.Online {
@@ -114,15 +114,15 @@ func (h replicationHandlers) listQueues(c *call) error {
 		describe(items)
 		items, describe = slices.DeleteFunc(items, (*replication).healthy), func([]*replication) {}
 	}
-	page, err := arrange(c, items, describe)
+	page, err := selectPage(c, items, describe)
 	if err != nil {
 		return err
 	}
 	return sendPage(c, page)
 }
 
-// A role is what the cluster has on one node, and would miss without it.
-type role struct {
+// A nodeReplication counts the replicas on one node, and says whether it can be stopped.
+type nodeReplication struct {
 	Name          string      `json:"name"`
 	Running       bool        `json:"running"`
 	SafeToStop    bool        `json:"safe_to_stop"`
@@ -134,17 +134,17 @@ type role struct {
 	Transient     int         `json:"transient_queues"`
 }
 
-func (r *role) Key() (vhost, name string) { return "", r.Name }
+func (r *nodeReplication) Key() (vhost, name string) { return "", r.Name }
 
 func (h replicationHandlers) listNodes(c *call) error {
-	answers, roles := h.stats.collect(c, survey.Question{}), map[cluster.NodeID]*role{}
-	list := each(answers, func(a survey.Answer) *role {
-		roles[a.Member.ID] = &role{Name: a.Member.Name, Running: a.Err == nil, Critical: []queueName{}}
-		return roles[a.Member.ID]
+	answers, byID := h.stats.collect(c, nodestats.Question{}), map[cluster.NodeID]*nodeReplication{}
+	list := each(answers, func(a nodestats.Answer) *nodeReplication {
+		byID[a.Member.ID] = &nodeReplication{Name: a.Member.Name, Running: a.Err == nil, Critical: []queueName{}}
+		return byID[a.Member.ID]
 	})
 	for q := range c.view.Queues() {
 		for _, id := range hosts(q) {
-			switch r := roles[id]; {
+			switch r := byID[id]; {
 			case r == nil:
 			case len(q.Replicas) == 0:
 				r.Transient++
@@ -155,23 +155,23 @@ func (h replicationHandlers) listNodes(c *call) error {
 			}
 		}
 	}
-	for id, r := range roles {
+	for id, r := range byID {
 		if r.Running {
 			critical := h.nodes.Critical(id)
 			r.CriticalCount = len(critical)
 			for _, q := range critical {
-				if len(r.Critical) < maxCriticalNamed && c.may(inside, q.Vhost) {
+				if len(r.Critical) < maxCriticalNamed && c.may(contentsScope, q.Vhost) {
 					r.Critical = append(r.Critical, queueName{q.Name, q.Vhost})
 				}
 			}
 		}
-		r.SafeToStop, r.Reason = r.judge(len(answers), answers.Missing())
+		r.SafeToStop, r.Reason = r.safeToStop(len(answers), answers.Missing())
 	}
 	return sendList(c, list)
 }
 
-// sendHealth takes every member that is down for a voter, which in a cluster of over five errs on the safe side.
-func (r *role) judge(members int, down []string) (safe bool, reason string) {
+// safeToStop assumes that every member that is down is a voter, which in a cluster of over five errs on the safe side.
+func (r *nodeReplication) safeToStop(members int, down []string) (safe bool, reason string) {
 	switch spare := (min(members, maxVoters)-1)/2 - len(down); {
 	case !r.Running:
 		return true, "It is down already."

@@ -38,9 +38,9 @@ func sendAs[T any](c *call, status int, value T) error {
 
 func (c *call) columns() listing.Columns { return listing.ParseColumns(c.query.Get("columns")) }
 
-// arrange selects, orders and pages items as the query asks. It has describe fill in what
+// selectPage selects, orders and pages items as the query asks. It has describe fill in what
 // other nodes know: for one page alone, unless that decides what is on it.
-func arrange[T listing.Item](c *call, items []T, describe func([]T)) (*listing.List[T], error) {
+func selectPage[T listing.Item](c *call, items []T, describe func([]T)) (*listing.List[T], error) {
 	list, err := listing.Filter(c.query, items)
 	if err != nil {
 		return nil, badRequest("%v", err)
@@ -48,7 +48,8 @@ func arrange[T listing.Item](c *call, items []T, describe func([]T)) (*listing.L
 	if list.Sorted() {
 		describe(list.Items)
 	}
-	if err = list.Arrange(); err == nil && !list.Sorted() {
+	err = list.Arrange()
+	if err == nil && !list.Sorted() {
 		describe(list.Items)
 	}
 	return list, err
@@ -56,7 +57,7 @@ func arrange[T listing.Item](c *call, items []T, describe func([]T)) (*listing.L
 
 // sendList answers with items, shaped as the query asks.
 func sendList[T listing.Item](c *call, items []T) error {
-	list, err := arrange(c, items, func([]T) {})
+	list, err := selectPage(c, items, func([]T) {})
 	if err != nil {
 		return err
 	}

@@ -15,17 +15,17 @@ type route struct {
 	handle          func(*call) error
 	scope           scope
 	readOnly        bool          // though its method is POST
-	maxBodyBytes    int64         // 0: the usual
-	timeout         time.Duration // 0: the usual
+	maxBodyBytes    int64         // 0: the constant of that name
+	timeout         time.Duration // 0: callTimeout
 }
 
 // A scope says who may name a {vhost} in a path. An administrator always may.
 type scope uint8
 
 const (
-	inside  scope = iota // its contents: users with a permission in it
-	outside              // itself and its clients: monitoring users too
-	anyName              // it need not exist
+	contentsScope   scope = iota // for what is in the vhost: users with a permission in it
+	monitoringScope              // for the vhost itself and its clients: monitoring users too
+	uncheckedScope               // anybody with the tag, and the vhost need not exist
 )
 
 const (
@@ -56,7 +56,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		manager, policymaker = auth.Management, auth.Policymaker
 		monitor, admin       = auth.Monitoring, auth.Administrator
 	)
-	maxPublishBytes := 2*int64(maxMessageBytes) + maxBodyBytes // room for base64, or for escapes
+	maxPublishBytes := 2*int64(maxMessageBytes) + maxBodyBytes // base64 and JSON escapes make a body longer
 	return []route{
 		on(post, "login", anyone, h.logins.logIn),
 		on(post, "logout", anyone, h.logins.logOut),
@@ -72,7 +72,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "unroutable", manager, h.routing.listUnroutable),
 		on(get, "unroutable/{vhost}", manager, h.routing.listUnroutable),
 		on(get, "errors", manager, h.recentErrors.list),
-		on(get, "errors/{vhost}", manager, h.recentErrors.list).in(outside),
+		on(get, "errors/{vhost}", manager, h.recentErrors.list).in(monitoringScope),
 		on(get, "replication/nodes", monitor, h.replication.listNodes),
 		on(get, "replication/queues", manager, h.replication.listQueues),
 		on(get, "replication/queues/{vhost}", manager, h.replication.listQueues),
@@ -85,15 +85,15 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(post, "rebalance/queues", admin, h.nodes.rebalance),
 
 		on(get, "vhosts", manager, h.vhosts.list),
-		on(get, "vhosts/{vhost}", manager, h.vhosts.get).in(outside),
-		on(put, "vhosts/{vhost}", admin, h.vhosts.put).in(anyName),
+		on(get, "vhosts/{vhost}", manager, h.vhosts.get).in(monitoringScope),
+		on(put, "vhosts/{vhost}", admin, h.vhosts.put).in(uncheckedScope),
 		on(del, "vhosts/{vhost}", admin, h.vhosts.delete),
 		on(post, "vhosts/{vhost}/deletion/protection", admin, h.vhosts.protect),
 		on(del, "vhosts/{vhost}/deletion/protection", admin, h.vhosts.protect),
 		on(get, "vhosts/{vhost}/permissions", admin, h.permissions.list),
 		on(get, "vhosts/{vhost}/topic-permissions", admin, h.permissions.listTopic),
-		on(get, "vhosts/{vhost}/connections", manager, h.connections.list).in(outside),
-		on(get, "vhosts/{vhost}/channels", manager, h.connections.listChannels).in(outside),
+		on(get, "vhosts/{vhost}/connections", manager, h.connections.list).in(monitoringScope),
+		on(get, "vhosts/{vhost}/channels", manager, h.connections.listChannels).in(monitoringScope),
 
 		on(get, "queues", manager, h.queues.list),
 		on(get, "queues/detailed", manager, h.queues.list),
@@ -174,7 +174,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(del, "operator-policies/{vhost}/{name}", admin, h.operatorPolicies.delete),
 
 		on(get, "vhost-limits", manager, h.vhosts.listLimits),
-		on(get, "vhost-limits/{vhost}", manager, h.vhosts.listLimits).in(outside),
+		on(get, "vhost-limits/{vhost}", manager, h.vhosts.listLimits).in(monitoringScope),
 		on(put, "vhost-limits/{vhost}/{name}", admin, h.vhosts.putLimit),
 		on(del, "vhost-limits/{vhost}/{name}", admin, h.vhosts.deleteLimit),
 		on(get, "user-limits", admin, h.users.listLimits),
@@ -214,18 +214,18 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "deprecated-features", admin, listNothing),
 		on(get, "deprecated-features/used", admin, listNothing),
 		on(get, "parameters", policymaker, listNothing),
-		on(anyMethod, "parameters/...", policymaker, lacks("parameters for plugins, such as shovels and federation upstreams")),
-		on(anyMethod, "feature-flags/...", admin, lacks("feature flags: all of its features are always on")),
-		on(anyMethod, "shovels/...", manager, lacks("shovels")),
-		on(anyMethod, "federation-links/...", manager, lacks("federation")),
-		on(anyMethod, "stream/...", manager, lacks("stream protocol: use its streams over AMQP")),
-		on(anyMethod, "traces/...", manager, lacks("message tracing")),
+		on(anyMethod, "parameters/...", policymaker, notSupported("parameters for plugins, such as shovels and federation upstreams")),
+		on(anyMethod, "feature-flags/...", admin, notSupported("feature flags: all of its features are always on")),
+		on(anyMethod, "shovels/...", manager, notSupported("shovels")),
+		on(anyMethod, "federation-links/...", manager, notSupported("federation")),
+		on(anyMethod, "stream/...", manager, notSupported("stream protocol: use its streams over AMQP")),
+		on(anyMethod, "traces/...", manager, notSupported("message tracing")),
 	}
 }
 
 // listNothing is for lists of things that Warren has none of, which tools read as a matter of course.
 func listNothing(c *call) error { return send(c, []struct{}{}) }
 
-func lacks(feature string) func(*call) error {
+func notSupported(feature string) func(*call) error {
 	return func(*call) error { return fail(http.StatusNotImplemented, "Warren has no %s", feature) }
 }

@@ -3,8 +3,8 @@ package admin
 import (
 	"math"
 
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/admin/internal/rate"
-	"github.com/warrenmq/warren/admin/internal/survey"
 )
 
 // details stand beside a count x, as x_details.
@@ -52,7 +52,7 @@ type queueTotals struct {
 }
 
 // newQueueTotals leaves out a sum of nothing, unless that is all there is.
-func newQueueTotals(t *survey.Totals, queues uint64) queueTotals {
+func newQueueTotals(t *nodestats.Totals, queues uint64) queueTotals {
 	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed), queues - min(queues, t.Queues)}
 	if totals.Unknown > 0 && totals.Messages == 0 {
 		totals.depth = nil
@@ -112,7 +112,7 @@ type clientStats struct {
 	GetEmptyDetails     details `json:"get_empty_details"`
 }
 
-func newClientStats(t *survey.Traffic) clientStats {
+func newClientStats(t *nodestats.Traffic) clientStats {
 	delivered := t.Delivered.Plus(t.DeliveredNoAck).Plus(t.Got).Plus(t.GotNoAck)
 	s := clientStats{flowStats: newFlowStats(t.Published, delivered, t.Redelivered, t.Acked), unroutableStats: newUnroutableStats(t.Dropped, t.Returned)}
 	s.Confirm, s.ConfirmDetails = split(t.Confirmed)
@@ -132,7 +132,7 @@ type exchangeStats struct {
 	unroutableStats
 }
 
-func newExchangeStats(x survey.Exchange) exchangeStats {
+func newExchangeStats(x nodestats.Exchange) exchangeStats {
 	s := exchangeStats{unroutableStats: newUnroutableStats(x.Dropped, x.Returned)}
 	s.In, s.InDetails = split(x.In)
 	s.Out, s.OutDetails = split(x.Out)
@@ -156,7 +156,7 @@ type churnRates struct {
 	QueueDeletedDetails      details `json:"queue_deleted_details"`
 }
 
-func newChurnRates(c *survey.Churn) *churnRates {
+func newChurnRates(c *nodestats.Churn) *churnRates {
 	r := new(churnRates)
 	r.ConnectionCreated, r.ConnectionCreatedDetails = split(c.ConnectionsOpened)
 	r.ConnectionClosed, r.ConnectionClosedDetails = split(c.ConnectionsClosed)

@@ -4,23 +4,23 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/router"
 )
 
-// The number of places on a map.
+// The number of exchanges and queues on a map.
 const (
-	usualPlaces = 100
-	maxPlaces   = 500
+	defaultMapNodes = 100
+	maxMapNodes     = 500
 )
 
-type chart struct {
-	Nodes     []place `json:"nodes"`
-	Edges     []edge  `json:"edges"`
-	Truncated bool    `json:"truncated"`
+type topologyMap struct {
+	Nodes     []mapNode `json:"nodes"`
+	Edges     []edge    `json:"edges"`
+	Truncated bool      `json:"truncated"`
 }
 
-type place struct {
+type mapNode struct {
 	ID         string  `json:"id"`
 	Kind       string  `json:"kind"`
 	Name       string  `json:"name"`
@@ -43,7 +43,7 @@ type edge struct {
 	Keys  []string        `json:"keys"`
 }
 
-func placeID(p router.Place) string {
+func mapNodeID(p router.Place) string {
 	if p.IsQueue {
 		return "q:" + p.Name
 	}
@@ -65,7 +65,7 @@ func mapFocus(c *call) (*router.Place, error) {
 }
 
 func (h routingHandlers) getMap(c *call) error {
-	limit, err := c.number("limit", usualPlaces, maxPlaces)
+	limit, err := c.number("limit", defaultMapNodes, maxMapNodes)
 	if err != nil {
 		return err
 	}
@@ -77,38 +77,38 @@ func (h routingHandlers) getMap(c *call) error {
 	queues := map[string]*router.Queue{}
 	for _, p := range drawn.Places {
 		if p.IsQueue {
-			queues[p.Name], _ = c.view.Queue(c.vhost(), p.Name, router.Owner{}) // the chart is of the same view
+			queues[p.Name], _ = c.view.Queue(c.vhost(), p.Name, router.Owner{}) // the map is drawn from the same view
 		}
 	}
-	answers, leads := h.stats.collectQueues(c, survey.Question{Exchanges: true}, listPatience, slices.Collect(maps.Values(queues))...)
+	answers, leaders := h.stats.collectQueues(c, nodestats.Question{Exchanges: true}, listLeaderTimeout, slices.Collect(maps.Values(queues))...)
 	counts := answers.Exchanges()
-	return send(c, chart{
-		Nodes: each(drawn.Places, func(p router.Place) place {
+	return send(c, topologyMap{
+		Nodes: each(drawn.Places, func(p router.Place) mapNode {
 			if p.IsQueue {
-				return queuePlace(p, queues[p.Name], answers, leads)
+				return queueMapNode(p, queues[p.Name], answers, leaders)
 			}
-			return exchangeMapNode(c, p, counts[survey.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
+			return exchangeMapNode(c, p, counts[nodestats.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
 		}),
 		Edges: each(drawn.Edges, func(e *router.Edge) edge {
-			return edge{placeID(e.From), placeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...)}
+			return edge{mapNodeID(e.From), mapNodeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...)}
 		}),
 		Truncated: drawn.Truncated,
 	})
 }
 
-func queuePlace(p router.Place, q *router.Queue, answers survey.Answers, leads survey.Leads) place {
-	described := place{ID: placeID(p), Kind: "queue", Name: p.Name, Type: string(q.Type), State: stateOf(q, answers, leads)}
-	if lead, known := leads[q.ID]; known {
-		described.In, described.Out = rounded(lead.Published.Rate), rounded(lead.Delivered.Rate)
-		described.Messages, described.Delayed = new(lead.Ready.Count+lead.Unacked.Count), &lead.Delayed.Count
-		described.Consumers = &lead.Facts.Consumers
+func queueMapNode(p router.Place, q *router.Queue, answers nodestats.Answers, leaders nodestats.LeaderReports) mapNode {
+	described := mapNode{ID: mapNodeID(p), Kind: "queue", Name: p.Name, Type: string(q.Type), State: stateOf(q, answers, leaders)}
+	if leader, known := leaders[q.ID]; known {
+		described.In, described.Out = rounded(leader.Published.Rate), rounded(leader.Delivered.Rate)
+		described.Messages, described.Delayed = new(leader.Ready.Count+leader.Unacked.Count), &leader.Delayed.Count
+		described.Consumers = &leader.Facts.Consumers
 	}
 	return described
 }
 
-func exchangeMapNode(c *call, p router.Place, counts survey.Exchange) place {
-	described := place{
-		ID: placeID(p), Kind: "exchange", Name: p.Name, Missing: true,
+func exchangeMapNode(c *call, p router.Place, counts nodestats.Exchange) mapNode {
+	described := mapNode{
+		ID: mapNodeID(p), Kind: "exchange", Name: p.Name, Missing: true,
 		In: rounded(counts.In.Rate), Out: rounded(counts.Out.Rate), Unroutable: rounded(counts.Dropped.Rate + counts.Returned.Rate),
 	}
 	if x, err := c.view.Exchange(c.vhost(), p.Name); err == nil {

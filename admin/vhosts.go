@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
@@ -35,14 +35,15 @@ type vhostMetadata struct {
 	Protected        bool             `json:"protected_from_deletion"`
 }
 
-func (h vhostHandlers) describe(c *call, question survey.Question) (vhosts []vhost) {
+func (h vhostHandlers) describe(c *call, question nodestats.Question) (vhosts []vhost) {
 	answers, states := h.stats.collect(c, question), map[string]string{}
 	for _, a := range answers {
-		if states[a.Member.Name] = "running"; a.Err != nil {
+		states[a.Member.Name] = "running"
+		if a.Err != nil {
 			states[a.Member.Name] = "nodedown"
 		}
 	}
-	for _, v := range c.vhosts(outside) {
+	for _, v := range c.vhosts(monitoringScope) {
 		metadata := vhostMetadata{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, router.Classic), v.Protected}
 		totals := answers.Totals(v.Name)
 		vhosts = append(vhosts, vhost{
@@ -54,11 +55,11 @@ func (h vhostHandlers) describe(c *call, question survey.Question) (vhosts []vho
 }
 
 func (h vhostHandlers) list(c *call) error {
-	return sendList(c, h.describe(c, survey.Question{Totals: true}))
+	return sendList(c, h.describe(c, nodestats.Question{Totals: true}))
 }
 
 func (h vhostHandlers) get(c *call) error {
-	question, err := h.stats.withHistory(c, survey.Question{Totals: true, Vhost: c.param("vhost")})
+	question, err := h.stats.withHistory(c, nodestats.Question{Totals: true, Vhost: c.param("vhost")})
 	if err != nil {
 		return err
 	}
@@ -70,14 +71,14 @@ func (h vhostHandlers) put(c *call) error {
 		Description      *string           `json:"description"`
 		Tags             auth.Tags         `json:"tags"`
 		DefaultQueueType *router.QueueType `json:"default_queue_type"`
-		Protected        *truth            `json:"protected_from_deletion"`
-		Tracing          truth             `json:"tracing"`
+		Protected        *boolean          `json:"protected_from_deletion"`
+		Tracing          boolean           `json:"tracing"`
 	}](c)
 	if err != nil {
 		return err
 	}
 	if spec.Tracing {
-		return lacks("message tracing")(c)
+		return notSupported("message tracing")(c)
 	}
 	return c.put(h.router.PutVhost(c.ctx, router.VhostChange{
 		Name: c.vhost(), Description: spec.Description, Tags: spec.Tags, DefaultQueueType: spec.DefaultQueueType,

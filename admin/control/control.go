@@ -47,7 +47,8 @@ func Listen(dataDir string) (net.Listener, error) {
 	}
 	l.SetUnlinkOnClose(false)
 	staged := filepath.Join(stage, socketName)
-	if err = os.Chmod(staged, 0o600); err == nil {
+	err = os.Chmod(staged, 0o600)
+	if err == nil {
 		err = os.Rename(staged, l.path)
 	}
 	if err != nil {
@@ -66,7 +67,7 @@ func (l *listener) Close() error {
 	if err := l.UnixListener.Close(); err != nil {
 		return err
 	}
-	_ = os.Remove(l.path) // a socket that stays is harmless: the next run replaces it
+	_ = os.Remove(l.path) // if the socket stays, the next start replaces it
 	return nil
 }
 

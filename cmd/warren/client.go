@@ -33,7 +33,8 @@ func withClient(ctx context.Context, address string, use func(*client) error) er
 	}
 	defer connection.Close()
 	c := &client{connection: connection}
-	if c.Channel, err = connection.Channel(); err != nil {
+	c.Channel, err = connection.Channel()
+	if err != nil {
 		return err
 	}
 	return amqpclient.Plain(use(c))
@@ -52,7 +53,8 @@ func (c *client) ensureQueue(name string) error {
 	if amqpclient.Code(err) != amqp.NotFound {
 		return err
 	}
-	if c.Channel, err = c.connection.Channel(); err != nil { // the 404 closed the last one
+	c.Channel, err = c.connection.Channel()
+	if err != nil { // the 404 closed the last one
 		return err
 	}
 	_, err = c.QueueDeclare(name, true, false, false, false, nil)

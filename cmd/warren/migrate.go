@@ -35,7 +35,7 @@ keep them off the command line. Stop the applications first.`,
 			if config.From == "" || config.To == "" {
 				return errors.New("give both --from and --to, as http://user:password@host:15672")
 			}
-			plan, err := migrate.Survey(cmd.Context(), config)
+			plan, err := migrate.NewPlan(cmd.Context(), config)
 			if err != nil {
 				return err
 			}

@@ -75,7 +75,8 @@ WARREN_DATA_DIR and data-dir. The flag wins over the variable, and that over the
 // entries reads a list as people type it, with spaces after its commas or a comma at its end.
 func entries(list []string) (kept []string) {
 	for _, entry := range list {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			kept = append(kept, entry)
 		}
 	}
@@ -98,7 +99,7 @@ func serve(ctx context.Context, config broker.Config) error {
 	if _, err := memlimit.Set(memlimit.WithRefreshInterval(ctx, 10*time.Second)); err != nil {
 		config.Logger.Debug("the collector knows of no limit on memory", "error", err)
 	}
-	if err := slackenTimers(); err != nil {
+	if err := setTimerSlack(); err != nil {
 		config.Logger.Debug("timers keep the kernel's own slack", "error", err)
 	}
 	node, err := broker.Start(config)

@@ -20,7 +20,7 @@ func TestSlackReachesThreadsThatAlreadyRun(t *testing.T) {
 		slack <- time.Duration(nanoseconds)
 	}()
 	<-slack
-	if err := slackenTimers(); err != nil {
+	if err := setTimerSlack(); err != nil {
 		t.Fatal(err)
 	}
 	slack <- 0

@@ -2,4 +2,4 @@
 
 package main
 
-func slackenTimers() error { return nil }
+func setTimerSlack() error { return nil }

@@ -38,7 +38,8 @@ func fill(t testing.TB, n *testcluster.Node, queue string, count int) {
 	must(t, channel.Confirm(false))
 	for i := range count {
 		confirm, err := channel.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{Body: []byte(strconv.Itoa(i))})
-		if must(t, err); (i%10_000 == 0 || i == count-1) && !confirm.Wait() {
+		must(t, err)
+		if (i%10_000 == 0 || i == count-1) && !confirm.Wait() {
 			t.Fatalf("message %d was refused", i)
 		}
 	}
@@ -73,7 +74,7 @@ func TestAnyNodeTellsWhatHappenedOnAnother(t *testing.T) {
 		"[queue_totals.messages_details.samples.0.sample,message_stats.publish_details.samples.0.sample,message_stats.publish_details.samples.#]", "[100,101,13]")
 	checkOneLoginServesAll(t, c)
 
-	// The target has room for ten, so the move is under way when the leader dies.
+	// The target takes only ten, so the move is under way when the leader dies.
 	const target = "/api/queues/%2F/archive"
 	expect(t, asked, "PUT /api/policies/%2F/small", `{"pattern":"^archive$","definition":{"max-length":10,"overflow":"reject-publish"}}`, 201)
 	expect(t, asked, "PUT "+target, `{"durable":true}`, 201)
@@ -101,7 +102,8 @@ func checkOneLoginServesAll(t *testing.T, c *testcluster.Cluster) {
 		}
 		response, err := client.Do(r)
 		must(t, err)
-		if _ = response.Body.Close(); response.StatusCode != status {
+		_ = response.Body.Close()
+		if response.StatusCode != status {
 			t.Fatalf("%s on %s: status %d, want %d", line, n.Name, response.StatusCode, status)
 		}
 	}

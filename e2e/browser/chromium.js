@@ -6,7 +6,7 @@ export const wide = { width: 1280, height: 800 };
 export const narrow = { width: 390, height: 780 };
 
 /** How long anything is waited for, in milliseconds. It allows for a busy machine. */
-export const patience = 60_000;
+export const waitTimeout = 60_000;
 
 export function launch() {
   const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
@@ -21,7 +21,7 @@ export function launch() {
  */
 export async function openTab(browser, faults, options) {
   const page = await browser.newPage({ viewport: wide, ...options });
-  page.setDefaultTimeout(patience);
+  page.setDefaultTimeout(waitTimeout);
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("dialog", (dialog) => {
     faults.push(`a script opened a dialog: ${dialog.message()}`);

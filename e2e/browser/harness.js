@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, afterEach } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { launch, logIn, openTab, patience } from "./chromium.js";
+import { launch, logIn, openTab, waitTimeout } from "./chromium.js";
 
 if (!process.env.CONSOLE_NODES) throw new Error("These scenarios need a cluster. Run them with `make test-browser`.");
 
@@ -67,7 +67,7 @@ export const bodies = async (queue, state = "ready") =>
 
 /** Reads until it gets what is wanted. */
 export async function eventually(read, wanted) {
-  const deadline = Date.now() + patience;
+  const deadline = Date.now() + waitTimeout;
   let got;
   while (!isDeepStrictEqual((got = await read()), wanted) && Date.now() < deadline) await sleep(50);
   assert.deepEqual(got, wanted);

@@ -66,7 +66,8 @@ func TestEveryFileIsReachedFromThePageAndEmbedded(t *testing.T) {
 			t.Errorf("%s is referred to, and missing", name)
 		}
 		pattern, seen := references[path.Ext(name)], reached[name]
-		if reached[name] = true; seen || pattern == nil {
+		reached[name] = true
+		if seen || pattern == nil {
 			return
 		}
 		for _, match := range pattern.FindAllSubmatch(f.content, -1) {

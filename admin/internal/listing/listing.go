@@ -67,15 +67,18 @@ func Filter[T Item](query url.Values, items []T) (l *List[T], err error) {
 	for i, step := range steps {
 		steps[i] = gjson.Escape(step)
 	}
-	if l.sort = strings.Join(steps, "."); !query.Has("page") {
+	l.sort = strings.Join(steps, ".")
+	if !query.Has("page") {
 		return l, nil
 	}
 	c := &l.counts
-	if c.Page, err = strconv.Atoi(query.Get("page")); err != nil || c.Page < 1 {
+	c.Page, err = strconv.Atoi(query.Get("page"))
+	if err != nil || c.Page < 1 {
 		return nil, fmt.Errorf("page must be a number from 1 up, not %.40q", query.Get("page"))
 	}
 	size := cmp.Or(query.Get("page_size"), strconv.Itoa(defaultPageSize))
-	if c.PageSize, err = strconv.Atoi(size); err != nil || c.PageSize < 1 || c.PageSize > maxPageSize {
+	c.PageSize, err = strconv.Atoi(size)
+	if err != nil || c.PageSize < 1 || c.PageSize > maxPageSize {
 		return nil, fmt.Errorf("page_size must be a number from 1 to %d, not %.40q", maxPageSize, size)
 	}
 	if name := query.Get("name"); name != "" {
@@ -190,7 +193,8 @@ func (l *List[T]) Encode(columns Columns) ([]byte, error) {
 		}
 		out = columns.Append(out, encoded)
 	}
-	if out = append(out, ']'); l.counts.Page > 0 {
+	out = append(out, ']')
+	if l.counts.Page > 0 {
 		out = append(out, '}')
 	}
 	return out, nil

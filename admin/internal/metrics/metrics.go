@@ -1,4 +1,4 @@
-// Package metrics serves a node's figures to Prometheus, under RabbitMQ's names
+// Package metrics serves a node's statistics to Prometheus, under RabbitMQ's names
 // where RabbitMQ has them and as warren_* otherwise.
 //
 // Each node speaks for itself, and for the queues that it leads, so dashboards
@@ -17,7 +17,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // maxScrapes bounds the scrapes that run at once. One more gets 503.
@@ -25,7 +26,7 @@ const maxScrapes = 8
 
 // Config is what the metrics are read from.
 type Config struct {
-	Surveyor *survey.Surveyor
+	Collector *nodestats.Collector
 	// Registry has what the node's parts measure themselves.
 	Registry    prometheus.Gatherer
 	ClusterName func() string
@@ -38,13 +39,11 @@ func NewHandler(config Config) http.Handler {
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	slots := make(chan struct{}, maxScrapes)
 	serve := func(w http.ResponseWriter, r *http.Request, collect func(*scrape), others ...prometheus.Gatherer) {
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-		default:
+		if !work.Offer(slots, struct{}{}) {
 			http.Error(w, fmt.Sprintf("%d scrapes are running already", maxScrapes), http.StatusServiceUnavailable)
 			return
 		}
+		defer func() { <-slots }()
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(&scrape{Config: config, collect: collect, descs: map[string]*prometheus.Desc{}})
 		promhttp.HandlerFor(append(prometheus.Gatherers{registry}, others...), promhttp.HandlerOpts{
@@ -98,7 +97,7 @@ func (s *scrape) perObject() {
 // detailed leaves out the families that it does not know, as RabbitMQ does.
 func (s *scrape) detailed(names, vhosts []string) {
 	s.identity("detailed")
-	queues := slices.DeleteFunc(s.led(s.Surveyor.Local(survey.Question{Queues: true}).Queues), func(q queue) bool {
+	queues := slices.DeleteFunc(s.led(s.Collector.Local(nodestats.Question{Queues: true}).Queues), func(q queue) bool {
 		return vhosts != nil && !slices.Contains(vhosts, q.record.Vhost)
 	})
 	for _, family := range families {
@@ -119,7 +118,8 @@ func (s *scrape) describe(name, help string, labels []label) (desc *prometheus.D
 	for i, l := range labels {
 		names[i], values = l[0], append(values, text(l[1]))
 	}
-	if desc = s.descs[name]; desc == nil {
+	desc = s.descs[name]
+	if desc == nil {
 		desc = prometheus.NewDesc(name, help, names, nil)
 		s.descs[name] = desc
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/session/connstats"
 )
@@ -15,30 +15,30 @@ var protocol = label{"protocol", "amqp091"}
 
 // identity is the series that every panel of RabbitMQ's dashboards joins on.
 func (s *scrape) identity(endpoint string) {
-	node := s.Surveyor.Node
+	node := s.Collector.Node
 	s.gauge("rabbitmq_identity_info", "The names of the node and its cluster.", 1,
 		label{"rabbitmq_node", node.Name()}, label{"rabbitmq_cluster", s.ClusterName()},
 		label{"rabbitmq_cluster_permanent_id", node.ClusterName()}, label{"rabbitmq_endpoint", endpoint})
 	s.gauge("rabbitmq_build_info", "The RabbitMQ release that the node stands in for, and its runtime.", 1,
 		label{"rabbitmq_version", compat.RabbitMQVersion}, label{"erlang_version", runtime.Version()})
-	s.gauge("warren_build_info", "The release of Warren.", 1, label{"version", s.Surveyor.Version})
+	s.gauge("warren_build_info", "The release of Warren.", 1, label{"version", s.Collector.Version})
 }
 
 // node collects what is the same whether or not queues are listed one by one.
-func (s *scrape) node(endpoint string) *survey.Report {
-	report := s.Surveyor.Local(survey.Question{Status: true, Queues: true})
+func (s *scrape) node(endpoint string) *nodestats.Report {
+	report := s.Collector.Local(nodestats.Question{Status: true, Queues: true})
 	s.identity(endpoint)
 	s.process(&report.Status)
 	s.gauge("rabbitmq_queues", "Queues that this node leads.", float64(len(report.Queues)))
 
-	totals := s.Surveyor.Clients.Totals()
+	totals := s.Collector.Clients.Totals()
 	s.clients(&totals)
 	s.published(&totals.Traffic)
 	for i, queueType := range connstats.QueueTypes {
 		s.delivered(&totals.Traffic.Out[i], label{"queue_type", "rabbit_" + queueType + "_queue"})
 	}
 
-	losses := s.Surveyor.Losses()
+	losses := s.Collector.Losses()
 	for reason, n := range losses.Dropped {
 		s.counter("warren_messages_dropped_total", "Messages that queues dropped while this node led them.", n, label{"reason", reason})
 	}
@@ -48,8 +48,8 @@ func (s *scrape) node(endpoint string) *survey.Report {
 	return report
 }
 
-func (s *scrape) process(status *survey.Status) {
-	resources, node := status.Resources, s.Surveyor.Node
+func (s *scrape) process(status *nodestats.Status) {
+	resources, node := status.Resources, s.Collector.Node
 	s.gauge("rabbitmq_erlang_uptime_seconds", "Time since the node started.", status.Uptime.Seconds())
 	s.gauge("rabbitmq_process_resident_memory_bytes", "Memory in use, as the alarm counts it.", float64(resources.MemoryUsed))
 	s.gauge("rabbitmq_resident_memory_limit_bytes", "Memory in use at which publishers are blocked.", float64(resources.MemoryLimit))
@@ -94,7 +94,8 @@ func (s *scrape) published(t *connstats.Traffic) {
 	var total uint64
 	buckets := map[float64]uint64{}
 	for i, n := range t.Sizes {
-		if total += n; i < len(connstats.SizeBounds) {
+		total += n
+		if i < len(connstats.SizeBounds) {
 			buckets[float64(connstats.SizeBounds[i])] = total
 		}
 	}
@@ -118,7 +119,7 @@ func (s *scrape) delivered(d *connstats.Deliveries, queueType label) {
 
 // exchanges collects those of some vhosts, or with nil of all.
 func (s *scrape) exchanges(vhosts []string) {
-	for _, x := range s.Surveyor.Clients.Exchanges() {
+	for _, x := range s.Collector.Clients.Exchanges() {
 		if vhosts != nil && !slices.Contains(vhosts, x.Vhost) {
 			continue
 		}

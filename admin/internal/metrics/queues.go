@@ -3,7 +3,7 @@ package metrics
 import (
 	"slices"
 
-	"github.com/warrenmq/warren/admin/internal/survey"
+	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -22,8 +22,8 @@ func (q queue) labels(more ...label) []label {
 	return append([]label{{"vhost", q.record.Vhost}, {"queue", q.record.Name}}, more...)
 }
 
-func (s *scrape) led(reports []survey.Queue) (queues []queue) {
-	view := s.Surveyor.Router.View()
+func (s *scrape) led(reports []nodestats.Queue) (queues []queue) {
+	view := s.Collector.Router.View()
 	for i := range reports {
 		if record := view.QueueByID(reports[i].Facts.Queue); record != nil {
 			queues = append(queues, queue{record, &reports[i].Facts})
@@ -92,8 +92,8 @@ func (s *scrape) queueTotals(queues []queue) {
 		}
 	}
 	s.gauge("warren_messages_delayed", "Messages that wait for their time, in the queues that this node leads.", float64(delayed))
-	for _, member := range s.Surveyor.Node.Members.List() {
-		if member.ID != s.Surveyor.Node.ID() {
+	for _, member := range s.Collector.Node.Members.List() {
+		if member.ID != s.Collector.Node.ID() {
 			s.gauge("warren_replica_lag_entries", "The most log entries that a follower lacks of a queue that this node leads.",
 				float64(lags[member.ID]), label{"follower", member.Name})
 		}
@@ -105,7 +105,7 @@ func (s *scrape) queueTotals(queues []queue) {
 }
 
 func (s *scrape) ages(queues []queue) {
-	now := s.Surveyor.Node.Peers.Now()
+	now := s.Collector.Node.Peers.Now()
 	for _, q := range queues {
 		age := 0.0
 		if !q.Head.IsZero() {
@@ -118,7 +118,7 @@ func (s *scrape) ages(queues []queue) {
 func (s *scrape) queueDetails(_ string, queues []queue) {
 	s.ages(queues)
 	names := map[cluster.NodeID]string{}
-	for _, member := range s.Surveyor.Node.Members.List() {
+	for _, member := range s.Collector.Node.Members.List() {
 		names[member.ID] = member.Name
 	}
 	for _, q := range queues {
@@ -127,7 +127,7 @@ func (s *scrape) queueDetails(_ string, queues []queue) {
 		s.counter("warren_queue_messages_delivered_total", "Messages that the queue has handed out.", q.Delivered, q.labels()...)
 		s.counter("warren_queue_messages_acked_total", "Messages that consumers have acked.", q.Acked, q.labels()...)
 		s.counter("warren_queue_messages_refused_total", "Messages that were nacked because the queue was full.", q.Refused, q.labels()...)
-		losses := survey.LossesOf(q.Report)
+		losses := nodestats.LossesOf(q.Report)
 		for reason, n := range losses.Dropped {
 			s.counter("warren_queue_messages_dropped_total", "Messages that the queue has dropped.", n, q.labels(label{"reason", reason})...)
 		}

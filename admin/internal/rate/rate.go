@@ -2,7 +2,7 @@
 //
 // A Table keeps the last two samples of each subject. A rate compares the live
 // count with the older one, so it shows traffic at once, and is zero again two
-// rounds after the traffic has stopped. It can also keep each subject's trail, for charts.
+// rounds after the traffic has stopped. It can also keep each subject's series, for charts.
 package rate
 
 import (
@@ -43,7 +43,7 @@ type Table[K comparable] struct {
 	// Inherited reports whether a subject that is new to the table had counted
 	// elsewhere before. Without it, each starts from zero at the last round.
 	Inherited func(K) bool
-	// Clock, if set, makes the table keep trails. All nodes must agree on it, so that theirs add up.
+	// Clock, if set, makes the table keep series. All nodes must agree on it, so that theirs add up.
 	Clock func() time.Time
 
 	mu       sync.Mutex
@@ -56,7 +56,7 @@ type history struct {
 	version      uint64
 	changed      time.Time
 	inherited    bool
-	trail        trail
+	series       series
 }
 
 type sample struct {
@@ -105,8 +105,8 @@ func (t *Table[K]) Record(key K, now time.Time, version uint64, meters []*Meter)
 	if changed {
 		h.changed = now
 	}
-	if t.Clock != nil && (changed || len(h.trail) == 0) {
-		h.trail = h.trail.with(t.Clock(), counts)
+	if t.Clock != nil && (changed || len(h.series) == 0) {
+		h.series = h.series.with(t.Clock(), counts)
 	}
 	h.older, h.newer, h.version = h.newer, sample{now, counts}, version
 }

@@ -12,7 +12,8 @@ func one(count uint64) []*Meter { return []*Meter{new(Of(count))} }
 func expect(t *testing.T, table *Table[string], key string, second int, count uint64, want float64) (idleSince time.Time) {
 	t.Helper()
 	meters := one(count)
-	if idleSince = table.Measure(key, at(second), meters); meters[0].Rate != want {
+	idleSince = table.Measure(key, at(second), meters)
+	if meters[0].Rate != want {
 		t.Errorf("%s at %d s: rate %v, want %v", key, second, meters[0].Rate, want)
 	}
 	return idleSince

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A trail has a point every Interval for FineAge, and then one every CoarseInterval up to MaxAge.
+// A series has a point every Interval for FineAge, and then one every CoarseInterval up to MaxAge.
 const (
 	Interval       = 5 * time.Second
 	FineAge        = 10 * time.Minute
@@ -37,16 +37,16 @@ func Last(age, step time.Duration, now time.Time) Window {
 	return Window{End: now.Add(-time.Second).Truncate(grain).UnixMilli(), Step: step.Milliseconds(), Samples: int(min(age, MaxAge)/step) + 1}
 }
 
-// A trail is a subject's past, oldest first. It has a point only where the counts changed, and
+// A series is a subject's past, oldest first. It has a point only where the counts changed, and
 // each holds until the next, so a subject that stands still costs one point and no work.
-type trail []point
+type series []point
 
 type point struct {
 	at     int64
 	counts []uint64
 }
 
-func (t trail) with(now time.Time, counts []uint64) trail {
+func (t series) with(now time.Time, counts []uint64) series {
 	at := now.Round(Interval).UnixMilli()
 	for len(t) > 0 && t[len(t)-1].at >= at { // the clock was put back
 		t = t[:len(t)-1]
@@ -63,9 +63,9 @@ func (t trail) with(now time.Time, counts []uint64) trail {
 	return append(kept, t[len(t)-1])
 }
 
-// Recall fills in the past of those of a subject's meters that are not nil. Before its first
+// FillPast fills in the past of those of a subject's meters that are not nil. Before its first
 // point a subject was at zero, unless it was inherited: then its past ends there.
-func (t *Table[K]) Recall(key K, w Window, meters []*Meter) {
+func (t *Table[K]) FillPast(key K, w Window, meters []*Meter) {
 	if w.Samples == 0 {
 		return
 	}
@@ -77,12 +77,12 @@ func (t *Table[K]) Recall(key K, w Window, meters []*Meter) {
 	}
 	for n := range int64(w.Samples) {
 		at := w.End - n*w.Step
-		for len(h.trail) > 0 && h.trail[len(h.trail)-1].at > at {
-			h.trail = h.trail[:len(h.trail)-1]
+		for len(h.series) > 0 && h.series[len(h.series)-1].at > at {
+			h.series = h.series[:len(h.series)-1]
 		}
 		var then sample
-		if len(h.trail) > 0 {
-			then.counts = h.trail[len(h.trail)-1].counts
+		if len(h.series) > 0 {
+			then.counts = h.series[len(h.series)-1].counts
 		} else if h.inherited {
 			return
 		}

@@ -28,7 +28,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Reports lets any node answer for the whole cluster. Questions and reports are
-// the survey package's own types in CBOR, so that each is defined only once.
+// the nodestats package's own types in CBOR, so that each is defined only once.
 type ReportsClient interface {
 	// Report sends a report in pieces, as a whole one can exceed gRPC's limit on a message.
 	Report(ctx context.Context, in *Question, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Piece], error)
@@ -77,7 +77,7 @@ func (c *reportsClient) Close(ctx context.Context, in *CloseRequest, opts ...grp
 // for forward compatibility.
 //
 // Reports lets any node answer for the whole cluster. Questions and reports are
-// the survey package's own types in CBOR, so that each is defined only once.
+// the nodestats package's own types in CBOR, so that each is defined only once.
 type ReportsServer interface {
 	// Report sends a report in pieces, as a whole one can exceed gRPC's limit on a message.
 	Report(*Question, grpc.ServerStreamingServer[Piece]) error

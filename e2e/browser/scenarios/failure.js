@@ -7,14 +7,14 @@ test("see a node die, and its queues carry on", async () => {
   const victim = nodes[2];
   await declare("survivor");
   await publish("survivor", "still here");
-  const verdicts = () => main.locator(".columns .card > header .badge").allTextContents();
+  const badges = () => main.locator(".columns .card > header .badge").allTextContents();
   await show(page, "replication?q=survivor");
-  await eventually(verdicts, ["Safe to stop", "Safe to stop", "Safe to stop"]);
+  await eventually(badges, ["Safe to stop", "Safe to stop", "Safe to stop"]);
   await sees(main, "Can lose 1 node");
 
   process.kill(victim.pid, "SIGKILL");
   await sees(main, `Node ${victim.name} is down.`);
-  await eventually(verdicts, ["Do not stop", "Do not stop", "Down"]);
+  await eventually(badges, ["Do not stop", "Do not stop", "Down"]);
   await sees(main.getByRole("row", { name: "survivor" }), "No node to spare");
 
   await show(page, "nodes");

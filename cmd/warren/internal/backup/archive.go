@@ -88,7 +88,8 @@ func (a *Archive) check() error {
 	if a.manifest.Version != formatVersion {
 		return fmt.Errorf("it has format version %d, and this release reads version %d", a.manifest.Version, formatVersion)
 	}
-	if a.definitions, err = fs.ReadFile(a.zip, definitionsPart); err != nil {
+	a.definitions, err = fs.ReadFile(a.zip, definitionsPart)
+	if err != nil {
 		return fmt.Errorf("its definitions: %w", err)
 	}
 	for _, q := range a.manifest.Queues {

@@ -35,7 +35,8 @@ func Take(ctx context.Context, api *management.Client, name string, progress *Pr
 	}
 	defer os.Remove(file.Name())
 	t := taker{api: api, zip: zip.NewWriter(file), progress: progress}
-	if err = t.take(ctx); err == nil {
+	err = t.take(ctx)
+	if err == nil {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close()); err != nil {
@@ -69,10 +70,11 @@ func (t *taker) take(ctx context.Context) error {
 	}
 	t.progress.allQueues.Store(int64(len(defined.Queues)))
 	for _, q := range defined.Queues {
-		if err := t.persist(ctx, &q); err != nil {
+		if err := t.copyWithRetries(ctx, &q); err != nil {
 			return fmt.Errorf("%s: %w", q, err)
 		}
-		if t.progress.queues.Add(1); q.Messages > 0 {
+		t.progress.queues.Add(1)
+		if q.Messages > 0 {
 			m.Queues = append(m.Queues, q)
 		}
 	}
@@ -91,8 +93,8 @@ func (t *taker) write(name string, content []byte) error {
 	return err
 }
 
-// persist copies a queue's messages, through failovers.
-func (t *taker) persist(ctx context.Context, q *queue) error {
+// copyWithRetries copies a queue's messages, through failovers.
+func (t *taker) copyWithRetries(ctx context.Context, q *queue) error {
 	for attempt := 1; ; attempt++ {
 		bodyBytes, err := t.copy(ctx, q)
 		if err == nil {
@@ -117,7 +119,7 @@ func (t *taker) persist(ctx context.Context, q *queue) error {
 	}
 }
 
-// copy makes one attempt, in a part of its own. Bodies are stored as they are: deflating would set the pace.
+// copy makes one attempt, in a part of its own. Bodies are stored as they are: compression would be the bottleneck.
 func (t *taker) copy(ctx context.Context, q *queue) (bodyBytes int64, err error) {
 	answer, err := t.api.Stream(ctx, management.Request{Method: http.MethodGet, Path: q.path()})
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
 )
 
-const backupPatience = 7 * 24 * time.Hour
+const backupTimeout = 7 * 24 * time.Hour
 
 var backupCommands = []command{
 	{
@@ -18,14 +18,14 @@ var backupCommands = []command{
 		more: `Each queue is copied as of one moment, and nothing in it changes. The file holds password hashes,
 so only its owner may read it. On a node's own machine no password is needed; elsewhere, give --url.`,
 		examples: []string{"warren.zip", "warren.zip --url http://admin:s3cret@mq1:15672"},
-		patience: backupPatience, run: takeBackup,
+		timeout:  backupTimeout, run: takeBackup,
 	},
 	{
 		use: "restore FILE", short: "Load a backup into a new cluster",
 		more: `The file is checked first. Nothing is changed if it is damaged, if a definition conflicts,
 or if a queue that it has messages for holds any already.`,
 		examples: []string{"warren.zip", "warren.zip --url http://admin:s3cret@mq1:15672"},
-		patience: backupPatience, run: restoreBackup,
+		timeout:  backupTimeout, run: restoreBackup,
 	},
 }
 
@@ -45,7 +45,8 @@ func takeBackup(c *call) error {
 	var progress backup.Progress
 	stop := terminal.Progress(c.cmd.ErrOrStderr(), progress.String)
 	err := backup.Take(c.ctx, c.api, c.args[0], &progress)
-	if stop(); err == nil {
+	stop()
+	if err == nil {
 		c.say("Saved the definitions and %s to %s.", &progress, c.args[0])
 	}
 	return err
@@ -61,7 +62,8 @@ func restoreBackup(c *call) error {
 	var progress backup.Progress
 	stop := terminal.Progress(c.cmd.ErrOrStderr(), progress.String)
 	err = archive.Restore(c.ctx, c.api, &progress)
-	if stop(); err == nil {
+	stop()
+	if err == nil {
 		c.say("Restored the definitions and %s, as of %s.", &progress, archive.Began().Format(time.RFC3339))
 	}
 	return err

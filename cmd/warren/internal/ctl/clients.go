@@ -13,19 +13,19 @@ import (
 // Where rabbitmqctl shows an Erlang process, these show a name, which close_connection takes.
 var clientCommands = []command{
 	listing{
-		usual: "user peer_host peer_port state",
+		defaultColumns: "user peer_host peer_port state",
 		more: `name pid node vhost host port ssl ssl_protocol ssl_cipher peer_cert_subject peer_cert_issuer protocol auth_mechanism channels
 			timeout frame_max channel_max client_properties connected_at recv_oct send_oct`,
 		fields: map[string]string{"pid": "name"}, fetch: everywhere("connections", "connections"),
 	}.command("list_connections", "List the cluster's connections", "", "name user vhost channels"),
 	listing{
-		usual: "pid user consumer_count messages_unacknowledged",
+		defaultColumns: "pid user consumer_count messages_unacknowledged",
 		more: `name connection number node vhost state transactional confirm messages_unconfirmed
 			prefetch_count global_prefetch_count`,
 		fields: map[string]string{"pid": "name", "connection": "connection_details.name"}, fetch: everywhere("channels", "channels"),
 	}.command("list_channels", "List the cluster's channels", "", "connection number prefetch_count messages_unacknowledged"),
 	listing{
-		usual: "queue_name channel_pid consumer_tag ack_required prefetch_count active arguments", more: "exclusive activity_status consumer_timeout",
+		defaultColumns: "queue_name channel_pid consumer_tag ack_required prefetch_count active arguments", more: "exclusive activity_status consumer_timeout",
 		fields: map[string]string{"queue_name": "queue.name", "channel_pid": "channel_details.name"}, fetch: inVhost("consumers", "consumers"),
 	}.command("list_consumers", "List a vhost's consumers", "-p /orders"),
 	{
@@ -40,7 +40,7 @@ var clientCommands = []command{
 		use: "close_all_user_connections USER REASON", short: "Close a user's connections", examples: []string{`app "Password changed"`},
 		run: func(c *call) error {
 			c.say("Closing connections of user %s, reason: %s ...", c.args[0], c.args[1])
-			return absentIsFine(closeAt(c, path("connections/username", c.args[0])))
+			return ignoreNotFound(closeAt(c, path("connections/username", c.args[0])))
 		},
 	},
 	{
@@ -76,7 +76,7 @@ func closeAllConnections(c *call) error {
 		connections = connections[:min(limit, uint(len(connections)))]
 	}
 	for _, connection := range connections {
-		if err := absentIsFine(closeAt(c, path("connections", connection.Text("name")))); err != nil {
+		if err := ignoreNotFound(closeAt(c, path("connections", connection.Text("name")))); err != nil {
 			return err
 		}
 	}

@@ -25,9 +25,9 @@ type command struct {
 	examples []string
 	flags    func(*pflag.FlagSet)
 	columns  []string // that COLUMN may be
-	// patience replaces the default of --timeout.
-	patience time.Duration
-	run      func(*call) error
+	// timeout replaces the default of --timeout.
+	timeout time.Duration
+	run     func(*call) error
 }
 
 type group struct {
@@ -119,7 +119,7 @@ func refuseCommand(tool *cobra.Command, args []string) error {
 		topic, _, _ := tool.Find(args[1:])
 		return topic.Help()
 	}
-	if advice, ok := needless[args[0]]; ok {
+	if advice, ok := unnecessary[args[0]]; ok {
 		return fail(exitUsage, "Warren has no %s: %s", args[0], advice)
 	}
 	err := fmt.Errorf("command '%s' not found", args[0])
@@ -144,7 +144,7 @@ func (c command) build(program string, o *options) *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, cancel := o.timeout.bound(cmd.Context(), c.patience)
+			ctx, cancel := o.timeout.bound(cmd.Context(), c.timeout)
 			defer cancel()
 			call, err := o.begin(ctx, cmd, args)
 			if err == nil {
@@ -167,7 +167,8 @@ func (c command) build(program string, o *options) *cobra.Command {
 	for _, example := range c.examples {
 		examples = append(examples, strings.TrimRight(fmt.Sprintf("  %s %s %s", program, name, example), " "))
 	}
-	if cmd.Example = strings.Join(examples, "\n"); cmd.Example == "" {
+	cmd.Example = strings.Join(examples, "\n")
+	if cmd.Example == "" {
 		cmd.Example = fmt.Sprintf("  %s %s", program, name)
 	}
 	if c.flags != nil {

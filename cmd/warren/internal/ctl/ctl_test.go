@@ -80,7 +80,8 @@ func TestTranscripts(t *testing.T) {
 			for i, step := range steps[1:] {
 				line, want, _ := strings.Cut(step, "\n")
 				got := run(t, line)
-				if steps[i+1] = line + "\n" + got; got != want && !*rewrite {
+				steps[i+1] = line + "\n" + got
+				if got != want && !*rewrite {
 					t.Errorf("$ %s\ngot\n%swant\n%s", line, got, want)
 				}
 			}

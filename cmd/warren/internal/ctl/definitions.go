@@ -28,7 +28,7 @@ var definitionCommands = []command{
 			flags.Bool("dry-run", false, "list what would change, and change nothing")
 			formatFlag(flags)
 		},
-		patience: 10 * time.Minute, run: importDefinitions,
+		timeout: 10 * time.Minute, run: importDefinitions,
 	},
 	{
 		use: "export_definitions FILE", short: "Write the definitions to a file, or with - to standard output",

@@ -27,19 +27,19 @@ var diagnosisCommands = []command{
 		},
 	},
 	listing{
-		usual: "name why", fields: map[string]string{"why": "diagnosis.summary"},
+		defaultColumns: "name why", fields: map[string]string{"why": "diagnosis.summary"},
 		fetch: func(c *call) ([]object, error) {
 			queues, err := inVhost("queues/*?diagnose=true", "stuck queues")(c)
 			return slices.DeleteFunc(queues, func(q object) bool { return !q.Is("diagnosis.stuck") }), err
 		},
 	}.command("list_stuck_queues", "List a vhost's queues that are stuck, and why", "-p /orders"),
 	listing{
-		usual: "last_seen count code user client_name reason differences", more: "kind vhost node connection first_seen",
+		defaultColumns: "last_seen count code user client_name reason differences", more: "kind vhost node connection first_seen",
 		fields: map[string]string{"user": "client.user", "client_name": "client.client_name", "connection": "client.connection"},
 		fetch:  fetchErrors,
 	}.command("list_errors", "List what the cluster has lately refused its clients, in all vhosts unless one is named", "", "-p /orders client_name differences"),
 	listReplication(),
-	listing{usual: "name running safe_to_stop leaders replicas reason", fetch: everywhere("replication/nodes", "nodes")}.
+	listing{defaultColumns: "name running safe_to_stop leaders replicas reason", fetch: everywhere("replication/nodes", "nodes")}.
 		command("replication_status", "List each node's share of the queues, and whether it can stop now"),
 	{
 		use: "check_if_safe_to_stop [NODE]", short: "Succeed if the cluster and every queue would keep their majority without a node",
@@ -116,7 +116,7 @@ func fetchErrors(c *call) ([]object, error) {
 
 func listReplication() command {
 	cmd := listing{
-		usual: "name state leader nodes spare max_lag", more: "type replicated",
+		defaultColumns: "name state leader nodes spare max_lag", more: "type replicated",
 		fetch: func(c *call) ([]object, error) {
 			queues, err := inVhost("replication/queues/*?degraded="+c.text("degraded"), "replication")(c)
 			for _, q := range queues {

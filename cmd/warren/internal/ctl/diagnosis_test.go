@@ -55,7 +55,8 @@ func TestFollowingMessages(t *testing.T) {
 	expect("ctl move_messages orders dead "+id, "Moved 1 of 1.\n")
 	expect("ctl -q discard_messages dead --all --formatter json", `"done": 1`)
 
-	if _, err = channel.QueueDeclare("dead", true, false, false, false, amqp.Table{"x-max-length": int32(5)}); err == nil {
+	_, err = channel.QueueDeclare("dead", true, false, false, false, amqp.Table{"x-max-length": int32(5)})
+	if err == nil {
 		t.Fatal("another declaration was accepted")
 	}
 	expect("rabbitmqctl -s list_errors -p / code client_name differences", "406\tshop\\x1b[2J\tx-max-length: received '5' (signedint), current none\n")

@@ -51,8 +51,8 @@ func ifMissing(err error, status int, format string, args ...any) error {
 	return err
 }
 
-// absentIsFine is for what RabbitMQ deletes without asking whether it exists.
-func absentIsFine(err error) error {
+// ignoreNotFound is for what RabbitMQ deletes without asking whether it exists.
+func ignoreNotFound(err error) error {
 	if notFound(err) {
 		return nil
 	}

@@ -28,7 +28,7 @@ var limitCommands = []command{
 			if err == nil {
 				err = vhostLimits.clear(c, c.vhost, unset)
 			}
-			return c.blameVhost(err)
+			return c.explainMissingVhost(err)
 		},
 	},
 	{
@@ -44,7 +44,7 @@ var limitCommands = []command{
 	{
 		use: "list_vhost_limits", short: "Show a vhost's limits", examples: []string{"-p /orders", "--global"},
 		flags: func(flags *pflag.FlagSet) { flags.Bool("global", false, "list those of every vhost") },
-		run:   func(c *call) error { return c.blameVhost(vhostLimits.list(c, c.vhost)) },
+		run:   func(c *call) error { return c.explainMissingVhost(vhostLimits.list(c, c.vhost)) },
 	},
 	{
 		use: "set_user_limits USER LIMITS", short: "Set a user's max-connections or max-channels; a negative one is no limit",
@@ -52,7 +52,7 @@ var limitCommands = []command{
 		run: func(c *call) error {
 			c.say(`Setting user limits to "%s" for user "%s" ...`, c.args[1], c.args[0])
 			_, err := userLimits.set(c, c.args[0], 1)
-			return c.blameUser(err, c.args[0])
+			return c.explainMissingUser(err, c.args[0])
 		},
 	},
 	{
@@ -77,7 +77,7 @@ var limitCommands = []command{
 			flags.String("user", "guest", "`name` of the user")
 			flags.Bool("global", false, "list those of every user")
 		},
-		run: func(c *call) error { return c.blameUser(userLimits.list(c, c.text("user")), c.text("user")) },
+		run: func(c *call) error { return c.explainMissingUser(userLimits.list(c, c.text("user")), c.text("user")) },
 	},
 }
 
@@ -119,7 +119,7 @@ func (l limits) set(c *call, holder string, position int) (unset []string, err e
 
 func (l limits) clear(c *call, holder string, names []string) error {
 	for _, name := range names {
-		if err := absentIsFine(c.delete(path(l.route(), holder, name))); err != nil {
+		if err := ignoreNotFound(c.delete(path(l.route(), holder, name))); err != nil {
 			return err
 		}
 	}
@@ -129,7 +129,7 @@ func (l limits) clear(c *call, holder string, names []string) error {
 func (l limits) list(c *call, holder string) error {
 	if c.on("global") {
 		return listing{
-			usual: l.holder + " limits", fields: map[string]string{"limits": "value"},
+			defaultColumns: l.holder + " limits", fields: map[string]string{"limits": "value"},
 			fetch: everywhere(l.route(), "limits for all "+l.holder+"s"),
 		}.run(c)
 	}

@@ -12,24 +12,24 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 )
 
-// movePatience is for commands that wait while leaders or replicas move.
-const movePatience = 10 * time.Minute
+// moveTimeout is for commands that wait while leaders or replicas move.
+const moveTimeout = 10 * time.Minute
 
 var memberCommands = []command{
 	{
 		use: "drain [NODE]", short: "Move a node's leaderships and clients to the others, before work on it",
-		examples: []string{"", "mq2"}, patience: movePatience,
+		examples: []string{"", "mq2"}, timeout: moveTimeout,
 		run: func(c *call) error { return onNode(c, "Will put node %s into maintenance mode ...", "drain") },
 	},
 	{
-		use: "revive [NODE]", short: "Put a drained node back in service", examples: []string{"", "mq2"}, patience: movePatience,
+		use: "revive [NODE]", short: "Put a drained node back in service", examples: []string{"", "mq2"}, timeout: moveTimeout,
 		run: func(c *call) error {
 			return onNode(c, "Will put node %s back into regular operating mode ...", "revive")
 		},
 	},
 	{
 		use: "forget_cluster_node NODE", short: "Remove a node for good, and make its replicas again on the others",
-		examples: []string{"mq4"}, patience: movePatience,
+		examples: []string{"mq4"}, timeout: moveTimeout,
 		run: func(c *call) error {
 			node, err := c.member(c.args[0])
 			if err != nil {
@@ -41,14 +41,14 @@ var memberCommands = []command{
 	},
 	{
 		use: "rebalance [TYPE]", short: "Spread the queues' leaders evenly over the nodes",
-		more: "It covers every replicated queue, whatever TYPE says.", patience: movePatience,
+		more: "It covers every replicated queue, whatever TYPE says.", timeout: moveTimeout,
 		flags: func(flags *pflag.FlagSet) { acceptValues(flags, "vhost-pattern", "queue-pattern") },
 		run: func(c *call) error {
 			c.say("Re-balancing the leaders of all replicated queues ...")
 			return c.post(path("rebalance/queues"))
 		},
 	},
-	listing{usual: "node leader online lag", fetch: func(c *call) ([]object, error) {
+	listing{defaultColumns: "node leader online lag", fetch: func(c *call) ([]object, error) {
 		c.say("Status of queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
 		replicas, err := c.list(path("queues", c.vhost, c.args[0], "replicas"))
 		return replicas, ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
@@ -66,7 +66,7 @@ var memberCommands = []command{
 		},
 	},
 	{
-		use: "await_online_nodes COUNT", short: "Wait until so many nodes run", examples: []string{"3"}, patience: startPatience,
+		use: "await_online_nodes COUNT", short: "Wait until so many nodes run", examples: []string{"3"}, timeout: startTimeout,
 		run: func(c *call) error {
 			want, err := strconv.Atoi(c.args[0])
 			if err != nil {
@@ -84,7 +84,7 @@ var memberCommands = []command{
 	},
 	{
 		use: "await_online_quorum_plus_one", short: "Wait until every queue would keep its majority without this node",
-		patience: 2 * time.Minute,
+		timeout: 2 * time.Minute,
 		run: func(c *call) error {
 			c.say("Will wait until the node can stop ...")
 			return c.await(func() error { return c.health("node-is-quorum-critical") })
@@ -99,8 +99,8 @@ const (
 	pluginAdvice  = "shovels and federation are not part of it. warren migrate moves messages from another broker"
 )
 
-// needless says what to do in place of RabbitMQ's commands that Warren has no use for.
-var needless = map[string]string{
+// unnecessary says what to do in place of RabbitMQ's commands that Warren has no use for.
+var unnecessary = map[string]string{
 	"grow": replicaAdvice, "shrink": replicaAdvice, "add_member": replicaAdvice, "delete_member": replicaAdvice,
 	"stop": stopAdvice, "shutdown": stopAdvice,
 	"stop_app": "drain takes a node out of service, and " + joinAdvice, "start_app": "revive puts a drained node back in service",

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	actionPatience = time.Hour
-	actionPoll     = 100 * time.Millisecond
+	actionTimeout = time.Hour
+	actionPoll    = 100 * time.Millisecond
 )
 
 var messageCommands = []command{
@@ -45,7 +45,7 @@ var messageCommands = []command{
 
 func browseQueue() command {
 	l := listing{
-		usual: "id routing_key deliveries payload",
+		defaultColumns: "id routing_key deliveries payload",
 		more: `exchange properties payload_bytes payload_encoding redelivered
 			published due expires stream_offset died_in died_of connection client_name consumer_tag`,
 		fields: map[string]string{
@@ -87,7 +87,7 @@ func fetchMessages(c *call) ([]object, error) {
 
 func actionCommand(verb, arguments, short, done, example string) command {
 	return command{
-		use: verb + "_messages " + arguments + " [ID...]", short: short, examples: []string{example}, patience: actionPatience,
+		use: verb + "_messages " + arguments + " [ID...]", short: short, examples: []string{example}, timeout: actionTimeout,
 		more: `Name the messages by the ids that browse_queue shows, or give --all. Those that a consumer holds are
 left alone. The queue carries on by itself if this command or a node stops: halt_action ends it.`,
 		flags: func(flags *pflag.FlagSet) {
@@ -148,7 +148,8 @@ func (c *call) act(request object, done string) error {
 		c.say("It is over, and another action has begun since.")
 		return nil
 	}
-	if c.say("%s %s.", done, p); c.formatter == "json" {
+	c.say("%s %s.", done, p)
+	if c.formatter == "json" {
 		err = printValue(c, p)
 	}
 	switch {

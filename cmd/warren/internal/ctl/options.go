@@ -85,7 +85,8 @@ func (f *formatter) Type() string   { return "name" }
 func (f *formatter) String() string { return string(*f) }
 
 func (f *formatter) Set(name string) error {
-	if name = strings.TrimPrefix(name, "pretty_"); !slices.Contains(formatters, name) {
+	name = strings.TrimPrefix(name, "pretty_")
+	if !slices.Contains(formatters, name) {
 		return errors.New("it must be one of " + strings.Join(formatters, ", "))
 	}
 	*f = formatter(name)
@@ -111,9 +112,9 @@ func (t *timeout) Set(text string) error {
 	return nil
 }
 
-func (t *timeout) bound(ctx context.Context, usual time.Duration) (context.Context, context.CancelFunc) {
+func (t *timeout) bound(ctx context.Context, commandDefault time.Duration) (context.Context, context.CancelFunc) {
 	if *t < 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, cmp.Or(time.Duration(*t), usual, defaultTimeout))
+	return context.WithTimeout(ctx, cmp.Or(time.Duration(*t), commandDefault, defaultTimeout))
 }

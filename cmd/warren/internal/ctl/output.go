@@ -17,8 +17,8 @@ import (
 
 // A listing is a command that prints objects of the API as a table.
 type listing struct {
-	// usual are the columns that are printed unless others are named. With no more, none can be.
-	usual, more string
+	// defaultColumns are the columns that are printed unless others are named. With no more, none can be.
+	defaultColumns, more string
 	// fields says where a column is found, if not in the field of its name.
 	fields map[string]string
 	fetch  func(*call) ([]object, error)
@@ -31,8 +31,8 @@ func (l listing) command(use, short string, examples ...string) command {
 	c := command{use: use, short: short, examples: examples, run: l.run}
 	if l.more != "" {
 		c.use += " [COLUMN...]"
-		c.columns = strings.Fields(l.usual + " " + l.more)
-		c.more = "Columns unless others are named:\n" + wrap(l.usual) + "\nOthers:\n" + wrap(l.more)
+		c.columns = strings.Fields(l.defaultColumns + " " + l.more)
+		c.more = "Columns unless others are named:\n" + wrap(l.defaultColumns) + "\nOthers:\n" + wrap(l.more)
 	}
 	return c
 }
@@ -46,9 +46,9 @@ func wrap(text string) string {
 }
 
 func (l listing) run(c *call) error {
-	columns := strings.Fields(l.usual)
+	columns := strings.Fields(l.defaultColumns)
 	if chosen := words(c.args[l.arguments:]); l.more != "" && len(chosen) > 0 {
-		known := strings.Fields(l.usual + " " + l.more)
+		known := strings.Fields(l.defaultColumns + " " + l.more)
 		if unknown := slices.DeleteFunc(slices.Clone(chosen), func(name string) bool { return slices.Contains(known, name) }); len(unknown) > 0 {
 			return usageError(c.cmd, fmt.Errorf("info key(s) %s are not supported", strings.Join(unknown, ", ")))
 		}

@@ -9,7 +9,7 @@ var permissionCommands = []command{
 		examples: []string{`-p /orders app ".*" ".*" ".*"`, `-p /orders audit "^$" "^$" "^orders\."`},
 		run: func(c *call) error {
 			c.say(`Setting permissions for user "%s" in vhost "%s" ...`, c.args[0], c.vhost)
-			return c.blameVhost(c.blameUser(setPermissions(c, c.vhost), c.args[0]))
+			return c.explainMissingVhost(c.explainMissingUser(setPermissions(c, c.vhost), c.args[0]))
 		},
 	},
 	{
@@ -21,19 +21,19 @@ var permissionCommands = []command{
 			for i := 0; i < len(vhosts) && err == nil; i++ {
 				err = setPermissions(c, vhosts[i].Text("name"))
 			}
-			return c.blameUser(err, c.args[0])
+			return c.explainMissingUser(err, c.args[0])
 		},
 	},
 	{
 		use: "clear_permissions USER", short: "Shut a user out of a vhost", examples: []string{"-p /orders app"},
 		run: func(c *call) error {
 			c.say(`Clearing permissions for user "%s" in vhost "%s" ...`, c.args[0], c.vhost)
-			return absentIsFine(c.blameVhost(c.blameUser(c.delete(path("permissions", c.vhost, c.args[0])), c.args[0])))
+			return ignoreNotFound(c.explainMissingVhost(c.explainMissingUser(c.delete(path("permissions", c.vhost, c.args[0])), c.args[0])))
 		},
 	},
-	listing{usual: "user configure write read", fetch: inVhost("vhosts/*/permissions", "permissions")}.
+	listing{defaultColumns: "user configure write read", fetch: inVhost("vhosts/*/permissions", "permissions")}.
 		command("list_permissions", "List who may use a vhost", "-p /orders"),
-	listing{usual: "vhost configure write read", fetch: ofUser("permissions", "permissions")}.
+	listing{defaultColumns: "vhost configure write read", fetch: ofUser("permissions", "permissions")}.
 		command("list_user_permissions USER", "List the vhosts that a user may use", "app"),
 	{
 		use: "set_topic_permissions USER EXCHANGE WRITE READ", short: "Limit the routing keys that a user may use with a topic exchange",
@@ -41,7 +41,7 @@ var permissionCommands = []command{
 		run: func(c *call) error {
 			c.say(`Setting topic permissions on "%s" for user "%s" in vhost "%s" ...`, c.args[1], c.args[0], c.vhost)
 			permission := object{"exchange": management.JSON(c.args[1]), "write": management.JSON(c.args[2]), "read": management.JSON(c.args[3])}
-			return c.blameVhost(c.blameUser(c.put(path("topic-permissions", c.vhost, c.args[0]), permission), c.args[0]))
+			return c.explainMissingVhost(c.explainMissingUser(c.put(path("topic-permissions", c.vhost, c.args[0]), permission), c.args[0]))
 		},
 	},
 	{
@@ -50,12 +50,12 @@ var permissionCommands = []command{
 		run: func(c *call) error {
 			c.say(`Clearing topic permissions for user "%s" in vhost "%s" ...`, c.args[0], c.vhost)
 			err := c.delete(path("topic-permissions", append([]string{c.vhost}, c.args...)...))
-			return absentIsFine(c.blameVhost(c.blameUser(err, c.args[0])))
+			return ignoreNotFound(c.explainMissingVhost(c.explainMissingUser(err, c.args[0])))
 		},
 	},
-	listing{usual: "user exchange write read", fetch: inVhost("vhosts/*/topic-permissions", "topic permissions")}.
+	listing{defaultColumns: "user exchange write read", fetch: inVhost("vhosts/*/topic-permissions", "topic permissions")}.
 		command("list_topic_permissions", "List a vhost's topic permissions", "-p /orders"),
-	listing{usual: "vhost exchange write read", fetch: ofUser("topic-permissions", "topic permissions")}.
+	listing{defaultColumns: "vhost exchange write read", fetch: ofUser("topic-permissions", "topic permissions")}.
 		command("list_user_topic_permissions USER", "List a user's topic permissions", "app"),
 }
 

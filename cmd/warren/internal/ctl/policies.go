@@ -37,7 +37,7 @@ func (k policyKind) commands() []command {
 				}
 				c.say(`Setting %s "%s" for pattern "%s" to "%s" with priority "%s" for vhost "%s" ...`,
 					k.one, c.args[0], c.args[1], c.args[2], c.text("priority"), c.vhost)
-				return c.blameVhost(management.Put(c.ctx, c.api, path(k.route, c.vhost, c.args[0]), struct {
+				return c.explainMissingVhost(management.Put(c.ctx, c.api, path(k.route, c.vhost, c.args[0]), struct {
 					Pattern    string      `json:"pattern"`
 					Definition object      `json:"definition"`
 					ApplyTo    string      `json:"apply-to"`
@@ -49,11 +49,11 @@ func (k policyKind) commands() []command {
 			use: "clear_" + k.verb + " POLICY", short: "Remove a vhost's " + k.one, examples: []string{"-p /orders bounded"},
 			run: func(c *call) error {
 				c.say(`Clearing %s "%s" on vhost "%s" ...`, k.one, c.args[0], c.vhost)
-				err := c.blameVhost(c.delete(path(k.route, c.vhost, c.args[0])))
+				err := c.explainMissingVhost(c.delete(path(k.route, c.vhost, c.args[0])))
 				return ifMissing(err, exitUnavailable, `The %s "%s" does not exist`, k.one, c.args[0])
 			},
 		},
-		listing{usual: "vhost name pattern apply-to definition priority", fetch: func(c *call) ([]object, error) {
+		listing{defaultColumns: "vhost name pattern apply-to definition priority", fetch: func(c *call) ([]object, error) {
 			policies, err := inVhost(k.route, k.many)(c)
 			for _, policy := range policies {
 				policy["definition"] = management.JSON(cell(policy["definition"])) // rabbitmqctl's JSON has it as a string
@@ -82,7 +82,7 @@ var parameterCommands = []command{
 			return ifMissing(c.delete(path("global-parameters", c.args[0])), exitUnavailable, "Parameter does not exist")
 		},
 	},
-	listing{usual: "name value", fetch: everywhere("global-parameters", "global runtime parameters")}.
+	listing{defaultColumns: "name value", fetch: everywhere("global-parameters", "global runtime parameters")}.
 		command("list_global_parameters", "List global parameters"),
 	{
 		use: "set_cluster_name NAME", short: "Name the cluster", examples: []string{"orders-eu"},

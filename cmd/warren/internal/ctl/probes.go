@@ -14,7 +14,7 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 )
 
-const startPatience = 5 * time.Minute
+const startTimeout = 5 * time.Minute
 
 var probeCommands = []command{
 	probe("ping", "Succeed if the node's process answers", "Ping succeeded", alive),
@@ -29,7 +29,7 @@ var probeCommands = []command{
 		}
 		_, node, err := c.describe()
 		if err == nil && len(node.Alarms()) > 0 {
-			err = fmt.Errorf("node %s has alarms: %s", node.Name, shortages(node))
+			err = fmt.Errorf("node %s has alarms: %s", node.Name, alarmText(node))
 		}
 		return err
 	}),
@@ -64,7 +64,7 @@ func awaitStartup(use, short string) command {
 	cmd := probe(use, short, "The node is fully booted and running", func(c *call) error {
 		return c.await(func() error { return running(c) })
 	}, "--timeout 60")
-	cmd.patience = startPatience
+	cmd.timeout = startTimeout
 	cmd.flags = func(flags *pflag.FlagSet) {
 		flags.StringP("pid", "P", "", "")
 		flags.Lookup("pid").Hidden = true

@@ -35,10 +35,10 @@ var queueCommands = []command{
 			return nil
 		},
 	},
-	listing{usual: "name type", more: "durable auto_delete internal arguments policy", fetch: inVhost("exchanges", "exchanges")}.
+	listing{defaultColumns: "name type", more: "durable auto_delete internal arguments policy", fetch: inVhost("exchanges", "exchanges")}.
 		command("list_exchanges", "List a vhost's exchanges", "-p /orders name type arguments"),
 	listing{
-		usual: "source_name source_kind destination_name destination_kind routing_key arguments", more: "vhost",
+		defaultColumns: "source_name source_kind destination_name destination_kind routing_key arguments", more: "vhost",
 		fields: map[string]string{"source_name": "source", "destination_name": "destination", "destination_kind": "destination_type"},
 		fetch: func(c *call) ([]object, error) {
 			bindings, err := inVhost("bindings", "bindings")(c)
@@ -54,7 +54,7 @@ const noQueue = "queue '%s' was not found in vhost '%s'"
 
 func listQueues() command {
 	cmd := listing{
-		usual: "name messages",
+		defaultColumns: "name messages",
 		more: `type state durable auto_delete exclusive arguments policy operator_policy effective_policy_definition
 			messages_ready messages_unacknowledged messages_delayed messages_dlx message_bytes message_bytes_ready
 			head_message_timestamp consumers delivery_limit

@@ -20,7 +20,7 @@ import (
 var statusCommands = []command{
 	{use: "status", short: "Show a node's version, memory, disk, alarms and ports", examples: []string{"", "-n mq2 --formatter json"}, run: status},
 	{use: "cluster_status", short: "Show every node and its state", examples: []string{"", "--formatter json"}, run: clusterStatus},
-	listing{usual: "protocol interface port", fields: map[string]string{"interface": "ip_address"}, fetch: func(c *call) ([]object, error) {
+	listing{defaultColumns: "protocol interface port", fields: map[string]string{"interface": "ip_address"}, fetch: func(c *call) ([]object, error) {
 		_, node, err := c.describe()
 		if err != nil {
 			return nil, err
@@ -29,7 +29,7 @@ var statusCommands = []command{
 		overview, err := management.Get[struct{ Listeners []object }](c.ctx, c.api, path("overview"))
 		return slices.DeleteFunc(overview.Listeners, func(l object) bool { return l.Text("node") != node.Name }), err
 	}}.command("listeners", "List a node's ports"),
-	listing{usual: "node resource", fetch: func(c *call) (found []object, err error) {
+	listing{defaultColumns: "node resource", fetch: func(c *call) (found []object, err error) {
 		c.say("Listing alarms ...")
 		nodes, err := c.nodes()
 		for _, a := range alarms(nodes...) {
@@ -54,7 +54,7 @@ var statusCommands = []command{
 			return err
 		},
 	},
-	listing{usual: "name state", more: "stability desc", fetch: everywhere("feature-flags", "feature flags")}.
+	listing{defaultColumns: "name state", more: "stability desc", fetch: everywhere("feature-flags", "feature flags")}.
 		command("list_feature_flags", "List feature flags"),
 	{
 		use: "enable_feature_flag NAME", short: "Succeed: all that Warren has is always on", examples: []string{"all"},
@@ -134,7 +134,7 @@ func status(c *call) error {
 		{"Uptime:", uptime(node)},
 		{"Memory:", memory(node)},
 		{"Free disk:", fmt.Sprintf("%s (alarm below %s)", humanize.IBytes(node.DiskFree), humanize.IBytes(node.DiskFreeLimit))},
-		{"Alarms:", shortages(node)},
+		{"Alarms:", alarmText(node)},
 		{"Cluster totals:", fmt.Sprintf("%d connections, %d channels, %d queues, %d consumers",
 			totals["connections"], totals["channels"], totals["queues"], totals["consumers"])},
 	}
@@ -163,7 +163,7 @@ func clusterStatus(c *call) error {
 		row := object{"node": management.JSON(n.Name), "state": management.JSON(state(n))}
 		if n.Running {
 			row["uptime"], row["memory"] = management.JSON(uptime(n)), management.JSON(memory(n))
-			row["free_disk"], row["alarms"] = management.JSON(humanize.IBytes(n.DiskFree)), management.JSON(shortages(n))
+			row["free_disk"], row["alarms"] = management.JSON(humanize.IBytes(n.DiskFree)), management.JSON(alarmText(n))
 		}
 		rows = append(rows, row)
 	}
@@ -174,7 +174,8 @@ func clusterStatus(c *call) error {
 func printClusterJSON(c *call, overview management.Overview, nodes []management.Node) error {
 	maintenance, listeners := map[string]string{}, map[string][]management.Listener{}
 	for _, n := range nodes {
-		if maintenance[n.Name] = "not under maintenance"; n.Drained {
+		maintenance[n.Name] = "not under maintenance"
+		if n.Drained {
 			maintenance[n.Name] = "under maintenance"
 		}
 	}
@@ -210,4 +211,4 @@ func memory(n management.Node) string {
 	return humanize.IBytes(n.MemoryUsed) + " of " + humanize.IBytes(n.MemoryLimit)
 }
 
-func shortages(n management.Node) string { return cmp.Or(strings.Join(n.Alarms(), ", "), "none") }
+func alarmText(n management.Node) string { return cmp.Or(strings.Join(n.Alarms(), ", "), "none") }

@@ -56,10 +56,10 @@ var userCommands = []command{
 		use: "delete_user USER", short: "Delete a user and close its connections", examples: []string{"guest"},
 		run: func(c *call) error {
 			c.say(`Deleting user "%s" ...`, c.args[0])
-			return absentIsFine(c.delete(path("users", c.args[0])))
+			return ignoreNotFound(c.delete(path("users", c.args[0])))
 		},
 	},
-	listing{usual: "user tags", fields: map[string]string{"user": "name"}, fetch: everywhere("users", "users")}.
+	listing{defaultColumns: "user tags", fields: map[string]string{"user": "name"}, fetch: everywhere("users", "users")}.
 		command("list_users", "List users and their tags"),
 	{
 		use: "authenticate_user USER [PASSWORD]", short: "Check a user's password", more: askedPassword,
@@ -112,7 +112,7 @@ func authenticateUser(c *call) error {
 	}
 	c.say(`Authenticating user "%s" ...`, c.args[0])
 	user, err := c.get(path("users", c.args[0]))
-	if absentIsFine(err) != nil {
+	if ignoreNotFound(err) != nil {
 		return err
 	}
 	if !(auth.Password{Algorithm: user.Text("hashing_algorithm"), Hash: user.Text("password_hash")}).Accepts(password) {
@@ -136,16 +136,16 @@ const (
 	noVhost = "Virtual host %s does not exist"
 )
 
-// blameUser tells whether a refusal came of the user not existing, which has an exit status of its own.
-func (c *call) blameUser(err error, user string) error {
+// explainMissingUser tells whether a refusal came of the user not existing, which has an exit status of its own.
+func (c *call) explainMissingUser(err error, user string) error {
 	if (notFound(err) || management.Status(err) == http.StatusBadRequest) && notFound(c.check(path("users", user))) {
 		return fail(exitNoUser, noUser, user)
 	}
 	return err
 }
 
-// blameVhost tells whether a refusal came of the vhost not existing.
-func (c *call) blameVhost(err error) error {
+// explainMissingVhost tells whether a refusal came of the vhost not existing.
+func (c *call) explainMissingVhost(err error) error {
 	if (notFound(err) || management.Status(err) == http.StatusBadRequest) && notFound(c.check(path("vhosts", c.vhost))) {
 		return fail(exitUnavailable, noVhost, c.vhost)
 	}

@@ -14,7 +14,7 @@ var vhostCommands = []command{
 		run: func(c *call) error {
 			c.say(`Adding vhost "%s" ...`, c.args[0])
 			vhost, err := c.get(path("vhosts", c.args[0]))
-			if absentIsFine(err) != nil {
+			if ignoreNotFound(err) != nil {
 				return err
 			}
 			return putVhost(c, vhost)
@@ -55,7 +55,7 @@ var vhostCommands = []command{
 		},
 	},
 	listing{
-		usual: "name", more: "description tags default_queue_type tracing protected_from_deletion cluster_state messages messages_ready messages_unacknowledged",
+		defaultColumns: "name", more: "description tags default_queue_type tracing protected_from_deletion cluster_state messages messages_ready messages_unacknowledged",
 		fetch: everywhere("vhosts", "vhosts"),
 	}.command("list_vhosts", "List vhosts", "", "name default_queue_type messages"),
 }

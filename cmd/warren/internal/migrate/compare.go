@@ -32,13 +32,13 @@ func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 	for _, q := range p.queues {
 		source, target := sources[q.queueName], targets[q.queueName]
 		left := q.waiting + number(source, "messages_unacknowledged") + number(source, "messages_delayed") + number(source, "messages_dlx")
-		verdict, ok := q.judge(left, target)
+		result, ok := q.outcome(left, target)
 		if !ok {
 			unsettled++
 		}
 		repeats += q.repeats
 		if !ok || q.moved > 0 || held(target) > 0 {
-			rows = append(rows, []string{q.vhost, q.name, humanize.Comma(q.moved), humanize.Comma(left), humanize.Comma(held(target)), verdict})
+			rows = append(rows, []string{q.vhost, q.name, humanize.Comma(q.moved), humanize.Comma(left), humanize.Comma(held(target)), result})
 		}
 	}
 	fmt.Fprintln(out)
@@ -58,7 +58,8 @@ func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 // recountSource counts what waits in each queue, and returns what the API says of the rest.
 func (p *Plan) recountSource(ctx context.Context) (sources map[queueName]management.Object, err error) {
 	for start := time.Now(); ; time.Sleep(poll) {
-		if sources, err = p.from.queues(ctx); err != nil {
+		sources, err = p.from.queues(ctx)
+		if err != nil {
 			return nil, err
 		}
 		if time.Since(start) > statisticsLag || p.from.overview.ProductName == management.Product || !slices.ContainsFunc(p.queues, func(q *queue) bool {
@@ -76,15 +77,16 @@ func (p *Plan) recountSource(ctx context.Context) (sources map[queueName]managem
 			return nil, err
 		}
 		err = recountAll(connection, queues)
-		if connection.Close(); err != nil {
+		connection.Close()
+		if err != nil {
 			return nil, err
 		}
 	}
 	return sources, nil
 }
 
-// judge says how a queue's move has ended, given what is left at the source and what Warren says.
-func (q *queue) judge(left int64, target management.Object) (verdict string, ok bool) {
+// outcome says how a queue's move has ended, given what is left at the source and what Warren says.
+func (q *queue) outcome(left int64, target management.Object) (result string, ok bool) {
 	_, counted := target.Int("messages")
 	short := q.before + q.moved - held(target)
 	switch {
@@ -104,7 +106,7 @@ func (q *queue) judge(left int64, target management.Object) (verdict string, ok 
 		return "ok: the stream's retention has dropped " + humanize.Comma(short), true
 	case !q.isStream() && (number(target, "consumers") > 0 || number(target, "message_stats.deliver_get") > 0):
 		return "ok: consumers have taken " + humanize.Comma(short), true
-	case q.perishable || has(target, "message-ttl"):
+	case q.hasMessageTTL || has(target, "message-ttl"):
 		return "ok: " + humanize.Comma(short) + " have expired since", true
 	}
 	return "Warren has " + humanize.Comma(short) + " fewer than it confirmed", false

@@ -79,8 +79,8 @@ func narrow(d management.Definitions, vhosts []string) error {
 	return nil
 }
 
-// spareLogins keeps the import from locking this run out of Warren, and from bringing back a guest that Warren has done away with.
-func (p *Plan) spareLogins(ctx context.Context) error {
+// keepLogins keeps the import from locking this run out of Warren, and from bringing back a guest that Warren has done away with.
+func (p *Plan) keepLogins(ctx context.Context) error {
 	d, self := p.definitions, p.to.api.User().Username()
 	if d.DropUser(self) {
 		p.note("user '%s' is the login of --to: it keeps the password, tags and permissions that it has in Warren", self)
@@ -107,23 +107,24 @@ func (p *Plan) spareLogins(ctx context.Context) error {
 	return nil
 }
 
-// rehearse has Warren try the definitions, and leaves out what it cannot take until the rest would import.
-func (p *Plan) rehearse(ctx context.Context) error {
+// dryRun has Warren try the definitions, and leaves out what it cannot take until the rest would import.
+func (p *Plan) dryRun(ctx context.Context) error {
 	for {
-		trial, err := p.importDefinitions(ctx, true)
+		dryRunPlan, err := p.importDefinitions(ctx, true)
 		if err != nil {
 			return fmt.Errorf("--to: %w", err)
 		}
-		if p.trial = trial; len(trial.Conflicts) == 0 {
+		p.dryRunPlan = dryRunPlan
+		if len(dryRunPlan.Conflicts) == 0 {
 			return nil
 		}
 		refused := map[router.Object]bool{}
-		for _, conflict := range trial.Conflicts {
+		for _, conflict := range dryRunPlan.Conflicts {
 			refused[conflict.Object] = true
 		}
-		p.conflicts = append(p.conflicts, trial.Conflicts...)
+		p.conflicts = append(p.conflicts, dryRunPlan.Conflicts...)
 		if p.definitions.Drop(func(list string, o management.Object) bool { return refused[identify(list, o)] }) == 0 {
-			return fmt.Errorf("the definitions cannot be imported: %s", trial.Conflicts[0])
+			return fmt.Errorf("the definitions cannot be imported: %s", dryRunPlan.Conflicts[0])
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 const (
 	clientName     = "warren migrate "
 	connectionName = "client_properties.connection_name"
-	// requestTimeout leaves room for the lists of a large and busy broker.
+	// requestTimeout allows for the lists of a large and busy broker.
 	requestTimeout = 5 * time.Minute
 	helloTimeout   = 30 * time.Second
 )
@@ -35,14 +35,16 @@ func reach(ctx context.Context, flag, apiURL, amqpURL string) (e *endpoint, err 
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
 	e = &endpoint{flag: flag, name: clientName + rand.Text()[:8]}
-	if e.api, err = management.Remote(apiURL); err != nil {
+	e.api, err = management.Remote(apiURL)
+	if err != nil {
 		return nil, fmt.Errorf("%s is the URL of the management API: %w", flag, err)
 	}
-	if e.overview, err = management.Get[management.Overview](ctx, e.api, management.Path("overview")); err != nil {
+	e.overview, err = management.Get[management.Overview](ctx, e.api, management.Path("overview"))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
 	if amqpURL == "" {
-		e.amqpURL = e.usualAMQP()
+		e.amqpURL = e.defaultAMQPURL()
 		return e, nil
 	}
 	if _, err := amqpclient.Parse(amqpURL); err != nil {
@@ -56,8 +58,8 @@ func reach(ctx context.Context, flag, apiURL, amqpURL string) (e *endpoint, err 
 	return e, nil
 }
 
-// usualAMQP is the API's host and login, with the port that it reports. It has TLS if the API does.
-func (e *endpoint) usualAMQP() string {
+// defaultAMQPURL is the API's host and login, with the port that it reports. It has TLS if the API does.
+func (e *endpoint) defaultAMQPURL() string {
 	address, protocol := url.URL{Scheme: "amqp", User: e.api.User()}, "amqp"
 	if e.api.URL().Scheme == "https" {
 		address.Scheme, protocol = "amqps", "amqp/ssl"
@@ -103,7 +105,7 @@ func (e *endpoint) connections(ctx context.Context) ([]management.Object, error)
 }
 
 // serves reports whether this run's open connections to other have arrived at e, which must be Warren:
-// RabbitMQ's list trails. Behind mapped ports, the port that an API reports can well be another broker's.
+// RabbitMQ's list lags. Behind mapped ports, the port that an API reports can well be another broker's.
 func (e *endpoint) serves(ctx context.Context, other *endpoint) (bool, error) {
 	connections, err := e.connections(ctx)
 	return slices.ContainsFunc(connections, func(c management.Object) bool { return c.Text(connectionName) == other.name }), err

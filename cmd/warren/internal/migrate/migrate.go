@@ -29,9 +29,9 @@ const (
 	queuesAtOnce = 4
 	// maxPasses bounds the rounds over a vhost. A later one finds what was dead-lettered or published meanwhile.
 	maxPasses = 3
-	// rivalPatience outlasts the heartbeats of a run whose machine has died.
-	rivalPatience = 45 * time.Second
-	poll          = 500 * time.Millisecond
+	// earlierRunTimeout outlasts the heartbeats of a run whose machine has died.
+	earlierRunTimeout = 45 * time.Second
+	poll              = 500 * time.Millisecond
 )
 
 // Config says what to move where.
@@ -56,7 +56,7 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	if p.DefinitionsOnly {
 		return nil
 	}
-	if err := p.awaitRivals(ctx, status); err != nil {
+	if err := p.awaitEarlierRuns(ctx, status); err != nil {
 		return err
 	}
 	progress := &progress{start: time.Now()}
@@ -83,8 +83,8 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	return p.compare(ctx, out)
 }
 
-// awaitRivals waits until the source has let go of any other run. What that holds must be back in its place first.
-func (p *Plan) awaitRivals(ctx context.Context, status io.Writer) error {
+// awaitEarlierRuns waits until the source has closed the connections of any earlier migration. Its unacked messages must be requeued first.
+func (p *Plan) awaitEarlierRuns(ctx context.Context, status io.Writer) error {
 	for start, told := time.Now(), false; ; told = true {
 		connections, err := p.from.connections(ctx)
 		if err != nil {
@@ -97,7 +97,7 @@ func (p *Plan) awaitRivals(ctx context.Context, status io.Writer) error {
 		if i < 0 {
 			return nil
 		}
-		if time.Since(start) > rivalPatience {
+		if time.Since(start) > earlierRunTimeout {
 			return fmt.Errorf("another warren migrate is at work on the source, by the connection %s", connections[i].Text("name"))
 		}
 		if !told {
@@ -141,7 +141,8 @@ func (p *Plan) moveVhost(ctx context.Context, queues []*queue, progress *progres
 				continue
 			}
 			moving.Go(func() error {
-				if q.fault = m.move(ctx, q); q.fault != nil && (from.IsClosed() || to.IsClosed()) {
+				q.fault = m.move(ctx, q)
+				if q.fault != nil && (from.IsClosed() || to.IsClosed()) {
 					return fmt.Errorf("a connection was lost while moving %s: %w", q, q.fault)
 				}
 				return nil

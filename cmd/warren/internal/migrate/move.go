@@ -16,8 +16,8 @@ const (
 	// A window is what a queue has in flight, and so the most that a killed run repeats.
 	windowMessages = 500
 	windowBytes    = 64 << 20
-	// stallPatience is how long the source may hold back messages that it counts as waiting.
-	stallPatience = 30 * time.Second
+	// stallTimeout is how long the source may hold back messages that it counts as waiting.
+	stallTimeout = 30 * time.Second
 )
 
 var errFull = errors.New("the queue in Warren is at its length limit: run again when its consumers have made room")
@@ -49,15 +49,15 @@ func (m mover) move(ctx context.Context, q *queue) error {
 	}
 
 	// Past its length limit, Warren's queue would drop messages that the source no longer has.
-	room := limit(target, "max-length") - number(target, "messages_ready")
-	roomBytes := limit(target, "max-length-bytes") - number(target, "message_bytes_ready")
+	capacity := limit(target, "max-length") - number(target, "messages_ready")
+	capacityBytes := limit(target, "max-length-bytes") - number(target, "message_bytes_ready")
 	waiting, before := q.waiting, q.moved
 	take := func(window int64, last func(*amqp.Delivery) bool) error {
-		t := transfer{mover: m, q: q, quota: min(waiting, room) - (q.moved - before), window: window, roomBytes: &roomBytes, last: last}
+		t := transfer{mover: m, q: q, quota: min(waiting, capacity) - (q.moved - before), window: window, capacityBytes: &capacityBytes, last: last}
 		if t.quota <= 0 || ctx.Err() != nil {
 			return nil
 		}
-		t.exhausted = t.ranDry
+		t.exhausted = t.sourceExhausted
 		return t.run(ctx)
 	}
 	// The source drops a message that is at its delivery limit if this run dies holding it.
@@ -67,7 +67,7 @@ func (m mover) move(ctx context.Context, q *queue) error {
 			return err
 		}
 	}
-	if err := take(q.window(), nil); err != nil || room >= waiting || ctx.Err() != nil {
+	if err := take(q.window(), nil); err != nil || capacity >= waiting || ctx.Err() != nil {
 		return err
 	}
 	return errFull
@@ -78,13 +78,13 @@ func (q *queue) window() int64 {
 	return max(1, min(windowMessages, windowBytes/max(1, average)))
 }
 
-// ranDry tells why nothing has come for a while. Messages may have expired, or gone to another consumer.
-func (t *transfer) ranDry(idle time.Duration) (bool, error) {
+// sourceExhausted tells why nothing has come for a while. Messages may have expired, or gone to another consumer.
+func (t *transfer) sourceExhausted(idle time.Duration) (bool, error) {
 	if err := t.q.recount(t.source); err != nil {
 		return true, err
 	}
-	if t.q.waiting > 0 && idle > stallPatience {
-		return true, fmt.Errorf("the source has delivered nothing for %v", stallPatience)
+	if t.q.waiting > 0 && idle > stallTimeout {
+		return true, fmt.Errorf("the source has delivered nothing for %v", stallTimeout)
 	}
 	return t.q.waiting == 0, nil
 }

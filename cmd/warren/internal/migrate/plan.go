@@ -25,7 +25,7 @@ type Plan struct {
 	from, to    *endpoint
 	vhosts      []string
 	definitions management.Definitions // without the conflicts
-	trial       *router.Plan           // of those
+	dryRunPlan  *router.Plan           // of those
 	conflicts   []router.Note
 	queues      []*queue // in order; none is exclusive
 	notes       []string
@@ -38,19 +38,22 @@ func (p *Plan) note(format string, args ...any) {
 // HasConflicts reports whether something that the applications may rely on would be left behind.
 func (p *Plan) HasConflicts() bool { return len(p.conflicts) > 0 }
 
-// Survey looks at both brokers and makes the plan.
-func Survey(ctx context.Context, config Config) (p *Plan, err error) {
+// NewPlan looks at both brokers and makes the plan.
+func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 	p = &Plan{Config: config}
-	if p.from, err = reach(ctx, "--from", config.From, config.FromAMQP); err != nil {
+	p.from, err = reach(ctx, "--from", config.From, config.FromAMQP)
+	if err != nil {
 		return nil, err
 	}
-	if p.to, err = reach(ctx, "--to", config.To, config.ToAMQP); err != nil {
+	p.to, err = reach(ctx, "--to", config.To, config.ToAMQP)
+	if err != nil {
 		return nil, err
 	}
 	if p.to.overview.ProductName != management.Product {
 		return nil, fmt.Errorf("--to must be Warren, and it is %s", p.to)
 	}
-	if p.definitions, err = get[management.Definitions](ctx, p.from, management.Path("definitions")); err != nil {
+	p.definitions, err = get[management.Definitions](ctx, p.from, management.Path("definitions"))
+	if err != nil {
 		return nil, err
 	}
 	if len(p.Vhosts) > 0 {
@@ -60,23 +63,23 @@ func Survey(ctx context.Context, config Config) (p *Plan, err error) {
 	}
 	p.vhosts = namesOf(p.definitions["vhosts"])
 	if !p.MessagesOnly {
-		if err := p.spareLogins(ctx); err != nil {
+		if err := p.keepLogins(ctx); err != nil {
 			return nil, err
 		}
-		if err := p.rehearse(ctx); err != nil {
+		if err := p.dryRun(ctx); err != nil {
 			return nil, err
 		}
 	}
 	if p.DefinitionsOnly {
 		return p, nil
 	}
-	if err := p.surveyQueues(ctx); err != nil {
+	if err := p.inspectQueues(ctx); err != nil {
 		return nil, err
 	}
-	return p, p.surveyExchanges(ctx)
+	return p, p.inspectExchanges(ctx)
 }
 
-func (p *Plan) surveyQueues(ctx context.Context) error {
+func (p *Plan) inspectQueues(ctx context.Context) error {
 	found, err := p.from.queues(ctx)
 	if err != nil {
 		return err
@@ -110,14 +113,14 @@ func (p *Plan) surveyQueues(ctx context.Context) error {
 		p.note("%s stay with their connections, whose applications declare them again", count(exclusive, "exclusive queue"))
 	}
 	for _, queues := range byVhost(p.queues) {
-		if err := p.surveyVhost(ctx, queues); err != nil {
+		if err := p.inspectVhost(ctx, queues); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *Plan) surveyVhost(ctx context.Context, queues []*queue) error {
+func (p *Plan) inspectVhost(ctx context.Context, queues []*queue) error {
 	vhost := queues[0].vhost
 	connection, err := p.from.dial(ctx, vhost)
 	if amqpclient.Code(err) != 0 {
@@ -140,15 +143,15 @@ func (p *Plan) surveyVhost(ctx context.Context, queues []*queue) error {
 		return err
 	}
 	for _, q := range queues {
-		p.caution(q)
+		p.addWarnings(q)
 	}
 	return nil
 }
 
 var errClosedVhost = errors.New("its vhost cannot be entered")
 
-// caution notes what will not be as before for a queue's messages.
-func (p *Plan) caution(q *queue) {
+// addWarnings notes what will not be as before for a queue's messages.
+func (p *Plan) addWarnings(q *queue) {
 	if q.consumers > 0 {
 		p.note("%s has %s at the source: what they take or hold is not moved", q, count(q.consumers, "consumer"))
 	}
@@ -175,7 +178,7 @@ func (p *Plan) caution(q *queue) {
 	}
 }
 
-func (p *Plan) surveyExchanges(ctx context.Context) error {
+func (p *Plan) inspectExchanges(ctx context.Context) error {
 	if p.from.overview.ProductName == management.Product { // its delayed messages wait in their queues
 		return nil
 	}
@@ -193,14 +196,14 @@ func (p *Plan) surveyExchanges(ctx context.Context) error {
 func (p *Plan) Print(out io.Writer) (err error) {
 	terminal.Line(out, fmt.Sprintf("From %s to %s", p.from, p.to))
 	notes := p.notes
-	if p.trial != nil {
+	if p.dryRunPlan != nil {
 		err = p.printDefinitions(out)
-		for _, change := range p.trial.Changes {
+		for _, change := range p.dryRunPlan.Changes {
 			if change.Action != "create" {
 				notes = append(notes, change.String()+" is overwritten with the source's")
 			}
 		}
-		section(out, "Ignored, as Warren has no use for them:", p.trial.Ignored)
+		section(out, "Ignored, as Warren has no use for them:", p.dryRunPlan.Ignored)
 	}
 	if !p.DefinitionsOnly {
 		err = cmp.Or(err, p.printMessages(out))
@@ -220,10 +223,10 @@ func section[T string | router.Note](out io.Writer, title string, items []T) {
 }
 
 func (p *Plan) printDefinitions(out io.Writer) error {
-	fmt.Fprintf(out, "\nDefinitions: %s, and %d as they are in Warren already\n", count(len(p.trial.Changes), "change"), p.trial.Unchanged)
+	fmt.Fprintf(out, "\nDefinitions: %s, and %d as they are in Warren already\n", count(len(p.dryRunPlan.Changes), "change"), p.dryRunPlan.Unchanged)
 	var order []string
 	created, updated := map[string]int{}, map[string]int{}
-	for _, change := range p.trial.Changes {
+	for _, change := range p.dryRunPlan.Changes {
 		if !slices.Contains(order, change.Kind) {
 			order = append(order, change.Kind)
 		}

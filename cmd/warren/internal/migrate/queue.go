@@ -24,22 +24,22 @@ func (n queueName) compare(other queueName) int {
 	return cmp.Or(cmp.Compare(n.vhost, other.vhost), cmp.Compare(n.name, other.name))
 }
 
-// A queue is one of the source's, and the account of its move.
+// A queue is one of the source's queues, with the progress of its move.
 type queue struct {
 	queueName
 	source             management.Object
 	waiting, consumers int64 // at the source, when last counted
 
-	before     int64 // what Warren's queue held before the first move
-	moved      int64
-	repeats    int64 // moved messages that the source had delivered before
-	perishable bool  // a moved message has a TTL of its own
-	fault      error // why its messages, or the rest of them, stay where they are
+	before        int64 // what Warren's queue held before the first move
+	moved         int64
+	repeats       int64 // moved messages that the source had delivered before
+	hasMessageTTL bool  // a moved message has a TTL of its own
+	fault         error // why its messages, or the rest of them, stay where they are
 }
 
 func (q *queue) isStream() bool { return q.source.Text("type") == "stream" }
 
-// recount asks over AMQP, since RabbitMQ's API trails by seconds. For a stream, so does this.
+// recount asks over AMQP, since RabbitMQ's API lags by seconds. For a stream, so does this.
 func (q *queue) recount(channel *amqpclient.Channel) error {
 	status, err := channel.QueueDeclarePassive(q.name, false, false, false, false, nil)
 	if err == nil {
@@ -53,7 +53,8 @@ func recountAll(connection *amqpclient.Connection, queues []*queue) (err error) 
 	var channel *amqpclient.Channel
 	for _, q := range queues {
 		if channel == nil || channel.IsClosed() {
-			if channel, err = connection.Channel(); err != nil {
+			channel, err = connection.Channel()
+			if err != nil {
 				return err
 			}
 		}

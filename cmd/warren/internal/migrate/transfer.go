@@ -27,7 +27,7 @@ type transfer struct {
 	mover
 	q             *queue
 	quota, window int64
-	roomBytes     *int64
+	capacityBytes *int64
 	arguments     amqp.Table // of the consumer
 	// last, if set, says whether to stop after a delivery.
 	last func(*amqp.Delivery) bool
@@ -43,7 +43,8 @@ type transfer struct {
 
 func (t *transfer) run(ctx context.Context) (err error) {
 	t.window = min(t.window, t.quota)
-	if t.target, err = t.to.Channel(); err != nil {
+	t.target, err = t.to.Channel()
+	if err != nil {
 		return err
 	}
 	defer t.target.Close()
@@ -51,7 +52,8 @@ func (t *transfer) run(ctx context.Context) (err error) {
 		return t.target.Explain(err)
 	}
 	confirms := t.target.NotifyPublish(make(chan amqp.Confirmation, t.window))
-	if t.source, err = t.from.Channel(); err != nil {
+	t.source, err = t.from.Channel()
+	if err != nil {
 		return err
 	}
 	defer t.source.Close()
@@ -59,7 +61,7 @@ func (t *transfer) run(ctx context.Context) (err error) {
 	if err != nil {
 		return t.source.Explain(err)
 	}
-	t.carry(ctx.Done(), deliveries, confirms)
+	t.relay(ctx.Done(), deliveries, confirms)
 	// The answer shows that the source has read the acks, which a closing channel might overtake.
 	return cmp.Or(t.fault, t.q.recount(t.source))
 }
@@ -77,8 +79,8 @@ func (t *transfer) subscribe() (deliveries <-chan amqp.Delivery, err error) {
 	return t.source.Consume(t.q.name, consumerTag, false, false, false, false, t.arguments)
 }
 
-// carry returns when the deliveries have ended, and all that will be confirmed is.
-func (t *transfer) carry(interrupted <-chan struct{}, deliveries <-chan amqp.Delivery, confirms <-chan amqp.Confirmation) {
+// relay returns when the deliveries have ended, and all that will be confirmed is.
+func (t *transfer) relay(interrupted <-chan struct{}, deliveries <-chan amqp.Delivery, confirms <-chan amqp.Confirmation) {
 	ticker := time.NewTicker(idleInterval)
 	defer ticker.Stop()
 	var idle time.Duration
@@ -89,13 +91,15 @@ func (t *transfer) carry(interrupted <-chan struct{}, deliveries <-chan amqp.Del
 		}
 		select {
 		case delivery, open := <-next:
-			if idle = 0; !open {
+			idle = 0
+			if !open {
 				deliveries, t.cancel = nil, nil
 			} else if t.fault == nil {
 				t.publish(&delivery)
 			}
 		case confirm, open := <-confirms:
-			if idle = 0; !t.confirm(confirm, open) {
+			idle = 0
+			if !t.confirm(confirm, open) {
 				confirms = nil // whatever follows is behind a gap, and stays at the source
 			}
 		case <-interrupted:
@@ -128,7 +132,8 @@ func (t *transfer) stop(fault error) {
 }
 
 func (t *transfer) publish(d *amqp.Delivery) {
-	if *t.roomBytes -= int64(len(d.Body)); *t.roomBytes < 0 {
+	*t.capacityBytes -= int64(len(d.Body))
+	if *t.capacityBytes < 0 {
 		t.stop(errFull)
 		return
 	}
@@ -138,7 +143,7 @@ func (t *transfer) publish(d *amqp.Delivery) {
 		return
 	}
 	t.published++
-	t.q.perishable = t.q.perishable || d.Expiration != ""
+	t.q.hasMessageTTL = t.q.hasMessageTTL || d.Expiration != ""
 	if d.Redelivered {
 		t.q.repeats++
 	}

@@ -21,7 +21,7 @@ func (r *run) now() time.Duration { return time.Since(r.epoch) }
 
 // publish sends until ctx ends or the count is reached.
 func (r *run) publish(ctx context.Context, channel *amqpclient.Channel) {
-	room := make(chan struct{}, r.Window)
+	slots := make(chan struct{}, r.Window)
 	stamps := make(chan time.Duration, r.Window) // of the unconfirmed messages, in the order of their confirms
 	confirms := channel.NotifyPublish(make(chan amqp.Confirmation, r.Window))
 	r.readers.Go(func() {
@@ -31,7 +31,7 @@ func (r *run) publish(ctx context.Context, channel *amqpclient.Channel) {
 			} else {
 				r.refused.Add(1)
 			}
-			<-room
+			<-slots
 		}
 		r.fail(fmt.Errorf("a publisher was cut off: %w", channel.Explain(amqp.ErrClosed)))
 	})
@@ -40,7 +40,7 @@ func (r *run) publish(ctx context.Context, channel *amqpclient.Channel) {
 	rand.Read(message.Body) // so that nothing on the way can compress it
 	for ctx.Err() == nil {
 		select {
-		case room <- struct{}{}:
+		case slots <- struct{}{}:
 		case <-ctx.Done():
 			return
 		}
@@ -124,7 +124,8 @@ type acks struct {
 func (a *acks) add(tag uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.seen = max(a.seen, tag); a.seen-a.acked >= a.every {
+	a.seen = max(a.seen, tag)
+	if a.seen-a.acked >= a.every {
 		a.send()
 	}
 }

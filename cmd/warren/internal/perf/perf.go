@@ -25,9 +25,9 @@ import (
 const (
 	stampBytes   = 8
 	maxBodyBytes = 512 << 20
-	// drainPatience is how long nothing may happen, after the last publish, before what is outstanding counts as missing.
-	drainPatience = 30 * time.Second
-	drainPoll     = 10 * time.Millisecond
+	// drainTimeout is how long nothing may happen, after the last publish, before what is outstanding counts as missing.
+	drainTimeout = 30 * time.Second
+	drainPoll    = 10 * time.Millisecond
 )
 
 // A Load says what to put a broker under. A Duration, Count or Rate of 0 is no limit.
@@ -196,7 +196,7 @@ func (r *run) watch(publishing context.Context, sending *atomic.Int64, live io.W
 			}
 			if n := answered + r.deliveries.count.Load(); n != events || publishing.Err() == nil {
 				events, lastEvent = n, now
-			} else if now.Sub(lastEvent) > drainPatience {
+			} else if now.Sub(lastEvent) > drainTimeout {
 				return fmt.Errorf("%d messages were never confirmed, and %d that were have not arrived", unanswered, missing)
 			}
 		}
@@ -220,10 +220,11 @@ func (r *run) missing() int64 {
 
 // deleteQueues tries each node, since the run may have ended with the loss of one.
 func (r *run) deleteQueues(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, drainPatience+time.Duration(len(r.queues))*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout+time.Duration(len(r.queues))*time.Second)
 	defer cancel()
 	for _, address := range r.URLs {
-		if err = r.deleteQueuesAt(ctx, address); err == nil {
+		err = r.deleteQueuesAt(ctx, address)
+		if err == nil {
 			return nil
 		}
 	}

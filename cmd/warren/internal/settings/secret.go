@@ -29,7 +29,8 @@ func (f *fileForm) Set(path string) error {
 	if err != nil {
 		return err
 	}
-	if text = strings.TrimRight(text, "\r\n"); text == "" {
+	text = strings.TrimRight(text, "\r\n")
+	if text == "" {
 		return fmt.Errorf("%s is empty", path)
 	}
 	if err := CheckSecret(text); err != nil {
@@ -40,7 +41,7 @@ func (f *fileForm) Set(path string) error {
 }
 
 // CheckSecret refuses a secret from a file if no client would send it as it stands there. Such faults
-// are seldom meant and never seen, as after Windows's "echo secret > file", and to mend one would be a guess too.
+// are seldom meant and never seen, as after Windows's "echo secret > file", and to correct one would be a guess too.
 func CheckSecret(text string) error {
 	switch {
 	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):

@@ -28,7 +28,8 @@ func Table(w io.Writer, rows [][]string) error {
 	for _, row := range rows {
 		gap := 0 // written only when a cell follows it
 		for i, cell := range row {
-			if cell = Escape(cell); cell != "" {
+			cell = Escape(cell)
+			if cell != "" {
 				_, _ = out.WriteString(strings.Repeat(" ", gap) + cell) // Flush reports the error
 				gap = 0
 			}

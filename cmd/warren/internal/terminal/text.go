@@ -1,4 +1,4 @@
-// Package terminal writes for people: tables, progress, and text from elsewhere made harmless.
+// Package terminal writes for people: tables, progress, and untrusted text with its control characters escaped.
 //
 // Invariant: all text that it is given passes through Escape, so no name or body can steer a terminal or forge a line.
 package terminal
@@ -31,7 +31,7 @@ func Escape(text string) string {
 	return out.String()
 }
 
-// OneLine renders an error, even a joined one, as one harmless line.
+// OneLine renders an error, even a joined one, as one escaped line.
 func OneLine(err error) string {
 	return Escape(strings.ReplaceAll(err.Error(), "\n", "; "))
 }

@@ -2,8 +2,8 @@
 import { useEffect, useState } from "../third_party/preact.min.js";
 import { asFailure, read, request, revision } from "./api.js";
 
-const usualInterval = 3000;
-const patience = 20_000;
+const defaultInterval = 3000;
+const requestTimeout = 20_000;
 /** A slow answer is asked for less often, so that an open page keeps a node busy for a fifth of the time at most. */
 const restPerWork = 4;
 const maxRest = 15_000;
@@ -24,7 +24,7 @@ const maxRest = 15_000;
  * @param {{ every?: number, body?: object }} [options] every 0 asks only once and after a change; a body is posted
  * @returns {Polled<T>}
  */
-export function usePoll(path, { every = usualInterval, body } = {}) {
+export function usePoll(path, { every = defaultInterval, body } = {}) {
   const subject = path && path.split("?")[0];
   const [state, setState] = useState(/** @type {Polled<T> & { subject?: string | false }} */ ({}));
 
@@ -38,7 +38,7 @@ export function usePoll(path, { every = usualInterval, body } = {}) {
     };
     const ask = async () => {
       const started = performance.now();
-      const signal = AbortSignal.any([left.signal, AbortSignal.timeout(patience)]);
+      const signal = AbortSignal.any([left.signal, AbortSignal.timeout(requestTimeout)]);
       try {
         const response = await request(body ? "POST" : "GET", path, { body, signal });
         /** @type {T} */

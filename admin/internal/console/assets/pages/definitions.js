@@ -38,7 +38,7 @@ export function Definitions() {
     refresh();
   }
 
-  const rehearse = (/** @type {FormData} */ form) =>
+  const dryRun = (/** @type {FormData} */ form) =>
     attempt(async () => {
       const chosen = /** @type {File} */ (form.get("file"));
       // A copy, so that what is imported is what was checked, even if the file changes on disk.
@@ -61,7 +61,7 @@ export function Definitions() {
       card(
         { title: "Import" },
         html`
-          <form class="stack" onSubmit=${submitting(rehearse)} onChange=${() => setUpload(undefined)}>
+          <form class="stack" onSubmit=${submitting(dryRun)} onChange=${() => setUpload(undefined)}>
             ${field("File", html`<input type="file" name="file" required />`, "You see what would change before anything does. An import deletes nothing.")}
             ${scope("Into")}
             <div><button class="button" aria-busy=${busy}>${icon("upload")}Check file</button></div>
@@ -79,7 +79,7 @@ export function Definitions() {
     ),
     failure && notice("bad", sentence(failure)),
     upload && [
-      verdict(upload, () => attempt(() => send(upload.file, upload.vhost, true))),
+      importNotice(upload, () => attempt(() => send(upload.file, upload.vhost, true))),
       details(upload.plan, page, turn),
     ],
   ];
@@ -89,20 +89,20 @@ export function Definitions() {
  * @param {Import} upload
  * @param {() => void} confirm
  */
-function verdict({ file, plan, imported }, confirm) {
+function importNotice({ file, plan, imported }, confirm) {
   const [changes, conflicts] = [plan.changes ?? [], plan.conflicts ?? []];
   const overwritten = changes.filter(({ action }) => action === "update").length;
-  const tally = `${count(changes.length - overwritten)} new, ${count(overwritten)} overwritten, ${count(plan.unchanged)} unchanged, ${count(plan.ignored?.length ?? 0)} ignored.`;
-  if (imported) return notice("good", `Imported ${quote(file.name)}.`, tally);
+  const summary = `${count(changes.length - overwritten)} new, ${count(overwritten)} overwritten, ${count(plan.unchanged)} unchanged, ${count(plan.ignored?.length ?? 0)} ignored.`;
+  if (imported) return notice("good", `Imported ${quote(file.name)}.`, summary);
   if (conflicts.length)
     return notice(
       "bad",
       `${quote(file.name)} has ${plural(conflicts.length, "conflict")}.`,
-      "An import is all or nothing, so mend these first.",
+      "An import is all or nothing, so fix these first.",
     );
-  if (!changes.length) return notice("good", `${quote(file.name)} would change nothing.`, tally);
+  if (!changes.length) return notice("good", `${quote(file.name)} would change nothing.`, summary);
   const importing = button({ label: `Import ${plural(changes.length, "change")}`, kind: "primary", onClick: confirm });
-  return notice("info", `A dry run of ${quote(file.name)}: nothing has changed yet.`, tally, importing);
+  return notice("info", `A dry run of ${quote(file.name)}: nothing has changed yet.`, summary, importing);
 }
 
 /**

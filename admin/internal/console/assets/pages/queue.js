@@ -131,7 +131,7 @@ function Summary({ queue }) {
     `${hrefOf("queue", queue.vhost, queue.name, "messages")}?state=${state}`;
 
   return [
-    diagnosis && verdict(diagnosis, known),
+    diagnosis && diagnosisNotice(diagnosis, known),
     figures([
       { label: "Ready", value: count(queue.messages_ready), href: browse("ready") },
       { label: "Unacked", value: count(queue.messages_unacknowledged), href: browse("unacked") },
@@ -155,7 +155,7 @@ function Summary({ queue }) {
  * @param {Diagnosis} diagnosis
  * @param {boolean} led
  */
-function verdict({ stuck, summary, findings }, led) {
+function diagnosisNotice({ stuck, summary, findings }, led) {
   const others = findings.slice(1).map(({ text }) => html`<p>${sentence(text)}</p>`);
   const tone = !led ? "bad" : stuck ? "warn" : findings.length ? "info" : "good";
   return notice(tone, sentence(summary), others.length > 0 && others);

@@ -20,7 +20,7 @@ const namedCritical = 5;
  * @param {import("../core/types").View} title
  */
 export function safetyCard({ running, safe_to_stop, reason, leaders, replicas, critical, critical_count }, title) {
-  const verdict = !running
+  const safetyBadge = !running
     ? badge("bad", "Down")
     : safe_to_stop
       ? badge("good", "Safe to stop")
@@ -28,7 +28,7 @@ export function safetyCard({ running, safe_to_stop, reason, leaders, replicas, c
   const named = critical.slice(0, namedCritical);
   const others = critical_count - named.length;
   return card(
-    { title, actions: verdict },
+    { title, actions: safetyBadge },
     html`
       <p>${sentence(reason)}</p>
       ${

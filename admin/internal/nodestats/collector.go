@@ -1,11 +1,11 @@
-// Package survey gathers the figures that live on one node only: the depths of
+// Package nodestats collects the statistics that live on one node only: the depths of
 // the queues that it leads, its clients, and the rates of both. Any node can
-// put a Question to all, and waits for none that has fallen silent.
+// put a Question to all, and does not wait for one that has stopped answering pings.
 //
 // Invariant: a queue is reported only by a leader that is in touch with a
 // majority of its replicas. Any other may have been replaced without knowing,
 // and its depth would be a guess.
-package survey
+package nodestats
 
 import (
 	"os"
@@ -30,7 +30,7 @@ import (
 // With time to spare, a list then comes within the 2 s that Flower allows.
 const maxSilence = 1500 * time.Millisecond
 
-// Clients is the node's AMQP edge.
+// Clients is the registry of the node's client connections.
 type Clients interface {
 	Totals() connstats.Totals
 	Exchanges() []connstats.Exchange
@@ -39,7 +39,7 @@ type Clients interface {
 	Incidents() *incident.Log
 }
 
-// Config names the parts of a node that a Surveyor reads.
+// Config names the parts of a node that a Collector reads.
 type Config struct {
 	Node      *cluster.Node
 	Router    *router.Router
@@ -50,8 +50,8 @@ type Config struct {
 	Version   string
 }
 
-// A Surveyor answers for its node, and asks the others.
-type Surveyor struct {
+// A Collector answers questions about its own node, and puts them to the others.
+type Collector struct {
 	Config
 	started time.Time
 
@@ -61,15 +61,15 @@ type Surveyor struct {
 	exchanges rate.Table[ExchangeName]
 	clients   rate.Table[clientKey]
 	depths    rate.Table[string] // of led, by vhost
-	led       *depthTally
-	losses    *lossTally
+	led       *depthTotals
+	losses    *lossTotals
 	// lastQueue is the newest queue of the last round. Later ones have counted from zero since then.
 	lastQueue atomic.Uint64
 }
 
 // New serves the peers' questions. Call it before the node starts, and then Run.
-func New(config Config) *Surveyor {
-	s := &Surveyor{Config: config, started: time.Now(), led: newDepthTally(), losses: newLossTally()}
+func New(config Config) *Collector {
+	s := &Collector{Config: config, started: time.Now(), led: newDepthTotals(), losses: newLossTotals()}
 	s.vhosts.Clock, s.depths.Clock, s.queues.Clock, s.exchanges.Clock = s.Node.Peers.Now, s.Node.Peers.Now, s.Node.Peers.Now, s.Node.Peers.Now
 	s.queues.Inherited = s.inherited
 	s.lastQueue.Store(noQueueIsNew)
@@ -78,7 +78,7 @@ func New(config Config) *Surveyor {
 }
 
 // Local answers a question for this node alone.
-func (s *Surveyor) Local(q Question) *Report {
+func (s *Collector) Local(q Question) *Report {
 	r, now := new(Report), time.Now()
 	if q.Status {
 		r.Status = s.status()
@@ -87,8 +87,8 @@ func (s *Surveyor) Local(q Question) *Report {
 		r.Queues = s.ledQueues(q, now)
 		for i := 0; i < len(r.Queues) && q.Lengths.Samples+q.Rates.Samples > 0; i++ {
 			queue := &r.Queues[i]
-			s.queues.Recall(queue.Facts.Queue, q.Lengths, queue.lengths())
-			s.queues.Recall(queue.Facts.Queue, q.Rates, queue.rates())
+			s.queues.FillPast(queue.Facts.Queue, q.Lengths, queue.lengths())
+			s.queues.FillPast(queue.Facts.Queue, q.Rates, queue.rates())
 		}
 	}
 	if q.Totals {
@@ -108,12 +108,12 @@ func (s *Surveyor) Local(q Question) *Report {
 
 func selects(filter *string, name string) bool { return filter == nil || *filter == name }
 
-func (s *Surveyor) inTouch(id cluster.NodeID) bool {
+func (s *Collector) reachable(id cluster.NodeID) bool {
 	peer := s.Node.Peers.Peer(id)
 	return peer.Alive || peer.Silent < maxSilence
 }
 
-func (s *Surveyor) status() Status {
+func (s *Collector) status() Status {
 	status := Status{
 		Version: s.Version, Uptime: time.Since(s.started), Resources: s.Alarms.Local(), Listeners: s.Listeners,
 		Processors: runtime.GOMAXPROCS(0), PID: os.Getpid(), Goroutines: runtime.NumGoroutine(),
@@ -124,7 +124,7 @@ func (s *Surveyor) status() Status {
 		status.OpenFiles, status.MaxFiles = uint64(open), limits.OpenFiles
 	}
 	for _, member := range s.Node.Members.List() {
-		if !s.inTouch(member.ID) {
+		if !s.reachable(member.ID) {
 			status.Unreachable = append(status.Unreachable, member.Name)
 		}
 	}
@@ -145,7 +145,7 @@ func HasMajority(q *router.Queue, up func(cluster.NodeID) bool) bool {
 	return 2*count > len(q.Replicas)
 }
 
-func (s *Surveyor) ledQueues(q Question, now time.Time) (queues []Queue) {
+func (s *Collector) ledQueues(q Question, now time.Time) (queues []Queue) {
 	view, ids := s.Router.View(), q.QueueIDs
 	if ids == nil {
 		for id := range s.Queues.Reports.Led() {
@@ -155,7 +155,7 @@ func (s *Surveyor) ledQueues(q Question, now time.Time) (queues []Queue) {
 	}
 	for _, id := range ids {
 		record := view.QueueByID(id)
-		if record == nil || !selects(q.Vhost, record.Vhost) || !HasMajority(record, s.inTouch) {
+		if record == nil || !selects(q.Vhost, record.Vhost) || !HasMajority(record, s.reachable) {
 			continue
 		}
 		if report, ok := s.Queues.Reports.Of(id); ok {
@@ -167,7 +167,7 @@ func (s *Surveyor) ledQueues(q Question, now time.Time) (queues []Queue) {
 	return queues
 }
 
-func (s *Surveyor) usedExchanges(q Question, now time.Time) (exchanges []Exchange) {
+func (s *Collector) usedExchanges(q Question, now time.Time) (exchanges []Exchange) {
 	view := s.Router.View()
 	for _, counted := range s.Clients.Exchanges() {
 		if !selects(q.Vhost, counted.Vhost) || !selects(q.Exchange, counted.Name) {
@@ -175,16 +175,16 @@ func (s *Surveyor) usedExchanges(q Question, now time.Time) (exchanges []Exchang
 		}
 		x := newExchange(counted)
 		s.exchanges.Measure(x.ExchangeName, now, x.meters())
-		s.exchanges.Recall(x.ExchangeName, q.Rates, x.meters())
-		if record, err := view.Exchange(x.Vhost, x.Name); err == nil && q.Strays {
-			x.Strays = record.Strays()
+		s.exchanges.FillPast(x.ExchangeName, q.Rates, x.meters())
+		if record, err := view.Exchange(x.Vhost, x.Name); err == nil && q.Unroutable {
+			x.Unroutable = record.Strays()
 		}
 		exchanges = append(exchanges, x)
 	}
 	return exchanges
 }
 
-func (s *Surveyor) totals(q Question, now time.Time) (Churn, map[string]*Totals) {
+func (s *Collector) totals(q Question, now time.Time) (Churn, map[string]*Totals) {
 	counted, totals := s.Clients.Totals(), map[string]*Totals{}
 	churn := newChurn(counted.Churn)
 	s.churn.Measure(struct{}{}, now, churn.meters())
@@ -207,16 +207,17 @@ func (s *Surveyor) totals(q Question, now time.Time) (Churn, map[string]*Totals)
 		}
 	}
 	for vhost, t := range totals {
-		s.vhosts.Recall(vhost, q.Rates, t.Traffic.meters())
-		s.depths.Recall(vhost, q.Lengths, []*rate.Meter{&t.Ready, &t.Unacked, &t.Delayed})
+		s.vhosts.FillPast(vhost, q.Rates, t.Traffic.meters())
+		s.depths.FillPast(vhost, q.Lengths, []*rate.Meter{&t.Ready, &t.Unacked, &t.Delayed})
 	}
 	return churn, totals
 }
 
-func (s *Surveyor) connections(q Question, now time.Time) (connections []Connection) {
+func (s *Collector) connections(q Question, now time.Time) (connections []Connection) {
 	for _, facts := range s.Clients.Connections(*q.Clients) {
 		if q.Consumed != nil {
-			if facts.Channels = consuming(facts.Channels, *q.Consumed); len(facts.Channels) == 0 {
+			facts.Channels = consuming(facts.Channels, *q.Consumed)
+			if len(facts.Channels) == 0 {
 				continue
 			}
 		}

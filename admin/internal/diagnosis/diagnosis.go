@@ -1,7 +1,7 @@
-// Package stuck says in plain sentences why a queue's messages are not moving.
+// Package diagnosis says in plain sentences why a queue's messages are not moving.
 //
 // It is pure: facts go in and findings come out. Where a silent node leaves a fact unknown, it draws no conclusion from it.
-package stuck
+package diagnosis
 
 import (
 	"fmt"
@@ -25,8 +25,8 @@ type Facts struct {
 	Flowing   bool
 	Consumers []Consumer
 	Alarms    []alarm.Alarm
-	// DeadEnd says that its dead-letter exchange does not exist.
-	DeadEnd bool
+	// NoDeadLetterExchange says that its dead-letter exchange does not exist.
+	NoDeadLetterExchange bool
 }
 
 // A Consumer is one of the queue's.
@@ -45,18 +45,18 @@ type Finding struct {
 	Text  string `json:"text"`
 }
 
-type examination struct {
+type checker struct {
 	Facts
 	findings []Finding
 }
 
-func (e *examination) find(cause string, stuck bool, text string) {
+func (e *checker) find(cause string, stuck bool, text string) {
 	e.findings = append(e.findings, Finding{cause, stuck, text})
 }
 
 // Diagnose returns the findings, worst first, and one sentence that stands for them.
 func Diagnose(f Facts) (findings []Finding, summary string) {
-	e := examination{Facts: f, findings: []Finding{}}
+	e := checker{Facts: f, findings: []Finding{}}
 	if f.Report == nil {
 		e.leadership()
 	} else {
@@ -65,7 +65,7 @@ func Diagnose(f Facts) (findings []Finding, summary string) {
 	}
 	e.alarms()
 	if f.Report != nil {
-		e.departures()
+		e.heldBack()
 	}
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(e.findings, func(a, b Finding) int { return rank[a.Stuck] - rank[b.Stuck] })
@@ -82,7 +82,7 @@ func Diagnose(f Facts) (findings []Finding, summary string) {
 	return e.findings, "The queue is empty."
 }
 
-func (e *examination) leadership() {
+func (e *checker) leadership() {
 	down := english.WordSeries(e.Down, "and") + " " + english.PluralWord(len(e.Down), "is", "are") + " down"
 	switch nodes := len(e.Up) + len(e.Down); {
 	case 2*len(e.Up) > nodes:
@@ -94,7 +94,7 @@ func (e *examination) leadership() {
 	}
 }
 
-func (e *examination) alarms() {
+func (e *checker) alarms() {
 	if len(e.Alarms) == 0 {
 		return
 	}
@@ -106,7 +106,7 @@ func (e *examination) alarms() {
 }
 
 // delivery looks at why ready messages have not gone to a consumer.
-func (e *examination) delivery() {
+func (e *checker) delivery() {
 	r, s, stream := e.Report, &e.Queue.Settings, e.Queue.Type == router.Stream
 	served := e.Consumers
 	if s.SingleActiveConsumer {
@@ -114,7 +114,8 @@ func (e *examination) delivery() {
 	}
 	var full, unread, held int
 	for _, k := range served {
-		if held += k.Unacked; k.AtPrefetch {
+		held += k.Unacked
+		if k.AtPrefetch {
 			full++
 		} else if k.Unwritten > 0 {
 			unread++
@@ -148,7 +149,7 @@ func (e *examination) delivery() {
 	}
 }
 
-func (e *examination) limits() {
+func (e *checker) limits() {
 	r, s := e.Report, &e.Queue.Settings
 	var limit string
 	switch {
@@ -156,7 +157,7 @@ func (e *examination) limits() {
 		return
 	case s.MaxLength != router.Unlimited && r.Ready >= uint64(s.MaxLength):
 		limit = english.Plural(int(s.MaxLength), "message", "")
-	case s.MaxLengthBytes != router.Unlimited && r.Ready > 0 && r.ReadyBytes+r.ReadyBytes/r.Ready > uint64(s.MaxLengthBytes): // no room for one of the mean size
+	case s.MaxLengthBytes != router.Unlimited && r.Ready > 0 && r.ReadyBytes+r.ReadyBytes/r.Ready > uint64(s.MaxLengthBytes): // one more of the mean size would not fit
 		limit = humanize.IBytes(uint64(s.MaxLengthBytes))
 	default:
 		return
@@ -168,10 +169,10 @@ func (e *examination) limits() {
 	e.find("full", s.Overflow != router.DropHead, "The queue is at its limit of "+limit+", so "+effect+".")
 }
 
-// departures looks at the messages that are not for consumers now.
-func (e *examination) departures() {
+// heldBack looks at the messages that are not for consumers now.
+func (e *checker) heldBack() {
 	r := e.Report
-	if e.DeadEnd {
+	if e.NoDeadLetterExchange {
 		e.find("dead_letter_exchange", false, fmt.Sprintf("Its dead-letter exchange '%s' does not exist, so dead letters are dropped.", e.Queue.Settings.DeadLetterExchange))
 	}
 	if r.Forwarding > 0 {

@@ -1,4 +1,4 @@
-package survey
+package nodestats
 
 import (
 	"context"
@@ -28,18 +28,18 @@ type Answer struct {
 // Answers has one for each member, in order of name.
 type Answers []Answer
 
-// Gather puts a question to all members at once.
-func (s *Surveyor) Gather(ctx context.Context, q Question) Answers {
+// Collect puts a question to all members at once.
+func (s *Collector) Collect(ctx context.Context, q Question) Answers {
 	members := s.Node.Members.List()
 	answers := make(Answers, len(members))
-	var asking sync.WaitGroup
+	var requests sync.WaitGroup
 	for i, member := range members {
-		asking.Go(func() {
+		requests.Go(func() {
 			report, err := s.ask(ctx, member.ID, q)
 			answers[i] = Answer{member, report, err}
 		})
 	}
-	asking.Wait()
+	requests.Wait()
 	return answers
 }
 
@@ -102,53 +102,53 @@ func (as Answers) Exchanges() map[ExchangeName]Exchange {
 	return sums
 }
 
-// A Lead is a queue's report, and the node that gave it.
-type Lead struct {
+// A LeaderReport is a queue's report, and the node that gave it.
+type LeaderReport struct {
 	*Queue
 	Node cluster.NodeID
 }
 
-// Leads holds the queues whose depth is known.
-type Leads map[router.QueueID]Lead
+// LeaderReports holds the queues whose depth is known.
+type LeaderReports map[router.QueueID]LeaderReport
 
-// take keeps the report of the latest term, in case a leader has yet to learn that it was replaced.
-func (leads Leads) take(answers Answers) {
+// merge keeps the report of the latest term, in case a leader has yet to learn that it was replaced.
+func (leaders LeaderReports) merge(answers Answers) {
 	for member, r := range answers.Reports() {
 		for i := range r.Queues {
 			q := &r.Queues[i]
-			if rival, ok := leads[q.Facts.Queue]; !ok || rival.Facts.Term < q.Facts.Term {
-				leads[q.Facts.Queue] = Lead{q, member.ID}
+			if other, ok := leaders[q.Facts.Queue]; !ok || other.Facts.Term < q.Facts.Term {
+				leaders[q.Facts.Queue] = LeaderReport{q, member.ID}
 			}
 		}
 	}
 }
 
-// GatherQueues is Gather, and finds the leaders of queues as well. For those that could have a
-// leader but are new or between two, it asks again until its patience is over.
-func (s *Surveyor) GatherQueues(ctx context.Context, q Question, queues []*router.Queue, patience time.Duration) (Answers, Leads) {
-	deadline, leads := time.Now().Add(patience), make(Leads, len(queues))
-	answers := s.Gather(ctx, q.about(queues))
-	leads.take(answers)
+// CollectQueues is Collect, and finds the leaders of queues as well. For those that have a
+// majority but are still electing a leader, it asks again until the timeout.
+func (s *Collector) CollectQueues(ctx context.Context, q Question, queues []*router.Queue, timeout time.Duration) (Answers, LeaderReports) {
+	deadline, leaders := time.Now().Add(timeout), make(LeaderReports, len(queues))
+	answers := s.Collect(ctx, q.forQueues(queues))
+	leaders.merge(answers)
 	queues = slices.Clone(queues)
 	for pause := leaderPoll; ; pause *= 2 {
 		view := s.Router.View()
 		queues = slices.DeleteFunc(queues, func(queue *router.Queue) bool {
-			_, known := leads[queue.ID]
+			_, known := leaders[queue.ID]
 			return known || view.Removed(queue.ID) || !HasMajority(queue, answers.Up)
 		})
 		if len(queues) == 0 || !time.Now().Before(deadline) {
-			return answers, leads
+			return answers, leaders
 		}
 		select {
 		case <-time.After(min(pause, time.Until(deadline))):
-			leads.take(s.Gather(ctx, Question{Vhost: q.Vhost, Lengths: q.Lengths, Rates: q.Rates}.about(queues)))
+			leaders.merge(s.Collect(ctx, Question{Vhost: q.Vhost, Lengths: q.Lengths, Rates: q.Rates}.forQueues(queues)))
 		case <-ctx.Done():
-			return answers, leads
+			return answers, leaders
 		}
 	}
 }
 
-func (q Question) about(queues []*router.Queue) Question {
+func (q Question) forQueues(queues []*router.Queue) Question {
 	q.Queues = len(queues) > 0
 	if len(queues) <= maxQueueIDs {
 		for _, queue := range queues {

@@ -1,4 +1,4 @@
-package survey
+package nodestats
 
 import (
 	"time"
@@ -8,34 +8,34 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// A depthTally adds up, for each vhost, the depths of the queues that this node leads. It is told
+// depthTotals adds up, for each vhost, the depths of the queues that this node leads. It is told
 // only of those that change. A queue that moves leaves one node's sum for another's, so the
-// cluster's past stays whole. It belongs to the sampler.
-type depthTally struct {
-	queues map[router.QueueID]share
+// sum over the cluster stays right. Only the sampling goroutine uses it.
+type depthTotals struct {
+	queues map[router.QueueID]queueDepths
 	vhosts map[string]depths
 }
 
 // depths are ready, unacked and delayed messages.
 type depths [3]uint64
 
-type share struct {
+type queueDepths struct {
 	vhost string
 	depths
 }
 
-func newDepthTally() *depthTally {
-	return &depthTally{map[router.QueueID]share{}, map[string]depths{}}
+func newDepthTotals() *depthTotals {
+	return &depthTotals{map[router.QueueID]queueDepths{}, map[string]depths{}}
 }
 
-func (t *depthTally) note(vhost string, r *quorum.Report) {
+func (t *depthTotals) update(vhost string, r *quorum.Report) {
 	t.forget(r.Queue)
-	t.queues[r.Queue] = share{vhost, depths{r.Ready, r.Unacked, r.Delayed}}
+	t.queues[r.Queue] = queueDepths{vhost, depths{r.Ready, r.Unacked, r.Delayed}}
 	sum := t.vhosts[vhost]
 	t.vhosts[vhost] = depths{sum[0] + r.Ready, sum[1] + r.Unacked, sum[2] + r.Delayed}
 }
 
-func (t *depthTally) forget(id router.QueueID) {
+func (t *depthTotals) forget(id router.QueueID) {
 	if old, known := t.queues[id]; known {
 		sum := t.vhosts[old.vhost]
 		t.vhosts[old.vhost] = depths{sum[0] - old.depths[0], sum[1] - old.depths[1], sum[2] - old.depths[2]}
@@ -43,7 +43,7 @@ func (t *depthTally) forget(id router.QueueID) {
 	}
 }
 
-func (t *depthTally) record(into *rate.Table[string], view *router.View, now time.Time) {
+func (t *depthTotals) record(into *rate.Table[string], view *router.View, now time.Time) {
 	for vhost, sum := range t.vhosts {
 		if sum == (depths{}) && !view.HasVhost(vhost) {
 			delete(t.vhosts, vhost)

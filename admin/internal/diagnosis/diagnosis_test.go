@@ -1,4 +1,4 @@
-package stuck
+package diagnosis
 
 import (
 	"strings"
@@ -39,7 +39,9 @@ func TestDiagnose(t *testing.T) {
 			f.Queue.Settings.MaxLength, f.Queue.Settings.Overflow = 1200, router.RejectPublish
 		}, "full!", "limit of 1,200 messages, so it refuses new ones"},
 		{func(f *Facts) { f.Flowing, f.Alarms = true, []alarm.Alarm{{Node: "n2", Resource: "disk"}} }, "alarm! backlog", "node 'n2' is low on disk"},
-		{func(f *Facts) { *f.Report, f.DeadEnd = quorum.Report{Delayed: 3, Retrying: 1, Forwarding: 1}, true }, "dead_letter_exchange forwarding waiting", "does not exist"},
+		{func(f *Facts) {
+			*f.Report, f.NoDeadLetterExchange = quorum.Report{Delayed: 3, Retrying: 1, Forwarding: 1}, true
+		}, "dead_letter_exchange forwarding waiting", "does not exist"},
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1"}, []string{"n2", "n3"} }, "no_majority!", "it needs 2 of its 3 nodes, and n2 and n3 are down."},
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1", "n2"}, []string{"n3"} }, "no_leader!", "no leader yet"},
 	} {

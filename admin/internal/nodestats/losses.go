@@ -1,4 +1,4 @@
-package survey
+package nodestats
 
 import (
 	"maps"
@@ -42,16 +42,16 @@ func LossesOf(r *quorum.Report) Losses {
 	return losses
 }
 
-// A lossTally adds up what queues lose while this node leads them. Unlike a sum
+// lossTotals adds up what queues lose while this node leads them. Unlike a sum
 // of the queues' own counts, it does not fall when one moves or is deleted.
-type lossTally struct {
+type lossTotals struct {
 	mu      sync.Mutex
 	total   Losses
 	counted map[router.QueueID]Losses
 }
 
-func newLossTally() *lossTally {
-	t := &lossTally{total: Losses{map[string]uint64{}, map[string]uint64{}}, counted: map[router.QueueID]Losses{}}
+func newLossTotals() *lossTotals {
+	t := &lossTotals{total: Losses{map[string]uint64{}, map[string]uint64{}}, counted: map[router.QueueID]Losses{}}
 	for _, reason := range deathReasons {
 		t.total.Dropped[reason], t.total.DeadLettered[reason] = 0, 0
 	}
@@ -61,12 +61,13 @@ func newLossTally() *lossTally {
 	return t
 }
 
-func (t *lossTally) note(r *quorum.Report, inherited bool) {
+func (t *lossTotals) update(r *quorum.Report, inherited bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := LossesOf(r)
 	before, known := t.counted[r.Queue]
-	if t.counted[r.Queue] = now; inherited && !known {
+	t.counted[r.Queue] = now
+	if inherited && !known {
 		return
 	}
 	for reason, n := range now.Dropped {
@@ -77,14 +78,14 @@ func (t *lossTally) note(r *quorum.Report, inherited bool) {
 	}
 }
 
-func (t *lossTally) forget(id router.QueueID) {
+func (t *lossTotals) forget(id router.QueueID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.counted, id)
 }
 
 // Losses returns what queues have lost while this node led them, as of the last sample. Every reason is present.
-func (s *Surveyor) Losses() Losses {
+func (s *Collector) Losses() Losses {
 	s.losses.mu.Lock()
 	defer s.losses.mu.Unlock()
 	return Losses{maps.Clone(s.losses.total.Dropped), maps.Clone(s.losses.total.DeadLettered)}

@@ -1,4 +1,4 @@
-package survey
+package nodestats
 
 import (
 	"context"
@@ -10,12 +10,12 @@ import (
 	"github.com/warrenmq/warren/session/connstats"
 )
 
-// noQueueIsNew stands for the last queue while the node may not have heard of all.
+// noQueueIsNew is the value of lastQueue while the node has no lease, and so may not know of every queue.
 const noQueueIsNew = math.MaxUint64
 
 // Run samples the node's counts until ctx ends. All nodes do so at the same moments of the
-// cluster's clock, without a word to each other, so their pasts add up when someone asks.
-func (s *Surveyor) Run(ctx context.Context) {
+// cluster's clock, with no coordination, so their samples can be added up.
+func (s *Collector) Run(ctx context.Context) {
 	for {
 		s.sample(time.Now())
 		now := s.Node.Peers.Now()
@@ -27,7 +27,7 @@ func (s *Surveyor) Run(ctx context.Context) {
 	}
 }
 
-func (s *Surveyor) sample(now time.Time) {
+func (s *Collector) sample(now time.Time) {
 	s.sampleQueues(now)
 
 	totals := s.Clients.Totals()
@@ -55,7 +55,7 @@ func (s *Surveyor) sample(now time.Time) {
 }
 
 // sampleQueues reads only the queues that have changed. An idle one costs a few look-ups.
-func (s *Surveyor) sampleQueues(now time.Time) {
+func (s *Collector) sampleQueues(now time.Time) {
 	lastQueue := uint64(noQueueIsNew)
 	if s.Node.Metadata.Leased() {
 		lastQueue = uint64(s.Router.View().LastQueueID())
@@ -68,8 +68,8 @@ func (s *Surveyor) sampleQueues(now time.Time) {
 		record := view.QueueByID(id)
 		if report, ok := s.Queues.Reports.Of(id); ok && record != nil {
 			s.queues.Record(id, now, version, new(newQueue(report)).meters())
-			s.losses.note(&report, s.inherited(id))
-			s.led.note(record.Vhost, &report)
+			s.losses.update(&report, s.inherited(id))
+			s.led.update(record.Vhost, &report)
 		}
 	}
 	for _, id := range s.queues.EndRound(now) {
@@ -82,4 +82,4 @@ func (s *Surveyor) sampleQueues(now time.Time) {
 
 // inherited reports whether a queue that this node sees for the first time may
 // have had another leader. Its counts are replicated, and so hold that one's too.
-func (s *Surveyor) inherited(id router.QueueID) bool { return uint64(id) <= s.lastQueue.Load() }
+func (s *Collector) inherited(id router.QueueID) bool { return uint64(id) <= s.lastQueue.Load() }

@@ -1,4 +1,4 @@
-package survey
+package nodestats
 
 import (
 	"context"
@@ -39,7 +39,7 @@ var (
 )
 
 // call runs f against a peer, and gives up as soon as that falls silent.
-func (s *Surveyor) call(ctx context.Context, id cluster.NodeID, f func(context.Context, reportpb.ReportsClient) error) error {
+func (s *Collector) call(ctx context.Context, id cluster.NodeID, f func(context.Context, reportpb.ReportsClient) error) error {
 	conn, err := s.Node.Peers.Conn(id)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func (s *Surveyor) call(ctx context.Context, id cluster.NodeID, f func(context.C
 	defer cancel()
 	done := make(chan error, 1)
 	go func() { done <- f(ctx, reportpb.NewReportsClient(conn)) }()
-	for s.inTouch(id) {
+	for s.reachable(id) {
 		select {
 		case err := <-done:
 			return err
@@ -60,7 +60,7 @@ func (s *Surveyor) call(ctx context.Context, id cluster.NodeID, f func(context.C
 	return errSilent
 }
 
-func (s *Surveyor) ask(ctx context.Context, id cluster.NodeID, q Question) (*Report, error) {
+func (s *Collector) ask(ctx context.Context, id cluster.NodeID, q Question) (*Report, error) {
 	if id == s.Node.ID() {
 		return s.Local(q), nil
 	}
@@ -74,7 +74,8 @@ func (s *Surveyor) ask(ctx context.Context, id cluster.NodeID, q Question) (*Rep
 		for err == nil {
 			var piece *reportpb.Piece
 			piece, err = pieces.Recv()
-			if data = append(data, piece.GetData()...); len(data) > maxReportBytes {
+			data = append(data, piece.GetData()...)
+			if len(data) > maxReportBytes {
 				return fmt.Errorf("the report is longer than %d bytes", maxReportBytes)
 			}
 		}
@@ -91,7 +92,7 @@ func (s *Surveyor) ask(ctx context.Context, id cluster.NodeID, q Question) (*Rep
 }
 
 // CloseConnections closes connections of one node with reply code 320. Those that are gone already are fine.
-func (s *Surveyor) CloseConnections(ctx context.Context, id cluster.NodeID, names []string, reason string) error {
+func (s *Collector) CloseConnections(ctx context.Context, id cluster.NodeID, names []string, reason string) error {
 	if id == s.Node.ID() {
 		s.closeLocal(names, reason)
 		return nil
@@ -106,7 +107,7 @@ func (s *Surveyor) CloseConnections(ctx context.Context, id cluster.NodeID, name
 	})
 }
 
-func (s *Surveyor) closeLocal(names []string, reason string) {
+func (s *Collector) closeLocal(names []string, reason string) {
 	for _, name := range names {
 		s.Clients.CloseConnection(name, reason)
 	}
@@ -114,7 +115,7 @@ func (s *Surveyor) closeLocal(names []string, reason string) {
 
 type server struct {
 	reportpb.UnimplementedReportsServer
-	s *Surveyor
+	s *Collector
 }
 
 func checkVersion(version uint32) error {

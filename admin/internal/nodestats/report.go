@@ -1,4 +1,4 @@
-package survey
+package nodestats
 
 import (
 	"net/netip"
@@ -16,7 +16,7 @@ import (
 type Question struct {
 	Status, Totals, Queues, Exchanges bool
 	Incidents                         bool
-	Strays                            bool // with Exchanges
+	Unroutable                        bool // with Exchanges
 	// Lengths and Rates ask for the past of depths, and of counts of messages.
 	Lengths, Rates rate.Window
 	// Clients asks for connections.
@@ -122,7 +122,7 @@ func (t *Traffic) meters() []*rate.Meter {
 	}
 }
 
-// A Queue is its leader's account of it.
+// A Queue is a leader's report of its queue, with rates.
 type Queue struct {
 	Facts                                    quorum.Report
 	Ready, Unacked, Delayed                  rate.Meter
@@ -141,7 +141,7 @@ func (q *Queue) meters() []*rate.Meter {
 	return []*rate.Meter{&q.Ready, &q.Unacked, &q.Delayed, &q.Published, &q.Delivered, &q.Redelivered, &q.Acked}
 }
 
-// lengths and rates are each meters with the other's left out.
+// lengths and rates are the depths and the counters among meters, each at its index there.
 func (q *Queue) lengths() []*rate.Meter { return q.meters()[:len(depths{})] }
 
 func (q *Queue) rates() []*rate.Meter {
@@ -157,7 +157,7 @@ type ExchangeName struct{ Vhost, Name string }
 type Exchange struct {
 	ExchangeName
 	In, Out, Dropped, Returned rate.Meter
-	Strays                     []router.Stray
+	Unroutable                 []router.Stray
 }
 
 func newExchange(x connstats.Exchange) Exchange {
