@@ -32,6 +32,10 @@ const (
 
 var errSilent = errors.New("the node is out of touch")
 
+// Nodes of two releases read each other's questions and reports during an upgrade. So, unlike the
+// decoders of what is stored, this one skips a field that it does not know, and leaves one that is
+// absent at zero. The keys are the Go fields' names: testdata/fields.txt pins them against renames.
+//
 // Names are any bytes, not always UTF-8, so strings travel as byte strings. The options are constant and valid.
 var (
 	encoding, _ = cbor.EncOptions{String: cbor.StringToByteString, Time: cbor.TimeUnixMicro}.EncMode()
