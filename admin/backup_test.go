@@ -1,0 +1,50 @@
+package admin_test
+
+import (
+	"testing"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/warrenmq/warren/broker"
+)
+
+func TestBackupKeepsBCCKeys(t *testing.T) {
+	guest := start(t, broker.Config{}).guest
+	guest.do("PUT /api/queues/%2F/original", `{"durable":true}`).is(201)
+	guest.do("POST /api/exchanges/%2F/amq.default/publish",
+		`{"routing_key":"original","payload":"hello","properties":{"headers":{"BCC":["hidden"]}}}`).is(200)
+	exported := guest.do("GET /api/queues/%2F/original/backup", "").is(200).body
+	var record struct {
+		BCC [][]byte `cbor:"10,keyasint"`
+	}
+	must(t, cbor.Unmarshal([]byte(exported), &record))
+	if len(record.BCC) != 1 || string(record.BCC[0]) != "hidden" {
+		t.Fatalf("key 10 holds %q", record.BCC)
+	}
+
+	guest.do("PUT /api/queues/%2F/restored", `{"durable":true,"arguments":{"x-dead-letter-exchange":""}}`).is(201)
+	guest.do("POST /api/queues/%2F/restored/backup", exported).is(204)
+	if again := guest.do("GET /api/queues/%2F/restored/backup", "").is(200).body; again != exported {
+		t.Errorf("exported %q, and after a restore %q", exported, again)
+	}
+
+	// A consumer does not see the key, but a dead letter is still routed by it.
+	guest.do("PUT /api/queues/%2F/hidden", `{"durable":true}`).is(201)
+	guest.do("POST /api/queues/%2F/restored/get", `{"count":1,"ackmode":"reject_requeue_false"}`).is(200).
+		has("0.payload", `"hello"`).has("0.properties.headers.BCC", "")
+	guest.await("GET /api/queues/%2F/hidden/messages", `"payload":"hello"`)
+}
+
+func TestImportRefusesAnUnknownKey(t *testing.T) {
+	guest := start(t, broker.Config{}).guest
+	guest.do("PUT /api/queues/%2F/q", `{"durable":true}`).is(201)
+	noProperties := []byte{0, 0}
+	known, err := cbor.Marshal(map[int]any{3: noProperties})
+	must(t, err)
+	unknown, err := cbor.Marshal(map[int]any{3: noProperties, 99: true})
+	must(t, err)
+
+	guest.do("POST /api/queues/%2F/q/backup", string(known)+string(unknown)).is(400).mentions("unknown field")
+	guest.do("POST /api/queues/%2F/q/backup", string(known)).is(204)
+	guest.do("GET /api/queues/%2F/q/messages", "").is(200).has("counts.ready", "1") // the refused request added nothing
+}
