@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum"
 )
 
@@ -20,6 +21,8 @@ type node struct {
 	Type         string `json:"type"`
 	Running      bool   `json:"running"`
 	BeingDrained bool   `json:"being_drained"`
+	// HighestFeatureLevel comes from the metadata, so a node that is down has the one that it last reported.
+	HighestFeatureLevel cluster.FeatureLevel `json:"highest_feature_level"`
 	// Error says why a node that is not running gave no answer.
 	Error string `json:"error,omitempty"`
 
@@ -59,7 +62,7 @@ func (h nodeHandlers) describe(c *call) (nodes []node) {
 	for _, a := range answers {
 		n := node{
 			Name: a.Member.Name, ID: a.Member.ID.String(), Type: "disc", Running: a.Err == nil, BeingDrained: h.nodes.Drained(a.Member.ID),
-			PID: "0", MaxGoroutines: math.MaxInt32, RatesMode: "basic", EnabledPlugins: builtIn, Partitions: []string{},
+			HighestFeatureLevel: a.Member.Level, PID: "0", MaxGoroutines: math.MaxInt32, RatesMode: "basic", EnabledPlugins: builtIn, Partitions: []string{},
 		}
 		if a.Err != nil {
 			n.Error = a.Err.Error()

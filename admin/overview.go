@@ -24,12 +24,13 @@ type overviewHandlers struct {
 const clusterNameParameter = "cluster_name"
 
 type overview struct {
-	ClusterName       string `json:"cluster_name"`
-	Node              string `json:"node"`
-	ProductName       string `json:"product_name"`
-	ProductVersion    string `json:"product_version"`
-	RabbitMQVersion   string `json:"rabbitmq_version"`
-	ManagementVersion string `json:"management_version"`
+	ClusterName       string               `json:"cluster_name"`
+	Node              string               `json:"node"`
+	ProductName       string               `json:"product_name"`
+	ProductVersion    string               `json:"product_version"`
+	RabbitMQVersion   string               `json:"rabbitmq_version"`
+	ManagementVersion string               `json:"management_version"`
+	FeatureLevel      cluster.FeatureLevel `json:"feature_level"`
 	// rabbitmqadmin cannot do without these three.
 	ErlangVersion     string `json:"erlang_version"`
 	ErlangFullVersion string `json:"erlang_full_version"`
@@ -86,7 +87,7 @@ func count[T any](items iter.Seq[T]) (n uint64) {
 func (h overviewHandlers) get(c *call) error {
 	o := overview{
 		ClusterName: h.clusterName(), Node: h.node.Name(), ProductName: "Warren", ProductVersion: h.version,
-		RabbitMQVersion: compat.RabbitMQVersion, ManagementVersion: compat.RabbitMQVersion,
+		RabbitMQVersion: compat.RabbitMQVersion, ManagementVersion: compat.RabbitMQVersion, FeatureLevel: h.node.Features.Level(),
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
 	}
 	monitors := c.user.Is(auth.Monitoring)

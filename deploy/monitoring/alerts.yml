@@ -66,6 +66,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} found damage in its {{ $labels.part }}. Check its disk."
 
+      # The upgraded nodes raise this, so it fires even if the node that is behind is down.
+      - alert: WarrenUpgradeUnfinished
+        expr: max without (instance, pod) (warren_node_feature_level) > max without (instance, pod) (warren_cluster_feature_level)
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "Some nodes have known feature level {{ $value }} for a day, but not all. warren ctl cluster_status names those to upgrade."
+
       - alert: WarrenMessagesDropped
         expr: >-
           increase(warren_messages_dropped_total{reason!~"purged|duplicate|expired|rejected"}[10m]) > 0

@@ -40,3 +40,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: At this rate the disk of a is full within four hours.}
+
+  - name: an upgrade is reported once, from a day after it began until it is finished
+    interval: 1m
+    input_series:
+      - {series: 'warren_node_feature_level{job="mq", instance="a"}', values: 1x59 2x1800}
+      - {series: 'warren_node_feature_level{job="mq", instance="b"}', values: 1x69 2x1790}
+      - {series: 'warren_node_feature_level{job="mq", instance="c"}', values: 1x1679 2x180}
+      - {series: 'warren_cluster_feature_level{job="mq", instance="a"}', values: 1x1679 2x180}
+      - {series: 'warren_cluster_feature_level{job="mq", instance="b"}', values: 1x1679 2x180}
+      - {series: 'warren_cluster_feature_level{job="mq", instance="c"}', values: 1x1679 2x180}
+    alert_rule_test:
+      - {alertname: WarrenUpgradeUnfinished, eval_time: 24h}
+      - alertname: WarrenUpgradeUnfinished
+        eval_time: 26h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: mq}
+            exp_annotations:
+              summary: Some nodes have known feature level 2 for a day, but not all. warren ctl cluster_status names those to upgrade.
+      - {alertname: WarrenUpgradeUnfinished, eval_time: 29h}

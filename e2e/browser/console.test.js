@@ -3,4 +3,5 @@ import "./scenarios/messages.js";
 import "./scenarios/diagnoses.js";
 import "./scenarios/managing.js";
 import "./scenarios/safety.js";
+import "./scenarios/upgrade.js";
 import "./scenarios/failure.js";

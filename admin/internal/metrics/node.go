@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/session/connstats"
 )
@@ -62,6 +63,8 @@ func (s *scrape) process(status *nodestats.Status) {
 	s.gauge("rabbitmq_unreachable_cluster_peers_count", "Members that this node does not hear.", float64(len(status.Unreachable)))
 	s.flag("warren_leased", "1 while this node is in touch with a majority, and so may route.", node.Metadata.Leased())
 	s.flag("warren_metadata_leader", "1 on the node that leads the metadata.", node.Metadata.Leading())
+	s.gauge("warren_cluster_feature_level", "The feature level that the cluster has committed.", float64(node.Features.Level()))
+	s.gauge("warren_node_feature_level", "The highest feature level that this node's release knows.", float64(cluster.HighestFeatureLevel))
 }
 
 func (s *scrape) clients(t *connstats.Totals) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
@@ -118,9 +119,12 @@ func status(c *call) error {
 			Alarms         []alarm               `json:"alarms"`
 			Listeners      []management.Listener `json:"listeners"`
 			Totals         map[string]int64      `json:"totals"`
+			FeatureLevel   int64                 `json:"feature_level"`
+			HighestLevel   int64                 `json:"highest_feature_level"`
 		}{
 			node.Name, overview.ProductName, overview.ProductVersion, node.PID, node.UptimeMillis / 1000, node.Drained,
 			node.MemoryUsed, node.MemoryLimit, node.DiskFree, node.DiskFreeLimit, alarms(node), overview.Listeners, overview.ObjectTotals,
+			overview.FeatureLevel, node.HighestFeatureLevel,
 		})
 	}
 	c.say("Status of node %s ...", node.Name)
@@ -129,6 +133,7 @@ func status(c *call) error {
 		{"Node name:", node.Name},
 		{"Cluster name:", overview.ClusterName},
 		{"Version:", overview.ProductName + " " + overview.ProductVersion},
+		{"Feature level:", fmt.Sprintf("%d in the cluster; this node knows up to %d", overview.FeatureLevel, node.HighestFeatureLevel)},
 		{"State:", state(node)},
 		{"OS PID:", cell(node.PID)},
 		{"Uptime:", uptime(node)},
@@ -158,22 +163,39 @@ func clusterStatus(c *call) error {
 	}
 	c.say("Cluster status of node %s ...", overview.Node)
 	c.say("Cluster name: %s", overview.ClusterName)
+	c.say("Feature level: %d", overview.FeatureLevel)
 	var rows []object
 	for _, n := range nodes {
-		row := object{"node": management.JSON(n.Name), "state": management.JSON(state(n))}
+		row := object{"node": management.JSON(n.Name), "state": management.JSON(state(n)), "highest_feature_level": management.JSON(n.HighestFeatureLevel)}
 		if n.Running {
 			row["uptime"], row["memory"] = management.JSON(uptime(n)), management.JSON(memory(n))
 			row["free_disk"], row["alarms"] = management.JSON(humanize.IBytes(n.DiskFree)), management.JSON(alarmText(n))
 		}
 		rows = append(rows, row)
 	}
-	return c.table([]string{"node", "state", "uptime", "memory", "free_disk", "alarms"}, rows)
+	if err := c.table([]string{"node", "state", "uptime", "memory", "free_disk", "alarms", "highest_feature_level"}, rows); err != nil {
+		return err
+	}
+	if behind, newest := nodesBehind(nodes); len(behind) > 0 {
+		c.say("An upgrade is unfinished. The cluster takes feature level %d once you upgrade %s.", newest, english.WordSeries(behind, "and"))
+	}
+	return nil
 }
 
-// printClusterJSON has the fields that scripts read from rabbitmqctl's.
+// nodesBehind names the nodes that do not know the newest feature level of any member.
+func nodesBehind(nodes []management.Node) (behind []string, newest int64) {
+	for _, n := range nodes {
+		newest = max(newest, n.HighestFeatureLevel)
+	}
+	return names(nodes, func(n management.Node) bool { return n.HighestFeatureLevel < newest }), newest
+}
+
+// printClusterJSON has the fields that scripts read from rabbitmqctl's, and the feature levels.
 func printClusterJSON(c *call, overview management.Overview, nodes []management.Node) error {
 	maintenance, listeners := map[string]string{}, map[string][]management.Listener{}
+	levels := map[string]int64{}
 	for _, n := range nodes {
+		levels[n.Name] = n.HighestFeatureLevel
 		maintenance[n.Name] = "not under maintenance"
 		if n.Drained {
 			maintenance[n.Name] = "under maintenance"
@@ -189,8 +211,13 @@ func printClusterJSON(c *call, overview management.Overview, nodes []management.
 		Maintenance map[string]string                `json:"maintenance_status"`
 		Alarms      []alarm                          `json:"alarms"`
 		Listeners   map[string][]management.Listener `json:"listeners"`
-		Partitions  struct{}                         `json:"partitions"` // a minority never goes its own way
-	}{overview.ClusterName, names(nodes, isAny), names(nodes, isRunning), maintenance, alarms(nodes...), listeners, struct{}{}})
+		Partitions  struct{}                         `json:"partitions"` // a minority never serves clients
+		Level       int64                            `json:"feature_level"`
+		NodeLevels  map[string]int64                 `json:"highest_feature_levels"`
+	}{
+		overview.ClusterName, names(nodes, isAny), names(nodes, isRunning), maintenance, alarms(nodes...), listeners, struct{}{},
+		overview.FeatureLevel, levels,
+	})
 }
 
 func state(n management.Node) string {

@@ -52,6 +52,7 @@ type Overview struct {
 	ClusterName    string           `json:"cluster_name"`
 	ProductName    string           `json:"product_name"`
 	ProductVersion string           `json:"product_version"`
+	FeatureLevel   int64            `json:"feature_level"` // 0 from RabbitMQ
 	Listeners      []Listener       `json:"listeners"`
 	ObjectTotals   map[string]int64 `json:"object_totals"`
 }
@@ -77,6 +78,8 @@ type Node struct {
 	DiskFree      uint64          `json:"disk_free"`
 	DiskFreeLimit uint64          `json:"disk_free_limit"`
 	DiskAlarm     bool            `json:"disk_free_alarm"`
+	// HighestFeatureLevel is known of a node that is down too.
+	HighestFeatureLevel int64 `json:"highest_feature_level"`
 }
 
 // Alarms names the resources that the node is short of.

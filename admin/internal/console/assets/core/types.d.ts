@@ -49,6 +49,7 @@ export interface Overview {
   cluster_name: string;
   node: string;
   product_version: string;
+  feature_level: number;
   message_stats: Stats;
   queue_totals: Depth & { queues_unknown?: number };
   object_totals: Record<"connections" | "channels" | "consumers" | "queues" | "exchanges", number>;
@@ -266,6 +267,7 @@ export interface ClusterNode {
   id: string;
   running: boolean;
   being_drained: boolean;
+  highest_feature_level: number;
   error?: string;
   product_version?: string;
   uptime_seconds?: number;

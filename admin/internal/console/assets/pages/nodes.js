@@ -1,4 +1,4 @@
-/** @import { ClusterNode, NodeSafety } from "../core/types" */
+/** @import { ClusterNode, NodeSafety, Overview } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Column } from "../ui/table.js" */
 import { html } from "../third_party/preact.min.js";
@@ -56,7 +56,27 @@ const operate = ({ label, title, effect, path, done }) =>
       }),
   });
 
+/**
+ * Names the nodes that do not know the newest feature level of any member. It is null if all do.
+ * @param {ClusterNode[]} nodes
+ */
+export function unfinishedUpgrade(nodes) {
+  const newest = Math.max(...nodes.map((node) => node.highest_feature_level));
+  const behind = nodes.filter((node) => node.highest_feature_level < newest).map((node) => quote(node.name));
+  if (!behind.length) return null;
+  return {
+    headline: "An upgrade is unfinished.",
+    detail: `The cluster takes feature level ${newest} once you upgrade ${new Intl.ListFormat("en").format(behind)}.`,
+  };
+}
+
 export function Nodes() {
+  /** @type {Polled<Pick<Overview, "feature_level">>} */
+  const cluster = usePoll("overview?columns=feature_level");
+  // The list's own answer has only the nodes that match the search.
+  /** @type {Polled<ClusterNode[]>} */
+  const members = usePoll("nodes");
+  const upgrade = unfinishedUpgrade(members.data ?? []);
   /** @type {Column<ClusterNode>[]} */
   const listed = [
     ...Object.values(nodeColumns),
@@ -64,6 +84,13 @@ export function Nodes() {
     { label: "Open files", sort: "fd_used", number: true, minor: true, cell: (node) => count(node.fd_used) },
     { label: "Up for", sort: "uptime_seconds", number: true, minor: true, cell: uptime },
     { label: "Version", sort: "product_version", minor: true, cell: (node) => node.product_version ?? unknown },
+    {
+      label: "Feature level",
+      sort: "highest_feature_level",
+      number: true,
+      minor: true,
+      cell: (node) => count(node.highest_feature_level),
+    },
   ];
   const rebalance = operate({
     label: "Rebalance",
@@ -74,7 +101,12 @@ export function Nodes() {
     done: "Rebalancing has begun.",
   });
   const list = useList({ path: "nodes", noun: "nodes", none: empty("server", "No nodes"), columns: listed });
-  return [pageHead({ title: "Nodes", actions: rebalance }), list];
+  const about = cluster.data && `The cluster is at feature level ${cluster.data.feature_level}`;
+  return [
+    pageHead({ title: "Nodes", about, actions: rebalance }),
+    upgrade && notice("warn", upgrade.headline, upgrade.detail),
+    list,
+  ];
 }
 
 /** @param {ClusterNode} node */
@@ -145,6 +177,7 @@ export function NodePage({ name }) {
         facts([
           ["ID", code(node.id)],
           ["Version", node.product_version],
+          ["Highest feature level", count(node.highest_feature_level)],
           ["Process", node.running && node.os_pid],
           ["Processors", node.running && count(node.processors)],
           ["Memory alarm", node.running && `above ${bytes(node.mem_limit)}`],

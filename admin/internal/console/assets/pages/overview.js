@@ -10,7 +10,7 @@ import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { card, columns, empty, figures, icon, loaded, pageHead, sentence, toneIcon } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { code, name } from "../ui/text.js";
-import { nodeColumns } from "./nodes.js";
+import { nodeColumns, unfinishedUpgrade } from "./nodes.js";
 import { queueColumns } from "./queues.js";
 import { explanationOf } from "./unroutable.js";
 
@@ -77,6 +77,7 @@ function Attention({ queues, nodes, unknown }) {
     event && Date.now() - event.last_at < recent;
   const refusals = errors.data.filter(isRecent);
   const refused = refusals.reduce((sum, refusal) => sum + refusal.count, 0);
+  const upgrade = unfinishedUpgrade(nodes);
   const troubles = [
     unknown &&
       trouble(
@@ -95,6 +96,7 @@ function Attention({ queues, nodes, unknown }) {
           "Publishers are blocked.",
         ),
       ),
+    upgrade && trouble("warn", href("nodes"), upgrade.headline, upgrade.detail),
     ...queues
       .flatMap((q) =>
         q.diagnosis?.stuck && q.state === "running"
