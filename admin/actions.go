@@ -60,7 +60,8 @@ func (h messageHandlers) startAction(c *call) error {
 		if err != nil {
 			return err
 		}
-		h.logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(), "verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.logAttr())
+		h.logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(),
+			"verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.logAttr())
 		return sendAs(c, http.StatusAccepted, struct {
 			Number  uint64 `json:"number"`
 			Partial bool   `json:"partial"`

@@ -24,7 +24,9 @@ func (s clusterStats) collect(c *call, q nodestats.Question) nodestats.Answers {
 }
 
 // collectQueues is collect within the path's vhost. It also waits up to timeout for the leaders of some queues.
-func (s clusterStats) collectQueues(c *call, q nodestats.Question, timeout time.Duration, queues ...*router.Queue) (nodestats.Answers, nodestats.LeaderReports) {
+func (s clusterStats) collectQueues(
+	c *call, q nodestats.Question, timeout time.Duration, queues ...*router.Queue,
+) (nodestats.Answers, nodestats.LeaderReports) {
 	q.Vhost = c.param("vhost")
 	answers, leaders := s.collector.CollectQueues(c.ctx, q, queues, timeout)
 	reportMissingNodes(c, answers)

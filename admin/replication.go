@@ -87,7 +87,8 @@ func (r *replication) healthy() bool {
 }
 
 func (h replicationHandlers) describe(c *call, items []*replication) {
-	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, each(items, func(r *replication) *router.Queue { return r.record })...)
+	records := each(items, func(r *replication) *router.Queue { return r.record })
+	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, records...)
 	for _, r := range items {
 		r.State, r.Replicas = stateOf(r.record, answers, leaders), replicasOf(r.record, answers, leaders)
 		r.Spare = -(len(r.Replicas)/2 + 1)

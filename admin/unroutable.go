@@ -53,7 +53,8 @@ func (h routingHandlers) collectUnroutable(c *call, exchange *string) (list []*u
 		if count, all := split(x.Dropped.Plus(x.Returned)); count > 0 && c.may(contentsScope, name.Vhost) {
 			latest := append([]unroutableSample{}, samples[name]...)
 			slices.SortStableFunc(latest, func(a, b unroutableSample) int { return cmp.Compare(b.LastAt, a.LastAt) })
-			list = append(list, &unroutable{name.Vhost, name.Name, count, all.Rate, x.Dropped.Count, x.Returned.Count, latest[:min(len(latest), maxUnroutableSamples)]})
+			latest = latest[:min(len(latest), maxUnroutableSamples)]
+			list = append(list, &unroutable{name.Vhost, name.Name, count, all.Rate, x.Dropped.Count, x.Returned.Count, latest})
 		}
 	}
 	return list
