@@ -32,7 +32,8 @@ func (f *Folder) Disk() disk.FS { return f.folder.Disk() }
 // Established reports whether the node has a cluster. Before Start, that means that it has run before.
 func (f *Folder) Established() bool { return f.folder.Identity().Cluster != 0 }
 
-// scrub repairs, from memory, the files that are otherwise read only at the next start.
+// scrub finds damage in files that might otherwise not be read before the next start. The identity is
+// written again from memory; damaged metadata fails the node.
 func (n *Node) scrub() {
 	ticker := time.NewTicker(scrubInterval)
 	defer ticker.Stop()

@@ -264,8 +264,8 @@ func (n *Node) Close() error {
 	return n.closeErr
 }
 
-// Failed receives, once, why the node cannot go on: a write has failed, it has been replaced, or its
-// release is too old for the cluster or its metadata.
+// Failed receives, once, why the node cannot go on: a write has failed, its metadata is damaged, it has
+// been replaced, or its release is too old for the cluster or its metadata.
 func (n *Node) Failed() <-chan error { return n.failed }
 
 func (n *Node) fail(err error) { n.failOnce.Do(func() { n.failed <- err }) }

@@ -67,6 +67,19 @@ func (d dataFolder) garbleText(text []byte, length int) {
 	d.garble(path, offset, length)
 }
 
+// garbleMetadata flips a bit in every copy of a text in raft.db, since Bolt's free pages hold old ones. It
+// spares Bolt's own structure, where damage can make Bolt loop until the memory is used up.
+func (d dataFolder) garbleMetadata(text string) {
+	path := filepath.Join(d.dir, "metadata", "raft.db")
+	data := d.read(path)
+	d.e.True(bytes.Contains(data, []byte(text)), "the metadata does not hold %q", text)
+	for offset := range data {
+		if bytes.HasPrefix(data[offset:], []byte(text)) {
+			d.garble(path, offset, 1)
+		}
+	}
+}
+
 // What a node logs about damage.
 const (
 	foundInLog   = "found damage in the log"
@@ -106,9 +119,8 @@ func TestDamageOnALeaderLosesNothing(t *testing.T) {
 		"a missing segment": {bulk, func(d dataFolder, _ *flow) {
 			d.e.Must(os.Remove(d.segments()[0]))
 		}, []string{lostRecords, replacedCopy}},
-		"garbled metadata": {kib, func(d dataFolder, _ *flow) {
-			path := filepath.Join(d.dir, "metadata", "raft.db")
-			d.garble(path, kib, len(d.read(path))-kib)
+		"a flipped bit in the metadata's vote": {kib, func(d dataFolder, _ *flow) {
+			d.garbleMetadata("CurrentTerm")
 		}, []string{refetchedMetadata}},
 		"metadata that has lost its pages": {kib, func(d dataFolder, _ *flow) {
 			d.e.Must(os.Truncate(filepath.Join(d.dir, "metadata", "raft.db"), 8*kib))
@@ -137,6 +149,30 @@ func TestDamageOnALeaderLosesNothing(t *testing.T) {
 			e.True(!strings.Contains(c.Nodes[2].Stderr(), "damage"), "the damage has spread")
 		})
 	}
+}
+
+func TestANodeThatMeetsDamagedMetadataStopsAndIsRefilledAfterARestart(t *testing.T) {
+	t.Parallel()
+	e, c := own(t)
+	damaged, ch := c.Nodes[2], e.Chan(0)
+	q := ch.Queue(nil)
+	ch.Pub("", q, "one")
+
+	// Each write reads the record that holds the term, and each declaration makes one.
+	dataFolder{e, damaged.DataDir}.garbleMetadata("CurrentTerm")
+	for i := 0; i < 10 && damaged.Running(); i++ {
+		ch.Queue(nil)
+	}
+	e.Equal("the exit status", damaged.Wait(), 1)
+	log := damaged.Stderr()
+	e.True(strings.Contains(log, "it will fetch the metadata again") && !strings.Contains(log, "panic"), "the node has not failed cleanly")
+
+	damaged.Start()
+	damaged.AwaitOutput(refetchedMetadata)
+	c.Nodes[0].Kill()
+	ch = e.Chan(2)
+	ch.Queue(nil) // which needs the damaged node's vote in the metadata
+	ch.Holds(q, "one")
 }
 
 // Only nodes 0 and 1 have the second message. With node 0's log gone and node 1 down, node 2 must not lead.
@@ -218,7 +254,7 @@ func TestANodeStartsOnWhatAPowerCutLeaves(t *testing.T) {
 	d.garble(head, len(bytes.TrimRight(d.read(head), "\x00")), 3*kib)
 	for _, name := range []string{
 		"log/0000000000000002.log", "log/0000000000000003.spare", "identity.json", "identity.json.new",
-		"peers.json", "reserve", "metadata/raft.db.new", "metadata/raft.snapshot.new", "metadata/raft.mark",
+		"peers.json", "reserve", "metadata/raft.snapshot.new", "metadata/raft.mark",
 	} {
 		e.Must(os.WriteFile(filepath.Join(n.DataDir, name), nil, 0o600))
 	}

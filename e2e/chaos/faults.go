@@ -19,7 +19,8 @@ func (r *round) inflict(faults []schedule.Fault) {
 	var now time.Duration
 	for _, step := range schedule.Steps(faults) {
 		time.Sleep(step.At - now)
-		if now = step.At; len(r.violations) > 0 {
+		now = step.At
+		if len(r.violations) > 0 {
 			r.Fatalf("the remaining faults were left out")
 		}
 		if f := step.Fault; step.Undo {
@@ -106,7 +107,8 @@ func (r *round) hurtNodes(f *schedule.Fault, random *rand.Rand) (undo func()) {
 func (r *round) killMany(numbers []int, random *rand.Rand) (undo func()) {
 	staggered := random.IntN(2) == 0
 	for _, number := range numbers {
-		if r.nodes[number].signal(syscall.SIGKILL); staggered {
+		r.nodes[number].signal(syscall.SIGKILL)
+		if staggered {
 			r.clients.Surge()
 			time.Sleep(upTo(random, 300*time.Millisecond))
 		}

@@ -80,7 +80,8 @@ func (n *node) kill() {
 
 // signal stops or freezes the node. It must be far enough into its start to handle a signal.
 func (n *node) signal(s syscall.Signal) {
-	if n.serving = false; s == syscall.SIGTERM {
+	n.serving = false
+	if s == syscall.SIGTERM {
 		n.Await("it is healthy", n.Healthy)
 	}
 	n.Signal(s)

@@ -143,6 +143,7 @@ func (g *Group) Start(founders []Member) error {
 		FSM:      g.machine,
 		Storage:  g.store,
 		Changed:  g.wakeLoop,
+		Halted:   g.halted,
 	})
 	if err != nil {
 		// Raft does not pass on why a snapshot was refused.
@@ -154,6 +155,13 @@ func (g *Group) Start(founders []Member) error {
 	g.tasks.Go(g.takeSnapshots)
 	g.wakeLoop()
 	return nil
+}
+
+// halted fails the node when its replica has left the group. It also ends the loop, which grants and renews leases.
+func (g *Group) halted(cause error) {
+	g.config.Fail(fmt.Errorf("the metadata's replica cannot go on: %w", cause))
+	g.cancel()
+	g.progress.Notify()
 }
 
 // Close leaves the group and fails all that waits on it. It must not overlap Start.

@@ -151,7 +151,11 @@ func (l *leader) act() (next time.Duration) {
 
 // expellable reports whether only its lease keeps a node a member.
 func (l *leader) expellable(id mesh.NodeID) bool {
-	return l.expelling[id] && !slices.Contains(l.store.voters(), id)
+	if !l.expelling[id] {
+		return false
+	}
+	voters := l.store.voters() // none after a failed read
+	return len(voters) > 0 && !slices.Contains(voters, id)
 }
 
 // submitWaiting puts all that waits into one entry, as an entry costs every node a write and its syncs.

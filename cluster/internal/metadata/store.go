@@ -20,7 +20,7 @@ const (
 )
 
 // A store is the group's host.Storage: the files, the leader's lazy writes, and what the leases need to know
-// of Raft's state. A failed write stops the node.
+// of Raft's state. A failed write stops the node, and so does damage.
 type store struct {
 	lazyLog
 	raft.StableStore
@@ -52,7 +52,7 @@ func openStore(config Config) (*store, error) {
 	if err != nil {
 		return nil, errors.Join(err, files.Close())
 	}
-	s := &store{lazyLog: lazyLog{LogStore: files}, StableStore: files, SnapshotStore: files, files: files, rebuilt: files.Rebuilt()}
+	s := &store{lazyLog: lazyLog{LogStore: files}, StableStore: files, SnapshotStore: files, files: files, rebuilt: files.Rebuilt}
 	s.term.Store(term)
 	return s, nil
 }
@@ -62,11 +62,16 @@ func (s *store) close() error {
 	return s.files.Close()
 }
 
-// Scrub checks the metadata's files, and writes them again if they are damaged.
+// Scrub checks the metadata's files, and fails the node if they are damaged.
 func (g *Group) Scrub() error { return g.store.files.Scrub() }
 
-// Damaged counts the times that the metadata's files were found damaged or missing.
-func (g *Group) Damaged() uint64 { return g.store.files.Damaged() }
+// Damaged is 1 if the metadata's files were found damaged or missing at the start, and otherwise 0.
+func (g *Group) Damaged() uint64 {
+	if g.store.files.Damaged {
+		return 1
+	}
+	return 0
+}
 
 func (s *store) Set(key, value []byte) error {
 	return s.write(func() error { return s.files.Set(key, value) })
@@ -100,7 +105,11 @@ func (s *store) forgetVoters() {
 }
 
 // voters returns the voters of the latest configuration, committed or not, which is the one that elections use.
+// It returns none once the files have failed, so that no lease is granted.
 func (s *store) voters() []mesh.NodeID {
+	if s.files.Err() != nil {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.knownVoters == nil {

@@ -1,11 +1,18 @@
 package boltstore
 
 import (
-	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
-	"os"
+	"log/slog"
 	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/warrenmq/warren/internal/disk"
 )
@@ -13,233 +20,190 @@ import (
 const (
 	databaseFile = "raft.db"
 	snapshotFile = "raft.snapshot"
-	// markFile is the high-water mark: the sequence of a write that was synced. Without it, a database
-	// that has gone back a transaction would pass, short of a vote or an entry. It is never synced itself,
-	// so after a power cut it may be behind, torn or absent, but it is never ahead.
-	markFile  = "raft.mark"
-	markBytes = disk.ChecksumBytes + 8 + 8 // with the parity
-
+	markFile     = "raft.mark"
+	// noticeFile says that a running node found damage. The check at the start could miss that, as it only
+	// reads: Bolt's list of free pages, for one, is used only by writes.
+	noticeFile    = "damage-found"
 	damagedSuffix = ".damaged"
+
+	lockTimeout = 2 * time.Second
+	pageBytes   = 4096 // Bolt would take the system's page size, which is 64 KiB on some
 )
 
-// files are a store's folder. They are not safe for concurrent use.
-type files struct {
-	dir  string
-	disk *disk.Reserve
+var errClosed = errors.New("the metadata store is closed")
 
-	// Both are nil while the files are closed.
-	db   *database
-	mark disk.File
-	// size is the database's after the last write. Bolt never makes it smaller.
-	size int64
+// Config is what a Store needs of its node.
+type Config struct {
+	Dir         string
+	Disk        *disk.Reserve // must lead to the operating system's files, since Bolt opens its own
+	Incarnation uint64
+	Member      bool        // the node has a cluster, so a missing store is a lost one
+	Alone       bool        // no other node has a copy of the metadata
+	Fail        func(error) // is told of a failed write, or of damage after Open; must not block
+	Logger      *slog.Logger
 }
 
-func (f *files) path(name string) string { return filepath.Join(f.dir, name) }
+func (s *Store) path(name string) string { return filepath.Join(s.config.Dir, name) }
 
-// readFile takes a file that is missing, or that the device cannot read, for damaged.
-func (f *files) readFile(name string) ([]byte, error) {
-	data, err := disk.ReadFile(f.disk, f.path(name))
-	if errors.Is(err, fs.ErrNotExist) || disk.Unreadable(err) {
-		return nil, damageError{err}
+// Open opens the store in a folder, and makes the folder if need be. It imports a ledger that it finds there.
+func Open(config Config) (*Store, error) {
+	if err := config.Disk.MkdirAll(config.Dir); err != nil {
+		return nil, err
 	}
-	return data, err
-}
-
-// readMark returns the sequence in a high-water mark, or 0 if it is unreadable.
-func (f *files) readMark(name string) uint64 {
-	sealed, _ := f.readFile(name)
-	if record, _, ok := disk.Unseal(sealed); ok && len(record) == 8 {
-		return binary.LittleEndian.Uint64(record)
+	s := &Store{config: config}
+	s.snapshot.Store(new(raft.SnapshotMeta))
+	err := guard(s.load)
+	if isDamage(err) {
+		err = s.startEmpty(err)
 	}
-	return 0
-}
-
-func (f *files) writeMark(c *content) error {
-	_, err := f.mark.WriteAt(disk.Seal(binary.LittleEndian.AppendUint64(nil, c.sequence)), 0)
-	return err
-}
-
-// read returns what the closed files hold, which must include the write with the sequence synced. It
-// reports whether parity had to undo damage.
-func (f *files) read(synced uint64) (c *content, corrected bool, err error) {
-	// A plain read comes first. It fetches the pages from the device, and gets an error for a bad sector.
-	data, err := f.readFile(databaseFile)
+	if err == nil {
+		err = guard(s.finishOpening)
+	}
 	if err != nil {
-		return nil, false, err
+		return nil, errors.Join(err, s.Close())
 	}
-	if len(data) == 0 { // which Bolt would take for a new database
-		return nil, false, damaged("%s is empty", databaseFile)
-	}
-	if err := f.checkTree(data); err != nil {
-		return nil, false, err
-	}
-	db, err := readDatabase(f.path(databaseFile))
-	if err != nil {
-		return nil, false, err
-	}
-	c = &content{sequence: db.sequence, rebuilt: db.state.rebuilt, stable: db.state.stable, entries: db.entries}
-	if c.snapshot, corrected, err = f.readSnapshot(); err != nil {
-		return nil, false, err
-	}
-	switch {
-	case c.sequence < synced:
-		return nil, false, damaged("%s ends at write %d, and write %d had been synced", databaseFile, c.sequence, synced)
-	case c.last() < db.state.lastIndex:
-		return nil, false, damaged("the log ends at entry %d, and had reached entry %d", c.last(), db.state.lastIndex)
-	case c.snapshotIndex() < db.state.snapshotIndex:
-		return nil, false, damaged("the snapshot of entry %d is missing", db.state.snapshotIndex)
-	case c.first() > c.snapshotIndex()+1:
-		return nil, false, damaged("entries %d to %d are missing", c.snapshotIndex()+1, c.first()-1)
-	}
-	return c, corrected || db.corrected, nil
+	return s, nil
 }
 
-// readSnapshot returns nil if there is no snapshot.
-func (f *files) readSnapshot() (s *snapshot, corrected bool, err error) {
-	sealed, err := disk.ReadFile(f.disk, f.path(snapshotFile))
+// load checks the database read-only, so that a damaged one stays as it is, and then opens it to write.
+func (s *Store) load() error {
+	names, err := s.config.Disk.List(s.config.Dir)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, false, nil
-	case disk.Unreadable(err):
-		return nil, false, damageError{err}
 	case err != nil:
-		return nil, false, err
+		return err
+	case slices.Contains(names, noticeFile) && !s.config.Alone: // a single node's only hope is the check
+		return damaged("the node found damage before it stopped")
+	case slices.Contains(names, ledgerFile) && !slices.Contains(names, markFile): // the mark is made after an import
+		return s.importLedger()
 	}
-	record, corrected, ok := disk.Unseal(sealed)
-	if !ok {
-		return nil, false, damaged("%s fails its checksum", snapshotFile)
+	if err := s.readMark(); err != nil {
+		return err
 	}
-	s, err = decodeSnapshot(record)
-	return s, corrected, err
+	if err := s.checkFile(); err != nil {
+		return err
+	}
+	if err := s.openBolt(true); errors.Is(err, bolterrors.ErrTimeout) {
+		return fmt.Errorf("%s is locked by another process: %w", databaseFile, err)
+	} else if err != nil {
+		return readError(databaseFile, err)
+	}
+	if err := s.checkRecords(); err != nil {
+		return err
+	}
+	return s.transact(func() error { return s.openBolt(false) })
 }
 
-// writeSnapshot replaces the snapshot's file, unless there is no snapshot.
-func (f *files) writeSnapshot(s *snapshot) error {
-	if s == nil {
-		return nil
+// startEmpty gives up damaged or missing files. A replica that has forgotten its entries and votes could
+// help to elect a leader that lacks committed changes, so a member goes on as a new replica.
+func (s *Store) startEmpty(damage error) error {
+	record := stableRecord{Values: map[string][]byte{}}
+	if s.config.Member {
+		if s.config.Alone {
+			return fmt.Errorf("it is damaged (%w), and no other node has a copy: restore a backup into an empty data folder", damage)
+		}
+		s.config.Logger.Error("found damage in the metadata, and is fetching it again from the other nodes", "dir", s.config.Dir, "error", damage)
+		s.Damaged, record.Rebuilt = true, s.config.Incarnation
 	}
-	sealed := disk.Seal(s.encode())
-	return f.disk.Retry(func() error { return disk.ReplaceFile(f.disk, f.path(snapshotFile), sealed) })
-}
-
-// replaceDatabase writes c to a new database, puts that in the old one's place, and opens it. On a full
-// disk it starts again with a new file, for as long as the reserve has space to give.
-func (f *files) replaceDatabase(c *content) error {
-	path := f.path(databaseFile)
-	scratch := path + disk.ScratchSuffix
-	return f.disk.Retry(func() error {
-		if err := f.close(); err != nil {
+	s.closeBolt()
+	s.reached = mark{}
+	s.snapshot.Store(new(raft.SnapshotMeta))
+	// In this order, a start after a crash finds the store lost again, and never a log without its mark.
+	for _, name := range []string{ledgerFile, databaseFile, snapshotFile} {
+		if err := s.durably(s.config.Disk.Rename(s.path(name), s.path(name)+damagedSuffix)); err != nil {
 			return err
 		}
-		file, err := f.disk.Create(scratch)
+	}
+	if err := s.remove(markFile, noticeFile); err != nil {
+		return err
+	}
+	return s.create(record, nil)
+}
+
+// create makes a new database. The stable record comes last, so an unfinished one does not pass the check.
+func (s *Store) create(record stableRecord, entries []*raft.Log) error {
+	return s.transact(func() error {
+		s.closeBolt()
+		file, err := s.config.Disk.Create(s.path(databaseFile)) // empties what an earlier attempt left
 		if err != nil {
 			return err
 		}
-		err = buildDatabase(scratch, c)
-		if err == nil {
-			err = file.Sync()
-		}
-		if err := errors.Join(err, file.Close()); err != nil {
+		if err := errors.Join(file.Close(), s.openBolt(false)); err != nil {
 			return err
 		}
-		if err := f.disk.Rename(scratch, path); err != nil {
+		if err := s.putEntries(entries); err != nil {
 			return err
 		}
-		if err := f.disk.SyncDir(f.dir); err != nil {
-			return err
-		}
-		return f.open(c)
+		return s.durably(s.db.Set([]byte(stableKey), encode(record)))
 	})
 }
 
-// open opens the files for writing, unless they are open. They must hold c durably.
-func (f *files) open(c *content) (err error) {
-	if f.db != nil {
-		return nil
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, f.close())
-		}
-	}()
-	f.size = 0
-	if err := f.checkSize(); err != nil { // or Bolt would create what is missing
+// finishOpening ends an import: the ledger must be gone for good before the database changes.
+func (s *Store) finishOpening() error {
+	record, err := s.readStable()
+	if err != nil {
 		return err
 	}
-	if f.db, err = openDatabase(f.path(databaseFile), writing); err != nil {
+	s.Rebuilt = record.Rebuilt
+	if err := s.remove(ledgerFile, ledgerFile+disk.ScratchSuffix, ledgerMarkFile, noticeFile); err != nil {
 		return err
 	}
-	// An existing mark is overwritten and not emptied, since a crash just then would leave none.
-	f.mark, err = f.disk.Open(f.path(markFile))
+	s.mark, err = s.config.Disk.Open(s.path(markFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		f.mark, err = f.disk.Create(f.path(markFile))
+		s.mark, err = s.config.Disk.Create(s.path(markFile))
 	}
 	if err != nil {
 		return err
 	}
-	if err := f.writeMark(c); err != nil {
-		return err
-	}
-	return f.mark.Truncate(markBytes)
+	return s.durably(s.raiseMark())
 }
 
-// update makes a change to the database, after which it holds c.
-func (f *files) update(c *content, change func(*database) error) error {
-	if err := f.db.use(func() error { return change(f.db) }); err != nil {
-		return err
+func (s *Store) remove(names ...string) error {
+	for _, name := range names {
+		if err := s.durably(s.config.Disk.Remove(s.path(name))); err != nil {
+			return err
+		}
 	}
-	if err := f.checkSize(); err != nil {
-		return err
-	}
-	return f.writeMark(c)
-}
-
-// checkSize finds a database that has been deleted or truncated. Bolt would go on writing to it.
-func (f *files) checkSize() error {
-	info, err := os.Stat(f.path(databaseFile))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return damageError{err}
-	case err != nil:
-		return err
-	case info.Size() < f.size:
-		return damaged("%s has been truncated", databaseFile)
-	}
-	f.size = info.Size()
 	return nil
 }
 
-// quarantine renames the files of a store that is given up. The log goes first: once it is durably gone,
-// a start after a crash finds the store lost again, and never a log without its high-water mark. The mark
-// must go too, since it would make the next, empty log look as if it had gone back in time.
-func (f *files) quarantine() error {
-	rename := func(name string) error { return ignoreMissing(f.disk.Rename(f.path(name), f.path(name)+damagedSuffix)) }
-	if err := errors.Join(rename(ledgerFile), rename(databaseFile)); err != nil {
+// durably takes the result of a change in the folder, and syncs the folder. It does so too if the file was
+// gone already, since an earlier process may have been killed between the change and its sync.
+func (s *Store) durably(err error) error {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := f.disk.SyncDir(f.dir); err != nil {
-		return err
-	}
-	if err := errors.Join(rename(snapshotFile), ignoreMissing(f.disk.Remove(f.path(markFile)))); err != nil {
-		return err
-	}
-	return f.disk.SyncDir(f.dir)
+	return s.config.Disk.SyncDir(s.config.Dir)
 }
 
-func ignoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+func (s *Store) openBolt(readOnly bool) (err error) {
+	s.closeBolt()
+	options := &bbolt.Options{Timeout: lockTimeout, PageSize: pageBytes, ReadOnly: readOnly}
+	s.db, err = raftboltdb.New(raftboltdb.Options{Path: s.path(databaseFile), BoltOptions: options})
+	return err
+}
+
+// closeBolt does not wait for ever, since a panic at the start of a transaction leaves Bolt's mutexes locked.
+func (s *Store) closeBolt() {
+	if db := s.db; db != nil {
+		closed := make(chan error, 1) // an error loses nothing: every transaction was synced
+		go func() { closed <- db.Close() }()
+		select {
+		case <-closed:
+		case <-time.After(lockTimeout):
+		}
+	}
+}
+
+// Close closes the files. It may be called more than once.
+func (s *Store) Close() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if earlier := s.failure.Swap(&errClosed); earlier == &errClosed {
 		return nil
 	}
-	return err
-}
-
-func (f *files) close() (err error) {
-	if f.db != nil {
-		err = f.db.close()
+	s.closeBolt()
+	if s.mark == nil {
+		return nil
 	}
-	if f.mark != nil {
-		err = errors.Join(err, f.mark.Close())
-	}
-	f.db, f.mark = nil, nil
-	return err
+	return s.mark.Close()
 }

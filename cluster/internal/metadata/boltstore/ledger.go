@@ -2,7 +2,8 @@ package boltstore
 
 import (
 	"encoding/binary"
-	"math"
+	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/hashicorp/raft"
@@ -12,8 +13,8 @@ import (
 )
 
 // A ledger is the file in which a data folder of version 1 keeps the metadata. It is only ever read, to
-// be imported. It has one record for each write: the first holds a whole content, and each later one the
-// step to the next. A record starts on a sector, and has two parts, each sealed by disk.Seal:
+// be imported. It has one record for each write: the first holds the whole state, and each later one the
+// step to the next. A record starts on a sector, and has two parts, each with a CRC-32C in front and parity behind:
 //
 //	header  the file's salt (8 bytes), the length of the sealed body (4), both little-endian
 //	body    version, sequence, rebuilt, stable keys, new entries, first index, count, new snapshot if any
@@ -25,129 +26,141 @@ const (
 
 	ledgerVersion     = 1
 	sectorBytes       = 512
-	ledgerHeaderBytes = disk.ChecksumBytes + 12 + 8
+	ledgerHeaderBytes = crc32.Size + 12 + 8
 )
 
-func (f *files) onlyLedgerExists() (bool, error) {
-	names, err := f.disk.List(f.dir)
-	return slices.Contains(names, ledgerFile) && !slices.Contains(names, databaseFile), err
+// A ledger is what such a file holds.
+type ledger struct {
+	sequence uint64 // of its last write
+	stable   stableRecord
+	entries  []*raft.Log // consecutive
+	snapshot snapshot
 }
 
-// readLedger also reports whether parity had to undo damage.
-func (f *files) readLedger() (c *content, corrected bool, err error) {
-	data, err := f.readFile(ledgerFile)
+// importLedger starts afresh for as long as the ledger exists, so a power cut at any step is harmless.
+func (s *Store) importLedger() error {
+	s.config.Logger.Info("importing the metadata of an earlier release", "file", s.path(ledgerFile))
+	data, err := disk.ReadFile(s.config.Disk, s.path(ledgerFile))
 	if err != nil {
-		return nil, false, err
+		return readError(ledgerFile, err)
 	}
-	return decodeLedger(data, f.readMark(ledgerMarkFile))
-}
-
-// removeLedger ends an import. It must be durable before the database changes: if the database were lost
-// later, a ledger that had come back would be imported again, and take the replica back in time.
-func (f *files) removeLedger() error {
-	names, err := f.disk.List(f.dir)
+	var synced uint64
+	sealed, _ := disk.ReadFile(s.config.Disk, s.path(ledgerMarkFile)) // it was never synced, so it may be missing or torn
+	if record, ok := unsealLedgerPart(sealed); ok && len(record) == 8 {
+		synced = binary.LittleEndian.Uint64(record)
+	}
+	l, err := decodeLedger(data, synced)
 	if err != nil {
 		return err
 	}
-	removed := false
-	for _, name := range names {
-		if name == ledgerFile || name == ledgerFile+disk.ScratchSuffix || name == ledgerMarkFile {
-			if err := f.disk.Remove(f.path(name)); err != nil {
-				return err
-			}
-			removed = true
-		}
+	if err := s.writeSnapshot(l.snapshot); err != nil {
+		return err
 	}
-	if !removed {
-		return nil
+	if err := s.create(l.stable, l.entries); err != nil {
+		return err
 	}
-	return f.disk.SyncDir(f.dir)
+	return s.checkRecords()
 }
 
-type ledgerHeader struct {
-	salt      uint64
-	bodyBytes uint64
-	corrected bool
+// unsealLedgerPart returns what lies between the checksum and the parity, which may correct it in place.
+func unsealLedgerPart(part []byte) (record []byte, ok bool) {
+	n := len(part)
+	for n > 0 && n+disk.ParityBytes(n) > len(part) {
+		n--
+	}
+	if n <= crc32.Size || n+disk.ParityBytes(n) != len(part) {
+		return nil, false
+	}
+	passes := func() bool { return intact(part[:n]) }
+	return part[crc32.Size:n:n], passes() || disk.Correct(part[:n], part[n:], passes)
 }
 
-func ledgerHeaderAt(data []byte, offset int) (h ledgerHeader, ok bool) {
+func ledgerHeaderAt(data []byte, offset int) (salt, bodyBytes uint64, ok bool) {
 	if offset+ledgerHeaderBytes > len(data) {
-		return h, false
+		return 0, 0, false
 	}
-	b, corrected, ok := disk.Unseal(slices.Clone(data[offset:][:ledgerHeaderBytes]))
-	if !ok {
-		return h, false
-	}
-	return ledgerHeader{binary.LittleEndian.Uint64(b), uint64(binary.LittleEndian.Uint32(b[8:])), corrected}, true
+	b, ok := unsealLedgerPart(slices.Clone(data[offset:][:ledgerHeaderBytes]))
+	return binary.LittleEndian.Uint64(b), uint64(binary.LittleEndian.Uint32(b[8:])), ok
 }
 
 func wholeSectors(bytes int) int { return (bytes + sectorBytes - 1) &^ (sectorBytes - 1) }
 
-// decodeLedger replays a ledger's records, and may correct them in place. A bad last one is a torn write,
-// unless synced says that its sequence had been synced. It reports whether it corrected one that was not torn.
-func decodeLedger(data []byte, synced uint64) (c *content, corrected bool, err error) {
-	first, _ := ledgerHeaderAt(data, 0)
-	offset, lastCorrected := 0, false
+// decodeLedger replays a ledger's records. A bad last one is a torn write, unless synced says that its
+// sequence had been synced.
+func decodeLedger(data []byte, synced uint64) (*ledger, error) {
+	fileSalt, _, _ := ledgerHeaderAt(data, 0)
+	l, offset := new(ledger), 0
 	for {
-		h, ok := ledgerHeaderAt(data, offset)
-		if !ok || h.salt != first.salt || h.bodyBytes > uint64(len(data)-offset-ledgerHeaderBytes) {
+		salt, bodyBytes, ok := ledgerHeaderAt(data, offset)
+		if !ok || salt != fileSalt || bodyBytes > uint64(len(data)-offset-ledgerHeaderBytes) {
 			break
 		}
-		body, bodyCorrected, ok := disk.Unseal(data[offset+ledgerHeaderBytes:][:h.bodyBytes])
+		body, ok := unsealLedgerPart(data[offset+ledgerHeaderBytes:][:bodyBytes])
 		if !ok {
 			break
 		}
-		if c, err = applyLedgerRecord(c, body); err != nil {
-			return nil, false, err
+		if err := l.apply(body, offset == 0); err != nil {
+			return nil, err
 		}
-		corrected, lastCorrected = corrected || lastCorrected, h.corrected || bodyCorrected
-		offset += wholeSectors(ledgerHeaderBytes + int(h.bodyBytes))
+		offset += wholeSectors(ledgerHeaderBytes + int(bodyBytes))
 	}
-	if c == nil {
-		return nil, false, damaged("the first record of %s is unreadable", ledgerFile)
+	if offset == 0 {
+		return nil, damaged("the first record of %s is unreadable", ledgerFile)
 	}
 	for later := offset + sectorBytes; later < len(data); later += sectorBytes {
-		if h, ok := ledgerHeaderAt(data, later); ok && h.salt == first.salt {
-			return nil, false, damaged("write %d of %s is unreadable, and a later one follows", c.sequence+1, ledgerFile)
+		if salt, _, ok := ledgerHeaderAt(data, later); ok && salt == fileSalt {
+			return nil, damaged("write %d of %s is unreadable, and a later one follows", l.sequence+1, ledgerFile)
 		}
 	}
-	if c.sequence < synced {
-		return nil, false, damaged("%s ends at write %d, and write %d had been synced", ledgerFile, c.sequence, synced)
+	if l.sequence < synced {
+		return nil, damaged("%s ends at write %d, and write %d had been synced", ledgerFile, l.sequence, synced)
 	}
-	return c, corrected || lastCorrected && c.sequence == synced, nil
+	return l, nil
 }
 
-// applyLedgerRecord returns the content that a record's body makes of c, which is nil before the first.
-func applyLedgerRecord(c *content, body []byte) (*content, error) {
+func (l *ledger) apply(body []byte, isFirst bool) error {
 	r := codec.NewReader(body)
-	if err := checkVersion(ledgerFile, r.Uint(), ledgerVersion); err != nil {
-		return nil, err
+	if version := r.Uint(); version != ledgerVersion {
+		return fmt.Errorf("%s has format version %d: this release reads version %d", ledgerFile, version, ledgerVersion)
 	}
-	next := &content{sequence: r.Uint(), rebuilt: r.Uint(), stable: readStable(r)}
-	if c != nil {
-		if next.sequence != c.sequence+1 {
-			return nil, damaged("write %d of %s follows write %d", next.sequence, ledgerFile, c.sequence)
-		}
-		next.entries, next.snapshot = c.entries, c.snapshot
+	sequence := r.Uint()
+	if !isFirst && sequence != l.sequence+1 {
+		return damaged("write %d of %s follows write %d", sequence, ledgerFile, l.sequence)
+	}
+	l.sequence, l.stable = sequence, stableRecord{Rebuilt: r.Uint(), Values: map[string][]byte{}}
+	for range r.Count() {
+		key := r.Text()
+		l.stable.Values[key] = r.Bytes()
 	}
 	for range r.Count() {
 		entry := &raft.Log{Index: r.Uint(), Term: r.Uint(), Type: raft.LogType(r.Uint()), Data: r.Bytes()}
-		if entry.Index > next.last()+1 { // a snapshot stands for those before
-			next.entries = nil
-		} else if entry.Index <= next.last() {
-			next.keep(0, entry.Index)
+		kept := entry.Index - l.first()
+		if entry.Index < l.first() || kept > uint64(len(l.entries)) { // after a gap, a snapshot stands for those before
+			kept = 0
 		}
-		next.entries = append(next.entries, entry)
+		l.entries = append(l.entries[:kept], entry)
 	}
 	first, count := r.Uint(), r.Uint()
-	if uint64(len(next.entries)) != count {
-		next.keep(first, first+min(count, math.MaxUint64-first))
+	if uint64(len(l.entries)) != count {
+		l.entries = slices.DeleteFunc(l.entries, func(e *raft.Log) bool { return e.Index < first || e.Index-first >= count })
 	}
 	if r.Len() > 0 {
-		next.snapshot = readSnapshot(r)
+		meta := raft.SnapshotMeta{Version: raft.SnapshotVersion(r.Uint()), ID: "imported", Index: r.Uint(), Term: r.Uint(), ConfigurationIndex: r.Uint()}
+		for range r.Count() {
+			server := raft.Server{Suffrage: raft.ServerSuffrage(r.Uint()), ID: raft.ServerID(r.Bytes()), Address: raft.ServerAddress(r.Bytes())}
+			meta.Configuration.Servers = append(meta.Configuration.Servers, server)
+		}
+		l.snapshot = snapshot{meta, r.Rest()}
 	}
-	if r.Err() != nil || next.first() != first || uint64(len(next.entries)) != count {
-		return nil, damaged("write %d of %s is malformed", next.sequence, ledgerFile)
+	if r.Err() != nil || l.first() != first || uint64(len(l.entries)) != count {
+		return damaged("write %d of %s is malformed", l.sequence, ledgerFile)
 	}
-	return next, nil
+	return nil
+}
+
+func (l *ledger) first() uint64 {
+	if len(l.entries) == 0 {
+		return 0
+	}
+	return l.entries[0].Index
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -38,17 +39,25 @@ func wantFiles(t *testing.T, dir string, want ...string) {
 func TestAnImportSurvivesAPowerCutAtEveryStep(t *testing.T) {
 	atEveryStep(t, func(dir string) { copyLedger(t, dir) }, func(d *shadowDisk) {
 		s := open(t, memberConfig(d.dir, d))
-		wantView(t, s, usedView, 0)
+		wantView(t, s, usedView)
 		check(t, s.SetUint64(termKey, 4), s.Close())
 
 		d.restart(true)
 		s = open(t, memberConfig(d.dir, d))
 		want := usedView
 		want.term = 4
-		wantView(t, s, want, 0)
+		wantView(t, s, want)
 		wantFiles(t, d.dir, databaseFile, markFile, snapshotFile)
 		check(t, s.Close())
 	})
+}
+
+// Bolt's own writes are not among the steps, so this stands for a power cut in the middle of them.
+func TestAnImportReplacesAnUnfinishedDatabase(t *testing.T) {
+	dir := t.TempDir()
+	copyLedger(t, dir)
+	check(t, os.WriteFile(filepath.Join(dir, databaseFile), make([]byte, pageBytes), 0o600))
+	wantView(t, open(t, memberConfig(dir, disk.OS)), usedView)
 }
 
 // Nothing may rest on the new database while a power cut could bring the ledger back.
@@ -68,7 +77,7 @@ func TestALedgerBesideADatabaseIsNotImported(t *testing.T) {
 	s := newStore(t, t.TempDir(), disk.OS)
 	check(t, s.SetUint64(termKey, 9))
 	copyLedger(t, s.config.Dir)
-	wantView(t, reopen(t, s), view{term: 9}, 0)
+	wantView(t, reopen(t, s), view{term: 9})
 	wantFiles(t, s.config.Dir, databaseFile, markFile)
 }
 
@@ -81,7 +90,7 @@ func TestADamagedLedger(t *testing.T) {
 	}
 	t.Run("a flip is undone", func(t *testing.T) {
 		dir := damagedDir(t, inFile(ledgerFile, func(data []byte) { flip(data[100:]) }))
-		wantView(t, open(t, memberConfig(dir, disk.OS)), usedView, 1)
+		wantView(t, open(t, memberConfig(dir, disk.OS)), usedView)
 	})
 	for name, lose := range map[string]damage{"empty": truncate(ledgerFile, 0), "without its vote": truncate(ledgerFile, ledgerBytes-sectorBytes)} {
 		t.Run(name, func(t *testing.T) {
@@ -101,55 +110,55 @@ func TestADamagedLedger(t *testing.T) {
 
 func TestNoFlippedBitChangesWhatIsImported(t *testing.T) {
 	data := ledgerData(t)
-	want, _, err := decodeLedger(data, ledgerWrites)
+	want, err := decodeLedger(data, ledgerWrites)
 	check(t, err)
-	noticed := 0
 	for offset := range data {
 		flipped := bytes.Clone(data)
 		flipped[offset] ^= 1 << (offset % 8)
-		got, corrected, err := decodeLedger(flipped, ledgerWrites)
-		if err != nil || !got.equal(want) {
+		got, err := decodeLedger(flipped, ledgerWrites)
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("a flip at %d: read something else: %v", offset, err)
 		}
-		if corrected {
-			noticed++
-		}
-	}
-	if noticed < len(data)/2 { // the rest is parity and padding
-		t.Errorf("%d flips of %d were noticed", noticed, len(data))
 	}
 }
 
 // Only the high-water mark can tell a last record that is lost from one that was torn.
 func TestALostSectorIsNeverTakenForATornWrite(t *testing.T) {
 	data := ledgerData(t)
-	want, _, err := decodeLedger(data, ledgerWrites)
+	want, err := decodeLedger(data, ledgerWrites)
 	check(t, err)
 	for offset := 0; offset < len(data); offset += sectorBytes {
 		for _, synced := range []uint64{0, ledgerWrites} {
 			holed := bytes.Clone(data)
 			clear(holed[offset:][:sectorBytes])
-			c, _, err := decodeLedger(holed, synced)
+			c, err := decodeLedger(holed, synced)
 			switch torn := synced == 0 && offset == len(data)-sectorBytes; {
 			case torn && (err != nil || c.sequence != ledgerWrites-1):
 				t.Errorf("a torn write gives %v", err)
-			case !torn && !isDamage(err) && !c.equal(want): // parity may fill a record's last bytes
+			case !torn && !isDamage(err) && !reflect.DeepEqual(c, want): // parity may fill a record's last bytes
 				t.Errorf("without the sector at %d: read something else: %v", offset, err)
 			}
 		}
 	}
 }
 
+func withParity(record []byte) []byte {
+	sealed := seal(record)
+	parity := make([]byte, disk.ParityBytes(len(sealed)))
+	disk.AddParity(parity, sealed)
+	return append(sealed, parity...)
+}
+
 func ledgerRecord(body []byte) []byte {
-	body = disk.Seal(body)
+	body = withParity(body)
 	record := make([]byte, wholeSectors(ledgerHeaderBytes+len(body)))
-	copy(record, disk.Seal(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, 1), uint32(len(body)))))
+	copy(record, withParity(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, 1), uint32(len(body)))))
 	copy(record[ledgerHeaderBytes:], body)
 	return record
 }
 
 func TestALedgerOfAnUnknownVersionIsNotDamage(t *testing.T) {
-	if _, _, err := decodeLedger(ledgerRecord([]byte{99}), 0); err == nil || isDamage(err) || !strings.Contains(err.Error(), "version 99") {
+	if _, err := decodeLedger(ledgerRecord([]byte{99}), 0); err == nil || isDamage(err) || !strings.Contains(err.Error(), "version 99") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -162,7 +171,7 @@ func FuzzLedger(f *testing.F) {
 	}
 	f.Add(withEntry(1, 1), withEntry(2, 2), ledgerRecord(withEntry(3, 3)))
 	f.Fuzz(func(t *testing.T, first, second, tail []byte) {
-		c, _, err := decodeLedger(slices.Concat(ledgerRecord(first), ledgerRecord(second), tail), 0)
+		c, err := decodeLedger(slices.Concat(ledgerRecord(first), ledgerRecord(second), tail), 0)
 		if err != nil {
 			return
 		}

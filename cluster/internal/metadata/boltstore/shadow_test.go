@@ -16,8 +16,7 @@ var errStopped = errors.New("the process has stopped")
 // A shadowDisk brings simulated power cuts to a real folder, which Bolt needs. It takes each step both
 // there and on a simulated disk, and after a power cut fills the folder with what the simulated disk kept.
 //
-// What Bolt has written by itself is copied over before each step: to the database as synced, since Bolt
-// syncs each commit, and to the scratch file as not synced.
+// What Bolt has written by itself is copied over before each step, as synced, since Bolt syncs each commit.
 type shadowDisk struct {
 	disk.FS
 	t         testing.TB
@@ -59,20 +58,15 @@ func (d *shadowDisk) restart(powerCut bool) {
 }
 
 func (d *shadowDisk) copyBoltWrites() {
-	for _, name := range []string{databaseFile, databaseFile + disk.ScratchSuffix} {
-		path := filepath.Join(d.dir, name)
-		written, err := os.ReadFile(path)
-		if known, _ := disk.ReadFile(d.simulated, path); err != nil || bytes.Equal(written, known) {
-			continue
-		}
-		file, err := d.simulated.Open(path)
-		check(d.t, err)
-		_, err = file.WriteAt(written, 0)
-		check(d.t, err)
-		if name == databaseFile {
-			check(d.t, file.Sync())
-		}
+	path := filepath.Join(d.dir, databaseFile)
+	written, err := os.ReadFile(path)
+	if known, _ := disk.ReadFile(d.simulated, path); err != nil || bytes.Equal(written, known) {
+		return
 	}
+	file, err := d.simulated.Open(path)
+	check(d.t, err)
+	_, err = file.WriteAt(written, 0)
+	check(d.t, err, file.Sync())
 }
 
 // step takes a step that changes the disk, unless the process has stopped.

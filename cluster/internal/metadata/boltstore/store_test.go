@@ -136,16 +136,16 @@ func (v view) String() string {
 	return fmt.Sprintf("%d entries, term %d, vote %q, snapshot %d", len(v.entries), v.term, v.vote, v.snapshotIndex)
 }
 
-func wantView(t testing.TB, s *Store, want view, damaged uint64) {
+func wantView(t testing.TB, s *Store, want view) {
 	t.Helper()
-	if got := viewOf(t, s); !got.equal(want) || s.Rebuilt() != 0 || s.Damaged() != damaged {
-		t.Fatalf("got %v, rebuilt in %d and damaged %d times; want %v, damaged %d times", got, s.Rebuilt(), s.Damaged(), want, damaged)
+	if got := viewOf(t, s); !got.equal(want) || s.Rebuilt != 0 || s.Damaged {
+		t.Fatalf("got %v, rebuilt in %d and damaged: %t; want %v", got, s.Rebuilt, s.Damaged, want)
 	}
 }
 
 func TestAStoreOutlastsARestart(t *testing.T) {
 	s := reopen(t, usedStore(t, disk.OS))
-	wantView(t, s, usedView, 0)
+	wantView(t, s, usedView)
 	for _, index := range []uint64{0, 10, 45} {
 		if err := s.GetLog(index, new(raft.Log)); err != raft.ErrLogNotFound { //nolint:errorlint // Raft compares it so
 			t.Errorf("entry %d: %v", index, err)
@@ -153,13 +153,13 @@ func TestAStoreOutlastsARestart(t *testing.T) {
 	}
 
 	check(t, takeSnapshot(s, 89, "installed"), s.StoreLogs(entries(90, 91, 3)), takeSnapshot(s, 44, "overtaken"))
-	wantView(t, reopen(t, s), view{entries: entries(90, 91, 3), term: 3, vote: "b", snapshotIndex: 89, snapshot: "installed"}, 0)
+	wantView(t, reopen(t, s), view{entries: entries(90, 91, 3), term: 3, vote: "b", snapshotIndex: 89, snapshot: "installed"})
 }
 
 func TestAWriteThatChangesNothingCostsNoTransaction(t *testing.T) {
 	s := usedStore(t, disk.OS)
 	writes := func() int64 {
-		stats := s.files.db.Stats()
+		stats := s.db.Stats()
 		return stats.TxStats.GetWrite()
 	}
 	before := writes()
@@ -167,7 +167,7 @@ func TestAWriteThatChangesNothingCostsNoTransaction(t *testing.T) {
 	if writes() != before {
 		t.Errorf("%d pages were written", writes()-before)
 	}
-	wantView(t, s, usedView, 0)
+	wantView(t, s, usedView)
 }
 
 // change makes one random write, of a kind that Raft makes, and returns what the store holds if that succeeds.
@@ -211,8 +211,8 @@ func TestAPowerCutKeepsEveryFinishedWrite(t *testing.T) {
 			s, err := Open(memberConfig(d.dir, d))
 			if err == nil {
 				got := viewOf(t, s)
-				if s.Damaged() > 0 || !got.equal(finished) && !got.equal(begun) {
-					t.Fatalf("seed %d: %v was finished; found %v, and damage %d times", seed, finished, got, s.Damaged())
+				if s.Damaged || !got.equal(finished) && !got.equal(begun) {
+					t.Fatalf("seed %d: %v was finished; found %v, and damage: %t", seed, finished, got, s.Damaged)
 				}
 				for begun = got; err == nil; {
 					finished = begun
@@ -244,8 +244,7 @@ func TestNothingIsWrittenAfterAFailedWrite(t *testing.T) {
 	if len(failures) != 1 || !errors.Is(failures[0], errStopped) {
 		t.Errorf("the node was told %v", failures)
 	}
-	wantView(t, s, view{}, 0)
-	wantView(t, reopen(t, s), view{entries: entries(1, 1, 1)}, 0) // Bolt had committed it, and the mark failed
+	wantView(t, reopen(t, s), view{entries: entries(1, 1, 1)}) // Bolt had committed it, and the mark failed
 }
 
 // A failingDisk fails to open any file with an error, while it has one.
@@ -273,20 +272,7 @@ func TestALackOfDescriptorsIsNotDamage(t *testing.T) {
 	if _, err := Open(memberConfig(s.config.Dir, d)); !errors.Is(err, syscall.EMFILE) {
 		t.Errorf("opening gives %v", err)
 	}
-	wantView(t, s, usedView, 0)
-	wantView(t, reopen(t, s), usedView, 0)
-}
-
-func TestAFullDiskIsAnsweredWithANewFile(t *testing.T) {
-	s := usedStore(t, disk.OS)
-	next := *s.content.Load()
-	next.entries = slices.Concat(next.entries, entries(45, 45, 3))
-	next.sequence++
-	check(t, s.commit(&next, func(*database) error { return &os.PathError{Op: "write", Err: syscall.ENOSPC} }))
-	want := usedView
-	want.entries = next.entries
-	wantView(t, s, want, 0)
-	wantView(t, reopen(t, s), want, 0)
+	wantView(t, reopen(t, s), usedView)
 }
 
 func TestALockedDatabaseIsNotDamage(t *testing.T) {
@@ -295,47 +281,64 @@ func TestALockedDatabaseIsNotDamage(t *testing.T) {
 	if _, err := Open(memberConfig(s.config.Dir, disk.OS)); err == nil || !strings.Contains(err.Error(), "raft.db is locked") {
 		t.Errorf("got %v", err)
 	}
-	wantView(t, reopen(t, s), usedView, 0)
+	wantView(t, reopen(t, s), usedView)
+}
+
+func TestAFullDiskDrawsOnTheReserveButNoSyncIsRepeated(t *testing.T) {
+	for name, test := range map[string]struct {
+		failure  error
+		attempts int
+	}{
+		"a write":    {&os.PathError{Op: "write", Err: syscall.ENOSPC}, 3},
+		"an fsync":   {&os.PathError{Op: "sync", Err: syscall.ENOSPC}, 1},
+		"fdatasync":  {syscall.ENOSPC, 1},
+		"a bad disk": {&os.PathError{Op: "write", Err: syscall.EIO}, 1},
+	} {
+		s := usedStore(t, disk.OS)
+		reserve := s.path("reserve")
+		check(t, os.WriteFile(reserve, nil, 0o600), os.Truncate(reserve, 4<<20))
+		attempts := 0
+		err := s.write(func() error {
+			attempts++
+			if info, err := os.Stat(reserve); err != nil || info.Size() > 2<<20 {
+				return test.failure
+			}
+			return s.putEntries(entries(45, 45, 3))
+		})
+		if attempts != test.attempts || (err == nil) != (attempts > 1) || isDamage(err) {
+			t.Errorf("%s: %v after %d attempts", name, err, attempts)
+		}
+	}
 }
 
 func TestAnUnknownFormatIsRefusedAndKept(t *testing.T) {
-	setState := func(record []byte) func(*Store) error {
-		return func(s *Store) error { return s.files.db.Set([]byte(stateKey), disk.Seal(record)) }
+	setStable := func(record string) func(*Store) error {
+		return func(s *Store) error { return s.db.Set([]byte(stableKey), seal([]byte(record))) }
 	}
 	for want, write := range map[string]func(*Store) error{
-		"raft.db has format version 99":              setState([]byte{99}),
-		"state record that this release cannot read": setState(append(state{}.encode(), 0)),
+		"raft.db has format version 99":        setStable("\x63"),
+		"record that this release cannot read": setStable("\x01\xa1\x63New\x01"),
 		"raft.snapshot has format version 99": func(s *Store) error {
-			return os.WriteFile(s.files.path(snapshotFile), disk.Seal([]byte{99}), 0o600)
+			return os.WriteFile(s.path(snapshotFile), seal([]byte{99}), 0o600)
 		},
 	} {
 		s := usedStore(t, disk.OS)
 		check(t, write(s), s.Close())
 		_, err := Open(memberConfig(s.config.Dir, disk.OS))
-		if aside, _ := filepath.Glob(s.files.path("*" + damagedSuffix)); err == nil || !strings.Contains(err.Error(), want) || len(aside) > 0 {
+		if aside, _ := filepath.Glob(s.path("*" + damagedSuffix)); err == nil || !strings.Contains(err.Error(), want) || len(aside) > 0 {
 			t.Errorf("want %q; got %v, and set aside %v", want, err, aside)
 		}
 	}
 }
 
-// FuzzRecords demands that a record which is read can be written again.
-func FuzzRecords(f *testing.F) {
-	f.Add(state{sequence: 9, lastIndex: 3, stable: map[string][]byte{"Vote": {1}}}.encode())
-	f.Add((&snapshot{meta: raft.SnapshotMeta{Index: 1, Configuration: configuration}, state: []byte("state")}).encode())
-	f.Add(sealEntry(&raft.Log{Index: 1}, 1).Extensions)
-	f.Fuzz(func(t *testing.T, record []byte) {
-		if s, err := decodeState(record); err == nil {
-			if again, err := decodeState(s.encode()); err != nil || !bytes.Equal(again.encode(), s.encode()) {
-				t.Errorf("%+v became %+v, %v", s, again, err)
-			}
-		}
-		if s, err := decodeSnapshot(record); err == nil {
-			if again, err := decodeSnapshot(s.encode()); err != nil || !bytes.Equal(again.encode(), s.encode()) {
-				t.Errorf("%+v became %+v, %v", s, again, err)
-			}
-		}
-		if entry, _, _, err := unsealEntry(1, &raft.Log{Index: 1, Extensions: record}); err == nil && entry.Index != 1 {
-			t.Errorf("entry 1 is %+v", entry)
-		}
-	})
+// The snapshot's fields are named by the library, and an upgrade of it must not change what is stored.
+func TestTheRecordsKeepTheirEncoding(t *testing.T) {
+	meta := raft.SnapshotMeta{Version: 1, ID: "2-3", Index: 3, Term: 2, Configuration: configuration, ConfigurationIndex: 1, Size: 1}
+	got := fmt.Sprintf("%x %x %x",
+		encode(snapshot{meta, []byte("s")})[:4],
+		encode(stableRecord{Revision: 1, Rebuilt: 2, Values: map[string][]byte{"Vote": {3}}})[:4],
+		entryChecksum(entries(1, 1, 2)[0]))
+	if want := "f0e62f37 ecbbb42d f45520a0"; got != want {
+		t.Errorf("the checksums are %s, want %s", got, want)
+	}
 }
