@@ -30,16 +30,16 @@ type Client struct {
 	logger     *slog.Logger
 	confirms   prometheus.Observer
 
-	unansweredBytes atomic.Int64  // in the batches of all lanes
-	burstCredit     atomic.Int64  // given to all consumers, above their shares
-	connections     atomic.Uint64 // ever made
-	declarations    atomic.Uint64 // of queues
+	unanswered   nodeInFlight
+	burstCredit  atomic.Int64  // given to all consumers, above their shares
+	connections  atomic.Uint64 // ever made
+	declarations atomic.Uint64 // of queues
 }
 
 func (c *Client) registerMetrics(registry prometheus.Registerer) {
 	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "warren_unanswered_bytes", Help: "Commands of this node's clients, mostly messages, that their queues have not answered.",
-	}, func() float64 { return float64(c.unansweredBytes.Load()) })
+	}, func() float64 { return float64(c.unanswered.bytes.Load()) })
 }
 
 // Declarations counts the declarations of queues through this node, whether or not they made one.

@@ -61,21 +61,23 @@ func (d *dispatcher) send(to cluster.NodeID, queue router.QueueID, f frame.Frame
 	}
 	if _, deadLetters := f.(*frame.Commands); deadLetters {
 		// Their leader sends them again until they are answered.
-		if stream := d.streams.To(to); stream != nil && !stream.Congested(queue) {
-			stream.Push(queue, f)
+		if stream := d.streams.To(to); stream != nil {
+			stream.TryPush(queue, f)
 		}
 	} else if stream := d.streams.From(to); stream != nil {
 		stream.Push(queue, f)
 	}
 }
 
-// congested reports whether a queue's leader should hold back its deliveries to a node. It is woken when that ends.
-func (d *dispatcher) congested(to cluster.NodeID, queue router.QueueID) bool {
+// admit asks for capacity for a queue's deliveries to a node. A new stream wakes the queue too, by an Attach.
+func (d *dispatcher) admit(to cluster.NodeID, queue router.QueueID, bytes int) (release func(), ok bool) {
 	if to == d.self {
-		return false
+		return func() {}, true
 	}
-	stream := d.streams.From(to)
-	return stream == nil || stream.Congested(queue)
+	if stream := d.streams.From(to); stream != nil {
+		return stream.Admit(queue, bytes)
+	}
+	return nil, false
 }
 
 // announce tells every node that this one leads a queue.

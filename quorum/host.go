@@ -36,8 +36,8 @@ func (h *replicaHost) Send(to cluster.NodeID, queue router.QueueID, f frame.Fram
 	h.dispatcher.send(to, queue, f)
 }
 
-func (h *replicaHost) Congested(to cluster.NodeID, queue router.QueueID) bool {
-	return h.dispatcher.congested(to, queue)
+func (h *replicaHost) Admit(to cluster.NodeID, queue router.QueueID, bytes int) (release func(), ok bool) {
+	return h.dispatcher.admit(to, queue, bytes)
 }
 
 func (h *replicaHost) Unanswered(queue router.QueueID, first uint64) []byte {

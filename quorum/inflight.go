@@ -3,13 +3,15 @@ package quorum
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // These bound the messages that their queues have not answered. Past one of them, publishers wait.
 const (
 	connBytes = 8 << 20
 	laneBytes = 16 << 20
-	// Past nodeBytes, each connection may have one message unanswered. It waits for its own messages only,
+	// Past nodeBytes, each connection may have one message unanswered. It goes on when that is answered,
 	// so queues that cannot answer slow the node's other publishers down, and do not stop them.
 	nodeBytes = 128 << 20
 )
@@ -31,10 +33,33 @@ func (f *inFlight) within(limit int64) bool { return f.bytes.Load()-f.latest.Loa
 func (l *lane) hasCapacity() bool { return l.unanswered.within(laneBytes) }
 
 func (c *Conn) hasCapacity() bool {
-	if c.client.unansweredBytes.Load() > nodeBytes {
-		return c.unanswered.bytes.Load() == 0
+	node := &c.client.unanswered
+	if node.full() && c.unanswered.bytes.Load() > 0 {
+		node.waiting.Add(c)
+		if node.full() { // else the wake-up may have come before the connection was listed
+			return false
+		}
 	}
 	return c.unanswered.within(connBytes)
+}
+
+// nodeInFlight counts the bytes in the batches of all lanes.
+type nodeInFlight struct {
+	bytes   atomic.Int64
+	waiting work.Set[*Conn] // for it to be full no longer
+}
+
+func (n *nodeInFlight) full() bool { return n.bytes.Load() > nodeBytes }
+
+func (n *nodeInFlight) add(bytes int) { n.bytes.Add(int64(bytes)) }
+
+func (n *nodeInFlight) remove(bytes int) {
+	left := n.bytes.Add(-int64(bytes))
+	if left <= nodeBytes && left+int64(bytes) > nodeBytes {
+		for c := range n.waiting.Take() {
+			c.progress.Notify()
+		}
+	}
 }
 
 // awaitCapacity returns when the connection may publish again. l, which may be nil, is a lane that it has

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 )
 
 // Queues without a majority answer nothing, so what is published to them stays unanswered.
@@ -31,7 +32,7 @@ func TestQueuesThatCannotAnswerFillTheNodeOnlyToItsBound(t *testing.T) {
 	for _, f := range publish {
 		stalled.Go(f)
 	}
-	unanswered := &nodes[0].Client.unansweredBytes
+	unanswered := &nodes[0].Client.unanswered.bytes
 	waitUntil(t, "the node is full", func() bool { return unanswered.Load() > nodeBytes })
 
 	bodies := c.fill(alone, 100)
@@ -39,4 +40,21 @@ func TestQueuesThatCannotAnswerFillTheNodeOnlyToItsBound(t *testing.T) {
 	if got := unanswered.Load(); got > nodeBytes+(publishers+1)*messageBytes {
 		t.Errorf("%d MiB are unanswered", got>>20)
 	}
+}
+
+func TestPublisherGoesOnWhenTheNodeIsFullNoLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := new(Client)
+		c := client.operator()
+		c.unanswered.add(1) // to a queue that never answers
+		client.unanswered.add(2 * nodeBytes)
+		done := make(chan error, 1)
+		go func() { done <- c.awaitCapacity(t.Context(), nil) }()
+		synctest.Wait()
+		if len(done) > 0 {
+			t.Error("it did not wait")
+		}
+		client.unanswered.remove(nodeBytes)
+		succeed(t, <-done)
+	})
 }

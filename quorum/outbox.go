@@ -117,7 +117,7 @@ func (l *lane) nextFrame() frame.Frame {
 
 func (l *lane) enqueue(b batch) {
 	l.out.batches = append(l.out.batches, b)
-	l.client.unansweredBytes.Add(int64(len(b.data)))
+	l.client.unanswered.add(len(b.data))
 	l.send()
 }
 
@@ -136,7 +136,7 @@ func (l *lane) dropAnswered(applied uint64) {
 func (l *lane) dropBatches(n int) {
 	l.out.release(n)
 	for _, b := range l.out.batches[:n] {
-		l.client.unansweredBytes.Add(-int64(len(b.data)))
+		l.client.unanswered.remove(len(b.data))
 	}
 	l.out.batches = slices.Delete(l.out.batches, 0, n)
 }

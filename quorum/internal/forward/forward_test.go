@@ -124,8 +124,13 @@ func TestPeerThatDoesNotReadHoldsBackLanesAndLeaders(t *testing.T) {
 	a.locked(func() { a.unsent[1] = slices.Repeat([][]byte{batch}, frames) })
 	a.To(b.id).Notify(1)
 	pushed := 0
-	for ; !a.From(b.id).Congested(2); pushed++ {
+	for ; ; pushed++ {
+		release, ok := a.From(b.id).Admit(2, len(batch))
+		if !ok {
+			break
+		}
 		a.From(b.id).Push(2, &frame.Commands{Batch: batch})
+		release()
 	}
 	time.Sleep(200 * time.Millisecond) // for the sender to take what it can
 	a.locked(func() {
@@ -147,6 +152,19 @@ func TestBothEndsHearOfTheStreamAfterABrokenOne(t *testing.T) {
 		broken().end(fmt.Errorf("broken in round %d", round))
 		a.await(t, "it is opened again", func() bool { return a.opened > opened })
 		b.await(t, "it is accepted again", func() bool { return b.accepted > accepted })
+	}
+}
+
+func TestAdmittedBytesCongestAStreamUntilTheyAreReleased(t *testing.T) {
+	n := new(testNode)
+	s := Stream{streams: &Streams{handler: n}}
+	release, _ := s.Admit(1, congestedBytes)
+	if _, ok := s.Admit(2, 1); ok {
+		t.Error("a second leader was admitted")
+	}
+	release()
+	if _, ok := s.Admit(2, 1); !ok || !slices.Equal(n.resumed, []router.QueueID{2}) {
+		t.Errorf("after the release it was admitted (%t), and %v were resumed", ok, n.resumed)
 	}
 }
 

@@ -81,6 +81,7 @@ func (s *Stream) putBack(f *flow) {
 // nextFrame returns the flow's next frame, or an empty one.
 func (s *Stream) nextFrame(f *flow) encoded {
 	if e, ok := s.takePushed(f); ok {
+		s.stopWaiting(e.bytes)
 		return e
 	}
 	// The flag is cleared first, so that a Notify during the pull is not lost.
@@ -102,27 +103,14 @@ func (s *Stream) swapPull(f *flow, pull bool) (was bool) {
 	return was
 }
 
-// takePushed returns the flow's oldest pushed frame, and resumes the leaders that wait if that ends the congestion.
 func (s *Stream) takePushed(f *flow) (e encoded, ok bool) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if len(f.pushed) == 0 {
-		s.mu.Unlock()
 		return e, false
 	}
-	e = f.pushed[0]
-	f.pushed[0] = encoded{}
+	e, f.pushed[0] = f.pushed[0], encoded{}
 	f.pushed = f.pushed[1:]
-	s.pushedBytes -= e.bytes
-	resumed := s.waiting
-	if s.pushedBytes < congestedBytes/2 {
-		s.waiting = nil
-	} else {
-		resumed = nil
-	}
-	s.mu.Unlock()
-	for queue := range resumed {
-		s.streams.handler.Resume(queue)
-	}
 	return e, true
 }
 

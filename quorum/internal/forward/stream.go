@@ -28,11 +28,11 @@ type Stream struct {
 
 	inFlight atomic.Int64 // bytes of the window that are in use
 
-	mu          sync.Mutex
-	flows       map[router.QueueID]*flow // those that are in ready, or with the sender
-	ready       []*flow                  // next first
-	pushedBytes int                      // of the frames that wait in flows
-	waiting     map[router.QueueID]bool  // the queues that found the stream congested
+	mu           sync.Mutex
+	flows        map[router.QueueID]*flow // those that are in ready, or with the sender
+	ready        []*flow                  // next first
+	waitingBytes int                      // of the frames that are pushed or admitted
+	refused      map[router.QueueID]bool  // the queues that found the stream congested
 
 	receiving sync.Mutex // held while frames are handed on
 	closed    bool       // guarded by receiving
@@ -72,14 +72,14 @@ func (s *Stream) Notify(queue router.QueueID) {
 	s.flowOf(queue).pull = true
 }
 
-// Push queues a frame. Whoever has large ones to send asks Congested first.
+// Push queues a frame. Whoever has large ones to send calls Admit first.
 func (s *Stream) Push(queue router.QueueID, f frame.Frame) {
 	e := encode(f)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	flow := s.flowOf(queue)
 	flow.pushed = append(flow.pushed, e)
-	s.pushedBytes += e.bytes
+	s.waitingBytes += e.bytes
 }
 
 // flowOf returns the queue's flow, and has the sender look at it. It needs s.mu.
@@ -94,18 +94,42 @@ func (s *Stream) flowOf(queue router.QueueID) *flow {
 	return f
 }
 
-// Congested reports whether too much waits for the stream. If so, the handler will be told to Resume the queue.
-func (s *Stream) Congested(queue router.QueueID) bool {
+// TryPush is Push, but drops the frame if the stream is congested.
+func (s *Stream) TryPush(queue router.QueueID, f frame.Frame) {
+	if release, ok := s.Admit(queue, 0); ok {
+		s.Push(queue, f)
+		release()
+	}
+}
+
+// Admit counts a frame that is yet to be made as waiting, until release, so that many leaders cannot all
+// read bodies at once. It is not ok while the stream is congested, and the handler is then told to Resume the queue.
+func (s *Stream) Admit(queue router.QueueID, bytes int) (release func(), ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pushedBytes < congestedBytes {
-		return false
+	if s.waitingBytes >= congestedBytes {
+		if s.refused == nil {
+			s.refused = map[router.QueueID]bool{}
+		}
+		s.refused[queue] = true
+		return nil, false
 	}
-	if s.waiting == nil {
-		s.waiting = map[router.QueueID]bool{}
+	s.waitingBytes += bytes
+	return func() { s.stopWaiting(bytes) }, true
+}
+
+// stopWaiting takes bytes off what waits, and resumes the queues that were refused if that ends the congestion.
+func (s *Stream) stopWaiting(bytes int) {
+	var resumed map[router.QueueID]bool
+	s.mu.Lock()
+	s.waitingBytes -= bytes
+	if s.waitingBytes < congestedBytes/2 {
+		resumed, s.refused = s.refused, nil
 	}
-	s.waiting[queue] = true
-	return true
+	s.mu.Unlock()
+	for queue := range resumed {
+		s.streams.handler.Resume(queue)
+	}
 }
 
 // Reserve takes a part of the window for a batch, and reports whether the batch may go. A lane's only

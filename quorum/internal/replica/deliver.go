@@ -33,7 +33,7 @@ type cursor struct {
 
 func (l *leader) deliver() {
 	for _, c := range l.clients {
-		if c.pending && !l.host.Congested(c.node, l.id) {
+		if c.pending {
 			l.deliverTo(c)
 		}
 	}
@@ -45,6 +45,11 @@ func (l *leader) deliverTo(c *client) {
 		c.pending = false
 		return
 	}
+	release, ok := l.host.Admit(c.node, l.id, int(bytes))
+	if !ok {
+		return
+	}
+	defer release()
 	reader := l.Reader()
 	pages := pager{replica: l.Replica, reader: reader}
 	var stored uint64

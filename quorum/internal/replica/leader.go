@@ -65,6 +65,7 @@ type client struct {
 	lane      entry.Lane
 	answerDue bool              // it must be answered even if nothing has changed
 	refused   bool              // it has sent what cannot be read, so its lane must end
+	held      []batch           // see releaseHeld
 	answered  uint64            // the Applied of its last answer
 	state     machine.LaneState // of its last answer
 	cursor
@@ -136,6 +137,7 @@ func (l *leader) turn() error {
 	for _, m := range l.inbox.Take() {
 		l.receive(m)
 	}
+	l.releaseHeld()
 
 	l.mu.Lock()
 	committed, applied, touched, err := l.committed, l.index, l.touched, l.err
@@ -205,7 +207,31 @@ func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
 	if f.OnlyAcks {
 		next.due = time.Now().Add(ackDelay)
 	}
-	l.backlog = append(l.backlog, next)
+	if len(c.held) > 0 || l.silent(c) {
+		c.held = append(c.held, next)
+	} else {
+		l.backlog = append(l.backlog, next)
+	}
+}
+
+// silent reports whether a client is a node whose lane would be ended as soon as it held a message.
+func (l *leader) silent(c *client) bool {
+	return c.lane.Queue == 0 && l.host.Peer(c.node).Silent >= Grace
+}
+
+// releaseHeld moves to the backlog what nodes sent while they counted as silent. Behind a one-way firewall a
+// node's stream works, and its pings do not. If its commands were taken, its consumers would get messages
+// and lose them at once, again and again, until the delivery limit dropped them.
+func (l *leader) releaseHeld() {
+	for _, c := range l.clients {
+		switch {
+		case len(c.held) == 0:
+		case l.silent(c):
+			l.wakeIn(retryPause)
+		default:
+			l.backlog, c.held = append(l.backlog, c.held...), nil
+		}
+	}
 }
 
 // refuse ends the lane of a batch that cannot be read. Its owner would otherwise wait for good, since no

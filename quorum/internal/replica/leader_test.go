@@ -25,7 +25,8 @@ type bench struct {
 	index     uint64
 	router    *router.Router
 	queues    []*benchQueue
-	unapplied int // how often a replica has said that it cannot apply an entry
+	silence   time.Duration // of the lane's node
+	unapplied int           // how often a replica has said that it cannot apply an entry
 }
 
 // A benchQueue is a queue in memory that can lose entries.
@@ -46,24 +47,28 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
-func (b *bench) Mount(_ string, s cluster.Section)           { b.section = s }
-func (*bench) Barrier(context.Context) error                 { return nil }
-func (*bench) AwaitLease(context.Context) error              { return nil }
-func (*bench) Require(cluster.Feature) error                 { return nil }
-func (*bench) Leased() bool                                  { return true }
-func (*bench) ID() cluster.NodeID                            { return 1 }
-func (*bench) Now() time.Time                                { return time.Now() }
-func (*bench) Peer(cluster.NodeID) cluster.Peer              { return cluster.Peer{Alive: true, Incarnation: 1} }
-func (b *bench) View() *router.View                          { return b.router.View() }
-func (*bench) Leader(router.QueueID) cluster.NodeID          { return 1 }
-func (*bench) Unanswered(router.QueueID, uint64) []byte      { return nil }
-func (*bench) Announce(router.QueueID, uint64)               {}
-func (*bench) Stale(router.QueueID)                          {}
-func (*bench) Congested(cluster.NodeID, router.QueueID) bool { return false }
-func (b *bench) CannotApply(router.QueueID)                  { b.unapplied++ }
-func (*bench) Remove(router.QueueID)                         {}
-func (b *bench) Fail(err error)                              { b.t.Error(err) }
-func (*bench) Logger() *slog.Logger                          { return slog.New(slog.DiscardHandler) }
+func (b *bench) Mount(_ string, s cluster.Section)      { b.section = s }
+func (*bench) Barrier(context.Context) error            { return nil }
+func (*bench) AwaitLease(context.Context) error         { return nil }
+func (*bench) Require(cluster.Feature) error            { return nil }
+func (*bench) Leased() bool                             { return true }
+func (*bench) ID() cluster.NodeID                       { return 1 }
+func (*bench) Now() time.Time                           { return time.Now() }
+func (b *bench) View() *router.View                     { return b.router.View() }
+func (*bench) Leader(router.QueueID) cluster.NodeID     { return 1 }
+func (*bench) Unanswered(router.QueueID, uint64) []byte { return nil }
+func (*bench) Announce(router.QueueID, uint64)          {}
+func (*bench) Stale(router.QueueID)                     {}
+func (b *bench) CannotApply(router.QueueID)             { b.unapplied++ }
+func (*bench) Remove(router.QueueID)                    {}
+func (b *bench) Fail(err error)                         { b.t.Error(err) }
+func (*bench) Logger() *slog.Logger                     { return slog.New(slog.DiscardHandler) }
+
+func (b *bench) Peer(cluster.NodeID) cluster.Peer {
+	return cluster.Peer{Alive: b.silence == 0, Incarnation: 1, Silent: b.silence}
+}
+
+func (*bench) Admit(cluster.NodeID, router.QueueID, int) (func(), bool) { return func() {}, true }
 
 func (b *bench) Propose(_ context.Context, _ string, command []byte) ([]byte, error) {
 	b.index++
@@ -332,5 +337,21 @@ func TestReplicaStopsAtAnEntryThatItCannotApply(t *testing.T) {
 	}
 	if _, err := (&fsm{Replica: Replica{queue: q.queue, err: q.Err()}}).Snapshot(); err == nil {
 		t.Error("it gave a snapshot")
+	}
+}
+
+func TestCommandsOfASilentNodeWaitUntilItIsHeard(t *testing.T) {
+	b := newBench(t)
+	q := b.declare("q")
+	b.send(q, []string{"1"})
+	b.silence = Grace
+	b.send(q, nil, &entry.Consume{Consumer: 1, Prefetch: entry.Unlimited, Credit: 1 << 20})
+	if stats, _ := q.Stats(); stats.Delivered != 0 || q.answer.State != machine.Open {
+		t.Errorf("a silent node was served: %+v, %+v", stats, q.answer)
+	}
+	b.silence = 0
+	b.send(q, []string{"2"})
+	if stats, _ := q.Stats(); stats.Unacked != 2 || stats.Redelivered != 0 || q.answer.Applied != q.numbered {
+		t.Errorf("once it was heard: %+v, %+v", stats, q.answer)
 	}
 }

@@ -34,8 +34,9 @@ type Host interface {
 	// Leader is the node that last announced that it leads the queue, or 0.
 	Leader(router.QueueID) cluster.NodeID
 	Send(to cluster.NodeID, queue router.QueueID, f frame.Frame)
-	// Congested reports whether deliveries to a node should wait. If so, the queue is woken when they may go.
-	Congested(to cluster.NodeID, queue router.QueueID) bool
+	// Admit asks for capacity for deliveries to a node, before their bodies are read. Call release once they are
+	// sent. If it is not ok, the queue is woken when it may ask again.
+	Admit(to cluster.NodeID, queue router.QueueID, bytes int) (release func(), ok bool)
 	// Unanswered returns the batch with that first command, if this node's lane to the queue still has it.
 	Unanswered(queue router.QueueID, first uint64) []byte
 	// Announce tells every node that this one leads the queue.
