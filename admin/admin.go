@@ -37,6 +37,7 @@ import (
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 // Limits on HTTP clients.
@@ -61,7 +62,7 @@ type Parts struct {
 	Node    *cluster.Node
 	Router  *router.Router
 	Queues  *quorum.Service
-	Clients Clients
+	Clients *session.Service
 	Alarms  *alarm.Monitor
 	Metrics prometheus.Gatherer
 	// Started reports whether these parts run, and Booted is closed when the node knows its users.
@@ -191,12 +192,11 @@ func (s *Server) withAPI(trusted bool) http.HandlerFunc {
 
 // Attach gives the server the rest of its node, before that starts.
 func (s *Server) Attach(parts Parts) {
-	sessions := newSessions(parts)
 	collector := nodestats.New(nodestats.Config{
-		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: sessions.connections(),
+		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: parts.Clients,
 		Alarms: parts.Alarms, Listeners: parts.Listeners, Version: parts.Version,
 	})
-	h := newHandlers(s.config, parts, sessions, collector)
+	h := newHandlers(s.config, parts, collector)
 	scrapes := metrics.NewHandler(metrics.Config{
 		Collector: collector, Registry: parts.Metrics, ClusterName: h.overview.clusterName, Logger: s.config.Logger,
 	})

@@ -30,12 +30,12 @@ type handlers struct {
 	backup           backupHandlers
 }
 
-func newHandlers(config Config, parts Parts, sessions *sessions, collector *nodestats.Collector) *handlers {
+func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *handlers {
 	stats := clusterStats{collector: collector, now: parts.Node.Peers.Now}
-	asCaller := callerSessions{sessions: sessions, auth: parts.Router.Auth()}
+	asCaller := callerSessions{clients: parts.Clients, auth: parts.Router.Auth()}
 	return &handlers{
 		logins: loginHandlers{
-			auth: parts.Router.Auth(), router: parts.Router, node: parts.Node, sessions: sessions, logger: config.Logger,
+			auth: parts.Router.Auth(), router: parts.Router, node: parts.Node, incidents: parts.Clients.Incidents(), logger: config.Logger,
 			refusals: rate.NewLimiter(1, 20),
 		},
 		overview:    overviewHandlers{stats: stats, router: parts.Router, node: parts.Node, version: parts.Version},
@@ -43,7 +43,7 @@ func newHandlers(config Config, parts Parts, sessions *sessions, collector *node
 		replication: replicationHandlers{stats: stats, nodes: parts.Queues.Nodes, leaders: parts.Queues.Leaders},
 		health: healthHandlers{
 			stats: stats, router: parts.Router, node: parts.Node, nodes: parts.Queues.Nodes, alarms: parts.Alarms,
-			sessions: sessions, ready: config.Ready, listeners: parts.Listeners, certificate: parts.Certificate,
+			clients: parts.Clients, ready: config.Ready, listeners: parts.Listeners, certificate: parts.Certificate,
 		},
 		recentErrors:     recentErrorHandlers{stats: stats},
 		vhosts:           vhostHandlers{stats: stats, router: parts.Router},

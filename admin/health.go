@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/internal/pattern"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 // healthHandlers are RabbitMQ's health checks.
@@ -26,7 +27,7 @@ type healthHandlers struct {
 	node        *cluster.Node
 	nodes       *quorum.Nodes
 	alarms      *alarm.Monitor
-	sessions    *sessions
+	clients     *session.Service
 	ready       func() error
 	listeners   []Listener
 	certificate func() *x509.Certificate // nil without TLS
@@ -107,10 +108,10 @@ func (h healthHandlers) checkLease(c *call) error {
 	return sendHealth(c, healthResult{})
 }
 
-func (h healthHandlers) inService() error { return cmp.Or(h.ready(), h.sessions.refusal()) }
+func (h healthHandlers) inService() error { return cmp.Or(h.ready(), h.clients.Refusal()) }
 
 func (h healthHandlers) belowConnectionLimit() error {
-	if h.sessions.full() {
+	if h.clients.Full() {
 		return unavailable("node connection limit is reached")
 	}
 	return nil

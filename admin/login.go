@@ -16,12 +16,12 @@ import (
 
 // loginHandlers check passwords and cookies, and log the console in and out.
 type loginHandlers struct {
-	auth     *auth.Service
-	router   *router.Router
-	node     *cluster.Node
-	sessions *sessions
-	logger   *slog.Logger
-	refusals *rate.Limiter // of the lines that refused logins put in the log
+	auth      *auth.Service
+	router    *router.Router
+	node      *cluster.Node
+	incidents *incident.Log
+	logger    *slog.Logger
+	refusals  *rate.Limiter // of the lines that refused logins put in the log
 }
 
 // maxLoginBytes is the largest body accepted from a caller that has not logged in.
@@ -65,7 +65,7 @@ func (h loginHandlers) authenticate(c *call) (*auth.User, error) {
 
 func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User, error) {
 	refused := func(reason string) {
-		h.sessions.noteError(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason))
+		h.incidents.Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), h.node.Peers.Now())
 		if h.refusals.Allow() {
 			h.logger.Warn("refused an HTTP login", "user", incident.Cut(name), "from", c.r.RemoteAddr, "reason", reason)
 		}

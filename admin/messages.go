@@ -29,24 +29,28 @@ const (
 
 // publish answers when every queue has committed the message.
 func (h messageHandlers) publish(c *call) error {
-	var parsed message.Properties
-	m, err := h.readPublication(c, &parsed)
+	m, err := h.readPublication(c)
 	if err != nil {
 		return err
 	}
 	if alarms := h.alarms.Raised(); len(alarms) > 0 {
 		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
 	}
-	routed, err := h.sessions.publish(c, *m, parsed)
-	if err != nil {
-		return err
-	}
-	return send(c, struct {
-		Routed bool `json:"routed"`
-	}{routed})
+	return h.sessions.with(c, func(s *session.Session) error {
+		receipt, err := s.Publish(c.ctx, *m, session.PublishOptions{})
+		if err != nil {
+			return err
+		}
+		if receipt.Refused {
+			return badRequest("a queue refused the message: it is full, or gone with its node")
+		}
+		return send(c, struct {
+			Routed bool `json:"routed"`
+		}{receipt.Routed})
+	})
 }
 
-func (h messageHandlers) readPublication(c *call, parsed *message.Properties) (*message.Message, error) {
+func (h messageHandlers) readPublication(c *call) (*message.Message, error) {
 	spec, err := read[struct {
 		RoutingKey *string    `json:"routing_key"`
 		Properties properties `json:"properties"`
@@ -62,7 +66,7 @@ func (h messageHandlers) readPublication(c *call, parsed *message.Properties) (*
 		return nil, missing("routing_key")
 	}
 	m := new(message.Message)
-	*m, err = newEnvelope(c, *spec.RoutingKey, &spec.Properties, parsed)
+	*m, err = newEnvelope(c, *spec.RoutingKey, &spec.Properties, new(message.Properties))
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ type edge struct {
 	Keys  []string        `json:"keys"`
 }
 
-func mapNodeID(p router.Place) string {
+func mapNodeID(p router.GraphNode) string {
 	if p.IsQueue {
 		return "q:" + p.Name
 	}
@@ -51,15 +51,15 @@ func mapNodeID(p router.Place) string {
 }
 
 // mapFocus is nil if the query names none.
-func mapFocus(c *call) (*router.Place, error) {
+func mapFocus(c *call) (*router.GraphNode, error) {
 	switch {
 	case c.query.Has("queue"):
 		_, err := c.view.Queue(c.vhost(), c.query.Get("queue"), router.Owner{})
-		return &router.Place{Name: c.query.Get("queue"), IsQueue: true}, err
+		return &router.GraphNode{Name: c.query.Get("queue"), IsQueue: true}, err
 	case c.query.Has("exchange"):
 		name := exchangeName(c.query.Get("exchange"))
 		_, err := c.view.Exchange(c.vhost(), name)
-		return &router.Place{Name: name}, err
+		return &router.GraphNode{Name: name}, err
 	}
 	return nil, nil
 }
@@ -73,7 +73,7 @@ func (h routingHandlers) getMap(c *call) error {
 	if err != nil {
 		return err
 	}
-	drawn := c.view.Chart(c.vhost(), focus, int(limit))
+	drawn := c.view.Graph(c.vhost(), focus, int(limit))
 	queues := map[string]*router.Queue{}
 	for _, p := range drawn.Places {
 		if p.IsQueue {
@@ -83,7 +83,7 @@ func (h routingHandlers) getMap(c *call) error {
 	answers, leaders := h.stats.collectQueues(c, nodestats.Question{Exchanges: true}, listLeaderTimeout, slices.Collect(maps.Values(queues))...)
 	counts := answers.Exchanges()
 	return send(c, topologyMap{
-		Nodes: each(drawn.Places, func(p router.Place) mapNode {
+		Nodes: each(drawn.Places, func(p router.GraphNode) mapNode {
 			if p.IsQueue {
 				return queueMapNode(p, queues[p.Name], answers, leaders)
 			}
@@ -96,7 +96,7 @@ func (h routingHandlers) getMap(c *call) error {
 	})
 }
 
-func queueMapNode(p router.Place, q *router.Queue, answers nodestats.Answers, leaders nodestats.LeaderReports) mapNode {
+func queueMapNode(p router.GraphNode, q *router.Queue, answers nodestats.Answers, leaders nodestats.LeaderReports) mapNode {
 	described := mapNode{ID: mapNodeID(p), Kind: "queue", Name: p.Name, Type: string(q.Type), State: stateOf(q, answers, leaders)}
 	if leader, known := leaders[q.ID]; known {
 		described.In, described.Out = rounded(leader.Published.Rate), rounded(leader.Delivered.Rate)
@@ -106,7 +106,7 @@ func queueMapNode(p router.Place, q *router.Queue, answers nodestats.Answers, le
 	return described
 }
 
-func exchangeMapNode(c *call, p router.Place, counts nodestats.Exchange) mapNode {
+func exchangeMapNode(c *call, p router.GraphNode, counts nodestats.Exchange) mapNode {
 	described := mapNode{
 		ID: mapNodeID(p), Kind: "exchange", Name: p.Name, Missing: true,
 		In: rounded(counts.In.Rate), Out: rounded(counts.Out.Rate), Unroutable: rounded(counts.Dropped.Rate + counts.Returned.Rate),

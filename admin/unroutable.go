@@ -60,7 +60,7 @@ func (h routingHandlers) collectUnroutable(c *call, exchange *string) (list []*u
 	return list
 }
 
-func newUnroutableSample(s router.Stray, node string, hideHeaders bool) unroutableSample {
+func newUnroutableSample(s router.UnroutableSample, node string, hideHeaders bool) unroutableSample {
 	if hideHeaders && len(s.Headers) > 0 {
 		s.Headers, s.HeadersOmitted = nil, true
 	}

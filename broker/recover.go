@@ -36,7 +36,7 @@ func Recover(ctx context.Context, dataDir string, logger *slog.Logger, approve f
 		if self, err = node.Replay(); err != nil {
 			return err
 		}
-		if err := approve(survey(self, node.Members.List(), topology.View(), queues)); err != nil {
+		if err := approve(describeSurvivor(self, node.Members.List(), topology.View(), queues)); err != nil {
 			return err
 		}
 		return node.ForceNewCluster(self)
@@ -55,7 +55,7 @@ func Recover(ctx context.Context, dataDir string, logger *slog.Logger, approve f
 	})
 }
 
-func survey(self cluster.Member, members []cluster.Member, view *router.View, queues *quorum.Service) Survivor {
+func describeSurvivor(self cluster.Member, members []cluster.Member, view *router.View, queues *quorum.Service) Survivor {
 	s := Survivor{Name: self.Name}
 	for _, m := range members {
 		if m.ID != self.ID {

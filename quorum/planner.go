@@ -92,10 +92,10 @@ func (p *Planner) step(ctx context.Context) error {
 	return nil
 }
 
-func (p *Planner) rearrange(ctx context.Context, changes []router.Rearrangement) error {
+func (p *Planner) rearrange(ctx context.Context, changes []router.PlacementChange) error {
 	for batch := range slices.Chunk(changes, rearrangementsPerCommand) {
 		p.logger.Info("rearranging queues", "count", len(batch))
-		if err := p.router.Rearrange(ctx, batch...); err != nil {
+		if err := p.router.ChangePlacement(ctx, batch...); err != nil {
 			return err
 		}
 	}
@@ -108,12 +108,12 @@ func (p *Planner) placeAllHere(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var changes []router.Rearrangement
+	var changes []router.PlacementChange
 	for q := range view.Queues() {
 		if len(q.Replicas) > 0 {
 			self, _ := q.ReplicaOn(p.node.ID())
 			self.Node = p.node.ID()
-			changes = append(changes, router.Rearrangement{From: q, Home: self.Node, Replicas: []cluster.ReplicaID{self}})
+			changes = append(changes, router.PlacementChange{From: q, Home: self.Node, Replicas: []cluster.ReplicaID{self}})
 		}
 	}
 	return p.rearrange(ctx, changes)

@@ -68,6 +68,12 @@ func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error
 	return nil
 }
 
+// Reset lets go of the message and its queues, and keeps the working space.
+func (p *Publication) Reset() {
+	clear(p.targets)
+	*p = Publication{targets: p.targets[:0]}
+}
+
 // Queues is the number of queues that the message was routed to.
 func (p *Publication) Queues() int { return len(p.targets) }
 

@@ -23,7 +23,7 @@ func TestStraysKeepWhatRoutingRead(t *testing.T) {
 	samples := func() string {
 		x, _ := n.View().Exchange("/", "shop")
 		var lines []string
-		for _, s := range x.Strays() {
+		for _, s := range x.UnroutableSamples() {
 			headers, _ := field.Parse(s.Headers)
 			lines = append(lines, fmt.Sprint(string(s.Key), " ", headers, " ", s.HeadersOmitted, " ", s.Count))
 		}
@@ -60,7 +60,7 @@ func TestAConflictHasEveryDifference(t *testing.T) {
 	}
 }
 
-func TestAChartFollowsMessagesAndNeverTurnsRound(t *testing.T) {
+func TestAGraphFollowsMessagesAndNeverTurnsRound(t *testing.T) {
 	n := newNode(t)
 	n.exchange("shop", "topic", "alternate-exchange", "gone")
 	n.queue("dead")
@@ -69,15 +69,15 @@ func TestAChartFollowsMessagesAndNeverTurnsRound(t *testing.T) {
 		n.must(n.Bind(t.Context(), binding("shop", "orders", key), client))
 	}
 	n.bind("shop", "audit", "#")
-	draw := func(focus *router.Place, limit int) string {
-		graph := n.View().Chart("/", focus, limit)
+	draw := func(focus *router.GraphNode, limit int) string {
+		graph := n.View().Graph("/", focus, limit)
 		text := fmt.Sprint(len(graph.Places), graph.Truncated)
 		for _, e := range graph.Edges {
 			text += fmt.Sprintf("; %s>%s %s %v", e.From.Name, e.To.Name, e.Kind, e.Keys)
 		}
 		return text
 	}
-	orders := &router.Place{Name: "orders", IsQueue: true}
+	orders := &router.GraphNode{Name: "orders", IsQueue: true}
 	equal(t, "focused", draw(orders, 10), "4 false; shop>orders binding [a b]; orders> dead_letter [dead]; >dead binding [dead]")
 	equal(t, "bounded", draw(orders, 3), "3 true; shop>orders binding [a b]; orders> dead_letter [dead]")
 	equal(t, "whole", draw(nil, 10),

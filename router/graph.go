@@ -5,8 +5,8 @@ import "slices"
 // maxEdgeKeys is how many binding keys an Edge names.
 const maxEdgeKeys = 5
 
-// A Place is a node of a Chart: a queue or an exchange. An exchange that an argument names may not exist.
-type Place struct {
+// A GraphNode is a node of a Graph: a queue or an exchange. An exchange that an argument names may not exist.
+type GraphNode struct {
 	Name    string
 	IsQueue bool
 }
@@ -23,30 +23,30 @@ const (
 
 // An Edge stands for all routes of one kind from one node to another.
 type Edge struct {
-	From, To Place
+	From, To GraphNode
 	Kind     EdgeKind
 	Count    int
 	Keys     []string // of the first few bindings, or the dead-letter key
 }
 
-// A Chart is the graph of the routes that messages can take through a vhost, or through a part of it.
-type Chart struct {
-	Places    []Place
+// A Graph is the graph of the routes that messages can take through a vhost, or through a part of it.
+type Graph struct {
+	Places    []GraphNode
 	Edges     []*Edge
 	Truncated bool
 }
 
-// Chart maps at most limit places of a vhost. With a focus, those are the places from which a message can
+// Graph maps at most limit places of a vhost. With a focus, those are the places from which a message can
 // come to it or to which one can go on, nearest first. Without, it leaves out built-in exchanges that nothing uses.
-func (v *View) Chart(vhost string, focus *Place, limit int) Chart {
+func (v *View) Graph(vhost string, focus *GraphNode, limit int) Graph {
 	edges := v.edges(vhost)
-	down, up := map[Place][]Place{}, map[Place][]Place{}
+	down, up := map[GraphNode][]GraphNode{}, map[GraphNode][]GraphNode{}
 	for _, e := range edges {
 		down[e.From], up[e.To] = append(down[e.From], e.To), append(up[e.To], e.From)
 	}
-	var graph Chart
-	shown := map[Place]bool{}
-	show := func(p Place) {
+	var graph Graph
+	shown := map[GraphNode]bool{}
+	show := func(p GraphNode) {
 		if !shown[p] && len(shown) == limit {
 			graph.Truncated = true
 		} else if !shown[p] {
@@ -62,11 +62,11 @@ func (v *View) Chart(vhost string, focus *Place, limit int) Chart {
 		}
 		for x := range v.Exchanges(vhost) {
 			if x.Name != "" && !Reserved(x.Name) {
-				show(Place{Name: x.Name})
+				show(GraphNode{Name: x.Name})
 			}
 		}
 		for q := range v.QueuesIn(vhost) {
-			show(Place{q.Name, true})
+			show(GraphNode{q.Name, true})
 		}
 	}
 	graph.Edges = slices.DeleteFunc(edges, func(e *Edge) bool { return !shown[e.From] || !shown[e.To] })
@@ -74,20 +74,20 @@ func (v *View) Chart(vhost string, focus *Place, limit int) Chart {
 }
 
 // breadthFirst searches upstream and downstream at once. A path never changes its direction.
-func breadthFirst(focus Place, down, up map[Place][]Place, visit func(Place)) {
+func breadthFirst(focus GraphNode, down, up map[GraphNode][]GraphNode, visit func(GraphNode)) {
 	type position struct {
-		Place
+		GraphNode
 		upstream bool
 	}
 	pending := []position{{focus, false}, {focus, true}}
 	seen := map[position]bool{pending[0]: true, pending[1]: true}
 	for ; len(pending) > 0; pending = pending[1:] {
 		at, neighbours := pending[0], down
-		visit(at.Place)
+		visit(at.GraphNode)
 		if at.upstream {
 			neighbours = up
 		}
-		for _, p := range neighbours[at.Place] {
+		for _, p := range neighbours[at.GraphNode] {
 			if next := (position{p, at.upstream}); !seen[next] {
 				seen[next], pending = true, append(pending, next)
 			}
@@ -98,11 +98,11 @@ func breadthFirst(focus Place, down, up map[Place][]Place, visit func(Place)) {
 // edges has only those of the default exchange's bindings that a dead-letter key names: every queue has one.
 func (v *View) edges(vhost string) (edges []*Edge) {
 	type ends struct {
-		from, to Place
+		from, to GraphNode
 		kind     EdgeKind
 	}
 	merged := map[ends]*Edge{}
-	add := func(from, to Place, kind EdgeKind, key string) {
+	add := func(from, to GraphNode, kind EdgeKind, key string) {
 		e := merged[ends{from, to, kind}]
 		if e == nil {
 			e = &Edge{From: from, To: to, Kind: kind}
@@ -115,10 +115,10 @@ func (v *View) edges(vhost string) (edges []*Edge) {
 	}
 	for x := range v.Exchanges(vhost) {
 		for b := range x.Bindings() {
-			add(Place{Name: x.Name}, Place{b.Destination, !b.ToExchange}, ByBinding, b.Key)
+			add(GraphNode{Name: x.Name}, GraphNode{b.Destination, !b.ToExchange}, ByBinding, b.Key)
 		}
 		if name, has := x.Alternate(); has && x.Name != "" {
-			add(Place{Name: x.Name}, Place{Name: name}, ByAlternate, "")
+			add(GraphNode{Name: x.Name}, GraphNode{Name: name}, ByAlternate, "")
 		}
 	}
 	for q := range v.QueuesIn(vhost) {
@@ -126,10 +126,10 @@ func (v *View) edges(vhost string) (edges []*Edge) {
 		if !s.DeadLetter {
 			continue
 		}
-		add(Place{q.Name, true}, Place{Name: s.DeadLetterExchange}, ByDeadLetter, s.DeadLetterKey)
-		target := Place{s.DeadLetterKey, true}
-		if s.DeadLetterExchange == "" && v.queueNamed(vhost, target.Name) != nil && merged[ends{Place{}, target, ByBinding}] == nil {
-			add(Place{}, target, ByBinding, target.Name)
+		add(GraphNode{q.Name, true}, GraphNode{Name: s.DeadLetterExchange}, ByDeadLetter, s.DeadLetterKey)
+		target := GraphNode{s.DeadLetterKey, true}
+		if s.DeadLetterExchange == "" && v.queueNamed(vhost, target.Name) != nil && merged[ends{GraphNode{}, target, ByBinding}] == nil {
+			add(GraphNode{}, target, ByBinding, target.Name)
 		}
 	}
 	return edges

@@ -6,8 +6,8 @@ import (
 	"github.com/warrenmq/warren/cluster"
 )
 
-// A Rearrangement gives a replicated queue other replicas, or another preferred leader.
-type Rearrangement struct {
+// A PlacementChange gives a replicated queue other replicas, or another preferred leader.
+type PlacementChange struct {
 	// From is the record that the change was worked out from. If the queue has been rearranged or
 	// removed since, the change is skipped.
 	From *Queue
@@ -16,12 +16,12 @@ type Rearrangement struct {
 	Replicas, Leaving []cluster.ReplicaID
 }
 
-// Rearrange commits changes of placement together. The view tells which of them took effect.
-func (r *Router) Rearrange(ctx context.Context, changes ...Rearrangement) error {
+// ChangePlacement commits changes of placement together. The view tells which of them took effect.
+func (r *Router) ChangePlacement(ctx context.Context, changes ...PlacementChange) error {
 	var c command
 	for _, each := range changes {
 		c.Rearrange = append(c.Rearrange, rearrange{
-			Queue: each.From.ID, Seen: each.From.Arranged, Home: each.Home,
+			Queue: each.From.ID, Seen: each.From.PlacementIndex, Home: each.Home,
 			Replicas: replicaRecords(each.Replicas), Leaving: replicaRecords(each.Leaving),
 		})
 	}
@@ -31,11 +31,11 @@ func (r *Router) Rearrange(ctx context.Context, changes ...Rearrangement) error 
 func (tx *txn) rearrange(changes []rearrange) {
 	for _, c := range changes {
 		old := tx.queues.Get(c.Queue)
-		if old == nil || old.Arranged != c.Seen || len(old.Replicas) == 0 || len(c.Replicas) == 0 {
+		if old == nil || old.PlacementIndex != c.Seen || len(old.Replicas) == 0 || len(c.Replicas) == 0 {
 			continue
 		}
 		q := *old
-		q.Home, q.Replicas, q.Leaving, q.Arranged = c.Home, replicaIDs(c.Replicas), replicaIDs(c.Leaving), tx.index
+		q.Home, q.Replicas, q.Leaving, q.PlacementIndex = c.Home, replicaIDs(c.Replicas), replicaIDs(c.Leaving), tx.index
 		for i := range q.Replicas {
 			if q.Replicas[i].Number == 0 {
 				q.Replicas[i].Number = tx.index

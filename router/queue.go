@@ -75,8 +75,8 @@ type Queue struct {
 	Founders, Replicas []cluster.ReplicaID
 	// Leaving are no longer among Replicas, but must run until the Raft group has let them go.
 	Leaving []cluster.ReplicaID
-	// Arranged is the metadata index of the last Rearrangement, or 0.
-	Arranged uint64
+	// PlacementIndex is the metadata index of the last PlacementChange, or 0.
+	PlacementIndex uint64
 
 	createdIndex uint64               // the metadata index of its declaration
 	level        cluster.FeatureLevel // at which it was validated: see argumentsAt

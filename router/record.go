@@ -150,7 +150,7 @@ type queueRecord struct {
 	Founders    []replicaRecord `cbor:"13,keyasint,omitempty"`
 	Replicas    []replicaRecord `cbor:"14,keyasint,omitempty"`
 	Leaving     []replicaRecord `cbor:"15,keyasint,omitempty"`
-	Arranged    uint64          `cbor:"16,keyasint,omitempty"`
+	PlacementIndex uint64          `cbor:"16,keyasint,omitempty"`
 	// Level is the level at which it was validated: see argumentsAt.
 	Level cluster.FeatureLevel `cbor:"17,keyasint,omitempty"`
 
@@ -179,7 +179,7 @@ func (q *Queue) record() *queueRecord {
 	r := declarationRecord(q.QueueDeclaration, q.Owner)
 	r.ID, r.Type, r.Revision, r.Home, r.Incarnation = q.ID, q.Type, q.Revision, q.Home, q.Incarnation
 	r.Founders, r.Replicas = replicaRecords(q.Founders), replicaRecords(q.Replicas)
-	r.Leaving, r.Arranged = replicaRecords(q.Leaving), q.Arranged
+	r.Leaving, r.PlacementIndex = replicaRecords(q.Leaving), q.PlacementIndex
 	r.CreatedIndex, r.Level = q.createdIndex, q.level
 	r.setPolicies(q.Policies)
 	return &r
@@ -195,7 +195,7 @@ func (r *queueRecord) queue() *Queue {
 		Policies: Policies{r.Policy, r.OperatorPolicy, r.Definition, r.Matches}, createdIndex: r.CreatedIndex, level: r.Level,
 		Settings: effectiveSettings(r.Type, r.declaration().at(r.Level).Arguments, r.Definition), Revision: r.Revision,
 		Owner: Owner(r.Owner), Home: r.Home, Incarnation: r.Incarnation,
-		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas), Leaving: replicaIDs(r.Leaving), Arranged: r.Arranged,
+		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas), Leaving: replicaIDs(r.Leaving), PlacementIndex: r.PlacementIndex,
 	}
 }
 

@@ -174,7 +174,7 @@ func differingQueues(old, next *View) (ids []QueueID) {
 		}
 	}
 	for id, q := range next.queues.All {
-		if was := old.queues.Get(id); was == nil || was.Revision != q.Revision || was.Arranged != q.Arranged {
+		if was := old.queues.Get(id); was == nil || was.Revision != q.Revision || was.PlacementIndex != q.PlacementIndex {
 			ids = append(ids, id)
 		}
 	}

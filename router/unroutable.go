@@ -18,9 +18,9 @@ const (
 	maxSampleHeaderBytes = 2 << 10
 )
 
-// A Stray is a sample of unroutable messages: those of one publisher with the same key and the same headers
+// A UnroutableSample is a sample of unroutable messages: those of one publisher with the same key and the same headers
 // that routing read.
-type Stray struct {
+type UnroutableSample struct {
 	Key            []byte
 	Headers        []byte // an encoded field table
 	HeadersOmitted bool   // for their size
@@ -32,7 +32,7 @@ type Stray struct {
 // unroutableSamples are those of one exchange, latest first.
 type unroutableSamples struct {
 	mu   sync.Mutex
-	kept []Stray
+	kept []UnroutableSample
 }
 
 // NoteUnroutable remembers a message for which Route found no queue. It routes it again to learn
@@ -43,7 +43,7 @@ func (v *View) NoteUnroutable(vhost string, m *message.Message, p *message.Prope
 	if x == nil {
 		return
 	}
-	next := Stray{Key: m.RoutingKey, Headers: v.headersRead(host, x, m, p), Publisher: publisher, Last: now}
+	next := UnroutableSample{Key: m.RoutingKey, Headers: v.headersRead(host, x, m, p), Publisher: publisher, Last: now}
 	if len(next.Headers) > maxSampleHeaderBytes {
 		next.Headers, next.HeadersOmitted = nil, true
 	}
@@ -70,7 +70,7 @@ func (v *View) headersRead(host *vhost, x *Exchange, m *message.Message, p *mess
 }
 
 // note lets a new kind take over the buffers of the oldest, so that a flood allocates nothing.
-func (s *unroutableSamples) note(next *Stray) {
+func (s *unroutableSamples) note(next *UnroutableSample) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := 0
@@ -82,24 +82,24 @@ func (s *unroutableSamples) note(next *Stray) {
 	case i < len(s.kept):
 		count += s.kept[i].Count
 	case i < maxUnroutableSamples:
-		s.kept = append(s.kept, Stray{})
+		s.kept = append(s.kept, UnroutableSample{})
 	default:
 		i--
 	}
 	key, headers := append(s.kept[i].Key[:0], next.Key...), append(s.kept[i].Headers[:0], next.Headers...)
 	copy(s.kept[1:], s.kept[:i])
-	s.kept[0] = Stray{key, headers, next.HeadersOmitted, next.Publisher, count, next.Last}
+	s.kept[0] = UnroutableSample{key, headers, next.HeadersOmitted, next.Publisher, count, next.Last}
 }
 
 // sameKind ignores the port, since some publishers connect anew for each message.
-func (s *Stray) sameKind(other *Stray) bool {
+func (s *UnroutableSample) sameKind(other *UnroutableSample) bool {
 	a, b := &s.Publisher, &other.Publisher
 	return bytes.Equal(s.Key, other.Key) && bytes.Equal(s.Headers, other.Headers) && s.HeadersOmitted == other.HeadersOmitted &&
 		a.User == b.User && a.Name == b.Name && a.From.Addr() == b.From.Addr()
 }
 
-// Strays returns what has lately been published to the exchange through this node and reached no queue, latest first.
-func (x *Exchange) Strays() []Stray {
+// UnroutableSamples returns what has lately been published to the exchange through this node and reached no queue, latest first.
+func (x *Exchange) UnroutableSamples() []UnroutableSample {
 	s := &x.Counters.unroutable
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -110,7 +110,7 @@ func (s *Session) newBatch() *Batch {
 
 func (b *Batch) end() {
 	b.Flush()
-	// These point into the caller's buffer.
-	b.queues, b.publication.Message, b.publication.Properties = nil, message.Message{}, message.Properties{}
+	b.queues = nil
+	b.publication.Reset() // it points into the caller's buffer
 	batches.Put(b)
 }

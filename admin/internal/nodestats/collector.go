@@ -177,7 +177,7 @@ func (s *Collector) usedExchanges(q Question, now time.Time) (exchanges []Exchan
 		s.exchanges.Measure(x.ExchangeName, now, x.meters())
 		s.exchanges.FillPast(x.ExchangeName, q.Rates, x.meters())
 		if record, err := view.Exchange(x.Vhost, x.Name); err == nil && q.Unroutable {
-			x.Unroutable = record.Strays()
+			x.Unroutable = record.UnroutableSamples()
 		}
 		exchanges = append(exchanges, x)
 	}

@@ -157,7 +157,7 @@ type ExchangeName struct{ Vhost, Name string }
 type Exchange struct {
 	ExchangeName
 	In, Out, Dropped, Returned rate.Meter
-	Unroutable                 []router.Stray
+	Unroutable                 []router.UnroutableSample
 }
 
 func newExchange(x connstats.Exchange) Exchange {

@@ -55,7 +55,7 @@ func (a *arranger) arrange(id router.QueueID) {
 	defer cancel()
 	outdated := func() bool {
 		now := topology.View().QueueByID(id)
-		return now == nil || now.Arranged != q.Arranged || !metadata.Leased()
+		return now == nil || now.PlacementIndex != q.PlacementIndex || !metadata.Leased()
 	}
 	a.config.Tasks.Go(func() {
 		defer cancel()
@@ -78,5 +78,5 @@ func (a *arranger) reconfigure(ctx context.Context, q *router.Queue, d *replica.
 	if err := d.Group().Verify(ctx); err != nil {
 		return err
 	}
-	return a.config.Router.Rearrange(ctx, router.Rearrangement{From: q, Home: q.Home, Replicas: q.Replicas})
+	return a.config.Router.ChangePlacement(ctx, router.PlacementChange{From: q, Home: q.Home, Replicas: q.Replicas})
 }

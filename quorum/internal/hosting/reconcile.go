@@ -208,7 +208,7 @@ func (r *Reconciler) reconcileDurable(q *router.Queue) {
 	// A replica's number is the index of the change that made it, so a record that is newer has let it go.
 	r.drop(q.ID, func(key wal.Key) bool {
 		id := cluster.ReplicaID{Node: r.self, Number: key.Replica}
-		return key.Replica < q.Arranged && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
+		return key.Replica < q.PlacementIndex && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
 	})
 	if wanted && replicas.Durable(q.ID) == nil && r.repairer.usable(q, self) {
 		r.startDurable(q, self)

@@ -160,10 +160,10 @@ func (r *repairer) renew(id router.QueueID) {
 	if i < 0 || !r.replacing(keyOf(id, old)) {
 		return
 	}
-	change := router.Rearrangement{From: q, Home: q.Home, Replicas: slices.Clone(q.Replicas), Leaving: append(slices.Clip(q.Leaving), old)}
+	change := router.PlacementChange{From: q, Home: q.Home, Replicas: slices.Clone(q.Replicas), Leaving: append(slices.Clip(q.Leaving), old)}
 	change.Replicas[i].Number = 0
 	ctx := r.config.Tasks.Context()
-	if err := r.config.Router.Rearrange(ctx, change); err != nil && ctx.Err() == nil {
+	if err := r.config.Router.ChangePlacement(ctx, change); err != nil && ctx.Err() == nil {
 		r.config.Logger.Error("cannot have a replica replaced", "vhost", q.Vhost, "queue", q.Name, "error", err)
 	}
 }

@@ -22,7 +22,7 @@ func (n *node) awaitsRebalancing() bool { return n.NeedsRebalancing && n.penalty
 
 // A draft is a queue's record, as the plan so far changes it.
 type draft struct {
-	router.Rearrangement
+	router.PlacementChange
 	changed bool
 }
 
@@ -33,7 +33,7 @@ type planner struct {
 }
 
 // Plan returns the next changes. balanced says that every available member that needs rebalancing has its share.
-func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.Rearrangement, balanced bool) {
+func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.PlacementChange, balanced bool) {
 	p := newPlanner(members)
 	for q := range queues {
 		if len(q.Replicas) > 0 && !Lost(q, members) {
@@ -50,7 +50,7 @@ func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.Re
 	}
 	for _, d := range p.drafts {
 		if d.changed {
-			changes = append(changes, d.Rearrangement)
+			changes = append(changes, d.PlacementChange)
 		}
 	}
 	return changes, len(changes)+moving == 0
@@ -76,7 +76,7 @@ func newPlanner(members []Member) *planner {
 }
 
 func (p *planner) add(q *router.Queue) {
-	p.drafts = append(p.drafts, &draft{Rearrangement: router.Rearrangement{From: q, Home: q.Home, Replicas: q.Replicas, Leaving: q.Leaving}})
+	p.drafts = append(p.drafts, &draft{PlacementChange: router.PlacementChange{From: q, Home: q.Home, Replicas: q.Replicas, Leaving: q.Leaving}})
 	for _, id := range q.Replicas {
 		if n := p.byID[id.Node]; n != nil {
 			n.replicas++

@@ -59,10 +59,10 @@ func (w *world) plan() int {
 	for _, c := range changes {
 		w.check(c)
 		q := *c.From
-		q.Home, q.Replicas, q.Leaving, q.Arranged = c.Home, slices.Clone(c.Replicas), c.Leaving, w.next()
+		q.Home, q.Replicas, q.Leaving, q.PlacementIndex = c.Home, slices.Clone(c.Replicas), c.Leaving, w.next()
 		for i := range q.Replicas {
 			if q.Replicas[i].Number == 0 {
-				q.Replicas[i].Number = q.Arranged
+				q.Replicas[i].Number = q.PlacementIndex
 			}
 		}
 		w.queues[slices.Index(w.queues, c.From)] = &q
@@ -82,7 +82,7 @@ func (w *world) records() (all [][]cluster.ReplicaID) {
 	return all
 }
 
-func (w *world) check(c router.Rearrangement) {
+func (w *world) check(c router.PlacementChange) {
 	w.Helper()
 	had, has := slices.Concat(c.From.Replicas, c.From.Leaving), slices.Concat(c.Replicas, c.Leaving)
 	for _, id := range had {
