@@ -25,7 +25,8 @@ func (r *round) troubleNetwork(f *schedule.Fault, random *rand.Rand) (undo func(
 	flapping.Go(func() {
 		// A node suspects its peer after half a second, so some cuts go unnoticed and some do not.
 		for cut := true; ctx.Err() == nil; cut = !cut {
-			if r.clients.Surge(); cut {
+			r.clients.Surge()
+			if cut {
 				time.Sleep(upTo(random, 8*time.Millisecond))
 				r.network.Set(trouble)
 			}

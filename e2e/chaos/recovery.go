@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// patience bounds each wait for the cluster. It is for a starved machine: a healthy one needs a second or two.
-	patience = 90 * time.Second
-	poll     = 100 * time.Millisecond
+	// waitTimeout bounds each wait for the cluster. It is for a starved machine: a healthy one needs a second or two.
+	waitTimeout = 90 * time.Second
+	poll        = 100 * time.Millisecond
 
 	copies = 3
 	// What a node may use when it has no queue. The heap holds the log's caches.
@@ -34,7 +34,7 @@ func (r *round) await(what string, check func() error) {
 				r.Fatalf("%s has exited by itself, with status %d", n.Name, n.Wait())
 			}
 		}
-		if time.Since(start) > patience {
+		if time.Since(start) > waitTimeout {
 			r.keepState()
 			r.Fatalf("no recovery: gave up waiting until %s: %v", what, err)
 		}
@@ -52,8 +52,11 @@ func (r *round) keepState() {
 	}
 }
 
-// awaitHealing waits until the cluster can afford to lose a node's data.
+// awaitHealing waits until the cluster can afford to lose a node's data. A replica needs spare capacity to
+// catch up, since a majority does not wait for it, so the heavy load is held back meanwhile.
 func (r *round) awaitHealing() {
+	r.clients.Ease(true)
+	defer r.clients.Ease(false)
 	r.calls.Wait()
 	r.await("every node is ready", func() error {
 		for _, n := range r.members() {
@@ -137,11 +140,11 @@ func (r *round) empty(replicas []replica) error {
 // awaitRecovery demands, once the faults are over, all that a history cannot show.
 func (r *round) awaitRecovery() {
 	r.awaitHealing()
-	r.mustServe(r.clients.Stop(patience))
+	r.mustServe(r.clients.Stop(waitTimeout))
 	r.await("the replicas are equal", func() error { return r.everyQueue(equal) })
 
 	members := r.members()
-	r.mustServe(r.clients.Drain(patience, addresses(members)))
+	r.mustServe(r.clients.Drain(waitTimeout, addresses(members)))
 	r.draining = true
 	r.await("the queues are drained", func() error {
 		if err := r.clients.Drained(); err != nil {
@@ -154,7 +157,7 @@ func (r *round) awaitRecovery() {
 
 	r.await("no replica is left of the deleted queues", func() error {
 		// Again each time, since a declare whose client has gone may yet take effect.
-		r.mustServe(r.clients.DeleteQueues(patience, addresses(members)[0]))
+		r.mustServe(r.clients.DeleteQueues(waitTimeout, addresses(members)[0]))
 		return r.everyQueue(func([]replica) error { return errors.New("a replica is left") })
 	})
 	r.await("disk and memory are given back", r.checkUsage)

@@ -97,7 +97,8 @@ func TestSlowLinkDelays(t *testing.T) {
 	n.Set(Trouble{Links: []Link{{0, 1}}, Delay: delay})
 	start := time.Now()
 	send(t, caller)
-	if expect(t, callee, nil); time.Since(start) < delay {
+	expect(t, callee, nil)
+	if time.Since(start) < delay {
 		t.Errorf("the byte took only %v", time.Since(start))
 	}
 }

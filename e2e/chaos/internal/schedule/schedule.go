@@ -163,7 +163,8 @@ func (p *planner) plan(kind Kind) Fault {
 	if p.damaged != none {
 		f.Promote(p.damaged)
 	}
-	if p.damaged = none; f.Kind == Flip {
+	p.damaged = none
+	if f.Kind == Flip {
 		p.damaged = f.Nodes[0]
 	}
 	if f.Kind == Leave {

@@ -56,7 +56,8 @@ func TestStaysWithinThePromises(t *testing.T) {
 			if active[track] != step.Undo {
 				t.Fatalf("seed %d: %v overlaps another fault of its track", seed, f)
 			}
-			if active[track] = !step.Undo; step.Undo {
+			active[track] = !step.Undo
+			if step.Undo {
 				continue
 			}
 			if f.Kind == Join {
@@ -72,7 +73,8 @@ func TestStaysWithinThePromises(t *testing.T) {
 			if active[true] || f.AtLeader || damaged != none && damaged != f.Nodes[0] {
 				t.Fatalf("seed %d: %v may take a second copy", seed, f)
 			}
-			switch damaged = none; f.Kind {
+			damaged = none
+			switch f.Kind {
 			case Flip:
 				damaged = f.Nodes[0]
 			case Leave:

@@ -33,7 +33,8 @@ type churner struct{ client }
 
 func (c churner) work(s *session) error {
 	for !c.restless(s) {
-		if pause(c.working, beat-c.Now()%beat); c.working.Err() != nil {
+		pause(c.working, beat-c.Now()%beat)
+		if c.working.Err() != nil {
 			break
 		}
 		kinds, now := []string{queueKind, exchangeKind, bindingKind}, c.Now()
@@ -43,7 +44,8 @@ func (c churner) work(s *session) error {
 			Session: s.number,
 		}
 		if op.Verb == history.Declare {
-			if op.Variant = 1; kindOf(op.Object) != bindingKind {
+			op.Variant = 1
+			if kindOf(op.Object) != bindingKind {
 				op.Variant += c.IntN(2)
 			}
 		}

@@ -105,7 +105,7 @@ func (p *publisher) work(s *session) error {
 // burst is how many messages to send now.
 func (p *publisher) burst(o *outlet) int {
 	t := p.flow.traffic
-	if t.backlog > 0 && p.backlogs[p.flow.queue].Load()+int64(len(o.unanswered)) > t.backlog {
+	if t.heavy && p.eased.Load() || t.backlog > 0 && p.backlogs[p.flow.queue].Load()+int64(len(o.unanswered)) > t.backlog {
 		return 0
 	}
 	return min(1+p.IntN(t.largestBurst), window-len(o.unanswered))

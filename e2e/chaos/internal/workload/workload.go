@@ -45,6 +45,7 @@ type traffic struct {
 	// backlog, if not 0, is how many confirmed messages may wait for a consumer. Beyond it bursts are left
 	// out, so that slow consumers do not let the disks fill.
 	backlog int64
+	heavy   bool // see Ease
 }
 
 var (
@@ -56,11 +57,11 @@ var (
 		}
 		return small.size(r)
 	}}
-	flood = traffic{size: small.size, largestBurst: window, longestPause: 8 * time.Millisecond, backlog: 20_000}
-	bulk  = traffic{size: func(*rand.Rand) int { return largestBody }, largestBurst: 16, longestPause: 8 * time.Second, backlog: 16}
+	flood = traffic{size: small.size, largestBurst: window, longestPause: 8 * time.Millisecond, backlog: 20_000, heavy: true}
+	bulk  = traffic{size: func(*rand.Rand) int { return largestBody }, largestBurst: 16, longestPause: 8 * time.Second, backlog: 16, heavy: true}
 )
 
-// heavyFlows never let up. In a surge they send more to each node than its links hold.
+// heavyFlows saturate the machine. In a surge they send more to each node than its links hold.
 func heavyFlows() []flow {
 	flows := []flow{{queue: "flood", publishers: 2, consumers: 4, shared: true, traffic: flood}}
 	for i := range 24 {
@@ -107,6 +108,7 @@ type Workload struct {
 	producers, consumers sync.WaitGroup
 	surges               []chan struct{}
 	publishers           int
+	eased                atomic.Bool
 
 	mu      sync.Mutex
 	history history.History
@@ -184,6 +186,9 @@ func (w *Workload) Surge() {
 		work.Wake(surge)
 	}
 }
+
+// Ease holds back the heavy load, or lets it go on. The light load is never held back.
+func (w *Workload) Ease(eased bool) { w.eased.Store(eased) }
 
 // Stop ends the publishing and declaring, and waits until all of it is answered. The consumers go on, and
 // no longer leave by choice: that would free whatever a queue wrongly thinks that they hold.
