@@ -37,7 +37,8 @@ func TestEitherCopyOfTheIdentityIsEnough(t *testing.T) {
 				t.Fatal(err)
 			}
 			n.rewrite(name, damage)
-			if n = n.restart(); n.ID() != id || n.Incarnation() != incarnation+1 || n.Folder.Damage() != (Damage{Identity: 1}) {
+			n = n.restart()
+			if n.ID() != id || n.Incarnation() != incarnation+1 || n.Folder.Damage() != (Damage{Identity: 1}) {
 				t.Fatalf("after damage to %s: incarnation %d of %v, %+v", name, n.Incarnation(), n.ID(), n.Folder.Damage())
 			}
 		}

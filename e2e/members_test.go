@@ -81,7 +81,8 @@ func eachNodeInTurnIsWipedAndRefills(t *testing.T) {
 	for _, n := range c.Nodes {
 		n.Kill()
 		n.Wipe()
-		if n.Launch(); *wipePause > 0 {
+		n.Launch()
+		if *wipePause > 0 {
 			time.Sleep(*wipePause)
 		} else {
 			n.AwaitReady()

@@ -16,7 +16,8 @@ func readConsumerArguments(q *router.Queue, arguments field.Table, command *entr
 		return fault.Errorf(fault.PreconditionFailed, "invalid arg '%s' for %s: it must be %s, not the %s '%.40s'", name, q, allowed, v.Type(), v)
 	}
 	if v, ok := arguments.Get("x-priority"); ok {
-		if command.Priority, ok = v.Int(); !ok {
+		command.Priority, ok = v.Int()
+		if !ok {
 			return invalid("x-priority", v, "an integer")
 		}
 	}
@@ -28,7 +29,8 @@ func readConsumerArguments(q *router.Queue, arguments field.Table, command *entr
 		*timeout = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 	}
 	if v, ok := arguments.Get("x-stream-offset"); ok && q.Type == router.Stream {
-		if command.Start, command.StartValue, ok = streamStart(v); !ok {
+		command.Start, command.StartValue, ok = streamStart(v)
+		if !ok {
 			return invalid("x-stream-offset", v, "first, last, next, an offset, a timestamp, or an age such as 7D")
 		}
 	}

@@ -87,12 +87,14 @@ func browseEveryState(t *testing.T, nodes trio) {
 		succeed(t, err)
 		wantBodies(t, page.Messages, "retur", "plain")
 		size := page.Messages[0].BodyBytes
-		if page.Messages = nil; size != 8 || !reflect.DeepEqual(page, Page{Ready: 4, Unacked: 1, Delayed: 2, Retrying: 1, Forwarding: 1}) {
+		page.Messages = nil
+		if size != 8 || !reflect.DeepEqual(page, Page{Ready: 4, Unacked: 1, Delayed: 2, Retrying: 1, Forwarding: 1}) {
 			t.Errorf("got a body of %d bytes, and %+v", size, page)
 		}
 	}
 	after := nodes.awaitReport(t, q, "the queue reports", func(Report) bool { return true })
-	if before.Followers, after.Followers = nil, nil; !reflect.DeepEqual(before, after) {
+	before.Followers, after.Followers = nil, nil
+	if !reflect.DeepEqual(before, after) {
 		t.Errorf("browsing changed\n%+v to\n%+v", before, after)
 	}
 	if d := c.next(q); string(d.Message.Body) != "urgent" || d.Redelivered {
@@ -159,7 +161,8 @@ func exportUnderLoad(t *testing.T, nodes trio) {
 		// The first fifty go round, while new ones come in behind.
 		var got []Stored
 		succeed(t, n.Client.Export(c.ctx, q, func(m Stored) error {
-			if got = append(got, m); len(got) <= 50 {
+			got = append(got, m)
+			if len(got) <= 50 {
 				c.send(q, fmt.Sprint("new", len(got)))
 				c.finish(Return, c.next(q))
 			}

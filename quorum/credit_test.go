@@ -19,30 +19,37 @@ func TestCreditFollowsTheMessagesAndLoansAreBounded(t *testing.T) {
 		}
 	}
 	a, b := newCredit(1, &burst), newCredit(1, &burst)
-	if read(&a, 1000, 100<<10); a.total != mostCredit || burst.Load() != 0 {
+	read(&a, 1000, 100<<10)
+	if a.total != mostCredit || burst.Load() != 0 {
 		t.Errorf("small messages earn %d", a.total)
 	}
 	read(&a, 100, 16<<20)
-	if read(&b, 100, 16<<20); a.total != burstShares*mostCredit || a.total+b.total != 2*mostCredit+nodeBurstCredit {
+	read(&b, 100, 16<<20)
+	if a.total != burstShares*mostCredit || a.total+b.total != 2*mostCredit+nodeBurstCredit {
 		t.Errorf("large messages earn %d and %d", a.total, b.total)
 	}
-	if read(&a, 10_000, 100<<10); a.total != mostCredit {
+	read(&a, 10_000, 100<<10)
+	if a.total != mostCredit {
 		t.Errorf("back at small messages it keeps %d", a.total)
 	}
-	if b.close(); burst.Load() != 0 {
+	b.close()
+	if burst.Load() != 0 {
 		t.Errorf("%d is still lent", burst.Load())
 	}
 }
 
 func TestAInFlightLeavesOutOnlyItsLatestMessage(t *testing.T) {
 	var d inFlight
-	if d.add(100); !d.within(10) {
+	d.add(100)
+	if !d.within(10) {
 		t.Error("one large message fills it")
 	}
-	if d.add(1); d.within(10) {
+	d.add(1)
+	if d.within(10) {
 		t.Error("it has room behind a large message and a small one")
 	}
-	if d.remove(100); !d.within(10) {
+	d.remove(100)
+	if !d.within(10) {
 		t.Error("it is full after the answer")
 	}
 }

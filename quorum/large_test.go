@@ -55,7 +55,8 @@ func TestLargeBodiesFromEveryNodeMakeEqualLogs(t *testing.T) {
 		for index := range last {
 			var a, b raft.Log
 			succeed(t, first.Store.GetLog(index+1, &a))
-			if succeed(t, other.Store.GetLog(index+1, &b)); !bytes.Equal(a.Data, b.Data) {
+			succeed(t, other.Store.GetLog(index+1, &b))
+			if !bytes.Equal(a.Data, b.Data) {
 				t.Fatalf("entry %d differs between two replicas", index+1)
 			}
 		}

@@ -26,7 +26,7 @@ type grid struct {
 	secret  string
 	adjust  func(*Config)
 	nodes   [3]*gridNode
-	ledger  *ledger
+	history *history
 	counts  map[string]int
 	logger  *slog.Logger
 	logFile string
@@ -55,7 +55,7 @@ func newGrid(t *testing.T, seed uint64, secret string, adjust func(*Config)) *gr
 		succeed(t, log.Close())
 	})
 	succeed(t, g.start(bounded(t), all, &fuse{}))
-	g.ledger = newLedger(t, g)
+	g.history = newHistory(t, g)
 	return g
 }
 

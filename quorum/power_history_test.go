@@ -17,9 +17,9 @@ import (
 
 var errMessageLost = errors.New("a confirmed message is lost")
 
-// A ledger is what the clients of a grid have been promised. Messages stay long in the backlog, so that
+// A history is what the clients of a grid have been promised. Messages stay long in the backlog, so that
 // they are moved out of old segments. They pass quickly through work, some by way of its dead letters.
-type ledger struct {
+type history struct {
 	backlog, work, dead *router.Queue
 	counts              map[string]int
 
@@ -35,9 +35,9 @@ type fate struct {
 	acked       bool // it has been
 }
 
-func newLedger(t *testing.T, g *grid) *ledger {
+func newHistory(t *testing.T, g *grid) *history {
 	dead := (&trioNode{Service: g.nodes[2].queues}).connect(t).queue("dead")
-	return &ledger{
+	return &history{
 		backlog: (&trioNode{Service: g.nodes[0].queues}).connect(t).queue("backlog"),
 		work:    (&trioNode{Service: g.nodes[1].queues}).connect(t).queue("work", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", dead.Name),
 		dead:    dead, counts: g.counts,
@@ -55,7 +55,7 @@ func numbered(number uint64) []byte {
 }
 
 // note changes the fate of the message with that body, which must be one that was published.
-func (l *ledger) note(body []byte, change func(*fate) error) (number uint64) {
+func (l *history) note(body []byte, change func(*fate) error) (number uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(body) >= 8 {
@@ -73,7 +73,8 @@ func (l *ledger) note(body []byte, change func(*fate) error) (number uint64) {
 
 // seen notes that a queue has a message.
 func (f *fate) seen(q *router.Queue, flagged bool) error {
-	switch f.confirmed = true; {
+	f.confirmed = true
+	switch {
 	case f.acked:
 		return fmt.Errorf("it is back in %s after its ack was committed", q)
 	case f.deliveredBy == q.ID && !flagged:
@@ -85,7 +86,7 @@ func (f *fate) seen(q *router.Queue, flagged bool) error {
 // A role is a step of a client's work.
 type role func(context.Context, *Conn, *rand.Rand) error
 
-func (l *ledger) roles() []role {
+func (l *history) roles() []role {
 	return []role{
 		func(ctx context.Context, s *Conn, random *rand.Rand) error {
 			if random.IntN(10) == 0 {
@@ -99,7 +100,7 @@ func (l *ledger) roles() []role {
 	}
 }
 
-func (l *ledger) publish(ctx context.Context, s *Conn, q *router.Queue, count int) error {
+func (l *history) publish(ctx context.Context, s *Conn, q *router.Queue, count int) error {
 	for range count {
 		l.mu.Lock()
 		number := uint64(len(l.fates))
@@ -117,18 +118,19 @@ func (l *ledger) publish(ctx context.Context, s *Conn, q *router.Queue, count in
 	return s.Drain(ctx)
 }
 
-func (l *ledger) Confirm(numbers []uint64, accepted bool) {
+func (l *history) Confirm(numbers []uint64, accepted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, number := range numbers {
-		if l.fates[number].confirmed = true; !accepted {
+		l.fates[number].confirmed = true
+		if !accepted {
 			l.fault = fmt.Errorf("message %d was refused", number)
 		}
 	}
 }
 
 // take gets up to count messages, and settles them.
-func (l *ledger) take(ctx context.Context, s *Conn, q *router.Queue, count int, outcome Outcome) error {
+func (l *history) take(ctx context.Context, s *Conn, q *router.Queue, count int, outcome Outcome) error {
 	var bodies [][]byte
 	var tickets []Ticket
 	for range count {
@@ -158,7 +160,7 @@ func (l *ledger) take(ctx context.Context, s *Conn, q *router.Queue, count int, 
 
 // audit compares all that the queues hold with the promises. A lane goes on sending what its client has
 // left behind, so a message may be committed after its queue was read. Then they are all read again.
-func (l *ledger) audit(ctx context.Context, s *Service) error {
+func (l *history) audit(ctx context.Context, s *Service) error {
 	for {
 		l.mu.Lock()
 		before := slices.Clone(l.fates)
@@ -178,7 +180,7 @@ func (l *ledger) audit(ctx context.Context, s *Service) error {
 }
 
 // read lists what the queues hold. Dead letters come last, so that one that moves meanwhile is seen.
-func (l *ledger) read(ctx context.Context, s *Service) (held map[uint64]bool, err error) {
+func (l *history) read(ctx context.Context, s *Service) (held map[uint64]bool, err error) {
 	held = map[uint64]bool{}
 	for _, q := range []*router.Queue{l.backlog, l.work, l.dead} {
 		here, last := map[uint64]bool{}, uint64(0)
@@ -209,7 +211,7 @@ func (l *ledger) read(ctx context.Context, s *Service) (held map[uint64]bool, er
 }
 
 // missing returns the first message that should be held and is not. If there is none it returns -1, and any other fault.
-func (l *ledger) missing(held map[uint64]bool) (number int, fault error) {
+func (l *history) missing(held map[uint64]bool) (number int, fault error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	confirmed := 0

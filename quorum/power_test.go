@@ -110,16 +110,16 @@ func TestPowerCutsCatchABrokerThatDoesNotSync(t *testing.T) {
 	var lies atomic.Bool
 	g := newGrid(t, 1, t.Name(), func(c *Config) { c.disk, c.segmentBytes = unsynced{c.disk, &lies}, 1<<20 })
 	ctx, all := bounded(t), []int{0, 1, 2}
-	succeed(t, g.ledger.audit(ctx, g.nodes[0].queues))
+	succeed(t, g.history.audit(ctx, g.nodes[0].queues))
 	lies.Store(true)
-	succeed(t, g.ledger.publish(ctx, g.nodes[0].queues.Client.operator(), g.ledger.work, 10))
+	succeed(t, g.history.publish(ctx, g.nodes[0].queues.Client.operator(), g.history.work, 10))
 	for _, n := range g.nodes {
 		n.disk.TearNothing()
 	}
 	g.arm(outage{victims: all}).blow("after the confirms")
 	g.stop(all)
 	succeed(t, g.start(ctx, all, &fuse{}))
-	if err := g.ledger.audit(ctx, g.nodes[0].queues); !errors.Is(err, errMessageLost) {
+	if err := g.history.audit(ctx, g.nodes[0].queues); !errors.Is(err, errMessageLost) {
 		t.Fatalf("the audit found %v\n%s", err, g.story())
 	}
 }
@@ -152,7 +152,7 @@ func (g *grid) round(o outage) error {
 	defer stopServing()
 
 	first, wornOut := g.arm(o), make(chan struct{}, 2)
-	for _, role := range g.ledger.roles() {
+	for _, role := range g.history.roles() {
 		n, random := g.nodes[g.random.IntN(3)], rand.New(rand.NewPCG(g.random.Uint64(), 0))
 		conn := n.queues.Client.operator()
 		clients.Go(func() {
@@ -173,18 +173,20 @@ func (g *grid) round(o outage) error {
 	for fuse, phase := first, ""; fuse.isBlown(); phase = " during recovery" {
 		g.count(o, fuse, phase)
 		g.stop(o.victims)
-		if o = g.plan(recoverySteps, o.victims); g.random.IntN(2) == 0 {
+		o = g.plan(recoverySteps, o.victims)
+		if g.random.IntN(2) == 0 {
 			o.step = ""
 		}
 		fuse = g.arm(o)
 		err := g.start(ctx, o.victims, fuse)
-		if fuse.disarm(); err != nil && !fuse.isBlown() {
+		fuse.disarm()
+		if err != nil && !fuse.isBlown() {
 			return err
 		}
 	}
 	stopServing()
 	clients.Wait()
-	return cmp.Or(g.failure(), g.ledger.audit(ctx, g.nodes[g.random.IntN(3)].queues))
+	return cmp.Or(g.failure(), g.history.audit(ctx, g.nodes[g.random.IntN(3)].queues))
 }
 
 func (g *grid) count(o outage, f *fuse, phase string) {
@@ -221,7 +223,8 @@ func (g *grid) arm(o outage) *fuse {
 		mu.Lock()
 		defer mu.Unlock()
 		if step == o.step {
-			if o.after--; o.after < 0 {
+			o.after--
+			if o.after < 0 {
 				f.blow("at " + string(step))
 			}
 		}

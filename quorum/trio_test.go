@@ -16,7 +16,7 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-const trioPatience = 3 * time.Minute
+const testTimeout = 3 * time.Minute
 
 // A trio is a cluster of three nodes in this process, without their edges.
 type trio []*trioNode
@@ -68,14 +68,14 @@ func succeed(t *testing.T, err error) {
 }
 
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), trioPatience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func waitUntil(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(trioPatience); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -192,7 +192,8 @@ func (c *trioClient) fill(q *router.Queue, count int) (bodies []string) {
 
 func (c *trioClient) confirmed() {
 	c.t.Helper()
-	if succeed(c.t, c.Drain(c.ctx)); c.refused.Load() > 0 {
+	succeed(c.t, c.Drain(c.ctx))
+	if c.refused.Load() > 0 {
 		c.t.Fatal("a message was refused")
 	}
 }
@@ -201,7 +202,8 @@ func (c *trioClient) confirmed() {
 func (c *trioClient) next(q *router.Queue) Delivery {
 	c.t.Helper()
 	d, _, ok, err := c.Get(c.ctx, q, false)
-	if succeed(c.t, err); !ok {
+	succeed(c.t, err)
+	if !ok {
 		c.t.Fatalf("%s is empty", q)
 	}
 	return d

@@ -34,7 +34,8 @@ func awaitSpread(t *testing.T, api string, members int, leaders ...string) {
 		}
 		working, replicas := 0, 0
 		for _, r := range roles {
-			if replicas += r.Replicas; r.Running && r.Replicas > 0 && (r.Leaders > 0 || !slices.Contains(leaders, r.Name)) {
+			replicas += r.Replicas
+			if r.Running && r.Replicas > 0 && (r.Leaders > 0 || !slices.Contains(leaders, r.Name)) {
 				working++
 			}
 		}

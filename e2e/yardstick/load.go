@@ -158,11 +158,13 @@ func (l *load) consume(node, prefetch int, queues ...string) {
 				}
 				l.deliveredSum.Add(mix(be.Uint64(payload[8:])))
 			}
-			if received = (received + len(payload)) % l.size; received > 0 {
+			received = (received + len(payload)) % l.size
+			if received > 0 {
 				continue
 			}
 			l.delivered.Add(1)
-			if unacked++; unacked >= prefetch/4 || conn.in.Buffered() == 0 {
+			unacked++
+			if unacked >= prefetch/4 || conn.in.Buffered() == 0 {
 				unacked = 0
 				if _, err := conn.Write(method(1, basicAck, tag, byte(1))); l.over(err) {
 					return

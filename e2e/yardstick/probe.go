@@ -29,7 +29,8 @@ func (c *cluster) http(node int, method, path string, body []byte) string {
 	c.must(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if c.must(err); response.StatusCode >= http.StatusBadRequest {
+	c.must(err)
+	if response.StatusCode >= http.StatusBadRequest {
 		c.must(fmt.Errorf("%s %s: %s: %s", method, path, response.Status, text))
 	}
 	return string(text)

@@ -67,7 +67,8 @@ func (s *Source) MutualServer(required bool) *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		config := s.Server()
 		config.SessionTicketsDisabled = true // so that each client is judged by the authorities of the day
-		if config.ClientCAs = s.latest().authorities; required {
+		config.ClientCAs = s.latest().authorities
+		if required {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		} else if config.ClientCAs != nil {
 			config.ClientAuth = tls.VerifyClientCertIfGiven
@@ -107,7 +108,8 @@ func (s *Source) load() error {
 		return fmt.Errorf("%s and %s are not a certificate and its key, in PEM and without a passphrase: %w", s.files.Chain, s.files.Key, err)
 	}
 	if s.files.ClientAuthorities != "" {
-		if m.authorities = x509.NewCertPool(); !m.authorities.AppendCertsFromPEM(contents[2]) {
+		m.authorities = x509.NewCertPool()
+		if !m.authorities.AppendCertsFromPEM(contents[2]) {
 			return fmt.Errorf("%s holds no certificate in PEM", s.files.ClientAuthorities)
 		}
 	}

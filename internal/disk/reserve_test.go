@@ -38,7 +38,8 @@ func (f smallFile) WriteAt(b []byte, offset int64) (int, error) {
 }
 
 func (f smallFile) Sync() error {
-	if f.disk.syncs++; filepath.Base(f.File.(osFile).Name()) != reserveFile {
+	f.disk.syncs++
+	if filepath.Base(f.File.(osFile).Name()) != reserveFile {
 		return syscall.ENOSPC
 	}
 	return nil

@@ -29,7 +29,8 @@ func Every(done <-chan struct{}, interval time.Duration) iter.Seq[int] {
 			case <-done:
 				return
 			}
-			if timer.Reset(Until(interval)); !yield(count) {
+			timer.Reset(Until(interval))
+			if !yield(count) {
 				return
 			}
 		}

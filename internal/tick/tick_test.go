@@ -16,7 +16,8 @@ func TestLoopsShareTheirTicksAndDropTheMissedOnes(t *testing.T) {
 		time.AfterFunc(820*ms, func() { close(done) })
 		var ticks []time.Duration
 		for count := range Every(done, 100*ms) {
-			if ticks = append(ticks, time.Since(origin)); count == 2 {
+			ticks = append(ticks, time.Since(origin))
+			if count == 2 {
 				time.Sleep(350 * ms)
 			}
 		}

@@ -74,7 +74,8 @@ func (q *Queue[K]) take(workers int) (key K, ok bool) {
 func (q *Queue[K]) done(key K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if delete(q.running, key); q.wanted[key] {
+	delete(q.running, key)
+	if q.wanted[key] {
 		q.order = append(q.order, key)
 	}
 	q.changed.Notify()

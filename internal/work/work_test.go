@@ -21,7 +21,8 @@ func TestQueueGivesAKeyToOneWorkerAndForgetsNoRequest(t *testing.T) {
 			for len(started) > 0 {
 				got = append(got, <-started)
 			}
-			if slices.Sort(got); !slices.Equal(got, want) {
+			slices.Sort(got)
+			if !slices.Equal(got, want) {
 				t.Errorf("%v started, want %v", got, want)
 			}
 		}
@@ -34,11 +35,13 @@ func TestQueueGivesAKeyToOneWorkerAndForgetsNoRequest(t *testing.T) {
 		finish["c"] <- true
 		expect()
 		finish["a"] <- true
-		if expect("a"); q.Idle() {
+		expect("a")
+		if q.Idle() {
 			t.Error("it is idle while a key is being handled")
 		}
 		finish["a"] <- true
-		if expect(); !q.Idle() {
+		expect()
+		if !q.Idle() {
 			t.Error("it is not idle")
 		}
 	})
@@ -53,11 +56,13 @@ func TestRunWaitsForItsCallsAndStartsNoMore(t *testing.T) {
 		go func() { q.Run(ctx, 1, func(int) { <-finish }); returned.Store(true) }()
 		synctest.Wait()
 		cancel()
-		if synctest.Wait(); returned.Load() {
+		synctest.Wait()
+		if returned.Load() {
 			t.Error("it returned before its call")
 		}
 		finish <- true
-		if synctest.Wait(); !returned.Load() {
+		synctest.Wait()
+		if !returned.Load() {
 			t.Error("it has not returned")
 		}
 	})

@@ -163,7 +163,8 @@ func (a actor) del(path string, status ...int) reply {
 func (a actor) await(path string, want any) (r reply) {
 	a.t.Helper()
 	eventually(a.t, func() error {
-		if r = a.do("GET", path, nil); r.status != 200 {
+		r = a.do("GET", path, nil)
+		if r.status != 200 {
 			return fmt.Errorf("%s: status %d", r.request, r.status)
 		}
 		return match(r.request+": body", r.body, want)

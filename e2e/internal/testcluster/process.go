@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// patience bounds the wait for a process to do something, with the race detector on and the machine busy.
-	patience = 90 * time.Second
-	poll     = 20 * time.Millisecond
+	// waitTimeout bounds the wait for a process to do something, with the race detector on and the machine busy.
+	waitTimeout = 90 * time.Second
+	poll        = 20 * time.Millisecond
 	// shownBytes is how much of a log a failed test prints.
 	shownBytes = 3000
 )
@@ -119,7 +119,7 @@ func (p *Process) Running() bool {
 // Await polls until check returns nil. The test ends if the process exits first.
 func (p *Process) Await(what string, check func() error) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(poll) {
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(poll) {
 		running := p.Running()
 		err := check()
 		if err == nil {
@@ -147,7 +147,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		p.signal(syscall.SIGQUIT) // puts the stacks in the log
 		<-p.exited
 		p.t.Errorf("%s did not exit", p.label)

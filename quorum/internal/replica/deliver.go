@@ -192,7 +192,8 @@ func (p *pager) find(offset uint64) (entry.ID, error) {
 		extent, ok := p.page.Holding(offset)
 		if !ok {
 			var paged bool
-			if extent, paged, ok = p.locate(offset); !ok {
+			extent, paged, ok = p.locate(offset)
+			if !ok {
 				return 0, nil
 			}
 			if paged {
