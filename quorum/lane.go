@@ -13,9 +13,13 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// A batch is sent when it reaches batchBytes. A smaller one waits for the answer to the one before,
-// so commands gather exactly while the queue is busy. A body that the builder only refers to fills its batch.
-const batchBytes = entry.ByReferenceBytes
+const (
+	// A batch is sent when it reaches batchBytes. A body that the builder only refers to fills its batch.
+	batchBytes = entry.ByReferenceBytes
+	// A smaller one is sent while fewer than eagerBatches are unanswered. Commands had best wait at the leader,
+	// where its next entry takes them all. One that waits here for an answer misses that entry.
+	eagerBatches = 16
+)
 
 // builders holds the buffers of batches that are being gathered, so that an idle lane has none.
 var builders = sync.Pool{New: func() any { return new(entry.Builder) }}
@@ -100,10 +104,10 @@ func (l *lane) expect(w waiter) {
 	}
 }
 
-// flush sends what is open, unless the queue is busy. The leader may be holding a batch of acks for the
-// next entry, so only further acks wait behind one.
+// flush sends what is open, unless many batches are unanswered. The leader may be holding batches of acks for
+// the next entry, so only further acks wait behind those.
 func (l *lane) flush() {
-	if len(l.out.batches) == 0 || len(l.out.batches) == 1 && l.out.batches[0].onlyAcks && l.urgent {
+	if len(l.out.batches) < eagerBatches || l.urgent && l.out.onlyAcks() {
 		l.seal(false)
 	}
 }

@@ -27,6 +27,11 @@ type batch struct {
 	published   time.Time // when its first message came, if it has any
 }
 
+// onlyAcks reports whether nobody waits for the answer to any of the batches.
+func (o *outbox) onlyAcks() bool {
+	return !slices.ContainsFunc(o.batches, func(b batch) bool { return !b.onlyAcks })
+}
+
 // rewind makes every batch unsent.
 func (o *outbox) rewind() { o.release(o.sent) }
 
