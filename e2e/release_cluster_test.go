@@ -23,7 +23,7 @@ import (
 )
 
 // firstCluster is the data folders of three nodes of the first release, which were killed at the same
-// moment under load. Like firstRelease, it is never written again.
+// moment under load. Like the dataFolders, it is never written again.
 const firstCluster = "testdata/cluster-1.zip"
 
 var writeCluster = flag.String("write-cluster", "", "have TestEarlierClusterOpensWhole write this new `archive` and check it, in place of "+firstCluster)

@@ -18,11 +18,11 @@ import (
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
-// firstRelease is a node's data folder as the first release left it when it was killed. Every later
-// release must open it, so it is never written again: a new format gets a folder of its own.
-const firstRelease = "testdata/format-1.zip"
+// dataFolders holds a node's data folder of each version, as the node left it when it was killed. Every later
+// release must open them, so none is ever written again: a new version gets an archive of its own.
+var dataFolders = []string{"testdata/format-1.zip", "testdata/format-2.zip"}
 
-var writeFolder = flag.String("write-folder", "", "have TestEarlierDataFolderOpensWhole write this new `archive` and check it, in place of "+firstRelease)
+var writeFolder = flag.String("write-folder", "", "have TestEarlierDataFolderOpensWhole write this new `archive` and check it, in place of the others")
 
 var writeWith = flag.String("write-with", "", "have this `binary` write the new archive, in place of the one built from the source")
 
@@ -53,12 +53,18 @@ type storedThing struct {
 }
 
 func TestEarlierDataFolderOpensWhole(t *testing.T) {
-	name := firstRelease
+	names := dataFolders
 	if *writeFolder != "" {
-		name = *writeFolder
-		t.Run("write", func(t *testing.T) { writeDataFolder(t, name) })
+		names = []string{*writeFolder}
+		t.Run("write", func(t *testing.T) { writeDataFolder(t, *writeFolder) })
 	}
 	t.Parallel()
+	for _, name := range names {
+		t.Run(filepath.Base(name), func(t *testing.T) { checkDataFolder(t, name) })
+	}
+}
+
+func checkDataFolder(t *testing.T, name string) {
 	node := testcluster.New(t, 1).Nodes[0]
 	e := On(t, []string{node.URL()})
 	archive, err := zip.OpenReader(name)
