@@ -121,8 +121,10 @@ func (r *round) killMany(numbers []int, random *rand.Rand) (undo func()) {
 	}
 }
 
-// forget takes a node out of the cluster for good.
+// forget takes a node out of the cluster for good. That waits for new replicas to catch up, as awaitHealing does.
 func (r *round) forget(n, through *node) {
+	r.clients.Ease(true)
+	defer r.clients.Ease(false)
 	n.kill()
 	n.member, n.drained = false, false
 	r.await("the cluster forgets "+n.Name, func() error { return through.call(http.MethodDelete, "nodes/"+n.Name) })
