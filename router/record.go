@@ -135,21 +135,21 @@ type replicaRecord struct {
 
 // A queueRecord holds no settings: they follow from the type, the arguments and the definition.
 type queueRecord struct {
-	ID          QueueID         `cbor:"1,keyasint,omitempty"`
-	Vhost       string          `cbor:"2,keyasint"`
-	Name        string          `cbor:"3,keyasint"`
-	Durable     bool            `cbor:"4,keyasint,omitempty"`
-	Exclusive   bool            `cbor:"5,keyasint,omitempty"`
-	AutoDelete  bool            `cbor:"6,keyasint,omitempty"`
-	Arguments   field.Table     `cbor:"7,keyasint,omitempty"`
-	Type        QueueType       `cbor:"8,keyasint,omitempty"`
-	Revision    uint64          `cbor:"9,keyasint,omitempty"`
-	Owner       ownerRecord     `cbor:"10,keyasint,omitempty"`
-	Home        cluster.NodeID  `cbor:"11,keyasint,omitempty"`
-	Incarnation uint64          `cbor:"12,keyasint,omitempty"`
-	Founders    []replicaRecord `cbor:"13,keyasint,omitempty"`
-	Replicas    []replicaRecord `cbor:"14,keyasint,omitempty"`
-	Leaving     []replicaRecord `cbor:"15,keyasint,omitempty"`
+	ID             QueueID         `cbor:"1,keyasint,omitempty"`
+	Vhost          string          `cbor:"2,keyasint"`
+	Name           string          `cbor:"3,keyasint"`
+	Durable        bool            `cbor:"4,keyasint,omitempty"`
+	Exclusive      bool            `cbor:"5,keyasint,omitempty"`
+	AutoDelete     bool            `cbor:"6,keyasint,omitempty"`
+	Arguments      field.Table     `cbor:"7,keyasint,omitempty"`
+	Type           QueueType       `cbor:"8,keyasint,omitempty"`
+	Revision       uint64          `cbor:"9,keyasint,omitempty"`
+	Owner          ownerRecord     `cbor:"10,keyasint,omitempty"`
+	Home           cluster.NodeID  `cbor:"11,keyasint,omitempty"`
+	Incarnation    uint64          `cbor:"12,keyasint,omitempty"`
+	Founders       []replicaRecord `cbor:"13,keyasint,omitempty"`
+	Replicas       []replicaRecord `cbor:"14,keyasint,omitempty"`
+	Leaving        []replicaRecord `cbor:"15,keyasint,omitempty"`
 	PlacementIndex uint64          `cbor:"16,keyasint,omitempty"`
 	// Level is the level at which it was validated: see argumentsAt.
 	Level cluster.FeatureLevel `cbor:"17,keyasint,omitempty"`
