@@ -12,10 +12,18 @@ import (
 // then, it is waiting as well: the whole cluster is being shut down, and nobody will be back.
 const jointStopTimeout = 2 * time.Second
 
+// noticeDelay is three pings. In that time the peers learn that this node is stopping, and it learns of one that
+// has just stopped. Otherwise two nodes that are told to stop together could each count on the other.
+const noticeDelay = 300 * time.Millisecond
+
 // linger keeps a stopping node voting, for up to StopPatience, while a majority depends on it. Kubernetes
 // needs that: it begins a rolling update at the last pod, even if another one is down.
 func (b *Broker) linger() {
-	if b.config.StopPatience == 0 || !b.needed() {
+	if b.config.StopPatience == 0 {
+		return
+	}
+	time.Sleep(min(noticeDelay, b.config.StopPatience))
+	if !b.needed() {
 		return
 	}
 	b.config.Logger.Warn("not stopping until another node is back, as a majority depends on this one", "patience", b.config.StopPatience)

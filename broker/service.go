@@ -122,10 +122,16 @@ func (b *Broker) admitClients() {
 func (b *Broker) leave() error {
 	b.queues.Readiness.Retire()
 	err := within(closeClientsTimeout, b.sessions.Shutdown)
-	if b.failure.Load() == nil && b.node.Metadata.Leased() {
+	inService := func() bool { return b.failure.Load() == nil && b.node.Metadata.Leased() }
+	if inService() {
 		// What the clients held is requeued now, and not after the grace period.
 		err = errors.Join(err, within(handOverTimeout, b.queues.Client.Drain))
+	}
+	// A majority can depend on a node whose lease has lapsed, as it may just after another node has left.
+	if b.failure.Load() == nil {
 		b.linger()
+	}
+	if inService() {
 		err = errors.Join(err, within(handOverTimeout, b.node.Groups.AwaitTransfers))
 	}
 	b.node.Metadata.ReleaseLease()

@@ -150,6 +150,10 @@ func (p *peer) beginAttempt(c class, abort context.CancelCauseFunc) string {
 func (p *peer) sawHandshake(incarnation uint64, level FeatureLevel) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if incarnation > p.incarnation.Load() {
+		// What the process before said of its health must not pass for this one's until the first ping.
+		p.selfReport.Store(&selfReport{Health: Health{Condition: Starting}})
+	}
 	if incarnation >= p.incarnation.Load() {
 		p.level.Store(uint32(level))
 		p.incarnation.Store(incarnation)
