@@ -119,6 +119,8 @@ bench-browse: ## Fetch the last page of a queue of a million messages
 
 ##@ Check and generate
 
+# The linter's cache names files by their full paths, so findings cached by another checkout would escape their nolint marks.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and the linter on all code. Needs golangci-lint
 	go vet -tags $(TEST_TAGS) ./...
 	$(GOLANGCI_LINT) run --build-tags $(TEST_TAGS) ./...
