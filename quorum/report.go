@@ -19,6 +19,7 @@ type Report struct {
 	Ready, Delayed, Unacked uint64
 	Retrying                uint64 // part of Delayed
 	Forwarding              uint64 // dead letters and moved messages that a target has yet to commit
+	Parked                  uint64 // kept aside, for want of anywhere to put them
 	Consumers               uint64
 	ReadyBytes, StoredBytes uint64
 	Head                    time.Time  // when the next message to be delivered was published
@@ -77,7 +78,7 @@ func (r *Reports) Of(id router.QueueID) (Report, bool) {
 		Published: stats.Published, Refused: stats.Refused, Duplicates: stats.Duplicates,
 		Delivered: stats.Delivered, Redelivered: stats.Redelivered, Acked: stats.Acked, Purged: stats.Purged,
 		Dropped: byReason(stats.Dropped[:]), DeadLettered: byReason(stats.DeadLettered[:]), Unroutable: stats.Unroutable, Cycled: stats.Cycled,
-		Retrying: stats.Retrying, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
+		Retrying: stats.Retrying, Parked: stats.Parked, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
 	}
 	for _, each := range q.Replicas {
 		if each.Node != r.self {

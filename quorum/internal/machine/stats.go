@@ -64,6 +64,7 @@ type Stats struct {
 	Ready, Delayed, Unacked uint64
 	Retrying                uint64 // part of Delayed
 	Forwarding              uint64 // dead letters and moved messages that a target has yet to commit
+	Parked                  uint64 // kept aside, for want of anywhere to put them
 	Consumers               uint64
 	ReadyBytes              uint64 // of bodies
 	StoredBytes             uint64 // about what the log must keep for this queue
