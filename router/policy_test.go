@@ -38,6 +38,8 @@ func TestWhichValueWins(t *testing.T) {
 		{"classic", list{"x-max-length", 5, "x-expires", 9}, list{"max-length", 3, "expires", 10}, nil, list{"x-max-length", 3, "x-expires", 9}},
 		{"quorum", nil, list{"message-ttl", 5, "max-length-bytes", 1}, list{"message-ttl", 4, "max-length-bytes", 2}, list{"x-message-ttl", 4, "x-max-length-bytes", 1}},
 		{"quorum", nil, list{"delivery-limit", 50}, nil, list{"x-delivery-limit", 50}},
+		{"quorum", nil, list{"delivery-limit", 20, "dead-letter-strategy", "at-most-once"}, nil, list{"x-delivery-limit", 20, "x-dead-letter-strategy", "at-most-once"}},
+		{"quorum", list{"x-dead-letter-strategy", "at-least-once"}, list{"dead-letter-strategy", "at-most-once"}, nil, nil},
 		{"quorum", nil, list{"delivery-limit", -1}, nil, list{"x-delivery-limit", -1}},
 		{"quorum", list{"x-delivery-limit", -1}, list{"delivery-limit", 70}, list{"delivery-limit", -1}, list{"x-delivery-limit", 70}},
 		{"quorum", list{"x-overflow", "drop-head"}, list{"overflow", "reject-publish"}, nil, list{"x-overflow", "reject-publish"}},

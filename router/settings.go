@@ -21,12 +21,16 @@ type Settings struct {
 	// DeliveryLimit is 20 on a quorum queue unless set. SegmentBytes is for streams.
 	MaxLength, MaxLengthBytes, DeliveryLimit, SegmentBytes int64
 	Overflow                                               Overflow
+	// DeliveryLimitIsDefault says that DeliveryLimit is the limit of the queue's type, which no argument or policy chose.
+	DeliveryLimitIsDefault bool
 
 	// DeadLetter says whether DeadLetterExchange is set, since "" names the default exchange.
 	DeadLetter         bool
 	DeadLetterExchange string
 	HasDeadLetterKey   bool
 	DeadLetterKey      string
+	// DeadLetterAtMostOnce says that an argument or a policy allows dropping a dead letter that has nowhere to go.
+	DeadLetterAtMostOnce bool
 
 	// MaxPriority is 0 for a queue without priorities. DefaultPriority is for a message without the property.
 	MaxPriority, DefaultPriority uint8
@@ -103,8 +107,11 @@ var effectiveArguments = arguments[Settings]{
 	{"x-dead-letter-routing-key", notStreams, always, shortString(func(s *Settings, key string) {
 		s.HasDeadLetterKey, s.DeadLetterKey = true, key
 	})},
+	{"x-dead-letter-strategy", notStreams, always, oneOf(func(s *Settings, strategy string) {
+		s.DeadLetterAtMostOnce = strategy == "at-most-once"
+	}, "at-most-once", "at-least-once")},
 	{"x-delivery-limit", notStreams, always, integer(math.MinInt64, noLimit, func(s *Settings, n int64) {
-		s.DeliveryLimit = max(n, Unlimited)
+		s.DeliveryLimit, s.DeliveryLimitIsDefault = max(n, Unlimited), false
 	})},
 
 	// With this argument a quorum queue orders messages exactly as a classic one.
@@ -141,9 +148,8 @@ var effectiveArguments = arguments[Settings]{
 	}, "client-local", "balanced", "least-leaders", "random")},
 }
 
-// inertArguments tune parts of RabbitMQ that Warren does not have. Dead-lettering is always at least once.
+// inertArguments tune parts of RabbitMQ that Warren does not have.
 var inertArguments = arguments[Settings]{
-	{"x-dead-letter-strategy", notStreams, always, oneOf(noEffect, "at-most-once", "at-least-once")},
 	{"x-queue-mode", notStreams, always, oneOf(noEffect, "default", "lazy")},
 	{"x-queue-version", notStreams, always, integer(1, 2, noEffect)},
 	{"x-max-in-memory-length", notStreams, always, integer(0, noLimit, noEffect)},
@@ -163,7 +169,8 @@ func settingsOf(kind QueueType, given field.Table) Settings {
 		GroupSize: defaultGroupSize,
 	}
 	if kind == Quorum {
-		s.DeliveryLimit, s.MaxPriority, s.DefaultPriority = quorumDeliveryLimit, quorumMaxPriority, quorumDefaultPriority
+		s.DeliveryLimit, s.DeliveryLimitIsDefault = quorumDeliveryLimit, true
+		s.MaxPriority, s.DefaultPriority = quorumMaxPriority, quorumDefaultPriority
 	}
 	queueArguments.applyingTo(string(kind)).fill(&s, given)
 	if !s.Retry.OnFailed && !s.Retry.OnReturned {

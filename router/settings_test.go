@@ -20,7 +20,11 @@ func TestSettings(t *testing.T) {
 		change    func(*settings)
 	}{
 		{[]any{"unknown", 1, "x-queue-mode", "lazy", "x-dead-letter-strategy", "at-least-once"}, func(*settings) {}},
-		{[]any{"x-queue-type", "quorum"}, func(s *settings) { s.DeliveryLimit, s.MaxPriority, s.DefaultPriority = 20, 31, 4 }},
+		{[]any{"x-queue-type", "quorum"}, func(s *settings) {
+			s.DeliveryLimit, s.DeliveryLimitIsDefault, s.MaxPriority, s.DefaultPriority = 20, true, 31, 4
+		}},
+		{[]any{"x-queue-type", "quorum", "x-delivery-limit", 20, "x-max-priority", 0}, func(s *settings) { s.DeliveryLimit = 20 }},
+		{[]any{"x-dead-letter-strategy", "at-most-once"}, func(s *settings) { s.DeadLetterAtMostOnce = true }},
 		{[]any{"x-queue-type", "quorum", "x-delivery-limit", -5, "x-max-priority", 3}, func(s *settings) { s.MaxPriority = 3 }},
 		{[]any{"x-message-ttl", 0, "x-expires", 5}, func(s *settings) { s.MessageTTL, s.Expires = 0, 5*time.Millisecond }},
 		{[]any{"x-consumer-timeout", field.Int(math.MaxInt64)}, func(s *settings) { s.ConsumerTimeout = math.MaxInt64 }},
