@@ -134,11 +134,11 @@ func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
 
 func (c *Client) refusal(response *http.Response) *Refusal {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxRefusalBytes)) // the status says enough
-	var said struct{ Reason string }
+	var said struct{ Reason, Detail string }
 	if json.Unmarshal(body, &said) != nil && strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") {
 		said.Reason, _, _ = strings.Cut(string(body), "\n")
 	}
-	reason := cmp.Or(said.Reason, response.Status)
+	reason := cmp.Or(said.Detail, said.Reason, response.Status)
 	if response.StatusCode == http.StatusUnauthorized {
 		if c.user == nil {
 			reason += " (the URL has no user:password@)"

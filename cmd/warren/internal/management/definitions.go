@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -23,53 +24,63 @@ func (c *Client) RequireWarren(ctx context.Context) error {
 }
 
 // Import sends a definitions file as it is, for the cluster or for one vhost, and returns what was done or would be.
+// A queue or an exchange that exists with other arguments is a conflict.
 func (c *Client) Import(ctx context.Context, file []byte, dryRun bool, vhost ...string) (*router.Plan, error) {
 	if err := c.RequireWarren(ctx); err != nil { // RabbitMQ would take a dry run for an import
 		return nil, err
 	}
-	query := "?report=true"
+	query := "?strict=true&report=true"
 	if dryRun {
-		query = "?dry_run=true"
+		query = "?strict=true&dry_run=true"
 	}
 	plan, err := Ask[router.Plan](ctx, c, Request{Method: http.MethodPost, Path: Path("definitions", vhost...) + query, Body: file})
 	return &plan, err
 }
 
-// Definitions are the lists of a definitions file, by their keys. Objects can be left out of them, but
-// what each means is for Warren's import to say.
-type Definitions map[string][]Object
+// Definitions are a definitions file. Objects can be left out of it, but what each means is for Warren's import to say.
+type Definitions struct {
+	Lists map[string][]Object // by their keys
+	// origin is the rest, which says who wrote the file. How far its policies reach depends on that.
+	origin Object
+}
 
-// UnmarshalJSON passes over the keys that only say where the file came from.
+// UnmarshalJSON reads a file.
 func (d *Definitions) UnmarshalJSON(data []byte) error {
 	var file Object
 	if err := json.Unmarshal(data, &file); err != nil {
 		return err
 	}
-	*d = Definitions{}
+	*d = Definitions{Lists: map[string][]Object{}, origin: Object{}}
 	for key, text := range file {
 		if text[0] != '[' {
+			d.origin[key] = text
 			continue
 		}
 		var objects []Object
 		if err := json.Unmarshal(text, &objects); err != nil {
 			return fmt.Errorf("its %s: %w", key, err)
 		}
-		(*d)[key] = objects
+		d.Lists[key] = objects
 	}
 	return nil
 }
 
 // File returns what Import takes.
 func (d Definitions) File() []byte {
-	file, _ := json.Marshal(d) // all of it was decoded from JSON
+	whole := Object{}
+	maps.Copy(whole, d.origin)
+	for key, objects := range d.Lists {
+		whole[key], _ = json.Marshal(objects) // all of it was decoded from JSON
+	}
+	file, _ := json.Marshal(whole)
 	return file
 }
 
 // Drop leaves objects out, and returns how many.
 func (d Definitions) Drop(unwanted func(list string, o Object) bool) (dropped int) {
-	for list, objects := range d {
-		d[list] = slices.DeleteFunc(objects, func(o Object) bool { return unwanted(list, o) })
-		dropped += len(objects) - len(d[list])
+	for list, objects := range d.Lists {
+		d.Lists[list] = slices.DeleteFunc(objects, func(o Object) bool { return unwanted(list, o) })
+		dropped += len(objects) - len(d.Lists[list])
 	}
 	return dropped
 }

@@ -57,12 +57,12 @@ func namesOf(objects []management.Object) (names []string) {
 // narrow keeps some vhosts, and the users that they let in.
 func narrow(d management.Definitions, vhosts []string) error {
 	for _, vhost := range vhosts {
-		if !slices.Contains(namesOf(d["vhosts"]), vhost) {
+		if !slices.Contains(namesOf(d.Lists["vhosts"]), vhost) {
 			return fmt.Errorf("the source has no vhost '%s'", vhost)
 		}
 	}
 	users := map[string]bool{}
-	for _, permission := range slices.Concat(d["permissions"], d["topic_permissions"]) {
+	for _, permission := range slices.Concat(d.Lists["permissions"], d.Lists["topic_permissions"]) {
 		if slices.Contains(vhosts, permission.Text("vhost")) {
 			users[permission.Text("user")] = true
 		}
@@ -99,7 +99,7 @@ func (p *Plan) keepLogins(ctx context.Context) error {
 	all := management.JSON(".*")
 	for _, vhost := range p.vhosts {
 		if !slices.ContainsFunc(held, func(o management.Object) bool { return o.Text("vhost") == vhost }) {
-			d["permissions"] = append(d["permissions"], management.Object{
+			d.Lists["permissions"] = append(d.Lists["permissions"], management.Object{
 				"user": management.JSON(self), "vhost": management.JSON(vhost), "configure": all, "write": all, "read": all,
 			})
 		}

@@ -61,7 +61,7 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 			return nil, err
 		}
 	}
-	p.vhosts = namesOf(p.definitions["vhosts"])
+	p.vhosts = namesOf(p.definitions.Lists["vhosts"])
 	if !p.MessagesOnly {
 		if err := p.keepLogins(ctx); err != nil {
 			return nil, err
@@ -84,7 +84,7 @@ func (p *Plan) inspectQueues(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, defined := range p.definitions["queues"] { // the list lacks those of a vhost that the login cannot enter
+	for _, defined := range p.definitions.Lists["queues"] { // the list lacks those of a vhost that the login cannot enter
 		if name := (queueName{defined.Text("vhost"), defined.Text("name")}); found[name] == nil {
 			found[name] = defined
 		}
