@@ -21,11 +21,9 @@ func readConsumerArguments(q *router.Queue, arguments field.Table, command *entr
 			return invalid("x-priority", v, "an integer")
 		}
 	}
-	if v, ok := arguments.Get("x-consumer-timeout"); ok {
-		ms, ok := v.Int()
-		if !ok || ms <= 0 {
-			return invalid("x-consumer-timeout", v, "a positive number of milliseconds")
-		}
+	// RabbitMQ 4.2 ignores this argument, so clients send any value. Only a positive number replaces the queue's timeout.
+	given, _ := arguments.Get("x-consumer-timeout")
+	if ms, _ := given.Int(); ms > 0 {
 		*timeout = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 	}
 	if v, ok := arguments.Get("x-stream-offset"); ok && q.Type == router.Stream {
@@ -41,7 +39,7 @@ var namedStarts = map[string]entry.Start{"first": entry.StartFirst, "last": entr
 
 func streamStart(v field.Value) (start entry.Start, value int64, ok bool) {
 	if offset, ok := v.Int(); ok {
-		return entry.StartOffset, offset, offset >= 0
+		return entry.StartOffset, max(offset, 0), true // as in RabbitMQ, an offset before the first message starts at the first
 	}
 	if seconds, ok := v.Timestamp(); ok {
 		return entry.StartTime, min(seconds, math.MaxInt64/1_000_000) * 1_000_000, true
