@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -103,6 +104,23 @@ func (d domain[S]) of(unit string) domain[S] {
 	d.Unit = unit
 	return d
 }
+
+// orAsText also accepts an integer or a boolean that is written as a string.
+func (d domain[S]) orAsText() domain[S] {
+	read := d.read
+	d.read = func(settings *S, value field.Value) bool {
+		text, _ := value.Text()
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			value = field.Int(n)
+		} else if text == "true" || text == "false" {
+			value = field.Bool(text == "true")
+		}
+		return read(settings, value)
+	}
+	return d
+}
+
+func (d domain[S]) allows(value field.Value) bool { return d.read(new(S), value) }
 
 func boolean[S any](set func(*S, bool)) domain[S] {
 	return parsed(Form{Type: "boolean", Allowed: "a boolean"}, field.Value.Bool, set)

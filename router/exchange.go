@@ -20,6 +20,10 @@ const (
 	topicType          = "topic"
 	headersType        = "headers"
 	consistentHashType = "x-consistent-hash"
+	deduplicationType  = "x-message-deduplication"
+	localRandomType    = "x-local-random"
+	modulusHashType    = "x-modulus-hash"
+	randomType         = "x-random"
 	delayedType        = "x-delayed-message"
 )
 
@@ -30,6 +34,10 @@ var exchangeTypes = map[string]match.Table{
 	topicType:          match.Topic{},
 	headersType:        match.Headers{},
 	consistentHashType: match.HashKey(),
+	deduplicationType:  match.Fanout{},
+	localRandomType:    match.LocalRandom{},
+	modulusHashType:    match.ModulusHash{},
+	randomType:         match.Random{},
 }
 
 // predeclared lists the exchanges that every vhost starts with.
@@ -86,42 +94,6 @@ func (x *Exchange) String() string { return x.resource().String() }
 // Bindings returns the bindings from the exchange. The default exchange lists none.
 func (x *Exchange) Bindings() iter.Seq[*Binding] { return x.bindings.Values() }
 
-type exchangeSettings struct {
-	hasAlternate, hasHashHeader bool
-	alternate, hashHeader       string
-	hashProperty                string
-	matchAs                     string // the type, or x-delayed-type
-}
-
-var exchangeArguments = arguments[exchangeSettings]{
-	{alternateExchange, nil, always, shortString(func(s *exchangeSettings, name string) {
-		s.hasAlternate, s.alternate = true, name
-	})},
-	{"x-delayed-type", []string{delayedType}, ifBothGiven, oneOf(func(s *exchangeSettings, kind string) {
-		s.matchAs = kind
-	}, directType, fanoutType, topicType, headersType, consistentHashType)},
-	{"hash-header", []string{consistentHashType}, ifBothGiven, shortString(func(s *exchangeSettings, name string) {
-		s.hasHashHeader, s.hashHeader = true, name
-	})},
-	{"hash-property", []string{consistentHashType}, ifBothGiven, oneOf(func(s *exchangeSettings, name string) {
-		s.hashProperty = name
-	}, "correlation_id", "message_id", "timestamp")},
-}
-
-// arguments returns those that apply to the declaration's type. It ignores the others, as RabbitMQ does.
-func (d *ExchangeDeclaration) arguments() arguments[exchangeSettings] {
-	if inner, _ := d.Arguments.Get("x-delayed-type"); d.Type == delayedType {
-		return exchangeArguments.applyingTo(delayedType, inner.String())
-	}
-	return exchangeArguments.applyingTo(d.Type)
-}
-
-func (d *ExchangeDeclaration) readSettings() exchangeSettings {
-	settings := exchangeSettings{matchAs: d.Type}
-	d.arguments().fill(&settings, d.Arguments)
-	return settings
-}
-
 func newExchange(d ExchangeDeclaration, level cluster.FeatureLevel, createdIndex uint64) *Exchange {
 	settings := d.at(level).readSettings()
 	return &Exchange{
@@ -130,34 +102,10 @@ func newExchange(d ExchangeDeclaration, level cluster.FeatureLevel, createdIndex
 	}
 }
 
-// emptyTable returns nil for an unknown type.
-func (s *exchangeSettings) emptyTable() match.Table {
-	switch {
-	case s.hasHashHeader:
-		return match.HashHeader(s.hashHeader)
-	case s.hashProperty != "":
-		return match.HashProperty(s.hashProperty)
-	}
-	return exchangeTypes[s.matchAs]
-}
-
 func checkExchangeType(kind string) error {
 	if exchangeTypes[kind] == nil && kind != delayedType {
 		return fault.Errorf(fault.PreconditionFailed, "unknown exchange type %s: expected %s or %s",
 			quote(kind), strings.Join(slices.Sorted(maps.Keys(exchangeTypes)), ", "), delayedType)
-	}
-	return nil
-}
-
-func (d *ExchangeDeclaration) checkArguments() error {
-	if err := d.arguments().check(d.resource(), d.Arguments); err != nil {
-		return err
-	}
-	switch settings := d.readSettings(); {
-	case settings.matchAs == delayedType:
-		return errArgument("x-delayed-type", d.resource(), "it is required, and names the type of exchange to route as")
-	case settings.hasHashHeader && settings.hashProperty != "":
-		return fault.Errorf(fault.PreconditionFailed, "hash-header and hash-property are mutually exclusive")
 	}
 	return nil
 }

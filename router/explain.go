@@ -87,7 +87,8 @@ func (v *View) Explain(ctx context.Context, vhost string, m *message.Message, p 
 	}
 	keys := append([][]byte{m.RoutingKey}, copies...)
 	e := &explainer{
-		ctx: ctx, view: v, host: v.vhost(vhost), query: match.Query{Keys: keys, Properties: p}, near: miss.Of(keys, p.Headers()),
+		ctx: ctx, view: v, host: v.vhost(vhost), query: match.Query{Keys: keys, Properties: p, Locator: (*locator)(v)},
+		near:  miss.Of(keys, p.Headers()),
 		first: map[destinationID]hop{exchangeDestination(x.Name): {}},
 	}
 	w := v.walk(e.host, x, m.RoutingKey, copies, p, e.visit)

@@ -22,7 +22,7 @@ var highestLevel = cluster.HighestFeatureLevel
 
 // introducedAt gives the level of everything that came after the first. A test fails if a new name has no entry.
 var introducedAt = map[feature]cluster.FeatureLevel{
-	// For example: {exchangeTypeFeature, "x-random"}: 2,
+	// For example: {exchangeTypeFeature, "x-recent-history"}: 2,
 }
 
 // A feature is something that a command can use, and that an older release may not know.
@@ -104,8 +104,8 @@ func (d *ExchangeDeclaration) features() []feature {
 func (p *Policy) features() (used []feature) {
 	for _, e := range p.Definition {
 		used = append(used, feature{policyKeyFeature, e.Name})
-		if policyValues(e.Name).Choices != nil {
-			used = append(used, choiceOf("x-"+e.Name, e.Value))
+		if form, _ := policyValues(e.Name); form.Choices != nil {
+			used = append(used, choiceOf(argumentOf(e.Name), e.Value))
 		}
 	}
 	return used

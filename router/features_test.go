@@ -124,8 +124,8 @@ func TestWhatWasValidatedForAnotherTopologyIsValidatedAgain(t *testing.T) {
 	n.log.overtake = func() { n.must(n.RemoveQueues(ctx, n.find("q").ID)) }
 	n.fails(errOf(n.Import(ctx, &router.Definitions{
 		Vhosts: []router.VhostChange{{Name: "v"}},
-		Queues: []router.QueueDeclaration{{Vhost: "/", Name: "q", Durable: true, Arguments: table("x-consumer-timeout", "never")}},
-	}, place)), fault.PreconditionFailed, "x-consumer-timeout")
+		Queues: []router.QueueDeclaration{{Vhost: "/", Name: "q", Durable: true, Arguments: table("x-queue-master-locator", 1)}},
+	}, place)), fault.PreconditionFailed, "x-queue-master-locator")
 
 	n.log.overtake = func() {
 		n.must(errOf(n.PutVhost(ctx, router.VhostChange{Name: "/", DefaultQueueType: new(router.Stream)})))

@@ -30,14 +30,15 @@ func ExchangeOptions() []Option { return exchangeArguments.options() }
 // PolicyOptions lists the keys that have an effect in a policy.
 func PolicyOptions() (options []Option) {
 	for _, name := range slices.Sorted(maps.Keys(policyKeys)) {
-		if inertArguments.find("x-"+name) != nil {
+		if inertArguments.find(argumentOf(name)) != nil || name == "x-message-deduplication" { // the second is another key's alias
 			continue
 		}
-		option := Option{Name: name, Form: policyValues(name).Form, Operator: policyKeys[name].overPolicy != nil}
+		form, _ := policyValues(name)
+		option := Option{Name: name, Form: form, Operator: policyKeys[name].overPolicy != nil}
 		for _, kind := range policyKeys[name].types {
 			option.AppliesTo = append(option.AppliesTo, string(kind))
 		}
-		if name == alternateExchange {
+		if forExchanges(name) {
 			option.AppliesTo = []string{string(anExchange)}
 		}
 		options = append(options, option)

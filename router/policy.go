@@ -240,17 +240,6 @@ func (tx *txn) reviseQueue(q Queue, chosen Policies) {
 	tx.queues = tx.queues.With(q.ID, &q)
 }
 
-// under returns the exchange with other policies. Its own argument wins.
-func (x Exchange) under(chosen Policies) *Exchange {
-	x.Policies, x.settings.hasAlternate, x.settings.alternate = chosen, false, ""
-	for _, source := range []field.Table{chosen.EffectiveDefinition, x.Arguments} {
-		if value, found := source.Get(alternateExchange); found {
-			x.settings.alternate, x.settings.hasAlternate = value.Text()
-		}
-	}
-	return &x
-}
-
 func (p *Policy) check() error {
 	if err := checkName(policyKind(p.Operator), p.Name); err != nil {
 		return err

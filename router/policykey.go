@@ -19,7 +19,7 @@ const (
 )
 
 // A policyKey is all that Warren knows about one key of a policy's definition.
-// The values that it may have are those of the queue argument "x-" + key.
+// The values that it may have are those of its argument: see argumentOf.
 type policyKey struct {
 	// types are the queue types that have the key. A queue of another type ignores the whole policy.
 	types []QueueType
@@ -34,10 +34,10 @@ type precedence func(current, incoming field.Value) field.Value
 func keep(current, _ field.Value) field.Value      { return current }
 func override(_, incoming field.Value) field.Value { return incoming }
 
-// lower takes a negative number as unlimited.
+// lower takes a negative number as unlimited, and so a current value that is no number.
 func lower(current, incoming field.Value) field.Value {
-	a, _ := current.Int()
-	if b, _ := incoming.Int(); a < 0 || 0 <= b && b < a {
+	a, isInteger := current.Int()
+	if b, _ := incoming.Int(); !isInteger || a < 0 || 0 <= b && b < a {
 		return incoming
 	}
 	return current
@@ -93,17 +93,40 @@ var policyKeys = map[string]policyKey{
 	"delayed-retry-backoff": {noStream, keep, nil},
 	"deduplication-window":  {anyQueue, keep, nil},
 	"message-deduplication": {noStream, keep, nil},
+
+	// These are the de-duplication plugin's.
+	"x-message-deduplication": {anyQueue, override, nil},
+	cacheSize:                 {anyQueue, override, nil},
+	cacheTTL:                  {anyQueue, override, nil},
+	cachePersistence:          {anyQueue, override, nil},
 }
 
-// policyValues returns the values that a key may have.
-func policyValues(key string) domain[Settings] {
-	switch key {
-	case alternateExchange:
-		return shortString[Settings](noEffect)
-	case targetGroupSize:
-		return integer[Settings](1, math.MaxInt32, noEffect)
+// argumentOf names the argument that a key stands for.
+func argumentOf(key string) string {
+	if forExchanges(key) || strings.HasPrefix(key, "x-") {
+		return key
 	}
-	return queueArguments.find("x-" + key).values
+	return "x-" + key
+}
+
+// forExchanges tells the keys that mean something to exchanges. They mean nothing to queues.
+func forExchanges(key string) bool { return exchangeArguments.find(key) != nil }
+
+// policyValues describes the values that a known key may have, and returns the test for them.
+func policyValues(key string) (Form, func(field.Value) bool) {
+	var values domain[Settings]
+	switch {
+	case forExchanges(key):
+		values := exchangeArguments.find(key).values
+		return values.Form, values.allows
+	case key == targetGroupSize:
+		values = integer[Settings](1, math.MaxInt32, noEffect)
+	case key == "consumer-timeout": // RabbitMQ checks the key, but not the argument
+		values = milliseconds[Settings](0, noLimit, noEffect)
+	default:
+		values = queueArguments.find(argumentOf(key)).values
+	}
+	return values.Form, values.allows
 }
 
 var policyTargets = map[string][]QueueType{
@@ -144,8 +167,8 @@ func (p *Policy) checkKeys() error {
 		case p.Operator && key.overPolicy == nil:
 			return fmt.Errorf("an operator policy cannot set '%s'", e.Name)
 		}
-		if values := policyValues(e.Name); !values.read(new(Settings), e.Value) {
-			return fmt.Errorf("'%s' must be %s, not %s", e.Name, values.Allowed, describe(e.Value))
+		if form, allows := policyValues(e.Name); !allows(e.Value) {
+			return fmt.Errorf("'%s' must be %s, not %s", e.Name, form.Allowed, describe(e.Value))
 		}
 	}
 	return nil
@@ -188,7 +211,7 @@ func mergeArguments(kind QueueType, arguments, definition field.Table) field.Tab
 		if e.Name == "overflow" && kind == Classic {
 			choose = keep
 		}
-		arguments = mergeValue(arguments, "x-"+e.Name, e.Value, choose)
+		arguments = mergeValue(arguments, argumentOf(e.Name), e.Value, choose)
 	}
 	return arguments
 }

@@ -15,6 +15,9 @@ type Target struct {
 	Queue *Queue
 	// Delayed is set if every way to the queue leads through an x-delayed-message exchange.
 	Delayed bool
+	// Cache is set if the way to the queue leads through an x-message-deduplication
+	// exchange, and is that of the first one. A way without such an exchange is preferred.
+	Cache *DeduplicationCache
 }
 
 // Route appends to into each queue that a message reaches, once. It follows
@@ -48,11 +51,16 @@ func (v *View) Route(vhost string, m *message.Message, p *message.Properties, in
 // walk routes a message from an exchange on. The caller releases the result.
 func (v *View) walk(host *vhost, x *Exchange, key []byte, copies [][]byte, p *message.Properties, watch watcher) *walk {
 	w := walks.Get().(*walk)
-	w.view, w.host, w.watch = v, host, watch
+	w.view, w.host, w.watch, w.query.Locator = v, host, watch, (*locator)(v)
 	w.query.Keys, w.query.Properties = append(append(w.query.Keys, key), copies...), p
 	w.run(x)
 	return w
 }
+
+// A locator is a view as a match.Locator.
+type locator View
+
+func (l *locator) IsLocal(queue uint64) bool { return l.queues.Get(QueueID(queue)).Home == l.node }
 
 // A watcher is told of each exchange that a walk visits, with the groups that matched there.
 type watcher func(*Exchange, []*match.Group)
@@ -93,9 +101,11 @@ type walk struct {
 	query match.Query
 	watch watcher // nil unless the route is being explained
 
-	seen              set.Ordered[*Exchange] // each is visited once, which ends cycles
-	pending, deferred []*Exchange
-	delayed           bool
+	seen set.Ordered[*Exchange] // each is visited once, which ends cycles
+	// pending are the exchanges to visit by the current way, and deferred are those that change the way.
+	way      way
+	pending  []*Exchange
+	deferred []branch
 
 	targets []Target
 	// reached indexes a prefix of targets. It is filled only when a second
@@ -103,15 +113,42 @@ type walk struct {
 	reached set.Ordered[QueueID]
 }
 
+// A way is what the exchanges that a message has passed do to it. See Target.
+type way struct {
+	delayed bool
+	cache   *DeduplicationCache
+}
+
+// through returns the way after one more exchange.
+func (w way) through(x *Exchange) way {
+	w.delayed = w.delayed || x.Type == delayedType
+	// Without bindings it passes the message to its alternate exchange, duplicate or not.
+	if x.settings.cache.Size > 0 && w.cache == nil && x.bindings.Len() > 0 {
+		w.cache = &x.settings.cache
+	}
+	return w
+}
+
+type branch struct {
+	from *Exchange
+	way  way
+}
+
 var walks = sync.Pool{New: func() any { return new(walk) }}
 
-// run visits all that can be reached without an x-delayed-message exchange
-// first, so that a queue with both kinds of way gets its message at once.
+// run follows the plain ways first, then those that de-duplicate, and last those that delay. A queue
+// is reached once, so one with several kinds of way gets its message by the way that holds back least.
 func (w *walk) run(first *Exchange) {
 	w.enqueue(first)
 	w.drain()
-	w.delayed, w.pending = true, append(w.pending, w.deferred...)
-	w.drain()
+	for _, delayed := range [...]bool{false, true} {
+		for i := 0; i < len(w.deferred); i++ {
+			if b := w.deferred[i]; b.way.delayed == delayed {
+				w.way, w.pending = b.way, append(w.pending, b.from)
+				w.drain()
+			}
+		}
+	}
 }
 
 func (w *walk) drain() {
@@ -123,11 +160,12 @@ func (w *walk) drain() {
 }
 
 func (w *walk) enqueue(x *Exchange) {
-	switch {
-	case x == nil || !w.seen.Add(x):
-	case x.Type == delayedType && !w.delayed:
-		w.deferred = append(w.deferred, x)
-	default:
+	if x == nil || !w.seen.Add(x) {
+		return
+	}
+	if next := w.way.through(x); next != w.way {
+		w.deferred = append(w.deferred, branch{x, next})
+	} else {
 		w.pending = append(w.pending, x)
 	}
 }
@@ -181,7 +219,7 @@ func (w *walk) indexTargets() {
 }
 
 func (w *walk) reach(id QueueID) {
-	w.targets = append(w.targets, Target{Queue: w.view.queues.Get(id), Delayed: w.delayed})
+	w.targets = append(w.targets, Target{Queue: w.view.queues.Get(id), Delayed: w.way.delayed, Cache: w.way.cache})
 }
 
 // release readies the walk for another message, and lets go of this one.
@@ -189,7 +227,7 @@ func (w *walk) release() {
 	clear(w.query.Keys)
 	clear(w.deferred)
 	w.query.Keys, w.deferred, w.targets = w.query.Keys[:0], w.deferred[:0], w.targets[:0]
-	w.view, w.host, w.watch, w.query.Properties, w.delayed = nil, nil, nil, nil, false
+	w.view, w.host, w.watch, w.query.Properties, w.query.Locator, w.way = nil, nil, nil, nil, nil, way{}
 	w.seen.Reset()
 	w.reached.Reset()
 	walks.Put(w)

@@ -69,6 +69,13 @@ func Mount(metadata Metadata, features Features) *Router {
 	return r
 }
 
+// SetNode says, before the node starts, which node it is. An x-local-random exchange prefers that node's queues.
+func (r *Router) SetNode(id cluster.NodeID) {
+	view := *r.View()
+	view.node = id
+	r.view.Store(&view)
+}
+
 // View returns the latest view that this node has applied, which may be stale.
 func (r *Router) View() *View { return r.view.Load() }
 

@@ -18,7 +18,7 @@ const Unlimited = -1
 type Settings struct {
 	// ConsumerTimeout is 30 minutes unless set. MaxAge is for streams.
 	MessageTTL, Expires, MaxAge, ConsumerTimeout time.Duration
-	// DeliveryLimit is 20 on a quorum queue unless set. SegmentBytes is for streams.
+	// DeliveryLimit is 20 on a quorum queue unless set. SegmentBytes is for streams, and 0 is as good as unset.
 	MaxLength, MaxLengthBytes, DeliveryLimit, SegmentBytes int64
 	Overflow                                               Overflow
 	// DeliveryLimitIsDefault says that DeliveryLimit is the limit of the queue's type, which no argument or policy chose.
@@ -119,7 +119,10 @@ var effectiveArguments = arguments[Settings]{
 		s.MaxPriority, s.DefaultPriority = uint8(n), 0
 	})},
 	{"x-single-active-consumer", notStreams, always, boolean(func(s *Settings, on bool) { s.SingleActiveConsumer = on })},
-	{"x-consumer-timeout", nil, ifBothGiven, milliseconds(1, noLimit, func(s *Settings, d time.Duration) { s.ConsumerTimeout = d })},
+	{"x-consumer-timeout", nil, ifBothGiven, parsed(
+		Form{Type: "integer", Unit: "milliseconds", Allowed: "an integer (milliseconds)"},
+		parseConsumerTimeout, func(s *Settings, d time.Duration) { s.ConsumerTimeout = d },
+	)},
 
 	{"x-delayed-retry-type", notStreams, always, oneOf(func(s *Settings, kind string) {
 		s.Retry.OnFailed, s.Retry.OnReturned = kind == "all" || kind == "failed", kind == "all" || kind == "returned"
@@ -133,10 +136,10 @@ var effectiveArguments = arguments[Settings]{
 	}, "linear", "exponential")},
 
 	{"x-deduplication-window", nil, always, milliseconds(1, tenYears, func(s *Settings, d time.Duration) { s.DeduplicationWindow = d })},
-	{"x-message-deduplication", notStreams, always, boolean(func(s *Settings, on bool) { s.DeduplicateWhileQueued = on })},
+	{"x-message-deduplication", notStreams, always, boolean(func(s *Settings, on bool) { s.DeduplicateWhileQueued = on }).orAsText()},
 
 	{"x-max-age", streams, always, age(func(s *Settings, d time.Duration) { s.MaxAge = d })},
-	{"x-stream-max-segment-size-bytes", streams, always, integer(1, noLimit, func(s *Settings, n int64) { s.SegmentBytes = n }).of("bytes")},
+	{"x-stream-max-segment-size-bytes", streams, always, integer(0, noLimit, func(s *Settings, n int64) { s.SegmentBytes = n }).of("bytes")},
 
 	{"x-quorum-initial-group-size", notStreams, always, integer(1, math.MaxInt32, setGroupSize)},
 	{"x-initial-cluster-size", streams, always, integer(1, math.MaxInt32, setGroupSize)},
@@ -155,6 +158,19 @@ var inertArguments = arguments[Settings]{
 	{"x-max-in-memory-length", notStreams, always, integer(0, noLimit, noEffect)},
 	{"x-max-in-memory-bytes", notStreams, always, integer(0, noLimit, noEffect)},
 	{"x-stream-filter-size-bytes", streams, ifBothGiven, integer(16, 255, noEffect)},
+}
+
+// parseConsumerTimeout accepts any value, as RabbitMQ 4.2 does. That looks for late acks once a minute, so under a timeout
+// of 0 or less a delivery may stay unacked for up to a minute. A value that is no integer turns the timeout off.
+func parseConsumerTimeout(value field.Value) (time.Duration, bool) {
+	switch ms, isInteger := value.Int(); {
+	case !isInteger:
+		return Unlimited, true
+	case ms <= 0:
+		return time.Minute, true
+	default:
+		return saturate(ms, time.Millisecond), true
+	}
 }
 
 func noEffect[T any](*Settings, T) {}

@@ -67,7 +67,8 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 
 // Restore replaces the topology with a snapshot. If it fails, the topology stays as it was.
 func (s section) Restore(r io.Reader) error {
-	old, tx := s.router.View(), &txn{View: View{access: new(auth.State)}}
+	old := s.router.View()
+	tx := &txn{View: View{access: new(auth.State), node: old.node}}
 	if err := tx.read(r, old); err != nil {
 		return fmt.Errorf("restoring the topology: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/tree"
 )
@@ -17,6 +18,8 @@ type View struct {
 	access      *auth.State
 	parameters  tree.Map[string, json.RawMessage]
 	seeded      bool
+	// node is the one that holds the view. It is no part of the replicated state.
+	node cluster.NodeID
 }
 
 // Exchange finds an exchange, or fails with NotFound. The default exchange is named "".

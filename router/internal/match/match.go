@@ -47,6 +47,7 @@ type Query struct {
 	// Keys is the routing key, followed by those of the CC and BCC headers.
 	Keys       [][]byte
 	Properties *message.Properties
+	Locator    Locator
 	// Groups is the result.
 	Groups set.Ordered[*Group]
 
