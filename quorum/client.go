@@ -30,7 +30,9 @@ type Client struct {
 	logger     *slog.Logger
 	confirms   prometheus.Observer
 
-	unanswered   nodeInFlight
+	unanswered   nodeInFlight // the batches of all lanes, up to nodeBytes
+	copies       nodeInFlight // up to nodeCopyBytes
+	absences     absences
 	burstCredit  atomic.Int64  // given to all consumers, above their shares
 	connections  atomic.Uint64 // ever made
 	declarations atomic.Uint64 // of queues

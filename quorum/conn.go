@@ -21,6 +21,8 @@ type Conn struct {
 	client *Client
 	owner  router.Owner
 	onLost func(error)
+	// awaitDisk may be nil. See PauseWidePublishes.
+	awaitDisk func(context.Context) error
 
 	lost       atomic.Bool
 	unanswered inFlight
@@ -130,6 +132,7 @@ func (c *Conn) Flush() {
 }
 
 // Drain waits until the queues have answered all that the connection has sent so far, or its lanes have ended.
+// It does not wait for a temporary queue whose node is absent.
 func (c *Conn) Drain(ctx context.Context) error {
 	c.Flush()
 	var uses []use
@@ -139,7 +142,8 @@ func (c *Conn) Drain(ctx context.Context) error {
 	}
 	c.mu.Unlock()
 	for _, u := range uses {
-		if err := u.lane.awaitAnswer(ctx, u.last); err != nil {
+		l := u.lane
+		if err := l.progress.Await(ctx, func() bool { return l.hasAnswered(u.last) || l.absent() }); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,9 @@ import (
 // errGone answers a command whose queue closed, or was removed, before it got there.
 var errGone = errors.New("the queue is gone")
 
+// errExcused answers a transaction's part for a temporary queue whose node is absent.
+var errExcused = errors.New("the queue's node is absent")
+
 // post queues a frame from a leader; nil says that the queue has been removed. One goroutine at a time
 // drains them, so callbacks come in order, and reading a body from disk holds up no other queue.
 func (l *lane) post(f frame.Frame) {
@@ -68,6 +71,9 @@ func (l *lane) answered(a machine.Answer) {
 	l.mu.Lock()
 	l.applied.Store(a.Applied)
 	l.dropAnswered(a.Applied)
+	if l.excused.through > 0 && l.excused.through <= a.Applied {
+		l.forgetExcused()
+	}
 	n := 0
 	for n < len(l.waiters) && l.waiters[n].number <= a.Applied {
 		n++
@@ -102,6 +108,7 @@ func (l *lane) release(waiters []waiter, decide func(*waiter) (accepted bool)) {
 	var tags []uint64
 	var group waiter // stands for all whose tags are gathered, and sums their bytes
 	var groupAccepted bool
+	var copyBytes int64
 	finish := func() {
 		if group.confirmer != nil {
 			group.confirmer.Confirm(tags, groupAccepted)
@@ -120,11 +127,17 @@ func (l *lane) release(waiters []waiter, decide func(*waiter) (accepted bool)) {
 			group, groupAccepted, tags = waiter{conn: w.conn, confirmer: w.confirmer}, accepted, tags[:0]
 		}
 		group.bytes += w.bytes
+		if w.extraCopy {
+			copyBytes += w.bytes
+		}
 		if w.confirmer != nil {
 			tags = append(slices.Grow(tags, len(waiters)-i), w.tag)
 		}
 	}
 	finish()
+	if copyBytes > 0 {
+		l.client.copies.remove(copyBytes, nodeCopyBytes)
+	}
 	clear(waiters)
 	l.progress.Notify()
 }
@@ -134,6 +147,7 @@ func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer
 	waiters, consumers = l.waiters, l.consumers
 	l.over.Store(true)
 	l.dropBatches(len(l.out.batches))
+	l.forgetExcused()
 	l.open, l.out, l.waiters, l.consumers = nil, outbox{}, nil, nil
 	for _, c := range l.early {
 		if c.reply.Delivered > l.received {
@@ -152,7 +166,8 @@ func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer
 }
 
 // queueGone answers everybody. A message to a queue that somebody deleted is confirmed, like one that
-// came just too late to be routed there. One to a queue that died with its node is not.
+// came just too late to be routed there. One to a queue that died with its node is too, unless it had to
+// reach a queue and has no other.
 func (l *lane) queueGone(forwards bool) {
 	l.mu.Lock()
 	l.forwards = forwards
@@ -164,8 +179,8 @@ func (l *lane) queueGone(forwards bool) {
 		}
 	}
 	l.mu.Unlock()
-	accepted := !l.client.orphaned(l.queue)
-	l.release(waiters, func(*waiter) bool { return accepted })
+	died := l.client.endedWithNode(l.queue)
+	l.release(waiters, func(w *waiter) bool { return !died || w.takers.withdraw() })
 	for _, r := range receivers {
 		r.Cancelled()
 	}
@@ -186,8 +201,12 @@ func (l *lane) end() {
 	for _, c := range l.consumers {
 		conns = c.conn.lose(conns)
 	}
+	dropsConfirmed := l.excused.bytes > 0
 	waiters, _ := l.shut(err)
 	l.mu.Unlock()
+	if dropsConfirmed {
+		l.client.giveUp(l.queue)
+	}
 	for _, c := range conns {
 		c.onLost(err)
 	}

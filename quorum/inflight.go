@@ -33,29 +33,32 @@ func (f *inFlight) within(limit int64) bool { return f.bytes.Load()-f.latest.Loa
 func (l *lane) hasCapacity() bool { return l.unanswered.within(laneBytes) }
 
 func (c *Conn) hasCapacity() bool {
-	node := &c.client.unanswered
-	if node.full() && c.unanswered.bytes.Load() > 0 {
-		node.waiting.Add(c)
-		if node.full() { // else the wake-up may have come before the connection was listed
-			return false
-		}
+	if c.unanswered.bytes.Load() > 0 && c.client.unanswered.holdsUp(c, nodeBytes) {
+		return false
 	}
 	return c.unanswered.within(connBytes)
 }
 
-// nodeInFlight counts the bytes in the batches of all lanes.
+// nodeInFlight counts bytes that all of a node's connections share a limit on.
 type nodeInFlight struct {
 	bytes   atomic.Int64
-	waiting work.Set[*Conn] // for it to be full no longer
+	waiting work.Set[*Conn] // for it to be within the limit again
 }
 
-func (n *nodeInFlight) full() bool { return n.bytes.Load() > nodeBytes }
+// holdsUp reports whether the limit is exceeded. If so, the connection is woken when that ends.
+func (n *nodeInFlight) holdsUp(c *Conn, limit int64) bool {
+	if n.bytes.Load() <= limit {
+		return false
+	}
+	n.waiting.Add(c)
+	return n.bytes.Load() > limit // else the wake-up may have come before the connection was listed
+}
 
-func (n *nodeInFlight) add(bytes int) { n.bytes.Add(int64(bytes)) }
+func (n *nodeInFlight) add(bytes int64) { n.bytes.Add(bytes) }
 
-func (n *nodeInFlight) remove(bytes int) {
-	left := n.bytes.Add(-int64(bytes))
-	if left <= nodeBytes && left+int64(bytes) > nodeBytes {
+func (n *nodeInFlight) remove(bytes, limit int64) {
+	left := n.bytes.Add(-bytes)
+	if left <= limit && left+bytes > limit {
 		for c := range n.waiting.Take() {
 			c.progress.Notify()
 		}

@@ -54,7 +54,7 @@ func TestPublisherGoesOnWhenTheNodeIsFullNoLonger(t *testing.T) {
 		if len(done) > 0 {
 			t.Error("it did not wait")
 		}
-		client.unanswered.remove(nodeBytes)
+		client.unanswered.remove(nodeBytes, nodeBytes)
 		succeed(t, <-done)
 	})
 }

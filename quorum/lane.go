@@ -43,6 +43,7 @@ type lane struct {
 	published time.Time      // when the first message in open came
 	out       outbox
 	waiters   []waiter // in the order of their numbers
+	excused   excused
 	consumers map[uint64]*Consumer
 	consumed  uint64 // consumer numbers given out
 	received  uint64 // deliveries up to this number have been handed on
@@ -63,6 +64,9 @@ type waiter struct {
 	confirmer Confirmer
 	tag       uint64
 	call      *call
+	takers    *takers
+	extraCopy bool // it counts against nodeCopyBytes
+	excusable bool // it need not wait for a queue whose node is absent
 }
 
 // A call is a command whose sender waits for the reply.
@@ -74,8 +78,10 @@ type call struct {
 
 // awaitAnswer returns when the queue has answered the commands up to a number, or the lane is over.
 func (l *lane) awaitAnswer(ctx context.Context, number uint64) error {
-	return l.progress.Await(ctx, func() bool { return l.applied.Load() >= number || l.over.Load() })
+	return l.progress.Await(ctx, func() bool { return l.hasAnswered(number) })
 }
+
+func (l *lane) hasAnswered(number uint64) bool { return l.applied.Load() >= number || l.over.Load() }
 
 // The methods below need l.mu.
 
@@ -101,6 +107,9 @@ func (l *lane) expect(w waiter) {
 	if w.bytes > 0 {
 		l.unanswered.add(w.bytes)
 		w.conn.unanswered.add(w.bytes)
+	}
+	if w.extraCopy {
+		l.client.copies.add(w.bytes)
 	}
 }
 
@@ -130,6 +139,6 @@ func (l *lane) seal(atomic bool) {
 	if small {
 		builders.Put(b)
 	}
-	l.enqueue(batch{first, l.numbered, data, !l.urgent, l.published})
+	l.enqueue(batch{first: first, last: l.numbered, data: data, onlyAcks: !l.urgent, published: l.published})
 	l.urgent, l.published = false, time.Time{}
 }

@@ -24,6 +24,7 @@ type batch struct {
 	first, last uint64
 	data        []byte
 	onlyAcks    bool
+	excused     bool      // it counts against maxExcusedBytes, and no longer against nodeBytes
 	published   time.Time // when its first message came, if it has any
 }
 
@@ -122,7 +123,7 @@ func (l *lane) nextFrame() frame.Frame {
 
 func (l *lane) enqueue(b batch) {
 	l.out.batches = append(l.out.batches, b)
-	l.client.unanswered.add(len(b.data))
+	l.client.unanswered.add(int64(len(b.data)))
 	l.send()
 }
 
@@ -141,7 +142,17 @@ func (l *lane) dropAnswered(applied uint64) {
 func (l *lane) dropBatches(n int) {
 	l.out.release(n)
 	for _, b := range l.out.batches[:n] {
-		l.client.unanswered.remove(len(b.data))
+		if !b.excused {
+			l.client.unanswered.remove(int64(len(b.data)), nodeBytes)
+		}
 	}
 	l.out.batches = slices.Delete(l.out.batches, 0, n)
+}
+
+// uncountBatches takes the batches off the node's count, so that a queue whose node is absent slows no other.
+func (l *lane) uncountBatches() {
+	for i := len(l.out.batches) - 1; i >= 0 && !l.out.batches[i].excused; i-- {
+		l.out.batches[i].excused = true
+		l.client.unanswered.remove(int64(len(l.out.batches[i].data)), nodeBytes)
+	}
 }

@@ -25,6 +25,8 @@ type Confirmer interface {
 type Publication struct {
 	Message    message.Message
 	Properties message.Properties // parsed from Message.Properties
+	// NeedsQueue has the message refused if every one of its queues goes with its node before it has answered.
+	NeedsQueue bool
 
 	targets []router.Target
 	traits  entry.Attributes
@@ -35,11 +37,20 @@ type Publication struct {
 }
 
 // Route finds the message's queues, and reads what its properties ask of them.
-func (p *Publication) Route(view *router.View, vhost string) (err error) {
+func (p *Publication) Route(view *router.View, vhost string) error {
+	return p.RouteFrom(view, vhost, p.Message.Exchange)
+}
+
+// RouteFrom is Route from another exchange than the one that the message names.
+func (p *Publication) RouteFrom(view *router.View, vhost string, exchange []byte) (err error) {
 	if p.traits, err = headers.Traits(&p.Properties); err != nil {
 		return err
 	}
-	if p.targets, err = view.Route(vhost, &p.Message, &p.Properties, p.targets[:0]); err != nil || len(p.targets) == 0 {
+	named := p.Message.Exchange
+	p.Message.Exchange = exchange
+	p.targets, err = view.Route(vhost, &p.Message, &p.Properties, p.targets[:0])
+	p.Message.Exchange = named
+	if err != nil || len(p.targets) == 0 {
 		return err
 	}
 	p.Message.NoteBlindCopies(&p.Properties)
@@ -74,6 +85,12 @@ func (p *Publication) Reset() {
 	*p = Publication{targets: p.targets[:0]}
 }
 
+// Unroute takes the message's queues away.
+func (p *Publication) Unroute() {
+	clear(p.targets)
+	p.targets = p.targets[:0]
+}
+
 // Queues is the number of queues that the message was routed to.
 func (p *Publication) Queues() int { return len(p.targets) }
 
@@ -102,26 +119,41 @@ func (l *lane) addPublish(command entry.Publish, m *message.Message, w waiter) {
 	if l.published.IsZero() {
 		l.published = time.Now()
 	}
-	w.bytes = int64(len(m.Properties) + len(m.Body) + waiterBytes)
+	w.bytes = costOf(m)
 	l.expect(w)
 }
 
-// Publish hands a routed message to its queues, and then waits while too much is unanswered. The message
-// goes on even if ctx ends, but it may wait for the next Flush. confirmer, which may be nil, hears of tag
-// once for each queue.
+// costOf is what one copy of a message counts for while it is unanswered.
+func costOf(m *message.Message) int64 { return int64(len(m.Properties) + len(m.Body) + waiterBytes) }
+
+// Publish hands a routed message to its queues, and waits while too much is unanswered. What has been handed
+// over goes on even if ctx ends, but it may wait for the next Flush. With an error, a message for many queues
+// may have reached only some. confirmer, which may be nil, hears of tag once for each queue.
 func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer, tag uint64) error {
+	w := waiter{conn: c, confirmer: confirmer, tag: tag, takers: c.client.takersOf(p), excusable: true}
+	pace := pacer{conn: c}
 	var full *lane
-	for _, t := range p.targets {
+	for i, t := range p.targets {
 		command, m := p.form(t)
-		l, err := c.onLane(t.Queue, func(l *lane) { l.addPublish(command, m, waiter{conn: c, confirmer: confirmer, tag: tag}) })
+		if err := pace.before(ctx, costOf(m)); err != nil {
+			return err
+		}
+		w.extraCopy = i > 0
+		l, err := c.onLane(t.Queue, func(l *lane) { l.addPublish(command, m, w) })
+		if err == nil && l.absent() {
+			l.excuse()
+		}
 		switch {
 		case err == nil && !l.hasCapacity():
 			full = l
 		case err != nil && !errors.Is(err, errGone):
 			return err
 		case err != nil && confirmer != nil:
-			confirmer.Confirm([]uint64{tag}, !c.client.orphaned(t.Queue))
+			confirmer.Confirm([]uint64{tag}, !c.client.endedWithNode(t.Queue) || w.takers.withdraw())
 		}
 	}
-	return c.awaitCapacity(ctx, full)
+	if err := c.awaitCapacity(ctx, full); err != nil || len(p.targets) < 2 {
+		return err
+	}
+	return c.awaitCopyCapacity(ctx)
 }

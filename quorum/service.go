@@ -101,6 +101,7 @@ func (s *Service) Start() {
 			return
 		}
 		s.tasks.Every(planInterval, func() { s.Planner.plan(s.tasks.Context()) })
+		s.tasks.Every(absenceInterval, s.Client.checkAbsences)
 		s.tasks.Every(readinessInterval, s.Readiness.update)
 		s.reconciler.Run()
 	})

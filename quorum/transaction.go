@@ -32,11 +32,14 @@ type part struct {
 	queue       *router.Queue
 	publishes   []heldPublish
 	settlements []settlement
+	copyBytes   int64 // of the publishes that are extra copies
 }
 
 type heldPublish struct {
-	command entry.Publish
-	message message.Message
+	command   entry.Publish
+	message   *message.Message // shared with its other queues
+	takers    *takers
+	extraCopy bool // the message has an earlier queue
 }
 
 type settlement struct {
@@ -65,14 +68,18 @@ func (t *Transaction) Publish(p *Publication) error {
 	if t.messages > transactionMessages || t.messages > 1 && t.bytes > transactionBytes {
 		return fault.Errorf(fault.PreconditionFailed, "a transaction may hold at most %d messages and %d MiB", transactionMessages, transactionBytes>>20)
 	}
-	copies := map[*message.Message]message.Message{}
-	for _, target := range p.targets {
+	kept, takers := map[*message.Message]*message.Message{}, t.conn.client.takersOf(p)
+	for i, target := range p.targets {
 		command, m := p.form(target)
-		if _, ok := copies[m]; !ok {
-			copies[m], _ = message.Decode(m.Append(nil))
+		if kept[m] == nil {
+			clone, _ := message.Decode(m.Append(nil))
+			kept[m] = &clone
 		}
 		part := t.part(target.Queue)
-		part.publishes = append(part.publishes, heldPublish{command, copies[m]})
+		part.publishes = append(part.publishes, heldPublish{command, kept[m], takers, i > 0})
+		if i > 0 {
+			part.copyBytes += costOf(m)
+		}
 	}
 	return nil
 }
@@ -109,8 +116,15 @@ func (t *Transaction) requeue(p *part) {
 
 func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error) {
 	calls := make([]*call, len(parts))
+	pace := pacer{conn: t.conn}
 	for i, p := range parts {
+		if err := pace.before(ctx, p.copyBytes); err != nil {
+			return err
+		}
 		l, err := t.conn.onLane(p.queue, func(l *lane) { calls[i] = l.addPart(t.conn, p) })
+		if err == nil && l.absent() {
+			l.excuse()
+		}
 		if err == nil {
 			err = t.conn.awaitCapacity(ctx, l)
 		}
@@ -123,12 +137,21 @@ func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error)
 		if calls[i] != nil {
 			answer, err = t.conn.await(ctx, calls[i])
 		}
-		switch {
-		case err != nil && !errors.Is(err, errGone):
+		gone, excused := errors.Is(err, errGone), errors.Is(err, errExcused)
+		if err != nil && !gone && !excused {
 			return err
-		case answer.Result == machine.Refused || err != nil && len(p.publishes) > 0 && t.conn.client.orphaned(p.queue):
+		}
+		unplaced := false
+		if excused || gone && t.conn.client.endedWithNode(p.queue) {
+			unplaced = !p.withdraw()
+		}
+		switch {
+		case unplaced:
 			t.requeue(p)
-			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is full or lost, and has taken none of its part", p.queue)
+			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: the node of %s is out of reach, and a message has no other queue", p.queue)
+		case answer.Result == machine.Refused:
+			t.requeue(p)
+			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is full, and has taken none of its part", p.queue)
 		default:
 			for _, done := range p.settlements {
 				c := done.tickets[0].consumer
@@ -137,6 +160,15 @@ func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error)
 		}
 	}
 	return failure
+}
+
+// withdraw counts the part's queue off for each of its messages, and reports whether all can do without it.
+func (p *part) withdraw() bool {
+	spared := true
+	for i := range p.publishes {
+		spared = p.publishes[i].takers.withdraw() && spared
+	}
+	return spared
 }
 
 // addPart sends a part as one atomic batch. It needs l.mu.
@@ -148,9 +180,11 @@ func (l *lane) addPart(c *Conn, p *part) *call {
 		}
 	}
 	for i := range p.publishes {
-		l.addPublish(p.publishes[i].command, &p.publishes[i].message, waiter{conn: c})
+		held := &p.publishes[i]
+		l.addPublish(held.command, held.message, waiter{conn: c, extraCopy: held.extraCopy, excusable: true})
 	}
-	pending := l.expectCall(c)
+	pending := &call{done: make(chan struct{})}
+	l.expect(waiter{conn: c, call: pending, excusable: true})
 	l.seal(true)
 	return pending
 }

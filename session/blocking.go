@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,25 @@ func (c *Connection) AwaitAlarms(client BlockedClient) error {
 		}
 	}
 	client.Unblocked()
+	return nil
+}
+
+// awaitDiskSpace returns when no node has a disk alarm. A message for very many queues waits here between its
+// copies, which could fill any disk. It does not wait for memory: its copies in flight are bounded, and the
+// message itself is freed only when they are done.
+func (s *Session) awaitDiskSpace(ctx context.Context) error {
+	alarms := s.config.Alarms
+	for alarms.Blocking() {
+		changed := alarms.Changed()
+		if !slices.ContainsFunc(alarms.Raised(), func(a alarm.Alarm) bool { return a.Resource == alarm.Disk }) {
+			break
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 	return nil
 }
 

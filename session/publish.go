@@ -23,7 +23,7 @@ type PublishOptions struct {
 // A Receipt says what came of a publish without a Channel.
 type Receipt struct {
 	Routed  bool // it had a queue
-	Refused bool // one of its queues is full, or gone with its node
+	Refused bool // one of its queues is full, or all have gone with their nodes
 }
 
 // A PropertiesError refuses a message whose properties cannot be decoded. Its kind is PreconditionFailed,
@@ -32,8 +32,8 @@ type PropertiesError struct{ error }
 
 func (e PropertiesError) Unwrap() error { return e.error }
 
-// Publish checks a message, routes it and hands it to its queues. It keeps none of m's bytes. A message
-// that has been handed over goes on even if ctx ends.
+// Publish checks a message, routes it and hands it to its queues. It keeps none of m's bytes. What
+// has been handed over goes on even if ctx ends.
 func (s *Session) Publish(ctx context.Context, m message.Message, options PublishOptions) (Receipt, error) {
 	if options.Channel != nil && !options.Channel.Open() {
 		return Receipt{}, nil
@@ -60,7 +60,7 @@ type queueAnswers chan bool
 func (a queueAnswers) Confirm(_ []uint64, accepted bool) { a <- accepted }
 
 func (s *Session) publishAndWait(ctx context.Context, p *quorum.Publication) (Receipt, error) {
-	queues, err := s.route(ctx, p, false)
+	queues, err := s.route(ctx, p, false, true)
 	if err != nil {
 		return Receipt{}, err
 	}

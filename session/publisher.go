@@ -23,7 +23,7 @@ func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, mandat
 	if isDirectReply(&pub.Message) {
 		return p.publishReply(pub, mandatory)
 	}
-	queues, err := s.route(ctx, pub, mandatory)
+	queues, err := s.route(ctx, pub, mandatory, false)
 	if err != nil {
 		return err
 	}

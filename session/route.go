@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -29,12 +30,14 @@ func (s *Session) mayCopy(x *router.Exchange, p *quorum.Publication) error {
 }
 
 // route checks a message and finds its queues, whose number it returns. It records one that has none.
-func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory bool) (queues int, err error) {
+// reported says that the publisher is told of that even though the message is not mandatory.
+func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory, reported bool) (queues int, err error) {
 	view, err := s.config.Router.Current(ctx)
 	if err != nil {
 		return 0, err
 	}
 	if string(p.Message.Exchange) == RestoreExchange {
+		p.NeedsQueue = true
 		return 1, s.routeRestored(view, p)
 	}
 	if err := s.mayPublish(p); err != nil {
@@ -50,11 +53,34 @@ func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory bo
 	if err := p.Route(view, s.vhost); err != nil {
 		return 0, err
 	}
+	_, hasAlternate := x.Alternate()
+	p.NeedsQueue = mandatory || reported || hasAlternate
+	if p.NeedsQueue && s.queues.OutOfReach(p) {
+		if err := s.routeAround(view, x, p); err != nil {
+			return 0, err
+		}
+	}
 	count(x.Counters, p.Queues(), mandatory)
 	if p.Queues() == 0 {
 		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, s.client, s.config.Node.Peers.Now())
 	}
 	return p.Queues(), nil
+}
+
+// routeAround treats a message whose queues are all out of reach as one that matched no binding, which it will
+// be once they have ended with their nodes.
+func (s *Session) routeAround(view *router.View, x *router.Exchange, p *quorum.Publication) error {
+	p.Unroute()
+	alternate, has := x.Alternate()
+	if !has {
+		return nil
+	}
+	err := p.RouteFrom(view, s.vhost, []byte(alternate))
+	if fault.Is(err, fault.NotFound) || s.queues.OutOfReach(p) {
+		p.Unroute()
+		return nil
+	}
+	return err
 }
 
 func count(counters *router.ExchangeCounters, queues int, mandatory bool) {

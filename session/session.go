@@ -22,7 +22,9 @@ type Session struct {
 // newSession starts a session. lost is called if a queue has given up work of the session: its client
 // must then be closed with that error, since what it holds has been requeued.
 func newSession(config *Config, vhost string, client incident.Client, guard *auth.Guard, lost func(error)) *Session {
-	return &Session{config: config, vhost: vhost, client: client, guard: guard, queues: config.Queues.Client.Connect(lost)}
+	s := &Session{config: config, vhost: vhost, client: client, guard: guard, queues: config.Queues.Client.Connect(lost)}
+	s.queues.PauseWidePublishes(s.awaitDiskSpace)
+	return s
 }
 
 // Owner names the session as the owner of its exclusive queues.

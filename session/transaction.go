@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
@@ -14,8 +15,9 @@ var errNotTransactional = fault.Errorf(fault.PreconditionFailed, "channel is not
 // A Transaction holds a channel's publishes and settlements until its commit. Once it is selected, the
 // end of one begins the next.
 type Transaction struct {
-	ch   *Channel
-	open *uncommitted // nil before Select; the owner's
+	ch        *Channel
+	open      *uncommitted // nil before Select; the owner's
+	published atomic.Int64 // messages that wait for the commit; for statistics
 
 	// Guarded by Channel.mu.
 	selected    bool
@@ -60,23 +62,25 @@ func (t *Transaction) discard() {
 	if t.open != nil {
 		t.ch.conn.usage.transactionBytes.Add(-t.open.bytes)
 		t.open = nil
+		t.published.Store(0)
 	}
 }
 
-// reserve counts a message that the transaction is about to hold. Each transaction has its own limit,
-// and this one keeps a connection from multiplying it by its channels.
-func (t *Transaction) reserve(m *message.Message) error {
-	c, size := t.ch.conn, int64(weight(m))
+// reserve counts a message that the transaction is about to hold for so many queues. Each transaction has its
+// own limit, and this one keeps a connection from multiplying it by its channels.
+func (t *Transaction) reserve(m *message.Message, queues int) error {
+	c, size := t.ch.conn, int64(weight(m)+max(queues-1, 0)*quorum.CopyOverheadBytes)
 	t.open.bytes += size
 	total := c.usage.transactionBytes.Add(size)
 	if limit := c.service.config.MaxTransactionBytes; total > limit {
 		return fault.Errorf(fault.PreconditionFailed, "the open transactions on this connection exceed %d bytes", limit)
 	}
+	t.published.Add(1)
 	return nil
 }
 
 func (t *Transaction) publish(p *quorum.Publication) error {
-	if err := t.reserve(&p.Message); err != nil {
+	if err := t.reserve(&p.Message, p.Queues()); err != nil {
 		return err
 	}
 	return t.open.queues.Publish(p)
@@ -91,7 +95,7 @@ func (t *Transaction) onCommit(m *message.Message, act func(*message.Message) er
 	if limit := t.ch.conn.service.config.MaxMessageBytes; open.deferredBytes > limit {
 		return fault.Errorf(fault.PreconditionFailed, "the unroutable messages and direct replies of this transaction exceed %d bytes", limit)
 	}
-	if err := t.reserve(m); err != nil {
+	if err := t.reserve(m, 0); err != nil {
 		return err
 	}
 	kept := clone(m)
