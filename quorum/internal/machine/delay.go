@@ -8,11 +8,11 @@ import (
 
 // waiting holds messages that are not due yet.
 type waiting struct {
-	ranges       ordered[timedRange] // soonest first
+	ranges       *rangeSet // soonest first
 	count, bytes int64
 }
 
-func newWaiting() waiting { return waiting{ranges: newRangeTree()} }
+func newWaiting() waiting { return waiting{ranges: newRangeSet()} }
 
 // waitsAs tells the two kinds of waiting apart: only a message that has been ready has a place.
 func (r messageRange) waitsAs() State {
@@ -23,7 +23,7 @@ func (r messageRange) waitsAs() State {
 }
 
 // tally adds a range to the totals or subtracts it, and returns the tree that it belongs to.
-func (q *Queue) tally(t timedRange, sign int64) ordered[timedRange] {
+func (q *Queue) tally(t timedRange, sign int64) *rangeSet {
 	w := &q.delayed
 	if t.waitsAs() == Retrying {
 		w = &q.retrying

@@ -97,14 +97,14 @@ func checkPlaces(t testing.TB, q *Queue) {
 		}
 	}
 	sizes := [States]int64{Ready: q.ready.bytes, Delayed: q.delayed.bytes, Retrying: q.retrying.bytes}
-	counts, expiring := q.Counts(), q.ready.expiring.Len()
+	counts, soonest := q.Counts(), int64(never)
 	for _, state := range []State{Ready, Delayed, Retrying} {
 		q.ranges(state).Scan(func(r timedRange) bool {
 			place(r.id, uint64(r.count))
 			counts[state] -= uint64(r.count)
 			sizes[state] -= q.store.bodyBytes(r.id, r.count)
-			if found, ok := q.ready.expiring.Get(r.messageRange); state == Ready && r.expires != never && ok && found == r.messageRange {
-				expiring--
+			if state == Ready {
+				soonest = min(soonest, r.expires)
 			}
 			return true
 		})
@@ -116,8 +116,11 @@ func checkPlaces(t testing.TB, q *Queue) {
 	for _, ranges := range q.purged {
 		ranges.Scan(func(r timedRange) bool { place(r.id, uint64(r.count)); return true })
 	}
-	if counts != (Counts{}) || sizes != [States]int64{} || expiring != 0 {
-		t.Fatalf("the counts are off by %v, the bytes by %v and the expiring ranges by %d", counts, sizes, expiring)
+	if counts != (Counts{}) || sizes != [States]int64{} {
+		t.Fatalf("the counts are off by %v, and the bytes by %v", counts, sizes)
+	}
+	if first, ok := q.ready.ranges.FirstToExpire(); ok != (soonest != never) || ok && first.expires != soonest {
+		t.Fatalf("the first to expire is %+v, and should expire at %d", first, soonest)
 	}
 	for index, positions := range unplaced {
 		if position := slices.Index(positions, true); position >= 0 {

@@ -36,7 +36,7 @@ func (q *Queue) Counts() Counts {
 	return counts
 }
 
-func (q *Queue) ranges(s State) ordered[timedRange] {
+func (q *Queue) ranges(s State) *rangeSet {
 	switch s {
 	case Delayed:
 		return q.delayed.ranges

@@ -35,7 +35,7 @@ type Queue struct {
 	ready     ready
 	delayed   waiting // published with a delay
 	retrying  waiting // returned, and backing off
-	purged    []ordered[timedRange]
+	purged    []*rangeSet
 	purgedAt  entry.ID // the latest purge came before this message
 	action    action
 	outbox    outbox
@@ -217,7 +217,7 @@ func (q *Queue) Deadline() (at int64, ok bool) {
 		return q.now, true
 	}
 	at = min(q.idleDeadline(), q.retentionDeadline())
-	if first, ok := q.ready.expiring.Min(); ok {
+	if first, ok := q.ready.ranges.FirstToExpire(); ok {
 		at = min(at, first.expires)
 	}
 	if first, ok := q.nextDue(); ok {

@@ -6,65 +6,14 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-// A messageRange is consecutive messages of one entry that are alike in all that the queue cares about. A plain
-// backlog is a range per entry, however many messages that holds.
-type messageRange struct {
-	id       entry.ID // of the first
-	place    uint64   // of the first, in the order of becoming ready; it never changes, so a requeue finds its place
-	expires  int64    // or never
-	failures uint32   // deliveries that came back
-	count    uint16
-	priority uint8
-}
-
-// split cuts the first n messages off.
-func (r messageRange) split(n uint16) (head, rest messageRange) {
-	head, rest = r, r
-	head.count = n
-	rest.id, rest.count = r.id+entry.ID(n), r.count-n
-	if r.place != 0 {
-		rest.place += uint64(n)
-	}
-	return head, rest
-}
-
-// A timedRange is a range with the time at which it becomes ready. Ranges that are ready leave it zero.
-type timedRange struct {
-	messageRange
-	due int64
-}
-
-// newRangeTree returns a tree of ranges that has the soonest due first, and then the order of delivery.
-func newRangeTree() ordered[timedRange] {
-	return newTree(func(a, b timedRange) bool {
-		switch {
-		case a.due != b.due:
-			return a.due < b.due
-		case a.priority != b.priority:
-			return a.priority > b.priority
-		case a.place != b.place:
-			return a.place < b.place
-		}
-		return a.id < b.id
-	})
-}
-
 // ready holds the messages that could be delivered now.
 type ready struct {
-	ranges       ordered[timedRange]   // in the order of delivery
-	expiring     ordered[messageRange] // those of ranges that expire, soonest first
+	ranges       *rangeSet   // in the order of delivery
 	count, bytes int64
 	places       uint64 // given out so far
 }
 
-func newReady() ready {
-	return ready{
-		ranges: newRangeTree(),
-		expiring: newTree(func(a, b messageRange) bool {
-			return a.expires < b.expires || a.expires == b.expires && a.place < b.place
-		}),
-	}
-}
+func newReady() ready { return ready{ranges: newRangeSet()} }
 
 // enqueue makes a range ready: in its old place if it has one, or else last.
 func (q *Queue) enqueue(r messageRange) {
@@ -76,18 +25,12 @@ func (q *Queue) enqueue(r messageRange) {
 		q.ready.places += uint64(r.count)
 	}
 	q.ready.ranges.Set(timedRange{messageRange: r})
-	if r.expires != never {
-		q.ready.expiring.Set(r)
-	}
 	q.ready.count += int64(r.count)
 	q.ready.bytes += q.store.bodyBytes(r.id, r.count)
 }
 
 func (q *Queue) dequeue(r messageRange) {
 	q.ready.ranges.Delete(timedRange{messageRange: r})
-	if r.expires != never {
-		q.ready.expiring.Delete(r)
-	}
 	q.ready.count -= int64(r.count)
 	q.ready.bytes -= q.store.bodyBytes(r.id, r.count)
 }
@@ -119,7 +62,7 @@ func (q *Queue) takeHead() (messageRange, bool) {
 
 func (q *Queue) expire() {
 	for {
-		r, ok := q.ready.expiring.Min()
+		r, ok := q.ready.ranges.FirstToExpire()
 		if !ok || r.expires > q.now || !q.spend(r) {
 			return
 		}
@@ -165,7 +108,7 @@ func (q *Queue) dropHead() {
 func (q *Queue) purge() Reply {
 	count := uint64(q.ready.count + q.delayed.count + q.retrying.count)
 	q.counters.Purged += count
-	for _, ranges := range []ordered[timedRange]{q.ready.ranges, q.delayed.ranges, q.retrying.ranges} {
+	for _, ranges := range []*rangeSet{q.ready.ranges, q.delayed.ranges, q.retrying.ranges} {
 		if ranges.Len() > 0 {
 			q.purged = append(q.purged, ranges)
 		}

@@ -10,8 +10,12 @@ import (
 
 // backlog returns a queue of so many entries, each with perEntry messages.
 func backlog(t testing.TB, entries, perEntry uint64, publish func(n uint64) entry.Publish) *Queue {
+	return backlogWith(t, plainSettings(), entries, perEntry, publish)
+}
+
+func backlogWith(t testing.TB, settings entry.Settings, entries, perEntry uint64, publish func(n uint64) entry.Publish) *Queue {
 	q := New()
-	applyEntry(t, q, 1, entry.Encode(epoch, seal(entry.Header{}, &entry.Configure{Revision: 1, Settings: plainSettings()}).data))
+	applyEntry(t, q, 1, entry.Encode(epoch, seal(entry.Header{}, &entry.Configure{Revision: 1, Settings: settings}).data))
 	var b entry.Builder
 	var p entry.Publish
 	for i := range entries {

@@ -34,11 +34,11 @@ func (q *Queue) Capture() func(io.Writer) error {
 	}
 	type gap struct {
 		at     int
-		ranges ordered[timedRange]
+		ranges *rangeSet
 	}
 	var gaps []gap
 	c := codec.Encoder([]byte{SnapshotVersion})
-	q.code(c, func(c *codec.Coder, ranges ordered[timedRange]) {
+	q.code(c, func(c *codec.Coder, ranges *rangeSet) {
 		c.Count(ranges.Len())
 		gaps = append(gaps, gap{len(c.Encoded()), ranges.Copy()})
 	})
@@ -77,7 +77,7 @@ func Read(source io.Reader) (*Queue, error) {
 }
 
 // A rangesCoder encodes or decodes a tree of ranges.
-type rangesCoder func(*codec.Coder, ordered[timedRange])
+type rangesCoder func(*codec.Coder, *rangeSet)
 
 func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.settings.Code(c)
@@ -90,9 +90,9 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.delayed.code(c, codeRanges)
 	q.retrying.code(c, codeRanges)
 	codec.Uint(c, &q.purgedAt)
-	codec.List(c, &q.purged, func(ranges *ordered[timedRange]) {
+	codec.List(c, &q.purged, func(ranges **rangeSet) {
 		if c.Decoding() {
-			*ranges = newRangeTree()
+			*ranges = newRangeSet()
 		}
 		codeRanges(c, *ranges)
 	})
@@ -149,14 +149,14 @@ func (t *timedRange) code(c *codec.Coder) {
 	codec.Int(c, &t.due)
 }
 
-func decodeRanges(c *codec.Coder, ranges ordered[timedRange]) {
+func decodeRanges(c *codec.Coder, ranges *rangeSet) {
 	for range c.Count(0) {
 		var t timedRange
 		t.code(c)
 		if c.Input().Err() != nil {
 			return
 		}
-		ranges.Load(t)
+		ranges.Set(t)
 	}
 }
 
@@ -169,14 +169,6 @@ func (r *ready) code(c *codec.Coder, codeRanges rangesCoder) {
 	codec.Int(c, &r.count, &r.bytes)
 	codec.Uint(c, &r.places)
 	codeRanges(c, r.ranges)
-	if c.Decoding() {
-		r.ranges.Scan(func(t timedRange) bool {
-			if t.expires != never {
-				r.expiring.Load(t.messageRange)
-			}
-			return true
-		})
-	}
 }
 
 func (l *Outgoing) code(c *codec.Coder) {

@@ -1,0 +1,56 @@
+package machine
+
+import (
+	"cmp"
+
+	"github.com/warrenmq/warren/quorum/internal/entry"
+)
+
+// A messageRange is consecutive messages of one entry that are alike in all that the queue cares about. A plain
+// backlog is a range per entry, however many messages that holds.
+type messageRange struct {
+	id       entry.ID // of the first
+	place    uint64   // of the first, in the order of becoming ready; it never changes, so a requeue finds its place
+	expires  int64    // or never
+	failures uint32   // deliveries that came back
+	count    uint16
+	priority uint8
+}
+
+// split cuts the first n messages off.
+func (r messageRange) split(n uint16) (head, rest messageRange) {
+	head, rest = r, r
+	head.count = n
+	rest.id, rest.count = r.id+entry.ID(n), r.count-n
+	if r.place != 0 {
+		rest.place += uint64(n)
+	}
+	return head, rest
+}
+
+// expiresBefore gives the order in which ranges expire.
+func (r *messageRange) expiresBefore(other *messageRange) bool {
+	if r.expires != other.expires {
+		return r.expires < other.expires
+	}
+	return r.place < other.place || r.place == other.place && r.id < other.id
+}
+
+// A timedRange is a range with the time at which it becomes ready. Ranges that are ready leave it zero.
+type timedRange struct {
+	messageRange
+	due int64
+}
+
+// compare puts the soonest due first, and then goes by the order of delivery.
+func (t timedRange) compare(other timedRange) int {
+	switch {
+	case t.due != other.due:
+		return cmp.Compare(t.due, other.due)
+	case t.priority != other.priority:
+		return cmp.Compare(other.priority, t.priority)
+	case t.place != other.place:
+		return cmp.Compare(t.place, other.place)
+	}
+	return cmp.Compare(t.id, other.id)
+}
