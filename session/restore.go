@@ -13,12 +13,14 @@ import (
 
 // A message from another broker is published to RestoreExchange, with its queue as the routing
 // key. RestoreHeader holds its own exchange, its own routing key and its number of failed deliveries.
+// TicketHeader, if given, holds the arguments of [quorum.Publication.SetTicket].
 //
 // Published in the ordinary way, it would either reach its siblings again or lose the key that
 // consumers dispatch on and dead-lettering routes by.
 const (
 	RestoreExchange = "amq.warren.restore"
 	RestoreHeader   = "x-restore-as"
+	TicketHeader    = "x-restore-ticket"
 )
 
 // routeRestored is route for RestoreExchange. It believes what a message says
@@ -41,14 +43,31 @@ func (s *Session) routeRestored(view *router.View, p *quorum.Publication) error 
 	if !ok {
 		return fault.Errorf(fault.PreconditionFailed, "invalid header '%s': it must be an array of an exchange, a routing key and a count", RestoreHeader)
 	}
-	table = table.Without(RestoreHeader)
+	ticket, hasTicket := table.Get(TicketHeader)
+	table = table.Without(RestoreHeader).Without(TicketHeader)
 	if len(table) > 0 {
 		p.Properties.SetHeaders(table)
 	} else {
 		p.Properties.Remove(message.Headers)
 	}
 	p.Message.Exchange, p.Message.RoutingKey, p.Message.Properties = []byte(exchange), []byte(key), p.Properties.Append(nil)
-	return p.RouteRestored(q, failures)
+	if err := p.RouteRestored(q, failures); err != nil || !hasTicket {
+		return err
+	}
+	return setTicket(p, ticket)
+}
+
+func setTicket(p *quorum.Publication, ticket field.Value) error {
+	if items, _ := ticket.Array(); len(items) == 3 {
+		batch, _ := items[0].Int()
+		position, hasPosition := items[1].Int()
+		ignorePriority, hasFlag := items[2].Bool()
+		if batch > 0 && hasPosition && position >= 0 && position <= math.MaxUint16 && hasFlag {
+			p.SetTicket(uint64(batch), uint16(position), ignorePriority)
+			return nil
+		}
+	}
+	return fault.Errorf(fault.PreconditionFailed, "invalid header '%s': it must be an array of a positive number, a position up to %d and a boolean", TicketHeader, math.MaxUint16)
 }
 
 func parseOrigin(origin field.Value) (exchange, key string, failures uint32, ok bool) {

@@ -129,6 +129,7 @@ type History struct {
 	Dead     bool   // it had been dead-lettered, for Reason, and was waiting to be forwarded
 	Reason   uint8
 	Expires  int64 // or 0
+	Ticket   Ticket
 }
 
 // LastReason is the highest Reason. The state machine names them.
@@ -145,6 +146,7 @@ func (p *History) code(c *codec.Coder) {
 	c.Bool(&p.Restored, &p.Dead)
 	codec.Enum(c, "reason", &p.Reason, LastReason)
 	codec.Int(c, &p.Expires)
+	p.Ticket.code(c)
 }
 
 func (*Publish) op() op { return opPublish }

@@ -16,7 +16,7 @@ var someLane = Lane{Origin{1, 2}, 3, 4}
 
 // everyCommand has each kind with every field set. Publishes follow one another, since they share memory.
 var everyCommand = []Command{
-	&Publish{1, Attributes{true, true, true, 2, 3, 4, 5, Key{6}, History{7, true, true, 1, 8}}},
+	&Publish{1, Attributes{true, true, true, 2, 3, 4, 5, Key{6}, History{7, true, true, 1, 8, Ticket{}}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
 	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, StartAge, 5}, &Prefetch{1, 2},

@@ -5,6 +5,11 @@ import "github.com/warrenmq/warren/quorum/internal/entry"
 // publish takes a message, unless the queue is full and refuses it. size is what it takes in the log.
 // checked says that its transaction has already been found to fit.
 func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checked bool) (accepted bool) {
+	if p.History.Ticket.Batch != 0 {
+		if store, confirm := q.redeem(p); !store {
+			return confirm
+		}
+	}
 	if !p.History.Restored && q.isDuplicate(p) {
 		q.counters.Duplicates++
 		return true

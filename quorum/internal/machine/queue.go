@@ -41,6 +41,7 @@ type Queue struct {
 	outbox    outbox
 	keys      keys
 	stream    stream
+	tickets   tickets
 	lanes     []*lane // sorted by origin
 	consumers consumerSet
 	workLimit int   // stepWork, except in tests

@@ -100,6 +100,7 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.action.code(c)
 	q.keys.code(c)
 	q.stream.code(c)
+	q.tickets.code(c)
 	codec.Uint(c, &q.consumers.turns)
 	codec.List(c, &q.lanes, func(l **lane) {
 		if c.Decoding() {
