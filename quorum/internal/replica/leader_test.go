@@ -32,6 +32,7 @@ type bench struct {
 // A benchQueue is a queue in memory that can lose entries.
 type benchQueue struct {
 	*Memory
+	entries  map[uint64][]byte
 	name     string
 	lost     map[uint64]bool
 	numbered uint64
@@ -99,7 +100,8 @@ func (b *bench) declare(name string, arguments ...field.Entry) *benchQueue {
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	q := &benchQueue{Memory: NewMemory(b, record.ID), name: name, lost: map[uint64]bool{}}
+	memory := &Memory{Replica: Replica{host: b, id: record.ID, queue: machine.New()}}
+	q := &benchQueue{Memory: memory, entries: map[uint64][]byte{}, name: name, lost: map[uint64]bool{}}
 	q.log = q
 	q.leader.Store(newLeader(&q.Replica, 1))
 	q.Receive(1, q.id, &frame.Attach{Lane: benchLane, From: 1})
@@ -128,7 +130,10 @@ func (q *benchQueue) read(index uint64) ([]byte, error) {
 	if q.lost[index] {
 		return nil, ErrLost
 	}
-	return q.Memory.read(index)
+	if data, ok := q.entries[index]; ok {
+		return data, nil
+	}
+	return nil, entry.ErrNoBody
 }
 
 // propose keeps every entry, which a stream needs.
