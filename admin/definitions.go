@@ -6,6 +6,8 @@ import (
 	"mime"
 	"net/http"
 
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
@@ -13,10 +15,19 @@ import (
 
 // definitionHandlers export and import definitions.
 type definitionHandlers struct {
-	router  *router.Router
-	planner *quorum.Planner
-	logger  *slog.Logger
-	version string
+	router    *router.Router
+	planner   *quorum.Planner
+	logger    *slog.Logger
+	version   string
+	node      *cluster.Node
+	incidents *incident.Log
+}
+
+func newDefinitionHandlers(config Config, parts Parts) definitionHandlers {
+	return definitionHandlers{
+		router: parts.Router, planner: parts.Queues.Planner, logger: config.Logger, version: parts.Version,
+		node: parts.Node, incidents: parts.Clients.Incidents(),
+	}
 }
 
 func (h definitionHandlers) get(c *call) error {
