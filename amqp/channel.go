@@ -38,6 +38,7 @@ func openChannel(c *connection, number uint16) (err error) {
 func (ch *channel) handleClose() {
 	if ch.Close() {
 		ch.Drain()
+		ch.conn.channels.noteClosedByClient(ch.number)
 		ch.conn.channels.remove(ch, encoder(ch.number, &wire.ChannelCloseOk{}))
 	} else if ch.closing.Load() { // the closes crossed; the client still answers ours
 		ch.conn.send(ch.number, &wire.ChannelCloseOk{})
@@ -77,19 +78,21 @@ func (ch *channel) Failed(err error) {
 	ch.conn.Log(level, "AMQP channel closed", "channel", ch.number, "reason", e.reply.Text)
 }
 
-// Render implements session.ChannelEdge. It refuses a message whose properties need a larger frame than
-// was agreed: AMQP cannot split them.
+// Render implements session.ChannelEdge. AMQP cannot split properties over frames, so the broker's headers
+// give way where they would not fit. It refuses only a message whose publisher had larger frames.
 func (ch *channel) Render(m *message.Message) error {
+	c := ch.conn
 	if m.Annotations != nil {
 		*m = m.ForAMQP091()
 	}
-	size, frameMax := wire.HeaderOverhead+len(m.Properties), ch.conn.terms.FrameMax
-	if size <= frameMax {
+	m.Translate(c.library.dialect)
+	maxBytes := c.terms.FrameMax - wire.HeaderOverhead
+	if len(m.Properties) <= maxBytes || c.library.readsAnyFrame || m.Fit(maxBytes) {
 		return nil
 	}
 	return reply.Errorf(reply.PreconditionFailed,
 		"a message's properties need a frame of %d bytes, but this connection's frame_max is %d; connect with a larger frame_max to receive it",
-		size, frameMax)
+		wire.HeaderOverhead+len(m.Properties), c.terms.FrameMax)
 }
 
 // AppendReturn implements session.ChannelEdge.

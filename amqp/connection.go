@@ -3,15 +3,12 @@ package amqp
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
-	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -19,8 +16,6 @@ const (
 	// finishTimeout is how long commands that were read may still wait on the cluster once their
 	// connection is ending. It outlasts a failover.
 	finishTimeout = 10 * time.Second
-	// closeTimeout is how long a client has to take the last frames and to answer a close.
-	closeTimeout = 2 * time.Second
 )
 
 // A connection ends with one of these, with an exception, or with an error of its socket.
@@ -36,12 +31,13 @@ var unusualEnds = []error{errSilent, errGoneWhileBlocked, session.ErrUnread, ses
 type connection struct {
 	*session.Connection
 	terms    session.Terms // fixed by the handshake
+	library  library       // likewise
 	channels channelTable
 	workers  workers
 }
 
-// serveConnection is a connection's life, on the goroutine of its reader.
-func (s *Server) serveConnection(client *session.Connection) {
+// serveConnection is a connection's life, on the goroutine of its reader. listening ends with its listener.
+func (s *Server) serveConnection(listening context.Context, client *session.Connection) {
 	c := &connection{Connection: client, terms: session.Terms{FrameMax: handshakeFrameMax}}
 	r := newReader(c, s.sessions.Limits().MaxMessageBytes)
 	h := handshake{server: s, conn: c, in: &r.in}
@@ -54,8 +50,8 @@ func (s *Server) serveConnection(client *session.Connection) {
 	}
 	c.Abort(err)
 	c.Leave()
-	c.close(&r.in, h.greeted)
-	writing.Wait()
+	end := closing{conn: c, in: &r.in, writing: &writing, greeted: h.greeted, tuned: h.tuned, clientClosed: errors.Is(err, errClientClose)}
+	end.perform(listening)
 }
 
 // finishCommands lets the commands that were read take effect.
@@ -73,47 +69,6 @@ func (c *connection) finishCommands(cause error) {
 	timer.Stop()
 }
 
-// close sends the last frame, and waits for its answer if it needs one. A client that was not greeted
-// does not speak AMQP 0-9-1, and is sent nothing.
-func (c *connection) close(in *wire.Reader, greeted bool) {
-	_ = c.Conn().SetDeadline(time.Now().Add(closeTimeout))
-	cause := context.Cause(c.Context())
-	e, isException := asException(cause)
-	c.logEnd(cause, isException)
-	if isException {
-		c.Record(incident.Connection, e.source)
-	}
-	switch {
-	case errors.Is(cause, errClientClose):
-		c.Outbox.Seal(encoder(0, &wire.ConnectionCloseOk{}))
-	case isException && greeted:
-		c.Outbox.Seal(encoder(0, &wire.ConnectionClose{Code: uint16(e.reply.Code), Text: e.reply.Text, Cause: e.method}))
-		c.awaitCloseOk(in)
-	default:
-		c.Outbox.Seal(nil)
-		c.Cut()
-	}
-}
-
-// awaitCloseOk discards input. To close the socket with input unread would reset it, and the client
-// might never see why it was closed.
-func (c *connection) awaitCloseOk(in *wire.Reader) {
-	for {
-		f, ok, err := in.Next(wire.MaxFrameMax)
-		switch id := wire.MethodID(f.Payload); {
-		case err != nil:
-			_, _ = io.Copy(io.Discard, c.Conn())
-			return
-		case !ok:
-			if err := in.Fill(c); err != nil {
-				return
-			}
-		case f.Type == wire.FrameMethod && (id == wire.ConnectionCloseOkID || id == wire.ConnectionCloseID):
-			return
-		}
-	}
-}
-
 func (c *connection) logEnd(cause error, isException bool) {
 	level := slog.LevelDebug
 	if isException && !session.IsExpected(cause) || slices.ContainsFunc(unusualEnds, func(end error) bool { return errors.Is(cause, end) }) {
@@ -127,49 +82,4 @@ func (c *connection) send(channel uint16, m wire.Method) { c.Outbox.Send(encoder
 
 func encoder(channel uint16, m wire.Method) session.Encoder {
 	return func(frames []byte) []byte { return wire.Append(frames, channel, m) }
-}
-
-// A channelTable finds a connection's channels by number.
-type channelTable struct {
-	mu       sync.Mutex
-	byNumber map[uint16]*channel
-}
-
-func (t *channelTable) find(number uint16) *channel {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.byNumber[number]
-}
-
-func (t *channelTable) len() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.byNumber)
-}
-
-func (t *channelTable) all() []*channel {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Collect(maps.Values(t.byNumber))
-}
-
-func (t *channelTable) add(ch *channel) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byNumber == nil {
-		t.byNumber = map[uint16]*channel{}
-	}
-	t.byNumber[ch.number] = ch
-}
-
-// remove ends a closed channel, with last as its last frame unless that is nil. It is one step for the
-// reader, so that a client which has seen close-ok finds the channel's number free.
-func (t *channelTable) remove(ch *channel, last session.Encoder) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	ch.closing.Store(false)
-	ch.Remove(last)
-	if t.byNumber[ch.number] == ch {
-		delete(t.byNumber, ch.number)
-	}
 }

@@ -37,6 +37,7 @@ type handshake struct {
 	conn     *connection
 	in       *wire.Reader
 	greeted  bool  // the client speaks AMQP 0-9-1
+	tuned    bool  // it has been sent connection.tune
 	deferred error // why the client will be refused at connection.open
 }
 
@@ -88,8 +89,11 @@ func capable(clientProperties field.Table, capability string) bool {
 	return yes
 }
 
+// offer is never changed.
+var offer = wire.ConnectionTune{ChannelMax: offeredChannelMax, FrameMax: offeredFrameMax, Heartbeat: offeredHeartbeatSeconds}
+
 func (h *handshake) tune() error {
-	offer := wire.ConnectionTune{ChannelMax: offeredChannelMax, FrameMax: offeredFrameMax, Heartbeat: offeredHeartbeatSeconds}
+	h.tuned = true
 	if err := h.send(&offer); err != nil {
 		return err
 	}

@@ -188,6 +188,7 @@ func (n *testNode) greeted(t testing.TB) *client {
 func plain(user, password string) *wire.ConnectionStartOk {
 	capabilities := field.Table{
 		{Name: "connection.blocked", Value: field.Bool(true)}, {Name: "authentication_failure_close", Value: field.Bool(true)},
+		{Name: "consumer_cancel_notify", Value: field.Bool(true)},
 	}
 	return &wire.ConnectionStartOk{
 		Mechanism: "PLAIN", Response: "\x00" + user + "\x00" + password,

@@ -27,6 +27,7 @@ func (h *handshake) logIn() error {
 		return err
 	}
 	h.conn.terms.Mechanism, h.conn.terms.ClientProperties = m.Mechanism, m.Properties
+	h.conn.library = libraryOf(m.Properties)
 	name, password, err := h.credentials(m.Mechanism, m.Response)
 	if err != nil {
 		return newException(err, wire.ConnectionStartOkID)

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"math"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/session"
 )
+
+// maxPropertiesBytes is what a content header leaves of the largest frame.
+const maxPropertiesBytes = offeredFrameMax - wire.HeaderOverhead
 
 // handle runs any method but basic.publish.
 func (ch *channel) handle(method wire.Method) error {
@@ -52,6 +56,9 @@ func (ch *channel) handle(method wire.Method) error {
 		purged, err := ch.topology.purgeQueue(m)
 		return ch.answer(m.NoWait, &wire.QueuePurgeOk{Messages: purged}, err)
 	case *wire.QueueDelete:
+		// A client that closes when its consumer is cancelled would not read an answer that came later.
+		ch.Out.HoldCancels()
+		defer ch.Out.ReleaseCancels()
 		deleted, err := ch.topology.deleteQueue(m)
 		return ch.answer(m.NoWait, &wire.QueueDeleteOk{Messages: deleted}, err)
 	case *wire.BasicQos:
@@ -94,6 +101,11 @@ func (ch *channel) answer(noWait bool, m wire.Method, err error) error {
 
 // publish handles basic.publish with its whole content. It keeps none of m's bytes.
 func (ch *channel) publish(batch *session.Batch, m message.Message, mandatory bool) error {
+	if len(m.Properties) > maxPropertiesBytes-math.MaxUint8 {
+		if err := checkDeliverable(m.Properties); err != nil {
+			return err
+		}
+	}
 	_, err := ch.conn.Session().Publish(ch.conn.Context(), m, session.PublishOptions{Channel: ch.Channel, Mandatory: mandatory, Batch: batch})
 	if err == nil {
 		return nil
@@ -102,6 +114,20 @@ func (ch *channel) publish(batch *session.Batch, m message.Message, mandatory bo
 		return reply.Errorf(reply.FrameError, "%v", err)
 	}
 	return err
+}
+
+// checkDeliverable refuses properties that would fit no consumer's frame. A publisher can send such, as the
+// reader forgives it the overhead of a frame, and as the address for a direct reply is put in afterwards.
+func checkDeliverable(properties []byte) error {
+	size := len(properties)
+	var p message.Properties
+	if p.Parse(properties) == nil && string(p.Get(message.ReplyTo)) == session.ReplyQueue {
+		size += math.MaxUint8 - len(session.ReplyQueue)
+	}
+	if size > maxPropertiesBytes {
+		return reply.Errorf(reply.PreconditionFailed, "the message's properties would take %d bytes, and the largest frame holds %d", size, maxPropertiesBytes)
+	}
+	return nil
 }
 
 func (ch *channel) qos(m *wire.BasicQos) error {

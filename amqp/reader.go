@@ -104,6 +104,9 @@ func (r *reader) handleFrame(batch *session.Batch, f wire.Frame) error {
 		if ch := r.conn.channels.find(f.Channel); ch != nil {
 			return r.content.readContent(batch, ch, f)
 		}
+		if r.conn.channels.justClosedByClient(f.Channel) {
+			return nil
+		}
 		return errNotMethod
 	}
 	id := wire.MethodID(f.Payload)
@@ -130,9 +133,16 @@ func (r *reader) handleMethod(batch *session.Batch, f wire.Frame, id wire.ID) er
 		return r.handleChannelMethod(batch, ch, id, f.Payload)
 	case id == wire.ChannelCloseOkID:
 		return nil // some clients answer a close twice
+	case isAsynchronous(id) && r.conn.channels.justClosedByClient(f.Channel):
+		return nil
 	default:
 		return reply.Errorf(reply.ChannelError, "expected 'channel.open'")
 	}
+}
+
+// isAsynchronous reports whether a method's sender waits for no answer.
+func isAsynchronous(id wire.ID) bool {
+	return id == wire.BasicPublishID || id == wire.BasicAckID || id == wire.BasicNackID || id == wire.BasicRejectID
 }
 
 func (r *reader) handleConnectionMethod(payload []byte) error {

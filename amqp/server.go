@@ -8,12 +8,14 @@
 // Invariants:
 //   - A channel's commands take effect in the order of their frames, and a publish that was read
 //     reaches its queues even if a close follows it.
-//   - Nothing follows a channel's close or close-ok, and no frame exceeds the agreed size.
+//   - Nothing follows a channel's close or close-ok.
+//   - No frame exceeds the agreed size, but a content header for a library that is known to read it.
 //
 // Only package broker is a promise to Go programs. This one may change in any release.
 package amqp
 
 import (
+	"context"
 	"net"
 
 	"github.com/warrenmq/warren/session"
@@ -32,5 +34,7 @@ func NewServer(sessions *session.Service, version string) *Server {
 
 // Serve accepts clients until the listener is closed. It returns nil after the session service's Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
-	return s.sessions.Serve(listener, "AMQP", s.serveConnection)
+	listening, stop := context.WithCancel(context.Background())
+	defer stop()
+	return s.sessions.Serve(listener, "AMQP", func(client *session.Connection) { s.serveConnection(listening, client) })
 }

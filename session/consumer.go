@@ -82,6 +82,10 @@ func (k *consumer) Deliver(deliveries []quorum.Delivery) {
 func (k *consumer) Cancelled() {
 	k.ch.conn.Outbox.mu.Lock()
 	defer k.ch.conn.Outbox.mu.Unlock()
+	if out := &k.ch.Out; out.holdsCancels {
+		out.heldCancels = append(out.heldCancels, k)
+		return
+	}
 	k.queueGone = true
 	k.schedule()
 }

@@ -130,6 +130,9 @@ type ChannelOutbox struct {
 	ready     []*consumer      // those with something to write, next first
 	scheduled bool             // in Outbox.ready
 	sealed    bool             // the channel's last frame is in the outbox
+
+	holdsCancels bool
+	heldCancels  []*consumer // whose queues have ended since HoldCancels
 }
 
 // Send queues frames, unless the channel's output is sealed.
@@ -156,6 +159,26 @@ func (out *ChannelOutbox) Seal(last Encoder) {
 		o.changed()
 	}
 	out.sealed = true
+}
+
+// HoldCancels keeps the client from learning that a consumer's queue has ended, until ReleaseCancels.
+func (out *ChannelOutbox) HoldCancels() {
+	o := &out.ch.conn.Outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	out.holdsCancels = true
+}
+
+// ReleaseCancels lets what HoldCancels has held follow the frames that are queued by now.
+func (out *ChannelOutbox) ReleaseCancels() {
+	o := &out.ch.conn.Outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, k := range out.heldCancels {
+		k.queueGone = true
+		k.schedule()
+	}
+	out.holdsCancels, out.heldCancels = false, nil
 }
 
 // schedule asks the writer to visit the channel. The caller holds Outbox.mu.

@@ -25,7 +25,7 @@ var types = [256]struct {
 	'S': {"longstr", counted}, 'x': {"binary", counted}, 'A': {"array", counted}, 'F': {"table", counted},
 }
 
-type bytes interface{ string | []byte }
+type encoded interface{ string | []byte }
 
 // Parse decodes the entries of a table, given without its length prefix. The result does not alias data.
 func Parse(data []byte) (Table, error) {
@@ -63,7 +63,7 @@ func check(data []byte, named bool, depth int) (err error) {
 			}
 		}
 		tag, raw, rest, err := cutValue(data)
-		if err == nil && (tag == 'A' || tag == 'F') {
+		if err == nil && isContainer(tag) {
 			err = check(raw, tag == 'F', depth+1)
 		}
 		if err != nil {
@@ -84,7 +84,7 @@ func decode(data string) (t Table) {
 	return t
 }
 
-func cutName[B bytes](data B) (name, rest B, err error) {
+func cutName[B encoded](data B) (name, rest B, err error) {
 	end := 1 + int(data[0])
 	if end > len(data) {
 		return name, rest, errTruncated
@@ -92,7 +92,7 @@ func cutName[B bytes](data B) (name, rest B, err error) {
 	return data[1:end], data[end:], nil
 }
 
-func cutValue[B bytes](data B) (tag byte, raw, rest B, err error) {
+func cutValue[B encoded](data B) (tag byte, raw, rest B, err error) {
 	if len(data) == 0 {
 		return 0, raw, rest, errTruncated
 	}

@@ -12,6 +12,11 @@ const (
 	bccHeader   = "BCC"
 	deathHeader = "x-death"
 	delayHeader = "x-delay"
+
+	deliveryCountHeader = "x-delivery-count"
+	streamOffsetHeader  = "x-stream-offset"
+	firstDeathPrefix    = "x-first-death-"
+	lastDeathPrefix     = "x-last-death-"
 )
 
 // ForAMQP091 returns the message as a consumer of that protocol gets it: with its annotations in its
@@ -47,8 +52,8 @@ func (a *Annotations) mergeInto(headers field.Table) field.Table {
 		ms, _ := Milliseconds(delay)
 		headers = headers.With(delayHeader, field.Int(-ms))
 	}
-	headers = a.FirstDeath.mergeInto(headers, "x-first-death-")
-	headers = a.LastDeath.mergeInto(headers, "x-last-death-")
+	headers = a.FirstDeath.mergeInto(headers, firstDeathPrefix)
+	headers = a.LastDeath.mergeInto(headers, lastDeathPrefix)
 	if len(a.Deaths) > 0 {
 		deaths := make([]field.Value, len(a.Deaths))
 		for i := range a.Deaths {
@@ -57,10 +62,10 @@ func (a *Annotations) mergeInto(headers field.Table) field.Table {
 		headers = headers.With(deathHeader, field.Array(deaths...))
 	}
 	if a.DeliveryCount > 0 {
-		headers = headers.With("x-delivery-count", field.Int(int64(a.DeliveryCount)))
+		headers = headers.With(deliveryCountHeader, field.Int(int64(a.DeliveryCount)))
 	}
 	if a.StreamOffset != nil {
-		headers = headers.With("x-stream-offset", field.Int(int64(*a.StreamOffset)))
+		headers = headers.With(streamOffsetHeader, field.Int(int64(*a.StreamOffset)))
 	}
 	return headers
 }
