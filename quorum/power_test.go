@@ -104,6 +104,21 @@ func (u unsynced) Open(name string) (disk.File, error) {
 	return unsyncedFile{f, u.lies}, err
 }
 
+// Each node in turn restarts after a failed sync, and goes on confirming. Then all lose their caches at once.
+func TestPowerCutsAfterFailedSyncsLoseNothingConfirmed(t *testing.T) {
+	t.Parallel()
+	g := newGrid(t, 1, t.Name(), func(c *Config) { c.segmentBytes = 8 << 20 })
+	for i, n := range g.nodes {
+		n.disk.TearNothing()
+		if err := g.round(outage{victims: []int{i}, step: disktest.Sync, after: 2, crash: true, failSync: true, calm: true}); err != nil {
+			t.Fatalf("%v\n%s", err, g.story())
+		}
+	}
+	if err := g.round(outage{victims: []int{0, 1, 2}, step: disktest.Write, calm: true}); err != nil {
+		t.Fatalf("%v\n%s", err, g.story())
+	}
+}
+
 // A torn record or a lost segment would be noticed as damage. This loss leaves no trace in the logs.
 func TestPowerCutsCatchABrokerThatDoesNotSync(t *testing.T) {
 	t.Parallel()
@@ -130,12 +145,18 @@ type outage struct {
 	step    disktest.Op
 	after   int  // so many such steps pass first
 	crash   bool // only the processes die, and leave their unsynced writes for a later cut to lose
+	// failSync makes the step, a sync, fail first. The crash then leaves writes that no later sync covers.
+	failSync bool
+	calm     bool // no further outage strikes the recovery
 }
 
 func (g *grid) someNodes() []int { return g.random.Perm(3)[:1+g.random.IntN(3)] }
 
 func (g *grid) plan(steps []disktest.Op, victims []int) outage {
 	o := outage{victims: victims, step: steps[g.random.IntN(len(steps))], after: g.random.IntN(3), crash: g.random.IntN(6) == 0}
+	if g.random.IntN(5) == 0 {
+		o.step, o.crash, o.failSync = disktest.Sync, true, true
+	}
 	if o.step == disktest.Write || o.step == disktest.Sync || o.step == disktest.Read {
 		o.after = g.random.IntN(1 << g.random.IntN(8))
 	}
@@ -173,8 +194,9 @@ func (g *grid) round(o outage) error {
 	for fuse, phase := first, ""; fuse.isBlown(); phase = " during recovery" {
 		g.count(o, fuse, phase)
 		g.stop(o.victims)
+		calm := o.calm || g.random.IntN(2) == 0
 		o = g.plan(recoverySteps, o.victims)
-		if g.random.IntN(2) == 0 {
+		if calm {
 			o.step = ""
 		}
 		fuse = g.arm(o)
@@ -193,6 +215,9 @@ func (g *grid) count(o outage, f *fuse, phase string) {
 	g.logger.Info("outage"+phase, "victims", o.victims, "at", f.at, "crash", o.crash)
 	if o.crash {
 		g.counts["crashes"]++
+		if f.at == afterFailedSync {
+			g.counts["crashes "+f.at+phase]++
+		}
 		return
 	}
 	g.counts["cuts"]++
@@ -219,22 +244,31 @@ func (g *grid) arm(o outage) *fuse {
 		}
 	}}
 	var mu sync.Mutex
-	g.nodes[o.victims[0]].disk.Intercept(func(step disktest.Op, _ string) error {
+	first := g.nodes[o.victims[0]].disk
+	first.Intercept(func(step disktest.Op, name string) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if step == o.step {
-			o.after--
-			if o.after < 0 {
-				f.blow("at " + string(step))
-			}
+		if step != o.step {
+			return nil
+		}
+		o.after--
+		if o.after < 0 && o.failSync {
+			f.blowAfter(func() { first.FailSync(name) }, afterFailedSync)
+		} else if o.after < 0 {
+			f.blow("at " + string(step))
 		}
 		return nil
 	})
 	return f
 }
 
-func (f *fuse) blow(at string) {
+const afterFailedSync = "after a failed sync"
+
+func (f *fuse) blow(at string) { f.blowAfter(func() {}, at) }
+
+func (f *fuse) blowAfter(fault func(), at string) {
 	f.once.Do(func() {
+		fault()
 		f.strike()
 		f.at = at
 		close(f.blown)

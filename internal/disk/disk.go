@@ -4,6 +4,10 @@
 // Callers may assume only this about a power cut: a file keeps what was written
 // before its last Sync, and a directory keeps the names that it had at its last
 // SyncDir. Any part of what came later may or may not be there.
+//
+// A Sync that fails is worse. Linux keeps the pages that it could not write readable, and marks them clean, so
+// a later Sync succeeds without writing them, in this process or the next. A process must therefore stop
+// at a failed Sync, and the next must Rewrite whatever it means to rely on that may not have been synced.
 package disk
 
 import "io"

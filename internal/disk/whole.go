@@ -29,6 +29,26 @@ func ReadFile(files FS, path string) ([]byte, error) {
 	return data[:n], nil
 }
 
+// Rewrite writes a stretch of a file again as it reads now, so that the next Sync covers it even if an earlier
+// one has failed. It stops at the file's end. A power cut meanwhile harms nothing that was durable.
+func Rewrite(file File, from, to int64) error {
+	const pieceBytes = 256 << 10
+	buffer := make([]byte, min(max(to-from, 0), pieceBytes))
+	for offset := from; offset < to; offset += pieceBytes {
+		n, err := file.ReadAt(buffer[:min(to-offset, pieceBytes)], offset)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if n == 0 {
+			break
+		}
+		if _, err := file.WriteAt(buffer[:n], offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // ReplaceFile gives a file new content, durably. A power cut leaves either the old content or the new.
 func ReplaceFile(files FS, path string, data []byte) error {
 	file, err := files.Create(path + ScratchSuffix)

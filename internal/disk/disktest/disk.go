@@ -1,6 +1,9 @@
 // Package disktest is a disk in memory that is as unkind as package disk allows.
 // At a power cut it loses, reorders and tears whatever is not synced. It can also
 // fail or hang at any step, and flip bits.
+//
+// A sync fails as it does on Linux. The writes that it covered stay readable, but count as clean: no later
+// sync writes them, though it succeeds. They vanish when the cache is dropped or the power is cut.
 package disktest
 
 import (
@@ -81,7 +84,7 @@ func New(seed uint64) *Disk {
 	}}
 }
 
-// TearNothing makes every power cut lose all that is unsynced in files, and not only some of it.
+// TearNothing makes every power cut and failed sync lose all that is unsynced in files, and not only some of it.
 func (d *Disk) TearNothing() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -89,7 +92,8 @@ func (d *Disk) TearNothing() {
 }
 
 // Intercept sets a hook, or none, to run before every step. It may block, and if
-// it returns an error the step fails without effect.
+// it returns an error the step fails. That has no effect on the disk, unless the step is
+// a Sync and the error is not ErrStopped.
 func (d *Disk) Intercept(hook func(op Op, name string) error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -124,9 +128,30 @@ func (d *Disk) PowerCut() *Disk {
 	}
 	d.names, d.links = maps.Clone(d.durable), nil
 	for _, name := range slices.Sorted(maps.Keys(d.names)) {
-		d.names[name].powerCut(d.random, d.shares[d.random.IntN(len(d.shares))])
+		d.names[name].powerCut(d.random, d.someShare())
 	}
 	return next
+}
+
+func (m *medium) someShare() float64 { return m.shares[m.random.IntN(len(m.shares))] }
+
+// FailSync does to a file, if it exists, what a sync that fails does. A hook may call it.
+func (d *Disk) FailSync(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if file := d.names[filepath.Clean(name)]; file != nil && !d.stopped {
+		file.failSync(d.random, d.someShare())
+	}
+}
+
+// Evict drops a share of the sectors from the cache, as the system does when it needs memory. With a share
+// of 1 it is what a remount does. That shows what failed syncs have left unwritten, and changes nothing else.
+func (d *Disk) Evict(share float64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(d.names)) {
+		d.names[name].evict(d.random, share)
+	}
 }
 
 // FlipBit damages a byte of a file, durably. It panics if there is no such byte.
@@ -166,6 +191,11 @@ func (d *Disk) OpenFiles() int {
 
 // step runs do under the lock, unless the hook or a stop forbids it.
 func (d *Disk) step(op Op, name string, do func() error) error {
+	return d.stepOrElse(op, name, do, func() {})
+}
+
+// stepOrElse is step, and runs failed under the lock if it is the hook that forbids the step.
+func (d *Disk) stepOrElse(op Op, name string, do func() error, failed func()) error {
 	d.mu.Lock()
 	hook := d.hook
 	d.mu.Unlock()
@@ -179,11 +209,13 @@ func (d *Disk) step(op Op, name string, do func() error) error {
 		d.stopped = d.stopped || d.stepsLeft == 0
 		d.stepsLeft--
 	}
-	if d.stopped {
+	switch {
+	case d.stopped:
 		err = ErrStopped
-	}
-	if err == nil {
+	case err == nil:
 		err = do()
+	case !errors.Is(err, ErrStopped):
+		failed()
 	}
 	if err != nil {
 		return &fs.PathError{Op: string(op), Path: name, Err: err}

@@ -9,7 +9,8 @@ import (
 
 const sectorBytes = 512
 
-// An inode is a file's content. data is durable with the changes applied.
+// An inode is a file's content. data is what a read sees: durable with the changes applied, and whatever
+// failed syncs have left only in the cache.
 type inode struct {
 	data, durable []byte
 	changes       []change
@@ -38,11 +39,43 @@ func (n *inode) change(c change) {
 	n.data, n.changes = c.apply(n.data), append(n.changes, c)
 }
 
-// powerCut keeps a share of the unsynced sectors, and now and then only the
-// start of one. Bytes that no write touched stay as they were.
-func (n *inode) powerCut(random *rand.Rand, share float64) {
+func (n *inode) sync() {
 	for _, c := range n.changes {
-		if c.resize && random.Float64() < share {
+		n.durable = c.apply(n.durable)
+	}
+	n.changes = nil
+}
+
+func (n *inode) powerCut(random *rand.Rand, share float64) {
+	n.writeSome(random, share, share)
+	n.data = bytes.Clone(n.durable)
+}
+
+// failSync writes only a share of the unsynced sectors, and forgets that the others are unsynced. The size
+// is in the file system's journal, and is not forgotten.
+func (n *inode) failSync(random *rand.Rand, share float64) {
+	n.writeSome(random, share, 1)
+	n.change(change{offset: int64(len(n.data)), resize: true})
+}
+
+// evict has a share of the sectors read from the device again. Unsynced changes stay.
+func (n *inode) evict(random *rand.Rand, share float64) {
+	uncached := bytes.Clone(n.durable)
+	for _, c := range n.changes {
+		uncached = c.apply(uncached)
+	}
+	for start := 0; start < len(n.data); start += sectorBytes {
+		if random.Float64() < share {
+			copy(n.data[start:], uncached[start:min(start+sectorBytes, len(uncached))])
+		}
+	}
+}
+
+// writeSome makes a share of the unsynced sectors durable, and now and then only the start of one. Bytes
+// that no write touched stay as they were.
+func (n *inode) writeSome(random *rand.Rand, share, shareOfResizes float64) {
+	for _, c := range n.changes {
+		if c.resize && random.Float64() < shareOfResizes {
 			n.durable = c.apply(n.durable)
 		}
 		for len(c.data) > 0 {
@@ -57,7 +90,7 @@ func (n *inode) powerCut(random *rand.Rand, share float64) {
 			c.offset, c.data = c.offset+int64(length), c.data[length:]
 		}
 	}
-	n.data, n.changes = bytes.Clone(n.durable), nil
+	n.changes = nil
 }
 
 type file struct {
@@ -68,13 +101,17 @@ type file struct {
 }
 
 func (f *file) step(op Op, do func(*inode)) error {
-	return f.disk.step(op, f.name, func() error {
+	return f.disk.step(op, f.name, f.ifOpen(do))
+}
+
+func (f *file) ifOpen(do func(*inode)) func() error {
+	return func() error {
 		if f.closed {
 			return fs.ErrClosed
 		}
 		do(f.inode)
 		return nil
-	})
+	}
 }
 
 func (f *file) ReadAt(b []byte, offset int64) (read int, err error) {
@@ -111,14 +148,11 @@ func (f *file) Truncate(size int64) error {
 }
 
 func (f *file) Sync() error {
-	return f.step(Sync, func(n *inode) {
-		for _, c := range n.changes {
-			n.durable = c.apply(n.durable)
-		}
-		n.changes = nil
-	})
+	d := f.disk
+	return d.stepOrElse(Sync, f.name, f.ifOpen((*inode).sync), func() { f.inode.failSync(d.random, d.someShare()) })
 }
 
+// Uncache is advice, which this disk never takes.
 func (*file) Uncache() {}
 
 func (f *file) Close() error {

@@ -2,6 +2,7 @@ package wal
 
 import (
 	"bytes"
+	"cmp"
 	"log/slog"
 	"slices"
 
@@ -79,6 +80,13 @@ func (d *discovery) listFiles() (err error) {
 	if err != nil {
 		return err
 	}
+	if d.lossPending { // the start that found the loss may have failed while it sealed segments anew
+		for _, number := range d.present {
+			if err := f.rewriteTrailer(number); err != nil {
+				return err
+			}
+		}
+	}
 	for _, number := range d.present[max(len(d.present)-2, 0):] {
 		file, err := f.fs.Open(f.path(number, segmentSuffix))
 		if err != nil {
@@ -105,6 +113,8 @@ func (d *discovery) head() *segment {
 	newest := d.present[len(d.present)-1]
 	head, err := d.load(newest)
 	if d.has(newest-1) && (damageIn(err) != nil || err == nil && !head.trailed && !d.used(head)) {
+		// Only a record in the newest would show that the trailer of the one before it was synced.
+		d.err = cmp.Or(d.err, d.files.rewriteTrailer(newest-1))
 		previous, previousErr := d.load(newest - 1)
 		if previousErr == nil && !previous.trailed {
 			head.closeFile(errFreed)

@@ -10,6 +10,7 @@
 // These invariants make that safe:
 //
 //   - A crash keeps a prefix of the records, and at least the synced ones.
+//   - All records that start-up accepts are durable when it ends, even after a failed sync (rewrite.go).
 //   - Among the records of one replica, class and index, the latest is the true one.
 //   - A replica's latest state record holds all else about it: stable keys,
 //     bounds, snapshot, or that it was dropped. Truncated entries that outlive

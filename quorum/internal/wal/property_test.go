@@ -19,7 +19,7 @@ var (
 	seeds     = flag.Uint64("seeds", 15, "how many seeds the property test runs")
 )
 
-// The log is run against a model through random work, reclaiming and crashes.
+// The log is run against a model through random work, reclaiming, failed syncs and crashes.
 // After a crash it must equal the model as it was at some moment since the last
 // sync. The seed fixes the choices, but not how the flusher forms batches.
 func TestAgainstModel(t *testing.T) {
@@ -30,7 +30,7 @@ func TestAgainstModel(t *testing.T) {
 			m.reopen()
 			defer func() { _ = m.log.Close() }()
 			for range 500 {
-				if err := m.step(); errors.Is(err, disktest.ErrStopped) {
+				if err := m.step(); diskFault(err) {
 					m.crash()
 				} else {
 					check(t, err)
@@ -40,6 +40,10 @@ func TestAgainstModel(t *testing.T) {
 			m.checkDiskUse()
 		})
 	}
+}
+
+func diskFault(err error) bool {
+	return errors.Is(err, disktest.ErrStopped) || errors.Is(err, errSyncFailed)
 }
 
 type world map[Key]replicaModel
@@ -124,6 +128,9 @@ func (m *simulation) step() error {
 		return m.restart()
 	case n < 188:
 		return disktest.ErrStopped
+	case n < 193:
+		failSync(m.disk, m.random.IntN(8))
+		return nil
 	default:
 		m.disk.StopAfter(m.random.IntN(60))
 		return nil
@@ -271,12 +278,16 @@ func (m *simulation) crash() {
 	m.stopDisk()
 	_ = m.log.Close()
 	for m.random.IntN(3) == 0 {
-		m.disk.StopAfter(m.random.IntN(8))
+		if m.random.IntN(2) == 0 {
+			m.disk.StopAfter(m.random.IntN(16))
+		} else {
+			failSync(m.disk, m.random.IntN(6))
+		}
 		l, err := open(testOptions(m.disk))
 		m.stopDisk()
 		if err == nil {
 			_ = l.Close()
-		} else if !errors.Is(err, disktest.ErrStopped) {
+		} else if !diskFault(err) {
 			m.t.Fatal(err)
 		}
 	}
@@ -284,8 +295,9 @@ func (m *simulation) crash() {
 }
 
 func (m *simulation) stopDisk() {
-	if m.random.IntN(4) == 0 {
+	if m.random.IntN(2) == 0 {
 		m.disk = m.disk.Kill()
+		m.disk.Evict([]float64{0, 0, 0.2, 1}[m.random.IntN(4)])
 	} else {
 		m.disk = m.disk.PowerCut()
 	}

@@ -23,10 +23,12 @@ func (d *discovery) scan(g *segment, head bool) (last kind, err error) {
 		d.noteLossIn(g, size, "the file is cut short")
 	}
 	var later tail
+	var unproven int64 // where the whole records begin that no header shows to have been synced
 	for searched := false; ; searched = true {
+		unproven = max(unproven, g.size)
 		err := d.files.walk(g, g.size, size, func(h header) {
 			g.add(h)
-			last = h.kind
+			last, unproven = h.kind, max(unproven, int64(h.synced))
 		})
 		if err == nil && !searched {
 			later, err = d.files.searchTail(g, size)
@@ -42,8 +44,12 @@ func (d *discovery) scan(g *segment, head bool) (last kind, err error) {
 			return last, err
 		}
 	}
-	if head && later.end > g.size {
-		err = d.files.use(g, func(file disk.File) error { return erase(file, g.size, later.end) })
+	if !head {
+		return last, nil
+	}
+	err = d.files.rewriteRecords(g, max(unproven, later.synced))
+	if err == nil && later.end > g.size {
+		err = d.files.eraseTail(g, later.end)
 	}
 	return last, err
 }
@@ -72,15 +78,6 @@ func (d *discovery) skipBad(g *segment, later tail) (kind, error) {
 func (d *discovery) noteLossIn(g *segment, offset int64, reason string) {
 	g.damaged.Store(true)
 	d.noteLoss(g.damage(offset, reason))
-}
-
-func erase(file disk.File, from, to int64) error {
-	for offset := from; offset < to; offset += pageBytes {
-		if _, err := file.WriteAt(zeros[:min(pageBytes, to-offset)], offset); err != nil {
-			return err
-		}
-	}
-	return file.Sync()
 }
 
 // segmentReader reads a segment without keeping its file open between reads.

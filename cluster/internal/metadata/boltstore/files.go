@@ -87,10 +87,28 @@ func (s *Store) load() error {
 	} else if err != nil {
 		return readError(databaseFile, err)
 	}
+	if err := s.rewriteMetaPages(); err != nil {
+		return err
+	}
 	if err := s.checkRecords(); err != nil {
 		return err
 	}
 	return s.transact(func() error { return s.openBolt(false) })
+}
+
+// rewriteMetaPages makes the commit that Bolt reads durable. A commit ends with the sync of one of the file's
+// first two pages. If that failed, or the process died before it, the page is only in the cache. The pages
+// that it refers to were synced before it was written.
+func (s *Store) rewriteMetaPages() error {
+	file, err := s.config.Disk.Open(s.path(databaseFile))
+	if err != nil {
+		return err
+	}
+	err = disk.Rewrite(file, 0, 2*pageBytes)
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
 }
 
 // startEmpty gives up damaged or missing files. A replica that has forgotten its entries and votes could
