@@ -6,7 +6,7 @@ import (
 )
 
 // Every clock is kept as an origin: what it would have shown, in Unix
-// nanoseconds, when this mesh was made. Adding the monotonic time since then
+// nanoseconds, when this mesh was made. Adding the time that has elapsed since then
 // reads it, whatever this machine's wall clock has done meanwhile.
 const (
 	sampleWindow = time.Second
@@ -15,8 +15,12 @@ const (
 
 // Now returns the median of the members' clocks.
 func (m *Mesh) Now() time.Time {
-	return time.Unix(0, m.origin.Load()+int64(time.Since(m.made)))
+	return time.Unix(0, m.origin.Load()+int64(m.elapsed()))
 }
+
+// elapsed includes the time for which the machine was suspended. Without that, a node that resumes would
+// stamp messages with the time at which it stopped, and they would expire early once it had caught up.
+func (m *Mesh) elapsed() time.Duration { return m.config.uptime() - m.madeAtUptime }
 
 // A peerClock estimates a peer's origin from its pings. Delay only ever makes a
 // sample too early, so the latest origin of the last window or two is the best.
@@ -36,7 +40,7 @@ func (c *peerClock) sample(origin, awake int64) {
 func (c *peerClock) origin() int64 { return max(c.current, c.previous) }
 
 func (m *Mesh) sampleClock(p *peer, clock int64) {
-	origin := clock - int64(time.Since(m.made))
+	origin := clock - int64(m.elapsed())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.clock.sample(origin, m.awake.Load())
@@ -44,7 +48,7 @@ func (m *Mesh) sampleClock(p *peer, clock int64) {
 
 func (m *Mesh) setClock() {
 	origins := make([]int64, 1, 8)
-	origins[0] = m.config.WallClock().UnixNano() - int64(time.Since(m.made))
+	origins[0] = m.config.WallClock().UnixNano() - int64(m.elapsed())
 	for _, p := range *m.peers.Load() {
 		p.mu.Lock()
 		origin := p.clock.origin()

@@ -53,6 +53,7 @@ type Config struct {
 	Refused func(error)
 	// WallClock reads this machine's clock. Nil means time.Now.
 	WallClock func() time.Time
+	uptime    func() time.Duration // tests replace the function of that name
 	Logger    *slog.Logger
 }
 
@@ -81,9 +82,9 @@ type Mesh struct {
 	events sync.Mutex // orders the changes of health with their events
 	health atomic.Pointer[Health]
 
-	made   time.Time
-	origin atomic.Int64
-	median median // the monitor's own
+	madeAtUptime time.Duration
+	origin       atomic.Int64
+	median       median // the monitor's own
 
 	mu     sync.Mutex
 	peers  atomic.Pointer[map[NodeID]*peer] // copied on write, under mu
@@ -92,15 +93,18 @@ type Mesh struct {
 
 // New returns a mesh that talks to nobody yet.
 func New(config Config) *Mesh {
+	if config.uptime == nil {
+		config.uptime = uptime
+	}
 	if config.WallClock == nil {
 		config.WallClock = time.Now
 	}
 	m := &Mesh{
-		config:    config,
-		log:       config.Logger,
-		clustered: make(chan struct{}),
-		made:      time.Now(),
-		banned:    make(map[NodeID]bool),
+		config:       config,
+		log:          config.Logger,
+		clustered:    make(chan struct{}),
+		madeAtUptime: config.uptime(),
+		banned:       make(map[NodeID]bool),
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.peers.Store(&map[NodeID]*peer{})

@@ -59,25 +59,27 @@ type Config struct {
 
 // A Group is this node's part in the metadata group.
 type Group struct {
-	config    Config
-	self      mesh.NodeID
-	opened    time.Time
-	store     *store
-	machine   *machine
-	states    *memberStates
-	proposals proposals
-	banned    int // how many of the replaced IDs the mesh knows; under machine.mu
+	config Config
+	self   mesh.NodeID
+	opened time.Time
+	// wallOffset is added to the wall clock. With it, tests show a holder what a suspended machine sees.
+	wallOffset atomic.Int64
+	store      *store
+	machine    *machine
+	states     *memberStates
+	proposals  proposals
+	banned     int // how many of the replaced IDs the mesh knows; under machine.mu
 
 	// Set by Start, before started.
 	founders []Member
 	replica  *host.Group
 	started  atomic.Bool
 
-	leaseEnd      atomic.Int64 // a reading of now
+	lease         atomic.Pointer[instant] // when this node asked for its latest lease; nil if it has had none, or given it up
 	barrier       atomic.Uint64
 	leading       atomic.Bool
 	releaseWanted atomic.Bool
-	progress      work.Signal // of leaseEnd, barrier and the end of ctx
+	progress      work.Signal // of lease, barrier and the end of ctx
 
 	inbox         work.Mailbox[input]
 	wake          chan struct{}
@@ -172,7 +174,7 @@ func (g *Group) Close() error {
 		g.replica.Stop()
 	}
 	g.tasks.Wait()
-	g.leaseEnd.Store(0)
+	g.lease.Store(nil)
 	g.leading.Store(false)
 	return g.store.close()
 }
@@ -190,7 +192,8 @@ func (g *Group) applied() {
 	g.wakeLoop()
 }
 
-// now reads the clock that leases are timed by. It runs on while the process is frozen.
+// now reads the clock by which the leader honours leases. It runs on while the process is frozen, and may
+// stop while the machine is suspended. The leader then honours them for longer, which is safe.
 func (g *Group) now() time.Duration { return time.Since(g.opened) }
 
 // member is this node as it wants to be known.
@@ -212,7 +215,10 @@ func (g *Group) CaughtUp() bool {
 
 // Leased reports whether this node holds a lease. It reads the clock, since a
 // flag cleared by a timer would be stale for a moment after a freeze.
-func (g *Group) Leased() bool { return int64(g.now()) < g.leaseEnd.Load() }
+func (g *Group) Leased() bool {
+	asked := g.lease.Load()
+	return asked != nil && g.instant().since(*asked) < leaseDuration
+}
 
 // ReleaseLease gives up the lease for the rest of this incarnation.
 func (g *Group) ReleaseLease() {

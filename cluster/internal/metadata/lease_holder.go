@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
@@ -14,9 +15,10 @@ type leaseHolder struct {
 	// The newest leader that has sent a notice, and its latest round.
 	leader      mesh.NodeID
 	term, round uint64
+	requests    []instant         // when it asked for leases that could still be running, oldest first
 	grant       *metadatapb.Grant // waits for its index to be applied
 	refusal     string            // the last one logged
-	released    bool              // the lease is given up, and leaseEnd says so
+	released    bool              // the lease is given up, and Group.lease says so
 
 	reported struct{ round, applied uint64 }
 }
@@ -75,13 +77,13 @@ func (h *leaseHolder) renew() {
 func (h *leaseHolder) act() {
 	applied := h.machine.position.Load().applied
 	if h.releaseWanted.Load() {
-		if h.leaseEnd.Load() != 0 {
-			h.leaseEnd.Store(0)
+		if h.lease.Load() != nil {
+			h.lease.Store(nil)
 			h.released = true
 			h.report(h.leader, false)
 		}
 	} else if h.grant != nil && h.grant.Index <= applied {
-		h.leaseEnd.Store(max(h.leaseEnd.Load(), int64(time.Duration(h.grant.Request)+leaseDuration)))
+		h.takeLease(time.Duration(h.grant.Request))
 		h.grant = nil
 		h.progress.Notify()
 	}
@@ -93,6 +95,23 @@ func (h *leaseHolder) act() {
 	}
 	for _, p := range h.proposals.unsent() {
 		h.send(h.leader, &metadatapb.Message{Kind: &metadatapb.Message_Proposal{Proposal: p}})
+	}
+}
+
+// noteRequest returns the stamp of a new request, which its grant will repeat.
+func (h *leaseHolder) noteRequest() time.Duration {
+	now := h.instant()
+	h.requests = slices.DeleteFunc(h.requests, func(asked instant) bool { return now.since(asked) >= leaseDuration })
+	h.requests = append(h.requests, now)
+	return now.monotonic
+}
+
+// takeLease starts the lease that was asked for with a stamp. That request and all before it are then
+// answered, so a grant that comes late never replaces a newer one.
+func (h *leaseHolder) takeLease(stamp time.Duration) {
+	if i := slices.IndexFunc(h.requests, func(asked instant) bool { return asked.monotonic == stamp }); i >= 0 {
+		h.lease.Store(new(h.requests[i]))
+		h.requests = slices.Delete(h.requests, 0, i+1)
 	}
 }
 
@@ -108,7 +127,7 @@ func (h *leaseHolder) report(to mesh.NodeID, request bool) {
 		Released:    h.released,
 	}
 	if request && !h.released {
-		r.Request, r.Name = int64(h.now()), h.config.Name
+		r.Request, r.Name = int64(h.noteRequest()), h.config.Name
 	}
 	if to == h.leader {
 		h.reported.round, h.reported.applied = r.Round, r.Applied
