@@ -29,6 +29,12 @@ func (f *Folder) Damage() Damage {
 // when the disk is full.
 func (f *Folder) Disk() disk.FS { return f.folder.Disk() }
 
+// Path is where the folder is, as the node was told.
+func (f *Folder) Path() string { return f.folder.Path() }
+
+// SpillDir is where temporary queues keep what does not fit in memory.
+func (f *Folder) SpillDir() string { return f.folder.SpillDir() }
+
 // Established reports whether the node has a cluster. Before Start, that means that it has run before.
 func (f *Folder) Established() bool { return f.folder.Identity().Cluster != 0 }
 

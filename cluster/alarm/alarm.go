@@ -8,6 +8,7 @@ package alarm
 import (
 	"cmp"
 	"context"
+	"iter"
 	"log/slog"
 	"slices"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm/internal/alarmpb"
 	"github.com/warrenmq/warren/internal/tick"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
@@ -61,7 +63,9 @@ type Config struct {
 	Node *cluster.Node
 	// Measure reads the resources, as Gauge.Measure does. last is the state that the previous reading led to.
 	Measure func(last State) (Usage, error)
-	Logger  *slog.Logger
+	// Weigh yields the node's queues with what each takes of a resource. It may be nil.
+	Weigh  func(resource string) iter.Seq[Queue]
+	Logger *slog.Logger
 }
 
 // A Monitor is one node's knowledge of the cluster's alarms.
@@ -69,6 +73,7 @@ type Monitor struct {
 	config       Config
 	blocking     atomic.Bool   // raised is not empty
 	broadcastDue chan struct{} // there is something to tell the peers
+	weighingDue  chan struct{} // this node's alarms have changed
 	cancel       context.CancelFunc
 	tasks        sync.WaitGroup
 
@@ -77,12 +82,15 @@ type Monitor struct {
 	peers   map[cluster.NodeID]*alarmpb.Notice
 	raised  []Alarm
 	changed chan struct{} // closed and replaced when raised changes
+
+	heaviestHere map[string][]Queue // by resource
+	heaviest     map[Alarm][]Queue  // for each of raised
 }
 
 // New takes a first reading. Call it before the node starts.
 func New(config Config) (*Monitor, error) {
 	m := &Monitor{
-		config: config, broadcastDue: make(chan struct{}, 1), cancel: func() {},
+		config: config, broadcastDue: make(chan struct{}, 1), weighingDue: make(chan struct{}, 1), cancel: func() {},
 		peers: map[cluster.NodeID]*alarmpb.Notice{}, changed: make(chan struct{}),
 	}
 	alarmpb.RegisterAlarmsServer(config.Node.Peers, listener{monitor: m})
@@ -100,6 +108,9 @@ func (m *Monitor) Start() {
 	ctx, m.cancel = context.WithCancel(context.Background())
 	m.tasks.Go(func() { m.watch(ctx) })
 	m.tasks.Go(func() { m.broadcast(ctx) })
+	if m.config.Weigh != nil {
+		m.tasks.Go(func() { m.weighWhileRaised(ctx) })
+	}
 }
 
 // Close stops the monitor.
@@ -157,6 +168,7 @@ func (m *Monitor) sample() error {
 	if state.Memory != before.Memory || state.Disk != before.Disk {
 		m.recompute()
 		m.announce()
+		work.Wake(m.weighingDue)
 	}
 	return nil
 }
@@ -166,33 +178,36 @@ func (m *Monitor) recompute() {
 	node := m.config.Node
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	raised := appendAlarms(nil, node.Name(), m.local.Memory, m.local.Disk)
+	var raised []Alarm
+	heaviest := map[Alarm][]Queue{}
+	add := func(node string, notice *alarmpb.Notice) {
+		if notice.GetDisk() {
+			raised = append(raised, Alarm{node, Disk})
+			heaviest[Alarm{node, Disk}] = decodeQueues(notice.GetHeaviestOnDisk())
+		}
+		if notice.GetMemory() {
+			raised = append(raised, Alarm{node, Memory})
+			heaviest[Alarm{node, Memory}] = decodeQueues(notice.GetHeaviestInMemory())
+		}
+	}
+	add(node.Name(), m.notice())
 	if len(m.peers) > 0 {
 		for _, member := range node.Members.List() {
-			if notice := m.peers[member.ID]; node.Peers.Peer(member.ID).Silent < expireAfter {
-				raised = appendAlarms(raised, member.Name, notice.GetMemory(), notice.GetDisk())
+			if node.Peers.Peer(member.ID).Silent < expireAfter {
+				add(member.Name, m.peers[member.ID])
 			}
 		}
 	}
 	slices.SortStableFunc(raised, func(a, b Alarm) int { return cmp.Compare(a.Node, b.Node) })
-	if slices.Equal(raised, m.raised) {
-		return
+	if !slices.Equal(raised, m.raised) {
+		m.logChange(raised)
+		m.raised = raised
+		m.blocking.Store(len(raised) > 0)
+		close(m.changed)
+		m.changed = make(chan struct{})
 	}
-	m.logChange(raised)
-	m.raised = raised
-	m.blocking.Store(len(raised) > 0)
-	close(m.changed)
-	m.changed = make(chan struct{})
-}
-
-func appendAlarms(alarms []Alarm, node string, memory, disk bool) []Alarm {
-	if disk {
-		alarms = append(alarms, Alarm{node, Disk})
-	}
-	if memory {
-		alarms = append(alarms, Alarm{node, Memory})
-	}
-	return alarms
+	m.logHeaviest(heaviest)
+	m.heaviest = heaviest
 }
 
 // logChange needs m.mu.

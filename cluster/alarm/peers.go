@@ -42,18 +42,41 @@ func (m *Monitor) broadcast(ctx context.Context) {
 func (m *Monitor) tell(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, repeatInterval)
 	defer cancel()
-	node, state := m.config.Node, m.Local()
+	m.mu.Lock()
+	node, notice := m.config.Node, m.notice()
+	m.mu.Unlock()
 	var calls sync.WaitGroup
 	for _, member := range node.Members.List() {
 		if member.ID == node.ID() || !node.Peers.Peer(member.ID).Alive {
 			continue
 		}
 		if conn, err := node.Peers.Conn(member.ID); err == nil {
-			notice := &alarmpb.Notice{Node: uint64(node.ID()), Memory: state.Memory, Disk: state.Disk}
 			calls.Go(func() { _, _ = alarmpb.NewAlarmsClient(conn).Tell(ctx, notice) }) // it is repeated
 		}
 	}
 	calls.Wait()
+}
+
+// notice is what this node has to say. It needs m.mu.
+func (m *Monitor) notice() *alarmpb.Notice {
+	return &alarmpb.Notice{
+		Node: uint64(m.config.Node.ID()), Memory: m.local.Memory, Disk: m.local.Disk,
+		HeaviestInMemory: encodeQueues(m.heaviestHere[Memory]), HeaviestOnDisk: encodeQueues(m.heaviestHere[Disk]),
+	}
+}
+
+func encodeQueues(queues []Queue) (encoded []*alarmpb.Queue) {
+	for _, q := range queues {
+		encoded = append(encoded, &alarmpb.Queue{Vhost: []byte(q.Vhost), Name: []byte(q.Name), Messages: q.Messages, Bytes: q.Bytes})
+	}
+	return encoded
+}
+
+func decodeQueues(encoded []*alarmpb.Queue) (queues []Queue) {
+	for _, q := range encoded {
+		queues = append(queues, Queue{Vhost: string(q.GetVhost()), Name: string(q.GetName()), Messages: q.GetMessages(), Bytes: q.GetBytes()})
+	}
+	return queues
 }
 
 type listener struct {

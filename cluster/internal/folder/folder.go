@@ -30,6 +30,7 @@ const (
 
 	lockFile    = "lock"
 	metadataDir = "metadata"
+	spillDir    = "spill"
 )
 
 // A Folder is a locked data folder.
@@ -72,8 +73,14 @@ func Open(dir string, logger *slog.Logger) (*Folder, error) {
 // Close unlocks the folder.
 func (f *Folder) Close() error { return f.lock.Close() }
 
+// Path is where the folder is.
+func (f *Folder) Path() string { return f.dir }
+
 // MetadataDir is where the metadata group keeps its files.
 func (f *Folder) MetadataDir() string { return filepath.Join(f.dir, metadataDir) }
+
+// SpillDir is where temporary queues keep what does not fit in memory.
+func (f *Folder) SpillDir() string { return filepath.Join(f.dir, spillDir) }
 
 // Disk is the file system through which the folder is to be written.
 func (f *Folder) Disk() *disk.Reserve { return f.disk }

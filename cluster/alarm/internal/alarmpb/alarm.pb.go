@@ -23,12 +23,15 @@ const (
 
 // A Notice replaces all that its node has said before.
 type Notice struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
-	Memory        bool                   `protobuf:"varint,2,opt,name=memory,proto3" json:"memory,omitempty"`
-	Disk          bool                   `protobuf:"varint,3,opt,name=disk,proto3" json:"disk,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Node   uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Memory bool                   `protobuf:"varint,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	Disk   bool                   `protobuf:"varint,3,opt,name=disk,proto3" json:"disk,omitempty"`
+	// The queues that take most of a resource, heaviest first, while the node is short of it.
+	HeaviestInMemory []*Queue `protobuf:"bytes,4,rep,name=heaviest_in_memory,json=heaviestInMemory,proto3" json:"heaviest_in_memory,omitempty"`
+	HeaviestOnDisk   []*Queue `protobuf:"bytes,5,rep,name=heaviest_on_disk,json=heaviestOnDisk,proto3" json:"heaviest_on_disk,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Notice) Reset() {
@@ -82,6 +85,89 @@ func (x *Notice) GetDisk() bool {
 	return false
 }
 
+func (x *Notice) GetHeaviestInMemory() []*Queue {
+	if x != nil {
+		return x.HeaviestInMemory
+	}
+	return nil
+}
+
+func (x *Notice) GetHeaviestOnDisk() []*Queue {
+	if x != nil {
+		return x.HeaviestOnDisk
+	}
+	return nil
+}
+
+// A Queue is what one queue takes of a resource. Names need not be UTF-8.
+type Queue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Vhost         []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Messages      uint64                 `protobuf:"varint,3,opt,name=messages,proto3" json:"messages,omitempty"`
+	Bytes         uint64                 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Queue) Reset() {
+	*x = Queue{}
+	mi := &file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Queue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Queue) ProtoMessage() {}
+
+func (x *Queue) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Queue.ProtoReflect.Descriptor instead.
+func (*Queue) Descriptor() ([]byte, []int) {
+	return file_cluster_alarm_internal_alarmpb_alarm_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Queue) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *Queue) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Queue) GetMessages() uint64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Queue) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 type Receipt struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -90,7 +176,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes[1]
+	mi := &file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -102,7 +188,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes[1]
+	mi := &file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -115,18 +201,25 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_cluster_alarm_internal_alarmpb_alarm_proto_rawDescGZIP(), []int{1}
+	return file_cluster_alarm_internal_alarmpb_alarm_proto_rawDescGZIP(), []int{2}
 }
 
 var File_cluster_alarm_internal_alarmpb_alarm_proto protoreflect.FileDescriptor
 
 const file_cluster_alarm_internal_alarmpb_alarm_proto_rawDesc = "" +
 	"\n" +
-	"*cluster/alarm/internal/alarmpb/alarm.proto\x12\x0fwarren.alarm.v1\"H\n" +
+	"*cluster/alarm/internal/alarmpb/alarm.proto\x12\x0fwarren.alarm.v1\"\xd0\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\bR\x06memory\x12\x12\n" +
-	"\x04disk\x18\x03 \x01(\bR\x04disk\"\t\n" +
+	"\x04disk\x18\x03 \x01(\bR\x04disk\x12D\n" +
+	"\x12heaviest_in_memory\x18\x04 \x03(\v2\x16.warren.alarm.v1.QueueR\x10heaviestInMemory\x12@\n" +
+	"\x10heaviest_on_disk\x18\x05 \x03(\v2\x16.warren.alarm.v1.QueueR\x0eheaviestOnDisk\"c\n" +
+	"\x05Queue\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12\x1a\n" +
+	"\bmessages\x18\x03 \x01(\x04R\bmessages\x12\x14\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"\t\n" +
 	"\aReceipt2C\n" +
 	"\x06Alarms\x129\n" +
 	"\x04Tell\x12\x17.warren.alarm.v1.Notice\x1a\x18.warren.alarm.v1.ReceiptB;Z9github.com/warrenmq/warren/cluster/alarm/internal/alarmpbb\x06proto3"
@@ -143,19 +236,22 @@ func file_cluster_alarm_internal_alarmpb_alarm_proto_rawDescGZIP() []byte {
 	return file_cluster_alarm_internal_alarmpb_alarm_proto_rawDescData
 }
 
-var file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_cluster_alarm_internal_alarmpb_alarm_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_cluster_alarm_internal_alarmpb_alarm_proto_goTypes = []any{
 	(*Notice)(nil),  // 0: warren.alarm.v1.Notice
-	(*Receipt)(nil), // 1: warren.alarm.v1.Receipt
+	(*Queue)(nil),   // 1: warren.alarm.v1.Queue
+	(*Receipt)(nil), // 2: warren.alarm.v1.Receipt
 }
 var file_cluster_alarm_internal_alarmpb_alarm_proto_depIdxs = []int32{
-	0, // 0: warren.alarm.v1.Alarms.Tell:input_type -> warren.alarm.v1.Notice
-	1, // 1: warren.alarm.v1.Alarms.Tell:output_type -> warren.alarm.v1.Receipt
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: warren.alarm.v1.Notice.heaviest_in_memory:type_name -> warren.alarm.v1.Queue
+	1, // 1: warren.alarm.v1.Notice.heaviest_on_disk:type_name -> warren.alarm.v1.Queue
+	0, // 2: warren.alarm.v1.Alarms.Tell:input_type -> warren.alarm.v1.Notice
+	2, // 3: warren.alarm.v1.Alarms.Tell:output_type -> warren.alarm.v1.Receipt
+	3, // [3:4] is the sub-list for method output_type
+	2, // [2:3] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_cluster_alarm_internal_alarmpb_alarm_proto_init() }
@@ -169,7 +265,7 @@ func file_cluster_alarm_internal_alarmpb_alarm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_alarm_internal_alarmpb_alarm_proto_rawDesc), len(file_cluster_alarm_internal_alarmpb_alarm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
