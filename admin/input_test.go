@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/url"
@@ -57,7 +58,7 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 		{take, `{"count":10001,"ackmode":"ack_requeue_true"}`, 400, "10000"},
 		{take, `{"count":1,"ackmode":"ack_requeue_true","truncate":-1}`, 400, "truncate"},
 	} {
-		if a := guest.do(c.request, c.body); a.status != c.status || !strings.Contains(gjson.Get(a.body, "reason").Str, c.cause) {
+		if a := guest.do(c.request, c.body); a.status != c.status || !strings.Contains(cmp.Or(gjson.Get(a.body, "detail").Str, gjson.Get(a.body, "reason").Str), c.cause) {
 			t.Errorf("%.60s %.60s: got %d %.300s, want %d with %q", c.request, c.body, a.status, a.body, c.status, c.cause)
 		}
 	}
