@@ -37,8 +37,9 @@ func getWhoami(c *call) error {
 	}
 	return send(c, struct {
 		identity
+		Internal    bool         `json:"is_internal_user"`
 		Permissions []permission `json:"permissions"`
-	}{identity{c.user.Name, c.user.Tags}, own})
+	}{identity{c.user.Name, c.user.Tags}, true, own})
 }
 
 // checkUser fails with 404 if the path names a user that does not exist.
@@ -104,6 +105,11 @@ func (h userHandlers) put(c *call) error {
 }
 
 func (h userHandlers) delete(c *call) error {
+	// Scripts that set up a node delete guest before they add their own users. That locks nobody out,
+	// since the control socket needs no user.
+	if c.user == operator && c.params["user"] == auth.Guest {
+		return c.done(h.auth.DeleteGuest(c.ctx))
+	}
 	return c.done(h.auth.DeleteUser(c.ctx, c.params["user"]))
 }
 

@@ -62,7 +62,7 @@ func (s *State) Apply(c *Command, index uint64, vhosts Vhosts) (next *State, cre
 	case c.UserLimits != nil:
 		next, err = s.changeLimits(c.UserLimits)
 	case c.DeleteUser != nil:
-		next, err = s.deleteUser(c.DeleteUser.Name)
+		next, err = s.deleteUser(c.DeleteUser)
 	case c.DeletePermission != nil:
 		next, err = s.deletePermission(c.DeletePermission.Name, c.DeletePermission.Vhost)
 	case c.DeleteTopicPermissions != nil:
@@ -86,6 +86,8 @@ func (s *State) putUser(c *HashedUserChange, index uint64) (next *State, created
 		return nil, false, errNoUser(fault.NotFound, c.Name)
 	case old != nil && c.MustBeNew:
 		return nil, false, fault.Errorf(fault.PreconditionFailed, "user '%s' already exists", c.Name)
+	case s.DemotesLastAdministrator(c):
+		return nil, false, errLastAdministrator(c.Name)
 	case old != nil:
 		u = *old
 	}
@@ -104,11 +106,14 @@ func (s *State) putUser(c *HashedUserChange, index uint64) (next *State, created
 	return s.withUser(u), old == nil, nil
 }
 
-func (s *State) deleteUser(name string) (*State, error) {
-	if s.User(name) == nil {
-		return nil, errNoUser(fault.NotFound, name)
+func (s *State) deleteUser(c *userRef) (*State, error) {
+	switch {
+	case s.User(c.Name) == nil:
+		return nil, errNoUser(fault.NotFound, c.Name)
+	case c.KeepAdministrator && s.isLastAdministrator(c.Name):
+		return nil, errLastAdministrator(c.Name)
 	}
-	return s.withoutUser(name), nil
+	return s.withoutUser(c.Name), nil
 }
 
 func (s *State) changeLimits(c *LimitsChange) (*State, error) {

@@ -46,6 +46,8 @@ type HashedUserChange struct {
 	Limits    Limits          `cbor:"4,keyasint"`
 	MustExist bool            `cbor:"5,keyasint,omitempty"`
 	MustBeNew bool            `cbor:"6,keyasint,omitempty"`
+	// KeepAdministrator refuses the change if it leaves no administrator. Commands of 42d9be6 lack it.
+	KeepAdministrator bool `cbor:"7,keyasint,omitempty"`
 }
 
 // A LimitsChange changes the limits of a user or a vhost. It clears before it sets.
@@ -77,6 +79,8 @@ type TopicPermissionRecord struct {
 type userRef struct {
 	Vhost string `cbor:"1,keyasint,omitempty"` // of a permission
 	Name  string `cbor:"2,keyasint"`
+	// KeepAdministrator is for deleting a user. See HashedUserChange.
+	KeepAdministrator bool `cbor:"3,keyasint,omitempty"`
 }
 
 type deleteTopicPermissions struct {

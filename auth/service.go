@@ -85,7 +85,7 @@ type UserChange struct {
 	MustExist, MustBeNew bool
 }
 
-// PutUser makes or changes a user.
+// PutUser makes or changes a user. It fails with PreconditionFailed if that would leave no administrator with a password.
 func (s *Service) PutUser(ctx context.Context, c UserChange) (created bool, err error) {
 	change, err := s.HashUser(ctx, c)
 	if err != nil {
@@ -98,7 +98,7 @@ func (s *Service) PutUser(ctx context.Context, c UserChange) (created bool, err 
 func (s *Service) HashUser(ctx context.Context, c UserChange) (*HashedUserChange, error) {
 	change := &HashedUserChange{
 		Name: c.Name, Password: (*passwordRecord)(c.Hash), Tags: c.Tags, Limits: c.Limits,
-		MustExist: c.MustExist, MustBeNew: c.MustBeNew,
+		MustExist: c.MustExist, MustBeNew: c.MustBeNew, KeepAdministrator: true,
 	}
 	switch {
 	case c.Password == nil:
@@ -129,9 +129,14 @@ func (s *Service) NewSeed(ctx context.Context, user, password string, withoutGue
 	return seed, (&Command{PutUser: first}).Validate()
 }
 
-// DeleteUser removes a user with its permissions, or fails with NotFound.
+// DeleteUser removes a user with its permissions. It fails with NotFound, or as PutUser does.
 func (s *Service) DeleteUser(ctx context.Context, name string) error {
-	return s.commit(ctx, Command{DeleteUser: &userRef{Name: name}})
+	return s.commit(ctx, Command{DeleteUser: &userRef{Name: name, KeepAdministrator: true}})
+}
+
+// DeleteGuest removes guest even if it is the last administrator.
+func (s *Service) DeleteGuest(ctx context.Context) error {
+	return s.commit(ctx, Command{DeleteUser: &userRef{Name: Guest}})
 }
 
 // SetUserLimits sets max-connections, max-channels or both, and keeps the one not given.
