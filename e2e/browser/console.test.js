@@ -2,6 +2,7 @@
 import "./scenarios/messages.js";
 import "./scenarios/diagnoses.js";
 import "./scenarios/managing.js";
+import "./scenarios/access.js";
 import "./scenarios/safety.js";
 import "./scenarios/upgrade.js";
 import "./scenarios/failure.js";

@@ -5,7 +5,7 @@ import { at, exchangeSegment, request } from "../core/api.js";
 import { capitalize, quote } from "../core/format.js";
 import { href } from "../core/location.js";
 import { button, field, fieldRow, input, textOf } from "../ui/controls.js";
-import { ask } from "../ui/dialog.js";
+import { ask, refuseIfTaken } from "../ui/dialog.js";
 import { empty, muted, pageHead } from "../ui/parts.js";
 import { NameInput, useVhosts, vhostField } from "../ui/pickers.js";
 import { useList } from "../ui/table.js";
@@ -63,6 +63,13 @@ function GrantForm({ kind, given }) {
 
 /**
  * @param {Kind} kind
+ * @param {Grant & { user: string, vhost: string }} grant
+ */
+const pathOf = (kind, { user, vhost, exchange }) =>
+  at`${kind.list}/${vhost}/${user}` + (exchange === undefined ? "" : at`/${exchangeSegment(exchange)}`);
+
+/**
+ * @param {Kind} kind
  * @param {Grant} given what is settled already
  */
 function askToGrant(kind, given) {
@@ -72,6 +79,12 @@ function askToGrant(kind, given) {
     confirm: "Save permission",
     async submit(form) {
       const { user = textOf(form, "user"), vhost = textOf(form, "vhost") } = given;
+      const exchange = kind.topic ? (given.exchange ?? textOf(form, "exchange")) : undefined;
+      // The form for a new one starts with every right, and has not shown what it would replace.
+      if (given.read === undefined) {
+        const what = `${kind.noun} ${exchange === undefined ? "" : `on ${quote(exchange)} `}in ${quote(vhost)} of`;
+        await refuseIfTaken(what, user, pathOf(kind, { user, vhost, exchange }));
+      }
       await request("PUT", at`${kind.list}/${vhost}/${user}`, {
         body: { exchange: given.exchange, ...Object.fromEntries(form) },
       });
@@ -85,7 +98,7 @@ function askToGrant(kind, given) {
  * @param {Grant & { user: string, vhost: string }} grant
  */
 function askToRevoke(kind, { user, vhost, exchange }) {
-  const path = at`${kind.list}/${vhost}/${user}` + (exchange === undefined ? "" : at`/${exchangeSegment(exchange)}`);
+  const path = pathOf(kind, { user, vhost, exchange });
   ask({
     title: `Remove the ${kind.noun} of ${quote(user)} in ${quote(vhost)}?`,
     body: html`<p>${kind.revoking}</p>`,
