@@ -21,7 +21,7 @@ func (p globalParameter) Key() (vhost, name string) { return "", p.Name }
 func (h parameterHandlers) list(c *call) error {
 	var parameters []globalParameter
 	for p := range c.view.GlobalParameters() {
-		parameters = append(parameters, globalParameter(p))
+		parameters = append(parameters, globalParameter(p.Portable()))
 	}
 	return sendList(c, parameters)
 }
@@ -31,7 +31,7 @@ func (h parameterHandlers) get(c *call) error {
 	if value == nil {
 		return notFound("global parameter '%s' not found", c.name())
 	}
-	return send(c, globalParameter{c.name(), value})
+	return send(c, globalParameter(router.GlobalParameter{Name: c.name(), Value: value}.Portable()))
 }
 
 func (h parameterHandlers) put(c *call) error {

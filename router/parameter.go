@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/field"
 )
 
 // A GlobalParameter is a value that operators keep for the whole cluster, such as cluster_name.
@@ -14,6 +15,17 @@ type GlobalParameter struct {
 	Name  string
 	Value json.RawMessage
 }
+
+// Portable returns the parameter in a form that JSON decoders can read within a larger document. Release
+// 42d9be6 stored values of any depth. One that nests deeper than is accepted now becomes a string of its text.
+func (p GlobalParameter) Portable() GlobalParameter {
+	if tooDeep(p.Value) {
+		p.Value, _ = json.Marshal(string(p.Value)) // it never fails for a string
+	}
+	return p
+}
+
+func tooDeep(value json.RawMessage) bool { return field.MeasureJSON(value).Depth > field.MaxDepth }
 
 // GlobalParameter returns the value of a global parameter, or nil.
 func (v *View) GlobalParameter(name string) json.RawMessage { return v.parameters.Get(name) }
@@ -41,9 +53,14 @@ func (tx *txn) putParameter(p *parameterRecord) error {
 			return err
 		}
 	}
-	if old := tx.parameters.Get(p.Name); !bytes.Equal(old, p.Value) {
-		tx.parameters, tx.modified, tx.created = tx.parameters.With(p.Name, p.Value), true, old == nil
+	old := tx.parameters.Get(p.Name)
+	if bytes.Equal(old, p.Value) {
+		return nil
 	}
+	if tx.isDryRun() && tooDeep(p.Value) { // a log of 42d9be6 may hold such a value
+		return fault.Errorf(fault.PreconditionFailed, "the value of global parameter '%s' is nested more than %d deep", p.Name, field.MaxDepth)
+	}
+	tx.parameters, tx.modified, tx.created = tx.parameters.With(p.Name, p.Value), true, old == nil
 	return nil
 }
 

@@ -125,16 +125,16 @@ func readNumber(number json.Number) (Value, error) {
 }
 
 func readArray(decoder *json.Decoder, depth int) (Value, error) {
-	var items []Value
+	var items []byte
 	for decoder.More() {
 		item, err := readJSON(decoder, depth+1)
 		if err != nil {
 			return Value{}, err
 		}
-		items = append(items, item)
+		items = item.append(items)
 	}
 	_, err := decoder.Token()
-	return Array(items...), err
+	return Value{'A', string(items)}, err
 }
 
 // readObject lets the last of repeated names count, as JSON decoders do.

@@ -1,7 +1,6 @@
 package definitions
 
 import (
-	"bytes"
 	"encoding/json"
 
 	"github.com/warrenmq/warren/auth"
@@ -40,11 +39,11 @@ func Export(view *router.View, vhost, version string) ([]byte, error) {
 		f.Format, f.OriginalVhost = "single_virtual_host", vhost
 		f.addContents(defs, func(string) string { return "" })
 	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetIndent("", "  ")
-	err := encoder.Encode(f)
-	return out.Bytes(), err
+	compact, err := json.Marshal(f)
+	if err != nil {
+		return nil, err
+	}
+	return indent(compact), nil
 }
 
 // each never returns nil, which would be written as null.
@@ -64,7 +63,7 @@ func newClusterLists(defs *router.Definitions) *clusterLists {
 		Vhosts:           each(defs.Vhosts, newVhost),
 		Permissions:      each(defs.Permissions, func(p auth.Permission) permission { return permission(p) }),
 		TopicPermissions: each(defs.TopicPermissions, func(p auth.TopicPermission) topicPermission { return topicPermission(p) }),
-		GlobalParameters: each(defs.GlobalParameters, func(p router.GlobalParameter) globalParameter { return globalParameter(p) }),
+		GlobalParameters: each(defs.GlobalParameters, func(p router.GlobalParameter) globalParameter { return globalParameter(p.Portable()) }),
 	}
 }
 
