@@ -2,8 +2,8 @@
 // and RabbitMQ's management API under /api.
 //
 // The probes are /healthz, which says that the process lives, and /readyz, that
-// it can serve clients or why not. They and the metrics need no login and never
-// wait for another node.
+// it can serve clients or why not. They and the metrics never wait for another
+// node. They need no login, but for the names in the metrics on the public port.
 //
 // Every route of the API is a row of the table in routes.go, which names the
 // tag and the vhost access that it takes. A handler runs only once those are
@@ -35,6 +35,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/connlimit"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -42,7 +43,6 @@ import (
 
 // Limits on HTTP clients.
 const (
-	maxConnections = 4096 // for HTTP and HTTPS together; further ones wait in the kernel
 	maxHeaderBytes = 64 << 10
 	headerTimeout  = 10 * time.Second
 	readTimeout    = time.Minute
@@ -52,9 +52,10 @@ const (
 
 // Config is what the HTTP edge needs before its node has read any data.
 type Config struct {
-	// Ready returns nil, or the reason why the node is not ready. It must not block.
-	Ready  func() error
-	Logger *slog.Logger
+	// Ready returns nil, or the reason why the node is not ready. It must not block. Anybody may read the reason.
+	Ready       func() error
+	Connections ConnectionLimits
+	Logger      *slog.Logger
 }
 
 // Parts are the rest of the node.
@@ -83,7 +84,7 @@ type Server struct {
 	config Config
 	node   atomic.Pointer[attachedNode] // nil until Attach
 
-	public, metrics, control *http.Server
+	public, metrics, control *port
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelFunc
@@ -91,12 +92,21 @@ type Server struct {
 	tasks  sync.WaitGroup
 }
 
+// A port is one way in. Each has its own connections and capacity, so that a crowd on one does not hold up the others.
+type port struct {
+	*http.Server
+	trusted     bool // its callers need no login
+	connections *connlimit.Limiter
+	scrapes     chan struct{} // a semaphore
+}
+
 // An attachedNode is what a Server serves once it has the rest of its node.
 type attachedNode struct {
-	api     *api
-	metrics http.Handler
-	started func() bool
-	booted  <-chan struct{}
+	api        *api
+	metrics    *metrics.Handler
+	capacities map[*port]*capacity
+	started    func() bool
+	booted     <-chan struct{}
 }
 
 func (n *attachedNode) hasBooted() bool {
@@ -112,28 +122,35 @@ func (n *attachedNode) hasBooted() bool {
 func NewServer(config Config) *Server {
 	s := &Server{config: config}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.public, s.control, s.metrics = s.newServer(s.withAPI(false)), s.newServer(s.withAPI(true)), s.newServer(s.openRoutes())
+	s.public = s.newPort(config.Connections.Public, false, s.withAPI)
+	s.control = s.newPort(config.Connections.Control, true, s.withAPI)
+	s.metrics = s.newPort(config.Connections.Metrics, true, func(p *port) http.Handler { return s.openRoutes(p) })
 	return s
 }
 
-func (s *Server) newServer(handler http.Handler) *http.Server {
-	return &http.Server{
+func (s *Server) newPort(maxConnections int, trusted bool, routes func(*port) http.Handler) *port {
+	p := &port{trusted: trusted, connections: connlimit.New(maxConnections), scrapes: make(chan struct{}, maxScrapes)}
+	handler := routes(p)
+	p.Server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Cache-Control", "no-store")
 			w.Header().Set("X-Content-Type-Options", "nosniff")
-			if s.begin() {
+			if err := checkHead(r); err != nil {
+				sendFailure(w, r, err)
+			} else if s.begin() {
 				defer s.tasks.Done()
 				handler.ServeHTTP(w, r)
 			} else {
 				http.Error(w, "stopping", http.StatusServiceUnavailable)
 			}
 		}),
-		BaseContext:    func(net.Listener) context.Context { return s.ctx },
-		ConnState:      s.limitConnections(),
+		BaseContext: func(net.Listener) context.Context { return s.ctx },
+		ConnContext: withConn, ConnState: noteConnState,
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
 	}
+	return p
 }
 
 func (s *Server) begin() bool {
@@ -146,11 +163,11 @@ func (s *Server) begin() bool {
 	return true
 }
 
-// openRoutes are those that need no login.
-func (s *Server) openRoutes() *http.ServeMux {
+// openRoutes are those that every port has.
+func (s *Server) openRoutes(on *port) *http.ServeMux {
 	scrape := func(w http.ResponseWriter, r *http.Request) {
 		if n := s.node.Load(); n != nil && n.started() {
-			n.metrics.ServeHTTP(w, r)
+			n.scrape(w, r, on)
 		} else {
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 		}
@@ -173,21 +190,21 @@ func probe(check func() error) http.HandlerFunc {
 	}
 }
 
-func (s *Server) withAPI(trusted bool) http.HandlerFunc {
-	open := s.openRoutes()
-	if !trusted {
+func (s *Server) withAPI(on *port) http.Handler {
+	open := s.openRoutes(on)
+	if !on.trusted {
 		open.Handle("GET /", console.Handler())
 	}
-	return func(w http.ResponseWriter, r *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch n := s.node.Load(); {
 		case !strings.HasPrefix(r.URL.EscapedPath(), apiPrefix):
 			open.ServeHTTP(w, r)
 		case n == nil || !n.hasBooted():
 			sendFailure(w, r, unavailable("this node is not in service yet: %v", s.config.Ready()))
 		default:
-			n.api.serve(w, r, trusted)
+			n.api.serve(w, r, on.trusted, n.capacities[on])
 		}
-	}
+	})
 }
 
 // Attach gives the server the rest of its node, before that starts.
@@ -200,7 +217,13 @@ func (s *Server) Attach(parts Parts) {
 	scrapes := metrics.NewHandler(metrics.Config{
 		Collector: collector, Registry: parts.Metrics, ClusterName: h.overview.clusterName, Logger: s.config.Logger,
 	})
-	s.node.Store(&attachedNode{api: newAPI(h, parts, s.config.Logger), metrics: scrapes, started: parts.Started, booted: parts.Booted})
+	capacities := map[*port]*capacity{}
+	for _, p := range []*port{s.public, s.control, s.metrics} {
+		capacities[p] = newCapacity(parts.Alarms.Local().MemoryLimit)
+	}
+	s.node.Store(&attachedNode{
+		api: newAPI(h, parts, s.config.Logger), metrics: scrapes, capacities: capacities, started: parts.Started, booted: parts.Booted,
+	})
 	s.tasks.Go(func() {
 		select {
 		case <-parts.Booted:
@@ -211,37 +234,21 @@ func (s *Server) Attach(parts Parts) {
 }
 
 // Serve serves everything on a listener, until Close.
-func (s *Server) Serve(l net.Listener) error { return s.public.Serve(l) }
+func (s *Server) Serve(l net.Listener) error { return s.public.Serve(s.public.connections.Listen(l)) }
 
 // ServeTLS is Serve over TLS.
 func (s *Server) ServeTLS(l net.Listener, config *tls.Config) error {
-	return s.public.Serve(tls.NewListener(l, config))
+	return s.public.Serve(tls.NewListener(s.public.connections.Listen(l), config))
 }
 
-// ServeMetrics serves only what needs no login.
-func (s *Server) ServeMetrics(l net.Listener) error { return s.metrics.Serve(l) }
+// ServeMetrics serves the probes and all of the metrics, with no login.
+func (s *Server) ServeMetrics(l net.Listener) error {
+	return s.metrics.Serve(s.metrics.connections.Listen(l))
+}
 
 // ServeControl takes whoever connects for an administrator with every permission. See package control.
-func (s *Server) ServeControl(l net.Listener) error { return s.control.Serve(l) }
-
-// limitConnections holds up a server's accepting while it has maxConnections. A limiting listener
-// would hide CloseWrite, and a client that sends too much would get a reset in place of the reason.
-func (s *Server) limitConnections() func(net.Conn, http.ConnState) {
-	open := make(chan struct{}, maxConnections)
-	return func(_ net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			select {
-			case open <- struct{}{}:
-			case <-s.ctx.Done():
-			}
-		case http.StateClosed, http.StateHijacked:
-			select {
-			case <-open:
-			case <-s.ctx.Done():
-			}
-		}
-	}
+func (s *Server) ServeControl(l net.Listener) error {
+	return s.control.Serve(s.control.connections.Listen(l))
 }
 
 // Close cuts off all clients, and returns when no request runs. It may be called again.

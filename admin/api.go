@@ -18,9 +18,6 @@ const apiPrefix = "/api/"
 const (
 	maxBodyBytes = 1 << 20
 	callTimeout  = 30 * time.Second
-	// maxCalls run at once, of which maxLargeCalls may have a body over maxBodyBytes. Others wait.
-	maxCalls      = 64
-	maxLargeCalls = 2
 	// How long a call waits for a node that has no lease. Then a read goes on with what the node knows, and a change fails.
 	readLeaseTimeout   = time.Second
 	changeLeaseTimeout = 10 * time.Second
@@ -36,20 +33,20 @@ type api struct {
 	router *router.Router
 	logger *slog.Logger
 
-	origins           *http.CrossOriginProtection
-	calls, largeCalls chan struct{} // semaphores
+	origins *http.CrossOriginProtection
 }
 
 func newAPI(h *handlers, parts Parts, logger *slog.Logger) *api {
 	return &api{
 		routes: routes(h, parts.MaxMessageBytes), logins: h.logins, router: parts.Router, logger: logger,
-		origins: http.NewCrossOriginProtection(), calls: make(chan struct{}, maxCalls), largeCalls: make(chan struct{}, maxLargeCalls),
+		origins: http.NewCrossOriginProtection(),
 	}
 }
 
-func (a *api) serve(w http.ResponseWriter, r *http.Request, trusted bool) {
-	c := &call{w: w, r: r, query: r.URL.Query(), user: operator}
-	if err := a.dispatch(c, trusted); err != nil {
+func (a *api) serve(w http.ResponseWriter, r *http.Request, trusted bool, room *capacity) {
+	c := newCall(w, r, room.answers)
+	err := a.dispatch(c, trusted, room)
+	if err != nil {
 		f := asFailure(err)
 		if f.status == http.StatusNotFound && c.stale { // to Terraform, 404 means that the object is gone
 			f = *fail(http.StatusServiceUnavailable, "this node is out of touch with a majority of the cluster, and knows only this: %s", f.Reason)
@@ -63,7 +60,7 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, trusted bool) {
 
 // dispatch checks the origin, the login, the tag and the vhost, in that order, so that an error tells
 // the caller nothing that it may not know. Then it runs the handler.
-func (a *api) dispatch(c *call, trusted bool) (err error) {
+func (a *api) dispatch(c *call, trusted bool, room *capacity) (err error) {
 	if err := a.origins.Check(c.r); err != nil {
 		return fail(http.StatusForbidden, "a page of another origin may not change anything: %v", err)
 	}
@@ -94,6 +91,10 @@ func (a *api) dispatch(c *call, trusted bool) (err error) {
 	if route.tag == anyone {
 		return route.handle(c)
 	}
+	defer c.w.endWork()
+	if err := c.w.markBusy(); err != nil {
+		return err
+	}
 	changes := c.r.Method != http.MethodGet && c.r.Method != http.MethodHead && !route.readOnly
 	if err := catchUp(c, a.router, changes); err != nil {
 		return err
@@ -101,11 +102,9 @@ func (a *api) dispatch(c *call, trusted bool) (err error) {
 	if err := checkVhost(c, route.scope); err != nil {
 		return err
 	}
-	release, err := a.admit(c, cmp.Or(route.maxBodyBytes, maxBodyBytes))
-	if err != nil {
+	if err := room.admit(c, route); err != nil {
 		return err
 	}
-	defer release()
 	err = route.handle(c)
 	if err == nil && changes && !c.skipChangeLog && (route.tag != auth.Management || c.r.Method == http.MethodDelete) {
 		a.logger.Info("changed over HTTP", "method", c.r.Method, "path", c.r.URL.RequestURI(), c.logAttr())
@@ -145,22 +144,4 @@ func checkVhost(c *call, s scope) error {
 		return denied("User not authorised to access virtual host")
 	}
 	return nil
-}
-
-// admit limits the call's body, and waits until fewer than the most calls allowed are running.
-func (a *api) admit(c *call, bodyLimit int64) (release func(), err error) {
-	if c.r.ContentLength > bodyLimit {
-		return nil, &http.MaxBytesError{Limit: bodyLimit}
-	}
-	c.r.Body = http.MaxBytesReader(c.w, c.r.Body, bodyLimit)
-	slots := a.calls
-	if bodyLimit > maxBodyBytes && (c.r.ContentLength < 0 || c.r.ContentLength > maxBodyBytes) {
-		slots = a.largeCalls
-	}
-	select {
-	case slots <- struct{}{}:
-		return func() { <-slots }, nil
-	case <-c.ctx.Done():
-		return nil, unavailable("this node is busy with %d other requests", cap(slots))
-	}
 }

@@ -4,17 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 
 	"github.com/warrenmq/warren/internal/bom"
 )
 
-func (c *call) body() ([]byte, error) {
-	body, err := io.ReadAll(c.r.Body)
-	return body, unreadable(err)
-}
+// body returns what the call received when it was admitted.
+func (c *call) body() ([]byte, error) { return c.received, nil }
 
 // unreadable turns an error in reading the body into a 400 or a 413.
 func unreadable(err error) error {
@@ -26,11 +23,7 @@ func unreadable(err error) error {
 
 // read decodes the body. An empty one is an empty object, and unknown fields are ignored, as in RabbitMQ.
 func read[T any](c *call) (spec T, err error) {
-	body, err := c.body()
-	if err != nil {
-		return spec, err
-	}
-	body, err = bom.Strip(body)
+	body, err := bom.Strip(c.received)
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return spec, unreadable(err)
 	}

@@ -16,15 +16,23 @@ import (
 // A call is one request to the API and its caller. A handler either sends its answer or returns an error.
 type call struct {
 	ctx    context.Context
-	w      http.ResponseWriter
+	w      *answerWriter
 	r      *http.Request
 	params params
 	query  url.Values
 	user   *auth.User
 	view   *router.View // the metadata as of the request
 	stale  bool         // the view may lack changes
+	// received is the body, once the call is admitted and until it has its answer.
+	received []byte
 	// skipChangeLog keeps a call that succeeds out of the log of changes.
 	skipChangeLog bool
+}
+
+// newCall is the operator's until a login says otherwise. It has a copy of the request, because net/http
+// still needs the original's body when the call has replaced its own.
+func newCall(w http.ResponseWriter, r *http.Request, answers *transferPool) *call {
+	return &call{w: newAnswerWriter(w, r, answers), r: r.WithContext(r.Context()), query: r.URL.Query(), user: operator}
 }
 
 func (c *call) vhost() string { return c.params["vhost"] }

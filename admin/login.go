@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -81,9 +82,12 @@ func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User
 	return user, err
 }
 
-// logIn does not count towards maxCalls, or callers with no login could use them all up.
-func (h loginHandlers) logIn(c *call) error {
-	c.r.Body = http.MaxBytesReader(c.w, c.r.Body, maxLoginBytes)
+// logIn takes none of the port's capacity, or callers with no login could use it all up.
+func (h loginHandlers) logIn(c *call) (err error) {
+	c.received, err = io.ReadAll(http.MaxBytesReader(c.w.Unwrap(), c.r.Body, maxLoginBytes))
+	if err != nil {
+		return unreadable(err)
+	}
 	spec, err := read[struct {
 		Name     string `json:"username"`
 		Password string `json:"password"`

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"log/slog"
 	"unicode/utf8"
@@ -21,7 +22,7 @@ type messageHandlers struct {
 	maxMessageBytes int
 }
 
-// Limits of one request for messages. It ends early, with at least one, when the bodies reach maxTakenBytes.
+// Limits of one request for messages. It ends early, with at least one, when the bodies reach maxGetBytes.
 const (
 	maxGetMessages = 10_000
 	maxGetBytes    = 16 << 20
@@ -180,9 +181,21 @@ func (h messageHandlers) get(c *call) error {
 			return err
 		}
 		s.Sent(tickets)
-		s.Settle(ackModes[spec.AckMode], tickets)
-		_ = s.Drain(c.ctx) // the messages may be gone for good by now, so the caller gets them in any case
-		return send(c, messages)
+		// The messages are settled only when the answer is all but sent, so that a client that is cut off
+		// loses none. They are settled before it ends, so that the client's next request sees the outcome.
+		settled := false
+		c.w.beforeEnd = func() {
+			settled = true
+			s.Settle(ackModes[spec.AckMode], tickets)
+			ctx, cancel := context.WithTimeout(c.r.Context(), callTimeout)
+			defer cancel()
+			_ = s.Drain(ctx) // the messages may be gone for good by now, so the caller gets them in any case
+		}
+		err = send(c, messages)
+		if !settled {
+			s.Settle(quorum.Return, tickets)
+		}
+		return err
 	})
 }
 

@@ -14,6 +14,8 @@ const (
 	maxShortString = 255
 	// maxPropertiesBytes is what a content header leaves of the largest frame. No consumer could take more.
 	maxPropertiesBytes = 128<<10 - 20
+	// maxPropertiesJSONBytes is the longest text that is worth decoding: an escape takes six bytes for one.
+	maxPropertiesJSONBytes = 8 * maxPropertiesBytes
 )
 
 // properties are a message's, in JSON.
@@ -51,6 +53,9 @@ func (p *properties) value(id message.Property) field.Value {
 
 // UnmarshalJSON ignores names that it does not know, as RabbitMQ does.
 func (p *properties) UnmarshalJSON(data []byte) error {
+	if len(data) > maxPropertiesJSONBytes {
+		return fmt.Errorf("the properties take %d bytes of JSON, and a frame holds %d", len(data), maxPropertiesBytes)
+	}
 	var table field.Table
 	if err := json.Unmarshal(data, &table); err != nil {
 		return fmt.Errorf("properties: %w", err)

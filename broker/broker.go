@@ -31,6 +31,7 @@ import (
 // Broker is a running node.
 type Broker struct {
 	config       Config
+	files        fileBudget
 	metrics      *prometheus.Registry
 	amqpListener net.Listener
 	web          web
@@ -62,8 +63,17 @@ func Start(config Config) (*Broker, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
+	files, err := newFileBudget(openFileLimit(), config.MaxConnections)
+	if err != nil {
+		return nil, err
+	}
+	config = config.withDefaults()
+	if files.amqpConnections < config.MaxConnections {
+		config.Logger.Warn("the limit on open files allows fewer connections than were asked for",
+			"asked", config.MaxConnections, "allowed", files.amqpConnections, "files", openFileLimit())
+	}
 	b := &Broker{
-		config: config.withDefaults(), metrics: prometheus.NewRegistry(),
+		config: config, files: files, metrics: prometheus.NewRegistry(),
 		boot: make(chan struct{}), stopping: make(chan struct{}), failed: make(chan error, 1),
 	}
 	if err := b.start(b.config); err != nil {
@@ -101,7 +111,7 @@ func (b *Broker) start(config Config) error {
 	b.sessions = session.NewService(session.Config{
 		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms, Logger: config.Logger,
 		Booted: b.boot, CertificateUser: b.certificateUser,
-		Limits: session.Limits{MaxConnections: config.MaxConnections, MaxMessageBytes: config.MaxMessageBytes},
+		Limits: session.Limits{MaxConnections: b.files.amqpConnections, MaxSockets: b.files.amqpSockets, MaxMessageBytes: config.MaxMessageBytes},
 	})
 	if err := b.attachAPI(); err != nil {
 		return err
@@ -141,6 +151,7 @@ func (b *Broker) bind(config Config) (err error) {
 		Name: config.Name, DataDir: config.DataDir,
 		RPCAddr: config.RPCAddr, GossipAddr: config.GossipAddr, AdvertiseHost: config.AdvertiseHost,
 		Secret: config.ClusterSecret, Join: config.Join, BootstrapExpect: config.BootstrapExpect,
+		MaxPeerHandshakes: b.files.peerHandshakes, MaxGossipConnections: b.files.gossip,
 		Logger: config.Logger,
 	})
 	if err != nil {

@@ -29,7 +29,7 @@ type Config struct {
 	// Where to listen, as host:port, for clients, for HTTP, for the peers' calls
 	// and for their gossip (TCP and UDP). Port 0 picks a free one. Default: "127.0.0.1:0".
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr string
-	// MetricsAddr serves /metrics on a port of its own, besides HTTPAddr. Default: none.
+	// MetricsAddr serves /metrics on a port of its own, where the names of queues and vhosts need no login. Default: none.
 	MetricsAddr string
 	// AdvertiseHost is where peers reach this node, if not at the address that it listens on.
 	AdvertiseHost string
@@ -77,6 +77,7 @@ type Config struct {
 	DiskFreeLimitBytes uint64
 
 	// MaxConnections bounds this node's AMQP connections. Default: half of the limit on open files.
+	// It is lowered if it would leave too few files for the log and the other ports.
 	MaxConnections int
 	// MaxMessageBytes bounds a message's body. Default: 16 MiB. At most 512 MiB.
 	MaxMessageBytes int
@@ -124,7 +125,6 @@ func (c Config) withDefaults() Config {
 	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, DefaultMaxMessageBytes)
 	c.MemoryWatermark = cmp.Or(c.MemoryWatermark, DefaultMemoryWatermark)
 	c.DiskFreeLimitBytes = cmp.Or(c.DiskFreeLimitBytes, DefaultDiskFreeLimitBytes)
-	c.MaxConnections = cmp.Or(c.MaxConnections, defaultMaxConnections())
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }

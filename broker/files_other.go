@@ -2,5 +2,7 @@
 
 package broker
 
-// defaultMaxConnections is no limit, since the system has none on open files.
-func defaultMaxConnections() int { return 0 }
+import "math"
+
+// openFileLimit is as good as none, since the system has none.
+func openFileLimit() int { return math.MaxInt32 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 
@@ -33,7 +34,7 @@ func (b *Broker) bindHTTP() (err error) {
 
 // serveHTTP answers the probes, which need nothing of the node's data. The node must hold its folder's lock.
 func (b *Broker) serveHTTP() {
-	server := admin.NewServer(admin.Config{Ready: b.Ready, Logger: b.config.Logger})
+	server := admin.NewServer(admin.Config{Ready: b.readyForAnybody, Connections: b.files.http, Logger: b.config.Logger})
 	b.web.server = server
 	b.serve("HTTP", server.Serve, b.web.plain)
 	if b.web.secure != nil {
@@ -53,6 +54,17 @@ func (b *Broker) serveHTTP() {
 		b.serve("the control socket", server.ServeControl, socket)
 	}
 	b.onClose(server.Close)
+}
+
+var errFailed = errors.New("failed: the node's log has the cause")
+
+// readyForAnybody is Ready for callers with no login. The cause of a failure may name files, queues and vhosts.
+func (b *Broker) readyForAnybody() error {
+	reason := b.Ready()
+	if reason != nil && b.failure.Load() != nil {
+		return errFailed
+	}
+	return reason
 }
 
 // attachAPI runs when the node's parts exist, and before it starts.

@@ -14,7 +14,10 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/gossip"
 )
 
-const maxNameBytes = 255
+const (
+	maxNameBytes          = 255
+	defaultMaxConnections = 256
+)
 
 // Config describes a node.
 type Config struct {
@@ -34,6 +37,9 @@ type Config struct {
 	// BootstrapExpect is the number of nodes that found the cluster. With 0, a
 	// node only joins. With 0 or 1 and no Join, it founds a cluster of its own.
 	BootstrapExpect int
+	// MaxPeerHandshakes bounds the connections to RPCAddr that have not shown the secret yet, and
+	// MaxGossipConnections those to GossipAddr. 0 stands for defaultMaxConnections.
+	MaxPeerHandshakes, MaxGossipConnections int
 	// WallClock reads this machine's clock, one of those that Now takes the median of. It is time.Now if nil.
 	WallClock func() time.Time
 	// Logger is slog.Default if nil.

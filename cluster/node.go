@@ -29,6 +29,7 @@ import (
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadata"
+	"github.com/warrenmq/warren/internal/connlimit"
 )
 
 // A Node is this process's place in the cluster: its identity, and the parts that it opens and closes.
@@ -150,7 +151,7 @@ func (n *Node) openMesh(keys mesh.Keys) error {
 		Self:        n.ID(),
 		Incarnation: n.Incarnation(),
 		Keys:        keys,
-		Listener:    listener,
+		Listener:    connlimit.New(cmp.Or(n.config.MaxPeerHandshakes, defaultMaxConnections)).Listen(listener),
 		Address:     n.rpcAddr,
 		Level:       n.config.level,
 		Status:      n.candidate.Status,
@@ -185,14 +186,15 @@ func (n *Node) openGossip(keys mesh.Keys) error {
 		return fmt.Errorf("gossip address %q: %w", n.config.GossipAddr, err)
 	}
 	n.gossip, err = gossip.Open(gossip.Config{
-		Folder:    n.folder,
-		Mesh:      n.mesh,
-		Key:       keys.Gossip,
-		Bind:      bind,
-		Advertise: advertise,
-		RPCAddr:   n.rpcAddr,
-		Seeds:     n.config.Join,
-		Logger:    n.config.Logger,
+		Folder:         n.folder,
+		Mesh:           n.mesh,
+		Key:            keys.Gossip,
+		Bind:           bind,
+		Advertise:      advertise,
+		RPCAddr:        n.rpcAddr,
+		Seeds:          n.config.Join,
+		MaxConnections: cmp.Or(n.config.MaxGossipConnections, defaultMaxConnections),
+		Logger:         n.config.Logger,
 	})
 	if err != nil {
 		return err

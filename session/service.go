@@ -44,6 +44,9 @@ import (
 // The sockets in their handshake may be half as many as the clients, within this range.
 const minHandshakes, maxHandshakes = 16, 1024
 
+// spareSockets are for those that wait to begin their handshake: one for each listener, and a few more.
+const spareSockets = 8
+
 var errShutdown = expected{fault.Errorf(fault.Unavailable, "broker forced connection closure with reason 'shutdown'")}
 
 // Config is what a Service is made of.
@@ -66,6 +69,9 @@ type Limits struct {
 	MaxMessageBytes int
 	// MaxConnections bounds the clients of this node. By default there is no limit.
 	MaxConnections int
+	// MaxSockets bounds them together with the sockets that are in their handshake or closing. Further
+	// ones wait in the kernel. It must be well above MaxConnections. By default there is no limit.
+	MaxSockets int
 	// MaxConsumers bounds those of one connection, and so what its queues may have on the way to it.
 	MaxConsumers int
 	// MaxTransactionBytes bounds what a connection's open transactions hold together.
@@ -80,6 +86,7 @@ type Limits struct {
 
 func (l Limits) withDefaults() Limits {
 	l.MaxConnections = cmp.Or(l.MaxConnections, math.MaxInt)
+	l.MaxSockets = cmp.Or(l.MaxSockets, math.MaxInt)
 	l.MaxConsumers = cmp.Or(l.MaxConsumers, 10_000)
 	l.MaxTransactionBytes = cmp.Or(l.MaxTransactionBytes, min(max(8*int64(l.MaxMessageBytes), 128<<20), 1<<30))
 	l.HandshakeTimeout = cmp.Or(l.HandshakeTimeout, 10*time.Second)
@@ -101,9 +108,13 @@ type Service struct {
 func NewService(config Config) *Service {
 	config.Logger, config.Limits = cmp.Or(config.Logger, slog.Default()), config.withDefaults()
 	handshakes := min(max(config.MaxConnections/2, minHandshakes), maxHandshakes)
+	if config.MaxSockets < math.MaxInt {
+		// A slow handshake is closed only for a socket that has been accepted, so some must be left for those.
+		handshakes = min(handshakes, config.MaxSockets-config.MaxConnections-spareSockets)
+	}
 	s := &Service{
 		config:  config,
-		sockets: socket.NewServer(handshakes, config.HandshakeTimeout, config.Logger),
+		sockets: socket.NewServer(config.MaxSockets, handshakes, config.HandshakeTimeout, config.Logger),
 		quotas:  quota.New(config.Node),
 		replies: directreply.NewRouter(config.Node, config.Logger),
 	}

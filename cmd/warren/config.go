@@ -18,7 +18,7 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.StringVar(&config.DataDir, "data-dir", ctl.ServeDataDir, "`folder` for all that the node stores")
 	flags.StringVar(&config.AMQPAddr, "amqp-addr", ":5672", "`address` for AMQP clients")
 	flags.StringVar(&config.HTTPAddr, "http-addr", ":15672", "`address` for the HTTP API, /metrics and the probes")
-	flags.StringVar(&config.MetricsAddr, "metrics-addr", "", "`address` for /metrics alone, such as :15692 (default off)")
+	flags.StringVar(&config.MetricsAddr, "metrics-addr", "", "`address` for /metrics alone, where names of queues need no login, such as :15692 (default off)")
 
 	flags.StringVar(&config.RPCAddr, "rpc-addr", "", "`address` for peers' calls (default :"+rpcPort+", on loopback for a node that stands alone)")
 	flags.StringVar(&config.GossipAddr, "gossip-addr", "", "`address` for peers' gossip, TCP and UDP (default :"+gossipPort+", on loopback for a node that stands alone)")

@@ -18,9 +18,13 @@ import (
 
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
+	"github.com/warrenmq/warren/internal/connlimit"
 )
 
 const rpcPort, gossipPort = "7672", "8672"
+
+// maxDebugConnections come out of the open files that a node keeps from its other ports.
+const maxDebugConnections = 16
 
 func serveCommand() *cobra.Command {
 	var (
@@ -116,6 +120,8 @@ func serve(ctx context.Context, config broker.Config) error {
 	}
 	if node.AwaitReady(ctx) == nil {
 		log.Info("ready")
+		// Testcontainers, and scripts written for RabbitMQ, wait for these words.
+		log.Info("Server startup complete")
 	}
 	return runUntilStopped(ctx, node)
 }
@@ -137,7 +143,7 @@ func serveProfiles(address string, log *slog.Logger) (*http.Server, error) {
 	}
 	server := &http.Server{ReadHeaderTimeout: 10 * time.Second}
 	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(connlimit.New(maxDebugConnections).Listen(listener)); !errors.Is(err, http.ErrServerClosed) {
 			log.Warn("profiles are no longer served", "error", err)
 		}
 	}()

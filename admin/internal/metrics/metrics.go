@@ -6,7 +6,7 @@
 package metrics
 
 import (
-	"fmt"
+	"bytes"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -18,11 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
-	"github.com/warrenmq/warren/internal/work"
 )
-
-// maxScrapes bounds the scrapes that run at once. One more gets 503.
-const maxScrapes = 8
 
 // Config is what the metrics are read from.
 type Config struct {
@@ -33,42 +29,62 @@ type Config struct {
 	Logger      *slog.Logger
 }
 
-// NewHandler serves /metrics, /metrics/per-object and /metrics/detailed.
-func NewHandler(config Config) http.Handler {
+// A Handler serves /metrics, /metrics/per-object and /metrics/detailed.
+type Handler struct {
+	config  Config
+	process *prometheus.Registry
+}
+
+// NewHandler returns a node's handler.
+func NewHandler(config Config) *Handler {
 	process := prometheus.NewRegistry()
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	slots := make(chan struct{}, maxScrapes)
-	serve := func(w http.ResponseWriter, r *http.Request, collect func(*scrape), others ...prometheus.Gatherer) {
-		if !work.Offer(slots, struct{}{}) {
-			http.Error(w, fmt.Sprintf("%d scrapes are running already", maxScrapes), http.StatusServiceUnavailable)
-			return
-		}
-		defer func() { <-slots }()
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(&scrape{Config: config, collect: collect, descs: map[string]*prometheus.Desc{}})
-		promhttp.HandlerFor(append(prometheus.Gatherers{registry}, others...), promhttp.HandlerOpts{
-			ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
-		}).ServeHTTP(w, r)
-	}
-
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		serve(w, r, (*scrape).aggregated, config.Registry, process)
-	})
-	mux.HandleFunc("GET /metrics/per-object", func(w http.ResponseWriter, r *http.Request) {
-		serve(w, r, (*scrape).perObject, config.Registry, process)
-	})
-	mux.HandleFunc("GET /metrics/detailed", func(w http.ResponseWriter, r *http.Request) {
-		query := r.URL.Query()
-		serve(w, r, func(s *scrape) { s.detailed(query["family"], query["vhost"]) })
-	})
-	return mux
+	return &Handler{config, process}
 }
+
+// AllVhosts is for a caller who may see every name.
+func AllVhosts(string) bool { return true }
+
+// NoVhost is for a caller who may see no name.
+func NoVhost(string) bool { return false }
+
+// Serve answers in one write. It leaves out every series of a vhost that is not visible. Totals count all vhosts.
+func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, visible func(vhost string) bool) {
+	s := &scrape{Config: h.config, visible: visible, descs: map[string]*prometheus.Desc{}}
+	registry := prometheus.NewRegistry()
+	gatherers := prometheus.Gatherers{registry, h.config.Registry, h.process}
+	switch r.URL.Path {
+	case "/metrics":
+		s.collect = s.aggregated
+	case "/metrics/per-object":
+		s.collect = s.perObject
+	case "/metrics/detailed":
+		query := r.URL.Query()
+		s.collect, gatherers = func() { s.detailed(query["family"], query["vhost"]) }, prometheus.Gatherers{registry}
+	default:
+		http.NotFound(w, r)
+		return
+	}
+	registry.MustRegister(s)
+	whole := &bufferedWriter{ResponseWriter: w}
+	promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(h.config.Logger.Handler(), slog.LevelWarn),
+	}).ServeHTTP(whole, r)
+	_, _ = w.Write(whole.body.Bytes()) // a client that has gone needs no answer
+}
+
+type bufferedWriter struct {
+	http.ResponseWriter
+	body bytes.Buffer
+}
+
+func (w *bufferedWriter) Write(p []byte) (int, error) { return w.body.Write(p) }
 
 // A scrape is the collector of one request.
 type scrape struct {
 	Config
-	collect func(*scrape)
+	collect func()
+	visible func(vhost string) bool
 	descs   map[string]*prometheus.Desc
 	out     chan<- prometheus.Metric
 }
@@ -78,7 +94,7 @@ func (*scrape) Describe(chan<- *prometheus.Desc) {}
 
 func (s *scrape) Collect(out chan<- prometheus.Metric) {
 	s.out = out
-	s.collect(s)
+	s.collect()
 }
 
 func (s *scrape) aggregated() {
@@ -113,6 +129,12 @@ func (s *scrape) detailed(names, vhosts []string) {
 // A label is a name and a value.
 type label [2]string
 
+// hides reports whether a series belongs to a vhost that the caller may not see. Whatever names a queue or an
+// exchange must have the label vhost too.
+func (s *scrape) hides(labels []label) bool {
+	return slices.ContainsFunc(labels, func(l label) bool { return l[0] == "vhost" && !s.visible(l[1]) })
+}
+
 func (s *scrape) describe(name, help string, labels []label) (desc *prometheus.Desc, values []string) {
 	names := make([]string, len(labels))
 	for i, l := range labels {
@@ -135,11 +157,17 @@ func text(name string) string {
 }
 
 func (s *scrape) gauge(name, help string, value float64, labels ...label) {
+	if s.hides(labels) {
+		return
+	}
 	desc, values := s.describe(name, help, labels)
 	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, values...)
 }
 
 func (s *scrape) counter(name, help string, value uint64, labels ...label) {
+	if s.hides(labels) {
+		return
+	}
 	desc, values := s.describe(name, help, labels)
 	s.out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), values...)
 }

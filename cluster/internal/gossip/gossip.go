@@ -40,8 +40,10 @@ type Config struct {
 	Advertise netip.Addr
 	RPCAddr   string
 	// Seeds are hosts or DNS names, each with or without a port.
-	Seeds  []string
-	Logger *slog.Logger
+	Seeds []string
+	// MaxConnections bounds the TCP connections that the port accepts.
+	MaxConnections int
+	Logger         *slog.Logger
 }
 
 // A Contact says where one incarnation of a node listens. It is what a node gossips about itself.
@@ -89,16 +91,21 @@ func Open(config Config) (*Gossip, error) {
 	c := memberlist.DefaultLANConfig()
 	// memberlist refuses a known name at a new address, so each incarnation has a name of its own.
 	c.Name = fmt.Sprintf("%v-%d", identity.Node, identity.Incarnation)
-	c.BindAddr, c.BindPort = config.Bind.Addr().String(), int(config.Bind.Port())
-	c.AdvertiseAddr, c.AdvertisePort = config.Advertise.String(), c.BindPort
 	c.SecretKey, c.Label = config.Key, label
 	c.TCPTimeout = joinTimeout
 	c.EnableCompression = false
 	c.Delegate, c.Events = metaDelegate(meta), events{g}
 	c.Logger = slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
-	g.list, err = memberlist.Create(c)
+	port, err := listen(config.Bind, config.MaxConnections, c.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for gossip on %v: %w", config.Bind, err)
+	}
+	c.Transport, c.BindAddr, c.BindPort = port, config.Bind.Addr().String(), port.GetAutoBindPort()
+	c.AdvertiseAddr, c.AdvertisePort = config.Advertise.String(), c.BindPort
+	g.list, err = memberlist.Create(c)
+	if err != nil {
+		_ = port.Shutdown() // it never fails
+		return nil, fmt.Errorf("cannot gossip on %v: %w", config.Bind, err)
 	}
 	g.address = netip.AddrPortFrom(config.Advertise, uint16(c.AdvertisePort))
 

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/warrenmq/warren/internal/connlimit"
 )
 
 const (
@@ -117,6 +119,9 @@ type demultiplexer struct {
 func (b demultiplexer) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	s := &socket{Conn: raw}
 	conn, info, err := b.TransportCredentials.ServerHandshake(s)
+	if counted, ok := raw.(*connlimit.Conn); ok && err == nil {
+		counted.Exempt() // it has shown the secret, so the size of the cluster bounds its kind
+	}
 	if secured, ok := info.(credentials.TLSInfo); !ok || secured.State.NegotiatedProtocol != linkProtocol {
 		return conn, info, err
 	}

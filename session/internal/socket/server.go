@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // acceptPause is the wait after a failed accept, which mostly means that file descriptors have run out.
@@ -15,6 +17,7 @@ const acceptPause = 250 * time.Millisecond
 // A Server accepts sockets on any number of listeners, and owns their goroutines.
 type Server struct {
 	logger           *slog.Logger
+	files            *semaphore.Weighted // one for each socket, taken before it is accepted
 	handshakes       handshakeLimiter
 	handshakeTimeout time.Duration
 	running          sync.WaitGroup
@@ -25,11 +28,11 @@ type Server struct {
 	sockets   map[*Socket]struct{}
 }
 
-// NewServer returns a server that allows so many handshakes at once. A new socket has a deadline of
-// handshakeTimeout.
-func NewServer(handshakes int, handshakeTimeout time.Duration, logger *slog.Logger) *Server {
+// NewServer returns a server that allows so many sockets at once, and so many of them in their handshake.
+// A new socket has a deadline of handshakeTimeout.
+func NewServer(sockets, handshakes int, handshakeTimeout time.Duration, logger *slog.Logger) *Server {
 	return &Server{
-		logger: logger, handshakes: handshakeLimiter{slots: make(chan struct{}, handshakes)},
+		logger: logger, files: semaphore.NewWeighted(int64(sockets)), handshakes: handshakeLimiter{slots: make(chan struct{}, handshakes)},
 		handshakeTimeout: handshakeTimeout, sockets: map[*Socket]struct{}{},
 	}
 }
@@ -42,10 +45,15 @@ func (s *Server) Serve(listener net.Listener, protocol string, serve func(*Socke
 		return nil
 	}
 	for {
+		// The wait ends at a shutdown too, since that closes the sockets. Only a context could make it fail.
+		_ = s.files.Acquire(context.Background(), 1)
 		conn, err := listener.Accept()
-		switch {
-		case err == nil:
+		if err == nil {
 			s.start(newSocket(conn), serve)
+			continue
+		}
+		s.files.Release(1)
+		switch {
 		case s.isClosed():
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -80,12 +88,14 @@ func (s *Server) start(socket *Socket, serve func(*Socket)) {
 	if s.closed {
 		socket.EndHandshake()
 		socket.Cut()
+		s.files.Release(1)
 		return
 	}
 	s.sockets[socket] = struct{}{}
 	s.running.Go(func() {
 		serve(socket)
 		_ = socket.conn.Close()
+		s.files.Release(1)
 		socket.EndHandshake()
 		s.mu.Lock()
 		defer s.mu.Unlock()
