@@ -10,7 +10,7 @@ COPY --from=folder --chown=65532:65532 /empty /var/lib/warren
 ENV PATH=/usr/local/bin WARREN_DATA_DIR=/var/lib/warren
 USER 65532:65532
 VOLUME /var/lib/warren
-EXPOSE 5672 5671 15672 15671 7672 8672 8672/udp
+EXPOSE 5672 5671 15672 15671 15692 7672 8672 8672/udp
 HEALTHCHECK --interval=5s --timeout=5s --start-period=1m CMD ["warren", "ctl", "-q", "check_if_ready"]
 ENTRYPOINT ["warren"]
 CMD ["serve"]

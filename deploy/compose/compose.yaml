@@ -9,6 +9,8 @@ x-node: &node
     WARREN_JOIN: warren-0,warren-1,warren-2
     WARREN_FOUNDERS: warren-0,warren-1,warren-2
     WARREN_CLUSTER_SECRET_FILE: /run/secrets/cluster-secret
+    # Only Prometheus, on the network of these services, reaches this port. It names queues with no login.
+    WARREN_METRICS_ADDR: ":15692"
     WARREN_DEFAULT_USER: admin
     WARREN_DEFAULT_PASS_FILE: /run/secrets/admin-password
   secrets: [cluster-secret, admin-password]

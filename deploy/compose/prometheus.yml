@@ -7,4 +7,4 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: warren
     static_configs:
-      - targets: ["warren-0:15672", "warren-1:15672", "warren-2:15672"]
+      - targets: ["warren-0:15692", "warren-1:15692", "warren-2:15692"]

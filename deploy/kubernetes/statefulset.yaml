@@ -18,7 +18,7 @@ spec:
         app.kubernetes.io/name: warren
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "15672"
+        prometheus.io/port: "15692"
     spec:
       # WARREN_STOP_PATIENCE and a little more. A node that can be spared stops within seconds.
       terminationGracePeriodSeconds: 3630
@@ -63,12 +63,15 @@ spec:
             - {name: WARREN_FOUNDERS, value: "warren-0,warren-1,warren-2"}
             # A rolling update does not look at the pods that it has yet to reach, and one of those may be down.
             - {name: WARREN_STOP_PATIENCE, value: 1h}
+            # It names queues with no login, so no Service leads to it.
+            - {name: WARREN_METRICS_ADDR, value: ":15692"}
             - {name: WARREN_CLUSTER_SECRET_FILE, value: /etc/warren/secrets/cluster-secret}
             - {name: WARREN_DEFAULT_USER, value: admin}
             - {name: WARREN_DEFAULT_PASS_FILE, value: /etc/warren/secrets/admin-password}
           ports:
             - {name: amqp, containerPort: 5672}
             - {name: http, containerPort: 15672}
+            - {name: metrics, containerPort: 15692}
             - {name: rpc, containerPort: 7672}
             - {name: gossip, containerPort: 8672}
             - {name: gossip-udp, containerPort: 8672, protocol: UDP}

@@ -14,11 +14,14 @@ import (
 )
 
 // testMonitoring has a Prometheus scrape the Compose cluster. No image can be pulled, so it runs beside the
-// containers, and reaches them by their published ports.
+// containers, and reaches them at their addresses on the bridge.
 func testMonitoring(t *testing.T) {
 	run(t, "docker compose --profile monitoring config --quiet")
-	run(t, `sed -E 's/warren-0:15672/127.0.0.1:15672/; s/warren-1:15672/127.0.0.1:15673/; s/warren-2:15672/127.0.0.1:15674/; s/15s/2s/' \
-		prometheus.yml >../monitoring/prometheus.yml`)
+	run(t, `sed 's/15s/2s/' prometheus.yml >../monitoring/prometheus.yml
+		for node in warren-0 warren-1 warren-2; do
+			address=$(docker inspect --format '{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}' $node)
+			sed -i "s/$node:/$address:/" ../monitoring/prometheus.yml
+		done`)
 	run(t, "cd ../monitoring; promtool check config prometheus.yml; promtool test rules alerts_test.yml")
 	prometheus := exec.CommandContext(t.Context(), "prometheus", "--config.file=../monitoring/prometheus.yml", "--storage.tsdb.path="+t.TempDir())
 	must(t, prometheus.Start())
