@@ -89,6 +89,7 @@ type progress struct {
 	Running    bool   `json:"running"`
 	Halted     bool   `json:"halted"`
 	TargetGone bool   `json:"target_gone"`
+	TargetFull bool   `json:"target_full"`
 }
 
 func (h messageHandlers) getAction(c *call) error {
@@ -102,7 +103,7 @@ func (h messageHandlers) getAction(c *call) error {
 		return unavailable("%s has no leader", q)
 	}
 	a := leader.Facts.Action
-	p := progress{a.Number, verbNames[a.Verb], "", milliseconds(a.Started), a.Total, a.Done, a.Skipped, a.Moving, a.Running, a.Halted, a.TargetGone}
+	p := progress{a.Number, verbNames[a.Verb], "", milliseconds(a.Started), a.Total, a.Done, a.Skipped, a.Moving, a.Running, a.Halted, a.TargetGone, a.TargetFull}
 	if target := c.view.QueueByID(a.Target); target != nil {
 		p.Target = target.Name
 	}

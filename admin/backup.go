@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"time"
@@ -48,6 +49,7 @@ func (h backupHandlers) exportMessages(c *call) error {
 		}
 		record := backupformat.From(&m.Message)
 		record.Due, record.Expires, record.Deliveries, record.Died = message.Microseconds(m.Due), message.Microseconds(m.Expires), m.Deliveries, m.Died
+		record.Parked = m.ParkedFor
 		return backupformat.Write(c.w, record)
 	})
 	switch {
@@ -68,8 +70,12 @@ func (h backupHandlers) importMessages(c *call) error {
 	if len(h.alarms.Raised()) > 0 {
 		return unavailable("publishing is blocked by a memory or disk alarm")
 	}
-	var messages []*backupformat.Message
-	for m, err := range backupformat.Read(c.r.Body) {
+	// The body is decoded twice, to check it all before any is taken. Decoded, small messages take many times their size.
+	body, err := c.body()
+	if err != nil {
+		return err
+	}
+	for m, err := range backupformat.Read(bytes.NewReader(body)) {
 		if err != nil {
 			return unreadable(err)
 		}
@@ -79,13 +85,12 @@ func (h backupHandlers) importMessages(c *call) error {
 		if len(m.Properties) == 0 || len(m.Properties) > maxBodyBytes {
 			return badRequest("a message's properties take from 1 to %d bytes, not %d", maxBodyBytes, len(m.Properties))
 		}
-		messages = append(messages, m)
 	}
 	into := h.queues.Import(q)
-	for _, m := range messages {
+	for m := range backupformat.Read(bytes.NewReader(body)) {
 		err := into.Add(c.ctx, quorum.Stored{
 			Message: m.Envelope(),
-			Due:     message.Time(m.Due), Expires: message.Time(m.Expires), Deliveries: m.Deliveries, Died: m.Died,
+			Due:     message.Time(m.Due), Expires: message.Time(m.Expires), Deliveries: m.Deliveries, Died: m.Died, ParkedFor: m.Parked,
 		})
 		if err != nil {
 			return err

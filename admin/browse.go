@@ -19,14 +19,14 @@ const (
 
 var stateNames = []string{
 	quorum.StateReady: "ready", quorum.StateUnacked: "unacked", quorum.StateDelayed: "delayed",
-	quorum.StateRetrying: "retrying", quorum.StateForwarding: "forwarding",
+	quorum.StateRetrying: "retrying", quorum.StateForwarding: "forwarding", quorum.StateParked: "parked",
 }
 
 func parseState(name string) (quorum.State, error) {
 	if i := slices.Index(stateNames, name); i >= 0 {
 		return quorum.State(i), nil
 	}
-	return 0, badRequest("a state is ready, unacked, delayed, retrying or forwarding, not %.40q", name)
+	return 0, badRequest("a state is ready, unacked, delayed, retrying, forwarding or parked, not %.40q", name)
 }
 
 type messagePage struct {
@@ -42,6 +42,7 @@ type stateCounts struct {
 	Delayed    uint64 `json:"delayed"`
 	Retrying   uint64 `json:"retrying"`
 	Forwarding uint64 `json:"forwarding"`
+	Parked     uint64 `json:"parked"`
 }
 
 type storedMessage struct {
@@ -56,6 +57,8 @@ type storedMessage struct {
 	ExpiresAt    int64       `json:"expires_at,omitempty"`
 	StreamOffset *uint64     `json:"stream_offset,omitempty"`
 	DeadLetter   *deadLetter `json:"dead_letter,omitempty"`
+	ParkedReason string      `json:"parked_reason,omitempty"`
+	DeathReason  string      `json:"death_reason,omitempty"` // of a dead letter that has yet to leave this queue
 	Holder       *holder     `json:"holder,omitempty"`
 }
 
@@ -98,7 +101,7 @@ func (h messageHandlers) browse(c *call) error {
 		return err
 	}
 	answer := messagePage{
-		stateCounts{page.Ready, page.Unacked, page.Delayed, page.Retrying, page.Forwarding},
+		stateCounts{page.Ready, page.Unacked, page.Delayed, page.Retrying, page.Forwarding, page.Parked},
 		stateNames[query.State], query.Offset, make([]storedMessage, len(page.Messages)),
 	}
 	for i := range page.Messages {
@@ -132,6 +135,7 @@ func newStoredMessage(s *quorum.Stored) (m storedMessage, err error) {
 		ID: s.ID, State: stateNames[s.State], Truncated: len(s.Message.Body) < s.BodyBytes,
 		PublishedAt: milliseconds(s.Published), DueAt: milliseconds(s.Due), ExpiresAt: milliseconds(s.Expires),
 		Deliveries: s.Deliveries, Redelivered: s.Deliveries > 1 || s.Deliveries == 1 && s.State != quorum.StateUnacked,
+		ParkedReason: s.ParkedFor, DeathReason: s.Died,
 	}
 	if m.Truncated {
 		s.Message.Body = withoutSplitRune(s.Message.Body)

@@ -22,7 +22,8 @@ type Verb uint8
 // The verbs.
 const (
 	// VerbMove appends messages to the Target. They keep their exchange, routing key, properties and
-	// delivery count, and a delayed one its due time. A TTL starts again.
+	// delivery count, and a delayed one its due time. A TTL starts again. They push nothing out of a
+	// full target: one that refuses publishes makes them wait, and one that drops its head ends the move.
 	VerbMove = Verb(entry.Move)
 	// VerbReplay appends dead letters to the queue where they last died, with the exchange and routing
 	// key that they had there. Their x-death stays, and their delivery count starts again. A message
@@ -30,7 +31,7 @@ const (
 	VerbReplay = Verb(entry.Replay)
 	// VerbDiscard drops messages, and does not dead-letter them. It is how a delayed one is cancelled.
 	VerbDiscard = Verb(entry.Discard)
-	// VerbRelease makes delayed or retrying messages ready now.
+	// VerbRelease makes delayed, retrying or parked messages ready now. The delivery count of a parked one starts again.
 	VerbRelease = Verb(entry.Wake)
 )
 
@@ -41,7 +42,7 @@ type Action struct {
 	Target *router.Queue // of VerbMove
 
 	// It takes All messages or the Chosen ones, but only while they are in one of the States. Those are
-	// StateReady, StateDelayed and StateRetrying, and none stands for all three.
+	// StateReady, StateDelayed, StateRetrying and StateParked, and none stands for all four.
 	All    bool
 	Chosen []MessageID
 	States []State
@@ -56,19 +57,20 @@ type Progress struct {
 	Started time.Time
 
 	Total, Done uint64
-	Skipped     uint64 // still in the queue, for want of one to go to
+	Skipped     uint64 // still in the queue: there was none to go to or no room there, or Halt called them back
 	Moving      uint64 // on their way; a full target makes them wait
 
 	Running    bool
 	Halted     bool // by Halt
 	TargetGone bool // it ended because its Target was deleted
+	TargetFull bool // a target would have dropped other messages to take one
 }
 
 func progressOf(p machine.Progress) Progress {
 	return Progress{
 		Number: p.Number, Verb: Verb(p.Verb), Target: router.QueueID(p.Target), Started: message.Time(p.Started),
 		Total: p.Total, Done: p.Done, Skipped: p.Skipped, Moving: p.Moving,
-		Running: p.Running, Halted: p.Halted, TargetGone: p.TargetGone,
+		Running: p.Running, Halted: p.Halted, TargetGone: p.TargetGone, TargetFull: p.TargetFull,
 	}
 }
 
@@ -87,7 +89,7 @@ func (c *Client) Act(ctx context.Context, q *router.Queue, a Action) (number uin
 	return r.Messages, orNotFound(q, err)
 }
 
-// Halt makes an action take no more messages. Those that are Moving still go to their target.
+// Halt makes an action take no more messages. Those that are Moving come back, unless their target has them already.
 func (c *Client) Halt(ctx context.Context, q *router.Queue, number uint64) error {
 	_, err := c.operator().call(ctx, q, func(*lane) entry.Command { return &entry.Halt{Action: number} })
 	return orNotFound(q, err)
@@ -102,7 +104,7 @@ func (a *Action) Check(q *router.Queue) error {
 // StatesTaken returns the states in which the action takes messages, each once.
 func (a *Action) StatesTaken() []State {
 	if len(a.States) == 0 {
-		return []State{StateReady, StateDelayed, StateRetrying}
+		return []State{StateReady, StateDelayed, StateRetrying, StateParked}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(a.States)))
 }
@@ -137,8 +139,10 @@ func (a *Action) command(q *router.Queue) (*entry.Act, error) {
 			command.Delayed = true
 		case StateRetrying:
 			command.Retrying = true
+		case StateParked:
+			command.Parked = true
 		default:
-			return refuse("only ready, delayed and retrying ones can be taken")
+			return refuse("only ready, delayed, retrying and parked ones can be taken")
 		}
 	}
 	for _, id := range a.Chosen {

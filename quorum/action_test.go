@@ -112,10 +112,18 @@ func moveToFullTarget(t *testing.T, nodes trio) {
 	wantBodies(t, c.exported(q), bodies[room:]...)
 
 	succeed(t, nodes[2].Client.Halt(c.ctx, q, number))
+	if r := nodes.awaitEnd(t, q, number, [3]uint64{count, room, machine.MaxMoving}); !r.Action.Halted || r.Action.TargetFull || r.Ready != count-room {
+		t.Errorf("after a halt: got %+v", r)
+	}
+	wantBodies(t, c.exported(q), bodies[room:]...)
+	wantBodies(t, c.exported(target), bodies[:room]...)
+
+	number, err = nodes[1].Client.Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
+	succeed(t, err)
 	_, err = c.Delete(c.ctx, target, false, false)
 	succeed(t, err)
-	if r := nodes.awaitEnd(t, q, number, [3]uint64{count, room, machine.MaxMoving}); !r.Action.Halted || !r.Action.TargetGone || r.Ready != count-room {
-		t.Errorf("got %+v", r)
+	if r := nodes.awaitEnd(t, q, number, [3]uint64{count - room, 0, machine.MaxMoving}); !r.Action.TargetGone || r.Ready != count-room {
+		t.Errorf("after the target's deletion: got %+v", r)
 	}
 	wantBodies(t, c.exported(q), bodies[room:]...)
 }

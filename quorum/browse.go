@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
@@ -32,6 +33,16 @@ const (
 	StateDelayed    = State(machine.Delayed)    // soonest due first
 	StateRetrying   = State(machine.Retrying)   // soonest due first
 	StateForwarding = State(machine.Forwarding) // dead letters and moved messages that a target has yet to commit
+	StateParked     = State(machine.Parked)     // those past the default delivery limit, and then dead letters, oldest first
+)
+
+// The reasons for which a queue parks a message.
+var (
+	ParkedForLimit   = entry.DefaultLimit.String() // it passed the default delivery limit, and there is no dead-letter exchange
+	ParkedForNoRoute = entry.NoRoute.String()      // it is a dead letter that reaches no queue
+	ParkedForCycle   = entry.Cycle.String()        // it is a dead letter that reaches only queues where it has died before
+
+	ParkReasons = []string{ParkedForLimit, ParkedForNoRoute, ParkedForCycle}
 )
 
 // A MessageID names a message within its queue, for as long as it is there. It may exceed 2^53.
@@ -49,7 +60,8 @@ type Stored struct {
 	Deliveries   uint32     // how often it may have been delivered, an unacked delivery included
 	Holder       ConsumerID // of one that is unacked; a basic.get has a number of its own
 	Offset       uint64     // in a stream
-	Died         string     // for a dead letter that waits for its target, the reason as in x-death
+	Died         string     // for a dead letter that waits for its target or is parked, the reason as in x-death
+	ParkedFor    string     // of one that is parked: one of ParkReasons
 }
 
 // DiedIn names the queue to which VerbReplay would take the message, if it is a dead letter.
@@ -63,6 +75,7 @@ func stored(l *replica.Listed) Stored {
 		ID: MessageID(l.Message), State: State(l.State), Message: l.Content, BodyBytes: int(l.BodyBytes),
 		Published: message.Time(l.Published), Due: message.Time(l.Due), Expires: message.Time(l.Expires),
 		Deliveries: l.Deliveries, Holder: ConsumerID{cluster.NodeID(l.Node), l.Consumer}, Offset: l.Offset,
+		ParkedFor: l.ParkedFor.String(),
 	}
 	if l.Dead {
 		m.Died = l.Reason.String()
@@ -81,8 +94,8 @@ type Query struct {
 // A Page is part of a queue at one moment. It lacks the messages that left while it was being read, and
 // ends early at 32 MiB.
 type Page struct {
-	Ready, Unacked, Delayed, Retrying, Forwarding uint64
-	Messages                                      []Stored
+	Ready, Unacked, Delayed, Retrying, Forwarding, Parked uint64
+	Messages                                              []Stored
 }
 
 // Browse looks into a queue, and changes nothing there. It waits while the queue has no leader.
@@ -104,7 +117,7 @@ func (b *Browser) Browse(ctx context.Context, q *router.Queue, query Query) (Pag
 		return size < pageBytes
 	})
 	page.Ready, page.Unacked, page.Forwarding = n[machine.Ready], n[machine.Unacked], n[machine.Forwarding]
-	page.Delayed, page.Retrying = n[machine.Delayed], n[machine.Retrying]
+	page.Delayed, page.Retrying, page.Parked = n[machine.Delayed], n[machine.Retrying], n[machine.Parked]
 	return page, err
 }
 

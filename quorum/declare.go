@@ -86,7 +86,7 @@ func (c *Conn) inspect(ctx context.Context, q *router.Queue) (Status, error) {
 	return Status{Name: q.Name, Messages: narrow(r.Messages), Consumers: narrow(r.Consumers)}, err
 }
 
-// Purge drops the messages that wait in a queue, delayed ones too, and returns their number.
+// Purge drops the messages that wait in a queue, delayed and parked ones too, and returns their number.
 func (c *Conn) Purge(ctx context.Context, q *router.Queue) (uint32, error) {
 	if q.Type == router.Stream {
 		return 0, fault.Errorf(fault.NotImplemented, "queue.purge not supported by stream queues %s", q)
@@ -108,7 +108,7 @@ func (c *Conn) delete(ctx context.Context, q *router.Queue, command *entry.Delet
 		bounded, cancel = context.WithTimeoutCause(ctx, deleteTimeout, errGone)
 		defer cancel()
 	}
-	r, err := c.call(bounded, q, func(*lane) entry.Command { return command })
+	r, err := c.closeQueue(bounded, q, command)
 	switch {
 	case err != nil && !errors.Is(err, errGone):
 		return 0, err
@@ -118,6 +118,23 @@ func (c *Conn) delete(ctx context.Context, q *router.Queue, command *entry.Delet
 		return 0, fault.Errorf(fault.PreconditionFailed, "%s in use", q)
 	}
 	return narrow(r.Messages), c.client.removeRecord(ctx, q)
+}
+
+// closeQueue sends a Delete. Dead letters keep a queue from being empty, but usually only for a moment, so it
+// asks again for a while if they are all that is left.
+func (c *Conn) closeQueue(ctx context.Context, q *router.Queue, command *entry.Delete) (machine.Reply, error) {
+	deadline := time.Now().Add(forwardingTimeout)
+	for pause := time.Millisecond; ; pause *= 2 {
+		r, err := c.call(ctx, q, func(*lane) entry.Command { return command })
+		if err != nil || r.Result != machine.NotEmpty || r.Messages == 0 || time.Until(deadline) < pause {
+			return r, err
+		}
+		select {
+		case <-ctx.Done():
+			return r, context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
 }
 
 // removeRecord removes the record of a closed queue, even if its dead letters are not all forwarded in time.

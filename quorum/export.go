@@ -18,8 +18,9 @@ import (
 // on, and nothing in it changes.
 //
 // Importing the messages in this order makes the same queue again. First come the ready ones, with those
-// that are unacked back in their places; then those that are not due yet; and last the dead letters that
-// still wait for a target. Their bytes must not be changed. Keeping them keeps a whole log entry in memory.
+// that are unacked back in their places; then those that are not due yet; then the parked ones; and last the
+// dead letters that still wait for a target. Their bytes must not be changed. Keeping them keeps a whole log
+// entry in memory.
 //
 // Export waits while the queue has no majority. If it fails midway, as when the leader's node dies, it
 // must be done again from the start.
@@ -54,7 +55,7 @@ type Import struct {
 func (c *Client) Import(q *router.Queue) *Import { return &Import{c.operator(), q} }
 
 // Add appends a copy of a message, and waits only while too much is unconfirmed. It heeds Message, Due,
-// Expires, Deliveries and Died. No exchange is involved, and the message keeps its own and its routing key.
+// Expires, Deliveries, Died and ParkedFor. No exchange is involved, and the message keeps its own and its routing key.
 //
 // The queue has had the message before, so it is neither refused as one too many nor dropped as a duplicate.
 // A time of expiry that has passed takes effect at once.
@@ -88,6 +89,10 @@ func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) 
 	if !dead && m.Died != "" {
 		return command, fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %.40q is no reason to die for", q, m.Died)
 	}
+	parked, known := entry.ParseParkReason(m.ParkedFor)
+	if !known || parked != entry.NotParked && dead == (parked == entry.DefaultLimit) {
+		return command, fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %.40q is no reason to park it for", q, m.ParkedFor)
+	}
 	command.BodyBytes = uint32(len(m.Message.Body))
 	if command.Attributes, err = headers.Traits(&properties); err != nil {
 		return command, err
@@ -99,7 +104,7 @@ func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) 
 	if !m.Due.IsZero() {
 		command.DeliverAt = m.Due.UnixMicro()
 	}
-	command.History = entry.History{Restored: true, Failures: m.Deliveries, Dead: dead, Reason: uint8(reason)}
+	command.History = entry.History{Restored: true, Failures: m.Deliveries, Dead: dead, Reason: uint8(reason), Parked: parked}
 	if !m.Expires.IsZero() {
 		command.History.Expires = max(m.Expires.UnixMicro(), 1)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/hosting"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
@@ -17,11 +18,13 @@ type Report struct {
 	Term  uint64
 
 	Ready, Delayed, Unacked uint64
-	Retrying                uint64 // part of Delayed
-	Forwarding              uint64 // dead letters and moved messages that a target has yet to commit
-	Parked                  uint64 // kept aside, for want of anywhere to put them
+	Retrying                uint64            // part of Delayed
+	Forwarding              uint64            // dead letters and moved messages that a target has yet to commit
+	Parked                  uint64            // kept aside, for want of anywhere to put them
+	ParkedFor               map[string]uint64 // by each of ParkReasons; none is 0
 	Consumers               uint64
 	ReadyBytes, StoredBytes uint64
+	UnackedBytes            uint64     // of bodies, like ReadyBytes
 	Head                    time.Time  // when the next message to be delivered was published
 	Active                  ConsumerID // the single active consumer, if there is one
 
@@ -77,8 +80,10 @@ func (r *Reports) Of(id router.QueueID) (Report, bool) {
 		Head: message.Time(stats.HeadTime), Active: ConsumerID{cluster.NodeID(stats.ActiveNode), stats.Active},
 		Published: stats.Published, Refused: stats.Refused, Duplicates: stats.Duplicates,
 		Delivered: stats.Delivered, Redelivered: stats.Redelivered, Acked: stats.Acked, Purged: stats.Purged,
-		Dropped: byReason(stats.Dropped[:]), DeadLettered: byReason(stats.DeadLettered[:]), Unroutable: stats.Unroutable, Cycled: stats.Cycled,
+		Dropped: byReason[machine.Reason](stats.Dropped[:]), DeadLettered: byReason[machine.Reason](stats.DeadLettered[:]),
+		Unroutable: stats.Unroutable, Cycled: stats.Cycled,
 		Retrying: stats.Retrying, Parked: stats.Parked, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
+		ParkedFor: byReason[entry.ParkReason](stats.ParkedFor[:]), UnackedBytes: stats.UnackedBytes,
 	}
 	for _, each := range q.Replicas {
 		if each.Node != r.self {
@@ -88,15 +93,20 @@ func (r *Reports) Of(id router.QueueID) (Report, bool) {
 	return report, true
 }
 
-func byReason(counts []uint64) (named map[string]uint64) {
-	for reason, n := range counts {
+type reason interface {
+	~uint8
+	String() string
+}
+
+func byReason[R reason](counts []uint64) (named map[string]uint64) {
+	for i, n := range counts {
 		if n == 0 {
 			continue
 		}
 		if named == nil {
 			named = map[string]uint64{}
 		}
-		named[machine.Reason(reason).String()] = n
+		named[R(i).String()] = n
 	}
 	return named
 }

@@ -29,6 +29,7 @@ type Message struct {
 	Deliveries   uint32   `cbor:"8,keyasint,omitempty"`
 	Died         string   `cbor:"9,keyasint,omitempty"`  // the reason, if it waits to be dead-lettered
 	BCC          [][]byte `cbor:"10,keyasint,omitempty"` // routing keys that its consumers do not see
+	Parked       string   `cbor:"11,keyasint,omitempty"` // the reason, if it is parked
 }
 
 // From returns a message with its properties as an AMQP 0-9-1 consumer would get them.

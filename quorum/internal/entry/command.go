@@ -34,8 +34,10 @@ const (
 	opHalt
 	opLose
 	opForgetSources
+	opReroute
+	opDecline
 
-	lastOp = opForgetSources
+	lastOp = opDecline
 )
 
 func (o op) hasBody() bool { return o == opPublish || o == opSealPage }
@@ -43,7 +45,7 @@ func (o op) hasBody() bool { return o == opPublish || o == opSealPage }
 // leaderOnly reports whether the command is one of those in leader.go, which travel in no lane.
 func (o op) leaderOnly() bool {
 	switch o {
-	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose:
+	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose, opReroute:
 		return true
 	}
 	return false
@@ -95,6 +97,10 @@ func (o op) command() Command {
 		return new(Halt)
 	case opLose:
 		return new(Lose)
+	case opReroute:
+		return new(Reroute)
+	case opDecline:
+		return new(Decline)
 	}
 	return nil
 }
@@ -130,6 +136,8 @@ type History struct {
 	Reason   uint8
 	Expires  int64 // or 0
 	Ticket   Ticket
+	Parked   ParkReason
+	Moved    bool // an operator sends it, so it is refused rather than push another message out of a full queue
 }
 
 // LastReason is the highest Reason. The state machine names them.
@@ -147,6 +155,8 @@ func (p *History) code(c *codec.Coder) {
 	codec.Enum(c, "reason", &p.Reason, LastReason)
 	codec.Int(c, &p.Expires)
 	p.Ticket.code(c)
+	codec.Optional(c, tagHistoryParked, &p.Parked, func() { p.Parked.Code(c) })
+	OptionalFlag(c, tagHistoryMoved, &p.Moved)
 }
 
 func (*Publish) op() op { return opPublish }
@@ -284,7 +294,7 @@ func (*Inspect) op() op { return opInspect }
 
 func (*Inspect) code(*codec.Coder) {}
 
-// Purge drops all that waits for a delivery.
+// Purge drops all that waits for a delivery, and all that is parked.
 type Purge struct{}
 
 func (*Purge) op() op { return opPurge }

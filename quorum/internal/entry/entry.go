@@ -13,7 +13,10 @@
 //   - A new value of an enum goes last, and becomes the bound that its codec.Enum checks.
 //   - A new field is a codec.Optional in its record's code method, and its zero value must mean what
 //     happened before it existed. Entries and the state machine's snapshots share records, so their tags
-//     come from one series, which starts at 1. None is taken yet.
+//     come from one series, which is in tags.go.
+//
+// An entry never changes its meaning, since replicas replay their logs from different points. So where the
+// state machine comes to treat old commands in a new way, it does so only under a higher Settings.Rules.
 //
 // A node that lacks the addition refuses it by its number, so it may be proposed only once the cluster's
 // feature level says that every node has it.

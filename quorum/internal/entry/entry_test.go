@@ -14,24 +14,34 @@ import (
 
 var someLane = Lane{Origin{1, 2}, 3, 4}
 
-// everyCommand has each kind with every field set. Publishes follow one another, since they share memory.
+// everyCommand has each kind of release 42d9be6, with every field of that release set. Publishes follow one another, since they share memory.
 var everyCommand = []Command{
-	&Publish{1, Attributes{true, true, true, 2, 3, 4, 5, Key{6}, History{7, true, true, 1, 8, Ticket{}}}},
+	&Publish{1, Attributes{true, true, true, 2, 3, 4, 5, Key{6}, History{7, true, true, 1, 8, Ticket{}, NotParked, false}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
 	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, StartAge, 5}, &Prefetch{1, 2},
 	&Cancel{1}, &Abandon{1, 2}, &Get{1}, &Inspect{}, &Purge{}, &Delete{true, true},
-	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true}},
-	&EndLane{someLane}, &Address{1, []Route{{[]Target{{2, true}, {3, false}}, true}, {}}}, &Forwarded{1, 2, true, true},
-	&SealPage{1}, &Seek{someLane, 1, 2}, &Mark{}, &Act{Move, 1, true, true, true, true, []ID{2, 3}}, &Halt{1}, &Lose{someLane, 1},
+	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true, FirstRules, false, false}},
+	&EndLane{someLane}, &Address{1, []Route{{[]Target{{2, true}, {3, false}}, true, false}, {}}}, &Forwarded{1, 2, true, true, nil},
+	&SealPage{1}, &Seek{someLane, 1, 2}, &Mark{}, &Act{Move, 1, true, true, true, true, []ID{2, 3}, false}, &Halt{1}, &Lose{someLane, 1},
 	&ForgetSources{},
+}
+
+// laterCommands have the kinds and fields that have come since. Each that has an optional field is followed by one that lacks it.
+var laterCommands = []Command{
+	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Parked: Cycle, Moved: true}}},
+	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Restored: true}}},
+	&Act{Verb: Wake, Parked: true}, &Act{Verb: Wake}, &Decline{},
+	&Configure{Settings: Settings{Rules: CurrentRules, DeliveryLimitIsDefault: true, DeadLetterAtMostOnce: true}}, &Configure{},
+	&Address{Routes: []Route{{Lost: true}, {}}}, &Forwarded{Refused: []Span{{3, 4}}}, &Forwarded{},
+	&Reroute{ParkedLetter{1, 2, 3}, Route{Targets: []Target{{4, true}}}},
 }
 
 var someHeader = Header{someLane, 5, 6, true}
 
-// commandsFor returns those of everyCommand that a batch with the header may hold.
-func commandsFor(h Header) []Command {
-	return slices.DeleteFunc(slices.Clone(everyCommand), func(c Command) bool { return c.op().leaderOnly() != (h.Lane == Lane{}) })
+// commandsFor returns those of everyCommand, and of more, that a batch with the header may hold.
+func commandsFor(h Header, more ...Command) []Command {
+	return slices.DeleteFunc(slices.Concat(everyCommand, more), func(c Command) bool { return c.op().leaderOnly() != (h.Lane == Lane{}) })
 }
 
 func seal(h Header, commands ...Command) []byte {
@@ -63,7 +73,7 @@ func requireCommands(t *testing.T, b *Batch, want []Command) {
 
 func TestEveryCommandComesBack(t *testing.T) {
 	for _, h := range []Header{someHeader, {}} {
-		want := commandsFor(h)
+		want := commandsFor(h, laterCommands...)
 		b, err := Check(seal(h, want...))
 		if err != nil || b.Header != h || b.Last() != h.First+uint64(len(want))-1 {
 			t.Fatalf("got %+v, %v", b, err)
@@ -71,7 +81,7 @@ func TestEveryCommandComesBack(t *testing.T) {
 		requireCommands(t, &b, want)
 	}
 	for o := opPublish; o <= lastOp; o++ {
-		if o.command().op() != o || !slices.ContainsFunc(everyCommand, func(c Command) bool { return c.op() == o }) {
+		if o.command().op() != o || !slices.ContainsFunc(slices.Concat(everyCommand, laterCommands), func(c Command) bool { return c.op() == o }) {
 			t.Errorf("command %d has another number, or is not tested", o)
 		}
 	}

@@ -18,6 +18,20 @@ const (
 	RejectPublishDLX
 )
 
+// Rules number the ways in which the state machine has behaved.
+type Rules uint8
+
+// The rules.
+const (
+	// FirstRules drop a message that has nowhere to go.
+	FirstRules Rules = iota
+	// ParkingRules park it. They also deliver alone a message that lost consumers keep returning, call a
+	// stopped move back, and follow a clock that is set back.
+	ParkingRules
+
+	CurrentRules = ParkingRules
+)
+
 // Settings are a queue's effective arguments, as far as its state machine needs them.
 type Settings struct {
 	Stream, AutoDelete, SingleActiveConsumer, DeadLetter bool
@@ -33,6 +47,10 @@ type Settings struct {
 
 	DeduplicationWindow    int64 // 0 is off
 	DeduplicateWhileQueued bool
+
+	Rules                  Rules
+	DeliveryLimitIsDefault bool // nobody has set it, so it destroys nothing
+	DeadLetterAtMostOnce   bool // a dead letter that has nowhere to go is dropped
 }
 
 // Code encodes or decodes the settings.
@@ -43,9 +61,12 @@ func (s *Settings) Code(c *codec.Coder) {
 		&s.DeliveryLimit, &s.PageBytes, &s.RetryMin, &s.RetryMax, &s.DeduplicationWindow)
 	codec.Enum(c, "overflow", &s.Overflow, RejectPublishDLX)
 	codec.Uint(c, &s.MaxPriority, &s.DefaultPriority)
+	codec.Optional(c, tagRules, &s.Rules, func() { codec.Enum(c, "rules", &s.Rules, CurrentRules) })
+	OptionalFlag(c, tagDefaultLimit, &s.DeliveryLimitIsDefault)
+	OptionalFlag(c, tagAtMostOnce, &s.DeadLetterAtMostOnce)
 }
 
-// Configure sets the settings, unless the queue has those of a later metadata index.
+// Configure sets the settings, if they are of a later metadata index than the queue's, or of the same under later Rules.
 type Configure struct {
 	Revision uint64
 	Settings Settings
@@ -79,10 +100,20 @@ type Target struct {
 	Delayed bool // reached through a delayed exchange
 }
 
-// A Route is where one dead letter goes. With no target it is dropped.
+// A Route is where one dead letter goes. With no target it is parked.
 type Route struct {
 	Targets []Target
 	Cycle   bool // a target was left out because the message was dead-lettered from there before
+	Lost    bool // no replica has a good copy of the message, so there is nothing to park
+}
+
+func (r *Route) code(c *codec.Coder) {
+	c.Bool(&r.Cycle)
+	codec.List(c, &r.Targets, func(t *Target) {
+		codec.Uint(c, &t.Queue)
+		c.Bool(&t.Delayed)
+	})
+	OptionalFlag(c, tagRouteLost, &r.Lost)
 }
 
 // Address gives the oldest dead letters their routes, if exactly After earlier ones have had theirs.
@@ -95,28 +126,53 @@ func (*Address) op() op { return opAddress }
 
 func (a *Address) code(c *codec.Coder) {
 	codec.Uint(c, &a.After)
-	codec.List(c, &a.Routes, func(r *Route) {
-		c.Bool(&r.Cycle)
-		codec.List(c, &r.Targets, func(t *Target) {
-			codec.Uint(c, &t.Queue)
-			c.Bool(&t.Delayed)
-		})
-	})
+	codec.List(c, &a.Routes, func(r *Route) { r.code(c) })
 }
 
-// Forwarded says that a target has committed the dead letters numbered up to Through. One that has Closed
-// will never take the others. It still answers with the number that it had reached, so the lane to it
-// is forgotten only once it is Removed too.
+// A ParkedLetter names a parked dead letter, by all that its queue sorts it by.
+type ParkedLetter struct {
+	Time     int64 // of its death
+	Priority uint8
+	Message  ID
+}
+
+// Reroute sends a dead letter on, if it is still parked.
+type Reroute struct {
+	Letter ParkedLetter
+	Route  Route
+}
+
+func (*Reroute) op() op { return opReroute }
+
+func (r *Reroute) code(c *codec.Coder) {
+	codec.Int(c, &r.Letter.Time)
+	codec.Uint(c, &r.Letter.Priority)
+	codec.Uint(c, &r.Letter.Message)
+	r.Route.code(c)
+}
+
+// Forwarded says that a target has committed the messages numbered up to Through, but for those that it has
+// Refused. One that has Closed will never take the others.
+// It still answers with the number that it had reached, so the lane to it is forgotten only once it is Removed too.
 type Forwarded struct {
 	Target, Through uint64
 	Closed, Removed bool
+	Refused         []Span
 }
+
+// A Span is the numbers from First to Last.
+type Span struct{ First, Last uint64 }
 
 func (*Forwarded) op() op { return opForwarded }
 
 func (f *Forwarded) code(c *codec.Coder) {
 	codec.Uint(c, &f.Target, &f.Through)
 	c.Bool(&f.Closed, &f.Removed)
+	if c.Field(tagRefused, len(f.Refused) > 0) {
+		codec.List(c, &f.Refused, func(s *Span) { codec.Uint(c, &s.First, &s.Last) })
+	} else {
+		f.Refused = nil
+	}
 }
 
 // SealPage moves a stream's index below the offset End out of memory. Its body is that index.

@@ -32,6 +32,7 @@ type Act struct {
 	Ready, Delayed, Retrying bool // where to look
 	All                      bool // or else only Messages
 	Messages                 []ID
+	Parked                   bool // it looks among those too
 }
 
 func (*Act) op() op { return opAct }
@@ -49,11 +50,21 @@ func (a *Act) Code(c *codec.Coder) {
 	codec.Uint(c, &a.Target)
 	c.Bool(&a.Ready, &a.Delayed, &a.Retrying, &a.All)
 	codec.List(c, &a.Messages, func(id *ID) { codec.Uint(c, id) })
+	OptionalFlag(c, tagActParked, &a.Parked)
 }
 
-// Halt makes the action of the given number take no more messages.
+// Halt makes the action of the given number take no more messages, and calls back those that are on their way.
 type Halt struct{ Action uint64 }
 
 func (*Halt) op() op { return opHalt }
 
 func (h *Halt) code(c *codec.Coder) { codec.Uint(c, &h.Action) }
+
+// Decline takes the place of a message on a queue's lane, and is answered as a refusal. The message may have
+// been sent under the same number before. The target takes whichever comes first, so its answer settles where
+// the message is.
+type Decline struct{}
+
+func (*Decline) op() op { return opDecline }
+
+func (*Decline) code(*codec.Coder) {}

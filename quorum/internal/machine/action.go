@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"math"
 	"slices"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -15,8 +14,8 @@ const (
 	skipWork = 4
 )
 
-// An action is an operator's latest Act. It sweeps the delayed, the retrying and then the ready messages,
-// a step with each entry. In that order, it does not miss one that falls due meanwhile.
+// An action is an operator's latest Act. It sweeps the delayed, the retrying, the ready and then the parked
+// messages, a step with each entry. In that order, it does not miss one that falls due or is parked meanwhile.
 type action struct {
 	entry.Act // its Messages are sorted, and are those that it has yet to find
 	progress  Progress
@@ -35,11 +34,12 @@ type Progress struct {
 	Started    int64
 	Total      uint64
 	Done       uint64
-	Skipped    uint64 // put back because there was no queue to go to
+	Skipped    uint64 // put back: there was no queue to go to, no room there, or the action was halted
 	Moving     uint64
 	Running    bool
 	Halted     bool
 	TargetGone bool
+	TargetFull bool // a target would have dropped other messages to take one
 }
 
 // startAction begins an action with the messages below before.
@@ -53,7 +53,11 @@ func (q *Queue) startAction(command *entry.Act, before entry.ID) Reply {
 	a.Messages = slices.Compact(slices.Sorted(slices.Values(command.Messages)))
 	a.Ready = a.Ready && a.Verb != entry.Wake
 	a.enter(Delayed)
-	a.progress = Progress{Number: last.Number + 1, Started: q.now, Total: uint64(len(a.Messages))}
+	if a.Verb == entry.Wake && a.Parked {
+		// An unused queue may be there only for what it has parked. What is released must not go with it at once.
+		q.lastUsed, q.deserted = q.now, false
+	}
+	a.progress = Progress{Number: last.Number + 1, Started: q.toClock(q.now), Total: uint64(len(a.Messages))}
 	if a.All {
 		a.progress.Total = 0
 		for state, count := range q.Counts() {
@@ -66,21 +70,69 @@ func (q *Queue) startAction(command *entry.Act, before entry.ID) Reply {
 }
 
 func (a *action) covers(s State) bool {
-	return s == Ready && a.Ready || s == Delayed && a.Delayed || s == Retrying && a.Retrying
+	return s == Ready && a.Ready || s == Delayed && a.Delayed || s == Retrying && a.Retrying || s == Parked && a.Parked
 }
 
 func (a *action) enter(s State) {
-	a.state, a.cursor = s, timedRange{messageRange: messageRange{priority: math.MaxUint8}}
+	a.state, a.cursor = s, timedRange{messageRange: messageRange{priority: topPriority}}
 }
 
 func (a *action) stop() { a.sweeping, a.Messages = false, nil }
 
 func (q *Queue) halt(command *entry.Halt) Reply {
-	if a := &q.action; a.sweeping && a.progress.Number == command.Action {
-		a.stop()
-		a.progress.Halted = true
+	a := &q.action
+	if a.progress.Number != command.Action || !a.sweeping && (!q.parks() || len(q.outbox.moving) == 0) {
+		return Reply{}
+	}
+	a.stop()
+	a.progress.Halted = true
+	if q.parks() {
+		q.recallUnaddressed()
 	}
 	return Reply{}
+}
+
+// recallUnaddressed puts back the replayed messages that have no target yet. They count as addressed, which
+// voids an Address that was made for the list as it was.
+func (q *Queue) recallUnaddressed() {
+	o := &q.outbox
+	for _, r := range o.unaddressed {
+		if r.Verb == 0 {
+			continue
+		}
+		o.addressed += uint64(r.count)
+		for i := range entry.ID(r.count) {
+			q.releaseOutgoing(r.Message+i, false)
+		}
+	}
+	o.unaddressed = sweep(o.unaddressed, func(r outgoingRange) bool { return r.Verb != 0 })
+}
+
+// Recalls reports whether the messages that an action has on their way to the target are to come back. The
+// target may have any of them already, so the leader asks it to decline each number on the lane.
+func (q *Queue) Recalls(target uint64) bool {
+	a, o := &q.action, &q.outbox
+	if len(o.moving) == 0 || !q.parks() || !a.progress.Halted && (a.Verb != entry.Move || !a.progress.TargetFull) {
+		return false
+	}
+	i, ok := o.findRoute(target)
+	return ok && slices.ContainsFunc(o.routes[i].pending, func(out Outgoing) bool { return out.Verb != 0 })
+}
+
+// meetFullTarget notes that a message was refused. A move ends there, while a replay may have other targets.
+func (a *action) meetFullTarget() {
+	if a.progress.Halted {
+		return // it was called back
+	}
+	a.progress.TargetFull = true
+	if a.Verb == entry.Move {
+		a.stop()
+	}
+}
+
+func (a *action) loseTarget() {
+	a.stop()
+	a.progress.TargetGone = true
 }
 
 // canAct reports whether the action has a step to take that waits for no other queue.
@@ -99,6 +151,8 @@ func (q *Queue) act() {
 			a.enter(Retrying)
 		case a.state == Retrying:
 			a.enter(Ready)
+		case a.state == Ready && a.Parked:
+			a.enter(Parked)
 		default:
 			a.stop()
 		}
@@ -169,28 +223,38 @@ func (q *Queue) take(t timedRange, skip, count uint16) {
 		return
 	}
 	a.progress.Done += uint64(count)
-	if a.Verb == entry.Wake {
+	switch {
+	case a.Verb == entry.Wake && a.state == Parked:
+		q.releaseParked(t.messageRange)
+	case a.Verb == entry.Wake:
 		q.wake(t)
-	} else {
+	default:
 		q.counters.Discarded += uint64(count)
 		q.store.release(t.id, count, &q.effects)
 	}
 }
 
-// remove takes a range out of those that are ready, delayed or retrying.
+// remove takes a range out of those that are ready, delayed, retrying or parked.
 func (q *Queue) remove(t timedRange) {
-	if t.due == 0 {
+	switch t.state() {
+	case Ready:
 		q.dequeue(t.messageRange)
-	} else {
+	case Parked:
+		q.unpark(t)
+	default:
 		q.undelay(t)
 	}
 }
 
 // put is the inverse of remove.
 func (q *Queue) put(t timedRange) {
-	if t.due == 0 {
+	switch state := t.state(); {
+	case t.count == 0:
+	case state == Ready:
 		q.enqueue(t.messageRange)
-	} else if t.count > 0 {
+	case state == Parked:
+		q.park(t)
+	default:
 		q.delay(t)
 	}
 }
@@ -219,7 +283,7 @@ func (o *outbox) addMoving(t timedRange) {
 	o.moving[t.id] = t
 }
 
-// endMove releases a message that its target has committed. One that has nowhere to go is put back.
+// endMove releases a message that its target has committed. Any other is put back.
 func (q *Queue) endMove(t timedRange, arrived bool) {
 	a := &q.action
 	delete(q.outbox.moving, t.id)
@@ -233,9 +297,8 @@ func (q *Queue) endMove(t timedRange, arrived bool) {
 		return
 	}
 	a.progress.Skipped++
-	if a.Verb == entry.Move {
-		a.stop()
-		a.progress.TargetGone = true
+	if t.isParkedLetter() {
+		q.parked.unexamined++ // it was away while the leader may have looked
 	}
 	if q.closed == NotClosed {
 		q.put(t)

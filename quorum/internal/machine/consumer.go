@@ -21,12 +21,16 @@ type consumer struct {
 	credit   int64 // bytes; one delivery may overdraw it, so that no message is too large
 	eligible bool  // it is in consumers.eligible
 
+	// See isolation.go. Both end when it holds nothing.
+	isolatedUntil   int64 // or 0
+	keepsDeliveries bool  // it has outlasted an isolation
+
 	offset uint64 // a stream reader's next
 	seekTo int64  // if not 0, the reader waits for a Seek to this time
 }
 
 func (c *consumer) hasCapacity() bool {
-	return c.credit > 0 && c.seekTo == 0 && (c.prefetch < 0 || c.holding < c.prefetch)
+	return c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && (c.prefetch < 0 || c.holding < c.prefetch)
 }
 
 // A consumerSet is all of a queue's consumers.
@@ -35,6 +39,7 @@ func (c *consumer) hasCapacity() bool {
 // it or ready is empty.
 type consumerSet struct {
 	eligible  ordered[*consumer] // next to be served first
+	isolated  ordered[*consumer] // soonest to end first
 	count     int
 	turns     uint64
 	exclusive bool
@@ -44,9 +49,14 @@ type consumerSet struct {
 }
 
 func newConsumerSet() consumerSet {
-	return consumerSet{eligible: newTree(func(a, b *consumer) bool {
-		return a.priority > b.priority || a.priority == b.priority && a.turn < b.turn
-	})}
+	return consumerSet{
+		eligible: newTree(func(a, b *consumer) bool {
+			return a.priority > b.priority || a.priority == b.priority && a.turn < b.turn
+		}),
+		isolated: newTree(func(a, b *consumer) bool {
+			return a.isolatedUntil < b.isolatedUntil || a.isolatedUntil == b.isolatedUntil && a.joined < b.joined
+		}),
+	}
 }
 
 func (l *lane) sortedConsumers() []*consumer {
@@ -95,6 +105,7 @@ func (q *Queue) consume(l *lane, command *entry.Consume) Reply {
 	if q.settings.Stream {
 		q.placeReader(c, command)
 	}
+	q.deserted = false
 	q.addConsumer(c)
 	q.electActive()
 	q.updateEligibility(c)
@@ -114,6 +125,7 @@ func (q *Queue) addConsumer(c *consumer) {
 func (q *Queue) removeConsumer(c *consumer) {
 	set := &q.consumers
 	set.setEligible(c, false)
+	set.endIsolation(c)
 	delete(c.lane.consumers, c.id)
 	set.count, set.exclusive, set.successor = set.count-1, false, nil
 	if set.active == c {
@@ -124,7 +136,11 @@ func (q *Queue) removeConsumer(c *consumer) {
 func (q *Queue) consumersLeft() {
 	q.lastUsed = q.now
 	q.electActive()
-	if q.consumers.count == 0 && q.settings.AutoDelete {
+	switch {
+	case q.consumers.count > 0 || !q.settings.AutoDelete:
+	case q.keepsAside():
+		q.deserted = true
+	default:
 		q.close(Abandoned)
 	}
 }

@@ -21,6 +21,7 @@ type outbox struct {
 	routes      []*route                // sorted by target
 	copies      map[entry.ID]uint32     // for each addressed message, the targets that still lack it; for lookup only
 	moving      map[entry.ID]timedRange // where the messages that an action sends came from; for lookup only
+	arrived     map[entry.ID]bool       // those of copies that another target has already; for lookup only
 	count       uint64                  // all that are kept
 }
 
@@ -29,8 +30,10 @@ type Outgoing struct {
 	Message entry.ID
 	Verb    entry.Verb // of the action that sends it; 0 if it was dead-lettered, for Reason and at Time
 	Reason  Reason
-	Delayed bool // its route led through a delayed exchange
-	Time    int64
+	Delayed bool  // its route led through a delayed exchange
+	Time    int64 // by the clock
+
+	priority uint8 // of a dead letter, in case it is parked and then released
 }
 
 // A PendingForward is an outgoing message with what the leader needs to know to send it.
@@ -38,13 +41,19 @@ type PendingForward struct {
 	Outgoing
 	Size     uint32 // about what it takes in the log
 	Failures uint32 // of one that is moved
-	Due      int64  // of a delayed one that is moved
+	Due      int64  // by the clock, of a delayed one that is moved
 }
 
 // An outgoingRange is count outgoing messages with consecutive IDs, which are otherwise alike.
 type outgoingRange struct {
 	Outgoing
 	count uint16
+}
+
+// next is the message that would continue the range.
+func (r outgoingRange) next() Outgoing {
+	r.Message += entry.ID(r.count)
+	return r.Outgoing
 }
 
 // A route is this queue's lane to one target.
@@ -62,17 +71,32 @@ func (q *Queue) deadLetter(r messageRange, reason Reason) {
 		q.store.release(r.id, r.count, &q.effects)
 		return
 	}
+	q.addToOutbox(r, reason)
+}
+
+// restoreDeadLetter takes a dead letter from a backup. If its exchange has gone since, it will be parked.
+func (q *Queue) restoreDeadLetter(r messageRange, reason Reason) {
+	if q.parks() {
+		q.addToOutbox(r, reason)
+	} else {
+		q.deadLetter(r, reason)
+	}
+}
+
+func (q *Queue) addToOutbox(r messageRange, reason Reason) {
 	q.counters.DeadLettered[reason] += uint64(r.count)
 	q.store.markDeadLettered(r.id, r.count)
 	o := &q.outbox
 	o.count += uint64(r.count)
-	if n := len(o.unaddressed); n > 0 {
-		if last := &o.unaddressed[n-1]; last.Message+entry.ID(last.count) == r.id && last.Verb == 0 && last.Reason == reason && last.Time == q.now {
-			last.count += r.count
-			return
-		}
+	out := Outgoing{Message: r.id, Reason: reason, Time: q.toClock(q.now)}
+	if q.parks() {
+		out.priority = r.priority
 	}
-	o.unaddressed = append(o.unaddressed, outgoingRange{Outgoing{Message: r.id, Reason: reason, Time: q.now}, r.count})
+	if n := len(o.unaddressed); n > 0 && o.unaddressed[n-1].next() == out {
+		o.unaddressed[n-1].count += r.count
+		return
+	}
+	o.unaddressed = append(o.unaddressed, outgoingRange{out, r.count})
 }
 
 func (o *outbox) findRoute(target uint64) (int, bool) {
@@ -95,18 +119,32 @@ func (q *Queue) address(command *entry.Address) {
 			o.unaddressed = shift(o.unaddressed)
 		}
 		o.addressed++
+		q.send(out, chosen)
+	}
+}
+
+// send posts a message of the outbox to the targets of its route. With none, it leaves the outbox.
+func (q *Queue) send(out Outgoing, chosen entry.Route) {
+	if len(chosen.Targets) == 0 && out.Verb == 0 && !chosen.Lost && q.keepsLetter(out) {
+		why := entry.NoRoute
 		if chosen.Cycle {
-			q.counters.Cycled++
-		} else if len(chosen.Targets) == 0 && out.Verb == 0 {
-			q.counters.Unroutable++
+			why = entry.Cycle
 		}
-		if len(chosen.Targets) == 0 {
-			q.releaseOutgoing(out.Message, false)
-		}
-		for _, target := range chosen.Targets {
-			out.Delayed = target.Delayed
-			o.post(target.Queue, out)
-		}
+		q.outbox.count--
+		q.parkLetter(out, why)
+		return
+	}
+	if chosen.Cycle {
+		q.counters.Cycled++
+	} else if len(chosen.Targets) == 0 && out.Verb == 0 {
+		q.counters.Unroutable++
+	}
+	if len(chosen.Targets) == 0 {
+		q.releaseOutgoing(out.Message, false)
+	}
+	for _, target := range chosen.Targets {
+		out.Delayed = target.Delayed
+		q.outbox.post(target.Queue, out)
 	}
 }
 
@@ -142,22 +180,67 @@ func (q *Queue) forwarded(command *entry.Forwarded) {
 		return
 	}
 	r := o.routes[i]
-	for ; len(r.pending) > 0 && (r.committed < command.Through || command.Closed); r.pending = shift(r.pending) {
-		out, arrived := r.pending[0], r.committed < command.Through
-		if arrived {
-			r.committed++
-		} else if out.Verb == 0 {
-			q.counters.Unroutable++
-		}
-		o.copies[out.Message]--
-		if o.copies[out.Message] == 0 {
-			delete(o.copies, out.Message)
-			q.releaseOutgoing(out.Message, arrived)
+	var declined []Outgoing // dead letters that only made way for a move to be called back
+	for ; len(r.pending) > 0 && r.committed < command.Through; r.pending = shift(r.pending) {
+		r.committed++
+		out := r.pending[0]
+		refused := slices.ContainsFunc(command.Refused, func(s entry.Span) bool { return s.First <= r.committed && r.committed <= s.Last })
+		switch {
+		case !refused:
+			q.endCopy(out, true)
+		case out.Verb == 0:
+			declined = append(declined, out)
+		default:
+			q.action.meetFullTarget()
+			q.endCopy(out, false)
 		}
 	}
-	if command.Closed && command.Removed {
+	r.pending = append(r.pending, declined...)
+	if !command.Closed {
+		return
+	}
+	for _, out := range r.pending {
+		if out.Verb == entry.Move {
+			q.action.loseTarget()
+		}
+		q.endCopy(out, false)
+	}
+	r.pending = nil
+	if command.Removed {
 		o.routes = slices.Delete(o.routes, i, i+1)
 	}
+}
+
+// endCopy notes that one target has a message, or will never have it. After the last, the message leaves the
+// outbox. A dead letter that none of them has is parked, and so goes on if its route leads anywhere else.
+func (q *Queue) endCopy(out Outgoing, arrived bool) {
+	o, id := &q.outbox, out.Message
+	if !q.parks() && !arrived && out.Verb == 0 {
+		q.counters.Unroutable++
+	}
+	o.copies[id]--
+	if o.copies[id] > 0 {
+		if arrived && q.parks() {
+			o.markArrived(id)
+		}
+		return
+	}
+	arrived = arrived || o.arrived[id]
+	delete(o.copies, id)
+	delete(o.arrived, id)
+	if arrived || out.Verb != 0 || !q.parks() {
+		q.releaseOutgoing(id, arrived)
+		return
+	}
+	q.parked.unexamined++
+	q.send(out, entry.Route{})
+}
+
+func (o *outbox) markArrived(id entry.ID) {
+	if o.arrived == nil {
+		o.arrived = map[entry.ID]bool{}
+	}
+	o.arrived[id] = true
 }
 
 func (q *Queue) releaseOutgoing(id entry.ID, arrived bool) {
@@ -174,8 +257,11 @@ func (q *Queue) describeOutgoing(out Outgoing) PendingForward {
 	if out.Verb == entry.Move {
 		t := q.outbox.moving[out.Message]
 		p.Failures = t.failures
-		if t.waitsAs() == Delayed { // a retry's back-off does not carry over to the target
-			p.Due = t.due
+		switch t.state() {
+		case Delayed: // a retry's back-off does not carry over to the target
+			p.Due = q.toClock(t.due)
+		case Parked:
+			p.Failures = t.failuresAfterParking()
 		}
 	}
 	return p

@@ -69,15 +69,16 @@ func (q *Queue) wake(t timedRange) {
 }
 
 // requeue takes back a message whose delivery ended without an ack.
-func (q *Queue) requeue(m messageRange, outcome entry.Outcome) {
+func (q *Queue) requeue(m messageRange, outcome entry.Outcome, spared bool) {
 	s := &q.settings
-	if outcome != entry.Release {
+	if outcome != entry.Release && (outcome != entry.Lost || !spared) {
 		m.failures++
 	}
+	m.suspect = q.isSuspect(m, outcome)
 	retry := outcome == entry.Return && s.RetryReturned || (outcome == entry.Fail || outcome == entry.Lost) && s.RetryFailed
 	switch {
 	case s.DeliveryLimit >= 0 && int64(m.failures) > s.DeliveryLimit:
-		q.deadLetter(m, DeliveryLimit)
+		q.passDeliveryLimit(m)
 	case m.expires <= q.now:
 		q.deadLetter(m, Expired)
 	case retry:

@@ -24,6 +24,7 @@ type held struct {
 	consumer uint64
 	message  messageRange // its count is 1, and 0 once settled. In a stream only its place is set, to the offset.
 	cost     uint32
+	spared   bool // it is a suspect that was not delivered alone, so losing its consumer proves nothing
 }
 
 // dispatch hands ready messages to the eligible consumers in turn.
@@ -35,11 +36,13 @@ func (q *Queue) dispatch() {
 			return
 		}
 		for rest.count > 0 && set.eligible.Len() > 0 {
+			c, _ := set.eligible.Min()
+			if rest.suspect && !q.isolateFor(c) {
+				continue
+			}
 			var m messageRange
 			m, rest = rest.split(1)
-			c, _ := set.eligible.Min()
-			alone := set.eligible.Len() == 1
-			if !alone {
+			if set.eligible.Len() > 1 {
 				set.setEligible(c, false) // its key in the tree is about to change
 			}
 			set.turns++
@@ -54,7 +57,7 @@ func (q *Queue) dispatch() {
 func (q *Queue) deliver(c *consumer, m messageRange, size uint32) {
 	l, cost := c.lane, size+deliveryOverhead
 	l.delivered++
-	l.held = append(l.held, held{l.delivered, c.id, m, cost})
+	l.held = append(l.held, held{l.delivered, c.id, m, cost, m.suspect && c.holding > 0})
 	c.holding, c.credit = c.holding+1, c.credit-int64(cost)
 	q.counters.Delivered++
 	if m.failures > 0 {
@@ -120,6 +123,10 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 	l.settled++
 	if c := l.consumers[h.consumer]; c != nil {
 		c.holding--
+		if c.holding == 0 {
+			q.consumers.endIsolation(c)
+			c.keepsDeliveries = false
+		}
 		q.updateEligibility(c)
 	}
 	switch {
@@ -139,7 +146,7 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 	case outcome == entry.Reject:
 		q.deadLetter(m, Rejected)
 	default:
-		q.requeue(m, outcome)
+		q.requeue(m, outcome, h.spared)
 	}
 }
 

@@ -28,7 +28,7 @@ type Result uint8
 // The results.
 const (
 	OK           Result = iota
-	Refused             // a publish found the queue full
+	Refused             // a publish found the queue full, or was called back
 	Empty               // a get found nothing
 	NotEmpty            // a delete's condition failed
 	InUse               // a delete's condition failed, or another action is running
@@ -40,7 +40,7 @@ const (
 type Reply struct {
 	First, Last         uint64
 	Result              Result
-	Messages, Consumers uint64 // for a Mark, Messages is its entry's index; for an Act, the action's number
+	Messages, Consumers uint64 // for a Mark, Messages is its entry's index; for an Act, the action's number; with NotEmpty, see delete
 	Delivered           uint64 // the lane's deliveries up to this number come before the reply
 }
 
@@ -185,6 +185,11 @@ func (q *Queue) admitBatch(b *entry.Batch) *lane {
 func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id entry.ID, body int) error {
 	switch c := command.(type) {
 	case *entry.Publish:
+		if c.History.Moved && q.wouldDisplace(c) {
+			q.counters.Refused++
+			l.decline()
+			return nil
+		}
 		accepted := q.publish(l, c, id+entry.ID(body), len(b.Body(body)), b.Atomic)
 		l.stalled = !accepted && l.name.Queue != 0
 		if l.stalled {
@@ -194,6 +199,9 @@ func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id 
 			l.reply(Reply{Result: Refused}, 1)
 			return nil
 		}
+	case *entry.Decline:
+		l.decline()
+		return nil
 	case *entry.Settle:
 		q.settleRange(l, c)
 	case *entry.Credit:
@@ -238,6 +246,12 @@ func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
 	}
 	l.reply(r, 1)
 	return nil
+}
+
+// decline refuses the next command of a queue's lane for good, so that its message stays at its source.
+func (l *lane) decline() {
+	l.stalled = false
+	l.reply(Reply{Result: Refused}, 1)
 }
 
 // reply answers the next count commands.

@@ -19,6 +19,7 @@ const (
 	Delayed
 	Retrying
 	Forwarding // on its way to another queue
+	Parked
 	States
 )
 
@@ -29,7 +30,9 @@ type Counts [States]uint64
 
 // Counts counts the messages.
 func (q *Queue) Counts() Counts {
-	counts := Counts{Ready: q.Ready(), Delayed: uint64(q.delayed.count), Retrying: uint64(q.retrying.count), Forwarding: q.outbox.count}
+	counts := Counts{
+		Ready: q.Ready(), Delayed: uint64(q.delayed.count), Retrying: uint64(q.retrying.count), Forwarding: q.outbox.count, Parked: uint64(q.parked.count),
+	}
 	for _, l := range q.lanes {
 		counts[Unacked] += uint64(len(l.held) - l.settled)
 	}
@@ -42,11 +45,13 @@ func (q *Queue) ranges(s State) *rangeSet {
 		return q.delayed.ranges
 	case Retrying:
 		return q.retrying.ranges
+	case Parked:
+		return q.parked.ranges
 	}
 	return q.ready.ranges
 }
 
-// An Item is what the queue knows of one message. Times that do not apply are 0.
+// An Item is what the queue knows of one message. Times are by the clock, and those that do not apply are 0.
 type Item struct {
 	Message        entry.ID // not in a stream: see Locate
 	Offset         uint64   // only in a stream
@@ -54,8 +59,9 @@ type Item struct {
 	Due, Expires   int64
 	Deliveries     uint32 // so far, the one that is unacked included
 	Node, Consumer uint64 // who holds it
-	Dead           bool   // it is being forwarded because it was dead-lettered, for Reason
+	Dead           bool   // it is forwarded or parked because it was dead-lettered, for Reason
 	Reason         Reason
+	ParkedFor      entry.ParkReason
 }
 
 // Code encodes or decodes the item.
@@ -67,6 +73,7 @@ func (i *Item) Code(c *codec.Coder) {
 	codec.Uint(c, &i.Deliveries)
 	c.Bool(&i.Dead)
 	i.Reason.code(c)
+	i.ParkedFor.Code(c)
 }
 
 // An itemRange is count items that differ only in that their IDs, or in a stream their offsets, count up.
@@ -76,7 +83,10 @@ type itemRange struct {
 }
 
 func (t timedRange) itemRange(s State) itemRange {
-	item := Item{Message: t.id, State: s, Due: t.due, Deliveries: t.failures}
+	item := Item{Message: t.id, State: s, Due: t.due, Deliveries: t.failures, ParkedFor: t.parkedFor}
+	if t.isParkedLetter() {
+		item.Due, item.Dead, item.Reason = 0, true, t.diedOf
+	}
 	if t.expires != never {
 		item.Expires = t.expires
 	}
@@ -88,12 +98,14 @@ func (l outgoingRange) itemRange() itemRange {
 }
 
 // items lists the items of itemRanges, from an offset on and up to a limit.
-func items(itemRanges iter.Seq[itemRange], offset, limit uint64) iter.Seq[Item] {
+func (q *Queue) items(itemRanges iter.Seq[itemRange], offset, limit uint64) iter.Seq[Item] {
+	ahead := q.ahead
 	return func(yield func(Item) bool) {
 		offset, limit := offset, limit
 		for s := range itemRanges {
 			for ; offset < s.count; offset++ {
 				item := s.Item
+				item.Due, item.Expires = behind(item.Due, ahead), behind(item.Expires, ahead)
 				if item.Message == 0 {
 					item.Offset += offset
 				} else {
@@ -110,21 +122,21 @@ func items(itemRanges iter.Seq[itemRange], offset, limit uint64) iter.Seq[Item] 
 }
 
 // List lists some messages of one state: ready ones in the order of delivery, unacked ones by node and
-// in the order in which they went there, and those that wait soonest first.
+// in the order in which they went there, those that wait soonest first, and parked dead letters last, oldest first.
 //
 // The list is of this moment, and may be read while the queue goes on. Finding the offset, which takes
 // time in a long queue, is left to the reader: the trees are copied on write.
 func (q *Queue) List(s State, offset, limit uint64) iter.Seq[Item] {
 	switch {
 	case s == Unacked:
-		return slices.Values(slices.Collect(items(q.unacked, offset, limit)))
+		return slices.Values(slices.Collect(q.items(q.unacked, offset, limit)))
 	case s == Forwarding:
-		return slices.Values(slices.Collect(items(q.outbox.itemRanges, offset, limit)))
+		return slices.Values(slices.Collect(q.items(q.outbox.itemRanges, offset, limit)))
 	case s == Ready && q.settings.Stream:
-		return items(slices.Values([]itemRange{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
+		return q.items(slices.Values([]itemRange{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
 	}
 	ranges := q.ranges(s).Copy()
-	return items(func(yield func(itemRange) bool) {
+	return q.items(func(yield func(itemRange) bool) {
 		ranges.Scan(func(t timedRange) bool { return yield(t.itemRange(s)) })
 	}, offset, limit)
 }
@@ -167,7 +179,8 @@ func (o *outbox) itemRanges(yield func(itemRange) bool) {
 
 // Contents lists every message once, in an order in which publishing them makes the same queue again.
 // First come those that are ready, with the unacked ones back in their places. Those that wait follow in
-// the order of the log, which is the cheapest to read, and then the dead letters that are still kept.
+// the order of the log, which is the cheapest to read, then those that are parked, and then the dead letters
+// that are on their way.
 // A message that is being moved is listed where it came from.
 //
 // As with List, the list is of this moment, and most of the work is left to its reader.
@@ -176,6 +189,7 @@ func (q *Queue) Contents() iter.Seq[Item] {
 		return q.List(Ready, 0, never)
 	}
 	ready, delayed, retrying := q.ready.ranges.Copy(), q.delayed.ranges.Copy(), q.retrying.ranges.Copy()
+	parked := q.parked.ranges.Copy()
 	var away []timedRange
 	for _, l := range q.lanes {
 		for _, h := range l.held {
@@ -190,12 +204,15 @@ func (q *Queue) Contents() iter.Seq[Item] {
 	}
 	dead := slices.DeleteFunc(slices.Collect(q.outbox.itemRanges), func(s itemRange) bool { return !s.Dead })
 
-	return items(func(yield func(itemRange) bool) {
+	return q.items(func(yield func(itemRange) bool) {
 		waiting := append(delayed.Items(), retrying.Items()...)
 		for _, t := range away {
-			if t.due == 0 {
+			switch t.state() {
+			case Ready:
 				ready.Set(t)
-			} else {
+			case Parked:
+				parked.Set(t)
+			default:
 				waiting = append(waiting, t)
 			}
 		}
@@ -204,6 +221,9 @@ func (q *Queue) Contents() iter.Seq[Item] {
 		ready.Scan(func(t timedRange) bool { more = yield(t.itemRange(Ready)); return more })
 		for i := 0; more && i < len(waiting); i++ {
 			more = yield(waiting[i].itemRange(waiting[i].waitsAs()))
+		}
+		if more {
+			parked.Scan(func(t timedRange) bool { more = yield(t.itemRange(Parked)); return more })
 		}
 		for i := 0; more && i < len(dead); i++ {
 			more = yield(dead[i])

@@ -27,18 +27,22 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 		return true
 	}
 	q.store.add(id, p.BodyBytes, size)
-	if p.History.Dead {
-		q.deadLetter(messageRange{id: id, count: 1}, Reason(p.History.Reason))
+	if p.History.Dead && p.History.Parked == entry.NotParked {
+		q.restoreDeadLetter(messageRange{id: id, count: 1, priority: q.priority(p)}, Reason(p.History.Reason))
 		return true
 	}
 
-	due := max(after(q.now, p.Delay), p.DeliverAt)
+	due := max(after(q.now, p.Delay), q.fromClock(p.DeliverAt))
 	m := messageRange{id: id, count: 1, priority: q.priority(p), failures: p.History.Failures, expires: after(due, q.settings.MessageTTL)}
-	if p.History.Expires != 0 {
-		m.expires, due = min(m.expires, p.History.Expires), min(due, p.History.Expires)
+	if expires := q.fromClock(p.History.Expires); expires != 0 {
+		m.expires, due = min(m.expires, expires), min(due, expires)
 	}
 	if p.HasTTL {
 		m.expires = min(m.expires, after(due, p.TTL))
+	}
+	if p.History.Parked != entry.NotParked {
+		q.restoreParked(m, &p.History)
+		return true
 	}
 	if due > q.now {
 		q.delay(timedRange{m, due})
@@ -66,14 +70,26 @@ func (q *Queue) priority(p *entry.Publish) uint8 {
 	return min(q.settings.DefaultPriority, q.settings.MaxPriority)
 }
 
-// refuses reports whether so many more messages and bytes would be refused as things stand. Delayed
-// messages count: nothing else would bound them.
+// refuses reports whether so many more messages and bytes would be refused as things stand.
 func (q *Queue) refuses(count, bytes int64) bool {
-	if q.settings.Overflow == entry.DropHead || q.settings.Stream {
+	return q.settings.Overflow != entry.DropHead && q.lacksRoom(count, bytes)
+}
+
+// lacksRoom reports whether so many more messages and bytes would be past the length limits. Delayed
+// messages count: nothing else would bound them.
+func (q *Queue) lacksRoom(count, bytes int64) bool {
+	count += q.waiting() + int64(q.arriving.count)
+	bytes += q.ready.bytes + q.delayed.bytes + q.retrying.bytes + q.parked.bytes + q.arrivedBytes
+	return !q.settings.Stream && q.exceeds(count, bytes)
+}
+
+// wouldDisplace reports whether taking the message would make the queue drop another.
+func (q *Queue) wouldDisplace(p *entry.Publish) bool {
+	if q.settings.Overflow != entry.DropHead || !q.lacksRoom(1, int64(p.BodyBytes)) {
 		return false
 	}
-	count += q.ready.count + q.delayed.count + q.retrying.count + int64(q.arriving.count)
-	return q.exceeds(count, bytes+q.ready.bytes+q.delayed.bytes+q.retrying.bytes+q.arrivedBytes)
+	q.advance() // waiting consumers may make room
+	return q.lacksRoom(1, int64(p.BodyBytes))
 }
 
 func (q *Queue) hasCapacity(count, bytes int64) bool {
@@ -100,6 +116,6 @@ func (q *Queue) refuse(p *entry.Publish, id entry.ID, size int) {
 	if q.settings.Overflow == entry.RejectPublishDLX && q.settings.DeadLetter {
 		q.counters.Published++
 		q.store.add(id, p.BodyBytes, size)
-		q.deadLetter(messageRange{id: id, count: 1}, MaxLength)
+		q.deadLetter(messageRange{id: id, count: 1, priority: q.priority(p)}, MaxLength)
 	}
 }

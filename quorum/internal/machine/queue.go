@@ -4,8 +4,8 @@
 // It reads nothing but its log. Time is the stamp of the entry, and no map's order shapes anything, so
 // the same log gives the same state on every replica. It holds references to messages, never bodies.
 //
-// Invariant: a stored message is in exactly one place: ready, delayed, waiting for a retry, held by a
-// lane, on its way to another queue, or purged and about to be released.
+// Invariant: a stored message is in exactly one place: ready, delayed, waiting for a retry, parked, held
+// by a lane, on its way to another queue, or purged and about to be released.
 package machine
 
 import (
@@ -27,7 +27,9 @@ type Queue struct {
 	settings entry.Settings
 	revision uint64 // the metadata index of settings; 0 before the first Configure
 	now      int64  // never goes back
+	ahead    int64  // how far now is ahead of the clock: see clock.go
 	lastUsed int64  // for x-expires
+	deserted bool   // auto-delete is due, and waits for what the queue keeps aside
 	closed   Closure
 	counters Counters
 
@@ -35,6 +37,7 @@ type Queue struct {
 	ready     ready
 	delayed   waiting // published with a delay
 	retrying  waiting // returned, and backing off
+	parked    parked
 	purged    []*rangeSet
 	purgedAt  entry.ID // the latest purge came before this message
 	action    action
@@ -73,7 +76,10 @@ type Effects struct {
 
 // New returns an empty queue. Its log must start with a Configure.
 func New() *Queue {
-	return &Queue{ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), consumers: newConsumerSet(), workLimit: stepWork}
+	return &Queue{
+		ready: newReady(), delayed: newWaiting(), retrying: newWaiting(), parked: parked{ranges: newRangeSet()},
+		consumers: newConsumerSet(), workLimit: stepWork,
+	}
 }
 
 // Apply applies one committed entry. An error means that the entry is malformed, or holds something that
@@ -83,11 +89,13 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 	if q.failure != nil {
 		return Effects{}, q.failure
 	}
-	q.index, q.now, q.work = index, max(q.now, e.Time), q.workLimit
+	q.index, q.work = index, q.workLimit
+	q.followClock(e.Time)
 	q.effects = Effects{q.effects.Lanes[:0], q.effects.Freed[:0]}
 	q.store.open(index, e)
 	q.expire()
 	q.wakeDue() // after expire, so that a waiting consumer gets a delayed message whose TTL is 0
+	q.endOverdueIsolations()
 
 	id := entry.MakeID(index, 0)
 	for i := range e.Batches {
@@ -125,6 +133,7 @@ func (q *Queue) advance() {
 	// Deliver first: with a TTL or a length limit of 0, a waiting consumer still gets the message.
 	q.dispatch()
 	q.expire()
+	q.expireParked()
 	q.dropHead()
 }
 
@@ -132,7 +141,7 @@ func (q *Queue) advance() {
 func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID) error {
 	switch c := command.(type) {
 	case *entry.Configure:
-		if c.Revision > q.revision {
+		if c.Revision > q.revision || c.Revision == q.revision && c.Settings.Rules > q.settings.Rules {
 			q.settings, q.revision, q.lastUsed = c.Settings, c.Revision, q.now
 		}
 	case *entry.ForgetSources:
@@ -141,6 +150,8 @@ func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID) error {
 		q.endNamedLane(c.Lane)
 	case *entry.Address:
 		q.address(c)
+	case *entry.Reroute:
+		q.reroute(c)
 	case *entry.Forwarded:
 		q.forwarded(c)
 	case *entry.SealPage:
@@ -165,11 +176,20 @@ func (q *Queue) inspect() Reply {
 	return Reply{Messages: q.Ready(), Consumers: uint64(q.consumers.count)}
 }
 
+// waiting is the number of messages that are neither with a consumer nor on their way to another queue.
+func (q *Queue) waiting() int64 {
+	return int64(q.Ready()) + q.delayed.count + q.retrying.count + q.parked.count
+}
+
+// delete closes the queue, if the conditions hold. If all that keeps it from being empty is on its way to other
+// queues, the refusal says how many that is, since it may be worth asking again.
 func (q *Queue) delete(c *entry.Delete) Reply {
-	waiting := q.Ready() + uint64(q.delayed.count+q.retrying.count)
+	waiting := uint64(q.waiting())
 	switch {
 	case c.IfEmpty && waiting > 0:
 		return Reply{Result: NotEmpty}
+	case c.IfEmpty && q.keepsAside():
+		return Reply{Result: NotEmpty, Messages: q.outbox.count}
 	case c.IfUnused && q.consumers.count > 0:
 		return Reply{Result: InUse}
 	}
@@ -204,27 +224,41 @@ func after(time, duration int64) int64 {
 	return time + duration
 }
 
-// idleDeadline is when x-expires closes the queue.
+// idleDeadline is when x-expires, or an auto-delete that had to wait, closes the queue.
 func (q *Queue) idleDeadline() int64 {
-	if q.revision == 0 || q.closed != NotClosed || q.consumers.count > 0 {
+	if q.revision == 0 || q.closed != NotClosed || q.consumers.count > 0 || q.keepsAside() {
 		return never
+	}
+	if q.deserted {
+		return q.now
 	}
 	return after(q.lastUsed, q.settings.Expires)
 }
 
-// Deadline is when the queue next needs an entry, even an empty one, to move its time on.
+// Deadline is when, by the clock, the queue next needs an entry, even an empty one, to move its time on.
 func (q *Queue) Deadline() (at int64, ok bool) {
-	if len(q.purged) > 0 || q.overLimit() || q.canAct() {
-		return q.now, true
+	at = q.deadline()
+	if at == never {
+		return never, false
 	}
-	at = min(q.idleDeadline(), q.retentionDeadline())
+	return q.toClock(min(at, q.clockDeadline())), true
+}
+
+func (q *Queue) deadline() int64 {
+	if len(q.purged) > 0 || q.overLimit() || q.canAct() {
+		return q.now
+	}
+	at := min(q.idleDeadline(), q.retentionDeadline(), q.isolationDeadline())
+	if first, ok := q.parked.ranges.FirstToExpire(); ok {
+		at = min(at, first.expires)
+	}
 	if first, ok := q.ready.ranges.FirstToExpire(); ok {
 		at = min(at, first.expires)
 	}
 	if first, ok := q.nextDue(); ok {
 		at = min(at, first.due)
 	}
-	return at, at != never
+	return at
 }
 
 // Revision is the metadata index that the queue's settings came from.

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
@@ -15,6 +16,29 @@ type messageRange struct {
 	failures uint32   // deliveries that came back
 	count    uint16
 	priority uint8
+	marks
+}
+
+const topPriority = math.MaxUint8
+
+// marks are what few messages have.
+type marks struct {
+	suspect   bool // it is delivered alone: see isolation.go
+	parkedFor entry.ParkReason
+	diedOf    Reason // of a parked dead letter
+}
+
+// pack gives the marks as one number, which is 0 if there are none.
+func (m marks) pack() int64 {
+	n := int64(m.diedOf)<<16 | int64(m.parkedFor)<<8
+	if m.suspect {
+		n++
+	}
+	return n
+}
+
+func unpackMarks(n int64) marks {
+	return marks{suspect: n&1 != 0, parkedFor: entry.ParkReason(n >> 8), diedOf: Reason(n >> 16)}
 }
 
 // split cuts the first n messages off.
@@ -36,10 +60,22 @@ func (r *messageRange) expiresBefore(other *messageRange) bool {
 	return r.place < other.place || r.place == other.place && r.id < other.id
 }
 
-// A timedRange is a range with the time at which it becomes ready. Ranges that are ready leave it zero.
+// A timedRange is a range with the time at which it becomes ready. Ranges that are ready leave it zero, and
+// those that are parked have their own use for it.
 type timedRange struct {
 	messageRange
 	due int64
+}
+
+// state tells which of the queue's sets the range belongs to.
+func (t timedRange) state() State {
+	switch {
+	case t.parkedFor != entry.NotParked:
+		return Parked
+	case t.due == 0:
+		return Ready
+	}
+	return t.waitsAs()
 }
 
 // compare puts the soonest due first, and then goes by the order of delivery.

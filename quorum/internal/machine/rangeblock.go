@@ -80,7 +80,7 @@ func appendDifference(out []byte, previous, t *timedRange) []byte {
 	differences := [...]int64{
 		int64(t.id - previous.id - entry.ID(previous.count)), int64(t.place - previous.nextPlace()), t.expires - previous.expires,
 		t.due - previous.due, int64(t.failures) - int64(previous.failures), int64(t.count) - int64(previous.count),
-		int64(t.priority) - int64(previous.priority),
+		int64(t.priority) - int64(previous.priority), t.pack() - previous.pack(),
 	}
 	maskAt := len(out)
 	out = append(out, 0)
@@ -95,7 +95,7 @@ func appendDifference(out []byte, previous, t *timedRange) []byte {
 
 // addDifference turns t into the range that follows it, and returns the rest of the input.
 func (t *timedRange) addDifference(in []byte) (rest []byte) {
-	var differences [7]int64
+	var differences [8]int64
 	rest = in[1:]
 	for mask := in[0]; mask != 0; mask &= mask - 1 {
 		difference, size := binary.Varint(rest)
@@ -108,6 +108,9 @@ func (t *timedRange) addDifference(in []byte) (rest []byte) {
 	t.failures += uint32(differences[4])
 	t.count += uint16(differences[5])
 	t.priority += uint8(differences[6])
+	if differences[7] != 0 {
+		t.marks = unpackMarks(t.pack() + differences[7])
+	}
 	return rest
 }
 

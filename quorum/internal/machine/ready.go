@@ -8,7 +8,7 @@ import (
 
 // ready holds the messages that could be delivered now.
 type ready struct {
-	ranges       *rangeSet   // in the order of delivery
+	ranges       *rangeSet // in the order of delivery
 	count, bytes int64
 	places       uint64 // given out so far
 }
@@ -78,12 +78,13 @@ func (q *Queue) exceeds(count, bytes int64) bool {
 }
 
 func (q *Queue) overLimit() bool {
-	return q.settings.Overflow == entry.DropHead && q.exceeds(q.ready.count, q.ready.bytes)
+	return q.settings.Overflow == entry.DropHead && q.exceeds(q.ready.count+q.parked.count, q.ready.bytes+q.parked.bytes)
 }
 
 // dropHead trims the queue to its limits. With priorities, the oldest of the lowest goes first.
 func (q *Queue) dropHead() {
-	for q.overLimit() {
+	q.dropParked()
+	for q.parked.count == 0 && q.overLimit() {
 		lowest, _ := q.ready.ranges.Max()
 		var r messageRange
 		q.ready.ranges.Ascend(timedRange{messageRange: messageRange{priority: lowest.priority}}, func(oldest timedRange) bool {
@@ -106,9 +107,9 @@ func (q *Queue) dropHead() {
 
 // purge empties the queue at once, and leaves it to releasePurged to release each message.
 func (q *Queue) purge() Reply {
-	count := uint64(q.ready.count + q.delayed.count + q.retrying.count)
+	count := uint64(q.waiting())
 	q.counters.Purged += count
-	for _, ranges := range []*rangeSet{q.ready.ranges, q.delayed.ranges, q.retrying.ranges} {
+	for _, ranges := range []*rangeSet{q.ready.ranges, q.delayed.ranges, q.retrying.ranges, q.parked.ranges} {
 		if ranges.Len() > 0 {
 			q.purged = append(q.purged, ranges)
 		}
@@ -116,6 +117,7 @@ func (q *Queue) purge() Reply {
 	places := q.ready.places
 	q.ready, q.delayed, q.retrying = newReady(), newWaiting(), newWaiting()
 	q.ready.places = places
+	q.parked = parked{ranges: newRangeSet(), unexamined: q.parked.unexamined}
 	q.releasePurged()
 	return Reply{Messages: count}
 }

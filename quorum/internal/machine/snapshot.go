@@ -83,12 +83,15 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.settings.Code(c)
 	codec.Uint(c, &q.revision)
 	codec.Int(c, &q.now, &q.lastUsed)
+	codec.Optional(c, entry.TagAhead, &q.ahead, func() { codec.Int(c, &q.ahead) })
+	entry.OptionalFlag(c, entry.TagDeserted, &q.deserted)
 	codec.Enum(c, "closure", &q.closed, Abandoned)
 	q.counters.Code(c)
 	q.store.code(c)
 	q.ready.code(c, codeRanges)
 	q.delayed.code(c, codeRanges)
 	q.retrying.code(c, codeRanges)
+	q.parked.code(c, codeRanges)
 	codec.Uint(c, &q.purgedAt)
 	codec.List(c, &q.purged, func(ranges **rangeSet) {
 		if c.Decoding() {
@@ -117,6 +120,9 @@ func (n *Counters) Code(c *codec.Coder) {
 	for reason := range Damaged + 1 { // the counters of any later reason must be optional fields
 		codec.Uint(c, &n.Dropped[reason], &n.DeadLettered[reason])
 	}
+	if c.Field(entry.TagParkingCounters, n.LettersParked > 0) {
+		codec.Uint(c, &n.LettersParked, &n.LettersResent)
+	}
 }
 
 func (s *store) code(c *codec.Coder) {
@@ -143,6 +149,11 @@ func (r *messageRange) code(c *codec.Coder) {
 	codec.Uint(c, &r.failures)
 	codec.Uint(c, &r.count)
 	codec.Uint(c, &r.priority)
+	codec.Optional(c, entry.TagMarks, &r.marks, func() {
+		c.Bool(&r.suspect)
+		r.parkedFor.Code(c)
+		r.diedOf.code(c)
+	})
 }
 
 func (t *timedRange) code(c *codec.Coder) {
@@ -166,6 +177,15 @@ func (w *waiting) code(c *codec.Coder, codeRanges rangesCoder) {
 	codeRanges(c, w.ranges)
 }
 
+func (p *parked) code(c *codec.Coder, codeRanges rangesCoder) {
+	if !c.Field(entry.TagParked, p.count > 0 || p.unexamined > 0) {
+		return
+	}
+	codec.Int(c, &p.count, &p.bytes, &p.byReason[entry.DefaultLimit], &p.byReason[entry.NoRoute], &p.byReason[entry.Cycle])
+	codec.Uint(c, &p.unexamined)
+	codeRanges(c, p.ranges)
+}
+
 func (r *ready) code(c *codec.Coder, codeRanges rangesCoder) {
 	codec.Int(c, &r.count, &r.bytes)
 	codec.Uint(c, &r.places)
@@ -178,6 +198,7 @@ func (l *Outgoing) code(c *codec.Coder) {
 	l.Reason.code(c)
 	codec.Int(c, &l.Time)
 	c.Bool(&l.Delayed)
+	codec.Optional(c, entry.TagOutgoingPriority, &l.priority, func() { codec.Uint(c, &l.priority) })
 }
 
 func (o *outbox) code(c *codec.Coder) {
@@ -198,6 +219,15 @@ func (o *outbox) code(c *codec.Coder) {
 			}
 		})
 	})
+	if c.Field(entry.TagArrived, len(o.arrived) > 0) {
+		arrived := slices.Sorted(maps.Keys(o.arrived))
+		codec.List(c, &arrived, func(id *entry.ID) {
+			codec.Uint(c, id)
+			if c.Decoding() {
+				o.markArrived(*id)
+			}
+		})
+	}
 	moving := slices.Sorted(maps.Keys(o.moving))
 	codec.List(c, &moving, func(id *entry.ID) {
 		t := o.moving[*id]
@@ -214,6 +244,7 @@ func (a *action) code(c *codec.Coder) {
 	codec.Uint(c, &p.Number, &p.Total, &p.Done, &p.Skipped)
 	codec.Int(c, &p.Started)
 	c.Bool(&p.Halted, &p.TargetGone, &a.sweeping)
+	entry.OptionalFlag(c, entry.TagTargetFull, &p.TargetFull)
 	codec.Uint(c, &a.before)
 	a.state.code(c)
 	a.cursor.code(c)
@@ -265,6 +296,7 @@ func (q *Queue) codeLane(c *codec.Coder, l *lane) {
 		codec.Uint(c, &h.number, &h.consumer)
 		codec.Uint(c, &h.cost)
 		h.message.code(c)
+		entry.OptionalFlag(c, entry.TagSpared, &h.spared)
 	})
 
 	consumers := l.sortedConsumers()
@@ -282,11 +314,16 @@ func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
 	codec.Uint(c, &each.id, &each.joined, &each.turn, &each.offset)
 	codec.Int(c, &each.priority, &each.prefetch, &each.holding, &each.credit, &each.seekTo)
 	c.Bool(&each.exclusive, &eligible, &active, &successor)
+	codec.Optional(c, entry.TagIsolatedUntil, &each.isolatedUntil, func() { codec.Int(c, &each.isolatedUntil) })
+	entry.OptionalFlag(c, entry.TagKeepsDeliveries, &each.keepsDeliveries)
 	if !c.Decoding() {
 		return
 	}
 	q.addConsumer(each)
 	set.setEligible(each, eligible)
+	if each.isolatedUntil != 0 {
+		set.isolated.Set(each)
+	}
 	if active {
 		set.active = each
 	}

@@ -40,8 +40,8 @@ func ParseReason(name string) (Reason, bool) {
 
 // Counters count messages over a queue's whole life. They are replicated like the rest of its state.
 //
-// Invariant, except for streams: Published = Acked + Purged + Moved + Discarded + Dropped + DeadLettered +
-// the messages that are ready, delayed, unacked or being moved.
+// Invariant, except for streams: Published + LettersParked = Acked + Purged + Moved + Discarded + Dropped +
+// DeadLettered + LettersResent + the messages that are ready, delayed, unacked, parked or being moved.
 type Counters struct {
 	Published    uint64 // stored, if only to be dead-lettered at once
 	Refused      uint64 // nacked because the queue was full
@@ -56,21 +56,25 @@ type Counters struct {
 	DeadLettered [reasons]uint64
 	Unroutable   uint64 // dead letters dropped because they had no route or no target
 	Cycled       uint64 // dead letters not sent to a queue that had dead-lettered them before
+
+	LettersParked uint64 // dead letters that had nowhere to go, and came back into the queue's keeping
+	LettersResent uint64 // of those, the ones that found a route later
 }
 
 // Stats describe a queue at one point of its log.
 type Stats struct {
 	Counters
-	Ready, Delayed, Unacked uint64
-	Retrying                uint64 // part of Delayed
-	Forwarding              uint64 // dead letters and moved messages that a target has yet to commit
-	Parked                  uint64 // kept aside, for want of anywhere to put them
-	Consumers               uint64
-	ReadyBytes              uint64 // of bodies
-	StoredBytes             uint64 // about what the log must keep for this queue
-	ActiveNode, Active      uint64 // the single active consumer's node and its number on that node's lane
-	HeadTime                int64  // when the next message to be delivered was published; 0 if none
-	Action                  Progress
+	Ready, Delayed, Unacked  uint64
+	Retrying                 uint64                    // part of Delayed
+	Forwarding               uint64                    // dead letters and moved messages that a target has yet to commit
+	Parked                   uint64                    // kept aside, for want of anywhere to put them
+	ParkedFor                [entry.ParkReasons]uint64 // parts of Parked
+	Consumers                uint64
+	ReadyBytes, UnackedBytes uint64 // of bodies
+	StoredBytes              uint64 // about what the log must keep for this queue
+	ActiveNode, Active       uint64 // the single active consumer's node and its number on that node's lane
+	HeadTime                 int64  // when the next message to be delivered was published; 0 if none
+	Action                   Progress
 }
 
 // Stats returns the counts.
@@ -78,8 +82,11 @@ func (q *Queue) Stats() Stats {
 	n := q.Counts()
 	s := Stats{
 		Counters: q.counters, Ready: n[Ready], Delayed: n[Delayed] + n[Retrying], Retrying: n[Retrying], Unacked: n[Unacked],
-		Forwarding: n[Forwarding], Action: q.Progress(),
+		Forwarding: n[Forwarding], Parked: n[Parked], UnackedBytes: q.unackedBytes(), Action: q.Progress(),
 		Consumers: uint64(q.consumers.count), ReadyBytes: uint64(q.ready.bytes) + q.stream.bytes, StoredBytes: q.StoredBytes(),
+	}
+	for reason, count := range q.parked.byReason {
+		s.ParkedFor[reason] = uint64(count)
 	}
 	if c := q.consumers.active; c != nil {
 		s.ActiveNode, s.Active = c.lane.name.Node, c.id
@@ -88,6 +95,16 @@ func (q *Queue) Stats() Stats {
 		s.HeadTime = q.store.find(head.id).time
 	}
 	return s
+}
+
+func (q *Queue) unackedBytes() (sum uint64) {
+	if q.settings.Stream {
+		return 0
+	}
+	for s := range q.unacked {
+		sum += uint64(q.store.bodyBytes(s.Message, 1))
+	}
+	return sum
 }
 
 // StoredBytes is about what the log must keep for this queue.

@@ -27,7 +27,7 @@ type stored struct {
 
 const (
 	absent       = math.MaxUint32 // in place of the size of a message that is not live
-	deadLettered = 1 << 31        // set in the size of a dead letter, which is live but no longer in the queue
+	deadLettered = 1 << 31        // set in the size of a dead letter or a parked message, which is live but no longer in line
 )
 
 // open adds a record for the messages of the entry that is being applied.
@@ -83,10 +83,18 @@ func (s *store) markDeadLettered(id entry.ID, count uint16) {
 	}
 }
 
-// bodyBytes sums the body sizes of count messages from id on, which are in the queue.
+// unmarkDeadLettered is the inverse of markDeadLettered.
+func (s *store) unmarkDeadLettered(id entry.ID, count uint16) {
+	sizes := s.find(id).sizes[id.Position():][:count]
+	for i := range sizes {
+		sizes[i] &^= deadLettered
+	}
+}
+
+// bodyBytes sums the body sizes of count live messages from id on.
 func (s *store) bodyBytes(id entry.ID, count uint16) (sum int64) {
 	for _, size := range s.find(id).sizes[id.Position():][:count] {
-		sum += int64(size)
+		sum += int64(size &^ deadLettered)
 	}
 	return sum
 }

@@ -44,7 +44,7 @@ func (q *Queue) redeem(p *entry.Publish) (store, confirm bool) {
 		q.counters.Duplicates++
 		return false, true
 	}
-	if !q.settings.Stream && q.exceeds(q.ready.count+int64(q.arriving.count)+1, q.ready.bytes+q.arrivedBytes+int64(p.BodyBytes)) {
+	if !q.settings.Stream && q.exceeds(q.ready.count+q.parked.count+int64(q.arriving.count)+1, q.ready.bytes+q.parked.bytes+q.arrivedBytes+int64(p.BodyBytes)) {
 		return false, false
 	}
 	q.tickets.add(p.History.Ticket)

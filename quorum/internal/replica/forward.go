@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/internal/message"
@@ -17,6 +18,8 @@ const (
 	// A batch of dead letters holds at most so many, and stops at so many bytes.
 	batchLetters = 1024
 	batchBytes   = 256 << 10
+	// No further batch is built while so many bytes are unanswered, however many targets there are.
+	unansweredBytes = 4 << 20
 	// An unanswered batch is sent again after resendPause. One that found its target full, or without a
 	// leader, is after a pause that doubles from fullPause up to the same.
 	resendPause = 500 * time.Millisecond
@@ -25,12 +28,15 @@ const (
 
 // A forwarder takes dead letters to one target, a batch at a time.
 type forwarder struct {
-	committed uint64 // by the target
-	sent      uint64 // the last number in the batch that is out
-	closed    bool
-	limit     int           // letters in the next batch; few while the target is nearly full
-	pause     time.Duration // after the next refusal
-	notBefore time.Time
+	committed  uint64       // by the target, as far as it has answered
+	refused    []entry.Span // of those numbers; any up to logged may be missing
+	logged     uint64       // as far as this queue's log knows of those answers
+	sent       uint64       // the last number in the batch that is out
+	unanswered uint64       // the bytes of that batch
+	closed     bool
+	limit      int           // letters in the next batch; few while the target is nearly full
+	pause      time.Duration // after the next refusal
+	notBefore  time.Time
 }
 
 // gather collects one batch's worth. The caller holds Replica.mu.
@@ -51,39 +57,6 @@ func deadLetter(m message.Message, record *router.Queue, letter machine.PendingF
 	s := &record.Settings
 	to := message.Destination{Exchange: s.DeadLetterExchange, RoutingKey: s.DeadLetterKey, HasRoutingKey: s.HasDeadLetterKey}
 	return m.DeadLetter(record.Name, letter.Reason.String(), time.UnixMicro(letter.Time), to)
-}
-
-// routeOf finds where a letter goes.
-func routeOf(reader *Reader, view *router.View, record *router.Queue, letter machine.PendingForward) (route entry.Route, err error) {
-	m, err := reader.message(letter.Message)
-	if err != nil {
-		return route, err
-	}
-	if letter.Verb == entry.Replay {
-		if death, ok := m.LatestDeath(); ok {
-			if q, err := view.Queue(record.Vhost, death.Queue, router.Owner{}); err == nil {
-				route.Targets = []entry.Target{{Queue: uint64(q.ID)}}
-			}
-		}
-		return route, nil
-	}
-	dead, err := deadLetter(m, record, letter)
-	if err != nil || !record.Settings.DeadLetter {
-		return route, err
-	}
-	properties, err := dead.RoutingProperties()
-	if err != nil {
-		return route, err
-	}
-	targets, _ := view.Route(record.Vhost, &dead, &properties, nil) // a missing exchange is no route
-	for _, t := range targets {
-		if dead.Cycles(t.Queue.Name) {
-			route.Cycle = true
-		} else {
-			route.Targets = append(route.Targets, entry.Target{Queue: uint64(t.Queue.ID), Delayed: t.Delayed})
-		}
-	}
-	return route, nil
 }
 
 // addLetter adds a letter to a batch for its target. A header that would have been refused from a publisher is
@@ -111,40 +84,11 @@ func addLetter(b *entry.Builder, reader *Reader, record *router.Queue, letter ma
 	if letter.Delayed {
 		publish.Delay, m, _ = headers.Delay(m, &properties)
 	}
-	if letter.Verb != 0 { // its header may name a time from which an operator has since released it
-		publish.DeliverAt, publish.History.Failures = letter.Due, letter.Failures
-	}
+	publish.DeliverAt = letter.Due // its header may name a time from which an operator has since released it
+	publish.History = entry.History{Failures: letter.Failures, Moved: letter.Verb != 0}
 	b.Add(&publish)
 	b.AddMessage(&m)
 	return nil
-}
-
-// addressDeadLetters routes the oldest dead letters that have no targets yet.
-func (l *leader) addressDeadLetters(b *entry.Builder, view *router.View, record *router.Queue) {
-	if !l.host.Leased() {
-		l.wakeIn(retryPause)
-		return
-	}
-	l.mu.Lock()
-	after, unaddressed := l.queue.Unaddressed()
-	letters := gather(unaddressed, batchLetters)
-	l.mu.Unlock()
-
-	command, reader := entry.Address{After: after}, l.Reader()
-	for _, letter := range letters {
-		route, err := routeOf(reader, view, record, letter)
-		if errors.Is(err, ErrLost) {
-			l.logLoss(letter.Message)
-		} else if err != nil {
-			l.logFault("a dead letter cannot be read", err)
-			l.wakeIn(retryPause)
-			break
-		}
-		command.Routes = append(command.Routes, route)
-	}
-	if len(command.Routes) > 0 {
-		b.Add(&command)
-	}
 }
 
 // noteForwarded commits what the forwarders have learnt. The caller holds Replica.mu.
@@ -155,6 +99,7 @@ func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
 		done := entry.Forwarded{Target: link.Target, Through: link.Committed, Closed: removed, Removed: removed}
 		if c := l.forwarders[target]; c != nil {
 			done.Through, done.Closed = max(link.Committed, c.committed), removed || c.closed
+			done.Refused = c.refused
 		}
 		if removed {
 			delete(l.forwarders, target)
@@ -165,37 +110,18 @@ func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
 	}
 }
 
+// A load is what the next batch for a target is to carry.
+type load struct {
+	target  router.QueueID
+	letters []machine.PendingForward
+	bytes   uint64
+	recall  bool // their numbers are declined instead
+}
+
 func (l *leader) sendDeadLetters() {
-	type load struct {
-		target  router.QueueID
-		letters []machine.PendingForward
-	}
-	var loads []load
-	l.mu.Lock()
-	for link := range l.queue.Links() {
-		if link.Pending == 0 {
-			continue
-		}
-		target := router.QueueID(link.Target)
-		c := l.forwarders[target]
-		if c == nil {
-			if l.host.View().Removed(target) {
-				continue
-			}
-			c = &forwarder{limit: batchLetters, pause: fullPause}
-			l.forwarders[target] = c
-		}
-		c.committed = max(c.committed, link.Committed)
-		if wait := time.Until(c.notBefore); wait > 0 {
-			l.wakeIn(wait)
-		} else if letters := gather(l.queue.Pending(link.Target, c.committed), c.limit); len(letters) > 0 && !c.closed {
-			loads = append(loads, load{target, letters})
-		}
-	}
-	l.mu.Unlock()
-	for _, each := range loads {
+	for _, each := range l.dueLoads() {
 		c, pause := l.forwarders[each.target], resendPause
-		if !l.sendBatch(each.target, c, each.letters) {
+		if !l.sendBatch(c, each) {
 			pause, c.pause = c.pause, min(2*c.pause, resendPause)
 		}
 		c.notBefore = time.Now().Add(pause)
@@ -203,15 +129,78 @@ func (l *leader) sendDeadLetters() {
 	}
 }
 
-func (l *leader) sendBatch(target router.QueueID, c *forwarder, letters []machine.PendingForward) bool {
-	node, record := l.host.Leader(target), l.host.View().QueueByID(l.id)
+// dueLoads chooses what to send now, up to unansweredBytes. The targets take turns at being the first.
+func (l *leader) dueLoads() (loads []load) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var due []router.QueueID
+	var unanswered uint64
+	for link := range l.queue.Links() {
+		c := l.forwarderFor(link)
+		if c == nil {
+			continue
+		}
+		if wait := time.Until(c.notBefore); wait > 0 {
+			l.wakeIn(wait)
+			unanswered += c.unanswered
+		} else if !c.closed {
+			due = append(due, router.QueueID(link.Target))
+		}
+	}
+	next, _ := slices.BinarySearch(due, l.servedLast+1)
+	for _, target := range slices.Concat(due[next:], due[:next]) {
+		if unanswered >= unansweredBytes {
+			l.wakeIn(retryPause) // or sooner, by an answer
+			break
+		}
+		if each := l.loadFor(target); len(each.letters) > 0 {
+			loads, unanswered, l.servedLast = append(loads, each), unanswered+each.bytes, target
+		}
+	}
+	return loads
+}
+
+// forwarderFor returns nil for a link that has nothing to send.
+func (l *leader) forwarderFor(link machine.Link) *forwarder {
+	target := router.QueueID(link.Target)
+	c := l.forwarders[target]
+	if link.Pending == 0 || c == nil && l.host.View().Removed(target) {
+		return nil
+	}
+	if c == nil {
+		c = &forwarder{limit: batchLetters, pause: fullPause}
+		l.forwarders[target] = c
+	}
+	c.committed, c.logged = max(c.committed, link.Committed), link.Committed
+	return c
+}
+
+// loadFor needs Replica.mu.
+func (l *leader) loadFor(target router.QueueID) load {
+	c := l.forwarders[target]
+	pending := l.queue.Pending(uint64(target), c.committed)
+	if l.queue.Recalls(uint64(target)) {
+		return load{target: target, letters: gather(pending, batchLetters), recall: true}
+	}
+	each := load{target: target, letters: gather(pending, c.limit)}
+	for _, letter := range each.letters {
+		each.bytes += uint64(letter.Size)
+	}
+	return each
+}
+
+func (l *leader) sendBatch(c *forwarder, each load) bool {
+	c.unanswered = 0
+	node, record := l.host.Leader(each.target), l.host.View().QueueByID(l.id)
 	if node == 0 || record == nil {
 		return false
 	}
 	var b entry.Builder
 	reader := l.Reader()
-	for _, letter := range letters {
-		if err := addLetter(&b, reader, record, letter); errors.Is(err, ErrLost) {
+	for _, letter := range each.letters {
+		if each.recall {
+			b.Add(&entry.Decline{})
+		} else if err := addLetter(&b, reader, record, letter); errors.Is(err, ErrLost) {
 			l.logLoss(letter.Message)
 			b.Add(&entry.Mark{}) // it has its number already, and a lane allows no gap
 		} else if err != nil {
@@ -219,9 +208,11 @@ func (l *leader) sendBatch(target router.QueueID, c *forwarder, letters []machin
 			return false
 		}
 	}
-	c.sent = c.committed + b.Count()
-	header := entry.Header{Lane: entry.Lane{Origin: entry.Origin{Queue: uint64(l.id)}}, First: c.committed + 1, Acknowledged: c.committed}
-	l.host.Send(node, target, &frame.Commands{Batch: b.Seal(header)})
+	c.sent, c.unanswered = c.committed+b.Count(), each.bytes
+	// The target must keep its refusals until they are in this queue's log. A later leader would take one that
+	// it does not hear of for an arrival.
+	header := entry.Header{Lane: entry.Lane{Origin: entry.Origin{Queue: uint64(l.id)}}, First: c.committed + 1, Acknowledged: c.logged}
+	l.host.Send(node, each.target, &frame.Commands{Batch: b.Seal(header)})
 	return true
 }
 
@@ -231,7 +222,10 @@ func (l *leader) targetAnswered(target router.QueueID, a machine.Answer) {
 		return
 	}
 	taken := a.Applied - min(a.Applied, c.committed)
-	c.committed += taken
+	c.committed, c.unanswered = c.committed+taken, 0
+	if taken > 0 {
+		c.refused = refusals(a)
+	}
 	switch {
 	case a.State >= machine.Closing:
 		c.closed = true
@@ -244,4 +238,13 @@ func (l *leader) targetAnswered(target router.QueueID, a machine.Answer) {
 		c.notBefore = time.Now().Add(c.pause)
 		c.limit, c.pause = int(taken)+1, min(2*c.pause, resendPause)
 	}
+}
+
+func refusals(a machine.Answer) (spans []entry.Span) {
+	for _, r := range a.Replies {
+		if r.Result == machine.Refused {
+			spans = append(spans, entry.Span{First: r.First, Last: r.Last})
+		}
+	}
+	return spans
 }

@@ -49,6 +49,9 @@ type leader struct {
 	wakeAt   time.Time
 	maintenance
 	forwarders map[router.QueueID]*forwarder
+	servedLast router.QueueID // the target of the latest batch of dead letters
+	search     routeSearch
+	clock      clockWatch
 	loggedAt   time.Time
 }
 
@@ -288,7 +291,10 @@ func (l *leader) propose(committed, applied uint64) error {
 			return nil
 		}
 		l.backlog = slices.Delete(l.backlog, 0, taken)
-		l.stamp = l.host.Now()
+		l.stamp = l.clock.read(l.host)
+		if err := l.markClockStep(); err != nil {
+			return err
+		}
 		l.proposed++
 		if own != nil {
 			l.maintenanceAt = l.proposed

@@ -23,6 +23,7 @@ const (
 type maintenance struct {
 	maintenanceAt uint64    // the proposal that carried the latest of them
 	stamp         time.Time // of the latest proposal
+	timed         bool      // the queue has a timer that follows a step of the clock
 	closedAt      time.Time
 	removing      bool
 	losses        []entry.Lose
@@ -56,11 +57,14 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 	deadline, timed := l.queue.Deadline()
 	closed, forwarding := l.queue.Closed(), l.queue.Forwarding()
 	l.mu.Unlock()
+	l.timed = timed && record.Type != router.Stream
 
 	if committed > 0 && record.Type == router.Stream {
 		l.seekReaders(&b)
 	}
-	if committed > 0 && forwarding > 0 {
+	// Parked dead letters that have a route now go ahead of later ones.
+	rerouted := committed > 0 && l.rerouteParked(&b, view, record)
+	if committed > 0 && forwarding > 0 && !rerouted {
 		l.addressDeadLetters(&b, view, record)
 	}
 	if closed != machine.NotClosed && forwarding == 0 {
@@ -74,7 +78,10 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 
 // due reports whether it is time for the entry that a deadline asks for, or asks for a turn then.
 func (l *leader) due(deadline int64) bool {
-	now := l.host.Now()
+	now := l.clock.read(l.host)
+	if l.clockWentBack(now) {
+		return true
+	}
 	wait := time.Duration(min(deadline-now.UnixMicro(), maxSleep.Microseconds())) * time.Microsecond
 	wait = max(wait, min(tickSpacing, tickSpacing-now.Sub(l.stamp)))
 	if wait > 0 {
@@ -141,5 +148,6 @@ func settingsOf(q *router.Queue) entry.Settings {
 		RetryReturned: s.Retry.OnReturned, RetryFailed: s.Retry.OnFailed, RetryExponential: s.Retry.Exponential,
 		RetryMin: microseconds(s.Retry.Min), RetryMax: microseconds(s.Retry.Max),
 		DeduplicationWindow: max(s.DeduplicationWindow.Microseconds(), 0), DeduplicateWhileQueued: s.DeduplicateWhileQueued,
+		Rules: entry.CurrentRules, DeliveryLimitIsDefault: s.DeliveryLimitIsDefault, DeadLetterAtMostOnce: s.DeadLetterAtMostOnce,
 	}
 }

@@ -1,0 +1,37 @@
+package entry
+
+import "github.com/warrenmq/warren/internal/codec"
+
+// The tags of optional fields. These numbers are stored, so none may change. Those that are exported are
+// of the state machine's snapshots.
+const (
+	tagRules         codec.Tag = 1
+	tagDefaultLimit  codec.Tag = 2
+	tagAtMostOnce    codec.Tag = 3
+	tagHistoryParked codec.Tag = 4
+	tagHistoryMoved  codec.Tag = 5
+	tagRouteLost     codec.Tag = 6
+	tagRefused       codec.Tag = 7
+	tagActParked     codec.Tag = 8
+
+	TagMarks            codec.Tag = 9
+	TagParked           codec.Tag = 10
+	TagParkingCounters  codec.Tag = 11
+	TagOutgoingPriority codec.Tag = 12
+	TagArrived          codec.Tag = 13
+	TagTargetFull       codec.Tag = 14
+	TagSpared           codec.Tag = 15
+	TagIsolatedUntil    codec.Tag = 16
+	TagKeepsDeliveries  codec.Tag = 17
+	TagAhead            codec.Tag = 18
+	TagDeserted         codec.Tag = 19
+)
+
+// OptionalFlag codes a flag that takes no room unless it is set.
+func OptionalFlag(c *codec.Coder, tag codec.Tag, flag *bool) {
+	codec.Optional(c, tag, flag, func() {
+		if c.Decoding() {
+			*flag = true
+		}
+	})
+}
