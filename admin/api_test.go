@@ -164,7 +164,7 @@ func TestImportsSayWhatTheyDo(t *testing.T) {
 		t.Error("the log does not say what was ignored")
 	}
 
-	n.guest.do("POST /api/definitions/%2F", `{"queues":[{"name":"new"},{"name":"q","durable":false}]}`).is(400).has("conflicts.#.name", `["q"]`)
+	n.guest.do("POST /api/definitions/%2F?strict=true", `{"queues":[{"name":"new"},{"name":"q","durable":false}]}`).is(400).has("conflicts.#.name", `["q"]`)
 	n.guest.do("GET /api/queues/%2F/new", "").is(404)
 
 	var bindings []string
