@@ -45,6 +45,9 @@ func TestACommitWhoseLastSyncFailedIsWrittenAgainAtTheStart(t *testing.T) {
 		return nil
 	})
 	check(t, open(t, memberConfig(dir, d)).Close())
+	if !bytes.HasPrefix(atPowerCut, after[:2*pageBytes]) { // Bolt can loop on such a file until the memory is used up
+		t.Fatal("Bolt has reused pages while the device had an older meta page")
+	}
 	check(t, os.WriteFile(path, atPowerCut, 0o600), os.WriteFile(filepath.Join(dir, markFile), markBefore, 0o600))
 
 	want := usedView
