@@ -15,6 +15,7 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/hosting/replicaspb"
 	"github.com/warrenmq/warren/quorum/internal/replica"
+	"github.com/warrenmq/warren/quorum/internal/spill"
 	"github.com/warrenmq/warren/quorum/internal/wal"
 	"github.com/warrenmq/warren/router"
 )
@@ -45,6 +46,7 @@ type Reconciler struct {
 	config   Config
 	self     cluster.NodeID
 	stores   *stores
+	spill    *spill.Store
 	repairer *repairer
 	arranger *arranger
 	monitor  *monitor
@@ -70,7 +72,7 @@ func Open(config Config) (*Reconciler, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.stores = newStores(log)
+	r.stores, r.spill = newStores(log), openSpill(config)
 	r.repairer = newRepairer(config, log, r.toReconcile)
 	r.monitor = newMonitor(r)
 	r.arranger = newArranger(config, r.monitor.revisitSoon)
@@ -96,6 +98,7 @@ func (r *Reconciler) Run() {
 	tasks, ctx := r.config.Tasks, r.config.Tasks.Context()
 	tasks.Go(func() { r.toSnapshot.Run(ctx, concurrency, r.snapshot) })
 	tasks.Go(func() { r.toRemove.Run(ctx, concurrency, r.removeRecord) })
+	tasks.Go(func() { r.spill.Run(ctx) })
 	tasks.Go(r.arranger.run)
 	tasks.Go(r.repairer.run)
 	tasks.Go(r.monitor.run)
@@ -105,6 +108,7 @@ func (r *Reconciler) Run() {
 // Close stops the replicas and closes the log, once the tasks have stopped.
 func (r *Reconciler) Close() error {
 	r.config.Replicas.stopAll()
+	r.spill.Clear()
 	return r.stores.log.Close()
 }
 
@@ -184,7 +188,7 @@ func (r *Reconciler) reconcile(id router.QueueID) {
 	case q.Incarnation != r.config.Node.Incarnation():
 		r.Remove(id)
 	default:
-		m := replica.NewMemory(r.config.Host, id)
+		m := replica.NewMemory(r.config.Host, id, r.spill)
 		r.config.Replicas.addMemory(id, m)
 		m.Start()
 	}

@@ -45,6 +45,20 @@ func (r *Replicas) Durable(id router.QueueID) *replica.Durable {
 	return r.durable[id]
 }
 
+// Weight is what this node's replica of a queue takes, or zero if there is none.
+func (r *Replicas) Weight(id router.QueueID) replica.Weight {
+	r.mu.RLock()
+	d, m := r.durable[id], r.memory[id]
+	r.mu.RUnlock()
+	switch {
+	case d != nil:
+		return d.Weight()
+	case m != nil:
+		return m.Weight()
+	}
+	return replica.Weight{}
+}
+
 // Queues lists the queues that have a replica here.
 func (r *Replicas) Queues() []router.QueueID {
 	r.mu.RLock()

@@ -1,0 +1,31 @@
+package replica
+
+// What the state machine keeps for a message depends on its kind, so these are estimates, in bytes.
+const (
+	waitingMessageBytes = 16
+	unackedMessageBytes = 64
+)
+
+// A Weight is what a replica takes of its node.
+type Weight struct{ Messages, MemoryBytes, DiskBytes uint64 }
+
+// Weight counts the bodies as on disk, where a durable replica has them.
+func (r *Replica) Weight() Weight {
+	r.mu.Lock()
+	stats := r.queue.Stats()
+	r.mu.Unlock()
+	waiting := stats.Ready + stats.Delayed + stats.Forwarding
+	return Weight{
+		Messages:    waiting + stats.Unacked,
+		MemoryBytes: waiting*waitingMessageBytes + stats.Unacked*unackedMessageBytes,
+		DiskBytes:   stats.StoredBytes,
+	}
+}
+
+// Weight counts the bodies where they are now.
+func (m *Memory) Weight() Weight {
+	weight, entries := m.Replica.Weight(), m.entries.Usage()
+	weight.MemoryBytes += uint64(entries.Memory)
+	weight.DiskBytes = uint64(entries.Disk)
+	return weight
+}

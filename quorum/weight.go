@@ -1,0 +1,28 @@
+package quorum
+
+import (
+	"iter"
+
+	"github.com/warrenmq/warren/cluster/alarm"
+)
+
+// Weigh yields each queue that has a replica on this node, with what that takes of alarm.Memory or alarm.Disk.
+func (r *Reports) Weigh(resource string) iter.Seq[alarm.Queue] {
+	return func(yield func(alarm.Queue) bool) {
+		view := r.router.View()
+		for _, id := range r.replicas.Queues() {
+			record := view.QueueByID(id)
+			if record == nil {
+				continue
+			}
+			weight := r.replicas.Weight(id)
+			q := alarm.Queue{Vhost: record.Vhost, Name: record.Name, Messages: weight.Messages, Bytes: weight.DiskBytes}
+			if resource == alarm.Memory {
+				q.Bytes = weight.MemoryBytes
+			}
+			if !yield(q) {
+				return
+			}
+		}
+	}
+}
