@@ -60,7 +60,7 @@ func (all *budgets) of(node mesh.NodeID) *budget {
 		b = &budget{
 			scale: &all.scale,
 			small: semaphore.NewWeighted(smallBudgetBytes), large: semaphore.NewWeighted(largeBudgetBytes),
-			catchUp:   semaphore.NewWeighted(catchUpBudgetBytes),
+			catchUp: semaphore.NewWeighted(catchUpBudgetBytes), waiting: semaphore.NewWeighted(waitingBudgetBytes),
 			snapshots: semaphore.NewWeighted(maxSnapshotsToPeer), shipments: semaphore.NewWeighted(maxShipmentsToPeer),
 			abandoned: map[uint64]abandonedAppend{},
 		}
@@ -81,6 +81,7 @@ func (all *budgets) forget(node mesh.NodeID) {
 type budget struct {
 	scale                 *atomic.Int64
 	small, large, catchUp *semaphore.Weighted // in bytes
+	waiting               *semaphore.Weighted // in bytes that are not in flight yet: see unsent
 	snapshots, shipments  *semaphore.Weighted // in transfers
 
 	mu        sync.Mutex
@@ -109,15 +110,12 @@ func (g *grant) release() {
 
 // acquire waits until an append may be sent. One entry can be larger than a whole budget, so a cost is
 // capped: two of the largest appends may be in flight, or one if it is catch-up.
-func (b *budget) acquire(ctx context.Context, m *message) (grant, error) {
+func (b *budget) acquire(ctx context.Context, m *message, u *unsent) (grant, error) {
 	// The metadata is one group on a link of its own, so raft's one append for each follower bounds it.
 	if m.group == MetadataGroup {
 		return grant{}, ctx.Err()
 	}
-	var bytes int64
-	for _, e := range m.entries {
-		bytes += int64(len(e.Data))
-	}
+	bytes := u.bytes(m.entries)
 	cost := max(bytes, appendOverheadBytes) * b.scale.Load()
 	var g grant
 	switch {
@@ -128,6 +126,10 @@ func (b *budget) acquire(ctx context.Context, m *message) (grant, error) {
 	default:
 		g = grant{b.large, min(cost, largeBudgetBytes/2)}
 	}
+	if ctx.Err() == nil && g.from.TryAcquire(g.cost) {
+		return g, nil
+	}
+	u.wait(u.entries)
 	if err := g.from.Acquire(ctx, g.cost); err != nil {
 		return grant{}, err
 	}

@@ -33,7 +33,7 @@ func (c *cluster) wantWholeBudgets() {
 		for to := range c.hosts {
 			b := h.budgets.of(to)
 			if !b.small.TryAcquire(smallBudgetBytes) || !b.large.TryAcquire(largeBudgetBytes) || !b.catchUp.TryAcquire(catchUpBudgetBytes) ||
-				!b.snapshots.TryAcquire(maxSnapshotsToPeer) || !b.shipments.TryAcquire(maxShipmentsToPeer) {
+				!b.waiting.TryAcquire(waitingBudgetBytes) || !b.snapshots.TryAcquire(maxSnapshotsToPeer) || !b.shipments.TryAcquire(maxShipmentsToPeer) {
 				c.Errorf("idle node %d still holds some of its budget for node %d", from, to)
 			}
 		}
@@ -154,7 +154,7 @@ func TestBudgetsOfManyPeersAddUpToTheNodes(t *testing.T) {
 		for node := range mesh.NodeID(peers) {
 			ctx, cancel := context.WithTimeout(c.Context(), ms)
 			for ctx.Err() == nil {
-				if _, err := c.hosts[1].budgets.of(node+2).acquire(ctx, m); err == nil {
+				if _, err := c.hosts[1].budgets.of(node+2).acquire(ctx, m, new(unsent)); err == nil {
 					granted += 1 << 20
 				}
 			}

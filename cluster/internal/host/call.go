@@ -65,9 +65,9 @@ func (g *Group) callVote(ctx context.Context, to ReplicaID, m *message) (reply, 
 }
 
 // callAppend sends an append, and sends it again each time that it is known to be lost.
-func (g *Group) callAppend(ctx context.Context, f *follower, m *message) (reply, error) {
+func (g *Group) callAppend(ctx context.Context, f *follower, m *message, u *unsent) (reply, error) {
 	for {
-		r, err := g.sendAppend(ctx, f, m)
+		r, err := g.sendAppend(ctx, f, m, u)
 		if err != nil || r.outcome != outcomeLost {
 			return r, err
 		}
@@ -76,16 +76,22 @@ func (g *Group) callAppend(ctx context.Context, f *follower, m *message) (reply,
 
 // sendAppend sends one copy of an append, within the peer's budget. An interruption does not show that
 // the copy has left the link's queue, so it is followed by a probe and not by a second copy.
-func (g *Group) sendAppend(ctx context.Context, f *follower, m *message) (reply, error) {
+func (g *Group) sendAppend(ctx context.Context, f *follower, m *message, u *unsent) (reply, error) {
 	m.address = g.addressTo(f.id)
-	grant, err := f.budget.acquire(ctx, m)
+	grant, err := f.budget.acquire(ctx, m, u)
 	if err != nil {
 		return reply{}, err
+	}
+	if ok, err := u.resume(m.entries); !ok {
+		grant.release()
+		// At a refusal raft steps back, finds the entry gone, and sends a snapshot.
+		return reply{term: m.term, lastIndex: m.position.index, noBackoff: true}, err
 	}
 	c := g.beginCall(f.id, m)
 	defer g.endCall(c)
 	if queued := g.send(f.id, m); !queued {
 		grant.release()
+		u.wait(u.entries)
 	}
 	for {
 		select {
@@ -94,6 +100,7 @@ func (g *Group) sendAppend(ctx context.Context, f *follower, m *message) (reply,
 			if r.outcome != outcomeAbsent {
 				return r, nil
 			}
+			u.wait(u.entries)
 		case <-c.interrupted:
 			g.host.probe(f.id.Node, m.address, c.id)
 		case <-ctx.Done():

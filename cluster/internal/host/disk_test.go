@@ -33,6 +33,7 @@ type disk struct {
 	fault     error         // fails each sync
 	damaged   uint64        // the entry that cannot be read, or 0
 	padding   *padding      // optional
+	reads     *reads        // optional
 }
 
 type savedSnapshot struct {
@@ -134,6 +135,7 @@ func (d *disk) GetLog(index uint64, into *raft.Log) error {
 		return errDamaged
 	}
 	*into = e
+	into.Data = d.reads.copy(e.Data)
 	return nil
 }
 

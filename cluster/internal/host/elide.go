@@ -22,21 +22,21 @@ const logElided raft.LogType = 0x7f
 
 // callElided is callAppend with bodies left out where that is possible. If the follower cannot restore
 // them, it is sent the entries whole.
-func (g *Group) callElided(ctx context.Context, f *follower, m *message) (reply, error) {
+func (g *Group) callElided(ctx context.Context, f *follower, m *message, u *unsent) (reply, error) {
 	if entries := g.elideBodies(m.entries, m.commit, f.id.Node); entries != nil {
 		short := *m
 		short.entries = entries
-		if answer, err := g.callAppend(ctx, f, &short); err != nil || answer.outcome != outcomeWantsWhole {
+		if answer, err := g.callAppend(ctx, f, &short, u); err != nil || answer.outcome != outcomeWantsWhole {
 			return answer, err
 		}
 	}
-	return g.callAppend(ctx, f, m)
+	return g.callAppend(ctx, f, m, u)
 }
 
 // elideBodies returns nil if no entry gets shorter. A node keeps what it sent only until that is committed.
 func (g *Group) elideBodies(entries []*raft.Log, commit uint64, to mesh.NodeID) (elided []*raft.Log) {
 	for i, e := range entries {
-		if g.config.Elider == nil || e.Type != raft.LogCommand || e.Index <= commit {
+		if g.config.Elider == nil || e.Type != raft.LogCommand || e.Index <= commit || len(e.Data) == 0 {
 			continue
 		}
 		if short := g.config.Elider.ElideBodies(e.Data, to); short != nil {

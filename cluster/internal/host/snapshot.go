@@ -54,7 +54,7 @@ func (t transport) InstallSnapshot(server raft.ServerID, _ raft.ServerAddress, r
 			t.group.host.log.Debug("sending a snapshot failed", "group", t.group.config.ID, "to", f.id, "error", err)
 		}
 		_ = snapshot.Close() // it was only read
-		answer, err = l.append(f.ctx, f, position{request.LastLogIndex, request.LastLogTerm}, nil)
+		answer, err = l.holds(f.ctx, f, position{request.LastLogIndex, request.LastLogTerm})
 		if err != nil {
 			return err
 		}
@@ -75,7 +75,7 @@ func (l *leaderState) sendSnapshot(f *follower, request *raft.InstallSnapshotReq
 	at := position{request.LastLogIndex, request.LastLogTerm}
 	asking, stopAsking := context.WithTimeout(ctx, snapshotTimeout)
 	defer stopAsking()
-	if answer, err := l.append(asking, f, at, nil); err != nil || answer.success || answer.term > l.term {
+	if answer, err := l.holds(asking, f, at); err != nil || answer.success || answer.term > l.term {
 		return answer, err
 	}
 

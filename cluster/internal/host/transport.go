@@ -76,26 +76,19 @@ func (t transport) AppendEntries(server raft.ServerID, _ raft.ServerAddress, req
 // before. It succeeds only if all of them do. After a refusal raft steps back and sends entries that the
 // follower may already have, which is harmless.
 func (l *leaderState) appendInParts(f *follower, previous position, entries []*raft.Log) (reply, error) {
+	u := &unsent{store: l.group.store, budget: f.budget, entries: entries}
+	defer func() { u.finish(len(u.entries)) }()
 	for {
-		n := entriesInPart(entries)
-		answer, err := l.append(f.ctx, f, previous, entries[:n])
-		if err != nil || !answer.success || n == len(entries) {
+		part := u.nextPart()
+		n := len(part)
+		u.wait(u.entries[n:])
+		answer, err := l.append(f.ctx, f, previous, part, u)
+		if err != nil || !answer.success || n == len(u.entries) {
 			return answer, err
 		}
-		previous, entries = position{entries[n-1].Index, entries[n-1].Term}, entries[n:]
+		previous = position{part[n-1].Index, part[n-1].Term}
+		u.finish(n)
 	}
-}
-
-// entriesInPart returns how many of the first entries go in one append.
-func entriesInPart(entries []*raft.Log) int {
-	bytes := 0
-	for i, e := range entries {
-		bytes += len(e.Data)
-		if bytes > maxAppendBytes && i > 0 {
-			return i
-		}
-	}
-	return len(entries)
 }
 
 func (t transport) RequestVote(server raft.ServerID, _ raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
@@ -112,8 +105,13 @@ func (t transport) RequestVote(server raft.ServerID, _ raft.ServerAddress, reque
 	return err
 }
 
-// append replicates entries, or with none checks that the follower holds previous.
-func (l *leaderState) append(ctx context.Context, f *follower, previous position, entries []*raft.Log) (reply, error) {
+// holds asks whether the follower has an entry.
+func (l *leaderState) holds(ctx context.Context, f *follower, at position) (reply, error) {
+	return l.append(ctx, f, at, nil, new(unsent))
+}
+
+// append replicates entries, which are the first of u.
+func (l *leaderState) append(ctx context.Context, f *follower, previous position, entries []*raft.Log, u *unsent) (reply, error) {
 	g := l.group
 	commit, ok := l.commitIndex()
 	if !ok {
@@ -128,7 +126,7 @@ func (l *leaderState) append(ctx context.Context, f *follower, previous position
 		f.sent, f.told = last.index, max(f.told, min(commit, last.index))
 	}
 	g.mu.Unlock()
-	answer, err := g.callElided(ctx, f, &message{kind: kindAppend, term: l.term, position: previous, commit: commit, entries: entries})
+	answer, err := g.callElided(ctx, f, &message{kind: kindAppend, term: l.term, position: previous, commit: commit, entries: entries}, u)
 	if err != nil || !answer.success {
 		return answer, err
 	}
