@@ -64,6 +64,7 @@ type Service struct {
 // Open reads the node's shared log. Call it before the node starts.
 func Open(config Config) (*Service, error) {
 	node, topology, logger, metrics := config.Node, config.Router, config.Logger, newMetrics(config.Metrics)
+	topology.SetNode(node.ID())
 	s := &Service{node: node, router: topology, replicas: new(hosting.Replicas), tasks: work.NewTasks(), failed: make(chan error, 1)}
 	s.Leaders = &Leaders{router: topology, known: map[router.QueueID]leadership{}}
 	s.Reports = &Reports{self: node.ID(), router: topology, replicas: s.replicas}
