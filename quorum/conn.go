@@ -26,6 +26,7 @@ type Conn struct {
 
 	lost       atomic.Bool
 	unanswered inFlight
+	unwritten  unwritten
 	progress   work.Signal
 	consumers  atomic.Int64
 

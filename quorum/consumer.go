@@ -52,6 +52,7 @@ type Consumer struct {
 	outstanding int
 	sent        uint64 // the last delivery that may have reached the client
 	credit      credit
+	unwritten   int64 // its part of conn.unwritten
 
 	arrived []Delivery // only the lane's drain touches it
 }
@@ -168,6 +169,7 @@ func (c *Consumer) settled(n int) {
 
 func (c *Consumer) uncount() {
 	if c.counted {
+		c.countUnwritten(-c.unwritten)
 		c.counted = false
 		c.conn.consumers.Add(-1)
 		c.credit.close()

@@ -8,20 +8,22 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// deliver hands a frame's new deliveries to their consumers.
+// deliver hands a frame's new deliveries to their consumers. The frame must leave no gap.
 func (l *lane) deliver(f *frame.Deliveries) {
-	if f.From > l.received+1 || f.Through <= l.received {
-		return // a repeat, or from before an Attach that will bring the gap too
-	}
 	items := f.Items
 	for len(items) > 0 && items[0].Number <= l.received {
 		items = items[1:]
 	}
+	l.mu.Lock()
+	l.countUnwritten(items, 1) // before the bodies are read, so that other lanes do not read theirs meanwhile
+	l.skipClosed(items)
+	l.mu.Unlock()
 	deliveries, err := l.unpack(items)
 	if err != nil {
 		l.client.logger.Debug("asking the leader for bodies that this node cannot read", "queue", l.queue.ID, "error", err)
 		l.mu.Lock()
-		l.inline = true
+		l.inline, l.deferred = true, deferred{keepBodies: true}
+		l.countUnwritten(items, -1)
 		l.mu.Unlock()
 		l.attach()
 		return
@@ -55,6 +57,19 @@ func (l *lane) deliver(f *frame.Deliveries) {
 	}
 }
 
+// skipClosed spares unpack the messages of consumers that have closed. It needs l.mu.
+func (l *lane) skipClosed(items []frame.Delivery) {
+	closed := false
+	for i := range items {
+		if i == 0 || items[i].Consumer != items[i-1].Consumer {
+			closed = l.consumers[items[i].Consumer] == nil
+		}
+		if closed {
+			items[i].Message = 0
+		}
+	}
+}
+
 // unpack reads and decodes the deliveries' messages.
 func (l *lane) unpack(items []frame.Delivery) (deliveries []Delivery, err error) {
 	deliveries = make([]Delivery, len(items))
@@ -65,11 +80,11 @@ func (l *lane) unpack(items []frame.Delivery) (deliveries []Delivery, err error)
 		}
 		if len(item.Body) == 0 {
 			if reader == nil {
-				d := l.client.dispatcher.replicas.Durable(l.queue.ID)
-				if d == nil {
+				r := l.client.dispatcher.replicas.Get(l.queue.ID)
+				if r == nil {
 					return nil, entry.ErrNoBody
 				}
-				reader = d.Reader()
+				reader = r.Reader()
 			}
 			if item.Body, err = reader.Read(item.Message); err != nil {
 				return nil, err

@@ -30,6 +30,9 @@ func (l *lane) drain() {
 			if !l.over.Load() {
 				l.handle(f)
 			}
+			if turn, ok := f.(resumption); ok {
+				turn.conn.resumeNext()
+			}
 		}
 	}
 }
@@ -40,7 +43,7 @@ func (l *lane) handle(f frame.Frame) {
 		l.queueGone(false)
 	case *frame.Deliveries:
 		if f.Lane == l.name {
-			l.deliver(f)
+			l.receive(f)
 		}
 	case *frame.Answer:
 		if f.Lane != l.name {
@@ -54,6 +57,7 @@ func (l *lane) handle(f frame.Frame) {
 			l.queueGone(f.State == machine.Closing)
 		}
 	}
+	l.deliverDeferred()
 	l.early = slices.DeleteFunc(l.early, func(c *call) bool {
 		if c.reply.Delivered > l.received {
 			return false
@@ -155,7 +159,10 @@ func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer
 		}
 		close(c.done)
 	}
-	l.early = nil
+	l.early, l.deferred = nil, deferred{}
+	for _, c := range consumers {
+		c.countUnwritten(-c.unwritten)
+	}
 	for _, w := range waiters {
 		if w.call != nil {
 			w.call.err = err

@@ -52,8 +52,9 @@ type lane struct {
 	publish   entry.Publish
 	settle    entry.Settle // like publish, kept here so that adding one does not allocate
 
-	inbox work.Mailbox[frame.Frame] // bounded by the consumers' credit and the unanswered batches
-	early []*call                   // answered, but behind deliveries that have not arrived; only drain touches it
+	inbox    work.Mailbox[frame.Frame] // bounded by the consumers' credit and the unanswered batches
+	early    []*call                   // answered, but behind deliveries that have not arrived; only drain touches it
+	deferred deferred
 }
 
 // A waiter is who wants to know of the answer to a command.

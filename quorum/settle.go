@@ -67,9 +67,12 @@ func (c *Conn) Sent(tickets []Ticket) {
 }
 
 func (c *Consumer) refund(tickets ...Ticket) {
+	var written int64
 	for _, t := range tickets {
 		c.credit.spend(int64(t.cost))
+		written += int64(t.cost)
 	}
+	c.countUnwritten(-written)
 	if c.cancelled || !c.counted {
 		return
 	}
