@@ -16,22 +16,28 @@ import (
 )
 
 type channel struct {
-	Name              string      `json:"name"`
-	Number            uint16      `json:"number"`
-	Node              string      `json:"node"`
-	User              string      `json:"user"`
-	Vhost             string      `json:"vhost"`
-	State             string      `json:"state"`
-	Confirm           bool        `json:"confirm"`
-	Transactional     bool        `json:"transactional"`
-	ConsumerCount     int         `json:"consumer_count"`
-	Prefetch          int         `json:"prefetch_count"`
-	GlobalPrefetch    int         `json:"global_prefetch_count"`
-	Unacked           int         `json:"messages_unacknowledged"`
-	Unconfirmed       int         `json:"messages_unconfirmed"`
-	ConnectionDetails peer        `json:"connection_details"`
-	MessageStats      clientStats `json:"message_stats"`
-	ConsumerDetails   []consumer  `json:"consumer_details,omitzero"`
+	Name                string      `json:"name"`
+	Number              uint16      `json:"number"`
+	Node                string      `json:"node"`
+	User                string      `json:"user"`
+	Vhost               string      `json:"vhost"`
+	State               string      `json:"state"`
+	Confirm             bool        `json:"confirm"`
+	Transactional       bool        `json:"transactional"`
+	ConsumerCount       int         `json:"consumer_count"`
+	Prefetch            int         `json:"prefetch_count"`
+	GlobalPrefetch      int         `json:"global_prefetch_count"`
+	Unacked             int         `json:"messages_unacknowledged"`
+	Unconfirmed         int         `json:"messages_unconfirmed"`
+	UncommittedMessages int         `json:"messages_uncommitted"`
+	UncommittedAcks     int         `json:"acks_uncommitted"`
+	IdleSince           string      `json:"idle_since,omitempty"`
+	Actor               string      `json:"user_who_performed_action"`
+	ConnectionDetails   peer        `json:"connection_details"`
+	MessageStats        clientStats `json:"message_stats"`
+	ConsumerDetails     []consumer  `json:"consumer_details,omitzero"`
+	Publishes           notKept     `json:"publishes,omitzero"`
+	Deliveries          notKept     `json:"deliveries,omitzero"`
 }
 
 func (ch *channel) Key() (vhost, name string) { return ch.Vhost, ch.Name }
@@ -59,6 +65,7 @@ func (cl client) channel(i int) *channel {
 		Name: cl.channelName(ch), Number: ch.Number, Node: cl.node.Name, User: cl.Facts.User, Vhost: cl.Facts.Vhost, State: connstats.Running,
 		Confirm: ch.Confirm, Transactional: ch.Transactional, ConsumerCount: ch.ConsumerCount, Prefetch: ch.Prefetch, GlobalPrefetch: ch.GlobalPrefetch,
 		Unacked: ch.Unacked, Unconfirmed: ch.Unconfirmed, ConnectionDetails: cl.peer(cl.Facts.Name), MessageStats: newClientStats(&cl.Traffic[i]),
+		UncommittedMessages: ch.UncommittedMessages, UncommittedAcks: ch.UncommittedAcks, IdleSince: idleSince(cl.IdleSince[i]), Actor: cl.Facts.User,
 	}
 }
 
@@ -98,6 +105,7 @@ func (h connectionHandlers) getChannel(c *call) error {
 		if ch := cl.channel(i); ch.Name == c.name() {
 			cl.Facts.Channels = cl.Facts.Channels[i : i+1]
 			ch.ConsumerDetails = describeConsumers(c, []client{cl}, h.activeConsumers(c, []client{cl}))
+			ch.Publishes, ch.Deliveries = notKept{}, notKept{}
 			return send(c, ch)
 		}
 	}

@@ -3,6 +3,8 @@ package admin
 import (
 	"cmp"
 	"errors"
+	"strings"
+	"time"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/auth"
@@ -78,18 +80,44 @@ type connection struct {
 	Host             string      `json:"host"`
 	Port             uint16      `json:"port"`
 	SSL              bool        `json:"ssl"`
-	SSLProtocol      string      `json:"ssl_protocol,omitempty"`
-	SSLCipher        string      `json:"ssl_cipher,omitempty"`
-	PeerCertSubject  string      `json:"peer_cert_subject,omitempty"`
-	PeerCertIssuer   string      `json:"peer_cert_issuer,omitempty"`
-	Channels         int         `json:"channels"`
-	ChannelMax       int         `json:"channel_max"`
-	FrameMax         int         `json:"frame_max"`
-	Timeout          int         `json:"timeout"`
-	Received         uint64      `json:"recv_oct"`
-	ReceivedDetails  details     `json:"recv_oct_details"`
-	Sent             uint64      `json:"send_oct"`
-	SentDetails      details     `json:"send_oct_details"`
+	encryption
+	Channels   int `json:"channels"`
+	ChannelMax int `json:"channel_max"`
+	FrameMax   int `json:"frame_max"`
+	Timeout    int `json:"timeout"`
+	octets
+	Reads  uint64 `json:"recv_cnt"`
+	Writes uint64 `json:"send_cnt"`
+	Actor  string `json:"user_who_performed_action"`
+}
+
+// encryption describes a connection's TLS in RabbitMQ's spelling. What does not apply is null.
+type encryption struct {
+	Protocol     *string `json:"ssl_protocol"`
+	KeyExchange  *string `json:"ssl_key_exchange"`
+	Cipher       *string `json:"ssl_cipher"`
+	Hash         *string `json:"ssl_hash"`
+	PeerSubject  *string `json:"peer_cert_subject"`
+	PeerIssuer   *string `json:"peer_cert_issuer"`
+	PeerValidity *string `json:"peer_cert_validity"`
+}
+
+// newEncryption takes apart a suite's name, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256.
+func newEncryption(t *connstats.TLS) encryption {
+	suite := strings.TrimPrefix(strings.ToLower(t.Cipher), "tls_")
+	keyExchange, rest, named := strings.Cut(suite, "_with_")
+	if !named { // in TLS 1.3 it is no part of the suite
+		keyExchange, rest = "any", suite
+	}
+	last := strings.LastIndex(rest, "_")
+	e := encryption{
+		Protocol: new(strings.Replace(t.Version, "TLS ", "tlsv", 1)), KeyExchange: &keyExchange,
+		Cipher: orNull(rest[:max(0, last)]), Hash: orNull(rest[last+1:]), PeerSubject: orNull(t.PeerSubject), PeerIssuer: orNull(t.PeerIssuer),
+	}
+	if !t.PeerNotAfter.IsZero() {
+		e.PeerValidity = new(t.PeerNotBefore.UTC().Format(time.RFC3339) + " - " + t.PeerNotAfter.UTC().Format(time.RFC3339))
+	}
+	return e
 }
 
 func (c *connection) Key() (vhost, name string) { return c.Vhost, c.Name }
@@ -102,12 +130,11 @@ func newConnection(cl client) *connection {
 		AuthMechanism: f.Mechanism, ConnectedAt: f.ConnectedAt.UnixMilli(), UserProvidedName: cl.givenName(), ClientProperties: f.ClientProperties,
 		PeerHost: f.Peer.Addr().String(), PeerPort: f.Peer.Port(), Host: f.Local.Addr().String(), Port: f.Local.Port(),
 		Channels: f.ChannelCount, ChannelMax: f.ChannelMax, FrameMax: f.FrameMax, Timeout: int(f.Heartbeat.Seconds()),
+		octets: newOctets(cl.BytesIn, cl.BytesOut), Reads: f.Reads, Writes: f.Writes, Actor: f.User,
 	}
-	if tls := f.TLS; tls != nil {
-		c.SSL, c.SSLProtocol, c.SSLCipher, c.PeerCertSubject, c.PeerCertIssuer = true, tls.Version, tls.Cipher, tls.PeerSubject, tls.PeerIssuer
+	if f.TLS != nil {
+		c.SSL, c.encryption = true, newEncryption(f.TLS)
 	}
-	c.Received, c.ReceivedDetails = split(cl.BytesIn)
-	c.Sent, c.SentDetails = split(cl.BytesOut)
 	return c
 }
 
@@ -125,6 +152,13 @@ func (h connectionHandlers) get(c *call) error {
 		return err
 	}
 	return send(c, newConnection(cl))
+}
+
+func (h connectionHandlers) listSessions(c *call) error {
+	if _, err := h.client(c, c.params["connection"], auth.Monitoring, connstats.Query{}); err != nil {
+		return err
+	}
+	return badRequest("only a connection of AMQP 1.0 has sessions")
 }
 
 func (h connectionHandlers) closeOne(c *call) error {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +11,15 @@ import (
 	"github.com/warrenmq/warren/internal/fault"
 )
 
-// A failure is an error as the API sends it. Both fields are always strings, as rabbit-hole needs.
+// A failure is an error as the API sends it. Its fields are always strings, as rabbit-hole needs.
 type failure struct {
 	Kind   string `json:"error"`
 	Reason string `json:"reason"`
+	// Detail is the sentence of a 404, whose Reason must be RabbitMQ's fixed words.
+	Detail string `json:"detail,omitempty"`
 	status int
+	// absent is RabbitMQ's reason for this 404 if it answers a PUT or a POST, such as vhost_not_found.
+	absent string
 }
 
 func (f *failure) Error() string { return f.Reason }
@@ -43,6 +48,36 @@ func badRequest(format string, args ...any) error {
 
 func notFound(format string, args ...any) error { return fail(http.StatusNotFound, format, args...) }
 
+func vhostNotFound(vhost string) error {
+	f := fail(http.StatusNotFound, "vhost '%s' not found", vhost)
+	f.absent = "vhost_not_found"
+	return f
+}
+
+// withAbsent gives RabbitMQ's reason to the 404s of a handler.
+func withAbsent(reason string, handle func(*call) error) func(*call) error {
+	return func(c *call) error {
+		err := handle(c)
+		if err == nil {
+			return nil
+		}
+		f := asFailure(err)
+		f.absent = reason
+		return &f
+	}
+}
+
+// inFixedWords returns a 404 as tools compare it, with its sentence in Detail.
+func (f failure) inFixedWords(method string) failure {
+	f.Detail = f.Reason
+	if method == http.MethodPut || method == http.MethodPost {
+		f.Reason = cmp.Or(f.absent, f.Reason)
+	} else {
+		f.Kind, f.Reason = "Object Not Found", "Not Found"
+	}
+	return f
+}
+
 // denied is 401 where 403 would be natural, because that is what RabbitMQ's clients expect.
 func denied(format string, args ...any) error { return fail(http.StatusUnauthorized, format, args...) }
 
@@ -62,7 +97,7 @@ func asFailure(err error) failure {
 		return *fail(statusOf(refusal.Kind), "%s", refusal.Cause)
 	}
 	if errors.Is(err, listing.ErrPageOutOfRange) {
-		return failure{"page_out_of_range", err.Error(), http.StatusBadRequest}
+		return failure{Kind: "page_out_of_range", Reason: err.Error(), status: http.StatusBadRequest}
 	}
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return *fail(http.StatusServiceUnavailable, "the cluster did not answer in time; a change may still take effect")

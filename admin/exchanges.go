@@ -35,14 +35,17 @@ type exchange struct {
 	Arguments    field.Table   `json:"arguments"`
 	Policy       string        `json:"policy,omitempty"`
 	MessageStats exchangeStats `json:"message_stats"`
+	Incoming     notKept       `json:"incoming,omitzero"`
+	Outgoing     notKept       `json:"outgoing,omitzero"`
 }
 
 func (x *exchange) Key() (vhost, name string) { return x.Vhost, x.Name }
 
 func newExchange(x *router.Exchange, counts map[nodestats.ExchangeName]nodestats.Exchange) *exchange {
 	return &exchange{
-		x.Name, x.Vhost, x.Type, x.Durable, x.AutoDelete, x.Internal, x.Arguments, x.Policy,
-		newExchangeStats(counts[nodestats.ExchangeName{Vhost: x.Vhost, Name: x.Name}]),
+		Name: x.Name, Vhost: x.Vhost, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
+		Arguments: x.Arguments, Policy: x.Policy,
+		MessageStats: newExchangeStats(counts[nodestats.ExchangeName{Vhost: x.Vhost, Name: x.Name}]),
 	}
 }
 
@@ -70,7 +73,9 @@ func (h exchangeHandlers) get(c *call) error {
 	if err != nil {
 		return err
 	}
-	return send(c, newExchange(x, h.stats.collect(c, question).Exchanges()))
+	described := newExchange(x, h.stats.collect(c, question).Exchanges())
+	described.Incoming, described.Outgoing = notKept{}, notKept{}
+	return send(c, described)
 }
 
 func (h exchangeHandlers) put(c *call) error {

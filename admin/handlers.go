@@ -20,6 +20,7 @@ type handlers struct {
 	policies         policyHandlers
 	operatorPolicies policyHandlers
 	parameters       parameterHandlers
+	components       componentHandlers
 	queues           queueHandlers
 	exchanges        exchangeHandlers
 	bindings         bindingHandlers
@@ -52,8 +53,9 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		policies:         policyHandlers{router: parts.Router},
 		operatorPolicies: policyHandlers{router: parts.Router, operator: true},
 		parameters:       parameterHandlers{router: parts.Router},
+		components:       componentHandlers{router: parts.Router},
 		queues: queueHandlers{
-			stats: stats, sessions: asCaller, router: parts.Router, alarms: parts.Alarms, now: parts.Node.Peers.Now,
+			stats: stats, sessions: asCaller, router: parts.Router, leaders: parts.Queues.Leaders, alarms: parts.Alarms, now: parts.Node.Peers.Now,
 		},
 		exchanges: exchangeHandlers{stats: stats, sessions: asCaller},
 		bindings:  bindingHandlers{sessions: asCaller},
@@ -62,7 +64,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 			stats: stats, sessions: asCaller, alarms: parts.Alarms, logger: config.Logger, maxMessageBytes: parts.MaxMessageBytes,
 		},
 		connections: connectionHandlers{stats: stats},
-		definitions: definitionHandlers{router: parts.Router, planner: parts.Queues.Planner, logger: config.Logger, version: parts.Version},
+		definitions: newDefinitionHandlers(config, parts),
 		backup:      backupHandlers{queues: parts.Queues.Client, alarms: parts.Alarms, maxMessageBytes: parts.MaxMessageBytes},
 	}
 }

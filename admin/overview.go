@@ -4,8 +4,12 @@ import (
 	"encoding/json"
 	"iter"
 	"runtime"
+	"strconv"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/compat"
@@ -36,29 +40,73 @@ type overview struct {
 	ErlangFullVersion string `json:"erlang_full_version"`
 	EventQueue        int    `json:"statistics_db_event_queue"`
 
-	RatesMode     string         `json:"rates_mode"`
-	ExchangeTypes []exchangeType `json:"exchange_types"`
-	MessageStats  clientStats    `json:"message_stats"`
-	ObjectTotals  objectTotals   `json:"object_totals"`
-	QueueTotals   queueTotals    `json:"queue_totals"`
+	// DisableStats and EnableQueueTotals repeat the request's parameters: no setting turns statistics off.
+	DisableStats      bool `json:"disable_stats"`
+	EnableQueueTotals bool `json:"enable_queue_totals"`
+
+	ClusterTags               json.RawMessage  `json:"cluster_tags"`
+	NodeTags                  struct{}         `json:"node_tags"`
+	DefaultQueueType          router.QueueType `json:"default_queue_type"`
+	OperatorPoliciesMayChange bool             `json:"is_op_policy_updating_enabled"`
+	Retention                 retention        `json:"sample_retention_policies"`
+
+	RatesMode     string       `json:"rates_mode"`
+	ExchangeTypes []capability `json:"exchange_types"`
+	MessageStats  clientStats  `json:"message_stats"`
+	ObjectTotals  objectTotals `json:"object_totals"`
+	QueueTotals   queueTotals  `json:"queue_totals"`
 	// These are for monitoring users.
-	ChurnRates *churnRates `json:"churn_rates,omitempty"`
-	Listeners  []listener  `json:"listeners,omitempty"`
+	ChurnRates *churnRates  `json:"churn_rates,omitempty"`
+	Listeners  []listener   `json:"listeners,omitempty"`
+	Contexts   []webContext `json:"contexts,omitempty"`
 }
 
-type exchangeType struct {
+// retention has the ages, in seconds, up to which samples of each resolution are kept.
+type retention struct {
+	Global   []int `json:"global"`
+	Basic    []int `json:"basic"`
+	Detailed []int `json:"detailed"`
+}
+
+// A webContext is a port that serves HTTP.
+type webContext struct {
+	Node        string `json:"node,omitempty"`
+	Description string `json:"description"`
+	Path        string `json:"path"`
+	IP          string `json:"ip"`
+	Port        string `json:"port"`
+}
+
+// webContexts describes them in RabbitMQ's words, by which tools find the API.
+func webContexts(node string, listeners []nodestats.Listener) []webContext {
+	descriptions := map[string]string{"http": "RabbitMQ Management", "https": "RabbitMQ Management", "http/prometheus": "RabbitMQ Prometheus"}
+	contexts := []webContext{}
+	for _, l := range listeners {
+		if description, web := descriptions[l.Protocol]; web {
+			contexts = append(contexts, webContext{node, description, "/", l.Address.Addr().Unmap().String(), strconv.Itoa(int(l.Address.Port()))})
+		}
+	}
+	return contexts
+}
+
+// A capability is a type of exchange, or a way to log in.
+type capability struct {
 	Name        string `json:"name"`
 	Description string `json:"description"`
 	Enabled     bool   `json:"enabled"`
 }
 
-var exchangeTypes = []exchangeType{
+var exchangeTypes = []capability{
 	{"direct", "Routes by the whole key", true},
 	{"fanout", "Routes to every binding", true},
 	{"headers", "Routes by headers", true},
 	{"topic", "Routes by a pattern of the key's words", true},
 	{"x-consistent-hash", "Spreads keys over its bindings, by weight", true},
 	{"x-delayed-message", "Routes as x-delayed-type does, and delays by x-delay", true},
+	{"x-local-random", "Routes to one queue by chance, on the publisher's node if it can", true},
+	{"x-message-deduplication", "Routes to every binding, and drops repeats of x-deduplication-header", true},
+	{"x-modulus-hash", "Spreads keys evenly over its bindings", true},
+	{"x-random", "Routes to one binding by chance", true},
 }
 
 type objectTotals struct {
@@ -89,6 +137,9 @@ func (h overviewHandlers) get(c *call) error {
 		ClusterName: h.clusterName(), Node: h.node.Name(), ProductName: "Warren", ProductVersion: h.version,
 		RabbitMQVersion: compat.RabbitMQVersion, ManagementVersion: compat.RabbitMQVersion, FeatureLevel: h.node.Features.Level(),
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
+		DisableStats: c.flag("disable_stats"), EnableQueueTotals: c.flag("enable_queue_totals"),
+		ClusterTags: clusterTags(c.view), DefaultQueueType: router.Classic, OperatorPoliciesMayChange: true,
+		Retention: retention{Global: sampleAges, Basic: sampleAges, Detailed: []int{}},
 	}
 	monitors := c.user.Is(auth.Monitoring)
 	question, err := h.stats.withHistory(c, nodestats.Question{Totals: true, Status: monitors})
@@ -110,6 +161,7 @@ func (h overviewHandlers) get(c *call) error {
 		var churn nodestats.Churn
 		for member, report := range answers.Reports() {
 			churn.Add(&report.Churn)
+			o.Contexts = append(o.Contexts, webContexts(member.Name, report.Status.Listeners)...)
 			for _, l := range report.Status.Listeners {
 				o.Listeners = append(o.Listeners, listener{member.Name, l.Protocol, l.Address.Addr().Unmap().String(), l.Address.Port(), l.TLS})
 			}
@@ -117,6 +169,16 @@ func (h overviewHandlers) get(c *call) error {
 		o.ChurnRates = newChurnRates(&churn)
 	}
 	return send(c, o)
+}
+
+var sampleAges = []int{int(rate.FineAge.Seconds()), int(rate.MaxAge.Seconds())}
+
+// clusterTags is the global parameter of that name, if it is an object.
+func clusterTags(view *router.View) json.RawMessage {
+	if tags := view.GlobalParameter("cluster_tags"); gjson.ParseBytes(tags).IsObject() {
+		return tags
+	}
+	return json.RawMessage("{}")
 }
 
 func (h overviewHandlers) getVersion(c *call) error { return send(c, compat.RabbitMQVersion) }

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
-	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 	"github.com/warrenmq/warren/session/connstats"
@@ -18,6 +18,7 @@ type queueHandlers struct {
 	stats    clusterStats
 	sessions callerSessions
 	router   *router.Router
+	leaders  *quorum.Leaders
 	alarms   *alarm.Monitor
 	now      func() time.Time
 }
@@ -28,145 +29,43 @@ const (
 	queueLeaderTimeout = 5 * time.Second
 )
 
-const timeFormat = "2006-01-02T15:04:05.000-07:00"
-
-type queue struct {
-	Name       string           `json:"name"`
-	Vhost      string           `json:"vhost"`
-	Type       router.QueueType `json:"type"`
-	Durable    bool             `json:"durable"`
-	AutoDelete bool             `json:"auto_delete"`
-	Exclusive  bool             `json:"exclusive"`
-	// Arguments are those declared and no more: Terraform replaces a queue that reads back differently.
-	Arguments           field.Table `json:"arguments"`
-	Policy              *string     `json:"policy"`
-	OperatorPolicy      *string     `json:"operator_policy"`
-	EffectiveDefinition field.Table `json:"effective_policy_definition"`
-	DeliveryLimit       *int64      `json:"delivery_limit,omitempty"`
-
-	State   string   `json:"state,omitempty"` // running, minority or down
-	Node    string   `json:"node,omitempty"`
-	Members []string `json:"members,omitzero"`
-	Online  []string `json:"online,omitzero"`
-	*leaderStats
-	ConsumerDetails []consumer      `json:"consumer_details,omitzero"`
-	Diagnosis       *queueDiagnosis `json:"diagnosis,omitempty"`
-
-	record *router.Queue
-}
-
-func (q *queue) Key() (vhost, name string) { return q.Vhost, q.Name }
-
-// leaderStats are what only the leader knows.
-type leaderStats struct {
-	Leader string `json:"leader"`
-	*depth
-	Consumers     uint64            `json:"consumers"`
-	Bytes         uint64            `json:"message_bytes"`
-	ReadyBytes    uint64            `json:"message_bytes_ready"`
-	Forwarding    uint64            `json:"messages_dlx"`
-	Refused       uint64            `json:"messages_refused"`
-	Dropped       map[string]uint64 `json:"messages_dropped,omitempty"`
-	DeadLettered  map[string]uint64 `json:"messages_dead_lettered,omitempty"`
-	HeadTimestamp int64             `json:"head_message_timestamp,omitempty"`
-	IdleSince     string            `json:"idle_since,omitempty"`
-	MessageStats  flowStats         `json:"message_stats"`
-}
-
-func newQueue(record *router.Queue) *queue {
-	q := &queue{
-		Name: record.Name, Vhost: record.Vhost, Type: record.Type, Durable: record.Durable, AutoDelete: record.AutoDelete,
-		Exclusive: record.Exclusive, Arguments: record.Arguments, record: record,
-		Policy: orNull(record.Policy), OperatorPolicy: orNull(record.OperatorPolicy), EffectiveDefinition: record.EffectiveDefinition,
-	}
-	if record.Settings.DeliveryLimit != router.Unlimited {
-		q.DeliveryLimit = &record.Settings.DeliveryLimit
-	}
-	return q
-}
-
-// hosts lists the nodes that keep a queue.
-func hosts(q *router.Queue) (nodes []cluster.NodeID) {
-	for _, replica := range q.Replicas {
-		nodes = append(nodes, replica.Node)
-	}
-	if nodes == nil {
-		return []cluster.NodeID{q.Home}
-	}
-	return nodes
-}
-
-// describe adds what the nodes have answered.
-func (q *queue) describe(answers nodestats.Answers, leaders nodestats.LeaderReports) {
-	q.Online = []string{}
-	for _, id := range hosts(q.record) {
-		q.Members = append(q.Members, answers.Name(id))
-		if answers.Up(id) {
-			q.Online = append(q.Online, answers.Name(id))
-		}
-	}
-	slices.Sort(q.Members)
-	slices.Sort(q.Online)
-
-	q.State, q.Node = stateOf(q.record, answers, leaders), answers.Name(q.record.Home)
-	if leader, known := leaders[q.record.ID]; known {
-		q.Node = answers.Name(leader.Node)
-		q.leaderStats = newLeaderStats(q.Node, leader.Queue)
-	}
-}
-
-func stateOf(q *router.Queue, answers nodestats.Answers, leaders nodestats.LeaderReports) string {
-	switch _, known := leaders[q.ID]; {
-	case known:
-		return "running"
-	case slices.ContainsFunc(hosts(q), answers.Up) && !nodestats.HasMajority(q, answers.Up):
-		return "minority"
-	}
-	return "down"
-}
-
-func newLeaderStats(leader string, q *nodestats.Queue) *leaderStats {
-	facts, losses := &q.Facts, nodestats.LossesOf(&q.Facts)
-	f := &leaderStats{
-		Leader: leader, depth: newDepth(q.Ready, q.Unacked, q.Delayed), Consumers: facts.Consumers,
-		Bytes: facts.StoredBytes, ReadyBytes: facts.ReadyBytes, Forwarding: facts.Forwarding,
-		Refused: facts.Refused, Dropped: losses.Dropped, DeadLettered: losses.DeadLettered,
-		MessageStats: newFlowStats(q.Published, q.Delivered, q.Redelivered, q.Acked),
-	}
-	if !facts.Head.IsZero() {
-		f.HeadTimestamp = facts.Head.Unix()
-	}
-	if !q.IdleSince.IsZero() {
-		f.IdleSince = q.IdleSince.UTC().Format(timeFormat)
-	}
-	return f
-}
-
-// needDepth refuses to answer with a queue whose depth is unknown, to a caller that would take it for 0.
-func (q *queue) needDepth() error {
-	if q.leaderStats != nil {
-		return nil
-	}
-	return unavailable("the depth of %s is unknown: it has no leader, and %d of its %d nodes are up", q.record, len(q.Online), len(q.Members))
-}
-
 // wantsStats is false if the caller can do with what is in the metadata.
 func wantsStats(c *call) bool { return !c.flag("disable_stats") || c.flag("enable_queue_totals") }
 
 func (h queueHandlers) describe(c *call, queues []*queue) {
-	if len(queues) == 0 || !wantsStats(c) {
+	if len(queues) == 0 {
+		return
+	}
+	if !wantsStats(c) {
+		h.locate(queues...)
 		return
 	}
 	var question nodestats.Question
-	if c.flag("diagnose") {
-		question.Clients = &connstats.Query{Vhost: c.param("vhost"), Consumers: true}
+	if c.flag("diagnose") || c.wants(holderFields...) {
+		question.Clients, question.Holders = &connstats.Query{Vhost: c.param("vhost"), Consumers: true}, !c.flag("diagnose")
 	}
 	answers, leaders := h.stats.collectQueues(c, question, listLeaderTimeout, each(queues, func(q *queue) *router.Queue { return q.record })...)
 	for _, q := range queues {
 		q.describe(answers, leaders)
 	}
+	nameHolders(answers, leaders, queues...)
 	if c.flag("diagnose") {
 		h.diagnose(c, answers, leaders, queues...)
+	}
+}
+
+// locate says where queues are, by what this node has heard and without asking another.
+func (h queueHandlers) locate(queues ...*queue) {
+	members := h.stats.collector.Presence()
+	for _, q := range queues {
+		leader := h.leaders.Of(q.record.ID)
+		if len(q.record.Replicas) == 0 {
+			leader = q.record.Home
+		}
+		if !members.Up(leader) || !nodestats.HasMajority(q.record, members.Up) {
+			leader = 0
+		}
+		q.locate(members, leader)
 	}
 }
 
@@ -205,6 +104,7 @@ func (h queueHandlers) get(c *call) error {
 	}
 	q := newQueue(record)
 	if !wantsStats(c) {
+		h.locate(q)
 		return send(c, q)
 	}
 	question, err := h.stats.withHistory(c, consumersOf(q.Vhost, q.Name))
@@ -213,6 +113,8 @@ func (h queueHandlers) get(c *call) error {
 	}
 	answers, leaders := h.stats.collectQueues(c, question, queueLeaderTimeout, record)
 	q.describe(answers, leaders)
+	nameHolders(answers, leaders, q)
+	q.Incoming, q.Deliveries = notKept{}, notKept{}
 	q.ConsumerDetails = describeConsumers(c, clientsOf(answers), leaders)
 	if c.flag("diagnose") {
 		h.diagnose(c, answers, leaders, q)

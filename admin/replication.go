@@ -66,6 +66,39 @@ func (h replicationHandlers) listReplicas(c *call) error {
 	return sendList(c, replicasOf(record, answers, leaders))
 }
 
+// A raftMember is a replica as RabbitMQ's status of a quorum queue has it. Only the leader is asked, so a
+// follower has no more than what that knows.
+type raftMember struct {
+	Node  string  `json:"Node Name"`
+	State string  `json:"Raft State"`
+	Term  *uint64 `json:"Term,omitempty"`
+	Lag   *uint64 `json:"Lag,omitempty"`
+}
+
+func (h replicationHandlers) getRaftStatus(c *call) error {
+	record, err := findQueue(c)
+	if err != nil {
+		return err
+	}
+	if len(record.Replicas) == 0 {
+		return badRequest("%s is not replicated", record)
+	}
+	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, record)
+	leader, led := leaders[record.ID]
+	return send(c, each(replicasOf(record, answers, leaders), func(r replica) raftMember {
+		m := raftMember{Node: r.Node, State: "follower", Lag: r.Lag}
+		switch {
+		case !r.Online:
+			m.State = "noproc"
+		case r.Leader:
+			m.State, m.Term = "leader", &leader.Facts.Term
+		case !led:
+			m.State = "unknown"
+		}
+		return m
+	}))
+}
+
 type replication struct {
 	Vhost      string           `json:"vhost"`
 	Name       string           `json:"name"`

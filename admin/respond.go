@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,10 +19,10 @@ func sendJSON(w http.ResponseWriter, status int, encoded []byte) {
 
 func sendFailure(w http.ResponseWriter, r *http.Request, err error) {
 	f := asFailure(err)
-	if f.status == http.StatusNotFound && (r.Method == http.MethodGet || r.Method == http.MethodDelete) {
-		f.Kind = "Object Not Found"
+	if f.status == http.StatusNotFound {
+		f = f.inFixedWords(r.Method)
 	}
-	encoded, _ := json.Marshal(f) // two strings
+	encoded, _ := json.Marshal(f) // only strings
 	sendJSON(w, f.status, encoded)
 }
 
@@ -37,6 +38,15 @@ func sendAs[T any](c *call, status int, value T) error {
 }
 
 func (c *call) columns() listing.Columns { return listing.ParseColumns(c.query.Get("columns")) }
+
+// wants reports whether the answer is to have any of some fields, which take work to find.
+func (c *call) wants(fields ...string) bool {
+	columns := c.columns()
+	return columns == nil || slices.ContainsFunc(fields, func(name string) bool {
+		_, named := columns[name]
+		return named
+	})
+}
 
 // selectPage selects, orders and pages items as the query asks. It has describe fill in what
 // other nodes know: for one page alone, unless that decides what is on it.

@@ -56,6 +56,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		manager, policymaker = auth.Management, auth.Policymaker
 		monitor, admin       = auth.Monitoring, auth.Administrator
 	)
+	const placedByHand = "replicas that are placed by hand: they follow the nodes by themselves"
 	maxPublishBytes := 2*int64(maxMessageBytes) + maxBodyBytes // base64 and JSON escapes make a body longer
 	return []route{
 		on(post, "login", anyone, h.logins.logIn),
@@ -79,6 +80,8 @@ func routes(h *handlers, maxMessageBytes int) []route {
 
 		on(get, "nodes", monitor, h.nodes.list),
 		on(get, "nodes/{name}", monitor, h.nodes.get),
+		on(get, "nodes/{name}/memory", monitor, h.nodes.getMemory),
+		on(get, "nodes/{name}/memory/relative", monitor, h.nodes.getMemoryShares),
 		on(del, "nodes/{name}", admin, h.nodes.forget).slow(),
 		on(post, "nodes/{name}/drain", admin, h.nodes.drain).slow(),
 		on(post, "nodes/{name}/revive", admin, h.nodes.revive),
@@ -90,6 +93,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(del, "vhosts/{vhost}", admin, h.vhosts.delete),
 		on(post, "vhosts/{vhost}/deletion/protection", admin, h.vhosts.protect),
 		on(del, "vhosts/{vhost}/deletion/protection", admin, h.vhosts.protect),
+		on(post, "vhosts/{vhost}/start/{name}", admin, h.vhosts.start),
 		on(get, "vhosts/{vhost}/permissions", admin, h.permissions.list),
 		on(get, "vhosts/{vhost}/topic-permissions", admin, h.permissions.listTopic),
 		on(get, "vhosts/{vhost}/connections", manager, h.connections.list).in(monitoringScope),
@@ -102,9 +106,10 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(put, "queues/{vhost}/{name}", manager, h.queues.put),
 		on(del, "queues/{vhost}/{name}", manager, h.queues.delete),
 		on(del, "queues/{vhost}/{name}/contents", manager, h.queues.purge),
-		on(post, "queues/{vhost}/{name}/get", manager, h.messages.get),
+		on(post, "queues/{vhost}/{name}/get", manager, withAbsent("queue_not_found", h.messages.get)),
 		on(get, "queues/{vhost}/{name}/bindings", manager, h.bindings.listToQueue),
 		on(get, "queues/{vhost}/{name}/replicas", manager, h.replication.listReplicas),
+		on(get, "queues/quorum/{vhost}/{name}/status", manager, h.replication.getRaftStatus),
 		on(get, "queues/{vhost}/{name}/diagnosis", manager, h.queues.getDiagnosis),
 		on(get, "queues/{vhost}/{name}/messages", manager, h.messages.browse).within(browseTimeout),
 		on(get, "queues/{vhost}/{name}/action", manager, h.messages.getAction),
@@ -118,7 +123,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "exchanges/{vhost}/{name}", manager, h.exchanges.get),
 		on(put, "exchanges/{vhost}/{name}", manager, h.exchanges.put),
 		on(del, "exchanges/{vhost}/{name}", manager, h.exchanges.delete),
-		on(post, "exchanges/{vhost}/{name}/publish", manager, h.messages.publish).upTo(maxPublishBytes),
+		on(post, "exchanges/{vhost}/{name}/publish", manager, withAbsent("exchange_not_found", h.messages.publish)).upTo(maxPublishBytes),
 		on(post, "exchanges/{vhost}/{name}/explain", manager, h.routing.explain).reading(),
 		on(get, "exchanges/{vhost}/{name}/unroutable", manager, h.routing.getUnroutable),
 		on(get, "exchanges/{vhost}/{name}/bindings/source", manager, h.bindings.listFrom),
@@ -137,6 +142,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "connections/{connection}", manager, h.connections.get),
 		on(del, "connections/{connection}", manager, h.connections.closeOne),
 		on(get, "connections/{connection}/channels", manager, h.connections.listChannelsOfOne),
+		on(get, "connections/{connection}/sessions", manager, h.connections.listSessions),
 		on(get, "channels", manager, h.connections.listChannels),
 		on(get, "channels/{name}", manager, h.connections.getChannel),
 		on(get, "consumers", manager, h.connections.listConsumers),
@@ -187,12 +193,24 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(put, "global-parameters/{name}", admin, h.parameters.put),
 		on(del, "global-parameters/{name}", admin, h.parameters.delete),
 
+		on(get, "parameters", policymaker, h.components.list),
+		on(get, "parameters/{component}", policymaker, h.components.list),
+		on(get, "parameters/{component}/{vhost}", policymaker, h.components.list),
+		on(get, "parameters/{component}/{vhost}/{name}", policymaker, h.components.get),
+		on(put, "parameters/{component}/{vhost}/{name}", policymaker, h.components.put),
+		on(del, "parameters/{component}/{vhost}/{name}", policymaker, h.components.delete),
+
+		on(get, "all-configuration", admin, h.definitions.get),
+		on(post, "all-configuration", admin, h.definitions.post).upTo(definitions.MaxBytes).slow(),
 		on(get, "definitions", admin, h.definitions.get),
 		on(get, "definitions/{vhost}", admin, h.definitions.get),
 		on(post, "definitions", admin, h.definitions.post).upTo(definitions.MaxBytes).slow(),
 		on(post, "definitions/{vhost}", admin, h.definitions.post).upTo(definitions.MaxBytes).slow(),
 
 		on(get, "aliveness-test/{vhost}", manager, h.health.checkInService),
+		on(get, "healthchecks/node", monitor, h.nodes.check),
+		on(get, "healthchecks/node/{name}", monitor, h.nodes.check),
+		on(get, "health/checks/reached-target-cluster-size", manager, h.health.checkLease),
 		on(get, "health/checks/alarms", manager, h.health.checkAlarms),
 		on(get, "health/checks/local-alarms", manager, h.health.checkLocalAlarms),
 		on(get, "health/checks/virtual-hosts", manager, h.health.checkLease),
@@ -210,22 +228,23 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", manager, h.health.checkLeaders),
 		on(get, "health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{name}", manager, h.health.checkLeaders),
 
-		on(get, "feature-flags", admin, listNothing),
+		on(get, "auth", anyone, getLoginSettings),
+		on(get, "auth/hash_password/{name}", admin, hashPassword),
+		on(get, "feature-flags", admin, listFeatureFlags),
+		on(put, "feature-flags/{name}/enable", admin, enableFeatureFlag),
+		on(get, "extensions", manager, listNothing),
 		on(get, "deprecated-features", admin, listNothing),
 		on(get, "deprecated-features/used", admin, listNothing),
-		on(get, "parameters", policymaker, listNothing),
-		on(anyMethod, "parameters/...", policymaker, notSupported("parameters for plugins, such as shovels and federation upstreams")),
-		on(anyMethod, "feature-flags/...", admin, notSupported("feature flags: all of its features are always on")),
+		on(get, "shovels", manager, listNothing),
+		on(get, "shovels/{vhost}", manager, listNothing),
+		on(get, "federation-links", manager, listNothing),
+		on(get, "federation-links/{vhost}", manager, listNothing),
+		on(anyMethod, "queues/quorum/{vhost}/{name}/replicas/...", admin, notSupported(placedByHand)),
+		on(anyMethod, "queues/quorum/replicas/on/{name}/{kind}", admin, notSupported(placedByHand)),
+		on(anyMethod, "reset/...", admin, notSupported("database of statistics to reset")),
 		on(anyMethod, "shovels/...", manager, notSupported("shovels")),
 		on(anyMethod, "federation-links/...", manager, notSupported("federation")),
 		on(anyMethod, "stream/...", manager, notSupported("stream protocol: use its streams over AMQP")),
 		on(anyMethod, "traces/...", manager, notSupported("message tracing")),
 	}
-}
-
-// listNothing is for lists of things that Warren has none of, which tools read as a matter of course.
-func listNothing(c *call) error { return send(c, []struct{}{}) }
-
-func notSupported(feature string) func(*call) error {
-	return func(*call) error { return fail(http.StatusNotImplemented, "Warren has no %s", feature) }
 }

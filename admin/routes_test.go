@@ -186,16 +186,43 @@ var expectations = map[string]struct {
 	"GET health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}":                {who: members},
 	"GET health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{name}": {who: members},
 
-	"GET feature-flags":            {who: admins},
-	"GET deprecated-features":      {who: admins},
-	"GET deprecated-features/used": {who: admins},
-	"GET parameters":               {who: policymakers + " POLICYMAKER"},
-	"* parameters/...":             {who: policymakers + " POLICYMAKER", status: 501},
-	"* feature-flags/...":          {who: admins, status: 501},
-	"* shovels/...":                {who: managers, status: 501},
-	"* federation-links/...":       {who: managers, status: 501},
-	"* stream/...":                 {who: managers, status: 501},
-	"* traces/...":                 {who: managers, status: 501},
+	"GET feature-flags":               {who: admins},
+	"GET deprecated-features":         {who: admins},
+	"GET deprecated-features/used":    {who: admins},
+	"GET extensions":                  {who: managers},
+	"GET auth":                        {who: everyone},
+	"GET auth/hash_password/{name}":   {who: admins},
+	"PUT feature-flags/{name}/enable": {who: admins, status: 204, name: "stream_queue"},
+
+	"GET parameters":                               {who: policymakers + " POLICYMAKER"},
+	"GET parameters/{component}":                   {who: policymakers + " POLICYMAKER"},
+	"GET parameters/{component}/{vhost}":           {who: policymakers},
+	"GET parameters/{component}/{vhost}/{name}":    {who: policymakers},
+	"PUT parameters/{component}/{vhost}/{name}":    {who: admins, status: 204, body: `{"value":` + policy + `}`},
+	"DELETE parameters/{component}/{vhost}/{name}": {who: admins, status: 204},
+
+	"GET all-configuration":                         {who: admins},
+	"POST all-configuration":                        {who: admins, status: 204, body: `{"queues":[]}`},
+	"GET nodes/{name}/memory":                       {who: monitors, status: 404},
+	"GET nodes/{name}/memory/relative":              {who: monitors, status: 404},
+	"GET healthchecks/node":                         {who: monitors},
+	"GET healthchecks/node/{name}":                  {who: monitors, status: 404},
+	"GET health/checks/reached-target-cluster-size": {who: managers},
+	"POST vhosts/{vhost}/start/{name}":              {who: admins, status: 404},
+	"GET connections/{connection}/sessions":         {who: managers, status: 404},
+	"GET queues/quorum/{vhost}/{name}/status":       {who: members},
+
+	"GET shovels":                                 {who: managers},
+	"GET shovels/{vhost}":                         {who: members},
+	"GET federation-links":                        {who: managers},
+	"GET federation-links/{vhost}":                {who: members},
+	"* queues/quorum/{vhost}/{name}/replicas/...": {who: admins, status: 501},
+	"* queues/quorum/replicas/on/{name}/{kind}":   {who: admins, status: 501},
+	"* reset/...":                                 {who: admins, status: 501},
+	"* shovels/...":                               {who: managers, status: 501},
+	"* federation-links/...":                      {who: managers, status: 501},
+	"* stream/...":                                {who: managers, status: 501},
+	"* traces/...":                                {who: managers, status: 501},
 }
 
 const policy = `{"pattern":"^none$","definition":{"max-length":1}}`
@@ -244,7 +271,7 @@ func TestEveryRouteWithEveryTag(t *testing.T) {
 		}
 		request := strings.NewReplacer(
 			"* ", "PUT /api/", " ", " /api/", "...", "a/b", "{vhost}", "private", "{name}", cmp.Or(want.name, "it"), "{kind}", "q", "{count}", "1", "{unit}", "days",
-			"{user}", "it", "{source}", "it", "{key}", "it", "{exchange}", "it", "{connection}", "it",
+			"{user}", "it", "{source}", "it", "{key}", "it", "{exchange}", "it", "{connection}", "it", "{component}", "operator_policy",
 		).Replace(route)
 
 		if a := n.guest.as("", "").do(request, want.body); want.who != everyone && (a.status != 401 || a.header.Get("WWW-Authenticate") == "") {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"math"
+	"time"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/admin/internal/rate"
@@ -11,10 +12,30 @@ import (
 type details struct {
 	Rate    float64  `json:"rate"`
 	Samples []sample `json:"samples,omitempty"`
+	*averages
+}
+
+// averages are over the samples.
+type averages struct {
+	Mean float64 `json:"avg"`
+	Rate float64 `json:"avg_rate"`
+}
+
+func newAverages(past []rate.Sample) *averages {
+	if len(past) < 2 {
+		return nil
+	}
+	var sum float64
+	for _, s := range past {
+		sum += float64(s.Count)
+	}
+	newest, oldest := past[0], past[len(past)-1]
+	seconds := float64(newest.At-oldest.At) / 1000
+	return &averages{rounded(sum / float64(len(past))), rounded((float64(newest.Count) - float64(oldest.Count)) / seconds)}
 }
 
 func split(m rate.Meter) (uint64, details) {
-	return m.Count, details{rounded(m.Rate), newSamples(m.Past)}
+	return m.Count, details{rounded(m.Rate), newSamples(m.Past), newAverages(m.Past)}
 }
 
 func rounded(perSecond float64) float64 {
@@ -22,6 +43,17 @@ func rounded(perSecond float64) float64 {
 		return r
 	}
 	return 0 // not -0
+}
+
+// notKept stands for a list of the rates between two objects. RabbitMQ too leaves these empty in its rates_mode basic.
+type notKept []struct{}
+
+// idleSince is empty for what is not idle.
+func idleSince(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(timeFormat)
 }
 
 // A depth is what a queue holds, or several do. It is embedded by pointer, so that an unknown one has no fields.
@@ -34,14 +66,17 @@ type depth struct {
 	UnackedDetails  details `json:"messages_unacknowledged_details"`
 	Delayed         uint64  `json:"messages_delayed"`
 	DelayedDetails  details `json:"messages_delayed_details"`
+	Parked          uint64  `json:"messages_parked"`
+	ParkedDetails   details `json:"messages_parked_details"`
 }
 
-func newDepth(ready, unacked, delayed rate.Meter) *depth {
+func newDepth(ready, unacked, delayed, parked rate.Meter) *depth {
 	d := new(depth)
 	d.Messages, d.MessagesDetails = split(ready.Plus(unacked))
 	d.Ready, d.ReadyDetails = split(ready)
 	d.Unacked, d.UnackedDetails = split(unacked)
 	d.Delayed, d.DelayedDetails = split(delayed)
+	d.Parked, d.ParkedDetails = split(parked)
 	return d
 }
 
@@ -53,7 +88,7 @@ type queueTotals struct {
 
 // newQueueTotals leaves out a sum of nothing, unless that is all there is.
 func newQueueTotals(t *nodestats.Totals, queues uint64) queueTotals {
-	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed), queues - min(queues, t.Queues)}
+	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed, t.Parked), queues - min(queues, t.Queues)}
 	if totals.Unknown > 0 && totals.Messages == 0 {
 		totals.depth = nil
 	}
@@ -137,6 +172,20 @@ func newExchangeStats(x nodestats.Exchange) exchangeStats {
 	s.In, s.InDetails = split(x.In)
 	s.Out, s.OutDetails = split(x.Out)
 	return s
+}
+
+// octets are the bytes that clients have sent to a node and received from it.
+type octets struct {
+	Received        uint64  `json:"recv_oct"`
+	ReceivedDetails details `json:"recv_oct_details"`
+	Sent            uint64  `json:"send_oct"`
+	SentDetails     details `json:"send_oct_details"`
+}
+
+func newOctets(in, out rate.Meter) (o octets) {
+	o.Received, o.ReceivedDetails = split(in)
+	o.Sent, o.SentDetails = split(out)
+	return o
 }
 
 type churnRates struct {

@@ -23,6 +23,7 @@ type vhost struct {
 	Tracing      bool              `json:"tracing"`
 	ClusterState map[string]string `json:"cluster_state"`
 	queueTotals
+	octets
 	MessageStats clientStats `json:"message_stats"`
 }
 
@@ -49,6 +50,7 @@ func (h vhostHandlers) describe(c *call, question nodestats.Question) (vhosts []
 		vhosts = append(vhosts, vhost{
 			Name: v.Name, vhostMetadata: metadata, Metadata: metadata, ClusterState: states,
 			queueTotals: newQueueTotals(&totals, count(c.view.QueuesIn(v.Name))), MessageStats: newClientStats(&totals.Traffic),
+			octets: newOctets(totals.BytesIn, totals.BytesOut),
 		})
 	}
 	return vhosts
@@ -97,4 +99,16 @@ func (h vhostHandlers) delete(c *call) error {
 func (h vhostHandlers) protect(c *call) error {
 	change := router.VhostChange{Name: c.vhost(), Protected: new(c.r.Method == http.MethodPost), MustExist: true}
 	return c.put(h.router.PutVhost(c.ctx, change))
+}
+
+// start has nothing to do: a vhost runs on every node that does.
+func (h vhostHandlers) start(c *call) error {
+	for _, a := range h.stats.collector.Presence() {
+		if a.Member.Name == c.name() && a.Err != nil {
+			return unavailable("node '%s' is not running", c.name())
+		} else if a.Member.Name == c.name() {
+			return c.done(nil)
+		}
+	}
+	return notFound("no node '%s'", c.name())
 }

@@ -23,14 +23,14 @@ type Registry struct {
 	connections   map[*Connection]struct{}
 	byName        map[string]*Connection
 	admissions    uint64
-	closed        connstats.Traffic             // of connections that have left
-	closedByVhost map[string]*connstats.Traffic // the same, for each vhost that exists
+	closed        connstats.Clients             // the counts of connections that have left
+	closedByVhost map[string]*connstats.Clients // the same, for each vhost that exists
 }
 
 func newRegistry(config *Config, replies *directreply.Router) *Registry {
 	r := &Registry{
 		config: config, replies: replies, incidents: incident.NewLog(), churn: churn{config: config, view: config.Router.View()},
-		connections: map[*Connection]struct{}{}, byName: map[string]*Connection{}, closedByVhost: map[string]*connstats.Traffic{},
+		connections: map[*Connection]struct{}{}, byName: map[string]*Connection{}, closedByVhost: map[string]*connstats.Clients{},
 	}
 	config.Router.Watch(r.churn.countQueues)
 	config.Router.Auth().Watch(r.accessChanged)
@@ -113,13 +113,14 @@ func (r *Registry) remove(c *Connection) {
 	if r.byName[id.client.Connection] == c { // a client may have its port again by now
 		delete(r.byName, id.client.Connection)
 	}
-	traffic := c.totals().Traffic
-	r.closed.Add(&traffic)
+	last := c.totals()
+	counts := connstats.Clients{Traffic: last.Traffic, BytesIn: last.BytesIn, BytesOut: last.BytesOut}
+	r.closed.Add(&counts)
 	if !id.vhostExists(r.config.Router.View()) {
 		return
 	}
 	if r.closedByVhost[id.vhost] == nil {
-		r.closedByVhost[id.vhost] = new(connstats.Traffic)
+		r.closedByVhost[id.vhost] = new(connstats.Clients)
 	}
-	r.closedByVhost[id.vhost].Add(&traffic)
+	r.closedByVhost[id.vhost].Add(&counts)
 }

@@ -42,10 +42,10 @@ func (r *Registry) Totals() connstats.Totals {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := connstats.Totals{
-		Clients: connstats.Clients{Traffic: r.closed}, Vhosts: map[string]connstats.Clients{}, DroppedReplies: r.replies.Dropped(),
+		Clients: r.closed, Vhosts: map[string]connstats.Clients{}, DroppedReplies: r.replies.Dropped(),
 	}
-	for vhost, traffic := range r.closedByVhost {
-		t.Vhosts[vhost] = connstats.Clients{Traffic: *traffic}
+	for vhost, counts := range r.closedByVhost {
+		t.Vhosts[vhost] = *counts
 	}
 	for c := range r.connections {
 		own, vhost := c.totals(), t.Vhosts[c.identity.vhost]
@@ -66,6 +66,9 @@ func (c *Connection) totals() connstats.Clients {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	t := connstats.Clients{Connections: 1, Channels: uint64(len(set.members)), Consumers: uint64(c.usage.consumers.Load()), Traffic: set.removed}
+	var socket connstats.Connection
+	c.Describe(&socket)
+	t.BytesIn, t.BytesOut = socket.BytesIn, socket.BytesOut
 	for ch := range set.members {
 		traffic := ch.meter.read()
 		t.Traffic.Add(&traffic)
@@ -112,6 +115,7 @@ func (c *Connection) describe(query connstats.Query) connstats.Connection {
 		Name: c.identity.client.Connection, User: c.identity.user, Vhost: c.identity.vhost, State: connstats.Running,
 		Mechanism: c.terms.Mechanism, ClientProperties: c.terms.ClientProperties,
 		FrameMax: c.terms.FrameMax, ChannelMax: c.terms.ChannelMax, Heartbeat: c.terms.Heartbeat, ChannelCount: len(channels),
+		Owner: c.session.Owner().Connection,
 	}
 	c.Describe(&d)
 	if c.blocked.Load() {
@@ -137,8 +141,10 @@ func (ch *Channel) describe(withConsumers bool) connstats.Channel {
 	}
 	d.Unconfirmed = int(d.Traffic.PublishedForConfirm - d.Traffic.Confirmed)
 	for _, s := range ch.Transaction.settlements {
-		d.Unacked += len(s.entries)
+		d.UncommittedAcks += len(s.entries)
 	}
+	d.Unacked += d.UncommittedAcks
+	d.UncommittedMessages = int(ch.Transaction.published.Load())
 	for _, k := range ch.Consumers.active {
 		if k.source == nil {
 			continue

@@ -25,6 +25,7 @@ type Clients struct {
 	Connections, Channels, Consumers uint64
 	Publishers                       uint64 // open channels that have published
 	Traffic                          Traffic
+	BytesIn, BytesOut                uint64
 }
 
 // Churn counts what has come and gone. A queue's creation and deletion count on its home node.
@@ -68,25 +69,29 @@ type Connection struct {
 	FrameMax, ChannelMax int
 	Heartbeat            time.Duration
 	BytesIn, BytesOut    uint64
+	Reads, Writes        uint64 // of the socket
+	Owner                uint64 // its number as the owner of exclusive queues, unique in this incarnation of its node
 	ChannelCount         int
 	Channels             []Channel // by number
 }
 
 // TLS describes an encrypted connection. The peer's names are empty if it showed no certificate.
 type TLS struct {
-	Version, Cipher         string
-	PeerSubject, PeerIssuer string
+	Version, Cipher             string
+	PeerSubject, PeerIssuer     string
+	PeerNotBefore, PeerNotAfter time.Time
 }
 
 // A Channel is a connection's channel.
 type Channel struct {
-	Number                   uint16
-	Confirm, Transactional   bool
-	Prefetch, GlobalPrefetch int // 0: no limit
-	Unacked, Unconfirmed     int
-	Traffic                  Traffic
-	ConsumerCount            int
-	Consumers                []Consumer // by tag
+	Number                               uint16
+	Confirm, Transactional               bool
+	Prefetch, GlobalPrefetch             int // 0: no limit
+	Unacked, Unconfirmed                 int
+	UncommittedMessages, UncommittedAcks int // of the open transaction
+	Traffic                              Traffic
+	ConsumerCount                        int
+	Consumers                            []Consumer // by tag
 }
 
 // A Consumer is a subscription to a queue. Those of direct reply-to are left out.

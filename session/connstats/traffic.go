@@ -71,4 +71,6 @@ func (c *Clients) Add(other *Clients) {
 	c.Consumers += other.Consumers
 	c.Publishers += other.Publishers
 	c.Traffic.Add(&other.Traffic)
+	c.BytesIn += other.BytesIn
+	c.BytesOut += other.BytesOut
 }

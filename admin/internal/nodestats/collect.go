@@ -43,6 +43,18 @@ func (s *Collector) Collect(ctx context.Context, q Question) Answers {
 	return answers
 }
 
+// Presence is what this node knows without asking: an empty report for each member that answers its pings.
+func (s *Collector) Presence() (answers Answers) {
+	for _, member := range s.Node.Members.List() {
+		if s.reachable(member.ID) {
+			answers = append(answers, Answer{member, new(Report), nil})
+		} else {
+			answers = append(answers, Answer{member, nil, errSilent})
+		}
+	}
+	return answers
+}
+
 // Reports yields the members that answered.
 func (as Answers) Reports() iter.Seq2[cluster.Member, *Report] {
 	return func(yield func(cluster.Member, *Report) bool) {

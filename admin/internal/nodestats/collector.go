@@ -8,13 +8,8 @@
 package nodestats
 
 import (
-	"os"
-	"runtime"
-	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/admin/internal/reportpb"
@@ -55,6 +50,7 @@ type Collector struct {
 	Config
 	started time.Time
 
+	process   rate.Table[struct{}]
 	churn     rate.Table[struct{}]
 	vhosts    rate.Table[string]
 	queues    rate.Table[router.QueueID]
@@ -81,7 +77,7 @@ func New(config Config) *Collector {
 func (s *Collector) Local(q Question) *Report {
 	r, now := new(Report), time.Now()
 	if q.Status {
-		r.Status = s.status()
+		r.Status = s.status(now)
 	}
 	if q.Queues {
 		r.Queues = s.ledQueues(q, now)
@@ -91,8 +87,13 @@ func (s *Collector) Local(q Question) *Report {
 			s.queues.FillPast(queue.Facts.Queue, q.Rates, queue.rates())
 		}
 	}
-	if q.Totals {
-		r.Churn, r.Totals = s.totals(q, now)
+	if q.Totals || q.Status {
+		counted := s.Clients.Totals()
+		r.Churn = newChurn(counted.Churn)
+		s.churn.Measure(struct{}{}, now, r.Churn.meters())
+		if q.Totals {
+			r.Totals = s.totals(q, counted.Vhosts, now)
+		}
 	}
 	if q.Exchanges {
 		r.Exchanges = s.usedExchanges(q, now)
@@ -111,24 +112,6 @@ func selects(filter *string, name string) bool { return filter == nil || *filter
 func (s *Collector) reachable(id cluster.NodeID) bool {
 	peer := s.Node.Peers.Peer(id)
 	return peer.Alive || peer.Silent < maxSilence
-}
-
-func (s *Collector) status() Status {
-	status := Status{
-		Version: s.Version, Uptime: time.Since(s.started), Resources: s.Alarms.Local(), Listeners: s.Listeners,
-		Processors: runtime.GOMAXPROCS(0), PID: os.Getpid(), Goroutines: runtime.NumGoroutine(),
-	}
-	if self, err := procfs.Self(); err == nil {
-		open, _ := self.FileDescriptorsLen()
-		limits, _ := self.Limits()
-		status.OpenFiles, status.MaxFiles = uint64(open), limits.OpenFiles
-	}
-	for _, member := range s.Node.Members.List() {
-		if !s.reachable(member.ID) {
-			status.Unreachable = append(status.Unreachable, member.Name)
-		}
-	}
-	return status
 }
 
 // HasMajority reports whether most of a queue's replicas are on nodes that are up. A queue in memory needs its home.
@@ -159,7 +142,7 @@ func (s *Collector) ledQueues(q Question, now time.Time) (queues []Queue) {
 			continue
 		}
 		if report, ok := s.Queues.Reports.Of(id); ok {
-			queues = append(queues, newQueue(report))
+			queues = append(queues, newQueue(report, record.Type))
 			queue := &queues[len(queues)-1]
 			queue.IdleSince = s.queues.Measure(id, now, queue.meters())
 		}
@@ -184,14 +167,12 @@ func (s *Collector) usedExchanges(q Question, now time.Time) (exchanges []Exchan
 	return exchanges
 }
 
-func (s *Collector) totals(q Question, now time.Time) (Churn, map[string]*Totals) {
-	counted, totals := s.Clients.Totals(), map[string]*Totals{}
-	churn := newChurn(counted.Churn)
-	s.churn.Measure(struct{}{}, now, churn.meters())
-	for vhost, clients := range counted.Vhosts {
+func (s *Collector) totals(q Question, counted map[string]connstats.Clients, now time.Time) map[string]*Totals {
+	totals := map[string]*Totals{}
+	for vhost, clients := range counted {
 		if selects(q.Vhost, vhost) {
-			t := &Totals{Connections: clients.Connections, Channels: clients.Channels, Consumers: clients.Consumers, Traffic: newTraffic(&clients.Traffic)}
-			s.vhosts.Measure(vhost, now, t.Traffic.meters())
+			t := newTotals(&clients)
+			s.vhosts.Measure(vhost, now, t.rates())
 			totals[vhost] = t
 		}
 	}
@@ -203,21 +184,25 @@ func (s *Collector) totals(q Question, now time.Time) (Churn, map[string]*Totals
 	}
 	for _, queue := range s.ledQueues(q, now) {
 		if record := view.QueueByID(queue.Facts.Queue); record != nil {
-			totals[record.Vhost].Add(&Totals{Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed})
+			totals[record.Vhost].Add(&Totals{Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed, Parked: queue.Parked})
 		}
 	}
 	for vhost, t := range totals {
-		s.vhosts.FillPast(vhost, q.Rates, t.Traffic.meters())
-		s.depths.FillPast(vhost, q.Lengths, []*rate.Meter{&t.Ready, &t.Unacked, &t.Delayed})
+		s.vhosts.FillPast(vhost, q.Rates, t.rates())
+		s.depths.FillPast(vhost, q.Lengths, t.lengths())
 	}
-	return churn, totals
+	return totals
 }
 
 func (s *Collector) connections(q Question, now time.Time) (connections []Connection) {
-	for _, facts := range s.Clients.Connections(*q.Clients) {
+	all := s.Clients.Connections(*q.Clients)
+	if q.Holders {
+		all = s.holders(all)
+	}
+	for _, facts := range all {
 		if q.Consumed != nil {
-			facts.Channels = consuming(facts.Channels, *q.Consumed)
-			if len(facts.Channels) == 0 {
+			facts.Channels = consuming(facts.Channels, func(c connstats.Consumer) bool { return c.Queue == *q.Consumed })
+			if len(facts.Channels) == 0 && !s.owns(&facts, *q.Consumed) {
 				continue
 			}
 		}
@@ -225,7 +210,7 @@ func (s *Collector) connections(q Question, now time.Time) (connections []Connec
 		s.clients.Measure(c.key(0), now, c.meters())
 		for i, channel := range facts.Channels {
 			meters := c.Traffic[i].meters()
-			s.clients.Measure(c.key(channel.Number), now, meters)
+			c.IdleSince = append(c.IdleSince, s.clients.Measure(c.key(channel.Number), now, meters))
 			for _, m := range meters {
 				m.Rate = max(m.Rate, 0) // the number may have passed to a new channel
 			}
@@ -233,15 +218,4 @@ func (s *Collector) connections(q Question, now time.Time) (connections []Connec
 		connections = append(connections, c)
 	}
 	return connections
-}
-
-// consuming cuts channels down to the consumers of one queue.
-func consuming(channels []connstats.Channel, queue string) (kept []connstats.Channel) {
-	for _, channel := range channels {
-		channel.Consumers = slices.DeleteFunc(channel.Consumers, func(c connstats.Consumer) bool { return c.Queue != queue })
-		if len(channel.Consumers) > 0 {
-			kept = append(kept, channel)
-		}
-	}
-	return kept
 }

@@ -16,8 +16,8 @@ type depthTotals struct {
 	vhosts map[string]depths
 }
 
-// depths are ready, unacked and delayed messages.
-type depths [3]uint64
+// depths are ready, unacked, delayed and parked messages.
+type depths [4]uint64
 
 type queueDepths struct {
 	vhost string
@@ -30,17 +30,24 @@ func newDepthTotals() *depthTotals {
 
 func (t *depthTotals) update(vhost string, r *quorum.Report) {
 	t.forget(r.Queue)
-	t.queues[r.Queue] = queueDepths{vhost, depths{r.Ready, r.Unacked, r.Delayed}}
-	sum := t.vhosts[vhost]
-	t.vhosts[vhost] = depths{sum[0] + r.Ready, sum[1] + r.Unacked, sum[2] + r.Delayed}
+	now, sum := depths{r.Ready, r.Unacked, r.Delayed, r.Parked}, t.vhosts[vhost]
+	for i, n := range now {
+		sum[i] += n
+	}
+	t.queues[r.Queue], t.vhosts[vhost] = queueDepths{vhost, now}, sum
 }
 
 func (t *depthTotals) forget(id router.QueueID) {
-	if old, known := t.queues[id]; known {
-		sum := t.vhosts[old.vhost]
-		t.vhosts[old.vhost] = depths{sum[0] - old.depths[0], sum[1] - old.depths[1], sum[2] - old.depths[2]}
-		delete(t.queues, id)
+	old, known := t.queues[id]
+	if !known {
+		return
 	}
+	sum := t.vhosts[old.vhost]
+	for i, n := range old.depths {
+		sum[i] -= n
+	}
+	t.vhosts[old.vhost] = sum
+	delete(t.queues, id)
 }
 
 func (t *depthTotals) record(into *rate.Table[string], view *router.View, now time.Time) {
@@ -48,7 +55,7 @@ func (t *depthTotals) record(into *rate.Table[string], view *router.View, now ti
 		if sum == (depths{}) && !view.HasVhost(vhost) {
 			delete(t.vhosts, vhost)
 		} else {
-			into.Record(vhost, now, 0, []*rate.Meter{{Count: sum[0]}, {Count: sum[1]}, {Count: sum[2]}})
+			into.Record(vhost, now, 0, []*rate.Meter{{Count: sum[0]}, {Count: sum[1]}, {Count: sum[2]}, {Count: sum[3]}})
 		}
 	}
 	into.EndRound(now)

@@ -25,13 +25,16 @@ type Question struct {
 	Vhost    *string          // filters totals, queues and exchanges
 	QueueIDs []router.QueueID // filters queues
 	Exchange *string          // filters exchanges
-	Consumed *string          // keeps the consumers of one queue, and only their channels and connections
+	Consumed *string          // keeps the consumers of one queue with their channels and connections, and its owner
+	// Holders keeps only the clients that have a queue to themselves: as its owner, its exclusive consumer,
+	// or a candidate for its single active consumer.
+	Holders bool
 }
 
 // A Report is one node's answer.
 type Report struct {
 	Status      Status
-	Churn       Churn // comes with Totals
+	Churn       Churn // comes with Totals or Status
 	Totals      map[string]*Totals
 	Queues      []Queue
 	Exchanges   []Exchange
@@ -41,10 +44,11 @@ type Report struct {
 
 // Status describes a node's process.
 type Status struct {
-	Version                     string
+	Version, DataDir            string
 	Uptime                      time.Duration
 	Processors, PID, Goroutines int
 	OpenFiles, MaxFiles         uint64 // 0 where the system does not tell
+	Process                     Process
 	Resources                   alarm.State
 	Listeners                   []Listener
 	Unreachable                 []string // members
@@ -84,19 +88,33 @@ func (c *Churn) Add(other *Churn) { rate.Add(c.meters(), other.meters()) }
 // Totals add up a vhost's clients on a node, and the queues that the node leads.
 type Totals struct {
 	Queues                           uint64
-	Ready, Unacked, Delayed          rate.Meter
+	Ready, Unacked, Delayed, Parked  rate.Meter
 	Connections, Channels, Consumers uint64
 	Traffic                          Traffic
+	BytesIn, BytesOut                rate.Meter
 }
+
+func newTotals(c *connstats.Clients) *Totals {
+	return &Totals{
+		Connections: c.Connections, Channels: c.Channels, Consumers: c.Consumers,
+		Traffic: newTraffic(&c.Traffic), BytesIn: rate.Of(c.BytesIn), BytesOut: rate.Of(c.BytesOut),
+	}
+}
+
+// lengths are the depths of the queues, and rates are the counts of the clients.
+func (t *Totals) lengths() []*rate.Meter {
+	return []*rate.Meter{&t.Ready, &t.Unacked, &t.Delayed, &t.Parked}
+}
+func (t *Totals) rates() []*rate.Meter { return append(t.Traffic.meters(), &t.BytesIn, &t.BytesOut) }
 
 // Add adds other to t.
 func (t *Totals) Add(other *Totals) {
 	t.Queues += other.Queues
-	t.Ready, t.Unacked, t.Delayed = t.Ready.Plus(other.Ready), t.Unacked.Plus(other.Unacked), t.Delayed.Plus(other.Delayed)
+	rate.Add(t.lengths(), other.lengths())
 	t.Connections += other.Connections
 	t.Channels += other.Channels
 	t.Consumers += other.Consumers
-	rate.Add(t.Traffic.meters(), other.Traffic.meters())
+	rate.Add(t.rates(), other.rates())
 }
 
 // Traffic is what clients have sent and received.
@@ -125,20 +143,23 @@ func (t *Traffic) meters() []*rate.Meter {
 // A Queue is a leader's report of its queue, with rates.
 type Queue struct {
 	Facts                                    quorum.Report
-	Ready, Unacked, Delayed                  rate.Meter
+	Ready, Unacked, Delayed, Parked          rate.Meter
 	Published, Delivered, Redelivered, Acked rate.Meter
 	IdleSince                                time.Time // zero unless it is idle
 }
 
-func newQueue(r quorum.Report) Queue {
+func newQueue(r quorum.Report, kind router.QueueType) Queue {
+	if kind == router.Stream { // what its readers hold is still in the stream, and would count twice
+		r.Unacked = 0
+	}
 	return Queue{
-		Facts: r, Ready: rate.Of(r.Ready), Unacked: rate.Of(r.Unacked), Delayed: rate.Of(r.Delayed),
+		Facts: r, Ready: rate.Of(r.Ready), Unacked: rate.Of(r.Unacked), Delayed: rate.Of(r.Delayed), Parked: rate.Of(r.Parked),
 		Published: rate.Of(r.Published), Delivered: rate.Of(r.Delivered), Redelivered: rate.Of(r.Redelivered), Acked: rate.Of(r.Acked),
 	}
 }
 
 func (q *Queue) meters() []*rate.Meter {
-	return []*rate.Meter{&q.Ready, &q.Unacked, &q.Delayed, &q.Published, &q.Delivered, &q.Redelivered, &q.Acked}
+	return []*rate.Meter{&q.Ready, &q.Unacked, &q.Delayed, &q.Parked, &q.Published, &q.Delivered, &q.Redelivered, &q.Acked}
 }
 
 // lengths and rates are the depths and the counters among meters, each at its index there.
@@ -172,7 +193,8 @@ func (x *Exchange) meters() []*rate.Meter {
 type Connection struct {
 	Facts             connstats.Connection
 	BytesIn, BytesOut rate.Meter
-	Traffic           []Traffic // of each of Facts.Channels
+	Traffic           []Traffic   // of each of Facts.Channels
+	IdleSince         []time.Time // likewise; zero for one that is not idle
 }
 
 func newConnection(c connstats.Connection) Connection {

@@ -30,11 +30,14 @@ func (s *Collector) Run(ctx context.Context) {
 func (s *Collector) sample(now time.Time) {
 	s.sampleQueues(now)
 
+	s.process.Record(struct{}{}, now, 0, new(readProcess(s.Alarms.Local())).meters())
+	s.process.EndRound(now)
+
 	totals := s.Clients.Totals()
 	s.churn.Record(struct{}{}, now, 0, new(newChurn(totals.Churn)).meters())
 	s.churn.EndRound(now)
 	for vhost, clients := range totals.Vhosts {
-		s.vhosts.Record(vhost, now, 0, new(newTraffic(&clients.Traffic)).meters())
+		s.vhosts.Record(vhost, now, 0, newTotals(&clients).rates())
 	}
 	s.vhosts.EndRound(now)
 
@@ -67,9 +70,10 @@ func (s *Collector) sampleQueues(now time.Time) {
 		}
 		record := view.QueueByID(id)
 		if report, ok := s.Queues.Reports.Of(id); ok && record != nil {
-			s.queues.Record(id, now, version, new(newQueue(report)).meters())
+			queue := newQueue(report, record.Type)
+			s.queues.Record(id, now, version, queue.meters())
 			s.losses.update(&report, s.inherited(id))
-			s.led.update(record.Vhost, &report)
+			s.led.update(record.Vhost, &queue.Facts)
 		}
 	}
 	for _, id := range s.queues.EndRound(now) {

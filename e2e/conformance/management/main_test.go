@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 			if err := errors.Join(
 				os.Setenv("AMQP_URLS", strings.Join(c.URLs(), ",")),
 				os.Setenv("HTTP_URL", c.Nodes[0].APIURL()),
-				os.Setenv("METRICS_URL", "http://"+c.Nodes[0].HTTPAddr),
+				os.Setenv("METRICS_URL", "http://guest:guest@"+c.Nodes[0].HTTPAddr),
 			); err != nil {
 				log.Print(err)
 				return 1

@@ -204,7 +204,7 @@ func TestAPIAwkwardNames(t *testing.T) {
 func TestAPIErrorShape(t *testing.T) {
 	a := start(t)
 	for _, p := range []string{"/queues/{v}/absent", "/exchanges/{v}/absent", "/policies/{v}/absent", "/users/" + unique("absent"), "/queues/" + unique("absent"), "/connections/absent"} {
-		r := a.get(p, 404).has(obj{"error": "Object Not Found", "reason": someText})
+		r := a.get(p, 404).has(obj{"error": "Object Not Found", "reason": "Not Found"})
 		if kind := r.header.Get("Content-Type"); !strings.HasPrefix(kind, "application/json") {
 			t.Errorf("%s: Content-Type %q", r.request, kind)
 		}

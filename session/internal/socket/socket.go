@@ -35,6 +35,7 @@ type Socket struct {
 	aborting sync.Once
 
 	bytesIn, bytesOut atomic.Uint64
+	reads, writes     atomic.Uint64
 }
 
 func newSocket(conn net.Conn) *Socket {
@@ -67,6 +68,7 @@ func (s *Socket) Context() context.Context { return s.ctx }
 func (s *Socket) Read(p []byte) (int, error) {
 	n, err := s.conn.Read(p)
 	s.bytesIn.Add(uint64(n))
+	s.reads.Add(1)
 	return n, err
 }
 
@@ -77,8 +79,11 @@ func (s *Socket) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// CountWritten counts bytes that are written to Conn directly.
-func (s *Socket) CountWritten(bytes int) { s.bytesOut.Add(uint64(bytes)) }
+// CountWritten counts one write that goes to Conn directly.
+func (s *Socket) CountWritten(bytes int) {
+	s.bytesOut.Add(uint64(bytes))
+	s.writes.Add(1)
+}
 
 // Abort ends the context and interrupts a read, so that the edge ends the connection. It does not block,
 // and only the first cause counts.
@@ -115,6 +120,7 @@ func (s *Socket) Secure() error {
 	if len(state.PeerCertificates) > 0 {
 		leaf := state.PeerCertificates[0]
 		s.encryption.PeerSubject, s.encryption.PeerIssuer = leaf.Subject.String(), leaf.Issuer.String()
+		s.encryption.PeerNotBefore, s.encryption.PeerNotAfter = leaf.NotBefore, leaf.NotAfter
 	}
 	return nil
 }
@@ -136,4 +142,5 @@ func (s *Socket) EndHandshake() { s.endHandshake() }
 func (s *Socket) Describe(d *connstats.Connection) {
 	d.Peer, d.Local, d.TLS, d.ConnectedAt = s.peer, s.local, s.encryption, s.acceptedAt
 	d.BytesIn, d.BytesOut = s.bytesIn.Load(), s.bytesOut.Load()
+	d.Reads, d.Writes = s.reads.Load(), s.writes.Load()
 }

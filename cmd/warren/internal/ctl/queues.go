@@ -56,7 +56,7 @@ func listQueues() command {
 	cmd := listing{
 		defaultColumns: "name messages",
 		more: `type state durable auto_delete exclusive arguments policy operator_policy effective_policy_definition
-			messages_ready messages_unacknowledged messages_delayed messages_dlx message_bytes message_bytes_ready
+			messages_ready messages_unacknowledged messages_delayed messages_parked messages_dlx message_bytes message_bytes_ready
 			head_message_timestamp consumers delivery_limit
 			leader members online node pid vhost`,
 		fields: map[string]string{"pid": "node"},

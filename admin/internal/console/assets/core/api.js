@@ -79,10 +79,10 @@ export async function request(method, path, { body, headers, signal } = {}) {
   });
   if (response.ok) return response;
 
-  /** @type {{ error?: string, reason?: string }} */
-  const { error, reason } = await response.json().catch(() => ({})); // a proxy's errors are not JSON
+  /** @type {{ error?: string, reason?: string, detail?: string }} */
+  const { error, reason, detail } = await response.json().catch(() => ({})); // a proxy's errors are not JSON
   if (error === "login_required" && typeof session.value === "object") session.set("expired");
-  throw new Failure(response.status, reason ?? `The answer was ${response.status} ${response.statusText}.`);
+  throw new Failure(response.status, detail ?? reason ?? `The answer was ${response.status} ${response.statusText}.`);
 }
 
 /**
