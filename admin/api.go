@@ -139,7 +139,7 @@ func checkVhost(c *call, s scope) error {
 	case !named || s == uncheckedScope:
 		return nil
 	case !c.view.HasVhost(vhost):
-		return notFound("vhost '%s' not found", vhost)
+		return vhostNotFound(vhost)
 	case !c.may(s, vhost):
 		return denied("User not authorised to access virtual host")
 	}

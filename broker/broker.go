@@ -103,7 +103,7 @@ func (b *Broker) start(config Config) error {
 		Dir: config.DataDir, DiskFreeLimitBytes: config.DiskFreeLimitBytes,
 		MemoryLimitBytes: config.MemoryLimitBytes, MemoryWatermark: config.MemoryWatermark,
 	}
-	b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: gauge.Measure, Logger: config.Logger})
+	b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: gauge.Measure, Weigh: b.queues.Reports.Weigh, Logger: config.Logger})
 	if err != nil {
 		return err
 	}
