@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"errors"
+	"os"
 	"strings"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
@@ -23,6 +24,9 @@ func (h *handshake) mechanisms() string {
 
 func (h *handshake) logIn() error {
 	m, err := expect[*wire.ConnectionStartOk](h, "connection.start-ok")
+	if errors.Is(err, os.ErrDeadlineExceeded) { // a closed socket would be taken for a wrong password
+		return fault.Errorf(fault.Unavailable, "the client took too long to log in; try again")
+	}
 	if err != nil {
 		return err
 	}

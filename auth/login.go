@@ -2,9 +2,7 @@ package auth
 
 import (
 	"context"
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"net/netip"
 	"runtime"
 	"time"
@@ -21,21 +19,19 @@ const (
 	// loginTimeout bounds a login's wait for the state and for its turn to hash.
 	loginTimeout = 8 * time.Second
 
-	acceptedCacheSize = 1 << 16
-	refusedCacheSize  = 1 << 12
+	refusedCacheSize = 1 << 12
 )
 
 // An Authenticator checks logins. A node has one, since it limits how many processors hash at once.
 //
-// A slow hash is computed until a user's right password has been seen once.
-// From then on a keyed digest of it decides at once, for right and wrong
-// passwords alike. So a reconnect storm costs one hash for each user, and
-// guessing cannot keep out a user who has logged in before.
+// A slow hash is computed until some node has seen a user's right password. From then
+// on a verifier decides at once, for right and wrong passwords alike. So a reconnect
+// storm costs no hash, and guessing cannot keep out a user who has logged in before.
 type Authenticator struct {
-	state func(context.Context) (*State, error)
+	Verifiers *Verifiers
 
-	key   [32]byte // of the fingerprints; it never leaves memory
-	right *lru.Cache[Password, fingerprint]
+	state func(context.Context) (*State, error)
+	key   [32]byte                          // of the fingerprints in wrong; it never leaves this node's memory
 	wrong *lru.Cache[fingerprint, struct{}] // apart, so that guesses cannot push out what is right
 
 	// A login queues behind those of its user from its address, then behind those from its
@@ -44,15 +40,11 @@ type Authenticator struct {
 	slots chan struct{}
 }
 
-// A fingerprint is a keyed digest of a stored hash and a password that was offered for it.
-type fingerprint [sha256.Size]byte
-
 // NewAuthenticator checks logins against the state that the function returns.
 func NewAuthenticator(state func(context.Context) (*State, error)) *Authenticator {
-	a := &Authenticator{state: state, slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
-	_, _ = rand.Read(a.key[:])                                     // it never fails
-	a.right, _ = lru.New[Password, fingerprint](acceptedCacheSize) // these fail only for a size below 1
-	a.wrong, _ = lru.New[fingerprint, struct{}](refusedCacheSize)
+	a := &Authenticator{Verifiers: newVerifiers(), state: state, slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
+	_, _ = rand.Read(a.key[:])                                    // it never fails
+	a.wrong, _ = lru.New[fingerprint, struct{}](refusedCacheSize) // it fails only for a size below 1
 	return a
 }
 
@@ -125,13 +117,13 @@ func (a *Authenticator) verify(ctx context.Context, u *User, password string, fr
 	if !u.Password.slow() {
 		return u.Password.Accepts(password), nil
 	}
-	offered := a.fingerprint(u.Password, password)
+	offered := fingerprintOf(a.key[:], u.Password, password)
 	for _, wait := range []func() (release func(), err error){
 		func() (func(), error) { return a.locks.lock(ctx, lockKey{from, u.Name}) },
 		func() (func(), error) { return a.locks.lock(ctx, lockKey{from: from}) },
 		func() (func(), error) { return acquire(ctx, a.slots) },
 	} {
-		if accepted, known := a.cached(u.Password, offered); known {
+		if accepted, known := a.cached(u.Password, password, offered); known {
 			return accepted, nil
 		}
 		release, err := wait()
@@ -140,26 +132,21 @@ func (a *Authenticator) verify(ctx context.Context, u *User, password string, fr
 		}
 		defer release()
 	}
-	if accepted, known := a.cached(u.Password, offered); known {
+	if accepted, known := a.cached(u.Password, password, offered); known {
 		return accepted, nil
 	}
 	if !u.Password.Accepts(password) {
 		a.wrong.Add(offered, struct{}{})
 		return false, nil
 	}
-	a.right.Add(u.Password, offered)
+	a.Verifiers.remember(u.Password, password)
 	return true, nil
 }
 
-func (a *Authenticator) fingerprint(hashed Password, password string) fingerprint {
-	mac := hmac.New(sha256.New, a.key[:])
-	mac.Write([]byte(hashed.Hash + " " + password))
-	return fingerprint(mac.Sum(nil))
-}
-
-func (a *Authenticator) cached(hashed Password, offered fingerprint) (accepted, known bool) {
-	if right, found := a.right.Get(hashed); found {
-		return hmac.Equal(right[:], offered[:]), true
+// cached decides without a slow hash, if it can. offered is the password's fingerprint under this node's key.
+func (a *Authenticator) cached(hashed Password, password string, offered fingerprint) (accepted, known bool) {
+	if accepted, known := a.Verifiers.check(hashed, password); known {
+		return accepted, true
 	}
 	return false, a.wrong.Contains(offered)
 }
@@ -178,6 +165,6 @@ func (a *Authenticator) Hash(ctx context.Context, old *User, password string) (P
 	}
 	defer release()
 	hashed := HashPassword(Argon2id, password)
-	a.right.Add(hashed, a.fingerprint(hashed, password))
+	a.Verifiers.remember(hashed, password)
 	return hashed, nil
 }

@@ -28,6 +28,8 @@ const (
 
 	// TopicReply carries direct replies to their requesters.
 	TopicReply = mesh.TopicReply
+	// TopicVerifiers carries what lets a node check a password that another has hashed.
+	TopicVerifiers = mesh.TopicVerifiers
 )
 
 // Peers is this node's connection to the others: messages, calls, their health and their clocks.

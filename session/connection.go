@@ -36,7 +36,7 @@ func (e expected) Unwrap() error { return e.error }
 // IsExpected reports whether the end of a connection with this cause needs no warning in the log.
 func IsExpected(cause error) bool {
 	_, is := errors.AsType[expected](cause)
-	return is
+	return is || errors.Is(cause, socket.ErrEvicted)
 }
 
 // Terms are what an edge has agreed with its client. They are shown to operators.

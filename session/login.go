@@ -45,10 +45,17 @@ func (c *Connection) LogIn(credentials Credentials) error {
 	id := &c.identity
 	id.user = incident.Cut(credentials.User)
 	id.client.User, id.client.Name = id.user, credentials.ClientName
-	if err := c.service.awaitService(c.Context()); err != nil {
+	sockets := c.service.sockets
+	sockets.PauseGrace(c.Socket)
+	err := c.service.awaitService(c.Context())
+	sockets.RestartGrace(c.Socket)
+	if err != nil {
 		return err
 	}
+	// The grace runs while it waits for its turn to hash, or guesses could hold every slot against
+	// clients that need no hash.
 	user, err := c.authenticate(credentials)
+	sockets.RestartGrace(c.Socket)
 	if fault.Is(err, fault.AccessRefused) {
 		reason := c.service.config.Router.View().Access().WhyRefused(credentials.User, c.Peer().Addr())
 		c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
@@ -100,6 +107,8 @@ func (c *Connection) Enter(name string, terms Terms) error {
 	if !id.authenticated {
 		return fault.Errorf(fault.NotAllowed, "the client has not logged in")
 	}
+	c.service.sockets.PauseGrace(c.Socket) // it may wait for other nodes' counts
+	defer c.service.sockets.RestartGrace(c.Socket)
 	vhost := config.Router.View().Vhost(name)
 	if vhost == nil {
 		return fault.Errorf(fault.NotAllowed, "vhost %s not found", name)

@@ -20,7 +20,7 @@ const (
 )
 
 func (t Topic) class() class {
-	if t == TopicRaft || t == TopicReply {
+	if t == TopicRaft || t == TopicReply || t == TopicVerifiers {
 		return bulk
 	}
 	return control

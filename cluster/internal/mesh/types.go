@@ -23,6 +23,7 @@ const (
 	TopicReply
 	// TopicLease carries the leases and forwarded commands of the metadata group, on the control link.
 	TopicLease
+	TopicVerifiers
 	topicPing
 	topicKeepalive
 	topicCount

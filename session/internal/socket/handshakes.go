@@ -2,25 +2,38 @@ package socket
 
 import (
 	"container/list"
-	"errors"
 	"sync"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/work"
 )
 
-// handshakeGrace is how long a handshake is safe from the sockets that wait for its slot. So slow
-// clients cannot keep others out, and a crowd of honest ones cannot push each other out.
-const handshakeGrace = 2 * time.Second
+const (
+	// handshakeGrace is how long a step of a handshake is safe from the sockets that wait for its slot. So
+	// slow clients cannot keep others out, and a crowd of honest ones cannot push each other out.
+	handshakeGrace = 2 * time.Second
+	// evictionTimeout is how long the edge has to tell an evicted client why.
+	evictionTimeout = 500 * time.Millisecond
+)
 
-var errEvicted = errors.New("too slow in its handshake while others were waiting")
+// ErrEvicted is the cause with which a socket loses its slot to one that waits.
+var ErrEvicted = fault.Errorf(fault.Unavailable, "too many clients are logging in at once; try again")
 
 // A handshakeLimiter bounds the sockets that have not finished their handshake.
 type handshakeLimiter struct {
 	slots chan struct{}
 
 	mu      sync.Mutex
-	holders list.List // of *Socket, oldest first
+	holders map[*Socket]*holder
+	inGrace list.List // of the holders whose grace is running, oldest first
+}
+
+// A holder is a socket that has a slot.
+type holder struct {
+	socket     *Socket
+	graceStart time.Time
+	entry      *list.Element // in inGrace; nil while it is paused, and once it is evicted
 }
 
 // acquire waits for a slot, which the socket holds until EndHandshake.
@@ -35,32 +48,83 @@ func (l *handshakeLimiter) acquire(s *Socket) {
 		}
 	}
 	s.acceptedAt = time.Now()
+	s.endHandshake = sync.OnceFunc(func() { l.release(s) })
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	entry := l.holders.PushBack(s)
-	s.endHandshake = sync.OnceFunc(func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.holders.Remove(entry)
-		<-l.slots
-	})
+	if l.holders == nil {
+		l.holders = map[*Socket]*holder{}
+	}
+	h := &holder{socket: s}
+	l.holders[s] = h
+	l.startGrace(h)
 }
 
-// evictOverdue closes the oldest holder if its grace is over. It returns how long to wait for a slot
+func (l *handshakeLimiter) release(s *Socket) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stopGrace(l.holders[s])
+	delete(l.holders, s)
+	<-l.slots
+}
+
+// startGrace needs mu.
+func (l *handshakeLimiter) startGrace(h *holder) {
+	l.stopGrace(h)
+	h.graceStart, h.entry = time.Now(), l.inGrace.PushBack(h)
+}
+
+// stopGrace needs mu.
+func (l *handshakeLimiter) stopGrace(h *holder) {
+	if h.entry != nil {
+		l.inGrace.Remove(h.entry)
+		h.entry = nil
+	}
+}
+
+// evictOverdue evicts the oldest holder if its grace is over. It returns how long to wait for a slot
 // before looking again.
 func (l *handshakeLimiter) evictOverdue() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	entry := l.holders.Front()
+	entry := l.inGrace.Front()
 	if entry == nil {
 		return handshakeGrace
 	}
-	oldest := entry.Value.(*Socket)
-	if left := handshakeGrace - time.Since(oldest.acceptedAt); left > 0 {
+	oldest := entry.Value.(*holder)
+	if left := handshakeGrace - time.Since(oldest.graceStart); left > 0 {
 		return left
 	}
-	l.holders.Remove(entry)
-	oldest.Abort(errEvicted)
-	oldest.Cut()
-	return handshakeGrace
+	l.stopGrace(oldest)
+	oldest.socket.Abort(ErrEvicted)
+	time.AfterFunc(evictionTimeout, oldest.socket.Cut)
+	// It may be slow to leave. At this pace all slots turn over within one grace all the same.
+	return handshakeGrace / time.Duration(cap(l.slots))
+}
+
+// PauseGrace keeps a socket from being evicted, until RestartGrace. It is for a bounded wait that is no
+// fault of the client's, and that the next client would meet as well.
+func (s *Server) PauseGrace(socket *Socket) {
+	l := &s.handshakes
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h := l.holders[socket]; h != nil {
+		l.stopGrace(h)
+	}
+}
+
+// RestartGrace gives a socket a whole grace for its next step, even if that passes the deadline of its
+// handshake. So the time that the node has taken is not held against the client.
+func (s *Server) RestartGrace(socket *Socket) {
+	if deadline := time.Now().Add(handshakeGrace); deadline.After(socket.acceptedAt.Add(s.handshakeTimeout)) {
+		_ = socket.conn.SetDeadline(deadline)
+		if socket.ctx.Err() != nil { // that has undone the deadline set by Abort
+			_ = socket.conn.SetReadDeadline(time.Unix(1, 0))
+		}
+	}
+	l := &s.handshakes
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h := l.holders[socket]; h != nil && socket.ctx.Err() == nil {
+		l.startGrace(h)
+	}
 }
