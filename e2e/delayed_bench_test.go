@@ -28,7 +28,6 @@ func BenchmarkDelayed(b *testing.B) {
 		_, err := benchChannel(b, c.Nodes[0]).QueueDeclare(benchQueue, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
 		check(b, err)
 		publisher := benchChannel(b, c.Nodes[1])
-		check(b, publisher.Confirm(false))
 
 		before := memoryOf(c)
 		tomorrow := time.Now().Add(24 * time.Hour)
@@ -63,14 +62,14 @@ func BenchmarkDelayed(b *testing.B) {
 
 const benchQueue = "delayed"
 
-func check(b *testing.B, err error) {
+func check(b testing.TB, err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)
 	}
 }
 
-func benchChannel(b *testing.B, n *testcluster.Node) *amqp.Channel {
+func benchChannel(b testing.TB, n *testcluster.Node) *amqp.Channel {
 	conn, err := amqp.Dial(n.URL())
 	check(b, err)
 	ch, err := conn.Channel()
@@ -90,13 +89,21 @@ func memoryOf(c *testcluster.Cluster) (all []memory) {
 
 // publishDelayed sends messages whose bodies start with the time at which they are due.
 func publishDelayed(b *testing.B, ch *amqp.Channel, count int, due func(i int) time.Time) {
-	const window = 2000
-	var pending []*amqp.DeferredConfirmation
-	for i := range count {
+	publishMany(b, ch, benchQueue, count, func(i int) amqp.Publishing {
 		m := deliverAt(due(i))
 		m.Body = make([]byte, 128)
 		binary.BigEndian.PutUint64(m.Body, uint64(due(i).UnixMilli()))
-		confirm, err := ch.PublishWithDeferredConfirm("", benchQueue, false, false, m)
+		return m
+	})
+}
+
+// publishMany sends count messages to a queue, and returns when all are confirmed.
+func publishMany(b testing.TB, ch *amqp.Channel, queue string, count int, message func(i int) amqp.Publishing) {
+	const window = 2000
+	check(b, ch.Confirm(false))
+	var pending []*amqp.DeferredConfirmation
+	for i := range count {
+		confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, message(i))
 		check(b, err)
 		pending = append(pending, confirm)
 		for ; len(pending) > min(window, count-1-i); pending = pending[1:] {

@@ -177,7 +177,7 @@ func TestKilledLeaderLosesNoTimerOrKey(t *testing.T) {
 	sendKeyed := func() {
 		for _, body := range bodies {
 			ch.Send("", windowed, body, Msg{MessageId: body})
-			ch.Send("", unique, body, Msg{MessageId: body})
+			ch.Send("", unique, body, keyed(body))
 		}
 	}
 	sendKeyed()

@@ -13,6 +13,8 @@ import (
 	. "github.com/warrenmq/warren/e2e/internal/harness"
 )
 
+func keyed(key string) Msg { return Msg{Headers: Table{"x-deduplication-header": key}} }
+
 func TestDeduplication(t *testing.T) {
 	e := New(t)
 	e.Both("within a window, whichever node is used", func(e *Env) {
@@ -38,13 +40,49 @@ func TestDeduplication(t *testing.T) {
 	e.Both("while one is in the queue", func(e *Env) {
 		ch := e.Chan(0)
 		q := ch.Queue(Table{"x-message-deduplication": true})
-		ch.Send("", q, "first", Msg{MessageId: "a"})
-		ch.Send("", q, "while ready", Msg{MessageId: "a"})
+		ch.Send("", q, "first", keyed("a"))
+		ch.Send("", q, "while ready", keyed("a"))
 		d := ch.Take(q)
-		ch.Send("", q, "while unacknowledged", Msg{MessageId: "a"})
+		e.Chan(1).Send("", q, "while unacknowledged", keyed("a"))
 		e.Must(d.Ack(false))
-		ch.Send("", q, "after the ack", Msg{MessageId: "a"})
+		ch.Send("", q, "after the ack", keyed("a"))
 		ch.Holds(q, "after the ack")
+	})
+	e.Both("by the header alone while one is in the queue", func(e *Env) {
+		ch := e.Chan(0)
+		q := ch.Queue(Table{"x-message-deduplication": true})
+		ch.Send("", q, "first", Msg{MessageId: "a"})
+		ch.Send("", q, "same id", Msg{MessageId: "a"})
+		ch.Send("", q, "a header like that id", keyed("a"))
+		ch.Holds(q, "first", "same id", "a header like that id")
+	})
+	for name, arguments := range map[string]Table{"a window": {"x-deduplication-window": 3_600_000}, "the plugin's argument": {"x-message-deduplication": true}} {
+		e.Both("a consumer may retry by publishing under "+name, func(e *Env) {
+			ch := e.Chan(1)
+			q, next := ch.Queue(arguments), ch.Queue(arguments)
+			ch.Send("", q, "first", keyed("a"))
+			d := ch.Take(q)
+			ch.Send("", next, "passed on", keyed("a"))
+			ch.Send("", next, "passed on twice", keyed("a"))
+			ch.Send("", q, "retry", keyed("a"))
+			e.Must(d.Ack(false))
+			ch.Send("", q, "no longer held", keyed("a"))
+			ch.Holds(q, "retry")
+			ch.Holds(next, "passed on")
+		})
+	}
+	e.Both("at an exchange", func(e *Env) {
+		ch := e.Chan(0)
+		x := ch.Exchange("x-message-deduplication", Table{"x-cache-size": 2})
+		q := ch.BoundQueue(x, "", nil)
+		for i, key := range []string{"a", "a", "b", "a", "c", "a", "c"} {
+			ch.Send(x, "", key+strconv.Itoa(i), keyed(key))
+		}
+		ch.Send("", q, "by another way", keyed("a"))
+		ch.Send(x, "", "brief", Msg{Headers: Table{"x-deduplication-header": 1.5, "x-cache-ttl": 1}})
+		time.Sleep(20 * time.Millisecond)
+		ch.Send(x, "", "expired", Msg{Headers: Table{"x-deduplication-header": 1.5}})
+		ch.Holds(q, "a0", "b2", "c4", "a5", "by another way", "brief", "expired")
 	})
 }
 

@@ -178,11 +178,11 @@ var storedThings = []storedThing{
 	}},
 
 	{"de-duplication keys", func(s stock, ch *Chan) {
-		ch.Send("", ch.NamedQueue("unique", Table{"x-message-deduplication": true}), "first", Msg{MessageId: "a"})
+		ch.Send("", ch.NamedQueue("unique", Table{"x-message-deduplication": true}), "first", keyed("a"))
 		ch.Send("", ch.NamedQueue("window", Table{"x-deduplication-window": int64(tenYears)}), "first", Msg{MessageId: "a"})
 		ch.Holds("window", "first")
 	}, func(s stock, ch *Chan) {
-		ch.Send("", "unique", "repeat", Msg{MessageId: "a"})
+		ch.Send("", "unique", "repeat", keyed("a"))
 		ch.Holds("unique", "first")
 		ch.Send("", "window", "repeat", Msg{MessageId: "a"})
 		s.Equal("the repeat is stored", ch.Inspect("window").Messages == 1, s.lapsed)

@@ -151,6 +151,7 @@ func (c *Consumer) Close() {
 	c.act(func(l *lane) {
 		l.add(&entry.Abandon{Consumer: c.number, Sent: c.sent})
 		delete(l.consumers, c.number)
+		l.held.removeConsumer(c)
 	})
 	c.lane.mu.Lock()
 	c.uncount()

@@ -28,6 +28,7 @@ func (l *lane) deliver(f *frame.Deliveries) {
 		l.attach()
 		return
 	}
+	keys := l.keysOf(deliveries)
 	var consumers []*Consumer
 	l.mu.Lock()
 	l.received = f.Through
@@ -43,6 +44,9 @@ func (l *lane) deliver(f *frame.Deliveries) {
 			c.refund(d.Ticket)
 			l.addSettle(entry.Ack, []Ticket{d.Ticket})
 			continue
+		}
+		if len(keys) > 0 && keys[i].Found && !c.noAck {
+			l.held.add(d.Ticket, keys[i].Key)
 		}
 		if len(c.arrived) == 0 {
 			consumers = append(consumers, c)

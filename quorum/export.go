@@ -97,9 +97,8 @@ func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) 
 	if command.Attributes, err = headers.Traits(&properties); err != nil {
 		return command, err
 	}
-	if deduplicates(q) {
-		command.Key, command.HasKey, _ = headers.Key(&properties) // a dead letter may have come with a bad one
-	}
+	keys := headers.ReadKeys(&properties)
+	keys.AddTo(&command.Attributes, router.Target{Queue: q})
 	command.DeliverAt = 0
 	if !m.Due.IsZero() {
 		command.DeliverAt = m.Due.UnixMicro()

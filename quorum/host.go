@@ -9,6 +9,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/keypage"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -18,6 +19,7 @@ type replicaHost struct {
 	dispatcher *dispatcher
 	logger     *slog.Logger
 	elections  prometheus.Counter
+	keyFilters *keypage.Filters
 }
 
 func (h *replicaHost) ID() cluster.NodeID                      { return h.dispatcher.self }
@@ -31,6 +33,7 @@ func (h *replicaHost) Stale(id router.QueueID)                 { h.service.recon
 func (h *replicaHost) CannotApply(id router.QueueID)           { h.service.reconciler.Reconcile(id) }
 func (h *replicaHost) Fail(err error)                          { work.Offer(h.service.failed, err) }
 func (h *replicaHost) Logger() *slog.Logger                    { return h.logger }
+func (h *replicaHost) KeyFilters() *keypage.Filters            { return h.keyFilters }
 
 func (h *replicaHost) Send(to cluster.NodeID, queue router.QueueID, f frame.Frame) {
 	h.dispatcher.send(to, queue, f)

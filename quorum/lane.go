@@ -45,6 +45,7 @@ type lane struct {
 	waiters   []waiter // in the order of their numbers
 	excused   excused
 	consumers map[uint64]*Consumer
+	held      heldKeys
 	consumed  uint64 // consumer numbers given out
 	received  uint64 // deliveries up to this number have been handed on
 	inline    bool   // reading from this node's replica has failed

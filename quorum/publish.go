@@ -30,8 +30,7 @@ type Publication struct {
 
 	targets []router.Target
 	traits  entry.Attributes
-	key     entry.Key
-	hasKey  bool
+	keys    headers.Keys
 	delay   int64
 	delayed message.Message // the form that it takes through a delayed exchange
 }
@@ -56,12 +55,12 @@ func (p *Publication) RouteFrom(view *router.View, vhost string, exchange []byte
 	p.Message.NoteBlindCopies(&p.Properties)
 	var deduplicated, delayed bool
 	for _, t := range p.targets {
-		deduplicated, delayed = deduplicated || deduplicates(t.Queue), delayed || t.Delayed
+		deduplicated, delayed = deduplicated || headers.Deduplicates(t), delayed || t.Delayed
 	}
 	if deduplicated {
-		p.key, p.hasKey, err = headers.Key(&p.Properties)
+		p.keys = headers.ReadKeys(&p.Properties)
 	}
-	if delayed && err == nil {
+	if delayed {
 		p.delay, p.delayed, err = headers.Delay(p.Message, &p.Properties)
 	}
 	return err
@@ -74,7 +73,7 @@ func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error
 		return err
 	}
 	p.Message.Annotate(func(a *message.Annotations) { a.Restored = true })
-	p.key, p.hasKey, _ = headers.Key(&p.Properties) // the other broker may have let a bad one in
+	p.keys = headers.ReadKeys(&p.Properties)
 	p.targets, p.traits.History = append(p.targets[:0], router.Target{Queue: q}), entry.History{Restored: true, Failures: failures}
 	return nil
 }
@@ -94,15 +93,12 @@ func (p *Publication) Unroute() {
 // Queues is the number of queues that the message was routed to.
 func (p *Publication) Queues() int { return len(p.targets) }
 
-func deduplicates(q *router.Queue) bool {
-	return q.Settings.DeduplicationWindow > 0 || q.Settings.DeduplicateWhileQueued
-}
-
 // form returns the command and the message for one of the targets.
-func (p *Publication) form(t router.Target) (entry.Publish, *message.Message) {
+func (p *Publication) form(from *Conn, t router.Target) (entry.Publish, *message.Message) {
 	command := entry.Publish{BodyBytes: uint32(len(p.Message.Body)), Attributes: p.traits}
-	if deduplicates(t.Queue) {
-		command.Key, command.HasKey = p.key, p.hasKey
+	if p.keys.Found && headers.Deduplicates(t) {
+		p.keys.AddTo(&command.Attributes, t)
+		command.Retried = from.holdsKey(t.Queue, p.keys.Key)
 	}
 	if t.Delayed {
 		command.Delay = p.delay
@@ -134,7 +130,7 @@ func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer,
 	pace := pacer{conn: c}
 	var full *lane
 	for i, t := range p.targets {
-		command, m := p.form(t)
+		command, m := p.form(c, t)
 		if err := pace.before(ctx, costOf(m)); err != nil {
 			return err
 		}

@@ -25,6 +25,7 @@ import (
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/forward"
 	"github.com/warrenmq/warren/quorum/internal/hosting"
+	"github.com/warrenmq/warren/quorum/internal/keypage"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -77,7 +78,7 @@ func Open(config Config) (*Service, error) {
 	var err error
 	s.reconciler, err = hosting.Open(hosting.Config{
 		Node: node, Router: topology, Replicas: s.replicas, Removed: dispatcher.forget,
-		Host: &replicaHost{service: s, dispatcher: dispatcher, logger: logger, elections: metrics.elections},
+		Host: &replicaHost{service: s, dispatcher: dispatcher, logger: logger, elections: metrics.elections, keyFilters: keypage.NewFilters()},
 		Disk: timedFS{cmp.Or(config.disk, node.Folder.Disk()), metrics.fsyncs}, Dir: filepath.Join(config.DataDir, "log"), SegmentBytes: config.segmentBytes,
 		Tasks: s.tasks, Logger: logger, Metrics: config.Metrics,
 	})

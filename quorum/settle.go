@@ -102,6 +102,7 @@ func (l *lane) addSettle(outcome entry.Outcome, tickets []Ticket) {
 
 // addSettleCommands adds a command for each stretch of consecutive numbers.
 func (l *lane) addSettleCommands(outcome entry.Outcome, tickets []Ticket) {
+	l.held.remove(tickets)
 	for len(tickets) > 0 {
 		first, n := tickets[0].number, 1
 		for n < len(tickets) && tickets[n].number == first+uint64(n) {

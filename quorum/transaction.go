@@ -70,7 +70,7 @@ func (t *Transaction) Publish(p *Publication) error {
 	}
 	kept, takers := map[*message.Message]*message.Message{}, t.conn.client.takersOf(p)
 	for i, target := range p.targets {
-		command, m := p.form(target)
+		command, m := p.form(t.conn, target)
 		if kept[m] == nil {
 			clone, _ := message.Decode(m.Append(nil))
 			kept[m] = &clone

@@ -46,6 +46,7 @@ type Header struct {
 type Batch struct {
 	Header
 	Count    uint64 // of commands
+	Keys     []Key  // those by which its publishes may be duplicates; only Check finds them
 	commands []byte
 	ends     []byte // for each body, where it ends in bodies: 4 bytes, little-endian
 	bodies   []byte
@@ -91,7 +92,7 @@ func Check(data []byte) (Batch, error) {
 		// A message is always longer than its body, and a page is never empty.
 		var least int64
 		if p, ok := command.(*Publish); ok {
-			least = int64(p.BodyBytes)
+			least, b.Keys = int64(p.BodyBytes), p.appendKeys(b.Keys)
 		}
 		if size := len(b.Body(bodies)); int64(size) <= least {
 			return b, malformed("body %d of a batch has %d bytes, and must have more than %d", bodies, size, least)
@@ -117,8 +118,11 @@ func (b *Batch) Last() uint64 { return b.First + b.Count - 1 }
 // Bodies is the number of bodies.
 func (b *Batch) Bodies() int { return len(b.ends) / 4 }
 
-// Body returns the i-th body, or nothing if the batch is malformed.
+// Body returns the i-th body, or nothing if there is none or the batch is malformed.
 func (b *Batch) Body(i int) []byte {
+	if i >= b.Bodies() {
+		return nil
+	}
 	start, end := b.end(i-1), b.end(i)
 	if start > end || int64(end) > int64(len(b.bodies)) {
 		return nil

@@ -36,16 +36,20 @@ const (
 	opForgetSources
 	opReroute
 	opDecline
+	opAddKeyPage
+	opDropKeys
+	opRecallKey
 
-	lastOp = opDecline
+	lastOp = opRecallKey
 )
 
-func (o op) hasBody() bool { return o == opPublish || o == opSealPage }
+func (o op) hasBody() bool { return o == opPublish || o == opSealPage || o == opAddKeyPage }
 
 // leaderOnly reports whether the command is one of those in leader.go, which travel in no lane.
 func (o op) leaderOnly() bool {
 	switch o {
-	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose, opReroute:
+	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose, opReroute,
+		opAddKeyPage, opDropKeys, opRecallKey:
 		return true
 	}
 	return false
@@ -101,15 +105,18 @@ func (o op) command() Command {
 		return new(Reroute)
 	case opDecline:
 		return new(Decline)
+	case opAddKeyPage:
+		return new(AddKeyPage)
+	case opDropKeys:
+		return new(DropKeys)
+	case opRecallKey:
+		return new(RecallKey)
 	}
 	return nil
 }
 
 // HasBody reports whether the command takes the next body of its batch.
 func HasBody(c Command) bool { return c.op().hasBody() }
-
-// A Key is the hash of what a message is de-duplicated by.
-type Key [16]byte
 
 // Publish adds a message. It carries all that the queue needs to know of it. Times and durations,
 // here and in the other commands, are microseconds.
@@ -121,10 +128,13 @@ type Publish struct {
 // Attributes are the properties of a message that its queue acts on. A plain message has none.
 type Attributes struct {
 	HasPriority, HasTTL, HasKey bool
+	KeyIsMessageID              bool // so it counts only within the window
+	Retried                     bool // its publisher holds a delivery with the same key, so it is no duplicate
 	Priority                    uint8
 	TTL                         int64
 	Delay, DeliverAt            int64 // it is due when both have passed
 	Key                         Key
+	Cache                       CacheKey
 	History                     History
 }
 
@@ -170,6 +180,7 @@ func (p *Publish) code(c *codec.Coder) {
 		return
 	}
 	c.Bool(&p.HasPriority, &p.HasTTL, &p.HasKey)
+	p.codeDeduplication(c)
 	codec.Uint(c, &p.Priority)
 	codec.Int(c, &p.TTL, &p.Delay, &p.DeliverAt)
 	if p.HasKey {

@@ -16,7 +16,7 @@ var someLane = Lane{Origin{1, 2}, 3, 4}
 
 // everyCommand has each kind of release 42d9be6, with every field of that release set. Publishes follow one another, since they share memory.
 var everyCommand = []Command{
-	&Publish{1, Attributes{true, true, true, 2, 3, 4, 5, Key{6}, History{7, true, true, 1, 8, Ticket{}, NotParked, false}}},
+	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
 	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, StartAge, 5}, &Prefetch{1, 2},
@@ -29,6 +29,9 @@ var everyCommand = []Command{
 
 // laterCommands have the kinds and fields that have come since. Each that has an optional field is followed by one that lacks it.
 var laterCommands = []Command{
+	&Publish{BodyBytes: 1, Attributes: Attributes{KeyIsMessageID: true, Retried: true, Cache: CacheKey{Key{1}, 2, Unlimited}}},
+	&AddKeyPage{AllKeys, KeyPage{1, KeyRecord{Message: 2}}}, &DropKeys{1, 2},
+	&RecallKey{Key{1}, KeyRecord{2, 3, true, CacheStay{4, 5}}}, &RecallKey{},
 	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Parked: Cycle, Moved: true}}},
 	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Restored: true}}},
 	&Act{Verb: Wake, Parked: true}, &Act{Verb: Wake}, &Decline{},

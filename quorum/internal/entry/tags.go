@@ -25,6 +25,13 @@ const (
 	TagKeepsDeliveries  codec.Tag = 17
 	TagAhead            codec.Tag = 18
 	TagDeserted         codec.Tag = 19
+
+	tagKeyIsMessageID codec.Tag = 20
+	tagRetried        codec.Tag = 21
+	tagCacheKey       codec.Tag = 22
+	tagWindowOnly     codec.Tag = 23
+	tagCacheStay      codec.Tag = 24
+	TagKeyIndex       codec.Tag = 25
 )
 
 // OptionalFlag codes a flag that takes no room unless it is set.

@@ -5,7 +5,6 @@
 package headers
 
 import (
-	"crypto/sha256"
 	"strconv"
 
 	"github.com/warrenmq/warren/internal/fault"
@@ -53,30 +52,12 @@ func Delay(m message.Message, p *message.Properties) (int64, message.Message, er
 		return 0, m, nil
 	}
 	ms, ok := message.Milliseconds(v)
-	if !ok {
+	if _, isText := v.Text(); isText && !ok {
 		return 0, m, invalid("x-delay", v, "a number of milliseconds")
 	}
-	if ms <= 0 {
+	if !ok || ms <= 0 { // RabbitMQ's plugin routes at once whatever is neither a number nor text
 		return 0, m, nil
 	}
 	m.Annotate(func(a *message.Annotations) { a.Delayed = true })
 	return ms * 1000, m, nil
-}
-
-// Key returns what the message is de-duplicated by, if anything.
-func Key(p *message.Properties) (key entry.Key, ok bool, err error) {
-	const name = "x-deduplication-header"
-	text := p.Get(message.MessageID)
-	if v, ok := p.Header(name); ok {
-		_, isText := v.Text()
-		if _, isInt := v.Int(); !isText && !isInt {
-			return key, false, invalid(name, v, "a string or an integer")
-		}
-		text = []byte(v.String())
-	}
-	if len(text) == 0 {
-		return key, false, nil
-	}
-	sum := sha256.Sum256(text)
-	return entry.Key(sum[:len(key)]), true, nil
 }

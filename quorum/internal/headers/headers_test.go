@@ -92,31 +92,36 @@ func TestDelayIsNotAppliedTwice(t *testing.T) {
 		t.Errorf("the second time: got %d, %v", delay, err)
 	}
 	p = header("x-delay", field.Array())
+	if delay, _, err := Delay(messageOf(p), &p); delay != 0 || err != nil {
+		t.Errorf("an array: got %d, %v", delay, err)
+	}
+	p = header("x-delay", field.String("soon"))
 	_, _, err = Delay(messageOf(p), &p)
 	wantRefusal(t, err, "x-delay")
 }
 
 func TestKeyIsTheHeaderOrElseTheMessageID(t *testing.T) {
-	const name = "x-deduplication-header"
 	key := func(p message.Properties) entry.Key {
-		key, ok, err := Key(&p)
-		if err != nil || ok != (key != entry.Key{}) {
-			t.Fatalf("got %x, %v, %v", key, ok, err)
+		k := ReadKeys(&p)
+		if k.Found != (k.Key != entry.Key{}) || k.IsMessageID != (k.Found && !p.Has(message.Headers)) {
+			t.Fatalf("got %+v", k)
 		}
-		return key
+		return k.Key
 	}
-	both := header(name, field.Int(7))
+	both := header(keyHeader, field.Int(7))
 	both.Set(message.MessageID, []byte("8"))
 	seven := key(property(message.MessageID, "7"))
-	if key(both) != seven || key(header(name, field.String("7"))) != seven || key(property(message.MessageID, "8")) == seven {
+	if key(both) != seven || key(header(keyHeader, field.String("7"))) != seven || key(property(message.MessageID, "8")) == seven {
 		t.Error("the keys are not as their texts")
 	}
-	if key(message.Properties{}) != (entry.Key{}) || key(property(message.MessageID, "")) != (entry.Key{}) {
-		t.Error("a message without an ID has a key")
+	if key(header(keyHeader, field.Float(1.5))) != key(property(message.MessageID, "1.5")) {
+		t.Error("a fraction is no key")
 	}
-	p := header(name, field.Float(1))
-	_, _, err := Key(&p)
-	wantRefusal(t, err, name)
+	for _, p := range []message.Properties{{}, property(message.MessageID, ""), header(keyHeader, field.Value{}), header(keyHeader, field.Array(field.Int(1)))} {
+		if key(p) != (entry.Key{}) {
+			t.Errorf("%x has a key", p.Append(nil))
+		}
+	}
 }
 
 // FuzzProperties demands that whatever a publisher gets past the edge gives times that can be added up.
@@ -130,7 +135,7 @@ func FuzzProperties(f *testing.F) {
 			return
 		}
 		traits, _ := Traits(&p)
-		_, _, _ = Key(&p)
+		_ = ReadKeys(&p)
 		delay, _, _ := Delay(message.Message{Properties: data}, &p)
 		if sum := traits.TTL + traits.DeliverAt + delay; min(traits.TTL, traits.DeliverAt, delay, sum) < 0 {
 			t.Fatalf("got %+v and %d", traits, delay)

@@ -143,7 +143,7 @@ func (q *Queue) applyBatch(b *entry.Batch, id entry.ID) error {
 		switch {
 		case err != nil:
 		case own:
-			err = q.applyLeaderCommand(command, id+entry.ID(body))
+			err = q.applyLeaderCommand(command, id+entry.ID(body), len(b.Body(body)))
 		case l != nil && q.closed == NotClosed && number == l.applied+1:
 			err = q.applyCommand(l, command, b, id, body)
 		}

@@ -70,8 +70,9 @@ const (
 
 // Effects tell the shell where to look after an entry. They are valid until the next Apply.
 type Effects struct {
-	Lanes []entry.Origin // that have a new answer or new deliveries; may repeat
-	Freed []uint64       // entries that no message refers to any more
+	Lanes    []entry.Origin // that have a new answer or new deliveries; may repeat
+	Freed    []uint64       // entries that nothing refers to any more
+	KeyPages []entry.ID     // the pages of keys among those
 }
 
 // New returns an empty queue. Its log must start with a Configure.
@@ -91,7 +92,7 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 	}
 	q.index, q.work = index, q.workLimit
 	q.followClock(e.Time)
-	q.effects = Effects{q.effects.Lanes[:0], q.effects.Freed[:0]}
+	q.effects = Effects{Lanes: q.effects.Lanes[:0], Freed: q.effects.Freed[:0]}
 	q.store.open(index, e)
 	q.expire()
 	q.wakeDue() // after expire, so that a waiting consumer gets a delayed message whose TTL is 0
@@ -119,6 +120,8 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 		q.retain()
 	}
 	q.store.close(index, &q.effects)
+	q.keys.recalled = nil
+	q.sweepKeyPages()
 	return q.effects, nil
 }
 
@@ -137,8 +140,8 @@ func (q *Queue) advance() {
 	q.dropHead()
 }
 
-// applyLeaderCommand applies a command of the leader. id is its body, if it has one.
-func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID) error {
+// applyLeaderCommand applies a command of the leader. id and size are those of its body, if it has one.
+func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID, size int) error {
 	switch c := command.(type) {
 	case *entry.Configure:
 		if c.Revision > q.revision || c.Revision == q.revision && c.Settings.Rules > q.settings.Rules {
@@ -156,6 +159,12 @@ func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID) error {
 		q.forwarded(c)
 	case *entry.SealPage:
 		q.stream.sealPage(c.End, id)
+	case *entry.AddKeyPage:
+		q.keys.index.add(c.Prefix, keyPage{c.Page, id, uint32(size)})
+	case *entry.DropKeys:
+		q.dropKeys(c)
+	case *entry.RecallKey:
+		q.keys.recall(c)
 	case *entry.Seek:
 		q.seek(c)
 	case *entry.Lose:
@@ -248,7 +257,7 @@ func (q *Queue) deadline() int64 {
 	if len(q.purged) > 0 || q.overLimit() || q.canAct() {
 		return q.now
 	}
-	at := min(q.idleDeadline(), q.retentionDeadline(), q.isolationDeadline())
+	at := min(q.idleDeadline(), q.retentionDeadline(), q.isolationDeadline(), q.sweepDeadline())
 	if first, ok := q.parked.ranges.FirstToExpire(); ok {
 		at = min(at, first.expires)
 	}

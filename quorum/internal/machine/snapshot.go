@@ -250,21 +250,6 @@ func (a *action) code(c *codec.Coder) {
 	a.cursor.code(c)
 }
 
-func (k *keys) code(c *codec.Coder) {
-	if c.Decoding() {
-		k.seen = map[entry.Key]keyRecord{}
-	}
-	codec.List(c, &k.order, func(key *entry.Key) {
-		c.Fixed(key[:])
-		s := k.seen[*key]
-		codec.Uint(c, &s.id)
-		codec.Int(c, &s.time)
-		if c.Decoding() {
-			k.seen[*key] = s
-		}
-	})
-}
-
 func (s *stream) code(c *codec.Coder) {
 	codec.Uint(c, &s.next, &s.bytes, &s.gap, &s.lastEntry)
 	(*Page)(&s.pages).code(c)

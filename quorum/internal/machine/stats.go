@@ -108,4 +108,4 @@ func (q *Queue) unackedBytes() (sum uint64) {
 }
 
 // StoredBytes is about what the log must keep for this queue.
-func (q *Queue) StoredBytes() uint64 { return q.store.bytes + q.stream.bytes }
+func (q *Queue) StoredBytes() uint64 { return q.store.bytes + q.stream.bytes + q.keys.index.bytes }

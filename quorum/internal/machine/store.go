@@ -56,9 +56,13 @@ func (s *store) close(index uint64, effects *Effects) {
 	}
 }
 
+func (s *store) search(index uint64) (int, bool) {
+	return slices.BinarySearchFunc(s.entries, index, func(e stored, index uint64) int { return cmp.Compare(e.index, index) })
+}
+
 func (s *store) find(id entry.ID) *stored {
 	if s.last >= len(s.entries) || s.entries[s.last].index != id.Index() {
-		i, ok := slices.BinarySearchFunc(s.entries, id.Index(), func(e stored, index uint64) int { return cmp.Compare(e.index, index) })
+		i, ok := s.search(id.Index())
 		if !ok {
 			return nil
 		}
@@ -73,6 +77,17 @@ func (s *store) state(id entry.ID) uint32 {
 		return e.sizes[id.Position()]
 	}
 	return absent
+}
+
+// holdsAny reports whether any entry from that of first to that of last has a live message.
+func (s *store) holdsAny(first, last entry.ID) bool {
+	i, _ := s.search(first.Index())
+	for ; i < len(s.entries) && s.entries[i].index <= last.Index(); i++ {
+		if s.entries[i].live > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // markDeadLettered marks count messages from id on as dead letters.
@@ -171,5 +186,5 @@ func (q *Queue) References() []Reference {
 		}
 		refs = append(refs, ref)
 	}
-	return refs
+	return q.keys.index.addReferences(refs)
 }

@@ -48,6 +48,7 @@ type leader struct {
 	backlog  []batch // waiting for an entry
 	wakeAt   time.Time
 	maintenance
+	keyPaging
 	forwarders map[router.QueueID]*forwarder
 	servedLast router.QueueID // the target of the latest batch of dead letters
 	search     routeSearch
@@ -78,6 +79,7 @@ type batch struct {
 	origin entry.Origin
 	data   []byte
 	bodies int
+	keys   []entry.Key
 	due    time.Time // zero unless it only acks, and so may wait
 }
 
@@ -115,6 +117,7 @@ func (l *leader) wakeIn(d time.Duration) {
 
 func (l *leader) run() {
 	l.host.Announce(l.id, l.term)
+	defer l.forgetKeyFilters()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -144,6 +147,7 @@ func (l *leader) turn() error {
 
 	l.mu.Lock()
 	committed, applied, touched, err := l.committed, l.index, l.touched, l.err
+	hasKeys := l.queue.HasKeys()
 	l.touched = nil
 	l.mu.Unlock()
 	if err != nil {
@@ -161,6 +165,9 @@ func (l *leader) turn() error {
 	}
 	l.deliver()
 	l.sendDeadLetters()
+	if hasKeys || len(l.drops) > 0 {
+		return l.pageKeys(committed, applied)
+	}
 	return nil
 }
 
@@ -206,7 +213,7 @@ func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
 		c.answerDue = true
 		return
 	}
-	next := batch{origin: b.Lane.Origin, data: f.Batch, bodies: b.Bodies()}
+	next := batch{origin: b.Lane.Origin, data: f.Batch, bodies: b.Bodies(), keys: b.Keys}
 	if f.OnlyAcks {
 		next.due = time.Now().Add(ackDelay)
 	}
@@ -275,38 +282,57 @@ func (l *leader) answer(touched []entry.Origin) {
 func (l *leader) propose(committed, applied uint64) error {
 	own, tick := l.ownBatch(committed)
 	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
-		var parts [][]byte
-		size, bodies, taken := 0, 0, 0
-		if own != nil {
-			parts, bodies = append(parts, own), 1 // at most a page
-		}
-		for _, b := range l.backlog {
-			if taken > 0 && size+len(b.data) > entryBytes || bodies+b.bodies > entry.MaxBodies {
-				break
-			}
-			parts, size, bodies, taken = append(parts, b.data), size+len(b.data), bodies+b.bodies, taken+1
-		}
+		taken, size := l.nextEntry(committed)
 		full := taken < len(l.backlog) || size >= entryBytes/2
 		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting > 0 && !full || l.holdForFollowers()) {
 			return nil
 		}
+		recall, err := l.recallKeys(l.backlog[:taken])
+		if err != nil {
+			l.keysUnreadable(err)
+			taken, size = 0, 0
+		}
+		if taken == 0 && own == nil && !tick {
+			return nil
+		}
+		parts := append(make([][]byte, 0, 2+taken), own, recall)
+		for _, b := range l.backlog[:taken] {
+			parts = append(parts, b.data)
+		}
 		l.backlog = slices.Delete(l.backlog, 0, taken)
-		l.stamp = l.clock.read(l.host)
-		if err := l.markClockStep(); err != nil {
+		if err := l.proposeEntry(committed, applied, size, parts...); err != nil {
 			return err
 		}
-		l.proposed++
 		if own != nil {
 			l.maintenanceAt = l.proposed
-		}
-		// The index is short by raft's own entries, if any are uncommitted.
-		l.flow.proposed(applied+l.proposed-committed, size, time.Now())
-		if err := l.log.propose(entry.Encode(l.stamp.UnixMicro(), parts...)); err != nil {
-			return err
 		}
 		own, tick = nil, false
 	}
 	return nil
+}
+
+// nextEntry returns how many batches of the backlog can go into one entry, and their size.
+func (l *leader) nextEntry(committed uint64) (taken, size int) {
+	bodies := 1 // the leader's own batch may have a page
+	for _, b := range l.backlog {
+		if taken > 0 && size+len(b.data) > entryBytes || bodies+b.bodies > entry.MaxBodies || len(b.keys) > 0 && !l.takesKeys(committed) {
+			break
+		}
+		size, bodies, taken = size+len(b.data), bodies+b.bodies, taken+1
+	}
+	return taken, size
+}
+
+// proposeEntry makes one entry of batches. size is what it counts for in flow control.
+func (l *leader) proposeEntry(committed, applied uint64, size int, batches ...[]byte) error {
+	l.stamp = l.clock.read(l.host)
+	if err := l.markClockStep(); err != nil {
+		return err
+	}
+	l.proposed++
+	// The index is short by raft's own entries, if any are uncommitted.
+	l.flow.proposed(applied+l.proposed-committed, size, time.Now())
+	return l.log.propose(entry.Encode(l.stamp.UnixMicro(), batches...))
 }
 
 // holdAcks reports whether the backlog is only acks that can wait for the next entry. One of their own

@@ -13,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/keypage"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
@@ -24,6 +25,7 @@ type bench struct {
 	section   cluster.Section
 	index     uint64
 	router    *router.Router
+	filters   *keypage.Filters
 	queues    []*benchQueue
 	silence   time.Duration // of the lane's node
 	unapplied int           // how often a replica has said that it cannot apply an entry
@@ -43,7 +45,7 @@ type benchQueue struct {
 var benchLane = entry.Lane{Origin: entry.Origin{Node: 1}, Incarnation: 1}
 
 func newBench(t *testing.T) *bench {
-	b := &bench{t: t}
+	b := &bench{t: t, filters: keypage.NewFilters()}
 	b.router = router.Mount(b, b)
 	return b
 }
@@ -52,6 +54,7 @@ func (b *bench) Mount(_ string, s cluster.Section)      { b.section = s }
 func (*bench) Barrier(context.Context) error            { return nil }
 func (*bench) AwaitLease(context.Context) error         { return nil }
 func (*bench) Require(cluster.Feature) error            { return nil }
+func (b *bench) KeyFilters() *keypage.Filters           { return b.filters }
 func (*bench) Leased() bool                             { return true }
 func (*bench) ID() cluster.NodeID                       { return 1 }
 func (*bench) Now() time.Time                           { return time.Now() }

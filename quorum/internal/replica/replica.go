@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/keypage"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
@@ -50,6 +51,7 @@ type Host interface {
 	// Fail says that the node cannot go on.
 	Fail(error)
 	Logger() *slog.Logger
+	KeyFilters() *keypage.Filters
 }
 
 // A log is what orders a queue's entries and keeps them: a Raft group, or memory.
@@ -105,6 +107,7 @@ func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
 		stored += uint64(len(data))
 	}
 	r.released += stored - min(stored, r.queue.StoredBytes())
+	r.host.KeyFilters().Forget(uint64(r.id), effects.KeyPages)
 	clear(r.entry.Batches) // an idle queue must not keep its last entry in memory
 	if l := r.leader.Load(); l != nil {
 		l.applied(term, effects.Lanes)
