@@ -19,6 +19,7 @@ func (f *files) rewriteRecords(g *segment, from int64) error {
 		if err := disk.Rewrite(file, from, g.size); err != nil {
 			return err
 		}
+		defer file.Uncache() // so that the check below reads the device
 		return file.Sync()
 	})
 	if err != nil {
