@@ -34,7 +34,8 @@ func (h definitionHandlers) get(c *call) error {
 	if c.stale { // a backup must not lack changes unnoticed
 		return unavailable("this node is out of touch with a majority of the cluster: export from another")
 	}
-	file, err := definitions.Export(c.view, c.vhost(), h.version)
+	clusterName := overviewHandlers{router: h.router, node: h.node}.clusterName()
+	file, err := definitions.Export(c.view, c.vhost(), definitions.Source{ClusterName: clusterName, Version: h.version})
 	if err != nil {
 		return err
 	}
@@ -66,9 +67,10 @@ func definitionsFile(c *call) ([]byte, error) {
 }
 
 func (h definitionHandlers) post(c *call) error {
-	// A mistyped dry run must not import.
-	if dryRun := c.query.Get("dry_run"); c.query.Has("dry_run") && dryRun != "true" && dryRun != "false" {
-		return badRequest("dry_run must be true or false, not %.40q", dryRun)
+	for _, name := range []string{"dry_run", "strict"} { // a mistyped one must not import
+		if value := c.query.Get(name); c.query.Has(name) && value != "true" && value != "false" {
+			return badRequest("%s must be true or false, not %.40q", name, value)
+		}
 	}
 	file, err := definitionsFile(c)
 	if err != nil {
@@ -78,6 +80,7 @@ func (h definitionHandlers) post(c *call) error {
 	if err != nil {
 		return err
 	}
+	defs.Strict = c.flag("strict")
 	if c.flag("dry_run") {
 		plan, err := h.router.PlanImport(c.ctx, defs)
 		if err != nil {
@@ -93,10 +96,8 @@ func (h definitionHandlers) post(c *call) error {
 	} else if err != nil {
 		return err
 	}
-	for _, note := range plan.Ignored {
-		h.logger.Warn("ignored a part of imported definitions", "object", note.Object.String(), "reason", note.Reason)
-	}
-	if c.flag("report") {
+	definitions.Report(plan, h.logger, h.incidents, c.asClient(c.user.Name))
+	if c.flag("report") || len(plan.Differences) > 0 {
 		return send(c, plan)
 	}
 	return c.done(nil)

@@ -44,6 +44,8 @@ func newClientIdentity(c incident.Client) clientIdentity {
 	switch {
 	case c.Connection != "":
 		return clientIdentity{c.User, c.Name, c.Connection, "amqp"}
+	case c.File != "":
+		return clientIdentity{Name: c.File, Protocol: "file"}
 	case c.From.IsValid():
 		return clientIdentity{c.User, c.Name, c.From.String(), "http"}
 	}

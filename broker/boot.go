@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
+	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
 )
@@ -92,13 +94,11 @@ func (b *Broker) importDefinitions(ctx context.Context, defs *router.Definitions
 		for _, note := range plan.Conflicts {
 			logger.Error("a definition conflicts with what exists", "object", note.Object.String(), "reason", note.Reason)
 		}
-		for _, note := range plan.Ignored {
-			logger.Warn("ignored a part of the definitions", "object", note.Object.String(), "reason", note.Reason)
-		}
 	}
 	if err != nil {
 		return fmt.Errorf("cannot import the definitions in %s: %w", b.config.DefinitionsFile, err)
 	}
-	logger.Info("imported the definitions", "changed", len(plan.Changes), "unchanged", plan.Unchanged)
+	definitions.Report(plan, logger, b.sessions.Incidents(), incident.Client{File: filepath.Base(b.config.DefinitionsFile)})
+	logger.Info("imported the definitions", "changed", len(plan.Changes), "unchanged", plan.Unchanged, "different", len(plan.Differences))
 	return nil
 }

@@ -103,10 +103,10 @@ func TestDefinitionsAreInPlaceBeforeTheFirstClient(t *testing.T) {
 		must(t, b.Close())
 	}
 
-	save(t, config.DefinitionsFile, []byte(strings.Replace(shopDefinitions, "10", "20", 1)))
+	save(t, config.DefinitionsFile, []byte(strings.Replace(shopDefinitions, "10", `"ten"`, 1)))
 	b := start(t, config)
 	if err := awaitReady(t, b); err == nil || !strings.Contains(err.Error(), "shop.json") || !strings.Contains(err.Error(), "orders") {
-		t.Errorf("with a conflict: %v", err)
+		t.Errorf("with an invalid value: %v", err)
 	}
 	save(t, config.DefinitionsFile, []byte(strings.Replace(shopDefinitions, `"shop"}]`, `"shop"]`, 1)))
 	if _, err := broker.Start(config); err == nil || !strings.Contains(err.Error(), "shop.json") || !strings.Contains(err.Error(), "line 3") {

@@ -133,7 +133,7 @@ func (c *vhostChange) checkKnown() error {
 }
 
 func (r *policyRecord) checkKnown() error {
-	if err := (*Policy)(r).checkKeys(); err != nil {
+	if err := r.policy().checkKeys(); err != nil {
 		return fmt.Errorf("%s: %w", resource{policyKind(r.Operator), r.Vhost, r.Name}, err)
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +25,11 @@ type Definitions struct {
 	Bindings         []Binding
 	// Ignored is what their file held besides. It is passed on to the Plan.
 	Ignored []Note
+	// Origin decides how far the policies reach: as far as they did there.
+	Origin Origin
+	// Strict makes a conflict of a queue or an exchange that exists with other settings.
+	// It is for a caller who goes on to fill the queues, and so must get them as defined.
+	Strict bool
 }
 
 // VhostLimits take the place of all the limits that a vhost has.
@@ -39,8 +43,9 @@ type Plan struct {
 	Changes   []Change `json:"changes"`
 	Unchanged int      `json:"unchanged"`
 	// Conflicts are what cannot be made as defined. If there are any, nothing is imported.
-	Conflicts []Note `json:"conflicts"`
-	Ignored   []Note `json:"ignored"`
+	Conflicts   []Note       `json:"conflicts"`
+	Differences []Difference `json:"differences"`
+	Ignored     []Note       `json:"ignored"`
 }
 
 // An Object is something that definitions define.
@@ -75,7 +80,7 @@ func (n Note) String() string { return n.Object.String() + ": " + n.Reason }
 
 // PlanImport says what Import would do now, and changes nothing. Conflicts are no error.
 func (r *Router) PlanImport(ctx context.Context, defs *Definitions) (*Plan, error) {
-	c, err := r.importCommand(ctx, defs)
+	c, ignored, err := r.prepareImport(ctx, defs)
 	if err != nil {
 		return nil, err
 	}
@@ -83,14 +88,15 @@ func (r *Router) PlanImport(ctx context.Context, defs *Definitions) (*Plan, erro
 	if dry == nil || err != nil && !errors.Is(err, dry.conflict) {
 		return nil, err
 	}
-	return dry.plan.with(defs.Ignored), nil
+	return dry.plan.with(ignored), nil
 }
 
 // Import makes all that the definitions hold, in one command, or nothing. It
 // overwrites users, vhosts' settings, permissions, policies and parameters, and
-// deletes nothing. If there are conflicts it fails with PreconditionFailed, and returns the plan too.
+// deletes nothing. A queue or an exchange that exists is kept, and the plan tells
+// how it differs. If there are conflicts it fails with PreconditionFailed, and returns the plan too.
 func (r *Router) Import(ctx context.Context, defs *Definitions, place Placer) (*Plan, error) {
-	c, err := r.importCommand(ctx, defs)
+	c, ignored, err := r.prepareImport(ctx, defs)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +111,7 @@ func (r *Router) Import(ctx context.Context, defs *Definitions, place Placer) (*
 	if dry == nil || err != nil && !errors.Is(err, dry.conflict) {
 		return nil, err
 	}
-	return dry.plan.with(defs.Ignored), err
+	return dry.plan.with(ignored), err
 }
 
 // spread rotates the leaders of a file's queues over their replicas. The Placer cannot
@@ -121,12 +127,15 @@ func spread(p Placement, turn int) Placement {
 func (p Plan) with(ignored []Note) *Plan {
 	return &Plan{
 		Changes: append([]Change{}, p.Changes...), Unchanged: p.Unchanged,
-		Conflicts: append([]Note{}, p.Conflicts...), Ignored: append([]Note{}, ignored...),
+		Conflicts: append([]Note{}, p.Conflicts...), Differences: append([]Difference{}, p.Differences...), Ignored: append([]Note{}, ignored...),
 	}
 }
 
-func (r *Router) importCommand(ctx context.Context, defs *Definitions) (command, error) {
-	c := &importDefinitions{
+// importCommand returns the command without its users, and all that it ignores.
+func (v *View) importCommand(defs *Definitions) (*importDefinitions, []Note) {
+	policies, notes := v.importedPolicies(defs)
+	return &importDefinitions{
+		KeepExisting: !defs.Strict, byHand: defs.policyOrigin() == NoOrigin,
 		Vhosts: convert(defs.Vhosts, func(v VhostChange) vhostChange { return vhostChange(v) }),
 		VhostLimits: convert(defs.VhostLimits, func(l VhostLimits) auth.LimitsChange {
 			return auth.LimitsChange{Name: l.Vhost, Set: l.Limits, ClearAll: true}
@@ -134,22 +143,27 @@ func (r *Router) importCommand(ctx context.Context, defs *Definitions) (command,
 		Permissions:      convert(defs.Permissions, func(p auth.Permission) auth.PermissionRecord { return auth.PermissionRecord(p) }),
 		TopicPermissions: convert(defs.TopicPermissions, func(p auth.TopicPermission) auth.TopicPermissionRecord { return auth.TopicPermissionRecord(p) }),
 		Parameters:       convert(defs.GlobalParameters, func(p GlobalParameter) parameterRecord { return parameterRecord(p) }),
-		Policies:         convert(defs.Policies, func(p Policy) policyRecord { return policyRecord(p) }),
+		Policies:         policies,
 		Exchanges:        convert(defs.Exchanges, func(x ExchangeDeclaration) exchangeRecord { return *newExchangeRecord(x, 0) }),
 		Queues:           convert(defs.Queues, func(q QueueDeclaration) declareQueue { return declareQueue{Queue: declarationRecord(q, Owner{})} }),
 		Bindings:         convert(defs.Bindings, newBindingRecord),
+	}, slices.Concat(defs.Ignored, notes)
+}
+
+func (r *Router) prepareImport(ctx context.Context, defs *Definitions) (command, []Note, error) {
+	view, err := r.Current(ctx) // policies and passwords are compared with those that exist
+	if err != nil {
+		return command{}, nil, err
 	}
-	if _, err := r.Current(ctx); err != nil { // a password is compared with the one that its user has
-		return command{}, err
-	}
+	c, ignored := view.importCommand(defs)
 	for _, u := range defs.Users {
 		change, err := r.auth.HashUser(ctx, u)
 		if err != nil {
-			return command{}, err
+			return command{}, nil, err
 		}
 		c.Users = append(c.Users, *change)
 	}
-	return command{Import: c}, nil
+	return command{Import: c}, ignored, nil
 }
 
 func convert[From, To any](list []From, each func(From) To) []To {
@@ -158,125 +172,6 @@ func convert[From, To any](list []From, each func(From) To) []To {
 		converted[i] = each(item)
 	}
 	return converted
-}
-
-// An importer takes the steps of an import. It goes on after a conflict, to find them all.
-type importer struct {
-	*txn
-	anyModified bool
-	// abort ends the import. It is an error that is no conflict, such as errStale.
-	abort error
-}
-
-// step runs what one object needs. A step that fails changes nothing, so the next can run.
-func (im *importer) step(object func() Object, run func() error) {
-	if im.abort != nil {
-		return
-	}
-	im.modified, im.created = false, false
-	err := run()
-	im.anyModified = im.anyModified || im.modified
-	switch refusal, refused := errors.AsType[*fault.Error](err); {
-	case refused:
-		im.plan.Conflicts = append(im.plan.Conflicts, Note{object(), refusal.Cause})
-	case err != nil:
-		im.abort = err
-	case !im.isDryRun():
-	case im.created:
-		im.plan.Changes = append(im.plan.Changes, Change{"create", object()})
-	case im.modified:
-		im.plan.Changes = append(im.plan.Changes, Change{"update", object()})
-	default:
-		im.plan.Unchanged++
-	}
-}
-
-func object(kind, vhost, name string) func() Object {
-	return func() Object { return Object{kind, vhost, name} }
-}
-
-func (tx *txn) importDefinitions(c *importDefinitions) error {
-	im := &importer{txn: tx}
-	im.importAccess(c)
-	im.importPolicies(c.Policies)
-	im.importTopology(c)
-	tx.modified = im.anyModified
-	if im.abort != nil || len(tx.plan.Conflicts) == 0 {
-		return im.abort
-	}
-	tx.conflict = errConflicts(tx.plan.Conflicts)
-	return tx.conflict
-}
-
-func (im *importer) importAccess(c *importDefinitions) {
-	for _, u := range c.Users {
-		im.step(object("user", "", u.Name), func() error { return im.applyAuth(&auth.Command{PutUser: &u}) })
-	}
-	for _, v := range c.Vhosts {
-		im.step(object("vhost", "", v.Name), func() error { return im.putVhost(&v) })
-	}
-	for _, l := range c.VhostLimits {
-		im.step(object("vhost limits", l.Name, "limits"), func() error {
-			old := im.Vhost(l.Name)
-			err := im.changeVhostLimits(&l)
-			im.created = im.modified && old.Limits == nil
-			return err
-		})
-	}
-	for _, p := range c.Permissions {
-		im.step(object("permission", p.Vhost, p.User), func() error { return im.applyAuth(&auth.Command{PutPermission: &p}) })
-	}
-	for _, p := range c.TopicPermissions {
-		im.step(object("topic permission", p.Vhost, p.User+" on "+p.Exchange), func() error {
-			return im.applyAuth(&auth.Command{PutTopicPermission: &p})
-		})
-	}
-	for i, p := range c.Parameters {
-		im.step(object("global parameter", "", p.Name), func() error { return im.putParameter(&c.Parameters[i]) })
-	}
-}
-
-// importPolicies visits each vhost's queues once, however many policies change.
-func (im *importer) importPolicies(policies []policyRecord) {
-	before := make(map[string]policySet)
-	for _, p := range policies {
-		if _, seen := before[p.Vhost]; !seen {
-			before[p.Vhost] = im.vhost(p.Vhost).policies
-		}
-		im.step(object(policyKind(p.Operator), p.Vhost, p.Name), func() error { return im.storePolicy(Policy(p)) })
-	}
-	for _, vhost := range slices.Sorted(maps.Keys(before)) {
-		if err := im.enforcePolicies(vhost, before[vhost]); err != nil {
-			im.step(object("vhost", "", vhost), func() error { return err })
-		}
-	}
-}
-
-func (im *importer) importTopology(c *importDefinitions) {
-	for i, x := range c.Exchanges {
-		im.step(object("exchange", x.Vhost, x.Name), func() error { return im.declareExchange(&c.Exchanges[i]) })
-	}
-	// A limit can be set below what exists, and an export of that must import. So it binds only queues from elsewhere.
-	limitedHere := make(map[string]bool)
-	for _, l := range c.VhostLimits {
-		limitedHere[l.Name] = true
-	}
-	for i, q := range c.Queues {
-		im.step(object("queue", q.Queue.Vhost, q.Queue.Name), func() error {
-			if err := checkQueueName(q.Queue.Name); err != nil && im.isDryRun() {
-				return err
-			}
-			return im.declareQueue(&c.Queues[i], !limitedHere[q.Queue.Vhost])
-		})
-	}
-	for i := range c.Bindings {
-		b := c.Bindings[i].binding()
-		im.step(b.Object, func() error {
-			err := im.bind(&c.Bindings[i], Owner{})
-			im.created = im.modified
-			return err
-		})
-	}
 }
 
 // Object names the binding in a Plan.

@@ -111,13 +111,18 @@ func checkExchangeType(kind string) error {
 }
 
 func (x *Exchange) checkEquivalent(asked *ExchangeDeclaration, level cluster.FeatureLevel) error {
-	var found differences
+	found := x.differences(asked, level)
+	return found.refusal(x.resource(), asked.Arguments, x.Arguments)
+}
+
+// differences lists what a redeclaration must agree on, and does not.
+func (x *Exchange) differences(asked *ExchangeDeclaration, level cluster.FeatureLevel) (found differences) {
 	found.compare("type", field.String(asked.Type), field.String(x.Type))
 	found.compareFlag("durable", asked.Durable, x.Durable)
 	found.compareFlag("auto_delete", asked.AutoDelete, x.AutoDelete)
 	found.compareFlag("internal", asked.Internal, x.Internal)
 	x.arguments().compare(&found, asked.Arguments, x.at(level).Arguments)
-	return found.refusal(x.resource(), asked.Arguments, x.Arguments)
+	return found
 }
 
 func (tx *txn) declareExchange(r *exchangeRecord) error {

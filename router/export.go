@@ -10,6 +10,7 @@ import (
 // Export returns the definitions of the whole cluster. See ExportVhost for what is left out.
 func (v *View) Export() *Definitions {
 	defs := &Definitions{
+		Origin:      ThisRelease,
 		Permissions: slices.Collect(v.access.Permissions()), TopicPermissions: slices.Collect(v.access.TopicPermissions()),
 		GlobalParameters: slices.Collect(v.GlobalParameters()),
 	}
@@ -32,7 +33,7 @@ func (v *View) ExportVhost(name string) (*Definitions, error) {
 	if err := v.checkVhost(name); err != nil {
 		return nil, err
 	}
-	defs := new(Definitions)
+	defs := &Definitions{Origin: ThisRelease}
 	v.exportContents(v.vhost(name), defs)
 	return defs, nil
 }
@@ -42,7 +43,7 @@ func (v *View) exportContents(host *vhost, defs *Definitions) {
 		defs.VhostLimits = append(defs.VhostLimits, VhostLimits{host.Name, host.Limits})
 	}
 	for p := range host.policies.byID.Values() {
-		defs.Policies = append(defs.Policies, *p)
+		defs.Policies = append(defs.Policies, *host.policies.shown(p))
 	}
 	exported := func(q *Queue) bool { return !q.Exclusive && !Reserved(q.Name) }
 	for q := range v.QueuesIn(host.Name) {

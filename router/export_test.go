@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -66,3 +67,9 @@ func FirstLevelFeatures() (names []string) {
 
 // RecordsSharedWithAuth are the stored types that embed one of package auth.
 var RecordsSharedWithAuth = []reflect.Type{reflect.TypeFor[command](), reflect.TypeFor[snapshotItem](), reflect.TypeFor[seed]()}
+
+// PutLegacyPolicy stores a policy in the record that 42d9be6 wrote.
+func (r *Router) PutLegacyPolicy(ctx context.Context, p Policy) error {
+	p.legacy = true
+	return r.change(ctx, command{PutPolicy: p.record()})
+}

@@ -35,11 +35,8 @@ func PolicyOptions() (options []Option) {
 		}
 		form, _ := policyValues(name)
 		option := Option{Name: name, Form: form, Operator: policyKeys[name].overPolicy != nil}
-		for _, kind := range policyKeys[name].types {
+		for _, kind := range kindsWith(name) {
 			option.AppliesTo = append(option.AppliesTo, string(kind))
-		}
-		if forExchanges(name) {
-			option.AppliesTo = []string{string(anExchange)}
 		}
 		options = append(options, option)
 	}

@@ -18,10 +18,16 @@ type Policy struct {
 	// Operator policies have names of their own, and are merged into the others.
 	Operator bool
 	Pattern  string
-	// ApplyTo is all (or ""), queues, classic_queues, quorum_queues, streams or exchanges.
+	// ApplyTo is all (or ""), queues, classic_queues, quorum_queues, streams or exchanges, or several with commas between them.
 	ApplyTo    string
 	Priority   int64
 	Definition field.Table
+	// legacy marks a policy that 42d9be6 stored. It keeps the reach that it had there until it is set again.
+	legacy bool
+}
+
+func (p *Policy) sameAs(other *Policy) bool {
+	return p.Pattern == other.Pattern && p.ApplyTo == other.ApplyTo && p.Priority == other.Priority && p.Definition.Equal(other.Definition)
 }
 
 // Policies is what the policies of its vhost make of a queue or an exchange.
@@ -137,19 +143,22 @@ func (p *Policy) outranks(other *Policy) bool {
 
 // Policy returns a policy or an operator policy, or nil.
 func (v *View) Policy(vhost, name string, operator bool) *Policy {
-	return v.vhost(vhost).policies.byID.Get(policyIDOf(name, operator))
+	set := v.vhost(vhost).policies
+	return set.shown(set.byID.Get(policyIDOf(name, operator)))
 }
 
 // Policies returns a vhost's policies, or its operator policies, in order of name.
 func (v *View) Policies(vhost string, operator bool) iter.Seq[*Policy] {
 	return func(yield func(*Policy) bool) {
-		v.vhost(vhost).policies.byID.All(func(_ policyID, p *Policy) bool { return p.Operator != operator || yield(p) })
+		set := v.vhost(vhost).policies
+		set.byID.All(func(_ policyID, p *Policy) bool { return p.Operator != operator || yield(set.shown(p)) })
 	}
 }
 
 // PutPolicy sets a policy, and with it the settings of every queue and exchange that it concerns.
+// It refuses one that can apply to nothing.
 func (r *Router) PutPolicy(ctx context.Context, p Policy) (created bool, err error) {
-	return r.put(ctx, command{PutPolicy: (*policyRecord)(&p)})
+	return r.put(ctx, command{PutPolicy: p.record()})
 }
 
 // DeletePolicy removes a policy or an operator policy, or fails with NotFound.
@@ -159,14 +168,14 @@ func (r *Router) DeletePolicy(ctx context.Context, vhost, name string, operator 
 
 func (tx *txn) putPolicy(p Policy) error {
 	before := tx.vhost(p.Vhost).policies
-	if err := tx.storePolicy(p); err != nil {
+	if err := tx.storePolicy(p, true); err != nil {
 		return err
 	}
 	return tx.enforcePolicies(p.Vhost, before)
 }
 
 // storePolicy must be followed by enforcePolicies.
-func (tx *txn) storePolicy(p Policy) error {
+func (tx *txn) storePolicy(p Policy, mustBeUseful bool) error {
 	if err := tx.checkVhost(p.Vhost); err != nil {
 		return err
 	}
@@ -175,12 +184,15 @@ func (tx *txn) storePolicy(p Policy) error {
 		if err := p.check(); err != nil {
 			return err
 		}
+		if err := p.checkUseful(); err != nil && mustBeUseful && !p.legacy {
+			return p.invalid(err)
+		}
 		if _, err := tx.require(p.features()...); err != nil {
 			return err
 		}
 	}
 	old := tx.Policy(p.Vhost, p.Name, p.Operator)
-	if old == nil || old.Pattern != p.Pattern || old.ApplyTo != p.ApplyTo || old.Priority != p.Priority || !old.Definition.Equal(p.Definition) {
+	if old == nil || !old.sameAs(&p) || old.legacy != p.legacy {
 		host := tx.edit(p.Vhost)
 		host.policies, tx.created = host.policies.with(&p), old == nil
 	}
@@ -249,7 +261,11 @@ func (p *Policy) check() error {
 		err = p.checkDefinition()
 	}
 	if err != nil {
-		return fault.Errorf(fault.PreconditionFailed, "invalid %s: %v", resource{policyKind(p.Operator), p.Vhost, p.Name}, err)
+		return p.invalid(err)
 	}
 	return nil
+}
+
+func (p *Policy) invalid(cause error) error {
+	return fault.Errorf(fault.PreconditionFailed, "invalid %s: %v", resource{policyKind(p.Operator), p.Vhost, p.Name}, cause)
 }

@@ -54,9 +54,13 @@ func TestWhichValueWins(t *testing.T) {
 		{"stream", list{"x-max-age", "1D"}, list{"max-age", "2D"}, nil, list{"x-max-age", "2D"}},
 		{"classic", list{"x-delayed-retry-min", 900}, list{"delayed-retry-type", "all", "delayed-retry-min", 1, "delayed-retry-max", 2, "deduplication-window", 7}, nil,
 			list{"x-delayed-retry-type", "all", "x-delayed-retry-min", 900, "x-delayed-retry-max", 900, "x-deduplication-window", 7}},
-		// A policy with a key that the type lacks is ignored whole.
-		{"quorum", nil, list{"queue-mode", "lazy", "max-length", 1}, nil, nil},
-		{"classic", nil, list{"delivery-limit", 1, "max-length", 1}, nil, nil},
+		// A key that RabbitMQ has for another type keeps a policy from no classic or quorum queue.
+		{"quorum", nil, list{"queue-mode", "lazy", "max-length", 1}, nil, list{"x-max-length", 1}},
+		{"classic", nil, list{"delivery-limit", 1, "dead-letter-exchange", "x"}, nil, list{"x-delivery-limit", 1, "x-dead-letter-exchange", "x"}},
+		{"classic", nil, list{"expires", 5}, list{"delivery-limit", 1, "max-length", 1}, list{"x-expires", 5, "x-delivery-limit", 1, "x-max-length", 1}},
+		{"classic", nil, list{"max-age", "1D", "max-length", 1}, nil, list{"x-max-length", 1}},
+		{"stream", nil, list{"max-age", "1D", "max-length", 1}, nil, list{"x-max-age", "1D"}},
+		// A stream is spared a policy that was written for other queues.
 		{"stream", nil, list{"max-length-bytes", 1, "message-ttl", 1}, nil, nil},
 	} {
 		n, typed := newNode(t), list{"x-queue-type", c.kind}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/internal/field"
@@ -21,7 +20,7 @@ const (
 // A policyKey is all that Warren knows about one key of a policy's definition.
 // The values that it may have are those of its argument: see argumentOf.
 type policyKey struct {
-	// types are the queue types that have the key. A queue of another type ignores the whole policy.
+	// types are the queue types to which RabbitMQ 4.2 and 42d9be6 apply a policy with the key. See reach.go.
 	types []QueueType
 	// overArgument chooses between a queue's argument and the key. overPolicy does so between
 	// a policy and an operator policy, and is nil if an operator policy cannot have the key.
@@ -58,8 +57,6 @@ var (
 	onlyStreams = []QueueType{Stream}
 )
 
-// policyKeys gives RabbitMQ's keys the types that they have there, so that an
-// imported policy reaches the same queues as before, and no others.
 var policyKeys = map[string]policyKey{
 	"max-length":       {noStream, lower, lower},
 	"max-length-bytes": {anyQueue, lower, lower},
@@ -129,38 +126,28 @@ func policyValues(key string) (Form, func(field.Value) bool) {
 	return values.Form, values.allows
 }
 
-var policyTargets = map[string][]QueueType{
-	"all":            {Classic, Quorum, Stream, anExchange},
-	"queues":         anyQueue,
-	"classic_queues": {Classic},
-	"quorum_queues":  {Quorum},
-	"streams":        {Stream},
-	"exchanges":      {anExchange},
-}
-
-func (p *Policy) appliesTo(kind QueueType) bool {
-	if !slices.Contains(policyTargets[p.ApplyTo], kind) {
-		return false
+// kindsWith lists the kinds to which a key means something.
+func kindsWith(key string) []QueueType {
+	switch {
+	case forExchanges(key):
+		return []QueueType{anExchange}
+	case onlyForStreams(key):
+		return onlyStreams
+	case notForStreams(key):
+		return noStream
 	}
-	if kind == anExchange {
-		return !p.Operator
-	}
-	return !slices.ContainsFunc(p.Definition, func(e field.Entry) bool {
-		types := policyKeys[e.Name].types
-		// Warren's classic queues have all that quorum queues have, for a policy that asks for them by name.
-		return !slices.Contains(types, kind) && (p.ApplyTo != "classic_queues" || !slices.Contains(types, Quorum))
-	})
+	return anyQueue
 }
 
 // checkKeys refuses a target, a key or a value that this release does not know.
 func (p *Policy) checkKeys() error {
-	if p.ApplyTo != "" && policyTargets[p.ApplyTo] == nil {
-		return fmt.Errorf("apply-to is %s: expected all, queues, classic_queues, quorum_queues, streams or exchanges", quote(p.ApplyTo))
+	if err := checkTargets(p.ApplyTo); err != nil {
+		return err
 	}
 	for _, e := range p.Definition {
 		key, known := policyKeys[e.Name]
 		switch {
-		case !known && strings.HasPrefix(e.Name, "ha-"):
+		case !known && isMirroringKey(e.Name):
 			return fmt.Errorf("%s is not a recognised policy setting: every durable queue is replicated without one", quote(e.Name))
 		case !known:
 			return fmt.Errorf("%s is not a recognised policy setting", quote(e.Name))

@@ -229,7 +229,12 @@ func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owne
 	if asked.Exclusive != q.Exclusive || q.Exclusive && by != q.Owner {
 		return errLocked(q)
 	}
-	var found differences
+	found := q.differences(asked, kind, level)
+	return found.refusal(q.resource(), asked.Arguments.Without(queueTypeArgument), q.Arguments.Without(queueTypeArgument))
+}
+
+// differences lists what a redeclaration must agree on, and does not.
+func (q *Queue) differences(asked *QueueDeclaration, kind QueueType, level cluster.FeatureLevel) (found differences) {
 	if !q.Exclusive { // an exclusive queue ends with its connection either way
 		found.compareFlag("durable", asked.Durable, q.Durable)
 	}
@@ -239,5 +244,5 @@ func (q *Queue) checkEquivalent(asked *QueueDeclaration, kind QueueType, by Owne
 		found.compareArgument(queueTypeArgument, asked.Arguments, q.Arguments.With(queueTypeArgument, field.String(string(q.Type))))
 	}
 	queueArguments.compare(&found, asked.Arguments, q.at(level).Arguments)
-	return found.refusal(q.resource(), asked.Arguments.Without(queueTypeArgument), q.Arguments.Without(queueTypeArgument))
+	return found
 }

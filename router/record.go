@@ -55,6 +55,16 @@ type policyRecord struct {
 	ApplyTo    string      `cbor:"5,keyasint"`
 	Priority   int64       `cbor:"6,keyasint,omitempty"`
 	Definition field.Table `cbor:"7,keyasint"`
+	// AppliesAsNamed is unset in what 42d9be6 wrote: see Policy.legacy.
+	AppliesAsNamed bool `cbor:"8,keyasint,omitempty"`
+}
+
+func (p *Policy) record() *policyRecord {
+	return &policyRecord{p.Vhost, p.Name, p.Operator, p.Pattern, p.ApplyTo, p.Priority, p.Definition, !p.legacy}
+}
+
+func (r *policyRecord) policy() *Policy {
+	return &Policy{r.Vhost, r.Name, r.Operator, r.Pattern, r.ApplyTo, r.Priority, r.Definition, !r.AppliesAsNamed}
 }
 
 type deletePolicy struct {
@@ -81,6 +91,11 @@ type importDefinitions struct {
 	Exchanges        []exchangeRecord             `cbor:"8,keyasint"`
 	Queues           []declareQueue               `cbor:"9,keyasint"`
 	Bindings         []bindingRecord              `cbor:"10,keyasint"`
+	// KeepExisting says that a queue or an exchange that differs is no conflict.
+	KeepExisting bool `cbor:"11,keyasint,omitempty"`
+
+	// byHand is for the dry run: the file is no export, which may hold a policy that can apply to nothing.
+	byHand bool
 }
 
 type exchangeRecord struct {
@@ -112,6 +127,8 @@ type bindingRecord struct {
 	Arguments   field.Table `cbor:"6,keyasint,omitempty"`
 	// ValidFor is set in a command that binds: the type that the source routed as in the dry run.
 	ValidFor string `cbor:"7,keyasint,omitempty"`
+	// LeftOut is set in an import whose dry run found that the source, which it keeps, cannot take the binding.
+	LeftOut bool `cbor:"8,keyasint,omitempty"`
 }
 
 func newBindingRecord(b Binding) bindingRecord {

@@ -37,7 +37,7 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 	for host := range v.vhosts.Values() {
 		emit(snapshotItem{Vhost: (*vhostRecord)(host.Vhost)})
 		for p := range host.policies.byID.Values() {
-			emit(snapshotItem{Policy: (*policyRecord)(p)})
+			emit(snapshotItem{Policy: p.record()})
 		}
 		for source, e := range host.policies.expected.All {
 			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, CreatedIndex: e.since})
@@ -97,7 +97,7 @@ func (tx *txn) read(r io.Reader, old *View) error {
 		case item.Vhost != nil:
 			tx.vhosts = tx.vhosts.With(item.Vhost.Name, newVhost((*Vhost)(item.Vhost)))
 		case item.Policy != nil:
-			err = tx.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with((*Policy)(item.Policy)) })
+			err = tx.restorePolicies(item.Policy.Vhost, func(s *policySet) { *s = s.with(item.Policy.policy()) })
 		case item.Expected != nil:
 			err = tx.restorePolicies(item.Expected.Vhost, func(s *policySet) {
 				s.expected = s.expected.With(item.Expected.Name, &expectation{pattern.New(item.Expected.Name), item.CreatedIndex})

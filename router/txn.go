@@ -59,7 +59,7 @@ func (tx *txn) run(c *command) error {
 	case c.Command != auth.Command{}:
 		return tx.applyAuth(&c.Command)
 	case c.PutPolicy != nil:
-		return tx.putPolicy(Policy(*c.PutPolicy))
+		return tx.putPolicy(*c.PutPolicy.policy())
 	case c.DeletePolicy != nil:
 		return tx.deletePolicy(c.DeletePolicy)
 	case c.PutParameter != nil:

@@ -32,6 +32,7 @@ type Client struct {
 	Name       string // that it gave itself
 	Connection string // the name of its AMQP connection; "" over HTTP
 	From       netip.AddrPort
+	File       string // in place of all the above, for the definitions that a node imports when it starts
 }
 
 // ClientName is the name in an AMQP client's properties, or "".
@@ -60,6 +61,8 @@ const (
 	Channel    Kind = "channel"
 	Connection Kind = "connection"
 	Request    Kind = "request" // over HTTP
+	// Definitions ended nothing: an import kept a queue or an exchange that its file defines otherwise.
+	Definitions Kind = "definitions"
 )
 
 // A Conflict refuses a declaration, and has all its differences, for which a reply text is too short.

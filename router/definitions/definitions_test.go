@@ -67,7 +67,7 @@ func (n *node) load(file string) *router.Plan {
 }
 
 func (n *node) export(vhost string) string {
-	return string(must(definitions.Export(n.View(), vhost, "test")))
+	return string(must(definitions.Export(n.View(), vhost, definitions.Source{})))
 }
 
 func (n *node) logsIn(user, password string) {
@@ -163,12 +163,13 @@ func TestOneVhostsFileGoesIntoAnother(t *testing.T) {
 	n.load(rabbitFile)
 	export := n.export(orders)
 	must(n.Import(t.Context(), must(definitions.Parse([]byte(export), "/")), place))
-	equal(t, "export", n.export("/"), strings.Replace(export, orders, "/", 1))
+	lists := func(file string) string { return file[strings.Index(file, `"parameters"`):] }
+	equal(t, "export", lists(n.export("/")), lists(export))
 	equal(t, "what a cluster's file has besides", len(must(definitions.Parse([]byte(rabbitFile), "/")).Ignored), 6)
 
 	_, err := definitions.Parse([]byte(n.export("")), "/")
 	equal(t, "two vhosts into one", strings.Contains(fmt.Sprint(err), "cannot go into one"), true)
-	_, err = definitions.Export(n.View(), "absent", "test")
+	_, err = definitions.Export(n.View(), "absent", definitions.Source{})
 	equal(t, "404", fault.Is(err, fault.NotFound), true)
 }
 
@@ -192,17 +193,19 @@ func TestAFileFromRabbitMQ3(t *testing.T) {
 	equal(t, "ignored", lines(plan.Ignored), []string{
 		"global parameter 'internal_cluster_id': it is internal to the cluster that wrote the file",
 		"parameter 's' in vhost '/': Warren has no component 'shovel'",
-		"policy 'ha' in vhost '/': ha-mode, ha-params left out: every durable queue is replicated; " +
-			"nothing is left of the policy, so one of lower priority may apply in its place",
-		"policy 'lazy' in vhost '/': ha-mode left out: every durable queue is replicated",
 		"queue 'amq.gen-1' in vhost '/': only the server makes what is named amq.*",
 		"exchange 'amq.topic' in vhost '/': only the server makes what is named amq.*",
 		"binding 'amq.topic -> queue amq.gen-1 [#]' in vhost '/': its queue is not imported",
 		"section 'queus': definitions have no such list",
+		"policy 'ha' in vhost '/': ha-mode, ha-params left out: every durable queue is replicated; " +
+			"it stays, with a key that does nothing, to keep policies of lower priority from what it matches; " +
+			"apply-to narrowed from all to classic_queues, which is what it reached on RabbitMQ",
+		"policy 'lazy' in vhost '/': ha-mode left out: every durable queue is replicated; " +
+			"apply-to narrowed from all to classic_queues, which is what it reached on RabbitMQ",
 	})
 	n.logsIn("old", "pw")
 	equal(t, "tags", n.View().Access().User("old").Tags, auth.Tags{"management", "policymaker"})
-	equal(t, "max-length", must(n.View().Queue("/", "q", router.Owner{})).Settings.MaxLength, 7)
+	equal(t, "max-length, of a policy that the other hid", must(n.View().Queue("/", "q", router.Owner{})).Settings.MaxLength, router.Unlimited)
 }
 
 func TestConflictsAreAllReportedAndNothingIsImported(t *testing.T) {
@@ -217,6 +220,7 @@ func TestConflictsAreAllReportedAndNothingIsImported(t *testing.T) {
 		"queues": [{"vhost": "/", "name": "q", "arguments": {"x-max-length": 1}}, {"vhost": "absent", "name": "q"}, {"vhost": "/"}],
 		"bindings": [{"vhost": "/", "source": "x", "destination": "missing", "destination_type": "queue"}]
 	}`)
+	defs.Strict = true
 	plan, err := n.Import(t.Context(), defs, place)
 	equal(t, "refusal", fault.Is(err, fault.PreconditionFailed) && strings.HasSuffix(err.Error(), "and 3 more, which a dry run lists"), true)
 	equal(t, "dry run", must(n.PlanImport(t.Context(), defs)), plan)
@@ -249,6 +253,7 @@ func TestANullLimitIsNoLimit(t *testing.T) {
 }
 
 var faults = map[string]string{
+	`{"warren_definition_format": 3}`:       `column 30 of the definitions: "warren_definition_format" is not 2`,
 	`{"users": [{"limits": {"a": "5"}}]}`:   `the limit "a" must be an integer`,
 	"":                                      "line 1, column 1 of the definitions: unexpected end",
 	`{"queues":[`:                           "line 1, column 12 of the definitions: unexpected end",

@@ -33,6 +33,7 @@ func Parse(data []byte, vhost string) (*router.Definitions, error) {
 	if err := p.file(); err != nil {
 		return nil, err
 	}
+	p.defs.Origin = p.heading.origin()
 	return &p.defs, nil
 }
 
@@ -40,6 +41,7 @@ func Parse(data []byte, vhost string) (*router.Definitions, error) {
 type parser struct {
 	text    []byte
 	decoder *json.Decoder
+	heading heading
 	reader
 }
 
@@ -79,7 +81,7 @@ func (p *parser) checkSyntax() error {
 
 // about lists the keys that only say where a file came from.
 var about = []string{
-	"rabbit_version", "rabbitmq_version", "product_name", "product_version", "rabbitmq_definition_format",
+	"product_version", "rabbitmq_definition_format",
 	"original_cluster_name", "original_vhost_name", "explanation", "description", "metadata", "limits",
 }
 
@@ -104,6 +106,17 @@ func (p *parser) token() json.Token {
 
 func (p *parser) section(key string) error {
 	switch key {
+	case "rabbit_version":
+		return p.label(&p.heading.RabbitVersion)
+	case "rabbitmq_version":
+		return p.label(&p.heading.RabbitMQVersion)
+	case "product_name":
+		return p.label(&p.heading.ProductName)
+	case "warren_definition_format":
+		if start := p.next(); p.decoder.Decode(&p.heading.WarrenFormat) != nil || p.heading.WarrenFormat != format {
+			return p.errAt(start, "%q is not %d, which this release reads", key, format)
+		}
+		return nil
 	case "users":
 		return list(p, key, p.user)
 	case "vhosts":
@@ -129,6 +142,16 @@ func (p *parser) section(key string) error {
 		p.ignore(router.Object{Kind: "section", Name: key}, "definitions have no such list")
 	}
 	return p.decoder.Decode(new(json.RawMessage))
+}
+
+// label reads a string of the heading. It takes any other value as it is written, such as a version that is a number.
+func (p *parser) label(into *string) error {
+	var raw json.RawMessage
+	err := p.decoder.Decode(&raw)
+	if json.Unmarshal(raw, into) != nil {
+		*into = string(raw)
+	}
+	return err
 }
 
 func list[Entry any](p *parser, key string, add func(Entry) error) error {

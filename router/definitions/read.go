@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/field"
@@ -136,42 +135,12 @@ func (r *reader) parameter(p parameter) error {
 	return nil
 }
 
-// foreignKeys are the beginnings of policy keys that RabbitMQ's files hold and Warren has no use for.
-var foreignKeys = []struct{ prefix, reason string }{
-	{"ha-", "every durable queue is replicated"},
-	{"federation-upstream", "Warren has no federation"},
-}
-
 func (r *reader) policy(p policy, operator bool) error {
 	if err := r.place(&p.Vhost); err != nil {
 		return err
 	}
 	if p.Pattern == nil { // "" would match everything
 		return errors.New(`it has no "pattern"`)
-	}
-	object := router.Object{Kind: "policy", Vhost: p.Vhost, Name: p.Name}
-	if operator {
-		object.Kind = "operator policy"
-	}
-	given := len(p.Definition)
-	for _, foreign := range foreignKeys {
-		var kept field.Table
-		var dropped []string
-		for _, e := range p.Definition {
-			if strings.HasPrefix(e.Name, foreign.prefix) {
-				dropped = append(dropped, e.Name)
-			} else {
-				kept = append(kept, e)
-			}
-		}
-		p.Definition = kept
-		if dropped != nil {
-			r.ignore(object, strings.Join(dropped, ", ")+" left out: "+foreign.reason)
-		}
-	}
-	if given > 0 && len(p.Definition) == 0 {
-		r.defs.Ignored[len(r.defs.Ignored)-1].Reason += "; nothing is left of the policy, so one of lower priority may apply in its place"
-		return nil
 	}
 	r.defs.Policies = append(r.defs.Policies, router.Policy{
 		Vhost: p.Vhost, Name: p.Name, Operator: operator,

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/warrenmq/warren/auth"
@@ -9,12 +10,12 @@ import (
 )
 
 type file struct {
-	RabbitVersion   string `json:"rabbit_version"`
-	RabbitMQVersion string `json:"rabbitmq_version"`
-	ProductName     string `json:"product_name"`
-	ProductVersion  string `json:"product_version"`
+	heading
 	Format          string `json:"rabbitmq_definition_format"`
+	OriginalCluster string `json:"original_cluster_name,omitempty"`
 	OriginalVhost   string `json:"original_vhost_name,omitempty"`
+	Explanation     string `json:"explanation"`
+	*vhostHeading
 	*clusterLists
 	Parameters []parameter `json:"parameters"`
 	Policies   []policy    `json:"policies"`
@@ -23,13 +24,24 @@ type file struct {
 	Bindings   []binding   `json:"bindings"`
 }
 
+// A vhostHeading describes the vhost of a single vhost's file. An import takes the limits from the parameters, and leaves the rest.
+type vhostHeading struct {
+	Description string      `json:"description"`
+	Metadata    metadata    `json:"metadata"`
+	Limits      auth.Limits `json:"limits"`
+}
+
+// A Source is the cluster that writes a file, with Warren's version.
+type Source struct{ ClusterName, Version string }
+
 // Export returns the file of the whole cluster if vhost is "", and else that of
-// one vhost, or fails with NotFound. Equal views give equal files. Version is Warren's.
-func Export(view *router.View, vhost, version string) ([]byte, error) {
-	f := file{RabbitVersion: compat.RabbitMQVersion, RabbitMQVersion: compat.RabbitMQVersion, ProductName: "Warren", ProductVersion: version}
+// one vhost, or fails with NotFound. Equal views give equal files.
+func Export(view *router.View, vhost string, from Source) ([]byte, error) {
+	f := file{heading: heading{compat.RabbitMQVersion, compat.RabbitMQVersion, productName, from.Version, format}}
 	if vhost == "" {
 		defs := view.Export()
 		f.Format, f.clusterLists = "cluster", newClusterLists(defs)
+		f.OriginalCluster, f.Explanation = from.ClusterName, "Definitions of cluster '"+from.ClusterName+"'"
 		f.addContents(defs, func(vhost string) string { return vhost })
 	} else {
 		defs, err := view.ExportVhost(vhost)
@@ -37,6 +49,7 @@ func Export(view *router.View, vhost, version string) ([]byte, error) {
 			return nil, err
 		}
 		f.Format, f.OriginalVhost = "single_virtual_host", vhost
+		f.Explanation, f.vhostHeading = "Definitions of virtual host '"+vhost+"'", newVhostHeading(view.Vhost(vhost))
 		f.addContents(defs, func(string) string { return "" })
 	}
 	compact, err := json.Marshal(f)
@@ -77,6 +90,11 @@ func newVhost(v router.VhostChange) vhost {
 		written.Metadata.Protected = v.Protected
 	}
 	return written
+}
+
+func newVhostHeading(v *router.Vhost) *vhostHeading {
+	kind := string(cmp.Or(v.DefaultQueueType, router.Classic))
+	return &vhostHeading{v.Description, metadata{Description: &v.Description, Tags: v.Tags, DefaultQueueType: &kind}, v.Limits}
 }
 
 // addContents writes each vhost's name as shown gives it.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -21,11 +22,13 @@ const maxDefinitionsBytes = 512 << 20
 
 var definitionCommands = []command{
 	{
-		use: "import_definitions [FILE]", short: "Import users, vhosts, policies, queues, exchanges and bindings: all of a file, or nothing",
-		more:     "Without FILE it reads standard input. With -p it imports one vhost's file into that vhost.\nNothing is deleted. What Warren has no use for is listed as ignored.",
+		use: "import_definitions [FILE]", short: "Import users, vhosts, policies, queues, exchanges and bindings from a file",
+		more: "Without FILE it reads standard input. With -p it imports one vhost's file into that vhost.\nNothing is deleted. What Warren has no use for is listed as ignored.\n" +
+			"A queue or an exchange that exists is kept, and how the file differs from it is listed.",
 		examples: []string{"definitions.json --dry-run", "definitions.json", "-p /orders orders.json"},
 		flags: func(flags *pflag.FlagSet) {
 			flags.Bool("dry-run", false, "list what would change, and change nothing")
+			flags.Bool("strict", false, "import nothing if a queue or an exchange exists with other settings")
 			formatFlag(flags)
 		},
 		timeout: 10 * time.Minute, run: importDefinitions,
@@ -75,7 +78,7 @@ func importDefinitions(c *call) error {
 	if !dryRun {
 		c.say("Importing definitions from %s ...", name)
 	}
-	plan, err := c.api.Import(c.ctx, text, dryRun, vhost...)
+	plan, err := sendDefinitions(c, text, vhost)
 	if management.Status(err) == http.StatusBadRequest {
 		return fail(exitData, "%s: %w", name, err)
 	} else if err != nil {
@@ -87,7 +90,16 @@ func importDefinitions(c *call) error {
 	return fail(exitData, "%s cannot be imported while it has conflicts", name)
 }
 
-// printPlan lists what is ignored even with -q: the cluster will not behave as the file says.
+func sendDefinitions(c *call, file []byte, vhost []string) (*router.Plan, error) {
+	if err := c.api.RequireWarren(c.ctx); err != nil { // RabbitMQ would take a dry run for an import
+		return nil, err
+	}
+	query := fmt.Sprintf("?report=true&dry_run=%t&strict=%t", c.on("dry-run"), c.on("strict"))
+	plan, err := management.Ask[router.Plan](c.ctx, c.api, management.Request{Method: http.MethodPost, Path: path("definitions", vhost...) + query, Body: file})
+	return &plan, err
+}
+
+// printPlan lists what is ignored or differs even with -q: the cluster will not behave as the file says.
 func printPlan(c *call, plan *router.Plan, dryRun bool) error {
 	if c.formatter == "json" {
 		return printValue(c, plan)
@@ -104,14 +116,21 @@ func printPlan(c *call, plan *router.Plan, dryRun bool) error {
 	for _, note := range plan.Ignored {
 		terminal.Line(c.out, "Ignored: "+note.String())
 	}
+	for _, difference := range plan.Differences {
+		terminal.Line(c.out, "Differs: "+difference.String())
+	}
 	for _, note := range plan.Conflicts {
 		terminal.Line(c.out, "Conflict: "+note.String())
 	}
-	format := "Done: %d created, %d updated, %d unchanged, %d ignored."
-	if dryRun {
-		format = "Dry run: %d to create, %d to update, %d unchanged, %d ignored. Nothing was changed."
+	rest := fmt.Sprintf("%d unchanged, %d ignored", plan.Unchanged, len(plan.Ignored))
+	if len(plan.Differences) > 0 {
+		rest += fmt.Sprintf(", %d unlike the file", len(plan.Differences))
 	}
-	c.say(format, created, len(plan.Changes)-created, plan.Unchanged, len(plan.Ignored))
+	format := "Done: %d created, %d updated, %s."
+	if dryRun {
+		format = "Dry run: %d to create, %d to update, %s. Nothing was changed."
+	}
+	c.say(format, created, len(plan.Changes)-created, rest)
 	return nil
 }
 

@@ -1,13 +1,15 @@
-/** @import { Defined, Plan } from "../core/types" */
+/** @import { Defined, Plan, Refusal } from "../core/types" */
+/** @import { Polled } from "../core/poll.js" */
 import { html, useState } from "../third_party/preact.min.js";
 import { asFailure, inVhost, read, refresh, request } from "../core/api.js";
 import { download } from "../core/download.js";
 import { count, plural, quote } from "../core/format.js";
+import { usePoll } from "../core/poll.js";
 import { button, field, select, submitting, textOf } from "../ui/controls.js";
 import { badge, card, columns, icon, muted, notice, pageHead, sentence } from "../ui/parts.js";
 import { useVhosts } from "../ui/pickers.js";
 import { pager, table } from "../ui/table.js";
-import { name } from "../ui/text.js";
+import { moment, name } from "../ui/text.js";
 
 const pageSize = 50;
 
@@ -19,6 +21,8 @@ export function Definitions() {
   const [failure, setFailure] = useState("");
   const [upload, setUpload] = useState(/** @type {Import | undefined} */ (undefined));
   const [page, turn] = useState(1);
+  /** @type {Polled<Refusal[]>} */
+  const errors = usePoll("errors");
 
   /** @param {() => Promise<void>} work */
   async function attempt(work) {
@@ -82,7 +86,27 @@ export function Definitions() {
       importNotice(upload, () => attempt(() => send(upload.file, upload.vhost, true))),
       details(upload.plan, page, turn),
     ],
+    !upload && pastDifferences(errors.data?.filter(({ kind }) => kind === "definitions") ?? []),
   ];
+}
+
+/**
+ * What earlier imports kept, those of a node's start among them. Each node that imports a file reports the same.
+ * @param {Refusal[]} reported newest first
+ */
+function pastDifferences(reported) {
+  const distinct = reported.filter((r, i) => reported.findIndex(({ reason }) => reason === r.reason) === i);
+  if (!distinct.length) return null;
+  return card(
+    { title: "Differences found by recent imports", flush: true },
+    table(
+      [
+        { label: "Difference", cell: (r) => sentence(r.reason) },
+        { label: "Found", minor: true, cell: (r) => moment(r.last_at) },
+      ],
+      distinct,
+    ),
+  );
 }
 
 /**
@@ -92,15 +116,18 @@ export function Definitions() {
 function importNotice({ file, plan, imported }, confirm) {
   const [changes, conflicts] = [plan.changes ?? [], plan.conflicts ?? []];
   const overwritten = changes.filter(({ action }) => action === "update").length;
-  const summary = `${count(changes.length - overwritten)} new, ${count(overwritten)} overwritten, ${count(plan.unchanged)} unchanged, ${count(plan.ignored?.length ?? 0)} ignored.`;
-  if (imported) return notice("good", `Imported ${quote(file.name)}.`, summary);
+  const different = plan.differences?.length ?? 0;
+  const counts = `${count(changes.length - overwritten)} new, ${count(overwritten)} overwritten, ${count(plan.unchanged)} unchanged, ${count(plan.ignored?.length ?? 0)} ignored.`;
+  const summary = different ? `${counts} ${plural(different, "difference")} from the file will remain.` : counts;
+  const tone = different ? "warn" : "good";
+  if (imported) return notice(tone, `Imported ${quote(file.name)}.`, summary);
   if (conflicts.length)
     return notice(
       "bad",
       `${quote(file.name)} has ${plural(conflicts.length, "conflict")}.`,
-      "An import is all or nothing, so fix these first.",
+      "Nothing is imported until these are fixed.",
     );
-  if (!changes.length) return notice("good", `${quote(file.name)} would change nothing.`, summary);
+  if (!changes.length) return notice(tone, `${quote(file.name)} would change nothing.`, summary);
   const importing = button({ label: `Import ${plural(changes.length, "change")}`, kind: "primary", onClick: confirm });
   return notice("info", `A dry run of ${quote(file.name)}: nothing has changed yet.`, summary, importing);
 }
@@ -110,11 +137,12 @@ function importNotice({ file, plan, imported }, confirm) {
  * @param {number} page
  * @param {(page: number) => void} turn
  */
-function details({ changes, conflicts, ignored }, page, turn) {
+function details({ changes, conflicts, differences, ignored }, page, turn) {
   /** @type {(items: Defined[] | null | undefined, tone: import("../ui/parts.js").Tone, label: string) => (Defined & { mark: import("../core/types").View })[]} */
   const marked = (items, tone, label) => items?.map((item) => ({ ...item, mark: badge(tone, label) })) ?? [];
   const rows = [
     ...marked(conflicts, "bad", "Conflict"),
+    ...marked(differences, "warn", "Differs"),
     ...marked(
       changes?.filter(({ action }) => action === "update"),
       "warn",

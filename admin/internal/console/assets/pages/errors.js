@@ -13,6 +13,9 @@ import { clientLink, code, moment, name } from "../ui/text.js";
 /** @param {{ value: string, type: string } | null} declared */
 const value = (declared) => (declared ? [code(declared.value), " ", muted(declared.type)] : muted("not set"));
 
+/** @type {Record<string, string | undefined>} */
+const labels = { login: "Login refused", definitions: "Definitions differ" };
+
 /** @param {Refusal} refusal */
 const entry = ({
   kind,
@@ -29,7 +32,7 @@ const entry = ({
 }) => html`
   <li key=${`${node} ${first_at} ${reason}`}>
     <div class="refusal-head">
-      ${badge(kind === "login" ? "bad" : "warn", kind === "login" ? "Login refused" : `${number} ${code_name}`)}
+      ${badge(kind === "login" ? "bad" : "warn", labels[kind] ?? `${number} ${code_name}`)}
       <strong>${clientLink(client)}</strong>
       <span class="muted">${client.user && ["as ", name(client.user), " "]}${vhost && ["in ", name(vhost), " "]}on ${name(node)}</span>
       <span class="muted when">${count > 1 && `${plural(count, "time")}, last `}${moment(last_at)}</span>
@@ -40,7 +43,10 @@ const entry = ({
         ? table(
             [
               { label: "Setting", cell: (d) => [name(d.name), d.ignored && muted(" (no reason to refuse)")] },
-              { label: "The client asked for", cell: (d) => value(d.received) },
+              {
+                label: kind === "definitions" ? "The file has" : "The client asked for",
+                cell: (d) => value(d.received),
+              },
               { label: "It was declared with", cell: (d) => value(d.current) },
             ],
             differences,

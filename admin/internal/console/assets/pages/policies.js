@@ -34,11 +34,13 @@ const kindOf = (operator) =>
 /** @param {{ operator: boolean, policy?: Policy }} props */
 function PolicyForm({ operator, policy }) {
   const vhosts = useVhosts();
+  // A policy that was narrowed to what it reached may have a list of targets, which must survive an edit.
+  const targets = [...new Set([...kindOf(operator).targets, ...(policy ? [policy["apply-to"]] : [])])];
   return html`
     ${!policy && fieldRow(field("Name", input({ name: "name", required: true })), vhostField(vhosts))}
     ${field("Pattern", input({ name: "pattern", value: policy?.pattern, placeholder: "^orders\\.", required: true }), "A regular expression, which may match any part of a name.")}
     ${fieldRow(
-      field("Applies to", select({ name: "apply-to", value: policy?.["apply-to"] }, kindOf(operator).targets)),
+      field("Applies to", select({ name: "apply-to", value: policy?.["apply-to"] }, targets)),
       field(
         "Priority",
         input({ name: "priority", type: "number", value: String(policy?.priority ?? 0) }),
