@@ -163,6 +163,7 @@ func (r *Router) prepareImport(ctx context.Context, defs *Definitions) (command,
 		}
 		c.Users = append(c.Users, *change)
 	}
+	auth.AdministratorsFirst(c.Users)
 	return command{Import: c}, ignored, nil
 }
 

@@ -13,7 +13,7 @@ import (
 
 // This file tells how a definitions file differs from the queues and exchanges that an import keeps.
 
-// A Difference is a queue or an exchange that was kept although the file defines
+// A Difference is a queue, an exchange or the last administrator that was kept although the file defines
 // it otherwise, or a binding that was left out because its exchange was kept.
 type Difference struct {
 	Note

@@ -62,7 +62,14 @@ func (tx *txn) importDefinitions(c *importDefinitions) error {
 
 func (im *importer) importAccess(c *importDefinitions) {
 	for _, u := range c.Users {
-		im.step(object("user", "", u.Name), func() error { return im.applyAuth(&auth.Command{PutUser: &u}) })
+		im.step(object("user", "", u.Name), func() error {
+			if !im.access.DemotesLastAdministrator(&u) {
+				return im.applyAuth(&auth.Command{PutUser: &u})
+			}
+			const reason = "kept as it is: it is the last administrator, and the file would take its tag or its password"
+			im.differs(Difference{Note: Note{Object{Kind: "user", Name: u.Name}, reason}})
+			return nil
+		})
 	}
 	for _, v := range c.Vhosts {
 		im.step(object("vhost", "", v.Name), func() error { return im.putVhost(&v) })

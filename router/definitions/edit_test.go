@@ -48,7 +48,7 @@ func TestAnEditedFileKeepsWhatExistsAndImportsTheRest(t *testing.T) {
 	equal(t, "changed and unchanged", []int{len(plan.Changes), plan.Unchanged}, []int{2, 1})
 	equal(t, "the limit", must(n.View().Queue("/", "limit", router.Owner{})).Settings.MaxLength, 10)
 	equal(t, "bindings to the kept queue", len(slices.Collect(n.View().BindingsTo("/", "limit", false))), 1)
-	equal(t, "bindings to the new queue", len(slices.Collect(n.View().BindingsTo("/", must(n.View().Queue("/", "new", router.Owner{})).Name, false))), 0)
+	equal(t, "bindings to the new queue", len(slices.Collect(n.View().BindingsTo("/", "new", false))), 0)
 
 	commits := n.commits
 	equal(t, "differences the next time", n.load(edited).Differences, plan.Differences)
