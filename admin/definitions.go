@@ -35,7 +35,7 @@ func (h definitionHandlers) get(c *call) error {
 		return unavailable("this node is out of touch with a majority of the cluster: export from another")
 	}
 	clusterName := overviewHandlers{router: h.router, node: h.node}.clusterName()
-	file, err := definitions.Export(c.view, c.vhost(), definitions.Source{ClusterName: clusterName, Version: h.version})
+	file, err := definitions.Source{ClusterName: clusterName, Version: h.version}.Export(c.view, c.vhost())
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ func (n *node) load(file string) *router.Plan {
 }
 
 func (n *node) export(vhost string) string {
-	return string(must(definitions.Export(n.View(), vhost, definitions.Source{})))
+	return string(must(definitions.Source{}.Export(n.View(), vhost)))
 }
 
 func (n *node) logsIn(user, password string) {
@@ -169,7 +169,7 @@ func TestOneVhostsFileGoesIntoAnother(t *testing.T) {
 
 	_, err := definitions.Parse([]byte(n.export("")), "/")
 	equal(t, "two vhosts into one", strings.Contains(fmt.Sprint(err), "cannot go into one"), true)
-	_, err = definitions.Export(n.View(), "absent", definitions.Source{})
+	_, err = definitions.Source{}.Export(n.View(), "absent")
 	equal(t, "404", fault.Is(err, fault.NotFound), true)
 }
 

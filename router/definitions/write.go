@@ -36,7 +36,7 @@ type Source struct{ ClusterName, Version string }
 
 // Export returns the file of the whole cluster if vhost is "", and else that of
 // one vhost, or fails with NotFound. Equal views give equal files.
-func Export(view *router.View, vhost string, from Source) ([]byte, error) {
+func (from Source) Export(view *router.View, vhost string) ([]byte, error) {
 	f := file{heading: heading{compat.RabbitMQVersion, compat.RabbitMQVersion, productName, from.Version, format}}
 	if vhost == "" {
 		defs := view.Export()
@@ -57,6 +57,11 @@ func Export(view *router.View, vhost string, from Source) ([]byte, error) {
 		return nil, err
 	}
 	return indent(compact), nil
+}
+
+// Export is that of a Source without a name.
+func Export(view *router.View, vhost, version string) ([]byte, error) {
+	return Source{Version: version}.Export(view, vhost)
 }
 
 // each never returns nil, which would be written as null.
