@@ -191,7 +191,7 @@ func (tx *txn) storePolicy(p Policy, mustBeUseful bool) error {
 			return err
 		}
 	}
-	old := tx.Policy(p.Vhost, p.Name, p.Operator)
+	old := tx.vhost(p.Vhost).policies.byID.Get(p.id())
 	if old == nil || !old.sameAs(&p) || old.legacy != p.legacy {
 		host := tx.edit(p.Vhost)
 		host.policies, tx.created = host.policies.with(&p), old == nil
