@@ -119,6 +119,7 @@ func NewService(config Config) *Service {
 		replies: directreply.NewRouter(config.Node, config.Logger),
 	}
 	s.Registry = newRegistry(&s.config, s.replies)
+	shareVerifiers(&s.config)
 	return s
 }
 
