@@ -79,7 +79,7 @@ func TestTemporaryQueuesOfAStoppedNode(t *testing.T) {
 	}
 	c.confirmed()
 	waitUntil(t, "the queue that has missed messages is gone", func() bool { return c.client.router.View().Removed(busy.ID) })
-	if unanswered := c.client.unanswered.bytes.Load() + c.client.copies.bytes.Load(); unanswered > 0 || kept.Load() > messageBytes {
-		t.Errorf("%d bytes are still unanswered, and %d kept", unanswered, kept.Load())
-	}
+	waitUntil(t, "nothing of it is counted any more", func() bool {
+		return c.client.unanswered.bytes.Load() == 0 && c.client.copies.bytes.Load() == 0 && kept.Load() < messageBytes
+	})
 }
