@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"strconv"
@@ -44,11 +43,15 @@ func (m migration) start(flags ...string) *testcluster.Process {
 // run checks the exit status, and that each of texts is printed.
 func (m migration) run(status int, flags string, texts ...string) {
 	m.Helper()
-	p := m.start(strings.Fields(flags)...)
+	endsWith(m.from, m.start(strings.Fields(flags)...), status, texts...)
+}
+
+func endsWith(e *Env, p *testcluster.Process, status int, texts ...string) {
+	e.Helper()
 	got, said := p.Wait(), strings.Join(strings.Fields(p.Stdout()+p.Stderr()), " ")
-	m.from.True(got == status, "migrate %s: exit status %d, want %d\n%s%s", flags, got, status, p.Stdout(), p.Stderr())
+	e.True(got == status, "migrate: exit status %d, want %d\n%s%s", got, status, p.Stdout(), p.Stderr())
 	for _, text := range texts {
-		m.from.True(strings.Contains(said, text), "migrate %s does not say %q:\n%s%s", flags, text, p.Stdout(), p.Stderr())
+		e.True(strings.Contains(said, text), "migrate does not say %q:\n%s%s", text, p.Stdout(), p.Stderr())
 	}
 }
 
@@ -138,11 +141,10 @@ func TestMigrateLeavesAtTheSourceWhatWarrenCannotTake(t *testing.T) {
 	from.Holds("different", "1")
 }
 
-// holdBack is a proxy that passes on only so many of a broker's bytes to each client, until it is released.
-func holdBack(e *Env, broker string, bytes int64) (address string, release func()) {
+// twoWayProxy is a proxy that carries each direction of a connection by a function, and closes it when that returns.
+func twoWayProxy(e *Env, broker string, up, down func(to io.Writer, from io.Reader)) (address string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	e.Must(err)
-	released, release := context.WithCancel(e.Context())
 	context.AfterFunc(e.Context(), func() { listener.Close() })
 	go func() {
 		for {
@@ -157,22 +159,30 @@ func holdBack(e *Env, broker string, bytes int64) (address string, release func(
 			}
 			go func() {
 				defer server.Close()
-				_, _ = io.Copy(server, client)
+				up(server, client)
 			}()
 			go func() {
 				defer client.Close()
-				if _, err := io.CopyN(client, server, bytes); err == nil {
-					<-released.Done()
-					_, _ = io.Copy(client, server)
-				}
+				down(client, server)
 			}()
 		}
 	}()
-	return listener.Addr().String(), release
+	return listener.Addr().String()
+}
+
+// holdBack is a proxy that passes on only so many of a broker's bytes to each client, until it is released.
+func holdBack(e *Env, broker string, bytes int64) (address string, release func()) {
+	released, release := context.WithCancel(e.Context())
+	return twoWayProxy(e, broker, func(server io.Writer, client io.Reader) { _, _ = io.Copy(server, client) }, func(client io.Writer, server io.Reader) {
+		if _, err := io.CopyN(client, server, bytes); err == nil {
+			<-released.Done()
+			_, _ = io.Copy(client, server)
+		}
+	}), release
 }
 
 func TestMigrateGoesOnAfterAnyInterruption(t *testing.T) {
-	const total = 4000
+	const total = 8000
 	m := newMigration(t)
 	from := m.from.Chan(0)
 	q := from.NamedQueue("jobs", Table{"x-queue-type": "quorum"})
@@ -182,7 +192,7 @@ func TestMigrateGoesOnAfterAnyInterruption(t *testing.T) {
 
 	// underWay returns a run that has moved something, and cannot finish until it is released.
 	underWay := func() (p *testcluster.Process, release func()) {
-		address, release := holdBack(m.from, m.source.AMQPAddr, 20*kib)
+		address, release := holdBack(m.from, m.source.AMQPAddr, 120*kib)
 		before, p := to.Inspect(q).Messages, m.start("--yes", "--from-amqp", "amqp://"+address)
 		p.Await("messages are moved", func() error {
 			if to.Inspect(q).Messages < before+50 {
@@ -211,15 +221,9 @@ func TestMigrateGoesOnAfterAnyInterruption(t *testing.T) {
 	m.run(0, "--yes", "The counts agree")
 	from.StaysEmpty(q)
 	to = m.to.Chan(0)
-	held, highest := to.Inspect(q).Messages, 0
-	consumer := to.SubNoAck(q)
-	for range held {
-		d := consumer.Next()
-		n, err := strconv.Atoi(string(d.Body))
-		m.to.Must(err)
-		m.to.True(n <= highest+1, "message %d follows %d", n, highest)
-		m.to.True(n > highest || d.Redelivered, "the repeat of %d is not flagged", n)
-		highest = max(highest, n)
+	got := takeAll(to, q)
+	m.to.Equal("messages", len(got), total)
+	for i, d := range got {
+		m.to.Equal("the next message", string(d.Body), strconv.Itoa(i+1))
 	}
-	m.to.Equal(fmt.Sprintf("the highest of %d messages", held), highest, total)
 }

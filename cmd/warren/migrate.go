@@ -24,7 +24,7 @@ func migrateCommand() *cobra.Command {
 		Long: `Show a plan, copy the definitions, move the waiting messages, and compare the counts.
 
 A message keeps its order, properties, exchange and routing key, and is acknowledged at the source
-only after Warren has confirmed it. After Ctrl-C or any failure, run the same command again.
+only after Warren has confirmed it. After Ctrl-C, a kill or any failure, run the same command again.
 
 Both URLs are those of the management API, with an administrator's login. WARREN_FROM and WARREN_TO
 keep them off the command line. Stop the applications first.`,

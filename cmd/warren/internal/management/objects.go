@@ -48,13 +48,16 @@ func JSON[T string | int | int64 | bool | []string | Object](value T) json.RawMe
 
 // Overview is what a node says of itself and its cluster.
 type Overview struct {
-	Node           string           `json:"node"`
-	ClusterName    string           `json:"cluster_name"`
-	ProductName    string           `json:"product_name"`
-	ProductVersion string           `json:"product_version"`
-	FeatureLevel   int64            `json:"feature_level"` // 0 from RabbitMQ
-	Listeners      []Listener       `json:"listeners"`
-	ObjectTotals   map[string]int64 `json:"object_totals"`
+	Node           string `json:"node"`
+	ClusterName    string `json:"cluster_name"`
+	ProductName    string `json:"product_name"`
+	ProductVersion string `json:"product_version"`
+	// RabbitMQVersion is that of the RabbitMQ which the product is built on, or stands in for.
+	RabbitMQVersion string           `json:"rabbitmq_version"`
+	ExchangeTypes   []Object         `json:"exchange_types"`
+	FeatureLevel    int64            `json:"feature_level"` // 0 from RabbitMQ
+	Listeners       []Listener       `json:"listeners"`
+	ObjectTotals    map[string]int64 `json:"object_totals"`
 }
 
 // A Listener is a port of a node.

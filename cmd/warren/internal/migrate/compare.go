@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/router"
 )
-
-// statisticsLag is how long RabbitMQ's API may go on counting messages as unacknowledged.
-const statisticsLag = 12 * time.Second
 
 // compare counts both sides again, and fails unless the source is empty and Warren has what was moved.
 func (p *Plan) compare(ctx context.Context, out io.Writer) error {
@@ -22,21 +22,25 @@ func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	targets, err := p.to.queues(ctx)
+	delayed, err := p.delayedExchanges(ctx)
+	if err != nil {
+		return err
+	}
+	targets, err := p.to.queues(ctx, withStatistics)
 	if err != nil {
 		return err
 	}
 	var unsettled int
-	var repeats int64
+	var expired int64
 	rows := [][]string{{"vhost", "queue", "moved", "at the source", "in Warren"}}
-	for _, q := range p.queues {
+	for _, q := range slices.Concat(p.queues, p.newQueues(sources)) {
 		source, target := sources[q.queueName], targets[q.queueName]
-		left := q.waiting + number(source, "messages_unacknowledged") + number(source, "messages_delayed") + number(source, "messages_dlx")
+		left := q.waiting + outOfReach(source) + number(source, "messages_dlx")
 		result, ok := q.outcome(left, target)
 		if !ok {
 			unsettled++
 		}
-		repeats += q.repeats
+		expired += q.lost(target, "expired")
 		if !ok || q.moved > 0 || held(target) > 0 {
 			rows = append(rows, []string{q.vhost, q.name, humanize.Comma(q.moved), humanize.Comma(left), humanize.Comma(held(target)), result})
 		}
@@ -45,29 +49,37 @@ func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 	if err := table(out, rows); err != nil {
 		return err
 	}
-	if repeats > 0 {
-		fmt.Fprintf(out, "\nThe source had delivered %s before. If that was to a run that was killed, Warren may have them twice.\n", count(repeats, "message"))
-	}
-	if unsettled > 0 {
+	section(out, "Still at the source:", delayed)
+	switch {
+	case unsettled > 0:
 		return fmt.Errorf("the counts differ for %s", count(unsettled, "queue"))
+	case len(delayed) > 0:
+		return fmt.Errorf("the source has delayed messages in %s", count(len(delayed), "exchange"))
+	case expired > 0:
+		_, err = fmt.Fprintf(out, "\nNothing is left to move. In Warren, %s reached the TTL that they had at the source too.\n", count(expired, "message"))
+	default:
+		_, err = fmt.Fprintln(out, "\nThe counts agree, and nothing is left to move.")
 	}
-	_, err = fmt.Fprintln(out, "\nThe counts agree, and nothing is left to move.")
 	return err
 }
 
-// recountSource counts what waits in each queue, and returns what the API says of the rest.
-func (p *Plan) recountSource(ctx context.Context) (sources map[queueName]management.Object, err error) {
-	for start := time.Now(); ; time.Sleep(poll) {
-		sources, err = p.from.queues(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if time.Since(start) > statisticsLag || p.from.overview.ProductName == management.Product || !slices.ContainsFunc(p.queues, func(q *queue) bool {
-			return !q.isStream() && number(sources[q.queueName], "messages_unacknowledged") > 0
-		}) {
-			break
+// newQueues returns the queues that have been declared at the source since the plan.
+func (p *Plan) newQueues(sources map[queueName]management.Object) (queues []*queue) {
+	for _, name := range slices.SortedFunc(maps.Keys(sources), queueName.compare) {
+		source := sources[name]
+		_, planned := slices.BinarySearchFunc(p.queues, name, (*queue).compare)
+		inScope := len(p.Vhosts) == 0 || slices.Contains(p.Vhosts, name.vhost)
+		if !planned && inScope && !source.Is("exclusive") && !strings.HasPrefix(name.name, workPrefix) {
+			queues = append(queues, &queue{queueName: name, source: source, waiting: number(source, "messages_ready"), fault: errNew})
 		}
 	}
+	return queues
+}
+
+var errNew = errors.New("it was declared during this run: run again")
+
+// recountSource counts what waits in each queue, and returns what the API says of the rest.
+func (p *Plan) recountSource(ctx context.Context) (sources map[queueName]management.Object, err error) {
 	for _, queues := range byVhost(p.queues) {
 		if errors.Is(queues[0].fault, errClosedVhost) {
 			continue
@@ -82,32 +94,64 @@ func (p *Plan) recountSource(ctx context.Context) (sources map[queueName]managem
 			return nil, err
 		}
 	}
-	return sources, nil
+	for start := time.Now(); ; time.Sleep(poll) {
+		sources, err = p.from.queues(ctx, withStatistics)
+		if err != nil || p.from.isWarren() || time.Since(start) > statisticsLag ||
+			!slices.ContainsFunc(p.queues, func(q *queue) bool { return q.mayLag(sources[q.queueName]) }) {
+			return sources, err
+		}
+	}
+}
+
+// mayLag reports whether RabbitMQ's statistics of a queue may be from before the move, or may not show yet what a consumer holds.
+func (q *queue) mayLag(source management.Object) bool {
+	if q.isStream() || source == nil || errors.Is(q.fault, errClosedVhost) {
+		return false
+	}
+	ready, counted := source.Int("messages_ready")
+	return !counted || ready != q.waiting-q.safeguard.caught || number(source, "messages_unacknowledged") > 0 || q.consumers > 0
+}
+
+// since returns by how much a counter of Warren's queue has risen since the first message was sent there.
+func (q *queue) since(target management.Object, counter string) int64 {
+	if q.before == nil {
+		return 0
+	}
+	return max(0, number(target, counter)-number(q.before, counter))
+}
+
+// lost counts the messages that Warren's queue has dropped or dead-lettered for a reason during this run.
+func (q *queue) lost(target management.Object, reason string) int64 {
+	return q.since(target, "messages_dropped."+reason) + q.since(target, "messages_dead_lettered."+reason)
 }
 
 // outcome says how a queue's move has ended, given what is left at the source and what Warren says.
+// A shortage is excused only as far as Warren's own counters explain it.
 func (q *queue) outcome(left int64, target management.Object) (result string, ok bool) {
 	_, counted := target.Int("messages")
-	short := q.before + q.moved - held(target)
+	short := held(q.before) + q.arrived - held(target)
+	expired, taken := q.lost(target, "expired"), q.since(target, "message_stats.deliver_get")+number(q.before, "messages_unacknowledged")
 	switch {
-	case q.fault != nil && (left > 0 || q.isStream() || errors.Is(q.fault, errClosedVhost)):
+	case q.fault != nil && (left > 0 || q.moved > 0 || q.isStream() || errors.Is(q.fault, errClosedVhost)):
 		return q.fault.Error(), false
 	case left > q.waiting && !q.isStream():
-		return "the source has messages that are delayed, or held by a consumer", false
+		return "the source has messages that are delayed, parked, or held by a consumer", false
 	case left > 0 && !q.isStream():
 		return "more have arrived at the source: stop its publishers, and run again", false
-	case q.moved == 0:
+	case q.moved == 0 && q.arrived == 0:
 		return "ok", true
 	case !counted:
 		return "Warren cannot count the queue now", false
+	case !q.isStream() && q.lost(target, "maxlen") > 0:
+		return "its length limit has pushed out " + humanize.Comma(q.lost(target, "maxlen")) + ": something else publishes to it in Warren", false
 	case short <= 0:
 		return "ok", true
-	case q.isStream() && (has(target, "max-age") || has(target, "max-length-bytes")):
+	case q.isStream() && (q.settings.MaxAge != router.Unlimited || q.settings.MaxLengthBytes != router.Unlimited):
 		return "ok: the stream's retention has dropped " + humanize.Comma(short), true
-	case !q.isStream() && (number(target, "consumers") > 0 || number(target, "message_stats.deliver_get") > 0):
-		return "ok: consumers have taken " + humanize.Comma(short), true
-	case q.hasMessageTTL || has(target, "message-ttl"):
+	case short <= expired:
 		return "ok: " + humanize.Comma(short) + " have expired since", true
+	case !q.isStream() && short <= expired+taken:
+		return "ok: consumers have taken " + humanize.Comma(short-expired), true
 	}
 	return "Warren has " + humanize.Comma(short) + " fewer than it confirmed", false
 }

@@ -1,14 +1,17 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/router/definitions"
 )
 
 // kinds gives each list of a definitions file the word that Warren's plans use for its objects.
@@ -105,6 +108,54 @@ func (p *Plan) keepLogins(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// dropUnreadable makes a conflict of each object, such as a user with a bad password hash, for which Warren would refuse the whole file.
+func (p *Plan) dropUnreadable() {
+	if _, err := definitions.Parse(p.definitions.File(), ""); err == nil {
+		return
+	}
+	var unreadable []router.Note
+	p.definitions.Drop(func(list string, o management.Object) bool {
+		alone := management.Definitions{Lists: map[string][]management.Object{list: {o}}}
+		_, err := definitions.Parse(alone.File(), "")
+		if err != nil {
+			object := identify(list, o)
+			_, reason, _ := strings.Cut(err.Error(), list+"[0]: ") // the place in this file would mean nothing
+			reason = strings.TrimPrefix(cmp.Or(reason, err.Error()), object.String()+": ")
+			unreadable = append(unreadable, router.Note{Object: object, Reason: reason})
+		}
+		return err != nil
+	})
+	slices.SortFunc(unreadable, func(a, b router.Note) int { return cmp.Compare(a.String(), b.String()) })
+	p.conflicts = append(p.conflicts, unreadable...)
+}
+
+// dropWork leaves out the journals and safeguards that a migration has left at the source.
+func dropWork(d management.Definitions) {
+	d.Drop(func(list string, o management.Object) bool {
+		return slices.Contains([]string{"queues", "policies", "global_parameters"}, list) && strings.HasPrefix(o.Text("name"), workPrefix)
+	})
+}
+
+// preview returns the topology that Warren will have when the messages move.
+func (p *Plan) preview(ctx context.Context) (*router.View, error) {
+	existing, err := get[json.RawMessage](ctx, p.to, management.Path("definitions"))
+	if err != nil {
+		return nil, err
+	}
+	files := [][]byte{existing}
+	if !p.MessagesOnly {
+		files = append(files, p.definitions.File())
+	}
+	imports := make([]*router.Definitions, len(files))
+	for i, file := range files {
+		imports[i], err = definitions.Parse(file, "")
+		if err != nil {
+			return nil, err
+		}
+	}
+	return router.Preview(ctx, imports...)
 }
 
 // dryRun has Warren try the definitions, and leaves out what it cannot take until the rest would import.

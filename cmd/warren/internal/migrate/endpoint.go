@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -20,6 +21,13 @@ const (
 	// requestTimeout allows for the lists of a large and busy broker.
 	requestTimeout = 5 * time.Minute
 	helloTimeout   = 30 * time.Second
+
+	// RabbitMQ's statistics of a queue are some seconds old, and a new queue has none. Asked to do without
+	// them, it names the policy that is in force now.
+	withStatistics    = "?enable_queue_totals=true"
+	withoutStatistics = "?disable_stats=true"
+	// statisticsLag is how long they may take to catch up.
+	statisticsLag = 12 * time.Second
 )
 
 // An endpoint is one of the two brokers.
@@ -78,6 +86,15 @@ func (e *endpoint) String() string {
 	return fmt.Sprintf("%s %s at %s", e.overview.ProductName, e.overview.ProductVersion, e.api.URL().Host)
 }
 
+func (e *endpoint) isWarren() bool { return e.overview.ProductName == management.Product }
+
+// isRabbitMQBefore reports whether the broker is a RabbitMQ older than the given release.
+func (e *endpoint) isRabbitMQBefore(major, minor int) bool {
+	var version [2]int
+	_, err := fmt.Sscanf(e.overview.RabbitMQVersion, "%d.%d", &version[0], &version[1])
+	return !e.isWarren() && err == nil && slices.Compare(version[:], []int{major, minor}) < 0
+}
+
 func (e *endpoint) dial(ctx context.Context, vhost string) (*amqpclient.Connection, error) {
 	connection, err := amqpclient.Dial(ctx, e.amqpURL, vhost, e.name)
 	if err != nil && amqpclient.Code(err) == 0 {
@@ -96,6 +113,25 @@ func get[T any](ctx context.Context, e *endpoint, path string) (T, error) {
 	return answer, err
 }
 
+func put[T any](ctx context.Context, e *endpoint, path string, object T) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := management.Put(ctx, e.api, path, object); err != nil {
+		return fmt.Errorf("%s: %s: %w", e.flag, path, err)
+	}
+	return nil
+}
+
+// delete succeeds if the object is not there.
+func (e *endpoint) delete(ctx context.Context, path string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := e.api.Call(ctx, http.MethodDelete, path); err != nil && management.Status(err) != http.StatusNotFound {
+		return fmt.Errorf("%s: %s: %w", e.flag, path, err)
+	}
+	return nil
+}
+
 func (e *endpoint) list(ctx context.Context, route string) ([]management.Object, error) {
 	return get[[]management.Object](ctx, e, management.Path(route))
 }
@@ -112,8 +148,8 @@ func (e *endpoint) serves(ctx context.Context, other *endpoint) (bool, error) {
 }
 
 // queues returns what the API says of each queue.
-func (e *endpoint) queues(ctx context.Context) (map[queueName]management.Object, error) {
-	list, err := e.list(ctx, "queues")
+func (e *endpoint) queues(ctx context.Context, query string) (map[queueName]management.Object, error) {
+	list, err := e.list(ctx, "queues"+query)
 	queues := map[queueName]management.Object{}
 	for _, q := range list {
 		queues[queueName{q.Text("vhost"), q.Text("name")}] = q

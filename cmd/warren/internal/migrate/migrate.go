@@ -1,9 +1,10 @@
 // Package migrate moves a running broker's definitions and messages to Warren.
 //
-// Invariant: a message is acknowledged at the source only after Warren has
-// confirmed it and all that came before it. So a run may end at any moment,
-// and it keeps no state of its own: what is still at the source is what remains
-// to do. The price is that a killed run repeats what it had in flight.
+// A run may end at any moment, and the next goes on with what is still at the source. Invariants:
+//   - A message is acknowledged at the source only after Warren has confirmed it and all that came before it.
+//   - A message is sent to Warren only after it is in a journal, so that sending it again stores it once: see journal.go.
+//   - A message is taken from the source only while a return would not use up its delivery limit: see safeguard.go.
+//   - A message goes only to a queue that has the same settings on both sides: see settings.go.
 package migrate
 
 import (
@@ -20,7 +21,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
 )
@@ -56,7 +56,13 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	if p.DefinitionsOnly {
 		return nil
 	}
-	if err := p.awaitEarlierRuns(ctx, status); err != nil {
+	defer p.keepFromExpiring(ctx)()
+	for _, e := range []*endpoint{p.from, p.to} {
+		if err := p.awaitEarlierRuns(ctx, e, status); err != nil {
+			return err
+		}
+	}
+	if err := p.loadJournals(ctx); err != nil {
 		return err
 	}
 	progress := &progress{start: time.Now()}
@@ -83,25 +89,26 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	return p.compare(ctx, out)
 }
 
-// awaitEarlierRuns waits until the source has closed the connections of any earlier migration. Its unacked messages must be requeued first.
-func (p *Plan) awaitEarlierRuns(ctx context.Context, status io.Writer) error {
+// awaitEarlierRuns waits until a broker has closed the connections of any earlier migration. What that
+// held must be back in the source's queues, and what it sent must be in Warren's.
+func (p *Plan) awaitEarlierRuns(ctx context.Context, e *endpoint, status io.Writer) error {
 	for start, told := time.Now(), false; ; told = true {
-		connections, err := p.from.connections(ctx)
+		connections, err := e.connections(ctx)
 		if err != nil {
 			return err
 		}
 		i := slices.IndexFunc(connections, func(c management.Object) bool {
 			name := c.Text(connectionName)
-			return strings.HasPrefix(name, clientName) && name != p.from.name && slices.Contains(p.vhosts, c.Text("vhost"))
+			return strings.HasPrefix(name, clientName) && name != p.from.name && name != p.to.name && slices.Contains(p.vhosts, c.Text("vhost"))
 		})
 		if i < 0 {
 			return nil
 		}
 		if time.Since(start) > earlierRunTimeout {
-			return fmt.Errorf("another warren migrate is at work on the source, by the connection %s", connections[i].Text("name"))
+			return fmt.Errorf("another warren migrate is at work on %s, by the connection %s", e, connections[i].Text("name"))
 		}
 		if !told {
-			fmt.Fprintln(status, "Waiting for the source to let go of an earlier run ...")
+			fmt.Fprintf(status, "Waiting for %s to let go of an earlier run ...\n", e)
 		}
 		time.Sleep(poll)
 	}
@@ -131,35 +138,22 @@ func (p *Plan) moveVhost(ctx context.Context, queues []*queue, progress *progres
 	}
 	go progress.follow(to.NotifyBlocked(make(chan amqp.Blocking, 1))) // until the connection closes
 
-	m := mover{from: from, to: to, target: p.to.api, progress: progress}
+	m := mover{source: p.from, warren: p.to, from: from, to: to, progress: progress}
 	for pass := range maxPasses {
 		before := progress.moved.Load()
 		var moving errgroup.Group
 		moving.SetLimit(queuesAtOnce)
-		for _, q := range queues {
-			if q.fault != nil || q.isStream() && pass > 0 || ctx.Err() != nil {
+		for _, group := range byShards(queues) {
+			if group[0].isStream() && pass > 0 {
 				continue
 			}
-			moving.Go(func() error {
-				q.fault = m.move(ctx, q)
-				if q.fault != nil && (from.IsClosed() || to.IsClosed()) {
-					return fmt.Errorf("a connection was lost while moving %s: %w", q, q.fault)
-				}
-				return nil
-			})
+			moving.Go(func() error { return m.moveInTurn(ctx, group) })
 		}
 		if err := moving.Wait(); err != nil || progress.moved.Load() == before {
 			return err
 		}
 	}
 	return nil
-}
-
-// A mover moves the queues of one vhost.
-type mover struct {
-	from, to *amqpclient.Connection
-	target   *management.Client
-	progress *progress
 }
 
 type progress struct {

@@ -1,76 +1,126 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/router"
 )
 
 const (
-	// A window is what a queue has in flight, and so the most that a killed run repeats.
-	windowMessages = 500
+	// A window is the most that a queue has in flight.
+	windowMessages = 1000
 	windowBytes    = 64 << 20
 	// stallTimeout is how long the source may hold back messages that it counts as waiting.
 	stallTimeout = 30 * time.Second
 )
 
-var errFull = errors.New("the queue in Warren is at its length limit: run again when its consumers have made room")
+var (
+	errFull    = errors.New("the queue in Warren is at its length limit: run again when its consumers have made room")
+	errStalled = fmt.Errorf("the source has delivered nothing for %v", stallTimeout)
+)
 
-// move takes what waits in a queue now.
+// A mover moves the queues of one vhost.
+type mover struct {
+	source, warren *endpoint
+	from, to       *amqpclient.Connection
+	progress       *progress
+}
+
+// moveInTurn moves queues whose messages may go to the same queues of Warren's. Those remember one batch of
+// tickets, so a batch that is unfinished comes before any other. Faults are noted on the queues, and the error ends the run.
+func (m mover) moveInTurn(ctx context.Context, queues []*queue) error {
+	slices.SortStableFunc(queues, func(a, b *queue) int { return cmp.Compare(b.journal.outstanding(), a.journal.outstanding()) })
+	for i, q := range queues {
+		if q.fault == nil && ctx.Err() == nil {
+			q.fault = m.move(ctx, q)
+		}
+		if q.fault == nil {
+			continue
+		}
+		if m.from.IsClosed() || m.to.IsClosed() {
+			return fmt.Errorf("a connection was lost while moving %s: %w", q, q.fault)
+		}
+		for _, later := range queues[i+1:] {
+			later.fault = cmp.Or(later.fault, errSharesKeys(q))
+		}
+		break
+	}
+	return nil
+}
+
+// move takes what waits in a queue now. When ctx ends, it finishes the batch in hand.
 func (m mover) move(ctx context.Context, q *queue) error {
-	from, err := m.from.Channel()
+	counter, err := m.from.Channel()
 	if err != nil {
 		return err
 	}
-	defer from.Close()
-	if err := q.recount(from); err != nil || q.waiting == 0 && !q.isStream() {
+	defer counter.Close()
+	if err := q.awaitReturns(counter, q.journal.returning()); err != nil {
 		return err
-	}
-	asking, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	target, err := management.Get[management.Object](asking, m.target, management.Path("queues", q.vhost, q.name))
-	if err != nil {
-		return fmt.Errorf("its queue in Warren: %w", err)
-	}
-	if q.moved == 0 {
-		q.before = held(target)
 	}
 	if q.isStream() {
 		return m.copyStream(ctx, q)
 	}
-	if q.consumers > 0 && q.source.Is("arguments.x-single-active-consumer") {
-		return errors.New("another consumer is its single active one")
+	lasting := context.WithoutCancel(ctx)
+	q.journal.resume(q.waiting)
+	if err := q.saveJournal(lasting, m.warren); err != nil {
+		return err
 	}
-
-	// Past its length limit, Warren's queue would drop messages that the source no longer has.
-	capacity := limit(target, "max-length") - number(target, "messages_ready")
-	capacityBytes := limit(target, "max-length-bytes") - number(target, "message_bytes_ready")
-	waiting, before := q.waiting, q.moved
-	take := func(window int64, last func(*amqp.Delivery) bool) error {
-		t := transfer{mover: m, q: q, quota: min(waiting, capacity) - (q.moved - before), window: window, capacityBytes: &capacityBytes, last: last}
-		if t.quota <= 0 || ctx.Err() != nil {
-			return nil
+	if q.waiting > 0 {
+		if q.consumers > 0 && q.settings.SingleActiveConsumer {
+			return errors.New("another consumer is its single active one")
 		}
-		t.exhausted = t.sourceExhausted
-		return t.run(ctx)
+		if err := m.raiseSafeguard(lasting, q); err != nil {
+			return fmt.Errorf("cannot keep the source from dropping messages at their delivery limit: %w", err)
+		}
+		err = m.moveBatches(ctx, q, counter)
 	}
-	// The source drops a message that is at its delivery limit if this run dies holding it.
-	// Such messages are at the head, and go one at a time.
-	if most := q.deliveryLimit(); most != unlimited {
-		if err := take(1, func(d *amqp.Delivery) bool { return failures(d) < most }); err != nil {
+	if m.from.IsClosed() {
+		return cmp.Or(err, error(amqp.ErrClosed))
+	}
+	// What was not moved must be back in its queue before the safeguard goes.
+	if late := q.awaitReturns(counter, q.journal.returning()); late != nil {
+		return cmp.Or(err, late)
+	}
+	return cmp.Or(err, m.lowerSafeguard(lasting, q))
+}
+
+func (m mover) moveBatches(ctx context.Context, q *queue, counter *amqpclient.Channel) error {
+	// Where nothing else keeps the source from acting on its delivery limit, the messages that have reached it go one at a time. They are at the head.
+	oneAtATime := q.protection() == unprotected
+	lastProgress := time.Now()
+	for quota := q.waiting; quota > 0 && q.waiting > 0 && ctx.Err() == nil; {
+		t := transfer{mover: m, q: q, rooms: map[*queue]*room{}}
+		size, err := t.size(context.WithoutCancel(ctx))
+		if err != nil {
+			return err
+		}
+		if oneAtATime {
+			size = 1
+		}
+		if err := t.run(context.WithoutCancel(ctx), size); err != nil {
+			return err
+		}
+		if n := len(t.messages); n > 0 {
+			quota, lastProgress = quota-int64(n), time.Now()
+			oneAtATime = oneAtATime && t.atLimit
+		} else if time.Since(lastProgress) > stallTimeout {
+			return errStalled
+		}
+		if err := q.recount(counter); err != nil {
 			return err
 		}
 	}
-	if err := take(q.window(), nil); err != nil || capacity >= waiting || ctx.Err() != nil {
-		return err
-	}
-	return errFull
+	return nil
 }
 
 func (q *queue) window() int64 {
@@ -78,50 +128,20 @@ func (q *queue) window() int64 {
 	return max(1, min(windowMessages, windowBytes/max(1, average)))
 }
 
-// sourceExhausted tells why nothing has come for a while. Messages may have expired, or gone to another consumer.
-func (t *transfer) sourceExhausted(idle time.Duration) (bool, error) {
-	if err := t.q.recount(t.source); err != nil {
-		return true, err
+// inspectTarget returns what Warren says of a queue. It checks once more that the settings are the source's,
+// as a policy may have changed since the plan.
+func (m mover) inspectTarget(ctx context.Context, q *queue) (management.Object, error) {
+	target, err := get[management.Object](ctx, m.warren, management.Path("queues", q.vhost, q.name))
+	if err != nil {
+		return nil, fmt.Errorf("its queue in Warren: %w", err)
 	}
-	if t.q.waiting > 0 && idle > stallTimeout {
-		return true, fmt.Errorf("the source has delivered nothing for %v", stallTimeout)
+	kind := router.QueueType(target.Text("type"))
+	settings := router.EffectiveSettings(kind, tableIn(target, "arguments"), tableIn(target, "effective_policy_definition"))
+	if text := q.differences(kind, settings); text != "" {
+		return nil, errors.New(text)
 	}
-	return t.q.waiting == 0, nil
-}
-
-// fetch feeds a transfer with basic.get. An auto-delete queue would go, with
-// all its messages, as soon as a consumer that was killed had left it.
-func fetch(channel *amqpclient.Channel, name string, quota int64) (deliveries <-chan amqp.Delivery, cancel func() error) {
-	out, cancelled := make(chan amqp.Delivery), make(chan struct{})
-	go func() {
-		defer close(out)
-		for range quota {
-			select {
-			case <-cancelled:
-				return
-			default:
-			}
-			delivery, found, err := channel.Get(name, false)
-			if err != nil || !found {
-				return
-			}
-			out <- delivery
-		}
-	}()
-	return out, func() error { close(cancelled); return nil }
-}
-
-// header reads an integer header of any width, or 0.
-func header(d *amqp.Delivery, name string) int64 {
-	switch n := d.Headers[name].(type) {
-	case int64:
-		return n
-	case int32:
-		return int64(n)
-	case int16:
-		return int64(n)
-	case int8:
-		return int64(n)
+	if q.before == nil {
+		q.before = target
 	}
-	return 0
+	return target, nil
 }

@@ -1,21 +1,15 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"strconv"
-	"time"
-
-	"github.com/dustin/go-humanize"
+	"strings"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
-	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -49,7 +43,7 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.to.overview.ProductName != management.Product {
+	if !p.to.isWarren() {
 		return nil, fmt.Errorf("--to must be Warren, and it is %s", p.to)
 	}
 	p.definitions, err = get[management.Definitions](ctx, p.from, management.Path("definitions"))
@@ -62,44 +56,80 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 		}
 	}
 	p.vhosts = namesOf(p.definitions.Lists["vhosts"])
+	if err := p.findQueues(ctx); err != nil {
+		return nil, err
+	}
 	if !p.MessagesOnly {
-		if err := p.keepLogins(ctx); err != nil {
-			return nil, err
-		}
-		if err := p.dryRun(ctx); err != nil {
+		if err := p.planDefinitions(ctx); err != nil {
 			return nil, err
 		}
 	}
+	view, err := p.preview(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell what Warren would make of the definitions: %w", err)
+	}
+	p.compareSettings(view)
 	if p.DefinitionsOnly {
 		return p, nil
 	}
-	if err := p.inspectQueues(ctx); err != nil {
-		return nil, err
+	for _, queues := range byVhost(p.queues) {
+		if err := p.inspectVhost(ctx, queues, view); err != nil {
+			return nil, err
+		}
 	}
-	return p, p.inspectExchanges(ctx)
+	delayed, err := p.delayedExchanges(ctx)
+	p.notes = append(p.notes, delayed...)
+	return p, err
 }
 
-func (p *Plan) inspectQueues(ctx context.Context) error {
-	found, err := p.from.queues(ctx)
+func (p *Plan) planDefinitions(ctx context.Context) error {
+	if err := p.keepLogins(ctx); err != nil {
+		return err
+	}
+	p.liftDefaultDeliveryLimit()
+	p.dropUnreadable()
+	if err := p.dryRun(ctx); err != nil {
+		return err
+	}
+	for _, conflict := range p.conflicts {
+		i, found := slices.BinarySearchFunc(p.queues, queueName{conflict.Vhost, conflict.Name}, (*queue).compare)
+		if found && conflict.Kind == "queue" {
+			p.queues[i].fault = errConflict
+		}
+	}
+	return nil
+}
+
+var errConflict = errors.New("it is in conflict")
+
+// conflict keeps a queue's messages at the source.
+func (p *Plan) conflict(q *queue, reason string) {
+	q.fault = errConflict
+	p.conflicts = append(p.conflicts, router.Note{Object: router.Object{Kind: "queue", Vhost: q.vhost, Name: q.name}, Reason: reason})
+}
+
+// findQueues lists the source's queues, with the settings that they have there.
+func (p *Plan) findQueues(ctx context.Context) error {
+	policies, err := readPolicies(p.definitions)
 	if err != nil {
 		return err
 	}
+	found, err := p.describeQueues(ctx, policies)
+	if err != nil {
+		return err
+	}
+	unlisted := map[queueName]bool{}
 	for _, defined := range p.definitions.Lists["queues"] { // the list lacks those of a vhost that the login cannot enter
 		if name := (queueName{defined.Text("vhost"), defined.Text("name")}); found[name] == nil {
-			found[name] = defined
+			found[name], unlisted[name] = defined, true
 		}
 	}
-	refused := map[queueName]error{}
-	for _, conflict := range p.conflicts {
-		if conflict.Kind == "queue" {
-			refused[queueName{conflict.Vhost, conflict.Name}] = errors.New("it is in conflict")
-		}
-	}
+	dropWork(p.definitions)
 	exclusive := 0
 	for _, name := range slices.SortedFunc(maps.Keys(found), queueName.compare) {
-		q := &queue{queueName: name, source: found[name], fault: refused[name]}
+		q := &queue{queueName: name, source: found[name], unlisted: unlisted[name]}
 		switch {
-		case !slices.Contains(p.vhosts, name.vhost):
+		case !slices.Contains(p.vhosts, name.vhost), strings.HasPrefix(name.name, workPrefix):
 			continue
 		case q.source.Is("exclusive"):
 			exclusive++
@@ -107,20 +137,18 @@ func (p *Plan) inspectQueues(ctx context.Context) error {
 		case router.Reserved(name.name):
 			q.fault = errors.New("the source named it, and no other broker can make it")
 		}
+		q.safeguard.hasQueue = found[queueName{q.vhost, q.workName()}] != nil
+		q.findPolicies(policies)
+		q.settings = p.from.settingsOf(q)
 		p.queues = append(p.queues, q)
 	}
-	if exclusive > 0 {
+	if exclusive > 0 && !p.DefinitionsOnly {
 		p.note("%s stay with their connections, whose applications declare them again", count(exclusive, "exclusive queue"))
-	}
-	for _, queues := range byVhost(p.queues) {
-		if err := p.inspectVhost(ctx, queues); err != nil {
-			return err
-		}
 	}
 	return nil
 }
 
-func (p *Plan) inspectVhost(ctx context.Context, queues []*queue) error {
+func (p *Plan) inspectVhost(ctx context.Context, queues []*queue, view *router.View) error {
 	vhost := queues[0].vhost
 	connection, err := p.from.dial(ctx, vhost)
 	if amqpclient.Code(err) != 0 {
@@ -142,6 +170,9 @@ func (p *Plan) inspectVhost(ctx context.Context, queues []*queue) error {
 	if err := recountAll(connection, queues); err != nil {
 		return err
 	}
+	if !p.from.isWarren() {
+		p.findShards(view, queues)
+	}
 	for _, q := range queues {
 		p.addWarnings(q)
 	}
@@ -158,6 +189,9 @@ func (p *Plan) addWarnings(q *queue) {
 	if n := number(q.source, "messages_delayed"); n > 0 {
 		p.note("%s has %s, which only a run after they are due can move", q, count(n, "delayed message"))
 	}
+	if n := number(q.source, "messages_parked"); n > 0 {
+		p.note("%s has %s, which only a run after they are released can move", q, count(n, "parked message"))
+	}
 	if q.waiting == 0 || q.fault != nil {
 		return
 	}
@@ -167,105 +201,29 @@ func (p *Plan) addWarnings(q *queue) {
 	if !q.source.Is("durable") {
 		p.note("%s is not durable: Warren keeps it in the memory of one node", q)
 	}
-	if has(q.source, "message-ttl") {
+	if q.settings.MessageTTL != router.Unlimited {
 		p.note("%s has a message TTL, which starts again for each message", q)
 	}
-	if ms := limit(q.source, "expires"); ms != unlimited {
-		p.note("%s expires, with its messages, unless it is used within %v", q, time.Duration(ms)*time.Millisecond)
+	if q.settings.Expires != router.Unlimited {
+		p.note("%s expires, with its messages, unless it is used within %v of the end of this run", q, q.settings.Expires)
 	}
-	if n := q.deliveryLimit(); n < 2 {
-		p.note("%s has a delivery limit of %d, and a killed run counts as a delivery: stop it with Ctrl-C only", q, n)
+	if q.protection() == unprotected && q.settings.DeliveryLimit < 2 {
+		p.note("%s has a delivery limit of %d and a dead-letter exchange, to which the source sends the message in hand if this run is killed",
+			q, q.settings.DeliveryLimit)
 	}
 }
 
-func (p *Plan) inspectExchanges(ctx context.Context) error {
-	if p.from.overview.ProductName == management.Product { // its delayed messages wait in their queues
-		return nil
+// delayedExchanges describes the source's exchanges that hold messages. Warren's delayed messages wait in their queues.
+func (p *Plan) delayedExchanges(ctx context.Context) (holding []string, err error) {
+	if p.from.isWarren() {
+		return nil, nil
 	}
 	exchanges, err := p.from.list(ctx, "exchanges?columns=vhost,name,type,messages_delayed")
 	for _, x := range exchanges {
-		if x.Text("type") == "x-delayed-message" && slices.Contains(p.vhosts, x.Text("vhost")) {
-			p.note("exchange '%s' in vhost '%s' holds %s, which only a run after they are due can move",
-				x.Text("name"), x.Text("vhost"), count(number(x, "messages_delayed"), "delayed message"))
+		if n := number(x, "messages_delayed"); n > 0 && slices.Contains(p.vhosts, x.Text("vhost")) {
+			holding = append(holding, fmt.Sprintf("exchange '%s' in vhost '%s' holds %s, which only a run after they are due can move",
+				x.Text("name"), x.Text("vhost"), count(n, "delayed message")))
 		}
 	}
-	return err
-}
-
-// Print writes the plan for people.
-func (p *Plan) Print(out io.Writer) (err error) {
-	terminal.Line(out, fmt.Sprintf("From %s to %s", p.from, p.to))
-	notes := p.notes
-	if p.dryRunPlan != nil {
-		err = p.printDefinitions(out)
-		for _, change := range p.dryRunPlan.Changes {
-			if change.Action != "create" {
-				notes = append(notes, change.String()+" is overwritten with the source's")
-			}
-		}
-		section(out, "Ignored, as Warren has no use for them:", p.dryRunPlan.Ignored)
-	}
-	if !p.DefinitionsOnly {
-		err = cmp.Or(err, p.printMessages(out))
-	}
-	section(out, "Good to know:", notes)
-	section(out, "Conflicts, which cannot be taken as they are:", p.conflicts)
-	return err
-}
-
-func section[T string | router.Note](out io.Writer, title string, items []T) {
-	if len(items) > 0 {
-		fmt.Fprintf(out, "\n%s\n", title)
-	}
-	for _, item := range items {
-		terminal.Line(out, fmt.Sprint("  ", item))
-	}
-}
-
-func (p *Plan) printDefinitions(out io.Writer) error {
-	fmt.Fprintf(out, "\nDefinitions: %s, and %d as they are in Warren already\n", count(len(p.dryRunPlan.Changes), "change"), p.dryRunPlan.Unchanged)
-	var order []string
-	created, updated := map[string]int{}, map[string]int{}
-	for _, change := range p.dryRunPlan.Changes {
-		if !slices.Contains(order, change.Kind) {
-			order = append(order, change.Kind)
-		}
-		if change.Action == "create" {
-			created[change.Kind]++
-		} else {
-			updated[change.Kind]++
-		}
-	}
-	rows := [][]string{{"", "kind", "create", "update"}}
-	for _, kind := range order {
-		rows = append(rows, []string{"", kind, strconv.Itoa(created[kind]), strconv.Itoa(updated[kind])})
-	}
-	return table(out, rows)
-}
-
-func (p *Plan) printMessages(out io.Writer) error {
-	var total int64
-	rows := [][]string{{"", "vhost", "queue", "type", "messages"}}
-	for _, q := range p.queues {
-		if q.waiting == 0 {
-			continue
-		}
-		row := []string{"", q.vhost, q.name, q.source.Text("type"), humanize.Comma(q.waiting)}
-		if q.fault != nil {
-			row = append(row, "stay: "+q.fault.Error())
-		} else {
-			total += q.waiting
-		}
-		rows = append(rows, row)
-	}
-	fmt.Fprintf(out, "\nMessages: %s to move\n", humanize.Comma(total))
-	return table(out, rows)
-}
-
-// table leaves out a header with nothing under it.
-func table(out io.Writer, rows [][]string) error {
-	if len(rows) == 1 {
-		return nil
-	}
-	return terminal.Table(out, rows)
+	return holding, err
 }

@@ -2,18 +2,24 @@ package migrate
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"math"
 	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/router"
 )
 
 const (
 	unlimited = math.MaxInt64
-	// quorumDeliveryLimit is what a quorum queue has unless it is told otherwise.
-	quorumDeliveryLimit = 20
+	// workPrefix starts the name of all that a migration makes for its own use, at either broker.
+	workPrefix = "warren-migrate."
 )
 
 type queueName struct{ vhost, name string }
@@ -24,28 +30,66 @@ func (n queueName) compare(other queueName) int {
 	return cmp.Or(cmp.Compare(n.vhost, other.vhost), cmp.Compare(n.name, other.name))
 }
 
+// workName names the queue's journal in Warren, and its safeguard at the source.
+func (n queueName) workName() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", n.vhost, n.name))
+	return workPrefix + hex.EncodeToString(sum[:8])
+}
+
 // A queue is one of the source's queues, with the progress of its move.
 type queue struct {
 	queueName
 	source             management.Object
+	unlisted           bool  // it is known from the definitions alone, so its policies are not
 	waiting, consumers int64 // at the source, when last counted
 
-	before        int64 // what Warren's queue held before the first move
-	moved         int64
-	repeats       int64 // moved messages that the source had delivered before
-	hasMessageTTL bool  // a moved message has a TTL of its own
-	fault         error // why its messages, or the rest of them, stay where they are
+	policy, operatorPolicy policy          // in force at the source
+	settings               router.Settings // that the source gives it
+	shards                 *shards         // if it is behind a consistent-hash exchange
+
+	safeguard safeguard
+	journal   journal
+	moved     int64 // from the source's queue
+	fault     error // why its messages, or the rest of them, stay where they are
+
+	before management.Object // what Warren said of its queue before anything was sent there
+	// arrived counts the messages that Warren's queue has confirmed, less those that an earlier run may have brought.
+	arrived int64
 }
 
 func (q *queue) isStream() bool { return q.source.Text("type") == "stream" }
 
 // recount asks over AMQP, since RabbitMQ's API lags by seconds. For a stream, so does this.
 func (q *queue) recount(channel *amqpclient.Channel) error {
-	status, err := channel.QueueDeclarePassive(q.name, false, false, false, false, nil)
-	if err == nil {
-		q.waiting, q.consumers = int64(status.Messages), int64(status.Consumers)
+	status, err := inspect(channel, q.name)
+	if err != nil {
+		return err
 	}
-	return channel.Explain(err)
+	if q.safeguard.hasQueue {
+		caught, err := inspect(channel, q.workName())
+		if err != nil {
+			return err
+		}
+		q.safeguard.caught = int64(caught.Messages)
+	}
+	q.waiting, q.consumers = int64(status.Messages)+q.safeguard.caught, int64(status.Consumers)
+	return nil
+}
+
+// inspect also counts as a use of the queue, which puts off its x-expires.
+func inspect(channel *amqpclient.Channel, name string) (amqp.Queue, error) {
+	status, err := channel.QueueDeclarePassive(name, false, false, false, false, nil)
+	return status, channel.Explain(err)
+}
+
+// awaitReturns gives the source a moment to take back the messages of a closed channel. Some may never show, having expired.
+func (q *queue) awaitReturns(channel *amqpclient.Channel, expected int64) error {
+	const timeout, interval = 2 * time.Second, 20 * time.Millisecond
+	for start := time.Now(); ; time.Sleep(interval) {
+		if err := q.recount(channel); err != nil || q.waiting >= expected || time.Since(start) > timeout {
+			return err
+		}
+	}
 }
 
 // recountAll notes on a queue why it could not be counted. Its own error is the connection's.
@@ -75,30 +119,6 @@ func byVhost(queues []*queue) (groups [][]*queue) {
 	return groups
 }
 
-// has reports whether an argument or a policy gives a queue a setting.
-func has(q management.Object, key string) bool {
-	return q.Field("arguments.x-"+key) != nil || q.Field("effective_policy_definition."+key) != nil
-}
-
-// limit returns the stricter of a queue's argument and its policy. A negative one is none.
-func limit(q management.Object, key string) int64 {
-	strictest := int64(unlimited)
-	for _, field := range []string{"arguments.x-" + key, "effective_policy_definition." + key} {
-		if n, ok := q.Int(field); ok && n >= 0 {
-			strictest = min(strictest, n)
-		}
-	}
-	return strictest
-}
-
-// deliveryLimit is how often the source lets a message come back.
-func (q *queue) deliveryLimit() int64 {
-	if q.source.Text("type") == "quorum" && !has(q.source, "delivery-limit") {
-		return quorumDeliveryLimit
-	}
-	return limit(q.source, "delivery-limit")
-}
-
 func number(o management.Object, field string) int64 {
 	n, _ := o.Int(field)
 	return n
@@ -106,5 +126,10 @@ func number(o management.Object, field string) int64 {
 
 // held counts what a queue of Warren's holds, in whatever state.
 func held(q management.Object) int64 {
-	return number(q, "messages_ready") + number(q, "messages_unacknowledged") + number(q, "messages_delayed")
+	return number(q, "messages_ready") + outOfReach(q)
+}
+
+// outOfReach counts the messages of a queue that a new consumer would not get.
+func outOfReach(q management.Object) int64 {
+	return number(q, "messages_unacknowledged") + number(q, "messages_delayed") + number(q, "messages_parked")
 }

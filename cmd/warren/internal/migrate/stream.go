@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -24,47 +23,87 @@ const (
 // copyStream copies what Warren's stream lacks. AMQP has no sign for the end of
 // a stream: it is where deliveries cease, once they have reached its last chunk.
 func (m mover) copyStream(ctx context.Context, q *queue) error {
+	target, err := m.inspectTarget(ctx, q)
+	if err != nil {
+		return err
+	}
 	timeout := stallTimeout
 	if q.waiting == 0 {
 		timeout = emptyTimeout
 	}
 	lastChunk := int64(-1)
-	err := read(ctx, m.from, q.name, "last", 1, timeout, func(d *amqp.Delivery) { lastChunk = header(d, streamOffset) })
+	err = read(ctx, m.from, q.name, "last", 1, timeout, func(d *amqp.Delivery) { lastChunk = integer(d.Headers[streamOffset]) })
 	if err == nil && lastChunk < 0 && q.waiting > 0 {
-		err = fmt.Errorf("the source has delivered nothing for %v", timeout)
+		err = errStalled
 	}
 	if err != nil || lastChunk < 0 {
 		return err
 	}
 	copied := int64(-1)
-	err = read(ctx, m.to, q.name, "first", q.before, stallTimeout, func(d *amqp.Delivery) {
+	err = read(ctx, m.to, q.name, "first", held(target), stallTimeout, func(d *amqp.Delivery) {
 		if _, ok := d.Headers[offsetHeader]; ok {
-			copied = header(d, offsetHeader)
+			copied = integer(d.Headers[offsetHeader])
 		}
 	})
 	if err != nil {
 		return err
 	}
+	return m.copyFrom(ctx, q, copied+1, lastChunk)
+}
 
-	var reached time.Time // the last chunk
-	t := transfer{
-		mover: m, q: q, quota: unlimited, window: q.window(), capacityBytes: new(int64(unlimited)),
-		arguments: amqp.Table{streamOffset: copied + 1},
-		last: func(d *amqp.Delivery) bool {
-			copied = header(d, streamOffset)
-			if copied >= lastChunk && reached.IsZero() {
-				reached = time.Now()
-			}
-			return !reached.IsZero() && time.Since(reached) > tailTimeout
-		},
-		exhausted: func(idle time.Duration) (bool, error) {
-			if copied < lastChunk && idle > stallTimeout {
-				return true, fmt.Errorf("the source has delivered nothing for %v", stallTimeout)
-			}
-			return copied >= lastChunk, nil
-		},
+func (m mover) copyFrom(ctx context.Context, q *queue, next, lastChunk int64) error {
+	channel, err := m.from.Channel()
+	if err != nil {
+		return err
 	}
-	return t.run(ctx)
+	defer channel.Close()
+	deliveries, err := consume(channel, q.name, q.window(), amqp.Table{streamOffset: next})
+	if err != nil {
+		return err
+	}
+	lastDelivery, reached := time.Now(), time.Now() // the last chunk, once next is past it
+	for ctx.Err() == nil && (next <= lastChunk || time.Since(reached) < tailTimeout) {
+		batch := collect(deliveries, q.window(), idleTimeout)
+		switch {
+		case len(batch) > 0:
+		case channel.IsClosed():
+			return channel.Explain(amqp.ErrClosed)
+		case next > lastChunk:
+			return nil
+		case time.Since(lastDelivery) > stallTimeout:
+			return errStalled
+		default:
+			continue
+		}
+		if err := m.copyBatch(q, batch); err != nil {
+			return err
+		}
+		last := batch[len(batch)-1]
+		if err := last.Ack(true); err != nil {
+			return channel.Explain(err)
+		}
+		lastDelivery = time.Now()
+		if next <= lastChunk {
+			reached = lastDelivery
+		}
+		next = integer(last.Headers[streamOffset]) + 1
+	}
+	return nil
+}
+
+func (m mover) copyBatch(q *queue, batch []amqp.Delivery) error {
+	publications := make([]publication, len(batch))
+	for i, d := range batch {
+		publishing := newMessage(d, q).publishing()
+		publishing.Headers[offsetHeader] = publishing.Headers[streamOffset]
+		delete(publishing.Headers, streamOffset)
+		publications[i] = publication{q, publishing}
+	}
+	confirmed, err := m.send(publications)
+	q.moved += int64(confirmed)
+	q.arrived += int64(confirmed)
+	m.progress.moved.Add(int64(confirmed))
+	return err
 }
 
 // read shows so many of a stream's messages to visit, or those that come before a silence.
@@ -77,10 +116,7 @@ func read(ctx context.Context, connection *amqpclient.Connection, name, start st
 		return err
 	}
 	defer channel.Close()
-	if err := channel.Qos(int(min(most, windowMessages)), 0, false); err != nil {
-		return channel.Explain(err)
-	}
-	deliveries, err := channel.Consume(name, consumerTag, false, false, false, false, amqp.Table{streamOffset: start})
+	deliveries, err := consume(channel, name, min(most, windowMessages), amqp.Table{streamOffset: start})
 	for seen := int64(1); seen <= most && err == nil; seen++ {
 		select {
 		case delivery, open := <-deliveries:

@@ -3,212 +3,189 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
+	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 )
 
-const (
-	consumerTag  = "warren-migrate"
-	idleInterval = time.Second
-)
-
-// A transfer carries one consumer's deliveries to Warren.
-//
-// Unless something fails it gives nothing back, since that would count toward
-// a delivery limit: it lets in no more than its quota, and when it stops early
-// it carries all that is already on its way.
+// A transfer moves one batch of a queue's messages.
 type transfer struct {
 	mover
-	q             *queue
-	quota, window int64
-	capacityBytes *int64
-	arguments     amqp.Table // of the consumer
-	// last, if set, says whether to stop after a delivery.
-	last func(*amqp.Delivery) bool
-	// exhausted is asked whenever nothing has come for a while.
-	exhausted func(idle time.Duration) (bool, error)
-
-	source, target *amqpclient.Channel
-	cancel         func() error // nil once no more is wanted
-	// Both channels are new, so these counts are also their tags. acked <= confirmed <= published.
-	published, confirmed, acked int64
-	fault                       error // after which nothing more is published
+	q        *queue
+	rooms    map[*queue]*room
+	messages []*message
+	atLimit  bool // the last message had reached its delivery limit
 }
 
-func (t *transfer) run(ctx context.Context) (err error) {
-	t.window = min(t.window, t.quota)
-	t.target, err = t.to.Channel()
-	if err != nil {
-		return err
-	}
-	defer t.target.Close()
-	if err := t.target.Confirm(false); err != nil {
-		return t.target.Explain(err)
-	}
-	confirms := t.target.NotifyPublish(make(chan amqp.Confirmation, t.window))
-	t.source, err = t.from.Channel()
-	if err != nil {
-		return err
-	}
-	defer t.source.Close()
-	deliveries, err := t.subscribe()
-	if err != nil {
-		return t.source.Explain(err)
-	}
-	t.relay(ctx.Done(), deliveries, confirms)
-	// The answer shows that the source has read the acks, which a closing channel might overtake.
-	return cmp.Or(t.fault, t.q.recount(t.source))
-}
+// room is what one of Warren's queues can take within its length limits.
+type room struct{ messages, bytes int64 }
 
-func (t *transfer) subscribe() (deliveries <-chan amqp.Delivery, err error) {
-	if t.q.source.Is("auto_delete") {
-		deliveries, t.cancel = fetch(t.source, t.q.name, t.quota)
-		t.exhausted = func(time.Duration) (bool, error) { return false, nil } // fetch sees that for itself
-		return deliveries, nil
+func (t *transfer) roomIn(ctx context.Context, q *queue) (*room, error) {
+	if t.rooms[q] != nil {
+		return t.rooms[q], nil
 	}
-	if err := t.source.Qos(int(t.window), 0, false); err != nil {
+	target, err := t.inspectTarget(ctx, q)
+	if err != nil {
 		return nil, err
 	}
-	t.cancel = func() error { return t.source.Cancel(consumerTag, false) }
-	return t.source.Consume(t.q.name, consumerTag, false, false, false, false, t.arguments)
+	r := &room{unlimited, unlimited}
+	if most := q.settings.MaxLength; most != router.Unlimited {
+		r.messages = most - number(target, "messages_ready") - number(target, "messages_parked")
+	}
+	if most := q.settings.MaxLengthBytes; most != router.Unlimited {
+		r.bytes = most - number(target, "message_bytes_ready")
+	}
+	t.rooms[q] = r
+	return r, nil
 }
 
-// relay returns when the deliveries have ended, and all that will be confirmed is.
-func (t *transfer) relay(interrupted <-chan struct{}, deliveries <-chan amqp.Delivery, confirms <-chan amqp.Confirmation) {
-	ticker := time.NewTicker(idleInterval)
-	defer ticker.Stop()
-	var idle time.Duration
-	for deliveries != nil || confirms != nil && t.confirmed < t.published {
-		next := deliveries
-		if confirms != nil && t.published-t.confirmed >= t.window {
-			next = nil
+// size is how many messages to take. It avoids taking any that must go back, but it takes all that an earlier
+// batch has given back: a quorum queue of RabbitMQ's would put a part that came back again behind the rest.
+func (t *transfer) size(ctx context.Context) (int64, error) {
+	size := t.q.window()
+	r, err := t.roomIn(ctx, t.q)
+	if err != nil {
+		return 0, err
+	}
+	if t.q.shards == nil {
+		size = min(size, r.messages)
+	}
+	size = min(max(size, t.q.journal.outstanding()), t.q.waiting)
+	if size <= 0 {
+		return 0, errFull
+	}
+	return size, nil
+}
+
+// run leaves at the source, by closing its channel, the messages that Warren does not take.
+func (t *transfer) run(ctx context.Context, size int64) error {
+	q, j := t.q, &t.q.journal
+	channel, err := t.from.Channel()
+	if err != nil {
+		return err
+	}
+	defer channel.Close()
+	if err := t.take(channel, size); err != nil || len(t.messages) == 0 {
+		return err
+	}
+	j.enter(t.messages)
+	if err := q.recount(channel); err != nil {
+		return err
+	}
+	total := q.waiting + int64(len(t.messages))
+	record := func(inHand []*message) error {
+		j.hold(inHand, total-int64(len(inHand)))
+		return q.saveJournal(ctx, t.warren)
+	}
+
+	admitted, fault := t.admit(ctx)
+	if err := record(admitted); err != nil {
+		return err
+	}
+	confirmed, refusal := t.deliver(admitted)
+	if refusal != nil {
+		fault = refusal
+		if err := record(confirmed); err != nil {
+			return cmp.Or(fault, err)
 		}
-		select {
-		case delivery, open := <-next:
-			idle = 0
-			if !open {
-				deliveries, t.cancel = nil, nil
-			} else if t.fault == nil {
-				t.publish(&delivery)
-			}
-		case confirm, open := <-confirms:
-			idle = 0
-			if !t.confirm(confirm, open) {
-				confirms = nil // whatever follows is behind a gap, and stays at the source
-			}
-		case <-interrupted:
-			interrupted = nil
-			t.stop(nil)
-		case <-ticker.C:
-			if t.cancel == nil || t.confirmed < t.published {
-				break
-			}
-			if idle > 0 { // so for a whole interval
-				if done, err := t.exhausted(idle); done {
-					t.stop(err)
-				}
-			}
-			idle += idleInterval
-		}
-		if len(confirms) == 0 {
-			t.acknowledge()
-		}
 	}
-	t.acknowledge()
+	if len(confirmed) == 0 {
+		return fault
+	}
+	// One frame acknowledges them all, so the source gets all of it or none. The count shows that it has read it.
+	if err := cmp.Or(channel.Explain(confirmed[len(confirmed)-1].Ack(true)), q.recount(channel)); err != nil {
+		return err
+	}
+	t.count(confirmed)
+	j.acknowledged()
+	return cmp.Or(fault, q.saveJournal(ctx, t.warren))
 }
 
-func (t *transfer) stop(fault error) {
-	t.fault = cmp.Or(t.fault, fault)
-	if cancel := t.cancel; cancel != nil {
-		t.cancel = nil
-		t.fault = cmp.Or(t.fault, t.source.Explain(cancel()))
-	}
-}
-
-func (t *transfer) publish(d *amqp.Delivery) {
-	*t.capacityBytes -= int64(len(d.Body))
-	if *t.capacityBytes < 0 {
-		t.stop(errFull)
-		return
-	}
-	isLast := t.published+1 == t.quota || t.last != nil && t.last(d)
-	if err := t.target.Publish(session.RestoreExchange, t.q.name, false, false, publishing(d, t.q.isStream())); err != nil {
-		t.stop(t.refusal(err))
-		return
-	}
-	t.published++
-	t.q.hasMessageTTL = t.q.hasMessageTTL || d.Expiration != ""
-	if d.Redelivered {
-		t.q.repeats++
-	}
-	if isLast {
-		t.stop(nil)
-	}
-}
-
-func (t *transfer) confirm(confirm amqp.Confirmation, open bool) (accepted bool) {
+// take reads first what the safeguard has caught, which was at the head of the queue.
+func (t *transfer) take(channel *amqpclient.Channel, size int64) (err error) {
+	q := t.q
+	var batch []amqp.Delivery
+	caught := q.safeguard.caught
 	switch {
-	case !open:
-		t.stop(t.refusal(amqp.ErrClosed))
-	case !confirm.Ack:
-		t.stop(t.refusal(errors.New("it was nacked")))
+	case caught > 0:
+		batch, err = t.receive(channel, q.workName(), min(size, caught))
+	case q.source.Is("auto_delete"):
+		batch, err = fetch(channel, q.name, size)
 	default:
-		t.confirmed++
+		batch, err = t.receive(channel, q.name, size)
+	}
+	if err != nil {
+		return err
+	}
+	for _, delivery := range batch {
+		m := newMessage(delivery, q)
+		t.atLimit = m.failures >= q.settings.DeliveryLimit
+		if caught > 0 {
+			m.revive(q)
+		}
+		if m.to != nil && q.shards != nil {
+			m.to = q.shards.place(m, q)
+		}
+		t.messages = append(t.messages, m)
+	}
+	return nil
+}
+
+// admit returns the messages, from the first on, for which Warren has room, and why it has none for the next.
+func (t *transfer) admit(ctx context.Context) ([]*message, error) {
+	for i, m := range t.messages {
+		if m.to == nil {
+			continue
+		}
+		r, err := t.roomIn(ctx, m.to)
+		if err != nil {
+			return t.messages[:i], err
+		}
+		if m.sentBefore { // its room may be taken by itself
+			continue
+		}
+		r.messages, r.bytes = r.messages-1, r.bytes-int64(len(m.Body))
+		if r.messages < 0 || r.bytes < 0 {
+			return t.messages[:i], errFull
+		}
+	}
+	return t.messages, nil
+}
+
+// deliver returns the messages, from the first on, that the source may let go of, and why it must keep the next.
+func (t *transfer) deliver(messages []*message) ([]*message, error) {
+	var publications []publication
+	var indexes []int // in messages
+	for i, m := range messages {
+		if m.to != nil {
+			publishing := m.publishing()
+			publishing.Headers[session.TicketHeader] = []any{t.q.journal.batch, int32(m.position), t.source.ignoresPriority(t.q, m.Priority)}
+			publications, indexes = append(publications, publication{m.to, publishing}), append(indexes, i)
+		}
+	}
+	confirmed, err := t.send(publications)
+	// A refusal closes the channel, perhaps before the confirms of the messages ahead. With their tickets they can be sent again.
+	for err != nil && confirmed < len(publications) {
+		if _, err := t.send(publications[confirmed : confirmed+1]); err != nil {
+			return messages[:indexes[confirmed]], err
+		}
+		confirmed++
+	}
+	return messages, nil
+}
+
+func (t *transfer) count(moved []*message) {
+	for _, m := range moved {
+		if m.to == nil {
+			continue
+		}
 		t.q.moved++
 		t.progress.moved.Add(1)
-		return true
-	}
-	return false
-}
-
-func (t *transfer) refusal(err error) error {
-	return fmt.Errorf("a message was not taken by Warren: %w", t.target.Explain(err))
-}
-
-// acknowledge holds back the last window's acks while the consumer lasts, as they would let in more than the quota.
-func (t *transfer) acknowledge() {
-	upTo := t.confirmed
-	if t.cancel != nil {
-		upTo = min(upTo, t.quota-t.window)
-	}
-	if upTo <= t.acked {
-		return
-	}
-	if err := t.source.Ack(uint64(upTo), true); err != nil {
-		t.stop(t.source.Explain(err))
-	}
-	t.acked = upTo
-}
-
-// failures counts a message's deliveries that came back. A classic queue of RabbitMQ's says only whether there were any.
-func failures(d *amqp.Delivery) int64 {
-	if !d.Redelivered {
-		return 0
-	}
-	return max(1, header(d, "x-delivery-count"))
-}
-
-// publishing is a delivery as it goes to session.RestoreExchange.
-func publishing(d *amqp.Delivery, fromStream bool) amqp.Publishing {
-	headers := d.Headers
-	if headers == nil {
-		headers = amqp.Table{}
-	}
-	if fromStream {
-		headers[offsetHeader] = headers[streamOffset]
-		delete(headers, streamOffset)
-	}
-	headers[session.RestoreHeader] = []any{d.Exchange, d.RoutingKey, failures(d)}
-	return amqp.Publishing{
-		Headers: headers, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding,
-		DeliveryMode: d.DeliveryMode, Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo,
-		Expiration: d.Expiration, MessageId: d.MessageId, Timestamp: d.Timestamp,
-		Type: d.Type, UserId: d.UserId, AppId: d.AppId, Body: d.Body,
+		if !m.sentBefore {
+			m.to.arrived++
+		}
 	}
 }

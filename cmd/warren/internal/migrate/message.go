@@ -1,0 +1,116 @@
+package migrate
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/session"
+)
+
+const deliveryCountHeader = "x-delivery-count"
+
+// A message is a delivery from the source on its way to Warren.
+type message struct {
+	amqp.Delivery
+	failures int64  // its deliveries that came back
+	to       *queue // nil if the source had dropped it: see revive
+	position int    // in the journal
+	// sentBefore says that an earlier run found room for it, and that Warren may have it.
+	sentBefore bool
+}
+
+// newMessage counts one failure for a redelivery from a classic queue of RabbitMQ's, which says only whether there were any.
+func newMessage(d amqp.Delivery, to *queue) *message {
+	m := &message{Delivery: d, to: to}
+	if d.Redelivered {
+		m.failures = max(1, integer(d.Headers[deliveryCountHeader]))
+	}
+	return m
+}
+
+// integer reads a header of any width, or 0.
+func integer(value any) int64 {
+	n, _ := fieldOf(value).Int()
+	return n
+}
+
+// fieldOf converts a header as amqp091 gives it into one that compares and hashes as it does in Warren.
+func fieldOf(value any) field.Value {
+	switch v := value.(type) {
+	case bool:
+		return field.Bool(v)
+	case string:
+		return field.String(v)
+	case []byte:
+		return field.String(string(v))
+	case int8, int16, int32, int64:
+		return field.Int(reflect.ValueOf(v).Int())
+	case uint8, uint16, uint32:
+		return field.Int(int64(reflect.ValueOf(v).Uint()))
+	case float32, float64:
+		return field.Float(reflect.ValueOf(v).Float())
+	case amqp.Decimal: // package field makes none, so it is read from its encoding in a table
+		decimal, _ := field.Lookup(binary.BigEndian.AppendUint32([]byte{0, 'D', v.Scale}, uint32(v.Value)), "")
+		return decimal
+	case time.Time:
+		return field.Time(v)
+	case amqp.Table:
+		return field.Nested(tableOf(v))
+	case []any:
+		items := make([]field.Value, len(v))
+		for i, item := range v {
+			items[i] = fieldOf(item)
+		}
+		return field.Array(items...)
+	}
+	return field.Value{}
+}
+
+func tableOf(headers amqp.Table) (table field.Table) {
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		table = append(table, field.Entry{Name: name, Value: fieldOf(headers[name])})
+	}
+	return table
+}
+
+// digest is the same for every delivery of a message, so it leaves out the headers that a broker changes between them.
+func (m *message) digest() uint64 {
+	headers := slices.DeleteFunc(tableOf(m.Headers), func(e field.Entry) bool {
+		return slices.Contains([]string{deliveryCountHeader, "x-acquired-count", deathsHeader, "CC", "BCC"}, e.Name) ||
+			strings.HasPrefix(e.Name, firstDeathPrefix) || strings.HasPrefix(e.Name, lastDeathPrefix)
+	})
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %d %d ", []string{
+		m.Exchange, m.RoutingKey, m.ContentType, m.ContentEncoding, m.CorrelationId, m.ReplyTo,
+		m.Expiration, m.MessageId, m.Type, m.UserId, m.AppId, string(headers.Append(nil)),
+	}, m.Priority, m.Timestamp.Unix())
+	hash.Write(m.Body)
+	return binary.BigEndian.Uint64(hash.Sum(nil))
+}
+
+// publishing is the message as it goes to session.RestoreExchange.
+func (m *message) publishing() amqp.Publishing {
+	headers := amqp.Table{session.RestoreHeader: []any{m.Exchange, m.RoutingKey, m.failures}}
+	for name, value := range m.Headers {
+		// A count that only a migration has raised is not the message's own.
+		isOurs := name == deliveryCountHeader && m.Redelivered && m.failures == 0
+		if !isOurs && name != session.RestoreHeader && name != session.TicketHeader {
+			headers[name] = value
+		}
+	}
+	return amqp.Publishing{
+		Headers: headers, ContentType: m.ContentType, ContentEncoding: m.ContentEncoding,
+		DeliveryMode: m.DeliveryMode, Priority: m.Priority, CorrelationId: m.CorrelationId, ReplyTo: m.ReplyTo,
+		Expiration: m.Expiration, MessageId: m.MessageId, Timestamp: m.Timestamp,
+		Type: m.Type, UserId: m.UserId, AppId: m.AppId, Body: m.Body,
+	}
+}

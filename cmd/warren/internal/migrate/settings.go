@@ -1,0 +1,139 @@
+package migrate
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/router"
+)
+
+// tableIn returns a field that is a table. RabbitMQ may write an empty one as a list.
+func tableIn(o management.Object, name string) (table field.Table) {
+	if json.Unmarshal(o[name], &table) != nil {
+		return nil
+	}
+	return table
+}
+
+// settingsOf returns what the source makes of a queue's arguments and policies.
+func (e *endpoint) settingsOf(q *queue) router.Settings {
+	kind := router.QueueType(q.source.Text("type"))
+	s := router.EffectiveSettings(kind, tableIn(q.source, "arguments"), q.definition())
+	if e.isWarren() {
+		return s
+	}
+	// RabbitMQ stores the arguments that it does not know, and Warren would act on some of them.
+	s.DeduplicationWindow = 0
+	if !slices.Contains(namesOf(e.overview.ExchangeTypes), "x-message-deduplication") { // which shows the plugin
+		s.DeduplicateWhileQueued = false
+	}
+	if kind != router.Quorum || e.isRabbitMQBefore(4, 3) {
+		s.Retry = router.Retry{}
+	}
+	if kind != router.Quorum || s.DeliveryLimitIsDefault && e.isRabbitMQBefore(4, 0) {
+		s.DeliveryLimit = router.Unlimited
+	}
+	if kind == router.Quorum && s.Overflow == router.RejectPublishDLX {
+		s.Overflow = router.DropHead
+	}
+	return s
+}
+
+// ignoresPriority reports whether the source has kept a message in line with those that have no priority, where Warren would not.
+// A quorum queue has one level of priority in RabbitMQ 3, and two until 4.3.
+func (e *endpoint) ignoresPriority(q *queue, priority uint8) bool {
+	const highestNormal = 4
+	return q.source.Text("type") == string(router.Quorum) && (e.isRabbitMQBefore(4, 0) || e.isRabbitMQBefore(4, 3) && priority <= highestNormal)
+}
+
+// compareSettings makes a conflict of each queue that Warren would treat otherwise than the source does.
+func (p *Plan) compareSettings(view *router.View) {
+	for _, q := range p.queues {
+		target, err := view.Queue(q.vhost, q.name, router.Owner{})
+		if err != nil || q.fault != nil || q.unlisted {
+			continue
+		}
+		if text := q.differences(target.Type, target.Settings); text != "" {
+			p.conflict(q, fmt.Sprintf("%s (its policy is %s there and %s in Warren)", text, quoted(q.policy.Name, q.policy.Name != ""), quoted(target.Policy, target.Policy != "")))
+		}
+	}
+}
+
+// differences says how a queue of Warren's would differ from q at the source, or is "".
+func (q *queue) differences(kind router.QueueType, s router.Settings) string {
+	var texts []string
+	here := behaviour(kind, s)
+	for i, there := range behaviour(router.QueueType(q.source.Text("type")), q.settings) {
+		if there != here[i] {
+			texts = append(texts, fmt.Sprintf("%s is %s at the source and %s in Warren", there.name, there.value, here[i].value))
+		}
+	}
+	return strings.Join(texts, "; ")
+}
+
+// A setting is named and shown as a user would give it.
+type setting struct{ name, value string }
+
+const none = "none"
+
+// behaviour lists the settings that decide what becomes of a queue's messages. Those of replication do not.
+func behaviour(kind router.QueueType, s router.Settings) []setting {
+	overflow := none
+	if s.MaxLength != router.Unlimited || s.MaxLengthBytes != router.Unlimited {
+		overflow = [...]string{router.DropHead: "drop-head", router.RejectPublish: "reject-publish", router.RejectPublishDLX: "reject-publish-dlx"}[s.Overflow]
+	}
+	retry := none
+	if r := s.Retry; r != (router.Retry{}) {
+		retry = fmt.Sprintf("%v to %v (failed: %t, returned: %t, exponential: %t)", r.Min, r.Max, r.OnFailed, r.OnReturned, r.Exponential)
+	}
+	window := none
+	if s.DeduplicationWindow > 0 {
+		window = s.DeduplicationWindow.String()
+	}
+	return []setting{
+		{"type", string(kind)},
+		{"message-ttl", duration(s.MessageTTL)},
+		{"expires", duration(s.Expires)},
+		{"max-age", duration(s.MaxAge)},
+		{"max-length", limit(s.MaxLength)},
+		{"max-length-bytes", limit(s.MaxLengthBytes)},
+		{"overflow", overflow},
+		{"delivery-limit", limit(s.DeliveryLimit)},
+		{"dead-letter-exchange", quoted(s.DeadLetterExchange, s.DeadLetter)},
+		{"dead-letter-routing-key", quoted(s.DeadLetterKey, s.HasDeadLetterKey)},
+		{"dropping dead letters that have no route", strconv.FormatBool(s.DeadLetter && s.DeadLetterAtMostOnce)},
+		{"max-priority", strconv.Itoa(int(s.MaxPriority))},
+		{"single-active-consumer", strconv.FormatBool(s.SingleActiveConsumer)},
+		{"consumer-timeout", duration(s.ConsumerTimeout)},
+		{"delayed-retry", retry},
+		{"deduplication-window", window},
+		{"message-deduplication", strconv.FormatBool(s.DeduplicateWhileQueued)},
+	}
+}
+
+func duration(d time.Duration) string {
+	if d == router.Unlimited {
+		return none
+	}
+	return d.String()
+}
+
+func limit(n int64) string {
+	if n == router.Unlimited {
+		return none
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+func quoted(name string, isSet bool) string {
+	if !isSet {
+		return none
+	}
+	return "'" + name + "'"
+}
