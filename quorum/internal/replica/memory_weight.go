@@ -2,8 +2,9 @@ package replica
 
 // What the state machine keeps for a message depends on its kind, so these are estimates, in bytes.
 const (
-	waitingMessageBytes = 16
-	unackedMessageBytes = 64
+	waitingMessageBytes   = 16
+	unackedMessageBytes   = 64
+	deduplicationKeyBytes = 64
 )
 
 // A Weight is what a replica takes of its node.
@@ -12,12 +13,12 @@ type Weight struct{ Messages, MemoryBytes, DiskBytes uint64 }
 // Weight counts the bodies as on disk, where a durable replica has them.
 func (r *Replica) Weight() Weight {
 	r.mu.Lock()
-	stats := r.queue.Stats()
+	stats, keys := r.queue.Stats(), uint64(r.queue.KeysInMemory())
 	r.mu.Unlock()
-	waiting := stats.Ready + stats.Delayed + stats.Forwarding
+	waiting := stats.Ready + stats.Delayed + stats.Forwarding + stats.Parked
 	return Weight{
 		Messages:    waiting + stats.Unacked,
-		MemoryBytes: waiting*waitingMessageBytes + stats.Unacked*unackedMessageBytes,
+		MemoryBytes: waiting*waitingMessageBytes + stats.Unacked*unackedMessageBytes + keys*deduplicationKeyBytes,
 		DiskBytes:   stats.StoredBytes,
 	}
 }

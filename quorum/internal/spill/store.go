@@ -178,10 +178,7 @@ func (s *Store) spill() error {
 	if err := s.options.FS.MkdirAll(s.options.Dir); err != nil {
 		return err
 	}
-	for _, l := range s.heaviestFirst() {
-		if s.memoryBytes.Load() <= s.stopBytes() {
-			break
-		}
+	for _, l := range s.heaviest() {
 		if err := l.spill(); err != nil {
 			return err
 		}
@@ -189,16 +186,26 @@ func (s *Store) spill() error {
 	return nil
 }
 
-func (s *Store) heaviestFirst() []*Log {
+// heaviest returns the fewest queues without which the rest are within stopBytes. They are chosen in advance:
+// a busy queue fills again while it is written, which is no reason to go on to the small ones.
+func (s *Store) heaviest() []*Log {
+	var total int64
 	weights := map[*Log]int64{} // a copy, as they change during the sort
 	s.mu.Lock()
 	for l := range s.logs {
 		if held := l.memoryBytes.Load(); held > 0 {
 			weights[l] = held
+			total += held
 		}
 	}
 	s.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(weights), func(a, b *Log) int { return cmp.Compare(weights[b], weights[a]) })
+	logs := slices.SortedFunc(maps.Keys(weights), func(a, b *Log) int { return cmp.Compare(weights[b], weights[a]) })
+	count := 0
+	for total > s.stopBytes() {
+		total -= weights[logs[count]]
+		count++
+	}
+	return logs[:count]
 }
 
 // tidy deletes the files that hold nothing live, and compacts those that hold little. What fails is left for the next time.
