@@ -27,7 +27,8 @@ const types = {
   headers: "Routes by the message's headers.",
   "x-consistent-hash": "Spreads keys over its bindings, each of which has a weight for its key.",
   "x-delayed-message": "Routes as its argument x-delayed-type says, and delays by the header x-delay.",
-  "x-message-deduplication": "Routes to every binding, and drops repeats of a header x-deduplication-header. It needs x-cache-size.",
+  "x-message-deduplication":
+    "Routes to every binding, and drops repeats of a header x-deduplication-header. It needs x-cache-size.",
   "x-local-random": "Routes to one queue by chance, on the publisher's node if it can. Binding keys must be empty.",
   "x-random": "Routes to one of its bindings by chance, whatever the key.",
   "x-modulus-hash": "Spreads keys evenly over its bindings. Most keys move when a binding comes or goes.",
