@@ -49,22 +49,23 @@ func checkStructure(t testing.TB, q *Queue) {
 	checkPlaces(t, q)
 	n, counts := q.counters, q.Counts()
 	accounted := n.Acked + n.Purged + n.Moved + n.Discarded + counts[Ready] + counts[Unacked] + counts[Delayed] + counts[Retrying] + q.Progress().Moving
+	accounted += counts[Parked] + n.LettersResent
 	for r := range reasons {
 		accounted += n.Dropped[r] + n.DeadLettered[r]
 	}
-	if accounted != n.Published {
+	if accounted != n.Published+n.LettersParked {
 		t.Fatalf("%d messages are accounted for: %+v, %v", accounted, n, counts)
 	}
-	if at, ok := q.Deadline(); ok && at <= q.now {
+	at := q.deadline()
+	if at <= q.now {
 		return // it is catching up, and has asked for the next entry
 	}
 	if q.overLimit() || len(q.purged) > 0 {
 		t.Fatal("work is left, and no entry is asked for")
 	}
-	at, _ := q.Deadline()
-	for _, state := range []State{Ready, Delayed, Retrying} {
+	for _, state := range []State{Ready, Delayed, Retrying, Parked} {
 		q.ranges(state).Scan(func(r timedRange) bool {
-			if state == Ready && r.expires < at || state != Ready && r.due < at {
+			if waits := state == Delayed || state == Retrying; !waits && r.expires < at || waits && r.due < at {
 				t.Fatalf("%+v comes before the deadline %d", r, at)
 			}
 			return true
@@ -96,11 +97,18 @@ func checkPlaces(t testing.TB, q *Queue) {
 			positions[id.Position()+i] = false
 		}
 	}
-	sizes := [States]int64{Ready: q.ready.bytes, Delayed: q.delayed.bytes, Retrying: q.retrying.bytes}
+	sizes := [States]int64{Ready: q.ready.bytes, Delayed: q.delayed.bytes, Retrying: q.retrying.bytes, Parked: q.parked.bytes}
 	counts, soonest := q.Counts(), int64(never)
-	for _, state := range []State{Ready, Delayed, Retrying} {
+	byReason := q.parked.byReason
+	for _, state := range []State{Ready, Delayed, Retrying, Parked} {
 		q.ranges(state).Scan(func(r timedRange) bool {
 			place(r.id, uint64(r.count))
+			if aside := q.store.state(r.id)&deadLettered != 0; r.state() != state || aside != (state == Parked) {
+				t.Fatalf("%+v is among those of state %d", r, state)
+			}
+			if state == Parked {
+				byReason[r.parkedFor]-- // each is a range of its own
+			}
 			counts[state] -= uint64(r.count)
 			sizes[state] -= q.store.bodyBytes(r.id, r.count)
 			if state == Ready {
@@ -115,6 +123,9 @@ func checkPlaces(t testing.TB, q *Queue) {
 	}
 	for _, ranges := range q.purged {
 		ranges.Scan(func(r timedRange) bool { place(r.id, uint64(r.count)); return true })
+	}
+	if byReason != [entry.ParkReasons]int64{} {
+		t.Fatalf("the counts of parked messages are off by %v", byReason)
 	}
 	if counts != (Counts{}) || sizes != [States]int64{} {
 		t.Fatalf("the counts are off by %v, and the bytes by %v", counts, sizes)
@@ -144,15 +155,16 @@ func checkConsumers(t testing.TB, q *Queue) {
 	if q.settings.SingleActiveConsumer && len(all) > 0 && !slices.Contains(all, active) {
 		t.Fatal("no consumer is active")
 	}
-	at, _ := q.Deadline()
+	at := q.deadline()
 	for _, c := range all {
+		checkIsolation(t, c)
 		var holding int64
 		for d := range q.Deliveries(c.lane.name, 0) {
 			if d.Consumer == c.id {
 				holding++
 			}
 		}
-		eligible := c.credit > 0 && c.seekTo == 0 && (c.prefetch < 0 || holding < c.prefetch)
+		eligible := c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && (c.prefetch < 0 || holding < c.prefetch)
 		if q.settings.SingleActiveConsumer {
 			outranked := slices.ContainsFunc(all, func(other *consumer) bool { return other.priority > c.priority })
 			eligible = eligible && c == active && !outranked
@@ -164,5 +176,17 @@ func checkConsumers(t testing.TB, q *Queue) {
 		if holding != c.holding || eligible != c.eligible || eligible && waiting {
 			t.Fatalf("%+v holds %d; eligible: %v; messages wait: %v", c, holding, eligible, waiting)
 		}
+	}
+}
+
+// checkIsolation checks that a suspect whose loss would count is alone with its consumer, and that no consumer
+// is isolated for nothing.
+func checkIsolation(t testing.TB, c *consumer) {
+	t.Helper()
+	accused := slices.ContainsFunc(c.lane.held, func(h held) bool {
+		return h.consumer == c.id && h.message.count > 0 && h.message.suspect && !h.spared
+	})
+	if accused && !c.keepsDeliveries && (c.holding != 1 || c.isolatedUntil == 0) || c.holding == 0 && (c.isolatedUntil != 0 || c.keepsDeliveries) {
+		t.Fatalf("%+v; it holds a suspect: %v", c, accused)
 	}
 }

@@ -12,8 +12,10 @@ import (
 type model struct {
 	messages map[entry.ID]*record
 	results  map[numbered]Result
-	needed   map[uint64]bool // entries with bodies that the queue has not freed
-	arrived  map[posted]bool // messages from other queues
+	needed   map[uint64]bool      // entries with bodies that the queue has not freed
+	arrived  map[posted]bool      // messages from other queues
+	declined map[posted]bool      // those that it has ever refused
+	letters  map[entry.ID]*record // dead letters that the queue still keeps
 	listed   map[entry.ID]Item
 	act      *entry.Act // the latest that was taken
 
@@ -37,6 +39,7 @@ type record struct {
 	due, ttl, expires int64 // the last two may be never
 	priority          uint8
 	delayed           bool
+	parked            bool // it came so, from a backup
 	key               *entry.Key
 	published         int64
 	returns           uint32 // at least
@@ -45,7 +48,7 @@ type record struct {
 func newModel() model {
 	return model{
 		messages: map[entry.ID]*record{}, results: map[numbered]Result{}, needed: map[uint64]bool{}, arrived: map[posted]bool{},
-		pages: map[entry.ID]Page{}, readers: map[numbered]uint64{},
+		declined: map[posted]bool{}, letters: map[entry.ID]*record{}, pages: map[entry.ID]Page{}, readers: map[numbered]uint64{},
 	}
 }
 
@@ -54,6 +57,7 @@ type observation struct {
 	Stats
 	applied, delivered map[entry.Lane]uint64
 	held               map[numbered]entry.ID
+	spared             map[entry.ID]bool     // suspects that were not delivered alone
 	pending            map[entry.ID][]uint64 // the targets of messages
 	contents           iter.Seq[Item]        // not read until after the entry
 	want               []Item
@@ -71,6 +75,14 @@ func (s *subject) observe(batches []*batch) observation {
 		o.delivered[name] = s.q.Delivered(name)
 		for d := range s.q.Deliveries(name, 0) {
 			o.held[numbered{name, d.Number}] = d.Message
+		}
+	}
+	o.spared = map[entry.ID]bool{}
+	for _, l := range s.q.lanes {
+		for _, h := range l.held {
+			if h.spared && h.message.count > 0 {
+				o.spared[h.message.id] = true
+			}
 		}
 	}
 	for link := range s.q.Links() {
@@ -157,10 +169,11 @@ func (s *subject) follow(before observation, batches []*batch) causes {
 				s.followCommand(&c, before, p.Lane, command, result, id)
 				if p.forwarded != nil {
 					key := posted{p.Lane.Queue, p.forwarded[i]}
-					if s.arrived[key] || result != OK {
-						s.failf("forwarded message %+v was taken twice, or refused", key)
+					publish, isPublish := command.(*entry.Publish)
+					if s.arrived[key] || result != OK && isPublish && !publish.History.Moved || result == OK && !isPublish {
+						s.failf("forwarded message %+v was taken twice, or has the wrong answer %d", key, result)
 					}
-					s.arrived[key] = true
+					s.arrived[key], s.declined[key] = result == OK, result != OK || s.declined[key]
 				}
 			}
 			if entry.HasBody(command) {
@@ -231,11 +244,6 @@ func (s *subject) followCommand(c *causes, before observation, lane entry.Lane, 
 }
 
 func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id entry.ID) {
-	if result == Refused {
-		c.refused++
-		return
-	}
-	c.accepted++
 	now, settings := s.q.now, &s.q.settings
 	m := &record{due: max(now+p.Delay, p.DeliverAt), ttl: never, expires: never, priority: settings.DefaultPriority, published: now, returns: p.History.Failures}
 	if p.HasPriority {
@@ -257,6 +265,15 @@ func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id e
 		m.key = &p.Key
 	}
 	m.priority, m.delayed = min(m.priority, settings.MaxPriority), m.due > now
+	if p.History.Parked != entry.NotParked {
+		m.parked, m.delayed = true, true // it gets its place only when it is released
+	}
+	if result == Refused {
+		c.refused++
+		s.letters[id] = m
+		return
+	}
+	c.accepted++
 	s.messages[id], c.fresh = m, append(c.fresh, id)
 }
 
@@ -282,9 +299,10 @@ func (s *subject) auditMessages(before observation, c causes) {
 	if !before.Action.Running {
 		c.acts[0] = nil
 	}
+	s.auditLetters(before, last, &c)
 	for id, item := range s.listed {
 		m := s.messages[id]
-		if item.Dead {
+		if item.Dead || s.letters[id] != nil || item.State == Forwarding && m != nil && m.expires == 0 {
 			continue
 		} else if m == nil {
 			s.failf("%+v was never confirmed, or has come back", item)
@@ -292,24 +310,32 @@ func (s *subject) auditMessages(before observation, c causes) {
 		if c.taken(id, entry.Wake) && item.State != Delayed {
 			m.due = min(m.due, s.q.now)
 		}
-		if outcome, ok := c.settled[id]; ok && outcome != entry.Release && !c.unseen {
+		if outcome, ok := c.settled[id]; ok && outcome != entry.Release && (outcome != entry.Lost || !before.spared[id]) && !c.unseen {
 			m.returns++
 		}
+		if c.taken(id, entry.Wake) && (item.State != Parked || c.unseen) && s.q.parks() {
+			m.returns = min(m.returns, 1) // if it was parked, its count starts again
+		}
+		s.auditParked(item, last[id], m, &c)
 		s.auditItem(item, last[id], m, &c)
 	}
 	for id, m := range s.messages {
-		if item, ok := s.listed[id]; ok && !item.Dead {
+		item, kept := s.listed[id]
+		if kept && !item.Dead && m.expires != 0 {
 			continue
 		}
 		if !s.mayLeave(id, m, last[id], before, &c) {
 			s.failf("%x has gone for no reason: %+v, last seen as %+v", id, m, last[id])
+		}
+		if kept {
+			s.letters[id] = m
 		}
 		delete(s.messages, id)
 	}
 	for id, targets := range before.pending {
 		for _, target := range targets {
 			to := s.subjects[target-1]
-			if item, kept := s.listed[id]; (!kept || item.State != Forwarding) && !to.arrived[posted{s.id, id}] && to.q.Closed() == NotClosed {
+			if item, kept := s.listed[id]; (!kept || item.State != Forwarding) && !to.arrived[posted{s.id, id}] && !to.declined[posted{s.id, id}] && to.q.Closed() == NotClosed {
 				s.failf("%x was let go before queue %d had it", id, target)
 			} else if kept && item.State != Forwarding && to.arrived[posted{s.id, id}] {
 				s.failf("%x is back, though queue %d has it", id, target)
@@ -361,7 +387,7 @@ func (s *subject) mayLeave(id entry.ID, m *record, last Item, before observation
 	case c.purged && n.Purged > was.Purged:
 	case m.expires == 0, removedFor(Expired) && min(after(m.due, m.ttl), m.expires) <= s.q.now:
 	case removedFor(MaxLength) && (settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0):
-	case removedFor(DeliveryLimit) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
+	case removedFor(DeliveryLimit) && (settings.DeadLetter || !settings.DeliveryLimitIsDefault) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
 	case n.Discarded > was.Discarded && c.taken(id, entry.Discard):
 	case n.Moved > was.Moved && last.State == Forwarding:
 	case n.Duplicates > was.Duplicates && m.key != nil && id.Index() == s.index:

@@ -23,11 +23,13 @@ var (
 // model_test.go and invariants_test.go.
 func TestProperties(t *testing.T) {
 	var total Counters
+	var parked uint64
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed=", *firstSeed+seed), func(t *testing.T) {
 			w := newWorld(t, *firstSeed+seed)
 			for range 400 {
 				w.step()
+				parked += w.subjects[0].q.Stats().ParkedFor[entry.DefaultLimit]
 			}
 			w.finish()
 			for _, s := range w.subjects {
@@ -35,13 +37,14 @@ func TestProperties(t *testing.T) {
 			}
 		})
 	}
-	if *seeds >= quickSeeds && slices.ContainsFunc(total.fields(), func(n *uint64) bool { return *n == 0 }) {
-		t.Errorf("the logs never reached one of these: %+v", total)
+	if *seeds >= quickSeeds && (parked == 0 || slices.ContainsFunc(total.fields(), func(n *uint64) bool { return *n == 0 })) {
+		t.Errorf("the logs never reached one of these: %+v, %d parked", total, parked)
 	}
 }
 
 func (n *Counters) fields() []*uint64 {
 	fields := []*uint64{&n.Published, &n.Refused, &n.Duplicates, &n.Redelivered, &n.Acked, &n.Purged, &n.Moved, &n.Discarded, &n.Unroutable, &n.Cycled, &n.Dropped[Damaged]}
+	fields = append(fields, &n.LettersParked, &n.LettersResent)
 	for r := range Damaged {
 		fields = append(fields, &n.Dropped[r], &n.DeadLettered[r])
 	}
@@ -71,7 +74,8 @@ type subject struct {
 	q, mirror, twin *Queue
 	index           uint64
 	edges           []*edge
-	late            []*batch // the leader's own batches, any of which may come again
+	late            []*batch          // the leader's own batches, any of which may come again
+	forwards        map[uint64]*batch // by target, an earlier batch that may still be on its way
 }
 
 // A batch is kept with the commands that are in it.
@@ -103,14 +107,14 @@ type edge struct {
 func newWorld(t testing.TB, seed uint64) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: 1000}
 	for id := range uint64(3) {
-		s := &subject{world: w, model: newModel(), id: id + 1, q: New(), mirror: New(), twin: New()}
+		s := &subject{world: w, model: newModel(), id: id + 1, q: New(), mirror: New(), twin: New(), forwards: map[uint64]*batch{}}
 		workLimit := pick(w, 1, 100, stepWork)
 		s.q.workLimit, s.mirror.workLimit, s.twin.workLimit = workLimit, workLimit, workLimit
 		for node := range uint64(2) {
 			s.edges = append(s.edges, &edge{lane: entry.Lane{Origin: entry.Origin{Node: node + 1}, Incarnation: 1}})
 		}
 		c := entry.Settings{Stream: id == 2, SingleActiveConsumer: id != 2 && w.oneIn(3), AutoDelete: id != 2 && w.oneIn(15), MaxPriority: pick[uint8](w, 0, 3)}
-		c.DefaultPriority = pick[uint8](w, 0, 1)
+		c.DefaultPriority, c.Rules = pick[uint8](w, 0, 1), pick(w, entry.FirstRules, entry.CurrentRules, entry.CurrentRules, entry.CurrentRules)
 		s.commit(seal(entry.Header{}, &entry.Configure{Revision: 1, Settings: w.vary(c)}))
 		w.subjects = append(w.subjects, s)
 	}
@@ -142,6 +146,9 @@ func (w *world) vary(c entry.Settings) entry.Settings {
 		c.Expires = 30
 	}
 	c.Overflow, c.DeadLetter, c.DeduplicateWhileQueued = entry.Overflow(w.IntN(3)), !w.oneIn(3), w.oneIn(2)
+	if c.Rules >= entry.ParkingRules {
+		c.DeliveryLimitIsDefault, c.DeadLetterAtMostOnce = !w.oneIn(3), w.oneIn(4)
+	}
 	c.RetryReturned, c.RetryFailed, c.RetryExponential, c.RetryMin, c.RetryMax = w.oneIn(2), w.oneIn(3), w.oneIn(2), 1+w.Int64N(20), 60
 	return c
 }
@@ -149,6 +156,9 @@ func (w *world) vary(c entry.Settings) entry.Settings {
 // step commits one entry to one of the queues.
 func (w *world) step() {
 	w.now += pick[int64](w, 0, 0, 1, 1, 2, 5, -2)
+	if w.oneIn(200) {
+		w.now += isolationTime
+	}
 	s := w.subjects[pick(w, 0, 0, 0, 0, 1, 1, 2)]
 	var batches []*batch
 	if len(s.late) > 0 && w.oneIn(10) {
@@ -238,6 +248,12 @@ func (s *subject) publication() *entry.Publish {
 		p.DeliverAt = s.now - 10 + s.Int64N(200)
 	case 3:
 		p.History = entry.History{Restored: true, Failures: s.Uint32N(2), Dead: s.oneIn(4), Expires: pick(s.world, 0, s.now-5, s.now+20)}
+		if s.q.parks() && !s.q.settings.Stream && s.oneIn(2) {
+			p.History.Parked = entry.DefaultLimit
+			if p.History.Dead {
+				p.History.Parked = pick(s.world, entry.NoRoute, entry.Cycle)
+			}
+		}
 	}
 	return p
 }
@@ -288,6 +304,7 @@ func (s *subject) request(e *edge) entry.Command {
 
 func (s *subject) action() *entry.Act {
 	a := &entry.Act{Verb: entry.Verb(1 + s.IntN(4)), All: s.oneIn(2), Ready: !s.oneIn(3), Delayed: !s.oneIn(3), Retrying: !s.oneIn(3)}
+	a.Parked = s.q.parks() && !s.oneIn(3)
 	if a.Verb == entry.Move {
 		a.Target = (s.id+s.Uint64N(2))%3 + 1
 	}
@@ -316,8 +333,12 @@ func (s *subject) maintenance() *batch {
 		commands = append(commands, &entry.EndLane{Lane: e.lane})
 	case n < 7 && !s.q.settings.Stream:
 		commands = append(commands, &entry.Lose{Lane: e.lane, Delivery: s.q.Delivered(e.lane)})
+	case n < 8 && s.q.Forwarding() == 0 && s.q.Ready() == 0: // an upgrade; the first rules forget a dead letter's priority
+		upgraded := s.q.settings
+		upgraded.Rules = entry.CurrentRules
+		commands = append(commands, &entry.Configure{Revision: s.q.Revision(), Settings: upgraded})
 	case n < 60:
-		commands = append(s.forwarding(), s.seeks()...)
+		commands = slices.Concat(s.forwarding(), s.rerouting(), s.seeks())
 	}
 	if len(commands) == 0 {
 		return nil
@@ -356,7 +377,11 @@ func (s *subject) forwarding() (commands []entry.Command) {
 	}
 	for link := range s.q.Links() {
 		if a := s.subjects[link.Target-1].q.Answer(s.forwardingLane()); link.Pending > 0 {
-			commands = append(commands, &entry.Forwarded{Target: link.Target, Through: a.Applied, Closed: a.State >= Closing})
+			done := &entry.Forwarded{Target: link.Target, Through: a.Applied, Closed: a.State >= Closing}
+			for _, r := range a.Replies {
+				done.Refused = append(done.Refused, entry.Span{First: r.First, Last: r.Last})
+			}
+			commands = append(commands, done)
 		}
 	}
 	return commands
@@ -364,6 +389,9 @@ func (s *subject) forwarding() (commands []entry.Command) {
 
 // forwardedTo returns a batch as a new leader would send it, which knows only what the log says.
 func (s *subject) forwardedTo(target *subject) *batch {
+	if late := s.forwards[target.id]; late != nil && s.oneIn(5) {
+		return late
+	}
 	for link := range s.q.Links() {
 		if link.Target != target.id || link.Pending == 0 {
 			continue
@@ -371,11 +399,19 @@ func (s *subject) forwardedTo(target *subject) *batch {
 		var commands []entry.Command
 		var forwarded []entry.ID
 		for p := range s.q.Pending(link.Target, link.Committed) {
-			commands = append(commands, &entry.Publish{BodyBytes: 20, Attributes: entry.Attributes{DeliverAt: p.Due, History: entry.History{Failures: p.Failures}}})
+			history := entry.History{Failures: p.Failures, Moved: p.Verb != 0 && s.q.parks()}
+			var command entry.Command = &entry.Publish{BodyBytes: 20, Attributes: entry.Attributes{DeliverAt: p.Due, History: history}}
+			if s.q.Recalls(link.Target) {
+				command = &entry.Decline{}
+			}
+			commands = append(commands, command)
 			forwarded = append(forwarded, p.Message)
 		}
 		p := seal(entry.Header{Lane: s.forwardingLane(), First: link.Committed + 1, Acknowledged: link.Committed}, commands...)
 		p.forwarded = forwarded
+		if s.oneIn(2) {
+			s.forwards[target.id] = p
+		}
 		return p
 	}
 	return nil

@@ -84,12 +84,15 @@ func (s *script) commit(names []string, batches ...[]byte) {
 		s.reportLane(name)
 	}
 	s.reportCounts(before.Counters)
+	if parked := s.q.Stats().Parked; parked != before.Parked {
+		s.printf("now parked: %d", parked)
+	}
 	if s.q.Closed() != closed {
 		s.printf("queue %s", map[Closure]string{Deleted: "deleted", Abandoned: "abandoned"}[s.q.Closed()])
 	}
 	if p := s.q.Progress(); p != before.Action {
 		s.printf("action %d: total=%d done=%d%s%s%s%s%s", p.Number, p.Total, p.Done, unlessZero(" skipped=%d", p.Skipped), unlessZero(" moving=%d", p.Moving),
-			when(p.Halted, " halted"), when(p.TargetGone, " target-gone"), when(!p.Running, " over"))
+			when(p.Halted, " halted"), when(p.TargetGone, " target-gone")+when(p.TargetFull, " target-full"), when(!p.Running, " over"))
 	}
 }
 
@@ -112,7 +115,7 @@ func laneName(l entry.Lane) string {
 var (
 	resultNames    = []string{"ok", "refused", "empty", "not empty", "in use", "exclusive use"}
 	laneStateNames = []string{"open", "stalled", "ended", "closing", "closed"}
-	stateNames     = []string{"ready", "unacked", "delayed", "retrying", "forwarding"}
+	stateNames     = []string{"ready", "unacked", "delayed", "retrying", "forwarding", "parked"}
 )
 
 func (s *script) printReply(r Reply) {
@@ -167,7 +170,7 @@ func (s *script) describe(items []Item) string {
 	for _, i := range items {
 		notes := when(i.State == Unacked, fmt.Sprint(" c", i.Consumer)) + when(i.State != Unacked, unlessZero(" deliveries=%d", i.Deliveries)) +
 			when(i.Due != 0, fmt.Sprint(" due=", s.clock(i.Due))) + when(i.Expires != 0, fmt.Sprint(" expires=", s.clock(i.Expires))) +
-			when(i.Dead, " "+i.Reason.String())
+			when(i.Dead, " "+i.Reason.String()) + when(i.State == Parked, " for="+i.ParkedFor.String())
 		words = append(words, s.nameOf(i.Message, i.Offset)+when(notes != "", "("+strings.TrimSpace(notes)+")"))
 	}
 	return strings.Join(words, " ")

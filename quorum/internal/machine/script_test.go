@@ -44,7 +44,7 @@ func (s *script) play(l line, input string) {
 		s.lead(&entry.EndLane{Lane: l.lane()})
 	case "lose":
 		s.lead(&entry.Lose{Lane: l.lane(), Delivery: s.deliveryOf(l.lane(), l.words("m")[0])})
-	case "address", "forwarded", "pending":
+	case "address", "reroute", "forwarded", "pending":
 		s.forward(l)
 	case "seal", "seek":
 		s.keepStream(l)
@@ -74,10 +74,12 @@ func (s *script) configure(l line) {
 	for key, flag := range map[string]*bool{
 		"stream": &c.Stream, "auto-delete": &c.AutoDelete, "single-active": &c.SingleActiveConsumer, "dead-letter": &c.DeadLetter,
 		"retry-returned": &c.RetryReturned, "retry-failed": &c.RetryFailed, "exponential": &c.RetryExponential, "while-queued": &c.DeduplicateWhileQueued,
+		"default-limit": &c.DeliveryLimitIsDefault, "at-most-once": &c.DeadLetterAtMostOnce,
 	} {
 		*flag = *flag || l.has(key)
 	}
 	c.MaxPriority, c.DefaultPriority = uint8(l.number("max-priority", int64(c.MaxPriority))), uint8(l.number("default-priority", int64(c.DefaultPriority)))
+	c.Rules = entry.Rules(l.number("rules", int64(entry.CurrentRules)))
 	if l.has("reject-publish") {
 		c.Overflow = entry.RejectPublish
 	} else if l.has("reject-publish-dlx") {
@@ -135,7 +137,7 @@ func (s *script) publish(b *entry.Builder, l line) (names []string) {
 	p := entry.Publish{BodyBytes: uint32(l.number("bytes", 1)), Attributes: entry.Attributes{
 		HasPriority: l.has("priority"), Priority: uint8(l.number("priority", 0)), HasTTL: l.has("ttl"), TTL: l.number("ttl", 0),
 		Delay: l.number("delay", 0), HasKey: l.has("key"),
-		History: entry.History{Restored: l.has("restored"), Failures: uint32(l.number("failures", 0)), Dead: l.has("dead")},
+		History: entry.History{Restored: l.has("restored"), Failures: uint32(l.number("failures", 0)), Dead: l.has("dead"), Moved: l.has("moved")},
 	}}
 	if l.has("due") {
 		p.DeliverAt = epoch + l.number("due", 0)
@@ -193,6 +195,8 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 		b.Add(&entry.Get{Consumer: l.consumer()})
 	case "inspect":
 		b.Add(&entry.Inspect{})
+	case "decline":
+		b.Add(&entry.Decline{})
 	case "mark":
 		b.Add(&entry.Mark{})
 	case "purge":
@@ -209,10 +213,11 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 }
 
 func (s *script) act(l line) *entry.Act {
-	anywhere := !l.has("ready") && !l.has("delayed") && !l.has("retrying")
+	anywhere := !l.has("ready") && !l.has("delayed") && !l.has("retrying") && !l.has("parked")
 	a := &entry.Act{
 		Verb: verbs[l.verb], Target: uint64(l.number("to", 0)), All: l.has("all"),
 		Ready: anywhere || l.has("ready"), Delayed: anywhere || l.has("delayed"), Retrying: anywhere || l.has("retrying"),
+		Parked: anywhere || l.has("parked"),
 	}
 	for id, name := range s.names {
 		if l.has(name) {
@@ -244,8 +249,18 @@ func (s *script) forward(l line) {
 		}
 		after, _ := s.q.Unaddressed()
 		s.lead(&entry.Address{After: uint64(l.number("after", int64(after))), Routes: slices.Repeat([]entry.Route{route}, int(l.number("count", 1)))})
-	case "forwarded":
-		s.lead(&entry.Forwarded{Target: uint64(l.number("to", 0)), Through: uint64(l.number("through", 0)), Closed: l.has("closed"), Removed: l.has("removed")})
+	case "reroute": // the named dead letters, to= one queue
+		for _, out := range slices.Collect(s.q.ParkedLetters(entry.ParkedLetter{})) {
+			if l.has(s.names[out.Message]) {
+				s.lead(&entry.Reroute{Letter: out.Name(), Route: entry.Route{Targets: []entry.Target{{Queue: uint64(l.number("to", 0))}}}})
+			}
+		}
+	case "forwarded": // refused= is the first number from which the target has refused all
+		done := &entry.Forwarded{Target: uint64(l.number("to", 0)), Through: uint64(l.number("through", 0)), Closed: l.has("closed"), Removed: l.has("removed")}
+		if l.has("refused") {
+			done.Refused = []entry.Span{{First: uint64(l.number("refused", 0)), Last: done.Through}}
+		}
+		s.lead(done)
 	case "pending":
 		for link := range s.q.Links() {
 			text, number := "", link.Committed
@@ -253,7 +268,7 @@ func (s *script) forward(l line) {
 				number++
 				text += fmt.Sprintf(" %d:%s%s%s", number, s.names[p.Message], when(p.Due != 0, fmt.Sprint(",due=", s.clock(p.Due))), unlessZero(",failures=%d", p.Failures))
 			}
-			s.printf("queue %d has %d, and lacks%s", link.Target, link.Committed, text+when(text == "", " none"))
+			s.printf("queue %d has %d, and lacks%s", link.Target, link.Committed, text+when(text == "", " none")+when(s.q.Recalls(link.Target), ", which are called back"))
 		}
 	}
 }
