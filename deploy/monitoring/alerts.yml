@@ -81,6 +81,14 @@ groups:
         annotations:
           summary: "Queues led by {{ $labels.instance }} are dropping messages: {{ $labels.reason }}."
 
+      # Without the instance, so that a change of leader does not start the wait again.
+      - alert: WarrenMessagesParked
+        expr: max without (instance, pod) (warren_queue_messages_parked) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} in {{ $labels.vhost }} has {{ $value }} parked messages: {{ $labels.reason }}. warren ctl diagnose_queue says what to do."
+
       - alert: WarrenMessagesUnroutable
         expr: increase(rabbitmq_global_messages_unroutable_dropped_total[10m]) > 0
         labels: {severity: info}

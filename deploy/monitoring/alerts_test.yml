@@ -27,6 +27,20 @@ tests:
           - exp_labels: {severity: warning, instance: a, reason: maxlen}
             exp_annotations: {summary: "Queues led by a are dropping messages: maxlen."}
 
+  - name: parked messages are reported across a change of leader, until they are gone
+    interval: 1m
+    input_series:
+      - {series: 'warren_queue_messages_parked{instance="a", vhost="/", queue="orders", reason="no_route"}', values: 3x2 stale}
+      - {series: 'warren_queue_messages_parked{instance="b", vhost="/", queue="orders", reason="no_route"}', values: _x3 3x6 stale}
+    alert_rule_test:
+      - {alertname: WarrenMessagesParked, eval_time: 4m}
+      - alertname: WarrenMessagesParked
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, vhost: /, queue: orders, reason: no_route}
+            exp_annotations: {summary: "orders in / has 3 parked messages: no_route. warren ctl diagnose_queue says what to do."}
+      - {alertname: WarrenMessagesParked, eval_time: 12m}
+
   - name: a disk is reported hours before it is full
     interval: 1m
     input_series:

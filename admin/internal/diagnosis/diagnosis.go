@@ -155,7 +155,7 @@ func (e *checker) limits() {
 	switch {
 	case e.Queue.Type == router.Stream:
 		return
-	case s.MaxLength != router.Unlimited && r.Ready >= uint64(s.MaxLength):
+	case s.MaxLength != router.Unlimited && r.Ready+r.Parked >= uint64(s.MaxLength):
 		limit = english.Plural(int(s.MaxLength), "message", "")
 	case s.MaxLengthBytes != router.Unlimited && r.Ready > 0 && r.ReadyBytes+r.ReadyBytes/r.Ready > uint64(s.MaxLengthBytes): // one more of the mean size would not fit
 		limit = humanize.IBytes(uint64(s.MaxLengthBytes))
@@ -172,8 +172,13 @@ func (e *checker) limits() {
 // heldBack looks at the messages that are not for consumers now.
 func (e *checker) heldBack() {
 	r := e.Report
-	if e.NoDeadLetterExchange {
-		e.find("dead_letter_exchange", false, fmt.Sprintf("Its dead-letter exchange '%s' does not exist, so dead letters are dropped.", e.Queue.Settings.DeadLetterExchange))
+	e.parked()
+	if s := &e.Queue.Settings; e.NoDeadLetterExchange {
+		fate := "parked"
+		if s.DeadLetterAtMostOnce {
+			fate = "dropped"
+		}
+		e.find("dead_letter_exchange", false, fmt.Sprintf("Its dead-letter exchange '%s' does not exist, so dead letters are %s.", s.DeadLetterExchange, fate))
 	}
 	if r.Forwarding > 0 {
 		e.find("forwarding", false, are(r.Forwarding)+" on the way to another queue. One that is full or has no majority makes them wait here.")
@@ -187,6 +192,25 @@ func (e *checker) heldBack() {
 	}
 	if len(waits) > 0 {
 		e.find("waiting", false, strings.Join(waits, ", and ")+".")
+	}
+}
+
+// parked gives a finding for each reason. Parked messages hold no others up, but stay until somebody acts.
+func (e *checker) parked() {
+	s := &e.Queue.Settings
+	noRoute := fmt.Sprintf("for want of a route from the dead-letter exchange '%s'. Dead letters go on by themselves once they have one.", s.DeadLetterExchange)
+	if !s.DeadLetter {
+		noRoute = "for want of a dead-letter exchange. Dead letters go on by themselves once the queue has one again."
+	}
+	explanations := map[string]string{
+		quorum.ParkedForLimit:   "for coming back more often than the default delivery limit allows. Release, move or discard what is parked.",
+		quorum.ParkedForNoRoute: noRoute,
+		quorum.ParkedForCycle:   "to end a cycle of dead-lettering. Dead letters go on by themselves once they have another route.",
+	}
+	for _, reason := range quorum.ParkReasons {
+		if n := e.Report.ParkedFor[reason]; n > 0 {
+			e.find("parked", true, are(n)+" parked "+explanations[reason])
+		}
 	}
 }
 

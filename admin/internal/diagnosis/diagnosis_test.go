@@ -42,6 +42,13 @@ func TestDiagnose(t *testing.T) {
 		{func(f *Facts) {
 			*f.Report, f.NoDeadLetterExchange = quorum.Report{Delayed: 3, Retrying: 1, Forwarding: 1}, true
 		}, "dead_letter_exchange forwarding waiting", "does not exist"},
+		{func(f *Facts) {
+			*f.Report = quorum.Report{Parked: 3, ParkedFor: map[string]uint64{quorum.ParkedForLimit: 1, quorum.ParkedForCycle: 2}}
+		}, "parked! parked!", "1 message is parked for coming back"},
+		{func(f *Facts) {
+			*f.Report = quorum.Report{Parked: 2, ParkedFor: map[string]uint64{quorum.ParkedForNoRoute: 2}}
+			f.Queue.Settings.MaxLength, f.Queue.Settings.Overflow = 2, router.RejectPublish
+		}, "full! parked!", "limit of 2 messages"},
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1"}, []string{"n2", "n3"} }, "no_majority!", "it needs 2 of its 3 nodes, and n2 and n3 are down."},
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1", "n2"}, []string{"n3"} }, "no_leader!", "no leader yet"},
 	} {

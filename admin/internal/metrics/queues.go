@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
@@ -9,8 +10,8 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// maxAges bounds the series that /metrics has for single queues: those with the oldest messages.
-const maxAges = 100
+// maxNamed bounds the single queues that a metric of /metrics names: those with the oldest messages, or the most parked ones.
+const maxNamed = 100
 
 // A queue is one that this node leads.
 type queue struct {
@@ -84,14 +85,24 @@ func (s *scrape) queueTotals(queues []queue) {
 	}
 
 	var delayed uint64
+	parked := map[string]uint64{}
 	lags := map[cluster.NodeID]uint64{}
 	for _, q := range queues {
 		delayed += q.Delayed
+		for reason, n := range q.ParkedFor {
+			parked[reason] += n
+		}
 		for _, follower := range q.Followers {
 			lags[follower.Node] = max(lags[follower.Node], follower.Lag)
 		}
 	}
 	s.gauge("warren_messages_delayed", "Messages that wait for their time, in the queues that this node leads.", float64(delayed))
+	for _, reason := range quorum.ParkReasons {
+		s.gauge("warren_messages_parked", "Messages that have nowhere to go, in the queues that this node leads.", float64(parked[reason]), label{"reason", reason})
+	}
+	holders := slices.DeleteFunc(slices.Clone(queues), func(q queue) bool { return q.Parked == 0 })
+	slices.SortFunc(holders, func(a, b queue) int { return cmp.Compare(b.Parked, a.Parked) })
+	s.parked(holders[:min(len(holders), maxNamed)])
 	for _, member := range s.Collector.Node.Members.List() {
 		if member.ID != s.Collector.Node.ID() {
 			s.gauge("warren_replica_lag_entries", "The most log entries that a follower lacks of a queue that this node leads.",
@@ -101,7 +112,7 @@ func (s *scrape) queueTotals(queues []queue) {
 
 	waiting := slices.DeleteFunc(queues, func(q queue) bool { return q.Head.IsZero() })
 	slices.SortFunc(waiting, func(a, b queue) int { return a.Head.Compare(b.Head) })
-	s.ages(waiting[:min(len(waiting), maxAges)])
+	s.ages(waiting[:min(len(waiting), maxNamed)])
 }
 
 func (s *scrape) ages(queues []queue) {
@@ -115,8 +126,17 @@ func (s *scrape) ages(queues []queue) {
 	}
 }
 
+func (s *scrape) parked(queues []queue) {
+	for _, q := range queues {
+		for reason, n := range q.ParkedFor {
+			s.gauge("warren_queue_messages_parked", "Messages that the queue has nowhere to put.", float64(n), q.labels(label{"reason", reason})...)
+		}
+	}
+}
+
 func (s *scrape) queueDetails(_ string, queues []queue) {
 	s.ages(queues)
+	s.parked(queues)
 	names := map[cluster.NodeID]string{}
 	for _, member := range s.Collector.Node.Members.List() {
 		names[member.ID] = member.Name

@@ -11,7 +11,7 @@ import (
 func (s *subject) auditLetters(before observation, last map[entry.ID]Item, c *causes) {
 	for id, m := range s.letters {
 		item, kept := s.listed[id]
-		released := last[id].State == Parked && c.taken(id, entry.Wake)
+		released := s.q.parks() && c.taken(id, entry.Wake) // it may have been parked within this entry
 		switch {
 		case !kept:
 			if !released && !s.letterMayLeave(id, last[id], before, c) {
@@ -40,14 +40,13 @@ func (s *subject) letterMayLeave(id entry.ID, last Item, before observation, c *
 	n, was, settings := &s.q.counters, &before.Counters, &s.q.settings
 	limited := settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0
 	switch {
-	case last.Message == 0: // it was refused in this entry, and never stored
+	case last.Message == 0: // it came in this entry, refused or dead already
 	case slices.ContainsFunc(s.subjects, func(to *subject) bool { return to.arrived[posted{s.id, id}] }):
 	case s.q.Closed() != NotClosed:
 	case last.State == Forwarding && last.Dead && (!s.q.parks() || settings.DeadLetterAtMostOnce):
 	case limited && (n.Dropped[MaxLength] > was.Dropped[MaxLength] || last.Reason == MaxLength):
 	case c.purged && n.Purged > was.Purged:
 	case n.Discarded > was.Discarded && c.taken(id, entry.Discard):
-	case c.taken(id, entry.Wake) && last.State == Forwarding: // parked and released within the entry
 	default:
 		return false
 	}

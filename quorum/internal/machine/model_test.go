@@ -258,9 +258,6 @@ func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id e
 	if p.History.Expires != 0 {
 		m.expires, m.due = p.History.Expires, min(m.due, p.History.Expires)
 	}
-	if p.History.Dead {
-		m.expires = 0
-	}
 	if p.HasKey && !p.History.Restored {
 		m.key = &p.Key
 	}
@@ -274,6 +271,10 @@ func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id e
 		return
 	}
 	c.accepted++
+	if p.History.Dead && !settings.Stream {
+		s.letters[id] = m
+		return
+	}
 	s.messages[id], c.fresh = m, append(c.fresh, id)
 }
 
@@ -302,7 +303,7 @@ func (s *subject) auditMessages(before observation, c causes) {
 	s.auditLetters(before, last, &c)
 	for id, item := range s.listed {
 		m := s.messages[id]
-		if item.Dead || s.letters[id] != nil || item.State == Forwarding && m != nil && m.expires == 0 {
+		if item.Dead || s.letters[id] != nil {
 			continue
 		} else if m == nil {
 			s.failf("%+v was never confirmed, or has come back", item)
@@ -321,7 +322,7 @@ func (s *subject) auditMessages(before observation, c causes) {
 	}
 	for id, m := range s.messages {
 		item, kept := s.listed[id]
-		if kept && !item.Dead && m.expires != 0 {
+		if kept && !item.Dead {
 			continue
 		}
 		if !s.mayLeave(id, m, last[id], before, &c) {
@@ -385,7 +386,7 @@ func (s *subject) mayLeave(id entry.ID, m *record, last Item, before observation
 	case s.q.Closed() != NotClosed, settled && (outcome == entry.Ack || outcome == entry.Reject || outcome == damaged):
 	case c.unseen && (n.Acked > was.Acked || removedFor(Rejected)):
 	case c.purged && n.Purged > was.Purged:
-	case m.expires == 0, removedFor(Expired) && min(after(m.due, m.ttl), m.expires) <= s.q.now:
+	case removedFor(Expired) && min(after(m.due, m.ttl), m.expires) <= s.q.now:
 	case removedFor(MaxLength) && (settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0):
 	case removedFor(DeliveryLimit) && (settings.DeadLetter || !settings.DeliveryLimitIsDefault) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
 	case n.Discarded > was.Discarded && c.taken(id, entry.Discard):

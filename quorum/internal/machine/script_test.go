@@ -137,7 +137,7 @@ func (s *script) publish(b *entry.Builder, l line) (names []string) {
 	p := entry.Publish{BodyBytes: uint32(l.number("bytes", 1)), Attributes: entry.Attributes{
 		HasPriority: l.has("priority"), Priority: uint8(l.number("priority", 0)), HasTTL: l.has("ttl"), TTL: l.number("ttl", 0),
 		Delay: l.number("delay", 0), HasKey: l.has("key"),
-		History: entry.History{Restored: l.has("restored"), Failures: uint32(l.number("failures", 0)), Dead: l.has("dead"), Moved: l.has("moved")},
+		History: entry.History{Restored: l.has("restored"), Failures: uint32(l.number("failures", 0)), Dead: l.has("dead"), Moved: l.has("by-operator")},
 	}}
 	if l.has("due") {
 		p.DeliverAt = epoch + l.number("due", 0)

@@ -24,10 +24,10 @@ var messageCommands = []command{
 	browseQueue(),
 	actionCommand("replay", "QUEUE", "Send dead letters back to the queues where they died", "Replayed", "orders.dead --all"),
 	actionCommand("move", "QUEUE TARGET", "Move messages to another queue", "Moved", "orders.old orders --all"),
-	actionCommand("release", "QUEUE", "Make delayed or retrying messages ready now", "Released", "reminders --all --state retrying"),
-	actionCommand("discard", "QUEUE", "Drop messages, delayed ones too, without dead-lettering them", "Discarded", "orders 327681 393217"),
+	actionCommand("release", "QUEUE", "Make delayed, retrying or parked messages ready now", "Released", "reminders --all --state retrying"),
+	actionCommand("discard", "QUEUE", "Drop messages, delayed and parked ones too, without dead-lettering them", "Discarded", "orders 327681 393217"),
 	{
-		use: "halt_action QUEUE", short: "Stop a replay, move, release or discard that is running", examples: []string{"orders.dead"},
+		use: "halt_action QUEUE", short: "Stop a replay, move, release or discard, and call back what is on its way", examples: []string{"orders.dead"},
 		run: func(c *call) error {
 			p, err := c.progress()
 			if err != nil {
@@ -47,7 +47,7 @@ func browseQueue() command {
 	l := listing{
 		defaultColumns: "id routing_key deliveries payload",
 		more: `exchange properties payload_bytes payload_encoding redelivered
-			published due expires stream_offset died_in died_of connection client_name consumer_tag`,
+			published due expires stream_offset died_in died_of parked_reason death_reason connection client_name consumer_tag`,
 		fields: map[string]string{
 			"died_in": "dead_letter.queue", "died_of": "dead_letter.reason",
 			"connection": "holder.connection", "client_name": "holder.client_name", "consumer_tag": "holder.consumer_tag",
@@ -55,9 +55,10 @@ func browseQueue() command {
 		arguments: 1, fetch: fetchMessages,
 	}
 	cmd := l.command("browse_queue QUEUE", "Show a queue's messages, without taking or reordering any",
-		"orders", "orders id client_name consumer_tag --state unacked", "orders.dead id died_in died_of payload --offset 100")
+		"orders", "orders id client_name consumer_tag --state unacked", "orders.dead id died_in died_of payload --offset 100",
+		"orders id parked_reason payload --state parked")
 	cmd.flags = func(flags *pflag.FlagSet) {
-		flags.String("state", "ready", "ready, unacked, delayed, retrying or forwarding")
+		flags.String("state", "ready", "ready, unacked, delayed, retrying, forwarding or parked")
 		flags.Uint64("offset", 0, "how many messages to pass over")
 		flags.Uint64("limit", 20, "how many to show, up to 1000")
 		flags.Uint64("truncate", 200, "how many `bytes` of each body to show")
@@ -78,7 +79,8 @@ func fetchMessages(c *call) ([]object, error) {
 		return nil, ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
 	}
 	n := page.Counts
-	c.say("Queue '%s' has %d ready, %d unacked, %d delayed, %d retrying and %d forwarding.", c.args[0], n["ready"], n["unacked"], n["delayed"], n["retrying"], n["forwarding"])
+	c.say("Queue '%s' has %d ready, %d unacked, %d delayed, %d retrying, %d forwarding and %d parked.",
+		c.args[0], n["ready"], n["unacked"], n["delayed"], n["retrying"], n["forwarding"], n["parked"])
 	for _, m := range page.Messages {
 		m["published"], m["due"], m["expires"] = clock(m["published_at"]), clock(m["due_at"]), clock(m["expires_at"])
 	}
@@ -92,7 +94,7 @@ func actionCommand(verb, arguments, short, done, example string) command {
 left alone. The queue carries on by itself if this command or a node stops: halt_action ends it.`,
 		flags: func(flags *pflag.FlagSet) {
 			flags.Bool("all", false, "all that are in the queue now")
-			flags.String("state", "", "only those in these `states`: ready, delayed, retrying")
+			flags.String("state", "", "only those in these `states`: ready, delayed, retrying, parked")
 		},
 		run: func(c *call) error {
 			named := len(strings.Fields(arguments))
@@ -121,6 +123,7 @@ type progress struct {
 	Running    bool   `json:"running"`
 	Halted     bool   `json:"halted"`
 	TargetGone bool   `json:"target_gone"`
+	TargetFull bool   `json:"target_full"`
 }
 
 func (p progress) String() string { return fmt.Sprintf("%d of %d", p.Done, p.Total) }
@@ -155,8 +158,10 @@ func (c *call) act(request object, done string) error {
 	switch {
 	case p.TargetGone:
 		return fail(exitUnavailable, "the target queue was deleted, and the rest stay where they were")
+	case p.TargetFull:
+		return fail(exitUnavailable, "a target queue is full, and what does not fit stays where it was")
 	case p.Halted:
-		return fail(exitUnavailable, "it was halted")
+		return fail(exitUnavailable, "it was halted, and the rest stay where they were")
 	case started.Partial:
 		c.say("There are more: run the command again.")
 	case p.Skipped > 0:

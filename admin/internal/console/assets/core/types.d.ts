@@ -41,7 +41,7 @@ type Counted = "publish" | "publish_in" | "publish_out" | "deliver_get" | "redel
 type Unrouted = "drop_unroutable" | "return_unroutable";
 export type Stats = Partial<Record<Counted | Unrouted, number> & Record<`${Counted | Unrouted}_details`, Details>>;
 
-type Held = "messages" | "messages_ready" | "messages_unacknowledged" | "messages_delayed";
+type Held = "messages" | "messages_ready" | "messages_unacknowledged" | "messages_delayed" | "messages_parked";
 /** Its fields are absent if the depth is unknown. */
 export type Depth = Partial<Record<Held, number> & Record<`${Held}_details`, Details>>;
 
@@ -64,11 +64,11 @@ export interface Queue extends Named, Depth {
   policy: string | null;
   operator_policy: string | null;
   effective_policy_definition: Table;
-  delivery_limit?: number;
+  delivery_limit?: number | "unlimited";
   state: string;
   leader?: string;
   consumers?: number;
-  message_bytes?: number;
+  message_bytes_stored?: number;
   messages_dlx?: number;
   message_stats?: Stats;
   consumer_details?: Consumer[];
@@ -177,7 +177,8 @@ export interface Topology {
   truncated: boolean;
 }
 
-export type MessageState = "ready" | "unacked" | "delayed" | "retrying" | "forwarding";
+export type MessageState = "ready" | "unacked" | "delayed" | "retrying" | "forwarding" | "parked";
+export type ParkReason = "delivery_limit" | "no_route" | "cycle";
 
 export interface Message {
   id: string;
@@ -194,6 +195,8 @@ export interface Message {
   expires_at?: number;
   stream_offset?: number;
   dead_letter?: { queue: string; reason: string };
+  parked_reason?: ParkReason;
+  death_reason?: string;
   holder?: Client & { node: string; channel?: string; consumer_tag?: string };
 }
 
@@ -217,12 +220,13 @@ export interface Action {
   running: boolean;
   halted: boolean;
   target_gone: boolean;
+  target_full: boolean;
 }
 
 type Declared = { value: string; type: string } | null;
 
 export interface Refusal {
-  kind: "login" | "channel" | "connection" | "request";
+  kind: "login" | "channel" | "connection" | "request" | "definitions";
   code: number;
   code_name: string;
   reason: string;
@@ -262,6 +266,11 @@ export interface NodeSafety {
   critical: Named[];
 }
 
+interface HeavyQueue extends Named {
+  messages: number;
+  bytes: number;
+}
+
 export interface ClusterNode {
   name: string;
   id: string;
@@ -277,6 +286,8 @@ export interface ClusterNode {
   fd_total: number;
   mem_used?: number;
   mem_limit: number;
+  mem_alarm_queues?: HeavyQueue[];
+  disk_free_alarm_queues?: HeavyQueue[];
   mem_alarm: boolean;
   disk_free?: number;
   disk_free_limit: number;
@@ -387,6 +398,7 @@ export interface Plan {
   changes: Defined[] | null;
   unchanged: number;
   conflicts: Defined[] | null;
+  differences: Defined[] | null;
   ignored: Defined[] | null;
 }
 

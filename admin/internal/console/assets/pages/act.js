@@ -28,7 +28,7 @@ const verbs = {
     doing: "Moving",
     did: "Moved",
     icon: "arrow-right",
-    effect: "Each leaves this queue when the other has it, so none is lost if a node dies midway.",
+    effect: "Each leaves this queue when the other has it, so none is lost if a node dies. What does not fit stays.",
   },
   release: {
     label: "Release",
@@ -126,7 +126,7 @@ export function Progress({ queue }) {
 
   if (!action?.number || (!witnessed && Date.now() - action.started_at > newsworthy)) return null;
   const { doing, did } = verbs[action.verb];
-  const { done, total, skipped, target, halted, target_gone } = action;
+  const { done, total, skipped, target, halted, target_gone, target_full } = action;
   const where = target && [" to ", linkTo("queue", queue.vhost, target)];
   if (action.running) {
     const halt = () =>
@@ -141,7 +141,8 @@ export function Progress({ queue }) {
     );
   }
   const remarks = [
-    skipped > 0 && `${plural(skipped, "was", "were")} skipped: gone by then, or with nowhere to go.`,
+    skipped > 0 && `${plural(skipped, "was", "were")} put back.`,
+    target_full && "A target queue is full, so what does not fit stays here.",
     target_gone
       ? "The target queue is gone, so the rest stay here."
       : halted && "It was stopped, and the rest stay here.",

@@ -11,7 +11,7 @@ import { badge, card, empty, icon, loaded } from "../ui/parts.js";
 import { pager } from "../ui/table.js";
 import { code, moment, name } from "../ui/text.js";
 import { Progress, actionButtons } from "./act.js";
-import { MessageDetail } from "./message.js";
+import { MessageDetail, parkReasons } from "./message.js";
 
 const pageSize = 25;
 const previewLength = 160;
@@ -26,6 +26,11 @@ const states = [
     state: "forwarding",
     label: "Leaving",
     about: "Dead letters and moved messages stay until their targets have them.",
+  },
+  {
+    state: "parked",
+    label: "Parked",
+    about: "Parked messages passed the default delivery limit, or are dead letters with nowhere to go.",
   },
 ];
 
@@ -103,7 +108,8 @@ export function Browser({ queue }) {
 }
 
 /** @param {Message} message */
-function status({ holder, due_at, dead_letter, deliveries }) {
+function status({ holder, due_at, dead_letter, deliveries, parked_reason }) {
+  if (parked_reason) return badge("warn", parkReasons[parked_reason]);
   if (holder) return badge("info", ["Held by ", name(holder.client_name || holder.consumer_tag || holder.node)]);
   if (due_at) return badge("info", ["Due ", moment(due_at)]);
   if (dead_letter)

@@ -1,4 +1,4 @@
-/** @import { Browsed, Message } from "../core/types" */
+/** @import { Browsed, Message, ParkReason } from "../core/types" */
 import { h, html, useMemo, useState } from "../third_party/preact.min.js";
 import { asFailure, get, withQuery } from "../core/api.js";
 import { download } from "../core/download.js";
@@ -13,6 +13,13 @@ import { toast } from "../ui/toast.js";
 const maxText = 1 << 20;
 const maxHex = 64 << 10;
 const maxColoredTokens = 20_000;
+
+/** @type {Record<ParkReason, string>} */
+export const parkReasons = {
+  delivery_limit: "Over the default delivery limit",
+  no_route: "Dead letter with no route",
+  cycle: "Dead letter in a cycle",
+};
 
 /** How far a message is looked for, towards the head, if others have left the queue since it was listed. */
 const searchWindow = 1000;
@@ -121,6 +128,8 @@ export function MessageDetail({ message, vhost, path, offset }) {
           ["Expires", time(expires_at)],
           ["Offset", stream_offset !== undefined && count(stream_offset)],
           ["Deliveries", message.deliveries > 0 && count(message.deliveries)],
+          ["Parked", message.parked_reason && parkReasons[message.parked_reason]],
+          ["Died here", message.death_reason?.replace("_", " ")],
           ["Died in", dead_letter && linkTo("queue", vhost, dead_letter.queue)],
           ["Held by", holder && (holder.connection ? clientLink(holder) : ["A client of ", name(holder.node)])],
           ["Consumer tag", holder?.consumer_tag && code(holder.consumer_tag)],

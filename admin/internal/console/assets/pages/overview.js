@@ -2,7 +2,7 @@
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Tone } from "../ui/parts.js" */
 import { h, html } from "../third_party/preact.min.js";
-import { count, plural } from "../core/format.js";
+import { bytes, count, plural, quote } from "../core/format.js";
 import { href, hrefOf } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is } from "../core/rights.js";
@@ -37,7 +37,12 @@ export function OverviewPage() {
         href: href(kind),
       })),
     ),
-    h(Attention, { queues: deepest.data?.items, nodes: nodes.data ?? [], unknown: queue_totals.queues_unknown }),
+    h(Attention, {
+      queues: deepest.data?.items,
+      nodes: nodes.data ?? [],
+      unknown: queue_totals.queues_unknown,
+      parked: queue_totals.messages_parked,
+    }),
     columns(rateChart("clients", message_stats), depthChart(queue_totals)),
     columns(
       card(
@@ -65,8 +70,15 @@ const trouble = (tone, target, headline, detail) => html`
     </a>
   </li>`;
 
-/** @param {{ queues: Queue[] | undefined, nodes: ClusterNode[], unknown: number | undefined }} props */
-function Attention({ queues, nodes, unknown }) {
+/** @param {ClusterNode} node */
+function heaviest(node) {
+  const queues = (node.mem_alarm ? node.mem_alarm_queues : node.disk_free_alarm_queues) ?? [];
+  const named = queues.map((q) => `${quote(q.name)} in ${quote(q.vhost)} (${bytes(q.bytes)})`);
+  return named.length ? `These queues weigh most: ${named.join(", ")}.` : "";
+}
+
+/** @param {{ queues: Queue[] | undefined, nodes: ClusterNode[], unknown?: number, parked?: number }} props */
+function Attention({ queues, nodes, unknown, parked }) {
   /** @type {Polled<Unroutable[]>} */
   const unroutable = usePoll("unroutable", leisurely);
   /** @type {Polled<Refusal[]>} */
@@ -93,10 +105,17 @@ function Attention({ queues, nodes, unknown }) {
           "bad",
           href("nodes", node.name),
           [name(node.name), ` is low on ${node.mem_alarm ? "memory" : "disk space"}.`],
-          "Publishers are blocked.",
+          `Publishers are blocked. ${heaviest(node)}`,
         ),
       ),
     upgrade && trouble("warn", href("nodes"), upgrade.headline, upgrade.detail),
+    parked &&
+      trouble(
+        "warn",
+        `${href("queues")}?sort=messages_parked&desc=true`,
+        `${plural(parked, "message is", "messages are")} parked.`,
+        "Their queues have nowhere to put them, and keep them aside.",
+      ),
     ...queues
       .flatMap((q) =>
         q.diagnosis?.stuck && q.state === "running"

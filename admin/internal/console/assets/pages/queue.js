@@ -67,8 +67,8 @@ export function QueuePage({ vhost, name, tab }) {
 }
 
 /** @param {Queue} queue */
-const held = ({ messages, messages_delayed = 0, messages_dlx = 0 }) =>
-  messages === undefined ? undefined : messages + messages_delayed + messages_dlx;
+const held = ({ messages, messages_delayed = 0, messages_dlx = 0, messages_parked = 0 }) =>
+  messages === undefined ? undefined : messages + messages_delayed + messages_dlx + messages_parked;
 
 /**
  * @param {number | undefined} n
@@ -85,8 +85,8 @@ function actions(queue) {
       title: `Purge queue ${quote(name)}?`,
       body: html`
         <p>
-          This destroys ${its(queue.messages_ready, "ready message")} and ${its(queue.messages_delayed, "delayed message")}, with any
-          ${" "}that arrive meanwhile. They are not dead-lettered. Messages that consumers hold stay.
+          This destroys ${its(queue.messages_ready, "ready message")}, ${its(queue.messages_delayed, "delayed message")} and
+          ${" "}${its(queue.messages_parked, "parked message")}, with any that arrive meanwhile. They are not dead-lettered. Messages that consumers hold stay.
         </p>`,
       confirm: "Purge messages",
       danger: true,
@@ -136,8 +136,9 @@ function Summary({ queue }) {
       { label: "Ready", value: count(queue.messages_ready), href: browse("ready") },
       { label: "Unacked", value: count(queue.messages_unacknowledged), href: browse("unacked") },
       { label: "Delayed", value: count(queue.messages_delayed), href: browse("delayed") },
+      { label: "Parked", value: count(queue.messages_parked), href: browse("parked") },
       { label: "Oldest ready", value: age !== undefined ? duration(age) : known ? "–" : unknown },
-      { label: "Size", value: bytes(queue.message_bytes) },
+      { label: "Size", value: bytes(queue.message_bytes_stored) },
     ]),
     columns(rateChart("queue", queue.message_stats), depthChart(queue)),
     columns(

@@ -54,6 +54,7 @@ export function Queues() {
       queueColumns.ready,
       figure("Unacked", "messages_unacknowledged", (q) => countCell(q.messages_unacknowledged)),
       figure("Delayed", "messages_delayed", (q) => countCell(q.messages_delayed)),
+      figure("Parked", "messages_parked", (q) => countCell(q.messages_parked)),
       figure("Consumers", "consumers", (q) => countCell(q.consumers)),
       figure("In", "message_stats.publish_details.rate", (q) => rateCell(q.message_stats?.publish_details)),
       figure("Out", "message_stats.deliver_get_details.rate", (q) => rateCell(q.message_stats?.deliver_get_details)),
