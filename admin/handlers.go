@@ -40,7 +40,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 			refusals: rate.NewLimiter(1, 20),
 		},
 		overview:    overviewHandlers{stats: stats, router: parts.Router, node: parts.Node, version: parts.Version},
-		nodes:       nodeHandlers{stats: stats, nodes: parts.Queues.Nodes},
+		nodes:       nodeHandlers{stats: stats, nodes: parts.Queues.Nodes, alarms: parts.Alarms},
 		replication: replicationHandlers{stats: stats, nodes: parts.Queues.Nodes, leaders: parts.Queues.Leaders},
 		health: healthHandlers{
 			stats: stats, router: parts.Router, node: parts.Node, nodes: parts.Queues.Nodes, alarms: parts.Alarms,

@@ -47,8 +47,9 @@ type healthResult struct {
 }
 
 type raisedAlarm struct {
-	Node     string `json:"node"`
-	Resource string `json:"resource"`
+	Node     string        `json:"node"`
+	Resource string        `json:"resource"`
+	Heaviest []alarm.Queue `json:"heaviest_queues,omitempty"`
 }
 
 type queueAtRisk struct {
@@ -84,9 +85,10 @@ func sendHealthOf(c *call, err error) error {
 
 func (h healthHandlers) checkAlarmsOf(c *call, selected func(node string) bool) error {
 	var v healthResult
-	for _, alarm := range h.alarms.Raised() {
-		if selected(alarm.Node) {
-			v.Reason, v.Alarms = "resource alarm(s) in effect", append(v.Alarms, raisedAlarm(alarm))
+	for _, a := range h.alarms.Raised() {
+		if selected(a.Node) {
+			visible := slices.DeleteFunc(slices.Clone(h.alarms.Heaviest(a)), func(q alarm.Queue) bool { return !c.may(monitoringScope, q.Vhost) })
+			v.Reason, v.Alarms = "resource alarm(s) in effect", append(v.Alarms, raisedAlarm{a.Node, a.Resource, visible})
 		}
 	}
 	return sendHealth(c, v)

@@ -8,14 +8,16 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/quorum"
 )
 
 // nodeHandlers list the members, and drain, revive and forget them.
 type nodeHandlers struct {
-	stats clusterStats
-	nodes *quorum.Nodes
+	stats  clusterStats
+	nodes  *quorum.Nodes
+	alarms *alarm.Monitor
 }
 
 type node struct {
@@ -47,6 +49,10 @@ type node struct {
 	// Partitions are the running nodes that this one does not hear.
 	Partitions []string `json:"partitions"`
 
+	// These name the queues that weigh most, while an alarm is on.
+	MemoryAlarmQueues []alarm.Queue `json:"mem_alarm_queues,omitempty"`
+	DiskAlarmQueues   []alarm.Queue `json:"disk_free_alarm_queues,omitempty"`
+
 	*runningNode
 	*churnRates
 	Memory *memoryUse `json:"memory,omitempty"`
@@ -63,7 +69,7 @@ type runningNode struct {
 	ExchangeTypes     []capability  `json:"exchange_types"`
 	AuthMechanisms    []capability  `json:"auth_mechanisms"`
 	Contexts          []webContext  `json:"contexts"`
-	DataDir           string        `json:"db_dir,omitempty"`
+	DataDir           string        `json:"db_dir"`
 	LogFiles          []string      `json:"log_files"` // it logs to a stream
 	MemoryStrategy    string        `json:"mem_calculation_strategy"`
 
@@ -131,6 +137,8 @@ func (h nodeHandlers) describe(c *call) (nodes []node) {
 		} else {
 			n.describe(&a.Status, running)
 			n.churnRates = newChurnRates(&a.Churn)
+			n.MemoryAlarmQueues = h.alarms.Heaviest(alarm.Alarm{Node: n.Name, Resource: alarm.Memory})
+			n.DiskAlarmQueues = h.alarms.Heaviest(alarm.Alarm{Node: n.Name, Resource: alarm.Disk})
 		}
 		nodes = append(nodes, n)
 	}

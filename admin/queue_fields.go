@@ -55,9 +55,10 @@ type leaderStats struct {
 	Capacity      *float64          `json:"consumer_capacity,omitempty"`
 	Utilisation   *float64          `json:"consumer_utilisation,omitempty"`
 	Bytes         uint64            `json:"message_bytes"` // of the bodies that messages counts
-	UnackedBytes  uint64            `json:"message_bytes_unacknowledged,omitempty"`
+	UnackedBytes  uint64            `json:"message_bytes_unacknowledged"`
 	StoredBytes   uint64            `json:"message_bytes_stored"`
 	ReadyBytes    uint64            `json:"message_bytes_ready"`
+	ParkedFor     map[string]uint64 `json:"messages_parked_by_reason,omitempty"`
 	Forwarding    uint64            `json:"messages_dlx"`
 	Refused       uint64            `json:"messages_refused"`
 	Dropped       map[string]uint64 `json:"messages_dropped,omitempty"`
@@ -193,8 +194,8 @@ func newLeaderStats(record *router.Queue, q *nodestats.Queue) *leaderStats {
 	facts, losses := &q.Facts, nodestats.LossesOf(&q.Facts)
 	f := &leaderStats{
 		depth: newDepth(q.Ready, q.Unacked, q.Delayed, q.Parked), Consumers: facts.Consumers,
-		Bytes: facts.StoredBytes, ReadyBytes: facts.ReadyBytes, StoredBytes: facts.StoredBytes,
-		Forwarding: facts.Forwarding, Refused: facts.Refused, Dropped: losses.Dropped, DeadLettered: losses.DeadLettered,
+		Bytes: facts.ReadyBytes + facts.UnackedBytes, ReadyBytes: facts.ReadyBytes, UnackedBytes: facts.UnackedBytes, StoredBytes: facts.StoredBytes,
+		ParkedFor: facts.ParkedFor, Forwarding: facts.Forwarding, Refused: facts.Refused, Dropped: losses.Dropped, DeadLettered: losses.DeadLettered,
 		IdleSince: idleSince(q.IdleSince), MessageStats: newFlowStats(q.Published, q.Delivered, q.Redelivered, q.Acked),
 	}
 	if len(record.Replicas) > 0 {

@@ -78,7 +78,7 @@ func (s *Collector) status(now time.Time) Status {
 	s.process.Measure(struct{}{}, now, process.meters())
 	process.Runnable, process.Memory = readRuntime("/sched/goroutines/runnable:goroutines")[0], readMemory()
 	status := Status{
-		Version: s.Version, Uptime: time.Since(s.started), Resources: resources, Listeners: s.Listeners, Process: process,
+		Version: s.Version, DataDir: s.Node.Folder.Path(), Uptime: time.Since(s.started), Resources: resources, Listeners: s.Listeners, Process: process,
 		Processors: runtime.GOMAXPROCS(0), PID: os.Getpid(), Goroutines: int(process.Goroutines.Count), OpenFiles: process.OpenFiles.Count,
 	}
 	if self, err := procfs.Self(); err == nil {
