@@ -55,10 +55,10 @@ func TestBackupUnderLoadRestoresIntoAnEmptyCluster(t *testing.T) {
 	sh.prints("warren ctl -s list_queues name"+to, "")
 
 	sh.exits(0, "warren restore all.zip"+to)
-	to = " --url http://guest:guest@" + fresh.Nodes[0].HTTPAddr
 	again := sh.exits(69, "warren restore all.zip"+to)
 	e.True(strings.Contains(again, "holds messages already"), "a second restore said %q", again)
 
+	sh.exits(0, "warren ctl change_password guest guest"+to) // the caller has kept its own
 	e = On(t, fresh.URLs())
 	e.Must(Err(e.DialAs(0, "app", "s3cret", "/")))
 	ch = e.Chan(0)

@@ -62,14 +62,18 @@ func TestRabbitMQsToolsWorkAsTyped(t *testing.T) {
 	sh.prints(`rabbitmqctl list_users`, "Listing users ...\nuser\ttags\napp\t[monitoring]\nguest\t[administrator]\n")
 	sh.prints(`rabbitmqctl list_permissions -p /orders`, "Listing permissions for vhost \"/orders\" ...\nuser\tconfigure\twrite\tread\napp\t.*\t.*\t.*\n")
 	sh.prints(`rabbitmqctl list_queues name type messages consumers`,
-		"Timeout: 60.0 seconds ...\nListing queues for vhost \"/\" ...\nname\ttype\tmessages\tconsumers\njobs\tquorum\t2\t0\n")
+		"Timeout: 60.0 seconds ...\nListing queues for vhost / ...\nname\ttype\tmessages\tconsumers\njobs\tquorum\t2\t0\n")
 	e.Must(Err(e.DialAs(2, "app", "s3cret", "/orders")))
 
 	sh.prints(`rabbitmq-diagnostics -q ping
 		rabbitmq-diagnostics -q check_running
 		rabbitmq-diagnostics -q check_port_connectivity
 		rabbitmq-diagnostics -q check_local_alarms
-		rabbitmq-plugins -q enable --offline rabbitmq_management`, "")
+		rabbitmq-plugins -q enable --offline rabbitmq_management`, `Ping succeeded
+RabbitMQ on node node0 is fully booted and running
+Successfully connected to ports on node node0
+Node node0 reported no local alarms
+`)
 	sh.exits(70, `rabbitmqctl add_user app again`)
 	sh.prints(`warren ctl -s list_vhosts --url http://app:s3cret@`+c.Nodes[1].HTTPAddr, "/\n/orders\n")
 	e.True(!strings.Contains(sh.exits(77, `warren ctl list_vhosts --url http://app:wr0ng@`+c.Nodes[1].HTTPAddr), "wr0ng"), "a password is shown")
@@ -122,6 +126,7 @@ func TestOneFileConfiguresServeAndCtl(t *testing.T) {
 	e.Must(os.WriteFile(file, []byte(text), 0o600))
 	node, sh := serve.Start(t), newShell(t, "WARREN_CONFIG="+file)
 	sh.prints(`warren ctl -q await_startup; warren ctl -q list_users`, "user   tags\nadmin  [administrator]\n")
+	node.AwaitOutput("Server startup complete") // as Testcontainers does
 	e.Must(Err(e.DialAs(0, "admin", "s3cret", "shop")))
 	node.Stop(syscall.SIGTERM)
 	e.True(!strings.Contains(node.Stderr(), "s3cret"), "the password is in the log")

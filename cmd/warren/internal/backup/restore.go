@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/internal/backupformat"
 )
@@ -14,34 +16,72 @@ import (
 // batchBytes is where a request stops taking messages.
 const batchBytes = 4 << 20
 
+// Users says what a restore did to the users that the cluster had already.
+type Users struct {
+	Replaced []string
+	// CallerKept is set if the backup has another password or other tags for the user who restored it.
+	CallerKept bool
+}
+
 // Restore loads the backup into a cluster whose queues of the same names, if any, are empty.
-func (a *Archive) Restore(ctx context.Context, api *management.Client, progress *Progress) error {
+func (a *Archive) Restore(ctx context.Context, api *management.Client, progress *Progress) (Users, error) {
 	if err := api.RequireWarren(ctx); err != nil {
-		return err
+		return Users{}, err
 	}
 	for _, q := range a.manifest.Queues {
 		if err := requireEmpty(ctx, api, q); err != nil {
-			return err
+			return Users{}, err
 		}
 	}
-	// The backup may give our own user another password, so that one is restored last.
-	var others management.Definitions
-	if err := json.Unmarshal(a.definitions, &others); err != nil {
-		return fmt.Errorf("the definitions: %w", err)
-	}
-	others.DropUser(api.User().Username())
-	if _, err := api.Import(ctx, others.File(), false); err != nil {
-		return fmt.Errorf("the definitions: %w", err)
+	users, err := a.define(ctx, api)
+	if err != nil {
+		return Users{}, fmt.Errorf("the definitions: %w", err)
 	}
 	progress.allQueues.Store(int64(len(a.manifest.Queues)))
 	for _, q := range a.manifest.Queues {
 		if err := a.send(ctx, api, q, progress); err != nil {
-			return fmt.Errorf("%s: %w (purge the queues before you try again)", q, err)
+			return users, fmt.Errorf("%s: %w (purge the queues before you try again)", q, err)
 		}
 		progress.queues.Add(1)
 	}
-	_, err := api.Import(ctx, a.definitions, false)
-	return err
+	return users, nil
+}
+
+// define imports the definitions. The caller keeps its password and tags: whoever restores an old backup
+// may not know the password that it holds, and would be locked out.
+func (a *Archive) define(ctx context.Context, api *management.Client) (users Users, err error) {
+	var definitions management.Definitions
+	if err := json.Unmarshal(a.definitions, &definitions); err != nil {
+		return users, err
+	}
+	caller := api.User().Username() // empty on the control socket
+	for _, saved := range definitions.Lists["users"] {
+		if saved.Text("name") != caller {
+			continue
+		}
+		present, err := management.Get[management.Object](ctx, api, management.Path("users", caller))
+		if err != nil {
+			return users, err
+		}
+		for _, field := range []string{"password_hash", "hashing_algorithm", "tags"} {
+			users.CallerKept = users.CallerKept || !sameJSON(saved[field], present[field])
+			saved[field] = present[field]
+		}
+	}
+	plan, err := api.Import(ctx, definitions.File(), false)
+	if err != nil {
+		return users, err
+	}
+	for _, change := range plan.Changes {
+		if change.Kind == "user" && change.Action == "update" && change.Name != caller {
+			users.Replaced = append(users.Replaced, change.Name)
+		}
+	}
+	return users, nil
+}
+
+func sameJSON(a, b json.RawMessage) bool {
+	return gjson.GetBytes(a, "@ugly").Raw == gjson.GetBytes(b, "@ugly").Raw
 }
 
 // requireEmpty keeps a restore that is run twice from doubling messages.

@@ -9,14 +9,13 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/cmd/warren/internal/wholefile"
 	"github.com/warrenmq/warren/internal/backupformat"
-	"github.com/warrenmq/warren/internal/disk"
 )
 
 // A queue's export breaks off when its leader's node dies, and is then begun again.
@@ -25,27 +24,12 @@ const (
 	attemptPause = time.Second
 )
 
-// Take writes a backup to a file that only its owner may read. The file appears, or replaces an
-// earlier one, only once it is whole and synced.
-func Take(ctx context.Context, api *management.Client, name string, progress *Progress) error {
-	dir := filepath.Dir(name)
-	file, err := os.CreateTemp(dir, filepath.Base(name)+".*.partial")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	t := taker{api: api, zip: zip.NewWriter(file), progress: progress}
-	err = t.take(ctx)
-	if err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), name); err != nil {
-		return err
-	}
-	return disk.OS.SyncDir(dir)
+// Take writes a backup to a file, as package wholefile does.
+func Take(ctx context.Context, api *management.Client, name string, replace bool, progress *Progress) error {
+	return wholefile.Write(name, replace, func(file io.Writer) error {
+		t := taker{api: api, zip: zip.NewWriter(file), progress: progress}
+		return t.take(ctx)
+	})
 }
 
 type taker struct {

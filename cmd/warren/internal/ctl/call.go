@@ -31,6 +31,9 @@ type call struct {
 	args []string
 	api  *management.Client
 	out  io.Writer
+	// answered is set once a result has been printed.
+	answered bool
+	name     string // see nodeName
 }
 
 type object = management.Object
@@ -39,7 +42,7 @@ var path = management.Path
 
 func (o *options) begin(ctx context.Context, cmd *cobra.Command, args []string) (*call, error) {
 	api, err := o.connect()
-	return &call{o, ctx, cmd, args, api, cmd.OutOrStdout()}, err
+	return &call{options: o, ctx: ctx, cmd: cmd, args: args, api: api, out: cmd.OutOrStdout()}, err
 }
 
 func (c *call) text(flag string) string { return c.cmd.Flag(flag).Value.String() }
@@ -90,7 +93,7 @@ func jsonArgument[T any](c *call, position int, example string) (value T, err er
 		if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
 			err = errors.New("it has another shape")
 		}
-		return value, fail(exitData, "%s must be JSON such as '%s', in quotes that the shell keeps whole: %w", c.args[position], example, err)
+		return value, fail(c.statusOr(exitData, exitUnavailable), "%s must be JSON such as '%s', in quotes that the shell keeps whole: %w", c.args[position], example, err)
 	}
 	return value, nil
 }

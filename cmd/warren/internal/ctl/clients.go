@@ -14,13 +14,14 @@ import (
 var clientCommands = []command{
 	listing{
 		defaultColumns: "user peer_host peer_port state",
-		more: `name pid node vhost host port ssl ssl_protocol ssl_cipher peer_cert_subject peer_cert_issuer protocol auth_mechanism channels
-			timeout frame_max channel_max client_properties connected_at recv_oct send_oct`,
+		more: `name pid node vhost host port ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash
+			peer_cert_subject peer_cert_issuer peer_cert_validity protocol auth_mechanism channels
+			timeout frame_max channel_max client_properties connected_at recv_oct recv_cnt send_oct send_cnt`,
 		fields: map[string]string{"pid": "name"}, fetch: everywhere("connections", "connections"),
 	}.command("list_connections", "List the cluster's connections", "", "name user vhost channels"),
 	listing{
 		defaultColumns: "pid user consumer_count messages_unacknowledged",
-		more: `name connection number node vhost state transactional confirm messages_unconfirmed
+		more: `name connection number node vhost state transactional confirm messages_unconfirmed messages_uncommitted acks_uncommitted
 			prefetch_count global_prefetch_count`,
 		fields: map[string]string{"pid": "name", "connection": "connection_details.name"}, fetch: everywhere("channels", "channels"),
 	}.command("list_channels", "List the cluster's channels", "", "connection number prefetch_count messages_unacknowledged"),
@@ -39,7 +40,7 @@ var clientCommands = []command{
 	{
 		use: "close_all_user_connections USER REASON", short: "Close a user's connections", examples: []string{`app "Password changed"`},
 		run: func(c *call) error {
-			c.say("Closing connections of user %s, reason: %s ...", c.args[0], c.args[1])
+			c.say("Closing connections of user %s, reason: %s...", c.args[0], c.args[1])
 			return ignoreNotFound(closeAt(c, path("connections/username", c.args[0])))
 		},
 	},
@@ -65,6 +66,11 @@ func closeAllConnections(c *call) error {
 	if err != nil {
 		return err
 	}
+	if c.on("global") {
+		c.say("Closing all connections to node %s (across all vhosts), reason: %s...", node, c.args[0])
+	} else {
+		c.say("Closing all connections in vhost %s, reason: %s...", c.vhost, c.args[0])
+	}
 	connections, err := c.list(path("connections") + "?columns=name,node,vhost")
 	if err != nil {
 		return err
@@ -80,6 +86,5 @@ func closeAllConnections(c *call) error {
 			return err
 		}
 	}
-	c.say("Closed %d connections on node %s", len(connections), node)
-	return nil
+	return c.conclude("Closed %d connections", len(connections))
 }

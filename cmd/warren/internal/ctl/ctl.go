@@ -59,11 +59,11 @@ func newTool(program string, o *options) *cobra.Command {
 	tool := assemble(program, o,
 		group{"Users", userCommands},
 		group{"Vhosts and permissions", slices.Concat(vhostCommands, permissionCommands)},
-		group{"Policies, limits and parameters", slices.Concat(policyCommands, limitCommands, parameterCommands)},
+		group{"Policies, limits and parameters", slices.Concat(policyCommands, limitCommands, parameterCommands, componentCommands)},
 		group{"Queues, exchanges and clients", slices.Concat(queueCommands, clientCommands)},
 		group{"Where messages went", slices.Concat(routingCommands, diagnosisCommands, messageCommands)},
 		group{"Definitions", definitionCommands},
-		group{"Cluster", slices.Concat(statusCommands, memberCommands)},
+		group{"Cluster", slices.Concat(statusCommands, featureCommands, memberCommands)},
 		group{"Probes", probeCommands},
 	)
 	tool.Short = "Manage a cluster with rabbitmqctl's commands"
@@ -149,6 +149,9 @@ func (c command) build(program string, o *options) *cobra.Command {
 			call, err := o.begin(ctx, cmd, args)
 			if err == nil {
 				err = c.run(call)
+			}
+			if err == nil && o.linked && o.formatter == "json" && !call.answered {
+				err = call.printOK(object{})
 			}
 			if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				return fail(exitTimeout, "%s timed out: %w", name, err)

@@ -31,6 +31,12 @@ func run(t *testing.T, line string) string {
 	}
 	serveFlags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	tool := Linked(args[0], serveFlags)
+	for _, command := range BackupCommands(serveFlags) {
+		if command.Name() == args[0] {
+			tool = command
+			tool.SilenceErrors, tool.SilenceUsage = true, true
+		}
+	}
 	if tool == nil {
 		tool = Command(serveFlags)
 	}
@@ -121,10 +127,10 @@ func TestClientsAreListedAndClosed(t *testing.T) {
 	}
 	name := connection.LocalAddr().String() + " -> " + node.AMQPAddr()
 	for line, want := range map[string]string{
-		"rabbitmqctl -s list_connections pid user state":          name + "\tguest\trunning\n",
-		"rabbitmqctl -s list_channels connection consumer_count":  name + "\t1\n",
-		"rabbitmqctl -s list_consumers queue_name consumer_tag":   "jobs\tworker\n",
-		"rabbitmqctl close_all_connections -p elsewhere 'not us'": "Closed 0 connections on node mq1\n",
+		"rabbitmqctl -s list_connections pid user state":             name + "\tguest\trunning\n",
+		"rabbitmqctl -s list_channels connection consumer_count":     name + "\t1\n",
+		"rabbitmqctl -s list_consumers queue_name consumer_tag":      "jobs\tworker\n",
+		"rabbitmqctl -q close_all_connections -p elsewhere 'not us'": "Closed 0 connections\n",
 	} {
 		if got := run(t, line); got != want {
 			t.Errorf("%s printed %q, want %q", line, got, want)

@@ -36,7 +36,7 @@ var limitCommands = []command{
 		run: func(c *call) error {
 			c.say(`Clearing vhost "%s" limits ...`, c.vhost)
 			if err := c.check(path("vhosts", c.vhost)); err != nil {
-				return ifMissing(err, exitUnavailable, noVhost, c.vhost)
+				return ifMissing(err, exitData, noVhost, c.vhost)
 			}
 			return vhostLimits.clear(c, c.vhost, vhostLimits.names)
 		},
@@ -52,21 +52,21 @@ var limitCommands = []command{
 		run: func(c *call) error {
 			c.say(`Setting user limits to "%s" for user "%s" ...`, c.args[1], c.args[0])
 			_, err := userLimits.set(c, c.args[0], 1)
-			return c.explainMissingUser(err, c.args[0])
+			return c.withRabbitStatus(c.explainMissingUser(err, c.args[0]))
 		},
 	},
 	{
 		use: "clear_user_limits USER LIMIT", short: "Remove one of a user's limits, or all", examples: []string{"app max-connections", "app all"},
 		run: func(c *call) error {
-			names := c.args[1:]
+			names, which := c.args[1:], `"`+c.args[1]+`" limit`
 			if names[0] == "all" {
-				names = userLimits.names
-			} else if err := userLimits.check(names[0]); err != nil {
+				names, which = userLimits.names, "all limits"
+			} else if err := userLimits.check(c, names[0]); err != nil {
 				return err
 			}
-			c.say(`Clearing "%s" limit for user "%s" ...`, c.args[1], c.args[0])
+			c.say(`Clearing %s for user "%s" ...`, which, c.args[0])
 			if err := c.check(path("users", c.args[0])); err != nil {
-				return ifMissing(err, exitNoUser, noUser, c.args[0])
+				return ifMissing(err, c.statusOr(exitNoUser, exitUnavailable), noUser, c.args[0])
 			}
 			return userLimits.clear(c, c.args[0], names)
 		},
@@ -77,7 +77,9 @@ var limitCommands = []command{
 			flags.String("user", "guest", "`name` of the user")
 			flags.Bool("global", false, "list those of every user")
 		},
-		run: func(c *call) error { return c.explainMissingUser(userLimits.list(c, c.text("user")), c.text("user")) },
+		run: func(c *call) error {
+			return c.withRabbitStatus(c.explainMissingUser(userLimits.list(c, c.text("user")), c.text("user")))
+		},
 	},
 }
 
@@ -89,9 +91,9 @@ type limits struct {
 
 func (l limits) route() string { return l.holder + "-limits" }
 
-func (l limits) check(name string) error {
+func (l limits) check(c *call, name string) error {
 	if !slices.Contains(l.names, name) {
-		return fail(exitData, "a %s has no limit %q, only %s", l.holder, name, strings.Join(l.names, " and "))
+		return fail(c.statusOr(exitData, exitUnavailable), "a %s has no limit %q, only %s", l.holder, name, strings.Join(l.names, " and "))
 	}
 	return nil
 }
@@ -103,7 +105,7 @@ func (l limits) set(c *call, holder string, position int) (unset []string, err e
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if err := l.check(name); err != nil {
+		if err := l.check(c, name); err != nil {
 			return nil, err
 		}
 	}
@@ -142,6 +144,13 @@ func (l limits) list(c *call, holder string) error {
 	if len(found) > 0 {
 		values = found[0]["value"]
 	}
-	terminal.Line(c.out, cell(values))
+	text := cell(values)
+	switch {
+	case c.linked && c.formatter == "json": // RabbitMQ has a vhost's in one of these fields, and a user's in the other
+		return c.printOK(object{"value": management.JSON(text), "message": management.JSON(text)})
+	case c.linked && len(found) == 0 && l.holder == "vhost":
+		text = ""
+	}
+	terminal.Line(c.out, text)
 	return nil
 }

@@ -48,11 +48,14 @@ var memberCommands = []command{
 			return c.post(path("rebalance/queues"))
 		},
 	},
-	listing{defaultColumns: "node leader online lag", fetch: func(c *call) ([]object, error) {
-		c.say("Status of queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
-		replicas, err := c.list(path("queues", c.vhost, c.args[0], "replicas"))
-		return replicas, ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
-	}}.command("quorum_status QUEUE", "Show a queue's replicas, and by how many log entries each trails", "-p /orders orders.payment"),
+	{
+		use: "post_upgrade", short: "The same as rebalance", timeout: moveTimeout,
+		run: func(c *call) error {
+			c.say("Executing post upgrade tasks...")
+			return c.post(path("rebalance/queues"))
+		},
+	},
+	replicaStatus("quorum_status", "queue"), replicaStatus("stream_status", "stream"),
 	{
 		use: "join_cluster NODE", short: "Succeed if a node is in this cluster: nodes join by --join when they start",
 		examples: []string{"rabbit@mq1"},
@@ -105,9 +108,45 @@ var unnecessary = map[string]string{
 	"stop": stopAdvice, "shutdown": stopAdvice,
 	"stop_app": "drain takes a node out of service, and " + joinAdvice, "start_app": "revive puts a drained node back in service",
 	"reset": "stop the node and delete its data folder", "force_reset": "stop the node and delete its data folder",
-	"set_parameter": pluginAdvice, "clear_parameter": pluginAdvice, "list_parameters": pluginAdvice,
+	"trace_on": "browse_queue, explain_route and list_unroutable show where messages go", "peek": "browse_queue shows a queue's messages",
 	"set_vm_memory_high_watermark": "it is a setting of warren serve", "set_disk_free_limit": "it is a setting of warren serve",
-	"eval": "it does not run on Erlang",
+	"eval": "it does not run on Erlang", "erlang_version": "it does not run on Erlang",
+	"log_tail": "it logs to standard error", "log_location": "it logs to standard error", "rotate_logs": "it logs to standard error",
+	"force_boot": "nodes start in any order, and warren recover revives a cluster from one node",
+}
+
+func replicaStatus(name, kind string) command {
+	return command{
+		use: name + " QUEUE", short: "Show a " + kind + "'s replicas, and by how many log entries each trails", examples: []string{"-p /orders orders.payment"},
+		run: func(c *call) error {
+			c.say("Status of %s '%s' in vhost '%s' ...", kind, c.args[0], c.vhost)
+			replicas, err := c.list(path("queues", c.vhost, c.args[0], "replicas"))
+			if err != nil {
+				return ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
+			}
+			columns := []string{"node", "leader", "online", "lag"}
+			if c.linked && c.formatter == "json" {
+				columns = append(columns, "Node Name", "Raft State")
+				for _, r := range replicas {
+					r["Node Name"], r["Raft State"] = r["node"], management.JSON(raftState(r))
+				}
+			}
+			return c.table(columns, replicas)
+		},
+	}
+}
+
+func raftState(replica object) string {
+	_, led := replica.Int("lag")
+	switch {
+	case !replica.Is("online"):
+		return "noproc"
+	case replica.Is("leader"):
+		return "leader"
+	case led:
+		return "follower"
+	}
+	return "unknown"
 }
 
 func onNode(c *call, banner, verb string) error {
@@ -136,7 +175,7 @@ func (c *call) subject() (string, error) {
 		node, err := c.member(c.node)
 		return node.Name, err
 	}
-	overview, err := c.overview()
+	overview, err := management.Get[management.Overview](c.ctx, c.api, path("overview")+"?columns=node")
 	return overview.Node, err
 }
 

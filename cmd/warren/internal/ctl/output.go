@@ -24,6 +24,8 @@ type listing struct {
 	fetch  func(*call) ([]object, error)
 	// arguments is how many come before the columns.
 	arguments int
+	// headless tables have no header in rabbitmqctl's text.
+	headless bool
 }
 
 // command makes the command, which takes columns as its arguments if there is a choice.
@@ -63,6 +65,12 @@ func (l listing) run(c *call) error {
 			o[column] = o.Field(field)
 		}
 	}
+	if c.linked {
+		c.noHeader = c.noHeader || l.headless && c.formatter != "csv"
+		for _, o := range objects {
+			c.inRabbitForm(o, columns)
+		}
+	}
 	return c.table(columns, objects)
 }
 
@@ -77,10 +85,10 @@ func everywhere(route, what string) func(*call) ([]object, error) {
 // inVhost fetches a list of the vhost's. A * in the route stands for its name, which otherwise comes last.
 func inVhost(route, what string) func(*call) ([]object, error) {
 	return func(c *call) ([]object, error) {
-		c.say(`Listing %s for vhost "%s" ...`, what, c.vhost)
+		c.announceListing(what)
 		before, after, _ := strings.Cut(route, "/*")
 		objects, err := c.list(path(before, c.vhost) + after)
-		return objects, ifMissing(err, exitUnavailable, noVhost, c.vhost)
+		return objects, ifMissing(err, exitData, noVhost, c.vhost)
 	}
 }
 
@@ -104,6 +112,8 @@ func (c *call) table(columns []string, objects []object) error {
 
 func (c *call) rows(rows [][]string) error {
 	switch {
+	case c.formatter == "csv" && c.linked:
+		return quotedCSV(c.out, rows)
 	case c.formatter == "csv":
 		for _, row := range rows {
 			for i := range row {
@@ -159,6 +169,7 @@ func jsonRows(columns []string, objects []object) []byte {
 
 // printJSON writes JSON with \u escapes for all that could steer a terminal, which changes no value.
 func (c *call) printJSON(text []byte) error {
+	c.answered = true
 	var out bytes.Buffer
 	for _, r := range string(bytes.TrimSpace(text)) {
 		if r < unicode.MaxASCII || unicode.IsGraphic(r) {
@@ -175,6 +186,9 @@ func (c *call) printJSON(text []byte) error {
 
 func printValue[T any](c *call, value T) error {
 	text, err := json.MarshalIndent(value, "", "  ")
+	if c.linked { // RabbitMQ's tools print one line, which scripts search for text such as "result":"ok"
+		text, err = json.Marshal(value)
+	}
 	if err != nil {
 		return err
 	}

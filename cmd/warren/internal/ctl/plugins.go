@@ -1,43 +1,54 @@
 package ctl
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+	"github.com/warrenmq/warren/internal/compat"
 )
 
-// builtIn lists the plugins whose job Warren always does. None of these commands
-// needs a node, since Dockerfiles run them while an image is built.
-var builtIn = []string{
-	"rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
-	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_message_deduplication",
-	"rabbitmq_peer_discovery_common", "rabbitmq_peer_discovery_k8s", "rabbitmq_prometheus", "rabbitmq_web_dispatch",
-}
+// What is built in is always on, as a plugin that another depends on is in RabbitMQ. Ansible makes
+// the list of explicitly enabled plugins equal to its own, so that list is kept, in a global
+// parameter, and changes nothing else. None of these commands needs a node, since Dockerfiles run
+// them while an image is built: without one the list is empty, and stays so.
+const (
+	explicitPluginsParameter = "explicit_plugins"
+	pluginsTimeout           = 15 * time.Second
+)
 
 var pluginCommands = []command{
-	requirePlugins("enable [PLUGIN...]"), requirePlugins("set [PLUGIN...]"), requirePlugins("is_enabled PLUGIN..."),
+	changePlugins("enable", func(explicit, named []string) []string { return slices.Concat(explicit, named) }),
+	changePlugins("set", func(_, named []string) []string { return named }),
 	{
-		use: "disable [PLUGIN...]", short: "Succeed if Warren lacks the plugins: what is built in stays on",
-		examples: []string{"rabbitmq_mqtt"}, flags: pluginFlags,
+		use: "is_enabled PLUGIN...", short: "Succeed if Warren has the plugins built in", examples: []string{"rabbitmq_management"}, flags: pluginFlags,
 		run: func(c *call) error {
-			if kept := slices.DeleteFunc(words(c.args), func(name string) bool { return !slices.Contains(builtIn, name) }); len(kept) > 0 {
-				return fail(exitUnavailable, "what is built in cannot be turned off: %s", strings.Join(kept, ", "))
+			if err := requireBuiltIn(exitUnavailable, words(c.args)); err != nil {
+				return err
 			}
-			c.say("Plugin configuration unchanged.")
-			return nil
+			return c.conclude("Plugin %s is enabled", strings.Join(words(c.args), ", "))
 		},
+	},
+	{
+		use: "disable [PLUGIN...]", short: "Undo enable. What is built in stays on",
+		examples: []string{"rabbitmq_mqtt"}, flags: pluginFlags, run: disablePlugins,
 	},
 	{
 		use: "list [PATTERN]", short: "List the plugins that are built in", examples: []string{"", "-m exchange"},
 		flags: func(flags *pflag.FlagSet) {
 			flags.BoolP("minimal", "m", false, "print names only")
-			flags.BoolP("enabled", "E", false, "only those that are on, as all are")
-			flags.BoolP("implicitly-enabled", "e", false, "the same")
+			flags.BoolP("enabled", "E", false, "only those that enable or set has named")
+			flags.BoolP("implicitly-enabled", "e", false, "those that are on, as all are")
+			flags.BoolP("verbose", "v", false, "")
+			flags.Lookup("verbose").Hidden = true
 		},
 		run: listPlugins,
 	},
@@ -45,34 +56,119 @@ var pluginCommands = []command{
 
 func pluginFlags(flags *pflag.FlagSet) { accept(flags, "offline", "online", "all") }
 
-func requirePlugins(use string) command {
+func isBuiltIn(plugin string) bool { return slices.Contains(compat.Plugins, plugin) }
+
+func requireBuiltIn(status int, plugins []string) error {
+	if lacking := slices.DeleteFunc(slices.Clone(plugins), isBuiltIn); len(lacking) > 0 {
+		return fail(status, "Warren has no plugins, and nothing in place of %s", strings.Join(lacking, ", "))
+	}
+	return nil
+}
+
+// explicitPlugins returns the list, and whether a node was there to tell it.
+func (c *call) explicitPlugins() (plugins []string, reached bool) {
+	ctx, cancel := context.WithTimeout(c.ctx, pluginsTimeout)
+	defer cancel()
+	parameter, err := management.Get[object](ctx, c.api, path("global-parameters", explicitPluginsParameter))
+	_ = json.Unmarshal(parameter["value"], &plugins) // anything else is no list
+	return plugins, ignoreNotFound(err) == nil
+}
+
+func (c *call) replaceExplicitPlugins(before, after []string) error {
+	after = append([]string{}, slices.Compact(slices.Sorted(slices.Values(after)))...)
+	if slices.Equal(before, after) {
+		return nil
+	}
+	return c.put(path("global-parameters", explicitPluginsParameter), object{"value": management.JSON(after)})
+}
+
+func changePlugins(verb string, change func(explicit, named []string) []string) command {
 	return command{
-		use: use, short: "Succeed if Warren has the plugins built in",
+		use: verb + " [PLUGIN...]", short: "Succeed if Warren has the plugins built in",
 		examples: []string{"--offline rabbitmq_management rabbitmq_prometheus"}, flags: pluginFlags,
 		run: func(c *call) error {
-			if lacking := slices.DeleteFunc(words(c.args), func(name string) bool { return slices.Contains(builtIn, name) }); len(lacking) > 0 {
-				return fail(exitUnavailable, "Warren has no plugins, and nothing in place of %s", strings.Join(lacking, ", "))
+			named := words(c.args)
+			if c.on("all") {
+				named = compat.Plugins
 			}
-			c.say("Built in, and always on: %s", strings.Join(words(c.args), ", "))
+			if err := requireBuiltIn(exitSoftware, named); err != nil {
+				return err
+			}
+			c.say("Built in, and always on: %s", strings.Join(named, ", "))
+			if explicit, reached := c.explicitPlugins(); reached {
+				return c.replaceExplicitPlugins(explicit, change(explicit, named))
+			}
 			return nil
 		},
 	}
 }
 
+func disablePlugins(c *call) error {
+	explicit, _ := c.explicitPlugins()
+	named := slices.DeleteFunc(words(c.args), func(name string) bool { return !isBuiltIn(name) })
+	if c.on("all") {
+		named = explicit
+	}
+	if kept := slices.DeleteFunc(slices.Clone(named), func(name string) bool { return slices.Contains(explicit, name) }); len(kept) > 0 {
+		return fail(exitUnavailable, "what is built in cannot be turned off: %s", strings.Join(kept, ", "))
+	}
+	if len(named) == 0 {
+		c.say("Plugin configuration unchanged.")
+		return nil
+	}
+	if err := c.replaceExplicitPlugins(explicit, slices.DeleteFunc(slices.Clone(explicit), func(name string) bool { return slices.Contains(named, name) })); err != nil {
+		return err
+	}
+	return c.conclude("No longer explicitly enabled, but built in and still on: %s", strings.Join(named, ", "))
+}
+
+type plugin struct {
+	Name           string `json:"name"`
+	Enabled        string `json:"enabled"`
+	Running        bool   `json:"running"`
+	Version        string `json:"version"`
+	RunningVersion string `json:"running_version"`
+}
+
 func listPlugins(c *call) error {
-	pattern, err := regexp.Compile(strings.Join(c.args, ""))
+	text := ".*"
+	if len(c.args) > 0 {
+		text = c.args[0]
+	}
+	pattern, err := regexp.Compile(text)
 	if err != nil {
 		return usageError(c.cmd, err)
 	}
-	plugins := slices.DeleteFunc(slices.Clone(builtIn), func(name string) bool { return !pattern.MatchString(name) })
-	if c.formatter == "json" {
-		return c.printJSON(management.JSON(plugins))
-	}
-	for _, name := range plugins {
-		if !c.on("minimal") {
-			name = "[E*] " + name
+	explicit, _ := c.explicitPlugins()
+	plugins := []plugin{}
+	for _, name := range compat.Plugins {
+		p := plugin{name, "implicit", true, compat.RabbitMQVersion, compat.RabbitMQVersion}
+		if slices.Contains(explicit, name) {
+			p.Enabled = "enabled"
 		}
-		terminal.Line(c.out, name)
+		if pattern.MatchString(name) && (p.Enabled == "enabled" || !c.on("enabled") || c.on("implicitly-enabled")) {
+			plugins = append(plugins, p)
+		}
+	}
+	if c.formatter == "json" {
+		return printValue(c, struct {
+			Status  string   `json:"status"`
+			Format  string   `json:"format"`
+			Plugins []plugin `json:"plugins"`
+		}{"running", "normal", plugins})
+	}
+	c.say(`Listing plugins with pattern "%s" ...`, text)
+	if !c.on("minimal") {
+		c.say(" Configured: E = explicitly enabled; e = implicitly enabled")
+		c.say(" | Status: * = running")
+		c.say(" |/")
+	}
+	for _, p := range plugins {
+		line := p.Name
+		if !c.on("minimal") {
+			line = fmt.Sprintf("[%s*] %s %s", map[string]string{"enabled": "E", "implicit": "e"}[p.Enabled], p.Name, p.Version)
+		}
+		terminal.Line(c.out, line)
 	}
 	return nil
 }

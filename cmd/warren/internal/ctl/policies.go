@@ -1,24 +1,31 @@
 package ctl
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
 )
 
 var policyCommands = slices.Concat(
 	policyKind{route: "policies", one: "policy", many: "policies", verb: "policy", listVerb: "policies", applyTo: "all"}.commands(),
 	policyKind{
-		route: "operator-policies", one: "operator policy", many: "operator policies",
+		route: "operator-policies", one: "operator policy", many: "operator policies", suffix: " override", listed: "operator policy overrides",
 		verb: "operator_policy", listVerb: "operator_policies", applyTo: "queues",
 	}.commands(),
 )
 
 // A policyKind is what tells the commands of policies from those of operator policies.
-type policyKind struct{ route, one, many, verb, listVerb, applyTo string }
+type policyKind struct {
+	route, one, many, verb, listVerb, applyTo string
+	suffix, listed                            string // where RabbitMQ's lines call them otherwise
+}
 
 func (k policyKind) commands() []command {
 	const definition = `{"max-length": 100000}`
@@ -36,7 +43,7 @@ func (k policyKind) commands() []command {
 					return err
 				}
 				c.say(`Setting %s "%s" for pattern "%s" to "%s" with priority "%s" for vhost "%s" ...`,
-					k.one, c.args[0], c.args[1], c.args[2], c.text("priority"), c.vhost)
+					k.one+k.suffix, c.args[0], c.args[1], c.args[2], c.text("priority"), c.vhost)
 				return c.explainMissingVhost(management.Put(c.ctx, c.api, path(k.route, c.vhost, c.args[0]), struct {
 					Pattern    string      `json:"pattern"`
 					Definition object      `json:"definition"`
@@ -49,12 +56,15 @@ func (k policyKind) commands() []command {
 			use: "clear_" + k.verb + " POLICY", short: "Remove a vhost's " + k.one, examples: []string{"-p /orders bounded"},
 			run: func(c *call) error {
 				c.say(`Clearing %s "%s" on vhost "%s" ...`, k.one, c.args[0], c.vhost)
-				err := c.explainMissingVhost(c.delete(path(k.route, c.vhost, c.args[0])))
+				err := c.explainMissingVhostAs(exitUnavailable, c.delete(path(k.route, c.vhost, c.args[0])))
 				return ifMissing(err, exitUnavailable, `The %s "%s" does not exist`, k.one, c.args[0])
 			},
 		},
 		listing{defaultColumns: "vhost name pattern apply-to definition priority", fetch: func(c *call) ([]object, error) {
-			policies, err := inVhost(k.route, k.many)(c)
+			policies, err := inVhost(k.route, cmp.Or(k.listed, k.many))(c)
+			if err == nil && len(policies) == 0 && c.linked && c.formatter == "" {
+				terminal.Line(c.out, "") // as rabbitmqctl does, where the header would be
+			}
 			for _, policy := range policies {
 				policy["definition"] = management.JSON(cell(policy["definition"])) // rabbitmqctl's JSON has it as a string
 			}
@@ -71,7 +81,7 @@ var parameterCommands = []command{
 			if err != nil {
 				return err
 			}
-			c.say(`Setting global runtime parameter "%s" ...`, c.args[0])
+			c.say(`Setting global runtime parameter "%s" to "%s" ...`, c.args[0], c.args[1])
 			return c.put(path("global-parameters", c.args[0]), object{"name": management.JSON(c.args[0]), "value": value})
 		},
 	},
@@ -91,4 +101,40 @@ var parameterCommands = []command{
 			return c.put(path("cluster-name"), object{"name": management.JSON(c.args[0])})
 		},
 	},
+}
+
+// componentCommands reach limits and policies as the parameters that RabbitMQ keeps them in.
+var componentCommands = []command{
+	{
+		use: "set_parameter COMPONENT NAME VALUE", short: "Set a vhost's vhost-limits, an operator_policy or a policy",
+		examples: []string{`-p /orders vhost-limits limits '{"max-queues": 200}'`},
+		run: func(c *call) error {
+			value, err := jsonArgument[json.RawMessage](c, 2, `{"max-queues": 200}`)
+			if err != nil {
+				return err
+			}
+			c.say(`Setting runtime parameter "%s" for component "%s" to "%s" in vhost "%s" ...`, c.args[1], c.args[0], c.args[2], c.vhost)
+			err = c.put(path("parameters", c.args[0], c.vhost, c.args[1]), object{"value": value})
+			if management.Status(err) == http.StatusNotImplemented {
+				return fmt.Errorf("component %s not found: %s", c.args[0], pluginAdvice)
+			}
+			return c.explainMissingVhost(err)
+		},
+	},
+	{
+		use: "clear_parameter COMPONENT NAME", short: "Remove what set_parameter has set", examples: []string{"-p /orders vhost-limits limits"},
+		run: func(c *call) error {
+			c.say(`Clearing runtime parameter "%s" for component "%s" on vhost "%s" ...`, c.args[1], c.args[0], c.vhost)
+			return ifMissing(c.delete(path("parameters", c.args[0], c.vhost, c.args[1])), exitUnavailable, "Parameter does not exist")
+		},
+	},
+	listing{defaultColumns: "component name value", fetch: func(c *call) ([]object, error) {
+		c.announceListing("runtime parameters")
+		policies, err := c.list(path("parameters/operator_policy", c.vhost))
+		if err != nil {
+			return nil, ifMissing(err, exitData, noVhost, c.vhost)
+		}
+		limits, err := c.list(path("parameters/vhost-limits", c.vhost))
+		return append(policies, limits...), err
+	}}.command("list_parameters", "List a vhost's operator policies and limits as parameters", "-p /orders"),
 }

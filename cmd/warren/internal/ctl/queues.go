@@ -1,8 +1,11 @@
 package ctl
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -25,16 +28,12 @@ var queueCommands = []command{
 			flags.BoolP("if-unused", "u", false, "only if it has no consumer")
 			accept(flags, "force")
 		},
-		run: func(c *call) error {
-			c.say("Deleting queue '%s' on vhost '%s' ...", c.args[0], c.vhost)
-			conditions := fmt.Sprintf("?if-empty=%t&if-unused=%t", c.on("if-empty"), c.on("if-unused"))
-			if err := c.delete(path("queues", c.vhost, c.args[0]) + conditions); err != nil {
-				return ifMissing(err, exitUsage, noQueue, c.args[0], c.vhost)
-			}
-			c.say("Queue was successfully deleted")
-			return nil
-		},
+		run: deleteQueue,
 	},
+	listing{defaultColumns: "name", more: "type durable auto_delete arguments pid", fields: map[string]string{"pid": "node"}, fetch: func(c *call) ([]object, error) {
+		queues, err := inVhost("queues", "unresponsive queues")(c)
+		return slices.DeleteFunc(queues, func(q object) bool { return q["messages"] != nil }), err
+	}}.command("list_unresponsive_queues", "List a vhost's queues that have no leader", "-p /orders"),
 	listing{defaultColumns: "name type", more: "durable auto_delete internal arguments policy", fetch: inVhost("exchanges", "exchanges")}.
 		command("list_exchanges", "List a vhost's exchanges", "-p /orders name type arguments"),
 	listing{
@@ -52,14 +51,40 @@ var queueCommands = []command{
 
 const noQueue = "queue '%s' was not found in vhost '%s'"
 
+func deleteQueue(c *call) error {
+	var conditions []string
+	if c.on("if-empty") {
+		conditions = append(conditions, "if queue is empty ")
+	}
+	if c.on("if-unused") {
+		conditions = append(conditions, "if queue is unused ")
+	}
+	c.say("Deleting queue '%s' on vhost '%s' %s...", c.args[0], c.vhost, strings.Join(conditions, "and "))
+	queue := path("queues", c.vhost, c.args[0])
+	var before object
+	if c.linked {
+		before, _ = c.get(queue + "?columns=messages_ready") // a queue of unknown depth can still be deleted
+	}
+	if err := c.delete(queue + fmt.Sprintf("?if-empty=%t&if-unused=%t", c.on("if-empty"), c.on("if-unused"))); err != nil {
+		return ifMissing(err, exitUsage, noQueue, c.args[0], c.vhost)
+	}
+	if ready, known := before.Int("messages_ready"); known {
+		return c.conclude("Queue was successfully deleted with %d ready messages", ready)
+	}
+	return c.conclude("Queue was successfully deleted")
+}
+
 func listQueues() command {
 	cmd := listing{
 		defaultColumns: "name messages",
 		more: `type state durable auto_delete exclusive arguments policy operator_policy effective_policy_definition
 			messages_ready messages_unacknowledged messages_delayed messages_parked messages_dlx message_bytes message_bytes_ready
-			head_message_timestamp consumers delivery_limit
+			message_bytes_unacknowledged message_bytes_stored messages_persistent message_bytes_persistent
+			messages_ram messages_ready_ram messages_unacknowledged_ram message_bytes_ram
+			head_message_timestamp consumers consumer_capacity consumer_utilisation delivery_limit
+			owner_pid exclusive_consumer_tag single_active_consumer_tag
 			leader members online node pid vhost`,
-		fields: map[string]string{"pid": "node"},
+		fields: map[string]string{"pid": "node", "owner_pid": "owner_pid_details.name"},
 		fetch:  fetchQueues,
 	}.command("list_queues", "List a vhost's queues", "", "-p /orders name type messages consumers", "name leader online --formatter json")
 	cmd.more += "\n\nA queue without a leader shows its counts as unknown, or as null in JSON."
@@ -72,8 +97,8 @@ func listQueues() command {
 }
 
 func fetchQueues(c *call) ([]object, error) {
-	if c.linked && c.timeout == 0 {
-		c.say("Timeout: %.1f seconds ...", defaultTimeout.Seconds()) // scripts count the lines that they skip
+	if c.linked && c.timeout >= 0 {
+		c.say("Timeout: %.1f seconds ...", cmp.Or(time.Duration(c.timeout), defaultTimeout).Seconds()) // scripts count the lines that they skip
 	}
 	queues, err := inVhost("queues", "queues")(c)
 	if err != nil {

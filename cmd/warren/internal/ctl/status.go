@@ -12,73 +12,141 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/pflag"
 
 	"github.com/warrenmq/warren/broker"
+	resource "github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+	"github.com/warrenmq/warren/internal/compat"
 )
 
 var statusCommands = []command{
 	{use: "status", short: "Show a node's version, memory, disk, alarms and ports", examples: []string{"", "-n mq2 --formatter json"}, run: status},
 	{use: "cluster_status", short: "Show every node and its state", examples: []string{"", "--formatter json"}, run: clusterStatus},
-	listing{defaultColumns: "protocol interface port", fields: map[string]string{"interface": "ip_address"}, fetch: func(c *call) ([]object, error) {
-		_, node, err := c.describe()
-		if err != nil {
-			return nil, err
-		}
-		c.say("Asking node %s to report its protocol listeners ...", node.Name)
-		overview, err := management.Get[struct{ Listeners []object }](c.ctx, c.api, path("overview"))
-		return slices.DeleteFunc(overview.Listeners, func(l object) bool { return l.Text("node") != node.Name }), err
-	}}.command("listeners", "List a node's ports"),
-	listing{defaultColumns: "node resource", fetch: func(c *call) (found []object, err error) {
-		c.say("Listing alarms ...")
-		nodes, err := c.nodes()
-		for _, a := range alarms(nodes...) {
-			found = append(found, object{"node": management.JSON(a.Node), "resource": management.JSON(a.Resource)})
-		}
-		return found, err
-	}}.command("alarms", "List the cluster's memory and disk alarms"),
+	{use: "listeners", short: "List a node's ports", run: listListeners},
+	{use: "alarms", short: "List the cluster's memory and disk alarms", run: listAlarms},
 	{
-		use: "server_version", short: "Print the version of the node that answers",
+		use: "memory_breakdown", short: "Show what a node's memory is used for", examples: []string{"", "--unit mb"}, run: memoryBreakdown,
+		flags: func(flags *pflag.FlagSet) { flags.String("unit", "gb", "bytes, mb or gb") },
+	},
+	{
+		use: "server_version", short: "Print the version of the node that answers; as rabbitmqctl, that which it stands in for",
 		run: func(c *call) error {
-			overview, err := c.overview()
-			if err == nil {
-				terminal.Line(c.out, overview.ProductVersion)
+			overview, err := c.get(path("overview"))
+			version := overview.Text("product_version")
+			if err != nil {
+				return err
 			}
-			return err
+			if c.linked {
+				c.say("Asking node %s for its RabbitMQ version...", overview.Text("node"))
+				version = overview.Text("rabbitmq_version")
+			}
+			if c.linked && c.formatter == "json" {
+				return c.printOK(object{"value": management.JSON(version)})
+			}
+			terminal.Line(c.out, version)
+			return nil
 		},
 	},
 	{
-		use: "version", short: "Print the version of this program",
+		use: "version", short: "Print the version of this program; as rabbitmqctl, that which it stands in for",
 		run: func(c *call) error {
-			_, err := fmt.Fprintln(c.out, broker.Version())
-			return err
+			version := broker.Version()
+			if c.linked {
+				version = compat.RabbitMQVersion
+			}
+			if c.linked && c.formatter == "json" {
+				return c.printOK(object{"value": management.JSON(object{"version": management.JSON(version)})})
+			}
+			terminal.Line(c.out, version)
+			return nil
 		},
 	},
-	listing{defaultColumns: "name state", more: "stability desc", fetch: everywhere("feature-flags", "feature flags")}.
-		command("list_feature_flags", "List feature flags"),
-	{
-		use: "enable_feature_flag NAME", short: "Succeed: all that Warren has is always on", examples: []string{"all"},
-		run: func(c *call) error {
-			c.say("Warren has no feature flags to enable.")
-			return c.check("/healthz")
-		},
-	},
+}
+
+func listListeners(c *call) error {
+	overview, node, err := c.describe()
+	if err != nil {
+		return err
+	}
+	c.say("Asking node %s to report its protocol listeners ...", node.Name)
+	listeners := withPurposes(overview.Listeners)
+	if c.linked && c.formatter == "json" {
+		return printValue(c, struct {
+			Result    string     `json:"result"`
+			Node      string     `json:"node"`
+			Listeners []listener `json:"listeners"`
+		}{"ok", node.Name, listeners})
+	}
+	var rows []object
+	for _, l := range listeners {
+		if c.linked {
+			terminal.Line(c.out, "Interface: "+l.String())
+		} else {
+			rows = append(rows, object{"protocol": management.JSON(l.Protocol), "interface": management.JSON(l.Address), "port": management.JSON(l.Port)})
+		}
+	}
+	return c.table([]string{"protocol", "interface", "port"}, rows)
+}
+
+func listAlarms(c *call) error {
+	nodes, err := c.nodes()
+	if err != nil {
+		return err
+	}
+	raised := alarms(nodes...)
+	if c.linked {
+		return printRabbitAlarms(c, raised)
+	}
+	c.say("Listing alarms ...")
+	var rows []object
+	for _, a := range raised {
+		rows = append(rows, object{"node": management.JSON(a.Node), "resource": management.JSON(a.Resource)})
+	}
+	return c.table([]string{"node", "resource"}, rows)
 }
 
 type alarm struct {
 	Node     string `json:"node"`
 	Resource string `json:"resource"`
+	Type     string `json:"type"`
 }
 
 func alarms(nodes ...management.Node) []alarm {
 	found := []alarm{}
 	for _, node := range nodes {
 		for _, resource := range node.Alarms() {
-			found = append(found, alarm{node.Name, resource})
+			found = append(found, alarm{node.Name, resource, "resource_limit"})
 		}
 	}
 	return found
+}
+
+// heaviest describes a list of the API's, of the queues that weigh most on a node with an alarm.
+func heaviest(list json.RawMessage) string {
+	var queues []resource.Queue
+	if json.Unmarshal(list, &queues) != nil || len(queues) == 0 {
+		return ""
+	}
+	return resource.Describe(queues)
+}
+
+// heaviestQueues has a line for each alarm of the nodes that names queues.
+func (c *call) heaviestQueues(nodes ...management.Node) (lines []string) {
+	for _, n := range nodes {
+		if len(n.Alarms()) == 0 {
+			continue
+		}
+		node, _ := c.get(path("nodes", n.Name)) // the alarm is shown even without them
+		if queues := heaviest(node["mem_alarm_queues"]); queues != "" {
+			lines = append(lines, "Heaviest in memory on "+n.Name+": "+queues)
+		}
+		if queues := heaviest(node["disk_free_alarm_queues"]); queues != "" {
+			lines = append(lines, "Heaviest on disk on "+n.Name+": "+queues)
+		}
+	}
+	return lines
 }
 
 // describe returns the node that a command is about, which must be running, and an overview with its listeners alone.
@@ -104,28 +172,8 @@ func status(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.formatter == "json" {
-		return printValue(c, struct {
-			Node           string                `json:"node"`
-			ProductName    string                `json:"product_name"`
-			ProductVersion string                `json:"product_version"`
-			PID            json.RawMessage       `json:"pid"`
-			Uptime         int64                 `json:"uptime"`
-			Drained        bool                  `json:"is_under_maintenance"`
-			MemoryUsed     uint64                `json:"mem_used"`
-			MemoryLimit    uint64                `json:"vm_memory_high_watermark_limit"`
-			DiskFree       uint64                `json:"disk_free"`
-			DiskFreeLimit  uint64                `json:"disk_free_limit"`
-			Alarms         []alarm               `json:"alarms"`
-			Listeners      []management.Listener `json:"listeners"`
-			Totals         map[string]int64      `json:"totals"`
-			FeatureLevel   int64                 `json:"feature_level"`
-			HighestLevel   int64                 `json:"highest_feature_level"`
-		}{
-			node.Name, overview.ProductName, overview.ProductVersion, node.PID, node.UptimeMillis / 1000, node.Drained,
-			node.MemoryUsed, node.MemoryLimit, node.DiskFree, node.DiskFreeLimit, alarms(node), overview.Listeners, overview.ObjectTotals,
-			overview.FeatureLevel, node.HighestFeatureLevel,
-		})
+	if c.formatter == "json" || c.linked {
+		return printNodeStatus(c, overview, node)
 	}
 	c.say("Status of node %s ...", node.Name)
 	totals := overview.ObjectTotals
@@ -143,6 +191,9 @@ func status(c *call) error {
 		{"Cluster totals:", fmt.Sprintf("%d connections, %d channels, %d queues, %d consumers",
 			totals["connections"], totals["channels"], totals["queues"], totals["consumers"])},
 	}
+	for _, line := range c.heaviestQueues(node) {
+		rows = append(rows, []string{"", line})
+	}
 	for _, l := range overview.Listeners {
 		rows = append(rows, []string{"Listener:", net.JoinHostPort(l.Address, strconv.Itoa(l.Port)) + " " + l.Protocol})
 	}
@@ -158,8 +209,8 @@ func clusterStatus(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.formatter == "json" {
-		return printClusterJSON(c, overview, nodes)
+	if c.formatter == "json" || c.linked {
+		return printClusterStatus(c, overview, nodes)
 	}
 	c.say("Cluster status of node %s ...", overview.Node)
 	c.say("Cluster name: %s", overview.ClusterName)
@@ -176,10 +227,17 @@ func clusterStatus(c *call) error {
 	if err := c.table([]string{"node", "state", "uptime", "memory", "free_disk", "alarms", "highest_feature_level"}, rows); err != nil {
 		return err
 	}
+	for _, line := range c.heaviestQueues(nodes...) {
+		c.say("%s", line)
+	}
+	sayWhoIsBehind(c, nodes)
+	return nil
+}
+
+func sayWhoIsBehind(c *call, nodes []management.Node) {
 	if behind, newest := nodesBehind(nodes); len(behind) > 0 {
 		c.say("An upgrade is unfinished. The cluster takes feature level %d once you upgrade %s.", newest, english.WordSeries(behind, "and"))
 	}
-	return nil
 }
 
 // nodesBehind names the nodes that do not know the newest feature level of any member.
@@ -188,36 +246,6 @@ func nodesBehind(nodes []management.Node) (behind []string, newest int64) {
 		newest = max(newest, n.HighestFeatureLevel)
 	}
 	return names(nodes, func(n management.Node) bool { return n.HighestFeatureLevel < newest }), newest
-}
-
-// printClusterJSON has the fields that scripts read from rabbitmqctl's, and the feature levels.
-func printClusterJSON(c *call, overview management.Overview, nodes []management.Node) error {
-	maintenance, listeners := map[string]string{}, map[string][]management.Listener{}
-	levels := map[string]int64{}
-	for _, n := range nodes {
-		levels[n.Name] = n.HighestFeatureLevel
-		maintenance[n.Name] = "not under maintenance"
-		if n.Drained {
-			maintenance[n.Name] = "under maintenance"
-		}
-	}
-	for _, l := range overview.Listeners {
-		listeners[l.Node] = append(listeners[l.Node], l)
-	}
-	return printValue(c, struct {
-		Name        string                           `json:"cluster_name"`
-		Nodes       []string                         `json:"disk_nodes"`
-		Running     []string                         `json:"running_nodes"`
-		Maintenance map[string]string                `json:"maintenance_status"`
-		Alarms      []alarm                          `json:"alarms"`
-		Listeners   map[string][]management.Listener `json:"listeners"`
-		Partitions  struct{}                         `json:"partitions"` // a minority never serves clients
-		Level       int64                            `json:"feature_level"`
-		NodeLevels  map[string]int64                 `json:"highest_feature_levels"`
-	}{
-		overview.ClusterName, names(nodes, isAny), names(nodes, isRunning), maintenance, alarms(nodes...), listeners, struct{}{},
-		overview.FeatureLevel, levels,
-	})
 }
 
 func state(n management.Node) string {

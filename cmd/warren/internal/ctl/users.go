@@ -38,7 +38,7 @@ var userCommands = []command{
 		use: "clear_password USER", short: "Leave a user no login by password", examples: []string{"app"},
 		run: func(c *call) error {
 			c.say(`Clearing password for user "%s" ...`, c.args[0])
-			return changeUser(c, func(user object) object { return object{"tags": user["tags"], "password_hash": management.JSON("")} })
+			return c.withRabbitStatus(changeUser(c, func(user object) object { return object{"tags": user["tags"], "password_hash": management.JSON("")} }))
 		},
 	},
 	{
@@ -74,6 +74,10 @@ var userCommands = []command{
 			if err != nil {
 				return err
 			}
+			if c.linked {
+				c.say("Will hash password") // scripts take the line after it
+			}
+			c.answered = true
 			_, err = fmt.Fprintln(c.out, auth.HashPassword(auth.SHA256, password).Hash)
 			return err
 		},
@@ -100,6 +104,9 @@ func addUser(c *call) error {
 	if err := c.put(path("users", c.args[0]), user); err != nil {
 		return err
 	}
+	if c.linked && c.formatter == "json" {
+		return c.printOK(object{"status": management.JSON("ok")})
+	}
 	c.say("Done. The user can reach no vhost until set_permissions lets it.")
 	return nil
 }
@@ -118,8 +125,7 @@ func authenticateUser(c *call) error {
 	if !(auth.Password{Algorithm: user.Text("hashing_algorithm"), Hash: user.Text("password_hash")}).Accepts(password) {
 		return fail(exitData, `failed to authenticate user "%s": invalid credentials`, c.args[0])
 	}
-	c.say("Success")
-	return nil
+	return c.conclude("Success")
 }
 
 // changeUser reads a user and writes it again, since the API erases what a change leaves out.
@@ -145,9 +151,11 @@ func (c *call) explainMissingUser(err error, user string) error {
 }
 
 // explainMissingVhost tells whether a refusal came of the vhost not existing.
-func (c *call) explainMissingVhost(err error) error {
+func (c *call) explainMissingVhost(err error) error { return c.explainMissingVhostAs(exitData, err) }
+
+func (c *call) explainMissingVhostAs(status int, err error) error {
 	if (notFound(err) || management.Status(err) == http.StatusBadRequest) && notFound(c.check(path("vhosts", c.vhost))) {
-		return fail(exitUnavailable, noVhost, c.vhost)
+		return fail(status, noVhost, c.vhost)
 	}
 	return err
 }
