@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
+	"github.com/warrenmq/warren/cmd/warren/internal/wholefile"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -36,7 +38,11 @@ var definitionCommands = []command{
 	{
 		use: "export_definitions FILE", short: "Write the definitions to a file, or with - to standard output",
 		more:     "With -p it exports one vhost. The cluster's file holds password hashes, so a new one is made for its owner alone.",
-		examples: []string{"definitions.json", "-p /orders -"}, flags: formatFlag, run: exportDefinitions,
+		examples: []string{"definitions.json", "-p /orders -"}, run: exportDefinitions,
+		flags: func(flags *pflag.FlagSet) {
+			forceFlag(flags)
+			formatFlag(flags)
+		},
 	},
 }
 
@@ -151,7 +157,14 @@ func exportDefinitions(c *call) error {
 		return c.printJSON(text.Bytes())
 	}
 	c.say(`Exporting definitions in JSON to a file at "%s" ...`, c.args[0])
-	if err := os.WriteFile(c.args[0], append(text.Bytes(), '\n'), 0o600); err != nil {
+	// Scripts count on rabbitmqctl to replace the file.
+	err = wholefile.Write(c.args[0], c.linked || c.on("force"), func(file io.Writer) error {
+		_, err := file.Write(append(text.Bytes(), '\n'))
+		return err
+	})
+	if errors.Is(err, fs.ErrExist) {
+		return refuseToReplace(c.args[0])
+	} else if err != nil {
 		return &Failure{err, exitData}
 	}
 	return nil

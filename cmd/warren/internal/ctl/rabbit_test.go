@@ -126,7 +126,7 @@ func TestScriptsFindWhatTheyLookFor(t *testing.T) {
 
 func TestBackupReplacesNoFileUnasked(t *testing.T) {
 	startNode(t)
-	for _, command := range []string{"backup"} {
+	for _, command := range []string{"backup", "ctl export_definitions"} {
 		file := filepath.Join(t.TempDir(), "only copy")
 		if err := os.WriteFile(file, []byte("precious"), 0o644); err != nil {
 			t.Fatal(err)
