@@ -20,8 +20,8 @@ func (b *bench) expiringInto(exchange, key string) *benchQueue {
 		field.Entry{Name: "x-dead-letter-routing-key", Value: field.String(key)})
 }
 
-// pass lets time go by, and gives a queue the turns that it asks for meanwhile.
-func (b *bench) pass(d time.Duration, q *benchQueue) (turns int) {
+// idle lets time go by, and gives a queue the turns that it asks for meanwhile.
+func (b *bench) idle(d time.Duration, q *benchQueue) (turns int) {
 	l := q.leader.Load()
 	for end := time.Now().Add(d); !l.wakeAt.IsZero() && l.wakeAt.Before(end); turns++ {
 		time.Sleep(time.Until(l.wakeAt))
@@ -42,16 +42,16 @@ func TestParkedLettersCostNothingUntilTheyHaveARoute(t *testing.T) {
 			bodies = append(bodies, fmt.Sprint(i))
 		}
 		b.send(q, bodies)
-		b.pass(time.Second, q)
+		b.idle(time.Second, q)
 		b.declare("unrelated")
 		entries := q.last
-		turns := b.pass(time.Minute, q)
+		turns := b.idle(time.Minute, q)
 		if stats, _ := q.Stats(); stats.ParkedFor[entry.NoRoute] != count || q.last != entries || turns > 130 {
 			t.Fatalf("a minute took %d entries and %d turns, with %d parked", q.last-entries, turns, stats.Parked)
 		}
 
 		dead := b.declare("dead")
-		b.pass(time.Minute, q)
+		b.idle(time.Minute, q)
 		if stats, _ := q.Stats(); stats.StoredBytes != 0 || !q.leader.Load().wakeAt.IsZero() {
 			t.Errorf("the source is left with a timer, or with %+v", stats)
 		}
