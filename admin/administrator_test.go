@@ -7,16 +7,20 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/broker"
 )
 
 func TestTheLastAdministratorStays(t *testing.T) {
-	n := start(t, broker.Config{DefaultUser: "root", DefaultPassword: "secret"})
+	n := start(t, broker.Config{})
+	hash := `"password_hash":"` + auth.HashPassword(auth.SHA256, "secret").Hash + `"`
+	n.operator.do("PUT /api/users/root", `{`+hash+`,"tags":"administrator"}`).is(201)
+	n.guest.do("DELETE /api/users/guest", "").is(204)
 	root := n.guest.as("root", "secret")
 	n.operator.do("PUT /api/users/certified", `{"tags":"administrator"}`).is(201) // with no password, it cannot use the API
 	for _, by := range []caller{root, n.operator} {
 		for _, change := range [][2]string{
-			{"PUT /api/users/root", `{"password":"secret","tags":"monitoring"}`},
+			{"PUT /api/users/root", `{` + hash + `,"tags":"monitoring"}`},
 			{"PUT /api/users/root", `{"tags":"administrator"}`},
 			{"DELETE /api/users/root", ""},
 			{"POST /api/users/bulk-delete", `{"users":["root"]}`},

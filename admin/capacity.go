@@ -43,7 +43,7 @@ const (
 // decode it, takes a slot, and gives all three back before its client reads the answer. So no client
 // holds a slot while the node waits for it.
 type capacity struct {
-	slots           [len(slotsByClass)]chan struct{}
+	slots           [len(slotsByClass)]slots
 	bodies, answers *transferPool
 	decoding        *semaphore.Weighted
 	// decodingBytes is the size of decoding. A call that costs more takes all of it.
@@ -61,7 +61,7 @@ func newCapacity(memoryLimitBytes uint64) *capacity {
 		maxDefinitionsBytes: int64(max(memoryLimitBytes/2, 128<<20)),
 	}
 	for class, n := range slotsByClass {
-		c.slots[class] = make(chan struct{}, n)
+		c.slots[class].free = n
 	}
 	return c
 }
@@ -86,13 +86,11 @@ func (p *capacity) admit(c *call, route *route) error {
 
 	class := classOf(c, route)
 	c.w.streaming = class == exportCall
-	select {
-	case p.slots[class] <- struct{}{}:
-		c.w.hold(func() { <-p.slots[class] })
-		return nil
-	case <-c.ctx.Done():
+	if p.slots[class].acquire(c.ctx) != nil {
 		return unavailable("this node is busy with %d other requests", slotsByClass[class])
 	}
+	c.w.hold(p.slots[class].release)
+	return nil
 }
 
 // receive reads the body into c.received. A large one gets room only when it has begun to arrive.
