@@ -31,6 +31,7 @@ type Service struct {
 func NewService(store Store) *Service {
 	s := &Service{store: store}
 	s.Authenticator = NewAuthenticator(s.loginState)
+	s.Verifiers.state = store.State
 	store.Subscribe(s.notify)
 	return s
 }
@@ -63,8 +64,12 @@ func (s *Service) Watch(watcher func(Change)) { s.watchers = append(s.watchers, 
 func (s *Service) notify(old, next *State, deletedVhosts []string) {
 	change := Change{DeletedVhosts: deletedVhosts}
 	for u := range old.Users() {
-		if now := next.User(u.Name); now == nil || now.CreatedIndex != u.CreatedIndex {
+		now := next.User(u.Name)
+		if now == nil || now.CreatedIndex != u.CreatedIndex {
 			change.DeletedUsers = append(change.DeletedUsers, u.Name)
+		}
+		if now == nil || now.Password != u.Password {
+			s.Verifiers.forget(u.Password)
 		}
 	}
 	for _, watcher := range s.watchers {
