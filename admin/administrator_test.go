@@ -51,3 +51,14 @@ func TestTwoAdministratorsCannotBothStepDown(t *testing.T) {
 		}
 	}
 }
+
+func TestAnImportLeavesAnAdministrator(t *testing.T) {
+	n := start(t, broker.Config{})
+	const demoted = `{"name":"guest","password":"guest","tags":"monitoring"}`
+	n.guest.do("POST /api/definitions?report=true", `{"users":[`+demoted+`],"vhosts":[{"name":"v"}]}`).is(200).mentions("last administrator")
+	n.guest.do("GET /api/vhosts/v", "").is(200)
+	n.guest.do("GET /api/whoami", "").has("tags", `["administrator"]`)
+
+	n.guest.do("POST /api/definitions", `{"users":[`+demoted+`,{"name":"ann","password":"secret","tags":"administrator"}]}`).is(204)
+	n.guest.do("GET /api/whoami", "").has("tags", `["monitoring"]`)
+}
