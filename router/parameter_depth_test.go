@@ -14,7 +14,7 @@ func TestAStoredParameterOfAnyDepthCanBeExported(t *testing.T) {
 	n.must(errOf(n.log.Propose(t.Context(), "", encodeCommand(t, unleveled))))
 	equal(t, "it is stored whole", string(n.View().GlobalParameter("deep")) == deep, true)
 
-	file, err := definitions.Export(n.View(), "", "")
+	file, err := definitions.Source{}.Export(n.View(), "")
 	n.must(err)
 	defs, err := definitions.Parse(file, "")
 	n.must(err)

@@ -59,11 +59,6 @@ func (from Source) Export(view *router.View, vhost string) ([]byte, error) {
 	return indent(compact), nil
 }
 
-// Export is that of a Source without a name.
-func Export(view *router.View, vhost, version string) ([]byte, error) {
-	return Source{Version: version}.Export(view, vhost)
-}
-
 // each never returns nil, which would be written as null.
 func each[From, To any](list []From, convert func(From) To) []To {
 	converted := make([]To, len(list))
