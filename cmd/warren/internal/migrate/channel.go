@@ -15,7 +15,7 @@ const (
 	consumerTag = "warren-migrate"
 	// idleTimeout is how long a batch waits for one more message.
 	idleTimeout = time.Second
-	// loneTimeout takes its place after the first delivery from a Warren, which hands out a message alone if it has often come back.
+	// loneTimeout takes its place after the first delivery from a Warren, which may send no second one: see transfer.take.
 	loneTimeout = 50 * time.Millisecond
 )
 

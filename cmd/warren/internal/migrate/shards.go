@@ -11,7 +11,8 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-const consistentHashType = "x-consistent-hash"
+// hashTypes are the types of exchange that give each key to one of their bindings.
+var hashTypes = []string{"x-consistent-hash", "x-modulus-hash"}
 
 // shards are the queues behind a consistent-hash exchange, and behind any other that shares one with it.
 //
@@ -27,7 +28,7 @@ type shards struct {
 
 func hashes(x *router.Exchange) bool {
 	inner, _ := x.Arguments.Get("x-delayed-type")
-	return x.Type == consistentHashType || x.Type == "x-delayed-message" && inner.String() == consistentHashType
+	return slices.Contains(hashTypes, x.Type) || x.Type == "x-delayed-message" && slices.Contains(hashTypes, inner.String())
 }
 
 // findShards groups the queues of one vhost.

@@ -116,11 +116,21 @@ func (t *transfer) take(channel *amqpclient.Channel, size int64) (err error) {
 		batch, err = fetch(channel, q.name, size)
 	default:
 		batch, err = t.receive(channel, q.name, size)
+		// Warren hands a consumer a message alone if it has often come back. A batch for each would take long.
+		if err == nil && len(batch) == 1 && !q.settings.SingleActiveConsumer {
+			var rest []amqp.Delivery
+			rest, err = fetch(channel, q.name, size-1)
+			batch = append(batch, rest...)
+		}
 	}
 	if err != nil {
 		return err
 	}
-	for _, delivery := range batch {
+	for i, delivery := range batch {
+		// The client library drops a delivery that comes after its consumer's end. An acknowledgement past it would cover it too.
+		if delivery.DeliveryTag != uint64(i+1) {
+			break
+		}
 		m := newMessage(delivery, q)
 		t.atLimit = m.failures >= q.settings.DeliveryLimit
 		if caught > 0 {
