@@ -209,18 +209,18 @@ func TestMigrateGoesOnAfterAnyInterruption(t *testing.T) {
 	m.to.Equal("messages on both sides after Ctrl-C", from.Inspect(q).Messages+to.Inspect(q).Messages, total)
 
 	p, release = underWay()
-	p.Kill()
-	release()
-
-	p, release = underWay()
 	m.target.Kill()
 	release()
 	m.to.True(p.Wait() == 1 && strings.Contains(p.Stderr(), "connection was lost"), "without its target it said %s", p.Stderr())
 	m.target.Start()
+	to = m.to.Chan(0)
+
+	p, release = underWay()
+	p.Kill()
+	release()
 
 	m.run(0, "--yes", "The counts agree")
 	from.StaysEmpty(q)
-	to = m.to.Chan(0)
 	got := takeAll(to, q)
 	m.to.Equal("messages", len(got), total)
 	for i, d := range got {

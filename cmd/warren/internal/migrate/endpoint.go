@@ -103,12 +103,23 @@ func (e *endpoint) dial(ctx context.Context, vhost string) (*amqpclient.Connecti
 	return connection, err
 }
 
+// A noAnswer is the failure of a request that the broker has not refused.
+type noAnswer struct{ error }
+
+func (e *endpoint) failure(path string, err error) error {
+	err = fmt.Errorf("%s: %s: %w", e.flag, path, err)
+	if management.Status(err) == 0 {
+		return noAnswer{err}
+	}
+	return err
+}
+
 func get[T any](ctx context.Context, e *endpoint, path string) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	answer, err := management.Get[T](ctx, e.api, path)
 	if err != nil {
-		err = fmt.Errorf("%s: %s: %w", e.flag, path, err)
+		err = e.failure(path, err)
 	}
 	return answer, err
 }
@@ -117,7 +128,7 @@ func put[T any](ctx context.Context, e *endpoint, path string, object T) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if err := management.Put(ctx, e.api, path, object); err != nil {
-		return fmt.Errorf("%s: %s: %w", e.flag, path, err)
+		return e.failure(path, err)
 	}
 	return nil
 }
@@ -127,7 +138,7 @@ func (e *endpoint) delete(ctx context.Context, path string) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if err := e.api.Call(ctx, http.MethodDelete, path); err != nil && management.Status(err) != http.StatusNotFound {
-		return fmt.Errorf("%s: %s: %w", e.flag, path, err)
+		return e.failure(path, err)
 	}
 	return nil
 }

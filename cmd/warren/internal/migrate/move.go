@@ -46,7 +46,7 @@ func (m mover) moveInTurn(ctx context.Context, queues []*queue) error {
 		if q.fault == nil {
 			continue
 		}
-		if m.from.IsClosed() || m.to.IsClosed() {
+		if errors.As(q.fault, new(noAnswer)) || m.from.IsClosed() || m.to.IsClosed() {
 			return fmt.Errorf("a connection was lost while moving %s: %w", q, q.fault)
 		}
 		for _, later := range queues[i+1:] {
