@@ -60,14 +60,18 @@ func (w wideLoad) run(b *testing.B) {
 		n.Flags, n.Binary = append(n.Flags, "--memory-limit", "400MiB"), *fanoutBinary
 	}
 	c.Start()
-	defer c.Kill()
+	running := c.Nodes
+	defer func() {
+		for _, n := range running {
+			n.Kill()
+		}
+	}()
 	queues := w.declare(b, c)
 	bystander := benchChannel(b, c.Nodes[0])
 	_, err := bystander.QueueDeclare("bystander", true, false, false, false, nil)
 	check(b, err)
 	check(b, bystander.Confirm(false))
 
-	running := c.Nodes
 	if w.nodeDown {
 		c.Nodes[2].Kill()
 		running = running[:2]
