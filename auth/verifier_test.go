@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/warrenmq/warren/internal/fault"
 )
@@ -64,5 +65,43 @@ func TestTheClientsOfALostNodeCostTheOthersNoHash(t *testing.T) {
 		if told.Verifiers.Learn(make([]byte, encodedVerifierBytes+1)) == nil {
 			t.Error("half a verifier was taken")
 		}
+	})
+}
+
+func TestAVerifierEndsWithItsHash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slowHashes(t)
+		store := &memoryStore{state: new(State)}
+		s := NewService(store)
+		hash := func(password string) Password {
+			hashed, err := s.Hash(t.Context(), nil, password)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return hashed
+		}
+		expect := func(when string, count int) {
+			t.Helper()
+			synctest.Wait()
+			if got := len(s.Verifiers.Encode()) / encodedVerifierBytes; got != count {
+				t.Errorf("%s: %d verifiers, want %d", when, got, count)
+			}
+		}
+		store.set(store.state.withUser(User{Name: "app", Password: hash("old")}))
+		stale := s.Verifiers.Encode()
+		store.set(store.state.withUser(User{Name: "app", Password: hash("new")}))
+		expect("after a new password", 1)
+
+		_ = s.Verifiers.Learn(stale) // the count shows that it was taken
+		hash("never committed")
+		expect("with two that no user has", 3)
+		if _, err := s.Login(t.Context(), "app", "old", here); !fault.Is(err, fault.AccessRefused) {
+			t.Errorf("the old password gave %v", err)
+		}
+		time.Sleep(2 * unclaimedLife)
+		expect("once those are old", 1)
+
+		store.set(new(State))
+		expect("without the user", 0)
 	})
 }
