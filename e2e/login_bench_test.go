@@ -54,7 +54,9 @@ func BenchmarkLoginStorm(b *testing.B) {
 		b.ReportMetric(storm(b, func(u stormUser) error {
 			return stormRequest(others[int(u)%len(others)], u.login(), http.MethodGet, "/api/whoami", "")
 		}).Seconds(), "http-s")
-		c.Kill()
+		for _, n := range others {
+			n.Kill()
+		}
 	}
 	b.ReportMetric(0, "ns/op")
 }
