@@ -87,6 +87,8 @@ func TestAnswersWhileNodesFail(t *testing.T) {
 	if missing := a.header.Get("Warren-Missing-Nodes"); missing != frozen.Name {
 		t.Errorf("the missing nodes are given as %q", missing)
 	}
+	await(t, asked, queues+"?disable_stats=true", "#.[state,online.#]", `[["running",2],["running",2],["down",0]]`)
+	expect(t, asked, "GET /api/nodes/"+frozen.Name+"/memory", "", 503)
 	await(t, asked, "/api/nodes", "#.running", "[true,true,false]")
 	await(t, asked, "/api/overview", "queue_totals.[messages,queues_unknown]", "[2,1]")
 	await(t, asked, "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", "queues.#.name", `["unreplicated"]`)
@@ -99,6 +101,9 @@ func TestAnswersWhileNodesFail(t *testing.T) {
 	// The last node still believes that it leads "here", but cannot know its depth.
 	killed.Kill()
 	await(t, asked, queues, summary, `[["here","minority",1],["there","minority",1],["unreplicated","down",0]]`)
+	await(t, asked, queues+"?disable_stats=true", "#.[state,leader]", `[["minority"],["minority"],["down"]]`)
+	await(t, asked, queues, "0.[message_bytes,messages_parked,consumer_capacity]", "[]")
+	await(t, asked, "/api/queues/quorum/%2F/here/status", "#.Raft State", `["unknown","noproc","noproc"]`)
 	await(t, asked, "/api/vhosts/%2F", "{messages,queues_unknown}", `{"queues_unknown":3}`)
 	await(t, asked, "/api/queues/%2F/here/diagnosis", "summary", `"The queue has no majority: it needs 2 of its 3 nodes, and node1 and node2 are down."`)
 	await(t, asked, "/api/health/checks/virtual-hosts", "status", `"failed"`)
