@@ -69,3 +69,6 @@ func (p *Peers) Conn(id NodeID) (grpc.ClientConnInterface, error) { return p.mes
 
 // Now returns the median of the members' clocks, which one wrong clock in three does not move.
 func (p *Peers) Now() time.Time { return p.mesh.Now() }
+
+// Elapsed reads a clock that is never set, and that goes on while this machine is suspended.
+func (p *Peers) Elapsed() time.Duration { return p.mesh.Elapsed() }

@@ -24,6 +24,7 @@ type replicaHost struct {
 
 func (h *replicaHost) ID() cluster.NodeID                      { return h.dispatcher.self }
 func (h *replicaHost) Now() time.Time                          { return h.service.node.Peers.Now() }
+func (h *replicaHost) Elapsed() time.Duration                  { return h.service.node.Peers.Elapsed() }
 func (h *replicaHost) Peer(id cluster.NodeID) cluster.Peer     { return h.service.node.Peers.Peer(id) }
 func (h *replicaHost) Leased() bool                            { return h.service.node.Metadata.Leased() }
 func (h *replicaHost) View() *router.View                      { return h.service.router.View() }

@@ -15,12 +15,12 @@ const (
 
 // Now returns the median of the members' clocks.
 func (m *Mesh) Now() time.Time {
-	return time.Unix(0, m.origin.Load()+int64(m.elapsed()))
+	return time.Unix(0, m.origin.Load()+int64(m.Elapsed()))
 }
 
-// elapsed includes the time for which the machine was suspended. Without that, a node that resumes would
-// stamp messages with the time at which it stopped, and they would expire early once it had caught up.
-func (m *Mesh) elapsed() time.Duration { return m.config.uptime() - m.madeAtUptime }
+// Elapsed is the mesh's age. It includes the time for which the machine was suspended, or a node that resumes
+// would stamp messages with the time at which it stopped, and they would expire early once it had caught up.
+func (m *Mesh) Elapsed() time.Duration { return m.config.uptime() - m.madeAtUptime }
 
 // A peerClock estimates a peer's origin from its pings. Delay only ever makes a
 // sample too early, so the latest origin of the last window or two is the best.
@@ -40,7 +40,7 @@ func (c *peerClock) sample(origin, awake int64) {
 func (c *peerClock) origin() int64 { return max(c.current, c.previous) }
 
 func (m *Mesh) sampleClock(p *peer, clock int64) {
-	origin := clock - int64(m.elapsed())
+	origin := clock - int64(m.Elapsed())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.clock.sample(origin, m.awake.Load())
@@ -48,7 +48,7 @@ func (m *Mesh) sampleClock(p *peer, clock int64) {
 
 func (m *Mesh) setClock() {
 	origins := make([]int64, 1, 8)
-	origins[0] = m.config.WallClock().UnixNano() - int64(m.elapsed())
+	origins[0] = m.config.WallClock().UnixNano() - int64(m.Elapsed())
 	for _, p := range *m.peers.Load() {
 		p.mu.Lock()
 		origin := p.clock.origin()

@@ -294,7 +294,7 @@ func TestOneWrongClockMovesNobody(t *testing.T) {
 				p := m.peer(1)
 				p.mu.Lock()
 				defer p.mu.Unlock()
-				return time.Until(time.Unix(0, p.clock.origin()).Add(m.elapsed()-skew)).Abs() < time.Minute
+				return time.Until(time.Unix(0, p.clock.origin()).Add(m.Elapsed()-skew)).Abs() < time.Minute
 			})
 		}
 		for _, m := range meshes {

@@ -39,8 +39,9 @@ const (
 	opAddKeyPage
 	opDropKeys
 	opRecallKey
+	opStepClock
 
-	lastOp = opRecallKey
+	lastOp = opStepClock
 )
 
 func (o op) hasBody() bool { return o == opPublish || o == opSealPage || o == opAddKeyPage }
@@ -49,7 +50,7 @@ func (o op) hasBody() bool { return o == opPublish || o == opSealPage || o == op
 func (o op) leaderOnly() bool {
 	switch o {
 	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose, opReroute,
-		opAddKeyPage, opDropKeys, opRecallKey:
+		opAddKeyPage, opDropKeys, opRecallKey, opStepClock:
 		return true
 	}
 	return false
@@ -111,6 +112,8 @@ func (o op) command() Command {
 		return new(DropKeys)
 	case opRecallKey:
 		return new(RecallKey)
+	case opStepClock:
+		return new(StepClock)
 	}
 	return nil
 }
@@ -299,11 +302,13 @@ func (*Get) op() op { return opGet }
 func (g *Get) code(c *codec.Coder) { codec.Uint(c, &g.Consumer) }
 
 // Inspect asks for the counts. Like any declaration, it renews x-expires.
-type Inspect struct{}
+type Inspect struct {
+	Declares bool // it is not passive, so it calls off an auto-delete that has had to wait
+}
 
 func (*Inspect) op() op { return opInspect }
 
-func (*Inspect) code(*codec.Coder) {}
+func (i *Inspect) code(c *codec.Coder) { OptionalFlag(c, tagDeclares, &i.Declares) }
 
 // Purge drops all that waits for a delivery, and all that is parked.
 type Purge struct{}

@@ -38,6 +38,7 @@ var laterCommands = []Command{
 	&Configure{Settings: Settings{Rules: CurrentRules, DeliveryLimitIsDefault: true, DeadLetterAtMostOnce: true}}, &Configure{},
 	&Address{Routes: []Route{{Lost: true}, {}}}, &Forwarded{Refused: []Span{{3, 4}}}, &Forwarded{},
 	&Reroute{ParkedLetter{1, 2, 3}, Route{Targets: []Target{{4, true}}}},
+	&Inspect{Declares: true}, &Inspect{}, &StepClock{1},
 }
 
 var someHeader = Header{someLane, 5, 6, true}

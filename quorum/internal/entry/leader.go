@@ -26,7 +26,7 @@ const (
 	// FirstRules drop a message that has nowhere to go.
 	FirstRules Rules = iota
 	// ParkingRules park it. They also deliver alone a message that lost consumers keep returning, call a
-	// stopped move back, and follow a clock that is set back.
+	// stopped move back, and keep time through steps of the clock.
 	ParkingRules
 
 	CurrentRules = ParkingRules
@@ -78,6 +78,13 @@ func (f *Configure) code(c *codec.Coder) {
 	codec.Uint(c, &f.Revision)
 	f.Settings.Code(c)
 }
+
+// StepClock says that the clock has been set, and shows To where it would have shown its entry's stamp.
+type StepClock struct{ To int64 }
+
+func (*StepClock) op() op { return opStepClock }
+
+func (s *StepClock) code(c *codec.Coder) { codec.Int(c, &s.To) }
 
 // ForgetSources drops the lanes that other queues own. Each starts again from what its owner says was committed.
 type ForgetSources struct{}

@@ -32,6 +32,11 @@ const (
 	tagWindowOnly     codec.Tag = 23
 	tagCacheStay      codec.Tag = 24
 	TagKeyIndex       codec.Tag = 25
+
+	tagDeclares codec.Tag = 26
+
+	tagTicket  codec.Tag = 60
+	TagTickets codec.Tag = 61
 )
 
 // OptionalFlag codes a flag that takes no room unless it is set.

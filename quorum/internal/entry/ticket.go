@@ -9,8 +9,6 @@ type Ticket struct {
 	Position uint16
 }
 
-const tagTicket codec.Tag = 60
-
 func (t *Ticket) code(c *codec.Coder) {
 	codec.Optional(c, tagTicket, t, func() {
 		codec.Uint(c, &t.Batch)

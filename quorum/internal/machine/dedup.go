@@ -37,6 +37,16 @@ func (q *Queue) isRecent(r entry.KeyRecord) bool {
 	return q.inWindow(r)
 }
 
+// latestKeyWillLapse reports whether the latest key in memory counts now, and will not at some later time.
+func (q *Queue) latestKeyWillLapse() bool {
+	k := &q.keys
+	if len(k.order) == 0 {
+		return false
+	}
+	r := k.seen[k.order[len(k.order)-1]]
+	return q.isRecent(r) && r.Cache.Expires != never
+}
+
 // stillQueued reports whether a key counts because its message is in the queue. While a purge is releasing its
 // messages, they cannot be told from those that consumers hold, so the answer for all older ones is no. That may let
 // a duplicate in, whereas a wrong yes would lose a message.

@@ -229,7 +229,7 @@ func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
 	case *entry.Get:
 		r = q.get(l, c)
 	case *entry.Inspect:
-		r = q.inspect()
+		r = q.inspect(c)
 	case *entry.Purge:
 		q.purgedAt = next
 		r = q.purge()

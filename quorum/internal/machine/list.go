@@ -105,7 +105,7 @@ func (q *Queue) items(itemRanges iter.Seq[itemRange], offset, limit uint64) iter
 		for s := range itemRanges {
 			for ; offset < s.count; offset++ {
 				item := s.Item
-				item.Due, item.Expires = behind(item.Due, ahead), behind(item.Expires, ahead)
+				item.Due, item.Expires = offsetTime(item.Due, -ahead), offsetTime(item.Expires, -ahead)
 				if item.Message == 0 {
 					item.Offset += offset
 				} else {

@@ -11,6 +11,7 @@ package machine
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
@@ -27,7 +28,7 @@ type Queue struct {
 	settings entry.Settings
 	revision uint64 // the metadata index of settings; 0 before the first Configure
 	now      int64  // never goes back
-	ahead    int64  // how far now is ahead of the clock: see clock.go
+	ahead    int64  // how far now is ahead of the clock, or if negative behind it: see clock.go
 	lastUsed int64  // for x-expires
 	deserted bool   // auto-delete is due, and waits for what the queue keeps aside
 	closed   Closure
@@ -54,6 +55,7 @@ type Queue struct {
 	index        uint64
 	arriving     messageRange // the latest publishes, not yet in ready
 	arrivedBytes int64
+	holdsKeyPage bool
 	work         int
 	effects      Effects
 }
@@ -120,7 +122,10 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 		q.retain()
 	}
 	q.store.close(index, &q.effects)
-	q.keys.recalled = nil
+	if q.holdsKeyPage { // the store knows only of messages, and has found none
+		q.effects.Freed = slices.DeleteFunc(q.effects.Freed, func(freed uint64) bool { return freed == index })
+	}
+	q.keys.recalled, q.holdsKeyPage = nil, false
 	q.sweepKeyPages()
 	return q.effects, nil
 }
@@ -144,9 +149,11 @@ func (q *Queue) advance() {
 func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID, size int) error {
 	switch c := command.(type) {
 	case *entry.Configure:
-		if c.Revision > q.revision || c.Revision == q.revision && c.Settings.Rules > q.settings.Rules {
+		if q.SettingsPrecede(c.Revision, c.Settings.Rules) {
 			q.settings, q.revision, q.lastUsed = c.Settings, c.Revision, q.now
 		}
+	case *entry.StepClock:
+		q.stepClock(c)
 	case *entry.ForgetSources:
 		q.lanes = sweep(q.lanes, func(l *lane) bool { return l.name.Queue != 0 })
 	case *entry.EndLane:
@@ -161,6 +168,7 @@ func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID, size int)
 		q.stream.sealPage(c.End, id)
 	case *entry.AddKeyPage:
 		q.keys.index.add(c.Prefix, keyPage{c.Page, id, uint32(size)})
+		q.holdsKeyPage = true
 	case *entry.DropKeys:
 		q.dropKeys(c)
 	case *entry.RecallKey:
@@ -180,8 +188,11 @@ func unhandled(command entry.Command) error {
 	return fmt.Errorf("the queue's state machine cannot apply %T", command)
 }
 
-func (q *Queue) inspect() Reply {
+func (q *Queue) inspect(command *entry.Inspect) Reply {
 	q.lastUsed = q.now
+	if command.Declares {
+		q.deserted = false
+	}
 	return Reply{Messages: q.Ready(), Consumers: uint64(q.consumers.count)}
 }
 
@@ -247,10 +258,10 @@ func (q *Queue) idleDeadline() int64 {
 // Deadline is when, by the clock, the queue next needs an entry, even an empty one, to move its time on.
 func (q *Queue) Deadline() (at int64, ok bool) {
 	at = q.deadline()
-	if at == never {
-		return never, false
+	if at != never || q.latestKeyWillLapse() {
+		at = min(at, q.clockDeadline())
 	}
-	return q.toClock(min(at, q.clockDeadline())), true
+	return q.toClock(at), at != never
 }
 
 func (q *Queue) deadline() int64 {
@@ -272,6 +283,11 @@ func (q *Queue) deadline() int64 {
 
 // Revision is the metadata index that the queue's settings came from.
 func (q *Queue) Revision() uint64 { return q.revision }
+
+// SettingsPrecede reports whether a Configure of that revision and those rules would replace the queue's settings.
+func (q *Queue) SettingsPrecede(revision uint64, rules entry.Rules) bool {
+	return revision > q.revision || revision == q.revision && rules > q.settings.Rules
+}
 
 // Closed tells whether the queue has closed for good, and why.
 func (q *Queue) Closed() Closure { return q.closed }

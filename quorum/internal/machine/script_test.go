@@ -27,6 +27,10 @@ func (s *script) play(l line, input string) {
 	case "tick": // an empty entry, at a time
 		s.now = epoch + l.number("at", s.now-epoch)
 		s.commit(nil)
+	case "step-clock":
+		to := epoch + l.number("to", 0)
+		s.lead(&entry.StepClock{To: to})
+		s.now = to
 	case "catch-up": // as many of those as the queue asks for
 		s.catchUp()
 	case "show":
@@ -194,7 +198,7 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 	case "get":
 		b.Add(&entry.Get{Consumer: l.consumer()})
 	case "inspect":
-		b.Add(&entry.Inspect{})
+		b.Add(&entry.Inspect{Declares: l.has("declares")})
 	case "decline":
 		b.Add(&entry.Decline{})
 	case "mark":

@@ -12,8 +12,6 @@ type tickets struct {
 	taken []uint8 // a bit for each position
 }
 
-const tagTickets codec.Tag = 61
-
 func (t *tickets) has(ticket entry.Ticket) bool {
 	i := int(ticket.Position / 8)
 	return ticket.Batch == t.batch && i < len(t.taken) && t.taken[i]&(1<<(ticket.Position%8)) != 0
@@ -31,7 +29,7 @@ func (t *tickets) add(ticket entry.Ticket) {
 }
 
 func (t *tickets) code(c *codec.Coder) {
-	if c.Field(tagTickets, t.batch != 0) {
+	if c.Field(entry.TagTickets, t.batch != 0) {
 		codec.Uint(c, &t.batch)
 		codec.List(c, &t.taken, func(bits *uint8) { codec.Uint(c, bits) })
 	}

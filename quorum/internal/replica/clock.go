@@ -7,40 +7,54 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/machine"
 )
 
-// A clockWatch notices when the cluster's clock is set back, by comparing it with this machine's monotonic time.
-type clockWatch struct {
-	reading time.Time // the latest
-	readAt  time.Time // by this machine
-	unset   time.Time // what the clock would have shown but for a step that is not in the log yet, or zero
+const clockTolerance = machine.ClockTolerance * time.Microsecond
+
+// A clockReading is what the cluster's clock showed between two moments of Host.Elapsed.
+// Having both keeps a pause of the goroutine from being taken for a step of the clock.
+type clockReading struct {
+	time          time.Time
+	before, after time.Duration
 }
 
-// read reads the clock. It measures the interval from after one reading to before the next, so a pause of
-// this goroutine is never taken for a step.
-func (c *clockWatch) read(host Host) time.Time {
-	expected := c.reading.Add(time.Since(c.readAt))
-	now := host.Now().Round(0)
-	if !c.reading.IsZero() && expected.Sub(now) > machine.ClockTolerance*time.Microsecond {
-		c.unset = expected
+func readClock(host Host) (r clockReading) {
+	r.before = host.Elapsed()
+	r.time = host.Now().Round(0)
+	r.after = host.Elapsed()
+	return r
+}
+
+// stepSince reports whether the clock has been set since an earlier reading, and what it would have shown otherwise.
+func (r clockReading) stepSince(earlier clockReading) (expected time.Time, stepped bool) {
+	if earlier.time.IsZero() {
+		return r.time, false
 	}
-	c.reading, c.readAt = now, time.Now()
-	return now
+	least, most := earlier.time.Add(r.before-earlier.after), earlier.time.Add(r.after-earlier.before)
+	return least, least.Sub(r.time) > clockTolerance || r.time.Sub(most) > clockTolerance
 }
 
-// clockWentBack reports whether the queue's timers need an entry to learn of a step back.
-func (l *leader) clockWentBack(now time.Time) bool {
+// clockStepped reports whether the queue's timers need an entry to learn of a step.
+func (l *leader) clockStepped(reading clockReading) bool {
+	_, stepped := reading.stepSince(l.stamp)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return !l.clock.unset.IsZero() || l.queue.ClockWentBack(now.UnixMicro())
+	return stepped || l.queue.ClockWentBack(reading.time.UnixMicro())
 }
 
-// markClockStep precedes the first entry after a step back with an empty one, stamped as the clock ran before.
-// The queue would otherwise take the step for smaller by the time since its last entry, and its timers be that late.
-func (l *leader) markClockStep() error {
-	stamp := l.clock.unset
-	l.clock.unset = time.Time{}
-	if stamp.IsZero() || !l.timed {
+// proposeClockStep reports a step, if there has been one, ahead of the first entry that is stamped after it.
+// Its own entry is stamped as the clock ran before, so the queue's time moves on by just what has passed.
+func (l *leader) proposeClockStep(reading clockReading) error {
+	expected, stepped := reading.stepSince(l.stamp)
+	if !stepped {
 		return nil
 	}
+	l.mu.Lock()
+	wanted := l.queue.KeepsOwnTime()
+	l.mu.Unlock()
+	if !wanted {
+		return nil
+	}
+	var b entry.Builder
+	b.Add(&entry.StepClock{To: reading.time.UnixMicro()})
 	l.proposed++
-	return l.log.propose(entry.Encode(stamp.UnixMicro()))
+	return l.log.propose(entry.Encode(expected.UnixMicro(), b.Seal(entry.Header{})))
 }

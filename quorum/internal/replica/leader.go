@@ -52,7 +52,7 @@ type leader struct {
 	forwarders map[router.QueueID]*forwarder
 	servedLast router.QueueID // the target of the latest batch of dead letters
 	search     routeSearch
-	clock      clockWatch
+	stamp      clockReading // of the latest proposal
 	loggedAt   time.Time
 }
 
@@ -325,14 +325,15 @@ func (l *leader) nextEntry(committed uint64) (taken, size int) {
 
 // proposeEntry makes one entry of batches. size is what it counts for in flow control.
 func (l *leader) proposeEntry(committed, applied uint64, size int, batches ...[]byte) error {
-	l.stamp = l.clock.read(l.host)
-	if err := l.markClockStep(); err != nil {
+	reading := readClock(l.host)
+	if err := l.proposeClockStep(reading); err != nil {
 		return err
 	}
+	l.stamp = reading
 	l.proposed++
 	// The index is short by raft's own entries, if any are uncommitted.
 	l.flow.proposed(applied+l.proposed-committed, size, time.Now())
-	return l.log.propose(entry.Encode(l.stamp.UnixMicro(), batches...))
+	return l.log.propose(entry.Encode(reading.time.UnixMicro(), batches...))
 }
 
 // holdAcks reports whether the backlog is only acks that can wait for the next entry. One of their own

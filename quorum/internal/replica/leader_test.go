@@ -28,6 +28,8 @@ type bench struct {
 	filters   *keypage.Filters
 	queues    []*benchQueue
 	silence   time.Duration // of the lane's node
+	start     time.Time
+	skew      time.Duration // of the cluster's clock
 	unapplied int           // how often a replica has said that it cannot apply an entry
 }
 
@@ -45,7 +47,7 @@ type benchQueue struct {
 var benchLane = entry.Lane{Origin: entry.Origin{Node: 1}, Incarnation: 1}
 
 func newBench(t *testing.T) *bench {
-	b := &bench{t: t, filters: keypage.NewFilters()}
+	b := &bench{t: t, start: time.Now(), filters: keypage.NewFilters()}
 	b.router = router.Mount(b, b)
 	return b
 }
@@ -57,7 +59,8 @@ func (*bench) Require(cluster.Feature) error            { return nil }
 func (b *bench) KeyFilters() *keypage.Filters           { return b.filters }
 func (*bench) Leased() bool                             { return true }
 func (*bench) ID() cluster.NodeID                       { return 1 }
-func (*bench) Now() time.Time                           { return time.Now() }
+func (b *bench) Now() time.Time                         { return time.Now().Add(b.skew) }
+func (b *bench) Elapsed() time.Duration                 { return time.Since(b.start) }
 func (b *bench) View() *router.View                     { return b.router.View() }
 func (*bench) Leader(router.QueueID) cluster.NodeID     { return 1 }
 func (*bench) Unanswered(router.QueueID, uint64) []byte { return nil }
@@ -139,11 +142,16 @@ func (q *benchQueue) read(index uint64) ([]byte, error) {
 	return nil, entry.ErrNoBody
 }
 
-// propose keeps every entry, which a stream needs.
+// propose frees entries as Memory does, but keeps all of a stream's.
 func (q *benchQueue) propose(data []byte) error {
 	q.last++
 	q.entries[q.last] = data
-	q.apply(q.last, 1, data)
+	freed := q.apply(q.last, 1, data)
+	if q.host.View().QueueByID(q.id).Type != router.Stream {
+		for _, index := range freed {
+			delete(q.entries, index)
+		}
+	}
 	return nil
 }
 

@@ -12,7 +12,7 @@ import (
 const (
 	// tickSpacing keeps a queue whose timers fall due all the time from writing an entry for each.
 	tickSpacing = 4 * time.Millisecond
-	// maxSleep bounds how late a step of the cluster's clock can make a timer.
+	// maxSleep bounds how long a queue with a timer takes to notice a step of the cluster's clock.
 	maxSleep = time.Minute
 	// removalPause leaves it to the client that deleted a queue to remove its record, so that it has
 	// the reply before the queue is gone.
@@ -21,9 +21,7 @@ const (
 
 // maintenance is the state behind the commands that a leader proposes by itself.
 type maintenance struct {
-	maintenanceAt uint64    // the proposal that carried the latest of them
-	stamp         time.Time // of the latest proposal
-	timed         bool      // the queue has a timer that follows a step of the clock
+	maintenanceAt uint64 // the proposal that carried the latest of them
 	closedAt      time.Time
 	removing      bool
 	losses        []entry.Lose
@@ -43,7 +41,7 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 	}
 	l.losses = nil
 	l.mu.Lock()
-	if l.proposed == 0 || record.Revision > l.queue.Revision() {
+	if l.proposed == 0 || l.queue.SettingsPrecede(record.Revision, entry.CurrentRules) {
 		b.Add(&entry.Configure{Revision: record.Revision, Settings: settingsOf(record)})
 	}
 	if committed > 0 {
@@ -57,7 +55,6 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 	deadline, timed := l.queue.Deadline()
 	closed, forwarding := l.queue.Closed(), l.queue.Forwarding()
 	l.mu.Unlock()
-	l.timed = timed && record.Type != router.Stream
 
 	if committed > 0 && record.Type == router.Stream {
 		l.seekReaders(&b)
@@ -78,12 +75,13 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 
 // due reports whether it is time for the entry that a deadline asks for, or asks for a turn then.
 func (l *leader) due(deadline int64) bool {
-	now := l.clock.read(l.host)
-	if l.clockWentBack(now) {
+	reading := readClock(l.host)
+	if l.clockStepped(reading) {
 		return true
 	}
+	now := reading.time
 	wait := time.Duration(min(deadline-now.UnixMicro(), maxSleep.Microseconds())) * time.Microsecond
-	wait = max(wait, min(tickSpacing, tickSpacing-now.Sub(l.stamp)))
+	wait = max(wait, min(tickSpacing, tickSpacing-now.Sub(l.stamp.time)))
 	if wait > 0 {
 		l.wakeIn(wait)
 	}

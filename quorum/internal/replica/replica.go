@@ -29,6 +29,8 @@ const Grace = 10 * time.Second
 type Host interface {
 	ID() cluster.NodeID
 	Now() time.Time
+	// Elapsed reads a clock that is never set, and that goes on while the machine is suspended.
+	Elapsed() time.Duration
 	Peer(cluster.NodeID) cluster.Peer
 	Leased() bool
 	View() *router.View
