@@ -28,9 +28,9 @@ func libraryOf(clientProperties field.Table) library {
 	}
 	switch product, version := text("product"), text("version"); {
 	case product == "py-amqp": // it takes 's' for a short string
-		return library{field.Dialect{NoShort: true, MaxTimestamp: lastPythonTimestamp}, true}
+		return library{field.Dialect{NoShort: true, UnsignedLong: true, MaxTimestamp: lastPythonTimestamp}, true}
 	case product == "Pika Python Client Library": // it turns floats into integers
-		return library{field.Dialect{NoNonFinite: true, MaxTimestamp: lastPythonTimestamp}, true}
+		return library{field.Dialect{UnsignedLong: true, NoNonFinite: true, MaxTimestamp: lastPythonTimestamp}, true}
 	case product == "amqplib":
 		return library{readsAnyFrame: atLeast(version, 0, 10, 7)}
 	case product == "AMQP 0.9.1 Client" && atLeast(version, 1, 16, 0): // amqp091-go

@@ -88,9 +88,13 @@ func TestArgumentsMeanTheSameWithEitherTagOfALong(t *testing.T) {
 func TestEachLibraryGetsFieldsThatItCanRead(t *testing.T) {
 	n := single(t)
 	const short, millis = "\x01ss\xff\xfe", "\x00\x00\x01\xa0\xc4\x50\x6c\x00"
+	const minusTwo = "\xff\xff\xff\xff\xff\xff\xff\xfe"
 	crowd := "\x00\x00\x20\x01" + strings.Repeat("V", 8193)
 	for _, test := range []struct{ product, version, published, want string }{
 		{"py-amqp", "", short, "\x01sI\xff\xff\xff\xfe"},
+		{"py-amqp", "5.3.1", "\x01aL" + minusTwo + "\x01bL" + millis, "\x01aL" + minusTwo + "\x01bl" + millis},
+		{"Pika Python Client Library", "1.3.2", "\x01al" + minusTwo, "\x01aL" + minusTwo},
+		{"RabbitMQ", "5.24.0", "\x01aL" + minusTwo, "\x01al" + minusTwo},
 		{"Pika Python Client Library", "1.2.0", short + "\x01tT" + millis, short + "\x01tl" + millis},
 		{"AMQP 0.9.1 Client", "1.17.0", "\x01aA" + crowd, "\x01ax" + crowd},
 		{"AMQP 0.9.1 Client", "1.10.0", "\x01aA" + crowd, "\x01aA" + crowd},

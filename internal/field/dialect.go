@@ -13,6 +13,8 @@ import (
 type Dialect struct {
 	// NoShort widens a signed 16-bit integer to 32 bits.
 	NoShort bool
+	// UnsignedLong is for a decoder that takes 'l' as unsigned. It gets a negative long with 'L'.
+	UnsignedLong bool
 	// NoNonFinite turns NaN and infinity into strings.
 	NoNonFinite bool
 	// MaxTimestamp, unless it is 0, turns later timestamps into longs.
@@ -29,7 +31,7 @@ func (d Dialect) Reads(data []byte) bool {
 
 // needsWalk clears most tables by a search for bytes, which is much quicker than a walk over their fields.
 func (d Dialect) needsWalk(data []byte) bool {
-	if d.NoShort || d.NoNonFinite || d.MaxTimestamp > 0 || bytes.IndexByte(data, 'L') >= 0 {
+	if d.NoShort || d.UnsignedLong || d.NoNonFinite || d.MaxTimestamp > 0 || bytes.IndexByte(data, 'L') >= 0 {
 		return true
 	}
 	if d.MaxItems > 0 && len(data) > d.MaxItems {
@@ -59,7 +61,10 @@ func isContainer(tag byte) bool { return tag == 'A' || tag == 'F' }
 // tagFor returns the type in which the dialect gets a value.
 func (d Dialect) tagFor(tag byte, raw []byte, nesting int) byte {
 	switch tag {
-	case 'L':
+	case 'l', 'L':
+		if d.UnsignedLong && int64(be.Uint64(raw)) < 0 {
+			return 'L'
+		}
 		return 'l'
 	case 's':
 		if d.NoShort {
@@ -67,7 +72,7 @@ func (d Dialect) tagFor(tag byte, raw []byte, nesting int) byte {
 		}
 	case 'T':
 		if d.MaxTimestamp > 0 && be.Uint64(raw) > d.MaxTimestamp {
-			return 'l'
+			return d.tagFor('l', raw, nesting)
 		}
 	case 'f', 'd':
 		if d.NoNonFinite && !isFinite(raw) {

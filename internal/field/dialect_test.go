@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-var strictest = Dialect{NoShort: true, NoNonFinite: true, MaxTimestamp: 59, MaxNesting: 2, MaxItems: 3}
+var strictest = Dialect{NoShort: true, UnsignedLong: true, NoNonFinite: true, MaxTimestamp: 59, MaxNesting: 2, MaxItems: 3}
 
 func TestDialects(t *testing.T) {
 	var void Value
@@ -17,6 +17,7 @@ func TestDialects(t *testing.T) {
 		{Dialect{}, Array(wide('L', 7), String("L")), Array(Int(7), String("L"))},
 		{Dialect{}, Value{'s', "\xff\xfe"}, Value{'s', "\xff\xfe"}},
 		{strictest, Array(Value{'s', "\xff\xfe"}), Array(Value{'I', "\xff\xff\xff\xfe"})},
+		{strictest, Array(Int(-1), wide('L', 7)), Array(wide('L', math.MaxUint64), Int(7))},
 		{strictest, Array(wide('T', 59), wide('T', 60)), Array(wide('T', 59), Int(60))},
 		{strictest, Array(Float(1.5), Float(math.NaN()), Value{'f', "\x7f\x80\x00\x00"}), Array(Float(1.5), String("NaN"), String("+Inf"))},
 		{strictest, Array(void, void, Int(1)), Array(void, void, Int(1))},
