@@ -118,7 +118,9 @@ func policyValues(key string) (Form, func(field.Value) bool) {
 		return values.Form, values.allows
 	case key == targetGroupSize:
 		values = integer[Settings](1, math.MaxInt32, noEffect)
-	case key == "consumer-timeout": // RabbitMQ checks the key, but not the argument
+	case key == "delivery-limit": // RabbitMQ checks this key and the next, but not their arguments
+		values = integer[Settings](math.MinInt64, noLimit, noEffect)
+	case key == "consumer-timeout":
 		values = milliseconds[Settings](0, noLimit, noEffect)
 	default:
 		values = queueArguments.find(argumentOf(key)).values

@@ -110,8 +110,8 @@ var effectiveArguments = arguments[Settings]{
 	{"x-dead-letter-strategy", notStreams, always, oneOf(func(s *Settings, strategy string) {
 		s.DeadLetterAtMostOnce = strategy == "at-most-once"
 	}, "at-most-once", "at-least-once")},
-	{"x-delivery-limit", notStreams, always, integer(math.MinInt64, noLimit, func(s *Settings, n int64) {
-		s.DeliveryLimit, s.DeliveryLimitIsDefault = max(n, Unlimited), false
+	{"x-delivery-limit", notStreams, always, parsed(Form{Type: "integer", Allowed: "an integer"}, parseDeliveryLimit, func(s *Settings, n int64) {
+		s.DeliveryLimit, s.DeliveryLimitIsDefault = n, false
 	})},
 
 	// With this argument a quorum queue orders messages exactly as a classic one.
@@ -158,6 +158,16 @@ var inertArguments = arguments[Settings]{
 	{"x-max-in-memory-length", notStreams, always, integer(0, noLimit, noEffect)},
 	{"x-max-in-memory-bytes", notStreams, always, integer(0, noLimit, noEffect)},
 	{"x-stream-filter-size-bytes", streams, ifBothGiven, integer(16, 255, noEffect)},
+}
+
+// parseDeliveryLimit takes a string for no limit, even one of digits. RabbitMQ accepts it and never finds a count to be
+// above it, so to read it as a number would destroy messages that are kept there.
+func parseDeliveryLimit(value field.Value) (int64, bool) {
+	if _, isText := value.Text(); isText {
+		return Unlimited, true
+	}
+	n, isInteger := value.Int()
+	return max(n, Unlimited), isInteger
 }
 
 // parseConsumerTimeout accepts any value, as RabbitMQ 4.2 does. That looks for late acks once a minute, so under a timeout
