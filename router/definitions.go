@@ -107,6 +107,8 @@ func (r *Router) Import(ctx context.Context, defs *Definitions, place Placer) (*
 				declare.place(spread(place(q.Settings, q.replicated()), i))
 			}
 		}
+		// Applying the command builds the topology again. For a large file, the two together would double its memory.
+		dry.View = View{}
 	})
 	if dry == nil || err != nil && !errors.Is(err, dry.conflict) {
 		return nil, err
@@ -133,7 +135,8 @@ func (p Plan) with(ignored []Note) *Plan {
 
 // importCommand returns the command without its users, and all that it ignores.
 func (v *View) importCommand(defs *Definitions) (*importDefinitions, []Note) {
-	policies, notes := v.importedPolicies(defs)
+	policies, policyNotes := v.importedPolicies(defs)
+	parameters, parameterNotes := importedParameters(defs)
 	return &importDefinitions{
 		KeepExisting: !defs.Strict, byHand: defs.policyOrigin() == NoOrigin,
 		Vhosts: convert(defs.Vhosts, func(v VhostChange) vhostChange { return vhostChange(v) }),
@@ -142,12 +145,12 @@ func (v *View) importCommand(defs *Definitions) (*importDefinitions, []Note) {
 		}),
 		Permissions:      convert(defs.Permissions, func(p auth.Permission) auth.PermissionRecord { return auth.PermissionRecord(p) }),
 		TopicPermissions: convert(defs.TopicPermissions, func(p auth.TopicPermission) auth.TopicPermissionRecord { return auth.TopicPermissionRecord(p) }),
-		Parameters:       convert(defs.GlobalParameters, func(p GlobalParameter) parameterRecord { return parameterRecord(p) }),
+		Parameters:       parameters,
 		Policies:         policies,
 		Exchanges:        convert(defs.Exchanges, func(x ExchangeDeclaration) exchangeRecord { return *newExchangeRecord(x, 0) }),
 		Queues:           convert(defs.Queues, func(q QueueDeclaration) declareQueue { return declareQueue{Queue: declarationRecord(q, Owner{})} }),
 		Bindings:         convert(defs.Bindings, newBindingRecord),
-	}, slices.Concat(defs.Ignored, notes)
+	}, slices.Concat(defs.Ignored, parameterNotes, policyNotes)
 }
 
 func (r *Router) prepareImport(ctx context.Context, defs *Definitions) (command, []Note, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"iter"
 
 	"github.com/warrenmq/warren/internal/fault"
@@ -20,9 +21,24 @@ type GlobalParameter struct {
 // 42d9be6 stored values of any depth. One that nests deeper than is accepted now becomes a string of its text.
 func (p GlobalParameter) Portable() GlobalParameter {
 	if tooDeep(p.Value) {
-		p.Value, _ = json.Marshal(string(p.Value)) // it never fails for a string
+		compact, _ := json.Marshal(p.Value)        // it is JSON already
+		p.Value, _ = json.Marshal(string(compact)) // it never fails for a string
 	}
 	return p
+}
+
+// importedParameters returns the parameters to store for a file. An export of 42d9be6 may hold
+// one that is too deep, which gets the form in which this release would have exported it.
+func importedParameters(defs *Definitions) (records []parameterRecord, notes []Note) {
+	for _, p := range defs.GlobalParameters {
+		if defs.Origin == Warren42d9be6 && tooDeep(p.Value) {
+			p = p.Portable()
+			reason := fmt.Sprintf("its value is nested more than %d deep, and is kept as a string of its JSON text", field.MaxDepth)
+			notes = append(notes, Note{Object{Kind: "global parameter", Name: p.Name}, reason})
+		}
+		records = append(records, parameterRecord(p))
+	}
+	return records, notes
 }
 
 func tooDeep(value json.RawMessage) bool { return field.MeasureJSON(value).Depth > field.MaxDepth }

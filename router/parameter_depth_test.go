@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
 )
 
@@ -23,4 +25,20 @@ func TestAStoredParameterOfAnyDepthCanBeExported(t *testing.T) {
 	var text string
 	n.must(json.Unmarshal(restored.View().GlobalParameter("deep"), &text))
 	equal(t, "its text is kept", text == deep, true)
+}
+
+func TestABackupOf42d9be6MayHoldAParameterOfAnyDepth(t *testing.T) {
+	n, deep := newNode(t), strings.Repeat("[", 100)+strings.Repeat("]", 100)
+	load := func(heading string) (*router.Plan, error) {
+		indented := strings.ReplaceAll(deep, "[", "[\n  ")
+		defs, err := definitions.Parse([]byte(`{`+heading+`"global_parameters": [{"name": "deep", "value": `+indented+`}]}`), "")
+		n.must(err)
+		return n.Import(t.Context(), defs, place)
+	}
+	n.fails(errOf(load("")), fault.PreconditionFailed, "nothing was imported: global parameter 'deep': the value of global parameter 'deep' is nested more than 64 deep")
+
+	plan, err := load(`"product_name": "Warren",`)
+	n.must(err)
+	equal(t, "remarks", len(plan.Ignored), 1)
+	equal(t, "the value", string(n.View().GlobalParameter("deep")), `"`+deep+`"`)
 }
