@@ -60,6 +60,9 @@ func (l *Log) Add(ctx context.Context, index uint64, data []byte) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.closed {
+		return nil
+	}
 	if l.resident == nil {
 		l.resident = map[uint64][]byte{}
 	}
@@ -120,7 +123,7 @@ func (l *Log) locate(index uint64) (path string, at slot, ok bool) {
 // find returns the place of a live entry that has been spilled, or nil. It needs mu.
 func (l *Log) find(index uint64) (*file, *slot) {
 	i, _ := slices.BinarySearchFunc(l.files, index, func(f *file, index uint64) int { return cmp.Compare(f.last(), index) })
-	if i == len(l.files) {
+	if l.closed || i == len(l.files) {
 		return nil, nil
 	}
 	return l.files[i], l.files[i].find(index)
@@ -191,7 +194,7 @@ func (l *Log) Usage() Usage {
 	return Usage{l.memoryBytes.Load(), l.fileBytes}
 }
 
-// Close frees every entry. None may be added afterwards.
+// Close frees every entry. One that is added afterwards is dropped.
 func (l *Log) Close() {
 	l.store.forget(l)
 	l.mu.Lock()
