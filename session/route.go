@@ -56,7 +56,7 @@ func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory, r
 	_, hasAlternate := x.Alternate()
 	p.NeedsQueue = mandatory || reported || hasAlternate
 	if p.NeedsQueue && s.queues.OutOfReach(p) {
-		if err := s.routeAround(view, x, p); err != nil {
+		if err := s.routeAround(view, x, p, mandatory || reported); err != nil {
 			return 0, err
 		}
 	}
@@ -68,19 +68,24 @@ func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory, r
 }
 
 // routeAround treats a message whose queues are all out of reach as one that matched no binding, which it will
-// be once they have ended with their nodes.
-func (s *Session) routeAround(view *router.View, x *router.Exchange, p *quorum.Publication) error {
-	p.Unroute()
-	alternate, has := x.Alternate()
-	if !has {
-		return nil
+// be once they have ended with their nodes. If that leaves it no queue and its publisher would not be told, it
+// goes to those queues after all, as their nodes may return.
+func (s *Session) routeAround(view *router.View, x *router.Exchange, p *quorum.Publication, told bool) error {
+	if alternate, has := x.Alternate(); has {
+		err := p.RouteFrom(view, s.vhost, []byte(alternate))
+		if err != nil && !fault.Is(err, fault.NotFound) {
+			return err
+		}
+		if err == nil && p.Queues() > 0 && !s.queues.OutOfReach(p) {
+			return nil
+		}
 	}
-	err := p.RouteFrom(view, s.vhost, []byte(alternate))
-	if fault.Is(err, fault.NotFound) || s.queues.OutOfReach(p) {
+	if told {
 		p.Unroute()
 		return nil
 	}
-	return err
+	p.NeedsQueue = false
+	return p.Route(view, s.vhost)
 }
 
 func count(counters *router.ExchangeCounters, queues int, mandatory bool) {
