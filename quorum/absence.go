@@ -1,19 +1,21 @@
 package quorum
 
 import (
-	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
 )
 
 // A temporary queue ends with its node, so nobody waits for one whose node is absent. Its publishes are
 // excused: they are confirmed without its answer. The lane still keeps them, since the node may only have
-// stalled. So the queue either gets all that was confirmed, in order, or ends.
+// stalled, and spills them as the queue itself would. So the queue either gets all that was confirmed, in
+// order, or ends.
 const (
 	absenceInterval = 100 * time.Millisecond
 	// A node is absent once it has been silent for absentAfter while a majority was heard within heardWithin.
@@ -21,17 +23,18 @@ const (
 	absentAfter = 500 * time.Millisecond
 	heardWithin = 200 * time.Millisecond
 
-	// maxExcusedBytes bounds the excused messages that a node keeps. At the bound publishers wait, until the
-	// silence has lasted for giveUpAfter. Then the queues for which most is kept are ended.
+	// The metadata's leader removes the queues of a node that has been silent for replica.Grace. If only this
+	// node has lost touch, that does not happen. It then ends a queue itself once it keeps maxExcusedBytes for it.
 	maxExcusedBytes = 64 << 20
-	giveUpAfter     = 2 * time.Second
+	// excusedBatchBytes is where a batch of excused messages is sealed, since an open one counts toward no bound.
+	excusedBatchBytes = 4 << 10
 )
+
+var errKeptTooLong = fmt.Errorf("more than %d MiB wait for a node that has been silent for %s", maxExcusedBytes>>20, replica.Grace)
 
 // absences is what a node knows of the nodes that are absent. The zero value has none.
 type absences struct {
-	nodes        atomic.Pointer[map[cluster.NodeID]bool] // nil if there is none
-	excusedBytes atomic.Int64
-	overflowed   atomic.Bool // a publish waits because of maxExcusedBytes
+	nodes atomic.Pointer[map[cluster.NodeID]bool] // nil if there is none
 }
 
 func temporary(q *router.Queue) bool { return len(q.Replicas) == 0 }
@@ -70,8 +73,7 @@ func (c *Client) checkAbsences() {
 		before = *nodes
 	}
 	now := absentNodes(before, c.node.Members.List(), c.node.Peers.Peer)
-	overflowed := c.absences.overflowed.Swap(false)
-	if !overflowed && maps.Equal(now, before) {
+	if maps.Equal(now, before) {
 		return
 	}
 	if len(now) > 0 {
@@ -79,39 +81,11 @@ func (c *Client) checkAbsences() {
 	} else {
 		c.absences.nodes.Store(nil)
 	}
-	lanes := slices.DeleteFunc(c.dispatcher.lanes.all(), func(l *lane) bool { return !l.absent() })
-	if overflowed {
-		c.giveUpLargest(lanes)
-	}
-	for _, l := range lanes {
-		l.excuse()
-	}
-}
-
-// giveUpLargest ends the queues of some lanes, until half of maxExcusedBytes is free.
-func (c *Client) giveUpLargest(lanes []*lane) {
-	excused := make(map[*lane]int64, len(lanes))
-	for _, l := range lanes {
-		l.mu.Lock()
-		excused[l] = l.excused.bytes
-		l.mu.Unlock()
-	}
-	slices.SortFunc(lanes, func(a, b *lane) int { return cmp.Compare(excused[b], excused[a]) })
-	left := c.absences.excusedBytes.Load()
-	for _, l := range lanes {
-		if left > maxExcusedBytes/2 && excused[l] > 0 && c.node.Peers.Peer(l.queue.Home).Silent >= giveUpAfter {
-			left -= excused[l]
-			c.giveUp(l.queue)
-			l.post(nil)
+	for _, l := range c.dispatcher.lanes.all() {
+		if l.absent() {
+			c.tasks.Go(l.excuse)
 		}
 	}
-}
-
-// giveUp ends a temporary queue that would otherwise go on without messages that were confirmed.
-func (c *Client) giveUp(q *router.Queue) {
-	c.logger.Warn("deleting a temporary queue: its node is out of reach, and the messages that wait for it cannot be kept",
-		"vhost", q.Vhost, "queue", q.Name)
-	c.reconciler.Remove(q.ID)
 }
 
 // endedWithNode reports whether a queue that is gone went with its node, and was not deleted.
@@ -119,31 +93,23 @@ func (c *Client) endedWithNode(q *router.Queue) bool { return c.absences.cover(q
 
 func (l *lane) absent() bool { return l.client.absences.cover(l.queue) }
 
-// excused sums up the messages on a lane that were confirmed without the queue's answer, and still have none.
-type excused struct {
-	bytes   int64
-	through uint64 // the number of the last
-}
-
-// excuse lets go of the publishers and commits that wait for the lane's queue, whose node is absent.
+// excuse lets go of the publishers and commits that wait for the lane's queue, whose node is absent. It may
+// wait for the disk.
 func (l *lane) excuse() {
-	a := &l.client.absences
-	if a.excusedBytes.Load() >= maxExcusedBytes {
-		a.overflowed.Store(true)
-		l.progress.Notify()
-		return
-	}
 	var done []waiter
 	l.mu.Lock()
 	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool {
 		if w.excusable {
 			done = append(done, w)
-			l.excused = excused{l.excused.bytes + w.bytes, w.number}
-			a.excusedBytes.Add(w.bytes)
+		}
+		if w.excusable && w.bytes > 0 {
+			l.lastExcused = w.number
 		}
 		return w.excusable
 	})
-	l.uncountBatches()
+	if l.open != nil && l.open.Size() >= excusedBatchBytes {
+		l.seal(false)
+	}
 	l.mu.Unlock()
 	l.release(done, func(w *waiter) (accepted bool) {
 		if w.call != nil {
@@ -152,12 +118,18 @@ func (l *lane) excuse() {
 		}
 		return w.takers.withdraw()
 	})
+	if kept := l.spillBatches(); kept > maxExcusedBytes && l.client.node.Peers.Peer(l.queue.Home).Silent >= replica.Grace {
+		l.giveUp(errKeptTooLong)
+	}
 }
 
-// forgetExcused follows the answer to the excused messages, or the lane's end. It needs l.mu.
-func (l *lane) forgetExcused() {
-	l.client.absences.excusedBytes.Add(-l.excused.bytes)
-	l.excused = excused{}
+// giveUp ends a temporary queue that would otherwise go on without messages that were confirmed.
+func (l *lane) giveUp(cause error) {
+	if already := l.givenUp.Swap(true); !already {
+		l.client.logger.Warn("deleting a temporary queue, as messages that were confirmed while its node was out of reach cannot be kept",
+			"vhost", l.queue.Vhost, "queue", l.queue.Name, "error", cause)
+	}
+	l.client.reconciler.Remove(l.queue.ID)
 }
 
 // takers counts the queues that may yet take a message which must reach one. It is nil for a message that need

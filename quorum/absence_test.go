@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/quorum/internal/replica"
+	"github.com/warrenmq/warren/quorum/internal/spill"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -70,16 +73,77 @@ func TestTemporaryQueuesOfAStoppedNode(t *testing.T) {
 	}
 
 	const messageBytes = 1 << 20
-	body, kept := strings.Repeat("x", messageBytes), &c.client.absences.excusedBytes
+	body, l := strings.Repeat("x", messageBytes), c.client.lane(busy)
 	for range 3 * maxExcusedBytes / 2 / messageBytes {
 		c.send(busy, body)
-		if kept.Load() > maxExcusedBytes+connBytes+2*messageBytes {
-			t.Fatalf("%d MiB are kept", kept.Load()>>20)
-		}
 	}
 	c.confirmed()
-	waitUntil(t, "the queue that has missed messages is gone", func() bool { return c.client.router.View().Removed(busy.ID) })
-	waitUntil(t, "nothing of it is counted any more", func() bool {
-		return c.client.unanswered.bytes.Load() == 0 && c.client.copies.bytes.Load() == 0 && kept.Load() < messageBytes
+	// Under load the grace may have run out by now, and with it the queue.
+	if usage := spillUsage(l); c.client.node.Peers.Peer(busy.Home).Silent < replica.Grace/2 {
+		if l.over.Load() || l.givenUp.Load() {
+			t.Error("a queue was deleted whose node may only have paused")
+		}
+		if usage.Memory+usage.Disk < maxExcusedBytes || usage.Memory > 40<<20 {
+			t.Errorf("the lane keeps %+v", usage)
+		}
+	}
+	for _, q := range []*router.Queue{busy, quiet} {
+		c.client.reconciler.Remove(q.ID)
+	}
+	waitUntil(t, "nothing of the queues is counted any more", func() bool {
+		return l.over.Load() && c.client.unanswered.bytes.Load() == 0 && c.client.copies.bytes.Load() == 0
 	})
+}
+
+func spillUsage(l *lane) spill.Usage {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.out.spillLog == nil {
+		return spill.Usage{}
+	}
+	return l.out.spillLog.Usage()
+}
+
+func TestExcusedMessagesArriveInOrderFromDisk(t *testing.T) {
+	t.Parallel()
+	nodes := startTrio(t)
+	c := nodes[0].connect(t)
+	q := nodes[1].connect(t).declared(router.QueueDeclaration{Name: "paused"})
+	bodies := c.fill(q, 3)
+	l := c.client.lane(q)
+	stall(l)
+
+	send := func(count int) {
+		for i := range count {
+			body := fmt.Sprint(len(bodies), strings.Repeat("x", []int{0, 3000, 500_000}[i%3]))
+			bodies = append(bodies, body)
+			c.send(q, body)
+			l.excuse()
+		}
+	}
+	send(240)
+	waitUntil(t, "some of it is on disk", func() bool { return spillUsage(l).Disk > 0 })
+	l.attach()
+	send(30) // while the answers come
+	c.confirmed()
+	wantBodies(t, c.exported(q), bodies...)
+	waitUntil(t, "nothing is kept any more", func() bool { return spillUsage(l) == spill.Usage{} && c.client.unanswered.bytes.Load() == 0 })
+
+	// The queue must not go on without a message that the disk has lost.
+	stall(l)
+	c.send(q, strings.Repeat("x", excusedBatchBytes))
+	l.excuse()
+	l.mu.Lock()
+	l.out.spillLog.Free(l.out.batches[0].first)
+	l.mu.Unlock()
+	l.attach()
+	waitUntil(t, "the queue is gone", func() bool { return c.client.router.View().Removed(q.ID) })
+}
+
+// stall makes a lane send nothing until it is attached again, as if its queue's node had paused.
+func stall(l *lane) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.out.rewind()
+	l.out.stream = nil
 }

@@ -26,7 +26,7 @@ type Conn struct {
 
 	lost       atomic.Bool
 	unanswered inFlight
-	unwritten  unwritten
+	unwritten  *Unwritten
 	progress   work.Signal
 	consumers  atomic.Int64
 
@@ -49,7 +49,9 @@ type use struct {
 // be closed with that error, since what it holds has been requeued.
 func (c *Client) Connect(lost func(error)) *Conn {
 	owner := router.Owner{Node: c.node.ID(), Incarnation: c.node.Incarnation(), Connection: c.connections.Add(1)}
-	return &Conn{client: c, owner: owner, onLost: lost, uses: map[router.QueueID]*use{}}
+	conn := &Conn{client: c, owner: owner, onLost: lost, uses: map[router.QueueID]*use{}}
+	conn.unwritten = conn.NewUnwritten()
+	return conn
 }
 
 // operator returns a connection for work on a queue that holds nothing, and so needs no Close.

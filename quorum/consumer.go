@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -19,6 +20,7 @@ type Subscription struct {
 	NoAck, Exclusive bool
 	Prefetch         int // router.Unlimited, or 0 to start paused
 	Arguments        field.Table
+	Unwritten        *Unwritten // where its deliveries count; nil for the connection's own
 }
 
 // A Receiver is the protocol's side of a consumer.
@@ -39,20 +41,21 @@ type Delivery struct {
 
 // A Consumer is a subscription to a queue, or what is left of a Get.
 type Consumer struct {
-	conn     *Conn
-	lane     *lane
-	number   uint64
-	receiver Receiver
-	noAck    bool
-	timeout  time.Duration
+	conn      *Conn
+	lane      *lane
+	number    uint64
+	receiver  Receiver
+	noAck     bool
+	timeout   time.Duration
+	unwritten *Unwritten // nil for a Get
 
 	// Guarded by the lane's lock.
-	cancelled   bool // no more deliveries will come
-	counted     bool // in conn.consumers
-	outstanding int
-	sent        uint64 // the last delivery that may have reached the client
-	credit      credit
-	unwritten   int64 // its part of conn.unwritten
+	cancelled      bool // no more deliveries will come
+	counted        bool // in conn.consumers
+	outstanding    int
+	sent           uint64 // the last delivery that may have reached the client
+	credit         credit
+	unwrittenBytes int64 // its part of unwritten
 
 	arrived []Delivery // only the lane's drain touches it
 }
@@ -60,7 +63,7 @@ type Consumer struct {
 // Consume starts a consumer.
 func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r Receiver) (*Consumer, error) {
 	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive}
-	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, timeout: q.Settings.ConsumerTimeout}
+	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, timeout: q.Settings.ConsumerTimeout, unwritten: cmp.Or(sub.Unwritten, c.unwritten)}
 	if err := readConsumerArguments(q, sub.Arguments, command, &consumer.timeout); err != nil {
 		return nil, err
 	}
@@ -170,7 +173,7 @@ func (c *Consumer) settled(n int) {
 
 func (c *Consumer) uncount() {
 	if c.counted {
-		c.countUnwritten(-c.unwritten)
+		c.countUnwritten(-c.unwrittenBytes)
 		c.counted = false
 		c.conn.consumers.Add(-1)
 		c.credit.close()

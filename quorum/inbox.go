@@ -31,7 +31,7 @@ func (l *lane) drain() {
 				l.handle(f)
 			}
 			if turn, ok := f.(resumption); ok {
-				turn.conn.resumeNext()
+				turn.of.resumeNext()
 			}
 		}
 	}
@@ -75,9 +75,6 @@ func (l *lane) answered(a machine.Answer) {
 	l.mu.Lock()
 	l.applied.Store(a.Applied)
 	l.dropAnswered(a.Applied)
-	if l.excused.through > 0 && l.excused.through <= a.Applied {
-		l.forgetExcused()
-	}
 	n := 0
 	for n < len(l.waiters) && l.waiters[n].number <= a.Applied {
 		n++
@@ -151,7 +148,9 @@ func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer
 	waiters, consumers = l.waiters, l.consumers
 	l.over.Store(true)
 	l.dropBatches(len(l.out.batches))
-	l.forgetExcused()
+	if l.out.spillLog != nil {
+		l.out.spillLog.Close()
+	}
 	l.open, l.out, l.waiters, l.consumers = nil, outbox{}, nil, nil
 	for _, c := range l.early {
 		if c.reply.Delivered > l.received {
@@ -161,7 +160,7 @@ func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer
 	}
 	l.early, l.deferred = nil, deferred{}
 	for _, c := range consumers {
-		c.countUnwritten(-c.unwritten)
+		c.countUnwritten(-c.unwrittenBytes)
 	}
 	for _, w := range waiters {
 		if w.call != nil {
@@ -208,11 +207,11 @@ func (l *lane) end() {
 	for _, c := range l.consumers {
 		conns = c.conn.lose(conns)
 	}
-	dropsConfirmed := l.excused.bytes > 0
+	dropsConfirmed := l.lastExcused > l.applied.Load()
 	waiters, _ := l.shut(err)
 	l.mu.Unlock()
 	if dropsConfirmed {
-		l.client.giveUp(l.queue)
+		l.giveUp(err)
 	}
 	for _, c := range conns {
 		c.onLost(err)

@@ -43,7 +43,6 @@ type lane struct {
 	published time.Time      // when the first message in open came
 	out       outbox
 	waiters   []waiter // in the order of their numbers
-	excused   excused
 	consumers map[uint64]*Consumer
 	held      heldKeys
 	consumed  uint64 // consumer numbers given out
@@ -52,6 +51,11 @@ type lane struct {
 	forwards  bool   // the queue has closed with dead letters still on their way
 	publish   entry.Publish
 	settle    entry.Settle // like publish, kept here so that adding one does not allocate
+	// lastExcused is the number of the last message that was confirmed without the queue's answer.
+	lastExcused uint64
+
+	spilling sync.Mutex  // held by spillBatches, and taken before mu
+	givenUp  atomic.Bool // giveUp has been called
 
 	inbox    work.Mailbox[frame.Frame] // bounded by the consumers' credit and the unanswered batches
 	early    []*call                   // answered, but behind deliveries that have not arrived; only drain touches it
@@ -141,6 +145,6 @@ func (l *lane) seal(atomic bool) {
 	if small {
 		builders.Put(b)
 	}
-	l.enqueue(batch{first: first, last: l.numbered, data: data, onlyAcks: !l.urgent, published: l.published})
+	l.enqueue(batch{first: first, last: l.numbered, data: data, bytes: len(data), onlyAcks: !l.urgent, published: l.published})
 	l.urgent, l.published = false, time.Time{}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/quorum/internal/forward"
 	"github.com/warrenmq/warren/quorum/internal/frame"
+	"github.com/warrenmq/warren/quorum/internal/spill"
 )
 
 // An outbox holds a lane's batches until they are answered, and knows how many its leader has been sent.
@@ -13,6 +14,9 @@ import (
 type outbox struct {
 	batches []batch
 	sent    int // batches[:sent] have gone to the present leader, and count against stream's window
+
+	spilled  int        // batches[:spilled] have their data in spillLog, and no longer count against nodeBytes
+	spillLog *spill.Log // by each batch's first command; nil until the queue's node has been absent
 
 	local     bool            // the leader is on this node
 	stream    *forward.Stream // to the leader's node; nil if that is this one, unknown or out of reach
@@ -22,9 +26,9 @@ type outbox struct {
 // A batch is consecutive commands, encoded.
 type batch struct {
 	first, last uint64
-	data        []byte
+	data        []byte // nil once it is spilled
+	bytes       int
 	onlyAcks    bool
-	excused     bool      // it counts against maxExcusedBytes, and no longer against nodeBytes
 	published   time.Time // when its first message came, if it has any
 }
 
@@ -41,23 +45,29 @@ func (o *outbox) release(n int) {
 	n = min(n, o.sent)
 	if o.stream != nil {
 		for _, b := range o.batches[:n] {
-			o.stream.Release(len(b.data))
+			o.stream.Release(b.bytes)
 		}
 	}
 	o.sent -= n
 }
 
 // next returns the oldest unsent batch as a frame, or nil if there is none or the stream's window is full.
-func (o *outbox) next() frame.Frame {
+// It fails if a spilled batch cannot be read.
+func (o *outbox) next() (f frame.Frame, err error) {
 	if o.sent == len(o.batches) {
-		return nil
+		return nil, nil
 	}
-	b := &o.batches[o.sent]
-	if o.stream != nil && !o.stream.Reserve(len(b.data), o.sent == 0) {
-		return nil
+	b := o.batches[o.sent]
+	if o.sent < o.spilled {
+		if b.data, err = o.spillLog.Read(b.first); err != nil {
+			return nil, err
+		}
+	}
+	if o.stream != nil && !o.stream.Reserve(b.bytes, o.sent == 0) {
+		return nil, nil
 	}
 	o.sent++
-	return &frame.Commands{Batch: b.data, OnlyAcks: b.onlyAcks}
+	return &frame.Commands{Batch: b.data, OnlyAcks: b.onlyAcks}, nil
 }
 
 // attach points the lane at the queue's leader, which is then told where the lane stands and sent all
@@ -97,6 +107,47 @@ func (l *lane) batchFrom(first uint64) []byte {
 	return nil
 }
 
+// spillBatches hands the batches to the store of the temporary queues, so that a queue whose node is absent
+// slows no other. It may wait for the disk, and returns how many bytes the store has of the lane.
+func (l *lane) spillBatches() int64 {
+	l.spilling.Lock()
+	defer l.spilling.Unlock()
+	l.mu.Lock()
+	batches := slices.Clone(l.out.batches[l.out.spilled:])
+	if len(batches) > 0 && l.out.spillLog == nil {
+		l.out.spillLog = l.client.reconciler.NewSpillLog()
+	}
+	log := l.out.spillLog
+	l.mu.Unlock()
+	if log == nil {
+		return 0
+	}
+	for _, b := range batches {
+		if log.Add(l.client.tasks.Context(), b.first, b.data) != nil {
+			break // the node is stopping
+		}
+		if !l.markSpilled(b.first) {
+			log.Free(b.first)
+		}
+	}
+	usage := log.Usage()
+	return usage.Memory + usage.Disk
+}
+
+// markSpilled lets go of a batch's data. It reports false if the batch has been dropped meanwhile.
+func (l *lane) markSpilled(first uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o := &l.out
+	if o.spilled == len(o.batches) || o.batches[o.spilled].first != first {
+		return false
+	}
+	o.batches[o.spilled].data = nil
+	l.client.unanswered.remove(int64(o.batches[o.spilled].bytes), nodeBytes)
+	o.spilled++
+	return true
+}
+
 // The methods below need l.mu.
 
 // send hands what is unsent to a leader on this node, or has the stream to another node pull it.
@@ -114,7 +165,11 @@ func (l *lane) send() {
 
 func (l *lane) nextFrame() frame.Frame {
 	if !l.out.attachDue {
-		return l.out.next()
+		f, err := l.out.next()
+		if err != nil {
+			l.giveUp(err)
+		}
+		return f
 	}
 	f := &frame.Attach{Lane: l.name, From: l.received + 1, Inline: l.inline}
 	l.out.attachDue, l.inline = false, false
@@ -123,7 +178,7 @@ func (l *lane) nextFrame() frame.Frame {
 
 func (l *lane) enqueue(b batch) {
 	l.out.batches = append(l.out.batches, b)
-	l.client.unanswered.add(int64(len(b.data)))
+	l.client.unanswered.add(int64(b.bytes))
 	l.send()
 }
 
@@ -141,18 +196,12 @@ func (l *lane) dropAnswered(applied uint64) {
 
 func (l *lane) dropBatches(n int) {
 	l.out.release(n)
-	for _, b := range l.out.batches[:n] {
-		if !b.excused {
-			l.client.unanswered.remove(int64(len(b.data)), nodeBytes)
+	for i, b := range l.out.batches[:n] {
+		if i < l.out.spilled {
+			l.out.spillLog.Free(b.first)
+		} else {
+			l.client.unanswered.remove(int64(b.bytes), nodeBytes)
 		}
 	}
-	l.out.batches = slices.Delete(l.out.batches, 0, n)
-}
-
-// uncountBatches takes the batches off the node's count, so that a queue whose node is absent slows no other.
-func (l *lane) uncountBatches() {
-	for i := len(l.out.batches) - 1; i >= 0 && !l.out.batches[i].excused; i-- {
-		l.out.batches[i].excused = true
-		l.client.unanswered.remove(int64(len(l.out.batches[i].data)), nodeBytes)
-	}
+	l.out.batches, l.out.spilled = slices.Delete(l.out.batches, 0, n), max(l.out.spilled-n, 0)
 }

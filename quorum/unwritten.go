@@ -20,29 +20,35 @@ const (
 	leastUnwrittenBytes = 256 << 10
 )
 
-// unwritten counts what a connection's consumers have been handed and have not Sent.
-type unwritten struct {
-	bytes atomic.Int64
+// An Unwritten counts what some consumers of a connection have been handed and have not Sent. A connection has
+// one, and the bounds for a connection apply to each.
+type Unwritten struct {
+	bytes     atomic.Int64
+	nodeBytes *atomic.Int64 // the sum of all on the node
 
-	mu      sync.Mutex // taken last
-	waiting []*lane    // that have deferred deliveries for the connection, next first
-	listed  map[*lane]bool
+	mu        sync.Mutex // taken last
+	waiting   []*lane    // that have deferred deliveries for these consumers, next first
+	listed    map[*lane]bool
+	anyListed atomic.Bool // spares resumeNext the lock
 }
 
-// A resumption gives a lane its turn to deliver to a connection. It goes through the lane's inbox like a frame.
+// NewUnwritten returns a separate count, for consumers whose deliveries may be held back until the client acks.
+// On the connection's own count those would hold up the other consumers, whose messages the client may need first.
+func (c *Conn) NewUnwritten() *Unwritten { return &Unwritten{nodeBytes: &c.client.unwritten} }
+
+// A resumption gives a lane its turn to deliver. It goes through the lane's inbox like a frame.
 type resumption struct {
 	frame.Frame
-	conn *Conn
+	of *Unwritten
 }
 
-func (c *Conn) takesDeliveries() bool {
-	bytes := c.unwritten.bytes.Load()
-	return bytes < leastUnwrittenBytes || bytes < connUnwrittenBytes && c.client.unwritten.Load() < nodeUnwrittenBytes
+func (u *Unwritten) takesDeliveries() bool {
+	bytes := u.bytes.Load()
+	return bytes < leastUnwrittenBytes || bytes < connUnwrittenBytes && u.nodeBytes.Load() < nodeUnwrittenBytes
 }
 
-// awaitTurn lists a lane that has deferred deliveries for the connection.
-func (c *Conn) awaitTurn(l *lane) {
-	u := &c.unwritten
+// awaitTurn lists a lane that has deferred deliveries.
+func (u *Unwritten) awaitTurn(l *lane) {
 	u.mu.Lock()
 	if u.listed == nil {
 		u.listed = map[*lane]bool{}
@@ -50,35 +56,39 @@ func (c *Conn) awaitTurn(l *lane) {
 	if !u.listed[l] {
 		u.listed[l], u.waiting = true, append(u.waiting, l)
 	}
+	u.anyListed.Store(true)
 	u.mu.Unlock()
-	c.resumeNext() // the connection may have caught up before the lane was listed
+	u.resumeNext() // the connection may have caught up before the lane was listed
 }
 
 // resumeNext gives the next lane its turn, if the connection takes deliveries. That lane calls it again.
-func (c *Conn) resumeNext() {
-	u := &c.unwritten
+func (u *Unwritten) resumeNext() {
+	if !u.anyListed.Load() {
+		return
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if len(u.waiting) > 0 && c.takesDeliveries() {
+	if len(u.waiting) > 0 && u.takesDeliveries() {
 		l := u.waiting[0]
 		u.waiting[0] = nil
 		u.waiting = u.waiting[1:]
 		delete(u.listed, l)
-		l.post(resumption{conn: c})
+		u.anyListed.Store(len(u.waiting) > 0)
+		l.post(resumption{of: u})
 	}
 }
 
 // countUnwritten adds to what the consumer has been handed, or takes off it. It needs the lane's lock.
 func (c *Consumer) countUnwritten(bytes int64) {
-	bytes = max(bytes, -c.unwritten)
+	bytes = max(bytes, -c.unwrittenBytes)
 	if !c.counted || bytes == 0 {
 		return
 	}
-	c.unwritten += bytes
-	c.conn.unwritten.bytes.Add(bytes)
-	c.conn.client.unwritten.Add(bytes)
+	c.unwrittenBytes += bytes
+	c.unwritten.bytes.Add(bytes)
+	c.unwritten.nodeBytes.Add(bytes)
 	if bytes < 0 {
-		c.conn.resumeNext()
+		c.unwritten.resumeNext()
 	}
 }
 
@@ -113,7 +123,7 @@ func (l *lane) receive(f *frame.Deliveries) {
 	if f.From > through+1 || f.Through <= through {
 		return // a repeat, or from before an Attach that will bring the gap too
 	}
-	if len(d.frames) == 0 && (len(f.Items) == 0 || l.blockedConn(f.Items[0].Consumer) == nil) {
+	if len(d.frames) == 0 && (len(f.Items) == 0 || l.blockedBy(f.Items[0].Consumer) == nil) {
 		l.deliver(f)
 		return
 	}
@@ -141,12 +151,15 @@ func (l *lane) dropBodies(f *frame.Deliveries) {
 	}
 }
 
-// blockedConn returns a consumer's connection if that takes no deliveries now, and else nil.
-func (l *lane) blockedConn(consumer uint64) *Conn {
+// blockedBy returns the count that keeps a consumer from taking deliveries now, or nil.
+func (l *lane) blockedBy(consumer uint64) *Unwritten {
+	if l.client.unwritten.Load() < connUnwrittenBytes { // no bound can have been reached, which spares the lock
+		return nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c := l.consumers[consumer]; c != nil && c.counted && !c.conn.takesDeliveries() {
-		return c.conn
+	if c := l.consumers[consumer]; c != nil && c.counted && !c.unwritten.takesDeliveries() {
+		return c.unwritten
 	}
 	return nil
 }
@@ -157,8 +170,8 @@ func (l *lane) deliverDeferred() {
 	d := &l.deferred
 	for len(d.frames) > 0 {
 		if blocked := l.allBlocked(); len(blocked) > 0 && !l.replyWaits() {
-			for _, c := range blocked {
-				c.awaitTurn(l)
+			for _, u := range blocked {
+				u.awaitTurn(l)
 			}
 			return
 		}
@@ -170,16 +183,16 @@ func (l *lane) deliverDeferred() {
 	}
 }
 
-// allBlocked returns the connections that the deferred deliveries are for, or nil if one of them would take some.
-func (l *lane) allBlocked() (conns []*Conn) {
+// allBlocked returns what blocks the consumers of the deferred deliveries, or nil if one of them would take some.
+func (l *lane) allBlocked() (blocked []*Unwritten) {
 	for consumer := range l.deferred.last {
-		c := l.blockedConn(consumer)
-		if c == nil {
+		u := l.blockedBy(consumer)
+		if u == nil {
 			return nil
 		}
-		conns = append(conns, c)
+		blocked = append(blocked, u)
 	}
-	return conns
+	return blocked
 }
 
 func (l *lane) replyWaits() bool {

@@ -44,6 +44,7 @@ func (k *consumer) subscribe(sub *Subscription) error {
 	ch.mu.Lock()
 	k.prefetch = ch.Consumers.prefetch
 	k.granted = ch.Consumers.allowance(k)
+	unwritten := ch.Consumers.unwrittenFor(k)
 	ch.mu.Unlock()
 	ch.used = true
 	q, err := c.session.findFor(c.Context(), auth.Read, sub.Queue)
@@ -51,7 +52,7 @@ func (k *consumer) subscribe(sub *Subscription) error {
 		return err
 	}
 	k.source, err = c.session.queues.Consume(c.Context(), q, quorum.Subscription{
-		NoAck: sub.NoAck, Exclusive: sub.Exclusive, Prefetch: k.granted, Arguments: sub.Arguments,
+		NoAck: sub.NoAck, Exclusive: sub.Exclusive, Prefetch: k.granted, Arguments: sub.Arguments, Unwritten: unwritten,
 	}, k)
 	if err == nil {
 		k.meter = ch.meter.from(k.source.Queue().Type)

@@ -28,6 +28,8 @@ type Consumers struct {
 	prefetch       int                    // for consumers yet to start; 0: no limit
 	sharedPrefetch int                    // for all consumers together; 0: no limit
 	inFlight       int                    // the deliveries that count against it
+	// withheld counts the deliveries that may wait here for sharedPrefetch. It is nil until a consumer needs it.
+	withheld *quorum.Unwritten
 }
 
 // CheckTag fails if a consumer has the tag.
@@ -175,6 +177,17 @@ func (cs *Consumers) allowance(k *consumer) int {
 	default:
 		return min(k.prefetch, share)
 	}
+}
+
+// unwrittenFor returns where a new consumer's deliveries count until they are written, or nil for the connection.
+func (cs *Consumers) unwrittenFor(k *consumer) *quorum.Unwritten {
+	if k.noAck || cs.sharedPrefetch == 0 {
+		return nil
+	}
+	if cs.withheld == nil {
+		cs.withheld = cs.ch.conn.session.queues.NewUnwritten()
+	}
+	return cs.withheld
 }
 
 func (cs *Consumers) grant(k *consumer) {

@@ -8,6 +8,9 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/spill"
 )
 
+// NewSpillLog returns a log that shares the budget and the folder of this node's temporary queues. It must be closed.
+func (r *Reconciler) NewSpillLog() *spill.Log { return r.spill.NewLog() }
+
 // openSpill opens the store of the temporary queues. It bypasses the disk's reserve, which is for the log:
 // on a full disk these queues can keep their messages in memory.
 func openSpill(config Config) *spill.Store {
