@@ -180,6 +180,7 @@ func (q *Queue) abandon(l *lane, command *entry.Abandon) {
 	if c != nil {
 		q.removeConsumer(c)
 	}
+	l.blameOldest()
 	q.settleAll(l, func(h *held) (entry.Outcome, bool) {
 		if h.number > command.Sent {
 			return entry.Release, h.consumer == command.Consumer

@@ -24,7 +24,7 @@ type held struct {
 	consumer uint64
 	message  messageRange // its count is 1, and 0 once settled. In a stream only its place is set, to the offset.
 	cost     uint32
-	spared   bool // it is a suspect that was not delivered alone, so losing its consumer proves nothing
+	spared   bool // it is a suspect that was not delivered alone, so losing its consumer proves little
 }
 
 // dispatch hands ready messages to the eligible consumers in turn.

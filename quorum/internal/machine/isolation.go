@@ -8,7 +8,8 @@ import "github.com/warrenmq/warren/quorum/internal/entry"
 // consumer that is being emptied for a suspect, or holds one, is isolated.
 //
 // Some consumers keep deliveries on purpose, to fill a batch or until a task is due. So isolation ends after
-// a while, and such a consumer gets suspects like any message. Its loss is then not counted against them.
+// a while, and such a consumer gets suspects like any message. Its loss then counts against one only if that
+// is the oldest that it holds, and so the likeliest cause. Every loss thus brings some message nearer the limit.
 const (
 	suspectAfter  = 3          // failed deliveries, the last of them to a lost consumer
 	isolationTime = 10_000_000 // microseconds
@@ -36,6 +37,16 @@ func (q *Queue) isolateFor(c *consumer) bool {
 	q.consumers.isolated.Set(c)
 	q.consumers.setEligible(c, false)
 	return c.holding == 0
+}
+
+// blameOldest makes the loss of any of the lane's consumers count against the oldest delivery that it holds.
+func (l *lane) blameOldest() {
+	seen := map[uint64]bool{}
+	for i := range l.held {
+		if h := &l.held[i]; h.message.count > 0 && !seen[h.consumer] {
+			seen[h.consumer], h.spared = true, false
+		}
+	}
 }
 
 // endIsolation must be followed by updateEligibility, unless c is leaving.

@@ -124,6 +124,7 @@ func (q *Queue) endLane(l *lane) {
 	for _, c := range leaving {
 		q.removeConsumer(c)
 	}
+	l.blameOldest()
 	q.settleAll(l, func(*held) (entry.Outcome, bool) { return entry.Lost, true })
 	if len(leaving) > 0 {
 		q.consumersLeft()
