@@ -152,9 +152,10 @@ func (ch *Channel) Get(queue string, noAck bool, encode func(frames []byte, d De
 	if err != nil {
 		return false, err
 	}
-	meter := ch.meter.from(c.session.queueType(queue))
+	ofChannel, ofQueue := ch.getMeters(queue)
 	if !ok {
-		meter.getEmpty.Add(1)
+		ofChannel.getEmpty.Add(1)
+		ofQueue.getEmpty.Add(1)
 		return true, nil
 	}
 	// The edge is given a pointer, which to a local variable would cost an allocation.
@@ -173,16 +174,20 @@ func (ch *Channel) Get(queue string, noAck bool, encode func(frames []byte, d De
 	}
 	tag := ch.Unacked.add(d.Ticket, nil, noAck, now())
 	c.session.Sent(tickets)
-	meter.sent(&meter.got, &meter.gotNoAck, noAck, d.Redelivered)
+	ofChannel.sent(&ofChannel.got, &ofChannel.gotNoAck, noAck, d.Redelivered)
+	ofQueue.sent(&ofQueue.got, &ofQueue.gotNoAck, noAck, d.Redelivered)
 	ch.Out.Send(func(frames []byte) []byte {
 		return encode(frames, Delivery{Tag: tag, Redelivered: d.Redelivered, Message: &d.Message}, remaining)
 	})
 	return false, nil
 }
 
-func (s *Session) queueType(name string) router.QueueType {
-	if q, err := s.config.Router.View().Queue(s.vhost, name, s.Owner()); err == nil {
-		return q.Type
+// getMeters returns the meters on which a get from a queue counts.
+func (ch *Channel) getMeters(queue string) (ofChannel, ofQueue *deliveryMeter) {
+	s := ch.conn.session
+	q, err := s.config.Router.View().Queue(s.vhost, queue, s.Owner())
+	if err != nil { // it has just been deleted
+		return ch.meter.from(router.Classic), new(deliveryMeter)
 	}
-	return router.Classic
+	return ch.meter.from(q.Type), &ch.conn.service.queueMeters.of(q.ID).gets
 }

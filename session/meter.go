@@ -16,7 +16,8 @@ type meter struct {
 	bodyBytes                 atomic.Uint64
 	forConfirm, confirmed     atomic.Uint64
 	routed, dropped, returned atomic.Uint64
-	out                       [len(connstats.QueueTypes)]deliveryMeter
+	out                       [len(connstats.QueueTypes)]deliveryMeter // gets, acks and direct replies
+	consumers                 [len(connstats.QueueTypes)]meterSet
 }
 
 type deliveryMeter struct {
@@ -35,8 +36,10 @@ func (m *meter) published(bodyBytes int) {
 }
 
 // from returns the counters for a queue's type.
-func (m *meter) from(kind router.QueueType) *deliveryMeter {
-	return &m.out[max(0, slices.Index(connstats.QueueTypes[:], string(kind)))]
+func (m *meter) from(kind router.QueueType) *deliveryMeter { return &m.out[typeIndex(kind)] }
+
+func typeIndex(kind router.QueueType) int {
+	return max(0, slices.Index(connstats.QueueTypes[:], string(kind)))
 }
 
 // sent counts a delivery, on one of two counters.
@@ -51,6 +54,14 @@ func (d *deliveryMeter) sent(withAck, withoutAck *atomic.Uint64, noAck, redelive
 	}
 }
 
+func (d *deliveryMeter) read() connstats.Deliveries {
+	return connstats.Deliveries{
+		Delivered: d.delivered.Load(), DeliveredNoAck: d.deliveredNoAck.Load(),
+		Got: d.got.Load(), GotNoAck: d.gotNoAck.Load(), GetEmpty: d.getEmpty.Load(),
+		Redelivered: d.redelivered.Load(), Acked: d.acked.Load(),
+	}
+}
+
 func (m *meter) read() connstats.Traffic {
 	t := connstats.Traffic{Confirmed: m.confirmed.Load()} // first, so that it never exceeds the publishes
 	t.PublishedForConfirm, t.BodyBytes = m.forConfirm.Load(), m.bodyBytes.Load()
@@ -60,12 +71,8 @@ func (m *meter) read() connstats.Traffic {
 		t.Published += t.Sizes[i]
 	}
 	for i := range m.out {
-		d := &m.out[i]
-		t.Out[i] = connstats.Deliveries{
-			Delivered: d.delivered.Load(), DeliveredNoAck: d.deliveredNoAck.Load(),
-			Got: d.got.Load(), GotNoAck: d.gotNoAck.Load(), GetEmpty: d.getEmpty.Load(),
-			Redelivered: d.redelivered.Load(), Acked: d.acked.Load(),
-		}
+		t.Out[i] = m.out[i].read()
+		t.Out[i].Add(m.consumers[i].read())
 	}
 	return t
 }

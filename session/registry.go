@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session/connstats"
 	"github.com/warrenmq/warren/session/internal/directreply"
 )
@@ -17,6 +18,8 @@ type Registry struct {
 	replies   *directreply.Router
 	incidents *incident.Log
 	churn     churn
+
+	queueMeters queueMeters
 
 	mu            sync.Mutex
 	refusal       error
@@ -31,6 +34,7 @@ func newRegistry(config *Config, replies *directreply.Router) *Registry {
 	r := &Registry{
 		config: config, replies: replies, incidents: incident.NewLog(), churn: churn{config: config, view: config.Router.View()},
 		connections: map[*Connection]struct{}{}, byName: map[string]*Connection{}, closedByVhost: map[string]*connstats.Clients{},
+		queueMeters: queueMeters{byQueue: map[router.QueueID]*queueMeter{}},
 	}
 	config.Router.Watch(r.churn.countQueues)
 	config.Router.Auth().Watch(r.accessChanged)

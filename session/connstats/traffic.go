@@ -42,19 +42,20 @@ func (t *Traffic) Add(other *Traffic) {
 		t.Sizes[i] += n
 	}
 	for i := range other.Out {
-		t.Out[i].add(&other.Out[i])
+		t.Out[i].Add(other.Out[i])
 	}
 }
 
 // Deliveries adds up Out.
 func (t *Traffic) Deliveries() (all Deliveries) {
 	for i := range t.Out {
-		all.add(&t.Out[i])
+		all.Add(t.Out[i])
 	}
 	return all
 }
 
-func (d *Deliveries) add(other *Deliveries) {
+// Add adds other to d.
+func (d *Deliveries) Add(other Deliveries) {
 	d.Delivered += other.Delivered
 	d.DeliveredNoAck += other.DeliveredNoAck
 	d.Got += other.Got
