@@ -21,7 +21,7 @@ type consumer struct {
 	address   string // empty for a queue's consumer
 	exclusive bool
 	arguments field.Table
-	meter     *deliveryMeter
+	meter     *deliveryMeter // its own, or for direct replies its channel's
 
 	// Guarded by Channel.mu.
 	source  *quorum.Consumer // nil for direct replies
@@ -54,9 +54,6 @@ func (k *consumer) subscribe(sub *Subscription) error {
 	k.source, err = c.session.queues.Consume(c.Context(), q, quorum.Subscription{
 		NoAck: sub.NoAck, Exclusive: sub.Exclusive, Prefetch: k.granted, Arguments: sub.Arguments, Unwritten: unwritten,
 	}, k)
-	if err == nil {
-		k.meter = ch.meter.from(k.source.Queue().Type)
-	}
 	return err
 }
 

@@ -86,6 +86,7 @@ func (cs *Consumers) activate(k *consumer, answer Encoder) {
 	}
 	cs.active[k.tag] = k
 	k.count(1)
+	k.startMeter()
 	if err := k.checkAccess(); err != nil { // it may have been revoked while the queue was asked
 		ch.fail(err)
 		return
@@ -122,6 +123,7 @@ func (cs *Consumers) retire(k *consumer) {
 	}
 	delete(cs.active, k.tag)
 	k.count(-1)
+	k.stopMeter()
 	unsent := k.stop()
 	if k.unacked == 0 {
 		k.close()
@@ -137,6 +139,7 @@ func (cs *Consumers) retire(k *consumer) {
 func (cs *Consumers) release() {
 	for _, k := range cs.active {
 		k.count(-1)
+		k.stopMeter()
 		k.stop()
 		k.close()
 	}
