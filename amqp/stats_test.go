@@ -53,12 +53,17 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 		Published: 5, PublishedForConfirm: 4, Confirmed: 4, Routed: 3, Dropped: 1, Returned: 1, Sizes: [9]uint64{4, 1}, BodyBytes: 203,
 		Out: [3]connstats.Deliveries{1: {Delivered: 2, Got: 1, GotNoAck: 1, GetEmpty: 1, Redelivered: 1, Acked: 1}},
 	}}
-	expectEqual(t, n.Totals().Clients, want)
+	open := n.Totals().Clients
+	want.BytesIn, want.BytesOut = open.BytesIn, open.BytesOut // checked below, against the connection's
+	expectEqual(t, open, want)
 	expectEqual(t, n.Exchanges(), []connstats.Exchange{{Vhost: "/", In: 5, Out: 3, Dropped: 1, Returned: 1}})
 	expectEqual(t, len(n.Connections(connstats.Query{User: new("other")})), 0)
 	found := n.Connections(connstats.Query{Vhost: new("/"), Consumers: true})[0]
 	if found.User != "guest" || found.State != connstats.Running || found.BytesIn < 203 || found.BytesOut < 203 || !found.Channels[0].Confirm {
 		t.Errorf("the connection is %+v", found)
+	}
+	if open.BytesIn != found.BytesIn || open.BytesOut < 203 || open.BytesOut > found.BytesOut { // a write is counted once it has returned
+		t.Errorf("the node counts %d bytes in and %d out, and its only connection %d and %d", open.BytesIn, open.BytesOut, found.BytesIn, found.BytesOut)
 	}
 	expectEqual(t, [...]int{found.Channels[0].Unconfirmed, found.Channels[1].Unacked, found.Channels[1].Prefetch}, [...]int{0, 1, 5})
 	consumer := found.Channels[1].Consumers[0]
@@ -72,7 +77,11 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 		t.Fatal("the wrong connection was found")
 	}
 	c.expectConnectionClose(reply.ConnectionForced, "maintenance")
-	want = connstats.Clients{Traffic: want.Traffic}
+	closed := n.Totals().Clients
+	if closed.BytesIn <= open.BytesIn || closed.BytesOut <= open.BytesOut {
+		t.Errorf("the bytes have gone from %d in and %d out to %d and %d", open.BytesIn, open.BytesOut, closed.BytesIn, closed.BytesOut)
+	}
+	want = connstats.Clients{Traffic: want.Traffic, BytesIn: closed.BytesIn, BytesOut: closed.BytesOut}
 	expectEqual(t, n.Totals(), connstats.Totals{Clients: want, Vhosts: map[string]connstats.Clients{"/": want}, Churn: connstats.Churn{
 		ConnectionsOpened: 1, ConnectionsClosed: 1, ChannelsOpened: 2, ChannelsClosed: 2, QueuesDeclared: 2, QueuesCreated: 1, QueuesDeleted: 1,
 	}})
