@@ -35,7 +35,7 @@ func (h definitionHandlers) get(c *call) error {
 		return unavailable("this node is out of touch with a majority of the cluster: export from another")
 	}
 	clusterName := overviewHandlers{router: h.router, node: h.node}.clusterName()
-	file, err := definitions.Source{ClusterName: clusterName, Version: h.version}.Export(c.view, c.vhost())
+	file, err := definitions.Source{ClusterName: clusterName, Version: h.version, ForBackup: c.flag("for_backup")}.Export(c.view, c.vhost())
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,17 @@ import (
 )
 
 // Export returns the definitions of the whole cluster. See ExportVhost for what is left out.
-func (v *View) Export() *Definitions {
+func (v *View) Export() *Definitions { return v.export(declarable) }
+
+// ExportForBackup is Export with the durable queues that the server named, which outlive their clients like any other.
+func (v *View) ExportForBackup() *Definitions {
+	return v.export(func(q *Queue) bool { return !q.Exclusive && (q.Durable || !Reserved(q.Name)) })
+}
+
+// declarable reports whether any client could declare the queue again.
+func declarable(q *Queue) bool { return !q.Exclusive && !Reserved(q.Name) }
+
+func (v *View) export(exported func(*Queue) bool) *Definitions {
 	defs := &Definitions{
 		Origin:      ThisRelease,
 		Permissions: slices.Collect(v.access.Permissions()), TopicPermissions: slices.Collect(v.access.TopicPermissions()),
@@ -22,7 +32,7 @@ func (v *View) Export() *Definitions {
 			Name: host.Name, Description: new(host.Description), Tags: host.Tags,
 			DefaultQueueType: new(host.DefaultQueueType), Protected: new(host.Protected),
 		})
-		v.exportContents(host, defs)
+		v.exportContents(host, exported, defs)
 	}
 	return defs
 }
@@ -34,18 +44,17 @@ func (v *View) ExportVhost(name string) (*Definitions, error) {
 		return nil, err
 	}
 	defs := &Definitions{Origin: ThisRelease}
-	v.exportContents(v.vhost(name), defs)
+	v.exportContents(v.vhost(name), declarable, defs)
 	return defs, nil
 }
 
-func (v *View) exportContents(host *vhost, defs *Definitions) {
+func (v *View) exportContents(host *vhost, exported func(*Queue) bool, defs *Definitions) {
 	if host.Limits != nil {
 		defs.VhostLimits = append(defs.VhostLimits, VhostLimits{host.Name, host.Limits})
 	}
 	for p := range host.policies.byID.Values() {
 		defs.Policies = append(defs.Policies, *host.policies.shown(p))
 	}
-	exported := func(q *Queue) bool { return !q.Exclusive && !Reserved(q.Name) }
 	for q := range v.QueuesIn(host.Name) {
 		if declaration := q.QueueDeclaration; exported(q) {
 			declaration.Arguments = q.Arguments.With(queueTypeArgument, field.String(string(q.Type)))

@@ -127,7 +127,7 @@ func (im *importer) importTopology(c *importDefinitions) {
 	}
 	for i, q := range c.Queues {
 		im.step(object("queue", q.Queue.Vhost, q.Queue.Name), func() error {
-			if err := checkQueueName(q.Queue.Name); err != nil && im.isDryRun() {
+			if err := checkQueueName(q.Queue.Name); err != nil && im.isDryRun() && !ServerNamed(q.Queue.Name) {
 				return err
 			}
 			if existing := im.queueNamed(q.Queue.Vhost, q.Queue.Name); existing != nil && c.KeepExisting {

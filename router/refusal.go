@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	reservedPrefix = "amq."
+	reservedPrefix  = "amq."
+	generatedPrefix = reservedPrefix + "gen-"
 	// maxShortString is AMQP's limit, in bytes, on a name, a routing key and a reply text.
 	maxShortString = 255
 )
@@ -57,6 +58,9 @@ func checkName(kind, name string) error {
 
 // Reserved reports whether a name is one that only the server gives to a queue or an exchange.
 func Reserved(name string) bool { return strings.HasPrefix(name, reservedPrefix) }
+
+// ServerNamed reports whether a queue's name is of the form that the server gives.
+func ServerNamed(name string) bool { return strings.HasPrefix(name, generatedPrefix) }
 
 func checkQueueName(name string) error {
 	if Reserved(name) {

@@ -119,7 +119,7 @@ func (r *Router) DeclareQueue(ctx context.Context, d QueueDeclaration, by Owner,
 func generateQueueName() string {
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // it never fails
-	return reservedPrefix + "gen-" + base64.RawURLEncoding.EncodeToString(random[:])
+	return generatedPrefix + base64.RawURLEncoding.EncodeToString(random[:])
 }
 
 // RemoveQueues removes queues with their bindings, and the auto-delete

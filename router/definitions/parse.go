@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/warrenmq/warren/internal/bom"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/router"
@@ -30,6 +32,7 @@ func Parse(data []byte, vhost string) (*router.Definitions, error) {
 	if err := p.checkSyntax(); err != nil {
 		return nil, err
 	}
+	p.serverNamed = gjson.GetBytes(text, serverNamedKey).Type == gjson.True // it may follow the queues
 	if err := p.file(); err != nil {
 		return nil, err
 	}
@@ -79,9 +82,11 @@ func (p *parser) checkSyntax() error {
 	return p.errAt(offset, "%s", cause)
 }
 
-// about lists the keys that only say where a file came from.
+const serverNamedKey = "warren_server_named_queues"
+
+// about lists the keys that describe a file, and define nothing.
 var about = []string{
-	"product_version", "rabbitmq_definition_format",
+	"product_version", "rabbitmq_definition_format", serverNamedKey,
 	"original_cluster_name", "original_vhost_name", "explanation", "description", "metadata", "limits",
 }
 

@@ -16,6 +16,8 @@ type reader struct {
 	into string // the vhost that all goes to, or ""
 	from string // with into: the one vhost that the file's entries name
 	defs router.Definitions
+
+	serverNamed bool // the file says that its server-named queues are to be imported
 }
 
 func (r *reader) ignore(o router.Object, reason string) {
@@ -154,11 +156,15 @@ func durable(given *bool) bool { return given == nil || *given }
 
 const reserved = "only the server makes what is named amq.*"
 
+func (r *reader) leavesOut(queue string) bool {
+	return router.Reserved(queue) && (!r.serverNamed || !router.ServerNamed(queue))
+}
+
 func (r *reader) queue(q queue) error {
 	if err := r.place(&q.Vhost); err != nil {
 		return err
 	}
-	if router.Reserved(q.Name) {
+	if r.leavesOut(q.Name) {
 		r.ignore(router.Object{Kind: "queue", Vhost: q.Vhost, Name: q.Name}, reserved)
 		return nil
 	}
@@ -197,7 +203,7 @@ func (r *reader) binding(entry binding) error {
 	switch {
 	case !b.ToExchange && entry.DestinationType != "queue":
 		return errors.New(`"destination_type" must be "queue" or "exchange"`)
-	case !b.ToExchange && router.Reserved(b.Destination):
+	case !b.ToExchange && r.leavesOut(b.Destination):
 		r.ignore(b.Object(), "its queue is not imported")
 	case !b.ToExchange && b.Source == "" && b.Key == b.Destination:
 		r.ignore(b.Object(), "every queue is bound to the default exchange")

@@ -15,6 +15,7 @@ type file struct {
 	OriginalCluster string `json:"original_cluster_name,omitempty"`
 	OriginalVhost   string `json:"original_vhost_name,omitempty"`
 	Explanation     string `json:"explanation"`
+	ServerNamed     bool   `json:"warren_server_named_queues,omitempty"`
 	*vhostHeading
 	*clusterLists
 	Parameters []parameter `json:"parameters"`
@@ -32,14 +33,23 @@ type vhostHeading struct {
 }
 
 // A Source is the cluster that writes a file, with Warren's version.
-type Source struct{ ClusterName, Version string }
+type Source struct {
+	ClusterName, Version string
+	// ForBackup adds the durable server-named queues to the file of the whole cluster, and has the file say that
+	// they are to be imported. RabbitMQ would not take them.
+	ForBackup bool
+}
 
 // Export returns the file of the whole cluster if vhost is "", and else that of
 // one vhost, or fails with NotFound. Equal views give equal files.
 func (from Source) Export(view *router.View, vhost string) ([]byte, error) {
 	f := file{heading: heading{compat.RabbitMQVersion, compat.RabbitMQVersion, productName, from.Version, format}}
 	if vhost == "" {
-		defs := view.Export()
+		export := view.Export
+		if from.ForBackup {
+			export, f.ServerNamed = view.ExportForBackup, true
+		}
+		defs := export()
 		f.Format, f.clusterLists = "cluster", newClusterLists(defs)
 		f.OriginalCluster, f.Explanation = from.ClusterName, "Definitions of cluster '"+from.ClusterName+"'"
 		f.addContents(defs, func(vhost string) string { return vhost })
