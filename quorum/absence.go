@@ -88,9 +88,6 @@ func (c *Client) checkAbsences() {
 	}
 }
 
-// endedWithNode reports whether a queue that is gone went with its node, and was not deleted.
-func (c *Client) endedWithNode(q *router.Queue) bool { return c.absences.cover(q) || c.orphaned(q) }
-
 func (l *lane) absent() bool { return l.client.absences.cover(l.queue) }
 
 // excuse lets go of the publishers and commits that wait for the lane's queue, whose node is absent. It may
@@ -132,18 +129,22 @@ func (l *lane) giveUp(cause error) {
 	l.client.reconciler.Remove(l.queue.ID)
 }
 
-// takers counts the queues that may yet take a message which must reach one. It is nil for a message that need
-// not, and for one that has a queue which cannot be excused.
+// takers counts the queues that may yet take a message which must reach one. It is nil for a message that need not.
 type takers struct{ left atomic.Int64 }
 
-// withdraw counts off a queue whose node is absent or dead, and reports whether the message can do without it.
-func (t *takers) withdraw() bool { return t == nil || t.left.Add(-1) > 0 }
+// soleTaker stands for the count of every message that has one queue, which spares those an allocation.
+var soleTaker = new(takers)
+
+// withdraw counts off a queue that is gone or whose node is absent, and reports whether the message can do without it.
+func (t *takers) withdraw() bool { return t == nil || t != soleTaker && t.left.Add(-1) > 0 }
 
 // takersOf returns a new count for a routed message.
-func (c *Client) takersOf(p *Publication) *takers {
-	staysInReach := func(t router.Target) bool { return !temporary(t.Queue) || t.Queue.Home == c.dispatcher.self }
-	if !p.NeedsQueue || slices.ContainsFunc(p.targets, staysInReach) {
+func takersOf(p *Publication) *takers {
+	switch {
+	case !p.NeedsQueue:
 		return nil
+	case len(p.targets) == 1:
+		return soleTaker
 	}
 	t := new(takers)
 	t.left.Store(int64(len(p.targets)))

@@ -62,8 +62,6 @@ func (c *Client) Drain(ctx context.Context) error {
 	return nil
 }
 
-func (c *Client) orphaned(q *router.Queue) bool { return hosting.Orphaned(c.node.Peers, q) }
-
 // lane returns the lane to a queue. For one that is gone it is over.
 func (c *Client) lane(q *router.Queue) *lane {
 	l, made := c.laneSince(q, 1)

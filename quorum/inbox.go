@@ -171,9 +171,8 @@ func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer
 	return waiters, consumers
 }
 
-// queueGone answers everybody. A message to a queue that somebody deleted is confirmed, like one that
-// came just too late to be routed there. One to a queue that died with its node is too, unless it had to
-// reach a queue and has no other.
+// queueGone answers everybody. A message is confirmed, like one that came just too late to be routed
+// there, unless it had to reach a queue and has no other. It is too late to return that one, so it is refused.
 func (l *lane) queueGone(forwards bool) {
 	l.mu.Lock()
 	l.forwards = forwards
@@ -185,8 +184,7 @@ func (l *lane) queueGone(forwards bool) {
 		}
 	}
 	l.mu.Unlock()
-	died := l.client.endedWithNode(l.queue)
-	l.release(waiters, func(w *waiter) bool { return !died || w.takers.withdraw() })
+	l.release(waiters, func(w *waiter) bool { return w.takers.withdraw() })
 	for _, r := range receivers {
 		r.Cancelled()
 	}

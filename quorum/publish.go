@@ -25,7 +25,7 @@ type Confirmer interface {
 type Publication struct {
 	Message    message.Message
 	Properties message.Properties // parsed from Message.Properties
-	// NeedsQueue has the message refused if every one of its queues goes with its node before it has answered.
+	// NeedsQueue has the message refused if every one of its queues is deleted, or goes with its node, before it has answered.
 	NeedsQueue bool
 
 	targets []router.Target
@@ -126,7 +126,7 @@ func costOf(m *message.Message) int64 { return int64(len(m.Properties) + len(m.B
 // over goes on even if ctx ends, but it may wait for the next Flush. With an error, a message for many queues
 // may have reached only some. confirmer, which may be nil, hears of tag once for each queue.
 func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer, tag uint64) error {
-	w := waiter{conn: c, confirmer: confirmer, tag: tag, takers: c.client.takersOf(p), excusable: true}
+	w := waiter{conn: c, confirmer: confirmer, tag: tag, takers: takersOf(p), excusable: true}
 	pace := pacer{conn: c}
 	var full *lane
 	for i, t := range p.targets {
@@ -145,7 +145,7 @@ func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer,
 		case err != nil && !errors.Is(err, errGone):
 			return err
 		case err != nil && confirmer != nil:
-			confirmer.Confirm([]uint64{tag}, !c.client.endedWithNode(t.Queue) || w.takers.withdraw())
+			confirmer.Confirm([]uint64{tag}, w.takers.withdraw())
 		}
 	}
 	if err := c.awaitCapacity(ctx, full); err != nil || len(p.targets) < 2 {

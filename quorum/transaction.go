@@ -68,7 +68,7 @@ func (t *Transaction) Publish(p *Publication) error {
 	if t.messages > transactionMessages || t.messages > 1 && t.bytes > transactionBytes {
 		return fault.Errorf(fault.PreconditionFailed, "a transaction may hold at most %d messages and %d MiB", transactionMessages, transactionBytes>>20)
 	}
-	kept, takers := map[*message.Message]*message.Message{}, t.conn.client.takersOf(p)
+	kept, takers := map[*message.Message]*message.Message{}, takersOf(p)
 	for i, target := range p.targets {
 		command, m := p.form(t.conn, target)
 		if kept[m] == nil {
@@ -92,17 +92,39 @@ func (t *Transaction) Settle(outcome Outcome, tickets []Ticket) {
 	}
 }
 
-// Commit returns when every queue has committed its part. Those that only settle go last, and only if no
-// queue has refused a message, so a consumer's input is not acked while its output is refused.
-func (t *Transaction) Commit(ctx context.Context) error {
-	settlesOnly := func(p *part) bool { return len(p.publishes) == 0 }
-	err := t.commit(ctx, slices.DeleteFunc(slices.Clone(t.parts), settlesOnly))
-	rest := slices.DeleteFunc(t.parts, func(p *part) bool { return !settlesOnly(p) })
-	if err == nil {
-		return t.commit(ctx, rest)
+// The stages of a commit, by what a queue's part holds.
+const (
+	publishesOnly = iota
+	publishesAndSettles
+	settlesOnly
+	stages
+)
+
+func (p *part) stage() int {
+	switch {
+	case len(p.settlements) == 0:
+		return publishesOnly
+	case len(p.publishes) == 0:
+		return settlesOnly
 	}
-	for _, p := range rest {
-		t.requeue(p)
+	return publishesAndSettles
+}
+
+// Commit returns when every queue has committed its part. It goes in stages, and stops after one in which a
+// queue has refused a message, so a consumer's input is not acked while its output is refused.
+func (t *Transaction) Commit(ctx context.Context) (err error) {
+	var staged [stages][]*part
+	for _, p := range t.parts {
+		staged[p.stage()] = append(staged[p.stage()], p)
+	}
+	for _, parts := range staged {
+		if err == nil {
+			err = t.commit(ctx, parts)
+			continue
+		}
+		for _, p := range parts {
+			t.requeue(p)
+		}
 	}
 	return err
 }
@@ -142,13 +164,13 @@ func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error)
 			return err
 		}
 		unplaced := false
-		if excused || gone && t.conn.client.endedWithNode(p.queue) {
+		if excused || gone {
 			unplaced = !p.withdraw()
 		}
 		switch {
 		case unplaced:
 			t.requeue(p)
-			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: the node of %s is out of reach, and a message has no other queue", p.queue)
+			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is gone or out of reach, and a message has no other queue", p.queue)
 		case answer.Result == machine.Refused:
 			t.requeue(p)
 			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is full, and has taken none of its part", p.queue)
