@@ -20,13 +20,12 @@ type answerWriter struct {
 
 	// streaming is for an answer in many writes, whose call goes on working between them.
 	streaming bool
-	// beforeEnd runs before the client can have the whole answer. For a large one, that is when all but the
-	// last byte has been sent, so it does not run if the client is cut off.
-	beforeEnd func()
+	// whole says that the answer has been written to its end, for a client that had not hung up.
+	whole bool
 }
 
 func newAnswerWriter(w http.ResponseWriter, r *http.Request, pool *transferPool) *answerWriter {
-	return &answerWriter{ResponseWriter: w, ctx: r.Context(), conn: connOf(r), pool: pool, beforeEnd: func() {}}
+	return &answerWriter{ResponseWriter: w, ctx: r.Context(), conn: connOf(r), pool: pool}
 }
 
 // Unwrap serves http.ResponseController.
@@ -55,13 +54,12 @@ func (w *answerWriter) endWork() {
 func (w *answerWriter) Write(answer []byte) (int, error) {
 	switch {
 	case w.streaming:
+		return w.ResponseWriter.Write(answer)
 	case len(answer) <= smallTransferBytes:
-		w.beforeEnd()
 		w.endWork()
-	default:
-		return w.writeLarge(answer)
+		return w.writeEnd(answer)
 	}
-	return w.ResponseWriter.Write(answer)
+	return w.writeLarge(answer)
 }
 
 func (w *answerWriter) writeLarge(answer []byte) (written int, err error) {
@@ -85,9 +83,20 @@ func (w *answerWriter) writeLarge(answer []byte) (written int, err error) {
 		room.movedChunk()
 	}
 	room.complete()
-	w.conn.MarkBusy() // if too many are, the last byte takes its chance
-	w.beforeEnd()
-	w.conn.MarkTransferring()
-	n, err := w.ResponseWriter.Write(answer[last:])
+	n, err := w.writeEnd(answer[last:])
 	return written + n, err
+}
+
+// writeEnd writes the last bytes of an answer. A write to a client that has hung up may succeed, so the
+// request's context is asked too. That comes first, since a client that has its answer may hang up at once.
+func (w *answerWriter) writeEnd(end []byte) (int, error) {
+	present := w.ctx.Err() == nil
+	n, err := w.ResponseWriter.Write(end)
+	w.whole = present && err == nil
+	return n, err
+}
+
+// flushWhole reports whether the client has been sent all of its answer.
+func (w *answerWriter) flushWhole() bool {
+	return w.whole && http.NewResponseController(w.ResponseWriter).Flush() == nil
 }

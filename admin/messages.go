@@ -130,9 +130,10 @@ type fetchedMessage struct {
 	MessageCount uint32 `json:"message_count"`
 }
 
+// The modes that requeue are how tools look into a queue, so they are no failed delivery.
 var ackModes = map[string]quorum.Outcome{
-	"ack_requeue_true": quorum.Return, "ack_requeue_false": quorum.Ack,
-	"reject_requeue_true": quorum.Fail, "reject_requeue_false": quorum.Reject,
+	"ack_requeue_true": quorum.Peek, "ack_requeue_false": quorum.Ack,
+	"reject_requeue_true": quorum.Peek, "reject_requeue_false": quorum.Reject,
 }
 
 type getSpec struct {
@@ -181,20 +182,23 @@ func (h messageHandlers) get(c *call) error {
 			return err
 		}
 		s.Sent(tickets)
-		// The messages are settled only when the answer is all but sent, so that a client that is cut off
-		// loses none. They are settled before it ends, so that the client's next request sees the outcome.
-		settled := false
-		c.w.beforeEnd = func() {
-			settled = true
-			s.Settle(ackModes[spec.AckMode], tickets)
+		settle := func(outcome quorum.Outcome) {
+			s.Settle(outcome, tickets)
 			ctx, cancel := context.WithTimeout(c.r.Context(), callTimeout)
 			defer cancel()
-			_ = s.Drain(ctx) // the messages may be gone for good by now, so the caller gets them in any case
+			_ = s.Drain(ctx) // only so that the client's next request sees the outcome
 		}
+		outcome := ackModes[spec.AckMode]
+		if outcome == quorum.Peek {
+			settle(outcome)
+			return send(c, messages)
+		}
+		// A message is destroyed only once the whole answer has left, so a client that is gone or cut off loses none.
 		err = send(c, messages)
-		if !settled {
-			s.Settle(quorum.Return, tickets)
+		if !c.w.flushWhole() {
+			outcome = quorum.Peek
 		}
+		settle(outcome)
 		return err
 	})
 }

@@ -120,8 +120,8 @@ func (c *Conn) delete(ctx context.Context, q *router.Queue, command *entry.Delet
 	return narrow(r.Messages), c.client.removeRecord(ctx, q)
 }
 
-// closeQueue sends a Delete. Dead letters keep a queue from being empty, but usually only for a moment, so it
-// asks again for a while if they are all that is left.
+// closeQueue sends a Delete. Dead letters and unacked messages keep a queue from being empty, but often only
+// for a moment, as when an ack comes through another node. So it asks again for a while if they are all that is left.
 func (c *Conn) closeQueue(ctx context.Context, q *router.Queue, command *entry.Delete) (machine.Reply, error) {
 	deadline := time.Now().Add(forwardingTimeout)
 	for pause := time.Millisecond; ; pause *= 2 {

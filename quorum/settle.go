@@ -11,8 +11,8 @@ import (
 // An Outcome is how a delivery ends.
 type Outcome uint8
 
-// The outcomes. All but the first two put the message back in its place, and of those all but Release
-// count towards its delivery limit.
+// The outcomes. All but the first two put the message back in its place, and of those all but Release and
+// Peek count towards its delivery limit.
 const (
 	Ack     = Outcome(entry.Ack)
 	Reject  = Outcome(entry.Reject)  // without requeue: it is dead-lettered or dropped
@@ -20,6 +20,7 @@ const (
 	Fail    = Outcome(entry.Fail)    // basic.reject with requeue
 	Lost    = Outcome(entry.Lost)    // its channel has closed
 	Release = Outcome(entry.Release) // it was never Sent
+	Peek    = Outcome(entry.Peek)    // it was only looked at; its count becomes 1 if it was 0
 )
 
 // A Ticket stands for a delivery.

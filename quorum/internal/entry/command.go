@@ -205,6 +205,7 @@ const (
 	Fail            // by basic.reject
 	Lost            // its channel or its node went away
 	Release         // no client has seen it
+	Peek            // somebody has only looked at it
 )
 
 // Settle ends the lane's deliveries numbered First to First+Count-1, those that are still held.
@@ -216,7 +217,7 @@ type Settle struct {
 func (*Settle) op() op { return opSettle }
 
 func (s *Settle) code(c *codec.Coder) {
-	codec.Enum(c, "outcome", &s.Outcome, Release)
+	codec.Enum(c, "outcome", &s.Outcome, Peek)
 	codec.Uint(c, &s.First, &s.Count)
 }
 

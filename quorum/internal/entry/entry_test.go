@@ -123,7 +123,7 @@ func TestCheckNamesWhatCannotBeApplied(t *testing.T) {
 		"unknown command 0":                   raw(0),
 		"unknown command 100":                 raw(100),
 		"unknown flag value 2":                raw(byte(opDelete), 2, 0),
-		"unknown outcome 6":                   seal(someHeader, &Settle{Outcome: Release + 1}),
+		"unknown outcome 7":                   seal(someHeader, &Settle{Outcome: Peek + 1}),
 		"unknown start 6":                     seal(someHeader, &Consume{Start: StartAge + 1}),
 		"unknown verb 0":                      seal(someHeader, &Act{}),
 		"unknown verb 5":                      seal(someHeader, &Act{Verb: Wake + 1}),

@@ -71,13 +71,17 @@ func (q *Queue) wake(t timedRange) {
 // requeue takes back a message whose delivery ended without an ack.
 func (q *Queue) requeue(m messageRange, outcome entry.Outcome, spared bool) {
 	s := &q.settings
-	if outcome != entry.Release && (outcome != entry.Lost || !spared) {
+	failed := outcome != entry.Release && outcome != entry.Peek && (outcome != entry.Lost || !spared)
+	if failed {
 		m.failures++
+	} else if outcome == entry.Peek {
+		m.failures = max(m.failures, 1) // which flags it as redelivered
 	}
 	m.suspect = q.isSuspect(m, outcome)
 	retry := outcome == entry.Return && s.RetryReturned || (outcome == entry.Fail || outcome == entry.Lost) && s.RetryFailed
 	switch {
-	case s.DeliveryLimit >= 0 && int64(m.failures) > s.DeliveryLimit:
+	// A count can be past the limit already, after a look, a move or a restore. It still takes a failure to end the message.
+	case s.DeliveryLimit >= 0 && int64(m.failures) > s.DeliveryLimit && (failed || !q.parks()):
 		q.passDeliveryLimit(m)
 	case m.expires <= q.now:
 		q.deadLetter(m, Expired)

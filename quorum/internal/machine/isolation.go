@@ -22,7 +22,7 @@ func (q *Queue) isSuspect(m messageRange, outcome entry.Outcome) bool {
 	switch {
 	case !q.parks() || limit < 0:
 		return false
-	case outcome == entry.Release:
+	case outcome == entry.Release || outcome == entry.Peek:
 		return m.suspect
 	}
 	return outcome == entry.Lost && int64(m.failures) >= min(suspectAfter, limit)

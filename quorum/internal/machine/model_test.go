@@ -311,7 +311,7 @@ func (s *subject) auditMessages(before observation, c causes) {
 		if c.taken(id, entry.Wake) && item.State != Delayed {
 			m.due = min(m.due, s.q.now)
 		}
-		if outcome, ok := c.settled[id]; ok && outcome != entry.Release && (outcome != entry.Lost || !before.spared[id]) && !c.unseen {
+		if outcome, ok := c.settled[id]; ok && outcome != entry.Release && outcome != entry.Peek && (outcome != entry.Lost || !before.spared[id]) && !c.unseen {
 			m.returns++
 		}
 		if c.taken(id, entry.Wake) && (item.State != Parked || c.unseen) && s.q.parks() {

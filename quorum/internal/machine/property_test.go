@@ -260,7 +260,7 @@ func (s *subject) publication() *entry.Publish {
 
 func (s *subject) settlement(e *edge) entry.Command {
 	c := &entry.Settle{First: 1 + s.Uint64N(5), Count: 1 + s.Uint64N(3)}
-	c.Outcome = pick(s.world, entry.Ack, entry.Ack, entry.Ack, entry.Reject, entry.Return, entry.Return, entry.Fail, entry.Lost, entry.Release)
+	c.Outcome = pick(s.world, entry.Ack, entry.Ack, entry.Ack, entry.Reject, entry.Return, entry.Return, entry.Fail, entry.Lost, entry.Release, entry.Peek)
 	if held := slices.Collect(s.q.Deliveries(e.lane, 0)); len(held) > 0 {
 		c.First = pick(s.world, held...).Number
 	}

@@ -201,15 +201,25 @@ func (q *Queue) waiting() int64 {
 	return int64(q.Ready()) + q.delayed.count + q.retrying.count + q.parked.count
 }
 
-// delete closes the queue, if the conditions hold. If all that keeps it from being empty is on its way to other
-// queues, the refusal says how many that is, since it may be worth asking again.
+// leaving is the number of messages that may be about to leave the queue, but may also come back or be parked.
+// The first rules took a queue with only those for empty.
+func (q *Queue) leaving() uint64 {
+	if !q.parks() || q.settings.Stream {
+		return 0
+	}
+	counts := q.Counts()
+	return counts[Unacked] + counts[Forwarding]
+}
+
+// delete closes the queue, if the conditions hold. If all that keeps it from being empty is unacked or on its way
+// to other queues, the refusal says how many that is, since it may be worth asking again.
 func (q *Queue) delete(c *entry.Delete) Reply {
 	waiting := uint64(q.waiting())
 	switch {
 	case c.IfEmpty && waiting > 0:
 		return Reply{Result: NotEmpty}
-	case c.IfEmpty && q.keepsAside():
-		return Reply{Result: NotEmpty, Messages: q.outbox.count}
+	case c.IfEmpty && q.leaving() > 0:
+		return Reply{Result: NotEmpty, Messages: q.leaving()}
 	case c.IfUnused && q.consumers.count > 0:
 		return Reply{Result: InUse}
 	}
