@@ -13,7 +13,7 @@ import (
 // ReplyQueue is the name that a requester of direct replies consumes from and puts in reply-to.
 const ReplyQueue = directreply.Queue
 
-// maxDirectBytes bounds the direct replies that wait for one connection. Further ones are dropped.
+// maxDirectBytes bounds the direct replies that wait for one connection. Further ones are refused.
 const maxDirectBytes = 16 << 20
 
 // IsReplyQueue reports whether a name is ReplyQueue, or the address that a responder sees in its place.
@@ -47,15 +47,18 @@ func (k *consumer) subscribeToReplies() error {
 }
 
 // Offer implements directreply.Requester.
-func (k *consumer) Offer(m message.Message) bool {
+func (k *consumer) Offer(m message.Message) directreply.Result {
 	o := &k.ch.conn.Outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if k.stopped || o.directBytes >= maxDirectBytes {
-		return false
+	if k.stopped {
+		return directreply.Gone
+	}
+	if o.directBytes >= maxDirectBytes {
+		return directreply.Refused
 	}
 	o.directBytes += weight(&m)
 	k.inbox.Push(quorum.Delivery{Message: m})
 	k.schedule()
-	return true
+	return directreply.Passed
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/session/internal/directreply"
 )
 
 // A publisher is the publishing side of a channel. Only the channel's owner uses it.
@@ -55,17 +56,21 @@ func (p *publisher) resolveReplyTo(pub *quorum.Publication) error {
 	return nil
 }
 
-// publishReply sends a direct reply. Its confirm promises nothing, as in RabbitMQ.
+// publishReply sends a direct reply. No queue holds it, so its confirm says only that this node has not had to drop it.
 func (p *publisher) publishReply(pub *quorum.Publication, mandatory bool) error {
 	c := p.ch.conn
 	if err := c.session.mayPublish(pub); err != nil {
 		return err
 	}
 	return p.ch.Transaction.onCommit(&pub.Message, func(m *message.Message) error {
-		if !c.service.replies.Send(c.identity.vhost, m) && mandatory {
+		switch result := c.service.replies.Send(c.identity.vhost, m); {
+		case result != directreply.Passed && mandatory:
 			return p.giveBack(m)
+		case result == directreply.Refused && p.ch.Out.confirms != nil:
+			p.Confirm([]uint64{p.ch.Out.expectConfirm(1)}, false)
+		default:
+			p.ch.Out.confirmAtOnce()
 		}
-		p.ch.Out.confirmAtOnce()
 		return nil
 	})
 }

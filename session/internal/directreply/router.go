@@ -24,10 +24,20 @@ const (
 // findTimeout is how long Exists waits for the requester's node.
 const findTimeout = 5 * time.Second
 
+// A Result is what came of a reply, as far as this node knows.
+type Result uint8
+
+// The results.
+const (
+	Passed  Result = iota // to its requester, or to that one's node
+	Gone                  // it has no requester, or that one's node is out of reach
+	Refused               // its requester, or the link to it, has too many waiting
+)
+
 // A Requester waits for replies.
 type Requester interface {
-	// Offer passes it a message to keep, and reports whether it has taken it. It must not block.
-	Offer(message.Message) bool
+	// Offer passes it a message to keep. It must not block.
+	Offer(message.Message) Result
 }
 
 type registration struct {
@@ -106,40 +116,48 @@ func (r *Router) mayExist(name string) (address, bool) {
 	return a, ok && r.node.Peers.Peer(a.node).Incarnation <= a.incarnation
 }
 
-// Send passes a copy of m on to the address in its routing key. It reports false if m certainly reaches
-// nobody.
-func (r *Router) Send(vhost string, m *message.Message) bool {
-	a, ok := r.mayExist(string(m.RoutingKey))
-	if ok {
-		const framingBytes = 32
-		data := make([]byte, 0, framingBytes+len(vhost)+len(m.Exchange)+len(m.RoutingKey)+len(m.Properties)+len(m.Body))
-		if a.node == r.node.ID() {
-			own, err := message.Decode(m.Append(data))
-			ok = err == nil && r.deliver(vhost, own)
-		} else {
-			ok = r.forward(a, m.Append(codec.AppendBytes(append(data, formatReply), vhost)))
-		}
-	}
-	if !ok {
+// Send passes a copy of m on to the address in its routing key.
+func (r *Router) Send(vhost string, m *message.Message) Result {
+	result := r.send(vhost, m)
+	if result != Passed {
 		r.CountDropped()
 	}
-	return ok
+	return result
 }
 
-func (r *Router) forward(to address, data []byte) bool {
+func (r *Router) send(vhost string, m *message.Message) Result {
+	a, possible := r.mayExist(string(m.RoutingKey))
+	if !possible {
+		return Gone
+	}
+	const framingBytes = 32
+	data := make([]byte, 0, framingBytes+len(vhost)+len(m.Exchange)+len(m.RoutingKey)+len(m.Properties)+len(m.Body))
+	if a.node != r.node.ID() {
+		return r.forward(a, m.Append(codec.AppendBytes(append(data, formatReply), vhost)))
+	}
+	own, err := message.Decode(m.Append(data))
+	if err != nil {
+		return Refused
+	}
+	return r.deliver(vhost, own)
+}
+
+func (r *Router) forward(to address, data []byte) Result {
 	// A client chooses the address, so only a node that has been heard gets a window.
 	if _, known := r.windows.Load(to.node); !known && r.node.Peers.Peer(to.node).Incarnation == 0 {
-		return false
+		return Gone
 	}
 	w, bytes := r.window(to.node), int64(len(data)+overheadBytes)
-	if !w.reserve(bytes) {
-		return false
-	}
-	sent := r.node.Peers.Send(to.node, cluster.TopicReply, to.token[0], data)
-	if !sent {
+	if w.reserve(bytes) {
+		if r.node.Peers.Send(to.node, cluster.TopicReply, to.token[0], data) {
+			return Passed
+		}
 		w.release(bytes)
 	}
-	return sent
+	if r.node.Peers.Peer(to.node).Alive {
+		return Refused
+	}
+	return Gone
 }
 
 // receive takes a reply or a receipt from another node.
@@ -159,15 +177,18 @@ func (r *Router) receive(from cluster.NodeID, data []byte) {
 		r.unreadable.Do(func() {
 			r.logger.Error("dropping direct replies that this node cannot read", "from", from, "format", format, "known_format", formatReply)
 		})
-	} else if r.deliver(vhost, m) {
+	} else if r.deliver(vhost, m) == Passed {
 		return
 	}
 	r.CountDropped()
 }
 
-func (r *Router) deliver(vhost string, m message.Message) bool {
+func (r *Router) deliver(vhost string, m message.Message) Result {
 	requester := r.requester(vhost, string(m.RoutingKey))
-	return requester != nil && requester.Offer(m)
+	if requester == nil {
+		return Gone
+	}
+	return requester.Offer(m)
 }
 
 // Exists reports whether a requester waits at an address. One that is out of reach counts as gone.
