@@ -3,6 +3,7 @@ package admin
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/internal/backupformat"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
 )
 
 // backupHandlers export and import a queue's messages.
@@ -28,9 +30,31 @@ const (
 	maxImportBytes = 16 << 20
 )
 
-// exportMessages streams a copy of all that a queue holds.
+// positionFormat holds a queue's ID and an index of its log.
+const positionFormat = "%d-%d"
+
+// parsePosition returns 0 for no position, and for one in an earlier queue of the same name.
+func parsePosition(text string, q *router.Queue) (index uint64, err error) {
+	if text == "" {
+		return 0, nil
+	}
+	var id uint64
+	if _, err := fmt.Sscanf(text, positionFormat, &id, &index); err != nil || fmt.Sprintf(positionFormat, id, index) != text {
+		return 0, badRequest("since must be the %s of an earlier export, not %.40q", backupformat.PositionHeader, text)
+	}
+	if id != uint64(q.ID) {
+		return 0, nil
+	}
+	return index, nil
+}
+
+// exportMessages streams a copy of all that a queue holds, or of what has come since an earlier export.
 func (h backupHandlers) exportMessages(c *call) error {
 	q, err := findQueue(c)
+	if err != nil {
+		return err
+	}
+	since, err := parsePosition(c.query.Get("since"), q)
 	if err != nil {
 		return err
 	}
@@ -39,9 +63,17 @@ func (h backupHandlers) exportMessages(c *call) error {
 	stall := time.AfterFunc(exportStallTimeout, cancel)
 	defer stall.Stop()
 
+	through, err := h.queues.Position(ctx, q)
+	if err != nil && ctx.Err() != nil {
+		return unavailable("%s has no leader", q)
+	} else if err != nil {
+		return err
+	}
+	c.w.Header().Set(backupformat.PositionHeader, fmt.Sprintf(positionFormat, uint64(q.ID), through))
+
 	var extended time.Time // zero until the answer has begun
 	c.w.Header().Set("Content-Type", backupformat.ContentType)
-	err = h.queues.Export(ctx, q, func(m quorum.Stored) error {
+	err = h.queues.Export(ctx, q, since, through, func(m quorum.Stored) error {
 		if now := time.Now(); now.Sub(extended) > time.Second {
 			extended = now
 			stall.Reset(exportStallTimeout)

@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/fxamacker/cbor/v2"
@@ -47,4 +48,24 @@ func TestImportRefusesAnUnknownKey(t *testing.T) {
 	guest.do("POST /api/queues/%2F/q/backup", string(known)+string(unknown)).is(400).mentions("unknown field")
 	guest.do("POST /api/queues/%2F/q/backup", string(known)).is(204)
 	guest.do("GET /api/queues/%2F/q/messages", "").is(200).has("counts.ready", "1") // the refused request added nothing
+}
+
+func TestExportSinceAnEarlierOne(t *testing.T) {
+	guest := start(t, broker.Config{}).guest
+	const export = "GET /api/queues/%2F/q/backup?since="
+	declareWith := func(payload string) {
+		guest.do("PUT /api/queues/%2F/q", `{"durable":true}`)
+		guest.do("POST /api/exchanges/%2F/amq.default/publish", `{"routing_key":"q","payload":"`+payload+`"}`).is(200)
+	}
+	declareWith("first")
+	position := guest.do(export, "").is(200).mentions("first").header.Get("Warren-Position")
+	declareWith("second")
+	if later := guest.do(export+position, "").is(200).mentions("second"); strings.Contains(later.body, "first") {
+		t.Errorf("the first message is exported again: %q", later.body)
+	}
+	guest.do(export+position+"x", "").is(400).mentions("since")
+
+	guest.do("DELETE /api/queues/%2F/q", "").is(204)
+	declareWith("of another queue")
+	guest.do(export+position, "").is(200).mentions("of another queue")
 }

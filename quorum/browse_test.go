@@ -160,7 +160,7 @@ func exportUnderLoad(t *testing.T, nodes trio) {
 	for i, n := range nodes[:2] {
 		// The first fifty go round, while new ones come in behind.
 		var got []Stored
-		succeed(t, n.Client.Export(c.ctx, q, func(m Stored) error {
+		succeed(t, exportWhole(c.ctx, n.Client, q, func(m Stored) error {
 			got = append(got, m)
 			if len(got) <= 50 {
 				c.send(q, fmt.Sprint("new", len(got)))
@@ -177,7 +177,7 @@ func exportUnderLoad(t *testing.T, nodes trio) {
 		}
 	}
 	enough := errors.New("enough")
-	if err := nodes[1].Client.Export(c.ctx, q, func(Stored) error { return enough }); !errors.Is(err, enough) {
+	if err := exportWhole(c.ctx, nodes[1].Client, q, func(Stored) error { return enough }); !errors.Is(err, enough) {
 		t.Errorf("got %v", err)
 	}
 
@@ -188,7 +188,7 @@ func exportUnderLoad(t *testing.T, nodes trio) {
 	c.send(q, "gone")
 	c.confirmed()
 	var got []Stored
-	succeed(t, nodes[0].Client.Export(c.ctx, q, func(m Stored) error {
+	succeed(t, exportWhole(c.ctx, nodes[0].Client, q, func(m Stored) error {
 		got = append(got, m)
 		_, err := c.Purge(c.ctx, q)
 		return err
@@ -235,7 +235,7 @@ func refuseBadRequests(t *testing.T, nodes trio) {
 	}
 	for i, err := range []error{
 		browse(gone, Query{}),
-		s.Client.Export(c.ctx, gone, func(Stored) error { return nil }),
+		exportWhole(c.ctx, s.Client, gone, func(Stored) error { return nil }),
 		s.Client.Import(gone).Confirm(c.ctx),
 		act(gone, Action{Verb: VerbDiscard, All: true}),
 	} {
@@ -254,7 +254,7 @@ func TestExportThatLosesItsSourceFailsAndCanBeDoneAgain(t *testing.T) {
 		c.send(q, body)
 	}
 	c.confirmed()
-	err := nodes[1].Client.Export(c.ctx, q, func(Stored) error { nodes[0].stop(); return nil })
+	err := exportWhole(c.ctx, nodes[1].Client, q, func(Stored) error { nodes[0].stop(); return nil })
 	if err == nil || !strings.Contains(err.Error(), "broke off") {
 		t.Errorf("got %v", err)
 	}

@@ -13,23 +13,24 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// Export calls each with every message of a queue, as of one point in its log that follows all that was
-// confirmed before the call. A message that leaves the queue meanwhile may be left out. The queue goes
-// on, and nothing in it changes.
+// Position returns a point in a queue's log that follows all that was confirmed before the call. It waits
+// while the queue has no majority.
+func (c *Client) Position(ctx context.Context, q *router.Queue) (uint64, error) {
+	return c.operator().mark(ctx, q)
+}
+
+// Export calls each with every message that came into a queue after one Position, or 0, and up to another.
+// A message that leaves the queue meanwhile may be left out. The queue goes on, and nothing in it changes.
 //
 // Importing the messages in this order makes the same queue again. First come the ready ones, with those
 // that are unacked back in their places; then those that are not due yet; then the parked ones; and last the
 // dead letters that still wait for a target. Their bytes must not be changed. Keeping them keeps a whole log
 // entry in memory.
 //
-// Export waits while the queue has no majority. If it fails midway, as when the leader's node dies, it
+// Export waits while the queue has no leader. If it fails midway, as when the leader's node dies, it
 // must be done again from the start.
-func (c *Client) Export(ctx context.Context, q *router.Queue, each func(Stored) error) (err error) {
-	index, err := c.operator().mark(ctx, q)
-	if err != nil {
-		return err
-	}
-	_, listErr := c.browser.list(ctx, q, replica.Query{After: index}, func(l *replica.Listed) bool {
+func (c *Client) Export(ctx context.Context, q *router.Queue, since, through uint64, each func(Stored) error) (err error) {
+	_, listErr := c.browser.list(ctx, q, replica.Query{Since: since, Through: through}, func(l *replica.Listed) bool {
 		err = each(stored(l))
 		return err == nil
 	})

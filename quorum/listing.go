@@ -86,7 +86,8 @@ func (b *Browser) listAt(ctx context.Context, node cluster.NodeID, queue router.
 	answered := make(chan struct{})
 	b.tasks.Go(func() { cancel(b.awaitLoss(ctx, node, queue, answered)) })
 	stream, err := browsepb.NewMessagesClient(conn).List(ctx, &browsepb.ListRequest{
-		Queue: uint64(queue), After: query.After, State: uint32(query.State), Offset: query.Offset, Limit: query.Limit, BodyBytes: query.BodyBytes,
+		Queue: uint64(queue), Since: query.Since, Through: query.Through,
+		State: uint32(query.State), Offset: query.Offset, Limit: query.Limit, BodyBytes: query.BodyBytes,
 	}, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return counts, err
@@ -179,7 +180,8 @@ func (server *listServer) List(request *browsepb.ListRequest, stream browsepb.Me
 		return send(&browsepb.ListResponse{Messages: messages})
 	}
 	query := replica.Query{
-		After: request.After, State: machine.State(request.State), Offset: request.Offset, Limit: request.Limit, BodyBytes: request.BodyBytes,
+		Since: request.Since, Through: request.Through,
+		State: machine.State(request.State), Offset: request.Offset, Limit: request.Limit, BodyBytes: request.BodyBytes,
 	}
 	err := server.browser.listHere(stream.Context(), router.QueueID(request.Queue), query,
 		func(counts machine.Counts) bool { return send(&browsepb.ListResponse{Counts: counts[:]}) },

@@ -184,7 +184,7 @@ func (l *history) read(ctx context.Context, s *Service) (held map[uint64]bool, e
 	held = map[uint64]bool{}
 	for _, q := range []*router.Queue{l.backlog, l.work, l.dead} {
 		here, last := map[uint64]bool{}, uint64(0)
-		err := s.Client.Export(ctx, q, func(m Stored) error {
+		err := exportWhole(ctx, s.Client, q, func(m Stored) error {
 			number := l.note(m.Message.Body, func(f *fate) error {
 				if m.State == StateForwarding {
 					return nil // its target may have it already

@@ -106,7 +106,7 @@ func TestAForgottenTemporaryQueueSpillsToDisk(t *testing.T) {
 	}
 
 	count := 0
-	succeed(t, c.client.Export(c.ctx, q, func(m Stored) error {
+	succeed(t, exportWhole(c.ctx, c.client, q, func(m Stored) error {
 		if string(m.Message.Body) != kibibyte(count) {
 			return fmt.Errorf("message %d is %.20q", count, m.Message.Body)
 		}

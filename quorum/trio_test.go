@@ -222,9 +222,17 @@ func (c *trioClient) page(q *router.Queue, state State) []Stored {
 	return page.Messages
 }
 
+func exportWhole(ctx context.Context, c *Client, q *router.Queue, each func(Stored) error) error {
+	through, err := c.Position(ctx, q)
+	if err != nil {
+		return err
+	}
+	return c.Export(ctx, q, 0, through, each)
+}
+
 func (c *trioClient) exported(q *router.Queue) (all []Stored) {
 	c.t.Helper()
-	succeed(c.t, c.client.Export(c.ctx, q, func(m Stored) error { all = append(all, m); return nil }))
+	succeed(c.t, exportWhole(c.ctx, c.client, q, func(m Stored) error { all = append(all, m); return nil }))
 	return all
 }
 

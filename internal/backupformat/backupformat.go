@@ -17,6 +17,10 @@ import (
 // ContentType is that of a sequence of messages.
 const ContentType = "application/cbor-seq"
 
+// PositionHeader of an export says how far into its queue it reaches. An export that is given the value as
+// its parameter "since" has only the messages that came later.
+const PositionHeader = "Warren-Position"
+
 // A Message is a stored message with what its queue knew of it. Times are Unix microseconds, or 0 for none.
 type Message struct {
 	Exchange     []byte   `cbor:"1,keyasint,omitempty"`

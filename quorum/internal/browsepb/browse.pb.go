@@ -24,8 +24,9 @@ const (
 type ListRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Queue uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
-	// If this is not 0, all messages are wanted, whole, as of this entry of the queue's log or a later one.
-	After         uint64 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// If this is not 0, all messages are wanted, whole, that came after the entry since of the queue's log and up to this one.
+	Through       uint64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	Since         uint64 `protobuf:"varint,7,opt,name=since,proto3" json:"since,omitempty"`
 	State         uint32 `protobuf:"varint,3,opt,name=state,proto3" json:"state,omitempty"`
 	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
 	Limit         uint64 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -71,9 +72,16 @@ func (x *ListRequest) GetQueue() uint64 {
 	return 0
 }
 
-func (x *ListRequest) GetAfter() uint64 {
+func (x *ListRequest) GetThrough() uint64 {
 	if x != nil {
-		return x.After
+		return x.Through
+	}
+	return 0
+}
+
+func (x *ListRequest) GetSince() uint64 {
+	if x != nil {
+		return x.Since
 	}
 	return 0
 }
@@ -162,10 +170,11 @@ var File_quorum_internal_browsepb_browse_proto protoreflect.FileDescriptor
 
 const file_quorum_internal_browsepb_browse_proto_rawDesc = "" +
 	"\n" +
-	"%quorum/internal/browsepb/browse.proto\x12\x10warren.browse.v1\"\x9c\x01\n" +
+	"%quorum/internal/browsepb/browse.proto\x12\x10warren.browse.v1\"\xb6\x01\n" +
 	"\vListRequest\x12\x14\n" +
-	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\x04R\x05after\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\x12\x14\n" +
+	"\x05since\x18\a \x01(\x04R\x05since\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\rR\x05state\x12\x16\n" +
 	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x04R\x05limit\x12\x1d\n" +

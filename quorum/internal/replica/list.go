@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"iter"
+	"math"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/message"
@@ -14,11 +15,15 @@ var ErrBehind = errors.New("this replica is not the queue's leader, or has not c
 
 // A Query asks for messages.
 type Query struct {
-	// If After is not 0, it asks for all messages, whole, as of that entry or a later one.
-	After uint64
+	// If Through is not 0, it asks for all messages, whole, that came after the entry Since and up to that one.
+	Since, Through uint64
 
 	State                    machine.State
 	Offset, Limit, BodyBytes uint64
+}
+
+func (q Query) covers(index uint64) bool {
+	return q.Through == 0 || q.Since < index && index <= q.Through
 }
 
 // A Listed is a message with what its queue knows of it.
@@ -55,19 +60,20 @@ func (r *Replica) List(query Query) (machine.Counts, iter.Seq2[Listed, error], e
 	if r.err != nil {
 		return machine.Counts{}, nil, r.err
 	}
-	if query.After != 0 {
-		if r.index < query.After {
+	if query.Through != 0 {
+		if r.index < query.Through {
 			return machine.Counts{}, nil, ErrBehind
 		}
-		return r.queue.Counts(), r.read(r.queue.Contents(), ^uint64(0)), nil
+		query.BodyBytes = math.MaxUint64
+		return r.queue.Counts(), r.read(r.queue.Contents(), query), nil
 	}
 	if l := r.leader.Load(); l == nil || l.committed == 0 {
 		return machine.Counts{}, nil, ErrBehind
 	}
-	return r.queue.Counts(), r.read(r.queue.List(query.State, query.Offset, query.Limit), query.BodyBytes), nil
+	return r.queue.Counts(), r.read(r.queue.List(query.State, query.Offset, query.Limit), query), nil
 }
 
-func (r *Replica) read(items iter.Seq[machine.Item], bodyBytes uint64) iter.Seq2[Listed, error] {
+func (r *Replica) read(items iter.Seq[machine.Item], query Query) iter.Seq2[Listed, error] {
 	return func(yield func(Listed, error) bool) {
 		reader := r.Reader()
 		pages := pager{replica: r, reader: reader}
@@ -78,6 +84,9 @@ func (r *Replica) read(items iter.Seq[machine.Item], bodyBytes uint64) iter.Seq2
 					continue
 				}
 			}
+			if err == nil && !query.covers(item.Message.Index()) {
+				continue
+			}
 			l := Listed{Item: item}
 			if err == nil {
 				l.Content, err = reader.message(item.Message)
@@ -86,7 +95,7 @@ func (r *Replica) read(items iter.Seq[machine.Item], bodyBytes uint64) iter.Seq2
 				continue
 			}
 			l.Published, l.BodyBytes = reader.entry.Time, uint64(len(l.Content.Body))
-			l.Content.Body = l.Content.Body[:min(l.BodyBytes, bodyBytes)]
+			l.Content.Body = l.Content.Body[:min(l.BodyBytes, query.BodyBytes)]
 			if !yield(l, err) || err != nil {
 				return
 			}

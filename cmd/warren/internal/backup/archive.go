@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -28,19 +29,32 @@ const (
 type manifest struct {
 	Version int       `json:"version"`
 	Began   time.Time `json:"began"`
-	Queues  []queue   `json:"queues"` // those that have messages
+	Parts   []part    `json:"queues"` // those of one queue follow each other, oldest first
 }
 
-type queue struct {
-	Vhost    string `json:"vhost"`
-	Name     string `json:"name"`
-	Part     string `json:"part"`
+// queues lists those that have messages.
+func (m manifest) queues() (names []queueName) {
+	for _, p := range m.Parts {
+		names = append(names, p.queueName)
+	}
+	return slices.Compact(names)
+}
+
+// A part is a file of the archive that holds messages of one queue.
+type part struct {
+	queueName
+	File     string `json:"part"`
 	Messages int64  `json:"messages"`
 }
 
-func (q queue) String() string { return fmt.Sprintf("queue '%s' in vhost '%s'", q.Name, q.Vhost) }
+type queueName struct {
+	Vhost string `json:"vhost"`
+	Name  string `json:"name"`
+}
 
-func (q queue) path() string { return management.Path("queues", q.Vhost, q.Name, "backup") }
+func (q queueName) String() string { return fmt.Sprintf("queue '%s' in vhost '%s'", q.Name, q.Vhost) }
+
+func (q queueName) path() string { return management.Path("queues", q.Vhost, q.Name, "backup") }
 
 // Progress counts what has been copied. It may be read meanwhile.
 type Progress struct{ queues, allQueues, messages, bytes atomic.Int64 }
@@ -92,25 +106,25 @@ func (a *Archive) check() error {
 	if err != nil {
 		return fmt.Errorf("its definitions: %w", err)
 	}
-	for _, q := range a.manifest.Queues {
+	for _, p := range a.manifest.Parts {
 		var count int64
-		if err := a.read(q, func(*backupformat.Message) error { count++; return nil }); err != nil {
-			return fmt.Errorf("the messages of %s: %w", q, err)
+		if err := a.read(p, func(*backupformat.Message) error { count++; return nil }); err != nil {
+			return fmt.Errorf("the messages of %s: %w", p, err)
 		}
-		if count != q.Messages {
-			return fmt.Errorf("it holds %d of the %d messages of %s", count, q.Messages, q)
+		if count != p.Messages {
+			return fmt.Errorf("it holds %d of the %d messages of %s", count, p.Messages, p)
 		}
 	}
 	return nil
 }
 
-func (a *Archive) read(q queue, each func(*backupformat.Message) error) error {
-	part, err := a.zip.Open(q.Part)
+func (a *Archive) read(p part, each func(*backupformat.Message) error) error {
+	file, err := a.zip.Open(p.File)
 	if err != nil {
 		return err
 	}
-	defer part.Close()
-	for m, err := range backupformat.Read(part) {
+	defer file.Close()
+	for m, err := range backupformat.Read(file) {
 		if err == nil {
 			err = each(m)
 		}

@@ -28,7 +28,8 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, progress 
 	if err := api.RequireWarren(ctx); err != nil {
 		return Users{}, err
 	}
-	for _, q := range a.manifest.Queues {
+	queues, parts := a.manifest.queues(), a.manifest.Parts
+	for _, q := range queues {
 		if err := requireEmpty(ctx, api, q); err != nil {
 			return Users{}, err
 		}
@@ -37,12 +38,14 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, progress 
 	if err != nil {
 		return Users{}, fmt.Errorf("the definitions: %w", err)
 	}
-	progress.allQueues.Store(int64(len(a.manifest.Queues)))
-	for _, q := range a.manifest.Queues {
-		if err := a.send(ctx, api, q, progress); err != nil {
-			return users, fmt.Errorf("%s: %w (purge the queues before you try again)", q, err)
+	progress.allQueues.Store(int64(len(queues)))
+	for i, p := range parts {
+		if err := a.send(ctx, api, p, progress); err != nil {
+			return users, fmt.Errorf("%s: %w (purge the queues before you try again)", p, err)
 		}
-		progress.queues.Add(1)
+		if i+1 == len(parts) || parts[i+1].queueName != p.queueName {
+			progress.queues.Add(1)
+		}
 	}
 	return users, nil
 }
@@ -85,7 +88,7 @@ func sameJSON(a, b json.RawMessage) bool {
 }
 
 // requireEmpty keeps a restore that is run twice from doubling messages.
-func requireEmpty(ctx context.Context, api *management.Client, q queue) error {
+func requireEmpty(ctx context.Context, api *management.Client, q queueName) error {
 	answer, err := api.Stream(ctx, management.Request{Method: http.MethodGet, Path: q.path()})
 	if management.Status(err) == http.StatusNotFound {
 		return nil
@@ -99,19 +102,19 @@ func requireEmpty(ctx context.Context, api *management.Client, q queue) error {
 	return nil
 }
 
-func (a *Archive) send(ctx context.Context, api *management.Client, q queue, progress *Progress) error {
+func (a *Archive) send(ctx context.Context, api *management.Client, p part, progress *Progress) error {
 	batch := new(bytes.Buffer)
 	var messages, bodyBytes int64
 	flush := func() error {
 		header := http.Header{"Content-Type": {backupformat.ContentType}}
-		if _, err := api.Do(ctx, management.Request{Method: http.MethodPost, Path: q.path(), Body: batch.Bytes(), Header: header}); err != nil {
+		if _, err := api.Do(ctx, management.Request{Method: http.MethodPost, Path: p.path(), Body: batch.Bytes(), Header: header}); err != nil {
 			return err
 		}
 		progress.add(messages, bodyBytes)
 		batch, messages, bodyBytes = new(bytes.Buffer), 0, 0
 		return nil
 	}
-	err := a.read(q, func(m *backupformat.Message) error {
+	err := a.read(p, func(m *backupformat.Message) error {
 		messages, bodyBytes = messages+1, bodyBytes+int64(len(m.Body))
 		if err := backupformat.Write(batch, m); err != nil || batch.Len() < batchBytes {
 			return err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -24,10 +25,15 @@ const (
 	attemptPause = time.Second
 )
 
+// Queues are read one after another, so a message can leave one that is yet to be read for one that has been. Each
+// pass after the first therefore adds what has come into each queue since, and is quick. A message is then missed
+// only if it changes queues during every pass. One that changes queues after it was copied may be copied again.
+const passes = 3
+
 // Take writes a backup to a file, as package wholefile does.
 func Take(ctx context.Context, api *management.Client, name string, replace bool, progress *Progress) error {
 	return wholefile.Write(name, replace, func(file io.Writer) error {
-		t := taker{api: api, zip: zip.NewWriter(file), progress: progress}
+		t := taker{api: api, zip: zip.NewWriter(file), progress: progress, copies: map[queueName]*queueCopy{}}
 		return t.take(ctx)
 	})
 }
@@ -37,62 +43,101 @@ type taker struct {
 	zip      *zip.Writer
 	progress *Progress
 	parts    int
+	copies   map[queueName]*queueCopy
 }
 
-func (t *taker) take(ctx context.Context) error {
+// A queueCopy is what the passes so far have taken of a queue.
+type queueCopy struct {
+	parts    []part
+	position string // where the next pass goes on
+	final    bool   // the node is of a release that can only export a queue whole
+}
+
+func (t *taker) take(ctx context.Context) (err error) {
 	if err := t.api.RequireWarren(ctx); err != nil {
 		return err
 	}
 	m := manifest{Version: formatVersion, Began: time.Now().UTC()}
-	definitions, err := t.api.Do(ctx, management.Request{Method: http.MethodGet, Path: management.Path("definitions")})
+	var definitions []byte
+	var queues []queueName
+	for range passes {
+		// The definitions are read anew, since a message may have gone to a queue that is younger than the backup.
+		definitions, queues, err = t.readDefinitions(ctx)
+		if err != nil {
+			return err
+		}
+		if err := t.pass(ctx, queues); err != nil {
+			return err
+		}
+	}
+	for _, q := range queues {
+		m.Parts = append(m.Parts, t.copies[q].parts...)
+	}
+	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
 		return err
 	}
-	var defined struct{ Queues []queue }
-	if err := errors.Join(json.Unmarshal(definitions, &defined), t.write(definitionsPart, definitions)); err != nil {
+	return errors.Join(t.write(definitionsPart, definitions), t.write(manifestPart, text), t.zip.Close())
+}
+
+func (t *taker) readDefinitions(ctx context.Context) (file []byte, queues []queueName, err error) {
+	err = withRetries(ctx, func() (err error) {
+		file, err = t.api.Do(ctx, management.Request{Method: http.MethodGet, Path: management.Path("definitions") + "?for_backup=true"})
 		return err
+	})
+	if err != nil {
+		return nil, nil, err
 	}
-	t.progress.allQueues.Store(int64(len(defined.Queues)))
-	for _, q := range defined.Queues {
-		if err := t.copyWithRetries(ctx, &q); err != nil {
+	var defined struct{ Queues []queueName }
+	err = json.Unmarshal(file, &defined)
+	return file, defined.Queues, err
+}
+
+// pass copies what has come into each queue since the last pass.
+func (t *taker) pass(ctx context.Context, queues []queueName) error {
+	for _, q := range queues {
+		if t.copies[q] == nil {
+			t.progress.allQueues.Add(1)
+		}
+	}
+	for _, q := range queues {
+		c, known := t.copies[q]
+		if !known {
+			c = new(queueCopy)
+			t.copies[q] = c
+		} else if c.final {
+			continue
+		}
+		err := withRetries(ctx, func() error { return t.extend(ctx, q, c) })
+		switch gone := management.Status(err) == http.StatusNotFound; {
+		case gone && strings.ContainsRune(q.Vhost+q.Name, utf8.RuneError):
+			return fmt.Errorf("%s: its name is not UTF-8, so no definitions file can hold it", q)
+		case gone: // it has been deleted meanwhile, with its messages
+		case err != nil:
 			return fmt.Errorf("%s: %w", q, err)
 		}
-		t.progress.queues.Add(1)
-		if q.Messages > 0 {
-			m.Queues = append(m.Queues, q)
+		if !known {
+			t.progress.queues.Add(1)
 		}
 	}
-	text, err := json.MarshalIndent(m, "", "  ")
-	if err == nil {
-		err = t.write(manifestPart, text)
-	}
-	return errors.Join(err, t.zip.Close())
+	return nil
 }
 
 func (t *taker) write(name string, content []byte) error {
-	part, err := t.zip.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Now()})
+	file, err := t.zip.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Now()})
 	if err == nil {
-		_, err = part.Write(content)
+		_, err = file.Write(content)
 	}
 	return err
 }
 
-// copyWithRetries copies a queue's messages, through failovers.
-func (t *taker) copyWithRetries(ctx context.Context, q *queue) error {
+// withRetries sees a request through failovers.
+func withRetries(ctx context.Context, request func() error) error {
 	for attempt := 1; ; attempt++ {
-		bodyBytes, err := t.copy(ctx, q)
-		if err == nil {
-			return nil
-		}
-		t.progress.add(-q.Messages, -bodyBytes)
-		q.Messages = 0
+		err := request()
 		_, local := errors.AsType[*os.PathError](err)
-		switch status := management.Status(err); {
-		case status == http.StatusNotFound && strings.ContainsRune(q.Vhost+q.Name, utf8.RuneError):
-			return errors.New("its name is not UTF-8, so no definitions file can hold it")
-		case status == http.StatusNotFound:
-			return nil // it has been deleted meanwhile, with its messages
-		case local || attempt == attempts || status != 0 && status < http.StatusInternalServerError:
+		status := management.Status(err)
+		if err == nil || local || attempt == attempts || status != 0 && status < http.StatusInternalServerError {
 			return err
 		}
 		select {
@@ -103,27 +148,43 @@ func (t *taker) copyWithRetries(ctx context.Context, q *queue) error {
 	}
 }
 
-// copy makes one attempt, in a part of its own. Bodies are stored as they are: compression would be the bottleneck.
-func (t *taker) copy(ctx context.Context, q *queue) (bodyBytes int64, err error) {
-	answer, err := t.api.Stream(ctx, management.Request{Method: http.MethodGet, Path: q.path()})
+// extend makes one attempt to add a part to a queue's copy. If it fails, the copy is as it was.
+func (t *taker) extend(ctx context.Context, q queueName, c *queueCopy) error {
+	answer, err := t.api.Open(ctx, management.Request{Method: http.MethodGet, Path: q.path() + "?since=" + url.QueryEscape(c.position)})
 	if err != nil {
-		return 0, err
+		return err
 	}
-	defer answer.Close()
-	var part io.Writer
-	for m, err := range backupformat.Read(answer) {
-		if err == nil && part == nil {
+	defer answer.Body.Close()
+	p := part{queueName: q}
+	bodyBytes, err := t.fill(&p, answer.Body)
+	if err != nil {
+		t.progress.add(-p.Messages, -bodyBytes)
+		return err
+	}
+	if p.Messages > 0 {
+		c.parts = append(c.parts, p)
+	}
+	c.position = answer.Header.Get(backupformat.PositionHeader)
+	c.final = c.position == ""
+	return nil
+}
+
+// fill writes messages to a new part. Bodies are stored as they are: compression would be the bottleneck.
+func (t *taker) fill(p *part, messages io.Reader) (bodyBytes int64, err error) {
+	var file io.Writer
+	for m, err := range backupformat.Read(messages) {
+		if err == nil && file == nil {
 			t.parts++
-			q.Part = fmt.Sprintf("messages/%d.cbor", t.parts)
-			part, err = t.zip.CreateHeader(&zip.FileHeader{Name: q.Part, Method: zip.Store, Modified: time.Now()})
+			p.File = fmt.Sprintf("messages/%d.cbor", t.parts)
+			file, err = t.zip.CreateHeader(&zip.FileHeader{Name: p.File, Method: zip.Store, Modified: time.Now()})
 		}
 		if err == nil {
-			err = backupformat.Write(part, m)
+			err = backupformat.Write(file, m)
 		}
 		if err != nil {
 			return bodyBytes, err
 		}
-		q.Messages, bodyBytes = q.Messages+1, bodyBytes+int64(len(m.Body))
+		p.Messages, bodyBytes = p.Messages+1, bodyBytes+int64(len(m.Body))
 		t.progress.add(1, int64(len(m.Body)))
 	}
 	return bodyBytes, nil

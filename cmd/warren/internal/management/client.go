@@ -107,6 +107,15 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 
 // Stream is Do for an answer of any size.
 func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
+	response, err := c.Open(ctx, r) //nolint:bodyclose // the caller closes it
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// Open is Stream for a caller who needs the answer's headers too.
+func (c *Client) Open(ctx context.Context, r Request) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, r.Method, c.base.String()+r.Path, bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, err
@@ -129,7 +138,7 @@ func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
 		defer response.Body.Close()
 		return nil, c.refusal(response)
 	}
-	return response.Body, nil
+	return response, nil
 }
 
 func (c *Client) refusal(response *http.Response) *Refusal {
