@@ -107,7 +107,7 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 
 // Stream is Do for an answer of any size.
 func (c *Client) Stream(ctx context.Context, r Request) (io.ReadCloser, error) {
-	response, err := c.Open(ctx, r) //nolint:bodyclose // the caller closes it
+	response, err := c.Open(ctx, r)
 	if err != nil {
 		return nil, err
 	}
