@@ -48,7 +48,7 @@ func (c *Conn) Declare(ctx context.Context, d router.QueueDeclaration) (Status, 
 		if created {
 			return Status{Name: q.Name, Created: true}, nil
 		}
-		status, err := c.inspect(ctx, q)
+		status, err := c.inspect(ctx, q, &entry.Inspect{Declares: true})
 		if !errors.Is(err, errGone) {
 			return status, err
 		}
@@ -77,12 +77,12 @@ func (c *Client) orRemoved(ctx context.Context, q *router.Queue, err error) erro
 
 // Inspect is a passive declaration.
 func (c *Conn) Inspect(ctx context.Context, q *router.Queue) (Status, error) {
-	status, err := c.inspect(ctx, q)
+	status, err := c.inspect(ctx, q, &entry.Inspect{})
 	return status, c.client.orRemoved(ctx, q, err)
 }
 
-func (c *Conn) inspect(ctx context.Context, q *router.Queue) (Status, error) {
-	r, err := c.call(ctx, q, func(*lane) entry.Command { return &entry.Inspect{} })
+func (c *Conn) inspect(ctx context.Context, q *router.Queue, command *entry.Inspect) (Status, error) {
+	r, err := c.call(ctx, q, func(*lane) entry.Command { return command })
 	return Status{Name: q.Name, Messages: narrow(r.Messages), Consumers: narrow(r.Consumers)}, err
 }
 
