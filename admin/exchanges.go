@@ -34,6 +34,7 @@ type exchange struct {
 	Internal     bool          `json:"internal"`
 	Arguments    field.Table   `json:"arguments"`
 	Policy       string        `json:"policy,omitempty"`
+	Actor        string        `json:"user_who_performed_action,omitempty"`
 	MessageStats exchangeStats `json:"message_stats"`
 	Incoming     notKept       `json:"incoming,omitzero"`
 	Outgoing     notKept       `json:"outgoing,omitzero"`
@@ -44,9 +45,17 @@ func (x *exchange) Key() (vhost, name string) { return x.Vhost, x.Name }
 func newExchange(x *router.Exchange, counts map[nodestats.ExchangeName]nodestats.Exchange) *exchange {
 	return &exchange{
 		Name: x.Name, Vhost: x.Vhost, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
-		Arguments: x.Arguments, Policy: x.Policy,
+		Arguments: x.Arguments, Policy: x.Policy, Actor: declarer(x),
 		MessageStats: newExchangeStats(counts[nodestats.ExchangeName{Vhost: x.Vhost, Name: x.Name}]),
 	}
+}
+
+// declarer names who made an exchange, with RabbitMQ's word for the broker itself.
+func declarer(x *router.Exchange) string {
+	if x.User == "" && (x.Name == "" || router.Reserved(x.Name)) {
+		return "rmq-internal"
+	}
+	return x.User
 }
 
 func (h exchangeHandlers) list(c *call) error {

@@ -56,6 +56,8 @@ type ExchangeDeclaration struct {
 	Vhost, Name, Type             string
 	Durable, AutoDelete, Internal bool
 	Arguments                     field.Table
+	// User declares it, if that is known. A redeclaration may come from any other, and changes nothing.
+	User string
 }
 
 func (d *ExchangeDeclaration) resource() resource { return resource{"exchange", d.Vhost, d.Name} }

@@ -108,14 +108,15 @@ type exchangeRecord struct {
 	Arguments  field.Table `cbor:"7,keyasint,omitempty"`
 	// Level is the level at which it was validated: see argumentsAt. In a command, it is 0 if the dry run found the exchange.
 	Level cluster.FeatureLevel `cbor:"8,keyasint,omitempty"`
+	User  string               `cbor:"9,keyasint,omitempty"`
 }
 
 func newExchangeRecord(d ExchangeDeclaration, level cluster.FeatureLevel) *exchangeRecord {
-	return &exchangeRecord{d.Vhost, d.Name, d.Type, d.Durable, d.AutoDelete, d.Internal, d.Arguments, level}
+	return &exchangeRecord{d.Vhost, d.Name, d.Type, d.Durable, d.AutoDelete, d.Internal, d.Arguments, level, d.User}
 }
 
 func (r *exchangeRecord) declaration() ExchangeDeclaration {
-	return ExchangeDeclaration{r.Vhost, r.Name, r.Type, r.Durable, r.AutoDelete, r.Internal, r.Arguments}
+	return ExchangeDeclaration{r.Vhost, r.Name, r.Type, r.Durable, r.AutoDelete, r.Internal, r.Arguments, r.User}
 }
 
 type bindingRecord struct {

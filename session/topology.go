@@ -13,7 +13,7 @@ import (
 
 // DeclareExchange makes an exchange, or checks that an equivalent one exists.
 func (s *Session) DeclareExchange(ctx context.Context, d router.ExchangeDeclaration) (created bool, err error) {
-	d.Vhost = s.vhost
+	d.Vhost, d.User = s.vhost, s.client.User
 	if err := s.mayDeclare(ctx, s.guard.Exchange, d.Name, d.Arguments, "alternate-exchange"); err != nil {
 		return false, err
 	}
