@@ -66,6 +66,7 @@ func (h loginHandlers) authenticate(c *call) (*auth.User, error) {
 
 func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User, error) {
 	refused := func(reason string) {
+		h.auth.Attempts.Count("HTTP", false)
 		h.incidents.Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), h.node.Peers.Now())
 		if h.refusals.Allow() {
 			h.logger.Warn("refused an HTTP login", "user", incident.Cut(name), "from", c.r.RemoteAddr, "reason", reason)
@@ -78,6 +79,8 @@ func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User
 	case err == nil && !user.Is(auth.Management):
 		refused("the user has no management tag")
 		return nil, denied("Not management user")
+	case err == nil:
+		h.auth.Attempts.Count("HTTP", true)
 	}
 	return user, err
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"math"
+	"net"
 	"runtime"
 	"slices"
 	"strconv"
@@ -69,6 +70,7 @@ type runningNode struct {
 	ExchangeTypes     []capability  `json:"exchange_types"`
 	AuthMechanisms    []capability  `json:"auth_mechanisms"`
 	Contexts          []webContext  `json:"contexts"`
+	Links             []clusterLink `json:"cluster_links"`
 	DataDir           string        `json:"db_dir"`
 	LogFiles          []string      `json:"log_files"` // it logs to a stream
 	MemoryStrategy    string        `json:"mem_calculation_strategy"`
@@ -91,6 +93,23 @@ type runningNode struct {
 	WrittenBytesDetails   details `json:"io_write_bytes_details"`
 }
 
+// A clusterLink stands for the several sockets that a node has to another, so it has no address of its own.
+type clusterLink struct {
+	Name string `json:"name"`
+	Host string `json:"peer_addr"`
+	Port int    `json:"peer_port"`
+}
+
+func newClusterLinks(links []nodestats.Link) []clusterLink {
+	described := make([]clusterLink, len(links))
+	for i, link := range links {
+		host, port, _ := net.SplitHostPort(link.Address) // a node has been reached there, so it parses
+		number, _ := strconv.Atoi(port)
+		described[i] = clusterLink{link.Name, host, number}
+	}
+	return described
+}
+
 // An application is where tools that were written for RabbitMQ 3 look for the version.
 type application struct {
 	Name        string `json:"name"`
@@ -108,6 +127,7 @@ func newRunningNode(s *nodestats.Status) *runningNode {
 			{"EXTERNAL", "A client's certificate, if its authority is trusted", certifies},
 		},
 		ExchangeTypes: exchangeTypes, Contexts: webContexts("", s.Listeners), DataDir: s.DataDir, LogFiles: []string{}, MemoryStrategy: memoryStrategy,
+		Links: newClusterLinks(s.Links),
 	}, &s.Process
 	n.MemoryUsed, n.MemoryUsedDetails = split(p.MemoryUsed)
 	n.DiskFree, n.DiskFreeDetails = split(p.DiskFree)

@@ -63,3 +63,19 @@ func (h policyHandlers) put(c *call) error {
 func (h policyHandlers) delete(c *call) error {
 	return c.done(h.router.DeletePolicy(c.ctx, c.vhost(), c.name(), h.operator))
 }
+
+func listPoliciesOfQueue(c *call) error {
+	q, err := findQueue(c)
+	if err != nil {
+		return err
+	}
+	return send(c, each(c.view.PoliciesForQueue(q), newPolicy))
+}
+
+func listPoliciesOfExchange(c *call) error {
+	x, err := findExchange(c)
+	if err != nil {
+		return err
+	}
+	return send(c, each(c.view.PoliciesForExchange(x), newPolicy))
+}

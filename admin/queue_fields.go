@@ -65,7 +65,8 @@ type leaderStats struct {
 	DeadLettered  map[string]uint64 `json:"messages_dead_lettered,omitempty"`
 	HeadTimestamp *int64            `json:"head_message_timestamp"`
 	IdleSince     string            `json:"idle_since,omitempty"`
-	MessageStats  flowStats         `json:"message_stats"`
+	Memory        uint64            `json:"memory"`
+	MessageStats  queueStats        `json:"message_stats"`
 }
 
 // placement says where the bodies are. A replicated queue has them all on disk, whatever their delivery mode.
@@ -143,8 +144,12 @@ func (q *queue) locate(answers nodestats.Answers, leader cluster.NodeID) {
 func (q *queue) describe(answers nodestats.Answers, leaders nodestats.LeaderReports) {
 	leader, known := leaders[q.record.ID]
 	q.locate(answers, leader.Node)
-	if known {
-		q.leaderStats = newLeaderStats(q.record, leader.Queue)
+	if !known {
+		return
+	}
+	q.leaderStats = newLeaderStats(q.record, leader.Queue)
+	if deliveries := answers.Deliveries(q.record.ID); deliveries != nil {
+		q.MessageStats.deliveryStats = new(newDeliveryStats(deliveries))
 	}
 }
 
@@ -196,7 +201,8 @@ func newLeaderStats(record *router.Queue, q *nodestats.Queue) *leaderStats {
 		depth: newDepth(q.Ready, q.Unacked, q.Delayed, q.Parked), Consumers: facts.Consumers,
 		Bytes: facts.ReadyBytes + facts.UnackedBytes, ReadyBytes: facts.ReadyBytes, UnackedBytes: facts.UnackedBytes, StoredBytes: facts.StoredBytes,
 		ParkedFor: facts.ParkedFor, Forwarding: facts.Forwarding, Refused: facts.Refused, Dropped: losses.Dropped, DeadLettered: losses.DeadLettered,
-		IdleSince: idleSince(q.IdleSince), MessageStats: newFlowStats(q.Published, q.Delivered, q.Redelivered, q.Acked),
+		IdleSince: idleSince(q.IdleSince), Memory: q.MemoryBytes,
+		MessageStats: queueStats{flowStats: newFlowStats(q.Published, q.Delivered, q.Redelivered, q.Acked)},
 	}
 	if len(record.Replicas) > 0 {
 		f.placement = &placement{Persistent: f.Messages, PersistentBytes: f.Bytes}

@@ -40,7 +40,7 @@ func (h queueHandlers) describe(c *call, queues []*queue) {
 		h.locate(queues...)
 		return
 	}
-	var question nodestats.Question
+	question := nodestats.Question{QueueDetails: c.wants("memory", "message_stats") || c.query.Has("sort")}
 	if c.flag("diagnose") || c.wants(holderFields...) {
 		question.Clients, question.Holders = &connstats.Query{Vhost: c.param("vhost"), Consumers: true}, !c.flag("diagnose")
 	}
@@ -111,6 +111,7 @@ func (h queueHandlers) get(c *call) error {
 	if err != nil {
 		return err
 	}
+	question.QueueDetails = true
 	answers, leaders := h.stats.collectQueues(c, question, queueLeaderTimeout, record)
 	q.describe(answers, leaders)
 	nameHolders(answers, leaders, q)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,6 +35,16 @@ type replica struct {
 	Leader bool    `json:"leader"`
 	Online bool    `json:"online"`
 	Lag    *uint64 `json:"lag"` // in log entries; null without a leader
+	*logPosition
+}
+
+// A logPosition is what a replica says of itself. Only a request for one queue has it.
+type logPosition struct {
+	Term     uint64 `json:"term"`
+	Last     uint64 `json:"last_index"`
+	Commit   uint64 `json:"commit_index"`
+	Applied  uint64 `json:"applied_index"`
+	Snapshot uint64 `json:"snapshot_index"`
 }
 
 func (r replica) Key() (vhost, name string) { return "", r.Node }
@@ -51,6 +62,11 @@ func replicasOf(q *router.Queue, answers nodestats.Answers, leaders nodestats.Le
 				}
 			}
 		}
+		for member, report := range answers.Reports() {
+			if member.ID == id {
+				r.logPosition = (*logPosition)(report.Replica)
+			}
+		}
 		replicas = append(replicas, r)
 	}
 	slices.SortFunc(replicas, func(a, b replica) int { return strings.Compare(a.Node, b.Node) })
@@ -62,17 +78,24 @@ func (h replicationHandlers) listReplicas(c *call) error {
 	if err != nil {
 		return err
 	}
-	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, record)
+	answers, leaders := h.stats.collectQueues(c, nodestats.Question{Replica: record.ID}, listLeaderTimeout, record)
 	return sendList(c, replicasOf(record, answers, leaders))
 }
 
-// A raftMember is a replica as RabbitMQ's status of a quorum queue has it. Only the leader is asked, so a
-// follower has no more than what that knows.
+// A raftMember is a replica as RabbitMQ's status of a quorum queue has it.
 type raftMember struct {
-	Node  string  `json:"Node Name"`
-	State string  `json:"Raft State"`
-	Term  *uint64 `json:"Term,omitempty"`
-	Lag   *uint64 `json:"Lag,omitempty"`
+	Node  string `json:"Node Name"`
+	State string `json:"Raft State"`
+	*raftIndexes
+	Lag *uint64 `json:"Lag,omitempty"`
+}
+
+type raftIndexes struct {
+	Last     uint64 `json:"Last Log Index"`
+	Applied  uint64 `json:"Last Applied"`
+	Commit   uint64 `json:"Commit Index"`
+	Snapshot int64  `json:"Snapshot Index"` // -1 if there is none
+	Term     uint64 `json:"Term"`
 }
 
 func (h replicationHandlers) getRaftStatus(c *call) error {
@@ -83,15 +106,18 @@ func (h replicationHandlers) getRaftStatus(c *call) error {
 	if len(record.Replicas) == 0 {
 		return badRequest("%s is not replicated", record)
 	}
-	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, record)
-	leader, led := leaders[record.ID]
+	answers, leaders := h.stats.collectQueues(c, nodestats.Question{Replica: record.ID}, listLeaderTimeout, record)
+	_, led := leaders[record.ID]
 	return send(c, each(replicasOf(record, answers, leaders), func(r replica) raftMember {
 		m := raftMember{Node: r.Node, State: "follower", Lag: r.Lag}
+		if at := r.logPosition; at != nil {
+			m.raftIndexes = &raftIndexes{at.Last, at.Applied, at.Commit, cmp.Or(int64(at.Snapshot), -1), at.Term}
+		}
 		switch {
 		case !r.Online:
 			m.State = "noproc"
 		case r.Leader:
-			m.State, m.Term = "leader", &leader.Facts.Term
+			m.State = "leader"
 		case !led:
 			m.State = "unknown"
 		}

@@ -212,6 +212,13 @@ var expectations = map[string]struct {
 	"GET connections/{connection}/sessions":         {who: managers, status: 404},
 	"GET queues/quorum/{vhost}/{name}/status":       {who: members},
 
+	"GET auth/attempts/{name}":              {who: monitors, name: "warren"},
+	"GET auth/attempts/{name}/source":       {who: monitors, name: "warren"},
+	"DELETE auth/attempts/...":              {who: admins, status: 501},
+	"GET config/effective":                  {who: admins, status: 501},
+	"GET queues/{vhost}/{name}/policies":    {who: members},
+	"GET exchanges/{vhost}/{name}/policies": {who: members},
+
 	"GET shovels":                                 {who: managers},
 	"GET shovels/{vhost}":                         {who: members},
 	"GET federation-links":                        {who: managers},

@@ -133,8 +133,19 @@ func newUnroutableStats(dropped, returned rate.Meter) (s unroutableStats) {
 type clientStats struct {
 	flowStats
 	unroutableStats
-	Confirm             uint64  `json:"confirm"`
-	ConfirmDetails      details `json:"confirm_details"`
+	deliveryStats
+	Confirm        uint64  `json:"confirm"`
+	ConfirmDetails details `json:"confirm_details"`
+}
+
+// queueStats are the message_stats of a queue.
+type queueStats struct {
+	flowStats
+	*deliveryStats
+}
+
+// deliveryStats split deliver_get by how clients asked.
+type deliveryStats struct {
 	Deliver             uint64  `json:"deliver"`
 	DeliverDetails      details `json:"deliver_details"`
 	DeliverNoAck        uint64  `json:"deliver_no_ack"`
@@ -147,15 +158,22 @@ type clientStats struct {
 	GetEmptyDetails     details `json:"get_empty_details"`
 }
 
+func newDeliveryStats(d *nodestats.Deliveries) (s deliveryStats) {
+	s.Deliver, s.DeliverDetails = split(d.Delivered)
+	s.DeliverNoAck, s.DeliverNoAckDetails = split(d.DeliveredNoAck)
+	s.Get, s.GetDetails = split(d.Got)
+	s.GetNoAck, s.GetNoAckDetails = split(d.GotNoAck)
+	s.GetEmpty, s.GetEmptyDetails = split(d.GetEmpty)
+	return s
+}
+
 func newClientStats(t *nodestats.Traffic) clientStats {
 	delivered := t.Delivered.Plus(t.DeliveredNoAck).Plus(t.Got).Plus(t.GotNoAck)
 	s := clientStats{flowStats: newFlowStats(t.Published, delivered, t.Redelivered, t.Acked), unroutableStats: newUnroutableStats(t.Dropped, t.Returned)}
 	s.Confirm, s.ConfirmDetails = split(t.Confirmed)
-	s.Deliver, s.DeliverDetails = split(t.Delivered)
-	s.DeliverNoAck, s.DeliverNoAckDetails = split(t.DeliveredNoAck)
-	s.Get, s.GetDetails = split(t.Got)
-	s.GetNoAck, s.GetNoAckDetails = split(t.GotNoAck)
-	s.GetEmpty, s.GetEmptyDetails = split(t.GetEmpty)
+	s.deliveryStats = newDeliveryStats(&nodestats.Deliveries{
+		Delivered: t.Delivered, DeliveredNoAck: t.DeliveredNoAck, Got: t.Got, GotNoAck: t.GotNoAck, GetEmpty: t.GetEmpty,
+	})
 	return s
 }
 

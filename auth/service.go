@@ -22,6 +22,9 @@ type Store interface {
 // use. When a method that changes something returns, every node enforces the change.
 type Service struct {
 	*Authenticator
+	// Attempts is for the protocols to count in, as they may refuse a login whose password is right.
+	Attempts Attempts
+
 	store      Store
 	watchers   []func(Change)
 	wasCurrent atomic.Bool

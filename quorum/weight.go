@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/router"
 )
 
 // Weigh yields each queue that has a replica on this node, with what that takes of alarm.Memory or alarm.Disk.
@@ -26,3 +27,6 @@ func (r *Reports) Weigh(resource string) iter.Seq[alarm.Queue] {
 		}
 	}
 }
+
+// MemoryBytes estimates what the messages and keys of a queue take of this node's memory, as Weigh does.
+func (r *Reports) MemoryBytes(id router.QueueID) uint64 { return r.replicas.Weight(id).MemoryBytes }

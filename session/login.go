@@ -56,7 +56,9 @@ func (c *Connection) LogIn(credentials Credentials) error {
 	// clients that need no hash.
 	user, err := c.authenticate(credentials)
 	sockets.RestartGrace(c.Socket)
+	attempts := &c.service.config.Router.Auth().Attempts
 	if fault.Is(err, fault.AccessRefused) {
+		attempts.Count(c.protocol, false)
 		reason := c.service.config.Router.View().Access().WhyRefused(credentials.User, c.Peer().Addr())
 		c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
 		c.Log(slog.LevelWarn, c.protocol+" login refused", "mechanism", credentials.Mechanism, "reason", reason)
@@ -65,6 +67,7 @@ func (c *Connection) LogIn(credentials Credentials) error {
 	if err == nil {
 		id.user, id.userCreatedIndex = user.Name, user.CreatedIndex
 		id.authenticated = true
+		attempts.Count(c.protocol, true)
 	}
 	return err
 }

@@ -61,6 +61,12 @@ func (s *scrape) process(status *nodestats.Status) {
 	s.flag("rabbitmq_alarms_memory_used_watermark", "1 while this node's memory alarm is on.", resources.Memory)
 	s.flag("rabbitmq_alarms_free_disk_space_watermark", "1 while this node's disk alarm is on.", resources.Disk)
 	s.gauge("rabbitmq_unreachable_cluster_peers_count", "Members that this node does not hear.", float64(len(status.Unreachable)))
+	for _, logins := range status.Logins {
+		by := label{"protocol", logins.Protocol}
+		s.counter("rabbitmq_auth_attempts_total", "Logins that were accepted or refused.", logins.Succeeded+logins.Failed, by)
+		s.counter("rabbitmq_auth_attempts_succeeded_total", "Logins that were accepted.", logins.Succeeded, by)
+		s.counter("rabbitmq_auth_attempts_failed_total", "Logins that were refused.", logins.Failed, by)
+	}
 	s.flag("warren_leased", "1 while this node is in touch with a majority, and so may route.", node.Metadata.Leased())
 	s.flag("warren_metadata_leader", "1 on the node that leads the metadata.", node.Metadata.Leading())
 	s.gauge("warren_cluster_feature_level", "The feature level that the cluster has committed.", float64(node.Features.Level()))

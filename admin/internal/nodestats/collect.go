@@ -153,7 +153,7 @@ func (s *Collector) CollectQueues(ctx context.Context, q Question, queues []*rou
 		}
 		select {
 		case <-time.After(min(pause, time.Until(deadline))):
-			leaders.merge(s.Collect(ctx, Question{Vhost: q.Vhost, Lengths: q.Lengths, Rates: q.Rates}.forQueues(queues)))
+			leaders.merge(s.Collect(ctx, Question{Vhost: q.Vhost, QueueDetails: q.QueueDetails, Lengths: q.Lengths, Rates: q.Rates}.forQueues(queues)))
 		case <-ctx.Done():
 			return answers, leaders
 		}

@@ -29,6 +29,7 @@ const maxSilence = 1500 * time.Millisecond
 type Clients interface {
 	Totals() connstats.Totals
 	Exchanges() []connstats.Exchange
+	QueueDeliveries([]router.QueueID) map[router.QueueID]connstats.Deliveries
 	Connections(connstats.Query) []connstats.Connection
 	CloseConnection(name, reason string) bool
 	Incidents() *incident.Log
@@ -50,15 +51,16 @@ type Collector struct {
 	Config
 	started time.Time
 
-	process   rate.Table[struct{}]
-	churn     rate.Table[struct{}]
-	vhosts    rate.Table[string]
-	queues    rate.Table[router.QueueID]
-	exchanges rate.Table[ExchangeName]
-	clients   rate.Table[clientKey]
-	depths    rate.Table[string] // of led, by vhost
-	led       *depthTotals
-	losses    *lossTotals
+	process    rate.Table[struct{}]
+	churn      rate.Table[struct{}]
+	vhosts     rate.Table[string]
+	queues     rate.Table[router.QueueID]
+	deliveries rate.Table[router.QueueID]
+	exchanges  rate.Table[ExchangeName]
+	clients    rate.Table[clientKey]
+	depths     rate.Table[string] // of led, by vhost
+	led        *depthTotals
+	losses     *lossTotals
 	// lastQueue is the newest queue of the last round. Later ones have counted from zero since then.
 	lastQueue atomic.Uint64
 }
@@ -67,6 +69,7 @@ type Collector struct {
 func New(config Config) *Collector {
 	s := &Collector{Config: config, started: time.Now(), led: newDepthTotals(), losses: newLossTotals()}
 	s.vhosts.Clock, s.depths.Clock, s.queues.Clock, s.exchanges.Clock = s.Node.Peers.Now, s.Node.Peers.Now, s.Node.Peers.Now, s.Node.Peers.Now
+	s.deliveries.Clock = s.Node.Peers.Now
 	s.queues.Inherited = s.inherited
 	s.lastQueue.Store(noQueueIsNew)
 	reportpb.RegisterReportsServer(config.Node.Peers, &server{s: s})
@@ -86,6 +89,15 @@ func (s *Collector) Local(q Question) *Report {
 			s.queues.FillPast(queue.Facts.Queue, q.Lengths, queue.lengths())
 			s.queues.FillPast(queue.Facts.Queue, q.Rates, queue.rates())
 		}
+	}
+	if q.QueueDetails {
+		r.Deliveries = s.queueDeliveries(q, now)
+		for i := range r.Queues {
+			r.Queues[i].MemoryBytes = s.Queues.Reports.MemoryBytes(r.Queues[i].Facts.Queue)
+		}
+	}
+	if position, running := s.Queues.Reports.Position(q.Replica); running {
+		r.Replica = &position
 	}
 	if q.Totals || q.Status {
 		counted := s.Clients.Totals()

@@ -90,6 +90,11 @@ func (s *Collector) status(now time.Time) Status {
 		if !s.reachable(member.ID) {
 			status.Unreachable = append(status.Unreachable, member.Name)
 		}
+		if member.ID != s.Node.ID() && s.Node.Peers.Peer(member.ID).Alive {
+			status.Links = append(status.Links, Link{member.Name, s.Node.Peers.Address(member.ID)})
+		}
 	}
+	logins := s.Router.Auth().Attempts.ByProtocol()
+	status.Logins = []Logins{{"amqp091", logins["AMQP"]}, {"http", logins["HTTP"]}}
 	return status
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/admin/internal/rate"
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
@@ -17,6 +18,9 @@ type Question struct {
 	Status, Totals, Queues, Exchanges bool
 	Incidents                         bool
 	Unroutable                        bool // with Exchanges
+	QueueDetails                      bool // with Queues: their memory, and their Deliveries
+	// Replica asks where the node's replica of a queue is in its log.
+	Replica router.QueueID
 	// Lengths and Rates ask for the past of depths, and of counts of messages.
 	Lengths, Rates rate.Window
 	// Clients asks for connections.
@@ -37,6 +41,8 @@ type Report struct {
 	Churn       Churn // comes with Totals or Status
 	Totals      map[string]*Totals
 	Queues      []Queue
+	Deliveries  map[router.QueueID]*Deliveries
+	Replica     *quorum.LogPosition // nil if none is running
 	Exchanges   []Exchange
 	Connections []Connection
 	Incidents   []incident.Incident
@@ -52,7 +58,18 @@ type Status struct {
 	Resources                   alarm.State
 	Listeners                   []Listener
 	Unreachable                 []string // members
+	Links                       []Link
+	Logins                      []Logins
 }
+
+// Logins are those of one protocol, under RabbitMQ's name for it.
+type Logins struct {
+	Protocol string
+	auth.AttemptCounts
+}
+
+// A Link is a member that the node is in touch with, and the host:port at which it calls that member.
+type Link struct{ Name, Address string }
 
 // A Listener is a port, with RabbitMQ's name for its protocol.
 type Listener struct {
@@ -146,6 +163,7 @@ type Queue struct {
 	Ready, Unacked, Delayed, Parked          rate.Meter
 	Published, Delivered, Redelivered, Acked rate.Meter
 	IdleSince                                time.Time // zero unless it is idle
+	MemoryBytes                              uint64    // with QueueDetails
 }
 
 func newQueue(r quorum.Report, kind router.QueueType) Queue {

@@ -29,6 +29,7 @@ func (s *Collector) Run(ctx context.Context) {
 
 func (s *Collector) sample(now time.Time) {
 	s.sampleQueues(now)
+	s.sampleDeliveries(now)
 
 	s.process.Record(struct{}{}, now, 0, new(readProcess(s.Alarms.Local())).meters())
 	s.process.EndRound(now)

@@ -159,3 +159,14 @@ func (p *peer) sawHandshake(incarnation uint64, level FeatureLevel) {
 		p.incarnation.Store(incarnation)
 	}
 }
+
+// Address returns where a node was last known to listen, or "".
+func (m *Mesh) Address(id NodeID) string {
+	p := m.peer(id)
+	if p == nil {
+		return ""
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.address
+}
