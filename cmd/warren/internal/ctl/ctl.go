@@ -30,6 +30,11 @@ type command struct {
 	run     func(*call) error
 }
 
+func (c command) name() string {
+	name, _, _ := strings.Cut(c.use, " ")
+	return name
+}
+
 type group struct {
 	title    string
 	commands []command
@@ -59,11 +64,11 @@ func newTool(program string, o *options) *cobra.Command {
 	tool := assemble(program, o,
 		group{"Users", userCommands},
 		group{"Vhosts and permissions", slices.Concat(vhostCommands, permissionCommands)},
-		group{"Policies, limits and parameters", slices.Concat(policyCommands, limitCommands, parameterCommands, componentCommands)},
+		group{"Policies, limits and parameters", slices.Concat(policyCommands, []command{matchingPolicies}, limitCommands, parameterCommands, componentCommands)},
 		group{"Queues, exchanges and clients", slices.Concat(queueCommands, clientCommands)},
 		group{"Where messages went", slices.Concat(routingCommands, diagnosisCommands, messageCommands)},
 		group{"Definitions", definitionCommands},
-		group{"Cluster", slices.Concat(statusCommands, featureCommands, memberCommands)},
+		group{"Cluster", slices.Concat(statusCommands, []command{reportCommand}, featureCommands, memberCommands)},
 		group{"Probes", probeCommands},
 	)
 	tool.Short = "Manage a cluster with rabbitmqctl's commands"

@@ -108,45 +108,11 @@ var unnecessary = map[string]string{
 	"stop": stopAdvice, "shutdown": stopAdvice,
 	"stop_app": "drain takes a node out of service, and " + joinAdvice, "start_app": "revive puts a drained node back in service",
 	"reset": "stop the node and delete its data folder", "force_reset": "stop the node and delete its data folder",
-	"trace_on": "browse_queue, explain_route and list_unroutable show where messages go", "peek": "browse_queue shows a queue's messages",
+	"trace_on":                     "browse_queue, explain_route and list_unroutable show where messages go",
 	"set_vm_memory_high_watermark": "it is a setting of warren serve", "set_disk_free_limit": "it is a setting of warren serve",
 	"eval": "it does not run on Erlang", "erlang_version": "it does not run on Erlang",
 	"log_tail": "it logs to standard error", "log_location": "it logs to standard error", "rotate_logs": "it logs to standard error",
 	"force_boot": "nodes start in any order, and warren recover revives a cluster from one node",
-}
-
-func replicaStatus(name, kind string) command {
-	return command{
-		use: name + " QUEUE", short: "Show a " + kind + "'s replicas, and by how many log entries each trails", examples: []string{"-p /orders orders.payment"},
-		run: func(c *call) error {
-			c.say("Status of %s '%s' in vhost '%s' ...", kind, c.args[0], c.vhost)
-			replicas, err := c.list(path("queues", c.vhost, c.args[0], "replicas"))
-			if err != nil {
-				return ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
-			}
-			columns := []string{"node", "leader", "online", "lag"}
-			if c.linked && c.formatter == "json" {
-				columns = append(columns, "Node Name", "Raft State")
-				for _, r := range replicas {
-					r["Node Name"], r["Raft State"] = r["node"], management.JSON(raftState(r))
-				}
-			}
-			return c.table(columns, replicas)
-		},
-	}
-}
-
-func raftState(replica object) string {
-	_, led := replica.Int("lag")
-	switch {
-	case !replica.Is("online"):
-		return "noproc"
-	case replica.Is("leader"):
-		return "leader"
-	case led:
-		return "follower"
-	}
-	return "unknown"
 }
 
 func onNode(c *call, banner, verb string) error {

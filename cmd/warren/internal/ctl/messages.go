@@ -21,7 +21,7 @@ const (
 )
 
 var messageCommands = []command{
-	browseQueue(),
+	browseQueue(), peekCommand,
 	actionCommand("replay", "QUEUE", "Send dead letters back to the queues where they died", "Replayed", "orders.dead --all"),
 	actionCommand("move", "QUEUE TARGET", "Move messages to another queue", "Moved", "orders.old orders --all"),
 	actionCommand("release", "QUEUE", "Make delayed, retrying or parked messages ready now", "Released", "reminders --all --state retrying"),

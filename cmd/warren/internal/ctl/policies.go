@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/spf13/pflag"
+	"github.com/tidwall/gjson"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
@@ -71,6 +72,37 @@ func (k policyKind) commands() []command {
 			return policies, err
 		}}.command("list_"+k.listVerb, "List a vhost's "+k.many, "-p /orders"),
 	}
+}
+
+var matchingPolicies = command{
+	use: "list_policies_that_match NAME", short: "List the policies that could apply to a queue or an exchange: the first is in force",
+	examples: []string{"-p /orders orders.payment", "events --object-type exchange"},
+	flags: func(flags *pflag.FlagSet) {
+		flags.String("object-type", "queue", "`kind` of thing that NAME is: queue or exchange")
+	},
+	run: func(c *call) error {
+		kind := c.text("object-type")
+		if kind != "queue" && kind != "exchange" {
+			return usageError(c.cmd, fmt.Errorf("--object-type must be queue or exchange, not %q", kind))
+		}
+		c.say("Listing policies that match %s '%s' in vhost '%s' ...", kind, c.args[0], c.vhost)
+		name := c.args[0]
+		if kind == "exchange" {
+			name = cmp.Or(name, "amq.default")
+		}
+		policies, err := c.list(path(kind+"s", c.vhost, name, "policies"))
+		if err != nil {
+			return ifMissing(err, exitData, "%s '%s' was not found in vhost '%s'", kind, c.args[0], c.vhost)
+		}
+		columns := []string{"vhost", "name", "pattern", "apply-to", "definition", "priority"}
+		if !c.linked || c.formatter != "json" {
+			return c.table(columns, policies)
+		}
+		for _, policy := range policies {
+			policy["definition"] = pairsJSON(gjson.ParseBytes(policy["definition"]))
+		}
+		return printValue(c, object{"result": management.JSON("ok"), "policies": jsonRows(columns, policies)})
+	},
 }
 
 var parameterCommands = []command{

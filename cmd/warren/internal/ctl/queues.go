@@ -81,7 +81,7 @@ func listQueues() command {
 			messages_ready messages_unacknowledged messages_delayed messages_parked messages_dlx message_bytes message_bytes_ready
 			message_bytes_unacknowledged message_bytes_stored messages_persistent message_bytes_persistent
 			messages_ram messages_ready_ram messages_unacknowledged_ram message_bytes_ram
-			head_message_timestamp consumers consumer_capacity consumer_utilisation delivery_limit
+			memory head_message_timestamp consumers consumer_capacity consumer_utilisation delivery_limit
 			owner_pid exclusive_consumer_tag single_active_consumer_tag
 			leader members online node pid vhost`,
 		fields: map[string]string{"pid": "node", "owner_pid": "owner_pid_details.name"},

@@ -72,7 +72,7 @@ func (c *call) inRabbitForm(o object, columns []string) {
 		case column == "arguments" || column == "client_properties":
 			o[column] = management.JSON(erlangTerm(value, "{%s,%s}", ",", strconv.Quote))
 		case column == "effective_policy_definition" && asJSON:
-			o[column] = listOf(value, func(key, v gjson.Result) string { return "[" + key.Raw + "," + v.Raw + "]" })
+			o[column] = pairsJSON(value)
 		case column == "effective_policy_definition":
 			o[column] = management.JSON(erlangTerm(value, "{%s, %s}", ", ", func(s string) string { return "<<" + strconv.Quote(s) + ">>" }))
 		case column == "cluster_state" && !asJSON:
@@ -93,7 +93,7 @@ func (c *call) inRabbitForm(o object, columns []string) {
 
 // isCount reports whether a column is null because its figure is unknown, and not because nothing is set.
 func isCount(column string) bool {
-	return strings.HasPrefix(column, "message") || column == "consumers"
+	return strings.HasPrefix(column, "message") || column == "consumers" || column == "memory"
 }
 
 // erlangTerm writes a value as Erlang does, with an object as a list of pairs.
@@ -123,6 +123,11 @@ func listOf(value gjson.Result, item func(key, value gjson.Result) string) json.
 		items = append(items, item(key, v))
 	}
 	return json.RawMessage("[" + strings.Join(items, ",") + "]")
+}
+
+// pairsJSON writes an object as a list of [name, value].
+func pairsJSON(value gjson.Result) json.RawMessage {
+	return listOf(value, func(key, v gjson.Result) string { return "[" + key.Raw + "," + v.Raw + "]" })
 }
 
 // typedJSON writes a table as a list of [name, type, value]. The API does not tell an integer's width, so each is a long.
