@@ -56,6 +56,9 @@ func (p *Peers) Watch(watch func(PeerEvent)) { p.mesh.Watch(watch) }
 // Peer returns what is known of a node's health. This node is always alive.
 func (p *Peers) Peer(id NodeID) Peer { return p.mesh.Peer(id) }
 
+// Address returns the host:port at which this node calls another, or "" if it knows none.
+func (p *Peers) Address(id NodeID) string { return p.mesh.Address(id) }
+
 // RegisterService serves a gRPC service to the other nodes. Call it before Start.
 func (p *Peers) RegisterService(desc *grpc.ServiceDesc, service any) {
 	p.mesh.RegisterService(desc, service)
