@@ -3,6 +3,7 @@ package admin
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -140,7 +141,7 @@ func (p *capacity) receiveRest(c *call, body io.Reader, atMost int64) error {
 		room.movedChunk()
 	}
 	c.received = whole.Bytes()
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return unreadable(err)
