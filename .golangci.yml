@@ -1,5 +1,9 @@
 version: "2"
 
+run:
+  # Each checkout has a cache of its own, so another run on the machine is no reason to fail.
+  allow-parallel-runners: true
+
 linters:
   default: standard
   enable:

@@ -2,6 +2,7 @@ package connlimit
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"testing"
@@ -75,7 +76,7 @@ func TestAWaitForRoomEndsWithItsContext(t *testing.T) {
 		if _, err := l.Admit(ctx, server); err == nil {
 			t.Fatal("it was admitted past the limit")
 		}
-		if _, err := client.Read(make([]byte, 1)); err != io.EOF {
+		if _, err := client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Errorf("its client reads %v", err)
 		}
 	})
