@@ -68,7 +68,8 @@ func BenchmarkDeduplication(b *testing.B) {
 		if stored := storedOf(b, c.Nodes[1], count, 1000); stored != 0 {
 			b.Errorf("%d duplicates were stored", stored)
 		}
-		c.Kill()
+		c.Nodes[1].Kill()
+		c.Nodes[2].Kill()
 	}
 	b.ReportMetric(0, "ns/op")
 }

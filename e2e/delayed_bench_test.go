@@ -13,13 +13,13 @@ import (
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
-// BenchmarkDelayed parks a million delayed messages of 128 bytes in one queue
+// BenchmarkDelayed holds a million delayed messages of 128 bytes in one queue
 // and reports what they add to the memory of the node that grows most. With
 // them in place, 1,000 more fall due each second, and it reports how late those
 // reach a consumer. Leader, publisher and consumer are on three different nodes.
 func BenchmarkDelayed(b *testing.B) {
 	const (
-		parked = 1_000_000
+		waiting = 1_000_000
 		timed  = 20_000
 		settle = 5 * time.Second
 	)
@@ -31,8 +31,8 @@ func BenchmarkDelayed(b *testing.B) {
 
 		before := memoryOf(c)
 		tomorrow := time.Now().Add(24 * time.Hour)
-		publishDelayed(b, publisher, parked, func(i int) time.Time {
-			return tomorrow.Add(time.Duration(i*7919%parked) * time.Second) // in no order
+		publishDelayed(b, publisher, waiting, func(i int) time.Time {
+			return tomorrow.Add(time.Duration(i*7919%waiting) * time.Second) // in no order
 		})
 		time.Sleep(settle)
 		var resident, heap int64

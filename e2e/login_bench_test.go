@@ -24,9 +24,8 @@ import (
 var stormUsers = flag.Int("storm-users", 3000, "clients in BenchmarkLoginStorm")
 
 // BenchmarkLoginStorm connects clients that have a user each to one of three nodes, and kills it. They all
-// try the other two until they are in. It reports how long the last one took, how many attempts failed,
-// and how long the same users take to make one request over HTTP each. Making the users costs a slow hash
-// for each, and so most of its time.
+// try the other two until they are in. It reports how long the last one took and how many attempts failed, and
+// the same for one request over HTTP each. Making the users costs a slow hash for each, and so most of its time.
 func BenchmarkLoginStorm(b *testing.B) {
 	for range b.N {
 		c := testcluster.Start(b, 3)
@@ -38,22 +37,11 @@ func BenchmarkLoginStorm(b *testing.B) {
 		}
 		check(b, setup.Wait())
 
-		var retries atomic.Int64
 		doomed.Kill()
-		b.ReportMetric(storm(b, func(u stormUser) error {
-			for attempt := int(u); ; attempt++ {
-				err := u.connect(b, others[attempt%len(others)])
-				if err == nil || isRefusedLogin(err) {
-					return err
-				}
-				retries.Add(1)
-				time.Sleep(100 * time.Millisecond)
-			}
-		}).Seconds(), "amqp-s")
-		b.ReportMetric(float64(retries.Load()), "retries")
-		b.ReportMetric(storm(b, func(u stormUser) error {
-			return stormRequest(others[int(u)%len(others)], u.login(), http.MethodGet, "/api/whoami", "")
-		}).Seconds(), "http-s")
+		storm(b, "amqp", func(u stormUser, attempt int) error { return u.connect(b, others[attempt%len(others)]) })
+		storm(b, "http", func(u stormUser, attempt int) error {
+			return stormRequest(others[attempt%len(others)], u.login(), http.MethodGet, "/api/whoami", "")
+		})
 		for _, n := range others {
 			n.Kill()
 		}
@@ -61,28 +49,42 @@ func BenchmarkLoginStorm(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// storm runs a function for all users at once, and returns how long that took.
-func storm(b *testing.B, logIn func(stormUser) error) time.Duration {
-	start, failures := time.Now(), make(chan error, *stormUsers)
+// storm has all users log in at once, and try again until they are in or refused.
+func storm(b *testing.B, protocol string, logIn func(u stormUser, attempt int) error) {
+	start, refusals := time.Now(), make(chan error, *stormUsers)
+	var retries atomic.Int64
 	var clients sync.WaitGroup
 	for i := range *stormUsers {
 		clients.Go(func() {
-			if err := logIn(stormUser(i)); err != nil {
-				failures <- err
+			for attempt := i; ; attempt++ {
+				err := logIn(stormUser(i), attempt)
+				if err == nil {
+					return
+				}
+				if isRefusedLogin(err) || time.Since(start) > stallLimit {
+					refusals <- err
+					return
+				}
+				retries.Add(1)
+				time.Sleep(100 * time.Millisecond)
 			}
 		})
 	}
 	clients.Wait()
-	if count := len(failures); count > 0 {
-		b.Errorf("%d right passwords were refused, the first with: %v", count, <-failures)
+	if count := len(refusals); count > 0 {
+		b.Errorf("%d right passwords were refused, the first with: %v", count, <-refusals)
 	}
-	return time.Since(start)
+	b.ReportMetric(time.Since(start).Seconds(), protocol+"-s")
+	b.ReportMetric(float64(retries.Load()), protocol+"-retries")
 }
 
-// isRefusedLogin also holds for a socket that was closed during the login, which the client cannot tell apart.
+var errUnauthorized = errors.New(http.StatusText(http.StatusUnauthorized))
+
+// isRefusedLogin also holds for an AMQP socket that was closed during the login, which the client cannot tell apart.
+// A full HTTP port closes sockets too, but no client takes that for a wrong password.
 func isRefusedLogin(err error) bool {
 	refusal, ok := errors.AsType[*amqp.Error](err)
-	return ok && refusal.Code == amqp.AccessRefused
+	return ok && refusal.Code == amqp.AccessRefused || errors.Is(err, errUnauthorized)
 }
 
 type stormUser int
@@ -131,6 +133,9 @@ func stormRequest(n *testcluster.Node, user *url.Userinfo, method, path, body st
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
+	if response.StatusCode == http.StatusUnauthorized {
+		return errUnauthorized
+	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
 	}
