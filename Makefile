@@ -111,6 +111,9 @@ bench-growth: build ## Compare a usual size with a far greater one. Takes 20 min
 bench-delayed: ## Measure the memory and the punctuality of a million delayed messages
 	go test ./e2e -run '^$$' -bench '^BenchmarkDelayed$$' -benchtime 1x -timeout 20m
 
+bench-clients: ## Measure a wide fanout, a storm of logins and a long de-duplication window. Writes 30 GiB
+	go test ./e2e -run '^$$' -bench '^Benchmark(WideFanout|LoginStorm|Deduplication)$$' -benchtime 1x -timeout 30m
+
 bench-api: ## List 5,000 replicated queues over HTTP. For another number: ARGS='-queues 10000'
 	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)
 
