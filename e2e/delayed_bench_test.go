@@ -20,8 +20,8 @@ import (
 func BenchmarkDelayed(b *testing.B) {
 	const (
 		waiting = 1_000_000
-		timed  = 20_000
-		settle = 5 * time.Second
+		timed   = 20_000
+		settle  = 5 * time.Second
 	)
 	for range b.N {
 		c := testcluster.Start(b, 3)
