@@ -63,18 +63,7 @@ func TestWhatIsConfirmedAfterAFailedSyncOutlastsTheCache(t *testing.T) {
 
 // tornTail returns a log with entry 1, and then entries 2 to 4 of which the first is torn.
 func tornTail(t *testing.T) *disktest.Disk {
-	d := disktest.New(1)
-	s := openManual(t, testOptions(d)).Store(one)
-	fill(t, s, 1, 1, 1)
-	d.Intercept(func(op disktest.Op, _ string) error {
-		if op == disktest.Sync {
-			return disktest.ErrStopped
-		}
-		return nil
-	})
-	if s.StoreLogs([]*raft.Log{entry(2, 1, 260), entry(3, 1, 260), entry(4, 1, 30)}) == nil {
-		t.Fatal("stored without a sync")
-	}
+	d, s := unsyncedTail(t, entry(2, 1, 260), entry(3, 1, 260), entry(4, 1, 30))
 	path, torn := whereIs(t, s, 2)
 	d = d.Kill().Clone()
 	d.FlipBit(path, torn+headerBytes, 0)

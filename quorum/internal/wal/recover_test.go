@@ -32,20 +32,26 @@ func wantDamage(t *testing.T, err error, path string, offset int64) {
 	}
 }
 
-func TestRecordsBehindATornOneStayGone(t *testing.T) {
+// unsyncedTail stores entry 1, and then a batch whose writes arrive and whose sync does not.
+func unsyncedTail(t *testing.T, batch ...*raft.Log) (*disktest.Disk, *Store) {
+	t.Helper()
 	d := disktest.New(1)
 	s := openManual(t, testOptions(d)).Store(one)
 	fill(t, s, 1, 1, 1)
-	// The writes of this batch arrive, and its sync does not.
 	d.Intercept(func(op disktest.Op, _ string) error {
 		if op == disktest.Sync {
 			return disktest.ErrStopped
 		}
 		return nil
 	})
-	if s.StoreLogs([]*raft.Log{entry(2, 1, 30), entry(3, 1, 30), entry(4, 1, 30)}) == nil {
+	if s.StoreLogs(batch) == nil {
 		t.Fatal("stored without a sync")
 	}
+	return d, s
+}
+
+func TestRecordsBehindATornOneStayGone(t *testing.T) {
+	d, s := unsyncedTail(t, entry(2, 1, 30), entry(3, 1, 30), entry(4, 1, 30))
 	path, torn := whereIs(t, s, 2)
 	_, next := whereIs(t, s, 3)
 	d = d.Kill()
