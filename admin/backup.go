@@ -17,6 +17,8 @@ import (
 // backupHandlers export and import a queue's messages.
 type backupHandlers struct {
 	queues          *quorum.Client
+	router          *router.Router
+	now             func() time.Time // the cluster's
 	alarms          *alarm.Monitor
 	maxMessageBytes int
 }
@@ -46,6 +48,15 @@ func parsePosition(text string, q *router.Queue) (index uint64, err error) {
 		return 0, nil
 	}
 	return index, nil
+}
+
+// putHold starts or renews a hold, during which queues keep their copies of what they forward.
+func (h backupHandlers) putHold(c *call) error {
+	return c.put(h.router.Hold(c.ctx, c.name(), h.now()))
+}
+
+func (h backupHandlers) deleteHold(c *call) error {
+	return c.done(h.router.EndHold(c.ctx, c.name()))
 }
 
 // exportMessages streams a copy of all that a queue holds, or of what has come since an earlier export.

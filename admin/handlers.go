@@ -65,6 +65,8 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		},
 		connections: connectionHandlers{stats: stats},
 		definitions: newDefinitionHandlers(config, parts),
-		backup:      backupHandlers{queues: parts.Queues.Client, alarms: parts.Alarms, maxMessageBytes: parts.MaxMessageBytes},
+		backup: backupHandlers{
+			queues: parts.Queues.Client, router: parts.Router, now: parts.Node.Peers.Now, alarms: parts.Alarms, maxMessageBytes: parts.MaxMessageBytes,
+		},
 	}
 }

@@ -118,6 +118,8 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(del, "queues/{vhost}/{name}/action/{count}", manager, h.messages.haltAction),
 		on(get, "queues/{vhost}/{name}/backup", admin, h.backup.exportMessages).within(exportTimeout),
 		on(post, "queues/{vhost}/{name}/backup", admin, h.backup.importMessages).upTo(int64(maxMessageBytes) + maxImportBytes).slow(),
+		on(put, "backup-holds/{name}", admin, h.backup.putHold),
+		on(del, "backup-holds/{name}", admin, h.backup.deleteHold),
 
 		on(get, "exchanges", manager, h.exchanges.list),
 		on(get, "exchanges/{vhost}", manager, h.exchanges.list),

@@ -89,6 +89,8 @@ var expectations = map[string]struct {
 	"GET queues/{vhost}/{name}/replicas":    {who: members},
 	"GET queues/{vhost}/{name}/backup":      {who: admins},
 	"POST queues/{vhost}/{name}/backup":     {who: admins, status: 204},
+	"PUT backup-holds/{name}":               {who: admins, status: 201},
+	"DELETE backup-holds/{name}":            {who: admins, status: 204},
 
 	"GET exchanges":                                     {who: managers},
 	"GET exchanges/{vhost}":                             {who: members},
@@ -262,6 +264,7 @@ func TestEveryRouteWithEveryTag(t *testing.T) {
 	restore := func() {
 		n.operator.do("POST /api/definitions", definitions).is(204)
 		n.operator.do("DELETE /api/vhosts/private/deletion/protection", "").is(204)
+		n.operator.do("DELETE /api/backup-holds/it", "").is(204)
 		n.operator.do("GET /api/queues/private/it", "").is(200)
 	}
 	restore()

@@ -213,11 +213,15 @@ func (c *Conn) Close(ctx context.Context) error {
 	}
 	return c.client.tasks.Finish(ctx, func(ctx context.Context) error {
 		for _, id := range ids {
-			// A queue with dead letters on their way must be closed first, and given time to send them.
-			if q := c.client.router.View().QueueByID(id); q != nil && q.Settings.DeadLetter {
-				_, _ = c.delete(ctx, q, &entry.Delete{}) // whatever came of it, the record goes next
+			// A queue with dead letters on their way must be closed first, and may have to go on sending them.
+			if q := c.client.router.View().QueueByID(id); q != nil && q.Settings.DeadLetter && !q.Deleted() {
+				_, _ = c.delete(ctx, q, &entry.Delete{}) // if that failed, the record goes next
 			}
 		}
-		return c.client.router.RemoveQueues(ctx, ids...)
+		view := c.client.router.View()
+		return c.client.router.RemoveQueues(ctx, slices.DeleteFunc(ids, func(id router.QueueID) bool {
+			q := view.QueueByID(id)
+			return q != nil && q.Deleted()
+		})...)
 	})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// forwardingTimeout is how long a closed queue's dead letters may hold up its removal.
+	// forwardingTimeout is how long a closed queue's dead letters may keep its name from being free.
 	forwardingTimeout = 2 * time.Second
 	// deleteTimeout is how long an unconditional delete waits for a queue that has no leader.
 	deleteTimeout = 10 * time.Second
@@ -67,10 +67,10 @@ func orNotFound(q *router.Queue, err error) error {
 }
 
 // orRemoved is orNotFound for a client, which may go on to declare the name anew. The closed queue's
-// record would refuse that, so it goes first, unless that would cost dead letters.
+// record would refuse that, so it goes first.
 func (c *Client) orRemoved(ctx context.Context, q *router.Queue, err error) error {
-	if errors.Is(err, errGone) && c.awaitForwarding(ctx, q) {
-		err = cmp.Or(c.router.RemoveQueues(ctx, q.ID), err)
+	if errors.Is(err, errGone) {
+		err = cmp.Or(c.removeRecord(ctx, q), err)
 	}
 	return orNotFound(q, err)
 }
@@ -97,6 +97,9 @@ func (c *Conn) Purge(ctx context.Context, q *router.Queue) (uint32, error) {
 
 // Delete deletes a queue and returns the number of messages that waited in it.
 func (c *Conn) Delete(ctx context.Context, q *router.Queue, ifUnused, ifEmpty bool) (uint32, error) {
+	if q.Deleted() && !ifEmpty { // it has closed already, and this gives up its dead letters
+		return 0, c.client.router.RemoveQueues(ctx, q.ID)
+	}
 	return c.delete(ctx, q, &entry.Delete{IfUnused: ifUnused, IfEmpty: ifEmpty})
 }
 
@@ -110,6 +113,8 @@ func (c *Conn) delete(ctx context.Context, q *router.Queue, command *entry.Delet
 	}
 	r, err := c.closeQueue(bounded, q, command)
 	switch {
+	case q.Deleted() && errors.Is(err, errGone):
+		return 0, fault.Errorf(fault.PreconditionFailed, "%s not empty", q)
 	case err != nil && !errors.Is(err, errGone):
 		return 0, err
 	case r.Result == machine.NotEmpty:
@@ -137,12 +142,18 @@ func (c *Conn) closeQueue(ctx context.Context, q *router.Queue, command *entry.D
 	}
 }
 
-// removeRecord removes the record of a closed queue, even if its dead letters are not all forwarded in time.
+// removeRecord frees the name of a closed queue. If its dead letters are not all forwarded in time, the queue
+// goes on with them under another name.
 func (c *Client) removeRecord(ctx context.Context, q *router.Queue) error {
-	if !c.awaitForwarding(ctx, q) && ctx.Err() == nil {
-		c.logger.Warn("deleting a queue whose dead letters have not all reached their targets", "vhost", q.Vhost, "queue", q.Name)
+	if c.awaitForwarding(ctx, q) {
+		return c.router.RemoveQueues(ctx, q.ID)
 	}
-	return c.router.RemoveQueues(ctx, q.ID)
+	err := c.router.RenameDeleted(ctx, q.ID)
+	if renamed := c.router.View().QueueByID(q.ID); err == nil && renamed != nil && !q.Deleted() {
+		c.logger.Warn("a deleted queue still has dead letters to forward, and stays under another name until then",
+			"vhost", q.Vhost, "queue", q.Name, "name", renamed.Name)
+	}
+	return err
 }
 
 // awaitForwarding reports whether a closed queue is done with its dead letters. If it still has some,

@@ -16,7 +16,11 @@ import (
 // Position returns a point in a queue's log that follows all that was confirmed before the call. It waits
 // while the queue has no majority.
 func (c *Client) Position(ctx context.Context, q *router.Queue) (uint64, error) {
-	return c.operator().mark(ctx, q)
+	index, err := c.operator().mark(ctx, q)
+	if fault.Is(err, fault.NotFound) && !c.router.View().Removed(q.ID) {
+		return math.MaxUint64, nil // it has closed, so nothing comes in any more, but it may still have dead letters
+	}
+	return index, err
 }
 
 // Export calls each with every message that came into a queue after one Position, or 0, and up to another.

@@ -66,6 +66,23 @@ func (p *Publication) RouteFrom(view *router.View, vhost string, exchange []byte
 	return err
 }
 
+// RouteLater is for a message that Route has found no queue for. If an exchange on its way delays it, it is given
+// a queue in which it waits until it is due, to be routed again then.
+func (c *Conn) RouteLater(ctx context.Context, view *router.View, x *router.Exchange, p *Publication) (err error) {
+	if _, asks := p.Properties.Header("x-delay"); !asks || !view.PassesDelay(x, &p.Message, &p.Properties) {
+		return nil
+	}
+	p.Message.NoteBlindCopies(&p.Properties)
+	if p.delay, p.delayed, err = headers.Delay(p.Message, &p.Properties); err != nil || p.delay == 0 {
+		return err
+	}
+	q, err := c.client.router.DelayQueue(ctx, x, c.client.planner.Place)
+	if err == nil {
+		p.targets, p.NeedsQueue = append(p.targets, router.Target{Queue: q, Delayed: true}), true
+	}
+	return err
+}
+
 // RouteRestored takes the place of Route for a message that the queue had on another broker, where so many
 // of its deliveries failed. It is neither refused as one too many nor dropped as a duplicate.
 func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error) {

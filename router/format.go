@@ -63,6 +63,8 @@ type command struct {
 	Bind            *changeBinding  `cbor:"5,keyasint,omitempty"`
 	Unbind          *changeBinding  `cbor:"6,keyasint,omitempty"`
 	Rearrange       []rearrange     `cbor:"7,keyasint,omitempty"`
+	RenameDeleted   *QueueID        `cbor:"8,keyasint,omitempty"`
+	Hold            *holdRecord     `cbor:"9,keyasint,omitempty"`
 
 	PutVhost        *vhostChange       `cbor:"20,keyasint,omitempty"`
 	DeleteVhost     *named             `cbor:"21,keyasint,omitempty"`
@@ -137,6 +139,7 @@ type snapshotItem struct {
 	Policy    *policyRecord    `cbor:"23,keyasint,omitempty"`
 	Expected  *named           `cbor:"24,keyasint,omitempty"`
 	Parameter *parameterRecord `cbor:"25,keyasint,omitempty"`
+	Hold      *holdRecord      `cbor:"26,keyasint,omitempty"`
 
 	auth.Record // has the numbers 20 to 22
 }

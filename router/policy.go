@@ -219,6 +219,9 @@ func (tx *txn) enforcePolicies(vhost string, before policySet) error {
 	rematch := tx.rematcher(vhost, before)
 	for id := range host.queues.Values() {
 		q := tx.queues.Get(id)
+		if isOwnQueue(q.Name) {
+			continue
+		}
 		matches, err := rematch(q.Name, q.createdIndex, q.matches)
 		if err != nil {
 			return err

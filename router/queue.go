@@ -144,11 +144,13 @@ func (tx *txn) declareQueue(c *declareQueue, limited bool) error {
 	if record.Home == 0 && !tx.isDryRun() { // it existed then, and so was not placed
 		return errStale
 	}
-	policies, err := tx.policiesFor(asked.Vhost, asked.Name, kind)
-	if err != nil {
-		return err
+	if !isOwnQueue(asked.Name) {
+		policies, err := tx.policiesFor(asked.Vhost, asked.Name, kind)
+		if err != nil {
+			return err
+		}
+		record.setPolicies(policies)
 	}
-	record.setPolicies(policies)
 	tx.lastQueueID++
 	record.ID, record.Type, record.Revision, record.CreatedIndex = tx.lastQueueID, kind, tx.index, tx.index
 	if !asked.Exclusive {

@@ -60,7 +60,9 @@ func checkName(kind, name string) error {
 func Reserved(name string) bool { return strings.HasPrefix(name, reservedPrefix) }
 
 // ServerNamed reports whether a queue's name is of the form that the server gives.
-func ServerNamed(name string) bool { return strings.HasPrefix(name, generatedPrefix) }
+func ServerNamed(name string) bool {
+	return strings.HasPrefix(name, generatedPrefix) || isOwnQueue(name)
+}
 
 func checkQueueName(name string) error {
 	if Reserved(name) {

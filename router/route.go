@@ -48,6 +48,15 @@ func (v *View) Route(vhost string, m *message.Message, p *message.Properties, in
 	return into, nil
 }
 
+// PassesDelay reports whether a message's way from an exchange leads through an x-delayed-message exchange, or starts at one.
+func (v *View) PassesDelay(x *Exchange, m *message.Message, p *message.Properties) (passes bool) {
+	copies, _ := CarbonCopies(p) // Route has refused what is invalid
+	v.walk(v.vhost(x.Vhost), x, m.RoutingKey, copies, p, func(visited *Exchange, _ []*match.Group) {
+		passes = passes || visited.Type == delayedType
+	}).release()
+	return passes
+}
+
 // walk routes a message from an exchange on. The caller releases the result.
 func (v *View) walk(host *vhost, x *Exchange, key []byte, copies [][]byte, p *message.Properties, watch watcher) *walk {
 	w := walks.Get().(*walk)

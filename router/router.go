@@ -104,8 +104,12 @@ func (r *Router) DeclareQueue(ctx context.Context, d QueueDeclaration, by Owner,
 	} else if err := checkQueueName(d.Name); err != nil {
 		return nil, false, err
 	}
-	dry, outcome, err := r.perform(ctx, command{DeclareQueue: declare}, func(dry *txn) {
-		declare.place(place(dry.declared.Settings, d.replicated()))
+	return r.declare(ctx, declare, place)
+}
+
+func (r *Router) declare(ctx context.Context, c *declareQueue, place Placer) (q *Queue, created bool, err error) {
+	dry, outcome, err := r.perform(ctx, command{DeclareQueue: c}, func(dry *txn) {
+		c.place(place(dry.declared.Settings, dry.declared.replicated()))
 	})
 	if err != nil {
 		return nil, false, err

@@ -49,6 +49,9 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 	for p := range v.GlobalParameters() {
 		emit(snapshotItem{Parameter: (*parameterRecord)(&p)})
 	}
+	for name, until := range v.holds.All {
+		emit(snapshotItem{Hold: &holdRecord{name, until}})
+	}
 	for q := range v.Queues() {
 		emit(snapshotItem{Queue: q.record()})
 	}
@@ -106,6 +109,8 @@ func (tx *txn) read(r io.Reader, old *View) error {
 			tx.access, err = tx.access.Restore(item.Record)
 		case item.Parameter != nil:
 			tx.parameters = tx.parameters.With(item.Parameter.Name, item.Parameter.Value)
+		case item.Hold != nil:
+			tx.holds = tx.holds.With(item.Hold.Name, item.Hold.Until)
 		case item.Queue != nil:
 			err = tx.restoreQueue(item.Queue.queue())
 		case item.Exchange != nil:

@@ -76,6 +76,12 @@ func (tx *txn) run(c *command) error {
 	case c.Rearrange != nil:
 		tx.rearrange(c.Rearrange)
 		return nil
+	case c.RenameDeleted != nil:
+		tx.renameDeleted(*c.RenameDeleted)
+		return nil
+	case c.Hold != nil:
+		tx.hold(c.Hold)
+		return nil
 	}
 	for _, id := range c.RemoveQueues {
 		tx.removeQueue(id)

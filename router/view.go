@@ -17,6 +17,7 @@ type View struct {
 	lastQueueID QueueID
 	access      *auth.State
 	parameters  tree.Map[string, json.RawMessage]
+	holds       tree.Map[string, int64] // when each ends: see hold.go
 	seeded      bool
 	// node is the one that holds the view. It is no part of the replicated state.
 	node cluster.NodeID

@@ -54,9 +54,12 @@ func gather(letters iter.Seq[machine.PendingForward], limit int) (list []machine
 
 // deadLetter returns a message with its death recorded, and addressed to the queue's dead-letter exchange.
 func deadLetter(m message.Message, record *router.Queue, letter machine.PendingForward) (message.Message, error) {
+	if record.AwaitsRoutes() {
+		return m, nil
+	}
 	s := &record.Settings
 	to := message.Destination{Exchange: s.DeadLetterExchange, RoutingKey: s.DeadLetterKey, HasRoutingKey: s.HasDeadLetterKey}
-	return m.DeadLetter(record.Name, letter.Reason.String(), time.UnixMicro(letter.Time), to)
+	return m.DeadLetter(record.DeclaredName(), letter.Reason.String(), time.UnixMicro(letter.Time), to)
 }
 
 // addLetter adds a letter to a batch for its target. A header that would have been refused from a publisher is
@@ -93,6 +96,10 @@ func addLetter(b *entry.Builder, reader *Reader, record *router.Queue, letter ma
 
 // noteForwarded commits what the forwarders have learnt. The caller holds Replica.mu.
 func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
+	if l.queue.Forwarding() > 0 && view.Held(l.host.Now()) {
+		l.wakeIn(retryPause) // nothing wakes a leader when a backup's hold ends
+		return
+	}
 	for link := range l.queue.Links() {
 		target := router.QueueID(link.Target)
 		removed := view.Removed(target)

@@ -61,7 +61,7 @@ func (r *Replica) List(query Query) (machine.Counts, iter.Seq2[Listed, error], e
 		return machine.Counts{}, nil, r.err
 	}
 	if query.Through != 0 {
-		if r.index < query.Through {
+		if r.index < query.Through && r.queue.Closed() == machine.NotClosed {
 			return machine.Counts{}, nil, ErrBehind
 		}
 		query.BodyBytes = math.MaxUint64

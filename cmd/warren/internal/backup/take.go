@@ -26,8 +26,8 @@ const (
 )
 
 // Queues are read one after another, so a message can leave one that is yet to be read for one that has been. Each
-// pass after the first therefore adds what has come into each queue since, and is quick. A message is then missed
-// only if it changes queues during every pass. One that changes queues after it was copied may be copied again.
+// pass after the first therefore adds what has come into each queue since, and is quicker. During the last, the queues
+// keep what they forward, so that it misses nothing. A message that changes queues may be copied more than once.
 const passes = 3
 
 // Take writes a backup to a file, as package wholefile does.
@@ -60,15 +60,21 @@ func (t *taker) take(ctx context.Context) (err error) {
 	m := manifest{Version: formatVersion, Began: time.Now().UTC()}
 	var definitions []byte
 	var queues []queueName
-	for range passes {
+	pass := func(ctx context.Context) (err error) {
 		// The definitions are read anew, since a message may have gone to a queue that is younger than the backup.
 		definitions, queues, err = t.readDefinitions(ctx)
 		if err != nil {
 			return err
 		}
-		if err := t.pass(ctx, queues); err != nil {
+		return t.pass(ctx, queues)
+	}
+	for range passes - 1 {
+		if err := pass(ctx); err != nil {
 			return err
 		}
+	}
+	if err := withHold(ctx, t.api, pass); err != nil {
+		return err
 	}
 	for _, q := range queues {
 		m.Parts = append(m.Parts, t.copies[q].parts...)

@@ -189,3 +189,75 @@ func TestAMessageThatChangesQueuesDuringABackupIsKept(t *testing.T) {
 	fresh.holds("8-stream", "first", "second")
 	fresh.holds("0-new", "moves")
 }
+
+func TestADeadLetterThatEvadesEveryPassIsKept(t *testing.T) {
+	t.Parallel()
+	old := start(t)
+	old.declare("1-wait", deadLettersTo("2-work"))
+	old.declare("2-work", deadLettersTo("1-wait"))
+	old.publish("", "1-wait", "goes round")
+
+	// It leaves each queue just before that is read. In the last pass its source keeps a copy, so only its arrival shows.
+	leave := func(from, to string, last bool) func() {
+		return func() {
+			d, _, err := old.Get(from, false)
+			must(t, err)
+			must(t, d.Reject(false))
+			old.awaitReady(to)
+			if !last {
+				old.awaitDeparture(from)
+			}
+		}
+	}
+	fresh := old.restored(map[string][]func(){
+		"1-wait": {leave("1-wait", "2-work", false), leave("1-wait", "2-work", false), leave("1-wait", "2-work", true)},
+		"2-work": {leave("2-work", "1-wait", false), leave("2-work", "1-wait", false), leave("2-work", "1-wait", true)},
+	})
+	fresh.awaitReady("2-work")
+	old.awaitDeparture("2-work") // the hold has ended
+}
+
+func TestWarrensOwnQueuesComeBack(t *testing.T) {
+	t.Parallel()
+	old := start(t)
+	must(t, old.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "direct"}))
+	confirm, err := old.PublishWithDeferredConfirm("later", "key", false, false, amqp.Publishing{Headers: amqp.Table{"x-delay": 1}, Body: []byte("due")})
+	must(t, err)
+	confirm.Wait()
+
+	old.declare("full", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+	old.declare("deleted", deadLettersTo("full"))
+	old.publish("", "full", "first")
+	old.publish("", "deleted", "waits")
+	d, _, err := old.Get("deleted", false)
+	must(t, err)
+	must(t, d.Reject(false))
+	_, err = old.QueueDelete("deleted", false, false, false)
+	must(t, err)
+
+	fresh := old.restored(nil)
+	must(t, fresh.QueueBind(fresh.declare("late", nil), "key", "later", false, nil))
+	fresh.awaitReady("late")
+	fresh.holds("late", "due")
+	var bodies []string
+	for range 2 {
+		fresh.awaitReady("full")
+		d, _, err := fresh.Get("full", true)
+		must(t, err)
+		bodies = append(bodies, string(d.Body))
+	}
+	if !slices.Contains(bodies, "waits") {
+		t.Errorf("the deleted queue's dead letter is not among %q", bodies)
+	}
+}
+
+func (n *node) awaitReady(queue string) {
+	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		q, err := n.QueueDeclarePassive(queue, true, false, false, false, nil)
+		must(n.t, err)
+		if q.Messages > 0 {
+			return
+		}
+	}
+	n.t.Fatalf("%s gets no message", queue)
+}

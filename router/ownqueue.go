@@ -1,0 +1,93 @@
+package router
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/warrenmq/warren/internal/field"
+)
+
+// Warren makes queues of its own for messages that are on their way, and would otherwise have no place to wait.
+// They are listed, browsed and backed up like any other. No policy applies to them, as it could drop those messages.
+// Their names and arguments say all that is special about them, so that a backup brings them back whole.
+const (
+	ownPrefix = reservedPrefix + "warren."
+	// delayedPrefix and an exchange's name make the name of the queue for its delayed messages that have no route yet.
+	delayedPrefix = ownPrefix + "delayed."
+	// deletedPrefix starts the name that a deleted queue has while it still forwards dead letters.
+	deletedPrefix = ownPrefix + "deleted."
+
+	formerNameArgument = "x-former-name"
+	// restoredLifetime ends a deleted queue that a backup has brought back, once it has been idle for so long.
+	restoredLifetime = 24 * time.Hour
+)
+
+func isOwnQueue(name string) bool { return strings.HasPrefix(name, ownPrefix) }
+
+// AwaitsRoutes reports whether the queue keeps delayed messages for an exchange. Its dead letters have not died:
+// they are due, and go to that exchange as they were published.
+func (q *Queue) AwaitsRoutes() bool { return strings.HasPrefix(q.Name, delayedPrefix) }
+
+// Deleted reports whether a client has deleted the queue, which has been renamed while it forwards its dead letters.
+func (q *Queue) Deleted() bool { return strings.HasPrefix(q.Name, deletedPrefix) }
+
+// DeclaredName is the name by which clients know the queue, or knew it before it was Deleted.
+func (q *Queue) DeclaredName() string {
+	if former, found := q.Arguments.Get(formerNameArgument); found && q.Deleted() {
+		name, _ := former.Text()
+		return name
+	}
+	return q.Name
+}
+
+// ownName joins a prefix and a name. If that is too long, a hash takes the place of the name.
+func ownName(prefix, name string) string {
+	if len(prefix)+len(name) > maxShortString {
+		return fmt.Sprintf("%s%x", prefix, sha256.Sum256([]byte(name)))
+	}
+	return prefix + name
+}
+
+// DelayQueue returns the queue in which an exchange's delayed messages wait if they have no route when they are
+// published. It makes that queue if need be.
+func (r *Router) DelayQueue(ctx context.Context, x *Exchange, place Placer) (*Queue, error) {
+	name := ownName(delayedPrefix, x.Name)
+	if q := r.View().queueNamed(x.Vhost, name); q != nil {
+		return q, nil
+	}
+	arguments := field.Table{}.With("x-message-ttl", field.Int(0)).With("x-dead-letter-exchange", field.String(x.Name))
+	d := QueueDeclaration{Vhost: x.Vhost, Name: name, Durable: true, Arguments: arguments}
+	q, _, err := r.declare(ctx, &declareQueue{Queue: declarationRecord(d, Owner{})}, place)
+	return q, err
+}
+
+// RenameDeleted frees the name and removes the bindings of a queue that has closed, but still has dead letters
+// to forward. Its leader removes the record after the last. An absent queue is fine.
+func (r *Router) RenameDeleted(ctx context.Context, id QueueID) error {
+	return r.change(ctx, command{RenameDeleted: &id})
+}
+
+func (tx *txn) renameDeleted(id QueueID) {
+	old := tx.queues.Get(id)
+	if old == nil || old.Deleted() {
+		return
+	}
+	tx.removeQueue(id)
+
+	// What a policy gave it becomes its own. Nothing else of its settings matters any more.
+	arguments := field.Table{}.With(formerNameArgument, field.String(old.Name)).With("x-expires", field.Int(restoredLifetime.Milliseconds()))
+	if s := &old.Settings; s.DeadLetter {
+		arguments = arguments.With("x-dead-letter-exchange", field.String(s.DeadLetterExchange))
+		if s.HasDeadLetterKey {
+			arguments = arguments.With("x-dead-letter-routing-key", field.String(s.DeadLetterKey))
+		}
+	}
+	r := old.record()
+	r.Name, r.Arguments, r.Revision = ownName(fmt.Sprintf("%s%d.", deletedPrefix, uint64(id)), old.Name), arguments, tx.index
+	r.Durable, r.Exclusive, r.AutoDelete, r.Owner = old.replicated(), false, false, ownerRecord{}
+	r.setPolicies(Policies{})
+	tx.addQueue(r.queue())
+}
