@@ -103,7 +103,14 @@ func (b *Broker) start(config Config) error {
 		Dir: config.DataDir, DiskFreeLimitBytes: config.DiskFreeLimitBytes,
 		MemoryLimitBytes: config.MemoryLimitBytes, MemoryWatermark: config.MemoryWatermark,
 	}
-	b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: gauge.Measure, Weigh: b.queues.Reports.Weigh, Logger: config.Logger})
+	measure := func(last alarm.State) (alarm.Usage, error) {
+		usage, err := gauge.Measure(last)
+		if err == nil {
+			b.queues.NoteDiskSpace(usage.DiskFree, usage.DiskFreeLimit)
+		}
+		return usage, err
+	}
+	b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: measure, Weigh: b.queues.Reports.Weigh, Logger: config.Logger})
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ const (
 	VerbDiscard = Verb(entry.Discard)
 	// VerbRelease makes delayed, retrying or parked messages ready now. The delivery count of a parked one starts again.
 	VerbRelease = Verb(entry.Wake)
+	// VerbRewind is the verb of a rewind's Progress: see Conn.Rewind.
+	VerbRewind = Verb(entry.Rewind)
 )
 
 // An Action is something that an operator does with the messages that are in a queue when it starts. It
@@ -77,12 +79,17 @@ func progressOf(p machine.Progress) Progress {
 // Act commits an action to the queue's log and returns its number. The queue carries it out in steps,
 // whichever node leads it, and its Report has the Progress. A message stays in the queue's keeping until
 // its target has committed it, so no failure loses or doubles one. A queue runs one action at a time.
-func (c *Client) Act(ctx context.Context, q *router.Queue, a Action) (number uint64, err error) {
+func (c *Conn) Act(ctx context.Context, q *router.Queue, a Action) (number uint64, err error) {
 	command, err := a.command(q)
 	if err != nil {
 		return 0, err
 	}
-	r, err := c.operator().call(ctx, q, func(*lane) entry.Command { return command })
+	return c.act(ctx, q, command)
+}
+
+func (c *Conn) act(ctx context.Context, q *router.Queue, command *entry.Act) (number uint64, err error) {
+	command.Client = c.whoFor(q)
+	r, err := c.call(ctx, q, func(*lane) entry.Command { return command })
 	if err == nil && r.Result == machine.InUse {
 		return 0, fault.Errorf(fault.Locked, "%s is still busy with action %d", q, r.Messages)
 	}

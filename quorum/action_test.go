@@ -13,7 +13,7 @@ import (
 // perform runs an action to its end, and checks its total, done and skipped.
 func (nodes trio) perform(t *testing.T, q *router.Queue, a Action, want [3]uint64) Report {
 	t.Helper()
-	number, err := nodes[2].Client.Act(bounded(t), q, a)
+	number, err := nodes[2].Client.operator().Act(bounded(t), q, a)
 	succeed(t, err)
 	return nodes.awaitEnd(t, q, number, want)
 }
@@ -103,10 +103,10 @@ func moveToFullTarget(t *testing.T, nodes trio) {
 	c := nodes[0].connect(t)
 	q, target := c.queue("q"), c.queue("target", "x-max-length", room, "x-overflow", "reject-publish")
 	bodies := c.fill(q, count)
-	number, err := nodes[1].Client.Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
+	number, err := nodes[1].Client.operator().Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
 	succeed(t, err)
 	nodes.awaitReport(t, q, "the target is full", func(r Report) bool { return r.Action.Done == room && r.Action.Moving == machine.MaxMoving })
-	if _, err := nodes[1].Client.Act(c.ctx, q, Action{Verb: VerbDiscard, All: true}); !fault.Is(err, fault.Locked) {
+	if _, err := nodes[1].Client.operator().Act(c.ctx, q, Action{Verb: VerbDiscard, All: true}); !fault.Is(err, fault.Locked) {
 		t.Errorf("a second action: got %v", err)
 	}
 	wantBodies(t, c.exported(q), bodies[room:]...)
@@ -118,7 +118,7 @@ func moveToFullTarget(t *testing.T, nodes trio) {
 	wantBodies(t, c.exported(q), bodies[room:]...)
 	wantBodies(t, c.exported(target), bodies[:room]...)
 
-	number, err = nodes[1].Client.Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
+	number, err = nodes[1].Client.operator().Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
 	succeed(t, err)
 	_, err = c.Delete(c.ctx, target, false, false)
 	succeed(t, err)
@@ -136,7 +136,7 @@ func TestMoveOutlivesTheLeaderOfBothQueues(t *testing.T) {
 	// The target's limit holds the move up midway, with messages in every stage of it.
 	q, target := first.queue("q"), first.queue("target", "x-max-length", room, "x-overflow", "reject-publish")
 	bodies := c.fill(q, count)
-	number, err := nodes[1].Client.Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
+	number, err := nodes[1].Client.operator().Act(c.ctx, q, Action{Verb: VerbMove, Target: target, All: true})
 	succeed(t, err)
 	nodes.awaitReport(t, q, "the move is under way", func(r Report) bool { return r.Action.Done > 0 })
 	nodes[0].stop()

@@ -34,6 +34,7 @@ const (
 	StateRetrying   = State(machine.Retrying)   // soonest due first
 	StateForwarding = State(machine.Forwarding) // dead letters and moved messages that a target has yet to commit
 	StateParked     = State(machine.Parked)     // those past the default delivery limit, and then dead letters, oldest first
+	StatePrepared   = State(machine.Prepared)   // by ID, oldest first, and then those of transactions that are being committed
 )
 
 // The reasons for which a queue parks a message.
@@ -62,6 +63,12 @@ type Stored struct {
 	Offset       uint64     // in a stream
 	Died         string     // for a dead letter that waits for its target or is parked, the reason as in x-death
 	ParkedFor    string     // of one that is parked: one of ParkReasons
+
+	// Preparation is set while it waits for a decision on its ID.
+	Preparation *message.Preparation
+	// Only an export has these. A message whose Story has an end is one that the queue retains, and has no State.
+	Story   []Event
+	Rewound bool // it is a copy from this queue's own past
 }
 
 // DiedIn names the queue to which VerbReplay would take the message, if it is a dead letter.
@@ -80,6 +87,9 @@ func stored(l *replica.Listed) Stored {
 	if l.Dead {
 		m.Died = l.Reason.String()
 	}
+	if a := l.Content.Annotations; a != nil && l.State == machine.Prepared {
+		m.Preparation = a.Prepared
+	}
 	return m
 }
 
@@ -94,8 +104,8 @@ type Query struct {
 // A Page is part of a queue at one moment. It lacks the messages that left while it was being read, and
 // ends early at 32 MiB.
 type Page struct {
-	Ready, Unacked, Delayed, Retrying, Forwarding, Parked uint64
-	Messages                                              []Stored
+	Ready, Unacked, Delayed, Retrying, Forwarding, Parked, Prepared uint64
+	Messages                                                        []Stored
 }
 
 // Browse looks into a queue, and changes nothing there. It waits while the queue has no leader.
@@ -118,6 +128,7 @@ func (b *Browser) Browse(ctx context.Context, q *router.Queue, query Query) (Pag
 	})
 	page.Ready, page.Unacked, page.Forwarding = n[machine.Ready], n[machine.Unacked], n[machine.Forwarding]
 	page.Delayed, page.Retrying, page.Parked = n[machine.Delayed], n[machine.Retrying], n[machine.Parked]
+	page.Prepared = n[machine.Prepared]
 	return page, err
 }
 

@@ -211,7 +211,7 @@ func refuseBadRequests(t *testing.T, nodes trio) {
 	_, err := c.Delete(c.ctx, gone, false, false)
 	succeed(t, err)
 	browse := func(q *router.Queue, query Query) error { _, err := s.Browser.Browse(c.ctx, q, query); return err }
-	act := func(q *router.Queue, a Action) error { _, err := s.Client.Act(c.ctx, q, a); return err }
+	act := func(q *router.Queue, a Action) error { _, err := s.Client.operator().Act(c.ctx, q, a); return err }
 	plain := message.Message{Properties: []byte{0, 0}}
 	for i, err := range []error{
 		browse(q, Query{State: 9}),

@@ -20,6 +20,7 @@ var errLost = fault.Errorf(fault.Unavailable, "this node was out of touch with o
 type Conn struct {
 	client *Client
 	owner  router.Owner
+	who    *entry.Client // nil for an operator
 	onLost func(error)
 	// awaitDisk may be nil. See PauseWidePublishes.
 	awaitDisk func(context.Context) error
@@ -29,6 +30,7 @@ type Conn struct {
 	unwritten  *Unwritten
 	progress   work.Signal
 	consumers  atomic.Int64
+	steps      steps
 
 	mu        sync.Mutex // taken before a lane's
 	uses      map[router.QueueID]*use
@@ -57,6 +59,30 @@ func (c *Client) Connect(lost func(error)) *Conn {
 // operator returns a connection for work on a queue that holds nothing, and so needs no Close.
 func (c *Client) operator() *Conn {
 	return &Conn{client: c, onLost: func(error) {}, uses: map[router.QueueID]*use{}}
+}
+
+// maxClientNameBytes is where the names of a user and a client are cut, for the stories of its messages.
+const maxClientNameBytes = 255
+
+// Identify names the connection's user and client, for traces. Call it before the connection is used.
+func (c *Conn) Identify(user, clientName string) {
+	c.who = &entry.Client{User: user[:min(len(user), maxClientNameBytes)], Name: clientName[:min(len(clientName), maxClientNameBytes)]}
+}
+
+// identity is who the connection is, as far as that is known.
+func (c *Conn) identity() entry.Client {
+	if c.who == nil {
+		return entry.Client{}
+	}
+	return *c.who
+}
+
+// whoFor is identity, if the queue has any use for it.
+func (c *Conn) whoFor(q *router.Queue) entry.Client {
+	if !q.Retains() {
+		return entry.Client{}
+	}
+	return c.identity()
 }
 
 // Owner names the connection as the owner of its exclusive queues.
@@ -138,6 +164,9 @@ func (c *Conn) Flush() {
 // It does not wait for a temporary queue whose node is absent.
 func (c *Conn) Drain(ctx context.Context) error {
 	c.Flush()
+	if err := c.steps.awaitAll(ctx); err != nil {
+		return err
+	}
 	var uses []use
 	c.mu.Lock()
 	for _, u := range c.uses {
@@ -155,6 +184,9 @@ func (c *Conn) Drain(ctx context.Context) error {
 
 // call sends a command and waits for its reply. command runs under the lane's lock.
 func (c *Conn) call(ctx context.Context, q *router.Queue, command func(*lane) entry.Command) (machine.Reply, error) {
+	if err := c.steps.awaitDecisions(ctx); err != nil {
+		return machine.Reply{}, err
+	}
 	var pending *call
 	if _, err := c.onLane(q, func(l *lane) { l.add(command(l)); pending = l.expectCall(c) }); err != nil {
 		return machine.Reply{}, err

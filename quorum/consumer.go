@@ -62,7 +62,7 @@ type Consumer struct {
 
 // Consume starts a consumer.
 func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r Receiver) (*Consumer, error) {
-	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive}
+	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive, Client: c.identity()} // a policy may yet make the queue retain
 	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, timeout: q.Settings.ConsumerTimeout, unwritten: cmp.Or(sub.Unwritten, c.unwritten)}
 	if err := readConsumerArguments(q, sub.Arguments, command, &consumer.timeout); err != nil {
 		return nil, err
@@ -194,7 +194,7 @@ func (c *Conn) Get(ctx context.Context, q *router.Queue, noAck bool) (d Delivery
 	for {
 		got := new(fetched)
 		consumer := &Consumer{conn: c, receiver: got, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
-		answer, err := c.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.register(consumer)} })
+		answer, err := c.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.register(consumer), Client: c.whoFor(q)} })
 		if err != nil {
 			consumer.Close()
 			return d, 0, false, c.client.orRemoved(ctx, q, err)

@@ -91,7 +91,7 @@ func (c *Conn) Purge(ctx context.Context, q *router.Queue) (uint32, error) {
 	if q.Type == router.Stream {
 		return 0, fault.Errorf(fault.NotImplemented, "queue.purge not supported by stream queues %s", q)
 	}
-	r, err := c.call(ctx, q, func(*lane) entry.Command { return &entry.Purge{} })
+	r, err := c.call(ctx, q, func(*lane) entry.Command { return &entry.Purge{Client: c.whoFor(q)} })
 	return narrow(r.Messages), c.client.orRemoved(ctx, q, err)
 }
 

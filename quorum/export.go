@@ -26,16 +26,19 @@ func (c *Client) Position(ctx context.Context, q *router.Queue) (uint64, error) 
 // Export calls each with every message that came into a queue after one Position, or 0, and up to another.
 // A message that leaves the queue meanwhile may be left out. The queue goes on, and nothing in it changes.
 //
-// Importing the messages in this order makes the same queue again. First come the ready ones, with those
-// that are unacked back in their places; then those that are not due yet; then the parked ones; and last the
-// dead letters that still wait for a target. Their bytes must not be changed. Keeping them keeps a whole log
+// Importing the messages in this order makes the same queue again. First come those that it retains; then the
+// ready ones, with those that are unacked back in their places; then those that are not due yet; then the parked
+// ones; the dead letters that still wait for a target; and last the prepared ones. Their bytes must not be changed. Keeping them keeps a whole log
 // entry in memory.
 //
 // Export waits while the queue has no leader. If it fails midway, as when the leader's node dies, it
 // must be done again from the start.
 func (c *Client) Export(ctx context.Context, q *router.Queue, since, through uint64, each func(Stored) error) (err error) {
 	_, listErr := c.browser.list(ctx, q, replica.Query{Since: since, Through: through}, func(l *replica.Listed) bool {
-		err = each(stored(l))
+		m := stored(l)
+		m.Story = eventsOf(l.Story, c.router.View())
+		m.Rewound = l.Content.Annotations != nil && l.Content.Annotations.RewoundInto == uint64(q.ID)
+		err = each(m)
 		return err == nil
 	})
 	if err != nil {
@@ -60,7 +63,7 @@ type Import struct {
 func (c *Client) Import(q *router.Queue) *Import { return &Import{c.operator(), q} }
 
 // Add appends a copy of a message, and waits only while too much is unconfirmed. It heeds Message, Due,
-// Expires, Deliveries, Died and ParkedFor. No exchange is involved, and the message keeps its own and its routing key.
+// Expires, Deliveries, Died, ParkedFor, Preparation, Story and Rewound. No exchange is involved, and the message keeps its own and its routing key.
 //
 // The queue has had the message before, so it is neither refused as one too many nor dropped as a duplicate.
 // A time of expiry that has passed takes effect at once.
@@ -69,17 +72,45 @@ func (i *Import) Add(ctx context.Context, m Stored) error {
 	if err != nil {
 		return err
 	}
-	l, err := i.conn.onLane(i.queue, func(l *lane) { l.addPublish(command, &m.Message, waiter{conn: i.conn}) })
+	story, err := storyOf(m.Story, i.conn.client.router.View(), i.queue.Vhost)
+	if err != nil {
+		return fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %v", i.queue, err)
+	}
+	command.History.Story = story.Encode()
+	if m.Rewound {
+		m.Message.Annotate(func(a *message.Annotations) { a.RewoundInto = uint64(i.queue.ID) })
+	}
+	if m.Preparation != nil {
+		if command.Prepared, err = i.enlist(ctx, &m); err != nil {
+			return err
+		}
+	}
+	l, err := i.conn.onLane(i.queue, func(l *lane) {
+		l.identify(i.conn, i.queue)
+		l.addPublish(command, &m.Message, waiter{conn: i.conn})
+	})
 	if err != nil {
 		return orNotFound(i.queue, err)
 	}
 	return i.conn.awaitCapacity(ctx, l)
 }
 
+// enlist tells the coordinator of a prepared message. Should that know of a decision, the queue finds it out by itself.
+func (i *Import) enlist(ctx context.Context, m *Stored) (id entry.PreparedID, err error) {
+	if err := headers.CheckPreparation(m.Preparation); err != nil {
+		return id, err
+	}
+	m.Message.Annotate(func(a *message.Annotations) { a.Prepared = m.Preparation })
+	_, err = i.conn.enlist(ctx, i.queue.Vhost, &m.Message, []uint64{uint64(i.queue.ID)})
+	return headers.PreparedID(m.Preparation.User, m.Preparation.ID), err
+}
+
 // Confirm returns nil once the queue has committed every message that was added so far. More may follow.
 func (i *Import) Confirm(ctx context.Context) error {
-	_, err := i.conn.mark(ctx, i.queue)
-	return err
+	if _, err := i.conn.mark(ctx, i.queue); err != nil {
+		return err
+	}
+	return i.conn.Drain(ctx)
 }
 
 func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) {
@@ -104,6 +135,7 @@ func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) 
 	}
 	keys := headers.ReadKeys(&properties)
 	keys.AddTo(&command.Attributes, router.Target{Queue: q})
+	command.OrderKey = headers.OrderKey(q.Settings.OrderedBy, &m.Message, &properties)
 	command.DeliverAt = 0
 	if !m.Due.IsZero() {
 		command.DeliverAt = m.Due.UnixMicro()

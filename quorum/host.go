@@ -31,6 +31,7 @@ func (h *replicaHost) View() *router.View                      { return h.servic
 func (h *replicaHost) Leader(id router.QueueID) cluster.NodeID { return h.service.Leaders.Of(id) }
 func (h *replicaHost) Remove(id router.QueueID)                { h.service.reconciler.Remove(id) }
 func (h *replicaHost) Stale(id router.QueueID)                 { h.service.reconciler.Stale(id) }
+func (h *replicaHost) Unfinished(id router.QueueID)            { h.service.finisher.watch(id) }
 func (h *replicaHost) CannotApply(id router.QueueID)           { h.service.reconciler.Reconcile(id) }
 func (h *replicaHost) Fail(err error)                          { work.Offer(h.service.failed, err) }
 func (h *replicaHost) Logger() *slog.Logger                    { return h.logger }

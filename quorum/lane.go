@@ -45,10 +45,11 @@ type lane struct {
 	waiters   []waiter // in the order of their numbers
 	consumers map[uint64]*Consumer
 	held      heldKeys
-	consumed  uint64 // consumer numbers given out
-	received  uint64 // deliveries up to this number have been handed on
-	inline    bool   // reading from this node's replica has failed
-	forwards  bool   // the queue has closed with dead letters still on their way
+	consumed  uint64        // consumer numbers given out
+	received  uint64        // deliveries up to this number have been handed on
+	inline    bool          // reading from this node's replica has failed
+	forwards  bool          // the queue has closed with dead letters still on their way
+	publisher *entry.Client // the last that was identified to the queue
 	publish   entry.Publish
 	settle    entry.Settle // like publish, kept here so that adding one does not allocate
 	// lastExcused is the number of the last message that was confirmed without the queue's answer.

@@ -32,15 +32,16 @@ var errSilent = errors.New("the node that leads the queue has fallen silent")
 
 // A Browser reads the messages of any queue from its leader, and changes nothing there.
 type Browser struct {
-	peers    *cluster.Peers
-	router   *router.Router
-	leaders  *Leaders
-	replicas *hosting.Replicas
-	tasks    *work.Tasks
+	peers     *cluster.Peers
+	router    *router.Router
+	leaders   *Leaders
+	replicas  *hosting.Replicas
+	tasks     *work.Tasks
+	answering chan struct{} // has an item for each question that this node is answering
 }
 
 func newBrowser(peers *cluster.Peers, topology *router.Router, leaders *Leaders, replicas *hosting.Replicas, tasks *work.Tasks) *Browser {
-	b := &Browser{peers, topology, leaders, replicas, tasks}
+	b := &Browser{peers, topology, leaders, replicas, tasks, make(chan struct{}, answersAtOnce)}
 	browsepb.RegisterMessagesServer(peers, &listServer{browser: b})
 	return b
 }
@@ -54,17 +55,11 @@ func (b *Browser) list(ctx context.Context, q *router.Queue, query replica.Query
 		switch {
 		case err == nil:
 			return counts, nil
-		case b.router.View().Removed(q.ID):
-			return counts, orNotFound(q, errGone)
-		case begun:
+		case begun && !b.router.View().Removed(q.ID):
 			return counts, fmt.Errorf("reading %s broke off: %w", q, err)
 		}
-		select {
-		case <-ctx.Done():
-			return counts, fmt.Errorf("cannot read %s: %w: %w", q, err, context.Cause(ctx))
-		case <-b.tasks.Context().Done():
-			return counts, errShutdown
-		case <-time.After(listingPause):
+		if err := b.pauseAfter(ctx, q, err); err != nil {
+			return counts, err
 		}
 	}
 }
@@ -72,7 +67,7 @@ func (b *Browser) list(ctx context.Context, q *router.Queue, query replica.Query
 func (b *Browser) listAt(ctx context.Context, node cluster.NodeID, queue router.QueueID, query replica.Query, each func(*replica.Listed) bool) (counts machine.Counts, err error) {
 	switch node {
 	case 0:
-		return counts, errors.New("it has no leader")
+		return counts, errNoLeader
 	case b.peers.Self():
 		err = b.listHere(ctx, queue, query, func(n machine.Counts) bool { counts = n; return true }, each)
 		return counts, err
@@ -145,7 +140,7 @@ func (b *Browser) listHere(ctx context.Context, queue router.QueueID, query repl
 	if r == nil {
 		return replica.ErrBehind
 	}
-	counts, list, err := r.List(query)
+	counts, list, err := r.List(ctx, query)
 	if err != nil || !counted(counts) {
 		return err
 	}

@@ -26,7 +26,7 @@ type grid struct {
 	secret  string
 	adjust  func(*Config)
 	nodes   [3]*gridNode
-	history *history
+	history *promises
 	counts  map[string]int
 	logger  *slog.Logger
 	logFile string

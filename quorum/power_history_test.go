@@ -17,9 +17,9 @@ import (
 
 var errMessageLost = errors.New("a confirmed message is lost")
 
-// A history is what the clients of a grid have been promised. Messages stay long in the backlog, so that
+// promises is what the clients of a grid have been promised. Messages stay long in the backlog, so that
 // they are moved out of old segments. They pass quickly through work, some by way of its dead letters.
-type history struct {
+type promises struct {
 	backlog, work, dead *router.Queue
 	counts              map[string]int
 
@@ -35,9 +35,9 @@ type fate struct {
 	acked       bool // it has been
 }
 
-func newHistory(t *testing.T, g *grid) *history {
+func newHistory(t *testing.T, g *grid) *promises {
 	dead := (&trioNode{Service: g.nodes[2].queues}).connect(t).queue("dead")
-	return &history{
+	return &promises{
 		backlog: (&trioNode{Service: g.nodes[0].queues}).connect(t).queue("backlog"),
 		work:    (&trioNode{Service: g.nodes[1].queues}).connect(t).queue("work", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", dead.Name),
 		dead:    dead, counts: g.counts,
@@ -55,7 +55,7 @@ func numbered(number uint64) []byte {
 }
 
 // note changes the fate of the message with that body, which must be one that was published.
-func (l *history) note(body []byte, change func(*fate) error) (number uint64) {
+func (l *promises) note(body []byte, change func(*fate) error) (number uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(body) >= 8 {
@@ -86,7 +86,7 @@ func (f *fate) seen(q *router.Queue, flagged bool) error {
 // A role is a step of a client's work.
 type role func(context.Context, *Conn, *rand.Rand) error
 
-func (l *history) roles() []role {
+func (l *promises) roles() []role {
 	return []role{
 		func(ctx context.Context, s *Conn, random *rand.Rand) error {
 			if random.IntN(10) == 0 {
@@ -100,7 +100,7 @@ func (l *history) roles() []role {
 	}
 }
 
-func (l *history) publish(ctx context.Context, s *Conn, q *router.Queue, count int) error {
+func (l *promises) publish(ctx context.Context, s *Conn, q *router.Queue, count int) error {
 	for range count {
 		l.mu.Lock()
 		number := uint64(len(l.fates))
@@ -118,7 +118,7 @@ func (l *history) publish(ctx context.Context, s *Conn, q *router.Queue, count i
 	return s.Drain(ctx)
 }
 
-func (l *history) Confirm(numbers []uint64, accepted bool) {
+func (l *promises) Confirm(numbers []uint64, accepted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, number := range numbers {
@@ -130,7 +130,7 @@ func (l *history) Confirm(numbers []uint64, accepted bool) {
 }
 
 // take gets up to count messages, and settles them.
-func (l *history) take(ctx context.Context, s *Conn, q *router.Queue, count int, outcome Outcome) error {
+func (l *promises) take(ctx context.Context, s *Conn, q *router.Queue, count int, outcome Outcome) error {
 	var bodies [][]byte
 	var tickets []Ticket
 	for range count {
@@ -160,7 +160,7 @@ func (l *history) take(ctx context.Context, s *Conn, q *router.Queue, count int,
 
 // audit compares all that the queues hold with the promises. A lane goes on sending what its client has
 // left behind, so a message may be committed after its queue was read. Then they are all read again.
-func (l *history) audit(ctx context.Context, s *Service) error {
+func (l *promises) audit(ctx context.Context, s *Service) error {
 	for {
 		l.mu.Lock()
 		before := slices.Clone(l.fates)
@@ -180,7 +180,7 @@ func (l *history) audit(ctx context.Context, s *Service) error {
 }
 
 // read lists what the queues hold. Dead letters come last, so that one that moves meanwhile is seen.
-func (l *history) read(ctx context.Context, s *Service) (held map[uint64]bool, err error) {
+func (l *promises) read(ctx context.Context, s *Service) (held map[uint64]bool, err error) {
 	held = map[uint64]bool{}
 	for _, q := range []*router.Queue{l.backlog, l.work, l.dead} {
 		here, last := map[uint64]bool{}, uint64(0)
@@ -211,7 +211,7 @@ func (l *history) read(ctx context.Context, s *Service) (held map[uint64]bool, e
 }
 
 // missing returns the first message that should be held and is not. If there is none it returns -1, and any other fault.
-func (l *history) missing(held map[uint64]bool) (number int, fault error) {
+func (l *promises) missing(held map[uint64]bool) (number int, fault error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	confirmed := 0

@@ -28,11 +28,12 @@ type Publication struct {
 	// NeedsQueue has the message refused if every one of its queues is deleted, or goes with its node, before it has answered.
 	NeedsQueue bool
 
-	targets []router.Target
-	traits  entry.Attributes
-	keys    headers.Keys
-	delay   int64
-	delayed message.Message // the form that it takes through a delayed exchange
+	targets  []router.Target
+	traits   entry.Attributes
+	keys     headers.Keys
+	delay    int64
+	delayed  message.Message  // the form that it takes through a delayed exchange
+	prepared entry.PreparedID // see ReadPreparation
 }
 
 // Route finds the message's queues, and reads what its properties ask of them.
@@ -90,6 +91,7 @@ func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error
 		return err
 	}
 	p.Message.Annotate(func(a *message.Annotations) { a.Restored = true })
+	p.prepared = entry.PreparedID{}
 	p.keys = headers.ReadKeys(&p.Properties)
 	p.targets, p.traits.History = append(p.targets[:0], router.Target{Queue: q}), entry.History{Restored: true, Failures: failures}
 	return nil
@@ -113,6 +115,10 @@ func (p *Publication) Queues() int { return len(p.targets) }
 // form returns the command and the message for one of the targets.
 func (p *Publication) form(from *Conn, t router.Target) (entry.Publish, *message.Message) {
 	command := entry.Publish{BodyBytes: uint32(len(p.Message.Body)), Attributes: p.traits}
+	command.Prepared = p.prepared
+	if by := t.Queue.Settings.OrderedBy; by.Source != router.Unordered {
+		command.OrderKey = headers.OrderKey(by, &p.Message, &p.Properties)
+	}
 	if p.keys.Found && headers.Deduplicates(t) {
 		p.keys.AddTo(&command.Attributes, t)
 		command.Retried = from.holdsKey(t.Queue, p.keys.Key)
@@ -122,6 +128,18 @@ func (p *Publication) form(from *Conn, t router.Target) (entry.Publish, *message
 		return command, &p.delayed
 	}
 	return command, &p.Message
+}
+
+// identify tells a queue that retains whose publishes follow, unless it knows. It needs l.mu.
+func (l *lane) identify(c *Conn, q *router.Queue) {
+	var who *entry.Client
+	if q.Retains() {
+		who = c.who
+	}
+	if who != l.publisher {
+		l.publisher = who
+		l.add(&entry.Identify{Client: c.whoFor(q)})
+	}
 }
 
 // addPublish needs l.mu, and a lane that is not over.
@@ -143,6 +161,13 @@ func costOf(m *message.Message) int64 { return int64(len(m.Properties) + len(m.B
 // over goes on even if ctx ends, but it may wait for the next Flush. With an error, a message for many queues
 // may have reached only some. confirmer, which may be nil, hears of tag once for each queue.
 func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer, tag uint64) error {
+	if err := c.steps.awaitDecisions(ctx); err != nil {
+		return err
+	}
+	return c.publish(ctx, p, confirmer, tag)
+}
+
+func (c *Conn) publish(ctx context.Context, p *Publication, confirmer Confirmer, tag uint64) error {
 	w := waiter{conn: c, confirmer: confirmer, tag: tag, takers: takersOf(p), excusable: true}
 	pace := pacer{conn: c}
 	var full *lane
@@ -152,7 +177,7 @@ func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer,
 			return err
 		}
 		w.extraCopy = i > 0
-		l, err := c.onLane(t.Queue, func(l *lane) { l.addPublish(command, m, w) })
+		l, err := c.onLane(t.Queue, func(l *lane) { l.identify(c, t.Queue); l.addPublish(command, m, w) })
 		if err == nil && l.absent() {
 			l.excuse()
 		}

@@ -35,6 +35,20 @@ type Report struct {
 	Unroutable, Cycled                    uint64            // dead letters that were dropped
 	Moved, Discarded                      uint64            // by an Action
 
+	// Keys counts the order keys that have messages. BehindKey is the part of Ready that waits for an earlier message of its key.
+	Keys, BehindKey uint64
+
+	Prepared              uint64    // under an ID, or for a moment by a transaction
+	OldestPrepared        time.Time // when the oldest with an ID was published
+	Committed, RolledBack uint64    // messages that were prepared under an ID, over the queue's whole life
+	// A vhost's coordinator counts the IDs that have no decision, and those of them that are past their first check.
+	Undecided, Overdue uint64
+
+	Retained, RetainedBytes uint64
+	OldestRetained          time.Time // when the earliest of those was published
+	// These count over the queue's whole life the messages that it has rewound, and those that it has dropped early for want of disk space.
+	Rewound, GaveWay uint64
+
 	Action Progress // the latest
 
 	Followers []Follower
@@ -84,6 +98,10 @@ func (r *Reports) Of(id router.QueueID) (Report, bool) {
 		Unroutable: stats.Unroutable, Cycled: stats.Cycled,
 		Retrying: stats.Retrying, Parked: stats.Parked, Moved: stats.Moved, Discarded: stats.Discarded, Action: progressOf(stats.Action),
 		ParkedFor: byReason[entry.ParkReason](stats.ParkedFor[:]), UnackedBytes: stats.UnackedBytes,
+		Keys: stats.Keys, BehindKey: stats.BehindKey, Prepared: stats.Prepared, OldestPrepared: message.Time(stats.PreparedTime),
+		Committed: stats.Committed, RolledBack: stats.RolledBack, Undecided: stats.Undecided, Overdue: stats.Overdue,
+		Retained: stats.Retained, RetainedBytes: stats.RetainedBytes, OldestRetained: message.Time(stats.RetainedTime),
+		Rewound: stats.Rewound, GaveWay: stats.GaveWay,
 	}
 	for _, each := range q.Replicas {
 		if each.Node != r.self {

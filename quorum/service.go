@@ -58,6 +58,8 @@ type Service struct {
 	router     *router.Router
 	replicas   *hosting.Replicas
 	reconciler *hosting.Reconciler
+	finisher   *finisher
+	diskRelief *diskRelief
 	tasks      *work.Tasks
 	failed     chan error
 }
@@ -90,6 +92,8 @@ func Open(config Config) (*Service, error) {
 		node: node, router: topology, planner: s.Planner, browser: s.Browser, reconciler: s.reconciler, dispatcher: dispatcher,
 		tasks: s.tasks, logger: logger, confirms: metrics.confirms,
 	}
+	s.finisher = newFinisher(s.Client, s.replicas)
+	s.diskRelief = &diskRelief{client: s.Client, replicas: s.replicas}
 	s.Client.registerMetrics(config.Metrics)
 	s.Readiness = &Readiness{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler}
 	s.Readiness.tellPeers()
@@ -105,6 +109,7 @@ func (s *Service) Start() {
 		s.tasks.Every(planInterval, func() { s.Planner.plan(s.tasks.Context()) })
 		s.tasks.Every(absenceInterval, s.Client.checkAbsences)
 		s.tasks.Every(readinessInterval, s.Readiness.update)
+		s.tasks.Go(s.finisher.run)
 		s.reconciler.Run()
 	})
 }
@@ -113,6 +118,12 @@ func (s *Service) Start() {
 func (s *Service) Close() error {
 	s.tasks.Stop(errShutdown)
 	return s.reconciler.Close()
+}
+
+// NoteDiskSpace tells the queues how far the node's disk is above the limit of its alarm, so that what they retain
+// can give way in time. It does not block. Call it several times a second, from one goroutine.
+func (s *Service) NoteDiskSpace(freeBytes, limitBytes uint64) {
+	s.diskRelief.note(int64(freeBytes) - int64(limitBytes))
 }
 
 // Failed yields the error after which the node must not go on.

@@ -1,18 +1,16 @@
 package quorum
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/entry"
-	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
 
-// A transaction's part for one queue is one batch, and so is committed whole or not at all. That is
+// A transaction's part for one queue is one batch, and so is taken whole or not at all. That is
 // why it has limits. Its first message may be of any allowed size.
 const (
 	transactionMessages = 50_000
@@ -33,6 +31,7 @@ type part struct {
 	publishes   []heldPublish
 	settlements []settlement
 	copyBytes   int64 // of the publishes that are extra copies
+	answer      *call // once it has been sent
 }
 
 type heldPublish struct {
@@ -87,101 +86,16 @@ func (t *Transaction) Publish(p *Publication) error {
 // Settle adds the end of deliveries.
 func (t *Transaction) Settle(outcome Outcome, tickets []Ticket) {
 	for c, its := range byConsumer(tickets) {
-		part := t.part(c.lane.queue)
+		part := t.part(cmp.Or(t.conn.client.router.View().QueueByID(c.lane.queue.ID), c.lane.queue))
 		part.settlements = append(part.settlements, settlement{outcome, slices.Clone(its)})
 	}
 }
 
-// The stages of a commit, by what a queue's part holds.
-const (
-	publishesOnly = iota
-	publishesAndSettles
-	settlesOnly
-	stages
-)
-
-func (p *part) stage() int {
-	switch {
-	case len(p.settlements) == 0:
-		return publishesOnly
-	case len(p.publishes) == 0:
-		return settlesOnly
-	}
-	return publishesAndSettles
-}
-
-// Commit returns when every queue has committed its part. It goes in stages, and stops after one in which a
-// queue has refused a message, so a consumer's input is not acked while its output is refused.
-func (t *Transaction) Commit(ctx context.Context) (err error) {
-	var staged [stages][]*part
-	for _, p := range t.parts {
-		staged[p.stage()] = append(staged[p.stage()], p)
-	}
-	for _, parts := range staged {
-		if err == nil {
-			err = t.commit(ctx, parts)
-			continue
-		}
-		for _, p := range parts {
-			t.requeue(p)
-		}
-	}
-	return err
-}
-
-// requeue requeues what a part that was not committed would have settled.
-func (t *Transaction) requeue(p *part) {
-	for _, s := range p.settlements {
-		t.conn.Settle(Lost, s.tickets)
-	}
-}
-
-func (t *Transaction) commit(ctx context.Context, parts []*part) (failure error) {
-	calls := make([]*call, len(parts))
-	pace := pacer{conn: t.conn}
-	for i, p := range parts {
-		if err := pace.before(ctx, p.copyBytes); err != nil {
-			return err
-		}
-		l, err := t.conn.onLane(p.queue, func(l *lane) { calls[i] = l.addPart(t.conn, p) })
-		if err == nil && l.absent() {
-			l.excuse()
-		}
-		if err == nil {
-			err = t.conn.awaitCapacity(ctx, l)
-		}
-		if err != nil && !errors.Is(err, errGone) {
-			return err
-		}
-	}
-	for i, p := range parts {
-		answer, err := machine.Reply{}, errGone
-		if calls[i] != nil {
-			answer, err = t.conn.await(ctx, calls[i])
-		}
-		gone, excused := errors.Is(err, errGone), errors.Is(err, errExcused)
-		if err != nil && !gone && !excused {
-			return err
-		}
-		unplaced := false
-		if excused || gone {
-			unplaced = !p.withdraw()
-		}
-		switch {
-		case unplaced:
-			t.requeue(p)
-			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is gone or out of reach, and a message has no other queue", p.queue)
-		case answer.Result == machine.Refused:
-			t.requeue(p)
-			failure = fault.Errorf(fault.PreconditionFailed, "partial tx completion: %s is full, and has taken none of its part", p.queue)
-		default:
-			for _, done := range p.settlements {
-				c := done.tickets[0].consumer
-				c.act(func(*lane) { c.settled(len(done.tickets)) })
-			}
-		}
-	}
-	return failure
+// holdsTurn reports whether the part settles a message that others wait behind. Its queue then commits last.
+// Otherwise the next message could be taken, and what came of it could be published first.
+func (p *part) holdsTurn() bool {
+	s := &p.queue.Settings
+	return len(p.settlements) > 0 && (s.OrderedBy.Source != router.Unordered || s.SingleActiveConsumer)
 }
 
 // withdraw counts the part's queue off for each of its messages, and reports whether all can do without it.
@@ -193,9 +107,13 @@ func (p *part) withdraw() bool {
 	return spared
 }
 
-// addPart sends a part as one atomic batch. It needs l.mu.
-func (l *lane) addPart(c *Conn, p *part) *call {
+// addPart sends a part as one atomic batch, behind prepare unless that is nil. It needs l.mu.
+func (l *lane) addPart(c *Conn, p *part, prepare *entry.Prepare) {
+	l.identify(c, p.queue) // outside the batch, which may be refused
 	l.seal(false)
+	if prepare != nil {
+		l.add(prepare)
+	}
 	for _, each := range p.settlements {
 		if each.tickets[0].consumer.lane == l {
 			l.addSettleCommands(entry.Outcome(each.outcome), each.tickets)
@@ -205,8 +123,7 @@ func (l *lane) addPart(c *Conn, p *part) *call {
 		held := &p.publishes[i]
 		l.addPublish(held.command, held.message, waiter{conn: c, extraCopy: held.extraCopy, excusable: true})
 	}
-	pending := &call{done: make(chan struct{})}
-	l.expect(waiter{conn: c, call: pending, excusable: true})
+	p.answer = &call{done: make(chan struct{})}
+	l.expect(waiter{conn: c, call: p.answer, excusable: true})
 	l.seal(true)
-	return pending
 }

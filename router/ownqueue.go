@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/internal/field"
 )
 
-// Warren makes queues of its own for messages that are on their way, and would otherwise have no place to wait.
+// Warren makes queues of its own for what would otherwise have no place: messages that are on their way, and decisions.
 // They are listed, browsed and backed up like any other. No policy applies to them, as it could drop those messages.
 // Their names and arguments say all that is special about them, so that a backup brings them back whole.
 const (
@@ -19,6 +19,11 @@ const (
 	delayedPrefix = ownPrefix + "delayed."
 	// deletedPrefix starts the name that a deleted queue has while it still forwards dead letters.
 	deletedPrefix = ownPrefix + "deleted."
+	// coordinatorName is that of the queue that owns the decisions on a vhost's prepared messages.
+	coordinatorName = ownPrefix + "decisions"
+
+	// DecisionMemory is for how long a decision is remembered.
+	DecisionMemory = 24 * time.Hour
 
 	formerNameArgument = "x-former-name"
 	// restoredLifetime ends a deleted queue that a backup has brought back, once it has been idle for so long.
@@ -60,6 +65,23 @@ func (r *Router) DelayQueue(ctx context.Context, x *Exchange, place Placer) (*Qu
 	}
 	arguments := field.Table{}.With("x-message-ttl", field.Int(0)).With("x-dead-letter-exchange", field.String(x.Name))
 	d := QueueDeclaration{Vhost: x.Vhost, Name: name, Durable: true, Arguments: arguments}
+	q, _, err := r.declare(ctx, &declareQueue{Queue: declarationRecord(d, Owner{})}, place)
+	return q, err
+}
+
+// Coordinates reports whether the queue is its vhost's Coordinator.
+func (q *Queue) Coordinates() bool { return q.Name == coordinatorName }
+
+// Coordinator returns the queue that owns the decisions on a vhost's prepared messages, or nil if none has been prepared.
+func (v *View) Coordinator(vhost string) *Queue { return v.queueNamed(vhost, coordinatorName) }
+
+// EnsureCoordinator returns a vhost's Coordinator, and makes it if need be.
+func (r *Router) EnsureCoordinator(ctx context.Context, vhost string, place Placer) (*Queue, error) {
+	if q := r.View().Coordinator(vhost); q != nil {
+		return q, nil
+	}
+	arguments := field.Table{}.With("x-deduplication-window", field.Int(DecisionMemory.Milliseconds()))
+	d := QueueDeclaration{Vhost: vhost, Name: coordinatorName, Durable: true, Arguments: arguments}
 	q, _, err := r.declare(ctx, &declareQueue{Queue: declarationRecord(d, Owner{})}, place)
 	return q, err
 }

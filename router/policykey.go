@@ -90,6 +90,9 @@ var policyKeys = map[string]policyKey{
 	"delayed-retry-backoff": {noStream, keep, nil},
 	"deduplication-window":  {anyQueue, keep, nil},
 	"message-deduplication": {noStream, keep, nil},
+	"ordered-by":            {noStream, keep, nil},
+	"retain":                {noStream, keep, nil},
+	"retain-bytes":          {noStream, lower, lower},
 
 	// These are the de-duplication plugin's.
 	"x-message-deduplication": {anyQueue, override, nil},

@@ -85,6 +85,9 @@ type Queue struct {
 // String names the queue as RabbitMQ's error texts do.
 func (q *Queue) String() string { return q.resource().String() }
 
+// Retains reports whether the queue keeps settled messages. A policy may ask that of a temporary queue, to no effect.
+func (q *Queue) Retains() bool { return q.Settings.Retain > 0 && len(q.Replicas) > 0 }
+
 func (q *Queue) locksOut(by Owner) bool { return q.Exclusive && by.Connection != 0 && by != q.Owner }
 
 func (d *QueueDeclaration) resource() resource { return resource{"queue", d.Vhost, d.Name} }

@@ -41,6 +41,11 @@ type Settings struct {
 	DeduplicationWindow    time.Duration
 	DeduplicateWhileQueued bool
 
+	OrderedBy OrderedBy
+	// Retain is for how long settled messages are kept, and 0 when they are not. See Queue.Retains.
+	Retain      time.Duration
+	RetainBytes int64
+
 	// GroupSize is the number of replicas wanted, 3 unless set.
 	GroupSize      int
 	BalancedLeader bool
@@ -138,6 +143,10 @@ var effectiveArguments = arguments[Settings]{
 	{"x-deduplication-window", nil, always, milliseconds(1, tenYears, func(s *Settings, d time.Duration) { s.DeduplicationWindow = d })},
 	{"x-message-deduplication", notStreams, always, boolean(func(s *Settings, on bool) { s.DeduplicateWhileQueued = on }).orAsText()},
 
+	{"x-ordered-by", notStreams, always, parsed(orderedByForm, parseOrderedBy, func(s *Settings, by OrderedBy) { s.OrderedBy = by })},
+	{"x-retain", notStreams, always, age(func(s *Settings, d time.Duration) { s.Retain = d })},
+	{"x-retain-bytes", notStreams, always, integer(1, noLimit, func(s *Settings, n int64) { s.RetainBytes = n }).of("bytes")},
+
 	{"x-max-age", streams, always, age(func(s *Settings, d time.Duration) { s.MaxAge = d })},
 	{"x-stream-max-segment-size-bytes", streams, always, integer(0, noLimit, func(s *Settings, n int64) { s.SegmentBytes = n }).of("bytes")},
 
@@ -192,7 +201,7 @@ func settingsOf(kind QueueType, given field.Table) Settings {
 	s := Settings{
 		MessageTTL: Unlimited, Expires: Unlimited, MaxAge: Unlimited, ConsumerTimeout: defaultConsumerTimeout,
 		MaxLength: Unlimited, MaxLengthBytes: Unlimited, DeliveryLimit: Unlimited, SegmentBytes: Unlimited,
-		GroupSize: defaultGroupSize,
+		RetainBytes: Unlimited, GroupSize: defaultGroupSize,
 	}
 	if kind == Quorum {
 		s.DeliveryLimit, s.DeliveryLimitIsDefault = quorumDeliveryLimit, true
@@ -223,6 +232,10 @@ func checkQueueArguments(d *QueueDeclaration, kind QueueType) error {
 		return errArgument("x-delayed-retry-type", r, "it needs x-delayed-retry-min")
 	case s.Retry.Max < s.Retry.Min:
 		return errArgument("x-delayed-retry-max", r, "expected at least x-delayed-retry-min")
+	case s.RetainBytes != Unlimited && s.Retain == 0:
+		return errArgument("x-retain-bytes", r, "it needs x-retain")
+	case s.Retain != 0 && !d.replicated():
+		return errArgument("x-retain", r, "it is for durable queues that are not exclusive")
 	}
 	return nil
 }

@@ -27,6 +27,15 @@ func (s *Session) Browse(ctx context.Context, queue string, query quorum.Query) 
 	return s.config.Queues.Browser.Browse(ctx, q, query)
 }
 
+// HeldKeys lists the order keys that are held up in a queue that the user may read.
+func (s *Session) HeldKeys(ctx context.Context, queue string, limit int) (keys []quorum.HeldKey, total uint64, err error) {
+	q, err := s.readable(ctx, queue)
+	if err != nil {
+		return nil, 0, err
+	}
+	return s.config.Queues.Browser.HeldKeys(ctx, q, limit)
+}
+
 // Act starts an action, for a user who may read the queue and write to each that its messages go to.
 // It is partial if it leaves some for another call: see chooseWritable.
 func (s *Session) Act(ctx context.Context, queue string, a quorum.Action) (number uint64, partial bool, err error) {
@@ -44,7 +53,7 @@ func (s *Session) Act(ctx context.Context, queue string, a quorum.Action) (numbe
 	if err != nil {
 		return 0, false, err
 	}
-	number, err = s.config.Queues.Client.Act(ctx, q, a)
+	number, err = s.queues.Act(ctx, q, a)
 	return number, partial, err
 }
 

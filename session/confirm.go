@@ -50,7 +50,7 @@ func (p *publisher) Confirm(tags []uint64, accepted bool) {
 	o, out := &p.ch.conn.Outbox, &p.ch.Out
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if out.sealed {
+	if out.sealed || tags[0] == 0 { // a request that came before confirm mode has no tag
 		return
 	}
 	before := out.confirms.Decided()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum"
 )
 
@@ -54,32 +55,56 @@ func (s *Session) Publish(ctx context.Context, m message.Message, options Publis
 	return s.publishAndWait(ctx, p)
 }
 
-// queueAnswers collects the answers of a message's queues. It has capacity for all, so Confirm never blocks.
-type queueAnswers chan bool
+// queueAnswers collects the answers to one request. It has capacity for all, so it never blocks a sender.
+// It implements quorum.Requester.
+type queueAnswers chan queueAnswer
 
-func (a queueAnswers) Confirm(_ []uint64, accepted bool) { a <- accepted }
+type queueAnswer struct {
+	accepted bool
+	err      error
+}
+
+func (a queueAnswers) Confirm(_ []uint64, accepted bool) { a <- queueAnswer{accepted: accepted} }
+func (a queueAnswers) Fail(err error)                    { work.Offer(a, queueAnswer{err: err}) }
+
+// await reports whether all the answers are acceptances.
+func (a queueAnswers) await(ctx context.Context, count int) (accepted bool, err error) {
+	for range count {
+		select {
+		case answer := <-a:
+			if !answer.accepted {
+				return false, answer.err
+			}
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	return true, nil
+}
 
 func (s *Session) publishAndWait(ctx context.Context, p *quorum.Publication) (Receipt, error) {
+	if isDecision(p.Message.Exchange) {
+		return Receipt{Routed: true}, s.Decide(ctx, s.client.User, string(p.Message.RoutingKey), string(p.Message.Exchange) == CommitExchange)
+	}
 	queues, err := s.route(ctx, p, false, true)
 	if err != nil {
 		return Receipt{}, err
 	}
-	answers := make(queueAnswers, queues)
-	if err := s.queues.Publish(ctx, p, answers, 1); err != nil {
+	count, answers := queues, make(queueAnswers, queues+1)
+	if p.Prepared() {
+		count, err = max(queues, 1), s.queues.Prepare(ctx, s.vhost, p, answers, 1)
+	} else {
+		err = s.queues.Publish(ctx, p, answers, 1)
+	}
+	if err != nil {
 		return Receipt{}, err
 	}
 	s.queues.Flush()
-	for range queues {
-		select {
-		case accepted := <-answers:
-			if !accepted {
-				return Receipt{Routed: true, Refused: true}, nil
-			}
-		case <-ctx.Done():
-			return Receipt{}, ctx.Err()
-		}
+	accepted, err := answers.await(ctx, count)
+	if err != nil {
+		return Receipt{}, err
 	}
-	return Receipt{Routed: queues > 0}, nil
+	return Receipt{Routed: queues > 0, Refused: !accepted}, nil
 }
 
 // A Batch lets publishes that arrive together reach each queue together. It is for one goroutine, and

@@ -24,9 +24,15 @@ func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, mandat
 	if isDirectReply(&pub.Message) {
 		return p.publishReply(pub, mandatory)
 	}
+	if isDecision(pub.Message.Exchange) {
+		return p.decide(ctx, &pub.Message)
+	}
 	queues, err := s.route(ctx, pub, mandatory, false)
 	if err != nil {
 		return err
+	}
+	if pub.Prepared() {
+		return p.prepare(ctx, pub, mandatory)
 	}
 	if queues == 0 {
 		return p.publishUnroutable(&pub.Message, mandatory)
@@ -62,6 +68,9 @@ func (p *publisher) publishReply(pub *quorum.Publication, mandatory bool) error 
 	if err := c.session.mayPublish(pub); err != nil {
 		return err
 	}
+	if _, asks := pub.Properties.Header(message.PrepareHeader); asks {
+		return fault.Errorf(fault.PreconditionFailed, "a direct reply cannot have the header '%s', since no queue holds it", message.PrepareHeader)
+	}
 	return p.ch.Transaction.onCommit(&pub.Message, func(m *message.Message) error {
 		switch result := c.service.replies.Send(c.identity.vhost, m); {
 		case result != directreply.Passed && mandatory:
@@ -86,11 +95,18 @@ func (p *publisher) publishUnroutable(m *message.Message, mandatory bool) error 
 
 // giveBack returns a message to its publisher, ahead of its confirm.
 func (p *publisher) giveBack(m *message.Message) error {
+	err := p.sendReturn(m)
+	if err == nil {
+		p.ch.Out.confirmAtOnce()
+	}
+	return err
+}
+
+func (p *publisher) sendReturn(m *message.Message) error {
 	if err := p.ch.edge.Render(m); err != nil {
 		return err
 	}
 	p.ch.meter.returned.Add(1)
 	p.ch.Out.Send(func(frames []byte) []byte { return p.ch.edge.AppendReturn(frames, m) })
-	p.ch.Out.confirmAtOnce()
 	return nil
 }

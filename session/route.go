@@ -50,6 +50,9 @@ func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory, r
 	if err := s.mayCopy(x, p); err != nil {
 		return 0, err
 	}
+	if err := s.readPreparation(p); err != nil {
+		return 0, err
+	}
 	if err := p.Route(view, s.vhost); err != nil {
 		return 0, err
 	}

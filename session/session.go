@@ -23,6 +23,7 @@ type Session struct {
 // must then be closed with that error, since what it holds has been requeued.
 func newSession(config *Config, vhost string, client incident.Client, guard *auth.Guard, lost func(error)) *Session {
 	s := &Session{config: config, vhost: vhost, client: client, guard: guard, queues: config.Queues.Client.Connect(lost)}
+	s.queues.Identify(client.User, client.Name)
 	s.queues.PauseWidePublishes(s.awaitDiskSpace)
 	return s
 }

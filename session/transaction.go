@@ -113,7 +113,8 @@ func (t *Transaction) settle(outcome Outcome, tags Tags) {
 	}
 }
 
-// Commit returns when every queue has committed its part.
+// Commit returns when every queue has committed its part. If it fails, either none has or, unless the fault
+// is PreconditionFailed, all will.
 func (t *Transaction) Commit() error {
 	open := t.open
 	if open == nil {

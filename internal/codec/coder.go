@@ -96,6 +96,17 @@ func (c *Coder) Bytes(values ...*[]byte) {
 	}
 }
 
+// Text codes strings. A decoded one is a copy.
+func Text[S ~string](c *Coder, values ...*S) {
+	for _, v := range values {
+		if c.decoding {
+			*v = S(c.in.Text())
+		} else {
+			c.out = AppendBytes(c.out, *v)
+		}
+	}
+}
+
 // Bulk is Bytes for a string that may be large. An encoder refers to such a one instead of copying it,
 // so its output must be taken with Parts.
 func (c *Coder) Bulk(v *[]byte) {

@@ -44,6 +44,9 @@ func (m *Message) ForAMQP091() Message {
 
 func (a *Annotations) mergeInto(headers field.Table) field.Table {
 	headers = headers.Without(bccHeader)
+	if a.Prepared != nil { // or a consumer that passes the message on would prepare it again
+		headers = headers.Without(PrepareHeader).Without(CheckAfterHeader).Without(CheckQueueHeader)
+	}
 	if a.KeysReplaced {
 		headers = headers.Without(ccHeader)
 	}

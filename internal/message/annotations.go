@@ -21,6 +21,11 @@ type Annotations struct {
 	FirstDeath DeathSummary `cbor:"5,keyasint,omitzero"` // zero if that was before the message was Restored
 	LastDeath  DeathSummary `cbor:"6,keyasint,omitzero"`
 
+	// Prepared is set if the message was published with x-prepare, whether or not that has been decided since.
+	Prepared *Preparation `cbor:"7,keyasint,omitzero"`
+	// RewoundInto is the ID of the queue that has this message as a copy from its own past, or 0.
+	RewoundInto uint64 `cbor:"8,keyasint,omitzero"`
+
 	// Restored says that the properties are as a broker gave them out, in a backup or a migration. The deaths
 	// in their headers are then believed, as a client's never are.
 	Restored bool `cbor:"-"`

@@ -166,6 +166,102 @@ func (x *ListResponse) GetMessages() []byte {
 	return nil
 }
 
+type AskRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queue         uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Question      []byte                 `protobuf:"bytes,2,opt,name=question,proto3" json:"question,omitempty"` // a replica.Question, in CBOR
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AskRequest) Reset() {
+	*x = AskRequest{}
+	mi := &file_quorum_internal_browsepb_browse_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AskRequest) ProtoMessage() {}
+
+func (x *AskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorum_internal_browsepb_browse_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AskRequest.ProtoReflect.Descriptor instead.
+func (*AskRequest) Descriptor() ([]byte, []int) {
+	return file_quorum_internal_browsepb_browse_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *AskRequest) GetQueue() uint64 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *AskRequest) GetQuestion() []byte {
+	if x != nil {
+		return x.Question
+	}
+	return nil
+}
+
+type AskResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Answer        []byte                 `protobuf:"bytes,1,opt,name=answer,proto3" json:"answer,omitempty"` // a replica.Answer, in CBOR
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AskResponse) Reset() {
+	*x = AskResponse{}
+	mi := &file_quorum_internal_browsepb_browse_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AskResponse) ProtoMessage() {}
+
+func (x *AskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorum_internal_browsepb_browse_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AskResponse.ProtoReflect.Descriptor instead.
+func (*AskResponse) Descriptor() ([]byte, []int) {
+	return file_quorum_internal_browsepb_browse_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AskResponse) GetAnswer() []byte {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
 var File_quorum_internal_browsepb_browse_proto protoreflect.FileDescriptor
 
 const file_quorum_internal_browsepb_browse_proto_rawDesc = "" +
@@ -182,9 +278,16 @@ const file_quorum_internal_browsepb_browse_proto_rawDesc = "" +
 	"body_bytes\x18\x06 \x01(\x04R\tbodyBytes\"B\n" +
 	"\fListResponse\x12\x16\n" +
 	"\x06counts\x18\x01 \x03(\x04R\x06counts\x12\x1a\n" +
-	"\bmessages\x18\x02 \x01(\fR\bmessages2S\n" +
+	"\bmessages\x18\x02 \x01(\fR\bmessages\">\n" +
+	"\n" +
+	"AskRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x1a\n" +
+	"\bquestion\x18\x02 \x01(\fR\bquestion\"%\n" +
+	"\vAskResponse\x12\x16\n" +
+	"\x06answer\x18\x01 \x01(\fR\x06answer2\x97\x01\n" +
 	"\bMessages\x12G\n" +
-	"\x04List\x12\x1d.warren.browse.v1.ListRequest\x1a\x1e.warren.browse.v1.ListResponse0\x01B5Z3github.com/warrenmq/warren/quorum/internal/browsepbb\x06proto3"
+	"\x04List\x12\x1d.warren.browse.v1.ListRequest\x1a\x1e.warren.browse.v1.ListResponse0\x01\x12B\n" +
+	"\x03Ask\x12\x1c.warren.browse.v1.AskRequest\x1a\x1d.warren.browse.v1.AskResponseB5Z3github.com/warrenmq/warren/quorum/internal/browsepbb\x06proto3"
 
 var (
 	file_quorum_internal_browsepb_browse_proto_rawDescOnce sync.Once
@@ -198,16 +301,20 @@ func file_quorum_internal_browsepb_browse_proto_rawDescGZIP() []byte {
 	return file_quorum_internal_browsepb_browse_proto_rawDescData
 }
 
-var file_quorum_internal_browsepb_browse_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_quorum_internal_browsepb_browse_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_quorum_internal_browsepb_browse_proto_goTypes = []any{
 	(*ListRequest)(nil),  // 0: warren.browse.v1.ListRequest
 	(*ListResponse)(nil), // 1: warren.browse.v1.ListResponse
+	(*AskRequest)(nil),   // 2: warren.browse.v1.AskRequest
+	(*AskResponse)(nil),  // 3: warren.browse.v1.AskResponse
 }
 var file_quorum_internal_browsepb_browse_proto_depIdxs = []int32{
 	0, // 0: warren.browse.v1.Messages.List:input_type -> warren.browse.v1.ListRequest
-	1, // 1: warren.browse.v1.Messages.List:output_type -> warren.browse.v1.ListResponse
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
+	2, // 1: warren.browse.v1.Messages.Ask:input_type -> warren.browse.v1.AskRequest
+	1, // 2: warren.browse.v1.Messages.List:output_type -> warren.browse.v1.ListResponse
+	3, // 3: warren.browse.v1.Messages.Ask:output_type -> warren.browse.v1.AskResponse
+	2, // [2:4] is the sub-list for method output_type
+	0, // [0:2] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -224,7 +331,7 @@ func file_quorum_internal_browsepb_browse_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorum_internal_browsepb_browse_proto_rawDesc), len(file_quorum_internal_browsepb_browse_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Messages_List_FullMethodName = "/warren.browse.v1.Messages/List"
+	Messages_Ask_FullMethodName  = "/warren.browse.v1.Messages/Ask"
 )
 
 // MessagesClient is the client API for Messages service.
@@ -30,6 +31,8 @@ const (
 type MessagesClient interface {
 	// List sends the queue's counts in a response of their own, and then the messages.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
+	// Ask has the queue's leader answer a question.
+	Ask(ctx context.Context, in *AskRequest, opts ...grpc.CallOption) (*AskResponse, error)
 }
 
 type messagesClient struct {
@@ -59,6 +62,16 @@ func (c *messagesClient) List(ctx context.Context, in *ListRequest, opts ...grpc
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Messages_ListClient = grpc.ServerStreamingClient[ListResponse]
 
+func (c *messagesClient) Ask(ctx context.Context, in *AskRequest, opts ...grpc.CallOption) (*AskResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AskResponse)
+	err := c.cc.Invoke(ctx, Messages_Ask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // MessagesServer is the server API for Messages service.
 // All implementations must embed UnimplementedMessagesServer
 // for forward compatibility.
@@ -67,6 +80,8 @@ type Messages_ListClient = grpc.ServerStreamingClient[ListResponse]
 type MessagesServer interface {
 	// List sends the queue's counts in a response of their own, and then the messages.
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
+	// Ask has the queue's leader answer a question.
+	Ask(context.Context, *AskRequest) (*AskResponse, error)
 	mustEmbedUnimplementedMessagesServer()
 }
 
@@ -79,6 +94,9 @@ type UnimplementedMessagesServer struct{}
 
 func (UnimplementedMessagesServer) List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error {
 	return status.Error(codes.Unimplemented, "method List not implemented")
+}
+func (UnimplementedMessagesServer) Ask(context.Context, *AskRequest) (*AskResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Ask not implemented")
 }
 func (UnimplementedMessagesServer) mustEmbedUnimplementedMessagesServer() {}
 func (UnimplementedMessagesServer) testEmbeddedByValue()                  {}
@@ -112,13 +130,36 @@ func _Messages_List_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Messages_ListServer = grpc.ServerStreamingServer[ListResponse]
 
+func _Messages_Ask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(MessagesServer).Ask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Messages_Ask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(MessagesServer).Ask(ctx, req.(*AskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Messages_ServiceDesc is the grpc.ServiceDesc for Messages service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var Messages_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "warren.browse.v1.Messages",
 	HandlerType: (*MessagesServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Ask",
+			Handler:    _Messages_Ask_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "List",

@@ -46,7 +46,7 @@ type Header struct {
 type Batch struct {
 	Header
 	Count    uint64 // of commands
-	Keys     []Key  // those by which its publishes may be duplicates; only Check finds them
+	Keys     []Key  // those that its commands look up; only Check finds them
 	commands []byte
 	ends     []byte // for each body, where it ends in bodies: 4 bytes, little-endian
 	bodies   []byte
@@ -86,13 +86,16 @@ func Check(data []byte) (Batch, error) {
 		if err != nil {
 			return b, err
 		}
+		if keyed, ok := command.(interface{ AppendKeys([]Key) []Key }); ok {
+			b.Keys = keyed.AppendKeys(b.Keys)
+		}
 		if !HasBody(command) {
 			continue
 		}
 		// A message is always longer than its body, and a page is never empty.
 		var least int64
 		if p, ok := command.(*Publish); ok {
-			least, b.Keys = int64(p.BodyBytes), p.appendKeys(b.Keys)
+			least = int64(p.BodyBytes)
 		}
 		if size := len(b.Body(bodies)); int64(size) <= least {
 			return b, malformed("body %d of a batch has %d bytes, and must have more than %d", bodies, size, least)

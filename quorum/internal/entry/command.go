@@ -40,82 +40,88 @@ const (
 	opDropKeys
 	opRecallKey
 	opStepClock
+	opDecide
+	opPrepare
+	opVote
+	opConclude
+	opForget
+	opEnlist
+	opResolve
+	opPostpone
+	opDelist
+	opIdentify
+	opSealChunk
+	opFeed
+	opGiveWay
 
-	lastOp = opStepClock
+	lastOp = opGiveWay
 )
 
-func (o op) hasBody() bool { return o == opPublish || o == opSealPage || o == opAddKeyPage }
+func (o op) hasBody() bool {
+	return o == opPublish || o == opSealPage || o == opAddKeyPage || o == opEnlist || o == opSealChunk
+}
 
-// leaderOnly reports whether the command is one of those in leader.go, which travel in no lane.
+// leaderOnly reports whether the command is one of the leader's own, which travel in no lane.
 func (o op) leaderOnly() bool {
 	switch o {
 	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose, opReroute,
-		opAddKeyPage, opDropKeys, opRecallKey, opStepClock:
+		opAddKeyPage, opDropKeys, opRecallKey, opStepClock, opSealChunk, opFeed:
 		return true
 	}
 	return false
 }
 
-func (o op) command() Command {
-	switch o {
-	case opPublish:
-		return new(Publish)
-	case opSettle:
-		return new(Settle)
-	case opCredit:
-		return new(Credit)
-	case opConsume:
-		return new(Consume)
-	case opPrefetch:
-		return new(Prefetch)
-	case opCancel:
-		return new(Cancel)
-	case opAbandon:
-		return new(Abandon)
-	case opGet:
-		return new(Get)
-	case opInspect:
-		return new(Inspect)
-	case opPurge:
-		return new(Purge)
-	case opDelete:
-		return new(Delete)
-	case opConfigure:
-		return new(Configure)
-	case opForgetSources:
-		return new(ForgetSources)
-	case opEndLane:
-		return new(EndLane)
-	case opAddress:
-		return new(Address)
-	case opForwarded:
-		return new(Forwarded)
-	case opSealPage:
-		return new(SealPage)
-	case opSeek:
-		return new(Seek)
-	case opMark:
-		return new(Mark)
-	case opAct:
-		return new(Act)
-	case opHalt:
-		return new(Halt)
-	case opLose:
-		return new(Lose)
-	case opReroute:
-		return new(Reroute)
-	case opDecline:
-		return new(Decline)
-	case opAddKeyPage:
-		return new(AddKeyPage)
-	case opDropKeys:
-		return new(DropKeys)
-	case opRecallKey:
-		return new(RecallKey)
-	case opStepClock:
-		return new(StepClock)
-	}
-	return nil
+func (o op) command() Command { return constructors[o]() }
+
+var constructors = [...]func() Command{
+	opPublish:       construct[Publish],
+	opSettle:        construct[Settle],
+	opCredit:        construct[Credit],
+	opConsume:       construct[Consume],
+	opPrefetch:      construct[Prefetch],
+	opCancel:        construct[Cancel],
+	opAbandon:       construct[Abandon],
+	opGet:           construct[Get],
+	opInspect:       construct[Inspect],
+	opPurge:         construct[Purge],
+	opDelete:        construct[Delete],
+	opConfigure:     construct[Configure],
+	opEndLane:       construct[EndLane],
+	opAddress:       construct[Address],
+	opForwarded:     construct[Forwarded],
+	opSealPage:      construct[SealPage],
+	opSeek:          construct[Seek],
+	opMark:          construct[Mark],
+	opAct:           construct[Act],
+	opHalt:          construct[Halt],
+	opLose:          construct[Lose],
+	opForgetSources: construct[ForgetSources],
+	opReroute:       construct[Reroute],
+	opDecline:       construct[Decline],
+	opAddKeyPage:    construct[AddKeyPage],
+	opDropKeys:      construct[DropKeys],
+	opRecallKey:     construct[RecallKey],
+	opStepClock:     construct[StepClock],
+	opDecide:        construct[Decide],
+	opPrepare:       construct[Prepare],
+	opVote:          construct[Vote],
+	opConclude:      construct[Conclude],
+	opForget:        construct[Forget],
+	opEnlist:        construct[Enlist],
+	opResolve:       construct[Resolve],
+	opPostpone:      construct[Postpone],
+	opDelist:        construct[Delist],
+	opIdentify:      construct[Identify],
+	opSealChunk:     construct[SealChunk],
+	opFeed:          construct[Feed],
+	opGiveWay:       construct[GiveWay],
+}
+
+func construct[T any, P interface {
+	*T
+	Command
+}]() Command {
+	return P(new(T))
 }
 
 // HasBody reports whether the command takes the next body of its batch.
@@ -138,6 +144,8 @@ type Attributes struct {
 	Delay, DeliverAt            int64 // it is due when both have passed
 	Key                         Key
 	Cache                       CacheKey
+	OrderKey                    uint64     // the hash of what its queue orders by, or 0
+	Prepared                    PreparedID // if not zero, it is hidden until a Decide
 	History                     History
 }
 
@@ -151,6 +159,10 @@ type History struct {
 	Ticket   Ticket
 	Parked   ParkReason
 	Moved    bool // an operator sends it, so it is refused rather than push another message out of a full queue
+	Rewound  bool // it is a copy from some queue's past
+	// Story is what had happened to it, as package history encodes that. If the story has an end, the
+	// message goes straight to the queue's past.
+	Story string
 }
 
 // LastReason is the highest Reason. The state machine names them.
@@ -170,11 +182,16 @@ func (p *History) code(c *codec.Coder) {
 	p.Ticket.code(c)
 	codec.Optional(c, tagHistoryParked, &p.Parked, func() { p.Parked.Code(c) })
 	OptionalFlag(c, tagHistoryMoved, &p.Moved)
+	OptionalFlag(c, tagRewound, &p.Rewound)
+	codec.Optional(c, tagStory, &p.Story, func() { codec.Text(c, &p.Story) })
 }
 
 func (*Publish) op() op { return opPublish }
 
-func (p *Publish) code(c *codec.Coder) {
+func (p *Publish) code(c *codec.Coder) { p.Code(c) }
+
+// Code encodes or decodes the command.
+func (p *Publish) Code(c *codec.Coder) {
 	codec.Uint(c, &p.BodyBytes)
 	plain := p.Attributes == Attributes{}
 	c.Bool(&plain)
@@ -184,6 +201,8 @@ func (p *Publish) code(c *codec.Coder) {
 	}
 	c.Bool(&p.HasPriority, &p.HasTTL, &p.HasKey)
 	p.codeDeduplication(c)
+	codec.Optional(c, tagOrderKey, &p.OrderKey, func() { codec.Uint(c, &p.OrderKey) })
+	codec.Optional(c, tagPrepared, &p.Prepared, func() { p.Prepared.Code(c) })
 	codec.Uint(c, &p.Priority)
 	codec.Int(c, &p.TTL, &p.Delay, &p.DeliverAt)
 	if p.HasKey {
@@ -208,6 +227,9 @@ const (
 	Peek            // somebody has only looked at it
 )
 
+// Code encodes or decodes the outcome.
+func (o *Outcome) Code(c *codec.Coder) { codec.Enum(c, "outcome", o, Peek) }
+
 // Settle ends the lane's deliveries numbered First to First+Count-1, those that are still held.
 type Settle struct {
 	Outcome      Outcome
@@ -217,7 +239,7 @@ type Settle struct {
 func (*Settle) op() op { return opSettle }
 
 func (s *Settle) code(c *codec.Coder) {
-	codec.Enum(c, "outcome", &s.Outcome, Peek)
+	s.Outcome.Code(c)
 	codec.Uint(c, &s.First, &s.Count)
 }
 
@@ -256,6 +278,7 @@ type Consume struct {
 	Exclusive  bool
 	Start      Start
 	StartValue int64
+	Client     Client
 }
 
 func (*Consume) op() op { return opConsume }
@@ -265,6 +288,7 @@ func (s *Consume) code(c *codec.Coder) {
 	codec.Int(c, &s.Prefetch, &s.Credit, &s.Priority, &s.StartValue)
 	codec.Enum(c, "start", &s.Start, StartAge)
 	c.Bool(&s.Exclusive)
+	s.Client.CodeOptional(c)
 }
 
 // Prefetch changes how many deliveries a consumer may hold.
@@ -296,11 +320,17 @@ func (*Abandon) op() op { return opAbandon }
 func (a *Abandon) code(c *codec.Coder) { codec.Uint(c, &a.Consumer, &a.Sent) }
 
 // Get delivers the next message, if there is one, under a consumer number that is used only once.
-type Get struct{ Consumer uint64 }
+type Get struct {
+	Consumer uint64
+	Client   Client
+}
 
 func (*Get) op() op { return opGet }
 
-func (g *Get) code(c *codec.Coder) { codec.Uint(c, &g.Consumer) }
+func (g *Get) code(c *codec.Coder) {
+	codec.Uint(c, &g.Consumer)
+	g.Client.CodeOptional(c)
+}
 
 // Inspect asks for the counts. Like any declaration, it renews x-expires.
 type Inspect struct {
@@ -312,11 +342,11 @@ func (*Inspect) op() op { return opInspect }
 func (i *Inspect) code(c *codec.Coder) { OptionalFlag(c, tagDeclares, &i.Declares) }
 
 // Purge drops all that waits for a delivery, and all that is parked.
-type Purge struct{}
+type Purge struct{ Client Client }
 
 func (*Purge) op() op { return opPurge }
 
-func (*Purge) code(*codec.Coder) {}
+func (p *Purge) code(c *codec.Coder) { p.Client.CodeOptional(c) }
 
 // Delete closes the queue for good.
 type Delete struct{ IfUnused, IfEmpty bool }

@@ -16,14 +16,14 @@ var someLane = Lane{Origin{1, 2}, 3, 4}
 
 // everyCommand has each kind of release 42d9be6, with every field of that release set. Publishes follow one another, since they share memory.
 var everyCommand = []Command{
-	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false}}},
+	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, 0, PreparedID{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false, false, ""}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
-	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, StartAge, 5}, &Prefetch{1, 2},
-	&Cancel{1}, &Abandon{1, 2}, &Get{1}, &Inspect{}, &Purge{}, &Delete{true, true},
-	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true, FirstRules, false, false}},
+	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, StartAge, 5, Client{}}, &Prefetch{1, 2},
+	&Cancel{1}, &Abandon{1, 2}, &Get{Consumer: 1}, &Inspect{}, &Purge{}, &Delete{true, true},
+	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true, FirstRules, false, false, Retention{}}},
 	&EndLane{someLane}, &Address{1, []Route{{[]Target{{2, true}, {3, false}}, true, false}, {}}}, &Forwarded{1, 2, true, true, nil},
-	&SealPage{1}, &Seek{someLane, 1, 2}, &Mark{}, &Act{Move, 1, true, true, true, true, []ID{2, 3}, false}, &Halt{1}, &Lose{someLane, 1},
+	&SealPage{1}, &Seek{someLane, 1, 2}, &Mark{}, &Act{Move, 1, true, true, true, true, []ID{2, 3}, false, Selection{}, 0, Client{}}, &Halt{1}, &Lose{someLane, 1},
 	&ForgetSources{},
 }
 
@@ -31,7 +31,7 @@ var everyCommand = []Command{
 var laterCommands = []Command{
 	&Publish{BodyBytes: 1, Attributes: Attributes{KeyIsMessageID: true, Retried: true, Cache: CacheKey{Key{1}, 2, Unlimited}}},
 	&AddKeyPage{AllKeys, KeyPage{1, KeyRecord{Message: 2}}}, &DropKeys{1, 2},
-	&RecallKey{Key{1}, KeyRecord{2, 3, true, CacheStay{4, 5}}}, &RecallKey{},
+	&RecallKey{Key{1}, KeyRecord{2, 3, true, CacheStay{4, 5}, 6}}, &RecallKey{},
 	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Parked: Cycle, Moved: true}}},
 	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Restored: true}}},
 	&Act{Verb: Wake, Parked: true}, &Act{Verb: Wake}, &Decline{},
@@ -39,6 +39,15 @@ var laterCommands = []Command{
 	&Address{Routes: []Route{{Lost: true}, {}}}, &Forwarded{Refused: []Span{{3, 4}}}, &Forwarded{},
 	&Reroute{ParkedLetter{1, 2, 3}, Route{Targets: []Target{{4, true}}}},
 	&Inspect{Declares: true}, &Inspect{}, &StepClock{1},
+	&Publish{BodyBytes: 1, Attributes: Attributes{OrderKey: 1, Prepared: PreparedID{0x80}, History: History{Rewound: true, Story: "story"}}},
+	&Publish{BodyBytes: 1, Attributes: Attributes{Delay: 1, History: History{Failures: 1}}},
+	&Decide{PreparedID{0x80}, Commit}, &Enlist{PreparedID{1}, ListQueues([]uint64{9, 2}), 3, true}, &Resolve{PreparedID{1}, RollBack},
+	&Postpone{PreparedID{1}, 2}, &Delist{PreparedID{0x80}},
+	&Prepare{TransactionID{1, 2, 3}, ListQueues([]uint64{4})}, &Vote{TransactionID{1, 2, 3}}, &Conclude{TransactionID{1, 2, 3}, Commit}, &Forget{TransactionID{1, 2, 3}},
+	&Identify{Client{"user", "name"}}, &Identify{}, &Consume{Client: Client{User: "user"}}, &Consume{}, &Get{1, Client{Name: "name"}}, &Get{},
+	&Purge{Client{"user", "name"}}, &Purge{}, &Configure{Settings: Settings{Retention: Retention{1, Unlimited}}}, &Configure{},
+	&Act{Verb: Rewind, Target: 1, Past: Selection{2, 3, "id"}, Expected: 4, Client: Client{"user", "name"}}, &Act{Verb: Discard},
+	&SealChunk{1}, &Feed{1, 2, []Settled{{3, 4}}}, &GiveWay{1},
 }
 
 var someHeader = Header{someLane, 5, 6, true}
@@ -89,7 +98,7 @@ func TestEveryCommandComesBack(t *testing.T) {
 			t.Errorf("command %d has another number, or is not tested", o)
 		}
 	}
-	if (lastOp + 1).command() != nil {
+	len(constructors) != int(lastOp)+1 {
 		t.Error("lastOp is not the last")
 	}
 }

@@ -27,7 +27,8 @@ func (p *Attributes) codeDeduplication(c *codec.Coder) {
 	})
 }
 
-func (p *Attributes) appendKeys(keys []Key) []Key {
+// AppendKeys appends the keys by which the message may be a duplicate.
+func (p *Attributes) AppendKeys(keys []Key) []Key {
 	if p.HasKey {
 		keys = append(keys, p.Key)
 	}
@@ -43,7 +44,11 @@ type KeyRecord struct {
 	Time       int64
 	WindowOnly bool      // the key was a message ID, so it does not count for as long as the message is queued
 	Cache      CacheStay // zero unless the key is a CacheKey
+	Entered    uint64    // the index of the entry that made the record, unless that is its message's
 }
+
+// Rank orders records by when they were made. A prepared message's is made long after the message is stored.
+func (r KeyRecord) Rank() ID { return max(r.Message, MakeID(r.Entered, 0)) }
 
 // A CacheStay says when a CacheKey stops counting: at a time, or once the queue has had so many in all.
 type CacheStay struct{ Expires, Until int64 }
@@ -53,6 +58,7 @@ func (r *KeyRecord) Code(c *codec.Coder) {
 	codec.Uint(c, &r.Message)
 	OptionalFlag(c, tagWindowOnly, &r.WindowOnly)
 	codec.Optional(c, tagCacheStay, &r.Cache, func() { codec.Int(c, &r.Cache.Expires, &r.Cache.Until) })
+	codec.Optional(c, tagKeyEntered, &r.Entered, func() { codec.Uint(c, &r.Entered) })
 	codec.Int(c, &r.Time)
 }
 
@@ -97,7 +103,7 @@ func (a *AddKeyPage) code(c *codec.Coder) {
 }
 
 // DropKeys drops the pages of a prefix whose bodies are below Before. With no Prefix, it drops the keys in
-// memory whose messages are.
+// memory whose ranks are.
 type DropKeys struct {
 	Prefix KeyPrefix
 	Before ID

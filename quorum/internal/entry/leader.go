@@ -51,6 +51,8 @@ type Settings struct {
 	Rules                  Rules
 	DeliveryLimitIsDefault bool // nobody has set it, so it destroys nothing
 	DeadLetterAtMostOnce   bool // a dead letter that has nowhere to go is dropped
+
+	Retention Retention
 }
 
 // Code encodes or decodes the settings.
@@ -64,6 +66,7 @@ func (s *Settings) Code(c *codec.Coder) {
 	codec.Optional(c, tagRules, &s.Rules, func() { codec.Enum(c, "rules", &s.Rules, CurrentRules) })
 	OptionalFlag(c, tagDefaultLimit, &s.DeliveryLimitIsDefault)
 	OptionalFlag(c, tagAtMostOnce, &s.DeadLetterAtMostOnce)
+	codec.Optional(c, tagRetention, &s.Retention, func() { codec.Int(c, &s.Retention.Age, &s.Retention.Bytes) })
 }
 
 // Configure sets the settings, if they are of a later metadata index than the queue's, or of the same under later Rules.

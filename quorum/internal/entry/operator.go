@@ -20,10 +20,14 @@ const (
 	Replay                  // to the queue that last dead-lettered it
 	Discard                 // for good
 	Wake                    // so that it is ready now
+	Rewind                  // a copy of a settled one, to the Act's Target
 )
 
+// HasTarget reports whether all of the action's messages go to the Act's Target.
+func (v Verb) HasTarget() bool { return v == Move || v == Rewind }
+
 // Code encodes or decodes the verb, or 0 for none.
-func (v *Verb) Code(c *codec.Coder) { codec.Enum(c, "verb", v, Wake) }
+func (v *Verb) Code(c *codec.Coder) { codec.Enum(c, "verb", v, Rewind) }
 
 // Act starts an action on messages that are in the queue now, and that no consumer holds.
 type Act struct {
@@ -33,6 +37,12 @@ type Act struct {
 	All                      bool // or else only Messages
 	Messages                 []ID
 	Parked                   bool // it looks among those too
+
+	// A Rewind takes none of those, but what Past selects. That was Expected messages when it was asked for.
+	Past     Selection
+	Expected uint64
+
+	Client Client
 }
 
 func (*Act) op() op { return opAct }
@@ -51,6 +61,14 @@ func (a *Act) Code(c *codec.Coder) {
 	c.Bool(&a.Ready, &a.Delayed, &a.Retrying, &a.All)
 	codec.List(c, &a.Messages, func(id *ID) { codec.Uint(c, id) })
 	OptionalFlag(c, tagActParked, &a.Parked)
+	if c.Field(tagActPast, a.Verb == Rewind) {
+		codec.Int(c, &a.Past.Since, &a.Past.Until)
+		codec.Text(c, &a.Past.MessageID)
+		codec.Uint(c, &a.Expected)
+	} else {
+		a.Past, a.Expected = Selection{}, 0
+	}
+	a.Client.CodeOptional(c)
 }
 
 // Halt makes the action of the given number take no more messages, and calls back those that are on their way.

@@ -35,6 +35,28 @@ const (
 
 	tagDeclares codec.Tag = 26
 
+	tagOrderKey codec.Tag = 27
+	TagKeyOrder codec.Tag = 28
+
+	tagPrepared         codec.Tag = 29
+	tagKeyEntered       codec.Tag = 30
+	TagPrepared         codec.Tag = 31
+	TagTransactions     codec.Tag = 32
+	TagCoordinator      codec.Tag = 33
+	TagReplyQueues      codec.Tag = 34
+	TagDecisionCounters codec.Tag = 35
+	TagLateMessages     codec.Tag = 36
+
+	tagRetention    codec.Tag = 37
+	tagClient       codec.Tag = 38
+	tagStory        codec.Tag = 39
+	tagRewound      codec.Tag = 40
+	tagActPast      codec.Tag = 41
+	TagPast         codec.Tag = 42
+	TagPastCounters codec.Tag = 43
+	TagOutgoingSize codec.Tag = 44
+	TagRewindsUpTo  codec.Tag = 45
+
 	tagTicket  codec.Tag = 60
 	TagTickets codec.Tag = 61
 )

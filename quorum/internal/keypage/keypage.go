@@ -26,9 +26,9 @@ const (
 // Records holds the latest record of each of some keys.
 type Records map[entry.Key]entry.KeyRecord
 
-// Add keeps a record, unless there is one of a later message.
+// Add keeps a record, unless there is a later one.
 func (r Records) Add(key entry.Key, record entry.KeyRecord) {
-	if record.Message > r[key].Message {
+	if record.Rank() > r[key].Rank() {
 		r[key] = record
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/history"
 )
 
 const (
@@ -23,6 +24,7 @@ type action struct {
 	sweeping  bool
 	state     State      // that it is sweeping
 	cursor    timedRange // it has looked at every message of that state that sorts before this
+	lastChunk uint64     // of a rewind
 }
 
 // Progress is how far an action has come. When it is over, Total minus Done and Skipped counts the
@@ -66,6 +68,9 @@ func (q *Queue) startAction(command *entry.Act, before entry.ID) Reply {
 			}
 		}
 	}
+	if a.Verb == entry.Rewind {
+		q.startRewind()
+	}
 	return Reply{Messages: a.progress.Number}
 }
 
@@ -81,7 +86,7 @@ func (a *action) stop() { a.sweeping, a.Messages = false, nil }
 
 func (q *Queue) halt(command *entry.Halt) Reply {
 	a := &q.action
-	if a.progress.Number != command.Action || !a.sweeping && (!q.parks() || len(q.outbox.moving) == 0) {
+	if a.progress.Number != command.Action || !a.sweeping && (!q.parks() || q.outbox.inTransit() == 0) {
 		return Reply{}
 	}
 	a.stop()
@@ -102,7 +107,7 @@ func (q *Queue) recallUnaddressed() {
 		}
 		o.addressed += uint64(r.count)
 		for i := range entry.ID(r.count) {
-			q.releaseOutgoing(r.Message+i, false)
+			q.releaseOutgoing(Outgoing{Message: r.Message + i, Verb: r.Verb}, false)
 		}
 	}
 	o.unaddressed = sweep(o.unaddressed, func(r outgoingRange) bool { return r.Verb != 0 })
@@ -112,20 +117,20 @@ func (q *Queue) recallUnaddressed() {
 // target may have any of them already, so the leader asks it to decline each number on the lane.
 func (q *Queue) Recalls(target uint64) bool {
 	a, o := &q.action, &q.outbox
-	if len(o.moving) == 0 || !q.parks() || !a.progress.Halted && (a.Verb != entry.Move || !a.progress.TargetFull) {
+	if o.inTransit() == 0 || !q.parks() || !a.progress.Halted && (!a.Verb.HasTarget() || !a.progress.TargetFull) {
 		return false
 	}
 	i, ok := o.findRoute(target)
 	return ok && slices.ContainsFunc(o.routes[i].pending, func(out Outgoing) bool { return out.Verb != 0 })
 }
 
-// meetFullTarget notes that a message was refused. A move ends there, while a replay may have other targets.
+// meetFullTarget notes that a message was refused. A move or rewind ends there, while a replay may have other targets.
 func (a *action) meetFullTarget() {
 	if a.progress.Halted {
 		return // it was called back
 	}
 	a.progress.TargetFull = true
-	if a.Verb == entry.Move {
+	if a.Verb.HasTarget() {
 		a.stop()
 	}
 }
@@ -136,7 +141,9 @@ func (a *action) loseTarget() {
 }
 
 // canAct reports whether the action has a step to take that waits for no other queue.
-func (q *Queue) canAct() bool { return q.action.sweeping && len(q.outbox.moving) < MaxMoving }
+func (q *Queue) canAct() bool {
+	return q.action.sweeping && !q.action.feeds() && len(q.outbox.moving) < MaxMoving
+}
 
 // act takes the action's next step.
 func (q *Queue) act() {
@@ -223,6 +230,9 @@ func (q *Queue) take(t timedRange, skip, count uint16) {
 		return
 	}
 	a.progress.Done += uint64(count)
+	if a.Verb == entry.Wake {
+		q.note(t.messageRange, history.Step{Kind: history.Released, Client: a.Client})
+	}
 	switch {
 	case a.Verb == entry.Wake && a.state == Parked:
 		q.releaseParked(t.messageRange)
@@ -230,7 +240,7 @@ func (q *Queue) take(t timedRange, skip, count uint16) {
 		q.wake(t)
 	default:
 		q.counters.Discarded += uint64(count)
-		q.store.release(t.id, count, &q.effects)
+		q.finish(t.messageRange, history.Step{Kind: history.Discarded, Client: a.Client})
 	}
 }
 
@@ -293,7 +303,7 @@ func (q *Queue) endMove(t timedRange, arrived bool) {
 	if arrived {
 		a.progress.Done++
 		q.counters.Moved++
-		q.store.release(t.id, 1, &q.effects)
+		q.finish(t.messageRange, history.Step{Kind: history.Moved, Client: a.Client, Queue: a.Target})
 		return
 	}
 	a.progress.Skipped++
@@ -305,13 +315,13 @@ func (q *Queue) endMove(t timedRange, arrived bool) {
 		return
 	}
 	q.counters.Purged++
-	q.store.release(t.id, 1, &q.effects)
+	q.finish(t.messageRange, history.Step{Kind: history.Purged})
 }
 
 // Progress describes the latest action. Its Number is 0 if there has been none.
 func (q *Queue) Progress() Progress {
 	p := q.action.progress
-	p.Verb, p.Target, p.Moving = q.action.Verb, q.action.Target, uint64(len(q.outbox.moving))
+	p.Verb, p.Target, p.Moving = q.action.Verb, q.action.Target, uint64(q.outbox.inTransit())
 	p.Running = q.action.sweeping || p.Moving > 0
 	return p
 }

@@ -13,6 +13,7 @@ type consumer struct {
 	id        uint64
 	priority  int64
 	exclusive bool
+	client    entry.Client
 	joined    uint64 // the turn at which it came
 	turn      uint64 // among equals, the lowest is served next
 
@@ -36,7 +37,7 @@ func (c *consumer) hasCapacity() bool {
 // A consumerSet is all of a queue's consumers.
 //
 // Invariant: eligible holds exactly those who may be given a message now. So after a dispatch either
-// it or ready is empty.
+// it is empty, or nothing can be delivered.
 type consumerSet struct {
 	eligible  ordered[*consumer] // next to be served first
 	isolated  ordered[*consumer] // soonest to end first
@@ -99,7 +100,7 @@ func (q *Queue) consume(l *lane, command *entry.Consume) Reply {
 	}
 	set.turns++
 	c := &consumer{
-		lane: l, id: command.Consumer, priority: command.Priority, exclusive: command.Exclusive,
+		lane: l, id: command.Consumer, priority: command.Priority, exclusive: command.Exclusive, client: command.Client,
 		joined: set.turns, turn: set.turns, prefetch: command.Prefetch, credit: command.Credit,
 	}
 	if q.settings.Stream {

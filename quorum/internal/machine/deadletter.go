@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/history"
 )
 
 // maxAddressed bounds the dead letters that have targets and wait for them. The others stay in ranges.
@@ -23,6 +24,7 @@ type outbox struct {
 	moving      map[entry.ID]timedRange // where the messages that an action sends came from; for lookup only
 	arrived     map[entry.ID]bool       // those of copies that another target has already; for lookup only
 	count       uint64                  // all that are kept
+	rewinding   int                     // of those, the copies from the past
 }
 
 // An Outgoing is a message on its way to other queues.
@@ -33,7 +35,8 @@ type Outgoing struct {
 	Delayed bool  // its route led through a delayed exchange
 	Time    int64 // by the clock
 
-	priority uint8 // of a dead letter, in case it is parked and then released
+	priority uint8  // of a dead letter, in case it is parked and then released
+	size     uint32 // of a copy from the past, which the store does not have
 }
 
 // A PendingForward is an outgoing message with what the leader needs to know to send it.
@@ -68,10 +71,14 @@ type route struct {
 func (q *Queue) deadLetter(r messageRange, reason Reason) {
 	if !q.settings.DeadLetter {
 		q.counters.Dropped[reason] += uint64(r.count)
-		q.store.release(r.id, r.count, &q.effects)
+		q.finish(r, dropped(reason))
 		return
 	}
 	q.addToOutbox(r, reason)
+}
+
+func dropped(reason Reason) history.Step {
+	return history.Step{Kind: history.Dropped, Detail: uint8(reason)}
 }
 
 // restoreDeadLetter takes a dead letter from a backup. If its exchange has gone since, it will be parked.
@@ -85,6 +92,8 @@ func (q *Queue) restoreDeadLetter(r messageRange, reason Reason) {
 
 func (q *Queue) addToOutbox(r messageRange, reason Reason) {
 	q.counters.DeadLettered[reason] += uint64(r.count)
+	q.leaveLine(r)
+	q.note(r, history.Step{Kind: history.DeadLettered, Detail: uint8(reason)})
 	q.store.markDeadLettered(r.id, r.count)
 	o := &q.outbox
 	o.count += uint64(r.count)
@@ -140,7 +149,7 @@ func (q *Queue) send(out Outgoing, chosen entry.Route) {
 		q.counters.Unroutable++
 	}
 	if len(chosen.Targets) == 0 {
-		q.releaseOutgoing(out.Message, false)
+		q.releaseOutgoing(out, false)
 	}
 	for _, target := range chosen.Targets {
 		out.Delayed = target.Delayed
@@ -200,7 +209,7 @@ func (q *Queue) forwarded(command *entry.Forwarded) {
 		return
 	}
 	for _, out := range r.pending {
-		if out.Verb == entry.Move {
+		if out.Verb.HasTarget() {
 			q.action.loseTarget()
 		}
 		q.endCopy(out, false)
@@ -229,7 +238,7 @@ func (q *Queue) endCopy(out Outgoing, arrived bool) {
 	delete(o.copies, id)
 	delete(o.arrived, id)
 	if arrived || out.Verb != 0 || !q.parks() {
-		q.releaseOutgoing(id, arrived)
+		q.releaseOutgoing(out, arrived)
 		return
 	}
 	q.parked.unexamined++
@@ -243,16 +252,28 @@ func (o *outbox) markArrived(id entry.ID) {
 	o.arrived[id] = true
 }
 
-func (q *Queue) releaseOutgoing(id entry.ID, arrived bool) {
+func (q *Queue) releaseOutgoing(out Outgoing, arrived bool) {
 	q.outbox.count--
-	if t, ok := q.outbox.moving[id]; ok {
-		q.endMove(t, arrived)
-	} else {
-		q.store.release(id, 1, &q.effects)
+	letter := messageRange{id: out.Message, count: 1}
+	switch {
+	case out.Verb == entry.Rewind:
+		q.endRewind(arrived)
+	case out.Verb != 0:
+		q.endMove(q.outbox.moving[out.Message], arrived)
+	case arrived:
+		q.finish(letter, history.Step{Kind: history.Forwarded})
+	default:
+		q.finish(letter, history.Step{Kind: history.Unroutable})
 	}
 }
 
+// inTransit is the number of messages that the action has on their way.
+func (o *outbox) inTransit() int { return len(o.moving) + o.rewinding }
+
 func (q *Queue) describeOutgoing(out Outgoing) PendingForward {
+	if out.Verb == entry.Rewind {
+		return PendingForward{Outgoing: out, Size: out.size, Failures: 1} // which flags it as redelivered
+	}
 	p := PendingForward{Outgoing: out, Size: q.store.size(out.Message)}
 	if out.Verb == entry.Move {
 		t := q.outbox.moving[out.Message]

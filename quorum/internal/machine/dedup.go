@@ -91,13 +91,17 @@ func (k *keys) recall(command *entry.RecallKey) {
 
 // remember notes the keys of a stored message.
 func (q *Queue) remember(p *entry.Publish, id entry.ID) {
+	var entered uint64
+	if id.Index() != q.index {
+		entered = q.index
+	}
 	if p.HasKey && (q.settings.DeduplicationWindow != 0 || q.settings.DeduplicateWhileQueued) {
-		q.addKey(p.Key, entry.KeyRecord{Message: id, Time: q.now, WindowOnly: p.KeyIsMessageID})
+		q.addKey(p.Key, entry.KeyRecord{Message: id, Time: q.now, WindowOnly: p.KeyIsMessageID, Entered: entered})
 	}
 	if p.Cache.Size > 0 {
 		q.keys.cached++
 		stay := entry.CacheStay{Expires: after(q.now, p.Cache.TTL), Until: after(q.keys.cached, p.Cache.Size)}
-		q.addKey(p.Cache.Key, entry.KeyRecord{Message: id, Time: q.now, Cache: stay})
+		q.addKey(p.Cache.Key, entry.KeyRecord{Message: id, Time: q.now, Cache: stay, Entered: entered})
 	}
 }
 
@@ -126,11 +130,11 @@ func (q *Queue) addKey(key entry.Key, record entry.KeyRecord) {
 	k.seen[key] = record
 }
 
-// dropBefore drops from memory the keys of messages below an ID. It copies the others, as a map never shrinks.
+// dropBefore drops from memory the keys that rank below an ID. It copies the others, as a map never shrinks.
 func (k *keys) dropBefore(id entry.ID) {
 	seen, order := map[entry.Key]entry.KeyRecord{}, []entry.Key(nil)
 	for _, key := range k.order {
-		if r := k.seen[key]; r.Message >= id {
+		if r := k.seen[key]; r.Rank() >= id {
 			seen[key], order = r, append(order, key)
 		}
 	}
@@ -145,7 +149,7 @@ func (q *Queue) CopyKeys() (map[entry.Key]entry.KeyRecord, entry.DropKeys) {
 	var last entry.ID
 	records := make(map[entry.Key]entry.KeyRecord, len(q.keys.seen))
 	for key, r := range q.keys.seen {
-		records[key], last = r, max(last, r.Message)
+		records[key], last = r, max(last, r.Rank())
 	}
 	return records, entry.DropKeys{Before: last + 1}
 }

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/history"
 )
 
 // waiting holds messages that are not due yet.
@@ -79,6 +80,7 @@ func (q *Queue) requeue(m messageRange, outcome entry.Outcome, spared bool) {
 	}
 	m.suspect = q.isSuspect(m, outcome)
 	retry := outcome == entry.Return && s.RetryReturned || (outcome == entry.Fail || outcome == entry.Lost) && s.RetryFailed
+	requeued := history.Step{Kind: history.Requeued, Detail: uint8(outcome)}
 	switch {
 	// A count can be past the limit already, after a look, a move or a restore. It still takes a failure to end the message.
 	case s.DeliveryLimit >= 0 && int64(m.failures) > s.DeliveryLimit && (failed || !q.parks()):
@@ -86,9 +88,11 @@ func (q *Queue) requeue(m messageRange, outcome entry.Outcome, spared bool) {
 	case m.expires <= q.now:
 		q.deadLetter(m, Expired)
 	case retry:
+		q.note(m, requeued)
 		// A message that expires while it waits is woken for that.
 		q.delay(timedRange{m, min(after(q.now, backOff(s, m)), m.expires)})
 	default:
+		q.note(m, requeued)
 		q.enqueue(m)
 	}
 }

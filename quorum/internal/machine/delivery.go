@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/history"
 )
 
 // deliveryOverhead is what a delivery costs an edge beside its message. Charging for it keeps credit a
@@ -30,6 +31,9 @@ type held struct {
 // dispatch hands ready messages to the eligible consumers in turn.
 func (q *Queue) dispatch() {
 	set := &q.consumers
+	if q.awaitsSettlements() {
+		return
+	}
 	for set.eligible.Len() > 0 {
 		rest, ok := q.takeHead()
 		if !ok {
@@ -60,6 +64,7 @@ func (q *Queue) deliver(c *consumer, m messageRange, size uint32) {
 	l.held = append(l.held, held{l.delivered, c.id, m, cost, m.suspect && c.holding > 0})
 	c.holding, c.credit = c.holding+1, c.credit-int64(cost)
 	q.counters.Delivered++
+	q.note(m, history.Step{Kind: history.Delivered, Client: c.client})
 	if m.failures > 0 {
 		q.counters.Redelivered++
 	}
@@ -74,7 +79,7 @@ func (q *Queue) get(l *lane, command *entry.Get) Reply {
 	}
 	m, rest := head.split(1)
 	q.enqueue(rest)
-	q.deliver(&consumer{lane: l, id: command.Consumer}, m, q.store.size(m.id))
+	q.deliver(&consumer{lane: l, id: command.Consumer, client: command.Client}, m, q.store.size(m.id))
 	return Reply{Messages: q.Ready(), Delivered: l.delivered}
 }
 
@@ -114,9 +119,10 @@ func (l *lane) compact() {
 	}
 }
 
+// settle takes a delivery from its lane, and ends it or leaves that to the transaction that is being prepared.
 func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
-	m := h.message
-	if m.count == 0 {
+	delivery := *h
+	if delivery.message.count == 0 {
 		return
 	}
 	h.message.count = 0
@@ -129,6 +135,14 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 		}
 		q.updateEligibility(c)
 	}
+	if t := q.preparing; t != nil {
+		t.settlements = append(t.settlements, settlement{delivery, outcome})
+	} else {
+		q.endDelivery(delivery.message, outcome, delivery.spared)
+	}
+}
+
+func (q *Queue) endDelivery(m messageRange, outcome entry.Outcome, spared bool) {
 	switch {
 	case q.settings.Stream: // reading takes nothing out, so there is nothing to put back
 		if outcome == entry.Ack {
@@ -136,17 +150,17 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 		}
 	case outcome == entry.Ack:
 		q.counters.Acked++
-		q.store.release(m.id, 1, &q.effects)
+		q.finish(m, history.Step{Kind: history.Acked})
 	case outcome == discard:
 		q.counters.Purged++
-		q.store.release(m.id, 1, &q.effects)
+		q.finish(m, history.Step{Kind: history.Purged})
 	case outcome == damaged:
 		q.counters.Dropped[Damaged]++
-		q.store.release(m.id, 1, &q.effects)
+		q.finish(m, dropped(Damaged))
 	case outcome == entry.Reject:
 		q.deadLetter(m, Rejected)
 	default:
-		q.requeue(m, outcome, h.spared)
+		q.requeue(m, outcome, spared)
 	}
 }
 

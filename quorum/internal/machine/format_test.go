@@ -122,10 +122,10 @@ func TestReadNamesWhatItDoesNotKnow(t *testing.T) {
 		"unknown overflow 9":      func(q *Queue) { q.settings.Overflow = 9 },
 		"unknown closure 3":       func(q *Queue) { q.closed = Abandoned + 1 },
 		"unknown verb 9":          func(q *Queue) { q.action.Verb = 9 },
-		"unknown message state 6": func(q *Queue) { q.action.state = States },
+		"unknown message state 7": func(q *Queue) { q.action.state = States },
 		"unknown verb 8":          func(q *Queue) { q.outbox.post(1, Outgoing{Verb: 8}) },
 		"unknown reason 5":        func(q *Queue) { q.outbox.post(1, Outgoing{Reason: reasons}) },
-		"unknown result 6":        func(q *Queue) { q.lanes = []*lane{{replies: []Reply{{Result: ExclusiveUse + 1}}}} },
+		"unknown result 9":        func(q *Queue) { q.lanes = []*lane{{replies: []Reply{{Result: NotPrepared + 1}}}} },
 	} {
 		q := New()
 		change(q)

@@ -159,20 +159,12 @@ func (q *Queue) FullestPrefixes(limit int) (list []PrefixPages) {
 	return list
 }
 
-// addReferences adds the pages to a sorted list. A stream's spans may cover some already.
-func (x *keyIndex) addReferences(refs []Reference) []Reference {
-	sorted := len(refs)
+// references lists the pages, in no order.
+func (x *keyIndex) references() (refs []Reference) {
 	for _, pages := range x.pages {
 		for _, p := range pages {
-			index := p.body.Index()
-			i, _ := slices.BinarySearchFunc(refs[:sorted], index, func(r Reference, index uint64) int { return cmp.Compare(r.Last, index) })
-			if i == sorted || index < refs[i].First {
-				refs = append(refs, Reference{First: index, Last: index, Bytes: uint64(p.bytes)})
-			}
+			refs = append(refs, wholeEntry(p.body, uint64(p.bytes)))
 		}
-	}
-	if len(refs) > sorted {
-		slices.SortFunc(refs, func(a, b Reference) int { return cmp.Compare(a.First, b.First) })
 	}
 	return refs
 }

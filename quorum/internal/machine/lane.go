@@ -12,9 +12,10 @@ import (
 type lane struct {
 	name    entry.Lane
 	ended   bool
-	stalled bool    // the next command is a dead letter that found the queue full
-	applied uint64  // commands so far; only the next number is taken, so none is skipped or repeated
-	replies []Reply // kept until acknowledged: a repeat must get the answer that the original got
+	stalled bool         // the next command is a dead letter that found the queue full
+	applied uint64       // commands so far; only the next number is taken, so none is skipped or repeated
+	replies []Reply      // kept until acknowledged: a repeat must get the answer that the original got
+	client  entry.Client // whose publishes come now
 
 	consumers map[uint64]*consumer // for lookup only
 	delivered uint64               // deliveries so far
@@ -33,6 +34,10 @@ const (
 	NotEmpty            // a delete's condition failed
 	InUse               // a delete's condition failed, or another action is running
 	ExclusiveUse        // a consumer is, or wants to be, the only one
+	// These tell where a transaction or a prepared ID stands. With OK, it is prepared and has no verdict.
+	Committed
+	RolledBack
+	NotPrepared // it never was, or has been forgotten
 )
 
 // A Reply is the outcome of the commands numbered First to Last. A command without one went well and
@@ -40,8 +45,9 @@ const (
 type Reply struct {
 	First, Last         uint64
 	Result              Result
-	Messages, Consumers uint64 // for a Mark, Messages is its entry's index; for an Act, the action's number; with NotEmpty, see delete
-	Delivered           uint64 // the lane's deliveries up to this number come before the reply
+	Messages, Consumers uint64          // for a Mark, Messages is its entry's index; for an Act, the action's number; with NotEmpty, see delete
+	Delivered           uint64          // the lane's deliveries up to this number come before the reply
+	Queues              entry.QueueList // for a Resolve
 }
 
 // A LaneState is what an Answer says of the lane as a whole.
@@ -139,6 +145,7 @@ func (q *Queue) applyBatch(b *entry.Batch, id entry.ID) error {
 	if !own {
 		l = q.admitBatch(b)
 	}
+	defer func() { q.preparing = nil }()
 	number, body := b.First, 0
 	for command, err := range b.Commands() {
 		switch {
@@ -175,9 +182,11 @@ func (q *Queue) admitBatch(b *entry.Batch) *lane {
 	if b.First > l.applied+1 || b.Last() <= l.applied {
 		return nil
 	}
-	if b.Atomic && q.closed == NotClosed && !q.fits(b) {
-		q.counters.Refused += uint64(b.Bodies())
-		l.reply(Reply{Result: Refused}, b.Count)
+	if !b.Atomic || q.closed != NotClosed {
+		return l
+	}
+	if result := q.vetAtomic(b); result != OK {
+		l.reply(Reply{Result: result}, b.Count)
 		return nil
 	}
 	return l
@@ -211,6 +220,23 @@ func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id 
 		q.adjust(l, c.Consumer, func(to *consumer) { to.prefetch = c.Count })
 	case *entry.Abandon:
 		q.abandon(l, c)
+	case *entry.Identify:
+		l.client = c.Client
+	case *entry.GiveWay:
+		q.giveWay(c)
+	case *entry.Prepare:
+		q.beginTransaction(l, c)
+	case *entry.Forget:
+		q.forget(c)
+	case *entry.Decide:
+		q.decide(c)
+	case *entry.Enlist:
+		l.reply(q.enlist(c, id+entry.ID(body), len(b.Body(body))), 1)
+		return nil
+	case *entry.Postpone:
+		q.postpone(c)
+	case *entry.Delist:
+		q.delist(c)
 	default:
 		return q.call(l, command, id+entry.ID(body))
 	}
@@ -232,7 +258,7 @@ func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
 	case *entry.Inspect:
 		r = q.inspect(c)
 	case *entry.Purge:
-		q.purgedAt = next
+		q.purgedAt, q.past.purger = next, c.Client
 		r = q.purge()
 	case *entry.Delete:
 		r = q.delete(c)
@@ -242,6 +268,12 @@ func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
 		r = q.startAction(c, next)
 	case *entry.Halt:
 		r = q.halt(c)
+	case *entry.Vote:
+		r = q.vote(c)
+	case *entry.Conclude:
+		r = q.conclude(c)
+	case *entry.Resolve:
+		r = q.resolve(c)
 	default:
 		return unhandled(command)
 	}
@@ -304,11 +336,12 @@ func (q *Queue) Wants(b *entry.Batch) bool {
 	return a.State == Open && b.Last() > a.Applied
 }
 
-// Lanes lists the lanes that have not ended, and whether each has consumers or holds deliveries.
+// Lanes lists the lanes that have not ended, and whether each has consumers, deliveries or transactions.
 func (q *Queue) Lanes() iter.Seq2[entry.Lane, bool] {
 	return func(yield func(entry.Lane, bool) bool) {
 		for _, l := range q.lanes {
-			if !l.ended && !yield(l.name, len(l.consumers) > 0 || len(l.held) > l.settled) {
+			busy := len(l.consumers) > 0 || len(l.held) > l.settled || q.transactions.has(func(t *transaction) bool { return t.lane == l.name })
+			if !l.ended && !yield(l.name, busy) {
 				return
 			}
 		}

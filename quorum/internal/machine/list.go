@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
@@ -20,6 +19,7 @@ const (
 	Retrying
 	Forwarding // on its way to another queue
 	Parked
+	Prepared // under an ID, or in a transaction that is being committed
 	States
 )
 
@@ -32,6 +32,10 @@ type Counts [States]uint64
 func (q *Queue) Counts() Counts {
 	counts := Counts{
 		Ready: q.Ready(), Delayed: uint64(q.delayed.count), Retrying: uint64(q.retrying.count), Forwarding: q.outbox.count, Parked: uint64(q.parked.count),
+		Prepared: uint64(q.prepared.count),
+	}
+	for _, t := range q.transactions.open {
+		counts[Unacked] += uint64(len(t.settlements))
 	}
 	for _, l := range q.lanes {
 		counts[Unacked] += uint64(len(l.held) - l.settled)
@@ -76,6 +80,12 @@ func (i *Item) Code(c *codec.Coder) {
 	i.ParkedFor.Code(c)
 }
 
+// byClock converts the times of an item from those of a queue that is so far ahead.
+func (i Item) byClock(ahead int64) Item {
+	i.Due, i.Expires = offsetTime(i.Due, -ahead), offsetTime(i.Expires, -ahead)
+	return i
+}
+
 // An itemRange is count items that differ only in that their IDs, or in a stream their offsets, count up.
 type itemRange struct {
 	Item
@@ -104,8 +114,7 @@ func (q *Queue) items(itemRanges iter.Seq[itemRange], offset, limit uint64) iter
 		offset, limit := offset, limit
 		for s := range itemRanges {
 			for ; offset < s.count; offset++ {
-				item := s.Item
-				item.Due, item.Expires = offsetTime(item.Due, -ahead), offsetTime(item.Expires, -ahead)
+				item := s.byClock(ahead)
 				if item.Message == 0 {
 					item.Offset += offset
 				} else {
@@ -132,6 +141,8 @@ func (q *Queue) List(s State, offset, limit uint64) iter.Seq[Item] {
 		return slices.Values(slices.Collect(q.items(q.unacked, offset, limit)))
 	case s == Forwarding:
 		return slices.Values(slices.Collect(q.items(q.outbox.itemRanges, offset, limit)))
+	case s == Prepared:
+		return slices.Values(slices.Collect(q.items(q.preparedRanges, offset, limit)))
 	case s == Ready && q.settings.Stream:
 		return q.items(slices.Values([]itemRange{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
 	}
@@ -142,17 +153,33 @@ func (q *Queue) List(s State, offset, limit uint64) iter.Seq[Item] {
 }
 
 func (q *Queue) unacked(yield func(itemRange) bool) {
+	for _, item := range q.unackedItems {
+		if !yield(itemRange{item, 1}) {
+			return
+		}
+	}
+}
+
+// unackedItems lists the deliveries that lanes hold, and then those that transactions are about to settle.
+func (q *Queue) unackedItems(yield func(messageRange, Item) bool) {
+	each := func(h *held, node uint64) bool {
+		item := timedRange{messageRange: h.message}.itemRange(Unacked).Item
+		item.Deliveries, item.Node, item.Consumer = item.Deliveries+1, node, h.consumer
+		if q.settings.Stream {
+			item.Offset = h.message.place
+		}
+		return h.message.count == 0 || yield(h.message, item)
+	}
 	for _, l := range q.lanes {
-		for _, h := range l.held {
-			if h.message.count == 0 {
-				continue
+		for i := range l.held {
+			if !each(&l.held[i], l.name.Node) {
+				return
 			}
-			s := timedRange{messageRange: h.message}.itemRange(Unacked)
-			s.Deliveries, s.Node, s.Consumer = s.Deliveries+1, l.name.Node, h.consumer
-			if q.settings.Stream {
-				s.Offset = h.message.place
-			}
-			if !yield(s) {
+		}
+	}
+	for _, t := range q.transactions.sorted() {
+		for i := range t.settlements {
+			if !each(&t.settlements[i].held, t.lane.Node) {
 				return
 			}
 		}
@@ -177,63 +204,9 @@ func (o *outbox) itemRanges(yield func(itemRange) bool) {
 	}
 }
 
-// Contents lists every message once, in an order in which publishing them makes the same queue again.
-// First come those that are ready, with the unacked ones back in their places. Those that wait follow in
-// the order of the log, which is the cheapest to read, then those that are parked, and then the dead letters
-// that are on their way.
-// A message that is being moved is listed where it came from.
-//
-// As with List, the list is of this moment, and most of the work is left to its reader.
-func (q *Queue) Contents() iter.Seq[Item] {
-	if q.settings.Stream {
-		return q.List(Ready, 0, never)
-	}
-	ready, delayed, retrying := q.ready.ranges.Copy(), q.delayed.ranges.Copy(), q.retrying.ranges.Copy()
-	parked := q.parked.ranges.Copy()
-	var away []timedRange
-	for _, l := range q.lanes {
-		for _, h := range l.held {
-			if h.message.count > 0 {
-				h.message.failures++ // in this copy only
-				away = append(away, timedRange{messageRange: h.message})
-			}
-		}
-	}
-	for _, t := range q.outbox.moving { // sorted below
-		away = append(away, t)
-	}
-	dead := slices.DeleteFunc(slices.Collect(q.outbox.itemRanges), func(s itemRange) bool { return !s.Dead })
-
-	return q.items(func(yield func(itemRange) bool) {
-		waiting := append(delayed.Items(), retrying.Items()...)
-		for _, t := range away {
-			switch t.state() {
-			case Ready:
-				ready.Set(t)
-			case Parked:
-				parked.Set(t)
-			default:
-				waiting = append(waiting, t)
-			}
-		}
-		slices.SortFunc(waiting, func(a, b timedRange) int { return cmp.Compare(a.id, b.id) })
-		more := true
-		ready.Scan(func(t timedRange) bool { more = yield(t.itemRange(Ready)); return more })
-		for i := 0; more && i < len(waiting); i++ {
-			more = yield(waiting[i].itemRange(waiting[i].waitsAs()))
-		}
-		if more {
-			parked.Scan(func(t timedRange) bool { more = yield(t.itemRange(Parked)); return more })
-		}
-		for i := 0; more && i < len(dead); i++ {
-			more = yield(dead[i])
-		}
-	}, 0, never)
-}
-
 // Keeps reports whether the queue still needs the body of a message that it once listed.
 func (q *Queue) Keeps(item Item) bool {
-	if q.settings.Stream {
+	if q.settings.Stream && item.State != Prepared {
 		return item.Offset >= q.stream.first()
 	}
 	return q.store.state(item.Message) != absent

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/history"
 )
 
 // parked holds the messages that the queue has nowhere to put. They are not delivered, hold nothing up,
@@ -56,6 +57,7 @@ func (q *Queue) passDeliveryLimit(m messageRange) {
 		return
 	}
 	m.parkedFor = entry.DefaultLimit
+	q.note(m, history.Step{Kind: history.Parked, Detail: uint8(m.parkedFor)})
 	q.park(timedRange{messageRange: m})
 }
 
@@ -72,20 +74,21 @@ func (q *Queue) keepsLetter(out Outgoing) bool {
 func (q *Queue) parkLetter(out Outgoing, why entry.ParkReason) {
 	q.counters.LettersParked++
 	m := messageRange{id: out.Message, count: 1, expires: never, priority: out.priority, marks: marks{parkedFor: why, diedOf: out.Reason}}
+	q.note(m, history.Step{Kind: history.Parked, Detail: uint8(why)})
 	q.park(timedRange{m, max(out.Time, 1)})
 }
 
 // restoreParked parks a message that was parked when its backup was taken.
-func (q *Queue) restoreParked(m messageRange, history *entry.History) {
-	if history.Parked == entry.DefaultLimit {
+func (q *Queue) restoreParked(m messageRange, was *entry.History) {
+	if was.Parked == entry.DefaultLimit {
 		m.parkedFor, m.suspect = entry.DefaultLimit, true
 		q.park(timedRange{messageRange: m})
 		return
 	}
-	reason := Reason(history.Reason)
+	reason := Reason(was.Reason)
 	q.counters.DeadLettered[reason]++
 	q.parked.unexamined++
-	q.parkLetter(Outgoing{Message: m.id, Reason: reason, Time: q.toClock(q.now), priority: m.priority}, history.Parked)
+	q.parkLetter(Outgoing{Message: m.id, Reason: reason, Time: q.toClock(q.now), priority: m.priority}, was.Parked)
 }
 
 // failuresAfterParking is the count with which a parked message starts again. One that a consumer has
@@ -130,17 +133,17 @@ func (q *Queue) dropParked() {
 		q.unpark(t)
 		if t.isParkedLetter() {
 			q.counters.Dropped[MaxLength]++
-			q.store.release(t.id, 1, &q.effects)
+			q.finish(t.messageRange, dropped(MaxLength))
 		} else {
 			q.deadLetter(t.messageRange, MaxLength)
 		}
 	}
 }
 
-// keepsAside reports whether the queue has messages that are parked or on their way to another. Nobody has
+// keepsAside reports whether the queue has messages that are parked, prepared or on their way to another. Nobody has
 // agreed to lose those, so no deletion that depends on a condition takes place meanwhile.
 func (q *Queue) keepsAside() bool {
-	return q.parks() && (q.parked.count > 0 || q.outbox.count > 0)
+	return q.parks() && (q.parked.count > 0 || q.outbox.count > 0) || q.prepared.count > 0 || q.InDoubt(never)
 }
 
 func rangeOf(letter entry.ParkedLetter) timedRange {

@@ -1,6 +1,9 @@
 package machine
 
-import "github.com/warrenmq/warren/quorum/internal/entry"
+import (
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/history"
+)
 
 // publish takes a message, unless the queue is full and refuses it. size is what it takes in the log.
 // checked says that its transaction has already been found to fit.
@@ -10,52 +13,114 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 			return confirm
 		}
 	}
-	if !p.History.Restored && q.isDuplicate(p) {
-		q.counters.Duplicates++
+	a := &q.arrival
+	*a = arrival{*p, id, size, history.Step{Client: l.client, Queue: l.name.Queue}}
+	if p.History.Story != "" && q.restoreSettled(a) {
 		return true
 	}
-	if !checked && !p.History.Restored && !q.hasCapacity(1, int64(p.BodyBytes)) {
+	if !p.History.Restored && q.isDuplicate(p) {
+		q.counters.Duplicates++
+		q.turnAway(a, history.Duplicate)
+		return true
+	}
+	prepares := q.preparing != nil || p.Prepared != entry.PreparedID{}
+	if !checked && !p.History.Restored && (!q.hasCapacity(1, int64(p.BodyBytes)) || prepares && q.prepared.count >= MaxPrepared) {
 		if l.name.Queue == 0 { // a dead letter is not refused: it waits at its source
-			q.refuse(p, id, size)
+			q.refuse(a)
 		}
 		return false
 	}
-	q.counters.Published++
-	q.remember(p, id)
-	if q.settings.Stream {
-		q.stream.append(id, size, q.now)
-		return true
+	if prepares || !q.settings.Stream {
+		q.storeArrival(a)
 	}
-	q.store.add(id, p.BodyBytes, size)
-	if p.History.Dead && p.History.Parked == entry.NotParked {
-		q.restoreDeadLetter(messageRange{id: id, count: 1, priority: q.priority(p)}, Reason(p.History.Reason))
-		return true
+	if prepares {
+		q.prepare(*a)
+	} else {
+		q.admit(a)
+	}
+	return true
+}
+
+func (q *Queue) storeArrival(a *arrival) {
+	q.store.add(a.id, a.BodyBytes, a.size)
+	if q.retains() {
+		q.past.keepEntry(q.index, q.entryBytes)
+	}
+}
+
+// turnAway leaves a trace of a message that the queue does not take.
+func (q *Queue) turnAway(a *arrival, why history.Kind) {
+	if q.retains() {
+		q.storeArrival(a)
+		q.finish(a.messageRange(), history.Step{Kind: why, Client: a.from.Client})
+	}
+}
+
+// notePublished counts a message that enters the queue, and starts its story.
+func (q *Queue) notePublished(a *arrival) {
+	q.counters.Published++
+	if !q.retains() || q.retell(a) {
+		return
+	}
+	step := a.from
+	if a.History.Rewound {
+		step.Kind = history.Rewound
+	}
+	q.note(a.messageRange(), step)
+}
+
+// admit lets a message enter the queue. Unless that is a stream, it has been stored.
+func (q *Queue) admit(a *arrival) {
+	q.notePublished(a)
+	q.remember(&a.Publish, a.id)
+	if q.settings.Stream {
+		q.stream.append(a.id, a.size, q.now, q.index)
+		return
+	}
+	if a.OrderKey != 0 {
+		q.setKey(a.id, a.OrderKey)
+	}
+	m := messageRange{id: a.id, count: 1, priority: q.priority(&a.Publish)}
+	if a.History.Dead && a.History.Parked == entry.NotParked {
+		q.restoreDeadLetter(m, Reason(a.History.Reason))
+		return
 	}
 
-	due := max(after(q.now, p.Delay), q.fromClock(p.DeliverAt))
-	m := messageRange{id: id, count: 1, priority: q.priority(p), failures: p.History.Failures, expires: after(due, q.settings.MessageTTL)}
-	if expires := q.fromClock(p.History.Expires); expires != 0 {
+	due := max(after(q.now, a.Delay), q.fromClock(a.DeliverAt))
+	m.failures, m.expires = a.History.Failures, after(due, q.settings.MessageTTL)
+	if expires := q.fromClock(a.History.Expires); expires != 0 {
 		m.expires, due = min(m.expires, expires), min(due, expires)
 	}
-	if p.HasTTL {
-		m.expires = min(m.expires, after(due, p.TTL))
+	if a.HasTTL {
+		m.expires = min(m.expires, after(due, a.TTL))
 	}
-	if p.History.Parked != entry.NotParked {
-		q.restoreParked(m, &p.History)
-		return true
+	// A restored message that was retrying, or parked in its place, holds its key again.
+	if a.OrderKey != 0 && a.History.Restored && (a.History.Parked == entry.DefaultLimit || due > q.now && m.failures > 0) {
+		q.flushArrivals()
+		m = q.givePlace(m)
 	}
-	if due > q.now {
+	switch {
+	case a.History.Parked != entry.NotParked:
+		q.restoreParked(m, &a.History)
+	case due > q.now:
 		q.delay(timedRange{m, due})
-		return true
+	case a.OrderKey != 0:
+		q.flushArrivals()
+		q.enqueue(m)
+	default:
+		q.gather(m, a.BodyBytes)
 	}
-	if a := &q.arriving; a.count > 0 && a.id+entry.ID(a.count) == id && a.priority == m.priority && a.expires == m.expires && a.failures == m.failures {
+}
+
+// gather adds a message to those that are arriving, so that like ones become ready as one range.
+func (q *Queue) gather(m messageRange, bodyBytes uint32) {
+	if a := &q.arriving; a.count > 0 && a.id+entry.ID(a.count) == m.id && a.priority == m.priority && a.expires == m.expires && a.failures == m.failures {
 		a.count++
 	} else {
 		q.flushArrivals()
 		q.arriving = m
 	}
-	q.arrivedBytes += int64(p.BodyBytes)
-	return true
+	q.arrivedBytes += int64(bodyBytes)
 }
 
 func (q *Queue) flushArrivals() {
@@ -76,10 +141,10 @@ func (q *Queue) refuses(count, bytes int64) bool {
 }
 
 // lacksRoom reports whether so many more messages and bytes would be past the length limits. Delayed
-// messages count: nothing else would bound them.
+// messages count: nothing else would bound them. So do prepared ones, whose commit cannot be refused.
 func (q *Queue) lacksRoom(count, bytes int64) bool {
-	count += q.waiting() + int64(q.arriving.count)
-	bytes += q.ready.bytes + q.delayed.bytes + q.retrying.bytes + q.parked.bytes + q.arrivedBytes
+	count += q.waiting() + int64(q.arriving.count) + q.prepared.count
+	bytes += q.ready.bytes + q.delayed.bytes + q.retrying.bytes + q.parked.bytes + q.arrivedBytes + q.prepared.bytes
 	return !q.settings.Stream && q.exceeds(count, bytes)
 }
 
@@ -100,22 +165,14 @@ func (q *Queue) hasCapacity(count, bytes int64) bool {
 	return !q.refuses(count, bytes)
 }
 
-// fits reports whether there is capacity for all publishes of a transaction.
-func (q *Queue) fits(b *entry.Batch) bool {
-	var count, bytes int64
-	for command := range b.Commands() {
-		if p, ok := command.(*entry.Publish); ok && !q.isDuplicate(p) {
-			count, bytes = count+1, bytes+int64(p.BodyBytes)
-		}
-	}
-	return count == 0 || q.hasCapacity(count, bytes)
-}
-
-func (q *Queue) refuse(p *entry.Publish, id entry.ID, size int) {
+// refuse dead-letters no prepared message, since nobody may see that without a commit.
+func (q *Queue) refuse(a *arrival) {
 	q.counters.Refused++
-	if q.settings.Overflow == entry.RejectPublishDLX && q.settings.DeadLetter {
-		q.counters.Published++
-		q.store.add(id, p.BodyBytes, size)
-		q.deadLetter(messageRange{id: id, count: 1, priority: q.priority(p)}, MaxLength)
+	if q.settings.Overflow != entry.RejectPublishDLX || !q.settings.DeadLetter || a.Prepared != (entry.PreparedID{}) {
+		q.turnAway(a, history.Refused)
+		return
 	}
+	q.storeArrival(a)
+	q.notePublished(a)
+	q.deadLetter(messageRange{id: a.id, count: 1, priority: q.priority(&a.Publish)}, MaxLength)
 }

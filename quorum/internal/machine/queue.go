@@ -4,8 +4,8 @@
 // It reads nothing but its log. Time is the stamp of the entry, and no map's order shapes anything, so
 // the same log gives the same state on every replica. It holds references to messages, never bodies.
 //
-// Invariant: a stored message is in exactly one place: ready, delayed, waiting for a retry, parked, held
-// by a lane, on its way to another queue, or purged and about to be released.
+// Invariant: a stored message is in exactly one place: prepared, ready, delayed, waiting for a retry, parked, held
+// by a lane or a transaction, on its way to another queue, purged and about to be released, or retained.
 package machine
 
 import (
@@ -34,18 +34,25 @@ type Queue struct {
 	closed   Closure
 	counters Counters
 
-	store     store
-	ready     ready
-	delayed   waiting // published with a delay
-	retrying  waiting // returned, and backing off
-	parked    parked
-	purged    []*rangeSet
-	purgedAt  entry.ID // the latest purge came before this message
-	action    action
-	outbox    outbox
-	keys      keys
-	stream    stream
-	tickets   tickets
+	store    store
+	ready    ready
+	delayed  waiting // published with a delay
+	retrying waiting // returned, and backing off
+	parked   parked
+	purged   []*rangeSet
+	purgedAt entry.ID // the latest purge came before this message
+	action   action
+	outbox   outbox
+	keys     keys
+	stream   stream
+	tickets  tickets
+	order    keyOrder
+	past     past
+
+	prepared     prepared
+	transactions transactions
+	coordinator  coordinator
+
 	lanes     []*lane // sorted by origin
 	consumers consumerSet
 	workLimit int   // stepWork, except in tests
@@ -53,6 +60,9 @@ type Queue struct {
 
 	// These last only for one Apply.
 	index        uint64
+	entryBytes   uint64
+	preparing    *transaction // for the rest of a batch
+	arrival      arrival      // kept here so that it is not allocated
 	arriving     messageRange // the latest publishes, not yet in ready
 	arrivedBytes int64
 	holdsKeyPage bool
@@ -75,6 +85,7 @@ type Effects struct {
 	Lanes    []entry.Origin // that have a new answer or new deliveries; may repeat
 	Freed    []uint64       // entries that nothing refers to any more
 	KeyPages []entry.ID     // the pages of keys among those
+	GaveWay  bool           // the past has been cut to free disk space, which takes a snapshot
 }
 
 // New returns an empty queue. Its log must start with a Configure.
@@ -92,7 +103,7 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 	if q.failure != nil {
 		return Effects{}, q.failure
 	}
-	q.index, q.work = index, q.workLimit
+	q.index, q.entryBytes, q.work = index, uint64(e.Size), q.workLimit
 	q.followClock(e.Time)
 	q.effects = Effects{Lanes: q.effects.Lanes[:0], Freed: q.effects.Freed[:0]}
 	q.store.open(index, e)
@@ -121,11 +132,13 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 		q.stream.applied(index, e)
 		q.retain()
 	}
+	q.trimPast(e)
 	q.store.close(index, &q.effects)
+	q.order.forgetKeys(q.effects.Freed)
 	if q.holdsKeyPage { // the store knows only of messages, and has found none
 		q.effects.Freed = slices.DeleteFunc(q.effects.Freed, func(freed uint64) bool { return freed == index })
 	}
-	q.keys.recalled, q.holdsKeyPage = nil, false
+	q.keys.recalled, q.holdsKeyPage, q.arrival = nil, false, arrival{}
 	q.sweepKeyPages()
 	return q.effects, nil
 }
@@ -175,6 +188,10 @@ func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID, size int)
 		q.keys.recall(c)
 	case *entry.Seek:
 		q.seek(c)
+	case *entry.SealChunk:
+		q.sealChunk(c, id, size)
+	case *entry.Feed:
+		q.feed(c)
 	case *entry.Lose:
 		q.lose(c)
 	default:
@@ -201,22 +218,23 @@ func (q *Queue) waiting() int64 {
 	return int64(q.Ready()) + q.delayed.count + q.retrying.count + q.parked.count
 }
 
-// leaving is the number of messages that may be about to leave the queue, but may also come back or be parked.
+// leaving is the number of messages that may be about to leave the queue, but may also come back or be parked,
+// and of those that a transaction may be about to bring.
 // The first rules took a queue with only those for empty.
 func (q *Queue) leaving() uint64 {
 	if !q.parks() || q.settings.Stream {
-		return 0
+		return uint64(q.prepared.count)
 	}
 	counts := q.Counts()
-	return counts[Unacked] + counts[Forwarding]
+	return counts[Unacked] + counts[Forwarding] + counts[Prepared]
 }
 
 // delete closes the queue, if the conditions hold. If all that keeps it from being empty is unacked or on its way
 // to other queues, the refusal says how many that is, since it may be worth asking again.
 func (q *Queue) delete(c *entry.Delete) Reply {
-	waiting := uint64(q.waiting())
+	waiting := uint64(q.waiting() + q.prepared.count)
 	switch {
-	case c.IfEmpty && waiting > 0:
+	case c.IfEmpty && (q.waiting() > 0 || q.HasGroups()), len(q.coordinator.open) > 0:
 		return Reply{Result: NotEmpty}
 	case c.IfEmpty && q.leaving() > 0:
 		return Reply{Result: NotEmpty, Messages: q.leaving()}
@@ -234,6 +252,7 @@ func (q *Queue) close(why Closure) {
 	}
 	q.closed = why
 	q.flushArrivals()
+	q.dropPrepared()
 	q.purge()
 	q.action.stop()
 	q.consumers = newConsumerSet()
@@ -268,7 +287,7 @@ func (q *Queue) idleDeadline() int64 {
 // Deadline is when, by the clock, the queue next needs an entry, even an empty one, to move its time on.
 func (q *Queue) Deadline() (at int64, ok bool) {
 	at = q.deadline()
-	if at != never || q.latestKeyWillLapse() {
+	if at != never || q.latestKeyWillLapse() || len(q.coordinator.open) > 0 {
 		at = min(at, q.clockDeadline())
 	}
 	return q.toClock(at), at != never
@@ -278,7 +297,7 @@ func (q *Queue) deadline() int64 {
 	if len(q.purged) > 0 || q.overLimit() || q.canAct() {
 		return q.now
 	}
-	at := min(q.idleDeadline(), q.retentionDeadline(), q.isolationDeadline(), q.sweepDeadline())
+	at := min(q.idleDeadline(), q.retentionDeadline(), q.isolationDeadline(), q.sweepDeadline(), q.pastDeadline())
 	if first, ok := q.parked.ranges.FirstToExpire(); ok {
 		at = min(at, first.expires)
 	}
@@ -299,10 +318,13 @@ func (q *Queue) SettingsPrecede(revision uint64, rules entry.Rules) bool {
 	return revision > q.revision || revision == q.revision && rules > q.settings.Rules
 }
 
+// IsStream reports whether the queue is a stream.
+func (q *Queue) IsStream() bool { return q.settings.Stream }
+
 // Closed tells whether the queue has closed for good, and why.
 func (q *Queue) Closed() Closure { return q.closed }
 
-// Ready is the number of messages that could be delivered now; for a stream, all that it retains.
+// Ready is the number of messages that wait for a consumer; for a stream, all that it retains.
 func (q *Queue) Ready() uint64 {
 	if q.settings.Stream {
 		return q.stream.next - q.stream.first()

@@ -4,9 +4,10 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/history"
 )
 
-// ready holds the messages that could be delivered now.
+// ready holds the messages that wait for a consumer. With keys, not all can be delivered yet: see keyOrder.
 type ready struct {
 	ranges       *rangeSet // in the order of delivery
 	count, bytes int64
@@ -21,15 +22,24 @@ func (q *Queue) enqueue(r messageRange) {
 		return
 	}
 	if r.place == 0 {
-		r.place = q.ready.places + 1
-		q.ready.places += uint64(r.count)
+		r = q.givePlace(r)
 	}
 	q.ready.ranges.Set(timedRange{messageRange: r})
+	q.order.addReady(r)
 	q.ready.count += int64(r.count)
 	q.ready.bytes += q.store.bodyBytes(r.id, r.count)
 }
 
+// givePlace puts a range last in the queue's order, and so in the line of its key.
+func (q *Queue) givePlace(r messageRange) messageRange {
+	r.place = q.ready.places + 1
+	q.ready.places += uint64(r.count)
+	q.joinLine(r)
+	return r
+}
+
 func (q *Queue) dequeue(r messageRange) {
+	q.order.removeReady(r)
 	q.ready.ranges.Delete(timedRange{messageRange: r})
 	q.ready.count -= int64(r.count)
 	q.ready.bytes -= q.store.bodyBytes(r.id, r.count)
@@ -48,7 +58,7 @@ func (q *Queue) spend(r messageRange) bool {
 // this entry has no time left to drop stand in the way.
 func (q *Queue) takeHead() (messageRange, bool) {
 	for {
-		head, ok := q.ready.ranges.Min()
+		head, ok := q.deliverable().Min()
 		if !ok || head.expires < q.now && !q.spend(head.messageRange) {
 			return messageRange{}, false
 		}
@@ -105,7 +115,7 @@ func (q *Queue) dropHead() {
 	}
 }
 
-// purge empties the queue at once, and leaves it to releasePurged to release each message.
+// purge empties the queue at once, but for what is prepared, and leaves it to releasePurged to release each message.
 func (q *Queue) purge() Reply {
 	count := uint64(q.waiting())
 	q.counters.Purged += count
@@ -118,6 +128,7 @@ func (q *Queue) purge() Reply {
 	q.ready, q.delayed, q.retrying = newReady(), newWaiting(), newWaiting()
 	q.ready.places = places
 	q.parked = parked{ranges: newRangeSet(), unexamined: q.parked.unexamined}
+	q.rebuildLines()
 	q.releasePurged()
 	return Reply{Messages: count}
 }
@@ -129,7 +140,7 @@ func (q *Queue) releasePurged() {
 			return
 		}
 		r, _ := ranges.PopMin()
-		q.store.release(r.id, r.count, &q.effects)
+		q.finish(r.messageRange, history.Step{Kind: history.Purged, Client: q.past.purger})
 		if ranges.Len() == 0 {
 			q.purged = slices.Delete(q.purged, 0, 1)
 		}

@@ -73,6 +73,7 @@ func Read(source io.Reader) (*Queue, error) {
 	if err := in.End(); err != nil {
 		return nil, fmt.Errorf("a queue's snapshot: %w", err)
 	}
+	q.rebuildLines()
 	return q, nil
 }
 
@@ -104,6 +105,11 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.keys.code(c)
 	q.stream.code(c)
 	q.tickets.code(c)
+	q.order.code(c)
+	q.past.code(c)
+	q.prepared.code(c)
+	q.codeTransactions(c)
+	q.coordinator.code(c)
 	codec.Uint(c, &q.consumers.turns)
 	codec.List(c, &q.lanes, func(l **lane) {
 		if c.Decoding() {
@@ -122,6 +128,12 @@ func (n *Counters) Code(c *codec.Coder) {
 	}
 	if c.Field(entry.TagParkingCounters, n.LettersParked > 0) {
 		codec.Uint(c, &n.LettersParked, &n.LettersResent)
+	}
+	if c.Field(entry.TagDecisionCounters, n.Committed > 0 || n.RolledBack > 0) {
+		codec.Uint(c, &n.Committed, &n.RolledBack)
+	}
+	if c.Field(entry.TagPastCounters, n.Rewound > 0 || n.GaveWay > 0) {
+		codec.Uint(c, &n.Rewound, &n.GaveWay)
 	}
 }
 
@@ -199,6 +211,7 @@ func (l *Outgoing) code(c *codec.Coder) {
 	codec.Int(c, &l.Time)
 	c.Bool(&l.Delayed)
 	codec.Optional(c, entry.TagOutgoingPriority, &l.priority, func() { codec.Uint(c, &l.priority) })
+	codec.Optional(c, entry.TagOutgoingSize, &l.size, func() { codec.Uint(c, &l.size) })
 }
 
 func (o *outbox) code(c *codec.Coder) {
@@ -216,6 +229,9 @@ func (o *outbox) code(c *codec.Coder) {
 			l.code(c)
 			if c.Decoding() {
 				o.addCopy(l.Message)
+			}
+			if c.Decoding() && l.Verb == entry.Rewind {
+				o.rewinding++
 			}
 		})
 	})
@@ -248,6 +264,7 @@ func (a *action) code(c *codec.Coder) {
 	codec.Uint(c, &a.before)
 	a.state.code(c)
 	a.cursor.code(c)
+	codec.Optional(c, entry.TagRewindsUpTo, &a.lastChunk, func() { codec.Uint(c, &a.lastChunk) })
 }
 
 func (s *stream) code(c *codec.Coder) {
@@ -255,12 +272,19 @@ func (s *stream) code(c *codec.Coder) {
 	(*Page)(&s.pages).code(c)
 	(*Page)(&s.tail).code(c)
 	codec.List(c, &s.spans, func(r *Reference) { codec.Uint(c, &r.First, &r.Last, &r.Bytes) })
+	if c.Field(entry.TagLateMessages, len(s.late) > 0) {
+		codec.List(c, &s.late, func(m *lateMessage) {
+			codec.Uint(c, &m.offset)
+			codec.Uint(c, &m.id)
+		})
+	}
 }
 
 // Code encodes or decodes the reply.
 func (r *Reply) Code(c *codec.Coder) {
 	codec.Uint(c, &r.First, &r.Last, &r.Messages, &r.Consumers, &r.Delivered)
-	codec.Enum(c, "result", &r.Result, ExclusiveUse)
+	codec.Enum(c, "result", &r.Result, NotPrepared)
+	codec.Optional(c, entry.TagReplyQueues, &r.Queues, func() { r.Queues.Code(c) })
 }
 
 // Code encodes or decodes the answer.
@@ -274,15 +298,11 @@ func (q *Queue) codeLane(c *codec.Coder, l *lane) {
 	l.name.Code(c)
 	c.Bool(&l.ended, &l.stalled)
 	codec.Uint(c, &l.applied, &l.delivered)
+	l.client.CodeOptional(c)
 	codec.List(c, &l.replies, func(r *Reply) { r.Code(c) })
 
 	l.held, l.settled = sweep(l.held, func(h held) bool { return h.message.count == 0 }), 0
-	codec.List(c, &l.held, func(h *held) {
-		codec.Uint(c, &h.number, &h.consumer)
-		codec.Uint(c, &h.cost)
-		h.message.code(c)
-		entry.OptionalFlag(c, entry.TagSpared, &h.spared)
-	})
+	codec.List(c, &l.held, func(h *held) { h.code(c) })
 
 	consumers := l.sortedConsumers()
 	codec.List(c, &consumers, func(each **consumer) {
@@ -293,6 +313,13 @@ func (q *Queue) codeLane(c *codec.Coder, l *lane) {
 	})
 }
 
+func (h *held) code(c *codec.Coder) {
+	codec.Uint(c, &h.number, &h.consumer)
+	codec.Uint(c, &h.cost)
+	h.message.code(c)
+	entry.OptionalFlag(c, entry.TagSpared, &h.spared)
+}
+
 func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
 	set := &q.consumers
 	eligible, active, successor := each.eligible, each == set.active, each == set.successor
@@ -301,6 +328,7 @@ func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
 	c.Bool(&each.exclusive, &eligible, &active, &successor)
 	codec.Optional(c, entry.TagIsolatedUntil, &each.isolatedUntil, func() { codec.Int(c, &each.isolatedUntil) })
 	entry.OptionalFlag(c, entry.TagKeepsDeliveries, &each.keepsDeliveries)
+	each.client.CodeOptional(c)
 	if !c.Decoding() {
 		return
 	}

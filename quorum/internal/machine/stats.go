@@ -59,6 +59,10 @@ type Counters struct {
 
 	LettersParked uint64 // dead letters that had nowhere to go, and came back into the queue's keeping
 	LettersResent uint64 // of those, the ones that found a route later
+
+	Committed, RolledBack uint64 // messages that were prepared under an ID
+	Rewound               uint64 // copies from the past that their target has taken
+	GaveWay               uint64 // retained messages that were dropped early, for want of disk space
 }
 
 // Stats describe a queue at one point of its log.
@@ -75,6 +79,13 @@ type Stats struct {
 	ActiveNode, Active       uint64 // the single active consumer's node and its number on that node's lane
 	HeadTime                 int64  // when the next message to be delivered was published; 0 if none
 	Action                   Progress
+
+	Keys, BehindKey         uint64 // the keys that have a line, and the part of Ready that waits behind another message
+	Prepared                uint64
+	PreparedTime            int64  // when the oldest that has an ID was published; 0 if none
+	Undecided, Overdue      uint64 // a coordinator's IDs, and those of them that are past their first check
+	Retained, RetainedBytes uint64
+	RetainedTime            int64 // when the earliest of those was published; 0 if none
 }
 
 // Stats returns the counts.
@@ -84,6 +95,13 @@ func (q *Queue) Stats() Stats {
 		Counters: q.counters, Ready: n[Ready], Delayed: n[Delayed] + n[Retrying], Retrying: n[Retrying], Unacked: n[Unacked],
 		Forwarding: n[Forwarding], Parked: n[Parked], UnackedBytes: q.unackedBytes(), Action: q.Progress(),
 		Consumers: uint64(q.consumers.count), ReadyBytes: uint64(q.ready.bytes) + q.stream.bytes, StoredBytes: q.StoredBytes(),
+		Keys: uint64(q.order.lines), BehindKey: uint64(q.order.behind), Prepared: n[Prepared],
+		Undecided: uint64(q.coordinator.undecided), Overdue: uint64(q.coordinator.overdue),
+		Retained: q.past.messages, RetainedBytes: q.past.bytes, RetainedTime: q.past.earliest(),
+	}
+	if oldest := q.prepared.oldest; oldest != nil {
+		g, _ := oldest.Min()
+		s.PreparedTime = q.store.find(g.messages[0].id).time
 	}
 	for reason, count := range q.parked.byReason {
 		s.ParkedFor[reason] = uint64(count)
@@ -108,4 +126,6 @@ func (q *Queue) unackedBytes() (sum uint64) {
 }
 
 // StoredBytes is about what the log must keep for this queue.
-func (q *Queue) StoredBytes() uint64 { return q.store.bytes + q.stream.bytes + q.keys.index.bytes }
+func (q *Queue) StoredBytes() uint64 {
+	return q.store.bytes + q.stream.bytes + q.keys.index.bytes + q.past.bytes + q.past.pageBytes
+}

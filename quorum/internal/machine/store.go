@@ -27,7 +27,7 @@ type stored struct {
 
 const (
 	absent       = math.MaxUint32 // in place of the size of a message that is not live
-	deadLettered = 1 << 31        // set in the size of a dead letter or a parked message, which is live but no longer in line
+	deadLettered = 1 << 31        // set in the size of a dead letter, or a parked or retained message, which is live but no longer in line
 )
 
 // open adds a record for the messages of the entry that is being applied.
@@ -154,37 +154,4 @@ func sweep[T any](list []T, unwanted func(T) bool) []T {
 		return append([]T(nil), list...)
 	}
 	return list
-}
-
-// A Reference names entries whose bodies the queue needs. A Mask, on a single entry, has a bit set for
-// each position that is needed; without one, all are.
-type Reference struct {
-	First, Last uint64
-	Bytes       uint64
-	Mask        []byte
-}
-
-// References lists, in order, what the log must keep beside a snapshot of the present state.
-func (q *Queue) References() []Reference {
-	refs := slices.Clone(q.stream.spans)
-	for _, e := range q.store.entries {
-		if e.live == 0 {
-			continue
-		}
-		ref := Reference{First: e.index, Last: e.index}
-		if int(e.live) < len(e.sizes) {
-			ref.Mask = make([]byte, (len(e.sizes)+7)/8)
-		}
-		for position, size := range e.sizes {
-			if size == absent {
-				continue
-			}
-			ref.Bytes += uint64(size&^deadLettered + e.overhead)
-			if ref.Mask != nil {
-				ref.Mask[position/8] |= 1 << (position % 8)
-			}
-		}
-		refs = append(refs, ref)
-	}
-	return q.keys.index.addReferences(refs)
 }

@@ -30,6 +30,15 @@ type stream struct {
 	grew  bool        // the entry that is being applied holds something to keep
 
 	lastEntry uint64 // the offset at which the latest entry's messages start
+	appended  bool   // the entry that is being applied has added a message
+
+	late []lateMessage // in order
+}
+
+// A lateMessage was committed after retention had passed its entry. The store keeps it, as it did while it was prepared.
+type lateMessage struct {
+	offset uint64
+	id     entry.ID
 }
 
 // An Extent is messages with consecutive offsets and IDs.
@@ -38,7 +47,7 @@ type Extent struct {
 	ID            entry.ID
 	Time          int64
 	Bytes         uint64
-	index         uint64 // of the entry that holds the first message
+	index         uint64 // neither it nor a later extent needs a span's entry before this one
 }
 
 func (e *Extent) code(c *codec.Coder) {
@@ -98,21 +107,40 @@ func (s *stream) first() uint64 {
 	return s.next
 }
 
-func (s *stream) append(id entry.ID, size int, now int64) {
-	n := len(s.tail)
-	if n == 0 || s.tail[n-1].index != id.Index() {
-		s.lastEntry = s.next
+// append adds a message. index is as in an Extent, and lowers that of earlier ones if it must.
+func (s *stream) append(id entry.ID, size int, now int64, index uint64) {
+	if !s.appended {
+		s.lastEntry, s.appended = s.next, true
 	}
-	if n == 0 || s.tail[n-1].ID+entry.ID(s.tail[n-1].Count) != id {
-		s.tail = append(s.tail, Extent{Offset: s.next, ID: id, Time: now, index: id.Index()})
+	for _, list := range [][]Extent{s.tail, s.pages} {
+		for i := len(list) - 1; i >= 0 && list[i].index > index; i-- {
+			list[i].index = index
+		}
+	}
+	if n := len(s.tail); n == 0 || s.tail[n-1].ID+entry.ID(s.tail[n-1].Count) != id || s.tail[n-1].Time != now {
+		s.tail = append(s.tail, Extent{Offset: s.next, ID: id, Time: now, index: index})
 	}
 	last := &s.tail[len(s.tail)-1]
 	last.Count, last.Bytes = last.Count+1, last.Bytes+uint64(size)
 	s.next, s.bytes, s.grew = s.next+1, s.bytes+uint64(size), true
 }
 
+// admitLate is admit for a stream's message that was prepared, and so is in the store.
+func (q *Queue) admitLate(a *arrival) {
+	s, index := &q.stream, a.id.Index()
+	if index == q.index || len(s.spans) > 0 && s.spans[0].First <= index {
+		q.store.release(a.id, 1, &q.effects)
+	} else {
+		s.late, index = append(s.late, lateMessage{s.next, a.id}), q.index
+	}
+	q.notePublished(a)
+	q.remember(&a.Publish, a.id)
+	s.append(a.id, a.size, q.now, index)
+}
+
 // applied notes whether the log must keep an entry.
 func (s *stream) applied(index uint64, e *entry.Entry) {
+	s.appended = false
 	if !s.grew {
 		s.gap += uint64(e.Size)
 		return
@@ -188,6 +216,9 @@ func (q *Queue) retain() {
 		}
 		q.counters.Dropped[reason] += oldest.Count
 		*list, s.bytes = (*list)[1:], s.bytes-oldest.Bytes
+		for ; len(s.late) > 0 && s.late[0].offset < s.first(); s.late = shift(s.late) {
+			q.store.release(s.late[0].id, 1, &q.effects)
+		}
 	}
 	s.spans = nil
 }

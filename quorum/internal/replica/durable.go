@@ -95,8 +95,12 @@ func (d *Durable) matched() {
 
 func (d *Durable) propose(data []byte) error { return d.Group().Propose(data) }
 
-func (d *Durable) read(index uint64) ([]byte, error) {
-	data, err := d.Store.Body(index)
+func (d *Durable) read(index uint64, once bool) ([]byte, error) {
+	body := d.Store.Body
+	if once {
+		body = d.Store.BodyOnce
+	}
+	data, err := body(index)
 	if entry.BodiesErased(data) {
 		return nil, ErrLost
 	}
@@ -111,12 +115,12 @@ func (d *Durable) stored(node cluster.NodeID) uint64 {
 func (d *Durable) followerWithin(from, to uint64) bool { return d.Group().FollowerWithin(from, to) }
 
 // Stale reports whether enough of the messages that the last snapshot keeps on disk have left the queue
-// for a new snapshot to be worth its cost.
+// for a new snapshot to be worth its cost. When the past has given way, any are.
 func (d *Durable) Stale() bool {
 	const worthASnapshot = 64 << 10
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return min(d.released, d.pinned) >= max(d.pinned/4, worthASnapshot)
+	return d.gaveWay || min(d.released, d.pinned) >= max(d.pinned/4, worthASnapshot)
 }
 
 // elider keeps the bodies that a node's edge sent from travelling back to that node's replica.
@@ -150,7 +154,7 @@ func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	if f.err != nil {
 		return nil, f.err
 	}
-	f.pinned, f.released = f.queue.StoredBytes(), 0
+	f.pinned, f.released, f.gaveWay = f.queue.StoredBytes(), 0, false
 	return &snapshot{f.queue.References(), f.queue.Capture()}, nil
 }
 

@@ -64,13 +64,17 @@ func deadLetter(m message.Message, record *router.Queue, letter machine.PendingF
 
 // addLetter adds a letter to a batch for its target. A header that would have been refused from a publisher is
 // only ignored here. A letter has no de-duplication key: a retry that comes back is no duplicate of itself.
-func addLetter(b *entry.Builder, reader *Reader, record *router.Queue, letter machine.PendingForward) error {
+func addLetter(b *entry.Builder, reader *Reader, record, target *router.Queue, letter machine.PendingForward) error {
 	m, err := reader.message(letter.Message)
 	if err != nil {
 		return err
 	}
 	switch letter.Verb {
 	case entry.Move:
+	case entry.Rewind:
+		if target.ID == record.ID {
+			m.Annotate(func(a *message.Annotations) { a.RewoundInto = uint64(record.ID) })
+		}
 	case entry.Replay:
 		m = m.BeforeDeath()
 	default:
@@ -84,11 +88,12 @@ func addLetter(b *entry.Builder, reader *Reader, record *router.Queue, letter ma
 	}
 	publish := entry.Publish{BodyBytes: uint32(len(m.Body))}
 	publish.Attributes, _ = headers.Traits(&properties)
+	publish.OrderKey = headers.OrderKey(target.Settings.OrderedBy, &m, &properties)
 	if letter.Delayed {
 		publish.Delay, m, _ = headers.Delay(m, &properties)
 	}
 	publish.DeliverAt = letter.Due // its header may name a time from which an operator has since released it
-	publish.History = entry.History{Failures: letter.Failures, Moved: letter.Verb != 0}
+	publish.History = entry.History{Failures: letter.Failures, Moved: letter.Verb != 0, Rewound: letter.Verb == entry.Rewind}
 	b.Add(&publish)
 	b.AddMessage(&m)
 	return nil
@@ -198,8 +203,9 @@ func (l *leader) loadFor(target router.QueueID) load {
 
 func (l *leader) sendBatch(c *forwarder, each load) bool {
 	c.unanswered = 0
-	node, record := l.host.Leader(each.target), l.host.View().QueueByID(l.id)
-	if node == 0 || record == nil {
+	view := l.host.View()
+	node, record, target := l.host.Leader(each.target), view.QueueByID(l.id), view.QueueByID(each.target)
+	if node == 0 || record == nil || target == nil {
 		return false
 	}
 	var b entry.Builder
@@ -207,7 +213,7 @@ func (l *leader) sendBatch(c *forwarder, each load) bool {
 	for _, letter := range each.letters {
 		if each.recall {
 			b.Add(&entry.Decline{})
-		} else if err := addLetter(&b, reader, record, letter); errors.Is(err, ErrLost) {
+		} else if err := addLetter(&b, reader, record, target, letter); errors.Is(err, ErrLost) || letter.Verb == entry.Rewind && isGone(err) {
 			l.logLoss(letter.Message)
 			b.Add(&entry.Mark{}) // it has its number already, and a lane allows no gap
 		} else if err != nil {

@@ -13,17 +13,8 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-const (
-	// entryBytes is where an entry stops taking batches. One batch may be larger.
-	entryBytes = 512 << 10
-	// While any entry is uncommitted, only a full one is proposed, up to maxEntries. So batches gather
-	// exactly while the log is busy, and an idle queue adds no wait.
-	maxEntries = 8
-	// ackDelay is how long acks that release no delivery wait for an entry to ride in.
-	ackDelay = 5 * time.Millisecond
-	// retryPause is the wait before trying again what failed for want of a lease, a leader or a body.
-	retryPause = 100 * time.Millisecond
-)
+// retryPause is the wait before trying again what failed for want of a lease, a leader or a body.
+const retryPause = 100 * time.Millisecond
 
 // A leader is one term of a replica's leadership: one goroutine that does, turn by turn, whatever the
 // machine's state and its inbox call for.
@@ -49,6 +40,8 @@ type leader struct {
 	wakeAt   time.Time
 	maintenance
 	keyPaging
+	sealedAt   uint64 // the proposal of the latest page of the past
+	rewinder   rewinder
 	forwarders map[router.QueueID]*forwarder
 	servedLast router.QueueID // the target of the latest batch of dead letters
 	search     routeSearch
@@ -118,6 +111,7 @@ func (l *leader) wakeIn(d time.Duration) {
 func (l *leader) run() {
 	l.host.Announce(l.id, l.term)
 	defer l.forgetKeyFilters()
+	defer l.rewinder.reset()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -147,7 +141,8 @@ func (l *leader) turn() error {
 
 	l.mu.Lock()
 	committed, applied, touched, err := l.committed, l.index, l.touched, l.err
-	hasKeys := l.queue.HasKeys()
+	hasKeys, unfinished := l.queue.HasKeys(), l.queue.HasUnfinished()
+	chunk, unsealed := l.queue.UnsealedChunk()
 	l.touched = nil
 	l.mu.Unlock()
 	if err != nil {
@@ -165,6 +160,14 @@ func (l *leader) turn() error {
 	}
 	l.deliver()
 	l.sendDeadLetters()
+	if unfinished {
+		l.host.Unfinished(l.id)
+	}
+	if unsealed {
+		if err := l.sealChunk(chunk, committed, applied); err != nil {
+			return err
+		}
+	}
 	if hasKeys || len(l.drops) > 0 {
 		return l.pageKeys(committed, applied)
 	}
@@ -207,13 +210,13 @@ func (l *leader) accept(from cluster.NodeID, f *frame.Commands) {
 		return
 	}
 	l.mu.Lock()
-	wanted := l.queue.Wants(&b)
+	wanted, keys := l.queue.Wants(&b), l.queue.AppendKeysAtCommit(b.Keys, &b)
 	l.mu.Unlock()
 	if !wanted {
 		c.answerDue = true
 		return
 	}
-	next := batch{origin: b.Lane.Origin, data: f.Batch, bodies: b.Bodies(), keys: b.Keys}
+	next := batch{origin: b.Lane.Origin, data: f.Batch, bodies: b.Bodies(), keys: keys}
 	if f.OnlyAcks {
 		next.due = time.Now().Add(ackDelay)
 	}
@@ -276,81 +279,6 @@ func (l *leader) answer(touched []entry.Origin) {
 			}
 		}
 	}
-}
-
-// propose turns the backlog, and the leader's own commands, into entries.
-func (l *leader) propose(committed, applied uint64) error {
-	own, tick := l.ownBatch(committed)
-	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
-		taken, size := l.nextEntry(committed)
-		full := taken < len(l.backlog) || size >= entryBytes/2
-		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting > 0 && !full || l.holdForFollowers()) {
-			return nil
-		}
-		recall, err := l.recallKeys(l.backlog[:taken])
-		if err != nil {
-			l.keysUnreadable(err)
-			taken, size = 0, 0
-		}
-		if taken == 0 && own == nil && !tick {
-			return nil
-		}
-		parts := append(make([][]byte, 0, 2+taken), own, recall)
-		for _, b := range l.backlog[:taken] {
-			parts = append(parts, b.data)
-		}
-		l.backlog = slices.Delete(l.backlog, 0, taken)
-		if err := l.proposeEntry(committed, applied, size, parts...); err != nil {
-			return err
-		}
-		if own != nil {
-			l.maintenanceAt = l.proposed
-		}
-		own, tick = nil, false
-	}
-	return nil
-}
-
-// nextEntry returns how many batches of the backlog can go into one entry, and their size.
-func (l *leader) nextEntry(committed uint64) (taken, size int) {
-	bodies := 1 // the leader's own batch may have a page
-	for _, b := range l.backlog {
-		if taken > 0 && size+len(b.data) > entryBytes || bodies+b.bodies > entry.MaxBodies || len(b.keys) > 0 && !l.takesKeys(committed) {
-			break
-		}
-		size, bodies, taken = size+len(b.data), bodies+b.bodies, taken+1
-	}
-	return taken, size
-}
-
-// proposeEntry makes one entry of batches. size is what it counts for in flow control.
-func (l *leader) proposeEntry(committed, applied uint64, size int, batches ...[]byte) error {
-	reading := readClock(l.host)
-	if err := l.proposeClockStep(reading); err != nil {
-		return err
-	}
-	l.stamp = reading
-	l.proposed++
-	// The index is short by raft's own entries, if any are uncommitted.
-	l.flow.proposed(applied+l.proposed-committed, size, time.Now())
-	return l.log.propose(entry.Encode(reading.time.UnixMicro(), batches...))
-}
-
-// holdAcks reports whether the backlog is only acks that can wait for the next entry. One of their own
-// would cost a sync on every replica, and hold up the publish that follows.
-func (l *leader) holdAcks() bool {
-	if slices.ContainsFunc(l.backlog, func(b batch) bool { return b.due.IsZero() }) {
-		return false
-	}
-	l.mu.Lock()
-	ready := l.queue.Ready()
-	l.mu.Unlock()
-	wait := time.Until(l.backlog[0].due)
-	if ready > 0 || wait <= 0 {
-		return false
-	}
-	l.wakeIn(wait)
-	return true
 }
 
 // logFault logs a fault that may well come up again in every turn.

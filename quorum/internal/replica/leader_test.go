@@ -132,7 +132,9 @@ func (b *bench) runLeaders() {
 	}
 }
 
-func (q *benchQueue) read(index uint64) ([]byte, error) {
+func (*bench) Unfinished(router.QueueID) {}
+
+func (q *benchQueue) read(index uint64, _ bool) ([]byte, error) {
 	if q.lost[index] {
 		return nil, ErrLost
 	}
@@ -208,7 +210,7 @@ func TestConsumerGetsPastLostMessages(t *testing.T) {
 	q, stream := b.declare("q"), b.declare("stream", field.Entry{Name: "x-queue-type", Value: field.String("stream")})
 	for _, q := range []*benchQueue{q, stream} {
 		b.fill(q)
-		_, list, err := q.List(Query{Through: q.index})
+		_, list, err := q.List(context.Background(), Query{Through: q.index})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -348,7 +350,7 @@ func TestReplicaStopsAtAnEntryThatItCannotApply(t *testing.T) {
 	if q.leader.Load().turn() == nil || q.answer.Applied != answered {
 		t.Errorf("its leader went on, and answered %+v", q.answer)
 	}
-	if _, _, err := q.List(Query{Through: 1}); err == nil {
+	if _, _, err := q.List(context.Background(), Query{Through: 1}); err == nil {
 		t.Error("it listed its messages")
 	}
 	if _, err := (&fsm{Replica: Replica{queue: q.queue, err: q.Err()}}).Snapshot(); err == nil {

@@ -1,12 +1,13 @@
 package replica
 
 import (
+	"context"
 	"errors"
 	"iter"
-	"math"
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/history"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 )
 
@@ -32,6 +33,7 @@ type Listed struct {
 	Published int64
 	BodyBytes uint64 // before Content.Body was cut
 	Content   message.Message
+	Story     history.Story // only in an export from a queue that retains
 }
 
 // Code encodes or decodes it all.
@@ -39,6 +41,7 @@ func (l *Listed) Code(c *codec.Coder) {
 	l.Item.Code(c)
 	codec.Int(c, &l.Published)
 	codec.Uint(c, &l.BodyBytes)
+	l.Story.Code(c)
 	var content []byte
 	if !c.Decoding() {
 		content = l.Content.Append(nil)
@@ -54,21 +57,15 @@ func (l *Listed) Code(c *codec.Coder) {
 
 // List answers a query. The counts and the list are of one moment. The bodies are read as the list is, with
 // no lock held, and a message that has left the queue by then, or is lost, may be missing. They must not be changed.
-func (r *Replica) List(query Query) (machine.Counts, iter.Seq2[Listed, error], error) {
+func (r *Replica) List(ctx context.Context, query Query) (machine.Counts, iter.Seq2[Listed, error], error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.err != nil {
-		return machine.Counts{}, nil, r.err
+	if r.err == nil && query.Through != 0 {
+		list, err := r.export(ctx, query)
+		return r.queue.Counts(), list, err
 	}
-	if query.Through != 0 {
-		if r.index < query.Through && r.queue.Closed() == machine.NotClosed {
-			return machine.Counts{}, nil, ErrBehind
-		}
-		query.BodyBytes = math.MaxUint64
-		return r.queue.Counts(), r.read(r.queue.Contents(), query), nil
-	}
-	if l := r.leader.Load(); l == nil || l.committed == 0 {
-		return machine.Counts{}, nil, ErrBehind
+	if err := r.leading(); err != nil {
+		return machine.Counts{}, nil, err
 	}
 	return r.queue.Counts(), r.read(r.queue.List(query.State, query.Offset, query.Limit), query), nil
 }
@@ -91,7 +88,7 @@ func (r *Replica) read(items iter.Seq[machine.Item], query Query) iter.Seq2[List
 			if err == nil {
 				l.Content, err = reader.message(item.Message)
 			}
-			if errors.Is(err, ErrLost) || err != nil && !r.keeps(item) {
+			if errors.Is(err, ErrLost) || isGone(err) && !r.keeps(item) {
 				continue
 			}
 			l.Published, l.BodyBytes = reader.entry.Time, uint64(len(l.Content.Body))

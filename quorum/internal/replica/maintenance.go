@@ -54,7 +54,14 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 	}
 	deadline, timed := l.queue.Deadline()
 	closed, forwarding := l.queue.Closed(), l.queue.Forwarding()
+	rewind, rewinding := l.queue.Rewinding()
 	l.mu.Unlock()
+
+	if committed > 0 && rewinding {
+		l.feedRewind(&b, rewind)
+	} else {
+		l.rewinder.reset()
+	}
 
 	if committed > 0 && record.Type == router.Stream {
 		l.seekReaders(&b)
@@ -138,6 +145,10 @@ func settingsOf(q *router.Queue) entry.Settings {
 	case router.RejectPublishDLX:
 		overflow = entry.RejectPublishDLX
 	}
+	var retention entry.Retention
+	if q.Retains() {
+		retention = entry.Retention{Age: s.Retain.Microseconds(), Bytes: s.RetainBytes}
+	}
 	return entry.Settings{
 		Stream: q.Type == router.Stream, AutoDelete: q.AutoDelete, SingleActiveConsumer: s.SingleActiveConsumer, DeadLetter: s.DeadLetter,
 		MessageTTL: microseconds(s.MessageTTL), Expires: microseconds(s.Expires), MaxAge: microseconds(s.MaxAge),
@@ -147,5 +158,6 @@ func settingsOf(q *router.Queue) entry.Settings {
 		RetryMin: microseconds(s.Retry.Min), RetryMax: microseconds(s.Retry.Max),
 		DeduplicationWindow: max(s.DeduplicationWindow.Microseconds(), 0), DeduplicateWhileQueued: s.DeduplicateWhileQueued,
 		Rules: entry.CurrentRules, DeliveryLimitIsDefault: s.DeliveryLimitIsDefault, DeadLetterAtMostOnce: s.DeadLetterAtMostOnce,
+		Retention: retention,
 	}
 }

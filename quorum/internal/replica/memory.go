@@ -58,7 +58,7 @@ func (m *Memory) propose(data []byte) error {
 	return nil
 }
 
-func (m *Memory) read(index uint64) ([]byte, error) {
+func (m *Memory) read(index uint64, _ bool) ([]byte, error) {
 	data, err := m.entries.Read(index)
 	switch {
 	case errors.Is(err, spill.ErrNoEntry):

@@ -5,6 +5,8 @@ const (
 	waitingMessageBytes   = 16
 	unackedMessageBytes   = 64
 	deduplicationKeyBytes = 64
+	orderedMessageBytes   = 40 // more than a plain one
+	preparedMessageBytes  = 400
 )
 
 // A Weight is what a replica takes of its node.
@@ -17,9 +19,10 @@ func (r *Replica) Weight() Weight {
 	r.mu.Unlock()
 	waiting := stats.Ready + stats.Delayed + stats.Forwarding + stats.Parked
 	return Weight{
-		Messages:    waiting + stats.Unacked,
-		MemoryBytes: waiting*waitingMessageBytes + stats.Unacked*unackedMessageBytes + keys*deduplicationKeyBytes,
-		DiskBytes:   stats.StoredBytes,
+		Messages: waiting + stats.Unacked + stats.Prepared,
+		MemoryBytes: waiting*waitingMessageBytes + stats.Unacked*unackedMessageBytes + keys*deduplicationKeyBytes +
+			(stats.Keys+stats.BehindKey)*orderedMessageBytes + (stats.Prepared+stats.Undecided)*preparedMessageBytes,
+		DiskBytes: stats.StoredBytes,
 	}
 }
 

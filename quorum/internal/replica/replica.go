@@ -48,6 +48,8 @@ type Host interface {
 	Remove(router.QueueID)
 	// Stale says that a snapshot of the queue would free much.
 	Stale(router.QueueID)
+	// Unfinished says that the queue, which this node leads, has work that is Unfinished.
+	Unfinished(router.QueueID)
 	// CannotApply says that the queue's replica has an Err, and must be stopped.
 	CannotApply(router.QueueID)
 	// Fail says that the node cannot go on.
@@ -59,7 +61,8 @@ type Host interface {
 // A log is what orders a queue's entries and keeps them: a Raft group, or memory.
 type log interface {
 	propose(data []byte) error
-	read(index uint64) ([]byte, error)
+	// read returns an entry. once says that it will not be needed again soon.
+	read(index uint64, once bool) ([]byte, error)
 	// stored is the last entry that a follower on the node is known to have, if there is one.
 	stored(cluster.NodeID) uint64
 	// followerWithin reports whether that entry, for any follower worth waiting for, is in a range.
@@ -79,6 +82,7 @@ type Replica struct {
 	err   error       // see Err
 	// pinned is what the last snapshot refers to, and released what has died since: both in bytes.
 	pinned, released uint64
+	gaveWay          bool // since that snapshot
 
 	leadership sync.Mutex // held while the leader is replaced
 	leader     atomic.Pointer[leader]
@@ -109,6 +113,7 @@ func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
 		stored += uint64(len(data))
 	}
 	r.released += stored - min(stored, r.queue.StoredBytes())
+	r.gaveWay = r.gaveWay || effects.GaveWay
 	r.host.KeyFilters().Forget(uint64(r.id), effects.KeyPages)
 	clear(r.entry.Batches) // an idle queue must not keep its last entry in memory
 	if l := r.leader.Load(); l != nil {
@@ -172,6 +177,14 @@ func (r *Replica) Wake() {
 	}
 }
 
+// leading returns nil if this replica can answer for its queue. It needs mu.
+func (r *Replica) leading() error {
+	if l := r.leader.Load(); r.err == nil && (l == nil || l.committed == 0) {
+		return ErrBehind
+	}
+	return r.err
+}
+
 // Stats describes the queue, if this replica leads it and has caught up with its log.
 func (r *Replica) Stats() (stats machine.Stats, ok bool) {
 	r.mu.Lock()
@@ -201,6 +214,7 @@ func (r *Replica) Reader() *Reader { return &Reader{log: r.log} }
 // A Reader reads bodies. It keeps the last entry, since the next body is usually in it too.
 type Reader struct {
 	log   log
+	once  bool
 	index uint64
 	entry entry.Entry
 }
@@ -209,7 +223,7 @@ type Reader struct {
 func (r *Reader) Read(id entry.ID) ([]byte, error) {
 	if id.Index() != r.index {
 		r.index = 0
-		data, err := r.log.read(id.Index())
+		data, err := r.log.read(id.Index(), r.once)
 		if err == nil {
 			err = r.entry.Decode(data)
 		}

@@ -4,8 +4,12 @@ package wal
 // shipped. It is there for every entry above the snapshot and every one that the
 // snapshot refers to; for the others it may be ErrNoBody. A damaged one is fetched
 // from a peer, and is ErrLost for good if none has it.
-func (s *Store) Body(index uint64) ([]byte, error) {
-	data, err := s.body(index, readOften)
+func (s *Store) Body(index uint64) ([]byte, error) { return lostOr(s.body(index, readOften)) }
+
+// BodyOnce is Body for a reader that is only passing through, and so leaves the cache as it is.
+func (s *Store) BodyOnce(index uint64) ([]byte, error) { return lostOr(s.body(index, readOnce)) }
+
+func lostOr(data []byte, err error) ([]byte, error) {
 	if isLost(data) {
 		return nil, ErrLost
 	}

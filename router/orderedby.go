@@ -1,0 +1,39 @@
+package router
+
+import (
+	"strings"
+
+	"github.com/warrenmq/warren/internal/field"
+)
+
+// OrderedBy says where a queue finds the key by which it keeps messages in order. With the zero value none has one.
+type OrderedBy struct {
+	Source KeySource
+	Header string // for ByHeader
+}
+
+// A KeySource is a part of a message.
+type KeySource uint8
+
+// The sources.
+const (
+	Unordered KeySource = iota
+	ByRoutingKey
+	ByCorrelationID
+	ByHeader
+)
+
+var orderedByForm = Form{Type: "string", Allowed: "routing-key, correlation-id or header:NAME"}
+
+func parseOrderedBy(value field.Value) (OrderedBy, bool) {
+	text, _ := value.Text()
+	switch name, isHeader := strings.CutPrefix(text, "header:"); {
+	case text == "routing-key":
+		return OrderedBy{Source: ByRoutingKey}, true
+	case text == "correlation-id":
+		return OrderedBy{Source: ByCorrelationID}, true
+	default:
+		// A name with a space at either end is as good as always a slip, and would leave every message without a key.
+		return OrderedBy{ByHeader, name}, isHeader && name != "" && name == strings.TrimSpace(name) && len(name) <= maxShortString
+	}
+}
