@@ -51,7 +51,7 @@ func TestSettings(t *testing.T) {
 		}},
 	} {
 		want := settings{
-			MessageTTL: -1, Expires: -1, MaxAge: -1, MaxLength: -1, MaxLengthBytes: -1, DeliveryLimit: -1, SegmentBytes: -1,
+			MessageTTL: -1, Expires: -1, MaxAge: -1, MaxLength: -1, MaxLengthBytes: -1, DeliveryLimit: -1, SegmentBytes: -1, RetainBytes: -1,
 			ConsumerTimeout: 30 * time.Minute, GroupSize: 3,
 		}
 		c.change(&want)

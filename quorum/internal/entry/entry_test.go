@@ -98,7 +98,7 @@ func TestEveryCommandComesBack(t *testing.T) {
 			t.Errorf("command %d has another number, or is not tested", o)
 		}
 	}
-	len(constructors) != int(lastOp)+1 {
+	if len(constructors) != int(lastOp)+1 {
 		t.Error("lastOp is not the last")
 	}
 }
