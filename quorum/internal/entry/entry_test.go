@@ -135,7 +135,7 @@ func TestCheckNamesWhatCannotBeApplied(t *testing.T) {
 		"unknown outcome 7":                   seal(someHeader, &Settle{Outcome: Peek + 1}),
 		"unknown start 6":                     seal(someHeader, &Consume{Start: StartAge + 1}),
 		"unknown verb 0":                      seal(someHeader, &Act{}),
-		"unknown verb 5":                      seal(someHeader, &Act{Verb: Wake + 1}),
+		"unknown verb 6":                      seal(someHeader, &Act{Verb: Rewind + 1}),
 		"unknown reason 5":                    seal(someHeader, &Publish{Attributes: Attributes{History: History{Reason: LastReason + 1}}}),
 		"65536 bodies": build(func(b *Builder) {
 			for range MaxBodies + 1 {
