@@ -35,12 +35,7 @@ func BenchmarkDelayed(b *testing.B) {
 			return tomorrow.Add(time.Duration(i*7919%waiting) * time.Second) // in no order
 		})
 		time.Sleep(settle)
-		var resident, heap int64
-		for i, after := range memoryOf(c) {
-			resident, heap = max(resident, after.resident-before[i].resident), max(heap, after.heap-before[i].heap)
-		}
-		b.ReportMetric(float64(resident)/mib, "resident-MiB/node")
-		b.ReportMetric(float64(heap)/mib, "heap-MiB/node")
+		reportGrowth(b, before, memoryOf(c))
 
 		consumer := benchChannel(b, c.Nodes[2])
 		check(b, consumer.Qos(1000, 0, false))

@@ -45,6 +45,11 @@ func TestSettings(t *testing.T) {
 		{[]any{"x-deduplication-window", 1000, "x-message-deduplication", true, "x-single-active-consumer", true}, func(s *settings) {
 			s.DeduplicationWindow, s.DeduplicateWhileQueued, s.SingleActiveConsumer = time.Second, true, true
 		}},
+		{[]any{"x-ordered-by", "routing-key", "x-retain", "24h", "x-retain-bytes", 9}, func(s *settings) {
+			s.OrderedBy.Source, s.Retain, s.RetainBytes = router.ByRoutingKey, 24*time.Hour, 9
+		}},
+		{[]any{"x-ordered-by", "correlation-id"}, func(s *settings) { s.OrderedBy.Source = router.ByCorrelationID }},
+		{[]any{"x-ordered-by", "header:a:b"}, func(s *settings) { s.OrderedBy = router.OrderedBy{Source: router.ByHeader, Header: "a:b"} }},
 		{[]any{"x-quorum-initial-group-size", 5, "x-queue-leader-locator", "balanced"}, func(s *settings) { s.GroupSize, s.BalancedLeader = 5, true }},
 		{[]any{"x-queue-type", "stream", "x-max-age", "2D", "x-stream-max-segment-size-bytes", 7, "x-initial-cluster-size", 1}, func(s *settings) {
 			s.MaxAge, s.SegmentBytes, s.GroupSize = 48*time.Hour, 7, 1
@@ -72,6 +77,11 @@ func TestInvalidQueueArguments(t *testing.T) {
 		"one of classic, quorum, stream":                            {"x-queue-type", "other"},
 		"a string":                                                  {"x-dead-letter-exchange", 1},
 		"a boolean":                                                 {"x-single-active-consumer", "yes"},
+		"or header:NAME, got the value 'routing_key'":               {"x-ordered-by", "routing_key"},
+		"got the value 'header:'":                                   {"x-ordered-by", "header:"},
+		"got the value 'header: order'":                             {"x-ordered-by", "header: order"},
+		"such as 7D, got the value '3600'":                          {"x-retain", 3600},
+		"needs x-retain":                                            {"x-retain-bytes", 1},
 		"needs x-dead-letter-exchange":                              {"x-dead-letter-routing-key", "k"},
 		"needs x-delayed-retry-min":                                 {"x-delayed-retry-type", "all"},
 		"at least x-delayed-retry-min":                              {"x-delayed-retry-max", 1, "x-delayed-retry-min", 2, "x-delayed-retry-type", "all"},
@@ -150,4 +160,14 @@ func TestAConflictNamesEveryDifferenceThatFits(t *testing.T) {
 			t.Fatalf("there was room for more: %s", text)
 		}
 	}
+}
+
+func TestOnlyAReplicatedQueueRetains(t *testing.T) {
+	n := newNode(t)
+	d := router.QueueDeclaration{Vhost: "/", Name: "temporary", Arguments: field.Table{}.With("x-retain", field.String("1h"))}
+	_, _, err := n.DeclareQueue(t.Context(), d, router.Owner{}, nil)
+	if err == nil || !strings.Contains(err.Error(), "'x-retain'") || !strings.Contains(err.Error(), "durable") {
+		t.Errorf("a temporary queue with x-retain: %v", err)
+	}
+	equal(t, "a durable queue", n.queue("durable", "x-retain", "1h").Retains(), true)
 }
