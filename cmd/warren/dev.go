@@ -171,7 +171,8 @@ func (d *devCluster) welcome(nodes []*broker.Broker, urls []string) string {
 	}
 	fmt.Fprintf(&text, "\nOpen the console at http://%s/ and log in as guest, password guest.\n", nodes[0].HTTPAddr())
 	if d.demo {
-		text.WriteString("A small shop is at work there, with a misrouted key, a hung consumer and dead letters to find.\n")
+		text.WriteString("A small shop is at work there, with a misrouted key, a hung consumer and dead letters to find,\n" +
+			"a parcel whose scans are held up, a prepared refund to decide, and orders to trace and rewind.\n")
 	} else {
 		text.WriteString("With --demo, it has a small shop to show.\n")
 	}

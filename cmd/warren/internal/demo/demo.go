@@ -1,8 +1,9 @@
 // Package demo runs a small shop on a broker, so that a newcomer has something to look at.
 //
-// The shop has the faults that the console is there to find: a key that matches no
-// binding, a consumer that has hung, messages that expire, payments that end as dead
-// letters, and a client whose declaration conflicts. Every queue is bounded, so it can run for ever.
+// The shop has the faults that the console is there to find: a key that matches no binding, a consumer that has
+// hung, messages that expire, payments that end as dead letters, a parcel whose scans are held up, a refund
+// that nobody decides, and a client whose declaration conflicts. Its warehouse works in transactions, and the queues
+// that an order passes retain it for a trace or a rewind. Every queue is bounded, so it can run for ever.
 package demo
 
 import (
@@ -21,13 +22,18 @@ const restartDelay = 5 * time.Second
 // A service is one of the shop's programs. It has a connection of its own, and runs until that fails.
 type service struct {
 	name string
-	run  func(context.Context, *amqpclient.Channel) error
+	run  program
 }
 
+type program func(context.Context, *amqpclient.Channel) error
+
 // Open declares the shop's exchanges, queues and bindings. Those that exist are kept.
+// It also prepares the one refund that is left for the visitor to decide.
 func Open(ctx context.Context, url string) error {
-	if err := (service{"shop-setup", declare}).connect(ctx, url); err != nil {
-		return fmt.Errorf("cannot set up the demo: %w", err)
+	for _, s := range []service{{"shop-setup", declare}, {"refund-desk", prepareLargeRefund}} {
+		if err := s.connect(ctx, url); err != nil {
+			return fmt.Errorf("cannot set up the demo: %w", err)
+		}
 	}
 	return nil
 }

@@ -27,7 +27,12 @@ var services = []service{
 	{"order-service", consumer("orders", acknowledge)},
 	{"payment-service", consumer("payments", charge)},
 	{"timeout-watcher", consumer("payment-timeouts", acknowledge)},
-	{"warehouse", consumer("shipping", ship)},
+	{"warehouse", transactional(consumer("shipping", ship))},
+	{"parcel-tracker-1", consumer("parcel-scans", track)},
+	{"parcel-tracker-2", consumer("parcel-scans", track)},
+	{"refund-desk", refundDesk},
+	{"refund-checker", consumer(refundChecks, answerCheck)},
+	{"accounts", consumer("refunds", acknowledge)},
 	{"mailer", consumer("emails", acknowledge)},
 	{"invoice-printer", consumer("invoices", hang)},
 	{"legacy-reports", redeclare},
@@ -39,6 +44,7 @@ type order struct {
 	Items    []item    `json:"items"`
 	Cents    int       `json:"total_cents"`
 	Bank     string    `json:"bank"`
+	Address  string    `json:"address"`
 	PlacedAt time.Time `json:"placed_at"`
 }
 
@@ -49,17 +55,27 @@ type item struct {
 
 var products = []string{"carrots", "clover hay", "willow tunnel", "dandelion tea", "radish seeds"}
 
-const unreliableBank = "Foxhole Trust"
+const (
+	unreliableBank = "Foxhole Trust"
+	closedBank     = "Stoat & Sons"
+	unknownAddress = "The old oak, third root"
+)
 
 // newOrder makes the nth order of a run. The faults come early, so that nobody waits long to see them.
 func newOrder(n int) (o order, key string) {
 	now := time.Now()
 	o = order{
 		ID: now.UnixMilli(), Customer: fmt.Sprintf("c-%04d", rand.IntN(10_000)), Cents: 250 + rand.IntN(9_000),
-		Items: []item{{products[rand.IntN(len(products))], 1 + rand.IntN(4)}}, Bank: "Meadow Savings", PlacedAt: now.UTC().Truncate(time.Second),
+		Items: []item{{products[rand.IntN(len(products))], 1 + rand.IntN(4)}}, Bank: "Meadow Savings",
+		Address: fmt.Sprintf("%d Burrow Lane", 1+rand.IntN(99)), PlacedAt: now.UTC().Truncate(time.Second),
 	}
-	if n%25 == 1 {
+	switch {
+	case n%25 == 1:
 		o.Bank = unreliableBank
+	case n%100 == 3:
+		o.Bank = closedBank
+	case n%50 == 0:
+		o.Address = unknownAddress
 	}
 	if n%15 == 2 {
 		return o, "order.eu.created" // one word too many for order.*
@@ -67,11 +83,14 @@ func newOrder(n int) (o order, key string) {
 	return o, "order.created"
 }
 
+// reference is the correlation ID of all that follows from an order.
+func (o order) reference() string { return "order-" + strconv.FormatInt(o.ID, 36) }
+
 func (o order) message() amqp.Publishing {
 	body, _ := json.Marshal(o) // it has nothing that can fail
 	return amqp.Publishing{
 		ContentType: "application/json", DeliveryMode: amqp.Persistent, Body: body,
-		MessageId: strconv.FormatInt(o.ID, 36), Timestamp: o.PlacedAt, AppId: "shop",
+		MessageId: o.reference(), CorrelationId: o.reference(), Timestamp: o.PlacedAt, AppId: "shop",
 	}
 }
 
@@ -93,7 +112,7 @@ func storefront(ctx context.Context, channel *amqpclient.Channel) error {
 	return ctx.Err()
 }
 
-func consumer(queue string, handle func(*amqpclient.Channel, amqp.Delivery) error) func(context.Context, *amqpclient.Channel) error {
+func consumer(queue string, handle func(*amqpclient.Channel, amqp.Delivery) error) program {
 	return func(_ context.Context, channel *amqpclient.Channel) error {
 		if err := channel.Qos(prefetch, 0, false); err != nil {
 			return err
@@ -118,13 +137,16 @@ func hang(*amqpclient.Channel, amqp.Delivery) error { return nil }
 
 func charge(channel *amqpclient.Channel, d amqp.Delivery) error {
 	var o order
-	if json.Unmarshal(d.Body, &o) != nil {
+	if json.Unmarshal(d.Body, &o) != nil || o.Bank == closedBank {
 		return d.Reject(false)
 	}
 	if o.Bank == unreliableBank && time.Since(o.PlacedAt) < bankOutage {
 		return d.Nack(false, true)
 	}
-	invoice := amqp.Publishing{ContentType: "application/pdf", Body: fmt.Appendf(nil, "%%PDF-1.7\n%%\xe2\xe3\xcf\xd3\n%% Invoice for order %d\n%%%%EOF\n", o.ID)}
+	invoice := amqp.Publishing{
+		ContentType: "application/pdf", CorrelationId: o.reference(),
+		Body: fmt.Appendf(nil, "%%PDF-1.7\n%%\xe2\xe3\xcf\xd3\n%% Invoice for order %d\n%%%%EOF\n", o.ID),
+	}
 	return errors.Join(
 		channel.Publish(events, "payment.captured", false, false, o.message()),
 		channel.Publish(events, "invoice.due", false, false, invoice),
@@ -132,16 +154,11 @@ func charge(channel *amqpclient.Channel, d amqp.Delivery) error {
 	)
 }
 
-func ship(channel *amqpclient.Channel, d amqp.Delivery) error {
-	notice := amqp.Publishing{ContentType: "text/plain", Body: fmt.Appendf(nil, "Your order %s is on its way.", d.MessageId)}
-	return errors.Join(channel.Publish(events, "parcel.sent", false, false, notice), d.Ack(false))
-}
-
 // redeclare is an old program, which still believes in a queue's former arguments and is refused with 406.
 func redeclare(ctx context.Context, channel *amqpclient.Channel) error {
-	_, err := channel.QueueDeclare("orders", true, false, false, false, amqp.Table{
+	_, err := channel.QueueDeclare("orders", true, false, false, false, retained(amqp.Table{
 		"x-queue-type": "quorum", "x-queue-leader-locator": "balanced", "x-max-length": 500, "x-message-ttl": 60_000,
-	})
+	}))
 	pause(ctx, 2*time.Minute)
 	return err
 }
