@@ -13,12 +13,14 @@ import (
 const blockRanges = 48
 
 // A rangeBlock is some consecutive ranges of a rangeSet. Each but the first is kept as its difference from
-// the one before, which takes 3 to 8 bytes instead of 40. A block never changes, so copies of a set share it.
+// the one before, which takes 3 to 8 bytes instead of 40. Copies of a set share their blocks, so only
+// the owner of one may change it.
 type rangeBlock struct {
 	first, last timedRange
 	soonest     messageRange // the first to expire
 	differences []byte
 	count       int
+	owner       *owner
 }
 
 // newRangeBlock makes a block of sorted ranges. There must be at least one.
@@ -34,34 +36,36 @@ func newRangeBlock(ranges ...timedRange) *rangeBlock {
 	return &rangeBlock{first: ranges[0], last: ranges[len(ranges)-1], soonest: *soonest, differences: slices.Clone(buffer), count: len(ranges)}
 }
 
-// withLast returns the block with one more range, which sorts after all the others.
-func (b *rangeBlock) withLast(t timedRange) *rangeBlock {
-	longer := *b
-	longer.differences = slices.Concat(b.differences, appendDifference(make([]byte, 0, 64), &b.last, &t))
-	longer.last = t
-	longer.count++
+// addLast adds a range that sorts after all the others.
+func (b *rangeBlock) addLast(t timedRange) {
+	b.differences = appendDifference(b.differences, &b.last, &t)
+	b.last = t
+	b.count++
 	if t.expiresBefore(&b.soonest) {
-		longer.soonest = t.messageRange
+		b.soonest = t.messageRange
 	}
-	return &longer
+	if b.count == blockRanges {
+		b.differences = slices.Clone(b.differences) // without the room that it grew by
+	}
 }
 
-// withoutFirst returns the rest of a block that has more than one range.
-func (b *rangeBlock) withoutFirst() *rangeBlock {
-	shorter := *b
-	shorter.differences = shorter.first.addDifference(b.differences)
-	shorter.count--
-	if b.soonest == b.first.messageRange {
-		shorter.soonest = shorter.first.messageRange
-		if b.soonest.expires != never {
-			for t := range shorter.all() {
-				if t.expiresBefore(&shorter.soonest) {
-					shorter.soonest = t.messageRange
-				}
+// removeFirst is for a block that has more than one range.
+func (b *rangeBlock) removeFirst() {
+	wasSoonest := b.soonest == b.first.messageRange
+	b.differences = b.first.addDifference(b.differences)
+	b.count--
+	if !wasSoonest {
+		return
+	}
+	expires := b.soonest.expires != never
+	b.soonest = b.first.messageRange
+	if expires {
+		for t := range b.all() {
+			if t.expiresBefore(&b.soonest) {
+				b.soonest = t.messageRange
 			}
 		}
 	}
-	return &shorter
 }
 
 // all yields the ranges in order, each time in the same variable.

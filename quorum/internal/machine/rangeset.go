@@ -11,18 +11,24 @@ type rangeSet struct {
 	expiring ordered[*rangeBlock] // those with a range that expires, soonest first
 	count    int
 	probe    rangeBlock // to search blocks with, without an allocation
+	owner    *owner     // of the blocks that it has made since it was last copied
 }
+
+// An owner is known only by its address, and so must have a size.
+type owner struct{ _ byte }
 
 func newRangeSet() *rangeSet {
 	return &rangeSet{
 		blocks:   newTree(func(a, b *rangeBlock) bool { return a.first.compare(b.first) < 0 }),
 		expiring: newTree(func(a, b *rangeBlock) bool { return a.soonest.expiresBefore(&b.soonest) }),
+		owner:    new(owner),
 	}
 }
 
 // Copy takes constant time.
 func (s *rangeSet) Copy() *rangeSet {
-	return &rangeSet{blocks: s.blocks.Copy(), expiring: s.expiring.Copy(), count: s.count}
+	s.owner = new(owner)
+	return &rangeSet{blocks: s.blocks.Copy(), expiring: s.expiring.Copy(), count: s.count, owner: new(owner)}
 }
 
 func (s *rangeSet) Len() int { return s.count }
@@ -56,7 +62,7 @@ func (s *rangeSet) Set(t timedRange) {
 	case b == nil, b.count == blockRanges && t.compare(b.last) > 0:
 		s.add(newRangeBlock(t))
 	case t.compare(b.last) > 0:
-		s.replace(b, b.withLast(t))
+		s.change(b, func(b *rangeBlock) { b.addLast(t) })
 	default:
 		ranges := s.unpack(b, make([]timedRange, 0, blockRanges+1))
 		if i, found := slices.BinarySearchFunc(ranges, t, timedRange.compare); found {
@@ -78,7 +84,7 @@ func (s *rangeSet) Delete(t timedRange) {
 	case b.count == 1:
 		s.remove(b)
 	default:
-		s.replace(b, b.withoutFirst())
+		s.change(b, (*rangeBlock).removeFirst)
 	}
 }
 
@@ -169,12 +175,27 @@ func cutAt(ranges []timedRange) int {
 	return len(ranges) / 2
 }
 
-func (s *rangeSet) replace(old, b *rangeBlock) {
-	s.remove(old)
-	s.add(b)
+// change changes a block in a way that keeps its place among the others. It first copies one that may be shared.
+func (s *rangeSet) change(b *rangeBlock, change func(*rangeBlock)) {
+	if b.soonest.expires != never {
+		s.expiring.Delete(b)
+	}
+	if b.owner != s.owner {
+		own := *b
+		own.owner, own.differences = s.owner, slices.Clip(b.differences)
+		b = &own
+		s.blocks.Set(b)
+	}
+	s.count -= b.count
+	change(b)
+	s.count += b.count
+	if b.soonest.expires != never {
+		s.expiring.Set(b)
+	}
 }
 
 func (s *rangeSet) add(b *rangeBlock) {
+	b.owner = s.owner
 	s.blocks.Set(b)
 	if b.soonest.expires != never {
 		s.expiring.Set(b)
