@@ -95,7 +95,9 @@ func (q *Queue) Find(ids []entry.ID) iter.Seq[Item] {
 	var found []itemRange
 	for _, list := range []iter.Seq[itemRange]{q.unacked, q.outbox.itemRanges, q.preparedRanges} {
 		for r := range list {
-			found = append(found, among(r)...)
+			if !q.outbox.isRewound(r.Item) {
+				found = append(found, among(r)...)
+			}
 		}
 	}
 	sets := []*rangeSet{q.ready.ranges.Copy(), q.delayed.ranges.Copy(), q.retrying.ranges.Copy(), q.parked.ranges.Copy()}

@@ -50,8 +50,11 @@ func (o *keyOrder) keyOf(id entry.ID) uint64 {
 	return 0
 }
 
-// setKey notes the key of a stored message.
+// setKey notes the key of a stored message, if it has one.
 func (q *Queue) setKey(id entry.ID, key uint64) {
+	if key == 0 {
+		return
+	}
 	o := &q.order
 	if o.keys == nil {
 		o.keys = map[uint64][]uint64{}

@@ -186,7 +186,7 @@ func (q *Queue) admitBatch(b *entry.Batch) *lane {
 		return l
 	}
 	if result := q.vetAtomic(b); result != OK {
-		l.reply(Reply{Result: result}, b.Count)
+		l.refuseAtomic(b, result)
 		return nil
 	}
 	return l

@@ -54,11 +54,13 @@ type pastSpan struct {
 	firstEnd, lastEnd uint64 // the numbers of the chunks in which its messages have ended, or 0
 }
 
-func (q *Queue) retains() bool { return q.settings.Retention.Age > 0 && q.closed == NotClosed }
+func (q *Queue) retains() bool {
+	return q.settings.Retention.Age > 0 && !q.settings.Stream && q.closed == NotClosed
+}
 
 // note records a step of some messages, as of now.
 func (q *Queue) note(r messageRange, step history.Step) {
-	if q.retains() {
+	if q.retains() && r.id != q.retold {
 		step.Time = q.toClock(q.now)
 		q.record(&history.Event{Step: step, Message: r.id, Count: uint64(r.count)}, q.now)
 	}
@@ -171,6 +173,11 @@ func (q *Queue) keepSettled(end *history.Event, at int64) {
 	} else {
 		c.stragglers = append(c.stragglers, idRange{end.Message, count})
 	}
+}
+
+// keepsSettled reports whether the log still has to hold the body of a message that has ended.
+func (q *Queue) keepsSettled(id entry.ID) bool {
+	return q.past.spanOf(id.Index()) != nil || q.store.state(id) != absent
 }
 
 func (p *past) spanOf(index uint64) *pastSpan {

@@ -18,12 +18,14 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 	if p.History.Story != "" && q.restoreSettled(a) {
 		return true
 	}
-	if !p.History.Restored && q.isDuplicate(p) {
+	// Under an ID, only the commit tells whether it is a duplicate: its like may have left by then.
+	awaitsDecision := p.Prepared != entry.PreparedID{}
+	if !p.History.Restored && !awaitsDecision && q.isDuplicate(p) {
 		q.counters.Duplicates++
 		q.turnAway(a, history.Duplicate)
 		return true
 	}
-	prepares := q.preparing != nil || p.Prepared != entry.PreparedID{}
+	prepares := q.preparing != nil || awaitsDecision
 	if !checked && !p.History.Restored && (!q.hasCapacity(1, int64(p.BodyBytes)) || prepares && q.prepared.count >= MaxPrepared) {
 		if l.name.Queue == 0 { // a dead letter is not refused: it waits at its source
 			q.refuse(a)
@@ -71,15 +73,18 @@ func (q *Queue) notePublished(a *arrival) {
 
 // admit lets a message enter the queue. Unless that is a stream, it has been stored.
 func (q *Queue) admit(a *arrival) {
+	retold := a.History.Story != "" && a.History.Dead
 	q.notePublished(a)
+	if retold {
+		q.retold = a.id
+		defer func() { q.retold = 0 }()
+	}
 	q.remember(&a.Publish, a.id)
 	if q.settings.Stream {
 		q.stream.append(a.id, a.size, q.now, q.index)
 		return
 	}
-	if a.OrderKey != 0 {
-		q.setKey(a.id, a.OrderKey)
-	}
+	q.setKey(a.id, a.OrderKey)
 	m := messageRange{id: a.id, count: 1, priority: q.priority(&a.Publish)}
 	if a.History.Dead && a.History.Parked == entry.NotParked {
 		q.restoreDeadLetter(m, Reason(a.History.Reason))
@@ -95,7 +100,8 @@ func (q *Queue) admit(a *arrival) {
 		m.expires = min(m.expires, after(due, a.TTL))
 	}
 	// A restored message that was retrying, or parked in its place, holds its key again.
-	if a.OrderKey != 0 && a.History.Restored && (a.History.Parked == entry.DefaultLimit || due > q.now && m.failures > 0) {
+	wasRetrying := a.History.Parked == entry.NotParked && due > q.now && m.failures > 0
+	if a.OrderKey != 0 && a.History.Restored && (a.History.Parked == entry.DefaultLimit || wasRetrying) {
 		q.flushArrivals()
 		m = q.givePlace(m)
 	}
@@ -174,5 +180,6 @@ func (q *Queue) refuse(a *arrival) {
 	}
 	q.storeArrival(a)
 	q.notePublished(a)
+	q.setKey(a.id, a.OrderKey) // it may yet be parked and released
 	q.deadLetter(messageRange{id: a.id, count: 1, priority: q.priority(&a.Publish)}, MaxLength)
 }

@@ -65,6 +65,7 @@ type Queue struct {
 	arrival      arrival      // kept here so that it is not allocated
 	arriving     messageRange // the latest publishes, not yet in ready
 	arrivedBytes int64
+	retold       entry.ID // while it is admitted: its story from a backup already tells that it died or was parked
 	holdsKeyPage bool
 	work         int
 	effects      Effects
@@ -154,7 +155,12 @@ func (q *Queue) advance() {
 	// Deliver first: with a TTL or a length limit of 0, a waiting consumer still gets the message.
 	q.dispatch()
 	q.expire()
+	parked := q.parked.count
 	q.expireParked()
+	q.dropParked()
+	if q.parked.count < parked {
+		q.dispatch() // they may have held keys
+	}
 	q.dropHead()
 }
 

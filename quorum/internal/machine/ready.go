@@ -91,9 +91,9 @@ func (q *Queue) overLimit() bool {
 	return q.settings.Overflow == entry.DropHead && q.exceeds(q.ready.count+q.parked.count, q.ready.bytes+q.parked.bytes)
 }
 
-// dropHead trims the queue to its limits. With priorities, the oldest of the lowest goes first.
+// dropHead trims the queue to its limits, once dropParked has left nothing parked. With priorities, the oldest
+// of the lowest goes first.
 func (q *Queue) dropHead() {
-	q.dropParked()
 	for q.parked.count == 0 && q.overLimit() {
 		lowest, _ := q.ready.ranges.Max()
 		var r messageRange

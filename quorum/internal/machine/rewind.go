@@ -42,7 +42,12 @@ func (q *Queue) feed(command *entry.Feed) {
 		a.stop()
 	}
 	for _, m := range command.Messages {
-		o.count, o.rewinding, a.cursor.id = o.count+1, o.rewinding+1, m.Message
+		a.cursor.id = m.Message
+		if !q.keepsSettled(m.Message) { // it has given way since the leader found it
+			a.progress.Skipped++
+			continue
+		}
+		o.count, o.rewinding = o.count+1, o.rewinding+1
 		o.post(a.Target, Outgoing{Message: m.Message, Verb: entry.Rewind, size: m.Bytes})
 	}
 	a.progress.Total = max(a.progress.Total, a.progress.Done+a.progress.Skipped+uint64(o.rewinding))
@@ -57,6 +62,12 @@ func (q *Queue) endRewind(arrived bool) {
 	} else {
 		q.action.progress.Skipped++
 	}
+}
+
+// isRewound reports whether a listed message is a copy from the past, whose original has left the queue.
+func (o *outbox) isRewound(item Item) bool {
+	_, moving := o.moving[item.Message]
+	return item.State == Forwarding && !item.Dead && !moving
 }
 
 // rewindReferences keeps the messages that are on their way, since the past may have to give way meanwhile.

@@ -73,7 +73,7 @@ func (s *store) find(id entry.ID) *stored {
 
 // state returns what sizes has for any message that the queue has ever stored.
 func (s *store) state(id entry.ID) uint32 {
-	if e := s.find(id); e != nil && e.live > 0 {
+	if e := s.find(id); e != nil && id.Position() < len(e.sizes) {
 		return e.sizes[id.Position()]
 	}
 	return absent

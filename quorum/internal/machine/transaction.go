@@ -102,6 +102,16 @@ func (q *Queue) vetAtomic(b *entry.Batch) Result {
 	return Refused
 }
 
+// refuseAtomic answers all the commands of a batch alike. Its sender still takes the lane's client to have changed.
+func (l *lane) refuseAtomic(b *entry.Batch, result Result) {
+	for command := range b.Commands() {
+		if c, ok := command.(*entry.Identify); ok {
+			l.client = c.Client
+		}
+	}
+	l.reply(Reply{Result: result}, b.Count)
+}
+
 // beginTransaction makes the rest of the batch a transaction's part.
 func (q *Queue) beginTransaction(l *lane, command *entry.Prepare) {
 	q.preparing = &transaction{Prepare: *command, lane: l.name, index: q.index}
