@@ -113,3 +113,17 @@ type Delist struct{ ID PreparedID }
 func (*Delist) op() op { return opDelist }
 
 func (d *Delist) code(c *codec.Coder) { d.ID.Code(c) }
+
+// RestoreVerdict has a verdict from a backup remembered as if it had just been given, unless its ID has one.
+// Key is a KeyOf.
+type RestoreVerdict struct{ Key Key }
+
+func (*RestoreVerdict) op() op { return opRestoreVerdict }
+
+func (r *RestoreVerdict) code(c *codec.Coder) { c.Fixed(r.Key[:]) }
+
+// IDFor is the ID whose verdict is restored, supposing that the verdict is v. The key alone does not tell.
+func (r *RestoreVerdict) IDFor(v Verdict) PreparedID { return PreparedID(PreparedID(r.Key).KeyOf(v)) }
+
+// AppendKeys appends the keys that tell whether the ID has been decided. They are the same whatever the verdict is.
+func (r *RestoreVerdict) AppendKeys(keys []Key) []Key { return r.IDFor(Commit).appendKeys(keys) }

@@ -147,6 +147,18 @@ func (q *Queue) rememberVerdict(id entry.PreparedID, v entry.Verdict) {
 	q.addKey(id.KeyOf(v), entry.KeyRecord{Time: q.now, WindowOnly: true, Entered: q.index})
 }
 
+func (q *Queue) restoreVerdict(command *entry.RestoreVerdict) {
+	for _, v := range []entry.Verdict{entry.Commit, entry.RollBack} {
+		if id := command.IDFor(v); q.coordinator.open[id] != nil {
+			q.resolve(&entry.Resolve{ID: id, Verdict: v})
+			return
+		}
+	}
+	if id := command.IDFor(entry.Commit); q.verdictOf(id) == entry.Undecided {
+		q.rememberVerdict(id, entry.Commit) // the key is the command's, whichever verdict it stands for
+	}
+}
+
 func (q *Queue) postpone(command *entry.Postpone) {
 	o := q.coordinator.open[command.ID]
 	if o == nil || o.Due != command.Due {

@@ -237,6 +237,8 @@ func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id 
 		q.postpone(c)
 	case *entry.Delist:
 		q.delist(c)
+	case *entry.RestoreVerdict:
+		q.restoreVerdict(c)
 	default:
 		return q.call(l, command, id+entry.ID(body))
 	}
