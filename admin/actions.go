@@ -11,7 +11,9 @@ import (
 	"github.com/warrenmq/warren/session"
 )
 
-var verbNames = []string{quorum.VerbMove: "move", quorum.VerbReplay: "replay", quorum.VerbDiscard: "discard", quorum.VerbRelease: "release"}
+var verbNames = []string{
+	quorum.VerbMove: "move", quorum.VerbReplay: "replay", quorum.VerbDiscard: "discard", quorum.VerbRelease: "release", quorum.VerbRewind: "rewind",
+}
 
 func readAction(c *call) (a quorum.Action, err error) {
 	spec, err := read[struct {
@@ -25,7 +27,9 @@ func readAction(c *call) (a quorum.Action, err error) {
 		return a, err
 	}
 	verb := slices.Index(verbNames, spec.Verb)
-	if verb <= 0 {
+	if verb == int(quorum.VerbRewind) {
+		return a, badRequest("a rewind has a route of its own: POST to the queue's /rewind")
+	} else if verb <= 0 {
 		return a, badRequest("verb must be replay, move, release or discard, not %.40q", spec.Verb)
 	}
 	a = quorum.Action{Verb: quorum.Verb(verb), All: bool(spec.All)}

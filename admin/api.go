@@ -107,9 +107,15 @@ func (a *api) dispatch(c *call, trusted bool, room *capacity) (err error) {
 	}
 	err = route.handle(c)
 	if err == nil && changes && !c.skipChangeLog && (route.tag != auth.Management || c.r.Method == http.MethodDelete) {
-		a.logger.Info("changed over HTTP", "method", c.r.Method, "path", c.r.URL.RequestURI(), c.logAttr())
+		logChange(a.logger, c)
 	}
 	return err
+}
+
+// logChange adds a call to the log of changes, with the details that its path does not show.
+func logChange(logger *slog.Logger, c *call, details ...slog.Attr) {
+	attrs := []slog.Attr{slog.String("method", c.r.Method), slog.String("path", c.r.URL.RequestURI()), c.logAttr()}
+	logger.LogAttrs(c.ctx, slog.LevelInfo, "changed over HTTP", append(attrs, details...)...)
 }
 
 // catchUp gives the call a view with every change that any node has answered, if it can.

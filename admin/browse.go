@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
+	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -19,14 +22,14 @@ const (
 
 var stateNames = []string{
 	quorum.StateReady: "ready", quorum.StateUnacked: "unacked", quorum.StateDelayed: "delayed",
-	quorum.StateRetrying: "retrying", quorum.StateForwarding: "forwarding", quorum.StateParked: "parked",
+	quorum.StateRetrying: "retrying", quorum.StateForwarding: "forwarding", quorum.StateParked: "parked", quorum.StatePrepared: "prepared",
 }
 
 func parseState(name string) (quorum.State, error) {
 	if i := slices.Index(stateNames, name); i >= 0 {
 		return quorum.State(i), nil
 	}
-	return 0, badRequest("a state is ready, unacked, delayed, retrying, forwarding or parked, not %.40q", name)
+	return 0, badRequest("a state is ready, unacked, delayed, retrying, forwarding, parked or prepared, not %.40q", name)
 }
 
 type messagePage struct {
@@ -43,6 +46,7 @@ type stateCounts struct {
 	Retrying   uint64 `json:"retrying"`
 	Forwarding uint64 `json:"forwarding"`
 	Parked     uint64 `json:"parked"`
+	Prepared   uint64 `json:"prepared"`
 }
 
 type storedMessage struct {
@@ -60,6 +64,24 @@ type storedMessage struct {
 	ParkedReason string      `json:"parked_reason,omitempty"`
 	DeathReason  string      `json:"death_reason,omitempty"` // of a dead letter that has yet to leave this queue
 	Holder       *holder     `json:"holder,omitempty"`
+	*preparation
+}
+
+// A preparation says whose decision a message waits for. One that a transaction holds has none.
+type preparation struct {
+	ID       string `json:"prepare_id,omitempty"` // only for a caller who may decide it
+	IDBase64 string `json:"prepare_id_base64,omitempty"`
+	User     string `json:"prepare_user"`
+}
+
+func newPreparation(c *call, p *message.Preparation) *preparation {
+	switch {
+	case p == nil:
+		return nil
+	case !c.maySeeIDsOf(p.User):
+		return &preparation{User: p.User}
+	}
+	return &preparation{p.ID, base64IfBinary(p.ID), p.User}
 }
 
 type deadLetter struct {
@@ -101,22 +123,19 @@ func (h messageHandlers) browse(c *call) error {
 		return err
 	}
 	answer := messagePage{
-		stateCounts{page.Ready, page.Unacked, page.Delayed, page.Retrying, page.Forwarding, page.Parked},
+		stateCounts{page.Ready, page.Unacked, page.Delayed, page.Retrying, page.Forwarding, page.Parked, page.Prepared},
 		stateNames[query.State], query.Offset, make([]storedMessage, len(page.Messages)),
 	}
+	holderOf := h.stats.holders(c, consumersOf(c.vhost(), c.name()))
 	for i := range page.Messages {
-		answer.Messages[i], err = newStoredMessage(&page.Messages[i])
+		stored, shown := &page.Messages[i], &answer.Messages[i]
+		*shown, err = newStoredMessage(stored)
 		if err != nil {
 			return err
 		}
+		shown.Holder, shown.preparation = holderOf(stored.State, stored.Holder), newPreparation(c, stored.Preparation)
 		if q.Type == router.Stream {
-			answer.Messages[i].StreamOffset = &page.Messages[i].Offset
-		}
-	}
-	if query.State == quorum.StateUnacked && len(page.Messages) > 0 {
-		holderOf := h.holders(c)
-		for i := range page.Messages {
-			answer.Messages[i].Holder = holderOf(page.Messages[i].Holder)
+			shown.StreamOffset = &stored.Offset
 		}
 	}
 	return send(c, answer)
@@ -162,9 +181,21 @@ func withoutSplitRune(body []byte) []byte {
 	return body
 }
 
-// holders asks every node who consumes from the path's queue.
-func (h messageHandlers) holders(c *call) func(quorum.ConsumerID) *holder {
-	answers := h.stats.collect(c, consumersOf(c.vhost(), c.name()))
+// A holderLookup describes the consumer that has a message. It returns nil for one that is not unacked.
+type holderLookup func(quorum.State, quorum.ConsumerID) *holder
+
+// holders asks every node for the consumers that a question selects, when the first is looked up.
+func (s clusterStats) holders(c *call, consumers nodestats.Question) holderLookup {
+	lookup := sync.OnceValue(func() func(quorum.ConsumerID) *holder { return holdersAmong(s.collect(c, consumers)) })
+	return func(state quorum.State, id quorum.ConsumerID) *holder {
+		if state != quorum.StateUnacked {
+			return nil
+		}
+		return lookup()(id)
+	}
+}
+
+func holdersAmong(answers nodestats.Answers) func(quorum.ConsumerID) *holder {
 	known := map[quorum.ConsumerID]*holder{}
 	for k := range subscriptions(clientsOf(answers)) {
 		known[k.id()] = &holder{k.client.node.Name, k.client.Facts.Name, k.client.givenName(), k.client.channelName(k.channel), k.Tag, k.client.Facts.User}

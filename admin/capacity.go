@@ -15,19 +15,20 @@ import (
 	"github.com/warrenmq/warren/internal/field"
 )
 
-// A callClass is a kind of call that has slots of its own. Those whose answers can be large have few,
-// and cannot take the others'.
+// A callClass is a kind of call that has slots of its own. Those that can be slow or have large answers
+// have few, and cannot take the others'.
 type callClass uint8
 
 const (
 	ordinaryCall callClass = iota
 	wholeListCall
 	messagesCall
+	searchCall // may read many disks for many seconds
 	exportCall
 )
 
 // slotsByClass is how many calls run at once. Others wait.
-var slotsByClass = [...]int{ordinaryCall: 64, wholeListCall: 4, messagesCall: 4, exportCall: 16}
+var slotsByClass = [...]int{ordinaryCall: 64, wholeListCall: 4, messagesCall: 4, searchCall: 4, exportCall: 16}
 
 // What decoding a body is taken to cost in memory: copies of its bytes, and something for each value.
 const (
@@ -188,9 +189,11 @@ func classOf(c *call, route *route) callClass {
 	switch {
 	case last == "get":
 		return messagesCall
+	case first == "trace" || last == "rewind":
+		return searchCall
 	case route.method != http.MethodGet:
 		return ordinaryCall
-	case last == "messages":
+	case last == "messages" || last == "keys" || first == "prepared":
 		return messagesCall
 	case last == "backup":
 		return exportCall

@@ -26,6 +26,7 @@ type handlers struct {
 	bindings         bindingHandlers
 	routing          routingHandlers
 	messages         messageHandlers
+	prepared         preparedHandlers
 	connections      connectionHandlers
 	definitions      definitionHandlers
 	backup           backupHandlers
@@ -63,6 +64,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		messages: messageHandlers{
 			stats: stats, sessions: asCaller, alarms: parts.Alarms, logger: config.Logger, maxMessageBytes: parts.MaxMessageBytes,
 		},
+		prepared:    preparedHandlers{sessions: asCaller, logger: config.Logger},
 		connections: connectionHandlers{stats: stats},
 		definitions: newDefinitionHandlers(config, parts),
 		backup: backupHandlers{

@@ -28,13 +28,25 @@ const (
 	maxGetBytes    = 16 << 20
 )
 
-// publish answers when every queue has committed the message.
+// publish answers when every queue has committed the message. For a decision, a 404 is about its ID.
 func (h messageHandlers) publish(c *call) error {
+	if isDecision(c) {
+		return h.publishAndWait(c)
+	}
+	return withAbsent("exchange_not_found", h.publishAndWait)(c)
+}
+
+// isDecision reports whether the path's exchange is one that decides prepared messages.
+func isDecision(c *call) bool {
+	return c.name() == session.CommitExchange || c.name() == session.RollbackExchange
+}
+
+func (h messageHandlers) publishAndWait(c *call) error {
 	m, err := h.readPublication(c)
 	if err != nil {
 		return err
 	}
-	if alarms := h.alarms.Raised(); len(alarms) > 0 {
+	if alarms := h.alarms.Raised(); len(alarms) > 0 && !isDecision(c) {
 		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
 	}
 	return h.sessions.with(c, func(s *session.Session) error {

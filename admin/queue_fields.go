@@ -51,7 +51,7 @@ type leaderStats struct {
 	*depth
 	*placement
 	Consumers uint64 `json:"consumers"`
-	// Capacity is 1 while consumers take all that is ready, and else 0. A stream, which keeps what they take, has none.
+	// Capacity is 1 while consumers take all that they may, and else 0. A stream, which keeps what they take, has none.
 	Capacity      *float64          `json:"consumer_capacity,omitempty"`
 	Utilisation   *float64          `json:"consumer_utilisation,omitempty"`
 	Bytes         uint64            `json:"message_bytes"` // of the bodies that messages counts
@@ -67,6 +67,36 @@ type leaderStats struct {
 	IdleSince     string            `json:"idle_since,omitempty"`
 	Memory        uint64            `json:"memory"`
 	MessageStats  queueStats        `json:"message_stats"`
+	orderStats
+	preparedStats
+	pastStats
+	*decisionStats
+}
+
+type orderStats struct {
+	BehindKey uint64 `json:"messages_behind_key"` // part of the ready ones
+	Keys      uint64 `json:"ordering_keys"`
+}
+
+type preparedStats struct {
+	Prepared         uint64 `json:"messages_prepared"`
+	OldestPreparedAt int64  `json:"oldest_prepared_at,omitempty"`
+	Committed        uint64 `json:"prepared_committed"`
+	RolledBack       uint64 `json:"prepared_rolled_back"`
+}
+
+type pastStats struct {
+	Retained         uint64 `json:"messages_retained"`
+	RetainedBytes    uint64 `json:"retained_bytes"`
+	OldestRetainedAt int64  `json:"oldest_retained_at,omitempty"`
+	Rewound          uint64 `json:"messages_rewound"`
+	GaveWay          uint64 `json:"retained_gave_way"`
+}
+
+// decisionStats are those of the queue that keeps a vhost's decisions.
+type decisionStats struct {
+	Undecided uint64 `json:"ids_undecided"`
+	Overdue   uint64 `json:"ids_overdue"`
 }
 
 // placement says where the bodies are. A replicated queue has them all on disk, whatever their delivery mode.
@@ -202,14 +232,20 @@ func newLeaderStats(record *router.Queue, q *nodestats.Queue) *leaderStats {
 		Bytes: facts.ReadyBytes + facts.UnackedBytes, ReadyBytes: facts.ReadyBytes, UnackedBytes: facts.UnackedBytes, StoredBytes: facts.StoredBytes,
 		ParkedFor: facts.ParkedFor, Forwarding: facts.Forwarding, Refused: facts.Refused, Dropped: losses.Dropped, DeadLettered: losses.DeadLettered,
 		IdleSince: idleSince(q.IdleSince), Memory: q.MemoryBytes,
-		MessageStats: queueStats{flowStats: newFlowStats(q.Published, q.Delivered, q.Redelivered, q.Acked)},
+		MessageStats:  queueStats{flowStats: newFlowStats(q.Published, q.Delivered, q.Redelivered, q.Acked)},
+		orderStats:    orderStats{facts.BehindKey, facts.Keys},
+		preparedStats: preparedStats{facts.Prepared, milliseconds(facts.OldestPrepared), facts.Committed, facts.RolledBack},
+		pastStats:     pastStats{facts.Retained, facts.RetainedBytes, milliseconds(facts.OldestRetained), facts.Rewound, facts.GaveWay},
+	}
+	if record.Coordinates() {
+		f.decisionStats = &decisionStats{facts.Undecided, facts.Overdue}
 	}
 	if len(record.Replicas) > 0 {
 		f.placement = &placement{Persistent: f.Messages, PersistentBytes: f.Bytes}
 	}
 	if record.Type != router.Stream {
 		capacity := 0.0
-		if facts.Consumers > 0 && facts.Ready == 0 {
+		if facts.Consumers > 0 && facts.Ready == facts.BehindKey {
 			capacity = 1
 		}
 		f.Capacity, f.Utilisation = &capacity, &capacity

@@ -36,6 +36,8 @@ const (
 	slowTimeout = 15 * time.Minute
 	// browseTimeout outlasts a failover. A person who looks into a queue without a majority should not wait longer.
 	browseTimeout = 10 * time.Second
+	// searchTimeout is for calls that read a queue's past, and may first wait for others that do.
+	searchTimeout = 2 * time.Minute
 )
 
 func on(method, pattern, tag string, handle func(*call) error) route {
@@ -113,6 +115,8 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "queues/quorum/{vhost}/{name}/status", manager, h.replication.getRaftStatus),
 		on(get, "queues/{vhost}/{name}/diagnosis", manager, h.queues.getDiagnosis),
 		on(get, "queues/{vhost}/{name}/messages", manager, h.messages.browse).within(browseTimeout),
+		on(get, "queues/{vhost}/{name}/keys", manager, h.messages.listHeldKeys).within(browseTimeout),
+		on(post, "queues/{vhost}/{name}/rewind", manager, h.messages.rewind).within(searchTimeout),
 		on(get, "queues/{vhost}/{name}/action", manager, h.messages.getAction),
 		on(post, "queues/{vhost}/{name}/action", manager, h.messages.startAction),
 		on(del, "queues/{vhost}/{name}/action/{count}", manager, h.messages.haltAction),
@@ -121,12 +125,16 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(put, "backup-holds/{name}", admin, h.backup.putHold),
 		on(del, "backup-holds/{name}", admin, h.backup.deleteHold),
 
+		on(get, "trace/{vhost}", manager, h.messages.trace).within(searchTimeout),
+		on(get, "prepared/{vhost}", manager, h.prepared.list).within(browseTimeout),
+		on(post, "prepared/{vhost}", manager, h.prepared.decide),
+
 		on(get, "exchanges", manager, h.exchanges.list),
 		on(get, "exchanges/{vhost}", manager, h.exchanges.list),
 		on(get, "exchanges/{vhost}/{name}", manager, h.exchanges.get),
 		on(put, "exchanges/{vhost}/{name}", manager, h.exchanges.put),
 		on(del, "exchanges/{vhost}/{name}", manager, h.exchanges.delete),
-		on(post, "exchanges/{vhost}/{name}/publish", manager, withAbsent("exchange_not_found", h.messages.publish)).upTo(maxPublishBytes),
+		on(post, "exchanges/{vhost}/{name}/publish", manager, h.messages.publish).upTo(maxPublishBytes),
 		on(post, "exchanges/{vhost}/{name}/explain", manager, h.routing.explain).reading(),
 		on(get, "exchanges/{vhost}/{name}/policies", manager, listPoliciesOfExchange),
 		on(get, "exchanges/{vhost}/{name}/unroutable", manager, h.routing.getUnroutable),
@@ -253,6 +261,6 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(anyMethod, "shovels/...", manager, notSupported("shovels")),
 		on(anyMethod, "federation-links/...", manager, notSupported("federation")),
 		on(anyMethod, "stream/...", manager, notSupported("stream protocol: use its streams over AMQP")),
-		on(anyMethod, "traces/...", manager, notSupported("message tracing")),
+		on(anyMethod, "traces/...", manager, notSupported("firehose: find a message with /api/trace")),
 	}
 }

@@ -28,9 +28,9 @@ var callers = strings.Fields(everyone)
 
 // expectations has every route. In its path, each name is "it" unless name says otherwise.
 var expectations = map[string]struct {
-	who        string
-	status     int // for those who may; default 200
-	body, name string
+	who               string
+	status            int // for those who may; default 200
+	body, name, query string
 }{
 	"POST login":  {who: everyone, body: `{"username":"MANAGEMENT","password":"secret"}`},
 	"POST logout": {who: everyone, status: 204},
@@ -52,6 +52,12 @@ var expectations = map[string]struct {
 	"DELETE queues/{vhost}/{name}/action/{count}": {who: permitted, status: 204},
 	"POST exchanges/{vhost}/{name}/explain":       {who: members},
 	"GET exchanges/{vhost}/{name}/unroutable":     {who: members},
+
+	"GET queues/{vhost}/{name}/keys":    {who: permitted},
+	"POST queues/{vhost}/{name}/rewind": {who: permitted, name: "past", body: `{"since":0,"dry_run":true}`},
+	"GET trace/{vhost}":                 {who: members, query: "?message_id=it"},
+	"GET prepared/{vhost}":              {who: members},
+	"POST prepared/{vhost}":             {who: members, status: 404, body: `{"id":"it","decision":"commit"}`},
 
 	"GET overview":     {who: managers},
 	"GET version":      {who: managers},
@@ -254,7 +260,7 @@ func fixture() string {
 		"policies":[{"vhost":"private","name":"it",` + policy[1:] + `],
 		"parameters":[{"vhost":"private","name":"it","component":"operator_policy","value":` + policy + `},
 			{"vhost":"private","name":"limits","component":"vhost-limits","value":{"max-queues":5}}],
-		"queues":[{"vhost":"private","name":"it","durable":true}],
+		"queues":[{"vhost":"private","name":"it","durable":true},{"vhost":"private","name":"past","durable":true,"arguments":{"x-retain":"1h"}}],
 		"exchanges":[{"vhost":"private","name":"it","type":"topic","durable":true}],
 		"bindings":[{"vhost":"private","source":"it","destination":"it","destination_type":"queue","routing_key":"it"}]}`
 }
@@ -282,7 +288,7 @@ func TestEveryRouteWithEveryTag(t *testing.T) {
 		request := strings.NewReplacer(
 			"* ", "PUT /api/", " ", " /api/", "...", "a/b", "{vhost}", "private", "{name}", cmp.Or(want.name, "it"), "{kind}", "q", "{count}", "1", "{unit}", "days",
 			"{user}", "it", "{source}", "it", "{key}", "it", "{exchange}", "it", "{connection}", "it", "{component}", "operator_policy",
-		).Replace(route)
+		).Replace(route) + want.query
 
 		if a := n.guest.as("", "").do(request, want.body); want.who != everyone && (a.status != 401 || a.header.Get("WWW-Authenticate") == "") {
 			t.Errorf("%s with no login: status %d, headers %v", request, a.status, a.header)
