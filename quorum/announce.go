@@ -17,7 +17,7 @@ func (c *Conn) announce(coordinator *router.Queue, decision entry.Decide, queues
 	complete := true
 	answers := &countdown{finish: func() {
 		if complete {
-			c.client.byID().Tell([]uint64{uint64(coordinator.ID)}, &entry.Delist{ID: decision.ID})
+			c.client.byID().tell([]uint64{uint64(coordinator.ID)}, &entry.Delist{ID: decision.ID})
 		}
 		if done != nil {
 			done()
@@ -33,9 +33,18 @@ func (c *Conn) announce(coordinator *router.Queue, decision entry.Decide, queues
 		}
 		excusable := done != nil && temporary(q)
 		complete = complete && !excusable
+		w := waiter{conn: c, confirmer: answers, excusable: excusable}
+		if !excusable { // or its loss would count as that of a confirmed message
+			w.bytes = waiterBytes
+		}
+		if done == nil && !c.client.lane(q).hasCapacity() { // repeats must not pile up for a queue that cannot answer
+			complete = false
+			answers.count(1)
+			continue
+		}
 		l, err := c.onLane(q, func(l *lane) {
 			l.add(&decision)
-			l.expect(waiter{conn: c, confirmer: answers, excusable: excusable})
+			l.expect(w)
 		})
 		switch {
 		case errors.Is(err, errGone):

@@ -18,40 +18,42 @@ const (
 	recordInterval = 50 * time.Millisecond
 )
 
-// queuesByID sends commands that are safe to repeat, in the node's own name. It implements commit.Queues.
+// queuesByID sends commands that are safe to repeat, in the node's own name.
 type queuesByID struct{ client *Client }
 
 func (c *Client) byID() queuesByID { return queuesByID{c} }
 
-// Call does not wait for a temporary queue whose node is absent, except for its vote. That queue gets the command if it returns.
-func (to queuesByID) Call(ctx context.Context, queues []uint64, command entry.Command) ([]machine.Result, error) {
+// call sends a command to each of some queues, as often as it takes, and returns their results. One that is gone
+// answers OK. If the command is excusable, so does a temporary queue whose node is absent, which is then listed.
+func (to queuesByID) call(ctx context.Context, queues []uint64, command entry.Command, excusable bool) (results []machine.Result, excused []uint64, err error) {
 	conn, calls := to.client.operator(), make([]*call, len(queues))
-	_, votes := command.(*entry.Vote)
 	for i, id := range queues {
 		q, err := to.record(ctx, router.QueueID(id))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		calls[i] = conn.start(q, command, !votes)
+		calls[i] = conn.start(q, command, excusable)
 	}
 	conn.Flush()
-	results := make([]machine.Result, len(queues))
+	results = make([]machine.Result, len(queues))
 	for i, pending := range calls {
 		reply, err := conn.await(ctx, pending)
 		switch {
-		case err == nil || errors.Is(err, errGone) || errors.Is(err, errExcused):
+		case err == nil || errors.Is(err, errGone):
 			results[i] = reply.Result
+		case errors.Is(err, errExcused):
+			excused = append(excused, queues[i])
 		case ctx.Err() != nil || errors.Is(err, errShutdown):
-			return nil, err
+			return nil, nil, err
 		default: // its lane has ended, and the next one takes the command again
-			again, err := to.Call(ctx, queues[i:i+1], command)
+			again, absent, err := to.call(ctx, queues[i:i+1], command, excusable)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
-			results[i] = again[0]
+			results[i], excused = again[0], append(excused, absent...)
 		}
 	}
-	return results, nil
+	return results, excused, nil
 }
 
 // record returns nil for a queue that has been removed.
@@ -93,7 +95,8 @@ type notice struct {
 	command entry.Command
 }
 
-func (to queuesByID) Tell(queues []uint64, command entry.Command) {
+// tell sends a command to each of some queues soon, at most once.
+func (to queuesByID) tell(queues []uint64, command entry.Command) {
 	if idle := to.client.notices.Put(notice{queues, command}); idle {
 		to.client.tasks.Go(to.sendNotices)
 	}

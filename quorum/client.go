@@ -33,12 +33,13 @@ type Client struct {
 	unanswered   nodeInFlight // the batches of all lanes, up to nodeBytes
 	copies       nodeInFlight // up to nodeCopyBytes
 	absences     absences
-	notices      work.Mailbox[notice] // bounded by what the node's clients can finish in noticeDelay
-	transactions atomic.Uint64        // that have spanned queues
-	unwritten    atomic.Int64         // deliveries in memory, up to nodeUnwrittenBytes
-	burstCredit  atomic.Int64         // given to all consumers, above their shares
-	connections  atomic.Uint64        // ever made
-	declarations atomic.Uint64        // of queues
+	notices      work.Mailbox[notice]      // bounded by what the node's clients can finish in noticeDelay
+	lateVerdicts work.Mailbox[lateVerdict] // bounded like the messages that are kept for absent nodes
+	transactions atomic.Uint64             // that have spanned queues
+	unwritten    atomic.Int64              // deliveries in memory, up to nodeUnwrittenBytes
+	burstCredit  atomic.Int64              // given to all consumers, above their shares
+	connections  atomic.Uint64             // ever made
+	declarations atomic.Uint64             // of queues
 }
 
 func (c *Client) registerMetrics(registry prometheus.Registerer) {

@@ -35,9 +35,9 @@ func (t *Transaction) Commit(ctx context.Context) error {
 
 // votes sums up how the queues have answered their parts.
 type votes struct {
-	objection error // why the transaction cannot commit, or nil
-	taken     int   // parts
-	excused   bool  // a temporary queue's node is absent, so its answer is not known
+	objection error    // why the transaction cannot commit, or nil
+	taken     int      // parts
+	refused   []uint64 // queues
 }
 
 // send sends the parts, behind prepare unless that is nil, and waits for the answers.
@@ -63,7 +63,6 @@ func (t *Transaction) send(ctx context.Context, prepare *entry.Prepare) (v votes
 		if p.answer != nil {
 			answer, err = t.conn.await(ctx, p.answer)
 		}
-		v.excused = v.excused || errors.Is(err, errExcused)
 		switch {
 		case errors.Is(err, errGone) || errors.Is(err, errExcused):
 			if !p.withdraw() {
@@ -72,7 +71,7 @@ func (t *Transaction) send(ctx context.Context, prepare *entry.Prepare) (v votes
 		case err != nil:
 			return votes{objection: err}
 		case answer.Result == machine.Refused:
-			v.objection = refusal("%s is full", p)
+			v.objection, v.refused = refusal("%s is full", p), append(v.refused, uint64(p.queue.ID))
 		case answer.Result == machine.NotPrepared:
 			return votes{objection: errLost} // another node has taken this one for dead
 		default:
@@ -92,41 +91,49 @@ func (t *Transaction) commitAcrossQueues(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v, queues := t.send(ctx, &prepare), t.conn.client.byID()
+	v := t.send(ctx, &prepare)
 	return t.conn.client.tasks.Finish(ctx, func(ctx context.Context) error {
-		if v.objection == nil && !v.excused {
-			return commit.Unanimous(ctx, queues, prepare, last)
-		}
-		proposal := entry.Commit
-		if v.objection != nil {
-			proposal = entry.RollBack
-		}
-		switch verdict, err := commit.Propose(ctx, queues, prepare, proposal); {
+		heard := commit.Votes{For: v.taken, Refused: v.refused, Against: v.objection != nil}
+		verdict, err := commit.Finish(ctx, t.conn.client.participants(), prepare, heard, last)
+		switch {
 		case err != nil || verdict == entry.Commit:
 			return err
-		case verdict == entry.Undecided && v.taken > 0:
-			return errLost // another node has ended it, and no queue remembers how
-		case verdict == entry.RollBack:
-			return cmp.Or(v.objection, errLost)
+		case verdict == entry.RollBack && v.objection != nil:
+			return v.objection
 		}
-		return v.objection
+		return errLost // another node has ended it
 	})
 }
 
-// plan names the transaction and puts its parts in order. So many of the last are to commit after the others.
-func (t *Transaction) plan() (prepare entry.Prepare, last int, err error) {
-	first := slices.DeleteFunc(slices.Clone(t.parts), (*part).holdsTurn)
-	last = len(t.parts) - len(first)
-	t.parts = append(first, slices.DeleteFunc(t.parts, func(p *part) bool { return !p.holdsTurn() })...)
+// rank places a part in its transaction's list. Temporary queues go to the end: a verdict must be settled by
+// queues that everybody waits for.
+func (p *part) rank() (rank int) {
+	if temporary(p.queue) {
+		rank += 2
+	}
+	if p.holdsTurn() {
+		rank++
+	}
+	return rank
+}
+
+// plan names the transaction and puts its parts in order. The queues in last are to commit after the others.
+func (t *Transaction) plan() (prepare entry.Prepare, last []uint64, err error) {
+	slices.SortFunc(t.parts, func(a, b *part) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.queue.ID, b.queue.ID))
+	})
 	ids := make([]uint64, len(t.parts))
 	for i, p := range t.parts {
 		ids[i] = uint64(p.queue.ID)
+		if p.holdsTurn() {
+			last = append(last, ids[i])
+		}
 	}
 	c := t.conn.client
 	prepare.ID = entry.TransactionID{Node: uint64(c.node.ID()), Incarnation: c.node.Incarnation(), Number: c.transactions.Add(1)}
 	prepare.Queues = entry.ListQueues(ids)
 	if len(ids)*len(prepare.Queues) > transactionBytes {
-		return prepare, 0, fault.Errorf(fault.PreconditionFailed, "a transaction cannot span as many as these %d queues", len(ids))
+		return prepare, nil, fault.Errorf(fault.PreconditionFailed, "a transaction cannot span as many as these %d queues", len(ids))
 	}
 	for _, p := range t.parts {
 		p.copyBytes += int64(len(prepare.Queues))

@@ -31,6 +31,7 @@ type Conn struct {
 	progress   work.Signal
 	consumers  atomic.Int64
 	steps      steps
+	preparing  preparing
 
 	mu        sync.Mutex // taken before a lane's
 	uses      map[router.QueueID]*use

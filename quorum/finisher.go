@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/commit"
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -121,7 +122,7 @@ func (f *finisher) recover(ctx context.Context, t entry.Prepare) {
 	}
 	f.recovering[t.ID] = true
 	f.client.tasks.Go(func() {
-		if _, err := commit.Recover(ctx, f.client.byID(), t); err == nil {
+		if commit.Recover(ctx, f.client.participants(), t) == nil {
 			select { // for its Forget to arrive
 			case <-ctx.Done():
 			case <-time.After(verifyInterval):
@@ -158,14 +159,16 @@ func (f *finisher) sendCheck(conn *Conn, vhost string, reader *replica.Reader, e
 	if !ok {
 		return
 	}
-	q, err := f.client.router.View().Queue(vhost, prepared.Annotations.Prepared.CheckQueue, router.Owner{})
+	check, err := headers.Check(&prepared)
 	if err != nil {
 		return
 	}
-	if check, err := headers.Check(&prepared); err == nil {
-		_, _ = conn.onLane(q, func(l *lane) {
+	// The default exchange reaches exclusive queues too. It is shown no headers, so that CC adds no queue.
+	targets, _ := f.client.router.View().Route(vhost, &check, new(message.Properties), nil)
+	for _, t := range targets {
+		_, _ = conn.onLane(t.Queue, func(l *lane) {
 			if l.hasCapacity() {
-				l.identify(conn, q)
+				l.identify(conn, t.Queue)
 				l.addPublish(entry.Publish{}, &check, waiter{conn: conn})
 			}
 		})
@@ -180,12 +183,15 @@ func (f *finisher) verifyGroups(ctx context.Context, q *router.Queue, local *rep
 	}
 	through := w.seen
 	w.seen, w.seenAt = local.Applied(), time.Now()
+	if through <= w.verified {
+		return // which spares an idle queue a walk through all its groups
+	}
 	for groups := range slices.Chunk(local.Groups(w.verified, through), dueAtOnce) {
 		if !f.verify(ctx, q, local.Reader(), groups) {
 			return
 		}
 	}
-	w.verified = max(w.verified, through)
+	w.verified = through
 }
 
 // verify reports whether the coordinator knows of all the groups now, and the queue of their decisions.

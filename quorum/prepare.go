@@ -64,7 +64,7 @@ func (c *Conn) Prepare(ctx context.Context, vhost string, p *Publication, r Requ
 	if err != nil {
 		return err
 	}
-	p = p.clone()
+	p, r = p.clone(), c.preparing.track(p.prepared, max(len(queues), 1), r)
 	then := func(ctx context.Context, reply machine.Reply) error {
 		switch id := p.Message.Annotations.Prepared.ID; {
 		case reply.Result == machine.Refused:
@@ -141,14 +141,27 @@ func (c *Conn) Decide(ctx context.Context, d Decision, r Requester, tag uint64) 
 	if coordinator == nil {
 		return unknown()
 	}
-	then := func(_ context.Context, reply machine.Reply) error {
+	if d.Commit {
+		if err := c.preparing.await(ctx, command.ID); err != nil {
+			return err
+		}
+	}
+	then := func(ctx context.Context, reply machine.Reply) error {
 		switch verdict := reply.Result.Verdict(); {
 		case verdict == entry.Undecided:
 			return unknown()
 		case verdict != command.Verdict:
 			return fault.Errorf(fault.PreconditionFailed, "cannot %s '%s': it has been %s, and the first decision is final", verb, d.ID, decided(reply.Result))
 		}
-		return c.announce(coordinator, entry.Decide(*command), reply.Queues, func() { r.Confirm([]uint64{tag}, true) })
+		for _, id := range reply.Queues.IDs() { // another node may have learned of a new queue before this one
+			if _, err := c.client.byID().record(ctx, router.QueueID(id)); err != nil {
+				return err
+			}
+		}
+		if err := c.announce(coordinator, entry.Decide(*command), reply.Queues, func() { r.Confirm([]uint64{tag}, true) }); err != nil {
+			return err
+		}
+		return c.awaitCapacity(ctx, nil)
 	}
 	return c.addStep(ctx, step{first: c.start(coordinator, command, false), bytes: 4 * waiterBytes, decision: true, then: then, fail: failWith(r)})
 }

@@ -13,10 +13,10 @@ import (
 // reaches each queue behind the messages that it is for.
 type steps struct {
 	mailbox work.Mailbox[step]
-	// These count the steps that are not done, and bound the mailbox.
-	bytes     inFlight
-	decisions atomic.Int64
-	progress  work.Signal
+	bytes   inFlight // of the steps that are not done, which bounds the mailbox
+	// These count the decisions that have been added, and those of them that are done.
+	decisions, announced atomic.Int64
+	progress             work.Signal
 }
 
 // A step is what follows the coordinator's reply.
@@ -76,18 +76,19 @@ func (c *Conn) endStep(s step) {
 	c.steps.bytes.remove(s.bytes)
 	c.client.unanswered.remove(s.bytes, nodeBytes)
 	if s.decision {
-		c.steps.decisions.Add(-1)
+		c.steps.announced.Add(1)
 	}
 	c.steps.progress.Notify()
 }
 
-// awaitDecisions returns when the connection's decisions are on the lanes of their queues. What it does next
+// awaitDecisions returns when the connection's decisions so far are on the lanes of their queues. What it does next
 // therefore comes after the messages that it has committed.
 func (s *steps) awaitDecisions(ctx context.Context) error {
-	if s.decisions.Load() == 0 {
+	made := s.decisions.Load()
+	if s.announced.Load() >= made {
 		return nil
 	}
-	return s.progress.Await(ctx, func() bool { return s.decisions.Load() == 0 })
+	return s.progress.Await(ctx, func() bool { return s.announced.Load() >= made })
 }
 
 func (s *steps) awaitAll(ctx context.Context) error {

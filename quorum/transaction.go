@@ -119,11 +119,13 @@ func (l *lane) addPart(c *Conn, p *part, prepare *entry.Prepare) {
 			l.addSettleCommands(entry.Outcome(each.outcome), each.tickets)
 		}
 	}
+	// A queue that was excused and then returns without its acks would deliver again what the others have the results of.
+	excusable := prepare == nil || len(p.settlements) == 0
 	for i := range p.publishes {
 		held := &p.publishes[i]
-		l.addPublish(held.command, held.message, waiter{conn: c, extraCopy: held.extraCopy, excusable: true})
+		l.addPublish(held.command, held.message, waiter{conn: c, extraCopy: held.extraCopy, excusable: excusable})
 	}
 	p.answer = &call{done: make(chan struct{})}
-	l.expect(waiter{conn: c, call: p.answer, excusable: true})
+	l.expect(waiter{conn: c, call: p.answer, excusable: excusable})
 	l.seal(true)
 }
