@@ -2,6 +2,8 @@ package machine
 
 import (
 	"bytes"
+	"cmp"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -43,12 +45,14 @@ func restored(t testing.TB, q *Queue) *Queue {
 func checkStructure(t testing.TB, q *Queue) {
 	t.Helper()
 	checkConsumers(t, q)
+	checkPlaces(t, q)
 	if q.settings.Stream {
 		return
 	}
-	checkPlaces(t, q)
+	checkLines(t, q)
+	checkChunks(t, q)
 	n, counts := q.counters, q.Counts()
-	accounted := n.Acked + n.Purged + n.Moved + n.Discarded + counts[Ready] + counts[Unacked] + counts[Delayed] + counts[Retrying] + q.Progress().Moving
+	accounted := n.Acked + n.Purged + n.Moved + n.Discarded + counts[Ready] + counts[Unacked] + counts[Delayed] + counts[Retrying] + uint64(len(q.outbox.moving))
 	accounted += counts[Parked] + n.LettersResent
 	for r := range reasons {
 		accounted += n.Dropped[r] + n.DeadLettered[r]
@@ -82,11 +86,16 @@ func checkPlaces(t testing.TB, q *Queue) {
 			unplaced[e.index] = append(unplaced[e.index], size != absent)
 		}
 	}
-	for _, ref := range q.References() {
+	refs := q.store.references()
+	for _, ref := range refs {
 		stored += ref.Bytes
 	}
-	if stored != q.StoredBytes() {
-		t.Fatalf("the references weigh %d, and the store %d", stored, q.StoredBytes())
+	if stored != q.store.bytes {
+		t.Fatalf("the references weigh %d, and the store %d", stored, q.store.bytes)
+	}
+	plain := !q.settings.Stream && !q.retains() && q.outbox.rewinding == 0
+	if plain && (stored != q.StoredBytes() || !reflect.DeepEqual(refs, q.References())) {
+		t.Fatalf("it keeps %v, and needs only %v", q.References(), refs)
 	}
 	place := func(id entry.ID, count uint64) {
 		for i := range int(count) {
@@ -118,8 +127,29 @@ func checkPlaces(t testing.TB, q *Queue) {
 		})
 	}
 	for _, s := range slices.AppendSeq(slices.Collect(q.unacked), q.outbox.itemRanges) {
-		place(s.Message, s.count)
+		if !q.settings.Stream && !q.outbox.isRewound(s.Item) {
+			place(s.Message, s.count)
+		}
 		counts[s.State] -= s.count
+	}
+	sizes[Prepared] = q.prepared.bytes
+	for s := range q.preparedRanges {
+		place(s.Message, 1)
+		counts[Prepared], sizes[Prepared] = counts[Prepared]-1, sizes[Prepared]-q.store.bodyBytes(s.Message, 1)
+	}
+	if q.settings.Stream {
+		counts[Ready] = 0 // those are in spans
+	}
+	for _, m := range q.stream.late {
+		place(m.id, 1)
+	}
+	for _, c := range q.past.chunks {
+		for _, r := range c.stragglers {
+			place(r.id, uint64(r.count))
+		}
+	}
+	for o := range q.OpenIDs() {
+		place(o.Message, 1)
 	}
 	for _, ranges := range q.purged {
 		ranges.Scan(func(r timedRange) bool { place(r.id, uint64(r.count)); return true })
@@ -140,7 +170,72 @@ func checkPlaces(t testing.TB, q *Queue) {
 	}
 }
 
-// checkConsumers checks that ready messages and an eligible consumer have led to a delivery. It works out
+// linesOf works out the messages of each key, in order, from their places alone.
+func linesOf(q *Queue) map[uint64][]timedRange {
+	lines := map[uint64][]timedRange{}
+	for _, r := range slices.Concat(q.away(), q.ready.ranges.Items(), q.retrying.ranges.Items(), q.parked.ranges.Items()) {
+		if key := q.order.keyOf(r.id); key != 0 && r.place != 0 {
+			lines[key] = append(lines[key], r)
+		}
+	}
+	for _, line := range lines {
+		slices.SortFunc(line, func(a, b timedRange) int { return cmp.Compare(a.place, b.place) })
+	}
+	return lines
+}
+
+// behindKeys returns the messages that are in a line, and not at its head.
+func behindKeys(q *Queue) map[entry.ID]bool {
+	behind := map[entry.ID]bool{}
+	for _, line := range linesOf(q) {
+		for _, r := range line[1:] {
+			behind[r.id] = true
+		}
+	}
+	return behind
+}
+
+// checkLines checks that all the ready messages that are behind no other can be delivered, and no others.
+func checkLines(t testing.TB, q *Queue) {
+	t.Helper()
+	behind, lines := behindKeys(q), linesOf(q)
+	free := slices.DeleteFunc(q.ready.ranges.Items(), func(r timedRange) bool { return behind[r.id] })
+	if got := q.deliverable().Items(); !slices.Equal(got, free) {
+		t.Fatalf("%+v can be delivered, and %+v are free", got, free)
+	}
+	if s := q.Stats(); s.Keys != uint64(len(lines)) || s.BehindKey != uint64(q.ready.ranges.Len()-len(free)) {
+		t.Fatalf("%d keys and %d messages behind them are counted in %+v", s.Keys, s.BehindKey, lines)
+	}
+	for index := range q.order.keys {
+		if !q.store.holdsAny(entry.MakeID(index, 0), entry.MakeID(index, 0)) {
+			t.Fatalf("the keys of entry %d have outlived its messages", index)
+		}
+	}
+	held, total := q.HeldKeys(len(lines))()
+	want := map[entry.ID]uint64{}
+	for _, line := range lines {
+		if head := line[0]; q.order.behind > 0 && len(line) > 1 && !slices.Contains(free, head) {
+			want[head.id] = uint64(len(line) - 1)
+		}
+	}
+	if int(total) != len(want) || len(held) != len(want) || slices.ContainsFunc(held, func(h HeldKey) bool { return want[h.Head.Message] != h.Behind }) {
+		t.Fatalf("the %d held keys are %+v, and should be %v", total, held, want)
+	}
+}
+
+// checkChunks checks the sums of the past.
+func checkChunks(t testing.TB, q *Queue) {
+	t.Helper()
+	var sums past
+	for _, c := range q.past.chunks {
+		sums.tally(c, 1)
+	}
+	if p := q.past; p.messages != sums.messages || p.bytes != sums.bytes || p.pageBytes != sums.pageBytes || p.unsealed != sums.unsealed {
+		t.Fatalf("the past has the sums %+v, and should have %+v", p, sums)
+	}
+}
+
+// checkConsumers checks that deliverable messages and an eligible consumer have led to a delivery. It works out
 // who is eligible from what the lanes hold.
 func checkConsumers(t testing.TB, q *Queue) {
 	t.Helper()
@@ -172,7 +267,7 @@ func checkConsumers(t testing.TB, q *Queue) {
 				t.Fatal("the active consumer holds nothing, and has not given way")
 			}
 		}
-		waiting := q.ready.count > 0 && at > q.now || q.settings.Stream && max(c.offset, q.stream.first()) < q.stream.next
+		waiting := q.deliverable().Len() > 0 && at > q.now && !q.awaitsSettlements() || q.settings.Stream && max(c.offset, q.stream.first()) < q.stream.next
 		if holding != c.holding || eligible != c.eligible || eligible && waiting {
 			t.Fatalf("%+v holds %d; eligible: %v; messages wait: %v", c, holding, eligible, waiting)
 		}

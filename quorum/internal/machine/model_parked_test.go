@@ -27,6 +27,7 @@ func (s *subject) auditLetters(before observation, last map[entry.ID]Item, c *ca
 			s.failf("dead letter %+v is back, and nobody has released it", item)
 		default:
 			revived := &record{due: s.q.now, ttl: never, expires: never, priority: m.priority, delayed: true}
+			revived.standing = standing{orderKey: m.orderKey, notBefore: s.index}
 			if ttl := s.q.settings.MessageTTL; ttl >= 0 {
 				revived.ttl = ttl
 			}
@@ -41,7 +42,7 @@ func (s *subject) letterMayLeave(id entry.ID, last Item, before observation, c *
 	limited := settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0
 	switch {
 	case last.Message == 0: // it came in this entry, refused or dead already
-	case slices.ContainsFunc(s.subjects, func(to *subject) bool { return to.arrived[posted{s.id, id}] }):
+	case slices.ContainsFunc(s.subjects, func(to *subject) bool { return to.arrived[posted{s.id, id, 0}] }):
 	case s.q.Closed() != NotClosed:
 	case last.State == Forwarding && last.Dead && (!s.q.parks() || settings.DeadLetterAtMostOnce):
 	case limited && (n.Dropped[MaxLength] > was.Dropped[MaxLength] || last.Reason == MaxLength):

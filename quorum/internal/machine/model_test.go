@@ -2,6 +2,7 @@ package machine
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -18,6 +19,10 @@ type model struct {
 	letters  map[entry.ID]*record // dead letters that the queue still keeps
 	listed   map[entry.ID]Item
 	act      *entry.Act // the latest that was taken
+	entered  uint64     // messages so far
+	log      compactedLog
+	preparedModel
+	pastModel
 
 	offsets []entry.ID // a stream's messages
 	pages   map[entry.ID]Page
@@ -32,6 +37,14 @@ type numbered struct {
 type posted struct {
 	source  uint64
 	message entry.ID
+	rewind  uint64 // the action's number, if it is a copy from the past
+}
+
+func (s *subject) postedAs(out Outgoing) posted {
+	if out.Verb == entry.Rewind {
+		return posted{s.id, out.Message, s.q.Progress().Number}
+	}
+	return posted{source: s.id, message: out.Message}
 }
 
 // A record is what a publisher asked for.
@@ -43,12 +56,15 @@ type record struct {
 	key               *entry.Key
 	published         int64
 	returns           uint32 // at least
+	index, number     uint64 // of the entry in which it entered the queue, and among all that have
+	standing
 }
 
 func newModel() model {
 	return model{
 		messages: map[entry.ID]*record{}, results: map[numbered]Result{}, needed: map[uint64]bool{}, arrived: map[posted]bool{},
 		declined: map[posted]bool{}, letters: map[entry.ID]*record{}, pages: map[entry.ID]Page{}, readers: map[numbered]uint64{},
+		log: compactedLog{}, preparedModel: newPreparedModel(), pastModel: newPastModel(),
 	}
 }
 
@@ -61,12 +77,16 @@ type observation struct {
 	pending            map[entry.ID][]uint64 // the targets of messages
 	contents           iter.Seq[Item]        // not read until after the entry
 	want               []Item
+	listed             map[entry.ID]Item
+	behind             map[entry.ID]bool // ready, but not the first of their keys
+	retains            bool
 }
 
 func (s *subject) observe(batches []*batch) observation {
 	o := observation{
 		Stats: s.q.Stats(), applied: map[entry.Lane]uint64{}, delivered: map[entry.Lane]uint64{}, held: map[numbered]entry.ID{},
 		pending: map[entry.ID][]uint64{}, contents: s.q.Contents(), want: slices.Collect(s.q.Contents()),
+		listed: s.listed, behind: behindKeys(s.q), retains: s.q.retains(),
 	}
 	for _, p := range batches {
 		o.applied[p.Lane] = s.q.Answer(p.Lane).Applied
@@ -85,9 +105,16 @@ func (s *subject) observe(batches []*batch) observation {
 			}
 		}
 	}
+	for _, t := range s.q.transactions.open {
+		for _, h := range t.settlements {
+			o.spared[h.message.id] = h.spared
+		}
+	}
 	for link := range s.q.Links() {
 		for p := range s.q.Pending(link.Target, link.Committed) {
-			o.pending[p.Message] = append(o.pending[p.Message], link.Target)
+			if p.Verb != entry.Rewind {
+				o.pending[p.Message] = append(o.pending[p.Message], link.Target)
+			}
 		}
 	}
 	return o
@@ -102,6 +129,12 @@ type causes struct {
 	unseen            bool // deliveries may have been made and ended within the entry
 	purged            bool
 	acts              []*entry.Act
+
+	preparing *part
+	mayRepeat uint64 // publishes of transactions that may have been dropped at once, as duplicates
+	tookRoom  bool   // a publish was taken that a full queue would have refused
+	gaveWay   bool
+	started   *entry.Act // the latest action to start
 }
 
 func (s *subject) failf(format string, args ...any) {
@@ -113,7 +146,7 @@ func (s *subject) audit(before observation, batches []*batch, effects Effects) {
 	c := s.follow(before, batches)
 	n, was := s.q.counters, before.Counters
 	// Under reject-publish-dlx a refused message is stored too.
-	if taken := n.Published + n.Duplicates - was.Published - was.Duplicates; taken < c.accepted || taken > c.accepted+c.refused || n.Refused-was.Refused != c.refused {
+	if taken := n.Published + n.Duplicates - was.Published - was.Duplicates; taken < c.accepted || taken > c.accepted+c.refused+c.mayRepeat || n.Refused-was.Refused != c.refused {
 		s.failf("%d were confirmed and %d refused, but the counters went from %+v to %+v", c.accepted, c.refused, was, n)
 	}
 	if !slices.Equal(slices.Collect(before.contents), before.want) {
@@ -125,29 +158,32 @@ func (s *subject) audit(before observation, batches []*batch, effects Effects) {
 			s.failf("the leader is not told that %v has moved", name)
 		}
 	}
+	s.log.compact(s.t, s.q.References())
+	s.auditPrepared(before)
 	if s.q.settings.Stream {
 		s.auditStream(before, c)
 		return
 	}
 	s.auditMessages(before, c)
 	s.auditOrder(before, c)
+	s.auditKeys()
+	s.auditRoom(before, &c)
+	s.auditPast(before, &c)
 	for _, index := range effects.Freed {
 		delete(s.needed, index)
 	}
-	refs := s.q.References()
-	if len(refs) != len(s.needed) || slices.ContainsFunc(refs, func(r Reference) bool { return !s.needed[r.First] }) {
-		s.failf("it refers to %v, and has not freed %v", refs, s.needed)
+	if stored := s.q.StoredEntries(); !slices.Equal(stored, slices.Sorted(maps.Keys(s.needed))) {
+		s.failf("it stores %v, and has not freed %v", stored, s.needed)
 	}
 	for id := range s.listed {
-		s.requireReference(refs, id)
+		s.requireBody(id)
 	}
 }
 
-func (s *subject) requireReference(refs []Reference, id entry.ID) {
-	if !slices.ContainsFunc(refs, func(r Reference) bool {
-		return r.First <= id.Index() && id.Index() <= r.Last && (r.Mask == nil || r.Mask[id.Position()/8]>>(id.Position()%8)&1 != 0)
-	}) {
-		s.failf("a snapshot would not keep %x", id)
+func (s *subject) requireBody(id entry.ID) {
+	s.t.Helper()
+	if s.log[id] == nil {
+		s.failf("a snapshot has not kept %x", id)
 	}
 }
 
@@ -157,6 +193,7 @@ func (s *subject) follow(before observation, batches []*batch) causes {
 	id := entry.MakeID(s.index, 0)
 	for _, p := range batches {
 		a := s.q.Answer(p.Lane)
+		c.preparing = nil
 		for i, command := range p.commands {
 			number := p.First + uint64(i)
 			switch {
@@ -166,9 +203,9 @@ func (s *subject) follow(before observation, batches []*batch) causes {
 				before.applied[p.Lane], c.moved[p.Lane] = number, true
 				result := resultOf(a, number)
 				s.results[numbered{p.Lane, number}] = result
-				s.followCommand(&c, before, p.Lane, command, result, id)
+				s.followCommand(&c, before, p.Header, command, result, id)
 				if p.forwarded != nil {
-					key := posted{p.Lane.Queue, p.forwarded[i]}
+					key := p.forwarded[i]
 					publish, isPublish := command.(*entry.Publish)
 					if s.arrived[key] || result != OK && isPublish && !publish.History.Moved || result == OK && !isPublish {
 						s.failf("forwarded message %+v was taken twice, or has the wrong answer %d", key, result)
@@ -216,7 +253,10 @@ func (s *subject) followLeaderCommand(c *causes, before observation, command ent
 	}
 }
 
-func (s *subject) followCommand(c *causes, before observation, lane entry.Lane, command entry.Command, result Result, id entry.ID) {
+func (s *subject) followCommand(c *causes, before observation, h entry.Header, command entry.Command, result Result, id entry.ID) {
+	lane := h.Lane
+	s.followPastCommand(c, h, command, result, id)
+	s.followVerdict(c, lane, command, result)
 	if p, ok := command.(*entry.Publish); ok {
 		s.followPublish(c, p, result, id)
 	}
@@ -225,14 +265,21 @@ func (s *subject) followCommand(c *causes, before observation, lane entry.Lane, 
 	}
 	switch command := command.(type) {
 	case *entry.Settle:
+		settled := c.settled
+		if c.preparing != nil {
+			settled = c.preparing.settled
+		}
 		for number := command.First; number < command.First+command.Count; number++ {
 			c.unseen = c.unseen || number > before.delivered[lane]
 			if id, ok := before.held[numbered{lane, number}]; ok {
 				delete(before.held, numbered{lane, number})
 				if _, lost := c.settled[id]; !lost {
-					c.settled[id] = command.Outcome
+					settled[id] = command.Outcome
 				}
 			}
+		}
+		if c.preparing != nil {
+			c.preparing.unseen = c.unseen
 		}
 	case *entry.Abandon:
 		c.unseen = true
@@ -244,6 +291,18 @@ func (s *subject) followCommand(c *causes, before observation, lane entry.Lane, 
 }
 
 func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id entry.ID) {
+	c.tookRoom = c.tookRoom || result == OK && !p.History.Restored && !p.HasKey
+	switch {
+	case result == NotPrepared || hasEnded(p):
+	case result == OK && (c.preparing != nil || p.Prepared != entry.PreparedID{}):
+		s.followPreparation(c, p, id)
+	default:
+		s.followEntering(c, p, result, id)
+	}
+}
+
+// followEntering notes a message that enters the queue now, or is refused.
+func (s *subject) followEntering(c *causes, p *entry.Publish, result Result, id entry.ID) {
 	now, settings := s.q.now, &s.q.settings
 	m := &record{due: max(now+p.Delay, p.DeliverAt), ttl: never, expires: never, priority: settings.DefaultPriority, published: now, returns: p.History.Failures}
 	if p.HasPriority {
@@ -263,8 +322,11 @@ func (s *subject) followPublish(c *causes, p *entry.Publish, result Result, id e
 	}
 	m.priority, m.delayed = min(m.priority, settings.MaxPriority), m.due > now
 	if p.History.Parked != entry.NotParked {
-		m.parked, m.delayed = true, true // it gets its place only when it is released
+		m.parked, m.delayed, m.due = true, true, now // it gets its place only when it is released
 	}
+	s.entered++
+	m.index, m.number = s.index, s.entered
+	s.followKey(m, p)
 	if result == Refused {
 		c.refused++
 		s.letters[id] = m
@@ -288,12 +350,14 @@ func (c *causes) taken(id entry.ID, verbs ...entry.Verb) bool {
 func (s *subject) auditMessages(before observation, c causes) {
 	last := s.listed
 	s.listed = map[entry.ID]Item{}
-	for state := range States {
+	for state := range Prepared {
 		for item := range s.q.List(state, 0, never) {
-			s.listed[item.Message] = item
+			if !s.q.outbox.isRewound(item) {
+				s.listed[item.Message] = item
+			}
 		}
 	}
-	contents := slices.Collect(s.q.Contents())
+	contents := slices.DeleteFunc(slices.Collect(s.q.Contents()), func(i Item) bool { return i.State == Prepared })
 	if len(contents) != len(s.listed) || slices.ContainsFunc(contents, func(i Item) bool { return s.listed[i.Message].Message == 0 }) {
 		s.failf("its contents are %v, and it lists %v", contents, s.listed)
 	}
@@ -336,9 +400,9 @@ func (s *subject) auditMessages(before observation, c causes) {
 	for id, targets := range before.pending {
 		for _, target := range targets {
 			to := s.subjects[target-1]
-			if item, kept := s.listed[id]; (!kept || item.State != Forwarding) && !to.arrived[posted{s.id, id}] && !to.declined[posted{s.id, id}] && to.q.Closed() == NotClosed {
+			if item, kept := s.listed[id]; (!kept || item.State != Forwarding) && !to.arrived[posted{s.id, id, 0}] && !to.declined[posted{s.id, id, 0}] && to.q.Closed() == NotClosed {
 				s.failf("%x was let go before queue %d had it", id, target)
-			} else if kept && item.State != Forwarding && to.arrived[posted{s.id, id}] {
+			} else if kept && item.State != Forwarding && to.arrived[posted{s.id, id, 0}] {
 				s.failf("%x is back, though queue %d has it", id, target)
 			}
 		}
@@ -391,7 +455,7 @@ func (s *subject) mayLeave(id entry.ID, m *record, last Item, before observation
 	case removedFor(DeliveryLimit) && (settings.DeadLetter || !settings.DeliveryLimitIsDefault) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
 	case n.Discarded > was.Discarded && c.taken(id, entry.Discard):
 	case n.Moved > was.Moved && last.State == Forwarding:
-	case n.Duplicates > was.Duplicates && m.key != nil && id.Index() == s.index:
+	case n.Duplicates > was.Duplicates && m.key != nil && m.index == s.index:
 	default:
 		return false
 	}
@@ -401,21 +465,21 @@ func (s *subject) mayLeave(id entry.ID, m *record, last Item, before observation
 // auditOrder checks that the ready messages are in order, and that no delivery has overtaken one of them.
 func (s *subject) auditOrder(before observation, c causes) {
 	var ahead *record
-	latest := map[uint8]entry.ID{}
+	latest := map[uint8]uint64{}
 	for item := range s.q.List(Ready, 0, never) {
 		m := s.messages[item.Message]
-		if ahead != nil && ahead.priority < m.priority || !m.delayed && item.Message < latest[m.priority] {
+		if ahead != nil && ahead.priority < m.priority || !m.delayed && m.number < latest[m.priority] {
 			s.failf("%+v is out of order", item)
 		}
 		ahead = m
 		if !m.delayed {
-			latest[m.priority] = item.Message
+			latest[m.priority] = m.number
 		}
 	}
 	var passed []entry.ID // ready before and after, and never away in between
 	for _, item := range before.want {
 		if after := s.listed[item.Message]; after == item && item.State == Ready && item.Deliveries == 0 && before.Action.Moving == 0 && !c.unseen {
-			if _, settled := c.settled[item.Message]; !settled && !s.endedSince() {
+			if _, settled := c.settled[item.Message]; !settled && !s.endedSince() && !before.behind[item.Message] {
 				passed = append(passed, item.Message)
 			}
 		}
@@ -424,7 +488,7 @@ func (s *subject) auditOrder(before observation, c causes) {
 		for d := range s.q.Deliveries(name, before.delivered[name]+1) {
 			for _, id := range passed {
 				m, other := s.messages[d.Message], s.messages[id]
-				if other.priority > m.priority || other.priority == m.priority && !m.delayed && !other.delayed && id < d.Message {
+				if other.priority > m.priority || other.priority == m.priority && !m.delayed && !other.delayed && other.number < m.number {
 					s.failf("%x has overtaken %x", d.Message, id)
 				}
 			}
@@ -434,14 +498,18 @@ func (s *subject) auditOrder(before observation, c causes) {
 
 // auditStream checks that every retained offset leads to its message, and that readers skip only what is dropped.
 func (s *subject) auditStream(before observation, c causes) {
-	for _, id := range c.fresh {
-		// A duplicate has no offset.
-		if s.messages[id].key == nil || s.locate(uint64(len(s.offsets))) == id || s.q.stream.first() > uint64(len(s.offsets)) {
-			s.offsets = append(s.offsets, id)
+	// A duplicate has no offset. Of what has been dropped already, there is no telling which were duplicates.
+	var added []entry.ID
+	offset := s.q.stream.next
+	for _, id := range slices.Backward(c.fresh) {
+		if offset > uint64(len(s.offsets)) && (s.messages[id].key == nil || offset <= s.q.stream.first() || s.locate(offset-1) == id) {
+			added, offset = append(added, id), offset-1
 		}
 	}
-	s.offsets = s.offsets[:min(uint64(len(s.offsets)), s.q.stream.next)]
-	first, n, refs := s.q.stream.first(), s.q.counters, s.q.References()
+	slices.Reverse(added)
+	s.offsets = append(s.offsets, added...)
+	first, n := s.q.stream.first(), s.q.counters
+	s.reach(lateMessageCase, len(s.q.stream.late) > 0)
 	if uint64(len(s.offsets)) != n.Published || first != n.Dropped[Expired]+n.Dropped[MaxLength] {
 		s.failf("it has offsets %d to %d, and has counted %+v", first, len(s.offsets), n)
 	}
@@ -453,10 +521,10 @@ func (s *subject) auditStream(before observation, c causes) {
 		if id := s.locate(offset); id != s.offsets[offset] {
 			s.failf("offset %d leads to %x, not %x", offset, id, s.offsets[offset])
 		}
-		s.requireReference(refs, s.offsets[offset])
+		s.requireBody(s.offsets[offset])
 	}
 	for _, page := range s.q.stream.pages {
-		s.requireReference(refs, page.ID)
+		s.requireBody(page.ID)
 	}
 	for name := range s.q.Lanes() {
 		for d := range s.q.Deliveries(name, before.delivered[name]+1) {

@@ -11,7 +11,22 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
-const quickSeeds = 8
+const (
+	quickSeeds    = 10
+	thoroughSeeds = 200 // so many reach all of rareCases
+)
+
+const (
+	lateMessageCase = "a stream's late message"
+	stragglerCase   = "a straggler"
+	chunkPageCase   = "a chunk's page"
+	fencedCase      = "a fenced Prepare"
+	orphanCase      = "a commit after its lane's end"
+	wholeRewindCase = "a whole rewind"
+	heldKeyCase     = "a key that is held by a parked message"
+)
+
+var rareCases = []string{lateMessageCase, stragglerCase, chunkPageCase, fencedCase, orphanCase, wholeRewindCase, heldKeyCase}
 
 var (
 	seeds     = flag.Int("seeds", quickSeeds, "how many random logs TestProperties plays")
@@ -20,10 +35,11 @@ var (
 
 // TestProperties plays random logs on two queues and a stream, which forward messages to one another. The
 // edges and leaders here lose, repeat and delay what they send. What is checked after each entry is in
-// model_test.go and invariants_test.go.
+// the model's files and invariants_test.go.
 func TestProperties(t *testing.T) {
 	var total Counters
 	var parked uint64
+	reached := map[string]int{}
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed=", *firstSeed+seed), func(t *testing.T) {
 			w := newWorld(t, *firstSeed+seed)
@@ -35,16 +51,25 @@ func TestProperties(t *testing.T) {
 			for _, s := range w.subjects {
 				total.add(s.q.counters)
 			}
+			for name := range w.reached {
+				reached[name]++
+			}
 		})
 	}
 	if *seeds >= quickSeeds && (parked == 0 || slices.ContainsFunc(total.fields(), func(n *uint64) bool { return *n == 0 })) {
 		t.Errorf("the logs never reached one of these: %+v, %d parked", total, parked)
 	}
+	for _, name := range rareCases {
+		if *seeds >= thoroughSeeds && reached[name] == 0 {
+			t.Errorf("the logs never reached %s", name)
+		}
+	}
+	t.Logf("the seeds that reached each rare case: %v", reached)
 }
 
 func (n *Counters) fields() []*uint64 {
 	fields := []*uint64{&n.Published, &n.Refused, &n.Duplicates, &n.Redelivered, &n.Acked, &n.Purged, &n.Moved, &n.Discarded, &n.Unroutable, &n.Cycled, &n.Dropped[Damaged]}
-	fields = append(fields, &n.LettersParked, &n.LettersResent)
+	fields = append(fields, &n.LettersParked, &n.LettersResent, &n.Committed, &n.RolledBack, &n.Rewound, &n.GaveWay)
 	for r := range Damaged {
 		fields = append(fields, &n.Dropped[r], &n.DeadLettered[r])
 	}
@@ -63,6 +88,13 @@ type world struct {
 	t        testing.TB
 	now      int64
 	subjects []*subject // a queue's ID is its place here, from 1
+	reached  map[string]bool
+}
+
+func (w *world) reach(rareCase string, reached bool) {
+	if reached {
+		w.reached[rareCase] = true
+	}
 }
 
 // A subject is a queue with three replicas: q, which applies the whole log; mirror, of which a snapshot is
@@ -76,6 +108,10 @@ type subject struct {
 	edges           []*edge
 	late            []*batch          // the leader's own batches, any of which may come again
 	forwards        map[uint64]*batch // by target, an earlier batch that may still be on its way
+	nextFeed        *entry.Feed       // what the leader has found, and has yet to propose
+	operated        uint64            // commands on the operator's lane
+	keyed, prepares bool              // its clients use order keys; prepared messages and transactions
+	diligent        bool              // they get and settle much, so that few messages just expire or are dropped
 }
 
 // A batch is kept with the commands that are in it.
@@ -83,7 +119,7 @@ type batch struct {
 	entry.Header
 	data      []byte
 	commands  []entry.Command
-	forwarded []entry.ID // for each command of a queue's lane, the message at its source
+	forwarded []posted // for each command of a queue's lane, the message at its source
 	page      []byte
 }
 
@@ -91,11 +127,21 @@ func seal(h entry.Header, commands ...entry.Command) *batch {
 	var b entry.Builder
 	for _, c := range commands {
 		b.Add(c)
-		if entry.HasBody(c) {
-			b.AddBody(make([]byte, c.(*entry.Publish).BodyBytes+5))
+		if p, ok := c.(*entry.Publish); ok {
+			b.AddBody(make([]byte, p.BodyBytes+5)) // which decodes as a message
+		} else if entry.HasBody(c) {
+			b.AddBody([]byte("body"))
 		}
 	}
 	return &batch{Header: h, data: b.Seal(h), commands: commands}
+}
+
+// sealPage returns the leader's batch of a command whose body is a page.
+func sealPage(command entry.Command, page []byte) *batch {
+	var b entry.Builder
+	b.Add(command)
+	b.AddBody(page)
+	return &batch{data: b.Seal(entry.Header{}), commands: []entry.Command{command}, page: page}
 }
 
 type edge struct {
@@ -105,9 +151,10 @@ type edge struct {
 }
 
 func newWorld(t testing.TB, seed uint64) *world {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: 1000}
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: 1000, reached: map[string]bool{}}
 	for id := range uint64(3) {
 		s := &subject{world: w, model: newModel(), id: id + 1, q: New(), mirror: New(), twin: New(), forwards: map[uint64]*batch{}}
+		s.keyed, s.prepares, s.diligent = id != 2 && !w.oneIn(3), !w.oneIn(3), id != 2 && w.oneIn(2)
 		workLimit := pick(w, 1, 100, stepWork)
 		s.q.workLimit, s.mirror.workLimit, s.twin.workLimit = workLimit, workLimit, workLimit
 		for node := range uint64(2) {
@@ -150,6 +197,10 @@ func (w *world) vary(c entry.Settings) entry.Settings {
 		c.DeliveryLimitIsDefault, c.DeadLetterAtMostOnce = !w.oneIn(3), w.oneIn(4)
 	}
 	c.RetryReturned, c.RetryFailed, c.RetryExponential, c.RetryMin, c.RetryMax = w.oneIn(2), w.oneIn(3), w.oneIn(2), 1+w.Int64N(20), 60
+	c.Retention = entry.Retention{}
+	if !w.oneIn(3) {
+		c.Retention = entry.Retention{Age: pick[int64](w, 8, 40, 160), Bytes: w.maybe(3, 2000)}
+	}
 	return c
 }
 
@@ -207,10 +258,17 @@ func (s *subject) traffic(e *edge) []*batch {
 func (s *subject) compose(e *edge) *batch {
 	h := entry.Header{Lane: e.lane, First: e.numbered + 1, Acknowledged: e.known, Atomic: s.oneIn(8)}
 	var commands []entry.Command
+	if s.oneIn(8) {
+		commands = append(commands, &entry.Identify{Client: s.client()})
+	}
+	if s.prepares && s.oneIn(8) {
+		s.transactionsBegun++
+		h.Atomic, commands = true, append(commands, &entry.Prepare{ID: transactionID(e.lane.Node, s.transactionsBegun)})
+	}
 	for range 1 + s.IntN(3) {
 		switch n := s.IntN(10); {
 		case n < 3 || h.Atomic && n < 6:
-			p := s.publication()
+			p := s.publication(h.Atomic)
 			for range pick(s.world, 1, 1, 2, 5) {
 				commands = append(commands, p)
 			}
@@ -220,12 +278,19 @@ func (s *subject) compose(e *edge) *batch {
 			commands = append(commands, s.request(e))
 		}
 	}
+	if s.diligent && !h.Atomic {
+		e.consumers++
+		commands = append(commands, s.settlement(e), &entry.Get{Consumer: e.consumers, Client: s.client()})
+	}
+	if s.prepares && !h.Atomic && s.oneIn(2) {
+		commands = slices.Insert(commands, s.IntN(len(commands)+1), s.decision())
+	}
 	e.numbered += uint64(len(commands))
 	return seal(h, commands...)
 }
 
-func (s *subject) publication() *entry.Publish {
-	p := &entry.Publish{BodyBytes: s.Uint32N(50)}
+func (s *subject) publication(atomic bool) *entry.Publish {
+	p := &entry.Publish{BodyBytes: s.Uint32N(50), Attributes: entry.Attributes{OrderKey: s.orderKey()}}
 	if s.q.settings.Stream {
 		p.BodyBytes *= 300
 	}
@@ -246,7 +311,11 @@ func (s *subject) publication() *entry.Publish {
 		p.Delay = s.Int64N(80)
 	case 2:
 		p.DeliverAt = s.now - 10 + s.Int64N(200)
-	case 3:
+	case 3, 4:
+		if atomic {
+			break
+		}
+		p.DeliverAt = pick(s.world, 0, 0, s.now+10)
 		p.History = entry.History{Restored: true, Failures: s.Uint32N(2), Dead: s.oneIn(4), Expires: pick(s.world, 0, s.now-5, s.now+20)}
 		if s.q.parks() && !s.q.settings.Stream && s.oneIn(2) {
 			p.History.Parked = entry.DefaultLimit
@@ -254,6 +323,11 @@ func (s *subject) publication() *entry.Publish {
 				p.History.Parked = pick(s.world, entry.NoRoute, entry.Cycle)
 			}
 		}
+		p.History.Story = s.story(&p.History).Encode()
+		return p
+	}
+	if s.prepares && !atomic && s.oneIn(4) {
+		p.Prepared, p.History.Restored = s.preparedID(), s.oneIn(10)
 	}
 	return p
 }
@@ -278,6 +352,7 @@ func (s *subject) request(e *edge) entry.Command {
 		return &entry.Consume{
 			Consumer: e.consumers, Prefetch: pick[int64](s.world, entry.Unlimited, 0, 1, 1, 3), Credit: pick[int64](s.world, 1, 2000, 50_000),
 			Priority: pick[int64](s.world, 0, 0, 1, -1), Exclusive: s.oneIn(15), Start: entry.Start(s.IntN(6)), StartValue: pick(s.world, s.Int64N(100), s.now-s.Int64N(200)),
+			Client: s.client(),
 		}
 	case n < 32:
 		return &entry.Credit{Consumer: some, Bytes: pick[int64](s.world, 500, 50_000)}
@@ -291,13 +366,18 @@ func (s *subject) request(e *edge) entry.Command {
 		return pick[entry.Command](s.world, &entry.Inspect{}, &entry.Mark{})
 	case n < 80:
 		e.consumers++
-		return &entry.Get{Consumer: e.consumers}
+		return &entry.Get{Consumer: e.consumers, Client: s.client()}
 	case n < 83:
-		return &entry.Purge{}
+		return &entry.Purge{Client: s.client()}
 	case n < 84 && s.oneIn(3):
 		return &entry.Delete{IfEmpty: s.oneIn(2), IfUnused: s.oneIn(2)}
 	case n < 87:
 		return &entry.Halt{Action: s.q.Progress().Number}
+	case n < 89 && len(s.q.Chunks()) > 0:
+		return &entry.GiveWay{Through: pick(s.world, s.q.Chunks()...).Number}
+	}
+	if s.q.parks() && s.oneIn(3) {
+		return s.rewindAction()
 	}
 	return s.action()
 }
@@ -319,10 +399,10 @@ func (s *subject) action() *entry.Act {
 // maintenance returns some of what a leader would propose now.
 func (s *subject) maintenance() *batch {
 	if command, page, ok := s.q.FullPage(); ok && s.oneIn(2) {
-		var b entry.Builder
-		b.Add(&command)
-		b.AddBody(page)
-		return &batch{data: b.Seal(entry.Header{}), commands: []entry.Command{&command}, page: page}
+		return sealPage(&command, page)
+	}
+	if chunk, ok := s.q.UnsealedChunk(); ok && s.oneIn(2) {
+		return s.sealChunk(&chunk)
 	}
 	var commands []entry.Command
 	e := pick(s.world, s.edges...)
@@ -338,7 +418,7 @@ func (s *subject) maintenance() *batch {
 		upgraded.Rules = entry.CurrentRules
 		commands = append(commands, &entry.Configure{Revision: s.q.Revision(), Settings: upgraded})
 	case n < 60:
-		commands = slices.Concat(s.forwarding(), s.rerouting(), s.seeks())
+		commands = slices.Concat(s.forwarding(), s.rerouting(), s.seeks(), s.feeding())
 	}
 	if len(commands) == 0 {
 		return nil
@@ -397,15 +477,15 @@ func (s *subject) forwardedTo(target *subject) *batch {
 			continue
 		}
 		var commands []entry.Command
-		var forwarded []entry.ID
+		var forwarded []posted
 		for p := range s.q.Pending(link.Target, link.Committed) {
-			history := entry.History{Failures: p.Failures, Moved: p.Verb != 0 && s.q.parks()}
-			var command entry.Command = &entry.Publish{BodyBytes: 20, Attributes: entry.Attributes{DeliverAt: p.Due, History: history}}
+			history := entry.History{Failures: p.Failures, Moved: p.Verb != 0 && s.q.parks(), Rewound: p.Verb == entry.Rewind}
+			var command entry.Command = &entry.Publish{BodyBytes: 20, Attributes: entry.Attributes{DeliverAt: p.Due, OrderKey: target.orderKey(), History: history}}
 			if s.q.Recalls(link.Target) {
 				command = &entry.Decline{}
 			}
 			commands = append(commands, command)
-			forwarded = append(forwarded, p.Message)
+			forwarded = append(forwarded, s.postedAs(p.Outgoing))
 		}
 		p := seal(entry.Header{Lane: s.forwardingLane(), First: link.Committed + 1, Acknowledged: link.Committed}, commands...)
 		p.forwarded = forwarded
@@ -430,6 +510,7 @@ func (s *subject) commit(batches ...*batch) {
 	s.index += pick[uint64](s.world, 1, 1, 1, 2) // raft has entries of its own
 
 	before := s.observe(batches)
+	s.log.append(s.t, s.index, data)
 	effects := applyEntry(s.t, s.q, s.index, data)
 	checkStructure(s.t, s.q)
 	s.audit(before, batches, effects)
@@ -444,16 +525,62 @@ func (s *subject) commit(batches ...*batch) {
 	}
 }
 
+// operate commits some commands on a lane that loses nothing.
+func (s *subject) operate(commands ...entry.Command) {
+	lane := entry.Lane{Origin: entry.Origin{Node: 9}}
+	s.commit(seal(entry.Header{Lane: lane, First: s.operated + 1, Acknowledged: s.operated}, commands...))
+	s.operated += uint64(len(commands))
+}
+
+// drain empties the queues, and lets time pass until they refer to nothing in their logs.
+func (w *world) drain() {
+	for _, s := range w.subjects {
+		settings := s.q.settings
+		settings.MaxAge = 50
+		s.commit(seal(entry.Header{}, &entry.Configure{Revision: s.q.Revision() + 1, Settings: settings}))
+		for _, l := range slices.Clone(s.q.lanes) {
+			if l.name.Queue == 0 {
+				s.commit(seal(entry.Header{}, &entry.EndLane{Lane: l.name}))
+			}
+		}
+		s.operate(append(s.allDecisions(), &entry.Mark{})...)
+	}
+	keeps := func(s *subject) bool {
+		return len(s.q.References()) > 0 && (!s.q.IsStream() || s.q.Closed() == NotClosed)
+	}
+	for rounds := 0; slices.ContainsFunc(w.subjects, keeps); rounds++ {
+		w.now += 20
+		for _, s := range w.subjects {
+			batches := []*batch{seal(entry.Header{}, slices.Concat(s.forwarding(), s.feeding())...)}
+			for _, source := range w.subjects {
+				if p := source.forwardedTo(s); p != nil {
+					batches = append(batches, p)
+				}
+			}
+			s.commit(batches...)
+			if !s.q.IsStream() {
+				s.operate(&entry.Purge{})
+			}
+			if rounds == 1000 && keeps(s) {
+				w.t.Fatalf("queue %d never lets go of %v", s.id, s.q.References())
+			}
+		}
+	}
+}
+
 // finish deletes the queues and lets them forward what is left. None may then keep anything.
 func (w *world) finish() {
+	if w.oneIn(2) {
+		w.drain()
+	}
 	for _, s := range w.subjects {
 		if !bytes.Equal(s.q.Snapshot(), s.twin.Snapshot()) {
 			w.t.Fatalf("queue %d: snapshots have changed it", s.id)
 		}
-		s.commit(seal(entry.Header{Lane: entry.Lane{Origin: entry.Origin{Node: 9}}, First: 1}, &entry.Delete{}))
+		s.operate(&entry.Delete{})
 	}
 	for _, s := range w.subjects[:2] {
-		for entries := 0; s.q.StoredBytes() > 0; entries++ {
+		for entries := 0; s.q.StoredBytes() > 0 || s.q.Forwarding() > 0; entries++ {
 			s.commit(seal(entry.Header{}, s.forwarding()...))
 			if entries == 1000 {
 				w.t.Fatalf("queue %d never lets go of %v", s.id, s.q.References())

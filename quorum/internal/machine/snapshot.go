@@ -324,11 +324,11 @@ func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
 	set := &q.consumers
 	eligible, active, successor := each.eligible, each == set.active, each == set.successor
 	codec.Uint(c, &each.id, &each.joined, &each.turn, &each.offset)
+	each.client.CodeOptional(c) // not last, where a snapshot that was cut short could end
 	codec.Int(c, &each.priority, &each.prefetch, &each.holding, &each.credit, &each.seekTo)
 	c.Bool(&each.exclusive, &eligible, &active, &successor)
 	codec.Optional(c, entry.TagIsolatedUntil, &each.isolatedUntil, func() { codec.Int(c, &each.isolatedUntil) })
 	entry.OptionalFlag(c, entry.TagKeepsDeliveries, &each.keepsDeliveries)
-	each.client.CodeOptional(c)
 	if !c.Decoding() {
 		return
 	}
