@@ -13,23 +13,41 @@ import (
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
-// A patch puts code in front of the one place in a source file that holds the anchor.
+// A patch puts code in front of the one place in a source file that holds the anchor. If the anchor is the head
+// of a function, the code becomes its first statement.
 type patch struct{ file, anchor, code string }
 
 // Each defect is compiled into a copy of the broker that exists only in this test. They share one build,
 // and the variable DEFECT turns one on.
 var defects = []struct {
-	name, faults string
-	patches      []patch
-	caught       history.Rule
+	name, workloads, faults, round string
+	patches                        []patch
+	caught                         history.Rule
 }{
-	{"confirm-before-commit", "kill-all,slow", []patch{
+	{"confirm-before-commit", "plain", "kill-all,slow", "5s", []patch{
 		{"quorum/publish.go", "\tl.expect(w)\n", `if defect && w.confirmer != nil { go w.confirmer.Confirm([]uint64{w.tag}, true); w.confirmer = nil }`},
 	}, history.Lost},
-	{"no-deduplication", "flapping", []patch{
+	{"no-deduplication", "plain", "flapping", "5s", []patch{
 		{"quorum/internal/machine/lane.go", "\tif b.First > l.applied+1", `if defect { l.applied = min(l.applied, b.First-1) }`},
 		{"quorum/internal/machine/lane.go", "\ta := q.Answer(b.Lane)\n", `if defect && q.Answer(b.Lane).State == Open { return true }`},
 	}, history.UnflaggedRepeat},
+	// These show without a fault.
+	{"keys-not-held", "keys", "none", "1s", []patch{
+		{"quorum/internal/machine/publish.go", "func (q *Queue) admit(a *arrival) {", `if defect { a.OrderKey = 0 }`},
+	}, history.KeyNotHeld},
+	{"commit-in-some-queues", "transactions", "none", "1s", []patch{
+		{"quorum/internal/commit/commit.go", "func Unanimous(ctx context.Context, to Queues, t entry.Prepare, last int) error {",
+			`if defect { to.Call(ctx, t.Queues.IDs()[:1], &entry.Conclude{ID: t.ID, Verdict: entry.RollBack}) }`},
+	}, history.Partial},
+	{"last-decision-wins", "prepared", "none", "1s", []patch{
+		{"quorum/internal/machine/coordinator.go", "func (q *Queue) resolve(command *entry.Resolve) Reply {", `if defect {
+			if o := q.coordinator.open[command.ID]; o != nil {
+				q.coordinator.change(o, func(o *OpenID) { o.Verdict = entry.Undecided })
+			} else {
+				return Reply{Result: verdictResult(command.Verdict)}
+			}
+		}`},
+	}, history.TwoDecisions},
 }
 
 func TestCheckerCatchesBrokenBrokers(t *testing.T) {
@@ -40,7 +58,8 @@ func TestCheckerCatchesBrokenBrokers(t *testing.T) {
 			t.Parallel()
 			// A fault must hit a message at the right moment, so rounds go on until one does. The first nearly always has.
 			logs := t.TempDir()
-			output, ok := chaos(t, binary, []string{"DEFECT=" + defect.name}, "-seed", "1", "-round", "5s", "-duration", "3m", "-faults", defect.faults, "-logs", logs)
+			output, ok := chaos(t, binary, []string{"DEFECT=" + defect.name}, "-seed", "1", "-round", defect.round, "-duration", "3m",
+				"-workloads", defect.workloads, "-faults", defect.faults, "-logs", logs)
 			if ok || !strings.Contains(output, " "+string(defect.caught)+": ") {
 				t.Errorf("the run did not fail with %q", defect.caught)
 			}
@@ -63,7 +82,12 @@ func buildBroken(t *testing.T) (binary string) {
 				patches = append(patches, testcluster.Patch{File: p.file, Old: "\nimport ", New: "\nimport environment \"os\"\nimport "})
 			}
 			condition := fmt.Sprintf("if environment.Getenv(%q) == %q", "DEFECT", defect.name)
-			patches = append(patches, testcluster.Patch{File: p.file, Old: p.anchor, New: strings.Replace(p.code, "if defect", condition, 1) + "\n" + p.anchor})
+			code := strings.Replace(p.code, "if defect", condition, 1)
+			patched := code + "\n" + p.anchor
+			if strings.HasPrefix(p.anchor, "func ") {
+				patched = p.anchor + "\n" + code
+			}
+			patches = append(patches, testcluster.Patch{File: p.file, Old: p.anchor, New: patched})
 		}
 	}
 	return testcluster.BuildPatched(t, patches...)

@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"syscall"
 	"testing"
@@ -37,8 +38,12 @@ func survives(t *testing.T, args ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, ok := chaos(t, binary, nil, append(args, "-duration", "0")...); !ok {
+	output, ok := chaos(t, binary, nil, append(args, "-duration", "0")...)
+	if !ok {
 		t.Fail()
+	}
+	if idle := regexp.MustCompile(`(?m)^(keys|tx|workers|prepared|decided|rewinds): +0\b`).FindString(output); idle != "" {
+		t.Errorf("a workload did nothing: %s", idle)
 	}
 }
 

@@ -37,7 +37,7 @@ func (r *round) begin(f *schedule.Fault) (undo func()) {
 	if f.Kind.Destroys() {
 		r.awaitHealing()
 	}
-	if queues := r.clients.Queues(); f.AtLeader {
+	if queues := append(r.clients.Queues(), r.clients.OwnQueues()...); f.AtLeader {
 		if leader, ok := r.leader(queues[random.IntN(len(queues))]); ok {
 			f.Promote(leader)
 		}

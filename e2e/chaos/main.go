@@ -7,6 +7,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -17,7 +18,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warrenmq/warren/e2e/chaos/internal/history"
 	"github.com/warrenmq/warren/e2e/chaos/internal/schedule"
+	"github.com/warrenmq/warren/e2e/chaos/internal/workload"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
@@ -25,16 +28,18 @@ type options struct {
 	duration, round  time.Duration
 	seed             uint64
 	kinds            []schedule.Kind
+	workloads        []workload.Kind
 	binary, logs     string
 	keepGoing, heavy bool
 }
 
 func main() {
-	o := options{kinds: schedule.Kinds()}
+	o := options{kinds: schedule.Kinds(), workloads: workload.Kinds()}
 	flag.DurationVar(&o.duration, "duration", 5*time.Minute, "start rounds for this long; 0 runs one")
 	flag.DurationVar(&o.round, "round", time.Minute, "how long the faults of one round go on")
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "the first round's seed; the next rounds count up from it")
-	flag.Func("faults", "`kinds` of fault, separated by commas (default "+join(o.kinds)+")", o.setKinds)
+	flag.Func("faults", "`kinds` of fault, separated by commas, or none (default "+join(o.kinds)+")", o.setFaults)
+	flag.Func("workloads", "`kinds` of client, separated by commas (default "+join(o.workloads)+")", o.setWorkloads)
 	flag.StringVar(&o.binary, "binary", "", "`path` of a warren binary (default: build one)")
 	flag.StringVar(&o.logs, "logs", "", "`folder` in which a failed round's logs, history and data are kept (default: the temporary one)")
 	flag.BoolVar(&o.keepGoing, "keep-going", false, "go on after a round has failed")
@@ -56,30 +61,45 @@ func main() {
 	os.Exit(testcluster.Main(o.run))
 }
 
-func (o *options) setKinds(list string) error {
+// none is a list of no faults.
+const none = "none"
+
+func (o *options) setFaults(list string) (err error) {
 	o.kinds = nil
-	for name := range strings.SplitSeq(list, ",") {
-		if !slices.Contains(schedule.Kinds(), schedule.Kind(name)) {
-			return fmt.Errorf("no fault is called %q", name)
-		}
-		o.kinds = append(o.kinds, schedule.Kind(name))
+	if list != none {
+		o.kinds, err = split(list, "fault", schedule.Kinds())
 	}
-	return nil
+	return err
 }
 
-func join(kinds []schedule.Kind) string {
+func (o *options) setWorkloads(list string) (err error) {
+	o.workloads, err = split(list, "workload", workload.Kinds())
+	return err
+}
+
+func split[Kind ~string](list, what string, known []Kind) (kinds []Kind, err error) {
+	for name := range strings.SplitSeq(list, ",") {
+		if !slices.Contains(known, Kind(name)) {
+			return nil, fmt.Errorf("no %s is called %q", what, name)
+		}
+		kinds = append(kinds, Kind(name))
+	}
+	return kinds, nil
+}
+
+func join[Kind ~string](kinds []Kind) string {
 	var names []string
 	for _, kind := range kinds {
 		names = append(names, string(kind))
 	}
-	return strings.Join(names, ",")
+	return cmp.Or(strings.Join(names, ","), none)
 }
 
 // A tally counts what rounds have done.
 type tally struct {
-	seeds, failed                                       int
-	faults                                              map[schedule.Kind]int
-	published, confirmed, delivered, redelivered, calls int
+	seeds, failed int
+	faults        map[schedule.Kind]int
+	work          history.Counts
 }
 
 func (o options) run() (status int) {
@@ -113,6 +133,5 @@ func (t *tally) print(elapsed time.Duration) {
 	}
 	fmt.Printf("\nseeds:    %d in %v, %d failed\n", t.seeds, elapsed.Round(time.Second), t.failed)
 	fmt.Printf("faults:   %d (%s)\n", faults, strings.Join(byKind, ", "))
-	fmt.Printf("messages: %d published, %d confirmed, %d delivered, %d of those redelivered\n", t.published, t.confirmed, t.delivered, t.redelivered)
-	fmt.Printf("metadata: %d calls\n", t.calls)
+	fmt.Print(&t.work)
 }

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/warrenmq/warren/e2e/chaos/internal/workload"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
@@ -141,26 +143,49 @@ func (r *round) empty(replicas []replica) error {
 func (r *round) awaitRecovery() {
 	r.awaitHealing()
 	r.mustServe(r.clients.Stop(waitTimeout))
+	members := r.members()
+	r.await("every ID is decided", members[0].allDecided)
+	// What enters a stream after its last message would never be waited for.
+	r.awaitNothingPrepared()
 	r.await("the replicas are equal", func() error { return r.everyQueue(equal) })
 
-	members := r.members()
 	r.mustServe(r.clients.Drain(waitTimeout, addresses(members)))
-	r.draining = true
-	r.await("the queues are drained", func() error {
-		if err := r.clients.Drained(); err != nil {
-			return err
-		}
-		return r.everyQueue(r.empty)
-	})
+	r.await("the last messages have come", r.clients.Drained)
+	r.await("the queues are drained", func() error { return r.everyQueue(r.empty) })
+	// The workers' inputs are gone now, but the last outputs may have been hidden when their queues were found empty.
+	r.awaitNothingPrepared()
+	r.await("the workers' outputs are drained", func() error { return r.everyQueue(r.empty) })
+	r.drained = true
 	r.await("no channel holds a delivery either", members[0].channelsEmpty)
 	r.clients.StopConsumers()
+	if slices.Contains(r.clients.Queues(), workload.Retained) {
+		r.rewind(members[0])
+	}
 
+	for _, queue := range r.clients.OwnQueues() {
+		r.await(queue+" has no open ID, and can be deleted", func() error { return members[0].call(http.MethodDelete, queuePath(queue)) })
+	}
 	r.await("no replica is left of the deleted queues", func() error {
 		// Again each time, since a declare whose client has gone may yet take effect.
 		r.mustServe(r.clients.DeleteQueues(waitTimeout, addresses(members)[0]))
 		return r.everyQueue(func([]replica) error { return errors.New("a replica is left") })
 	})
 	r.await("disk and memory are given back", r.checkUsage)
+}
+
+func (r *round) awaitNothingPrepared() {
+	for _, queue := range r.clients.Targets() {
+		r.await(queue+" holds nothing prepared", func() error { return r.members()[0].nothingPrepared(queue) })
+	}
+}
+
+// rewind has a queue send all its past again, for the checker to compare with what was consumed.
+func (r *round) rewind(through *node) {
+	copies, err := through.rewind(workload.Retained, workload.RewindTarget)
+	r.mustServe(err)
+	queue, err := through.queue(workload.Retained)
+	r.mustServe(err)
+	r.mustServe(r.clients.ReadRewind(waitTimeout, addresses([]*node{through})[0], copies, queue.GaveWay > 0))
 }
 
 func (r *round) mustServe(err error) {

@@ -34,9 +34,9 @@ type round struct {
 	network *network.Network
 	clients *workload.Workload
 
-	calls    sync.WaitGroup // to the HTTP API, in the background
-	draining bool           // the last messages are confirmed
-	usage    string         // the most that a node used in the end
+	calls   sync.WaitGroup // to the HTTP API, in the background
+	drained bool           // every message that will ever arrive has
+	usage   string         // the most that a node used in the end
 
 	cleanups   []func()
 	violations []string
@@ -49,8 +49,11 @@ func play(o options, seed uint64, total *tally) bool {
 	r.step(func() {
 		r.openLog(o.logs)
 		r.startCluster(faults)
-		r.startClients(o.heavy)
+		r.startClients(o.workloads, o.heavy)
 		r.inflict(faults)
+		if len(faults) == 0 {
+			time.Sleep(o.round)
+		}
 		r.awaitRecovery()
 	})
 	for _, cleanup := range slices.Backward(r.cleanups) {
@@ -72,7 +75,8 @@ func play(o options, seed uint64, total *tally) bool {
 			fmt.Println("   ", violation)
 		}
 	}
-	fmt.Printf("    logs:  %s\n    again: make chaos ARGS='-seed %d -duration 0 -round %v -heavy=%t -faults %s'\n", r.dir, seed, o.round, o.heavy, join(o.kinds))
+	fmt.Printf("    logs:  %s\n    again: make chaos ARGS='-seed %d -duration 0 -round %v -heavy=%t -faults %s -workloads %s'\n",
+		r.dir, seed, o.round, o.heavy, join(o.kinds), join(o.workloads))
 	return false
 }
 
@@ -95,9 +99,9 @@ func (r *round) openLog(parent string) {
 	r.log = log.New(file, "", log.Ltime|log.Lmicroseconds)
 }
 
-func (r *round) startClients(heavy bool) {
+func (r *round) startClients(kinds []workload.Kind, heavy bool) {
 	var err error
-	r.clients, err = workload.Start(r.seed, addresses(r.nodes), r.size, heavy)
+	r.clients, err = workload.Start(r.seed, addresses(r.nodes), r.size, kinds, heavy)
 	r.must(err)
 	r.Cleanup(r.checkHistory)
 }
@@ -105,31 +109,17 @@ func (r *round) startClients(heavy bool) {
 // checkHistory checks the history. It does so also if the cluster never recovered, but then cannot tell a lost
 // message from one that is stuck.
 func (r *round) checkHistory() {
-	h, drained := r.clients.Close(), r.clients.Drained() == nil && r.draining
+	h := r.clients.Close()
 	for _, violation := range history.Check(h) {
-		if drained || violation.Rule != history.Lost {
+		if r.drained || !violation.Rule.NeedsDrain() {
 			r.Errorf("%v", violation)
 		}
 	}
-	r.total.count(h)
+	r.total.work.Add(h)
 	if len(r.violations) > 0 {
 		text, err := json.Marshal(h)
 		r.must(err)
 		r.keep("history.json", string(text))
-	}
-}
-
-func (t *tally) count(h *history.History) {
-	t.published, t.delivered, t.calls = t.published+len(h.Publishes), t.delivered+len(h.Deliveries), t.calls+len(h.Operations)
-	for _, p := range h.Publishes {
-		if p.Answer == history.Confirmed {
-			t.confirmed++
-		}
-	}
-	for _, d := range h.Deliveries {
-		if d.Redelivered {
-			t.redelivered++
-		}
 	}
 }
 

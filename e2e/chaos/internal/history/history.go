@@ -16,21 +16,27 @@ type Time = time.Duration
 type History struct {
 	// Ordered names the queues that have one consumer at a time. Only they promise an order.
 	Ordered []string
+	// Limited names the queues that refuse messages when they are full.
+	Limited []string
 	// Sessions are indexed by the Session fields of the other records.
 	Sessions []Session
 	// Publishes are in each publisher's order, and Deliveries in the order of their arrival.
 	Publishes  []Publish
 	Deliveries []Delivery
+	Decisions  []Decision
 	Operations []Operation
+	Rewind     *Rewind `json:",omitempty"`
 }
 
-// A Session is one connection, with one channel.
+// A Session is one connection, with one channel at a time.
 type Session struct {
 	Client, Node   string
 	Opened, Closed Time
 	// Cause is why it ended. Unexpected says that no fault excuses that, as with a 404 for a durable queue.
 	Cause      string `json:",omitempty"`
 	Unexpected bool   `json:",omitempty"`
+	// Interrupted says that its client cut it on purpose, while waiting for an answer.
+	Interrupted bool `json:",omitempty"`
 }
 
 // An ID names a message. No message is published twice, so every repeat is the broker's.
@@ -38,25 +44,35 @@ type ID struct{ Publisher, Sequence int }
 
 func (id ID) String() string { return fmt.Sprintf("%d-%d", id.Publisher, id.Sequence) }
 
-// An Answer is what became of a publish.
+// An Answer is what became of a publish, a transaction or a decision.
 type Answer string
 
 // The answers.
 const (
 	Unanswered   Answer = "" // and its connection stayed open
 	Confirmed    Answer = "confirmed"
-	Nacked       Answer = "nacked"
+	Nacked       Answer = "nacked" // or refused with 406
 	Disconnected Answer = "disconnected"
+	Abandoned    Answer = "abandoned" // its client rolled the transaction back, or left before the commit
 )
 
-// A Publish is one message.
+// A Publish is one message in one queue. A message that is routed to several has a Publish for each.
 type Publish struct {
 	ID             ID
 	Queue          string // where it must arrive
 	Session        int
 	Checksum       uint32
 	Sent, Answered Time
-	Answer         Answer
+	Answer         Answer // in a transaction, that of the commit
+	// Key is what its queue orders it by.
+	Key string `json:",omitempty"`
+	// Prepared is its x-prepare.
+	Prepared string `json:",omitempty"`
+	// Transaction numbers its transaction, from 1. CommitSent is when the client asked to commit that.
+	Transaction int  `json:",omitempty"`
+	CommitSent  Time `json:",omitempty"`
+	// Input is the message that a worker made it from, and acked in the same transaction.
+	Input ID `json:",omitzero"`
 }
 
 // A Delivery is one arrival of a message at a consumer.
@@ -68,6 +84,9 @@ type Delivery struct {
 	Redelivered bool
 	Count       int // x-delivery-count
 	Received    Time
+	// AckSent is taken just before the ack is written.
+	AckSent Time `json:",omitempty"`
+	Nacked  bool `json:",omitempty"`
 	// Committed is when the consumer learnt that the queue had committed its ack.
 	Committed Time
 }
@@ -87,7 +106,17 @@ const (
 	Refused         Rule = "refused"
 	NotLinearizable Rule = "not linearizable"
 	StaleRead       Rule = "stale read"
+	KeyNotHeld      Rule = "key not held"
+	Partial         Rule = "partial commit"
+	Uncommitted     Rule = "uncommitted delivery"
+	RepeatedOutput  Rule = "repeated output"
+	TwoDecisions    Rule = "two decisions"
+	WrongRewind     Rule = "wrong rewind"
 )
+
+// NeedsDrain reports whether the rule is broken by a message that never came. That proves nothing while the
+// queues may still hold it.
+func (r Rule) NeedsDrain() bool { return r == Lost || r == Partial }
 
 // A Violation is one breach of a rule.
 type Violation struct {
@@ -111,7 +140,13 @@ func Check(h *History) []Violation {
 			v.add(Refused, "%s on %s, at %v: %s", s.Client, s.Node, s.Closed, s.Cause)
 		}
 	}
-	v.checkMessages(h)
+	messages, firsts := v.match(h)
+	v.checkMessages(h, messages, firsts)
+	v.checkKeys(firsts)
+	v.checkTransactions(h, messages)
+	v.checkOutputs(messages)
+	v.checkPrepared(h, messages)
+	v.checkRewind(h.Rewind, messages)
 	v.checkMetadata(h.Operations)
 	return v
 }

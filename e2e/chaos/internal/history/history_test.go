@@ -44,11 +44,7 @@ func (h *History) swap() { h.Deliveries[0], h.Deliveries[1] = h.Deliveries[1], h
 func (h *History) requeued() { h.Deliveries[0].Redelivered, h.Deliveries[0].Count = true, 1 }
 
 func TestCheck(t *testing.T) {
-	for _, c := range []struct {
-		name   string
-		change func(*History)
-		want   Rule
-	}{
+	checkCases(t, sound, []testCase{
 		{"nothing goes wrong", func(*History) {}, ""},
 		{"a confirmed message never comes", func(h *History) { h.Deliveries = h.Deliveries[1:] }, Lost},
 		{"an unconfirmed one never comes", func(h *History) { h.Deliveries, h.Publishes[0].Answer = h.Deliveries[1:], Disconnected }, ""},
@@ -57,6 +53,8 @@ func TestCheck(t *testing.T) {
 		{"a body changes", func(h *History) { h.Deliveries[1].Checksum++ }, Damaged},
 		{"a publish is not answered", func(h *History) { h.Publishes[2].Answer = Unanswered }, NoAnswer},
 		{"a publish is nacked", func(h *History) { h.Publishes[2].Answer = Nacked }, Refused},
+		{"a full queue nacks one", func(h *History) { h.Limited = h.Ordered; h.answer(Nacked, 2); h.lose(2) }, ""},
+		{"it delivers that one", func(h *History) { h.Limited = h.Ordered; h.answer(Nacked, 2) }, Uncommitted},
 		{"a channel fails", func(h *History) { h.Sessions[0].Unexpected = true }, Refused},
 
 		{"a repeat is flagged", func(h *History) { h.Deliveries[0].Committed = 0; h.repeat(consumingLater, 1) }, ""},
@@ -87,7 +85,18 @@ func TestCheck(t *testing.T) {
 		{"a look misses an answered declare", func(h *History) { h.call(Look, 0, 22, 24, Absent) }, StaleRead},
 		{"a look finds what is deleted", func(h *History) { h.call(Look, 0, 42, 44, OK) }, StaleRead},
 		{"looks differ while a change is on its way", func(h *History) { h.call(Look, 0, 11, 12, OK); h.call(Look, 0, 13, 14, Absent) }, ""},
-	} {
+	})
+}
+
+// A testCase changes a sound history, so that it breaks the one rule, or none.
+type testCase struct {
+	name   string
+	change func(*History)
+	want   Rule
+}
+
+func checkCases(t *testing.T, sound func() *History, cases []testCase) {
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			h := sound()
 			c.change(h)
@@ -97,5 +106,38 @@ func TestCheck(t *testing.T) {
 				t.Errorf("got %v, want %q", violations, c.want)
 			}
 		})
+	}
+}
+
+func empty() *History { return &History{Limited: []string{"limited"}, Sessions: make([]Session, 5)} }
+
+// deliver has a message arrive, and be acked at once. The deliveries stay in the order of their arrival.
+func (h *History) deliver(place int, at Time) {
+	p := h.Publishes[place]
+	h.arrive(Delivery{ID: p.ID, Queue: p.Queue, Session: consuming, Received: at, AckSent: at + 1})
+}
+
+func (h *History) arrive(d Delivery) {
+	h.Deliveries = append(h.Deliveries, d)
+	slices.SortStableFunc(h.Deliveries, func(a, b Delivery) int { return int(a.Received - b.Received) })
+}
+
+// lose takes away the deliveries of some messages.
+func (h *History) lose(places ...int) {
+	for _, place := range places {
+		p := h.Publishes[place]
+		h.Deliveries = slices.DeleteFunc(h.Deliveries, func(d Delivery) bool { return d.ID == p.ID && d.Queue == p.Queue })
+	}
+}
+
+// move has a message arrive at another time.
+func (h *History) move(place int, to Time) {
+	h.lose(place)
+	h.deliver(place, to)
+}
+
+func (h *History) answer(answer Answer, places ...int) {
+	for _, place := range places {
+		h.Publishes[place].Answer = answer
 	}
 }

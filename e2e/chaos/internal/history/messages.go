@@ -2,40 +2,97 @@ package history
 
 import "slices"
 
-func (v *verdict) checkMessages(h *History) {
-	published := map[ID]*Publish{}
-	for i, p := range h.Publishes {
-		published[p.ID] = &h.Publishes[i]
+// A message is a Publish with its deliveries, in the order of their arrival.
+type message struct {
+	*Publish
+	deliveries []*Delivery
+}
+
+func (m *message) arrived() bool { return len(m.deliveries) > 0 }
+
+// received is when it first arrived, which it must have.
+func (m *message) received() Time { return m.deliveries[0].Received }
+
+// match gives each delivery to its message. It returns all messages in the order of their publishing, and
+// those that arrived in the order in which they first did.
+func (v *verdict) match(h *History) (messages, firsts []*message) {
+	type address struct {
+		id    ID
+		queue string
 	}
-	arrivals := map[ID][]*Delivery{}
-	var firsts []*Publish // of ordered queues, as they first arrived
+	published := map[address]*message{}
+	for i, p := range h.Publishes {
+		m := &message{Publish: &h.Publishes[i]}
+		published[address{p.ID, p.Queue}], messages = m, append(messages, m)
+	}
 	for i, d := range h.Deliveries {
-		p := published[d.ID]
-		if p == nil || p.Queue != d.Queue {
+		m := published[address{d.ID, d.Queue}]
+		if m == nil {
 			v.add(Invented, "%v came from %s at %v, and was never sent there", d.ID, d.Queue, d.Received)
 			continue
 		}
-		if d.Checksum != p.Checksum {
+		if d.Checksum != m.Checksum {
 			v.add(Damaged, "%v came from %s at %v with other content", d.ID, d.Queue, d.Received)
 		}
-		if len(arrivals[d.ID]) == 0 && slices.Contains(h.Ordered, d.Queue) {
-			firsts = append(firsts, p)
+		if !m.arrived() {
+			firsts = append(firsts, m)
 		}
-		arrivals[d.ID] = append(arrivals[d.ID], &h.Deliveries[i])
+		m.deliveries = append(m.deliveries, &h.Deliveries[i])
 	}
-	for _, p := range h.Publishes {
-		node := h.Sessions[p.Session].Node
+	return messages, firsts
+}
+
+// groupBy keeps the order of the messages, and orders the groups by their first. It leaves out messages whose name is zero.
+func groupBy[Name comparable](messages []*message, nameOf func(*message) Name) (groups [][]*message) {
+	var none Name
+	places := map[Name]int{}
+	for _, m := range messages {
+		name := nameOf(m)
+		if name == none {
+			continue
+		}
+		place, known := places[name]
+		if !known {
+			place = len(groups)
+			places[name], groups = place, append(groups, nil)
+		}
+		groups[place] = append(groups[place], m)
+	}
+	return groups
+}
+
+// find returns the first message that passes a test, or nil.
+func find(messages []*message, test func(*message) bool) *message {
+	if i := slices.IndexFunc(messages, test); i >= 0 {
+		return messages[i]
+	}
+	return nil
+}
+
+func (v *verdict) checkMessages(h *History, messages, firsts []*message) {
+	for _, m := range messages {
+		node, plain := h.Sessions[m.Session].Node, m.Transaction == 0 && m.Prepared == ""
 		switch {
-		case p.Answer == Unanswered:
-			v.add(NoAnswer, "%v, sent to %s through %s at %v, got no answer on a connection that stayed open", p.ID, p.Queue, node, p.Sent)
-		case p.Answer == Nacked:
-			v.add(Refused, "%v, sent to %s through %s, was nacked at %v", p.ID, p.Queue, node, p.Answered)
-		case p.Answer == Confirmed && len(arrivals[p.ID]) == 0:
-			v.add(Lost, "%v, sent to %s through %s and confirmed at %v, never arrived", p.ID, p.Queue, node, p.Answered)
+		case m.Answer == Unanswered:
+			v.add(NoAnswer, "%v, sent to %s through %s at %v, got no answer on a connection that stayed open", m.ID, m.Queue, node, m.Sent)
+		case m.Answer == Nacked && plain && !slices.Contains(h.Limited, m.Queue):
+			v.add(Refused, "%v, sent to %s through %s, was nacked at %v", m.ID, m.Queue, node, m.Answered)
+		case (m.Answer == Nacked || m.Answer == Abandoned) && m.arrived():
+			v.add(Uncommitted, "%v, sent through %s, was %s at %v, and came from %s at %v", m.ID, node, m.Answer, m.Answered, m.Queue, m.received())
+		case m.Answer == Confirmed && plain && !m.arrived():
+			v.add(Lost, "%v, sent to %s through %s and confirmed at %v, never arrived", m.ID, m.Queue, node, m.Answered)
 		}
-		v.checkRepeats(h.Sessions, arrivals[p.ID])
+		v.checkRepeats(h.Sessions, m.deliveries)
 	}
-	v.checkOrder(firsts)
+	orderedQueue := func(m *message) string {
+		if m.Prepared != "" || !slices.Contains(h.Ordered, m.Queue) { // a prepared message gets its place at its commit
+			return ""
+		}
+		return m.Queue
+	}
+	for _, queue := range groupBy(firsts, orderedQueue) {
+		v.checkOrder(queue)
+	}
 }
 
 // checkRepeats judges the deliveries of one message. They may arrive out of turn: a node that was frozen
@@ -64,7 +121,7 @@ func (v *verdict) checkRepeats(sessions []Session, deliveries []*Delivery) {
 
 // checkOrder demands that no message first arrives after a later one of its publisher. The exception is
 // one that was left unconfirmed on an earlier connection, and so may have been on its way for any time.
-func (v *verdict) checkOrder(firsts []*Publish) {
+func (v *verdict) checkOrder(firsts []*message) {
 	ofPublisher, ofSession := map[int]int{}, map[int]int{} // the highest sequence so far
 	for _, p := range firsts {
 		highest := ofSession[p.Session]

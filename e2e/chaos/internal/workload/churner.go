@@ -103,15 +103,15 @@ func call(ch *amqp.Channel, op history.Operation) (err error) {
 	case method{bindingKind, history.Delete}:
 		err = ch.QueueUnbind(sink, name, exchange, nil)
 	case method{bindingKind, history.Look}:
-		err = route(ch, name)
+		err = probe(ch, name)
 	}
 	return err
 }
 
 var errUnroutable = errors.New("the message was returned")
 
-// route finds out whether a key is bound, as a publisher would.
-func route(ch *amqp.Channel, key string) error {
+// probe finds out whether a key is bound, as a publisher would.
+func probe(ch *amqp.Channel, key string) error {
 	returned := ch.NotifyReturn(make(chan amqp.Return, 1))
 	if err := ch.Confirm(false); err != nil {
 		return err

@@ -37,7 +37,8 @@ type session struct {
 	socket     net.Conn
 	number     int // in the history
 	// leave is when the client has had enough of this node.
-	leave time.Time
+	leave       time.Time
+	interrupted bool // see interrupt
 }
 
 func (w *Workload) newClient(name string) client {
@@ -84,7 +85,7 @@ func (w *Workload) once(client string, node Node, work func(*session) error) (er
 	}
 	w.record(func(h *history.History) {
 		record := &h.Sessions[s.number]
-		record.Closed = w.Now()
+		record.Closed, record.Interrupted = w.Now(), s.interrupted
 		if err != nil {
 			record.Cause, record.Unexpected = err.Error(), unexpected(err)
 		}
@@ -113,6 +114,34 @@ func (s *session) closure() func() error {
 		return amqp.ErrClosed
 	}
 }
+
+// isRefusal reports whether the broker has closed a channel with 406.
+func isRefusal(err error) bool {
+	e, ok := errors.AsType[*amqp.Error](err)
+	return ok && e.Server && e.Code == amqp.PreconditionFailed
+}
+
+// answerOf tells what became of a request that ended so. If it is this end that gave up waiting, there is no answer.
+func (w *Workload) answerOf(err error) history.Answer {
+	switch {
+	case err == nil:
+		return history.Confirmed
+	case isRefusal(err) || errors.Is(err, errNacked):
+		return history.Nacked
+	case w.connected.Err() == nil:
+		return history.Disconnected
+	}
+	return history.Unanswered
+}
+
+// interrupt drops the socket in a moment, which is likely to be in the middle of the next request.
+func (c client) interrupt(s *session) {
+	s.interrupted = true
+	time.AfterFunc(c.between(0, 3*time.Millisecond), func() { _ = s.socket.Close() })
+}
+
+// oneIn is true once in so many times.
+func (c client) oneIn(times int) bool { return c.IntN(times) == 0 }
 
 // restless reports whether it is time to move to another node.
 func (c client) restless(s *session) bool { return c.working.Err() == nil && time.Now().After(s.leave) }

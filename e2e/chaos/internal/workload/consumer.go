@@ -25,10 +25,15 @@ type consumer struct {
 	// A loyal consumer never leaves by choice, so a window that its queue has lost track of stays stuck.
 	loyal  bool
 	offset int64 // the next of a stream
+	// worker publishes the outputs, if the flow has any.
+	worker *transactor
 }
 
 func (w *Workload) startConsumer(f flow, i int) {
 	c := &consumer{client: w.newClient(fmt.Sprintf("consumer %d of %s", i, f.queue)), flow: f, loyal: i%2 == 0}
+	if f.outputs != nil {
+		c.worker = &transactor{w.newAuthor("for " + c.name)}
+	}
 	w.consumers.Go(func() { c.keepConnected(w.consuming, c.work) })
 }
 
@@ -36,6 +41,9 @@ func (c *consumer) work(s *session) error {
 	defer context.AfterFunc(c.consuming, func() { _ = s.socket.Close() })()
 	closure := s.closure()
 	err := c.consume(s)
+	if errors.Is(err, errRefused) {
+		return err
+	}
 	if errors.Is(err, errCancelled) {
 		return cmp.Or[error](closure(), breach{err})
 	}
@@ -54,7 +62,7 @@ func (c *consumer) consume(s *session) error {
 	var arguments amqp.Table
 	if c.flow.stream {
 		arguments = amqp.Table{"x-stream-offset": c.offset}
-	} else if c.IntN(2) == 0 {
+	} else if c.worker != nil || c.IntN(2) == 0 {
 		if err := s.Tx(); err != nil {
 			return err
 		}
@@ -69,7 +77,7 @@ func (c *consumer) consume(s *session) error {
 		if batch, err = c.gather(s, deliveries); err != nil {
 			break
 		}
-		if !c.loyal && c.restless(s) { // it leaves with the batch unsettled
+		if !c.loyal && c.restless(s) || c.flow.keys > 0 && c.reckless() && c.oneIn(10) { // it leaves with the batch unsettled
 			return []error{nil, errCrash}[c.IntN(2)]
 		}
 		err = c.settle(s, batch, commit)
@@ -77,10 +85,15 @@ func (c *consumer) consume(s *session) error {
 	return err
 }
 
+// reckless reports whether the consumer may do what costs it its connection.
+func (c *consumer) reckless() bool { return !c.loyal && c.working.Err() == nil }
+
 // taken is a delivery, by its tag and its place in the history.
 type taken struct {
 	tag   uint64
 	place int
+	id    history.ID
+	key   string
 }
 
 func (c *consumer) gather(s *session, deliveries <-chan amqp.Delivery) (batch []taken, err error) {
@@ -91,7 +104,7 @@ func (c *consumer) gather(s *session, deliveries <-chan amqp.Delivery) (batch []
 			if !open {
 				return nil, errCancelled
 			}
-			batch = append(batch, taken{d.DeliveryTag, c.receive(s, &d)})
+			batch = append(batch, c.receive(s, &d))
 			if enough == nil {
 				enough = time.After(gathering)
 			}
@@ -101,8 +114,7 @@ func (c *consumer) gather(s *session, deliveries <-chan amqp.Delivery) (batch []
 	}
 }
 
-func (c *consumer) receive(s *session, d *amqp.Delivery) (place int) {
-	count, _ := d.Headers["x-delivery-count"].(int64)
+func (c *consumer) receive(s *session, d *amqp.Delivery) taken {
 	if offset, ok := d.Headers["x-stream-offset"].(int64); ok {
 		c.offset = offset + 1
 	}
@@ -110,33 +122,53 @@ func (c *consumer) receive(s *session, d *amqp.Delivery) (place int) {
 	if backlog := c.backlogs[c.flow.queue]; backlog.Load() > -c.flow.traffic.backlog {
 		backlog.Add(-1)
 	}
-	record := history.Delivery{Queue: c.flow.queue, Session: s.number, Checksum: crc32.ChecksumIEEE(d.Body), Redelivered: d.Redelivered, Count: int(count)}
-	_, _ = fmt.Sscanf(d.MessageId, "%d-%d", &record.ID.Publisher, &record.ID.Sequence) // any other text names no message that was sent
+	record := recordOf(s, c.flow.queue, d)
+	t := taken{tag: d.DeliveryTag, id: record.ID}
+	t.key, _ = d.Headers[keyHeader].(string)
 	c.record(func(h *history.History) {
-		record.Received, place = c.Now(), len(h.Deliveries)
+		record.Received, t.place = c.Now(), len(h.Deliveries)
 		h.Deliveries = append(h.Deliveries, record)
 	})
-	return place
+	return t
+}
+
+func recordOf(s *session, queue string, d *amqp.Delivery) history.Delivery {
+	count, _ := d.Headers["x-delivery-count"].(int64)
+	record := history.Delivery{Queue: queue, Session: s.number, Checksum: crc32.ChecksumIEEE(d.Body), Redelivered: d.Redelivered, Count: int(count)}
+	_, _ = fmt.Sscanf(d.MessageId, "%d-%d", &record.ID.Publisher, &record.ID.Sequence) // any other text names no message that was sent
+	return record
 }
 
 // settle acks a batch, but now and then puts its first message back.
 func (c *consumer) settle(s *session, batch []taken, commit func() error) error {
-	if !c.flow.stream && len(batch) > 1 && c.IntN(8) == 0 {
+	if !c.flow.stream && (len(batch) > 1 || c.flow.keys > 0) && c.IntN(8) == 0 {
+		c.note(batch[:1], func(d *history.Delivery) { d.Nacked = true })
 		if err := s.Nack(batch[0].tag, false, true); err != nil {
 			return err
 		}
 		batch = batch[1:]
 	}
+	if len(batch) == 0 {
+		return commit()
+	}
+	c.note(batch, func(d *history.Delivery) { d.AckSent = c.Now() })
 	if err := s.Ack(batch[len(batch)-1].tag, true); err != nil || c.flow.stream {
 		return err
+	}
+	if c.worker != nil {
+		commit = func() error { return c.worker.handle(s, batch, c.flow, c.reckless()) }
 	}
 	if err := commit(); err != nil {
 		return err
 	}
+	c.note(batch, func(d *history.Delivery) { d.Committed = c.Now() })
+	return nil
+}
+
+func (c *consumer) note(batch []taken, change func(*history.Delivery)) {
 	c.record(func(h *history.History) {
 		for _, t := range batch {
-			h.Deliveries[t.place].Committed = c.Now()
+			change(&h.Deliveries[t.place])
 		}
 	})
-	return nil
 }

@@ -2,8 +2,7 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
-	"hash/crc32"
+	"strconv"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -18,16 +17,13 @@ const (
 )
 
 type publisher struct {
-	client
-	flow  flow
-	id    history.ID // of its latest message
-	surge chan struct{}
+	author
+	flow       flow
+	lastAnswer history.Answer
 }
 
 func (w *Workload) newPublisher(f flow) *publisher {
-	w.publishers++
-	name := fmt.Sprintf("publisher %d to %s", w.publishers, f.queue)
-	return &publisher{client: w.newClient(name), flow: f, id: history.ID{Publisher: w.publishers}, surge: make(chan struct{}, 1)}
+	return &publisher{author: w.newAuthor("to " + f.queue), flow: f}
 }
 
 // An outlet is a session in confirm mode.
@@ -70,7 +66,7 @@ func (p *publisher) settle(o *outlet, confirmation amqp.Confirmation, open bool)
 		record := &h.Publishes[o.unanswered[0]]
 		record.Answer, record.Answered = answer, p.Now()
 	})
-	o.unanswered = o.unanswered[1:]
+	o.unanswered, p.lastAnswer = o.unanswered[1:], answer
 }
 
 func (p *publisher) work(s *session) error {
@@ -114,7 +110,7 @@ func (p *publisher) burst(o *outlet) int {
 // publishLast has one node confirm one message.
 func (p *publisher) publishLast(node Node) {
 	for p.connected.Err() == nil {
-		if p.once(p.name, node, func(s *session) error { return p.publishing(s, p.publish) }) == nil {
+		if p.once(p.name, node, func(s *session) error { return p.publishing(s, p.publish) }) == nil && p.lastAnswer == history.Confirmed {
 			p.record(func(*history.History) { p.awaited[p.id] = true })
 			return
 		}
@@ -123,13 +119,11 @@ func (p *publisher) publishLast(node Node) {
 }
 
 func (p *publisher) publish(o *outlet) error {
-	size := p.flow.traffic.size(p.Rand)
-	p.id.Sequence++
-	message := amqp.Publishing{MessageId: p.id.String(), DeliveryMode: amqp.Persistent, Body: p.noise[p.IntN(largestBody):][:size]}
-	record := history.Publish{ID: p.id, Queue: p.flow.queue, Session: o.number, Checksum: crc32.ChecksumIEEE(message.Body), Sent: p.Now()}
-	p.record(func(h *history.History) {
-		o.unanswered = append(o.unanswered, len(h.Publishes))
-		h.Publishes = append(h.Publishes, record)
-	})
+	record := history.Publish{Session: o.number}
+	if p.flow.keys > 0 {
+		record.Key = strconv.Itoa(p.IntN(p.flow.keys))
+	}
+	message, places := p.compose(record, p.flow.traffic, p.flow.queue)
+	o.unanswered = append(o.unanswered, places...)
 	return o.Publish(exchange, p.flow.queue, false, false, message)
 }

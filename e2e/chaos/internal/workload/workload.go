@@ -2,91 +2,22 @@
 // when they lose theirs, and record all that they see.
 //
 // Under a light load they work in short bursts with pauses between, so that batches form and yet the machine
-// stays idle. A heavy load adds clients that keep it saturated.
+// stays idle. A heavy load adds clients that keep it saturated, and hurries the transactions and prepared messages.
 package workload
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/warrenmq/warren/e2e/chaos/internal/history"
 	"github.com/warrenmq/warren/internal/work"
 )
-
-// The exchange that everything is published to, and the queue that the changing bindings lead to.
-const exchange, sink = "chaos", "sink"
-
-// A flow is a queue, with the clients that use it.
-type flow struct {
-	queue     string
-	arguments amqp.Table
-	// through is a queue that takes the messages first, and dead-letters them.
-	through string
-	// consumers run from the start. A queue with none is drained when the faults are over.
-	publishers, consumers int
-	shared, stream        bool
-	traffic               traffic
-}
-
-// traffic is how each of a flow's publishers sends.
-type traffic struct {
-	size         func(*rand.Rand) int // of a body
-	largestBurst int
-	longestPause time.Duration // between bursts
-	// backlog, if not 0, is how many confirmed messages may wait for a consumer. Beyond it bursts are left
-	// out, so that slow consumers do not let the disks fill.
-	backlog int64
-	heavy   bool // see Ease
-}
-
-var (
-	small = traffic{size: func(r *rand.Rand) int { return r.IntN(400) }, largestBurst: 24, longestPause: 400 * time.Millisecond}
-	// Some bodies are large, so that segments fill and lagging replicas need snapshots.
-	mixed = traffic{largestBurst: small.largestBurst, longestPause: small.longestPause, size: func(r *rand.Rand) int {
-		if r.IntN(12) == 0 {
-			return r.IntN(256 << 10)
-		}
-		return small.size(r)
-	}}
-	flood = traffic{size: small.size, largestBurst: window, longestPause: 8 * time.Millisecond, backlog: 20_000, heavy: true}
-	bulk  = traffic{size: func(*rand.Rand) int { return largestBody }, largestBurst: 16, longestPause: 8 * time.Second, backlog: 16, heavy: true}
-)
-
-// heavyFlows saturate the machine. In a surge they send more to each node than its links hold.
-func heavyFlows() []flow {
-	flows := []flow{{queue: "flood", publishers: 2, consumers: 4, shared: true, traffic: flood}}
-	for i := range 24 {
-		flows = append(flows, flow{queue: fmt.Sprint("bulk-", i), publishers: 2, consumers: 1, traffic: bulk})
-	}
-	return flows
-}
-
-var lightFlows = []flow{
-	{queue: "ordered", publishers: 2, consumers: 2, traffic: mixed},
-	{queue: "shared", publishers: 1, consumers: 3, shared: true, traffic: small, arguments: amqp.Table{"x-quorum-initial-group-size": 5}},
-	{queue: "backlog", publishers: 1, traffic: small},
-	{queue: "dead-letters", through: "expiring", publishers: 1, consumers: 1, traffic: small},
-	{queue: "stream", publishers: 1, consumers: 1, stream: true, traffic: small},
-}
-
-// Queues lists the queues that hold no message once the workload is drained.
-func (w *Workload) Queues() (names []string) {
-	for _, f := range w.flows {
-		if !f.stream {
-			names = append(names, f.queue)
-		}
-	}
-	return names
-}
 
 // A Node is where clients can connect. It need not be running.
 type Node struct{ Name, URL string }
@@ -95,6 +26,7 @@ type Node struct{ Name, URL string }
 type Workload struct {
 	nodes    []Node
 	flows    []flow
+	heavy    bool
 	backlogs map[string]*atomic.Int64 // by queue: confirms less deliveries
 	start    time.Time
 	seeds    *rand.Rand
@@ -109,6 +41,9 @@ type Workload struct {
 	surges               []chan struct{}
 	publishers           int
 	eased                atomic.Bool
+	transactions         atomic.Int64 // so far
+	// undecided takes IDs from those who prepare them to those who decide. What does not fit is left to the checks.
+	undecided chan history.Decision
 
 	mu      sync.Mutex
 	history history.History
@@ -116,12 +51,10 @@ type Workload struct {
 }
 
 // Start declares the queues and starts the clients. The first size nodes must be ready.
-func Start(seed uint64, nodes []Node, size int, heavy bool) (*Workload, error) {
-	w := &Workload{nodes: nodes, start: time.Now(), seeds: rand.New(rand.NewPCG(seed, 1)), noise: make([]byte, 2*largestBody), awaited: map[history.ID]bool{}}
-	w.flows, w.backlogs = lightFlows, map[string]*atomic.Int64{}
-	if heavy {
-		w.flows = slices.Concat(lightFlows, heavyFlows())
-	}
+func Start(seed uint64, nodes []Node, size int, kinds []Kind, heavy bool) (*Workload, error) {
+	w := &Workload{nodes: nodes, heavy: heavy, start: time.Now(), seeds: rand.New(rand.NewPCG(seed, 1)), noise: make([]byte, 2*largestBody), awaited: map[history.ID]bool{}}
+	w.flows, w.backlogs = flowsOf(kinds, heavy), map[string]*atomic.Int64{}
+	w.history.Limited = []string{limited}
 	for _, f := range w.flows {
 		w.backlogs[f.queue] = new(atomic.Int64)
 	}
@@ -143,38 +76,31 @@ func Start(seed uint64, nodes []Node, size int, heavy bool) (*Workload, error) {
 		}
 		for range f.publishers {
 			p := w.newPublisher(f)
-			w.surges = append(w.surges, p.surge)
-			w.producers.Go(func() { p.keepConnected(w.working, p.work) })
+			w.startProducer(&p.author, p.work)
 		}
 		for i := range f.consumers {
 			w.startConsumer(f, i)
 		}
 	}
-	for i := range churners {
-		c := churner{w.newClient(fmt.Sprint("churner ", i))}
-		w.producers.Go(func() { c.keepConnected(w.working, c.work) })
+	if slices.Contains(kinds, Plain) {
+		for i := range churners {
+			c := churner{w.newClient(fmt.Sprint("churner ", i))}
+			w.producers.Go(func() { c.keepConnected(w.working, c.work) })
+		}
+	}
+	if slices.Contains(kinds, Transactions) {
+		w.startTransactors()
+	}
+	if slices.Contains(kinds, Prepared) {
+		w.startPreparers()
+		w.startDeciders()
 	}
 	return w, nil
 }
 
-func (f flow) declare(s *session) error {
-	own := amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": -1, "x-single-active-consumer": !f.shared}
-	maps.Copy(own, f.arguments)
-	if f.stream {
-		own = amqp.Table{"x-queue-type": "stream"}
-	}
-	queues, entrance := map[string]amqp.Table{f.queue: own, sink: {"x-max-length": 1}}, f.queue
-	if f.through != "" {
-		entrance = f.through
-		queues[entrance] = amqp.Table{"x-queue-type": "quorum", "x-message-ttl": 50, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": f.queue}
-	}
-	err := s.ExchangeDeclare(exchange, amqp.ExchangeDirect, true, false, false, false, nil)
-	for _, name := range slices.Sorted(maps.Keys(queues)) {
-		if err == nil {
-			_, err = s.QueueDeclare(name, true, false, false, false, queues[name])
-		}
-	}
-	return errors.Join(err, s.QueueBind(entrance, f.queue, exchange, false, nil))
+func (w *Workload) startProducer(a *author, work func(*session) error) {
+	w.surges = append(w.surges, a.surge)
+	w.producers.Go(func() { a.keepConnected(w.working, work) })
 }
 
 // Now is the time as the history tells it.
@@ -200,6 +126,9 @@ func (w *Workload) Stop(timeout time.Duration) error {
 // Drain starts the consumers that were held back, and has each of the nodes confirm a last message for each queue.
 func (w *Workload) Drain(timeout time.Duration, nodes []Node) error {
 	for _, f := range w.flows {
+		if f.auxiliary {
+			continue
+		}
 		if f.consumers == 0 {
 			w.startConsumer(f, 0)
 		}
