@@ -169,6 +169,9 @@ func FuzzApply(f *testing.F) {
 	f.Add(entry.Encode(epoch,
 		seal(lane, &entry.Publish{}, &entry.Consume{Prefetch: 1, Credit: 1}, &entry.Get{}, &entry.Settle{Outcome: entry.Reject, First: 1, Count: 1}).data,
 		seal(entry.Header{}, &entry.EndLane{Lane: lane.Lane}).data))
+	for _, seed := range fuzzSeeds(lane) {
+		f.Add(seed)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var e entry.Entry
 		if e.Decode(data) != nil {
@@ -179,4 +182,36 @@ func FuzzApply(f *testing.F) {
 			restored(t, q)
 		}
 	})
+}
+
+// fuzzSeeds returns entries with the commands for keys, verdicts and the past.
+func fuzzSeeds(lane entry.Header) (seeds [][]byte) {
+	settings := plainSettings()
+	settings.Rules, settings.DeduplicationWindow, settings.Retention = entry.CurrentRules, 100, entry.Retention{Age: 100, Bytes: entry.Unlimited}
+	configure := seal(entry.Header{}, &entry.Configure{Revision: 2, Settings: settings}).data
+	id, tx := entry.PreparedID{1}, transactionID(1, 1)
+	ordered, prepared := &entry.Publish{Attributes: entry.Attributes{OrderKey: 1}}, &entry.Publish{Attributes: entry.Attributes{Prepared: id}}
+	ack := &entry.Settle{Outcome: entry.Ack, First: 1, Count: 1}
+	other := entry.Header{Lane: entry.Lane{Origin: entry.Origin{Node: 2}}, First: 1}
+	part := entry.Header{Lane: lane.Lane, First: 3, Atomic: true}
+	for _, batches := range [][]*batch{
+		{seal(lane, ordered, ordered, &entry.Get{}, ack, prepared, &entry.Decide{ID: id, Verdict: entry.Commit}, prepared, &entry.Purge{})},
+		{
+			seal(lane, ordered, &entry.Get{}), seal(part, &entry.Prepare{ID: tx}, ack, ordered),
+			seal(other, &entry.Vote{ID: tx}, &entry.Conclude{ID: tx, Verdict: entry.Commit}, &entry.Forget{ID: tx}),
+		},
+		{seal(lane, &entry.Enlist{ID: id}, &entry.Postpone{ID: id, Due: epoch}, &entry.Resolve{ID: id, Verdict: entry.Commit}, &entry.Delist{ID: id}, &entry.RestoreVerdict{})},
+		{
+			seal(lane, &entry.Identify{Client: entry.Client{User: "user"}}, ordered, &entry.Get{}, ack, &entry.Act{Verb: entry.Rewind, Target: 1}),
+			seal(entry.Header{}, &entry.SealChunk{Chunk: 1}, &entry.Feed{Action: 1, Messages: []entry.Settled{{Message: entry.MakeID(2, 0)}}}),
+			seal(other, &entry.GiveWay{Through: 1}),
+		},
+	} {
+		encoded := [][]byte{configure}
+		for _, b := range batches {
+			encoded = append(encoded, b.data)
+		}
+		seeds = append(seeds, entry.Encode(epoch, encoded...))
+	}
+	return seeds
 }

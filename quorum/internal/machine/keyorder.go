@@ -36,8 +36,8 @@ func turnOf(key uint64, r messageRange) turn { return turn{key, r.place<<8 | uin
 
 func (t turn) place() uint64 { return t.slot >> 8 }
 
-func newTurns() ordered[turn] {
-	return newTree(func(a, b turn) bool { return a.key < b.key || a.key == b.key && a.slot < b.slot })
+func (t turn) before(other turn) bool {
+	return t.key < other.key || t.key == other.key && t.slot < other.slot
 }
 
 func (o *keyOrder) keyOf(id entry.ID) uint64 {
@@ -101,7 +101,7 @@ func (q *Queue) joinLine(r messageRange) {
 		return
 	}
 	if o.turns == nil {
-		o.turns, o.deliverable = newTurns(), q.ready.ranges.Copy()
+		o.turns, o.deliverable = newTree(turn.before), q.ready.ranges.Copy()
 	}
 	if _, ok := o.head(key); !ok {
 		o.lines++

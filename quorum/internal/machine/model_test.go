@@ -321,6 +321,9 @@ func (s *subject) followEntering(c *causes, p *entry.Publish, result Result, id 
 		m.key = &p.Key
 	}
 	m.priority, m.delayed = min(m.priority, settings.MaxPriority), m.due > now
+	if m.delayed && m.expires != never {
+		m.ttl = min(m.ttl, m.expires-m.due) // which counts from when it is woken
+	}
 	if p.History.Parked != entry.NotParked {
 		m.parked, m.delayed, m.due = true, true, now // it gets its place only when it is released
 	}

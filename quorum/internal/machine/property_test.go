@@ -536,7 +536,7 @@ func (s *subject) operate(commands ...entry.Command) {
 func (w *world) drain() {
 	for _, s := range w.subjects {
 		settings := s.q.settings
-		settings.MaxAge = 50
+		settings.MaxAge, settings.MaxLength, settings.MaxLengthBytes = 50, entry.Unlimited, entry.Unlimited
 		s.commit(seal(entry.Header{}, &entry.Configure{Revision: s.q.Revision() + 1, Settings: settings}))
 		for _, l := range slices.Clone(s.q.lanes) {
 			if l.name.Queue == 0 {

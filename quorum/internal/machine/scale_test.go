@@ -78,3 +78,82 @@ func BenchmarkListFarEnd(b *testing.B) {
 		}
 	}
 }
+
+func keyed(keys uint64) func(uint64) entry.Publish {
+	return func(n uint64) entry.Publish {
+		return entry.Publish{BodyBytes: 1, Attributes: entry.Attributes{OrderKey: 1 + n%keys*0x9E3779B97F4A7C15}}
+	}
+}
+
+func TestWaitingKeyTakesUnder64Bytes(t *testing.T) {
+	const entries, perEntry = 100, 500
+	before := heapBytes()
+	q := backlog(t, entries, perEntry, keyed(entries*perEntry))
+	each := float64(heapBytes()-before) / (entries * perEntry)
+	if keys := q.Stats().Keys; each > 64 || keys != entries*perEntry {
+		t.Errorf("each of %d keys takes %.1f bytes", keys, each)
+	}
+	t.Logf("a key takes %.1f bytes", each)
+}
+
+// countingTree counts the items that are looked at.
+type countingTree[T any] struct {
+	ordered[T]
+	visits *int
+}
+
+func (c countingTree[T]) Ascend(from T, each func(T) bool) {
+	c.ordered.Ascend(from, func(item T) bool { *c.visits++; return each(item) })
+}
+
+// countVisits has a tree, which sorts by less, add its comparisons and the items that it lists to visits.
+func countVisits[T any](tree *ordered[T], less func(a, b T) bool, visits *int) {
+	counting := newTree(func(a, b T) bool { *visits++; return less(a, b) })
+	for _, item := range (*tree).Items() {
+		counting.Set(item)
+	}
+	*tree = countingTree[T]{counting, visits}
+}
+
+// In each round the head of a hot key is acked, and a message of another key is published and delivered past its backlog.
+func TestDeliveryTakesNoMoreWorkBehindALongLine(t *testing.T) {
+	const rounds, perEntry = 200, 500
+	visitsWith := func(entries uint64) (visits int) {
+		q := backlog(t, entries, perEntry, keyed(1))
+		countVisits(&q.order.turns, turn.before, &visits)
+		for _, set := range []*rangeSet{q.ready.ranges, q.order.deliverable} {
+			countVisits(&set.blocks, func(a, b *rangeBlock) bool { return a.first.compare(b.first) < 0 }, &visits)
+		}
+		index, header := entries+1, entry.Header{Lane: entry.Lane{Origin: entry.Origin{Node: 2}}, First: 1}
+		send := func(commands ...entry.Command) {
+			index++
+			applyEntry(t, q, index, entry.Encode(epoch, seal(header, commands...).data))
+			header.First += uint64(len(commands))
+		}
+		send(&entry.Consume{Prefetch: entry.Unlimited, Credit: 1 << 40})
+		visits = 0
+		for range rounds {
+			ack := &entry.Settle{Outcome: entry.Ack, First: 1, Count: q.Delivered(header.Lane)}
+			send(ack, &entry.Publish{Attributes: entry.Attributes{OrderKey: 2}})
+		}
+		if got := q.Delivered(header.Lane); got != 1+2*rounds {
+			t.Fatalf("%d messages were delivered", got)
+		}
+		return visits
+	}
+	if short, long := visitsWith(1), visitsWith(100); long > 3*short {
+		t.Errorf("%d steps in the trees behind 500 messages, and %d behind 50,000", short, long)
+	}
+}
+
+func TestRetainedMessagesTakeMemoryOnlyForEachChunk(t *testing.T) {
+	const entries, perEntry = 400, 512
+	settings := plainSettings()
+	settings.MaxLength, settings.Retention = 0, entry.Retention{Age: 1 << 40, Bytes: entry.Unlimited}
+	before := heapBytes()
+	q := backlogWith(t, settings, entries, perEntry, plain)
+	each := float64(heapBytes()-before) / (entries * perEntry)
+	if s := q.Stats(); each > 0.5 || s.Retained != entries*perEntry || len(q.StoredEntries()) > 0 {
+		t.Errorf("each of %d messages takes %.2f bytes, and %d entries are in the store", s.Retained, each, len(q.StoredEntries()))
+	}
+}

@@ -18,7 +18,7 @@ import (
 // TestScenarios plays the files in testdata/scenarios. Above each line of dashes is what goes into one
 // entry, and below it what came of that. With -rewrite it writes the results anew.
 //
-// The commands are those of script_test.go. After each, the queue is replaced by its own snapshot.
+// The commands are those of the script's files. After each, the queue is replaced by its own snapshot.
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata/scenarios", func(t *testing.T, path string) {
 		s := new(script)
@@ -49,6 +49,8 @@ type script struct {
 	stream   []string // names, by offset
 	pages    map[entry.ID]Page
 	senders  map[entry.Lane]*sender
+	log      compactedLog
+	found    *entry.Feed // by the leader, and not yet proposed
 }
 
 type sender struct {
@@ -74,10 +76,17 @@ func (s *script) commit(names []string, batches ...[]byte) {
 	for i, name := range names {
 		s.names[entry.MakeID(s.index, i)] = name
 	}
-	applyEntry(s.t, s.q, s.index, entry.Encode(s.now, batches...))
+	data := entry.Encode(s.now, batches...)
+	applyEntry(s.t, s.q, s.index, data)
+	s.log.append(s.t, s.index, data)
+	s.log.compact(s.t, s.q.References())
 	checkStructure(s.t, s.q)
 	s.q = restored(s.t, s.q)
 	for uint64(len(s.stream)) < s.q.stream.next {
+		if len(names) == 0 { // they were prepared in earlier entries
+			e, _, _ := s.q.Locate(uint64(len(s.stream)))
+			names = []string{s.names[e.ID+entry.ID(uint64(len(s.stream))-e.Offset)]}
+		}
 		s.stream, names = append(s.stream, names[0]), names[1:]
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(s.senders), func(a, b entry.Lane) int { return strings.Compare(laneName(a), laneName(b)) }) {
@@ -113,14 +122,14 @@ func laneName(l entry.Lane) string {
 }
 
 var (
-	resultNames    = []string{"ok", "refused", "empty", "not empty", "in use", "exclusive use"}
+	resultNames    = []string{"ok", "refused", "empty", "not empty", "in use", "exclusive use", "committed", "rolled back", "not prepared"}
 	laneStateNames = []string{"open", "stalled", "ended", "closing", "closed"}
-	stateNames     = []string{"ready", "unacked", "delayed", "retrying", "forwarding", "parked"}
+	stateNames     = []string{"ready", "unacked", "delayed", "retrying", "forwarding", "parked", "prepared"}
 )
 
 func (s *script) printReply(r Reply) {
-	s.printf("reply %d%s: %s%s%s", r.First, when(r.Last > r.First, fmt.Sprint("-", r.Last)), resultNames[r.Result],
-		unlessZero(" messages=%d", r.Messages), unlessZero(" consumers=%d", r.Consumers))
+	s.printf("reply %d%s: %s%s%s%s", r.First, when(r.Last > r.First, fmt.Sprint("-", r.Last)), resultNames[r.Result],
+		unlessZero(" messages=%d", r.Messages), unlessZero(" consumers=%d", r.Consumers), when(r.Queues != "", fmt.Sprint(" queues=", r.Queues.IDs())))
 }
 
 func (s *script) reportLane(name entry.Lane) {
@@ -163,6 +172,10 @@ func (s *script) reportCounts(was Counters) {
 	count("discarded", n.Discarded, was.Discarded)
 	count("unroutable", n.Unroutable, was.Unroutable)
 	count("cycled", n.Cycled, was.Cycled)
+	count("committed", n.Committed, was.Committed)
+	count("rolled back", n.RolledBack, was.RolledBack)
+	count("rewound", n.Rewound, was.Rewound)
+	count("gave way", n.GaveWay, was.GaveWay)
 }
 
 func (s *script) describe(items []Item) string {
@@ -190,6 +203,15 @@ func (s *script) show(offset uint64) {
 	}
 }
 
+func (s *script) showKeys() {
+	stats := s.q.Stats()
+	s.printf("keys: %d, ready behind them: %d", stats.Keys, stats.BehindKey)
+	held, _ := s.q.HeldKeys(10)()
+	for _, key := range held {
+		s.printf("%s %s holds up %d", stateNames[key.Head.State], s.describe([]Item{key.Head}), key.Behind)
+	}
+}
+
 // A line is a command with its arguments.
 type line struct {
 	t    *testing.T
@@ -207,6 +229,9 @@ func (l line) values(key string) []string {
 	}
 	return nil
 }
+
+// text reads a value, which is empty if there is none.
+func (l line) text(key string) string { return append(l.values(key), "")[0] }
 
 // number reads an integer, or a duration as microseconds.
 func (l line) number(key string, otherwise int64) int64 {

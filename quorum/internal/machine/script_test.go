@@ -17,7 +17,7 @@ func (s *script) play(l line, input string) {
 	case "new":
 		*s = script{
 			t: s.t, q: New(), settings: plainSettings(), now: epoch,
-			names: map[entry.ID]string{}, pages: map[entry.ID]Page{}, senders: map[entry.Lane]*sender{},
+			names: map[entry.ID]string{}, pages: map[entry.ID]Page{}, senders: map[entry.Lane]*sender{}, log: compactedLog{},
 		}
 		s.q.workLimit = int(l.number("step-work", stepWork))
 		fallthrough
@@ -52,6 +52,14 @@ func (s *script) play(l line, input string) {
 		s.forward(l)
 	case "seal", "seek":
 		s.keepStream(l)
+	case "keys":
+		s.showKeys()
+	case "abandoned":
+		s.showAbandoned()
+	case "ids":
+		s.showOpenIDs()
+	case "past", "trace", "log", "feed", "seal-chunk":
+		s.keepPast(l)
 	case "batch": // the commands are on the lines below
 		var lines []line
 		for text := range strings.Lines(input) {
@@ -83,6 +91,9 @@ func (s *script) configure(l line) {
 		*flag = *flag || l.has(key)
 	}
 	c.MaxPriority, c.DefaultPriority = uint8(l.number("max-priority", int64(c.MaxPriority))), uint8(l.number("default-priority", int64(c.DefaultPriority)))
+	if l.has("retain") {
+		c.Retention = entry.Retention{Age: l.number("retain", 0), Bytes: l.number("retain-bytes", entry.Unlimited)}
+	}
 	c.Rules = entry.Rules(l.number("rules", int64(entry.CurrentRules)))
 	if l.has("reject-publish") {
 		c.Overflow = entry.RejectPublish
@@ -122,9 +133,12 @@ func (s *script) send(head line, lines ...line) {
 		var b entry.Builder
 		var names []string
 		for _, l := range lines {
-			if l.verb == "publish" {
+			switch l.verb {
+			case "publish":
 				names = append(names, s.publish(&b, l)...)
-			} else {
+			case "enlist":
+				names = append(names, enlist(&b, l))
+			default:
 				s.add(&b, name, l)
 			}
 		}
@@ -152,11 +166,18 @@ func (s *script) publish(b *entry.Builder, l line) (names []string) {
 	if p.HasKey {
 		copy(p.Key[:], l.values("key")[0])
 	}
+	if l.has("order") {
+		p.OrderKey = uint64(l.text("order")[0])
+	}
+	if l.has("parked") {
+		p.History.Parked = entry.DefaultLimit
+	}
+	p.Prepared, p.History.Story = l.preparedID(), l.story().Encode()
 	names = l.words("m")
 	for i := range int(l.number("count", 0)) {
 		names = append(names, fmt.Sprint("m", len(s.names)+i+1))
 	}
-	body := make([]byte, p.BodyBytes+1)
+	body := make([]byte, max(p.BodyBytes+1, 4)) // which decodes as a message
 	for range names {
 		b.Add(&p)
 		b.AddBody(body)
@@ -180,6 +201,7 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 		c := &entry.Consume{
 			Consumer: l.consumer(), Prefetch: l.number("prefetch", entry.Unlimited), Credit: l.number("credit", 1<<30),
 			Priority: l.number("priority", 0), Exclusive: l.has("exclusive"), StartValue: l.number("offset", l.number("age", epoch+l.number("since", 0))),
+			Client: l.client(),
 		}
 		for key, start := range starts {
 			if l.has(key) {
@@ -196,7 +218,7 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 	case "abandon":
 		b.Add(&entry.Abandon{Consumer: l.consumer(), Sent: uint64(l.number("sent", never))})
 	case "get":
-		b.Add(&entry.Get{Consumer: l.consumer()})
+		b.Add(&entry.Get{Consumer: l.consumer(), Client: l.client()})
 	case "inspect":
 		b.Add(&entry.Inspect{Declares: l.has("declares")})
 	case "decline":
@@ -204,15 +226,21 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 	case "mark":
 		b.Add(&entry.Mark{})
 	case "purge":
-		b.Add(&entry.Purge{})
+		b.Add(&entry.Purge{Client: l.client()})
 	case "delete":
 		b.Add(&entry.Delete{IfEmpty: l.has("if-empty"), IfUnused: l.has("if-unused")})
 	case "move", "replay", "discard", "wake":
 		b.Add(s.act(l))
 	case "halt":
 		b.Add(&entry.Halt{Action: uint64(l.number("action", 0))})
+	case "identify":
+		b.Add(&entry.Identify{Client: l.client()})
+	case "give-way":
+		b.Add(&entry.GiveWay{Through: uint64(l.number("through", 0))})
+	case "rewind":
+		b.Add(s.rewind(l))
 	default:
-		s.t.Fatalf("no command is called %s", l.verb)
+		b.Add(s.verdictCommand(l))
 	}
 }
 
@@ -221,7 +249,7 @@ func (s *script) act(l line) *entry.Act {
 	a := &entry.Act{
 		Verb: verbs[l.verb], Target: uint64(l.number("to", 0)), All: l.has("all"),
 		Ready: anywhere || l.has("ready"), Delayed: anywhere || l.has("delayed"), Retrying: anywhere || l.has("retrying"),
-		Parked: anywhere || l.has("parked"),
+		Parked: anywhere || l.has("parked"), Client: l.client(),
 	}
 	for id, name := range s.names {
 		if l.has(name) {
@@ -294,9 +322,6 @@ func (s *script) keepStream(l line) {
 		return
 	}
 	s.pages[entry.MakeID(s.index+1, 0)], _ = DecodePage(body)
-	var b entry.Builder
-	b.Add(&command)
-	b.AddBody(body)
-	s.commit(nil, b.Seal(entry.Header{}))
+	s.commit(nil, sealPage(&command, body).data)
 	s.printf("sealed below offset %d", command.End)
 }
