@@ -68,8 +68,8 @@ test-race: ## Run all of test under the race detector, nodes included. Needs a C
 test-race-concurrent: ## Run the most concurrent packages under the race detector. Needs a C compiler
 	$(MAKE) test-unit TESTFLAGS=-race UNIT_PACKAGES='$(CONCURRENT_PACKAGES)'
 
-# For other clients than Debian's: ARGS='-python PATH -classpath JARS'
-test-clients: e2e/clients/node/node_modules ## Run Node, Python and Java clients through a failover, and an Ansible playbook. Needs those: see CONTRIBUTING.md
+# For other clients than Debian's: ARGS='-python PATH -classpath JARS -postgres FOLDER'
+test-clients: e2e/clients/node/node_modules ## Run Node, Python and Java clients through a failover, prepared messages with PostgreSQL, and an Ansible playbook. Needs those: see CONTRIBUTING.md
 	go test $(TESTFLAGS) -tags clients -count=1 ./e2e/clients $(ARGS)
 
 test-browser: e2e/browser/node_modules ## Test the console. Needs Node, npm, and Chromium on PATH or in CHROMIUM

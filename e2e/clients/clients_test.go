@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	python    = flag.String("python", "/usr/bin/python3", "a Python that has pika and Celery")
+	python    = flag.String("python", "/usr/bin/python3", "a Python that has pika, Celery and psycopg2")
 	classpath = flag.String("classpath", "/usr/share/java/amqp-client.jar:/usr/share/java/slf4j-api.jar", "RabbitMQ's Java client, and SLF4J")
 )
 
