@@ -36,9 +36,12 @@ func (h queueHandlers) diagnose(c *call, answers nodestats.Answers, leaders node
 		settings := &q.record.Settings
 		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)
 		facts := diagnosis.Facts{
-			Queue: q.record, Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms,
+			Queue: q.record, Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms, Now: now,
 			NoDeadLetterExchange: settings.DeadLetter && noExchange != nil,
 			Down:                 slices.DeleteFunc(slices.Clone(q.Members), func(node string) bool { return slices.Contains(q.Online, node) }),
+		}
+		if c.param("name") != nil {
+			facts.Details = h.details(c, q.record, answers, leaders)
 		}
 		d := &queueDiagnosis{Dropped: map[string]uint64{}, DeadLettered: map[string]uint64{}}
 		if leader, known := leaders[q.record.ID]; known {

@@ -83,14 +83,25 @@ func newDepth(ready, unacked, delayed, parked rate.Meter) *depth {
 // queueTotals add up the queues whose depth is known, and count the others.
 type queueTotals struct {
 	*depth
+	*hiddenTotals
 	Unknown uint64 `json:"queues_unknown,omitempty"`
+}
+
+// hiddenTotals count what takes room in queues, and is not for consumers.
+type hiddenTotals struct {
+	Prepared      uint64 `json:"messages_prepared"`
+	Retained      uint64 `json:"messages_retained"`
+	RetainedBytes uint64 `json:"retained_bytes"`
 }
 
 // newQueueTotals leaves out a sum of nothing, unless that is all there is.
 func newQueueTotals(t *nodestats.Totals, queues uint64) queueTotals {
-	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed, t.Parked), queues - min(queues, t.Queues)}
+	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed, t.Parked), &hiddenTotals{t.Prepared, t.Retained, t.RetainedBytes}, queues - min(queues, t.Queues)}
 	if totals.Unknown > 0 && totals.Messages == 0 {
 		totals.depth = nil
+	}
+	if totals.Unknown > 0 && t.Prepared+t.Retained == 0 {
+		totals.hiddenTotals = nil
 	}
 	return totals
 }

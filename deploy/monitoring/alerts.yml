@@ -89,6 +89,20 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} in {{ $labels.vhost }} has {{ $value }} parked messages: {{ $labels.reason }}. warren ctl diagnose_queue says what to do."
 
+      # An ID is overdue from its first check on, so this waits for the application to answer a few.
+      - alert: WarrenPreparedMessagesOverdue
+        expr: max without (instance, pod) (warren_vhost_prepared_ids_overdue) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} IDs of prepared messages in {{ $labels.vhost }} are overdue for a decision. warren ctl list_prepared shows them."
+
+      - alert: WarrenRetainedMessagesGaveWay
+        expr: increase(warren_retained_gave_way_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Queues led by {{ $labels.instance }} have dropped retained messages early, because the disk of one of their nodes is nearly full."
+
       - alert: WarrenMessagesUnroutable
         expr: increase(rabbitmq_global_messages_unroutable_dropped_total[10m]) > 0
         labels: {severity: info}

@@ -41,6 +41,35 @@ tests:
             exp_annotations: {summary: "orders in / has 3 parked messages: no_route. warren ctl diagnose_queue says what to do."}
       - {alertname: WarrenMessagesParked, eval_time: 12m}
 
+  - name: overdue IDs are reported across a change of leader until they are decided, unless a check soon does that
+    interval: 1m
+    input_series:
+      - {series: 'warren_vhost_prepared_ids_overdue{instance="a", vhost="shop"}', values: 2x2 stale}
+      - {series: 'warren_vhost_prepared_ids_overdue{instance="b", vhost="shop"}', values: _x3 2x6 0x5}
+      - {series: 'warren_vhost_prepared_ids_overdue{instance="a", vhost="answered"}', values: 0 1 1 0 1 1 1 0x7}
+    alert_rule_test:
+      - {alertname: WarrenPreparedMessagesOverdue, eval_time: 4m}
+      - alertname: WarrenPreparedMessagesOverdue
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, vhost: shop}
+            exp_annotations: {summary: "2 IDs of prepared messages in shop are overdue for a decision. warren ctl list_prepared shows them."}
+      - {alertname: WarrenPreparedMessagesOverdue, eval_time: 12m}
+
+  - name: retained messages that gave way are reported for half an hour
+    interval: 1m
+    input_series:
+      - {series: 'warren_retained_gave_way_total{instance="a"}', values: 0x4 900x45}
+      - {series: 'warren_retained_gave_way_total{instance="b"}', values: 70x50}
+    alert_rule_test:
+      - {alertname: WarrenRetainedMessagesGaveWay, eval_time: 4m}
+      - alertname: WarrenRetainedMessagesGaveWay
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "Queues led by a have dropped retained messages early, because the disk of one of their nodes is nearly full."}
+      - {alertname: WarrenRetainedMessagesGaveWay, eval_time: 40m}
+
   - name: a disk is reported hours before it is full
     interval: 1m
     input_series:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -27,6 +28,18 @@ type Facts struct {
 	Alarms    []alarm.Alarm
 	// NoDeadLetterExchange says that its dead-letter exchange does not exist.
 	NoDeadLetterExchange bool
+	Now                  time.Time
+	Details
+}
+
+// Details are the facts that name messages. They may be missing, or be only those that the caller may see.
+type Details struct {
+	HeldKeys     []HeldKey // the first of HeldKeyCount, which have most messages behind them
+	HeldKeyCount uint64
+
+	Undecided      []quorum.Undecided // the oldest of UndecidedCount
+	UndecidedCount uint64
+	CheckQueues    map[string]CheckQueue // those that Undecided name
 }
 
 // A Consumer is one of the queue's.
@@ -69,17 +82,27 @@ func Diagnose(f Facts) (findings []Finding, summary string) {
 	}
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(e.findings, func(a, b Finding) int { return rank[a.Stuck] - rank[b.Stuck] })
+	summary = e.summary()
+	if f.Report != nil {
+		e.gaveWay() // it holds nothing up, so it is no summary
+	}
+	return e.findings, summary
+}
+
+func (e *checker) summary() string {
 	switch {
 	case len(e.findings) > 0:
-		return e.findings, e.findings[0].Text
-	case f.Queue.Type == router.Stream:
-		return e.findings, "Nothing holds the stream up."
-	case f.Report.Ready > 0:
-		return e.findings, "Nothing holds the queue up: its consumers have room for the messages that are ready."
-	case f.Report.Unacked > 0:
-		return e.findings, "Nothing is waiting, and " + are(f.Report.Unacked) + " with consumers."
+		return e.findings[0].Text
+	case e.Queue.Coordinates():
+		return "The queue keeps this vhost's decisions on prepared messages, and has no messages of its own. No ID waits for a decision."
+	case e.Queue.Type == router.Stream:
+		return "Nothing holds the stream up."
+	case e.Report.Ready > 0:
+		return "Nothing holds the queue up: its consumers have room for the messages that are ready."
+	case e.Report.Unacked > 0:
+		return "Nothing is waiting, and " + are(e.Report.Unacked) + " with consumers."
 	}
-	return e.findings, "The queue is empty."
+	return "The queue is empty."
 }
 
 func (e *checker) leadership() {
@@ -91,6 +114,9 @@ func (e *checker) leadership() {
 		e.find("no_majority", true, "The queue is kept on one node, and "+down+".")
 	default:
 		e.find("no_majority", true, fmt.Sprintf("The queue has no majority: it needs %d of its %d nodes, and %s.", nodes/2+1, nodes, down))
+	}
+	if e.Queue.Coordinates() {
+		e.findings[0].Text += " Until then no message can be prepared or decided in this vhost."
 	}
 }
 
@@ -130,7 +156,7 @@ func (e *checker) delivery() {
 	switch {
 	case unread > 0 && full+unread == len(served) && !e.Flowing:
 		e.find("unread", true, "Deliveries wait for "+english.Plural(unread, "consumer", "")+" whose client is not reading from its connection.")
-	case r.Ready == 0 || stream: // a stream keeps what has been read
+	case r.Ready == r.BehindKey || stream: // no consumer may take what is behind its key, and a stream keeps what has been read
 		return
 	case r.Consumers == 0 && e.Flowing:
 		e.find("backlog", false, ready+". The queue has no consumer now, but messages have just been taken from it.")
@@ -151,11 +177,15 @@ func (e *checker) delivery() {
 
 func (e *checker) limits() {
 	r, s := e.Report, &e.Queue.Settings
+	count := r.Ready + r.Parked
+	if s.Overflow != router.DropHead {
+		count += r.Prepared // their room is reserved
+	}
 	var limit string
 	switch {
 	case e.Queue.Type == router.Stream:
 		return
-	case s.MaxLength != router.Unlimited && r.Ready+r.Parked >= uint64(s.MaxLength):
+	case s.MaxLength != router.Unlimited && count >= uint64(s.MaxLength):
 		limit = english.Plural(int(s.MaxLength), "message", "")
 	case s.MaxLengthBytes != router.Unlimited && r.Ready > 0 && r.ReadyBytes+r.ReadyBytes/r.Ready > uint64(s.MaxLengthBytes): // one more of the mean size would not fit
 		limit = humanize.IBytes(uint64(s.MaxLengthBytes))
@@ -172,7 +202,9 @@ func (e *checker) limits() {
 // heldBack looks at the messages that are not for consumers now.
 func (e *checker) heldBack() {
 	r := e.Report
+	e.keys()
 	e.parked()
+	e.prepared()
 	if s := &e.Queue.Settings; e.NoDeadLetterExchange {
 		fate := "parked"
 		if s.DeadLetterAtMostOnce {
@@ -195,7 +227,7 @@ func (e *checker) heldBack() {
 	}
 }
 
-// parked gives a finding for each reason. Parked messages hold no others up, but stay until somebody acts.
+// parked gives a finding for each reason. Parked messages stay until somebody acts.
 func (e *checker) parked() {
 	s := &e.Queue.Settings
 	noRoute := fmt.Sprintf("for want of a route from the dead-letter exchange '%s'. Dead letters go on by themselves once they have one.", s.DeadLetterExchange)
@@ -214,9 +246,16 @@ func (e *checker) parked() {
 	}
 }
 
-func are(messages uint64) string {
-	if messages == 1 {
-		return "1 message is"
+// gaveWay is silent once the past is as long as it should be again: what was dropped would have expired by then.
+func (e *checker) gaveWay() {
+	r := e.Report
+	whole := !r.OldestRetained.IsZero() && e.Now.Sub(r.OldestRetained) >= e.Queue.Settings.Retain
+	if r.GaveWay == 0 || e.Queue.Settings.Retain == 0 || whole {
+		return
 	}
-	return humanize.Comma(int64(messages)) + " messages are"
+	text := countOf(r.GaveWay, "retained message has", "retained messages have") + " been dropped early, because a disk was nearly full."
+	if !r.OldestRetained.IsZero() {
+		text += " Traces and rewinds reach back " + e.since(r.OldestRetained) + "."
+	}
+	e.find("gave_way", false, text)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
@@ -14,6 +15,14 @@ func TestDiagnose(t *testing.T) {
 	full, free := Consumer{ID: quorum.ConsumerID{Number: 1}, Tag: "a", AtPrefetch: true, Unacked: 10}, Consumer{Tag: "b"}
 	consume := func(f *Facts, consumers ...Consumer) {
 		f.Consumers, f.Report.Consumers = consumers, uint64(len(consumers))
+	}
+	const coordinator = "amq.warren.decisions"
+	now := time.Now()
+	minuteAgo := now.Add(-time.Minute)
+	prepare := func(f *Facts, checks uint32, checkQueue string) {
+		*f.Report = quorum.Report{Prepared: 2, OldestPrepared: minuteAgo}
+		f.Undecided = []quorum.Undecided{{Preparation: message.Preparation{User: "app", ID: "id", CheckQueue: checkQueue}, Checks: checks, Since: minuteAgo}}
+		f.CheckQueues = map[string]CheckQueue{"missing": {Missing: true}, "idle": {NoConsumer: true}}
 	}
 	for _, c := range []struct {
 		change func(*Facts)
@@ -51,10 +60,40 @@ func TestDiagnose(t *testing.T) {
 		}, "full! parked!", "limit of 2 messages"},
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1"}, []string{"n2", "n3"} }, "no_majority!", "it needs 2 of its 3 nodes, and n2 and n3 are down."},
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1", "n2"}, []string{"n3"} }, "no_leader!", "no leader yet"},
+
+		{func(f *Facts) { f.Report.BehindKey = 1200 }, "held_keys", "1,200 messages are behind an earlier one"},
+		{func(f *Facts) { consume(f, full); f.Report.BehindKey = 1200 }, "held_keys", "no consumer may take"},
+		{func(f *Facts) { f.Report.BehindKey = 1199 }, "no_consumer! held_keys", "has no consumer"},
+		{func(f *Facts) {
+			f.Report.BehindKey, f.Report.ParkedFor = 1200, map[string]uint64{quorum.ParkedForLimit: 1}
+			f.HeldKeys = []HeldKey{{HeldKey: quorum.HeldKey{Key: "a\n", Behind: 1200, State: quorum.StateParked, Deliveries: 21, Published: minuteAgo}}}
+		}, "held_key! parked! held_keys", `Key 'a\n' is held by a message, published 1m0s ago, which is parked after 21 deliveries`},
+
+		{func(f *Facts) { prepare(f, 0, "") }, "prepared", "2 messages are prepared, and hidden until a decision comes. The oldest was published 1m0s ago."},
+		{func(f *Facts) { *f.Report = quorum.Report{Prepared: 1} }, "prepared", "transaction"},
+		{func(f *Facts) { prepare(f, 1, "") }, "prepared_overdue! check_queue! prepared", "1 prepared ID has had no decision in time. 'id' of user 'app' has waited for 1m0s."},
+		{func(f *Facts) { prepare(f, 1, "served"); f.UndecidedCount = 500 }, "prepared_overdue! prepared", "At least 1"},
+		{func(f *Facts) { prepare(f, 0, "missing") }, "check_queue prepared", "'missing' does not exist"},
+		{func(f *Facts) { prepare(f, 0, "idle") }, "check_queue prepared", "'idle' has no consumer"},
+		{func(f *Facts) {
+			prepare(f, 0, "served")
+			f.Queue.Settings.MaxLength, f.Queue.Settings.Overflow = 2, router.RejectPublish
+		}, "full! prepared", "limit of 2 messages"},
+		{func(f *Facts) { f.Queue.Name, *f.Report = coordinator, quorum.Report{} }, "", "No ID waits"},
+		{func(f *Facts) { f.Queue.Name, *f.Report = coordinator, quorum.Report{Undecided: 3, Overdue: 2} }, "prepared_overdue! prepared", "2 prepared IDs have"},
+		{func(f *Facts) { f.Queue.Name, f.Report, f.Down = coordinator, nil, []string{"n1"} }, "no_majority!", "no message can be prepared or decided"},
+
+		{func(f *Facts) {
+			f.Queue.Settings.Retain, *f.Report = time.Hour, quorum.Report{GaveWay: 9, OldestRetained: minuteAgo}
+		}, "gave_way", "The queue is empty."},
+		{func(f *Facts) {
+			f.Queue.Settings.Retain, *f.Report = time.Minute, quorum.Report{GaveWay: 9, OldestRetained: minuteAgo}
+		}, "", "The queue is empty."},
 	} {
 		facts := Facts{
 			Queue:  &router.Queue{Settings: router.Settings{MessageTTL: router.Unlimited, MaxLength: router.Unlimited, MaxLengthBytes: router.Unlimited}},
 			Report: &quorum.Report{Ready: 1200},
+			Now:    now,
 		}
 		c.change(&facts)
 		findings, summary := Diagnose(facts)

@@ -46,6 +46,7 @@ func (s *scrape) node(endpoint string) *nodestats.Report {
 	for reason, n := range losses.DeadLettered {
 		s.counter("warren_messages_dead_lettered_total", "Messages that queues dead-lettered while this node led them.", n, label{"reason", reason})
 	}
+	s.counter("warren_retained_gave_way_total", "Retained messages that were dropped for want of disk space while this node led their queues.", losses.GaveWay)
 	return report
 }
 

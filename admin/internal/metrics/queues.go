@@ -75,14 +75,19 @@ func each(figures []figure) func(*scrape, string, []queue) {
 	}
 }
 
-func (s *scrape) queueTotals(queues []queue) {
-	for _, f := range slices.Concat(depths, consumers, sizes) {
+func (s *scrape) sums(prefix string, figures []figure, queues []queue) {
+	for _, f := range figures {
 		var sum uint64
 		for _, q := range queues {
 			sum += f.of(q)
 		}
-		s.gauge("rabbitmq_"+f.name, f.help, float64(sum))
+		s.gauge(prefix+f.name, f.help, float64(sum))
 	}
+}
+
+func (s *scrape) queueTotals(queues []queue) {
+	s.sums("rabbitmq_", slices.Concat(depths, consumers, sizes), queues)
+	s.featureTotals(queues)
 
 	var delayed uint64
 	parked := map[string]uint64{}
@@ -116,13 +121,8 @@ func (s *scrape) queueTotals(queues []queue) {
 }
 
 func (s *scrape) ages(queues []queue) {
-	now := s.Collector.Node.Peers.Now()
 	for _, q := range queues {
-		age := 0.0
-		if !q.Head.IsZero() {
-			age = max(0, now.Sub(q.Head).Seconds())
-		}
-		s.gauge("warren_queue_oldest_message_age_seconds", "Time since the message at the head of the queue was published.", age, q.labels()...)
+		s.gauge("warren_queue_oldest_message_age_seconds", "Time since the message at the head of the queue was published.", s.age(q.Head), q.labels()...)
 	}
 }
 
@@ -147,6 +147,7 @@ func (s *scrape) queueDetails(_ string, queues []queue) {
 		s.counter("warren_queue_messages_delivered_total", "Messages that the queue has handed out.", q.Delivered, q.labels()...)
 		s.counter("warren_queue_messages_acked_total", "Messages that consumers have acked.", q.Acked, q.labels()...)
 		s.counter("warren_queue_messages_refused_total", "Messages that were nacked because the queue was full.", q.Refused, q.labels()...)
+		s.featureDetails(q)
 		losses := nodestats.LossesOf(q.Report)
 		for reason, n := range losses.Dropped {
 			s.counter("warren_queue_messages_dropped_total", "Messages that the queue has dropped.", n, q.labels(label{"reason", reason})...)

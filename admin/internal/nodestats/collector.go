@@ -196,7 +196,10 @@ func (s *Collector) totals(q Question, counted map[string]connstats.Clients, now
 	}
 	for _, queue := range s.ledQueues(q, now) {
 		if record := view.QueueByID(queue.Facts.Queue); record != nil {
-			totals[record.Vhost].Add(&Totals{Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed, Parked: queue.Parked})
+			totals[record.Vhost].Add(&Totals{
+				Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed, Parked: queue.Parked,
+				Prepared: queue.Facts.Prepared, Retained: queue.Facts.Retained, RetainedBytes: queue.Facts.RetainedBytes,
+			})
 		}
 	}
 	for vhost, t := range totals {

@@ -11,6 +11,8 @@ import (
 // Losses count the messages that left a queue without an ack, by reason.
 type Losses struct {
 	Dropped, DeadLettered map[string]uint64
+	// GaveWay counts retained messages that were dropped early. They had left the queue before.
+	GaveWay uint64
 }
 
 // The reasons that x-death gives, and those for which a message is only ever dropped.
@@ -30,7 +32,7 @@ var (
 
 // LossesOf lists a queue's losses. A reason that has never applied is absent.
 func LossesOf(r *quorum.Report) Losses {
-	losses := Losses{maps.Clone(r.Dropped), r.DeadLettered}
+	losses := Losses{maps.Clone(r.Dropped), r.DeadLettered, r.GaveWay}
 	for _, reason := range dropReasons {
 		if n := reason.count(r); n > 0 {
 			if losses.Dropped == nil {
@@ -51,7 +53,7 @@ type lossTotals struct {
 }
 
 func newLossTotals() *lossTotals {
-	t := &lossTotals{total: Losses{map[string]uint64{}, map[string]uint64{}}, counted: map[router.QueueID]Losses{}}
+	t := &lossTotals{total: Losses{map[string]uint64{}, map[string]uint64{}, 0}, counted: map[router.QueueID]Losses{}}
 	for _, reason := range deathReasons {
 		t.total.Dropped[reason], t.total.DeadLettered[reason] = 0, 0
 	}
@@ -76,6 +78,7 @@ func (t *lossTotals) update(r *quorum.Report, inherited bool) {
 	for reason, n := range now.DeadLettered {
 		t.total.DeadLettered[reason] += n - before.DeadLettered[reason]
 	}
+	t.total.GaveWay += now.GaveWay - before.GaveWay
 }
 
 func (t *lossTotals) forget(id router.QueueID) {
@@ -88,5 +91,5 @@ func (t *lossTotals) forget(id router.QueueID) {
 func (s *Collector) Losses() Losses {
 	s.losses.mu.Lock()
 	defer s.losses.mu.Unlock()
-	return Losses{maps.Clone(s.losses.total.Dropped), maps.Clone(s.losses.total.DeadLettered)}
+	return Losses{maps.Clone(s.losses.total.Dropped), maps.Clone(s.losses.total.DeadLettered), s.losses.total.GaveWay}
 }

@@ -104,11 +104,12 @@ func (c *Churn) Add(other *Churn) { rate.Add(c.meters(), other.meters()) }
 
 // Totals add up a vhost's clients on a node, and the queues that the node leads.
 type Totals struct {
-	Queues                           uint64
-	Ready, Unacked, Delayed, Parked  rate.Meter
-	Connections, Channels, Consumers uint64
-	Traffic                          Traffic
-	BytesIn, BytesOut                rate.Meter
+	Queues                            uint64
+	Ready, Unacked, Delayed, Parked   rate.Meter
+	Prepared, Retained, RetainedBytes uint64
+	Connections, Channels, Consumers  uint64
+	Traffic                           Traffic
+	BytesIn, BytesOut                 rate.Meter
 }
 
 func newTotals(c *connstats.Clients) *Totals {
@@ -128,6 +129,9 @@ func (t *Totals) rates() []*rate.Meter { return append(t.Traffic.meters(), &t.By
 func (t *Totals) Add(other *Totals) {
 	t.Queues += other.Queues
 	rate.Add(t.lengths(), other.lengths())
+	t.Prepared += other.Prepared
+	t.Retained += other.Retained
+	t.RetainedBytes += other.RetainedBytes
 	t.Connections += other.Connections
 	t.Channels += other.Channels
 	t.Consumers += other.Consumers
