@@ -249,6 +249,14 @@ func TestAllQueuesOrNoneCommitThroughAnyFault(t *testing.T) {
 	}
 }
 
+// Few seeds come to this: a queue takes a rollback and is deleted, and another node commits in the rest.
+func TestVerdictOfADeletedQueueIsNotReported(t *testing.T) {
+	r := newRun(t, 29_357)
+	r.suffer()
+	r.heal()
+	r.check()
+}
+
 func TestNothingIsLeftToRecoverWithoutAFault(t *testing.T) {
 	t.Parallel()
 	for seed := range *runs / 10 {
