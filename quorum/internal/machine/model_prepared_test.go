@@ -29,6 +29,7 @@ type part struct {
 	lane      entry.Lane
 	publishes []hidden
 	settled   map[entry.ID]entry.Outcome
+	mayAck    uint64
 	unseen    bool // it may settle deliveries that the model has not seen
 	verdict   entry.Verdict
 }
@@ -128,6 +129,9 @@ func (s *subject) followConclusion(c *causes, t *part, verdict entry.Verdict) {
 			outcome = entry.Lost
 		}
 		c.settled[id] = outcome
+	}
+	if verdict == entry.Commit {
+		c.mayAck += t.mayAck
 	}
 	s.followEnd(c, t.publishes, verdict)
 	c.unseen = c.unseen || t.unseen

@@ -132,6 +132,7 @@ type causes struct {
 
 	preparing *part
 	mayRepeat uint64 // publishes of transactions that may have been dropped at once, as duplicates
+	mayAck    uint64 // deliveries
 	tookRoom  bool   // a publish was taken that a full queue would have refused
 	gaveWay   bool
 	started   *entry.Act // the latest action to start
@@ -148,6 +149,9 @@ func (s *subject) audit(before observation, batches []*batch, effects Effects) {
 	// Under reject-publish-dlx a refused message is stored too.
 	if taken := n.Published + n.Duplicates - was.Published - was.Duplicates; taken < c.accepted || taken > c.accepted+c.refused+c.mayRepeat || n.Refused-was.Refused != c.refused {
 		s.failf("%d were confirmed and %d refused, but the counters went from %+v to %+v", c.accepted, c.refused, was, n)
+	}
+	if n.Acked-was.Acked > c.mayAck {
+		s.failf("%d were acked, and at most %d should be", n.Acked-was.Acked, c.mayAck)
 	}
 	if !slices.Equal(slices.Collect(before.contents), before.want) {
 		s.failf("a list changed while the queue went on")
@@ -265,13 +269,17 @@ func (s *subject) followCommand(c *causes, before observation, h entry.Header, c
 	}
 	switch command := command.(type) {
 	case *entry.Settle:
-		settled := c.settled
+		settled, acks := c.settled, &c.mayAck
 		if c.preparing != nil {
-			settled = c.preparing.settled
+			settled, acks = c.preparing.settled, &c.preparing.mayAck
 		}
 		for number := command.First; number < command.First+command.Count; number++ {
 			c.unseen = c.unseen || number > before.delivered[lane]
-			if id, ok := before.held[numbered{lane, number}]; ok {
+			id, ok := before.held[numbered{lane, number}]
+			if command.Outcome == entry.Ack && (ok || number > before.delivered[lane] && number <= s.q.Delivered(lane)) {
+				*acks++
+			}
+			if ok {
 				delete(before.held, numbered{lane, number})
 				if _, lost := c.settled[id]; !lost {
 					settled[id] = command.Outcome

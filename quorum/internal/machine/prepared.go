@@ -185,7 +185,7 @@ func (q *Queue) Groups() iter.Seq[Group] {
 
 // AppendKeysAtCommit appends the de-duplication keys of the prepared messages that a batch would let in.
 func (q *Queue) AppendKeysAtCommit(keys []entry.Key, b *entry.Batch) []entry.Key {
-	if q.prepared.count == 0 || len(q.keys.index.pages) == 0 {
+	if q.prepared.count == 0 || !q.HasKeys() { // keys in memory may be in pages by the time that it is applied
 		return keys
 	}
 	for command := range b.Commands() {
