@@ -104,4 +104,5 @@ func TestVhostSettingsShapeNewQueues(t *testing.T) {
 	n.log.overtake = func() { n.queue("sixth") }
 	n.fails(n.tryQueue("seventh"), fault.PreconditionFailed, "queue limit in vhost '/' (6) is reached")
 	n.queue("q")
+	n.must(errOf(n.EnsureCoordinator(ctx, "/", place)))
 }
