@@ -141,6 +141,53 @@ func TestMigrateLeavesAtTheSourceWhatWarrenCannotTake(t *testing.T) {
 	from.Holds("different", "1")
 }
 
+func TestMigrateKeepsOrderByKeyAndPreparesNothing(t *testing.T) {
+	m := newMigration(t)
+	from, to := m.from.Chan(0), m.to.Chan(0)
+	for name, arguments := range map[string]Table{"ordered": {"x-ordered-by": "correlation-id", "x-retain": "1h", "x-retain-bytes": 1 << 20}, "plain": nil} {
+		from.NamedQueue(name, arguments)
+		for _, body := range []string{"a1", "a2", "b1", "a3", "b2"} {
+			from.Send("", name, body, Msg{CorrelationId: body[:1]})
+		}
+	}
+	from.NamedQueue("checks", nil)
+	from.Send("", from.NamedQueue("waits", nil), "hidden", Msg{Headers: Table{"x-prepare": "id", "x-check-queue": "checks", "x-check-after": 1}})
+	from.NamedQueue("held", Table{"x-ordered-by": "routing-key"})
+	from.Pub("", "held", "1", "2")
+	holder := from.Conn.Chan()
+	head := holder.Take("held")
+	m.from.Eventually("a check", func() bool { return from.Inspect("checks").Messages > 0 })
+	target := newShell(t, "WARREN_DATA_DIR="+m.target.DataDir)
+	target.exits(0, `warren ctl set_policy keyed '^plain$' '{"ordered-by": "correlation-id", "retain": "1h"}'`)
+
+	m.run(1, "--yes", "has 1 prepared message", "each batch takes only one of a key", "ordered 5 0 5 ok", "plain 5 0 5 ok",
+		"waits 0 1 0 the source has messages that are delayed, parked, prepared", "held 0 2 0 its messages wait for keys")
+	for _, q := range []string{"ordered", "plain"} {
+		for _, round := range [][]string{{"a1", "b1"}, {"a2", "b2"}, {"a3"}} {
+			var last amqp.Delivery
+			for _, want := range round {
+				last = to.Take(q)
+				m.to.Equal("the next message of "+q, string(last.Body), want)
+			}
+			_, found, err := to.Get(q, false)
+			m.to.True(!found && err == nil, "%s has delivered two messages of one key: %v", q, err)
+			m.to.Must(last.Ack(true))
+		}
+	}
+	m.to.Equal("the header of a check that was moved", to.Take("checks").Headers["x-prepare"], "id")
+	to.Conn.WaitQueueGone("amq.warren.decisions")
+
+	from.Send("amq.warren.commit", "id", "", Msg{})
+	m.from.Must(head.Ack(false))
+	holder.Sync()
+	m.run(0, "--yes", "retains 5 settled messages", "The counts agree")
+	to.Holds("waits", "hidden")
+	to.Holds("held", "2")
+
+	newShell(t, "WARREN_DATA_DIR="+m.source.DataDir).exits(0, `warren ctl set_policy keyed '^plain$' '{"ordered-by": "header:k"}'`)
+	m.run(1, "--yes --messages-only", "ordered-by is header:k at the source and correlation-id in Warren")
+}
+
 // twoWayProxy is a proxy that carries each direction of a connection by a function, and closes it when that returns.
 func twoWayProxy(e *Env, broker string, up, down func(to io.Writer, from io.Reader)) (address string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

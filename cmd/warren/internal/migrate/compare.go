@@ -135,7 +135,7 @@ func (q *queue) outcome(left int64, target management.Object) (result string, ok
 	case q.fault != nil && (left > 0 || q.moved > 0 || q.isStream() || errors.Is(q.fault, errClosedVhost)):
 		return q.fault.Error(), false
 	case left > q.waiting && !q.isStream():
-		return "the source has messages that are delayed, parked, or held by a consumer", false
+		return "the source has messages that are delayed, parked, prepared, or held by a consumer", false
 	case left > 0 && !q.isStream():
 		return "more have arrived at the source: stop its publishers, and run again", false
 	case q.moved == 0 && q.arrived == 0:

@@ -24,8 +24,9 @@ const (
 )
 
 var (
-	errFull    = errors.New("the queue in Warren is at its length limit: run again when its consumers have made room")
-	errStalled = fmt.Errorf("the source has delivered nothing for %v", stallTimeout)
+	errFull     = errors.New("the queue in Warren is at its length limit: run again when its consumers have made room")
+	errKeysHeld = errors.New("its messages wait for keys that parked, retrying or unacked messages hold: see list_held_keys at the source")
+	errStalled  = fmt.Errorf("the source has delivered nothing for %v", stallTimeout)
 )
 
 // A mover moves the queues of one vhost.
@@ -113,6 +114,8 @@ func (m mover) moveBatches(ctx context.Context, q *queue, counter *amqpclient.Ch
 		if n := len(t.messages); n > 0 {
 			quota, lastProgress = quota-int64(n), time.Now()
 			oneAtATime = oneAtATime && t.atLimit
+		} else if m.keysAreHeld(ctx, q) {
+			return errKeysHeld
 		} else if time.Since(lastProgress) > stallTimeout {
 			return errStalled
 		}
@@ -121,6 +124,17 @@ func (m mover) moveBatches(ctx context.Context, q *queue, counter *amqpclient.Ch
 		}
 	}
 	return nil
+}
+
+// keysAreHeld reports whether all that waits at the source is behind messages that a move cannot take.
+// If the source does not say, the move goes on until it stalls.
+func (m mover) keysAreHeld(ctx context.Context, q *queue) bool {
+	if !m.source.isWarren() {
+		return false
+	}
+	source, _ := get[management.Object](ctx, m.source, management.Path("queues", q.vhost, q.name))
+	behind := number(source, "messages_behind_key")
+	return behind > 0 && behind == number(source, "messages_ready")
 }
 
 func (q *queue) window() int64 {

@@ -192,8 +192,17 @@ func (p *Plan) addWarnings(q *queue) {
 	if n := number(q.source, "messages_parked"); n > 0 {
 		p.note("%s has %s, which only a run after they are released can move", q, count(n, "parked message"))
 	}
+	if n := number(q.source, "messages_prepared"); n > 0 {
+		p.note("%s has %s, which only a run after they are committed at the source can move", q, count(n, "prepared message"))
+	}
+	if n := number(q.source, "messages_retained"); n > 0 {
+		p.note("%s retains %s, which stay at the source: only a backup carries a queue's past", q, count(n, "settled message"))
+	}
 	if q.waiting == 0 || q.fault != nil {
 		return
+	}
+	if n := number(q.source, "messages_behind_key"); n > 0 {
+		p.note("%s has %s behind others of their key: each batch takes only one of a key, so this is slow", q, count(n, "message"))
 	}
 	if q.isStream() {
 		p.note("%s is a stream: it is copied, its offsets and its ages start afresh, and the header %s has each old offset", q, offsetHeader)

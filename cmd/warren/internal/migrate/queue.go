@@ -131,5 +131,5 @@ func held(q management.Object) int64 {
 
 // outOfReach counts the messages of a queue that a new consumer would not get.
 func outOfReach(q management.Object) int64 {
-	return number(q, "messages_unacknowledged") + number(q, "messages_delayed") + number(q, "messages_parked")
+	return number(q, "messages_unacknowledged") + number(q, "messages_delayed") + number(q, "messages_parked") + number(q, "messages_prepared")
 }

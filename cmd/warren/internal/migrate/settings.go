@@ -29,7 +29,7 @@ func (e *endpoint) settingsOf(q *queue) router.Settings {
 		return s
 	}
 	// RabbitMQ stores the arguments that it does not know, and Warren would act on some of them.
-	s.DeduplicationWindow = 0
+	s.DeduplicationWindow, s.OrderedBy = 0, router.OrderedBy{}
 	if !slices.Contains(namesOf(e.overview.ExchangeTypes), "x-message-deduplication") { // which shows the plugin
 		s.DeduplicateWhileQueued = false
 	}
@@ -74,7 +74,17 @@ func (q *queue) differences(kind router.QueueType, s router.Settings) string {
 			texts = append(texts, fmt.Sprintf("%s is %s at the source and %s in Warren", there.name, there.value, here[i].value))
 		}
 	}
+	// An order that only Warren keeps takes nothing from the applications. One that it would not keep does.
+	if by := q.settings.OrderedBy; by.Source != router.Unordered && by != s.OrderedBy {
+		texts = append(texts, fmt.Sprintf("ordered-by is %s at the source and %s in Warren", orderedBy(by), orderedBy(s.OrderedBy)))
+	}
 	return strings.Join(texts, "; ")
+}
+
+func orderedBy(by router.OrderedBy) string {
+	return [...]string{
+		router.Unordered: none, router.ByRoutingKey: "routing-key", router.ByCorrelationID: "correlation-id", router.ByHeader: "header:" + by.Header,
+	}[by.Source]
 }
 
 // A setting is named and shown as a user would give it.
@@ -82,7 +92,7 @@ type setting struct{ name, value string }
 
 const none = "none"
 
-// behaviour lists the settings that decide what becomes of a queue's messages. Those of replication do not.
+// behaviour lists the settings that decide what becomes of a queue's messages. Those of replication and x-retain do not.
 func behaviour(kind router.QueueType, s router.Settings) []setting {
 	overflow := none
 	if s.MaxLength != router.Unlimited || s.MaxLengthBytes != router.Unlimited {

@@ -33,7 +33,7 @@ func (t *transfer) roomIn(ctx context.Context, q *queue) (*room, error) {
 	}
 	r := &room{unlimited, unlimited}
 	if most := q.settings.MaxLength; most != router.Unlimited {
-		r.messages = most - number(target, "messages_ready") - number(target, "messages_parked")
+		r.messages = most - number(target, "messages_ready") - number(target, "messages_parked") - number(target, "messages_prepared")
 	}
 	if most := q.settings.MaxLengthBytes; most != router.Unlimited {
 		r.bytes = most - number(target, "message_bytes_ready")
