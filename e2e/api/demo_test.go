@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
@@ -21,5 +23,19 @@ func TestTheDemoHasFaultsToFind(t *testing.T) {
 	await(t, n, "/api/queues/%2F/invoices/diagnosis", "findings.0.cause", `"prefetch"`)
 	await(t, n, "/api/queues/%2F/payments/messages?state=retrying", "messages.0.routing_key", `"order.created"`)
 	await(t, n, "/api/map/%2F", "nodes.#(messages_delayed>3).name", `"payment-timeouts"`)
+
+	await(t, n, "/api/queues/%2F/parcel-scans/keys", `keys.#(state=="retrying").messages_behind`, "2")
+	await(t, n, "/api/channels", "#(transactional==true)#|#", "1")
+	await(t, n, "/api/prepared/%2F", "items.#(checks>0).[queues,check_queue_exists]", `[["refunds"],true]`)
+	await(t, n, "/api/prepared/%2F", `[total,items.#(id%"*-50000").queues]`, `[1,["refunds"]]`) // a check has settled the other
+	dead := await(t, n, "/api/queues/%2F/dead-letters/messages", "messages.0.dead_letter.reason", `"rejected"`)
+	id := gjson.Get(dead.body, "messages.0.properties.message_id").Str
+	for queue, events := range map[string]string{
+		"orders": `["published","delivered","acked"]`, "payments": `["published","delivered","dead_lettered"]`, "dead-letters": `["published"]`,
+	} {
+		await(t, n, "/api/trace/%2F?message_id="+id, `#(queue=="`+queue+`")#.event`, events)
+	}
+	expect(t, n, "POST /api/queues/%2F/orders/rewind", `{"since":0,"message_id":"`+id+`"}`, 202)
+	await(t, n, "/api/queues/%2F/orders", "messages_rewound", "1")
 	dev.Stop(syscall.SIGINT)
 }
