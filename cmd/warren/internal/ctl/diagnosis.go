@@ -17,6 +17,7 @@ import (
 var diagnosisCommands = []command{
 	{
 		use: "diagnose_queue QUEUE", short: "Say why a queue is stuck, how old its next message is, and what it has dropped",
+		more:     "It also says which keys are held up, by what and by whom, and whether prepared messages wait for a decision.",
 		examples: []string{"-p /orders orders.payment"},
 		run: func(c *call) error {
 			answer, err := management.Get[json.RawMessage](c.ctx, c.api, path("queues", c.vhost, c.args[0], "diagnosis"))
@@ -49,11 +50,17 @@ var diagnosisCommands = []command{
 
 type diagnosis struct {
 	Summary      string
-	Findings     []struct{ Text string }
+	Findings     []struct{ Cause, Text string }
 	OldestAge    *int64 `json:"oldest_message_age_ms"`
 	Dropped      map[string]uint64
 	DeadLettered map[string]uint64 `json:"dead_lettered"`
 	Refused      uint64
+}
+
+// nextCommands says, for the cause of a finding, how to see all that it sums up.
+var nextCommands = map[string]string{
+	"held_keys": "list_held_keys lists the keys, with the ids of the messages that hold them.",
+	"prepared":  "list_prepared lists the undecided IDs, and commit_prepared or rollback_prepared decides one.",
 }
 
 func (d *diagnosis) lines() []string {
@@ -77,6 +84,11 @@ func (d *diagnosis) lines() []string {
 	count("Dead-lettered", d.DeadLettered)
 	if d.Refused > 0 {
 		lines = append(lines, fmt.Sprintf("Refused while full: %d", d.Refused))
+	}
+	for _, finding := range d.Findings {
+		if hint, ok := nextCommands[finding.Cause]; ok {
+			lines = append(lines, hint)
+		}
 	}
 	return lines
 }

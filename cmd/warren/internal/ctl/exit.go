@@ -51,6 +51,14 @@ func ifMissing(err error, status int, format string, args ...any) error {
 	return err
 }
 
+// withStatusIfMissing is ifMissing for a 404 that does say what is missing.
+func withStatusIfMissing(err error, status int) error {
+	if notFound(err) {
+		return &Failure{err, status}
+	}
+	return err
+}
+
 // ignoreNotFound is for what RabbitMQ deletes without asking whether it exists.
 func ignoreNotFound(err error) error {
 	if notFound(err) {

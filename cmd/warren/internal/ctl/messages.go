@@ -21,13 +21,13 @@ const (
 )
 
 var messageCommands = []command{
-	browseQueue(), peekCommand,
+	browseQueue(), peekCommand, listHeldKeys(), traceCommand, rewindCommand,
 	actionCommand("replay", "QUEUE", "Send dead letters back to the queues where they died", "Replayed", "orders.dead --all"),
 	actionCommand("move", "QUEUE TARGET", "Move messages to another queue", "Moved", "orders.old orders --all"),
 	actionCommand("release", "QUEUE", "Make delayed, retrying or parked messages ready now", "Released", "reminders --all --state retrying"),
 	actionCommand("discard", "QUEUE", "Drop messages, delayed and parked ones too, without dead-lettering them", "Discarded", "orders 327681 393217"),
 	{
-		use: "halt_action QUEUE", short: "Stop a replay, move, release or discard, and call back what is on its way", examples: []string{"orders.dead"},
+		use: "halt_action QUEUE", short: "Stop a replay, move, release, discard or rewind, and call back what is on its way", examples: []string{"orders.dead"},
 		run: func(c *call) error {
 			p, err := c.progress()
 			if err != nil {
@@ -47,7 +47,8 @@ func browseQueue() command {
 	l := listing{
 		defaultColumns: "id routing_key deliveries payload",
 		more: `exchange properties payload_bytes payload_encoding redelivered
-			published due expires stream_offset died_in died_of parked_reason death_reason connection client_name consumer_tag`,
+			published due expires stream_offset died_in died_of parked_reason death_reason connection client_name consumer_tag
+			prepare_id prepare_user`,
 		fields: map[string]string{
 			"died_in": "dead_letter.queue", "died_of": "dead_letter.reason",
 			"connection": "holder.connection", "client_name": "holder.client_name", "consumer_tag": "holder.consumer_tag",
@@ -56,9 +57,9 @@ func browseQueue() command {
 	}
 	cmd := l.command("browse_queue QUEUE", "Show a queue's messages, without taking or reordering any",
 		"orders", "orders id client_name consumer_tag --state unacked", "orders.dead id died_in died_of payload --offset 100",
-		"orders id parked_reason payload --state parked")
+		"orders id parked_reason payload --state parked", "orders prepare_id prepare_user payload --state prepared")
 	cmd.flags = func(flags *pflag.FlagSet) {
-		flags.String("state", "ready", "ready, unacked, delayed, retrying, forwarding or parked")
+		flags.String("state", "ready", "ready, unacked, delayed, retrying, forwarding, parked or prepared")
 		flags.Uint64("offset", 0, "how many messages to pass over")
 		flags.Uint64("limit", 20, "how many to show, up to 1000")
 		flags.Uint64("truncate", 200, "how many `bytes` of each body to show")
@@ -79,8 +80,8 @@ func fetchMessages(c *call) ([]object, error) {
 		return nil, ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
 	}
 	n := page.Counts
-	c.say("Queue '%s' has %d ready, %d unacked, %d delayed, %d retrying, %d forwarding and %d parked.",
-		c.args[0], n["ready"], n["unacked"], n["delayed"], n["retrying"], n["forwarding"], n["parked"])
+	c.say("Queue '%s' has %d ready, %d unacked, %d delayed, %d retrying, %d forwarding, %d parked and %d prepared.",
+		c.args[0], n["ready"], n["unacked"], n["delayed"], n["retrying"], n["forwarding"], n["parked"], n["prepared"])
 	for _, m := range page.Messages {
 		m["published"], m["due"], m["expires"] = clock(m["published_at"]), clock(m["due_at"]), clock(m["expires_at"])
 	}
@@ -90,8 +91,8 @@ func fetchMessages(c *call) ([]object, error) {
 func actionCommand(verb, arguments, short, done, example string) command {
 	return command{
 		use: verb + "_messages " + arguments + " [ID...]", short: short, examples: []string{example}, timeout: actionTimeout,
-		more: `Name the messages by the ids that browse_queue shows, or give --all. Those that a consumer holds are
-left alone. The queue carries on by itself if this command or a node stops: halt_action ends it.`,
+		more: `Name the messages by the ids that browse_queue shows, or give --all. Those that are prepared or that a consumer
+holds are left alone. The queue carries on by itself if this command or a node stops: halt_action ends it.`,
 		flags: func(flags *pflag.FlagSet) {
 			flags.Bool("all", false, "all that are in the queue now")
 			flags.String("state", "", "only those in these `states`: ready, delayed, retrying, parked")
@@ -133,16 +134,21 @@ func (c *call) progress() (progress, error) {
 	return p, ifMissing(err, exitData, noQueue, c.args[0], c.vhost)
 }
 
+type startedAction struct {
+	Number  uint64
+	Partial bool
+}
+
 func (c *call) act(request object, done string) error {
-	started, err := submit[struct {
-		Number  uint64
-		Partial bool
-	}](c, path("queues", c.vhost, c.args[0], "action"), request)
-	if notFound(err) {
-		return &Failure{err, exitData}
-	} else if err != nil {
-		return err
+	started, err := submit[startedAction](c, path("queues", c.vhost, c.args[0], "action"), request)
+	if err != nil {
+		return withStatusIfMissing(err, exitData)
 	}
+	return c.finishAction(started, done)
+}
+
+// finishAction waits for an action to end, and says how it did.
+func (c *call) finishAction(started startedAction, done string) error {
 	p, err := c.follow(started.Number)
 	if err != nil {
 		return err
@@ -164,6 +170,8 @@ func (c *call) act(request object, done string) error {
 		return fail(exitUnavailable, "it was halted, and the rest stay where they were")
 	case started.Partial:
 		c.say("There are more: run the command again.")
+	case p.Skipped > 0 && p.Verb == "rewind":
+		return fail(exitUnavailable, "%s did not reach the target", counted(p.Skipped, "message"))
 	case p.Skipped > 0:
 		c.say("Those that are no dead letters, or whose queue is gone, stay where they were: %d.", p.Skipped)
 	}

@@ -217,3 +217,11 @@ func clock(field json.RawMessage) json.RawMessage {
 	}
 	return management.JSON(time.UnixMilli(milliseconds).Format(time.RFC3339))
 }
+
+// counted gives a number with its noun.
+func counted(n uint64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

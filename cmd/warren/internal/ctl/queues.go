@@ -16,6 +16,7 @@ var queueCommands = []command{
 	listQueues(),
 	{
 		use: "purge_queue QUEUE", short: "Drop the messages that wait in a queue", examples: []string{"-p /orders orders.dead"},
+		more: "That includes delayed, retrying and parked ones. Unacked and prepared messages stay, and a queue with x-retain\nretains what is purged.",
 		run: func(c *call) error {
 			c.say("Purging queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
 			return ifMissing(c.delete(path("queues", c.vhost, c.args[0], "contents")), exitData, noQueue, c.args[0], c.vhost)
@@ -23,6 +24,7 @@ var queueCommands = []command{
 	},
 	{
 		use: "delete_queue QUEUE", short: "Delete a queue with its messages", examples: []string{"-p /orders orders.old --if-empty"},
+		more: "That includes its prepared messages, and the past that it retains. --if-empty refuses for a prepared message,\nbut not for a retained one.",
 		flags: func(flags *pflag.FlagSet) {
 			flags.BoolP("if-empty", "e", false, "only if it holds no message")
 			flags.BoolP("if-unused", "u", false, "only if it has no consumer")
@@ -82,6 +84,8 @@ func listQueues() command {
 			message_bytes_unacknowledged message_bytes_stored messages_persistent message_bytes_persistent
 			messages_ram messages_ready_ram messages_unacknowledged_ram message_bytes_ram
 			memory head_message_timestamp consumers consumer_capacity consumer_utilisation delivery_limit
+			messages_behind_key ordering_keys messages_prepared oldest_prepared_at prepared_committed prepared_rolled_back
+			messages_retained retained_bytes oldest_retained_at retained_gave_way messages_rewound
 			owner_pid exclusive_consumer_tag single_active_consumer_tag
 			leader members online node pid vhost`,
 		fields: map[string]string{"pid": "node", "owner_pid": "owner_pid_details.name"},

@@ -37,7 +37,7 @@ var vhostCommands = []command{
 		},
 	},
 	{
-		use: "delete_vhost VHOST", short: "Delete a vhost with its queues and their messages", examples: []string{"/orders"},
+		use: "delete_vhost VHOST", short: "Delete a vhost with its queues and their messages, prepared and retained ones too", examples: []string{"/orders"},
 		run: func(c *call) error {
 			c.say(`Deleting vhost "%s" ...`, c.args[0])
 			err := c.delete(path("vhosts", c.args[0]))

@@ -101,6 +101,10 @@ func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return readAll(answer)
+}
+
+func readAll(answer io.ReadCloser) ([]byte, error) {
 	defer answer.Close()
 	return io.ReadAll(http.MaxBytesReader(nil, answer, maxAnswerBytes))
 }
@@ -164,15 +168,25 @@ func Get[T any](ctx context.Context, c *Client, path string) (T, error) {
 }
 
 // Ask makes a request and decodes its answer.
-func Ask[T any](ctx context.Context, c *Client, r Request) (answer T, err error) {
-	body, err := c.Do(ctx, r)
+func Ask[T any](ctx context.Context, c *Client, r Request) (T, error) {
+	answer, _, err := AskWithHeader[T](ctx, c, r)
+	return answer, err
+}
+
+// AskWithHeader is Ask for a caller who needs the answer's headers too.
+func AskWithHeader[T any](ctx context.Context, c *Client, r Request) (answer T, _ http.Header, err error) {
+	response, err := c.Open(ctx, r)
 	if err != nil {
-		return answer, err
+		return answer, nil, err
+	}
+	body, err := readAll(response.Body)
+	if err != nil {
+		return answer, nil, err
 	}
 	if err := json.Unmarshal(body, &answer); err != nil {
-		return answer, fmt.Errorf("the answer to %s is not the management API's: %w", r.Path, err)
+		return answer, nil, fmt.Errorf("the answer to %s is not the management API's: %w", r.Path, err)
 	}
-	return answer, nil
+	return answer, response.Header, nil
 }
 
 // Put makes or replaces an object.
