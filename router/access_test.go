@@ -105,4 +105,6 @@ func TestVhostSettingsShapeNewQueues(t *testing.T) {
 	n.fails(n.tryQueue("seventh"), fault.PreconditionFailed, "queue limit in vhost '/' (6) is reached")
 	n.queue("q")
 	n.must(errOf(n.EnsureCoordinator(ctx, "/", place)))
+	n.must(n.SetVhostLimits(ctx, "/", auth.Limits{auth.MaxQueues: 7}))
+	n.queue("seventh")
 }

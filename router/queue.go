@@ -141,7 +141,7 @@ func (tx *txn) declareQueue(c *declareQueue, limited bool) error {
 		return err
 	}
 	record := c.Queue
-	if err := host.checkQueueLimit(asked.Name); err != nil && limited && asked.Name != coordinatorName {
+	if err := host.checkQueueLimit(asked.Name); err != nil && limited {
 		return err
 	}
 	if record.Home == 0 && !tx.isDryRun() { // it existed then, and so was not placed

@@ -197,7 +197,11 @@ func (tx *txn) changeVhostLimits(c *auth.LimitsChange) error {
 }
 
 func (h *vhost) checkQueueLimit(name string) error {
-	if limit, limited := h.Limits.Get(auth.MaxQueues); limited && int64(h.queues.Len()) >= limit {
+	count := int64(h.queues.Len())
+	if h.queues.Get(coordinatorName) != 0 { // no client has asked for that one
+		count--
+	}
+	if limit, limited := h.Limits.Get(auth.MaxQueues); limited && count >= limit && name != coordinatorName {
 		return fault.Errorf(fault.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", name, h.Name, limit)
 	}
 	return nil

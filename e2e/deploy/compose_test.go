@@ -78,7 +78,7 @@ func TestCompose(t *testing.T) {
 		p.advance(t)
 	})
 
-	step(t, "monitoring", testMonitoring)
+	step(t, "monitoring", func(t *testing.T) { testMonitoring(t, urls[0]) })
 
 	step(t, "down and up", func(t *testing.T) {
 		run(t, "docker compose down")

@@ -11,11 +11,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // testMonitoring has a Prometheus scrape the Compose cluster. No image can be pulled, so it runs beside the
 // containers, and reaches them at their addresses on the bridge.
-func testMonitoring(t *testing.T) {
+func testMonitoring(t *testing.T, amqpURL string) {
+	parkAndPrepare(t, amqpURL)
 	run(t, "docker compose --profile monitoring config --quiet")
 	run(t, `sed 's/15s/2s/' prometheus.yml >../monitoring/prometheus.yml
 		for node in warren-0 warren-1 warren-2; do
@@ -55,6 +58,20 @@ func testMonitoring(t *testing.T) {
 	awaitSeries(t, `ALERTS{alertname="WarrenNodeDown"}`)
 	awaitSeries(t, `ALERTS{alertname="WarrenPeerUnreachable"}`)
 	up(t)
+}
+
+// parkAndPrepare leaves messages behind for the series that exist only while there are such.
+func parkAndPrepare(t *testing.T, amqpURL string) {
+	conn, err := amqp.Dial(amqpURL)
+	must(t, err)
+	defer conn.Close()
+	ch, err := conn.Channel()
+	must(t, err)
+	_, err = ch.QueueDeclare("aside", true, false, false, false, amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "missing"})
+	must(t, err)
+	must(t, ch.Publish("", "aside", false, false, amqp.Publishing{}))
+	must(t, ch.Publish("", "aside", false, false, amqp.Publishing{Headers: amqp.Table{"x-prepare": "undecided", "x-check-after": 1}}))
+	must(t, ch.Close())
 }
 
 func awaitSeries(t *testing.T, query string) {
