@@ -12,13 +12,16 @@ import (
 )
 
 const (
-	// The log takes up to reclaimTime to give the space of dropped messages back. So the past gives way while the disk
-	// is still above its limit: by reliefMargin, plus what the node has retained in that time.
-	reclaimTime  = 4 * time.Second
+	// The past gives way while the disk is still above its limit: by reliefMargin, plus what fills it in fillTime.
 	reliefMargin = 128 << 20
+	fillTime     = 4 * time.Second
+	// Space that has been asked for counts as free for reclaimTime. If the log is slower than that, more is dropped.
+	reclaimTime = time.Second
+	// minCutBytes is a segment of the log. Less may free nothing, and each cut costs its queues a snapshot.
+	minCutBytes = 32 << 20
 	// Above ampleBytes no rate of writing could matter, and nothing is looked at.
 	ampleBytes     = 8 << 30
-	reliefInterval = 500 * time.Millisecond
+	reliefInterval = 250 * time.Millisecond
 )
 
 // A diskRelief has the queues with a replica on this node drop the oldest of what they retain, when the disk nears
@@ -27,13 +30,40 @@ type diskRelief struct {
 	client   *Client
 	replicas *hosting.Replicas
 	lookedAt time.Time
-	recent   []relief // within reclaimTime
+	readings diskReadings
+
+	view      *router.View
+	retaining []*router.Queue                        // in that view
+	newest    map[router.QueueID]machine.ChunkWeight // each one's, at the last look
 }
 
-// A relief is space that has been asked for, and that the disk may not show yet.
-type relief struct {
-	at    time.Time
-	bytes int64
+// A diskReading is what one look has found, in bytes.
+type diskReading struct {
+	at       time.Time
+	headroom int64 // by which the disk is above its limit
+	retained int64 // since the look before
+	cut      int64 // asked for
+}
+
+// diskReadings are those of the last fillTime, oldest first.
+type diskReadings []diskReading
+
+func (r diskReadings) with(next diskReading) diskReadings {
+	return append(slices.DeleteFunc(r, func(old diskReading) bool { return next.at.Sub(old.at) >= fillTime }), next)
+}
+
+// shortfall is how much must give way as of the last reading. The disk may be filled by what is retained, which
+// does not show while older data gives way, or by anything else.
+func (r diskReadings) shortfall() int64 {
+	last := r[len(r)-1]
+	var retained, fall, awaited int64
+	for _, each := range r {
+		retained, fall = retained+each.retained, max(fall, each.headroom-last.headroom)
+		if last.at.Sub(each.at) < reclaimTime {
+			awaited += each.cut
+		}
+	}
+	return reliefMargin + max(retained, fall) - last.headroom - awaited
 }
 
 // A retainedChunk is a part of some queue's past.
@@ -44,19 +74,21 @@ type retainedChunk struct {
 
 // note takes the bytes by which the disk is above its limit.
 func (d *diskRelief) note(headroom int64) {
-	if headroom > ampleBytes || time.Since(d.lookedAt) < reliefInterval {
+	if headroom > ampleBytes {
+		d.newest = nil
+		return
+	}
+	if time.Since(d.lookedAt) < reliefInterval {
 		return
 	}
 	d.lookedAt = time.Now()
-	d.recent = slices.DeleteFunc(d.recent, func(r relief) bool { return time.Since(r.at) > reclaimTime })
-	for _, r := range d.recent {
-		headroom += r.bytes
-	}
-	cuts, bytes := chooseCuts(d.chunks(), headroom, d.client.node.Peers.Now().Add(-reclaimTime).UnixMicro())
+	chunks, added := d.weigh()
+	d.readings = d.readings.with(diskReading{at: d.lookedAt, headroom: headroom, retained: added})
+	cuts, bytes := chooseCuts(chunks, d.readings.shortfall())
 	if len(cuts) == 0 {
 		return
 	}
-	d.recent = append(d.recent, relief{time.Now(), bytes})
+	d.readings[len(d.readings)-1].cut = bytes
 	conn := d.client.operator()
 	for q, through := range cuts {
 		_, _ = conn.onLane(q, func(l *lane) { l.add(&entry.GiveWay{Through: through}) })
@@ -64,39 +96,64 @@ func (d *diskRelief) note(headroom int64) {
 	conn.Flush()
 }
 
-func (d *diskRelief) chunks() (chunks []retainedChunk) {
-	view := d.client.router.View()
-	for _, id := range d.replicas.Queues() {
-		q, local := view.QueueByID(id), d.replicas.Get(id)
-		if q == nil || local == nil || !q.Retains() {
+// weigh lists the chunks of this node's replicas, and sums what has been added to them since the last call.
+func (d *diskRelief) weigh() (chunks []retainedChunk, added int64) {
+	if view := d.client.router.View(); view != d.view {
+		d.view, d.retaining = view, slices.DeleteFunc(slices.Collect(view.Queues()), func(q *router.Queue) bool { return !q.Retains() })
+	}
+	newest := map[router.QueueID]machine.ChunkWeight{}
+	for _, q := range d.retaining {
+		local := d.replicas.Get(q.ID)
+		if local == nil {
 			continue
 		}
-		var latest int64
-		for _, weight := range local.ChunkWeights() {
-			latest = max(latest, weight.Latest) // a queue's chunks can go only in order, and a restore may have made a later one older
-			weight.Latest = latest
-			chunks = append(chunks, retainedChunk{weight, q})
+		weights := local.ChunkWeights()
+		if len(weights) == 0 {
+			continue
 		}
+		if before, known := d.newest[q.ID]; known {
+			added += addedSince(before, weights)
+		}
+		newest[q.ID] = weights[len(weights)-1]
+		chunks = appendChunks(chunks, q, weights)
+	}
+	d.newest = newest
+	return chunks, added
+}
+
+// addedSince returns the bytes that a queue has retained since its newest chunk was the given one.
+func addedSince(before machine.ChunkWeight, weights []machine.ChunkWeight) (bytes int64) {
+	for _, w := range weights {
+		if w.Number > before.Number {
+			bytes += int64(w.Bytes)
+		} else if w.Number == before.Number {
+			bytes += int64(w.Bytes) - int64(before.Bytes)
+		}
+	}
+	return bytes
+}
+
+// appendChunks makes no chunk older than the one before it. They can go only in order, and a restore may have made
+// a later one older.
+func appendChunks(chunks []retainedChunk, q *router.Queue, weights []machine.ChunkWeight) []retainedChunk {
+	var latest int64
+	for _, w := range weights {
+		latest = max(latest, w.Latest)
+		w.Latest = latest
+		chunks = append(chunks, retainedChunk{w, q})
 	}
 	return chunks
 }
 
-// chooseCuts returns the last chunk that each queue is to drop, and the bytes of them all. What has been
-// retained since the given time shows how fast the disk fills.
-func chooseCuts(chunks []retainedChunk, headroom, since int64) (cuts map[*router.Queue]uint64, bytes int64) {
-	shortfall := reliefMargin - headroom
-	for _, c := range chunks {
-		if c.Latest >= since {
-			shortfall += int64(c.Bytes)
-		}
-	}
+// chooseCuts returns the last chunk that each queue is to drop, and the bytes of them all.
+func chooseCuts(chunks []retainedChunk, shortfall int64) (cuts map[*router.Queue]uint64, bytes int64) {
 	if shortfall <= 0 {
 		return nil, 0
 	}
 	slices.SortStableFunc(chunks, func(a, b retainedChunk) int { return cmp.Compare(a.Latest, b.Latest) })
 	cuts = map[*router.Queue]uint64{}
 	for _, c := range chunks {
-		if bytes >= shortfall {
+		if bytes >= max(shortfall, minCutBytes) {
 			break
 		}
 		cuts[c.queue], bytes = c.Number, bytes+int64(c.Bytes)

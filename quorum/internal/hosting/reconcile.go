@@ -132,8 +132,14 @@ func (r *Reconciler) AwaitRemoval(ctx context.Context, id router.QueueID) error 
 // Elected says that this node has begun to lead a queue, and so must keep its group in line with its record.
 func (r *Reconciler) Elected(id router.QueueID) { r.arranger.queue.Add(id) }
 
-// Stale says that a snapshot of a queue would free much.
-func (r *Reconciler) Stale(id router.QueueID) { r.monitor.revisitSoon(id) }
+// Stale says that a snapshot of a queue would free much. One whose past has given way cannot wait for the monitor.
+func (r *Reconciler) Stale(id router.QueueID) {
+	if d := r.config.Replicas.Durable(id); d != nil && d.GaveWay() {
+		r.toSnapshot.Add(id)
+	} else {
+		r.monitor.revisitSoon(id)
+	}
+}
 
 // Stored lists the replicas of a queue that may have data in this node's log.
 func (r *Reconciler) Stored(id router.QueueID) (replicas []cluster.ReplicaID) {

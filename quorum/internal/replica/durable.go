@@ -123,6 +123,13 @@ func (d *Durable) Stale() bool {
 	return d.gaveWay || min(d.released, d.pinned) >= max(d.pinned/4, worthASnapshot)
 }
 
+// GaveWay reports whether the queue's past has been cut for want of disk space since the last snapshot.
+func (d *Durable) GaveWay() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.gaveWay
+}
+
 // elider keeps the bodies that a node's edge sent from travelling back to that node's replica.
 type elider Durable
 
