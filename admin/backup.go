@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/backupformat"
-	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
@@ -75,6 +75,11 @@ func (h backupHandlers) exportMessages(c *call) error {
 	defer stall.Stop()
 
 	through, err := h.queues.Position(ctx, q)
+	if err == nil && c.flag("count") {
+		var count uint64
+		count, err = h.queues.Count(ctx, q)
+		c.w.Header().Set(backupformat.CountHeader, strconv.FormatUint(count, 10))
+	}
 	if err != nil && ctx.Err() != nil {
 		return unavailable("%s has no leader", q)
 	} else if err != nil {
@@ -83,18 +88,20 @@ func (h backupHandlers) exportMessages(c *call) error {
 	c.w.Header().Set(backupformat.PositionHeader, fmt.Sprintf(positionFormat, uint64(q.ID), through))
 
 	var extended time.Time // zero until the answer has begun
-	c.w.Header().Set("Content-Type", backupformat.ContentType)
-	err = h.queues.Export(ctx, q, since, through, func(m quorum.Stored) error {
+	write := func(record *backupformat.Message) error {
 		if now := time.Now(); now.Sub(extended) > time.Second {
 			extended = now
 			stall.Reset(exportStallTimeout)
 			_ = http.NewResponseController(c.w).SetWriteDeadline(now.Add(exportStallTimeout)) // the write fails too
 		}
-		record := backupformat.From(&m.Message)
-		record.Due, record.Expires, record.Deliveries, record.Died = message.Microseconds(m.Due), message.Microseconds(m.Expires), m.Deliveries, m.Died
-		record.Parked = m.ParkedFor
 		return backupformat.Write(c.w, record)
-	})
+	}
+	c.w.Header().Set("Content-Type", backupformat.ContentType)
+	if q.Coordinates() {
+		err = h.queues.ExportDecisions(ctx, q, through, func(decisions []byte) error { return write(&backupformat.Message{Decisions: decisions}) })
+	} else {
+		err = h.queues.Export(ctx, q, since, through, func(m quorum.Stored) error { return write(backupRecord(&m)) })
+	}
 	switch {
 	case err != nil && !extended.IsZero():
 		panic(http.ErrAbortHandler) // the only way left to say that the answer is not whole
@@ -122,23 +129,38 @@ func (h backupHandlers) importMessages(c *call) error {
 		if err != nil {
 			return unreadable(err)
 		}
-		if len(m.Body) > h.maxMessageBytes {
-			return badRequest("a message of %d bytes is larger than this node's limit of %d", len(m.Body), h.maxMessageBytes)
-		}
-		if len(m.Properties) == 0 || len(m.Properties) > maxBodyBytes {
-			return badRequest("a message's properties take from 1 to %d bytes, not %d", maxBodyBytes, len(m.Properties))
+		if err := h.checkRecord(q, m); err != nil {
+			return err
 		}
 	}
 	into := h.queues.Import(q)
 	for m := range backupformat.Read(bytes.NewReader(body)) {
-		err := into.Add(c.ctx, quorum.Stored{
-			Message: m.Envelope(),
-			Due:     message.Time(m.Due), Expires: message.Time(m.Expires), Deliveries: m.Deliveries, Died: m.Died, ParkedFor: m.Parked,
-		})
+		if q.Coordinates() {
+			err = into.AddDecisions(c.ctx, m.Decisions)
+		} else {
+			err = into.Add(c.ctx, restoredMessage(m))
+		}
 		if err != nil {
 			return err
 		}
 	}
 	c.skipChangeLog = true // a restore makes too many of these calls to log each
 	return c.done(into.Confirm(c.ctx))
+}
+
+func (h backupHandlers) checkRecord(q *router.Queue, m *backupformat.Message) error {
+	switch stored := restoredMessage(m); {
+	case q.Coordinates() != (len(m.Decisions) > 0):
+		return badRequest("the queue %s takes decisions and no messages, and no other takes decisions", backupformat.DecisionsQueue)
+	case len(m.Decisions)%backupformat.DecisionBytes != 0:
+		return badRequest("a decision takes %d bytes, and %d is no multiple of that", backupformat.DecisionBytes, len(m.Decisions))
+	case q.Coordinates():
+	case len(m.Body) > h.maxMessageBytes:
+		return badRequest("a message of %d bytes is larger than this node's limit of %d", len(m.Body), h.maxMessageBytes)
+	case len(m.Properties) == 0 || len(m.Properties) > maxBodyBytes:
+		return badRequest("a message's properties take from 1 to %d bytes, not %d", maxBodyBytes, len(m.Properties))
+	case m.Retained != stored.Settled():
+		return badRequest("a message is retained if, and only if, its story has an end")
+	}
+	return nil
 }

@@ -50,6 +50,26 @@ func TestImportRefusesAnUnknownKey(t *testing.T) {
 	guest.do("GET /api/queues/%2F/q/messages", "").is(200).has("counts.ready", "1") // the refused request added nothing
 }
 
+func TestImportRefusesRecordsThatContradictThemselves(t *testing.T) {
+	guest := start(t, broker.Config{}).guest
+	guest.do("PUT /api/queues/%2F/q", `{"durable":true,"arguments":{"x-retain":"1h"}}`).is(201)
+	noProperties, acked := []byte{0, 0}, []map[int]any{{1: "acked", 3: 1}}
+	for complaint, record := range map[string]map[int]any{
+		"only if, its story has an end": {3: noProperties, 12: acked},
+		"unknown event":                 {3: noProperties, 12: []map[int]any{{1: "eaten", 3: 1}}},
+		"its story has ended":           {3: noProperties, 12: acked, 13: true, 15: map[int]any{2: []byte("id"), 3: 1}},
+		"not prepared with a valid ID":  {3: noProperties, 15: map[int]any{3: 1}},
+		"no other takes decisions":      {16: make([]byte, 16)},
+	} {
+		body, err := cbor.Marshal(record)
+		must(t, err)
+		guest.do("POST /api/queues/%2F/q/backup", string(body)).is(400).mentions(complaint)
+	}
+	if left := guest.do("GET /api/queues/%2F/q/backup", "").is(200).body; left != "" {
+		t.Errorf("the queue has taken %q", left)
+	}
+}
+
 func TestExportSinceAnEarlierOne(t *testing.T) {
 	guest := start(t, broker.Config{}).guest
 	const export = "GET /api/queues/%2F/q/backup?since="

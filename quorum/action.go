@@ -133,6 +133,8 @@ func (a *Action) command(q *router.Queue) (*entry.Act, error) {
 		return refuse("a move needs a target, and nothing else takes one")
 	case a.Target != nil && a.Target.ID == q.ID:
 		return refuse("it is its own target")
+	case a.Target != nil && a.Target.Coordinates():
+		return refuse("its target keeps decisions, and takes no messages")
 	}
 	command := &entry.Act{Verb: entry.Verb(a.Verb), All: a.All}
 	if a.Target != nil {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum/internal/browsepb"
@@ -16,8 +18,13 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// answersAtOnce bounds the questions that a node answers at a time, since each may read much of its disk.
-const answersAtOnce = 4
+const (
+	// answersAtOnce bounds the searches that a node answers at a time, since each may read much of its disk. Other
+	// questions have as many places of their own, and so never wait behind those.
+	answersAtOnce = 4
+	// A leader that fails to answer may only be stopping. After maxFailedAnswers it is taken to be unable to.
+	maxFailedAnswers = 5
+)
 
 // Names and keys need not be UTF-8, so they are byte strings. The options are constant.
 var (
@@ -27,13 +34,19 @@ var (
 
 // ask has a queue's leader answer a question. It waits while there is none.
 func (b *Browser) ask(ctx context.Context, q *router.Queue, question replica.Question) (replica.Answer, error) {
-	for {
+	for failures := 0; ; {
 		answer, err := b.askAt(ctx, b.leaders.Of(q.ID), q.ID, question)
 		if err == nil {
 			return answer, nil
 		}
+		if code := status.Code(err); code == codes.Internal || code == codes.Unimplemented {
+			failures++
+		}
+		if failures == maxFailedAnswers && !b.router.View().Removed(q.ID) {
+			return replica.Answer{}, fmt.Errorf("cannot read %s: %s", q, status.Convert(err).Message())
+		}
 		if err := b.pauseAfter(ctx, q, err); err != nil {
-			return answer, err
+			return replica.Answer{}, err
 		}
 	}
 }
@@ -81,18 +94,27 @@ func (b *Browser) askAt(ctx context.Context, node cluster.NodeID, queue router.Q
 
 var errNoLeader = errors.New("it has no leader")
 
+// answerHere gives the code Internal to an error that waiting for a leader would not cure.
 func (b *Browser) answerHere(ctx context.Context, queue router.QueueID, question replica.Question) (replica.Answer, error) {
 	r := b.replicas.Get(queue)
 	if r == nil {
 		return replica.Answer{}, replica.ErrBehind
 	}
+	slots := b.answering
+	if question.Searches() {
+		slots = b.searching
+	}
 	select {
-	case b.answering <- struct{}{}:
-		defer func() { <-b.answering }()
-		return r.Answer(ctx, question)
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-ctx.Done():
 		return replica.Answer{}, context.Cause(ctx)
 	}
+	answer, err := r.Answer(ctx, question)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, replica.ErrBehind) {
+		err = status.Error(codes.Internal, err.Error())
+	}
+	return answer, err
 }
 
 func (server *listServer) Ask(ctx context.Context, request *browsepb.AskRequest) (*browsepb.AskResponse, error) {

@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"context"
+	"errors"
 	"math"
 
 	"github.com/warrenmq/warren/internal/fault"
@@ -47,6 +48,15 @@ func (c *Client) Export(ctx context.Context, q *router.Queue, since, through uin
 	return listErr
 }
 
+// Count returns the number of messages in a queue, in whatever state. Those that it only retains are not in it.
+func (c *Client) Count(ctx context.Context, q *router.Queue) (count uint64, err error) {
+	counts, err := c.browser.list(ctx, q, replica.Query{}, func(*replica.Listed) bool { return false })
+	for _, n := range counts {
+		count += n
+	}
+	return count, err
+}
+
 // mark returns the index of an entry that follows all that the connection has sent to the queue.
 func (c *Conn) mark(ctx context.Context, q *router.Queue) (index uint64, err error) {
 	r, err := c.call(ctx, q, func(*lane) entry.Command { return &entry.Mark{} })
@@ -55,24 +65,35 @@ func (c *Conn) mark(ctx context.Context, q *router.Queue) (index uint64, err err
 
 // An Import appends exported messages to a queue, in order. It is not safe for concurrent use.
 type Import struct {
-	conn  *Conn
-	queue *router.Queue
+	conn     *Conn
+	queue    *router.Queue
+	enlisted []enlistment // since the last Confirm
+}
+
+// An enlistment is the coordinator's awaited word on the ID of an imported message.
+type enlistment struct {
+	id    entry.PreparedID
+	reply *call
 }
 
 // Import starts an import.
-func (c *Client) Import(q *router.Queue) *Import { return &Import{c.operator(), q} }
+func (c *Client) Import(q *router.Queue) *Import { return &Import{conn: c.operator(), queue: q} }
 
 // Add appends a copy of a message, and waits only while too much is unconfirmed. It heeds Message, Due,
 // Expires, Deliveries, Died, ParkedFor, Preparation, Story and Rewound. No exchange is involved, and the message keeps its own and its routing key.
 //
 // The queue has had the message before, so it is neither refused as one too many nor dropped as a duplicate.
-// A time of expiry that has passed takes effect at once.
+// A time of expiry that has passed takes effect at once. A message that is Settled goes to the queue's past, or
+// nowhere if the queue does not retain.
 func (i *Import) Add(ctx context.Context, m Stored) error {
 	command, err := restoration(i.queue, &m)
 	if err != nil {
 		return err
 	}
 	story, err := storyOf(m.Story, i.conn.client.router.View(), i.queue.Vhost)
+	if err == nil && story.Ended() && m.Preparation != nil {
+		err = errors.New("it is prepared, and its story has ended")
+	}
 	if err != nil {
 		return fault.Errorf(fault.PreconditionFailed, "invalid message for %s: %v", i.queue, err)
 	}
@@ -95,22 +116,45 @@ func (i *Import) Add(ctx context.Context, m Stored) error {
 	return i.conn.awaitCapacity(ctx, l)
 }
 
-// enlist tells the coordinator of a prepared message. Should that know of a decision, the queue finds it out by itself.
+// enlist tells the coordinator of a prepared message.
 func (i *Import) enlist(ctx context.Context, m *Stored) (id entry.PreparedID, err error) {
 	if err := headers.CheckPreparation(m.Preparation); err != nil {
 		return id, err
 	}
 	m.Message.Annotate(func(a *message.Annotations) { a.Prepared = m.Preparation })
-	_, err = i.conn.enlist(ctx, i.queue.Vhost, &m.Message, []uint64{uint64(i.queue.ID)})
-	return headers.PreparedID(m.Preparation.User, m.Preparation.ID), err
+	id = headers.PreparedID(m.Preparation.User, m.Preparation.ID)
+	pending, err := i.conn.enlist(ctx, i.queue.Vhost, &m.Message, []uint64{uint64(i.queue.ID)})
+	if err == nil {
+		i.enlisted = append(i.enlisted, enlistment{id, pending})
+	}
+	return id, err
 }
 
-// Confirm returns nil once the queue has committed every message that was added so far. More may follow.
+// Confirm returns nil once the queue has committed all that was added so far. More may follow.
 func (i *Import) Confirm(ctx context.Context) error {
+	if err := i.followDecisions(ctx); err != nil {
+		return err
+	}
 	if _, err := i.conn.mark(ctx, i.queue); err != nil {
 		return err
 	}
 	return i.conn.Drain(ctx)
+}
+
+// followDecisions commits or rolls back the prepared messages whose IDs have been decided since they were exported.
+func (i *Import) followDecisions(ctx context.Context) error {
+	i.conn.Flush()
+	for ; len(i.enlisted) > 0; i.enlisted = i.enlisted[1:] {
+		id := i.enlisted[0].id
+		reply, err := i.conn.await(ctx, i.enlisted[0].reply)
+		if verdict := reply.Result.Verdict(); err == nil && verdict != entry.Undecided {
+			_, err = i.conn.onLane(i.queue, func(l *lane) { l.add(&entry.Decide{ID: id, Verdict: verdict}) })
+		}
+		if err != nil {
+			return orNotFound(i.queue, err)
+		}
+	}
+	return nil
 }
 
 func restoration(q *router.Queue, m *Stored) (command entry.Publish, err error) {

@@ -32,16 +32,17 @@ var errSilent = errors.New("the node that leads the queue has fallen silent")
 
 // A Browser reads the messages of any queue from its leader, and changes nothing there.
 type Browser struct {
-	peers     *cluster.Peers
-	router    *router.Router
-	leaders   *Leaders
-	replicas  *hosting.Replicas
-	tasks     *work.Tasks
-	answering chan struct{} // has an item for each question that this node is answering
+	peers    *cluster.Peers
+	router   *router.Router
+	leaders  *Leaders
+	replicas *hosting.Replicas
+	tasks    *work.Tasks
+
+	searching, answering chan struct{} // have an item for each search, and each other question, that this node is answering
 }
 
 func newBrowser(peers *cluster.Peers, topology *router.Router, leaders *Leaders, replicas *hosting.Replicas, tasks *work.Tasks) *Browser {
-	b := &Browser{peers, topology, leaders, replicas, tasks, make(chan struct{}, answersAtOnce)}
+	b := &Browser{peers, topology, leaders, replicas, tasks, make(chan struct{}, answersAtOnce), make(chan struct{}, answersAtOnce)}
 	browsepb.RegisterMessagesServer(peers, &listServer{browser: b})
 	return b
 }

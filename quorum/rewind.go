@@ -29,6 +29,8 @@ func (r *Rewind) selection(q *router.Queue) (s entry.Selection, err error) {
 	switch {
 	case !q.Retains():
 		why = "it retains nothing; give it x-retain, or the policy key retain"
+	case r.Target != nil && r.Target.Coordinates():
+		why = "its target keeps decisions, and takes no messages"
 	case s.Until < s.Since:
 		why = "until is before since"
 	case len(r.MessageID) > math.MaxUint8:

@@ -88,5 +88,9 @@ func storyOf(events []Event, view *router.View, vhost string) (story history.Sto
 
 // Settled reports whether an exported message is one that its queue only retains.
 func (m *Stored) Settled() bool {
-	return len(m.Story) > 0 && history.Kind(slices.Index(eventNames, m.Story[len(m.Story)-1].Name)).Ends()
+	if len(m.Story) == 0 {
+		return false
+	}
+	kind := slices.Index(eventNames, m.Story[len(m.Story)-1].Name)
+	return kind >= 0 && history.Kind(kind).Ends()
 }

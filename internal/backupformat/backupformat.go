@@ -21,6 +21,16 @@ const ContentType = "application/cbor-seq"
 // its parameter "since" has only the messages that came later.
 const PositionHeader = "Warren-Position"
 
+// CountHeader of an export that has the parameter "count" is the number of messages in its queue, without those
+// that the queue only retains.
+const CountHeader = "Warren-Messages"
+
+// DecisionsQueue is the name of the queue whose export has a vhost's decisions on prepared messages.
+const DecisionsQueue = "amq.warren.decisions"
+
+// DecisionBytes is the size of one decision.
+const DecisionBytes = 16
+
 // A Message is a stored message with what its queue knew of it. Times are Unix microseconds, or 0 for none.
 type Message struct {
 	Exchange     []byte   `cbor:"1,keyasint,omitempty"`
@@ -34,6 +44,32 @@ type Message struct {
 	Died         string   `cbor:"9,keyasint,omitempty"`  // the reason, if it waits to be dead-lettered
 	BCC          [][]byte `cbor:"10,keyasint,omitempty"` // routing keys that its consumers do not see
 	Parked       string   `cbor:"11,keyasint,omitempty"` // the reason, if it is parked
+
+	Story    []Event      `cbor:"12,keyasint,omitempty"` // in a queue that retains
+	Retained bool         `cbor:"13,keyasint,omitempty"` // it has left its queue, with the last event of its Story
+	Rewound  bool         `cbor:"14,keyasint,omitempty"` // it is a copy from its own queue's past
+	Prepared *Preparation `cbor:"15,keyasint,omitempty"` // it waits for a decision
+
+	// Decisions makes the record no message. They are hashes of a user, an ID and its verdict, joined.
+	Decisions []byte `cbor:"16,keyasint,omitempty"`
+}
+
+// An Event is one thing that happened to a message, with the name and the reason that a trace gives it.
+type Event struct {
+	Name       string `cbor:"1,keyasint"`
+	Reason     string `cbor:"2,keyasint,omitempty"`
+	Time       int64  `cbor:"3,keyasint"`
+	User       []byte `cbor:"4,keyasint,omitempty"`
+	Client     []byte `cbor:"5,keyasint,omitempty"`
+	OtherQueue []byte `cbor:"6,keyasint,omitempty"`
+}
+
+// A Preparation is a message.Preparation, whose names need not be UTF-8.
+type Preparation struct {
+	User       []byte `cbor:"1,keyasint"`
+	ID         []byte `cbor:"2,keyasint"`
+	CheckAfter int64  `cbor:"3,keyasint"` // in milliseconds
+	CheckQueue []byte `cbor:"4,keyasint,omitempty"`
 }
 
 // From returns a message with its properties as an AMQP 0-9-1 consumer would get them.

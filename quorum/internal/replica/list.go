@@ -67,12 +67,11 @@ func (r *Replica) List(ctx context.Context, query Query) (machine.Counts, iter.S
 	if err := r.leading(); err != nil {
 		return machine.Counts{}, nil, err
 	}
-	return r.queue.Counts(), r.read(r.queue.List(query.State, query.Offset, query.Limit), query), nil
+	return r.queue.Counts(), r.read(r.Reader(), r.queue.List(query.State, query.Offset, query.Limit), query), nil
 }
 
-func (r *Replica) read(items iter.Seq[machine.Item], query Query) iter.Seq2[Listed, error] {
+func (r *Replica) read(reader *Reader, items iter.Seq[machine.Item], query Query) iter.Seq2[Listed, error] {
 	return func(yield func(Listed, error) bool) {
-		reader := r.Reader()
 		pages := pager{replica: r, reader: reader}
 		for item := range items {
 			var err error

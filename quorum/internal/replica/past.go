@@ -10,14 +10,16 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/wal"
 )
 
-// A source reads the log for a search, which must not push what the queues are using out of its cache.
-// It implements history.Source.
+// passingReader is for a search, which must not push what the queues are using out of the log's cache.
+func (r *Replica) passingReader() *Reader { return &Reader{log: r.log, once: true} }
+
+// A source implements history.Source.
 type source struct {
 	queue  uint64
-	reader Reader
+	reader *Reader
 }
 
-func (r *Replica) source() *source { return &source{uint64(r.id), Reader{log: r.log, once: true}} }
+func (r *Replica) source() *source { return &source{uint64(r.id), r.passingReader()} }
 
 func (s *source) Queue() uint64 { return s.queue }
 

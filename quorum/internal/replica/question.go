@@ -20,15 +20,22 @@ type Question struct {
 	OpenIDs  *OpenIDFilter    `cbor:",omitempty"`
 	Count    *entry.Selection `cbor:",omitempty"` // what a rewind would bring
 	Trace    *history.Term    `cbor:",omitempty"`
+	Keys     *KeyCursor       `cbor:",omitempty"`
 
 	Offset, Limit int
 }
+
+// Searches reports whether answering may take reading the whole queue, or its whole past.
+func (q *Question) Searches() bool { return q.Count != nil || q.Trace != nil }
 
 // An Answer has the list that was asked for, if any, and the length that it would have had without a Limit.
 type Answer struct {
 	HeldKeys []HeldKey `cbor:",omitempty"`
 	OpenIDs  []OpenID  `cbor:",omitempty"`
 	Traces   []Trace   `cbor:",omitempty"`
+
+	Keys     []byte   `cbor:",omitempty"` // joined
+	LastPage entry.ID `cbor:",omitempty"` // that those are from, or 0 if no more follow
 
 	Total, Bytes uint64
 	Incomplete   bool // a trace has run out of time or room
@@ -53,7 +60,7 @@ func (r *Replica) Answer(ctx context.Context, q Question) (Answer, error) {
 	r.mu.Unlock()
 	switch {
 	case err != nil:
-		return Answer{}, err
+		return Answer{}, ErrBehind // if the replica has stopped, another will lead
 	case q.HeldKeys != nil:
 		return r.heldKeys(q.Limit)
 	case q.OpenIDs != nil:
@@ -62,6 +69,8 @@ func (r *Replica) Answer(ctx context.Context, q Question) (Answer, error) {
 		return r.count(ctx, *q.Count)
 	case q.Trace != nil:
 		return r.trace(ctx, *q.Trace, q.Limit)
+	case q.Keys != nil:
+		return r.keysAfter(*q.Keys)
 	}
 	return Answer{}, errors.New("this node does not know the question")
 }
@@ -142,7 +151,7 @@ func (r *Replica) openIDs(filter OpenIDFilter, offset, limit int) (a Answer) {
 	slices.SortFunc(chosen, func(a, b machine.OpenID) int {
 		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Message, b.Message))
 	})
-	reader := &r.source().reader
+	reader := r.passingReader()
 	for _, open := range chosen {
 		listed := a.Total >= uint64(offset) && len(a.OpenIDs) < limit
 		if !listed && filter.User == "" {

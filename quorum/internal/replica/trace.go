@@ -17,6 +17,9 @@ import (
 // searchTime bounds each of a trace's two searches: among the messages that wait, which have no index, and in the past.
 const searchTime = 5 * time.Second
 
+// streamBlock is how many messages of a stream are searched at a time.
+const streamBlock = 4096
+
 var errSearchTime = errors.New("the search has taken too long")
 
 // A Trace is what a queue knows of one message.
@@ -55,6 +58,9 @@ func (r *Replica) trace(ctx context.Context, term history.Term, limit int) (a An
 	}
 	from := r.source()
 	for i, id := range ids {
+		if ctx.Err() != nil {
+			return a, context.Cause(ctx)
+		}
 		m, err := history.ReadMessage(from, id)
 		if errors.Is(err, history.ErrGone) {
 			continue
@@ -144,23 +150,31 @@ func (r *Replica) appendMatches(ctx context.Context, ids []entry.ID, index uint6
 	return ids, nil
 }
 
+// findInStream reads a stream from its end, a block at a time. Retention only moves the blocks toward those that
+// have been read, so it makes the search miss nothing.
 func (r *Replica) findInStream(ctx context.Context, term history.Term, limit int) (map[entry.ID]machine.Item, error) {
 	r.mu.Lock()
-	items := r.queue.Contents()
+	items, left := r.queue.List(machine.Prepared, 0, machine.MaxPrepared), r.queue.Ready()
 	r.mu.Unlock()
 	found := map[entry.ID]machine.Item{}
-	for l, err := range r.read(items, Query{}) {
-		switch {
-		case err != nil:
-			return nil, err
-		case ctx.Err() != nil:
-			return found, context.Cause(ctx)
-		case term.Matches(&l.Content):
-			found[l.Message] = l.Item
+	for {
+		for l, err := range r.read(r.passingReader(), items, Query{}) {
+			switch {
+			case err != nil:
+				return nil, err
+			case ctx.Err() != nil:
+				return found, context.Cause(ctx)
+			case term.Matches(&l.Content):
+				found[l.Message] = l.Item
+			}
 		}
-		if len(found) > limit {
-			break
+		if left == 0 || len(found) > limit {
+			return found, nil
 		}
+		count := min(left, streamBlock)
+		left -= count
+		r.mu.Lock()
+		items = r.queue.List(machine.Ready, left, count)
+		r.mu.Unlock()
 	}
-	return found, nil
 }

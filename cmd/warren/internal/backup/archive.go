@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -29,22 +28,52 @@ const (
 type manifest struct {
 	Version int       `json:"version"`
 	Began   time.Time `json:"began"`
-	Parts   []part    `json:"queues"` // those of one queue follow each other, oldest first
+	Parts   []part    `json:"queues"` // in the order of restoring; those of one queue follow each other, oldest first
 }
 
-// queues lists those that have messages.
-func (m manifest) queues() (names []queueName) {
-	for _, p := range m.Parts {
-		names = append(names, p.queueName)
+// byQueue returns the parts of each queue that has any.
+func (m manifest) byQueue() (queues [][]part) {
+	for i, p := range m.Parts {
+		if i == 0 || m.Parts[i-1].queueName != p.queueName {
+			queues = append(queues, nil)
+		}
+		queues[len(queues)-1] = append(queues[len(queues)-1], p)
 	}
-	return slices.Compact(names)
+	return queues
 }
 
-// A part is a file of the archive that holds messages of one queue.
+// A part is a file of the archive that holds records of one queue.
 type part struct {
 	queueName
-	File     string `json:"part"`
-	Messages int64  `json:"messages"`
+	File string `json:"part"`
+	tally
+}
+
+func (p part) String() string { return p.queueName.String() }
+
+// A tally counts records by what they hold.
+type tally struct {
+	Messages  int64 `json:"messages"` // without those that are only retained
+	Retained  int64 `json:"retained,omitzero"`
+	Decisions int64 `json:"decisions,omitzero"`
+}
+
+func tallyOf(m *backupformat.Message) tally {
+	switch {
+	case len(m.Decisions) > 0:
+		return tally{Decisions: int64(len(m.Decisions) / backupformat.DecisionBytes)}
+	case m.Retained:
+		return tally{Retained: 1}
+	}
+	return tally{Messages: 1}
+}
+
+func (t *tally) add(other tally) {
+	t.Messages, t.Retained, t.Decisions = t.Messages+other.Messages, t.Retained+other.Retained, t.Decisions+other.Decisions
+}
+
+func (t tally) String() string {
+	return fmt.Sprintf("%d messages, %d retained ones and %d decisions", t.Messages, t.Retained, t.Decisions)
 }
 
 type queueName struct {
@@ -56,17 +85,31 @@ func (q queueName) String() string { return fmt.Sprintf("queue '%s' in vhost '%s
 
 func (q queueName) path() string { return management.Path("queues", q.Vhost, q.Name, "backup") }
 
-// Progress counts what has been copied. It may be read meanwhile.
-type Progress struct{ queues, allQueues, messages, bytes atomic.Int64 }
+func (q queueName) keepsDecisions() bool { return q.Name == backupformat.DecisionsQueue }
 
-func (p *Progress) String() string {
-	return fmt.Sprintf("%d of %d queues, %s messages, %s", p.queues.Load(), p.allQueues.Load(),
-		humanize.Comma(p.messages.Load()), humanize.IBytes(uint64(p.bytes.Load())))
+// Progress counts what has been copied. It may be read meanwhile.
+type Progress struct {
+	queues, allQueues, messages, retained, bytes atomic.Int64
+	leftOut                                      atomic.Int64 // retained messages that a restore has passed over
 }
 
-func (p *Progress) add(messages, bodyBytes int64) {
-	p.messages.Add(messages)
-	p.bytes.Add(bodyBytes)
+func (p *Progress) String() string {
+	text := fmt.Sprintf("%d of %d queues, %s messages", p.queues.Load(), p.allQueues.Load(), humanize.Comma(p.messages.Load()))
+	if retained := p.retained.Load(); retained > 0 {
+		text += fmt.Sprintf(" and %s retained ones", humanize.Comma(retained))
+	}
+	text += ", " + humanize.IBytes(uint64(p.bytes.Load()))
+	if leftOut := p.leftOut.Load(); leftOut > 0 {
+		text += fmt.Sprintf(" (without %s retained messages, whose queues have a past already)", humanize.Comma(leftOut))
+	}
+	return text
+}
+
+// add counts some records, or with a sign of -1 takes them back.
+func (p *Progress) add(t tally, bodyBytes, sign int64) {
+	p.messages.Add(sign * t.Messages)
+	p.retained.Add(sign * t.Retained)
+	p.bytes.Add(sign * bodyBytes)
 }
 
 // An Archive is a backup that has been read through once, and found whole.
@@ -107,12 +150,12 @@ func (a *Archive) check() error {
 		return fmt.Errorf("its definitions: %w", err)
 	}
 	for _, p := range a.manifest.Parts {
-		var count int64
-		if err := a.read(p, func(*backupformat.Message) error { count++; return nil }); err != nil {
+		var found tally
+		if err := a.read(p, func(m *backupformat.Message) error { found.add(tallyOf(m)); return nil }); err != nil {
 			return fmt.Errorf("the messages of %s: %w", p, err)
 		}
-		if count != p.Messages {
-			return fmt.Errorf("it holds %d of the %d messages of %s", count, p.Messages, p)
+		if found != p.tally {
+			return fmt.Errorf("it holds %s of %s, and should hold %s", found, p, p.tally)
 		}
 	}
 	return nil

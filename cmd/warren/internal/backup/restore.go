@@ -28,24 +28,36 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, progress 
 	if err := api.RequireWarren(ctx); err != nil {
 		return Users{}, err
 	}
-	queues, parts := a.manifest.queues(), a.manifest.Parts
-	for _, q := range queues {
-		if err := requireEmpty(ctx, api, q); err != nil {
-			return Users{}, err
+	queues, hasPast := a.manifest.byQueue(), map[queueName]bool{}
+	for _, parts := range queues {
+		q, saved := parts[0].queueName, tally{}
+		for _, p := range parts {
+			saved.add(p.tally)
 		}
+		if q.keepsDecisions() {
+			continue
+		}
+		present, err := inspect(ctx, api, q)
+		if err != nil {
+			return Users{}, fmt.Errorf("%s: %w", q, err)
+		}
+		if saved.Messages > 0 && present.messages { // or a restore that is run twice would double them
+			return Users{}, fmt.Errorf("nothing was changed, because %s holds messages already: purge or delete it", q)
+		}
+		hasPast[q] = present.past
 	}
 	users, err := a.define(ctx, api)
 	if err != nil {
 		return Users{}, fmt.Errorf("the definitions: %w", err)
 	}
 	progress.allQueues.Store(int64(len(queues)))
-	for i, p := range parts {
-		if err := a.send(ctx, api, p, progress); err != nil {
-			return users, fmt.Errorf("%s: %w (purge the queues before you try again)", p, err)
+	for _, parts := range queues {
+		for _, p := range parts {
+			if err := a.send(ctx, api, p, hasPast[p.queueName], progress); err != nil {
+				return users, fmt.Errorf("%s: %w (delete the queues before you try again)", p, err)
+			}
 		}
-		if i+1 == len(parts) || parts[i+1].queueName != p.queueName {
-			progress.queues.Add(1)
-		}
+		progress.queues.Add(1)
 	}
 	return users, nil
 }
@@ -87,35 +99,46 @@ func sameJSON(a, b json.RawMessage) bool {
 	return gjson.GetBytes(a, "@ugly").Raw == gjson.GetBytes(b, "@ugly").Raw
 }
 
-// requireEmpty keeps a restore that is run twice from doubling messages.
-func requireEmpty(ctx context.Context, api *management.Client, q queueName) error {
-	answer, err := api.Stream(ctx, management.Request{Method: http.MethodGet, Path: q.path()})
+// An occupancy says what a queue has.
+type occupancy struct{ messages, past bool }
+
+// inspect reads only the first message of an export, which is a retained one if there is any.
+func inspect(ctx context.Context, api *management.Client, q queueName) (occupancy, error) {
+	answer, err := api.Open(ctx, management.Request{Method: http.MethodGet, Path: q.path() + "?count=true"})
 	if management.Status(err) == http.StatusNotFound {
-		return nil
+		return occupancy{}, nil
 	} else if err != nil {
-		return fmt.Errorf("%s: %w", q, err)
+		return occupancy{}, err
 	}
-	defer answer.Close()
-	for range backupformat.Read(answer) {
-		return fmt.Errorf("nothing was changed, because %s holds messages already: purge or delete it", q)
+	defer answer.Body.Close()
+	for first, err := range backupformat.Read(answer.Body) {
+		return occupancy{messages: !first.Retained || answer.Header.Get(backupformat.CountHeader) != "0", past: first.Retained}, err
 	}
-	return nil
+	return occupancy{}, nil
 }
 
-func (a *Archive) send(ctx context.Context, api *management.Client, p part, progress *Progress) error {
+// send imports a part. A queue that has a past may have the backup's retained messages in it, and a rewind would
+// bring those twice, so it gets none.
+func (a *Archive) send(ctx context.Context, api *management.Client, p part, hasPast bool, progress *Progress) error {
 	batch := new(bytes.Buffer)
-	var messages, bodyBytes int64
+	var records tally
+	var bodyBytes int64
 	flush := func() error {
 		header := http.Header{"Content-Type": {backupformat.ContentType}}
 		if _, err := api.Do(ctx, management.Request{Method: http.MethodPost, Path: p.path(), Body: batch.Bytes(), Header: header}); err != nil {
 			return err
 		}
-		progress.add(messages, bodyBytes)
-		batch, messages, bodyBytes = new(bytes.Buffer), 0, 0
+		progress.add(records, bodyBytes, 1)
+		batch, records, bodyBytes = new(bytes.Buffer), tally{}, 0
 		return nil
 	}
 	err := a.read(p, func(m *backupformat.Message) error {
-		messages, bodyBytes = messages+1, bodyBytes+int64(len(m.Body))
+		if m.Retained && hasPast {
+			progress.leftOut.Add(1)
+			return nil
+		}
+		records.add(tallyOf(m))
+		bodyBytes += int64(len(m.Body))
 		if err := backupformat.Write(batch, m); err != nil || batch.Len() < batchBytes {
 			return err
 		}

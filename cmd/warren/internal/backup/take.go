@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -33,7 +34,7 @@ const passes = 3
 // Take writes a backup to a file, as package wholefile does.
 func Take(ctx context.Context, api *management.Client, name string, replace bool, progress *Progress) error {
 	return wholefile.Write(name, replace, func(file io.Writer) error {
-		t := taker{api: api, zip: zip.NewWriter(file), progress: progress, copies: map[queueName]*queueCopy{}}
+		t := taker{api: api, zip: zip.NewWriter(file), progress: progress, copies: map[queueName]*queueCopy{}, prepared: map[string]bool{}}
 		return t.take(ctx)
 	})
 }
@@ -44,6 +45,7 @@ type taker struct {
 	progress *Progress
 	parts    int
 	copies   map[queueName]*queueCopy
+	prepared map[string]bool // the vhosts of which a prepared message has been copied
 }
 
 // A queueCopy is what the passes so far have taken of a queue.
@@ -59,13 +61,14 @@ func (t *taker) take(ctx context.Context) (err error) {
 	}
 	m := manifest{Version: formatVersion, Began: time.Now().UTC()}
 	var definitions []byte
-	var queues []queueName
+	var queues, coordinators []queueName
 	pass := func(ctx context.Context) (err error) {
 		// The definitions are read anew, since a message may have gone to a queue that is younger than the backup.
 		definitions, queues, err = t.readDefinitions(ctx)
 		if err != nil {
 			return err
 		}
+		queues, coordinators = splitCoordinators(queues)
 		return t.pass(ctx, queues)
 	}
 	for range passes - 1 {
@@ -73,10 +76,22 @@ func (t *taker) take(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := withHold(ctx, t.api, pass); err != nil {
+	err = withHold(ctx, t.api, func(ctx context.Context) error {
+		err := pass(ctx)
+		for again := 0; err == nil && again < passes && t.lacksCoordinator(coordinators); again++ {
+			err = pass(ctx)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	for _, q := range queues {
+	// An ID may be decided after some of its queues are read, and before the others. So the decisions are read last and
+	// restored first, and the messages that were still prepared follow them.
+	if err := t.pass(ctx, coordinators); err != nil {
+		return err
+	}
+	for _, q := range slices.Concat(coordinators, queues) {
 		m.Parts = append(m.Parts, t.copies[q].parts...)
 	}
 	text, err := json.MarshalIndent(m, "", "  ")
@@ -84,6 +99,27 @@ func (t *taker) take(ctx context.Context) (err error) {
 		return err
 	}
 	return errors.Join(t.write(definitionsPart, definitions), t.write(manifestPart, text), t.zip.Close())
+}
+
+func splitCoordinators(all []queueName) (queues, coordinators []queueName) {
+	for _, q := range all {
+		if q.keepsDecisions() {
+			coordinators = append(coordinators, q)
+		} else {
+			queues = append(queues, q)
+		}
+	}
+	return queues, coordinators
+}
+
+// lacksCoordinator reports whether some vhost has had its first prepared message since the definitions were read.
+func (t *taker) lacksCoordinator(coordinators []queueName) bool {
+	for vhost := range t.prepared {
+		if !slices.Contains(coordinators, queueName{vhost, backupformat.DecisionsQueue}) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *taker) readDefinitions(ctx context.Context) (file []byte, queues []queueName, err error) {
@@ -164,10 +200,10 @@ func (t *taker) extend(ctx context.Context, q queueName, c *queueCopy) error {
 	p := part{queueName: q}
 	bodyBytes, err := t.fill(&p, answer.Body)
 	if err != nil {
-		t.progress.add(-p.Messages, -bodyBytes)
+		t.progress.add(p.tally, bodyBytes, -1)
 		return err
 	}
-	if p.Messages > 0 {
+	if p.File != "" {
 		c.parts = append(c.parts, p)
 	}
 	c.position = answer.Header.Get(backupformat.PositionHeader)
@@ -190,8 +226,12 @@ func (t *taker) fill(p *part, messages io.Reader) (bodyBytes int64, err error) {
 		if err != nil {
 			return bodyBytes, err
 		}
-		p.Messages, bodyBytes = p.Messages+1, bodyBytes+int64(len(m.Body))
-		t.progress.add(1, int64(len(m.Body)))
+		if m.Prepared != nil {
+			t.prepared[p.Vhost] = true
+		}
+		p.add(tallyOf(m))
+		bodyBytes += int64(len(m.Body))
+		t.progress.add(tallyOf(m), int64(len(m.Body)), 1)
 	}
 	return bodyBytes, nil
 }

@@ -29,8 +29,9 @@ func must(t *testing.T, err error) {
 // A node is a real broker in this process, with a channel in confirm mode.
 type node struct {
 	*amqp.Channel
-	t   *testing.T
-	api *management.Client
+	conn *amqp.Connection
+	t    *testing.T
+	api  *management.Client
 }
 
 func start(t *testing.T) *node {
@@ -41,7 +42,7 @@ func start(t *testing.T) *node {
 	conn, err := amqp.Dial("amqp://guest:guest@" + b.AMQPAddr())
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	n := &node{t: t}
+	n := &node{conn: conn, t: t}
 	n.Channel, err = conn.Channel()
 	must(t, err)
 	must(t, n.Confirm(false))
@@ -56,8 +57,11 @@ func (n *node) declare(name string, arguments amqp.Table) string {
 	return q.Name
 }
 
-func (n *node) publish(exchange, key, body string) {
-	confirm, err := n.PublishWithDeferredConfirm(exchange, key, false, false, amqp.Publishing{Body: []byte(body)})
+func (n *node) publish(exchange, key, body string) { n.publishWith(exchange, key, body, nil) }
+
+func (n *node) publishWith(exchange, key, body string, headers amqp.Table) {
+	n.t.Helper()
+	confirm, err := n.PublishWithDeferredConfirm(exchange, key, false, false, amqp.Publishing{Headers: headers, MessageId: body, Body: []byte(body)})
 	must(n.t, err)
 	if !confirm.Wait() {
 		n.t.Fatalf("%q was nacked", body)
@@ -99,6 +103,13 @@ func (n *node) holds(queue string, want ...string) {
 // restored takes a backup and restores it into a new node. Each time that the backup is about to read a queue,
 // the next of that queue's steps runs.
 func (n *node) restored(steps map[string][]func()) *node {
+	archive, fresh := n.backup(steps), start(n.t)
+	_, err := archive.Restore(n.t.Context(), fresh.api, new(Progress))
+	must(n.t, err)
+	return fresh
+}
+
+func (n *node) backup(steps map[string][]func()) *Archive {
 	t, forward := n.t, httputil.NewSingleHostReverseProxy(n.api.URL())
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		queue := strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, "/api/queues///"), "/backup")
@@ -116,11 +127,8 @@ func (n *node) restored(steps map[string][]func()) *node {
 
 	archive, err := Open(file)
 	must(t, err)
-	defer archive.Close()
-	fresh := start(t)
-	_, err = archive.Restore(t.Context(), fresh.api, new(Progress))
-	must(t, err)
-	return fresh
+	t.Cleanup(func() { must(t, archive.Close()) })
+	return archive
 }
 
 func deadLettersTo(queue string) amqp.Table {
