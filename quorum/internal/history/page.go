@@ -88,7 +88,7 @@ type ending struct {
 // index reads the messages in the order of the log, so that it reads each entry once.
 func index(c *Chunk, source Source) (*page, error) {
 	p := &page{journal: c.Journal}
-	endings := make([]ending, 0, c.Messages)
+	endings := make([]ending, 0, min(c.Messages, fullMessages))
 	if err := p.scanEnds(func(_ *Event, each ending) { endings = append(endings, each) }); err != nil {
 		return nil, err
 	}
