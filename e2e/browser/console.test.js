@@ -1,6 +1,9 @@
 // The scenarios run in this order, in one browser. The last ones kill nodes.
 import "./scenarios/messages.js";
 import "./scenarios/diagnoses.js";
+import "./scenarios/past.js";
+import "./scenarios/prepared.js";
+import "./scenarios/keys.js";
 import "./scenarios/managing.js";
 import "./scenarios/access.js";
 import "./scenarios/safety.js";

@@ -65,6 +65,13 @@ export const publish = (queue, payload, more = {}) =>
 export const bodies = async (queue, state = "ready") =>
   (await api("GET", `${queuePath(queue)}/messages?state=${state}`)).messages.map(({ payload }) => payload);
 
+/** Counts the elements that hostile names and bodies would have made, had they been taken for markup. */
+export const planted = () => page.locator("#planted, img[onerror], svg[onload], body script").count();
+
+/** The text of each row of the page's table, with single spaces. */
+export const rows = async () =>
+  (await main.locator("tbody tr").allInnerTexts()).map((text) => text.replace(/\s+/g, " ").trim());
+
 /** Reads until it gets what is wanted. */
 export async function eventually(read, wanted) {
   const deadline = Date.now() + waitTimeout;

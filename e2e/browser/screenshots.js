@@ -20,8 +20,20 @@ async function fillQueueForm(page) {
   await page.getByLabel("Value of x-message-ttl").fill("90000");
 }
 
+async function traceDeadLetter(page) {
+  await openMessage(page);
+  await page.getByRole("link", { name: "Trace this message" }).click();
+  await page.locator(".timeline").waitFor();
+  await page.locator(".card", { hasText: "Where it is now" }).evaluate((card) => scrollTo(0, card.offsetTop - 12));
+}
+
+async function countRewind(page) {
+  await press("Rewind")(page);
+  await page.getByText("would go to").waitFor();
+}
+
 const lists =
-  "queues exchanges bindings map unroutable errors connections channels consumers nodes replication policies vhosts users permissions definitions";
+  "queues exchanges bindings map unroutable prepared errors connections channels consumers nodes replication policies vhosts users permissions definitions";
 
 /** By name: the view, and what to do there first. */
 const pages = {
@@ -33,6 +45,14 @@ const pages = {
   delayed: ["queues/%2F/payment-timeouts/messages?state=delayed"],
   "queue-bindings": ["queues/%2F/orders/bindings"],
   "queue-consumers": ["queues/%2F/orders/consumers"],
+  "held-keys": ["queues/%2F/parcel-scans/keys"],
+  retaining: ["queues/%2F/orders"],
+  rewind: ["queues/%2F/orders", countRewind],
+  "prepared-messages": ["queues/%2F/refunds/messages?state=prepared", openMessage],
+  decide: ["prepared", press("Commit")],
+  decisions: ["queues/%2F/amq.warren.decisions"],
+  trace: ["queues/%2F/dead-letters/messages", traceDeadLetter],
+  "no-trace": ["trace?message_id=order-0"],
   exchange: ["exchanges/%2F/shop"],
   explain: ["explain?exchange=shop&key=order.eu.created"],
   routed: ["explain?exchange=shop&key=parcel.sent"],
@@ -52,7 +72,7 @@ const looks = {
   dark: { viewport: wide, colorScheme: "dark" },
 };
 
-const inDocs = ["overview-wide", "explain-wide", "map-dark", "messages-wide", "queue-wide"];
+const inDocs = ["overview-wide", "explain-wide", "map-dark", "messages-wide", "queue-wide", "trace-wide"];
 
 mkdirSync(inProject("bin/screenshots"), { recursive: true });
 const browser = await launch();

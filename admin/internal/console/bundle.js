@@ -14,10 +14,11 @@ export { html } from "htm/preact";`,
   uplot: { source: `export { default } from "uplot";` },
   dagre: { source: `export { Graph, layout } from "@dagrejs/dagre";` },
   icons:
-    icons(`arrow-down arrow-right arrow-up cable chevron-down chevron-left chevron-right chevrons-left chevrons-right
-    circle-exclamation-point circle-check circle-off crosshair download eraser file-braces folder-tree headphones inbox info
-    key-round layers layout-dashboard link lock log-out menu minus moon pencil plus refresh-cw rotate-ccw route rows-3
-    search send server sliders-horizontal split sun trash triangle-exclamation-point upload users waypoints x`),
+    icons(`arrow-down arrow-right arrow-up cable check chevron-down chevron-left chevron-right chevrons-left chevrons-right
+    circle-exclamation-point circle-check circle-off crosshair download eraser file-braces folder-tree footprints headphones
+    hourglass inbox info key-round layers layout-dashboard link lock log-out menu minus moon pencil plus refresh-cw rewind
+    rotate-ccw route rows-3 search send server sliders-horizontal split sun trash triangle-exclamation-point upload users
+    waypoints x`),
 };
 
 const copies = {

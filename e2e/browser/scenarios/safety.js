@@ -13,6 +13,7 @@ import {
   newTab,
   nodes,
   page,
+  planted,
   press,
   publish,
   queuePath,
@@ -26,7 +27,6 @@ test("a queue, a header and a body made of HTML and script are text", async () =
   await declare(name);
   await api("POST", `bindings/%2F/e/amq.direct/q/${encodeURIComponent(name)}`, { routing_key: header });
   await publish(name, text, { properties: { content_type: "text/html", headers: { [header]: header } } });
-  const planted = () => page.locator("#planted, img[onerror], svg[onload], body script").count();
 
   await show(page, "queues");
   await follow(main, name);

@@ -32,6 +32,16 @@ export const href = (...segments) => `#/${segments.map(encodeURIComponent).join(
  */
 export const hrefOf = (kind, vhost, name, ...tab) => href(`${kind}s`, vhost, exchangeSegment(name), ...tab);
 
+/**
+ * The URL that traces a message, by its message ID if it has one. There is none for a message with neither ID.
+ * @param {string} vhost
+ * @param {import("./types").Identified} message
+ */
+export function traceOf(vhost, { message_id, correlation_id }) {
+  if (!message_id && !correlation_id) return undefined;
+  return withQuery(href("trace"), { vhost, ...(message_id ? { message_id } : { correlation_id }) });
+}
+
 /** @param {string} target */
 export const go = (target) => void (location.hash = target);
 

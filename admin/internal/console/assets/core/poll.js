@@ -3,7 +3,7 @@ import { useEffect, useState } from "../third_party/preact.min.js";
 import { asFailure, read, request, revision } from "./api.js";
 
 const defaultInterval = 3000;
-const requestTimeout = 20_000;
+const defaultTimeout = 20_000;
 /** A slow answer is asked for less often, so that an open page keeps a node busy for a fifth of the time at most. */
 const restPerWork = 4;
 const maxRest = 15_000;
@@ -21,10 +21,10 @@ const maxRest = 15_000;
  * changes, the old answer stays until the new one is here, so that a list does not flicker as one types.
  * @template T
  * @param {string | false} path false to ask nothing
- * @param {{ every?: number, body?: object }} [options] every 0 asks only once and after a change; a body is posted
+ * @param {{ every?: number, timeout?: number, body?: object }} [options] every 0 asks only once and after a change; a body is posted
  * @returns {Polled<T>}
  */
-export function usePoll(path, { every = defaultInterval, body } = {}) {
+export function usePoll(path, { every = defaultInterval, timeout = defaultTimeout, body } = {}) {
   const subject = path && path.split("?")[0];
   const [state, setState] = useState(/** @type {Polled<T> & { subject?: string | false }} */ ({}));
 
@@ -38,7 +38,7 @@ export function usePoll(path, { every = defaultInterval, body } = {}) {
     };
     const ask = async () => {
       const started = performance.now();
-      const signal = AbortSignal.any([left.signal, AbortSignal.timeout(requestTimeout)]);
+      const signal = AbortSignal.any([left.signal, AbortSignal.timeout(timeout)]);
       try {
         const response = await request(body ? "POST" : "GET", path, { body, signal });
         /** @type {T} */

@@ -70,6 +70,17 @@ export interface Queue extends Named, Depth {
   consumers?: number;
   message_bytes_stored?: number;
   messages_dlx?: number;
+  messages_behind_key?: number;
+  ordering_keys?: number;
+  messages_prepared?: number;
+  messages_retained?: number;
+  retained_bytes?: number;
+  oldest_retained_at?: number;
+  messages_rewound?: number;
+  retained_gave_way?: number;
+  /** These two are of the queue that keeps a vhost's decisions. */
+  ids_undecided?: number;
+  ids_overdue?: number;
   message_stats?: Stats;
   consumer_details?: Consumer[];
   diagnosis?: Diagnosis;
@@ -177,27 +188,40 @@ export interface Topology {
   truncated: boolean;
 }
 
-export type MessageState = "ready" | "unacked" | "delayed" | "retrying" | "forwarding" | "parked";
+export type MessageState = "ready" | "unacked" | "delayed" | "retrying" | "forwarding" | "parked" | "prepared";
 export type ParkReason = "delivery_limit" | "no_route" | "cycle";
 
-export interface Message {
+/** What a message that is in a queue waits for. */
+export interface Waiting {
+  due_at?: number;
+  parked_reason?: ParkReason;
+  holder?: Client & { node: string; channel?: string; consumer_tag?: string };
+}
+
+/** The two properties by which a message can be traced. */
+export interface Identified {
+  message_id?: string;
+  correlation_id?: string;
+}
+
+export interface Message extends Waiting {
   id: string;
   exchange: string;
   routing_key: string;
-  properties: Table & { headers?: Table; content_type?: string };
+  properties: Table & Identified & { headers?: Table; content_type?: string };
   payload: string;
   payload_encoding: "string" | "base64";
   payload_bytes: number;
   truncated: boolean;
   published_at: number;
   deliveries: number;
-  due_at?: number;
   expires_at?: number;
   stream_offset?: number;
   dead_letter?: { queue: string; reason: string };
-  parked_reason?: ParkReason;
   death_reason?: string;
-  holder?: Client & { node: string; channel?: string; consumer_tag?: string };
+  prepare_id?: string;
+  prepare_id_base64?: string;
+  prepare_user?: string;
 }
 
 export interface Browsed {
@@ -207,11 +231,64 @@ export interface Browsed {
   messages: Message[];
 }
 
+/** An order key whose messages wait for an earlier one, which the other fields describe. */
+export interface HeldKey extends Waiting, Identified {
+  key: string;
+  messages_behind: number;
+  id: string;
+  state: MessageState;
+  published_at: number;
+  deliveries: number;
+}
+
+export interface Undecided extends Identified {
+  id: string;
+  /** The ID's bytes, if they are not UTF-8. */
+  id_base64?: string;
+  /** Empty for the control socket. */
+  user: string;
+  queues: string[];
+  exchange: string;
+  routing_key: string;
+  prepared_at: number;
+  checks: number;
+  next_check_at?: number;
+  check_queue?: string;
+  check_queue_exists?: boolean;
+}
+
+type Arrival = "published" | "prepared" | "rewound";
+type Passage = "delivered" | "requeued" | "parked" | "released";
+type Departure = "acked" | "dead_lettered" | "dropped" | "unroutable" | "moved" | "discarded" | "purged";
+type Rejection = "rolled_back" | "duplicate" | "refused";
+export type EventName = Arrival | Passage | Departure | Rejection;
+
+export interface TraceEvent extends Waiting, Identified {
+  event: EventName;
+  queue: string;
+  time: number;
+  user?: string;
+  client_name?: string;
+  reason?: string;
+  other_queue?: string;
+  /** Of the message within that queue. */
+  id: string;
+  exchange: string;
+  routing_key: string;
+  /** On the latest event of a message that is still in its queue. */
+  state?: MessageState;
+}
+
+export interface RewindCount {
+  messages: number;
+  bytes: number;
+}
+
 export type Verb = "replay" | "move" | "release" | "discard";
 
 export interface Action {
   number: number;
-  verb: Verb;
+  verb: Verb | "rewind";
   target?: string;
   started_at: number;
   total: number;

@@ -1,5 +1,5 @@
 // Replaying, moving, releasing and discarding messages. The queue does the work, so it goes on if the page is closed.
-/** @import { Action, Message, MessageState, Queue, Verb, View } from "../core/types" */
+/** @import { Action, Message, MessageState, Named, Queue, Verb, View } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 import { h, html, useEffect, useRef, useState } from "../third_party/preact.min.js";
 import { asFailure, at, read, refresh, request } from "../core/api.js";
@@ -46,8 +46,8 @@ const verbs = {
   },
 };
 
-/** @param {Queue} queue */
-const actionPath = ({ vhost, name }) => at`queues/${vhost}/${name}/action`;
+/** @param {Named} queue */
+export const actionPath = ({ vhost, name }) => at`queues/${vhost}/${name}/action`;
 
 /**
  * @typedef {object} Selection
@@ -108,14 +108,14 @@ const newsworthy = 60_000;
 
 /**
  * The queue's latest action, whoever started it.
- * @param {{ queue: Queue }} props
+ * @param {{ queue: Named, started?: number }} props started is the number of one that the page has just begun
  * @returns {View}
  */
-export function Progress({ queue }) {
+export function Progress({ queue, started }) {
   const [hurried, setHurried] = useState(false);
   /** @type {Polled<Action>} */
   const { data: action } = usePoll(actionPath(queue), { every: hurried ? 500 : undefined });
-  const endedBefore = useRef(/** @type {number | undefined} */ (undefined));
+  const endedBefore = useRef(started && started - 1);
   if (action) endedBefore.current ??= action.running ? action.number - 1 : action.number;
   const witnessed = action && action.number !== endedBefore.current;
 
@@ -125,7 +125,7 @@ export function Progress({ queue }) {
   }, [action?.number, action?.running]);
 
   if (!action?.number || (!witnessed && Date.now() - action.started_at > newsworthy)) return null;
-  const { doing, did } = verbs[action.verb];
+  const { doing, did } = action.verb === "rewind" ? { doing: "Rewinding", did: "Rewound" } : verbs[action.verb];
   const { done, total, skipped, target, halted, target_gone, target_full } = action;
   const where = target && [" to ", linkTo("queue", queue.vhost, target)];
   if (action.running) {
@@ -140,12 +140,11 @@ export function Progress({ queue }) {
       button({ label: "Stop", forbidden: lacks("read", queue), onClick: halt }),
     );
   }
+  const stay = action.verb === "rewind" ? "were not copied" : "stay here";
   const remarks = [
-    skipped > 0 && `${plural(skipped, "was", "were")} put back.`,
-    target_full && "A target queue is full, so what does not fit stays here.",
-    target_gone
-      ? "The target queue is gone, so the rest stay here."
-      : halted && "It was stopped, and the rest stay here.",
+    skipped > 0 && `${plural(skipped, "was", "were")} ${action.verb === "rewind" ? "left out" : "put back"}.`,
+    target_full && `A target queue is full, so those that do not fit ${stay}.`,
+    target_gone ? `The target queue is gone, so the rest ${stay}.` : halted && `It was stopped, and the rest ${stay}.`,
   ].filter(Boolean);
   return notice(remarks.length ? "warn" : "good", [`${did} ${plural(done, "message")}`, where, "."], remarks.join(" "));
 }

@@ -6,37 +6,40 @@ import { at, refresh, withQuery } from "../core/api.js";
 import { bytes, count, plural, visible } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
-import { button, segments } from "../ui/controls.js";
-import { badge, card, empty, icon, loaded } from "../ui/parts.js";
+import { button, linkButton, segments } from "../ui/controls.js";
+import { badge, card, empty, icon, loaded, muted } from "../ui/parts.js";
 import { pager } from "../ui/table.js";
 import { code, moment, name } from "../ui/text.js";
-import { Progress, actionButtons } from "./act.js";
-import { MessageDetail, parkReasons } from "./message.js";
+import { actionButtons } from "./act.js";
+import { MessageDetail, parkReasons, stateLabels } from "./message.js";
+import { undecidedIn } from "./prepared.js";
 
 const pageSize = 25;
 const previewLength = 160;
 
-/** @type {{ state: MessageState, label: string, about: string }[]} */
+/** @type {{ state: MessageState, about: string }[]} */
 const states = [
-  { state: "ready", label: "Ready", about: "Ready messages wait for a consumer." },
-  { state: "unacked", label: "Unacked", about: "Unacked messages are with a consumer, which has yet to ack them." },
-  { state: "delayed", label: "Delayed", about: "Delayed messages wait for the time in their x-deliver-at or x-delay." },
-  { state: "retrying", label: "Retrying", about: "Retrying messages were requeued, and wait for their next delivery." },
-  {
-    state: "forwarding",
-    label: "Leaving",
-    about: "Dead letters and moved messages stay until their targets have them.",
-  },
+  { state: "ready", about: "Ready messages wait for a consumer." },
+  { state: "unacked", about: "Unacked messages are with a consumer, which has yet to ack them." },
+  { state: "delayed", about: "Delayed messages wait for the time in their x-deliver-at or x-delay." },
+  { state: "retrying", about: "Retrying messages were requeued, and wait for their next delivery." },
+  { state: "forwarding", about: "Dead letters and moved messages stay until their targets have them." },
   {
     state: "parked",
-    label: "Parked",
     about: "Parked messages passed the default delivery limit, or are dead letters with nowhere to go.",
+  },
+  {
+    state: "prepared",
+    about: "Prepared messages are hidden from consumers until their ID, or their transaction, is committed.",
   },
 ];
 
+/** Most queues never have messages in these states, so they are offered only when there are some. */
+const rareStates = ["forwarding", "prepared"];
+
 /** @param {{ queue: Queue }} props */
 export function Browser({ queue }) {
-  const { state, label, about } = states.find((s) => s.state === param("state")) ?? states[0];
+  const { state, about } = states.find((s) => s.state === param("state")) ?? states[0];
   const page = Math.max(1, Math.floor(Number(param("page"))) || 1);
   const path = at`queues/${queue.vhost}/${queue.name}/messages`;
   /** @type {Polled<Browsed>} */
@@ -47,18 +50,21 @@ export function Browser({ queue }) {
   function show(browsed) {
     const { counts, messages, offset } = browsed;
     const total = counts[browsed.state];
-    const movable = queue.type !== "stream" && browsed.state !== "unacked" && browsed.state !== "forwarding";
+    const movable = queue.type !== "stream" && browsed.state !== "unacked" && !rareStates.includes(browsed.state);
     const chosen = messages.filter(({ id }) => ticked.includes(id));
     const allChosen = chosen.length === messages.length;
     const tick = (/** @type {string} */ id) =>
       setTicked(ticked.includes(id) ? ticked.filter((t) => t !== id) : [...ticked, id]);
-    const offered = states.filter((s) => s.state !== "forwarding" || counts.forwarding || state === s.state);
+    const offered = states.filter((s) => !rareStates.includes(s.state) || counts[s.state] || state === s.state);
 
     return html`
       <div class="toolbar">
         ${segments(
           "State of the messages",
-          offered.map((s) => [s.state, html`${s.label} <span class="muted">${count(counts[s.state])}</span>`]),
+          offered.map((s) => [
+            s.state,
+            html`${stateLabels[s.state]} <span class="muted">${count(counts[s.state])}</span>`,
+          ]),
           state,
           (to) => setParams({ state: to, page: null }),
         )}
@@ -83,7 +89,12 @@ export function Browser({ queue }) {
           <div class="actions">${actionButtons({ queue, state: browsed.state, total, chosen, shown: messages })}</div>
         </div>`
       }
-      ${messages.length === 0 && empty("inbox", total ? "This page is past the end" : `No ${label.toLowerCase()} messages`, about)}
+      ${
+        browsed.state === "prepared" &&
+        messages.length > 0 &&
+        html`<div class="toolbar selection">${muted(about)}${linkButton(undecidedIn(queue), "Commit or roll back")}</div>`
+      }
+      ${messages.length === 0 && empty("inbox", total ? "This page is past the end" : `No ${stateLabels[state].toLowerCase()} messages`, about)}
       <ol class="messages">
         ${messages.map((message, i) =>
           h(Row, {
@@ -104,11 +115,12 @@ export function Browser({ queue }) {
       ${pager({ page, size: pageSize, total, turn: (to) => setParams({ page: to > 1 && to }) })}`;
   }
 
-  return [queue.type !== "stream" && h(Progress, { queue }), card({ flush: true }, loaded(polled, show))];
+  return card({ flush: true }, loaded(polled, show));
 }
 
 /** @param {Message} message */
-function status({ holder, due_at, dead_letter, deliveries, parked_reason }) {
+function status({ holder, due_at, dead_letter, deliveries, parked_reason, prepare_id }) {
+  if (prepare_id) return badge("info", ["Prepared as ", name(prepare_id)]);
   if (parked_reason) return badge("warn", parkReasons[parked_reason]);
   if (holder) return badge("info", ["Held by ", name(holder.client_name || holder.consumer_tag || holder.node)]);
   if (due_at) return badge("info", ["Due ", moment(due_at)]);

@@ -1,12 +1,13 @@
-/** @import { Browsed, Message, ParkReason } from "../core/types" */
+/** @import { Browsed, Identified, Message, MessageState, ParkReason, Waiting } from "../core/types" */
 import { h, html, useMemo, useState } from "../third_party/preact.min.js";
 import { asFailure, get, withQuery } from "../core/api.js";
 import { download } from "../core/download.js";
 import { bytes, count, visible } from "../core/format.js";
 import { isJSON, layOut } from "../core/json.js";
-import { button, segments } from "../ui/controls.js";
-import { facts, muted } from "../ui/parts.js";
-import { clientLink, code, fields, linkTo, moment, name } from "../ui/text.js";
+import { href, traceOf } from "../core/location.js";
+import { button, linkButton, segments } from "../ui/controls.js";
+import { badge, facts, muted } from "../ui/parts.js";
+import { clientLink, code, fields, link, linkTo, moment, name, twoLines } from "../ui/text.js";
 import { toast } from "../ui/toast.js";
 
 // How much of a body each view shows, so that a large one cannot freeze the tab. A download has all of it.
@@ -20,6 +21,42 @@ export const parkReasons = {
   no_route: "Dead letter with no route",
   cycle: "Dead letter in a cycle",
 };
+
+/** @param {NonNullable<Waiting["holder"]>} holder */
+const holderLink = (holder) => (holder.connection ? clientLink(holder) : ["A client of ", name(holder.node)]);
+
+/** @type {Record<MessageState, string>} */
+export const stateLabels = {
+  ready: "Ready",
+  unacked: "Unacked",
+  delayed: "Delayed",
+  retrying: "Retrying",
+  forwarding: "Leaving",
+  parked: "Parked",
+  prepared: "Prepared",
+};
+
+/**
+ * A message's state in a table, with what or whom it waits for.
+ * @param {MessageState} state
+ * @param {Waiting} message
+ */
+export function stateCell(state, { holder, due_at, parked_reason }) {
+  const label = badge(state === "parked" ? "warn" : "info", stateLabels[state]);
+  if (parked_reason) return twoLines(label, parkReasons[parked_reason]);
+  if (holder) return twoLines(label, [holderLink(holder), holder.user && [" as ", name(holder.user)]]);
+  return due_at ? twoLines(label, ["Due ", moment(due_at)]) : label;
+}
+
+/**
+ * A message by the ID that its publisher gave it, linked to its trace.
+ * @param {string} vhost
+ * @param {Identified} message
+ */
+export function traceLink(vhost, message) {
+  const trace = traceOf(vhost, message);
+  return trace ? link(trace, message.message_id || message.correlation_id || "") : muted("No message ID");
+}
 
 /** How far a message is looked for, towards the head, if others have left the queue since it was listed. */
 const searchWindow = 1000;
@@ -114,7 +151,13 @@ function Body(listed) {
 /** @param {{ message: Message, vhost: string, path: string, offset: number }} props path and offset say where it was listed */
 export function MessageDetail({ message, vhost, path, offset }) {
   const { headers = {}, ...properties } = message.properties;
-  const { holder, dead_letter, published_at, due_at, expires_at, stream_offset } = message;
+  const { holder, dead_letter, published_at, due_at, expires_at, stream_offset, prepare_id, prepare_user } = message;
+  const trace = traceOf(vhost, message.properties);
+  const decision = withQuery(href("prepared"), {
+    vhost,
+    user: prepare_user,
+    id: !message.prepare_id_base64 && prepare_id,
+  });
   const time = (/** @type {number | undefined} */ t) => (t ? moment(t) : null);
   return html`
     <div class="message-detail">
@@ -124,6 +167,8 @@ export function MessageDetail({ message, vhost, path, offset }) {
           ["Exchange", linkTo("exchange", vhost, message.exchange)],
           ["Routing key", code(message.routing_key)],
           ["Published", time(published_at)],
+          ["Prepared as", prepare_id && link(decision, prepare_id)],
+          ["Prepared by", prepare_user && name(prepare_user)],
           ["Due", time(due_at)],
           ["Expires", time(expires_at)],
           ["Offset", stream_offset !== undefined && count(stream_offset)],
@@ -131,11 +176,12 @@ export function MessageDetail({ message, vhost, path, offset }) {
           ["Parked", message.parked_reason && parkReasons[message.parked_reason]],
           ["Died here", message.death_reason?.replace("_", " ")],
           ["Died in", dead_letter && linkTo("queue", vhost, dead_letter.queue)],
-          ["Held by", holder && (holder.connection ? clientLink(holder) : ["A client of ", name(holder.node)])],
+          ["Held by", holder && holderLink(holder)],
           ["Consumer tag", holder?.consumer_tag && code(holder.consumer_tag)],
         ])}
         ${Object.keys(properties).length > 0 && html`<h3>Properties</h3>${fields(properties)}`}
         ${Object.keys(headers).length > 0 && html`<h3>Headers</h3>${fields(headers)}`}
+        ${trace && html`<div class="actions">${linkButton(trace, "Trace this message", "footprints")}</div>`}
       </div>
     </div>`;
 }

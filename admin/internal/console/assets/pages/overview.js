@@ -2,6 +2,7 @@
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Tone } from "../ui/parts.js" */
 import { h, html } from "../third_party/preact.min.js";
+import { withQuery } from "../core/api.js";
 import { bytes, count, plural, quote } from "../core/format.js";
 import { href, hrefOf } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
@@ -11,6 +12,7 @@ import { card, columns, empty, figures, icon, loaded, pageHead, sentence, toneIc
 import { table } from "../ui/table.js";
 import { code, name } from "../ui/text.js";
 import { nodeColumns, unfinishedUpgrade } from "./nodes.js";
+import { decisionsQueue } from "./prepared.js";
 import { queueColumns } from "./queues.js";
 import { explanationOf } from "./unroutable.js";
 
@@ -83,6 +85,9 @@ function Attention({ queues, nodes, unknown, parked }) {
   const unroutable = usePoll("unroutable", leisurely);
   /** @type {Polled<Refusal[]>} */
   const errors = usePoll("errors", leisurely);
+  const mostOverdue = { page: 1, page_size: shown, name: decisionsQueue, sort: "ids_overdue", sort_reverse: true };
+  /** @type {Polled<Page<Queue>>} */
+  const decisions = usePoll(withQuery("queues", mostOverdue), leisurely);
   if (!queues || !unroutable.data || !errors.data) return null;
 
   const isRecent = (/** @type {{ last_at: number } | undefined} */ event) =>
@@ -116,9 +121,19 @@ function Attention({ queues, nodes, unknown, parked }) {
         `${plural(parked, "message is", "messages are")} parked.`,
         "Their queues have nowhere to put them, and keep them aside.",
       ),
+    ...(decisions.data?.items ?? []).map(
+      ({ vhost, ids_overdue }) =>
+        ids_overdue &&
+        trouble(
+          "warn",
+          withQuery(href("prepared"), { vhost }),
+          [`${plural(ids_overdue, "prepared ID is", "prepared IDs are")} overdue in vhost `, name(vhost), "."],
+          "Their messages stay hidden until someone commits or rolls back.",
+        ),
+    ),
     ...queues
       .flatMap((q) =>
-        q.diagnosis?.stuck && q.state === "running"
+        q.diagnosis?.stuck && q.state === "running" && q.name !== decisionsQueue
           ? [
               trouble(
                 "warn",

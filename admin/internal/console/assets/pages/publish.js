@@ -1,7 +1,8 @@
 /** @import { Named, Table } from "../core/types" */
 import { h, html } from "../third_party/preact.min.js";
-import { at, exchangeSegment, read, request } from "../core/api.js";
+import { at, exchangeSegment, read, request, withQuery } from "../core/api.js";
 import { exchangeLabel, quote } from "../core/format.js";
+import { href } from "../core/location.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { checkbox, field, fieldRow, input, linkButton, textOf, textarea } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
@@ -68,6 +69,10 @@ export function askToPublish(exchange, queue) {
       const path = at`exchanges/${exchange.vhost}/${exchangeSegment(exchange.name)}/publish`;
       /** @type {{ routed: boolean }} */
       const { routed } = await read(await request("POST", path, { body }));
+      if (routed && "x-prepare" in headers) {
+        const decide = linkButton(withQuery(href("prepared"), { vhost: exchange.vhost }), "Commit or roll back");
+        return notice("good", "Prepared.", "No consumer sees it until its ID is committed.", decide);
+      }
       if (routed) return notice("good", "Published.", "Every queue that it reached has confirmed it.");
       const why = linkButton(explanationOf(exchange, { routing_key, headers }), "Find out why");
       return notice("warn", "No queue got this message.", "It matched no binding, and was dropped.", why);

@@ -25,11 +25,15 @@ import {
 } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { chips, code, countCell, fields, name as nameOf, nodeLink } from "../ui/text.js";
+import { Progress } from "./act.js";
 import { BindingsTo } from "./bindings.js";
 import { Browser } from "./browse.js";
 import { consumerTable } from "./channels.js";
+import { HeldKeys, orderedBy } from "./keys.js";
+import { decisionsQueue, decisionsSummary } from "./prepared.js";
 import { askToPublish } from "./publish.js";
 import { queueState, queueTraits } from "./queues.js";
+import { retainedCard, retention, rewindButton } from "./rewind.js";
 
 /** @param {{ vhost: string, name: string, tab: string }} props */
 export function QueuePage({ vhost, name, tab }) {
@@ -38,6 +42,13 @@ export function QueuePage({ vhost, name, tab }) {
   const polled = usePoll(tab ? path : withHistory(path));
 
   return loaded(polled, (queue) => {
+    const head = {
+      parent: /** @type {[string, string]} */ (["Queues", href("queues")]),
+      title: nameOf(name),
+      about: [queueState(queue), html`<span>${queueTraits(queue)} · in vhost ${nameOf(vhost)}</span>`],
+    };
+    if (name === decisionsQueue) return [pageHead(head), decisionsSummary(queue), h(Copies, { queue })];
+
     /** @type {[string, string, () => View, number?][]} */
     const views = [
       ["", "Overview", () => h(Summary, { queue })],
@@ -45,14 +56,11 @@ export function QueuePage({ vhost, name, tab }) {
       ["bindings", "Bindings", () => h(BindingsTo, { kind: "queue", vhost, name })],
       ["consumers", "Consumers", () => consumerTable(queue.consumer_details ?? []), queue.consumers],
     ];
+    // Messages keep their keys when the policy that gave them is taken away.
+    if (orderedBy(queue) || queue.ordering_keys) views.push(["keys", "Held keys", () => h(HeldKeys, { queue })]);
     const current = views.find(([id]) => id === tab) ?? views[0];
     return [
-      pageHead({
-        parent: ["Queues", href("queues")],
-        title: nameOf(name),
-        about: [queueState(queue), html`<span>${queueTraits(queue)} · in vhost ${nameOf(vhost)}</span>`],
-        actions: actions(queue),
-      }),
+      pageHead({ ...head, actions: actions(queue) }),
       tabs(
         views.map(([id, label, , n]) => ({
           label,
@@ -61,14 +69,15 @@ export function QueuePage({ vhost, name, tab }) {
           count: n ? count(n) : undefined,
         })),
       ),
+      queue.type !== "stream" && h(Progress, { queue }),
       current[2](),
     ];
   });
 }
 
 /** @param {Queue} queue */
-const held = ({ messages, messages_delayed = 0, messages_dlx = 0, messages_parked = 0 }) =>
-  messages === undefined ? undefined : messages + messages_delayed + messages_dlx + messages_parked;
+const held = ({ messages, messages_delayed = 0, messages_dlx = 0, messages_parked = 0, messages_prepared = 0 }) =>
+  messages === undefined ? undefined : messages + messages_delayed + messages_dlx + messages_parked + messages_prepared;
 
 /**
  * @param {number | undefined} n
@@ -87,6 +96,8 @@ function actions(queue) {
         <p>
           This destroys ${its(queue.messages_ready, "ready message")}, ${its(queue.messages_delayed, "delayed message")} and
           ${" "}${its(queue.messages_parked, "parked message")}, with any that arrive meanwhile. They are not dead-lettered. Messages that consumers hold stay.
+          ${Boolean(queue.messages_prepared) && " So do prepared messages."}
+          ${retention(queue) && " The queue retains what is purged, so a rewind can bring it back."}
         </p>`,
       confirm: "Purge messages",
       danger: true,
@@ -97,7 +108,18 @@ function actions(queue) {
     its(held(queue), "message"),
     ", and cancels ",
     its(queue.consumers, "consumer"),
-    ". It cannot be undone.",
+    ". ",
+    Boolean(queue.messages_prepared) && [
+      "That includes ",
+      its(queue.messages_prepared, "prepared message"),
+      ", which a later commit will not bring back. ",
+    ],
+    Boolean(retention(queue)) && [
+      "It also destroys ",
+      its(queue.messages_retained, "retained message"),
+      ", which can then be neither traced nor rewound. ",
+    ],
+    "It cannot be undone.",
   ];
   return [
     linkButton(withQuery(href("map"), { vhost, queue: name }), "Map", "waypoints"),
@@ -107,6 +129,7 @@ function actions(queue) {
       forbidden: lacks("write", { vhost, name: "" }),
       onClick: () => askToPublish({ vhost, name: "" }, name),
     }),
+    retention(queue) && rewindButton(queue),
     queue.type !== "stream" &&
       button({ label: "Purge", icon: "eraser", kind: "danger", forbidden: lacks("read", queue), onClick: purge }),
     button({
@@ -121,10 +144,7 @@ function actions(queue) {
 
 /** @param {{ queue: Queue }} props */
 function Summary({ queue }) {
-  const path = at`queues/${queue.vhost}/${queue.name}`;
-  const { diagnosis } = queue;
-  /** @type {Polled<Replica[]>} */
-  const replicas = usePoll(`${path}/replicas`);
+  const { diagnosis, messages_behind_key: behindKey, messages_prepared: prepared } = queue;
   const known = queue.messages !== undefined;
   const age = diagnosis?.oldest_message_age_ms;
   const browse = (/** @type {string} */ state) =>
@@ -137,16 +157,21 @@ function Summary({ queue }) {
       { label: "Unacked", value: count(queue.messages_unacknowledged), href: browse("unacked") },
       { label: "Delayed", value: count(queue.messages_delayed), href: browse("delayed") },
       { label: "Parked", value: count(queue.messages_parked), href: browse("parked") },
+      ...(prepared ? [{ label: "Prepared", value: count(prepared), href: browse("prepared") }] : []),
+      ...(orderedBy(queue) || behindKey
+        ? [{ label: "Behind a key", value: count(behindKey), href: hrefOf("queue", queue.vhost, queue.name, "keys") }]
+        : []),
       { label: "Oldest ready", value: age !== undefined ? duration(age) : known ? "–" : unknown },
       { label: "Size", value: bytes(queue.message_bytes_stored) },
     ]),
     columns(rateChart("queue", queue.message_stats), depthChart(queue)),
+    retainedCard(queue),
     columns(
       card(
         { title: "Dropped and dead-lettered", flush: true },
         known && diagnosis ? losses(diagnosis) : empty("circle-off", "Unknown"),
       ),
-      card({ title: "Copies", flush: true }, loaded(replicas, replicaTable)),
+      h(Copies, { queue }),
     ),
     columns(card({ title: "Arguments" }, fields(queue.arguments)), card({ title: "Policy" }, policyFacts(queue))),
   ];
@@ -189,6 +214,13 @@ function losses({ dropped, dead_lettered, refused }) {
     ],
     reasons,
   );
+}
+
+/** @param {{ queue: Queue }} props */
+function Copies({ queue }) {
+  /** @type {Polled<Replica[]>} */
+  const replicas = usePoll(at`queues/${queue.vhost}/${queue.name}/replicas`);
+  return card({ title: "Copies", flush: true }, loaded(replicas, replicaTable));
 }
 
 /** @param {Replica[]} replicas */

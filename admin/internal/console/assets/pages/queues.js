@@ -12,6 +12,9 @@ import { badge, empty, pageHead } from "../ui/parts.js";
 import { useVhostFilter, vhostField } from "../ui/pickers.js";
 import { useList } from "../ui/table.js";
 import { countCell, linkTo, rateCell } from "../ui/text.js";
+import { orderedBy } from "./keys.js";
+import { decisionsQueue } from "./prepared.js";
+import { retention } from "./rewind.js";
 
 /** @param {Queue} queue */
 export function queueState({ state, diagnosis }) {
@@ -21,10 +24,11 @@ export function queueState({ state, diagnosis }) {
 }
 
 /** @param {Queue} q */
-export const queueTraits = (q) =>
-  [q.type, !q.durable && "transient", q.exclusive && "exclusive", q.auto_delete && "auto-delete"]
-    .filter(Boolean)
-    .join(" · ");
+export function queueTraits(q) {
+  if (q.name === decisionsQueue) return "Warren's own";
+  const lifetime = [!q.durable && "transient", q.exclusive && "exclusive", q.auto_delete && "auto-delete"];
+  return [q.type, ...lifetime, orderedBy(q) && "ordered", retention(q) && "retains"].filter(Boolean).join(" · ");
+}
 
 /** @satisfies {Record<string, Column<Queue>>} */
 export const queueColumns = {

@@ -16,9 +16,11 @@ import { NodePage, Nodes } from "./nodes.js";
 import { OverviewPage } from "./overview.js";
 import { Permissions } from "./permissions.js";
 import { Policies } from "./policies.js";
+import { PreparedPage } from "./prepared.js";
 import { QueuePage } from "./queue.js";
 import { Queues } from "./queues.js";
 import { ReplicationPage } from "./replication.js";
+import { TracePage } from "./trace.js";
 import { UnroutablePage } from "./unroutable.js";
 import { UserPage, Users } from "./users.js";
 import { VhostPage, Vhosts } from "./vhosts.js";
@@ -49,8 +51,10 @@ export const groups = [
   [
     "Diagnose",
     [
+      { id: "trace", label: "Trace a message", icon: "footprints", page: TracePage },
       { id: "explain", label: "Explain a route", icon: "route", page: Explain },
       { id: "unroutable", label: "Unroutable", icon: "circle-off", page: UnroutablePage },
+      { id: "prepared", label: "Prepared messages", icon: "hourglass", page: PreparedPage },
       { id: "errors", label: "Recent errors", icon: "triangle-exclamation-point", page: Errors },
     ],
   ],

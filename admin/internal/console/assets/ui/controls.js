@@ -71,7 +71,7 @@ const common = ({ name, label, onInput, required }) => ({
   onInput: (/** @type {{ currentTarget: { value: string } }} */ event) => onInput?.(event.currentTarget.value),
 });
 
-/** @param {Input & { type?: string, placeholder?: string, list?: string, autocomplete?: string, readOnly?: boolean }} options */
+/** @param {Input & { type?: string, placeholder?: string, list?: string, autocomplete?: string, readOnly?: boolean, step?: string }} options */
 export const input = (options) => html`
   <input
     ...${common(options)}
@@ -79,6 +79,7 @@ export const input = (options) => html`
     defaultValue=${options.value}
     placeholder=${options.placeholder}
     list=${options.list}
+    step=${options.step}
     readOnly=${options.readOnly}
     autocomplete=${options.autocomplete ?? "off"}
     autocapitalize="off"

@@ -16,7 +16,11 @@ import { toast } from "./toast.js";
  * @property {boolean} [danger]
  * @property {(form: FormData) => Promise<View>} submit
  *   A string closes the dialog and is told in a toast. Other results are shown in it, and so is what it throws.
+ * @property {{ label: string, run: (form: FormData) => Promise<Forecast> }} [dryRun]
+ *   It runs when the dialog opens, and by its own button. Only the fields that it has seen can be confirmed.
  */
+
+/** @typedef {{ view: View, confirm?: string }} Forecast confirm labels the button, and is absent if there is nothing to do */
 
 const open = new Store(/** @type {Question | undefined} */ (undefined));
 
@@ -64,16 +68,39 @@ export function Dialogs() {
 
 /** @param {{ question: Question }} props */
 function Dialog({ question }) {
+  const { dryRun } = question;
   const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
   const [busy, setBusy] = useState(false);
   const [outcome, setOutcome] = useState(/** @type {View} */ (null));
+  const [forecast, setForecast] = useState(/** @type {Forecast | undefined} */ (undefined));
+  /** It grows with each edit and dry run, so that a late answer is not taken for that of other fields. */
+  const version = useRef(0);
+  const fields = () => new FormData(element.current?.querySelector("form") ?? undefined);
 
   // The browser keeps the focus inside, and gives it back on close.
   useLayoutEffect(() => {
     const dialog = element.current;
     dialog?.showModal();
+    foresee(fields());
     return () => dialog?.close();
   }, []);
+
+  function edited() {
+    version.current++;
+    setForecast(undefined);
+  }
+
+  /** @param {FormData} form */
+  async function foresee(form) {
+    if (!dryRun) return;
+    const asked = ++version.current;
+    setOutcome(null);
+    setForecast({ view: notice("plain", "Counting…") });
+    const answer = await dryRun
+      .run(form)
+      .catch((thrown) => ({ view: notice("bad", sentence(asFailure(thrown).message)) }));
+    if (asked === version.current) setForecast(answer);
+  }
 
   /** @param {FormData} form */
   async function submit(form) {
@@ -90,19 +117,30 @@ function Dialog({ question }) {
       const { status, message } = asFailure(thrown);
       setOutcome(notice("bad", sentence(message), status === 0 && "It may have been done all the same."));
     }
+    setForecast(undefined);
     setBusy(false);
     refresh();
   }
 
+  // With a dry run, Enter starts that, and never the real thing.
   return html`
     <dialog ref=${element} aria-labelledby="dialog-title" onClose=${() => open.value === question && dismiss()}>
-      <form onSubmit=${submitting(submit)}>
+      <form onSubmit=${submitting(dryRun ? foresee : submit)} onInput=${edited}>
         <h2 id="dialog-title">${question.title}</h2>
         <div class="stack">${question.body}</div>
-        ${outcome}
+        ${outcome ?? forecast?.view}
         <footer>
           ${button({ label: outcome ? "Close" : "Cancel", onClick: dismiss })}
-          <button class="button ${question.danger ? "destroy" : "primary"}" aria-busy=${busy}>${question.confirm}</button>
+          ${dryRun && html`<button class="button ${forecast ? "" : "primary"}">${dryRun.label}</button>`}
+          <button
+            type=${dryRun ? "button" : "submit"}
+            class="button ${question.danger ? "destroy" : "primary"}"
+            disabled=${dryRun && !forecast?.confirm}
+            aria-busy=${busy}
+            onClick=${dryRun && (() => submit(fields()))}
+          >
+            ${forecast?.confirm ?? question.confirm}
+          </button>
         </footer>
       </form>
     </dialog>`;

@@ -31,6 +31,15 @@ export function useVhostFilter() {
   return { vhost, several, column, filter };
 }
 
+/** A hook for a page that shows one vhost at a time. Where there is only one, it gives no filter. */
+export function useOneVhost() {
+  const vhosts = useVhosts();
+  const vhost = param("vhost") || preferredVhost(vhosts);
+  const onInput = (/** @type {string} */ chosen) => setParams({ vhost: chosen, queue: null, page: null });
+  const choices = [...new Set([...vhosts, vhost])];
+  return { vhost, filter: choices.length > 1 && select({ label: "Vhost", value: vhost, onInput }, choices) };
+}
+
 /**
  * A form's field "vhost", which starts with the one that the page shows.
  * @param {string[]} vhosts
