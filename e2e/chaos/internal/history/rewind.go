@@ -1,5 +1,7 @@
 package history
 
+import "math"
+
 // A Rewind is a replay of all that a queue retains, after it was drained.
 type Rewind struct {
 	Queue string
@@ -9,6 +11,7 @@ type Rewind struct {
 }
 
 // checkRewind demands one flagged copy of each message that was consumed, in its session's order, and nothing else.
+// If the queue has given way, the oldest went first. A message must then be there if it left after one that is.
 func (v *verdict) checkRewind(r *Rewind, messages []*message) {
 	if r == nil {
 		return
@@ -20,10 +23,23 @@ func (v *verdict) checkRewind(r *Rewind, messages []*message) {
 		}
 	}
 	latest := map[int]ID{} // by session
+	var keptSince Time
+	if r.GaveWay {
+		keptSince = math.MaxInt64
+	}
 	for _, c := range r.Copies {
-		switch m := awaited[c.ID]; {
-		case m == nil:
+		m := awaited[c.ID]
+		if m == nil {
 			v.add(WrongRewind, "%v was copied twice, or was never consumed from %s", c.ID, r.Queue)
+			continue
+		}
+		delete(awaited, c.ID)
+		for _, d := range m.deliveries {
+			if d.Committed != 0 {
+				keptSince = min(keptSince, d.Committed)
+			}
+		}
+		switch {
 		case c.Checksum != m.Checksum || !c.Redelivered:
 			v.add(WrongRewind, "the copy of %v has other content, or is not marked as redelivered", c.ID)
 		case m.Prepared != "": // it entered the queue at its commit
@@ -32,10 +48,9 @@ func (v *verdict) checkRewind(r *Rewind, messages []*message) {
 		default:
 			latest[m.Session] = c.ID
 		}
-		delete(awaited, c.ID)
 	}
 	for _, m := range messages {
-		if awaited[m.ID] == m && !r.GaveWay {
+		if awaited[m.ID] == m && m.received() > keptSince {
 			v.add(WrongRewind, "%v was consumed from %s at %v, and was not copied", m.ID, r.Queue, m.received())
 		}
 	}
