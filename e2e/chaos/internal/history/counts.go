@@ -40,7 +40,7 @@ func (c *Counts) Add(h *History) {
 	for _, t := range transactions(messages) {
 		c.addTransaction(h, t)
 	}
-	for _, made := range outputs(messages) {
+	for _, made := range groupBy(messages, func(m *message) ID { return m.Input }) {
 		c.inputs.handled++
 		count(&c.inputs.retried, made[0].Transaction != made[len(made)-1].Transaction)
 	}

@@ -18,6 +18,8 @@ type History struct {
 	Ordered []string
 	// Limited names the queues that refuse messages when they are full.
 	Limited []string
+	// Inputs names the queues that workers take from.
+	Inputs []string
 	// Sessions are indexed by the Session fields of the other records.
 	Sessions []Session
 	// Publishes are in each publisher's order, and Deliveries in the order of their arrival.
@@ -144,7 +146,7 @@ func Check(h *History) []Violation {
 	v.checkMessages(h, messages, firsts)
 	v.checkKeys(firsts)
 	v.checkTransactions(h, messages)
-	v.checkOutputs(messages)
+	v.checkOutputs(h, messages)
 	v.checkPrepared(h, messages)
 	v.checkRewind(h.Rewind, messages)
 	v.checkMetadata(h.Operations)

@@ -27,21 +27,24 @@ func (v *verdict) checkTransactions(h *History, messages []*message) {
 	}
 }
 
-// outputs returns, for each input of the workers, what all attempts have made of it.
-func outputs(messages []*message) [][]*message {
-	return groupBy(messages, func(m *message) ID { return m.Input })
-}
-
 // checkOutputs demands that each input of the workers is handled by exactly one committed transaction. An input
 // leaves its queue only by an ack in a transaction with outputs, so once that queue is empty some must have come.
-func (v *verdict) checkOutputs(messages []*message) {
-	for _, made := range outputs(messages) {
-		came := find(made, (*message).arrived)
-		if came == nil {
-			v.add(Partial, "the input %v has left its queue, and none of its outputs came, such as %v from %s", made[0].Input, made[0].ID, made[0].Queue)
-		} else if again := find(made, func(m *message) bool { return m.arrived() && m.Transaction != came.Transaction }); again != nil {
+func (v *verdict) checkOutputs(h *History, messages []*message) {
+	outputOf := map[ID]*message{} // the first that came
+	for _, m := range messages {
+		if m.Input == (ID{}) || !m.arrived() {
+			continue
+		}
+		if first := outputOf[m.Input]; first == nil {
+			outputOf[m.Input] = m
+		} else if first.Transaction != m.Transaction {
 			v.add(RepeatedOutput, "the input %v gave %v in a transaction that was %s at %v, and %v in one that was %s at %v",
-				came.Input, came.ID, came.Answer, came.Answered, again.ID, again.Answer, again.Answered)
+				m.Input, first.ID, first.Answer, first.Answered, m.ID, m.Answer, m.Answered)
+		}
+	}
+	for _, m := range messages {
+		if m.arrived() && slices.Contains(h.Inputs, m.Queue) && outputOf[m.ID] == nil {
+			v.add(Partial, "the input %v, first taken at %v, has left %s, and no output of it came", m.ID, m.received(), m.Queue)
 		}
 	}
 }

@@ -35,6 +35,7 @@ func TestTransactions(t *testing.T) {
 // handled has an input with two attempts of unknown outcome, of which the second has committed.
 func handled() *History {
 	h := empty()
+	h.Inputs = []string{"q"}
 	h.Publishes = []Publish{{ID: ID{1, 1}, Queue: "q", Answer: Confirmed}}
 	h.deliver(0, 50)
 	h.output(0, 70)
@@ -48,5 +49,6 @@ func TestOutputs(t *testing.T) {
 		{"one attempt commits", func(*History) {}, ""},
 		{"both do", func(h *History) { h.deliver(1, 70) }, RepeatedOutput},
 		{"the input is gone with no output", func(h *History) { h.lose(2) }, Partial},
+		{"it is gone with no attempt", func(h *History) { h.lose(2); h.Publishes = h.Publishes[:1] }, Partial},
 	})
 }

@@ -74,6 +74,9 @@ func Start(seed uint64, nodes []Node, size int, kinds []Kind, heavy bool) (*Work
 		if !f.shared {
 			w.history.Ordered = append(w.history.Ordered, f.queue)
 		}
+		if f.outputs != nil {
+			w.history.Inputs = append(w.history.Inputs, f.queue)
+		}
 		for range f.publishers {
 			p := w.newPublisher(f)
 			w.startProducer(&p.author, p.work)
