@@ -36,7 +36,7 @@ var defects = []struct {
 		{"quorum/internal/machine/publish.go", "func (q *Queue) admit(a *arrival) {", `if defect { a.OrderKey = 0 }`},
 	}, history.KeyNotHeld},
 	{"commit-in-some-queues", "transactions", "none", "1s", []patch{
-		{"quorum/internal/commit/commit.go", "func Unanimous(ctx context.Context, to Queues, t entry.Prepare, last int) error {",
+		{"quorum/internal/commit/commit.go", "func commitAtOnce(ctx context.Context, to Queues, t entry.Prepare, last []uint64) error {",
 			`if defect { to.Call(ctx, t.Queues.IDs()[:1], &entry.Conclude{ID: t.ID, Verdict: entry.RollBack}) }`},
 	}, history.Partial},
 	{"last-decision-wins", "prepared", "none", "1s", []patch{
