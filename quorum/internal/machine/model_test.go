@@ -198,6 +198,9 @@ func (s *subject) follow(before observation, batches []*batch) causes {
 	for _, p := range batches {
 		a := s.q.Answer(p.Lane)
 		c.preparing = nil
+		for old := range before.delivered { // a lane that is replaced also loses what it was given earlier in this entry
+			c.unseen = c.unseen || len(c.moved) > 0 && old.Origin == p.Lane.Origin && old.Before(p.Lane)
+		}
 		for i, command := range p.commands {
 			number := p.First + uint64(i)
 			switch {
