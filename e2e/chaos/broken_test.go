@@ -32,7 +32,7 @@ var defects = []struct {
 		{"quorum/internal/machine/lane.go", "\ta := q.Answer(b.Lane)\n", `if defect && q.Answer(b.Lane).State == Open { return true }`},
 	}, history.UnflaggedRepeat},
 	// These show without a fault.
-	{"keys-not-held", "keys", "none", "1s", []patch{
+	{"keys-not-held", "keys", "none", "2s", []patch{
 		{"quorum/internal/machine/publish.go", "func (q *Queue) admit(a *arrival) {", `if defect { a.OrderKey = 0 }`},
 	}, history.KeyNotHeld},
 	{"commit-in-some-queues", "transactions", "none", "1s", []patch{
