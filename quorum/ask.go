@@ -34,6 +34,11 @@ var (
 
 // ask has a queue's leader answer a question. It waits while there is none.
 func (b *Browser) ask(ctx context.Context, q *router.Queue, question replica.Question) (replica.Answer, error) {
+	return b.askWhile(ctx, ctx, q, question)
+}
+
+// askWhile is ask, but waits for a leader only until waiting ends. That must end with ctx, or sooner.
+func (b *Browser) askWhile(ctx, waiting context.Context, q *router.Queue, question replica.Question) (replica.Answer, error) {
 	for failures := 0; ; {
 		answer, err := b.askAt(ctx, b.leaders.Of(q.ID), q.ID, question)
 		if err == nil {
@@ -45,7 +50,7 @@ func (b *Browser) ask(ctx context.Context, q *router.Queue, question replica.Que
 		if failures == maxFailedAnswers && !b.router.View().Removed(q.ID) {
 			return replica.Answer{}, fmt.Errorf("cannot read %s: %s", q, status.Convert(err).Message())
 		}
-		if err := b.pauseAfter(ctx, q, err); err != nil {
+		if err := b.pauseAfter(waiting, q, err); err != nil {
 			return replica.Answer{}, err
 		}
 	}

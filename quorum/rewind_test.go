@@ -9,12 +9,14 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
 )
 
-// TestPast runs the cases that leave their cluster whole, and then takes a node from it.
+// TestPast runs the cases that leave their cluster whole, and then takes its nodes away.
 func TestPast(t *testing.T) {
 	t.Parallel()
 	nodes := startTrio(t)
@@ -30,6 +32,7 @@ func TestPast(t *testing.T) {
 		{"RewindMeetsFullTargetsAndHalts", rewindToFullTargets},
 		{"DecisionsAreExportedFromPagesAndMemory", exportDecisions},
 		{"RewindsOutliveTheirLeader", rewindThroughFailover},
+		{"TraceDoesNotWaitForQueuesWithoutAMajority", traceWithoutMajority},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(t, nodes) })
 	}
@@ -223,8 +226,8 @@ func exportDecisions(t *testing.T, nodes trio) {
 	var all []byte
 	want, got := map[string]bool{}, map[string]bool{}
 	for i := range count {
-		decision := fmt.Sprintf("%-16x", i*7919)
-		all, want[decision] = append(all, decision...), true
+		decision := headers.PreparedID("guest", fmt.Sprint(i)).KeyOf(entry.Commit)
+		all, want[string(decision[:])] = append(all, decision[:]...), true
 	}
 	into := client.Import(coordinator)
 	succeed(t, into.AddDecisions(ctx, all))
@@ -285,5 +288,17 @@ func rewindThroughFailover(t *testing.T, nodes trio) {
 	succeed(t, err)
 	if targetReport.Published != count || ownReport.Published != 6*room || again.Messages != 3*room {
 		t.Errorf("the queues have had %d and %d messages, and another rewind would bring %d", targetReport.Published, ownReport.Published, again.Messages)
+	}
+}
+
+func traceWithoutMajority(t *testing.T, nodes trio) {
+	c := nodes[1].connect(t)
+	durable, temporary := c.queue("durable"), c.declared(router.QueueDeclaration{Name: t.Name() + "temporary"})
+	c.sendNumbered(temporary, 1, 0)
+	nodes[2].stop()
+	waitUntil(t, "the durable queue has no leader", func() bool { return nodes[1].replicas.Get(durable.ID).Term() == 0 })
+	trace, err := nodes[1].Browser.Trace(c.ctx, append(slices.Repeat([]*router.Queue{durable}, 2*queuesAtOnce), temporary), Search{MessageID: "0"})
+	if err != nil || len(trace.Messages) != 1 || len(trace.Incomplete) != 2*queuesAtOnce {
+		t.Errorf("got %+v, %v", trace, err)
 	}
 }

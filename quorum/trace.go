@@ -22,6 +22,8 @@ const (
 	// traceTime bounds a whole trace, and queuesAtOnce the queues that it searches at a time.
 	traceTime    = 15 * time.Second
 	queuesAtOnce = 8
+	// leaderTime into a trace, it waits no more for queues that have no leader, or they would keep it from the others.
+	leaderTime = 3 * time.Second
 )
 
 // A Search asks for the messages that have a message ID, or else a correlation ID. Exactly one is set.
@@ -72,13 +74,15 @@ func (b *Browser) Trace(ctx context.Context, queues []*router.Queue, search Sear
 	}
 	bounded, cancel := context.WithTimeout(ctx, traceTime)
 	defer cancel()
+	waiting, stopWaiting := context.WithTimeout(bounded, leaderTime)
+	defer stopWaiting()
 	var mu sync.Mutex
 	var searchers sync.WaitGroup
 	next := make(chan *router.Queue)
 	for range min(queuesAtOnce, len(queues)) {
 		searchers.Go(func() {
 			for q := range next {
-				answer, err := b.ask(bounded, q, replica.Question{Trace: &term, Limit: MaxTraced})
+				answer, err := b.askWhile(bounded, waiting, q, replica.Question{Trace: &term, Limit: MaxTraced})
 				mu.Lock()
 				trace.add(q, answer, err, b.router.View())
 				mu.Unlock()
