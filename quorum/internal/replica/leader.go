@@ -40,13 +40,14 @@ type leader struct {
 	wakeAt   time.Time
 	maintenance
 	keyPaging
-	sealedAt   uint64 // the proposal of the latest page of the past
-	rewinder   rewinder
-	forwarders map[router.QueueID]*forwarder
-	servedLast router.QueueID // the target of the latest batch of dead letters
-	search     routeSearch
-	stamp      clockReading // of the latest proposal
-	loggedAt   time.Time
+	sealedAt    uint64 // the proposal of the latest page of the past
+	sealAgainAt time.Time
+	rewinder    rewinder
+	forwarders  map[router.QueueID]*forwarder
+	servedLast  router.QueueID // the target of the latest batch of dead letters
+	search      routeSearch
+	stamp       clockReading // of the latest proposal
+	loggedAt    time.Time
 }
 
 // An envelope is a frame from a node. sender is the queue that answers, if it is an Answer.

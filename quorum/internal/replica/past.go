@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/history"
@@ -47,15 +48,23 @@ func (r *Replica) ChunkWeights() []machine.ChunkWeight {
 	return r.queue.ChunkWeights()
 }
 
+// sealPause follows a chunk that could not be read. Each attempt reads up to all its messages, while the queue waits.
+const sealPause = time.Second
+
 // sealChunk writes a chunk's page, in an entry of its own, since the log reads only whole entries.
 func (l *leader) sealChunk(chunk history.Chunk, committed, applied uint64) error {
 	if committed < l.sealedAt {
 		return nil
 	}
+	if wait := time.Until(l.sealAgainAt); wait > 0 {
+		l.wakeIn(wait)
+		return nil
+	}
 	page, err := history.MakePage(&chunk, l.source())
 	if err != nil {
 		l.logFault("retained messages cannot be read", err)
-		l.wakeIn(retryPause)
+		l.sealAgainAt = time.Now().Add(sealPause)
+		l.wakeIn(sealPause)
 		return nil
 	}
 	var b entry.Builder
