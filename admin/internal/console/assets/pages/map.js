@@ -13,6 +13,10 @@ import { name } from "../ui/text.js";
 
 const maxNodes = 60;
 const nodeSize = { width: 184, height: 58 };
+const nodeGap = 18;
+const margin = 24;
+/** Nodes without an edge stand this many to a row, or more below a wide drawing. */
+const looseColumns = 4;
 const label = { maxLength: 24, characterWidth: 6.8, lineHeight: 16 };
 /** A map is not shrunk to fit beyond what can be read. It scrolls instead. */
 const leastFit = 0.7;
@@ -87,19 +91,33 @@ function curve([first, ...rest]) {
 /** @param {Topology} topology */
 function arrange({ nodes, edges }) {
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ rankdir: "LR", nodesep: 18, ranksep: 44, edgesep: 14, marginx: 24, marginy: 24 });
-  for (const { id } of nodes) graph.setNode(id, { ...nodeSize });
+  graph.setGraph({ rankdir: "LR", nodesep: nodeGap, ranksep: 44, edgesep: 14, marginx: margin, marginy: margin });
+  const linked = new Set(edges.flatMap(({ from, to }) => [from, to]));
+  for (const { id } of nodes) if (linked.has(id)) graph.setNode(id, { ...nodeSize });
   edges.forEach((edge, i) => {
     const lines = edgeLines(edge);
     const width = Math.max(0, ...lines.map((line) => line.length)) * label.characterWidth;
     graph.setEdge(edge.from, edge.to, { width, height: lines.length * label.lineHeight, labelpos: "c" }, String(i));
   });
-  layout(graph);
+  if (linked.size) layout(graph);
+  /** @type {{ width: number, height: number }} */
+  const drawn = linked.size ? graph.graph() : { width: 0, height: margin };
+
+  // Dagre would put the nodes that have no edge in its first column, on top of others' edges. They go in rows below.
+  const loose = nodes.flatMap(({ id }) => (linked.has(id) ? [] : id));
+  const cell = { width: nodeSize.width + nodeGap, height: nodeSize.height + nodeGap };
+  const perRow = Math.max(Math.min(loose.length, looseColumns), Math.floor((drawn.width - 2 * margin) / cell.width), 1);
+  const looseCentre = (/** @type {number} */ i) => ({
+    x: margin + (i % perRow) * cell.width + nodeSize.width / 2,
+    y: drawn.height + Math.floor(i / perRow) * cell.height + nodeSize.height / 2,
+  });
   return {
-    /** @type {{ width: number, height: number }} */
-    size: graph.graph(),
+    size: {
+      width: Math.max(drawn.width, 2 * margin + perRow * cell.width - nodeGap),
+      height: drawn.height + Math.ceil(loose.length / perRow) * cell.height,
+    },
     /** @type {Point[]} */
-    centres: nodes.map(({ id }) => graph.node(id)),
+    centres: nodes.map(({ id }) => (linked.has(id) ? graph.node(id) : looseCentre(loose.indexOf(id)))),
     /** @type {(Partial<Point> & { points: Point[] })[]} */
     lines: edges.map(({ from, to }, i) => graph.edge(from, to, String(i))),
   };

@@ -128,7 +128,7 @@ function Attention({ queues, nodes, unknown, parked }) {
           "warn",
           withQuery(href("prepared"), { vhost }),
           [`${plural(ids_overdue, "prepared ID is", "prepared IDs are")} overdue in vhost `, name(vhost), "."],
-          "Their messages stay hidden until someone commits or rolls back.",
+          "The messages stay hidden until someone commits or rolls back.",
         ),
     ),
     ...queues
