@@ -11,7 +11,9 @@ import (
 )
 
 func TestALongTraceKeepsTheLatestMessagesAndNamesTheQueuesOfTheOthers(t *testing.T) {
-	named := func(name string) *router.Queue { return &router.Queue{QueueDeclaration: router.QueueDeclaration{Name: name}} }
+	named := func(name string) *router.Queue {
+		return &router.Queue{QueueDeclaration: router.QueueDeclaration{Name: name}}
+	}
 	trace := quorum.Trace{Incomplete: []*router.Queue{named("a,b\r\n"), named("q00")}}
 	for i := range 30 {
 		trace.Messages = append(trace.Messages, quorum.Traced{Queue: named(fmt.Sprintf("q%02d", i)), Story: make([]quorum.Event, 2)})

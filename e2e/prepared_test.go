@@ -169,9 +169,9 @@ func TestPreparedMessages(t *testing.T) {
 		m.MessageId = "order-1"
 		due := time.Now()
 		ch.Send("", q, "1", m)
-		for _, wait := range []time.Duration{100, 200, 400} {
+		for _, wait := range []time.Duration{100 * time.Millisecond, 200 * time.Millisecond, 400 * time.Millisecond} {
 			check := checks.Gets("")[0]
-			due = due.Add(wait * time.Millisecond)
+			due = due.Add(wait)
 			notBefore(e, "a check", due)
 			e.Equal("a check", []any{check.Headers["x-prepare"], check.MessageId}, []any{id, "order-1"})
 		}

@@ -56,7 +56,7 @@ func TestTheShortfallFollowsHowFastTheDiskFills(t *testing.T) {
 	var readings diskReadings
 	for _, step := range []struct {
 		why                                string
-		atMillis                           time.Duration
+		atMillis                           int64
 		headroom, retained, shortfall, cut int64 // in MiB
 	}{
 		{"there is room", 0, 300, 0, -172, 0},
@@ -67,7 +67,7 @@ func TestTheShortfallFollowsHowFastTheDiskFills(t *testing.T) {
 		{"what is retained counts though the disk is no fuller", 6500, 200, 50, -22, 0},
 		{"and adds up", 7000, 200, 50, 28, 0},
 	} {
-		readings = readings.with(diskReading{at: time.Time{}.Add(step.atMillis * time.Millisecond), headroom: step.headroom * mebibyte, retained: step.retained * mebibyte})
+		readings = readings.with(diskReading{at: time.UnixMilli(step.atMillis), headroom: step.headroom * mebibyte, retained: step.retained * mebibyte})
 		if got := readings.shortfall() / mebibyte; got != step.shortfall {
 			t.Errorf("%s: the shortfall is %d MiB, want %d", step.why, got, step.shortfall)
 		}

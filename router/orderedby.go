@@ -27,13 +27,13 @@ var orderedByForm = Form{Type: "string", Allowed: "routing-key, correlation-id o
 
 func parseOrderedBy(value field.Value) (OrderedBy, bool) {
 	text, _ := value.Text()
-	switch name, isHeader := strings.CutPrefix(text, "header:"); {
-	case text == "routing-key":
+	switch text {
+	case "routing-key":
 		return OrderedBy{Source: ByRoutingKey}, true
-	case text == "correlation-id":
+	case "correlation-id":
 		return OrderedBy{Source: ByCorrelationID}, true
-	default:
-		// A name with a space at either end is as good as always a slip, and would leave every message without a key.
-		return OrderedBy{ByHeader, name}, isHeader && name != "" && name == strings.TrimSpace(name) && len(name) <= maxShortString
 	}
+	// A name with a space at either end is as good as always a slip, and would leave every message without a key.
+	name, isHeader := strings.CutPrefix(text, "header:")
+	return OrderedBy{ByHeader, name}, isHeader && name != "" && name == strings.TrimSpace(name) && len(name) <= maxShortString
 }

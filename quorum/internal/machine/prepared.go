@@ -91,6 +91,10 @@ func (q *Queue) decide(command *entry.Decide) {
 	q.prepared.remove(g)
 	if command.Verdict == entry.Commit {
 		q.counters.Committed += uint64(len(g.messages))
+		if q.deserted || after(q.lastUsed, q.settings.Expires) <= q.now {
+			// The queue is there only for what it has prepared. That must not go with it at once.
+			q.lastUsed, q.deserted = q.now, false
+		}
 	} else {
 		q.counters.RolledBack += uint64(len(g.messages))
 	}

@@ -175,7 +175,7 @@ func Ask[T any](ctx context.Context, c *Client, r Request) (T, error) {
 
 // AskWithHeader is Ask for a caller who needs the answer's headers too.
 func AskWithHeader[T any](ctx context.Context, c *Client, r Request) (answer T, _ http.Header, err error) {
-	response, err := c.Open(ctx, r)
+	response, err := c.Open(ctx, r) //nolint:bodyclose // readAll closes it
 	if err != nil {
 		return answer, nil, err
 	}
