@@ -191,6 +191,9 @@ func (c *Conn) Get(ctx context.Context, q *router.Queue, noAck bool) (d Delivery
 	if q.Type == router.Stream {
 		return d, 0, false, fault.Errorf(fault.NotImplemented, "basic.get not supported by stream queues %s", q)
 	}
+	if c.polledEmpty(ctx, q) {
+		return d, 0, false, nil
+	}
 	for {
 		got := new(fetched)
 		consumer := &Consumer{conn: c, receiver: got, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
@@ -199,6 +202,7 @@ func (c *Conn) Get(ctx context.Context, q *router.Queue, noAck bool) (d Delivery
 			consumer.Close()
 			return d, 0, false, c.client.orRemoved(ctx, q, err)
 		}
+		consumer.lane.polls.worthwhile.Store(answer.Result == machine.Empty && q.Settings.Expires < 0)
 		if got.delivery.Ticket.consumer != nil {
 			return got.delivery, narrow(answer.Messages), true, nil
 		}

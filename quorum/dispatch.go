@@ -28,10 +28,14 @@ func (d *dispatcher) Receive(from cluster.NodeID, queue router.QueueID, f frame.
 		if l := d.lanes.get(queue); l != nil {
 			l.attach()
 		}
-	case *frame.Attach, *frame.Commands:
+	case *frame.Attach, *frame.Commands, *frame.Poll:
 		d.toLeader(queue, from, queue, f)
 	case *frame.Deliveries:
 		d.toLane(queue, f)
+	case *frame.Polled:
+		if l := d.lanes.get(queue); l != nil && l.name == f.Lane {
+			l.polls.answer(f.Number, f.Empty)
+		}
 	case *frame.Answer:
 		if source := router.QueueID(f.Lane.Queue); source != 0 { // the lane carries that queue's dead letters
 			d.toLeader(source, from, queue, f)

@@ -147,6 +147,7 @@ func (l *lane) release(waiters []waiter, decide func(*waiter) (accepted bool)) {
 func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer) {
 	waiters, consumers = l.waiters, l.consumers
 	l.over.Store(true)
+	l.polls.abandon()
 	l.dropBatches(len(l.out.batches))
 	if l.out.spillLog != nil {
 		l.out.spillLog.Close()

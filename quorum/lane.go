@@ -36,24 +36,27 @@ type lane struct {
 	over       atomic.Bool // it has ended, or its queue has closed: it takes no more commands
 	progress   work.Signal // any of the three has changed
 
-	mu        sync.Mutex
-	numbered  uint64         // commands so far
-	open      *entry.Builder // those that are in no batch yet
-	urgent    bool           // one of them is more than an ack
-	published time.Time      // when the first message in open came
-	out       outbox
-	waiters   []waiter // in the order of their numbers
-	consumers map[uint64]*Consumer
-	held      heldKeys
-	consumed  uint64        // consumer numbers given out
-	received  uint64        // deliveries up to this number have been handed on
-	inline    bool          // reading from this node's replica has failed
-	forwards  bool          // the queue has closed with dead letters still on their way
-	publisher *entry.Client // the last that was identified to the queue
-	publish   entry.Publish
-	settle    entry.Settle // like publish, kept here so that adding one does not allocate
+	mu         sync.Mutex
+	numbered   uint64         // commands so far
+	open       *entry.Builder // those that are in no batch yet
+	urgent     bool           // one of them is more than an ack
+	published  time.Time      // when the first message in open came
+	out        outbox
+	waiters    []waiter // in the order of their numbers
+	consumers  map[uint64]*Consumer
+	held       heldKeys
+	consumed   uint64        // consumer numbers given out
+	received   uint64        // deliveries up to this number have been handed on
+	inline     bool          // reading from this node's replica has failed
+	forwards   bool          // the queue has closed with dead letters still on their way
+	publisher  *entry.Client // the last that was identified to the queue
+	publish    entry.Publish
+	settle     entry.Settle // like publish, kept here so that adding one does not allocate
+	lastChange uint64       // the number of the last command that is no Get
 	// lastExcused is the number of the last message that was confirmed without the queue's answer.
 	lastExcused uint64
+
+	polls polls
 
 	spilling sync.Mutex  // held by spillBatches, and taken before mu
 	givenUp  atomic.Bool // giveUp has been called
@@ -102,6 +105,9 @@ func (l *lane) add(command entry.Command) {
 	}
 	l.numbered++
 	l.open.Add(command)
+	if _, gets := command.(*entry.Get); !gets {
+		l.lastChange = l.numbered
+	}
 	if settle, ok := command.(*entry.Settle); !ok || settle.Outcome != entry.Ack {
 		l.urgent = true
 	}

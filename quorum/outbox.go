@@ -81,6 +81,7 @@ func (l *lane) attach() {
 	d := l.client.dispatcher
 	leader := d.leaders.Of(l.queue.ID)
 	l.out.rewind()
+	l.polls.abandon()
 	l.out.local, l.out.stream, l.out.attachDue = leader == d.self, d.streams.To(leader), true
 	l.send()
 }

@@ -10,6 +10,10 @@ const (
 	pingInterval = 100 * time.Millisecond
 	suspectAfter = 500 * time.Millisecond
 
+	// A gap of pauseGap between two pings is a pause, and counts as recent for pauseMemory.
+	pauseGap    = 250 * time.Millisecond
+	pauseMemory = 2 * time.Second
+
 	// An idle bulk link carries a keepalive every so many pings, to draw a receipt.
 	pingsPerKeepalive = 10
 	receiptInterval   = 800 * time.Millisecond
@@ -22,7 +26,7 @@ const (
 func (m *Mesh) Peer(id NodeID) Peer {
 	if id == m.config.Self {
 		own := m.selfReport()
-		return Peer{Alive: true, Incarnation: m.config.Incarnation, Level: m.Level(), Health: own.Health, Reach: own.reach}
+		return Peer{Alive: true, Incarnation: m.config.Incarnation, Level: m.Level(), Paused: m.paused(), Health: own.Health, Reach: own.reach}
 	}
 	p := m.peer(id)
 	if p == nil {
@@ -40,6 +44,20 @@ func (m *Mesh) Peer(id NodeID) Peer {
 		Health:      said.Health,
 		Reach:       said.reach,
 	}
+}
+
+func (m *Mesh) paused() bool {
+	now := m.Elapsed()
+	return now-time.Duration(m.pingedAt.Load()) > pauseGap || now < time.Duration(m.pausedUntil.Load())
+}
+
+// notePing comes before the monitor sends its pings.
+func (m *Mesh) notePing() {
+	now := m.Elapsed()
+	if last := time.Duration(m.pingedAt.Load()); last != 0 && now-last > pauseGap {
+		m.pausedUntil.Store(int64(now + pauseMemory))
+	}
+	m.pingedAt.Store(int64(now))
 }
 
 func (p *peer) inTouch() bool { return p.alive.Load() && !p.notHearing.Load() }
@@ -76,6 +94,7 @@ func (m *Mesh) monitor() {
 	for count := range tick.Every(m.ctx.Done(), pingInterval) {
 		// Counting ticks leaves out the time in which a frozen or starved process could not have heard anyone.
 		m.awake.Add(int64(pingInterval))
+		m.notePing()
 		ping := ping{clock: m.config.WallClock().UnixNano(), selfReport: m.selfReport()}
 		for _, p := range *m.peers.Load() {
 			ping.notHearing = m.awakeSince(p.heard.Load()) > notHearingAfter

@@ -78,9 +78,11 @@ type Mesh struct {
 
 	// awake is the clock by which silence is measured: the nanoseconds for which
 	// this process has been running since Start, in steps of one ping.
-	awake  atomic.Int64
-	events sync.Mutex // orders the changes of health with their events
-	health atomic.Pointer[Health]
+	awake atomic.Int64
+	// These are readings of Elapsed: that of the latest ping, and the one until which the latest pause is recent.
+	pingedAt, pausedUntil atomic.Int64
+	events                sync.Mutex // orders the changes of health with their events
+	health                atomic.Pointer[Health]
 
 	madeAtUptime time.Duration
 	origin       atomic.Int64

@@ -29,6 +29,8 @@ const (
 	kindCommands
 	kindAnswer
 	kindDeliveries
+	kindPoll
+	kindPolled
 )
 
 // Leading tells every node that the sender leads the queue. The highest term counts.
@@ -67,11 +69,26 @@ type Delivery struct {
 	Body []byte
 }
 
+// Poll asks whether a Get would find nothing. It is no command, so it costs no entry. It is not sent again.
+type Poll struct {
+	Lane   entry.Lane
+	Number uint64 // counts the lane's polls
+}
+
+// Polled answers a Poll. If it does not say Empty, only a Get can tell.
+type Polled struct {
+	Lane   entry.Lane
+	Number uint64
+	Empty  bool
+}
+
 func (*Leading) kind() kind    { return kindLeading }
 func (*Attach) kind() kind     { return kindAttach }
 func (*Commands) kind() kind   { return kindCommands }
 func (*Answer) kind() kind     { return kindAnswer }
 func (*Deliveries) kind() kind { return kindDeliveries }
+func (*Poll) kind() kind       { return kindPoll }
+func (*Polled) kind() kind     { return kindPolled }
 
 func (f *Leading) code(c *codec.Coder) { codec.Uint(c, &f.Term) }
 
@@ -102,6 +119,17 @@ func (f *Deliveries) code(c *codec.Coder) {
 	})
 }
 
+func (f *Poll) code(c *codec.Coder) {
+	f.Lane.Code(c)
+	codec.Uint(c, &f.Number)
+}
+
+func (f *Polled) code(c *codec.Coder) {
+	f.Lane.Code(c)
+	codec.Uint(c, &f.Number)
+	c.Bool(&f.Empty)
+}
+
 // Encode returns the frame in parts, which share its large byte strings rather than copy them.
 func Encode(f Frame) [][]byte {
 	c := codec.Encoder(append(make([]byte, 0, 64), Version, byte(f.kind())))
@@ -126,6 +154,10 @@ func Decode(data []byte) (f Frame, err error) {
 		f = new(Answer)
 	case kindDeliveries:
 		f = new(Deliveries)
+	case kindPoll:
+		f = new(Poll)
+	case kindPolled:
+		f = new(Polled)
 	default:
 		return nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
 	}

@@ -83,6 +83,13 @@ func (q *Queue) get(l *lane, command *entry.Get) Reply {
 	return Reply{Messages: q.Ready(), Delivered: l.delivered}
 }
 
+// GetFindsNothing reports whether a Get at that time of the clock would find no message, and change nothing.
+// In a queue with x-expires it always counts as a use.
+func (q *Queue) GetFindsNothing(now int64) bool {
+	deadline, timed := q.Deadline()
+	return q.closed == NotClosed && q.settings.Expires < 0 && q.deliverable().Len() == 0 && (!timed || deadline > now)
+}
+
 // heldFrom returns the deliveries numbered first and up, settled ones among them.
 func (l *lane) heldFrom(first uint64) []held {
 	// The latest deliveries are numbered without gaps, so counting back from the last usually finds it.

@@ -107,6 +107,8 @@ func (d *Durable) read(index uint64, once bool) ([]byte, error) {
 	return data, err
 }
 
+func (d *Durable) unchallenged() bool { return d.Group().Unchallenged() }
+
 func (d *Durable) stored(node cluster.NodeID) uint64 {
 	stored, _ := d.Group().Match(node)
 	return stored

@@ -184,6 +184,8 @@ func (l *leader) receive(m envelope) {
 		}
 	case *frame.Commands:
 		l.accept(m.from, f)
+	case *frame.Poll:
+		l.answerPoll(m.from, f)
 	case *frame.Answer:
 		l.targetAnswered(m.sender, f.Answer)
 	}

@@ -134,6 +134,8 @@ func (b *bench) runLeaders() {
 
 func (*bench) Unfinished(router.QueueID) {}
 
+func (*benchQueue) unchallenged() bool { return true }
+
 func (q *benchQueue) read(index uint64, _ bool) ([]byte, error) {
 	if q.lost[index] {
 		return nil, ErrLost

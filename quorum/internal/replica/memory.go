@@ -69,6 +69,8 @@ func (m *Memory) read(index uint64, _ bool) ([]byte, error) {
 	return data, err
 }
 
+func (*Memory) unchallenged() bool { return true }
+
 func (*Memory) stored(cluster.NodeID) uint64 { return 0 }
 
 func (*Memory) followerWithin(_, _ uint64) bool { return false }

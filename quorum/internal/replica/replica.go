@@ -63,6 +63,8 @@ type log interface {
 	propose(data []byte) error
 	// read returns an entry. once says that it will not be needed again soon.
 	read(index uint64, once bool) ([]byte, error)
+	// unchallenged reports whether this leader has good reason to believe that no other has taken over.
+	unchallenged() bool
 	// stored is the last entry that a follower on the node is known to have, if there is one.
 	stored(cluster.NodeID) uint64
 	// followerWithin reports whether that entry, for any follower worth waiting for, is in a range.
