@@ -237,9 +237,10 @@ func TestMigrateGoesOnAfterAnyInterruption(t *testing.T) {
 	m.run(0, "--yes --definitions-only")
 	to := m.to.Chan(0)
 
-	// underWay returns a run that has moved something, and cannot finish until it is released.
-	underWay := func() (p *testcluster.Process, release func()) {
-		address, release := holdBack(m.from, m.source.AMQPAddr, 120*kib)
+	// underWay returns a run that has moved something, and cannot finish until it is released. It gets the bytes for
+	// so many batches, and not for twice as many.
+	underWay := func(batches int64) (p *testcluster.Process, release func()) {
+		address, release := holdBack(m.from, m.source.AMQPAddr, batches*120*kib)
 		before, p := to.Inspect(q).Messages, m.start("--yes", "--from-amqp", "amqp://"+address)
 		p.Await("messages are moved", func() error {
 			if to.Inspect(q).Messages < before+50 {
@@ -249,20 +250,20 @@ func TestMigrateGoesOnAfterAnyInterruption(t *testing.T) {
 		})
 		return p, release
 	}
-	p, release := underWay()
+	p, release := underWay(1)
 	p.Signal(syscall.SIGINT)
 	release()
 	m.to.True(p.Wait() == 1 && strings.Contains(p.Stderr(), "interrupted"), "after Ctrl-C it said %s", p.Stderr())
 	m.to.Equal("messages on both sides after Ctrl-C", from.Inspect(q).Messages+to.Inspect(q).Messages, total)
 
-	p, release = underWay()
+	p, release = underWay(1)
 	m.target.Kill()
 	release()
 	m.to.True(p.Wait() == 1 && strings.Contains(p.Stderr(), "connection was lost"), "without its target it said %s", p.Stderr())
 	m.target.Start()
 	to = m.to.Chan(0)
 
-	p, release = underWay()
+	p, release = underWay(2) // the target may have all of the first already
 	p.Kill()
 	release()
 
