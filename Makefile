@@ -114,8 +114,8 @@ bench-delayed: ## Measure the memory and the punctuality of a million delayed me
 bench-clients: ## Measure a wide fanout, a storm of logins and a long de-duplication window. Writes 30 GiB
 	go test ./e2e -run '^$$' -bench '^Benchmark(WideFanout|LoginStorm|Deduplication)$$' -benchtime 1x -timeout 30m
 
-bench-features: ## Measure the rates of ordered and retaining queues, a million keys, and a trace among ten million. Writes 40 GiB
-	go test ./e2e -run '^$$' -bench '^Benchmark(Rates|WaitingKeys|Trace)$$' -benchtime 1x -timeout 30m
+bench-features: ## Measure a million waiting keys, and a trace among ten million retained messages. Takes 10 GiB of disk
+	go test ./e2e -run '^$$' -bench '^Benchmark(WaitingKeys|Trace)$$' -benchtime 1x -timeout 30m
 
 bench-api: ## List 5,000 replicated queues over HTTP. For another number: ARGS='-queues 10000'
 	go test ./e2e/api -run '^$$' -bench '^BenchmarkListQueues$$' -benchtime 20x -timeout 20m $(ARGS)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,4 +71,47 @@ func timeTrace(b *testing.B, n *testcluster.Node, query string, messages int) fl
 		b.Fatalf("the trace of %s has %v, with the headers %v", query, events, response.Header)
 	}
 	return seconds
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// passThrough publishes the messages from one number up to another on the second node, and returns when four
+// consumers on the third have acked them all, one by one.
+func passThrough(b *testing.B, c *testcluster.Cluster, queue string, from, to int, message func(i int) amqp.Publishing) {
+	const consumers, prefetch = 4, 500
+	var left atomic.Int64
+	left.Store(int64(to - from))
+	var running sync.WaitGroup
+	var channels []*amqp.Channel
+	done := make(chan struct{})
+	for range consumers {
+		ch := benchChannel(b, c.Nodes[2])
+		check(b, ch.Qos(prefetch, 0, false))
+		deliveries, err := ch.Consume(queue, "", false, false, false, false, nil)
+		check(b, err)
+		channels = append(channels, ch)
+		running.Go(func() {
+			for d := range deliveries {
+				if d.Ack(false) == nil && left.Add(-1) == 0 {
+					close(done)
+				}
+			}
+		})
+	}
+	publishMany(b, benchChannel(b, c.Nodes[1]), queue, to-from, func(i int) amqp.Publishing { return message(from + i) })
+	for waiting := true; waiting; {
+		before := left.Load()
+		select {
+		case <-done:
+			waiting = false
+		case <-time.After(stallLimit):
+			if left.Load() == before {
+				b.Fatalf("%d messages of %s never came", before, queue)
+			}
+		}
+	}
+	for _, ch := range channels {
+		check(b, ch.Close())
+	}
+	running.Wait()
 }

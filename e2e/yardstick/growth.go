@@ -44,6 +44,10 @@ var growthWorkloads = []growthWorkload{
 	{"connections", "1,000 and 10,000 connections", connections},
 	{"consumers", "100 and 1,000 consumers", consumers},
 	{"bindings", "100 and 100,000 bindings", bindings},
+	{"ordered", "a plain queue, and one that orders by 10,000 keys", func() []contrast {
+		return withArguments(amqp.Table{"x-ordered-by": "correlation-id"}, keeps(0.5))
+	}},
+	{"retained", "a plain queue, and one that retains", func() []contrast { return withArguments(amqp.Table{"x-retain": "24h"}, keeps(0.75)) }},
 	{"bodies-1m", "the bare disk, and bodies of 1 MiB", func() []contrast { return largeBodies(mib) }},
 	{"bodies-16m", "the bare disk, and bodies of 16 MiB", func() []contrast { return largeBodies(16 * mib) }},
 	{"cold-drain", "alone, and beside a backlog that drains from disk", coldDrain},

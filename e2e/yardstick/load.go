@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -37,6 +38,8 @@ type source struct {
 	window   int           // unconfirmed messages at most
 	every    time.Duration // zero: as fast as the window allows
 	count    int           // zero: until stopped
+	// If orderKeys is not zero, each message has an ID of its own, and one of so many correlation IDs.
+	orderKeys int
 }
 
 var epoch = time.Now()
@@ -53,6 +56,9 @@ func (l *load) publish(s source) {
 	heads := make([][]byte, len(s.keys))
 	for i, key := range s.keys {
 		persistent := encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12), byte(2))
+		if s.orderKeys > 0 {
+			persistent = encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12|1<<10|1<<7), byte(2), blankID, blankID)
+		}
 		heads[i] = slices.Concat(method(1, basicPublish, uint16(0), s.exchange, key, byte(0)),
 			frame(frameHeader, 1, persistent))
 	}
@@ -79,13 +85,29 @@ func (l *load) publish(s source) {
 			body := noise[seq*l.size%(len(noise)-l.size):][:l.size]
 			be.PutUint64(body, uint64(now))
 			be.PutUint64(body[8:], identity+uint64(seq))
-			buffer = appendBody(append(buffer, heads[seq%len(heads)]...), body)
+			buffer = append(buffer, heads[seq%len(heads)]...)
+			if s.orderKeys > 0 {
+				fillIDs(buffer, uint64(seq*7919%s.orderKeys), identity+uint64(seq))
+			}
+			buffer = appendBody(buffer, body)
 			if s.every > 0 || len(credit) == cap(credit) || len(buffer) >= 64<<10 {
 				flush()
 			}
 		}
 		flush()
 	})
+}
+
+const blankID = "0000000000000000"
+
+// fillIDs writes the correlation ID and the message ID of the content header at the end of frames.
+func fillIDs(frames []byte, ids ...uint64) {
+	rest := frames[len(frames)-1-len(ids)*(1+len(blankID)):]
+	for i, id := range ids {
+		var raw [8]byte
+		be.PutUint64(raw[:], id)
+		hex.Encode(rest[i*(1+len(blankID))+1:], raw[:])
+	}
 }
 
 func (l *load) readConfirms(conn *link, credit chan struct{}, sendTimes []atomic.Int64) {
