@@ -80,7 +80,7 @@ func chosen[W any](all []W, name func(W) string) (list []W) {
 // compare runs the workloads on each broker, and returns the figures that miss their targets.
 func compare(out io.Writer) (short []string) {
 	fmt.Fprintln(out, "workload\tfigure\trabbitmq\twarren\tlead\ttarget")
-	for _, w := range chosen(workloads, func(w workload) string { return w.name }) {
+	for _, w := range chosen(slices.Concat(workloads, habits), func(w workload) string { return w.name }) {
 		results := map[string][]figure{}
 		var figures []figure
 		for broker := range strings.SplitSeq(*brokers, ",") {

@@ -17,8 +17,8 @@ type workload struct {
 // All messages are persistent, confirmed and acked. Unless a workload says otherwise, a queue's
 // leader, its publisher and its consumer are on three different nodes: the longest path there is.
 var workloads = []workload{
-	{"one-queue", func(c *cluster) []figure { return oneQueue(c, 1024, 8) }},
-	{"small", func(c *cluster) []figure { return oneQueue(c, 16, 20) }},
+	{"one-queue", func(c *cluster) []figure { return oneQueue(c, 1024, 10) }},
+	{"small", func(c *cluster) []figure { return oneQueue(c, 16, 25) }},
 	{"many-queues", manyQueues},
 	{"fanout", fanout},
 	{"latency", latency},
@@ -26,8 +26,8 @@ var workloads = []workload{
 	{"backlog", backlog},
 	{"idle", func(c *cluster) []figure { return idle(c, 1, *idleN) }},
 	{"churn", churn},
-	{"kill-leader", func(c *cluster) []figure { return failover(c, syscall.SIGKILL, 3) }},
-	{"freeze-leader", func(c *cluster) []figure { return failover(c, syscall.SIGSTOP, 7) }},
+	{"kill-leader", func(c *cluster) []figure { return failover(c, syscall.SIGKILL, 8) }},
+	{"freeze-leader", func(c *cluster) []figure { return failover(c, syscall.SIGSTOP, 10) }},
 }
 
 const warmUp = 2 * time.Second
@@ -56,7 +56,7 @@ func oneQueue(c *cluster, size int, target float64) []figure {
 }
 
 // manyQueues has every node publish to and consume from queues that all three nodes lead.
-func manyQueues(c *cluster) []figure { return steady(loadManyQueues(c), 1, 15) }
+func manyQueues(c *cluster) []figure { return steady(loadManyQueues(c), 1, 30) }
 
 func loadManyQueues(c *cluster) *load {
 	l, queues := &load{cluster: c, size: 1024}, c.declare(99)
@@ -74,7 +74,7 @@ func fanout(c *cluster) []figure {
 	}
 	l.consume(2, 1000, queues...)
 	l.publish(source{node: 0, exchange: "amq.topic", keys: []string{"order.pay.success"}, window: 500})
-	return steady(l, 10, 8)
+	return steady(l, 10, 14)
 }
 
 // latency publishes 1,000 messages a second.
@@ -88,10 +88,10 @@ func latency(c *cluster) []figure {
 	time.Sleep(*duration)
 	l.verify(1)
 	return []figure{
-		{"confirm p50 ms", l.confirms.ms(0.5), lower, 2},
-		{"confirm p99 ms", l.confirms.ms(0.99), lower, 2},
+		{"confirm p50 ms", l.confirms.ms(0.5), lower, 3},
+		{"confirm p99 ms", l.confirms.ms(0.99), lower, 3},
 		{"delivery p50 ms", l.transfers.ms(0.5), lower, 0},
-		{"delivery p99 ms", l.transfers.ms(0.99), lower, 2},
+		{"delivery p99 ms", l.transfers.ms(0.99), lower, 3},
 	}
 }
 
@@ -100,7 +100,7 @@ func oneByOne(c *cluster) []figure {
 	l, queues := &load{cluster: c, size: 1024}, c.declare(1)
 	l.consume(2, 100, queues...)
 	l.publish(source{node: 1, keys: queues, window: 1})
-	return steady(l, 1, 1.5)
+	return steady(l, 1, 2.5)
 }
 
 // backlog fills a queue, kills all three nodes, starts them again and drains it.
@@ -118,10 +118,10 @@ func backlog(c *cluster) []figure {
 	recovery, began := time.Since(began), time.Now()
 	l.verify(1)
 	return []figure{
-		{"fill msg/s", fill, higher, 8},
-		{"memory MiB/node when full", heap / mib, lower, 8},
-		{"kill all to first delivery s", recovery.Seconds(), lower, 15},
-		{"drain msg/s", count / time.Since(began).Seconds(), higher, 4},
+		{"fill msg/s", fill, higher, 12},
+		{"memory MiB/node when full", heap / mib, lower, 16},
+		{"kill all to first delivery s", recovery.Seconds(), lower, 30},
+		{"drain msg/s", count / time.Since(began).Seconds(), higher, 8},
 	}
 }
 
@@ -146,10 +146,10 @@ func idle(c *cluster, clients, count int) []figure {
 		c.must(fmt.Errorf("%d messages were nacked", n))
 	}
 	return []figure{
-		{"declares/s", rate, higher, 3},
+		{"declares/s", rate, higher, 5},
 		{"CPU % of a core/node", busy, lower, 4},
-		{"memory MiB/node", heap / mib, lower, 1.5},
-		{"kill to all queues writable s", time.Since(began).Seconds(), lower, 4},
+		{"memory MiB/node", heap / mib, lower, 2},
+		{"kill to all queues writable s", time.Since(began).Seconds(), lower, 10},
 	}
 }
 
@@ -163,7 +163,7 @@ func churn(c *cluster) []figure {
 		_, err = ch.QueueDelete(q.Name, false, false, false)
 		c.must(err)
 	}
-	return []figure{{"cycles/s", float64(count) / time.Since(began).Seconds(), higher, 2}}
+	return []figure{{"cycles/s", float64(count) / time.Since(began).Seconds(), higher, 4}}
 }
 
 // failover sends the leader's node a signal while clients of the other two nodes carry on.
