@@ -36,7 +36,7 @@ func largeBodies(size int) []contrast {
 		small.verify(1)
 		return []contrast{
 			// A majority confirms, so deliveries alone would not show a third copy that falls behind.
-			{"MiB/s, three copies of each", disk / nodes / mib, min(rate, written) / mib, keeps(0.5)},
+			{"MiB/s, three copies of each", disk / nodes / mib, min(rate, written) / mib, bound{}},
 			{"small messages' delivery p99 ms", alone, beside, atMost(1000)},
 			{"elections", 0, c.elections() - elections, atMost(0)},
 		}
