@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -27,7 +27,7 @@ func withArguments(arguments amqp.Table, b bound) []contrast {
 // is delivered, so a backlog hides nothing.
 func passThrough(arguments amqp.Table) float64 {
 	const clients, count, keys = 2, 200_000, 10_000
-	return measure("warren", func(c *cluster) float64 {
+	return measure(warren, 0, func(c *cluster) float64 {
 		_, err := c.channel(0).QueueDeclare("orders", true, false, false, false, arguments)
 		c.must(err)
 		l, began := &load{cluster: c, size: 1024}, time.Now()

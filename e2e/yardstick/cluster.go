@@ -1,10 +1,11 @@
-//go:build unix
+//go:build linux
 
 package main
 
 import (
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,37 +20,84 @@ import (
 
 const (
 	nodes = 3
-	// portOffset is added to the usual ports, so that a broker which is running already is no obstacle.
-	portOffset = 200
-	mib        = 1 << 20
+	mib   = 1 << 20
 )
 
-var scripts = map[string]string{"rabbitmq": "rabbitmq-reference", "warren": "warren-cluster"}
+// A broker is a product in one configuration.
+type broker struct {
+	name, script string
+	env          []string
+	jetStream    bool  // it speaks NATS, not AMQP
+	clientPort   int   // where the first node listens for clients
+	peerPorts    []int // for the other nodes, by TCP
+	gossipPort   int   // and by UDP
+}
+
+var (
+	warren     = broker{name: "warren", script: "warren-cluster", clientPort: 5672, peerPorts: []int{7672, 8672}, gossipPort: 8672}
+	rabbitMQ   = broker{name: "rabbitmq", script: "rabbitmq-reference", clientPort: 6672, peerPorts: []int{26672}}
+	allBrokers = []broker{
+		rabbitMQ,
+		warren,
+		{name: "jetstream-sync", script: "jetstream-reference", clientPort: 4222, env: []string{"SYNC_INTERVAL=always"}, jetStream: true},
+		{name: "jetstream", script: "jetstream-reference", clientPort: 4222, env: []string{"SYNC_INTERVAL="}, jetStream: true},
+	}
+)
+
+// checkPortsFree keeps the load off a broker that is running already, which the scripts would take for their own.
+func (b broker) checkPortsFree() error {
+	for node := range nodes {
+		listener, err := net.Listen("tcp4", addressOf("127.0.0.1", b.clientPort+*portOffset+node).String())
+		if err != nil {
+			return err
+		}
+		_ = listener.Close()
+	}
+	return nil
+}
 
 // A cluster is three broker processes, driven through one of the scripts in tools/.
 type cluster struct {
-	broker, script, dir string
-	urls                []string
-	stop                func()
+	broker    broker
+	roundTrip time.Duration // between the nodes, through a proxy; zero for none
+	dir       string
+	urls      []string
+	stop      func()
 }
 
-func startCluster(broker string) *cluster {
+func startCluster(b broker, roundTrip time.Duration) *cluster {
+	if err := b.checkPortsFree(); err != nil {
+		log.Fatalf("%v: choose another -offset", err)
+	}
 	dir, err := os.MkdirTemp("", "yardstick-")
 	if err != nil {
 		log.Fatal(err)
 	}
-	c := &cluster{broker: broker, script: filepath.Join(*tools, scripts[broker]), dir: dir}
+	c, proxy := &cluster{broker: b, roundTrip: roundTrip, dir: dir}, newProxy(roundTrip)
 	c.stop = sync.OnceFunc(func() {
-		_ = exec.Command(c.script, "down", dir).Run()
+		_ = c.script("down", dir).Run()
+		proxy.close()
 		_ = os.RemoveAll(dir)
 	})
+	if roundTrip > 0 {
+		c.must(proxy.listen(b))
+	}
 	c.up()
 	return c
 }
 
+func (c *cluster) script(args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(*tools, c.broker.script), args...)
+	cmd.Env = append(os.Environ(), c.broker.env...)
+	if c.roundTrip > 0 {
+		cmd.Env = append(cmd.Env, "PROXY_HOST="+proxyHost)
+	}
+	return cmd
+}
+
 // up starts all nodes, and returns when they are ready.
 func (c *cluster) up() {
-	c.urls = strings.Fields(c.run("up", c.dir, strconv.Itoa(nodes), strconv.Itoa(portOffset)))
+	c.urls = strings.Fields(c.run("up", c.dir, strconv.Itoa(nodes), strconv.Itoa(*portOffset)))
 }
 
 func (c *cluster) killAll() {
@@ -68,7 +116,7 @@ func (c *cluster) must(err error) {
 }
 
 func (c *cluster) run(args ...string) string {
-	cmd := exec.Command(c.script, args...)
+	cmd := c.script(args...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	c.must(err)
@@ -125,7 +173,14 @@ func (c *cluster) channel(node int) *amqp.Channel {
 }
 
 // declare makes quorum queues q0, q1, ...; queue i is led by node i mod 3.
-func (c *cluster) declare(count int) []string { return c.declareBy(1, count) }
+func (c *cluster) declare(count int) []string {
+	if c.broker.jetStream {
+		return c.createStreams(count)
+	}
+	return c.declareBy(1, count)
+}
+
+var quorumType = amqp.Table{"x-queue-type": "quorum", "x-queue-leader-locator": "client-local", "x-quorum-initial-group-size": nodes}
 
 // declareBy is declare with so many clients at once.
 func (c *cluster) declareBy(clients, count int) []string {
@@ -139,10 +194,7 @@ func (c *cluster) declareBy(clients, count int) []string {
 		declaring.Go(func() {
 			for i := client; i < count; i += clients {
 				names[i] = "q" + strconv.Itoa(i)
-				_, err := channels[i%nodes].QueueDeclare(names[i], true, false, false, false, amqp.Table{
-					"x-queue-type": "quorum", "x-queue-leader-locator": "client-local", "x-quorum-initial-group-size": nodes,
-				})
-				c.must(err)
+				c.must(declareQuorum(channels[i%nodes], names[i]))
 			}
 		})
 	}

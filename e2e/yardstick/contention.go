@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -16,7 +16,7 @@ import (
 // largeBodies compares what Warren carries with what the disk takes, while small messages flow on another
 // queue with the same leader.
 func largeBodies(size int) []contrast {
-	return measure("warren", func(c *cluster) []contrast {
+	return measure(warren, 0, func(c *cluster) []contrast {
 		disk, queues := c.diskSpeed(), c.declare(nodes+1)
 		large, small := &load{cluster: c, size: size}, &load{cluster: c, size: 1024, timed: true}
 		small.consume(2, 100, queues[nodes])
@@ -56,7 +56,7 @@ func busyQueue(c *cluster, queue string) (l *load, alone float64) {
 }
 
 func coldDrain() []contrast {
-	return measure("warren", func(c *cluster) []contrast {
+	return measure(warren, 0, func(c *cluster) []contrast {
 		backlog, queues := &load{cluster: c, size: 1024}, c.declare(nodes+1)
 		backlog.fill(backlogMessages, queues[0])
 		busy, alone := busyQueue(c, queues[nodes])
@@ -74,7 +74,7 @@ func coldDrain() []contrast {
 
 // catchUp wipes a node that the busy queue's clients do not use. It is ready when it has all copies again.
 func catchUp() []contrast {
-	return measure("warren", func(c *cluster) []contrast {
+	return measure(warren, 0, func(c *cluster) []contrast {
 		queues := c.declare(nodes + 1)
 		(&load{cluster: c, size: 1024}).fill(backlogMessages, queues[0])
 		busy, alone := busyQueue(c, queues[nodes])
@@ -92,7 +92,7 @@ func catchUp() []contrast {
 }
 
 func busyMachine() []contrast {
-	return measure("warren", func(c *cluster) []contrast {
+	return measure(warren, 0, func(c *cluster) []contrast {
 		l := loadManyQueues(c)
 		time.Sleep(warmUp)
 		elections, alone := c.elections(), l.rate(func() { time.Sleep(*duration) })

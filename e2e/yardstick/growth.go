@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -58,7 +58,7 @@ var growthWorkloads = []growthWorkload{
 // grow runs the growth workloads, and returns the figures that are past their bounds.
 func grow(out io.Writer) (short []string) {
 	fmt.Fprintln(out, "workload\tfigure\tusual\thard\tratio\tbound")
-	for _, w := range chosen(growthWorkloads, func(w growthWorkload) string { return w.name }) {
+	for _, w := range chosen("workload", *only, growthWorkloads, func(w growthWorkload) string { return w.name }) {
 		log.Printf("%s: %s", w.name, w.cases)
 		for _, c := range w.run() {
 			ratio := "-"
@@ -76,7 +76,7 @@ func grow(out io.Writer) (short []string) {
 
 // atSizes runs a workload at two sizes, each on a fresh cluster. There is a bound for each of its figures.
 func atSizes(usual, hard int, run func(c *cluster, size int) []figure, bounds ...bound) (contrasts []contrast) {
-	at := func(size int) []figure { return measure("warren", func(c *cluster) []figure { return run(c, size) }) }
+	at := func(size int) []figure { return measure(warren, 0, func(c *cluster) []figure { return run(c, size) }) }
 	small, large := at(usual), at(hard)
 	for i, b := range bounds {
 		contrasts = append(contrasts, contrast{small[i].name, small[i].value, large[i].value, b})

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -44,24 +44,32 @@ type source struct {
 
 var epoch = time.Now()
 
+// An encoder appends the message with a sequence number to what a publisher is about to send.
+type encoder func(buffer []byte, seq int, body []byte) []byte
+
+// A settler is told of each publish that the broker has confirmed or refused.
+type settler func(seq uint64, confirmed bool)
+
 func (l *load) publish(s source) {
-	conn, err := dial(l.urls[s.node%nodes], method(1, confirmSelect, byte(0)))
-	l.must(err)
 	l.lastPublisher++
 	identity := l.lastPublisher << 40
 	credit := make(chan struct{}, s.window)
 	sendTimes := make([]atomic.Int64, 1<<16)
-	go l.readConfirms(conn, credit, sendTimes)
-
-	heads := make([][]byte, len(s.keys))
-	for i, key := range s.keys {
-		persistent := encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12), byte(2))
-		if s.orderKeys > 0 {
-			persistent = encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12|1<<10|1<<7), byte(2), blankID, blankID)
-		}
-		heads[i] = slices.Concat(method(1, basicPublish, uint16(0), s.exchange, key, byte(0)),
-			frame(frameHeader, 1, persistent))
+	open := l.openAMQPPublisher
+	if l.broker.jetStream {
+		open = l.openJetStreamPublisher
 	}
+	conn, appendMessage := open(s, func(seq uint64, confirmed bool) {
+		if l.timed {
+			l.confirms.add(time.Duration(sendTimes[uint16(seq)].Load()))
+		}
+		if confirmed {
+			l.confirmed.Add(1)
+		} else {
+			l.nacked.Add(1)
+		}
+		<-credit
+	})
 	noise := make([]byte, 4<<20+l.size)
 	_, _ = rand.NewChaCha8([32]byte{byte(l.lastPublisher)}).Read(noise)
 
@@ -85,17 +93,36 @@ func (l *load) publish(s source) {
 			body := noise[seq*l.size%(len(noise)-l.size):][:l.size]
 			be.PutUint64(body, uint64(now))
 			be.PutUint64(body[8:], identity+uint64(seq))
-			buffer = append(buffer, heads[seq%len(heads)]...)
-			if s.orderKeys > 0 {
-				fillIDs(buffer, uint64(seq*7919%s.orderKeys), identity+uint64(seq))
-			}
-			buffer = appendBody(buffer, body)
+			buffer = appendMessage(buffer, seq, body)
 			if s.every > 0 || len(credit) == cap(credit) || len(buffer) >= 64<<10 {
 				flush()
 			}
 		}
 		flush()
 	})
+}
+
+func (l *load) openAMQPPublisher(s source, settled settler) (net.Conn, encoder) {
+	conn, err := dial(l.urls[s.node%nodes], method(1, confirmSelect, byte(0)))
+	l.must(err)
+	go l.readConfirms(conn, settled)
+
+	heads := make([][]byte, len(s.keys))
+	for i, key := range s.keys {
+		persistent := encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12), byte(2))
+		if s.orderKeys > 0 {
+			persistent = encode(uint16(60), uint16(0), uint64(l.size), uint16(1<<12|1<<10|1<<7), byte(2), blankID, blankID)
+		}
+		heads[i] = slices.Concat(method(1, basicPublish, uint16(0), s.exchange, key, byte(0)),
+			frame(frameHeader, 1, persistent))
+	}
+	return conn, func(buffer []byte, seq int, body []byte) []byte {
+		buffer = append(buffer, heads[seq%len(heads)]...)
+		if s.orderKeys > 0 {
+			fillIDs(buffer, uint64(seq*7919%s.orderKeys), be.Uint64(body[8:]))
+		}
+		return appendBody(buffer, body)
+	}
 }
 
 const blankID = "0000000000000000"
@@ -110,7 +137,7 @@ func fillIDs(frames []byte, ids ...uint64) {
 	}
 }
 
-func (l *load) readConfirms(conn *link, credit chan struct{}, sendTimes []atomic.Int64) {
+func (l *load) readConfirms(conn *link, settled settler) {
 	floor, early := uint64(1), map[uint64]bool{} // all below floor are settled, and so are those in early
 	for {
 		kind, payload, err := conn.next()
@@ -134,15 +161,7 @@ func (l *load) readConfirms(conn *link, credit chan struct{}, sendTimes []atomic
 			} else {
 				early[tag] = true
 			}
-			if be.Uint32(payload) == basicNack {
-				l.nacked.Add(1)
-			} else {
-				l.confirmed.Add(1)
-			}
-			if l.timed {
-				l.confirms.add(time.Duration(sendTimes[uint16(tag)].Load()))
-			}
-			<-credit
+			settled(tag, be.Uint32(payload) == basicAck)
 		}
 		for ; early[floor] || (first < last && floor <= last); floor++ {
 			delete(early, floor)
@@ -152,6 +171,10 @@ func (l *load) readConfirms(conn *link, credit chan struct{}, sendTimes []atomic
 
 // consume reads the queues on one connection, and acks whenever it has caught up with the socket.
 func (l *load) consume(node, prefetch int, queues ...string) {
+	if l.broker.jetStream {
+		l.pull(node, prefetch, queues)
+		return
+	}
 	conn, err := dial(l.urls[node%nodes], method(1, basicQos, uint32(0), uint16(prefetch), byte(0)))
 	l.must(err)
 	for _, queue := range queues {
@@ -175,10 +198,7 @@ func (l *load) consume(node, prefetch int, queues ...string) {
 				l.must(fmt.Errorf("a body frame of %d bytes, not %d", len(payload), want))
 			}
 			if received == 0 {
-				if l.timed {
-					l.transfers.add(time.Duration(be.Uint64(payload)))
-				}
-				l.deliveredSum.Add(mix(be.Uint64(payload[8:])))
+				l.arrived(payload)
 			}
 			received = (received + len(payload)) % l.size
 			if received > 0 {
@@ -194,6 +214,14 @@ func (l *load) consume(node, prefetch int, queues ...string) {
 			}
 		}
 	}()
+}
+
+// arrived notes the time and the identity at the start of a delivered body.
+func (l *load) arrived(body []byte) {
+	if l.timed {
+		l.transfers.add(time.Duration(be.Uint64(body)))
+	}
+	l.deliveredSum.Add(mix(be.Uint64(body[8:])))
 }
 
 // over reports whether a connection has ended, which is a failure while the load runs.

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,10 +20,10 @@ import (
 	"github.com/warrenmq/warren/internal/disk"
 )
 
-// What the growth workloads ask of a Warren cluster beside AMQP.
+// What workloads ask of a cluster beside AMQP. Only Warren is asked by HTTP.
 
 func (c *cluster) http(node int, method, path string, body []byte) string {
-	url := fmt.Sprintf("http://guest:guest@127.0.0.1:%d%s", 15672+portOffset+node, path)
+	url := fmt.Sprintf("http://guest:guest@127.0.0.1:%d%s", 15672+*portOffset+node, path)
 	request, err := http.NewRequest(method, url, bytes.NewReader(body))
 	c.must(err)
 	response, err := http.DefaultClient.Do(request)
@@ -109,4 +110,12 @@ func (c *cluster) diskSpeed() float64 {
 	}
 	writers.Wait()
 	return nodes * totalBytes / time.Since(began).Seconds()
+}
+
+// traffic is the bytes that the nodes have sent to the disk, and the bytes that have crossed loopback. The second
+// counts all programs on the machine.
+func (c *cluster) traffic() (written, sent float64) {
+	text, err := os.ReadFile("/sys/class/net/lo/statistics/tx_bytes")
+	c.must(err)
+	return c.proc("io", "write_bytes:"), c.numberAfter("", string(text))
 }

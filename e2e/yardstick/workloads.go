@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -10,49 +10,51 @@ import (
 )
 
 type workload struct {
-	name string
-	run  func(*cluster) []figure
+	name      string
+	jetStream bool          // JetStream has a fair equivalent
+	roundTrip time.Duration // between the nodes; zero leaves them on bare loopback
+	run       func(*cluster) []figure
 }
 
 // All messages are persistent, confirmed and acked. Unless a workload says otherwise, a queue's
 // leader, its publisher and its consumer are on three different nodes: the longest path there is.
 var workloads = []workload{
-	{"one-queue", func(c *cluster) []figure { return oneQueue(c, 1024, 10) }},
-	{"small", func(c *cluster) []figure { return oneQueue(c, 16, 25) }},
-	{"many-queues", manyQueues},
-	{"fanout", fanout},
-	{"latency", latency},
-	{"one-by-one", oneByOne},
-	{"backlog", backlog},
-	{"idle", func(c *cluster) []figure { return idle(c, 1, *idleN) }},
-	{"churn", churn},
-	{"kill-leader", func(c *cluster) []figure { return failover(c, syscall.SIGKILL, 8) }},
-	{"freeze-leader", func(c *cluster) []figure { return failover(c, syscall.SIGSTOP, 10) }},
+	{name: "one-queue", jetStream: true, run: func(c *cluster) []figure { return oneQueue(c, 1024, 10) }},
+	{name: "small", jetStream: true, run: func(c *cluster) []figure { return oneQueue(c, 16, 25) }},
+	{name: "many-queues", jetStream: true, run: manyQueues},
+	{name: "fanout", run: fanout},
+	{name: "latency", jetStream: true, run: latency},
+	{name: "one-by-one", jetStream: true, run: oneByOne},
+	{name: "backlog", run: backlog},
+	{name: "idle", run: func(c *cluster) []figure { return idle(c, 1, *idleN) }},
+	{name: "churn", run: churn},
+	{name: "kill-leader", run: func(c *cluster) []figure { return failover(c, syscall.SIGKILL, 8) }},
+	{name: "freeze-leader", run: func(c *cluster) []figure { return failover(c, syscall.SIGSTOP, 10) }},
 }
 
 const warmUp = 2 * time.Second
 
 // steady measures a running load, then checks that nothing was lost.
-func steady(l *load, copies int64, target float64) []figure {
+func steady(l *load, copies int64, times float64) []figure {
 	time.Sleep(warmUp)
 	delivered, cpu, began := l.delivered.Load(), l.cpu(), time.Now()
 	time.Sleep(*duration)
 	count := float64(l.delivered.Load() - delivered)
 	figures := []figure{
-		{"deliveries/s", count / time.Since(began).Seconds(), higher, target},
-		{"broker CPU µs/delivery", (l.cpu() - cpu).Seconds() * 1e6 / count, lower, 0},
+		{"deliveries/s", count / time.Since(began).Seconds(), higher, lead(times)},
+		{"broker CPU µs/delivery", (l.cpu() - cpu).Seconds() * 1e6 / count, lower, target{}},
 	}
 	l.verify(copies)
 	return figures
 }
 
-func oneQueue(c *cluster, size int, target float64) []figure {
+func oneQueue(c *cluster, size int, times float64) []figure {
 	l, queues := &load{cluster: c, size: size}, c.declare(1)
 	for range 2 {
 		l.consume(2, 2000, queues...)
 		l.publish(source{node: 1, keys: queues, window: 1000})
 	}
-	return steady(l, 1, target)
+	return steady(l, 1, times)
 }
 
 // manyQueues has every node publish to and consume from queues that all three nodes lead.
@@ -77,8 +79,18 @@ func fanout(c *cluster) []figure {
 	return steady(l, 10, 14)
 }
 
-// latency publishes 1,000 messages a second.
 func latency(c *cluster) []figure {
+	l := timeSteadyTraffic(c)
+	return []figure{
+		{"confirm p50 ms", l.confirms.ms(0.5), lower, lead(3)},
+		{"confirm p99 ms", l.confirms.ms(0.99), lower, lead(3)},
+		{"delivery p50 ms", l.transfers.ms(0.5), lower, target{}},
+		{"delivery p99 ms", l.transfers.ms(0.99), lower, lead(3)},
+	}
+}
+
+// timeSteadyTraffic publishes 1,000 messages a second, and returns the finished load.
+func timeSteadyTraffic(c *cluster) *load {
 	l, queues := &load{cluster: c, size: 1024, timed: true}, c.declare(1)
 	l.consume(2, 1000, queues...)
 	l.publish(source{node: 1, keys: queues, window: 10000, every: time.Millisecond})
@@ -87,12 +99,7 @@ func latency(c *cluster) []figure {
 	l.transfers.reset()
 	time.Sleep(*duration)
 	l.verify(1)
-	return []figure{
-		{"confirm p50 ms", l.confirms.ms(0.5), lower, 3},
-		{"confirm p99 ms", l.confirms.ms(0.99), lower, 3},
-		{"delivery p50 ms", l.transfers.ms(0.5), lower, 0},
-		{"delivery p99 ms", l.transfers.ms(0.99), lower, 3},
-	}
+	return l
 }
 
 // oneByOne waits for each confirm before the next publish, as simple applications do.
@@ -118,10 +125,10 @@ func backlog(c *cluster) []figure {
 	recovery, began := time.Since(began), time.Now()
 	l.verify(1)
 	return []figure{
-		{"fill msg/s", fill, higher, 12},
-		{"memory MiB/node when full", heap / mib, lower, 16},
-		{"kill all to first delivery s", recovery.Seconds(), lower, 30},
-		{"drain msg/s", count / time.Since(began).Seconds(), higher, 8},
+		{"fill msg/s", fill, higher, lead(12)},
+		{"memory MiB/node when full", heap / mib, lower, lead(16)},
+		{"kill all to first delivery s", recovery.Seconds(), lower, lead(30)},
+		{"drain msg/s", count / time.Since(began).Seconds(), higher, lead(8)},
 	}
 }
 
@@ -146,16 +153,18 @@ func idle(c *cluster, clients, count int) []figure {
 		c.must(fmt.Errorf("%d messages were nacked", n))
 	}
 	return []figure{
-		{"declares/s", rate, higher, 5},
-		{"CPU % of a core/node", busy, lower, 4},
-		{"memory MiB/node", heap / mib, lower, 2},
-		{"kill to all queues writable s", time.Since(began).Seconds(), lower, 10},
+		{"declares/s", rate, higher, lead(5)},
+		{"CPU % of a core/node", busy, lower, lead(4)},
+		{"memory MiB/node", heap / mib, lower, lead(2)},
+		{"kill to all queues writable s", time.Since(began).Seconds(), lower, lead(10)},
 	}
 }
 
 // churn declares, binds and deletes temporary queues, as subscribers and RPC clients do.
-func churn(c *cluster) []figure {
-	ch, began, count := c.channel(1), time.Now(), 0
+func churn(c *cluster) []figure { return []figure{{"cycles/s", c.churnRate(1), higher, lead(4)}} }
+
+func (c *cluster) churnRate(node int) float64 {
+	ch, began, count := c.channel(node), time.Now(), 0
 	for ; time.Since(began) < *duration/2; count++ {
 		q, err := ch.QueueDeclare("", false, true, true, false, nil)
 		c.must(err)
@@ -163,11 +172,11 @@ func churn(c *cluster) []figure {
 		_, err = ch.QueueDelete(q.Name, false, false, false)
 		c.must(err)
 	}
-	return []figure{{"cycles/s", float64(count) / time.Since(began).Seconds(), higher, 4}}
+	return float64(count) / time.Since(began).Seconds()
 }
 
 // failover sends the leader's node a signal while clients of the other two nodes carry on.
-func failover(c *cluster, s syscall.Signal, target float64) []figure {
+func failover(c *cluster, s syscall.Signal, times float64) []figure {
 	l, queues := &load{cluster: c, size: 1024, timed: true}, c.declare(1)
 	l.consume(2, 1000, queues...)
 	l.publish(source{node: 1, keys: queues, window: 60000, every: 2 * time.Millisecond})
@@ -179,16 +188,16 @@ func failover(c *cluster, s syscall.Signal, target float64) []figure {
 	c.await("service to resume", 3*time.Minute, func() bool { return l.delivered.Load() > sent+1000 })
 	l.settle()
 	time.Sleep(time.Second)
-	if c.broker == "warren" {
+	if c.broker.name == warren.name {
 		l.verify(1) // Warren promises no nack and no duplicate here; RabbitMQ does not
 	}
 	if lost := l.confirmed.Load() - l.delivered.Load(); lost > 0 {
 		c.must(fmt.Errorf("%d confirmed messages were not delivered", lost))
 	}
 	return []figure{
-		{"confirm pause ms", l.confirms.pauseMs(), lower, target},
-		{"delivery pause ms", l.transfers.pauseMs(), lower, target},
-		{"nacks", float64(l.nacked.Load()), lower, 0},
-		{"duplicates", float64(max(0, l.delivered.Load()-l.sent.Load())), lower, 0},
+		{"confirm pause ms", l.confirms.pauseMs(), lower, lead(times)},
+		{"delivery pause ms", l.transfers.pauseMs(), lower, lead(times)},
+		{"nacks", float64(l.nacked.Load()), lower, target{}},
+		{"duplicates", float64(max(0, l.delivered.Load()-l.sent.Load())), lower, target{}},
 	}
 }
