@@ -53,7 +53,7 @@ func TestARewindNeedsToReadItsQueueAndToWriteToItsTarget(t *testing.T) {
 	clerk.do(rewind, `{"since":0,"target":"absent"}`).is(404)
 
 	published := gjson.Get(n.guest.do("GET /api/trace/%2F?message_id=a", "").body, "0.time").Int()
-	clerk.do(rewind, `{"since":0,"until":null,"target":"copy","dry_run":true}`).is(200).has("[number,messages]", "[3]")
+	clerk.do(rewind, `{"since":0.5,"until":null,"target":"copy","dry_run":true}`).is(200).has("[number,messages]", "[3]")
 	clerk.do(rewind, fmt.Sprintf(`{"since":0,"until":%d,"target":"copy","dry_run":true}`, published-1)).has("@this", `{"messages":0,"bytes":0}`)
 	clerk.do(rewind, fmt.Sprintf(`{"since":%d,"until":%[1]d,"message_id":"a","target":"copy"}`, published)).is(202).has("[number,messages]", "[1,1]")
 	clerk.await(orders+"/action", `"running":false`)

@@ -165,6 +165,7 @@ func TestInvalidValuesOfOrderPreparationAndThePastAreRefusedByName(t *testing.T)
 		{"GET /api/trace/%2F?correlation_id=" + long, "", "correlation_id"},
 		{rewind, `{}`, "'since'"},
 		{rewind, `{"since":"yesterday"}`, "since must be"},
+		{rewind, `{"since":1767225600}`, "since must be"},
 		{rewind, `{"since":-1}`, "since must be"},
 		{rewind, `{"since":0,"until":1767225600000000}`, "until must be"},
 		{rewind, `{"since":2,"until":1}`, "until is before since"},

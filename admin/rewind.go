@@ -14,8 +14,12 @@ import (
 	"github.com/warrenmq/warren/session"
 )
 
-// maxUnixMilliseconds is the end of the year 9999. A time in microseconds or nanoseconds is beyond it.
-const maxUnixMilliseconds = 253_402_300_799_999
+const (
+	// maxUnixMilliseconds is the end of the year 9999. A time in microseconds or nanoseconds is beyond it.
+	maxUnixMilliseconds = 253_402_300_799_999
+	// A time of this age that is given in seconds lies between these. As milliseconds it would take the whole past.
+	minUnixSeconds, maxUnixSeconds = 1e9, 1e10
+)
 
 var rewindFields = []string{"since", "until", "message_id", "target", "dry_run"}
 
@@ -47,11 +51,13 @@ func parseTime(name string, value json.RawMessage) (time.Time, error) {
 	if value == nil || string(value) == "null" {
 		return time.Time{}, nil
 	}
-	var n integer
-	if n.UnmarshalJSON(value) != nil || n < 0 || n > maxUnixMilliseconds {
+	var number json.Number
+	err := json.Unmarshal(value, &number)
+	ms, _ := number.Float64()
+	if err != nil || ms < 0 || ms > maxUnixMilliseconds || minUnixSeconds <= ms && ms < maxUnixSeconds {
 		return time.Time{}, badRequest("%s must be a time in milliseconds since 1970, not %.40s", name, value)
 	}
-	return time.UnixMilli(int64(n)), nil
+	return time.UnixMilli(int64(ms)), nil
 }
 
 func readRewind(c *call) (r quorum.Rewind, dryRun bool, err error) {

@@ -117,6 +117,8 @@ func (c *Conn) delete(ctx context.Context, q *router.Queue, command *entry.Delet
 		return 0, fault.Errorf(fault.PreconditionFailed, "%s not empty", q)
 	case err != nil && !errors.Is(err, errGone):
 		return 0, err
+	case r.Result == machine.NotEmpty && q.Coordinates():
+		return 0, fault.Errorf(fault.PreconditionFailed, "%s not empty: it has IDs of prepared messages that wait for a decision", q)
 	case r.Result == machine.NotEmpty:
 		return 0, fault.Errorf(fault.PreconditionFailed, "%s not empty", q)
 	case r.Result == machine.InUse:

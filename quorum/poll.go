@@ -10,7 +10,7 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// pollTimeout is how long a poll waits. Its frame may have been dropped, and is not sent again.
+// pollTimeout is how long a poll waits. It may have gone to a node that no longer leads, and is not sent again.
 const pollTimeout = time.Second
 
 // A get that finds nothing changes nothing. So once a queue has been found empty, the next get first polls its
@@ -87,8 +87,8 @@ func (l *lane) poll() (number uint64, empty <-chan bool, sent bool) {
 	number, empty = l.polls.add()
 	if f, d := (&frame.Poll{Lane: l.name, Number: number}), l.client.dispatcher; l.out.local {
 		d.Receive(d.self, l.queue.ID, f)
-	} else {
-		l.out.stream.TryPush(l.queue.ID, f)
+	} else if pushed := l.out.stream.TryPush(l.queue.ID, f); !pushed {
+		l.polls.answer(number, false)
 	}
 	return number, empty, true
 }

@@ -108,3 +108,12 @@ func TestVhostSettingsShapeNewQueues(t *testing.T) {
 	n.must(n.SetVhostLimits(ctx, "/", auth.Limits{auth.MaxQueues: 7}))
 	n.queue("seventh")
 }
+
+func TestNoMessageReachesTheCoordinator(t *testing.T) {
+	n := newNode(t)
+	q, err := n.EnsureCoordinator(t.Context(), "/", place)
+	n.must(err)
+	n.bind("amq.fanout", q.Name, "")
+	n.routes("", q.Name, "")
+	n.routes("amq.fanout", "", "")
+}

@@ -37,13 +37,17 @@ func (v *View) Route(vhost string, m *message.Message, p *message.Properties, in
 		return into, err
 	}
 	if x.Name == "" && len(copies) == 0 {
-		if id := tree.GetBytes(host.queues, m.RoutingKey); id != 0 {
+		if id := tree.GetBytes(host.queues, m.RoutingKey); id != 0 && string(m.RoutingKey) != coordinatorName {
 			into = append(into, Target{Queue: v.queues.Get(id)})
 		}
 		return into, nil
 	}
 	w := v.walk(host, x, m.RoutingKey, copies, p, nil)
-	into = append(into, w.targets...)
+	for _, t := range w.targets {
+		if !t.Queue.Coordinates() { // which takes no messages
+			into = append(into, t)
+		}
+	}
 	w.release()
 	return into, nil
 }

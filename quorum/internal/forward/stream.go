@@ -95,11 +95,13 @@ func (s *Stream) flowOf(queue router.QueueID) *flow {
 }
 
 // TryPush is Push, but drops the frame if the stream is congested.
-func (s *Stream) TryPush(queue router.QueueID, f frame.Frame) {
-	if release, ok := s.Admit(queue, 0); ok {
+func (s *Stream) TryPush(queue router.QueueID, f frame.Frame) (pushed bool) {
+	release, ok := s.Admit(queue, 0)
+	if ok {
 		s.Push(queue, f)
 		release()
 	}
+	return ok
 }
 
 // Admit counts a frame that is yet to be made as waiting, until release, so that many leaders cannot all
