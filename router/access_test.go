@@ -113,7 +113,7 @@ func TestNoMessageReachesTheCoordinator(t *testing.T) {
 	n := newNode(t)
 	q, err := n.EnsureCoordinator(t.Context(), "/", place)
 	n.must(err)
-	n.bind("amq.fanout", q.Name, "")
+	n.queue("q")
 	n.routes("", q.Name, "")
-	n.routes("amq.fanout", "", "")
+	n.routes("", q.Name, "q", "CC", []any{"q"})
 }
