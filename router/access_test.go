@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -115,5 +116,5 @@ func TestNoMessageReachesTheCoordinator(t *testing.T) {
 	n.must(err)
 	n.queue("q")
 	n.routes("", q.Name, "")
-	n.routes("", q.Name, "q", "CC", []any{"q"})
+	n.routes("", q.Name, "q", "CC", field.Array(field.String("q")))
 }
