@@ -102,7 +102,7 @@ fuzz: ## Run every fuzz target in turn, for FUZZTIME each
 ##@ Measure, on Linux
 
 # For Warren alone: ARGS='-brokers warren -only one-queue'
-bench: build ## Measure Warren beside RabbitMQ. Needs bash, curl, and micromamba or RABBITMQ_PREFIX
+bench: build ## Measure Warren beside RabbitMQ and NATS JetStream. Needs bash, curl, and micromamba or RABBITMQ_PREFIX
 	WARREN=$(CURDIR)/bin/warren go run ./e2e/yardstick $(ARGS)
 
 bench-growth: build ## Compare a usual size with a far greater one. Takes 20 minutes and 15 GiB of disk
