@@ -29,8 +29,8 @@ func (c *Client) Position(ctx context.Context, q *router.Queue) (uint64, error) 
 //
 // Importing the messages in this order makes the same queue again. First come those that it retains; then the
 // ready ones, with those that are unacked back in their places; then those that are not due yet; then the parked
-// ones; the dead letters that still wait for a target; and last the prepared ones. Their bytes must not be changed. Keeping them keeps a whole log
-// entry in memory.
+// ones; the dead letters that still wait for a target; and last the prepared ones. Their bytes must not be
+// changed. Keeping them keeps a whole log entry in memory.
 //
 // Export waits while the queue has no leader. If it fails midway, as when the leader's node dies, it
 // must be done again from the start.
@@ -80,7 +80,8 @@ type enlistment struct {
 func (c *Client) Import(q *router.Queue) *Import { return &Import{conn: c.operator(), queue: q} }
 
 // Add appends a copy of a message, and waits only while too much is unconfirmed. It heeds Message, Due,
-// Expires, Deliveries, Died, ParkedFor, Preparation, Story and Rewound. No exchange is involved, and the message keeps its own and its routing key.
+// Expires, Deliveries, Died, ParkedFor, Preparation, Story and Rewound. No exchange is involved, and the message keeps
+// its own and its routing key.
 //
 // The queue has had the message before, so it is neither refused as one too many nor dropped as a duplicate.
 // A time of expiry that has passed takes effect at once. A message that is Settled goes to the queue's past, or
@@ -135,22 +136,15 @@ func (i *Import) Confirm(ctx context.Context) error {
 	if err := i.followDecisions(ctx); err != nil {
 		return err
 	}
-	if _, err := i.conn.mark(ctx, i.queue); err != nil {
-		return err
-	}
-	return i.conn.Drain(ctx)
+	_, err := i.conn.mark(ctx, i.queue)
+	return err
 }
 
 // followDecisions commits or rolls back the prepared messages whose IDs have been decided since they were exported.
 func (i *Import) followDecisions(ctx context.Context) error {
 	i.conn.Flush()
 	for ; len(i.enlisted) > 0; i.enlisted = i.enlisted[1:] {
-		id := i.enlisted[0].id
-		reply, err := i.conn.await(ctx, i.enlisted[0].reply)
-		if verdict := reply.Result.Verdict(); err == nil && verdict != entry.Undecided {
-			_, err = i.conn.onLane(i.queue, func(l *lane) { l.add(&entry.Decide{ID: id, Verdict: verdict}) })
-		}
-		if err != nil {
+		if _, err := i.conn.followVerdict(ctx, i.queue, i.enlisted[0].id, i.enlisted[0].reply); err != nil {
 			return orNotFound(i.queue, err)
 		}
 	}

@@ -213,12 +213,9 @@ func (f *finisher) verify(ctx context.Context, q *router.Queue, reader *replica.
 		if pending == nil {
 			continue
 		}
-		reply, err := conn.await(ctx, pending)
-		if verdict := reply.Result.Verdict(); err == nil && verdict != entry.Undecided {
-			decided = true
-			_, err = conn.onLane(q, func(l *lane) { l.add(&entry.Decide{ID: groups[i].ID, Verdict: verdict}) })
-		}
-		complete = complete && err == nil && reply.Result != machine.Refused
+		result, err := conn.followVerdict(ctx, q, groups[i].ID, pending)
+		decided = decided || result.Verdict() != entry.Undecided
+		complete = complete && err == nil && result != machine.Refused
 	}
 	if !decided {
 		return complete

@@ -113,6 +113,15 @@ func (c *Conn) enlist(ctx context.Context, vhost string, m *message.Message, que
 	return pending, c.awaitCapacity(ctx, l)
 }
 
+// followVerdict awaits the coordinator's reply to an enlist. If the ID has been decided, it sends a queue that verdict.
+func (c *Conn) followVerdict(ctx context.Context, q *router.Queue, id entry.PreparedID, enlisted *call) (machine.Result, error) {
+	reply, err := c.await(ctx, enlisted)
+	if verdict := reply.Result.Verdict(); err == nil && verdict != entry.Undecided {
+		_, err = c.onLane(q, func(l *lane) { l.add(&entry.Decide{ID: id, Verdict: verdict}) })
+	}
+	return reply.Result, err
+}
+
 func decided(r machine.Result) string {
 	if r == machine.Committed {
 		return "committed"

@@ -47,10 +47,14 @@ type RewindCount struct{ Messages, Bytes uint64 }
 // CountRewind is the dry run of Rewind. It counts all that the queue had settled before the call.
 func (c *Conn) CountRewind(ctx context.Context, q *router.Queue, r Rewind) (RewindCount, error) {
 	selection, err := r.selection(q)
-	if err == nil {
-		_, err = c.mark(ctx, q)
-	}
 	if err != nil {
+		return RewindCount{}, err
+	}
+	return c.countSelected(ctx, q, selection)
+}
+
+func (c *Conn) countSelected(ctx context.Context, q *router.Queue, selection entry.Selection) (RewindCount, error) {
+	if _, err := c.mark(ctx, q); err != nil {
 		return RewindCount{}, err
 	}
 	answer, err := c.client.browser.ask(ctx, q, replica.Question{Count: &selection})
@@ -60,10 +64,13 @@ func (c *Conn) CountRewind(ctx context.Context, q *router.Queue, r Rewind) (Rewi
 // Rewind starts an action, as Act does, that appends copies of settled messages to one queue: in the order in
 // which they were published, and flagged as redelivered. They push nothing out of a full target, as with VerbMove.
 func (c *Conn) Rewind(ctx context.Context, q *router.Queue, r Rewind) (number uint64, count RewindCount, err error) {
-	if count, err = c.CountRewind(ctx, q, r); err != nil {
+	selection, err := r.selection(q)
+	if err == nil {
+		count, err = c.countSelected(ctx, q, selection)
+	}
+	if err != nil {
 		return 0, count, err
 	}
-	selection, _ := r.selection(q)
 	number, err = c.act(ctx, q, &entry.Act{Verb: entry.Rewind, Target: uint64(cmp.Or(r.Target, q).ID), Past: selection, Expected: count.Messages})
 	return number, count, err
 }

@@ -30,6 +30,8 @@ const (
 	restoredLifetime = 24 * time.Hour
 )
 
+var coordinatorArguments = field.Table{}.With("x-deduplication-window", field.Int(DecisionMemory.Milliseconds()))
+
 func isOwnQueue(name string) bool { return strings.HasPrefix(name, ownPrefix) }
 
 // AwaitsRoutes reports whether the queue keeps delayed messages for an exchange. Its dead letters have not died:
@@ -59,12 +61,16 @@ func ownName(prefix, name string) string {
 // DelayQueue returns the queue in which an exchange's delayed messages wait if they have no route when they are
 // published. It makes that queue if need be.
 func (r *Router) DelayQueue(ctx context.Context, x *Exchange, place Placer) (*Queue, error) {
-	name := ownName(delayedPrefix, x.Name)
-	if q := r.View().queueNamed(x.Vhost, name); q != nil {
+	arguments := field.Table{}.With("x-message-ttl", field.Int(0)).With("x-dead-letter-exchange", field.String(x.Name))
+	return r.ensureOwnQueue(ctx, x.Vhost, ownName(delayedPrefix, x.Name), arguments, place)
+}
+
+// ensureOwnQueue returns one of Warren's own queues, and makes it if need be.
+func (r *Router) ensureOwnQueue(ctx context.Context, vhost, name string, arguments field.Table, place Placer) (*Queue, error) {
+	if q := r.View().queueNamed(vhost, name); q != nil {
 		return q, nil
 	}
-	arguments := field.Table{}.With("x-message-ttl", field.Int(0)).With("x-dead-letter-exchange", field.String(x.Name))
-	d := QueueDeclaration{Vhost: x.Vhost, Name: name, Durable: true, Arguments: arguments}
+	d := QueueDeclaration{Vhost: vhost, Name: name, Durable: true, Arguments: arguments}
 	q, _, err := r.declare(ctx, &declareQueue{Queue: declarationRecord(d, Owner{})}, place)
 	return q, err
 }
@@ -77,13 +83,7 @@ func (v *View) Coordinator(vhost string) *Queue { return v.queueNamed(vhost, coo
 
 // EnsureCoordinator returns a vhost's Coordinator, and makes it if need be.
 func (r *Router) EnsureCoordinator(ctx context.Context, vhost string, place Placer) (*Queue, error) {
-	if q := r.View().Coordinator(vhost); q != nil {
-		return q, nil
-	}
-	arguments := field.Table{}.With("x-deduplication-window", field.Int(DecisionMemory.Milliseconds()))
-	d := QueueDeclaration{Vhost: vhost, Name: coordinatorName, Durable: true, Arguments: arguments}
-	q, _, err := r.declare(ctx, &declareQueue{Queue: declarationRecord(d, Owner{})}, place)
-	return q, err
+	return r.ensureOwnQueue(ctx, vhost, coordinatorName, coordinatorArguments, place)
 }
 
 // RenameDeleted frees the name and removes the bindings of a queue that has closed, but still has dead letters

@@ -34,7 +34,11 @@ func (r *Replica) keysAfter(cursor KeyCursor) (a Answer, err error) {
 	slices.Sort(pages)
 	reader := r.passingReader()
 	for _, page := range pages[:min(len(pages), keyPagesAtOnce)] {
-		if err := readKeysInto(records, reader, page); err != nil && !isGone(err) {
+		body, err := reader.keyPage(page)
+		if err == nil {
+			err = body.ReadAll(records)
+		}
+		if err != nil && !isGone(err) {
 			return a, err
 		}
 		a.LastPage = page
@@ -46,16 +50,4 @@ func (r *Replica) keysAfter(cursor KeyCursor) (a Answer, err error) {
 		a.Keys = append(a.Keys, key[:]...)
 	}
 	return a, nil
-}
-
-func readKeysInto(records keypage.Records, reader *Reader, page entry.ID) error {
-	data, err := reader.Read(page)
-	if err != nil {
-		return err
-	}
-	body, err := keypage.Open(data)
-	if err != nil {
-		return err
-	}
-	return body.ReadAll(records)
 }

@@ -105,11 +105,17 @@ func (l *leader) readKeys(pages []entry.ID) (keypage.Records, error) {
 
 // readKeyPage takes a page of which no replica has a good copy for an empty one.
 func (l *leader) readKeyPage(id entry.ID) (keypage.Body, error) {
-	data, err := l.Reader().Read(id)
+	body, err := l.Reader().keyPage(id)
 	if errors.Is(err, ErrLost) {
 		l.logFault("some de-duplication keys are lost, as no replica has a good copy", err)
 		return keypage.Body{}, nil
-	} else if err != nil {
+	}
+	return body, err
+}
+
+func (r *Reader) keyPage(id entry.ID) (keypage.Body, error) {
+	data, err := r.Read(id)
+	if err != nil {
 		return keypage.Body{}, err
 	}
 	return keypage.Open(data)
