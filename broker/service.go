@@ -86,7 +86,7 @@ func (b *Broker) AwaitReady(ctx context.Context) error {
 	}
 }
 
-func (b *Broker) isolated() bool { return !b.node.Metadata.Leased() || b.node.Members.InMinority() }
+func (b *Broker) isolated() bool { return !b.node.Metadata.InTouch() || b.node.Members.InMinority() }
 
 // admitClients keeps clients off a node that is drained or has long been isolated, so that they move
 // to another. Counting ticks leaves out the time for which the process stood still.
@@ -122,7 +122,7 @@ func (b *Broker) admitClients() {
 func (b *Broker) leave() error {
 	b.queues.Readiness.Retire()
 	err := within(closeClientsTimeout, b.sessions.Shutdown)
-	inService := func() bool { return b.failure.Load() == nil && b.node.Metadata.Leased() }
+	inService := func() bool { return b.failure.Load() == nil && b.node.Metadata.InTouch() }
 	if inService() {
 		// What the clients held is requeued now, and not after the grace period.
 		err = errors.Join(err, within(handOverTimeout, b.queues.Client.Drain))

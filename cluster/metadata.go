@@ -38,6 +38,10 @@ func (m *Metadata) Barrier(ctx context.Context) error { return m.group.Barrier(c
 // Leased reports whether this node holds a lease, and so has applied every change that was answered.
 func (m *Metadata) Leased() bool { return m.group.Leased() }
 
+// InTouch reports whether this node holds a lease, or has been without one for only a moment, as during an
+// election. It is for reports of health, and no ground for acting on the metadata.
+func (m *Metadata) InTouch() bool { return m.group.InTouch() }
+
 // AwaitLease returns when this node holds a lease.
 func (m *Metadata) AwaitLease(ctx context.Context) error { return m.group.AwaitLease(ctx) }
 

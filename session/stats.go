@@ -24,7 +24,7 @@ type churn struct {
 func (c *churn) countQueues(changed []router.QueueID) {
 	before, after, node := c.view, c.config.Router.View(), c.config.Node
 	c.view = after
-	if !node.Metadata.Leased() { // it is replaying old changes
+	if !node.Metadata.InTouch() { // it is replaying old changes
 		return
 	}
 	for _, id := range changed {

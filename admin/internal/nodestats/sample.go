@@ -61,7 +61,7 @@ func (s *Collector) sample(now time.Time) {
 // sampleQueues reads only the queues that have changed. An idle one costs a few look-ups.
 func (s *Collector) sampleQueues(now time.Time) {
 	lastQueue := uint64(noQueueIsNew)
-	if s.Node.Metadata.Leased() {
+	if s.Node.Metadata.InTouch() {
 		lastQueue = uint64(s.Router.View().LastQueueID())
 	}
 	view := s.Router.View()

@@ -33,7 +33,11 @@ import (
 	"github.com/warrenmq/warren/internal/work"
 )
 
-const maxCommandBytes = 64 << 20
+const (
+	maxCommandBytes = 64 << 20
+	// outOfTouchAfter is how long a node goes without a new lease before that counts as more than a pause.
+	outOfTouchAfter = 3 * time.Second
+)
 
 var errClosed = errors.New("the node is stopping")
 
@@ -215,9 +219,14 @@ func (g *Group) CaughtUp() bool {
 
 // Leased reports whether this node holds a lease. It reads the clock, since a
 // flag cleared by a timer would be stale for a moment after a freeze.
-func (g *Group) Leased() bool {
+func (g *Group) Leased() bool { return g.leasedWithin(leaseDuration) }
+
+// InTouch reports whether this node holds a lease, or has been without one for only a moment.
+func (g *Group) InTouch() bool { return g.leasedWithin(outOfTouchAfter) }
+
+func (g *Group) leasedWithin(d time.Duration) bool {
 	asked := g.lease.Load()
-	return asked != nil && g.instant().since(*asked) < leaseDuration
+	return asked != nil && g.instant().since(*asked) < d
 }
 
 // ReleaseLease gives up the lease for the rest of this incarnation.

@@ -30,6 +30,9 @@ func TestASuspendedMachineLosesItsLease(t *testing.T) {
 	if h.Leased() {
 		t.Error("the lease has outlasted the suspension")
 	}
+	if !h.InTouch() {
+		t.Error("a short lapse puts the node out of touch")
+	}
 	h.granted(pending)
 	if h.Leased() {
 		t.Error("a grant that waited in the socket during the suspension gave a lease")

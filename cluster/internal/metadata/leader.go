@@ -45,7 +45,7 @@ type sent struct{ round, barrier, entries uint64 }
 func (g *Group) lead(term uint64) *leader {
 	l := &leader{
 		Group:             g,
-		leases:            newLeaseManager(term, g.now()),
+		leases:            newLeaseManager(g.self, term, g.now()),
 		sent:              make(map[mesh.NodeID]*sent),
 		expelling:         make(map[mesh.NodeID]bool),
 		stopReconfiguring: func() {},
@@ -109,7 +109,7 @@ func (l *leader) admissible(at *position, m Member) bool {
 		return false
 	}
 	// A passing suspicion must not let a node that was misnamed evict a member.
-	return peer.Silent >= leaseDuration && l.leases.block(old, l.now())
+	return peer.Silent >= outOfTouchAfter && l.leases.block(old, l.now())
 }
 
 func (l *leader) enqueue(p *metadatapb.Proposal) {
@@ -136,17 +136,27 @@ func (l *leader) act() (next time.Duration) {
 	}
 	now := l.now()
 	next = l.leases.advanceBarrier(l.at.members, l.at.applied, now)
+	grants := l.grantLeases(now)
 	l.leases.beginRound()
-	voters := l.store.voters()
 	for _, m := range l.at.members {
-		var grant *metadatapb.Grant
-		// A node whose level has changed gets its lease once the new level is on record.
-		if !l.expellable(m.ID) && l.leases.node(m.ID).level == m.Level {
-			grant = l.leases.grant(m.ID, voters, l.at.applied, now)
-		}
-		l.notify(m.ID, grant)
+		l.notify(m.ID, grants[m.ID])
 	}
 	return next
+}
+
+// grantLeases answers the requests that can be answered.
+func (l *leader) grantLeases(now time.Duration) map[mesh.NodeID]*metadatapb.Grant {
+	if l.store.term.Load() != l.leases.term {
+		return nil
+	}
+	grants, voters := make(map[mesh.NodeID]*metadatapb.Grant), l.store.voters()
+	for _, m := range l.at.members {
+		// A node whose level has changed gets its lease once the new level is on record.
+		if !l.expellable(m.ID) && l.leases.node(m.ID).level == m.Level {
+			grants[m.ID] = l.leases.grant(m.ID, voters, l.at.applied, now)
+		}
+	}
+	return grants
 }
 
 // expellable reports whether only its lease keeps a node a member.

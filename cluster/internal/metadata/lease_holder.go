@@ -119,7 +119,6 @@ func (h *leaseHolder) report(to mesh.NodeID, request bool) {
 	r := &metadatapb.Report{
 		Incarnation: h.config.Incarnation,
 		Applied:     h.machine.position.Load().applied,
-		Term:        h.store.term.Load(),
 		LeaderTerm:  h.term,
 		Rebuilt:     h.store.rebuilt,
 		Round:       h.round,
@@ -129,6 +128,7 @@ func (h *leaseHolder) report(to mesh.NodeID, request bool) {
 	if request && !h.released {
 		r.Request, r.Name = int64(h.noteRequest()), h.config.Name
 	}
+	r.Term = h.store.term.Load() // after the stamp, since it vouches for the request
 	if to == h.leader {
 		h.reported.round, h.reported.applied = r.Round, r.Applied
 	}

@@ -18,18 +18,20 @@ func report(l *leaseManager, applied uint64) *metadatapb.Report {
 }
 
 func TestGrantNeedsAMajorityAfterTheRequest(t *testing.T) {
-	l := newLeaseManager(5, 0)
+	l := newLeaseManager(1, 5, 0)
+	voters := []mesh.NodeID{1, 2, 3, 4, 5}
 	refused := func(why string) {
 		t.Helper()
-		if l.grant(2, testVoters, 10, 0) != nil {
+		if l.grant(2, voters, 10, 0) != nil {
 			t.Fatal("a lease is granted " + why)
 		}
 	}
 	request := report(l, 9)
 	request.Request = 77
 	l.handleReport(2, request, 10)
-	l.handleReport(1, report(l, 10), 10)
-	l.handleReport(2, report(l, 10), 10)
+	for _, id := range voters {
+		l.handleReport(id, report(l, 10), 10)
+	}
 	refused("on a round from before the request")
 
 	l.beginRound()
@@ -37,22 +39,63 @@ func TestGrantNeedsAMajorityAfterTheRequest(t *testing.T) {
 	deposed := report(l, 10)
 	deposed.Term++
 	l.handleReport(3, deposed, 10)
-	l.handleReport(4, report(l, 10), 10)
+	l.handleReport(6, report(l, 10), 10)
 	refused("on the word of a learner, or of a voter in a newer term")
 
+	l.handleReport(4, report(l, 10), 10)
 	l.handleReport(2, report(l, 9), 10)
 	refused("to a node that lags")
 
 	l.handleReport(2, report(l, 10), 10)
-	if grant := l.grant(2, testVoters, 11, 0); grant.GetRequest() != 77 || grant.GetIndex() != 11 {
+	if grant := l.grant(2, voters, 11, 0); grant.GetRequest() != 77 || grant.GetIndex() != 11 {
 		t.Fatalf("the grant is %v", grant)
 	}
 	refused("twice")
 }
 
+func TestLeaderAndRequesterAreAMajorityOfThree(t *testing.T) {
+	for name, c := range map[string]struct {
+		from    mesh.NodeID
+		term    uint64
+		granted bool
+	}{
+		"a voter":                 {2, 5, true},
+		"a voter in a newer term": {2, 6, false},
+		"a learner":               {4, 5, false},
+		"the leader":              {1, 5, false},
+	} {
+		l := newLeaseManager(1, 5, 0)
+		request := report(l, 10)
+		request.Request, request.Term = 77, c.term
+		l.handleReport(c.from, request, 10)
+		if grant := l.grant(c.from, testVoters, 10, 0); (grant != nil) != c.granted {
+			t.Errorf("without a round, %s gets the grant %v", name, grant)
+		}
+	}
+}
+
+func TestRenewalsDoNotOutrunASlowRound(t *testing.T) {
+	l := newLeaseManager(1, 5, 0)
+	var answers []*metadatapb.Report
+	for stamp := range int64(3) {
+		request := report(l, 10)
+		request.Request = 1 + stamp
+		l.handleReport(1, request, 10)
+		l.beginRound()
+		answers = append(answers, report(l, 10))
+	}
+	l.handleReport(2, answers[1], 10)
+	if grant := l.grant(1, testVoters, 10, 0); grant.GetRequest() != 2 {
+		t.Errorf("after the second of three rounds, the grant is %v", grant)
+	}
+	if grant := l.grant(1, testVoters, 10, 0); grant != nil {
+		t.Errorf("the grant %v follows", grant)
+	}
+}
+
 func TestSilentNodeHoldsChangesUpOnce(t *testing.T) {
 	const elected = time.Minute
-	l := newLeaseManager(5, elected)
+	l := newLeaseManager(1, 5, elected)
 	advanceBarrier := func(applied uint64, now time.Duration) time.Duration {
 		l.handleReport(1, report(l, applied), applied)
 		l.handleReport(2, report(l, applied), applied)
@@ -70,7 +113,7 @@ func TestSilentNodeHoldsChangesUpOnce(t *testing.T) {
 }
 
 func TestRestartEndsALease(t *testing.T) {
-	l := newLeaseManager(5, 0)
+	l := newLeaseManager(1, 5, 0)
 	for _, m := range testMembers {
 		l.handleReport(m.ID, report(l, 10), 10)
 	}

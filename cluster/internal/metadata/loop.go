@@ -19,7 +19,7 @@ const (
 	// dropped: requests and proposals are repeated, and requests draw new notices.
 	maxInbox = 1 << 16
 	// renewalsPerResend sets how long a proposal waits before it is sent again for no known reason.
-	renewalsPerResend = 4
+	renewalsPerResend = 10
 	maxVoters         = 5
 	retryInterval     = 200 * time.Millisecond
 )

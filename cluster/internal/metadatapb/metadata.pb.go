@@ -792,7 +792,7 @@ type Report struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Incarnation uint64                 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Applied     uint64                 `protobuf:"varint,2,opt,name=applied,proto3" json:"applied,omitempty"`
-	// The sender's own Raft term, read after it heard of this round of that leader's term.
+	// The sender's own Raft term, read after it heard of this round of that leader's term, and after it stamped the request.
 	Term       uint64 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
 	LeaderTerm uint64 `protobuf:"varint,4,opt,name=leader_term,json=leaderTerm,proto3" json:"leader_term,omitempty"`
 	Round      uint64 `protobuf:"varint,5,opt,name=round,proto3" json:"round,omitempty"`
