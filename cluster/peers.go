@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/internal/backref"
 )
 
 type (
@@ -49,6 +50,10 @@ func (p *Peers) Handle(t Topic, h func(from NodeID, data []byte)) { p.mesh.Handl
 func (p *Peers) Send(to NodeID, t Topic, key uint64, parts ...[]byte) bool {
 	return p.mesh.Send(to, t, key, parts...)
 }
+
+// ShareBodies spares the links a body that is in the Raft entries of many groups. find is given the
+// entries' data. Call it before Start.
+func (p *Peers) ShareBodies(find backref.Finder) { p.mesh.ShareBodies(find) }
 
 // Watch registers, before Start, a callback that must not block.
 func (p *Peers) Watch(watch func(PeerEvent)) { p.mesh.Watch(watch) }

@@ -90,7 +90,7 @@ func (m *Mesh) link(p *peer, c class) (linked bool, err error) {
 
 	broken := make(chan bool)
 	go func() { broken <- m.readReceipts(ctx, l, box) }()
-	box.drain(ctx, l)
+	box.drain(ctx, l, m.findBodies)
 	l.close()
 	p.out[c].box.Store(nil)
 	if <-broken && p.incarnation.Load() == incarnation {

@@ -32,6 +32,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/warrenmq/warren/cluster/internal/meshpb"
+	"github.com/warrenmq/warren/internal/backref"
 )
 
 // Config describes this node to the mesh.
@@ -67,8 +68,9 @@ type Mesh struct {
 	tasks  sync.WaitGroup
 
 	// Fixed once started.
-	handlers [topicCount]func(from NodeID, data []byte)
-	watchers []func(PeerEvent)
+	handlers   [topicCount]func(from NodeID, data []byte)
+	watchers   []func(PeerEvent)
+	findBodies backref.Finder
 
 	cluster      atomic.Uint64
 	clustered    chan struct{} // closed once cluster is set
@@ -122,6 +124,10 @@ func (m *Mesh) Self() NodeID { return m.config.Self }
 // Handle registers a topic's handler, before Start. It runs on the link's
 // reader, so it must not block. The data is the handler's to keep.
 func (m *Mesh) Handle(t Topic, h func(from NodeID, data []byte)) { m.handlers[t] = h }
+
+// ShareBodies has each link send a repeated body as a back-reference. find is given the large parts of
+// TopicRaft's messages. Call it before Start.
+func (m *Mesh) ShareBodies(find backref.Finder) { m.findBodies = find }
 
 // Watch registers, before Start, a callback that must not block.
 func (m *Mesh) Watch(watch func(PeerEvent)) { m.watchers = append(m.watchers, watch) }

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/warrenmq/warren/internal/backref"
 	"github.com/warrenmq/warren/internal/work"
 )
 
@@ -69,8 +70,8 @@ func (o *outbox) put(key flowKey, parts [][]byte) bool {
 }
 
 // drain is the link's one writer. It sends all that was queued while it was busy, until the link ends.
-func (o *outbox) drain(ctx context.Context, l *link) {
-	p := packer{out: l.out, packed: func(weight int64) { o.queued.Add(-weight) }}
+func (o *outbox) drain(ctx context.Context, l *link, findBodies backref.Finder) {
+	p := packer{out: l.out, findBodies: findBodies, packed: func(weight int64) { o.queued.Add(-weight) }}
 	var b batch
 	for {
 		if !p.busy() {

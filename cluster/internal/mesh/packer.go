@@ -3,6 +3,8 @@ package mesh
 import (
 	"bufio"
 	"slices"
+
+	"github.com/warrenmq/warren/internal/backref"
 )
 
 // A flowKey names the messages that must keep their order.
@@ -32,6 +34,9 @@ type flow struct {
 type packer struct {
 	out    *bufio.Writer      // its first error sticks, for whoever flushes it
 	packed func(weight int64) // a message has been written
+
+	findBodies backref.Finder // in the parts of TopicRaft's messages; may be nil
+	bodies     backref.Encoder
 
 	flows   map[flowKey]*flow
 	slots   [slotCount]*flow
@@ -106,9 +111,16 @@ func (p *packer) advance(slot int) {
 }
 
 func (p *packer) whole(o outgoing) {
+	defer p.packed(o.weight())
+	if o.topic == TopicRaft && p.findBodies != nil {
+		if short, ok := p.bodies.Shorten(nil, o.parts, p.findBodies); ok {
+			writeHeader(p.out, tagShort|byte(o.topic), len(short))
+			_, _ = p.out.Write(short)
+			return
+		}
+	}
 	writeHeader(p.out, tagWhole|byte(o.topic), o.size)
 	for _, part := range o.parts {
 		_, _ = p.out.Write(part)
 	}
-	p.packed(o.weight())
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/warrenmq/warren/internal/backref"
 )
 
 // After its handshake, a link carries records, each opening with a tag byte.
@@ -14,12 +16,15 @@ import (
 //	whole message   0x00|topic  length  bytes
 //	first chunk     0x40|slot   topic  total length  length  bytes
 //	later chunk     0x80|slot   length  bytes
+//	shortened       0xc0|topic  length  bytes
 //
+// A shortened record is a whole message in the short form of package backref.
 // A slot names one of the large messages under way, until its last byte.
 const (
 	tagWhole = 0x00
 	tagFirst = 0x40
 	tagLater = 0x80
+	tagShort = 0xc0
 	tagKind  = 0xc0
 
 	slotCount = 8
@@ -46,6 +51,7 @@ type received struct {
 type recordReader struct {
 	in      *bufio.Reader
 	partial [slotCount]received // data is nil in a free slot, and its capacity is the total length
+	bodies  backref.Decoder
 }
 
 // next reads one record, and returns the message that it completes. If there is none, data is nil.
@@ -57,7 +63,9 @@ func (r *recordReader) next() (received, error) {
 	low := tag &^ tagKind
 	switch kind := tag & tagKind; {
 	case kind == tagWhole && Topic(low) < topicCount:
-		return r.whole(Topic(low))
+		return r.whole(Topic(low), maxWholeBytes)
+	case kind == tagShort && Topic(low) < topicCount:
+		return r.shortened(Topic(low))
 	case kind == tagFirst && low < slotCount:
 		return r.first(&r.partial[low])
 	case kind == tagLater && low < slotCount:
@@ -74,13 +82,23 @@ func (r *recordReader) number(limit int) (int, error) {
 	return int(n), err
 }
 
-func (r *recordReader) whole(topic Topic) (received, error) {
-	n, err := r.number(maxWholeBytes)
+func (r *recordReader) whole(topic Topic, limit int) (received, error) {
+	n, err := r.number(limit)
 	if err != nil {
 		return received{}, err
 	}
 	data := make([]byte, n)
 	_, err = io.ReadFull(r.in, data)
+	return received{topic, data}, err
+}
+
+func (r *recordReader) shortened(topic Topic) (received, error) {
+	// Its steps can make the short form longer than the message, though by less than a byte for each of that.
+	short, err := r.whole(topic, 2*maxWholeBytes)
+	if err != nil {
+		return received{}, err
+	}
+	data, err := r.bodies.Expand(short.data, maxWholeBytes)
 	return received{topic, data}, err
 }
 

@@ -96,10 +96,34 @@ func TestSmallMessageOvertakesALargeOneOfAnotherKey(t *testing.T) {
 	}
 }
 
+func TestRepeatedBodyIsPackedAsAReference(t *testing.T) {
+	var stream bytes.Buffer
+	p := packer{out: bufio.NewWriter(&stream), packed: func(int64) {}}
+	p.findBodies = func(data []byte, each func(start, end int)) { each(0, len(data)) }
+	body := bytes.Repeat([]byte{7}, maxWholeBytes-1)
+	// The first message is cut in chunks, and the others of its key wait behind it.
+	p.add(outgoing{flowKey{TopicRaft, 0}, [][]byte{{0}, body, body}, 1 + 2*len(body)})
+	for i := range 10 {
+		p.add(outgoing{flowKey{TopicRaft, uint64(i % 2)}, [][]byte{{byte(i)}, body}, 1 + len(body)})
+	}
+	var sent bytes.Buffer
+	var order []byte
+	for _, m := range unpack(t, &p, io.TeeReader(&stream, &sent)) {
+		order = append(order, m.data[0])
+		if !bytes.HasSuffix(m.data, body) {
+			t.Errorf("message %d is damaged", m.data[0])
+		}
+	}
+	if !bytes.Equal(order, []byte{1, 3, 5, 7, 9, 0, 0, 2, 4, 6, 8}) || sent.Len() > 5*len(body) {
+		t.Errorf("messages %v took %d bytes", order, sent.Len())
+	}
+}
+
 func TestMessageThatIsCutShortIsNotDelivered(t *testing.T) {
 	for _, stream := range [][]byte{
 		{tagWhole | 1, 2, 'h', 'i'},
 		{tagFirst | 3, 1, 4, 2, 'a', 'b', tagLater | 3, 2, 'c', 'd'},
+		{tagShort | 1, 3, 2 << 2, 'h', 'i'},
 	} {
 		for n := range len(stream) + 1 {
 			if messages, _ := readAll(bytes.NewReader(stream[:n])); len(messages) != n/len(stream) {
@@ -114,6 +138,7 @@ func FuzzRecordReader(f *testing.F) {
 	f.Add([]byte{tagFirst | 3, 1, 4, 2, 'a', 'b', tagWhole | 4, 1, 'x', tagLater | 3, 2, 'c', 'd'})
 	f.Add([]byte{tagFirst, 1, 4, 5, 'a'})
 	f.Add([]byte{tagLater, 1, 'a'})
+	f.Add([]byte{tagShort | 1, 3, 1 << 2, 'a', 2})
 	f.Add([]byte{tagWhole | 1, 0xff, 0xff, 0xff, 0xff, 0x7f})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		whole, wholeErr := readAll(bytes.NewReader(data))

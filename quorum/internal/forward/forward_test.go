@@ -11,8 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/work"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/forward/forwardpb"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/router"
@@ -116,6 +119,41 @@ func TestFramesOfEverySizeArriveInOrderBothWays(t *testing.T) {
 	}
 }
 
+func TestABodyForManyQueuesIsNotSentForEach(t *testing.T) {
+	a, b := startPair(t)
+	const queues, bodyBytes = 50, 64 << 10
+	batchFor := func(q router.QueueID) []byte {
+		var batch entry.Builder
+		batch.Add(&entry.Publish{})
+		batch.AddBody(bytes.Repeat([]byte("body"), bodyBytes/4))
+		return batch.Seal(entry.Header{First: uint64(q)})
+	}
+	// The second round is on a new stream, whose far end knows no body.
+	for round := 1; round <= 2; round++ {
+		for q := range router.QueueID(queues) {
+			a.To(b.id).Push(q, &frame.Commands{Batch: batchFor(q)})
+		}
+		for q := range router.QueueID(queues) {
+			b.await(t, "the batch has come whole", func() bool {
+				return len(b.received[q]) == round && bytes.Equal(b.received[q][round-1], batchFor(q))
+			})
+		}
+		var opened int
+		a.locked(func() { opened = a.opened })
+		a.To(b.id).end(context.Canceled)
+		a.await(t, "it is opened again", func() bool { return a.opened > opened })
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(a.metrics.sent)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if sent := families[0].Metric[0].Counter.GetValue(); sent > 5*bodyBytes {
+		t.Errorf("%.0f bytes were sent", sent)
+	}
+}
+
 func TestPeerThatDoesNotReadHoldsBackLanesAndLeaders(t *testing.T) {
 	a, b := startPair(t)
 	const frames = 300 // far more than any buffer on the way
@@ -185,10 +223,11 @@ func TestPiecesThatMakeNoFrameAreRefused(t *testing.T) {
 		"two first pieces": {{FrameBytes: 9, Data: []byte{1}}, {FrameBytes: 9, Data: []byte{1}}},
 		"too long":         {{FrameBytes: 2, Data: []byte{1}}, {Data: []byte{1, 1}}},
 		"too large":        {{FrameBytes: maxFrameBytes + 1}},
+		"unknown body":     {{FrameBytes: 9, Data: []byte{2}, Shortened: true}},
 		"unknown kind":     {{FrameBytes: 2, Data: []byte{frame.Version, 99}}},
 	} {
 		var err error
-		frames := assembler{}
+		frames := newAssembler()
 		for _, piece := range pieces {
 			_, err = frames.add(piece)
 		}

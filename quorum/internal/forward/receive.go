@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/warrenmq/warren/internal/backref"
 	"github.com/warrenmq/warren/quorum/internal/forward/forwardpb"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/router"
@@ -18,7 +19,7 @@ type packetReceiver interface {
 
 // receive hands on the peer's frames until the stream ends, and returns why it did.
 func (s *Stream) receive(call packetReceiver) error {
-	frames := assembler{}
+	frames := newAssembler()
 	for {
 		packet, err := call.Recv()
 		if err != nil {
@@ -30,7 +31,7 @@ func (s *Stream) receive(call packetReceiver) error {
 	}
 }
 
-func (s *Stream) handOn(packet *forwardpb.Packet, frames assembler) error {
+func (s *Stream) handOn(packet *forwardpb.Packet, frames *assembler) error {
 	s.receiving.Lock()
 	defer s.receiving.Unlock()
 	if s.closed {
@@ -53,17 +54,24 @@ func (s *Stream) handOn(packet *forwardpb.Packet, frames assembler) error {
 	return nil
 }
 
-// An assembler holds each queue's frame that has come in part. A slice's capacity is the frame's size.
-type assembler map[uint64][]byte
+// An assembler makes frames of one stream's pieces.
+type assembler struct {
+	partial map[uint64][]byte // each queue's frame that has come in part; the capacity is the frame's size
+	bodies  backref.Decoder
+}
+
+func newAssembler() *assembler { return &assembler{partial: map[uint64][]byte{}} }
 
 // add returns the frame that a piece completes, or nil.
-func (a assembler) add(piece *forwardpb.Piece) (frame.Frame, error) {
-	data, begun := a[piece.Queue]
+func (a *assembler) add(piece *forwardpb.Piece) (frame.Frame, error) {
+	data, begun := a.partial[piece.Queue]
 	switch {
 	case begun == (piece.FrameBytes > 0):
 		return nil, errors.New("its pieces are out of order")
 	case piece.FrameBytes > maxFrameBytes:
 		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", piece.FrameBytes, maxFrameBytes)
+	case piece.Shortened:
+		return a.expand(piece)
 	case !begun && piece.FrameBytes == uint64(len(piece.Data)):
 		return frame.Decode(piece.Data)
 	case !begun:
@@ -74,9 +82,20 @@ func (a assembler) add(piece *forwardpb.Piece) (frame.Frame, error) {
 	}
 	data = append(data, piece.Data...)
 	if len(data) < cap(data) {
-		a[piece.Queue] = data
+		a.partial[piece.Queue] = data
 		return nil, nil
 	}
-	delete(a, piece.Queue)
+	delete(a.partial, piece.Queue)
+	return frame.Decode(data)
+}
+
+func (a *assembler) expand(piece *forwardpb.Piece) (frame.Frame, error) {
+	data, err := a.bodies.Expand(piece.Data, pieceBytes)
+	if err != nil {
+		return nil, err
+	}
+	if uint64(len(data)) != piece.FrameBytes {
+		return nil, errors.New("its short form does not stand for the whole of it")
+	}
 	return frame.Decode(data)
 }

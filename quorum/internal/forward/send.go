@@ -3,6 +3,8 @@ package forward
 import (
 	"context"
 
+	"github.com/warrenmq/warren/internal/backref"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/forward/forwardpb"
 )
 
@@ -118,6 +120,7 @@ func (s *Stream) takePushed(f *flow) (e encoded, ok bool) {
 type packet struct {
 	forwardpb.Packet
 	buffer []byte
+	bodies backref.Encoder // outlasts reset, and lives as long as the stream
 }
 
 func (p *packet) reset() {
@@ -132,6 +135,12 @@ func (p *packet) add(f *flow, first bool) {
 		piece.FrameBytes = uint64(e.bytes)
 	}
 	start := len(p.buffer)
+	if first && e.commands && e.bytes <= pieceBytes {
+		p.buffer, piece.Shortened = p.bodies.Shorten(p.buffer, e.parts, entry.FindBatchBodies)
+	}
+	if piece.Shortened {
+		*e = encoded{}
+	}
 	for wanted := min(e.bytes, pieceBytes); wanted > 0; {
 		n := min(wanted, len(e.parts[0]))
 		p.buffer = append(p.buffer, e.parts[0][:n]...)

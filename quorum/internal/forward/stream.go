@@ -49,12 +49,14 @@ type flow struct {
 
 // An encoded is a frame in parts that share its large byte strings.
 type encoded struct {
-	parts [][]byte
-	bytes int
+	parts    [][]byte
+	bytes    int
+	commands bool // its large part is a batch
 }
 
 func encode(f frame.Frame) encoded {
-	e := encoded{parts: frame.Encode(f)}
+	_, commands := f.(*frame.Commands)
+	e := encoded{parts: frame.Encode(f), commands: commands}
 	for _, part := range e.parts {
 		e.bytes += len(part)
 	}

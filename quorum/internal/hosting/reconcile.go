@@ -77,6 +77,7 @@ func Open(config Config) (*Reconciler, error) {
 	r.monitor = newMonitor(r)
 	r.arranger = newArranger(config, r.monitor.revisitSoon)
 	replicaspb.RegisterReplicasServer(config.Node.Peers, &server{replicas: config.Replicas, log: log})
+	config.Node.Peers.ShareBodies(entry.FindBodies)
 	config.Router.Watch(func(changed []router.QueueID) { r.toReconcile.Add(changed...) })
 	return r, nil
 }

@@ -7,12 +7,11 @@
 package forwardpb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -72,8 +71,10 @@ type Piece struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Queue uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	// The size of the whole frame, in its first piece. It is 0 in a later one.
-	FrameBytes    uint64 `protobuf:"varint,2,opt,name=frame_bytes,json=frameBytes,proto3" json:"frame_bytes,omitempty"`
-	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	FrameBytes uint64 `protobuf:"varint,2,opt,name=frame_bytes,json=frameBytes,proto3" json:"frame_bytes,omitempty"`
+	Data       []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	// The piece is a whole frame, in the short form of package backref.
+	Shortened     bool `protobuf:"varint,4,opt,name=shortened,proto3" json:"shortened,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,18 +130,26 @@ func (x *Piece) GetData() []byte {
 	return nil
 }
 
+func (x *Piece) GetShortened() bool {
+	if x != nil {
+		return x.Shortened
+	}
+	return false
+}
+
 var File_quorum_internal_forward_forwardpb_forward_proto protoreflect.FileDescriptor
 
 const file_quorum_internal_forward_forwardpb_forward_proto_rawDesc = "" +
 	"\n" +
 	"/quorum/internal/forward/forwardpb/forward.proto\x12\x10warren.quorum.v1\"9\n" +
 	"\x06Packet\x12/\n" +
-	"\x06pieces\x18\x01 \x03(\v2\x17.warren.quorum.v1.PieceR\x06pieces\"R\n" +
+	"\x06pieces\x18\x01 \x03(\v2\x17.warren.quorum.v1.PieceR\x06pieces\"p\n" +
 	"\x05Piece\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x1f\n" +
 	"\vframe_bytes\x18\x02 \x01(\x04R\n" +
 	"frameBytes\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data2K\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\x12\x1c\n" +
+	"\tshortened\x18\x04 \x01(\bR\tshortened2K\n" +
 	"\x06Queues\x12A\n" +
 	"\aForward\x12\x18.warren.quorum.v1.Packet\x1a\x18.warren.quorum.v1.Packet(\x010\x01B>Z<github.com/warrenmq/warren/quorum/internal/forward/forwardpbb\x06proto3"
 

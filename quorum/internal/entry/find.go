@@ -1,0 +1,43 @@
+package entry
+
+import (
+	"github.com/warrenmq/warren/internal/backref"
+	"github.com/warrenmq/warren/internal/codec"
+)
+
+// FindBodies is the backref.Finder for an entry.
+func FindBodies(data []byte, each func(start, end int)) {
+	if len(data) < backref.MinBodyBytes || data[0] != Version {
+		return
+	}
+	c := codec.Decoder(data[1:])
+	c.Input().Int()
+	findBodies(c, len(data), each)
+}
+
+// FindBatchBodies is the backref.Finder for a batch.
+func FindBatchBodies(data []byte, each func(start, end int)) {
+	findBodies(codec.Decoder(data), len(data), each)
+}
+
+// findBodies goes through the batches that are left of an input of that size.
+func findBodies(c *codec.Coder, size int, each func(start, end int)) {
+	for in := c.Input(); in.Len() > 0; {
+		var b Batch
+		b.code(c)
+		if in.Err() != nil {
+			return
+		}
+		offset, start := size-in.Len()-len(b.bodies), 0
+		for i := range b.Bodies() {
+			end := int(b.end(i))
+			if end < start || end > len(b.bodies) {
+				return
+			}
+			if end-start >= backref.MinBodyBytes {
+				each(offset+start, offset+end)
+			}
+			start = end
+		}
+	}
+}
