@@ -108,25 +108,31 @@ func (g *grant) release() {
 	}
 }
 
-// acquire waits until an append may be sent. One entry can be larger than a whole budget, so a cost is
-// capped: two of the largest appends may be in flight, or one if it is catch-up.
+func (g *grant) tryAcquire() bool { return g.from.TryAcquire(g.cost) }
+
+// grantFor returns the grant that an append needs, not yet acquired. One entry can be larger than a whole budget,
+// so a cost is capped: two of the largest appends may be in flight, or one if it is catch-up.
+func (b *budget) grantFor(m *message, u *unsent) grant {
+	bytes := u.bytes(m.entries)
+	cost := max(bytes, appendOverheadBytes) * b.scale.Load()
+	switch {
+	case len(m.entries) > 0 && m.position.index+uint64(len(m.entries))+catchUpEntries < m.commit:
+		return grant{b.catchUp, min(cost, catchUpBudgetBytes)}
+	case bytes <= maxSmallAppendBytes:
+		return grant{b.small, min(cost, smallBudgetBytes/2)}
+	default:
+		return grant{b.large, min(cost, largeBudgetBytes/2)}
+	}
+}
+
+// acquire waits until an append may be sent.
 func (b *budget) acquire(ctx context.Context, m *message, u *unsent) (grant, error) {
 	// The metadata is one group on a link of its own, so raft's one append for each follower bounds it.
 	if m.group == MetadataGroup {
 		return grant{}, ctx.Err()
 	}
-	bytes := u.bytes(m.entries)
-	cost := max(bytes, appendOverheadBytes) * b.scale.Load()
-	var g grant
-	switch {
-	case len(m.entries) > 0 && m.position.index+uint64(len(m.entries))+catchUpEntries < m.commit:
-		g = grant{b.catchUp, min(cost, catchUpBudgetBytes)}
-	case bytes <= maxSmallAppendBytes:
-		g = grant{b.small, min(cost, smallBudgetBytes/2)}
-	default:
-		g = grant{b.large, min(cost, largeBudgetBytes/2)}
-	}
-	if ctx.Err() == nil && g.from.TryAcquire(g.cost) {
+	g := b.grantFor(m, u)
+	if ctx.Err() == nil && g.tryAcquire() {
 		return g, nil
 	}
 	u.wait(u.entries)

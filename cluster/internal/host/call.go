@@ -9,8 +9,8 @@ import (
 	"github.com/warrenmq/warren/internal/work"
 )
 
-// A call is a request that waits for its reply. A group has at most one append or snapshot and one
-// vote for each peer, so the calls need no other bound.
+// A call is a request that waits for its reply. A group has at most one vote for each peer, and one
+// snapshot or a pipeline's appends, so the calls need no other bound.
 //
 // A call waits however long the peer or its replica is away. An error would make raft sleep for up to
 // ten seconds, and then retry only at the next entry.
@@ -74,8 +74,7 @@ func (g *Group) callAppend(ctx context.Context, f *follower, m *message, u *unse
 	}
 }
 
-// sendAppend sends one copy of an append, within the peer's budget. An interruption does not show that
-// the copy has left the link's queue, so it is followed by a probe and not by a second copy.
+// sendAppend sends one copy of an append, within the peer's budget. If the replica is absent, it waits for its start.
 func (g *Group) sendAppend(ctx context.Context, f *follower, m *message, u *unsent) (reply, error) {
 	m.address = g.addressTo(f.id)
 	grant, err := f.budget.acquire(ctx, m, u)
@@ -87,28 +86,57 @@ func (g *Group) sendAppend(ctx context.Context, f *follower, m *message, u *unse
 		// At a refusal raft steps back, finds the entry gone, and sends a snapshot.
 		return reply{term: m.term, lastIndex: m.position.index, noBackoff: true}, err
 	}
-	c := g.beginCall(f.id, m)
-	defer g.endCall(c)
-	if queued := g.send(f.id, m); !queued {
-		grant.release()
+	sent := g.beginAppend(f, m, grant)
+	defer sent.end()
+	if !sent.queued {
 		u.wait(u.entries)
 	}
 	for {
+		r, err := sent.await(ctx)
+		if err != nil || r.outcome != outcomeAbsent {
+			return r, err
+		}
+		u.wait(u.entries)
+	}
+}
+
+// A sentAppend is one copy of an append. It holds its grant for as long as it may be on the link.
+type sentAppend struct {
+	group    *Group
+	follower *follower
+	message  *message
+	call     *call
+	grant    grant
+	queued   bool // the link has taken it
+}
+
+func (g *Group) beginAppend(f *follower, m *message, grant grant) *sentAppend {
+	s := &sentAppend{group: g, follower: f, message: m, call: g.beginCall(f.id, m), grant: grant}
+	if s.queued = g.send(f.id, m); !s.queued {
+		s.grant.release()
+	}
+	return s
+}
+
+// await returns the next reply. An interruption does not show that the copy has left the link's queue, so it is
+// followed by a probe and not by a second copy.
+func (s *sentAppend) await(ctx context.Context) (reply, error) {
+	host, f := s.group.host, s.follower
+	for {
 		select {
-		case r := <-c.replies:
-			grant.release()
-			if r.outcome != outcomeAbsent {
-				return r, nil
-			}
-			u.wait(u.entries)
-		case <-c.interrupted:
-			g.host.probe(f.id.Node, m.address, c.id)
+		case r := <-s.call.replies:
+			s.grant.release()
+			return r, nil
+		case <-s.call.interrupted:
+			host.probe(f.id.Node, s.message.address, s.call.id)
 		case <-ctx.Done():
-			g.host.abandon(f.id.Node, f.budget, m, grant)
+			host.abandon(f.id.Node, f.budget, s.message, s.grant)
 			return reply{}, ctx.Err()
 		}
 	}
 }
+
+func (s *sentAppend) end() { s.group.endCall(s.call) }
 
 // probe asks what became of a call. It follows the request through the link and the replica's inbox, so
 // its answer, outcomeLost or outcomeAbsent, comes after the request's own reply if there is to be one.

@@ -34,6 +34,9 @@ func TestRandomFaults(t *testing.T) {
 			nodes := []mesh.NodeID{1, 2, 3, 4, 5}[:3+seed%2*2]
 			simulate(t, mesh.NodeID(len(nodes)), func(c *cluster) {
 				run := &faultRun{cluster: c, random: rand.New(rand.NewPCG(seed, 0)), nodes: nodes, leaders: map[[2]uint64]mesh.NodeID{}}
+				if seed%4 < 2 {
+					c.net.change(func() { c.net.roundTrip = pipelineRoundTrip })
+				}
 				for group := range GroupID(faultGroups) {
 					c.plain = group == MetadataGroup
 					c.found(group, nodes...)

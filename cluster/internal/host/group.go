@@ -304,6 +304,22 @@ func (g *Group) FollowerWithin(from, to uint64) bool {
 	})
 }
 
+// RoundTrip is how long the network takes to reach a majority of the voters and return.
+func (g *Group) RoundTrip() time.Duration {
+	voters := g.members.Load().voters
+	times := make([]time.Duration, 0, 8)
+	for _, id := range voters {
+		if peer := g.host.mesh.Peer(id.Node); peer.Alive {
+			times = append(times, peer.RoundTrip)
+		}
+	}
+	if len(times) < majority(len(voters)) {
+		return 0
+	}
+	slices.Sort(times)
+	return times[majority(len(voters))-1]
+}
+
 // Snapshot takes a snapshot now; none is ever taken unasked. It returns ErrSnapshotBusy while one is
 // being sent, installed or taken, and raft.ErrNothingNewToSnapshot if nothing was applied since Start.
 func (g *Group) Snapshot() error {

@@ -23,7 +23,8 @@ type inbox struct {
 
 	mu sync.Mutex
 	// queue holds at most one request of each kind from each sender: a later one means that the
-	// earlier is no longer waited for. Probes are the exception, with one for each call.
+	// earlier is no longer waited for. The exceptions are probes, with one for each call, and a pipeline's
+	// appends, each of which continues the one before.
 	queue           []message
 	stream          *snapshotStream // nil unless a snapshot is being received
 	working, closed bool
@@ -49,12 +50,17 @@ func (in *inbox) put(m message) {
 	if in.stream != nil && in.stream.supersededBy(m) {
 		in.stream.cancel()
 	}
-	if i := slices.IndexFunc(in.queue, m.replaces); i >= 0 {
-		if m.kind == kindProbe {
-			return // the one that waits will answer for both
-		}
-		host.decline(&in.queue[i], outcomeLost)
-		in.queue = slices.Delete(in.queue, i, i+1)
+	if m.kind == kindProbe && slices.ContainsFunc(in.queue, m.replaces) {
+		return // the one that waits will answer for both
+	}
+	if !slices.ContainsFunc(in.queue, m.continues) {
+		in.queue = slices.DeleteFunc(in.queue, func(earlier message) bool {
+			replaced := m.replaces(earlier)
+			if replaced {
+				host.decline(&earlier, outcomeLost)
+			}
+			return replaced
+		})
 	}
 	in.queue = append(in.queue, m)
 	if !in.working {
@@ -69,15 +75,27 @@ func (m *message) replaces(earlier message) bool {
 	return m.kind == earlier.kind && m.sender == earlier.sender && (m.kind != kindProbe || m.call == earlier.call)
 }
 
-func (in *inbox) take() (m message, ok bool) {
+// continues reports whether both are appends of one leadership, and this one's entries follow the other's.
+func (m *message) continues(earlier message) bool {
+	return m.kind == kindAppend && earlier.kind == kindAppend && m.sender == earlier.sender && m.term == earlier.term &&
+		len(m.entries) > 0 && len(earlier.entries) > 0 && m.position == lastOf(earlier.entries)
+}
+
+// take adds the next request to taken, with all the appends that continue it.
+func (in *inbox) take(taken []message) []message {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.working = len(in.queue) > 0
-	if in.working {
-		m = in.queue[0]
-		in.queue = slices.Delete(in.queue, 0, 1)
+	if !in.working {
+		return taken
 	}
-	return m, in.working
+	n := 1
+	for n < len(in.queue) && in.queue[n].continues(in.queue[n-1]) {
+		n++
+	}
+	taken = append(taken, in.queue[:n]...)
+	in.queue = slices.Delete(in.queue, 0, n)
+	return taken
 }
 
 func (in *inbox) close() {
@@ -92,8 +110,33 @@ func (in *inbox) close() {
 
 func (in *inbox) work() {
 	defer in.worker.Done()
-	for m, ok := in.take(); ok; m, ok = in.take() {
-		in.serve(&m)
+	for taken := in.take(make([]message, 0, 1)); len(taken) > 0; taken = in.take(taken[:0]) {
+		if kind := taken[0].kind; kind == kindAppend || kind == kindNotice {
+			in.serveAppends(taken)
+		} else {
+			in.serve(&taken[0])
+		}
+	}
+}
+
+// serveAppends hands raft consecutive appends as one, so that they share a sync. Each gets the reply to the whole.
+func (in *inbox) serveAppends(appends []message) {
+	whole := 0
+	for whole < len(appends) && in.group.restoreBodies(appends[whole].entries) {
+		whole++
+	}
+	if whole > 0 {
+		joined := appends[0]
+		for _, next := range appends[1:whole] {
+			joined.entries, joined.commit = append(joined.entries, next.entries...), next.commit
+		}
+		answer, err := in.append(&joined)
+		for i := range whole {
+			in.answer(&appends[i], answer, err)
+		}
+	}
+	for i := whole; i < len(appends); i++ {
+		in.answer(&appends[i], reply{outcome: outcomeWantsWhole}, nil)
 	}
 }
 
@@ -101,8 +144,6 @@ func (in *inbox) serve(m *message) {
 	var answer reply
 	var err error
 	switch m.kind {
-	case kindAppend, kindNotice:
-		answer, err = in.append(m)
 	case kindVote:
 		answer, err = in.vote(m)
 	case kindSnapshot:
@@ -116,6 +157,10 @@ func (in *inbox) serve(m *message) {
 		_ = in.follow(m.term) // fails only at Stop
 		return
 	}
+	in.answer(m, answer, err)
+}
+
+func (in *inbox) answer(m *message, answer reply, err error) {
 	switch {
 	case err != nil || in.group.stopped():
 		in.group.host.decline(m, outcomeAbsent)
@@ -153,9 +198,6 @@ func (in *inbox) headerOf(sender ReplicaID) raft.RPCHeader {
 
 func (in *inbox) append(m *message) (reply, error) {
 	g := in.group
-	if !g.restoreBodies(m.entries) {
-		return reply{outcome: outcomeWantsWhole}, nil
-	}
 	request := appendRequest(m, g.store.snapshotAt().index)
 	request.RPCHeader = in.headerOf(m.sender)
 	response, err := ask[raft.AppendEntriesResponse](in, request, nil)

@@ -46,8 +46,13 @@ type follower struct {
 	cancel context.CancelFunc
 
 	stored position // known to match the leader's log, and durable on both
-	sent   uint64   // the last entry of the append in flight, or else stored.index
+	sent   uint64   // the last entry of the appends in flight, or else stored.index
 	told   uint64   // the highest commit index that it has been sent and could accept
+}
+
+// sending notes an append that the follower is expected to accept. It needs group.mu.
+func (f *follower) sending(last, commit uint64) {
+	f.sent, f.told = last, max(f.told, min(commit, last))
 }
 
 func newLeaderState(g *Group) *leaderState {
@@ -154,7 +159,7 @@ func (l *leaderState) matched(f *follower, stored position) {
 	if more {
 		f.stored = stored
 	}
-	f.sent = f.stored.index
+	f.sent = max(f.sent, f.stored.index)
 	g.mu.Unlock()
 	if more && g.config.Matched != nil {
 		g.config.Matched()

@@ -86,6 +86,7 @@ type bareRaft struct {
 	calls    []string
 	applied  []*raft.Log
 	noVoters bool
+	pipeline *barePipeline // is offered once
 }
 
 func threeVoters() (c raft.Configuration) {
@@ -424,4 +425,72 @@ func TestLibraryBootstrapsAndEncodesAConfigurationAsItIsStored(t *testing.T) {
 	if !slices.Equal(numbers, []int{0, 1, 4, 5, 0, 1, 1}) {
 		t.Errorf("the library's constants, which are stored and sent, are now %v", numbers)
 	}
+}
+
+// A barePipeline hands the library each future at once. A future's response waits for a verdict.
+type barePipeline struct {
+	*bareRaft
+	futures  chan raft.AppendFuture
+	verdicts chan bool
+}
+
+type bareFuture struct {
+	*barePipeline
+	request *raft.AppendEntriesRequest
+}
+
+func (b *bareRaft) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := b.pipeline
+	if b.pipeline = nil; p == nil {
+		return nil, raft.ErrPipelineReplicationNotSupported
+	}
+	return p, nil
+}
+
+func (p *barePipeline) AppendEntries(request *raft.AppendEntriesRequest, _ *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
+	p.record("pipe %d to %d", request.Entries[0].Index, lastOf(request.Entries).index)
+	p.futures <- bareFuture{p, request}
+	return nil, nil
+}
+
+func (p *barePipeline) Consumer() <-chan raft.AppendFuture { return p.futures }
+
+func (p *barePipeline) Close() error {
+	p.record("close")
+	return nil
+}
+
+func (bareFuture) Error() error                          { return nil }
+func (bareFuture) Start() time.Time                      { return time.Now() }
+func (f bareFuture) Request() *raft.AppendEntriesRequest { return f.request }
+
+func (f bareFuture) Response() *raft.AppendEntriesResponse {
+	select {
+	case success := <-f.verdicts:
+		return &raft.AppendEntriesResponse{Success: success}
+	case <-f.stopping:
+		return new(raft.AppendEntriesResponse)
+	}
+}
+
+func TestLibraryCountsAPipelinedAppendAtItsResponseAndResumesAfterAFailure(t *testing.T) {
+	withBareRaft(t, func(b *bareRaft) {
+		p := &barePipeline{b, make(chan raft.AppendFuture, 3), make(chan bool)}
+		b.pipeline = p
+		b.lead()
+		b.accept <- struct{}{}
+		b.takeCalls()
+		for index := 3; index <= 5; index++ {
+			b.raft.Apply(nil, 0)
+			b.wantCalls(fmt.Sprintf("store %d LogCommand", index), fmt.Sprintf("pipe %d to %d", index, index))
+		}
+		p.verdicts <- true
+		b.wantCalls("apply 3 of term 2")
+		p.verdicts <- false
+		b.wantCalls("close")
+		b.raft.Barrier(0)
+		b.wantCalls("store 6 LogBarrier", "send 4 to 6")
+	})
 }

@@ -27,6 +27,8 @@ type network struct {
 	banned     mesh.NodeID
 	// lag is added to the time that each flight of messages takes, and lagPerSignal for each signal in it.
 	lag, lagPerSignal time.Duration
+	// roundTrip is what the peers say of each other, whatever messages take.
+	roundTrip time.Duration
 	// intercept, if set, sees each message as it is sent, and loses it by returning false.
 	intercept func(r route, m message) bool
 }
@@ -85,7 +87,7 @@ func (e *end) SetHealth(h mesh.Health) {
 func (e *end) Peer(id mesh.NodeID) mesh.Peer {
 	e.net.mu.Lock()
 	defer e.net.mu.Unlock()
-	p := mesh.Peer{Alive: id == e.id || e.alive[id], Incarnation: e.net.incarnations[id]}
+	p := mesh.Peer{Alive: id == e.id || e.alive[id], Incarnation: e.net.incarnations[id], RoundTrip: e.net.roundTrip}
 	if peer := e.net.ends[id]; peer != nil && p.Alive {
 		p.Health = peer.health
 		for _, alive := range peer.alive {

@@ -25,12 +25,6 @@ func (transport) DecodePeer(b []byte) raft.ServerAddress { return raft.ServerAdd
 // make logs diverge (hashicorp/raft#695).
 func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
-// AppendEntriesPipeline declines: raft's pipeline sends one batch for each trigger, so a backlog would
-// stall until the next entry.
-func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
-	return nil, raft.ErrPipelineReplicationNotSupported
-}
-
 // TimeoutNow serves only raft's own leadership transfer, which can leave a replica refusing entries for
 // good (hashicorp/raft#696). Group.Transfer replaces it.
 func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
@@ -86,7 +80,7 @@ func (l *leaderState) appendInParts(f *follower, previous position, entries []*r
 		if err != nil || !answer.success || n == len(u.entries) {
 			return answer, err
 		}
-		previous = position{part[n-1].Index, part[n-1].Term}
+		previous = lastOf(part)
 		u.finish(n)
 	}
 }
@@ -118,25 +112,36 @@ func (l *leaderState) append(ctx context.Context, f *follower, previous position
 		return reply{}, ErrNotLeading
 	}
 	last := previous
-	if n := len(entries); n > 0 {
-		last = position{entries[n-1].Index, entries[n-1].Term}
+	if len(entries) > 0 {
+		last = lastOf(entries)
 	}
 	g.mu.Lock()
 	if previous == f.stored { // otherwise it may well be refused
-		f.sent, f.told = last.index, max(f.told, min(commit, last.index))
+		f.sending(last.index, commit)
 	}
 	g.mu.Unlock()
 	answer, err := g.callElided(ctx, f, &message{kind: kindAppend, term: l.term, position: previous, commit: commit, entries: entries}, u)
 	if err != nil || !answer.success {
 		return answer, err
 	}
-	// Raft has counted the leader's copy since it was written lazily. With this wait, no majority
-	// can form before that copy is durable.
-	if len(entries) > 0 {
-		if err := g.store.waitDurable(last.index); err != nil {
-			return reply{}, err
-		}
+	if len(entries) == 0 {
+		l.matched(f, last)
+		return answer, nil
+	}
+	return answer, l.countCopy(f, last)
+}
+
+// countCopy must come before raft hears that a follower has stored entries. Raft has counted the leader's
+// copy since it was written lazily. With this wait, no majority can form before that copy is durable.
+func (l *leaderState) countCopy(f *follower, last position) error {
+	if err := l.group.store.waitDurable(last.index); err != nil {
+		return err
 	}
 	l.matched(f, last)
-	return answer, nil
+	return nil
+}
+
+func lastOf(entries []*raft.Log) position {
+	last := entries[len(entries)-1]
+	return position{last.Index, last.Term}
 }

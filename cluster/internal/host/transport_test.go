@@ -284,12 +284,9 @@ func TestOnlyAHealthyFollowerIsWorthWaitingFor(t *testing.T) {
 	})
 }
 
-// Raft would wipe acknowledged entries from a monotonic store, and stall a backlog in its pipeline.
-func TestRaftIsOfferedNoMonotonicStoreAndNoPipeline(t *testing.T) {
+// Raft would wipe acknowledged entries from a monotonic store.
+func TestRaftIsOfferedNoMonotonicStore(t *testing.T) {
 	if _, monotonic := raft.LogStore(new(store)).(raft.MonotonicLogStore); monotonic {
 		t.Error("the store says whether it is monotonic")
-	}
-	if _, err := (transport{}).AppendEntriesPipeline("", ""); !errors.Is(err, raft.ErrPipelineReplicationNotSupported) {
-		t.Errorf("asking for a pipeline gives %v", err)
 	}
 }

@@ -41,6 +41,7 @@ func (m *Mesh) Peer(id NodeID) Peer {
 		Incarnation: p.incarnation.Load(),
 		Level:       FeatureLevel(p.level.Load()),
 		Silent:      m.awakeSince(touched),
+		RoundTrip:   time.Duration(p.roundTrip.Load()),
 		Health:      said.Health,
 		Reach:       said.reach,
 	}
@@ -98,6 +99,8 @@ func (m *Mesh) monitor() {
 		ping := ping{clock: m.config.WallClock().UnixNano(), selfReport: m.selfReport()}
 		for _, p := range *m.peers.Load() {
 			ping.notHearing = m.awakeSince(p.heard.Load()) > notHearingAfter
+			ping.sent = m.Elapsed()
+			ping.echo = p.echo(ping.sent)
 			m.Send(p.id, topicPing, 0, ping.encode())
 			m.inspect(p, count%pingsPerKeepalive == 0)
 		}

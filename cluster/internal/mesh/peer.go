@@ -43,11 +43,13 @@ type peer struct {
 	notHearing      atomic.Bool  // it does not hear this node; changes under Mesh.events
 	notHearingSince atomic.Int64 // awake time
 	selfReport      atomic.Pointer[selfReport]
+	roundTrip       atomic.Int64 // as meter has it
 
 	mu                 sync.Mutex
 	address            string
 	addressIncarnation uint64
 	clock              peerClock
+	meter              roundTripMeter
 }
 
 type outlet struct {

@@ -13,8 +13,9 @@ const notHearingAfter = time.Second
 
 // A ping is what a node tells each peer, ten times a second.
 type ping struct {
-	clock      int64 // Unix nanoseconds
-	notHearing bool  // it does not hear the receiver
+	clock      int64         // Unix nanoseconds
+	notHearing bool          // it does not hear the receiver
+	sent, echo time.Duration // see roundTripMeter
 	selfReport
 }
 
@@ -25,14 +26,15 @@ type selfReport struct {
 }
 
 func (p ping) encode() []byte {
-	b := wire.AppendBool(make([]byte, 0, 24), p.notHearing)
-	return wire.AppendUint(b, uint64(p.clock), uint64(p.Condition), uint64(p.Disk), uint64(p.reach))
+	b := wire.AppendBool(make([]byte, 0, 48), p.notHearing)
+	return wire.AppendUint(b, uint64(p.clock), uint64(p.Condition), uint64(p.Disk), uint64(p.reach), uint64(p.sent), uint64(p.echo))
 }
 
 func decodePing(data []byte) (ping, error) {
 	r := wire.NewReader(data)
 	notHearing, clock, condition := r.Bool(), int64(r.Uint()), r.Uint()
 	disk, reach := time.Duration(r.Uint()), int(r.Uint())
+	sent, echo := time.Duration(r.Uint()), time.Duration(r.Uint())
 	switch {
 	case r.Err() != nil:
 		return ping{}, fmt.Errorf("a ping: %w", r.Err())
@@ -41,7 +43,7 @@ func decodePing(data []byte) (ping, error) {
 	case condition > uint64(DiskStalled):
 		return ping{}, fmt.Errorf("condition %d in a ping is unknown to this release", condition)
 	}
-	return ping{clock, notHearing, selfReport{Health{Condition(condition), disk}, reach}}, nil
+	return ping{clock, notHearing, sent, echo, selfReport{Health{Condition(condition), disk}, reach}}, nil
 }
 
 // SetHealth changes what this node tells its peers of itself.
@@ -64,6 +66,7 @@ func (m *Mesh) pinged(p *peer, data []byte) {
 		return
 	}
 	m.sampleClock(p, ping.clock)
+	p.timeRoundTrip(ping, m.Elapsed())
 	if *p.selfReport.Load() != ping.selfReport {
 		p.selfReport.Store(&ping.selfReport)
 	}

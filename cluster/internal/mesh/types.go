@@ -40,6 +40,8 @@ type Peer struct {
 	// Silent is the time since the two were last in touch, or since this node's
 	// start. It leaves out the time for which this process itself stood still.
 	Silent time.Duration
+	// RoundTrip is the least time that pings have lately taken there and back, or 0 if that is not known.
+	RoundTrip time.Duration
 	// Paused is set for this node itself if it has lately stood still. The others' Silent may then be too low.
 	Paused bool
 	// Banned says that it has been replaced or forgotten, and will never be heard again.
