@@ -49,6 +49,7 @@ func (l *lane) handle(f frame.Frame) {
 		if f.Lane != l.name {
 			return
 		}
+		l.window.Store(f.Window)
 		l.answered(f.Answer)
 		switch f.State {
 		case machine.Ended:

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -30,7 +31,9 @@ func (f *inFlight) remove(bytes int64) { f.bytes.Add(-bytes) }
 // All who wait go by the same figure, so large messages cannot starve small ones.
 func (f *inFlight) within(limit int64) bool { return f.bytes.Load()-f.latest.Load() <= limit }
 
-func (l *lane) hasCapacity() bool { return l.unanswered.within(laneBytes) }
+func (l *lane) hasCapacity() bool {
+	return l.unanswered.within(int64(min(cmp.Or(l.window.Load(), laneBytes), laneBytes)))
+}
 
 func (c *Conn) hasCapacity() bool {
 	if c.unanswered.bytes.Load() > 0 && c.client.unanswered.holdsUp(c, nodeBytes) {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+
+	"github.com/warrenmq/warren/quorum/internal/frame"
 )
 
 // Queues without a majority answer nothing, so what is published to them stays unanswered.
@@ -57,4 +59,16 @@ func TestPublisherGoesOnWhenTheNodeIsFullNoLonger(t *testing.T) {
 		client.unanswered.remove(nodeBytes, nodeBytes)
 		succeed(t, <-done)
 	})
+}
+
+func TestPublisherKeepsToTheWindowOfTheLeadersLastAnswer(t *testing.T) {
+	l := new(lane)
+	l.unanswered.add(2000)
+	l.unanswered.add(1)
+	for window, want := range map[uint64]bool{0: true, 1000: false, 2000: true} {
+		l.handle(&frame.Answer{Window: window})
+		if l.hasCapacity() != want {
+			t.Errorf("with 2000 bytes unanswered and a window of %d, capacity is %t", window, !want)
+		}
+	}
 }

@@ -18,7 +18,7 @@ const (
 	batchBytes = entry.ByReferenceBytes
 	// A smaller one is sent while fewer than eagerBatches are unanswered. Commands had best wait at the leader,
 	// where its next entry takes them all. One that waits here for an answer misses that entry.
-	eagerBatches = 16
+	eagerBatches = 64
 )
 
 // builders holds the buffers of batches that are being gathered, so that an idle lane has none.
@@ -33,8 +33,9 @@ type lane struct {
 
 	unanswered inFlight
 	applied    atomic.Uint64
-	over       atomic.Bool // it has ended, or its queue has closed: it takes no more commands
-	progress   work.Signal // any of the three has changed
+	over       atomic.Bool   // it has ended, or its queue has closed: it takes no more commands
+	progress   work.Signal   // any of the three has changed
+	window     atomic.Uint64 // of the leader's last answer
 
 	mu         sync.Mutex
 	numbered   uint64         // commands so far

@@ -82,6 +82,7 @@ func (l *lane) attach() {
 	leader := d.leaders.Of(l.queue.ID)
 	l.out.rewind()
 	l.polls.abandon()
+	l.window.Store(0)
 	l.out.local, l.out.stream, l.out.attachDue = leader == d.self, d.streams.To(leader), true
 	l.send()
 }

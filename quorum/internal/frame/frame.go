@@ -53,6 +53,7 @@ type Commands struct {
 type Answer struct {
 	Lane entry.Lane
 	machine.Answer
+	Window uint64 // if not 0, the bytes of messages that the lane should keep unanswered at most
 }
 
 // Deliveries carries those of a lane's deliveries From to Through that are still held.
@@ -105,6 +106,7 @@ func (f *Commands) code(c *codec.Coder) {
 
 func (f *Answer) code(c *codec.Coder) {
 	f.Lane.Code(c)
+	codec.Uint(c, &f.Window)
 	f.Code(c)
 }
 

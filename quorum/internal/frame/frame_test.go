@@ -18,7 +18,7 @@ var (
 		&Leading{1},
 		&Attach{lane, 5, true},
 		&Commands{Batch: large, OnlyAcks: true},
-		&Answer{lane, machine.Answer{State: machine.Stalled, Applied: 5, Replies: []machine.Reply{
+		&Answer{Lane: lane, Window: 9, Answer: machine.Answer{State: machine.Stalled, Applied: 5, Replies: []machine.Reply{
 			{First: 1, Last: 2, Result: machine.Refused, Messages: 3, Consumers: 4, Delivered: 5},
 		}}},
 		&Poll{lane, 1}, &Polled{lane, 2, true},

@@ -83,6 +83,9 @@ func (l *leader) deliverTo(c *client) {
 	if f.Through < f.From {
 		return
 	}
+	if !stream { // its readers leave no backlog
+		l.throttle.delivered(f.Items)
+	}
 	l.host.Send(c.node, l.id, f)
 	c.next, c.waiting = f.Through+1, time.Time{}
 	l.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -115,6 +116,8 @@ func (d *Durable) stored(node cluster.NodeID) uint64 {
 }
 
 func (d *Durable) followerWithin(from, to uint64) bool { return d.Group().FollowerWithin(from, to) }
+
+func (d *Durable) roundTrip() time.Duration { return d.Group().RoundTrip() }
 
 // Stale reports whether enough of the messages that the last snapshot keeps on disk have left the queue
 // for a new snapshot to be worth its cost. When the past has given way, any are.

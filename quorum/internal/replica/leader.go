@@ -33,11 +33,13 @@ type leader struct {
 	awaitsFollower atomic.Bool
 
 	// The rest belongs to the goroutine.
-	proposed uint64
-	flow     flowControl
-	clients  map[entry.Origin]*client
-	backlog  []batch // waiting for an entry
-	wakeAt   time.Time
+	proposed    uint64
+	uncommitted uncommitted
+	flow        flowControl
+	throttle    throttle
+	clients     map[entry.Origin]*client
+	backlog     []batch // waiting for an entry
+	wakeAt      time.Time
 	maintenance
 	keyPaging
 	sealedAt    uint64 // the proposal of the latest page of the past
@@ -150,6 +152,7 @@ func (l *leader) turn() error {
 		return err
 	}
 	l.proposed = max(l.proposed, committed) // an earlier leader's proposal may have landed in this term
+	l.noteCommits(committed)
 
 	// Until an entry of its own term is applied, the machine may be behind what edges already know.
 	if committed > 0 {
@@ -276,7 +279,7 @@ func (l *leader) answer(touched []entry.Origin) {
 		l.mu.Unlock()
 		if news {
 			c.answerDue, c.answered, c.state = false, a.Applied, a.State
-			l.host.Send(c.node, l.id, &frame.Answer{Lane: c.lane, Answer: a})
+			l.host.Send(c.node, l.id, &frame.Answer{Lane: c.lane, Answer: a, Window: l.throttle.window})
 			if c.lane.Queue != 0 {
 				delete(l.clients, c.lane.Origin) // its next batch brings it back, if only as a repeat
 			}

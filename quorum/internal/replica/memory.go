@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -74,3 +75,5 @@ func (*Memory) unchallenged() bool { return true }
 func (*Memory) stored(cluster.NodeID) uint64 { return 0 }
 
 func (*Memory) followerWithin(_, _ uint64) bool { return false }
+
+func (*Memory) roundTrip() time.Duration { return 0 }

@@ -10,9 +10,6 @@ import (
 const (
 	// entryBytes is where an entry stops taking batches. One batch may be larger.
 	entryBytes = 512 << 10
-	// While any entry is uncommitted, only a full one is proposed, up to maxEntries. So batches gather
-	// exactly while the log is busy, and an idle queue adds no wait.
-	maxEntries = 8
 	// ackDelay is how long acks that release no delivery wait for an entry to ride in.
 	ackDelay = 5 * time.Millisecond
 )
@@ -23,7 +20,7 @@ func (l *leader) propose(committed, applied uint64) error {
 	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
 		taken, size := l.nextEntry(committed)
 		full := taken < len(l.backlog) || size >= entryBytes/2
-		if waiting := l.proposed - committed; own == nil && (waiting >= maxEntries || waiting > 0 && !full || l.holdForFollowers()) {
+		if own == nil && (l.holdForLog(full) || l.holdForFollowers()) {
 			return nil
 		}
 		recall, err := l.recallKeys(l.backlog[:taken])
@@ -70,9 +67,23 @@ func (l *leader) proposeEntry(committed, applied uint64, size int, batches ...[]
 	}
 	l.stamp = reading
 	l.proposed++
+	now := time.Now()
+	l.uncommitted.add(now, size)
 	// The index is short by raft's own entries, if any are uncommitted.
-	l.flow.proposed(applied+l.proposed-committed, size, time.Now())
+	l.flow.proposed(applied+l.proposed-committed, size, now)
 	return l.log.propose(entry.Encode(reading.time.UnixMicro(), batches...))
+}
+
+// holdForLog reports whether the next entry must wait for those that are uncommitted.
+func (l *leader) holdForLog(full bool) bool {
+	if full || len(l.uncommitted) == 0 {
+		return l.uncommitted.atLimit()
+	}
+	wait, ok := l.uncommitted.overlap(time.Now(), l.log.roundTrip())
+	if ok && wait > 0 {
+		l.wakeIn(wait)
+	}
+	return !ok || wait > 0
 }
 
 // holdAcks reports whether the backlog is only acks that can wait for the next entry. One of their own

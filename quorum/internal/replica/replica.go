@@ -69,6 +69,8 @@ type log interface {
 	stored(cluster.NodeID) uint64
 	// followerWithin reports whether that entry, for any follower worth waiting for, is in a range.
 	followerWithin(from, to uint64) bool
+	// roundTrip is the part of a commit's time that the network takes.
+	roundTrip() time.Duration
 }
 
 // A Replica is one copy of a queue.
