@@ -19,7 +19,7 @@ func TestDeclaringCallsOffAnAutoDeleteThatWaits(t *testing.T) {
 	c.send(q, "parked", "expiration", 0)
 	c.confirmed()
 	nodes.awaitReport(t, q, "the dead letter is parked", func(r Report) bool { return r.Parked == 1 })
-	consumer, err := c.Consume(c.ctx, q, Subscription{}, new(fetched))
+	consumer, err := c.Consume(c.ctx, q, Subscription{}, new(get))
 	succeed(t, err)
 	succeed(t, consumer.Cancel(c.ctx))
 

@@ -175,6 +175,9 @@ func (c *Conn) Drain(ctx context.Context) error {
 	}
 	c.mu.Unlock()
 	for _, u := range uses {
+		u.lane.giveBackGets() // the client may go on through another node
+	}
+	for _, u := range uses {
 		l := u.lane
 		if err := l.progress.Await(ctx, func() bool { return l.hasAnswered(u.last) || l.absent() }); err != nil {
 			return err
@@ -189,7 +192,15 @@ func (c *Conn) call(ctx context.Context, q *router.Queue, command func(*lane) en
 		return machine.Reply{}, err
 	}
 	var pending *call
-	if _, err := c.onLane(q, func(l *lane) { l.add(command(l)); pending = l.expectCall(c) }); err != nil {
+	_, err := c.onLane(q, func(l *lane) {
+		next := command(l)
+		if _, onlyCounts := next.(*entry.Inspect); !onlyCounts {
+			l.giveBackAll()
+		}
+		l.add(next)
+		pending = l.expectCall(c)
+	})
+	if err != nil {
 		return machine.Reply{}, err
 	}
 	c.Flush()

@@ -55,7 +55,8 @@ type Consumer struct {
 	outstanding    int
 	sent           uint64 // the last delivery that may have reached the client
 	credit         credit
-	unwrittenBytes int64 // its part of unwritten
+	unwrittenBytes int64   // its part of unwritten
+	buffer         *buffer // nil if nothing is ever read ahead for it
 
 	arrived []Delivery // only the lane's drain touches it
 }
@@ -73,6 +74,9 @@ func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r
 	answer, err := c.call(ctx, q, func(l *lane) entry.Command {
 		consumer.counted, consumer.credit = true, newCredit(c.consumers.Add(1), &c.client.burstCredit)
 		command.Consumer, command.Credit = l.register(consumer), consumer.credit.total
+		if readsAhead(q) && 0 < command.Prefetch && command.Prefetch <= readAheadPrefetch && sub.Unwritten == nil {
+			consumer.buffer = &buffer{lane: l, consumer: consumer, prefetch: sub.Prefetch}
+		}
 		return command
 	})
 	if err == nil && answer.Result == machine.ExclusiveUse {
@@ -123,7 +127,10 @@ func (c *Consumer) act(f func(*lane)) {
 
 // SetPrefetch changes how many unsettled deliveries the consumer may have.
 func (c *Consumer) SetPrefetch(n int) {
-	c.act(func(l *lane) { l.add(&entry.Prefetch{Consumer: c.number, Count: int64(n)}) })
+	c.act(func(l *lane) {
+		c.stopReadingAhead()
+		l.add(&entry.Prefetch{Consumer: c.number, Count: int64(n)})
+	})
 	c.conn.Flush()
 }
 
@@ -131,6 +138,7 @@ func (c *Consumer) SetPrefetch(n int) {
 func (c *Consumer) Cancel(ctx context.Context) error {
 	var cancel *call
 	c.act(func(l *lane) {
+		c.stopReadingAhead()
 		l.add(&entry.Cancel{Consumer: c.number})
 		cancel = l.expectCall(c.conn)
 	})
@@ -152,6 +160,7 @@ func (c *Consumer) Close() {
 		return
 	}
 	c.act(func(l *lane) {
+		l.giveBackAll()
 		l.add(&entry.Abandon{Consumer: c.number, Sent: c.sent})
 		delete(l.consumers, c.number)
 		l.held.removeConsumer(c)
@@ -160,6 +169,11 @@ func (c *Consumer) Close() {
 	c.uncount()
 	c.lane.mu.Unlock()
 	c.conn.Flush()
+}
+
+func (c *Consumer) stopReadingAhead() {
+	c.buffer.giveBack()
+	c.buffer = nil
 }
 
 // settled counts deliveries off. A cancelled consumer leaves its lane with the last.
@@ -177,39 +191,5 @@ func (c *Consumer) uncount() {
 		c.counted = false
 		c.conn.consumers.Add(-1)
 		c.credit.close()
-	}
-}
-
-// A fetched is the Receiver of a Get.
-type fetched struct{ delivery Delivery }
-
-func (f *fetched) Deliver(deliveries []Delivery) { f.delivery = deliveries[0] }
-func (*fetched) Cancelled()                      {}
-
-// Get takes a queue's next message, if there is one, and says how many remain.
-func (c *Conn) Get(ctx context.Context, q *router.Queue, noAck bool) (d Delivery, remaining uint32, ok bool, err error) {
-	if q.Type == router.Stream {
-		return d, 0, false, fault.Errorf(fault.NotImplemented, "basic.get not supported by stream queues %s", q)
-	}
-	if c.polledEmpty(ctx, q) {
-		return d, 0, false, nil
-	}
-	for {
-		got := new(fetched)
-		consumer := &Consumer{conn: c, receiver: got, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
-		answer, err := c.call(ctx, q, func(l *lane) entry.Command { return &entry.Get{Consumer: l.register(consumer), Client: c.whoFor(q)} })
-		if err != nil {
-			consumer.Close()
-			return d, 0, false, c.client.orRemoved(ctx, q, err)
-		}
-		consumer.lane.polls.worthwhile.Store(answer.Result == machine.Empty && q.Settings.Expires < 0)
-		if got.delivery.Ticket.consumer != nil {
-			return got.delivery, narrow(answer.Messages), true, nil
-		}
-		consumer.act(func(*lane) { consumer.settled(0) })
-		if answer.Result == machine.Empty {
-			return d, 0, false, nil
-		}
-		// The leader has dropped the message, as every copy of it was damaged. The next may be sound.
 	}
 }

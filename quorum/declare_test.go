@@ -18,7 +18,7 @@ func TestNameIsFreeOnceItsQueueIsNotFound(t *testing.T) {
 		"purge":   func(c *trioClient, q *router.Queue) error { _, err := c.Purge(c.ctx, q); return err },
 		"get":     func(c *trioClient, q *router.Queue) error { _, _, _, err := c.Get(c.ctx, q, true); return err },
 		"consume": func(c *trioClient, q *router.Queue) error {
-			_, err := c.Consume(c.ctx, q, Subscription{}, new(fetched))
+			_, err := c.Consume(c.ctx, q, Subscription{}, new(get))
 			return err
 		},
 	} {

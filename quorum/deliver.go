@@ -30,12 +30,14 @@ func (l *lane) deliver(f *frame.Deliveries) {
 	}
 	keys := l.keysOf(deliveries)
 	var consumers []*Consumer
+	readAhead := false
 	l.mu.Lock()
 	l.received = f.Through
 	for i, item := range items {
 		c := l.consumers[item.Consumer]
 		if c == nil {
-			continue // closed: its Abandon takes this delivery back too
+			readAhead = readAhead || l.buffers[item.Consumer] != nil
+			continue // or else closed: its Abandon or GiveBack takes this delivery back too
 		}
 		c.outstanding++
 		d := &deliveries[i]
@@ -50,6 +52,7 @@ func (l *lane) deliver(f *frame.Deliveries) {
 		}
 		if len(c.arrived) == 0 {
 			consumers = append(consumers, c)
+			c.buffer.noteDelivery()
 		}
 		c.arrived = append(c.arrived, *d)
 	}
@@ -59,6 +62,9 @@ func (l *lane) deliver(f *frame.Deliveries) {
 		c.receiver.Deliver(c.arrived)
 		c.arrived = nil
 	}
+	if readAhead { // only now, or an ack could bring one of these out before those above
+		l.fillBuffers(items, deliveries, keys)
+	}
 }
 
 // skipClosed spares unpack the messages of consumers that have closed. It needs l.mu.
@@ -66,7 +72,7 @@ func (l *lane) skipClosed(items []frame.Delivery) {
 	closed := false
 	for i := range items {
 		if i == 0 || items[i].Consumer != items[i-1].Consumer {
-			closed = l.consumers[items[i].Consumer] == nil
+			closed = l.consumers[items[i].Consumer] == nil && l.buffers[items[i].Consumer] == nil
 		}
 		if closed {
 			items[i].Message = 0
@@ -98,8 +104,8 @@ func (l *lane) unpack(items []frame.Delivery) (deliveries []Delivery, err error)
 		if d.Message, err = message.Decode(item.Body); err != nil {
 			return nil, err
 		}
-		d.Redelivered = item.Failures > 0
-		if d.Redelivered {
+		d.Redelivered = item.Failures > 0 || item.MaybeSeen
+		if item.Failures > 0 {
 			d.Message.Annotate(func(a *message.Annotations) { a.DeliveryCount = item.Failures })
 		}
 		if l.queue.Type == router.Stream {

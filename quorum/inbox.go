@@ -51,6 +51,9 @@ func (l *lane) handle(f frame.Frame) {
 		}
 		l.window.Store(f.Window)
 		l.answered(f.Answer)
+		if f.GiveBack {
+			l.giveBackNow()
+		}
 		switch f.State {
 		case machine.Ended:
 			l.end()
@@ -149,6 +152,7 @@ func (l *lane) shut(err error) (waiters []waiter, consumers map[uint64]*Consumer
 	waiters, consumers = l.waiters, l.consumers
 	l.over.Store(true)
 	l.polls.abandon()
+	l.giveBackAll()
 	l.dropBatches(len(l.out.batches))
 	if l.out.spillLog != nil {
 		l.out.spillLog.Close()

@@ -41,10 +41,13 @@ type lane struct {
 	numbered   uint64         // commands so far
 	open       *entry.Builder // those that are in no batch yet
 	urgent     bool           // one of them is more than an ack
+	flushDue   bool           // one of them may not wait for a buffer: see there
 	published  time.Time      // when the first message in open came
 	out        outbox
 	waiters    []waiter // in the order of their numbers
 	consumers  map[uint64]*Consumer
+	buffers    map[uint64]*buffer // that may have messages, here or on their way
+	gets       *buffer            // nil before the first get
 	held       heldKeys
 	consumed   uint64        // consumer numbers given out
 	received   uint64        // deliveries up to this number have been handed on
@@ -57,7 +60,8 @@ type lane struct {
 	// lastExcused is the number of the last message that was confirmed without the queue's answer.
 	lastExcused uint64
 
-	polls polls
+	polls       polls
+	awaitedGets atomic.Int64 // that have been sent, and not answered
 
 	spilling sync.Mutex  // held by spillBatches, and taken before mu
 	givenUp  atomic.Bool // giveUp has been called
@@ -109,9 +113,18 @@ func (l *lane) add(command entry.Command) {
 	if _, gets := command.(*entry.Get); !gets {
 		l.lastChange = l.numbered
 	}
-	if settle, ok := command.(*entry.Settle); !ok || settle.Outcome != entry.Ack {
-		l.urgent = true
+	l.urgent, l.flushDue = l.urgent || !mayWait(command), true
+}
+
+// mayWait reports whether a command may wait for an entry to ride in, while the queue has no message ready.
+func mayWait(command entry.Command) bool {
+	switch c := command.(type) {
+	case *entry.Settle:
+		return c.Outcome == entry.Ack
+	case *entry.HandOver, *entry.ReadAhead:
+		return true
 	}
+	return false
 }
 
 // expect makes w wait for the command that was added last.
@@ -130,7 +143,7 @@ func (l *lane) expect(w waiter) {
 // flush sends what is open, unless many batches are unanswered. The leader may be holding batches of acks for
 // the next entry, so only further acks wait behind those.
 func (l *lane) flush() {
-	if len(l.out.batches) < eagerBatches || l.urgent && l.out.onlyAcks() {
+	if l.flushDue && (len(l.out.batches) < eagerBatches || l.urgent && l.out.onlyAcks()) {
 		l.seal(false)
 	}
 }
@@ -154,5 +167,5 @@ func (l *lane) seal(atomic bool) {
 		builders.Put(b)
 	}
 	l.enqueue(batch{first: first, last: l.numbered, data: data, bytes: len(data), onlyAcks: !l.urgent, published: l.published})
-	l.urgent, l.published = false, time.Time{}
+	l.urgent, l.flushDue, l.published = false, false, time.Time{}
 }

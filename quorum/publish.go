@@ -145,6 +145,9 @@ func (l *lane) identify(c *Conn, q *router.Queue) {
 // addPublish needs l.mu, and a lane that is not over.
 func (l *lane) addPublish(command entry.Publish, m *message.Message, w waiter) {
 	l.publish = command
+	if len(l.buffers) > 0 {
+		l.beforePublish(&l.publish)
+	}
 	l.add(&l.publish)
 	l.open.AddMessage(m)
 	if l.published.IsZero() {

@@ -60,7 +60,7 @@ func (c *Conn) Sent(tickets []Ticket) {
 			consumer.sent = its[len(its)-1].number
 			consumer.refund(its...)
 			if consumer.noAck {
-				l.addSettle(entry.Ack, its)
+				consumer.settle(Ack, its)
 			}
 		})
 	}
@@ -89,10 +89,22 @@ func (c *Conn) Settle(outcome Outcome, tickets []Ticket) {
 			if outcome == Release {
 				consumer.refund(its...)
 			}
-			l.addSettle(entry.Outcome(outcome), its)
+			consumer.settle(outcome, its)
 		})
 	}
 	c.Flush()
+}
+
+// settle ends deliveries of the consumer, and lets it go on. It needs the lane's lock.
+func (c *Consumer) settle(outcome Outcome, tickets []Ticket) {
+	switch {
+	case outcome != Ack && outcome != Reject:
+		c.lane.giveBackAll() // a message that comes back goes first
+	case c.buffer != nil:
+		c.buffer.settle(entry.Outcome(outcome), tickets)
+		return
+	}
+	c.lane.addSettle(entry.Outcome(outcome), tickets)
 }
 
 // addSettle settles tickets of one consumer.

@@ -109,7 +109,8 @@ func (p *part) withdraw() bool {
 
 // addPart sends a part as one atomic batch, behind prepare unless that is nil. It needs l.mu.
 func (l *lane) addPart(c *Conn, p *part, prepare *entry.Prepare) {
-	l.identify(c, p.queue) // outside the batch, which may be refused
+	l.giveBackAll() // these two go outside the batch, which may be refused
+	l.identify(c, p.queue)
 	l.seal(false)
 	if prepare != nil {
 		l.add(prepare)

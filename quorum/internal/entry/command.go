@@ -54,8 +54,11 @@ const (
 	opFeed
 	opGiveWay
 	opRestoreVerdict
+	opReadAhead
+	opHandOver
+	opGiveBack
 
-	lastOp = opRestoreVerdict
+	lastOp = opGiveBack
 )
 
 func (o op) hasBody() bool {
@@ -117,6 +120,9 @@ var constructors = [...]func() Command{
 	opFeed:           construct[Feed],
 	opGiveWay:        construct[GiveWay],
 	opRestoreVerdict: construct[RestoreVerdict],
+	opReadAhead:      construct[ReadAhead],
+	opHandOver:       construct[HandOver],
+	opGiveBack:       construct[GiveBack],
 }
 
 func construct[T any, P interface {

@@ -57,6 +57,10 @@ const (
 	TagOutgoingSize codec.Tag = 44
 	TagRewindsUpTo  codec.Tag = 45
 
+	TagBuffer    codec.Tag = 46
+	TagMaybeSeen codec.Tag = 47
+	TagGiveBack  codec.Tag = 48
+
 	tagTicket  codec.Tag = 60
 	TagTickets codec.Tag = 61
 )

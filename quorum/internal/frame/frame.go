@@ -116,6 +116,7 @@ func (f *Deliveries) code(c *codec.Coder) {
 	codec.List(c, &f.Items, func(d *Delivery) {
 		codec.Uint(c, &d.Number, &d.Consumer, &d.Offset)
 		codec.Uint(c, &d.Message)
+		entry.OptionalFlag(c, entry.TagMaybeSeen, &d.MaybeSeen)
 		codec.Uint(c, &d.Failures, &d.Cost)
 		c.Bulk(&d.Body)
 	})

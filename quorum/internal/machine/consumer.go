@@ -19,6 +19,7 @@ type consumer struct {
 
 	prefetch int64
 	holding  int64 // deliveries
+	buffered int64 // messages that have been read ahead for it
 	credit   int64 // bytes; one delivery may overdraw it, so that no message is too large
 	eligible bool  // it is in consumers.eligible
 
@@ -31,7 +32,7 @@ type consumer struct {
 }
 
 func (c *consumer) hasCapacity() bool {
-	return c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && (c.prefetch < 0 || c.holding < c.prefetch)
+	return c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || c.holding < c.prefetch)
 }
 
 // A consumerSet is all of a queue's consumers.
@@ -67,7 +68,7 @@ func (l *lane) sortedConsumers() []*consumer {
 // updateEligibility restores the consumerSet's invariant after a change to c.
 func (q *Queue) updateEligibility(c *consumer) {
 	set := &q.consumers
-	if c == set.active && set.successor != nil && c.holding == 0 {
+	if c == set.active && set.successor != nil && c.holding+c.buffered == 0 {
 		set.active, set.successor = set.successor, nil
 		q.updateEligibility(set.active)
 	}

@@ -69,10 +69,15 @@ func byPlace(parts []iter.Seq[timedRange]) iter.Seq[timedRange] {
 }
 
 // away returns, in no order, the messages that may yet come back: those that are unacked, as they would be
-// then, and those that are being moved.
+// then, those that have been read ahead, and those that are being moved.
 func (q *Queue) away() (list []timedRange) {
 	for m := range q.unackedItems {
 		m.failures++
+		list = append(list, timedRange{messageRange: m})
+	}
+	for h := range q.bufferedMessages {
+		m := h.message
+		m.maybeSeen = true
 		list = append(list, timedRange{messageRange: m})
 	}
 	for _, t := range q.outbox.moving {
@@ -100,7 +105,7 @@ func (q *Queue) Find(ids []entry.ID) iter.Seq[Item] {
 			}
 		}
 	}
-	sets := []*rangeSet{q.ready.ranges.Copy(), q.delayed.ranges.Copy(), q.retrying.ranges.Copy(), q.parked.ranges.Copy()}
+	sets := []*rangeSet{q.copyUndelivered(), q.delayed.ranges.Copy(), q.retrying.ranges.Copy(), q.parked.ranges.Copy()}
 	return q.items(func(yield func(itemRange) bool) {
 		found := slices.Clone(found)
 		for _, set := range sets {

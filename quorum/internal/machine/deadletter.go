@@ -277,7 +277,7 @@ func (q *Queue) describeOutgoing(out Outgoing) PendingForward {
 	p := PendingForward{Outgoing: out, Size: q.store.size(out.Message)}
 	if out.Verb == entry.Move {
 		t := q.outbox.moving[out.Message]
-		p.Failures = t.failures
+		p.Failures = t.portableFailures()
 		switch t.state() {
 		case Delayed: // a retry's back-off does not carry over to the target
 			p.Due = q.toClock(t.due)

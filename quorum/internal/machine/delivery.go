@@ -23,9 +23,11 @@ const (
 type held struct {
 	number   uint64
 	consumer uint64
+	buffer   uint64       // if not 0, it has only been read ahead: see readahead.go
 	message  messageRange // its count is 1, and 0 once settled. In a stream only its place is set, to the offset.
 	cost     uint32
 	spared   bool // it is a suspect that was not delivered alone, so losing its consumer proves little
+	purged   bool // the queue was purged while it was in its buffer
 }
 
 // dispatch hands ready messages to the eligible consumers in turn.
@@ -61,14 +63,18 @@ func (q *Queue) dispatch() {
 func (q *Queue) deliver(c *consumer, m messageRange, size uint32) {
 	l, cost := c.lane, size+deliveryOverhead
 	l.delivered++
-	l.held = append(l.held, held{l.delivered, c.id, m, cost, m.suspect && c.holding > 0})
+	l.held = append(l.held, held{number: l.delivered, consumer: c.id, message: m, cost: cost, spared: m.suspect && c.holding > 0})
 	c.holding, c.credit = c.holding+1, c.credit-int64(cost)
+	q.noteDelivery(m, c.client)
+	q.touch(l)
+}
+
+func (q *Queue) noteDelivery(m messageRange, to entry.Client) {
 	q.counters.Delivered++
-	q.note(m, history.Step{Kind: history.Delivered, Client: c.client})
-	if m.failures > 0 {
+	q.note(m, history.Step{Kind: history.Delivered, Client: to})
+	if m.failures > 0 || m.maybeSeen {
 		q.counters.Redelivered++
 	}
-	q.touch(l)
 }
 
 func (q *Queue) get(l *lane, command *entry.Get) Reply {
@@ -80,7 +86,7 @@ func (q *Queue) get(l *lane, command *entry.Get) Reply {
 	m, rest := head.split(1)
 	q.enqueue(rest)
 	q.deliver(&consumer{lane: l, id: command.Consumer, client: command.Client}, m, q.store.size(m.id))
-	return Reply{Messages: q.Ready(), Delivered: l.delivered}
+	return Reply{Messages: q.undelivered(), Delivered: l.delivered}
 }
 
 // GetFindsNothing reports whether a Get at that time of the clock would find no message, and change nothing.
@@ -100,6 +106,14 @@ func (l *lane) heldFrom(first uint64) []held {
 	}
 	i, _ := slices.BinarySearchFunc(l.held, first, func(h held, n uint64) int { return cmp.Compare(h.number, n) })
 	return l.held[i:]
+}
+
+// find returns a delivery that is still held, or nil.
+func (l *lane) find(number uint64) *held {
+	if list := l.heldFrom(number); len(list) > 0 && list[0].number == number && list[0].message.count > 0 {
+		return &list[0]
+	}
+	return nil
 }
 
 func (q *Queue) settleRange(l *lane, command *entry.Settle) {
@@ -134,6 +148,10 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 	}
 	h.message.count = 0
 	l.settled++
+	if h.buffer != 0 {
+		q.endReadAhead(l, &delivery, outcome)
+		return
+	}
 	if c := l.consumers[h.consumer]; c != nil {
 		c.holding--
 		if c.holding == 0 {
@@ -177,21 +195,27 @@ func (q *Queue) lose(command *entry.Lose) {
 	if l == nil {
 		return
 	}
-	if list := l.heldFrom(command.Delivery); len(list) > 0 && list[0].number == command.Delivery && list[0].message.count > 0 {
-		q.adjust(l, list[0].consumer, func(c *consumer) { c.credit += int64(list[0].cost) })
-		q.settle(l, &list[0], damaged)
-		l.compact()
-		q.touch(l)
+	h := l.find(command.Delivery)
+	if h == nil {
+		return
 	}
+	if h.buffer == 0 {
+		q.adjust(l, h.consumer, func(c *consumer) { c.credit += int64(h.cost) })
+	}
+	q.settle(l, h, damaged)
+	l.compact()
+	q.touch(l)
 }
 
 // A Delivery is a message that a lane holds for one of its consumers.
 type Delivery struct {
-	Number, Consumer uint64
-	Message          entry.ID // not in a stream: see Locate
-	Offset           uint64   // only in a stream
-	Failures         uint32   // earlier deliveries that came back
-	Cost             uint32   // the credit that it took
+	Number    uint64
+	Consumer  uint64   // or the buffer that it is read ahead for
+	Message   entry.ID // not in a stream: see Locate
+	Offset    uint64   // only in a stream
+	Failures  uint32   // earlier deliveries that came back
+	MaybeSeen bool     // it is to be flagged as redelivered, even without Failures
+	Cost      uint32   // the credit that it took
 }
 
 // Deliveries lists what the named lane holds, from the given number on. Every leader finds the same
@@ -206,7 +230,10 @@ func (q *Queue) Deliveries(name entry.Lane, from uint64) iter.Seq[Delivery] {
 			if h.message.count == 0 {
 				continue
 			}
-			d := Delivery{Number: h.number, Consumer: h.consumer, Message: h.message.id, Failures: h.message.failures, Cost: h.cost}
+			d := Delivery{
+				Number: h.number, Consumer: cmp.Or(h.buffer, h.consumer), Message: h.message.id,
+				Failures: h.message.failures, MaybeSeen: h.message.maybeSeen, Cost: h.cost,
+			}
 			if q.settings.Stream {
 				d.Offset = h.message.place
 			}

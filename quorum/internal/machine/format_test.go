@@ -200,6 +200,7 @@ func fuzzSeeds(lane entry.Header) (seeds [][]byte) {
 			seal(lane, ordered, &entry.Get{}), seal(part, &entry.Prepare{ID: tx}, ack, ordered),
 			seal(other, &entry.Vote{ID: tx}, &entry.Conclude{ID: tx, Verdict: entry.Commit}, &entry.Forget{ID: tx}),
 		},
+		{seal(lane, &entry.Publish{}, &entry.Publish{}, &entry.ReadAhead{Buffer: 1, Count: 2, MaxBytes: 99}, &entry.HandOver{Delivery: 1}, &entry.GiveBack{Buffer: 1})},
 		{seal(lane, &entry.Enlist{ID: id}, &entry.Postpone{ID: id, Due: epoch}, &entry.Resolve{ID: id, Verdict: entry.Commit}, &entry.Delist{ID: id}, &entry.RestoreVerdict{})},
 		{
 			seal(lane, &entry.Identify{Client: entry.Client{User: "user"}}, ordered, &entry.Get{}, ack, &entry.Act{Verb: entry.Rewind, Target: 1}),

@@ -49,6 +49,7 @@ func checkStructure(t testing.TB, q *Queue) {
 	if q.settings.Stream {
 		return
 	}
+	checkBuffers(t, q)
 	checkLines(t, q)
 	checkChunks(t, q)
 	n, counts := q.counters, q.Counts()
@@ -131,6 +132,10 @@ func checkPlaces(t testing.TB, q *Queue) {
 			place(s.Message, s.count)
 		}
 		counts[s.State] -= s.count
+	}
+	for h := range q.bufferedMessages {
+		place(h.message.id, 1)
+		counts[Ready]--
 	}
 	sizes[Prepared] = q.prepared.bytes
 	for s := range q.preparedRanges {
@@ -259,11 +264,11 @@ func checkConsumers(t testing.TB, q *Queue) {
 				holding++
 			}
 		}
-		eligible := c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && (c.prefetch < 0 || holding < c.prefetch)
+		eligible := c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || holding < c.prefetch)
 		if q.settings.SingleActiveConsumer {
 			outranked := slices.ContainsFunc(all, func(other *consumer) bool { return other.priority > c.priority })
 			eligible = eligible && c == active && !outranked
-			if c == active && outranked && holding == 0 {
+			if c == active && outranked && holding+c.buffered == 0 {
 				t.Fatal("the active consumer holds nothing, and has not given way")
 			}
 		}

@@ -45,7 +45,7 @@ const (
 type Reply struct {
 	First, Last         uint64
 	Result              Result
-	Messages, Consumers uint64          // for a Mark, Messages is its entry's index; for an Act, the action's number; with NotEmpty, see delete
+	Messages, Consumers uint64          // for a Mark, Messages is its entry's index; for an Act, the action's number; see also delete and purge
 	Delivered           uint64          // the lane's deliveries up to this number come before the reply
 	Queues              entry.QueueList // for a Resolve
 }
@@ -64,9 +64,10 @@ const (
 
 // An Answer is all that a lane's owner needs to know of its commands, however many earlier answers it missed.
 type Answer struct {
-	State   LaneState
-	Applied uint64
-	Replies []Reply
+	State    LaneState
+	Applied  uint64
+	Replies  []Reply
+	GiveBack bool // all that the lane has read ahead
 }
 
 func (q *Queue) findLane(origin entry.Origin) (int, bool) {
@@ -220,6 +221,10 @@ func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id 
 		q.adjust(l, c.Consumer, func(to *consumer) { to.prefetch = c.Count })
 	case *entry.Abandon:
 		q.abandon(l, c)
+	case *entry.HandOver:
+		q.handOver(l, c)
+	case *entry.GiveBack:
+		q.giveBack(l, c)
 	case *entry.Identify:
 		l.client = c.Client
 	case *entry.GiveWay:
@@ -257,6 +262,8 @@ func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
 		r = q.cancel(l, c)
 	case *entry.Get:
 		r = q.get(l, c)
+	case *entry.ReadAhead:
+		r = q.readAhead(l, c)
 	case *entry.Inspect:
 		r = q.inspect(c)
 	case *entry.Purge:
@@ -309,7 +316,7 @@ func (q *Queue) Answer(name entry.Lane) (a Answer) {
 		case name.Before(l.name):
 			return Answer{State: Ended}
 		case l.name == name:
-			a = Answer{Applied: l.applied, Replies: l.replies}
+			a = Answer{Applied: l.applied, Replies: l.replies, GiveBack: q.wantsBuffersBack()}
 			if l.ended {
 				a.State = Ended
 			} else if l.stalled {

@@ -31,7 +31,7 @@ type Counts [States]uint64
 // Counts counts the messages.
 func (q *Queue) Counts() Counts {
 	counts := Counts{
-		Ready: q.Ready(), Delayed: uint64(q.delayed.count), Retrying: uint64(q.retrying.count), Forwarding: q.outbox.count, Parked: uint64(q.parked.count),
+		Ready: q.undelivered(), Delayed: uint64(q.delayed.count), Retrying: uint64(q.retrying.count), Forwarding: q.outbox.count, Parked: uint64(q.parked.count),
 		Prepared: uint64(q.prepared.count),
 	}
 	for _, t := range q.transactions.open {
@@ -40,6 +40,7 @@ func (q *Queue) Counts() Counts {
 	for _, l := range q.lanes {
 		counts[Unacked] += uint64(len(l.held) - l.settled)
 	}
+	counts[Unacked] -= uint64(q.buffered.ready)
 	return counts
 }
 
@@ -93,7 +94,7 @@ type itemRange struct {
 }
 
 func (t timedRange) itemRange(s State) itemRange {
-	item := Item{Message: t.id, State: s, Due: t.due, Deliveries: t.failures, ParkedFor: t.parkedFor}
+	item := Item{Message: t.id, State: s, Due: t.due, Deliveries: t.portableFailures(), ParkedFor: t.parkedFor}
 	if t.isParkedLetter() {
 		item.Due, item.Dead, item.Reason = 0, true, t.diedOf
 	}
@@ -147,6 +148,9 @@ func (q *Queue) List(s State, offset, limit uint64) iter.Seq[Item] {
 		return q.items(slices.Values([]itemRange{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
 	}
 	ranges := q.ranges(s).Copy()
+	if s == Ready {
+		ranges = q.copyUndelivered()
+	}
 	return q.items(func(yield func(itemRange) bool) {
 		ranges.Scan(func(t timedRange) bool { return yield(t.itemRange(s)) })
 	}, offset, limit)
@@ -164,11 +168,11 @@ func (q *Queue) unacked(yield func(itemRange) bool) {
 func (q *Queue) unackedItems(yield func(messageRange, Item) bool) {
 	each := func(h *held, node uint64) bool {
 		item := timedRange{messageRange: h.message}.itemRange(Unacked).Item
-		item.Deliveries, item.Node, item.Consumer = item.Deliveries+1, node, h.consumer
+		item.Deliveries, item.Node, item.Consumer = h.message.failures+1, node, h.consumer
 		if q.settings.Stream {
 			item.Offset = h.message.place
 		}
-		return h.message.count == 0 || yield(h.message, item)
+		return h.message.count == 0 || h.isReady() || yield(h.message, item)
 	}
 	for _, l := range q.lanes {
 		for i := range l.held {

@@ -299,7 +299,7 @@ func (s *subject) auditStories(c *causes, states map[entry.ID]State) {
 		}
 		b.end = story[len(story)-1].Kind
 		state, live := states[id]
-		if live == b.end.Ends() || (state == Unacked) != (b.end == history.Delivered) || (state == Prepared) != (b.end == history.Prepared) {
+		if live == b.end.Ends() || (state == Unacked && !s.purgedInBuffer[id]) != (b.end == history.Delivered) || (state == Prepared) != (b.end == history.Prepared) {
 			s.failf("%x is in state %d, if any, and has the story %+v", id, state, story)
 		}
 		if outcome, ok := c.settled[id]; ok && outcome == entry.Ack && b.end != history.Acked && !c.unseen && !s.endedSince() {

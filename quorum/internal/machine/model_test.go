@@ -11,16 +11,17 @@ import (
 // A model is an independent account of a queue. It knows only what was sent and what the queue shows, and
 // demands a cause for all that happens to each message.
 type model struct {
-	messages map[entry.ID]*record
-	results  map[numbered]Result
-	needed   map[uint64]bool      // entries with bodies that the queue has not freed
-	arrived  map[posted]bool      // messages from other queues
-	declined map[posted]bool      // those that it has ever refused
-	letters  map[entry.ID]*record // dead letters that the queue still keeps
-	listed   map[entry.ID]Item
-	act      *entry.Act // the latest that was taken
-	entered  uint64     // messages so far
-	log      compactedLog
+	messages       map[entry.ID]*record
+	results        map[numbered]Result
+	needed         map[uint64]bool      // entries with bodies that the queue has not freed
+	arrived        map[posted]bool      // messages from other queues
+	declined       map[posted]bool      // those that it has ever refused
+	letters        map[entry.ID]*record // dead letters that the queue still keeps
+	listed         map[entry.ID]Item
+	act            *entry.Act // the latest that was taken
+	entered        uint64     // messages so far
+	log            compactedLog
+	purgedInBuffer map[entry.ID]bool
 	preparedModel
 	pastModel
 
@@ -64,7 +65,7 @@ func newModel() model {
 	return model{
 		messages: map[entry.ID]*record{}, results: map[numbered]Result{}, needed: map[uint64]bool{}, arrived: map[posted]bool{},
 		declined: map[posted]bool{}, letters: map[entry.ID]*record{}, pages: map[entry.ID]Page{}, readers: map[numbered]uint64{},
-		log: compactedLog{}, preparedModel: newPreparedModel(), pastModel: newPastModel(),
+		log: compactedLog{}, purgedInBuffer: map[entry.ID]bool{}, preparedModel: newPreparedModel(), pastModel: newPastModel(),
 	}
 }
 
@@ -73,6 +74,9 @@ type observation struct {
 	Stats
 	applied, delivered map[entry.Lane]uint64
 	held               map[numbered]entry.ID
+	buffered           map[numbered]Delivery // read ahead, and so not in held
+	failuresInBuffer   map[entry.ID]uint32
+	purgedInBuffer     map[entry.ID]bool
 	spared             map[entry.ID]bool     // suspects that were not delivered alone
 	pending            map[entry.ID][]uint64 // the targets of messages
 	contents           iter.Seq[Item]        // not read until after the entry
@@ -87,6 +91,7 @@ func (s *subject) observe(batches []*batch) observation {
 		Stats: s.q.Stats(), applied: map[entry.Lane]uint64{}, delivered: map[entry.Lane]uint64{}, held: map[numbered]entry.ID{},
 		pending: map[entry.ID][]uint64{}, contents: s.q.Contents(), want: slices.Collect(s.q.Contents()),
 		listed: s.listed, behind: behindKeys(s.q), retains: s.q.retains(),
+		buffered: map[numbered]Delivery{}, failuresInBuffer: map[entry.ID]uint32{}, purgedInBuffer: maps.Clone(s.purgedInBuffer),
 	}
 	for _, p := range batches {
 		o.applied[p.Lane] = s.q.Answer(p.Lane).Applied
@@ -94,7 +99,11 @@ func (s *subject) observe(batches []*batch) observation {
 	for name := range s.q.Lanes() {
 		o.delivered[name] = s.q.Delivered(name)
 		for d := range s.q.Deliveries(name, 0) {
-			o.held[numbered{name, d.Number}] = d.Message
+			if d.Consumer >= firstBuffer {
+				o.buffered[numbered{name, d.Number}], o.failuresInBuffer[d.Message] = d, d.Failures
+			} else {
+				o.held[numbered{name, d.Number}] = d.Message
+			}
 		}
 	}
 	o.spared = map[entry.ID]bool{}
@@ -129,6 +138,9 @@ type causes struct {
 	unseen            bool // deliveries may have been made and ended within the entry
 	purged            bool
 	acts              []*entry.Act
+	readAhead         map[entry.ID]bool // in a buffer, before the entry or after it
+	refilled          bool
+	handedOver        []entry.ID
 
 	preparing *part
 	mayRepeat uint64 // publishes of transactions that may have been dropped at once, as duplicates
@@ -169,6 +181,7 @@ func (s *subject) audit(before observation, batches []*batch, effects Effects) {
 		return
 	}
 	s.auditMessages(before, c)
+	s.auditBuffers(before, &c)
 	s.auditOrder(before, c)
 	s.auditKeys()
 	s.auditRoom(before, &c)
@@ -256,7 +269,9 @@ func (s *subject) followLeaderCommand(c *causes, before observation, command ent
 	case *entry.SealPage:
 		s.pages[id], _ = DecodePage(page)
 	case *entry.Lose:
-		c.settled[before.held[numbered{command.Lane, command.Delivery}]] = damaged
+		name := numbered{command.Lane, command.Delivery}
+		c.settled[max(before.held[name], before.buffered[name].Message)] = damaged
+		delete(before.buffered, name)
 	}
 }
 
@@ -270,6 +285,7 @@ func (s *subject) followCommand(c *causes, before observation, h entry.Header, c
 	if result != OK {
 		return
 	}
+	s.followReadAhead(c, before, lane, command)
 	switch command := command.(type) {
 	case *entry.Settle:
 		settled, acks := c.settled, &c.mayAck
@@ -438,7 +454,7 @@ func (s *subject) auditItem(item, last Item, m *record, c *causes) {
 		s.failf("%+v is due at %d", item, m.due)
 	case last.State == Retrying && item.State < Delayed && now < last.Due && !c.taken(id, entry.Wake):
 		s.failf("%+v is retried early", last)
-	case item.State == Unacked && item.Deliveries > last.Deliveries && item.Expires != 0 && item.Expires < now:
+	case item.State == Unacked && item.Deliveries > last.Deliveries && item.Expires != 0 && item.Expires < now && !slices.Contains(c.handedOver, id):
 		s.failf("%+v was delivered after it had expired", item)
 	case item.State == Unacked && item.Deliveries <= m.returns || item.Deliveries < m.returns:
 		s.failf("%+v has come back %d times", item, m.returns)
@@ -460,10 +476,13 @@ func (s *subject) mayLeave(id entry.ID, m *record, last Item, before observation
 	if c.taken(id, entry.Wake) {
 		m.due = min(m.due, s.q.now)
 	}
+	if slices.Contains(c.handedOver, id) {
+		last.Deliveries++
+	}
 	switch {
 	case s.q.Closed() != NotClosed, settled && (outcome == entry.Ack || outcome == entry.Reject || outcome == damaged):
 	case c.unseen && (n.Acked > was.Acked || removedFor(Rejected)):
-	case c.purged && n.Purged > was.Purged:
+	case (c.purged || before.purgedInBuffer[id]) && n.Purged > was.Purged:
 	case removedFor(Expired) && min(after(m.due, m.ttl), m.expires) <= s.q.now:
 	case removedFor(MaxLength) && (settings.MaxLength >= 0 || settings.MaxLengthBytes >= 0):
 	case removedFor(DeliveryLimit) && (settings.DeadLetter || !settings.DeliveryLimitIsDefault) && settings.DeliveryLimit >= 0 && (c.unseen || int64(last.Deliveries) > settings.DeliveryLimit):
@@ -493,7 +512,7 @@ func (s *subject) auditOrder(before observation, c causes) {
 	var passed []entry.ID // ready before and after, and never away in between
 	for _, item := range before.want {
 		if after := s.listed[item.Message]; after == item && item.State == Ready && item.Deliveries == 0 && before.Action.Moving == 0 && !c.unseen {
-			if _, settled := c.settled[item.Message]; !settled && !s.endedSince() && !before.behind[item.Message] {
+			if _, settled := c.settled[item.Message]; !settled && !s.endedSince() && !before.behind[item.Message] && !c.readAhead[item.Message] {
 				passed = append(passed, item.Message)
 			}
 		}

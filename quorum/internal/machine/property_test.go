@@ -24,9 +24,11 @@ const (
 	orphanCase      = "a commit after its lane's end"
 	wholeRewindCase = "a whole rewind"
 	heldKeyCase     = "a key that is held by a parked message"
+	readAheadCase   = "a message that is read ahead"
+	lostBufferCase  = "a buffer that is lost"
 )
 
-var rareCases = []string{lateMessageCase, stragglerCase, chunkPageCase, fencedCase, orphanCase, wholeRewindCase, heldKeyCase}
+var rareCases = []string{lateMessageCase, stragglerCase, chunkPageCase, fencedCase, orphanCase, wholeRewindCase, heldKeyCase, readAheadCase, lostBufferCase}
 
 var (
 	seeds     = flag.Int("seeds", quickSeeds, "how many random logs TestProperties plays")
@@ -111,6 +113,7 @@ type subject struct {
 	nextFeed        *entry.Feed       // what the leader has found, and has yet to propose
 	operated        uint64            // commands on the operator's lane
 	keyed, prepares bool              // its clients use order keys; prepared messages and transactions
+	readsAhead      bool              // they do, and use little that rules it out
 	diligent        bool              // they get and settle much, so that few messages just expire or are dropped
 }
 
@@ -162,7 +165,10 @@ func newWorld(t testing.TB, seed uint64) *world {
 		}
 		c := entry.Settings{Stream: id == 2, SingleActiveConsumer: id != 2 && w.oneIn(3), AutoDelete: id != 2 && w.oneIn(15), MaxPriority: pick[uint8](w, 0, 3)}
 		c.DefaultPriority, c.Rules = pick[uint8](w, 0, 1), pick(w, entry.FirstRules, entry.CurrentRules, entry.CurrentRules, entry.CurrentRules)
-		s.commit(seal(entry.Header{}, &entry.Configure{Revision: 1, Settings: w.vary(c)}))
+		if s.readsAhead = id != 2 && w.oneIn(3); s.readsAhead {
+			s.keyed, s.diligent, c.MaxPriority = w.oneIn(8), false, pick[uint8](w, 0, 0, 0, 3)
+		}
+		s.commit(seal(entry.Header{}, &entry.Configure{Revision: 1, Settings: s.vary(c)}))
 		w.subjects = append(w.subjects, s)
 	}
 	return w
@@ -181,7 +187,8 @@ func (w *world) maybe(n int, most int64) int64 {
 }
 
 // vary draws anew all that a policy can change.
-func (w *world) vary(c entry.Settings) entry.Settings {
+func (s *subject) vary(c entry.Settings) entry.Settings {
+	w := s.world
 	c.DeduplicationWindow = pick[int64](w, 0, 30)
 	c.MessageTTL, c.Expires, c.MaxAge, c.MaxLength, c.DeliveryLimit, c.PageBytes = -1, -1, -1, -1, -1, 1
 	if c.Stream {
@@ -189,6 +196,9 @@ func (w *world) vary(c entry.Settings) entry.Settings {
 		return c
 	}
 	c.MessageTTL, c.MaxLength, c.MaxLengthBytes, c.DeliveryLimit = w.maybe(4, 60), w.maybe(3, 12), w.maybe(4, 300), w.maybe(2, 3)
+	if s.readsAhead && !w.oneIn(6) {
+		c.MaxLength, c.MaxLengthBytes = entry.Unlimited, entry.Unlimited
+	}
 	if w.oneIn(20) {
 		c.Expires = 30
 	}
@@ -281,6 +291,9 @@ func (s *subject) compose(e *edge) *batch {
 	if s.diligent && !h.Atomic {
 		e.consumers++
 		commands = append(commands, s.settlement(e), &entry.Get{Consumer: e.consumers, Client: s.client()})
+	}
+	if s.readsAhead && !h.Atomic {
+		commands = slices.Insert(commands, s.IntN(len(commands)+1), s.readingAhead(e)...)
 	}
 	if s.prepares && !h.Atomic && s.oneIn(2) {
 		commands = slices.Insert(commands, s.IntN(len(commands)+1), s.decision())

@@ -36,6 +36,7 @@ type Queue struct {
 
 	store    store
 	ready    ready
+	buffered buffered
 	delayed  waiting // published with a delay
 	retrying waiting // returned, and backing off
 	parked   parked
@@ -216,7 +217,7 @@ func (q *Queue) inspect(command *entry.Inspect) Reply {
 	if command.Declares {
 		q.deserted = false
 	}
-	return Reply{Messages: q.Ready(), Consumers: uint64(q.consumers.count)}
+	return Reply{Messages: q.undelivered(), Consumers: uint64(q.consumers.count)}
 }
 
 // waiting is the number of messages that are neither with a consumer nor on their way to another queue.
@@ -238,9 +239,9 @@ func (q *Queue) leaving() uint64 {
 // delete closes the queue, if the conditions hold. If all that keeps it from being empty is unacked or on its way
 // to other queues, the refusal says how many that is, since it may be worth asking again.
 func (q *Queue) delete(c *entry.Delete) Reply {
-	waiting := uint64(q.waiting() + q.prepared.count)
+	waiting := uint64(q.waiting() + q.buffered.ready + q.prepared.count)
 	switch {
-	case c.IfEmpty && (q.waiting() > 0 || q.HasGroups()), len(q.coordinator.open) > 0:
+	case c.IfEmpty && (q.waiting()+q.buffered.ready > 0 || q.HasGroups()), len(q.coordinator.open) > 0:
 		return Reply{Result: NotEmpty}
 	case c.IfEmpty && q.leaving() > 0:
 		return Reply{Result: NotEmpty, Messages: q.leaving()}

@@ -24,6 +24,7 @@ const topPriority = math.MaxUint8
 // marks are what few messages have.
 type marks struct {
 	suspect   bool // it is delivered alone: see isolation.go
+	maybeSeen bool // it was read ahead by a lane that was then lost: see readahead.go
 	parkedFor entry.ParkReason
 	diedOf    Reason // of a parked dead letter
 }
@@ -32,13 +33,24 @@ type marks struct {
 func (m marks) pack() int64 {
 	n := int64(m.diedOf)<<16 | int64(m.parkedFor)<<8
 	if m.suspect {
-		n++
+		n |= 1
+	}
+	if m.maybeSeen {
+		n |= 2
 	}
 	return n
 }
 
 func unpackMarks(n int64) marks {
-	return marks{suspect: n&1 != 0, parkedFor: entry.ParkReason(n >> 8), diedOf: Reason(n >> 16)}
+	return marks{suspect: n&1 != 0, maybeSeen: n&2 != 0, parkedFor: entry.ParkReason(n >> 8), diedOf: Reason(n >> 16)}
+}
+
+// portableFailures is the count for where marks do not go: another queue, or a backup. It keeps the message flagged.
+func (r messageRange) portableFailures() uint32 {
+	if r.maybeSeen {
+		return max(r.failures, 1)
+	}
+	return r.failures
 }
 
 // split cuts the first n messages off.

@@ -116,8 +116,9 @@ func (q *Queue) dropHead() {
 }
 
 // purge empties the queue at once, but for what is prepared, and leaves it to releasePurged to release each message.
+// The reply's Consumers is how many of the messages had been read ahead.
 func (q *Queue) purge() Reply {
-	count := uint64(q.waiting())
+	count, buffered := uint64(q.waiting()), q.purgeBuffers()
 	q.counters.Purged += count
 	for _, ranges := range []*rangeSet{q.ready.ranges, q.delayed.ranges, q.retrying.ranges, q.parked.ranges} {
 		if ranges.Len() > 0 {
@@ -130,7 +131,7 @@ func (q *Queue) purge() Reply {
 	q.parked = parked{ranges: newRangeSet(), unexamined: q.parked.unexamined}
 	q.rebuildLines()
 	q.releasePurged()
-	return Reply{Messages: count}
+	return Reply{Messages: count + buffered, Consumers: buffered}
 }
 
 func (q *Queue) releasePurged() {

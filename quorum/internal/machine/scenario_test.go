@@ -140,7 +140,10 @@ func (s *script) reportLane(name entry.Lane) {
 		}
 	}
 	for d := range s.q.Deliveries(name, from.delivered+1) {
-		s.printf("deliver %s to=c%d%s", s.nameOf(d.Message, d.Offset), d.Consumer, unlessZero(" failures=%d", d.Failures))
+		s.printf("deliver %s to=c%d%s%s", s.nameOf(d.Message, d.Offset), d.Consumer, unlessZero(" failures=%d", d.Failures), when(d.MaybeSeen, " flagged"))
+	}
+	if a.GiveBack {
+		s.printf("%s is asked to give back", laneName(name))
 	}
 	if a.State != from.state {
 		s.printf("lane of %s %s", laneName(name), laneStateNames[a.State])

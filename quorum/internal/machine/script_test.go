@@ -219,6 +219,15 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 		b.Add(&entry.Abandon{Consumer: l.consumer(), Sent: uint64(l.number("sent", never))})
 	case "get":
 		b.Add(&entry.Get{Consumer: l.consumer(), Client: l.client()})
+	case "read-ahead": // buffer= is shown as a consumer, and for= is the consumer that it serves
+		b.Add(&entry.ReadAhead{
+			Buffer: uint64(l.number("buffer", 0)), Consumer: uint64(l.number("for", 0)), Count: uint64(l.number("count", 0)),
+			Leave: uint64(l.number("leave", 0)), MaxBytes: 100, MinTTL: l.number("min-ttl", 0),
+		})
+	case "hand-over":
+		b.Add(&entry.HandOver{Delivery: s.deliveryOf(lane, l.words("m")[0])})
+	case "give-back":
+		b.Add(&entry.GiveBack{Buffer: uint64(l.number("buffer", 0))})
 	case "inspect":
 		b.Add(&entry.Inspect{Declares: l.has("declares")})
 	case "decline":

@@ -162,6 +162,7 @@ func (r *messageRange) code(c *codec.Coder) {
 	codec.Uint(c, &r.count)
 	codec.Uint(c, &r.priority)
 	codec.Optional(c, entry.TagMarks, &r.marks, func() {
+		entry.OptionalFlag(c, entry.TagMaybeSeen, &r.maybeSeen)
 		c.Bool(&r.suspect)
 		r.parkedFor.Code(c)
 		r.diedOf.code(c)
@@ -290,6 +291,7 @@ func (r *Reply) Code(c *codec.Coder) {
 // Code encodes or decodes the answer.
 func (a *Answer) Code(c *codec.Coder) {
 	codec.Enum(c, "lane state", &a.State, Closed)
+	entry.OptionalFlag(c, entry.TagGiveBack, &a.GiveBack)
 	codec.Uint(c, &a.Applied)
 	codec.List(c, &a.Replies, func(r *Reply) { r.Code(c) })
 }
@@ -311,10 +313,19 @@ func (q *Queue) codeLane(c *codec.Coder, l *lane) {
 		}
 		q.codeConsumer(c, *each)
 	})
+	for i := 0; c.Decoding() && i < len(l.held); i++ {
+		if h := &l.held[i]; h.buffer != 0 {
+			q.countBuffered(l.consumers[h.consumer], h, 1)
+		}
+	}
 }
 
 func (h *held) code(c *codec.Coder) {
 	codec.Uint(c, &h.number, &h.consumer)
+	codec.Optional(c, entry.TagBuffer, &h.buffer, func() {
+		codec.Uint(c, &h.buffer)
+		c.Bool(&h.purged)
+	})
 	codec.Uint(c, &h.cost)
 	h.message.code(c)
 	entry.OptionalFlag(c, entry.TagSpared, &h.spared)

@@ -99,6 +99,9 @@ func (q *Queue) Stats() Stats {
 		Undecided: uint64(q.coordinator.undecided), Overdue: uint64(q.coordinator.overdue),
 		Retained: q.past.messages, RetainedBytes: q.past.bytes, RetainedTime: q.past.earliest(),
 	}
+	for h := range q.bufferedMessages {
+		s.ReadyBytes += uint64(q.store.bodyBytes(h.message.id, 1))
+	}
 	if oldest := q.prepared.oldest; oldest != nil {
 		g, _ := oldest.Min()
 		s.PreparedTime = q.store.find(g.messages[0].id).time

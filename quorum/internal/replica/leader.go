@@ -61,13 +61,14 @@ type envelope struct {
 
 // A client is the owner of a lane, as the leader knows it.
 type client struct {
-	node      cluster.NodeID
-	lane      entry.Lane
-	answerDue bool              // it must be answered even if nothing has changed
-	refused   bool              // it has sent what cannot be read, so its lane must end
-	held      []batch           // see releaseHeld
-	answered  uint64            // the Applied of its last answer
-	state     machine.LaneState // of its last answer
+	node           cluster.NodeID
+	lane           entry.Lane
+	answerDue      bool              // it must be answered even if nothing has changed
+	refused        bool              // it has sent what cannot be read, so its lane must end
+	held           []batch           // see releaseHeld
+	answered       uint64            // the Applied of its last answer
+	state          machine.LaneState // of its last answer
+	toldToGiveBack bool              // what it has read ahead
 	cursor
 }
 
@@ -272,7 +273,8 @@ func (l *leader) answer(touched []entry.Origin) {
 	for _, c := range l.clients {
 		l.mu.Lock()
 		a := l.queue.Answer(c.lane)
-		news := l.err == nil && (c.answerDue || c.lane.Queue == 0 && (a.Applied != c.answered || a.State != c.state))
+		news := l.err == nil && (c.answerDue || c.lane.Queue == 0 && (a.Applied != c.answered || a.State != c.state || a.GiveBack && !c.toldToGiveBack))
+		c.toldToGiveBack = a.GiveBack
 		if news {
 			a.Replies = slices.Clone(a.Replies)
 		}
