@@ -9,7 +9,8 @@ import (
 type Counts struct {
 	published, confirmed, delivered, redelivered, calls int
 
-	keys struct{ messages, waited, nacked, unsettled int }
+	habits struct{ prefetchOne, polled, subscriptions, cutShort int }
+	keys   struct{ messages, waited, nacked, unsettled int }
 	// Of the commits with no answer, a fault has cut some off, and their own clients the rest.
 	transactions struct{ committed, refused, abandoned, unknown, unknownByFault, unknownCommitted int }
 	inputs       struct{ handled, retried int }
@@ -32,6 +33,12 @@ func (c *Counts) Add(h *History) {
 	}
 	for _, d := range h.Deliveries {
 		count(&c.redelivered, d.Redelivered)
+		count(&c.habits.prefetchOne, d.Habit == PrefetchOne)
+		count(&c.habits.polled, d.Habit == Polling)
+	}
+	for _, s := range h.Subscriptions {
+		c.habits.subscriptions++
+		count(&c.habits.cutShort, len(s.Received) < s.Sent)
 	}
 	messages, firsts := new(verdict).match(h)
 	for _, line := range lines(firsts) {
@@ -112,6 +119,8 @@ func (c *Counts) String() string {
 	k, t, ids, d := c.keys, c.transactions, c.ids, c.decisions
 	return fmt.Sprintf("messages: %d published, %d confirmed, %d delivered, %d of those redelivered\n", c.published, c.confirmed, c.delivered, c.redelivered) +
 		fmt.Sprintf("metadata: %d calls\n", c.calls) +
+		fmt.Sprintf("habits:   %d deliveries with prefetch 1, %d polled; %d temporary queues, %d of them cut short\n",
+			c.habits.prefetchOne, c.habits.polled, c.habits.subscriptions, c.habits.cutShort) +
 		fmt.Sprintf("keys:     %d messages, %d waited for their key; %d deliveries nacked, %d left unsettled\n", k.messages, k.waited, k.nacked, k.unsettled) +
 		fmt.Sprintf("tx:       %d committed, %d refused, %d abandoned, %d of unknown outcome (%d by a fault; %d had committed)\n",
 			t.committed, t.refused, t.abandoned, t.unknown, t.unknownByFault, t.unknownCommitted) +

@@ -23,11 +23,12 @@ type History struct {
 	// Sessions are indexed by the Session fields of the other records.
 	Sessions []Session
 	// Publishes are in each publisher's order, and Deliveries in the order of their arrival.
-	Publishes  []Publish
-	Deliveries []Delivery
-	Decisions  []Decision
-	Operations []Operation
-	Rewind     *Rewind `json:",omitempty"`
+	Publishes     []Publish
+	Deliveries    []Delivery
+	Decisions     []Decision
+	Operations    []Operation
+	Subscriptions []Subscription
+	Rewind        *Rewind `json:",omitempty"`
 }
 
 // A Session is one connection, with one channel at a time.
@@ -91,7 +92,17 @@ type Delivery struct {
 	Nacked  bool `json:",omitempty"`
 	// Committed is when the consumer learnt that the queue had committed its ack.
 	Committed Time
+	Habit     Habit `json:",omitempty"`
 }
+
+// A Habit is a way to take one message at a time.
+type Habit string
+
+// The habits.
+const (
+	PrefetchOne Habit = "prefetch 1"
+	Polling     Habit = "polling"
+)
 
 // A Rule is one of the things that a run demands.
 type Rule string
@@ -150,5 +161,6 @@ func Check(h *History) []Violation {
 	v.checkPrepared(h, messages)
 	v.checkRewind(h.Rewind, messages)
 	v.checkMetadata(h.Operations)
+	v.checkSubscriptions(h.Subscriptions)
 	return v
 }

@@ -64,6 +64,10 @@ func TestCheck(t *testing.T) {
 		{"an acked message is handed out again", func(h *History) { h.repeat(consumingElsewhere, 1) }, AckUndone},
 		{"an acked message reaches a later consumer", func(h *History) { h.requeued(); h.repeat(consumingLater, 1) }, AckUndone},
 
+		{"a temporary queue ends early", func(h *History) { h.Subscriptions = []Subscription{{Sent: 3, Received: []int{0, 1}}} }, ""},
+		{"it goes on with a gap", func(h *History) { h.Subscriptions = []Subscription{{Sent: 3, Received: []int{0, 2}}} }, Reordered},
+		{"it outlives its delete", func(h *History) { h.Subscriptions = []Subscription{{RoutedAfterDelete: true}} }, StaleRead},
+
 		{"two messages change places", (*History).swap, Reordered},
 		{"they do so in a shared queue", func(h *History) { h.swap(); h.Ordered = nil }, ""},
 		{"they do so unconfirmed", func(h *History) { h.swap(); h.Publishes[0].Answer = Disconnected }, Reordered},

@@ -53,6 +53,9 @@ func (c *consumer) work(s *session) error {
 var errCancelled = errors.New("the broker cancelled the consumer")
 
 func (c *consumer) consume(s *session) error {
+	if c.flow.habit != "" {
+		return c.takeJobs(s)
+	}
 	// An ack has no answer of its own. It is known to be committed when its transaction is, or when a later
 	// call to the same queue has returned.
 	commit := func() error {
@@ -123,6 +126,7 @@ func (c *consumer) receive(s *session, d *amqp.Delivery) taken {
 		backlog.Add(-1)
 	}
 	record := recordOf(s, c.flow.queue, d)
+	record.Habit = c.flow.habit
 	t := taken{tag: d.DeliveryTag, id: record.ID}
 	t.key, _ = d.Headers[keyHeader].(string)
 	c.record(func(h *history.History) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/e2e/chaos/internal/history"
 )
 
 // A Kind is a part of the workload that can run by itself.
@@ -16,14 +18,15 @@ type Kind string
 
 // The kinds.
 const (
-	Plain        Kind = "plain" // publishes, acks and declares
+	Plain        Kind = "plain"  // publishes, acks and declares
+	Habits       Kind = "habits" // prefetch 1, polling and temporary queues
 	Keys         Kind = "keys"
 	Transactions Kind = "transactions"
 	Prepared     Kind = "prepared"
 )
 
 // Kinds lists them all.
-func Kinds() []Kind { return []Kind{Plain, Keys, Transactions, Prepared} }
+func Kinds() []Kind { return []Kind{Plain, Habits, Keys, Transactions, Prepared} }
 
 // The exchange that everything is published to, and the queue that the changing bindings lead to.
 const exchange, sink = "chaos", "sink"
@@ -38,6 +41,8 @@ type flow struct {
 	publishers, consumers int
 	shared, stream        bool
 	traffic               traffic
+	// habit, if it is set, makes its consumers take one message at a time.
+	habit history.Habit
 	// keys, if not 0, orders the queue by key. Its publishers share so many.
 	keys int
 	// outputs makes its consumers workers. For each message they publish one to each of these queues, in the transaction of its ack.
@@ -67,7 +72,9 @@ var (
 		return small.size(r)
 	}}
 	// A key's messages take a round trip each, so a long backlog would take long to drain.
-	sparse     = traffic{size: small.size, largestBurst: 6, longestPause: 800 * time.Millisecond, backlog: 40}
+	sparse = traffic{size: small.size, largestBurst: 6, longestPause: 800 * time.Millisecond, backlog: 40}
+	// Most bursts make the queue deep enough for its consumers' nodes to read ahead.
+	batches    = traffic{size: small.size, largestBurst: 400, longestPause: 4 * time.Second, backlog: 300}
 	keyedFlood = traffic{size: small.size, largestBurst: window, longestPause: 40 * time.Millisecond, backlog: 2_000, heavy: true}
 	flood      = traffic{size: small.size, largestBurst: window, longestPause: 8 * time.Millisecond, backlog: 20_000, heavy: true}
 	bulk       = traffic{size: func(*rand.Rand) int { return largestBody }, largestBurst: 16, longestPause: 8 * time.Second, backlog: 16, heavy: true}
@@ -88,6 +95,12 @@ var plainFlows = []flow{
 	{queue: "backlog", publishers: 1, traffic: small},
 	{queue: "dead-letters", through: "expiring", publishers: 1, consumers: 1, traffic: small},
 	{queue: "stream", publishers: 1, consumers: 1, stream: true, traffic: small},
+}
+
+var habitFlows = []flow{
+	{queue: "one-worker", publishers: 1, consumers: 2, habit: history.PrefetchOne, traffic: batches},
+	{queue: "workers", publishers: 1, consumers: 2, shared: true, habit: history.PrefetchOne, traffic: batches},
+	{queue: "polled", publishers: 1, consumers: 2, shared: true, habit: history.Polling, traffic: batches},
 }
 
 // keyHeader is what the queues with keys are ordered by.
@@ -138,6 +151,7 @@ func flowsOf(kinds []Kind, heavy bool) (flows []flow) {
 	}
 	has := func(kind Kind) bool { return slices.Contains(kinds, kind) }
 	add(has(Plain), plainFlows...)
+	add(has(Habits), habitFlows...)
 	add(has(Keys), keyedFlow)
 	add(has(Transactions) || has(Prepared), targetFlows...)
 	add(has(Transactions), workerFlows...)

@@ -91,6 +91,9 @@ func Start(seed uint64, nodes []Node, size int, kinds []Kind, heavy bool) (*Work
 			w.producers.Go(func() { c.keepConnected(w.working, c.work) })
 		}
 	}
+	if slices.Contains(kinds, Habits) {
+		w.startSubscribers()
+	}
 	if slices.Contains(kinds, Transactions) {
 		w.startTransactors()
 	}
