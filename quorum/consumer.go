@@ -26,7 +26,8 @@ type Subscription struct {
 // A Receiver is the protocol's side of a consumer.
 type Receiver interface {
 	// Deliver brings messages in order, possibly before Consume has returned. The slice is valid during
-	// the call only. The messages' bytes never change and may be kept.
+	// the call only. The messages' bytes never change and may be kept. It may run under the connection's locks, inside
+	// the receiver's own Settle, so it must neither block nor call this package.
 	Deliver([]Delivery)
 	// Cancelled says that the queue is gone.
 	Cancelled()

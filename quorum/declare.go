@@ -92,8 +92,8 @@ func (c *Conn) Purge(ctx context.Context, q *router.Queue) (uint32, error) {
 		return 0, fault.Errorf(fault.NotImplemented, "queue.purge not supported by stream queues %s", q)
 	}
 	r, err := c.call(ctx, q, func(*lane) entry.Command { return &entry.Purge{Client: c.whoFor(q)} })
-	if r.Consumers > 0 {
-		time.Sleep(readAheadHold) // other nodes had read ahead, and may hand those messages over for so long
+	if r.WasReadAhead {
+		time.Sleep(readAheadHold) // until then, another node may hand over a purged message
 	}
 	return narrow(r.Messages), c.client.orRemoved(ctx, q, err)
 }

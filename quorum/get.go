@@ -87,24 +87,24 @@ func (g *get) start(l *lane, mayAwaitRefill bool) {
 	}
 	b, now := l.gets, time.Now()
 	b.pace.wantsMore(now)
+	b.update(now)
 	g.consumer.buffer = b
-	switch answered := b.readReply(); {
-	case b.hasFresh(now) && b.counted:
+	switch {
+	case len(b.messages) > 0 && b.ready.known:
 		l.register(g.consumer)
 		g.delivery = b.handOver(g.consumer, g.client, now)
-		g.remaining = uint64(max(b.ready, 0))
+		g.remaining = b.ready.value()
 	case b.request != nil && mayAwaitRefill:
 		g.refill = b.request
 		return
 	default:
-		if !answered {
+		if b.request != nil {
 			b.giveBack()
 		}
 		l.add(&entry.Get{Consumer: l.register(g.consumer), Client: g.client})
 		g.command = l.expectCall(g.consumer.conn)
 	}
-	// Many clients share each commit as it is, and would only wait for the buffer.
-	if readsAhead(l.queue) && l.awaitedGets.Load() < readAheadPrefetch {
+	if readsAhead(l.queue) && l.awaitedGets.Load() < readAheadGets {
 		b.refill(g.consumer.conn)
 	}
 }

@@ -41,7 +41,7 @@ type lane struct {
 	numbered   uint64         // commands so far
 	open       *entry.Builder // those that are in no batch yet
 	urgent     bool           // one of them is more than an ack
-	flushDue   bool           // one of them may not wait for a buffer: see there
+	flushDue   bool           // one of them is to go with the next flush: see addUnhurried
 	published  time.Time      // when the first message in open came
 	out        outbox
 	waiters    []waiter // in the order of their numbers
@@ -91,6 +91,15 @@ type call struct {
 	err   error
 }
 
+func (c *call) isDone() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // awaitAnswer returns when the queue has answered the commands up to a number, or the lane is over.
 func (l *lane) awaitAnswer(ctx context.Context, number uint64) error {
 	return l.progress.Await(ctx, func() bool { return l.hasAnswered(number) })
@@ -113,18 +122,26 @@ func (l *lane) add(command entry.Command) {
 	if _, gets := command.(*entry.Get); !gets {
 		l.lastChange = l.numbered
 	}
-	l.urgent, l.flushDue = l.urgent || !mayWait(command), true
+	l.urgent, l.flushDue = l.urgent || isUrgent(command), true
 }
 
-// mayWait reports whether a command may wait for an entry to ride in, while the queue has no message ready.
-func mayWait(command entry.Command) bool {
+// addUnhurried runs add, whose commands then stay in the open batch until another takes them along. That is only
+// for while a buffer has messages: its next request or its timer sends them.
+func (l *lane) addUnhurried(add func()) {
+	due := l.flushDue
+	add()
+	l.flushDue = due
+}
+
+// isUrgent reports whether the leader must make an entry for a command even if the queue has no message ready.
+func isUrgent(command entry.Command) bool {
 	switch c := command.(type) {
 	case *entry.Settle:
-		return c.Outcome == entry.Ack
+		return c.Outcome != entry.Ack
 	case *entry.HandOver, *entry.ReadAhead:
-		return true
+		return false
 	}
-	return false
+	return true
 }
 
 // expect makes w wait for the command that was added last.

@@ -19,6 +19,8 @@ const (
 	readAheadTTL = time.Second
 	// A greater prefetch covers a commit by itself.
 	readAheadPrefetch = 16
+	// So do more gets at a time, which would only wait for the buffer.
+	readAheadGets = 16
 )
 
 // A buffer reads ahead for one consumer, or for all of a lane's gets, so that a quick client does not wait for a commit
@@ -37,11 +39,24 @@ type buffer struct {
 	granted  bool  // messages have come for request
 	timer    *time.Timer
 
-	// For the count that a get reports: ready messages as of the latest reply, less those handed over since its request.
-	ready            int64
-	takenSinceAsking int64
-	counted          bool // a reply has come
+	ready readyCount
 }
+
+// A readyCount is what gets report: the queue's count as of its latest reply, and this lane's changes since.
+type readyCount struct {
+	known        bool
+	atReply      int64
+	sinceReply   int64 // and before the latest request
+	sinceRequest int64
+}
+
+func (r *readyCount) requested() { r.sinceReply, r.sinceRequest = r.sinceReply+r.sinceRequest, 0 }
+
+func (r *readyCount) replied(messages uint64) {
+	r.known, r.atReply, r.sinceReply = true, int64(messages), 0
+}
+
+func (r *readyCount) value() uint64 { return uint64(max(r.atReply+r.sinceReply+r.sinceRequest, 0)) }
 
 type buffered struct {
 	Delivery
@@ -55,31 +70,25 @@ func readsAhead(q *router.Queue) bool {
 	return q.Type == router.Quorum || q.Type == router.Classic && q.Settings.MaxPriority == 0
 }
 
-// readReply takes note of the reply to the latest request. It reports false while that, or any of its messages, is still to come.
-func (b *buffer) readReply() bool {
-	if b.request == nil {
-		return true
+// update reads the reply to the latest request, if that has come with all its messages. Then it gives back what has
+// waited too long.
+func (b *buffer) update(now time.Time) {
+	if b.request != nil && b.request.isDone() {
+		b.ready.replied(b.request.reply.Messages)
+		b.request = nil
+		if !b.granted {
+			b.pace.streak = 0 // the queue is short, or allows none
+		}
 	}
-	select {
-	case <-b.request.done:
-	default:
-		return false
+	if len(b.messages) > 0 && now.Sub(b.messages[0].arrived) >= readAheadHold {
+		b.giveBack()
 	}
-	b.ready = int64(b.request.reply.Messages) - b.takenSinceAsking
-	b.request, b.counted = nil, true
-	if !b.granted {
-		b.pace.streak = 0 // the queue is short, or allows none
-	}
-	return true
 }
 
 // refill asks for more messages, if the client is quick and the buffer is running low.
 func (b *buffer) refill(c *Conn) {
-	if !b.readReply() {
-		return
-	}
 	l, window := b.lane, b.pace.window()
-	if window == 0 || len(b.messages) > window/2 || l.client.unwritten.Load() > nodeUnwrittenBytes {
+	if window == 0 || b.request != nil || len(b.messages) > window/2 || l.client.unwritten.Load() > nodeUnwrittenBytes {
 		return
 	}
 	if b.number == 0 {
@@ -98,7 +107,9 @@ func (b *buffer) refill(c *Conn) {
 		command.Consumer = b.consumer.number
 	}
 	l.add(command)
-	b.request, b.granted, b.takenSinceAsking = l.expectCall(c), false, 0
+	b.request, b.granted = l.expectCall(c), false
+	b.ready.requested()
+	b.ready.known = b.ready.known && len(b.messages) > 0 // else gets have gone to the queue meanwhile
 }
 
 // fillBuffers takes those of a frame's deliveries that were read ahead.
@@ -148,36 +159,38 @@ func (b *buffer) expire() {
 	l := b.lane
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now := time.Now(); b.hasFresh(now) {
+	now := time.Now()
+	b.update(now)
+	if len(b.messages) > 0 {
 		b.expireIn(readAheadHold - now.Sub(b.messages[0].arrived))
 	}
 	l.flushDue = true
 	l.flush()
 }
 
-// hasFresh reports whether there is a message to hand over. It gives back those that have waited too long.
-func (b *buffer) hasFresh(now time.Time) bool {
-	if len(b.messages) > 0 && now.Sub(b.messages[0].arrived) >= readAheadHold {
-		b.giveBack()
-	}
-	return len(b.messages) > 0
-}
-
 // handOver makes the oldest message a delivery to a consumer.
 func (b *buffer) handOver(c *Consumer, client entry.Client, now time.Time) Delivery {
 	l, m := b.lane, b.messages[0]
 	b.remove(1)
-	b.ready, b.takenSinceAsking, b.pace.given = b.ready-1, b.takenSinceAsking+1, now
+	b.ready.sinceRequest--
+	b.pace.given = now
 	m.Ticket.consumer = c
 	c.outstanding++
 	c.countUnwritten(int64(m.Ticket.cost))
 	if m.keys.Found && !c.noAck {
 		l.held.add(m.Ticket, m.keys.Key)
 	}
-	due := l.flushDue
-	l.add(&entry.HandOver{Delivery: m.Ticket.number, Client: client})
-	l.flushDue = due || len(b.messages) == 0
+	b.report(func() { l.add(&entry.HandOver{Delivery: m.Ticket.number, Client: client}) })
 	return m.Delivery
+}
+
+// report runs add, which tells the queue what the client has done. There is no hurry while the client has more to go on with.
+func (b *buffer) report(add func()) {
+	if len(b.messages) > 0 {
+		b.lane.addUnhurried(add)
+	} else {
+		add()
+	}
 }
 
 // remove takes out the oldest messages.
@@ -191,8 +204,9 @@ func (b *buffer) remove(count int) {
 
 // feed hands the buffer's consumer all that its prefetch allows.
 func (b *buffer) feed(now time.Time) {
+	b.update(now)
 	var deliveries []Delivery
-	for c := b.consumer; c != nil && c.outstanding < b.prefetch && b.hasFresh(now); {
+	for c := b.consumer; c != nil && c.outstanding < b.prefetch && len(b.messages) > 0; {
 		deliveries = append(deliveries, b.handOver(c, entry.Client{}, now))
 	}
 	if len(deliveries) > 0 {
@@ -205,12 +219,12 @@ func (b *buffer) giveBack() {
 	if b == nil || b.number == 0 {
 		return
 	}
-	if len(b.messages) > 0 || !b.readReply() {
+	if len(b.messages) > 0 || b.request != nil {
 		b.lane.add(&entry.GiveBack{Buffer: b.number})
 	}
 	b.remove(len(b.messages))
 	delete(b.lane.buffers, b.number)
-	b.number, b.messages, b.request, b.counted, b.pace.streak = 0, nil, nil, false, 0
+	b.number, b.messages, b.request, b.pace.streak = 0, nil, nil, 0
 }
 
 // giveBackAll precedes a command after which a client of this node could tell that messages were read ahead. It needs l.mu.
@@ -230,21 +244,17 @@ func (l *lane) giveBackNow() {
 
 // beforePublish keeps buffers from delaying a message of higher priority, and counts it for gets. It needs l.mu.
 func (l *lane) beforePublish(p *entry.Publish) {
-	if p.Priority > 0 && l.queue.Settings.MaxPriority > 0 {
+	if s := &l.queue.Settings; min(p.Priority, s.MaxPriority) > s.DefaultPriority {
 		l.giveBackAll()
 	}
-	if b := l.gets; b != nil && b.number != 0 {
-		b.ready, b.takenSinceAsking = b.ready+1, b.takenSinceAsking-1
+	if l.gets != nil {
+		l.gets.ready.sinceRequest++
 	}
 }
 
 // settle ends deliveries that do not come back, and hands over the next.
 func (b *buffer) settle(outcome entry.Outcome, tickets []Ticket) {
-	l, due := b.lane, b.lane.flushDue
-	l.addSettle(outcome, tickets)
-	if len(b.messages) > 0 {
-		l.flushDue = due
-	}
+	b.report(func() { b.lane.addSettle(outcome, tickets) })
 	if c := b.consumer; c != nil {
 		now := time.Now()
 		b.pace.wantsMore(now)

@@ -53,9 +53,7 @@ func (c *Conn) takeSteps() {
 	ctx := c.client.tasks.Context()
 	for list := c.steps.mailbox.Take(); len(list) > 0; list = c.steps.mailbox.Take() {
 		for i, s := range list {
-			select {
-			case <-s.first.done:
-			default:
+			if !s.first.isDone() {
 				c.Flush()
 			}
 			reply, err := c.await(ctx, s.first)

@@ -57,9 +57,10 @@ const (
 	TagOutgoingSize codec.Tag = 44
 	TagRewindsUpTo  codec.Tag = 45
 
-	TagBuffer    codec.Tag = 46
-	TagMaybeSeen codec.Tag = 47
-	TagGiveBack  codec.Tag = 48
+	TagBuffer       codec.Tag = 46
+	TagMaybeSeen    codec.Tag = 47
+	TagGiveBack     codec.Tag = 48
+	TagWasReadAhead codec.Tag = 49
 
 	tagTicket  codec.Tag = 60
 	TagTickets codec.Tag = 61

@@ -140,9 +140,11 @@ func (a *action) loseTarget() {
 	a.progress.TargetGone = true
 }
 
-// canAct reports whether the action has a step to take that waits for no other queue.
+// canAct reports whether the action has a step to take that waits for no other queue. Messages that have been
+// read ahead count as ready, so it waits for those to come back.
 func (q *Queue) canAct() bool {
-	return q.action.sweeping && !q.action.feeds() && len(q.outbox.moving) < MaxMoving
+	a := &q.action
+	return a.sweeping && !a.feeds() && len(q.outbox.moving) < MaxMoving && (!a.covers(Ready) || q.buffered.ready == 0)
 }
 
 // act takes the action's next step.

@@ -45,7 +45,8 @@ const (
 type Reply struct {
 	First, Last         uint64
 	Result              Result
-	Messages, Consumers uint64          // for a Mark, Messages is its entry's index; for an Act, the action's number; see also delete and purge
+	Messages, Consumers uint64          // for a Mark, Messages is its entry's index; for an Act, the action's number; with NotEmpty, see delete
+	WasReadAhead        bool            // some of the messages of a Purge
 	Delivered           uint64          // the lane's deliveries up to this number come before the reply
 	Queues              entry.QueueList // for a Resolve
 }

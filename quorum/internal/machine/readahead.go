@@ -64,7 +64,8 @@ func (q *Queue) readHead(l *lane, c *consumer, command *entry.ReadAhead) bool {
 		return false
 	}
 	size := q.store.size(head.id)
-	if head.suspect || size > command.MaxBytes || head.expires <= after(q.now, command.MinTTL) {
+	outranked := head.priority < q.priority(new(entry.Publish)) // by any plain message that is published next
+	if head.suspect || outranked || size > command.MaxBytes || head.expires <= after(q.now, command.MinTTL) {
 		return false
 	}
 	m, rest := head.split(1)

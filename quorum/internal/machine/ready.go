@@ -116,7 +116,6 @@ func (q *Queue) dropHead() {
 }
 
 // purge empties the queue at once, but for what is prepared, and leaves it to releasePurged to release each message.
-// The reply's Consumers is how many of the messages had been read ahead.
 func (q *Queue) purge() Reply {
 	count, buffered := uint64(q.waiting()), q.purgeBuffers()
 	q.counters.Purged += count
@@ -131,7 +130,7 @@ func (q *Queue) purge() Reply {
 	q.parked = parked{ranges: newRangeSet(), unexamined: q.parked.unexamined}
 	q.rebuildLines()
 	q.releasePurged()
-	return Reply{Messages: count + buffered, Consumers: buffered}
+	return Reply{Messages: count + buffered, WasReadAhead: buffered > 0}
 }
 
 func (q *Queue) releasePurged() {

@@ -129,7 +129,7 @@ var (
 
 func (s *script) printReply(r Reply) {
 	s.printf("reply %d%s: %s%s%s%s", r.First, when(r.Last > r.First, fmt.Sprint("-", r.Last)), resultNames[r.Result],
-		unlessZero(" messages=%d", r.Messages), unlessZero(" consumers=%d", r.Consumers), when(r.Queues != "", fmt.Sprint(" queues=", r.Queues.IDs())))
+		unlessZero(" messages=%d", r.Messages), unlessZero(" consumers=%d", r.Consumers), when(r.Queues != "", fmt.Sprint(" queues=", r.Queues.IDs()))+when(r.WasReadAhead, " read-ahead"))
 }
 
 func (s *script) reportLane(name entry.Lane) {

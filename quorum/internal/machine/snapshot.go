@@ -284,6 +284,7 @@ func (s *stream) code(c *codec.Coder) {
 // Code encodes or decodes the reply.
 func (r *Reply) Code(c *codec.Coder) {
 	codec.Uint(c, &r.First, &r.Last, &r.Messages, &r.Consumers, &r.Delivered)
+	entry.OptionalFlag(c, entry.TagWasReadAhead, &r.WasReadAhead)
 	codec.Enum(c, "result", &r.Result, NotPrepared)
 	codec.Optional(c, entry.TagReplyQueues, &r.Queues, func() { r.Queues.Code(c) })
 }
