@@ -4,7 +4,8 @@
 // Beside Raft, every node reports to the leader what it has applied, forwards
 // its proposals there, and asks it for leases. The leader sends each committed
 // entry straight to the members, and tells them the barrier: the index up to
-// which every node with a lease has applied the log.
+// which every node with a lease has applied the log. With up to three voters a
+// follower need not wait for that entry: its own copy and the leader's are a majority.
 //
 // Invariants:
 //   - A proposal takes effect at most once, however often it is resent.
@@ -96,17 +97,17 @@ type Group struct {
 
 // Open opens the group's files and registers with the mesh, which has not started.
 func Open(config Config) (*Group, error) {
-	store, err := openStore(config)
-	if err != nil {
-		return nil, fmt.Errorf("open the metadata in %s: %w", config.Dir, err)
-	}
 	g := &Group{
 		config:      config,
 		self:        config.Mesh.Self(),
 		opened:      time.Now(),
-		store:       store,
 		wake:        make(chan struct{}, 1),
 		snapshotDue: make(chan struct{}, 1),
+	}
+	var err error
+	g.store, err = openStore(config, g.wakeLoop)
+	if err != nil {
+		return nil, fmt.Errorf("open the metadata in %s: %w", config.Dir, err)
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.machine = newMachine(g.applied, config.Fail)

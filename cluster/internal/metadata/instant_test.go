@@ -11,7 +11,7 @@ import (
 func (g *Group) suspend(d time.Duration) { g.wallOffset.Add(int64(d)) }
 
 func newHolder() *leaseHolder {
-	return &leaseHolder{Group: &Group{opened: time.Now(), machine: newMachine(func() {}, func(error) {})}}
+	return &leaseHolder{Group: &Group{opened: time.Now(), store: new(store), machine: newMachine(func() {}, func(error) {})}}
 }
 
 func (h *leaseHolder) granted(stamp time.Duration) {

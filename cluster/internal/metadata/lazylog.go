@@ -14,6 +14,8 @@ import (
 // Invariant: every other write flushes first, so the disk sees them all in order.
 type lazyLog struct {
 	raft.LogStore
+	// flushed is told the last entry of each flush, once that is durable. It must not block.
+	flushed func(last *raft.Log)
 
 	flushes  sync.WaitGroup
 	flushing sync.Mutex
@@ -54,12 +56,14 @@ func (l *lazyLog) flush() error {
 		return l.err
 	}
 	l.err = l.StoreLogs(pending)
-	if l.err == nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.pending = slices.Clone(l.pending[len(pending):])
+	if l.err != nil {
+		return l.err
 	}
-	return l.err
+	l.mu.Lock()
+	l.pending = slices.Clone(l.pending[len(pending):])
+	l.mu.Unlock()
+	l.flushed(pending[len(pending)-1])
+	return nil
 }
 
 // write makes a write after all that are pending.

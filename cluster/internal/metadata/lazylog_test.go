@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -22,12 +23,13 @@ func (s slowLog) StoreLogs(logs []*raft.Log) error {
 
 func TestLazyEntriesAreReadableAtOnceAndDurableInOrder(t *testing.T) {
 	disk := slowLog{raft.NewInmemStore(), make(chan error, 1)}
-	l := &lazyLog{LogStore: disk}
+	var durable atomic.Uint64
+	l := &lazyLog{LogStore: disk, flushed: func(last *raft.Log) { durable.Store(last.Index) }}
 	defer l.flushes.Wait()
 
 	var log raft.Log
 	err := errors.Join(l.StoreLogsLazily([]*raft.Log{{Index: 1}, {Index: 2, Term: 7}}), l.GetLog(2, &log))
-	if last, _ := l.LastIndex(); err != nil || last != 2 || log.Term != 7 {
+	if last, _ := l.LastIndex(); err != nil || last != 2 || log.Term != 7 || durable.Load() != 0 {
 		t.Errorf("before the write, the log ends at %d with %+v: %v", last, log, err)
 	}
 	disk.outcomes <- nil
@@ -43,5 +45,8 @@ func TestLazyEntriesAreReadableAtOnceAndDurableInOrder(t *testing.T) {
 	}
 	if err := l.write(func() error { return nil }); !errors.Is(err, broken) {
 		t.Errorf("a write after a failed one gives %v", err)
+	}
+	if got := durable.Load(); got != 2 {
+		t.Errorf("the log is said to be durable up to %d", got)
 	}
 }

@@ -40,7 +40,7 @@ type leader struct {
 }
 
 // sent is the last of each kind that a member has been sent.
-type sent struct{ round, barrier, entries uint64 }
+type sent struct{ round, barrier, entries, synced uint64 }
 
 func (g *Group) lead(term uint64) *leader {
 	l := &leader{
@@ -139,7 +139,7 @@ func (l *leader) act() (next time.Duration) {
 	grants := l.grantLeases(now)
 	l.leases.beginRound()
 	for _, m := range l.at.members {
-		l.notify(m.ID, grants[m.ID])
+		l.notify(m.ID, grants[m.ID], l.syncedFor(m))
 	}
 	return next
 }
@@ -165,7 +165,7 @@ func (l *leader) expellable(id mesh.NodeID) bool {
 		return false
 	}
 	voters := l.store.voters() // none after a failed read
-	return len(voters) > 0 && !slices.Contains(voters, id)
+	return len(voters) > 0 && !slices.ContainsFunc(voters, func(voter host.ReplicaID) bool { return voter.Node == id })
 }
 
 // submitWaiting puts all that waits into one entry, as an entry costs every node a write and its syncs.
@@ -237,9 +237,26 @@ func (l *leader) submit(entry *metadatapb.Entry) {
 	_ = l.replica.Propose(marshal(entry))
 }
 
+// syncedFor returns the entry in flight if a member's copy of it would commit it, and otherwise 0.
+func (l *leader) syncedFor(m Member) uint64 {
+	accepted := l.store.accepted.Load()
+	if m.ID == l.self || accepted.GetTerm() != l.leases.term || accepted.GetIndex() <= l.at.applied {
+		return 0
+	}
+	// The voters are read second, so they are no older than the entry.
+	if !isMajority(l.store.voters(), l.member().replica(), m.replica()) {
+		return 0
+	}
+	return accepted.Index
+}
+
+func isMajority(voters []host.ReplicaID, leader, follower host.ReplicaID) bool {
+	return len(voters) <= 3 && slices.Contains(voters, leader) && slices.Contains(voters, follower)
+}
+
 // notify sends a member what is new to it. Entries go along as soon as they are
 // committed: Raft would tell of the commit only with its next append and sync.
-func (l *leader) notify(id mesh.NodeID, grant *metadatapb.Grant) {
+func (l *leader) notify(id mesh.NodeID, grant *metadatapb.Grant, synced uint64) {
 	h, t := l.leases.node(id), l.sent[id]
 	if t == nil {
 		t = new(sent)
@@ -252,10 +269,10 @@ func (l *leader) notify(id mesh.NodeID, grant *metadatapb.Grant) {
 			t.entries = entries[len(entries)-1].Index
 		}
 	}
-	if grant == nil && len(entries) == 0 && t.round == l.leases.round && t.barrier == l.leases.barrier {
+	if grant == nil && len(entries) == 0 && t.round == l.leases.round && t.barrier == l.leases.barrier && synced <= t.synced {
 		return
 	}
-	t.round, t.barrier = l.leases.round, l.leases.barrier
+	t.round, t.barrier, t.synced = l.leases.round, l.leases.barrier, max(t.synced, synced)
 	l.send(id, &metadatapb.Message{Kind: &metadatapb.Message_Notice{Notice: &metadatapb.Notice{
 		Term:    l.leases.term,
 		Round:   t.round,
@@ -263,5 +280,6 @@ func (l *leader) notify(id mesh.NodeID, grant *metadatapb.Grant) {
 		Grant:   grant,
 		After:   h.applied,
 		Entries: entries,
+		Synced:  synced,
 	}}})
 }

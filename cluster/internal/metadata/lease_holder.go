@@ -15,6 +15,7 @@ type leaseHolder struct {
 	// The newest leader that has sent a notice, and its latest round.
 	leader      mesh.NodeID
 	term, round uint64
+	synced      uint64            // as in that leader's notices
 	requests    []instant         // when it asked for leases that could still be running, oldest first
 	grant       *metadatapb.Grant // waits for its index to be applied
 	refusal     string            // the last one logged
@@ -32,9 +33,10 @@ func (h *leaseHolder) handleNotice(from mesh.NodeID, n *metadatapb.Notice) {
 	}
 	h.round = n.Round
 	if n.Term > h.term {
-		h.leader, h.term = from, n.Term
+		h.leader, h.term, h.synced = from, n.Term, 0
 		h.relink(from)
 	}
+	h.synced = max(h.synced, n.Synced)
 	if n.Grant.GetIncarnation() == h.config.Incarnation {
 		h.grant = n.Grant
 	}
@@ -73,8 +75,18 @@ func (h *leaseHolder) renew() {
 	}
 }
 
+// applyAccepted applies an entry that both this node and its leader have synced. That is a round trip
+// before the leader could say that it is committed.
+func (h *leaseHolder) applyAccepted() {
+	entry := h.store.accepted.Load()
+	if entry != nil && entry.Term == h.term && entry.Index <= h.synced && entry.Index == h.machine.position.Load().applied+1 {
+		h.machine.follow(entry.Index-1, []*metadatapb.Committed{entry})
+	}
+}
+
 // act does all that is due.
 func (h *leaseHolder) act() {
+	h.applyAccepted()
 	applied := h.machine.position.Load().applied
 	if h.releaseWanted.Load() {
 		if h.lease.Load() != nil {

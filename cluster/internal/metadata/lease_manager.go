@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 )
@@ -104,7 +105,7 @@ func (l *leaseManager) beginRound() {
 
 // grant answers the latest of a member's requests that can be answered yet, if there is one. The caller
 // has seen, since the last report, that the leader knows no newer term.
-func (l *leaseManager) grant(id mesh.NodeID, voters []mesh.NodeID, applied uint64, now time.Duration) *metadatapb.Grant {
+func (l *leaseManager) grant(id mesh.NodeID, voters []host.ReplicaID, applied uint64, now time.Duration) *metadatapb.Grant {
 	h := l.node(id)
 	if h.blocked {
 		return nil
@@ -119,10 +120,10 @@ func (l *leaseManager) grant(id mesh.NodeID, voters []mesh.NodeID, applied uint6
 }
 
 // confirmed reports whether a majority of the voters knew no newer term after a node had made a request.
-func (l *leaseManager) confirmed(id mesh.NodeID, r request, voters []mesh.NodeID) bool {
+func (l *leaseManager) confirmed(id mesh.NodeID, r request, voters []host.ReplicaID) bool {
 	count := 0
 	for _, voter := range voters {
-		if v := l.nodes[voter]; voter == l.self || voter == id && r.current || v != nil && v.round >= r.round {
+		if v := l.nodes[voter.Node]; voter.Node == l.self || voter.Node == id && r.current || v != nil && v.round >= r.round {
 			count++
 		}
 	}

@@ -1,16 +1,18 @@
 package metadata
 
 import (
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 )
 
 var (
 	testMembers = []Member{{ID: 1, Name: "a"}, {ID: 2, Name: "b"}, {ID: 3, Name: "c"}}
-	testVoters  = []mesh.NodeID{1, 2, 3}
+	testVoters  = []host.ReplicaID{{Node: 1, Number: 1}, {Node: 2, Number: 1}, {Node: 3, Number: 1}}
 )
 
 func report(l *leaseManager, applied uint64) *metadatapb.Report {
@@ -19,7 +21,7 @@ func report(l *leaseManager, applied uint64) *metadatapb.Report {
 
 func TestGrantNeedsAMajorityAfterTheRequest(t *testing.T) {
 	l := newLeaseManager(1, 5, 0)
-	voters := []mesh.NodeID{1, 2, 3, 4, 5}
+	voters := slices.Concat(testVoters, []host.ReplicaID{{Node: 4, Number: 1}, {Node: 5, Number: 1}})
 	refused := func(why string) {
 		t.Helper()
 		if l.grant(2, voters, 10, 0) != nil {
@@ -29,8 +31,8 @@ func TestGrantNeedsAMajorityAfterTheRequest(t *testing.T) {
 	request := report(l, 9)
 	request.Request = 77
 	l.handleReport(2, request, 10)
-	for _, id := range voters {
-		l.handleReport(id, report(l, 10), 10)
+	for _, voter := range voters {
+		l.handleReport(voter.Node, report(l, 10), 10)
 	}
 	refused("on a round from before the request")
 

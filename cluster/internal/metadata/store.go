@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/warrenmq/warren/cluster/internal/mesh"
+	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/metadata/boltstore"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 )
@@ -31,11 +31,16 @@ type store struct {
 	// term is Raft's, raised before this node votes in it. Leases rest on that order.
 	term atomic.Uint64
 
+	// accepted is the latest command that this node has synced while it was in the command's own term, or nil.
+	// A command is committed once a majority of the voters have done so, even if its leader never learns of it.
+	accepted atomic.Pointer[metadatapb.Committed]
+	wake     func() // is called when accepted has changed
+
 	mu          sync.Mutex
-	knownVoters []mesh.NodeID // nil when the log may have a newer configuration
+	knownVoters []host.ReplicaID // nil when the log may have a newer configuration
 }
 
-func openStore(config Config) (*store, error) {
+func openStore(config Config, wake func()) (*store, error) {
 	files, err := boltstore.Open(boltstore.Config{
 		Dir:         config.Dir,
 		Disk:        config.Disk,
@@ -52,7 +57,8 @@ func openStore(config Config) (*store, error) {
 	if err != nil {
 		return nil, errors.Join(err, files.Close())
 	}
-	s := &store{lazyLog: lazyLog{LogStore: files}, StableStore: files, SnapshotStore: files, files: files, rebuilt: files.Rebuilt}
+	s := &store{StableStore: files, SnapshotStore: files, files: files, rebuilt: files.Rebuilt, wake: wake}
+	s.lazyLog = lazyLog{LogStore: files, flushed: s.noteSynced}
 	s.term.Store(term)
 	return s, nil
 }
@@ -87,10 +93,23 @@ func (s *store) SetUint64(key []byte, value uint64) error {
 func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
 func (s *store) StoreLogs(logs []*raft.Log) error {
+	err := s.write(func() error { return s.files.StoreLogs(logs) })
 	if slices.ContainsFunc(logs, func(log *raft.Log) bool { return log.Type == raft.LogConfiguration }) {
-		defer s.forgetVoters()
+		s.forgetVoters()
 	}
-	return s.write(func() error { return s.files.StoreLogs(logs) })
+	if err == nil && len(logs) > 0 {
+		s.noteSynced(logs[len(logs)-1])
+	}
+	return err
+}
+
+// noteSynced passes over an entry that a later leader has sent. That one can be on a majority, and still be
+// replaced: see figure 8 of the Raft paper.
+func (s *store) noteSynced(log *raft.Log) {
+	if log.Type == raft.LogCommand && log.Term == s.term.Load() {
+		s.accepted.Store(&metadatapb.Committed{Index: log.Index, Term: log.Term, Data: log.Data})
+		s.wake()
+	}
 }
 
 func (s *store) DeleteRange(first, last uint64) error {
@@ -106,7 +125,7 @@ func (s *store) forgetVoters() {
 
 // voters returns the voters of the latest configuration, committed or not, which is the one that elections use.
 // It returns none once the files have failed, so that no lease is granted.
-func (s *store) voters() []mesh.NodeID {
+func (s *store) voters() []host.ReplicaID {
 	if s.files.Err() != nil {
 		return nil
 	}
@@ -115,17 +134,17 @@ func (s *store) voters() []mesh.NodeID {
 	if s.knownVoters == nil {
 		for _, server := range s.configuration().Servers {
 			if server.Suffrage == raft.Voter {
-				s.knownVoters = append(s.knownVoters, nodeOf(server.ID))
+				s.knownVoters = append(s.knownVoters, replicaOf(server.ID))
 			}
 		}
 	}
 	return s.knownVoters
 }
 
-// nodeOf reads the node's ID with which a replica's begins.
-func nodeOf(id raft.ServerID) (node mesh.NodeID) {
-	_, _ = fmt.Sscanf(string(id), "%16x", (*uint64)(&node)) // on failure node stays 0, which confirms nothing
-	return node
+// replicaOf reads what ReplicaID.String has written.
+func replicaOf(server raft.ServerID) (id host.ReplicaID) {
+	_, _ = fmt.Sscanf(string(server), "%16x/%d", (*uint64)(&id.Node), &id.Number) // on failure the node stays 0, which confirms nothing
+	return id
 }
 
 // configuration returns an empty one if a read fails, which grants no lease.

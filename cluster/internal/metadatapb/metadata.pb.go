@@ -919,8 +919,11 @@ type Notice struct {
 	Barrier uint64 `protobuf:"varint,3,opt,name=barrier,proto3" json:"barrier,omitempty"`
 	Grant   *Grant `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
 	// The committed entries that follow the index "after".
-	After         uint64       `protobuf:"varint,5,opt,name=after,proto3" json:"after,omitempty"`
-	Entries       []*Committed `protobuf:"bytes,6,rep,name=entries,proto3" json:"entries,omitempty"`
+	After   uint64       `protobuf:"varint,5,opt,name=after,proto3" json:"after,omitempty"`
+	Entries []*Committed `protobuf:"bytes,6,rep,name=entries,proto3" json:"entries,omitempty"`
+	// If not zero, the leader has synced its log up to this entry of its own term, and is a majority of the
+	// voters together with the receiver. So the entry is committed once the receiver has accepted it in this term.
+	Synced        uint64 `protobuf:"varint,7,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -995,6 +998,13 @@ func (x *Notice) GetEntries() []*Committed {
 		return x.Entries
 	}
 	return nil
+}
+
+func (x *Notice) GetSynced() uint64 {
+	if x != nil {
+		return x.Synced
+	}
+	return 0
 }
 
 // Grant answers a request. The lease counts once the log is applied up to the index.
@@ -1206,14 +1216,15 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\breleased\x18\b \x01(\bR\breleased\x12\x18\n" +
 	"\arebuilt\x18\t \x01(\x04R\arebuilt\x12\x14\n" +
 	"\x05level\x18\n" +
-	" \x01(\rR\x05level\"\xca\x01\n" +
+	" \x01(\rR\x05level\"\xe2\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\x12\x18\n" +
 	"\abarrier\x18\x03 \x01(\x04R\abarrier\x12.\n" +
 	"\x05grant\x18\x04 \x01(\v2\x18.warren.cluster.v1.GrantR\x05grant\x12\x14\n" +
 	"\x05after\x18\x05 \x01(\x04R\x05after\x126\n" +
-	"\aentries\x18\x06 \x03(\v2\x1c.warren.cluster.v1.CommittedR\aentries\"Y\n" +
+	"\aentries\x18\x06 \x03(\v2\x1c.warren.cluster.v1.CommittedR\aentries\x12\x16\n" +
+	"\x06synced\x18\a \x01(\x04R\x06synced\"Y\n" +
 	"\x05Grant\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\x03R\arequest\x12\x14\n" +
