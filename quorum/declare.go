@@ -48,6 +48,9 @@ func (c *Conn) Declare(ctx context.Context, d router.QueueDeclaration) (Status, 
 		if created {
 			return Status{Name: q.Name, Created: true}, nil
 		}
+		if status, known := c.polledStatus(ctx, q); known {
+			return status, nil
+		}
 		status, err := c.inspect(ctx, q, &entry.Inspect{Declares: true})
 		if !errors.Is(err, errGone) {
 			return status, err

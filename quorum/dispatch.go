@@ -34,7 +34,7 @@ func (d *dispatcher) Receive(from cluster.NodeID, queue router.QueueID, f frame.
 		d.toLane(queue, f)
 	case *frame.Polled:
 		if l := d.lanes.get(queue); l != nil && l.name == f.Lane {
-			l.polls.answer(f.Number, f.Empty)
+			l.polls.answer(*f)
 		}
 	case *frame.Answer:
 		if source := router.QueueID(f.Lane.Queue); source != 0 { // the lane carries that queue's dead letters

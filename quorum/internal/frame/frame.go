@@ -70,17 +70,20 @@ type Delivery struct {
 	Body []byte
 }
 
-// Poll asks whether a Get would find nothing. It is no command, so it costs no entry. It is not sent again.
+// Poll asks what a Get or a redeclaration would find. It is no command, so it costs no entry. It is not sent again.
 type Poll struct {
 	Lane   entry.Lane
 	Number uint64 // counts the lane's polls
 }
 
-// Polled answers a Poll. If it does not say Empty, only a Get can tell.
+// Polled answers a Poll. What it does not say, only a command can tell.
 type Polled struct {
 	Lane   entry.Lane
 	Number uint64
-	Empty  bool
+	Empty  bool // a Get would find nothing
+	// Counted says that a redeclaration would change nothing, and would find these counts.
+	Counted             bool
+	Messages, Consumers uint64
 }
 
 func (*Leading) kind() kind    { return kindLeading }
@@ -131,6 +134,8 @@ func (f *Polled) code(c *codec.Coder) {
 	f.Lane.Code(c)
 	codec.Uint(c, &f.Number)
 	c.Bool(&f.Empty)
+	c.Bool(&f.Counted)
+	codec.Uint(c, &f.Messages, &f.Consumers)
 }
 
 // Encode returns the frame in parts, which share its large byte strings rather than copy them.

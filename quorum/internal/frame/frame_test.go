@@ -21,7 +21,7 @@ var (
 		&Answer{Lane: lane, Window: 9, Answer: machine.Answer{State: machine.Stalled, Applied: 5, Replies: []machine.Reply{
 			{First: 1, Last: 2, Result: machine.Refused, Messages: 3, Consumers: 4, Delivered: 5},
 		}}},
-		&Poll{lane, 1}, &Polled{lane, 2, true},
+		&Poll{lane, 1}, &Polled{lane, 2, true, true, 3, 4},
 		&Deliveries{lane, 5, 9, []Delivery{
 			{machine.Delivery{Number: 5, Consumer: 1, Message: 2, Offset: 3, Failures: 4, Cost: 6}, large},
 			{machine.Delivery{Number: 6}, []byte("small")},

@@ -92,8 +92,7 @@ func (q *Queue) get(l *lane, command *entry.Get) Reply {
 // GetFindsNothing reports whether a Get at that time of the clock would find no message, and change nothing.
 // In a queue with x-expires it always counts as a use.
 func (q *Queue) GetFindsNothing(now int64) bool {
-	deadline, timed := q.Deadline()
-	return q.closed == NotClosed && q.settings.Expires < 0 && q.deliverable().Len() == 0 && (!timed || deadline > now)
+	return q.unchangedByUse(now) && q.deliverable().Len() == 0
 }
 
 // heldFrom returns the deliveries numbered first and up, settled ones among them.

@@ -217,6 +217,21 @@ func (q *Queue) inspect(command *entry.Inspect) Reply {
 	if command.Declares {
 		q.deserted = false
 	}
+	return q.status()
+}
+
+// DeclarationFinds returns the reply to a redeclaration at a time, unless that would change the queue.
+func (q *Queue) DeclarationFinds(now int64) (r Reply, ok bool) {
+	return q.status(), q.unchangedByUse(now) && !q.deserted
+}
+
+// unchangedByUse reports whether the queue is open, has nothing due at a time, and need not note that it was used.
+func (q *Queue) unchangedByUse(now int64) bool {
+	deadline, timed := q.Deadline()
+	return q.closed == NotClosed && q.settings.Expires < 0 && (!timed || deadline > now)
+}
+
+func (q *Queue) status() Reply {
 	return Reply{Messages: q.undelivered(), Consumers: uint64(q.consumers.count)}
 }
 

@@ -5,12 +5,16 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/frame"
 )
 
-// answerPoll says that a Get would find nothing, if the leader can tell without an entry. It has applied all that
-// has been confirmed, and what is still on its way may as well come after the poll.
+// answerPoll says what a Get or a redeclaration would find, if the leader can tell without an entry. It has applied
+// all that has been confirmed, and what is still on its way may as well come after the poll.
 func (l *leader) answerPoll(from cluster.NodeID, poll *frame.Poll) {
-	now := l.host.Now().UnixMicro()
+	now, answer := l.host.Now().UnixMicro(), &frame.Polled{Lane: poll.Lane, Number: poll.Number}
 	l.mu.Lock()
-	empty := l.leading() == nil && l.queue.GetFindsNothing(now)
+	caughtUp, empty := l.leading() == nil, l.queue.GetFindsNothing(now)
+	counts, counted := l.queue.DeclarationFinds(now)
 	l.mu.Unlock()
-	l.host.Send(from, l.id, &frame.Polled{Lane: poll.Lane, Number: poll.Number, Empty: empty && l.log.unchallenged()})
+	if caughtUp && l.log.unchallenged() {
+		answer.Empty, answer.Counted, answer.Messages, answer.Consumers = empty, counted, counts.Messages, counts.Consumers
+	}
+	l.host.Send(from, l.id, answer)
 }
