@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/backref"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/router"
 )
@@ -19,9 +20,10 @@ var errMessageLost = errors.New("a confirmed message is lost")
 
 // promises is what the clients of a grid have been promised. Messages stay long in the backlog, so that
 // they are moved out of old segments. They pass quickly through work, some by way of its dead letters.
+// The large ones are also published to copies, where they stay, so that the logs share their bodies.
 type promises struct {
-	backlog, work, dead *router.Queue
-	counts              map[string]int
+	backlog, work, dead, copies *router.Queue
+	counts                      map[string]int
 
 	mu    sync.Mutex
 	fates []fate // by the message's number
@@ -30,6 +32,7 @@ type promises struct {
 
 type fate struct {
 	confirmed   bool
+	copied      bool // its copy is confirmed
 	deliveredBy router.QueueID
 	acking      bool // its ack may have been committed
 	acked       bool // it has been
@@ -40,6 +43,7 @@ func newHistory(t *testing.T, g *grid) *promises {
 	return &promises{
 		backlog: (&trioNode{Service: g.nodes[0].queues}).connect(t).queue("backlog"),
 		work:    (&trioNode{Service: g.nodes[1].queues}).connect(t).queue("work", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", dead.Name),
+		copies:  (&trioNode{Service: g.nodes[0].queues}).connect(t).queue("copies"),
 		dead:    dead, counts: g.counts,
 	}
 }
@@ -48,11 +52,17 @@ func newHistory(t *testing.T, g *grid) *promises {
 func numbered(number uint64) []byte {
 	random := rand.New(rand.NewPCG(number, 0))
 	body := binary.BigEndian.AppendUint64(nil, number)
-	for range random.IntN(200) {
+	words := random.IntN(200)
+	if isLarge(number) {
+		words += backref.MinBodyBytes / 8
+	}
+	for range words {
 		body = binary.BigEndian.AppendUint64(body, random.Uint64())
 	}
 	return body
 }
+
+func isLarge(number uint64) bool { return number%24 == 0 }
 
 // note changes the fate of the message with that body, which must be one that was published.
 func (l *promises) note(body []byte, change func(*fate) error) (number uint64) {
@@ -114,8 +124,24 @@ func (l *promises) publish(ctx context.Context, s *Conn, q *router.Queue, count 
 		if err := s.Publish(ctx, &p, l, number); err != nil {
 			return err
 		}
+		if isLarge(number) {
+			p.targets = []router.Target{{Queue: l.copies}}
+			if err := s.Publish(ctx, &p, (*copyConfirmer)(l), number); err != nil {
+				return err
+			}
+		}
 	}
 	return s.Drain(ctx)
+}
+
+type copyConfirmer promises
+
+func (l *copyConfirmer) Confirm(numbers []uint64, accepted bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, number := range numbers {
+		l.fates[number].copied = accepted
+	}
 }
 
 func (l *promises) Confirm(numbers []uint64, accepted bool) {
@@ -165,6 +191,9 @@ func (l *promises) audit(ctx context.Context, s *Service) error {
 		l.mu.Lock()
 		before := slices.Clone(l.fates)
 		l.mu.Unlock()
+		if err := l.auditCopies(ctx, s, before); err != nil {
+			return err
+		}
 		held, err := l.read(ctx, s)
 		if err != nil {
 			return err
@@ -177,6 +206,20 @@ func (l *promises) audit(ctx context.Context, s *Service) error {
 		}
 		l.counts["audits that a confirm overtook"]++
 	}
+}
+
+func (l *promises) auditCopies(ctx context.Context, s *Service, promised []fate) error {
+	held := map[uint64]bool{}
+	err := exportWhole(ctx, s.Client, l.copies, func(m Stored) error {
+		held[l.note(m.Message.Body, func(*fate) error { return nil })] = true
+		return nil
+	})
+	for number, f := range promised {
+		if err == nil && f.copied && !held[uint64(number)] {
+			return fmt.Errorf("%w: the copy of number %d", errMessageLost, number)
+		}
+	}
+	return err
 }
 
 // read lists what the queues hold. Dead letters come last, so that one that moves meanwhile is seen.

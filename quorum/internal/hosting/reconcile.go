@@ -67,7 +67,7 @@ func Open(config Config) (*Reconciler, error) {
 	log, err := wal.Open(wal.Options{
 		FS: config.Disk, Dir: config.Dir, SegmentBytes: config.SegmentBytes, MustExist: config.Node.Folder.Established(),
 		Trim: entry.Trim, Outline: entry.CommandsChecksum, Blank: entry.EraseBodies, Fetch: fetcher.fetch, Fail: config.Host.Fail, Logger: config.Logger,
-		WantSnapshot: func(key wal.Key) { r.toSnapshot.Add(router.QueueID(key.Group)) },
+		FindBodies: entry.FindBodies, WantSnapshot: func(key wal.Key) { r.toSnapshot.Add(router.QueueID(key.Group)) },
 	})
 	if err != nil {
 		return nil, err

@@ -12,13 +12,14 @@ const maxBatchBytes = 8 << 20
 // A batch is the records that share a sync.
 type batch struct {
 	records []queued
-	bytes   int64
+	bytes   int64 // of the records, whole
 	done    chan struct{}
 	err     error // set before done is closed
 }
 
 type queued struct {
-	*record
+	*record         // whole
+	stored  *record // the same, or its short form
 	segment *segment
 	offset  uint32
 }
@@ -49,19 +50,22 @@ func (l *Log) awaitCapacity() error {
 // and adds it to l.filling. The caller holds the lock and has seen l.err nil.
 func (l *Log) enqueue(r *record) (*part, *extent) {
 	g := l.head()
-	// The margin usually holds the last record and the index. If not, the file
-	// grows, which wastes less than leaving space for the largest record would.
-	if g.size >= l.options.SegmentBytes-l.options.SegmentBytes/32 || g.damaged.Load() {
+	if g.size >= l.fullBytes() || g.wholeBytes >= min(maxSharing*l.options.SegmentBytes, maxWholeBytes) || g.damaged.Load() {
+		g.sources = nil
 		g = l.files.segment(g.number + 1)
 		l.segments = append(l.segments, g)
 	}
-	q := queued{record: r, segment: g, offset: uint32(g.size)}
+	q := queued{record: r, stored: l.share(g, r), segment: g, offset: uint32(g.size)}
 	l.unwritten[q.position()] = r
 	l.filling.records = append(l.filling.records, q)
 	l.filling.bytes += recordBytes(r.length)
 	l.hasRecords.Signal()
-	return g.add(r.header)
+	return g.add(q.stored.header)
 }
+
+// fullBytes is the size at which a segment takes no more records. The margin usually holds the last record and
+// the index. If not, the file grows, which wastes less than leaving space for the largest record would.
+func (l *Log) fullBytes() int64 { return l.options.SegmentBytes - l.options.SegmentBytes/32 }
 
 // latestBatch returns the batch whose end makes all written so far durable.
 func (l *Log) latestBatch() *batch {
@@ -117,9 +121,9 @@ func (l *Log) write(w *writer, b *batch) error {
 			}
 			l.sealed(full, blocks)
 		}
-		w.put(q.record)
+		w.put(q.stored)
 	}
-	return w.sync()
+	return w.sync(b.bytes < smallSyncBytes)
 }
 
 // sealed turns lookups in a segment over to its index.

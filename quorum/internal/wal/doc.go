@@ -20,6 +20,8 @@
 //   - A later snapshot needs no more of the entries below an earlier one than
 //     that one did: messages do not come back to life.
 //
+// A body that is in the entries of many replicas is stored once in a segment (share.go).
+//
 // Damage is undone by a record's parity if it is slight, and otherwise by a peer's
 // copy (repair.go). Either way the file is emptied and deleted. Where records have
 // vanished and nothing tells whose they were, every replica is suspect (integrity.go).

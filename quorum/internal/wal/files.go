@@ -153,6 +153,17 @@ func (f *files) read(g *segment, at location) (*record, error) {
 
 func (f *files) readRecord(g *segment, at location) (*record, error) {
 	offset := int64(at.offset)
+	if at.length&shortBit != 0 {
+		b := make([]byte, headerBytes)
+		if err := f.readAt(g, b, offset); err != nil {
+			return nil, err
+		}
+		h, _, ok := g.correctHeader(b, offset)
+		if !ok || h.slotAt(offset) != at {
+			return nil, g.damage(offset, "bad record header")
+		}
+		at.length = h.length
+	}
 	if at.length > maxPayloadBytes {
 		return nil, g.damage(offset, "the index gives an impossible length")
 	}

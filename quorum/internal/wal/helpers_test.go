@@ -31,7 +31,7 @@ func check(t testing.TB, errs ...error) {
 func testOptions(fs disk.FS) Options {
 	return Options{
 		FS: fs, Dir: "log", Logger: slog.New(slog.DiscardHandler),
-		SegmentBytes: testSegmentBytes, CacheBytes: 4 << 10, Trim: trim,
+		SegmentBytes: testSegmentBytes, CacheBytes: 4 << 10, Trim: trim, FindBodies: findLarge,
 	}
 }
 

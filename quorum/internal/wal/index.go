@@ -12,7 +12,7 @@ import (
 //	records | slot blocks | directory | unused | trailer
 //
 // The slots are the offset and payload length (4 bytes each) of every extent's
-// records, extent after extent. They are read a block at a time, when needed. The
+// records, extent after extent; see also shortBit. They are read a block at a time, when needed. The
 // directory is all that start-up reads. It is uvarints: the end of the records,
 // the catalog's location, and for each part its key, its state's location, its
 // last index plus one (or 0), its number of extents, and each extent's class, first

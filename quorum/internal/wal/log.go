@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/warrenmq/warren/internal/backref"
 	"github.com/warrenmq/warren/internal/disk"
 )
 
@@ -33,6 +34,8 @@ type Options struct {
 	// those marked as lost. By them an entry of which no good copy is left can still be applied.
 	Outline func(data []byte) uint32
 	Blank   func(data []byte) []byte
+	// FindBodies tells where the large messages in an entry's data are. A segment stores equal ones once.
+	FindBodies backref.Finder
 	// WantSnapshot asks a replica to snapshot: it has entries in old segments
 	// that no snapshot covers, or old references may no longer be needed.
 	WantSnapshot func(Key)
@@ -52,6 +55,9 @@ func (o Options) withDefaults() Options {
 	o.CacheBytes = cmp.Or(o.CacheBytes, defaultCacheBytes)
 	if o.Trim == nil {
 		o.Trim = func(data, _ []byte) []byte { return data }
+	}
+	if o.FindBodies == nil {
+		o.FindBodies = func([]byte, func(int, int)) {}
 	}
 	if o.WantSnapshot == nil {
 		o.WantSnapshot = func(Key) {}

@@ -137,7 +137,7 @@ func (sp span) clip(first, last uint64) span {
 
 func (sp span) empty() bool { return sp.first > sp.last }
 
-// liveBytes returns about how many bytes the pieces would take if written again.
+// liveBytes returns about how many bytes the pieces would take if written again, whole.
 func (l *Log) liveBytes(pieces []piece) (bytes int64, err error) {
 	for _, p := range pieces {
 		if p.reference == nil && p.first == p.extent.first && p.last == p.extent.last() {
@@ -149,10 +149,11 @@ func (l *Log) liveBytes(pieces []piece) (bytes int64, err error) {
 			if err != nil {
 				return 0, err
 			}
+			length := at.wholeLength()
 			if p.reference != nil {
-				at.length = uint32(min(uint64(at.length), p.reference.Bytes))
+				length = uint32(min(uint64(length), p.reference.Bytes))
 			}
-			bytes += recordBytes(at.length)
+			bytes += recordBytes(length)
 		}
 	}
 	return bytes, nil

@@ -138,6 +138,10 @@ func (m *simulation) step() error {
 }
 
 func (m *simulation) newEntry(index uint64) *raft.Log {
+	if m.random.IntN(5) == 0 {
+		numbers := []int{m.random.IntN(3), m.random.IntN(6), m.random.IntN(6)}
+		return entryWith(index, m.term, numbers[:1+m.random.IntN(3)]...)
+	}
 	size := m.random.IntN(80)
 	if m.random.IntN(60) == 0 {
 		size = testSegmentBytes / 6 // larger than a segment
@@ -208,7 +212,12 @@ func (m *simulation) snapshot(s *Store, replica replicaModel) error {
 func (m *simulation) install(s *Store, replica replicaModel) error {
 	m.term++
 	index := m.between(replica.snapshot.index+1, replica.last+10)
-	next := m.nextSnapshot(replica.snapshot, index, func(i uint64) []byte { return entryData(i, m.term, 80) })
+	next := m.nextSnapshot(replica.snapshot, index, func(i uint64) []byte {
+		if m.random.IntN(5) == 0 {
+			return entryWith(i, m.term, m.random.IntN(3)).Data
+		}
+		return entryData(i, m.term, 80)
+	})
 	for _, i := range slices.Sorted(maps.Keys(next.live)) {
 		if e := next.live[i]; i > replica.snapshot.index {
 			data := trim(e.data, e.mask)

@@ -111,7 +111,7 @@ func (l *Log) load(r *extent, index uint64, keep bool) (*record, error) {
 	if found != nil {
 		return found, nil
 	}
-	found, err = l.files.read(g, at)
+	found, err = l.readWhole(g, at, keep)
 	if err != nil {
 		return nil, err
 	}

@@ -53,7 +53,8 @@ type reclaimer struct {
 
 // usage is what the reclaimer knows of a segment.
 type usage struct {
-	live       int64
+	size       int64  // what it takes of the disk: its file is no smaller for being sealed early
+	live       int64  // at most size, though shared bodies count for each record
 	awaited    bool   // a snapshot that was asked for may yet lower live
 	level      int64  // live, when it last fell by much
 	drainUntil uint64 // a tick
@@ -195,18 +196,20 @@ func (r *reclaimer) oldSegments() (old []*segment, idle bool) {
 
 // measure brings a segment's usage up to date, and adds it to each replica's total.
 func (r *reclaimer) measure(g *segment, pinned map[*Store]int64) error {
+	u := &g.usage
+	u.size = max(g.size, r.log.fullBytes())
 	var live int64
 	for _, p := range g.parts {
 		bytes, err := r.measurePart(p)
 		if err != nil {
-			g.usage.live = g.size
+			u.live = u.size
 			return err
 		}
 		live += bytes
 		pinned[p.store] += p.measure.live
 	}
-	u := &g.usage
-	if u.level-live >= g.size/drainFraction {
+	live = min(live, u.size)
+	if u.level-live >= u.size/drainFraction {
 		u.level, u.drainUntil = live, r.ticks+drainTicks
 	}
 	u.live, u.level = live, max(u.level, live)
@@ -273,7 +276,7 @@ func (r *reclaimer) choose(old []*segment, idle bool) []*segment {
 		excess += g.excess()
 	}
 	slices.SortStableFunc(old, func(a, b *segment) int {
-		return cmp.Compare(float64(a.usage.live)/float64(a.size), float64(b.usage.live)/float64(b.size))
+		return cmp.Compare(float64(a.usage.live)/float64(a.usage.size), float64(b.usage.live)/float64(b.usage.size))
 	})
 	var chosen []*segment
 	for _, g := range old {
@@ -281,8 +284,8 @@ func (r *reclaimer) choose(old []*segment, idle bool) []*segment {
 		if r.ticks < u.retryAt {
 			continue
 		}
-		draining := r.ticks < u.drainUntil && u.live > g.size/cheapFraction
-		if !u.awaited && !draining && (u.live <= g.size/trivialFraction || excess > 0 && g.excess() > 0) {
+		draining := r.ticks < u.drainUntil && u.live > u.size/cheapFraction
+		if !u.awaited && !draining && (u.live <= u.size/trivialFraction || excess > 0 && g.excess() > 0) {
 			chosen = append(chosen, g)
 		}
 		// One that is about to empty by itself is no reason to rewrite a fuller one.
@@ -292,4 +295,4 @@ func (r *reclaimer) choose(old []*segment, idle bool) []*segment {
 }
 
 // excess is how much more space the segment takes than its live bytes justify.
-func (g *segment) excess() int64 { return g.size - g.usage.live*7/4 }
+func (g *segment) excess() int64 { return g.usage.size - g.usage.live*7/4 }

@@ -17,7 +17,7 @@ import (
 //	 4  payload checksum  4    20  outline         4    48  term     8
 //	 8  payload length    4    24  group           8    56  synced   4
 //	12  kind, entry type  1+1  32  replica         8    60  parity   4
-//	14  reserved          2
+//	14  shared            2
 //
 // Checksums are CRC-32C. The header's also covers the segment's random salt and
 // the record's offset, so neither what a recycled file held before nor a message
@@ -70,10 +70,12 @@ func (k kind) class() (class, bool) {
 	}
 }
 
+func (k kind) hasBodies() bool { return k == kindEntry || k == kindMovedEntry || k == kindBody }
+
 type header struct {
 	kind        kind
 	entryType   uint8
-	reserved    uint16 // 0 in this version
+	shared      uint16 // the sharedUnits that the payload leaves out, up to the most that fit; 0 unless it is a short form
 	key         Key
 	index, term uint64
 	length      uint32
@@ -109,6 +111,21 @@ func parityOffset(length uint32) int64 {
 // A location is where in its segment a record is. The zero value is nowhere.
 type location struct{ offset, length uint32 }
 
+// shortBit, in the length of an extent's slot, says that the record is a short form. The rest is then about its
+// whole length, which the reclaimer goes by, and only its header has the length that is stored.
+const shortBit = 1 << 31
+
+// slotAt returns the slot of the record with this header.
+func (h header) slotAt(offset int64) location {
+	at := location{offset: uint32(offset), length: h.length}
+	if h.shared > 0 {
+		at.length = shortBit | (h.length + uint32(h.shared)*sharedUnit)
+	}
+	return at
+}
+
+func (at location) wholeLength() uint32 { return at.length &^ shortBit }
+
 // A position names a record for good, as segment numbers are never reused.
 type position struct {
 	segment uint64
@@ -130,7 +147,7 @@ func (id identity) putHeader(b []byte, h header, offset int64) {
 	le.PutUint32(b[4:], h.checksum)
 	le.PutUint32(b[8:], h.length)
 	b[12], b[13] = byte(h.kind), h.entryType
-	le.PutUint16(b[14:], h.reserved)
+	le.PutUint16(b[14:], h.shared)
 	le.PutUint32(b[16:], uint32(id.number))
 	le.PutUint32(b[20:], h.outline)
 	le.PutUint64(b[24:], h.key.Group)
@@ -159,7 +176,7 @@ func (id identity) parseHeader(b []byte, offset int64) (header, bool) {
 		length:    le.Uint32(b[8:]),
 		kind:      kind(b[12]),
 		entryType: b[13],
-		reserved:  le.Uint16(b[14:]),
+		shared:    le.Uint16(b[14:]),
 		key:       Key{Group: le.Uint64(b[24:]), Replica: le.Uint64(b[32:])},
 		index:     le.Uint64(b[40:]),
 		term:      le.Uint64(b[48:]),
@@ -175,8 +192,8 @@ func (h header) unknown() string {
 		return fmt.Sprintf("a record of kind %d", h.kind)
 	case raft.LogType(h.entryType) > raft.LogConfiguration:
 		return fmt.Sprintf("an entry of type %d", h.entryType)
-	case h.reserved != 0:
-		return fmt.Sprintf("a record with %#x in its reserved bytes", h.reserved)
+	case h.shared != 0 && !h.kind.hasBodies():
+		return fmt.Sprintf("a short form of a record of kind %d", h.kind)
 	}
 	return ""
 }

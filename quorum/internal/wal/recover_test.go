@@ -92,7 +92,7 @@ func TestAnUnknownRecordIsRefusedAndKept(t *testing.T) {
 	}{
 		{newRecord(header{kind: kindMark + 1}, nil), "a record of kind 11"},
 		{newRecord(header{kind: kindEntry, key: one, index: 3, entryType: 9}, nil), "an entry of type 9"},
-		{newRecord(header{kind: kindEntry, key: one, index: 3, reserved: 1}, nil), "reserved bytes"},
+		{newRecord(header{kind: kindChunk, key: one, index: 3, shared: 1}, nil), "a short form"},
 		{newRecord(header{kind: kindCatalog}, []byte{1}), "a catalog"},
 		{newRecord(header{kind: kindState, key: one, index: 2}, []byte{2, 0, 0, 0}), "a state"},
 		{newRecord(header{kind: kindState, key: one, index: 2}, (&state{integrity: broken + 1}).encode()), "a state"},

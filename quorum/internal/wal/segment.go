@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/warrenmq/warren/internal/backref"
 	"github.com/warrenmq/warren/internal/disk"
 )
 
@@ -31,6 +32,10 @@ type segment struct {
 	slots    uint32        // how many the index holds
 	sealed   bool
 	trailed  bool // start-up found its trailer
+
+	// These serve only while it is the head. See share.go.
+	sources    map[backref.Fingerprint]source // of the latest body with each fingerprint
+	wholeBytes int64                          // what its records would take if none were short
 
 	synced atomic.Int64 // the end of the durable records, those of the index included
 	// damaged says that the file is to be written no more, emptied and deleted.
@@ -63,7 +68,7 @@ type part struct {
 type extent struct {
 	segment *segment
 	first   uint64
-	bytes   int64
+	bytes   int64      // as if every record were whole
 	slots   []location // nil once they are in the segment's index
 	base    uint32     // where in that index they start
 	count   uint32
@@ -106,8 +111,9 @@ func (g *segment) part(key Key) *part {
 // add notes a record at the segment's end. It returns the record's part and
 // extent, where it has them.
 func (g *segment) add(h header) (*part, *extent) {
-	at := location{offset: uint32(g.size), length: h.length}
+	at := h.slotAt(g.size)
 	g.size += recordBytes(h.length)
+	g.wholeBytes += recordBytes(at.wholeLength())
 	class, indexed := h.kind.class()
 	if h.kind == kindCatalog {
 		g.catalog = at
@@ -131,7 +137,7 @@ func (g *segment) add(h header) (*part, *extent) {
 	}
 	r.slots = append(r.slots, at)
 	r.count++
-	r.bytes += recordBytes(h.length)
+	r.bytes += recordBytes(at.wholeLength())
 	return p, r
 }
 

@@ -87,15 +87,18 @@ func (w *writer) drain() {
 // reserved must also write the file's map of them, which about doubles its time.
 func (w *writer) zeroAhead() {
 	end := min(w.offset-w.offset%stagingBytes+stagingBytes, w.files.segmentBytes)
-	if w.err == nil && w.offset-w.synced < smallSyncBytes && w.zeroed < end && w.offset < end {
+	if w.err == nil && w.zeroed < end && w.offset < end {
 		_, w.err = w.file.WriteAt(zeros[:end-w.offset], w.offset)
 		w.zeroed = end
 	}
 }
 
-func (w *writer) sync() error {
+// sync makes all that has been put durable. small says that it is little, so that more small syncs are likely.
+func (w *writer) sync(small bool) error {
 	w.drain()
-	w.zeroAhead()
+	if small {
+		w.zeroAhead()
+	}
 	if w.err == nil {
 		w.err, w.synced = w.file.Sync(), w.offset
 	}
@@ -137,7 +140,7 @@ func (w *writer) prepareNext() {
 // segment is whole, and its successor cannot vanish unnoticed.
 func (w *writer) roll(g *segment) ([]*record, error) {
 	blocks, trailer := w.putIndex()
-	if err := w.sync(); err != nil {
+	if err := w.sync(false); err != nil {
 		return nil, err
 	}
 	w.prepareNext()
