@@ -28,16 +28,30 @@ func findBodies(c *codec.Coder, size int, each func(start, end int)) {
 		if in.Err() != nil {
 			return
 		}
-		offset, start := size-in.Len()-len(b.bodies), 0
-		for i := range b.Bodies() {
-			end := int(b.end(i))
-			if end < start || end > len(b.bodies) {
-				return
-			}
+		offset := size - in.Len() - len(b.bodies)
+		b.findBodies(func(start, end int) {
 			if end-start >= backref.MinBodyBytes {
 				each(offset+start, offset+end)
 			}
-			start = end
-		}
+		})
 	}
+}
+
+// findBodies cuts the batch's bodies at the large ones. The small ones in between count as one, since a connection
+// that publishes to several queues usually gives each the same batch of them.
+func (b *Batch) findBodies(each func(start, end int)) {
+	var small, start int // where the small ones began, and where the next body does
+	for i := range b.Bodies() {
+		end := int(b.end(i))
+		if end < start || end > len(b.bodies) {
+			return
+		}
+		if end-start >= backref.MinBodyBytes {
+			each(small, start)
+			each(start, end)
+			small = end
+		}
+		start = end
+	}
+	each(small, start)
 }

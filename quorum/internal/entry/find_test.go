@@ -17,7 +17,7 @@ func batchOfBodies(bodies ...[]byte) []byte {
 	return b.Seal(Header{Lane: Lane{Origin: Origin{Node: 1}}, First: 1})
 }
 
-func TestOnlyLargeBodiesAreFound(t *testing.T) {
+func TestLargeBodiesAndStretchesOfSmallOnesAreFound(t *testing.T) {
 	small := make([]byte, backref.MinBodyBytes-1)
 	a, b := bytes.Repeat([]byte("a"), backref.MinBodyBytes), bytes.Repeat([]byte("b"), 9000)
 	check := func(find backref.Finder, data []byte, want ...[]byte) {
@@ -32,6 +32,8 @@ func TestOnlyLargeBodiesAreFound(t *testing.T) {
 	check(FindBodies, data, a, b, a)
 	check(FindBodies, Trim(data, []byte{0b1001}), b)
 	check(FindBatchBodies, batchOfBodies(b, small, a), b, a)
+	two := slices.Concat(small, small)
+	check(FindBatchBodies, batchOfBodies(small, small, a, small, small), two, a, two)
 }
 
 func FuzzFindBodies(f *testing.F) {
