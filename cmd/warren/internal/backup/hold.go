@@ -27,13 +27,8 @@ type hold struct {
 // withHold calls read while the queues keep what they forward. It fails if they may have stopped meanwhile.
 func withHold(ctx context.Context, api *management.Client, read func(context.Context) error) error {
 	h := hold{api, management.Path("backup-holds", rand.Text())}
-	switch _, err := h.put(ctx); management.Status(err) {
-	case http.StatusNotFound, http.StatusMethodNotAllowed:
-		return read(ctx) // the node is of a release that has no holds
-	default:
-		if err != nil {
-			return err
-		}
+	if _, err := h.put(ctx); err != nil {
+		return err
 	}
 	defer h.end(ctx)
 
