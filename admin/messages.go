@@ -30,15 +30,10 @@ const (
 
 // publish answers when every queue has committed the message. For a decision, a 404 is about its ID.
 func (h messageHandlers) publish(c *call) error {
-	if isDecision(c) {
+	if session.IsDecision(c.name()) {
 		return h.publishAndWait(c)
 	}
 	return withAbsent("exchange_not_found", h.publishAndWait)(c)
-}
-
-// isDecision reports whether the path's exchange is one that decides prepared messages.
-func isDecision(c *call) bool {
-	return c.name() == session.CommitExchange || c.name() == session.RollbackExchange
 }
 
 func (h messageHandlers) publishAndWait(c *call) error {
@@ -46,7 +41,7 @@ func (h messageHandlers) publishAndWait(c *call) error {
 	if err != nil {
 		return err
 	}
-	if alarms := h.alarms.Raised(); len(alarms) > 0 && !isDecision(c) {
+	if alarms := h.alarms.Raised(); len(alarms) > 0 && !session.IsDecision(c.name()) {
 		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
 	}
 	return h.sessions.with(c, func(s *session.Session) error {

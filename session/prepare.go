@@ -16,7 +16,8 @@ const (
 	RollbackExchange = "amq.warren.rollback"
 )
 
-func isDecision(exchange []byte) bool {
+// IsDecision reports whether a publish to the exchange decides prepared messages.
+func IsDecision[Name string | []byte](exchange Name) bool {
 	return string(exchange) == CommitExchange || string(exchange) == RollbackExchange
 }
 

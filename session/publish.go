@@ -83,7 +83,7 @@ func (a queueAnswers) await(ctx context.Context, count int) (accepted bool, err 
 }
 
 func (s *Session) publishAndWait(ctx context.Context, p *quorum.Publication) (Receipt, error) {
-	if isDecision(p.Message.Exchange) {
+	if IsDecision(p.Message.Exchange) {
 		return Receipt{Routed: true}, s.Decide(ctx, s.client.User, string(p.Message.RoutingKey), string(p.Message.Exchange) == CommitExchange)
 	}
 	queues, err := s.route(ctx, p, false, true)

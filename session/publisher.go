@@ -24,7 +24,7 @@ func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, mandat
 	if isDirectReply(&pub.Message) {
 		return p.publishReply(pub, mandatory)
 	}
-	if isDecision(pub.Message.Exchange) {
+	if IsDecision(pub.Message.Exchange) {
 		return p.decide(ctx, &pub.Message)
 	}
 	queues, err := s.route(ctx, pub, mandatory, false)

@@ -27,7 +27,7 @@ func (s *Session) InspectExchange(ctx context.Context, name string) error {
 		return fault.Errorf(fault.AccessRefused, "operation not permitted on the default exchange")
 	}
 	view, err := s.config.Router.Current(ctx)
-	if err != nil || isDecision([]byte(name)) { // some libraries make sure of an exchange before they publish to it
+	if err != nil || IsDecision(name) { // some libraries make sure of an exchange before they publish to it
 		return err
 	}
 	_, err = view.Exchange(s.vhost, name)
