@@ -6,7 +6,7 @@
 // copied or kept, and every message goes as it is.
 //
 // A shortened message is a series of steps. Each starts with a uvarint, which has the step's kind in its low
-// two bits and a number above them.
+// two bits, from 1 on, and a number above them.
 //
 //	literal    a length; so many bytes follow
 //	keep       the same, and the bytes enter the table
@@ -23,7 +23,7 @@ const (
 )
 
 const (
-	stepLiteral = iota
+	stepLiteral = iota + 1
 	stepKeep
 	stepReference
 

@@ -123,7 +123,7 @@ func TestMessageThatIsCutShortIsNotDelivered(t *testing.T) {
 	for _, stream := range [][]byte{
 		{tagWhole | 1, 2, 'h', 'i'},
 		{tagFirst | 3, 1, 4, 2, 'a', 'b', tagLater | 3, 2, 'c', 'd'},
-		{tagShort | 1, 3, 2 << 2, 'h', 'i'},
+		{tagShort | 1, 3, 2<<2 | 1, 'h', 'i'},
 	} {
 		for n := range len(stream) + 1 {
 			if messages, _ := readAll(bytes.NewReader(stream[:n])); len(messages) != n/len(stream) {
@@ -138,7 +138,7 @@ func FuzzRecordReader(f *testing.F) {
 	f.Add([]byte{tagFirst | 3, 1, 4, 2, 'a', 'b', tagWhole | 4, 1, 'x', tagLater | 3, 2, 'c', 'd'})
 	f.Add([]byte{tagFirst, 1, 4, 5, 'a'})
 	f.Add([]byte{tagLater, 1, 'a'})
-	f.Add([]byte{tagShort | 1, 3, 1 << 2, 'a', 2})
+	f.Add([]byte{tagShort | 1, 3, 1<<2 | 1, 'a', 3})
 	f.Add([]byte{tagWhole | 1, 0xff, 0xff, 0xff, 0xff, 0x7f})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		whole, wholeErr := readAll(bytes.NewReader(data))

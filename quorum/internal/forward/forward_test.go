@@ -223,7 +223,7 @@ func TestPiecesThatMakeNoFrameAreRefused(t *testing.T) {
 		"two first pieces": {{FrameBytes: 9, Data: []byte{1}}, {FrameBytes: 9, Data: []byte{1}}},
 		"too long":         {{FrameBytes: 2, Data: []byte{1}}, {Data: []byte{1, 1}}},
 		"too large":        {{FrameBytes: maxFrameBytes + 1}},
-		"unknown body":     {{FrameBytes: 9, Data: []byte{2}, Shortened: true}},
+		"unknown body":     {{FrameBytes: 9, Data: []byte{3}, Shortened: true}},
 		"unknown kind":     {{FrameBytes: 2, Data: []byte{frame.Version, 99}}},
 	} {
 		var err error
