@@ -121,20 +121,21 @@ func (g *Group) beginAppend(f *follower, m *message, grant grant) *sentAppend {
 // await returns the next reply. An interruption does not show that the copy has left the link's queue, so it is
 // followed by a probe and not by a second copy.
 func (s *sentAppend) await(ctx context.Context) (reply, error) {
-	host, f := s.group.host, s.follower
 	for {
 		select {
 		case r := <-s.call.replies:
 			s.grant.release()
 			return r, nil
 		case <-s.call.interrupted:
-			host.probe(f.id.Node, s.message.address, s.call.id)
+			s.probe()
 		case <-ctx.Done():
-			host.abandon(f.id.Node, f.budget, s.message, s.grant)
+			s.group.host.abandon(s.follower.id.Node, s.follower.budget, s.message, s.grant)
 			return reply{}, ctx.Err()
 		}
 	}
 }
+
+func (s *sentAppend) probe() { s.group.host.probe(s.follower.id.Node, s.message.address, s.call.id) }
 
 func (s *sentAppend) end() { s.group.endCall(s.call) }
 

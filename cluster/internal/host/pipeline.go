@@ -90,10 +90,10 @@ func (p *pipeline) trySend(request *raft.AppendEntriesRequest) *sentAppend {
 		kind: kindAppend, address: g.addressTo(f.id), term: l.term,
 		position: position{request.PrevLogEntry, request.PrevLogTerm}, commit: commit, entries: request.Entries,
 	}
+	grant := f.budget.grantFor(m, u) // for the whole entries, which raft's request keeps in memory until the reply
 	if elided := g.elideBodies(m.entries, commit, f.id.Node); elided != nil {
 		m.entries = elided
 	}
-	grant := f.budget.grantFor(m, u)
 	if !grant.tryAcquire() {
 		return nil
 	}
@@ -113,8 +113,17 @@ func (p *pipeline) Consumer() <-chan raft.AppendFuture { return p.inFlight }
 // Close lets the appends that raft has not looked at leave the link, so that none is on it twice.
 func (p *pipeline) Close() error {
 	p.fail()
+	var rest []*pipelinedAppend
 	for future, ok := tryReceive(p.inFlight); ok; future, ok = tryReceive(p.inFlight) {
-		_, _ = future.(*pipelinedAppend).awaitReply() // raft will send it again
+		rest = append(rest, future.(*pipelinedAppend))
+	}
+	for _, a := range rest { // first, or each that a broken link has lost would take a round trip of its own
+		if _, interrupted := tryReceive(a.sent.call.interrupted); interrupted {
+			a.sent.probe()
+		}
+	}
+	for _, a := range rest {
+		_, _ = a.awaitReply() // raft will send it again
 	}
 	// Raft now waits for the log to grow before it sends anything, and the queue may have no more to write.
 	if p.follower.ctx.Err() == nil {

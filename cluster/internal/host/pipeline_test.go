@@ -140,6 +140,20 @@ func TestEndOfAPipelineLeavesNoEntryBehind(t *testing.T) {
 	}
 }
 
+func TestAppendsThatALinkHasLostAreProbedTogether(t *testing.T) {
+	simulate(t, 2, func(c *cluster) {
+		const roundTrip = 50 * ms
+		leader, _ := c.pipelined()
+		c.net.change(func() { c.net.lag = roundTrip / 2 })
+		c.net.watchTraffic(func(route, message) bool { return false })
+		c.trickle(leader, 30)
+		c.net.watchTraffic(nil)
+		c.net.drop(route{1, 2})
+		c.within(8*roundTrip, "all commit", func() bool { return len(leader.machine.applied()) == c.proposed })
+		c.wantAllApplied(leader)
+	})
+}
+
 func TestAppendReplacesThoseThatWaitUnlessItContinuesThem(t *testing.T) {
 	simulate(t, 2, func(c *cluster) {
 		leader, follower := c.pipelined()
