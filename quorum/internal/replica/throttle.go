@@ -49,7 +49,8 @@ func (t *throttle) committed(took time.Duration) {
 func (t *throttle) decide(now time.Time, ready, held uint64, roundTrip time.Duration) {
 	next := throttle{began: now}
 	if t.deliveries > 0 && t.commits > 0 && ready > held {
-		holdTime := now.Sub(t.began).Seconds() * float64(held) / float64(t.deliveries)
+		// A poller that pauses between its gets holds nothing, and is slow by itself all the same.
+		holdTime := now.Sub(t.began).Seconds() * float64(max(held, 1)) / float64(t.deliveries)
 		if holdTime <= logBoundCommits*t.commitTime.Seconds()/float64(t.commits) {
 			least := leastWindowBytes * max(roundTrip, farRoundTrip) / farRoundTrip
 			next.window = max(held*(t.deliveredBytes/t.deliveries)/2, uint64(least))

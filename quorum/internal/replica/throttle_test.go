@@ -18,6 +18,7 @@ func TestPublishersAreThrottledOnlyForConsumersThatWaitForTheLog(t *testing.T) {
 		{name: "distant nodes", ready: 1e6, held: 1, deliveries: 5, roundTrip: 5 * ms, window: 5 * leastWindowBytes},
 		{name: "no backlog", ready: 10, held: 1000, deliveries: 5000},
 		{name: "slow consumers", ready: 1e6, held: 1000, deliveries: 2000},
+		{name: "a slow poller", ready: 1e6, deliveries: 2},
 		{name: "no consumers", ready: 1e6},
 	} {
 		began := time.Now()
