@@ -54,6 +54,7 @@ type Mesh interface {
 	Send(to mesh.NodeID, t mesh.Topic, key uint64, parts ...[]byte) bool
 	Watch(func(mesh.PeerEvent))
 	Peer(id mesh.NodeID) mesh.Peer
+	Paused() bool
 	SetHealth(mesh.Health)
 }
 

@@ -78,6 +78,8 @@ func (e *end) Self() mesh.NodeID                                { return e.id }
 func (e *end) Handle(t mesh.Topic, h func(mesh.NodeID, []byte)) { e.handlers[t] = h }
 func (e *end) Watch(w func(mesh.PeerEvent))                     { e.watcher = w }
 
+func (*end) Paused() bool { return false }
+
 func (e *end) SetHealth(h mesh.Health) {
 	e.net.mu.Lock()
 	defer e.net.mu.Unlock()

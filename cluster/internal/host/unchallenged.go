@@ -16,12 +16,11 @@ func (g *Group) Unchallenged() bool {
 		return false
 	}
 	voters, inTouch := g.members.Load().voters, 0
+	if len(voters) > 1 && g.host.mesh.Paused() {
+		return false
+	}
 	for _, id := range voters {
-		peer := g.host.mesh.Peer(id.Node)
-		if peer.Paused && len(voters) > 1 {
-			return false
-		}
-		if peer.Alive && peer.Silent < heardLately {
+		if peer := g.host.mesh.Peer(id.Node); peer.Alive && peer.Silent < heardLately {
 			inTouch++
 		}
 	}

@@ -26,7 +26,7 @@ const (
 func (m *Mesh) Peer(id NodeID) Peer {
 	if id == m.config.Self {
 		own := m.selfReport()
-		return Peer{Alive: true, Incarnation: m.config.Incarnation, Level: m.Level(), Paused: m.paused(), Health: own.Health, Reach: own.reach}
+		return Peer{Alive: true, Incarnation: m.config.Incarnation, Level: m.Level(), Health: own.Health, Reach: own.reach}
 	}
 	p := m.peer(id)
 	if p == nil {
@@ -47,7 +47,8 @@ func (m *Mesh) Peer(id NodeID) Peer {
 	}
 }
 
-func (m *Mesh) paused() bool {
+// Paused reports whether this node has lately stood still. Its peers' Silent may then be too low.
+func (m *Mesh) Paused() bool {
 	now := m.Elapsed()
 	return now-time.Duration(m.pingedAt.Load()) > pauseGap || now < time.Duration(m.pausedUntil.Load())
 }

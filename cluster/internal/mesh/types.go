@@ -42,8 +42,6 @@ type Peer struct {
 	Silent time.Duration
 	// RoundTrip is the least time that pings have lately taken there and back, or 0 if that is not known.
 	RoundTrip time.Duration
-	// Paused is set for this node itself if it has lately stood still. The others' Silent may then be too low.
-	Paused bool
 	// Banned says that it has been replaced or forgotten, and will never be heard again.
 	Banned bool
 	// Health and Reach, the number of peers that it finds alive, are as it last told them.

@@ -31,6 +31,8 @@ type leader struct {
 	touched   []entry.Origin
 
 	awaitsFollower atomic.Bool
+	// gathering is how many more bytes of batches can wait in the inbox for the next commit, with no turn of their own.
+	gathering atomic.Int64
 
 	// The rest belongs to the goroutine.
 	proposed    uint64
@@ -93,7 +95,9 @@ func (l *leader) wakeUp() {
 
 func (l *leader) post(m envelope) {
 	l.inbox.Put(m)
-	l.wakeUp()
+	if f, ok := m.frame.(*frame.Commands); !ok || l.gathering.Add(-int64(len(f.Batch))) <= 0 {
+		l.wakeUp()
+	}
 }
 
 // applied notes an entry. The caller holds Replica.mu.
@@ -138,6 +142,7 @@ func (l *leader) run() {
 }
 
 func (l *leader) turn() error {
+	l.gathering.Store(0) // first, so that what Take misses asks for a turn
 	for _, m := range l.inbox.Take() {
 		l.receive(m)
 	}
@@ -163,6 +168,7 @@ func (l *leader) turn() error {
 	if err := l.propose(committed, applied); err != nil || committed == 0 {
 		return err
 	}
+	l.gather()
 	l.deliver()
 	l.sendDeadLetters()
 	if unfinished {

@@ -10,6 +10,8 @@ import (
 const (
 	// entryBytes is where an entry stops taking batches. One batch may be larger.
 	entryBytes = 512 << 10
+	// An entry of fullBytes is worth proposing while others are uncommitted.
+	fullBytes = entryBytes / 2
 	// ackDelay is how long acks that release no delivery wait for an entry to ride in.
 	ackDelay = 5 * time.Millisecond
 )
@@ -19,7 +21,7 @@ func (l *leader) propose(committed, applied uint64) error {
 	own, tick := l.ownBatch(committed)
 	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
 		taken, size := l.nextEntry(committed)
-		full := taken < len(l.backlog) || size >= entryBytes/2
+		full := taken < len(l.backlog) || size >= fullBytes
 		if own == nil && (l.holdForLog(full) || l.holdForFollowers()) {
 			return nil
 		}
@@ -84,6 +86,22 @@ func (l *leader) holdForLog(full bool) bool {
 		l.wakeIn(wait)
 	}
 	return !ok || wait > 0
+}
+
+// gather spares the leader a turn for each batch that could only join the backlog. The next commit wakes it, or
+// the batch that makes a full entry.
+func (l *leader) gather() {
+	if len(l.uncommitted) == 0 {
+		return
+	}
+	if _, ok := l.uncommitted.overlap(time.Now(), l.log.roundTrip()); ok {
+		return
+	}
+	room := fullBytes
+	for _, b := range l.backlog {
+		room -= len(b.data)
+	}
+	l.gathering.Store(int64(room))
 }
 
 // holdAcks reports whether the backlog is only acks that can wait for the next entry. One of their own

@@ -26,7 +26,7 @@ func (u *uncommitted) add(now time.Time, bytes int) { *u = append(*u, proposal{n
 func (u uncommitted) atLimit() bool {
 	large := 0
 	for _, p := range u {
-		if p.bytes >= entryBytes/2 {
+		if p.bytes >= fullBytes {
 			large++
 		}
 	}

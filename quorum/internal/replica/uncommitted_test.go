@@ -1,7 +1,9 @@
 package replica
 
 import (
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -37,4 +39,57 @@ func TestUncommittedEntriesAreBounded(t *testing.T) {
 			t.Errorf("%d entries of %d bytes may be uncommitted, want %d", len(u), bytes, want)
 		}
 	}
+}
+
+// A slowLog commits only when it is told to.
+type slowLog struct {
+	*benchQueue
+	distance time.Duration
+	proposed [][]byte
+}
+
+func (s *slowLog) roundTrip() time.Duration { return s.distance }
+
+func (s *slowLog) propose(data []byte) error {
+	s.proposed = append(s.proposed, data)
+	return nil
+}
+
+func (s *slowLog) commit(b *bench) {
+	proposed := s.proposed
+	s.proposed = nil
+	for _, data := range proposed {
+		_ = s.benchQueue.propose(data) // cannot fail
+	}
+	b.runLeaders()
+}
+
+func TestSmallBatchesWaitForACommitUnlessTheyFillAnEntryOrTheNodesAreDistant(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		q := b.declare("q")
+		log := &slowLog{benchQueue: q}
+		q.log = log
+		publish := func(body string, wantUncommitted int) {
+			t.Helper()
+			time.Sleep(time.Millisecond)
+			b.send(q, []string{body})
+			if len(log.proposed) != wantUncommitted {
+				t.Fatalf("%d entries are uncommitted, want %d", len(log.proposed), wantUncommitted)
+			}
+		}
+		half := strings.Repeat("x", fullBytes/2)
+		publish("first", 1)
+		publish(half, 1)
+		publish(half, 2)
+		publish("waits", 2)
+		log.commit(b)
+		log.commit(b)
+		if q.answer.Applied != 4 {
+			t.Errorf("%d commands are answered", q.answer.Applied)
+		}
+		log.distance = 10 * time.Millisecond
+		publish("first", 1)
+		publish("overlaps", 2)
+	})
 }
