@@ -17,13 +17,19 @@ type move struct {
 	to    *record
 }
 
+// A livePiece is one that is to be moved.
+type livePiece struct {
+	store *Store
+	piece
+}
+
 // evacuate frees a sealed segment. It writes again the records that are live,
 // then the states that change or would be lost, then a catalog without the
 // segment. A crash at any point leaves either the old copies or the new in force.
 func (r *reclaimer) evacuate(g *segment) error {
 	l := r.log
 	floors := make([]uint64, len(g.parts))
-	var stuck error
+	var live []livePiece
 	for i, p := range g.parts {
 		l.mu.Lock()
 		needs := p.needs()
@@ -34,12 +40,19 @@ func (r *reclaimer) evacuate(g *segment) error {
 			}
 		}
 		for _, piece := range needs.pieces() {
-			if err := r.movePiece(p.store, piece); err != nil {
-				stuck = cmp.Or(stuck, err) // the rest is still worth moving out of a damaged file
-			}
-			if r.stopped() {
-				return ErrClosed
-			}
+			live = append(live, livePiece{p.store, piece})
+		}
+	}
+	if g.sharesBodies() {
+		live = l.inStoredOrder(live)
+	}
+	var stuck error
+	for _, p := range live {
+		if err := r.movePiece(p.store, p.piece); err != nil {
+			stuck = cmp.Or(stuck, err) // the rest is still worth moving out of a damaged file
+		}
+		if r.stopped() {
+			return ErrClosed
 		}
 	}
 	if _, err := r.writeMoves(); err != nil || stuck != nil {
@@ -56,6 +69,32 @@ func (r *reclaimer) evacuate(g *segment) error {
 		l.reportRepair(g)
 	}
 	return l.fail(l.files.retire(g))
+}
+
+// inStoredOrder cuts pieces into their records, and interleaves the replicas as they were written. So the copies of
+// a body stay together, and are shared again. Each replica's own order stays as it is.
+func (l *Log) inStoredOrder(pieces []livePiece) (records []livePiece) {
+	type placed struct {
+		livePiece
+		offset uint32
+	}
+	var all []placed
+	reached := map[*Store]uint32{}
+	for _, p := range pieces {
+		for index := p.first; index <= p.last; index++ {
+			if at, err := l.slot(p.extent, index); err == nil { // or else moving it meets that error
+				reached[p.store] = max(reached[p.store], at.offset)
+			}
+			one := p
+			one.span = p.clip(index, index)
+			all = append(all, placed{one, reached[p.store]})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b placed) int { return cmp.Compare(a.offset, b.offset) })
+	for _, p := range all {
+		records = append(records, p.livePiece)
+	}
+	return records
 }
 
 func (r *reclaimer) movePiece(s *Store, p piece) error {

@@ -36,6 +36,11 @@ func (l *Log) readWhole(g *segment, at location, keep bool) (*record, error) {
 	if whole.checksum == form.checksum {
 		return whole, nil
 	}
+	if unread := damageIn(err); unread != nil {
+		own := *unread
+		own.record = whole // whose term lets a peer be asked for it
+		return nil, &own
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +88,7 @@ func (l *Log) readSource(g *segment, at location, keep bool) (shortForm, error) 
 	}
 	switch {
 	case r == nil:
-		return shortForm{}, err
+		return l.readHeadless(g, at, err)
 	case r.shared > 0:
 		if form, ok := parseShortForm(r.payload, at.offset); ok {
 			return form, err
@@ -95,4 +100,16 @@ func (l *Log) readSource(g *segment, at location, keep bool) (shortForm, error) 
 		l.mu.Unlock()
 	}
 	return shortForm{own: r.payload}, err
+}
+
+// readHeadless takes a source whose header is bad for a whole record. The checksum of what shares it tells if that is right.
+func (l *Log) readHeadless(g *segment, at location, cause error) (shortForm, error) {
+	if damage := damageIn(cause); damage == nil || damage.transient {
+		return shortForm{}, cause
+	}
+	payload := make([]byte, at.length)
+	if err := l.files.readAt(g, payload, int64(at.offset)+headerBytes); err != nil {
+		return shortForm{}, err
+	}
+	return shortForm{own: payload}, cause
 }

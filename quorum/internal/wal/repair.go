@@ -172,7 +172,7 @@ func (s *Store) fetchEntry(want Want, damage *DamageError) (*record, error) {
 	switch {
 	case err == nil:
 		s.log.counts.fetched.Add(1)
-	case errors.Is(err, ErrLost) && options.Blank != nil &&
+	case errors.Is(err, ErrLost) && options.Blank != nil && !damage.transient &&
 		bad.entryType == uint8(raft.LogCommand) && options.Outline(bad.payload) == bad.outline:
 		data = options.Blank(bad.payload)
 		s.log.reportLoss(want, damage)

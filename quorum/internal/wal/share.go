@@ -15,6 +15,7 @@ import (
 //   - Only the file knows the short form. All records in memory are whole, and one that is moved is shared afresh.
 //   - A record counts with its whole size when space is reclaimed. So a segment stays while its sources are
 //     needed, and what is moved out of it fits in the space that it frees, even if none of that is shared again.
+//     A damaged segment is emptied whatever it holds, and relies on its copies being moved together.
 //
 // The short form is uvarints, and then the payload's other bytes. The uvarints are the whole payload's checksum,
 // the number of gaps, and for each gap the fields of the type below, in order.
@@ -93,6 +94,17 @@ func (l *Log) share(g *segment, r *record) *record {
 		g.sources[body.fingerprint] = source{location{offset: uint32(g.size), length: r.length}, body.start}
 	}
 	return r
+}
+
+// sharesBodies reports whether a sealed segment stands for more than it stores.
+func (g *segment) sharesBodies() bool {
+	var whole int64
+	for _, p := range g.parts {
+		for _, r := range p.extents {
+			whole += r.bytes
+		}
+	}
+	return whole > g.size
 }
 
 // holdsBody reports whether a source is in memory and has that very body. If so, it keeps the source cached.

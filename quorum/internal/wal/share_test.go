@@ -227,6 +227,40 @@ func TestASharedBodyWithNoGoodCopyCostsOnlyTheMessagesOfItsEntries(t *testing.T)
 	}
 }
 
+func TestASourceWithoutItsHeaderStillServesTheOthers(t *testing.T) {
+	original, other, shared := disktest.New(1), group(77), entryWith(1, 1, 2)
+	l := openManual(t, testOptions(original))
+	check(t, l.Store(other).StoreLog(entryWith(1, 2, 2)), l.Store(one).StoreLog(shared))
+	path, offset := whereIs(t, l.Store(other), 1)
+	d := original.Clone()
+	l = openManual(t, testOptions(d))
+	d.Garble(path, offset, 30)
+	check(t, l.Store(one).Verify())
+	wantEntry(t, l.Store(one), shared)
+}
+
+func TestARepairedSegmentIsSharedAgain(t *testing.T) {
+	d := disktest.New(1)
+	o := testOptions(d)
+	o.SegmentBytes, o.CacheBytes = 1<<20, 1<<20
+	l, random := openManual(t, o), rand.NewChaCha8([32]byte{})
+	first := l.head()
+	for index := uint64(1); l.head() == first; index++ {
+		data := append(binary.BigEndian.AppendUint16(nil, 16<<10), make([]byte, 16<<10)...)
+		_, _ = random.Read(data[2:])
+		for n := range maxSharing {
+			check(t, l.Store(group(n)).StoreLog(&raft.Log{Index: index, Term: 1, Data: data}))
+		}
+	}
+	before := recordBytesOf(l)
+	d.FlipBit(first.path, 5000, 1)
+	l.reportDamage(first, damageIn(l.scrubSegment(first, first.synced.Load())))
+	check(t, l.reclaimer.replaceDamaged())
+	if after := recordBytesOf(l); l.Damage().Repaired != 1 || after > before*5/4 {
+		t.Errorf("the log has gone from %d bytes to %d: %+v", before, after, l.Damage())
+	}
+}
+
 func FuzzShortForm(f *testing.F) {
 	seed := shortForm{checksum: 7, own: []byte("before, after"), gaps: []gap{{after: 7, length: 30, source: source{location{64, 90}, 5}}}}
 	f.Add(seed.encode(), uint32(38), uint32(4))
