@@ -11,7 +11,7 @@ import (
 
 const (
 	// pipelineDepth bounds the appends that are in flight to one follower.
-	pipelineDepth = 64
+	pipelineDepth = 128
 	// A follower that is nearer than pipelineRoundTrip gets no pipeline. Its replies wait for its disk rather than
 	// for the network, so it is better served by fewer and longer appends.
 	pipelineRoundTrip = time.Millisecond

@@ -8,8 +8,8 @@ const (
 	// Small entries overlap only where a round trip takes farRoundTrip or more. They then go entriesPerRoundTrip
 	// times in one, but leastSpacing apart.
 	farRoundTrip        = time.Millisecond
-	entriesPerRoundTrip = 16
-	leastSpacing        = farRoundTrip / 2
+	entriesPerRoundTrip = 40
+	leastSpacing        = farRoundTrip / 4
 )
 
 // uncommitted is the entries that a leader has proposed and not yet applied, oldest first.

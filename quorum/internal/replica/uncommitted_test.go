@@ -16,8 +16,8 @@ func TestSmallEntriesOverlapOnlyWhileTheNetworkIsWhatTheyWaitFor(t *testing.T) {
 		ok                        bool
 	}{
 		{name: "near nodes", roundTrip: ms / 2, oldest: ms / 2, latest: ms / 2},
-		{name: "distant nodes", roundTrip: 16 * ms, oldest: 20 * ms, latest: ms, ok: true},
-		{name: "too soon after the last", roundTrip: 32 * ms, oldest: 20 * ms, latest: ms, wait: ms, ok: true},
+		{name: "distant nodes", roundTrip: 40 * ms, oldest: 20 * ms, latest: ms, ok: true},
+		{name: "too soon after the last", roundTrip: 80 * ms, oldest: 20 * ms, latest: ms, wait: ms, ok: true},
 		{name: "too soon for any distance", roundTrip: ms, wait: leastSpacing, ok: true},
 		{name: "a busy log", roundTrip: 16 * ms, oldest: 32 * ms, latest: 10 * ms},
 	} {
