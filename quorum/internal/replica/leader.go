@@ -37,6 +37,8 @@ type leader struct {
 	// The rest belongs to the goroutine.
 	proposed    uint64
 	uncommitted uncommitted
+	overlapsFor time.Duration // see noteDistance
+	lag         lagWatch
 	flow        flowControl
 	throttle    throttle
 	clients     map[entry.Origin]*client

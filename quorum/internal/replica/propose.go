@@ -19,6 +19,7 @@ const (
 // propose turns the backlog, and the leader's own commands, into entries.
 func (l *leader) propose(committed, applied uint64) error {
 	own, tick := l.ownBatch(committed)
+	l.noteDistance(applied)
 	for own != nil || tick || len(l.backlog) > 0 && !l.holdAcks() {
 		taken, size := l.nextEntry(committed)
 		full := taken < len(l.backlog) || size >= fullBytes
@@ -76,12 +77,24 @@ func (l *leader) proposeEntry(committed, applied uint64, size int, batches ...[]
 	return l.log.propose(entry.Encode(reading.time.UnixMicro(), batches...))
 }
 
+// noteDistance sets the round trip over which small entries may overlap.
+func (l *leader) noteDistance(applied uint64) {
+	l.overlapsFor = l.log.roundTrip()
+	if l.overlapsFor < farRoundTrip {
+		return
+	}
+	l.lag.update(applied, l.log.followerWithin)
+	if l.lag.lagging {
+		l.overlapsFor = 0
+	}
+}
+
 // holdForLog reports whether the next entry must wait for those that are uncommitted.
 func (l *leader) holdForLog(full bool) bool {
 	if full || len(l.uncommitted) == 0 {
 		return l.uncommitted.atLimit()
 	}
-	wait, ok := l.uncommitted.overlap(time.Now(), l.log.roundTrip())
+	wait, ok := l.uncommitted.overlap(time.Now(), l.overlapsFor)
 	if ok && wait > 0 {
 		l.wakeIn(wait)
 	}
@@ -94,7 +107,7 @@ func (l *leader) gather() {
 	if len(l.uncommitted) == 0 {
 		return
 	}
-	if _, ok := l.uncommitted.overlap(time.Now(), l.log.roundTrip()); ok {
+	if _, ok := l.uncommitted.overlap(time.Now(), l.overlapsFor); ok {
 		return
 	}
 	room := fullBytes

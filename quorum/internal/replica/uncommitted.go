@@ -10,6 +10,9 @@ const (
 	farRoundTrip        = time.Millisecond
 	entriesPerRoundTrip = 40
 	leastSpacing        = farRoundTrip / 4
+	// A follower that has lost its pipeline gets fewer entries in a round trip than overlap. So the overlap stops
+	// when one is laggingEntries behind, until it is within caughtUpEntries and can have a pipeline again.
+	laggingEntries, caughtUpEntries = 64, 8
 )
 
 // uncommitted is the entries that a leader has proposed and not yet applied, oldest first.
@@ -43,4 +46,16 @@ func (u uncommitted) overlap(now time.Time, roundTrip time.Duration) (wait time.
 		return 0, false
 	}
 	return max(roundTrip/entriesPerRoundTrip, leastSpacing) - now.Sub(u[len(u)-1].at), true
+}
+
+// A lagWatch tells whether a healthy follower is too far behind for entries to overlap.
+type lagWatch struct{ lagging bool }
+
+// update is given the leader's applied index. within is as for flowControl.wait.
+func (w *lagWatch) update(applied uint64, within func(from, to uint64) bool) {
+	allowed := uint64(laggingEntries)
+	if w.lagging {
+		allowed = caughtUpEntries
+	}
+	w.lagging = applied > allowed && within(0, applied-allowed)
 }

@@ -93,3 +93,17 @@ func TestSmallBatchesWaitForACommitUnlessTheyFillAnEntryOrTheNodesAreDistant(t *
 		publish("overlaps", 2)
 	})
 }
+
+func TestOverlapWaitsUntilALaggingFollowerHasCaughtUp(t *testing.T) {
+	const applied = 1000
+	var w lagWatch
+	for _, step := range []struct {
+		behind  uint64
+		lagging bool
+	}{{laggingEntries, false}, {laggingEntries + 1, true}, {caughtUpEntries + 1, true}, {caughtUpEntries, false}, {laggingEntries, false}} {
+		w.update(applied, func(from, to uint64) bool { return from <= applied-step.behind && applied-step.behind < to })
+		if w.lagging != step.lagging {
+			t.Errorf("%d entries behind, it lags: %t", step.behind, w.lagging)
+		}
+	}
+}
