@@ -45,7 +45,7 @@ func (r *round) startCluster(faults []schedule.Fault) {
 	cluster.Nodes = cluster.Nodes[:r.size]
 
 	var err error
-	r.network, err = network.New(listening)
+	r.network, err = network.New(listening, r.distance)
 	r.must(err)
 	r.Cleanup(r.network.Close)
 	for _, n := range r.members() {

@@ -25,14 +25,15 @@ const shownViolations = 3
 
 // A round is one seed's cluster, clients and faults. One goroutine drives it. To testcluster it is the test.
 type round struct {
-	seed    uint64
-	size    int
-	dir     string
-	log     *log.Logger
-	total   *tally
-	nodes   []*node // the founders, and one that may join them
-	network *network.Network
-	clients *workload.Workload
+	seed     uint64
+	size     int
+	distance time.Duration // between the nodes, one way
+	dir      string
+	log      *log.Logger
+	total    *tally
+	nodes    []*node // the founders, and one that may join them
+	network  *network.Network
+	clients  *workload.Workload
 
 	calls   sync.WaitGroup // to the HTTP API, in the background
 	drained bool           // every message that will ever arrive has
@@ -45,6 +46,9 @@ type round struct {
 // play runs a round, prints how it went, and reports whether all was well.
 func play(o options, seed uint64, total *tally) bool {
 	r, start := &round{seed: seed, size: []int{5, 3}[seed%2], total: total, log: log.Default()}, time.Now()
+	if seed%4 >= 2 && !o.heavy {
+		r.distance = time.Millisecond // which makes the nodes pipeline their appends
+	}
 	faults := schedule.New(seed, schedule.Options{Size: r.size, Length: o.round, Kinds: o.kinds})
 	r.step(func() {
 		r.openLog(o.logs)
@@ -60,7 +64,7 @@ func play(o options, seed uint64, total *tally) bool {
 		r.step(cleanup)
 	}
 
-	fmt.Printf("seed %d: %d nodes, %d faults, %v: ", seed, r.size, len(faults), time.Since(start).Round(time.Second))
+	fmt.Printf("seed %d: %d nodes %v apart, %d faults, %v: ", seed, r.size, r.distance, len(faults), time.Since(start).Round(time.Second))
 	if len(r.violations) == 0 {
 		fmt.Printf("ok (%s)\n", r.usage)
 		_ = os.RemoveAll(r.dir)

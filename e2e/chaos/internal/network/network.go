@@ -42,10 +42,11 @@ type Trouble struct {
 
 // A Network is the proxies of one cluster.
 type Network struct {
-	nodes  []Node
-	ctx    context.Context
-	cancel context.CancelFunc
-	tasks  sync.WaitGroup
+	nodes    []Node
+	distance time.Duration
+	ctx      context.Context
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup
 
 	mu          sync.Mutex
 	pids        []int
@@ -54,9 +55,9 @@ type Network struct {
 	connections map[*connection]bool
 }
 
-// New starts the proxies.
-func New(nodes []Node) (*Network, error) {
-	n := &Network{nodes: nodes, pids: make([]int, len(nodes)), changed: make(chan struct{}), connections: map[*connection]bool{}}
+// New starts the proxies. Besides any trouble, they hold up the bytes of every connection by distance.
+func New(nodes []Node, distance time.Duration) (*Network, error) {
+	n := &Network{nodes: nodes, distance: distance, pids: make([]int, len(nodes)), changed: make(chan struct{}), connections: map[*connection]bool{}}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	if err := n.listen(); err != nil {
 		n.Close()

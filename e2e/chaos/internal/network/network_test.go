@@ -30,7 +30,7 @@ func pair(t *testing.T) (n *Network, caller, callee net.Conn) {
 	node := func(i int) Node {
 		return Node{listeners[2*i].Addr().(*net.TCPAddr).AddrPort(), listeners[2*i+1].Addr().(*net.TCPAddr).AddrPort()}
 	}
-	n, err := New([]Node{node(0), node(1)})
+	n, err := New([]Node{node(0), node(1)}, 0)
 	check(t, err)
 	t.Cleanup(n.Close)
 	n.Launch(0, os.Getpid)

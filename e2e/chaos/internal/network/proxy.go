@@ -71,6 +71,7 @@ func (n *Network) pump(ctx context.Context, dialled, way Link, source, sink *net
 	buffer := make([]byte, chunkBytes)
 	for {
 		size, err := source.Read(buffer)
+		time.Sleep(n.distance)
 		if !n.pass(ctx, dialled, way) || err != nil {
 			return
 		}
