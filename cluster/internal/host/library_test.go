@@ -450,9 +450,6 @@ func (b *bareRaft) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raf
 }
 
 func (p *barePipeline) AppendEntries(request *raft.AppendEntriesRequest, _ *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
-	if len(request.Entries) == 0 { // the library may have been woken for an entry that it has sent already
-		return nil, nil
-	}
 	p.record("pipe %d to %d", request.Entries[0].Index, lastOf(request.Entries).index)
 	p.futures <- bareFuture{p, request}
 	return nil, nil
@@ -481,8 +478,10 @@ func (f bareFuture) Response() *raft.AppendEntriesResponse {
 func TestLibraryCountsAPipelinedAppendAtItsResponseAndResumesAfterAFailure(t *testing.T) {
 	withBareRaft(t, func(b *bareRaft) {
 		p := &barePipeline{b, make(chan raft.AppendFuture, 3), make(chan bool)}
-		b.pipeline = p
 		b.lead()
+		b.mu.Lock()
+		b.pipeline = p // only now: an empty append may go before the first entry, and would get it
+		b.mu.Unlock()
 		b.accept <- struct{}{}
 		b.takeCalls()
 		for index := 3; index <= 5; index++ {
