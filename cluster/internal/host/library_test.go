@@ -450,6 +450,9 @@ func (b *bareRaft) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raf
 }
 
 func (p *barePipeline) AppendEntries(request *raft.AppendEntriesRequest, _ *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
+	if len(request.Entries) == 0 { // the library may have been woken for an entry that it has sent already
+		return nil, nil
+	}
 	p.record("pipe %d to %d", request.Entries[0].Index, lastOf(request.Entries).index)
 	p.futures <- bareFuture{p, request}
 	return nil, nil
