@@ -11,30 +11,32 @@ func FindBodies(data []byte, each func(start, end int)) {
 		return
 	}
 	c := codec.Decoder(data[1:])
-	c.Input().Int()
-	findBodies(c, len(data), each)
+	in := c.Input()
+	in.Int()
+	for in.Len() > 0 && in.Err() == nil {
+		findInNextBatch(c, len(data), each)
+	}
 }
 
 // FindBatchBodies is the backref.Finder for a batch.
 func FindBatchBodies(data []byte, each func(start, end int)) {
-	findBodies(codec.Decoder(data), len(data), each)
+	findInNextBatch(codec.Decoder(data), len(data), each)
 }
 
-// findBodies goes through the batches that are left of an input of that size.
-func findBodies(c *codec.Coder, size int, each func(start, end int)) {
-	for in := c.Input(); in.Len() > 0; {
-		var b Batch
-		b.code(c)
-		if in.Err() != nil {
-			return
-		}
-		offset := size - in.Len() - len(b.bodies)
-		b.findBodies(func(start, end int) {
-			if end-start >= backref.MinBodyBytes {
-				each(offset+start, offset+end)
-			}
-		})
+// findInNextBatch reads one batch from an input of that size.
+func findInNextBatch(c *codec.Coder, size int, each func(start, end int)) {
+	var b Batch
+	b.code(c)
+	in := c.Input()
+	if in.Err() != nil {
+		return
 	}
+	offset := size - in.Len() - len(b.bodies)
+	b.findBodies(func(start, end int) {
+		if end-start >= backref.MinBodyBytes {
+			each(offset+start, offset+end)
+		}
+	})
 }
 
 // findBodies cuts the batch's bodies at the large ones. The small ones in between count as one, since a connection
