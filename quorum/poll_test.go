@@ -19,6 +19,7 @@ func (c *trioClient) findsNothing(q *router.Queue) bool {
 
 // entriesOf counts the entries that so many gets add to the log of a queue that the first node leads.
 func (nodes trio) entriesOf(t *testing.T, c *trioClient, q *router.Queue, gets int) uint64 {
+	waitUntil(t, "the replica has started", func() bool { return nodes[0].replicas.Get(q.ID) != nil }) // a declare does not wait for that
 	leader := nodes[0].replicas.Get(q.ID)
 	before := leader.Applied()
 	for range gets {

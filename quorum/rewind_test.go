@@ -296,7 +296,10 @@ func traceWithoutMajority(t *testing.T, nodes trio) {
 	durable, temporary := c.queue("durable"), c.declared(router.QueueDeclaration{Name: t.Name() + "temporary"})
 	c.sendNumbered(temporary, 1, 0)
 	nodes[2].stop()
-	waitUntil(t, "the durable queue has no leader", func() bool { return nodes[1].replicas.Get(durable.ID).Term() == 0 })
+	waitUntil(t, "the durable queue has no leader", func() bool {
+		local := nodes[1].replicas.Get(durable.ID)
+		return local != nil && local.Term() == 0
+	})
 	trace, err := nodes[1].Browser.Trace(c.ctx, append(slices.Repeat([]*router.Queue{durable}, 2*queuesAtOnce), temporary), Search{MessageID: "0"})
 	if err != nil || len(trace.Messages) != 1 || len(trace.Incomplete) != 2*queuesAtOnce {
 		t.Errorf("got %+v, %v", trace, err)
