@@ -45,18 +45,15 @@ type buffer struct {
 // A readyCount is what gets report: the queue's count as of its latest reply, and this lane's changes since.
 type readyCount struct {
 	known        bool
-	atReply      int64
-	sinceReply   int64 // and before the latest request
+	atRequest    int64 // when the latest request was made; its reply corrects this
 	sinceRequest int64
 }
 
-func (r *readyCount) requested() { r.sinceReply, r.sinceRequest = r.sinceReply+r.sinceRequest, 0 }
+func (r *readyCount) requested() { r.atRequest, r.sinceRequest = r.atRequest+r.sinceRequest, 0 }
 
-func (r *readyCount) replied(messages uint64) {
-	r.known, r.atReply, r.sinceReply = true, int64(messages), 0
-}
+func (r *readyCount) replied(messages uint64) { r.known, r.atRequest = true, int64(messages) }
 
-func (r *readyCount) value() uint64 { return uint64(max(r.atReply+r.sinceReply+r.sinceRequest, 0)) }
+func (r *readyCount) value() uint64 { return uint64(max(r.atRequest+r.sinceRequest, 0)) }
 
 type buffered struct {
 	Delivery

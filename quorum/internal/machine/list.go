@@ -147,9 +147,11 @@ func (q *Queue) List(s State, offset, limit uint64) iter.Seq[Item] {
 	case s == Ready && q.settings.Stream:
 		return q.items(slices.Values([]itemRange{{Item{Offset: q.stream.first()}, q.Ready()}}), offset, limit)
 	}
-	ranges := q.ranges(s).Copy()
+	var ranges *rangeSet
 	if s == Ready {
 		ranges = q.copyUndelivered()
+	} else {
+		ranges = q.ranges(s).Copy()
 	}
 	return q.items(func(yield func(itemRange) bool) {
 		ranges.Scan(func(t timedRange) bool { return yield(t.itemRange(s)) })
