@@ -36,6 +36,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/connlimit"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -109,14 +110,7 @@ type attachedNode struct {
 	booted     <-chan struct{}
 }
 
-func (n *attachedNode) hasBooted() bool {
-	select {
-	case <-n.booted:
-		return true
-	default:
-		return false
-	}
-}
+func (n *attachedNode) hasBooted() bool { return work.Closed(n.booted) }
 
 // NewServer answers the probes at once, and everything else with 503 until Attach.
 func NewServer(config Config) *Server {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
 )
@@ -16,14 +17,7 @@ import (
 var errBooting = errors.New("starting: setting up users and definitions")
 
 // booted reports whether the cluster has its first users and the definitions file is imported.
-func (b *Broker) booted() bool {
-	select {
-	case <-b.boot:
-		return true
-	default:
-		return false
-	}
-}
+func (b *Broker) booted() bool { return work.Closed(b.boot) }
 
 // readDefinitions returns nil if no file is named.
 func readDefinitions(path string) (*router.Definitions, error) {

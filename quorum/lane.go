@@ -91,14 +91,7 @@ type call struct {
 	err   error
 }
 
-func (c *call) isDone() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
-}
+func (c *call) isDone() bool { return work.Closed(c.done) }
 
 // awaitAnswer returns when the queue has answered the commands up to a number, or the lane is over.
 func (l *lane) awaitAnswer(ctx context.Context, number uint64) error {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/disk/disktest"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // Killing a process loses nothing that it wrote, synced or not. These tests cut the power instead: whole
@@ -277,11 +278,4 @@ func (f *fuse) blowAfter(fault func(), at string) {
 
 func (f *fuse) disarm() { f.once.Do(func() {}) }
 
-func (f *fuse) isBlown() bool {
-	select {
-	case <-f.blown:
-		return true
-	default:
-		return false
-	}
-}
+func (f *fuse) isBlown() bool { return work.Closed(f.blown) }

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
@@ -107,14 +109,7 @@ func (p *Process) read(name string) string {
 }
 
 // Running reports whether the process has yet to exit.
-func (p *Process) Running() bool {
-	select {
-	case <-p.exited:
-		return false
-	default:
-		return true
-	}
-}
+func (p *Process) Running() bool { return !work.Closed(p.exited) }
 
 // Await polls until check returns nil. The test ends if the process exits first.
 func (p *Process) Await(what string, check func() error) {

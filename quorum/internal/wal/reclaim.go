@@ -80,14 +80,7 @@ func (r *reclaimer) stop() {
 	r.running.Wait()
 }
 
-func (r *reclaimer) stopped() bool {
-	select {
-	case <-r.quit:
-		return true
-	default:
-		return false
-	}
-}
+func (r *reclaimer) stopped() bool { return work.Closed(r.quit) }
 
 func (r *reclaimer) wake() { work.Wake(r.woken) }
 
