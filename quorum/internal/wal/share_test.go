@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -237,6 +238,32 @@ func TestASourceWithoutItsHeaderStillServesTheOthers(t *testing.T) {
 	d.Garble(path, offset, 30)
 	check(t, l.Store(one).Verify())
 	wantEntry(t, l.Store(one), shared)
+}
+
+func TestASourceThatCannotBeReadForAWhileCostsNoMessage(t *testing.T) {
+	original, shared := disktest.New(1), entryWith(1, 1, 2)
+	l := openManual(t, testOptions(original))
+	check(t, l.Store(group(77)).StoreLog(entryWith(1, 2, 2)), l.Store(one).StoreLog(shared))
+	d := original.Clone()
+	options := testOptions(d)
+	options.Outline = func(data []byte) uint32 { return checksum(data[:10]) }
+	options.Blank = func(data []byte) []byte { return data[:10] }
+	s := openManual(t, options).Store(one)
+	reads := 0
+	d.Intercept(func(op disktest.Op, _ string) error {
+		if op != disktest.Read {
+			return nil
+		}
+		if reads++; reads == 1 { // the short form
+			return nil
+		}
+		return syscall.EIO
+	})
+	if damage := damageIn(s.GetLog(1, new(raft.Log))); damage == nil || !damage.transient {
+		t.Fatalf("with the source unreadable: %v, after %d reads", damage, reads)
+	}
+	d.Intercept(nil)
+	wantEntry(t, s, shared)
 }
 
 func TestARepairedSegmentIsSharedAgain(t *testing.T) {
