@@ -1,6 +1,10 @@
 package quorum
 
-import "context"
+import (
+	"context"
+
+	"github.com/warrenmq/warren/internal/backref"
+)
 
 // A message for many queues costs its client one upload, and the cluster a copy for each queue. So it is
 // handed to its lanes step by step, as the earlier copies are answered. The publisher waits meanwhile, which
@@ -16,6 +20,17 @@ const (
 
 // CopyOverheadBytes is about what a transaction holds for each queue of a message, beside the message itself.
 const CopyOverheadBytes = waiterBytes
+
+// minSharingQueues is how many queues make it worth encoding a large message once, for their batches to share.
+const minSharingQueues = 4
+
+// sharedCopy returns the message as it is stored, or nil if each lane had better copy it.
+func (p *Publication) sharedCopy() []byte {
+	if len(p.targets) < minSharingQueues || len(p.Message.Body) < backref.MinBodyBytes {
+		return nil
+	}
+	return p.Message.Append(nil)
+}
 
 // PauseWidePublishes makes a publish or commit whose copies exceed the connection's bound call await before
 // each further step. That is where it waits for disk space. Call it before the connection is used.

@@ -33,6 +33,23 @@ func TestMessageForManyQueues(t *testing.T) {
 	client, large := nodes[0].Client, strings.Repeat("x", messageBytes)
 	live := nodes[0].connect(t).queues("live", width, "x-quorum-initial-group-size", 1)
 	stalled := nodes[1].connect(t).queues("stalled", width, "x-quorum-initial-group-size", 1)
+	replicated := append(nodes[0].connect(t).queues("near", 2), nodes[2].connect(t).queues("far", 6)...)
+
+	t.Run("outlasts the publisher's buffer", func(t *testing.T) {
+		c, bodies := nodes[0].connect(t), []string{strings.Repeat("a", 16<<10), strings.Repeat("b", 16<<10), strings.Repeat("c", 16<<10)}
+		for i, body := range bodies {
+			p := toAll(replicated, body)
+			succeed(t, c.Publish(c.ctx, p, c, 1))
+			clear(p.Message.Body)
+			if i != 1 { // the first is alone in its batches, and the others are not
+				c.confirmed()
+			}
+		}
+		for _, q := range replicated {
+			wantBodies(t, c.exported(q), bodies...)
+		}
+	})
+
 	nodes[1].stop()
 
 	t.Run("waits for disk space between its copies", func(t *testing.T) {

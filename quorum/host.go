@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/work"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/keypage"
 	"github.com/warrenmq/warren/router"
@@ -45,11 +46,11 @@ func (h *replicaHost) Admit(to cluster.NodeID, queue router.QueueID, bytes int) 
 	return h.dispatcher.admit(to, queue, bytes)
 }
 
-func (h *replicaHost) Unanswered(queue router.QueueID, first uint64) []byte {
+func (h *replicaHost) Unanswered(queue router.QueueID, first uint64) entry.Sealed {
 	if l := h.dispatcher.lanes.get(queue); l != nil {
 		return l.batchFrom(first)
 	}
-	return nil
+	return entry.Sealed{}
 }
 
 func (h *replicaHost) Announce(queue router.QueueID, term uint64) {

@@ -171,11 +171,11 @@ func (l *lane) seal(atomic bool) {
 		return
 	}
 	small, first := b.Size() <= 2*batchBytes, l.numbered-b.Count()+1
-	data := b.Seal(entry.Header{Lane: l.name, First: first, Acknowledged: l.applied.Load(), Atomic: atomic})
+	data := b.SealShared(entry.Header{Lane: l.name, First: first, Acknowledged: l.applied.Load(), Atomic: atomic})
 	l.open = nil
 	if small {
 		builders.Put(b)
 	}
-	l.enqueue(batch{first: first, last: l.numbered, data: data, bytes: len(data), onlyAcks: !l.urgent, published: l.published})
+	l.enqueue(batch{first: first, last: l.numbered, data: data, bytes: data.Len(), onlyAcks: !l.urgent, published: l.published})
 	l.urgent, l.flushDue, l.published = false, false, time.Time{}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/forward"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/spill"
@@ -26,7 +27,7 @@ type outbox struct {
 // A batch is consecutive commands, encoded.
 type batch struct {
 	first, last uint64
-	data        []byte // nil once it is spilled
+	data        entry.Sealed // empty once it is spilled
 	bytes       int
 	onlyAcks    bool
 	published   time.Time // when its first message came, if it has any
@@ -59,7 +60,7 @@ func (o *outbox) next() (f frame.Frame, err error) {
 	}
 	b := o.batches[o.sent]
 	if o.sent < o.spilled {
-		if b.data, err = o.spillLog.Read(b.first); err != nil {
+		if b.data.Data, err = o.spillLog.Read(b.first); err != nil {
 			return nil, err
 		}
 	}
@@ -97,8 +98,8 @@ func (l *lane) pull(stream *forward.Stream) frame.Frame {
 	return l.nextFrame()
 }
 
-// batchFrom returns the unanswered batch that starts with a command, or nil.
-func (l *lane) batchFrom(first uint64) []byte {
+// batchFrom returns the unanswered batch that starts with a command, or the zero value.
+func (l *lane) batchFrom(first uint64) entry.Sealed {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, b := range l.out.batches {
@@ -106,7 +107,7 @@ func (l *lane) batchFrom(first uint64) []byte {
 			return b.data
 		}
 	}
-	return nil
+	return entry.Sealed{}
 }
 
 // spillBatches hands the batches to the store of the temporary queues, so that a queue whose node is absent
@@ -125,7 +126,7 @@ func (l *lane) spillBatches() int64 {
 		return 0
 	}
 	for _, b := range batches {
-		if log.Add(l.client.tasks.Context(), b.first, b.data) != nil {
+		if log.Add(l.client.tasks.Context(), b.first, b.data.Bytes()) != nil {
 			break // the node is stopping
 		}
 		if !l.markSpilled(b.first) {
@@ -144,7 +145,7 @@ func (l *lane) markSpilled(first uint64) bool {
 	if o.spilled == len(o.batches) || o.batches[o.spilled].first != first {
 		return false
 	}
-	o.batches[o.spilled].data = nil
+	o.batches[o.spilled].data = entry.Sealed{}
 	l.client.unanswered.remove(int64(o.batches[o.spilled].bytes), nodeBytes)
 	o.spilled++
 	return true

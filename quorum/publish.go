@@ -144,12 +144,17 @@ func (l *lane) identify(c *Conn, q *router.Queue) {
 
 // addPublish needs l.mu, and a lane that is not over.
 func (l *lane) addPublish(command entry.Publish, m *message.Message, w waiter) {
+	l.beginPublish(command, m, w)
+	l.open.AddMessage(m)
+}
+
+// beginPublish is addPublish, except that the caller must add the message to l.open.
+func (l *lane) beginPublish(command entry.Publish, m *message.Message, w waiter) {
 	l.publish = command
 	if len(l.buffers) > 0 {
 		l.beforePublish(&l.publish)
 	}
 	l.add(&l.publish)
-	l.open.AddMessage(m)
 	if l.published.IsZero() {
 		l.published = time.Now()
 	}
@@ -172,7 +177,7 @@ func (c *Conn) Publish(ctx context.Context, p *Publication, confirmer Confirmer,
 
 func (c *Conn) publish(ctx context.Context, p *Publication, confirmer Confirmer, tag uint64) error {
 	w := waiter{conn: c, confirmer: confirmer, tag: tag, takers: takersOf(p), excusable: true}
-	pace := pacer{conn: c}
+	pace, shared := pacer{conn: c}, p.sharedCopy()
 	var full *lane
 	for i, t := range p.targets {
 		command, m := p.form(c, t)
@@ -180,7 +185,15 @@ func (c *Conn) publish(ctx context.Context, p *Publication, confirmer Confirmer,
 			return err
 		}
 		w.extraCopy = i > 0
-		l, err := c.onLane(t.Queue, func(l *lane) { l.identify(c, t.Queue); l.addPublish(command, m, w) })
+		l, err := c.onLane(t.Queue, func(l *lane) {
+			l.identify(c, t.Queue)
+			l.beginPublish(command, m, w)
+			if shared != nil && m == &p.Message {
+				l.open.AddShared(shared)
+			} else {
+				l.open.AddMessage(m)
+			}
+		})
 		if err == nil && l.absent() {
 			l.excuse()
 		}

@@ -47,7 +47,7 @@ func FingerprintOf(body []byte) Fingerprint {
 	return Fingerprint(maphash.Bytes(seed, head) + 3*maphash.Bytes(seed, tail) + uint64(len(body)))
 }
 
-// A table holds copies of the bodies that were kept last.
+// A table holds copies of the bodies that were kept last. It never writes to one again.
 type table struct {
 	bodies [][]byte
 	first  uint64 // the number of bodies[0]

@@ -15,6 +15,16 @@ type Decoder struct{ table table }
 // Expand returns the message of which short is the short form, in memory of its own. It refuses one of more
 // than limit bytes. After an error the two ends are out of step, and the connection must end.
 func (d *Decoder) Expand(short []byte, limit int) ([]byte, error) {
+	parts, err := d.Parts(short, limit)
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Join(parts, nil), nil
+}
+
+// Parts is Expand without the copy. The parts alias short and the table's bodies, and must not be changed.
+// They stay valid when a body leaves the table.
+func (d *Decoder) Parts(short []byte, limit int) ([][]byte, error) {
 	parts, size := make([][]byte, 0, 8), 0
 	for len(short) > 0 {
 		part, rest, err := d.step(short)
@@ -26,7 +36,7 @@ func (d *Decoder) Expand(short []byte, limit int) ([]byte, error) {
 			return nil, fmt.Errorf("a shortened message stands for more than %d bytes", limit)
 		}
 	}
-	return bytes.Join(parts, nil), nil
+	return parts, nil
 }
 
 // step returns the bytes that the first step of short stands for.

@@ -110,16 +110,31 @@ func Text[S ~string](c *Coder, values ...*S) {
 // Bulk is Bytes for a string that may be large. An encoder refers to such a one instead of copying it,
 // so its output must be taken with Parts.
 func (c *Coder) Bulk(v *[]byte) {
-	const minPartBytes = 256
-	if c.decoding || len(*v) < minPartBytes {
+	if c.decoding {
 		c.Bytes(v)
-		return
+	} else {
+		c.BulkOf(*v)
 	}
-	c.Count(len(*v))
-	c.parts = append(c.parts, c.out, *v)
-	c.out = c.out[len(c.out):]
-	if cap(c.out) < 64 && len(c.parts) > 2 {
-		c.out = make([]byte, 0, 4096)
+}
+
+// BulkOf encodes pieces as Bulk encodes the string that they make up.
+func (c *Coder) BulkOf(pieces ...[]byte) {
+	const minPartBytes = 256
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	c.Count(size)
+	for _, piece := range pieces {
+		if len(piece) < minPartBytes {
+			c.out = append(c.out, piece...)
+			continue
+		}
+		c.parts = append(c.parts, c.out, piece)
+		c.out = c.out[len(c.out):]
+		if cap(c.out) < 64 && len(c.parts) > 2 {
+			c.out = make([]byte, 0, 4096)
+		}
 	}
 }
 

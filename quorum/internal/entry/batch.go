@@ -71,11 +71,9 @@ func (b *Batch) codeHead(c *codec.Coder) {
 //
 // With an error it still returns as much of the Header as it could read, so that the leader can end the
 // lane. The Lane is either whole or zero.
-func Check(data []byte) (Batch, error) {
-	var b Batch
-	c := codec.Decoder(data)
-	b.code(c)
-	if err := c.Input().End(); err != nil {
+func Check(s Sealed) (Batch, error) {
+	b, err := s.decode()
+	if err != nil {
 		return Batch{Header: b.Header}, fmt.Errorf("a batch: %w", err)
 	}
 	if b.Bodies() > MaxBodies {
@@ -218,9 +216,10 @@ type Builder struct {
 	ends, bodies []byte
 	parts        [][]byte // what comes before bodies, if any body is held by reference
 	partsBytes   int
+	shared       []byte // the body of the last AddShared
 }
 
-// Add appends a command. If it has a body, AddBody or AddMessage must follow.
+// Add appends a command. If it has a body, AddBody, AddMessage or AddShared must follow.
 func (b *Builder) Add(command Command) {
 	b.count++
 	kind := command.op()
@@ -242,6 +241,13 @@ func (b *Builder) AddMessage(m *message.Message) {
 	b.endBody(nil)
 }
 
+// AddShared appends a body that must never change, and does not copy it.
+func (b *Builder) AddShared(body []byte) {
+	b.parts, b.partsBytes = append(b.parts, b.bodies, body), b.partsBytes+len(b.bodies)+len(body)
+	b.shared = body
+	b.endBody(b.bodies[len(b.bodies):])
+}
+
 func (b *Builder) endBody(bodies []byte) {
 	b.bodies = bodies
 	b.ends = binary.LittleEndian.AppendUint32(b.ends, uint32(b.partsBytes+len(bodies)))
@@ -260,14 +266,33 @@ func (b *Builder) Size() int {
 
 // Seal returns the encoded batch in memory of its own, and empties the builder.
 func (b *Builder) Seal(h Header) []byte {
-	batch := Batch{Header: h, Count: b.count, commands: b.commands.Encoded(), ends: b.ends}
-	head := codec.Encoder(make([]byte, 0, 64+len(batch.commands)+len(batch.ends)))
-	batch.codeHead(head)
-	head.Count(b.partsBytes + len(b.bodies))
-	parts := append(append(make([][]byte, 0, 4), head.Encoded()), b.parts...)
+	parts := append(append(make([][]byte, 0, 4), b.head(h)), b.parts...)
 	data := bytes.Join(append(parts, b.bodies), nil)
-	b.parts, b.partsBytes = nil, 0
+	b.reset()
+	return data
+}
+
+// SealShared is Seal, except that a batch whose only body came from AddShared goes on sharing it.
+func (b *Builder) SealShared(h Header) Sealed {
+	if len(b.shared) == 0 || len(b.shared) < b.partsBytes+len(b.bodies) {
+		return Sealed{Data: b.Seal(h)}
+	}
+	s := Sealed{Data: b.head(h), Shared: b.shared}
+	b.reset()
+	return s
+}
+
+// head encodes all that comes before the bodies.
+func (b *Builder) head(h Header) []byte {
+	batch := Batch{Header: h, Count: b.count, commands: b.commands.Encoded(), ends: b.ends}
+	c := codec.Encoder(make([]byte, 0, 64+len(batch.commands)+len(batch.ends)))
+	batch.codeHead(c)
+	c.Count(b.partsBytes + len(b.bodies))
+	return c.Encoded()
+}
+
+func (b *Builder) reset() {
+	b.parts, b.partsBytes, b.shared = nil, 0, nil
 	b.commands.Reset()
 	b.count, b.ends, b.bodies = 0, b.ends[:0], b.bodies[:0]
-	return data
 }

@@ -33,8 +33,8 @@ func ElideBodies(data []byte, node uint64) []byte {
 }
 
 // RestoreBodies is the inverse of ElideBodies. sent returns the batch that the edge sent under a header.
-// If the edge no longer has it, sent returns nil, and so does RestoreBodies.
-func RestoreBodies(data []byte, sent func(Header) []byte) []byte {
+// If the edge no longer has it, sent returns the zero value, and RestoreBodies nil.
+func RestoreBodies(data []byte, sent func(Header) Sealed) []byte {
 	var e Entry
 	if e.Decode(data) != nil {
 		return nil
@@ -43,10 +43,8 @@ func RestoreBodies(data []byte, sent func(Header) []byte) []byte {
 	for i := range e.Batches {
 		b := &e.Batches[i]
 		if b.Bodies() > 0 && len(b.bodies) == 0 {
-			var whole Batch
-			in := codec.Decoder(sent(b.Header))
-			whole.code(in)
-			if in.Input().End() != nil || !whole.sameHead(b) || len(whole.bodies) == 0 {
+			whole, err := sent(b.Header).decode()
+			if err != nil || !whole.sameHead(b) || len(whole.bodies) == 0 {
 				return nil
 			}
 			b.bodies = whole.bodies

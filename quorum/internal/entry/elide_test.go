@@ -49,7 +49,7 @@ func TestElidedEntriesComeBackByteForByte(t *testing.T) {
 		if len(short) > len(data)-own {
 			t.Fatalf("%d of %d bytes are left, and %d are the node's own", len(short), len(data), own)
 		}
-		if got := RestoreBodies(short, func(h Header) []byte { return kept[h] }); !bytes.Equal(got, data) {
+		if got := RestoreBodies(short, func(h Header) Sealed { return Sealed{Data: kept[h]} }); !bytes.Equal(got, data) {
 			t.Fatalf("%d bytes came back as %d others", len(data), len(got))
 		}
 	}
@@ -66,7 +66,7 @@ func TestRestoreBodiesTakesNoOtherBatch(t *testing.T) {
 	for name, sent := range map[string][]byte{
 		"none": nil, "a later lane's": batchOf(later, minElidedBytes), "another size": batchOf(h, minElidedBytes+1), "a torn one": batch[:len(batch)-1],
 	} {
-		if RestoreBodies(short, func(Header) []byte { return sent }) != nil {
+		if RestoreBodies(short, func(Header) Sealed { return Sealed{Data: sent} }) != nil {
 			t.Errorf("it took %s", name)
 		}
 	}
@@ -77,7 +77,7 @@ func FuzzRestoreBodies(f *testing.F) {
 	batch := batchOf(Header{Lane: Lane{Origin: Origin{Node: 1}}}, minElidedBytes)
 	f.Add(ElideBodies(Encode(1, laneBatch(), batch), 1))
 	f.Fuzz(func(t *testing.T, short []byte) {
-		if data := RestoreBodies(short, func(Header) []byte { return batch }); data != nil {
+		if data := RestoreBodies(short, func(Header) Sealed { return Sealed{Data: batch} }); data != nil {
 			if err := new(Entry).Decode(data); err != nil {
 				t.Fatal(err)
 			}

@@ -88,7 +88,7 @@ func requireCommands(t *testing.T, b *Batch, want []Command) {
 func TestEveryCommandComesBack(t *testing.T) {
 	for _, h := range []Header{someHeader, {}} {
 		want := commandsFor(h, laterCommands...)
-		b, err := Check(seal(h, want...))
+		b, err := Check(Sealed{Data: seal(h, want...)})
 		if err != nil || b.Header != h || b.Last() != h.First+uint64(len(want))-1 {
 			t.Fatalf("got %+v, %v", b, err)
 		}
@@ -145,7 +145,7 @@ func TestCheckNamesWhatCannotBeApplied(t *testing.T) {
 			}
 		}),
 	} {
-		if b, err := Check(data); err == nil || !strings.Contains(err.Error(), want) || b.Header != someHeader {
+		if b, err := Check(Sealed{Data: data}); err == nil || !strings.Contains(err.Error(), want) || b.Header != someHeader {
 			t.Errorf("got %+v, %v; want the header and %q", b.Header, err, want)
 		}
 	}
@@ -153,7 +153,7 @@ func TestCheckNamesWhatCannotBeApplied(t *testing.T) {
 		"unknown overflow 3":  &Configure{Settings: Settings{Overflow: RejectPublishDLX + 1}},
 		"Purge is on no lane": &Purge{},
 	} {
-		if _, err := Check(seal(Header{}, command)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Check(Sealed{Data: seal(Header{}, command)}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -163,7 +163,7 @@ func TestCheckReturnsTheHeaderOfATruncatedBatch(t *testing.T) {
 	const laneBytes, headerBytes = 4, 8
 	whole := laneBatch()
 	for cut := range whole {
-		b, err := Check(whole[:cut])
+		b, err := Check(Sealed{Data: whole[:cut]})
 		if err == nil || cut < laneBytes && b.Lane != (Lane{}) || cut >= laneBytes && b.Lane != someLane || cut >= headerBytes && b.Header != someHeader {
 			t.Errorf("the first %d bytes: got %+v, %v", cut, b.Header, err)
 		}
@@ -190,13 +190,13 @@ func TestFieldOfALaterVersionIsRefusedByItsTag(t *testing.T) {
 			if HasBody(command) {
 				b.AddBody([]byte("body"))
 			}
-			_, err := Check(b.Seal(h))
+			_, err := Check(Sealed{Data: b.Seal(h)})
 			require(command, err)
 		}
 	}
 	const headerBytes = 8
 	batch := slices.Insert(laneBatch(), headerBytes, field...)
-	b, err := Check(batch)
+	b, err := Check(Sealed{Data: batch})
 	require("the header", err)
 	if b.Header != someHeader {
 		t.Errorf("got the header %+v", b.Header)
@@ -265,7 +265,7 @@ func FuzzCheck(f *testing.F) {
 	f.Add(leaderBatch())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		rebuild := func(data []byte) ([]byte, error) {
-			batch, err := Check(data)
+			batch, err := Check(Sealed{Data: data})
 			if err != nil {
 				return nil, err
 			}

@@ -18,7 +18,10 @@ func FindBodies(data []byte, each func(start, end int)) {
 	}
 }
 
-// FindBatchBodies is the backref.Finder for a batch.
+// FindSharedBodies is the backref.Finder for the Shared part of a Sealed.
+func FindSharedBodies(data []byte, each func(start, end int)) { each(0, len(data)) }
+
+// FindBatchBodies is the backref.Finder for a batch in one piece.
 func FindBatchBodies(data []byte, each func(start, end int)) {
 	findInNextBatch(codec.Decoder(data), len(data), each)
 }

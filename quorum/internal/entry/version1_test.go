@@ -34,7 +34,7 @@ func TestVersion1DecodesToTheSameCommands(t *testing.T) {
 	for name, data := range map[string][]byte{
 		"whole":  version1(t, "entry"),
 		"erased": UnmarkErased(version1(t, "erased")),
-		"elided": RestoreBodies(version1(t, "elided"), func(Header) []byte { return largeBatch() }),
+		"elided": RestoreBodies(version1(t, "elided"), func(Header) Sealed { return Sealed{Data: largeBatch()} }),
 	} {
 		t.Run(name, func(t *testing.T) {
 			var e Entry

@@ -46,7 +46,7 @@ func (n *testNode) Resume(q router.QueueID) { n.locked(func() { n.resumed = appe
 func (n *testNode) Pull(_ *Stream, q router.QueueID) (f frame.Frame) {
 	n.locked(func() {
 		if len(n.unsent[q]) > 0 {
-			f, n.unsent[q] = &frame.Commands{Batch: n.unsent[q][0]}, n.unsent[q][1:]
+			f, n.unsent[q] = &frame.Commands{Batch: entry.Sealed{Data: n.unsent[q][0]}}, n.unsent[q][1:]
 		}
 	})
 	return f
@@ -55,7 +55,7 @@ func (n *testNode) Pull(_ *Stream, q router.QueueID) (f frame.Frame) {
 func (n *testNode) Receive(_ cluster.NodeID, q router.QueueID, f frame.Frame) {
 	n.hold.Lock()
 	defer n.hold.Unlock()
-	n.locked(func() { n.received[q] = append(n.received[q], f.(*frame.Commands).Batch) })
+	n.locked(func() { n.received[q] = append(n.received[q], f.(*frame.Commands).Batch.Bytes()) })
 }
 
 func (n *testNode) await(t *testing.T, what string, done func() bool) {
@@ -105,7 +105,7 @@ func TestFramesOfEverySizeArriveInOrderBothWays(t *testing.T) {
 		sent[q] = append(sent[q], batch)
 		a.locked(func() { a.unsent[q] = append(a.unsent[q], batch) })
 		a.To(b.id).Notify(q)
-		b.From(a.id).Push(q, &frame.Commands{Batch: batch})
+		b.From(a.id).Push(q, &frame.Commands{Batch: entry.Sealed{Data: batch}})
 	}
 	for _, n := range []*testNode{a, b} {
 		for q, want := range sent {
@@ -122,11 +122,16 @@ func TestFramesOfEverySizeArriveInOrderBothWays(t *testing.T) {
 func TestABodyForManyQueuesIsNotSentForEach(t *testing.T) {
 	a, b := startPair(t)
 	const queues, bodyBytes = 50, 64 << 10
-	batchFor := func(q router.QueueID) []byte {
+	body := bytes.Repeat([]byte("body"), bodyBytes/4)
+	batchFor := func(q router.QueueID) entry.Sealed {
 		var batch entry.Builder
 		batch.Add(&entry.Publish{})
-		batch.AddBody(bytes.Repeat([]byte("body"), bodyBytes/4))
-		return batch.Seal(entry.Header{First: uint64(q)})
+		if q%2 == 0 {
+			batch.AddShared(body)
+		} else {
+			batch.AddBody(body)
+		}
+		return batch.SealShared(entry.Header{First: uint64(q)})
 	}
 	// The second round is on a new stream, whose far end knows no body.
 	for round := 1; round <= 2; round++ {
@@ -135,7 +140,7 @@ func TestABodyForManyQueuesIsNotSentForEach(t *testing.T) {
 		}
 		for q := range router.QueueID(queues) {
 			b.await(t, "the batch has come whole", func() bool {
-				return len(b.received[q]) == round && bytes.Equal(b.received[q][round-1], batchFor(q))
+				return len(b.received[q]) == round && bytes.Equal(b.received[q][round-1], batchFor(q).Bytes())
 			})
 		}
 		var opened int
@@ -167,7 +172,7 @@ func TestPeerThatDoesNotReadHoldsBackLanesAndLeaders(t *testing.T) {
 		if !ok {
 			break
 		}
-		a.From(b.id).Push(2, &frame.Commands{Batch: batch})
+		a.From(b.id).Push(2, &frame.Commands{Batch: entry.Sealed{Data: batch}})
 		release()
 	}
 	time.Sleep(200 * time.Millisecond) // for the sender to take what it can

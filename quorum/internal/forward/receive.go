@@ -90,12 +90,12 @@ func (a *assembler) add(piece *forwardpb.Piece) (frame.Frame, error) {
 }
 
 func (a *assembler) expand(piece *forwardpb.Piece) (frame.Frame, error) {
-	data, err := a.bodies.Expand(piece.Data, pieceBytes)
+	parts, err := a.bodies.Parts(piece.Data, pieceBytes)
 	if err != nil {
 		return nil, err
 	}
-	if uint64(len(data)) != piece.FrameBytes {
+	if uint64(sizeOf(parts)) != piece.FrameBytes {
 		return nil, errors.New("its short form does not stand for the whole of it")
 	}
-	return frame.Decode(data)
+	return frame.DecodeParts(parts)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/internal/backref"
-	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/forward/forwardpb"
 )
 
@@ -135,8 +134,8 @@ func (p *packet) add(f *flow, first bool) {
 		piece.FrameBytes = uint64(e.bytes)
 	}
 	start := len(p.buffer)
-	if first && e.commands && e.bytes <= pieceBytes {
-		p.buffer, piece.Shortened = p.bodies.Shorten(p.buffer, e.parts, entry.FindBatchBodies)
+	if first && e.findBodies != nil && e.bytes <= pieceBytes {
+		p.buffer, piece.Shortened = p.bodies.Shorten(p.buffer, e.parts, e.findBodies)
 	}
 	if piece.Shortened {
 		*e = encoded{}

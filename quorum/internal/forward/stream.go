@@ -6,7 +6,9 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/backref"
 	"github.com/warrenmq/warren/internal/work"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/router"
 )
@@ -49,18 +51,28 @@ type flow struct {
 
 // An encoded is a frame in parts that share its large byte strings.
 type encoded struct {
-	parts    [][]byte
-	bytes    int
-	commands bool // its large part is a batch
+	parts      [][]byte
+	bytes      int
+	findBodies backref.Finder // nil unless the frame has a batch
 }
 
 func encode(f frame.Frame) encoded {
-	_, commands := f.(*frame.Commands)
-	e := encoded{parts: frame.Encode(f), commands: commands}
-	for _, part := range e.parts {
-		e.bytes += len(part)
+	parts := frame.Encode(f)
+	e := encoded{parts: parts, bytes: sizeOf(parts)}
+	if commands, ok := f.(*frame.Commands); ok {
+		e.findBodies = entry.FindBatchBodies
+		if commands.Batch.Shared != nil {
+			e.findBodies = entry.FindSharedBodies
+		}
 	}
 	return e
+}
+
+func sizeOf(parts [][]byte) (bytes int) {
+	for _, part := range parts {
+		bytes += len(part)
+	}
+	return bytes
 }
 
 func (s *Streams) newStream(peer cluster.NodeID, end context.CancelCauseFunc) *Stream {

@@ -5,6 +5,7 @@
 package frame
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -45,7 +46,7 @@ type Attach struct {
 
 // Commands carries an encoded batch.
 type Commands struct {
-	Batch    []byte
+	Batch    entry.Sealed
 	OnlyAcks bool // so nobody waits for the answer, and the sender will not either
 }
 
@@ -104,7 +105,11 @@ func (f *Attach) code(c *codec.Coder) {
 
 func (f *Commands) code(c *codec.Coder) {
 	c.Bool(&f.OnlyAcks)
-	c.Bulk(&f.Batch)
+	if c.Decoding() {
+		c.Bulk(&f.Batch.Data)
+	} else {
+		c.BulkOf(f.Batch.Data, f.Batch.Shared)
+	}
 }
 
 func (f *Answer) code(c *codec.Coder) {
@@ -171,4 +176,27 @@ func Decode(data []byte) (f Frame, err error) {
 	}
 	f.code(c)
 	return f, c.Input().End()
+}
+
+// DecodeParts is Decode for a frame in parts. It copies them, unless they are Commands and their batch's bodies.
+func DecodeParts(parts [][]byte) (Frame, error) {
+	if len(parts) == 2 {
+		if f, ok := commandsSharing(parts[0], parts[1]); ok {
+			return f, nil
+		}
+	}
+	return Decode(bytes.Join(parts, nil))
+}
+
+func commandsSharing(head, bodies []byte) (f *Commands, ok bool) {
+	in := codec.NewReader(head)
+	if in.Byte() != Version || kind(in.Byte()) != kindCommands {
+		return nil, false
+	}
+	onlyAcks, size := in.Bool(), in.Uint()
+	batch := entry.Sealed{Data: in.Rest(), Shared: bodies}
+	if in.Err() != nil || size != uint64(batch.Len()) || !batch.WellFormed() {
+		return nil, false
+	}
+	return &Commands{Batch: batch, OnlyAcks: onlyAcks}, true
 }

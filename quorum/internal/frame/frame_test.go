@@ -17,7 +17,7 @@ var (
 	everyFrame = []Frame{
 		&Leading{1},
 		&Attach{lane, 5, true},
-		&Commands{Batch: large, OnlyAcks: true},
+		&Commands{Batch: entry.Sealed{Data: large}, OnlyAcks: true},
 		&Answer{Lane: lane, Window: 9, Answer: machine.Answer{State: machine.Stalled, Applied: 5, Replies: []machine.Reply{
 			{First: 1, Last: 2, Result: machine.Refused, Messages: 3, Consumers: 4, Delivered: 5},
 		}}},
@@ -51,8 +51,27 @@ func TestEveryFrameComesBackOnlyIfWhole(t *testing.T) {
 }
 
 func TestLargeBodyIsNotCopied(t *testing.T) {
-	if parts := Encode(&Commands{Batch: large}); &parts[1][0] != &large[0] {
+	if parts := Encode(&Commands{Batch: entry.Sealed{Data: large}}); &parts[1][0] != &large[0] {
 		t.Error("it was copied")
+	}
+}
+
+func TestFrameInTwoPartsIsTheSameWhereverItIsCut(t *testing.T) {
+	var b entry.Builder
+	b.Add(&entry.Publish{})
+	b.AddShared(large)
+	data := joined(&Commands{Batch: b.SealShared(entry.Header{Lane: lane}), OnlyAcks: true})
+	for cut := range data {
+		f, err := DecodeParts([][]byte{data[:cut], data[cut:]})
+		if err != nil || !bytes.Equal(joined(f), data) {
+			t.Fatalf("cut at %d, it became %+v, %v", cut, f, err)
+		}
+		if shares := f.(*Commands).Batch.Shared != nil; shares != (cut == len(data)-len(large)) {
+			t.Errorf("cut at %d of %d, it shares its bodies: %t", cut, len(data), shares)
+		}
+		if _, err := DecodeParts([][]byte{data[:cut], data[cut : len(data)-1]}); err == nil {
+			t.Errorf("cut at %d, it was read without its last byte", cut)
+		}
 	}
 }
 
@@ -70,6 +89,12 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		want, err := Decode(data)
+		for cut := range min(len(data), 64) {
+			got, partsErr := DecodeParts([][]byte{data[:cut], data[cut:]})
+			if (partsErr == nil) != (err == nil) || err == nil && !bytes.Equal(joined(got), joined(want)) {
+				t.Fatalf("cut at %d it is %+v, %v, and whole %+v, %v", cut, got, partsErr, want, err)
+			}
+		}
 		if err != nil {
 			return
 		}

@@ -22,7 +22,7 @@ func TestCommitNamesTheKeysOfItsMessages(t *testing.T) {
 		seal(entry.Header{Lane: lane, First: 4, Atomic: true}, &entry.Prepare{ID: tx}, publish(4, entry.PreparedID{})).data))
 
 	commits := seal(entry.Header{Lane: lane, First: 6}, &entry.Decide{ID: id, Verdict: entry.Commit}, &entry.Conclude{ID: tx, Verdict: entry.Commit})
-	b, err := entry.Check(commits.data)
+	b, err := entry.Check(entry.Sealed{Data: commits.data})
 	if got := q.AppendKeysAtCommit(nil, &b); err != nil || !slices.Equal(got, []entry.Key{{2}, {4}}) {
 		t.Errorf("got %x, %v", got, err)
 	}

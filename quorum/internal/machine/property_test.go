@@ -514,7 +514,7 @@ func (s *subject) forwardedTo(target *subject) *batch {
 func (s *subject) commit(batches ...*batch) {
 	var encoded [][]byte
 	for _, p := range batches {
-		if _, err := entry.Check(p.data); err != nil {
+		if _, err := entry.Check(entry.Sealed{Data: p.data}); err != nil {
 			s.t.Fatal(err)
 		}
 		encoded = append(encoded, p.data)

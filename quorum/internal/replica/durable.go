@@ -143,7 +143,7 @@ func (*elider) ElideBodies(data []byte, to cluster.NodeID) []byte {
 }
 
 func (e *elider) RestoreBodies(short []byte) []byte {
-	return entry.RestoreBodies(short, func(h entry.Header) []byte { return e.host.Unanswered(e.id, h.First) })
+	return entry.RestoreBodies(short, func(h entry.Header) entry.Sealed { return e.host.Unanswered(e.id, h.First) })
 }
 
 // fsm is the replica as raft sees it.

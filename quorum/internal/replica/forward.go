@@ -225,7 +225,7 @@ func (l *leader) sendBatch(c *forwarder, each load) bool {
 	// The target must keep its refusals until they are in this queue's log. A later leader would take one that
 	// it does not hear of for an arrival.
 	header := entry.Header{Lane: entry.Lane{Origin: entry.Origin{Queue: uint64(l.id)}}, First: c.committed + 1, Acknowledged: c.logged}
-	l.host.Send(node, each.target, &frame.Commands{Batch: b.Seal(header)})
+	l.host.Send(node, each.target, &frame.Commands{Batch: entry.Sealed{Data: b.Seal(header)}})
 	return true
 }
 

@@ -34,7 +34,7 @@ func (q *benchQueue) offer(first, count int, attributes func(int) entry.Attribut
 		b.Add(&entry.Publish{Attributes: attributes(first + n)})
 		b.AddMessage(&message.Message{Properties: []byte{0, 0}})
 	}
-	q.Receive(1, q.id, &frame.Commands{Batch: b.Seal(entry.Header{Lane: benchLane, First: q.numbered + 1})})
+	q.Receive(1, q.id, &frame.Commands{Batch: entry.Sealed{Data: b.Seal(entry.Header{Lane: benchLane, First: q.numbered + 1})}})
 	q.numbered += uint64(count)
 }
 

@@ -78,7 +78,7 @@ type client struct {
 
 type batch struct {
 	origin entry.Origin
-	data   []byte
+	data   entry.Sealed
 	bodies int
 	keys   []entry.Key
 	due    time.Time // zero unless it only acks, and so may wait
@@ -97,7 +97,7 @@ func (l *leader) wakeUp() {
 
 func (l *leader) post(m envelope) {
 	l.inbox.Put(m)
-	if f, ok := m.frame.(*frame.Commands); !ok || l.gathering.Add(-int64(len(f.Batch))) <= 0 {
+	if f, ok := m.frame.(*frame.Commands); !ok || l.gathering.Add(-int64(f.Batch.Len())) <= 0 {
 		l.wakeUp()
 	}
 }

@@ -52,24 +52,24 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
-func (b *bench) Mount(_ string, s cluster.Section)      { b.section = s }
-func (*bench) Barrier(context.Context) error            { return nil }
-func (*bench) AwaitLease(context.Context) error         { return nil }
-func (*bench) Require(cluster.Feature) error            { return nil }
-func (b *bench) KeyFilters() *keypage.Filters           { return b.filters }
-func (*bench) Leased() bool                             { return true }
-func (*bench) ID() cluster.NodeID                       { return 1 }
-func (b *bench) Now() time.Time                         { return time.Now().Add(b.skew) }
-func (b *bench) Elapsed() time.Duration                 { return time.Since(b.start) }
-func (b *bench) View() *router.View                     { return b.router.View() }
-func (*bench) Leader(router.QueueID) cluster.NodeID     { return 1 }
-func (*bench) Unanswered(router.QueueID, uint64) []byte { return nil }
-func (*bench) Announce(router.QueueID, uint64)          {}
-func (*bench) Stale(router.QueueID)                     {}
-func (b *bench) CannotApply(router.QueueID)             { b.unapplied++ }
-func (*bench) Remove(router.QueueID)                    {}
-func (b *bench) Fail(err error)                         { b.t.Error(err) }
-func (*bench) Logger() *slog.Logger                     { return slog.New(slog.DiscardHandler) }
+func (b *bench) Mount(_ string, s cluster.Section)            { b.section = s }
+func (*bench) Barrier(context.Context) error                  { return nil }
+func (*bench) AwaitLease(context.Context) error               { return nil }
+func (*bench) Require(cluster.Feature) error                  { return nil }
+func (b *bench) KeyFilters() *keypage.Filters                 { return b.filters }
+func (*bench) Leased() bool                                   { return true }
+func (*bench) ID() cluster.NodeID                             { return 1 }
+func (b *bench) Now() time.Time                               { return time.Now().Add(b.skew) }
+func (b *bench) Elapsed() time.Duration                       { return time.Since(b.start) }
+func (b *bench) View() *router.View                           { return b.router.View() }
+func (*bench) Leader(router.QueueID) cluster.NodeID           { return 1 }
+func (*bench) Unanswered(router.QueueID, uint64) entry.Sealed { return entry.Sealed{} }
+func (*bench) Announce(router.QueueID, uint64)                {}
+func (*bench) Stale(router.QueueID)                           {}
+func (b *bench) CannotApply(router.QueueID)                   { b.unapplied++ }
+func (*bench) Remove(router.QueueID)                          {}
+func (b *bench) Fail(err error)                               { b.t.Error(err) }
+func (*bench) Logger() *slog.Logger                           { return slog.New(slog.DiscardHandler) }
 
 func (b *bench) Peer(cluster.NodeID) cluster.Peer {
 	return cluster.Peer{Alive: b.silence == 0, Incarnation: 1, Silent: b.silence}
@@ -174,7 +174,7 @@ func (q *benchQueue) batch(bodies []string, commands ...entry.Command) []byte {
 }
 
 func (b *bench) send(q *benchQueue, bodies []string, commands ...entry.Command) {
-	q.Receive(1, q.id, &frame.Commands{Batch: q.batch(bodies, commands...)})
+	q.Receive(1, q.id, &frame.Commands{Batch: entry.Sealed{Data: q.batch(bodies, commands...)}})
 	b.runLeaders()
 }
 
@@ -279,7 +279,7 @@ func TestAcksWaitForAnEntryOnlyWhileTheyReleaseNothing(t *testing.T) {
 		var acked uint64
 		ack := func() {
 			acked++
-			q.Receive(1, q.id, &frame.Commands{Batch: q.batch(nil, &entry.Settle{Outcome: entry.Ack, First: acked, Count: 1}), OnlyAcks: true})
+			q.Receive(1, q.id, &frame.Commands{Batch: entry.Sealed{Data: q.batch(nil, &entry.Settle{Outcome: entry.Ack, First: acked, Count: 1})}, OnlyAcks: true})
 			b.runLeaders()
 		}
 		want := func(when string, entries, unacked uint64) {
@@ -326,7 +326,7 @@ func TestUnreadableBatchEndsItsLane(t *testing.T) {
 		if before != nil {
 			b.send(q, before)
 		}
-		q.Receive(1, q.id, &frame.Commands{Batch: q.withUnknownCommand()})
+		q.Receive(1, q.id, &frame.Commands{Batch: entry.Sealed{Data: q.withUnknownCommand()}})
 		b.runLeaders()
 		if stats, _ := q.Stats(); q.answer.State != machine.Ended || stats.Ready != uint64(len(before)) {
 			t.Errorf("%s: the answer is %+v, and the queue has %+v", name, q.answer, stats)

@@ -34,9 +34,9 @@ func (l *leader) propose(committed, applied uint64) error {
 		if taken == 0 && own == nil && !tick {
 			return nil
 		}
-		parts := append(make([][]byte, 0, 2+taken), own, recall)
+		parts := append(make([][]byte, 0, 2+2*taken), own, recall)
 		for _, b := range l.backlog[:taken] {
-			parts = append(parts, b.data)
+			parts = append(parts, b.data.Data, b.data.Shared)
 		}
 		l.backlog = slices.Delete(l.backlog, 0, taken)
 		if err := l.proposeEntry(committed, applied, size, parts...); err != nil {
@@ -54,15 +54,15 @@ func (l *leader) propose(committed, applied uint64) error {
 func (l *leader) nextEntry(committed uint64) (taken, size int) {
 	bodies := 1 // the leader's own batch may have a page
 	for _, b := range l.backlog {
-		if taken > 0 && size+len(b.data) > entryBytes || bodies+b.bodies > entry.MaxBodies || len(b.keys) > 0 && !l.takesKeys(committed) {
+		if taken > 0 && size+b.data.Len() > entryBytes || bodies+b.bodies > entry.MaxBodies || len(b.keys) > 0 && !l.takesKeys(committed) {
 			break
 		}
-		size, bodies, taken = size+len(b.data), bodies+b.bodies, taken+1
+		size, bodies, taken = size+b.data.Len(), bodies+b.bodies, taken+1
 	}
 	return taken, size
 }
 
-// proposeEntry makes one entry of batches. size is what it counts for in flow control.
+// proposeEntry makes one entry of batches, which may be in pieces. size is what it counts for in flow control.
 func (l *leader) proposeEntry(committed, applied uint64, size int, batches ...[]byte) error {
 	reading := readClock(l.host)
 	if err := l.proposeClockStep(reading); err != nil {
@@ -112,7 +112,7 @@ func (l *leader) gather() {
 	}
 	room := fullBytes
 	for _, b := range l.backlog {
-		room -= len(b.data)
+		room -= b.data.Len()
 	}
 	l.gathering.Store(int64(room))
 }

@@ -41,7 +41,7 @@ type Host interface {
 	// sent. If it is not ok, the queue is woken when it may ask again.
 	Admit(to cluster.NodeID, queue router.QueueID, bytes int) (release func(), ok bool)
 	// Unanswered returns the batch with that first command, if this node's lane to the queue still has it.
-	Unanswered(queue router.QueueID, first uint64) []byte
+	Unanswered(queue router.QueueID, first uint64) entry.Sealed
 	// Announce tells every node that this one leads the queue.
 	Announce(queue router.QueueID, term uint64)
 	// Remove has the record of a closed queue removed.
