@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -75,7 +76,7 @@ func (p *pipeline) AppendEntries(request *raft.AppendEntriesRequest, response *r
 	return nil, errPipelineEnded
 }
 
-// trySend returns nil if the request would have to wait, or to go in parts.
+// trySend returns nil if the request would have to wait, to go in parts, or to be completed from the log.
 func (p *pipeline) trySend(request *raft.AppendEntriesRequest) *sentAppend {
 	l, f, g := p.leader, p.follower, p.leader.group
 	commit, ok := l.commitIndex()
@@ -83,7 +84,7 @@ func (p *pipeline) trySend(request *raft.AppendEntriesRequest) *sentAppend {
 		return nil
 	}
 	u := &unsent{entries: request.Entries}
-	if len(u.nextPart()) < len(u.entries) {
+	if len(u.nextPart()) < len(u.entries) || slices.ContainsFunc(u.entries, isUnread) {
 		return nil
 	}
 	m := &message{
