@@ -13,6 +13,9 @@ import (
 const (
 	// noticeDelay is how long a leader waits for another append to carry the commit index.
 	noticeDelay = 200 * time.Millisecond
+	// After an entry of largeEntryBytes it waits less, so that followers apply the entry while their cache has it.
+	// A message for thousands of queues fills that cache within noticeDelay.
+	largeEntryBytes, shortNoticeDelay = 48 << 10, 20 * time.Millisecond
 	// The metadata's leader does not wait, except in a long series of changes, where another append is near.
 	promptNoticesPerSecond, promptNoticeBurst = 100, 50
 )
@@ -31,6 +34,7 @@ type leaderState struct {
 	membersAt atomic.Uint64
 
 	noticeDue   atomic.Bool
+	lastIsLarge atomic.Bool // of the entries that were proposed
 	noticeTimer *time.Timer
 	prompt      *rate.Limiter // nil for a queue
 
@@ -90,6 +94,7 @@ func (l *leaderState) appended(entries []*raft.Log) {
 		switch e.Type {
 		case raft.LogCommand:
 			l.unwritten.Add(-1)
+			l.lastIsLarge.Store(len(e.Data) >= largeEntryBytes)
 		case raft.LogNoop:
 			l.membersAt.Store(e.Index)
 		case raft.LogConfiguration:
@@ -181,7 +186,11 @@ func (l *leaderState) noticeLater() {
 		return
 	}
 	wasDue := l.noticeDue.Swap(true)
-	if !wasDue && l.ctx.Err() == nil {
+	switch {
+	case wasDue || l.ctx.Err() != nil:
+	case l.lastIsLarge.Load():
+		l.noticeTimer.Reset(shortNoticeDelay)
+	default:
 		l.noticeTimer.Reset(noticeDelay)
 	}
 }

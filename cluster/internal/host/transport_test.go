@@ -23,6 +23,16 @@ func TestMetadataFollowersApplyAtOnce(t *testing.T) {
 	})
 }
 
+func TestFollowersApplyALargeEntrySoon(t *testing.T) {
+	simulate(t, 3, func(c *cluster) {
+		leader := c.found(1, 1, 2, 3)
+		time.Sleep(time.Second)
+		c.must(leader.Propose(make([]byte, largeEntryBytes)))
+		c.within(10*ms, "the leader applies it", func() bool { return len(leader.machine.applied()) == 1 })
+		c.converge(leader, shortNoticeDelay+10*ms, 2, 3)
+	})
+}
+
 func TestASeriesOfMetadataChangesNeedsFewNotices(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		c.plain = true
