@@ -16,6 +16,9 @@ const (
 	// nodeBytes, since another client's message waits behind them on every disk. Past it a connection may
 	// have one step unanswered, so queues that cannot answer do not stop it.
 	nodeCopyBytes = 16 << 20
+	// burstBytes is how much of one publish may pass the connection's bound, while the node is within its own.
+	// Otherwise each answer would release one copy, which would have a packet and a sync to itself.
+	burstBytes = 4 << 20
 )
 
 // CopyOverheadBytes is about what a transaction holds for each queue of a message, beside the message itself.
@@ -38,8 +41,8 @@ func (c *Conn) PauseWidePublishes(await func(context.Context) error) { c.awaitDi
 
 // A pacer follows the copies of one publish or commit.
 type pacer struct {
-	conn        *Conn
-	step, total int64 // in bytes
+	conn               *Conn
+	step, burst, total int64 // in bytes
 }
 
 // before waits until a copy of that size may be handed to its lane.
@@ -50,7 +53,7 @@ func (p *pacer) before(ctx context.Context, bytes int64) error {
 			return err
 		}
 	}
-	p.step, p.total = p.step+bytes, p.total+bytes
+	p.step, p.burst, p.total = p.step+bytes, p.burst+bytes, p.total+bytes
 	return nil
 }
 
@@ -62,6 +65,10 @@ func (p *pacer) awaitStep(ctx context.Context) error {
 			return err
 		}
 	}
+	if p.burst < burstBytes && c.client.copies.bytes.Load() <= nodeCopyBytes && c.client.unanswered.bytes.Load() <= nodeBytes {
+		return nil
+	}
+	p.burst = 0
 	return c.awaitCopyCapacity(ctx)
 }
 
