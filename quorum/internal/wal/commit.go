@@ -3,6 +3,7 @@ package wal
 import (
 	"errors"
 	"fmt"
+	"runtime"
 )
 
 // maxBatchBytes is where writers start to wait. With a batch in flight, twice
@@ -106,6 +107,13 @@ func (l *Log) takeBatch() *batch {
 			return nil
 		}
 		l.hasRecords.Wait()
+	}
+	// A short form is one of many copies, whose other replicas are likely ready to run. Each record is far
+	// less than the page that a sync writes, so let them join. With nothing else to run, this takes no time.
+	if first := l.filling.records[0]; first.stored != first.record {
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
 	}
 	l.flushing, l.filling = l.filling, newBatch()
 	l.hasCapacity.Broadcast()
