@@ -83,7 +83,8 @@ func (g *Group) sendAppend(ctx context.Context, f *follower, m *message, u *unse
 	}
 	if ok, err := u.resume(m.entries); !ok {
 		grant.release()
-		return refusalAfter(m.term, m.position), err
+		// At a refusal raft steps back, finds the entry gone, and sends a snapshot.
+		return reply{term: m.term, lastIndex: m.position.index, noBackoff: true}, err
 	}
 	sent := g.beginAppend(f, m, grant)
 	defer sent.end()

@@ -39,10 +39,6 @@ func (g *Group) stopped() bool { return g.ctx.Err() != nil }
 // apply. Nor can it wait for ever, because raft's shutdown waits for it. So when it has to give up, it
 // first cuts raft off and then returns a placeholder, which can reach nothing.
 func (s *store) GetLog(index uint64, entry *raft.Log) error {
-	if unread, ok := s.group.unreadEntry(index); ok {
-		*entry = unread
-		return nil
-	}
 	err := s.read(index, entry)
 	if err != nil && s.group.stopped() {
 		*entry = raft.Log{Index: index, Type: raft.LogNoop}

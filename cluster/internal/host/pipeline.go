@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -76,7 +75,7 @@ func (p *pipeline) AppendEntries(request *raft.AppendEntriesRequest, response *r
 	return nil, errPipelineEnded
 }
 
-// trySend returns nil if the request would have to wait, to go in parts, or to be completed from the log.
+// trySend returns nil if the request would have to wait, or to go in parts.
 func (p *pipeline) trySend(request *raft.AppendEntriesRequest) *sentAppend {
 	l, f, g := p.leader, p.follower, p.leader.group
 	commit, ok := l.commitIndex()
@@ -84,7 +83,7 @@ func (p *pipeline) trySend(request *raft.AppendEntriesRequest) *sentAppend {
 		return nil
 	}
 	u := &unsent{entries: request.Entries}
-	if len(u.nextPart()) < len(u.entries) || slices.ContainsFunc(u.entries, isUnread) {
+	if len(u.nextPart()) < len(u.entries) {
 		return nil
 	}
 	m := &message{

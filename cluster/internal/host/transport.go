@@ -70,14 +70,6 @@ func (t transport) AppendEntries(server raft.ServerID, _ raft.ServerAddress, req
 // before. It succeeds only if all of them do. After a refusal raft steps back and sends entries that the
 // follower may already have, which is harmless.
 func (l *leaderState) appendInParts(f *follower, previous position, entries []*raft.Log) (reply, error) {
-	for _, e := range entries {
-		if !isUnread(e) {
-			continue
-		}
-		if ok, err := l.group.store.complete(e); !ok {
-			return refusalAfter(l.term, previous), err
-		}
-	}
 	u := &unsent{store: l.group.store, budget: f.budget, entries: entries}
 	defer func() { u.finish(len(u.entries)) }()
 	for {

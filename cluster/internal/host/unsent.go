@@ -77,34 +77,20 @@ func (u *unsent) resume(entries []*raft.Log) (ok bool, err error) {
 			continue
 		}
 		if w.cost == 0 {
-			if ok, err := u.store.complete(e); !ok {
+			var again raft.Log
+			switch err := u.store.read(e.Index, &again); {
+			case errors.Is(err, raft.ErrLogNotFound):
+				return false, nil
+			case err != nil:
 				return false, err
+			case again.Term != e.Term: // a later leader has replaced it
+				return false, ErrNotLeading
 			}
+			e.Data = again.Data
 		}
 		u.forget(e)
 	}
 	return true, nil
-}
-
-// complete gives an entry of raft's request its type and data from the log. It reports false if the log no longer has it.
-func (s *store) complete(e *raft.Log) (ok bool, err error) {
-	var stored raft.Log
-	switch err := s.read(e.Index, &stored); {
-	case errors.Is(err, raft.ErrLogNotFound):
-		return false, nil
-	case err != nil:
-		return false, err
-	case stored.Term != e.Term: // a later leader has replaced it
-		return false, ErrNotLeading
-	}
-	e.Type, e.Data = stored.Type, stored.Data
-	return true, nil
-}
-
-// refusalAfter is the reply to an append of an entry that the log no longer has. At a refusal raft steps back, finds
-// the entry gone, and sends a snapshot.
-func refusalAfter(term uint64, previous position) reply {
-	return reply{term: term, lastIndex: previous.index, noBackoff: true}
 }
 
 // finish lets go of the first n entries.
