@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -72,4 +73,39 @@ func TestBackupUnderLoadRestoresIntoAnEmptyCluster(t *testing.T) {
 	growing.e = e
 	growing.consume(e.Chan(0))
 	growing.await("all that was confirmed before the backup", func() bool { return growing.received.Load() >= confirmedBefore })
+}
+
+func TestBackupSavesTheRestWhenQueuesHaveStopped(t *testing.T) {
+	t.Parallel()
+	e, c := own(t)
+	// Nothing is in the PATH but warren, and a pipe is copied to the data folder.
+	sh, ch := newShell(t, "WARREN_DATA_DIR="+c.Nodes[0].DataDir), e.Chan(0)
+	ch.Pub("", ch.NamedQueue("orders", nil), "1", "2")
+	const stopped = 20
+	doomed := e.Chan(2)
+	for i := range stopped {
+		doomed.Pub("", doomed.NamedQueue(fmt.Sprint("alone-", i), Table{"x-quorum-initial-group-size": 1}), "lost")
+	}
+	sh.exits(0, "warren backup - > all.zip")
+	whole, err := os.ReadFile(filepath.Join(sh.dir, "all.zip"))
+	e.Must(err)
+	says := func(said string, texts ...string) {
+		t.Helper()
+		for _, text := range texts {
+			e.True(strings.Contains(said, text), "want %q in %q", text, said)
+		}
+	}
+	says(sh.exits(0, "warren backup - | warren restore - --queue orders --append"), "to standard output", "1 of 1 queues, 2 messages")
+	says(sh.exits(65, "warren backup - --data-dir nowhere | warren restore -"), "standard input: it is empty")
+
+	c.Nodes[2].Kill()
+	says(sh.exits(3, "warren backup all.zip --force"), "1 of 21 queues, 4 messages", "all.zip was left as it is",
+		"Missed queue 'alone-19' in vhost '/': it has no leader", "20 queues could not be read")
+	kept, err := os.ReadFile(filepath.Join(sh.dir, "all.zip"))
+	e.True(err == nil && bytes.Equal(kept, whole), "the whole backup has been replaced: %v", err)
+
+	e.Must(Err(ch.QueueDelete("orders", false, false, false)))
+	says(sh.exits(0, "warren restore - --queue orders < all.zip.incomplete"), "Created queue 'orders'")
+	ch.Holds("orders", "1", "2", "1", "2")
+	says(sh.exits(3, "warren restore all.zip.incomplete --dry-run"), "Missed queue 'alone-0'", "the backup is incomplete")
 }

@@ -1,7 +1,8 @@
-// Package backup copies a running cluster's definitions and messages to a file, and from there into another.
+// Package backup copies a running cluster's definitions and messages to a file, and all or some of them back.
 //
 // The file is a ZIP archive, so every part has a checksum, a cut-off file is no archive at all, and
-// common tools can look inside. Its manifest is written last, and names the parts that are whole.
+// common tools can look inside. Its manifest is written last, and names the parts that are whole
+// and the queues that could not be read.
 package backup
 
 import (
@@ -9,7 +10,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +23,10 @@ import (
 )
 
 const (
-	formatVersion   = 1
+	wholeVersion = 1
+	// incompleteVersion keeps a release that does not know of missed queues from restoring such a backup as a whole one.
+	incompleteVersion = 2
+
 	manifestPart    = "manifest.json"
 	definitionsPart = "definitions.json"
 )
@@ -29,6 +35,21 @@ type manifest struct {
 	Version int       `json:"version"`
 	Began   time.Time `json:"began"`
 	Parts   []part    `json:"queues"` // in the order of restoring; those of one queue follow each other, oldest first
+	Missed  []Miss    `json:"missed,omitempty"`
+}
+
+// A Miss is a queue that could not be read to its end. The backup has its definition, and the messages that were read.
+type Miss struct {
+	queueName
+	Reason string `json:"reason"`
+	Saved  int64  `json:"messages"`
+}
+
+func (m Miss) String() string {
+	if m.Saved == 0 {
+		return fmt.Sprintf("%s: %s. The backup has none of its messages", m.queueName, m.Reason)
+	}
+	return fmt.Sprintf("%s: %s. The backup has %s of its messages, and may lack others", m.queueName, m.Reason, humanize.Comma(m.Saved))
 }
 
 // byQueue returns the parts of each queue that has any.
@@ -70,6 +91,15 @@ func tallyOf(m *backupformat.Message) tally {
 
 func (t *tally) add(other tally) {
 	t.Messages, t.Retained, t.Decisions = t.Messages+other.Messages, t.Retained+other.Retained, t.Decisions+other.Decisions
+}
+
+func (t tally) records() int64 { return t.Messages + t.Retained + t.Decisions }
+
+func total(parts []part) (sum tally) {
+	for _, p := range parts {
+		sum.add(p.tally)
+	}
+	return sum
 }
 
 func (t tally) String() string {
@@ -114,21 +144,38 @@ func (p *Progress) add(t tally, bodyBytes, sign int64) {
 
 // An Archive is a backup that has been read through once, and found whole.
 type Archive struct {
-	zip         *zip.ReadCloser
+	zip         *zip.Reader
+	release     func() error
 	manifest    manifest
 	definitions []byte
+	hasPrepared map[queueName]bool
+	bodyBytes   map[queueName]int64 // without those of retained messages
 }
 
 // Open checks a backup from end to end.
 func Open(name string) (*Archive, error) {
-	file, err := zip.OpenReader(name)
-	if errors.Is(err, zip.ErrFormat) {
-		return nil, fmt.Errorf("%s is not a backup, or is cut off", name)
-	} else if err != nil {
+	file, err := os.Open(name)
+	if err != nil {
 		return nil, err
 	}
-	a := &Archive{zip: file}
-	if err := a.check(); err != nil {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return open(name, file, info.Size(), file.Close)
+}
+
+// open calls release if it fails, and else leaves that to Close.
+func open(name string, file io.ReaderAt, size int64, release func() error) (_ *Archive, err error) {
+	a := &Archive{release: release, hasPrepared: map[queueName]bool{}, bodyBytes: map[queueName]int64{}}
+	a.zip, err = zip.NewReader(file, size)
+	if errors.Is(err, zip.ErrFormat) {
+		return nil, errors.Join(fmt.Errorf("%s is not a backup, or is cut off", name), a.Close())
+	}
+	if err == nil {
+		err = a.check()
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s cannot be restored: %w", name, err), a.Close())
 	}
 	return a, nil
@@ -142,8 +189,8 @@ func (a *Archive) check() error {
 	if err != nil {
 		return fmt.Errorf("its manifest: %w", err)
 	}
-	if a.manifest.Version != formatVersion {
-		return fmt.Errorf("it has format version %d, and this release reads version %d", a.manifest.Version, formatVersion)
+	if v := a.manifest.Version; v != wholeVersion && v != incompleteVersion {
+		return fmt.Errorf("it has format version %d, and this release reads versions %d and %d", v, wholeVersion, incompleteVersion)
 	}
 	a.definitions, err = fs.ReadFile(a.zip, definitionsPart)
 	if err != nil {
@@ -151,7 +198,17 @@ func (a *Archive) check() error {
 	}
 	for _, p := range a.manifest.Parts {
 		var found tally
-		if err := a.read(p, func(m *backupformat.Message) error { found.add(tallyOf(m)); return nil }); err != nil {
+		err := a.read(p, func(m *backupformat.Message) error {
+			found.add(tallyOf(m))
+			if !m.Retained {
+				a.bodyBytes[p.queueName] += int64(len(m.Body))
+			}
+			if m.Prepared != nil {
+				a.hasPrepared[p.queueName] = true
+			}
+			return nil
+		})
+		if err != nil {
 			return fmt.Errorf("the messages of %s: %w", p, err)
 		}
 		if found != p.tally {
@@ -182,4 +239,4 @@ func (a *Archive) read(p part, each func(*backupformat.Message) error) error {
 func (a *Archive) Began() time.Time { return a.manifest.Began }
 
 // Close closes the file.
-func (a *Archive) Close() error { return a.zip.Close() }
+func (a *Archive) Close() error { return a.release() }

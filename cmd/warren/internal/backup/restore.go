@@ -6,93 +6,193 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/internal/backupformat"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/router"
 )
 
 // batchBytes is where a request stops taking messages.
 const batchBytes = 4 << 20
 
-// Users says what a restore did to the users that the cluster had already.
-type Users struct {
-	Replaced []string
-	// CallerKept is set if the backup has another password or other tags for the user who restored it.
-	CallerKept bool
+// Options say what to restore, and how. The zero value restores all.
+type Options struct {
+	// Vhost limits the restore to one vhost, and Queues to some of its queues. Nothing that exists is then overwritten.
+	Vhost  string
+	Queues []string
+	// Append allows for queues that hold messages already.
+	Append bool
+	DryRun bool
 }
 
-// Restore loads the backup into a cluster whose queues of the same names, if any, are empty.
-func (a *Archive) Restore(ctx context.Context, api *management.Client, progress *Progress) (Users, error) {
+// A Report says what a restore has done to the definitions, or would do, and what it could not bring back.
+type Report struct {
+	Changes []router.Change
+	// ReplacedUsers existed. CallerKept is set if the backup has another password or other tags for the user who restored it.
+	ReplacedUsers []string
+	CallerKept    bool
+	Notes         []string
+	// Missed are those of the restored queues that the backup could not read to their end.
+	Missed []Miss
+}
+
+// Restore loads the backup, or a part of it. Whatever can be checked is checked before anything changes.
+func (a *Archive) Restore(ctx context.Context, api *management.Client, o Options, progress *Progress) (report Report, err error) {
 	if err := api.RequireWarren(ctx); err != nil {
-		return Users{}, err
+		return report, err
 	}
-	queues, hasPast := a.manifest.byQueue(), map[queueName]bool{}
+	var file management.Definitions
+	includes := func(queueName) bool { return true }
+	if o.Vhost == "" {
+		file, report.CallerKept, err = a.allDefinitions(ctx, api)
+	} else {
+		file, includes, report.Notes, err = a.someDefinitions(ctx, api, o)
+	}
+	if err != nil {
+		return report, err
+	}
+	queues := slices.DeleteFunc(a.manifest.byQueue(), func(parts []part) bool { return !includes(parts[0].queueName) })
+	hasPast, err := a.inspectAll(ctx, api, queues, o.Append)
+	if err != nil {
+		return report, err
+	}
+	if err := report.define(ctx, api, file, o.DryRun); err != nil {
+		return report, fmt.Errorf("the definitions: %w", err)
+	}
+	report.Missed = slices.DeleteFunc(slices.Clone(a.manifest.Missed), func(m Miss) bool { return !includes(m.queueName) })
+	progress.allQueues.Store(int64(len(queues)))
 	for _, parts := range queues {
-		q, saved := parts[0].queueName, tally{}
 		for _, p := range parts {
-			saved.add(p.tally)
+			if err := a.send(ctx, api, p, hasPast[p.queueName], o.DryRun, progress); err != nil {
+				return report, fmt.Errorf("%s: %w (%s)", p, err, afterFailure(o))
+			}
 		}
+		progress.queues.Add(1)
+	}
+	return report, nil
+}
+
+func afterFailure(o Options) string {
+	if o.Append {
+		return "another try appends again what has been restored so far"
+	}
+	return "delete the restored queues before you try again"
+}
+
+// inspectAll tells which queues have a past. It refuses one that holds messages, or a restore that is run twice would double them.
+func (a *Archive) inspectAll(ctx context.Context, api *management.Client, queues [][]part, appends bool) (hasPast map[queueName]bool, err error) {
+	hasPast = map[queueName]bool{}
+	for _, parts := range queues {
+		q := parts[0].queueName
 		if q.keepsDecisions() {
 			continue
 		}
 		present, err := inspect(ctx, api, q)
 		if err != nil {
-			return Users{}, fmt.Errorf("%s: %w", q, err)
-		}
-		if saved.Messages > 0 && present.messages { // or a restore that is run twice would double them
-			return Users{}, fmt.Errorf("nothing was changed, because %s holds messages already: purge or delete it", q)
+			return nil, fmt.Errorf("%s: %w", q, err)
 		}
 		hasPast[q] = present.past
-	}
-	users, err := a.define(ctx, api)
-	if err != nil {
-		return Users{}, fmt.Errorf("the definitions: %w", err)
-	}
-	progress.allQueues.Store(int64(len(queues)))
-	for _, parts := range queues {
-		for _, p := range parts {
-			if err := a.send(ctx, api, p, hasPast[p.queueName], progress); err != nil {
-				return users, fmt.Errorf("%s: %w (delete the queues before you try again)", p, err)
+		switch saved := total(parts).Messages; {
+		case saved == 0 || !present.messages:
+		case !appends:
+			return nil, fmt.Errorf("nothing was changed, because %s holds messages already: --append adds the backup's behind them", q)
+		default:
+			if err := checkRoom(ctx, api, q, saved, a.bodyBytes[q]); err != nil {
+				return nil, err
 			}
 		}
-		progress.queues.Add(1)
 	}
-	return users, nil
+	return hasPast, nil
 }
 
-// define imports the definitions. The caller keeps its password and tags: whoever restores an old backup
+// checkRoom fails if more messages would push out those that a queue holds.
+func checkRoom(ctx context.Context, api *management.Client, name queueName, messages, bodyBytes int64) error {
+	q, err := management.Get[struct {
+		Type       router.QueueType
+		Arguments  field.Table
+		Definition field.Table `json:"effective_policy_definition"`
+		Messages   int64
+		Parked     int64 `json:"messages_parked"`
+		Bytes      int64 `json:"message_bytes"`
+	}](ctx, api, management.Path("queues", name.Vhost, name.Name))
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	s := router.EffectiveSettings(q.Type, q.Arguments, q.Definition)
+	if s.Overflow == router.DropHead && (lower(s.MaxLength, q.Messages+q.Parked+messages) || lower(s.MaxLengthBytes, q.Bytes+bodyBytes)) {
+		return fmt.Errorf("nothing was changed, because the backup's messages would take %s past its length limit, and push out others", name)
+	}
+	return nil
+}
+
+// someDefinitions returns what one vhost or some of its queues need, and tells the queues whose records go with that.
+func (a *Archive) someDefinitions(ctx context.Context, api *management.Client, o Options) (
+	file management.Definitions, includes func(queueName) bool, notes []string, err error,
+) {
+	s, err := a.newSelection(ctx, api, o)
+	if err != nil {
+		return file, nil, nil, err
+	}
+	// A vhost that still has its decisions knows more of the prepared messages than the backup does.
+	needsDecisions := slices.ContainsFunc(o.Queues, func(name string) bool { return a.hasPrepared[queueName{o.Vhost, name}] })
+	if needsDecisions && s.live.Coordinator(o.Vhost) == nil {
+		s.queues[backupformat.DecisionsQueue] = true
+	}
+	includes = func(q queueName) bool { return q.Vhost == o.Vhost && s.queues[q.Name] }
+	var filled []queueName
+	for _, parts := range a.manifest.byQueue() {
+		if q := parts[0].queueName; includes(q) && total(parts).Messages > 0 {
+			filled = append(filled, q)
+		}
+	}
+	file = s.file()
+	err = s.checkLimits(ctx, file, filled)
+	return file, includes, s.notes, err
+}
+
+// allDefinitions lets the caller keep its password and tags: whoever restores an old backup
 // may not know the password that it holds, and would be locked out.
-func (a *Archive) define(ctx context.Context, api *management.Client) (users Users, err error) {
-	var definitions management.Definitions
-	if err := json.Unmarshal(a.definitions, &definitions); err != nil {
-		return users, err
+func (a *Archive) allDefinitions(ctx context.Context, api *management.Client) (file management.Definitions, callerKept bool, err error) {
+	if err := json.Unmarshal(a.definitions, &file); err != nil {
+		return file, false, fmt.Errorf("the definitions: %w", err)
 	}
 	caller := api.User().Username() // empty on the control socket
-	for _, saved := range definitions.Lists["users"] {
+	for _, saved := range file.Lists["users"] {
 		if saved.Text("name") != caller {
 			continue
 		}
 		present, err := management.Get[management.Object](ctx, api, management.Path("users", caller))
 		if err != nil {
-			return users, err
+			return file, false, err
 		}
-		for _, field := range []string{"password_hash", "hashing_algorithm", "tags"} {
-			users.CallerKept = users.CallerKept || !sameJSON(saved[field], present[field])
-			saved[field] = present[field]
+		for _, key := range []string{"password_hash", "hashing_algorithm", "tags"} {
+			callerKept = callerKept || !sameJSON(saved[key], present[key])
+			saved[key] = present[key]
 		}
 	}
-	plan, err := api.Import(ctx, definitions.File(), false)
+	return file, callerKept, nil
+}
+
+// define imports definitions, and notes what that has changed.
+func (r *Report) define(ctx context.Context, api *management.Client, file management.Definitions, dryRun bool) error {
+	plan, err := api.Import(ctx, file.File(), dryRun)
 	if err != nil {
-		return users, err
+		return err
 	}
+	if len(plan.Conflicts) > 0 { // which only a dry run takes for no error
+		return fmt.Errorf("they cannot be imported: %s", plan.Conflicts[0])
+	}
+	r.Changes = plan.Changes
 	for _, change := range plan.Changes {
-		if change.Kind == "user" && change.Action == "update" && change.Name != caller {
-			users.Replaced = append(users.Replaced, change.Name)
+		if change.Kind == "user" && change.Action == "update" && change.Name != api.User().Username() {
+			r.ReplacedUsers = append(r.ReplacedUsers, change.Name)
 		}
 	}
-	return users, nil
+	return nil
 }
 
 func sameJSON(a, b json.RawMessage) bool {
@@ -119,14 +219,16 @@ func inspect(ctx context.Context, api *management.Client, q queueName) (occupanc
 
 // send imports a part. A queue that has a past may have the backup's retained messages in it, and a rewind would
 // bring those twice, so it gets none.
-func (a *Archive) send(ctx context.Context, api *management.Client, p part, hasPast bool, progress *Progress) error {
+func (a *Archive) send(ctx context.Context, api *management.Client, p part, hasPast, dryRun bool, progress *Progress) error {
 	batch := new(bytes.Buffer)
 	var records tally
 	var bodyBytes int64
 	flush := func() error {
 		header := http.Header{"Content-Type": {backupformat.ContentType}}
-		if _, err := api.Do(ctx, management.Request{Method: http.MethodPost, Path: p.path(), Body: batch.Bytes(), Header: header}); err != nil {
-			return err
+		if !dryRun {
+			if _, err := api.Do(ctx, management.Request{Method: http.MethodPost, Path: p.path(), Body: batch.Bytes(), Header: header}); err != nil {
+				return err
+			}
 		}
 		progress.add(records, bodyBytes, 1)
 		batch, records, bodyBytes = new(bytes.Buffer), tally{}, 0

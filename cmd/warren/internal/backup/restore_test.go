@@ -89,7 +89,7 @@ func TestThePastComesBackOnceAndIsNotDelivered(t *testing.T) {
 	if got := archive.manifest.Parts; len(got) != 2 || got[0].tally != (tally{Retained: 1}) || got[1].tally != (tally{Messages: 2, Retained: 2}) {
 		t.Errorf("the manifest has %#v", got)
 	}
-	_, err := archive.Restore(t.Context(), fresh.api, progress)
+	_, err := archive.Restore(t.Context(), fresh.api, Options{}, progress)
 	must(t, err)
 	if !strings.Contains(progress.String(), " 2 messages and 3 retained ones") {
 		t.Errorf("the summary is %q", progress)
@@ -102,13 +102,13 @@ func TestThePastComesBackOnceAndIsNotDelivered(t *testing.T) {
 	fresh.holds("work", "requeued", "fresh")
 	fresh.holds("dead")
 
-	if _, err = archive.Restore(t.Context(), fresh.api, new(Progress)); err == nil || !strings.Contains(err.Error(), "'work' in vhost '/' holds messages") {
+	if _, err = archive.Restore(t.Context(), fresh.api, Options{}, new(Progress)); err == nil || !strings.Contains(err.Error(), "'work' in vhost '/' holds messages") {
 		t.Errorf("a second restore: %v", err)
 	}
 	_, err = fresh.QueuePurge("work", false)
 	must(t, err)
 	progress = new(Progress)
-	_, err = archive.Restore(t.Context(), fresh.api, progress)
+	_, err = archive.Restore(t.Context(), fresh.api, Options{}, progress)
 	must(t, err)
 	fresh.holds("work", "requeued", "fresh")
 	if len(fresh.export("dead")) != 1 || !strings.Contains(progress.String(), "without 3 retained") {
@@ -132,7 +132,7 @@ func TestAQueueThatRetainsNoMoreGetsOnlyWhatWaits(t *testing.T) {
 	old.take("work", "waits")
 
 	archive := old.backup(nil)
-	_, err := archive.Restore(t.Context(), fresh.api, new(Progress))
+	_, err := archive.Restore(t.Context(), fresh.api, Options{}, new(Progress))
 	must(t, err)
 	if got := fresh.export("work"); archive.manifest.Parts[0].Retained != 1 || len(got) != 1 || string(got[0].Body) != "waits" {
 		t.Errorf("of %#v the queue has %+v", archive.manifest.Parts, got)

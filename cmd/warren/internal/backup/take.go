@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -31,18 +30,40 @@ const (
 // keep what they forward, so that it misses nothing. A message that changes queues may be copied more than once.
 const passes = 3
 
-// Take writes a backup to a file, as package wholefile does.
-func Take(ctx context.Context, api *management.Client, name string, replace bool, progress *Progress) error {
-	return wholefile.Write(name, replace, func(file io.Writer) error {
-		t := taker{api: api, zip: zip.NewWriter(file), progress: progress, copies: map[queueName]*queueCopy{}, prepared: map[string]bool{}}
-		return t.take(ctx)
+// IncompleteSuffix ends the name of an incomplete backup that would have replaced another.
+const IncompleteSuffix = ".incomplete"
+
+// Take writes a backup to a file, as package wholefile does, and returns that file's name and the queues that it
+// has missed. A backup that has missed any replaces no earlier one, which may be the only copy of their messages.
+func Take(ctx context.Context, api *management.Client, name string, replace bool, progress *Progress) (savedAs string, missed []Miss, err error) {
+	savedAs, err = wholefile.WriteBeside(name, replace, func(file io.Writer) (suffix string, err error) {
+		missed, err = Stream(ctx, api, file, progress)
+		if len(missed) > 0 {
+			suffix = IncompleteSuffix
+		}
+		return suffix, err
 	})
+	return savedAs, missed, err
+}
+
+// Stream writes a backup, and returns the queues that it has missed. After an error, what it has written is no archive.
+func Stream(ctx context.Context, api *management.Client, out io.Writer, progress *Progress) ([]Miss, error) {
+	m, err := newTaker(api, out, progress, defaultTimeouts).take(ctx)
+	return m.Missed, err
+}
+
+func newTaker(api *management.Client, out io.Writer, progress *Progress, timeouts timeouts) *taker {
+	return &taker{
+		api: api, zip: zip.NewWriter(out), progress: progress, outages: outages{api: api, timeouts: timeouts},
+		copies: map[queueName]*queueCopy{}, prepared: map[string]bool{},
+	}
 }
 
 type taker struct {
 	api      *management.Client
 	zip      *zip.Writer
 	progress *Progress
+	outages  outages
 	parts    int
 	copies   map[queueName]*queueCopy
 	prepared map[string]bool // the vhosts of which a prepared message has been copied
@@ -53,13 +74,23 @@ type queueCopy struct {
 	parts    []part
 	position string // where the next pass goes on
 	final    bool   // the node is of a release that can only export a queue whole
+	fault    error  // why the latest pass has not reached the queue's end
+	// fragment is the longest of the exports from position on that broke off. It is of use only if none succeeds.
+	fragment      part
+	fragmentBytes int64
+	counted       bool // as saved, in the progress
 }
 
-func (t *taker) take(ctx context.Context) (err error) {
+// A writeError is a failure of the archive's file or pipe, which no retry mends.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
+func (t *taker) take(ctx context.Context) (m manifest, err error) {
 	if err := t.api.RequireWarren(ctx); err != nil {
-		return err
+		return m, err
 	}
-	m := manifest{Version: formatVersion, Began: time.Now().UTC()}
+	m = manifest{Version: wholeVersion, Began: time.Now().UTC()}
 	var definitions []byte
 	var queues, coordinators []queueName
 	pass := func(ctx context.Context) (err error) {
@@ -73,7 +104,7 @@ func (t *taker) take(ctx context.Context) (err error) {
 	}
 	for range passes - 1 {
 		if err := pass(ctx); err != nil {
-			return err
+			return m, err
 		}
 	}
 	err = withHold(ctx, t.api, func(ctx context.Context) error {
@@ -84,21 +115,42 @@ func (t *taker) take(ctx context.Context) (err error) {
 		return err
 	})
 	if err != nil {
-		return err
+		return m, err
 	}
 	// An ID may be decided after some of its queues are read, and before the others. So the decisions are read last and
 	// restored first, and the messages that were still prepared follow them.
 	if err := t.pass(ctx, coordinators); err != nil {
-		return err
+		return m, err
 	}
 	for _, q := range slices.Concat(coordinators, queues) {
-		m.Parts = append(m.Parts, t.copies[q].parts...)
+		t.enter(&m, q)
 	}
+	return m, t.finish(m, definitions)
+}
+
+// enter adds what there is of a queue to the manifest.
+func (t *taker) enter(m *manifest, q queueName) {
+	c := t.copies[q]
+	if c.fragment.File != "" {
+		c.parts = append(c.parts, c.fragment)
+		t.progress.add(c.fragment.tally, c.fragmentBytes, 1)
+	}
+	m.Parts = append(m.Parts, c.parts...)
+	if c.fault != nil {
+		m.Version, m.Missed = incompleteVersion, append(m.Missed, Miss{q, c.fault.Error(), total(c.parts).Messages})
+	}
+}
+
+// finish writes the ZIP directory, which makes the bytes an archive, only after all else.
+func (t *taker) finish(m manifest, definitions []byte) error {
 	text, err := json.MarshalIndent(m, "", "  ")
+	if err == nil {
+		err = errors.Join(t.write(definitionsPart, definitions), t.write(manifestPart, text))
+	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(t.write(definitionsPart, definitions), t.write(manifestPart, text), t.zip.Close())
+	return t.zip.Close()
 }
 
 func splitCoordinators(all []queueName) (queues, coordinators []queueName) {
@@ -124,7 +176,7 @@ func (t *taker) lacksCoordinator(coordinators []queueName) bool {
 
 func (t *taker) readDefinitions(ctx context.Context) (file []byte, queues []queueName, err error) {
 	err = withRetries(ctx, func() (err error) {
-		file, err = t.api.Do(ctx, management.Request{Method: http.MethodGet, Path: management.Path("definitions") + "?for_backup=true"})
+		file, err = exportDefinitions(ctx, t.api)
 		return err
 	})
 	if err != nil {
@@ -135,32 +187,59 @@ func (t *taker) readDefinitions(ctx context.Context) (file []byte, queues []queu
 	return file, defined.Queues, err
 }
 
-// pass copies what has come into each queue since the last pass.
+func exportDefinitions(ctx context.Context, api *management.Client) ([]byte, error) {
+	return api.Do(ctx, management.Request{Method: http.MethodGet, Path: management.Path("definitions") + "?for_backup=true"})
+}
+
+// pass copies what has come into each queue since the last pass. It tries again those that an earlier one has missed.
 func (t *taker) pass(ctx context.Context, queues []queueName) error {
 	for _, q := range queues {
 		if t.copies[q] == nil {
+			t.copies[q] = new(queueCopy)
 			t.progress.allQueues.Add(1)
 		}
 	}
 	for _, q := range queues {
-		c, known := t.copies[q]
-		if !known {
-			c = new(queueCopy)
-			t.copies[q] = c
-		} else if c.final {
+		c := t.copies[q]
+		if c.final || errors.Is(c.fault, errSilent) { // which takes too long to find out again
 			continue
 		}
-		err := withRetries(ctx, func() error { return t.extend(ctx, q, c) })
-		switch gone := management.Status(err) == http.StatusNotFound; {
-		case gone && strings.ContainsRune(q.Vhost+q.Name, utf8.RuneError):
-			return fmt.Errorf("%s: its name is not UTF-8, so no definitions file can hold it", q)
-		case gone: // it has been deleted meanwhile, with its messages
-		case err != nil:
+		if err := t.copy(ctx, q, c); err != nil {
 			return fmt.Errorf("%s: %w", q, err)
 		}
-		if !known {
+		switch saved := c.fault == nil; {
+		case saved && !c.counted:
 			t.progress.queues.Add(1)
+		case !saved && c.counted:
+			t.progress.queues.Add(-1)
 		}
+		c.counted = c.fault == nil
+	}
+	return nil
+}
+
+var errNameNotUTF8 = errors.New("its name is not UTF-8, so no definitions file can hold it")
+
+// copy notes a queue's own fault on its copy. Its error is one that ends the backup.
+func (t *taker) copy(ctx context.Context, q queueName, c *queueCopy) error {
+	err := withRetries(ctx, func() error {
+		if t.outages.isStopped(ctx, q) {
+			return errStopped
+		}
+		return t.outages.watch(ctx, q, func(ctx context.Context, s *silence) error { return t.extend(ctx, q, c, s) })
+	})
+	switch status := management.Status(err); {
+	case status == http.StatusNotFound && strings.ContainsRune(q.Vhost+q.Name, utf8.RuneError):
+		c.fault = errNameNotUTF8
+	case err == nil, status == http.StatusNotFound: // it has been deleted meanwhile, with its messages
+		c.fault, c.fragment = nil, part{}
+	case ctx.Err() != nil || isFinal(err):
+		return err
+	case errors.Is(err, errStopped):
+		c.fault = err
+	default:
+		c.fault = err
+		return t.outages.survey(ctx) // it is the queue's own fault only if the node still answers
 	}
 	return nil
 }
@@ -173,13 +252,17 @@ func (t *taker) write(name string, content []byte) error {
 	return err
 }
 
+// isFinal reports whether a request would fail in the same way however long one waited.
+func isFinal(err error) bool {
+	status := management.Status(err)
+	return errors.As(err, new(writeError)) || status != 0 && status < http.StatusInternalServerError
+}
+
 // withRetries sees a request through failovers.
 func withRetries(ctx context.Context, request func() error) error {
 	for attempt := 1; ; attempt++ {
 		err := request()
-		_, local := errors.AsType[*os.PathError](err)
-		status := management.Status(err)
-		if err == nil || local || attempt == attempts || status != 0 && status < http.StatusInternalServerError {
+		if err == nil || attempt == attempts || isFinal(err) || errors.Is(err, errStopped) || errors.Is(err, errSilent) {
 			return err
 		}
 		select {
@@ -190,17 +273,20 @@ func withRetries(ctx context.Context, request func() error) error {
 	}
 }
 
-// extend makes one attempt to add a part to a queue's copy. If it fails, the copy is as it was.
-func (t *taker) extend(ctx context.Context, q queueName, c *queueCopy) error {
+// extend makes one attempt to add a part to a queue's copy. If it fails, the parts are as they were.
+func (t *taker) extend(ctx context.Context, q queueName, c *queueCopy, s *silence) error {
 	answer, err := t.api.Open(ctx, management.Request{Method: http.MethodGet, Path: q.path() + "?since=" + url.QueryEscape(c.position)})
 	if err != nil {
 		return err
 	}
 	defer answer.Body.Close()
 	p := part{queueName: q}
-	bodyBytes, err := t.fill(&p, answer.Body)
+	bodyBytes, err := t.fill(&p, timedReader{answer.Body, s})
 	if err != nil {
 		t.progress.add(p.tally, bodyBytes, -1)
+		if p.records() > c.fragment.records() {
+			c.fragment, c.fragmentBytes = p, bodyBytes
+		}
 		return err
 	}
 	if p.File != "" {
@@ -215,7 +301,10 @@ func (t *taker) extend(ctx context.Context, q queueName, c *queueCopy) error {
 func (t *taker) fill(p *part, messages io.Reader) (bodyBytes int64, err error) {
 	var file io.Writer
 	for m, err := range backupformat.Read(messages) {
-		if err == nil && file == nil {
+		if err != nil {
+			return bodyBytes, err
+		}
+		if file == nil {
 			t.parts++
 			p.File = fmt.Sprintf("messages/%d.cbor", t.parts)
 			file, err = t.zip.CreateHeader(&zip.FileHeader{Name: p.File, Method: zip.Store, Modified: time.Now()})
@@ -224,7 +313,7 @@ func (t *taker) fill(p *part, messages io.Reader) (bodyBytes int64, err error) {
 			err = backupformat.Write(file, m)
 		}
 		if err != nil {
-			return bodyBytes, err
+			return bodyBytes, writeError{err}
 		}
 		if m.Prepared != nil {
 			t.prepared[p.Vhost] = true

@@ -104,7 +104,7 @@ func (n *node) holds(queue string, want ...string) {
 // the next of that queue's steps runs.
 func (n *node) restored(steps map[string][]func()) *node {
 	archive, fresh := n.backup(steps), start(n.t)
-	_, err := archive.Restore(n.t.Context(), fresh.api, new(Progress))
+	_, err := archive.Restore(n.t.Context(), fresh.api, Options{}, new(Progress))
 	must(n.t, err)
 	return fresh
 }
@@ -123,7 +123,10 @@ func (n *node) backup(steps map[string][]func()) *Archive {
 	api, err := management.Remote("http://guest:guest@" + proxy.Listener.Addr().String())
 	must(t, err)
 	file := filepath.Join(t.TempDir(), "backup.zip")
-	must(t, Take(t.Context(), api, file, false, new(Progress)))
+	_, missed, err := Take(t.Context(), api, file, false, new(Progress))
+	if err != nil || missed != nil {
+		t.Fatalf("the backup has missed %v, and failed with %v", missed, err)
+	}
 
 	archive, err := Open(file)
 	must(t, err)

@@ -1,10 +1,15 @@
 package ctl
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -14,20 +19,36 @@ import (
 
 const backupTimeout = 7 * 24 * time.Hour
 
+// exitIncomplete tells a backup that lacks some queues from a failure, after which there is none.
+const exitIncomplete = 3
+
 var backupCommands = []command{
 	{
-		use: "backup FILE", short: "Copy a running cluster's definitions and messages to a file",
-		more: `Each queue is copied as of one moment, and nothing in it changes. The file holds password hashes,
-so only its owner may read it. On a node's own machine no password is needed; elsewhere, give --url.`,
-		examples: []string{"warren.zip", "warren.zip --url http://admin:s3cret@mq1:15672"},
+		use: "backup FILE", short: "Copy a running cluster's definitions and messages to a file, or with - to standard output",
+		more: `No queue changes. The file holds password hashes, so only its owner may read it.
+On a node's own machine no password is needed; elsewhere, give --url.
+
+A queue that has no leader is passed over and named, and the exit status is 3.
+Such a backup never replaces FILE: it is saved as FILE` + backup.IncompleteSuffix + ` instead.`,
+		examples: []string{"warren.zip", "warren.zip --url http://admin:s3cret@mq1:15672", "- > warren.zip"},
 		flags:    forceFlag, timeout: backupTimeout, run: takeBackup,
 	},
 	{
-		use: "restore FILE", short: "Load a backup into a new cluster",
-		more: `The file is checked first. Nothing is changed if it is damaged, if a definition conflicts,
-or if a queue that it has messages for holds any already. The user of --url keeps its password and tags.`,
-		examples: []string{"warren.zip", "warren.zip --url http://admin:s3cret@mq1:15672"},
-		timeout:  backupTimeout, run: restoreBackup,
+		use: "restore FILE", short: "Load a backup into a new cluster, or one of its queues or vhosts into a live one",
+		more: `With - it reads standard input. The backup is checked first. Nothing is changed if it is damaged,
+if a definition conflicts, or if a queue that it has messages for holds any already.
+
+A whole restore overwrites users, permissions and policies, but the user of --url keeps its password and tags.
+--queue and --vhost overwrite nothing, and add only the exchanges, bindings and policies that are needed and missing.
+The exit status is 3 if the backup had missed any of the restored queues.`,
+		examples: []string{"warren.zip --url http://admin:s3cret@mq1:15672", "warren.zip --vhost /shop --queue orders --dry-run", "- < warren.zip"},
+		flags: func(flags *pflag.FlagSet) {
+			flags.StringArray("queue", nil, "only the queue of this `name`; may be repeated")
+			flags.StringP("vhost", "p", "", "only the vhost of this `name`; with --queue, the queue's vhost (default /)")
+			flags.Bool("append", false, "add the messages behind those that a queue holds already")
+			flags.Bool("dry-run", false, "check the backup, say what would be restored, and change nothing")
+		},
+		timeout: backupTimeout, run: restoreBackup,
 	},
 }
 
@@ -50,37 +71,126 @@ func refuseToReplace(name string) error {
 }
 
 func takeBackup(c *call) error {
+	name := c.args[0]
+	if name == "-" {
+		if terminal.Is(c.out) {
+			return fail(exitUsage, "standard output is a terminal: redirect it, and give docker exec or kubectl exec no -t")
+		}
+		// A reader that goes away must fail a write, and not kill the process before it has ended its hold.
+		signal.Ignore(syscall.SIGPIPE)
+	}
 	var progress backup.Progress
+	var savedAs string
+	var missed []backup.Miss
+	var err error
 	stop := terminal.Progress(c.cmd.ErrOrStderr(), progress.String)
-	err := backup.Take(c.ctx, c.api, c.args[0], c.on("force"), &progress)
+	if name == "-" {
+		missed, err = backup.Stream(c.ctx, c.api, c.out, &progress)
+		name, savedAs, c.out = "standard output", "standard output", c.cmd.ErrOrStderr()
+	} else {
+		savedAs, missed, err = backup.Take(c.ctx, c.api, name, c.on("force"), &progress)
+	}
 	stop()
 	if errors.Is(err, fs.ErrExist) {
-		return refuseToReplace(c.args[0])
-	} else if err == nil {
-		c.say("Saved the definitions and %s to %s.", &progress, c.args[0])
+		return refuseToReplace(savedAs)
+	} else if err != nil {
+		return err
 	}
-	return err
+	c.say("Saved the definitions and %s to %s.", &progress, savedAs)
+	if savedAs != name {
+		c.say("%s was left as it is, since the new backup is incomplete.", name)
+	}
+	return reportMissed(c, missed)
+}
+
+// reportMissed fails if there are any.
+func reportMissed(c *call, missed []backup.Miss) error {
+	for _, miss := range missed {
+		terminal.Line(c.cmd.ErrOrStderr(), "Missed "+miss.String()+".")
+	}
+	if len(missed) > 0 {
+		return fail(exitIncomplete, "the backup is incomplete: %s could not be read", english.Plural(len(missed), "queue", ""))
+	}
+	return nil
 }
 
 func restoreBackup(c *call) error {
-	c.say("Checking %s ...", c.args[0])
-	archive, err := backup.Open(c.args[0])
+	// GetStringArray would lose a name that is empty, and so restore all.
+	queues := c.cmd.Flag("queue").Value.(pflag.SliceValue).GetSlice()
+	o := backup.Options{Vhost: c.text("vhost"), Queues: queues, Append: c.on("append"), DryRun: c.on("dry-run")}
+	if c.given("vhost") && o.Vhost == "" {
+		return usageError(c.cmd, errors.New("--vhost is empty"))
+	}
+	if len(queues) > 0 {
+		o.Vhost = cmp.Or(o.Vhost, "/")
+	}
+	archive, err := openBackup(c)
 	if err != nil {
-		return &Failure{err, exitData}
+		return err
 	}
 	defer archive.Close()
 	var progress backup.Progress
 	stop := terminal.Progress(c.cmd.ErrOrStderr(), progress.String)
-	users, err := archive.Restore(c.ctx, c.api, &progress)
+	report, err := archive.Restore(c.ctx, c.api, o, &progress)
 	stop()
-	for _, name := range users.Replaced {
+	printRestore(c, report, o)
+	if errors.Is(err, backup.ErrNotInBackup) {
+		return &Failure{err, exitData}
+	} else if err != nil {
+		return err
+	}
+	format := "Restored the definitions and %s, as of %s."
+	if o.DryRun {
+		format = "Dry run: would restore the definitions and %s, as of %s. Nothing was changed."
+	}
+	c.say(format, &progress, archive.Began().Format(time.RFC3339))
+	return reportMissed(c, report.Missed)
+}
+
+func openBackup(c *call) (archive *backup.Archive, err error) {
+	if name := c.args[0]; name != "-" {
+		c.say("Checking %s ...", name)
+		archive, err = backup.Open(name)
+	} else if in, ok := c.cmd.InOrStdin().(*os.File); ok && terminal.Is(in) {
+		return nil, fail(exitUsage, "standard input is a terminal: redirect it, and give docker exec or kubectl exec -i without -t")
+	} else {
+		c.say("Checking standard input ...")
+		archive, err = backup.OpenStream("standard input", c.cmd.InOrStdin(), c.spoolDir())
+	}
+	if err != nil {
+		return nil, &Failure{err, exitData}
+	}
+	return archive, nil
+}
+
+// spoolDir prefers the node's data folder to /tmp, which Warren's image lacks and which is often in memory.
+func (o *options) spoolDir() string {
+	for _, dir := range []string{os.Getenv("TMPDIR"), o.dataDir, os.Getenv("WARREN_DATA_DIR")} {
+		if info, err := os.Stat(dir); err == nil && info.IsDir() {
+			return dir
+		}
+	}
+	return os.TempDir()
+}
+
+func printRestore(c *call, report backup.Report, o backup.Options) {
+	for _, change := range report.Changes {
+		if o.DryRun {
+			c.say("Would %s %s", change.Action, change)
+		} else if o.Vhost != "" {
+			c.say("Created %s", change)
+		}
+	}
+	for _, note := range report.Notes {
+		c.say("Note: %s.", note)
+	}
+	if o.DryRun {
+		return
+	}
+	for _, name := range report.ReplacedUsers {
 		c.say(`User "%s" existed, and now has the backup's password, tags and limits.`, name)
 	}
-	if users.CallerKept {
+	if report.CallerKept {
 		c.say(`You are logged in as "%s", who keeps the present password and tags. The backup has others.`, c.api.User().Username())
 	}
-	if err == nil {
-		c.say("Restored the definitions and %s, as of %s.", &progress, archive.Began().Format(time.RFC3339))
-	}
-	return err
 }

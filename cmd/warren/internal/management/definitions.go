@@ -92,3 +92,33 @@ func (d Definitions) DropUser(name string) bool {
 		return list == "users" && o.Text("name") == name || o["user"] != nil && o.Text("user") == name
 	}) > 0
 }
+
+// kinds gives each list of a definitions file the word that Warren's plans use for its objects.
+var kinds = map[string]string{
+	"users": "user", "vhosts": "vhost", "permissions": "permission", "topic_permissions": "topic permission",
+	"parameters": "parameter", "global_parameters": "global parameter", "policies": "policy",
+	"exchanges": "exchange", "queues": "queue", "bindings": "binding",
+}
+
+// Identify names an object of a list as a router.Plan would.
+func Identify(list string, o Object) router.Object {
+	object := router.Object{Kind: kinds[list], Vhost: o.Text("vhost"), Name: o.Text("name")}
+	switch {
+	case list == "permissions":
+		object.Name = o.Text("user")
+	case list == "topic_permissions":
+		object.Name = o.Text("user") + " on " + o.Text("exchange")
+	case o.Text("component") == "operator_policy":
+		object.Kind = "operator policy"
+	case o.Text("component") == "vhost-limits":
+		object.Kind = "vhost limits"
+	case list == "bindings":
+		binding := router.Binding{
+			Vhost: object.Vhost, Source: o.Text("source"), Destination: o.Text("destination"),
+			ToExchange: o.Text("destination_type") == "exchange", Key: o.Text("routing_key"),
+		}
+		_ = json.Unmarshal(o["arguments"], &binding.Arguments) // if they are bad, the import says so
+		return binding.Object()
+	}
+	return object
+}

@@ -14,40 +14,10 @@ import (
 	"github.com/warrenmq/warren/router/definitions"
 )
 
-// kinds gives each list of a definitions file the word that Warren's plans use for its objects.
-var kinds = map[string]string{
-	"users": "user", "vhosts": "vhost", "permissions": "permission", "topic_permissions": "topic permission",
-	"parameters": "parameter", "global_parameters": "global parameter", "policies": "policy",
-	"exchanges": "exchange", "queues": "queue", "bindings": "binding",
-}
-
 func (p *Plan) importDefinitions(ctx context.Context, dryRun bool) (*router.Plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return p.to.api.Import(ctx, p.definitions.File(), dryRun)
-}
-
-// identify names an object as a plan would.
-func identify(list string, o management.Object) router.Object {
-	object := router.Object{Kind: kinds[list], Vhost: o.Text("vhost"), Name: o.Text("name")}
-	switch {
-	case list == "permissions":
-		object.Name = o.Text("user")
-	case list == "topic_permissions":
-		object.Name = o.Text("user") + " on " + o.Text("exchange")
-	case o.Text("component") == "operator_policy":
-		object.Kind = "operator policy"
-	case o.Text("component") == "vhost-limits":
-		object.Kind = "vhost limits"
-	case list == "bindings":
-		binding := router.Binding{
-			Vhost: object.Vhost, Source: o.Text("source"), Destination: o.Text("destination"),
-			ToExchange: o.Text("destination_type") == "exchange", Key: o.Text("routing_key"),
-		}
-		_ = json.Unmarshal(o["arguments"], &binding.Arguments) // if they are bad, the import says so
-		return binding.Object()
-	}
-	return object
 }
 
 func namesOf(objects []management.Object) (names []string) {
@@ -120,7 +90,7 @@ func (p *Plan) dropUnreadable() {
 		alone := management.Definitions{Lists: map[string][]management.Object{list: {o}}}
 		_, err := definitions.Parse(alone.File(), "")
 		if err != nil {
-			object := identify(list, o)
+			object := management.Identify(list, o)
 			_, reason, _ := strings.Cut(err.Error(), list+"[0]: ") // the place in this file would mean nothing
 			reason = strings.TrimPrefix(cmp.Or(reason, err.Error()), object.String()+": ")
 			unreadable = append(unreadable, router.Note{Object: object, Reason: reason})
@@ -174,7 +144,7 @@ func (p *Plan) dryRun(ctx context.Context) error {
 			refused[conflict.Object] = true
 		}
 		p.conflicts = append(p.conflicts, dryRunPlan.Conflicts...)
-		if p.definitions.Drop(func(list string, o management.Object) bool { return refused[identify(list, o)] }) == 0 {
+		if p.definitions.Drop(func(list string, o management.Object) bool { return refused[management.Identify(list, o)] }) == 0 {
 			return fmt.Errorf("the definitions cannot be imported: %s", dryRunPlan.Conflicts[0])
 		}
 	}

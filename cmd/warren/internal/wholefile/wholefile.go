@@ -15,41 +15,55 @@ import (
 // Write makes a file of what fill writes. Unless replace is set it fails with fs.ErrExist if the name
 // is taken, whether before fill runs or by the time that it has.
 func Write(name string, replace bool, fill func(io.Writer) error) error {
+	_, err := WriteBeside(name, replace, func(w io.Writer) (string, error) { return "", fill(w) })
+	return err
+}
+
+// WriteBeside is Write for content that may turn out to be worth less than an earlier file. If fill returns a
+// suffix and the name is taken, the new file gets that suffix instead. It returns the name that it has used.
+func WriteBeside(name string, replace bool, fill func(io.Writer) (suffix string, err error)) (string, error) {
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return writeThrough(name, fill)
+		return name, writeThrough(name, fill)
 	}
 	if _, err := os.Lstat(name); err == nil && !replace {
-		return fs.ErrExist
+		return name, fs.ErrExist
 	}
+	given := name
 	if target, err := filepath.EvalSymlinks(name); err == nil { // a link stays a link
 		name = target
 	}
 	dir := filepath.Dir(name)
 	file, err := os.CreateTemp(dir, filepath.Base(name)+".*.partial")
 	if err != nil {
-		return err
+		return given, err
 	}
 	defer os.Remove(file.Name())
-	err = fill(file)
+	suffix, err := fill(file)
 	if err == nil {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close()); err != nil {
-		return err
+		return given, err
 	}
-	if err := publish(file.Name(), name, replace); err != nil {
-		return err
+	err = publish(file.Name(), name, replace && suffix == "")
+	if suffix != "" && errors.Is(err, fs.ErrExist) {
+		given = name + suffix
+		err = publish(file.Name(), given, replace)
 	}
-	return disk.OS.SyncDir(dir)
+	if err != nil {
+		return given, err
+	}
+	return given, disk.OS.SyncDir(dir)
 }
 
 // writeThrough is for a pipe or a device, such as /dev/stdout, which a rename would do away with.
-func writeThrough(name string, fill func(io.Writer) error) error {
+func writeThrough(name string, fill func(io.Writer) (string, error)) error {
 	file, err := os.OpenFile(name, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	return errors.Join(fill(file), file.Close())
+	_, err = fill(file)
+	return errors.Join(err, file.Close())
 }
 
 func publish(partial, name string, replace bool) error {

@@ -29,3 +29,19 @@ func TestAnEarlierFileOutlastsAllButAWholeReplacement(t *testing.T) {
 	step(true, func() error { return broken }, broken, "another's")
 	step(true, func() error { return nil }, nil, "new")
 }
+
+func TestALesserFileTakesOnlyAFreeName(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "file")
+	for i, want := range []string{name, name + ".lesser", name + ".lesser"} {
+		content := []byte{byte('0' + i)}
+		used, err := WriteBeside(name, true, func(w io.Writer) (string, error) {
+			_, err := w.Write(content)
+			return ".lesser", err
+		})
+		first, _ := os.ReadFile(name)
+		latest, _ := os.ReadFile(want)
+		if err != nil || filepath.Base(used) != filepath.Base(want) || string(first) != "0" || string(latest) != string(content) {
+			t.Errorf("write %d went to %s with %v, and left %q and %q", i, used, err, first, latest)
+		}
+	}
+}
