@@ -75,6 +75,9 @@ type runningNode struct {
 	LogFiles          []string      `json:"log_files"` // it logs to a stream
 	MemoryStrategy    string        `json:"mem_calculation_strategy"`
 
+	SecretFingerprint         string `json:"cluster_secret_fingerprint,omitempty"`
+	AcceptedSecretFingerprint string `json:"accepted_cluster_secret_fingerprint,omitempty"`
+
 	MemoryUsed            uint64  `json:"mem_used"`
 	MemoryUsedDetails     details `json:"mem_used_details"`
 	DiskFree              uint64  `json:"disk_free"`
@@ -127,7 +130,7 @@ func newRunningNode(s *nodestats.Status) *runningNode {
 			{"EXTERNAL", "A client's certificate, if its authority is trusted", certifies},
 		},
 		ExchangeTypes: exchangeTypes, Contexts: webContexts("", s.Listeners), DataDir: s.DataDir, LogFiles: []string{}, MemoryStrategy: memoryStrategy,
-		Links: newClusterLinks(s.Links),
+		Links: newClusterLinks(s.Links), SecretFingerprint: s.Secrets.Used, AcceptedSecretFingerprint: s.Secrets.Accepted,
 	}, &s.Process
 	n.MemoryUsed, n.MemoryUsedDetails = split(p.MemoryUsed)
 	n.DiskFree, n.DiskFreeDetails = split(p.DiskFree)

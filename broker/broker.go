@@ -157,7 +157,8 @@ func (b *Broker) bind(config Config) (err error) {
 	b.node, err = cluster.Open(cluster.Config{
 		Name: config.Name, DataDir: config.DataDir,
 		RPCAddr: config.RPCAddr, GossipAddr: config.GossipAddr, AdvertiseHost: config.AdvertiseHost,
-		Secret: config.ClusterSecret, Join: config.Join, BootstrapExpect: config.BootstrapExpect,
+		Secret: config.ClusterSecret, AcceptedSecret: config.AcceptedClusterSecret,
+		Join: config.Join, BootstrapExpect: config.BootstrapExpect,
 		MaxPeerHandshakes: b.files.peerHandshakes, MaxGossipConnections: b.files.gossip,
 		Logger: config.Logger,
 	})

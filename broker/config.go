@@ -45,6 +45,8 @@ type Config struct {
 	// ClusterSecret, the same on every node, yields the keys that protect peer traffic.
 	// A node that stands alone needs none.
 	ClusterSecret string
+	// AcceptedClusterSecret is a second one that peers may use, so that the secret can change node by node.
+	AcceptedClusterSecret string
 	// StopPatience is how long Close waits, still voting, while the cluster or a queue would lose its
 	// majority without this node. It does not wait if another node is stopping too. Default: not at all.
 	StopPatience time.Duration

@@ -31,6 +31,8 @@ type Config struct {
 	AdvertiseHost string
 	// Secret is shared by all nodes. Only a node that stays alone can do without.
 	Secret string
+	// AcceptedSecret is a second one that peers may show, while the secret is being changed.
+	AcceptedSecret string
 	// Join lists gossip addresses of nodes, as host or host:port. A DNS name
 	// stands for all its records. The default port is this node's gossip port.
 	Join []string
@@ -59,6 +61,8 @@ func (c *Config) check() error {
 		return errors.New("no data folder is given")
 	case c.BootstrapExpect < 0:
 		return fmt.Errorf("cannot expect %d founders", c.BootstrapExpect)
+	case c.Secret == "" && c.AcceptedSecret != "":
+		return errors.New("a second cluster secret is accepted, but the node has none to use")
 	case c.Secret == "" && !c.alone():
 		return errors.New("a cluster secret is needed to join other nodes")
 	}

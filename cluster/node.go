@@ -43,6 +43,7 @@ type Node struct {
 
 	config    Config
 	rpcAddr   string
+	secrets   SecretFingerprints
 	folder    *folder.Folder
 	mesh      *mesh.Mesh
 	host      *host.Host
@@ -93,10 +94,11 @@ func (n *Node) open() (err error) {
 	if err := n.checkFolderLevel(); err != nil {
 		return err
 	}
-	keys, err := mesh.DeriveKeys(n.config.Secret)
+	keys, err := n.config.deriveKeys()
 	if err != nil {
 		return err
 	}
+	n.secrets = keys.Fingerprints
 	if err := n.openMesh(keys); err != nil {
 		return err
 	}
@@ -188,7 +190,7 @@ func (n *Node) openGossip(keys mesh.Keys) error {
 	n.gossip, err = gossip.Open(gossip.Config{
 		Folder:         n.folder,
 		Mesh:           n.mesh,
-		Key:            keys.Gossip,
+		Keys:           keys,
 		Bind:           bind,
 		Advertise:      advertise,
 		RPCAddr:        n.rpcAddr,

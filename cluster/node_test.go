@@ -53,6 +53,7 @@ func TestOpenRefuses(t *testing.T) {
 		"is in use by another node": func(c *Config) { c.DataDir = running.config.DataDir },
 		"cannot listen for peers":   func(c *Config) { c.RPCAddr = running.RPCAddr() },
 		"cannot listen for gossip":  func(c *Config) { c.GossipAddr = running.GossipAddr() },
+		"has none to use":           func(c *Config) { c.AcceptedSecret = testSecret },
 		"secret is needed":          func(c *Config) { c.BootstrapExpect = 3 },
 		"want a host, or host:port": func(c *Config) { c.Secret, c.Join = testSecret, []string{"node:port"} },
 		"printable text":            func(c *Config) { c.Name = "a\nb" },

@@ -26,6 +26,7 @@ func TestMembers(t *testing.T) {
 		"wipe":            eachNodeInTurnIsWipedAndRefills,
 		"grow and shrink": clusterGrowsAndShrinksUnderLoad,
 		"rolling restart": rollingRestartLosesNothing,
+		"secret":          secretChangesNodeByNode,
 		"drain":           drainedNodeLeadsAndServesNobody,
 		"minority":        minorityClosesItsClientsAndResumes,
 		"recover":         clusterIsRecoveredFromOneSurvivor,

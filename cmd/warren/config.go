@@ -29,6 +29,8 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.DurationVar(&config.StopPatience, "stop-patience", 0, "longest `time` to put off stopping while a majority depends on this node, such as 1h")
 	flags.StringVar(&config.ClusterSecret, "cluster-secret", "", "`secret` that all nodes share; prefer the variable or the file, which other users cannot see")
 	settings.AddFileForm(flags, "cluster-secret")
+	flags.StringVar(&config.AcceptedClusterSecret, "accepted-cluster-secret", "", "second `secret` that peers may use, while the cluster's is being changed")
+	settings.AddFileForm(flags, "accepted-cluster-secret")
 
 	seed := func(value *string, name, usage string) {
 		flags.StringVar(value, name, "", usage)

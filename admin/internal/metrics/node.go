@@ -70,6 +70,7 @@ func (s *scrape) process(status *nodestats.Status) {
 	}
 	s.flag("warren_leased", "1 while this node is in touch with a majority.", node.Metadata.InTouch())
 	s.flag("warren_metadata_leader", "1 on the node that leads the metadata.", node.Metadata.Leading())
+	s.flag("warren_accepts_second_secret", "1 while this node accepts a second cluster secret.", status.Secrets.Accepted != "")
 	s.gauge("warren_cluster_feature_level", "The feature level that the cluster has committed.", float64(node.Features.Level()))
 	s.gauge("warren_node_feature_level", "The highest feature level that this node's release knows.", float64(cluster.HighestFeatureLevel))
 }

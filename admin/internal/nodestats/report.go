@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
@@ -60,6 +61,7 @@ type Status struct {
 	Unreachable                 []string // members
 	Links                       []Link
 	Logins                      []Logins
+	Secrets                     cluster.SecretFingerprints
 }
 
 // Logins are those of one protocol, under RabbitMQ's name for it.

@@ -132,7 +132,9 @@ func (g *Gossip) explain(address string, err error) error {
 	defer g.mu.Unlock()
 	if g.secretLogged.IsZero() || time.Since(g.secretLogged) > secretLogInterval {
 		g.secretLogged = time.Now()
-		g.config.Logger.Error("wrong cluster secret: another node has a different one than this node", "address", address)
+		own := g.config.Keys.Fingerprints
+		g.config.Logger.Error("wrong cluster secret: this node and another do not accept each other's",
+			"address", address, "uses", own.Used, "also_accepts", own.Accepted)
 	}
 	return fmt.Errorf("%s turns this node away", address)
 }

@@ -35,7 +35,7 @@ const (
 type Config struct {
 	Folder    *folder.Folder
 	Mesh      *mesh.Mesh
-	Key       []byte
+	Keys      mesh.Keys
 	Bind      netip.AddrPort
 	Advertise netip.Addr
 	RPCAddr   string
@@ -91,7 +91,11 @@ func Open(config Config) (*Gossip, error) {
 	c := memberlist.DefaultLANConfig()
 	// memberlist refuses a known name at a new address, so each incarnation has a name of its own.
 	c.Name = fmt.Sprintf("%v-%d", identity.Node, identity.Incarnation)
-	c.SecretKey, c.Label = config.Key, label
+	c.Label = label
+	c.Keyring, err = memberlist.NewKeyring(config.Keys.AcceptedGossip, config.Keys.Gossip)
+	if err != nil {
+		return nil, fmt.Errorf("cannot encrypt gossip: %w", err)
+	}
 	c.TCPTimeout = joinTimeout
 	c.EnableCompression = false
 	c.Delegate, c.Events = metaDelegate(meta), events{g}

@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/hex"
 	"errors"
 	"fmt"
 
@@ -19,13 +20,42 @@ const (
 	// stretchRounds makes each guess at a secret cost tens of milliseconds.
 	stretchRounds = 100_000
 	keyBytes      = 32
+	// fingerprintBytes is enough for a person to tell two secrets apart.
+	fingerprintBytes = 4
 )
 
-// Keys are all that is derived from the cluster secret.
+// Keys are all that is derived from the cluster secret. Nothing that is stored depends on them.
 type Keys struct {
 	// Gossip is the AES-256 key for gossip.
 	Gossip []byte
-	tls    *tls.Config
+	// AcceptedGossip are the keys that only decrypt gossip.
+	AcceptedGossip [][]byte
+	Fingerprints   Fingerprints
+	tls            *tls.Config
+}
+
+// Fingerprints name a node's secrets without giving them away. A guess costs as much to try against one
+// as against the key that the node shows to whoever dials it.
+type Fingerprints struct {
+	// Used is the secret that the node shows to its peers. It is "" if the node has none.
+	Used string
+	// Accepted is a second one that its peers may show, or "".
+	Accepted string
+}
+
+// Accepting returns keys that show k's secret, and admit a peer that shows either that or other's.
+// Two nodes can talk if each accepts what the other shows, so the secret can change node by node.
+func (k Keys) Accepting(other Keys) Keys {
+	verifyOwn := k.tls.VerifyConnection
+	k.tls = k.tls.Clone()
+	k.tls.VerifyConnection = func(state tls.ConnectionState) error {
+		if verifyOwn(state) == nil {
+			return nil
+		}
+		return other.tls.VerifyConnection(state)
+	}
+	k.AcceptedGossip, k.Fingerprints.Accepted = [][]byte{other.Gossip}, other.Fingerprints.Used
+	return k
 }
 
 func (k Keys) forLinks() *tls.Config {
@@ -41,7 +71,9 @@ var derived, _ = lru.New[string, Keys](32) // fails only for a size below 1
 // random ones, which no other node can have.
 func DeriveKeys(secret string) (Keys, error) {
 	if secret == "" {
-		return deriveKeys(rand.Text(), 1)
+		keys, err := deriveKeys(rand.Text(), 1)
+		keys.Fingerprints = Fingerprints{}
+		return keys, err
 	}
 	if keys, ok := derived.Get(secret); ok {
 		return keys, nil
@@ -58,15 +90,16 @@ func deriveKeys(secret string, rounds int) (Keys, error) {
 	if err != nil {
 		return Keys{}, fmt.Errorf("stretch the cluster secret: %w", err)
 	}
-	material, err := hkdf.Expand(sha256.New, root, "tls, gossip", 2*keyBytes)
+	material, err := hkdf.Expand(sha256.New, root, "tls, gossip", 2*keyBytes+fingerprintBytes)
 	if err != nil {
 		return Keys{}, fmt.Errorf("expand the cluster secret: %w", err)
 	}
-	config, err := mutualTLS(material[:keyBytes])
+	tlsSeed, gossipKey, fingerprint := material[:keyBytes], material[keyBytes:2*keyBytes], material[2*keyBytes:]
+	config, err := mutualTLS(tlsSeed)
 	if err != nil {
 		return Keys{}, fmt.Errorf("make the peer certificate: %w", err)
 	}
-	return Keys{Gossip: material[keyBytes:], tls: config}, nil
+	return Keys{Gossip: gossipKey, Fingerprints: Fingerprints{Used: hex.EncodeToString(fingerprint)}, tls: config}, nil
 }
 
 // mutualTLS has every node prove that it holds the one key. A certificate only

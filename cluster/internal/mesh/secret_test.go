@@ -22,3 +22,35 @@ func TestKeysArePinned(t *testing.T) {
 		t.Errorf("the keys for TLS and gossip are\n%s, want\n%s", got, want)
 	}
 }
+
+func TestNodesTalkOnlyIfEachAcceptsWhatTheOtherShows(t *testing.T) {
+	t.Parallel()
+	derive := func(secret string) Keys {
+		keys, err := DeriveKeys(secret)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return keys
+	}
+	old, next := derive("a secret for tests"), derive("the next secret")
+	var steps []*testMesh
+	for i, keys := range []Keys{old, old.Accepting(next), next.Accepting(old), next} {
+		m := newMesh(t, NodeID(i+1), func(c *Config) { c.Keys = keys })
+		join(t, m)
+		steps = append(steps, m)
+	}
+	for i, from := range steps {
+		for j, to := range steps {
+			if i == j {
+				continue
+			}
+			asker := from.NewAsker()
+			_, callErr := asker.Ask(t.Context(), to.config.Address)
+			asker.Close()
+			_, _, linkErr := from.open(t.Context(), to.config.Address, from.hello(to.Self()))
+			if adjacent := i-j == 1 || j-i == 1; (callErr == nil) != adjacent || (linkErr == nil) != adjacent {
+				t.Errorf("from step %d to step %d, a call gives %v and a link %v", i, j, callErr, linkErr)
+			}
+		}
+	}
+}

@@ -69,7 +69,7 @@ func newTool(program string, o *options) *cobra.Command {
 		group{"Where messages went", slices.Concat(routingCommands, diagnosisCommands, messageCommands)},
 		group{"Prepared messages", preparedCommands},
 		group{"Definitions", definitionCommands},
-		group{"Cluster", slices.Concat(statusCommands, []command{reportCommand}, featureCommands, memberCommands)},
+		group{"Cluster", slices.Concat(statusCommands, []command{reportCommand, checkSecretCommand}, featureCommands, memberCommands)},
 		group{"Probes", probeCommands},
 	)
 	tool.Short = "Manage a cluster with rabbitmqctl's commands"

@@ -83,6 +83,9 @@ type Node struct {
 	DiskAlarm     bool            `json:"disk_free_alarm"`
 	// HighestFeatureLevel is known of a node that is down too.
 	HighestFeatureLevel int64 `json:"highest_feature_level"`
+	// The fingerprints of the cluster secret that it uses, and of the one that it also accepts.
+	UsedSecret     string `json:"cluster_secret_fingerprint"`
+	AcceptedSecret string `json:"accepted_cluster_secret_fingerprint"`
 }
 
 // Alarms names the resources that the node is short of.

@@ -370,6 +370,8 @@ export interface ClusterNode {
   disk_free_limit: number;
   disk_free_alarm: boolean;
   partitions: string[];
+  cluster_secret_fingerprint?: string;
+  accepted_cluster_secret_fingerprint?: string;
 }
 
 export interface Connection extends Named {

@@ -32,6 +32,11 @@ function memory({ mem_used, mem_limit }) {
   return html`${bytes(mem_used)}<progress class="minor" value=${mem_used} max=${mem_limit} title="The limit is ${bytes(mem_limit)}" />`;
 }
 
+/** @param {ClusterNode} node */
+function secrets({ cluster_secret_fingerprint: used, accepted_cluster_secret_fingerprint: accepted }) {
+  return used && html`fingerprint ${code(used)}${accepted && html`; also accepts ${code(accepted)}`}`;
+}
+
 /** @satisfies {Record<string, Column<ClusterNode>>} */
 export const nodeColumns = {
   name: { label: "Node", sort: "name", cell: (node) => nodeLink(node.name) },
@@ -178,6 +183,7 @@ export function NodePage({ name }) {
           ["ID", code(node.id)],
           ["Version", node.product_version],
           ["Highest feature level", count(node.highest_feature_level)],
+          ["Cluster secret", secrets(node)],
           ["Process", node.running && node.os_pid],
           ["Processors", node.running && count(node.processors)],
           ["Memory alarm", node.running && `above ${bytes(node.mem_limit)}`],
