@@ -63,6 +63,19 @@ func (g *Guard) Queue(right Right, name string) error {
 	return g.resource(g.userAccess(), right, "queue", name)
 }
 
+// Browse fails with AccessRefused unless the user may see a queue's messages without taking any. That
+// needs Read on the queue, or the tag MessageBrowser and any permission in the vhost.
+func (g *Guard) Browse(queue string) error {
+	if g == nil {
+		return nil
+	}
+	s := g.userAccess()
+	if s.resources != nil && s.user != nil && s.user.Is(MessageBrowser) {
+		return nil
+	}
+	return g.resource(s, Read, "queue", queue)
+}
+
 // Everywhere reports whether the user plainly has a right on every name.
 func (g *Guard) Everywhere(right Right) bool {
 	if g == nil {

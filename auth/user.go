@@ -41,6 +41,9 @@ const (
 	Monitoring    = "monitoring"
 	Administrator = "administrator"
 	Impersonator  = "impersonator"
+	// MessageBrowser is Warren's own, and no other tag includes it. It only grants, so a broker that
+	// does not know it leaves its user with less.
+	MessageBrowser = "message_browser"
 )
 
 // Is reports whether the user has a tag, or one that includes it.
@@ -48,7 +51,7 @@ func (u *User) Is(tag string) bool {
 	has := func(tag string) bool { return slices.Contains(u.Tags, tag) }
 	switch tag {
 	case Management:
-		return has(Management) || has(Policymaker) || has(Monitoring) || has(Administrator)
+		return has(Management) || has(Policymaker) || has(Monitoring) || has(Administrator) || has(MessageBrowser)
 	case Policymaker, Monitoring:
 		return has(tag) || has(Administrator)
 	}

@@ -9,27 +9,46 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// readable finds a queue whose messages the user may read. Only an administrator sees into another's exclusive queue.
+// readable finds a queue whose messages the user may read, and so take out.
 func (s *Session) readable(ctx context.Context, name string) (*router.Queue, error) {
-	q, err := s.findFor(ctx, auth.Read, name)
+	if err := s.may(ctx, s.guard.Queue, auth.Read, name); err != nil {
+		return nil, err
+	}
+	return s.findToOperate(ctx, name)
+}
+
+// browsable finds a queue whose messages the user may see. Its caller must change nothing.
+func (s *Session) browsable(ctx context.Context, name string) (*router.Queue, error) {
+	if _, err := s.config.Router.Current(ctx); err != nil { // for the reason given at may
+		return nil, err
+	}
+	if err := s.guard.Browse(name); err != nil {
+		return nil, err
+	}
+	return s.findToOperate(ctx, name)
+}
+
+// findToOperate is find, but lets an administrator into another connection's exclusive queue.
+func (s *Session) findToOperate(ctx context.Context, name string) (*router.Queue, error) {
+	q, err := s.find(ctx, name)
 	if fault.Is(err, fault.Locked) && s.guard.Is(auth.Administrator) {
 		return s.config.Router.View().Queue(s.vhost, name, router.Owner{})
 	}
 	return q, err
 }
 
-// Browse looks into a queue that the user may read.
+// Browse looks into a queue that the user may browse.
 func (s *Session) Browse(ctx context.Context, queue string, query quorum.Query) (quorum.Page, error) {
-	q, err := s.readable(ctx, queue)
+	q, err := s.browsable(ctx, queue)
 	if err != nil {
 		return quorum.Page{}, err
 	}
 	return s.config.Queues.Browser.Browse(ctx, q, query)
 }
 
-// HeldKeys lists the order keys that are held up in a queue that the user may read.
+// HeldKeys lists the order keys that are held up in a queue that the user may browse.
 func (s *Session) HeldKeys(ctx context.Context, queue string, limit int) (keys []quorum.HeldKey, total uint64, err error) {
-	q, err := s.readable(ctx, queue)
+	q, err := s.browsable(ctx, queue)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// Trace searches the queues of the vhost that the user may read.
+// Trace searches the queues of the vhost that the user may browse.
 func (s *Session) Trace(ctx context.Context, search quorum.Search) (quorum.Trace, error) {
 	view, err := s.config.Router.Current(ctx)
 	if err != nil {
@@ -17,14 +17,14 @@ func (s *Session) Trace(ctx context.Context, search quorum.Search) (quorum.Trace
 	}
 	var queues []*router.Queue
 	for q := range view.QueuesIn(s.vhost) {
-		if s.mayRead(q) {
+		if s.mayBrowse(q) {
 			queues = append(queues, q)
 		}
 	}
 	trace, err := s.config.Queues.Browser.Trace(ctx, queues, search)
 	for _, m := range trace.Messages {
 		for i := range m.Story {
-			if other := &m.Story[i].OtherQueue; *other != "" && s.guard.Queue(auth.Read, *other) != nil {
+			if other := &m.Story[i].OtherQueue; *other != "" && s.guard.Browse(*other) != nil {
 				*other = ""
 			}
 		}
@@ -32,9 +32,9 @@ func (s *Session) Trace(ctx context.Context, search quorum.Search) (quorum.Trace
 	return trace, err
 }
 
-// mayRead is readable, for a queue that has been found.
-func (s *Session) mayRead(q *router.Queue) bool {
-	return s.guard.Queue(auth.Read, q.Name) == nil && (!q.Exclusive || q.Owner == s.Owner() || s.guard.Is(auth.Administrator))
+// mayBrowse is browsable, for a queue that has been found.
+func (s *Session) mayBrowse(q *router.Queue) bool {
+	return s.guard.Browse(q.Name) == nil && (!q.Exclusive || q.Owner == s.Owner() || s.guard.Is(auth.Administrator))
 }
 
 // Rewind starts a rewind, or for a dry run only counts, for a user who may read the queue and write to the target.

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { show } from "../chromium.js";
-import { api, confirm, dialog, fill, main, page, press, sees } from "../harness.js";
+import { logIn, show } from "../chromium.js";
+import { api, bodies, confirm, declare, dialog, fill, main, newTab, page, press, publish, sees } from "../harness.js";
 
 /** Presses a dialog's button, which must be refused for a reason, and closes the dialog. */
 async function refused(button, reason) {
@@ -59,4 +59,30 @@ test("the last administrator can neither drop the tag nor be deleted", async () 
   await press(main, "Delete");
   await refused("Delete user", "last administrator");
   assert.deepEqual((await api("GET", "users/guest")).tags, ["administrator"]);
+});
+
+test("a user with the tag message_browser sees messages, and cannot use a button that would change them", async (t) => {
+  await api("PUT", "users/support", { password: "secret", tags: "" });
+  t.after(() => api("DELETE", "users/support"));
+  await api("PUT", "permissions/%2F/support", { configure: "", write: "", read: "" });
+  await show(page, "users/support");
+  await press(main, "Edit");
+  await dialog.locator("input[value=message_browser]").check();
+  await confirm("Save user");
+  await declare("complaints");
+  t.after(() => api("DELETE", "queues/%2F/complaints"));
+  await publish("complaints", "late again");
+
+  const tab = await newTab();
+  t.after(() => tab.close());
+  await logIn(tab, "support", "secret");
+  await show(tab, "queues/%2F/complaints/messages");
+  await sees(tab, "late again");
+  for (const name of ["Publish", "Purge", "Delete", "Move all", "Discard all"]) {
+    const button = tab.getByRole("button", { name, exact: true });
+    assert.equal(await button.getAttribute("aria-disabled"), "true", name);
+    await button.press("Enter");
+    assert.equal(await tab.getByRole("dialog").count(), 0, name);
+  }
+  assert.deepEqual(await bodies("complaints"), ["late again"]);
 });

@@ -85,7 +85,7 @@ func (o *options) complete(cmd *cobra.Command, kind string) (names []string, _ c
 	case "FORMATTER":
 		names = formatters
 	case "TAG":
-		names = []string{auth.Administrator, auth.Monitoring, auth.Policymaker, auth.Management, auth.Impersonator}
+		names = []string{auth.Administrator, auth.Monitoring, auth.Policymaker, auth.Management, auth.Impersonator, auth.MessageBrowser}
 	case "USER", "VHOST", "NODE", "CONNECTION":
 		names = o.names(cmd, management.Path(strings.ToLower(kind)+"s"))
 	case "QUEUE", "EXCHANGE":

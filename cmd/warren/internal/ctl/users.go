@@ -43,7 +43,8 @@ var userCommands = []command{
 	},
 	{
 		use: "set_user_tags USER [TAG...]", short: "Replace a user's tags, which say what it may do over HTTP",
-		examples: []string{"app monitoring", "alice administrator"},
+		more:     "With message_browser it may browse and trace messages in its vhosts, and needs no read pattern, which would let it purge.",
+		examples: []string{"app monitoring", "alice administrator", "support message_browser"},
 		run: func(c *call) error {
 			tags := words(c.args[1:])
 			c.say(`Setting tags for user "%s" to [%s] ...`, c.args[0], strings.Join(tags, ", "))

@@ -20,6 +20,7 @@ const tagHelp = {
   policymaker: "Also sets policies in them.",
   monitoring: "Also sees all nodes, vhosts and clients.",
   administrator: "Does all of that, and manages users, vhosts and definitions.",
+  message_browser: "Logs in here, and sees the messages of all queues in its vhosts. That changes nothing in them.",
   impersonator: "Publishes with another user's ID.",
 };
 
