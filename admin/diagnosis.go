@@ -31,7 +31,7 @@ func (h queueHandlers) diagnose(c *call, answers nodestats.Answers, leaders node
 			Unacked: k.Unacked, Unwritten: k.Unwritten,
 		})
 	}
-	alarms, now := h.alarms.Raised(), h.now()
+	alarms, now, roles := h.alarms.Raised(), h.now(), diagnosis.NewRoles(c.view)
 	for _, q := range queues {
 		settings := &q.record.Settings
 		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)
@@ -46,6 +46,7 @@ func (h queueHandlers) diagnose(c *call, answers nodestats.Answers, leaders node
 		d := &queueDiagnosis{Dropped: map[string]uint64{}, DeadLettered: map[string]uint64{}}
 		if leader, known := leaders[q.record.ID]; known {
 			facts.Report, facts.Flowing, d.Refused = &leader.Facts, leader.Delivered.Rate > 0, q.Refused
+			facts.Role = roles.Of(q.record, facts.Report)
 			maps.Copy(d.Dropped, q.Dropped)
 			maps.Copy(d.DeadLettered, q.DeadLettered)
 			if head := leader.Facts.Head; !head.IsZero() {

@@ -26,6 +26,7 @@ type Report struct {
 	ReadyBytes, StoredBytes uint64
 	UnackedBytes            uint64     // of bodies, like ReadyBytes
 	Head                    time.Time  // when the next message to be delivered was published
+	HeadExpires             bool       // that message has a TTL, its own or the queue's
 	Active                  ConsumerID // the single active consumer, if there is one
 
 	// These count messages over the queue's whole life. They are replicated, so a new leader carries on.
@@ -91,7 +92,7 @@ func (r *Reports) Of(id router.QueueID) (Report, bool) {
 	report := Report{
 		Queue: id, Term: local.Term(), Ready: stats.Ready, Delayed: stats.Delayed, Unacked: stats.Unacked, Forwarding: stats.Forwarding,
 		Consumers: stats.Consumers, ReadyBytes: stats.ReadyBytes, StoredBytes: stats.StoredBytes,
-		Head: message.Time(stats.HeadTime), Active: ConsumerID{cluster.NodeID(stats.ActiveNode), stats.Active},
+		Head: message.Time(stats.HeadTime), HeadExpires: stats.HeadExpires, Active: ConsumerID{cluster.NodeID(stats.ActiveNode), stats.Active},
 		Published: stats.Published, Refused: stats.Refused, Duplicates: stats.Duplicates,
 		Delivered: stats.Delivered, Redelivered: stats.Redelivered, Acked: stats.Acked, Purged: stats.Purged,
 		Dropped: byReason[machine.Reason](stats.Dropped[:]), DeadLettered: byReason[machine.Reason](stats.DeadLettered[:]),

@@ -22,6 +22,7 @@ type Facts struct {
 	Queue    *router.Queue
 	Up, Down []string       // the nodes that keep it
 	Report   *quorum.Report // nil without a leader
+	Role     Role
 	// Flowing says that it has delivered something in the last few seconds.
 	Flowing   bool
 	Consumers []Consumer
@@ -160,7 +161,11 @@ func (e *checker) delivery() {
 		return
 	case r.Consumers == 0 && e.Flowing:
 		e.find("backlog", false, ready+". The queue has no consumer now, but messages have just been taken from it.")
-	case r.Consumers == 0 && s.MessageTTL != router.Unlimited && s.DeadLetter:
+	case e.Role == DeadLetterQueue:
+		e.find("dead_letters", false, ready+". This is a dead-letter queue, so they stay until somebody replays, moves or discards them.")
+	case e.Role == DelayQueue && s.MessageTTL == router.Unlimited:
+		e.find("waiting", false, ready+" and the queue has no consumer. Each is dead-lettered when its own TTL ends.")
+	case e.Role == DelayQueue:
 		e.find("waiting", false, fmt.Sprintf("%s and the queue has no consumer. Each is dead-lettered after %v.", ready, s.MessageTTL))
 	case r.Consumers == 0:
 		e.find("no_consumer", true, ready+", and the queue has no consumer.")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/warrenmq/warren/admin/internal/diagnosis"
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum"
@@ -118,6 +119,19 @@ func (s *scrape) queueTotals(queues []queue) {
 	waiting := slices.DeleteFunc(queues, func(q queue) bool { return q.Head.IsZero() })
 	slices.SortFunc(waiting, func(a, b queue) int { return a.Head.Compare(b.Head) })
 	s.ages(waiting[:min(len(waiting), maxNamed)])
+	s.backlogAges(waiting, maxNamed)
+}
+
+// backlogAges is ages for the first so many work queues. The others are meant to hold old messages, and must not crowd these out.
+func (s *scrape) backlogAges(queues []queue, limit int) {
+	roles, named := diagnosis.NewRoles(s.Collector.Router.View()), 0
+	for _, q := range queues {
+		if named < limit && roles.Of(q.record, q.Report) == diagnosis.WorkQueue {
+			named++
+			s.gauge("warren_queue_backlog_age_seconds", "Time since the next message for a consumer was published. Delay queues and dead-letter queues have none.",
+				s.age(q.Head), q.labels()...)
+		}
+	}
 }
 
 func (s *scrape) ages(queues []queue) {
@@ -136,6 +150,7 @@ func (s *scrape) parked(queues []queue) {
 
 func (s *scrape) queueDetails(_ string, queues []queue) {
 	s.ages(queues)
+	s.backlogAges(queues, len(queues))
 	s.parked(queues)
 	names := map[cluster.NodeID]string{}
 	for _, member := range s.Collector.Node.Members.List() {

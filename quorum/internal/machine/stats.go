@@ -78,6 +78,7 @@ type Stats struct {
 	StoredBytes              uint64 // about what the log must keep for this queue
 	ActiveNode, Active       uint64 // the single active consumer's node and its number on that node's lane
 	HeadTime                 int64  // when the next message to be delivered was published; 0 if none
+	HeadExpires              bool   // that message has a TTL, its own or the queue's
 	Action                   Progress
 
 	Keys, BehindKey         uint64 // the keys that have a line, and the part of Ready that waits behind another message
@@ -113,7 +114,7 @@ func (q *Queue) Stats() Stats {
 		s.ActiveNode, s.Active = c.lane.name.Node, c.id
 	}
 	if head, ok := q.ready.ranges.Min(); ok {
-		s.HeadTime = q.store.find(head.id).time
+		s.HeadTime, s.HeadExpires = q.store.find(head.id).time, head.expires != never
 	}
 	return s
 }
