@@ -149,13 +149,15 @@ func (h overviewHandlers) get(c *call) error {
 	answers := h.stats.collect(c, question)
 
 	var sum nodestats.Totals
+	stoppedIn, stopped := h.stats.countStopped(), uint64(0)
 	for _, vhost := range c.vhosts(monitoringScope) {
 		sum.Add(new(answers.Totals(vhost.Name)))
+		stopped += stoppedIn[vhost.Name]
 		o.ObjectTotals.Queues += count(c.view.QueuesIn(vhost.Name))
 		o.ObjectTotals.Exchanges += count(c.view.Exchanges(vhost.Name))
 	}
 	o.ObjectTotals.Connections, o.ObjectTotals.Channels, o.ObjectTotals.Consumers = sum.Connections, sum.Channels, sum.Consumers
-	o.MessageStats, o.QueueTotals = newClientStats(&sum.Traffic), newQueueTotals(&sum, o.ObjectTotals.Queues)
+	o.MessageStats, o.QueueTotals = newClientStats(&sum.Traffic), newQueueTotals(&sum, o.ObjectTotals.Queues, stopped)
 
 	if monitors {
 		var churn nodestats.Churn

@@ -34,6 +34,7 @@ type queue struct {
 	Leader  string   `json:"leader,omitempty"`
 	Members []string `json:"members,omitzero"`
 	Online  []string `json:"online,omitzero"`
+	*stoppage
 	*leaderStats
 	*holders
 	Incoming        notKept         `json:"incoming,omitzero"`

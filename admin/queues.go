@@ -48,6 +48,7 @@ func (h queueHandlers) describe(c *call, queues []*queue) {
 	for _, q := range queues {
 		q.describe(answers, leaders)
 	}
+	h.stats.markStopped(answers, queues...)
 	nameHolders(answers, leaders, queues...)
 	if c.flag("diagnose") {
 		h.diagnose(c, answers, leaders, queues...)
@@ -65,8 +66,12 @@ func (h queueHandlers) locate(queues ...*queue) {
 		if !members.Up(leader) || !nodestats.HasMajority(q.record, members.Up) {
 			leader = 0
 		}
+		if _, stopped := h.stats.availability().StoppedSince(q.record.ID); stopped {
+			leader = 0
+		}
 		q.locate(members, leader)
 	}
+	h.stats.markStopped(members, queues...)
 }
 
 // visibleQueues returns those of the path's vhost, or all that the caller can see.
@@ -114,6 +119,7 @@ func (h queueHandlers) get(c *call) error {
 	question.QueueDetails = true
 	answers, leaders := h.stats.collectQueues(c, question, queueLeaderTimeout, record)
 	q.describe(answers, leaders)
+	h.stats.markStopped(answers, q)
 	nameHolders(answers, leaders, q)
 	q.Incoming, q.Deliveries = notKept{}, notKept{}
 	q.ConsumerDetails = describeConsumers(c, clientsOf(answers), leaders)

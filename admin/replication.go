@@ -135,6 +135,7 @@ type replication struct {
 	Spare      int              `json:"spare"` // nodes that may yet stop
 	MaxLag     uint64           `json:"max_lag"`
 	Replicas   []replica        `json:"replicas"`
+	*stoppage
 
 	record *router.Queue
 }
@@ -148,7 +149,11 @@ func (r *replication) healthy() bool {
 func (h replicationHandlers) describe(c *call, items []*replication) {
 	records := each(items, func(r *replication) *router.Queue { return r.record })
 	answers, leaders := h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, records...)
+	depths := answers.LastKnown()
 	for _, r := range items {
+		if _, led := leaders[r.record.ID]; !led {
+			r.stoppage = h.stats.stoppageOf(r.record, depths[r.record.ID])
+		}
 		r.State, r.Replicas = stateOf(r.record, answers, leaders), replicasOf(r.record, answers, leaders)
 		r.Spare = -(len(r.Replicas)/2 + 1)
 		for _, replica := range r.Replicas {

@@ -80,11 +80,12 @@ func newDepth(ready, unacked, delayed, parked rate.Meter) *depth {
 	return d
 }
 
-// queueTotals add up the queues whose depth is known, and count the others.
+// queueTotals add up queues. One that has no leader counts with its last known depth.
 type queueTotals struct {
 	*depth
 	*hiddenTotals
-	Unknown uint64 `json:"queues_unknown,omitempty"`
+	Unknown uint64 `json:"queues_unknown,omitempty"` // they have no leader now
+	Stopped uint64 `json:"queues_stopped,omitempty"` // of those, the durable ones that have had none for a while
 }
 
 // hiddenTotals count what takes room in queues, and is not for consumers.
@@ -95,8 +96,8 @@ type hiddenTotals struct {
 }
 
 // newQueueTotals leaves out a sum of nothing, unless that is all there is.
-func newQueueTotals(t *nodestats.Totals, queues uint64) queueTotals {
-	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed, t.Parked), &hiddenTotals{t.Prepared, t.Retained, t.RetainedBytes}, queues - min(queues, t.Queues)}
+func newQueueTotals(t *nodestats.Totals, queues, stopped uint64) queueTotals {
+	totals := queueTotals{newDepth(t.Ready, t.Unacked, t.Delayed, t.Parked), &hiddenTotals{t.Prepared, t.Retained, t.RetainedBytes}, queues - min(queues, t.Queues), stopped}
 	if totals.Unknown > 0 && totals.Messages == 0 {
 		totals.depth = nil
 	}

@@ -44,12 +44,13 @@ func (h vhostHandlers) describe(c *call, question nodestats.Question) (vhosts []
 			states[a.Member.Name] = "nodedown"
 		}
 	}
+	stopped := h.stats.countStopped()
 	for _, v := range c.vhosts(monitoringScope) {
 		metadata := vhostMetadata{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, router.Classic), v.Protected}
 		totals := answers.Totals(v.Name)
 		vhosts = append(vhosts, vhost{
 			Name: v.Name, vhostMetadata: metadata, Metadata: metadata, ClusterState: states,
-			queueTotals: newQueueTotals(&totals, count(c.view.QueuesIn(v.Name))), MessageStats: newClientStats(&totals.Traffic),
+			queueTotals: newQueueTotals(&totals, count(c.view.QueuesIn(v.Name)), stopped[v.Name]), MessageStats: newClientStats(&totals.Traffic),
 			octets: newOctets(totals.BytesIn, totals.BytesOut),
 		})
 	}

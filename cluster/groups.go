@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 )
@@ -48,3 +50,7 @@ func (g *Groups) AwaitTransfers(ctx context.Context) error { return g.host.Await
 func (*Groups) ForceSoleVoter(storage host.Storage, self ReplicaID, command []byte) error {
 	return host.ForceSoleVoter(storage, self, 0, func(uint64) []byte { return command })
 }
+
+// ReplayGroup feeds a state machine all that a replica has stored, committed or not. The replica must be stopped,
+// or have no leader.
+func ReplayGroup(storage host.Storage, fsm raft.FSM) error { return host.Replay(storage, fsm) }

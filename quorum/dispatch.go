@@ -5,6 +5,7 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/forward"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/hosting"
+	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -22,12 +23,16 @@ type dispatcher struct {
 func (d *dispatcher) Receive(from cluster.NodeID, queue router.QueueID, f frame.Frame) {
 	switch f := f.(type) {
 	case *frame.Leading:
-		if !d.leaders.learn(queue, leadership{from, f.Term}) {
+		if !d.leaders.learn(queue, from, f.Term, false) {
 			return
 		}
 		if l := d.lanes.get(queue); l != nil {
 			l.attach()
 		}
+	case *frame.Resigned:
+		d.leaders.learn(queue, from, f.Term, true)
+	case *frame.Depth:
+		d.leaders.noteDepth(queue, from, f.Depth)
 	case *frame.Attach, *frame.Commands, *frame.Poll:
 		d.toLeader(queue, from, queue, f)
 	case *frame.Deliveries:
@@ -84,9 +89,8 @@ func (d *dispatcher) admit(to cluster.NodeID, queue router.QueueID, bytes int) (
 	return nil, false
 }
 
-// announce tells every node that this one leads a queue.
-func (d *dispatcher) announce(queue router.QueueID, term uint64) {
-	f := &frame.Leading{Term: term}
+// broadcast takes a frame from a leader on this node to every node, this one included.
+func (d *dispatcher) broadcast(queue router.QueueID, f frame.Frame) {
 	d.Receive(d.self, queue, f)
 	d.streams.Broadcast(queue, f)
 }
@@ -101,6 +105,7 @@ func (d *dispatcher) forget(queue router.QueueID) {
 
 // Opened implements forward.Handler.
 func (d *dispatcher) Opened(to cluster.NodeID) {
+	d.leaders.doubt(to)
 	for _, l := range d.lanes.all() {
 		if d.leaders.Of(l.queue.ID) == to {
 			l.attach()
@@ -117,6 +122,9 @@ func (d *dispatcher) Accepted(from cluster.NodeID) {
 		}
 		if term := r.Term(); term != 0 {
 			d.send(from, id, &frame.Leading{Term: term})
+			if depth := d.leaders.lastDepth(id); depth != (machine.Depth{}) {
+				d.send(from, id, &frame.Depth{Depth: depth})
+			}
 		}
 	}
 }

@@ -58,5 +58,11 @@ func (h *replicaHost) Announce(queue router.QueueID, term uint64) {
 		h.elections.Inc()
 		h.service.reconciler.Elected(queue)
 	}
-	h.dispatcher.announce(queue, term)
+	h.dispatcher.broadcast(queue, &frame.Leading{Term: term})
+}
+
+func (h *replicaHost) Resign(queue router.QueueID, term uint64) {
+	if !h.View().Removed(queue) {
+		h.dispatcher.broadcast(queue, &frame.Resigned{Term: term})
+	}
 }

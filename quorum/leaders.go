@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -11,13 +12,19 @@ import (
 type Leaders struct {
 	router *router.Router
 
-	mu    sync.RWMutex
-	known map[router.QueueID]leadership
+	mu      sync.RWMutex
+	known   map[router.QueueID]leadership
+	changes uint64 // counts what may have changed the answers of serving
 }
 
 type leadership struct {
 	node cluster.NodeID
 	term uint64
+	// resigned is final, since an announcement of the term may still be on its way.
+	resigned bool
+	// unconfirmed says that the node has not announced it on its present stream. It may have resigned on none.
+	unconfirmed bool
+	depth       machine.Depth // the last that this or an earlier leader has told
 }
 
 // Of is the node that last announced that it leads the queue, or 0.
@@ -27,15 +34,63 @@ func (l *Leaders) Of(queue router.QueueID) cluster.NodeID {
 	return l.known[queue].node
 }
 
-// learn notes an announcement, and reports whether it was news.
-func (l *Leaders) learn(queue router.QueueID, announced leadership) bool {
+// serving is Of, but 0 if that node has resigned since, or may have. It does not ask whether the node is alive.
+func (l *Leaders) serving(queue router.QueueID) cluster.NodeID {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if known := l.known[queue]; !known.resigned && !known.unconfirmed {
+		return known.node
+	}
+	return 0
+}
+
+func (l *Leaders) version() uint64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.changes
+}
+
+// learn notes that a node leads a queue in a term, or has resigned from that. It reports whether the term was news.
+func (l *Leaders) learn(queue router.QueueID, node cluster.NodeID, term uint64, resigned bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if announced.term <= l.known[queue].term || l.router.View().Removed(queue) {
+	known := l.known[queue]
+	if term < known.term || l.router.View().Removed(queue) {
 		return false
 	}
-	l.known[queue] = announced
-	return true
+	news := term > known.term
+	l.known[queue] = leadership{node: node, term: term, resigned: resigned || !news && known.resigned, depth: known.depth}
+	l.changes++
+	return news
+}
+
+// doubt is for a new stream to a node, on which it is about to announce all that it still leads.
+func (l *Leaders) doubt(node cluster.NodeID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for queue, known := range l.known {
+		if known.node == node {
+			known.unconfirmed = true
+			l.known[queue] = known
+		}
+	}
+	l.changes++
+}
+
+// noteDepth keeps what a queue's leader says that the queue holds.
+func (l *Leaders) noteDepth(queue router.QueueID, from cluster.NodeID, depth machine.Depth) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if known := l.known[queue]; known.node == from {
+		known.depth = depth
+		l.known[queue] = known
+	}
+}
+
+func (l *Leaders) lastDepth(queue router.QueueID) machine.Depth {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.known[queue].depth
 }
 
 func (l *Leaders) forget(queue router.QueueID) {

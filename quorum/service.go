@@ -46,13 +46,14 @@ type Config struct {
 
 // A Service assembles one node's part in all queues, and starts and stops it.
 type Service struct {
-	Client    *Client
-	Browser   *Browser
-	Leaders   *Leaders
-	Reports   *Reports
-	Planner   *Planner
-	Nodes     *Nodes
-	Readiness *Readiness
+	Client       *Client
+	Browser      *Browser
+	Leaders      *Leaders
+	Reports      *Reports
+	Planner      *Planner
+	Nodes        *Nodes
+	Readiness    *Readiness
+	Availability *Availability
 
 	node       *cluster.Node
 	router     *router.Router
@@ -60,6 +61,7 @@ type Service struct {
 	reconciler *hosting.Reconciler
 	finisher   *finisher
 	diskRelief *diskRelief
+	depths     *depthTeller
 	tasks      *work.Tasks
 	failed     chan error
 }
@@ -97,6 +99,8 @@ func Open(config Config) (*Service, error) {
 	s.Client.registerMetrics(config.Metrics)
 	s.Readiness = &Readiness{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler}
 	s.Readiness.tellPeers()
+	s.Availability = &Availability{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler, logger: logger}
+	s.depths = &depthTeller{members: node.Members, router: topology, dispatcher: dispatcher}
 	return s, nil
 }
 
@@ -109,6 +113,8 @@ func (s *Service) Start() {
 		s.tasks.Every(planInterval, func() { s.Planner.plan(s.tasks.Context()) })
 		s.tasks.Every(absenceInterval, s.Client.checkAbsences)
 		s.tasks.Every(readinessInterval, s.Readiness.update)
+		s.tasks.Every(availabilityInterval, s.Availability.check)
+		s.tasks.Every(depthInterval, s.depths.tell)
 		s.tasks.Go(s.finisher.run)
 		s.reconciler.Run()
 	})

@@ -23,6 +23,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is out of touch with a majority, and serves no client."
 
+      # Every node counts the whole cluster's queues. The minimum ignores a node that is only cut off from the others.
+      - alert: WarrenQueuesUnavailable
+        expr: min without (instance, pod) (warren_queues_unavailable) > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Queues without a majority, which take and deliver nothing: {{ $value }}. warren ctl list_stopped_queues says what to do."
+
       - alert: WarrenMemoryAlarm
         expr: rabbitmq_alarms_memory_used_watermark == 1
         for: 1m

@@ -102,3 +102,18 @@ tests:
             exp_annotations:
               summary: Some nodes have known feature level 2 for a day, but not all. warren ctl cluster_status names those to upgrade.
       - {alertname: WarrenUpgradeUnfinished, eval_time: 29h}
+
+  - name: stopped queues are reported once, and not on the word of one node that is cut off
+    interval: 15s
+    input_series:
+      - {series: 'warren_queues_unavailable{job="mq", instance="a"}', values: 52x7 13x7 0x4}
+      - {series: 'warren_queues_unavailable{job="mq", instance="b"}', values: 0x7 13x7 0x4}
+    alert_rule_test:
+      - {alertname: WarrenQueuesUnavailable, eval_time: 2m}
+      - alertname: WarrenQueuesUnavailable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: mq}
+            exp_annotations:
+              summary: "Queues without a majority, which take and deliver nothing: 13. warren ctl list_stopped_queues says what to do."
+      - {alertname: WarrenQueuesUnavailable, eval_time: 5m}

@@ -90,7 +90,14 @@ func TestAnswersWhileNodesFail(t *testing.T) {
 	await(t, asked, queues+"?disable_stats=true", "#.[state,online.#]", `[["running",2],["running",2],["down",0]]`)
 	expect(t, asked, "GET /api/nodes/"+frozen.Name+"/memory", "", 503)
 	await(t, asked, "/api/nodes", "#.running", "[true,true,false]")
-	await(t, asked, "/api/overview", "queue_totals.[messages,queues_unknown]", "[2,1]")
+	// The frozen node may or may not have told its peers of the message in "unreplicated".
+	await(t, asked, "/api/overview", "queue_totals.[queues_unknown,queues_stopped]", "[1,1]")
+	total := 2 + gjson.Get(await(t, asked, queues, "#.stopped", "[true]").body, "2.last_known.messages").Int()
+	await(t, asked, "/api/overview", "queue_totals.messages", fmt.Sprint(total))
+	if stopped := asked.Metric("warren_queues_unavailable"); stopped != 1 {
+		t.Errorf("%v queues are unavailable, and one has all its replicas down", stopped)
+	}
+	asked.AwaitOutput("a queue has lost its majority")
 	await(t, asked, "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", "queues.#.name", `["unreplicated"]`)
 	// KEDA's two requests fail rather than read as 0.
 	expect(t, asked, "GET /api/queues/%2F/unreplicated", "", 503)
@@ -104,7 +111,7 @@ func TestAnswersWhileNodesFail(t *testing.T) {
 	await(t, asked, queues+"?disable_stats=true", "#.[state,leader]", `[["minority"],["minority"],["down"]]`)
 	await(t, asked, queues, "0.[message_bytes,messages_parked,consumer_capacity]", "[]")
 	await(t, asked, "/api/queues/quorum/%2F/here/status", "#.Raft State", `["unknown","noproc","noproc"]`)
-	await(t, asked, "/api/vhosts/%2F", "{messages,queues_unknown}", `{"queues_unknown":3}`)
+	await(t, asked, "/api/vhosts/%2F", "{messages,queues_unknown}", fmt.Sprintf(`{"messages":%d,"queues_unknown":3}`, total))
 	await(t, asked, "/api/queues/%2F/here/diagnosis", "summary", `"The queue has no majority: it needs 2 of its 3 nodes, and node1 and node2 are down."`)
 	await(t, asked, "/api/health/checks/virtual-hosts", "status", `"failed"`)
 	if a := expect(t, asked, "GET /api/queues/%2F/perhaps-new", "", 503); a.header.Get("Warren-Stale") != "true" {
@@ -117,4 +124,8 @@ func TestAnswersWhileNodesFail(t *testing.T) {
 
 	frozen.Thaw()
 	await(t, asked, queues, summary, `[["here","running",1,2],["there","running",1,2],["unreplicated","running",1,1]]`)
+	asked.AwaitOutput("a queue has a majority again")
+	if stopped := asked.Metric("warren_queues_unavailable"); stopped != 0 {
+		t.Errorf("%v queues are unavailable, and all run", stopped)
+	}
 }

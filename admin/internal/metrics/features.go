@@ -30,7 +30,7 @@ var (
 
 func (s *scrape) featureTotals(queues []queue) {
 	s.sums("warren_", slices.Concat(orderFigures, preparedFigures, pastFigures, decisionFigures), queues)
-	coordinators := slices.DeleteFunc(slices.Clone(queues), func(q queue) bool { return !q.record.Coordinates() })
+	coordinators := slices.DeleteFunc(slices.Clone(queues), func(q queue) bool { return !q.record.Coordinates() || !q.led })
 	slices.SortFunc(coordinators, func(a, b queue) int {
 		return cmp.Or(cmp.Compare(b.Overdue, a.Overdue), cmp.Compare(b.Undecided, a.Undecided))
 	})

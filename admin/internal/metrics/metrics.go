@@ -2,7 +2,8 @@
 // where RabbitMQ has them and as warren_* otherwise.
 //
 // Each node speaks for itself, and for the queues that it leads, so dashboards
-// can add the nodes up. All is read when scraped from counts that exist anyway.
+// can add the nodes up. A stopped queue counts on one node, with its last known depth.
+// All is read when scraped from counts that exist anyway.
 package metrics
 
 import (
@@ -99,13 +100,14 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 
 func (s *scrape) aggregated() {
 	report := s.node("aggregated")
-	s.queueTotals(s.led(report.Queues))
+	s.queueTotals(s.queuesOf(report))
 }
 
 func (s *scrape) perObject() {
 	report := s.node("per-object")
+	queues := s.queuesOf(report)
 	for _, family := range families {
-		family.collect(s, "rabbitmq_", s.led(report.Queues))
+		family.collect(s, "rabbitmq_", queues)
 	}
 	s.exchanges(nil)
 }
@@ -113,7 +115,7 @@ func (s *scrape) perObject() {
 // detailed leaves out the families that it does not know, as RabbitMQ does.
 func (s *scrape) detailed(names, vhosts []string) {
 	s.identity("detailed")
-	queues := slices.DeleteFunc(s.led(s.Collector.Local(nodestats.Question{Queues: true}).Queues), func(q queue) bool {
+	queues := slices.DeleteFunc(s.queuesOf(s.Collector.Local(nodestats.Question{Queues: true})), func(q queue) bool {
 		return vhosts != nil && !slices.Contains(vhosts, q.record.Vhost)
 	})
 	for _, family := range families {

@@ -31,6 +31,7 @@ func (s *scrape) node(endpoint string) *nodestats.Report {
 	s.identity(endpoint)
 	s.process(&report.Status)
 	s.gauge("rabbitmq_queues", "Queues that this node leads.", float64(len(report.Queues)))
+	s.unavailable()
 
 	totals := s.Collector.Clients.Totals()
 	s.clients(&totals)

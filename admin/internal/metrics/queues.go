@@ -14,24 +14,40 @@ import (
 // maxNamed bounds the single queues that a metric of /metrics names: those with the oldest messages, or the most parked ones.
 const maxNamed = 100
 
-// A queue is one that this node leads.
+// A queue is one that this node speaks for.
 type queue struct {
 	record *router.Queue
 	*quorum.Report
+	led bool // or else the report has only the last known depth
 }
 
 func (q queue) labels(more ...label) []label {
 	return append([]label{{"vhost", q.record.Vhost}, {"queue", q.record.Name}}, more...)
 }
 
-func (s *scrape) led(reports []nodestats.Queue) (queues []queue) {
+func (s *scrape) queuesOf(report *nodestats.Report) (queues []queue) {
 	view := s.Collector.Router.View()
-	for i := range reports {
-		if record := view.QueueByID(reports[i].Facts.Queue); record != nil {
-			queues = append(queues, queue{record, &reports[i].Facts})
+	add := func(r *quorum.Report, led bool) {
+		if record := view.QueueByID(r.Queue); record != nil {
+			queues = append(queues, queue{record, r, led})
 		}
 	}
+	for i := range report.Queues {
+		add(&report.Queues[i].Facts, true)
+	}
+	for i := range report.Leaderless {
+		add(&report.Leaderless[i], false)
+	}
 	return queues
+}
+
+// unavailable is the whole cluster's count on every node. A node that has just started says nothing until it can
+// tell, as a 0 from it would end an alert.
+func (s *scrape) unavailable() {
+	if stopped, complete := s.Collector.Queues.Availability.Stopped(); complete {
+		s.gauge("warren_queues_unavailable", "Durable queues of the whole cluster that this node has seen without a leader for 5 s. Take the minimum over nodes.",
+			float64(len(stopped)))
+	}
 }
 
 // A figure is a gauge that is given for each queue, or as the sum of all.
@@ -149,9 +165,10 @@ func (s *scrape) parked(queues []queue) {
 }
 
 func (s *scrape) queueDetails(_ string, queues []queue) {
+	s.parked(queues)
+	queues = slices.DeleteFunc(slices.Clone(queues), func(q queue) bool { return !q.led }) // its counters would seem to start again
 	s.ages(queues)
 	s.backlogAges(queues, len(queues))
-	s.parked(queues)
 	names := map[cluster.NodeID]string{}
 	for _, member := range s.Collector.Node.Members.List() {
 		names[member.ID] = member.Name

@@ -146,7 +146,8 @@ func (s *Collector) CollectQueues(ctx context.Context, q Question, queues []*rou
 		view := s.Router.View()
 		queues = slices.DeleteFunc(queues, func(queue *router.Queue) bool {
 			_, known := leaders[queue.ID]
-			return known || view.Removed(queue.ID) || !HasMajority(queue, answers.Up)
+			_, stopped := s.Queues.Availability.StoppedSince(queue.ID)
+			return known || stopped || view.Removed(queue.ID) || !HasMajority(queue, answers.Up)
 		})
 		if len(queues) == 0 || !time.Now().Before(deadline) {
 			return answers, leaders

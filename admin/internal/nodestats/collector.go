@@ -4,7 +4,8 @@
 //
 // Invariant: a queue is reported only by a leader that is in touch with a
 // majority of its replicas. Any other may have been replaced without knowing,
-// and its depth would be a guess.
+// and its depth would be a guess. The depth of a durable queue that has no such
+// leader is reported apart, as the last known, by the one node that speaks for it.
 package nodestats
 
 import (
@@ -84,6 +85,7 @@ func (s *Collector) Local(q Question) *Report {
 	}
 	if q.Queues {
 		r.Queues = s.ledQueues(q, now)
+		r.Leaderless = s.leaderlessQueues(q, r.Queues)
 		for i := 0; i < len(r.Queues) && q.Lengths.Samples+q.Rates.Samples > 0; i++ {
 			queue := &r.Queues[i]
 			s.queues.FillPast(queue.Facts.Queue, q.Lengths, queue.lengths())
@@ -194,7 +196,15 @@ func (s *Collector) totals(q Question, counted map[string]connstats.Clients, now
 			totals[vhost.Name] = new(Totals)
 		}
 	}
-	for _, queue := range s.ledQueues(q, now) {
+	led := s.ledQueues(q, now)
+	for _, r := range s.leaderlessQueues(q, led) {
+		if record := view.QueueByID(r.Queue); record != nil {
+			totals[record.Vhost].Add(&Totals{
+				Ready: rate.Of(r.Ready), Unacked: rate.Of(r.Unacked), Delayed: rate.Of(r.Delayed), Parked: rate.Of(r.Parked), Prepared: r.Prepared,
+			})
+		}
+	}
+	for _, queue := range led {
 		if record := view.QueueByID(queue.Facts.Queue); record != nil {
 			totals[record.Vhost].Add(&Totals{
 				Queues: 1, Ready: queue.Ready, Unacked: queue.Unacked, Delayed: queue.Delayed, Parked: queue.Parked,

@@ -42,6 +42,7 @@ type Report struct {
 	Churn       Churn // comes with Totals or Status
 	Totals      map[string]*Totals
 	Queues      []Queue
+	Leaderless  []quorum.Report // comes with Queues: the last known depths of those that the node speaks for
 	Deliveries  map[router.QueueID]*Deliveries
 	Replica     *quorum.LogPosition // nil if none is running
 	Exchanges   []Exchange
@@ -104,9 +105,9 @@ func (c *Churn) meters() []*rate.Meter {
 // Add adds other to c.
 func (c *Churn) Add(other *Churn) { rate.Add(c.meters(), other.meters()) }
 
-// Totals add up a vhost's clients on a node, and the queues that the node leads.
+// Totals add up a vhost's clients on a node, and the queues that the node speaks for.
 type Totals struct {
-	Queues                            uint64
+	Queues                            uint64 // only those that it leads
 	Ready, Unacked, Delayed, Parked   rate.Meter
 	Prepared, Retained, RetainedBytes uint64
 	Connections, Channels, Consumers  uint64

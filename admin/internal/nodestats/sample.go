@@ -81,7 +81,11 @@ func (s *Collector) sampleQueues(now time.Time) {
 		s.losses.forget(id)
 		s.led.forget(id)
 	}
+	leaderless := s.sampleLeaderless()
 	s.led.record(&s.depths, view, now)
+	for _, id := range leaderless {
+		s.led.forget(id)
+	}
 	s.lastQueue.Store(lastQueue)
 }
 

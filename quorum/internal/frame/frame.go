@@ -32,10 +32,18 @@ const (
 	kindDeliveries
 	kindPoll
 	kindPolled
+	kindResigned
+	kindDepth
 )
 
 // Leading tells every node that the sender leads the queue. The highest term counts.
 type Leading struct{ Term uint64 }
+
+// Resigned tells every node that the sender no longer leads the queue in that term.
+type Resigned struct{ Term uint64 }
+
+// Depth tells every node what the queue holds, in case it loses its leader.
+type Depth struct{ machine.Depth }
 
 // Attach tells a leader where a lane stands. Its owner then sends all that is unanswered.
 type Attach struct {
@@ -94,8 +102,14 @@ func (*Answer) kind() kind     { return kindAnswer }
 func (*Deliveries) kind() kind { return kindDeliveries }
 func (*Poll) kind() kind       { return kindPoll }
 func (*Polled) kind() kind     { return kindPolled }
+func (*Resigned) kind() kind   { return kindResigned }
+func (*Depth) kind() kind      { return kindDepth }
 
 func (f *Leading) code(c *codec.Coder) { codec.Uint(c, &f.Term) }
+
+func (f *Resigned) code(c *codec.Coder) { codec.Uint(c, &f.Term) }
+
+func (f *Depth) code(c *codec.Coder) { f.Code(c) }
 
 func (f *Attach) code(c *codec.Coder) {
 	f.Lane.Code(c)
@@ -171,6 +185,10 @@ func Decode(data []byte) (f Frame, err error) {
 		f = new(Poll)
 	case kindPolled:
 		f = new(Polled)
+	case kindResigned:
+		f = new(Resigned)
+	case kindDepth:
+		f = new(Depth)
 	default:
 		return nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
 	}

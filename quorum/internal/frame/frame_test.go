@@ -15,7 +15,8 @@ var (
 	large = bytes.Repeat([]byte("large"), 100)
 
 	everyFrame = []Frame{
-		&Leading{1},
+		&Leading{1}, &Resigned{2},
+		&Depth{machine.Depth{Ready: 1, Unacked: 2, Delayed: 3, Prepared: 4, ParkedFor: [...]uint64{0, 5, 6, 7}, ReadyBytes: 8, StoredBytes: 9}},
 		&Attach{lane, 5, true},
 		&Commands{Batch: entry.Sealed{Data: large}, OnlyAcks: true},
 		&Answer{Lane: lane, Window: 9, Answer: machine.Answer{State: machine.Stalled, Applied: 5, Replies: []machine.Reply{

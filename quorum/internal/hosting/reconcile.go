@@ -51,7 +51,7 @@ type Reconciler struct {
 	arranger *arranger
 	monitor  *monitor
 
-	toReconcile, toSnapshot, toRemove *work.Queue[router.QueueID]
+	toReconcile, toSnapshot, toRemove, toRead *work.Queue[router.QueueID]
 
 	reconciled work.Signal
 	started    atomic.Bool // the node has had a lease, so its view of the metadata is not an old one
@@ -62,6 +62,7 @@ func Open(config Config) (*Reconciler, error) {
 	r := &Reconciler{
 		config: config, self: config.Node.ID(),
 		toReconcile: work.NewQueue[router.QueueID](), toSnapshot: work.NewQueue[router.QueueID](), toRemove: work.NewQueue[router.QueueID](),
+		toRead: work.NewQueue[router.QueueID](),
 	}
 	fetcher := fetcher{config: config, started: r.Started}
 	log, err := wal.Open(wal.Options{
@@ -99,6 +100,7 @@ func (r *Reconciler) Run() {
 	tasks, ctx := r.config.Tasks, r.config.Tasks.Context()
 	tasks.Go(func() { r.toSnapshot.Run(ctx, concurrency, r.snapshot) })
 	tasks.Go(func() { r.toRemove.Run(ctx, concurrency, r.removeRecord) })
+	tasks.Go(func() { r.toRead.Run(ctx, 1, r.readContents) })
 	tasks.Go(func() { r.spill.Run(ctx) })
 	tasks.Go(r.arranger.run)
 	tasks.Go(r.repairer.run)
@@ -124,6 +126,9 @@ func (r *Reconciler) Reconcile(id router.QueueID) { r.toReconcile.Add(id) }
 
 // Remove has a queue's record removed, in the background.
 func (r *Reconciler) Remove(id router.QueueID) { r.toRemove.Add(id) }
+
+// ReadContents has this node's replica of a stopped queue find out what it holds, in the background.
+func (r *Reconciler) ReadContents(id router.QueueID) { r.toRead.Add(id) }
 
 // AwaitRemoval returns when this node has seen a queue's record go.
 func (r *Reconciler) AwaitRemoval(ctx context.Context, id router.QueueID) error {
@@ -267,6 +272,15 @@ func (r *Reconciler) snapshot(id router.QueueID) {
 	if d := r.config.Replicas.Durable(id); d != nil && d.Group() != nil {
 		if err := d.Group().Snapshot(); err != nil {
 			r.config.Logger.Debug("no snapshot was taken", "queue", id, "reason", err) // whoever wants one asks again
+		}
+	}
+}
+
+// readContents leaves out a group that has a majority, and is only slow to elect: it is about to read its log anyway.
+func (r *Reconciler) readContents(id router.QueueID) {
+	if d := r.config.Replicas.Durable(id); d != nil && d.Group() != nil && d.Group().Leaderless() {
+		if _, err := d.ReadContents(); err != nil {
+			r.config.Logger.Warn("cannot read what a stopped queue holds", "queue", id, "error", err)
 		}
 	}
 }

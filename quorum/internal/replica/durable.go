@@ -22,7 +22,8 @@ type Durable struct {
 	Store *wal.Store
 	group atomic.Pointer[cluster.Group]
 
-	halted atomic.Bool
+	halted   atomic.Bool
+	replayed atomic.Pointer[replayed] // see ReadContents
 }
 
 // ErrLost means, for good, that a message was damaged and that no replica has a good copy.
@@ -170,12 +171,16 @@ func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	return &snapshot{f.queue.References(), f.queue.Capture()}, nil
 }
 
-// Restore decodes the snapshot as it reads it, so that only the queue itself takes memory.
-func (f *fsm) Restore(source io.ReadCloser) error {
+// readSnapshot decodes a snapshot as it reads it, so that only the queue itself takes memory.
+func readSnapshot(source io.ReadCloser) (*machine.Queue, error) {
 	if err := wal.SkipReferences(source); err != nil {
-		return err
+		return nil, err
 	}
-	queue, err := machine.Read(source)
+	return machine.Read(source)
+}
+
+func (f *fsm) Restore(source io.ReadCloser) error {
+	queue, err := readSnapshot(source)
 	if err != nil {
 		return err
 	}

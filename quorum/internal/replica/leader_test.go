@@ -64,6 +64,7 @@ func (b *bench) Elapsed() time.Duration                       { return time.Sinc
 func (b *bench) View() *router.View                           { return b.router.View() }
 func (*bench) Leader(router.QueueID) cluster.NodeID           { return 1 }
 func (*bench) Unanswered(router.QueueID, uint64) entry.Sealed { return entry.Sealed{} }
+func (*bench) Resign(router.QueueID, uint64)                  {}
 func (*bench) Announce(router.QueueID, uint64)                {}
 func (*bench) Stale(router.QueueID)                           {}
 func (b *bench) CannotApply(router.QueueID)                   { b.unapplied++ }

@@ -44,6 +44,8 @@ type Host interface {
 	Unanswered(queue router.QueueID, first uint64) entry.Sealed
 	// Announce tells every node that this one leads the queue.
 	Announce(queue router.QueueID, term uint64)
+	// Resign tells every node that this one leads it no longer.
+	Resign(queue router.QueueID, term uint64)
 	// Remove has the record of a closed queue removed.
 	Remove(router.QueueID)
 	// Stale says that a snapshot of the queue would free much.
@@ -143,6 +145,7 @@ func (r *Replica) lead(term uint64) {
 	if old != nil {
 		r.leader.Store(nil)
 		close(old.deposed)
+		r.host.Resign(r.id, old.term)
 	}
 	if term != 0 && !r.stopped {
 		l := newLeader(r, term)
