@@ -56,6 +56,7 @@ type Config struct {
 	// Ready returns nil, or the reason why the node is not ready. It must not block. Anybody may read the reason.
 	Ready       func() error
 	Connections ConnectionLimits
+	Paths       Paths
 	Logger      *slog.Logger
 }
 
@@ -70,7 +71,7 @@ type Parts struct {
 	// Started reports whether these parts run, and Booted is closed when the node knows its users.
 	Started func() bool
 	Booted  <-chan struct{}
-	// Certificate returns the node's own. It is nil without TLS.
+	// Certificate returns the first of the node's own to expire. It is nil without TLS.
 	Certificate     func() *x509.Certificate
 	Listeners       []Listener
 	MaxMessageBytes int
@@ -116,9 +117,9 @@ func (n *attachedNode) hasBooted() bool { return work.Closed(n.booted) }
 func NewServer(config Config) *Server {
 	s := &Server{config: config}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.public = s.newPort(config.Connections.Public, false, s.withAPI)
+	s.public = s.newPort(config.Connections.Public, false, func(p *port) http.Handler { return config.Paths.underPrefix(s.withAPI(p)) })
 	s.control = s.newPort(config.Connections.Control, true, s.withAPI)
-	s.metrics = s.newPort(config.Connections.Metrics, true, func(p *port) http.Handler { return s.openRoutes(p) })
+	s.metrics = s.newPort(config.Connections.Metrics, true, func(p *port) http.Handler { return config.Paths.withMetricsPath(s.openRoutes(p)) })
 	return s
 }
 
@@ -238,6 +239,11 @@ func (s *Server) ServeTLS(l net.Listener, config *tls.Config) error {
 // ServeMetrics serves the probes and all of the metrics, with no login.
 func (s *Server) ServeMetrics(l net.Listener) error {
 	return s.metrics.Serve(s.metrics.connections.Listen(l))
+}
+
+// ServeMetricsTLS is ServeMetrics over TLS.
+func (s *Server) ServeMetricsTLS(l net.Listener, config *tls.Config) error {
+	return s.metrics.Serve(tls.NewListener(s.metrics.connections.Listen(l), config))
 }
 
 // ServeControl takes whoever connects for an administrator with every permission. See package control.

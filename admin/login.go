@@ -46,7 +46,7 @@ func (h loginHandlers) resume(c *call) (*auth.User, auth.Session) {
 		return nil, 0
 	}
 	state := h.auth.State()
-	return state.SessionKey().Resume(state, cookie.Value, c.from().Addr(), h.node.Peers.Now())
+	return state.SessionKey().Resume(state, cookie.Value, c.from().Addr(), h.auth.Loopback, h.node.Peers.Now())
 }
 
 // authenticate finds the caller by basic authentication, or else by its cookie.
@@ -75,7 +75,7 @@ func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User
 	user, err := h.auth.Login(c.r.Context(), name, password, c.from().Addr())
 	switch {
 	case fault.Is(err, fault.AccessRefused):
-		refused(h.auth.State().WhyRefused(name, c.from().Addr()))
+		refused(h.auth.Loopback.WhyRefused(h.auth.State().User(name), c.from().Addr()))
 	case err == nil && !user.Is(auth.Management):
 		refused("the user has no management tag")
 		return nil, denied("Not management user")

@@ -138,7 +138,7 @@ func (h overviewHandlers) get(c *call) error {
 		RabbitMQVersion: compat.RabbitMQVersion, ManagementVersion: compat.RabbitMQVersion, FeatureLevel: h.node.Features.Level(),
 		ErlangVersion: runtime.Version(), ErlangFullVersion: runtime.Version(), RatesMode: "basic", ExchangeTypes: exchangeTypes,
 		DisableStats: c.flag("disable_stats"), EnableQueueTotals: c.flag("enable_queue_totals"),
-		ClusterTags: clusterTags(c.view), DefaultQueueType: router.Classic, OperatorPoliciesMayChange: true,
+		ClusterTags: clusterTags(c.view), DefaultQueueType: h.router.DefaultQueueType(), OperatorPoliciesMayChange: true,
 		Retention: retention{Global: sampleAges, Basic: sampleAges, Detailed: []int{}},
 	}
 	monitors := c.user.Is(auth.Monitoring)

@@ -70,7 +70,7 @@ func (cl *closing) perform(listening context.Context) {
 // password, and some then give up for good. So one that only says to try again comes behind a tune.
 func (cl *closing) appendClose(frames []byte, e exception) []byte {
 	if !cl.tuned && fault.Is(e.source, fault.Unavailable) {
-		frames = wire.Append(frames, 0, &offer)
+		frames = wire.Append(frames, 0, new(Offer{}.tune())) // its terms never come into force
 	}
 	return wire.Append(frames, 0, &wire.ConnectionClose{Code: uint16(e.reply.Code), Text: e.reply.Text, Cause: e.method})
 }

@@ -14,14 +14,8 @@ import (
 	"github.com/warrenmq/warren/internal/reply"
 )
 
-const (
-	// handshakeFrameMax bounds the memory that a client can cost before it has logged in.
-	handshakeFrameMax = 8192
-
-	offeredChannelMax       = 2047
-	offeredFrameMax         = wire.MaxFrameMax
-	offeredHeartbeatSeconds = 60
-)
+// handshakeFrameMax bounds the memory that a client can cost before it has logged in.
+const handshakeFrameMax = 8192
 
 var errProtocol = errors.New("the client does not speak AMQP 0-9-1")
 
@@ -63,7 +57,8 @@ func (h *handshake) greet() error {
 	}
 	h.in.Skip(size)
 	h.greeted = true
-	return h.send(&wire.ConnectionStart{Minor: 9, Properties: h.server.properties(), Mechanisms: h.mechanisms(), Locales: "en_US"})
+	mechanisms := h.server.offer.mechanisms(h.conn.CertifiedUser() != "")
+	return h.send(&wire.ConnectionStart{Minor: 9, Properties: h.server.properties(), Mechanisms: mechanisms, Locales: "en_US"})
 }
 
 func (s *Server) properties() field.Table {
@@ -89,11 +84,9 @@ func capable(clientProperties field.Table, capability string) bool {
 	return yes
 }
 
-// offer is never changed.
-var offer = wire.ConnectionTune{ChannelMax: offeredChannelMax, FrameMax: offeredFrameMax, Heartbeat: offeredHeartbeatSeconds}
-
 func (h *handshake) tune() error {
 	h.tuned = true
+	offer := h.server.offer.tune()
 	if err := h.send(&offer); err != nil {
 		return err
 	}
@@ -106,10 +99,10 @@ func (h *handshake) tune() error {
 	switch {
 	case frameMax < wire.MinFrameMax:
 		return badLimit("frame_max", frameMax, "lower than the minimum", wire.MinFrameMax)
-	case frameMax > offeredFrameMax:
-		return badLimit("frame_max", frameMax, "higher than the maximum", offeredFrameMax)
-	case channelMax > offeredChannelMax:
-		return badLimit("channel_max", uint32(channelMax), "higher than the maximum", offeredChannelMax)
+	case frameMax > offer.FrameMax:
+		return badLimit("frame_max", frameMax, "higher than the maximum", int(offer.FrameMax))
+	case channelMax > offer.ChannelMax:
+		return badLimit("channel_max", uint32(channelMax), "higher than the maximum", int(offer.ChannelMax))
 	}
 	terms := &h.conn.terms
 	terms.ChannelMax, terms.FrameMax, terms.Heartbeat = int(channelMax), int(frameMax), time.Duration(m.Heartbeat)*time.Second

@@ -64,19 +64,19 @@ func TestThousandsOfChannels(t *testing.T) {
 	c := n.dial(t)
 	before := memoryInUse()
 	var opens []byte
-	for number := uint16(3); number <= offeredChannelMax; number++ {
+	for number := uint16(3); number <= DefaultChannelMax; number++ {
 		opens = wire.Append(opens, number, &wire.ChannelOpen{})
 	}
 	c.write(opens)
-	for range offeredChannelMax - 2 {
+	for range DefaultChannelMax - 2 {
 		receive[*wire.ChannelOpenOk](c)
 	}
-	if each := (memoryInUse() - before) / offeredChannelMax; each > 2<<10 {
+	if each := (memoryInUse() - before) / DefaultChannelMax; each > 2<<10 {
 		t.Errorf("an idle channel holds %d bytes", each)
 	}
-	c.send(offeredChannelMax+1, &wire.ChannelOpen{})
+	c.send(DefaultChannelMax+1, &wire.ChannelOpen{})
 	c.expectConnectionClose(reply.NotAllowed, "channel_max (2047)")
-	if totals := n.Totals(); totals.Channels != 0 || totals.Churn.ChannelsClosed != offeredChannelMax {
+	if totals := n.Totals(); totals.Channels != 0 || totals.Churn.ChannelsClosed != DefaultChannelMax {
 		t.Errorf("afterwards: %+v", totals)
 	}
 }

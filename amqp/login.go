@@ -15,13 +15,6 @@ import (
 
 var errLogin = errors.New("login refused")
 
-func (h *handshake) mechanisms() string {
-	if h.conn.CertifiedUser() != "" {
-		return "AMQPLAIN PLAIN EXTERNAL"
-	}
-	return "AMQPLAIN PLAIN"
-}
-
 func (h *handshake) logIn() error {
 	m, err := expect[*wire.ConnectionStartOk](h, "connection.start-ok")
 	if errors.Is(err, os.ErrDeadlineExceeded) { // a closed socket would be taken for a wrong password
@@ -37,7 +30,7 @@ func (h *handshake) logIn() error {
 		return newException(err, wire.ConnectionStartOkID)
 	}
 	err = h.conn.LogIn(session.Credentials{
-		User: name, Password: password, Certified: m.Mechanism == "EXTERNAL", Mechanism: m.Mechanism, ClientName: incident.ClientName(m.Properties),
+		User: name, Password: password, Certified: m.Mechanism == external, Mechanism: m.Mechanism, ClientName: incident.ClientName(m.Properties),
 	})
 	switch {
 	case !fault.Is(err, fault.AccessRefused):
@@ -54,6 +47,9 @@ func (h *handshake) logIn() error {
 
 // credentials never quotes the response in an error, as that holds the password.
 func (h *handshake) credentials(mechanism, response string) (name, password string, err error) {
+	if offer := h.server.offer; offer.forbids(mechanism) {
+		return "", "", reply.Errorf(reply.AccessRefused, "the mechanism %s is turned off: this node takes %s", mechanism, offer.mechanisms(true))
+	}
 	switch mechanism {
 	case "PLAIN":
 		if parts := strings.Split(response, "\x00"); len(parts) == 3 {
@@ -67,7 +63,7 @@ func (h *handshake) credentials(mechanism, response string) (name, password stri
 		if password, ok := secret.Text(); ok && hasName {
 			return name, password, nil
 		}
-	case "EXTERNAL":
+	case external:
 		if name := h.conn.CertifiedUser(); name != "" {
 			return name, "", nil
 		}

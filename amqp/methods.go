@@ -13,7 +13,7 @@ import (
 )
 
 // maxPropertiesBytes is what a content header leaves of the largest frame.
-const maxPropertiesBytes = offeredFrameMax - wire.HeaderOverhead
+const maxPropertiesBytes = wire.MaxFrameMax - wire.HeaderOverhead
 
 // handle runs any method but basic.publish.
 func (ch *channel) handle(method wire.Method) error {

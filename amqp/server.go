@@ -25,11 +25,12 @@ import (
 type Server struct {
 	sessions *session.Service
 	version  string
+	offer    Offer
 }
 
-// NewServer makes a server, which shows clients the version as warren_version.
-func NewServer(sessions *session.Service, version string) *Server {
-	return &Server{sessions: sessions, version: version}
+// NewServer makes a server, which shows clients the version as warren_version. The offer must have passed its Check.
+func NewServer(sessions *session.Service, version string, offer Offer) *Server {
+	return &Server{sessions: sessions, version: version, offer: offer}
 }
 
 // Serve accepts clients until the listener is closed. It returns nil after the session service's Shutdown.

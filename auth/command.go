@@ -203,7 +203,7 @@ func (s *State) WithoutVhost(vhost string) *State {
 	return next
 }
 
-// Seeded returns the state that a new cluster starts with, in which the first user has full permissions in vhost.
+// Seeded returns the state that a new cluster starts with, in which the first user has a permission in vhost.
 func (s *State) Seeded(c *Seed, vhost string, index uint64) (*State, error) {
 	next := s.WithSessionKey(c.SessionKey)
 	if c.WithoutGuest || c.User != nil {
@@ -217,6 +217,10 @@ func (s *State) Seeded(c *Seed, vhost string, index uint64) (*State, error) {
 		return nil, err
 	}
 	u := *next.User(c.User.Name)
-	u.Remote = true
-	return next.withUser(u).WithVhost(vhost, u.Name), nil
+	u.Remote = !c.Confined
+	permission := FullPermission(u.Name, vhost)
+	if p := c.Permission; p != nil {
+		permission.Configure, permission.Write, permission.Read = p.Configure, p.Write, p.Read
+	}
+	return next.withUser(u).withPermission(permission), nil
 }

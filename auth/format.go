@@ -29,6 +29,9 @@ type Seed struct {
 	User         *HashedUserChange `cbor:"2,keyasint,omitempty"`
 	WithoutGuest bool              `cbor:"3,keyasint,omitempty"`
 	SessionKey   SessionKey        `cbor:"4,keyasint"`
+	// Permission has the patterns of User, if they are not ".*". Confined keeps a User named guest on loopback.
+	Permission *PermissionRecord `cbor:"5,keyasint,omitempty"`
+	Confined   bool              `cbor:"6,keyasint,omitempty"`
 }
 
 // A Record is one item of a snapshot. It has one of its fields set.

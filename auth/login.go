@@ -29,6 +29,8 @@ const (
 // storm costs no hash, and guessing cannot keep out a user who has logged in before.
 type Authenticator struct {
 	Verifiers *Verifiers
+	// Loopback is set before the node starts.
+	Loopback LoopbackUsers
 
 	state func(context.Context) (*State, error)
 	key   [32]byte                          // of the fingerprints in wrong; it never leaves this node's memory
@@ -87,17 +89,6 @@ func errLoginRefused(mechanism string) error {
 	return fault.Errorf(fault.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
 }
 
-// WhyRefused says for operators what a client is not told: why its login was refused.
-func (s *State) WhyRefused(name string, from netip.Addr) string {
-	switch u := s.User(name); {
-	case u == nil:
-		return "no such user"
-	case !u.mayComeFrom(from):
-		return "user 'guest' can only connect via localhost"
-	}
-	return "wrong password"
-}
-
 // find returns nil for an unknown user.
 func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) (*User, error) {
 	state, err := a.state(ctx)
@@ -105,10 +96,8 @@ func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) 
 		return nil, fault.Errorf(fault.Overloaded, "this node cannot check logins before it has joined its cluster")
 	}
 	u := state.User(name)
-	if u != nil && !u.mayComeFrom(from) {
-		return nil, fault.Errorf(fault.AccessRefused, "user 'guest' can only connect via localhost. Add a user on the node: "+
-			"warren ctl add_user NAME PASSWORD; warren ctl set_permissions NAME '.*' '.*' '.*'. "+
-			"Or start a new cluster with WARREN_DEFAULT_USER and WARREN_DEFAULT_PASS")
+	if u != nil && !a.Loopback.Allow(u, from) {
+		return nil, fault.Errorf(fault.AccessRefused, "%s", loopbackOnly(u.Name))
 	}
 	return u, nil
 }

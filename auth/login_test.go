@@ -119,3 +119,27 @@ func TestGuessingKeepsNobodyOut(t *testing.T) {
 		flood.Wait()
 	})
 }
+
+func TestANodesListOfLoopbackUsersWins(t *testing.T) {
+	seeded, ops := User{Name: Guest, Password: GuestPassword(), Remote: true}, User{Name: "ops", Password: GuestPassword()}
+	for _, c := range []struct {
+		list     LoopbackUsers
+		user     User
+		accepted bool
+	}{
+		{nil, User{Name: Guest, Password: GuestPassword()}, false}, {nil, seeded, true}, {nil, ops, true},
+		{LoopbackUsers{}, User{Name: Guest, Password: GuestPassword()}, true},
+		{LoopbackUsers{Guest}, seeded, false}, {LoopbackUsers{"ops"}, ops, false},
+	} {
+		a := authenticator(c.user)
+		a.Loopback = c.list
+		_, err := a.Login(t.Context(), c.user.Name, Guest, there)
+		_, byCertificate := a.External(t.Context(), c.user.Name, there)
+		if c.accepted != (err == nil) || c.accepted != (byCertificate == nil) || err != nil && !strings.Contains(err.Error(), "WARREN_LOOPBACK_USERS") {
+			t.Errorf("%q and %+v gave %v and %v", c.list, c.user, err, byCertificate)
+		}
+		if _, err := a.Login(t.Context(), c.user.Name, Guest, netip.IPv6Loopback()); err != nil {
+			t.Error(err)
+		}
+	}
+}

@@ -1,9 +1,7 @@
 package auth
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"sync/atomic"
 )
 
@@ -120,21 +118,6 @@ func (s *Service) HashUser(ctx context.Context, c UserChange) (*HashedUserChange
 		change.Password = (*passwordRecord)(&hash)
 	}
 	return change, nil
-}
-
-// NewSeed returns a valid Seed with a new session key. If a user or a password is given, an administrator
-// takes the place of guest, and may log in from anywhere. The one of the two that is not given is "guest".
-func (s *Service) NewSeed(ctx context.Context, user, password string, withoutGuest bool) (Seed, error) {
-	seed := Seed{WithoutGuest: withoutGuest, SessionKey: SessionKey(rand.Text())}
-	if user == "" && password == "" {
-		return seed, nil
-	}
-	first, err := s.HashUser(ctx, UserChange{Name: cmp.Or(user, Guest), Password: new(cmp.Or(password, Guest)), Tags: Tags{Administrator}})
-	if err != nil {
-		return Seed{}, err
-	}
-	seed.User = first
-	return seed, (&Command{PutUser: first}).Validate()
 }
 
 // DeleteUser removes a user with its permissions. It fails with NotFound, or as PutUser does.

@@ -40,15 +40,15 @@ func (k SessionKey) sign(u *User, session Session) []byte {
 	return mac.Sum(nil)
 }
 
-// Resume returns the user of a token that came from an address, or nil unless its session lasts.
-func (k SessionKey) Resume(state *State, token string, from netip.Addr, now time.Time) (*User, Session) {
+// Resume returns the user of a token that came from an address, or nil unless its session lasts and is allowed from there.
+func (k SessionKey) Resume(state *State, token string, from netip.Addr, loopback LoopbackUsers, now time.Time) (*User, Session) {
 	const nameAt = sha256.Size + 8
 	data, err := base64.RawURLEncoding.DecodeString(token)
 	if err != nil || len(data) < nameAt || k == "" {
 		return nil, 0
 	}
 	u, session := state.User(string(data[nameAt:])), Session(binary.BigEndian.Uint64(data[sha256.Size:]))
-	if u == nil || !hmac.Equal(data[:sha256.Size], k.sign(u, session)) || int64(session) <= now.UnixNano() || u.Logouts.cover(session) || !u.mayComeFrom(from) {
+	if u == nil || !hmac.Equal(data[:sha256.Size], k.sign(u, session)) || int64(session) <= now.UnixNano() || u.Logouts.cover(session) || !loopback.Allow(u, from) {
 		return nil, 0
 	}
 	return u, session

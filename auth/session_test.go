@@ -18,7 +18,7 @@ func TestWhatEndsASession(t *testing.T) {
 	guest := User{Name: Guest, Password: GuestPassword(), CreatedIndex: 1}
 	token, state := key.Token(&guest, noon), new(State).withUser(guest)
 	lasts := func(key SessionKey, state *State, token string, from netip.Addr, now time.Time) bool {
-		u, _ := key.Resume(state, token, from, now)
+		u, _ := key.Resume(state, token, from, nil, now)
 		return u != nil
 	}
 	with := func(change func(*User)) *State {
@@ -26,7 +26,10 @@ func TestWhatEndsASession(t *testing.T) {
 		change(&u)
 		return state.withUser(u)
 	}
-	_, session := key.Resume(state, token, thisHost, noon)
+	if u, _ := key.Resume(state, token, otherHost, LoopbackUsers{}, noon); u == nil {
+		t.Error("guest is held to loopback on a node that frees it")
+	}
+	_, session := key.Resume(state, token, thisHost, nil, noon)
 	if !lasts(key, with(func(u *User) { u.Tags, u.Logouts = Tags{Monitoring}, u.Logouts.With(session+1) }), token, thisHost, noon.Add(SessionLife-1)) {
 		t.Error("new tags, or the end of another session, ended it")
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 )
@@ -18,7 +17,7 @@ type User struct {
 	Password Password
 	Tags     Tags
 	Limits   Limits
-	// Remote lets a user named guest log in from other machines, as all others may.
+	// Remote lets a user named guest log in from other machines, on a node that has no list of LoopbackUsers.
 	Remote bool
 	// CreatedIndex tells a user from a deleted one of the same name.
 	CreatedIndex uint64
@@ -28,10 +27,6 @@ type User struct {
 func (u *User) equal(other *User) bool {
 	return u.Name == other.Name && u.Password == other.Password && u.Remote == other.Remote && u.CreatedIndex == other.CreatedIndex &&
 		slices.Equal(u.Tags, other.Tags) && maps.Equal(u.Limits, other.Limits) && slices.Equal(u.Logouts, other.Logouts)
-}
-
-func (u *User) mayComeFrom(from netip.Addr) bool {
-	return u.Name != Guest || u.Remote || from.IsLoopback()
 }
 
 // The tags that have a meaning. Any other word may be a tag too.

@@ -2,16 +2,12 @@ package broker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 
-	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/router"
-	"github.com/warrenmq/warren/router/definitions"
 )
 
 var errBooting = errors.New("starting: setting up users and definitions")
@@ -19,37 +15,19 @@ var errBooting = errors.New("starting: setting up users and definitions")
 // booted reports whether the cluster has its first users and the definitions file is imported.
 func (b *Broker) booted() bool { return work.Closed(b.boot) }
 
-// readDefinitions returns nil if no file is named.
-func readDefinitions(path string) (*router.Definitions, error) {
-	if path == "" {
-		return nil, nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the definitions: %w", err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, definitions.MaxBytes+1)) // Parse refuses the extra byte
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the definitions: %w", err)
-	}
-	defs, err := definitions.Parse(data, "")
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the definitions in %s: %w", path, err)
-	}
-	return defs, nil
-}
-
 // startBoot sets the node up in the background, once it has found its cluster, and then lets clients in.
 // A failure is the node's: to serve without what the operator asked for would lose unroutable messages.
-func (b *Broker) startBoot(defs *router.Definitions) {
+func (b *Broker) startBoot(defs definitionFiles) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	b.goroutines.Go(func() {
 		defer close(done)
 		err := b.seed(ctx, defs)
-		if err == nil && defs != nil {
+		if err == nil {
 			err = b.importDefinitions(ctx, defs)
+		}
+		if err == nil {
+			err = b.nameCluster(ctx)
 		}
 		if err == nil {
 			close(b.boot)
@@ -64,11 +42,12 @@ func (b *Broker) startBoot(defs *router.Definitions) {
 	})
 }
 
-func (b *Broker) seed(ctx context.Context, defs *router.Definitions) error {
+func (b *Broker) seed(ctx context.Context, defs definitionFiles) error {
 	c := b.config
-	first, err := b.router.Seed(ctx, router.Seed{
-		User: c.DefaultUser, Password: c.DefaultPassword, Vhost: c.DefaultVhost, WithoutGuest: defs != nil && len(defs.Users) > 0,
-	})
+	first, err := b.router.Seed(ctx, router.Seed{User: c.firstUser(), Vhost: c.DefaultVhost, WithoutGuest: defs.haveUsers()})
+	if err == nil {
+		err = b.router.ApplyDefaultQueueType(ctx)
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot set up the default user and vhost: %w", err)
@@ -81,18 +60,18 @@ func (b *Broker) seed(ctx context.Context, defs *router.Definitions) error {
 	return nil
 }
 
-func (b *Broker) importDefinitions(ctx context.Context, defs *router.Definitions) error {
-	logger := b.config.Logger.With("file", b.config.DefinitionsFile)
-	plan, err := b.router.Import(ctx, defs, b.queues.Planner.Place)
-	if plan != nil {
-		for _, note := range plan.Conflicts {
-			logger.Error("a definition conflicts with what exists", "object", note.Object.String(), "reason", note.Reason)
-		}
+// nameCluster sets the global parameter that the API reads the name from.
+func (b *Broker) nameCluster(ctx context.Context) error {
+	if b.config.ClusterName == "" {
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("cannot import the definitions in %s: %w", b.config.DefinitionsFile, err)
+	return b.putParameter(ctx, "cluster_name", b.config.ClusterName)
+}
+
+func (b *Broker) putParameter(ctx context.Context, name, text string) error {
+	value, _ := json.Marshal(text) // a string
+	if _, err := b.router.PutGlobalParameter(ctx, router.GlobalParameter{Name: name, Value: value}); err != nil {
+		return fmt.Errorf("cannot set the parameter %s: %w", name, err)
 	}
-	definitions.Report(plan, logger, b.sessions.Incidents(), incident.Client{File: filepath.Base(b.config.DefinitionsFile)})
-	logger.Info("imported the definitions", "changed", len(plan.Changes), "unchanged", plan.Unchanged, "different", len(plan.Differences))
 	return nil
 }

@@ -8,21 +8,19 @@
 package broker
 
 import (
-	"crypto/x509"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/warrenmq/warren/admin"
 	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
-	"github.com/warrenmq/warren/internal/certificate"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -30,20 +28,17 @@ import (
 
 // Broker is a running node.
 type Broker struct {
-	config       Config
-	files        fileBudget
-	metrics      *prometheus.Registry
-	amqpListener net.Listener
-	web          web
-	node         *cluster.Node
-	router       *router.Router
-	queues       *quorum.Service
-	alarms       *alarm.Monitor
-	sessions     *session.Service
-
-	certificates    *certificate.Source // nil without TLS, as is its listener
-	amqpTLSListener net.Listener
-	certificateUser func(*x509.Certificate) string
+	config    Config
+	files     fileBudget
+	metrics   *prometheus.Registry
+	listeners listeners
+	tls       tlsPorts
+	web       *admin.Server
+	node      *cluster.Node
+	router    *router.Router
+	queues    *quorum.Service
+	alarms    *alarm.Monitor
+	sessions  *session.Service
 
 	started  atomic.Bool   // node and queues are set and running
 	boot     chan struct{} // closed when clients may come in
@@ -94,13 +89,17 @@ func (b *Broker) start(config Config) error {
 	b.serveHTTP()
 
 	b.router = router.Mount(b.node.Metadata, b.node.Features)
-	b.queues, err = quorum.Open(quorum.Config{Node: b.node, Router: b.router, DataDir: config.DataDir, Logger: config.Logger, Metrics: b.metrics})
+	b.router.SetDefaultQueueType(router.QueueType(config.DefaultQueueType))
+	b.router.Auth().Loopback = listOrNone(config.LoopbackUsers)
+	b.queues, err = quorum.Open(quorum.Config{
+		Node: b.node, Router: b.router, DataDir: config.DataDir, Logger: config.Logger, Metrics: b.metrics, ConsumerTimeout: config.ConsumerTimeout,
+	})
 	if err != nil {
 		return err
 	}
 	b.onClose(b.queues.Close)
 	gauge := alarm.Gauge{
-		Dir: config.DataDir, DiskFreeLimitBytes: config.DiskFreeLimitBytes,
+		Dir: config.DataDir, DiskFreeLimitBytes: config.DiskFreeLimitBytes, DiskFreeRatio: config.DiskFreeRatio,
 		MemoryLimitBytes: config.MemoryLimitBytes, MemoryWatermark: config.MemoryWatermark,
 	}
 	measure := func(last alarm.State) (alarm.Usage, error) {
@@ -117,7 +116,7 @@ func (b *Broker) start(config Config) error {
 	b.onClose(b.alarms.Close)
 	b.sessions = session.NewService(session.Config{
 		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms, Logger: config.Logger,
-		Booted: b.boot, CertificateUser: b.certificateUser,
+		Booted: b.boot, CertificateUser: b.tls.userOf,
 		Limits: session.Limits{MaxConnections: b.files.amqpConnections, MaxSockets: b.files.amqpSockets, MaxMessageBytes: config.MaxMessageBytes},
 	})
 	if err := b.attachAPI(); err != nil {
@@ -130,11 +129,9 @@ func (b *Broker) start(config Config) error {
 	b.queues.Start()
 	b.alarms.Start()
 	b.startBoot(defs)
-	edge := amqp.NewServer(b.sessions, Version())
-	b.serve("AMQP", edge.Serve, b.amqpListener)
-	if b.amqpTLSListener != nil {
-		b.serve("AMQP over TLS", edge.Serve, b.amqpTLSListener)
-	}
+	edge := amqp.NewServer(b.sessions, Version(), config.offer())
+	b.serve("AMQP", edge.Serve, b.listeners.amqp...)
+	b.serve("AMQP over TLS", func(l net.Listener) error { return edge.Serve(tls.NewListener(l, b.tls.amqp)) }, b.listeners.amqpTLS...)
 	b.onClose(b.leave)
 	b.goroutines.Go(b.watch)
 	b.goroutines.Go(b.admitClients)
@@ -144,49 +141,21 @@ func (b *Broker) start(config Config) error {
 
 // bind takes the ports and the data folder.
 func (b *Broker) bind(config Config) (err error) {
-	b.amqpListener, err = b.listen("AMQP", config.AMQPAddr)
+	b.tls, err = openTLS(config)
 	if err != nil {
 		return err
 	}
-	if err := b.bindTLS(); err != nil {
+	if err := b.bindListeners(); err != nil {
 		return err
 	}
-	if err := b.bindHTTP(); err != nil {
-		return err
-	}
-	b.node, err = cluster.Open(cluster.Config{
-		Name: config.Name, DataDir: config.DataDir,
-		RPCAddr: config.RPCAddr, GossipAddr: config.GossipAddr, AdvertiseHost: config.AdvertiseHost,
-		Secret: config.ClusterSecret, AcceptedSecret: config.AcceptedClusterSecret,
-		Join: config.Join, BootstrapExpect: config.BootstrapExpect,
-		MaxPeerHandshakes: b.files.peerHandshakes, MaxGossipConnections: b.files.gossip,
-		Logger: config.Logger,
-	})
+	peers := config.cluster()
+	peers.MaxPeerHandshakes, peers.MaxGossipConnections = b.files.peerHandshakes, b.files.gossip
+	b.node, err = cluster.Open(peers)
 	if err != nil {
 		return err
 	}
 	b.onClose(b.node.Close)
 	return nil
-}
-
-func (b *Broker) listen(protocol, address string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve %s: %w", protocol, err)
-	}
-	b.onClose(func() error {
-		_ = listener.Close() // its server, if it got one, has closed it already
-		return nil
-	})
-	return listener, nil
-}
-
-func (b *Broker) serve(protocol string, serve func(net.Listener) error, listener net.Listener) {
-	b.goroutines.Go(func() {
-		if err := serve(listener); err != nil && !errors.Is(err, http.ErrServerClosed) {
-			b.fail(fmt.Errorf("cannot serve %s: %w", protocol, err))
-		}
-	})
 }
 
 func (b *Broker) watch() {
@@ -208,9 +177,6 @@ func (b *Broker) fail(err error) {
 // Failed yields one error if the node cannot go on, as after a failed disk
 // write. The node is then unready for good, and the caller should Close it.
 func (b *Broker) Failed() <-chan error { return b.failed }
-
-// AMQPAddr is the host:port on which the node listens for clients.
-func (b *Broker) AMQPAddr() string { return b.amqpListener.Addr().String() }
 
 // RPCAddr is the host:port on which peers call the node.
 func (b *Broker) RPCAddr() string { return b.node.RPCAddr() }

@@ -7,6 +7,12 @@ import (
 	"log/slog"
 	"slices"
 	"time"
+
+	"github.com/warrenmq/warren/admin"
+	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/router"
 )
 
 // Defaults of Config.
@@ -16,7 +22,13 @@ const (
 	DefaultDiskFreeLimitBytes = 256 << 20
 )
 
-const largestMaxMessageBytes = 512 << 20
+// None, in place of an address, turns a listener off. As the only entry of a list, it makes the list empty, where nil stands for the default.
+const None = "none"
+
+const (
+	largestMaxMessageBytes = 512 << 20
+	largestDiskFreeRatio   = 1000
+)
 
 // Config describes one node. Only DataDir is required: with nothing else, the
 // node is a cluster of its own on free loopback ports.
@@ -28,9 +40,15 @@ type Config struct {
 
 	// Where to listen, as host:port, for clients, for HTTP, for the peers' calls
 	// and for their gossip (TCP and UDP). Port 0 picks a free one. Default: "127.0.0.1:0".
+	// Every address but the two for peers may be several, with commas between them, or None.
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr string
 	// MetricsAddr serves /metrics on a port of its own, where the names of queues and vhosts need no login. Default: none.
 	MetricsAddr string
+	// MetricsPath is a second path for /metrics on that port. With MetricsPerObject, both give what /metrics/per-object does.
+	MetricsPath      string
+	MetricsPerObject bool
+	// HTTPPathPrefix, such as "/mq", comes before the paths of the console and the API.
+	HTTPPathPrefix string
 	// AdvertiseHost is where peers reach this node, if not at the address that it listens on.
 	AdvertiseHost string
 
@@ -53,22 +71,46 @@ type Config struct {
 
 	// TLSCertFile and TLSKeyFile, in PEM, turn TLS on. They are read again when they change.
 	TLSCertFile, TLSKeyFile string
+	// TLSIssuersFile holds the intermediate authorities, if TLSCertFile has the node's certificate alone.
+	TLSIssuersFile string
+	// TLSVersions lists "1.2", "1.3" or both. Default: 1.2 and later.
+	TLSVersions []string
 	// Where to listen with TLS, if it is on. Default: "127.0.0.1:0".
 	AMQPTLSAddr, HTTPSAddr string
+	// MetricsTLSAddr is MetricsAddr with TLS. Default: none.
+	MetricsTLSAddr string
+	// HTTPS and MetricsTLS are for those two ports. Each takes the certificate and the versions
+	// above unless it has its own, and asks for no client certificate unless it has a ClientCAFile.
+	HTTPS, MetricsTLS TLS
 	// TLSClientCAFile holds the authorities of client certificates. With it an AMQP client may
 	// show one, and log in with it by the mechanism EXTERNAL.
 	TLSClientCAFile string
 	// TLSRequireClientCert refuses an AMQP client that shows no certificate.
 	TLSRequireClientCert bool
 	// TLSLoginFrom is the part of a client's certificate that names its user:
-	// "distinguished_name" (the default), "common_name" or "subject_alternative_name".
+	// "distinguished_name" (the default), "common_name", "subject_alternative_name", or the first
+	// alternative name of one type: "san_dns", "san_uri" or "san_email".
 	TLSLoginFrom string
+	// AuthMechanisms are those of PLAIN, AMQPLAIN and EXTERNAL by which AMQP clients may log in. Default: all.
+	AuthMechanisms []string
+	// LoopbackUsers may log in only from this machine. It may be None. Default: guest, unless that was the DefaultUser.
+	LoopbackUsers []string
 
 	// DefaultUser, with DefaultPassword, is a new cluster's administrator, in place of guest.
 	// DefaultVhost is its first vhost, in place of "/". A cluster that exists ignores all three.
 	DefaultUser, DefaultPassword, DefaultVhost string
-	// DefinitionsFile is imported at every start, before the node lets anybody in.
+	// DefaultUserTags are that user's tags, or None. Default: administrator.
+	DefaultUserTags []string
+	// That user's patterns in that vhost. Default: ".*".
+	DefaultConfigure, DefaultWrite, DefaultRead string
+	// DefaultQueueType is given to every vhost that has no default type of its own: "classic" (the default), "quorum" or "stream".
+	DefaultQueueType string
+	// ClusterName is set at every start, as the name that the console and the API show.
+	ClusterName string
+	// DefinitionsFile is imported at every start, before the node lets anybody in. Of a folder, the .json files are, by their names.
 	DefinitionsFile string
+	// DefinitionsSkipUnchanged leaves out the import if the definitions are those that were last imported in this way.
+	DefinitionsSkipUnchanged bool
 
 	// MemoryLimitBytes is the memory in use at which publishers are blocked.
 	// Default: MemoryWatermark of the container's limit, or else of the machine's memory.
@@ -77,14 +119,34 @@ type Config struct {
 	MemoryWatermark float64
 	// DiskFreeLimitBytes is the free space in DataDir below which publishers are blocked. Default: 256 MiB.
 	DiskFreeLimitBytes uint64
+	// DiskFreeRatio takes the place of that limit, as a multiple of the container's or the machine's memory.
+	DiskFreeRatio float64
 
 	// MaxConnections bounds this node's AMQP connections. Default: half of the limit on open files.
 	// It is lowered if it would leave too few files for the log and the other ports.
 	MaxConnections int
 	// MaxMessageBytes bounds a message's body. Default: 16 MiB. At most 512 MiB.
 	MaxMessageBytes int
+	// Heartbeat is the interval that AMQP clients are offered, in whole seconds. A negative one is none. Default: a minute.
+	Heartbeat time.Duration
+	// ChannelMax bounds a connection's channels, and FrameMax the bytes of its frames. Defaults: 2,047 and 128 KiB, which is the most.
+	ChannelMax, FrameMax int
+	// ConsumerTimeout is how long a delivery may stay unacked, unless its queue or its consumer sets a time.
+	// A negative one is for ever. Default: 30 minutes.
+	ConsumerTimeout time.Duration
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
+}
+
+// Check returns what Start would refuse in the settings, the certificates or the definitions. It opens no port and no data folder.
+func (c Config) Check() error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	c = c.withDefaults()
+	_, definitionsErr := readDefinitions(c.DefinitionsFile)
+	_, tlsErr := openTLS(c)
+	return errors.Join(new(c.cluster()).Check(), definitionsErr, tlsErr)
 }
 
 // check covers what the cluster does not check itself.
@@ -104,16 +166,49 @@ func (c Config) check() error {
 		return fmt.Errorf("the maximum number of connections cannot be %d", c.MaxConnections)
 	case !(c.MemoryWatermark >= 0 && c.MemoryWatermark <= 1):
 		return fmt.Errorf("the memory watermark must be a fraction between 0 and 1, not %v", c.MemoryWatermark)
-	case (c.TLSCertFile == "") != (c.TLSKeyFile == ""):
-		return errors.New("TLS needs both a certificate file and a key file")
-	case c.TLSClientCAFile != "" && c.TLSCertFile == "":
-		return errors.New("client certificates need TLS: give the node a certificate file and a key file too")
-	case c.TLSRequireClientCert && c.TLSClientCAFile == "":
-		return errors.New("client certificates cannot be required without a file of their authorities")
+	case !(c.DiskFreeRatio >= 0 && c.DiskFreeRatio <= largestDiskFreeRatio):
+		return fmt.Errorf("the free disk space must be between 0 and %d times the memory, not %v", largestDiskFreeRatio, c.DiskFreeRatio)
+	case !slices.Contains([]router.QueueType{"", router.Classic, router.Quorum, router.Stream}, router.QueueType(c.DefaultQueueType)):
+		return fmt.Errorf("the default queue type must be classic, quorum or stream, not %q", c.DefaultQueueType)
 	case c.DefaultUser != "" && c.DefaultUser != "guest" && c.DefaultPassword == "":
 		return fmt.Errorf("the default user %q needs a password", c.DefaultUser)
 	}
-	return nil
+	return cmp.Or(c.checkTLS(), c.offer().Check(), c.paths().Check(), c.firstUser().Check())
+}
+
+func (c Config) offer() amqp.Offer {
+	return amqp.Offer{Mechanisms: c.AuthMechanisms, Heartbeat: c.Heartbeat, ChannelMax: c.ChannelMax, FrameMax: c.FrameMax}
+}
+
+func (c Config) paths() admin.Paths {
+	return admin.Paths{Prefix: c.HTTPPathPrefix, Metrics: c.MetricsPath, PerObject: c.MetricsPerObject}
+}
+
+func (c Config) firstUser() auth.FirstUser {
+	return auth.FirstUser{
+		Name: c.DefaultUser, Password: c.DefaultPassword, Tags: listOrNone(c.DefaultUserTags),
+		Configure: c.DefaultConfigure, Write: c.DefaultWrite, Read: c.DefaultRead,
+	}
+}
+
+func (c Config) cluster() cluster.Config {
+	return cluster.Config{
+		Name: c.Name, DataDir: c.DataDir,
+		RPCAddr: c.RPCAddr, GossipAddr: c.GossipAddr, AdvertiseHost: c.AdvertiseHost,
+		Secret: c.ClusterSecret, AcceptedSecret: c.AcceptedClusterSecret, Join: c.Join, BootstrapExpect: c.BootstrapExpect,
+		Logger: c.Logger,
+	}
+}
+
+// listOrNone returns nil for a list that is not set, and an empty one for None.
+func listOrNone(list []string) []string {
+	switch {
+	case len(list) == 0:
+		return nil
+	case slices.Equal(list, []string{None}):
+		return []string{}
+	}
+	return list
 }
 
 func (c Config) withDefaults() Config {

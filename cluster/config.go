@@ -53,7 +53,8 @@ type Config struct {
 
 func (c *Config) alone() bool { return len(c.Join) == 0 && c.BootstrapExpect <= 1 }
 
-func (c *Config) check() error {
+// Check refuses settings with which no node can start.
+func (c *Config) Check() error {
 	switch {
 	case c.Name == "" || len(c.Name) > maxNameBytes || !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, unicode.IsControl):
 		return fmt.Errorf("node name %q is not 1 to %d bytes of printable text", c.Name, maxNameBytes)

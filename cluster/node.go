@@ -66,7 +66,7 @@ type Node struct {
 
 // Open locks the data folder, counts a new incarnation and binds the ports. The node contacts no peer before Start.
 func Open(config Config) (*Node, error) {
-	if err := config.check(); err != nil {
+	if err := config.Check(); err != nil {
 		return nil, err
 	}
 	if config.Logger == nil {

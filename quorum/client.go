@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -29,6 +30,8 @@ type Client struct {
 	tasks      *work.Tasks
 	logger     *slog.Logger
 	confirms   prometheus.Observer
+
+	consumerTimeout time.Duration // see Config
 
 	unanswered   nodeInFlight // the batches of all lanes, up to nodeBytes
 	copies       nodeInFlight // up to nodeCopyBytes

@@ -65,7 +65,7 @@ type Consumer struct {
 // Consume starts a consumer.
 func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r Receiver) (*Consumer, error) {
 	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive, Client: c.identity()} // a policy may yet make the queue retain
-	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, timeout: q.Settings.ConsumerTimeout, unwritten: cmp.Or(sub.Unwritten, c.unwritten)}
+	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, timeout: c.client.timeoutOf(q), unwritten: cmp.Or(sub.Unwritten, c.unwritten)}
 	if err := readConsumerArguments(q, sub.Arguments, command, &consumer.timeout); err != nil {
 		return nil, err
 	}
@@ -193,4 +193,12 @@ func (c *Consumer) uncount() {
 		c.conn.consumers.Add(-1)
 		c.credit.close()
 	}
+}
+
+// timeoutOf returns how long a consumer of a queue may leave a delivery unacked, unless it sets a time itself.
+func (c *Client) timeoutOf(q *router.Queue) time.Duration {
+	if q.Settings.HasConsumerTimeout {
+		return q.Settings.ConsumerTimeout
+	}
+	return cmp.Or(c.consumerTimeout, q.Settings.ConsumerTimeout)
 }

@@ -34,7 +34,7 @@ func (c *Conn) Get(ctx context.Context, q *router.Queue, noAck bool) (d Delivery
 	}
 	for first := true; ; first = false {
 		g := &get{client: c.whoFor(q)}
-		g.consumer = &Consumer{conn: c, receiver: g, noAck: noAck, timeout: q.Settings.ConsumerTimeout, cancelled: true}
+		g.consumer = &Consumer{conn: c, receiver: g, noAck: noAck, timeout: c.client.timeoutOf(q), cancelled: true}
 		empty, err := g.run(ctx, q, first)
 		switch {
 		case err != nil:

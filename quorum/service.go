@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -38,6 +39,8 @@ type Config struct {
 	DataDir string
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer // may be nil
+	// ConsumerTimeout, unless it is 0, is for this node's consumers of queues that set none. A negative one is none.
+	ConsumerTimeout time.Duration
 
 	// Tests put the log on a disk of their own, in small segments.
 	disk         disk.FS
@@ -92,7 +95,7 @@ func Open(config Config) (*Service, error) {
 	}
 	s.Client = &Client{
 		node: node, router: topology, planner: s.Planner, browser: s.Browser, reconciler: s.reconciler, dispatcher: dispatcher,
-		tasks: s.tasks, logger: logger, confirms: metrics.confirms,
+		tasks: s.tasks, logger: logger, confirms: metrics.confirms, consumerTimeout: config.ConsumerTimeout,
 	}
 	s.finisher = newFinisher(s.Client, s.replicas)
 	s.diskRelief = &diskRelief{client: s.Client, replicas: s.replicas}

@@ -25,14 +25,15 @@ func TestOnlyTheFirstSeedCounts(t *testing.T) {
 	for want, seed := range map[string]router.Seed{
 		"[{guest / .* .* .*}]":    {},
 		"[{guest shop .* .* .*}]": {Vhost: "shop"},
-		"[{app shop .* .* .*}]":   {User: "app", Password: "pw", Vhost: "shop"},
+		"[{app shop .* .* .*}]":   {User: auth.FirstUser{Name: "app", Password: "pw"}, Vhost: "shop"},
+		"[{guest / ^$ .* ^a}]":    {User: auth.FirstUser{Configure: "^$", Read: "^a"}},
 		"[]":                      {WithoutGuest: true},
 	} {
 		n := newNode(t)
 		n.must(errOf(n.Seed(t.Context(), seed)))
-		n.must(errOf(n.Seed(t.Context(), router.Seed{User: "late"})))
+		n.must(errOf(n.Seed(t.Context(), router.Seed{User: auth.FirstUser{Name: "late"}})))
 		equal(t, "permissions", n.grants(), want)
-		equal(t, "has guest", n.View().Access().User("guest") != nil, seed.User == "" && !seed.WithoutGuest)
+		equal(t, "has guest", n.View().Access().User("guest") != nil, seed.User.Name == "" && !seed.WithoutGuest)
 		equal(t, "has /", n.View().HasVhost("/"), seed.Vhost == "")
 	}
 }
@@ -41,7 +42,7 @@ func TestGuestLogsInFromAfarOnlyIfSeededByName(t *testing.T) {
 	n := newNode(t)
 	n.must(n.login("guest", "guest", "127.0.0.1"))
 	n.fails(n.login("guest", "guest", "192.0.2.1"), fault.AccessRefused, "warren ctl add_user")
-	n.must(errOf(n.Seed(t.Context(), router.Seed{User: "guest", Password: "guest"})))
+	n.must(errOf(n.Seed(t.Context(), router.Seed{User: auth.FirstUser{Name: "guest", Password: "guest"}})))
 	n.must(n.login("guest", "guest", "192.0.2.1"))
 }
 

@@ -159,6 +159,9 @@ func (r *Router) prepareImport(ctx context.Context, defs *Definitions) (command,
 		return command{}, nil, err
 	}
 	c, ignored := view.importCommand(defs)
+	for i, host := range defs.Vhosts {
+		c.Vhosts[i] = vhostChange(r.withDefaultQueueType(host))
+	}
 	for _, u := range defs.Users {
 		change, err := r.auth.HashUser(ctx, u)
 		if err != nil {

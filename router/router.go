@@ -55,6 +55,8 @@ type Router struct {
 	features Features
 	view     atomic.Pointer[View]
 	watchers []func([]QueueID)
+	// defaultQueueType is this node's setting, or "".
+	defaultQueueType QueueType
 
 	auth          *auth.Service
 	accessChanged func(old, next *auth.State, deletedVhosts []string) // the service's subscription

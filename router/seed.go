@@ -9,9 +9,7 @@ import (
 
 // A Seed is what a new cluster starts with. The zero Seed keeps guest and the vhost "/".
 type Seed struct {
-	// If either is set, an administrator with full permissions takes the place of
-	// guest, and may log in from anywhere. The one that is not set is "guest".
-	User, Password string
+	User auth.FirstUser
 	// Vhost takes the place of "/".
 	Vhost string
 	// WithoutGuest removes guest even if no user is given, as when a definitions file brings the users.
@@ -31,7 +29,7 @@ func (r *Router) Seed(ctx context.Context, s Seed) (first bool, err error) {
 	if view, err := r.Current(ctx); err != nil || view.seeded {
 		return false, err
 	}
-	users, err := r.auth.NewSeed(ctx, s.User, s.Password, s.WithoutGuest)
+	users, err := r.auth.NewSeed(ctx, s.User, s.WithoutGuest)
 	if err != nil {
 		return false, err
 	}

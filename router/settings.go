@@ -13,6 +13,9 @@ import (
 // Unlimited is the value of a duration or a limit that is not set.
 const Unlimited = -1
 
+// DefaultConsumerTimeout is that of a queue that sets none.
+const DefaultConsumerTimeout = 30 * time.Minute
+
 // Settings are a queue's effective arguments. Durations and limits are
 // Unlimited unless set. A duration too long for its type is the longest one.
 type Settings struct {
@@ -23,6 +26,8 @@ type Settings struct {
 	Overflow                                               Overflow
 	// DeliveryLimitIsDefault says that DeliveryLimit is the limit of the queue's type, which no argument or policy chose.
 	DeliveryLimitIsDefault bool
+	// HasConsumerTimeout says that an argument or a policy chose ConsumerTimeout, so that a node's own default does not apply.
+	HasConsumerTimeout bool
 
 	// DeadLetter says whether DeadLetterExchange is set, since "" names the default exchange.
 	DeadLetter         bool
@@ -71,9 +76,8 @@ type Retry struct {
 }
 
 const (
-	defaultConsumerTimeout = 30 * time.Minute
-	defaultGroupSize       = 3
-	defaultRetryMax        = 24 * time.Hour // or the minimum, if that is longer
+	defaultGroupSize = 3
+	defaultRetryMax  = 24 * time.Hour // or the minimum, if that is longer
 
 	// A quorum queue's defaults are those of RabbitMQ 4.3.
 	quorumDeliveryLimit   = 20
@@ -126,7 +130,7 @@ var effectiveArguments = arguments[Settings]{
 	{"x-single-active-consumer", notStreams, always, boolean(func(s *Settings, on bool) { s.SingleActiveConsumer = on })},
 	{"x-consumer-timeout", nil, ifBothGiven, parsed(
 		Form{Type: "integer", Unit: "milliseconds", Allowed: "an integer (milliseconds)"},
-		parseConsumerTimeout, func(s *Settings, d time.Duration) { s.ConsumerTimeout = d },
+		parseConsumerTimeout, func(s *Settings, d time.Duration) { s.ConsumerTimeout, s.HasConsumerTimeout = d, true },
 	)},
 
 	{"x-delayed-retry-type", notStreams, always, oneOf(func(s *Settings, kind string) {
@@ -199,7 +203,7 @@ func setGroupSize(s *Settings, n int64) { s.GroupSize = int(n) }
 // settingsOf returns what a queue of the given type makes of its arguments.
 func settingsOf(kind QueueType, given field.Table) Settings {
 	s := Settings{
-		MessageTTL: Unlimited, Expires: Unlimited, MaxAge: Unlimited, ConsumerTimeout: defaultConsumerTimeout,
+		MessageTTL: Unlimited, Expires: Unlimited, MaxAge: Unlimited, ConsumerTimeout: DefaultConsumerTimeout,
 		MaxLength: Unlimited, MaxLengthBytes: Unlimited, DeliveryLimit: Unlimited, SegmentBytes: Unlimited,
 		RetainBytes: Unlimited, GroupSize: defaultGroupSize,
 	}

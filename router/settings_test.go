@@ -27,7 +27,7 @@ func TestSettings(t *testing.T) {
 		{[]any{"x-dead-letter-strategy", "at-most-once"}, func(s *settings) { s.DeadLetterAtMostOnce = true }},
 		{[]any{"x-queue-type", "quorum", "x-delivery-limit", -5, "x-max-priority", 3}, func(s *settings) { s.MaxPriority = 3 }},
 		{[]any{"x-message-ttl", 0, "x-expires", 5}, func(s *settings) { s.MessageTTL, s.Expires = 0, 5*time.Millisecond }},
-		{[]any{"x-consumer-timeout", field.Int(math.MaxInt64)}, func(s *settings) { s.ConsumerTimeout = math.MaxInt64 }},
+		{[]any{"x-consumer-timeout", field.Int(math.MaxInt64)}, func(s *settings) { s.ConsumerTimeout, s.HasConsumerTimeout = math.MaxInt64, true }},
 		{[]any{"x-max-length", 0, "x-max-length-bytes", 9, "x-overflow", "reject-publish-dlx"}, func(s *settings) {
 			s.MaxLength, s.MaxLengthBytes, s.Overflow = 0, 9, router.RejectPublishDLX
 		}},

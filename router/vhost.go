@@ -96,6 +96,7 @@ func (v *View) checkVhost(name string) error {
 
 // PutVhost makes or changes a vhost.
 func (r *Router) PutVhost(ctx context.Context, c VhostChange) (created bool, err error) {
+	c = r.withDefaultQueueType(c)
 	return r.put(ctx, command{PutVhost: (*vhostChange)(&c)})
 }
 

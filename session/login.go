@@ -59,7 +59,8 @@ func (c *Connection) LogIn(credentials Credentials) error {
 	attempts := &c.service.config.Router.Auth().Attempts
 	if fault.Is(err, fault.AccessRefused) {
 		attempts.Count(c.protocol, false)
-		reason := c.service.config.Router.View().Access().WhyRefused(credentials.User, c.Peer().Addr())
+		users := c.service.config.Router.Auth()
+		reason := users.Loopback.WhyRefused(users.State().User(credentials.User), c.Peer().Addr())
 		c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
 		c.Log(slog.LevelWarn, c.protocol+" login refused", "mechanism", credentials.Mechanism, "reason", reason)
 		return expected{err}

@@ -22,6 +22,8 @@ const (
 type Gauge struct {
 	Dir                string
 	DiskFreeLimitBytes uint64
+	// DiskFreeRatio, unless it is 0, takes the place of that limit, as a multiple of the memory that the process may have.
+	DiskFreeRatio float64
 	// MemoryLimitBytes is the limit, or else 0 for MemoryWatermark of the memory that the process may have.
 	MemoryLimitBytes uint64
 	MemoryWatermark  float64
@@ -36,11 +38,15 @@ func (g *Gauge) Measure(last State) (Usage, error) {
 	if err != nil {
 		return Usage{}, fmt.Errorf("cannot read the free space in %s: %w", g.Dir, err)
 	}
-	limit, err := g.memoryLimit()
+	limit, err := g.limit(g.MemoryLimitBytes, g.MemoryLimitBytes == 0, g.MemoryWatermark)
 	if err != nil {
 		return Usage{}, fmt.Errorf("cannot find out how much memory there is; set a memory limit: %w", err)
 	}
-	u := Usage{MemoryUsed: memoryUsed(), MemoryLimit: limit, DiskFree: space.Free, DiskFreeLimit: g.DiskFreeLimitBytes}
+	diskLimit, err := g.limit(g.DiskFreeLimitBytes, g.DiskFreeRatio > 0, g.DiskFreeRatio)
+	if err != nil {
+		return Usage{}, fmt.Errorf("cannot find out how much memory there is; set a limit on free disk space in bytes: %w", err)
+	}
+	u := Usage{MemoryUsed: memoryUsed(), MemoryLimit: limit, DiskFree: space.Free, DiskFreeLimit: diskLimit}
 	// Half of the heap may be garbage. That must not raise an alarm, nor keep one up: with the
 	// publishers blocked, the collector would find no cause to run.
 	if start := time.Now(); last.after(u).Memory && start.After(g.noCollectionUntil) {
@@ -53,9 +59,10 @@ func (g *Gauge) Measure(last State) (Usage, error) {
 	return u, nil
 }
 
-func (g *Gauge) memoryLimit() (uint64, error) {
-	if g.MemoryLimitBytes > 0 {
-		return g.MemoryLimitBytes, nil
+// limit returns bytes or, if the limit is relative, that multiple of the memory that the process may have.
+func (g *Gauge) limit(bytes uint64, relative bool, multiple float64) (uint64, error) {
+	if !relative {
+		return bytes, nil
 	}
 	if time.Since(g.readAt) > limitInterval {
 		available, err := memlimit.FromSystem()
@@ -67,7 +74,7 @@ func (g *Gauge) memoryLimit() (uint64, error) {
 		}
 		g.available, g.readAt = available, time.Now()
 	}
-	return uint64(g.MemoryWatermark * float64(g.available)), nil
+	return uint64(multiple * float64(g.available)), nil
 }
 
 // memoryUsed leaves out the pages of files, which the kernel takes back when it needs them.

@@ -1,14 +1,15 @@
 package main
 
 import (
-	"log/slog"
 	"os"
 
 	"github.com/spf13/pflag"
 
+	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/broker"
 	"github.com/warrenmq/warren/cmd/warren/internal/ctl"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
+	"github.com/warrenmq/warren/router"
 )
 
 // registerNode gives every field of a node's configuration its flag.
@@ -16,9 +17,12 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	hostname, _ := os.Hostname() // without one, the broker's default name serves
 	flags.StringVar(&config.Name, "name", hostname, "this node's name, unique in its cluster")
 	flags.StringVar(&config.DataDir, "data-dir", ctl.ServeDataDir, "`folder` for all that the node stores")
-	flags.StringVar(&config.AMQPAddr, "amqp-addr", ":5672", "`address` for AMQP clients")
-	flags.StringVar(&config.HTTPAddr, "http-addr", ":15672", "`address` for the HTTP API, /metrics and the probes")
-	flags.StringVar(&config.MetricsAddr, "metrics-addr", "", "`address` for /metrics alone, where names of queues need no login, such as :15692 (default off)")
+	flags.StringVar(&config.AMQPAddr, "amqp-addr", ":5672", "`addresses` for AMQP clients, separated by commas, or none")
+	flags.StringVar(&config.HTTPAddr, "http-addr", ":15672", "`addresses` for the HTTP API, /metrics and the probes, or none")
+	flags.StringVar(&config.HTTPPathPrefix, "http-path-prefix", "", "`path` to put before those of the console and the API, such as /mq")
+	flags.StringVar(&config.MetricsAddr, "metrics-addr", "", "`addresses` for /metrics alone, where names of queues need no login, such as :15692 (default none)")
+	flags.StringVar(&config.MetricsPath, "metrics-path", "", "second `path` for /metrics there")
+	flags.BoolVar(&config.MetricsPerObject, "metrics-per-object", false, "give each queue and exchange at /metrics there, as /metrics/per-object does")
 
 	flags.StringVar(&config.RPCAddr, "rpc-addr", "", "`address` for peers' calls (default :"+rpcPort+", on loopback for a node that stands alone)")
 	flags.StringVar(&config.GossipAddr, "gossip-addr", "", "`address` for peers' gossip, TCP and UDP (default :"+gossipPort+", on loopback for a node that stands alone)")
@@ -40,32 +44,61 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	seed(&config.DefaultUser, "default-user", "`name` of a new cluster's administrator, in place of guest")
 	seed(&config.DefaultPassword, "default-pass", "`password` of that administrator; prefer the variable or the file")
 	seed(&config.DefaultVhost, "default-vhost", "`name` of a new cluster's first vhost, in place of /")
-	flags.StringVar(&config.DefinitionsFile, "definitions", "", "definitions `file` to import at every start")
+	flags.StringSliceVar(&config.DefaultUserTags, "default-user-tags", nil, "`tags` of that user, or none (default administrator)")
+	flags.StringVar(&config.DefaultConfigure, "default-permissions-configure", "", "`pattern` of what that user may configure in that vhost (default .*)")
+	flags.StringVar(&config.DefaultWrite, "default-permissions-write", "", "`pattern` of what it may write (default .*)")
+	flags.StringVar(&config.DefaultRead, "default-permissions-read", "", "`pattern` of what it may read (default .*)")
+	flags.StringVar(&config.DefaultQueueType, "default-queue-type", "", "queue `type` for every vhost that has no default of its own: classic, quorum or stream")
+	flags.StringVar(&config.ClusterName, "cluster-name", "", "`name` that the console and the API show for the cluster")
+	flags.StringVar(&config.DefinitionsFile, "definitions", "", "definitions `file`, or folder of them, to import at every start")
+	flags.BoolVar(&config.DefinitionsSkipUnchanged, "definitions-skip-unchanged", false, "import them only if they have changed")
+	flags.StringSliceVar(&config.LoopbackUsers, "loopback-users", nil, "`users` who may log in only from this machine, or none (default guest)")
+	flags.StringSliceVar(&config.AuthMechanisms, "auth-mechanisms", nil, "`mechanisms` by which AMQP clients may log in (default PLAIN,AMQPLAIN,EXTERNAL)")
 
 	flags.StringVar(&config.TLSCertFile, "tls-cert-file", "", "certificate `file` in PEM, which turns TLS on; read again when it changes")
 	flags.StringVar(&config.TLSKeyFile, "tls-key-file", "", "`file` with that certificate's key")
-	flags.StringVar(&config.AMQPTLSAddr, "amqps-addr", ":5671", "`address` for AMQP clients over TLS")
-	flags.StringVar(&config.HTTPSAddr, "https-addr", ":15671", "`address` for the HTTP API over TLS")
+	flags.StringVar(&config.TLSIssuersFile, "tls-issuers-file", "", "`file` with the intermediate authorities that the certificate's file lacks")
+	flags.StringSliceVar(&config.TLSVersions, "tls-versions", nil, "`versions` of TLS (default 1.2,1.3)")
+	flags.StringVar(&config.AMQPTLSAddr, "amqps-addr", ":5671", "`addresses` for AMQP clients over TLS, or none")
+	flags.StringVar(&config.HTTPSAddr, "https-addr", ":15671", "`addresses` for the HTTP API over TLS, or none")
+	flags.StringVar(&config.MetricsTLSAddr, "metrics-tls-addr", "", "`addresses` for /metrics alone over TLS (default none)")
 	flags.StringVar(&config.TLSClientCAFile, "tls-client-ca-file", "", "`file` with the authorities of client certificates, which may then log in by EXTERNAL")
 	flags.BoolVar(&config.TLSRequireClientCert, "tls-require-client-cert", false, "refuse a TLS client of AMQP that shows no certificate")
-	flags.StringVar(&config.TLSLoginFrom, "tls-login-from", "distinguished_name", "`part` of a client's certificate that names its user, or common_name or subject_alternative_name")
+	flags.StringVar(&config.TLSLoginFrom, "tls-login-from", "distinguished_name", "`part` of a client's certificate that names its user, or common_name, subject_alternative_name, san_dns, san_uri or san_email")
+	registerTLS(flags, "https", "HTTPS", &config.HTTPS)
+	registerTLS(flags, "metrics-tls", "the metrics port", &config.MetricsTLS)
 
 	config.DiskFreeLimitBytes, config.MaxMessageBytes = broker.DefaultDiskFreeLimitBytes, broker.DefaultMaxMessageBytes
 	flags.Float64Var(&config.MemoryWatermark, "memory-watermark", broker.DefaultMemoryWatermark, "`fraction` of the container's or machine's memory at which publishers are blocked")
 	flags.Var(settings.Size(&config.MemoryLimitBytes), "memory-limit", "memory in use at which publishers are blocked, in place of the watermark")
 	flags.Var(settings.Size(&config.DiskFreeLimitBytes), "disk-free-limit", "free disk space below which publishers are blocked")
+	flags.Float64Var(&config.DiskFreeRatio, "disk-free-ratio", 0, "`multiple` of the container's or machine's memory, in place of that limit")
 	flags.IntVar(&config.MaxConnections, "max-connections", 0, "largest `number` of AMQP connections to this node (default half of the limit on open files)")
 	flags.Var(settings.Size(&config.MaxMessageBytes), "max-message-size", "largest message body")
+
+	config.Heartbeat, config.ConsumerTimeout, config.FrameMax = amqp.DefaultHeartbeat, router.DefaultConsumerTimeout, amqp.DefaultFrameMax
+	flags.Var(settings.DurationOrNone(&config.Heartbeat), "heartbeat", "interval of heartbeats that AMQP clients are offered, or none")
+	flags.Var(settings.DurationOrNone(&config.ConsumerTimeout), "consumer-timeout", "how long a delivery may stay unacked unless its queue says otherwise, or none")
+	flags.IntVar(&config.ChannelMax, "channel-max", amqp.DefaultChannelMax, "largest `number` of channels on a connection")
+	flags.Var(settings.Size(&config.FrameMax), "frame-max", "largest AMQP frame")
 }
 
-// warnOfRabbitVariables speaks up where a deployment that was RabbitMQ's would otherwise go without a setting unawares.
-func warnOfRabbitVariables(log *slog.Logger) {
-	for variable, flag := range map[string]string{
-		"RABBITMQ_NODENAME": "--name", "RABBITMQ_NODE_PORT": "--amqp-addr", "RABBITMQ_CONFIG_FILE": "--config",
-		"RABBITMQ_MNESIA_BASE": "--data-dir", "RABBITMQ_VM_MEMORY_HIGH_WATERMARK": "--memory-watermark",
+// registerTLS adds the flags of a port that may have TLS settings of its own.
+func registerTLS(flags *pflag.FlagSet, prefix, port string, tls *broker.TLS) {
+	flags.StringVar(&tls.CertFile, prefix+"-cert-file", "", "certificate `file` for "+port+" (default that of --tls-cert-file)")
+	flags.StringVar(&tls.KeyFile, prefix+"-key-file", "", "`file` with that certificate's key")
+	flags.StringVar(&tls.IssuersFile, prefix+"-issuers-file", "", "`file` with the intermediate authorities that the certificate's file lacks")
+	flags.StringSliceVar(&tls.Versions, prefix+"-versions", nil, "`versions` of TLS for "+port+" (default those of --tls-versions)")
+	flags.StringVar(&tls.ClientCAFile, prefix+"-client-ca-file", "", "`file` with the authorities of client certificates for "+port)
+	flags.BoolVar(&tls.RequireClientCert, prefix+"-require-client-cert", false, "refuse a client of "+port+" that shows no certificate")
+}
+
+// tidyLists reads each list as people type it.
+func tidyLists(config *broker.Config) {
+	for _, list := range []*[]string{
+		&config.Join, &config.Founders, &config.DefaultUserTags, &config.LoopbackUsers, &config.AuthMechanisms,
+		&config.TLSVersions, &config.HTTPS.Versions, &config.MetricsTLS.Versions,
 	} {
-		if os.Getenv(variable) != "" {
-			log.Warn("ignoring one of RabbitMQ's variables", "variable", variable, "instead", flag)
-		}
+		*list = entries(*list)
 	}
 }

@@ -67,6 +67,7 @@ Flags can also be set by variables: --data-dir is WARREN_DATA_DIR. The flag wins
 	})
 	serve := serveCommand()
 	root.AddCommand(serve, devCommand(), ctl.Command(serve.Flags()), publishCommand(), consumeCommand(), perfCommand(), migrateCommand(), recoverCommand(), versionCommand())
+	root.AddCommand(checkConfigCommand())
 	root.AddCommand(ctl.BackupCommands(serve.Flags())...)
 	return root
 }

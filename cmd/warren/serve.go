@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker"
-	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/internal/connlimit"
 )
 
@@ -27,11 +26,7 @@ const rpcPort, gossipPort = "7672", "8672"
 const maxDebugConnections = 16
 
 func serveCommand() *cobra.Command {
-	var (
-		config    broker.Config
-		level     logLevel
-		debugAddr string
-	)
+	var setup nodeSetup
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run one node",
@@ -41,7 +36,8 @@ With no flags it stands alone. To found a cluster, give every node the same --jo
 --bootstrap-expect and cluster secret, and start them in any order.
 
 Every flag is also a variable and a key of the configuration file: --data-dir is
-WARREN_DATA_DIR and data-dir. The flag wins over the variable, and that over the file.`,
+WARREN_DATA_DIR and data-dir. The flag wins over the variable, and that over the file.
+Below them all come rabbitmq.conf and conf.d, from /etc/rabbitmq: see warren check-config.`,
 		Example: `  # A single node, with its data in ./warren-data
   warren serve
 
@@ -51,28 +47,24 @@ WARREN_DATA_DIR and data-dir. The flag wins over the variable, and that over the
   # With an administrator in place of guest
   WARREN_DEFAULT_USER=admin WARREN_DEFAULT_PASS_FILE=/run/secrets/admin warren serve --config warren.yaml`,
 		Args: cobra.NoArgs,
-		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			return errors.Join(settings.CheckVariables(cmd.Flags()), settings.FromFile(cmd.Flags(), cmd.Flags()))
-		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config.Logger = level.logger()
-			config.Join, config.Founders = entries(config.Join), entries(config.Founders)
-			if debugAddr != "" {
-				profiles, err := serveProfiles(debugAddr, config.Logger)
+			if err := cmp.Or(setup.load(cmd.Flags()), setup.faults()); err != nil {
+				return err
+			}
+			config := setup.config
+			config.Logger = setup.log.open()
+			setup.report(config.Logger)
+			if setup.debugAddr != "" && setup.debugAddr != broker.None {
+				profiles, err := serveProfiles(setup.debugAddr, config.Logger)
 				if err != nil {
 					return err
 				}
 				defer profiles.Close()
 			}
-			return serve(cmd.Context(), withPeerAddresses(config))
+			return serve(cmd.Context(), config)
 		},
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	settings.RegisterFile(flags)
-	registerNode(flags, &config)
-	level.register(flags)
-	flags.StringVar(&debugAddr, "debug-addr", "", "`address` for Go's profiles at /debug/pprof/, with no login (default off)")
+	setup.register(cmd.Flags())
 	return cmd
 }
 
@@ -112,9 +104,9 @@ func serve(ctx context.Context, config broker.Config) error {
 	}
 	http.Handle("GET /debug/replicas", node.DebugHandler())
 	log := config.Logger
-	warnOfRabbitVariables(log)
 	log.Info("listening", "name", config.Name, "version", broker.Version(), "data", config.DataDir,
-		"amqp", node.AMQPAddr(), "http", node.HTTPAddr(), "rpc", node.RPCAddr(), "gossip", node.GossipAddr())
+		"amqp", cmp.Or(node.AMQPAddr(), broker.None), "http", cmp.Or(node.HTTPAddr(), broker.None), "rpc", node.RPCAddr(), "gossip", node.GossipAddr(),
+		"amqps", cmp.Or(node.AMQPTLSAddr(), broker.None), "https", cmp.Or(node.HTTPSAddr(), broker.None), "metrics", cmp.Or(node.MetricsAddr(), broker.None))
 	if len(config.Founders) > 0 && !slices.Contains(config.Founders, config.Name) {
 		log.Info("this node is not among the founders, so it can only join a cluster", "founders", config.Founders)
 	}

@@ -7,6 +7,7 @@ package certificate
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -22,8 +23,13 @@ import (
 
 const checkInterval = time.Second
 
-// Files are the paths of a certificate chain, of its key and, if there are any, of the clients' authorities.
-type Files struct{ Chain, Key, ClientAuthorities string }
+// Files are the paths of a certificate chain and of its key. The other two may be "".
+type Files struct {
+	Chain, Key        string
+	ClientAuthorities string
+	// Issuers holds the authorities that the chain lacks.
+	Issuers string
+}
 
 // A Source holds what the files last said.
 type Source struct {
@@ -54,21 +60,33 @@ func Open(files Files, logger *slog.Logger) (*Source, error) {
 // Leaf returns the certificate in use.
 func (s *Source) Leaf() *x509.Certificate { return s.latest().pair.Leaf }
 
-// Server returns settings that ask nothing of a client.
-func (s *Source) Server() *tls.Config {
-	return &tls.Config{
-		MinVersion:     tls.VersionTLS12,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &s.latest().pair, nil },
-	}
+// Covers reports whether the source reads all of the files.
+func (s *Source) Covers(files Files) bool {
+	files.ClientAuthorities = cmp.Or(files.ClientAuthorities, s.files.ClientAuthorities)
+	return files == s.files
 }
 
-// MutualServer returns settings that verify a client's certificate, if the files name authorities.
-func (s *Source) MutualServer(required bool) *tls.Config {
+// A Policy is what a port asks of its clients.
+type Policy struct {
+	// VerifyClients asks for a certificate, if the files name authorities. RequireCertificate refuses a client that has none.
+	VerifyClients, RequireCertificate bool
+	Versions                          Versions
+}
+
+// Server returns the settings for a port.
+func (s *Source) Server(policy Policy) *tls.Config {
+	base := &tls.Config{
+		MinVersion: max(policy.Versions.lowest, tls.VersionTLS12), MaxVersion: policy.Versions.highest,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &s.latest().pair, nil },
+	}
+	if !policy.VerifyClients {
+		return base
+	}
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		config := s.Server()
+		config := base.Clone()
 		config.SessionTicketsDisabled = true // so that each client is judged by the authorities of the day
 		config.ClientCAs = s.latest().authorities
-		if required {
+		if policy.RequireCertificate {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		} else if config.ClientCAs != nil {
 			config.ClientAuth = tls.VerifyClientCertIfGiven
@@ -107,6 +125,7 @@ func (s *Source) load() error {
 	if m.pair, err = tls.X509KeyPair(contents[0], contents[1]); err != nil {
 		return fmt.Errorf("%s and %s are not a certificate and its key, in PEM and without a passphrase: %w", s.files.Chain, s.files.Key, err)
 	}
+	completeChain(&m.pair, contents[3])
 	if s.files.ClientAuthorities != "" {
 		m.authorities = x509.NewCertPool()
 		if !m.authorities.AppendCertsFromPEM(contents[2]) {
@@ -123,11 +142,11 @@ func (s *Source) load() error {
 }
 
 func (s *Source) read() (contents [][]byte, err error) {
-	paths := []string{s.files.Chain, s.files.Key}
-	if s.files.ClientAuthorities != "" {
-		paths = append(paths, s.files.ClientAuthorities)
-	}
-	for _, path := range paths {
+	for _, path := range []string{s.files.Chain, s.files.Key, s.files.ClientAuthorities, s.files.Issuers} {
+		if path == "" {
+			contents = append(contents, nil)
+			continue
+		}
 		data, err := os.ReadFile(path)
 		if err == nil {
 			data, err = bom.Strip(data)

@@ -32,7 +32,8 @@ var crash = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|
 // Command describes a run of the binary.
 type Command struct {
 	Args []string
-	// Env is added to the test's environment, from which WARREN_* is removed.
+	// Env is added to the test's environment, from which WARREN_* and RABBITMQ_* are removed.
+	// The machine's /etc/rabbitmq is not read.
 	Env []string
 	// Dir is the working folder. Default: an empty one.
 	Dir   string
@@ -70,8 +71,8 @@ func (c Command) Start(t TB) *Process {
 	cmd := exec.Command(cmp.Or(c.Binary, path), c.Args...)
 	cmd.Dir = cmp.Or(c.Dir, dir)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Stdin), stdout, stderr
-	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WARREN_") })
-	cmd.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, c.Env)
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WARREN_") || strings.HasPrefix(v, "RABBITMQ_") })
+	cmd.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0", "WARREN_RABBITMQ_DIR=none"}, c.Env)
 	cmd.SysProcAttr = dieWithParent()
 
 	p := &Process{t: t, label: cmp.Or(c.label, "warren "+strings.Join(c.Args, " ")), dir: dir, cmd: cmd, exited: make(chan struct{})}

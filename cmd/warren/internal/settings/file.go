@@ -23,19 +23,30 @@ const (
 	// defaultFile is read if it exists, so that serve and ctl agree without being told.
 	defaultFile  = "/etc/warren/warren.yaml"
 	maxFileBytes = 1 << 20
+	// None, in place of a path, turns off what the path is for.
+	None = "none"
 )
 
 var formats = []string{"yaml", "yml", "toml", "json"}
 
 // RegisterFile adds the flag that names the configuration file.
 func RegisterFile(flags *pflag.FlagSet) {
-	flags.String(fileFlag, "", "configuration `file`, in YAML, TOML or JSON (default "+defaultFile+", if it exists)")
+	flags.String(fileFlag, "", "configuration `file`, in YAML, TOML or JSON (default "+defaultFile+", if it exists), or a rabbitmq.conf")
+}
+
+// RabbitFile returns the file that --config names if that is in one of RabbitMQ's formats, and otherwise "".
+func RabbitFile(flags *pflag.FlagSet) string {
+	path := flags.Lookup(fileFlag).Value.String()
+	if extension := strings.ToLower(filepath.Ext(path)); extension != ".conf" && extension != ".config" {
+		return ""
+	}
+	return path
 }
 
 // FromFile fills in flags from the file that their --config names. Its keys must all be among known.
 func FromFile(flags, known *pflag.FlagSet) error {
 	path := flags.Lookup(fileFlag).Value.String()
-	if path == "" {
+	if path == "" || RabbitFile(flags) != "" {
 		if _, err := os.Stat(defaultFile); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
@@ -54,9 +65,9 @@ func FromFile(flags, known *pflag.FlagSet) error {
 func parse(path string) (*viper.Viper, error) {
 	format := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
 	if !slices.Contains(formats, format) {
-		return nil, errors.New("its name must end in .yaml, .yml, .toml or .json")
+		return nil, errors.New("its name must end in .yaml, .yml, .toml or .json, or in .conf for RabbitMQ's format")
 	}
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
@@ -73,8 +84,8 @@ func parse(path string) (*viper.Viper, error) {
 	return file, err
 }
 
-// readText reads UTF-8, or what a byte order mark announces.
-func readText(path string) (string, error) {
+// ReadText reads UTF-8, or what a byte order mark announces.
+func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -116,7 +127,7 @@ func applyFile(file *viper.Viper, dir string, flags, known *pflag.FlagSet) (err 
 			}
 			values, err := texts(file.Get(key), flag)
 			// A path means the same from whichever folder serve or ctl is run.
-			if kind, _ := pflag.UnquoteUsage(flag); len(values) == 1 && (kind == "file" || kind == "folder") && !filepath.IsAbs(values[0]) {
+			if kind, _ := pflag.UnquoteUsage(flag); len(values) == 1 && (kind == "file" || kind == "folder") && !filepath.IsAbs(values[0]) && values[0] != None {
 				values[0] = filepath.Join(dir, values[0])
 			}
 			return values, err

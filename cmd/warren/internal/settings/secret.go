@@ -25,7 +25,7 @@ func (f *fileForm) Type() string   { return "string" }
 func (f *fileForm) String() string { return f.path }
 
 func (f *fileForm) Set(path string) error {
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return err
 	}
@@ -58,4 +58,21 @@ func setting(flag *pflag.Flag) string {
 		return form.of.Name
 	}
 	return flag.Name
+}
+
+// Given lists the settings that a source has set, each by its plain flag even if its file form was used.
+func Given(flags *pflag.FlagSet) (names []string) {
+	flags.Visit(func(flag *pflag.Flag) { names = append(names, setting(flag)) })
+	return names
+}
+
+// Shown returns a flag's value for people to read. That of a secret or a password is hidden.
+func Shown(flag *pflag.Flag) string {
+	if strings.HasSuffix(flag.Name, "-secret") || strings.HasSuffix(flag.Name, "-pass") {
+		return "(hidden)"
+	}
+	if list, ok := flag.Value.(pflag.SliceValue); ok {
+		return strings.Join(list.GetSlice(), ",")
+	}
+	return flag.Value.String()
 }

@@ -112,7 +112,7 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		{"w.yaml", "default-pass: a\ndefault-pass-file: b", "default-pass is set too"},
 		{"w.yaml", "name: a\n\tjoin: b", "line 2"},
 		{"w.toml", "name = 'a'\ndata-dir = \"C:\\data\"", "line 2"},
-		{"rabbitmq.conf", "", "must end in .yaml"},
+		{"warren.ini", "", "must end in .yaml"},
 		{"w.yaml", strings.Repeat("#", maxFileBytes+1), "is over"},
 	} {
 		expect(t, c[2], "--config", write(t, c[0], c[1]))
