@@ -42,7 +42,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		},
 		overview:    overviewHandlers{stats: stats, router: parts.Router, node: parts.Node, version: parts.Version},
 		nodes:       nodeHandlers{stats: stats, nodes: parts.Queues.Nodes, alarms: parts.Alarms},
-		replication: replicationHandlers{stats: stats, nodes: parts.Queues.Nodes, leaders: parts.Queues.Leaders},
+		replication: replicationHandlers{stats: stats, members: parts.Node.Members, nodes: parts.Queues.Nodes, leaders: parts.Queues.Leaders},
 		health: healthHandlers{
 			stats: stats, router: parts.Router, node: parts.Node, nodes: parts.Queues.Nodes, alarms: parts.Alarms,
 			clients: parts.Clients, ready: config.Ready, listeners: parts.Listeners, certificate: parts.Certificate,

@@ -29,6 +29,8 @@ type node struct {
 	BeingDrained bool   `json:"being_drained"`
 	// HighestFeatureLevel comes from the metadata, so a node that is down has the one that it last reported.
 	HighestFeatureLevel cluster.FeatureLevel `json:"highest_feature_level"`
+	// Zone comes from there too. It is empty for a node that has none.
+	Zone string `json:"zone"`
 	// Error says why a node that is not running gave no answer.
 	Error string `json:"error,omitempty"`
 
@@ -153,7 +155,8 @@ func (h nodeHandlers) describe(c *call) (nodes []node) {
 	for _, a := range answers {
 		n := node{
 			Name: a.Member.Name, ID: a.Member.ID.String(), Type: "disc", Running: a.Err == nil, BeingDrained: h.nodes.Drained(a.Member.ID),
-			HighestFeatureLevel: a.Member.Level, PID: "0", MaxGoroutines: math.MaxInt32, RatesMode: "basic", EnabledPlugins: compat.Plugins, Partitions: []string{},
+			HighestFeatureLevel: a.Member.Level, Zone: a.Member.Zone,
+			PID: "0", MaxGoroutines: math.MaxInt32, RatesMode: "basic", EnabledPlugins: compat.Plugins, Partitions: []string{},
 		}
 		if a.Err != nil {
 			n.Error = a.Err.Error()

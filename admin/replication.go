@@ -17,6 +17,7 @@ import (
 // replicationHandlers show where the queues' replicas are, and which nodes can be stopped.
 type replicationHandlers struct {
 	stats   clusterStats
+	members *cluster.Members
 	nodes   *quorum.Nodes
 	leaders *quorum.Leaders
 }
@@ -24,8 +25,6 @@ type replicationHandlers struct {
 const (
 	// maxCriticalNamed is how many of a node's critical queues are named.
 	maxCriticalNamed = 20
-	// maxVoters is how many members vote on the metadata.
-	maxVoters = 5
 	// busyLag is how many entries a follower of a busy queue may lag by without counting as behind.
 	busyLag = 1000
 )
@@ -197,6 +196,9 @@ type nodeReplication struct {
 	CriticalCount int         `json:"critical_count"`
 	Critical      []queueName `json:"critical"`
 	Transient     int         `json:"transient_queues"`
+	Zone          string      `json:"zone"`
+	// ZoneCriticalCount is how many queues would lose their majority with the node's whole zone.
+	ZoneCriticalCount int `json:"zone_critical_count"`
 }
 
 func (r *nodeReplication) Key() (vhost, name string) { return "", r.Name }
@@ -204,7 +206,7 @@ func (r *nodeReplication) Key() (vhost, name string) { return "", r.Name }
 func (h replicationHandlers) listNodes(c *call) error {
 	answers, byID := h.stats.collect(c, nodestats.Question{}), map[cluster.NodeID]*nodeReplication{}
 	list := each(answers, func(a nodestats.Answer) *nodeReplication {
-		byID[a.Member.ID] = &nodeReplication{Name: a.Member.Name, Running: a.Err == nil, Critical: []queueName{}}
+		byID[a.Member.ID] = &nodeReplication{Name: a.Member.Name, Zone: a.Member.Zone, Running: a.Err == nil, Critical: []queueName{}}
 		return byID[a.Member.ID]
 	})
 	for q := range c.view.Queues() {
@@ -220,7 +222,11 @@ func (h replicationHandlers) listNodes(c *call) error {
 			}
 		}
 	}
+	voters := each(h.members.Voters(), func(m cluster.Member) string { return m.Name })
 	for id, r := range byID {
+		if r.Zone != "" {
+			r.ZoneCriticalCount = len(h.nodes.CriticalInZone(r.Zone))
+		}
 		if r.Running {
 			critical := h.nodes.Critical(id)
 			r.CriticalCount = len(critical)
@@ -230,21 +236,21 @@ func (h replicationHandlers) listNodes(c *call) error {
 				}
 			}
 		}
-		r.SafeToStop, r.Reason = r.safeToStop(len(answers), answers.Missing())
+		r.SafeToStop, r.Reason = r.safeToStop(len(answers), voters, answers.Missing())
 	}
 	return sendList(c, list)
 }
 
-// safeToStop assumes that every member that is down is a voter, which in a cluster of over five errs on the safe side.
-func (r *nodeReplication) safeToStop(members int, down []string) (safe bool, reason string) {
-	switch spare := (min(members, maxVoters)-1)/2 - len(down); {
+func (r *nodeReplication) safeToStop(members int, voters, missing []string) (safe bool, reason string) {
+	down := slices.DeleteFunc(missing, func(name string) bool { return !slices.Contains(voters, name) })
+	switch decisive := slices.Contains(voters, r.Name) && len(down) >= (len(voters)-1)/2; {
 	case !r.Running:
 		return true, "It is down already."
 	case members == 1:
 		return false, "It is the only node: its durable queues keep their messages, but nothing is served until it is back."
-	case spare < 1 && len(down) > 0:
+	case decisive && len(down) > 0:
 		return false, fmt.Sprintf("With %s down, stopping it would leave the cluster without a majority.", english.WordSeries(down, "and"))
-	case spare < 1:
+	case decisive:
 		return false, "Stopping it would leave the cluster without a majority: that takes three nodes."
 	case r.CriticalCount > 0:
 		return false, fmt.Sprintf("Stopping it would leave %s without a majority.", english.Plural(r.CriticalCount, "queue", ""))

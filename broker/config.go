@@ -35,6 +35,9 @@ const (
 type Config struct {
 	// Name tells the node from the other members of its cluster. Default: "warren".
 	Name string
+	// Zone is shared by the nodes that may fail together, such as those of a rack or an availability zone.
+	// A queue's replicas are spread over the zones. Default: none, which is shared with no other node.
+	Zone string
 	// DataDir holds all that the node stores. It is made if it is missing.
 	DataDir string
 
@@ -193,7 +196,7 @@ func (c Config) firstUser() auth.FirstUser {
 
 func (c Config) cluster() cluster.Config {
 	return cluster.Config{
-		Name: c.Name, DataDir: c.DataDir,
+		Name: c.Name, Zone: c.Zone, DataDir: c.DataDir,
 		RPCAddr: c.RPCAddr, GossipAddr: c.GossipAddr, AdvertiseHost: c.AdvertiseHost,
 		Secret: c.ClusterSecret, AcceptedSecret: c.AcceptedClusterSecret, Join: c.Join, BootstrapExpect: c.BootstrapExpect,
 		Logger: c.Logger,

@@ -40,14 +40,14 @@ func (b *Broker) linger() {
 			return
 		}
 		together += servicePoll
-		if !slices.ContainsFunc(b.members(), b.stoppingToo) {
+		if !slices.ContainsFunc(idsOf(b.node.Members.List()), b.stoppingToo) {
 			together = 0
 		}
 	}
 }
 
-func (b *Broker) members() (ids []cluster.NodeID) {
-	for _, m := range b.node.Members.List() {
+func idsOf(members []cluster.Member) (ids []cluster.NodeID) {
+	for _, m := range members {
 		ids = append(ids, m.ID)
 	}
 	return ids
@@ -61,15 +61,16 @@ func (b *Broker) stoppingToo(id cluster.NodeID) bool {
 
 // needed reports whether the cluster or a queue would lose its majority now, but not once the others are back.
 func (b *Broker) needed() bool {
-	members := b.members()
-	staying := slices.DeleteFunc(slices.Clone(members), func(id cluster.NodeID) bool {
+	voters := idsOf(b.node.Members.Voters())
+	staying := slices.DeleteFunc(slices.Clone(voters), func(id cluster.NodeID) bool {
 		peer := b.node.Peers.Peer(id)
 		return id == b.node.ID() || !peer.Alive || peer.Condition == cluster.Starting || b.stoppingToo(id)
 	})
-	if !b.worthWaiting(members) {
+	if !b.worthWaiting(voters) {
 		return false
 	}
-	return 2*len(staying) <= len(members) || slices.ContainsFunc(b.queues.Nodes.Critical(b.node.ID()), func(q *router.Queue) bool {
+	decisive := slices.Contains(voters, b.node.ID()) && 2*len(staying) <= len(voters)
+	return decisive || slices.ContainsFunc(b.queues.Nodes.Critical(b.node.ID()), func(q *router.Queue) bool {
 		var holders []cluster.NodeID
 		for _, replica := range q.Replicas {
 			holders = append(holders, replica.Node)

@@ -22,7 +22,9 @@ const (
 // Config describes a node.
 type Config struct {
 	// Name is unique in the cluster. A node with an empty data folder replaces the member of its name.
-	Name    string
+	Name string
+	// Zone is shared by the nodes that may fail together. A node with none shares it with no other.
+	Zone    string
 	DataDir string
 	// RPCAddr and GossipAddr are the host:port to listen on. Port 0 takes a free one.
 	RPCAddr, GossipAddr string
@@ -56,8 +58,10 @@ func (c *Config) alone() bool { return len(c.Join) == 0 && c.BootstrapExpect <= 
 // Check refuses settings with which no node can start.
 func (c *Config) Check() error {
 	switch {
-	case c.Name == "" || len(c.Name) > maxNameBytes || !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, unicode.IsControl):
+	case c.Name == "" || !isName(c.Name):
 		return fmt.Errorf("node name %q is not 1 to %d bytes of printable text", c.Name, maxNameBytes)
+	case !isName(strings.TrimSpace(c.Zone)):
+		return fmt.Errorf("zone %q is not up to %d bytes of printable text", c.Zone, maxNameBytes)
 	case c.DataDir == "":
 		return errors.New("no data folder is given")
 	case c.BootstrapExpect < 0:
@@ -73,6 +77,10 @@ func (c *Config) Check() error {
 		}
 	}
 	return nil
+}
+
+func isName(text string) bool {
+	return len(text) <= maxNameBytes && utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
 // resolve returns the address to listen on, and the host to tell the other nodes.

@@ -20,11 +20,13 @@ type (
 
 // The changes.
 const (
-	Drain              = metadata.Drain              // sets Drained
-	Decommission       = metadata.Decommission       // sets Leaving
-	Revive             = metadata.Revive             // clears both
-	RequestRebalancing = metadata.RequestRebalancing // sets NeedsRebalancing, as joining does
-	MarkRebalanced     = metadata.MarkRebalanced     // clears it
+	Drain               = metadata.Drain               // sets Drained
+	Decommission        = metadata.Decommission        // sets Leaving
+	Revive              = metadata.Revive              // clears both
+	RequestRebalancing  = metadata.RequestRebalancing  // sets NeedsRebalancing, as joining does
+	MarkRebalanced      = metadata.MarkRebalanced      // clears it
+	MarkAway            = metadata.MarkAway            // sets WasAway, as a restart does
+	MarkLeadersBalanced = metadata.MarkLeadersBalanced // clears it
 )
 
 // ErrLastMember refuses to decommission the only member that stays.
@@ -42,6 +44,9 @@ func (m *Members) List() []Member {
 	slices.SortStableFunc(members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 	return members
 }
+
+// Voters returns the members that are meant to vote on the metadata.
+func (m *Members) Voters() []Member { return m.group.Voters() }
 
 // State says what is asked of a member.
 func (m *Members) State(id NodeID) MemberState { return m.group.MemberState(id) }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,7 +38,48 @@ func TestDrainEndsWithARestart(t *testing.T) {
 	nodes[1] = nodes[1].restart()
 	awaitCaughtUp(t, nodes[1])
 	for _, n := range nodes {
-		eventually(t, "the drain is over", func() bool { return n.Members.State(nodes[1].ID()) == MemberState{} })
+		eventually(t, "the drain is over", func() bool { return n.Members.State(nodes[1].ID()) == MemberState{WasAway: true} })
+	}
+}
+
+func TestTimeAwayIsRememberedUntilLeadersAreBalanced(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1)[0]
+	want := func(when string, away bool) {
+		t.Helper()
+		if got := n.Members.State(n.ID()).WasAway; got != away {
+			t.Errorf("%s, WasAway is %t", when, got)
+		}
+	}
+	want("at first", false)
+	n.change(MarkAway, n)
+	want("when marked", true)
+	n.change(MarkLeadersBalanced, n)
+	want("when balanced", false)
+	n = n.restart()
+	awaitCaughtUp(t, n)
+	want("after a restart", true)
+	n.change(MarkLeadersBalanced, n)
+	want("when balanced again", false)
+}
+
+func TestZoneIsOnRecordWithTheLease(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1)[0]
+	for _, zone := range [][2]string{{" Zürich 1\r\n", "Zürich 1"}, {"", ""}} {
+		n.config.Zone = zone[0]
+		n = n.restart()
+		awaitCaughtUp(t, n)
+		if got := n.Members.List()[0].Zone; got != zone[1] {
+			t.Errorf("the zone %q is on record as %q", zone[0], got)
+		}
+	}
+	for _, zone := range []string{"a\nb", "\xff", strings.Repeat("a", maxNameBytes+1)} {
+		config := testConfig(t, "a", 1)
+		config.Zone = zone
+		if _, err := Open(config); err == nil || !strings.Contains(err.Error(), "printable text") {
+			t.Errorf("the zone %q gives %v", zone, err)
+		}
 	}
 }
 

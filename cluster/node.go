@@ -21,6 +21,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/warrenmq/warren/cluster/internal/folder"
@@ -72,6 +73,7 @@ func Open(config Config) (*Node, error) {
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
+	config.Zone = strings.TrimSpace(config.Zone) // or a stray space would make one zone look like two
 	config.level = cmp.Or(config.level, HighestFeatureLevel)
 	n := &Node{config: config, failed: make(chan error, 1)}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -111,6 +113,7 @@ func (n *Node) open() (err error) {
 	n.metadata, err = metadata.Open(metadata.Config{
 		Dir:         n.folder.MetadataDir(),
 		Name:        n.config.Name,
+		Zone:        n.config.Zone,
 		Incarnation: identity.Incarnation,
 		Member:      identity.Cluster != 0,
 		Alone:       len(identity.Founders) == 1 && identity.Founders[0].Node == identity.Node && len(n.mesh.Peers()) == 0,
@@ -282,6 +285,9 @@ func (n *Node) Incarnation() uint64 { return n.folder.Identity().Incarnation }
 
 // Name returns the node's name.
 func (n *Node) Name() string { return n.config.Name }
+
+// Zone returns the node's zone, which may be empty.
+func (n *Node) Zone() string { return n.config.Zone }
 
 // ClusterName is the same on every member, and unlike any other cluster's. It is
 // "warren" until the node has a cluster.

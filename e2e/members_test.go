@@ -30,6 +30,9 @@ func TestMembers(t *testing.T) {
 		"drain":           drainedNodeLeadsAndServesNobody,
 		"minority":        minorityClosesItsClientsAndResumes,
 		"recover":         clusterIsRecoveredFromOneSurvivor,
+		"zones":           lossOfAnyZoneStopsNoQueue,
+		"zones set later": queuesSpreadWhenZonesAreSet,
+		"leaders":         leadersEvenOutAfterAFailure,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

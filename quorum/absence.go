@@ -18,7 +18,7 @@ import (
 // order, or ends.
 const (
 	absenceInterval = 100 * time.Millisecond
-	// A node is absent once it has been silent for absentAfter while a majority was heard within heardWithin.
+	// A node is absent once it has been silent for absentAfter while most voters were heard within heardWithin.
 	// A node that is itself cut off therefore finds nobody absent.
 	absentAfter = 500 * time.Millisecond
 	heardWithin = 200 * time.Millisecond
@@ -46,16 +46,19 @@ func (a *absences) cover(q *router.Queue) bool {
 }
 
 // absentNodes returns those that are absent now. One that was stays so until it is heard, member or not.
-func absentNodes(before map[cluster.NodeID]bool, members []cluster.Member, peer func(cluster.NodeID) cluster.Peer) map[cluster.NodeID]bool {
+func absentNodes(before map[cluster.NodeID]bool, members, voters []cluster.Member, peer func(cluster.NodeID) cluster.Peer) map[cluster.NodeID]bool {
 	absent, heard := map[cluster.NodeID]bool{}, 0
 	for _, m := range members {
-		if p := peer(m.ID); p.Alive && p.Silent <= heardWithin {
-			heard++
-		} else if !p.Alive && p.Silent >= absentAfter {
+		if p := peer(m.ID); !p.Alive && p.Silent >= absentAfter {
 			absent[m.ID] = true
 		}
 	}
-	if 2*heard <= len(members) {
+	for _, m := range voters {
+		if p := peer(m.ID); p.Alive && p.Silent <= heardWithin {
+			heard++
+		}
+	}
+	if 2*heard <= len(voters) {
 		clear(absent)
 	}
 	for id := range before {
@@ -72,7 +75,7 @@ func (c *Client) checkAbsences() {
 	if nodes := c.absences.nodes.Load(); nodes != nil {
 		before = *nodes
 	}
-	now := absentNodes(before, c.node.Members.List(), c.node.Peers.Peer)
+	now := absentNodes(before, c.node.Members.List(), c.node.Members.Voters(), c.node.Peers.Peer)
 	if maps.Equal(now, before) {
 		return
 	}

@@ -30,6 +30,7 @@ func TestAbsentNodes(t *testing.T) {
 		"a late ping changes nothing":    {[]cluster.Peer{heard, late, silent}, ids{2}, ids{2}},
 		"it has returned":                {[]cluster.Peer{heard, heard, heard}, ids{2}, nil},
 		"two of five are silent":         {[]cluster.Peer{heard, silent, heard, silent, heard}, nil, ids{1, 3}},
+		"most voters are heard":          {[]cluster.Peer{heard, heard, heard, silent, silent, silent}, nil, ids{3, 4, 5}},
 	} {
 		var members []cluster.Member
 		for id := range c.peers {
@@ -39,7 +40,7 @@ func TestAbsentNodes(t *testing.T) {
 		for _, id := range c.before {
 			before[id] = true
 		}
-		got := absentNodes(before, members, func(id cluster.NodeID) cluster.Peer { return c.peers[id] })
+		got := absentNodes(before, members, members[:min(len(members), 5)], func(id cluster.NodeID) cluster.Peer { return c.peers[id] })
 		if !slices.Equal(slices.Sorted(maps.Keys(got)), c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}

@@ -149,13 +149,31 @@ func (n *Nodes) Rebalance(ctx context.Context) error {
 }
 
 // Critical returns the queues that would have no majority if a node stopped now.
-func (n *Nodes) Critical(node cluster.NodeID) (queues []*router.Queue) {
+func (n *Nodes) Critical(node cluster.NodeID) []*router.Queue {
+	return n.criticalWithout(func(m placement.Member) bool { return m.ID == node })
+}
+
+// CriticalInZone returns the queues that would have no majority if all the nodes of a zone stopped now.
+func (n *Nodes) CriticalInZone(zone string) []*router.Queue {
+	return n.criticalWithout(func(m placement.Member) bool { return m.Zone == zone })
+}
+
+func (n *Nodes) criticalWithout(stops func(placement.Member) bool) (queues []*router.Queue) {
+	var stopping []cluster.NodeID
 	counts := map[cluster.NodeID]bool{}
 	for _, m := range membersOf(n.node) {
-		counts[m.ID] = m.ID != node && m.Up && n.node.Peers.Peer(m.ID).Condition != cluster.Starting
+		if stops(m) {
+			stopping = append(stopping, m.ID)
+		} else {
+			counts[m.ID] = m.Up && n.node.Peers.Peer(m.ID).Condition != cluster.Starting
+		}
 	}
 	for q := range n.router.View().Queues() {
-		if _, holds := q.ReplicaOn(node); holds && !placement.HasQuorum(q, func(id cluster.NodeID) bool { return counts[id] }) {
+		affected := slices.ContainsFunc(stopping, func(node cluster.NodeID) bool {
+			_, holds := q.ReplicaOn(node)
+			return holds
+		})
+		if affected && !placement.HasQuorum(q, func(id cluster.NodeID) bool { return counts[id] }) {
 			queues = append(queues, q)
 		}
 	}

@@ -38,7 +38,10 @@ type Planner struct {
 func membersOf(node *cluster.Node) (members []placement.Member) {
 	for _, m := range node.Members.List() {
 		peer := node.Peers.Peer(m.ID)
-		members = append(members, placement.Member{ID: m.ID, Up: peer.Alive && peer.Condition != cluster.DiskStalled, MemberState: node.Members.State(m.ID)})
+		members = append(members, placement.Member{
+			ID: m.ID, Zone: m.Zone, MemberState: node.Members.State(m.ID),
+			Up: peer.Alive && peer.Condition != cluster.DiskStalled, Healthy: peer.Alive && peer.Condition == cluster.Healthy,
+		})
 	}
 	return members
 }

@@ -63,6 +63,7 @@ type Service struct {
 	replicas   *hosting.Replicas
 	reconciler *hosting.Reconciler
 	finisher   *finisher
+	balancer   *leaderBalancer
 	diskRelief *diskRelief
 	depths     *depthTeller
 	tasks      *work.Tasks
@@ -77,6 +78,7 @@ func Open(config Config) (*Service, error) {
 	s.Leaders = &Leaders{router: topology, known: map[router.QueueID]leadership{}}
 	s.Reports = &Reports{self: node.ID(), router: topology, replicas: s.replicas}
 	s.Planner = &Planner{node: node, router: topology, logger: logger}
+	s.balancer = &leaderBalancer{node: node, router: topology, logger: logger}
 	s.Nodes = &Nodes{node: node, router: topology, leaders: s.Leaders}
 	s.Browser = newBrowser(node.Peers, topology, s.Leaders, s.replicas, s.tasks)
 
@@ -114,6 +116,7 @@ func (s *Service) Start() {
 			return
 		}
 		s.tasks.Every(planInterval, func() { s.Planner.plan(s.tasks.Context()) })
+		s.tasks.Every(balanceInterval, func() { s.balancer.step(s.tasks.Context()) })
 		s.tasks.Every(absenceInterval, s.Client.checkAbsences)
 		s.tasks.Every(readinessInterval, s.Readiness.update)
 		s.tasks.Every(availabilityInterval, s.Availability.check)

@@ -54,6 +54,8 @@ type Settings struct {
 	// GroupSize is the number of replicas wanted, 3 unless set.
 	GroupSize      int
 	BalancedLeader bool
+	// LocalLeader says that client-local was asked for, and is not merely the default.
+	LocalLeader bool
 }
 
 // Overflow says what a queue at its length limit does with one more message.
@@ -158,9 +160,10 @@ var effectiveArguments = arguments[Settings]{
 	{"x-initial-cluster-size", streams, always, integer(1, math.MaxInt32, setGroupSize)},
 	{"x-queue-master-locator", nil, never, shortString(func(s *Settings, locator string) {
 		s.BalancedLeader = locator == "min-masters" || locator == "random" || locator == "balanced"
+		s.LocalLeader = locator == "client-local"
 	})},
 	{"x-queue-leader-locator", nil, always, oneOf(func(s *Settings, locator string) {
-		s.BalancedLeader = locator != "client-local"
+		s.BalancedLeader, s.LocalLeader = locator != "client-local", locator == "client-local"
 	}, "client-local", "balanced", "least-leaders", "random")},
 }
 

@@ -51,6 +51,7 @@ func TestSettings(t *testing.T) {
 		{[]any{"x-ordered-by", "correlation-id"}, func(s *settings) { s.OrderedBy.Source = router.ByCorrelationID }},
 		{[]any{"x-ordered-by", "header:a:b"}, func(s *settings) { s.OrderedBy = router.OrderedBy{Source: router.ByHeader, Header: "a:b"} }},
 		{[]any{"x-quorum-initial-group-size", 5, "x-queue-leader-locator", "balanced"}, func(s *settings) { s.GroupSize, s.BalancedLeader = 5, true }},
+		{[]any{"x-queue-leader-locator", "client-local"}, func(s *settings) { s.LocalLeader = true }},
 		{[]any{"x-queue-type", "stream", "x-max-age", "2D", "x-stream-max-segment-size-bytes", 7, "x-initial-cluster-size", 1}, func(s *settings) {
 			s.MaxAge, s.SegmentBytes, s.GroupSize = 48*time.Hour, 7, 1
 		}},

@@ -30,6 +30,7 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.StringSliceVar(&config.Join, "join", nil, "gossip `addresses` or DNS names of the cluster's nodes, separated by commas")
 	flags.IntVar(&config.BootstrapExpect, "bootstrap-expect", 0, "`number` of empty nodes that found a new cluster together; leave it out to only join")
 	flags.StringSliceVar(&config.Founders, "founders", nil, "`names` of those nodes, in place of their number; a node of any other name only joins")
+	flags.StringVar(&config.Zone, "zone", "", "`name` of this node's availability zone or rack; a queue's replicas are spread over the zones")
 	flags.DurationVar(&config.StopPatience, "stop-patience", 0, "longest `time` to put off stopping while a majority depends on this node, such as 1h")
 	flags.StringVar(&config.ClusterSecret, "cluster-secret", "", "`secret` that all nodes share; prefer the variable or the file, which other users cannot see")
 	settings.AddFileForm(flags, "cluster-secret")

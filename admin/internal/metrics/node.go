@@ -74,6 +74,11 @@ func (s *scrape) process(status *nodestats.Status) {
 	s.flag("warren_accepts_second_secret", "1 while this node accepts a second cluster secret.", status.Secrets.Accepted != "")
 	s.gauge("warren_cluster_feature_level", "The feature level that the cluster has committed.", float64(node.Features.Level()))
 	s.gauge("warren_node_feature_level", "The highest feature level that this node's release knows.", float64(cluster.HighestFeatureLevel))
+	if zone := node.Zone(); zone != "" {
+		s.gauge("warren_zone_info", "The zone of this node.", 1, label{"zone", zone})
+		s.gauge("warren_zone_critical_queues", "Queues that would have no majority without this node's zone.",
+			float64(len(s.Collector.Queues.Nodes.CriticalInZone(zone))), label{"zone", zone})
+	}
 }
 
 func (s *scrape) clients(t *connstats.Totals) {

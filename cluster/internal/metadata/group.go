@@ -10,7 +10,7 @@
 // Invariants:
 //   - A proposal takes effect at most once, however often it is resent.
 //   - A node with a lease has applied every change that was answered on any node.
-//   - A node with a lease has its present feature level on record.
+//   - A node with a lease has its present feature level and zone on record.
 //   - The cluster's feature level never falls, and rises only to one that every member has on record.
 //   - The state machine stops for good at the first thing that it does not know, and then takes no snapshot.
 package metadata
@@ -45,7 +45,7 @@ var errClosed = errors.New("the node is stopping")
 // Config is what a Group needs of its node.
 type Config struct {
 	Dir         string
-	Name        string // valid UTF-8
+	Name, Zone  string // valid UTF-8
 	Incarnation uint64
 	// Member says that the node has a cluster, and so must have a log.
 	Member bool
@@ -203,7 +203,7 @@ func (g *Group) now() time.Duration { return time.Since(g.opened) }
 
 // member is this node as it wants to be known.
 func (g *Group) member() Member {
-	return Member{ID: g.self, Name: g.config.Name, Level: g.config.Mesh.Level(), rebuilt: g.store.rebuilt}
+	return Member{ID: g.self, Name: g.config.Name, Zone: g.config.Zone, Level: g.config.Mesh.Level(), rebuilt: g.store.rebuilt}
 }
 
 // Members returns the members as far as this node has applied, in order of admission.

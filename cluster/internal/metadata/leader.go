@@ -71,7 +71,7 @@ func (l *leader) handleReport(from mesh.NodeID, r *metadatapb.Report) {
 		return
 	}
 	i := l.at.member(from)
-	if m := (Member{from, r.Name, mesh.LevelOf(r.Level), r.Rebuilt}); r.Request != 0 {
+	if m := (Member{from, r.Name, r.Zone, mesh.LevelOf(r.Level), r.Rebuilt}); r.Request != 0 {
 		// Only a node's latest word counts: it may have restarted on an older release since the one before.
 		l.applicants = slices.DeleteFunc(l.applicants, func(other Member) bool { return other.ID == from })
 		if i < 0 || l.at.members[i] != m {
@@ -151,8 +151,8 @@ func (l *leader) grantLeases(now time.Duration) map[mesh.NodeID]*metadatapb.Gran
 	}
 	grants, voters := make(map[mesh.NodeID]*metadatapb.Grant), l.store.voters()
 	for _, m := range l.at.members {
-		// A node whose level has changed gets its lease once the new level is on record.
-		if !l.expellable(m.ID) && l.leases.node(m.ID).level == m.Level {
+		// A node whose level or zone has changed gets its lease once that is on record.
+		if reported := l.leases.node(m.ID); !l.expellable(m.ID) && reported.level == m.Level && reported.zone == m.Zone {
 			grants[m.ID] = l.leases.grant(m.ID, voters, l.at.applied, now)
 		}
 	}

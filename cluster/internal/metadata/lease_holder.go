@@ -138,7 +138,7 @@ func (h *leaseHolder) report(to mesh.NodeID, request bool) {
 		Released:    h.released,
 	}
 	if request && !h.released {
-		r.Request, r.Name = int64(h.noteRequest()), h.config.Name
+		r.Request, r.Name, r.Zone = int64(h.noteRequest()), h.config.Name, h.config.Zone
 	}
 	r.Term = h.store.term.Load() // after the stamp, since it vouches for the request
 	if to == h.leader {

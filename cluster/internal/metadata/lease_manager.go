@@ -45,6 +45,7 @@ type leaseManager struct {
 // A nodeLease is what the leader knows of one node.
 type nodeLease struct {
 	level       mesh.FeatureLevel // as it has reported in this term, or 0
+	zone        string            // as in its latest request
 	incarnation uint64            // 0 until it has reported in this term
 	applied     uint64
 	round       uint64 // the last in which it knew no newer term
@@ -88,6 +89,7 @@ func (l *leaseManager) handleReport(from mesh.NodeID, r *metadatapb.Report, appl
 		h.requests, h.expires = nil, 0
 	}
 	if r.Request != 0 {
+		h.zone = r.Zone
 		h.requests = append(h.requests, request{stamp: r.Request, round: l.round + 1, due: applied, current: r.Term <= l.term})
 		h.requests = h.requests[max(0, len(h.requests)-maxRequests):]
 	}

@@ -20,7 +20,6 @@ const (
 	maxInbox = 1 << 16
 	// renewalsPerResend sets how long a proposal waits before it is sent again for no known reason.
 	renewalsPerResend = 10
-	maxVoters         = 5
 	retryInterval     = 200 * time.Millisecond
 )
 

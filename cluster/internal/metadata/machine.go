@@ -37,6 +37,8 @@ type Section interface {
 type Member struct {
 	ID   mesh.NodeID
 	Name string
+	// Zone is the one that the node last reported, or empty.
+	Zone string
 	// Level is the highest feature level that the node knew when it last reported.
 	Level mesh.FeatureLevel
 	// rebuilt is the incarnation in which the node last lost its copy of the metadata, or 0.

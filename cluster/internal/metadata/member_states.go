@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/warrenmq/warren/cluster/internal/host"
 	"github.com/warrenmq/warren/cluster/internal/mesh"
 	"github.com/warrenmq/warren/cluster/internal/metadatapb"
 	"github.com/warrenmq/warren/cluster/internal/strictpb"
@@ -31,6 +30,8 @@ type MemberState struct {
 	Leaving bool
 	// NeedsRebalancing says that it has yet to be given its share of replicas and leaders.
 	NeedsRebalancing bool
+	// WasAway says that it has restarted or been out of service since the leaders were last evened out.
+	WasAway bool
 }
 
 // A MemberChange changes a MemberState.
@@ -38,11 +39,13 @@ type MemberChange = metadatapb.MemberCommand_Kind
 
 // The changes.
 const (
-	Drain              = metadatapb.MemberCommand_DRAIN
-	Decommission       = metadatapb.MemberCommand_DECOMMISSION
-	Revive             = metadatapb.MemberCommand_REVIVE // undoes both
-	RequestRebalancing = metadatapb.MemberCommand_REQUEST_REBALANCING
-	MarkRebalanced     = metadatapb.MemberCommand_MARK_REBALANCED
+	Drain               = metadatapb.MemberCommand_DRAIN
+	Decommission        = metadatapb.MemberCommand_DECOMMISSION
+	Revive              = metadatapb.MemberCommand_REVIVE // undoes both
+	RequestRebalancing  = metadatapb.MemberCommand_REQUEST_REBALANCING
+	MarkRebalanced      = metadatapb.MemberCommand_MARK_REBALANCED
+	MarkAway            = metadatapb.MemberCommand_MARK_AWAY
+	MarkLeadersBalanced = metadatapb.MemberCommand_MARK_LEADERS_BALANCED
 )
 
 // A stateTable is immutable, and so are its values.
@@ -96,6 +99,10 @@ func changeState(state *metadatapb.MemberState, change MemberChange, incarnation
 		state.NeedsRebalancing = new(true)
 	case MarkRebalanced:
 		state.NeedsRebalancing = new(false)
+	case MarkAway:
+		state.LeadersBalancedIncarnation = new(uint64(0))
+	case MarkLeadersBalanced:
+		state.LeadersBalancedIncarnation = new(incarnation)
 	}
 }
 
@@ -126,25 +133,17 @@ func (s *memberStates) Restore(source io.Reader) error {
 	return nil
 }
 
-// layout splits members into the replicas that vote and those that only learn.
-func (s *memberStates) layout(members []Member) (voters, learners []host.ReplicaID) {
-	for _, m := range members {
-		if len(voters) < maxVoters && !s.of(m.ID).GetLeaving() {
-			voters = append(voters, m.replica())
-		} else {
-			learners = append(learners, m.replica())
-		}
-	}
-	return voters, learners
-}
-
 // MemberState says what is asked of a member, as far as this node has applied.
 func (g *Group) MemberState(id mesh.NodeID) MemberState {
-	stored := g.states.of(id)
+	stored, incarnation, balancedIn := g.states.of(id), max(g.config.Mesh.Peer(id).Incarnation, 1), uint64(1)
+	if stored != nil && stored.LeadersBalancedIncarnation != nil {
+		balancedIn = *stored.LeadersBalancedIncarnation
+	}
 	state := MemberState{
-		Drained:          stored.GetDrainedIncarnation() >= max(g.config.Mesh.Peer(id).Incarnation, 1),
+		Drained:          stored.GetDrainedIncarnation() >= incarnation,
 		Leaving:          stored.GetLeaving(),
 		NeedsRebalancing: stored.GetNeedsRebalancing(),
+		WasAway:          balancedIn < incarnation,
 	}
 	if (stored == nil || stored.NeedsRebalancing == nil) && g.started.Load() {
 		state.NeedsRebalancing = !slices.ContainsFunc(g.founders, func(m Member) bool { return m.ID == id })

@@ -81,11 +81,11 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func memberOf(m *metadatapb.Member) Member {
-	return Member{ID: mesh.NodeID(m.Node), Name: m.Name, Level: mesh.LevelOf(m.Level), rebuilt: m.Rebuilt}
+	return Member{ID: mesh.NodeID(m.Node), Name: m.Name, Zone: m.Zone, Level: mesh.LevelOf(m.Level), rebuilt: m.Rebuilt}
 }
 
 func (m Member) record() *metadatapb.Member {
-	return &metadatapb.Member{Node: uint64(m.ID), Name: m.Name, Level: uint32(m.Level), Rebuilt: m.rebuilt}
+	return &metadatapb.Member{Node: uint64(m.ID), Name: m.Name, Zone: m.Zone, Level: uint32(m.Level), Rebuilt: m.rebuilt}
 }
 
 func (s *snapshot) Persist(sink raft.SnapshotSink) error {

@@ -24,11 +24,13 @@ const (
 type MemberCommand_Kind int32
 
 const (
-	MemberCommand_DRAIN               MemberCommand_Kind = 0
-	MemberCommand_DECOMMISSION        MemberCommand_Kind = 1
-	MemberCommand_REVIVE              MemberCommand_Kind = 2
-	MemberCommand_REQUEST_REBALANCING MemberCommand_Kind = 3
-	MemberCommand_MARK_REBALANCED     MemberCommand_Kind = 4
+	MemberCommand_DRAIN                 MemberCommand_Kind = 0
+	MemberCommand_DECOMMISSION          MemberCommand_Kind = 1
+	MemberCommand_REVIVE                MemberCommand_Kind = 2
+	MemberCommand_REQUEST_REBALANCING   MemberCommand_Kind = 3
+	MemberCommand_MARK_REBALANCED       MemberCommand_Kind = 4
+	MemberCommand_MARK_AWAY             MemberCommand_Kind = 5
+	MemberCommand_MARK_LEADERS_BALANCED MemberCommand_Kind = 6
 )
 
 // Enum value maps for MemberCommand_Kind.
@@ -39,13 +41,17 @@ var (
 		2: "REVIVE",
 		3: "REQUEST_REBALANCING",
 		4: "MARK_REBALANCED",
+		5: "MARK_AWAY",
+		6: "MARK_LEADERS_BALANCED",
 	}
 	MemberCommand_Kind_value = map[string]int32{
-		"DRAIN":               0,
-		"DECOMMISSION":        1,
-		"REVIVE":              2,
-		"REQUEST_REBALANCING": 3,
-		"MARK_REBALANCED":     4,
+		"DRAIN":                 0,
+		"DECOMMISSION":          1,
+		"REVIVE":                2,
+		"REQUEST_REBALANCING":   3,
+		"MARK_REBALANCED":       4,
+		"MARK_AWAY":             5,
+		"MARK_LEADERS_BALANCED": 6,
 	}
 )
 
@@ -280,8 +286,10 @@ type MemberState struct {
 	Leaving            bool                   `protobuf:"varint,3,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// While unset, it is true of all but the founders.
 	NeedsRebalancing *bool `protobuf:"varint,4,opt,name=needs_rebalancing,json=needsRebalancing,proto3,oneof" json:"needs_rebalancing,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The node's incarnation when the leaders were last evened out, or 0 if it has been away since. Unset means 1.
+	LeadersBalancedIncarnation *uint64 `protobuf:"varint,5,opt,name=leaders_balanced_incarnation,json=leadersBalancedIncarnation,proto3,oneof" json:"leaders_balanced_incarnation,omitempty"`
+	unknownFields              protoimpl.UnknownFields
+	sizeCache                  protoimpl.SizeCache
 }
 
 func (x *MemberState) Reset() {
@@ -342,6 +350,13 @@ func (x *MemberState) GetNeedsRebalancing() bool {
 	return false
 }
 
+func (x *MemberState) GetLeadersBalancedIncarnation() uint64 {
+	if x != nil && x.LeadersBalancedIncarnation != nil {
+		return *x.LeadersBalancedIncarnation
+	}
+	return 0
+}
+
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  uint64                 `protobuf:"fixed64,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -349,7 +364,9 @@ type Member struct {
 	// The incarnation in which the node last lost its copy of the metadata, or 0.
 	Rebuilt uint64 `protobuf:"varint,3,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
 	// The highest feature level that the node knew when it last reported. Zero means 1.
-	Level         uint32 `protobuf:"varint,4,opt,name=level,proto3" json:"level,omitempty"`
+	Level uint32 `protobuf:"varint,4,opt,name=level,proto3" json:"level,omitempty"`
+	// The zone that the node last reported, if any.
+	Zone          string `protobuf:"bytes,5,opt,name=zone,proto3" json:"zone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +427,13 @@ func (x *Member) GetLevel() uint32 {
 		return x.Level
 	}
 	return 0
+}
+
+func (x *Member) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
 }
 
 // Proposal is a command, numbered within the incarnation of the node that it came from.
@@ -803,8 +827,10 @@ type Report struct {
 	// The sender holds no lease, and will take none in this incarnation.
 	Released bool `protobuf:"varint,8,opt,name=released,proto3" json:"released,omitempty"`
 	// As in Member.
-	Rebuilt       uint64 `protobuf:"varint,9,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
-	Level         uint32 `protobuf:"varint,10,opt,name=level,proto3" json:"level,omitempty"`
+	Rebuilt uint64 `protobuf:"varint,9,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
+	Level   uint32 `protobuf:"varint,10,opt,name=level,proto3" json:"level,omitempty"`
+	// With a request: as in Member.
+	Zone          string `protobuf:"bytes,11,opt,name=zone,proto3" json:"zone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -907,6 +933,13 @@ func (x *Report) GetLevel() uint32 {
 		return x.Level
 	}
 	return 0
+}
+
+func (x *Report) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
 }
 
 // Notice goes from the leader to a member.
@@ -1144,33 +1177,38 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"expulsions\x18\x05 \x03(\x06R\n" +
 	"expulsions\x12\x18\n" +
 	"\askipped\x18\x06 \x01(\x04R\askipped\x12\x14\n" +
-	"\x05level\x18\a \x01(\rR\x05level\"\xc2\x02\n" +
+	"\x05level\x18\a \x01(\rR\x05level\"\xed\x02\n" +
 	"\rMemberCommand\x129\n" +
 	"\x04kind\x18\x01 \x01(\x0e2%.warren.cluster.v1.MemberCommand.KindR\x04kind\x12V\n" +
 	"\fincarnations\x18\x02 \x03(\v22.warren.cluster.v1.MemberCommand.IncarnationsEntryR\fincarnations\x1a?\n" +
 	"\x11IncarnationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"]\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x87\x01\n" +
 	"\x04Kind\x12\t\n" +
 	"\x05DRAIN\x10\x00\x12\x10\n" +
 	"\fDECOMMISSION\x10\x01\x12\n" +
 	"\n" +
 	"\x06REVIVE\x10\x02\x12\x17\n" +
 	"\x13REQUEST_REBALANCING\x10\x03\x12\x13\n" +
-	"\x0fMARK_REBALANCED\x10\x04\"F\n" +
+	"\x0fMARK_REBALANCED\x10\x04\x12\r\n" +
+	"\tMARK_AWAY\x10\x05\x12\x19\n" +
+	"\x15MARK_LEADERS_BALANCED\x10\x06\"F\n" +
 	"\fMemberStates\x126\n" +
-	"\x06states\x18\x01 \x03(\v2\x1e.warren.cluster.v1.MemberStateR\x06states\"\xb4\x01\n" +
+	"\x06states\x18\x01 \x03(\v2\x1e.warren.cluster.v1.MemberStateR\x06states\"\x9c\x02\n" +
 	"\vMemberState\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12/\n" +
 	"\x13drained_incarnation\x18\x02 \x01(\x04R\x12drainedIncarnation\x12\x18\n" +
 	"\aleaving\x18\x03 \x01(\bR\aleaving\x120\n" +
-	"\x11needs_rebalancing\x18\x04 \x01(\bH\x00R\x10needsRebalancing\x88\x01\x01B\x14\n" +
-	"\x12_needs_rebalancing\"`\n" +
+	"\x11needs_rebalancing\x18\x04 \x01(\bH\x00R\x10needsRebalancing\x88\x01\x01\x12E\n" +
+	"\x1cleaders_balanced_incarnation\x18\x05 \x01(\x04H\x01R\x1aleadersBalancedIncarnation\x88\x01\x01B\x14\n" +
+	"\x12_needs_rebalancingB\x1f\n" +
+	"\x1d_leaders_balanced_incarnation\"t\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\arebuilt\x18\x03 \x01(\x04R\arebuilt\x12\x14\n" +
-	"\x05level\x18\x04 \x01(\rR\x05level\"\xa2\x01\n" +
+	"\x05level\x18\x04 \x01(\rR\x05level\x12\x12\n" +
+	"\x04zone\x18\x05 \x01(\tR\x04zone\"\xa2\x01\n" +
 	"\bProposal\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x06R\x04node\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\x12\x16\n" +
@@ -1203,7 +1241,7 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\x06notice\x18\x02 \x01(\v2\x19.warren.cluster.v1.NoticeH\x00R\x06notice\x129\n" +
 	"\bproposal\x18\x03 \x01(\v2\x1b.warren.cluster.v1.ProposalH\x00R\bproposal\x12\x1a\n" +
 	"\arefusal\x18\x04 \x01(\tH\x00R\arefusalB\x06\n" +
-	"\x04kind\"\x89\x02\n" +
+	"\x04kind\"\x9d\x02\n" +
 	"\x06Report\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\x04R\aapplied\x12\x12\n" +
@@ -1216,7 +1254,8 @@ const file_cluster_internal_metadatapb_metadata_proto_rawDesc = "" +
 	"\breleased\x18\b \x01(\bR\breleased\x12\x18\n" +
 	"\arebuilt\x18\t \x01(\x04R\arebuilt\x12\x14\n" +
 	"\x05level\x18\n" +
-	" \x01(\rR\x05level\"\xe2\x01\n" +
+	" \x01(\rR\x05level\x12\x12\n" +
+	"\x04zone\x18\v \x01(\tR\x04zone\"\xe2\x01\n" +
 	"\x06Notice\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\x12\x18\n" +

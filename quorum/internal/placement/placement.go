@@ -5,7 +5,8 @@
 //   - No replica is ever dropped. One that is no longer wanted becomes Leaving, and only the queue's
 //     own leader, who knows what its group has committed, takes it off that list.
 //   - A queue has at most one wanted replica on a node, and its Home is one of those nodes.
-//   - Nothing moves for the sake of balance unless a member needs rebalancing.
+//   - Once all members are available, no zone has two more of a queue's replicas than a zone with a node to spare.
+//   - No replica moves for the sake of balance unless a member needs rebalancing, and none to a more crowded zone.
 //   - Applying plans over and over converges on an empty one.
 package placement
 
@@ -21,7 +22,11 @@ import (
 // A Member is a node as placement sees it.
 type Member struct {
 	ID cluster.NodeID
-	Up bool
+	// Zone is shared by the members that may fail together. One with none shares it with no other.
+	Zone string
+	Up   bool
+	// Healthy says that it has caught up since its start, is not stopping, and has a disk that keeps up.
+	Healthy bool
 	cluster.MemberState
 }
 
@@ -38,8 +43,15 @@ func (m Member) penalty() int {
 	return 0
 }
 
+// settled reports whether a member can be given work that could also wait.
+func (m Member) settled() bool { return m.penalty() == 0 && m.Healthy }
+
+func (m Member) sharesZone(other Member) bool {
+	return m.ID == other.ID || m.Zone != "" && m.Zone == other.Zone
+}
+
 // New chooses the nodes of a queue that is declared on self, its home first. Members are taken in turn,
-// and one that is down only if the queue would otherwise be short.
+// from the zones that have the fewest of its replicas. One that is down is taken only if the queue would otherwise be short.
 func New(members []Member, self cluster.NodeID, settings router.Settings, turn uint64, queues iter.Seq[*router.Queue]) []cluster.NodeID {
 	first := int(turn % uint64(len(members)))
 	members = slices.Concat(members[first:], members[:first])
@@ -56,13 +68,33 @@ func New(members []Member, self cluster.NodeID, settings router.Settings, turn u
 			return cmp.Or(a.penalty()-b.penalty(), homes[a.ID]-homes[b.ID])
 		}))
 	}
-	nodes := []cluster.NodeID{members[home].ID}
-	for i, m := range members {
-		if i != home && !m.Leaving && len(nodes) < settings.GroupSize {
-			nodes = append(nodes, m.ID)
+	last := members[home]
+	nodes, inZone := []cluster.NodeID{last.ID}, map[string]int{}
+	for len(nodes) < settings.GroupSize {
+		members = slices.DeleteFunc(members, func(m Member) bool { return m.ID == last.ID || m.Leaving })
+		if len(members) == 0 {
+			break
 		}
+		if last.Zone != "" {
+			inZone[last.Zone]++
+		}
+		last = slices.MinFunc(members, func(a, b Member) int {
+			return cmp.Or(falseFirst(!a.Up, !b.Up), inZone[a.Zone]-inZone[b.Zone])
+		})
+		nodes = append(nodes, last.ID)
 	}
 	return nodes
+}
+
+// falseFirst compares two booleans.
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
 }
 
 // Lost reports whether every replica of a queue was on a node that is no member any more.

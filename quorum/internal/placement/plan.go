@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// maxMoving bounds the queues that are on their way to other nodes for the sake of balance.
+// maxMoving bounds the queues that are on their way to other nodes for the sake of zones or balance.
 const maxMoving = 256
 
 // A node is a member, with what the plan so far gives it.
@@ -30,49 +30,55 @@ type planner struct {
 	nodes  []*node
 	byID   map[cluster.NodeID]*node
 	drafts []*draft
+	moving int // queues that are on their way to other nodes, and can get there
 }
 
 // Plan returns the next changes. balanced says that every available member that needs rebalancing has its share.
 func Plan(members []Member, queues iter.Seq[*router.Queue]) (changes []router.PlacementChange, balanced bool) {
-	p := newPlanner(members)
-	for q := range queues {
-		if len(q.Replicas) > 0 && !Lost(q, members) {
-			p.add(q)
+	p := newPlanner(members, queues)
+	p.repairAll()
+	for _, d := range p.drafts {
+		if len(d.Leaving) > 0 && p.canMove(d) {
+			p.moving++
 		}
 	}
-	for _, d := range p.drafts {
-		p.repair(d)
-	}
-	moving := 0
+	p.spreadOverZones()
 	if slices.ContainsFunc(p.nodes, (*node).awaitsRebalancing) {
-		moving = p.balanceReplicas()
+		p.balanceReplicas()
 		p.balanceHomes()
 	}
-	for _, d := range p.drafts {
-		if d.changed {
-			changes = append(changes, d.PlacementChange)
-		}
-	}
-	return changes, len(changes)+moving == 0
+	changes = p.changes()
+	return changes, len(changes)+p.moving == 0
 }
 
 // NeedsNoRepair reports whether no queue needs a repair that could be made now.
 func NeedsNoRepair(members []Member, queues iter.Seq[*router.Queue]) bool {
-	members = slices.Clone(members)
-	for i := range members {
-		members[i].NeedsRebalancing = false
-	}
-	changes, _ := Plan(members, queues)
-	return len(changes) == 0
+	p := newPlanner(members, queues)
+	p.repairAll()
+	return len(p.changes()) == 0
 }
 
-func newPlanner(members []Member) *planner {
+func newPlanner(members []Member, queues iter.Seq[*router.Queue]) *planner {
 	p := &planner{byID: map[cluster.NodeID]*node{}}
 	for _, m := range members {
 		n := &node{Member: m}
 		p.nodes, p.byID[m.ID] = append(p.nodes, n), n
 	}
+	for q := range queues {
+		if len(q.Replicas) > 0 && !Lost(q, members) {
+			p.add(q)
+		}
+	}
 	return p
+}
+
+func (p *planner) changes() (changes []router.PlacementChange) {
+	for _, d := range p.drafts {
+		if d.changed {
+			changes = append(changes, d.PlacementChange)
+		}
+	}
+	return changes
 }
 
 func (p *planner) add(q *router.Queue) {
@@ -141,6 +147,12 @@ func (p *planner) leastHomes(d *draft, eligible func(*node) bool) *node {
 		func(a, b *node) int { return cmp.Or(a.penalty()-b.penalty(), a.homes-b.homes) })
 }
 
+func (p *planner) repairAll() {
+	for _, d := range p.drafts {
+		p.repair(d)
+	}
+}
+
 // repair brings a queue up to its size, and takes it off the nodes that have left or are leaving.
 func (p *planner) repair(d *draft) {
 	var unwanted []cluster.ReplicaID
@@ -150,17 +162,12 @@ func (p *planner) repair(d *draft) {
 		}
 	}
 	free := func(n *node) bool { return !n.Leaving && !on(d.Replicas, n.ID) }
-	lacksData := func(n *node) int {
-		if on(d.Leaving, n.ID) {
-			return 0
-		}
-		return 1
-	}
+	lacksData := func(n *node) bool { return !on(d.Leaving, n.ID) }
 	var successor *node
 	staying := len(d.Replicas) - len(unwanted)
 	for ; staying < d.From.Settings.GroupSize; staying++ {
 		n := p.least(func(n *node) bool { return n.Up && free(n) }, func(a, b *node) int {
-			return cmp.Or(lacksData(a)-lacksData(b), a.penalty()-b.penalty(), a.replicas-b.replicas)
+			return cmp.Or(falseFirst(lacksData(a), lacksData(b)), p.inZone(d, a)-p.inZone(d, b), a.penalty()-b.penalty(), a.replicas-b.replicas)
 		})
 		if n == nil {
 			break
@@ -183,28 +190,46 @@ func (p *planner) canMove(d *draft) bool {
 		!slices.ContainsFunc(d.Leaving, func(id cluster.ReplicaID) bool { return p.byID[id.Node] == nil })
 }
 
-// balanceReplicas moves replicas from the fullest nodes to those that need rebalancing, one of a queue at a
-// time. It returns how many queues are moving.
-func (p *planner) balanceReplicas() (moving int) {
+// mayStartMove reports whether a queue can begin a move that could also wait. It moves one replica at a time.
+func (p *planner) mayStartMove(d *draft) bool {
+	return p.moving < maxMoving && !d.changed && len(d.Leaving) == 0 && p.canMove(d)
+}
+
+// move replaces a queue's replica on one node with one on another.
+func (p *planner) move(d *draft, from, to *node) {
+	id, _ := d.From.ReplicaOn(from.ID)
+	d.addReplica(to)
+	p.retire(d, id, nil)
+	p.moving++
+}
+
+// keepsLeader reports whether a queue asked to be led by a node, and no operator has since asked to rebalance that node.
+func (d *draft) keepsLeader(n *node) bool {
+	return d.From.Settings.LocalLeader && d.Home == n.ID && !n.NeedsRebalancing
+}
+
+// balanceReplicas moves replicas from the fullest nodes to those that need rebalancing.
+func (p *planner) balanceReplicas() {
 	for _, d := range p.drafts {
-		if len(d.Leaving) > 0 && p.canMove(d) {
-			moving++
-		}
-	}
-	for _, d := range p.drafts {
-		if moving >= maxMoving || d.changed || len(d.Leaving) > 0 || !p.canMove(d) {
+		if !p.mayStartMove(d) {
 			continue
 		}
-		target := p.least(func(n *node) bool { return n.awaitsRebalancing() && !on(d.Replicas, n.ID) },
-			func(a, b *node) int { return a.replicas - b.replicas })
-		source := slices.MaxFunc(d.Replicas, func(a, b cluster.ReplicaID) int { return p.byID[a.Node].replicas - p.byID[b.Node].replicas })
-		if target != nil && p.byID[source.Node].replicas > target.replicas+1 {
-			d.addReplica(target)
-			p.retire(d, source, nil)
-			moving++
+		var from, to *node
+		widest := 1 // a move over a gap of one would only reverse it
+		for _, id := range d.Replicas {
+			source := p.byID[id.Node]
+			target := p.least(func(n *node) bool {
+				return n.awaitsRebalancing() && !on(d.Replicas, n.ID) && p.keepsSpread(d, source, n)
+			},
+				func(a, b *node) int { return a.replicas - b.replicas })
+			if target != nil && source.replicas-target.replicas > widest && !d.keepsLeader(source) {
+				from, to, widest = source, target, source.replicas-target.replicas
+			}
+		}
+		if from != nil {
+			p.move(d, from, to)
 		}
 	}
-	return moving
 }
 
 // balanceHomes does the same for leaderships. A newcomer stops at the average, so that the others keep
@@ -213,7 +238,10 @@ func (p *planner) balanceHomes() {
 	available := len(slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.penalty() > 0 }))
 	for _, d := range p.drafts {
 		source, target := p.byID[d.Home], p.leastHomes(d, (*node).awaitsRebalancing)
-		if source != nil && target != nil && source.Up && source.homes > target.homes+1 && (source.NeedsRebalancing || target.homes*available < len(p.drafts)) {
+		if source == nil || target == nil || !source.Up || d.keepsLeader(source) {
+			continue
+		}
+		if source.homes > target.homes+1 && (source.NeedsRebalancing || target.homes*available < len(p.drafts)) {
 			p.setHome(d, target)
 		}
 	}

@@ -30,12 +30,12 @@ func newWorld(t *testing.T, size int) *world {
 func (w *world) next() uint64 { w.index++; return w.index }
 
 func (w *world) join() *Member {
-	w.members = append(w.members, Member{ID: cluster.NodeID(w.next()), Up: true, MemberState: cluster.MemberState{NeedsRebalancing: true}})
+	w.members = append(w.members, Member{ID: cluster.NodeID(w.next()), Up: true, Healthy: true, MemberState: cluster.MemberState{NeedsRebalancing: true}})
 	return &w.members[len(w.members)-1]
 }
 
 func (w *world) wipe(i int) {
-	w.members[i] = Member{ID: cluster.NodeID(w.next()), Up: true, MemberState: cluster.MemberState{NeedsRebalancing: true}}
+	w.members[i] = Member{ID: cluster.NodeID(w.next()), Zone: w.members[i].Zone, Up: true, Healthy: true, MemberState: cluster.MemberState{NeedsRebalancing: true}}
 }
 
 func (w *world) declare(count, size int, on Member) {
@@ -45,6 +45,9 @@ func (w *world) declare(count, size int, on Member) {
 			q.Replicas = append(q.Replicas, cluster.ReplicaID{Node: node, Number: w.index})
 		}
 		q.Home, w.queues = q.Replicas[0].Node, append(w.queues, q)
+		if !slices.ContainsFunc(w.members, func(m Member) bool { return !m.Up || m.Leaving }) {
+			w.checkSpread(q)
+		}
 	}
 }
 
@@ -56,6 +59,17 @@ func (w *world) plan() int {
 	if again, _ := Plan(w.members, slices.Values(w.queues)); fmt.Sprint(again) != fmt.Sprint(changes) || fmt.Sprint(w.records()) != before {
 		w.Fatal("planning is not repeatable, or changes the records")
 	}
+	w.apply(changes)
+	for i := range w.members {
+		if m := &w.members[i]; balanced && m.penalty() == 0 {
+			m.NeedsRebalancing = false
+		}
+	}
+	return len(changes)
+}
+
+func (w *world) apply(changes []router.PlacementChange) {
+	w.Helper()
 	for _, c := range changes {
 		w.check(c)
 		q := *c.From
@@ -67,12 +81,6 @@ func (w *world) plan() int {
 		}
 		w.queues[slices.Index(w.queues, c.From)] = &q
 	}
-	for i := range w.members {
-		if m := &w.members[i]; balanced && m.penalty() == 0 {
-			m.NeedsRebalancing = false
-		}
-	}
-	return len(changes)
 }
 
 func (w *world) records() (all [][]cluster.ReplicaID) {
@@ -133,13 +141,7 @@ func (w *world) converge() (changes int) {
 }
 
 func (w *world) counts() (replicas, homes []int) {
-	p := newPlanner(w.members)
-	for _, q := range w.queues {
-		if !Lost(q, w.members) {
-			p.add(q)
-		}
-	}
-	for _, n := range p.nodes {
+	for _, n := range newPlanner(w.members, slices.Values(w.queues)).nodes {
 		replicas, homes = append(replicas, n.replicas), append(homes, n.homes)
 	}
 	return replicas, homes
@@ -247,22 +249,30 @@ func TestHasQuorum(t *testing.T) {
 	}
 }
 
-// Members come, go and fail while moves are half done. Every change is checked, and so is where it all ends.
+// Members come, go and fail while moves are half done, and in most histories they also change zones.
+// Every change is checked, and so is where it all ends.
 func TestRandomHistories(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(200) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			w := newWorld(t, 1+random.IntN(5))
 			for range 40 {
 				w.disturb(random)
+				if zones := []string{"a", "b", "c", ""}[:seed%5]; len(zones) > 0 && random.IntN(2) == 0 {
+					w.members[random.IntN(len(w.members))].Zone = zones[random.IntN(len(zones))]
+				}
 				w.plan()
+				w.apply(BalanceLeaders(w.members, slices.Values(w.queues), random.IntN(3)))
 				w.finish(func() bool { return random.IntN(3) == 0 })
 			}
 			for i := range w.members {
 				w.members[i].Up, w.members[i].Drained = true, false
 			}
 			w.converge()
+			w.checkSpread(w.queues...)
 			w.rebalance()
+			w.checkSpread(w.queues...)
+			w.balanceLeaders()
 			w.checkConverged()
 		})
 	}
@@ -303,7 +313,13 @@ func (w *world) checkConverged() {
 			w.Fatalf("a queue of size %d ends on %v, of the members %v", q.Settings.GroupSize, q.Replicas, slices.Sorted(maps.Keys(load)))
 		}
 	}
-	if slices.Max(replicas) > slices.Min(replicas)+1 {
-		w.Fatalf("the replicas end as %v", replicas)
+	// A node that is alone in its zone may have to hold more than the others.
+	for _, a := range w.members {
+		for _, b := range w.members {
+			zoned := slices.ContainsFunc(w.members, func(m Member) bool { return m.Zone != "" })
+			if (!zoned || a.sharesZone(b)) && load[a.ID] > load[b.ID]+1 {
+				w.Fatalf("the replicas end as %v on %+v", replicas, w.members)
+			}
+		}
 	}
 }

@@ -33,6 +33,7 @@ type wholeStatus struct {
 	Flags       []flagState           `json:"feature_flags"`
 	Level       int64                 `json:"feature_level"`
 	NodeLevels  map[string]int64      `json:"highest_feature_levels"`
+	Zones       map[string]string     `json:"zones,omitempty"`
 }
 
 func (c *call) wholeStatus(overview management.Overview, nodes []management.Node) (*wholeStatus, error) {
@@ -43,10 +44,13 @@ func (c *call) wholeStatus(overview management.Overview, nodes []management.Node
 	s := &wholeStatus{
 		Name: overview.ClusterName, Nodes: names(nodes, isAny), InMemory: []string{}, Running: names(nodes, isRunning), Alarms: alarms(nodes...),
 		Versions: map[string]versions{}, Cores: map[string]int64{}, Maintenance: map[string]string{}, Listeners: map[string][]listener{},
-		Level: overview.FeatureLevel, NodeLevels: map[string]int64{},
+		Level: overview.FeatureLevel, NodeLevels: map[string]int64{}, Zones: map[string]string{},
 	}
 	for _, n := range nodes {
 		s.NodeLevels[n.Name], s.Maintenance[n.Name] = n.HighestFeatureLevel, "not under maintenance"
+		if n.Zone != "" {
+			s.Zones[n.Name] = n.Zone
+		}
 		if n.Drained {
 			s.Maintenance[n.Name] = "under maintenance"
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -218,19 +219,45 @@ func clusterStatus(c *call) error {
 	var rows []object
 	for _, n := range nodes {
 		row := object{"node": management.JSON(n.Name), "state": management.JSON(state(n)), "highest_feature_level": management.JSON(n.HighestFeatureLevel)}
+		row["zone"] = management.JSON(n.Zone)
 		if n.Running {
 			row["uptime"], row["memory"] = management.JSON(uptime(n)), management.JSON(memory(n))
 			row["free_disk"], row["alarms"] = management.JSON(humanize.IBytes(n.DiskFree)), management.JSON(alarmText(n))
 		}
 		rows = append(rows, row)
 	}
-	if err := c.table([]string{"node", "state", "uptime", "memory", "free_disk", "alarms", "highest_feature_level"}, rows); err != nil {
+	columns := []string{"node", "state", "uptime", "memory", "free_disk", "alarms", "highest_feature_level"}
+	zoned := slices.ContainsFunc(nodes, func(n management.Node) bool { return n.Zone != "" })
+	if zoned {
+		columns = append(columns, "zone")
+	}
+	if err := c.table(columns, rows); err != nil {
 		return err
 	}
 	for _, line := range c.heaviestQueues(nodes...) {
 		c.say("%s", line)
 	}
 	sayWhoIsBehind(c, nodes)
+	if zoned {
+		return sayCriticalZones(c)
+	}
+	return nil
+}
+
+func sayCriticalZones(c *call) error {
+	nodes, err := c.list(path("replication/nodes"))
+	if err != nil {
+		return err
+	}
+	critical := map[string]int64{}
+	for _, n := range nodes {
+		if count, _ := n.Int("zone_critical_count"); count > 0 {
+			critical[n.Text("zone")] = count
+		}
+	}
+	for _, zone := range slices.Sorted(maps.Keys(critical)) {
+		c.say("Without zone %s, %s would have no majority.", zone, english.Plural(int(critical[zone]), "queue", ""))
+	}
 	return nil
 }
 

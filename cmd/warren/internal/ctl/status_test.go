@@ -47,3 +47,23 @@ func TestClusterStatusNamesTheNodesThatAreBehind(t *testing.T) {
 		t.Errorf("the levels are %s in %s", levels, got)
 	}
 }
+
+func TestClusterStatusShowsZones(t *testing.T) {
+	answers := map[string]string{
+		"/api/overview":          `{"node":"mq1","product_name":"Warren"}`,
+		"/api/nodes":             `[{"name":"mq1","zone":"east"},{"name":"mq2","zone":"east"},{"name":"mq3","zone":"west"}]`,
+		"/api/replication/nodes": `[{"zone":"east","zone_critical_count":2},{"zone":"east","zone_critical_count":2},{"zone":"west"}]`,
+	}
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, answers[r.URL.Path])
+	}))
+	defer api.Close()
+
+	line := "ctl --url " + api.URL + " cluster_status"
+	if got := run(t, line); !strings.HasSuffix(got, "west\nWithout zone east, 2 queues would have no majority.\n") {
+		t.Errorf("%s:\n%s", line, got)
+	}
+	if got := run(t, line+" --formatter json"); gjson.Get(got, "zones.mq3").Str != "west" {
+		t.Errorf("in JSON: %s", got)
+	}
+}

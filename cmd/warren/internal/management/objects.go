@@ -81,8 +81,9 @@ type Node struct {
 	DiskFree      uint64          `json:"disk_free"`
 	DiskFreeLimit uint64          `json:"disk_free_limit"`
 	DiskAlarm     bool            `json:"disk_free_alarm"`
-	// HighestFeatureLevel is known of a node that is down too.
-	HighestFeatureLevel int64 `json:"highest_feature_level"`
+	// These two are known of a node that is down too.
+	HighestFeatureLevel int64  `json:"highest_feature_level"`
+	Zone                string `json:"zone"`
 	// The fingerprints of the cluster secret that it uses, and of the one that it also accepts.
 	UsedSecret     string `json:"cluster_secret_fingerprint"`
 	AcceptedSecret string `json:"accepted_cluster_secret_fingerprint"`

@@ -341,6 +341,8 @@ export interface NodeSafety {
   replicas: number;
   critical_count: number;
   critical: Named[];
+  zone: string;
+  zone_critical_count: number;
 }
 
 interface HeavyQueue extends Named {
@@ -354,6 +356,7 @@ export interface ClusterNode {
   running: boolean;
   being_drained: boolean;
   highest_feature_level: number;
+  zone: string;
   error?: string;
   product_version?: string;
   uptime_seconds?: number;

@@ -82,9 +82,11 @@ export function Nodes() {
   /** @type {Polled<ClusterNode[]>} */
   const members = usePoll("nodes");
   const upgrade = unfinishedUpgrade(members.data ?? []);
-  /** @type {Column<ClusterNode>[]} */
+  const zoned = (members.data ?? []).some((node) => node.zone);
+  /** @type {(Column<ClusterNode> | false)[]} */
   const listed = [
     ...Object.values(nodeColumns),
+    zoned && { label: "Zone", sort: "zone", minor: true, cell: (node) => nameOf(node.zone || unknown) },
     { label: "Free disk", sort: "disk_free", number: true, minor: true, cell: (node) => bytes(node.disk_free) },
     { label: "Open files", sort: "fd_used", number: true, minor: true, cell: (node) => count(node.fd_used) },
     { label: "Up for", sort: "uptime_seconds", number: true, minor: true, cell: uptime },
@@ -181,6 +183,7 @@ export function NodePage({ name }) {
         { title: "Details" },
         facts([
           ["ID", code(node.id)],
+          ["Zone", node.zone !== "" && nameOf(node.zone)],
           ["Version", node.product_version],
           ["Highest feature level", count(node.highest_feature_level)],
           ["Cluster secret", secrets(node)],

@@ -19,7 +19,10 @@ const namedCritical = 5;
  * @param {NodeSafety} node
  * @param {import("../core/types").View} title
  */
-export function safetyCard({ running, safe_to_stop, reason, leaders, replicas, critical, critical_count }, title) {
+export function safetyCard(node, title) {
+  const { running, safe_to_stop, reason, leaders, replicas, critical, critical_count, zone, zone_critical_count } =
+    node;
+  const stopped = zone_critical_count ? plural(zone_critical_count, "queue") : "no queue";
   const safetyBadge = !running
     ? badge("bad", "Down")
     : safe_to_stop
@@ -36,7 +39,8 @@ export function safetyCard({ running, safe_to_stop, reason, leaders, replicas, c
         html`
         <p>${named.map((q, i) => [i > 0 && ", ", linkTo("queue", q.vhost, q.name)])}${others > 0 && ` and ${count(others)} more`}</p>`
       }
-      <p class="muted">Leads ${plural(leaders, "queue")}, and has copies of ${count(replicas)}.</p>`,
+      <p class="muted">Leads ${plural(leaders, "queue")}, and has copies of ${count(replicas)}.</p>
+      ${zone !== "" && html`<p class="muted">Losing its zone, ${name(zone)}, would stop ${stopped}.</p>`}`,
   );
 }
 
