@@ -7,6 +7,9 @@ IMAGE ?= warren
 DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 CONSOLE = admin/internal/console
+MANIFESTS = statefulset.yaml services.yaml disruption-budget.yaml
+RENDER_MANIFEST = { echo '\# Made from deploy/helm by make manifests. Put your own changes in kustomization.yaml.' && \
+	helm template warren deploy/helm --show-only templates/$$file; }
 UNIT_PACKAGES = $$(go list ./... | grep -v /e2e)
 # The packages in which most goroutines meet.
 CONCURRENT_PACKAGES = ./amqp ./session/... ./quorum ./quorum/internal/forward ./quorum/internal/replica ./quorum/internal/wal \
@@ -79,7 +82,7 @@ test-compose: image-root ## Test the Compose files on an engine that it starts. 
 	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
 	e2e/deploy/rig docker bin/deploy.test -test.v -test.timeout 20m -test.run '^TestCompose' $(ARGS)
 
-test-kubernetes: image-root ## Test the manifests on a kubelet that it starts. Needs the same
+test-kubernetes: image-root ## Test the manifests and the chart on a kubelet that it starts. Needs the same
 	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
 	e2e/deploy/rig kubernetes bin/deploy.test -test.v -test.timeout 40m -test.run '^TestKubernetes' $(ARGS)
 
@@ -133,6 +136,19 @@ lint: ## Run go vet and the linter on all code. Needs golangci-lint
 
 lint-console: $(CONSOLE)/node_modules ## Check the console's scripts and their types. Needs Node and npm
 	cd $(CONSOLE) && npm run --silent lint
+
+lint-chart: ## Check the chart, and that deploy/kubernetes is what it gives. Needs helm
+	helm lint --strict deploy/helm
+	helm lint --strict deploy/helm --values e2e/deploy/testdata/chart-values.yaml
+	@for file in $(MANIFESTS); do \
+		$(RENDER_MANIFEST) | diff -uB deploy/kubernetes/$$file - || { echo "change deploy/helm, and run make manifests"; exit 1; }; \
+	done
+
+manifests: ## Rewrite deploy/kubernetes from the chart's defaults. Needs helm
+	@set -e; for file in $(MANIFESTS); do \
+		text=$$($(RENDER_MANIFEST)); \
+		printf '%s\n' "$$text" >deploy/kubernetes/$$file; \
+	done
 
 generate: ## Rewrite the *.pb.go files. Needs protoc, protoc-gen-go and protoc-gen-go-grpc
 	protoc --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative \

@@ -1,3 +1,6 @@
+# Made from deploy/helm by make manifests. Put your own changes in kustomization.yaml.
+---
+# Source: warren/templates/disruption-budget.yaml
 # One, also with five nodes: a queue has three replicas.
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,3 +1,6 @@
+# Made from deploy/helm by make manifests. Put your own changes in kustomization.yaml.
+---
+# Source: warren/templates/services.yaml
 # For clients. It leads only to nodes that are ready.
 apiVersion: v1
 kind: Service
@@ -12,6 +15,7 @@ spec:
     - {name: amqp, port: 5672, targetPort: amqp}
     - {name: http, port: 15672, targetPort: http}
 ---
+# Source: warren/templates/services.yaml
 # For the nodes, which must find each other before any can be ready.
 apiVersion: v1
 kind: Service

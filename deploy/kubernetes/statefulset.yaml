@@ -1,3 +1,6 @@
+# Made from deploy/helm by make manifests. Put your own changes in kustomization.yaml.
+---
+# Source: warren/templates/statefulset.yaml
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -35,6 +38,8 @@ spec:
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
+          # Without this, a drained machine would not count, and its pod would join another on one that is left.
+          minDomains: 3
           whenUnsatisfiable: DoNotSchedule
           nodeTaintsPolicy: Honor
           labelSelector:
@@ -48,8 +53,13 @@ spec:
               app.kubernetes.io/name: warren
       containers:
         - name: warren
-          image: warren
+          image: "warren:latest"
           imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
           args: [serve]
           env:
             - name: WARREN_NAME
@@ -58,12 +68,17 @@ spec:
             - name: WARREN_ADVERTISE_HOST
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            # Where the pod has no such field, the node has no zone. See docs/deploy.md.
+            - name: WARREN_ZONE
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}
+            - {name: WARREN_DATA_DIR, value: /var/lib/warren}
             - {name: WARREN_JOIN, value: warren-peers}
             # Leave this as it is when you scale. Other pods only join, so they can never found a second cluster.
             - {name: WARREN_FOUNDERS, value: "warren-0,warren-1,warren-2"}
             # A rolling update does not look at the pods that it has yet to reach, and one of those may be down.
             - {name: WARREN_STOP_PATIENCE, value: 1h}
-            # It names queues with no login, so no Service leads to it.
+            # It names queues with no login, so the clients' Service does not lead to it.
             - {name: WARREN_METRICS_ADDR, value: ":15692"}
             - {name: WARREN_CLUSTER_SECRET_FILE, value: /etc/warren/secrets/cluster-secret}
             - {name: WARREN_DEFAULT_USER, value: admin}
@@ -88,13 +103,11 @@ spec:
             timeoutSeconds: 2
           # Publishers are blocked at 0.6 of the memory limit. A CPU limit would only delay confirms.
           resources:
-            requests: {cpu: 500m, memory: 2Gi}
-            limits: {memory: 2Gi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 500m
+              memory: 2Gi
           volumeMounts:
             - {name: data, mountPath: /var/lib/warren}
             - {name: secrets, mountPath: /etc/warren/secrets, readOnly: true}

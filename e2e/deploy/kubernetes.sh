@@ -19,7 +19,8 @@ start_control_plane() {
 	daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --watch-cache=false --cert-dir "$RIG/certs" \
 		--advertise-address $node_ip --service-cluster-ip-range $services --token-auth-file "$RIG/tokens" --authorization-mode RBAC \
 		--service-account-issuer rig --service-account-key-file "$RIG/accounts.key" \
-		--service-account-signing-key-file "$RIG/accounts.key" --kubelet-preferred-address-types InternalIP
+		--service-account-signing-key-file "$RIG/accounts.key" --kubelet-preferred-address-types InternalIP \
+		--feature-gates PodTopologyLabelsAdmission=true # the default from 1.35
 	await test -s "$RIG/certs/apiserver.crt"
 	{
 		kubectl config set-cluster rig --server https://$node_ip:6443 --certificate-authority "$RIG/certs/apiserver.crt"
@@ -86,7 +87,7 @@ start_node() {
 		  }
 		}
 	END
-	daemon kubelet --config "$RIG/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip $node_ip
+	daemon kubelet --config "$RIG/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip $node_ip --node-labels topology.kubernetes.io/zone=east
 	daemon kube-proxy --kubeconfig "$KUBECONFIG" --cluster-cidr $pods --conntrack-max-per-core 0 --oom-score-adj 0
 	daemon coredns -conf "$RIG/Corefile"
 	await kubectl wait --for condition=Ready node/rig
@@ -94,7 +95,7 @@ start_node() {
 
 # Nothing here provisions volumes. Each of these is bound once, so a new claim gets an empty one.
 add_volumes() {
-	for i in $(seq 12); do
+	for i in $(seq 16); do
 		mkdir "$RIG/volume-$i"
 		cat <<-END
 			---

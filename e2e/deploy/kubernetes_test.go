@@ -14,7 +14,7 @@ func awaitPods(t *testing.T, count string) {
 	t.Helper()
 	awaitOutput(t, strings.Repeat(count+",", 3), `kubectl get statefulset warren --output go-template=`+
 		`'{{if eq .metadata.generation .status.observedGeneration}}{{with .status}}{{.replicas}},{{.updatedReplicas}},{{.readyReplicas}},{{end}}{{end}}'`)
-	run(t, "kubectl wait --for condition=Ready --timeout %v pods --all", patience)
+	run(t, "kubectl wait --for condition=Ready --timeout %v pods --selector app.kubernetes.io/name=warren", patience)
 }
 
 // A role is what a node has of the queues.
@@ -47,27 +47,38 @@ func awaitSpread(t *testing.T, api string, members int, leaders ...string) {
 	})
 }
 
-func TestKubernetes(t *testing.T) {
+// enterNamespace makes a namespace and its Secret as docs/deploy.md says. Its pods end with the test.
+func enterNamespace(t *testing.T, name string) {
+	run(t, `kubectl create namespace %s
+		kubectl label namespace %[1]s pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted
+		kubectl config set-context --current --namespace %[1]s
+		kubectl create secret generic warren --from-literal cluster-secret=$(openssl rand -hex 32) --from-literal admin-password=$(openssl rand -hex 16)`, name)
+	t.Cleanup(func() { run(t, "kubectl delete statefulsets,jobs --all --cascade=foreground --timeout %v", patience) })
 	logOnFailure(t, `kubectl get pods,pvc --output wide; kubectl get events | tail -30
-		kubectl logs --selector app.kubernetes.io/name=warren --prefix --tail 30`)
-	run(t, `kubectl create namespace warren
-		kubectl label namespace warren pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted
-		kubectl config set-context --current --namespace warren
-		kubectl create secret generic warren --from-literal cluster-secret=$(openssl rand -hex 32) --from-literal admin-password=$(openssl rand -hex 16)
-		kubectl apply --warnings-as-errors -k deploy/kubernetes`)
+		kubectl logs --selector app.kubernetes.io/name --all-containers --ignore-errors --prefix --tail 30`)
+}
+
+func adminLogin(t *testing.T) string {
+	return "admin:" + run(t, "kubectl get secret warren --output go-template='{{index .data \"admin-password\" | base64decode}}'")
+}
+
+func TestKubernetes(t *testing.T) {
+	enterNamespace(t, "warren")
+	// The last release's objects come first, since Kubernetes refuses many changes to a StatefulSet that exists.
+	run(t, "kubectl apply -f e2e/deploy/testdata/kubernetes-42d9be6.yaml")
 	awaitPods(t, "3")
 	if _, err := try("kubectl run lax --image warren --dry-run=server"); err == nil || !strings.Contains(err.Error(), "violates PodSecurity") {
 		t.Fatalf("the restricted level is not in force: %v", err)
 	}
 
-	service := "admin:" + run(t, "kubectl get secret warren --output go-template='{{index .data \"admin-password\" | base64decode}}'") +
-		"@" + run(t, "kubectl get service warren --output jsonpath={.spec.clusterIP}")
+	service := adminLogin(t) + "@" + run(t, "kubectl get service warren --output jsonpath={.spec.clusterIP}")
 	api := "http://" + service + ":15672"
 	p := startPublisher(t, "amqp://"+service+"/")
 	awaitOutput(t, "q9", "kubectl exec warren-0 -- rabbitmqctl list_queues")
 
 	step(t, "rolling update", func(t *testing.T) {
 		keepRunning(t, 2)
+		run(t, "kubectl apply --warnings-as-errors -k deploy/kubernetes-one-machine")
 		run(t, "kubectl set resources statefulset warren --requests cpu=100m,memory=256Mi") // so that five fit on a small machine
 		awaitPods(t, "3")
 		p.advance(t)
@@ -141,7 +152,7 @@ func TestKubernetes(t *testing.T) {
 
 	step(t, "all deleted and applied again", func(t *testing.T) {
 		run(t, "kubectl delete statefulset warren; kubectl wait --for delete --timeout %v pods --all", patience)
-		run(t, "kubectl apply -k deploy/kubernetes")
+		run(t, "kubectl apply -k deploy/kubernetes-one-machine")
 		awaitPods(t, "3")
 		p.advance(t)
 	})
