@@ -218,6 +218,7 @@ func (n *Node) Start() error {
 		}
 	}
 	n.tasks.Go(n.scrub)
+	n.tasks.Go(n.logPresence)
 	n.mesh.Start()
 	n.gossip.Start()
 	if n.folder.Identity().Cluster != 0 {

@@ -115,6 +115,7 @@ func serve(ctx context.Context, config broker.Config) error {
 		// Testcontainers, and scripts written for RabbitMQ, wait for these words.
 		log.Info("Server startup complete")
 	}
+	defer logStop(ctx, log.With("name", config.Name))()
 	return runUntilStopped(ctx, node)
 }
 
