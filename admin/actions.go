@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/internal/event"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -64,8 +66,11 @@ func (h messageHandlers) startAction(c *call) error {
 		if err != nil {
 			return err
 		}
-		h.logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(),
-			"verb", verbNames[action.Verb], "all", action.All, "chosen", len(action.Chosen), c.logAttr())
+		details := field.Table{event.Text("verb", verbNames[action.Verb]), event.Flag("all", action.All), event.Number("chosen", int64(len(action.Chosen)))}
+		if action.Target != nil {
+			details = append(details, event.Text("target", action.Target.Name))
+		}
+		h.recordAction(c, event.QueueActionStarted, number, details...)
 		return sendAs(c, http.StatusAccepted, struct {
 			Number  uint64 `json:"number"`
 			Partial bool   `json:"partial"`
@@ -78,7 +83,16 @@ func (h messageHandlers) haltAction(c *call) error {
 	if err != nil {
 		return badRequest("%.40q is not the number of an action", c.params["count"])
 	}
-	return c.done(h.sessions.with(c, func(s *session.Session) error { return s.Halt(c.ctx, c.name(), number) }))
+	err = h.sessions.with(c, func(s *session.Session) error { return s.Halt(c.ctx, c.name(), number) })
+	if err == nil {
+		h.recordAction(c, event.QueueActionHalted, number)
+	}
+	return c.done(err)
+}
+
+func (h messageHandlers) recordAction(c *call, kind event.Kind, number uint64, details ...field.Entry) {
+	details = append(details, event.Number("action", int64(number)))
+	h.audit.Record(c.ctx, event.Event{Kind: kind, Vhost: c.vhost(), Name: c.name(), Details: details, Class: event.Removal})
 }
 
 type progress struct {

@@ -33,6 +33,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/console"
 	"github.com/warrenmq/warren/admin/internal/metrics"
 	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/connlimit"
@@ -67,6 +68,7 @@ type Parts struct {
 	Queues  *quorum.Service
 	Clients *session.Service
 	Alarms  *alarm.Monitor
+	Audit   *audit.Recorder
 	Metrics prometheus.Gatherer
 	// Started reports whether these parts run, and Booted is closed when the node knows its users.
 	Started func() bool

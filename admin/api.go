@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -85,7 +86,7 @@ func (a *api) dispatch(c *call, trusted bool, room *capacity) (err error) {
 	timeout := cmp.Or(route.timeout, callTimeout)
 	ctx, cancel := context.WithTimeout(c.r.Context(), timeout)
 	defer cancel()
-	c.ctx = ctx
+	c.ctx = event.WithActor(ctx, c.actor())
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(timeout + writeTimeout)) // it fails only if the client is gone
 
 	if route.tag == anyone {
@@ -105,17 +106,7 @@ func (a *api) dispatch(c *call, trusted bool, room *capacity) (err error) {
 	if err := room.admit(c, route); err != nil {
 		return err
 	}
-	err = route.handle(c)
-	if err == nil && changes && !c.skipChangeLog && (route.tag != auth.Management || c.r.Method == http.MethodDelete) {
-		logChange(a.logger, c)
-	}
-	return err
-}
-
-// logChange adds a call to the log of changes, with the details that its path does not show.
-func logChange(logger *slog.Logger, c *call, details ...slog.Attr) {
-	attrs := []slog.Attr{slog.String("method", c.r.Method), slog.String("path", c.r.URL.RequestURI()), c.logAttr()}
-	logger.LogAttrs(c.ctx, slog.LevelInfo, "changed over HTTP", append(attrs, details...)...)
+	return route.handle(c)
 }
 
 // catchUp gives the call a view with every change that any node has answered, if it can.

@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/backupformat"
+	"github.com/warrenmq/warren/internal/event"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 )
@@ -20,6 +23,7 @@ type backupHandlers struct {
 	router          *router.Router
 	now             func() time.Time // the cluster's
 	alarms          *alarm.Monitor
+	audit           *audit.Recorder
 	maxMessageBytes int
 }
 
@@ -133,7 +137,7 @@ func (h backupHandlers) importMessages(c *call) error {
 			return err
 		}
 	}
-	into := h.queues.Import(q)
+	into, records := h.queues.Import(q), int64(0)
 	for m := range backupformat.Read(bytes.NewReader(body)) {
 		if q.Coordinates() {
 			err = into.AddDecisions(c.ctx, m.Decisions)
@@ -143,9 +147,15 @@ func (h backupHandlers) importMessages(c *call) error {
 		if err != nil {
 			return err
 		}
+		records++
 	}
-	c.skipChangeLog = true // a restore makes too many of these calls to log each
-	return c.done(into.Confirm(c.ctx))
+	err = into.Confirm(c.ctx)
+	if err == nil && records > 0 {
+		h.audit.Record(c.ctx, event.Event{
+			Kind: event.QueueRestored, Vhost: q.Vhost, Name: q.Name, Details: field.Table{event.Number("messages", records)}, Class: event.Declaration,
+		})
+	}
+	return c.done(err)
 }
 
 func (h backupHandlers) checkRecord(q *router.Queue, m *backupformat.Message) error {

@@ -2,13 +2,13 @@ package admin
 
 import (
 	"context"
-	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strconv"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 )
@@ -25,8 +25,6 @@ type call struct {
 	stale  bool         // the view may lack changes
 	// received is the body, once the call is admitted and until it has its answer.
 	received []byte
-	// skipChangeLog keeps a call that succeeds out of the log of changes.
-	skipChangeLog bool
 }
 
 // newCall is the operator's until a login says otherwise. It has a copy of the request, because net/http
@@ -89,11 +87,15 @@ func (c *call) asClient(user string) incident.Client {
 	return incident.Client{User: incident.Cut(user), Name: incident.Cut(c.r.UserAgent()), From: c.from()}
 }
 
-func (c *call) logAttr() slog.Attr {
+// actor names the caller in events.
+func (c *call) actor() event.Actor {
+	actor := event.Actor{Via: event.Console, User: c.user.Name, Address: c.from().String(), Client: incident.Cut(c.r.UserAgent())}
 	if c.user == operator {
-		return slog.String("from", "control socket")
+		return event.Actor{Via: event.ControlSocket}
+	} else if _, _, hasPassword := c.r.BasicAuth(); hasPassword {
+		actor.Via = event.HTTP
 	}
-	return slog.Group("", "user", c.user.Name, "from", c.r.RemoteAddr)
+	return actor
 }
 
 // may reports whether the caller can see a vhost in a scope.

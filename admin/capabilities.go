@@ -37,7 +37,6 @@ func enableFeatureFlag(c *call) error {
 	if !slices.ContainsFunc(compat.FeatureFlags, func(f compat.FeatureFlag) bool { return f.Name == c.name() }) {
 		return badRequest("unsupported")
 	}
-	c.skipChangeLog = true
 	return c.done(nil)
 }
 

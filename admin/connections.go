@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/admin/internal/nodestats"
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/session/connstats"
@@ -17,6 +19,7 @@ import (
 // connectionHandlers serve connections, channels and consumers.
 type connectionHandlers struct {
 	stats clusterStats
+	audit *audit.Recorder
 }
 
 // A client is a connection with the node that has it.
@@ -180,17 +183,32 @@ func (h connectionHandlers) closeAllOfUser(c *call) error {
 	return c.done(h.close(c, clients...))
 }
 
+// close closes connections of one user.
 func (h connectionHandlers) close(c *call, clients ...client) error {
-	names := map[cluster.NodeID][]string{}
+	byNode := map[cluster.NodeID][]client{}
 	for _, cl := range clients {
-		names[cl.node.ID] = append(names[cl.node.ID], cl.Facts.Name)
+		byNode[cl.node.ID] = append(byNode[cl.node.ID], cl)
 	}
+	reason := cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")
 	var failed error
-	for node, names := range names {
-		failed = errors.Join(failed, h.stats.collector.CloseConnections(c.ctx, node, names, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")))
+	for node, clients := range byNode {
+		err := h.stats.collector.CloseConnections(c.ctx, node, each(clients, func(cl client) string { return cl.Facts.Name }), reason)
+		if err == nil {
+			h.audit.Record(c.ctx, terminated(clients, reason))
+		}
+		failed = errors.Join(failed, err)
 	}
 	if failed != nil {
 		return unavailable("a connection's node did not answer: %v", failed)
 	}
 	return nil
+}
+
+// terminated is one event for all the connections, which may be thousands. It has the name of the first.
+func terminated(clients []client, reason string) event.Event {
+	first := &clients[0].Facts
+	return event.Event{
+		Kind: event.ConnectionTerminated, Vhost: first.Vhost, Name: first.Name, Class: event.Removal,
+		Details: field.Table{event.Number("connections", int64(len(clients))), event.Text("of_user", first.User), event.Text("reason", reason)},
+	}
 }

@@ -86,7 +86,6 @@ func (h definitionHandlers) post(c *call) error {
 		if err != nil {
 			return err
 		}
-		c.skipChangeLog = true
 		return send(c, plan)
 	}
 
@@ -105,7 +104,6 @@ func (h definitionHandlers) post(c *call) error {
 
 // sendConflicts is an error's usual form, with the whole list beside it.
 func sendConflicts(c *call, err error, plan *router.Plan) error {
-	c.skipChangeLog = true
 	f := asFailure(err)
 	return sendAs(c, f.status, struct {
 		failure

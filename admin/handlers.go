@@ -38,7 +38,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 	return &handlers{
 		logins: loginHandlers{
 			auth: parts.Router.Auth(), router: parts.Router, node: parts.Node, incidents: parts.Clients.Incidents(), logger: config.Logger,
-			refusals: rate.NewLimiter(1, 20),
+			audit: parts.Audit, refusals: rate.NewLimiter(1, 20),
 		},
 		overview:    overviewHandlers{stats: stats, router: parts.Router, node: parts.Node, version: parts.Version},
 		nodes:       nodeHandlers{stats: stats, nodes: parts.Queues.Nodes, alarms: parts.Alarms},
@@ -62,13 +62,14 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		bindings:  bindingHandlers{sessions: asCaller},
 		routing:   routingHandlers{stats: stats, auth: parts.Router.Auth()},
 		messages: messageHandlers{
-			stats: stats, sessions: asCaller, alarms: parts.Alarms, logger: config.Logger, maxMessageBytes: parts.MaxMessageBytes,
+			stats: stats, sessions: asCaller, alarms: parts.Alarms, audit: parts.Audit, maxMessageBytes: parts.MaxMessageBytes,
 		},
-		prepared:    preparedHandlers{sessions: asCaller, logger: config.Logger},
-		connections: connectionHandlers{stats: stats},
+		prepared:    preparedHandlers{sessions: asCaller, audit: parts.Audit},
+		connections: connectionHandlers{stats: stats, audit: parts.Audit},
 		definitions: newDefinitionHandlers(config, parts),
 		backup: backupHandlers{
-			queues: parts.Queues.Client, router: parts.Router, now: parts.Node.Peers.Now, alarms: parts.Alarms, maxMessageBytes: parts.MaxMessageBytes,
+			queues: parts.Queues.Client, router: parts.Router, now: parts.Node.Peers.Now, alarms: parts.Alarms, audit: parts.Audit,
+			maxMessageBytes: parts.MaxMessageBytes,
 		},
 	}
 }

@@ -8,9 +8,12 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 )
@@ -22,6 +25,7 @@ type loginHandlers struct {
 	node      *cluster.Node
 	incidents *incident.Log
 	logger    *slog.Logger
+	audit     *audit.Recorder
 	refusals  *rate.Limiter // of the lines that refused logins put in the log
 }
 
@@ -68,6 +72,10 @@ func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User
 	refused := func(reason string) {
 		h.auth.Attempts.Count("HTTP", false)
 		h.incidents.Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), h.node.Peers.Now())
+		actor := event.Actor{Via: event.HTTP, User: incident.Cut(name), Address: c.from().String()}
+		h.audit.Record(event.WithActor(c.r.Context(), actor), event.Event{
+			Kind: event.AuthenticationFailure, Name: actor.User, Details: field.Table{event.Text("protocol", "HTTP")},
+		})
 		if h.refusals.Allow() {
 			h.logger.Warn("refused an HTTP login", "user", incident.Cut(name), "from", c.r.RemoteAddr, "reason", reason)
 		}

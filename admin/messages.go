@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"log/slog"
 	"unicode/utf8"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
@@ -18,7 +18,7 @@ type messageHandlers struct {
 	stats           clusterStats
 	sessions        callerSessions
 	alarms          *alarm.Monitor
-	logger          *slog.Logger
+	audit           *audit.Recorder
 	maxMessageBytes int
 }
 

@@ -3,12 +3,14 @@ package admin
 import (
 	"cmp"
 	"encoding/base64"
-	"log/slog"
 	"math"
 	"slices"
 	"unicode/utf8"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -19,7 +21,7 @@ const defaultUndecidedIDs = 100
 // preparedHandlers list and decide the IDs under which messages are prepared.
 type preparedHandlers struct {
 	sessions callerSessions
-	logger   *slog.Logger
+	audit    *audit.Recorder
 }
 
 type undecidedList struct {
@@ -139,7 +141,12 @@ func (h preparedHandlers) decide(c *call) error {
 	}
 	err = h.sessions.with(c, func(s *session.Session) error { return s.Decide(c.ctx, d.User, d.ID, d.Commit) })
 	if err == nil {
-		logChange(h.logger, c, slog.String("id", d.ID), slog.String("prepared_by", d.User), slog.Bool("commit", d.Commit))
+		class := event.Removal
+		if d.User == c.user.Name && c.actor().Via == event.HTTP { // an application may decide all its IDs this way
+			class = event.Temporary
+		}
+		details := field.Table{event.Text("prepared_by", d.User), event.Flag("commit", d.Commit)}
+		h.audit.Record(c.ctx, event.Event{Kind: event.PreparedDecided, Vhost: d.Vhost, Name: d.ID, Details: details, Class: class})
 	}
 	return c.done(err)
 }

@@ -94,7 +94,7 @@ func TestOnlyItsUserOrAnAdministratorSeesAndDecidesAnID(t *testing.T) {
 	n.operator.decide("private", "commit", `,"user":"ann"`).is(204)
 	n.guest.do(orders, "").has("[messages,messages_prepared,prepared_committed,prepared_rolled_back,oldest_prepared_at]", "[1,0,2,1]")
 	n.guest.do("GET /api/queues/%2F/amq.warren.decisions/diagnosis", "").has("[stuck,findings]", "[false,[]]").mentions("No ID waits")
-	if want := `path=/api/prepared/%2F from="control socket" id=private prepared_by=ann commit=true`; !strings.Contains(n.log.String(), want) {
+	if want := `"prepared decided" vhost=/ name=private via=ctl prepared_by=ann commit=true`; !strings.Contains(n.log.String(), want) {
 		t.Errorf("the log lacks %s:\n%s", want, n.log)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -102,8 +103,8 @@ func (h messageHandlers) rewind(c *call) error {
 		if r.Target != nil {
 			target = r.Target.Name
 		}
-		h.logger.Info("acting on messages", "vhost", c.vhost(), "queue", c.name(), "verb", verbNames[quorum.VerbRewind], "target", target,
-			"since", r.Since.UnixMilli(), "until", milliseconds(r.Until), "message_id", r.MessageID, "messages", count.Messages, c.logAttr())
+		h.recordAction(c, event.QueueRewound, number, event.Number("messages", int64(count.Messages)), event.Text("target", target),
+			event.Number("since", r.Since.UnixMilli()), event.Number("until", milliseconds(r.Until)), event.Text("message_id", r.MessageID))
 		return sendAs(c, http.StatusAccepted, answer)
 	})
 }

@@ -76,6 +76,8 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "unroutable/{vhost}", manager, h.routing.listUnroutable),
 		on(get, "errors", manager, h.recentErrors.list),
 		on(get, "errors/{vhost}", manager, h.recentErrors.list).in(monitoringScope),
+		on(get, "audit", monitor, listAuditTrail),
+		on(get, "audit/{vhost}", monitor, listAuditTrail).in(uncheckedScope),
 		on(get, "replication/nodes", monitor, h.replication.listNodes),
 		on(get, "replication/queues", manager, h.replication.listQueues),
 		on(get, "replication/queues/{vhost}", manager, h.replication.listQueues),

@@ -41,6 +41,8 @@ var expectations = map[string]struct {
 	"GET unroutable/{vhost}":         {who: members},
 	"GET errors":                     {who: managers},
 	"GET errors/{vhost}":             {who: onlookers},
+	"GET audit":                      {who: monitors},
+	"GET audit/{vhost}":              {who: monitors},
 	"GET replication/nodes":          {who: monitors},
 	"GET replication/queues":         {who: managers},
 	"GET replication/queues/{vhost}": {who: members},

@@ -19,6 +19,7 @@ import (
 
 	"github.com/warrenmq/warren/admin"
 	"github.com/warrenmq/warren/amqp"
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/quorum"
@@ -36,6 +37,7 @@ type Broker struct {
 	web       *admin.Server
 	node      *cluster.Node
 	router    *router.Router
+	audit     *audit.Recorder
 	queues    *quorum.Service
 	alarms    *alarm.Monitor
 	sessions  *session.Service
@@ -91,8 +93,11 @@ func (b *Broker) start(config Config) error {
 	b.router = router.Mount(b.node.Metadata, b.node.Features)
 	b.router.SetDefaultQueueType(router.QueueType(config.DefaultQueueType))
 	b.router.Auth().Loopback = listOrNone(config.LoopbackUsers)
+	b.audit = audit.NewRecorder(audit.Config{Node: b.node, Router: b.router, Logger: config.Logger, Metrics: b.metrics})
+	b.onClose(b.audit.Close)
 	b.queues, err = quorum.Open(quorum.Config{
-		Node: b.node, Router: b.router, DataDir: config.DataDir, Logger: config.Logger, Metrics: b.metrics, ConsumerTimeout: config.ConsumerTimeout,
+		Node: b.node, Router: b.router, DataDir: config.DataDir, Logger: config.Logger, Metrics: b.metrics, Audit: b.audit,
+		ConsumerTimeout: config.ConsumerTimeout,
 	})
 	if err != nil {
 		return err
@@ -109,13 +114,13 @@ func (b *Broker) start(config Config) error {
 		}
 		return usage, err
 	}
-	b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: measure, Weigh: b.queues.Reports.Weigh, Logger: config.Logger})
+	b.alarms, err = alarm.New(alarm.Config{Node: b.node, Measure: measure, Weigh: b.queues.Reports.Weigh, Changed: b.recordAlarm, Logger: config.Logger})
 	if err != nil {
 		return err
 	}
 	b.onClose(b.alarms.Close)
 	b.sessions = session.NewService(session.Config{
-		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms, Logger: config.Logger,
+		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms, Audit: b.audit, Logger: config.Logger,
 		Booted: b.boot, CertificateUser: b.tls.userOf,
 		Limits: session.Limits{MaxConnections: b.files.amqpConnections, MaxSockets: b.files.amqpSockets, MaxMessageBytes: config.MaxMessageBytes},
 	})
@@ -128,6 +133,7 @@ func (b *Broker) start(config Config) error {
 	}
 	b.queues.Start()
 	b.alarms.Start()
+	b.startPublishingEvents()
 	b.startBoot(defs)
 	edge := amqp.NewServer(b.sessions, Version(), config.offer())
 	b.serve("AMQP", edge.Serve, b.listeners.amqp...)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
@@ -112,6 +113,7 @@ func (b *Broker) importDefinitions(ctx context.Context, files definitionFiles) e
 
 func (b *Broker) importFile(ctx context.Context, file definitionFile) error {
 	logger := b.config.Logger.With("file", file.path)
+	ctx = event.WithActor(ctx, event.Actor{Via: event.File, Client: filepath.Base(file.path)})
 	plan, err := b.router.Import(ctx, file.Definitions, b.queues.Planner.Place)
 	if plan != nil {
 		for _, note := range plan.Conflicts {

@@ -124,6 +124,7 @@ func (b *Broker) leave() error {
 	err := within(closeClientsTimeout, b.sessions.Shutdown)
 	inService := func() bool { return b.failure.Load() == nil && b.node.Metadata.InTouch() }
 	if inService() {
+		err = errors.Join(err, within(flushEventsTimeout, b.audit.Flush))
 		// What the clients held is requeued now, and not after the grace period.
 		err = errors.Join(err, within(handOverTimeout, b.queues.Client.Drain))
 	}

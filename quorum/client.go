@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/entry"
@@ -29,6 +30,7 @@ type Client struct {
 	dispatcher *dispatcher
 	tasks      *work.Tasks
 	logger     *slog.Logger
+	audit      *audit.Recorder
 	confirms   prometheus.Observer
 
 	consumerTimeout time.Duration // see Config

@@ -255,7 +255,7 @@ func (c *Conn) Close(ctx context.Context) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	return c.client.tasks.Finish(ctx, func(ctx context.Context) error {
+	return c.client.finish(ctx, func(ctx context.Context) error {
 		for _, id := range ids {
 			// A queue with dead letters on their way must be closed first, and may have to go on sending them.
 			if q := c.client.router.View().QueueByID(id); q != nil && q.Settings.DeadLetter && !q.Deleted() {

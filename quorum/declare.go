@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/machine"
@@ -36,7 +37,7 @@ func (c *Conn) Declare(ctx context.Context, d router.QueueDeclaration) (Status, 
 		var q *router.Queue
 		var created bool
 		// A queue that is made after its connection has gone must still be found, and deleted.
-		err := c.client.tasks.Finish(ctx, func(ctx context.Context) (err error) {
+		err := c.client.finish(ctx, func(ctx context.Context) (err error) {
 			if q, created, err = c.client.router.DeclareQueue(ctx, d, c.owner, c.client.planner.Place); err == nil && q.Exclusive {
 				c.own(q.ID)
 			}
@@ -59,6 +60,12 @@ func (c *Conn) Declare(ctx context.Context, d router.QueueDeclaration) (Status, 
 			return Status{}, err
 		}
 	}
+}
+
+// finish runs a change that goes on if ctx ends, for the actor of ctx.
+func (c *Client) finish(ctx context.Context, change func(context.Context) error) error {
+	actor := event.ActorOf(ctx)
+	return c.tasks.Finish(ctx, func(ctx context.Context) error { return change(event.WithActor(ctx, actor)) })
 }
 
 // orNotFound gives the client's name to errGone.
@@ -130,7 +137,15 @@ func (c *Conn) delete(ctx context.Context, q *router.Queue, command *entry.Delet
 	case r.Result == machine.InUse:
 		return 0, fault.Errorf(fault.PreconditionFailed, "%s in use", q)
 	}
-	return narrow(r.Messages), c.client.removeRecord(ctx, q)
+	if err != nil { // the queue did not answer, or had closed before
+		_, err := c.client.freeName(ctx, q, nil)
+		return 0, err
+	}
+	first, err := c.client.freeName(ctx, q, &r.Messages)
+	if !first { // whoever removes the record does not know who closed the queue
+		c.client.audit.Amend(ctx, q.DeletedEvent(event.ActorOf(ctx).Via, &r.Messages))
+	}
+	return narrow(r.Messages), err
 }
 
 // closeQueue sends a Delete. Dead letters and unacked messages keep a queue from being empty, but often only
@@ -150,18 +165,22 @@ func (c *Conn) closeQueue(ctx context.Context, q *router.Queue, command *entry.D
 	}
 }
 
-// removeRecord frees the name of a closed queue. If its dead letters are not all forwarded in time, the queue
-// goes on with them under another name.
+// removeRecord is freeName for a client that has only come across the closed queue, and so is not who deleted it.
 func (c *Client) removeRecord(ctx context.Context, q *router.Queue) error {
-	if c.awaitForwarding(ctx, q) {
-		return c.router.RemoveQueues(ctx, q.ID)
-	}
-	err := c.router.RenameDeleted(ctx, q.ID)
+	_, err := c.freeName(event.WithActor(ctx, event.Actor{}), q, nil)
+	return err
+}
+
+// freeName removes the record of a closed queue, and reports whether it was the first to. If the queue's dead
+// letters are not all forwarded in time, it goes on with them under another name.
+func (c *Client) freeName(ctx context.Context, q *router.Queue, messages *uint64) (first bool, err error) {
+	forwarding := !c.awaitForwarding(ctx, q)
+	first, err = c.router.DeleteQueue(ctx, router.Deletion{Queue: q.ID, Messages: messages, Forwarding: forwarding})
 	if renamed := c.router.View().QueueByID(q.ID); err == nil && renamed != nil && !q.Deleted() {
 		c.logger.Warn("a deleted queue still has dead letters to forward, and stays under another name until then",
 			"vhost", q.Vhost, "queue", q.Name, "name", renamed.Name)
 	}
-	return err
+	return first, err
 }
 
 // awaitForwarding reports whether a closed queue is done with its dead letters. If it still has some,

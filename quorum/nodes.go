@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/placement"
@@ -21,6 +23,7 @@ type Nodes struct {
 	node    *cluster.Node
 	router  *router.Router
 	leaders *Leaders
+	audit   *audit.Recorder
 }
 
 func aliveIn(peers *cluster.Peers) func(cluster.NodeID) bool {
@@ -45,6 +48,15 @@ func (n *Nodes) isMember(node cluster.NodeID) bool {
 	return slices.ContainsFunc(n.node.Members.List(), func(m cluster.Member) bool { return m.ID == node })
 }
 
+// change commits an operator's command, and records it then: what it starts goes on whether or not its caller waits.
+func (n *Nodes) change(ctx context.Context, change cluster.MemberChange, kind event.Kind, name string, nodes ...cluster.NodeID) error {
+	err := n.node.Members.Change(ctx, change, nodes...)
+	if err == nil {
+		n.audit.Record(ctx, event.Event{Kind: kind, Name: name, Class: event.Administration})
+	}
+	return err
+}
+
 // Drain has a node hand over its leaderships and close its clients, until it is revived or restarts.
 // It keeps its replicas. Drain returns when the node leads no queue that another could.
 func (n *Nodes) Drain(ctx context.Context, name string) error {
@@ -52,7 +64,7 @@ func (n *Nodes) Drain(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := n.node.Members.Change(ctx, cluster.Drain, node); err != nil {
+	if err := n.change(ctx, cluster.Drain, event.NodeDrained, name, node); err != nil {
 		return err
 	}
 	healthy := func(id cluster.ReplicaID) bool {
@@ -79,7 +91,7 @@ func (n *Nodes) Revive(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return n.node.Members.Change(ctx, cluster.Revive, node)
+	return n.change(ctx, cluster.Revive, event.NodeRevived, name, node)
 }
 
 // Drained reports whether a member is out of service, as one is that is being forgotten.
@@ -95,7 +107,7 @@ func (n *Nodes) Forget(ctx context.Context, name string) error {
 		return err
 	}
 	if err = n.checkForget(node); err == nil {
-		if err = n.node.Members.Change(ctx, cluster.Decommission, node); err != nil && !errors.Is(err, cluster.ErrLastMember) {
+		if err = n.change(ctx, cluster.Decommission, event.NodeForgotten, name, node); err != nil && !errors.Is(err, cluster.ErrLastMember) {
 			return err
 		}
 	}
@@ -145,7 +157,7 @@ func (n *Nodes) Rebalance(ctx context.Context) error {
 			nodes = append(nodes, m.ID)
 		}
 	}
-	return n.node.Members.Change(ctx, cluster.RequestRebalancing, nodes...)
+	return n.change(ctx, cluster.RequestRebalancing, event.ClusterRebalanced, "", nodes...)
 }
 
 // Critical returns the queues that would have no majority if a node stopped now.

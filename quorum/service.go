@@ -20,6 +20,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/disk"
 	"github.com/warrenmq/warren/internal/fault"
@@ -39,6 +40,7 @@ type Config struct {
 	DataDir string
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer // may be nil
+	Audit   *audit.Recorder       // may be nil
 	// ConsumerTimeout, unless it is 0, is for this node's consumers of queues that set none. A negative one is none.
 	ConsumerTimeout time.Duration
 
@@ -79,7 +81,7 @@ func Open(config Config) (*Service, error) {
 	s.Reports = &Reports{self: node.ID(), router: topology, replicas: s.replicas}
 	s.Planner = &Planner{node: node, router: topology, logger: logger}
 	s.balancer = &leaderBalancer{node: node, router: topology, logger: logger}
-	s.Nodes = &Nodes{node: node, router: topology, leaders: s.Leaders}
+	s.Nodes = &Nodes{node: node, audit: config.Audit, router: topology, leaders: s.Leaders}
 	s.Browser = newBrowser(node.Peers, topology, s.Leaders, s.replicas, s.tasks)
 
 	dispatcher := &dispatcher{self: node.ID(), leaders: s.Leaders, replicas: s.replicas}
@@ -97,7 +99,7 @@ func Open(config Config) (*Service, error) {
 	}
 	s.Client = &Client{
 		node: node, router: topology, planner: s.Planner, browser: s.Browser, reconciler: s.reconciler, dispatcher: dispatcher,
-		tasks: s.tasks, logger: logger, confirms: metrics.confirms, consumerTimeout: config.ConsumerTimeout,
+		tasks: s.tasks, logger: logger, audit: config.Audit, confirms: metrics.confirms, consumerTimeout: config.ConsumerTimeout,
 	}
 	s.finisher = newFinisher(s.Client, s.replicas)
 	s.diskRelief = &diskRelief{client: s.Client, replicas: s.replicas}

@@ -82,7 +82,7 @@ func (tx *txn) bind(r *bindingRecord, by Owner) error {
 	if b.touchesDefaultExchange() {
 		return errDefaultExchange()
 	}
-	source, err := tx.Exchange(b.Vhost, b.Source)
+	source, err := tx.bindingSource(&b)
 	if err != nil {
 		return err
 	}
@@ -107,6 +107,9 @@ func (tx *txn) addBinding(source *Exchange, b *Binding, resolved match.Binding) 
 	host, to := tx.edit(b.Vhost), b.destination()
 	host.exchanges = host.exchanges.With(next.Name, &next)
 	host.inbound = host.inbound.With(to, host.inbound.Get(to).With(id, b))
+	if source.Name == EventExchange {
+		tx.eventVhosts = tx.eventVhosts.With(b.Vhost, struct{}{})
+	}
 }
 
 // validateBinding makes sure that a binding has a meaning for the type of its source.

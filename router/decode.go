@@ -28,14 +28,14 @@ func decodeCommand(data []byte) (*command, error) {
 }
 
 var (
-	commandOperations = alternatives[command]("MatchResults")
+	commandOperations = alternatives[command]("MatchResults", "Origin", "Messages")
 	snapshotItemKinds = alternatives[snapshotItem]("Matches")
 )
 
-// alternatives lists the fields of which a record has at most one set: its pointers and slices, but for one.
-func alternatives[T command | snapshotItem](except string) []reflect.StructField {
+// alternatives lists the fields of which a record has at most one set: its pointers and slices, but for some.
+func alternatives[T command | snapshotItem](except ...string) []reflect.StructField {
 	return slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[T]()), func(f reflect.StructField) bool {
-		return f.Name == except || f.Type.Kind() != reflect.Pointer && f.Type.Kind() != reflect.Slice
+		return slices.Contains(except, f.Name) || f.Type.Kind() != reflect.Pointer && f.Type.Kind() != reflect.Slice
 	})
 }
 
@@ -74,6 +74,8 @@ func (c *command) checkKnown() error {
 		return checkUserKnown(c.Seed.User)
 	case c.Import != nil:
 		return c.Import.checkKnown()
+	case c.Audit != nil:
+		return firstError(c.Audit, checkClassKnown)
 	}
 	return c.CheckKnown()
 }
@@ -111,6 +113,8 @@ func (item *snapshotItem) checkKnown() error {
 		return item.Queue.checkKnown()
 	case item.Exchange != nil:
 		return item.Exchange.checkKnown()
+	case item.Audit != nil:
+		return checkClassKnown(&item.Audit.Event)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 )
 
@@ -54,7 +55,7 @@ func decodeVersioned[T command | result](data []byte, value *T) error {
 	return decoding.Unmarshal(data[1:], value)
 }
 
-// A command has one of its fields set, besides MatchResults and Level.
+// A command has one of its fields set, besides those from MatchResults on.
 type command struct {
 	DeclareQueue    *declareQueue   `cbor:"1,keyasint,omitempty"`
 	RemoveQueues    []QueueID       `cbor:"2,keyasint,omitempty"`
@@ -65,6 +66,7 @@ type command struct {
 	Rearrange       []rearrange     `cbor:"7,keyasint,omitempty"`
 	RenameDeleted   *QueueID        `cbor:"8,keyasint,omitempty"`
 	Hold            *holdRecord     `cbor:"9,keyasint,omitempty"`
+	Audit           []event.Event   `cbor:"19,keyasint,omitempty"`
 
 	PutVhost        *vhostChange       `cbor:"20,keyasint,omitempty"`
 	DeleteVhost     *named             `cbor:"21,keyasint,omitempty"`
@@ -81,7 +83,10 @@ type command struct {
 
 	MatchResults *matchResults `cbor:"37,keyasint,omitempty"`
 	// Level is the highest feature level of anything that the command uses.
-	Level cluster.FeatureLevel `cbor:"39,keyasint,omitempty"`
+	Level  cluster.FeatureLevel `cbor:"39,keyasint,omitempty"`
+	Origin *origin              `cbor:"50,keyasint,omitempty"`
+	// Messages waited in the queue that the command removes, if its proposer knows how many.
+	Messages *uint64 `cbor:"51,keyasint,omitempty"`
 }
 
 type rearrange struct {
@@ -140,6 +145,7 @@ type snapshotItem struct {
 	Expected  *named           `cbor:"24,keyasint,omitempty"`
 	Parameter *parameterRecord `cbor:"25,keyasint,omitempty"`
 	Hold      *holdRecord      `cbor:"26,keyasint,omitempty"`
+	Audit     *AuditEntry      `cbor:"27,keyasint,omitempty"`
 
 	auth.Record // has the numbers 20 to 22
 }

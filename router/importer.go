@@ -12,8 +12,7 @@ import (
 // An importer takes the steps of an import. It goes on after a conflict, to find them all.
 type importer struct {
 	*txn
-	anyModified bool
-	differed    bool // the current step has noted a Difference
+	differed bool // the current step has noted a Difference
 	// routesOtherwise tells, in a dry run, the kept exchanges to which the file gives another type.
 	routesOtherwise map[resource]bool
 	// abort ends the import. It is an error that is no conflict, such as errStale.
@@ -27,7 +26,9 @@ func (im *importer) step(object func() Object, run func() error) {
 	}
 	im.modified, im.created, im.differed = false, false, false
 	err := run()
-	im.anyModified = im.anyModified || im.modified
+	if im.modified {
+		im.imported++
+	}
 	switch refusal, refused := errors.AsType[*fault.Error](err); {
 	case refused:
 		im.plan.Conflicts = append(im.plan.Conflicts, Note{object(), refusal.Cause})
@@ -52,7 +53,7 @@ func (tx *txn) importDefinitions(c *importDefinitions) error {
 	im.importAccess(c)
 	im.importPolicies(c.Policies, c.byHand)
 	im.importTopology(c)
-	tx.modified = im.anyModified
+	tx.modified = tx.imported > 0
 	if im.abort != nil || len(tx.plan.Conflicts) == 0 {
 		return im.abort
 	}

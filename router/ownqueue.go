@@ -86,12 +86,6 @@ func (r *Router) EnsureCoordinator(ctx context.Context, vhost string, place Plac
 	return r.ensureOwnQueue(ctx, vhost, coordinatorName, coordinatorArguments, place)
 }
 
-// RenameDeleted frees the name and removes the bindings of a queue that has closed, but still has dead letters
-// to forward. Its leader removes the record after the last. An absent queue is fine.
-func (r *Router) RenameDeleted(ctx context.Context, id QueueID) error {
-	return r.change(ctx, command{RenameDeleted: &id})
-}
-
 func (tx *txn) renameDeleted(id QueueID) {
 	old := tx.queues.Get(id)
 	if old == nil || old.Deleted() {

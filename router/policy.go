@@ -231,7 +231,7 @@ func (tx *txn) enforcePolicies(vhost string, before policySet) error {
 		}
 	}
 	for x := range host.exchanges.Values() {
-		if x.Name == "" {
+		if x.Name == "" || x.Name == EventExchange {
 			continue
 		}
 		matches, err := rematch(x.Name, x.createdIndex, x.matches)

@@ -113,7 +113,7 @@ func (s *simulation) checkPolicies() {
 	}
 	for host := range view.Vhosts() {
 		for x := range view.Exchanges(host.Name) {
-			if x.Name != "" {
+			if x.Name != "" && x.Name != router.EventExchange {
 				equal(t, x.String(), x.Policy, bestPolicy(view, x.Vhost, x.Name, "exchanges", false).Name)
 			}
 		}

@@ -1,6 +1,7 @@
 // Package router knows what exists and where a message goes: vhosts,
 // exchanges, bindings, policies and the records of queues. It also
-// replicates the state of package auth, so that one command can change both.
+// replicates the state of package auth, so that one command can change both,
+// and the audit trail, so that a command and its entry are one commit.
 //
 // The topology is a section of the cluster's metadata. Each committed command
 // turns one immutable [View] into the next, which shares all that did not
@@ -55,6 +56,7 @@ type Router struct {
 	features Features
 	view     atomic.Pointer[View]
 	watchers []func([]QueueID)
+	observer *observer // may be nil
 	// defaultQueueType is this node's setting, or "".
 	defaultQueueType QueueType
 
@@ -134,6 +136,26 @@ func (r *Router) RemoveQueues(ctx context.Context, ids ...QueueID) error {
 	return r.change(ctx, command{RemoveQueues: ids})
 }
 
+// A Deletion frees the name of a queue that has closed.
+type Deletion struct {
+	Queue QueueID
+	// Messages waited in it. It is nil if their number is unknown.
+	Messages *uint64
+	// Forwarding says that it still has dead letters to forward. It then stays under another name, without
+	// its bindings, and its leader removes the record after the last.
+	Forwarding bool
+}
+
+// DeleteQueue carries out a deletion, and reports false if another has come first.
+func (r *Router) DeleteQueue(ctx context.Context, d Deletion) (first bool, err error) {
+	c := command{RemoveQueues: []QueueID{d.Queue}, Messages: d.Messages}
+	if d.Forwarding {
+		c = command{RenameDeleted: &d.Queue, Messages: d.Messages}
+	}
+	_, outcome, err := r.perform(ctx, c, func(*txn) {})
+	return outcome.Modified, err
+}
+
 // DeclareExchange makes an exchange, or finds an equivalent one.
 func (r *Router) DeclareExchange(ctx context.Context, d ExchangeDeclaration) (created bool, err error) {
 	return r.put(ctx, command{DeclareExchange: newExchangeRecord(d, 0)})
@@ -175,7 +197,7 @@ func (r *Router) perform(ctx context.Context, c command, prepare func(dry *txn))
 			return dry, result{}, err
 		}
 		prepare(dry)
-		c.Level = dry.level
+		c.Level, c.Origin = dry.level, r.observer.origin(ctx)
 		if len(dry.matcher.results.Names) > 0 {
 			c.MatchResults = &dry.matcher.results
 		}

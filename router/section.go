@@ -18,7 +18,8 @@ func (s section) Apply(index uint64, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, errUnknownCommand(err)
 	}
-	tx := &txn{View: *s.router.View(), index: index, level: c.Level, matcher: newMatcher(c.MatchResults)}
+	old := s.router.View()
+	tx := &txn{View: *old, index: index, level: c.Level, matcher: newMatcher(c.MatchResults)}
 	switch err := tx.run(c); {
 	case errors.Is(err, errStale):
 		return encodeVersioned(result{Stale: true}), nil
@@ -28,8 +29,14 @@ func (s section) Apply(index uint64, data []byte) ([]byte, error) {
 		}
 		return nil, errUnknownCommand(err)
 	}
-	if tx.modified {
+	switch {
+	case !tx.modified:
+	case c.Origin == nil:
 		s.publish(tx.View, tx.changed, tx.vhostDeleted)
+	default:
+		tx.auditCommand(c, old)
+		s.publish(tx.View, tx.changed, tx.vhostDeleted)
+		s.router.observer.report(c, old, tx)
 	}
 	outcome := result{Modified: tx.modified, Created: tx.created}
 	if c.DeclareQueue != nil {

@@ -57,12 +57,20 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 	}
 	for host := range v.vhosts.Values() {
 		for x := range host.exchanges.Values() {
+			if x.Name == EventExchange && host.Name == defaultVhost && x.bindings.Len() == 0 {
+				continue // newVhost makes it, as it must for a snapshot from before there was one
+			}
 			emit(snapshotItem{Exchange: newExchangeRecord(x.ExchangeDeclaration, x.level), CreatedIndex: x.createdIndex, Matches: x.matches})
 		}
 		for x := range host.exchanges.Values() {
 			for b := range x.Bindings() {
 				emit(snapshotItem{Binding: new(newBindingRecord(*b))})
 			}
+		}
+	}
+	for _, class := range v.trail.classes {
+		for entry := range class.Values() {
+			emit(snapshotItem{Audit: entry})
 		}
 	}
 	emit(snapshotItem{LastQueueID: v.lastQueueID, Seeded: v.seeded, SessionKey: v.access.SessionKey()})
@@ -111,6 +119,8 @@ func (tx *txn) read(r io.Reader, old *View) error {
 			tx.parameters = tx.parameters.With(item.Parameter.Name, item.Parameter.Value)
 		case item.Hold != nil:
 			tx.holds = tx.holds.With(item.Hold.Name, item.Hold.Until)
+		case item.Audit != nil:
+			tx.trail.put(item.Audit)
 		case item.Queue != nil:
 			err = tx.restoreQueue(item.Queue.queue())
 		case item.Exchange != nil:

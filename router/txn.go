@@ -25,6 +25,7 @@ type txn struct {
 	changed      []QueueID // made, changed or removed
 	declared     *Queue    // made or found by a declaration
 	plan         Plan      // of an import
+	imported     int       // the objects that an import has made or changed
 	conflict     error     // the refusal that the plan's conflicts make
 }
 
@@ -81,6 +82,9 @@ func (tx *txn) run(c *command) error {
 		return nil
 	case c.Hold != nil:
 		tx.hold(c.Hold)
+		return nil
+	case c.Audit != nil:
+		tx.audit(c.Audit)
 		return nil
 	}
 	for _, id := range c.RemoveQueues {

@@ -28,6 +28,12 @@ type Vhost struct {
 	CreatedIndex uint64
 }
 
+// sameSettings compares what a VhostChange can set.
+func (h *Vhost) sameSettings(other *Vhost) bool {
+	return h.Description == other.Description && h.DefaultQueueType == other.DefaultQueueType &&
+		h.Protected == other.Protected && slices.Equal(h.Tags, other.Tags)
+}
+
 // A VhostChange makes or changes a vhost. What is nil stays as it is.
 type VhostChange struct {
 	Name             string
@@ -58,6 +64,9 @@ func newVhost(record *Vhost) *vhost {
 	for _, d := range predeclared {
 		d.Vhost, d.Durable = record.Name, true
 		host.exchanges = host.exchanges.With(d.Name, newExchange(d, 0, record.CreatedIndex))
+	}
+	if record.Name == defaultVhost {
+		host.exchanges = host.exchanges.With(EventExchange, newEventExchange(record.Name, record.CreatedIndex))
 	}
 	return host
 }
@@ -140,8 +149,7 @@ func (tx *txn) putVhost(c *vhostChange) error {
 	case old == nil:
 		tx.vhosts, tx.modified, tx.created = tx.vhosts.With(c.Name, newVhost(&next)), true, true
 		tx.setAccess(tx.access.WithVhost(c.Name, c.Creator))
-	case next.Description != old.Description || next.DefaultQueueType != old.DefaultQueueType ||
-		next.Protected != old.Protected || !slices.Equal(next.Tags, old.Tags):
+	case !old.sameSettings(&next):
 		tx.edit(c.Name).Vhost = &next
 	}
 	return nil
@@ -176,6 +184,7 @@ func (tx *txn) deleteVhost(name string) error {
 		tx.queues, tx.changed = tx.queues.Without(id), append(tx.changed, id)
 	}
 	tx.vhosts, tx.modified, tx.vhostDeleted = tx.vhosts.Without(name), true, true
+	tx.eventVhosts = tx.eventVhosts.Without(name)
 	tx.setAccess(tx.access.WithoutVhost(name))
 	return nil
 }

@@ -19,6 +19,9 @@ type View struct {
 	parameters  tree.Map[string, json.RawMessage]
 	holds       tree.Map[string, int64] // when each ends: see hold.go
 	seeded      bool
+	trail       trail
+	// eventVhosts are those whose EventExchange has, or once had, a binding.
+	eventVhosts tree.Map[string, struct{}]
 	// node is the one that holds the view. It is no part of the replicated state.
 	node cluster.NodeID
 }

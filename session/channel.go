@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/session/connstats"
@@ -88,6 +89,7 @@ func (c *Connection) OpenChannel(number uint16, edge ChannelEdge) (*Channel, err
 	}
 	set.members[ch] = struct{}{}
 	c.service.churn.channelsOpened.Add(1)
+	ch.announce(event.ChannelCreated)
 	return ch, nil
 }
 
@@ -157,4 +159,5 @@ func (ch *Channel) Remove(last Encoder) {
 	traffic := ch.meter.read()
 	set.removed.Add(&traffic)
 	c.service.churn.channelsClosed.Add(1)
+	ch.announce(event.ChannelClosed)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
@@ -97,7 +98,9 @@ func (c *Connection) Leave() {
 		for _, key := range c.quotas {
 			c.service.quotas.Release(key)
 		}
-		c.service.remove(c)
+		if wasAdmitted := c.service.remove(c); wasAdmitted {
+			c.announceSelf(event.ConnectionClosed)
+		}
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum"
@@ -59,8 +60,14 @@ func (k *consumer) subscribe(sub *Subscription) error {
 
 // count follows each entry into Consumers.active, and each removal.
 func (k *consumer) count(change int64) {
-	if k.source != nil {
-		k.ch.conn.usage.consumers.Add(change)
+	if k.source == nil {
+		return
+	}
+	k.ch.conn.usage.consumers.Add(change)
+	if change > 0 {
+		k.announce(event.ConsumerCreated)
+	} else {
+		k.announce(event.ConsumerDeleted)
 	}
 }
 

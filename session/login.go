@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/session/internal/quota"
@@ -63,12 +64,14 @@ func (c *Connection) LogIn(credentials Credentials) error {
 		reason := users.Loopback.WhyRefused(users.State().User(credentials.User), c.Peer().Addr())
 		c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
 		c.Log(slog.LevelWarn, c.protocol+" login refused", "mechanism", credentials.Mechanism, "reason", reason)
+		c.announceLogin(event.AuthenticationFailure, credentials.Mechanism)
 		return expected{err}
 	}
 	if err == nil {
 		id.user, id.userCreatedIndex = user.Name, user.CreatedIndex
 		id.authenticated = true
 		attempts.Count(c.protocol, true)
+		c.announceLogin(event.AuthenticationSuccess, credentials.Mechanism)
 	}
 	return err
 }
@@ -125,11 +128,12 @@ func (c *Connection) Enter(name string, terms Terms) error {
 	if err := c.takeConnectionQuotas(vhost.Limits); err != nil {
 		return err
 	}
-	c.terms, c.session = terms, newSession(config, name, id.client, guard, c.Abort)
+	c.terms, c.session = terms, newSession(config, name, id.client, c.actor(), guard, c.Abort)
 	if err := c.service.admit(c); err != nil {
 		return err
 	}
 	c.EndHandshake()
+	c.announceSelf(event.ConnectionCreated)
 	return nil
 }
 

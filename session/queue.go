@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -40,7 +41,7 @@ func (s *Session) Declare(ctx context.Context, d router.QueueDeclaration) (Queue
 	if err := s.mayDeclareQueue(ctx, &d); err != nil {
 		return QueueStatus{}, err
 	}
-	return s.queues.Declare(ctx, d)
+	return s.queues.Declare(s.acting(ctx), d)
 }
 
 // Inspect is a passive declaration. Its answer holds on every node.
@@ -61,7 +62,16 @@ func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	return s.queues.Purge(ctx, q)
+	messages, err := s.queues.Purge(ctx, q)
+	switch purged := event.Number("messages", int64(messages)); {
+	case err == nil && messages == 0: // some applications purge whenever they start
+		s.record(event.QueuePurged, event.Unaudited, q, purged)
+	case err == nil:
+		s.record(event.QueuePurged, q.RemovalClass(), q, purged)
+	case ctx.Err() != nil: // the command is on its way all the same
+		s.record(event.QueuePurged, q.RemovalClass(), q, event.Flag("unanswered", true))
+	}
+	return messages, err
 }
 
 // Delete deletes a queue and returns the number of messages that waited in it. An absent one is fine.
@@ -72,7 +82,7 @@ func (s *Session) Delete(ctx context.Context, queue string, ifUnused, ifEmpty bo
 	} else if err != nil {
 		return 0, err
 	}
-	return s.queues.Delete(ctx, q, ifUnused, ifEmpty)
+	return s.queues.Delete(s.acting(ctx), q, ifUnused, ifEmpty)
 }
 
 // Get takes a queue's next message, if there is one, and says how many remain.

@@ -106,11 +106,11 @@ func (r *Registry) admit(c *Connection) error {
 }
 
 // remove forgets a connection that has no channels left, and keeps its counts.
-func (r *Registry) remove(c *Connection) {
+func (r *Registry) remove(c *Connection) (wasAdmitted bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, ok := r.connections[c]; !ok {
-		return
+		return false
 	}
 	id := &c.identity
 	delete(r.connections, c)
@@ -121,10 +121,11 @@ func (r *Registry) remove(c *Connection) {
 	counts := connstats.Clients{Traffic: last.Traffic, BytesIn: last.BytesIn, BytesOut: last.BytesOut}
 	r.closed.Add(&counts)
 	if !id.vhostExists(r.config.Router.View()) {
-		return
+		return true
 	}
 	if r.closedByVhost[id.vhost] == nil {
 		r.closedByVhost[id.vhost] = new(connstats.Clients)
 	}
 	r.closedByVhost[id.vhost].Add(&counts)
+	return true
 }

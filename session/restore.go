@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
@@ -51,6 +52,9 @@ func (s *Session) routeRestored(view *router.View, p *quorum.Publication) error 
 		p.Properties.Remove(message.Headers)
 	}
 	p.Message.Exchange, p.Message.RoutingKey, p.Message.Properties = []byte(exchange), []byte(key), p.Properties.Append(nil)
+	if _, begun := s.restoring.LoadOrStore(q.ID, nil); !begun {
+		s.record(event.QueueRestored, event.Declaration, q)
+	}
 	if err := p.RouteRestored(q, failures); err != nil || !hasTicket {
 		return err
 	}

@@ -29,9 +29,11 @@ import (
 	"net"
 	"time"
 
+	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
@@ -55,6 +57,7 @@ type Config struct {
 	Router *router.Router
 	Queues *quorum.Service
 	Alarms *alarm.Monitor
+	Audit  *audit.Recorder // may be nil
 	Logger *slog.Logger
 	// Booted is closed when clients may come in. Until then they wait, or are refused as Unavailable.
 	Booted <-chan struct{}
@@ -144,9 +147,10 @@ func (s *Service) Serve(listener net.Listener, protocol string, serve func(*Conn
 func (s *Service) Shutdown(ctx context.Context) error { return s.sockets.Shutdown(ctx, errShutdown) }
 
 // Request runs f in a session for a client that has no connection, and records the error that it
-// returns as an incident. The guard checks each operation; nil allows them all.
+// returns as an incident. The guard checks each operation; nil allows them all. Changes are put down
+// to the actor of ctx.
 func (s *Service) Request(ctx context.Context, vhost string, client incident.Client, guard *auth.Guard, f func(*Session) error) error {
-	session := newSession(&s.config, vhost, client, guard, func(error) {})
+	session := newSession(&s.config, vhost, client, event.ActorOf(ctx), guard, func(error) {})
 	err := f(session)
 	s.incidents.Note(incident.Request, vhost, client, err, s.config.Node.Peers.Now())
 	_ = session.Close(ctx) // it has no exclusive queue to delete

@@ -17,7 +17,7 @@ func (s *Session) DeclareExchange(ctx context.Context, d router.ExchangeDeclarat
 	if err := s.mayDeclare(ctx, s.guard.Exchange, d.Name, d.Arguments, "alternate-exchange"); err != nil {
 		return false, err
 	}
-	return s.config.Router.DeclareExchange(ctx, d)
+	return s.config.Router.DeclareExchange(s.acting(ctx), d)
 }
 
 // InspectExchange is a passive declaration. Like Inspect it answers for every node, and needs no right, as
@@ -27,7 +27,7 @@ func (s *Session) InspectExchange(ctx context.Context, name string) error {
 		return fault.Errorf(fault.AccessRefused, "operation not permitted on the default exchange")
 	}
 	view, err := s.config.Router.Current(ctx)
-	if err != nil || IsDecision(name) { // some libraries make sure of an exchange before they publish to it
+	if err != nil || IsDecision(name) || name == router.EventExchange { // some libraries make sure of an exchange before they use it
 		return err
 	}
 	_, err = view.Exchange(s.vhost, name)
@@ -39,7 +39,7 @@ func (s *Session) DeleteExchange(ctx context.Context, name string, ifUnused bool
 	if err := s.may(ctx, s.guard.Exchange, auth.Configure, name); err != nil {
 		return err
 	}
-	return s.config.Router.DeleteExchange(ctx, s.vhost, name, ifUnused)
+	return s.config.Router.DeleteExchange(s.acting(ctx), s.vhost, name, ifUnused)
 }
 
 // Bind adds a binding, unless an equal one exists.
@@ -48,7 +48,13 @@ func (s *Session) Bind(ctx context.Context, b router.Binding) error {
 	if err := s.mayBind(ctx, &b); err != nil {
 		return err
 	}
-	return s.config.Router.Bind(ctx, b, s.Owner())
+	if err := s.mayUseEvents(b.Source); err != nil {
+		return err
+	}
+	if err := s.mayUseEvents(b.Destination); err != nil && b.ToExchange {
+		return err
+	}
+	return s.config.Router.Bind(s.acting(ctx), b, s.Owner())
 }
 
 // Unbind removes a binding. An absent one is fine.
@@ -57,7 +63,7 @@ func (s *Session) Unbind(ctx context.Context, b router.Binding) error {
 	if err := s.mayBind(ctx, &b); err != nil {
 		return err
 	}
-	return s.config.Router.Unbind(ctx, b, s.Owner())
+	return s.config.Router.Unbind(s.acting(ctx), b, s.Owner())
 }
 
 // A check is the guard's method for queues or for exchanges.
@@ -85,7 +91,7 @@ func (s *Session) mayDeclare(ctx context.Context, check check, name string, argu
 	if err := check(auth.Read, name); err != nil {
 		return err
 	}
-	return s.guard.Exchange(auth.Write, target)
+	return cmp.Or(s.guard.Exchange(auth.Write, target), s.mayUseEvents(target))
 }
 
 func (s *Session) mayDeclareQueue(ctx context.Context, d *router.QueueDeclaration) error {

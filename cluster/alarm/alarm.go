@@ -64,8 +64,10 @@ type Config struct {
 	// Measure reads the resources, as Gauge.Measure does. last is the state that the previous reading led to.
 	Measure func(last State) (Usage, error)
 	// Weigh yields the node's queues with what each takes of a resource. It may be nil.
-	Weigh  func(resource string) iter.Seq[Queue]
-	Logger *slog.Logger
+	Weigh func(resource string) iter.Seq[Queue]
+	// Changed, which may be nil and must not block, is told when an alarm of this node is raised or cleared.
+	Changed func(a Alarm, raised bool)
+	Logger  *slog.Logger
 }
 
 // A Monitor is one node's knowledge of the cluster's alarms.
@@ -225,10 +227,18 @@ func (m *Monitor) logChange(raised []Alarm) {
 			logger = logger.With("free_bytes", m.local.DiskFree, "limit_bytes", m.local.DiskFreeLimit)
 		}
 		logger.Warn("alarm raised: publishers are blocked until it clears")
+		m.report(a, true)
 	}
 	for _, a := range m.raised {
 		if !slices.Contains(raised, a) {
 			m.config.Logger.Info("alarm cleared", "resource", a.Resource, "on", a.Node, "remaining", len(raised))
+			m.report(a, false)
 		}
+	}
+}
+
+func (m *Monitor) report(a Alarm, raised bool) {
+	if a.Node == m.config.Node.Name() && m.config.Changed != nil {
+		m.config.Changed(a, raised)
 	}
 }

@@ -3,7 +3,7 @@ package compat
 // Plugins are those of RabbitMQ's whose work Warren always does.
 var Plugins = []string{
 	"rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
-	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_message_deduplication",
+	"rabbitmq_event_exchange", "rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_message_deduplication",
 	"rabbitmq_peer_discovery_common", "rabbitmq_peer_discovery_k8s", "rabbitmq_prometheus",
 	"rabbitmq_random_exchange", "rabbitmq_web_dispatch",
 }

@@ -207,8 +207,8 @@ func (r *reader) binding(entry binding) error {
 		r.ignore(b.Object(), "its queue is not imported")
 	case !b.ToExchange && b.Source == "" && b.Key == b.Destination:
 		r.ignore(b.Object(), "every queue is bound to the default exchange")
-	case b.Source == "amq.rabbitmq.log" || b.Source == "amq.rabbitmq.event":
-		r.ignore(b.Object(), "Warren does not publish its log or its events")
+	case b.Source == "amq.rabbitmq.log":
+		r.ignore(b.Object(), "Warren does not publish its log")
 	default:
 		r.defs.Bindings = append(r.defs.Bindings, b)
 	}

@@ -39,6 +39,7 @@ var diagnosisCommands = []command{
 		fields: map[string]string{"user": "client.user", "client_name": "client.client_name", "connection": "client.connection"},
 		fetch:  fetchErrors,
 	}.command("list_errors", "List what the cluster has lately refused its clients, in all vhosts unless one is named", "", "-p /orders client_name differences"),
+	listAuditTrail(),
 	listReplication(),
 	listing{defaultColumns: "name running safe_to_stop leaders replicas reason", fetch: everywhere("replication/nodes", "nodes")}.
 		command("replication_status", "List each node's share of the queues, and whether it can stop now"),

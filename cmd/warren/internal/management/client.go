@@ -127,6 +127,7 @@ func (c *Client) Open(ctx context.Context, r Request) (*http.Response, error) {
 	if r.Header != nil {
 		request.Header = r.Header.Clone()
 	}
+	request.Header.Set("User-Agent", "warren") // the audit trail shows it
 	request.Header.Set("Content-Type", cmp.Or(r.Header.Get("Content-Type"), "application/json"))
 	if password, _ := c.user.Password(); c.user != nil {
 		request.SetBasicAuth(c.user.Username(), password)
