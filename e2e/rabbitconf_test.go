@@ -150,7 +150,7 @@ heartbeat = 1
 channel_max = 10
 frame_max = 16384
 consumer_timeout = 1000
-vm_memory_high_watermark.absolute = 3G
+vm_memory_high_watermark.absolute = 3Gi
 disk_free_limit.relative = 0.001
 log.file = $(DIR)/log/mq.log
 log.file.formatter = json
@@ -189,9 +189,11 @@ hipe_compile = true
 	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 	s.Must(ch.Publish("", "kept", false, false, amqp.Publishing{}))
 	s.Must(Err(ch.Consume("kept", "", false, false, false, false, nil)))
+	s.Eventually("the consumer times out", ch.IsClosed)
 	s.says(fmt.Sprint(<-closed), "Timeout value used: 1000 ms")
 
 	s.ctl("delete_queue", "-p", "other", "gone")
+	node.AwaitOutput("Server startup complete")
 	node.Stop(syscall.SIGTERM)
 	file, err := os.ReadFile(s.dir + "/log/mq.log")
 	s.Must(err)
@@ -232,7 +234,7 @@ management.ssl.port = $(HTTP_PORT)
 management.ssl.certfile = $(DIR)/console.pem
 management.ssl.keyfile = $(DIR)/console.key
 `)
-	s.says(s.serve().Stderr(), "amqp=none http=none")
+	s.serve().AwaitOutput("amqp=none http=none")
 	s.ctl("check_port_connectivity")
 
 	trusting := func(authority, own *tls.Certificate) *tls.Config {
@@ -293,7 +295,7 @@ func TestCtlFindsANodeWithNoListener(t *testing.T) {
 	s := newRabbitSetup(t)
 	s.write("mine.conf", "listeners.tcp = none\ndefault_vhost = shop")
 	s.env = append(s.env, "WARREN_RABBITMQ_DIR=", "WARREN_CONFIG="+s.dir+"/mine.conf", "WARREN_HTTP_ADDR=none")
-	s.says(s.serve().Stderr(), "amqp=none http=none")
+	s.serve().AwaitOutput("serves no AMQP clients")
 	s.Equal("vhosts", s.ctl("list_vhosts"), "shop\n")
 	s.ctl("status")
 }

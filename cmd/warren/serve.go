@@ -107,6 +107,9 @@ func serve(ctx context.Context, config broker.Config) error {
 	log.Info("listening", "name", config.Name, "version", broker.Version(), "data", config.DataDir,
 		"amqp", cmp.Or(node.AMQPAddr(), broker.None), "http", cmp.Or(node.HTTPAddr(), broker.None), "rpc", node.RPCAddr(), "gossip", node.GossipAddr(),
 		"amqps", cmp.Or(node.AMQPTLSAddr(), broker.None), "https", cmp.Or(node.HTTPSAddr(), broker.None), "metrics", cmp.Or(node.MetricsAddr(), broker.None))
+	if node.AMQPAddr() == "" && node.AMQPTLSAddr() == "" {
+		log.Warn("this node serves no AMQP clients: its plain listener is off, and it has none for TLS")
+	}
 	if len(config.Founders) > 0 && !slices.Contains(config.Founders, config.Name) {
 		log.Info("this node is not among the founders, so it can only join a cluster", "founders", config.Founders)
 	}

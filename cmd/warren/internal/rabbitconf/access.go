@@ -82,7 +82,7 @@ func authMechanisms(t *translation) {
 	list := t.takeList(prefix)
 	if len(list) == 0 {
 		// In RabbitMQ a verified certificate logs nobody in unless EXTERNAL is listed.
-		if verify := t.first("ssl_options.verify"); verify != nil && verify.value == "verify_peer" && !t.owns("tls-client-ca-file") {
+		if verify := t.first("ssl_options.verify"); verify != nil && strings.EqualFold(verify.value, "verify_peer") && !t.owns("tls-client-ca-file") {
 			t.imply(verify, "auth-mechanisms", "PLAIN,AMQPLAIN")
 		}
 		return

@@ -115,7 +115,7 @@ func (t *translation) judgeRest() {
 		switch r := rowFor(e.Key); {
 		case r == nil:
 			t.refuse(e, "unknown key%s", t.suggestion(e.Key))
-		case slices.Contains(strings.Fields(r.asWarren), e.value):
+		case slices.Contains(strings.Fields(r.asWarren), strings.ToLower(e.value)):
 		case r.refused:
 			t.refuse(e, "%s", r.reason)
 		default:

@@ -89,7 +89,7 @@ func (t *translation) consumerTimeout(e *entry) string {
 func (t *translation) frameMax(e *entry) {
 	binary := *e // in this key KB is 1,024 bytes
 	if parts := sizeForm.FindStringSubmatch(e.value); parts != nil && parts[3] != "" {
-		binary.value = parts[2] + parts[3]
+		binary.value = parts[2] + parts[3] + "i"
 	}
 	switch bytes := t.size(&binary); {
 	case bytes == 0 || bytes > amqp.DefaultFrameMax:

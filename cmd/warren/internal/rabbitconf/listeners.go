@@ -1,6 +1,9 @@
 package rabbitconf
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 func amqpListeners(t *translation) {
 	plain, addresses := t.listeners("listeners.tcp")
@@ -33,7 +36,7 @@ func amqpListeners(t *translation) {
 func (t *translation) listeners(prefix string) (*entry, string) {
 	off, list := t.take(prefix), t.takeList(prefix)
 	if off != nil {
-		if off.value != none {
+		if !strings.EqualFold(off.value, none) {
 			t.refuse(off, "it can only be none: write a port as %s.default", prefix)
 		}
 		for _, e := range list {

@@ -17,7 +17,7 @@ func logging(t *translation) {
 	level, fileLevel, defaultLevel := t.take("log.console.level"), t.take("log.file.level"), t.take("log.default.level")
 	formatter, fileFormatter := t.take("log.console.formatter"), t.take("log.file.formatter")
 	console := t.take("log.console")
-	t.oneOf(console, "true", "false")
+	consoleIsOff := t.oneOf(console, "true", "false") == "false"
 
 	file, path := t.logFile()
 	if file != nil {
@@ -26,7 +26,7 @@ func logging(t *translation) {
 	if file == nil && !t.owns("log-file") { // the only log is the console's, so what is said of the file is meant for that
 		t.setLevel(cmp.Or(level, fileLevel, defaultLevel), "log-level")
 		t.setFormat(cmp.Or(formatter, fileFormatter), "log-format")
-		if console != nil && console.value == "false" {
+		if consoleIsOff {
 			t.ignore(console, "no log.file is named, so the log goes to standard error")
 		}
 		return
@@ -56,7 +56,7 @@ func (t *translation) logFile() (*entry, string) {
 		folder = t.text(dir)
 	}
 	switch {
-	case name == "false" || strings.HasPrefix(name, "-") || strings.HasPrefix(name, "/dev/"): // as in RABBITMQ_LOGS=- and /dev/stdout
+	case strings.EqualFold(name, "false") || strings.HasPrefix(name, "-") || strings.HasPrefix(name, "/dev/"): // as in RABBITMQ_LOGS=- and /dev/stdout
 		return nil, ""
 	case !filepath.IsAbs(name):
 		name = filepath.Join(folder, name)
@@ -68,10 +68,13 @@ func (t *translation) setLevel(e *entry, flag string) {
 	if e == nil {
 		return
 	}
-	if level, known := levels[e.value]; known {
+	switch level, known := levels[strings.ToLower(e.value)]; {
+	case known:
 		t.set(e, flag, level)
-	} else {
-		t.ignore(e, "the levels are debug, info, warning and error")
+	case strings.IndexAny(e.value, "=!<") == 0: // as in <=notice
+		t.ignore(e, "Warren's log has one level, and all that is more severe")
+	default:
+		t.refuse(e, "it must be debug, info, notice, warning, error, critical or none")
 	}
 }
 

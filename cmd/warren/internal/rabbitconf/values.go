@@ -18,24 +18,34 @@ const none = "none"
 // The methods in this file read a value as one of RabbitMQ's types. For one that is not of its type, they
 // record a fault and return the zero value. The node will not start, so what is made of that does not matter.
 
+func (t *translation) mustBe(e *entry, what string, args ...any) {
+	if isQuoted(e) {
+		what += ", with no quotes"
+	}
+	t.refuse(e, "it must be "+what, args...)
+}
+
+func isQuoted(e *entry) bool { return strings.IndexAny(e.value, `"'“”‘’„`) == 0 }
+
 // text warns of quotes that RabbitMQ takes for a part of the value. They stay, since clients may be sending them.
 func (t *translation) text(e *entry) string {
-	if strings.IndexAny(e.value, `"'“”‘’„`) == 0 {
+	if isQuoted(e) {
 		t.warn(e, "the quotes are a part of the value, as in RabbitMQ: only a pair of straight single ones is taken off")
 	}
 	return e.value
 }
 
-// oneOf returns "" if there is no entry.
+// oneOf returns the choice that the value spells, in capitals or not. It returns "" if there is no entry.
 func (t *translation) oneOf(e *entry, choices ...string) string {
 	if e == nil {
 		return ""
 	}
-	if !slices.Contains(choices, e.value) {
-		t.refuse(e, "it must be %s", strings.Join(choices, " or "))
+	i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, e.value) })
+	if i < 0 {
+		t.mustBe(e, "%s", strings.Join(choices, " or "))
 		return ""
 	}
-	return e.value
+	return choices[i]
 }
 
 // isTrue is false if there is no entry.
@@ -44,7 +54,7 @@ func (t *translation) isTrue(e *entry) bool { return t.oneOf(e, "true", "false")
 func (t *translation) integer(e *entry, lowest, highest int64) int64 {
 	n, err := strconv.ParseInt(e.value, 10, 64)
 	if err != nil || n < lowest || n > highest {
-		t.refuse(e, "it must be a whole number from %d to %d", lowest, highest)
+		t.mustBe(e, "a whole number from %d to %d", lowest, highest)
 		return 0
 	}
 	return n
@@ -55,7 +65,7 @@ var decimal = regexp.MustCompile(`^\d+(\.\d+)?$`)
 func (t *translation) ratio(e *entry, highest float64) float64 {
 	f, err := strconv.ParseFloat(e.value, 64)
 	if err != nil || !decimal.MatchString(e.value) || f > highest {
-		t.refuse(e, "it must be a number from 0 to %v, such as 0.5", highest)
+		t.mustBe(e, "a number from 0 to %v, such as 0.5", highest)
 		return 0
 	}
 	return f
@@ -64,16 +74,11 @@ func (t *translation) ratio(e *entry, highest float64) float64 {
 // A fraction has one or two digits: with three, it might be thousands.
 var sizeForm = regexp.MustCompile(`(?i)^(\d+|(\d+(?:\.\d\d?)?) ?([kmgtp])(i|ib|b|))$`)
 
-// size reads RabbitMQ's units, of which only those such as MB are decimal: M, Mi and MiB are binary.
+// size reads the units of RabbitMQ 4.2: M and MB are decimal, Mi and MiB binary.
 func (t *translation) size(e *entry) uint64 {
-	text := e.value
-	parts := sizeForm.FindStringSubmatch(text)
-	if parts != nil && parts[3] != "" && parts[4] == "" {
-		text += "i"
-	}
-	bytes, err := humanize.ParseBytes(text)
-	if parts == nil || err != nil || bytes > math.MaxInt64 {
-		t.refuse(e, "it must be a number of bytes, or a size such as 512MiB or 2GB")
+	bytes, err := humanize.ParseBytes(e.value)
+	if !sizeForm.MatchString(e.value) || err != nil || bytes > math.MaxInt64 {
+		t.mustBe(e, "a number of bytes, or a size such as 512MiB or 2GB")
 		return 0
 	}
 	return bytes
@@ -87,7 +92,7 @@ func (t *translation) address(e *entry) string {
 	}
 	_, hostErr := netip.ParseAddr(host)
 	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host != "" && hostErr != nil {
-		t.refuse(e, "it must be a port, or an IP address and a port, such as 5672 or 127.0.0.1:5672")
+		t.mustBe(e, "a port, or an IP address and a port, such as 5672 or 127.0.0.1:5672")
 	}
 	return joinAddress(host, port)
 }
@@ -98,7 +103,7 @@ func (t *translation) addressOf(ip, port *entry, defaultPort int64) string {
 	if ip != nil {
 		host = ip.value
 		if _, err := netip.ParseAddr(host); err != nil {
-			t.refuse(ip, "it must be an IP address")
+			t.mustBe(ip, "an IP address")
 		}
 	}
 	if port != nil {
