@@ -59,7 +59,7 @@ func TestUnknownEntryStopsTheMachine(t *testing.T) {
 		"field 99 of Entry":          data(withUnknownField(new(metadatapb.Entry))),
 		"field 99 of Member ":        data(&metadatapb.Entry{Admissions: []*metadatapb.Member{{}, withUnknownField(new(metadatapb.Member))}}),
 		"field 99 of MemberCommand":  data(command(withUnknownField(new(metadatapb.MemberCommand)))),
-		"kind 99 of MemberCommand":    data(command(&metadatapb.MemberCommand{Kind: 99})),
+		"kind 99 of MemberCommand":   data(command(&metadatapb.MemberCommand{Kind: 99})),
 		"at feature level 2":         data(withUnknownField(&metadatapb.Entry{Level: 2})),
 		"invalid wire-format":        append(data(new(metadatapb.Entry)), 0),
 	} {
