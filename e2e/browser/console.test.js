@@ -6,6 +6,7 @@ import "./scenarios/prepared.js";
 import "./scenarios/keys.js";
 import "./scenarios/managing.js";
 import "./scenarios/access.js";
+import "./scenarios/audit.js";
 import "./scenarios/safety.js";
 import "./scenarios/upgrade.js";
 import "./scenarios/failure.js";

@@ -316,6 +316,20 @@ export interface Refusal {
   differences?: { name: string; received: Declared; current: Declared; ignored: boolean }[];
 }
 
+export interface AuditEntry {
+  id: number;
+  time: number;
+  event: string;
+  vhost: string;
+  name: string;
+  details: Table;
+  user: string;
+  address: string;
+  client_name: string;
+  via: "amqp" | "http" | "console" | "ctl" | "file" | "broker";
+  node: string;
+}
+
 export interface Replica {
   node: string;
   leader: boolean;

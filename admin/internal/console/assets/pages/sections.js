@@ -4,6 +4,7 @@ import { h } from "../third_party/preact.min.js";
 import { exchangeLabel } from "../core/format.js";
 import { lacksTag } from "../core/rights.js";
 import { empty } from "../ui/parts.js";
+import { AuditTrail } from "./audit.js";
 import { Bindings } from "./bindings.js";
 import { ChannelPage, Channels, Consumers } from "./channels.js";
 import { ConnectionPage, Connections } from "./connections.js";
@@ -56,6 +57,7 @@ export const groups = [
       { id: "unroutable", label: "Unroutable", icon: "circle-off", page: UnroutablePage },
       { id: "prepared", label: "Prepared messages", icon: "hourglass", page: PreparedPage },
       { id: "errors", label: "Recent errors", icon: "triangle-exclamation-point", page: Errors },
+      { id: "audit", label: "Audit trail", icon: "scroll-text", tag: "monitoring", page: AuditTrail },
     ],
   ],
   [
