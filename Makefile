@@ -72,7 +72,7 @@ test-race-concurrent: ## Run the most concurrent packages under the race detecto
 	$(MAKE) test-unit TESTFLAGS=-race UNIT_PACKAGES='$(CONCURRENT_PACKAGES)'
 
 # For other clients than Debian's: ARGS='-python PATH -classpath JARS -postgres FOLDER'
-test-clients: e2e/clients/node/node_modules ## Run Node, Python and Java clients through a failover, prepared messages with PostgreSQL, and an Ansible playbook. Needs those: see CONTRIBUTING.md
+test-clients: e2e/clients/node/node_modules ## Run Node, Python and Java clients through a failover, prepared messages with PostgreSQL, an Ansible playbook, and alerts in Prometheus. Needs those: see CONTRIBUTING.md
 	go test $(TESTFLAGS) -tags clients -count=1 ./e2e/clients $(ARGS)
 
 test-browser: e2e/browser/node_modules ## Test the console. Needs Node, npm, and Chromium on PATH or in CHROMIUM

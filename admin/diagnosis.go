@@ -32,11 +32,12 @@ func (h queueHandlers) diagnose(c *call, answers nodestats.Answers, leaders node
 		})
 	}
 	alarms, now, roles := h.alarms.Raised(), h.now(), diagnosis.NewRoles(c.view)
+	outages := examineStopped(c, h.reviver, queues)
 	for _, q := range queues {
 		settings := &q.record.Settings
 		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)
 		facts := diagnosis.Facts{
-			Queue: q.record, Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms, Now: now,
+			Queue: q.record, Outage: outages[q.record.ID], Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms, Now: now,
 			NoDeadLetterExchange: settings.DeadLetter && noExchange != nil,
 			Down:                 slices.DeleteFunc(slices.Clone(q.Members), func(node string) bool { return slices.Contains(q.Online, node) }),
 		}
@@ -67,6 +68,7 @@ func (h queueHandlers) getDiagnosis(c *call) error {
 	q := newQueue(record)
 	answers, leaders := h.stats.collectQueues(c, consumersOf(q.Vhost, q.Name), queueLeaderTimeout, record)
 	q.describe(answers, leaders)
+	h.stats.markStopped(answers, q)
 	h.diagnose(c, answers, leaders, q)
 	return send(c, q.Diagnosis)
 }

@@ -12,6 +12,7 @@ type handlers struct {
 	overview         overviewHandlers
 	nodes            nodeHandlers
 	replication      replicationHandlers
+	revival          revivalHandlers
 	health           healthHandlers
 	recentErrors     recentErrorHandlers
 	vhosts           vhostHandlers
@@ -43,6 +44,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		overview:    overviewHandlers{stats: stats, router: parts.Router, node: parts.Node, version: parts.Version},
 		nodes:       nodeHandlers{stats: stats, nodes: parts.Queues.Nodes, alarms: parts.Alarms},
 		replication: replicationHandlers{stats: stats, members: parts.Node.Members, nodes: parts.Queues.Nodes, leaders: parts.Queues.Leaders},
+		revival:     revivalHandlers{stats: stats, reviver: parts.Queues.Reviver},
 		health: healthHandlers{
 			stats: stats, router: parts.Router, node: parts.Node, nodes: parts.Queues.Nodes, alarms: parts.Alarms,
 			clients: parts.Clients, ready: config.Ready, listeners: parts.Listeners, certificate: parts.Certificate,
@@ -57,6 +59,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		components:       componentHandlers{router: parts.Router},
 		queues: queueHandlers{
 			stats: stats, sessions: asCaller, router: parts.Router, leaders: parts.Queues.Leaders, alarms: parts.Alarms, now: parts.Node.Peers.Now,
+			reviver: parts.Queues.Reviver,
 		},
 		exchanges: exchangeHandlers{stats: stats, sessions: asCaller},
 		bindings:  bindingHandlers{sessions: asCaller},

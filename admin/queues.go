@@ -19,6 +19,7 @@ type queueHandlers struct {
 	sessions callerSessions
 	router   *router.Router
 	leaders  *quorum.Leaders
+	reviver  *quorum.Reviver
 	alarms   *alarm.Monitor
 	now      func() time.Time
 }

@@ -81,6 +81,11 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "replication/nodes", monitor, h.replication.listNodes),
 		on(get, "replication/queues", manager, h.replication.listQueues),
 		on(get, "replication/queues/{vhost}", manager, h.replication.listQueues),
+		on(get, "stopped-queues", manager, h.revival.list),
+		on(get, "stopped-queues/{vhost}", manager, h.revival.list),
+		on(post, "revive/queues", admin, h.revival.reviveAll).slow(),
+		on(post, "revive/queues/{vhost}", admin, h.revival.reviveAll).slow(),
+		on(post, "queues/{vhost}/{name}/revive", admin, h.revival.reviveOne).slow(),
 
 		on(get, "nodes", monitor, h.nodes.list),
 		on(get, "nodes/{name}", monitor, h.nodes.get),

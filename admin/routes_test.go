@@ -47,6 +47,12 @@ var expectations = map[string]struct {
 	"GET replication/queues":         {who: managers},
 	"GET replication/queues/{vhost}": {who: members},
 
+	"GET stopped-queues":                {who: managers},
+	"GET stopped-queues/{vhost}":        {who: members},
+	"POST revive/queues":                {who: admins},
+	"POST revive/queues/{vhost}":        {who: admins},
+	"POST queues/{vhost}/{name}/revive": {who: admins},
+
 	"GET queues/{vhost}/{name}/diagnosis":         {who: members},
 	"GET queues/{vhost}/{name}/messages":          {who: permitted},
 	"GET queues/{vhost}/{name}/action":            {who: members},

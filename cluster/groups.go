@@ -45,11 +45,15 @@ func (g *Groups) SetCondition(c Condition) { g.host.SetCondition(c) }
 // the condition to Draining first.
 func (g *Groups) AwaitTransfers(ctx context.Context) error { return g.host.AwaitTransfers(ctx) }
 
-// ForceSoleVoter makes a stopped replica its group's only voter, and adds a command to its log. It is
-// safe only after Node.ForceNewCluster.
-func (*Groups) ForceSoleVoter(storage host.Storage, self ReplicaID, command []byte) error {
-	return host.ForceSoleVoter(storage, self, 0, func(uint64) []byte { return command })
+// ForceSoleVoter makes a stopped replica its group's only voter in a term above afterTerm, and adds a command to its
+// log unless that is nil. It is safe only after Node.ForceNewCluster, or if the replica always runs with an OldestPeer
+// that shuts out its old group.
+func (*Groups) ForceSoleVoter(storage host.Storage, self ReplicaID, afterTerm uint64, command []byte) error {
+	return host.ForceSoleVoter(storage, self, 0, afterTerm, func(uint64) []byte { return command })
 }
+
+// LastEntry returns the term and the index at which a replica's log ends. The replica must be stopped, or have no leader.
+func LastEntry(storage host.Storage) (term, index uint64, err error) { return host.LastEntry(storage) }
 
 // ReplayGroup feeds a state machine all that a replica has stored, committed or not. The replica must be stopped,
 // or have no leader.

@@ -33,6 +33,7 @@ func TestMembers(t *testing.T) {
 		"zones":           lossOfAnyZoneStopsNoQueue,
 		"zones set later": queuesSpreadWhenZonesAreSet,
 		"leaders":         leadersEvenOutAfterAFailure,
+		"revive":          queuesAreRevivedFromAStaleSurvivor,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -87,6 +87,9 @@ func (c *Client) laneSince(q *router.Queue, epoch uint64) (l *lane, made bool) {
 	if l := table.byQueue[q.ID]; l != nil && l.name.Epoch >= epoch {
 		return l, false
 	}
+	if current := c.router.View().QueueByID(q.ID); current != nil {
+		epoch = max(epoch, entry.FirstEpoch(current.Revival.Generation))
+	}
 	name := entry.Lane{Origin: entry.Origin{Node: uint64(c.node.ID())}, Incarnation: c.node.Incarnation(), Epoch: epoch}
 	l = &lane{client: c, queue: q, name: name, consumers: map[uint64]*Consumer{}}
 	// The lane to a removed queue leaves the table under the same lock, so none is left behind.

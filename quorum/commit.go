@@ -13,7 +13,8 @@ import (
 )
 
 // Commit returns when every queue has committed its part. With a fault of the kind PreconditionFailed none has,
-// and what the transaction would have settled is requeued. After any other error either all will or none will.
+// and what the transaction would have settled is requeued. After any other error either all will or none will,
+// unless one of them has been revived.
 func (t *Transaction) Commit(ctx context.Context) error {
 	err := t.conn.steps.awaitDecisions(ctx)
 	if err == nil && len(t.parts) > 1 {
@@ -96,13 +97,25 @@ func (t *Transaction) commitAcrossQueues(ctx context.Context) error {
 		heard := commit.Votes{For: v.taken, Refused: v.refused, Against: v.objection != nil}
 		verdict, err := commit.Finish(ctx, t.conn.client.participants(), prepare, heard, last)
 		switch {
-		case err != nil || verdict == entry.Commit:
+		case err != nil:
 			return err
+		case verdict == entry.Commit:
+			return t.checkNoneRevived()
 		case verdict == entry.RollBack && v.objection != nil:
 			return v.objection
 		}
 		return errLost // another node has ended it
 	})
+}
+
+// checkNoneRevived keeps a commit from being confirmed if a queue's survivor may lack its part.
+func (t *Transaction) checkNoneRevived() error {
+	for _, p := range t.parts {
+		if p.lane != nil && p.lane.superseded() {
+			return errRevived(p.queue)
+		}
+	}
+	return nil
 }
 
 // rank places a part in its transaction's list. Temporary queues go to the end: a verdict must be settled by

@@ -46,6 +46,7 @@ type watch struct {
 	// These belong to whoever has set busy. They are indexes of the queue's log.
 	verified, seen        uint64
 	seenAt, verifiedAllAt time.Time
+	coordinatorGeneration uint64 // a revived coordinator may lack IDs that it had enlisted
 }
 
 func newFinisher(client *Client, replicas *hosting.Replicas) *finisher {
@@ -178,8 +179,12 @@ func (f *finisher) sendCheck(conn *Conn, vhost string, reader *replica.Reader, e
 // verifyGroups enlists the IDs that a queue has held for a while, and follows the decision on any that has one.
 // That is needed for a message which its decision has overtaken, and which the coordinator would tell no more.
 func (f *finisher) verifyGroups(ctx context.Context, q *router.Queue, local *replica.Replica, w *watch) {
-	if time.Since(w.verifiedAllAt) > verifyAllInterval {
-		w.verified, w.verifiedAllAt = 0, time.Now()
+	var generation uint64
+	if coordinator := f.client.router.View().Coordinator(q.Vhost); coordinator != nil {
+		generation = coordinator.Revival.Generation
+	}
+	if time.Since(w.verifiedAllAt) > verifyAllInterval || generation != w.coordinatorGeneration {
+		w.verified, w.verifiedAllAt, w.coordinatorGeneration = 0, time.Now(), generation
 	}
 	through := w.seen
 	w.seen, w.seenAt = local.Applied(), time.Now()

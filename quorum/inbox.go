@@ -27,7 +27,7 @@ func (l *lane) post(f frame.Frame) {
 func (l *lane) drain() {
 	for frames := l.inbox.Take(); len(frames) > 0; frames = l.inbox.Take() {
 		for _, f := range frames {
-			if !l.over.Load() {
+			if _, answers := f.(*frame.Answer); !l.over.Load() && (!answers || l.mayBelieveAnswers()) {
 				l.handle(f)
 			}
 			if turn, ok := f.(resumption); ok {
@@ -200,6 +200,9 @@ func (l *lane) queueGone(forwards bool) {
 // consumers by now, so every connection with work on it is closed and none of that work is resent.
 func (l *lane) end() {
 	err := fault.Errorf(fault.Unavailable, "this node was out of touch with %s for more than %s", l.queue, replica.Grace)
+	if l.superseded() {
+		err = errRevived(l.queue)
+	}
 	next, _ := l.client.laneSince(l.queue, l.name.Epoch+1)
 	defer next.attach()
 

@@ -139,7 +139,7 @@ func (n *Nodes) checkForget(node cluster.NodeID) error {
 	}
 	for q := range n.router.View().Queues() {
 		if _, holds := q.ReplicaOn(node); holds && !placement.HasQuorum(q, aliveIn(n.node.Peers)) {
-			return fmt.Errorf("%s has no majority without the nodes that are down: start them, or delete the queue", q)
+			return fmt.Errorf("%s has no majority without the nodes that are down: start them, or revive or delete the queue", q)
 		}
 	}
 	return nil

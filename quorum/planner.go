@@ -123,7 +123,7 @@ func (p *Planner) placeAllHere(ctx context.Context) error {
 }
 
 // reportLost names each queue that has no copy left, once. Its record stays, so that its publishers
-// get no confirm until somebody has seen the loss and deleted the queue.
+// get no confirm until somebody has seen the loss, and has revived or deleted the queue.
 func (p *Planner) reportLost() {
 	reported := p.lost
 	p.lost = map[router.QueueID]bool{}
@@ -133,7 +133,7 @@ func (p *Planner) reportLost() {
 		}
 		p.lost[q.ID] = true
 		if !reported[q.ID] {
-			p.logger.Error("a queue has lost every replica, and all its messages: delete it and declare it again", "vhost", q.Vhost, "queue", q.Name)
+			p.logger.Error("a queue has lost every replica, and all its messages: revive it empty, or delete it", "vhost", q.Vhost, "queue", q.Name)
 		}
 	}
 }

@@ -59,6 +59,7 @@ type Service struct {
 	Nodes        *Nodes
 	Readiness    *Readiness
 	Availability *Availability
+	Reviver      *Reviver
 
 	node       *cluster.Node
 	router     *router.Router
@@ -107,6 +108,8 @@ func Open(config Config) (*Service, error) {
 	s.Readiness = &Readiness{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler}
 	s.Readiness.tellPeers()
 	s.Availability = &Availability{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler, logger: logger}
+	s.Reviver = &Reviver{node: node, router: topology, planner: s.Planner, availability: s.Availability, reconciler: s.reconciler, audit: config.Audit}
+	topology.Watch(s.Client.endSupersededLanes)
 	s.depths = &depthTeller{members: node.Members, router: topology, dispatcher: dispatcher}
 	return s, nil
 }

@@ -31,7 +31,8 @@ type part struct {
 	publishes   []heldPublish
 	settlements []settlement
 	copyBytes   int64 // of the publishes that are extra copies
-	answer      *call // once it has been sent
+	lane        *lane // once it has been sent
+	answer      *call // likewise
 }
 
 type heldPublish struct {
@@ -126,7 +127,7 @@ func (l *lane) addPart(c *Conn, p *part, prepare *entry.Prepare) {
 		held := &p.publishes[i]
 		l.addPublish(held.command, held.message, waiter{conn: c, extraCopy: held.extraCopy, excusable: excusable})
 	}
-	p.answer = &call{done: make(chan struct{})}
+	p.lane, p.answer = l, &call{done: make(chan struct{})}
 	l.expect(waiter{conn: c, call: p.answer, excusable: excusable})
 	l.seal(true)
 }

@@ -23,6 +23,7 @@ type trio []*trioNode
 
 type trioNode struct {
 	*Service
+	dir  string
 	stop func()
 	skew *atomic.Int64 // added to its wall clock
 }
@@ -41,7 +42,11 @@ func startTrio(t *testing.T) (nodes trio) {
 
 // startNode starts a node on an empty folder.
 func startNode(t *testing.T, name string, join ...string) *trioNode {
-	dir, skew, logger := t.TempDir(), new(atomic.Int64), slog.New(slog.DiscardHandler)
+	return openNode(t, name, t.TempDir(), join...)
+}
+
+func openNode(t *testing.T, name, dir string, join ...string) *trioNode {
+	skew, logger := new(atomic.Int64), slog.New(slog.DiscardHandler)
 	node, err := cluster.Open(cluster.Config{
 		Name: name, DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0",
 		Secret: "a secret for three nodes", Join: slices.Clone(join), BootstrapExpect: 3, Logger: logger,
@@ -50,7 +55,7 @@ func startNode(t *testing.T, name string, join ...string) *trioNode {
 	succeed(t, err)
 	s, err := Open(Config{Node: node, Router: router.Mount(node.Metadata, node.Features), DataDir: dir, Logger: logger})
 	succeed(t, err)
-	n := &trioNode{s, sync.OnceFunc(func() {
+	n := &trioNode{s, dir, sync.OnceFunc(func() {
 		succeed(t, s.Close())
 		succeed(t, node.Close())
 	}), skew}

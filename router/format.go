@@ -67,6 +67,8 @@ type command struct {
 	RenameDeleted   *QueueID        `cbor:"8,keyasint,omitempty"`
 	Hold            *holdRecord     `cbor:"9,keyasint,omitempty"`
 	Audit           []event.Event   `cbor:"19,keyasint,omitempty"`
+	Revive          []revive        `cbor:"15,keyasint,omitempty"`
+	FinishRevival   *finishRevival  `cbor:"16,keyasint,omitempty"`
 
 	PutVhost        *vhostChange       `cbor:"20,keyasint,omitempty"`
 	DeleteVhost     *named             `cbor:"21,keyasint,omitempty"`
@@ -95,6 +97,17 @@ type rearrange struct {
 	Home     cluster.NodeID  `cbor:"3,keyasint"`
 	Replicas []replicaRecord `cbor:"4,keyasint"`
 	Leaving  []replicaRecord `cbor:"5,keyasint,omitempty"`
+}
+
+type revive struct {
+	Queue    QueueID       `cbor:"1,keyasint"`
+	Seen     uint64        `cbor:"2,keyasint,omitempty"`
+	Survivor replicaRecord `cbor:"3,keyasint"`
+}
+
+type finishRevival struct {
+	Queue      QueueID `cbor:"1,keyasint"`
+	Generation uint64  `cbor:"2,keyasint"`
 }
 
 // In a declareQueue, the record's Owner is the declaring connection. Its Type and Level are

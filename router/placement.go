@@ -35,14 +35,20 @@ func (tx *txn) rearrange(changes []rearrange) {
 			continue
 		}
 		q := *old
-		q.Home, q.Replicas, q.Leaving, q.PlacementIndex = c.Home, replicaIDs(c.Replicas), replicaIDs(c.Leaving), tx.index
+		q.Home, q.Replicas, q.Leaving = c.Home, replicaIDs(c.Replicas), replicaIDs(c.Leaving)
 		for i := range q.Replicas {
 			if q.Replicas[i].Number == 0 {
 				q.Replicas[i].Number = tx.index
 			}
 		}
-		tx.queues, tx.changed, tx.modified = tx.queues.With(q.ID, &q), append(tx.changed, q.ID), true
+		tx.setPlacement(&q)
 	}
+}
+
+// setPlacement takes a copy of a record, in which only where the queue is has changed.
+func (tx *txn) setPlacement(q *Queue) {
+	q.PlacementIndex = tx.index
+	tx.queues, tx.changed, tx.modified = tx.queues.With(q.ID, q), append(tx.changed, q.ID), true
 }
 
 // ReplicaOn returns the replica that a node must run, be it staying or leaving. Of several that is the

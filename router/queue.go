@@ -75,8 +75,9 @@ type Queue struct {
 	Founders, Replicas []cluster.ReplicaID
 	// Leaving are no longer among Replicas, but must run until the Raft group has let them go.
 	Leaving []cluster.ReplicaID
-	// PlacementIndex is the metadata index of the last PlacementChange, or 0.
+	// PlacementIndex is the metadata index of the last change to the replicas, the home or the revival, or 0.
 	PlacementIndex uint64
+	Revival        Revival
 
 	createdIndex uint64               // the metadata index of its declaration
 	level        cluster.FeatureLevel // at which it was validated: see argumentsAt

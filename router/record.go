@@ -151,6 +151,12 @@ type replicaRecord struct {
 	Number uint64         `cbor:"2,keyasint"`
 }
 
+type revivalRecord struct {
+	Generation uint64        `cbor:"1,keyasint"`
+	Index      uint64        `cbor:"2,keyasint"`
+	Survivor   replicaRecord `cbor:"3,keyasint"`
+}
+
 // A queueRecord holds no settings: they follow from the type, the arguments and the definition.
 type queueRecord struct {
 	ID             QueueID         `cbor:"1,keyasint,omitempty"`
@@ -170,7 +176,8 @@ type queueRecord struct {
 	Leaving        []replicaRecord `cbor:"15,keyasint,omitempty"`
 	PlacementIndex uint64          `cbor:"16,keyasint,omitempty"`
 	// Level is the level at which it was validated: see argumentsAt.
-	Level cluster.FeatureLevel `cbor:"17,keyasint,omitempty"`
+	Level   cluster.FeatureLevel `cbor:"17,keyasint,omitempty"`
+	Revival *revivalRecord       `cbor:"19,keyasint,omitempty"`
 
 	CreatedIndex   uint64      `cbor:"20,keyasint,omitempty"`
 	Policy         string      `cbor:"21,keyasint,omitempty"`
@@ -197,7 +204,7 @@ func (q *Queue) record() *queueRecord {
 	r := declarationRecord(q.QueueDeclaration, q.Owner)
 	r.ID, r.Type, r.Revision, r.Home, r.Incarnation = q.ID, q.Type, q.Revision, q.Home, q.Incarnation
 	r.Founders, r.Replicas = replicaRecords(q.Founders), replicaRecords(q.Replicas)
-	r.Leaving, r.PlacementIndex = replicaRecords(q.Leaving), q.PlacementIndex
+	r.Leaving, r.PlacementIndex, r.Revival = replicaRecords(q.Leaving), q.PlacementIndex, q.Revival.record()
 	r.CreatedIndex, r.Level = q.createdIndex, q.level
 	r.setPolicies(q.Policies)
 	return &r
@@ -214,6 +221,7 @@ func (r *queueRecord) queue() *Queue {
 		Settings: effectiveSettings(r.Type, r.declaration().at(r.Level).Arguments, r.Definition), Revision: r.Revision,
 		Owner: Owner(r.Owner), Home: r.Home, Incarnation: r.Incarnation,
 		Founders: replicaIDs(r.Founders), Replicas: replicaIDs(r.Replicas), Leaving: replicaIDs(r.Leaving), PlacementIndex: r.PlacementIndex,
+		Revival: r.Revival.revival(),
 	}
 }
 

@@ -77,6 +77,12 @@ func (tx *txn) run(c *command) error {
 	case c.Rearrange != nil:
 		tx.rearrange(c.Rearrange)
 		return nil
+	case c.Revive != nil:
+		tx.revive(c.Revive)
+		return nil
+	case c.FinishRevival != nil:
+		tx.finishRevival(c.FinishRevival)
+		return nil
 	case c.RenameDeleted != nil:
 		tx.renameDeleted(*c.RenameDeleted)
 		return nil

@@ -112,7 +112,7 @@ func TestAnswersWhileNodesFail(t *testing.T) {
 	await(t, asked, queues, "0.[message_bytes,messages_parked,consumer_capacity]", "[]")
 	await(t, asked, "/api/queues/quorum/%2F/here/status", "#.Raft State", `["unknown","noproc","noproc"]`)
 	await(t, asked, "/api/vhosts/%2F", "{messages,queues_unknown}", fmt.Sprintf(`{"messages":%d,"queues_unknown":3}`, total))
-	await(t, asked, "/api/queues/%2F/here/diagnosis", "summary", `"The queue has no majority: it needs 2 of its 3 nodes, and node1 and node2 are down."`)
+	await(t, asked, "/api/queues/%2F/here/diagnosis", "summary", `"The queue has no majority: it needs 2 of its 3 nodes, and node1 and node2 are down. Start them: that loses nothing."`)
 	await(t, asked, "/api/health/checks/virtual-hosts", "status", `"failed"`)
 	if a := expect(t, asked, "GET /api/queues/%2F/perhaps-new", "", 503); a.header.Get("Warren-Stale") != "true" {
 		t.Errorf("a stale answer is not marked: %v", a.header)

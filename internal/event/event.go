@@ -102,6 +102,7 @@ const (
 const (
 	QueuePurged          Kind = "queue.purged"
 	QueueRestored        Kind = "queue.restored"
+	QueueRevived         Kind = "queue.revived"
 	QueueRewound         Kind = "queue.rewound"
 	QueueActionStarted   Kind = "queue.action.started"
 	QueueActionHalted    Kind = "queue.action.halted"

@@ -22,6 +22,7 @@ type Facts struct {
 	Queue    *router.Queue
 	Up, Down []string       // the nodes that keep it
 	Report   *quorum.Report // nil without a leader
+	Outage   *quorum.Outage // nil unless it is stopped
 	Role     Role
 	// Flowing says that it has delivered something in the last few seconds.
 	Flowing   bool
@@ -107,14 +108,13 @@ func (e *checker) summary() string {
 }
 
 func (e *checker) leadership() {
-	down := english.WordSeries(e.Down, "and") + " " + english.PluralWord(len(e.Down), "is", "are") + " down"
 	switch nodes := len(e.Up) + len(e.Down); {
+	case e.Outage != nil:
+		e.findings = append(e.findings, OfOutage(e.Outage))
 	case 2*len(e.Up) > nodes:
-		e.find("no_leader", true, "The queue has no leader yet. Enough of its nodes are up, so it should have one soon.")
-	case nodes == 1:
-		e.find("no_majority", true, "The queue is kept on one node, and "+down+".")
+		e.findings = append(e.findings, electing)
 	default:
-		e.find("no_majority", true, fmt.Sprintf("The queue has no majority: it needs %d of its %d nodes, and %s.", nodes/2+1, nodes, down))
+		e.find("no_majority", true, majorityDown(nodes, e.Down))
 	}
 	if e.Queue.Coordinates() {
 		e.findings[0].Text += " Until then no message can be prepared or decided in this vhost."

@@ -21,13 +21,14 @@ import (
 // A cluster is hosts on an in-memory network, under a fake clock.
 type cluster struct {
 	*testing.T
-	net      *network
-	hosts    map[mesh.NodeID]*Host
-	replicas map[place]*replica // stopped ones too
-	plain    bool               // the disks behave like the metadata's log store, not like the shared log
-	ship     func(context.Context, ReplicaID, io.Reader) error
-	elider   BodyElider
-	proposed int
+	net        *network
+	hosts      map[mesh.NodeID]*Host
+	replicas   map[place]*replica // stopped ones too
+	plain      bool               // the disks behave like the metadata's log store, not like the shared log
+	ship       func(context.Context, ReplicaID, io.Reader) error
+	elider     BodyElider
+	oldestPeer uint64 // of the replicas that start from now on
+	proposed   int
 }
 
 type place struct {
@@ -160,7 +161,7 @@ func (c *cluster) start(group GroupID, node mesh.NodeID, founders []ReplicaID) *
 	}
 	var err error
 	r.Group, err = c.hosts[node].Start(GroupConfig{
-		ID: group, Self: on(node)[0], Founders: founders, FSM: r.machine, Storage: storage,
+		ID: group, Self: on(node)[0], Founders: founders, OldestPeer: c.oldestPeer, FSM: r.machine, Storage: storage,
 		Changed: func() { r.changes.Add(1) }, Halted: func(cause error) { r.halted.Store(&cause) },
 		ShipBodies: c.ship, Elider: c.elider,
 	})

@@ -25,6 +25,12 @@ func logBounds(storage Storage) (snapshot, last position, err error) {
 	return snapshot, position{index, final.Term}, nil
 }
 
+// LastEntry returns the term and the index at which a stopped replica's log ends.
+func LastEntry(storage Storage) (term, index uint64, err error) {
+	_, last, err := logBounds(storage)
+	return last.term, last.index, err
+}
+
 // Replay feeds a state machine all that a stopped replica holds, committed or not.
 func Replay(storage Storage, fsm raft.FSM) error {
 	snapshot, last, err := logBounds(storage)
@@ -62,9 +68,10 @@ func restore(storage Storage, fsm raft.FSM) error {
 
 // ForceSoleVoter makes a stopped replica its group's only voter, so that all it holds is committed when it
 // next starts. The command that last returns for the new term follows, at an index above after.
+// That term is above afterTerm too. It may be repeated, until the group has had another member.
 //
-// This breaks Raft's promises unless the replica can never again meet another of its old group.
-func ForceSoleVoter(storage Storage, self ReplicaID, after uint64, last func(term uint64) []byte) error {
+// This breaks Raft's promises unless the replica can never again hear another of its old group.
+func ForceSoleVoter(storage Storage, self ReplicaID, after, afterTerm uint64, last func(term uint64) []byte) error {
 	_, end, err := logBounds(storage)
 	if err != nil {
 		return err
@@ -73,7 +80,7 @@ func ForceSoleVoter(storage Storage, self ReplicaID, after uint64, last func(ter
 	if err != nil && !isMissingKey(err) {
 		return err
 	}
-	term = max(term, end.term) + 1
+	term = max(term, end.term, afterTerm) + 1
 	if err := storage.SetUint64([]byte(keyTerm), term); err != nil {
 		return err
 	}

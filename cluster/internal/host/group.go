@@ -36,6 +36,9 @@ type GroupConfig struct {
 	// bootstrapped if Self is among them and Storage is empty. Founders[0] is the preferred leader
 	// whenever logs are equal.
 	Founders []ReplicaID
+	// OldestPeer is the lowest Number of a replica that this one listens to. To the others it seems not to run.
+	// It keeps the members of a group from one that ForceSoleVoter has taken out of it.
+	OldestPeer uint64
 	// FSM may also be a raft.BatchingFSM or a raft.ConfigurationStore. Entries do not carry
 	// AppendedAt or Extensions to followers.
 	FSM     raft.FSM

@@ -199,16 +199,21 @@ func (h *Host) replicaOf(id GroupID) *Group {
 // find returns the replica that a message is meant for. If there is none, the sender will hear of
 // every replica that starts from now on, and can then ask again.
 func (h *Host) find(from mesh.NodeID, a address) *Group {
-	if g := h.replicaOf(a.group); g != nil && g.config.Self.Number == a.to {
+	if g := h.replicaOf(a.group); g.takes(a) {
 		return g
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if g := h.groups[a.group]; g != nil && g.config.Self.Number == a.to {
+	if g := h.groups[a.group]; g.takes(a) {
 		return g
 	}
 	h.peers[from] = struct{}{}
 	return nil
+}
+
+// takes reports whether a message is for this replica, which may be nil, and from one that it listens to.
+func (g *Group) takes(a address) bool {
+	return g != nil && g.config.Self.Number == a.to && a.from >= g.config.OldestPeer
 }
 
 // send queues a message for a node. It may be lost; false means that it certainly was. A group's

@@ -205,6 +205,9 @@ func (g *Group) Arranged(voters []ReplicaID) bool {
 		!slices.ContainsFunc(voters, func(id ReplicaID) bool { return !have.votes(id) })
 }
 
+// Voters are those of the latest membership in this replica's log. The list must not be changed.
+func (g *Group) Voters() []ReplicaID { return g.members.Load().voters }
+
 // Verify returns nil if this replica has committed an entry since the call, and so was not deposed before it.
 func (g *Group) Verify(ctx context.Context) error {
 	l := g.leader.Load()

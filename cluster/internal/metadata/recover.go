@@ -24,7 +24,7 @@ func (g *Group) Replay() error {
 // ForceNewCluster follows Replay. From its next start this node is the only member, and the others are banned.
 func (g *Group) ForceNewCluster() error {
 	at := g.machine.position.Load()
-	return host.ForceSoleVoter(g.store, g.member().replica(), at.applied, func(term uint64) []byte {
+	return host.ForceSoleVoter(g.store, g.member().replica(), at.applied, 0, func(term uint64) []byte {
 		entry := &metadatapb.Entry{Version: formatVersion, Term: term, Skipped: skippedCommands}
 		for _, m := range at.members {
 			if m.ID != g.self {

@@ -57,8 +57,9 @@ const (
 	opReadAhead
 	opHandOver
 	opGiveBack
+	opRevive
 
-	lastOp = opGiveBack
+	lastOp = opRevive
 )
 
 func (o op) hasBody() bool {
@@ -69,7 +70,7 @@ func (o op) hasBody() bool {
 func (o op) leaderOnly() bool {
 	switch o {
 	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose, opReroute,
-		opAddKeyPage, opDropKeys, opRecallKey, opStepClock, opSealChunk, opFeed:
+		opAddKeyPage, opDropKeys, opRecallKey, opStepClock, opSealChunk, opFeed, opRevive:
 		return true
 	}
 	return false
@@ -123,6 +124,7 @@ var constructors = [...]func() Command{
 	opReadAhead:      construct[ReadAhead],
 	opHandOver:       construct[HandOver],
 	opGiveBack:       construct[GiveBack],
+	opRevive:         construct[Revive],
 }
 
 func construct[T any, P interface {

@@ -47,7 +47,7 @@ var laterCommands = []Command{
 	&Identify{Client{"user", "name"}}, &Identify{}, &Consume{Client: Client{User: "user"}}, &Consume{}, &Get{1, Client{Name: "name"}}, &Get{},
 	&Purge{Client{"user", "name"}}, &Purge{}, &Configure{Settings: Settings{Retention: Retention{1, Unlimited}}}, &Configure{},
 	&Act{Verb: Rewind, Target: 1, Past: Selection{2, 3, "id"}, Expected: 4, Client: Client{"user", "name"}}, &Act{Verb: Discard},
-	&SealChunk{1}, &Feed{1, 2, []Settled{{3, 4}}}, &GiveWay{1}, &RestoreVerdict{Key{0x80}},
+	&SealChunk{1}, &Feed{1, 2, []Settled{{3, 4}}}, &GiveWay{1}, &RestoreVerdict{Key{0x80}}, &Revive{1},
 	&ReadAhead{1, 2, 3, 4, 5, 6}, &HandOver{1, Client{"user", "name"}}, &HandOver{}, &GiveBack{1},
 }
 

@@ -64,6 +64,8 @@ const (
 
 	tagTicket  codec.Tag = 60
 	TagTickets codec.Tag = 61
+
+	TagRevival codec.Tag = 62
 )
 
 // OptionalFlag codes a flag that takes no room unless it is set.

@@ -37,9 +37,13 @@ func (a *arranger) check(q *router.Queue, d *replica.Durable) {
 	}
 }
 
-// misarranged reports whether a replica leads a group that differs from its queue's record.
+// misarranged reports whether a replica leads a group that differs from its queue's record. A leader from
+// before a revival is about to be stopped, and must not take the new replicas into the old group.
 func misarranged(q *router.Queue, d *replica.Durable) bool {
-	return q != nil && d != nil && d.Term() != 0 && (len(q.Leaving) > 0 || !d.Group().Arranged(q.Replicas))
+	if q == nil || d == nil || d.Term() == 0 || d.Generation() != q.Revival.Generation {
+		return false
+	}
+	return q.Revival.Pending() || len(q.Leaving) > 0 || !d.Group().Arranged(q.Replicas)
 }
 
 // arrange brings a group in line with its record, and then lets the leaving replicas go. It is tried again
@@ -71,6 +75,9 @@ func (a *arranger) arrange(id router.QueueID) {
 }
 
 func (a *arranger) reconfigure(ctx context.Context, q *router.Queue, d *replica.Durable) error {
+	if q.Revival.Pending() { // until that is over, each start would make the survivor the only voter again
+		return a.config.Router.FinishRevival(ctx, q)
+	}
 	if err := d.Group().Reconfigure(ctx, q.Replicas, nil); err != nil || len(q.Leaving) == 0 {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum/internal/hosting/replicaspb"
+	"github.com/warrenmq/warren/quorum/internal/survey"
 	"github.com/warrenmq/warren/quorum/internal/wal"
 	"github.com/warrenmq/warren/router"
 )
@@ -56,13 +57,8 @@ func (f fetcher) fetch(want wal.Want) ([]byte, error) {
 }
 
 // otherNodes returns the other nodes that may hold some of a queue.
-func otherNodes(q *router.Queue, self cluster.NodeID) (nodes []cluster.NodeID) {
-	for _, id := range slices.Concat(q.Replicas, q.Leaving) {
-		if id.Node != self && !slices.Contains(nodes, id.Node) {
-			nodes = append(nodes, id.Node)
-		}
-	}
-	return nodes
+func otherNodes(q *router.Queue, self cluster.NodeID) []cluster.NodeID {
+	return slices.DeleteFunc(survey.Holders(q), func(node cluster.NodeID) bool { return node == self })
 }
 
 func (f fetcher) fetchFrom(node cluster.NodeID, want wal.Want) ([]byte, error) {

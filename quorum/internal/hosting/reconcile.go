@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/disk"
@@ -22,6 +23,10 @@ import (
 
 // concurrency is how many queues are handled side by side, so that they share fsyncs and metadata commits.
 const concurrency = 64
+
+// termsPerGeneration puts the terms of a revived queue above all that its old group can reach. So no node takes
+// a leader of the old group for the later one, and an index and a term still name one entry.
+const termsPerGeneration = 1_000_000_000
 
 // Config is what a Reconciler needs of its node.
 type Config struct {
@@ -53,6 +58,7 @@ type Reconciler struct {
 
 	toReconcile, toSnapshot, toRemove, toRead *work.Queue[router.QueueID]
 
+	reading    *semaphore.Weighted // one replay of a log at a time, as each builds a whole queue in memory
 	reconciled work.Signal
 	started    atomic.Bool // the node has had a lease, so its view of the metadata is not an old one
 }
@@ -62,7 +68,7 @@ func Open(config Config) (*Reconciler, error) {
 	r := &Reconciler{
 		config: config, self: config.Node.ID(),
 		toReconcile: work.NewQueue[router.QueueID](), toSnapshot: work.NewQueue[router.QueueID](), toRemove: work.NewQueue[router.QueueID](),
-		toRead: work.NewQueue[router.QueueID](),
+		toRead: work.NewQueue[router.QueueID](), reading: semaphore.NewWeighted(1),
 	}
 	fetcher := fetcher{config: config, started: r.Started}
 	log, err := wal.Open(wal.Options{
@@ -77,7 +83,7 @@ func Open(config Config) (*Reconciler, error) {
 	r.repairer = newRepairer(config, log, r.toReconcile)
 	r.monitor = newMonitor(r)
 	r.arranger = newArranger(config, r.monitor.revisitSoon)
-	replicaspb.RegisterReplicasServer(config.Node.Peers, &server{replicas: config.Replicas, log: log})
+	replicaspb.RegisterReplicasServer(config.Node.Peers, &server{reconciler: r, replicas: config.Replicas, log: log})
 	config.Node.Peers.ShareBodies(entry.FindBodies)
 	config.Router.Watch(func(changed []router.QueueID) { r.toReconcile.Add(changed...) })
 	return r, nil
@@ -217,7 +223,8 @@ func (r *Reconciler) reconcileDurable(q *router.Queue) {
 		if err := d.Err(); err != nil {
 			r.repairer.cannotApply(keyOf(q.ID, d.Self), err)
 		}
-		if !wanted || d.Self != self || d.Halted() || r.repairer.applyError(keyOf(q.ID, d.Self)) != nil {
+		if !wanted || d.Self != self || d.Generation() != q.Revival.Generation || d.Halted() ||
+			r.repairer.applyError(keyOf(q.ID, d.Self)) != nil || leadsInVain(q, d) {
 			replicas.stop(q.ID)
 		}
 	}
@@ -236,12 +243,33 @@ func (r *Reconciler) reconcileDurable(q *router.Queue) {
 	}
 }
 
+// leadsInVain reports whether a replica leads a group that can never commit again, because too many of its voters
+// were damaged and have been replaced. Their nodes are up, so it would not step down, and the queue would seem to run.
+func leadsInVain(q *router.Queue, d *replica.Durable) bool {
+	if d.Term() == 0 {
+		return false
+	}
+	voters, replaced := d.Group().Voters(), 0
+	for _, voter := range voters {
+		if current, _ := q.ReplicaOn(voter.Node); current.Number > voter.Number {
+			replaced++
+		}
+	}
+	return 2*(len(voters)-replaced) <= len(voters)
+}
+
 func (r *Reconciler) startDurable(q *router.Queue, self cluster.ReplicaID) {
 	key := keyOf(q.ID, self)
-	d := replica.NewDurable(r.config.Host, q.ID, self, r.stores.log.Store(key))
+	d := replica.NewDurable(r.config.Host, q, self, r.stores.log.Store(key))
 	r.stores.note(key)
+	if self == q.Revival.Survivor {
+		if err := r.config.Node.Groups.ForceSoleVoter(d.Store, self, q.Revival.Generation*termsPerGeneration, nil); err != nil {
+			r.config.Host.Fail(fmt.Errorf("cannot revive %q: %w", q.String(), err))
+			return
+		}
+	}
 	r.config.Replicas.addDurable(q.ID, d)
-	if err := d.Start(r.config.Node, q.Founders, shipper(r.config.Node.Peers, q.ID), func() { r.toReconcile.Add(q.ID) }); err != nil {
+	if err := d.Start(r.config.Node, shipper(r.config.Node.Peers, q.ID), func() { r.toReconcile.Add(q.ID) }); err != nil {
 		r.config.Host.Fail(fmt.Errorf("cannot start the replica of %q: %w", q.String(), err))
 	}
 }
@@ -272,15 +300,6 @@ func (r *Reconciler) snapshot(id router.QueueID) {
 	if d := r.config.Replicas.Durable(id); d != nil && d.Group() != nil {
 		if err := d.Group().Snapshot(); err != nil {
 			r.config.Logger.Debug("no snapshot was taken", "queue", id, "reason", err) // whoever wants one asks again
-		}
-	}
-}
-
-// readContents leaves out a group that has a majority, and is only slow to elect: it is about to read its log anyway.
-func (r *Reconciler) readContents(id router.QueueID) {
-	if d := r.config.Replicas.Durable(id); d != nil && d.Group() != nil && d.Group().Leaderless() {
-		if _, err := d.ReadContents(); err != nil {
-			r.config.Logger.Warn("cannot read what a stopped queue holds", "queue", id, "error", err)
 		}
 	}
 }

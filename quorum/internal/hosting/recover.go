@@ -31,7 +31,7 @@ func (r *Reconciler) ForceSoleReplicas() error {
 			continue
 		}
 		writes.Go(func() error {
-			if err := r.config.Node.Groups.ForceSoleVoter(r.stores.log.Store(keyOf(q.ID, q.Replicas[0])), q.Replicas[0], command); err != nil {
+			if err := r.config.Node.Groups.ForceSoleVoter(r.stores.log.Store(keyOf(q.ID, q.Replicas[0])), q.Replicas[0], q.Revival.Generation*termsPerGeneration, command); err != nil {
 				return fmt.Errorf("%s: %w", q, err)
 			}
 			return nil

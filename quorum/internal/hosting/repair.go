@@ -35,23 +35,24 @@ type repairer struct {
 	replaced    prometheus.Counter
 
 	mu        sync.Mutex
-	unusable  map[wal.Key]*outage
+	unusable  map[wal.Key]*downtime
 	toReplace map[wal.Key]bool
 	// unapplied holds the replicas that met an entry which they cannot apply. A new copy would meet it too,
 	// so they stay stopped for as long as this binary runs.
 	unapplied map[wal.Key]error
 }
 
-// An outage is the time for which a replica has been unusable.
-type outage struct {
+// A downtime is the time for which a replica has been unusable.
+type downtime struct {
 	since   time.Time
-	stopped bool // its queue has been reported as stopped
+	err     error // the latest
+	stopped bool  // its queue has been reported as stopped
 }
 
 func newRepairer(config Config, log *wal.Log, toReconcile *work.Queue[router.QueueID]) *repairer {
 	r := &repairer{
 		config: config, log: log, toReconcile: toReconcile, toRenew: work.NewQueue[router.QueueID](),
-		unusable: map[wal.Key]*outage{}, toReplace: map[wal.Key]bool{}, unapplied: map[wal.Key]error{},
+		unusable: map[wal.Key]*downtime{}, toReplace: map[wal.Key]bool{}, unapplied: map[wal.Key]error{},
 	}
 	r.registerMetrics(promauto.With(config.Metrics))
 	return r
@@ -67,7 +68,7 @@ func (r *repairer) usable(q *router.Queue, self cluster.ReplicaID) bool {
 	key, logger := keyOf(q.ID, self), r.config.Logger
 	err := r.applyError(key)
 	if err == nil {
-		err = r.verify(q, r.log.Store(key))
+		err = r.verify(q, self)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -80,10 +81,11 @@ func (r *repairer) usable(q *router.Queue, self cluster.ReplicaID) bool {
 		return true
 	}
 	if o == nil {
-		o = &outage{since: time.Now()}
+		o = &downtime{since: time.Now()}
 		r.unusable[key] = o
 		logger.Error("a replica cannot run on its data", "vhost", q.Vhost, "queue", q.Name, "error", err)
 	}
+	o.err = err
 	_, damaged := errors.AsType[*wal.DamageError](err)
 	// A peer that has the record may be only just linking up.
 	beyondRepair := errors.Is(err, wal.ErrSuspect) || errors.Is(err, wal.ErrBroken) || damaged && time.Since(o.since) >= repairInterval
@@ -96,15 +98,17 @@ func (r *repairer) usable(q *router.Queue, self cluster.ReplicaID) bool {
 		r.toReconcile.Add(q.ID)
 	case !led && !o.stopped && time.Since(o.since) >= stoppedAfter:
 		o.stopped = true
-		logger.Error("a queue is stopped: its replica here is damaged, and no majority of sound ones is running. If none returns, delete the queue",
+		logger.Error("a queue is stopped: its replica here is damaged, and no majority of sound ones is running. If none returns, see warren ctl revive_queue",
 			"vhost", q.Vhost, "queue", q.Name, "error", err)
 	}
 	return false
 }
 
-func (r *repairer) verify(q *router.Queue, store *wal.Store) error {
+func (r *repairer) verify(q *router.Queue, self cluster.ReplicaID) error {
+	store := r.log.Store(keyOf(q.ID, self))
 	err := store.Verify()
-	if !errors.Is(err, wal.ErrSuspect) || len(otherNodes(q, r.config.Node.ID())) > 0 {
+	alone := self == q.Revival.Survivor || len(otherNodes(q, self.Node)) == 0
+	if !errors.Is(err, wal.ErrSuspect) || !alone {
 		return err
 	}
 	last, err := store.Salvage()
@@ -126,6 +130,16 @@ func (r *repairer) applyError(key wal.Key) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.unapplied[key]
+}
+
+// fault is why a replica cannot run, or nil.
+func (r *repairer) fault(key wal.Key) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if o := r.unusable[key]; o != nil {
+		return o.err
+	}
+	return nil
 }
 
 func (r *repairer) stopped(key wal.Key) bool {

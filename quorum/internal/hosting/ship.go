@@ -74,8 +74,9 @@ func shipBodies(stream replicaspb.Replicas_ShipClient, snapshot *wal.Snapshot, a
 // server answers the calls of the other nodes' replicas.
 type server struct {
 	replicaspb.UnimplementedReplicasServer
-	replicas *Replicas
-	log      *wal.Log
+	reconciler *Reconciler
+	replicas   *Replicas
+	log        *wal.Log
 }
 
 func (s *server) Ship(stream replicaspb.Replicas_ShipServer) error {

@@ -231,7 +231,7 @@ func (q *Queue) Deliveries(name entry.Lane, from uint64) iter.Seq[Delivery] {
 			}
 			d := Delivery{
 				Number: h.number, Consumer: cmp.Or(h.buffer, h.consumer), Message: h.message.id,
-				Failures: h.message.failures, MaybeSeen: h.message.maybeSeen, Cost: h.cost,
+				Failures: h.message.failures, MaybeSeen: h.message.maybeSeen || q.maybeSeenBeforeRevival(h.message.id), Cost: h.cost,
 			}
 			if q.settings.Stream {
 				d.Offset = h.message.place

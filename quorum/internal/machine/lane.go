@@ -173,13 +173,16 @@ func (q *Queue) admitBatch(b *entry.Batch) *lane {
 	if q.revision == 0 {
 		return nil // it has overtaken its leader's Configure, and will be sent again
 	}
+	if b.Lane.Generation() != q.Generation() {
+		return nil // it is over, or has overtaken its leader's Revive
+	}
 	l := q.openLane(b.Lane)
 	if l == nil {
 		return nil
 	}
 	l.replies = sweep(l.replies, func(r Reply) bool { return r.Last <= b.Acknowledged })
 	if b.Lane.Queue != 0 {
-		l.applied = max(l.applied, b.Acknowledged) // Acknowledged is the greater only after ForgetSources
+		l.applied = max(l.applied, b.Acknowledged) // Acknowledged is the greater only after ForgetSources, or a revival of either queue
 	}
 	if b.First > l.applied+1 || b.Last() <= l.applied {
 		return nil
@@ -312,6 +315,9 @@ func (l *lane) reply(r Reply, count uint64) {
 
 // Answer returns where the named lane stands. Its replies are valid until the next Apply.
 func (q *Queue) Answer(name entry.Lane) (a Answer) {
+	if name.Generation() < q.Generation() {
+		return Answer{State: Ended}
+	}
 	if i, ok := q.findLane(name.Origin); ok {
 		switch l := q.lanes[i]; {
 		case name.Before(l.name):

@@ -33,6 +33,7 @@ type Queue struct {
 	deserted bool   // auto-delete is due, and waits for what the queue keeps aside
 	closed   Closure
 	counters Counters
+	revival  revival
 
 	store    store
 	ready    ready
@@ -176,6 +177,8 @@ func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID, size int)
 		q.stepClock(c)
 	case *entry.ForgetSources:
 		q.lanes = sweep(q.lanes, func(l *lane) bool { return l.name.Queue != 0 })
+	case *entry.Revive:
+		q.revive(c, id)
 	case *entry.EndLane:
 		q.endNamedLane(c.Lane)
 	case *entry.Address:

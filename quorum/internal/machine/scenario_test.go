@@ -118,7 +118,8 @@ func unlessZero[T comparable](format string, v T) string {
 }
 
 func laneName(l entry.Lane) string {
-	return unlessZero("node %d", l.Node) + unlessZero("queue %d", l.Queue) + when(l.Incarnation > 1, fmt.Sprint(" incarnation ", l.Incarnation))
+	return unlessZero("node %d", l.Node) + unlessZero("queue %d", l.Queue) + when(l.Incarnation > 1, fmt.Sprint(" incarnation ", l.Incarnation)) +
+		when(l.Queue != 0, unlessZero(" in its generation %d", l.Incarnation)) + unlessZero(" to generation %d", l.Generation())
 }
 
 var (

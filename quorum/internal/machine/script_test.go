@@ -46,6 +46,8 @@ func (s *script) play(l line, input string) {
 	case "end-lane":
 		s.sender(l.lane()) // so that its end is reported even if it has sent nothing
 		s.lead(&entry.EndLane{Lane: l.lane()})
+	case "revive":
+		s.lead(&entry.Revive{Generation: uint64(l.number("generation", 1))})
 	case "lose":
 		s.lead(&entry.Lose{Lane: l.lane(), Delivery: s.deliveryOf(l.lane(), l.words("m")[0])})
 	case "address", "reroute", "forwarded", "pending":
@@ -103,10 +105,13 @@ func (s *script) configure(l line) {
 }
 
 func (l line) lane() entry.Lane {
+	generation := uint64(l.number("generation", 0))
 	if l.has("queue") {
-		return entry.Lane{Origin: entry.Origin{Queue: uint64(l.number("queue", 0))}}
+		return entry.SourceLane(uint64(l.number("queue", 0)), uint64(l.number("source-generation", 0)), generation)
 	}
-	return entry.Lane{Origin: entry.Origin{Node: uint64(l.number("node", 1))}, Incarnation: uint64(l.number("incarnation", 1))}
+	return entry.Lane{
+		Origin: entry.Origin{Node: uint64(l.number("node", 1))}, Incarnation: uint64(l.number("incarnation", 1)), Epoch: entry.FirstEpoch(generation) - 1,
+	}
 }
 
 func (s *script) lead(command entry.Command) {

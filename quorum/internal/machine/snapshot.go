@@ -87,6 +87,7 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	codec.Optional(c, entry.TagAhead, &q.ahead, func() { codec.Int(c, &q.ahead) })
 	entry.OptionalFlag(c, entry.TagDeserted, &q.deserted)
 	codec.Enum(c, "closure", &q.closed, Abandoned)
+	q.revival.code(c)
 	q.counters.Code(c)
 	q.store.code(c)
 	q.ready.code(c, codeRanges)

@@ -22,6 +22,9 @@ type Durable struct {
 	Store *wal.Store
 	group atomic.Pointer[cluster.Group]
 
+	founders   []cluster.ReplicaID
+	oldestPeer uint64
+
 	halted   atomic.Bool
 	replayed atomic.Pointer[replayed] // see ReadContents
 }
@@ -30,8 +33,12 @@ type Durable struct {
 var ErrLost = wal.ErrLost
 
 // NewDurable returns a replica on its store. It takes part in its group once it is started.
-func NewDurable(host Host, id router.QueueID, self cluster.ReplicaID, store *wal.Store) *Durable {
-	d := &Durable{Replica: Replica{host: host, id: id, queue: machine.New()}, Self: self, Store: store}
+func NewDurable(host Host, q *router.Queue, self cluster.ReplicaID, store *wal.Store) *Durable {
+	d := &Durable{Replica: Replica{host: host, id: q.ID, generation: q.Revival.Generation, queue: machine.New()}, Self: self, Store: store, founders: q.Founders}
+	// Only a revival's survivor is known to the old group. Those that are added later must listen to the survivor.
+	if self.Number < q.Revival.Index {
+		d.oldestPeer = q.Revival.Index
+	}
 	d.log = d
 	return d
 }
@@ -39,9 +46,9 @@ func NewDurable(host Host, id router.QueueID, self cluster.ReplicaID, store *wal
 // Start restores the replica's snapshot and joins its group. ship sends a follower the bodies that a
 // snapshot refers to. halted, which must not block, says that Halted has become true. A replica that
 // halts while it starts has no group, and is no error: that is damage to one queue, not a fault of the node.
-func (d *Durable) Start(node *cluster.Node, founders []cluster.ReplicaID, ship func(context.Context, cluster.ReplicaID, io.Reader) error, halted func()) error {
+func (d *Durable) Start(node *cluster.Node, ship func(context.Context, cluster.ReplicaID, io.Reader) error, halted func()) error {
 	group, err := node.Groups.Start(cluster.GroupConfig{
-		ID: d.id, Self: d.Self, Founders: founders, FSM: (*fsm)(d), Storage: d.Store,
+		ID: d.id, Self: d.Self, Founders: d.founders, OldestPeer: d.oldestPeer, FSM: (*fsm)(d), Storage: d.Store,
 		Elider: (*elider)(d), Changed: d.changed, Matched: d.matched, ShipBodies: ship,
 		Halted: func(error) {
 			d.halted.Store(true)

@@ -224,9 +224,13 @@ func (l *leader) sendBatch(c *forwarder, each load) bool {
 	c.sent, c.unanswered = c.committed+b.Count(), each.bytes
 	// The target must keep its refusals until they are in this queue's log. A later leader would take one that
 	// it does not hear of for an arrival.
-	header := entry.Header{Lane: entry.Lane{Origin: entry.Origin{Queue: uint64(l.id)}}, First: c.committed + 1, Acknowledged: c.logged}
+	header := entry.Header{Lane: l.laneTo(target), First: c.committed + 1, Acknowledged: c.logged}
 	l.host.Send(node, each.target, &frame.Commands{Batch: entry.Sealed{Data: b.Seal(header)}})
 	return true
+}
+
+func (l *leader) laneTo(target *router.Queue) entry.Lane {
+	return entry.SourceLane(uint64(l.id), l.generation, target.Revival.Generation)
 }
 
 func (l *leader) targetAnswered(target router.QueueID, a machine.Answer) {

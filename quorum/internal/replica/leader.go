@@ -199,7 +199,10 @@ func (l *leader) receive(m envelope) {
 	case *frame.Poll:
 		l.answerPoll(m.from, f)
 	case *frame.Answer:
-		l.targetAnswered(m.sender, f.Answer)
+		// An answer from before the target's revival could be about letters that its survivor never had.
+		if target := l.host.View().QueueByID(m.sender); target == nil || f.Lane == l.laneTo(target) {
+			l.targetAnswered(m.sender, f.Answer)
+		}
 	}
 }
 

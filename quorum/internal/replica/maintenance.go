@@ -44,6 +44,10 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 	if l.proposed == 0 || l.queue.SettingsPrecede(record.Revision, entry.CurrentRules) {
 		b.Add(&entry.Configure{Revision: record.Revision, Settings: settingsOf(record)})
 	}
+	// Before its first commit the state machine may be behind the log, and no lane's batch may get ahead of this.
+	if l.proposed == 0 && l.generation > 0 || l.queue.Generation() != l.generation {
+		b.Add(&entry.Revive{Generation: l.generation})
+	}
 	if committed > 0 {
 		l.endLanes(&b, view)
 		l.noteForwarded(&b, view)

@@ -80,6 +80,8 @@ type Replica struct {
 	host Host
 	id   router.QueueID
 	log  log
+	// generation is that of the queue's record when the replica started. It must be stopped when that changes.
+	generation uint64
 
 	mu    sync.Mutex
 	queue *machine.Queue
@@ -161,6 +163,9 @@ func (r *Replica) retire() {
 	r.stopped = true
 	r.lead(0)
 }
+
+// Generation is the generation of its queue that the replica runs in.
+func (r *Replica) Generation() uint64 { return r.generation }
 
 // Term is the term in which this replica leads, or 0.
 func (r *Replica) Term() uint64 {

@@ -67,6 +67,7 @@ func newTool(program string, o *options) *cobra.Command {
 		group{"Policies, limits and parameters", slices.Concat(policyCommands, []command{matchingPolicies}, limitCommands, parameterCommands, componentCommands)},
 		group{"Queues, exchanges and clients", slices.Concat(queueCommands, clientCommands)},
 		group{"Where messages went", slices.Concat(routingCommands, diagnosisCommands, messageCommands)},
+		group{"Stopped queues", revivalCommands},
 		group{"Prepared messages", preparedCommands},
 		group{"Definitions", definitionCommands},
 		group{"Cluster", slices.Concat(statusCommands, []command{reportCommand, checkSecretCommand}, featureCommands, memberCommands)},

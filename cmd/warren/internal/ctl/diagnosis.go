@@ -58,10 +58,13 @@ type diagnosis struct {
 	Refused      uint64
 }
 
-// nextCommands says, for the cause of a finding, how to see all that it sums up.
+// nextCommands says, for the cause of a finding, which command to run next.
 var nextCommands = map[string]string{
-	"held_keys": "list_held_keys lists the keys, with the ids of the messages that hold them.",
-	"prepared":  "list_prepared lists the undecided IDs, and commit_prepared or rollback_prepared decides one.",
+	"no_majority":   "If those nodes are gone for good, revive_queue --even-if-down says what can be saved.",
+	"majority_lost": "revive_queue says what may be missing, and revives it.",
+	"no_copy":       "revive_queue --allow-empty starts it empty. A backup can then be restored into it.",
+	"held_keys":     "list_held_keys lists the keys, with the ids of the messages that hold them.",
+	"prepared":      "list_prepared lists the undecided IDs, and commit_prepared or rollback_prepared decides one.",
 }
 
 func (d *diagnosis) lines() []string {
@@ -129,7 +132,7 @@ func fetchErrors(c *call) ([]object, error) {
 
 func listReplication() command {
 	cmd := listing{
-		defaultColumns: "name state leader nodes spare max_lag", more: "type replicated",
+		defaultColumns: "name state leader nodes spare max_lag", more: "type replicated stopped",
 		fetch: func(c *call) ([]object, error) {
 			queues, err := inVhost("replication/queues/*?degraded="+c.text("degraded"), "replication")(c)
 			for _, q := range queues {

@@ -87,8 +87,8 @@ func listQueues() command {
 			messages_behind_key ordering_keys messages_prepared oldest_prepared_at prepared_committed prepared_rolled_back
 			messages_retained retained_bytes oldest_retained_at retained_gave_way messages_rewound
 			owner_pid exclusive_consumer_tag single_active_consumer_tag
-			leader members online node pid vhost`,
-		fields: map[string]string{"pid": "node", "owner_pid": "owner_pid_details.name"},
+			leader members online node pid vhost stopped last_known_messages`,
+		fields: map[string]string{"pid": "node", "owner_pid": "owner_pid_details.name", "last_known_messages": "last_known.messages"},
 		fetch:  fetchQueues,
 	}.command("list_queues", "List a vhost's queues", "", "-p /orders name type messages consumers", "name leader online --formatter json")
 	cmd.more += "\n\nA queue without a leader shows its counts as unknown, or as null in JSON."
@@ -118,12 +118,21 @@ func fetchQueues(c *call) ([]object, error) {
 	if c.on("online") != c.on("offline") {
 		queues = slices.DeleteFunc(queues, func(q object) bool { return (q["messages"] == nil) == c.on("online") })
 	}
+	var stopped uint64
 	for _, q := range queues {
+		if q.Is("stopped") {
+			stopped++
+		} else {
+			q["stopped"] = management.JSON(false)
+		}
 		for _, count := range []string{"messages", "messages_ready", "messages_unacknowledged", "consumers"} {
 			if q[count] == nil && c.formatter != "json" {
 				q[count] = management.JSON("unknown")
 			}
 		}
+	}
+	if stopped > 0 && !c.linked {
+		c.say("Stopped, for want of a majority: %s. list_stopped_queues says why.", counted(stopped, "queue"))
 	}
 	return queues, nil
 }

@@ -7,12 +7,11 @@
 package replicaspb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -360,6 +359,146 @@ func (x *FetchResponse) GetData() []byte {
 	return nil
 }
 
+type SurveyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queues        []*SurveyRequest_Queue `protobuf:"bytes,1,rep,name=queues,proto3" json:"queues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SurveyRequest) Reset() {
+	*x = SurveyRequest{}
+	mi := &file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SurveyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SurveyRequest) ProtoMessage() {}
+
+func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
+func (*SurveyRequest) Descriptor() ([]byte, []int) {
+	return file_quorum_internal_hosting_replicaspb_replicas_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SurveyRequest) GetQueues() []*SurveyRequest_Queue {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
+type SurveyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Copies        []byte                 `protobuf:"bytes,1,opt,name=copies,proto3" json:"copies,omitempty"` // an survey.Copy for each queue, in CBOR
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SurveyResponse) Reset() {
+	*x = SurveyResponse{}
+	mi := &file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SurveyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SurveyResponse) ProtoMessage() {}
+
+func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
+func (*SurveyResponse) Descriptor() ([]byte, []int) {
+	return file_quorum_internal_hosting_replicaspb_replicas_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SurveyResponse) GetCopies() []byte {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+type SurveyRequest_Queue struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Id             uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	PlacementIndex uint64                 `protobuf:"varint,2,opt,name=placement_index,json=placementIndex,proto3" json:"placement_index,omitempty"` // of the caller's record. A node that has another does not say
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *SurveyRequest_Queue) Reset() {
+	*x = SurveyRequest_Queue{}
+	mi := &file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SurveyRequest_Queue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SurveyRequest_Queue) ProtoMessage() {}
+
+func (x *SurveyRequest_Queue) ProtoReflect() protoreflect.Message {
+	mi := &file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SurveyRequest_Queue.ProtoReflect.Descriptor instead.
+func (*SurveyRequest_Queue) Descriptor() ([]byte, []int) {
+	return file_quorum_internal_hosting_replicaspb_replicas_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *SurveyRequest_Queue) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *SurveyRequest_Queue) GetPlacementIndex() uint64 {
+	if x != nil {
+		return x.PlacementIndex
+	}
+	return 0
+}
+
 var File_quorum_internal_hosting_replicaspb_replicas_proto protoreflect.FileDescriptor
 
 const file_quorum_internal_hosting_replicaspb_replicas_proto_rawDesc = "" +
@@ -388,10 +527,18 @@ const file_quorum_internal_hosting_replicaspb_replicas_proto_rawDesc = "" +
 	"\n" +
 	"\x06ABSENT\x10\x01\x12\v\n" +
 	"\aDAMAGED\x10\x02\x12\f\n" +
-	"\bUNNEEDED\x10\x032\xa1\x01\n" +
+	"\bUNNEEDED\x10\x03\"\x90\x01\n" +
+	"\rSurveyRequest\x12=\n" +
+	"\x06queues\x18\x01 \x03(\v2%.warren.quorum.v1.SurveyRequest.QueueR\x06queues\x1a@\n" +
+	"\x05Queue\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
+	"\x0fplacement_index\x18\x02 \x01(\x04R\x0eplacementIndex\"(\n" +
+	"\x0eSurveyResponse\x12\x16\n" +
+	"\x06copies\x18\x01 \x01(\fR\x06copies2\xee\x01\n" +
 	"\bReplicas\x12I\n" +
 	"\x04Ship\x12\x1d.warren.quorum.v1.ShipRequest\x1a\x1e.warren.quorum.v1.ShipResponse(\x010\x01\x12J\n" +
-	"\x05Fetch\x12\x1e.warren.quorum.v1.FetchRequest\x1a\x1f.warren.quorum.v1.FetchResponse0\x01B?Z=github.com/warrenmq/warren/quorum/internal/hosting/replicaspbb\x06proto3"
+	"\x05Fetch\x12\x1e.warren.quorum.v1.FetchRequest\x1a\x1f.warren.quorum.v1.FetchResponse0\x01\x12K\n" +
+	"\x06Survey\x12\x1f.warren.quorum.v1.SurveyRequest\x1a .warren.quorum.v1.SurveyResponseB?Z=github.com/warrenmq/warren/quorum/internal/hosting/replicaspbb\x06proto3"
 
 var (
 	file_quorum_internal_hosting_replicaspb_replicas_proto_rawDescOnce sync.Once
@@ -406,27 +553,33 @@ func file_quorum_internal_hosting_replicaspb_replicas_proto_rawDescGZIP() []byte
 }
 
 var file_quorum_internal_hosting_replicaspb_replicas_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_quorum_internal_hosting_replicaspb_replicas_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_quorum_internal_hosting_replicaspb_replicas_proto_goTypes = []any{
-	(FetchResponse_Refusal)(0), // 0: warren.quorum.v1.FetchResponse.Refusal
-	(*ShipRequest)(nil),        // 1: warren.quorum.v1.ShipRequest
-	(*BodyPiece)(nil),          // 2: warren.quorum.v1.BodyPiece
-	(*ShipResponse)(nil),       // 3: warren.quorum.v1.ShipResponse
-	(*FetchRequest)(nil),       // 4: warren.quorum.v1.FetchRequest
-	(*FetchResponse)(nil),      // 5: warren.quorum.v1.FetchResponse
+	(FetchResponse_Refusal)(0),  // 0: warren.quorum.v1.FetchResponse.Refusal
+	(*ShipRequest)(nil),         // 1: warren.quorum.v1.ShipRequest
+	(*BodyPiece)(nil),           // 2: warren.quorum.v1.BodyPiece
+	(*ShipResponse)(nil),        // 3: warren.quorum.v1.ShipResponse
+	(*FetchRequest)(nil),        // 4: warren.quorum.v1.FetchRequest
+	(*FetchResponse)(nil),       // 5: warren.quorum.v1.FetchResponse
+	(*SurveyRequest)(nil),       // 6: warren.quorum.v1.SurveyRequest
+	(*SurveyResponse)(nil),      // 7: warren.quorum.v1.SurveyResponse
+	(*SurveyRequest_Queue)(nil), // 8: warren.quorum.v1.SurveyRequest.Queue
 }
 var file_quorum_internal_hosting_replicaspb_replicas_proto_depIdxs = []int32{
 	2, // 0: warren.quorum.v1.ShipRequest.pieces:type_name -> warren.quorum.v1.BodyPiece
 	0, // 1: warren.quorum.v1.FetchResponse.refusal:type_name -> warren.quorum.v1.FetchResponse.Refusal
-	1, // 2: warren.quorum.v1.Replicas.Ship:input_type -> warren.quorum.v1.ShipRequest
-	4, // 3: warren.quorum.v1.Replicas.Fetch:input_type -> warren.quorum.v1.FetchRequest
-	3, // 4: warren.quorum.v1.Replicas.Ship:output_type -> warren.quorum.v1.ShipResponse
-	5, // 5: warren.quorum.v1.Replicas.Fetch:output_type -> warren.quorum.v1.FetchResponse
-	4, // [4:6] is the sub-list for method output_type
-	2, // [2:4] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	8, // 2: warren.quorum.v1.SurveyRequest.queues:type_name -> warren.quorum.v1.SurveyRequest.Queue
+	1, // 3: warren.quorum.v1.Replicas.Ship:input_type -> warren.quorum.v1.ShipRequest
+	4, // 4: warren.quorum.v1.Replicas.Fetch:input_type -> warren.quorum.v1.FetchRequest
+	6, // 5: warren.quorum.v1.Replicas.Survey:input_type -> warren.quorum.v1.SurveyRequest
+	3, // 6: warren.quorum.v1.Replicas.Ship:output_type -> warren.quorum.v1.ShipResponse
+	5, // 7: warren.quorum.v1.Replicas.Fetch:output_type -> warren.quorum.v1.FetchResponse
+	7, // 8: warren.quorum.v1.Replicas.Survey:output_type -> warren.quorum.v1.SurveyResponse
+	6, // [6:9] is the sub-list for method output_type
+	3, // [3:6] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_quorum_internal_hosting_replicaspb_replicas_proto_init() }
@@ -440,7 +593,7 @@ func file_quorum_internal_hosting_replicaspb_replicas_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorum_internal_hosting_replicaspb_replicas_proto_rawDesc), len(file_quorum_internal_hosting_replicaspb_replicas_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

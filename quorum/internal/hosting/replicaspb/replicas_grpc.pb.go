@@ -8,7 +8,6 @@ package replicaspb
 
 import (
 	context "context"
-
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -20,8 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Replicas_Ship_FullMethodName  = "/warren.quorum.v1.Replicas/Ship"
-	Replicas_Fetch_FullMethodName = "/warren.quorum.v1.Replicas/Fetch"
+	Replicas_Ship_FullMethodName   = "/warren.quorum.v1.Replicas/Ship"
+	Replicas_Fetch_FullMethodName  = "/warren.quorum.v1.Replicas/Fetch"
+	Replicas_Survey_FullMethodName = "/warren.quorum.v1.Replicas/Survey"
 )
 
 // ReplicasClient is the client API for Replicas service.
@@ -37,6 +37,8 @@ type ReplicasClient interface {
 	// Fetch gives a replica a good copy of an entry that is damaged on its disk. Any node answers from its
 	// own log, with no leader or majority. The stream is the copy in pieces, or one refusal.
 	Fetch(ctx context.Context, in *FetchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FetchResponse], error)
+	// Survey asks what a node has of some stopped queues.
+	Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error)
 }
 
 type replicasClient struct {
@@ -79,6 +81,16 @@ func (c *replicasClient) Fetch(ctx context.Context, in *FetchRequest, opts ...gr
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replicas_FetchClient = grpc.ServerStreamingClient[FetchResponse]
 
+func (c *replicasClient) Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SurveyResponse)
+	err := c.cc.Invoke(ctx, Replicas_Survey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReplicasServer is the server API for Replicas service.
 // All implementations must embed UnimplementedReplicasServer
 // for forward compatibility.
@@ -92,6 +104,8 @@ type ReplicasServer interface {
 	// Fetch gives a replica a good copy of an entry that is damaged on its disk. Any node answers from its
 	// own log, with no leader or majority. The stream is the copy in pieces, or one refusal.
 	Fetch(*FetchRequest, grpc.ServerStreamingServer[FetchResponse]) error
+	// Survey asks what a node has of some stopped queues.
+	Survey(context.Context, *SurveyRequest) (*SurveyResponse, error)
 	mustEmbedUnimplementedReplicasServer()
 }
 
@@ -107,6 +121,9 @@ func (UnimplementedReplicasServer) Ship(grpc.BidiStreamingServer[ShipRequest, Sh
 }
 func (UnimplementedReplicasServer) Fetch(*FetchRequest, grpc.ServerStreamingServer[FetchResponse]) error {
 	return status.Error(codes.Unimplemented, "method Fetch not implemented")
+}
+func (UnimplementedReplicasServer) Survey(context.Context, *SurveyRequest) (*SurveyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Survey not implemented")
 }
 func (UnimplementedReplicasServer) mustEmbedUnimplementedReplicasServer() {}
 func (UnimplementedReplicasServer) testEmbeddedByValue()                  {}
@@ -147,13 +164,36 @@ func _Replicas_Fetch_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replicas_FetchServer = grpc.ServerStreamingServer[FetchResponse]
 
+func _Replicas_Survey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SurveyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicasServer).Survey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Replicas_Survey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicasServer).Survey(ctx, req.(*SurveyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Replicas_ServiceDesc is the grpc.ServiceDesc for Replicas service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var Replicas_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "warren.quorum.v1.Replicas",
 	HandlerType: (*ReplicasServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Survey",
+			Handler:    _Replicas_Survey_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Ship",

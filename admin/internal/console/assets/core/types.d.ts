@@ -51,11 +51,28 @@ export interface Overview {
   product_version: string;
   feature_level: number;
   message_stats: Stats;
-  queue_totals: Depth & { queues_unknown?: number };
+  queue_totals: Depth & { queues_unknown?: number; queues_stopped?: number };
   object_totals: Record<"connections" | "channels" | "consumers" | "queues" | "exchanges", number>;
 }
 
-export interface Queue extends Named, Depth {
+/** Its fields are absent unless the queue is stopped. */
+interface Stoppage {
+  stopped?: boolean;
+  last_known?: Record<Held | "messages_prepared", number>;
+}
+
+export interface QueueRevival extends Named {
+  forecast?: string;
+  refusal?: string;
+  revived: boolean;
+}
+
+export interface Revivals {
+  risks: string;
+  queues: QueueRevival[];
+}
+
+export interface Queue extends Named, Depth, Stoppage {
   type: string;
   durable: boolean;
   auto_delete: boolean;
@@ -337,7 +354,7 @@ export interface Replica {
   lag: number | null;
 }
 
-export interface Replication extends Named {
+export interface Replication extends Named, Stoppage {
   replicated: boolean;
   state: string;
   leader: string | null;

@@ -43,6 +43,7 @@ export function OverviewPage() {
       queues: deepest.data?.items,
       nodes: nodes.data ?? [],
       unknown: queue_totals.queues_unknown,
+      stopped: queue_totals.queues_stopped,
       parked: queue_totals.messages_parked,
     }),
     columns(rateChart("clients", message_stats), depthChart(queue_totals)),
@@ -79,8 +80,8 @@ function heaviest(node) {
   return named.length ? `These queues weigh most: ${named.join(", ")}.` : "";
 }
 
-/** @param {{ queues: Queue[] | undefined, nodes: ClusterNode[], unknown?: number, parked?: number }} props */
-function Attention({ queues, nodes, unknown, parked }) {
+/** @param {{ queues: Queue[] | undefined, nodes: ClusterNode[], unknown?: number, stopped?: number, parked?: number }} props */
+function Attention({ queues, nodes, unknown, stopped, parked }) {
   /** @type {Polled<Unroutable[]>} */
   const unroutable = usePoll("unroutable", leisurely);
   /** @type {Polled<Refusal[]>} */
@@ -100,8 +101,10 @@ function Attention({ queues, nodes, unknown, parked }) {
       trouble(
         "bad",
         `${href("replication")}?degraded=true`,
-        `${plural(unknown, "queue has", "queues have")} no leader.`,
-        "The totals leave out what they hold.",
+        stopped
+          ? `${plural(stopped, "queue is", "queues are")} stopped, for want of a majority.`
+          : `${plural(unknown, "queue has", "queues have")} no leader.`,
+        "The totals count what they last held.",
       ),
     ...nodes
       .filter((node) => node.mem_alarm || node.disk_free_alarm)

@@ -33,6 +33,7 @@ import { HeldKeys, orderedBy } from "./keys.js";
 import { decisionsQueue, decisionsSummary } from "./prepared.js";
 import { askToPublish } from "./publish.js";
 import { queueState, queueTraits } from "./queues.js";
+import { reviveButton } from "./revive.js";
 import { retainedCard, retention, rewindButton } from "./rewind.js";
 
 /** @param {{ vhost: string, name: string, tab: string }} props */
@@ -47,7 +48,8 @@ export function QueuePage({ vhost, name, tab }) {
       title: nameOf(name),
       about: [queueState(queue), html`<span>${queueTraits(queue)} · in vhost ${nameOf(vhost)}</span>`],
     };
-    if (name === decisionsQueue) return [pageHead(head), decisionsSummary(queue), h(Copies, { queue })];
+    if (name === decisionsQueue)
+      return [pageHead(head), stoppedNotice(queue), decisionsSummary(queue), h(Copies, { queue })];
 
     /** @type {[string, string, () => View, number?][]} */
     const views = [
@@ -151,7 +153,7 @@ function Summary({ queue }) {
     `${hrefOf("queue", queue.vhost, queue.name, "messages")}?state=${state}`;
 
   return [
-    diagnosis && diagnosisNotice(diagnosis, known),
+    stoppedNotice(queue) || (diagnosis && diagnosisNotice(diagnosis, known)),
     figures([
       { label: "Ready", value: count(queue.messages_ready), href: browse("ready") },
       { label: "Unacked", value: count(queue.messages_unacknowledged), href: browse("unacked") },
@@ -175,6 +177,13 @@ function Summary({ queue }) {
     ),
     columns(card({ title: "Arguments" }, fields(queue.arguments)), card({ title: "Policy" }, policyFacts(queue))),
   ];
+}
+
+/** @param {Queue} queue */
+function stoppedNotice(queue) {
+  const { stopped, diagnosis, last_known } = queue;
+  const depth = last_known && `When it stopped, it held ${plural(last_known.messages, "message")}.`;
+  return stopped && diagnosis && notice("bad", sentence(diagnosis.summary), depth, reviveButton(queue));
 }
 
 /**

@@ -17,7 +17,8 @@ import { decisionsQueue } from "./prepared.js";
 import { retention } from "./rewind.js";
 
 /** @param {Queue} queue */
-export function queueState({ state, diagnosis }) {
+export function queueState({ state, stopped, diagnosis }) {
+  if (stopped) return badge("bad", "Stopped", diagnosis?.summary);
   if (state === "minority") return badge("bad", "No majority");
   if (state !== "running") return badge("bad", "Down");
   return diagnosis?.stuck ? badge("warn", "Stuck", diagnosis.summary) : badge("good", "Running");
@@ -34,7 +35,12 @@ export function queueTraits(q) {
 export const queueColumns = {
   name: { label: "Queue", sort: "name", cell: (q) => linkTo("queue", q.vhost, q.name) },
   state: { label: "State", sort: "state", cell: queueState },
-  ready: { label: "Ready", sort: "messages_ready", number: true, cell: (q) => countCell(q.messages_ready) },
+  ready: {
+    label: "Ready",
+    sort: "messages_ready",
+    number: true,
+    cell: (q) => (q.last_known ? ["last known ", countCell(q.last_known.messages_ready)] : countCell(q.messages_ready)),
+  },
 };
 
 export function Queues() {

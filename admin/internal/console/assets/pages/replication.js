@@ -1,4 +1,4 @@
-/** @import { NodeSafety, Replica, Replication } from "../core/types" */
+/** @import { NodeSafety, Overview, Replica, Replication } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Column } from "../ui/table.js" */
 import { html } from "../third_party/preact.min.js";
@@ -12,6 +12,7 @@ import { badge, card, empty, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { useList } from "../ui/table.js";
 import { countCell, linkTo, name, nodeLink } from "../ui/text.js";
+import { reviveAllButton } from "./revive.js";
 
 const namedCritical = 5;
 
@@ -51,7 +52,8 @@ function copy({ node, leader, online, lag }) {
 }
 
 /** @param {Replication} queue */
-function tolerance({ replicated, state, spare }) {
+function tolerance({ replicated, state, stopped, spare }) {
+  if (stopped) return badge("bad", "Stopped");
   if (spare < 0) return badge("bad", replicated ? "No majority" : "Down");
   if (state !== "running") return badge("bad", "No leader");
   if (!replicated) return muted("Not replicated");
@@ -62,6 +64,8 @@ export function ReplicationPage() {
   const { vhost, column, filter } = useVhostFilter();
   /** @type {Polled<NodeSafety[]>} */
   const nodes = usePoll(is("monitoring") && "replication/nodes");
+  /** @type {Polled<Pick<Overview, "queue_totals">>} */
+  const totals = usePoll("overview?columns=queue_totals");
   const degraded = param("degraded");
   /** @type {(Column<Replication> | false)[]} */
   const columns = [
@@ -98,6 +102,7 @@ export function ReplicationPage() {
     pageHead({
       title: "Replication",
       about: "A queue works while most of its copies are up. Lag is how many log entries its slowest copy is behind.",
+      actions: Boolean(totals.data?.queue_totals.queues_stopped) && reviveAllButton(vhost),
     }),
     nodes.data &&
       html`<div class="columns narrow">${nodes.data.map((node) => safetyCard(node, nodeLink(node.name)))}</div>`,
