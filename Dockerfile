@@ -1,14 +1,11 @@
 # From source:                          docker build -t warren .
 # From a binary, pulling no image:      make image
-
-FROM scratch AS folder
-WORKDIR /empty
+# deploy/image/shell.Dockerfile adds a shell.
 
 FROM scratch AS base
-# A new volume takes its owner from this folder.
-COPY --from=folder --chown=65532:65532 /empty /var/lib/warren
-ENV PATH=/usr/local/bin WARREN_DATA_DIR=/var/lib/warren
-USER 65532:65532
+# There is no USER, since a mounted folder may be root's. A node takes its data folder and then gives up root.
+ENV PATH=/usr/local/bin WARREN_IN_IMAGE=true WARREN_DATA_DIR=/var/lib/warren
+# Not /var/lib/rabbitmq too: a volume there must be one that the user mounted.
 VOLUME /var/lib/warren
 EXPOSE 5672 5671 15672 15671 15692 7672 8672 8672/udp
 HEALTHCHECK --interval=5s --timeout=5s --start-period=1m CMD ["warren", "ctl", "-q", "check_if_ready"]

@@ -4,8 +4,11 @@
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 30s
 IMAGE ?= warren
+SHELL_IMAGE ?= $(IMAGE)$(if $(findstring :,$(notdir $(IMAGE))),-,:)shell
 DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
+# A new volume takes its mode from the image's folder. These are open, to suit whichever user the container is given.
+IMAGE_VOLUMES = $(addprefix bin/image/var/,lib/warren lib/rabbitmq lib/rabbitmq/mnesia log/rabbitmq)
 CONSOLE = admin/internal/console
 MANIFESTS = statefulset.yaml services.yaml disruption-budget.yaml
 RENDER_MANIFEST = { echo '\# Made from deploy/helm by make manifests. Put your own changes in kustomization.yaml.' && \
@@ -35,6 +38,17 @@ build: ## Build bin/warren
 image: image-root ## Build the container image, pulling no other. Needs Docker
 	docker build -f Dockerfile --target prebuilt -t $(IMAGE) bin/image
 
+image-shell: image bin/debian.tar ## Build it and the one with a shell, pulling no other. Needs Docker, Linux and mmdebstrap
+	docker build -f deploy/image/shell.Dockerfile -t $(SHELL_IMAGE) \
+		--build-arg WARREN=$(IMAGE) --build-arg DEBIAN=$$(docker import bin/debian.tar) deploy/image
+
+# Delete it to get Debian's updates.
+bin/debian.tar: deploy/image/packages
+	mkdir -p bin
+	mmdebstrap --variant=apt --include="$$(xargs <$<)" --format=tar \
+		--dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/locale/*' bookworm $@.new
+	mv $@.new $@
+
 image-root: ## Lay out the image's files in bin/image. For a Linux binary from elsewhere: BINARY=path
 	rm -rf bin/image && mkdir -p bin/image/usr/local/bin
 ifdef BINARY
@@ -45,7 +59,10 @@ endif
 	for name in rabbitmqctl rabbitmq-diagnostics rabbitmq-queues rabbitmq-upgrade rabbitmq-plugins; do \
 		ln -s warren bin/image/usr/local/bin/$$name; \
 	done
+	mkdir -p bin/image/etc $(IMAGE_VOLUMES)
 	chmod -R u=rwx,go=rx bin/image
+	install -m 644 deploy/image/passwd deploy/image/group bin/image/etc
+	chmod 1777 $(IMAGE_VOLUMES)
 
 dist: ## Write an archive for each platform, and their checksums, to dist. Needs tar and zip
 	deploy/dist $(DIST_TARGETS)
@@ -78,7 +95,7 @@ test-clients: e2e/clients/node/node_modules ## Run Node, Python and Java clients
 test-browser: e2e/browser/node_modules ## Test the console. Needs Node, npm, and Chromium on PATH or in CHROMIUM
 	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
 
-test-compose: image-root ## Test the Compose files on an engine that it starts. Needs Linux, root, and what e2e/deploy/rig names
+test-compose: image-root bin/debian.tar ## Test the Compose files on an engine that it starts. Needs Linux, root, and what e2e/deploy/rig names
 	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
 	e2e/deploy/rig docker bin/deploy.test -test.v -test.timeout 20m -test.run '^TestCompose' $(ARGS)
 

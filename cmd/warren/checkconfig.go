@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/warrenmq/warren/cmd/warren/internal/container"
 	"github.com/warrenmq/warren/cmd/warren/internal/rabbitconf"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
@@ -40,7 +41,7 @@ start, in which case it fails. It prints no secret, opens no port and writes no 
 			err := setup.faults()
 			if err == nil {
 				setup.config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-				err = setup.config.Check()
+				err = errors.Join(container.DryRun(setup.config.DataDir, setup.files()...), setup.config.Check())
 			} else {
 				printSection(out, "Errors", describeNotes(setup.rabbit.Faults))
 				err = errors.New("see the errors above")

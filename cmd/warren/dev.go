@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/container"
 	"github.com/warrenmq/warren/cmd/warren/internal/ctl"
 	"github.com/warrenmq/warren/cmd/warren/internal/demo"
 )
@@ -65,6 +66,11 @@ func (d *devCluster) run(ctx context.Context, out io.Writer) error {
 	if d.port < 0 || d.port > devMaxPort {
 		return fmt.Errorf("--port must be between 0 and %d, not %d", devMaxPort, d.port)
 	}
+	dir, err := container.Enter(d.dir, d.level.logger())
+	if err != nil {
+		return err
+	}
+	d.dir = dir
 	nodes, err := d.start()
 	if err != nil {
 		return err

@@ -66,6 +66,7 @@ Flags can also be set by variables: --data-dir is WARREN_DATA_DIR. The flag wins
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	serve := serveCommand()
+	serve.Aliases = []string{"rabbitmq-server"} // the command that Compose files give RabbitMQ's image
 	root.AddCommand(serve, devCommand(), ctl.Command(serve.Flags()), publishCommand(), consumeCommand(), perfCommand(), migrateCommand(), recoverCommand(), versionCommand())
 	root.AddCommand(checkConfigCommand())
 	root.AddCommand(ctl.BackupCommands(serve.Flags())...)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/container"
 )
 
 func recoverCommand() *cobra.Command {
@@ -29,7 +30,11 @@ Without --confirm it only says what would be kept and lost.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-			err := broker.Recover(cmd.Context(), dataDir, logger, func(s broker.Survivor) error {
+			dir, err := container.Enter(dataDir, logger)
+			if err != nil {
+				return err
+			}
+			err = broker.Recover(cmd.Context(), dir, logger, func(s broker.Survivor) error {
 				if _, err := io.WriteString(cmd.OutOrStdout(), describeSurvivor(s)); err != nil || confirmed == s.Name {
 					return err
 				}

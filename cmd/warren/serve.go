@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/container"
 	"github.com/warrenmq/warren/internal/connlimit"
 )
 
@@ -51,8 +52,13 @@ Below them all come rabbitmq.conf and conf.d, from /etc/rabbitmq: see warren che
 			if err := cmp.Or(setup.load(cmd.Flags()), setup.faults()); err != nil {
 				return err
 			}
+			// This comes before the log's file is opened, which would otherwise be root's.
+			dataDir, err := container.Enter(setup.config.DataDir, setup.log.consoleLogger(), setup.files()...)
+			if err != nil {
+				return err
+			}
 			config := setup.config
-			config.Logger = setup.log.open()
+			config.DataDir, config.Logger = dataDir, setup.log.open()
 			setup.report(config.Logger)
 			if setup.debugAddr != "" && setup.debugAddr != broker.None {
 				profiles, err := serveProfiles(setup.debugAddr, config.Logger)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/warrenmq/warren/broker"
+	"github.com/warrenmq/warren/cmd/warren/internal/container"
 	"github.com/warrenmq/warren/cmd/warren/internal/rabbitconf"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 )
@@ -64,6 +65,7 @@ func (s *nodeSetup) loadRabbit(flags *pflag.FlagSet) error {
 	}
 	hostname, _ := os.Hostname() // without one, the node is in no list of peers
 	options := rabbitconf.Options{Dir: dir, File: file, Getenv: os.Getenv, Hostname: hostname, Own: settings.Given(flags)}
+	options.FindsVolume = container.FindsVolume(s.config.DataDir)
 	for _, home := range []string{rabbitconf.Home, os.Getenv("HOME")} {
 		if home != "" {
 			options.CookieFiles = append(options.CookieFiles, filepath.Join(home, ".erlang.cookie"))
@@ -99,5 +101,16 @@ func (s *nodeSetup) report(log *slog.Logger) {
 	}
 	for _, note := range s.rabbit.Warnings {
 		log.Warn("one of RabbitMQ's settings may not do what was meant", "setting", note.Source.String(), "reason", note.Reason)
+	}
+}
+
+// files lists those that the node reads after its settings, and so as its own user. Most are empty.
+func (s *nodeSetup) files() []string {
+	c := s.config
+	return []string{
+		c.TLSKeyFile, c.TLSCertFile, c.TLSIssuersFile, c.TLSClientCAFile,
+		c.HTTPS.KeyFile, c.HTTPS.CertFile, c.HTTPS.IssuersFile, c.HTTPS.ClientCAFile,
+		c.MetricsTLS.KeyFile, c.MetricsTLS.CertFile, c.MetricsTLS.IssuersFile, c.MetricsTLS.ClientCAFile,
+		c.DefinitionsFile,
 	}
 }

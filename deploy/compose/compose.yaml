@@ -21,6 +21,7 @@ x-node: &node
     start_period: 1m
   # Publishers are blocked at 0.6 of this. With no limit, each node would take the whole machine for its own.
   mem_limit: ${WARREN_MEMORY:-2g}
+  user: "65532:65532"
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -18,6 +18,7 @@ import (
 
 	"github.com/warrenmq/warren/admin/control"
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/cmd/warren/internal/container"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/cmd/warren/internal/terminal"
@@ -55,6 +56,11 @@ func (o *options) connect() (*management.Client, error) {
 	if err := errors.Join(settings.FromVariables(o.locating), settings.FromFile(o.locating, o.serveFlags)); err != nil {
 		return nil, &Failure{err, exitConfig}
 	}
+	dataDir, err := container.DataDir(o.dataDir)
+	if err != nil {
+		return nil, &Failure{err, exitConfig}
+	}
+	o.dataDir = dataDir
 	return management.Local(o.dial), nil
 }
 
