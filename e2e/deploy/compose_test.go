@@ -26,6 +26,7 @@ func TestCompose(t *testing.T) {
 	must(t, os.CopyFS(dir, os.DirFS("deploy")))
 	t.Chdir(dir + "/compose")
 	must(t, os.RemoveAll("secrets"))
+	t.Cleanup(func() { run(t, "docker compose down --volumes") }) // other tests need the ports
 	logOnFailure(t, "docker compose ps --all; docker compose logs --tail 40")
 
 	login := up(t)
