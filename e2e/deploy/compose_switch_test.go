@@ -48,6 +48,7 @@ const (
 var setups = []setup{
 	{name: "variables", image: "warren", url: appURL + "shop", uid: 999, check: func(t *testing.T) {
 		refused(t, "amqp://guest:guest@127.0.0.1:5672/shop", amqp.Config{})
+		awaitOutput(t, "default-vhost = shop", "docker compose run --rm rabbitmq check-config")
 	}},
 	{name: "conf-file", image: "warren", url: "amqp://app:s3cret@127.0.0.1:5673/", uid: 999, check: func(t *testing.T) {
 		nodes, err := getJSON[[]struct {
@@ -78,7 +79,10 @@ var setups = []setup{
 			printf KQZJXWVBNMPLRTYHGFDS >data/.erlang.cookie; chmod 400 data/.erlang.cookie; chown -R 999 data`,
 	},
 	{name: "definitions-folder", image: "warren:shell", url: appURL, uid: 1000, defined: true},
-	{name: "plugins-command", image: "warren:shell", url: appURL, uid: 999},
+	{name: "plugins-command", image: "warren:shell", url: appURL, uid: 999, check: func(t *testing.T) {
+		awaitOutput(t, "default-user = app", "docker compose run --rm rabbitmq check-config")
+		awaitOutput(t, "Ping succeeded", `docker run --rm warren:shell sh -c "rabbitmq-server -detached && rabbitmqctl await_startup && rabbitmqctl ping"`)
+	}},
 	{name: "init-script", image: "warren:shell", url: appURL + "shop", uid: 999},
 	{name: "cluster", image: "warren", url: appURL, uid: 999, check: func(t *testing.T) {
 		run(t, "docker compose kill rabbit1")
