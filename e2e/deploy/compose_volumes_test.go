@@ -59,9 +59,16 @@ func TestComposeVolumes(t *testing.T) {
 		refuses(t, mq+" -v other:/var/lib/warren", "mount only")
 	})
 	t.Run("a key of another user is added", func(t *testing.T) {
-		run(t, "%s", makeCertificates+"chown 100:101 certs/server_key.pem")
 		const data = "-v $PWD/data:/var/lib/rabbitmq"
-		keeps(t, data, data+" -v $PWD/certs:/certs:ro -e WARREN_TLS_CERT_FILE=/certs/server_certificate.pem -e WARREN_TLS_KEY_FILE=/certs/server_key.pem")
+		const tls = " -v $PWD/certs:/certs:ro -e WARREN_TLS_CERT_FILE=/certs/server_certificate.pem -e WARREN_TLS_KEY_FILE=/certs/server_key.pem"
+		run(t, "%s", makeCertificates)
+		if _, err := try("docker run --rm %s warren check-config", tls); err == nil || !strings.Contains(err.Error(), "permission denied") {
+			t.Errorf("with a key that only root can read, check-config gives %v", err)
+		}
+		run(t, "chown 100:101 certs/server_key.pem")
+		keeps(t, data, data+tls)
+		run(t, "chown 0:2000 certs/server_key.pem; chmod 640 certs/server_key.pem")
+		visit(t, data+tls, "check_port_listener 5671")
 	})
 	t.Run("RABBITMQ_MNESIA_BASE", func(t *testing.T) {
 		const options = "-v elsewhere:/data -e RABBITMQ_MNESIA_BASE=/data/mnesia"
