@@ -240,3 +240,16 @@ func TestTheLogAndTheAuditTrailSayWhoDidWhat(t *testing.T) {
 	e.True(!strings.Contains(second.Stderr(), `joined the cluster" peer=`+first.Name), "a restart has logged an old join")
 	e.Equal("the last entry", auditTrail(e, third, "guest", "?event=node.forgotten"), []string{"node.forgotten newcomer by ctl on " + first.Name})
 }
+
+func TestMigrateMovesAQueueOfEventsThatNeverRunsDry(t *testing.T) {
+	m := newMigration(t)
+	ch := m.from.Chan(0)
+	ch.Bind(ch.NamedQueue("events", Table{"x-queue-type": "quorum"}), eventExchange, "#", nil)
+	m.from.Eventually("the queue has an event", func() bool { return ch.Inspect("events").Messages > 0 })
+	m.run(0, "--yes", "takes the source's events")
+
+	target := m.to.Chan(0)
+	target.NamedQueue("later", nil)
+	for events := target.SubNoAck("events"); events.Next().Headers["name"] != "later"; {
+	}
+}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/warrenmq/warren/router"
 )
 
 func readHexLines(t *testing.T, path string) (lines [][]byte) {
@@ -37,5 +39,6 @@ func TestWhat42d9be6StoredGivesTheSameState(t *testing.T) {
 		equal(t, "the state from the "+what+" is the same", bytes.Equal(n.snapshot(), want), true)
 		n.must(n.login("admin", "secret", "192.0.2.1"))
 		n.routes("later", "a.b", "plain+")
+		equal(t, "the event exchange, which 42d9be6 lacked, exists", n.hasExchange(router.EventExchange), true)
 	}
 }

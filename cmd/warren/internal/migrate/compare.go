@@ -136,7 +136,7 @@ func (q *queue) outcome(left int64, target management.Object) (result string, ok
 		return q.fault.Error(), false
 	case left > q.waiting && !q.isStream():
 		return "the source has messages that are delayed, parked, prepared, or held by a consumer", false
-	case left > 0 && !q.isStream():
+	case left > 0 && !q.isStream() && !q.takesEvents:
 		return "more have arrived at the source: stop its publishers, and run again", false
 	case q.moved == 0 && q.arrived == 0:
 		return "ok", true

@@ -125,9 +125,9 @@ func (p *Plan) findQueues(ctx context.Context) error {
 		}
 	}
 	dropWork(p.definitions)
-	exclusive := 0
+	exclusive, takesEvents := 0, eventQueues(p.definitions)
 	for _, name := range slices.SortedFunc(maps.Keys(found), queueName.compare) {
-		q := &queue{queueName: name, source: found[name], unlisted: unlisted[name]}
+		q := &queue{queueName: name, source: found[name], unlisted: unlisted[name], takesEvents: takesEvents[name]}
 		switch {
 		case !slices.Contains(p.vhosts, name.vhost), strings.HasPrefix(name.name, workPrefix):
 			continue
@@ -183,6 +183,9 @@ var errClosedVhost = errors.New("its vhost cannot be entered")
 
 // addWarnings notes what will not be as before for a queue's messages.
 func (p *Plan) addWarnings(q *queue) {
+	if q.takesEvents {
+		p.note("%s takes the source's events: those that it gets after its move stay there", q)
+	}
 	if q.consumers > 0 {
 		p.note("%s has %s at the source: what they take or hold is not moved", q, count(q.consumers, "consumer"))
 	}

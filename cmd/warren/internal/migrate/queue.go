@@ -41,6 +41,7 @@ type queue struct {
 	queueName
 	source             management.Object
 	unlisted           bool  // it is known from the definitions alone, so its policies are not
+	takesEvents        bool  // see eventQueues
 	waiting, consumers int64 // at the source, when last counted
 
 	policy, operatorPolicy policy          // in force at the source
