@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum"
@@ -54,7 +55,7 @@ func startCluster(t *testing.T, size int) (nodes []testNode) {
 }
 
 func (n testNode) connect(t *testing.T) *Session {
-	return newSession(&n.Config, "/", incident.Client{}, nil, func(err error) { t.Errorf("a session was lost: %v", err) })
+	return newSession(&n.Config, "/", incident.Client{}, event.Actor{}, nil, func(err error) { t.Errorf("a session was lost: %v", err) })
 }
 
 func bounded(t *testing.T) context.Context {
