@@ -97,10 +97,10 @@ func (s *nodeSetup) report(log *slog.Logger) {
 		log.Info("read RabbitMQ's configuration; warren check-config lists what it sets", "files", s.rabbit.Files)
 	}
 	for _, note := range s.rabbit.Ignored {
-		log.Warn("ignoring one of RabbitMQ's settings", "setting", note.Source.String(), "reason", note.Reason)
+		log.Warn("ignoring one of RabbitMQ's settings", "key", note.Key, "place", note.Place, "reason", note.Reason)
 	}
 	for _, note := range s.rabbit.Warnings {
-		log.Warn("one of RabbitMQ's settings may not do what was meant", "setting", note.Source.String(), "reason", note.Reason)
+		log.Warn("one of RabbitMQ's settings may not do what was meant", "key", note.Key, "place", note.Place, "reason", note.Reason)
 	}
 }
 
