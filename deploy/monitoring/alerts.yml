@@ -1,13 +1,24 @@
-# Prometheus's alerting rules for Warren. Only WarrenNodeDown depends on the name of the scrape job.
+# Prometheus's alerting rules for Warren. docs/alerts.md says what to do about each. The scrape job may have any name.
+# A rule about a queue or the whole cluster drops the labels that differ from node to node, among them those that scraping by annotation adds.
 groups:
   - name: warren
     rules:
+      # A target is a node if it has lately served Warren's metrics. One that never has is known by its job or its pod's label.
       - alert: WarrenNodeDown
-        expr: up{job="warren"} == 0
+        expr: >-
+          up == 0 and (last_over_time(warren_leased[7d]) or up{job="warren"} or up{app_kubernetes_io_name="warren"})
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped."
+
+      # With every node gone no other rule has data, and a pod that is gone is not even a target that is down.
+      - alert: WarrenClusterDown
+        expr: count by (job, namespace) (last_over_time(warren_leased[1d])) unless count by (job, namespace) (warren_leased)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node of the job {{ $labels.job }} can be scraped. The cluster may be down."
 
       - alert: WarrenPeerUnreachable
         expr: rabbitmq_unreachable_cluster_peers_count > 0
@@ -25,7 +36,9 @@ groups:
 
       # Every node counts the whole cluster's queues. The minimum ignores a node that is only cut off from the others.
       - alert: WarrenQueuesUnavailable
-        expr: min without (instance, pod) (warren_queues_unavailable) > 0
+        expr: >-
+          min without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_queues_unavailable) > 0
         for: 30s
         labels: {severity: critical}
         annotations:
@@ -76,11 +89,22 @@ groups:
 
       # The upgraded nodes raise this, so it fires even if the node that is behind is down.
       - alert: WarrenUpgradeUnfinished
-        expr: max without (instance, pod) (warren_node_feature_level) > max without (instance, pod) (warren_cluster_feature_level)
+        expr: >-
+          max without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_node_feature_level) >
+          max without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_cluster_feature_level)
         for: 1d
         labels: {severity: warning}
         annotations:
           summary: "Some nodes have known feature level {{ $value }} for a day, but not all. warren ctl cluster_status names those to upgrade."
+
+      - alert: WarrenSecretChangeUnfinished
+        expr: warren_accepts_second_secret == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has accepted two cluster secrets for a day. warren ctl check_cluster_secret shows them."
 
       - alert: WarrenMessagesDropped
         expr: >-
@@ -91,7 +115,9 @@ groups:
 
       # Without the instance, so that a change of leader does not start the wait again.
       - alert: WarrenMessagesParked
-        expr: max without (instance, pod) (warren_queue_messages_parked) > 0
+        expr: >-
+          max without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_queue_messages_parked) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -99,7 +125,9 @@ groups:
 
       # An ID is overdue from its first check on, so this waits for the application to answer a few.
       - alert: WarrenPreparedMessagesOverdue
-        expr: max without (instance, pod) (warren_vhost_prepared_ids_overdue) > 0
+        expr: >-
+          max without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_vhost_prepared_ids_overdue) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -117,8 +145,11 @@ groups:
         annotations:
           summary: "Messages published through {{ $labels.instance }} reach no queue."
 
+      # Delay queues and dead-letter queues have no such series.
       - alert: WarrenQueueBehind
-        expr: max without (instance, pod) (warren_queue_oldest_message_age_seconds) > 900
+        expr: >-
+          max without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_queue_backlog_age_seconds) > 900
         for: 5m
         labels: {severity: info}
         annotations:

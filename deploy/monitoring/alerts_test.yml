@@ -1,4 +1,4 @@
-# For promtool test rules: the rules that do more than compare a gauge.
+# For promtool test rules. Every alert needs a case in which it fires, and one in which it does not.
 rule_files: [alerts.yml]
 tests:
   - name: damage found at a start is reported for an hour
@@ -15,12 +15,181 @@ tests:
             exp_annotations: {summary: a found damage in its log. Check its disk.}
       - {alertname: WarrenDamageFound, eval_time: 70m}
 
+  - name: damage found while a node runs is reported for an hour
+    interval: 1m
+    input_series:
+      - {series: 'warren_damage_found_total{instance="a", part="log"}', values: 0x9 1x70}
+      - {series: 'rabbitmq_erlang_uptime_seconds{instance="a"}', values: 86400+60x80}
+    alert_rule_test:
+      - {alertname: WarrenDamageFound, eval_time: 9m}
+      - alertname: WarrenDamageFound
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, part: log}
+            exp_annotations: {summary: a found damage in its log. Check its disk.}
+      - {alertname: WarrenDamageFound, eval_time: 75m}
+
+  - name: damage is reported if ten minutes do not repair it
+    interval: 1m
+    input_series:
+      - {series: 'warren_damage_unrepaired{instance="a"}', values: 1x12 0x3}
+      - {series: 'warren_damage_unrepaired{instance="repaired"}', values: 2x5 0x10}
+    alert_rule_test:
+      - {alertname: WarrenDamageUnrepaired, eval_time: 9m}
+      - alertname: WarrenDamageUnrepaired
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a has damaged data that it has not been able to repair.}
+      - {alertname: WarrenDamageUnrepaired, eval_time: 14m}
+
+  - name: a node that is down is reported under any job, but no other target and no quick restart
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="seen"}', values: 1x4 0x600}
+      - {series: 'warren_leased{job="pods", instance="seen"}', values: 1x4 stale}
+      - {series: 'up{job="pods", instance="restarted"}', values: 1x4 0 1x600}
+      - {series: 'warren_leased{job="pods", instance="restarted"}', values: 1x4 stale 1x600}
+      - {series: 'up{job="pods", instance="database"}', values: 0x605}
+      - {series: 'up{job="pods", instance="labelled", app_kubernetes_io_name="warren"}', values: _x5 0x600}
+      - {series: 'up{job="warren", instance="named"}', values: _x5 0x600}
+    alert_rule_test:
+      - {alertname: WarrenNodeDown, eval_time: 6m}
+      - alertname: WarrenNodeDown
+        eval_time: 8m
+        exp_alerts: &nodes-down
+          - exp_labels: {severity: warning, job: pods, instance: seen}
+            exp_annotations: {summary: seen cannot be scraped.}
+          - exp_labels: {severity: warning, job: pods, instance: labelled, app_kubernetes_io_name: warren}
+            exp_annotations: {summary: labelled cannot be scraped.}
+          - exp_labels: {severity: warning, job: warren, instance: named}
+            exp_annotations: {summary: named cannot be scraped.}
+      - {alertname: WarrenNodeDown, eval_time: 10h, exp_alerts: *nodes-down}
+
+  - name: a cluster is down while none of its nodes is scraped, whatever other clusters do
+    interval: 1m
+    input_series:
+      - {series: 'warren_leased{job="pods", namespace="shop", instance="a"}', values: 1x2 stale}
+      - {series: 'warren_leased{job="pods", namespace="shop", instance="b"}', values: 1x9 stale}
+      - {series: 'warren_leased{job="pods", namespace="shop", instance="moved"}', values: _x15 0x5}
+      - {series: 'warren_leased{job="pods", namespace="other", instance="c"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: WarrenClusterDown, eval_time: 9m}
+      - alertname: WarrenClusterDown
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pods, namespace: shop}
+            exp_annotations: {summary: No node of the job pods can be scraped. The cluster may be down.}
+      - {alertname: WarrenClusterDown, eval_time: 16m}
+
+  - name: a missing peer and a lost majority are reported, unless they are as brief as a restart
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_unreachable_cluster_peers_count{instance="a"}', values: 0 1 0 2x4 0}
+      - {series: 'warren_leased{instance="a"}', values: 1 0 1 0x4 1}
+    alert_rule_test:
+      - {alertname: WarrenPeerUnreachable, eval_time: 1m}
+      - {alertname: WarrenNoMajority, eval_time: 1m}
+      - alertname: WarrenPeerUnreachable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a does not hear 2 of its peers. One more failure may stop queues.}
+      - alertname: WarrenNoMajority
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a is out of touch with a majority, and serves no client."}
+      - {alertname: WarrenPeerUnreachable, eval_time: 8m}
+      - {alertname: WarrenNoMajority, eval_time: 8m}
+
+  - name: a disk alarm is reported at once, and a memory alarm after a minute
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_alarms_free_disk_space_watermark{instance="a"}', values: 0 1 1 0}
+      - {series: 'rabbitmq_alarms_memory_used_watermark{instance="b"}', values: 0 1 1 0}
+    alert_rule_test:
+      - alertname: WarrenDiskAlarm
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a is short of disk space. Publishers are blocked on every node.}
+      - {alertname: WarrenMemoryAlarm, eval_time: 1m}
+      - alertname: WarrenMemoryAlarm
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations: {summary: b is short of memory. Publishers are blocked on every node.}
+      - {alertname: WarrenDiskAlarm, eval_time: 3m}
+      - {alertname: WarrenMemoryAlarm, eval_time: 3m}
+
+  - name: a disk is slow if its syncs stay slow, and not if it is quick or idle
+    interval: 1m
+    input_series:
+      - {series: 'warren_fsync_duration_seconds_bucket{instance="a", le="0.1"}', values: 0x20}
+      - {series: 'warren_fsync_duration_seconds_bucket{instance="a", le="0.5"}', values: 0+60x20}
+      - {series: 'warren_fsync_duration_seconds_bucket{instance="a", le="+Inf"}', values: 0+60x20}
+      - {series: 'warren_fsync_duration_seconds_bucket{instance="quick", le="0.1"}', values: 0+60x20}
+      - {series: 'warren_fsync_duration_seconds_bucket{instance="quick", le="+Inf"}', values: 0+60x20}
+      - {series: 'warren_fsync_duration_seconds_bucket{instance="idle", le="0.5"}', values: 0x20}
+      - {series: 'warren_fsync_duration_seconds_bucket{instance="idle", le="+Inf"}', values: 7x20}
+    alert_rule_test:
+      - {alertname: WarrenSlowDisk, eval_time: 9m}
+      - alertname: WarrenSlowDisk
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "Syncs on a take up to 496ms, and confirms wait for them."}
+
+  - name: a second cluster secret is reported from the second day until it is dropped
+    interval: 1m
+    input_series:
+      - {series: 'warren_accepts_second_secret{instance="a"}', values: 1x1560 0x60}
+      - {series: 'warren_accepts_second_secret{instance="finished"}', values: 1x60 0x1560}
+    alert_rule_test:
+      - {alertname: WarrenSecretChangeUnfinished, eval_time: 23h}
+      - alertname: WarrenSecretChangeUnfinished
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: a has accepted two cluster secrets for a day. warren ctl check_cluster_secret shows them.}
+      - {alertname: WarrenSecretChangeUnfinished, eval_time: 27h}
+
+  - name: unroutable messages are reported for ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'rabbitmq_global_messages_unroutable_dropped_total{instance="a"}', values: 4x4 5x15}
+    alert_rule_test:
+      - {alertname: WarrenMessagesUnroutable, eval_time: 4m}
+      - alertname: WarrenMessagesUnroutable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a}
+            exp_annotations: {summary: Messages published through a reach no queue.}
+      - {alertname: WarrenMessagesUnroutable, eval_time: 18m}
+
+  - name: a work queue is behind across a change of leader, and a delay queue never is
+    interval: 1m
+    input_series:
+      - {series: 'warren_queue_backlog_age_seconds{instance="a", pod="mq-0", node="x", statefulset_kubernetes_io_pod_name="mq-0", vhost="/", queue="orders"}', values: 0+60x18 stale}
+      - {series: 'warren_queue_backlog_age_seconds{instance="b", vhost="/", queue="orders"}', values: _x19 1140+60x5 stale}
+      - {series: 'warren_queue_oldest_message_age_seconds{instance="a", vhost="/", queue="celery_delayed_12"}', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: WarrenQueueBehind, eval_time: 20m}
+      - alertname: WarrenQueueBehind
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: info, vhost: /, queue: orders}
+            exp_annotations: {summary: The oldest message of orders in / has waited 22m 0s.}
+      - {alertname: WarrenQueueBehind, eval_time: 27m}
+
   - name: only drops that nobody asked for are reported
     interval: 1m
     input_series:
       - {series: 'warren_messages_dropped_total{instance="a", reason="purged"}', values: 0+5x10}
-      - {series: 'warren_messages_dropped_total{instance="a", reason="maxlen"}', values: 0+5x10}
+      - {series: 'warren_messages_dropped_total{instance="a", reason="maxlen"}', values: 0+5x10 50x12}
     alert_rule_test:
+      - {alertname: WarrenMessagesDropped, eval_time: 22m}
       - alertname: WarrenMessagesDropped
         eval_time: 5m
         exp_alerts:
@@ -78,6 +247,7 @@ tests:
       - {series: 'rabbitmq_disk_space_available_limit_bytes{instance="a"}', values: 100x30}
       - {series: 'rabbitmq_disk_space_available_limit_bytes{instance="b"}', values: 100x30}
     alert_rule_test:
+      - {alertname: WarrenDiskFilling, eval_time: 10m}
       - alertname: WarrenDiskFilling
         eval_time: 30m
         exp_alerts:
@@ -106,7 +276,7 @@ tests:
   - name: stopped queues are reported once, and not on the word of one node that is cut off
     interval: 15s
     input_series:
-      - {series: 'warren_queues_unavailable{job="mq", instance="a"}', values: 52x7 13x7 0x4}
+      - {series: 'warren_queues_unavailable{job="mq", instance="a", pod="mq-0", statefulset_kubernetes_io_pod_name="mq-0"}', values: 52x7 13x7 0x4}
       - {series: 'warren_queues_unavailable{job="mq", instance="b"}', values: 0x7 13x7 0x4}
     alert_rule_test:
       - {alertname: WarrenQueuesUnavailable, eval_time: 2m}

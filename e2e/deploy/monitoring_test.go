@@ -42,7 +42,7 @@ func testMonitoring(t *testing.T, amqpURL string) {
 	text, err := os.ReadFile("../monitoring/dashboard.json")
 	must(t, err)
 	must(t, json.Unmarshal(text, &dashboard))
-	variables := strings.NewReplacer("$job", "warren", "$__rate_interval", "1m")
+	variables := strings.NewReplacer("$job", "warren", "$instance", ".*", "$__rate_interval", "1m")
 	queries := 0
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
