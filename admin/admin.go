@@ -17,7 +17,6 @@ package admin
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -36,6 +35,7 @@ import (
 	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/certificate"
 	"github.com/warrenmq/warren/internal/connlimit"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum"
@@ -73,8 +73,8 @@ type Parts struct {
 	// Started reports whether these parts run, and Booted is closed when the node knows its users.
 	Started func() bool
 	Booted  <-chan struct{}
-	// Certificate returns the first of the node's own to expire. It is nil without TLS.
-	Certificate     func() *x509.Certificate
+	// Certificates returns those that are in force, the first to expire first.
+	Certificates    func() []certificate.Validity
 	Listeners       []Listener
 	MaxMessageBytes int
 	Version         string
@@ -208,7 +208,7 @@ func (s *Server) withAPI(on *port) http.Handler {
 func (s *Server) Attach(parts Parts) {
 	collector := nodestats.New(nodestats.Config{
 		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: parts.Clients,
-		Alarms: parts.Alarms, Listeners: parts.Listeners, Version: parts.Version,
+		Alarms: parts.Alarms, Listeners: parts.Listeners, Certificates: parts.Certificates, Version: parts.Version,
 	})
 	h := newHandlers(s.config, parts, collector)
 	scrapes := metrics.NewHandler(metrics.Config{

@@ -47,7 +47,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		revival:     revivalHandlers{stats: stats, reviver: parts.Queues.Reviver},
 		health: healthHandlers{
 			stats: stats, router: parts.Router, node: parts.Node, nodes: parts.Queues.Nodes, alarms: parts.Alarms,
-			clients: parts.Clients, ready: config.Ready, listeners: parts.Listeners, certificate: parts.Certificate,
+			clients: parts.Clients, ready: config.Ready, listeners: parts.Listeners, certificates: parts.Certificates,
 		},
 		recentErrors:     recentErrorHandlers{stats: stats},
 		vhosts:           vhostHandlers{stats: stats, router: parts.Router},

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"crypto/x509"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/certificate"
 	"github.com/warrenmq/warren/internal/pattern"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -22,15 +22,15 @@ import (
 
 // healthHandlers are RabbitMQ's health checks.
 type healthHandlers struct {
-	stats       clusterStats
-	router      *router.Router
-	node        *cluster.Node
-	nodes       *quorum.Nodes
-	alarms      *alarm.Monitor
-	clients     *session.Service
-	ready       func() error
-	listeners   []Listener
-	certificate func() *x509.Certificate // nil without TLS
+	stats        clusterStats
+	router       *router.Router
+	node         *cluster.Node
+	nodes        *quorum.Nodes
+	alarms       *alarm.Monitor
+	clients      *session.Service
+	ready        func() error
+	listeners    []Listener
+	certificates func() []certificate.Validity
 }
 
 // A healthResult is the result of a health check. It has failed if it has a reason.
@@ -60,8 +60,9 @@ type queueAtRisk struct {
 }
 
 type expiringCert struct {
-	Subject   string    `json:"subject"`
-	ExpiresOn time.Time `json:"certfile_expires_on"`
+	Subject   string          `json:"subject"`
+	ExpiresOn time.Time       `json:"certfile_expires_on"`
+	Use       certificate.Use `json:"use"`
 }
 
 // setStatus sets Status from Reason, and returns the HTTP status that goes with it.
@@ -175,12 +176,13 @@ func (h healthHandlers) checkCertificate(c *call) error {
 	if err != nil || days == 0 {
 		return badRequest("the period must be a number and days, weeks, months or years")
 	}
-	if h.certificate != nil {
-		if leaf := h.certificate(); leaf.NotAfter.Before(time.Now().AddDate(0, 0, int(n)*days)) {
-			return sendHealth(c, healthResult{Reason: "Certificates expiring", Expired: []expiringCert{{leaf.Subject.String(), leaf.NotAfter}}})
+	var v healthResult
+	for _, each := range h.certificates() {
+		if each.NotAfter.Before(time.Now().AddDate(0, 0, int(n)*days)) {
+			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, expiringCert{each.Subject, each.NotAfter, each.Use})
 		}
 	}
-	return sendHealth(c, healthResult{})
+	return sendHealth(c, v)
 }
 
 // sendQueuesAtRisk fails if there are any, and names those that the caller can see.

@@ -77,8 +77,9 @@ type runningNode struct {
 	LogFiles          []string      `json:"log_files"` // it logs to a stream
 	MemoryStrategy    string        `json:"mem_calculation_strategy"`
 
-	SecretFingerprint         string `json:"cluster_secret_fingerprint,omitempty"`
-	AcceptedSecretFingerprint string `json:"accepted_cluster_secret_fingerprint,omitempty"`
+	SecretFingerprint         string            `json:"cluster_secret_fingerprint,omitempty"`
+	AcceptedSecretFingerprint string            `json:"accepted_cluster_secret_fingerprint,omitempty"`
+	Certificates              []nodeCertificate `json:"certificates,omitempty"`
 
 	MemoryUsed            uint64  `json:"mem_used"`
 	MemoryUsedDetails     details `json:"mem_used_details"`
@@ -133,6 +134,7 @@ func newRunningNode(s *nodestats.Status) *runningNode {
 		},
 		ExchangeTypes: exchangeTypes, Contexts: webContexts("", s.Listeners), DataDir: s.DataDir, LogFiles: []string{}, MemoryStrategy: memoryStrategy,
 		Links: newClusterLinks(s.Links), SecretFingerprint: s.Secrets.Used, AcceptedSecretFingerprint: s.Secrets.Accepted,
+		Certificates: each(s.Certificates, newNodeCertificate),
 	}, &s.Process
 	n.MemoryUsed, n.MemoryUsedDetails = split(p.MemoryUsed)
 	n.DiskFree, n.DiskFreeDetails = split(p.DiskFree)

@@ -45,9 +45,7 @@ func (b *Broker) attachAPI() error {
 	parts := admin.Parts{
 		Node: b.node, Router: b.router, Queues: b.queues, Clients: b.sessions, Alarms: b.alarms, Audit: b.audit, Metrics: b.metrics,
 		Started: b.started.Load, Booted: b.boot, MaxMessageBytes: b.config.MaxMessageBytes, Version: Version(),
-	}
-	if len(b.tls.sources) > 0 {
-		parts.Certificate = b.tls.firstToExpire
+		Certificates: b.tls.validities,
 	}
 	b.listeners.describe("clustering", b.RPCAddr(), true)
 	parts.Listeners = b.listeners.described

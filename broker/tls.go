@@ -117,7 +117,4 @@ func (p *tlsPorts) open(t TLS, logger *slog.Logger) (*tls.Config, error) {
 	return p.sources[i].Server(certificate.Policy{VerifyClients: t.ClientCAFile != "", RequireCertificate: t.RequireClientCert, Versions: versions}), nil
 }
 
-// firstToExpire needs a source.
-func (p *tlsPorts) firstToExpire() *x509.Certificate {
-	return slices.MinFunc(p.sources, func(a, b *certificate.Source) int { return a.Leaf().NotAfter.Compare(b.Leaf().NotAfter) }).Leaf()
-}
+func (p *tlsPorts) validities() []certificate.Validity { return certificate.Validities(p.sources) }

@@ -99,6 +99,25 @@ groups:
         annotations:
           summary: "Some nodes have known feature level {{ $value }} for a day, but not all. warren ctl cluster_status names those to upgrade."
 
+      # A certificate of a few days is always near its end, so these two also go by the share of its life that is left.
+      - alert: WarrenCertificateExpiring
+        expr: >-
+          warren_certificate_not_after_timestamp_seconds - time()
+          < clamp_max((warren_certificate_not_after_timestamp_seconds - warren_certificate_not_before_timestamp_seconds) / 4, 14 * 86400)
+        for: 10m
+        labels: {severity: warning}
+        annotations: &certificate
+          summary: >-
+            The {{ $labels.use }} certificate {{ $labels.subject }} of {{ $labels.instance }}
+            {{ if gt $value 0.0 }}expires in {{ $value | humanizeDuration }}{{ else }}has expired{{ end }}.
+
+      - alert: WarrenCertificateLastDay
+        expr: >-
+          warren_certificate_not_after_timestamp_seconds - time()
+          < clamp_max((warren_certificate_not_after_timestamp_seconds - warren_certificate_not_before_timestamp_seconds) / 10, 86400)
+        labels: {severity: critical}
+        annotations: *certificate
+
       - alert: WarrenSecretChangeUnfinished
         expr: warren_accepts_second_secret == 1
         for: 1d

@@ -141,6 +141,46 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "Syncs on a take up to 496ms, and confirms wait for them."}
 
+  # The test's clock starts at 0. The certificate lasts 90 days, has 14 days and an hour left, and is renewed after three hours.
+  - name: a certificate is reported in its last two weeks until it is renewed, unless it is meant to be short-lived
+    interval: 1m
+    input_series:
+      - {series: 'warren_certificate_not_after_timestamp_seconds{instance="a", use="server", subject="CN=mq"}', values: 1213200x179 7786800x60}
+      - {series: 'warren_certificate_not_before_timestamp_seconds{instance="a", use="server", subject="CN=mq"}', values: -6562800x179 10800x60}
+      - {series: 'warren_certificate_not_after_timestamp_seconds{instance="b", use="server", subject="CN=daily"}', values: 86400x240}
+      - {series: 'warren_certificate_not_before_timestamp_seconds{instance="b", use="server", subject="CN=daily"}', values: 0x240}
+    alert_rule_test:
+      - {alertname: WarrenCertificateExpiring, eval_time: 1h}
+      - alertname: WarrenCertificateExpiring
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, use: server, subject: CN=mq}
+            exp_annotations: {summary: The server certificate CN=mq of a expires in 13d 23h 0m 0s.}
+      - {alertname: WarrenCertificateLastDay, eval_time: 2h}
+      - {alertname: WarrenCertificateExpiring, eval_time: 4h}
+
+  - name: a certificate is critical on its last day and after it, and one of a day in its last tenth
+    interval: 1m
+    input_series:
+      - {series: 'warren_certificate_not_after_timestamp_seconds{instance="a", use="client_ca", subject="CN=ca"}', values: 90000x1600}
+      - {series: 'warren_certificate_not_before_timestamp_seconds{instance="a", use="client_ca", subject="CN=ca"}', values: -31536000x1600}
+      - {series: 'warren_certificate_not_after_timestamp_seconds{instance="b", use="server", subject="CN=daily"}', values: 100800x1600}
+      - {series: 'warren_certificate_not_before_timestamp_seconds{instance="b", use="server", subject="CN=daily"}', values: 14400x1600}
+    alert_rule_test:
+      - {alertname: WarrenCertificateLastDay, eval_time: 30m}
+      - alertname: WarrenCertificateLastDay
+        eval_time: 24h
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, use: client_ca, subject: CN=ca}
+            exp_annotations: {summary: The client_ca certificate CN=ca of a expires in 1h 0m 0s.}
+      - alertname: WarrenCertificateLastDay
+        eval_time: 26h
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, use: client_ca, subject: CN=ca}
+            exp_annotations: {summary: The client_ca certificate CN=ca of a has expired.}
+          - exp_labels: {severity: critical, instance: b, use: server, subject: CN=daily}
+            exp_annotations: {summary: The server certificate CN=daily of b expires in 2h 0m 0s.}
+
   - name: a second cluster secret is reported from the second day until it is dropped
     interval: 1m
     input_series:

@@ -9,4 +9,5 @@ import "./scenarios/access.js";
 import "./scenarios/audit.js";
 import "./scenarios/safety.js";
 import "./scenarios/upgrade.js";
+import "./scenarios/certificates.js";
 import "./scenarios/failure.js";

@@ -46,6 +46,7 @@ type material struct {
 	contents    [][]byte
 	pair        tls.Certificate
 	authorities *x509.CertPool
+	validities  []Validity
 }
 
 // Open reads the files.
@@ -56,9 +57,6 @@ func Open(files Files, logger *slog.Logger) (*Source, error) {
 	}
 	return s, nil
 }
-
-// Leaf returns the certificate in use.
-func (s *Source) Leaf() *x509.Certificate { return s.latest().pair.Leaf }
 
 // Covers reports whether the source reads all of the files.
 func (s *Source) Covers(files Files) bool {
@@ -125,7 +123,9 @@ func (s *Source) load() error {
 	if m.pair, err = tls.X509KeyPair(contents[0], contents[1]); err != nil {
 		return fmt.Errorf("%s and %s are not a certificate and its key, in PEM and without a passphrase: %w", s.files.Chain, s.files.Key, err)
 	}
+	inChainFile := len(m.pair.Certificate)
 	completeChain(&m.pair, contents[3])
+	m.validities = append(s.files.chainValidities(&m.pair, inChainFile), s.files.authorityValidities(contents[2])...)
 	if s.files.ClientAuthorities != "" {
 		m.authorities = x509.NewCertPool()
 		if !m.authorities.AppendCertsFromPEM(contents[2]) {

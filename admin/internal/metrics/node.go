@@ -69,6 +69,11 @@ func (s *scrape) process(status *nodestats.Status) {
 		s.counter("rabbitmq_auth_attempts_succeeded_total", "Logins that were accepted.", logins.Succeeded, by)
 		s.counter("rabbitmq_auth_attempts_failed_total", "Logins that were refused.", logins.Failed, by)
 	}
+	for _, v := range status.Certificates {
+		labels := []label{{"use", string(v.Use)}, {"subject", v.Subject}, {"serial", v.Serial}}
+		s.gauge("warren_certificate_not_after_timestamp_seconds", "When a certificate that is in force expires.", float64(v.NotAfter.Unix()), labels...)
+		s.gauge("warren_certificate_not_before_timestamp_seconds", "When it became valid.", float64(v.NotBefore.Unix()), labels...)
+	}
 	s.flag("warren_leased", "1 while this node is in touch with a majority.", node.Metadata.InTouch())
 	s.flag("warren_metadata_leader", "1 on the node that leads the metadata.", node.Metadata.Leading())
 	s.flag("warren_accepts_second_secret", "1 while this node accepts a second cluster secret.", status.Secrets.Accepted != "")

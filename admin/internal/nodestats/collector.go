@@ -16,6 +16,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/reportpb"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/certificate"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -44,7 +45,9 @@ type Config struct {
 	Clients   Clients
 	Alarms    *alarm.Monitor
 	Listeners []Listener
-	Version   string
+	// Certificates returns those that are in force.
+	Certificates func() []certificate.Validity
+	Version      string
 }
 
 // A Collector answers questions about its own node, and puts them to the others.

@@ -80,7 +80,7 @@ func (s *Collector) status(now time.Time) Status {
 	status := Status{
 		Version: s.Version, DataDir: s.Node.Folder.Path(), Uptime: time.Since(s.started), Resources: resources, Listeners: s.Listeners, Process: process,
 		Processors: runtime.GOMAXPROCS(0), PID: os.Getpid(), Goroutines: int(process.Goroutines.Count), OpenFiles: process.OpenFiles.Count,
-		Secrets: s.Node.SecretFingerprints(),
+		Secrets: s.Node.SecretFingerprints(), Certificates: s.Certificates(),
 	}
 	if self, err := procfs.Self(); err == nil {
 		limits, _ := self.Limits()

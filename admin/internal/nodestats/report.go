@@ -8,6 +8,7 @@ import (
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/certificate"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -63,6 +64,7 @@ type Status struct {
 	Links                       []Link
 	Logins                      []Logins
 	Secrets                     cluster.SecretFingerprints
+	Certificates                []certificate.Validity
 }
 
 // Logins are those of one protocol, under RabbitMQ's name for it.

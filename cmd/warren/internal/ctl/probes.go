@@ -78,7 +78,7 @@ var probeCommands = []command{
 		check: answeredBy(healthCheck("protocol-listener")),
 	}.command(),
 	probe{
-		use: "check_certificate_expiration", short: "Succeed unless the node's certificate expires soon", example: "--within 2 --unit weeks",
+		use: "check_certificate_expiration", short: "Succeed unless the node's certificate, its chain or a client authority expires soon", example: "--within 2 --unit weeks",
 		asking: "Checking certificate expiration for all certificates on node NODE ...", passed: "No certificates are expiring within that time.",
 		check: answeredBy(func(c *call) error { return c.health("certificate-expiration", c.text("within"), c.text("unit")) }),
 		flags: func(flags *pflag.FlagSet) {
@@ -266,11 +266,11 @@ func healthCheck(name string) func(*call) error {
 	return func(c *call) error { return c.health(name, c.args...) }
 }
 
-// health runs one of the API's checks, and adds the alarms or queues that made it fail.
+// health runs one of the API's checks, and adds the alarms, queues or certificates that made it fail.
 func (c *call) health(name string, args ...string) error {
 	err := c.check(path("health/checks/"+name, args...))
 	refusal, ok := errors.AsType[*management.Refusal](err)
-	var details struct{ Alarms, Queues []object }
+	var details struct{ Alarms, Queues, Expired []object }
 	if !ok || json.Unmarshal(refusal.Body, &details) != nil {
 		return err
 	}
@@ -284,6 +284,9 @@ func (c *call) health(name string, args ...string) error {
 	}
 	for _, q := range details.Queues {
 		causes = append(causes, q.Text("readable_name"))
+	}
+	for _, e := range details.Expired {
+		causes = append(causes, fmt.Sprintf("%s (%s) on %s", e.Text("subject"), e.Text("use"), e.Text("certfile_expires_on")))
 	}
 	const shown = 10
 	if len(causes) > shown {

@@ -198,6 +198,9 @@ func status(c *call) error {
 	for _, l := range overview.Listeners {
 		rows = append(rows, []string{"Listener:", net.JoinHostPort(l.Address, strconv.Itoa(l.Port)) + " " + l.Protocol})
 	}
+	for _, certificate := range node.Certificates {
+		rows = append(rows, []string{"Certificate:", describeCertificate(certificate)})
+	}
 	return c.rows(rows)
 }
 
@@ -237,6 +240,7 @@ func clusterStatus(c *call) error {
 	for _, line := range c.heaviestQueues(nodes...) {
 		c.say("%s", line)
 	}
+	sayWhatToRenew(c, nodes)
 	sayWhoIsBehind(c, nodes)
 	if zoned {
 		return sayCriticalZones(c)

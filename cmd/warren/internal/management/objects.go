@@ -85,8 +85,18 @@ type Node struct {
 	HighestFeatureLevel int64  `json:"highest_feature_level"`
 	Zone                string `json:"zone"`
 	// The fingerprints of the cluster secret that it uses, and of the one that it also accepts.
-	UsedSecret     string `json:"cluster_secret_fingerprint"`
-	AcceptedSecret string `json:"accepted_cluster_secret_fingerprint"`
+	UsedSecret     string        `json:"cluster_secret_fingerprint"`
+	AcceptedSecret string        `json:"accepted_cluster_secret_fingerprint"`
+	Certificates   []Certificate `json:"certificates"`
+}
+
+// A Certificate is one that a node has in force.
+type Certificate struct {
+	Use             string `json:"use"`
+	File            string `json:"file"`
+	Subject         string `json:"subject"`
+	ExpiresAtMillis int64  `json:"expires_at"`
+	ExpiresSoon     bool   `json:"expires_soon"`
 }
 
 // Alarms names the resources that the node is short of.

@@ -381,6 +381,14 @@ interface HeavyQueue extends Named {
   bytes: number;
 }
 
+export interface Certificate {
+  use: "server" | "chain" | "client_ca";
+  file: string;
+  subject: string;
+  expires_at: number;
+  expires_soon: boolean;
+}
+
 export interface ClusterNode {
   name: string;
   id: string;
@@ -406,6 +414,7 @@ export interface ClusterNode {
   partitions: string[];
   cluster_secret_fingerprint?: string;
   accepted_cluster_secret_fingerprint?: string;
+  certificates?: Certificate[];
 }
 
 export interface Connection extends Named {

@@ -12,6 +12,7 @@ import { ask } from "../ui/dialog.js";
 import { badge, card, columns, empty, facts, figures, loaded, muted, notice, pageHead, sentence } from "../ui/parts.js";
 import { useList } from "../ui/table.js";
 import { code, name as nameOf, nodeLink } from "../ui/text.js";
+import { certificatesCard } from "./certificates.js";
 import { safetyCard } from "./replication.js";
 
 /** @param {ClusterNode} node */
@@ -195,5 +196,6 @@ export function NodePage({ name }) {
         ]),
       ),
     ),
+    certificatesCard(node),
   ]);
 }

@@ -11,6 +11,7 @@ import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { card, columns, empty, figures, icon, loaded, pageHead, sentence, toneIcon } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { code, name } from "../ui/text.js";
+import { renewalDue } from "./certificates.js";
 import { nodeColumns, unfinishedUpgrade } from "./nodes.js";
 import { decisionsQueue } from "./prepared.js";
 import { queueColumns } from "./queues.js";
@@ -116,6 +117,11 @@ function Attention({ queues, nodes, unknown, stopped, parked }) {
           `Publishers are blocked. ${heaviest(node)}`,
         ),
       ),
+    ...nodes.map((node) => {
+      const due = renewalDue(node);
+      const headline = ["A certificate of ", name(node.name), ` ${due?.end}.`];
+      return due && trouble("warn", href("nodes", node.name), headline, due.detail);
+    }),
     upgrade && trouble("warn", href("nodes"), upgrade.headline, upgrade.detail),
     parked &&
       trouble(
