@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	. "github.com/warrenmq/warren/e2e/internal/harness"
@@ -26,13 +27,13 @@ import (
 )
 
 var (
-	rabbitMQAPI = flag.String("rabbitmq", "", "the `URL`, with its login, of the management API of a RabbitMQ to migrate from")
+	rabbitMQAPI = flag.String("rabbitmq", "", "the `URL`, with its login, of the management API of a RabbitMQ to migrate from and to")
 	migrator    = flag.String("migrator", "", "another `binary` to run warren migrate with")
 )
 
 // A switchover is the migration of one vhost from RabbitMQ to a Warren of one node.
 //
-// Without -rabbitmq, a Warren plays RabbitMQ 3.13.7 behind a proxy that changes its answers to those of the real one.
+// Without -rabbitmq, a Warren plays RabbitMQ 3.13.7, or 4.2.5 on the way back, behind a proxy that changes its answers to those of the real one.
 type switchover struct {
 	*testing.T
 	from, to             *Env
@@ -40,6 +41,8 @@ type switchover struct {
 	sourceAMQP           string
 	target               *testcluster.Node
 	isReal, isVersion3   bool
+	// isBack makes a run go from Warren to RabbitMQ. The other fields keep their meaning.
+	isBack atomic.Bool
 
 	mu sync.Mutex
 	// exported replaces the objects of the same list and name in the stand-in's definitions.
@@ -102,7 +105,7 @@ func (s *switchover) playRabbitMQ(api *url.URL) {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: api.Scheme, Host: api.Host})
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	proxy.ModifyResponse = func(r *http.Response) error {
-		if path := r.Request.URL.Path; path != "/api/overview" && path != "/api/definitions" {
+		if path := r.Request.URL.Path; path != "/api/overview" && path != "/api/definitions" || r.Request.Method != http.MethodGet {
 			return nil
 		}
 		defer r.Body.Close()
@@ -127,8 +130,15 @@ func (s *switchover) playRabbitMQ(api *url.URL) {
 }
 
 func (s *switchover) asRabbitMQ(answer map[string]any) {
-	maps.DeleteFunc(answer, func(key string, _ any) bool { return key == "exchange_types" || strings.HasPrefix(key, "warren_") })
-	maps.Copy(answer, Table{"product_name": "RabbitMQ", "product_version": "3.13.7", "rabbitmq_version": "3.13.7", "rabbit_version": "3.13.7"})
+	maps.DeleteFunc(answer, func(key string, _ any) bool { return strings.HasPrefix(key, "warren_") })
+	if answer["exchange_types"] != nil {
+		answer["exchange_types"] = []Table{{"name": "direct"}, {"name": "fanout"}, {"name": "headers"}, {"name": "topic"}, {"name": "x-consistent-hash"}}
+	}
+	version := "3.13.7"
+	if s.isBack.Load() {
+		version = "4.2.5"
+	}
+	maps.Copy(answer, Table{"product_name": "RabbitMQ", "product_version": version, "rabbitmq_version": version, "rabbit_version": version})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for list, value := range answer {
@@ -182,7 +192,11 @@ func (s *switchover) call(api, method, path string, body, answer any) {
 }
 
 func (s *switchover) start(flags ...string) *testcluster.Process {
-	args := append([]string{"migrate", "--from", s.sourceAPI, "--to", s.targetAPI, "--vhost", s.from.Vhost}, flags...)
+	from, to := s.sourceAPI, s.targetAPI
+	if s.isBack.Load() {
+		from, to = to, from
+	}
+	args := append([]string{"migrate", "--from", from, "--to", to, "--vhost", s.from.Vhost}, flags...)
 	return testcluster.Command{Binary: *migrator, Args: args}.Start(s.T)
 }
 
@@ -197,7 +211,7 @@ func (s *switchover) leavesNothingBehind() {
 	s.Helper()
 	var names []struct{ Name string }
 	for _, api := range []string{s.sourceAPI, s.targetAPI} {
-		for _, route := range []string{"queues/", "policies/"} {
+		for _, route := range []string{"queues/", "exchanges/", "policies/"} {
 			s.call(api, "GET", route+s.from.Vhost, nil, &names)
 			s.to.True(!strings.Contains(fmt.Sprint(names), "warren-migrate"), "%s lists %v", route, names)
 		}
@@ -218,10 +232,10 @@ const basicCancel, basicAck = "\x00\x3c\x00\x1e", "\x00\x3c\x00\x50"
 func (s *switchover) pauseAt(at migrationStep) (p *testcluster.Process, resume func(goOn bool)) {
 	s.Helper()
 	scheme, broker := "amqp://", s.target.AMQPAddr
-	switch at.flag {
-	case "--from-amqp":
+	switch {
+	case at.flag == "--from-amqp" && !s.isBack.Load(), at.flag == "--to-amqp" && s.isBack.Load():
 		broker = s.sourceAMQP
-	case "--to":
+	case at.flag == "--to":
 		scheme, broker = "http://guest:guest@", s.target.HTTPAddr
 	}
 	reached, resumed := make(chan struct{}, 1), make(chan bool, 1)

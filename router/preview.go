@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
@@ -38,4 +39,9 @@ func EffectiveSettings(kind QueueType, arguments, definition field.Table) Settin
 		}
 	}
 	return effectiveSettings(kind, arguments, definition)
+}
+
+// RabbitMQApplies reports whether RabbitMQ 4.2 applies a policy that has a key to a type of queue.
+func RabbitMQApplies(key string, kind QueueType) bool {
+	return slices.Contains(policyKeys[key].types, kind)
 }

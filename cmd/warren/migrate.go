@@ -20,16 +20,18 @@ func migrateCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "migrate --from URL --to URL",
-		Short: "Move a RabbitMQ's definitions and messages to Warren",
+		Short: "Move definitions and messages from RabbitMQ to Warren, or back",
 		Long: `Show a plan, copy the definitions, move the waiting messages, and compare the counts.
 
-A message keeps its order, properties, exchange and routing key, and is acknowledged at the source
-only after Warren has confirmed it. After Ctrl-C, a kill or any failure, run the same command again.
+A message keeps its order, properties and routing key, and is acknowledged at the source only after
+the target has confirmed it. After Ctrl-C, a kill or any failure, run the same command again.
+The plan names all that the target cannot take.
 
 Both URLs are those of the management API, with an administrator's login. WARREN_FROM and WARREN_TO
 keep them off the command line. Stop the applications first.`,
 		Example: `  warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --dry-run
-  warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --vhost /orders --yes`,
+  warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --vhost /orders --yes
+  warren migrate --from http://admin:new@warren:15672 --to http://admin:old@rabbit:15672 --dry-run`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if config.From == "" || config.To == "" {
@@ -55,16 +57,19 @@ keep them off the command line. Stop the applications first.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&config.From, "from", "", "`URL` of the management API of RabbitMQ, or of another Warren")
-	flags.StringVar(&config.To, "to", "", "`URL` of Warren's")
+	flags.StringVar(&config.From, "from", "", "`URL` of the management API of the source: RabbitMQ or Warren")
+	flags.StringVar(&config.To, "to", "", "`URL` of the target's. One of the two must be Warren")
 	flags.StringVar(&config.FromAMQP, "from-amqp", "", "AMQP `URL` of the source, if it is not the same host with the port that its API reports")
-	flags.StringVar(&config.ToAMQP, "to-amqp", "", "AMQP `URL` of Warren, likewise")
+	flags.StringVar(&config.ToAMQP, "to-amqp", "", "AMQP `URL` of the target, likewise")
 	flags.StringArrayVarP(&config.Vhosts, "vhost", "p", nil, "only the vhost of this `name`, and its users; may be repeated")
 	flags.BoolVar(&dryRun, "dry-run", false, "show the plan, and change nothing")
 	flags.BoolVarP(&yes, "yes", "y", false, "go ahead without asking")
 	flags.BoolVar(&config.DefinitionsOnly, "definitions-only", false, "move no messages")
-	flags.BoolVar(&config.MessagesOnly, "messages-only", false, "copy no definitions, so that changes made in Warren since an earlier run stay")
-	flags.BoolVar(&skipConflicts, "skip-conflicts", false, "go ahead without what Warren cannot take")
+	flags.BoolVar(&config.MessagesOnly, "messages-only", false, "copy no definitions, so that changes made at the target since an earlier run stay")
+	flags.BoolVar(&skipConflicts, "skip-conflicts", false, "go ahead without the objects that are in conflict")
+	flags.BoolVar(&config.MakeQuorum, "make-quorum", false, "to RabbitMQ: make quorum queues of durable classic ones, even if clients must then declare them otherwise")
+	flags.BoolVar(&config.KeepClassic, "keep-classic", false, "to RabbitMQ: leave durable classic queues classic, and so not replicated")
+	cmd.MarkFlagsMutuallyExclusive("make-quorum", "keep-classic")
 	cmd.MarkFlagsMutuallyExclusive("definitions-only", "messages-only")
 	return cmd
 }

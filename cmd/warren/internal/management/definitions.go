@@ -122,3 +122,6 @@ func Identify(list string, o Object) router.Object {
 	}
 	return object
 }
+
+// With returns a file that has the same writer, and other lists.
+func (d Definitions) With(lists map[string][]Object) Definitions { return Definitions{lists, d.origin} }

@@ -1,14 +1,11 @@
 package migrate
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
-	"github.com/warrenmq/warren/session"
 )
 
 const (
@@ -79,72 +76,4 @@ func fetch(channel *amqpclient.Channel, name string, most int64) (batch []amqp.D
 		batch = append(batch, delivery)
 	}
 	return batch, nil
-}
-
-// A publication is what is sent to one of Warren's queues.
-type publication struct {
-	to *queue
-	amqp.Publishing
-}
-
-var errNacked = errors.New("it was nacked")
-
-// send returns how many of the publications, from the first on, Warren has. The error says why it has no more.
-func (m mover) send(publications []publication) (confirmed int, err error) {
-	channel, err := m.to.Channel()
-	if err != nil {
-		return 0, err
-	}
-	defer channel.Close()
-	confirmed, err = publish(channel, publications)
-	if err != nil {
-		err = fmt.Errorf("a message was not taken by Warren: %w", channel.Explain(err))
-	}
-	// A message for a queue that is being deleted is confirmed too.
-	if gone := m.requireQueues(publications[:confirmed]); gone != nil {
-		return 0, gone
-	}
-	return confirmed, err
-}
-
-func publish(channel *amqpclient.Channel, publications []publication) (confirmed int, err error) {
-	if err := channel.Confirm(false); err != nil {
-		return 0, err
-	}
-	confirms := channel.NotifyPublish(make(chan amqp.Confirmation, len(publications)))
-	for _, p := range publications {
-		if channel.Publish(session.RestoreExchange, p.to.name, false, false, p.Publishing) != nil {
-			_ = channel.Close() // so that the confirms end
-			break
-		}
-	}
-	for confirmed < len(publications) {
-		switch confirm, open := <-confirms; {
-		case !open:
-			return confirmed, amqp.ErrClosed
-		case !confirm.Ack:
-			return confirmed, errNacked
-		}
-		confirmed++
-	}
-	return confirmed, nil
-}
-
-func (m mover) requireQueues(publications []publication) error {
-	channel, err := m.to.Channel()
-	if err != nil {
-		return err
-	}
-	defer channel.Close()
-	found := map[*queue]bool{}
-	for _, p := range publications {
-		if found[p.to] {
-			continue
-		}
-		if _, err := inspect(channel, p.to.name); err != nil {
-			return fmt.Errorf("its queue in Warren: %w", err)
-		}
-		found[p.to] = true
-	}
-	return nil
 }

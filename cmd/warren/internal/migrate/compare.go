@@ -16,7 +16,7 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// compare counts both sides again, and fails unless the source is empty and Warren has what was moved.
+// compare counts both sides again, and fails unless the source is empty and the target has what was moved.
 func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 	sources, err := p.recountSource(ctx)
 	if err != nil {
@@ -26,17 +26,20 @@ func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	targets, err := p.to.queues(ctx, withStatistics)
+	targets, err := p.countTargets(ctx)
 	if err != nil {
 		return err
 	}
 	var unsettled int
 	var expired int64
-	rows := [][]string{{"vhost", "queue", "moved", "at the source", "in Warren"}}
+	rows := [][]string{{"vhost", "queue", "moved", "at the source", "in " + p.to.product()}}
 	for _, q := range slices.Concat(p.queues, p.newQueues(sources)) {
 		source, target := sources[q.queueName], targets[q.queueName]
 		left := q.waiting + outOfReach(source) + number(source, "messages_dlx")
-		result, ok := q.outcome(left, target)
+		result, ok := q.outcome(left, target, p.to)
+		if q.repeated > 0 {
+			result += fmt.Sprintf(" (up to %s may be there twice, after an interrupted run)", humanize.Comma(q.repeated))
+		}
 		if !ok {
 			unsettled++
 		}
@@ -61,6 +64,13 @@ func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 		_, err = fmt.Fprintln(out, "\nThe counts agree, and nothing is left to move.")
 	}
 	return err
+}
+
+func (p *Plan) countTargets(ctx context.Context) (map[queueName]management.Object, error) {
+	if p.to.isWarren() {
+		return p.to.queues(ctx, withStatistics)
+	}
+	return p.countTargetsInRabbitMQ(ctx)
 }
 
 // newQueues returns the queues that have been declared at the source since the plan.
@@ -125,14 +135,14 @@ func (q *queue) lost(target management.Object, reason string) int64 {
 	return q.since(target, "messages_dropped."+reason) + q.since(target, "messages_dead_lettered."+reason)
 }
 
-// outcome says how a queue's move has ended, given what is left at the source and what Warren says.
-// A shortage is excused only as far as Warren's own counters explain it.
-func (q *queue) outcome(left int64, target management.Object) (result string, ok bool) {
+// outcome says how a queue's move has ended, given what is left at the source and what the target says.
+// A shortage is excused only as far as Warren's own counters explain it. RabbitMQ has none, so there a possible cause must do.
+func (q *queue) outcome(left int64, target management.Object, to *endpoint) (result string, ok bool) {
 	_, counted := target.Int("messages")
 	short := held(q.before) + q.arrived - held(target)
 	expired, taken := q.lost(target, "expired"), q.since(target, "message_stats.deliver_get")+number(q.before, "messages_unacknowledged")
 	switch {
-	case q.fault != nil && (left > 0 || q.moved > 0 || q.isStream() || errors.Is(q.fault, errClosedVhost)):
+	case q.fault != nil && (left > 0 || q.moved > 0 || q.isStream() || errors.Is(q.fault, errClosedVhost) || errors.Is(q.fault, errNoLeader)):
 		return q.fault.Error(), false
 	case left > q.waiting && !q.isStream():
 		return "the source has messages that are delayed, parked, prepared, or held by a consumer", false
@@ -141,7 +151,7 @@ func (q *queue) outcome(left int64, target management.Object) (result string, ok
 	case q.moved == 0 && q.arrived == 0:
 		return "ok", true
 	case !counted:
-		return "Warren cannot count the queue now", false
+		return to.product() + " cannot count the queue now", false
 	case !q.isStream() && q.lost(target, "maxlen") > 0:
 		return "its length limit has pushed out " + humanize.Comma(q.lost(target, "maxlen")) + ": something else publishes to it in Warren", false
 	case short <= 0:
@@ -152,6 +162,10 @@ func (q *queue) outcome(left int64, target management.Object) (result string, ok
 		return "ok: " + humanize.Comma(short) + " have expired since", true
 	case !q.isStream() && short <= expired+taken:
 		return "ok: consumers have taken " + humanize.Comma(short-expired), true
+	case !to.isWarren() && number(target, "consumers") > 0:
+		return "ok: it has " + humanize.Comma(short) + " fewer, and has consumers", true
+	case !to.isWarren() && (q.mayExpire || q.settings.MessageTTL != router.Unlimited):
+		return "ok: it has " + humanize.Comma(short) + " fewer, and its messages have a TTL", true
 	}
-	return "Warren has " + humanize.Comma(short) + " fewer than it confirmed", false
+	return to.product() + " has " + humanize.Comma(short) + " fewer than it confirmed", false
 }

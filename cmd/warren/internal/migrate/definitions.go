@@ -14,7 +14,15 @@ import (
 	"github.com/warrenmq/warren/router/definitions"
 )
 
-func (p *Plan) importDefinitions(ctx context.Context, dryRun bool) (*router.Plan, error) {
+// importDefinitions returns what has changed at the target.
+func (p *Plan) importDefinitions(ctx context.Context) (*router.Plan, error) {
+	if p.to.isWarren() {
+		return p.importIntoWarren(ctx, false)
+	}
+	return p.dryRunPlan, p.importIntoRabbitMQ(ctx)
+}
+
+func (p *Plan) importIntoWarren(ctx context.Context, dryRun bool) (*router.Plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return p.to.api.Import(ctx, p.definitions.File(), dryRun)
@@ -52,18 +60,18 @@ func narrow(d management.Definitions, vhosts []string) error {
 	return nil
 }
 
-// keepLogins keeps the import from locking this run out of Warren, and from bringing back a guest that Warren has done away with.
+// keepLogins keeps the import from locking this run out of the target, and from bringing back a guest that it has done away with.
 func (p *Plan) keepLogins(ctx context.Context) error {
 	d, self := p.definitions, p.to.api.User().Username()
 	if d.DropUser(self) {
-		p.note("user '%s' is the login of --to: it keeps the password, tags and permissions that it has in Warren", self)
+		p.note("user '%s' is the login of --to: it keeps the password, tags and permissions that it has in %s", self, p.to.product())
 	}
 	users, err := p.to.list(ctx, "users?columns=name")
 	if err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(users, func(u management.Object) bool { return u.Text("name") == auth.Guest }) && d.DropUser(auth.Guest) {
-		p.note("user 'guest' is left out, since Warren has none")
+		p.note("user 'guest' is left out, since %s has none", p.to.product())
 	}
 	held, err := get[[]management.Object](ctx, p.to, management.Path("users", self, "permissions"))
 	if err != nil {
@@ -101,10 +109,11 @@ func (p *Plan) dropUnreadable() {
 	p.conflicts = append(p.conflicts, unreadable...)
 }
 
-// dropWork leaves out the journals and safeguards that a migration has left at the source.
+// dropWork leaves out the journals, safeguards and work exchanges that a migration has left at the source.
 func dropWork(d management.Definitions) {
 	d.Drop(func(list string, o management.Object) bool {
-		return slices.Contains([]string{"queues", "policies", "global_parameters"}, list) && strings.HasPrefix(o.Text("name"), workPrefix)
+		return slices.Contains([]string{"queues", "exchanges", "bindings", "policies", "global_parameters"}, list) &&
+			strings.HasPrefix(cmp.Or(o.Text("name"), o.Text("source")), workPrefix)
 	})
 }
 
@@ -131,7 +140,7 @@ func (p *Plan) preview(ctx context.Context) (*router.View, error) {
 // dryRun has Warren try the definitions, and leaves out what it cannot take until the rest would import.
 func (p *Plan) dryRun(ctx context.Context) error {
 	for {
-		dryRunPlan, err := p.importDefinitions(ctx, true)
+		dryRunPlan, err := p.importIntoWarren(ctx, true)
 		if err != nil {
 			return fmt.Errorf("--to: %w", err)
 		}

@@ -88,6 +88,18 @@ func (e *endpoint) String() string {
 
 func (e *endpoint) isWarren() bool { return e.overview.ProductName == management.Product }
 
+// product is the name by which messages for people call the broker. RabbitMQ's commercial editions report others.
+func (e *endpoint) product() string {
+	if e.isWarren() {
+		return management.Product
+	}
+	return "RabbitMQ"
+}
+
+func (e *endpoint) hasExchangeType(name string) bool {
+	return slices.Contains(namesOf(e.overview.ExchangeTypes), name)
+}
+
 // isRabbitMQBefore reports whether the broker is a RabbitMQ older than the given release.
 func (e *endpoint) isRabbitMQBefore(major, minor int) bool {
 	var version [2]int

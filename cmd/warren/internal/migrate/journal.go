@@ -14,10 +14,12 @@ import (
 // A journal lists the messages that have been taken from one of the source's queues and not yet acknowledged
 // there. It is saved in Warren before any of them is sent. If the run ends, the source delivers them again,
 // and the next run gives each the ticket that it had before, so that Warren's queue stores it once.
+// RabbitMQ takes no tickets, so on the way there the journal only tells which messages may arrive twice.
 //
 // AMQP gives a message no identity, so one is known by its content and its redelivered flag. Where that
 // leaves a doubt, it gets a new ticket: it may then arrive twice, but cannot be mistaken for another and lost.
 type journal struct {
+	name    string // of its global parameter
 	batch   int64  // of the tickets; 0 while there are no lines
 	lines   []line // a line's index is its ticket's position
 	behind  int64  // how many messages the source has left once those in hand are acknowledged
@@ -35,8 +37,8 @@ type lineState uint8
 
 const (
 	seen   lineState = iota // never sent
-	sent                    // Warren may have it, and the source has
-	inHand                  // Warren may have it, and the source may have been told so
+	sent                    // the target may have it, and the source has
+	inHand                  // the target may have it, and the source may have been told so
 	gone                    // from the source
 )
 
@@ -144,27 +146,32 @@ type journalParameter struct {
 	Value []byte `json:"value"`
 }
 
-func journalPath(q queueName) string { return management.Path("global-parameters", q.workName()) }
+func (j *journal) path() string { return management.Path("global-parameters", j.name) }
 
 // loadJournals gives each queue the journal that an earlier run has left.
 func (p *Plan) loadJournals(ctx context.Context) error {
-	parameters, err := p.to.list(ctx, "global-parameters")
+	parameters, err := p.warren().list(ctx, "global-parameters")
 	if err != nil {
 		return err
 	}
 	names := namesOf(parameters)
 	for _, q := range p.queues {
-		if !slices.Contains(names, q.workName()) {
+		// A queue of Warren's may have had the tickets of a journal of the other direction, and would drop other messages under them.
+		q.journal.name = q.workName()
+		if !p.to.isWarren() {
+			q.journal.name += ".out"
+		}
+		if !slices.Contains(names, q.journal.name) {
 			continue
 		}
-		saved, err := get[journalParameter](ctx, p.to, journalPath(q.queueName))
+		saved, err := get[journalParameter](ctx, p.warren(), q.journal.path())
 		if err != nil {
 			return err
 		}
 		c := codec.Decoder(saved.Value)
 		q.journal.code(c)
 		if err := c.Input().End(); err != nil {
-			return fmt.Errorf("the journal of %s, in the global parameter '%s': %w", q, q.workName(), err)
+			return fmt.Errorf("the journal of %s, in the global parameter '%s': %w", q, q.journal.name, err)
 		}
 		q.journal.isSaved = true
 	}
@@ -179,9 +186,9 @@ func (q *queue) saveJournal(ctx context.Context, warren *endpoint) (err error) {
 	case needed:
 		c := codec.Encoder(nil)
 		j.code(c)
-		err = put(ctx, warren, journalPath(q.queueName), journalParameter{c.Encoded()})
+		err = put(ctx, warren, j.path(), journalParameter{c.Encoded()})
 	case j.isSaved:
-		err = warren.delete(ctx, journalPath(q.queueName))
+		err = warren.delete(ctx, j.path())
 	}
 	j.isSaved = needed || err != nil
 	return err

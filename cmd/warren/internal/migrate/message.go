@@ -18,13 +18,13 @@ import (
 
 const deliveryCountHeader = "x-delivery-count"
 
-// A message is a delivery from the source on its way to Warren.
+// A message is a delivery from the source on its way to the target.
 type message struct {
 	amqp.Delivery
 	failures int64  // its deliveries that came back
 	to       *queue // nil if the source had dropped it: see revive
 	position int    // in the journal
-	// sentBefore says that an earlier run found room for it, and that Warren may have it.
+	// sentBefore says that an earlier run found room for it, and that the target may have it.
 	sentBefore bool
 }
 
@@ -33,6 +33,10 @@ func newMessage(d amqp.Delivery, to *queue) *message {
 	m := &message{Delivery: d, to: to}
 	if d.Redelivered {
 		m.failures = max(1, integer(d.Headers[deliveryCountHeader]))
+	}
+	if exchange, found := d.Headers[exchangeHeader].(string); found && strings.HasPrefix(d.Exchange, workPrefix) { // it has come from Warren
+		m.Exchange = exchange
+		delete(m.Headers, exchangeHeader)
 	}
 	return m
 }
@@ -97,9 +101,9 @@ func (m *message) digest() uint64 {
 	return binary.BigEndian.Uint64(hash.Sum(nil))
 }
 
-// publishing is the message as it goes to session.RestoreExchange.
+// publishing is the message's properties and body, with headers that may be added to.
 func (m *message) publishing() amqp.Publishing {
-	headers := amqp.Table{session.RestoreHeader: []any{m.Exchange, m.RoutingKey, m.failures}}
+	headers := amqp.Table{}
 	for name, value := range m.Headers {
 		// A count that only a migration has raised is not the message's own.
 		isOurs := name == deliveryCountHeader && m.Redelivered && m.failures == 0

@@ -1,10 +1,11 @@
-// Package migrate moves a running broker's definitions and messages to Warren.
+// Package migrate moves a running broker's definitions and messages to Warren, or Warren's to RabbitMQ.
+// The files named rabbit_ hold what is particular to RabbitMQ as the target.
 //
 // A run may end at any moment, and the next goes on with what is still at the source. Invariants:
-//   - A message is acknowledged at the source only after Warren has confirmed it and all that came before it.
-//   - A message is sent to Warren only after it is in a journal, so that sending it again stores it once: see journal.go.
+//   - A message is acknowledged at the source only after the target has routed and confirmed it and all that came before it.
+//   - A message is sent only after it is in a journal, so that Warren stores it once however often it is sent: see journal.go.
 //   - A message is taken from the source only while a return would not use up its delivery limit: see safeguard.go.
-//   - A message goes only to a queue that has the same settings on both sides: see settings.go.
+//   - A message goes only to a queue that has the settings of its source, less those that the plan has named: see settings.go.
 package migrate
 
 import (
@@ -40,6 +41,9 @@ type Config struct {
 	From, To, FromAMQP, ToAMQP    string
 	Vhosts                        []string // none means all
 	DefinitionsOnly, MessagesOnly bool
+	// These decide whether Warren's durable classic queues become quorum queues in RabbitMQ. With
+	// neither they do, but it is a conflict if RabbitMQ might then refuse a client's declaration.
+	KeepClassic, MakeQuorum bool
 }
 
 var errInterrupted = errors.New("interrupted with nothing in flight: run the same command again to go on")
@@ -47,7 +51,7 @@ var errInterrupted = errors.New("interrupted with nothing in flight: run the sam
 // Run carries out the plan. When ctx ends, it finishes what is in flight.
 func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	if !p.MessagesOnly {
-		done, err := p.importDefinitions(ctx, false)
+		done, err := p.importDefinitions(ctx)
 		if err != nil {
 			return fmt.Errorf("cannot import the definitions: %w", err)
 		}
@@ -65,7 +69,7 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	if err := p.loadJournals(ctx); err != nil {
 		return err
 	}
-	progress := &progress{start: time.Now()}
+	progress := &progress{target: p.to.product(), start: time.Now()}
 	for _, q := range p.queues {
 		if q.fault == nil {
 			progress.total += q.waiting
@@ -90,7 +94,7 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 }
 
 // awaitEarlierRuns waits until a broker has closed the connections of any earlier migration. What that
-// held must be back in the source's queues, and what it sent must be in Warren's.
+// held must be back in the source's queues, and what it sent must be in the target's.
 func (p *Plan) awaitEarlierRuns(ctx context.Context, e *endpoint, status io.Writer) error {
 	for start, told := time.Now(), false; ; told = true {
 		connections, err := e.connections(ctx)
@@ -131,14 +135,17 @@ func (p *Plan) moveVhost(ctx context.Context, queues []*queue, progress *progres
 		return err
 	}
 	defer to.Close()
-	if same, err := p.to.serves(ctx, p.to); err != nil {
+	if atWarren, err := p.warren().serves(ctx, p.to); err != nil {
 		return err
-	} else if !same {
+	} else if atWarren != p.to.isWarren() {
 		return errors.New("the AMQP address of the target leads to another broker than --to does: give --to-amqp")
 	}
 	go progress.follow(to.NotifyBlocked(make(chan amqp.Blocking, 1))) // until the connection closes
 
-	m := mover{source: p.from, warren: p.to, from: from, to: to, progress: progress}
+	m := mover{source: p.from, target: p.to, warren: p.warren(), from: from, to: to, inlet: warrenInlet{p.from, p.to, to}, progress: progress}
+	if !p.to.isWarren() {
+		m.inlet = rabbitInlet{p.to, to, p.impersonates}
+	}
 	for pass := range maxPasses {
 		before := progress.moved.Load()
 		var moving errgroup.Group
@@ -157,6 +164,7 @@ func (p *Plan) moveVhost(ctx context.Context, queues []*queue, progress *progres
 }
 
 type progress struct {
+	target  string
 	start   time.Time
 	total   int64 // as planned
 	moved   atomic.Int64
@@ -173,7 +181,7 @@ func (p *progress) String() string {
 	moved := p.moved.Load()
 	text := fmt.Sprintf("%s of %s", humanize.Comma(moved), count(max(moved, p.total), "message"))
 	if blocked := p.blocked.Load(); blocked != nil && blocked.Active {
-		return text + ", waiting: Warren is " + blocked.Reason
+		return text + ", waiting: " + p.target + " is " + blocked.Reason
 	}
 	rate := float64(moved) / time.Since(p.start).Seconds()
 	if moved == 0 || moved >= p.total {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
-	"github.com/warrenmq/warren/router"
 )
 
 const (
@@ -24,16 +23,21 @@ const (
 )
 
 var (
-	errFull     = errors.New("the queue in Warren is at its length limit: run again when its consumers have made room")
 	errKeysHeld = errors.New("its messages wait for keys that parked, retrying or unacked messages hold: see list_held_keys at the source")
 	errStalled  = fmt.Errorf("the source has delivered nothing for %v", stallTimeout)
 )
 
 // A mover moves the queues of one vhost.
 type mover struct {
-	source, warren *endpoint
+	source, target *endpoint
+	warren         *endpoint // whichever keeps the journals
 	from, to       *amqpclient.Connection
+	inlet          inlet
 	progress       *progress
+}
+
+func (m mover) errFull() error {
+	return fmt.Errorf("the queue in %s is at its length limit: run again when its consumers have made room", m.target.product())
 }
 
 // moveInTurn moves queues whose messages may go to the same queues of Warren's. Those remember one batch of
@@ -42,7 +46,7 @@ func (m mover) moveInTurn(ctx context.Context, queues []*queue) error {
 	slices.SortStableFunc(queues, func(a, b *queue) int { return cmp.Compare(b.journal.outstanding(), a.journal.outstanding()) })
 	for i, q := range queues {
 		if q.fault == nil && ctx.Err() == nil {
-			q.fault = m.move(ctx, q)
+			q.fault = cmp.Or(m.move(ctx, q), m.inlet.release(context.WithoutCancel(ctx), q))
 		}
 		if q.fault == nil {
 			continue
@@ -142,20 +146,11 @@ func (q *queue) window() int64 {
 	return max(1, min(windowMessages, windowBytes/max(1, average)))
 }
 
-// inspectTarget returns what Warren says of a queue. It checks once more that the settings are the source's,
-// as a policy may have changed since the plan.
+// inspectTarget remembers the first answer, to compare the counts with.
 func (m mover) inspectTarget(ctx context.Context, q *queue) (management.Object, error) {
-	target, err := get[management.Object](ctx, m.warren, management.Path("queues", q.vhost, q.name))
-	if err != nil {
-		return nil, fmt.Errorf("its queue in Warren: %w", err)
-	}
-	kind := router.QueueType(target.Text("type"))
-	settings := router.EffectiveSettings(kind, tableIn(target, "arguments"), tableIn(target, "effective_policy_definition"))
-	if text := q.differences(kind, settings); text != "" {
-		return nil, errors.New(text)
-	}
-	if q.before == nil {
+	target, err := m.inlet.inspect(ctx, q)
+	if err == nil && q.before == nil {
 		q.before = target
 	}
-	return target, nil
+	return target, err
 }

@@ -16,13 +16,14 @@ import (
 // A Plan is what a migration will do. Making it changes neither broker.
 type Plan struct {
 	Config
-	from, to    *endpoint
-	vhosts      []string
-	definitions management.Definitions // without the conflicts
-	dryRunPlan  *router.Plan           // of those
-	conflicts   []router.Note
-	queues      []*queue // in order; none is exclusive
-	notes       []string
+	from, to     *endpoint
+	vhosts       []string
+	definitions  management.Definitions // without the conflicts
+	dryRunPlan   *router.Plan           // of those
+	conflicts    []router.Note
+	queues       []*queue // in order; none is exclusive
+	notes        []string
+	impersonates bool // the login of --to may publish to RabbitMQ under any user_id
 }
 
 func (p *Plan) note(format string, args ...any) {
@@ -43,8 +44,8 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if !p.to.isWarren() {
-		return nil, fmt.Errorf("--to must be Warren, and it is %s", p.to)
+	if !p.from.isWarren() && !p.to.isWarren() {
+		return nil, fmt.Errorf("--from or --to must be Warren, and they are %s and %s", p.from, p.to)
 	}
 	p.definitions, err = get[management.Definitions](ctx, p.from, management.Path("definitions"))
 	if err != nil {
@@ -59,14 +60,13 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 	if err := p.findQueues(ctx); err != nil {
 		return nil, err
 	}
-	if !p.MessagesOnly {
-		if err := p.planDefinitions(ctx); err != nil {
-			return nil, err
-		}
+	plan := p.planForWarren
+	if !p.to.isWarren() {
+		plan = p.planForRabbitMQ
 	}
-	view, err := p.preview(ctx)
+	view, err := plan(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell what Warren would make of the definitions: %w", err)
+		return nil, err
 	}
 	p.compareSettings(view)
 	if p.DefinitionsOnly {
@@ -77,9 +77,36 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 			return nil, err
 		}
 	}
+	if !p.to.isWarren() {
+		if err := p.noteRabbitMQsLimits(ctx); err != nil {
+			return nil, err
+		}
+	}
 	delayed, err := p.delayedExchanges(ctx)
 	p.notes = append(p.notes, delayed...)
 	return p, err
+}
+
+// warren is the broker that keeps the journals, and whose list of connections is never behind.
+func (p *Plan) warren() *endpoint {
+	if p.to.isWarren() {
+		return p.to
+	}
+	return p.from
+}
+
+// planForWarren returns the topology that Warren will have when the messages move.
+func (p *Plan) planForWarren(ctx context.Context) (*router.View, error) {
+	if !p.MessagesOnly {
+		if err := p.planDefinitions(ctx); err != nil {
+			return nil, err
+		}
+	}
+	view, err := p.preview(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell what Warren would make of the definitions: %w", err)
+	}
+	return view, nil
 }
 
 func (p *Plan) planDefinitions(ctx context.Context) error {
@@ -105,7 +132,7 @@ var errConflict = errors.New("it is in conflict")
 // conflict keeps a queue's messages at the source.
 func (p *Plan) conflict(q *queue, reason string) {
 	q.fault = errConflict
-	p.conflicts = append(p.conflicts, router.Note{Object: router.Object{Kind: "queue", Vhost: q.vhost, Name: q.name}, Reason: reason})
+	p.conflicts = append(p.conflicts, router.Note{Object: q.object(), Reason: reason})
 }
 
 // findQueues lists the source's queues, with the settings that they have there.
@@ -137,9 +164,13 @@ func (p *Plan) findQueues(ctx context.Context) error {
 		case router.Reserved(name.name):
 			q.fault = errors.New("the source named it, and no other broker can make it")
 		}
+		if p.from.isWarren() && !q.unlisted && q.source.Text("state") != "running" {
+			q.fault = errNoLeader
+		}
 		q.safeguard.hasQueue = found[queueName{q.vhost, q.workName()}] != nil
 		q.findPolicies(policies)
-		q.settings = p.from.settingsOf(q)
+		q.settings = p.from.interpret(q.kind(), tableIn(q.source, "arguments"), q.definition())
+		q.expected = profile{q.kind(), q.settings}
 		p.queues = append(p.queues, q)
 	}
 	if exclusive > 0 && !p.DefinitionsOnly {
@@ -162,10 +193,13 @@ func (p *Plan) inspectVhost(ctx context.Context, queues []*queue, view *router.V
 		return err
 	}
 	defer connection.Close()
-	if same, err := p.to.serves(ctx, p.from); err != nil {
+	switch atWarren, err := p.warren().serves(ctx, p.from); {
+	case err != nil:
 		return err
-	} else if same {
+	case atWarren && p.to.isWarren():
 		return errors.New("the source's AMQP address leads to the cluster of --to: check --from, or give --from-amqp")
+	case !atWarren && !p.to.isWarren():
+		return errors.New("the source's AMQP address leads to another broker than --from does: give --from-amqp")
 	}
 	if err := recountAll(connection, queues); err != nil {
 		return err
@@ -179,12 +213,18 @@ func (p *Plan) inspectVhost(ctx context.Context, queues []*queue, view *router.V
 	return nil
 }
 
-var errClosedVhost = errors.New("its vhost cannot be entered")
+var (
+	errClosedVhost = errors.New("its vhost cannot be entered")
+	errNoLeader    = errors.New("it has no leader at the source")
+)
 
 // addWarnings notes what will not be as before for a queue's messages.
 func (p *Plan) addWarnings(q *queue) {
 	if q.takesEvents {
 		p.note("%s takes the source's events: those that it gets after its move stay there", q)
+	}
+	if errors.Is(q.fault, errNoLeader) {
+		p.note("%s has no leader at the source: its messages stay there, for a run after it is back", q)
 	}
 	if q.consumers > 0 {
 		p.note("%s has %s at the source: what they take or hold is not moved", q, count(q.consumers, "consumer"))
@@ -198,6 +238,9 @@ func (p *Plan) addWarnings(q *queue) {
 	if n := number(q.source, "messages_prepared"); n > 0 {
 		p.note("%s has %s, which only a run after they are committed at the source can move", q, count(n, "prepared message"))
 	}
+	if n := number(q.source, "messages_dlx"); n > 0 {
+		p.note("%s has %s on the way to other queues, which can move only from there", q, count(n, "dead letter"))
+	}
 	if n := number(q.source, "messages_retained"); n > 0 {
 		p.note("%s retains %s, which stay at the source: only a backup carries a queue's past", q, count(n, "settled message"))
 	}
@@ -210,7 +253,7 @@ func (p *Plan) addWarnings(q *queue) {
 	if q.isStream() {
 		p.note("%s is a stream: it is copied, its offsets and its ages start afresh, and the header %s has each old offset", q, offsetHeader)
 	}
-	if !q.source.Is("durable") {
+	if !q.source.Is("durable") && p.to.isWarren() {
 		p.note("%s is not durable: Warren keeps it in the memory of one node", q)
 	}
 	if q.settings.MessageTTL != router.Unlimited {

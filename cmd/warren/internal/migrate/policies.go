@@ -103,13 +103,17 @@ func (q *queue) findPolicies(policies map[policyName]policy) {
 	q.operatorPolicy = policies[policyName{q.vhost, q.source.Text("operator_policy"), true}]
 }
 
-// definition merges the queue's two policies: the lower of two limits counts, and otherwise the operator's value.
 func (q *queue) definition() field.Table {
-	merged := slices.Clone(q.policy.Definition)
-	for _, e := range q.operatorPolicy.Definition {
+	return merge(q.policy.Definition, q.operatorPolicy.Definition)
+}
+
+// merge joins the definitions of a policy and an operator policy: the lower of two limits counts, and otherwise the operator's value.
+func merge(definition, operators field.Table) field.Table {
+	merged := slices.Clone(definition)
+	for _, e := range operators {
 		current, _ := merged.Get(e.Name)
 		own, hasOwn := current.Int()
-		if operators, _ := e.Value.Int(); !hasOwn || own < 0 || operators >= 0 && operators < own {
+		if limit, _ := e.Value.Int(); !hasOwn || own < 0 || limit >= 0 && limit < own {
 			merged = merged.With(e.Name, e.Value)
 		}
 	}
@@ -124,7 +128,7 @@ func (p *Plan) liftDefaultDeliveryLimit() {
 	}
 	added := map[policyName]bool{}
 	for _, q := range p.queues {
-		if q.source.Text("type") != string(router.Quorum) || q.settings.DeliveryLimit != router.Unlimited {
+		if q.kind() != router.Quorum || q.settings.DeliveryLimit != router.Unlimited {
 			continue
 		}
 		lifting := policy{Name: "no-default-delivery-limit", Pattern: ".*", Priority: math.MinInt32}
@@ -143,9 +147,18 @@ func (p *Plan) liftDefaultDeliveryLimit() {
 func (p *Plan) addLiftingPolicy(vhost string, lifting policy) {
 	lifting.ApplyTo = "quorum_queues"
 	lifting.Definition = slices.Clone(lifting.Definition).With(deliveryLimitKey, field.Int(router.Unlimited))
-	value, _ := json.Marshal(lifting) // all of its fields encode
-	p.definitions.Lists["parameters"] = append(p.definitions.Lists["parameters"], management.Object{
-		"vhost": management.JSON(vhost), "component": management.JSON(operatorComponent), "name": management.JSON(lifting.Name), "value": value,
-	})
+	p.addPolicy(vhost, true, lifting)
 	p.note("operator policy '%s' in vhost '%s' is added, as quorum queues have no default delivery limit at the source", lifting.Name, vhost)
+}
+
+// addPolicy adds a policy or an operator policy to the definitions.
+func (p *Plan) addPolicy(vhost string, operator bool, added policy) {
+	value, _ := json.Marshal(added) // all of its fields encode
+	list, o := "parameters", management.Object{"component": management.JSON(operatorComponent), "value": value}
+	if !operator {
+		list, o = "policies", nil
+		_ = json.Unmarshal(value, &o) // it is an object
+	}
+	o["vhost"], o["name"] = management.JSON(vhost), management.JSON(added.Name)
+	p.definitions.Lists[list] = append(p.definitions.Lists[list], o)
 }

@@ -24,7 +24,11 @@ func (p *Plan) Print(out io.Writer) (err error) {
 				notes = append(notes, change.String()+" is overwritten with the source's")
 			}
 		}
-		section(out, "Ignored, as Warren has no use for them:", p.dryRunPlan.Ignored)
+		title := "Ignored, as Warren has no use for them:"
+		if !p.to.isWarren() {
+			title = "What RabbitMQ cannot take, and will go without:"
+		}
+		section(out, title, p.dryRunPlan.Ignored)
 	}
 	if !p.DefinitionsOnly {
 		err = cmp.Or(err, p.printMessages(out))
@@ -44,7 +48,7 @@ func section[T string | router.Note](out io.Writer, title string, items []T) {
 }
 
 func (p *Plan) printDefinitions(out io.Writer) error {
-	fmt.Fprintf(out, "\nDefinitions: %s, and %d as they are in Warren already\n", count(len(p.dryRunPlan.Changes), "change"), p.dryRunPlan.Unchanged)
+	fmt.Fprintf(out, "\nDefinitions: %s, and %d as they are in %s already\n", count(len(p.dryRunPlan.Changes), "change"), p.dryRunPlan.Unchanged, p.to.product())
 	var order []string
 	created, updated := map[string]int{}, map[string]int{}
 	for _, change := range p.dryRunPlan.Changes {

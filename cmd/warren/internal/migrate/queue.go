@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -30,7 +31,7 @@ func (n queueName) compare(other queueName) int {
 	return cmp.Or(cmp.Compare(n.vhost, other.vhost), cmp.Compare(n.name, other.name))
 }
 
-// workName names the queue's journal in Warren, and its safeguard at the source.
+// workName names the queue's journal in Warren, its safeguard at the source, and its work exchange in RabbitMQ.
 func (n queueName) workName() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", n.vhost, n.name))
 	return workPrefix + hex.EncodeToString(sum[:8])
@@ -46,6 +47,7 @@ type queue struct {
 
 	policy, operatorPolicy policy          // in force at the source
 	settings               router.Settings // that the source gives it
+	expected               profile         // of its queue at the target
 	shards                 *shards         // if it is behind a consistent-hash exchange
 
 	safeguard safeguard
@@ -53,12 +55,24 @@ type queue struct {
 	moved     int64 // from the source's queue
 	fault     error // why its messages, or the rest of them, stay where they are
 
-	before management.Object // what Warren said of its queue before anything was sent there
-	// arrived counts the messages that Warren's queue has confirmed, less those that an earlier run may have brought.
-	arrived int64
+	before management.Object // what the target said of its queue before anything was sent there
+	// arrived counts the messages that the target's queue has confirmed, less those that it may have known by their tickets.
+	arrived, arrivedBytes int64
+
+	// These are for RabbitMQ as the target.
+	exchange    workExchange
+	largestSent int   // in bytes of a body
+	repeated    int64 // the moved messages that an earlier run may have brought too
+	mayExpire   bool  // some moved message has a TTL of its own
 }
 
-func (q *queue) isStream() bool { return q.source.Text("type") == "stream" }
+func (q *queue) object() router.Object {
+	return router.Object{Kind: "queue", Vhost: q.vhost, Name: q.name}
+}
+
+func (q *queue) kind() router.QueueType { return router.QueueType(q.source.Text("type")) }
+
+func (q *queue) isStream() bool { return q.kind() == router.Stream }
 
 // recount asks over AMQP, since RabbitMQ's API lags by seconds. For a stream, so does this.
 func (q *queue) recount(channel *amqpclient.Channel) error {
@@ -97,6 +111,9 @@ func (q *queue) awaitReturns(channel *amqpclient.Channel, expected int64) error 
 func recountAll(connection *amqpclient.Connection, queues []*queue) (err error) {
 	var channel *amqpclient.Channel
 	for _, q := range queues {
+		if errors.Is(q.fault, errNoLeader) { // which would never answer
+			continue
+		}
 		if channel == nil || channel.IsClosed() {
 			channel, err = connection.Channel()
 			if err != nil {
@@ -125,7 +142,7 @@ func number(o management.Object, field string) int64 {
 	return n
 }
 
-// held counts what a queue of Warren's holds, in whatever state.
+// held counts what a queue of the target's holds, in whatever state.
 func held(q management.Object) int64 {
 	return number(q, "messages_ready") + outOfReach(q)
 }

@@ -2,8 +2,8 @@ package migrate
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,16 +21,21 @@ func tableIn(o management.Object, name string) (table field.Table) {
 	return table
 }
 
-// settingsOf returns what the source makes of a queue's arguments and policies.
-func (e *endpoint) settingsOf(q *queue) router.Settings {
-	kind := router.QueueType(q.source.Text("type"))
-	s := router.EffectiveSettings(kind, tableIn(q.source, "arguments"), q.definition())
+// A profile is a queue's type, with what its broker makes of its arguments and policies.
+type profile struct {
+	kind     router.QueueType
+	settings router.Settings
+}
+
+// interpret returns what the broker makes of a queue's arguments and of its policies' merged definition.
+func (e *endpoint) interpret(kind router.QueueType, arguments, definition field.Table) router.Settings {
+	s := router.EffectiveSettings(kind, arguments, definition)
 	if e.isWarren() {
 		return s
 	}
 	// RabbitMQ stores the arguments that it does not know, and Warren would act on some of them.
 	s.DeduplicationWindow, s.OrderedBy = 0, router.OrderedBy{}
-	if !slices.Contains(namesOf(e.overview.ExchangeTypes), "x-message-deduplication") { // which shows the plugin
+	if !e.hasExchangeType("x-message-deduplication") { // which shows the plugin
 		s.DeduplicateWhileQueued = false
 	}
 	if kind != router.Quorum || e.isRabbitMQBefore(4, 3) {
@@ -49,34 +54,49 @@ func (e *endpoint) settingsOf(q *queue) router.Settings {
 // A quorum queue has one level of priority in RabbitMQ 3, and two until 4.3.
 func (e *endpoint) ignoresPriority(q *queue, priority uint8) bool {
 	const highestNormal = 4
-	return q.source.Text("type") == string(router.Quorum) && (e.isRabbitMQBefore(4, 0) || e.isRabbitMQBefore(4, 3) && priority <= highestNormal)
+	return q.kind() == router.Quorum && (e.isRabbitMQBefore(4, 0) || e.isRabbitMQBefore(4, 3) && priority <= highestNormal)
 }
 
-// compareSettings makes a conflict of each queue that Warren would treat otherwise than the source does.
+// compareSettings makes a conflict of each queue that the target would not treat as expected.
 func (p *Plan) compareSettings(view *router.View) {
 	for _, q := range p.queues {
 		target, err := view.Queue(q.vhost, q.name, router.Owner{})
 		if err != nil || q.fault != nil || q.unlisted {
 			continue
 		}
-		if text := q.differences(target.Type, target.Settings); text != "" {
-			p.conflict(q, fmt.Sprintf("%s (its policy is %s there and %s in Warren)", text, quoted(q.policy.Name, q.policy.Name != ""), quoted(target.Policy, target.Policy != "")))
+		settings := target.Settings
+		if !p.to.isWarren() {
+			settings = p.to.interpret(target.Type, target.Arguments, target.EffectiveDefinition)
+		}
+		if text := p.to.differences(q.expected, profile{target.Type, settings}); text != "" {
+			p.conflict(q, fmt.Sprintf("%s (its policy is %s there and %s in %s)",
+				text, quoted(q.policy.Name, q.policy.Name != ""), quoted(target.Policy, target.Policy != ""), p.to.product()))
 		}
 	}
 }
 
-// differences says how a queue of Warren's would differ from q at the source, or is "".
-func (q *queue) differences(kind router.QueueType, s router.Settings) string {
+// checkSettings fails unless a queue of the target's, as its API describes it, is as expected for q.
+func (e *endpoint) checkSettings(q *queue, target management.Object) error {
+	kind := router.QueueType(target.Text("type"))
+	settings := e.interpret(kind, tableIn(target, "arguments"), tableIn(target, "effective_policy_definition"))
+	if text := e.differences(q.expected, profile{kind, settings}); text != "" {
+		return errors.New(text)
+	}
+	return nil
+}
+
+// differences says how a queue of the target's is not as expected, or is "".
+func (e *endpoint) differences(expected, found profile) string {
 	var texts []string
-	here := behaviour(kind, s)
-	for i, there := range behaviour(router.QueueType(q.source.Text("type")), q.settings) {
+	here := behaviour(found.kind, found.settings)
+	for i, there := range behaviour(expected.kind, expected.settings) {
 		if there != here[i] {
-			texts = append(texts, fmt.Sprintf("%s is %s at the source and %s in Warren", there.name, there.value, here[i].value))
+			texts = append(texts, fmt.Sprintf("%s is %s at the source and %s in %s", there.name, there.value, here[i].value, e.product()))
 		}
 	}
 	// An order that only Warren keeps takes nothing from the applications. One that it would not keep does.
-	if by := q.settings.OrderedBy; by.Source != router.Unordered && by != s.OrderedBy {
-		texts = append(texts, fmt.Sprintf("ordered-by is %s at the source and %s in Warren", orderedBy(by), orderedBy(s.OrderedBy)))
+	if by := expected.settings.OrderedBy; by.Source != router.Unordered && by != found.settings.OrderedBy {
+		texts = append(texts, fmt.Sprintf("ordered-by is %s at the source and %s in Warren", orderedBy(by), orderedBy(found.settings.OrderedBy)))
 	}
 	return strings.Join(texts, "; ")
 }
@@ -92,11 +112,13 @@ type setting struct{ name, value string }
 
 const none = "none"
 
+var overflowNames = [...]string{router.DropHead: "drop-head", router.RejectPublish: "reject-publish", router.RejectPublishDLX: "reject-publish-dlx"}
+
 // behaviour lists the settings that decide what becomes of a queue's messages. Those of replication and x-retain do not.
 func behaviour(kind router.QueueType, s router.Settings) []setting {
 	overflow := none
 	if s.MaxLength != router.Unlimited || s.MaxLengthBytes != router.Unlimited {
-		overflow = [...]string{router.DropHead: "drop-head", router.RejectPublish: "reject-publish", router.RejectPublishDLX: "reject-publish-dlx"}[s.Overflow]
+		overflow = overflowNames[s.Overflow]
 	}
 	retry := none
 	if r := s.Retry; r != (router.Retry{}) {

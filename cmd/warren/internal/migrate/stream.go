@@ -1,7 +1,10 @@
 package migrate
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"maps"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -20,7 +23,7 @@ const (
 	tailTimeout = 30 * time.Second
 )
 
-// copyStream copies what Warren's stream lacks. AMQP has no sign for the end of
+// copyStream copies what the target's stream lacks. AMQP has no sign for the end of
 // a stream: it is where deliveries cease, once they have reached its last chunk.
 func (m mover) copyStream(ctx context.Context, q *queue) error {
 	target, err := m.inspectTarget(ctx, q)
@@ -32,23 +35,67 @@ func (m mover) copyStream(ctx context.Context, q *queue) error {
 		timeout = emptyTimeout
 	}
 	lastChunk := int64(-1)
-	err = read(ctx, m.from, q.name, "last", 1, timeout, func(d *amqp.Delivery) { lastChunk = integer(d.Headers[streamOffset]) })
+	err = read(ctx, m.from, q.name, amqp.Table{streamOffset: "last"}, 1, timeout, func(d *amqp.Delivery) bool {
+		lastChunk = integer(d.Headers[streamOffset])
+		return true
+	})
 	if err == nil && lastChunk < 0 && q.waiting > 0 {
 		err = errStalled
 	}
 	if err != nil || lastChunk < 0 {
 		return err
 	}
-	copied := int64(-1)
-	err = read(ctx, m.to, q.name, "first", held(target), stallTimeout, func(d *amqp.Delivery) {
-		if _, ok := d.Headers[offsetHeader]; ok {
-			copied = integer(d.Headers[offsetHeader])
-		}
-	})
+	copied, err := m.lastCopied(ctx, q, held(target))
+	if err == nil {
+		copied, err = m.skipReturning(ctx, q, copied)
+	}
 	if err != nil {
 		return err
 	}
 	return m.copyFrom(ctx, q, copied+1, lastChunk)
+}
+
+// lastCopied returns the source's offset of the last message that an earlier run has copied, or -1.
+func (m mover) lastCopied(ctx context.Context, q *queue, counted int64) (copied int64, err error) {
+	most, timeout := counted, stallTimeout
+	if !m.target.isWarren() { // whose count may lack the latest copies
+		most, timeout = unlimited, emptyTimeout
+	}
+	copied = -1
+	err = read(ctx, m.to, q.name, amqp.Table{streamOffset: "first"}, most, timeout, func(d *amqp.Delivery) bool {
+		offset, isCopy := d.Headers[offsetHeader]
+		if isCopy {
+			copied = integer(offset)
+		}
+		counted--
+		return isCopy || counted >= 0
+	})
+	return copied, err
+}
+
+// skipReturning passes over the messages after an offset that a move in the other direction has copied from the target,
+// which still has them. It returns the source's offset of the last of them, or else the one that it was given.
+func (m mover) skipReturning(ctx context.Context, q *queue, offset int64) (int64, error) {
+	var last *amqp.Delivery
+	err := read(ctx, m.from, q.name, amqp.Table{streamOffset: offset + 1}, unlimited, emptyTimeout, func(d *amqp.Delivery) bool {
+		_, isCopy := d.Headers[offsetHeader]
+		if isCopy {
+			last = d
+		}
+		return isCopy
+	})
+	if err != nil || last == nil {
+		return offset, err
+	}
+	original := integer(last.Headers[offsetHeader])
+	err = read(ctx, m.to, q.name, amqp.Table{streamOffset: original}, 1, emptyTimeout, func(d *amqp.Delivery) bool {
+		isSame := bytes.Equal(d.Body, last.Body) && d.MessageId == last.MessageId && d.Timestamp.Equal(last.Timestamp)
+		if isSame && integer(d.Headers[streamOffset]) == original && d.Headers[offsetHeader] == nil {
+			offset = integer(last.Headers[streamOffset])
+		}
+		return true
+	})
+	return offset, err
 }
 
 func (m mover) copyFrom(ctx context.Context, q *queue, next, lastChunk int64) error {
@@ -75,7 +122,7 @@ func (m mover) copyFrom(ctx context.Context, q *queue, next, lastChunk int64) er
 		default:
 			continue
 		}
-		if err := m.copyBatch(q, batch); err != nil {
+		if err := m.copyBatch(context.WithoutCancel(ctx), q, batch); err != nil {
 			return err
 		}
 		last := batch[len(batch)-1]
@@ -91,23 +138,28 @@ func (m mover) copyFrom(ctx context.Context, q *queue, next, lastChunk int64) er
 	return nil
 }
 
-func (m mover) copyBatch(q *queue, batch []amqp.Delivery) error {
-	publications := make([]publication, len(batch))
-	for i, d := range batch {
-		publishing := newMessage(d, q).publishing()
-		publishing.Headers[offsetHeader] = publishing.Headers[streamOffset]
-		delete(publishing.Headers, streamOffset)
-		publications[i] = publication{q, publishing}
+func (m mover) copyBatch(ctx context.Context, q *queue, batch []amqp.Delivery) error {
+	var messages []*message
+	var refusal error
+	for _, d := range batch {
+		d.Headers = maps.Clone(d.Headers)
+		d.Headers[offsetHeader] = d.Headers[streamOffset]
+		delete(d.Headers, streamOffset)
+		message := newMessage(d, q)
+		if refusal = m.inlet.check(message); refusal != nil {
+			break
+		}
+		messages = append(messages, message)
 	}
-	confirmed, err := m.send(publications)
-	q.moved += int64(confirmed)
-	q.arrived += int64(confirmed)
-	m.progress.moved.Add(int64(confirmed))
-	return err
+	stored, err := m.inlet.store(ctx, q, messages)
+	m.count(q, messages[:stored])
+	return cmp.Or(err, refusal)
 }
 
-// read shows so many of a stream's messages to visit, or those that come before a silence.
-func read(ctx context.Context, connection *amqpclient.Connection, name, start string, most int64, timeout time.Duration, visit func(*amqp.Delivery)) error {
+// read shows so many of a stream's messages to visit, or those that come before a silence or before it returns false.
+func read(
+	ctx context.Context, connection *amqpclient.Connection, name string, start amqp.Table, most int64, timeout time.Duration, visit func(*amqp.Delivery) bool,
+) error {
 	if most == 0 {
 		return nil
 	}
@@ -116,14 +168,16 @@ func read(ctx context.Context, connection *amqpclient.Connection, name, start st
 		return err
 	}
 	defer channel.Close()
-	deliveries, err := consume(channel, name, min(most, windowMessages), amqp.Table{streamOffset: start})
+	deliveries, err := consume(channel, name, min(most, windowMessages), start)
 	for seen := int64(1); seen <= most && err == nil; seen++ {
 		select {
 		case delivery, open := <-deliveries:
 			if !open {
 				return channel.Explain(amqp.ErrClosed)
 			}
-			visit(&delivery)
+			if !visit(&delivery) {
+				return nil
+			}
 			if seen%(windowMessages/2) == 0 {
 				err = delivery.Ack(true)
 			}

@@ -3,12 +3,12 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/amqpclient"
 	"github.com/warrenmq/warren/router"
-	"github.com/warrenmq/warren/session"
 )
 
 // A transfer moves one batch of a queue's messages.
@@ -20,7 +20,7 @@ type transfer struct {
 	atLimit  bool // the last message had reached its delivery limit
 }
 
-// room is what one of Warren's queues can take within its length limits.
+// room is what one of the target's queues can take within its length limits.
 type room struct{ messages, bytes int64 }
 
 func (t *transfer) roomIn(ctx context.Context, q *queue) (*room, error) {
@@ -55,12 +55,12 @@ func (t *transfer) size(ctx context.Context) (int64, error) {
 	}
 	size = min(max(size, t.q.journal.outstanding()), t.q.waiting)
 	if size <= 0 {
-		return 0, errFull
+		return 0, t.errFull()
 	}
 	return size, nil
 }
 
-// run leaves at the source, by closing its channel, the messages that Warren does not take.
+// run leaves at the source, by closing its channel, the messages that the target does not take.
 func (t *transfer) run(ctx context.Context, size int64) error {
 	q, j := t.q, &t.q.journal
 	channel, err := t.from.Channel()
@@ -85,7 +85,7 @@ func (t *transfer) run(ctx context.Context, size int64) error {
 	if err := record(admitted); err != nil {
 		return err
 	}
-	confirmed, refusal := t.deliver(admitted)
+	confirmed, refusal := t.deliver(ctx, admitted)
 	if refusal != nil {
 		fault = refusal
 		if err := record(confirmed); err != nil {
@@ -99,7 +99,7 @@ func (t *transfer) run(ctx context.Context, size int64) error {
 	if err := cmp.Or(channel.Explain(confirmed[len(confirmed)-1].Ack(true)), q.recount(channel)); err != nil {
 		return err
 	}
-	t.count(confirmed)
+	t.count(q, confirmed)
 	j.acknowledged()
 	return cmp.Or(fault, q.saveJournal(ctx, t.warren))
 }
@@ -144,58 +144,53 @@ func (t *transfer) take(channel *amqpclient.Channel, size int64) (err error) {
 	return nil
 }
 
-// admit returns the messages, from the first on, for which Warren has room, and why it has none for the next.
+// admit returns the messages, from the first on, that the target can take, and why it cannot take the next.
 func (t *transfer) admit(ctx context.Context) ([]*message, error) {
 	for i, m := range t.messages {
 		if m.to == nil {
 			continue
 		}
 		r, err := t.roomIn(ctx, m.to)
-		if err != nil {
+		if err := cmp.Or(err, t.inlet.check(m)); err != nil {
 			return t.messages[:i], err
 		}
-		if m.sentBefore { // its room may be taken by itself
+		if m.sentBefore && t.target.isWarren() { // its room may be taken by itself
 			continue
 		}
 		r.messages, r.bytes = r.messages-1, r.bytes-int64(len(m.Body))
 		if r.messages < 0 || r.bytes < 0 {
-			return t.messages[:i], errFull
+			return t.messages[:i], t.errFull()
 		}
 	}
 	return t.messages, nil
 }
 
 // deliver returns the messages, from the first on, that the source may let go of, and why it must keep the next.
-func (t *transfer) deliver(messages []*message) ([]*message, error) {
-	var publications []publication
-	var indexes []int // in messages
-	for i, m := range messages {
-		if m.to != nil {
-			publishing := m.publishing()
-			publishing.Headers[session.TicketHeader] = []any{t.q.journal.batch, int32(m.position), t.source.ignoresPriority(t.q, m.Priority)}
-			publications, indexes = append(publications, publication{m.to, publishing}), append(indexes, i)
-		}
+func (t *transfer) deliver(ctx context.Context, messages []*message) ([]*message, error) {
+	bound := slices.DeleteFunc(slices.Clone(messages), func(m *message) bool { return m.to == nil })
+	stored, err := t.inlet.store(ctx, t.q, bound)
+	if stored == len(bound) {
+		return messages, err
 	}
-	confirmed, err := t.send(publications)
-	// A refusal closes the channel, perhaps before the confirms of the messages ahead. With their tickets they can be sent again.
-	for err != nil && confirmed < len(publications) {
-		if _, err := t.send(publications[confirmed : confirmed+1]); err != nil {
-			return messages[:indexes[confirmed]], err
-		}
-		confirmed++
-	}
-	return messages, nil
+	return messages[:slices.Index(messages, bound[stored])], err
 }
 
-func (t *transfer) count(moved []*message) {
-	for _, m := range moved {
-		if m.to == nil {
+// count notes messages that have gone from a queue to the target.
+func (m mover) count(from *queue, moved []*message) {
+	for _, message := range moved {
+		to := message.to
+		if to == nil {
 			continue
 		}
-		t.q.moved++
-		t.progress.moved.Add(1)
-		if !m.sentBefore {
-			m.to.arrived++
+		from.moved++
+		m.progress.moved.Add(1)
+		to.mayExpire = to.mayExpire || message.Expiration != ""
+		if message.sentBefore && m.target.isWarren() {
+			continue
+		}
+		to.arrived, to.arrivedBytes = to.arrived+1, to.arrivedBytes+int64(len(message.Body))
+		if message.sentBefore {
+			to.repeated++
 		}
 	}
 }
