@@ -71,7 +71,9 @@ func (p *Plan) planForRabbitMQ(ctx context.Context) (*router.View, error) {
 		return nil, err
 	}
 	t.translateUsers()
-	t.translateRoutes()
+	if err := t.translateRoutes(ctx); err != nil {
+		return nil, err
+	}
 	if err := t.translatePolicies(ctx); err != nil {
 		return nil, err
 	}
@@ -128,8 +130,15 @@ func (t *translation) translateUsers() {
 var builtInExchanges = []string{"amq.direct", "amq.fanout", "amq.headers", "amq.match", "amq.topic", "amq.rabbitmq.trace"}
 
 // translateRoutes makes a conflict of each exchange that RabbitMQ cannot have, and of each binding that needs one.
-func (t *translation) translateRoutes() {
+func (t *translation) translateRoutes(ctx context.Context) error {
+	exchanges, err := t.to.list(ctx, "exchanges?columns=vhost,name")
+	if err != nil {
+		return err
+	}
 	usable := map[queueName]bool{}
+	for _, x := range exchanges { // such as a plugin's amq.rabbitmq.event, which no definitions have
+		usable[queueName{x.Text("vhost"), x.Text("name")}] = true
+	}
 	t.refuse("exchanges", func(x management.Object) string {
 		obstacle := t.exchangeObstacle(x)
 		usable[queueName{x.Text("vhost"), x.Text("name")}] = obstacle == ""
@@ -153,6 +162,7 @@ func (t *translation) translateRoutes() {
 				"let the consumers finish those before the publishers start", management.Identify("exchanges", x))
 		}
 	}
+	return nil
 }
 
 // refuse makes a conflict of each object of a list that has an obstacle.
