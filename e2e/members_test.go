@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -25,6 +26,7 @@ func TestMembers(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"wipe":            eachNodeInTurnIsWipedAndRefills,
 		"grow and shrink": clusterGrowsAndShrinksUnderLoad,
+		"one to three":    nodeThatStoodAloneGrowsToThree,
 		"rolling restart": rollingRestartLosesNothing,
 		"secret":          secretChangesNodeByNode,
 		"drain":           drainedNodeLeadsAndServesNobody,
@@ -156,6 +158,34 @@ func clusterGrowsAndShrinksUnderLoad(t *testing.T) {
 	for _, q := range waiting {
 		ch.Holds(q, Numbers(1, 10)...)
 	}
+}
+
+// The steps are those of docs/membership.md: the first node has had no secret, and then all three get one command.
+func nodeThatStoodAloneGrowsToThree(t *testing.T) {
+	c := testcluster.New(t, 3)
+	first := c.Nodes[0]
+	first.Process = testcluster.Command{Args: []string{
+		"serve", "--name", first.Name, "--data-dir", first.DataDir, "--amqp-addr", first.AMQPAddr, "--http-addr", first.HTTPAddr,
+		"--rpc-addr", first.RPCAddr, "--gossip-addr", first.GossipAddr,
+	}}.Start(t)
+	first.AwaitReady()
+	e := On(t, c.URLs())
+	queue := e.Chan(0).Queue(nil)
+	e.Chan(0).Pub("", queue, Numbers(1, 10)...)
+	first.Stop(syscall.SIGTERM)
+
+	for _, n := range slices.Backward(c.Nodes) { // the empty nodes must not found a cluster of their own
+		n.Launch()
+	}
+	c.AwaitReady()
+	first.Await("it can be spared", func() error {
+		if p := order(t, first, "check_if_safe_to_stop"); p.Wait() != 0 {
+			return errors.New(p.Stderr())
+		}
+		return nil
+	})
+	first.Kill()
+	e.Chan(1).Holds(queue, Numbers(1, 10)...)
 }
 
 func rollingRestartLosesNothing(t *testing.T) {
