@@ -126,6 +126,18 @@ func TestEarlierBackupRestores(t *testing.T) {
 	}
 }
 
+func TestEarlierIncompleteBackupRestoresWhatItHas(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	restore := testcluster.Command{Args: []string{"restore", "testdata/backup-2.zip", "--url", c.Nodes[0].APIURL()}, Dir: "."}.Start(t)
+	e := On(t, c.URLs())
+	e.Equal("exit status", restore.Wait(), 3)
+	said := restore.Stdout() + restore.Stderr()
+	e.True(strings.Contains(said, "Missed queue 'missed'"), "the restore said %q", said)
+	e.Chan(0).Holds("saved", "1", "2")
+	e.Chan(0).WaitCounts("missed", 0, 0)
+}
+
 // segmentMiB of these fill a segment, and take next to nothing in the archive.
 const segmentMiB = 32
 
