@@ -44,14 +44,18 @@ func (b *Broker) startBoot(defs definitionFiles) {
 
 func (b *Broker) seed(ctx context.Context, defs definitionFiles) error {
 	c := b.config
-	first, err := b.router.Seed(ctx, router.Seed{User: c.firstUser(), Vhost: c.DefaultVhost, WithoutGuest: defs.haveUsers()})
+	first, err := b.router.Seed(ctx, router.Seed{User: c.firstUser(), Vhost: c.DefaultVhost, WithoutGuest: c.NoDefaultUser || defs.haveUsers()})
 	if err == nil {
 		err = b.router.ApplyDefaultQueueType(ctx)
 	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot set up the default user and vhost: %w", err)
-	case c.DefaultUser == "":
+	case c.NoDefaultUser && first && defs.haveUsers():
+		c.Logger.Info("made no default user: the new cluster has only the users in its definitions")
+	case c.NoDefaultUser && first:
+		c.Logger.Warn("made no default user, and no definitions bring one: nobody can log in until warren ctl add_user makes a user")
+	case c.NoDefaultUser || c.DefaultUser == "":
 	case first:
 		c.Logger.Info("made the new cluster's administrator", "user", c.DefaultUser)
 	case b.router.View().Access().User(c.DefaultUser) == nil:

@@ -44,6 +44,7 @@ type Config struct {
 	// Where to listen, as host:port, for clients, for HTTP, for the peers' calls
 	// and for their gossip (TCP and UDP). Port 0 picks a free one. Default: "127.0.0.1:0".
 	// Every address but the two for peers may be several, with commas between them, or None.
+	// Among those, "0.0.0.0:5672" serves IPv6 too, and "tcp4://0.0.0.0:5672" does not.
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr string
 	// MetricsAddr serves /metrics on a port of its own, where the names of queues and vhosts need no login. Default: none.
 	MetricsAddr string
@@ -90,6 +91,8 @@ type Config struct {
 	TLSClientCAFile string
 	// TLSRequireClientCert refuses an AMQP client that shows no certificate.
 	TLSRequireClientCert bool
+	// TLSMaxClientChain bounds the certificates in a client's chain, with its own and the root: 2 allows no intermediate authority. Default: no bound.
+	TLSMaxClientChain int
 	// TLSLoginFrom is the part of a client's certificate that names its user:
 	// "distinguished_name" (the default), "common_name", "subject_alternative_name", or the first
 	// alternative name of one type: "san_dns", "san_uri" or "san_email".
@@ -102,6 +105,8 @@ type Config struct {
 	// DefaultUser, with DefaultPassword, is a new cluster's administrator, in place of guest.
 	// DefaultVhost is its first vhost, in place of "/". A cluster that exists ignores all three.
 	DefaultUser, DefaultPassword, DefaultVhost string
+	// NoDefaultUser makes a new cluster without that user and without guest, whatever the other fields say.
+	NoDefaultUser bool
 	// DefaultUserTags are that user's tags, or None. Default: administrator.
 	DefaultUserTags []string
 	// That user's patterns in that vhost. Default: ".*".
@@ -173,7 +178,7 @@ func (c Config) check() error {
 		return fmt.Errorf("the free disk space must be between 0 and %d times the memory, not %v", largestDiskFreeRatio, c.DiskFreeRatio)
 	case !slices.Contains([]router.QueueType{"", router.Classic, router.Quorum, router.Stream}, router.QueueType(c.DefaultQueueType)):
 		return fmt.Errorf("the default queue type must be classic, quorum or stream, not %q", c.DefaultQueueType)
-	case c.DefaultUser != "" && c.DefaultUser != "guest" && c.DefaultPassword == "":
+	case !c.NoDefaultUser && c.DefaultUser != "" && c.DefaultUser != "guest" && c.DefaultPassword == "":
 		return fmt.Errorf("the default user %q needs a password", c.DefaultUser)
 	}
 	return cmp.Or(c.checkTLS(), c.offer().Check(), c.paths().Check(), c.firstUser().Check())
@@ -188,6 +193,9 @@ func (c Config) paths() admin.Paths {
 }
 
 func (c Config) firstUser() auth.FirstUser {
+	if c.NoDefaultUser {
+		return auth.FirstUser{}
+	}
 	return auth.FirstUser{
 		Name: c.DefaultUser, Password: c.DefaultPassword, Tags: listOrNone(c.DefaultUserTags),
 		Configure: c.DefaultConfigure, Write: c.DefaultWrite, Read: c.DefaultRead,

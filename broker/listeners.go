@@ -61,7 +61,11 @@ func (b *Broker) listen(address string) (net.Listener, error) {
 	if address == "" { // it would stand for a free port on every interface
 		return nil, errors.New("its list has an empty address")
 	}
-	listener, err := net.Listen("tcp", address)
+	network := "tcp"
+	if rest, only := strings.CutPrefix(address, "tcp4://"); only {
+		network, address = "tcp4", rest
+	}
+	listener, err := net.Listen(network, address)
 	if err != nil {
 		return nil, err
 	}

@@ -17,13 +17,14 @@ type TLS struct {
 	CertFile, KeyFile, IssuersFile string
 	ClientCAFile                   string
 	RequireClientCert              bool
+	MaxClientChain                 int
 	Versions                       []string
 }
 
 func (c Config) amqpTLS() TLS {
 	return TLS{
 		CertFile: c.TLSCertFile, KeyFile: c.TLSKeyFile, IssuersFile: c.TLSIssuersFile,
-		ClientCAFile: c.TLSClientCAFile, RequireClientCert: c.TLSRequireClientCert, Versions: c.TLSVersions,
+		ClientCAFile: c.TLSClientCAFile, RequireClientCert: c.TLSRequireClientCert, MaxClientChain: c.TLSMaxClientChain, Versions: c.TLSVersions,
 	}
 }
 
@@ -46,6 +47,8 @@ func (t TLS) check() error {
 		return errors.New("client certificates need TLS: give the node a certificate file and a key file too")
 	case t.RequireClientCert && t.ClientCAFile == "":
 		return errors.New("client certificates cannot be required without a file of their authorities")
+	case t.MaxClientChain < 0 || t.MaxClientChain == 1:
+		return fmt.Errorf("a client's chain has its own certificate and the root, so it cannot be limited to %d", t.MaxClientChain)
 	}
 	return nil
 }
@@ -114,7 +117,9 @@ func (p *tlsPorts) open(t TLS, logger *slog.Logger) (*tls.Config, error) {
 		}
 		i, p.sources = len(p.sources), append(p.sources, source)
 	}
-	return p.sources[i].Server(certificate.Policy{VerifyClients: t.ClientCAFile != "", RequireCertificate: t.RequireClientCert, Versions: versions}), nil
+	return p.sources[i].Server(certificate.Policy{
+		VerifyClients: t.ClientCAFile != "", RequireCertificate: t.RequireClientCert, MaxChain: t.MaxClientChain, Versions: versions,
+	}), nil
 }
 
 func (p *tlsPorts) validities() []certificate.Validity { return certificate.Validities(p.sources) }

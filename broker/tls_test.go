@@ -174,6 +174,7 @@ func TestBadTLSSettingsAreNamed(t *testing.T) {
 		"does not match":         func(c *broker.Config) { c.TLSKeyFile = otherKey },
 		"holds no certificate":   func(c *broker.Config) { c.TLSClientCAFile = otherKey },
 		"cannot be required":     func(c *broker.Config) { c.TLSClientCAFile, c.TLSRequireClientCert = "", true },
+		"cannot be limited to 1": func(c *broker.Config) { c.TLSMaxClientChain = 1 },
 		`not from "common-name"`: func(c *broker.Config) { c.TLSLoginFrom = "common-name" },
 	} {
 		config := good

@@ -161,7 +161,7 @@ hipe_compile = true
 	s.write("definitions/2.json", `{"queues": [{"vhost": "other", "name": "gone", "durable": true}]}`)
 	s.write("enabled_plugins", "[rabbitmq_management,rabbitmq_mqtt].")
 	s.write("advanced.config", "[].")
-	s.env = append(s.env, "WARREN_CHANNEL_MAX=20", "WARREN_LOG_FORMAT=json")
+	s.env = append(s.env, "WARREN_DEFAULT_USER=app", "WARREN_CHANNEL_MAX=20", "WARREN_LOG_FORMAT=json")
 
 	s.says(succeeds(t, s.run("check-config")), "default-pass = (hidden)", "heartbeat = 40s  ("+s.dir+"/conf.d/10-more.conf:1: heartbeat)",
 		"rabbitmq.conf:28: hipe_compile", "channel_max: Warren's own setting channel-max wins", "rabbitmq_mqtt", "The settings are valid.")
@@ -215,6 +215,9 @@ func TestRabbitConfThatAllowsOnlyTLS(t *testing.T) {
 	middle := s.certify("middle", true, root)
 	client, stranger := s.certify("guest", false, root), s.certify("stranger", false, nil)
 	s.certify("node", false, middle)
+	unlisted := s.certify("unlisted", true, root)
+	belowListed, belowUnlisted := s.certify("guest", false, middle), s.certify("guest", false, unlisted)
+	belowUnlisted.Certificate = append(belowUnlisted.Certificate, unlisted.Leaf.Raw)
 	console := s.certify("console", false, nil)
 	s.write("ca.pem", certificatePEM(root.Leaf.Raw)+certificatePEM(middle.Leaf.Raw))
 	s.write("rabbitmq.conf", `
@@ -227,6 +230,7 @@ ssl_options.keyfile = $(DIR)/node.key
 ssl_options.verify = verify_peer
 ssl_options.fail_if_no_peer_cert = true
 ssl_options.versions.1 = tlsv1.3
+ssl_options.depth = 0
 auth_mechanisms.1 = EXTERNAL
 ssl_cert_login_from = common_name
 management.ssl.ip = 127.0.0.1
@@ -257,11 +261,13 @@ management.ssl.keyfile = $(DIR)/console.key
 	for _, address := range []string{s.node.AMQPAddr, s.node.DebugAddr} {
 		s.Must(dial("amqps://"+address, trusting(root, client), external))
 		for what, err := range map[string]error{
-			"no TLS":              dial("amqp://"+address, nil, external),
-			"no certificate":      dial("amqps://"+address, trusting(root, nil), external),
-			"another authority's": dial("amqps://"+address, trusting(root, stranger), external),
-			"TLS 1.2":             dial("amqps://"+address, older, external),
-			"a password":          dial("amqps://"+address, trusting(root, client), &amqp.PlainAuth{Username: "guest", Password: "guest"}),
+			"no TLS":                               dial("amqp://"+address, nil, external),
+			"no certificate":                       dial("amqps://"+address, trusting(root, nil), external),
+			"another authority's":                  dial("amqps://"+address, trusting(root, stranger), external),
+			"too long a chain":                     dial("amqps://"+address, trusting(root, belowUnlisted), external),
+			"too long a chain, by the node's file": dial("amqps://"+address, trusting(root, belowListed), external),
+			"TLS 1.2":                              dial("amqps://"+address, older, external),
+			"a password":                           dial("amqps://"+address, trusting(root, client), &amqp.PlainAuth{Username: "guest", Password: "guest"}),
 		} {
 			s.True(err != nil, "a client with %s got in", what)
 		}
@@ -288,6 +294,70 @@ func TestRabbitConfThatCannotBeObeyedStopsTheStart(t *testing.T) {
 		s.says(check.Stdout()+check.Stderr(), c.want)
 		s.says(serve.Stderr(), c.want)
 	}
+}
+
+func TestRabbitDefinitionsLeaveOutTheDefaultUser(t *testing.T) {
+	t.Parallel()
+	const loaded = "load_definitions = $(DIR)/definitions.json\n"
+	for name, c := range map[string]struct {
+		conf  string
+		env   []string
+		users []string
+	}{
+		"keys":            {conf: loaded + "default_user = admin\ndefault_pass = admin"},
+		"variables":       {conf: loaded, env: []string{"RABBITMQ_DEFAULT_USER=admin", "RABBITMQ_DEFAULT_PASS=admin"}},
+		"guest":           {conf: loaded + "loopback_users.guest = false"},
+		"own definitions": {conf: loaded, env: []string{"WARREN_DEFINITIONS=DIR/definitions.json"}, users: []string{"guest", "[administrator]"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newRabbitSetup(t)
+			s.write("rabbitmq.conf", "listeners.tcp = none\n"+c.conf)
+			s.write("definitions.json", `{"vhosts": [{"name": "shop"}]}`)
+			s.env = append(s.env, "WARREN_HTTP_ADDR=none")
+			for _, variable := range c.env {
+				s.env = append(s.env, strings.Replace(variable, "DIR", s.dir, 1))
+			}
+			node := s.serve()
+			s.Equal("users", fmt.Sprint(strings.Fields(s.ctl("list_users"))), fmt.Sprint(c.users))
+			if c.users == nil {
+				node.AwaitOutput("made no default user")
+			}
+		})
+	}
+}
+
+func TestRemoteGuestIsToldWhatToSet(t *testing.T) {
+	t.Parallel()
+	addresses, _ := net.InterfaceAddrs() // with none, the test is skipped
+	i := slices.IndexFunc(addresses, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		return ok && network.IP.To4() != nil && network.IP.IsGlobalUnicast()
+	})
+	if i < 0 || runtime.GOOS != "linux" {
+		t.Skip("it needs to reach loopback from another address of this machine")
+	}
+	s := newRabbitSetup(t)
+	s.write("rabbitmq.conf", "listeners.tcp.1 = $(AMQP)\nmanagement.tcp.ip = 0.0.0.0\nmanagement.tcp.port = $(HTTP_PORT)")
+	node := s.serve()
+	node.AwaitOutput("http=0.0.0.0:") // it would be [::] if the socket served IPv6 too
+	s.ctl("check_port_connectivity")
+
+	network, _ := addresses[i].(*net.IPNet)
+	remote := &net.Dialer{LocalAddr: &net.TCPAddr{IP: network.IP}, Timeout: Patience}
+	_, err := amqp.DialConfig("amqp://guest:guest@"+s.node.AMQPAddr, amqp.Config{Dial: remote.Dial})
+	s.True(err != nil, "a remote guest got in")
+	node.AwaitOutput("WARREN_LOOPBACK_USERS=none") // this client does not ask to be told the reason
+	s.Must(Err(s.DialAs(0, "guest", "guest", "/")))
+
+	client := &http.Client{Transport: &http.Transport{DialContext: remote.DialContext, DisableKeepAlives: true}, Timeout: Patience}
+	response, err := client.Get("http://guest:guest@" + s.node.HTTPAddr + "/api/overview")
+	s.Must(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	s.Must(err)
+	s.Equal("the status", response.StatusCode, http.StatusUnauthorized)
+	s.says(string(body), "WARREN_LOOPBACK_USERS=none")
 }
 
 func TestCtlFindsANodeWithNoListener(t *testing.T) {

@@ -45,6 +45,7 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	seed(&config.DefaultUser, "default-user", "`name` of a new cluster's administrator, in place of guest")
 	seed(&config.DefaultPassword, "default-pass", "`password` of that administrator; prefer the variable or the file")
 	seed(&config.DefaultVhost, "default-vhost", "`name` of a new cluster's first vhost, in place of /")
+	flags.BoolVar(&config.NoDefaultUser, "no-default-user", false, "make a new cluster without that administrator, and without guest")
 	flags.StringSliceVar(&config.DefaultUserTags, "default-user-tags", nil, "`tags` of that user, or none (default administrator)")
 	flags.StringVar(&config.DefaultConfigure, "default-permissions-configure", "", "`pattern` of what that user may configure in that vhost (default .*)")
 	flags.StringVar(&config.DefaultWrite, "default-permissions-write", "", "`pattern` of what it may write (default .*)")
@@ -65,6 +66,7 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.StringVar(&config.MetricsTLSAddr, "metrics-tls-addr", "", "`addresses` for /metrics alone over TLS (default none)")
 	flags.StringVar(&config.TLSClientCAFile, "tls-client-ca-file", "", "`file` with the authorities of client certificates, which may then log in by EXTERNAL")
 	flags.BoolVar(&config.TLSRequireClientCert, "tls-require-client-cert", false, "refuse a TLS client of AMQP that shows no certificate")
+	flags.IntVar(&config.TLSMaxClientChain, "tls-max-client-chain", 0, "largest `number` of certificates in a client's chain, with its own and the root (default any)")
 	flags.StringVar(&config.TLSLoginFrom, "tls-login-from", "distinguished_name", "`part` of a client's certificate that names its user, or common_name, subject_alternative_name, san_dns, san_uri or san_email")
 	registerTLS(flags, "https", "HTTPS", &config.HTTPS)
 	registerTLS(flags, "metrics-tls", "the metrics port", &config.MetricsTLS)
@@ -92,6 +94,7 @@ func registerTLS(flags *pflag.FlagSet, prefix, port string, tls *broker.TLS) {
 	flags.StringSliceVar(&tls.Versions, prefix+"-versions", nil, "`versions` of TLS for "+port+" (default those of --tls-versions)")
 	flags.StringVar(&tls.ClientCAFile, prefix+"-client-ca-file", "", "`file` with the authorities of client certificates for "+port)
 	flags.BoolVar(&tls.RequireClientCert, prefix+"-require-client-cert", false, "refuse a client of "+port+" that shows no certificate")
+	flags.IntVar(&tls.MaxClientChain, prefix+"-max-client-chain", 0, "largest `number` of certificates in the chain of a client of "+port+" (default any)")
 }
 
 // tidyLists reads each list as people type it.

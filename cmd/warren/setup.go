@@ -65,6 +65,7 @@ func (s *nodeSetup) loadRabbit(flags *pflag.FlagSet) error {
 	}
 	hostname, _ := os.Hostname() // without one, the node is in no list of peers
 	options := rabbitconf.Options{Dir: dir, File: file, Getenv: os.Getenv, Hostname: hostname, Own: settings.Given(flags)}
+	options.Shared, options.RPCPort, options.GossipPort = settings.GivenByRabbit(flags), rpcPort, gossipPort
 	options.FindsVolume = container.FindsVolume(s.config.DataDir)
 	for _, home := range []string{rabbitconf.Home, os.Getenv("HOME")} {
 		if home != "" {

@@ -68,7 +68,25 @@ func (s *Source) Covers(files Files) bool {
 type Policy struct {
 	// VerifyClients asks for a certificate, if the files name authorities. RequireCertificate refuses a client that has none.
 	VerifyClients, RequireCertificate bool
-	Versions                          Versions
+	// MaxChain, unless it is 0, bounds the certificates in a client's chain, with its own and the root.
+	MaxChain int
+	Versions Versions
+}
+
+// checkChains passes a client that has no certificate, or any verified chain that is short enough.
+func (p Policy) checkChains(state tls.ConnectionState) error {
+	isShort := func(chain []*x509.Certificate) bool {
+		length := len(chain)
+		// A chain ends at the first authority in the file. If that is no root, there is at least one more above it.
+		if last := chain[length-1]; !bytes.Equal(last.RawSubject, last.RawIssuer) {
+			length++
+		}
+		return length <= p.MaxChain
+	}
+	if p.MaxChain == 0 || len(state.VerifiedChains) == 0 || slices.ContainsFunc(state.VerifiedChains, isShort) {
+		return nil
+	}
+	return fmt.Errorf("the client's chain has more than the %d certificates that this port allows", p.MaxChain)
 }
 
 // Server returns the settings for a port.
@@ -84,6 +102,7 @@ func (s *Source) Server(policy Policy) *tls.Config {
 		config := base.Clone()
 		config.SessionTicketsDisabled = true // so that each client is judged by the authorities of the day
 		config.ClientCAs = s.latest().authorities
+		config.VerifyConnection = policy.checkChains
 		if policy.RequireCertificate {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		} else if config.ClientCAs != nil {

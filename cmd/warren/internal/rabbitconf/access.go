@@ -8,6 +8,28 @@ import (
 
 const guest = "guest"
 
+// withoutFirstUser follows RabbitMQ, which makes no user if it has definitions to load. A default_user that
+// is left over beside them never worked there, so its password may be anything, and must not start to work.
+func (t *translation) withoutFirstUser() bool {
+	definitions := t.setting("definitions")
+	isWarrens := func(flag string) bool { return t.owns(flag) && !slices.Contains(t.Shared, flag) }
+	if definitions == nil || isWarrens("default-user") || isWarrens("default-pass") || t.owns("no-default-user") {
+		return false
+	}
+	t.set(&entry{Source: definitions.Source}, "no-default-user", "true")
+	unused := slices.Concat(
+		[]*entry{t.take("default_user"), t.take("default_pass")}, t.takeList("default_user_tags"),
+		[]*entry{t.take("default_permissions.configure"), t.take("default_permissions.write"), t.take("default_permissions.read")},
+		[]*entry{t.variable("DEFAULT_USER"), t.variable("DEFAULT_USER_FILE"), t.variable("DEFAULT_PASS"), t.variable("DEFAULT_PASS_FILE")},
+	)
+	for _, e := range unused {
+		if e != nil {
+			t.ignore(e, "with definitions to load no default user is made, as in RabbitMQ: put it in them, or set WARREN_DEFAULT_USER and WARREN_DEFAULT_PASS")
+		}
+	}
+	return true
+}
+
 func firstUser(t *translation) {
 	// The variables of the environment are Warren's own settings too. So these can only be from rabbitmq-env.conf.
 	either := func(variable, key, flag string) *entry {
@@ -16,6 +38,10 @@ func firstUser(t *translation) {
 			return e
 		}
 		return cmp.Or(t.variable(variable), e)
+	}
+	t.setText(either("DEFAULT_VHOST", "default_vhost", "default-vhost"), "default-vhost")
+	if t.withoutFirstUser() {
+		return
 	}
 	name, password := either("DEFAULT_USER", "default_user", "default-user"), either("DEFAULT_PASS", "default_pass", "default-pass")
 	isGuest := func(e *entry) bool { return e == nil || e.value == guest }
@@ -30,7 +56,6 @@ func firstUser(t *translation) {
 		t.setText(name, "default-user")
 		t.setText(password, "default-pass")
 	}
-	t.setText(either("DEFAULT_VHOST", "default_vhost", "default-vhost"), "default-vhost")
 
 	if list := t.takeList("default_user_tags"); len(list) > 0 {
 		t.set(list[0], "default-user-tags", listValue(t.namesThatAreTrue("default_user_tags", list)))
@@ -72,6 +97,11 @@ func loopbackUsers(t *translation) {
 	}
 	if t.oneOf(nobody, none) == none {
 		t.set(nobody, "loopback-users", none)
+		for _, e := range list {
+			if t.isTrue(e) {
+				t.ignore(e, "%s = none wins, so this user may log in from anywhere", prefix)
+			}
+		}
 	} else if len(list) > 0 {
 		t.set(list[0], "loopback-users", listValue(names))
 	}

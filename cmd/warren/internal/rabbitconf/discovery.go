@@ -2,6 +2,8 @@ package rabbitconf
 
 import (
 	"cmp"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -60,6 +62,25 @@ func peerDiscovery(t *translation) {
 		return
 	}
 	t.clusterSecret(cmp.Or(backend, cmp.Or(nodes...)))
+}
+
+const interfaceKey = "distribution.listener.interface"
+
+// peerInterface confines the ports for peers. It never takes those of a node that stands alone off loopback.
+func peerInterface(t *translation) {
+	e := t.take(interfaceKey)
+	if e == nil {
+		return
+	}
+	switch _, err := netip.ParseAddr(e.value); {
+	case err != nil:
+		t.mustBe(e, "an IP address")
+	case t.isSet("join", "cluster-secret"):
+		t.set(e, "rpc-addr", net.JoinHostPort(e.value, t.RPCPort))
+		t.set(e, "gossip-addr", net.JoinHostPort(e.value, t.GossipPort))
+	default:
+		t.ignore(e, "the node stands alone, so by default its ports for peers are on loopback")
+	}
 }
 
 // listedPeers makes the listed nodes the founders. Any other only joins, so that it cannot found a second cluster.

@@ -49,8 +49,34 @@ var inPlaceOfTerm = map[string]string{
 	"tcp_config":               "management.tcp.port = PORT",
 	"ssl_config":               "management.ssl.port = PORT",
 	"path_prefix":              "management.path_prefix = PATH",
+	"inet_dist_use_interface":  interfaceKey + " = IP",
 	"log":                      "log.console.level = LEVEL",
 	"log_levels":               "log.console.level = LEVEL",
+}
+
+// isTermOf reports whether a name in inPlaceOfTerm or plainTerms has that meaning in an application.
+// Plugins use the same names for other things: default_user of rabbitmq_mqtt is no administrator.
+func isTermOf(application, name string) bool {
+	switch name {
+	case "listener", "tcp_config", "ssl_config", "path_prefix":
+		return application == "rabbitmq_management"
+	case "inet_dist_use_interface": // only the kernel has it
+		return true
+	case "load_definitions":
+		return application == "rabbitmq_management" || application == "rabbit"
+	}
+	return application == "rabbit"
+}
+
+// rowForTerm returns nil unless the application's settings have the names of its keys in rabbitmq.conf.
+func rowForTerm(application, name string) *row {
+	switch plugin := strings.TrimPrefix(application, "rabbitmq_"); plugin {
+	case "rabbit":
+		return rowFor(name)
+	case "management", "management_agent", "prometheus", "mqtt", "web_mqtt", "stomp", "web_stomp", "stream":
+		return rowFor(plugin + "." + name)
+	}
+	return nil
 }
 
 // isErlangTerms also holds for a file that has only Erlang's comments, or nothing.
@@ -65,9 +91,12 @@ func (t *translation) refuseErlangTerms(path, text string) {
 		return
 	}
 	var lines []string
+	application := "rabbit"
 	for _, match := range termName.FindAllStringSubmatch(code, -1) {
-		if line, known := inPlaceOfTerm[match[1]]; known {
-			lines = appendNew(lines, line)
+		if name := match[1]; name == "rabbit" || strings.HasPrefix(name, "rabbitmq_") {
+			application = name
+		} else if inPlaceOfTerm[name] != "" && isTermOf(application, name) {
+			lines = appendNew(lines, inPlaceOfTerm[name])
 		}
 	}
 	advice := "It has nothing that Warren knows: see whether the node can do without it, and remove the file"
@@ -96,6 +125,8 @@ func (t *translation) readErlangArguments() {
 				for pair := range slices.Chunk(words[1:], 2) {
 					t.readErlangSetting(flag.Source, pair[0], strings.Join(pair[1:], ""))
 				}
+			case words[0] == "-kernel" && slices.Contains(words, "inet_dist_use_interface"):
+				t.refuse(flag, "Warren does not read Erlang terms. Remove inet_dist_use_interface, and write in rabbitmq.conf: %s = IP", interfaceKey)
 			case words[0] == "-config" || words[0] == "-conf" || words[0] == "-args_file" || words[0] == "-eval":
 				t.refuse(flag, "Warren cannot tell what it would set: write that in rabbitmq.conf")
 			default:
@@ -149,17 +180,18 @@ func (t *translation) readErlangSetting(flag Source, name, term string) {
 	e := &entry{Source: Source{flag.Place, flag.Key + " " + name}}
 	term = strings.Trim(term, "'")
 	parts := plainTerm.FindStringSubmatch(term)
-	row := rowFor(name)
+	application := strings.TrimPrefix(flag.Key, "-")
+	row, known := rowForTerm(application, name), isTermOf(application, name)
 	switch {
-	case plainTerms[name] != "" && parts != nil:
+	case known && plainTerms[name] != "" && parts != nil:
 		t.add(Source{flag.Place, plainTerms[name]}, parts[1]+parts[2])
-	case name == "loopback_users" && term == "[]":
+	case known && name == "loopback_users" && term == "[]":
 		t.add(Source{flag.Place, name}, none)
-	case name == "log" || name == "log_levels":
+	case known && (name == "log" || name == "log_levels"):
 		t.ignore(e, "write %s in rabbitmq.conf", inPlaceOfTerm[name])
 	case row != nil && !row.refused:
 		t.ignore(e, "%s", row.reason)
-	case inPlaceOfTerm[name] != "":
+	case known && inPlaceOfTerm[name] != "":
 		t.refuse(e, "Warren does not read Erlang terms. Remove it, and write in rabbitmq.conf: %s", inPlaceOfTerm[name])
 	default:
 		t.refuse(e, "Warren does not know this setting: see whether the node can do without it, and remove it")

@@ -8,12 +8,13 @@ import (
 func amqpListeners(t *translation) {
 	plain, addresses := t.listeners("listeners.tcp")
 	ip, port := t.variable("NODE_IP_ADDRESS"), t.variable("NODE_PORT")
-	switch variable := cmp.Or(port, ip); {
-	case variable == nil:
-	case plain != nil && addresses == none:
-		t.ignore(variable, "listeners.tcp = none wins")
-	default:
-		plain, addresses = variable, t.addressOf(ip, port, 5672)
+	for _, variable := range []*entry{ip, port} {
+		if variable != nil && plain != nil {
+			t.ignore(variable, "%s wins", plain.Source)
+		}
+	}
+	if plain == nil {
+		plain, addresses = cmp.Or(port, ip), t.addressOf(ip, port, 5672)
 	}
 	if plain != nil {
 		t.set(plain, "amqp-addr", addresses)
@@ -48,7 +49,7 @@ func (t *translation) listeners(prefix string) (*entry, string) {
 	for _, e := range list {
 		addresses = appendNew(addresses, t.address(e))
 	}
-	return cmp.Or(list...), listValue(addresses)
+	return cmp.Or(list...), listValue(withoutCovered(addresses))
 }
 
 // port reads the keys ip and port below a prefix. The entry is nil if no key at all has that prefix.

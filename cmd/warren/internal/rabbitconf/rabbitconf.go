@@ -24,6 +24,10 @@ type Options struct {
 	CookieFiles []string
 	// Own lists the flags that Warren's own settings have set. These win.
 	Own []string
+	// Shared lists those among them that came from a RABBITMQ_ variable.
+	Shared []string
+	// RPCPort and GossipPort are the default ports for peers.
+	RPCPort, GossipPort string
 	// FindsVolume says that the node is in Warren's image, and looks for its volume itself.
 	FindsVolume bool
 }
@@ -64,10 +68,11 @@ type Note struct {
 func (n Note) Error() string { return fmt.Sprintf("%s: %s", n.Source, n.Reason) }
 
 // sections each take the keys of one subject. To obey more keys, add one here, and take their rows out of keys.go.
+// A section may look at what those before it have set.
 var sections = []func(*translation){
 	amqpListeners, managementListeners, metricsListeners, certificateLogins,
-	firstUser, loopbackUsers, authMechanisms, bootDefinitions,
-	resourceLimits, clientLimits, logging, nodeName, peerDiscovery, otherVariables,
+	bootDefinitions, firstUser, loopbackUsers, authMechanisms,
+	resourceLimits, clientLimits, logging, nodeName, peerDiscovery, peerInterface, otherVariables,
 }
 
 // Read reads the set-up. It finds all faults, and not only the first.

@@ -25,7 +25,16 @@ func read(t testing.TB, files, variables map[string]string, own []string) string
 		}
 	}
 	getenv := func(name string) string { return strings.ReplaceAll(variables[name], "DIR", dir) }
-	setup := Read(Options{Dir: dir, Getenv: getenv, Hostname: "mq1", Own: own, CookieFiles: []string{filepath.Join(dir, ".erlang.cookie")}})
+	var shared []string
+	for variable, flag := range map[string]string{"RABBITMQ_DEFAULT_USER": "default-user", "RABBITMQ_DEFAULT_PASS": "default-pass"} {
+		if variables[variable] != "" {
+			shared = append(shared, flag)
+		}
+	}
+	setup := Read(Options{
+		Dir: dir, Getenv: getenv, Hostname: "mq1", Own: append(shared, own...), Shared: shared,
+		RPCPort: "7672", GossipPort: "8672", CookieFiles: []string{filepath.Join(dir, ".erlang.cookie")},
+	})
 	var out strings.Builder
 	if len(setup.Faults) == 0 {
 		for _, s := range setup.Settings {

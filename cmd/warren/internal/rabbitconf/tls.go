@@ -52,7 +52,11 @@ func isEncrypted(keyFile string) bool {
 // clientCertificates follows Erlang 26 and later, where verify_peer requires a certificate unless it is told not to.
 func (t *translation) clientCertificates(keys, flags string, authorities *entry) {
 	verify, required := t.take(keys+".verify"), t.take(keys+".fail_if_no_peer_cert")
+	depth := t.take(keys + ".depth")
 	if t.oneOf(verify, "verify_peer", "verify_none") != "verify_peer" {
+		if depth != nil {
+			t.ignore(depth, "it needs %s.verify = verify_peer", keys)
+		}
 		if t.isTrue(required) {
 			t.refuse(required, "no client is asked for a certificate without %s.verify = verify_peer: add that, or remove this", keys)
 		}
@@ -62,6 +66,9 @@ func (t *translation) clientCertificates(keys, flags string, authorities *entry)
 		t.set(authorities, flags+"-client-ca-file", t.text(authorities))
 	} else if !t.owns(flags + "-client-ca-file") {
 		t.refuse(verify, "it needs %s.cacertfile", keys)
+	}
+	if depth != nil { // it leaves out the client's own certificate and the root
+		t.set(depth, flags+"-max-client-chain", format(t.integer(depth, 0, 255)+2))
 	}
 	if required == nil {
 		t.imply(verify, flags+"-require-client-cert", "true")

@@ -82,6 +82,22 @@ func (t *translation) owns(flags ...string) bool {
 	return slices.ContainsFunc(flags, func(flag string) bool { return slices.Contains(t.Own, flag) })
 }
 
+// setting returns what a section has set a flag to, or nil.
+func (t *translation) setting(flag string) *Setting {
+	if i := slices.IndexFunc(t.Settings, func(s Setting) bool { return s.Flag == flag }); i >= 0 {
+		return &t.Settings[i]
+	}
+	return nil
+}
+
+// isSet reports whether any of the flags is set, by Warren's own settings or by a section, and not to false by the latter.
+func (t *translation) isSet(flags ...string) bool {
+	return t.owns(flags...) || slices.ContainsFunc(flags, func(flag string) bool {
+		s := t.setting(flag)
+		return s != nil && s.Value != "false"
+	})
+}
+
 // set gives a flag its value, unless Warren's own settings have that flag, or one of the rivals that settle the same thing.
 func (t *translation) set(e *entry, flag, value string, rivals ...string) {
 	for _, own := range append([]string{flag}, rivals...) {

@@ -112,12 +112,25 @@ func (t *translation) addressOf(ip, port *entry, defaultPort int64) string {
 	return joinAddress(host, format(defaultPort))
 }
 
-// joinAddress spells both wildcards alike. Go serves IPv4 and IPv6 on either, so the two cannot be bound side by side.
+// everyIPv4 is how Warren's settings spell what RabbitMQ means by 0.0.0.0. Go serves IPv6 on that address too.
+const everyIPv4 = "tcp4://0.0.0.0"
+
 func joinAddress(host, port string) string {
-	if ip, err := netip.ParseAddr(host); err == nil && ip.IsUnspecified() {
-		host = ""
+	switch ip, _ := netip.ParseAddr(host); ip {
+	case netip.IPv4Unspecified():
+		return everyIPv4 + ":" + port
+	case netip.IPv6Unspecified():
+		return ":" + port
 	}
 	return net.JoinHostPort(host, port)
+}
+
+// withoutCovered drops the wildcard of IPv4 where the list has the port for both families, as the two cannot be bound side by side.
+func withoutCovered(addresses []string) []string {
+	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool {
+		both, isIPv4 := strings.CutPrefix(address, everyIPv4)
+		return isIPv4 && slices.Contains(addresses, both)
+	})
 }
 
 func format[N int | int64 | uint64](n N) string { return strconv.FormatInt(int64(n), 10) }

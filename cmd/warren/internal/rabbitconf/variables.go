@@ -44,27 +44,47 @@ func (t *translation) readVariablesFile() {
 
 const forErlang = "it is for Erlang's runtime"
 
-// unobeyedVariables have no effect. Those for TLS stop the start unless it is set up in another way, as they stop RabbitMQ's own image.
-var unobeyedVariables = []struct {
-	names, reason string
-	forTLS        bool
-}{
-	{"SSL_CERTFILE SSL_KEYFILE SSL_CACERTFILE SSL_VERIFY SSL_FAIL_IF_NO_PEER_CERT", "write listeners.ssl.default, listeners.tcp = none and ssl_options.* in rabbitmq.conf, and unset it", true},
-	{"MANAGEMENT_SSL_CERTFILE MANAGEMENT_SSL_KEYFILE MANAGEMENT_SSL_CACERTFILE MANAGEMENT_SSL_VERIFY MANAGEMENT_SSL_FAIL_IF_NO_PEER_CERT", "write management.ssl.* in rabbitmq.conf, and unset it", true},
-	{"VM_MEMORY_HIGH_WATERMARK", "set WARREN_MEMORY_WATERMARK or WARREN_MEMORY_LIMIT", false},
-	{"USERNAME PASSWORD VHOST", "a new cluster takes RABBITMQ_DEFAULT_USER, RABBITMQ_DEFAULT_PASS and RABBITMQ_DEFAULT_VHOST", false},
-	{"DIST_PORT", "peers use the ports in rpc-addr and gossip-addr", false},
-	{"PID_FILE", "Warren writes none, and rabbitmqctl wait needs none", false},
-	{"FEATURE_FLAGS", "those that Warren has are always enabled", false},
-	{"USE_LONGNAME CTL_ERL_ARGS IO_THREAD_POOL_SIZE DISTRIBUTION_BUFFER_SIZE MAX_NUMBER_OF_PROCESSES PLUGINS_DIR", forErlang, false},
+// unobeyedVariables have no effect.
+var unobeyedVariables = []struct{ names, reason string }{
+	{"VM_MEMORY_HIGH_WATERMARK", "set WARREN_MEMORY_WATERMARK or WARREN_MEMORY_LIMIT"},
+	{"USERNAME PASSWORD VHOST", "a new cluster takes RABBITMQ_DEFAULT_USER, RABBITMQ_DEFAULT_PASS and RABBITMQ_DEFAULT_VHOST"},
+	{"DIST_PORT", "peers use the ports in rpc-addr and gossip-addr"},
+	{"PID_FILE", "Warren writes none, and rabbitmqctl wait needs none"},
+	{"FEATURE_FLAGS", "those that Warren has are always enabled"},
+	{"USE_LONGNAME CTL_ERL_ARGS IO_THREAD_POOL_SIZE DISTRIBUTION_BUFFER_SIZE MAX_NUMBER_OF_PROCESSES PLUGINS_DIR", forErlang},
+}
+
+// tlsVariables judges the variables for one port. They have no effect, and stop RabbitMQ's own image.
+// Here each stops the start unless what it asks for is set in another way.
+func (t *translation) tlsVariables(prefix, keys, flags, listeners string) {
+	for _, v := range []struct {
+		name, line string
+		// asksNothing is the value that needs no counterpart.
+		asksNothing  string
+		counterparts []string
+	}{
+		{"CERTFILE", "certfile = FILE" + listeners, "", []string{flags + "-cert-file"}},
+		{"KEYFILE", "keyfile = FILE", "", []string{flags + "-key-file"}},
+		{"CACERTFILE", "cacertfile = FILE", "", []string{flags + "-issuers-file", flags + "-client-ca-file"}},
+		{"VERIFY", "verify = verify_peer", "verify_none", []string{flags + "-client-ca-file"}},
+		{"FAIL_IF_NO_PEER_CERT", "fail_if_no_peer_cert = true", "false", []string{flags + "-require-client-cert"}},
+	} {
+		switch e := t.variable(prefix + v.name); {
+		case e == nil:
+		case strings.EqualFold(e.value, v.asksNothing) || t.isSet(v.counterparts...):
+			t.ignore(e, "TLS follows %s.* and Warren's own settings", keys)
+		default:
+			t.refuse(e, "it has no effect: unset it, and write in rabbitmq.conf: %s.%s", keys, v.line)
+		}
+	}
 }
 
 func otherVariables(t *translation) {
+	t.tlsVariables("SSL_", "ssl_options", "tls", ", listeners.ssl.default = PORT and listeners.tcp = none")
+	t.tlsVariables("MANAGEMENT_SSL_", "management.ssl", "https", "")
 	for _, row := range unobeyedVariables {
 		for name := range strings.FieldsSeq(row.names) {
-			if e := t.variable(name); e != nil && row.forTLS && !t.hasNodeCertificate() {
-				t.refuse(e, "%s", row.reason)
-			} else if e != nil {
+			if e := t.variable(name); e != nil {
 				t.ignore(e, "%s", row.reason)
 			}
 		}

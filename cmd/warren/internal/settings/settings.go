@@ -23,6 +23,8 @@ const (
 	rabbitPrefix = "RABBITMQ"
 	// sharedWithRabbit annotates a flag that RabbitMQ's variable of the same name also sets.
 	sharedWithRabbit = "rabbitmq"
+	// setByRabbit annotates one that such a variable did set.
+	setByRabbit = "set-by-rabbitmq"
 	// typoEdits is how far a name may be from a known one and still be taken for a slip.
 	typoEdits = 2
 )
@@ -63,7 +65,25 @@ func (s source) apply(flags *pflag.FlagSet) (err error) {
 
 // FromVariables fills in flags from the environment. An empty variable counts as unset.
 func FromVariables(flags *pflag.FlagSet) error {
-	return errors.Join(variables(prefix).apply(flags), variables(rabbitPrefix).apply(flags))
+	err := variables(prefix).apply(flags)
+	own := Given(flags)
+	err = errors.Join(err, variables(rabbitPrefix).apply(flags))
+	flags.Visit(func(flag *pflag.Flag) {
+		if !slices.Contains(own, setting(flag)) {
+			_ = flags.SetAnnotation(flag.Name, setByRabbit, nil) // it fails only for an unknown flag
+		}
+	})
+	return err
+}
+
+// GivenByRabbit lists the settings among Given that a RABBITMQ_ variable has set.
+func GivenByRabbit(flags *pflag.FlagSet) (names []string) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if _, set := flag.Annotations[setByRabbit]; set {
+			names = append(names, setting(flag))
+		}
+	})
+	return names
 }
 
 func variables(prefix string) source {
