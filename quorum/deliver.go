@@ -90,7 +90,7 @@ func (l *lane) unpack(items []frame.Delivery) (deliveries []Delivery, err error)
 		}
 		if len(item.Body) == 0 {
 			if reader == nil {
-				r := l.client.dispatcher.replicas.Get(l.queue.ID)
+				r := l.localReplica()
 				if r == nil {
 					return nil, entry.ErrNoBody
 				}

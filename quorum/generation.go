@@ -4,6 +4,7 @@ import (
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/quorum/internal/replica"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -18,6 +19,15 @@ func errRevived(q *router.Queue) error {
 func (l *lane) superseded() bool {
 	q := l.client.router.View().QueueByID(l.queue.ID)
 	return q != nil && q.Revival.Generation > l.name.Generation()
+}
+
+// localReplica is this node's replica of the queue, or nil. One of another generation does not count, since it
+// may have other messages at the same indexes.
+func (l *lane) localReplica() *replica.Replica {
+	if r := l.client.dispatcher.replicas.Get(l.queue.ID); r != nil && r.Generation() == l.name.Generation() {
+		return r
+	}
+	return nil
 }
 
 // endSupersededLanes is told of the queues whose records have changed. It does not block.

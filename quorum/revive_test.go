@@ -29,7 +29,17 @@ func TestSurvivorCarriesOutARevivalWhenItStarts(t *testing.T) {
 		t.Fatalf("the revival is %+v", revival)
 	}
 
+	old, _ := q.ReplicaOn(other.node.ID())
+	waitUntil(t, "an old replica is stopped", func() bool {
+		d := other.replicas.Durable(q.ID)
+		return (d == nil || d.Self != old) && other.reconciler.Idle()
+	})
+	if !slices.Contains(other.reconciler.Stored(q.ID), old) {
+		t.Error("a copy was deleted before the survivor had started")
+	}
+
 	nodes[0] = openNode(t, "node0", nodes[0].dir, other.node.GossipAddr())
+	waitUntil(t, "the old copy is deleted", func() bool { return !slices.Contains(other.reconciler.Stored(q.ID), old) })
 	for _, n := range nodes {
 		waitUntil(t, "the queue has grown back", func() bool {
 			return slices.ContainsFunc(n.Reports.Digests(), func(d Digest) bool { return d.CaughtUp && d.Ready == 100 }) && !record().Revival.Pending()

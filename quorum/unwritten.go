@@ -139,7 +139,7 @@ func (l *lane) receive(f *frame.Deliveries) {
 
 // dropBodies lets go of the bodies that this node's replica has.
 func (l *lane) dropBodies(f *frame.Deliveries) {
-	r := l.client.dispatcher.replicas.Get(l.queue.ID)
+	r := l.localReplica()
 	if r == nil || l.deferred.keepBodies {
 		return
 	}

@@ -45,9 +45,12 @@ func (f fetcher) fetch(want wal.Want) ([]byte, error) {
 	if q == nil {
 		return nil, errors.New("the queue is gone")
 	}
+	if givenUp(q, cluster.ReplicaID{Node: f.config.Node.ID(), Number: want.Replica}) {
+		return nil, errors.New("the queue has been revived without this replica")
+	}
 	var refused []error
 	for _, node := range otherNodes(q, f.config.Node.ID()) {
-		data, err := f.fetchFrom(node, want)
+		data, err := f.fetchFrom(node, q.Revival.Generation, want)
 		if err == nil || errors.Is(err, wal.ErrUnneeded) {
 			return data, err
 		}
@@ -56,12 +59,17 @@ func (f fetcher) fetch(want wal.Want) ([]byte, error) {
 	return nil, wal.Tally(want, refused)
 }
 
+// givenUp reports whether a replica belongs to a generation before the queue's present one.
+func givenUp(q *router.Queue, id cluster.ReplicaID) bool {
+	return id.Number < q.Revival.Index && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
+}
+
 // otherNodes returns the other nodes that may hold some of a queue.
 func otherNodes(q *router.Queue, self cluster.NodeID) []cluster.NodeID {
 	return slices.DeleteFunc(survey.Holders(q), func(node cluster.NodeID) bool { return node == self })
 }
 
-func (f fetcher) fetchFrom(node cluster.NodeID, want wal.Want) ([]byte, error) {
+func (f fetcher) fetchFrom(node cluster.NodeID, generation uint64, want wal.Want) ([]byte, error) {
 	if peer := f.config.Node.Peers.Peer(node); peer.Banned {
 		return nil, wal.ErrNoBody
 	} else if !peer.Alive {
@@ -73,7 +81,9 @@ func (f fetcher) fetchFrom(node cluster.NodeID, want wal.Want) ([]byte, error) {
 	}
 	ctx, cancel := context.WithTimeout(f.config.Tasks.Context(), fetchTimeout)
 	defer cancel()
-	stream, err := replicaspb.NewReplicasClient(conn).Fetch(ctx, &replicaspb.FetchRequest{Queue: want.Group, Index: want.Index, Term: want.Term, Whole: want.Whole})
+	stream, err := replicaspb.NewReplicasClient(conn).Fetch(ctx, &replicaspb.FetchRequest{
+		Queue: want.Group, Generation: generation, Index: want.Index, Term: want.Term, Whole: want.Whole,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -93,13 +103,7 @@ func (f fetcher) fetchFrom(node cluster.NodeID, want wal.Want) ([]byte, error) {
 }
 
 func (s *server) Fetch(request *replicaspb.FetchRequest, stream replicaspb.Replicas_FetchServer) error {
-	want := wal.Want{Group: request.Queue, Index: request.Index, Term: request.Term, Whole: request.Whole}
-	data, err := s.log.ReadForPeer(want, func(key wal.Key) uint64 {
-		if d := s.replicas.Durable(router.QueueID(key.Group)); d != nil && d.Self.Number == key.Replica {
-			return d.Applied()
-		}
-		return 0
-	})
+	data, err := s.readForPeer(request)
 	for refusal, meaning := range refusals {
 		if errors.Is(err, meaning) {
 			return stream.Send(&replicaspb.FetchResponse{Refusal: refusal})
@@ -114,4 +118,20 @@ func (s *server) Fetch(request *replicaspb.FetchRequest, stream replicaspb.Repli
 		}
 	}
 	return nil
+}
+
+// readForPeer answers only from replicas of the generation that asks.
+func (s *server) readForPeer(request *replicaspb.FetchRequest) ([]byte, error) {
+	id := router.QueueID(request.Queue)
+	q := cmp.Or(s.reconciler.config.Router.View().QueueByID(id), new(router.Queue))
+	if q.Revival.Generation != request.Generation {
+		return nil, fmt.Errorf("the queue is in generation %d here, not %d", q.Revival.Generation, request.Generation)
+	}
+	want := wal.Want{Group: request.Queue, Index: request.Index, Term: request.Term, Whole: request.Whole}
+	return s.log.ReadForPeer(want, func(key wal.Key) (applied uint64, ok bool) {
+		if d := s.replicas.Durable(id); d != nil && d.Self.Number == key.Replica {
+			applied = d.Applied()
+		}
+		return applied, !givenUp(q, cluster.ReplicaID{Node: s.reconciler.self, Number: key.Replica})
+	})
 }

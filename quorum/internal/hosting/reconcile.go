@@ -229,9 +229,10 @@ func (r *Reconciler) reconcileDurable(q *router.Queue) {
 		}
 	}
 	// A replica's number is the index of the change that made it, so a record that is newer has let it go.
+	// The copies that a revival gives up stay until its survivor has shown that it can run.
 	r.drop(q.ID, func(key wal.Key) bool {
 		id := cluster.ReplicaID{Node: r.self, Number: key.Replica}
-		return key.Replica < q.PlacementIndex && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
+		return !q.Revival.Pending() && key.Replica < q.PlacementIndex && !slices.Contains(q.Replicas, id) && !slices.Contains(q.Leaving, id)
 	})
 	if wanted && replicas.Durable(q.ID) == nil && r.repairer.usable(q, self) {
 		r.startDurable(q, self)
@@ -263,13 +264,13 @@ func (r *Reconciler) startDurable(q *router.Queue, self cluster.ReplicaID) {
 	d := replica.NewDurable(r.config.Host, q, self, r.stores.log.Store(key))
 	r.stores.note(key)
 	if self == q.Revival.Survivor {
-		if err := r.config.Node.Groups.ForceSoleVoter(d.Store, self, q.Revival.Generation*termsPerGeneration, nil); err != nil {
+		if err := r.forceSoleVoter(q, self, nil); err != nil {
 			r.config.Host.Fail(fmt.Errorf("cannot revive %q: %w", q.String(), err))
 			return
 		}
 	}
 	r.config.Replicas.addDurable(q.ID, d)
-	if err := d.Start(r.config.Node, shipper(r.config.Node.Peers, q.ID), func() { r.toReconcile.Add(q.ID) }); err != nil {
+	if err := d.Start(r.config.Node, shipper(r.config.Node.Peers, q.ID, d.Generation()), func() { r.toReconcile.Add(q.ID) }); err != nil {
 		r.config.Host.Fail(fmt.Errorf("cannot start the replica of %q: %w", q.String(), err))
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/wal"
 	"github.com/warrenmq/warren/router"
@@ -31,11 +32,20 @@ func (r *Reconciler) ForceSoleReplicas() error {
 			continue
 		}
 		writes.Go(func() error {
-			if err := r.config.Node.Groups.ForceSoleVoter(r.stores.log.Store(keyOf(q.ID, q.Replicas[0])), q.Replicas[0], q.Revival.Generation*termsPerGeneration, command); err != nil {
+			if err := r.forceSoleVoter(q, q.Replicas[0], command); err != nil {
 				return fmt.Errorf("%s: %w", q, err)
 			}
 			return nil
 		})
 	}
 	return writes.Wait()
+}
+
+// forceSoleVoter has a stopped replica go on alone from its own log, and adds a command to that unless it is nil.
+func (r *Reconciler) forceSoleVoter(q *router.Queue, self cluster.ReplicaID, command []byte) error {
+	store := r.stores.log.Store(keyOf(q.ID, self))
+	if err := store.DiscardShipped(); err != nil {
+		return err
+	}
+	return r.config.Node.Groups.ForceSoleVoter(store, self, q.Revival.Generation*termsPerGeneration, command)
 }

@@ -20,7 +20,7 @@ const shipmentBytes = 512 << 10
 
 // shipper returns the function that sends a follower the bodies that a snapshot of the queue refers
 // to. They are on its disk before Raft installs that snapshot, so it never refers to what is missing.
-func shipper(peers *cluster.Peers, queue router.QueueID) func(context.Context, cluster.ReplicaID, io.Reader) error {
+func shipper(peers *cluster.Peers, queue router.QueueID, generation uint64) func(context.Context, cluster.ReplicaID, io.Reader) error {
 	return func(ctx context.Context, to cluster.ReplicaID, snapshot io.Reader) error {
 		conn, err := peers.Conn(to.Node)
 		if err != nil {
@@ -32,7 +32,7 @@ func shipper(peers *cluster.Peers, queue router.QueueID) func(context.Context, c
 		if err != nil {
 			return err
 		}
-		if err := stream.Send(&replicaspb.ShipRequest{Queue: uint64(queue), Replica: to.Number}); err != nil {
+		if err := stream.Send(&replicaspb.ShipRequest{Queue: uint64(queue), Replica: to.Number, Generation: generation}); err != nil {
 			return err
 		}
 		has, err := stream.Recv()
@@ -85,10 +85,12 @@ func (s *server) Ship(stream replicaspb.Replicas_ShipServer) error {
 		return err
 	}
 	d := s.replicas.Durable(router.QueueID(request.Queue))
-	if d == nil || d.Self.Number != request.Replica {
-		return status.Errorf(codes.NotFound, "replica %d of queue %d is not running here", request.Replica, request.Queue)
+	if d == nil || d.Group() == nil || d.Self.Number != request.Replica || d.Generation() != request.Generation {
+		return status.Errorf(codes.NotFound, "replica %d of queue %d is not running here in generation %d", request.Replica, request.Queue, request.Generation)
 	}
-	if err := stream.Send(&replicaspb.ShipResponse{Applied: d.Applied()}); err != nil {
+	// Nothing up to the replica's own snapshot may be shipped. It would come without the messages that have left
+	// the queue since, and a revival from this replica would need those.
+	if err := stream.Send(&replicaspb.ShipResponse{Applied: max(d.Applied(), d.Group().Indexes().Snapshot)}); err != nil {
 		return err
 	}
 	var body []byte
@@ -104,7 +106,7 @@ func (s *server) Ship(stream replicaspb.Replicas_ShipServer) error {
 			if piece.More {
 				continue
 			}
-			if err := d.Store.PutBody(piece.Index, body); err != nil {
+			if err := d.PutBody(piece.Index, body); err != nil {
 				return err
 			}
 			body = nil

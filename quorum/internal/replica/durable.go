@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,9 @@ type Durable struct {
 
 	founders   []cluster.ReplicaID
 	oldestPeer uint64
+
+	shipping      sync.Mutex // held while a shipped body is stored
+	refusesBodies bool
 
 	halted   atomic.Bool
 	replayed atomic.Pointer[replayed] // see ReadContents
@@ -76,6 +80,7 @@ func (d *Durable) Halted() bool { return d.halted.Load() }
 // Stop leaves the group. The store stays as it is.
 func (d *Durable) Stop() {
 	d.retire()
+	d.refuseBodies()
 	if group := d.Group(); group != nil {
 		group.Stop()
 	}

@@ -54,7 +54,7 @@ func (s *Store) refersTo(index uint64) bool {
 
 // PutBody stores the data of a committed entry, shipped ahead of a snapshot that
 // refers to it. It waits only for capacity; Sync, or that snapshot, makes it durable.
-// It is kept while it is above the snapshot's index or referred to.
+// It is kept while it is above the snapshot's index or referred to, unless DiscardShipped is called.
 func (s *Store) PutBody(index uint64, data []byte) error {
 	if err := checkData(index, data); err != nil {
 		return err

@@ -51,7 +51,7 @@ func (l *Log) awaitCapacity() error {
 // and adds it to l.filling. The caller holds the lock and has seen l.err nil.
 func (l *Log) enqueue(r *record) (*part, *extent) {
 	g := l.head()
-	if g.size >= l.fullBytes() || g.wholeBytes >= min(maxSharing*l.options.SegmentBytes, maxWholeBytes) || g.damaged.Load() {
+	if g.size >= l.fullBytes() || g.wholeBytes >= min(maxSharing*l.options.SegmentBytes, maxWholeBytes) || g.ended || g.damaged.Load() {
 		g.sources = nil
 		g = l.files.segment(g.number + 1)
 		l.segments = append(l.segments, g)

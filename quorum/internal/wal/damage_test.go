@@ -44,7 +44,7 @@ func withPeers(d *disktest.Disk, peers ...*Log) Options {
 	options.Fetch = func(want Want) ([]byte, error) {
 		var refusals []error
 		for _, peer := range peers {
-			data, err := peer.ReadForPeer(want, func(Key) uint64 { return 0 })
+			data, err := peer.ReadForPeer(want, func(Key) (uint64, bool) { return 0, true })
 			if err == nil || errors.Is(err, ErrUnneeded) {
 				return data, err
 			}
@@ -300,11 +300,11 @@ func TestADeposedLeadersEntryIsNeverGivenToAPeer(t *testing.T) {
 		{Group: one.Group, Index: 3, Term: 2}:              2,
 		{Group: one.Group, Index: 3}:                       2,
 	} {
-		if _, err := l.ReadForPeer(want, func(Key) uint64 { return applied }); err == nil {
+		if _, err := l.ReadForPeer(want, func(Key) (uint64, bool) { return applied, true }); err == nil {
 			t.Errorf("%+v was given to a peer", want)
 		}
 	}
-	data, err := l.ReadForPeer(Want{Group: one.Group, Index: 3}, func(Key) uint64 { return 3 })
+	data, err := l.ReadForPeer(Want{Group: one.Group, Index: 3}, func(Key) (uint64, bool) { return 3, true })
 	if err != nil || !bytes.Equal(data, entryData(3, 1, 30)) {
 		t.Errorf("an applied entry: %v", err)
 	}

@@ -11,22 +11,29 @@ var (
 // A Want names what a replica needs in place of a damaged record.
 type Want struct {
 	Group, Index uint64
+	// Replica is the one that asks. It means nothing to ReadForPeer.
+	Replica uint64
 	// Term is 0 if it is lost too. The committed entry of that index is then meant.
 	Term uint64
 	// Whole asks for the entry as it was proposed. Otherwise its live messages are enough.
 	Whole bool
 }
 
-// ReadForPeer returns a good copy of what a peer wants, from any replica of the group here, running or not.
-// applied tells how far a replica is known to be committed. The error is ErrUnneeded, ErrLost if the copy
-// here is damaged too, or ErrNoBody if there is none; any other leaves that open. It never asks peers in turn.
-func (l *Log) ReadForPeer(want Want, applied func(Key) uint64) ([]byte, error) {
+// ReadForPeer returns a good copy of what a peer wants, from a replica of the group here, running or not.
+// source tells whether a replica shares the peer's history, and how far it is known to be committed.
+// The error is ErrUnneeded, ErrLost if the copy here is damaged too, or ErrNoBody if there is none; any other
+// leaves that open. It never asks peers in turn.
+func (l *Log) ReadForPeer(want Want, source func(Key) (applied uint64, ok bool)) ([]byte, error) {
 	answer := ErrNoBody
 	for _, key := range l.Keys() {
 		if key.Group != want.Group {
 			continue
 		}
-		data, err := l.Store(key).readForPeer(want, applied(key))
+		applied, ok := source(key)
+		if !ok {
+			continue
+		}
+		data, err := l.Store(key).readForPeer(want, applied)
 		if err == nil || errors.Is(err, ErrUnneeded) {
 			return data, err
 		}

@@ -91,6 +91,9 @@ func (s *Store) restore() (err error) {
 		return nil
 	}
 	s.spans[classEntry].cut(s.last+1, math.MaxUint64)
+	if err := s.replayDiscards(); err != nil {
+		return err
+	}
 	if s.integrity == broken {
 		return nil
 	}

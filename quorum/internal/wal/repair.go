@@ -107,7 +107,7 @@ func (s *Store) loadOrRepair(r *extent, index uint64, keep bool) (*record, error
 func (s *Store) repair(r *extent, index uint64, damage *DamageError) error {
 	s.repairing.Lock()
 	defer s.repairing.Unlock()
-	want := Want{Group: s.key.Group, Index: index}
+	want := Want{Group: s.key.Group, Index: index, Replica: s.key.Replica}
 	if damage.record != nil {
 		want.Term = damage.record.term
 	}

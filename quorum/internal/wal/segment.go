@@ -31,6 +31,7 @@ type segment struct {
 	catalog  location      // the last one in it
 	slots    uint32        // how many the index holds
 	sealed   bool
+	ended    bool // it takes no more records, though it has space
 	trailed  bool // start-up found its trailer
 
 	// These serve only while it is the head. See share.go.

@@ -79,6 +79,7 @@ type ShipRequest struct {
 	Queue         uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	Replica       uint64                 `protobuf:"varint,2,opt,name=replica,proto3" json:"replica,omitempty"`
 	Pieces        []*BodyPiece           `protobuf:"bytes,3,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	Generation    uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"` // of the sender. A revival's survivor keeps its number, and must refuse its old leader
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,6 +133,13 @@ func (x *ShipRequest) GetPieces() []*BodyPiece {
 		return x.Pieces
 	}
 	return nil
+}
+
+func (x *ShipRequest) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
 }
 
 // A BodyPiece is a part of what is left of an entry.
@@ -243,8 +251,9 @@ type FetchRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Queue         uint64                 `protobuf:"varint,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
-	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`   // 0 asks for the committed entry of that index
-	Whole         bool                   `protobuf:"varint,4,opt,name=whole,proto3" json:"whole,omitempty"` // its commands are needed, and not only its live messages
+	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`             // 0 asks for the committed entry of that index
+	Whole         bool                   `protobuf:"varint,4,opt,name=whole,proto3" json:"whole,omitempty"`           // its commands are needed, and not only its live messages
+	Generation    uint64                 `protobuf:"varint,5,opt,name=generation,proto3" json:"generation,omitempty"` // of the replica that asks. In another, the index may name another entry
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +314,13 @@ func (x *FetchRequest) GetWhole() bool {
 		return x.Whole
 	}
 	return false
+}
+
+func (x *FetchRequest) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
 }
 
 type FetchResponse struct {
@@ -503,22 +519,28 @@ var File_quorum_internal_hosting_replicaspb_replicas_proto protoreflect.FileDesc
 
 const file_quorum_internal_hosting_replicaspb_replicas_proto_rawDesc = "" +
 	"\n" +
-	"1quorum/internal/hosting/replicaspb/replicas.proto\x12\x10warren.quorum.v1\"r\n" +
+	"1quorum/internal/hosting/replicaspb/replicas.proto\x12\x10warren.quorum.v1\"\x92\x01\n" +
 	"\vShipRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x123\n" +
-	"\x06pieces\x18\x03 \x03(\v2\x1b.warren.quorum.v1.BodyPieceR\x06pieces\"I\n" +
+	"\x06pieces\x18\x03 \x03(\v2\x1b.warren.quorum.v1.BodyPieceR\x06pieces\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x04 \x01(\x04R\n" +
+	"generation\"I\n" +
 	"\tBodyPiece\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\"(\n" +
 	"\fShipResponse\x12\x18\n" +
-	"\aapplied\x18\x01 \x01(\x04R\aapplied\"d\n" +
+	"\aapplied\x18\x01 \x01(\x04R\aapplied\"\x84\x01\n" +
 	"\fFetchRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\x04R\x05queue\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x14\n" +
-	"\x05whole\x18\x04 \x01(\bR\x05whole\"\xa2\x01\n" +
+	"\x05whole\x18\x04 \x01(\bR\x05whole\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x05 \x01(\x04R\n" +
+	"generation\"\xa2\x01\n" +
 	"\rFetchResponse\x12A\n" +
 	"\arefusal\x18\x01 \x01(\x0e2'.warren.quorum.v1.FetchResponse.RefusalR\arefusal\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\":\n" +
