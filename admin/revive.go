@@ -25,10 +25,11 @@ type stoppedQueue struct {
 	Vhost string `json:"vhost"`
 	Name  string `json:"name"`
 	*stoppage
-	Cause    string    `json:"cause"`
-	Summary  string    `json:"summary"`
-	Down     []string  `json:"nodes_down"`
-	Survivor *survivor `json:"survivor"`
+	Cause      string    `json:"cause"`
+	Summary    string    `json:"summary"`
+	Down       []string  `json:"nodes_down"`
+	Unreadable []string  `json:"nodes_unreadable"`
+	Survivor   *survivor `json:"survivor"`
 }
 
 func (q *stoppedQueue) Key() (vhost, name string) { return q.Vhost, q.Name }
@@ -42,7 +43,8 @@ type survivor struct {
 
 func newStoppedQueue(o *quorum.Outage) *stoppedQueue {
 	finding := diagnosis.OfOutage(o)
-	q := &stoppedQueue{Vhost: o.Queue.Vhost, Name: o.Queue.Name, Cause: finding.Cause, Summary: finding.Text, Down: append([]string{}, o.Down...)}
+	q := &stoppedQueue{Vhost: o.Queue.Vhost, Name: o.Queue.Name, Cause: finding.Cause, Summary: finding.Text}
+	q.Down, q.Unreadable = append([]string{}, o.Down...), append([]string{}, o.Unreadable...)
 	if s := o.Survivor; s != nil {
 		q.Survivor = &survivor{s.Node, newLastKnownDepth(&s.Holds), milliseconds(s.LastChange), s.Suspect}
 	}

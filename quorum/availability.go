@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum/internal/frame"
 	"github.com/warrenmq/warren/quorum/internal/hosting"
 	"github.com/warrenmq/warren/router"
 )
@@ -18,6 +19,8 @@ const (
 	// stoppedAfterChecks is how many checks in a row must find a queue without a leader, which is more than an
 	// election takes. Counting checks leaves out the time for which this process stood still.
 	stoppedAfterChecks = 6
+	// tellEveryChecks is how often the replicas of a queue without a leader tell their depths.
+	tellEveryChecks = 2
 	// maxLoggedQueues is how many queues one check logs by name.
 	maxLoggedQueues = 20
 )
@@ -30,6 +33,7 @@ type Availability struct {
 	leaders    *Leaders
 	replicas   *hosting.Replicas
 	reconciler *hosting.Reconciler
+	dispatcher *dispatcher
 	logger     *slog.Logger
 
 	mu        sync.Mutex
@@ -111,30 +115,44 @@ func (a *Availability) Stopped() (queues []*router.Queue, complete bool) {
 	return queues, a.checks >= stoppedAfterChecks || len(leaderless) == 0 && a.reconciler.Started()
 }
 
-// SpeaksFor reports whether a durable queue counts in this node's totals. Nodes that reach each other agree on
-// one: its leader, or else the node with its oldest replica, or else the first member.
-func (a *Availability) SpeaksFor(q *router.Queue) bool {
+// SpeaksFor reports whether a durable queue counts in this node's totals.
+func (a *Availability) SpeaksFor(q *router.Queue) bool { return a.speaker(q) == a.node.ID() }
+
+// speaker is the same on nodes that reach each other: the queue's leader, or else the node with its oldest
+// replica, or else the first member.
+func (a *Availability) speaker(q *router.Queue) cluster.NodeID {
 	if leader := a.leaderOf(q.ID); leader != 0 {
-		return leader == a.node.ID()
+		return leader
 	}
 	replicas := slices.Concat(q.Replicas, q.Leaving)
 	slices.SortStableFunc(replicas, func(a, b cluster.ReplicaID) int { return cmp.Compare(a.Number, b.Number) })
 	for _, id := range replicas {
 		if a.working(id.Node) {
-			return id.Node == a.node.ID()
+			return id.Node
 		}
 	}
 	for _, m := range a.node.Members.List() {
 		if a.working(m.ID) {
-			return m.ID == a.node.ID()
+			return m.ID
 		}
 	}
-	return false
+	return 0
 }
 
-// LastKnown has only the depth of a queue: that of this node's replica, or else the last that a leader has told.
+// tellSpeaker sends what this node's replica of a leaderless queue holds, since the speaker's may be damaged.
+func (a *Availability) tellSpeaker(q *router.Queue) {
+	d, speaker := a.replicas.Durable(q.ID), a.speaker(q)
+	if d == nil || speaker == 0 || speaker == a.node.ID() {
+		return
+	}
+	if contents, known := d.Contents(); known {
+		a.dispatcher.send(speaker, q.ID, &frame.CopyDepth{Depth: contents.Depth})
+	}
+}
+
+// LastKnown has only the depth of a queue: that of this node's replica, or else the last that another has told.
 func (a *Availability) LastKnown(q *router.Queue) Report {
-	depth := a.leaders.lastDepth(q.ID)
+	depth := a.leaders.lastKnownDepth(q.ID)
 	if d := a.replicas.Durable(q.ID); d != nil {
 		if contents, known := d.Contents(); known {
 			depth = contents.Depth
@@ -146,7 +164,7 @@ func (a *Availability) LastKnown(q *router.Queue) Report {
 // check runs every availabilityInterval.
 func (a *Availability) check() {
 	leaderless, view := a.Leaderless(), a.router.View()
-	var stopped, resumed []*router.Queue
+	var stopped, resumed, toTell []*router.Queue
 	a.mu.Lock()
 	before := a.downtimes
 	a.downtimes = make(map[router.QueueID]downtime, len(leaderless))
@@ -160,6 +178,9 @@ func (a *Availability) check() {
 			stopped = append(stopped, q)
 			a.reconciler.ReadContents(q.ID)
 		}
+		if o.checks%tellEveryChecks == 0 {
+			toTell = append(toTell, q)
+		}
 		a.downtimes[q.ID] = o
 	}
 	for id, o := range before {
@@ -170,6 +191,9 @@ func (a *Availability) check() {
 	a.checks++
 	a.mu.Unlock()
 
+	for _, q := range toTell {
+		a.tellSpeaker(q)
+	}
 	if a.node.Metadata.InTouch() {
 		a.log(slog.LevelError, "a queue has lost its majority, and is stopped", "more queues have lost their majority, and are stopped", stopped)
 	} else {

@@ -33,6 +33,8 @@ func (d *dispatcher) Receive(from cluster.NodeID, queue router.QueueID, f frame.
 		d.leaders.learn(queue, from, f.Term, true)
 	case *frame.Depth:
 		d.leaders.noteDepth(queue, from, f.Depth)
+	case *frame.CopyDepth:
+		d.leaders.noteCopyDepth(queue, from, f.Depth)
 	case *frame.Attach, *frame.Commands, *frame.Poll:
 		d.toLeader(queue, from, queue, f)
 	case *frame.Deliveries:
@@ -68,13 +70,16 @@ func (d *dispatcher) send(to cluster.NodeID, queue router.QueueID, f frame.Frame
 		d.Receive(to, queue, f)
 		return
 	}
-	if _, deadLetters := f.(*frame.Commands); deadLetters {
-		// Their leader sends them again until they are answered.
+	switch f.(type) {
+	case *frame.Commands, *frame.CopyDepth:
+		// These may be dropped: dead letters are sent again until they are answered, and a depth soon anyway.
 		if stream := d.streams.To(to); stream != nil {
 			stream.TryPush(queue, f)
 		}
-	} else if stream := d.streams.From(to); stream != nil {
-		stream.Push(queue, f)
+	default:
+		if stream := d.streams.From(to); stream != nil {
+			stream.Push(queue, f)
+		}
 	}
 }
 

@@ -25,6 +25,9 @@ type leadership struct {
 	// unconfirmed says that the node has not announced it on its present stream. It may have resigned on none.
 	unconfirmed bool
 	depth       machine.Depth // the last that this or an earlier leader has told
+	// copyDepth is what the replica on copyNode has told since this leader was last heard of, unless that is 0.
+	copyDepth machine.Depth
+	copyNode  cluster.NodeID
 }
 
 // Of is the node that last announced that it leads the queue, or 0.
@@ -82,9 +85,31 @@ func (l *Leaders) noteDepth(queue router.QueueID, from cluster.NodeID, depth mac
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if known := l.known[queue]; known.node == from {
-		known.depth = depth
+		known.depth, known.copyNode = depth, 0
 		l.known[queue] = known
 	}
+}
+
+// noteCopyDepth keeps what one replica of a queue without a leader holds. Of several, the lowest node's counts,
+// so that the figure is steady.
+func (l *Leaders) noteCopyDepth(queue router.QueueID, from cluster.NodeID, depth machine.Depth) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if known := l.known[queue]; (known.copyNode == 0 || from <= known.copyNode) && !l.router.View().Removed(queue) {
+		known.copyNode, known.copyDepth = from, depth
+		l.known[queue] = known
+	}
+}
+
+// lastKnownDepth is what a replica has told, or else lastDepth.
+func (l *Leaders) lastKnownDepth(queue router.QueueID) machine.Depth {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	known := l.known[queue]
+	if known.copyNode != 0 {
+		return known.copyDepth
+	}
+	return known.depth
 }
 
 func (l *Leaders) lastDepth(queue router.QueueID) machine.Depth {

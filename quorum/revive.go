@@ -20,6 +20,8 @@ const (
 	surveyedAtOnce = 256
 	// revivalAttempts is how often a queue is examined if its record keeps changing before the decision.
 	revivalAttempts = 3
+	// decisionTimeout keeps a decision from waiting for the metadata's majority, which may bring the queue's back too.
+	decisionTimeout = 5 * time.Second
 	// takeOverTimeout is how long Revive waits for the survivors to lead. They go on afterwards.
 	takeOverTimeout = 30 * time.Second
 )
@@ -29,11 +31,12 @@ type Cause = survey.Cause
 
 // The causes.
 const (
-	HasLeader    = survey.HasLeader
-	Electing     = survey.Electing
-	MajorityDown = survey.MajorityDown
-	MajorityLost = survey.MajorityLost
-	NoCopy       = survey.NoCopy
+	HasLeader      = survey.HasLeader
+	Electing       = survey.Electing
+	MajorityDown   = survey.MajorityDown
+	MajorityLost   = survey.MajorityLost
+	NoCopy         = survey.NoCopy
+	CopyUnreadable = survey.CopyUnreadable
 )
 
 // An Outage says why a queue is stopped, and what is left of it.
@@ -42,10 +45,14 @@ type Outage struct {
 	Cause Cause
 	// Down names the members that should have a copy, and are not up.
 	Down []string
+	// Unreadable names those that are up, and cannot read their copies.
+	Unreadable []string
 	// Voters is the size of its group, and Left how many of those still have their copies, up or down.
 	Voters, Left int
 	// Survivor is the best copy on the nodes that are up, or nil.
 	Survivor *Survivor
+
+	down []cluster.NodeID
 }
 
 // A Survivor is a copy that a queue can go on from.
@@ -60,7 +67,7 @@ type Survivor struct {
 
 // Consent is what an operator accepts, beyond the loss of all that the survivor lacks.
 type Consent struct {
-	EvenIfDown bool // the copies on nodes that are down are given up too
+	EvenIfDown bool // the copies on nodes that are down, or that cannot read them, are given up too
 	AllowEmpty bool // a queue with no survivor starts empty
 }
 
@@ -80,7 +87,7 @@ func (o *Outage) Obstacle(consent Consent) Obstacle {
 	switch {
 	case o.Cause == HasLeader || o.Cause == Electing:
 		return HasMajority
-	case len(o.Down) > 0 && !consent.EvenIfDown:
+	case len(o.Down)+len(o.Unreadable) > 0 && !consent.EvenIfDown:
 		return NodesAreDown
 	case o.Survivor == nil && !consent.AllowEmpty:
 		return WouldBeEmpty
@@ -132,11 +139,15 @@ func (r *Reviver) Examine(ctx context.Context, queues []*router.Queue) (outages 
 }
 
 func newOutage(q *router.Queue, a survey.Assessment, names map[cluster.NodeID]string) Outage {
-	o := Outage{Queue: q, Cause: a.Cause, Voters: a.Voters, Left: a.Left}
+	o := Outage{Queue: q, Cause: a.Cause, Voters: a.Voters, Left: a.Left, down: a.Down}
 	for _, node := range a.Down {
 		o.Down = append(o.Down, names[node])
 	}
+	for _, node := range a.Unreadable {
+		o.Unreadable = append(o.Unreadable, names[node])
+	}
 	slices.Sort(o.Down)
+	slices.Sort(o.Unreadable)
 	if best := a.Best; best != nil {
 		o.Survivor = &Survivor{
 			Node: names[best.Replica.Node], Holds: reportOfDepth(q, best.Depth), LastChange: message.Time(best.LastChange),
@@ -151,7 +162,7 @@ func newOutage(q *router.Queue, a survey.Assessment, names map[cluster.NodeID]st
 func (r *Reviver) Revive(ctx context.Context, queues []*router.Queue, consent Consent) (revivals []Revival, err error) {
 	for some := range slices.Chunk(queues, surveyedAtOnce) {
 		for attempt := 1; len(some) > 0; attempt++ {
-			outcomes, err := r.decide(ctx, some, consent)
+			outcomes, err := r.decide(ctx, r.Examine(ctx, some), consent)
 			if err != nil {
 				return revivals, err
 			}
@@ -171,9 +182,19 @@ func (r *Reviver) Revive(ctx context.Context, queues []*router.Queue, consent Co
 }
 
 // decide commits the revival of those queues that have no obstacle, unless their records change meanwhile.
-func (r *Reviver) decide(ctx context.Context, queues []*router.Queue, consent Consent) (revivals []Revival, err error) {
+func (r *Reviver) decide(ctx context.Context, outages []Outage, consent Consent) (revivals []Revival, err error) {
+	deciding, cancel := context.WithTimeout(ctx, decisionTimeout)
+	defer cancel()
+	if slices.ContainsFunc(outages, func(o Outage) bool { return o.Obstacle(consent) == NoObstacle }) {
+		if err := r.node.Metadata.Barrier(deciding); err != nil {
+			return nil, err
+		}
+	}
 	var orders []router.RevivalOrder
-	for _, o := range r.Examine(ctx, queues) {
+	for _, o := range outages {
+		if o.Obstacle(consent) == NoObstacle && r.mayBeOver(&o) {
+			o.Cause = Electing
+		}
 		revivals = append(revivals, Revival{Outage: o})
 		if o.Obstacle(consent) != NoObstacle {
 			continue
@@ -189,7 +210,7 @@ func (r *Reviver) decide(ctx context.Context, queues []*router.Queue, consent Co
 	if len(orders) == 0 {
 		return revivals, nil
 	}
-	if err := r.router.Revive(ctx, orders...); err != nil {
+	if err := r.router.Revive(deciding, orders...); err != nil {
 		return nil, err
 	}
 	for i := range revivals {
@@ -201,6 +222,12 @@ func (r *Reviver) decide(ctx context.Context, queues []*router.Queue, consent Co
 		}
 	}
 	return revivals, nil
+}
+
+// mayBeOver reports whether a queue has got a leader, or one of its nodes has returned, since its survey.
+func (r *Reviver) mayBeOver(o *Outage) bool {
+	_, stopped := r.availability.StoppedSince(o.Queue.ID)
+	return !stopped || slices.ContainsFunc(o.down, aliveIn(r.node.Peers))
 }
 
 // revivedEvent is the record of what a queue went on from, and so of what may have been lost.

@@ -3,6 +3,9 @@ package quorum
 import (
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/router"
@@ -91,4 +94,69 @@ func TestLeaderWhoseFollowersAreReplacedIsStoppedAndRevived(t *testing.T) {
 	c.send(q, "later")
 	c.confirmed()
 	wantBodies(t, c.exported(q), append(bodies, "later")...)
+}
+
+func TestNodeThatReturnsAfterTheSurveyCallsTheRevivalOff(t *testing.T) {
+	t.Parallel()
+	nodes := startTrio(t)
+	c, other := nodes[0].connect(t), nodes[1]
+	q := c.queue("", "x-quorum-initial-group-size", 1)
+	bodies := c.fill(q, 10)
+	nodes[0].stop()
+	consent := Consent{EvenIfDown: true, AllowEmpty: true}
+	var outages []Outage
+	waitUntil(t, "the queue could be revived", func() bool {
+		outages = other.Reviver.Examine(bounded(t), []*router.Queue{other.router.View().QueueByID(q.ID)})
+		return outages[0].Obstacle(consent) == NoObstacle
+	})
+
+	nodes[0] = openNode(t, "node0", nodes[0].dir, other.node.GossipAddr())
+	waitUntil(t, "the node is back", func() bool { return other.node.Peers.Peer(nodes[0].node.ID()).Alive })
+	revivals, err := other.Reviver.decide(bounded(t), outages, consent)
+	succeed(t, err)
+	if revivals[0].Revived || revivals[0].Obstacle(consent) != HasMajority {
+		t.Fatalf("the revival is %+v", revivals[0])
+	}
+	wantBodies(t, other.connect(t).exported(q), bodies...)
+}
+
+// Two replicas meet an entry that they cannot apply. The node of one of them speaks for the queue.
+func TestUnreadableCopyIsNamedAndCanBeGivenUp(t *testing.T) {
+	t.Parallel()
+	nodes := startTrio(t)
+	c := nodes[0].connect(t)
+	q := c.queue("")
+	bodies := c.fill(q, 10)
+	succeed(t, c.Close(c.ctx))
+	on := func(id cluster.ReplicaID) *trioNode {
+		return nodes[slices.IndexFunc(nodes, func(n *trioNode) bool { return n.node.ID() == id.Node })]
+	}
+	record := func() *router.Queue { return nodes[0].router.View().QueueByID(q.ID) }
+	faulty, survivor := on(q.Replicas[0]), on(q.Replicas[2])
+	waitUntil(t, "the survivor has all", func() bool {
+		return slices.ContainsFunc(survivor.Reports.Digests(), func(d Digest) bool { return d.CaughtUp && d.Ready == 10 })
+	})
+	for _, id := range q.Replicas[:2] {
+		waitUntil(t, "a replica runs", func() bool { return on(id).replicas.Get(q.ID) != nil })
+		on(id).replicas.Durable(q.ID).FSM().Apply(&raft.Log{Index: 1 << 20, Data: []byte{0xff}})
+	}
+
+	var o Outage
+	waitUntil(t, "the fault is reported", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		o = survivor.Reviver.Examine(bounded(t), []*router.Queue{record()})[0]
+		return o.Cause == CopyUnreadable
+	})
+	if len(o.Unreadable) != 2 || o.Obstacle(Consent{}) != NodesAreDown {
+		t.Fatalf("the outage is %+v", o)
+	}
+	if ready := faulty.Availability.LastKnown(q).Ready; !faulty.Availability.SpeaksFor(record()) || ready != 10 {
+		t.Errorf("the node that should speak for the queue takes it to hold %d messages", ready)
+	}
+	revivals, err := survivor.Reviver.Revive(bounded(t), []*router.Queue{record()}, Consent{EvenIfDown: true})
+	succeed(t, err)
+	if !revivals[0].Running {
+		t.Fatalf("the revival is %+v", revivals[0])
+	}
+	wantBodies(t, survivor.connect(t).exported(q), bodies...)
 }

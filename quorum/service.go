@@ -107,7 +107,9 @@ func Open(config Config) (*Service, error) {
 	s.Client.registerMetrics(config.Metrics)
 	s.Readiness = &Readiness{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler}
 	s.Readiness.tellPeers()
-	s.Availability = &Availability{node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler, logger: logger}
+	s.Availability = &Availability{
+		node: node, router: topology, leaders: s.Leaders, replicas: s.replicas, reconciler: s.reconciler, dispatcher: dispatcher, logger: logger,
+	}
 	s.Reviver = &Reviver{node: node, router: topology, planner: s.Planner, availability: s.Availability, reconciler: s.reconciler, audit: config.Audit}
 	topology.Watch(s.Client.endSupersededLanes)
 	s.depths = &depthTeller{members: node.Members, router: topology, dispatcher: dispatcher}

@@ -19,7 +19,13 @@ func OfOutage(o *quorum.Outage) Finding {
 		if o.Left < o.Voters {
 			text = fmt.Sprintf("The queue has no majority: some of its copies are gone, and %s.%s", areDown(o.Down), startThem(o.Down))
 		}
+		if len(o.Unreadable) > 0 {
+			text += " " + cannotRead(o.Unreadable)
+		}
 		return Finding{"no_majority", true, text}
+	case quorum.CopyUnreadable:
+		return Finding{"unreadable_copy", true, "The queue has no majority. " + cannotRead(o.Unreadable) +
+			" It stays stopped until that is mended, or an administrator revives it without " + english.PluralWord(len(o.Unreadable), "that copy.", "those copies.")}
 	case quorum.MajorityLost:
 		return Finding{"majority_lost", true, fmt.Sprintf(
 			"The queue has lost its majority for good: it needs %d of its %d copies, and too many were wiped, forgotten or damaged. "+
@@ -35,6 +41,10 @@ var electing = Finding{"no_leader", true, "The queue has no leader yet. Enough o
 
 func areDown(nodes []string) string {
 	return english.WordSeries(nodes, "and") + " " + english.PluralWord(len(nodes), "is", "are") + " down"
+}
+
+func cannotRead(nodes []string) string {
+	return "It cannot be read on " + english.WordSeries(nodes, "and") + ", whose " + english.PluralWord(len(nodes), "log says", "logs say") + " why."
 }
 
 func startThem(nodes []string) string {
@@ -69,6 +79,9 @@ func Forecast(o *quorum.Outage) (text string) {
 	if len(o.Down) > 0 {
 		text += " What " + english.WordSeries(o.Down, "and") + " may hold of it is deleted when " + english.PluralWord(len(o.Down), "it returns.", "they return.")
 	}
+	if len(o.Unreadable) > 0 {
+		text += " What cannot be read on " + english.WordSeries(o.Unreadable, "and") + " is deleted."
+	}
 	return text
 }
 
@@ -84,6 +97,8 @@ func OfObstacle(o *quorum.Outage, obstacle quorum.Obstacle) string {
 		return "It has a majority and a leader, so there is nothing to revive."
 	case obstacle == quorum.HasMajority:
 		return "It may still have a majority: its nodes are starting or electing, or it lost its leader less than 5 s ago."
+	case obstacle == quorum.NodesAreDown && len(o.Down) == 0:
+		return cannotRead(o.Unreadable) + " There may be more of it there."
 	case obstacle == quorum.NodesAreDown:
 		return areDown(o.Down) + ", and may have more of it." + startThem(o.Down)
 	case obstacle == quorum.WouldBeEmpty:

@@ -34,6 +34,7 @@ const (
 	kindPolled
 	kindResigned
 	kindDepth
+	kindCopyDepth
 )
 
 // Leading tells every node that the sender leads the queue. The highest term counts.
@@ -44,6 +45,9 @@ type Resigned struct{ Term uint64 }
 
 // Depth tells every node what the queue holds, in case it loses its leader.
 type Depth struct{ machine.Depth }
+
+// CopyDepth tells what the sender's replica holds, while the queue has no leader.
+type CopyDepth struct{ machine.Depth }
 
 // Attach tells a leader where a lane stands. Its owner then sends all that is unanswered.
 type Attach struct {
@@ -104,12 +108,15 @@ func (*Poll) kind() kind       { return kindPoll }
 func (*Polled) kind() kind     { return kindPolled }
 func (*Resigned) kind() kind   { return kindResigned }
 func (*Depth) kind() kind      { return kindDepth }
+func (*CopyDepth) kind() kind  { return kindCopyDepth }
 
 func (f *Leading) code(c *codec.Coder) { codec.Uint(c, &f.Term) }
 
 func (f *Resigned) code(c *codec.Coder) { codec.Uint(c, &f.Term) }
 
 func (f *Depth) code(c *codec.Coder) { f.Code(c) }
+
+func (f *CopyDepth) code(c *codec.Coder) { f.Code(c) }
 
 func (f *Attach) code(c *codec.Coder) {
 	f.Lane.Code(c)
@@ -189,6 +196,8 @@ func Decode(data []byte) (f Frame, err error) {
 		f = new(Resigned)
 	case kindDepth:
 		f = new(Depth)
+	case kindCopyDepth:
+		f = new(CopyDepth)
 	default:
 		return nil, fmt.Errorf("a lane frame is of the unknown kind %d", k)
 	}

@@ -16,6 +16,7 @@ var (
 
 	everyFrame = []Frame{
 		&Leading{1}, &Resigned{2},
+		&CopyDepth{machine.Depth{Ready: 1}},
 		&Depth{machine.Depth{Ready: 1, Unacked: 2, Delayed: 3, Prepared: 4, ParkedFor: [...]uint64{0, 5, 6, 7}, ReadyBytes: 8, StoredBytes: 9}},
 		&Attach{lane, 5, true},
 		&Commands{Batch: entry.Sealed{Data: large}, OnlyAcks: true},

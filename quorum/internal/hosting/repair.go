@@ -142,6 +142,14 @@ func (r *repairer) fault(key wal.Key) error {
 	return nil
 }
 
+// faultLasts reports whether a replica has been unable to run for stoppedAfter.
+func (r *repairer) faultLasts(key wal.Key) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	o := r.unusable[key]
+	return o != nil && time.Since(o.since) >= stoppedAfter
+}
+
 func (r *repairer) stopped(key wal.Key) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

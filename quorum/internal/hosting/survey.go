@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -15,9 +16,14 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
+// surveyTimeout is how long nodes get to answer. They keep what they have replayed, so a later survey gets further.
+const surveyTimeout = 30 * time.Second
+
 // Survey asks the nodes that are up about their copies of some queues. A node that is up and does not answer in
 // time gives copies whose state is unknown, so that it is never taken for one that is down.
 func (r *Reconciler) Survey(ctx context.Context, queues []*router.Queue) map[router.QueueID][]survey.Copy {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
 	asked := map[cluster.NodeID][]*router.Queue{}
 	for _, q := range queues {
 		for _, node := range survey.Holders(q) {
@@ -93,8 +99,8 @@ func (r *Reconciler) describeCopies(ctx context.Context, request *replicaspb.Sur
 	return copies, nil
 }
 
-// describeCopy may read the replica's whole log. A failure to do so leaves the state unknown, unless the
-// replica is known to be damaged: it is no ground for giving a copy up.
+// describeCopy may read the replica's whole log. A failure to do so makes the copy unreadable, unless the
+// replica is known to be damaged: only an operator may give such a copy up.
 func (r *Reconciler) describeCopy(q *router.Queue) (c survey.Copy) {
 	self, _ := q.ReplicaOn(r.self)
 	key, d := keyOf(q.ID, self), r.config.Replicas.Durable(q.ID)
@@ -114,16 +120,23 @@ func (r *Reconciler) describeCopy(q *router.Queue) (c survey.Copy) {
 		contents, err = replica.ReadContents(store)
 	case isDamage(fault):
 		return survey.Copy{State: survey.Damaged}
+	case r.repairer.faultLasts(key):
+		return survey.Copy{State: survey.Unreadable}
 	default:
 		return c
 	}
 	if err == nil {
 		c.Term, c.Index, err = cluster.LastEntry(store)
 	}
-	if err != nil && c.State == survey.Suspect {
+	switch {
+	case err == nil:
+	case c.State == survey.Suspect:
 		return survey.Copy{State: survey.Damaged}
-	} else if err != nil {
+	case r.config.Replicas.Durable(q.ID) != d || d.Group().Status().Leader != 0: // the log has changed under the replay
 		return survey.Copy{}
+	default:
+		r.config.Logger.Warn("cannot read what a stopped queue holds", "queue", q.ID, "error", err)
+		return survey.Copy{State: survey.Unreadable}
 	}
 	c.Depth, c.LastChange = contents.Depth, contents.LastChange
 	return c

@@ -52,7 +52,7 @@ func NewDurable(host Host, q *router.Queue, self cluster.ReplicaID, store *wal.S
 // halts while it starts has no group, and is no error: that is damage to one queue, not a fault of the node.
 func (d *Durable) Start(node *cluster.Node, ship func(context.Context, cluster.ReplicaID, io.Reader) error, halted func()) error {
 	group, err := node.Groups.Start(cluster.GroupConfig{
-		ID: d.id, Self: d.Self, Founders: d.founders, OldestPeer: d.oldestPeer, FSM: (*fsm)(d), Storage: d.Store,
+		ID: d.id, Self: d.Self, Founders: d.founders, OldestPeer: d.oldestPeer, FSM: d.FSM(), Storage: d.Store,
 		Elider: (*elider)(d), Changed: d.changed, Matched: d.matched, ShipBodies: ship,
 		Halted: func(error) {
 			d.halted.Store(true)
@@ -69,6 +69,9 @@ func (d *Durable) Start(node *cluster.Node, ship func(context.Context, cluster.R
 	d.changed()
 	return nil
 }
+
+// FSM is the replica as its Raft group sees it.
+func (d *Durable) FSM() raft.FSM { return (*fsm)(d) }
 
 // Group is the replica's Raft group, or nil before Start has returned.
 func (d *Durable) Group() *cluster.Group { return d.group.Load() }

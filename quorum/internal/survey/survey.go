@@ -23,6 +23,8 @@ const (
 	Running
 	Suspect // it may have lost records, so it must not vote, but what is left can be read
 	Damaged // it cannot run at all
+	// Unreadable is a lasting fault that does not show the data to be bad, such as a disk that fails reads.
+	Unreadable
 )
 
 // A Copy is a node's answer about its replica of a queue.
@@ -42,11 +44,12 @@ type Cause uint8
 
 // The causes.
 const (
-	HasLeader    Cause = iota // though perhaps not one that this node reaches
-	Electing                  // nothing shows that the replicas which are up cannot elect one
-	MajorityDown              // starting the nodes that are down may bring a majority back
-	MajorityLost              // too few copies exist for a majority, ever
-	NoCopy                    // no member has a copy that can be read
+	HasLeader      Cause = iota // though perhaps not one that this node reaches
+	Electing                    // nothing shows that the replicas which are up cannot elect one
+	MajorityDown                // starting the nodes that are down may bring a majority back
+	MajorityLost                // too few copies exist for a majority, ever
+	NoCopy                      // no member has a copy that can be read
+	CopyUnreadable              // as MajorityDown, but the nodes are up, and cannot read their copies
 )
 
 // An Assessment is what the answers about a queue add up to.
@@ -54,6 +57,8 @@ type Assessment struct {
 	Cause Cause
 	// Down are the members that should have a replica, and are not up.
 	Down []cluster.NodeID
+	// Unreadable are those that are up and cannot read theirs. They count as down, since the fault may be mended.
+	Unreadable []cluster.NodeID
 	// Best is the copy to go on from, or nil if no node that is up has one.
 	Best *Copy
 	// Voters is the size of the group, and Left how many of those still have their copies, up or down.
@@ -82,6 +87,9 @@ func Assess(q *router.Queue, copies []Copy, isMember func(cluster.NodeID) bool) 
 	var furthest *Copy // of those that run: no other can win its vote
 	for i := range copies {
 		c := &copies[i]
+		if c.State == Unreadable {
+			down, a.Unreadable = append(down, c.Replica), append(a.Unreadable, c.Replica.Node)
+		}
 		if c.State == Running {
 			running = append(running, c.Replica)
 			if furthest == nil || compareLogs(c, furthest) > 0 {
@@ -111,6 +119,9 @@ func Assess(q *router.Queue, copies []Copy, isMember func(cluster.NodeID) bool) 
 	// The group may have moved on to the record's replicas after the best copy last heard of it.
 	case len(down) > 0 && (a.Best == nil || 2*a.Left > a.Voters || 2*count(q.Replicas, slices.Concat(holding, down)) > len(q.Replicas)):
 		a.Cause = MajorityDown
+		if len(a.Down) == 0 {
+			a.Cause = CopyUnreadable
+		}
 	case a.Best != nil:
 		a.Cause = MajorityLost
 	default:

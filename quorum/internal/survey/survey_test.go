@@ -49,6 +49,12 @@ func TestAssess(t *testing.T) {
 		"the node that is down cannot make a majority": {
 			router.Queue{Replicas: five}, []Copy{holds(a, 2, 5, five)}, []cluster.NodeID{3, 4, 5}, MajorityLost, a, []cluster.NodeID{2},
 		},
+		"an unreadable copy promises no leader": {
+			router.Queue{Replicas: three}, []Copy{holds(a, 2, 5, three), {Replica: b, State: Unreadable}}, []cluster.NodeID{3}, CopyUnreadable, a, nil,
+		},
+		"a majority does without an unreadable copy": {
+			router.Queue{Replicas: three}, []Copy{holds(a, 2, 5, three), {Replica: b, State: Unreadable}, holds(c, 2, 5, three)}, nil, Electing, a, nil,
+		},
 		"a sound copy beats a suspect one": {router.Queue{Replicas: three}, []Copy{suspect, holds(a, 2, 5, three)}, []cluster.NodeID{3}, MajorityLost, a, nil},
 		"a suspect copy beats none":        {router.Queue{Replicas: three}, []Copy{suspect, {Replica: a, State: Damaged}}, []cluster.NodeID{3}, MajorityLost, b, nil},
 		"only empty replicas are left": {

@@ -60,11 +60,12 @@ type diagnosis struct {
 
 // nextCommands says, for the cause of a finding, which command to run next.
 var nextCommands = map[string]string{
-	"no_majority":   "If those nodes are gone for good, revive_queue --even-if-down says what can be saved.",
-	"majority_lost": "revive_queue says what may be missing, and revives it.",
-	"no_copy":       "revive_queue --allow-empty starts it empty. A backup can then be restored into it.",
-	"held_keys":     "list_held_keys lists the keys, with the ids of the messages that hold them.",
-	"prepared":      "list_prepared lists the undecided IDs, and commit_prepared or rollback_prepared decides one.",
+	"no_majority":     "If those nodes are gone for good, revive_queue --even-if-down says what can be saved.",
+	"majority_lost":   "revive_queue says what may be missing, and revives it.",
+	"unreadable_copy": "If that cannot be mended, revive_queue --even-if-down says what can be saved.",
+	"no_copy":         "revive_queue --allow-empty starts it empty. A backup can then be restored into it.",
+	"held_keys":       "list_held_keys lists the keys, with the ids of the messages that hold them.",
+	"prepared":        "list_prepared lists the undecided IDs, and commit_prepared or rollback_prepared decides one.",
 }
 
 func (d *diagnosis) lines() []string {

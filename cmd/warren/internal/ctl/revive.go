@@ -15,7 +15,7 @@ It refuses a queue whose majority can still be reached. A revived queue grows ba
 
 var revivalCommands = []command{
 	listing{
-		defaultColumns: "vhost name messages cause why", more: "since nodes_down survivor_node",
+		defaultColumns: "vhost name messages cause why", more: "since nodes_down nodes_unreadable survivor_node",
 		fields: map[string]string{"why": "summary", "messages": "last_known.messages", "survivor_node": "survivor.node"},
 		fetch:  fetchStoppedQueues,
 	}.command("list_stopped_queues", "List the queues that have no majority, and why, in all vhosts unless one is named", "", "-p /orders name nodes_down"),
@@ -40,7 +40,7 @@ var revivalCommands = []command{
 
 func revivalFlags(flags *pflag.FlagSet) {
 	flags.Bool("confirm", false, "accept the loss, and revive")
-	flags.Bool("even-if-down", false, "give up the copies on nodes that are only down, which starting them would save")
+	flags.Bool("even-if-down", false, "give up the copies on nodes that are only down or cannot read them, which mending those nodes would save")
 	flags.Bool("allow-empty", false, "start a queue empty if no node that is up has a copy")
 }
 

@@ -73,7 +73,7 @@ function askToRevive(title, path) {
       checkbox({
         name: "even_if_down",
         label: "Give up nodes that are down",
-        help: "Their copies are deleted if they return.",
+        help: "Their copies are deleted if they return. So are copies that cannot be read.",
       }),
       checkbox({
         name: "allow_empty",
