@@ -3,6 +3,7 @@ package quorum
 import (
 	"errors"
 	"io"
+	"slices"
 	"testing"
 
 	"github.com/warrenmq/warren/quorum/internal/hosting/replicaspb"
@@ -87,5 +88,53 @@ func TestOldGenerationCannotGiveOrGetBodies(t *testing.T) {
 	}
 	if oldLane := (&lane{client: n.Client, queue: q}); oldLane.localReplica() != nil {
 		t.Error("a lane would read from a replica of another generation")
+	}
+}
+
+func TestRevivedStreamGoesOnFromItsOffset(t *testing.T) {
+	t.Parallel()
+	const count = 5000 // more than a block
+	nodes := startTrio(t)
+	c := nodes[0].connect(t)
+	q := c.queue("", "x-queue-type", "stream")
+	bodies := c.fill(q, count)
+	succeed(t, c.Close(c.ctx))
+	revived := reviveOn(t, nodes[0], q)
+
+	c = nodes[1].connect(t)
+	c.send(revived, "later")
+	c.confirmed()
+	for _, n := range nodes {
+		waitUntil(t, "the stream has grown back", func() bool {
+			return slices.ContainsFunc(n.Reports.Digests(), func(d Digest) bool { return d.CaughtUp && d.Ready == count+1 })
+		})
+	}
+	all := c.exported(revived)
+	wantBodies(t, all, append(bodies, "later")...)
+	if offset := all[count].Offset; offset != count {
+		t.Errorf("the first new message has the offset %d", offset)
+	}
+}
+
+// One queue has prepared its part when the other, which has yet to hear of the transaction, is revived.
+func TestCommitThatMeetsARevivalFailsInEveryQueue(t *testing.T) {
+	t.Parallel()
+	nodes := startTrio(t)
+	owner := nodes[1].connect(t)
+	first, second := owner.queue("1"), owner.queue("2")
+	c := commitCase{&trioClient{t: t, ctx: bounded(t), Conn: nodes[0].Client.Connect(func(error) {})}, nodes, owner, first, second}
+	c.stall(second)
+	tx, committed := c.transaction(first, second), make(chan error, 1)
+	go func() { committed <- tx.Commit(c.ctx) }()
+	nodes.awaitReport(t, first, "a part is prepared", func(r Report) bool { return r.Prepared == 1 })
+
+	reviveOn(t, nodes[1], second)
+	if err := <-committed; err == nil {
+		t.Fatal("the commit was confirmed")
+	}
+	for _, q := range []*router.Queue{first, second} {
+		if r := nodes.awaitReport(t, q, "no part is prepared", func(r Report) bool { return r.Prepared == 0 }); r.Ready != 0 {
+			t.Errorf("%s has %d messages", q, r.Ready)
+		}
 	}
 }
