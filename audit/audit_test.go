@@ -56,6 +56,18 @@ func TestAFloodIsSummarizedAndHidesNoOtherClass(t *testing.T) {
 	})
 }
 
+func TestAMigrationsJournalIsNotLogged(t *testing.T) {
+	var out lines
+	log := newEventLog(slog.New(slog.NewTextHandler(&out, nil)))
+	for _, kind := range []event.Kind{event.ParameterSet, event.ParameterCleared} {
+		log.write(&event.Event{Kind: kind, Name: "warren-migrate.1", Class: event.Temporary})
+		log.write(&event.Event{Kind: kind, Name: "cluster_name", Class: event.Administration})
+	}
+	if got := strings.Join(out.all, "\n"); len(out.all) != 2 || strings.Contains(got, "warren-migrate") {
+		t.Errorf("the log has\n%s", got)
+	}
+}
+
 type tally struct {
 	prometheus.Counter
 	count int

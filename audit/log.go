@@ -55,6 +55,8 @@ func logged(e *event.Event) bool {
 		return true
 	case event.QueueCreated, event.ExchangeCreated, event.BindingCreated:
 		return false
+	case event.ParameterSet, event.ParameterCleared:
+		return e.Class != event.Temporary // a migration's journal changes with each batch
 	}
 	return e.Class != event.Unaudited
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/event"
@@ -35,7 +36,7 @@ func (d describer) describe() {
 	}
 	for p := range tree.DiffFunc(d.old.parameters, d.tx.parameters, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }) {
 		// The value is left out, as operators keep anything there.
-		d.emit(event.Administration, either(p.New != nil, event.ParameterSet, event.ParameterCleared), "", p.Key, event.Text("component", "global"))
+		d.emit(settingClass(p.Key), either(p.New != nil, event.ParameterSet, event.ParameterCleared), "", p.Key, event.Text("component", "global"))
 	}
 	var hosts []tree.Difference[string, *vhost]
 	for host := range tree.Diff(d.old.vhosts, d.tx.vhosts) {
@@ -54,6 +55,15 @@ func (d describer) describe() {
 			d.exchange(x.Old, x.New)
 		}
 	}
+}
+
+// MigrationPrefix starts the name of all that a migration makes for its own use, at either broker.
+const MigrationPrefix = "warren-migrate."
+
+// settingClass is the class of a policy or a global parameter. A migration sets and clears its own for each
+// queue or batch, which would push all else out of Administration.
+func settingClass(name string) event.Class {
+	return either(strings.HasPrefix(name, MigrationPrefix), event.Temporary, event.Administration)
 }
 
 func either[T any](condition bool, yes, no T) T {
@@ -140,7 +150,7 @@ func (d describer) policy(old, next *Policy) {
 	if next == nil {
 		p, kind = old, either(old.Operator, event.OperatorPolicyCleared, event.PolicyCleared)
 	}
-	d.emit(d.inVhost(p.Vhost, event.Administration), kind, p.Vhost, p.Name,
+	d.emit(d.inVhost(p.Vhost, settingClass(p.Name)), kind, p.Vhost, p.Name,
 		event.Flag("operator_policy", p.Operator), event.Text("apply-to", p.ApplyTo), event.Number("priority", p.Priority),
 		event.Text("pattern", p.Pattern), event.Table("definition", p.Definition))
 }

@@ -107,6 +107,20 @@ func TestChurnDoesNotPushADeletionOutOfTheTrail(t *testing.T) {
 	}
 }
 
+func TestAMigrationDoesNotPushAdministrationOutOfTheTrail(t *testing.T) {
+	const name = router.MigrationPrefix + "1"
+	n, ctx := newNode(t), t.Context()
+	observe(n, 1, 1)
+	n.policy("first", "^q", "max-length", 1)
+	for range 1300 {
+		n.must(errOf(n.PutGlobalParameter(ctx, router.GlobalParameter{Name: name, Value: []byte("1")})))
+		n.must(n.DeleteGlobalParameter(ctx, name))
+		n.policy(name, "^q", "max-length", 1)
+		n.must(n.DeletePolicy(ctx, "/", name, false))
+	}
+	equal(t, "the oldest entry is kept", strings.HasPrefix(n.trail(), "policy.set first, "), true)
+}
+
 func TestALargeImportTakesAHundredEntriesAndPublishesAll(t *testing.T) {
 	n := newNode(t)
 	w := observe(n, 1, 1)

@@ -46,7 +46,7 @@ const (
 	Removal
 	// Declaration is new queues and exchanges, bindings that come and go, and restored messages.
 	Declaration
-	// Temporary is the deletes and purges of queues and exchanges that were not declared to last.
+	// Temporary is the deletes and purges of queues and exchanges that were not declared to last, and a migration's own settings.
 	Temporary
 
 	// Classes is their number.

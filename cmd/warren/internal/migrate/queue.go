@@ -18,9 +18,8 @@ import (
 )
 
 const (
-	unlimited = math.MaxInt64
-	// workPrefix starts the name of all that a migration makes for its own use, at either broker.
-	workPrefix = "warren-migrate."
+	unlimited  = math.MaxInt64
+	workPrefix = router.MigrationPrefix
 )
 
 type queueName struct{ vhost, name string }
