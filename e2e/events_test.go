@@ -107,16 +107,16 @@ func TestEventsArePublishedOnceForTheCluster(t *testing.T) {
 		"queue.deleted mine", "binding.deleted mine", "exchange.deleted passing", "queue.deleted shared", "queue.deleted brief")
 	e.Equal("who deletes an expired queue", got["queue.deleted brief"]["user_who_performed_action"], "rmq-internal")
 
-	callAs(e, c.Nodes[1], "guest", "POST", "definitions", `{"users": [{"name": "app", "password": "app", "tags": ""}],
+	callAs(e, c.Nodes[1], "guest", "POST", "definitions", `{"users": [{"name": "app", "password": "app", "tags": "monitoring"}],
 		"permissions": [{"user": "app", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
 		"queues": [{"name": "imported", "vhost": "/"}]}`, 204)
 	awaitEvents(e, events, "definitions.imported", "user.created app", "permission.created app", "queue.created imported")
 
-	// Full permissions do not show a user what happens in other vhosts, nor let it forge events.
+	// Full permissions and the tag monitoring do not show a user what happens in other vhosts, nor let it forge events.
 	app := e.ConnAs(1, "app", "app", "/")
 	spy, forger := app.Chan(), app.Chan()
-	spy.Fails(spy.QueueBind("imported", "#", eventExchange, false, nil), 403, "needs the tag monitoring")
-	forger.Fails(forger.ExchangeBind(eventExchange, "#", "amq.topic", false, nil), 403, "needs the tag monitoring")
+	spy.Fails(spy.QueueBind("imported", "#", eventExchange, false, nil), 403, "needs the tag administrator")
+	forger.Fails(forger.ExchangeBind(eventExchange, "#", "amq.topic", false, nil), 403, "needs the tag administrator")
 
 	succeeds(t, order(t, c.Nodes[2], "change_password", "app", "s3cret"))
 	changed := awaitEvents(e, events, "user.password.changed app")["user.password.changed app"]

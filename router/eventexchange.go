@@ -1,6 +1,9 @@
 package router
 
-import "iter"
+import (
+	"fmt"
+	"iter"
+)
 
 // EventExchange is the exchange to which the cluster's events are published. The vhost "/" has it from the
 // start. Any other gets it with the first binding from it, as RabbitMQ can be set up to have it in any vhost.
@@ -10,6 +13,17 @@ const EventExchange = "amq.rabbitmq.event"
 
 func newEventExchange(vhost string, createdIndex uint64) *Exchange {
 	return newExchange(ExchangeDeclaration{Vhost: vhost, Name: EventExchange, Type: topicType, Durable: true, Internal: true}, 0, createdIndex)
+}
+
+// checkForgesNoEvents refuses a policy that passes clients' messages on to the EventExchange, whose consumers would take them for events.
+func (p *Policy) checkForgesNoEvents() error {
+	for _, key := range []string{"dead-letter-exchange", "alternate-exchange"} {
+		value, _ := p.Definition.Get(key)
+		if target, _ := value.Text(); target == EventExchange {
+			return fmt.Errorf("'%s' cannot be %s, which carries only the cluster's events", key, EventExchange)
+		}
+	}
+	return nil
 }
 
 // bindingSource is Exchange for the source of a new binding. An EventExchange that the vhost lacks

@@ -180,7 +180,12 @@ func (tx *txn) storePolicy(p Policy, mustBeUseful bool) error {
 		return err
 	}
 	p.ApplyTo = cmp.Or(p.ApplyTo, "all")
+	old := tx.vhost(p.Vhost).policies.byID.Get(p.id())
 	if tx.isDryRun() {
+		// One that is stored may be repeated, as a node imports its definitions file at every start.
+		if err := p.checkForgesNoEvents(); err != nil && !p.legacy && (old == nil || !old.sameAs(&p)) {
+			return p.invalid(err)
+		}
 		if err := p.check(); err != nil {
 			return err
 		}
@@ -191,7 +196,6 @@ func (tx *txn) storePolicy(p Policy, mustBeUseful bool) error {
 			return err
 		}
 	}
-	old := tx.vhost(p.Vhost).policies.byID.Get(p.id())
 	if old == nil || !old.sameAs(&p) || old.legacy != p.legacy {
 		host := tx.edit(p.Vhost)
 		host.policies, tx.created = host.policies.with(&p), old == nil

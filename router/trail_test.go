@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/event"
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
 )
@@ -164,4 +165,11 @@ func TestNoPolicyDivertsEvents(t *testing.T) {
 	n.policy("all", ".*", "alternate-exchange", "amq.fanout")
 	n.routes("amq.direct", "queue.created", "spy")
 	n.routes(router.EventExchange, "queue.created", "")
+}
+
+func TestNoPolicyForgesEvents(t *testing.T) {
+	n := newNode(t)
+	for _, key := range []string{"dead-letter-exchange", "alternate-exchange"} {
+		n.fails(n.tryPolicy(router.Policy{Name: "p", Pattern: ".*"}, key, router.EventExchange), fault.PreconditionFailed, "only the cluster's events")
+	}
 }

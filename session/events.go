@@ -23,9 +23,9 @@ func (s *Session) record(kind event.Kind, class event.Class, q *router.Queue, de
 // mayUseEvents asks more than RabbitMQ does of a client that binds to the event exchange, or has messages
 // passed on to it. Here the exchange is always on, and its events tell of all vhosts and users.
 func (s *Session) mayUseEvents(exchange string) error {
-	if exchange == router.EventExchange && !s.guard.Is(auth.Monitoring) {
+	if exchange == router.EventExchange && !s.guard.Is(auth.Administrator) {
 		return fault.Errorf(fault.AccessRefused, "access to exchange '%s' in vhost '%s' refused for user '%s': it needs the tag %s",
-			exchange, s.vhost, s.client.User, auth.Monitoring)
+			exchange, s.vhost, s.client.User, auth.Administrator)
 	}
 	return nil
 }
