@@ -45,25 +45,25 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, o Options
 	if err := api.RequireWarren(ctx); err != nil {
 		return report, err
 	}
-	var file management.Definitions
-	includes := func(queueName) bool { return true }
+	var s scope
 	if o.Vhost == "" {
-		file, report.CallerKept, err = a.allDefinitions(ctx, api)
+		s, report.CallerKept, err = a.everything(ctx, api)
 	} else {
-		file, includes, report.Notes, err = a.someDefinitions(ctx, api, o)
+		s, report.Notes, err = a.somePart(ctx, api, o)
 	}
 	if err != nil {
 		return report, err
 	}
-	queues := slices.DeleteFunc(a.manifest.byQueue(), func(parts []part) bool { return !includes(parts[0].queueName) })
+	queues := slices.DeleteFunc(a.manifest.byQueue(), func(parts []part) bool { return !s.includes(parts[0].queueName) })
 	hasPast, err := a.inspectAll(ctx, api, queues, o.Append)
 	if err != nil {
 		return report, err
 	}
-	if err := report.define(ctx, api, file, o.DryRun); err != nil {
+	routes, err := report.prepare(ctx, api, s, o.DryRun)
+	if err != nil {
 		return report, fmt.Errorf("the definitions: %w", err)
 	}
-	report.Missed = slices.DeleteFunc(slices.Clone(a.manifest.Missed), func(m Miss) bool { return !includes(m.queueName) })
+	report.Missed = slices.DeleteFunc(slices.Clone(a.manifest.Missed), func(m Miss) bool { return !s.includes(m.queueName) })
 	progress.allQueues.Store(int64(len(queues)))
 	for _, parts := range queues {
 		for _, p := range parts {
@@ -73,7 +73,32 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, o Options
 		}
 		progress.queues.Add(1)
 	}
+	if len(routes.Lists) > 0 {
+		if err := report.define(ctx, api, routes, false); err != nil {
+			return report, fmt.Errorf("the messages are restored, but not the exchanges and bindings: %w (%s)", err, afterFailure(o))
+		}
+	}
 	return report, nil
+}
+
+// A scope is what a restore brings back.
+type scope struct {
+	file     management.Definitions
+	includes func(queueName) bool // tells the queues whose records go with the file
+	// For a partial restore: the queues that get messages, and the topology once the file is imported.
+	filled []queueName
+	after  *router.View
+}
+
+// prepare imports the definitions that must come before the messages, and returns the rest.
+func (r *Report) prepare(ctx context.Context, api *management.Client, s scope, dryRun bool) (routes management.Definitions, err error) {
+	if !dryRun && len(s.filled) > 0 {
+		if err := new(Report).define(ctx, api, s.file, true); err != nil { // so that a conflict in either part changes nothing
+			return routes, err
+		}
+		routes = takeRoutes(s.file, s.after, s.filled)
+	}
+	return routes, r.define(ctx, api, s.file, dryRun)
 }
 
 func afterFailure(o Options) string {
@@ -129,29 +154,36 @@ func checkRoom(ctx context.Context, api *management.Client, name queueName, mess
 	return nil
 }
 
-// someDefinitions returns what one vhost or some of its queues need, and tells the queues whose records go with that.
-func (a *Archive) someDefinitions(ctx context.Context, api *management.Client, o Options) (
-	file management.Definitions, includes func(queueName) bool, notes []string, err error,
-) {
+// somePart returns what one vhost or some of its queues need.
+func (a *Archive) somePart(ctx context.Context, api *management.Client, o Options) (chosen scope, notes []string, err error) {
 	s, err := a.newSelection(ctx, api, o)
 	if err != nil {
-		return file, nil, nil, err
+		return chosen, nil, err
 	}
 	// A vhost that still has its decisions knows more of the prepared messages than the backup does.
 	needsDecisions := slices.ContainsFunc(o.Queues, func(name string) bool { return a.hasPrepared[queueName{o.Vhost, name}] })
 	if needsDecisions && s.live.Coordinator(o.Vhost) == nil {
 		s.queues[backupformat.DecisionsQueue] = true
 	}
-	includes = func(q queueName) bool { return q.Vhost == o.Vhost && s.queues[q.Name] }
-	var filled []queueName
+	chosen.includes = func(q queueName) bool { return q.Vhost == o.Vhost && s.queues[q.Name] }
 	for _, parts := range a.manifest.byQueue() {
-		if q := parts[0].queueName; includes(q) && total(parts).Messages > 0 {
-			filled = append(filled, q)
+		if q := parts[0].queueName; chosen.includes(q) && total(parts).Messages > 0 {
+			chosen.filled = append(chosen.filled, q)
 		}
 	}
-	file = s.file()
-	err = s.checkLimits(ctx, file, filled)
-	return file, includes, s.notes, err
+	chosen.file = s.file()
+	if chosen.after, err = preview(ctx, s.liveFile, chosen.file); err == nil {
+		err = s.checkLimits(chosen.after, chosen.filled)
+	}
+	return chosen, s.notes, err
+}
+
+func (a *Archive) everything(ctx context.Context, api *management.Client) (all scope, callerKept bool, err error) {
+	all.includes = func(queueName) bool { return true }
+	if all.file, callerKept, err = a.allDefinitions(ctx, api); err == nil {
+		err = checkBacklogs(ctx, api, all.file)
+	}
+	return all, callerKept, err
 }
 
 // allDefinitions lets the caller keep its password and tags: whoever restores an old backup
@@ -186,7 +218,7 @@ func (r *Report) define(ctx context.Context, api *management.Client, file manage
 	if len(plan.Conflicts) > 0 { // which only a dry run takes for no error
 		return fmt.Errorf("they cannot be imported: %s", plan.Conflicts[0])
 	}
-	r.Changes = plan.Changes
+	r.Changes = append(r.Changes, plan.Changes...)
 	for _, change := range plan.Changes {
 		if change.Kind == "user" && change.Action == "update" && change.Name != api.User().Username() {
 			r.ReplacedUsers = append(r.ReplacedUsers, change.Name)

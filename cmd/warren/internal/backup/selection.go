@@ -221,6 +221,9 @@ func (s *selection) file() management.Definitions {
 		case o["user"] != nil && !present[router.Object{Kind: "user", Name: o.Text("user")}]:
 			s.note("%s is left out, as there is no such user now", object)
 			return true
+		case o["user"] != nil && s.live.HasVhost(s.vhost):
+			s.note("%s is left out, as it may have been revoked since the backup", object)
+			return true
 		}
 		return false
 	})

@@ -1,16 +1,15 @@
 package backup
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/internal/pattern"
 	"github.com/warrenmq/warren/router"
-	"github.com/warrenmq/warren/router/definitions"
 )
 
 // choosePolicies brings back the policies that were in force for the chosen queues and exchanges, and are gone.
@@ -25,13 +24,57 @@ func (s *selection) choosePolicies() {
 				if present.Pattern != p.Pattern || !present.Definition.Equal(p.Definition) {
 					s.note("%s has changed since the backup, and stays as it is", policyObject(p))
 				}
-			} else if other, found := s.otherMatch(p); found {
-				s.note("%s is gone, and would now apply to %s too: each restored queue or exchange that had it gets a copy of its own", policyObject(p), other)
-				s.addCopies(p, subjects)
 			} else {
-				s.policies[policyObject(p)] = true
+				s.bringBack(p, subjects)
 			}
 		}
+	}
+}
+
+// bringBack chooses a policy that is gone, or copies of it if there are queues or exchanges that it must not reach.
+func (s *selection) bringBack(p *router.Policy, subjects []router.Object) {
+	spared := s.endangeredBy(p)
+	for _, name := range spared {
+		s.note("%s is gone, and does not come back for queue '%s', which exists and could drop messages under it", policyObject(p), name)
+	}
+	other, reachesOthers := s.otherMatch(p)
+	if reachesOthers {
+		s.note("%s is gone, and would now apply to %s too: each restored queue or exchange that had it gets a copy of its own", policyObject(p), other)
+	}
+	if !reachesOthers && len(spared) == 0 {
+		s.policies[policyObject(p)] = true
+		return
+	}
+	s.addCopies(p, slices.DeleteFunc(subjects, func(o router.Object) bool { return o.Kind == "queue" && slices.Contains(spared, o.Name) }))
+}
+
+// endangeredBy lists the chosen queues that exist, and would keep less if a policy were in force for them.
+func (s *selection) endangeredBy(p *router.Policy) (names []string) {
+	matches := matcherOf(p)
+	for q := range s.live.QueuesIn(s.vhost) {
+		if !s.queues[q.Name] || p.ApplyTo == "exchanges" || !matches(q.Name) {
+			continue
+		}
+		definition := p.Definition
+		if p.Operator { // which is merged into the queue's policy, where another takes its place
+			definition = q.EffectiveDefinition
+			for _, e := range p.Definition {
+				definition = definition.With(e.Name, e.Value)
+			}
+		}
+		if keepsLess(router.EffectiveSettings(q.Type, q.Arguments, definition), q.Settings) {
+			names = append(names, q.Name)
+		}
+	}
+	return names
+}
+
+// matcherOf takes a name for matched if the policy's pattern fails on it.
+func matcherOf(p *router.Policy) func(name string) bool {
+	expression := pattern.New(p.Pattern)
+	return func(name string) bool {
+		matched, err := expression.Match(name)
+		return matched || err != nil
 	}
 }
 
@@ -62,11 +105,7 @@ func (s *selection) subjectsOf(p *router.Policy) (subjects []router.Object) {
 
 // otherMatch finds a queue or an exchange that is not being restored, and that a policy might change.
 func (s *selection) otherMatch(p *router.Policy) (router.Object, bool) {
-	expression := pattern.New(p.Pattern)
-	matches := func(name string) bool {
-		matched, err := expression.Match(name)
-		return matched || err != nil
-	}
+	matches := matcherOf(p)
 	for _, name := range s.liveQueues {
 		if p.ApplyTo != "exchanges" && !s.queues[name] && matches(name) {
 			return router.Object{Kind: "queue", Name: name}, true
@@ -102,19 +141,10 @@ func (s *selection) addCopies(p *router.Policy, subjects []router.Object) {
 	}
 }
 
-// checkLimits refuses a queue whose policies would now drop messages that they kept at the time of the backup.
-func (s *selection) checkLimits(ctx context.Context, file management.Definitions, filled []queueName) error {
-	var files []*router.Definitions
-	for _, f := range []management.Definitions{s.liveFile, file} {
-		parsed, err := definitions.Parse(f.File(), "")
-		if err != nil {
-			return err
-		}
-		files = append(files, parsed)
-	}
-	after, err := router.Preview(ctx, files...)
-	if err != nil {
-		return err
+// checkLimits refuses an import after which a live queue would keep less than now, or a restored one less than at the time of the backup.
+func (s *selection) checkLimits(after *router.View, filled []queueName) error {
+	if queues := tightened(s.live, after); len(queues) > 0 {
+		return errTightened(queues[0])
 	}
 	for _, name := range filled {
 		then, now := queueIn(s.saved, name.Vhost, name.Name), queueIn(after, name.Vhost, name.Name)
@@ -129,8 +159,4 @@ func (s *selection) checkLimits(ctx context.Context, file management.Definitions
 		s.note("the policies of %s now give it %s, where they gave it %s", name, now.EffectiveDefinition, then.EffectiveDefinition)
 	}
 	return nil
-}
-
-func lower[N ~int64](limit, than N) bool {
-	return limit != router.Unlimited && (than == router.Unlimited || limit < than)
 }

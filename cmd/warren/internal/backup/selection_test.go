@@ -3,7 +3,10 @@ package backup
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"slices"
 	"strings"
 	"testing"
@@ -170,4 +173,96 @@ func TestAQueuesPreparedMessagesFollowTheLiveDecisions(t *testing.T) {
 	n.delete("queues", "/", "orders")
 	n.restores(archive, only("orders"), "create queue orders")
 	n.holds("orders", "committed")
+}
+
+func TestAPolicyThatIsGoneDropsNothingFromALiveQueue(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	limits := object{"max-length": 1, "max-length-bytes": 1, "message-ttl": 1, "expires": 600_000, "delivery-limit": 1}
+	for key, limit := range limits {
+		n.declare(key, nil)
+		n.put(object{"pattern": "^(" + key + "|gone)$", "priority": len(key), "definition": object{key: limit}}, "policies", "/", key)
+	}
+	n.declare("gone", nil)
+	n.declare("capped", nil)
+	n.put(object{"pattern": "capped", "apply-to": "queues", "definition": object{"max-length": 1}}, "operator-policies", "/", "cap")
+	archive := n.backup(nil)
+	n.delete("queues", "/", "gone")
+	n.delete("operator-policies", "/", "cap")
+	for key := range limits {
+		n.delete("policies", "/", key)
+	}
+	backlogs := append(slices.Collect(maps.Keys(limits)), "capped")
+	for _, queue := range backlogs {
+		n.publish("", queue, "1")
+		n.publish("", queue, "2")
+	}
+
+	_ = n.refuses(archive, Options{}, "could drop the messages that it holds")
+	n.restores(archive, Options{Vhost: "/", Queues: []string{"max-length"}, Append: true})
+	notes := n.restores(archive, Options{Vhost: "/"}, "create policy max-length-bytes for queue gone", "create queue gone")
+	for _, queue := range backlogs {
+		n.holds(queue, "1", "2")
+		if !strings.Contains(notes, "does not come back for queue '"+queue+"'") {
+			t.Errorf("the notes lack %s: %q", queue, notes)
+		}
+	}
+}
+
+func TestARevokedPermissionStaysRevoked(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	n.put(object{"password": "p", "tags": ""}, "users", "app")
+	n.put(object{"configure": ".*", "write": ".*", "read": ".*"}, "permissions", "/", "app")
+	archive := n.backup(nil)
+	n.delete("permissions", "/", "app")
+	if notes := n.restores(archive, Options{Vhost: "/"}); !strings.Contains(notes, "permission 'app' in vhost '/' is left out") {
+		t.Errorf("the notes are %q", notes)
+	}
+}
+
+// interrupts runs a restore that is cut off when it sends its first messages.
+func (n *node) interrupts(a *Archive, o Options) {
+	forward := httputil.NewSingleHostReverseProxy(n.api.URL())
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/backup") {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	api, err := management.Remote("http://guest:guest@" + proxy.Listener.Addr().String())
+	must(n.t, err)
+	_ = (&node{t: n.t, api: api}).refuses(a, o, "before you try again")
+}
+
+func TestRoutesComeAfterTheMessages(t *testing.T) {
+	t.Parallel()
+	n := start(t)
+	for _, exchange := range []string{"shop", "dlx"} {
+		must(t, n.ExchangeDeclare(exchange, "fanout", true, false, false, false, nil))
+	}
+	must(t, n.QueueBind(n.declare("dead", nil), "", "dlx", false, nil))
+	n.declare("orders", amqp.Table{"x-dead-letter-exchange": "dlx", "x-dead-letter-strategy": "at-most-once"})
+	for _, exchange := range []string{"shop", "amq.fanout"} {
+		must(t, n.QueueBind("orders", "", exchange, false, nil))
+	}
+	n.publish("shop", "", "saved")
+	archive := n.backup(nil)
+	n.delete("queues", "/", "orders")
+	n.delete("exchanges", "/", "shop")
+	n.delete("exchanges", "/", "dlx")
+
+	n.interrupts(archive, only("orders"))
+	n.publish("amq.fanout", "", "overtakes")
+	n.holds("orders")
+	n.publish("dlx", "", "dead letter")
+	n.holds("dead", "dead letter")
+	if code := n.refusal("shop", ""); code != amqp.NotFound {
+		t.Errorf("an exchange that has no bindings yet answers %d", code)
+	}
+	n.restores(archive, only("orders"), "create binding amq.fanout -> queue orders []", "create binding shop -> queue orders []", "create exchange shop")
+	n.publish("shop", "", "new")
+	n.holds("orders", "saved", "new")
 }
