@@ -36,7 +36,7 @@ func (p *Plan) compare(ctx context.Context, out io.Writer) error {
 	for _, q := range slices.Concat(p.queues, p.newQueues(sources)) {
 		source, target := sources[q.queueName], targets[q.queueName]
 		left := q.waiting + outOfReach(source) + number(source, "messages_dlx")
-		result, ok := q.outcome(left, target, p.to)
+		result, ok := q.outcome(left, target, p.to, time.Since(q.began))
 		if q.repeated > 0 {
 			result += fmt.Sprintf(" (up to %s may be there twice, after an interrupted run)", humanize.Comma(q.repeated))
 		}
@@ -135,9 +135,34 @@ func (q *queue) lost(target management.Object, reason string) int64 {
 	return q.since(target, "messages_dropped."+reason) + q.since(target, "messages_dead_lettered."+reason)
 }
 
-// outcome says how a queue's move has ended, given what is left at the source and what the target says.
-// A shortage is excused only as far as Warren's own counters explain it. RabbitMQ has none, so there a possible cause must do.
-func (q *queue) outcome(left int64, target management.Object, to *endpoint) (result string, ok bool) {
+// mayHaveExpired is how many messages a TTL can have taken from the target's queue since its move began. The age of those that it had before is unknown.
+func (q *queue) mayHaveExpired(elapsed time.Duration) (n int64) {
+	ttl := q.settings.MessageTTL
+	if q.isStream() {
+		ttl = q.settings.MaxAge
+	}
+	if ttl != router.Unlimited {
+		n = held(q.before)
+	}
+	switch {
+	case ttl != router.Unlimited && ttl <= elapsed:
+		n += q.arrived
+	case !q.isStream() && q.shortestTTL <= elapsed:
+		n += q.withTTL
+	}
+	return n
+}
+
+// mayBeOverSize reports whether a stream can have reached its max-length-bytes, which counts more than the bodies.
+func (q *queue) mayBeOverSize() bool {
+	const allowance = 1 << 10 // for a message's properties and framing
+	most := q.settings.MaxLengthBytes
+	return most != router.Unlimited && (held(q.before) > 0 || q.arrivedBytes+q.arrived*allowance > most)
+}
+
+// outcome says how a queue's move has ended, given what is left at the source, what the target says, and how long ago the move began.
+// A shortage is excused only as far as Warren's own counters explain it. RabbitMQ has none, so there it is as far as TTLs can have run out.
+func (q *queue) outcome(left int64, target management.Object, to *endpoint, elapsed time.Duration) (result string, ok bool) {
 	_, counted := target.Int("messages")
 	short := held(q.before) + q.arrived - held(target)
 	expired, taken := q.lost(target, "expired"), q.since(target, "message_stats.deliver_get")+number(q.before, "messages_unacknowledged")
@@ -156,16 +181,16 @@ func (q *queue) outcome(left int64, target management.Object, to *endpoint) (res
 		return "its length limit has pushed out " + humanize.Comma(q.lost(target, "maxlen")) + ": something else publishes to it in Warren", false
 	case short <= 0:
 		return "ok", true
-	case q.isStream() && (q.settings.MaxAge != router.Unlimited || q.settings.MaxLengthBytes != router.Unlimited):
+	case q.isStream() && (short <= q.mayHaveExpired(elapsed) || q.mayBeOverSize()):
 		return "ok: the stream's retention has dropped " + humanize.Comma(short), true
 	case short <= expired:
 		return "ok: " + humanize.Comma(short) + " have expired since", true
 	case !q.isStream() && short <= expired+taken:
 		return "ok: consumers have taken " + humanize.Comma(short-expired), true
-	case !to.isWarren() && number(target, "consumers") > 0:
-		return "ok: it has " + humanize.Comma(short) + " fewer, and has consumers", true
-	case !to.isWarren() && (q.mayExpire || q.settings.MessageTTL != router.Unlimited):
-		return "ok: it has " + humanize.Comma(short) + " fewer, and its messages have a TTL", true
+	case !to.isWarren() && short <= q.mayHaveExpired(elapsed):
+		return "ok: it has " + humanize.Comma(short) + " fewer, whose TTL may have run out", true
+	case !to.isWarren() && !q.isStream() && number(target, "consumers") > 0:
+		return "not verified: RabbitMQ has " + humanize.Comma(short) + " fewer than it confirmed, which its consumers may have taken", false
 	}
 	return to.product() + " has " + humanize.Comma(short) + " fewer than it confirmed", false
 }

@@ -150,7 +150,7 @@ func (q *queue) window() int64 {
 func (m mover) inspectTarget(ctx context.Context, q *queue) (management.Object, error) {
 	target, err := m.inlet.inspect(ctx, q)
 	if err == nil && q.before == nil {
-		q.before = target
+		q.before, q.began = target, time.Now()
 	}
 	return target, err
 }

@@ -55,14 +55,16 @@ type queue struct {
 	fault     error // why its messages, or the rest of them, stay where they are
 
 	before management.Object // what the target said of its queue before anything was sent there
+	began  time.Time         // when it said so
 	// arrived counts the messages that the target's queue has confirmed, less those that it may have known by their tickets.
 	arrived, arrivedBytes int64
 
 	// These are for RabbitMQ as the target.
 	exchange    workExchange
-	largestSent int   // in bytes of a body
-	repeated    int64 // the moved messages that an earlier run may have brought too
-	mayExpire   bool  // some moved message has a TTL of its own
+	largestSent int           // in bytes of a body
+	repeated    int64         // the moved messages that an earlier run may have brought too
+	withTTL     int64         // the moved messages that have a TTL of their own
+	shortestTTL time.Duration // of those
 }
 
 func (q *queue) object() router.Object {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -184,7 +185,7 @@ func (m mover) count(from *queue, moved []*message) {
 		}
 		from.moved++
 		m.progress.moved.Add(1)
-		to.mayExpire = to.mayExpire || message.Expiration != ""
+		to.noteTTL(message.Expiration)
 		if message.sentBefore && m.target.isWarren() {
 			continue
 		}
@@ -193,4 +194,15 @@ func (m mover) count(from *queue, moved []*message) {
 			to.repeated++
 		}
 	}
+}
+
+func (q *queue) noteTTL(expiration string) {
+	ttl, err := time.ParseDuration(expiration + "ms")
+	if err != nil { // there is none, or it is centuries long
+		return
+	}
+	if q.withTTL == 0 || ttl < q.shortestTTL {
+		q.shortestTTL = ttl
+	}
+	q.withTTL++
 }
