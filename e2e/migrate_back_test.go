@@ -165,6 +165,15 @@ func TestMigrateBackToRabbitMQ(t *testing.T) {
 			s.run(1, "--yes", "nothing was changed", "message-ttl is 10m0s at the source and 1ms in RabbitMQ")
 		},
 
+		"a queue that ignored priorities keeps its order": func(s *switchover) {
+			ch := s.goBack()
+			ch.Pub("", ch.NamedQueue("q", nil), "1", "2")
+			ch.Send("", "q", "3", Msg{Priority: 9})
+			s.run(0, "--yes --make-quorum", "The counts agree")
+			s.to.Equal("type", s.typeInRabbitMQ("q"), "quorum")
+			s.to.Equal("order", s.bodiesInRabbitMQ("q"), []string{"1", "2", "3"})
+		},
+
 		"a length limit pushes nothing out": func(s *switchover) {
 			ch := s.goBack()
 			ch.Pub("", ch.NamedQueue("short", Table{"x-max-length": 3}), "1", "2", "3")

@@ -49,7 +49,7 @@ func (in warrenInlet) store(_ context.Context, from *queue, messages []*message)
 		publishing := m.publishing()
 		publishing.Headers[session.RestoreHeader] = []any{m.Exchange, m.RoutingKey, m.failures}
 		if !from.isStream() {
-			publishing.Headers[session.TicketHeader] = []any{from.journal.batch, int32(m.position), in.source.ignoresPriority(from, m.Priority)}
+			publishing.Headers[session.TicketHeader] = []any{from.journal.batch, int32(m.position), in.source.ignoresPriority(from.kind(), m.Priority)}
 		}
 		publications[i] = publication{m.to, session.RestoreExchange, m.to.name, publishing}
 	}

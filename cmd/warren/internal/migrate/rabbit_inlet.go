@@ -18,6 +18,9 @@ import (
 // exchangeHeader holds the exchange that a message had before it entered RabbitMQ by a work exchange.
 const exchangeHeader = "x-source-exchange"
 
+// priorityHeader holds the priority that a message had, if that would have changed its place in RabbitMQ.
+const priorityHeader = "x-source-priority"
+
 // A rabbitInlet publishes to RabbitMQ as any client would. RabbitMQ has no tickets, so it never sends a message a second time.
 //
 // A message's own exchange would give copies to other queues, and the default exchange would change its routing key.
@@ -141,7 +144,7 @@ func (in rabbitInlet) store(ctx context.Context, q *queue, messages []*message) 
 				break
 			}
 			q.largestSent = max(q.largestSent, len(m.Body))
-			publications = append(publications, forRabbitMQ(m))
+			publications = append(publications, in.publicationOf(m))
 		}
 		var confirmed int
 		confirmed, err = send(in.rabbit, in.connection, publications)
@@ -150,7 +153,7 @@ func (in rabbitInlet) store(ctx context.Context, q *queue, messages []*message) 
 	return stored, err
 }
 
-func forRabbitMQ(m *message) publication {
+func (in rabbitInlet) publicationOf(m *message) publication {
 	q := m.to
 	p := publication{q, "", m.RoutingKey, m.publishing()}
 	if m.Exchange != "" || m.RoutingKey != q.name || m.Headers["CC"] != nil || m.Headers["BCC"] != nil {
@@ -159,6 +162,11 @@ func forRabbitMQ(m *message) publication {
 	// Warren had it on disk whatever its mode. A classic queue would confirm it from memory.
 	if q.expected.kind == router.Classic && q.source.Is("durable") {
 		p.DeliveryMode = amqp.Persistent
+	}
+	// The queue has ignored priorities so far, and as a quorum queue would reorder its backlog by them. A priority of 0 is sent as none.
+	becomesRanked := q.kind() == router.Classic && q.settings.MaxPriority == 0 && q.expected.kind == router.Quorum
+	if becomesRanked && m.Priority != 0 && m.Priority != normalPriority && !in.rabbit.ignoresPriority(router.Quorum, m.Priority) {
+		p.Priority, p.Headers[priorityHeader] = normalPriority, int32(m.Priority)
 	}
 	return p
 }

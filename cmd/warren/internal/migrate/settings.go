@@ -50,11 +50,13 @@ func (e *endpoint) interpret(kind router.QueueType, arguments, definition field.
 	return s
 }
 
-// ignoresPriority reports whether the source has kept a message in line with those that have no priority, where Warren would not.
-// A quorum queue has one level of priority in RabbitMQ 3, and two until 4.3.
-func (e *endpoint) ignoresPriority(q *queue, priority uint8) bool {
-	const highestNormal = 4
-	return q.kind() == router.Quorum && (e.isRabbitMQBefore(4, 0) || e.isRabbitMQBefore(4, 3) && priority <= highestNormal)
+// normalPriority is what a quorum queue gives a message that has none, and the highest of the lower level where there are two.
+const normalPriority = 4
+
+// ignoresPriority reports whether a quorum queue of RabbitMQ's keeps a message in line with those that have no priority, where Warren's would not.
+// It has one level of priority in RabbitMQ 3, and two until 4.3.
+func (e *endpoint) ignoresPriority(kind router.QueueType, priority uint8) bool {
+	return kind == router.Quorum && (e.isRabbitMQBefore(4, 0) || e.isRabbitMQBefore(4, 3) && priority <= normalPriority)
 }
 
 // compareSettings makes a conflict of each queue that the target would not treat as expected.
