@@ -174,6 +174,21 @@ func TestMigrateBackToRabbitMQ(t *testing.T) {
 			s.to.Equal("order", s.bodiesInRabbitMQ("q"), []string{"1", "2", "3"})
 		},
 
+		"a binding to events moves if RabbitMQ has their exchange": func(s *switchover) {
+			ch := s.goBack()
+			ch.Bind(ch.NamedQueue("events", nil), eventExchange, "alarm.set", nil)
+			s.run(1, "--dry-run", "it needs exchange '"+eventExchange)
+			if s.isReal { // whose plugin serves one vhost only
+				return
+			}
+			rabbit := s.from.Chan(0)
+			rabbit.Bind(rabbit.NamedQueue("other", nil), eventExchange, "alarm.set", nil) // which gives the stand-in the exchange
+			s.run(0, "--yes", "The counts agree")
+			var bindings []struct{ Destination string }
+			s.call(s.sourceAPI, "GET", "exchanges/"+s.from.Vhost+"/"+eventExchange+"/bindings/source", nil, &bindings)
+			s.to.Equal("bindings", len(bindings), 2)
+		},
+
 		"a length limit pushes nothing out": func(s *switchover) {
 			ch := s.goBack()
 			ch.Pub("", ch.NamedQueue("short", Table{"x-max-length": 3}), "1", "2", "3")
