@@ -184,7 +184,7 @@ hipe_compile = true
 	s.serves(nil, web+"/readyz", 200, "ok")
 	s.serves(nil, "http://"+s.node.DebugAddr+"/m", 200, `queue="kept"`)
 
-	ch, err := conn.Connection.Channel()
+	ch, err := conn.Channel()
 	s.Must(err)
 	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 	s.Must(ch.Publish("", "kept", false, false, amqp.Publishing{}))
