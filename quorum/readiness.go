@@ -68,7 +68,8 @@ func (r *Readiness) caughtUp(q *router.Queue) bool {
 	}
 	d := r.replicas.Durable(q.ID)
 	if d == nil || d.Self != self || d.Group() == nil {
-		return !led && r.reconciler.Stopped(q.ID, self)
+		resigned := r.leaders.serving(q.ID) == 0
+		return (!led || resigned) && r.reconciler.Stopped(q.ID, self)
 	}
 	// A replica that its leader has yet to add knows only the founders, which may be long gone.
 	return d.Group().CaughtUp() || d.Group().Leaderless() && (!led || !placement.HasQuorum(q, alive))

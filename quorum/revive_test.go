@@ -153,6 +153,9 @@ func TestUnreadableCopyIsNamedAndCanBeGivenUp(t *testing.T) {
 	if ready := faulty.Availability.LastKnown(q).Ready; !faulty.Availability.SpeaksFor(record()) || ready != 10 {
 		t.Errorf("the node that should speak for the queue takes it to hold %d messages", ready)
 	}
+	for _, id := range q.Replicas[:2] { // one of them led, and its node is still up
+		waitUntil(t, "a faulty copy no longer waits for a leader", func() bool { return on(id).reconciler.Stopped(q.ID, id) })
+	}
 	revivals, err := survivor.Reviver.Revive(bounded(t), []*router.Queue{record()}, Consent{EvenIfDown: true})
 	succeed(t, err)
 	if !revivals[0].Running {

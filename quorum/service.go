@@ -89,7 +89,7 @@ func Open(config Config) (*Service, error) {
 	dispatcher.streams = forward.New(node.Peers, dispatcher, s.tasks, logger, config.Metrics)
 	var err error
 	s.reconciler, err = hosting.Open(hosting.Config{
-		Node: node, Router: topology, Replicas: s.replicas, Removed: dispatcher.forget,
+		Node: node, Router: topology, Replicas: s.replicas, Removed: dispatcher.forget, Leader: s.Leaders.serving,
 		Host: &replicaHost{service: s, dispatcher: dispatcher, logger: logger, elections: metrics.elections, keyFilters: keypage.NewFilters()},
 		Disk: timedFS{cmp.Or(config.disk, node.Folder.Disk()), metrics.fsyncs}, Dir: filepath.Join(config.DataDir, "log"), SegmentBytes: config.segmentBytes,
 		Tasks: s.tasks, Logger: logger, Metrics: config.Metrics,

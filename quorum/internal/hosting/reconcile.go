@@ -36,6 +36,8 @@ type Config struct {
 	Host     replica.Host // of those replicas
 	// Removed, which must not block, is told of each queue whose removal is committed.
 	Removed func(router.QueueID)
+	// Leader returns the node that leads a queue and has not resigned, or 0.
+	Leader func(router.QueueID) cluster.NodeID
 
 	Disk         disk.FS
 	Dir          string // of the shared log

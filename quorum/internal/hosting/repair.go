@@ -89,7 +89,7 @@ func (r *repairer) usable(q *router.Queue, self cluster.ReplicaID) bool {
 	_, damaged := errors.AsType[*wal.DamageError](err)
 	// A peer that has the record may be only just linking up.
 	beyondRepair := errors.Is(err, wal.ErrSuspect) || errors.Is(err, wal.ErrBroken) || damaged && time.Since(o.since) >= repairInterval
-	leader := r.config.Host.Leader(q.ID)
+	leader := r.config.Leader(q.ID)
 	switch led := leader != 0 && leader != self.Node && r.config.Node.Peers.Peer(leader).Alive; {
 	case led && beyondRepair:
 		logger.Warn("replacing a damaged replica with a new copy", "vhost", q.Vhost, "queue", q.Name)
