@@ -223,10 +223,12 @@ func (h replicationHandlers) listNodes(c *call) error {
 		}
 	}
 	voters := each(h.members.Voters(), func(m cluster.Member) string { return m.Name })
+	criticalByZone := map[string]int{}
 	for id, r := range byID {
-		if r.Zone != "" {
-			r.ZoneCriticalCount = len(h.nodes.CriticalInZone(r.Zone))
+		if _, counted := criticalByZone[r.Zone]; !counted && r.Zone != "" {
+			criticalByZone[r.Zone] = len(h.nodes.CriticalInZone(r.Zone))
 		}
+		r.ZoneCriticalCount = criticalByZone[r.Zone]
 		if r.Running {
 			critical := h.nodes.Critical(id)
 			r.CriticalCount = len(critical)

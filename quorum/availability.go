@@ -58,10 +58,7 @@ type downtime struct {
 
 func (o downtime) stopped() bool { return o.checks >= stoppedAfterChecks }
 
-func (a *Availability) working(node cluster.NodeID) bool {
-	peer := a.node.Peers.Peer(node)
-	return peer.Alive && peer.Condition != cluster.DiskStalled
-}
+func (a *Availability) working(node cluster.NodeID) bool { return isUp(a.node.Peers.Peer(node)) }
 
 // leaderOf is 0 unless the queue has a leader that this node can reach.
 func (a *Availability) leaderOf(id router.QueueID) cluster.NodeID {

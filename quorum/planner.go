@@ -40,7 +40,7 @@ func membersOf(node *cluster.Node) (members []placement.Member) {
 		peer := node.Peers.Peer(m.ID)
 		members = append(members, placement.Member{
 			ID: m.ID, Zone: m.Zone, MemberState: node.Members.State(m.ID),
-			Up: peer.Alive && peer.Condition != cluster.DiskStalled, Healthy: peer.Alive && peer.Condition == cluster.Healthy,
+			Up: isUp(peer), Healthy: peer.Alive && peer.Condition == cluster.Healthy,
 		})
 	}
 	return members
@@ -146,3 +146,6 @@ func holdsReplicas(view *router.View, node cluster.NodeID) bool {
 	}
 	return false
 }
+
+// isUp reports whether a node can do a replica's work: it is heard, and its disk finishes writes.
+func isUp(peer cluster.Peer) bool { return peer.Alive && peer.Condition != cluster.DiskStalled }

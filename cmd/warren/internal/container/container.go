@@ -29,11 +29,8 @@ func DataDir(setting string) (string, error) {
 	if !inImage() {
 		return setting, nil
 	}
-	v, err := findVolumes()
-	if err != nil {
-		return "", err
-	}
-	return v.dataDir(setting)
+	_, dir, err := locate(setting)
+	return dir, err
 }
 
 // Enter returns DataDir for a process that is about to write there. If the process is root's, Enter hands the
@@ -42,11 +39,7 @@ func Enter(setting string, log *slog.Logger, reads ...string) (string, error) {
 	if !inImage() {
 		return setting, nil
 	}
-	v, err := findVolumes()
-	if err != nil {
-		return "", err
-	}
-	dir, err := v.dataDir(setting)
+	v, dir, err := locate(setting)
 	if err != nil {
 		return "", err
 	}
@@ -72,15 +65,21 @@ func DryRun(setting string, reads ...string) error {
 	if !inImage() {
 		return nil
 	}
-	v, err := findVolumes()
-	if err != nil {
-		return err
-	}
-	dir, err := v.dataDir(setting)
+	v, dir, err := locate(setting)
 	if err != nil || os.Geteuid() != 0 {
 		return err
 	}
 	return become(chooseUser(dir, v.usualUser(dir), reads))
+}
+
+// locate returns what is mounted, and the data folder that follows from that and the setting.
+func locate(setting string) (v volumes, dir string, err error) {
+	v, err = findVolumes()
+	if err != nil {
+		return v, "", err
+	}
+	dir, err = v.dataDir(setting)
+	return v, dir, err
 }
 
 func findVolumes() (volumes, error) {
