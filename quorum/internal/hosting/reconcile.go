@@ -57,6 +57,7 @@ type Reconciler struct {
 	repairer *repairer
 	arranger *arranger
 	monitor  *monitor
+	bursts   *burstGatherer
 
 	toReconcile, toSnapshot, toRemove, toRead *work.Queue[router.QueueID]
 
@@ -87,8 +88,28 @@ func Open(config Config) (*Reconciler, error) {
 	r.arranger = newArranger(config, r.monitor.revisitSoon)
 	replicaspb.RegisterReplicasServer(config.Node.Peers, &server{reconciler: r, replicas: config.Replicas, log: log})
 	config.Node.Peers.ShareBodies(entry.FindBodies)
-	config.Router.Watch(func(changed []router.QueueID) { r.toReconcile.Add(changed...) })
+	r.bursts = &burstGatherer{start: r.toReconcile.Add, used: func(id router.QueueID) bool {
+		d := config.Replicas.Durable(id)
+		return d != nil && d.Used()
+	}}
+	config.Router.Watch(r.recordsChanged)
 	return r, nil
+}
+
+func (r *Reconciler) recordsChanged(changed []router.QueueID) {
+	view := r.config.Router.View()
+	for _, id := range changed {
+		if q := view.QueueByID(id); q != nil && r.Started() && r.lacksReplica(q) {
+			r.bursts.add(id)
+		} else {
+			r.toReconcile.Add(id)
+		}
+	}
+}
+
+func (r *Reconciler) lacksReplica(q *router.Queue) bool {
+	_, wanted := q.ReplicaOn(r.self)
+	return wanted && len(r.stores.of(q.ID)) == 0
 }
 
 // Run runs the replicas that the metadata gives this node, until its tasks are stopped. The node must hold a
@@ -127,7 +148,7 @@ func (r *Reconciler) Close() error {
 func (r *Reconciler) Started() bool { return r.started.Load() }
 
 // Idle reports whether all that the metadata asks of this node has been acted on.
-func (r *Reconciler) Idle() bool { return r.Started() && r.toReconcile.Idle() && r.toRemove.Idle() }
+func (r *Reconciler) Idle() bool { return r.Started() && r.bursts.idle() && r.toReconcile.Idle() && r.toRemove.Idle() }
 
 // Reconcile has a queue looked at soon.
 func (r *Reconciler) Reconcile(id router.QueueID) { r.toReconcile.Add(id) }

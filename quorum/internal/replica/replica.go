@@ -9,6 +9,7 @@ package replica
 import (
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +83,7 @@ type Replica struct {
 	log  log
 	// generation is that of the queue's record when the replica started. It must be stopped when that changes.
 	generation uint64
+	used       atomic.Bool
 
 	mu    sync.Mutex
 	queue *machine.Queue
@@ -117,6 +119,9 @@ func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
 		return nil
 	}
 	r.index = index
+	if !r.Used() && slices.ContainsFunc(r.entry.Batches, func(b entry.Batch) bool { return b.Lane.Node != 0 }) {
+		r.used.Store(true)
+	}
 	if r.entry.Bodies() > 0 {
 		stored += uint64(len(data))
 	}
@@ -219,6 +224,9 @@ func (r *Replica) Applied() uint64 {
 	defer r.mu.Unlock()
 	return r.index
 }
+
+// Used reports whether the replica has applied a client's command since it started. It takes no lock.
+func (r *Replica) Used() bool { return r.used.Load() }
 
 // Reader returns a reader of this replica's bodies.
 func (r *Replica) Reader() *Reader { return &Reader{log: r.log} }
