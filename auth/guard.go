@@ -23,6 +23,7 @@ type Source interface {
 type Guard struct {
 	source      Source
 	user, vhost string
+	clientID    string // of an MQTT client
 	latest      atomic.Pointer[userAccess]
 }
 
@@ -38,10 +39,22 @@ func NewGuard(source Source, user, vhost string) *Guard {
 	return &Guard{source: source, user: user, vhost: vhost}
 }
 
+// ForClient returns the guard of an MQTT client, for which {client_id} in a topic permission stands for its ID.
+// Without an ID it returns g.
+func (g *Guard) ForClient(clientID string) *Guard {
+	if g == nil || clientID == "" {
+		return g
+	}
+	return &Guard{source: g.source, user: g.user, vhost: g.vhost, clientID: clientID}
+}
+
 func (g *Guard) userAccess() *userAccess {
 	state, s := g.source.State(), g.latest.Load()
 	if s == nil || s.state != state {
 		s = &userAccess{state, state.User(g.user), state.grant(g.user, g.vhost)}
+		if g.clientID != "" {
+			s.topics = topicsForClient(s.topics, g.clientID)
+		}
 		g.latest.Store(s)
 	}
 	return s

@@ -48,3 +48,36 @@ func TestGuard(t *testing.T) {
 		}
 	}
 }
+
+func TestClientIDInTopicPermissions(t *testing.T) {
+	const own = `^devices\.{client_id}(\.|$)`
+	s := &source{new(State).withUser(User{Name: "u"}).withPermission(FullPermission("u", "v")).
+		withTopicPermission(TopicPermission{User: "u", Vhost: "v", Exchange: "topic", Write: own, Read: own + `|^news`})}
+	for _, c := range []struct {
+		clientID, key string
+		allowed       bool
+	}{
+		{"d1", "devices.d1.state", true},
+		{"d1", "devices.d2.state", false},
+		{"d/1", "devices.d.1", true},
+		{"d.", "devices.d2", false},
+		{"d1|", "other", false},
+		{"{username}", "devices.u", false},
+		{"#", "devices.#", false},
+		{"*", "devices.*.state", false},
+		{"#", "news", true},
+		{"", "devices..state", false},
+	} {
+		if err := NewGuard(s, "u", "v").ForClient(c.clientID).Topic(Read, "topic", c.key); (err == nil) != c.allowed {
+			t.Errorf("client %q, key %q: %v", c.clientID, c.key, err)
+		}
+	}
+	g := NewGuard(s, "u", "v").ForClient("d1")
+	if err := g.Publish([]byte("topic"), []byte("devices.d1")); err != nil {
+		t.Error(err)
+	}
+	s.state = s.state.withTopicPermission(TopicPermission{User: "u", Vhost: "v", Exchange: "topic", Write: `^{client_id}$`})
+	if g.Publish([]byte("topic"), []byte("devices.d1")) == nil || g.Publish([]byte("topic"), []byte("d1")) != nil {
+		t.Error("the guard does not follow a change of the permission")
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/pattern"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 // A Right is a kind of access to a queue, an exchange or a topic.
@@ -36,7 +37,7 @@ func FullPermission(user, vhost string) Permission {
 
 // A TopicPermission limits the keys with which a user publishes to a topic
 // exchange (Write) and binds to it (Read). In its patterns, {username} and
-// {vhost} stand for those names.
+// {vhost} stand for those names, and {client_id} for the ID of an MQTT client.
 type TopicPermission struct {
 	User, Vhost, Exchange string
 	Write, Read           string
@@ -104,7 +105,24 @@ type topicRules struct {
 }
 
 // newTopicRules quotes the names that it fills in, or the user "a.b" would also get the topics of "a-b".
-func newTopicRules(p TopicPermission) *topicRules {
-	expand := strings.NewReplacer("{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.Vhost)).Replace
+// variables are further pairs of a variable and its quoted value.
+func newTopicRules(p TopicPermission, variables ...string) *topicRules {
+	expand := strings.NewReplacer(append(variables, "{username}", regexp.QuoteMeta(p.User), "{vhost}", regexp.QuoteMeta(p.Vhost))...).Replace
 	return &topicRules{p, [...]*pattern.Pattern{newPattern(""), newPattern(expand(p.Write)), newPattern(expand(p.Read))}}
+}
+
+// topicsForClient fills in {client_id}. An ID with a wildcard matches nothing, or the client "#" could subscribe to
+// the topics of all. A / becomes the . that it is in a routing key.
+func topicsForClient(topics tree.Map[string, *topicRules], clientID string) tree.Map[string, *topicRules] {
+	const variable, nothing = "{client_id}", "(?!)"
+	value := regexp.QuoteMeta(strings.ReplaceAll(clientID, "/", "."))
+	if strings.ContainsAny(clientID, "#+*") {
+		value = nothing
+	}
+	for exchange, rules := range topics.All {
+		if strings.Contains(rules.Write, variable) || strings.Contains(rules.Read, variable) {
+			topics = topics.With(exchange, newTopicRules(rules.TopicPermission, variable, value))
+		}
+	}
+	return topics
 }
