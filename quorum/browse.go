@@ -119,7 +119,7 @@ func (b *Browser) Browse(ctx context.Context, q *router.Queue, query Query) (Pag
 		State: machine.State(query.State), Offset: query.Offset, Limit: uint64(query.Limit), BodyBytes: uint64(query.BodyBytes),
 	}, func(l *replica.Listed) bool {
 		m := &l.Content
-		for _, part := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Properties, &m.Body} {
+		for _, part := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Properties, &m.Original, &m.Body} {
 			*part = bytes.Clone(*part) // or a few bytes would keep their whole entry in memory
 			size += len(*part)
 		}

@@ -161,7 +161,7 @@ func (c *Conn) Flush() {
 	c.unflushed = c.unflushed[:0]
 }
 
-// Drain waits until the queues have answered all that the connection has sent so far, or its lanes have ended.
+// Drain waits until the queues have answered all that the connection has sent so far. It fails if one has ended its lane first.
 // It does not wait for a temporary queue whose node is absent.
 func (c *Conn) Drain(ctx context.Context) error {
 	c.Flush()
@@ -177,13 +177,20 @@ func (c *Conn) Drain(ctx context.Context) error {
 	for _, u := range uses {
 		u.lane.giveBackGets() // the client may go on through another node
 	}
+	var lost error
 	for _, u := range uses {
 		l := u.lane
 		if err := l.progress.Await(ctx, func() bool { return l.hasAnswered(u.last) || l.absent() }); err != nil {
 			return err
 		}
+		if l.ended.Load() && l.applied.Load() < u.last {
+			lost = errLost
+		}
 	}
-	return nil
+	if c.lost.Load() {
+		return errLost
+	}
+	return lost
 }
 
 // call sends a command and waits for its reply. command runs under the lane's lock.

@@ -18,7 +18,8 @@ import (
 // A Subscription is what a consumer asks for.
 type Subscription struct {
 	NoAck, Exclusive bool
-	Prefetch         int // router.Unlimited, or 0 to start paused
+	Prefetch         int  // router.Unlimited, or 0 to start paused
+	Limited          bool // it gets only the deliveries that SetLimit allows
 	Arguments        field.Table
 	Unwritten        *Unwritten // where its deliveries count; nil for the connection's own
 }
@@ -36,6 +37,7 @@ type Receiver interface {
 // A Delivery is a message that the queue holds until its Ticket is settled.
 type Delivery struct {
 	Ticket      Ticket
+	ID          MessageID // the same at each delivery from its queue
 	Message     message.Message
 	Redelivered bool
 }
@@ -48,6 +50,7 @@ type Consumer struct {
 	receiver  Receiver
 	noAck     bool
 	timeout   time.Duration
+	limited   bool
 	unwritten *Unwritten // nil for a Get
 
 	// Guarded by the lane's lock.
@@ -56,6 +59,7 @@ type Consumer struct {
 	outstanding    int
 	sent           uint64 // the last delivery that may have reached the client
 	credit         credit
+	limit, dropped uint64  // see limit.go
 	unwrittenBytes int64   // its part of unwritten
 	buffer         *buffer // nil if nothing is ever read ahead for it
 
@@ -64,8 +68,8 @@ type Consumer struct {
 
 // Consume starts a consumer.
 func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r Receiver) (*Consumer, error) {
-	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive, Client: c.identity()} // a policy may yet make the queue retain
-	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, timeout: c.client.timeoutOf(q), unwritten: cmp.Or(sub.Unwritten, c.unwritten)}
+	command := &entry.Consume{Prefetch: int64(sub.Prefetch), Exclusive: sub.Exclusive, Limited: sub.Limited, Client: c.identity()} // a policy may yet make the queue retain
+	consumer := &Consumer{conn: c, receiver: r, noAck: sub.NoAck, limited: sub.Limited, timeout: c.client.timeoutOf(q), unwritten: cmp.Or(sub.Unwritten, c.unwritten)}
 	if err := readConsumerArguments(q, sub.Arguments, command, &consumer.timeout); err != nil {
 		return nil, err
 	}
@@ -75,7 +79,7 @@ func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r
 	answer, err := c.call(ctx, q, func(l *lane) entry.Command {
 		consumer.counted, consumer.credit = true, newCredit(c.consumers.Add(1), &c.client.burstCredit)
 		command.Consumer, command.Credit = l.register(consumer), consumer.credit.total
-		if readsAhead(q) && 0 < command.Prefetch && command.Prefetch <= readAheadPrefetch && sub.Unwritten == nil {
+		if readsAhead(q) && 0 < command.Prefetch && command.Prefetch <= readAheadPrefetch && sub.Unwritten == nil && !sub.Limited {
 			consumer.buffer = &buffer{lane: l, consumer: consumer, prefetch: sub.Prefetch}
 		}
 		return command

@@ -44,6 +44,7 @@ func (l *lane) deliver(f *frame.Deliveries) {
 		d.Ticket = Ticket{c, item.Number, item.Cost}
 		if item.Message == 0 {
 			c.refund(d.Ticket)
+			c.makeUpForDropped()
 			l.addSettle(entry.Ack, []Ticket{d.Ticket})
 			continue
 		}
@@ -104,7 +105,8 @@ func (l *lane) unpack(items []frame.Delivery) (deliveries []Delivery, err error)
 		if d.Message, err = message.Decode(item.Body); err != nil {
 			return nil, err
 		}
-		d.Redelivered = item.Failures > 0 || item.MaybeSeen
+		d.Message.Modify(item.Modified.Table())
+		d.ID, d.Redelivered = MessageID(item.Message), item.Failures > 0 || item.MaybeSeen
 		if item.Failures > 0 {
 			d.Message.Annotate(func(a *message.Annotations) { a.DeliveryCount = item.Failures })
 		}

@@ -214,6 +214,7 @@ func (l *lane) end() {
 	for _, c := range l.consumers {
 		conns = c.conn.lose(conns)
 	}
+	l.ended.Store(true)
 	dropsConfirmed := l.lastExcused > l.applied.Load()
 	waiters, _ := l.shut(err)
 	l.mu.Unlock()

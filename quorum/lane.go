@@ -34,6 +34,7 @@ type lane struct {
 	unanswered inFlight
 	applied    atomic.Uint64
 	over       atomic.Bool   // it has ended, or its queue has closed: it takes no more commands
+	ended      atomic.Bool   // it is over although its queue goes on
 	progress   work.Signal   // any of the three has changed
 	window     atomic.Uint64 // of the leader's last answer
 

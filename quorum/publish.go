@@ -84,6 +84,13 @@ func (c *Conn) RouteLater(ctx context.Context, view *router.View, x *router.Exch
 	return err
 }
 
+// RouteTo takes the place of Route for a message that goes to one given queue.
+func (p *Publication) RouteTo(q *router.Queue) (err error) {
+	p.traits, err = headers.Traits(&p.Properties)
+	p.keys, p.prepared, p.targets = headers.Keys{}, entry.PreparedID{}, append(p.targets[:0], router.Target{Queue: q})
+	return err
+}
+
 // RouteRestored takes the place of Route for a message that the queue had on another broker, where so many
 // of its deliveries failed. It is neither refused as one too many nor dropped as a duplicate.
 func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error) {
@@ -163,7 +170,7 @@ func (l *lane) beginPublish(command entry.Publish, m *message.Message, w waiter)
 }
 
 // costOf is what one copy of a message counts for while it is unanswered.
-func costOf(m *message.Message) int64 { return int64(len(m.Properties) + len(m.Body) + waiterBytes) }
+func costOf(m *message.Message) int64 { return int64(m.ContentBytes() + waiterBytes) }
 
 // Publish hands a routed message to its queues, and waits while too much is unanswered. What has been handed
 // over goes on even if ctx ends, but it may wait for the next Flush. With an error, a message for many queues

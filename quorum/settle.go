@@ -4,7 +4,10 @@ import (
 	"iter"
 	"time"
 
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum/internal/entry"
+	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -93,6 +96,20 @@ func (c *Conn) Settle(outcome Outcome, tickets []Ticket) {
 		})
 	}
 	c.Flush()
+}
+
+// Modify adds annotations to a delivery's message, which must then be settled. It does not block.
+func (t Ticket) Modify(annotations field.Table) error {
+	encoded := annotations.Append(nil)
+	if len(encoded) > machine.MaxModificationBytes {
+		return fault.Errorf(fault.PreconditionFailed, "an outcome may add at most %d bytes of annotations to a message, not %d",
+			machine.MaxModificationBytes, len(encoded))
+	}
+	t.consumer.act(func(l *lane) {
+		l.giveBackAll() // so that the queue knows of all that has been handed over
+		l.add(&entry.Modify{Delivery: t.number, Annotations: string(encoded)})
+	})
+	return nil
 }
 
 // settle ends deliveries of the consumer, and lets it go on. It needs the lane's lock.

@@ -64,7 +64,7 @@ func (t *Transaction) part(q *router.Queue) *part {
 // Publish adds a copy of a routed message.
 func (t *Transaction) Publish(p *Publication) error {
 	t.messages++
-	t.bytes += len(p.Message.Properties) + len(p.Message.Body) + len(p.targets)*waiterBytes
+	t.bytes += p.Message.ContentBytes() + len(p.targets)*waiterBytes
 	if t.messages > transactionMessages || t.messages > 1 && t.bytes > transactionBytes {
 		return fault.Errorf(fault.PreconditionFailed, "a transaction may hold at most %d messages and %d MiB", transactionMessages, transactionBytes>>20)
 	}

@@ -21,9 +21,10 @@ const (
 	ByRoutingKey
 	ByCorrelationID
 	ByHeader
+	ByGroupID // AMQP 1.0's, which is app_id in 0-9-1
 )
 
-var orderedByForm = Form{Type: "string", Allowed: "routing-key, correlation-id or header:NAME"}
+var orderedByForm = Form{Type: "string", Allowed: "routing-key, correlation-id, group-id or header:NAME"}
 
 func parseOrderedBy(value field.Value) (OrderedBy, bool) {
 	text, _ := value.Text()
@@ -32,6 +33,8 @@ func parseOrderedBy(value field.Value) (OrderedBy, bool) {
 		return OrderedBy{Source: ByRoutingKey}, true
 	case "correlation-id":
 		return OrderedBy{Source: ByCorrelationID}, true
+	case "group-id":
+		return OrderedBy{Source: ByGroupID}, true
 	}
 	// A name with a space at either end is as good as always a slip, and would leave every message without a key.
 	name, isHeader := strings.CutPrefix(text, "header:")

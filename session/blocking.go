@@ -24,6 +24,9 @@ type BlockedClient interface {
 // AwaitAlarms before it reads a publish. Only publishers are stopped, so that consumers can relieve the cluster.
 func (c *Connection) Alarmed() bool { return c.service.config.Alarms.Blocking() }
 
+// AlarmsChanged is closed when an alarm is next raised or cleared.
+func (c *Connection) AlarmsChanged() <-chan struct{} { return c.service.config.Alarms.Changed() }
+
 // AwaitAlarms returns when all alarms have cleared, or the connection must end. Deliveries and confirms go on.
 func (c *Connection) AwaitAlarms(client BlockedClient) error {
 	alarms := c.service.config.Alarms

@@ -25,12 +25,8 @@ func (ch *Channel) SelectConfirms() error {
 	return nil
 }
 
-// confirmAtOnce confirms a publish that no queue has to answer, if the channel is in confirm mode.
-func (out *ChannelOutbox) confirmAtOnce() {
-	if out.confirms != nil {
-		out.expectConfirm(0)
-	}
-}
+// NextConfirmTag is the tag that the next confirmed publish will have. It is for the owner.
+func (ch *Channel) NextConfirmTag() uint64 { return ch.meter.forConfirm.Load() + 1 }
 
 func (out *ChannelOutbox) expectConfirm(queues int) (tag uint64) {
 	o := &out.ch.conn.Outbox

@@ -42,6 +42,8 @@ func IsExpected(cause error) bool {
 
 // Terms are what an edge has agreed with its client. They are shown to operators.
 type Terms struct {
+	Protocol             string // with its version, as RabbitMQ shows it, such as "MQTT 5-0"; empty for AMQP 0-9-1
+	ClientID             string // MQTT's, for {client_id} in topic permissions
 	Mechanism            string
 	ClientProperties     field.Table
 	FrameMax, ChannelMax int
@@ -83,6 +85,9 @@ func newConnection(service *Service, protocol string, s *socket.Socket) *Connect
 	c.usage.gets = make(chan struct{}, maxConcurrentGets)
 	return c
 }
+
+// SwitchProtocol is for an edge that takes a client over from its listener's, before LogIn.
+func (c *Connection) SwitchProtocol(protocol string) { c.protocol = protocol }
 
 // Session is the connection's use of its vhost, once Enter has succeeded.
 func (c *Connection) Session() *Session { return c.session }

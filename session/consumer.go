@@ -7,6 +7,7 @@ import (
 	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/session/internal/fifo"
 )
@@ -22,7 +23,9 @@ type consumer struct {
 	address   string // empty for a queue's consumer
 	exclusive bool
 	arguments field.Table
-	meter     *deliveryMeter // its own, or for direct replies its channel's
+	meter     *deliveryMeter              // its own, or for direct replies its channel's
+	filter    func(*message.Message) bool // may be nil
+	credit    *linkCredit                 // nil unless it is Credited
 
 	// Guarded by Channel.mu.
 	source  *quorum.Consumer // nil for direct replies
@@ -33,6 +36,7 @@ type consumer struct {
 	inbox     fifo.Queue[quorum.Delivery] // arrived and not yet written
 	started   bool                        // the client's answer is in the outbox, so deliveries may follow
 	scheduled bool                        // in ChannelOutbox.ready
+	probed    bool                        // its credit has an answer from the queue
 	queueGone bool
 	stopped   bool // it takes nothing more
 }
@@ -42,18 +46,18 @@ func (k *consumer) subscribe(sub *Subscription) error {
 	if limit := c.service.config.MaxConsumers; c.usage.consumers.Load() >= int64(limit) {
 		return fault.Errorf(fault.NotAllowed, "reached maximum (%d) of consumers per connection", limit)
 	}
-	ch.mu.Lock()
-	k.prefetch = ch.Consumers.prefetch
-	k.granted = ch.Consumers.allowance(k)
-	unwritten := ch.Consumers.unwrittenFor(k)
-	ch.mu.Unlock()
 	ch.used = true
 	q, err := c.session.findFor(c.Context(), auth.Read, sub.Queue)
 	if err != nil {
 		return err
 	}
+	ch.mu.Lock()
+	k.prefetch = ch.Consumers.prefetch
+	k.granted = ch.Consumers.allowance(k)
+	unwritten := ch.Consumers.unwrittenFor(k, q)
+	ch.mu.Unlock()
 	k.source, err = c.session.queues.Consume(c.Context(), q, quorum.Subscription{
-		NoAck: sub.NoAck, Exclusive: sub.Exclusive, Prefetch: k.granted, Arguments: sub.Arguments, Unwritten: unwritten,
+		NoAck: sub.NoAck, Exclusive: sub.Exclusive, Prefetch: k.granted, Limited: sub.Credited, Arguments: sub.Arguments, Unwritten: unwritten,
 	}, k)
 	return err
 }
@@ -105,7 +109,7 @@ func (k *consumer) start() {
 
 // schedule asks the writer to visit the consumer, if there is cause. The caller holds Outbox.mu.
 func (k *consumer) schedule() {
-	if !k.started || k.stopped || k.inbox.Len() == 0 && !k.queueGone {
+	if !k.started || k.stopped || k.inbox.Len() == 0 && !k.queueGone && !k.probed {
 		return
 	}
 	out := &k.ch.Out

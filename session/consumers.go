@@ -3,6 +3,7 @@ package session
 import (
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session/internal/fifo"
@@ -18,6 +19,11 @@ type Subscription struct {
 	DirectReplies    bool // in the place of a queue's messages
 	NoAck, Exclusive bool
 	Arguments        field.Table
+	// Credited has it sent only what Grant allows.
+	Credited bool
+	// Filter, if set, picks the messages that the client gets. The others are acked unseen, and cost no credit.
+	// It sees a message before Render does, under the channel's lock.
+	Filter func(*message.Message) bool
 }
 
 // Consumers are a channel's consumers, with their prefetch limits. The channel's lock guards them.
@@ -28,7 +34,7 @@ type Consumers struct {
 	prefetch       int                    // for consumers yet to start; 0: no limit
 	sharedPrefetch int                    // for all consumers together; 0: no limit
 	inFlight       int                    // the deliveries that count against it
-	// withheld counts the deliveries that may wait here for sharedPrefetch. It is nil until a consumer needs it.
+	// withheld counts the deliveries that may wait here for sharedPrefetch or for credit. It is nil until a consumer needs it.
 	withheld *quorum.Unwritten
 }
 
@@ -52,8 +58,11 @@ func (cs *Consumers) Start(sub Subscription, answer Encoder) error {
 		return err
 	}
 	k := &consumer{
-		ch: cs.ch, tag: sub.Tag, noAck: sub.NoAck, exclusive: sub.Exclusive,
+		ch: cs.ch, tag: sub.Tag, noAck: sub.NoAck, exclusive: sub.Exclusive, filter: sub.Filter,
 		meter: cs.ch.meter.from(router.Classic), inbox: fifo.New(&inboxPool),
+	}
+	if sub.Credited {
+		k.credit = &linkCredit{consumer: k}
 	}
 	if len(sub.Arguments.Append(nil)) <= maxReportedArgumentBytes {
 		k.arguments = sub.Arguments
@@ -183,8 +192,9 @@ func (cs *Consumers) allowance(k *consumer) int {
 }
 
 // unwrittenFor returns where a new consumer's deliveries count until they are written, or nil for the connection.
-func (cs *Consumers) unwrittenFor(k *consumer) *quorum.Unwritten {
-	if k.noAck || cs.sharedPrefetch == 0 {
+func (cs *Consumers) unwrittenFor(k *consumer, q *router.Queue) *quorum.Unwritten {
+	waitsForPrefetch, waitsForCredit := !k.noAck && cs.sharedPrefetch > 0, k.credit != nil && q.Type == router.Stream
+	if !waitsForPrefetch && !waitsForCredit {
 		return nil
 	}
 	if cs.withheld == nil {

@@ -14,6 +14,7 @@ import (
 type Delivery struct {
 	Tag         uint64
 	ConsumerTag string // empty for Get
+	MessageID   uint64 // the same at each delivery from its queue
 	Redelivered bool
 	// Message is as the edge's Render has left it. The pointer is valid during the call only, and the bytes may be kept.
 	Message *message.Message
@@ -31,7 +32,8 @@ type outgoing struct {
 type visit struct {
 	bytesLeft, prefetchLeft int // what may still be taken: in bytes, and in deliveries that need an ack
 	taken                   fifo.Queue[outgoing]
-	cancelled               []*consumer // to end, after what was taken
+	cancelled               []*consumer   // to end, after what was taken
+	credited                []*linkCredit // to bring up to date, likewise
 }
 
 // visitChannel moves a channel's confirms and deliveries into the writer's batch.
@@ -55,6 +57,9 @@ func visitChannel(ch *Channel, batch WriteBatch) {
 			consumers.grantAll()
 		}
 	}
+	for _, credit := range v.credited {
+		credit.afterVisit(batch)
+	}
 	for _, k := range v.cancelled {
 		consumers.retire(k)
 		batch.AddCancel(ch.number, k.tag)
@@ -72,7 +77,7 @@ func (v *visit) collect(ch *Channel, batch WriteBatch) {
 	}
 	o.moveFrames(batch)
 	out.takeConfirms(func(confirm Confirm) { batch.AddConfirm(ch.number, confirm) })
-	if !ch.Open() {
+	if !ch.Open() || out.holdsDeliveries {
 		return
 	}
 	// A consumer that was served goes to the back, and one that was not keeps its turn.
@@ -80,6 +85,9 @@ func (v *visit) collect(ch *Channel, batch WriteBatch) {
 	served := space[:0]
 	out.ready = slices.DeleteFunc(out.ready, func(k *consumer) bool {
 		took := v.takeFrom(k)
+		if k.credit != nil {
+			v.credited = append(v.credited, k.credit)
+		}
 		switch {
 		case k.queueGone && (k.inbox.Len() == 0 || v.bytesLeft > 0):
 			v.cancelled = append(v.cancelled, k)
@@ -102,6 +110,9 @@ func (v *visit) collect(ch *Channel, batch WriteBatch) {
 // takeFrom takes what fits from the front of an inbox, and reports whether anything did.
 func (v *visit) takeFrom(k *consumer) bool {
 	inbox, n := k.inbox.Items(), 0
+	if k.credit != nil {
+		inbox = inbox[:min(uint64(len(inbox)), uint64(k.credit.left()))]
+	}
 	for ; n < len(inbox) && v.bytesLeft > 0 && (k.noAck || v.prefetchLeft > 0); n++ {
 		bytes := weight(&inbox[n].Message)
 		v.bytesLeft -= bytes
@@ -119,23 +130,37 @@ func (v *visit) takeFrom(k *consumer) bool {
 // deliver numbers and encodes deliveries. It stops at one that cannot be sent, which stays its
 // queue's. The caller holds Channel.mu.
 func deliver(ch *Channel, batch WriteBatch, deliveries []outgoing) (err error) {
-	at, sent := now(), fifo.New(&ticketPool)
+	at, sent, skipped := now(), fifo.New(&ticketPool), fifo.New(&ticketPool)
 	for i := range deliveries {
 		d, k := &deliveries[i], deliveries[i].consumer
-		err = ch.edge.Render(&d.Message)
-		if err != nil {
-			break
+		wanted := k.filter == nil || k.filter(&d.Message)
+		if wanted {
+			if err = ch.edge.Render(&d.Message); err != nil {
+				break
+			}
+			tag := ch.Unacked.add(d.Ticket, k, k.noAck, at)
+			k.meter.sent(&k.meter.delivered, &k.meter.deliveredNoAck, k.noAck, d.Redelivered)
+			batch.AddDelivery(ch.number, Delivery{
+				Tag: tag, ConsumerTag: k.tag, MessageID: uint64(d.ID), Redelivered: d.Redelivered, Message: &d.Message,
+			})
+		} else if k.source != nil && !k.noAck {
+			skipped.Push(d.Ticket)
 		}
-		tag := ch.Unacked.add(d.Ticket, k, k.noAck, at)
 		if k.source != nil {
 			sent.Push(d.Ticket)
 		}
-		k.meter.sent(&k.meter.delivered, &k.meter.deliveredNoAck, k.noAck, d.Redelivered)
-		batch.AddDelivery(ch.number, Delivery{Tag: tag, ConsumerTag: k.tag, Redelivered: d.Redelivered, Message: &d.Message})
+		if k.credit != nil {
+			k.credit.spend(wanted)
+		}
 	}
 	if sent.Len() > 0 {
 		ch.conn.session.Sent(sent.Items())
 		sent.Clear()
+	}
+	if skipped.Len() > 0 {
+		ch.conn.session.Settle(quorum.Ack, skipped.Items())
+		skipped.Clear()
+		ch.Out.resume() // they have left room under the shared prefetch
 	}
 	return err
 }
@@ -177,7 +202,7 @@ func (ch *Channel) Get(queue string, noAck bool, encode func(frames []byte, d De
 	ofChannel.sent(&ofChannel.got, &ofChannel.gotNoAck, noAck, d.Redelivered)
 	ofQueue.sent(&ofQueue.got, &ofQueue.gotNoAck, noAck, d.Redelivered)
 	ch.Out.Send(func(frames []byte) []byte {
-		return encode(frames, Delivery{Tag: tag, Redelivered: d.Redelivered, Message: &d.Message}, remaining)
+		return encode(frames, Delivery{Tag: tag, MessageID: uint64(d.ID), Redelivered: d.Redelivered, Message: &d.Message}, remaining)
 	})
 	return false, nil
 }

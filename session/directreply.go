@@ -35,15 +35,25 @@ func isDirectReply(m *message.Message) bool {
 
 func (k *consumer) subscribeToReplies() error {
 	ch := k.ch
-	if ch.publisher.replyAddress != "" {
+	if ch.publisher.replyAddress != "" && k.credit == nil {
 		return fault.Errorf(fault.PreconditionFailed, "reply consumer already set")
 	}
 	if !k.noAck {
 		return fault.Errorf(fault.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
 	k.address = ch.conn.service.replies.Register(ch.conn.identity.vhost, k)
-	ch.publisher.replyAddress = k.address
+	if k.credit == nil { // a Credited one is AMQP 1.0's, whose client is told the address and may have several
+		ch.publisher.replyAddress = k.address
+	}
 	return nil
+}
+
+// ReplyAddress is where direct replies reach a consumer of those, or "" for any other tag.
+func (cs *Consumers) ReplyAddress(tag string) string {
+	if k := cs.find(tag); k != nil {
+		return k.address
+	}
+	return ""
 }
 
 // Offer implements directreply.Requester.

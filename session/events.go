@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -51,7 +52,7 @@ func (c *Connection) socketDetails() field.Table {
 	return field.Table{
 		event.Text("host", socket.Local.Addr().String()), event.Number("port", int64(socket.Local.Port())),
 		event.Text("peer_host", socket.Peer.Addr().String()), event.Number("peer_port", int64(socket.Peer.Port())),
-		event.Flag("ssl", socket.TLS != nil), event.Text("protocol", c.protocol),
+		event.Flag("ssl", socket.TLS != nil), event.Text("protocol", cmp.Or(c.terms.Protocol, c.protocol)),
 	}
 }
 

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -28,6 +29,7 @@ type identity struct {
 type Credentials struct {
 	User, Password string
 	Certified      bool   // User is from CertifiedUser, and needs no password
+	Anonymous      bool   // the client has none. It is User, which its listener has named, or else the node's anonymous user
 	Mechanism      string // for the log
 	ClientName     string // that the client gives itself
 }
@@ -43,6 +45,9 @@ func (c *Connection) CertifiedUser() string {
 // LogIn checks who the client is. It fails with AccessRefused if the credentials are wrong, and logs
 // why, which the client is not told. Any other error says that the node could not check them.
 func (c *Connection) LogIn(credentials Credentials) error {
+	if credentials.Anonymous {
+		credentials.User = cmp.Or(credentials.User, c.service.config.AnonymousUser)
+	}
 	id := &c.identity
 	id.user = incident.Cut(credentials.User)
 	id.client.User, id.client.Name = id.user, credentials.ClientName
@@ -62,6 +67,9 @@ func (c *Connection) LogIn(credentials Credentials) error {
 		attempts.Count(c.protocol, false)
 		users := c.service.config.Router.Auth()
 		reason := users.Loopback.WhyRefused(users.State().User(credentials.User), c.Peer().Addr())
+		if credentials.Anonymous && credentials.User == "" {
+			reason = "the client gave no credentials, and no anonymous user is set"
+		}
 		c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
 		c.Log(slog.LevelWarn, c.protocol+" login refused", "mechanism", credentials.Mechanism, "reason", reason)
 		c.announceLogin(event.AuthenticationFailure, credentials.Mechanism)
@@ -102,7 +110,10 @@ func (c *Connection) authenticate(credentials Credentials) (*auth.User, error) {
 	// It ends early enough for the client to be told.
 	ctx, cancel := context.WithDeadline(c.Context(), c.AcceptedAt().Add(config.HandshakeTimeout*9/10))
 	defer cancel()
-	if credentials.Certified {
+	if credentials.Anonymous && credentials.User == "" {
+		return nil, fault.Errorf(fault.AccessRefused, "Login was refused: this broker needs credentials")
+	}
+	if credentials.Certified || credentials.Anonymous {
 		return config.Router.Auth().External(ctx, credentials.User, c.Peer().Addr())
 	}
 	return config.Router.Auth().Login(ctx, credentials.User, credentials.Password, c.Peer().Addr())
@@ -121,13 +132,14 @@ func (c *Connection) Enter(name string, terms Terms) error {
 		return fault.Errorf(fault.NotAllowed, "vhost %s not found", name)
 	}
 	id.vhost, id.vhostCreatedIndex = name, vhost.CreatedIndex
-	guard := config.Router.Auth().Guard(id.user, name)
+	guard := config.Router.Auth().Guard(id.user, name).ForClient(terms.ClientID)
 	if err := guard.Enter(); err != nil {
 		return err
 	}
 	if err := c.takeConnectionQuotas(vhost.Limits); err != nil {
 		return err
 	}
+	id.client.Name = cmp.Or(id.client.Name, incident.ClientName(terms.ClientProperties)) // AMQP 1.0 names itself after its login
 	c.terms, c.session = terms, newSession(config, name, id.client, c.actor(), guard, c.Abort)
 	if err := c.service.admit(c); err != nil {
 		return err

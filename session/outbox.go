@@ -131,6 +131,8 @@ type ChannelOutbox struct {
 	scheduled bool             // in Outbox.ready
 	sealed    bool             // the channel's last frame is in the outbox
 
+	holdsDeliveries bool
+
 	holdsCancels bool
 	heldCancels  []*consumer // whose queues have ended since HoldCancels
 }
@@ -152,13 +154,42 @@ func (out *ChannelOutbox) Seal(last Encoder) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.sealed && !out.sealed {
-		out.takeConfirms(func(confirm Confirm) { o.frames = out.ch.edge.AppendConfirm(o.frames, confirm) })
+		out.encodeConfirms()
 		if last != nil {
 			o.frames = last(o.frames)
 		}
 		o.changed()
 	}
 	out.sealed = true
+}
+
+// SendConfirms queues the confirms that are decided, so that they precede the next frame.
+func (out *ChannelOutbox) SendConfirms() {
+	o := &out.ch.conn.Outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.sealed && !out.sealed {
+		out.encodeConfirms()
+		o.changed()
+	}
+}
+
+// encodeConfirms needs Outbox.mu.
+func (out *ChannelOutbox) encodeConfirms() {
+	o := &out.ch.conn.Outbox
+	out.takeConfirms(func(confirm Confirm) { o.frames = out.ch.edge.AppendConfirm(o.frames, confirm) })
+}
+
+// HoldDeliveries keeps the writer from taking the channel's deliveries, or lets it go on. Confirms are not held.
+func (out *ChannelOutbox) HoldDeliveries(hold bool) {
+	o := &out.ch.conn.Outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	resumes := out.holdsDeliveries && !hold
+	out.holdsDeliveries = hold
+	if resumes && len(out.ready) > 0 {
+		out.schedule()
+	}
 }
 
 // HoldCancels keeps the client from learning that a consumer's queue has ended, until ReleaseCancels.

@@ -40,7 +40,7 @@ func (p *publisher) request(answers int) (tag uint64, err error) {
 		return 0, fault.Errorf(fault.PreconditionFailed, "a channel in tx mode can neither prepare messages with '%s' nor decide them", message.PrepareHeader)
 	}
 	ch.used = true
-	if ch.Out.confirms != nil {
+	if p.confirms {
 		tag = ch.Out.expectConfirm(answers)
 	}
 	return tag, nil

@@ -17,11 +17,22 @@ type PublishOptions struct {
 	Channel *Channel
 	// Mandatory asks the Channel to return a message that has no queue.
 	Mandatory bool
+	// Reported says that the caller itself tells the publisher of a message that has no queue. The Channel
+	// then neither returns nor confirms it.
+	Reported bool
+	// Unconfirmed spares the message its confirm, and so its tag, on a Channel in confirm mode.
+	Unconfirmed bool
+	// Queue, with a Channel, is the message's only queue, whatever its exchange and key. No right is checked,
+	// so it is for an edge's own records.
+	Queue string
 	// Batch, if set, lets the message wait for others until the batch ends.
 	Batch *Batch
 }
 
-// A Receipt says what came of a publish without a Channel.
+// returns reports whether the publisher learns that its message had no queue.
+func (o *PublishOptions) returns() bool { return o.Mandatory || o.Reported && !o.Unconfirmed }
+
+// A Receipt says what came of a publish. With a Channel it says only whether it was routed.
 type Receipt struct {
 	Routed  bool // it had a queue
 	Refused bool // one of its queues is full, or all have gone with their nodes
@@ -50,7 +61,8 @@ func (s *Session) Publish(ctx context.Context, m message.Message, options Publis
 		return Receipt{}, PropertiesError{fault.Errorf(fault.PreconditionFailed, "cannot decode the message's properties: %v", err)}
 	}
 	if options.Channel != nil {
-		return Receipt{}, options.Channel.publisher.publish(ctx, p, options.Mandatory)
+		routed, err := options.Channel.publisher.publish(ctx, p, &options)
+		return Receipt{Routed: routed}, err
 	}
 	return s.publishAndWait(ctx, p)
 }

@@ -13,39 +13,59 @@ import (
 type publisher struct {
 	ch           *Channel
 	replyAddress string // of the channel's consumer of direct replies, if it has one
+	confirms     bool   // the publish that is under way gets a confirm
 }
 
-func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, mandatory bool) error {
+func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, options *PublishOptions) (routed bool, err error) {
 	ch, s := p.ch, p.ch.conn.session
+	p.confirms = ch.Out.confirms != nil && ch.Transaction.open == nil && !options.Unconfirmed
+	if options.Queue != "" {
+		if err := s.routeTo(ctx, pub, options.Queue); err != nil {
+			return false, err
+		}
+		return true, p.send(ctx, pub)
+	}
 	if err := p.resolveReplyTo(pub); err != nil {
-		return err
+		return false, err
 	}
 	ch.meter.published(len(pub.Message.Body))
 	if isDirectReply(&pub.Message) {
-		return p.publishReply(pub, mandatory)
+		return p.publishReply(pub, options)
 	}
 	if IsDecision(pub.Message.Exchange) {
-		return p.decide(ctx, &pub.Message)
+		return true, p.decide(ctx, &pub.Message)
 	}
-	queues, err := s.route(ctx, pub, mandatory, false)
-	if err != nil {
-		return err
+	queues, err := s.route(ctx, pub, options.returns(), false)
+	switch {
+	case err != nil:
+		return false, err
+	case pub.Prepared():
+		return true, p.prepare(ctx, pub, options.Mandatory)
+	case queues == 0:
+		return false, p.publishUnroutable(&pub.Message, options)
 	}
-	if pub.Prepared() {
-		return p.prepare(ctx, pub, mandatory)
-	}
-	if queues == 0 {
-		return p.publishUnroutable(&pub.Message, mandatory)
-	}
-	ch.used = true
 	ch.meter.routed.Add(uint64(queues))
+	return true, p.send(ctx, pub)
+}
+
+// send hands a routed message to its queues, or to the open transaction.
+func (p *publisher) send(ctx context.Context, pub *quorum.Publication) error {
+	ch, queues := p.ch, p.ch.conn.session.queues
+	ch.used = true
 	switch {
 	case ch.Transaction.open != nil:
 		return ch.Transaction.publish(pub)
-	case ch.Out.confirms != nil:
-		return s.queues.Publish(ctx, pub, p, ch.Out.expectConfirm(queues))
+	case p.confirms:
+		return queues.Publish(ctx, pub, p, ch.Out.expectConfirm(pub.Queues()))
 	default:
-		return s.queues.Publish(ctx, pub, nil, 0)
+		return queues.Publish(ctx, pub, nil, 0)
+	}
+}
+
+// confirmAtOnce confirms a publish that no queue has to answer, if it is to be confirmed.
+func (p *publisher) confirmAtOnce() {
+	if p.confirms {
+		p.ch.Out.expectConfirm(0)
 	}
 }
 
@@ -63,33 +83,41 @@ func (p *publisher) resolveReplyTo(pub *quorum.Publication) error {
 }
 
 // publishReply sends a direct reply. No queue holds it, so its confirm says only that this node has not had to drop it.
-func (p *publisher) publishReply(pub *quorum.Publication, mandatory bool) error {
+func (p *publisher) publishReply(pub *quorum.Publication, options *PublishOptions) (routed bool, err error) {
 	c := p.ch.conn
 	if err := c.session.mayPublish(pub); err != nil {
-		return err
+		return false, err
 	}
 	if _, asks := pub.Properties.Header(message.PrepareHeader); asks {
-		return fault.Errorf(fault.PreconditionFailed, "a direct reply cannot have the header '%s', since no queue holds it", message.PrepareHeader)
+		return false, fault.Errorf(fault.PreconditionFailed, "a direct reply cannot have the header '%s', since no queue holds it", message.PrepareHeader)
 	}
-	return p.ch.Transaction.onCommit(&pub.Message, func(m *message.Message) error {
+	mandatory, reported, gone := options.Mandatory, options.Reported, false
+	err = p.ch.Transaction.onCommit(&pub.Message, func(m *message.Message) error {
 		switch result := c.service.replies.Send(c.identity.vhost, m); {
+		case result == directreply.Gone && reported:
+			gone = true
 		case result != directreply.Passed && mandatory:
 			return p.giveBack(m)
-		case result == directreply.Refused && p.ch.Out.confirms != nil:
+		case result == directreply.Refused && p.confirms:
 			p.Confirm([]uint64{p.ch.Out.expectConfirm(1)}, false)
 		default:
-			p.ch.Out.confirmAtOnce()
+			p.confirmAtOnce()
 		}
 		return nil
 	})
+	return !gone, err
 }
 
-func (p *publisher) publishUnroutable(m *message.Message, mandatory bool) error {
-	if mandatory {
+func (p *publisher) publishUnroutable(m *message.Message, options *PublishOptions) error {
+	switch {
+	case options.Mandatory:
 		return p.ch.Transaction.onCommit(m, p.giveBack)
+	case options.returns():
+		p.ch.meter.returned.Add(1)
+	default:
+		p.ch.meter.dropped.Add(1)
+		p.confirmAtOnce()
 	}
-	p.ch.meter.dropped.Add(1)
-	p.ch.Out.confirmAtOnce()
 	return nil
 }
 
@@ -97,7 +125,7 @@ func (p *publisher) publishUnroutable(m *message.Message, mandatory bool) error 
 func (p *publisher) giveBack(m *message.Message) error {
 	err := p.sendReturn(m)
 	if err == nil {
-		p.ch.Out.confirmAtOnce()
+		p.confirmAtOnce()
 	}
 	return err
 }

@@ -56,6 +56,31 @@ func (s *Session) Inspect(ctx context.Context, queue string) (QueueStatus, error
 	return s.queues.Inspect(ctx, q)
 }
 
+// A QueueDescription is a queue's record, with the names of its nodes.
+type QueueDescription struct {
+	Queue    *router.Queue
+	Leader   string // its preferred leader, while it has none
+	Replicas []string
+}
+
+// Describe looks a queue up, without asking its leader.
+func (s *Session) Describe(ctx context.Context, queue string) (QueueDescription, error) {
+	q, err := s.find(ctx, queue)
+	if err != nil {
+		return QueueDescription{}, err
+	}
+	d, leader := QueueDescription{Queue: q}, cmp.Or(s.config.Queues.Leaders.Of(q.ID), q.Home)
+	for _, member := range s.config.Node.Members.List() {
+		if member.ID == leader {
+			d.Leader = member.Name
+		}
+		if _, holds := q.ReplicaOn(member.ID); holds || member.ID == leader {
+			d.Replicas = append(d.Replicas, member.Name)
+		}
+	}
+	return d, nil
+}
+
 // Purge drops the messages that wait in a queue, delayed ones too, and returns their number.
 func (s *Session) Purge(ctx context.Context, queue string) (uint32, error) {
 	q, err := s.findFor(ctx, auth.Read, queue)

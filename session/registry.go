@@ -21,20 +21,21 @@ type Registry struct {
 
 	queueMeters queueMeters
 
-	mu            sync.Mutex
-	refusal       error
-	connections   map[*Connection]struct{}
-	byName        map[string]*Connection
-	admissions    uint64
-	closed        connstats.Clients             // the counts of connections that have left
-	closedByVhost map[string]*connstats.Clients // the same, for each vhost that exists
+	mu               sync.Mutex
+	refusal          error
+	connections      map[*Connection]struct{}
+	byName           map[string]*Connection
+	admissions       uint64
+	closed           connstats.Clients             // the counts of connections that have left
+	closedByVhost    map[string]*connstats.Clients // the same, for each vhost that exists
+	closedByProtocol map[string]connstats.Clients  // and for each Terms.Protocol
 }
 
 func newRegistry(config *Config, replies *directreply.Router) *Registry {
 	r := &Registry{
 		config: config, replies: replies, incidents: incident.NewLog(), churn: churn{config: config, view: config.Router.View()},
 		connections: map[*Connection]struct{}{}, byName: map[string]*Connection{}, closedByVhost: map[string]*connstats.Clients{},
-		queueMeters: queueMeters{byQueue: map[router.QueueID]*queueMeter{}},
+		closedByProtocol: map[string]connstats.Clients{}, queueMeters: queueMeters{byQueue: map[router.QueueID]*queueMeter{}},
 	}
 	config.Router.Watch(r.churn.countQueues)
 	config.Router.Auth().Watch(r.accessChanged)
@@ -120,6 +121,7 @@ func (r *Registry) remove(c *Connection) (wasAdmitted bool) {
 	last := c.totals()
 	counts := connstats.Clients{Traffic: last.Traffic, BytesIn: last.BytesIn, BytesOut: last.BytesOut}
 	r.closed.Add(&counts)
+	addClients(r.closedByProtocol, c.terms.Protocol, &counts)
 	if !id.vhostExists(r.config.Router.View()) {
 		return true
 	}

@@ -17,6 +17,11 @@ func (s *Session) mayPublish(p *quorum.Publication) error {
 	return s.guard.UserID(p.Properties.Get(message.UserID))
 }
 
+// MayPublish checks the user's right to an exchange and a routing key, for a message that is kept to be published later.
+func (s *Session) MayPublish(exchange, key string) error {
+	return s.guard.Publish([]byte(exchange), []byte(key))
+}
+
 // mayCopy checks the keys in CC and BCC, which reach queues as the message's own does.
 func (s *Session) mayCopy(x *router.Exchange, p *quorum.Publication) error {
 	if !x.Topical() || !s.guard.LimitsTopics(x.Name) {
@@ -73,6 +78,16 @@ func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory, r
 		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, s.client, s.config.Node.Peers.Now())
 	}
 	return p.Queues(), nil
+}
+
+// routeTo gives a message one queue, without any check of rights.
+func (s *Session) routeTo(ctx context.Context, p *quorum.Publication, queue string) error {
+	q, err := s.find(ctx, queue)
+	if err != nil {
+		return err
+	}
+	p.NeedsQueue = true
+	return p.RouteTo(q)
 }
 
 // routeAround treats a message whose queues are all out of reach as one that matched no binding, which it will

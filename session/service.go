@@ -24,6 +24,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"log/slog"
 	"math"
 	"net"
@@ -47,7 +48,7 @@ import (
 const minHandshakes, maxHandshakes = 16, 1024
 
 // spareSockets are for those that wait to begin their handshake: one for each listener, and a few more.
-const spareSockets = 8
+const spareSockets = 16
 
 var errShutdown = expected{fault.Errorf(fault.Unavailable, "broker forced connection closure with reason 'shutdown'")}
 
@@ -63,6 +64,8 @@ type Config struct {
 	Booted <-chan struct{}
 	// CertificateUser names the user of a verified client certificate.
 	CertificateUser func(*x509.Certificate) string
+	// AnonymousUser is who a client without credentials is. If it is empty, such a client is refused.
+	AnonymousUser string
 	Limits
 }
 
@@ -128,6 +131,17 @@ func NewService(config Config) *Service {
 
 // Limits returns the limits in force.
 func (s *Service) Limits() Limits { return s.config.Limits }
+
+// GlobalParameter returns the value of one, or nil.
+func (s *Service) GlobalParameter(name string) json.RawMessage {
+	return s.config.Router.View().GlobalParameter(name)
+}
+
+// AllowsAnonymous reports whether the node has a user for clients without credentials.
+func (s *Service) AllowsAnonymous() bool { return s.config.AnonymousUser != "" }
+
+// NodeName is the name of this node.
+func (s *Service) NodeName() string { return s.config.Node.Name() }
 
 // ClusterName is the name that clients are shown.
 func (s *Service) ClusterName() string { return s.config.Node.ClusterName() }

@@ -33,10 +33,13 @@ func newSession(config *Config, vhost string, client incident.Client, actor even
 	return s
 }
 
+// Vhost is the name of the session's vhost.
+func (s *Session) Vhost() string { return s.vhost }
+
 // Owner names the session as the owner of its exclusive queues.
 func (s *Session) Owner() router.Owner { return s.queues.Owner() }
 
-// Drain waits until the queues have answered all that the session has sent so far.
+// Drain waits until the queues have answered all that the session has sent so far. It fails if one has given up some of that.
 func (s *Session) Drain(ctx context.Context) error { return s.queues.Drain(ctx) }
 
 // Close deletes the session's exclusive queues. That goes on in the background if ctx ends first. Its

@@ -42,16 +42,17 @@ func (r *Registry) Totals() connstats.Totals {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := connstats.Totals{
-		Clients: r.closed, Vhosts: map[string]connstats.Clients{}, DroppedReplies: r.replies.Dropped(),
+		Clients: r.closed, Vhosts: map[string]connstats.Clients{}, Protocols: maps.Clone(r.closedByProtocol),
+		DroppedReplies: r.replies.Dropped(),
 	}
 	for vhost, counts := range r.closedByVhost {
 		t.Vhosts[vhost] = *counts
 	}
 	for c := range r.connections {
-		own, vhost := c.totals(), t.Vhosts[c.identity.vhost]
+		own := c.totals()
 		t.Add(&own)
-		vhost.Add(&own)
-		t.Vhosts[c.identity.vhost] = vhost
+		addClients(t.Vhosts, c.identity.vhost, &own)
+		addClients(t.Protocols, c.terms.Protocol, &own)
 	}
 	t.Churn = connstats.Churn{
 		ConnectionsOpened: r.admissions, ConnectionsClosed: r.admissions - t.Connections,
@@ -59,6 +60,12 @@ func (r *Registry) Totals() connstats.Totals {
 		QueuesDeclared: r.config.Queues.Client.Declarations(), QueuesCreated: r.churn.queuesCreated.Load(), QueuesDeleted: r.churn.queuesDeleted.Load(),
 	}
 	return t
+}
+
+func addClients(sums map[string]connstats.Clients, key string, more *connstats.Clients) {
+	sum := sums[key]
+	sum.Add(more)
+	sums[key] = sum
 }
 
 func (c *Connection) totals() connstats.Clients {
@@ -113,7 +120,7 @@ func (c *Connection) describe(query connstats.Query) connstats.Connection {
 	channels := c.channels.all()
 	d := connstats.Connection{
 		Name: c.identity.client.Connection, User: c.identity.user, Vhost: c.identity.vhost, State: connstats.Running,
-		Mechanism: c.terms.Mechanism, ClientProperties: c.terms.ClientProperties,
+		Protocol: c.terms.Protocol, Mechanism: c.terms.Mechanism, ClientProperties: c.terms.ClientProperties,
 		FrameMax: c.terms.FrameMax, ChannelMax: c.terms.ChannelMax, Heartbeat: c.terms.Heartbeat, ChannelCount: len(channels),
 		Owner: c.session.Owner().Connection,
 	}

@@ -57,6 +57,9 @@ func (s *Session) Bind(ctx context.Context, b router.Binding) error {
 	return s.config.Router.Bind(s.acting(ctx), b, s.Owner())
 }
 
+// MayBind checks the rights that Bind needs, for a caller that has something to do first.
+func (s *Session) MayBind(ctx context.Context, b router.Binding) error { return s.mayBind(ctx, &b) }
+
 // Unbind removes a binding. An absent one is fine.
 func (s *Session) Unbind(ctx context.Context, b router.Binding) error {
 	b.Vhost = s.vhost
@@ -64,6 +67,17 @@ func (s *Session) Unbind(ctx context.Context, b router.Binding) error {
 		return err
 	}
 	return s.config.Router.Unbind(s.acting(ctx), b, s.Owner())
+}
+
+// Bindings lists the bindings to a queue or an exchange: those from one source, or from any if that is "". Like a
+// passive declaration it needs no right.
+func (s *Session) Bindings(source, destination string, toExchange bool) (bindings []router.Binding, err error) {
+	for b := range s.config.Router.View().BindingsTo(s.vhost, destination, toExchange) {
+		if source == "" || b.Source == source {
+			bindings = append(bindings, *b)
+		}
+	}
+	return bindings, nil
 }
 
 // A check is the guard's method for queues or for exchanges.

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"errors"
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/internal/fault"
@@ -10,7 +11,10 @@ import (
 	"github.com/warrenmq/warren/session/internal/tagged"
 )
 
-var errNotTransactional = fault.Errorf(fault.PreconditionFailed, "channel is not transactional")
+var (
+	errNotTransactional = fault.Errorf(fault.PreconditionFailed, "channel is not transactional")
+	errChannelClosed    = fault.Errorf(fault.PreconditionFailed, "the transaction is rolled back: its channel has closed")
+)
 
 // A Transaction holds a channel's publishes and settlements until its commit. Once it is selected, the
 // end of one begins the next.
@@ -116,15 +120,22 @@ func (t *Transaction) settle(outcome Outcome, tags Tags) {
 // Commit returns when every queue has committed its part. If it fails, either none has or, unless the fault
 // is PreconditionFailed, all will.
 func (t *Transaction) Commit() error {
-	open := t.open
-	if open == nil {
+	if t.open == nil {
 		return errNotTransactional
 	}
+	if err := t.commit(); !errors.Is(err, errChannelClosed) { // of which its client has been told
+		return err
+	}
+	return nil
+}
+
+func (t *Transaction) commit() error {
+	open := t.open
 	if !t.startCommit() {
-		return nil
+		return errChannelClosed
 	}
 	err := open.queues.Commit(t.ch.conn.Context())
-	t.endCommit(err == nil)
+	t.endCommit()
 	if err != nil {
 		return err
 	}
@@ -156,23 +167,38 @@ func (t *Transaction) startCommit() bool {
 	return true
 }
 
-func (t *Transaction) endCommit(committed bool) {
+// endCommit lets go of the settled deliveries. If the commit has failed, their queues have taken them back.
+func (t *Transaction) endCommit() {
 	ch := t.ch
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	t.committing = false
-	if committed {
-		for _, s := range t.settlements {
-			for _, e := range s.entries {
-				ch.Consumers.countUnacked(e.Value.consumer, -1)
-			}
+	for _, s := range t.settlements {
+		for _, e := range s.entries {
+			ch.Consumers.countUnacked(e.Value.consumer, -1)
 		}
-		t.settlements = nil
-		ch.Unacked.afterSettling()
 	}
+	t.settlements = nil
+	ch.Unacked.afterSettling()
 	if !ch.Open() {
 		ch.release()
 	}
+}
+
+// Atomically makes one transaction of what f publishes and settles on the channel, which may be in confirm mode
+// but not transactional. None of those publishes is confirmed: it returns once they are committed.
+//
+// If f fails, nothing has happened, and what it settled is unacked again. If the commit fails, what f settled
+// has gone back to its queues, and all else is as for Commit. Either way the channel stays open.
+func (ch *Channel) Atomically(f func() error) error {
+	t := &ch.Transaction
+	t.begin()
+	defer t.discard()
+	if err := f(); err != nil {
+		_ = t.RollBack() // it is open
+		return err
+	}
+	return t.commit()
 }
 
 // RollBack drops the publishes, and makes the settled deliveries unacked again.
@@ -201,12 +227,12 @@ func (t *Transaction) restoreSettled() {
 func clone(m *message.Message) message.Message {
 	return message.Message{
 		Format: m.Format, Exchange: bytes.Clone(m.Exchange), RoutingKey: bytes.Clone(m.RoutingKey),
-		Properties: bytes.Clone(m.Properties), Body: bytes.Clone(m.Body),
+		Properties: bytes.Clone(m.Properties), Original: bytes.Clone(m.Original), Body: bytes.Clone(m.Body),
 	}
 }
 
 // weight is about what a message costs in memory or on the wire. It is never 0.
 func weight(m *message.Message) int {
 	const overheadBytes = 128
-	return overheadBytes + len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Body)
+	return overheadBytes + len(m.Exchange) + len(m.RoutingKey) + m.ContentBytes()
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/session/internal/fifo"
 	"github.com/warrenmq/warren/session/internal/tagged"
@@ -10,12 +11,14 @@ import (
 // An Outcome is how a client ends a delivery.
 type Outcome = quorum.Outcome
 
-// The outcomes. The last two put the message back in its place.
+// The outcomes. All but the first two put the message back in its place.
 const (
 	Ack    = quorum.Ack
 	Reject = quorum.Reject // it is dead-lettered or dropped
 	Return = quorum.Return // the client did not want it now
 	Fail   = quorum.Fail   // the client could not handle it
+	Lost   = quorum.Lost   // its consumer has ended without settling it
+	Peek   = quorum.Peek   // it had a tag, but was never written. That does not count toward its delivery limit
 )
 
 var (
@@ -70,6 +73,31 @@ func (u *Unacked) Settle(outcome Outcome, tags Tags, more func() (Tags, bool)) e
 		}
 	}
 	return nil
+}
+
+// SettleNow ends deliveries outside any transaction, so anyone may call it. Unknown tags are fine.
+func (u *Unacked) SettleNow(outcome Outcome, tags []uint64) {
+	u.ch.mu.Lock()
+	defer u.ch.mu.Unlock()
+	tickets := fifo.New(&ticketPool)
+	for _, tag := range tags {
+		u.takeTickets(&tickets, Tags{Tag: tag})
+	}
+	u.report(&tickets, outcome)
+}
+
+// Modify is Settle for one delivery, whose message first gains the annotations. If they are refused, it stays unacked.
+func (u *Unacked) Modify(outcome Outcome, tag uint64, annotations field.Table) error {
+	u.ch.mu.Lock()
+	var err error
+	if h := u.held.Find(tag); h != nil && len(annotations) > 0 {
+		err = h.ticket.Modify(annotations)
+	}
+	u.ch.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return u.Settle(outcome, Tags{Tag: tag}, nil)
 }
 
 // settle moves deliveries out of held: into the open transaction, or else into tickets.

@@ -36,6 +36,14 @@ func (t Table) With(name string, v Value) Table {
 	return append(t, Entry{name, v})
 }
 
+// Merge returns the table with each entry of other added, or put in the place of that of its name. Neither is changed.
+func (t Table) Merge(other Table) Table {
+	for _, e := range other {
+		t = t.With(e.Name, e.Value)
+	}
+	return t
+}
+
 // Without returns a copy of the table that lacks name.
 func (t Table) Without(name string) Table {
 	return slices.DeleteFunc(slices.Clone(t), func(e Entry) bool { return e.Name == name })

@@ -40,6 +40,9 @@ func Time(t time.Time) Value { return wide('T', uint64(t.Unix())) }
 // String makes a long string.
 func String(s string) Value { return Value{'S', s} }
 
+// Bytes makes a byte array.
+func Bytes(b []byte) Value { return Value{'x', string(b)} }
+
 // Array makes an array.
 func Array(items ...Value) Value {
 	var b []byte

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// A Log keeps so many distinct incidents. Refused logins are kept apart, so that clients without a login cannot evict the rest.
+	// A Log keeps so many distinct incidents. Those of clients without a login are kept apart, so that they cannot evict the rest.
 	keptLogins = 100
 	keptOthers = 200
 
@@ -35,9 +35,12 @@ type Client struct {
 	File       string // in place of all the above, for the definitions that a node imports when it starts
 }
 
-// ClientName is the name in an AMQP client's properties, or "".
+// ClientName is the name in a client's properties, or else its MQTT client ID, or "".
 func ClientName(properties field.Table) string {
 	value, _ := properties.Get("connection_name")
+	if value.IsVoid() {
+		value, _ = properties.Get("client_id")
+	}
 	name, _ := value.Text()
 	return Cut(name)
 }
@@ -135,7 +138,7 @@ func (l *Log) Note(kind Kind, vhost string, client Client, err error, now time.T
 		next.Differences = conflict.Differences
 	}
 	kept, key := l.others, repeatKey{kind, next.Reason, vhost, client.User, client.Name, client.From.Addr()}
-	if kind == Login {
+	if kind == Login || kind == Connection && client.User == "" {
 		kept = l.logins
 	}
 	l.mu.Lock()

@@ -43,7 +43,7 @@ func (m *Message) ForAMQP091() Message {
 }
 
 func (a *Annotations) mergeInto(headers field.Table) field.Table {
-	headers = headers.Without(bccHeader)
+	headers = headers.Merge(a.Modified).Without(bccHeader)
 	if a.Prepared != nil { // or a consumer that passes the message on would prepare it again
 		headers = headers.Without(PrepareHeader).Without(CheckAfterHeader).Without(CheckQueueHeader)
 	}

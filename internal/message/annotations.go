@@ -5,9 +5,11 @@ import (
 	"fmt"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/warrenmq/warren/internal/field"
 )
 
-// Annotations are what the broker knows of a message. No client can write them. A stored key keeps its meaning for good.
+// Annotations are what the broker knows of a message. No publisher can write them. A stored key keeps its meaning for good.
 type Annotations struct {
 	// BCC holds the routing keys that consumers must not see. It is not nil if the publisher gave a list, even an empty one.
 	BCC []string `cbor:"1,keyasint,omitzero"`
@@ -25,6 +27,8 @@ type Annotations struct {
 	Prepared *Preparation `cbor:"7,keyasint,omitzero"`
 	// RewoundInto is the ID of the queue that has this message as a copy from its own past, or 0.
 	RewoundInto uint64 `cbor:"8,keyasint,omitzero"`
+	// Modified has what AMQP 1.0 consumers have added when they gave the message back or rejected it. Its names begin "x-".
+	Modified field.Table `cbor:"9,keyasint,omitzero"`
 
 	// Restored says that the properties are as a broker gave them out, in a backup or a migration. The deaths
 	// in their headers are then believed, as a client's never are.
@@ -55,8 +59,15 @@ func (m *Message) Annotate(change func(*Annotations)) {
 	m.Annotations = a
 }
 
-// encode returns nil if there is nothing to store.
-func (a *Annotations) encode() []byte {
+// Modify adds to the annotations that consumers have given, and replaces those of the same names.
+func (m *Message) Modify(added field.Table) {
+	if len(added) > 0 {
+		m.Annotate(func(a *Annotations) { a.Modified = a.Modified.Merge(added) })
+	}
+}
+
+// Encode returns nil if there is nothing to store.
+func (a *Annotations) Encode() []byte {
 	if a == nil {
 		return nil
 	}
@@ -67,7 +78,8 @@ func (a *Annotations) encode() []byte {
 	return data
 }
 
-func decodeAnnotations(data []byte) (*Annotations, error) {
+// DecodeAnnotations is the inverse of Encode.
+func DecodeAnnotations(data []byte) (*Annotations, error) {
 	a := new(Annotations)
 	if err := decoding.Unmarshal(data, a); err != nil {
 		return nil, fmt.Errorf("a message has annotations that this release cannot read: %w", err)

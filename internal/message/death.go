@@ -42,7 +42,7 @@ func (m *Message) DeadLetter(queue, reason string, at time.Time, to Destination)
 		Queue: queue, Reason: reason, Time: at.Unix(), Exchange: string(m.Exchange),
 		RoutingKeys: append([]string{string(m.RoutingKey)}, keysIn(&p, ccHeader)...), Expiration: string(p.Get(Expiration)),
 	}
-	deaths := slices.Clone(m.deaths())
+	deaths := slices.Clone(m.Deaths())
 	first := len(deaths) == 0
 	if i := slices.IndexFunc(deaths, func(d Death) bool { return d.Queue == queue && d.Reason == reason }); i >= 0 {
 		death = deaths[i]
@@ -67,8 +67,8 @@ func (m *Message) DeadLetter(queue, reason string, at time.Time, to Destination)
 	return letter, nil
 }
 
-// deaths returns the deaths that a broker has recorded, latest first.
-func (m *Message) deaths() []Death {
+// Deaths returns the deaths that a broker has recorded, latest first.
+func (m *Message) Deaths() []Death {
 	switch a := m.Annotations; {
 	case a == nil:
 		return nil
@@ -81,7 +81,7 @@ func (m *Message) deaths() []Death {
 
 // LatestDeath is not ok for a message that no broker has dead-lettered, whatever its publisher's headers say.
 func (m *Message) LatestDeath() (death Death, ok bool) {
-	if deaths := m.deaths(); len(deaths) > 0 {
+	if deaths := m.Deaths(); len(deaths) > 0 {
 		return deaths[0], true
 	}
 	return death, false
@@ -103,7 +103,7 @@ func (m *Message) BeforeDeath() Message {
 // Cycles reports whether the message has died in the named queue with no consumer rejecting it since.
 // Sent there again, it would go round for ever with nobody's say.
 func (m *Message) Cycles(queue string) bool {
-	for _, death := range m.deaths() {
+	for _, death := range m.Deaths() {
 		if death.Reason == "rejected" {
 			return false
 		}

@@ -128,7 +128,7 @@ func TestStoredFormWithAnnotations(t *testing.T) {
 
 func TestUnknownFormatOrAnnotationIsRefused(t *testing.T) {
 	for want, stored := range map[string]string{
-		"format 1":    "\x04\x01x\x03key\x02\x00\x00body",
+		"format 4":    "\x10\x01x\x03key\x02\x00\x00body",
 		"annotations": "\x02\x01x\x03key\x02\x00\x00" + "\x03\xa1\x17\x01" + "body",
 	} {
 		if _, err := Decode([]byte(stored)); err == nil || !strings.Contains(err.Error(), want) {

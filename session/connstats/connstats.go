@@ -14,8 +14,9 @@ import (
 // Totals add up a node's clients, past and present.
 type Totals struct {
 	Clients
-	Churn  Churn
-	Vhosts map[string]Clients // those that have had a client here
+	Churn     Churn
+	Vhosts    map[string]Clients // those that have had a client here
+	Protocols map[string]Clients // likewise, by Connection.Protocol
 	// DroppedReplies are direct replies whose requester was gone, out of reach, or too far behind in reading.
 	DroppedReplies uint64
 }
@@ -60,6 +61,7 @@ const (
 // A Connection is a client that has opened a vhost.
 type Connection struct {
 	Name                 string // unique in the cluster, as in "10.0.0.7:41032 -> 10.0.0.2:5672"
+	Protocol             string // with its version, such as "MQTT 5-0"; empty for AMQP 0-9-1
 	User, Vhost          string
 	State, Mechanism     string
 	Peer, Local          netip.AddrPort

@@ -58,8 +58,11 @@ const (
 	opHandOver
 	opGiveBack
 	opRevive
+	opLimit
+	opProbe
+	opModify
 
-	lastOp = opRevive
+	lastOp = opModify
 )
 
 func (o op) hasBody() bool {
@@ -125,6 +128,9 @@ var constructors = [...]func() Command{
 	opHandOver:       construct[HandOver],
 	opGiveBack:       construct[GiveBack],
 	opRevive:         construct[Revive],
+	opLimit:          construct[Limit],
+	opProbe:          construct[Probe],
+	opModify:         construct[Modify],
 }
 
 func construct[T any, P interface {
@@ -286,6 +292,7 @@ type Consume struct {
 	Credit     int64 // bytes that may be on their way to it
 	Priority   int64
 	Exclusive  bool
+	Limited    bool // it gets only the deliveries that a Limit allows
 	Start      Start
 	StartValue int64
 	Client     Client
@@ -297,6 +304,7 @@ func (s *Consume) code(c *codec.Coder) {
 	codec.Uint(c, &s.Consumer)
 	codec.Int(c, &s.Prefetch, &s.Credit, &s.Priority, &s.StartValue)
 	codec.Enum(c, "start", &s.Start, StartAge)
+	OptionalFlag(c, TagLimited, &s.Limited)
 	c.Bool(&s.Exclusive)
 	s.Client.CodeOptional(c)
 }

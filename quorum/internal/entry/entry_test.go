@@ -48,6 +48,7 @@ var laterCommands = []Command{
 	&Purge{Client{"user", "name"}}, &Purge{}, &Configure{Settings: Settings{Retention: Retention{1, Unlimited}}}, &Configure{},
 	&Act{Verb: Rewind, Target: 1, Past: Selection{2, 3, "id"}, Expected: 4, Client: Client{"user", "name"}}, &Act{Verb: Discard},
 	&SealChunk{1}, &Feed{1, 2, []Settled{{3, 4}}}, &GiveWay{1}, &RestoreVerdict{Key{0x80}}, &Revive{1},
+	&Limit{1, 2}, &Probe{1}, &Modify{1, "\x03x-aV"},
 	&ReadAhead{1, 2, 3, 4, 5, 6}, &HandOver{1, Client{"user", "name"}}, &HandOver{}, &GiveBack{1},
 }
 

@@ -66,6 +66,9 @@ const (
 	TagTickets codec.Tag = 61
 
 	TagRevival codec.Tag = 62
+
+	TagLimited  codec.Tag = 63
+	TagModified codec.Tag = 64
 )
 
 // OptionalFlag codes a flag that takes no room unless it is set.

@@ -146,6 +146,7 @@ func (f *Deliveries) code(c *codec.Coder) {
 		codec.Uint(c, &d.Number, &d.Consumer, &d.Offset)
 		codec.Uint(c, &d.Message)
 		entry.OptionalFlag(c, entry.TagMaybeSeen, &d.MaybeSeen)
+		codec.Optional(c, entry.TagModified, &d.Modified, func() { codec.Text(c, &d.Modified) })
 		codec.Uint(c, &d.Failures, &d.Cost)
 		c.Bulk(&d.Body)
 	})

@@ -27,15 +27,19 @@ func Traits(p *message.Properties) (t entry.Attributes, err error) {
 		}
 		t.TTL = int64(min(ms, message.MaxMilliseconds)) * 1000
 	}
-	if v, ok := p.Header("x-deliver-at"); ok {
+	for _, name := range [...]string{"x-deliver-at", "x-opt-delivery-time"} {
+		v, ok := p.Header(name)
+		if !ok {
+			continue
+		}
 		ms, ok := message.Milliseconds(v)
 		if seconds, isTime := v.Timestamp(); isTime {
 			ms, ok = min(seconds, message.MaxMilliseconds/1000)*1000, true
 		}
 		if !ok || ms < 0 {
-			return t, invalid("x-deliver-at", v, "a timestamp, or milliseconds since 1970")
+			return t, invalid(name, v, "a timestamp, or milliseconds since 1970")
 		}
-		t.DeliverAt = ms * 1000
+		t.DeliverAt = max(t.DeliverAt, ms*1000)
 	}
 	return t, nil
 }

@@ -60,6 +60,7 @@ func TestTraits(t *testing.T) {
 		{property(message.Expiration, "1500"), entry.Attributes{HasTTL: true, TTL: 1_500_000}},
 		{property(message.Expiration, "18446744073709551615"), entry.Attributes{HasTTL: true, TTL: longest}},
 		{header("x-deliver-at", field.Int(1500)), entry.Attributes{DeliverAt: 1_500_000}},
+		{header("x-opt-delivery-time", field.Int(1500)), entry.Attributes{DeliverAt: 1_500_000}},
 		{header("x-deliver-at", field.String("1500")), entry.Attributes{DeliverAt: 1_500_000}},
 		{header("x-deliver-at", field.Float(1499.1)), entry.Attributes{DeliverAt: 1_500_000}}, // never early
 		{header("x-deliver-at", field.Time(time.Unix(2, 0))), entry.Attributes{DeliverAt: 2_000_000}},

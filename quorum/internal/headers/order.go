@@ -14,6 +14,8 @@ func OrderKeyText(by router.OrderedBy, m *message.Message, p *message.Properties
 		return m.RoutingKey
 	case router.ByCorrelationID:
 		return p.Get(message.CorrelationID)
+	case router.ByGroupID:
+		return p.Get(message.AppID)
 	case router.ByHeader:
 		if v, ok := p.Header(by.Header); ok && !v.IsVoid() {
 			return keyText(v)

@@ -23,6 +23,10 @@ type consumer struct {
 	credit   int64 // bytes; one delivery may overdraw it, so that no message is too large
 	eligible bool  // it is in consumers.eligible
 
+	// A limited consumer is given messages only until its count of deliveries reaches the limit. Only such a one counts them.
+	limited           bool
+	deliveries, limit uint64
+
 	// See isolation.go. Both end when it holds nothing.
 	isolatedUntil   int64 // or 0
 	keepsDeliveries bool  // it has outlasted an isolation
@@ -32,7 +36,8 @@ type consumer struct {
 }
 
 func (c *consumer) hasCapacity() bool {
-	return c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || c.holding < c.prefetch)
+	return c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || c.holding < c.prefetch) &&
+		(!c.limited || c.deliveries < c.limit)
 }
 
 // A consumerSet is all of a queue's consumers.
@@ -102,7 +107,7 @@ func (q *Queue) consume(l *lane, command *entry.Consume) Reply {
 	set.turns++
 	c := &consumer{
 		lane: l, id: command.Consumer, priority: command.Priority, exclusive: command.Exclusive, client: command.Client,
-		joined: set.turns, turn: set.turns, prefetch: command.Prefetch, credit: command.Credit,
+		joined: set.turns, turn: set.turns, prefetch: command.Prefetch, credit: command.Credit, limited: command.Limited,
 	}
 	if q.settings.Stream {
 		q.placeReader(c, command)
@@ -167,6 +172,22 @@ func (q *Queue) electActive() {
 		set.successor = best
 	}
 	q.updateEligibility(set.active)
+}
+
+// probe follows a dispatch. Its result is Empty unless the consumer would get more once it has credit or has found its place.
+func (q *Queue) probe(l *lane, command *entry.Probe) Reply {
+	r := Reply{Result: Empty, Messages: q.undelivered(), Delivered: l.delivered}
+	c := l.consumers[command.Consumer]
+	if c == nil {
+		return r
+	}
+	if q.settings.Stream {
+		r.Messages = q.stream.next - min(max(c.offset, q.stream.first()), q.stream.next)
+	}
+	if c.seekTo != 0 || r.Messages > 0 && (c.credit <= 0 || c.limited && c.deliveries >= c.limit) {
+		r.Result = OK
+	}
+	return r
 }
 
 func (q *Queue) cancel(l *lane, command *entry.Cancel) Reply {

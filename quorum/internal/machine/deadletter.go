@@ -45,6 +45,7 @@ type PendingForward struct {
 	Size     uint32 // about what it takes in the log
 	Failures uint32 // of one that is moved
 	Due      int64  // by the clock, of a delayed one that is moved
+	Modified Modifications
 }
 
 // An outgoingRange is count outgoing messages with consecutive IDs, which are otherwise alike.
@@ -274,7 +275,7 @@ func (q *Queue) describeOutgoing(out Outgoing) PendingForward {
 	if out.Verb == entry.Rewind {
 		return PendingForward{Outgoing: out, Size: out.size, Failures: 1} // which flags it as redelivered
 	}
-	p := PendingForward{Outgoing: out, Size: q.store.size(out.Message)}
+	p := PendingForward{Outgoing: out, Size: q.store.size(out.Message), Modified: q.store.modified.of(out.Message)}
 	if out.Verb == entry.Move {
 		t := q.outbox.moving[out.Message]
 		p.Failures = t.portableFailures()

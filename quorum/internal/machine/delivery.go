@@ -65,6 +65,9 @@ func (q *Queue) deliver(c *consumer, m messageRange, size uint32) {
 	l.delivered++
 	l.held = append(l.held, held{number: l.delivered, consumer: c.id, message: m, cost: cost, spared: m.suspect && c.holding > 0})
 	c.holding, c.credit = c.holding+1, c.credit-int64(cost)
+	if c.limited {
+		c.deliveries++
+	}
 	q.noteDelivery(m, c.client)
 	q.touch(l)
 }
@@ -199,7 +202,7 @@ func (q *Queue) lose(command *entry.Lose) {
 		return
 	}
 	if h.buffer == 0 {
-		q.adjust(l, h.consumer, func(c *consumer) { c.credit += int64(h.cost) })
+		q.adjust(l, h.consumer, func(c *consumer) { c.credit, c.deliveries = c.credit+int64(h.cost), c.deliveries-min(c.deliveries, 1) })
 	}
 	q.settle(l, h, damaged)
 	l.compact()
@@ -215,6 +218,7 @@ type Delivery struct {
 	Failures  uint32   // earlier deliveries that came back
 	MaybeSeen bool     // it is to be flagged as redelivered, even without Failures
 	Cost      uint32   // the credit that it took
+	Modified  Modifications
 }
 
 // Deliveries lists what the named lane holds, from the given number on. Every leader finds the same
@@ -232,6 +236,7 @@ func (q *Queue) Deliveries(name entry.Lane, from uint64) iter.Seq[Delivery] {
 			d := Delivery{
 				Number: h.number, Consumer: cmp.Or(h.buffer, h.consumer), Message: h.message.id,
 				Failures: h.message.failures, MaybeSeen: h.message.maybeSeen || q.maybeSeenBeforeRevival(h.message.id), Cost: h.cost,
+				Modified: q.store.modified.of(h.message.id),
 			}
 			if q.settings.Stream {
 				d.Offset = h.message.place

@@ -43,6 +43,16 @@ func restored(t testing.TB, q *Queue) *Queue {
 
 // checkStructure checks all that must hold between any two entries, whatever they were.
 func checkStructure(t testing.TB, q *Queue) {
+	var modifiedBytes int
+	for id, modifications := range q.store.modified.byID {
+		modifiedBytes += modifications.weight()
+		if q.store.state(id) == absent {
+			t.Fatalf("message %d has gone, and its modifications are still kept", id)
+		}
+	}
+	if modifiedBytes != q.store.modified.bytes {
+		t.Fatalf("modifications take %d bytes, and count as %d", modifiedBytes, q.store.modified.bytes)
+	}
 	t.Helper()
 	checkConsumers(t, q)
 	checkPlaces(t, q)
@@ -264,7 +274,8 @@ func checkConsumers(t testing.TB, q *Queue) {
 				holding++
 			}
 		}
-		eligible := c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || holding < c.prefetch)
+		eligible := c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || holding < c.prefetch) &&
+			(!c.limited || c.deliveries < c.limit)
 		if q.settings.SingleActiveConsumer {
 			outranked := slices.ContainsFunc(all, func(other *consumer) bool { return other.priority > c.priority })
 			eligible = eligible && c == active && !outranked

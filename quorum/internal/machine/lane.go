@@ -30,7 +30,7 @@ type Result uint8
 const (
 	OK           Result = iota
 	Refused             // a publish found the queue full, or was called back
-	Empty               // a get found nothing
+	Empty               // a get or a probe found nothing
 	NotEmpty            // a delete's condition failed
 	InUse               // a delete's condition failed, or another action is running
 	ExclusiveUse        // a consumer is, or wants to be, the only one
@@ -223,6 +223,10 @@ func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id 
 		q.adjust(l, c.Consumer, func(to *consumer) { to.credit += c.Bytes })
 	case *entry.Prefetch:
 		q.adjust(l, c.Consumer, func(to *consumer) { to.prefetch = c.Count })
+	case *entry.Limit:
+		q.adjust(l, c.Consumer, func(to *consumer) { to.limit = c.Deliveries })
+	case *entry.Modify:
+		q.modify(l, c)
 	case *entry.Abandon:
 		q.abandon(l, c)
 	case *entry.HandOver:
@@ -264,6 +268,8 @@ func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
 		r = q.consume(l, c)
 	case *entry.Cancel:
 		r = q.cancel(l, c)
+	case *entry.Probe:
+		r = q.probe(l, c)
 	case *entry.Get:
 		r = q.get(l, c)
 	case *entry.ReadAhead:

@@ -351,6 +351,10 @@ func (s *subject) settlement(e *edge) entry.Command {
 	if held := slices.Collect(s.q.Deliveries(e.lane, 0)); len(held) > 0 {
 		c.First = pick(s.world, held...).Number
 	}
+	if s.oneIn(10) {
+		added := field.Table{{Name: pick(s.world, "x-a", "x-b"), Value: field.Int(s.Int64N(3))}}
+		return &entry.Modify{Delivery: c.First, Annotations: string(added.Append(nil))}
+	}
 	return c
 }
 
@@ -365,8 +369,10 @@ func (s *subject) request(e *edge) entry.Command {
 		return &entry.Consume{
 			Consumer: e.consumers, Prefetch: pick[int64](s.world, entry.Unlimited, 0, 1, 1, 3), Credit: pick[int64](s.world, 1, 2000, 50_000),
 			Priority: pick[int64](s.world, 0, 0, 1, -1), Exclusive: s.oneIn(15), Start: entry.Start(s.IntN(6)), StartValue: pick(s.world, s.Int64N(100), s.now-s.Int64N(200)),
-			Client: s.client(),
+			Client: s.client(), Limited: s.oneIn(5),
 		}
+	case n < 22:
+		return pick[entry.Command](s.world, &entry.Limit{Consumer: some, Deliveries: s.Uint64N(20)}, &entry.Probe{Consumer: some})
 	case n < 32:
 		return &entry.Credit{Consumer: some, Bytes: pick[int64](s.world, 500, 50_000)}
 	case n < 38:

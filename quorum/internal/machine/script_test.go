@@ -206,7 +206,7 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 		c := &entry.Consume{
 			Consumer: l.consumer(), Prefetch: l.number("prefetch", entry.Unlimited), Credit: l.number("credit", 1<<30),
 			Priority: l.number("priority", 0), Exclusive: l.has("exclusive"), StartValue: l.number("offset", l.number("age", epoch+l.number("since", 0))),
-			Client: l.client(),
+			Client: l.client(), Limited: l.has("limited"),
 		}
 		for key, start := range starts {
 			if l.has(key) {
@@ -218,6 +218,17 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 		b.Add(&entry.Credit{Consumer: l.consumer(), Bytes: l.number("bytes", 0)})
 	case "prefetch":
 		b.Add(&entry.Prefetch{Consumer: l.consumer(), Count: l.number("count", 0)})
+	case "limit":
+		b.Add(&entry.Limit{Consumer: l.consumer(), Deliveries: uint64(l.number("to", 0))})
+	case "probe":
+		b.Add(&entry.Probe{Consumer: l.consumer()})
+	case "modify": // name= gets value=, or a text of bytes=
+		value := field.Int(l.number("value", 0))
+		if l.has("bytes") {
+			value = field.String(strings.Repeat("v", int(l.number("bytes", 0))))
+		}
+		added := field.Table{{Name: l.text("name"), Value: value}}
+		b.Add(&entry.Modify{Delivery: s.deliveryOf(lane, l.words("m")[0]), Annotations: string(added.Append(nil))})
 	case "cancel":
 		b.Add(&entry.Cancel{Consumer: l.consumer()})
 	case "abandon":

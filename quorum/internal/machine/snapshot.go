@@ -89,6 +89,7 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	codec.Enum(c, "closure", &q.closed, Abandoned)
 	q.revival.code(c)
 	q.counters.Code(c)
+	q.store.modified.code(c)
 	q.store.code(c)
 	q.ready.code(c, codeRanges)
 	q.delayed.code(c, codeRanges)
@@ -338,6 +339,10 @@ func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
 	eligible, active, successor := each.eligible, each == set.active, each == set.successor
 	codec.Uint(c, &each.id, &each.joined, &each.turn, &each.offset)
 	each.client.CodeOptional(c) // not last, where a snapshot that was cut short could end
+	if c.Field(entry.TagLimited, each.limited) {
+		each.limited = true
+		codec.Uint(c, &each.deliveries, &each.limit)
+	}
 	codec.Int(c, &each.priority, &each.prefetch, &each.holding, &each.credit, &each.seekTo)
 	c.Bool(&each.exclusive, &eligible, &active, &successor)
 	codec.Optional(c, entry.TagIsolatedUntil, &each.isolatedUntil, func() { codec.Int(c, &each.isolatedUntil) })

@@ -14,6 +14,8 @@ type store struct {
 	empty   int      // entries that have no live message and are not yet cut out
 	bytes   uint64   // live, overhead included
 	last    int      // where the latest lookup ended; the next one is nearly always for the same entry
+
+	modified modifiedMessages
 }
 
 // stored is an entry that holds live messages.
@@ -130,6 +132,7 @@ func (s *store) release(id entry.ID, count uint16, effects *Effects) {
 		}
 		s.bytes -= uint64(size&^deadLettered + e.overhead)
 		sizes[i] = absent
+		s.modified.set(id+entry.ID(i), "")
 	}
 	s.reduce(e, uint32(count), effects)
 }

@@ -69,6 +69,7 @@ func addLetter(b *entry.Builder, reader *Reader, record, target *router.Queue, l
 	if err != nil {
 		return err
 	}
+	m.Modify(letter.Modified.Table())
 	switch letter.Verb {
 	case entry.Move:
 	case entry.Rewind:

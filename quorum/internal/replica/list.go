@@ -7,6 +7,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/history"
 	"github.com/warrenmq/warren/quorum/internal/machine"
 )
@@ -90,6 +91,7 @@ func (r *Replica) read(reader *Reader, items iter.Seq[machine.Item], query Query
 			if errors.Is(err, ErrLost) || isGone(err) && !r.keeps(item) {
 				continue
 			}
+			l.Content.Modify(r.modifications(item.Message).Table())
 			l.Published, l.BodyBytes = reader.entry.Time, uint64(len(l.Content.Body))
 			l.Content.Body = l.Content.Body[:min(l.BodyBytes, query.BodyBytes)]
 			if !yield(l, err) || err != nil {
@@ -103,4 +105,10 @@ func (r *Replica) keeps(item machine.Item) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.queue.Keeps(item)
+}
+
+func (r *Replica) modifications(id entry.ID) machine.Modifications {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.queue.Modifications(id)
 }

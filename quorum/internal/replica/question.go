@@ -45,12 +45,13 @@ type Answer struct {
 type Summary struct {
 	Exchange, RoutingKey     string
 	MessageID, CorrelationID string
+	Format                   message.Format `cbor:",omitempty"`
 }
 
 func summaryOf(m *message.Message) Summary {
 	var p message.Properties
 	_ = p.Parse(m.Properties) // they were checked when it was published
-	return Summary{string(m.Exchange), string(m.RoutingKey), string(p.Get(message.MessageID)), string(p.Get(message.CorrelationID))}
+	return Summary{string(m.Exchange), string(m.RoutingKey), string(p.Get(message.MessageID)), string(p.Get(message.CorrelationID)), m.Format}
 }
 
 // Answer answers a question, with no lock held while it reads.

@@ -21,6 +21,7 @@ func (l *leader) routeOf(reader *Reader, view *router.View, record *router.Queue
 	if err != nil {
 		return route, err
 	}
+	m.Modify(letter.Modified.Table())
 	if letter.Verb == entry.Replay {
 		if death, ok := m.LatestDeath(); ok {
 			if q, err := view.Queue(record.Vhost, death.Queue, router.Owner{}); err == nil {

@@ -131,7 +131,7 @@ func (r *Router) send(vhost string, m *message.Message) Result {
 		return Gone
 	}
 	const framingBytes = 32
-	data := make([]byte, 0, framingBytes+len(vhost)+len(m.Exchange)+len(m.RoutingKey)+len(m.Properties)+len(m.Body))
+	data := make([]byte, 0, framingBytes+len(vhost)+len(m.Exchange)+len(m.RoutingKey)+m.ContentBytes())
 	if a.node != r.node.ID() {
 		return r.forward(a, m.Append(codec.AppendBytes(append(data, formatReply), vhost)))
 	}

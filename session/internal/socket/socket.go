@@ -94,19 +94,36 @@ func (s *Socket) Abort(cause error) {
 	})
 }
 
-// Cut closes the socket without TLS's close_notify, which could wait for the client.
+// Cut closes the socket without the closing frames of TLS and WebSocket, which could wait for the client.
 func (s *Socket) Cut() {
 	conn := s.conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+	for outer, ok := conn.(layer); ok; outer, ok = conn.(layer) {
+		conn = outer.NetConn()
 	}
 	_ = conn.Close()
 }
 
+// A layer is a connection over another, such as TLS or WebSocket.
+type layer interface{ NetConn() net.Conn }
+
+// tlsLayer returns nil if the listener has no TLS.
+func (s *Socket) tlsLayer() *tls.Conn {
+	for conn := s.conn; ; {
+		switch outer := conn.(type) {
+		case *tls.Conn:
+			return outer
+		case layer:
+			conn = outer.NetConn()
+		default:
+			return nil
+		}
+	}
+}
+
 // Secure does the TLS handshake, if the listener has TLS.
 func (s *Socket) Secure() error {
-	secure, ok := s.conn.(*tls.Conn)
-	if !ok {
+	secure := s.tlsLayer()
+	if secure == nil {
 		return nil
 	}
 	switch err := secure.Handshake(); {
@@ -127,7 +144,7 @@ func (s *Socket) Secure() error {
 
 // Certificate is the client's, if it has shown one that was verified.
 func (s *Socket) Certificate() *x509.Certificate {
-	if secure, ok := s.conn.(*tls.Conn); ok {
+	if secure := s.tlsLayer(); secure != nil {
 		if chains := secure.ConnectionState().VerifiedChains; len(chains) > 0 {
 			return chains[0][0]
 		}

@@ -105,7 +105,8 @@ func (e *endpoint) differences(expected, found profile) string {
 
 func orderedBy(by router.OrderedBy) string {
 	return [...]string{
-		router.Unordered: none, router.ByRoutingKey: "routing-key", router.ByCorrelationID: "correlation-id", router.ByHeader: "header:" + by.Header,
+		router.Unordered: none, router.ByRoutingKey: "routing-key", router.ByCorrelationID: "correlation-id", router.ByGroupID: "group-id",
+		router.ByHeader: "header:" + by.Header,
 	}[by.Source]
 }
 

@@ -29,7 +29,7 @@ const purposes = {
   "delayed-retry-backoff": "How the wait grows",
   "deduplication-window": "How long a message's key is remembered",
   "message-deduplication": "Drops a message whose key is in the queue",
-  "ordered-by": "One message at a time for each routing-key, correlation-id or header:NAME",
+  "ordered-by": "One message at a time for each routing-key, correlation-id, group-id or header:NAME",
   retain: "How long settled messages are kept for traces and rewinds, as in 24h or 7D",
   "retain-bytes": "The most bytes in retained messages",
   "quorum-initial-group-size": "The number of copies",
