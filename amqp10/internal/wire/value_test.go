@@ -67,9 +67,6 @@ func TestValuesAgreeWithAnotherCodec(t *testing.T) {
 		if err := m.UnmarshalBinary(c.ours.Append(AppendDescriptor(nil, ValueCode))); err != nil {
 			t.Fatalf("%v: %v", c.theirs, err)
 		}
-		if at, isTime := m.Value.(time.Time); isTime {
-			m.Value = at.Local()
-		}
 		if !reflect.DeepEqual(m.Value, c.theirs) {
 			t.Errorf("it reads %#v as %#v", c.theirs, m.Value)
 		}
