@@ -89,6 +89,9 @@ func newConnection(service *Service, protocol string, s *socket.Socket) *Connect
 // SwitchProtocol is for an edge that takes a client over from its listener's, before LogIn.
 func (c *Connection) SwitchProtocol(protocol string) { c.protocol = protocol }
 
+// User is who has logged in.
+func (c *Connection) User() string { return c.identity.user }
+
 // Session is the connection's use of its vhost, once Enter has succeeded.
 func (c *Connection) Session() *Session { return c.session }
 

@@ -19,7 +19,7 @@ var everyCommand = []Command{
 	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, 0, PreparedID{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false, false, ""}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
-	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, StartAge, 5, Client{}}, &Prefetch{1, 2},
+	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, true, StartAge, 5, Client{}}, &Prefetch{1, 2},
 	&Cancel{1}, &Abandon{1, 2}, &Get{Consumer: 1}, &Inspect{}, &Purge{}, &Delete{true, true},
 	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true, FirstRules, false, false, Retention{}}},
 	&EndLane{someLane}, &Address{1, []Route{{[]Target{{2, true}, {3, false}}, true, false}, {}}}, &Forwarded{1, 2, true, true, nil},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
