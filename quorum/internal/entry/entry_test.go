@@ -19,7 +19,7 @@ var everyCommand = []Command{
 	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, 0, PreparedID{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false, false, ""}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
-	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, true, StartAge, 5, Client{}}, &Prefetch{1, 2},
+	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, false, StartAge, 5, Client{}}, &Prefetch{1, 2},
 	&Cancel{1}, &Abandon{1, 2}, &Get{Consumer: 1}, &Inspect{}, &Purge{}, &Delete{true, true},
 	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true, FirstRules, false, false, Retention{}}},
 	&EndLane{someLane}, &Address{1, []Route{{[]Target{{2, true}, {3, false}}, true, false}, {}}}, &Forwarded{1, 2, true, true, nil},
@@ -48,7 +48,7 @@ var laterCommands = []Command{
 	&Purge{Client{"user", "name"}}, &Purge{}, &Configure{Settings: Settings{Retention: Retention{1, Unlimited}}}, &Configure{},
 	&Act{Verb: Rewind, Target: 1, Past: Selection{2, 3, "id"}, Expected: 4, Client: Client{"user", "name"}}, &Act{Verb: Discard},
 	&SealChunk{1}, &Feed{1, 2, []Settled{{3, 4}}}, &GiveWay{1}, &RestoreVerdict{Key{0x80}}, &Revive{1},
-	&Limit{1, 2}, &Probe{1}, &Modify{1, "\x03x-aV"},
+	&Consume{Limited: true}, &Limit{1, 2}, &Probe{1}, &Modify{1, "\x03x-aV"},
 	&ReadAhead{1, 2, 3, 4, 5, 6}, &HandOver{1, Client{"user", "name"}}, &HandOver{}, &GiveBack{1},
 }
 
