@@ -169,6 +169,8 @@ func (h backupHandlers) checkRecord(q *router.Queue, m *backupformat.Message) er
 		return badRequest("a message of %d bytes is larger than this node's limit of %d", len(m.Body), h.maxMessageBytes)
 	case len(m.Properties) == 0 || len(m.Properties) > maxBodyBytes:
 		return badRequest("a message's properties take from 1 to %d bytes, not %d", maxBodyBytes, len(m.Properties))
+	case len(m.Original) > h.maxMessageBytes+maxBodyBytes:
+		return badRequest("a message in %s has %d bytes beside its body, and this node's limit is %d", m.Format, len(m.Original), h.maxMessageBytes)
 	case m.Retained != stored.Settled():
 		return badRequest("a message is retained if, and only if, its story has an end")
 	}

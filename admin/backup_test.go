@@ -59,6 +59,9 @@ func TestImportRefusesRecordsThatContradictThemselves(t *testing.T) {
 		"unknown event":                 {3: noProperties, 12: []map[int]any{{1: "eaten", 3: 1}}},
 		"its story has ended":           {3: noProperties, 12: acked, 13: true, 15: map[int]any{2: []byte("id"), 3: 1}},
 		"not prepared with a valid ID":  {3: noProperties, 15: map[int]any{3: 1}},
+		"in format 9":                   {3: noProperties, 17: 9},
+		"and no format":                 {3: noProperties, 18: []byte("original")},
+		"annotations that this release": {3: noProperties, 17: 1, 19: map[int]any{99: true}},
 		"no other takes decisions":      {16: make([]byte, 16)},
 	} {
 		body, err := cbor.Marshal(record)

@@ -5,7 +5,9 @@
 package backupformat
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 
@@ -52,6 +54,32 @@ type Message struct {
 
 	// Decisions makes the record no message. They are hashes of a user, an ID and its verdict, joined.
 	Decisions []byte `cbor:"16,keyasint,omitempty"`
+
+	// These are of a message that did not come in AMQP 0-9-1. Its Annotations are not merged into its Properties, since
+	// a consumer of its own protocol gets them beside the Original.
+	Format      message.Format `cbor:"17,keyasint,omitempty"`
+	Original    []byte         `cbor:"18,keyasint,omitempty"`
+	Annotations *Annotations   `cbor:"19,keyasint,omitempty"`
+}
+
+// Annotations are a message's, in the encoding in which queues store them.
+type Annotations struct{ stored message.Annotations }
+
+// MarshalCBOR implements cbor.Marshaler.
+func (a *Annotations) MarshalCBOR() ([]byte, error) {
+	if data := a.stored.Encode(); data != nil {
+		return data, nil
+	}
+	return cbor.Marshal(struct{}{})
+}
+
+// UnmarshalCBOR implements cbor.Unmarshaler.
+func (a *Annotations) UnmarshalCBOR(data []byte) error {
+	decoded, err := message.DecodeAnnotations(bytes.Clone(data))
+	if err == nil {
+		a.stored = *decoded
+	}
+	return err
 }
 
 // An Event is one thing that happened to a message, with the name and the reason that a trace gives it.
@@ -72,9 +100,17 @@ type Preparation struct {
 	CheckQueue []byte `cbor:"4,keyasint,omitempty"`
 }
 
-// From returns a message with its properties as an AMQP 0-9-1 consumer would get them.
+// From returns the record of a message. One that came in AMQP 0-9-1 has its properties as a consumer would get them.
 func From(m *message.Message) *Message {
-	record := &Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.ForAMQP091().Properties, Body: m.Body}
+	record := &Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Body: m.Body}
+	if m.Format != message.AMQP091 {
+		record.Format, record.Properties, record.Original = m.Format, m.Properties, m.Original
+		if m.Annotations != nil {
+			record.Annotations, record.DeadLettered = &Annotations{*m.Annotations}, m.Annotations.Restored
+		}
+		return record
+	}
+	record.Properties = m.ForAMQP091().Properties
 	_, record.DeadLettered = m.LatestDeath()
 	if m.Annotations != nil {
 		for _, key := range m.Annotations.BCC {
@@ -86,14 +122,34 @@ func From(m *message.Message) *Message {
 
 // Envelope is the inverse of From, as far as a consumer or a dead-letter exchange can tell.
 func (m *Message) Envelope() message.Message {
-	envelope := message.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body}
-	if m.DeadLettered || len(m.BCC) > 0 {
-		envelope.Annotations = &message.Annotations{Restored: m.DeadLettered}
-		for _, key := range m.BCC {
-			envelope.Annotations.BCC = append(envelope.Annotations.BCC, string(key))
-		}
+	envelope := message.Message{
+		Format: m.Format, Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Original: m.Original, Body: m.Body,
 	}
+	if m.Annotations == nil && !m.DeadLettered && len(m.BCC) == 0 {
+		return envelope
+	}
+	var annotations message.Annotations
+	if m.Annotations != nil {
+		annotations = m.Annotations.stored
+	}
+	annotations.Restored = m.DeadLettered
+	annotations.RewoundInto = 0 // a queue's ID means nothing in another cluster
+	for _, key := range m.BCC {
+		annotations.BCC = append(annotations.BCC, string(key))
+	}
+	envelope.Annotations = &annotations
 	return envelope
+}
+
+// checkFormat refuses a record that could not be stored as it is.
+func (m *Message) checkFormat() error {
+	switch {
+	case !m.Format.Known():
+		return fmt.Errorf("a message is in format %d, which this release does not know", uint8(m.Format))
+	case m.Format == message.AMQP091 && (len(m.Original) > 0 || m.Annotations != nil):
+		return errors.New("a message has an original or annotations, and no format")
+	}
+	return nil
 }
 
 // decoding refuses a key of a later release: to drop it would change the message in silence. The options are constant.
@@ -108,6 +164,9 @@ func Read(r io.Reader) iter.Seq2[*Message, error] {
 		for decoder := decoding.NewDecoder(r); ; {
 			m := new(Message)
 			err := decoder.Decode(m)
+			if err == nil {
+				err = m.checkFormat()
+			}
 			if errors.Is(err, io.EOF) || !yield(m, err) || err != nil {
 				return
 			}
