@@ -112,6 +112,7 @@ func newEnvelope(c *call, key string, given *properties, parsed *message.Propert
 
 // content is what a publisher sent, with a body that may have been cut.
 type content struct {
+	Protocol     string     `json:"protocol"`
 	Exchange     string     `json:"exchange"`
 	RoutingKey   string     `json:"routing_key"`
 	Properties   properties `json:"properties"`
@@ -121,7 +122,7 @@ type content struct {
 }
 
 func newContent(m *message.Message, bodyBytes int, inBase64 bool) (content, error) {
-	c := content{Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), PayloadBytes: bodyBytes}
+	c := content{Protocol: m.Format.String(), Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), PayloadBytes: bodyBytes}
 	if !inBase64 && utf8.Valid(m.Body) {
 		c.Payload, c.Encoding = string(m.Body), "string"
 	} else {

@@ -35,6 +35,7 @@ type traceEntry struct {
 	CorrelationID string           `json:"correlation_id"`
 	Exchange      string           `json:"exchange"`
 	RoutingKey    string           `json:"routing_key"`
+	Protocol      string           `json:"protocol"`
 	*presence
 
 	exactTime time.Time // orders the events of one millisecond
@@ -100,7 +101,7 @@ func timeline(messages []quorum.Traced, holderOf holderLookup) []traceEntry {
 			entry := traceEntry{
 				Event: e.Name, Queue: m.Queue.Name, Time: milliseconds(latest), User: e.User, ClientName: e.Client, Reason: e.Reason, OtherQueue: e.OtherQueue,
 				ID: m.ID, MessageID: m.Summary.MessageID, CorrelationID: m.Summary.CorrelationID, Exchange: m.Summary.Exchange, RoutingKey: m.Summary.RoutingKey,
-				exactTime: latest,
+				Protocol: m.Summary.Format.String(), exactTime: latest,
 			}
 			if m.Present && i == len(m.Story)-1 {
 				entry.presence = &presence{stateNames[m.State], m.Deliveries, milliseconds(m.Due), m.ParkedFor, holderOf(m.State, m.Holder)}

@@ -66,7 +66,7 @@ test("search for a message, and follow it through a fan-out and a dead letter", 
       "Arrived in packing.dead from packing",
     ],
   );
-  await sees(event("Published to billing"), "by till as guest · through sales with key sale.made");
+  await sees(event("Published to billing"), "by till as guest · through sales with key sale.made · in AMQP 0-9-1");
   await sees(event("Requeued"), "Rejected · by <b id=planted>packer</b> as guest");
   assert.equal(await planted(), 0);
 

@@ -223,6 +223,7 @@ export interface Identified {
 
 export interface Message extends Waiting {
   id: string;
+  protocol: string;
   exchange: string;
   routing_key: string;
   properties: Table & Identified & { headers?: Table; content_type?: string };
@@ -292,6 +293,7 @@ export interface TraceEvent extends Waiting, Identified {
   id: string;
   exchange: string;
   routing_key: string;
+  protocol: string;
   /** On the latest event of a message that is still in its queue. */
   state?: MessageState;
 }

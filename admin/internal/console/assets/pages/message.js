@@ -166,6 +166,7 @@ export function MessageDetail({ message, vhost, path, offset }) {
         ${facts([
           ["Exchange", linkTo("exchange", vhost, message.exchange)],
           ["Routing key", code(message.routing_key)],
+          ["Protocol", message.protocol],
           ["Published", time(published_at)],
           ["Prepared as", prepare_id && link(decision, prepare_id)],
           ["Prepared by", prepare_user && name(prepare_user)],

@@ -201,7 +201,7 @@ function headline(vhost, { event, queue, other_queue }, previous) {
  * @param {boolean} several whether the trace has more than one message ID
  */
 function details(vhost, event, previous, several) {
-  const { user, client_name, message_id, exchange, routing_key } = event;
+  const { user, client_name, message_id, exchange, routing_key, protocol } = event;
   const who = client_name ? [name(client_name), user && [" as ", name(user)]] : user && name(user);
   const routed = !previous && event.event !== "rewound";
   const parts = [
@@ -209,6 +209,7 @@ function details(vhost, event, previous, several) {
     reasonOf(event),
     who && [event.event === "delivered" ? "to " : "by ", who],
     routed && [exchange && ["through ", linkTo("exchange", vhost, exchange), " "], "with key ", code(routing_key)],
+    routed && protocol && `in ${protocol}`,
     previous && event.time > previous.time && `after ${duration(event.time - previous.time)}`,
   ];
   return parts.filter(Boolean).map((part, i) => [i > 0 && " · ", part]);
