@@ -73,6 +73,14 @@ func TestMigrateKeepsEachQueuesSettings(t *testing.T) {
 			s.has("orders", Numbers(1, 100))
 		},
 
+		"a delayed will stays at the source": func(s *switchover) {
+			ch := s.from.Chan(0)
+			ch.Pub("", ch.NamedQueue("mqtt-will-sensor", Table{"x-dead-letter-exchange": "amq.topic"}), "offline")
+			s.run(0, "--yes", "keeps 1 delayed MQTT will", "Moved 0 messages", "The counts agree")
+			ch.Holds("mqtt-will-sensor", "offline")
+			s.to.Conn(0).WaitQueueGone("mqtt-will-sensor")
+		},
+
 		"any difference is a conflict": func(s *switchover) {
 			ch := s.from.Chan(0)
 			ch.Pub("", ch.NamedQueue("same", nil), "1")

@@ -79,7 +79,7 @@ func (p *Plan) newQueues(sources map[queueName]management.Object) (queues []*que
 		source := sources[name]
 		_, planned := slices.BinarySearchFunc(p.queues, name, (*queue).compare)
 		inScope := len(p.Vhosts) == 0 || slices.Contains(p.Vhosts, name.vhost)
-		if !planned && inScope && !source.Is("exclusive") && !strings.HasPrefix(name.name, workPrefix) {
+		if !planned && inScope && !source.Is("exclusive") && !strings.HasPrefix(name.name, workPrefix) && !p.isMQTTState(name.name) {
 			queues = append(queues, &queue{queueName: name, source: source, waiting: number(source, "messages_ready"), fault: errNew})
 		}
 	}

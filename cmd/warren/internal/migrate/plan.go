@@ -69,6 +69,8 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 		return nil, err
 	}
 	p.compareSettings(view)
+	p.noteListeners()
+	p.noteMQTTState()
 	if p.DefinitionsOnly {
 		return p, nil
 	}
@@ -77,6 +79,7 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 			return nil, err
 		}
 	}
+	p.noteConversion()
 	if !p.to.isWarren() {
 		if err := p.noteRabbitMQsLimits(ctx); err != nil {
 			return nil, err
@@ -85,6 +88,11 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 	delayed, err := p.delayedExchanges(ctx)
 	p.notes = append(p.notes, delayed...)
 	return p, err
+}
+
+// hasMessagesToMove is known once the vhosts have been inspected.
+func (p *Plan) hasMessagesToMove() bool {
+	return slices.ContainsFunc(p.queues, func(q *queue) bool { return q.waiting > 0 && q.fault == nil })
 }
 
 // warren is the broker that keeps the journals, and whose list of connections is never behind.
@@ -152,6 +160,7 @@ func (p *Plan) findQueues(ctx context.Context) error {
 		}
 	}
 	dropWork(p.definitions)
+	p.leaveMQTTState(found)
 	exclusive, takesEvents := 0, eventQueues(p.definitions)
 	for _, name := range slices.SortedFunc(maps.Keys(found), queueName.compare) {
 		q := &queue{queueName: name, source: found[name], unlisted: unlisted[name], takesEvents: takesEvents[name]}

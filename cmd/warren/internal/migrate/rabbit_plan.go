@@ -85,7 +85,7 @@ func (p *Plan) planForRabbitMQ(ctx context.Context) (*router.View, error) {
 // noteRabbitMQsLimits says what no message keeps on its way into RabbitMQ.
 func (p *Plan) noteRabbitMQsLimits(ctx context.Context) (err error) {
 	p.impersonates, err = p.to.impersonates(ctx)
-	if !slices.ContainsFunc(p.queues, func(q *queue) bool { return q.waiting > 0 && q.fault == nil }) {
+	if !p.hasMessagesToMove() {
 		return err
 	}
 	p.note("a message keeps its routing key, but not its exchange, which goes to the header %s, nor its redelivered flag", exchangeHeader)

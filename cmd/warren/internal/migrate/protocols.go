@@ -1,0 +1,113 @@
+package migrate
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/warrenmq/warren/cmd/warren/internal/management"
+)
+
+// This file says what a migration, which speaks only AMQP 0-9-1, cannot do for the clients of other protocols.
+
+// The names of MQTT's queues begin so.
+const (
+	mqttSessionPrefix = "mqtt-subscription-"
+	mqttWillPrefix    = "mqtt-will-"       // RabbitMQ's, for a delayed will
+	mqttSharedPrefix  = "mqtt-share-"      // Warren's, for a shared subscription
+	mqttRecordsPrefix = "amq.warren.mqtt." // Warren's, for a session's packet IDs at QoS 2
+)
+
+// An optionalListener is one that both brokers have only if it is turned on.
+type optionalListener struct {
+	protocol     string // as the API reports it
+	name         string
+	flag, plugin string // turn it on in Warren and in RabbitMQ
+}
+
+var optionalListeners = []optionalListener{
+	{"mqtt", "MQTT", "--mqtt-addr", "rabbitmq_mqtt"},
+	{"mqtt/ssl", "MQTT with TLS", "--mqtts-addr", "rabbitmq_mqtt"},
+	{"http/web-mqtt", "MQTT over WebSocket", "--web-mqtt-addr", "rabbitmq_web_mqtt"},
+	{"https/web-mqtt", "MQTT over WebSocket with TLS", "--web-mqtts-addr", "rabbitmq_web_mqtt"},
+	{"stomp", "STOMP", "--stomp-addr", "rabbitmq_stomp"},
+	{"stomp/ssl", "STOMP with TLS", "--stomps-addr", "rabbitmq_stomp"},
+	{"http/web-stomp", "STOMP over WebSocket", "--web-stomp-addr", "rabbitmq_web_stomp"},
+	{"https/web-stomp", "STOMP over WebSocket with TLS", "--web-stomps-addr", "rabbitmq_web_stomp"},
+}
+
+func (e *endpoint) listensFor(protocol string) bool {
+	return slices.ContainsFunc(e.overview.Listeners, func(l management.Listener) bool { return l.Protocol == protocol })
+}
+
+func (e *endpoint) servesMQTT() bool {
+	return slices.ContainsFunc(e.overview.Listeners, func(l management.Listener) bool { return strings.Contains(l.Protocol, "mqtt") })
+}
+
+// noteListeners names each listener that only the source has. Listeners are no definitions, so a run cannot add them.
+func (p *Plan) noteListeners() {
+	for _, l := range optionalListeners {
+		switch {
+		case !p.from.listensFor(l.protocol), p.to.listensFor(l.protocol):
+		case p.to.isWarren():
+			p.note("the source serves %s, and Warren does not: set %s", l.name, l.flag)
+		default:
+			p.note("the source serves %s, and RabbitMQ does not: set up its plugin %s", l.name, l.plugin)
+		}
+	}
+}
+
+// noteMQTTState says what becomes of the part of MQTT's state that is not in queues and bindings.
+func (p *Plan) noteMQTTState() {
+	if p.from.servesMQTT() {
+		p.note("MQTT's retained messages and wills stay at the source%s", p.backupAdvice())
+	}
+	if p.hasQueueWithPrefix(mqttSessionPrefix) {
+		p.note("an MQTT session moves as its queues and their bindings, without its packet IDs: a message that was in flight may arrive twice")
+		if p.from.isWarren() {
+			p.note("MQTT subscriptions lose QoS 2 and the options of version 5, until their clients subscribe again")
+		}
+	}
+	if p.hasQueueWithPrefix(mqttSharedPrefix) && !p.to.isWarren() {
+		p.note("RabbitMQ has no shared MQTT subscriptions: their queues, named %s*, keep filling there, and no MQTT client reads them", mqttSharedPrefix)
+	}
+}
+
+func (p *Plan) hasQueueWithPrefix(prefix string) bool {
+	return slices.ContainsFunc(p.queues, func(q *queue) bool { return strings.HasPrefix(q.name, prefix) })
+}
+
+// noteConversion is unconditional, since a broker does not tell in which protocols a queue's messages came.
+func (p *Plan) noteConversion() {
+	if p.hasMessagesToMove() {
+		p.note("a message that came in AMQP 1.0, MQTT or STOMP keeps its body, but only the properties that AMQP 0-9-1 has%s", p.backupAdvice())
+	}
+}
+
+func (p *Plan) backupAdvice() string {
+	if p.from.isWarren() && p.to.isWarren() {
+		return " (warren backup and warren restore keep all)"
+	}
+	return ""
+}
+
+// isMQTTState tells the queues that hold no application's messages, and stay at the source. A will that was moved
+// would be dead-lettered even if its client came back in time.
+func (p *Plan) isMQTTState(name string) bool {
+	if p.from.isWarren() {
+		return strings.HasPrefix(name, mqttRecordsPrefix)
+	}
+	return strings.HasPrefix(name, mqttWillPrefix)
+}
+
+// leaveMQTTState takes those out of the source's queues and definitions.
+func (p *Plan) leaveMQTTState(found map[queueName]management.Object) {
+	p.definitions.Drop(func(list string, o management.Object) bool { return list == "queues" && p.isMQTTState(o.Text("name")) })
+	before := len(found)
+	maps.DeleteFunc(found, func(q queueName, _ management.Object) bool {
+		return p.isMQTTState(q.name) && slices.Contains(p.vhosts, q.vhost)
+	})
+	if wills := before - len(found); wills > 0 && !p.from.isWarren() {
+		p.note("the source keeps %s, in queues named %s*, and publishes each there when it is due", count(wills, "delayed MQTT will"), mqttWillPrefix)
+	}
+}
