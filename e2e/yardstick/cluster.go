@@ -29,13 +29,14 @@ type broker struct {
 	env          []string
 	jetStream    bool  // it speaks NATS, not AMQP
 	clientPort   int   // where the first node listens for clients
+	mqttPort     int   // and for those of MQTT
 	peerPorts    []int // for the other nodes, by TCP
 	gossipPort   int   // and by UDP
 }
 
 var (
-	warren     = broker{name: "warren", script: "warren-cluster", clientPort: 5672, peerPorts: []int{7672, 8672}, gossipPort: 8672}
-	rabbitMQ   = broker{name: "rabbitmq", script: "rabbitmq-reference", clientPort: 6672, peerPorts: []int{26672}}
+	warren     = broker{name: "warren", script: "warren-cluster", clientPort: 5672, mqttPort: 1883, peerPorts: []int{7672, 8672}, gossipPort: 8672}
+	rabbitMQ   = broker{name: "rabbitmq", script: "rabbitmq-reference", clientPort: 6672, mqttPort: 2883, peerPorts: []int{26672}}
 	allBrokers = []broker{
 		rabbitMQ,
 		warren,

@@ -50,15 +50,23 @@ type encoder func(buffer []byte, seq int, body []byte) []byte
 // A settler is told of each publish that the broker has confirmed or refused.
 type settler func(seq uint64, confirmed bool)
 
+// An opener connects a publisher, in one protocol.
+type opener func(source, settler) (net.Conn, encoder)
+
+// publish starts a publisher in AMQP 0-9-1, or in NATS.
 func (l *load) publish(s source) {
-	l.lastPublisher++
-	identity := l.lastPublisher << 40
-	credit := make(chan struct{}, s.window)
-	sendTimes := make([]atomic.Int64, 1<<16)
 	open := l.openAMQPPublisher
 	if l.broker.jetStream {
 		open = l.openJetStreamPublisher
 	}
+	l.publishWith(open, s)
+}
+
+func (l *load) publishWith(open opener, s source) {
+	l.lastPublisher++
+	identity := l.lastPublisher << 40
+	credit := make(chan struct{}, s.window)
+	sendTimes := make([]atomic.Int64, 1<<16)
 	conn, appendMessage := open(s, func(seq uint64, confirmed bool) {
 		if l.timed {
 			l.confirms.add(time.Duration(sendTimes[uint16(seq)].Load()))

@@ -21,15 +21,16 @@ import (
 )
 
 var (
-	only       = flag.String("only", "", "comma-separated workloads (default all)")
-	brokers    = flag.String("brokers", "rabbitmq,warren,jetstream-sync,jetstream", "comma-separated brokers")
-	tools      = flag.String("tools", "e2e/tools", "folder of the cluster scripts")
-	portOffset = flag.Int("offset", 200, "added to the usual ports, so that a broker which is running already is no obstacle")
-	duration   = flag.Duration("duration", 10*time.Second, "measured time of each steady workload")
-	backlogN   = flag.Int("backlog", 1_000_000, "messages in the backlog workload")
-	idleN      = flag.Int("idle", 1000, "queues in the idle workload")
-	check      = flag.Bool("check", false, "exit 1 where Warren misses a target, or a growth figure is past its bound")
-	growth     = flag.Bool("growth", false, "run the growth workloads, on Warren alone")
+	only         = flag.String("only", "", "comma-separated workloads (default all)")
+	brokers      = flag.String("brokers", "rabbitmq,warren,jetstream-sync,jetstream", "comma-separated brokers")
+	tools        = flag.String("tools", "e2e/tools", "folder of the cluster scripts")
+	portOffset   = flag.Int("offset", 200, "added to the usual ports, so that a broker which is running already is no obstacle")
+	duration     = flag.Duration("duration", 10*time.Second, "measured time of each steady workload")
+	backlogN     = flag.Int("backlog", 1_000_000, "messages in the backlog workload")
+	idleN        = flag.Int("idle", 1000, "queues in the idle workload")
+	mqttClientsN = flag.Int("mqtt-clients", 10_000, "clients in the mqtt-clients workloads")
+	check        = flag.Bool("check", false, "exit 1 where Warren misses a target, or a growth figure is past its bound")
+	growth       = flag.Bool("growth", false, "run the growth workloads, on Warren alone")
 )
 
 // A figure is one measurement.
@@ -123,6 +124,9 @@ func compare(out io.Writer) (short []string) {
 		for _, b := range measured {
 			if b.jetStream && !w.jetStream {
 				continue
+			}
+			if w.mqtt {
+				b.env = slices.Concat(b.env, mqttEnv)
 			}
 			log.Printf("%s on %s", w.name, b.name)
 			figures = measure(b, w.roundTrip, w.run)

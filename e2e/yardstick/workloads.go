@@ -12,6 +12,7 @@ import (
 type workload struct {
 	name      string
 	jetStream bool          // JetStream has a fair equivalent
+	mqtt      bool          // the nodes must serve MQTT
 	roundTrip time.Duration // between the nodes; zero leaves them on bare loopback
 	run       func(*cluster) []figure
 }
@@ -30,6 +31,11 @@ var workloads = []workload{
 	{name: "churn", run: churn},
 	{name: "kill-leader", run: func(c *cluster) []figure { return failover(c, syscall.SIGKILL, 8) }},
 	{name: "freeze-leader", run: func(c *cluster) []figure { return failover(c, syscall.SIGSTOP, 10) }},
+	{name: "amqp10", run: amqp10OneQueue},
+	{name: "mqtt", mqtt: true, run: mqttOneQueue},
+	{name: "mqtt-clients", mqtt: true, run: func(c *cluster) []figure { return mqttClients(c, 1) }},
+	// For QoS 0, RabbitMQ has a type of queue that takes no process.
+	{name: "mqtt-clients-qos0", mqtt: true, run: func(c *cluster) []figure { return mqttClients(c, 0) }},
 }
 
 const warmUp = 2 * time.Second
