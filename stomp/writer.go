@@ -1,0 +1,156 @@
+package stomp
+
+import (
+	"bytes"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/websocket"
+	"github.com/warrenmq/warren/session"
+	"github.com/warrenmq/warren/stomp/internal/frame"
+)
+
+// maxPooledBytes keeps a batch that has grown unusually large out of the pool.
+const maxPooledBytes = 1 << 20
+
+// A batch is the frames of one write.
+type batch struct {
+	frames  []byte
+	ends    []int         // of the frames
+	headers frame.Headers // working space
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) free() {
+	if cap(b.frames) <= maxPooledBytes {
+		clear(b.headers[:cap(b.headers)])
+		b.frames, b.ends = b.frames[:0], b.ends[:0]
+		batches.Put(b)
+	}
+}
+
+// A writer sends a connection's outbox and its heartbeats. It is the session.WriteBatch of the write
+// that it is putting together.
+type writer struct {
+	conn    *connection
+	batch   *batch
+	refused bool // a queue has refused a message
+}
+
+func newWriter(c *connection) *writer { return &writer{conn: c} }
+
+// writeAll returns when the outbox is sealed and written, or the socket fails.
+func (w *writer) writeAll() {
+	var ticks <-chan time.Time
+	if heartbeat := w.conn.heartbeats.ours; heartbeat > 0 {
+		ticker := time.NewTicker(heartbeat / 2)
+		defer ticker.Stop()
+		ticks = ticker.C
+	}
+	outbox := w.conn.NewWriter()
+	for quiet, last := true, false; !last; {
+		heartbeatDue := false
+		select {
+		case <-outbox.Wake():
+		case <-ticks:
+			heartbeatDue, quiet = quiet, true
+		}
+		w.batch = batches.Get().(*batch)
+		last = outbox.Gather(w)
+		if w.Len() > 0 {
+			quiet = false
+		} else if heartbeatDue {
+			w.Add(frame.AppendHeartbeat(nil))
+		}
+		if w.refused {
+			w.conn.Abort(errRefused)
+		}
+		err := outbox.Send(w)
+		w.batch.free()
+		w.batch = nil
+		if err != nil {
+			// The reader has time for the frames that it has yet to handle, and then finds the failure by itself.
+			time.AfterFunc(finishTimeout, func() { w.conn.Abort(err) })
+			return
+		}
+	}
+}
+
+func (w *writer) Len() int { return len(w.batch.frames) }
+
+func (w *writer) Add(frames []byte) (kept bool) {
+	from := w.Len()
+	w.batch.frames = append(w.batch.frames, frames...)
+	w.markEnds(from)
+	return false
+}
+
+func (w *writer) AddConfirm(_ uint16, confirm session.Confirm) {
+	from := w.Len()
+	w.batch.frames = w.conn.AppendConfirm(w.batch.frames, confirm)
+	w.markEnds(from)
+	w.refused = w.refused || !confirm.Accepted
+}
+
+// markEnds is for frames that carry no message, and so end at their first NUL.
+func (w *writer) markEnds(from int) {
+	b := w.batch
+	for f := range bytes.SplitAfterSeq(b.frames[from:], []byte(frame.End)) {
+		if len(f) > 0 {
+			from += len(f)
+			b.ends = append(b.ends, from)
+		}
+	}
+}
+
+func (w *writer) addFrame(f *frame.Frame) {
+	w.batch.frames = f.Append(w.batch.frames, w.conn.version)
+	w.batch.ends = append(w.batch.ends, w.Len())
+}
+
+func (w *writer) AddDelivery(_ uint16, d session.Delivery) {
+	c, m := w.conn, d.Message
+	sub := c.subscriptions.delivered(d.ConsumerTag, d.Tag)
+	id := d.ConsumerTag + idSeparator + c.sessionID + idSeparator + strconv.FormatUint(d.Tag, 10)
+	headers := w.batch.headers[:0]
+	if sub.hasID {
+		headers = append(headers, frame.Header{Name: "subscription", Value: sub.name})
+	}
+	headers = append(headers,
+		frame.Header{Name: "destination", Value: formatDestination(string(m.Exchange), string(m.RoutingKey), c.server.config.TopicExchange)},
+		frame.Header{Name: "message-id", Value: id},
+		frame.Header{Name: "redelivered", Value: strconv.FormatBool(d.Redelivered)})
+	if sub.mode != ackAuto && c.version == frame.V12 {
+		headers = append(headers, frame.Header{Name: "ack", Value: id})
+	}
+	w.batch.headers = appendMessageHeaders(headers, m)
+	w.addFrame(&frame.Frame{Command: "MESSAGE", Headers: w.batch.headers, Body: m.Body})
+}
+
+// AddCancel leaves the connection open, as RabbitMQ does.
+func (w *writer) AddCancel(_ uint16, consumerTag string) {
+	if sub := w.conn.subscriptions.remove(consumerTag); sub != nil {
+		e := refuse("Server cancelled subscription", "The server has canceled a subscription.\nNo more messages will be delivered for %s.\n", sub.subscriptionKey)
+		w.addFrame(e.with("subscription", sub.name).frame())
+	}
+}
+
+// Send gives each frame a WebSocket message of its own, which some clients count on. So a binary body
+// also leaves its neighbours in text.
+func (w *writer) Send(socket net.Conn) error {
+	ends := w.batch.ends
+	if _, inMessages := socket.(*websocket.Conn); !inMessages {
+		ends = ends[len(ends)-1:]
+	}
+	start := 0
+	for _, end := range ends {
+		if _, err := socket.Write(w.batch.frames[start:end]); err != nil {
+			return err
+		}
+		start = end
+	}
+	return nil
+}
