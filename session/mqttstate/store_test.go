@@ -1,0 +1,200 @@
+package mqttstate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/router"
+)
+
+func TestTakeoverAndTheDeathOfTheLeader(t *testing.T) {
+	nodes := startCluster(t, 3)
+	nodes[0].await("a leader", func() bool {
+		i := slices.IndexFunc(nodes, func(n *testNode) bool { return n.config.Node.Metadata.Leading() })
+		if i >= 0 {
+			nodes[0], nodes[i] = nodes[i], nodes[0]
+		}
+		return i >= 0
+	})
+	doomed, a, b := nodes[0], nodes[1], nodes[2]
+	a.declare("wills")
+
+	// The new connection waits for the old, and then for its will.
+	evicted := make(chan error, 1)
+	first := a.claimed(Request{ClientID: "c", Expiry: time.Hour, Will: will("taken over", 0), Evict: func(cause error) { evicted <- cause }})
+	subscription := Subscription{Filter: "a/+", QoS: 2, NoLocal: true, RetainHandling: 1, ID: 7}
+	succeed(t, first.Subscribe(bounded(t), subscription))
+	a.declare("c")
+	go func() {
+		if cause := <-evicted; !errors.Is(cause, ErrTakenOver) {
+			t.Errorf("evicted with %v", cause)
+		}
+		first.Release(true, time.Hour)
+	}()
+	second := doomed.claimed(Request{ClientID: "c", Expiry: time.Hour, Will: will("withdrawn", time.Minute)})
+	expect(t, second.Subscriptions, subscription)
+	b.await("the will", func() bool { return b.Usage().Wills == 1 })
+	b.expectWills("taken over")
+
+	lastWords := will("died", 0)
+	lastWords.Retain = true
+	doomed.claimed(Request{ClientID: "clean", Will: lastWords})
+	short := doomed.claimed(Request{ClientID: "short", Expiry: 100 * time.Millisecond, Will: will("expired", time.Hour)})
+	succeed(t, short.Subscribe(bounded(t), Subscription{Filter: "$share/g/x", SharedQueue: "shared"}))
+	a.declare("short")
+	a.declare("shared")
+	succeed(t, doomed.Retain(bounded(t), "/", retained("a/b", "kept")).Wait(bounded(t)))
+	doomed.kill()
+
+	third := b.claimed(Request{ClientID: "c", Expiry: time.Hour})
+	expect(t, third.Subscriptions, subscription)
+	a.awaitNoWills()
+	a.expectWills("died", "expired")
+	a.await("the queues' deletion", func() bool { return !a.hasQueue("short") && !a.hasQueue("shared") })
+	expect(t, a.topics("/", "#"), "a/b=kept", "wills=died")
+	if u := a.Usage(); !third.Present || !a.hasQueue("c") || u.Sessions != 1 || u.Connected != 1 {
+		t.Errorf("present: %v; usage: %+v", third.Present, u)
+	}
+}
+
+func TestARestartKeepsTheStateAndPublishesTheWills(t *testing.T) {
+	n := startCluster(t, 1)[0]
+	n.declare("wills")
+	c := n.claimed(Request{ClientID: "c", Expiry: time.Hour, Will: will("restarted", 0)})
+	succeed(t, c.Subscribe(bounded(t), Subscription{Filter: "x"}))
+	for i := range 4 { // enough for a snapshot
+		succeed(t, n.Retain(bounded(t), "/", retained(fmt.Sprint(i), strings.Repeat("x", 500_000))).Wait(bounded(t)))
+	}
+	n.kill()
+
+	n = startNode(t, n.cluster)
+	n.await("readiness", n.config.Queues.Readiness.Ready)
+	n.awaitNoWills()
+	n.expectWills("restarted")
+	s, _ := n.Session("/", "c")
+	if s.Node != 0 || s.Expiry != time.Hour || s.SubscriptionCount() != 1 || n.Usage().Retained != 4 {
+		t.Errorf("session %+v, usage %+v", s, n.Usage())
+	}
+}
+
+func TestRights(t *testing.T) {
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	users := n.config.Router.Auth()
+	_, err := users.PutUser(ctx, auth.UserChange{Name: "eve"})
+	succeed(t, err)
+	_, err = users.PutPermission(ctx, auth.Permission{User: "eve", Vhost: "/", Configure: "^eve", Write: ".*", Read: ".*"})
+	succeed(t, err)
+	_, err = users.PutTopicPermission(ctx, auth.TopicPermission{User: "eve", Vhost: "/", Exchange: "amq.topic", Write: "^{client_id}$"})
+	succeed(t, err)
+
+	n.claimed(Request{ClientID: "c", Expiry: time.Hour, Evict: func(cause error) { t.Errorf("evicted: %v", cause) }})
+	n.declare("c")
+	for _, cleanStart := range []bool{true, false} {
+		_, err := n.claim(Request{ClientID: "c", User: "eve", CleanStart: cleanStart})
+		refuse(t, err, fault.AccessRefused, "user 'eve' may not take over")
+	}
+
+	forbidden := will("forbidden", 0)
+	forbidden.Retain = true
+	n.claimed(Request{ClientID: "eve", User: "eve", Will: forbidden}).Release(true, 0)
+	n.awaitNoWills()
+	expect(t, n.topics("/", "#"))
+	if recent := n.config.Sessions.Incidents().Recent(); len(recent) != 1 || !strings.Contains(recent[0].Reason, "topic 'wills'") {
+		t.Errorf("the errors are %+v", recent)
+	}
+}
+
+func TestQueuesGoWithTheirSessions(t *testing.T) {
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	shared := Subscription{Filter: "$share/g/x", SharedQueue: "shared"}
+	lasting, clean := n.claimed(Request{ClientID: "lasting", Expiry: time.Hour}), n.claimed(Request{ClientID: "clean"})
+	succeed(t, lasting.Subscribe(ctx, shared))
+	succeed(t, clean.Subscribe(ctx, shared, Subscription{Filter: "not recorded"}))
+	n.declare("lasting")
+	n.declare("shared")
+	lasting.Release(false, time.Hour)
+
+	evicted := make(chan error, 1)
+	lasting = n.claimed(Request{ClientID: "lasting", CleanStart: true, Expiry: time.Hour, Evict: func(cause error) { evicted <- cause }})
+	if lasting.Present || n.hasQueue("lasting") || !n.hasQueue("shared") || n.Usage().Subscriptions != 1 {
+		t.Fatalf("after a clean start: %+v", n.Usage())
+	}
+	succeed(t, clean.Unsubscribe(ctx, shared.Filter))
+	succeed(t, lasting.Subscribe(ctx, shared))
+	if n.hasQueue("shared") {
+		t.Fatal("a new group has the queue of the old")
+	}
+
+	n.declare("lasting")
+	go func() {
+		if cause := <-evicted; !errors.Is(cause, ErrDeleted) {
+			t.Errorf("evicted with %v", cause)
+		}
+		lasting.Release(true, time.Hour)
+	}()
+	s, _ := n.Session("/", "lasting")
+	succeed(t, n.DeleteSession(ctx, s))
+	n.await("the session's end", func() bool { return n.Usage().Sessions == 0 && !n.hasQueue("lasting") })
+}
+
+func TestRetainedMessages(t *testing.T) {
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	_, err := n.config.Router.PutVhost(ctx, router.VhostChange{Name: "v"})
+	succeed(t, err)
+	for _, topic := range []string{"a", "a/b", "a/b/c", "ab", "$SYS/a", "gone"} {
+		n.Retain(ctx, "v", retained(topic, "old"))
+		n.Retain(ctx, "v", retained(topic, "1"))
+	}
+	brief := retained("brief", "1")
+	brief.Expires = n.Now().Add(50 * time.Millisecond)
+	n.Retain(ctx, "v", brief)
+	succeed(t, n.Retain(ctx, "v", retained("gone", "")).Wait(ctx))
+	n.await("the expiry", func() bool { return n.Usage().Retained == 5 })
+	expect(t, n.topics("v", "#"), "a=1", "a/b=1", "a/b/c=1", "ab=1")
+	expect(t, n.topics("v", "a/#"), "a=1", "a/b=1", "a/b/c=1")
+	expect(t, n.topics("v", "+/a"))
+	expect(t, n.topics("v", "$SYS/+"), "$SYS/a=1")
+	expect(t, n.topics("v", "a/b"), "a/b=1")
+	expect(t, n.topics("v", "a/"))
+	expect(t, n.topics("/", "#"))
+	refuse(t, n.Retain(ctx, "v", retained("a", strings.Repeat("x", 1<<20))).Wait(ctx), fault.PreconditionFailed, "the limit for a retained message is 1048576")
+
+	succeed(t, n.config.Router.DeleteVhost(ctx, "v"))
+	_, err = n.config.Router.PutVhost(ctx, router.VhostChange{Name: "v"})
+	succeed(t, err)
+	expect(t, n.topics("v", "#"))
+	n.await("the vhost's messages to go", func() bool { return n.Usage() == Usage{} })
+}
+
+func TestABurstOfClientsSharesItsCommits(t *testing.T) {
+	const clients = 2000
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	commandIndex := func(name string) uint64 {
+		_, err := n.config.Router.PutVhost(ctx, router.VhostChange{Name: name})
+		succeed(t, err)
+		return n.config.Router.View().Vhost(name).CreatedIndex
+	}
+	before := commandIndex("before")
+	var all sync.WaitGroup
+	start := make(chan struct{})
+	for i := range clients {
+		all.Go(func() {
+			<-start
+			if _, err := n.Claim(ctx, Request{Vhost: "/", ClientID: fmt.Sprint(i), User: "guest", CleanStart: true}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	close(start)
+	all.Wait()
+	if commands := commandIndex("after") - before; n.Usage().Connected != clients || commands > clients/2 {
+		t.Errorf("%d clients took %d commands", n.Usage().Connected, commands)
+	}
+}

@@ -1,0 +1,77 @@
+package mqttstate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/session"
+)
+
+// publishDueWill publishes a will if it is this node's to publish, and then has it forgotten.
+func (s *Store) publishDueWill(ctx context.Context, key string) {
+	if err := s.config.Node.Metadata.AwaitLease(ctx); err != nil { // without one, another node may have taken it
+		return
+	}
+	current := s.state.Load()
+	w := current.dueWills.Get(key)
+	if w == nil || w.publisher != s.self {
+		return
+	}
+	v := *current.vhosts.Get(w.vhost)
+	if s.topology().hasVhost(v) {
+		switch err := s.publishWill(ctx, w); {
+		case err == nil:
+			s.counters.willsPublished.Add(1)
+		case isFinal(err):
+			s.counters.willsRefused.Add(1)
+		default:
+			s.pauseAfter(ctx, "cannot yet publish an MQTT will", err)
+			return
+		}
+	}
+	// It fails only if the node stops or the vhost is gone.
+	_ = s.proposer.submit(&change{kind: forgetWill, vhost: v, clientID: w.clientID, willNumber: w.number}).Wait(ctx)
+}
+
+// isFinal reports whether a publish would be refused again.
+func isFinal(err error) bool {
+	refusal, ok := errors.AsType[*fault.Error](err)
+	return ok && !slices.Contains([]fault.Kind{fault.Unavailable, fault.Overloaded, fault.Internal}, refusal.Kind)
+}
+
+// publishWill acts with the rights that the will's user has now. A refusal is recorded in the node's errors.
+func (s *Store) publishWill(ctx context.Context, w *dueWill) error {
+	guard := s.config.Router.Auth().Guard(w.user, w.vhost).ForClient(w.clientID)
+	client := incident.Client{User: incident.Cut(w.user), Name: incident.Cut(w.clientID)}
+	m := w.will.Message
+	return s.config.Sessions.Request(ctx, w.vhost, client, guard, func(as *session.Session) error {
+		if err := cmp.Or(guard.Enter(), guard.Publish(m.Exchange, m.RoutingKey)); err != nil {
+			return err
+		}
+		if w.will.Retain {
+			if err := s.retainWill(ctx, w, client); err != nil {
+				return err
+			}
+		}
+		_, err := as.Publish(ctx, m, session.PublishOptions{})
+		return err
+	})
+}
+
+// retainWill only records a refusal, so that the will's subscribers get it even if it cannot be retained.
+func (s *Store) retainWill(ctx context.Context, w *dueWill, client incident.Client) error {
+	r := Retained{Topic: w.will.Topic, Message: w.will.Message, QoS: w.will.QoS}
+	if w.will.Expiry > 0 {
+		r.Expires = s.Now().Add(w.will.Expiry)
+	}
+	err := s.Retain(ctx, w.vhost, r).Wait(ctx)
+	if fault.Is(err, fault.Overloaded) || isFinal(err) {
+		s.config.Sessions.Incidents().Note(incident.Request, w.vhost, client, err, s.Now())
+		return nil
+	}
+	return err
+}
