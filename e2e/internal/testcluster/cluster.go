@@ -6,9 +6,12 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/warrenmq/warren/e2e/internal/harness"
 )
 
 // Cluster is a set of nodes that found one cluster together.
@@ -23,6 +26,8 @@ type Node struct {
 
 	Name, DataDir, Secret                              string
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr, DebugAddr string
+	// Listeners are off unless the cluster has AllProtocols.
+	harness.Listeners
 	// Flags are added to those of warren serve.
 	Flags []string
 	// Binary is the path of another warren than the one under test.
@@ -33,7 +38,7 @@ type Node struct {
 }
 
 // New lays out a cluster, and starts nothing.
-func New(t TB, size int) *Cluster {
+func New(t TB, size int, options ...Option) *Cluster {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "warren-data-")
 	must(t, err)
@@ -51,13 +56,16 @@ func New(t TB, size int) *Cluster {
 			t: t, cluster: c,
 		})
 	}
+	for _, option := range options {
+		option(c)
+	}
 	return c
 }
 
 // Start returns a new cluster whose nodes are all ready.
-func Start(t TB, size int) *Cluster {
+func Start(t TB, size int, options ...Option) *Cluster {
 	t.Helper()
-	c := New(t, size)
+	c := New(t, size, options...)
 	c.Start()
 	return c
 }
@@ -109,12 +117,12 @@ func (n *Node) Launch() {
 		label:  n.Name,
 		Binary: n.Binary,
 		Env:    []string{"WARREN_CLUSTER_SECRET=" + n.Secret},
-		Args: append([]string{
+		Args: slices.Concat([]string{
 			"serve", "--name", n.Name, "--data-dir", n.DataDir,
 			"--amqp-addr", n.AMQPAddr, "--http-addr", n.HTTPAddr, "--debug-addr", n.DebugAddr,
 			"--rpc-addr", n.RPCAddr, "--gossip-addr", n.GossipAddr,
 			"--join", strings.Join(join, ","), "--bootstrap-expect", strconv.Itoa(len(join)),
-		}, n.Flags...),
+		}, n.protocolFlags(), n.Flags),
 	}.Start(n.t)
 }
 

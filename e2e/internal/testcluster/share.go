@@ -11,12 +11,12 @@ import (
 
 // Share starts a cluster for a whole run of tests, from within Main. It returns
 // run's exit status, or 1 if a node misbehaved.
-func Share(size int, run func(*Cluster) int) int {
+func Share(size int, run func(*Cluster) int, options ...Option) int {
 	var s suite
 	done := make(chan struct{})
 	go func() { // a goroutine of its own, for Fatalf to end
 		defer close(done)
-		if run(Start(&s, size)) != 0 {
+		if run(Start(&s, size, options...)) != 0 {
 			s.failed = true
 		}
 	}()
