@@ -8,6 +8,8 @@ ENV PATH=/usr/local/bin WARREN_IN_IMAGE=true WARREN_DATA_DIR=/var/lib/warren
 # Not /var/lib/rabbitmq too: a volume there must be one that the user mounted.
 VOLUME /var/lib/warren
 EXPOSE 5672 5671 15672 15671 15692 7672 8672 8672/udp
+# MQTT and STOMP are off until they are set: plain, with TLS, and over WebSocket.
+EXPOSE 1883 8883 15675 61613 61614 15674
 HEALTHCHECK --interval=5s --timeout=5s --start-period=1m CMD ["warren", "ctl", "-q", "check_if_ready"]
 ENTRYPOINT ["warren"]
 CMD ["serve"]

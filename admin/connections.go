@@ -30,6 +30,16 @@ type client struct {
 
 func (cl client) givenName() string { return incident.ClientName(cl.Facts.ClientProperties) }
 
+// clientID is an MQTT client's identifier. Clients of other protocols write their properties themselves.
+func (cl client) clientID() string {
+	if !strings.Contains(cl.Facts.Protocol, "MQTT") {
+		return ""
+	}
+	value, _ := cl.Facts.ClientProperties.Get("client_id")
+	id, _ := value.Text()
+	return id
+}
+
 func clientsOf(answers nodestats.Answers) (clients []client) {
 	for member, report := range answers.Reports() {
 		for i := range report.Connections {
@@ -71,6 +81,7 @@ type connection struct {
 	Node             string      `json:"node"`
 	Type             string      `json:"type"`
 	Protocol         string      `json:"protocol"`
+	ClientID         string      `json:"client_id,omitempty"`
 	User             string      `json:"user"`
 	Vhost            string      `json:"vhost"`
 	State            string      `json:"state"`
@@ -124,12 +135,13 @@ func newEncryption(t *connstats.TLS) encryption {
 }
 
 func (c *connection) Key() (vhost, name string) { return c.Vhost, c.Name }
-func (c *connection) Aliases() []string         { return []string{c.UserProvidedName, c.User} }
+func (c *connection) Aliases() []string         { return []string{c.UserProvidedName, c.ClientID, c.User} }
 
 func newConnection(cl client) *connection {
 	f := &cl.Facts
 	c := &connection{
-		Name: f.Name, Node: cl.node.Name, Type: "network", Protocol: "AMQP 0-9-1", User: f.User, Vhost: f.Vhost, State: f.State,
+		Name: f.Name, Node: cl.node.Name, Type: "network", Protocol: cmp.Or(f.Protocol, "AMQP 0-9-1"), ClientID: cl.clientID(),
+		User: f.User, Vhost: f.Vhost, State: f.State,
 		AuthMechanism: f.Mechanism, ConnectedAt: f.ConnectedAt.UnixMilli(), UserProvidedName: cl.givenName(), ClientProperties: f.ClientProperties,
 		PeerHost: f.Peer.Addr().String(), PeerPort: f.Peer.Port(), Host: f.Local.Addr().String(), Port: f.Local.Port(),
 		Channels: f.ChannelCount, ChannelMax: f.ChannelMax, FrameMax: f.FrameMax, Timeout: int(f.Heartbeat.Seconds()),
@@ -158,8 +170,12 @@ func (h connectionHandlers) get(c *call) error {
 }
 
 func (h connectionHandlers) listSessions(c *call) error {
-	if _, err := h.client(c, c.params["connection"], auth.Monitoring, connstats.Query{}); err != nil {
+	cl, err := h.client(c, c.params["connection"], auth.Monitoring, connstats.Query{})
+	if err != nil {
 		return err
+	}
+	if cl.Facts.Protocol == "AMQP 1-0" {
+		return notSupported("list of sessions and links: they show as the connection's channels and consumers")(c)
 	}
 	return badRequest("only a connection of AMQP 1.0 has sessions")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/certificate"
+	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/internal/pattern"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -149,6 +150,11 @@ func (h healthHandlers) checkPort(c *call) error {
 var protocolAliases = map[string]string{
 	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "amqp091/ssl": "amqp/ssl", "amqp+tls": "amqp/ssl",
 	"management": "http", "http_api": "http", "prometheus": "http/prometheus", "cli": "clustering", "distribution": "clustering",
+	"amqp10": "amqp", "amqp1.0": "amqp", "amqp10/ssl": "amqp/ssl", "amqp1.0/ssl": "amqp/ssl",
+	"mqtt3.1": compat.MQTT, "mqtt3.1.1": compat.MQTT, "mqtt5": compat.MQTT, "mqtts": compat.MQTTTLS, "mqtt+tls": compat.MQTTTLS, "mqtt+ssl": compat.MQTTTLS,
+	"stomp1.0": compat.STOMP, "stomp1.1": compat.STOMP, "stomp1.2": compat.STOMP, "stomps": compat.STOMPTLS, "stomp+tls": compat.STOMPTLS, "stomp+ssl": compat.STOMPTLS,
+	"web-mqtt": compat.WebMQTT, "web_mqtt": compat.WebMQTT, "webmqtt": compat.WebMQTT, "web-mqtt/ssl": compat.WebMQTTTLS, "web-mqtt+tls": compat.WebMQTTTLS,
+	"web-stomp": compat.WebSTOMP, "web_stomp": compat.WebSTOMP, "webstomp": compat.WebSTOMP, "web-stomp/ssl": compat.WebSTOMPTLS, "web-stomp+tls": compat.WebSTOMPTLS,
 }
 
 func (h healthHandlers) checkProtocols(c *call) error {

@@ -175,6 +175,7 @@ func (h nodeHandlers) describe(c *call) (nodes []node) {
 
 func (n *node) describe(s *nodestats.Status, running map[string]bool) {
 	n.status, n.runningNode = s, newRunningNode(s)
+	n.EnabledPlugins = compat.RunningPlugins(each(s.Listeners, func(l nodestats.Listener) string { return l.Protocol }))
 	n.Version, n.PID, n.Processors, n.RunQueue = s.Version, strconv.Itoa(s.PID), s.Processors, int(s.Process.Runnable)
 	n.Uptime, n.UptimeSeconds = uint32(min(s.Uptime.Milliseconds(), math.MaxUint32)), int64(s.Uptime.Seconds())
 	n.MaxFiles = uint32(min(s.MaxFiles, math.MaxUint32))

@@ -8,9 +8,7 @@
 package broker
 
 import (
-	"crypto/tls"
 	"errors"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/warrenmq/warren/admin"
-	"github.com/warrenmq/warren/amqp"
 	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
@@ -65,9 +62,9 @@ func Start(config Config) (*Broker, error) {
 		return nil, err
 	}
 	config = config.withDefaults()
-	if files.amqpConnections < config.MaxConnections {
+	if files.clientConnections < config.MaxConnections {
 		config.Logger.Warn("the limit on open files allows fewer connections than were asked for",
-			"asked", config.MaxConnections, "allowed", files.amqpConnections, "files", openFileLimit())
+			"asked", config.MaxConnections, "allowed", files.clientConnections, "files", openFileLimit())
 	}
 	b := &Broker{
 		config: config, files: files, metrics: prometheus.NewRegistry(),
@@ -121,8 +118,8 @@ func (b *Broker) start(config Config) error {
 	b.onClose(b.alarms.Close)
 	b.sessions = session.NewService(session.Config{
 		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms, Audit: b.audit, Logger: config.Logger,
-		Booted: b.boot, CertificateUser: b.tls.userOf,
-		Limits: session.Limits{MaxConnections: b.files.amqpConnections, MaxSockets: b.files.amqpSockets, MaxMessageBytes: config.MaxMessageBytes},
+		Booted: b.boot, CertificateUser: b.tls.userOf, AnonymousUser: config.AnonymousUser,
+		Limits: session.Limits{MaxConnections: b.files.clientConnections, MaxSockets: b.files.clientSockets, MaxMessageBytes: config.MaxMessageBytes},
 	})
 	if err := b.attachAPI(); err != nil {
 		return err
@@ -135,9 +132,7 @@ func (b *Broker) start(config Config) error {
 	b.alarms.Start()
 	b.startPublishingEvents()
 	b.startBoot(defs)
-	edge := amqp.NewServer(b.sessions, Version(), config.offer())
-	b.serve("AMQP", edge.Serve, b.listeners.amqp...)
-	b.serve("AMQP over TLS", func(l net.Listener) error { return edge.Serve(tls.NewListener(l, b.tls.amqp)) }, b.listeners.amqpTLS...)
+	b.serveClients()
 	b.onClose(b.leave)
 	b.goroutines.Go(b.watch)
 	b.goroutines.Go(b.admitClients)
@@ -192,7 +187,7 @@ func (b *Broker) GossipAddr() string { return b.node.GossipAddr() }
 
 func (b *Broker) onClose(closer func() error) { b.closers = append(b.closers, closer) }
 
-// Close closes every client with reply code 320, stops the node and frees its
+// Close closes every client, in AMQP 0-9-1 with reply code 320, stops the node and frees its
 // ports and its data folder. It may be called more than once.
 func (b *Broker) Close() error {
 	b.closeOnce.Do(func() {

@@ -46,6 +46,13 @@ type Config struct {
 	// Every address but the two for peers may be several, with commas between them, or None.
 	// Among those, "0.0.0.0:5672" serves IPv6 too, and "tcp4://0.0.0.0:5672" does not.
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr string
+	// Where to listen for MQTT and for STOMP, and for each over WebSocket. Default: none.
+	MQTTAddr, WebMQTTAddr, STOMPAddr, WebSTOMPAddr string
+	MQTT MQTT
+	STOMP STOMP
+	// WebSocketOrigins are the web pages that may connect, besides those on the listener's own host:
+	// "https://shop.example", "https://*.shop.example", "http://localhost:*" or "*".
+	WebSocketOrigins []string
 	// MetricsAddr serves /metrics on a port of its own, where the names of queues and vhosts need no login. Default: none.
 	MetricsAddr string
 	// MetricsPath is a second path for /metrics on that port. With MetricsPerObject, both give what /metrics/per-object does.
@@ -83,13 +90,15 @@ type Config struct {
 	AMQPTLSAddr, HTTPSAddr string
 	// MetricsTLSAddr is MetricsAddr with TLS. Default: none.
 	MetricsTLSAddr string
-	// HTTPS and MetricsTLS are for those two ports. Each takes the certificate and the versions
-	// above unless it has its own, and asks for no client certificate unless it has a ClientCAFile.
-	HTTPS, MetricsTLS TLS
-	// TLSClientCAFile holds the authorities of client certificates. With it an AMQP client may
-	// show one, and log in with it by the mechanism EXTERNAL.
+	// The listeners for MQTT and STOMP with TLS. Default: none.
+	MQTTTLSAddr, WebMQTTTLSAddr, STOMPTLSAddr, WebSTOMPTLSAddr string
+	// These are for the ports that speak HTTP. Each takes the certificate and the versions above
+	// unless it has its own, and asks for no client certificate unless it has a ClientCAFile.
+	HTTPS, MetricsTLS, WebMQTTTLS, WebSTOMPTLS TLS
+	// TLSClientCAFile holds the authorities of client certificates. With it a client of AMQP, MQTT or
+	// STOMP may show one, and log in with it: in AMQP by the mechanism EXTERNAL.
 	TLSClientCAFile string
-	// TLSRequireClientCert refuses an AMQP client that shows no certificate.
+	// TLSRequireClientCert refuses such a client if it shows no certificate.
 	TLSRequireClientCert bool
 	// TLSMaxClientChain bounds the certificates in a client's chain, with its own and the root: 2 allows no intermediate authority. Default: no bound.
 	TLSMaxClientChain int
@@ -97,8 +106,10 @@ type Config struct {
 	// "distinguished_name" (the default), "common_name", "subject_alternative_name", or the first
 	// alternative name of one type: "san_dns", "san_uri" or "san_email".
 	TLSLoginFrom string
-	// AuthMechanisms are those of PLAIN, AMQPLAIN and EXTERNAL by which AMQP clients may log in. Default: all.
+	// AuthMechanisms are those of PLAIN, AMQPLAIN, EXTERNAL and ANONYMOUS by which AMQP clients may log in. Default: all.
 	AuthMechanisms []string
+	// AnonymousUser is who a client without credentials is, in every protocol. Default: none, and such a client is refused.
+	AnonymousUser string
 	// LoopbackUsers may log in only from this machine. It may be None. Default: guest, unless that was the DefaultUser.
 	LoopbackUsers []string
 
@@ -130,7 +141,7 @@ type Config struct {
 	// DiskFreeRatio takes the place of that limit, as a multiple of the container's or the machine's memory.
 	DiskFreeRatio float64
 
-	// MaxConnections bounds this node's AMQP connections. Default: half of the limit on open files.
+	// MaxConnections bounds this node's clients, of all protocols together. Default: half of the limit on open files.
 	// It is lowered if it would leave too few files for the log and the other ports.
 	MaxConnections int
 	// MaxMessageBytes bounds a message's body. Default: 16 MiB. At most 512 MiB.
@@ -229,6 +240,9 @@ func (c Config) withDefaults() Config {
 	}
 	for _, address := range []*string{&c.AMQPAddr, &c.AMQPTLSAddr, &c.HTTPAddr, &c.HTTPSAddr, &c.RPCAddr, &c.GossipAddr} {
 		*address = cmp.Or(*address, "127.0.0.1:0")
+	}
+	if c.AnonymousUser == None {
+		c.AnonymousUser = ""
 	}
 	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, DefaultMaxMessageBytes)
 	c.MemoryWatermark = cmp.Or(c.MemoryWatermark, DefaultMemoryWatermark)

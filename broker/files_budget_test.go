@@ -17,14 +17,14 @@ func TestTheSharesOfOpenFilesAddUpToTheLimit(t *testing.T) {
 			}
 			sum := 0
 			for _, share := range []int{
-				b.reserved, b.amqpSockets - b.amqpConnections, b.http.Public, b.http.Metrics, b.http.Control, b.peerHandshakes, b.gossip,
+				b.reserved, b.clientSockets - b.clientConnections, b.http.Public, b.http.Metrics, b.http.Control, b.peerHandshakes, b.gossip,
 			} {
 				sum += share
 				if share < 8 {
 					t.Errorf("limit %d, %d wanted: a share is too small in %+v", limit, wanted, b)
 				}
 			}
-			if sum+b.amqpConnections != limit || wanted == 0 && limit >= 1024 && b.amqpConnections != limit/2 {
+			if sum+b.clientConnections != limit || wanted == 0 && limit >= 1024 && b.clientConnections != limit/2 {
 				t.Errorf("limit %d, %d wanted: %+v", limit, wanted, b)
 			}
 		}

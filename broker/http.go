@@ -12,10 +12,10 @@ import (
 func (b *Broker) serveHTTP() {
 	server := admin.NewServer(admin.Config{Ready: b.readyForAnybody, Connections: b.files.http, Paths: b.config.paths(), Logger: b.config.Logger})
 	b.web = server
-	b.serve("HTTP", server.Serve, b.listeners.http...)
-	b.serve("HTTPS", func(l net.Listener) error { return server.ServeTLS(l, b.tls.https) }, b.listeners.https...)
-	b.serve("metrics", server.ServeMetrics, b.listeners.metrics...)
-	b.serve("metrics over TLS", func(l net.Listener) error { return server.ServeMetricsTLS(l, b.tls.metrics) }, b.listeners.metricsTLS...)
+	b.serve("HTTP", server.Serve, b.listeners.http.plain...)
+	b.serve("HTTPS", func(l net.Listener) error { return server.ServeTLS(l, b.tls.https) }, b.listeners.http.tls...)
+	b.serve("metrics", server.ServeMetrics, b.listeners.metrics.plain...)
+	b.serve("metrics over TLS", func(l net.Listener) error { return server.ServeMetricsTLS(l, b.tls.metrics) }, b.listeners.metrics.tls...)
 	// Some file systems that hold data well, such as a folder shared with a virtual machine, hold no sockets.
 	if socket, err := control.Listen(b.config.DataDir); err != nil {
 		b.config.Logger.Warn("there is no control socket, so warren ctl needs a URL and a login", "error", err)

@@ -21,7 +21,7 @@ type TLS struct {
 	Versions                       []string
 }
 
-func (c Config) amqpTLS() TLS {
+func (c Config) nodeTLS() TLS {
 	return TLS{
 		CertFile: c.TLSCertFile, KeyFile: c.TLSKeyFile, IssuersFile: c.TLSIssuersFile,
 		ClientCAFile: c.TLSClientCAFile, RequireClientCert: c.TLSRequireClientCert, MaxClientChain: c.TLSMaxClientChain, Versions: c.TLSVersions,
@@ -53,20 +53,40 @@ func (t TLS) check() error {
 	return nil
 }
 
+// A securePort is a listener with TLS.
+type securePort struct {
+	name, addresses string
+	settings        TLS
+	config          **tls.Config
+	// byDefault says that it has an address unless it is turned off, and so waits for a certificate instead of needing one.
+	byDefault bool
+}
+
+// securePorts lists them all, each with its place in p.
+func (c Config) securePorts(p *tlsPorts) []securePort {
+	node := c.nodeTLS()
+	return []securePort{
+		{"AMQP over TLS", c.AMQPTLSAddr, node, &p.amqp, true},
+		{"HTTPS", c.HTTPSAddr, c.HTTPS.or(node), &p.https, true},
+		{"metrics over TLS", c.MetricsTLSAddr, c.MetricsTLS.or(node), &p.metrics, false},
+		{"MQTT over TLS", c.MQTTTLSAddr, node, &p.mqtt, false},
+		{"STOMP over TLS", c.STOMPTLSAddr, node, &p.stomp, false},
+		{"Web MQTT over TLS", c.WebMQTTTLSAddr, c.WebMQTTTLS.or(node), &p.webMQTT, false},
+		{"Web STOMP over TLS", c.WebSTOMPTLSAddr, c.WebSTOMPTLS.or(node), &p.webSTOMP, false},
+	}
+}
+
 func (c Config) checkTLS() error {
-	node := c.amqpTLS()
-	if err := node.check(); err != nil {
+	if err := c.nodeTLS().check(); err != nil {
 		return err
 	}
-	if err := c.HTTPS.or(node).check(); err != nil {
-		return fmt.Errorf("HTTPS: %w", err)
-	}
-	metrics := c.MetricsTLS.or(node)
-	if isOn(c.MetricsTLSAddr) && metrics.CertFile == "" {
-		return errors.New("metrics over TLS need a certificate file and a key file")
-	}
-	if err := metrics.check(); err != nil {
-		return fmt.Errorf("metrics over TLS: %w", err)
+	for _, port := range c.securePorts(new(tlsPorts)) {
+		if !port.byDefault && isOn(port.addresses) && port.settings.CertFile == "" {
+			return fmt.Errorf("to serve %s, the node needs a certificate file and a key file", port.name)
+		}
+		if err := port.settings.check(); err != nil {
+			return fmt.Errorf("%s: %w", port.name, err)
+		}
 	}
 	return nil
 }
@@ -74,6 +94,7 @@ func (c Config) checkTLS() error {
 // tlsPorts has the settings of each port, which are nil if it has no certificate or is off.
 type tlsPorts struct {
 	amqp, https, metrics *tls.Config
+	mqtt, webMQTT, stomp, webSTOMP *tls.Config
 	userOf               func(*x509.Certificate) string
 	sources              []*certificate.Source
 }
@@ -84,14 +105,7 @@ func openTLS(c Config) (p tlsPorts, err error) {
 	if err != nil {
 		return p, err
 	}
-	node := c.amqpTLS()
-	for _, port := range []struct {
-		addresses string
-		settings  TLS
-		config    **tls.Config
-	}{
-		{c.AMQPTLSAddr, node, &p.amqp}, {c.HTTPSAddr, c.HTTPS.or(node), &p.https}, {c.MetricsTLSAddr, c.MetricsTLS.or(node), &p.metrics},
-	} {
+	for _, port := range c.securePorts(&p) {
 		if isOn(port.addresses) && port.settings.CertFile != "" {
 			*port.config, err = p.open(port.settings, c.Logger)
 			if err != nil {

@@ -55,7 +55,8 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.StringVar(&config.DefinitionsFile, "definitions", "", "definitions `file`, or folder of them, to import at every start")
 	flags.BoolVar(&config.DefinitionsSkipUnchanged, "definitions-skip-unchanged", false, "import them only if they have changed")
 	flags.StringSliceVar(&config.LoopbackUsers, "loopback-users", nil, "`users` who may log in only from this machine, or none (default guest)")
-	flags.StringSliceVar(&config.AuthMechanisms, "auth-mechanisms", nil, "`mechanisms` by which AMQP clients may log in (default PLAIN,AMQPLAIN,EXTERNAL)")
+	flags.StringSliceVar(&config.AuthMechanisms, "auth-mechanisms", nil, "`mechanisms` by which AMQP clients may log in (default PLAIN,AMQPLAIN,EXTERNAL,ANONYMOUS)")
+	flags.StringVar(&config.AnonymousUser, "anonymous-user", "", "`user` that a client without credentials is (default none: it is refused)")
 
 	flags.StringVar(&config.TLSCertFile, "tls-cert-file", "", "certificate `file` in PEM, which turns TLS on; read again when it changes")
 	flags.StringVar(&config.TLSKeyFile, "tls-key-file", "", "`file` with that certificate's key")
@@ -65,18 +66,22 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.StringVar(&config.HTTPSAddr, "https-addr", ":15671", "`addresses` for the HTTP API over TLS, or none")
 	flags.StringVar(&config.MetricsTLSAddr, "metrics-tls-addr", "", "`addresses` for /metrics alone over TLS (default none)")
 	flags.StringVar(&config.TLSClientCAFile, "tls-client-ca-file", "", "`file` with the authorities of client certificates, which may then log in by EXTERNAL")
-	flags.BoolVar(&config.TLSRequireClientCert, "tls-require-client-cert", false, "refuse a TLS client of AMQP that shows no certificate")
+	flags.BoolVar(&config.TLSRequireClientCert, "tls-require-client-cert", false, "refuse a TLS client of AMQP, MQTT or STOMP that shows no certificate")
 	flags.IntVar(&config.TLSMaxClientChain, "tls-max-client-chain", 0, "largest `number` of certificates in a client's chain, with its own and the root (default any)")
 	flags.StringVar(&config.TLSLoginFrom, "tls-login-from", "distinguished_name", "`part` of a client's certificate that names its user, or common_name, subject_alternative_name, san_dns, san_uri or san_email")
 	registerTLS(flags, "https", "HTTPS", &config.HTTPS)
 	registerTLS(flags, "metrics-tls", "the metrics port", &config.MetricsTLS)
+
+	registerMQTT(flags, config)
+	registerSTOMP(flags, config)
+	flags.StringSliceVar(&config.WebSocketOrigins, "websocket-origins", nil, "`origins` of the web pages that may use MQTT and STOMP, besides those on the node's own host, or *")
 
 	config.DiskFreeLimitBytes, config.MaxMessageBytes = broker.DefaultDiskFreeLimitBytes, broker.DefaultMaxMessageBytes
 	flags.Float64Var(&config.MemoryWatermark, "memory-watermark", broker.DefaultMemoryWatermark, "`fraction` of the container's or machine's memory at which publishers are blocked")
 	flags.Var(settings.Size(&config.MemoryLimitBytes), "memory-limit", "memory in use at which publishers are blocked, in place of the watermark")
 	flags.Var(settings.Size(&config.DiskFreeLimitBytes), "disk-free-limit", "free disk space below which publishers are blocked")
 	flags.Float64Var(&config.DiskFreeRatio, "disk-free-ratio", 0, "`multiple` of the container's or machine's memory, in place of that limit")
-	flags.IntVar(&config.MaxConnections, "max-connections", 0, "largest `number` of AMQP connections to this node (default half of the limit on open files)")
+	flags.IntVar(&config.MaxConnections, "max-connections", 0, "largest `number` of clients of this node (default half of the limit on open files)")
 	flags.Var(settings.Size(&config.MaxMessageBytes), "max-message-size", "largest message body")
 
 	config.Heartbeat, config.ConsumerTimeout, config.FrameMax = amqp.DefaultHeartbeat, router.DefaultConsumerTimeout, amqp.DefaultFrameMax
@@ -101,7 +106,8 @@ func registerTLS(flags *pflag.FlagSet, prefix, port string, tls *broker.TLS) {
 func tidyLists(config *broker.Config) {
 	for _, list := range []*[]string{
 		&config.Join, &config.Founders, &config.DefaultUserTags, &config.LoopbackUsers, &config.AuthMechanisms,
-		&config.TLSVersions, &config.HTTPS.Versions, &config.MetricsTLS.Versions,
+		&config.TLSVersions, &config.HTTPS.Versions, &config.MetricsTLS.Versions, &config.WebMQTTTLS.Versions, &config.WebSTOMPTLS.Versions,
+		&config.WebSocketOrigins,
 	} {
 		*list = entries(*list)
 	}

@@ -29,12 +29,17 @@ const (
 	// devHTTPOffset puts HTTP on 15672 when AMQP is on 5672.
 	devHTTPOffset = 10000
 	devMaxPort    = math.MaxUint16 - devHTTPOffset - (devNodes - 1)
+	devPort       = 5672
 )
+
+// The first node's ports for MQTT and STOMP, when AMQP is on devPort. RabbitMQ's two for WebSocket are among the nodes' for HTTP.
+const devMQTTPort, devSTOMPPort, devWebMQTTPort, devWebSTOMPPort = 1883, 61613, 15775, 15874
 
 type devCluster struct {
 	dir   string
 	port  int
 	demo  bool
+	mqtt, stomp bool
 	level logLevel
 }
 
@@ -50,14 +55,19 @@ Queues and messages are kept between runs. Delete the data folder to start afres
   # With a small shop at work, to look at in the console
   warren dev --demo
 
+  # With MQTT on 1883 to 1885 and STOMP on 61613 to 61615, and both over WebSocket
+  warren dev --mqtt --stomp
+
   # Beside another broker: AMQP on 5772 to 5774, HTTP on 15772 to 15774
   warren dev --port 5772`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return dev.run(cmd.Context(), cmd.OutOrStdout()) },
 	}
 	cmd.Flags().StringVar(&dev.dir, "data-dir", ctl.DevDataDir, "`folder` for the nodes' data and their secret")
-	cmd.Flags().IntVar(&dev.port, "port", 5672, "first of the three AMQP ports, with HTTP 10000 above; 0 picks free ones")
+	cmd.Flags().IntVar(&dev.port, "port", devPort, "first of the three AMQP ports, with HTTP 10000 above; the others move with it, and 0 picks free ones")
 	cmd.Flags().BoolVar(&dev.demo, "demo", false, "run a small shop on the cluster, with faults for the console to show")
+	cmd.Flags().BoolVar(&dev.mqtt, "mqtt", false, "serve MQTT too, also over WebSocket")
+	cmd.Flags().BoolVar(&dev.stomp, "stomp", false, "serve STOMP too, also over WebSocket")
 	dev.level.register(cmd.Flags())
 	return cmd
 }
@@ -124,6 +134,9 @@ func (d *devCluster) start() ([]*broker.Broker, error) {
 		node, err := broker.Start(broker.Config{
 			Name: name, DataDir: filepath.Join(d.dir, name),
 			AMQPAddr: d.address(i), HTTPAddr: d.address(devHTTPOffset + i),
+			MQTTAddr: d.addressIf(d.mqtt, devMQTTPort+i), WebMQTTAddr: d.addressIf(d.mqtt, devWebMQTTPort+i),
+			STOMPAddr: d.addressIf(d.stomp, devSTOMPPort+i), WebSTOMPAddr: d.addressIf(d.stomp, devWebSTOMPPort+i),
+			WebSocketOrigins: []string{"http://localhost", "http://localhost:*", "http://127.0.0.1", "http://127.0.0.1:*"},
 			Join: join, BootstrapExpect: devNodes, ClusterSecret: secret,
 			Logger: d.level.logger().With("node", name),
 		})
@@ -146,6 +159,14 @@ func (d *devCluster) address(offset int) string {
 		return "127.0.0.1:0"
 	}
 	return "127.0.0.1:" + strconv.Itoa(d.port+offset)
+}
+
+// addressIf moves a port as far as the AMQP ports have moved.
+func (d *devCluster) addressIf(wanted bool, port int) string {
+	if !wanted {
+		return broker.None
+	}
+	return d.address(port - devPort)
 }
 
 // secret returns the cluster's secret, which the first run makes.
@@ -174,6 +195,9 @@ func (d *devCluster) welcome(nodes []*broker.Broker, urls []string) string {
 	fmt.Fprintf(&text, "Warren is running on three nodes, with its data in %s\n\n", d.dir)
 	for i, node := range nodes {
 		fmt.Fprintf(&text, "  node%d  %s  http://%s/\n", i, urls[i], node.HTTPAddr())
+		if listeners := protocolListeners(node); len(listeners) > 0 {
+			fmt.Fprintf(&text, "         %s\n", devURLs(listeners))
+		}
 	}
 	fmt.Fprintf(&text, "\nOpen the console at http://%s/ and log in as guest, password guest.\n", nodes[0].HTTPAddr())
 	if d.demo {
@@ -196,4 +220,16 @@ From this folder, look at the cluster or put it under load:
 Ctrl-C stops the cluster.
 `, os.Args[0], urls[0], urls[1], where)
 	return text.String()
+}
+
+func devURLs(listeners []clientListener) string {
+	var urls []string
+	for _, l := range listeners {
+		if strings.HasPrefix(l.name, "web-") {
+			urls = append(urls, "ws://"+l.address+"/ws")
+		} else {
+			urls = append(urls, l.name+"://"+l.address)
+		}
+	}
+	return strings.Join(urls, "  ")
 }

@@ -1,4 +1,4 @@
-// Warren is a message broker that speaks AMQP 0-9-1 and keeps every durable
+// Warren is a message broker that speaks AMQP, MQTT and STOMP, and keeps every durable
 // queue in a Raft group.
 //
 // This package holds flags and subcommands only. Whatever goes wrong is one
@@ -50,7 +50,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "warren",
 		Short: "A replicated message broker for RabbitMQ's clients",
-		Long: `Warren is a message broker that speaks AMQP 0-9-1 and keeps every durable queue in a Raft group.
+		Long: `Warren is a message broker that speaks AMQP, MQTT and STOMP, and keeps every durable queue in a Raft group.
 
 Flags can also be set by variables: --data-dir is WARREN_DATA_DIR. The flag wins.`,
 		Example: `  warren dev

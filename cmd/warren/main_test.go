@@ -49,9 +49,11 @@ func TestEveryFieldOfTheConfigHasAFlag(t *testing.T) {
 			_ = flag.Value.Set("1s") // only the file forms refuse both
 		}
 	})
-	for field, value := range reflect.ValueOf(config).Fields() {
-		if value.IsZero() && field.Name != "Logger" {
-			t.Errorf("no flag sets %s", field.Name)
+	for _, part := range []reflect.Value{reflect.ValueOf(config), reflect.ValueOf(config.MQTT), reflect.ValueOf(config.STOMP)} {
+		for field, value := range part.Fields() {
+			if value.IsZero() && field.Name != "Logger" {
+				t.Errorf("no flag sets %s of %s", field.Name, part.Type())
+			}
 		}
 	}
 }

@@ -110,9 +110,15 @@ func serve(ctx context.Context, config broker.Config) error {
 	}
 	http.Handle("GET /debug/replicas", node.DebugHandler())
 	log := config.Logger
-	log.Info("listening", "name", config.Name, "version", broker.Version(), "data", config.DataDir,
+	listening := []any{
+		"name", config.Name, "version", broker.Version(), "data", config.DataDir,
 		"amqp", cmp.Or(node.AMQPAddr(), broker.None), "http", cmp.Or(node.HTTPAddr(), broker.None), "rpc", node.RPCAddr(), "gossip", node.GossipAddr(),
-		"amqps", cmp.Or(node.AMQPTLSAddr(), broker.None), "https", cmp.Or(node.HTTPSAddr(), broker.None), "metrics", cmp.Or(node.MetricsAddr(), broker.None))
+		"amqps", cmp.Or(node.AMQPTLSAddr(), broker.None), "https", cmp.Or(node.HTTPSAddr(), broker.None), "metrics", cmp.Or(node.MetricsAddr(), broker.None),
+	}
+	for _, l := range protocolListeners(node) {
+		listening = append(listening, l.name, l.address)
+	}
+	log.Info("listening", listening...)
 	if node.AMQPAddr() == "" && node.AMQPTLSAddr() == "" {
 		log.Warn("this node serves no AMQP clients: its plain listener is off, and it has none for TLS")
 	}

@@ -14,8 +14,6 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 )
 
-const defaultRabbitDir = "/etc/rabbitmq"
-
 // A nodeSetup gathers the settings of a node from all their sources, for serve and for check-config.
 type nodeSetup struct {
 	config    broker.Config
@@ -29,7 +27,7 @@ type nodeSetup struct {
 func (s *nodeSetup) register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	settings.RegisterFile(flags)
-	flags.StringVar(&s.rabbitDir, "rabbitmq-dir", "", "`folder` with rabbitmq.conf, conf.d and enabled_plugins, or none to read none of them (default "+defaultRabbitDir+")")
+	flags.StringVar(&s.rabbitDir, "rabbitmq-dir", "", "`folder` with rabbitmq.conf, conf.d and enabled_plugins, or none to read none of them (default "+rabbitconf.DefaultDir+")")
 	registerNode(flags, &s.config)
 	s.log.register(flags)
 	flags.StringVar(&s.debugAddr, "debug-addr", "", "`address` for Go's profiles at /debug/pprof/, with no login (default off)")
@@ -50,15 +48,12 @@ func (s *nodeSetup) load(flags *pflag.FlagSet) error {
 }
 
 func (s *nodeSetup) loadRabbit(flags *pflag.FlagSet) error {
-	file, dir := settings.RabbitFile(flags), s.rabbitDir
-	switch {
-	case dir == settings.None && file == "":
+	file := settings.RabbitFile(flags)
+	dir, read := rabbitconf.Folder(s.rabbitDir, file)
+	if !read {
 		return nil
-	case file != "" && (dir == "" || dir == settings.None):
-		dir = filepath.Dir(file)
-	case dir == "":
-		dir = defaultRabbitDir
-	default:
+	}
+	if dir == s.rabbitDir {
 		if _, err := os.Stat(dir); err != nil {
 			return errors.Join(errors.New("cannot read --rabbitmq-dir"), err)
 		}
@@ -108,10 +103,9 @@ func (s *nodeSetup) report(log *slog.Logger) {
 // files lists those that the node reads after its settings, and so as its own user. Most are empty.
 func (s *nodeSetup) files() []string {
 	c := s.config
-	return []string{
-		c.TLSKeyFile, c.TLSCertFile, c.TLSIssuersFile, c.TLSClientCAFile,
-		c.HTTPS.KeyFile, c.HTTPS.CertFile, c.HTTPS.IssuersFile, c.HTTPS.ClientCAFile,
-		c.MetricsTLS.KeyFile, c.MetricsTLS.CertFile, c.MetricsTLS.IssuersFile, c.MetricsTLS.ClientCAFile,
-		c.DefinitionsFile,
+	files := []string{c.TLSKeyFile, c.TLSCertFile, c.TLSIssuersFile, c.TLSClientCAFile}
+	for _, port := range []broker.TLS{c.HTTPS, c.MetricsTLS, c.WebMQTTTLS, c.WebSTOMPTLS} {
+		files = append(files, port.KeyFile, port.CertFile, port.IssuersFile, port.ClientCAFile)
 	}
+	return append(files, c.DefinitionsFile)
 }

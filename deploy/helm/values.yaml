@@ -39,12 +39,24 @@ service:
   type: ClusterIP
   annotations: {}
 
+# AMQP 0-9-1 and 1.0 are always served. Each of these opens its plain port, its port with TLS, or both, as AMQP does.
+protocols:
+  # 1883 and 8883.
+  mqtt: false
+  # 61613 and 61614.
+  stomp: false
+  # The same over WebSocket: 15675 and 15676, and 15674 and 15673.
+  webMQTT: false
+  webSTOMP: false
+  # The origins of the pages that may use those two, such as https://shop.example.
+  origins: []
+
 tls:
   # A Secret with tls.crt and tls.key, such as cert-manager makes. Naming it turns TLS on. A renewal needs no restart.
   secretName: ""
-  # Whether to go on serving AMQP and HTTP without TLS, too.
+  # Whether to go on serving clients without TLS, too.
   keepPlain: false
-  # Whether AMQP clients must show a certificate from an authority in that Secret's ca.crt.
+  # Whether clients must show a certificate from an authority in that Secret's ca.crt. Those of HTTP and WebSocket need none.
   requireClientCert: false
 
 # These two need the Prometheus Operator. The labels are those by which your Prometheus selects such objects.
@@ -59,7 +71,7 @@ prometheusRule:
 # It limits what comes in. Only the nodes may reach each other's peer ports.
 networkPolicy:
   enabled: false
-  # Who may reach AMQP and HTTP, as in a NetworkPolicy's "from". Default: the pods of this namespace.
+  # Who may reach the ports for clients, as in a NetworkPolicy's "from". Default: the pods of this namespace.
   clients:
     - podSelector: {}
   # Who may reach the metrics, which name queues with no login.

@@ -25,6 +25,8 @@ COPY docker-entrypoint.sh rabbitmq-server /usr/local/bin/
 ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/var/lib/rabbitmq WARREN_IN_IMAGE=true WARREN_DATA_DIR=/var/lib/warren
 VOLUME /var/lib/warren
 EXPOSE 5672 5671 15672 15671 15692 7672 8672 8672/udp
+# MQTT and STOMP are off until they are set: plain, with TLS, and over WebSocket.
+EXPOSE 1883 8883 15675 61613 61614 15674
 HEALTHCHECK --interval=5s --timeout=5s --start-period=1m CMD ["warren", "ctl", "-q", "check_if_ready"]
 ENTRYPOINT ["docker-entrypoint.sh"]
 CMD ["rabbitmq-server"]

@@ -53,7 +53,10 @@ func TestKubernetesChart(t *testing.T) {
 	pod := run(t, "kubectl get pod warren-0 --output jsonpath={.status.podIP}")
 
 	step(t, "only TLS", func(t *testing.T) {
-		for port, open := range map[string]bool{"5671": true, "15671": true, "5672": false, "15672": false} {
+		for port, open := range map[string]bool{
+			"5671": true, "15671": true, "8883": true, "61614": true, "15676": true, "15673": true,
+			"5672": false, "15672": false, "1883": false, "61613": false, "15675": false, "15674": false,
+		} {
 			conn, err := net.DialTimeout("tcp", net.JoinHostPort(pod, port), 10*time.Second)
 			if err == nil {
 				conn.Close()

@@ -2,7 +2,7 @@ package compat
 
 // Plugins are those of RabbitMQ's whose work Warren always does.
 var Plugins = []string{
-	"rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
+	"rabbitmq_amqp1_0", "rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
 	"rabbitmq_event_exchange", "rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_message_deduplication",
 	"rabbitmq_peer_discovery_common", "rabbitmq_peer_discovery_k8s", "rabbitmq_prometheus",
 	"rabbitmq_random_exchange", "rabbitmq_web_dispatch",
@@ -34,7 +34,7 @@ var FeatureFlags = []FeatureFlag{
 	{"rabbitmq_4.0.0", nothingToEnable},
 	{"rabbitmq_4.1.0", nothingToEnable},
 	{"rabbitmq_4.2.0", nothingToEnable},
-	{"stream_queue", "Streams, over AMQP 0-9-1"},
+	{"stream_queue", "Streams, without the stream protocol"},
 	{"stream_update_config_command", "Policies reach streams that exist"},
 	{"tracking_records_in_ets", nothingToEnable},
 	{"user_limits", "Limits on a user's connections and channels"},

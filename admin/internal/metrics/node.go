@@ -12,8 +12,6 @@ import (
 	"github.com/warrenmq/warren/session/connstats"
 )
 
-var protocol = label{"protocol", "amqp091"}
-
 // identity is the series that every panel of RabbitMQ's dashboards joins on.
 func (s *scrape) identity(endpoint string) {
 	node := s.Collector.Node
@@ -35,9 +33,8 @@ func (s *scrape) node(endpoint string) *nodestats.Report {
 
 	totals := s.Collector.Clients.Totals()
 	s.clients(&totals)
-	s.published(&totals.Traffic)
-	for i, queueType := range connstats.QueueTypes {
-		s.delivered(&totals.Traffic.Out[i], label{"queue_type", "rabbit_" + queueType + "_queue"})
+	for name, clients := range s.Collector.ClientsByProtocol(&totals) {
+		s.clientsOf(label{"protocol", name}, clients)
 	}
 
 	losses := s.Collector.Losses()
@@ -90,8 +87,6 @@ func (s *scrape) clients(t *connstats.Totals) {
 	s.gauge("rabbitmq_connections", "Open connections.", float64(t.Connections))
 	s.gauge("rabbitmq_channels", "Open channels.", float64(t.Channels))
 	s.gauge("rabbitmq_consumers", "Consumers connected to this node.", float64(t.Consumers))
-	s.gauge("rabbitmq_global_consumers", "Consumers connected to this node.", float64(t.Consumers), protocol)
-	s.gauge("rabbitmq_global_publishers", "Open channels that have published.", float64(t.Publishers), protocol)
 	s.counter("rabbitmq_connections_opened_total", "Connections opened.", t.Churn.ConnectionsOpened)
 	s.counter("rabbitmq_connections_closed_total", "Connections closed.", t.Churn.ConnectionsClosed)
 	s.counter("rabbitmq_channels_opened_total", "Channels opened.", t.Churn.ChannelsOpened)
@@ -102,7 +97,17 @@ func (s *scrape) clients(t *connstats.Totals) {
 	s.counter("warren_direct_replies_dropped_total", "Direct replies whose requester was gone or too slow.", t.DroppedReplies)
 }
 
-func (s *scrape) published(t *connstats.Traffic) {
+func (s *scrape) clientsOf(protocol label, c *connstats.Clients) {
+	s.gauge("warren_connections", "Open connections of one protocol.", float64(c.Connections), protocol)
+	s.gauge("rabbitmq_global_consumers", "Consumers connected to this node.", float64(c.Consumers), protocol)
+	s.gauge("rabbitmq_global_publishers", "Open channels that have published.", float64(c.Publishers), protocol)
+	s.published(&c.Traffic, protocol)
+	for i, queueType := range connstats.QueueTypes {
+		s.delivered(&c.Traffic.Out[i], protocol, label{"queue_type", "rabbit_" + queueType + "_queue"})
+	}
+}
+
+func (s *scrape) published(t *connstats.Traffic, protocol label) {
 	count := func(name, help string, n uint64) {
 		s.counter("rabbitmq_global_messages_"+name+"_total", help, n, protocol)
 	}
@@ -125,7 +130,7 @@ func (s *scrape) published(t *connstats.Traffic) {
 	s.out <- prometheus.MustNewConstHistogram(desc, total, float64(t.BodyBytes), buckets, values...)
 }
 
-func (s *scrape) delivered(d *connstats.Deliveries, queueType label) {
+func (s *scrape) delivered(d *connstats.Deliveries, protocol, queueType label) {
 	count := func(name, help string, n uint64) {
 		s.counter("rabbitmq_global_messages_"+name+"_total", help, n, protocol, queueType)
 	}

@@ -95,7 +95,6 @@ func (s *Collector) status(now time.Time) Status {
 			status.Links = append(status.Links, Link{member.Name, s.Node.Peers.Address(member.ID)})
 		}
 	}
-	logins := s.Router.Auth().Attempts.ByProtocol()
-	status.Logins = []Logins{{"amqp091", logins["AMQP"]}, {"http", logins["HTTP"]}}
+	status.Logins = loginsOf(s.Router.Auth().Attempts.ByProtocol())
 	return status
 }

@@ -24,6 +24,23 @@ app.kubernetes.io/name: {{ include "warren.name" . }}-backup
 {{- if or (not .Values.tls.secretName) .Values.tls.keepPlain }}true{{ end -}}
 {{- end -}}
 
+{{/* The ports for MQTT and STOMP, as a map from name to number. A port named web-mqtt is set by WARREN_WEB_MQTT_ADDR. */}}
+{{- define "warren.protocolPorts" -}}
+{{- $on := .Values.protocols }}
+{{- if include "warren.plain" . }}
+{{ if $on.mqtt }}mqtt: 1883{{ end }}
+{{ if $on.stomp }}stomp: 61613{{ end }}
+{{ if $on.webMQTT }}web-mqtt: 15675{{ end }}
+{{ if $on.webSTOMP }}web-stomp: 15674{{ end }}
+{{- end }}
+{{- if .Values.tls.secretName }}
+{{ if $on.mqtt }}mqtts: 8883{{ end }}
+{{ if $on.stomp }}stomps: 61614{{ end }}
+{{ if $on.webMQTT }}web-mqtts: 15676{{ end }}
+{{ if $on.webSTOMP }}web-stomps: 15673{{ end }}
+{{- end }}
+{{- end -}}
+
 {{/* The ports for clients, as a map from name to number. */}}
 {{- define "warren.clientPorts" -}}
 {{- if include "warren.plain" . }}
@@ -34,6 +51,7 @@ http: 15672
 amqps: 5671
 https: 15671
 {{- end }}
+{{ include "warren.protocolPorts" . }}
 {{- end -}}
 
 {{/* What every pod's spec has. With warren.container, it meets the restricted Pod Security Standard. */}}

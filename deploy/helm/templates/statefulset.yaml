@@ -104,6 +104,12 @@ spec:
             - {name: WARREN_AMQP_ADDR, value: "127.0.0.1:5672"}
             - {name: WARREN_HTTP_ADDR, value: "127.0.0.1:15672"}
             {{- end }}
+            {{- range $name, $port := include "warren.protocolPorts" . | fromYaml }}
+            - {name: WARREN_{{ $name | upper | replace "-" "_" }}_ADDR, value: ":{{ $port }}"}
+            {{- end }}
+            {{- with .Values.protocols.origins }}
+            - {name: WARREN_WEBSOCKET_ORIGINS, value: {{ join "," . | quote }}}
+            {{- end }}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             {{- range $name, $port := include "warren.clientPorts" . | fromYaml }}

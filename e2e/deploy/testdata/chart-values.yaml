@@ -1,6 +1,7 @@
 # Every optional part of the chart. make lint-chart renders it, and TestKubernetesChart runs it.
 resources:
   requests: {cpu: 50m, memory: 256Mi}
+protocols: {mqtt: true, stomp: true, webMQTT: true, webSTOMP: true, origins: ["https://shop.example"]}
 tls:
   secretName: tls
 serviceMonitor:

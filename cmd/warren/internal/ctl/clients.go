@@ -15,7 +15,7 @@ var clientCommands = []command{
 	listing{
 		defaultColumns: "user peer_host peer_port state",
 		more: `name pid node vhost host port ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash
-			peer_cert_subject peer_cert_issuer peer_cert_validity protocol auth_mechanism channels
+			peer_cert_subject peer_cert_issuer peer_cert_validity protocol client_id auth_mechanism channels
 			timeout frame_max channel_max client_properties connected_at recv_oct recv_cnt send_oct send_cnt`,
 		fields: map[string]string{"pid": "name"}, fetch: everywhere("connections", "connections"),
 	}.command("list_connections", "List the cluster's connections", "", "name user vhost channels"),

@@ -58,6 +58,7 @@ func startNode(t *testing.T) *broker.Broker {
 	dir := t.TempDir()
 	t.Setenv("WARREN_DATA_DIR", dir)
 	t.Setenv(urlVariable, "")
+	t.Setenv("WARREN_RABBITMQ_DIR", t.TempDir())
 	node, err := broker.Start(broker.Config{Name: "mq1", DataDir: dir, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)

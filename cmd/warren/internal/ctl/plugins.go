@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -29,10 +30,15 @@ var pluginCommands = []command{
 	changePlugins("enable", func(explicit, named []string) []string { return slices.Concat(explicit, named) }),
 	changePlugins("set", func(_, named []string) []string { return named }),
 	{
-		use: "is_enabled PLUGIN...", short: "Succeed if Warren has the plugins built in", examples: []string{"rabbitmq_management"}, flags: pluginFlags,
+		use: "is_enabled PLUGIN...", short: "Succeed if the plugins are built in, or the node has listeners for them", examples: []string{"rabbitmq_management"}, flags: pluginFlags,
 		run: func(c *call) error {
-			if err := requireBuiltIn(exitUnavailable, words(c.args)); err != nil {
+			if err := requireKnown(exitUnavailable, words(c.args)); err != nil {
 				return err
+			}
+			if named := listenerPluginsAmong(words(c.args)); len(named) > 0 {
+				if running, _ := c.runningPlugins(); len(without(named, running)) > 0 {
+					return fail(exitUnavailable, "the node has no listener for %s", strings.Join(without(named, running), ", "))
+				}
 			}
 			return c.conclude("Plugin %s is enabled", strings.Join(words(c.args), ", "))
 		},
@@ -42,11 +48,11 @@ var pluginCommands = []command{
 		examples: []string{"rabbitmq_mqtt"}, flags: pluginFlags, run: disablePlugins,
 	},
 	{
-		use: "list [PATTERN]", short: "List the plugins that are built in", examples: []string{"", "-m exchange"},
+		use: "list [PATTERN]", short: "List the plugins whose work Warren can do", examples: []string{"", "-m exchange"},
 		flags: func(flags *pflag.FlagSet) {
 			flags.BoolP("minimal", "m", false, "print names only")
 			flags.BoolP("enabled", "E", false, "only those that enable or set has named")
-			flags.BoolP("implicitly-enabled", "e", false, "those that are on, as all are")
+			flags.BoolP("implicitly-enabled", "e", false, "only those that are on")
 			flags.BoolP("verbose", "v", false, "")
 			flags.Lookup("verbose").Hidden = true
 		},
@@ -56,10 +62,8 @@ var pluginCommands = []command{
 
 func pluginFlags(flags *pflag.FlagSet) { accept(flags, "offline", "online", "all") }
 
-func isBuiltIn(plugin string) bool { return slices.Contains(compat.Plugins, plugin) }
-
-func requireBuiltIn(status int, plugins []string) error {
-	if lacking := slices.DeleteFunc(slices.Clone(plugins), isBuiltIn); len(lacking) > 0 {
+func requireKnown(status int, plugins []string) error {
+	if lacking := slices.DeleteFunc(slices.Clone(plugins), compat.HasPlugin); len(lacking) > 0 {
 		return fail(status, "Warren has no plugins, and nothing in place of %s", strings.Join(lacking, ", "))
 	}
 	return nil
@@ -84,17 +88,24 @@ func (c *call) replaceExplicitPlugins(before, after []string) error {
 
 func changePlugins(verb string, change func(explicit, named []string) []string) command {
 	return command{
-		use: verb + " [PLUGIN...]", short: "Succeed if Warren has the plugins built in",
-		examples: []string{"--offline rabbitmq_management rabbitmq_prometheus"}, flags: pluginFlags,
+		use: verb + " [PLUGIN...]", short: "Succeed if Warren has the plugins. Those for MQTT and STOMP need a restart",
+		examples: []string{"--offline rabbitmq_management rabbitmq_mqtt"}, flags: pluginFlags,
 		run: func(c *call) error {
 			named := words(c.args)
 			if c.on("all") {
 				named = compat.Plugins
 			}
-			if err := requireBuiltIn(exitSoftware, named); err != nil {
+			if err := requireKnown(exitSoftware, named); err != nil {
 				return err
 			}
-			c.say("Built in, and always on: %s", strings.Join(named, ", "))
+			on := listenerPluginsAmong(named)
+			if builtIn := without(named, on); len(builtIn) > 0 {
+				c.say("Built in, and always on: %s", strings.Join(builtIn, ", "))
+			}
+			_, listed, _ := c.pluginsFile() // without one, there is nothing to take out of it
+			if err := c.switchListeners(on, without(listenerPluginsAmong(listed), change(listed, named))); err != nil {
+				return err
+			}
 			if explicit, reached := c.explicitPlugins(); reached {
 				return c.replaceExplicitPlugins(explicit, change(explicit, named))
 			}
@@ -105,21 +116,23 @@ func changePlugins(verb string, change func(explicit, named []string) []string) 
 
 func disablePlugins(c *call) error {
 	explicit, _ := c.explicitPlugins()
-	named := slices.DeleteFunc(words(c.args), func(name string) bool { return !isBuiltIn(name) })
+	named := slices.DeleteFunc(words(c.args), func(name string) bool { return !compat.HasPlugin(name) })
 	if c.on("all") {
-		named = explicit
+		_, listed, _ := c.pluginsFile() // without one, there is nothing to take out of it
+		named = slices.Concat(explicit, listenerPluginsAmong(listed))
 	}
-	if kept := slices.DeleteFunc(slices.Clone(named), func(name string) bool { return slices.Contains(explicit, name) }); len(kept) > 0 {
+	builtIn := without(named, compat.ListenerPlugins)
+	if kept := without(builtIn, explicit); len(kept) > 0 {
 		return fail(exitUnavailable, "what is built in cannot be turned off: %s", strings.Join(kept, ", "))
 	}
 	if len(named) == 0 {
 		c.say("Plugin configuration unchanged.")
 		return nil
 	}
-	if err := c.replaceExplicitPlugins(explicit, slices.DeleteFunc(slices.Clone(explicit), func(name string) bool { return slices.Contains(named, name) })); err != nil {
+	if err := cmp.Or(c.replaceExplicitPlugins(explicit, without(explicit, named)), c.switchListeners(nil, listenerPluginsAmong(named))); err != nil || len(builtIn) == 0 {
 		return err
 	}
-	return c.conclude("No longer explicitly enabled, but built in and still on: %s", strings.Join(named, ", "))
+	return c.conclude("No longer explicitly enabled, but built in and still on: %s", strings.Join(builtIn, ", "))
 }
 
 type plugin struct {
@@ -140,13 +153,22 @@ func listPlugins(c *call) error {
 		return usageError(c.cmd, err)
 	}
 	explicit, _ := c.explicitPlugins()
+	running, _ := c.runningPlugins()
+	_, listed, _ := c.pluginsFile() // without one, none is listed
 	plugins := []plugin{}
-	for _, name := range compat.Plugins {
-		p := plugin{name, "implicit", true, compat.RabbitMQVersion, compat.RabbitMQVersion}
-		if slices.Contains(explicit, name) {
+	for _, name := range slices.Sorted(slices.Values(slices.Concat(compat.Plugins, compat.ListenerPlugins))) {
+		p := plugin{Name: name, Enabled: "not_enabled", Running: slices.Contains(running, name), Version: compat.RabbitMQVersion}
+		if p.Running {
+			p.Enabled, p.RunningVersion = "implicit", compat.RabbitMQVersion
+		}
+		if p.Running && slices.Contains(explicit, name) || isListenerPlugin(name) && slices.Contains(listed, name) {
 			p.Enabled = "enabled"
 		}
-		if pattern.MatchString(name) && (p.Enabled == "enabled" || !c.on("enabled") || c.on("implicitly-enabled")) {
+		selected := p.Enabled == "enabled" || !c.on("enabled")
+		if c.on("implicitly-enabled") {
+			selected = p.Enabled != "not_enabled"
+		}
+		if selected && pattern.MatchString(name) {
 			plugins = append(plugins, p)
 		}
 	}
@@ -166,7 +188,11 @@ func listPlugins(c *call) error {
 	for _, p := range plugins {
 		line := p.Name
 		if !c.on("minimal") {
-			line = fmt.Sprintf("[%s*] %s %s", map[string]string{"enabled": "E", "implicit": "e"}[p.Enabled], p.Name, p.Version)
+			status := " "
+			if p.Running {
+				status = "*"
+			}
+			line = fmt.Sprintf("[%1s%s] %s %s", map[string]string{"enabled": "E", "implicit": "e"}[p.Enabled], status, p.Name, p.Version)
 		}
 		terminal.Line(c.out, line)
 	}

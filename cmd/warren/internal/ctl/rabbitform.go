@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,10 +78,8 @@ func (c *call) inRabbitForm(o object, columns []string) {
 			o[column] = management.JSON(erlangTerm(value, "{%s, %s}", ", ", func(s string) string { return "<<" + strconv.Quote(s) + ">>" }))
 		case column == "cluster_state" && !asJSON:
 			o[column] = management.JSON(erlangTerm(value, "{%s, %s}", ", ", func(s string) string { return s }))
-		case column == "protocol" && value.Str == "AMQP 0-9-1" && asJSON:
-			o[column] = json.RawMessage("[0,9,1]")
-		case column == "protocol" && value.Str == "AMQP 0-9-1":
-			o[column] = management.JSON("{0,9,1}")
+		case column == "protocol" && protocolName.MatchString(value.Str):
+			o[column] = protocolTerm(value.Str, asJSON)
 		case (column == "host" || column == "peer_host") && asJSON:
 			o[column] = addressJSON(value)
 		case column == "value" || column == "limits": // JSON within a string, so that a string keeps its quotes
@@ -89,6 +88,24 @@ func (c *call) inRabbitForm(o object, columns []string) {
 			o[column] = management.JSON("")
 		}
 	}
+}
+
+// protocolName matches a name and a version, such as "Web MQTT 3-1-1" or "STOMP 1.2".
+var protocolName = regexp.MustCompile(`^([A-Za-z ]+) (\d+(?:[-.]\d+)*)$`)
+
+// protocolTerm writes {0,9,1} for AMQP 0-9-1, and {'MQTT',{5,0}} for MQTT 5-0.
+func protocolTerm(protocol string, asJSON bool) json.RawMessage {
+	parts := protocolName.FindStringSubmatch(protocol)
+	name, version := parts[1], strings.NewReplacer("-", ",", ".", ",").Replace(parts[2])
+	switch {
+	case name == "AMQP" && asJSON:
+		return json.RawMessage("[" + version + "]")
+	case name == "AMQP":
+		return management.JSON("{" + version + "}")
+	case asJSON:
+		return json.RawMessage(`["` + name + `",[` + version + "]]")
+	}
+	return management.JSON("{'" + name + "',{" + version + "}}")
 }
 
 // isCount reports whether a column is null because its figure is unknown, and not because nothing is set.

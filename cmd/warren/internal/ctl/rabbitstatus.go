@@ -29,8 +29,10 @@ func (l listener) String() string {
 }
 
 var purposes = map[string]string{
-	"amqp": "AMQP 0-9-1", "amqp/ssl": "AMQP 0-9-1 over TLS", "http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
+	"amqp": "AMQP 0-9-1 and AMQP 1.0", "amqp/ssl": "AMQP 0-9-1 and AMQP 1.0 over TLS", "http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
 	"http/prometheus": "Prometheus exporter API over HTTP", "clustering": "inter-node communication",
+	compat.MQTT: "MQTT", compat.MQTTTLS: "MQTT over TLS", compat.WebMQTT: "MQTT over WebSockets", compat.WebMQTTTLS: "MQTT over WebSockets and TLS (HTTPS)",
+	compat.STOMP: "STOMP", compat.STOMPTLS: "STOMP over TLS", compat.WebSTOMP: "STOMP over WebSockets", compat.WebSTOMPTLS: "STOMP over WebSockets and TLS (HTTPS)",
 }
 
 func withPurposes(listeners []management.Listener) []listener {
@@ -225,7 +227,7 @@ func printNodeStatus(c *call, overview management.Overview, node management.Node
 			fmt.Sprintf("Feature level: %d in the cluster; this node knows up to %d", s.FeatureLevel, s.HighestLevel),
 			fmt.Sprint("Scheduler run queue: ", s.RunQueue),
 		}},
-		section{"Plugins", append([]string{"Enabled plugins:", ""}, linesOf(compat.Plugins, func(name string) string { return " * " + name })...)},
+		section{"Plugins", append([]string{"Enabled plugins:", ""}, linesOf(runningPlugins(overview.Listeners), func(name string) string { return " * " + name })...)},
 		section{"Data directory", []string{"Node data directory: " + s.DataDir}},
 		section{"Alarms", append(linesOf(s.Alarms, alarm.String), c.heaviestQueues(node)...)},
 		section{"Memory", append([]string{

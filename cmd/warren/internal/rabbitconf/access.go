@@ -107,13 +107,24 @@ func loopbackUsers(t *translation) {
 	}
 }
 
+// anonymousUser needs the key. RabbitMQ's default, guest, would let anybody in who can reach a port from this machine.
+func anonymousUser(t *translation) {
+	if e := t.take("anonymous_login_user"); e != nil && e.value != none {
+		t.setText(e, "anonymous-user")
+	}
+}
+
 func authMechanisms(t *translation) {
 	const prefix = "auth_mechanisms"
 	list := t.takeList(prefix)
 	if len(list) == 0 {
 		// In RabbitMQ a verified certificate logs nobody in unless EXTERNAL is listed.
 		if verify := t.first("ssl_options.verify"); verify != nil && strings.EqualFold(verify.value, "verify_peer") && !t.owns("tls-client-ca-file") {
-			t.imply(verify, "auth-mechanisms", "PLAIN,AMQPLAIN")
+			names := "PLAIN,AMQPLAIN"
+			if t.isSet("anonymous-user") {
+				names += ",ANONYMOUS"
+			}
+			t.imply(verify, "auth-mechanisms", names)
 		}
 		return
 	}
@@ -121,15 +132,13 @@ func authMechanisms(t *translation) {
 	var names []string
 	for _, e := range list {
 		switch e.value {
-		case "PLAIN", "AMQPLAIN", "EXTERNAL":
+		case "PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS":
 			names = appendNew(names, e.value)
-		case "ANONYMOUS":
-			t.ignore(e, noAnonymousLogin)
 		default:
-			t.refuse(e, "Warren has the mechanisms PLAIN, AMQPLAIN and EXTERNAL")
+			t.refuse(e, "Warren has the mechanisms PLAIN, AMQPLAIN, EXTERNAL and ANONYMOUS")
 		}
 	}
-	if len(names) == 0 {
+	if len(names) == 0 || slices.Equal(names, []string{"ANONYMOUS"}) && !t.isSet("anonymous-user") {
 		t.refuse(list[0], "the list leaves no way to log in")
 	}
 	t.set(list[0], "auth-mechanisms", listValue(names))

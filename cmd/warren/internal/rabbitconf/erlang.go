@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/warrenmq/warren/cmd/warren/internal/settings"
 	"github.com/warrenmq/warren/internal/compat"
 )
 
@@ -73,7 +72,7 @@ func rowForTerm(application, name string) *row {
 	switch plugin := strings.TrimPrefix(application, "rabbitmq_"); plugin {
 	case "rabbit":
 		return rowFor(name)
-	case "management", "management_agent", "prometheus", "mqtt", "web_mqtt", "stomp", "web_stomp", "stream":
+	case "management", "management_agent", "prometheus", "stream":
 		return rowFor(plugin + "." + name)
 	}
 	return nil
@@ -185,6 +184,11 @@ func (t *translation) readErlangSetting(flag Source, name, term string) {
 	switch {
 	case known && plainTerms[name] != "" && parts != nil:
 		t.add(Source{flag.Place, plainTerms[name]}, parts[1]+parts[2])
+	case slices.Contains(compat.ListenerPlugins, application): // most have the name of their key, and the others are unknown keys
+		if parts != nil {
+			term = parts[1] + parts[2]
+		}
+		t.add(Source{flag.Place, strings.TrimPrefix(application, "rabbitmq_") + "." + name}, term)
 	case known && name == "loopback_users" && term == "[]":
 		t.add(Source{flag.Place, name}, none)
 	case known && (name == "log" || name == "log_levels"):
@@ -195,32 +199,5 @@ func (t *translation) readErlangSetting(flag Source, name, term string) {
 		t.refuse(e, "Warren does not read Erlang terms. Remove it, and write in rabbitmq.conf: %s", inPlaceOfTerm[name])
 	default:
 		t.refuse(e, "Warren does not know this setting: see whether the node can do without it, and remove it")
-	}
-}
-
-// readPlugins reads the list of plugins, which never stops the start: one that bears on access does nothing without its keys.
-func (t *translation) readPlugins() {
-	list := t.variable("ENABLED_PLUGINS")
-	if path := t.pathOf("ENABLED_PLUGINS_FILE", "enabled_plugins"); list == nil && exists(path) {
-		text, err := settings.ReadText(path)
-		list = &entry{Source: Source{Place: path}, value: erlangComment.ReplaceAllString(text, "")}
-		if err != nil {
-			t.ignore(list, "cannot read it: %v", err)
-			return
-		}
-		t.Files = append(t.Files, path)
-	}
-	if list == nil {
-		return
-	}
-	t.plugins = map[string]Source{}
-	for _, name := range atom.FindAllString(list.value, -1) {
-		t.plugins[name] = Source{list.String(), name}
-		if !slices.Contains(compat.Plugins, name) {
-			note(&t.Ignored, t.plugins[name], "Warren has nothing in place of this plugin")
-		}
-	}
-	if _, listed := t.plugins["rabbitmq_management"]; !listed && !t.owns("http-addr") {
-		t.warn(list, "the console and the API are on without rabbitmq_management: WARREN_HTTP_ADDR=none turns them off")
 	}
 }

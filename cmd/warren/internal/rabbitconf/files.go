@@ -21,6 +21,17 @@ const (
 	maxReferenceDepth = 8
 )
 
+// Folder returns the folder to read, given the setting rabbitmq-dir and a main file, either of which may be "".
+func Folder(dir, file string) (folder string, read bool) {
+	switch {
+	case dir != "" && dir != none:
+		return dir, true
+	case file != "":
+		return filepath.Dir(file), true
+	}
+	return DefaultDir, dir == ""
+}
+
 // readConfigFiles reads in RabbitMQ's order, in which a later value replaces an earlier one.
 func (t *translation) readConfigFiles() {
 	switch named := t.variable("CONFIG_FILE"); {

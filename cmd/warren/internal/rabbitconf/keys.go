@@ -18,15 +18,12 @@ type row struct {
 	asWarren string
 }
 
-const (
-	noAnonymousLogin = "Warren has no anonymous login"
-	tuning           = "it tunes a part of RabbitMQ that Warren does not have"
-)
+const tuning = "it tunes a part of RabbitMQ that Warren does not have"
 
 // tlsKeys spells options of TLS for every port that has them.
 func tlsKeys(options string) string {
 	var keys []string
-	for _, prefix := range []string{"ssl_options.", "management.ssl.", "management.listener.ssl_opts.", "prometheus.ssl."} {
+	for _, prefix := range []string{"ssl_options.", "management.ssl.", "management.listener.ssl_opts.", "prometheus.ssl.", "web_mqtt.ssl.", "web_stomp.ssl."} {
 		for option := range strings.FieldsSeq(options) {
 			keys = append(keys, prefix+option)
 		}
@@ -45,12 +42,14 @@ var rows = []row{
 	{keys: "management.restrictions.*", refused: true, asWarren: "false", reason: "Warren cannot take this from an administrator"},
 	{keys: "prometheus.authentication.enabled", refused: true, asWarren: "false",
 		reason: "the metrics port has no login: remove this line, write prometheus.tcp.listener = none, and scrape the management port, which asks for one"},
-	{keys: "proxy_protocol", refused: true, asWarren: "false", reason: "Warren does not speak the PROXY protocol: turn it off in the proxy too"},
+	{keys: "proxy_protocol *mqtt.proxy_protocol *stomp.proxy_protocol", refused: true, asWarren: "false", reason: "Warren does not speak the PROXY protocol: turn it off in the proxy too"},
+	{keys: "mqtt.ssl_cert_client_id_from", refused: true, reason: "Warren does not compare a client's ID with its certificate"},
+	{keys: "web_stomp.use_http_auth", refused: true, asWarren: "false", reason: "a client logs in by its CONNECT frame, and not by the headers of HTTP"},
 	{keys: "trust_store.*", refused: true, reason: "Warren trusts the authorities in ssl_options.cacertfile, and has no list of single certificates"},
 	{keys: tlsKeys("crl_check"), refused: true, asWarren: "false", reason: "Warren checks no revocation list: delete the user of a certificate instead"},
 	{keys: tlsKeys("cert key.* psk_identity"), refused: true, reason: "Warren takes a certificate and its key only from certfile and keyfile"},
 	{keys: "auth_ldap.* auth_oauth2.* auth_http.* auth_cache.* management.oauth_*", reason: "it is for a backend that Warren does not have"},
-	{keys: "anonymous_login_user anonymous_login_pass", asWarren: none, reason: noAnonymousLogin},
+	{keys: "anonymous_login_pass stomp.default_pass", asWarren: none, reason: "the user for clients without credentials needs no password"},
 	{keys: "password_hashing_module", reason: "new passwords are hashed with Argon2id, and imported hashes keep their algorithm"},
 	{keys: "management.login_session_timeout", reason: "a login to the console lasts 12 hours"},
 	{keys: "management.cors.*", reason: "pages of other origins cannot call the API"},
@@ -62,7 +61,8 @@ var rows = []row{
 
 	// Data.
 	{keys: "default_policies.*", refused: true, reason: "set these as operator policies of each vhost, with warren ctl set_operator_policy"},
-	{keys: "message_interceptors.*", refused: true, reason: "Warren adds no header or timestamp to a message"},
+	{keys: "message_interceptors.* mqtt.message_interceptors.*", refused: true, reason: "Warren adds no header or timestamp to a message"},
+	{keys: "mqtt.sparkplug", refused: true, asWarren: "false", reason: "Warren translates the dot in spBv1.0 as it does any other"},
 	{keys: "raft.data_dir stream.data_dir", refused: true, reason: "Warren keeps all its data in one folder: set WARREN_DATA_DIR, and remove this line"},
 	{keys: "quorum_queue.initial_cluster_size quorum_queue.continuous_membership_reconciliation.target_group_size", refused: true, asWarren: "1 2 3",
 		reason: "a queue has three replicas: for more, set a policy with target-group-size, and remove this line"},
@@ -74,7 +74,18 @@ var rows = []row{
 	{keys: "definitions.https.* definitions.tls.* definitions.hashing.*", reason: "definitions come from local files"},
 
 	// Protocols and plugins.
-	{keys: "mqtt.* web_mqtt.* stomp.* web_stomp.* stream.* session_max_per_connection link_max_per_session", reason: "Warren speaks only AMQP 0-9-1"},
+	{keys: "stream.*", reason: "Warren does not speak the stream protocol"},
+	{keys: "session_max_per_connection link_max_per_session", reason: "the limits of AMQP 1.0 are fixed"},
+	{keys: "stomp.implicit_connect", asWarren: "false", reason: "a client must begin with CONNECT"},
+	{keys: "mqtt.disconnect_on_unauthorized", asWarren: "true", reason: "Warren has no such choice"},
+	{keys: "mqtt.retained_message_store*", reason: "retained messages are replicated with the metadata"},
+	{keys: "web_mqtt.max_connections web_stomp.max_connections", asWarren: "infinity", reason: "connection_max counts the clients of all protocols"},
+	{keys: "mqtt.default_user mqtt.default_pass", reason: "anonymous_login_user names the user for clients without credentials"},
+	{keys: "mqtt.subscription_ttl", reason: "mqtt.max_session_expiry_interval_seconds has taken its place"},
+	{keys: "mqtt.login_timeout stomp.login_timeout mqtt.max_packet_size_unauthenticated", reason: "the limits of a handshake are fixed"},
+	{keys: "stomp.hide_server_info", asWarren: "false", reason: "CONNECTED always names the server"},
+	{keys: "*mqtt.num_acceptors.* *stomp.num_acceptors.* mqtt.tcp_listen_options* stomp.tcp_listen_options* mqtt.mailbox_soft_limit mqtt.ssl_cert_login_san_* " +
+		"web_*.backlog web_*.cowboy_opts.* web_*.ws_opts.* web_*.use_file_handle_cache", reason: tuning},
 	{keys: "shovel.* federation.* tracing.* aws.* event_exchange.*", reason: "it is for a plugin whose settings Warren does not have"},
 
 	// The rest.

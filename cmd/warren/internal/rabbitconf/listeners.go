@@ -58,6 +58,19 @@ func (t *translation) port(prefix string, defaultPort int64) (*entry, string) {
 	return cmp.Or(port, ip, t.first(prefix+".*")), t.addressOf(ip, port, defaultPort)
 }
 
+// portOrListener is port where the key listener, an address or none, wins over the other two.
+func (t *translation) portOrListener(prefix string, defaultPort int64) (*entry, string) {
+	e, address := t.port(prefix, defaultPort)
+	switch listener := t.take(prefix + ".listener"); {
+	case listener == nil:
+		return e, address
+	case listener.value == none:
+		return listener, none
+	default:
+		return listener, t.address(listener)
+	}
+}
+
 // managementListeners follows RabbitMQ: with keys for TLS and none for plain HTTP, there is no plain HTTP.
 func managementListeners(t *translation) {
 	t.pass("management.path_prefix", "http-path-prefix")
@@ -99,22 +112,16 @@ func metricsListeners(t *translation) {
 		t.securePort(secure, secureAddress, "prometheus.ssl", "metrics-tls")
 	}
 
-	plain, address := t.port("prometheus.tcp", 15692)
-	if listener := t.take("prometheus.tcp.listener"); listener != nil {
-		plain, address = listener, none
-		if listener.value != none {
-			address = t.address(listener)
-		}
-	}
-	plugin, enabled := t.plugins["rabbitmq_prometheus"]
+	plain, address := t.portOrListener("prometheus.tcp", 15692)
+	plugin := t.plugin("rabbitmq_prometheus")
 	switch other := cmp.Or(path, perObject); {
 	case plain != nil:
 		t.set(plain, "metrics-addr", address)
 	case secure != nil:
 	case other != nil:
 		t.imply(other, "metrics-addr", address)
-	case enabled:
-		t.imply(&entry{Source: plugin}, "metrics-addr", address)
+	case plugin != nil:
+		t.imply(plugin, "metrics-addr", address)
 	}
 }
 

@@ -13,6 +13,9 @@ import "fmt"
 // Home is the folder of RabbitMQ's user, which has its data and its cookie.
 const Home = "/var/lib/rabbitmq"
 
+// DefaultDir is where RabbitMQ's settings are, unless a node is told.
+const DefaultDir = "/etc/rabbitmq"
+
 // Options say where to look, and what is settled already.
 type Options struct {
 	// Dir is RabbitMQ's /etc/rabbitmq. File, unless it is "", takes the place of its rabbitmq.conf.
@@ -71,7 +74,7 @@ func (n Note) Error() string { return fmt.Sprintf("%s: %s", n.Source, n.Reason) 
 // A section may look at what those before it have set.
 var sections = []func(*translation){
 	amqpListeners, managementListeners, metricsListeners, certificateLogins,
-	bootDefinitions, firstUser, loopbackUsers, authMechanisms,
+	bootDefinitions, firstUser, loopbackUsers, anonymousUser, authMechanisms, mqttListeners, stompListeners,
 	resourceLimits, clientLimits, logging, nodeName, peerDiscovery, peerInterface, otherVariables,
 }
 

@@ -18,6 +18,9 @@ func (d *durationOrNone) String() string {
 	if *d < 0 {
 		return None
 	}
+	if *d == 0 { // not set, so that the help shows no default
+		return "0"
+	}
 	return time.Duration(*d).String()
 }
 

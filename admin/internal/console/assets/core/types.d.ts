@@ -423,6 +423,8 @@ export interface Connection extends Named {
   node: string;
   user: string;
   state: string;
+  protocol: string;
+  client_id?: string;
   auth_mechanism: string;
   connected_at: number;
   user_provided_name?: string;

@@ -19,7 +19,7 @@ import { ChannelsOf, clientsPath, whoseClients } from "./channels.js";
 const state = ({ state }) => badge(state === "running" ? "good" : "warn", capitalize(state));
 
 /** @param {Connection} connection */
-const label = (connection) => connection.user_provided_name || connection.name;
+const label = (connection) => connection.user_provided_name || connection.client_id || connection.name;
 
 /** @param {Details} details */
 const throughput = ({ rate }) => `${bytes(Math.round(rate))}/s`;
@@ -31,8 +31,9 @@ export function Connections() {
     {
       label: "Client",
       sort: "user_provided_name",
-      cell: (c) => twoLines(link(href("connections", c.name), label(c)), c.user_provided_name && c.name),
+      cell: (c) => twoLines(link(href("connections", c.name), label(c)), label(c) !== c.name && c.name),
     },
+    { label: "Protocol", sort: "protocol", minor: true, cell: (c) => c.protocol },
     { label: "User", sort: "user", minor: true, cell: (c) => nameOf(c.user) },
     column,
     { label: "Node", sort: "node", minor: true, cell: (c) => nameOf(c.node) },
@@ -54,7 +55,7 @@ export function Connections() {
     },
     { label: "Opened", sort: "connected_at", number: true, minor: true, cell: (c) => moment(c.connected_at) },
   ];
-  const none = empty("cable", "No connections", "Point any AMQP 0-9-1 client at any node, and it shows here.");
+  const none = empty("cable", "No connections", "Clients of AMQP, MQTT and STOMP show here, from every node.");
   const list = useList({
     path: clientsPath("connections", vhost),
     noun: "connections",
@@ -93,7 +94,7 @@ export function ConnectionPage({ name }) {
     pageHead({
       parent: ["Connections", href("connections")],
       title: nameOf(label(c)),
-      about: [state(c), c.user_provided_name && nameOf(c.name)],
+      about: [state(c), label(c) !== c.name && nameOf(c.name)],
       actions: button({
         label: "Close connection",
         icon: "x",
@@ -113,6 +114,8 @@ export function ConnectionPage({ name }) {
       card(
         { title: "Details" },
         facts([
+          ["Protocol", c.protocol],
+          ["Client ID", c.client_id && nameOf(c.client_id)],
           ["User", [nameOf(c.user), `, by ${c.auth_mechanism}`]],
           ["Vhost", nameOf(c.vhost)],
           ["Node", nodeLink(c.node)],
@@ -120,7 +123,7 @@ export function ConnectionPage({ name }) {
           ["TLS", c.ssl ? c.ssl_protocol : "No"],
           ["Certificate", c.peer_cert_subject && nameOf(c.peer_cert_subject)],
           ["Heartbeat", c.timeout ? `${c.timeout} s` : "None"],
-          ["Largest frame", bytes(c.frame_max)],
+          ["Largest frame", c.frame_max > 0 && bytes(c.frame_max)],
         ]),
       ),
       card({ title: "What the client says of itself" }, fields(c.client_properties)),

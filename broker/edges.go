@@ -1,0 +1,19 @@
+package broker
+
+import (
+	"crypto/tls"
+	"net"
+
+	"github.com/warrenmq/warren/amqp"
+)
+
+// serveClients gives each listener to the edge of its protocol. The session service closes them all as it shuts down.
+func (b *Broker) serveClients() {
+	amqpServer := amqp.NewServer(b.sessions, Version(), b.config.offer())
+	b.servePorts("AMQP", amqpServer.Serve, b.listeners.amqp, b.tls.amqp)
+}
+
+func (b *Broker) servePorts(protocol string, serve func(net.Listener) error, ports ports, secure *tls.Config) {
+	b.serve(protocol, serve, ports.plain...)
+	b.serve(protocol+" over TLS", func(l net.Listener) error { return serve(tls.NewListener(l, secure)) }, ports.tls...)
+}
