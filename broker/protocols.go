@@ -12,11 +12,11 @@ type MQTT struct {
 	RefuseAnonymous bool
 	// CertificateLogin takes a client without credentials for the user that its certificate names.
 	CertificateLogin bool
-	// Prefetch bounds the messages that a client has not acknowledged. Default: 10.
+	// Prefetch bounds the messages that a client has not acknowledged. Default: 128.
 	Prefetch int
 	// MaxSessionExpiry bounds how long a session outlives its connection. A negative one is for ever. Default: a day.
 	MaxSessionExpiry time.Duration
-	// TopicAliasMax bounds a client's topic aliases. Default: 16.
+	// TopicAliasMax bounds a client's topic aliases. A negative one allows none. Default: 16.
 	TopicAliasMax int
 	// MaxPacketBytes bounds a packet, if it is below what MaxMessageBytes allows.
 	MaxPacketBytes int

@@ -68,18 +68,20 @@ func TestImportsPointDownTheListOfPackages(t *testing.T) {
 	}
 }
 
-// A wire protocol reaches queues and peers only through package session.
-func TestWireProtocolsImportNeitherQuorumNorCluster(t *testing.T) {
+// A wire protocol reaches queues and peers only through package session, and other protocols only by their messages.
+func TestWireProtocolsImportNeitherQuorumNorClusterNorEachOther(t *testing.T) {
+	edges := []string{"amqp", "amqp10", "mqtt", "stomp"}
 	within := func(name string, folders ...string) bool {
 		first, _, _ := strings.Cut(name, "/")
 		return slices.Contains(folders, first)
 	}
 	for name, file := range sources(t) {
-		if !within(name, "amqp") || strings.HasSuffix(name, "_test.go") {
+		if !within(name, edges...) || strings.HasSuffix(name, "_test.go") {
 			continue
 		}
+		barred := slices.DeleteFunc(slices.Concat(edges, []string{"quorum", "cluster"}), func(folder string) bool { return within(name, folder) })
 		for _, spec := range file.Imports {
-			if imported, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module); ours && within(imported, "quorum", "cluster") {
+			if imported, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module); ours && within(imported, barred...) {
 				t.Errorf("%s imports %s, and should call session", name, imported)
 			}
 		}

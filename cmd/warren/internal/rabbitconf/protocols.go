@@ -118,7 +118,9 @@ func mqttSettings(t *translation) {
 		t.warn(e, "a client without credentials is refused until anonymous_login_user names a user")
 	}
 	t.passInteger("mqtt.prefetch", "mqtt-prefetch", 1, math.MaxUint16)
-	t.passInteger("mqtt.topic_alias_maximum", "mqtt-topic-alias-max", 0, math.MaxUint16)
+	if e := t.take("mqtt.topic_alias_maximum"); e != nil { // to the flag 0 is the default, and -1 none
+		t.set(e, "mqtt-topic-alias-max", format(cmp.Or(t.integer(e, 0, math.MaxUint16), -1)))
+	}
 	t.passInteger("mqtt.max_packet_size_authenticated", "mqtt-max-packet-size", 1, 1<<28-1)
 	if e := t.take("mqtt.durable_queue_type"); e != nil {
 		t.set(e, "mqtt-durable-queue-type", t.oneOf(e, "classic", "quorum"))
