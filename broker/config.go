@@ -48,8 +48,8 @@ type Config struct {
 	AMQPAddr, HTTPAddr, RPCAddr, GossipAddr string
 	// Where to listen for MQTT and for STOMP, and for each over WebSocket. Default: none.
 	MQTTAddr, WebMQTTAddr, STOMPAddr, WebSTOMPAddr string
-	MQTT MQTT
-	STOMP STOMP
+	MQTT                                           MQTT
+	STOMP                                          STOMP
 	// WebSocketOrigins are the web pages that may connect, besides those on the listener's own host:
 	// "https://shop.example", "https://*.shop.example", "http://localhost:*" or "*".
 	WebSocketOrigins []string

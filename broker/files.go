@@ -23,8 +23,8 @@ type fileBudget struct {
 	// clientSockets is for AMQP, MQTT and STOMP, on all their listeners. It includes clientConnections, and the
 	// rest of it is for sockets in their handshake.
 	clientSockets, clientConnections int
-	http                         admin.ConnectionLimits
-	peerHandshakes, gossip       int
+	http                             admin.ConnectionLimits
+	peerHandshakes, gossip           int
 }
 
 // newFileBudget gives clients the connections that are wanted, as far as they fit. 0 wants half of the limit.

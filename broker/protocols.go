@@ -25,7 +25,7 @@ type MQTT struct {
 	// MaxSessions bounds the cluster's sessions that outlive their connections. Default: 100,000.
 	MaxSessions int
 	// These bound the cluster's retained messages: their number, their bytes, and the bytes of one. Defaults: 100,000, 64 MiB and 1 MiB.
-	MaxRetained int
+	MaxRetained                               int
 	MaxRetainedBytes, MaxRetainedMessageBytes int64
 	// WebSocketPath is where the listeners for WebSocket answer. Default: "/ws".
 	WebSocketPath string

@@ -93,10 +93,10 @@ func (c Config) checkTLS() error {
 
 // tlsPorts has the settings of each port, which are nil if it has no certificate or is off.
 type tlsPorts struct {
-	amqp, https, metrics *tls.Config
+	amqp, https, metrics           *tls.Config
 	mqtt, webMQTT, stomp, webSTOMP *tls.Config
-	userOf               func(*x509.Certificate) string
-	sources              []*certificate.Source
+	userOf                         func(*x509.Certificate) string
+	sources                        []*certificate.Source
 }
 
 // openTLS reads the certificates of the ports that are on.

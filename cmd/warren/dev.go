@@ -36,11 +36,11 @@ const (
 const devMQTTPort, devSTOMPPort, devWebMQTTPort, devWebSTOMPPort = 1883, 61613, 15775, 15874
 
 type devCluster struct {
-	dir   string
-	port  int
-	demo  bool
+	dir         string
+	port        int
+	demo        bool
 	mqtt, stomp bool
-	level logLevel
+	level       logLevel
 }
 
 func devCommand() *cobra.Command {
@@ -137,7 +137,7 @@ func (d *devCluster) start() ([]*broker.Broker, error) {
 			MQTTAddr: d.addressIf(d.mqtt, devMQTTPort+i), WebMQTTAddr: d.addressIf(d.mqtt, devWebMQTTPort+i),
 			STOMPAddr: d.addressIf(d.stomp, devSTOMPPort+i), WebSTOMPAddr: d.addressIf(d.stomp, devWebSTOMPPort+i),
 			WebSocketOrigins: []string{"http://localhost", "http://localhost:*", "http://127.0.0.1", "http://127.0.0.1:*"},
-			Join: join, BootstrapExpect: devNodes, ClusterSecret: secret,
+			Join:             join, BootstrapExpect: devNodes, ClusterSecret: secret,
 			Logger: d.level.logger().With("node", name),
 		})
 		if err != nil {

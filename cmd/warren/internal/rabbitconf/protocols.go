@@ -10,14 +10,16 @@ import (
 
 // A protocol is one that RabbitMQ serves by two plugins: rabbitmq_NAME, and rabbitmq_web_NAME, which enables the first.
 type protocol struct {
-	name                             string
+	name                         string
 	port, webPort, webSecurePort int64
 	// settings takes the keys that are not about listeners.
 	settings func(*translation)
 }
 
-func mqttListeners(t *translation)  { t.protocol(protocol{"mqtt", 1883, 15675, 15676, mqttSettings}) }
-func stompListeners(t *translation) { t.protocol(protocol{"stomp", 61613, 15674, 15673, stompSettings}) }
+func mqttListeners(t *translation) { t.protocol(protocol{"mqtt", 1883, 15675, 15676, mqttSettings}) }
+func stompListeners(t *translation) {
+	t.protocol(protocol{"stomp", 61613, 15674, 15673, stompSettings})
+}
 
 // protocol opens what RabbitMQ would. Without a list of plugins, which RabbitMQ's image may have held, it
 // opens the listeners that keys name. The keys of a protocol that stays off cannot stop the start.
