@@ -22,6 +22,7 @@ import (
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
+	"github.com/warrenmq/warren/session/mqttstate"
 )
 
 // Broker is a running node.
@@ -38,6 +39,7 @@ type Broker struct {
 	queues    *quorum.Service
 	alarms    *alarm.Monitor
 	sessions  *session.Service
+	mqtt      *mqttstate.Store
 
 	started  atomic.Bool   // node and queues are set and running
 	boot     chan struct{} // closed when clients may come in
@@ -121,6 +123,14 @@ func (b *Broker) start(config Config) error {
 		Booted: b.boot, CertificateUser: b.tls.userOf, AnonymousUser: config.AnonymousUser,
 		Limits: session.Limits{MaxConnections: b.files.clientConnections, MaxSockets: b.files.clientSockets, MaxMessageBytes: config.MaxMessageBytes},
 	})
+	// A node keeps MQTT's state even if it has no listener for it, since that is a part of the metadata.
+	b.mqtt = mqttstate.New(mqttstate.Config{
+		Node: b.node, Router: b.router, Queues: b.queues, Sessions: b.sessions, Logger: config.Logger, Metrics: b.metrics,
+		Limits: mqttstate.Limits{
+			MaxSessions: config.MQTT.MaxSessions, MaxRetained: config.MQTT.MaxRetained,
+			MaxRetainedBytes: config.MQTT.MaxRetainedBytes, MaxRetainedMessageBytes: config.MQTT.MaxRetainedMessageBytes,
+		},
+	})
 	if err := b.attachAPI(); err != nil {
 		return err
 	}
@@ -130,6 +140,8 @@ func (b *Broker) start(config Config) error {
 	}
 	b.queues.Start()
 	b.alarms.Start()
+	b.mqtt.Start()
+	b.onClose(b.mqtt.Close)
 	b.startPublishingEvents()
 	b.startBoot(defs)
 	b.serveClients()

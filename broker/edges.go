@@ -11,6 +11,7 @@ import (
 func (b *Broker) serveClients() {
 	amqpServer := amqp.NewServer(b.sessions, Version(), b.config.offer())
 	b.servePorts("AMQP", amqpServer.Serve, b.listeners.amqp, b.tls.amqp)
+	b.serveSTOMP()
 }
 
 func (b *Broker) servePorts(protocol string, serve func(net.Listener) error, ports ports, secure *tls.Config) {

@@ -10,6 +10,7 @@ import (
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session/mqttstate"
 )
 
 // A Survivor is what a stopped node's data folder holds of its cluster.
@@ -81,6 +82,7 @@ func openApart(dataDir, name string, logger *slog.Logger, use func(*cluster.Node
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
 	topology := router.Mount(node.Metadata, node.Features)
+	mqttstate.New(mqttstate.Config{Node: node, Router: topology}) // so that its section of the metadata is kept
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: topology, DataDir: dataDir, Logger: logger})
 	if err != nil {
 		return err
