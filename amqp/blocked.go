@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -43,7 +44,7 @@ func (b *blockedClient) Probe() error {
 		case !errors.Is(err, os.ErrDeadlineExceeded):
 			return errGoneWhileBlocked
 		case c.terms.Heartbeat > 0 && b.silence > 2*c.terms.Heartbeat:
-			return errSilent
+			return netbuf.ErrSilent
 		default:
 			return nil
 		}

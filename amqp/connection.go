@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -18,14 +19,10 @@ const (
 	finishTimeout = 10 * time.Second
 )
 
-// A connection ends with one of these, with an exception, or with an error of its socket.
-var (
-	errClientClose = errors.New("closed by the client")
-	errSilent      = errors.New("missed heartbeats from the client")
-)
+var errClientClose = errors.New("closed by the client")
 
 // unusualEnds are worth a warning, since the client is not told of them.
-var unusualEnds = []error{errSilent, errGoneWhileBlocked, session.ErrUnread, session.ErrTLS}
+var unusualEnds = []error{netbuf.ErrSilent, errGoneWhileBlocked, session.ErrUnread, session.ErrTLS}
 
 // A connection is what the reader, the writer and the workers of one client share.
 type connection struct {
@@ -42,6 +39,10 @@ func (s *Server) serveConnection(listening context.Context, client *session.Conn
 	r := newReader(c, s.sessions.Limits().MaxMessageBytes)
 	h := handshake{server: s, conn: c, in: &r.in}
 	err := h.perform()
+	if errors.Is(err, errVersion10) {
+		s.handOver(client, r.in.Unread())
+		return
+	}
 	var writing sync.WaitGroup
 	writing.Go(newWriter(c).writeAll)
 	if err == nil {

@@ -17,7 +17,10 @@ import (
 // handshakeFrameMax bounds the memory that a client can cost before it has logged in.
 const handshakeFrameMax = 8192
 
-var errProtocol = errors.New("the client does not speak AMQP 0-9-1")
+// version10 ends each protocol header of AMQP 1.0.
+const version10 = "\x01\x00\x00"
+
+var errVersion10 = errors.New("the client speaks AMQP 1.0")
 
 var capabilities = []string{
 	"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
@@ -51,9 +54,14 @@ func (h *handshake) greet() error {
 			return err
 		}
 	}
-	if string(h.in.Unread()[:size]) != wire.ProtocolHeader {
+	switch header := string(h.in.Unread()[:size]); {
+	case header == wire.ProtocolHeader:
+	case strings.HasPrefix(header, "AMQP") && strings.HasSuffix(header, version10):
+		return errVersion10
+	default:
+		err := h.conn.WrongProtocol(h.in.Unread())
 		_, _ = h.conn.Conn().Write([]byte(wire.ProtocolHeader))
-		return errProtocol
+		return err
 	}
 	h.in.Skip(size)
 	h.greeted = true

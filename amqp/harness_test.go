@@ -120,7 +120,7 @@ func startAdjusted(t testing.TB, name string, expect int, adjust func(*session.C
 	must(t, err)
 	listener := &trackingListener{Listener: tcp}
 	served := make(chan error, 1)
-	go func() { served <- NewServer(sessions, "", Offer{}).Serve(listener) }()
+	go func() { served <- NewServer(sessions, "", Offer{}, nil).Serve(listener) }()
 	stop := sync.OnceFunc(func() {
 		for _, err := range []error{sessions.Shutdown(context.Background()), <-served, alarms.Close(), queues.Close(), node.Close()} {
 			if err != nil {

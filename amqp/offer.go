@@ -18,10 +18,14 @@ const (
 	DefaultFrameMax   = wire.MaxFrameMax
 )
 
-// external is the mechanism that logs a client in by its certificate.
-const external = "EXTERNAL"
+const (
+	// external is the mechanism that logs a client in by its certificate.
+	external = "EXTERNAL"
+	// anonymous is for clients without credentials. Only AMQP 1.0, which shares the list of mechanisms, offers it.
+	anonymous = "ANONYMOUS"
+)
 
-var knownMechanisms = []string{"AMQPLAIN", "PLAIN", external}
+var knownMechanisms = []string{"AMQPLAIN", "PLAIN", external, anonymous}
 
 // An Offer is what a server proposes in the handshake. A zero field stands for its default.
 type Offer struct {
@@ -63,7 +67,7 @@ func (o Offer) tune() wire.ConnectionTune {
 func (o Offer) mechanisms(certified bool) string {
 	switch {
 	case len(o.Mechanisms) > 0:
-		return strings.Join(o.Mechanisms, " ")
+		return strings.Join(slices.DeleteFunc(slices.Clone(o.Mechanisms), func(name string) bool { return name == anonymous }), " ")
 	case certified:
 		return "AMQPLAIN PLAIN EXTERNAL"
 	}

@@ -12,7 +12,7 @@ func TestAClientIsHeldToTheOffer(t *testing.T) {
 	n := *single(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	server := NewServer(n.Service, "", Offer{Mechanisms: []string{"PLAIN"}, Heartbeat: -1, ChannelMax: 5, FrameMax: 8192})
+	server := NewServer(n.Service, "", Offer{Mechanisms: []string{"PLAIN"}, Heartbeat: -1, ChannelMax: 5, FrameMax: 8192}, nil)
 	go func() { _ = server.Serve(listener) }() // until the node stops
 	n.addr = listener.Addr().String()
 

@@ -1,18 +1,10 @@
 package amqp
 
 import (
-	"errors"
-	"os"
-	"time"
-
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/session"
 )
-
-// shrinkAfter is the silence after which a connection gives its large read buffer back. It is no
-// longer than the shortest heartbeat interval.
-const shrinkAfter = time.Second
 
 // A reader takes a connection's frames in order, and passes each to its channel. One goroutine owns it.
 type reader struct {
@@ -33,7 +25,7 @@ func (r *reader) readAll() error {
 		if err := r.conn.Session().InBatch(r.handleBuffered); err != nil {
 			return err
 		}
-		if err := r.fill(); err != nil {
+		if err := r.in.Await(r.conn, 2*r.conn.terms.Heartbeat); err != nil {
 			return err
 		}
 	}
@@ -64,34 +56,6 @@ func (r *reader) handleBuffered(batch *session.Batch) error {
 func (r *reader) atPublish() bool {
 	f, size, _ := wire.ParseFrame(r.in.Unread(), r.conn.terms.FrameMax)
 	return size > 0 && f.Type == wire.FrameMethod && wire.MethodID(f.Payload) == wire.BasicPublishID
-}
-
-// fill waits for input. Silence is the sum of the timeouts spent here, so neither a reader that we
-// have paused nor a stall of this process counts against the client.
-func (r *reader) fill() error {
-	c, heartbeat := r.conn, r.conn.terms.Heartbeat
-	for silence := time.Duration(0); heartbeat == 0 || silence < 2*heartbeat; {
-		wait, deadline := heartbeat, time.Time{}
-		if r.in.Shrinkable() {
-			wait = shrinkAfter
-		} else if wait > 0 {
-			wait = min(wait, 2*heartbeat-silence)
-		}
-		if wait > 0 {
-			deadline = time.Now().Add(wait)
-		}
-		_ = c.Conn().SetReadDeadline(deadline)
-		// Checked after the deadline is set, since that may have undone the one set by Abort.
-		if err := c.Context().Err(); err != nil {
-			return err
-		}
-		if err := r.in.Fill(c); !errors.Is(err, os.ErrDeadlineExceeded) {
-			return err
-		}
-		silence += wait
-		r.in.Shrink()
-	}
-	return errSilent
 }
 
 func (r *reader) handleFrame(batch *session.Batch, f wire.Frame) error {

@@ -26,11 +26,15 @@ type Server struct {
 	sessions *session.Service
 	version  string
 	offer    Offer
+	handOver HandOver
 }
 
+// A HandOver serves a client of AMQP 1.0 to its end. read is all that the client has sent so far.
+type HandOver func(client *session.Connection, read []byte)
+
 // NewServer makes a server, which shows clients the version as warren_version. The offer must have passed its Check.
-func NewServer(sessions *session.Service, version string, offer Offer) *Server {
-	return &Server{sessions: sessions, version: version, offer: offer}
+func NewServer(sessions *session.Service, version string, offer Offer, handOver HandOver) *Server {
+	return &Server{sessions: sessions, version: version, offer: offer, handOver: handOver}
 }
 
 // Serve accepts clients until the listener is closed. It returns nil after the session service's Shutdown.

@@ -82,7 +82,7 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 		t.Errorf("the bytes have gone from %d in and %d out to %d and %d", open.BytesIn, open.BytesOut, closed.BytesIn, closed.BytesOut)
 	}
 	want = connstats.Clients{Traffic: want.Traffic, BytesIn: closed.BytesIn, BytesOut: closed.BytesOut}
-	expectEqual(t, n.Totals(), connstats.Totals{Clients: want, Vhosts: map[string]connstats.Clients{"/": want}, Churn: connstats.Churn{
+	expectEqual(t, n.Totals(), connstats.Totals{Clients: want, Vhosts: map[string]connstats.Clients{"/": want}, Protocols: map[string]connstats.Clients{"": want}, Churn: connstats.Churn{
 		ConnectionsOpened: 1, ConnectionsClosed: 1, ChannelsOpened: 2, ChannelsClosed: 2, QueuesDeclared: 2, QueuesCreated: 1, QueuesDeleted: 1,
 	}})
 }

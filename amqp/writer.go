@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -13,7 +14,7 @@ import (
 type writer struct {
 	conn         *connection
 	cancelNotify bool // the client understands basic.cancel
-	batch        *wire.Batch
+	batch        *netbuf.Batch
 }
 
 func newWriter(c *connection) *writer {
@@ -36,7 +37,7 @@ func (w *writer) writeAll() {
 		case <-ticks:
 			heartbeatDue, quiet = quiet, true
 		}
-		w.batch = wire.NewBatch()
+		w.batch = netbuf.NewBatch()
 		last = outbox.Gather(w)
 		if w.Len() > 0 {
 			quiet = false
@@ -73,7 +74,7 @@ func (w *writer) AddDelivery(channel uint16, d session.Delivery) {
 		Exchange: d.Message.Exchange, RoutingKey: d.Message.RoutingKey,
 	}
 	w.batch.Frames = m.Append(w.batch.Frames, channel)
-	w.batch.AddContent(channel, d.Message.Properties, d.Message.Body, w.conn.terms.FrameMax)
+	wire.AddContent(w.batch, channel, d.Message.Properties, d.Message.Body, w.conn.terms.FrameMax)
 }
 
 func (w *writer) AddCancel(channel uint16, consumerTag string) {

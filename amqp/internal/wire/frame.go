@@ -7,6 +7,7 @@ package wire
 import (
 	"encoding/binary"
 
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/internal/reply"
 )
 
@@ -44,7 +45,7 @@ const (
 	// MinFrameMax is the smallest limit on frames that peers may agree on.
 	MinFrameMax = 4096
 	// MaxFrameMax is the largest that a Reader supports.
-	MaxFrameMax = 128 << 10
+	MaxFrameMax = netbuf.MaxFrameBytes
 )
 
 // A Frame is a decoded frame. Its payload aliases the input.

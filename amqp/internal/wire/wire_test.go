@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/internal/reply"
 )
 
@@ -132,8 +133,8 @@ func TestContentSurvivesAnyFrameSizeAndAnySplit(t *testing.T) {
 		frameMax := MinFrameMax << r.IntN(6)
 		body := noise(r, r.IntN(1<<r.IntN(20)))
 		var stream bytes.Buffer
-		batch := NewBatch()
-		batch.AddContent(3, []byte{0, 0}, body, frameMax)
+		batch := netbuf.NewBatch()
+		AddContent(batch, 3, []byte{0, 0}, body, frameMax)
 		size := batch.Len()
 		if err := batch.Send(&stream); err != nil || size != stream.Len() {
 			t.Fatalf("wrote %d bytes of %d: %v", stream.Len(), size, err)
@@ -173,7 +174,7 @@ func TestClaimedFrameSizeBorrowsNothing(t *testing.T) {
 			t.Fatal(ok, err)
 		}
 	}
-	if in.large != nil {
+	if in.Shrinkable() {
 		t.Error("seven bytes took a large buffer")
 	}
 }

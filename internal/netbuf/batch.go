@@ -1,4 +1,4 @@
-package wire
+package netbuf
 
 import (
 	"io"
@@ -51,18 +51,6 @@ func (b *Batch) Add(data []byte) (borrowed bool) {
 	return true
 }
 
-// AddContent gathers a content header and its body frames. The body may be borrowed.
-func (b *Batch) AddContent(channel uint16, properties, body []byte, frameMax int) {
-	b.Frames = AppendHeader(b.Frames, channel, uint64(len(body)), properties)
-	for len(body) > 0 {
-		size := min(len(body), frameMax-FrameOverhead)
-		b.Frames = appendFrameStart(b.Frames, FrameBody, channel, size)
-		b.Add(body[:size])
-		b.Frames = append(b.Frames, frameEnd)
-		body = body[size:]
-	}
-}
-
 // Send writes all that was gathered. Only Free may follow.
 func (b *Batch) Send(w io.Writer) error {
 	if len(b.parts) == 0 {
@@ -73,15 +61,4 @@ func (b *Batch) Send(w io.Writer) error {
 	parts := b.parts // WriteTo consumes its receiver
 	_, err := parts.WriteTo(w)
 	return err
-}
-
-// AppendContent adds a content header and its body frames to b, copying the body.
-func AppendContent(b []byte, channel uint16, properties, body []byte, frameMax int) []byte {
-	b = AppendHeader(b, channel, uint64(len(body)), properties)
-	for len(body) > 0 {
-		size := min(len(body), frameMax-FrameOverhead)
-		b = append(append(appendFrameStart(b, FrameBody, channel, size), body[:size]...), frameEnd)
-		body = body[size:]
-	}
-	return b
 }

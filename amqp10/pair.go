@@ -1,0 +1,135 @@
+package amqp10
+
+import (
+	"bytes"
+
+	"github.com/warrenmq/warren/amqp10/internal/wire"
+	"github.com/warrenmq/warren/session"
+)
+
+// maxUnsentReplyBytes bounds the replies of the management node that wait for a connection's credit or windows,
+// beside the latest.
+const maxUnsentReplyBytes = 1 << 20
+
+// maxPairNameBytes bounds the only link names that are kept.
+const maxPairNameBytes = 1024
+
+// replies is the part of a link on which the management node answers the requests of the link with the same name.
+type replies struct {
+	name string
+
+	// Guarded by connection.mu.
+	limit      uint32   // the delivery count up to which the client has given credit
+	uncredited [][]byte // those that wait for more
+}
+
+// pair checks that a link to or from the management node is one of a pair, and says so in the answer.
+func pair(request, answer *wire.Attach) error {
+	if paired, _ := request.Properties.Get("paired").Bool(); !paired {
+		return wire.Errorf(wire.PreconditionFailed, "a link of %s must have the property paired = true", managementAddress)
+	}
+	if len(request.Name) > maxPairNameBytes {
+		return wire.Errorf(wire.InvalidField, "the name of a link of %s may have at most %d bytes", managementAddress, maxPairNameBytes)
+	}
+	answer.Properties = wire.Map{wire.Named("paired", wire.Bool(true))}
+	return nil
+}
+
+func (l *link) attachReplies(request, answer *wire.Attach) error {
+	if err := requireSettled(request, "the replies of "+managementAddress); err != nil {
+		return err
+	}
+	if err := pair(request, answer); err != nil {
+		return err
+	}
+	l.out = &outgoing{settled: true, replies: &replies{name: request.Name}}
+	l.ch.send(answer)
+	return nil
+}
+
+// takeRequest has the management node carry out a request. An error closes the link.
+func (l *link) takeRequest(batch *session.Batch, d delivery, payload []byte) error {
+	ch := l.ch
+	back := ch.findReplies(l.in.pairName)
+	if back == nil {
+		return wire.Errorf(wire.PreconditionFailed, "no link named %q is attached to take the reply", l.in.pairName)
+	}
+	if err := back.checkUnsentReplies(); err != nil {
+		return err
+	}
+	request := bytes.Clone(payload)
+	ch.commands.finishSlowly(batch, func() {
+		reply, err := manage(ch.conn.Connection, request)
+		if err != nil {
+			ch.Fail(err)
+			return
+		}
+		l.answer(d, accepted)
+		ch.conn.mu.Lock()
+		defer ch.conn.mu.Unlock()
+		back.out.replies.uncredited = append(back.out.replies.uncredited, reply)
+		back.sendReplies()
+	})
+	return nil
+}
+
+func (ch *channel) findReplies(name string) *link {
+	for _, l := range ch.links {
+		if !l.closed && l.out != nil && l.out.replies != nil && l.out.replies.name == name {
+			return l
+		}
+	}
+	return nil
+}
+
+// checkUnsentReplies fails if the client has not taken what it has asked for.
+func (l *link) checkUnsentReplies() error {
+	l.ch.conn.mu.Lock()
+	defer l.ch.conn.mu.Unlock()
+	size := 0
+	for _, reply := range l.out.replies.uncredited {
+		size += len(reply)
+	}
+	for i := range l.ch.output.waiting {
+		if it := &l.ch.output.waiting[i]; it.link == l {
+			size += it.bytes() + frameOverheadBytes
+		}
+	}
+	if size > maxUnsentReplyBytes {
+		return wire.Errorf(wire.ResourceLimitExceeded, "more than %d bytes of replies wait for credit or for the session's window", maxUnsentReplyBytes)
+	}
+	return nil
+}
+
+// sendReplies passes on the replies that have credit. The caller holds connection.mu.
+func (l *link) sendReplies() {
+	out, r := l.out, l.out.replies
+	for len(r.uncredited) > 0 && ahead(r.limit, out.count) > 0 && !l.ch.ended {
+		l.ch.wait(item{link: l, body: r.uncredited[0]})
+		r.uncredited[0] = nil
+		r.uncredited = r.uncredited[1:]
+		out.count++
+	}
+}
+
+// creditReplies handles a flow for the link. An error closes that.
+func (l *link) creditReplies(flow *wire.Flow) error {
+	l.ch.conn.mu.Lock()
+	out, r := l.out, l.out.replies
+	r.limit = creditLimit(flow)
+	l.sendReplies()
+	if flow.Drain {
+		out.count += ahead(r.limit, out.count)
+	}
+	reports := flow.Drain || flow.Echo
+	if reports {
+		l.ch.wait(item{link: l, report: &session.CreditState{
+			Count: out.count, Credit: ahead(r.limit, out.count), Available: uint32(len(r.uncredited)), Drained: flow.Drain,
+		}})
+	}
+	l.ch.conn.mu.Unlock()
+	if reports {
+		return l.checkUnsentReplies()
+	}
+	return nil
+}
