@@ -20,7 +20,7 @@ type MQTT struct {
 	TopicAliasMax int
 	// MaxPacketBytes bounds a packet, if it is below what MaxMessageBytes allows.
 	MaxPacketBytes int
-	// DurableQueueType is that of the queues of sessions that outlive their connections: "classic" or "quorum".
+	// DurableQueueType is that of the queues of sessions that outlive their connections: "classic" (the default) or "quorum".
 	DurableQueueType string
 	// MaxSessions bounds the cluster's sessions that outlive their connections. Default: 100,000.
 	MaxSessions int

@@ -26,7 +26,7 @@ func registerMQTT(flags *pflag.FlagSet, config *broker.Config) {
 	flags.Var(settings.DurationOrNone(&mqtt.MaxSessionExpiry), "mqtt-max-session-expiry", "longest that an MQTT session outlives its connection, or none for no limit (default 24h)")
 	flags.IntVar(&mqtt.TopicAliasMax, "mqtt-topic-alias-max", 0, "largest `number` of an MQTT client's topic aliases, or -1 for none (default 16)")
 	flags.Var(settings.Size(&mqtt.MaxPacketBytes), "mqtt-max-packet-size", "largest MQTT packet, if less than --max-message-size allows")
-	flags.StringVar(&mqtt.DurableQueueType, "mqtt-durable-queue-type", "", "`type` of the queues of MQTT sessions that outlive their connections: classic or quorum")
+	flags.StringVar(&mqtt.DurableQueueType, "mqtt-durable-queue-type", "", "`type` of the queues of MQTT sessions that outlive their connections: classic or quorum (default classic)")
 	flags.IntVar(&mqtt.MaxSessions, "mqtt-max-sessions", 0, "largest `number` of such sessions in the cluster (default 100000)")
 	flags.IntVar(&mqtt.MaxRetained, "mqtt-max-retained", 0, "largest `number` of retained MQTT messages in the cluster (default 100000)")
 	flags.Var(settings.Size(&mqtt.MaxRetainedBytes), "mqtt-max-retained-size", "most that they may hold together (default 64MiB)")
