@@ -237,3 +237,17 @@ func TestOrigins(t *testing.T) {
 		t.Error("a path without a slash passes")
 	}
 }
+
+// FuzzOrigin checks that no origin passes for a host or a pattern whose name it does not have.
+func FuzzOrigin(f *testing.F) {
+	f.Add("https://a.shop.example")
+	f.Add("http://[broker.example]:80@other.example")
+	f.Fuzz(func(t *testing.T, text string) {
+		if text == "" || checkOrigin(text, "broker.example:15674", false, []string{"https://*.shop.example"}) != nil {
+			return
+		}
+		if page, _ := parseOrigin(text); page.host != "broker.example" && (page.scheme != "https" || !strings.HasSuffix(page.host, ".shop.example")) {
+			t.Fatalf("%q passes as %+v", text, page)
+		}
+	})
+}
