@@ -19,20 +19,21 @@ import (
 func TestMain(m *testing.M) { os.Exit(testcluster.Main(m.Run)) }
 
 func TestConsole(t *testing.T) {
-	cluster := testcluster.Start(t, 3)
+	cluster := testcluster.Start(t, 3, testcluster.AllProtocols)
 	misbehave(t, cluster.Nodes[1])
 	fanOut(t, cluster.Nodes[1])
 	publishBatch(t, cluster.Nodes[1])
 	holdKeys(t, cluster.Nodes[1])
 
 	type node struct {
-		Name string `json:"name"`
-		URL  string `json:"url"`
-		Pid  int    `json:"pid"`
+		Name        string `json:"name"`
+		URL         string `json:"url"`
+		WebSTOMPURL string `json:"webStompUrl"`
+		Pid         int    `json:"pid"`
 	}
 	var nodes []node
 	for _, n := range cluster.Nodes {
-		nodes = append(nodes, node{n.Name, "http://" + n.HTTPAddr + "/", n.Pid()})
+		nodes = append(nodes, node{n.Name, "http://" + n.HTTPAddr + "/", n.WebSTOMPURL(), n.Pid()})
 	}
 	encoded, err := json.Marshal(nodes)
 	must(t, err)

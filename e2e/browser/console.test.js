@@ -10,4 +10,5 @@ import "./scenarios/audit.js";
 import "./scenarios/safety.js";
 import "./scenarios/upgrade.js";
 import "./scenarios/certificates.js";
+import "./scenarios/websocket.js";
 import "./scenarios/failure.js";

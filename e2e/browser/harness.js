@@ -7,7 +7,7 @@ import { launch, logIn, openTab, waitTimeout } from "./chromium.js";
 
 if (!process.env.CONSOLE_NODES) throw new Error("These scenarios need a cluster. Run them with `make test-browser`.");
 
-/** Each has a name, a url and a pid. */
+/** Each has a name, a url, a webStompUrl and a pid. */
 export const nodes = JSON.parse(process.env.CONSOLE_NODES);
 
 const browser = await launch();
@@ -15,10 +15,10 @@ const faults = [];
 afterEach(() => assert.deepEqual(faults.splice(0), []));
 after(() => browser.close());
 
-/** Opens the console in a tab with cookies of its own. */
-export async function newTab() {
+/** Opens the console, or another page, in a tab with cookies of its own. */
+export async function newTab(url = nodes[0].url) {
   const tab = await openTab(browser, faults, { reducedMotion: "reduce" });
-  await tab.goto(nodes[0].url);
+  await tab.goto(url);
   return tab;
 }
 

@@ -1,9 +1,20 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { show } from "../chromium.js";
-import { declare, eventually, main, nodes, page, publish, sees } from "../harness.js";
+import { api, declare, eventually, main, nodes, page, publish, queuePath, sees } from "../harness.js";
+import { relayThrough } from "../stomp.js";
 
-test("see a node die, and its queues carry on", async () => {
+/** Declares a durable queue through a node, which then leads it. */
+async function declareOn(node, queue, args = {}) {
+  const response = await fetch(`${node.url}api/${queuePath(queue)}`, {
+    method: "PUT",
+    headers: { Authorization: `Basic ${btoa("guest:guest")}` },
+    body: JSON.stringify({ durable: true, arguments: args }),
+  });
+  assert.equal(response.status, 201);
+}
+
+test("see a node die, and its queues carry on, one of them for stomp.js", async () => {
   const victim = nodes[2];
   await declare("survivor");
   await publish("survivor", "still here");
@@ -12,13 +23,13 @@ test("see a node die, and its queues carry on", async () => {
   await eventually(badges, ["Safe to stop", "Safe to stop", "Safe to stop"]);
   await sees(main, "Can lose 1 node");
 
-  const onlyThere = await fetch(`${victim.url}api/queues/%2F/only-there`, {
-    method: "PUT",
-    headers: { Authorization: `Basic ${btoa("guest:guest")}` },
-    body: JSON.stringify({ durable: true, arguments: { "x-quorum-initial-group-size": 1 } }),
-  });
-  assert.equal(onlyThere.status, 201);
-  process.kill(victim.pid, "SIGKILL");
+  await declareOn(victim, "only-there", { "x-quorum-initial-group-size": 1 });
+  await declareOn(victim, "relayed");
+  await eventually(async () => (await api("GET", queuePath("relayed"))).leader, victim.name);
+  await relayThrough(
+    { destination: "/queue/relayed", publisherUrl: nodes[0].webStompUrl, consumerUrl: nodes[1].webStompUrl },
+    () => process.kill(victim.pid, "SIGKILL"),
+  );
   await sees(main, `Node ${victim.name} is down.`);
   await eventually(badges, ["Do not stop", "Do not stop", "Down"]);
   await sees(main.getByRole("row", { name: "survivor" }), "No node to spare");
