@@ -41,6 +41,7 @@ import (
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
+	"github.com/warrenmq/warren/session/mqttstate"
 )
 
 // Limits on HTTP clients.
@@ -67,6 +68,7 @@ type Parts struct {
 	Router  *router.Router
 	Queues  *quorum.Service
 	Clients *session.Service
+	MQTT    *mqttstate.Store
 	Alarms  *alarm.Monitor
 	Audit   *audit.Recorder
 	Metrics prometheus.Gatherer

@@ -193,7 +193,7 @@ func classOf(c *call, route *route) callClass {
 		return searchCall
 	case route.method != http.MethodGet:
 		return ordinaryCall
-	case last == "messages" || last == "keys" || first == "prepared":
+	case last == "messages" || last == "keys" || first == "prepared" || first == "mqtt":
 		return messagesCall
 	case last == "backup":
 		return exportCall

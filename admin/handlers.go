@@ -29,6 +29,7 @@ type handlers struct {
 	messages         messageHandlers
 	prepared         preparedHandlers
 	connections      connectionHandlers
+	mqtt             mqttHandlers
 	definitions      definitionHandlers
 	backup           backupHandlers
 }
@@ -69,6 +70,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		},
 		prepared:    preparedHandlers{sessions: asCaller, audit: parts.Audit},
 		connections: connectionHandlers{stats: stats, audit: parts.Audit},
+		mqtt:        mqttHandlers{store: parts.MQTT, members: parts.Node.Members, auth: parts.Router.Auth(), audit: parts.Audit},
 		definitions: newDefinitionHandlers(config, parts),
 		backup: backupHandlers{
 			queues: parts.Queues.Client, router: parts.Router, now: parts.Node.Peers.Now, alarms: parts.Alarms, audit: parts.Audit,

@@ -167,6 +167,18 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "consumers", manager, h.connections.listConsumers),
 		on(get, "consumers/{vhost}", manager, h.connections.listConsumers),
 
+		on(get, "mqtt/sessions", manager, h.mqtt.listSessions),
+		on(get, "mqtt/sessions/{vhost}", manager, h.mqtt.listSessions),
+		on(get, "mqtt/sessions/{vhost}/{name}", manager, h.mqtt.getSession),
+		on(del, "mqtt/sessions/{vhost}/{name}", manager, h.mqtt.deleteSession),
+		on(get, "mqtt/retained", manager, h.mqtt.listRetained),
+		on(get, "mqtt/retained/{vhost}", manager, h.mqtt.listRetained),
+		on(del, "mqtt/retained/{vhost}", manager, h.mqtt.deleteMatchingRetained),
+		on(get, "mqtt/retained/{vhost}/{name}", manager, h.mqtt.getRetained),
+		on(del, "mqtt/retained/{vhost}/{name}", manager, h.mqtt.deleteRetained),
+		on(get, "vhosts/{vhost}/mqtt/backup", admin, h.mqtt.exportState).slow(),
+		on(post, "vhosts/{vhost}/mqtt/backup", admin, h.mqtt.importState).upTo(maxMQTTImportBytes).slow(),
+
 		on(get, "users", admin, h.users.list),
 		on(get, "users/without-permissions", admin, h.users.listWithoutPermissions),
 		on(post, "users/bulk-delete", admin, h.users.deleteMany).slow(),

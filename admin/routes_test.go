@@ -133,6 +133,18 @@ var expectations = map[string]struct {
 	"GET consumers":                         {who: managers},
 	"GET consumers/{vhost}":                 {who: members},
 
+	"GET mqtt/sessions":                   {who: managers},
+	"GET mqtt/sessions/{vhost}":           {who: members},
+	"GET mqtt/sessions/{vhost}/{name}":    {who: members, status: 404},
+	"DELETE mqtt/sessions/{vhost}/{name}": {who: members, status: 404},
+	"GET mqtt/retained":                   {who: managers},
+	"GET mqtt/retained/{vhost}":           {who: members},
+	"DELETE mqtt/retained/{vhost}":        {who: members, query: "?filter=it"},
+	"GET mqtt/retained/{vhost}/{name}":    {who: members, status: 404},
+	"DELETE mqtt/retained/{vhost}/{name}": {who: members, status: 404},
+	"GET vhosts/{vhost}/mqtt/backup":      {who: admins},
+	"POST vhosts/{vhost}/mqtt/backup":     {who: admins, status: 204},
+
 	"GET users":                          {who: admins},
 	"GET users/without-permissions":      {who: admins},
 	"POST users/bulk-delete":             {who: admins, status: 204, body: `{"users":["it","absent"]}`},

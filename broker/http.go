@@ -43,7 +43,7 @@ func (b *Broker) readyForAnybody() error {
 // attachAPI runs when the node's parts exist, and before it starts.
 func (b *Broker) attachAPI() error {
 	parts := admin.Parts{
-		Node: b.node, Router: b.router, Queues: b.queues, Clients: b.sessions, Alarms: b.alarms, Audit: b.audit, Metrics: b.metrics,
+		Node: b.node, Router: b.router, Queues: b.queues, Clients: b.sessions, MQTT: b.mqtt, Alarms: b.alarms, Audit: b.audit, Metrics: b.metrics,
 		Started: b.started.Load, Booted: b.boot, MaxMessageBytes: b.config.MaxMessageBytes, Version: Version(),
 		Certificates: b.tls.validities,
 	}
