@@ -32,10 +32,11 @@ const (
 )
 
 type manifest struct {
-	Version int       `json:"version"`
-	Began   time.Time `json:"began"`
-	Parts   []part    `json:"queues"` // in the order of restoring; those of one queue follow each other, oldest first
-	Missed  []Miss    `json:"missed,omitempty"`
+	Version int        `json:"version"`
+	Began   time.Time  `json:"began"`
+	Parts   []part     `json:"queues"` // in the order of restoring; those of one queue follow each other, oldest first
+	Missed  []Miss     `json:"missed,omitempty"`
+	MQTT    []mqttPart `json:"mqtt,omitempty"`
 }
 
 // A Miss is a queue that could not be read to its end. The backup has its definition, and the messages that were read.
@@ -121,6 +122,7 @@ func (q queueName) keepsDecisions() bool { return q.Name == backupformat.Decisio
 type Progress struct {
 	queues, allQueues, messages, retained, bytes atomic.Int64
 	leftOut                                      atomic.Int64 // retained messages that a restore has passed over
+	mqttSessions, mqttRetained                   atomic.Int64
 }
 
 func (p *Progress) String() string {
@@ -129,6 +131,9 @@ func (p *Progress) String() string {
 		text += fmt.Sprintf(" and %s retained ones", humanize.Comma(retained))
 	}
 	text += ", " + humanize.IBytes(uint64(p.bytes.Load()))
+	if sessions, retained := p.mqttSessions.Load(), p.mqttRetained.Load(); sessions+retained > 0 {
+		text += fmt.Sprintf(", %s MQTT sessions, %s retained MQTT messages", humanize.Comma(sessions), humanize.Comma(retained))
+	}
 	if leftOut := p.leftOut.Load(); leftOut > 0 {
 		text += fmt.Sprintf(" (without %s retained messages, whose queues have a past already)", humanize.Comma(leftOut))
 	}
@@ -215,7 +220,7 @@ func (a *Archive) check() error {
 			return fmt.Errorf("it holds %s of %s, and should hold %s", found, p, p.tally)
 		}
 	}
-	return nil
+	return a.checkMQTT()
 }
 
 func (a *Archive) read(p part, each func(*backupformat.Message) error) error {

@@ -78,7 +78,7 @@ func (a *Archive) Restore(ctx context.Context, api *management.Client, o Options
 			return report, fmt.Errorf("the messages are restored, but not the exchanges and bindings: %w (%s)", err, afterFailure(o))
 		}
 	}
-	return report, nil
+	return report, a.restoreMQTT(ctx, api, o, progress)
 }
 
 // A scope is what a restore brings back.

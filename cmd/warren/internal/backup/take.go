@@ -125,6 +125,9 @@ func (t *taker) take(ctx context.Context) (m manifest, err error) {
 	for _, q := range slices.Concat(coordinators, queues) {
 		t.enter(&m, q)
 	}
+	if m.MQTT, err = t.takeMQTT(ctx, definitions); err != nil {
+		return m, err
+	}
 	return m, t.finish(m, definitions)
 }
 

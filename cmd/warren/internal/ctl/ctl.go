@@ -69,6 +69,7 @@ func newTool(program string, o *options) *cobra.Command {
 		group{"Where messages went", slices.Concat(routingCommands, diagnosisCommands, messageCommands)},
 		group{"Stopped queues", revivalCommands},
 		group{"Prepared messages", preparedCommands},
+		group{"MQTT", mqttCommands},
 		group{"Definitions", definitionCommands},
 		group{"Cluster", slices.Concat(statusCommands, []command{reportCommand, checkSecretCommand}, featureCommands, memberCommands)},
 		group{"Probes", probeCommands},
