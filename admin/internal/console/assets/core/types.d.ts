@@ -537,3 +537,40 @@ export interface KnownArgument {
   applies_to?: string[];
   operator?: boolean;
 }
+
+export interface MQTTSubscription {
+  filter: string;
+  qos: number;
+  no_local: boolean;
+  retain_as_published: boolean;
+  retain_handling: number;
+  id?: number;
+  shared_queue?: string;
+}
+
+export interface MQTTSession {
+  vhost: string;
+  client_id: string;
+  user: string;
+  connected: boolean;
+  node?: string;
+  session_expiry_interval: number;
+  disconnected_at?: number;
+  expires_at?: number;
+  queues: string[];
+  subscription_count: number;
+  subscriptions?: MQTTSubscription[];
+  will?: { topic: string; due_at?: number };
+}
+
+export interface Retained {
+  vhost: string;
+  topic: string;
+  qos: number;
+  stored_at: number;
+  expires_at?: number;
+  payload: string;
+  payload_bytes: number;
+  payload_encoding: "string" | "base64";
+  truncated: boolean;
+}

@@ -13,6 +13,7 @@ import { Errors } from "./errors.js";
 import { ExchangePage, Exchanges } from "./exchanges.js";
 import { Explain } from "./explain.js";
 import { MapPage } from "./map.js";
+import { MQTTPage, MQTTSessionPage } from "./mqtt.js";
 import { NodePage, Nodes } from "./nodes.js";
 import { OverviewPage } from "./overview.js";
 import { Permissions } from "./permissions.js";
@@ -66,6 +67,7 @@ export const groups = [
       { id: "connections", label: "Connections", icon: "cable", page: Connections, item: ConnectionPage },
       { id: "channels", label: "Channels", icon: "rows-3", page: Channels, item: ChannelPage },
       { id: "consumers", label: "Consumers", icon: "headphones", page: Consumers },
+      { id: "mqtt", label: "MQTT", icon: "send", page: MQTTPage, resource: MQTTSessionPage },
     ],
   ],
   [
