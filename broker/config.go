@@ -192,7 +192,7 @@ func (c Config) check() error {
 	case !c.NoDefaultUser && c.DefaultUser != "" && c.DefaultUser != "guest" && c.DefaultPassword == "":
 		return fmt.Errorf("the default user %q needs a password", c.DefaultUser)
 	}
-	return cmp.Or(c.checkTLS(), c.checkSTOMP(), c.offer().Check(), c.paths().Check(), c.firstUser().Check())
+	return cmp.Or(c.checkTLS(), c.checkMQTT(), c.checkSTOMP(), c.offer().Check(), c.paths().Check(), c.firstUser().Check())
 }
 
 func (c Config) offer() amqp.Offer {

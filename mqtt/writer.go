@@ -1,0 +1,188 @@
+package mqtt
+
+import (
+	"net"
+	"sync"
+	"time"
+
+	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/mqtt/internal/packet"
+	"github.com/warrenmq/warren/session"
+)
+
+const (
+	// Bytes from this size on are written from where they lie. Below it, a copy is cheaper than a vector.
+	borrowBytes = 8 << 10
+	// maxPooledBytes keeps a buffer that has grown unusually large out of the pool.
+	maxPooledBytes = 1 << 20
+	// finishTimeout is how long the reader may go on after a write has failed. It outlasts a failover.
+	finishTimeout = 10 * time.Second
+)
+
+var (
+	writeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+	errQueueFull = packet.Errorf(packet.QuotaExceeded, "a queue has refused a message, as it is full")
+)
+
+// A writer sends a connection's outbox, answers and deliveries. It is the session.WriteBatch of the write that it
+// is putting together.
+type writer struct {
+	conn    *connection
+	aliases map[string]uint16 // by topic
+	holding bool              // the channel's deliveries
+
+	buffer        []byte
+	parts         net.Buffers // buffer[:cut], with the borrowed bytes in between
+	cut, borrowed int
+
+	// What the deliveries of one Gather have left to do.
+	keptBytes   int // of those that were not written, which count toward its limit all the same
+	settlements settlements
+	refusal     error // the latest reason for a rejection
+}
+
+func newWriter(c *connection) *writer { return &writer{conn: c} }
+
+// writeAll returns when the outbox is sealed and written, or the socket fails.
+func (w *writer) writeAll() {
+	outbox := w.conn.NewWriter()
+	for last := false; !last; {
+		<-outbox.Wake()
+		pooled := writeBuffers.Get().(*[]byte)
+		w.buffer = (*pooled)[:0]
+		last = outbox.Gather(w)
+		w.complete(last)
+		err := outbox.Send(w)
+		if cap(w.buffer) <= maxPooledBytes {
+			*pooled = w.buffer
+			writeBuffers.Put(pooled)
+		}
+		w.buffer, w.parts, w.cut, w.borrowed = nil, nil, 0, 0
+		if err != nil {
+			// The reader gets time for the publishes that it has yet to handle. It then finds the failure by itself.
+			time.AfterFunc(finishTimeout, func() { w.conn.Abort(err) })
+			return
+		}
+	}
+}
+
+// complete adds what this package holds to what Gather has brought.
+func (w *writer) complete(last bool) {
+	c := w.conn
+	w.keptBytes = 0
+	var refused bool
+	w.buffer, refused = c.inbound.appendDue(w.buffer, c.version)
+	if refused && c.version < packet.V5 {
+		c.Abort(errQueueFull)
+	} else if refused {
+		c.Record(incident.Channel, errQueueFull)
+	}
+	if c.Context().Err() == nil {
+		w.addWaiting()
+	}
+	w.settlements.flush(c.channel) // before the write, since QoS 0 is at most once
+	if w.refusal != nil {
+		c.Record(incident.Channel, w.refusal)
+		w.refusal = nil
+	}
+	if last {
+		w.buffer = append(w.buffer, c.lastPacket...)
+	}
+}
+
+func (w *writer) addWaiting() {
+	c := w.conn
+	sendable, remain, toMove := c.outbound.takeSendable()
+	for _, d := range sendable {
+		w.addPublish(d)
+	}
+	if toMove {
+		c.interruptReader()
+	}
+	if remain != w.holding {
+		w.holding = remain
+		c.channel.Out.HoldDeliveries(remain)
+	}
+}
+
+func (w *writer) AddDelivery(_ uint16, from session.Delivery) {
+	c := w.conn
+	d, wanted := c.resolve(&from)
+	if !wanted {
+		w.keptBytes += from.Message.ContentBytes()
+		w.settlements.add(d.tag, false)
+		return
+	}
+	switch size := d.Size(c.version); {
+	case size > c.maxPacketBytes:
+		w.keptBytes += size
+		w.settlements.add(d.tag, true)
+		w.refusal = fault.Errorf(fault.PreconditionFailed,
+			"a message on topic '%s' is discarded: it exceeds the client's Maximum Packet Size of %d", d.Topic, c.maxPacketBytes)
+	case c.outbound.offer(&d):
+		w.addPublish(&d)
+	default:
+		w.keptBytes += size
+	}
+}
+
+func (w *writer) addPublish(d *delivery) {
+	p := d.Publish
+	if p.Expires {
+		p.Expiry = uint32(max(d.secondsLeft(w.conn.server.state.Now()), 0))
+	}
+	if p.QoS == 0 {
+		w.settlements.add(d.tag, false)
+	}
+	w.useAlias(&p)
+	w.buffer = p.AppendHead(w.buffer, w.conn.version)
+	w.Add(p.Payload)
+}
+
+// useAlias gives aliases to the first topics that the client is sent.
+func (w *writer) useAlias(p *packet.Publish) {
+	c := w.conn
+	if c.topicAliases == 0 || p.Size(c.version)+packet.AliasBytes > c.maxPacketBytes {
+		return
+	}
+	if alias, ok := w.aliases[string(p.Topic)]; ok {
+		p.Topic, p.TopicAlias = nil, alias
+	} else if len(w.aliases) < c.topicAliases {
+		if w.aliases == nil {
+			w.aliases = map[string]uint16{}
+		}
+		p.TopicAlias = uint16(len(w.aliases) + 1)
+		w.aliases[string(p.Topic)] = p.TopicAlias
+	}
+}
+
+func (w *writer) AddConfirm(_ uint16, confirm session.Confirm) { w.conn.inbound.confirm(confirm) }
+
+// AddCancel ends the connection, since MQTT cannot tell a client that a subscription is gone.
+func (w *writer) AddCancel(_ uint16, consumerTag string) {
+	w.conn.Abort(packet.Errorf(packet.AdministrativeAction, "the queue of the subscription '%s' is deleted", consumerTag))
+}
+
+func (w *writer) Len() int { return len(w.buffer) + w.borrowed + w.keptBytes }
+
+func (w *writer) Add(data []byte) (kept bool) {
+	if len(data) < borrowBytes {
+		w.buffer = append(w.buffer, data...)
+		return false
+	}
+	w.parts = append(w.parts, w.buffer[w.cut:], data)
+	w.cut, w.borrowed = len(w.buffer), w.borrowed+len(data)
+	return true
+}
+
+func (w *writer) Send(socket net.Conn) error {
+	if len(w.parts) == 0 {
+		_, err := socket.Write(w.buffer)
+		return err
+	}
+	w.parts = append(w.parts, w.buffer[w.cut:])
+	_, err := w.parts.WriteTo(socket)
+	return err
+}
