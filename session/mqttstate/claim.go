@@ -20,7 +20,11 @@ const (
 	takeoverInterval = 100 * time.Millisecond
 	// willTimeout is how long a new connection waits for the will of the old, which a queue may hold up.
 	willTimeout = 2 * time.Second
+	// claimTimeout bounds all of a claim, which may also wait for a majority and for queues to be deleted.
+	claimTimeout = 30 * time.Second
 )
+
+var errClaimTimeout = fault.Errorf(fault.Unavailable, "the cluster has not opened the MQTT session in %v; try again, or try another node", claimTimeout)
 
 // The causes of an eviction.
 var (
@@ -73,19 +77,19 @@ func (c *Claim) change(kind changeKind) *change {
 // is gone, its will is out, and the queues of a session that is not resumed are deleted.
 //
 // It fails with AccessRefused if the session is another user's and this one lacks the rights to its queues, with
-// Overloaded at a limit, with PreconditionFailed for what is too large, or with the cause of an eviction.
+// Overloaded at a limit, with PreconditionFailed for what is too large, with Unavailable if it takes too long, or with
+// the cause of an eviction.
 func (s *Store) Claim(ctx context.Context, r Request) (*Claim, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, claimTimeout, errClaimTimeout)
+	defer cancel()
 	if err := s.proposer.awaitCapacity(ctx); err != nil {
 		return nil, err
 	}
 	c := &Claim{store: s, vhost: s.vhostNamed(r.Vhost), clientID: r.ClientID, token: s.claims.nextToken(), evict: r.Evict}
-	ch := c.change(claimID)
-	ch.claim = &claim{token: c.token, user: r.User, cleanStart: r.CleanStart, expiry: r.Expiry, queues: r.Queues, will: r.Will}
-	ch.forbidden = s.forbiddenQueues(&r)
-	err := s.proposer.submit(ch).Wait(ctx)
+	err := c.commit(ctx, &r)
 	if err == nil {
 		s.claims.add(c)
 		err = c.open(ctx, r.Queues)
@@ -97,6 +101,16 @@ func (s *Store) Claim(ctx context.Context, r Request) (*Claim, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (c *Claim) commit(ctx context.Context, r *Request) error {
+	ch := c.change(claimID)
+	ch.claim = &claim{token: c.token, user: r.User, cleanStart: r.CleanStart, expiry: r.Expiry, queues: r.Queues, will: r.Will}
+	ch.forbidden = c.store.forbiddenQueues(r)
+	if record := c.store.state.Load().clients.Get(c.key()); record != nil {
+		ch.seen = record.latest
+	}
+	return c.store.proposer.submit(ch).Wait(ctx)
 }
 
 func (r *Request) check() error {

@@ -50,6 +50,7 @@ type change struct {
 	willNumber    uint64
 	retained      *Retained
 	claim         *claim
+	seen          token
 	forbidden     []string
 	at            time.Time
 	expiry        time.Duration
@@ -74,6 +75,7 @@ func (ch *change) code(c *codec.Coder) {
 		made(c, &ch.retained).code(c)
 	case claimID:
 		made(c, &ch.claim).code(c)
+		ch.seen.code(c)
 		codeNames(c, &ch.forbidden)
 	case release:
 		ch.token.code(c)

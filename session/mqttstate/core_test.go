@@ -97,7 +97,14 @@ func (w *world) newToken() token {
 // connect claims a client ID, whose one queue has its name.
 func (w *world) connect(id string, c claim, forbidden ...string) (token, error) {
 	c.token, c.queues = w.newToken(), []string{id}
-	return c.token, w.do(change{kind: claimID, clientID: id, claim: &c, forbidden: forbidden})
+	return c.token, w.do(change{kind: claimID, clientID: id, claim: &c, seen: w.latest("/", id), forbidden: forbidden})
+}
+
+func (w *world) latest(vhost, id string) token {
+	if c := w.clients.Get(keyOf(vhost, id)); c != nil {
+		return c.latest
+	}
+	return token{}
 }
 
 func (w *world) connected(id string, c claim) token {
@@ -172,6 +179,20 @@ func TestADisconnectCountsEvenAfterTheNextClaim(t *testing.T) {
 	succeed(t, w.do(change{kind: release, clientID: "c", token: first, at: w.now}))
 	if c := w.client("c"); !c.holder.is(second) || c.holder.present || w.dueWills.Len() != 0 || !w.discarded.Get(queue) {
 		t.Errorf("the holder is %+v, with %d wills due and %d queues discarded", c.holder, w.dueWills.Len(), w.discarded.Len())
+	}
+}
+
+func TestALateClaimLeavesTheNewerSessionAlone(t *testing.T) {
+	w := newWorld(t, Limits{})
+	late := change{kind: claimID, clientID: "c", claim: &claim{token: w.newToken(), cleanStart: true, queues: []string{"c"}}}
+	newer := w.connected("c", claim{cleanStart: true, expiry: time.Hour})
+	w.declare("/", "c")
+	refuse(t, w.do(late), fault.Locked, "taken over")
+	succeed(t, w.client("c").evicts(newer))
+	w.drop("c", newer, time.Hour)
+	refuse(t, w.do(late), fault.Locked, "taken over")
+	if w.discarded.Len() != 0 {
+		t.Error("the session's queue is discarded")
 	}
 }
 

@@ -113,7 +113,7 @@ func (s *simulation) claimAny() {
 	if s.flip() {
 		c.will = will(fmt.Sprint(c.number), s.duration())
 	}
-	ch := change{kind: claimID, vhost: c.vhost, clientID: c.clientID, claim: &c.claim}
+	ch := change{kind: claimID, vhost: c.vhost, clientID: c.clientID, claim: &c.claim, seen: s.latest(c.vhost.name, c.clientID)}
 	if c.user == "eve" {
 		ch.forbidden = c.queues
 	}

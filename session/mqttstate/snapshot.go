@@ -100,6 +100,7 @@ func (cl *client) code(c *codec.Coder) {
 	codec.Text(c, &cl.vhost, &cl.id, &cl.user)
 	codeNilable(c, &cl.holder, (*claim).code)
 	codeNilable(c, &cl.next, (*claim).code)
+	cl.latest.code(c)
 	c.Bool(&cl.deleted, &cl.lasting)
 	codeNames(c, &cl.queues)
 	codeTime(c, &cl.disconnected, &cl.expires, &cl.willDue)

@@ -74,6 +74,8 @@ type client struct {
 	vhost, id string
 	// next waits for holder to let go, so there is none without a holder.
 	holder, next *claim
+	// latest names the last claim that was accepted, for as long as its session lasts.
+	latest token
 	// deleted says that the session ends when its holder lets go.
 	deleted bool
 

@@ -1,11 +1,13 @@
 package mqttstate
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,6 +64,30 @@ func TestTakeoverAndTheDeathOfTheLeader(t *testing.T) {
 	if u := a.Usage(); !third.Present || !a.hasQueue("c") || u.Sessions != 1 || u.Connected != 1 {
 		t.Errorf("present: %v; usage: %+v", third.Present, u)
 	}
+}
+
+func TestOneOfManyRivalsKeepsTheClientID(t *testing.T) {
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	const rivals = 20
+	var beaten, holding atomic.Int32
+	for range rivals {
+		go func() {
+			evicted, evict := context.WithCancelCause(ctx)
+			defer evict(nil)
+			c, err := n.Claim(ctx, Request{Vhost: "/", ClientID: "c", User: "guest", Expiry: time.Hour, Evict: evict})
+			if err == nil {
+				holding.Add(1)
+				<-evicted.Done()
+				holding.Add(-1)
+				c.Release(true, time.Hour)
+				err = context.Cause(evicted)
+			}
+			if errors.Is(err, ErrTakenOver) {
+				beaten.Add(1)
+			}
+		}()
+	}
+	n.await("one winner", func() bool { return beaten.Load() == rivals-1 && holding.Load() == 1 })
 }
 
 func TestARestartKeepsTheStateAndPublishesTheWills(t *testing.T) {

@@ -16,7 +16,7 @@ func (tx *txn) changeClient(ch *change) (err error) {
 	tx.catchUp(&c)
 	switch ch.kind {
 	case claimID:
-		err = tx.claim(&c, ch.claim, ch.forbidden)
+		err = tx.claim(&c, ch)
 	case release:
 		tx.release(&c, ch)
 	case subscribe, unsubscribe:
@@ -83,9 +83,14 @@ func (tx *txn) liveQueue(vhost, name string) (live, durable bool) {
 }
 
 // claim gives a client ID to a connection, or has it wait for the holder. It replaces one that waited already.
-// forbidden are the session's queues that its user has no rights to.
-func (tx *txn) claim(c *client, next *claim, forbidden []string) error {
-	for _, name := range forbidden {
+func (tx *txn) claim(c *client, ch *change) error {
+	next := ch.claim
+	// A claim loses to one that its node had not seen. A node that was cut off commits its claims when it returns,
+	// long after their clients have connected elsewhere, and must not evict those or end their sessions.
+	if c.latest != (token{}) && c.latest != ch.seen {
+		return ErrTakenOver
+	}
+	for _, name := range ch.forbidden { // the session's queues that its user has no rights to
 		if live, _ := tx.liveQueue(c.vhost, name); live && c.user != next.user {
 			return fault.Errorf(fault.AccessRefused,
 				"client ID '%s' in vhost '%s' has a session that user '%s' may not take over: that needs configure and read access to queue '%s'",
@@ -99,7 +104,7 @@ func (tx *txn) claim(c *client, next *claim, forbidden []string) error {
 		return fault.Errorf(fault.Overloaded, "cannot store the will: the limit of %d bytes of wills is reached", tx.limits.maxWillBytes)
 	}
 	if c.holder != nil {
-		c.next = next
+		c.next, c.latest = next, next.token
 	} else {
 		tx.open(c, *next)
 	}
@@ -124,7 +129,7 @@ func (tx *txn) open(c *client, holder claim) {
 		tx.discard(c.vhost, holder.queues...) // those of a connection whose node has died
 	}
 	// This also withdraws the delayed will of a session that is resumed.
-	*c = client{vhost: c.vhost, id: c.id, holder: &holder, user: holder.user, subscriptions: c.subscriptions}
+	*c = client{vhost: c.vhost, id: c.id, holder: &holder, latest: holder.token, user: holder.user, subscriptions: c.subscriptions}
 	if holder.present || holder.expiry > 0 {
 		c.lasting, c.queues = true, holder.queues
 	}
