@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/session"
 )
@@ -25,7 +26,7 @@ func (r *reader) readAll() error {
 		if err := r.conn.Session().InBatch(r.handleBuffered); err != nil {
 			return err
 		}
-		if err := r.in.Await(r.conn, 2*r.conn.terms.Heartbeat); err != nil {
+		if err := netbuf.Await(r.conn, &r.in, 2*r.conn.terms.Heartbeat); err != nil {
 			return err
 		}
 	}

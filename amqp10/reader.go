@@ -30,7 +30,7 @@ func (r *reader) readAll() error {
 		if err := c.Session().InBatch(r.handleBuffered); err != nil {
 			return err
 		}
-		if err := r.in.Await(c, c.terms.Heartbeat); errors.Is(err, netbuf.ErrSilent) {
+		if err := netbuf.Await(c, &r.in, c.terms.Heartbeat); errors.Is(err, netbuf.ErrSilent) {
 			return wire.Errorf(wire.ResourceLimitExceeded, "the client has sent nothing for %v", c.terms.Heartbeat)
 		} else if err != nil {
 			return err

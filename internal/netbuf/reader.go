@@ -30,7 +30,7 @@ var largeBuffers = sync.Pool{New: func() any { return new([largeBufferBytes]byte
 // A Reader holds input, so that frames can be cut from it without a copy. It has a small buffer of its own, and
 // borrows a large one only when bytes have arrived to fill the small one.
 //
-// The bytes stay valid until the next Fill, Await or Shrink. The zero Reader is ready for use.
+// The bytes stay valid until the next Fill or Shrink. The zero Reader is ready for use.
 type Reader struct {
 	small      [smallBufferBytes]byte
 	large      *[largeBufferBytes]byte
@@ -94,12 +94,19 @@ type Client interface {
 	Context() context.Context
 }
 
-// Await is Fill, but fails with ErrSilent after maxSilence, unless that is 0. Silence is the sum of at least two
+// A Buffer takes input, and can give memory back while none comes. A Reader is one.
+type Buffer interface {
+	Fill(io.Reader) error
+	Shrinkable() bool
+	Shrink()
+}
+
+// Await fills a buffer once, but fails with ErrSilent after maxSilence, unless that is 0. Silence is the sum of at least two
 // timeouts spent here, so neither a reader that has paused nor a stall of this process counts against the client.
-func (r *Reader) Await(c Client, maxSilence time.Duration) error {
+func Await(c Client, b Buffer, maxSilence time.Duration) error {
 	for silence := time.Duration(0); maxSilence == 0 || silence < maxSilence; {
 		wait, deadline := min(maxSilence/2, maxSilence-silence), time.Time{}
-		if r.Shrinkable() && (wait <= 0 || wait > shrinkAfter) {
+		if b.Shrinkable() && (wait <= 0 || wait > shrinkAfter) {
 			wait = shrinkAfter
 		}
 		if wait > 0 {
@@ -110,11 +117,11 @@ func (r *Reader) Await(c Client, maxSilence time.Duration) error {
 		if err := c.Context().Err(); err != nil {
 			return err
 		}
-		if err := r.Fill(c); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if err := b.Fill(c); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 		silence += wait
-		r.Shrink()
+		b.Shrink()
 	}
 	return ErrSilent
 }
