@@ -102,8 +102,11 @@ func (ch *channel) end() {
 	ch.markEnded()
 	ch.Drain()
 	for _, l := range ch.links {
-		l.dropPartial()
-		l.deleteTemporaryQueue()
+		if !l.closed {
+			l.dropPartial()
+			l.dropReplies()
+			l.deleteTemporaryQueue()
+		}
 	}
 	clear(ch.links)
 	ch.Remove(encoder(ch.number, &wire.End{}))

@@ -33,6 +33,7 @@ type connection struct {
 	maxMessageBytes int
 	workers         workers
 	partialBytes    atomic.Int64  // of the unfinished messages on all links
+	pairs           atomic.Int32  // links from the management node
 	wake            chan struct{} // tells the writer that a channel is due
 
 	// Fixed by the handshake.

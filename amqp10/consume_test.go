@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	goamqp "github.com/Azure/go-amqp"
 
@@ -148,6 +149,23 @@ func TestConsuming(t *testing.T) {
 			expectState[*goamqp.StateReleased](t, n.outcome(relay, addressed(r.Address(), "too late")))
 		}
 	})
+	n.run("a delivery time delays, and a group keeps its order", func(t *testing.T, n *testNode) {
+		s := n.dial()
+		queue := n.declare("groups", field.Entry{Name: "x-queue-type", Value: field.String("quorum")}, field.Entry{Name: "x-ordered-by", Value: field.String("group-id")})
+		sender := n.sender(s, queue, nil)
+		for _, body := range []string{"later 1", "a 1", "a 2", "b 1"} {
+			m := &goamqp.Message{Properties: &goamqp.MessageProperties{GroupID: &strings.Fields(body)[0]}, Data: [][]byte{[]byte(body)}}
+			if body == "later 1" {
+				m.Annotations = goamqp.Annotations{"x-opt-delivery-time": time.Now().Add(time.Hour)}
+			}
+			must(t, sender.Send(n.ctx, m, nil))
+		}
+		r := n.receiver(s, queue, &goamqp.ReceiverOptions{Credit: 10})
+		first := n.expectBody(r, "a 1")
+		n.expectBody(r, "b 1")
+		must(t, r.AcceptMessage(n.ctx, first))
+		n.expectBody(r, "a 2")
+	})
 	n.run("a stream is read from an offset, through a filter", func(t *testing.T, n *testNode) {
 		s, stream := n.dial(), n.declare("stream", field.Entry{Name: "x-queue-type", Value: field.String("stream")})
 		sender := n.sender(s, stream, nil)
@@ -163,6 +181,33 @@ func TestConsuming(t *testing.T) {
 		if offset := n.expectBody(r, "red 4").Annotations["x-stream-offset"]; offset != int64(4) {
 			t.Errorf("the offset is %v", offset)
 		}
+	})
+	n.run("the management node's links and unsent replies are bounded", func(_ *testing.T, n *testNode) {
+		c := n.begun(1<<16, 0)
+		paired := func(request *wire.Attach) *wire.Attach {
+			request.Name, request.SenderSettleMode, request.Properties = "pair", wire.Settled, wire.Map{wire.Named("paired", wire.Bool(true))}
+			return request
+		}
+		for handle := range uint32(maxPairs + 1) {
+			c.attach(paired(receiverAttach(handle, managementAddress)))
+		}
+		c.expectDetach(wire.ResourceLimitExceeded)
+		c.send(&wire.End{}, &wire.Begin{})
+		expect[wire.End](c, wire.EndCode)
+		expect[wire.Begin](c, wire.BeginCode)
+		c.attach(paired(receiverAttach(0, managementAddress)))
+		c.attach(paired(senderAttach(1, managementAddress)))
+		request, err := (&goamqp.Message{
+			Properties: &goamqp.MessageProperties{MessageID: strings.Repeat("i", 60_000), Subject: new("GET"), To: new("/queues/none"), ReplyTo: new("$me")},
+			Value:      goamqp.Null{},
+		}).MarshalBinary()
+		must(n.t, err)
+		for range 6 {
+			transfer := c.transfer(1, request, false)
+			transfer.Settled = true
+			c.send(transfer)
+		}
+		c.expectDetach(wire.ResourceLimitExceeded)
 	})
 	n.run("a reply of the management node waits for credit", func(t *testing.T, n *testNode) {
 		s, paired := n.dial(), map[string]any{"paired": true}

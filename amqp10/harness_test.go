@@ -48,11 +48,13 @@ func eventually(t testing.TB, what string, holds func() bool) {
 // A testNode is a real cluster of one, less its HTTP edge.
 type testNode struct {
 	*session.Service
-	t     testing.TB
-	ctx   context.Context
-	addr  string
-	stop  func()
-	usage *atomic.Pointer[alarm.Usage] // what its alarms go by
+	t      testing.TB
+	ctx    context.Context
+	addr   string
+	stop   func()
+	routes *router.Router
+	edge   *amqp.Server
+	usage  *atomic.Pointer[alarm.Usage] // what its alarms go by
 }
 
 func startNode(t testing.TB, adjustments ...func(*session.Config, *Config)) *testNode {
@@ -65,7 +67,7 @@ func startNode(t testing.TB, adjustments ...func(*session.Config, *Config)) *tes
 	routes := router.Mount(node.Metadata, node.Features)
 	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
 	must(t, err)
-	n := &testNode{usage: new(atomic.Pointer[alarm.Usage])}
+	n := &testNode{routes: routes, usage: new(atomic.Pointer[alarm.Usage])}
 	n.usage.Store(&alarm.Usage{})
 	alarms, err := alarm.New(alarm.Config{Node: node, Logger: logger, Measure: func(alarm.State) (alarm.Usage, error) { return *n.usage.Load(), nil }})
 	must(t, err)
@@ -85,9 +87,8 @@ func startNode(t testing.TB, adjustments ...func(*session.Config, *Config)) *tes
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	served := make(chan error, 1)
-	go func() {
-		served <- amqp.NewServer(n.Service, "", amqp.Offer{}, NewServer(n.Service, "", config).ServeConnection).Serve(listener)
-	}()
+	n.edge = amqp.NewServer(n.Service, "", amqp.Offer{}, NewServer(n.Service, "", config).ServeConnection)
+	go func() { served <- n.edge.Serve(listener) }()
 	n.addr = listener.Addr().String()
 	n.stop = sync.OnceFunc(func() {
 		for _, err := range []error{n.Shutdown(context.Background()), <-served, alarms.Close(), queues.Close(), node.Close()} {

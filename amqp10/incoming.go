@@ -10,7 +10,8 @@ import (
 )
 
 // publisherCredit is how many messages a client may send ahead on a link. It is renewed at half, but not while
-// more than that many are unconfirmed, so that a slow queue stops only its own link.
+// more than that many are unconfirmed, so that small messages for a slow queue stop their link before they stop
+// the reading of the socket.
 const publisherCredit = 4096
 
 // incoming is the part of a link on which the client sends.

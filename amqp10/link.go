@@ -142,6 +142,7 @@ func (l *link) close(detach *wire.Detach) {
 		l.requeue()
 		ch.Drain()
 	}
+	l.dropReplies()
 	l.deleteTemporaryQueue()
 	if first {
 		ch.send(detach)

@@ -7,18 +7,19 @@ import (
 	"github.com/warrenmq/warren/session"
 )
 
-// maxUnsentReplyBytes bounds the replies of the management node that wait for a connection's credit or windows,
-// beside the latest.
-const maxUnsentReplyBytes = 1 << 20
-
-// maxPairNameBytes bounds the only link names that are kept.
-const maxPairNameBytes = 1024
+const (
+	// maxPairs bounds a connection's links from the management node. Client libraries have one.
+	maxPairs = 32
+	// maxUnsentReplyBytes bounds the replies that wait on one of those for credit or the window, beside the latest.
+	maxUnsentReplyBytes = 256 << 10
+	// maxPairNameBytes bounds the only link names that are kept.
+	maxPairNameBytes = 1024
+)
 
 // replies is the part of a link on which the management node answers the requests of the link with the same name.
+// It is the owner's.
 type replies struct {
-	name string
-
-	// Guarded by connection.mu.
+	name       string
 	limit      uint32   // the delivery count up to which the client has given credit
 	uncredited [][]byte // those that wait for more
 }
@@ -42,9 +43,21 @@ func (l *link) attachReplies(request, answer *wire.Attach) error {
 	if err := pair(request, answer); err != nil {
 		return err
 	}
+	if pairs := &l.ch.conn.pairs; pairs.Add(1) > maxPairs {
+		pairs.Add(-1)
+		return wire.Errorf(wire.ResourceLimitExceeded, "a connection may have at most %d links from %s", maxPairs, managementAddress)
+	}
 	l.out = &outgoing{settled: true, replies: &replies{name: request.Name}}
 	l.ch.send(answer)
 	return nil
+}
+
+// dropReplies forgets those that wait for credit, if the link is from the management node.
+func (l *link) dropReplies() {
+	if l.out != nil && l.out.replies != nil {
+		l.out.replies.uncredited = nil
+		l.ch.conn.pairs.Add(-1)
+	}
 }
 
 // takeRequest has the management node carry out a request. An error closes the link.

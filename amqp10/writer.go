@@ -24,16 +24,22 @@ const (
 // A writer sends a connection's outbox, its transfers and flows, and its heartbeats. It is the session.CreditBatch
 // of the write that it is putting together.
 type writer struct {
-	conn  *connection
-	batch *netbuf.Batch
-	head  []byte // working space
+	conn          *connection
+	alarmsChanged <-chan struct{}
+	batch         *netbuf.Batch
+	head          []byte // working space
 
 	postponed int        // the bytes that were to be in the batch, and wait for a window
 	visited   []*channel // those that the batch has something of
 	overfull  bool       // maxWaitingBytes is exceeded
 }
 
-func newWriter(c *connection) *writer { return &writer{conn: c} }
+// newWriter precedes the first begin, so that a session which starts in an alarm has its window shut.
+func newWriter(c *connection) *writer {
+	w := &writer{conn: c}
+	w.followAlarms()
+	return w
+}
 
 // writeAll returns when the outbox is sealed and written, or the socket fails.
 func (w *writer) writeAll() {
@@ -44,14 +50,14 @@ func (w *writer) writeAll() {
 		defer ticker.Stop()
 		ticks = ticker.C
 	}
-	outbox, alarms := c.NewWriter(), w.followAlarms()
+	outbox := c.NewWriter()
 	for quiet, last := true, false; !last; {
 		heartbeatDue := false
 		select {
 		case <-outbox.Wake():
 		case <-c.wake:
-		case <-alarms:
-			alarms = w.followAlarms()
+		case <-w.alarmsChanged:
+			w.followAlarms()
 		case <-ticks:
 			heartbeatDue, quiet = quiet, true
 		}
@@ -74,11 +80,10 @@ func (w *writer) writeAll() {
 	}
 }
 
-// followAlarms brings the windows up to date, and returns what tells of the next change.
-func (w *writer) followAlarms() <-chan struct{} {
-	changed := w.conn.AlarmsChanged()
+// followAlarms brings the windows up to date.
+func (w *writer) followAlarms() {
+	w.alarmsChanged = w.conn.AlarmsChanged()
 	w.conn.setAlarmed(w.conn.Alarmed())
-	return changed
 }
 
 // finishBatch does what the methods of a batch may not: it acks the deliveries that are sent settled, and holds
