@@ -235,10 +235,10 @@ func (s *Collector) connections(q Question, now time.Time) (connections []Connec
 			}
 		}
 		c := newConnection(facts)
-		s.clients.Measure(c.key(0), now, c.meters())
+		s.clients.Measure(c.key(), now, c.meters())
 		for i, channel := range facts.Channels {
 			meters := c.Traffic[i].meters()
-			c.IdleSince = append(c.IdleSince, s.clients.Measure(c.key(channel.Number), now, meters))
+			c.IdleSince = append(c.IdleSince, s.clients.Measure(c.channelKey(channel.Number), now, meters))
 			for _, m := range meters {
 				m.Rate = max(m.Rate, 0) // the number may have passed to a new channel
 			}

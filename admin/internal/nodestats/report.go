@@ -238,9 +238,16 @@ func (c *Connection) meters() []*rate.Meter { return []*rate.Meter{&c.BytesIn, &
 type clientKey struct {
 	connection  string
 	connectedAt int64
-	channel     uint16
+	channel     int // -1 for the connection itself
 }
 
-func (c *Connection) key(channel uint16) clientKey {
-	return clientKey{c.Facts.Name, c.Facts.ConnectedAt.UnixNano(), channel}
+// key is that of the connection's own meters. No channel has it, not even channel 0, which AMQP 1.0 uses.
+func (c *Connection) key() clientKey {
+	return clientKey{c.Facts.Name, c.Facts.ConnectedAt.UnixNano(), -1}
+}
+
+func (c *Connection) channelKey(number uint16) clientKey {
+	key := c.key()
+	key.channel = int(number)
+	return key
 }

@@ -50,9 +50,9 @@ func (s *Collector) sample(now time.Time) {
 
 	for _, facts := range s.Clients.Connections(connstats.Query{Channels: true}) {
 		c := newConnection(facts)
-		s.clients.Record(c.key(0), now, 0, c.meters())
+		s.clients.Record(c.key(), now, 0, c.meters())
 		for i, channel := range facts.Channels {
-			s.clients.Record(c.key(channel.Number), now, 0, c.Traffic[i].meters())
+			s.clients.Record(c.channelKey(channel.Number), now, 0, c.Traffic[i].meters())
 		}
 	}
 	s.clients.EndRound(now)
