@@ -19,10 +19,7 @@ import (
 // closeTimeout is how long a client has to take the last packets, and to close its socket.
 const closeTimeout = 2 * time.Second
 
-var (
-	errDisconnected  = errors.New("closed by the client")
-	errChannelClosed = errors.New("the channel has failed") // and has given its own cause first
-)
+var errDisconnected = errors.New("closed by the client")
 
 // terms are what CONNECT has fixed.
 type terms struct {
@@ -112,14 +109,12 @@ func (c *connection) awaitHangUp(cause error) {
 	if errors.Is(cause, errDisconnected) || errors.Is(cause, io.EOF) {
 		return
 	}
-	socket, halfCloses := c.Conn().(interface{ CloseWrite() error })
-	switch {
-	case c.version == 0:
+	if c.version == 0 {
 		c.Cut()
-	case halfCloses:
+		return
+	}
+	if socket, ok := c.Conn().(interface{ CloseWrite() error }); ok { // a WebSocket has a closing handshake instead
 		_ = socket.CloseWrite()
-		fallthrough
-	case len(c.lastPacket) > 0:
 		_, _ = io.Copy(io.Discard, c.Conn())
 	}
 }

@@ -139,10 +139,12 @@ func (c *connection) enter(protocol string, connect *packet.Connect) error {
 		Protocol: protocol + " " + versionNames[c.version], ClientID: c.clientID, Mechanism: credentials.Mechanism,
 		ClientProperties: clientProperties(c.clientID, connect.UserProperties), FrameMax: c.server.config.MaxPacketBytes, Heartbeat: c.keepAlive,
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		c.channel, err = c.OpenChannel(1, c)
 	}
-	if c.channel, err = c.OpenChannel(1, c); err != nil {
+	if fault.Is(err, fault.NotAllowed) && strings.Contains(err.Error(), " limit ") { // a client that is not authorized may give up for good
+		return &packet.Error{Reason: packet.QuotaExceeded, Cause: err}
+	} else if err != nil {
 		return err
 	}
 	c.channel.Consumers.SetPrefetch(c.outbound.window)

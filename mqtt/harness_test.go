@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"net"
@@ -82,7 +83,8 @@ func startNode(t testing.TB, name string, expect int, join ...string) *testNode 
 	close(booted)
 	n.config = session.Config{
 		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger,
-		AnonymousUser: "guest", Limits: session.Limits{MaxMessageBytes: messageLimit},
+		CertificateUser: func(c *x509.Certificate) string { return c.Subject.CommonName },
+		AnonymousUser:   "guest", Limits: session.Limits{MaxMessageBytes: messageLimit},
 	}
 	n.Service = session.NewService(n.config)
 	n.state = mqttstate.New(mqttstate.Config{

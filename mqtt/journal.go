@@ -107,13 +107,15 @@ func (j *journal) read(onDelivery func(*delivery), onPacketIDs func(packetIDs)) 
 			j.packetIDs = record
 			onPacketIDs(ids)
 			return nil
-		default:
+		case deliveryKind:
 			d, err := decodeDelivery(&m)
 			if err != nil {
 				return damaged(&m, err)
 			}
 			j.messages[d.PacketID] = record
 			onDelivery(d)
+		default: // a client has published it to the queue
+			j.obsolete = append(j.obsolete, record)
 		}
 	}
 }

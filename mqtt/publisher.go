@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"time"
 
@@ -176,7 +177,8 @@ func (p *publisher) send(batch *session.Batch, s *step, m *message.Message) erro
 	receipt, err := c.Session().Publish(c.Context(), *m, session.PublishOptions{Channel: c.channel, Batch: batch, Unconfirmed: !confirmed})
 	switch {
 	case !c.channel.Open(): // it may have dropped the message
-		return errChannelClosed
+		<-c.Context().Done() // Failed is about to give the cause
+		return context.Cause(c.Context())
 	case err != nil && c.channel.NextConfirmTag() != tag: // it may be on its way
 		return err
 	case err != nil:

@@ -21,6 +21,7 @@ import (
 func TestRefusals(t *testing.T) {
 	runTenants(t, 1, map[string]func(*tenant){
 		"openings": testBadOpenings, "packets": testBadPackets, "logins": testLogins, "permissions": testPermissions,
+		"certificates": testCertificateLoginOverEachTransport,
 	})
 }
 
@@ -132,6 +133,9 @@ func testLogins(v *tenant) {
 	_, err := v.routes.PutGlobalParameter(v.Context(), router.GlobalParameter{Name: "mqtt_port_to_vhost_mapping", Value: mapping})
 	must(v, err)
 	equal(v, "the port's vhost", vhostOf(v.try(mapped, "c", user(v.name, v.name))), v.name)
+
+	must(v, v.routes.Auth().SetUserLimits(v.Context(), v.name, auth.Limits{auth.MaxConnections: 0}))
+	equal(v, "over a limit", refusal(mapped, user(v.name, v.name)), packet.QuotaExceeded)
 }
 
 func testPermissions(v *tenant) {

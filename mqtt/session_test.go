@@ -8,6 +8,7 @@ import (
 	v5 "github.com/eclipse/paho.golang/packets"
 
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/mqtt/internal/packet"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -156,6 +157,11 @@ func testQoS2FromTheClient(v *tenant) {
 		equal(v, "the copies", v.depth("q"), 1)
 		p.Duplicate = true
 	}
+	v.do(func(ctx context.Context, s *session.Session) error {
+		stray := message.Message{RoutingKey: []byte("amq.warren.mqtt.c"), Properties: plainProperties[1]}
+		_, err := s.Publish(ctx, stray, session.PublishOptions{})
+		return err
+	})
 	equal(v, "PUBCOMP", c.release(7), packet.Success)
 	c = v.connect(0, "c", lasting)
 	equal(v, "PUBCOMP again", c.release(7), packet.PacketIDNotFound)

@@ -2,29 +2,19 @@ package mqtt
 
 import (
 	"net"
-	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/mqtt/internal/packet"
 	"github.com/warrenmq/warren/session"
 )
 
-const (
-	// Bytes from this size on are written from where they lie. Below it, a copy is cheaper than a vector.
-	borrowBytes = 8 << 10
-	// maxPooledBytes keeps a buffer that has grown unusually large out of the pool.
-	maxPooledBytes = 1 << 20
-	// finishTimeout is how long the reader may go on after a write has failed. It outlasts a failover.
-	finishTimeout = 10 * time.Second
-)
+// finishTimeout is how long the reader may go on after a write has failed. It outlasts a failover.
+const finishTimeout = 10 * time.Second
 
-var (
-	writeBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-	errQueueFull = packet.Errorf(packet.QuotaExceeded, "a queue has refused a message, as it is full")
-)
+var errQueueFull = packet.Errorf(packet.QuotaExceeded, "a queue has refused a message, as it is full")
 
 // A writer sends a connection's outbox, answers and deliveries. It is the session.WriteBatch of the write that it
 // is putting together.
@@ -32,10 +22,7 @@ type writer struct {
 	conn    *connection
 	aliases map[string]uint16 // by topic
 	holding bool              // the channel's deliveries
-
-	buffer        []byte
-	parts         net.Buffers // buffer[:cut], with the borrowed bytes in between
-	cut, borrowed int
+	batch   *netbuf.Batch
 
 	// What the deliveries of one Gather have left to do.
 	keptBytes   int // of those that were not written, which count toward its limit all the same
@@ -50,16 +37,12 @@ func (w *writer) writeAll() {
 	outbox := w.conn.NewWriter()
 	for last := false; !last; {
 		<-outbox.Wake()
-		pooled := writeBuffers.Get().(*[]byte)
-		w.buffer = (*pooled)[:0]
+		w.batch = netbuf.NewBatch()
 		last = outbox.Gather(w)
 		w.complete(last)
 		err := outbox.Send(w)
-		if cap(w.buffer) <= maxPooledBytes {
-			*pooled = w.buffer
-			writeBuffers.Put(pooled)
-		}
-		w.buffer, w.parts, w.cut, w.borrowed = nil, nil, 0, 0
+		w.batch.Free()
+		w.batch = nil
 		if err != nil {
 			// The reader gets time for the publishes that it has yet to handle. It then finds the failure by itself.
 			time.AfterFunc(finishTimeout, func() { w.conn.Abort(err) })
@@ -73,7 +56,7 @@ func (w *writer) complete(last bool) {
 	c := w.conn
 	w.keptBytes = 0
 	var refused bool
-	w.buffer, refused = c.inbound.appendDue(w.buffer, c.version)
+	w.batch.Frames, refused = c.inbound.appendDue(w.batch.Frames, c.version)
 	if refused && c.version < packet.V5 {
 		c.Abort(errQueueFull)
 	} else if refused {
@@ -88,7 +71,7 @@ func (w *writer) complete(last bool) {
 		w.refusal = nil
 	}
 	if last {
-		w.buffer = append(w.buffer, c.lastPacket...)
+		w.batch.Frames = append(w.batch.Frames, c.lastPacket...)
 	}
 }
 
@@ -137,7 +120,7 @@ func (w *writer) addPublish(d *delivery) {
 		w.settlements.add(d.tag, false)
 	}
 	w.useAlias(&p)
-	w.buffer = p.AppendHead(w.buffer, w.conn.version)
+	w.batch.Frames = p.AppendHead(w.batch.Frames, w.conn.version)
 	w.Add(p.Payload)
 }
 
@@ -165,24 +148,6 @@ func (w *writer) AddCancel(_ uint16, consumerTag string) {
 	w.conn.Abort(packet.Errorf(packet.AdministrativeAction, "the queue of the subscription '%s' is deleted", consumerTag))
 }
 
-func (w *writer) Len() int { return len(w.buffer) + w.borrowed + w.keptBytes }
-
-func (w *writer) Add(data []byte) (kept bool) {
-	if len(data) < borrowBytes {
-		w.buffer = append(w.buffer, data...)
-		return false
-	}
-	w.parts = append(w.parts, w.buffer[w.cut:], data)
-	w.cut, w.borrowed = len(w.buffer), w.borrowed+len(data)
-	return true
-}
-
-func (w *writer) Send(socket net.Conn) error {
-	if len(w.parts) == 0 {
-		_, err := socket.Write(w.buffer)
-		return err
-	}
-	w.parts = append(w.parts, w.buffer[w.cut:])
-	_, err := w.parts.WriteTo(socket)
-	return err
-}
+func (w *writer) Len() int                      { return w.batch.Len() + w.keptBytes }
+func (w *writer) Add(frames []byte) (kept bool) { return w.batch.Add(frames) }
+func (w *writer) Send(socket net.Conn) error    { return w.batch.Send(socket) }
