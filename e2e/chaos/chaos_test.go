@@ -42,7 +42,7 @@ func survives(t *testing.T, args ...string) {
 	if !ok {
 		t.Fail()
 	}
-	if idle := regexp.MustCompile(`(?m)^(habits|keys|tx|workers|prepared|decided|rewinds): +0\b`).FindString(output); idle != "" {
+	if idle := regexp.MustCompile(`(?m)^(habits|keys|tx|workers|prepared|decided|rewinds|amqp10|qos 1|qos 2): +0\b`).FindString(output); idle != "" {
 		t.Errorf("a workload did nothing: %s", idle)
 	}
 }

@@ -26,7 +26,7 @@ type node struct {
 }
 
 func (r *round) startCluster(faults []schedule.Fault) {
-	cluster := testcluster.New(r, r.size+1)
+	cluster := testcluster.New(r, r.size+1, testcluster.AllProtocols)
 	var listening []network.Node
 	for i, n := range cluster.Nodes {
 		inside := network.Node{RPC: netip.MustParseAddrPort(n.RPCAddr), Gossip: netip.MustParseAddrPort(n.GossipAddr)}
@@ -60,7 +60,7 @@ func (r *round) members() []*node {
 
 func addresses(nodes []*node) (addresses []workload.Node) {
 	for _, n := range nodes {
-		addresses = append(addresses, workload.Node{Name: n.Name, URL: n.URL()})
+		addresses = append(addresses, workload.Node{Name: n.Name, URL: n.URL(), AMQPAddr: n.AMQPAddr, MQTTAddr: n.MQTTAddr})
 	}
 	return addresses
 }

@@ -17,7 +17,12 @@ type Counts struct {
 	ids          struct{ all, committed, rolledBack, raced, checked, lateMessages int }
 	decisions    struct{ all, repeats, refused, unknown, unknownByFault, forChecks int }
 	rewinds      struct{ all, gaveWay, copies int }
+
+	amqp10, qos1, qos2 protocolCounts
 }
+
+// protocolCounts are of the clients of one protocol, or of one QoS.
+type protocolCounts struct{ confirmed, resent, delivered, redelivered, settledSecond int }
 
 func count(n *int, condition bool) {
 	if condition {
@@ -36,6 +41,7 @@ func (c *Counts) Add(h *History) {
 		count(&c.habits.prefetchOne, d.Habit == PrefetchOne)
 		count(&c.habits.polled, d.Habit == Polling)
 	}
+	c.addProtocols(h)
 	for _, s := range h.Subscriptions {
 		c.habits.subscriptions++
 		count(&c.habits.cutShort, len(s.Received) < s.Sent)
@@ -57,6 +63,32 @@ func (c *Counts) Add(h *History) {
 	if r := h.Rewind; r != nil {
 		c.rewinds.all, c.rewinds.copies = c.rewinds.all+1, c.rewinds.copies+len(r.Copies)
 		count(&c.rewinds.gaveWay, r.GaveWay)
+	}
+}
+
+func (c *Counts) addProtocols(h *History) {
+	var amqp091 protocolCounts // has no line of its own
+	of := func(session int, queue string) *protocolCounts {
+		switch protocol := h.Sessions[session].Protocol; {
+		case protocol == AMQP091:
+			return &amqp091
+		case protocol == AMQP10:
+			return &c.amqp10
+		case slices.Contains(h.ExactlyOnce, queue):
+			return &c.qos2
+		}
+		return &c.qos1
+	}
+	for _, p := range h.Publishes {
+		counts := of(p.Session, p.Queue)
+		count(&counts.confirmed, p.Answer == Confirmed)
+		count(&counts.resent, p.Resent)
+	}
+	for _, d := range h.Deliveries {
+		counts := of(d.Session, d.Queue)
+		counts.delivered++
+		count(&counts.redelivered, d.Redelivered)
+		count(&counts.settledSecond, d.SettleSecond && d.Committed != 0)
 	}
 }
 
@@ -129,5 +161,13 @@ func (c *Counts) String() string {
 			ids.all, ids.committed, ids.rolledBack, ids.raced, ids.lateMessages, ids.checked) +
 		fmt.Sprintf("decided:  %d times, %d repeats, %d refused, %d of unknown outcome (%d by a fault); %d checks answered\n",
 			d.all, d.repeats, d.refused, d.unknown, d.unknownByFault, d.forChecks) +
-		fmt.Sprintf("rewinds:  %d, of %d messages; in %d some had given way\n", c.rewinds.all, c.rewinds.copies, c.rewinds.gaveWay)
+		fmt.Sprintf("rewinds:  %d, of %d messages; in %d some had given way\n", c.rewinds.all, c.rewinds.copies, c.rewinds.gaveWay) +
+		fmt.Sprintf("amqp10:   %d accepted; %d delivered, %d of those redelivered, %d settled in mode second\n",
+			c.amqp10.confirmed, c.amqp10.delivered, c.amqp10.redelivered, c.amqp10.settledSecond) +
+		c.qos1.mqttLine(1) + c.qos2.mqttLine(2)
+}
+
+// mqttLine counts a message once for each of its subscriptions, as the line of all messages does.
+func (c protocolCounts) mqttLine(qos int) string {
+	return fmt.Sprintf("qos %d:    %d acknowledged, %d resent after a reconnect; %d delivered, %d of those marked DUP\n", qos, c.confirmed, c.resent, c.delivered, c.redelivered)
 }

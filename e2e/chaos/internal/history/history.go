@@ -16,6 +16,8 @@ type Time = time.Duration
 type History struct {
 	// Ordered names the queues that have one consumer at a time. Only they promise an order.
 	Ordered []string
+	// ExactlyOnce names the MQTT subscribers at QoS 2. To the checker, a subscription is a queue.
+	ExactlyOnce []string
 	// Limited names the queues that refuse messages when they are full.
 	Limited []string
 	// Inputs names the queues that workers take from.
@@ -34,6 +36,7 @@ type History struct {
 // A Session is one connection, with one channel at a time.
 type Session struct {
 	Client, Node   string
+	Protocol       Protocol `json:",omitempty"`
 	Opened, Closed Time
 	// Cause is why it ended. Unexpected says that no fault excuses that, as with a 404 for a durable queue.
 	Cause      string `json:",omitempty"`
@@ -42,7 +45,17 @@ type Session struct {
 	Interrupted bool `json:",omitempty"`
 }
 
-// An ID names a message. No message is published twice, so every repeat is the broker's.
+// A Protocol is what a session speaks.
+type Protocol string
+
+// The protocols.
+const (
+	AMQP091 Protocol = ""
+	AMQP10  Protocol = "AMQP 1.0"
+	MQTT    Protocol = "MQTT"
+)
+
+// An ID names a message. Only one that is Resent is published twice, so every other repeat is the broker's.
 type ID struct{ Publisher, Sequence int }
 
 func (id ID) String() string { return fmt.Sprintf("%d-%d", id.Publisher, id.Sequence) }
@@ -67,6 +80,8 @@ type Publish struct {
 	Checksum       uint32
 	Sent, Answered Time
 	Answer         Answer // in a transaction, that of the commit
+	// Resent says that an MQTT client sent it again on a later session, with the same packet ID.
+	Resent bool `json:",omitempty"`
 	// Key is what its queue orders it by.
 	Key string `json:",omitempty"`
 	// Prepared is its x-prepare.
@@ -93,6 +108,9 @@ type Delivery struct {
 	// Committed is when the consumer learnt that the queue had committed its ack.
 	Committed Time
 	Habit     Habit `json:",omitempty"`
+	// SettleSecond says that its AMQP 1.0 link has the broker settle last.
+	SettleSecond bool   `json:",omitempty"`
+	PacketID     uint16 `json:",omitempty"` // in MQTT
 }
 
 // A Habit is a way to take one message at a time.
@@ -115,6 +133,7 @@ const (
 	AckUndone       Rule = "ack undone"
 	Reordered       Rule = "reordered"
 	UnflaggedRepeat Rule = "unflagged repeat"
+	Repeated        Rule = "repeated at QoS 2"
 	NoAnswer        Rule = "no answer"
 	Refused         Rule = "refused"
 	NotLinearizable Rule = "not linearizable"

@@ -82,7 +82,12 @@ func (v *verdict) checkMessages(h *History, messages, firsts []*message) {
 		case m.Answer == Confirmed && plain && !m.arrived():
 			v.add(Lost, "%v, sent to %s through %s and confirmed at %v, never arrived", m.ID, m.Queue, node, m.Answered)
 		}
-		v.checkRepeats(h.Sessions, m.deliveries)
+		switch {
+		case slices.Contains(h.ExactlyOnce, m.Queue):
+			v.checkOnce(m)
+		case !m.Resent: // at QoS 1, each copy that the client sends is a new message to the broker
+			v.checkRepeats(h.Sessions, m.deliveries)
+		}
 	}
 	orderedQueue := func(m *message) string {
 		if m.Prepared != "" || !slices.Contains(h.Ordered, m.Queue) { // a prepared message gets its place at its commit
@@ -92,6 +97,15 @@ func (v *verdict) checkMessages(h *History, messages, firsts []*message) {
 	}
 	for _, queue := range groupBy(firsts, orderedQueue) {
 		v.checkOrder(queue)
+	}
+}
+
+// checkOnce demands that a message at QoS 2 arrives no second time, however often it was sent, and flagged or not.
+func (v *verdict) checkOnce(m *message) {
+	if len(m.deliveries) > 1 {
+		first, second := m.deliveries[0], m.deliveries[1]
+		v.add(Repeated, "%v came to %s at %v with the packet ID %d, and again at %v with %d (resent by its publisher: %t)",
+			m.ID, m.Queue, first.Received, first.PacketID, second.Received, second.PacketID, m.Resent)
 	}
 }
 

@@ -69,7 +69,7 @@ func (a *author) noteAnswer(places []int, answer history.Answer) {
 }
 
 // rest waits for a while or until a surge, and reports whether to go on with the session.
-func (a *author) rest(s *session) bool {
+func (a *author) rest(t *transport) bool {
 	longest := 400 * time.Millisecond
 	if a.heavy && !a.eased.Load() {
 		longest = 50 * time.Millisecond
@@ -80,5 +80,5 @@ func (a *author) rest(s *session) bool {
 	case <-a.working.Done():
 		return false
 	}
-	return !a.restless(s)
+	return !a.restless(t)
 }

@@ -32,7 +32,7 @@ func kindOf(object string) string {
 type churner struct{ client }
 
 func (c churner) work(s *session) error {
-	for !c.restless(s) {
+	for !c.restless(s.transport) {
 		pause(c.working, beat-c.Now()%beat)
 		if c.working.Err() != nil {
 			break

@@ -30,15 +30,20 @@ type client struct {
 	name string
 }
 
-// A session is a connection and its channel.
-type session struct {
-	*amqp.Channel
-	connection *amqp.Connection
-	socket     net.Conn
-	number     int // in the history
+// A transport is what a connection has in any protocol.
+type transport struct {
+	socket net.Conn
+	number int // of its session in the history
 	// leave is when the client has had enough of this node.
 	leave       time.Time
 	interrupted bool // see interrupt
+}
+
+// A session is an AMQP 0-9-1 connection and its channel.
+type session struct {
+	*amqp.Channel
+	*transport
+	connection *amqp.Connection
 }
 
 func (w *Workload) newClient(name string) client {
@@ -47,13 +52,19 @@ func (w *Workload) newClient(name string) client {
 
 // keepConnected runs work on one session after another, each to a random node, until ctx ends.
 func (c client) keepConnected(ctx context.Context, work func(*session) error) {
-	for ctx.Err() == nil {
-		stay := c.between(2*time.Second, 20*time.Second)
-		err := c.once(c.name, c.nodes[c.IntN(len(c.nodes))], func(s *session) error {
-			s.leave = time.Now().Add(stay)
+	c.roam(ctx, func(node Node, leave time.Time) error {
+		return c.once(c.name, node, func(s *session) error {
+			s.leave = leave
 			return work(s)
 		})
-		if err != nil {
+	})
+}
+
+// roam connects to one random node after another, until ctx ends.
+func (c client) roam(ctx context.Context, connect func(node Node, leave time.Time) error) {
+	for ctx.Err() == nil {
+		leave := time.Now().Add(c.between(2*time.Second, 20*time.Second))
+		if err := connect(c.nodes[c.IntN(len(c.nodes))], leave); err != nil && !errors.Is(err, errAbandon) {
 			pause(ctx, redialPause)
 		}
 	}
@@ -61,7 +72,7 @@ func (c client) keepConnected(ctx context.Context, work func(*session) error) {
 
 // once runs work on a new session, and records how that ended. If work returns nil it is closed in good order.
 func (w *Workload) once(client string, node Node, work func(*session) error) (err error) {
-	s, opened := &session{}, w.Now()
+	s, opened := &session{transport: &transport{}}, w.Now()
 	s.connection, err = amqp.DialConfig(node.URL, amqp.Config{Dial: func(network, address string) (_ net.Conn, err error) {
 		s.socket, err = amqp.DefaultDial(dialTimeout)(network, address)
 		return s.socket, err
@@ -72,20 +83,44 @@ func (w *Workload) once(client string, node Node, work func(*session) error) (er
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(w.connected, func() { _ = s.socket.Close() })()
-	w.record(func(h *history.History) {
-		s.number = len(h.Sessions)
-		h.Sessions = append(h.Sessions, history.Session{Client: client, Node: node.Name, Opened: opened})
+	return w.recordSession(history.Session{Client: client, Node: node.Name, Opened: opened}, s.transport, func() (err error) {
+		if s.Channel, err = s.connection.Channel(); err == nil {
+			err = work(s)
+		}
+		if err == nil {
+			_ = s.connection.CloseDeadline(time.Now().Add(dialTimeout)) // the work is done either way
+		}
+		return err
 	})
-	if s.Channel, err = s.connection.Channel(); err == nil {
-		err = work(s)
+}
+
+// dial is once for the other protocols, whose work begins with the handshake.
+func (w *Workload) dial(record history.Session, address string, work func(*transport) error) (err error) {
+	t := &transport{}
+	record.Opened = w.Now()
+	if t.socket, err = net.DialTimeout("tcp", address, dialTimeout); err != nil {
+		return err
 	}
-	if err == nil {
-		_ = s.connection.CloseDeadline(time.Now().Add(dialTimeout)) // the work is done either way
+	err = w.recordSession(record, t, func() error { return work(t) })
+	if errors.Is(err, errAbandon) {
+		time.AfterFunc(dialTimeout, func() { _ = t.socket.Close() })
+	} else {
+		_ = t.socket.Close()
 	}
+	return err
+}
+
+// recordSession puts a session in the history, runs its work, and records how that ended.
+func (w *Workload) recordSession(record history.Session, t *transport, work func() error) error {
+	defer context.AfterFunc(w.connected, func() { _ = t.socket.Close() })()
 	w.record(func(h *history.History) {
-		record := &h.Sessions[s.number]
-		record.Closed, record.Interrupted = w.Now(), s.interrupted
+		t.number = len(h.Sessions)
+		h.Sessions = append(h.Sessions, record)
+	})
+	err := work()
+	w.record(func(h *history.History) {
+		record := &h.Sessions[t.number]
+		record.Closed, record.Interrupted = w.Now(), t.interrupted
 		if err != nil {
 			record.Cause, record.Unexpected = err.Error(), unexpected(err)
 		}
@@ -135,16 +170,18 @@ func (w *Workload) answerOf(err error) history.Answer {
 }
 
 // interrupt drops the socket in a moment, which is likely to be in the middle of the next request.
-func (c client) interrupt(s *session) {
-	s.interrupted = true
-	time.AfterFunc(c.between(0, 3*time.Millisecond), func() { _ = s.socket.Close() })
+func (c client) interrupt(t *transport) {
+	t.interrupted = true
+	time.AfterFunc(c.between(0, 3*time.Millisecond), func() { _ = t.socket.Close() })
 }
 
 // oneIn is true once in so many times.
 func (c client) oneIn(times int) bool { return c.IntN(times) == 0 }
 
 // restless reports whether it is time to move to another node.
-func (c client) restless(s *session) bool { return c.working.Err() == nil && time.Now().After(s.leave) }
+func (c client) restless(t *transport) bool {
+	return c.working.Err() == nil && time.Now().After(t.leave)
+}
 
 func (c client) between(least, most time.Duration) time.Duration {
 	return least + time.Duration(c.Int64N(int64(most-least)))

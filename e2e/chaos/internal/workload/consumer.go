@@ -34,6 +34,10 @@ func (w *Workload) startConsumer(f flow, i int) {
 	if f.outputs != nil {
 		c.worker = &transactor{w.newAuthor("for " + c.name)}
 	}
+	if f.amqp10 {
+		w.consumers.Go(func() { c.keepConnectedAMQP10(w.consuming, c.workAMQP10) })
+		return
+	}
 	w.consumers.Go(func() { c.keepConnected(w.consuming, c.work) })
 }
 
@@ -80,7 +84,7 @@ func (c *consumer) consume(s *session) error {
 		if batch, err = c.gather(s, deliveries); err != nil {
 			break
 		}
-		if !c.loyal && c.restless(s) || c.flow.keys > 0 && c.reckless() && c.oneIn(10) { // it leaves with the batch unsettled
+		if !c.loyal && c.restless(s.transport) || c.flow.keys > 0 && c.reckless() && c.oneIn(10) { // it leaves with the batch unsettled
 			return []error{nil, errCrash}[c.IntN(2)]
 		}
 		err = c.settle(s, batch, commit)
@@ -121,26 +125,40 @@ func (c *consumer) receive(s *session, d *amqp.Delivery) taken {
 	if offset, ok := d.Headers["x-stream-offset"].(int64); ok {
 		c.offset = offset + 1
 	}
-	// A delivery may come before its confirm, or with none, or twice. The floor keeps that from adding up.
-	if backlog := c.backlogs[c.flow.queue]; backlog.Load() > -c.flow.traffic.backlog {
-		backlog.Add(-1)
-	}
+	c.lowerBacklog(c.flow.queue, c.flow.traffic)
 	record := recordOf(s, c.flow.queue, d)
 	record.Habit = c.flow.habit
-	t := taken{tag: d.DeliveryTag, id: record.ID}
+	t := taken{tag: d.DeliveryTag, id: record.ID, place: c.recordDelivery(record)}
 	t.key, _ = d.Headers[keyHeader].(string)
-	c.record(func(h *history.History) {
-		record.Received, t.place = c.Now(), len(h.Deliveries)
+	return t
+}
+
+// lowerBacklog counts a delivery. It may come before its confirm, or with none, or twice. The floor keeps that from adding up.
+func (w *Workload) lowerBacklog(queue string, t traffic) {
+	if backlog := w.backlogs[queue]; backlog.Load() > -t.backlog {
+		backlog.Add(-1)
+	}
+}
+
+// recordDelivery adds a delivery that has just come to the history, and returns its place.
+func (w *Workload) recordDelivery(record history.Delivery) (place int) {
+	w.record(func(h *history.History) {
+		record.Received, place = w.Now(), len(h.Deliveries)
 		h.Deliveries = append(h.Deliveries, record)
 	})
-	return t
+	return place
 }
 
 func recordOf(s *session, queue string, d *amqp.Delivery) history.Delivery {
 	count, _ := d.Headers["x-delivery-count"].(int64)
-	record := history.Delivery{Queue: queue, Session: s.number, Checksum: crc32.ChecksumIEEE(d.Body), Redelivered: d.Redelivered, Count: int(count)}
-	_, _ = fmt.Sscanf(d.MessageId, "%d-%d", &record.ID.Publisher, &record.ID.Sequence) // any other text names no message that was sent
-	return record
+	return history.Delivery{
+		ID: parseID(d.MessageId), Queue: queue, Session: s.number, Checksum: crc32.ChecksumIEEE(d.Body), Redelivered: d.Redelivered, Count: int(count),
+	}
+}
+
+func parseID(text string) (id history.ID) {
+	_, _ = fmt.Sscanf(text, "%d-%d", &id.Publisher, &id.Sequence) // any other text names no message that was sent
+	return id
 }
 
 // settle acks a batch, but now and then puts its first message back.

@@ -44,7 +44,7 @@ func (w *Workload) propose(decision history.Decision) {
 
 func (d decider) work(s *session) error {
 	var r requester
-	for !d.restless(s) {
+	for !d.restless(s.transport) {
 		if err := r.open(s); err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func (d decider) work(s *session) error {
 		case <-time.After(time.Until(s.leave)):
 		case decision := <-d.undecided:
 			if d.oneIn(16) {
-				d.interrupt(s)
+				d.interrupt(s.transport)
 			}
 			err := d.decide(s, &r, decision)
 			if d.oneIn(3) { // a repeat, or the opposite when it is too late
@@ -101,7 +101,7 @@ func (d decider) answerChecks(s *session) error {
 		if err := d.decide(s, &r, history.Decision{ID: id, Commit: d.oneIn(2), ForCheck: true}); err != nil {
 			return err
 		}
-		if err := check.Ack(false); err != nil || d.restless(s) {
+		if err := check.Ack(false); err != nil || d.restless(s.transport) {
 			return err
 		}
 	}

@@ -23,10 +23,12 @@ const (
 	Keys         Kind = "keys"
 	Transactions Kind = "transactions"
 	Prepared     Kind = "prepared"
+	AMQP10       Kind = "amqp10"
+	MQTT         Kind = "mqtt"
 )
 
 // Kinds lists them all.
-func Kinds() []Kind { return []Kind{Plain, Habits, Keys, Transactions, Prepared} }
+func Kinds() []Kind { return []Kind{Plain, Habits, Keys, Transactions, Prepared, AMQP10, MQTT} }
 
 // The exchange that everything is published to, and the queue that the changing bindings lead to.
 const exchange, sink = "chaos", "sink"
@@ -49,6 +51,8 @@ type flow struct {
 	outputs []string
 	// An auxiliary queue is filled by the broker, and has clients of its own.
 	auxiliary bool
+	// amqp10 has its clients speak AMQP 1.0. Only its last messages are published in 0-9-1.
+	amqp10 bool
 }
 
 // traffic is how each of a flow's publishers sends.
@@ -101,6 +105,12 @@ var habitFlows = []flow{
 	{queue: "one-worker", publishers: 1, consumers: 2, habit: history.PrefetchOne, traffic: batches},
 	{queue: "workers", publishers: 1, consumers: 2, shared: true, habit: history.PrefetchOne, traffic: batches},
 	{queue: "polled", publishers: 1, consumers: 2, shared: true, habit: history.Polling, traffic: batches},
+}
+
+// Their consumers have little credit, so their backlogs need a bound. Some bodies take more than one frame.
+var amqp10Flows = []flow{
+	{queue: "ordered-links", amqp10: true, publishers: 2, consumers: 2, traffic: traffic{size: mixed.size, largestBurst: 24, backlog: 200}},
+	{queue: "shared-links", amqp10: true, publishers: 1, consumers: 3, shared: true, traffic: traffic{size: small.size, largestBurst: 24, backlog: 200}},
 }
 
 // keyHeader is what the queues with keys are ordered by.
@@ -156,6 +166,7 @@ func flowsOf(kinds []Kind, heavy bool) (flows []flow) {
 	add(has(Transactions) || has(Prepared), targetFlows...)
 	add(has(Transactions), workerFlows...)
 	add(has(Prepared), flow{queue: checks, shared: true, auxiliary: true})
+	add(has(AMQP10), amqp10Flows...)
 	add(heavy, heavyFlows()...)
 	add(heavy && has(Keys), heavyKeyedFlow)
 	return flows
@@ -177,6 +188,9 @@ func (w *Workload) Queues() (names []string) {
 		if !f.stream {
 			names = append(names, f.queue)
 		}
+	}
+	for _, t := range w.topics {
+		names = append(names, t.brokerQueues()...)
 	}
 	return names
 }

@@ -27,7 +27,7 @@ func (c *consumer) takeJobs(s *session) error {
 			break
 		}
 		job := []taken{c.receive(s, &d)}
-		if !c.loyal && c.restless(s) {
+		if !c.loyal && c.restless(s.transport) {
 			return []error{nil, errCrash}[c.IntN(2)]
 		}
 		pause(c.working, quickJob)

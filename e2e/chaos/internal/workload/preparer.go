@@ -37,7 +37,7 @@ func (r *requester) open(s *session) error {
 	if err != nil {
 		return err
 	}
-	channel := &session{Channel: ch}
+	channel := &session{Channel: ch, transport: s.transport}
 	*r = requester{channel: channel, closure: channel.closure()}
 	return ch.Confirm(false)
 }
@@ -77,7 +77,7 @@ func (w *Workload) startPreparers() {
 
 func (p *preparer) work(s *session) error {
 	var r requester
-	for p.rest(s) {
+	for p.rest(s.transport) {
 		if err := r.open(s); err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (p *preparer) prepareID(s *session, r *requester) error {
 		routes = append(routes, routeTo(limited))
 	}
 	if p.oneIn(20) {
-		p.interrupt(s)
+		p.interrupt(s.transport)
 		return cmp.Or(p.prepare(s, r, id, routes), errCrash)
 	}
 	if err := p.prepare(s, r, id, routes); err != nil {

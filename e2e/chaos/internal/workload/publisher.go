@@ -26,6 +26,16 @@ func (w *Workload) newPublisher(f flow) *publisher {
 	return &publisher{author: w.newAuthor("to " + f.queue), flow: f}
 }
 
+func (w *Workload) startPublisher(f flow) {
+	p := w.newPublisher(f)
+	if !f.amqp10 {
+		w.startProducer(&p.author, p.work)
+		return
+	}
+	w.surges = append(w.surges, p.surge)
+	w.producers.Go(func() { p.keepConnectedAMQP10(w.working, p.workAMQP10) })
+}
+
 // An outlet is a session in confirm mode.
 type outlet struct {
 	*session
@@ -71,7 +81,7 @@ func (p *publisher) settle(o *outlet, confirmation amqp.Confirmation, open bool)
 
 func (p *publisher) work(s *session) error {
 	return p.publishing(s, func(o *outlet) error {
-		for next := time.NewTimer(0); !p.restless(s); {
+		for next := time.NewTimer(0); !p.restless(s.transport); {
 			select {
 			case <-p.working.Done():
 				return nil
@@ -84,7 +94,7 @@ func (p *publisher) work(s *session) error {
 			case <-next.C:
 			case <-p.surge:
 			}
-			for range p.burst(o) {
+			for range p.burst(len(o.unanswered)) {
 				if err := p.publish(o); err != nil {
 					return err
 				}
@@ -99,19 +109,19 @@ func (p *publisher) work(s *session) error {
 }
 
 // burst is how many messages to send now.
-func (p *publisher) burst(o *outlet) int {
+func (p *publisher) burst(unanswered int) int {
 	t := p.flow.traffic
-	if t.heavy && p.eased.Load() || t.backlog > 0 && p.backlogs[p.flow.queue].Load()+int64(len(o.unanswered)) > t.backlog {
+	if t.heavy && p.eased.Load() || t.backlog > 0 && p.backlogs[p.flow.queue].Load()+int64(unanswered) > t.backlog {
 		return 0
 	}
-	return min(1+p.IntN(t.largestBurst), window-len(o.unanswered))
+	return min(1+p.IntN(t.largestBurst), window-unanswered)
 }
 
 // publishLast has one node confirm one message.
 func (p *publisher) publishLast(node Node) {
 	for p.connected.Err() == nil {
 		if p.once(p.name, node, func(s *session) error { return p.publishing(s, p.publish) }) == nil && p.lastAnswer == history.Confirmed {
-			p.record(func(*history.History) { p.awaited[p.id] = true })
+			p.await(p.id, p.flow.queue)
 			return
 		}
 		pause(p.connected, redialPause)

@@ -24,7 +24,7 @@ func (w *Workload) startSubscribers() {
 }
 
 func (c subscriber) work(s *session) error {
-	for c.working.Err() == nil && !c.restless(s) {
+	for c.working.Err() == nil && !c.restless(s.transport) {
 		if err := c.subscribe(s); err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ func (t *transactor) begin(s *session) *transaction {
 func (t *transactor) work(s *session) error {
 	closure := s.closure()
 	err := s.Tx()
-	for err == nil && t.rest(s) {
+	for err == nil && t.rest(s.transport) {
 		err = t.transact(s)
 	}
 	if errors.Is(err, errRefused) {
@@ -60,7 +60,7 @@ func (t *transactor) transact(s *session) error {
 		t.noteAnswer(tx.places, history.Abandoned)
 		return s.TxRollback()
 	case 1:
-		t.interrupt(s)
+		t.interrupt(s.transport)
 	}
 	return tx.commit()
 }
@@ -77,7 +77,7 @@ func (t *transactor) handle(s *session, inputs []taken, f flow, reckless bool) e
 		tx.riskRefusal()
 	}
 	if reckless && t.oneIn(10) {
-		t.interrupt(s)
+		t.interrupt(s.transport)
 	}
 	return tx.commit()
 }

@@ -1,5 +1,5 @@
-// Package workload is the clients of a run. They use the stock amqp091-go library, move to another node
-// when they lose theirs, and record all that they see.
+// Package workload is the clients of a run. They use the stock amqp091-go and go-amqp libraries, or for MQTT Paho's
+// packets. They move to another node when they lose theirs, and record all that they see.
 //
 // Under a light load they work in short bursts with pauses between, so that batches form and yet the machine
 // stays idle. A heavy load adds clients that keep it saturated, and hurries the transactions and prepared messages.
@@ -20,12 +20,13 @@ import (
 )
 
 // A Node is where clients can connect. It need not be running.
-type Node struct{ Name, URL string }
+type Node struct{ Name, URL, AMQPAddr, MQTTAddr string }
 
 // A Workload is the clients of one cluster.
 type Workload struct {
 	nodes    []Node
 	flows    []flow
+	topics   []topic
 	heavy    bool
 	backlogs map[string]*atomic.Int64 // by queue: confirms less deliveries
 	start    time.Time
@@ -45,14 +46,23 @@ type Workload struct {
 	// undecided takes IDs from those who prepare them to those who decide. What does not fit is left to the checks.
 	undecided chan history.Decision
 
+	identities      []*mqttIdentity
+	mqttSubscribers []*mqttSubscriber
+
 	mu      sync.Mutex
 	history history.History
-	awaited map[history.ID]bool // the last messages, until they arrive
+	awaited map[arrival]bool // the last messages, until they arrive
+}
+
+// An arrival is a message in one of its queues.
+type arrival struct {
+	id    history.ID
+	queue string
 }
 
 // Start declares the queues and starts the clients. The first size nodes must be ready.
 func Start(seed uint64, nodes []Node, size int, kinds []Kind, heavy bool) (*Workload, error) {
-	w := &Workload{nodes: nodes, heavy: heavy, start: time.Now(), seeds: rand.New(rand.NewPCG(seed, 1)), noise: make([]byte, 2*largestBody), awaited: map[history.ID]bool{}}
+	w := &Workload{nodes: nodes, heavy: heavy, start: time.Now(), seeds: rand.New(rand.NewPCG(seed, 1)), noise: make([]byte, 2*largestBody), awaited: map[arrival]bool{}}
 	w.flows, w.backlogs = flowsOf(kinds, heavy), map[string]*atomic.Int64{}
 	w.history.Limited = []string{limited}
 	for _, f := range w.flows {
@@ -70,6 +80,13 @@ func Start(seed uint64, nodes []Node, size int, kinds []Kind, heavy bool) (*Work
 			return nil, fmt.Errorf("declaring %s: %w", f.queue, err)
 		}
 	}
+	if slices.Contains(kinds, MQTT) {
+		w.topics = mqttTopics
+	}
+	if err := w.subscribeMQTT(nodes[:size]); err != nil {
+		w.Close()
+		return nil, err
+	}
 	for _, f := range w.flows {
 		if !f.shared {
 			w.history.Ordered = append(w.history.Ordered, f.queue)
@@ -78,8 +95,7 @@ func Start(seed uint64, nodes []Node, size int, kinds []Kind, heavy bool) (*Work
 			w.history.Inputs = append(w.history.Inputs, f.queue)
 		}
 		for range f.publishers {
-			p := w.newPublisher(f)
-			w.startProducer(&p.author, p.work)
+			w.startPublisher(f)
 		}
 		for i := range f.consumers {
 			w.startConsumer(f, i)
@@ -101,6 +117,7 @@ func Start(seed uint64, nodes []Node, size int, kinds []Kind, heavy bool) (*Work
 		w.startPreparers()
 		w.startDeciders()
 	}
+	w.startMQTT()
 	return w, nil
 }
 
@@ -143,19 +160,39 @@ func (w *Workload) Drain(timeout time.Duration, nodes []Node) error {
 			w.producers.Go(func() { p.publishLast(node) })
 		}
 	}
+	for _, t := range w.topics {
+		for _, node := range nodes {
+			p := w.newMQTTPublisher(t)
+			w.producers.Go(func() { p.publishLast(node) })
+		}
+	}
 	return w.within(timeout, "a node confirms nothing", w.producers.Wait)
 }
 
-// Drained returns nil once the last messages have arrived.
+// await makes Drained wait for a message.
+func (w *Workload) await(id history.ID, queues ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, queue := range queues {
+		w.awaited[arrival{id, queue}] = true
+	}
+}
+
+// Drained returns nil once the last messages have arrived, and those at QoS 2 are released.
 func (w *Workload) Drained() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, d := range w.history.Deliveries {
-		delete(w.awaited, d.ID)
+		delete(w.awaited, arrival{d.ID, d.Queue})
 	}
 	for _, p := range w.history.Publishes {
-		if w.awaited[p.ID] {
+		if w.awaited[arrival{p.ID, p.Queue}] {
 			return fmt.Errorf("the last messages have not all come from %s", p.Queue)
+		}
+	}
+	for _, s := range w.mqttSubscribers {
+		if count := s.unreleased.Load(); count > 0 {
+			return fmt.Errorf("%s waits for the PUBREL of %d packet IDs", s.name, count)
 		}
 	}
 	return nil
@@ -167,7 +204,7 @@ func (w *Workload) StopConsumers() {
 	w.consumers.Wait()
 }
 
-// DeleteQueues deletes every queue that any client may have made.
+// DeleteQueues deletes every queue that any client may have made. Those of MQTT must go with their sessions.
 func (w *Workload) DeleteQueues(timeout time.Duration, node Node) (err error) {
 	names := map[string]bool{sink: true}
 	for _, f := range w.flows {
@@ -187,6 +224,7 @@ func (w *Workload) DeleteQueues(timeout time.Duration, node Node) (err error) {
 			}
 			return err
 		})
+		err = errors.Join(err, w.endMQTTSessions(node))
 	})
 	return errors.Join(late, err)
 }
