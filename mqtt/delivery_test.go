@@ -24,6 +24,7 @@ func TestDeliveries(t *testing.T) {
 		"window": testReceiveMaximum, "sizes": testPacketSizes, "order": testAnswersKeepTheirOrder,
 		"retained": testRetained, "replaced-retained": testReplacedRetainedIsNotSentLate,
 		"shared": testShared, "shared-qos2": testSharedQoS2GoesToOneClient, "other-protocols": testOtherProtocols,
+		"dead-letters": testRefusedDeliveryIsDeadLettered,
 	})
 }
 
@@ -275,6 +276,10 @@ func testRetained(v *tenant) {
 		publisher.publish("live", "", 1)
 		c.expect("live", "", 1)
 	}
+	publisher.retain("r/0", strings.Repeat("x", retainedLimit), 0)
+	c.expect("r/0", strings.Repeat("x", retainedLimit), 0)
+	equal(v, "what a large one of QoS 0 leaves", len(slices.Collect(v.nodes[0].state.Retained(v.name, "r/0"))), 0)
+
 	c.subscribe("r/1.x", 1).peek("r/1.x", "new", 1)
 	c.drop()
 	again := v.connect(2, "subscriber", lasting).expect("r/1.x", "new", 1)
@@ -359,6 +364,18 @@ func testOtherProtocols(v *tenant) {
 	p.Properties.User = append(p.Properties.User, v5.User{Key: "n", Value: "7"})
 	equal(v, "the properties", c.expect("in/x", "back", 1).Properties.String(), p.Properties.String())
 	c.expect("mqtt-subscription-cqos1", "back", 1)
+}
+
+func testRefusedDeliveryIsDeadLettered(v *tenant) {
+	definition := field.Table{}.With("dead-letter-exchange", field.String("amq.topic")).With("dead-letter-routing-key", field.String("dead.#"))
+	_, err := v.routes.PutPolicy(v.Context(), router.Policy{Vhost: v.name, Name: "p", Pattern: "^mqtt-subscription-c", Definition: definition})
+	must(v, err)
+	watcher, c := v.connect(0, "watcher").subscribe("dead/+", 1), v.connect(1, "c", lasting).subscribe("a.b", 1)
+	p := c.message("a.b", "bad", 1)
+	p.Properties.MessageExpiry = new(uint32(600))
+	c.deliver(p)
+	c.send(&v5.Puback{PacketID: c.peek("a.b", "bad", 1).PacketID, ReasonCode: byte(packet.Unspecified), Properties: new(v5.Properties)})
+	equal(v, "a dead letter's expiry", watcher.expect("dead/_", "bad", 1).Properties.MessageExpiry, nil)
 }
 
 // Two filters overlap if any topic matches both, which a small alphabet can check in full.

@@ -3,6 +3,7 @@ package mqtt
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	v5 "github.com/eclipse/paho.golang/packets"
@@ -19,6 +20,7 @@ func TestSessions(t *testing.T) {
 		"resume": testResume, "ends": testSessionEnds, "flapping": testFlappingLosesNothing, "adopt": testAdoption, "deleted": testDeletedQueue,
 		"takeover": testTakeover, "wills": testWills, "keep-alive": testKeepAlive,
 		"qos2-in": testQoS2FromTheClient, "qos2-out": testQoS2ToTheClient, "qos2-refused": testQoS2IntoAFullQueue, "qos2-drops": testQoS2ThroughDrops,
+		"qos2-mixed": testMixedQoSKeepsItsOrder, "qos2-odd-acks": testOddAcknowledgements, "qos2-smaller": testResumingWithASmallerPacketSize,
 	})
 }
 
@@ -210,6 +212,50 @@ func testQoS2IntoAFullQueue(v *tenant) {
 	v.do(func(ctx context.Context, s *session.Session) error { _, err := s.Purge(ctx, "q"); return err })
 	equal(v, "PUBREC", v.connect(2, "c", lasting).deliver(p), packet.Success)
 	equal(v, "the messages", v.depth("q"), 1)
+}
+
+func testMixedQoSKeepsItsOrder(v *tenant) {
+	publisher, subscriber := v.connect(0, "publisher", lasting), v.connect(1, "subscriber").subscribe("t", 0)
+	var messages []v5.Packet
+	for i := range 18 {
+		p := publisher.message("t", fmt.Sprint(i), byte(i%3))
+		p.Retain = i%4 == 0
+		messages = append(messages, p)
+	}
+	publisher.send(messages...)
+	for i := range messages {
+		subscriber.expect("t", fmt.Sprint(i), 0)
+	}
+}
+
+func testOddAcknowledgements(v *tenant) {
+	c := v.connect(0, "c", lasting, window(1)).subscribe("t", 2)
+	c.send(&v5.Pubrec{PacketID: 1, Properties: new(v5.Properties)}, &v5.Puback{PacketID: 1, Properties: new(v5.Properties)})
+	equal(v, "PUBREL for an unknown ID", packet.Reason(receive[*v5.Pubrel](c).ReasonCode), packet.PacketIDNotFound)
+	c.publish("t", "refused", 2)
+	c.publish("t", "taken", 2)
+	c.send(&v5.Pubrec{PacketID: c.peek("t", "refused", 2).PacketID, ReasonCode: byte(packet.Unspecified), Properties: new(v5.Properties)})
+	id := c.peek("t", "taken", 2).PacketID
+	c.pubcomp(id) // before its time
+	c.pubrec(id)
+	c.pubrec(id)
+	c.pubcomp(id)
+	c.disconnect()
+	c = v.connect(1, "c", lasting)
+	c.publish("t", "next", 2)
+	c.expect("t", "next", 2)
+	c.ping()
+}
+
+func testResumingWithASmallerPacketSize(v *tenant) {
+	c, large := v.connect(0, "c", lasting).subscribe("t", 2), strings.Repeat("x", 100)
+	c.publish("t", large, 2)
+	id := c.peek("t", large, 2).PacketID
+	c = v.connect(1, "c", lasting, func(p *v5.Connect) { p.Properties.MaximumPacketSize = new(uint32(64)) })
+	equal(v, "PUBREL", receive[*v5.Pubrel](c).PacketID, id)
+	c.pubcomp(id)
+	c.publish("t", "small", 2)
+	c.expect("t", "small", 2)
 }
 
 // A client publishes to itself, and moves to the next node in the middle of every step.
