@@ -172,7 +172,7 @@ func (b *builder) setValues(v wire.Value) error {
 
 func hasValue(values map[string]bool, matchUnfiltered bool) test {
 	return func(h *convert.Head) bool {
-		if v := fromWire(h.Annotations.Get(valueAnnotation)); v.kind == textKind {
+		if v := fromWire(h.Annotations.Get(valueAnnotation)); len(v.text) > 0 { // an empty one counts as none, as in RabbitMQ
 			return values[string(v.text)]
 		}
 		return matchUnfiltered

@@ -168,6 +168,7 @@ func TestFiltersChooseAmongMessagesOfAnyProtocol(t *testing.T) {
 	view.SetHeaders(field.Table{{Name: "count", Value: field.Int(3)}, {Name: "x-stream-filter-value", Value: field.String("apac")}})
 	messages := map[string]*message.Message{
 		"o": order(t), "f": {Properties: view.Append(nil), Body: []byte("from 0-9-1")}, "e": published(t, amqp.NewMessage(nil)),
+		"b": published(t, &amqp.Message{Annotations: amqp.Annotations{"x-stream-filter-value": ""}}),
 	}
 	text := wire.String
 	for i, c := range []struct {
@@ -176,15 +177,15 @@ func TestFiltersChooseAmongMessagesOfAnyProtocol(t *testing.T) {
 	}{
 		{wire.Map{named(valuesFilter, text("emea"))}, "o"},
 		{wire.Map{named(valuesFilter, wire.List(text("apac"), text("emea"))), named(unfilteredFilter, wire.Bool(false))}, "of"},
-		{wire.Map{named(unfilteredFilter, wire.Bool(true)), named(valuesFilter, wire.Strings("apac"))}, "fe"},
+		{wire.Map{named(unfilteredFilter, wire.Bool(true)), named(valuesFilter, wire.Strings("apac"))}, "feb"},
 		{wire.Map{properties(wire.Named("subject", text("&p:order.")), wire.Named("creation-time", wire.Timestamp(9000)))}, "o"},
 		{wire.Map{properties(wire.Named("subject", text("&s:.created")), wire.Named("user-id", wire.Binary([]byte("b"))))}, ""},
 		{wire.Map{properties(wire.Named("group-id", text("&s:ing")))}, "f"},
 		{wire.Map{properties(wire.Named("group-id", text("&&g")))}, "o"},
-		{wire.Map{properties(wire.Named("to", wire.Value{}))}, "ofe"},
+		{wire.Map{properties(wire.Named("to", wire.Value{}))}, "ofeb"},
 		{wire.Map{applicationProperties(wire.Named("count", wire.Ubyte(3)))}, "of"},
 		{wire.Map{applicationProperties(wire.Named("count", wire.Double(3)), wire.Named("gift", wire.Bool(true)))}, "o"},
-		{wire.Map{sql("h.priority > 4 OR count IS NULL")}, "fe"},
+		{wire.Map{sql("h.priority > 4 OR count IS NULL")}, "feb"},
 		{wire.Map{sql("count = 3"), named(valuesFilter, text("apac"))}, "f"},
 	} {
 		set, err := Parse(c.filters)
