@@ -6,6 +6,7 @@
 //
 //   - conformance, whose expectations also hold on RabbitMQ;
 //   - api, for the management API on clusters that lose nodes;
+//   - protocols, for what holds in every protocol and between them;
 //   - clients, for the libraries of other languages;
 //   - browser, for the console;
 //   - deploy, for the Compose and Kubernetes files;
