@@ -15,8 +15,8 @@ RENDER_MANIFEST = { echo '\# Made from deploy/helm by make manifests. Put your o
 	helm template warren deploy/helm --show-only templates/$$file; }
 UNIT_PACKAGES = $$(go list ./... | grep -v /e2e)
 # The packages in which most goroutines meet.
-CONCURRENT_PACKAGES = ./amqp ./session/... ./quorum ./quorum/internal/forward ./quorum/internal/replica ./quorum/internal/wal \
-	./cluster/... ./internal/work
+CONCURRENT_PACKAGES = ./amqp ./amqp10 ./mqtt ./stomp ./internal/websocket ./session/... ./quorum ./quorum/internal/forward \
+	./quorum/internal/replica ./quorum/internal/wal ./cluster/... ./internal/work
 # The tests that need more than Go are behind these build tags.
 TEST_TAGS = browser,clients,deploy
 
@@ -89,10 +89,10 @@ test-race-concurrent: ## Run the most concurrent packages under the race detecto
 	$(MAKE) test-unit TESTFLAGS=-race UNIT_PACKAGES='$(CONCURRENT_PACKAGES)'
 
 # For other clients than Debian's: ARGS='-python PATH -classpath JARS -postgres FOLDER'
-test-clients: e2e/clients/node/node_modules ## Run Node, Python and Java clients through a failover, prepared messages with PostgreSQL, an Ansible playbook, and alerts in Prometheus. Needs those: see CONTRIBUTING.md
+test-clients: e2e/clients/node/node_modules ## Run the clients of other languages through a failover, the examples of the docs, prepared messages with PostgreSQL, an Ansible playbook, and alerts in Prometheus. Needs those: see CONTRIBUTING.md
 	go test $(TESTFLAGS) -tags clients -count=1 ./e2e/clients $(ARGS)
 
-test-browser: e2e/browser/node_modules ## Test the console. Needs Node, npm, and Chromium on PATH or in CHROMIUM
+test-browser: e2e/browser/node_modules ## Test the console, and stomp.js through a failover. Needs Node, npm, and Chromium on PATH or in CHROMIUM
 	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
 
 test-compose: image-root bin/debian.tar ## Test the Compose files on an engine that it starts. Needs Linux, root, and what e2e/deploy/rig names

@@ -1,5 +1,5 @@
 // Sends each line of its input through a queue with amqplib, and prints what comes out.
-// Usage: node relay.js QUEUE PUBLISHER_URL CONSUMER_URL
+// Usage: node amqplib_relay.js QUEUE PUBLISHER_URL CONSUMER_URL
 import { createInterface } from "node:readline";
 import amqp from "amqplib";
 
