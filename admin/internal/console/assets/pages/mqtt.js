@@ -52,7 +52,9 @@ const deleteSessionButton = ({ vhost, client_id, connected, queues }) =>
     label: "Delete",
     icon: "trash",
     kind: "danger",
-    forbidden: queues.map((queue) => lacks("configure", { vhost, name: queue })).find(Boolean),
+    forbidden: queues
+      .map((queue) => (queue.startsWith("amq.") ? undefined : lacks("configure", { vhost, name: queue })))
+      .find(Boolean),
     onClick: () =>
       askToDelete({
         kind: "session",
