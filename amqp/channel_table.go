@@ -77,5 +77,5 @@ func (t *channelTable) noteClosedByClient(number uint16) {
 func (t *channelTable) justClosedByClient(number uint16) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.ContainsFunc(t.closed, func(c closedChannel) bool { return c.number == number && time.Since(c.at) < closeTimeout })
+	return slices.ContainsFunc(t.closed, func(c closedChannel) bool { return c.number == number && time.Since(c.at) < session.CloseTimeout })
 }

@@ -9,11 +9,10 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/session"
 )
 
 const (
-	// closeTimeout is how long a client has to take the last frames and to answer our close.
-	closeTimeout = 2 * time.Second
 	// hangUpTimeout is how long a client that has sent a close has to take the last frames, and to close
 	// its socket.
 	hangUpTimeout = 10 * time.Second
@@ -38,10 +37,10 @@ type closing struct {
 func (cl *closing) perform(listening context.Context) {
 	c := cl.conn
 	defer cl.writing.Wait()
-	_ = c.Conn().SetDeadline(time.Now().Add(closeTimeout))
+	_ = c.Conn().SetDeadline(time.Now().Add(session.CloseTimeout))
 	cause := context.Cause(c.Context())
 	e, isException := asException(cause)
-	c.logEnd(cause, isException)
+	c.LogEnd(cause, isException)
 	if isException {
 		c.Record(incident.Connection, e.source)
 	}

@@ -3,26 +3,14 @@ package amqp
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
-	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/session"
 )
 
-const (
-	// finishTimeout is how long commands that were read may still wait on the cluster once their
-	// connection is ending. It outlasts a failover.
-	finishTimeout = 10 * time.Second
-)
-
 var errClientClose = errors.New("closed by the client")
-
-// unusualEnds are worth a warning, since the client is not told of them.
-var unusualEnds = []error{netbuf.ErrSilent, errGoneWhileBlocked, session.ErrUnread, session.ErrTLS}
 
 // A connection is what the reader, the writer and the workers of one client share.
 type connection struct {
@@ -44,7 +32,7 @@ func (s *Server) serveConnection(listening context.Context, client *session.Conn
 		return
 	}
 	var writing sync.WaitGroup
-	writing.Go(newWriter(c).writeAll)
+	writing.Go(newWriter(c).Run)
 	if err == nil {
 		err = r.readAll()
 		c.finishCommands(err)
@@ -62,20 +50,12 @@ func (c *connection) finishCommands(cause error) {
 		if !ch.commands.busy() {
 			ch.Close()
 		} else if ch.commands.hasBacklog() || errors.Is(cause, errClientClose) {
-			grace = finishTimeout
+			grace = session.FinishTimeout
 		}
 	}
 	timer := time.AfterFunc(grace, func() { c.Abort(cause) })
 	c.workers.running.Wait()
 	timer.Stop()
-}
-
-func (c *connection) logEnd(cause error, isException bool) {
-	level := slog.LevelDebug
-	if isException && !session.IsExpected(cause) || slices.ContainsFunc(unusualEnds, func(end error) bool { return errors.Is(cause, end) }) {
-		level = slog.LevelWarn
-	}
-	c.Log(level, "AMQP connection closed", "reason", cause.Error())
 }
 
 // send queues a method whatever the state of its channel.

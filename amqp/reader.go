@@ -37,7 +37,7 @@ func (r *reader) handleBuffered(batch *session.Batch) error {
 	c, ctx := r.conn, r.conn.Context()
 	for ctx.Err() == nil {
 		if c.Alarmed() && r.atPublish() {
-			if err := c.AwaitAlarms(&blockedClient{conn: c, in: &r.in}); err != nil {
+			if err := r.awaitAlarms(); err != nil {
 				return err
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -17,14 +16,6 @@ import (
 	"github.com/warrenmq/warren/session"
 )
 
-const (
-	// finishTimeout is how long frames that were read may still wait on the cluster once their connection is
-	// ending. It outlasts a failover.
-	finishTimeout = 10 * time.Second
-	// closeTimeout is how long a client has to take the last frames and to answer our close.
-	closeTimeout = 2 * time.Second
-)
-
 var errClientClose = errors.New("closed by the client")
 
 // A connection is what the reader, the writer and the workers of one client share.
@@ -32,9 +23,8 @@ type connection struct {
 	*session.Connection
 	maxMessageBytes int
 	workers         workers
-	partialBytes    atomic.Int64  // of the unfinished messages on all links
-	pairs           atomic.Int32  // links from the management node
-	wake            chan struct{} // tells the writer that a channel is due
+	partialBytes    atomic.Int64 // of the unfinished messages on all links
+	pairs           atomic.Int32 // links from the management node
 
 	// Fixed by the handshake.
 	terms           session.Terms
@@ -53,7 +43,7 @@ func (s *Server) ServeConnection(client *session.Connection, read []byte) {
 	client.SwitchProtocol(protocol)
 	c := &connection{
 		Connection: client, maxMessageBytes: s.sessions.Limits().MaxMessageBytes, peerFrameMax: wire.MinMaxFrameBytes,
-		wake: make(chan struct{}, 1), channels: map[uint16]*channel{},
+		channels: map[uint16]*channel{},
 	}
 	r := &reader{conn: c}
 	for first := bytes.NewReader(read); first.Len() > 0; {
@@ -63,7 +53,7 @@ func (s *Server) ServeConnection(client *session.Connection, read []byte) {
 	err := h.perform()
 	var writing sync.WaitGroup
 	defer writing.Wait()
-	writing.Go(newWriter(c).writeAll)
+	writing.Go(newWriter(c).Run)
 	if err == nil {
 		err = r.readAll()
 		c.finishCommands(err)
@@ -92,7 +82,7 @@ func (c *connection) finishCommands(cause error) {
 		if !ch.commands.busy() {
 			ch.Close()
 		} else if ch.commands.hasBacklog() || errors.Is(cause, errClientClose) {
-			grace = finishTimeout
+			grace = session.FinishTimeout
 		}
 	}
 	timer := time.AfterFunc(grace, func() { c.Abort(cause) })
@@ -106,14 +96,10 @@ func (c *connection) finishCommands(cause error) {
 // close sends the last frames of a connection whose context has ended, and returns when its socket may be closed.
 // To close that with input unread would reset it, and the client might never see them.
 func (c *connection) close(h *handshake, clientClosed bool) {
-	_ = c.Conn().SetDeadline(time.Now().Add(closeTimeout))
+	_ = c.Conn().SetDeadline(time.Now().Add(session.CloseTimeout))
 	cause := context.Cause(c.Context())
 	told := c.report(incident.Connection, cause)
-	level := slog.LevelDebug
-	if told != nil && !session.IsExpected(cause) || errors.Is(cause, session.ErrUnread) || errors.Is(cause, errGoneWhileBlocked) {
-		level = slog.LevelWarn
-	}
-	c.Log(level, "AMQP 1.0 connection closed", "reason", cause.Error())
+	c.LogEnd(cause, told != nil)
 
 	switch {
 	case told == nil && !clientClosed:

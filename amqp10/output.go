@@ -7,7 +7,6 @@ import (
 
 	"github.com/warrenmq/warren/amqp10/internal/wire"
 	"github.com/warrenmq/warren/internal/netbuf"
-	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -37,7 +36,7 @@ func (ch *channel) markDue() {
 	if !ch.output.due {
 		ch.output.due = true
 		ch.conn.due = append(ch.conn.due, ch)
-		work.Wake(ch.conn.wake)
+		ch.conn.Outbox.Wake()
 	}
 }
 

@@ -12,8 +12,6 @@ import (
 // what can be on its way. After that none of its input is read until the alarm clears.
 const alarmGraceBytes = 4 << 20
 
-var errGoneWhileBlocked = errors.New("the client went away while it was blocked")
-
 // A reader takes a connection's frames in order, and passes each to its channel. One goroutine owns it.
 type reader struct {
 	conn       *connection
@@ -75,21 +73,7 @@ func (r *reader) obeyAlarms(f *frame) error {
 		r.graceBytes -= f.Size
 	default:
 		r.leaveChannel()
-		return r.conn.AwaitAlarms(blockedClient{r.conn})
-	}
-	return nil
-}
-
-// A blockedClient is the session.BlockedClient of a reader that has stopped. Its windows have told it already.
-type blockedClient struct{ conn *connection }
-
-func (blockedClient) Blocked(string) {}
-func (blockedClient) Unblocked()     {}
-
-// Probe sends a heartbeat, which fails once the socket is gone.
-func (b blockedClient) Probe() error {
-	if !b.conn.Outbox.SendIfEmpty(appendHeartbeat) {
-		return errGoneWhileBlocked
+		return r.conn.AwaitAlarms(session.BlockedClient{Probe: func() error { return r.conn.ProbeByWriting(appendHeartbeat) }})
 	}
 	return nil
 }

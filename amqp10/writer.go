@@ -21,13 +21,11 @@ const (
 	maxKeptHeadBytes = 16 << 10
 )
 
-// A writer sends a connection's outbox, its transfers and flows, and its heartbeats. It is the session.CreditBatch
-// of the write that it is putting together.
+// A writer encodes what a connection sends, and adds its transfers and flows. It is its session.EdgeWriter and session.CreditBatch.
 type writer struct {
-	conn          *connection
-	alarmsChanged <-chan struct{}
-	batch         *netbuf.Batch
-	head          []byte // working space
+	conn  *connection
+	batch *netbuf.Batch
+	head  []byte // working space
 
 	postponed int        // the bytes that were to be in the batch, and wait for a window
 	visited   []*channel // those that the batch has something of
@@ -35,60 +33,24 @@ type writer struct {
 }
 
 // newWriter precedes the first begin, so that a session which starts in an alarm has its window shut.
-func newWriter(c *connection) *writer {
-	w := &writer{conn: c}
-	w.followAlarms()
-	return w
-}
-
-// writeAll returns when the outbox is sealed and written, or the socket fails.
-func (w *writer) writeAll() {
-	c := w.conn
-	var ticks <-chan time.Time
-	if c.peerIdleTimeout > 0 { // two ticks may pass in silence
-		ticker := time.NewTicker(max(c.peerIdleTimeout/4, minHeartbeatInterval))
-		defer ticker.Stop()
-		ticks = ticker.C
+func newWriter(c *connection) *session.Writer {
+	options := session.WriterOptions{Heartbeat: appendHeartbeat(nil), Alarmed: c.setAlarmed}
+	if c.peerIdleTimeout > 0 {
+		options.MaxSilence = max(c.peerIdleTimeout/2, 2*minHeartbeatInterval)
 	}
-	outbox := c.NewWriter()
-	for quiet, last := true, false; !last; {
-		heartbeatDue := false
-		select {
-		case <-outbox.Wake():
-		case <-c.wake:
-		case <-w.alarmsChanged:
-			w.followAlarms()
-		case <-ticks:
-			heartbeatDue, quiet = quiet, true
-		}
-		w.batch = netbuf.NewBatch()
-		last = outbox.Gather(w)
-		w.finishBatch()
-		if w.Len() > 0 {
-			quiet = false
-		} else if heartbeatDue {
-			w.batch.Frames = appendHeartbeat(w.batch.Frames)
-		}
-		err := outbox.Send(w)
-		w.batch.Free()
-		w.batch = nil
-		if err != nil {
-			// The reader gets time for the messages that it has yet to handle. It then finds the failure by itself.
-			time.AfterFunc(finishTimeout, func() { c.Abort(err) })
-			return
-		}
-	}
+	return c.NewWriter(&writer{conn: c}, options)
 }
 
-// followAlarms brings the windows up to date.
-func (w *writer) followAlarms() {
-	w.alarmsChanged = w.conn.AlarmsChanged()
-	w.conn.setAlarmed(w.conn.Alarmed())
+func (w *writer) Begin() { w.batch = netbuf.NewBatch() }
+
+func (w *writer) Free() {
+	w.batch.Free()
+	w.batch = nil
 }
 
-// finishBatch does what the methods of a batch may not: it acks the deliveries that are sent settled, and holds
+// Finish does what the methods of a batch may not: it acks the deliveries that are sent settled, and holds
 // back further ones where they would only wait.
-func (w *writer) finishBatch() {
+func (w *writer) Finish(bool) {
 	c := w.conn
 	c.mu.Lock()
 	overfull := c.waitingBytes > maxWaitingBytes

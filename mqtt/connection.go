@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +14,6 @@ import (
 	"github.com/warrenmq/warren/session"
 	"github.com/warrenmq/warren/session/mqttstate"
 )
-
-// closeTimeout is how long a client has to take the last packets, and to close its socket.
-const closeTimeout = 2 * time.Second
 
 var errDisconnected = errors.New("closed by the client")
 
@@ -62,7 +58,7 @@ func (c *connection) serve(protocol string) {
 	err := r.handshake(protocol)
 	accepted := err == nil
 	if accepted {
-		writing.Go(newWriter(c).writeAll)
+		writing.Go(newWriter(c).Run)
 		err = r.readAll()
 	}
 	c.Abort(err)
@@ -72,7 +68,7 @@ func (c *connection) serve(protocol string) {
 		c.claim.Release(accepted && !c.cancelsWill, c.expiry)
 	}
 
-	_ = c.Conn().SetDeadline(time.Now().Add(closeTimeout))
+	_ = c.Conn().SetDeadline(time.Now().Add(session.CloseTimeout))
 	c.lastPacket = c.explainEnd(accepted)
 	c.Outbox.Seal(nil)
 	writing.Wait()
@@ -86,11 +82,7 @@ func (c *connection) serve(protocol string) {
 func (c *connection) explainEnd(accepted bool) []byte {
 	cause := context.Cause(c.Context())
 	reason, isRefusal := reasonOf(cause)
-	level := slog.LevelDebug
-	if isRefusal && !session.IsExpected(cause) || errors.Is(cause, session.ErrUnread) || errors.Is(cause, session.ErrTLS) {
-		level = slog.LevelWarn
-	}
-	c.Log(level, "MQTT connection closed", "client_id", c.clientID, "reason", cause.Error())
+	c.LogEnd(cause, isRefusal, "client_id", c.clientID)
 	if !isRefusal {
 		return nil
 	}
@@ -103,8 +95,7 @@ func (c *connection) explainEnd(accepted bool) []byte {
 	return refusal.AppendConnack(nil, c.version)
 }
 
-// awaitHangUp discards input until the client closes its socket. To close it with input unread would reset it, and the
-// client might never see the last packets.
+// awaitHangUp lets a client that has been told something read it.
 func (c *connection) awaitHangUp(cause error) {
 	if errors.Is(cause, errDisconnected) || errors.Is(cause, io.EOF) {
 		return
@@ -113,14 +104,8 @@ func (c *connection) awaitHangUp(cause error) {
 		c.Cut()
 		return
 	}
-	if socket, ok := c.Conn().(interface{ CloseWrite() error }); ok { // a WebSocket has a closing handshake instead
-		_ = socket.CloseWrite()
-		_, _ = io.Copy(io.Discard, c.Conn())
-	}
+	c.HangUp()
 }
-
-// wakeWriter has the writer look at inbound and outbound.
-func (c *connection) wakeWriter() { c.Outbox.Send(func(frames []byte) []byte { return frames }) }
 
 // interruptReader has the reader commit what outbound has for it, even if the client sends nothing.
 func (c *connection) interruptReader() {

@@ -50,7 +50,7 @@ func (r *reader) handshake(protocol string) error {
 		return err
 	}
 	answer.SessionPresent = c.claim.Present
-	_ = c.Conn().SetWriteDeadline(time.Now().Add(closeTimeout)) // the handshake's may have passed while the node worked
+	_ = c.Conn().SetWriteDeadline(time.Now().Add(session.CloseTimeout)) // the handshake's may have passed while the node worked
 	if _, err := c.Write(answer.Append(nil, c.version)); err != nil {
 		return err
 	}

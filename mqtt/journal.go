@@ -203,7 +203,7 @@ func (j *journal) commit(received bool, publish func() error) error {
 	}
 	if len(moving) > 0 {
 		c.outbound.moved(moving)
-		c.wakeWriter()
+		c.Outbox.Wake()
 	}
 	return nil
 }

@@ -214,7 +214,7 @@ func (p *publisher) owe(a answer) error {
 	}
 	due, err := p.conn.inbound.owe(a)
 	if due {
-		p.conn.wakeWriter()
+		p.conn.Outbox.Wake()
 	}
 	return err
 }

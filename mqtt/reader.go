@@ -116,7 +116,7 @@ func (r *reader) handleAck(f packet.Frame) error {
 	}
 	before, effect, wakes := r.conn.outbound.acknowledge(ack)
 	if wakes {
-		r.conn.wakeWriter()
+		r.conn.Outbox.Wake()
 	}
 	if effect == released || effect == completed {
 		r.settlements.add(before.tag, ack.Reason.Failed())

@@ -2,7 +2,6 @@ package mqtt
 
 import (
 	"net"
-	"time"
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
@@ -11,48 +10,34 @@ import (
 	"github.com/warrenmq/warren/session"
 )
 
-// finishTimeout is how long the reader may go on after a write has failed. It outlasts a failover.
-const finishTimeout = 10 * time.Second
-
 var errQueueFull = packet.Errorf(packet.QuotaExceeded, "a queue has refused a message, as it is full")
 
-// A writer sends a connection's outbox, answers and deliveries. It is the session.WriteBatch of the write that it
-// is putting together.
+// A writer encodes what a connection sends, and adds its answers and waiting deliveries. It is its session.EdgeWriter.
 type writer struct {
 	conn    *connection
 	aliases map[string]uint16 // by topic
 	holding bool              // the channel's deliveries
 	batch   *netbuf.Batch
 
-	// What the deliveries of one Gather have left to do.
+	// What the deliveries of one batch have left to do.
 	keptBytes   int // of those that were not written, which count toward its limit all the same
 	settlements settlements
 	refusal     error // the latest reason for a rejection
 }
 
-func newWriter(c *connection) *writer { return &writer{conn: c} }
-
-// writeAll returns when the outbox is sealed and written, or the socket fails.
-func (w *writer) writeAll() {
-	outbox := w.conn.NewWriter()
-	for last := false; !last; {
-		<-outbox.Wake()
-		w.batch = netbuf.NewBatch()
-		last = outbox.Gather(w)
-		w.complete(last)
-		err := outbox.Send(w)
-		w.batch.Free()
-		w.batch = nil
-		if err != nil {
-			// The reader gets time for the publishes that it has yet to handle. It then finds the failure by itself.
-			time.AfterFunc(finishTimeout, func() { w.conn.Abort(err) })
-			return
-		}
-	}
+func newWriter(c *connection) *session.Writer {
+	return c.NewWriter(&writer{conn: c}, session.WriterOptions{})
 }
 
-// complete adds what this package holds to what Gather has brought.
-func (w *writer) complete(last bool) {
+func (w *writer) Begin() { w.batch = netbuf.NewBatch() }
+
+func (w *writer) Free() {
+	w.batch.Free()
+	w.batch = nil
+}
+
+// Finish adds what this package holds to what the outbox has brought.
+func (w *writer) Finish(last bool) {
 	c := w.conn
 	w.keptBytes = 0
 	var refused bool

@@ -2,30 +2,44 @@ package session
 
 import (
 	"context"
+	"errors"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/cluster/alarm"
+	"github.com/warrenmq/warren/internal/netbuf"
 )
 
-// ProbeInterval is how often a blocked client is checked for life.
-const ProbeInterval = time.Second
+const (
+	// ProbeInterval is how often a blocked client is checked for life.
+	ProbeInterval = time.Second
+	// probeWait is how long that takes.
+	probeWait = 50 * time.Millisecond
+)
+
+var errGoneWhileBlocked = errors.New("the client went away while it was blocked")
 
 // A BlockedClient is an edge's side of a connection that waits for the alarms to clear.
-type BlockedClient interface {
-	Blocked(reason string)
+type BlockedClient struct {
 	// Probe fails if the client has died, which would otherwise keep its unacked messages and exclusive queues.
-	Probe() error
-	Unblocked()
+	Probe func() error
+	// Blocked and Unblocked are nil in a protocol that cannot tell the client.
+	Blocked   func(reason string)
+	Unblocked func()
+}
+
+// A ReadBuffer holds a client's input, up to a bound.
+type ReadBuffer interface {
+	Fill(io.Reader) error
+	Full() bool
 }
 
 // Alarmed reports whether the cluster has an alarm. It takes no lock. While it has, an edge calls
 // AwaitAlarms before it reads a publish. Only publishers are stopped, so that consumers can relieve the cluster.
 func (c *Connection) Alarmed() bool { return c.service.config.Alarms.Blocking() }
-
-// AlarmsChanged is closed when an alarm is next raised or cleared.
-func (c *Connection) AlarmsChanged() <-chan struct{} { return c.service.config.Alarms.Changed() }
 
 // AwaitAlarms returns when all alarms have cleared, or the connection must end. Deliveries and confirms go on.
 func (c *Connection) AwaitAlarms(client BlockedClient) error {
@@ -37,7 +51,9 @@ func (c *Connection) AwaitAlarms(client BlockedClient) error {
 	c.session.queues.Flush()
 	c.blocked.Store(true)
 	defer c.blocked.Store(false)
-	client.Blocked(blockReason(raised))
+	if client.Blocked != nil {
+		client.Blocked(blockReason(raised))
+	}
 	probes := time.NewTicker(ProbeInterval)
 	defer probes.Stop()
 	for alarms.Blocking() {
@@ -52,7 +68,51 @@ func (c *Connection) AwaitAlarms(client BlockedClient) error {
 			}
 		}
 	}
-	client.Unblocked()
+	if client.Unblocked != nil {
+		client.Unblocked()
+	}
+	return nil
+}
+
+// NewProbe returns a Probe that reads on while the buffer is not full, so that the client's end or its silence
+// shows. After that it sends heartbeats. A maxSilence of 0 is no limit.
+func (c *Connection) NewProbe(in ReadBuffer, maxSilence time.Duration, heartbeat Encoder) func() error {
+	var silence time.Duration
+	return func() error {
+		heard, err := c.ReadAhead(in)
+		silence += ProbeInterval
+		switch {
+		case err != nil:
+			return err
+		case in.Full():
+			return c.ProbeByWriting(heartbeat)
+		case heard:
+			silence = 0
+		case maxSilence > 0 && silence > maxSilence:
+			return netbuf.ErrSilent
+		}
+		return nil
+	}
+}
+
+// ReadAhead takes what a blocked client has sent, as far as it fits, and reports whether there was any.
+func (c *Connection) ReadAhead(in ReadBuffer) (heard bool, err error) {
+	_ = c.Conn().SetReadDeadline(time.Now().Add(probeWait))
+	for ; !in.Full(); heard = true {
+		if err := in.Fill(c); errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		} else if err != nil {
+			return heard, errGoneWhileBlocked
+		}
+	}
+	return heard, nil
+}
+
+// ProbeByWriting is for a client that cannot be read. It sends a heartbeat, and fails once a write has found the socket gone.
+func (c *Connection) ProbeByWriting(heartbeat Encoder) error {
+	if !c.Outbox.SendIfEmpty(heartbeat) {
+		return errGoneWhileBlocked
+	}
 	return nil
 }
 

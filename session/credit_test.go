@@ -39,9 +39,9 @@ func (r *recorder) AddCredit(_ uint16, _ string, s CreditState) {
 // expect takes the next events.
 func (r *recorder) expect(want ...string) {
 	r.t.Helper()
-	for ctx := bounded(r.t); len(r.events) < len(want); r.writer.Gather(r) {
+	for ctx := bounded(r.t); len(r.events) < len(want); r.writer.gather(r) {
 		select {
-		case <-r.writer.Wake():
+		case <-r.writer.conn.Outbox.wake:
 		case <-ctx.Done():
 			r.t.Fatalf("got only %q, want %q", r.events, want)
 		}
@@ -54,7 +54,7 @@ func (r *recorder) expect(want ...string) {
 
 func recordChannel(t *testing.T) (*Session, *Channel, *recorder) {
 	s, ch := startCluster(t, 1)[0].openChannel(t)
-	return s, ch, &recorder{t: t, writer: ch.conn.NewWriter()}
+	return s, ch, &recorder{t: t, writer: ch.conn.NewWriter(nil, WriterOptions{})}
 }
 
 func publishBodies(t *testing.T, s *Session, queue string, bodies ...string) {
@@ -93,7 +93,7 @@ func TestCreditReachesTheQueue(t *testing.T) {
 		ch.Consumers.Grant("k", Credit{Limit: 4})
 		wantWaiting(t, s, "q", 1)
 		ch.Consumers.Grant("k", Credit{Limit: 1})
-		r.writer.Gather(r)
+		r.writer.gather(r)
 		ch.Consumers.Grant("k", Credit{Limit: 10, Drain: true})
 		r.expect("c", "d", "e", "{Count:10 Credit:0 Available:0 Drained:true}")
 		publishBodies(t, s, "q", "f")

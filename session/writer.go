@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
@@ -30,10 +31,32 @@ type WriteBatch interface {
 	Send(net.Conn) error
 }
 
-// A Writer empties a connection's outbox. One goroutine of the edge drives it: it waits for Wake, and
-// then calls Gather and Send.
+// An EdgeWriter is a protocol's side of a Writer: the WriteBatch of one write after another.
+type EdgeWriter interface {
+	WriteBatch
+	// Begin starts an empty batch.
+	Begin()
+	// Finish comes between gathering and sending, and may take locks and add frames. No batch follows the last.
+	Finish(last bool)
+	// Free lets go of the batch.
+	Free()
+}
+
+// WriterOptions are what a Writer does besides emptying the outbox.
+type WriterOptions struct {
+	// Heartbeat is written often enough that the client never waits for longer than MaxSilence. 0 is no limit.
+	Heartbeat  []byte
+	MaxSilence time.Duration
+	// Alarmed, if set, is told whether the cluster has an alarm: by NewWriter, and then after each change.
+	Alarmed func(bool)
+}
+
+// A Writer empties a connection's outbox.
 type Writer struct {
 	conn          *Connection
+	edge          EdgeWriter
+	options       WriterOptions
+	alarmsChanged <-chan struct{}
 	checkedAccess *auth.State // what the consumers were last checked against
 
 	writingSince atomic.Int64 // an instant; 0 between writes
@@ -41,18 +64,61 @@ type Writer struct {
 }
 
 // NewWriter returns the connection's writer. There must be only one.
-func (c *Connection) NewWriter() *Writer {
-	w := &Writer{conn: c}
+func (c *Connection) NewWriter(edge EdgeWriter, options WriterOptions) *Writer {
+	w := &Writer{conn: c, edge: edge, options: options}
 	w.stallTimer = time.AfterFunc(time.Duration(never), w.checkStall)
 	w.stallTimer.Stop()
+	if options.Alarmed != nil {
+		w.followAlarms()
+	}
 	return w
 }
 
-// Wake yields a value when Gather may have something to do.
-func (w *Writer) Wake() <-chan struct{} { return w.conn.Outbox.wake }
+func (w *Writer) followAlarms() {
+	w.alarmsChanged = w.conn.service.config.Alarms.Changed()
+	w.options.Alarmed(w.conn.Alarmed())
+}
 
-// Gather fills a batch, visiting the ready channels in turn, and reports whether it is the last.
-func (w *Writer) Gather(batch WriteBatch) (last bool) {
+// Run returns when the outbox is sealed and written, or the socket fails.
+func (w *Writer) Run() {
+	var ticks <-chan time.Time
+	if limit := w.options.MaxSilence; limit > 0 { // two ticks may pass in silence
+		ticker := time.NewTicker(limit / 2)
+		defer ticker.Stop()
+		ticks = ticker.C
+	}
+	for quiet, last := true, false; !last; {
+		heartbeatDue := false
+		select {
+		case <-w.conn.Outbox.wake:
+		case <-w.alarmsChanged:
+			w.followAlarms()
+		case <-ticks:
+			heartbeatDue, quiet = quiet, true
+		}
+		w.edge.Begin()
+		last = w.gather(w.edge)
+		w.edge.Finish(last)
+		if w.edge.Len() > 0 {
+			quiet = false
+		} else if heartbeatDue {
+			w.edge.Add(w.options.Heartbeat)
+		}
+		err := w.send(w.edge)
+		w.edge.Free()
+		if err != nil {
+			// The reader gets time for the publishes that it has yet to handle. It then finds the failure by itself.
+			time.AfterFunc(FinishTimeout, func() { w.conn.Abort(err) })
+			return
+		}
+	}
+}
+
+// Wake has the writer go through a batch, for an edge that has something to add in its Finish. It takes no lock.
+func (o *Outbox) Wake() { work.Wake(o.wake) }
+
+// gather fills a batch, visiting the ready channels in turn, and reports whether it is the last.
+func (w *Writer) gather(batch WriteBatch) (last bool) {
 	w.recheckAccess()
 	o := &w.conn.Outbox
 	o.mu.Lock()
@@ -73,8 +139,8 @@ func (w *Writer) Gather(batch WriteBatch) (last bool) {
 	return o.sealed
 }
 
-// Send writes a batch. If that fails, it seals the outbox.
-func (w *Writer) Send(batch WriteBatch) error {
+// send writes a batch. If that fails, it seals the outbox.
+func (w *Writer) send(batch WriteBatch) error {
 	if batch.Len() == 0 {
 		return nil
 	}

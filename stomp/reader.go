@@ -2,16 +2,11 @@ package stomp
 
 import (
 	"context"
-	"errors"
-	"os"
-	"time"
 
+	"github.com/warrenmq/warren/internal/netbuf"
 	"github.com/warrenmq/warren/session"
 	"github.com/warrenmq/warren/stomp/internal/frame"
 )
-
-// shrinkAfter is the silence after which a connection gives its large read buffer back.
-const shrinkAfter = minHeartbeat
 
 // A reader handles a connection's frames in order. One goroutine owns it.
 type reader struct {
@@ -33,7 +28,7 @@ func (r *reader) readAll() error {
 		if err := r.conn.Session().InBatch(r.handleBuffered); err != nil {
 			return err
 		}
-		if err := r.fill(); err != nil {
+		if err := netbuf.Await(r.conn, &r.in, 2*r.conn.heartbeats.clients); err != nil {
 			return err
 		}
 	}
@@ -102,7 +97,7 @@ func (r *reader) disconnect(f *frame.Frame) error {
 	if !c.channel.Close() {
 		return errChannelClosed
 	}
-	ctx, cancel := context.WithTimeout(c.Context(), finishTimeout)
+	ctx, cancel := context.WithTimeout(c.Context(), session.FinishTimeout)
 	defer cancel()
 	if c.Session().Drain(ctx) != nil {
 		return errUnconfirmed
@@ -117,28 +112,11 @@ func (r *reader) disconnect(f *frame.Frame) error {
 	return errDisconnect
 }
 
-// fill waits for input. Silence is the sum of the timeouts spent here, so neither a reader that we
-// have paused nor a stall of this process counts against the client.
-func (r *reader) fill() error {
-	c, heartbeat := r.conn, r.conn.heartbeats.clients
-	for silence := time.Duration(0); heartbeat == 0 || silence < 2*heartbeat; {
-		wait, deadline := min(heartbeat, 2*heartbeat-silence), time.Time{}
-		if r.in.Shrinkable() {
-			wait = shrinkAfter
-		}
-		if wait > 0 {
-			deadline = time.Now().Add(wait)
-		}
-		_ = c.Conn().SetReadDeadline(deadline)
-		// Checked after the deadline is set, since that may have undone the one set by Abort.
-		if err := c.Context().Err(); err != nil {
-			return err
-		}
-		if err := r.in.Fill(c); !errors.Is(err, os.ErrDeadlineExceeded) {
-			return err
-		}
-		silence += wait
-		r.in.Shrink()
+// awaitAlarms stops the reader until the cluster has no alarm. It may move the read buffer.
+func (r *reader) awaitAlarms() error {
+	if err := r.receiptAcks(); err != nil {
+		return err
 	}
-	return errSilent
+	c := r.conn
+	return c.AwaitAlarms(session.BlockedClient{Probe: c.NewProbe(&r.in, 2*c.heartbeats.clients, frame.AppendHeartbeat)})
 }

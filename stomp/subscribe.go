@@ -68,7 +68,7 @@ func (c *connection) subscribeBound(sub *subscription, from destination, f *fram
 		err = c.consume(sub, f)
 	}
 	if err != nil && status.Created {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), closeTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), session.CloseTimeout)
 		defer cancel()
 		_, _ = c.Session().Delete(ctx, sub.queue, true, false) // the first error is the one to tell
 	}

@@ -5,7 +5,6 @@ import (
 	"net"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/warrenmq/warren/internal/websocket"
 	"github.com/warrenmq/warren/session"
@@ -32,51 +31,28 @@ func (b *batch) free() {
 	}
 }
 
-// A writer sends a connection's outbox and its heartbeats. It is the session.WriteBatch of the write
-// that it is putting together.
+// A writer encodes what a connection sends. It is its session.EdgeWriter.
 type writer struct {
 	conn    *connection
 	batch   *batch
 	refused bool // a queue has refused a message
 }
 
-func newWriter(c *connection) *writer { return &writer{conn: c} }
+func newWriter(c *connection) *session.Writer {
+	return c.NewWriter(&writer{conn: c}, session.WriterOptions{Heartbeat: frame.AppendHeartbeat(nil), MaxSilence: c.heartbeats.ours})
+}
 
-// writeAll returns when the outbox is sealed and written, or the socket fails.
-func (w *writer) writeAll() {
-	var ticks <-chan time.Time
-	if heartbeat := w.conn.heartbeats.ours; heartbeat > 0 {
-		ticker := time.NewTicker(heartbeat / 2)
-		defer ticker.Stop()
-		ticks = ticker.C
+func (w *writer) Begin() { w.batch = batches.Get().(*batch) }
+
+func (w *writer) Finish(bool) {
+	if w.refused {
+		w.conn.Abort(errRefused)
 	}
-	outbox := w.conn.NewWriter()
-	for quiet, last := true, false; !last; {
-		heartbeatDue := false
-		select {
-		case <-outbox.Wake():
-		case <-ticks:
-			heartbeatDue, quiet = quiet, true
-		}
-		w.batch = batches.Get().(*batch)
-		last = outbox.Gather(w)
-		if w.Len() > 0 {
-			quiet = false
-		} else if heartbeatDue {
-			w.Add(frame.AppendHeartbeat(nil))
-		}
-		if w.refused {
-			w.conn.Abort(errRefused)
-		}
-		err := outbox.Send(w)
-		w.batch.free()
-		w.batch = nil
-		if err != nil {
-			// The reader has time for the frames that it has yet to handle, and then finds the failure by itself.
-			time.AfterFunc(finishTimeout, func() { w.conn.Abort(err) })
-			return
-		}
-	}
+}
+
+func (w *writer) Free() {
+	w.batch.free()
+	w.batch = nil
 }
 
 func (w *writer) Len() int { return len(w.batch.frames) }
