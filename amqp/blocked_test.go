@@ -22,7 +22,7 @@ var (
 
 func (n *testNode) awaitAlarms(t *testing.T, want ...alarm.Alarm) {
 	t.Helper()
-	eventually(t, "the node knows of the alarms", func() bool { return slices.Equal(n.config.Alarms.Raised(), want) })
+	eventually(t, "the node knows of the alarms", func() bool { return slices.Equal(n.Config.Alarms.Raised(), want) })
 }
 
 func (n *testNode) state(c *client) string {
@@ -48,8 +48,8 @@ func TestPublishersStayBlockedUntilEveryAlarmClears(t *testing.T) {
 	publisher.fill("q", nil, "before")
 	call[*wire.ConfirmSelectOk](publisher, 1, &wire.ConfirmSelect{})
 
-	nodes[1].usage.Store(lowOnDisk)
-	nodes[2].usage.Store(lowOnDisk)
+	nodes[1].Usage.Store(lowOnDisk)
+	nodes[2].Usage.Store(lowOnDisk)
 	n.awaitAlarms(t, alarm.Alarm{Node: "node1", Resource: alarm.Disk}, alarm.Alarm{Node: "node2", Resource: alarm.Disk})
 	publisher.publish("q", "during")
 	publisher.expectBlocked("low on disk")
@@ -57,20 +57,20 @@ func TestPublishersStayBlockedUntilEveryAlarmClears(t *testing.T) {
 	call[*wire.BasicConsumeOk](consumer, 2, &wire.BasicConsume{Queue: "q"})
 	consumer.send(2, &wire.BasicAck{DeliveryTag: consumer.expectDelivery("before")})
 
-	nodes[1].usage.Store(plenty)
+	nodes[1].Usage.Store(plenty)
 	n.awaitAlarms(t, alarm.Alarm{Node: "node2", Resource: alarm.Disk})
 	consumer.awaitCounts("q", 0, 1)
 	if p, c := n.state(publisher), n.state(consumer); p != connstats.Blocked || c != connstats.Blocking {
 		t.Fatalf("with one alarm left the publisher is %s and the consumer %s", p, c)
 	}
 
-	nodes[2].usage.Store(plenty)
+	nodes[2].Usage.Store(plenty)
 	receive[*wire.ConnectionUnblocked](publisher)
 	receive[*wire.BasicAck](publisher)
 	consumer.expectDelivery("during")
 
 	// A node that dies with its alarm on does not block the others for good.
-	nodes[2].usage.Store(lowOnMemory)
+	nodes[2].Usage.Store(lowOnMemory)
 	n.awaitAlarms(t, alarm.Alarm{Node: "node2", Resource: alarm.Memory})
 	publisher.publish("q", "after")
 	publisher.expectBlocked("low on memory")
@@ -97,7 +97,7 @@ func TestBlockedPublisherThatDiesIsNoticed(t *testing.T) {
 	observer := n.dial(t)
 	observer.fill("q", nil, "1", "2", "3", "4")
 	beating := wire.ConnectionTuneOk{FrameMax: wire.MaxFrameMax, Heartbeat: 2}
-	n.usage.Store(lowOnDisk)
+	n.Usage.Store(lowOnDisk)
 	n.awaitAlarms(t, alarm.Alarm{Node: "node0", Resource: alarm.Disk})
 	block := func(c *client) *client {
 		call[*wire.BasicGetOk](c, 1, &wire.BasicGet{Queue: "q"})
@@ -119,7 +119,7 @@ func TestBlockedPublisherThatDiesIsNoticed(t *testing.T) {
 		alive.write(wire.AppendHeartbeat(nil))
 		return call[*wire.QueueDeclareOk](observer, 1, &wire.QueueDeclare{Queue: "q", Passive: true}).Messages == 3
 	})
-	n.usage.Store(plenty)
+	n.Usage.Store(plenty)
 	receive[*wire.ConnectionUnblocked](alive)
 	observer.awaitCounts("q", 4, 0)
 }

@@ -48,7 +48,7 @@ func TestWithoutAMajority(t *testing.T) {
 	beat := func() { paused.write(wire.AppendHeartbeat(nil)); time.Sleep(10 * time.Millisecond) }
 	go nodes[1].stop()
 	go nodes[2].stop()
-	eventually(t, "the lease has ended", func() bool { beat(); return !n.config.Node.Metadata.Leased() })
+	eventually(t, "the lease has ended", func() bool { beat(); return !n.Config.Node.Metadata.Leased() })
 
 	// A publish pauses the reader, so the client's silence proves nothing.
 	paused.publish("q", "m")

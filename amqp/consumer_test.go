@@ -218,7 +218,7 @@ func TestDirectRepliesBetweenNodesOutlastTheirWindow(t *testing.T) {
 	nodes := startCluster(t, 3)
 	requester, responder := nodes[0].dial(t), nodes[1].dial(t)
 	name, body := requester.replyAddress(), strings.Repeat("m", messageLimit)
-	eventually(t, "the nodes are linked", func() bool { return nodes[1].config.Node.Peers.Peer(nodes[0].config.Node.ID()).Alive })
+	eventually(t, "the nodes are linked", func() bool { return nodes[1].Config.Node.Peers.Peer(nodes[0].Config.Node.ID()).Alive })
 	for range 96 {
 		responder.publish(name, body)
 		requester.expectDelivery(body)

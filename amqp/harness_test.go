@@ -1,31 +1,26 @@
 package amqp
 
 import (
-	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
-	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/reply"
-	"github.com/warrenmq/warren/quorum"
-	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
+	"github.com/warrenmq/warren/session/sessiontest"
 )
 
 // testTimeout bounds the wait for what must happen.
 const testTimeout = 30 * time.Second
 
-const messageLimit = 1 << 20
+const messageLimit = sessiontest.MaxMessageBytes
 
 var noProperties = []byte{0, 0}
 
@@ -47,12 +42,10 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 // A testNode is a real node, less its HTTP edge.
 type testNode struct {
-	*session.Service
-	config   session.Config
+	*sessiontest.Node
 	listener *trackingListener
 	addr     string
 	stop     func()
-	usage    *atomic.Pointer[alarm.Usage] // what its alarms go by
 }
 
 // A trackingListener remembers the node's ends of its sockets.
@@ -87,59 +80,36 @@ func (n *testNode) connectionCount() int { return len(n.listener.open()) }
 
 func startNode(t testing.TB, name string, expect int, join ...string) *testNode {
 	t.Helper()
-	return startAdjusted(t, name, expect, func(*session.Config) {}, join...)
+	return startAdjusted(t, name, expect, nil, join...)
 }
 
 func startAdjusted(t testing.TB, name string, expect int, adjust func(*session.Config), join ...string) *testNode {
 	t.Helper()
-	dir, logger := t.TempDir(), slog.New(slog.DiscardHandler)
-	node, err := cluster.Open(cluster.Config{
-		Name: name, DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0",
-		Secret: "a secret for the tests", Join: join, BootstrapExpect: expect, Logger: logger,
-	})
+	n, err := sessiontest.Open(sessiontest.Options{Dir: t.TempDir(), Name: name, Size: expect, Join: join, Adjust: adjust})
 	must(t, err)
-	routes := router.Mount(node.Metadata, node.Features)
-	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
-	must(t, err)
-	usage := new(atomic.Pointer[alarm.Usage])
-	usage.Store(&alarm.Usage{})
-	alarms, err := alarm.New(alarm.Config{Node: node, Logger: logger, Measure: func(alarm.State) (alarm.Usage, error) { return *usage.Load(), nil }})
-	must(t, err)
-	booted := make(chan struct{})
-	close(booted)
-	config := session.Config{
-		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger,
-		Limits: session.Limits{MaxMessageBytes: messageLimit},
-	}
-	adjust(&config)
-	sessions := session.NewService(config)
-	must(t, node.Start())
-	queues.Start()
-	alarms.Start()
+	must(t, n.Start())
 	tcp, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	listener := &trackingListener{Listener: tcp}
 	served := make(chan error, 1)
-	go func() { served <- NewServer(sessions, "", Offer{}, nil).Serve(listener) }()
+	go func() { served <- NewServer(n.Service, "", Offer{}, nil).Serve(listener) }()
 	stop := sync.OnceFunc(func() {
-		for _, err := range []error{sessions.Shutdown(context.Background()), <-served, alarms.Close(), queues.Close(), node.Close()} {
-			if err != nil {
-				t.Error(err)
-			}
+		if err := errors.Join(n.Close(), <-served); err != nil {
+			t.Error(err)
 		}
 	})
 	t.Cleanup(stop)
-	return &testNode{sessions, config, listener, listener.Addr().String(), stop, usage}
+	return &testNode{n, listener, listener.Addr().String(), stop}
 }
 
 func startCluster(t testing.TB, size int) []*testNode {
 	t.Helper()
 	nodes := []*testNode{startNode(t, "node0", size)}
 	for i := 1; i < size; i++ {
-		nodes = append(nodes, startNode(t, fmt.Sprint("node", i), size, nodes[0].config.Node.GossipAddr()))
+		nodes = append(nodes, startNode(t, fmt.Sprint("node", i), size, nodes[0].Config.Node.GossipAddr()))
 	}
 	for _, n := range nodes {
-		eventually(t, "the node has a lease", n.config.Node.Metadata.Leased)
+		eventually(t, "the node has a lease", n.Config.Node.Metadata.Leased)
 	}
 	return nodes
 }
@@ -154,7 +124,7 @@ func single(t *testing.T) *testNode {
 func singleAdjusted(t *testing.T, adjust func(*session.Config)) *testNode {
 	t.Parallel()
 	n := startAdjusted(t, "node0", 1, adjust)
-	eventually(t, "the node has a lease", n.config.Node.Metadata.Leased)
+	eventually(t, "the node has a lease", n.Config.Node.Metadata.Leased)
 	return n
 }
 

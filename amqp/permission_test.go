@@ -24,16 +24,16 @@ var widest = wire.ConnectionTuneOk{FrameMax: wire.MaxFrameMax}
 func (n *testNode) addTenant(t *testing.T, name string, tags ...string) {
 	t.Helper()
 	hash := auth.HashPassword(auth.SHA256, name)
-	_, err := n.config.Router.Auth().PutUser(t.Context(), auth.UserChange{Name: name, Hash: &hash, Tags: auth.ParseTags(tags...)})
+	_, err := n.Config.Router.Auth().PutUser(t.Context(), auth.UserChange{Name: name, Hash: &hash, Tags: auth.ParseTags(tags...)})
 	must(t, err)
-	_, err = n.config.Router.PutVhost(t.Context(), router.VhostChange{Name: name})
+	_, err = n.Config.Router.PutVhost(t.Context(), router.VhostChange{Name: name})
 	must(t, err)
 	n.permit(t, name, ".*", ".*")
 }
 
 func (n *testNode) permit(t *testing.T, tenant, write, read string) {
 	t.Helper()
-	_, err := n.config.Router.Auth().PutPermission(t.Context(), auth.Permission{User: tenant, Vhost: tenant, Configure: ".*", Write: write, Read: read})
+	_, err := n.Config.Router.Auth().PutPermission(t.Context(), auth.Permission{User: tenant, Vhost: tenant, Configure: ".*", Write: write, Read: read})
 	must(t, err)
 }
 
@@ -57,7 +57,7 @@ func TestChangesOfAccess(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3)
 	admin, n := nodes[0], nodes[1]
-	routes := admin.config.Router
+	routes := admin.Config.Router
 	tenant := func(name string, test func(t *testing.T, tenant string)) {
 		t.Run(name, func(t *testing.T) {
 			admin.addTenant(t, name)

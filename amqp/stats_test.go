@@ -68,7 +68,7 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 	expectEqual(t, [...]int{found.Channels[0].Unconfirmed, found.Channels[1].Unacked, found.Channels[1].Prefetch}, [...]int{0, 1, 5})
 	consumer := found.Channels[1].Consumers[0]
 	expectEqual(t, consumer, connstats.Consumer{
-		Node: uint64(n.config.Node.ID()), Number: consumer.Number, Tag: "worker", Queue: "q", Unacked: 1, Prefetch: 5, Timeout: 90 * time.Second, Arguments: arguments,
+		Node: uint64(n.Config.Node.ID()), Number: consumer.Number, Tag: "worker", Queue: "q", Unacked: 1, Prefetch: 5, Timeout: 90 * time.Second, Arguments: arguments,
 	})
 
 	call[*wire.ChannelCloseOk](c, 2, &wire.ChannelClose{})

@@ -27,7 +27,7 @@ func TestSmallMaxLengthPolicyTrimsALongQueueInFlatMemory(t *testing.T) {
 	c.awaitCounts("long", count+kept, 0)
 
 	before, growth := memoryInUse(), 0
-	_, err := n.config.Router.PutPolicy(t.Context(), router.Policy{Vhost: "/", Name: "short", Pattern: "^long$", Definition: field.Table{
+	_, err := n.Config.Router.PutPolicy(t.Context(), router.Policy{Vhost: "/", Name: "short", Pattern: "^long$", Definition: field.Table{
 		{Name: "max-length", Value: field.Int(kept)},
 		{Name: "dead-letter-exchange", Value: field.String("")}, {Name: "dead-letter-routing-key", Value: field.String("trimmed")},
 	}})

@@ -17,7 +17,7 @@ func (n *testNode) knowsPassword(user string) bool {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	for range 20 {
-		_, err := n.config.Router.Auth().Login(ended, user, rand.Text(), netip.Addr{})
+		_, err := n.Config.Router.Auth().Login(ended, user, rand.Text(), netip.Addr{})
 		if told, ok := reply.From(err); !ok || told.Code != reply.AccessRefused {
 			return false
 		}
@@ -29,7 +29,7 @@ func TestAPasswordIsHashedOnOneNodeOnly(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 2)
 	hash := auth.HashPassword(auth.Argon2id, "app")
-	_, err := nodes[0].config.Router.Auth().PutUser(t.Context(), auth.UserChange{Name: "app", Hash: &hash})
+	_, err := nodes[0].Config.Router.Auth().PutUser(t.Context(), auth.UserChange{Name: "app", Hash: &hash})
 	must(t, err)
 	if nodes[1].knowsPassword("app") {
 		t.Fatal("no node has seen the password")
@@ -37,7 +37,7 @@ func TestAPasswordIsHashedOnOneNodeOnly(t *testing.T) {
 	call[*wire.ConnectionTune](nodes[0].greeted(t), 0, plain("app", "app"))
 	eventually(t, "the other node has been told", func() bool { return nodes[1].knowsPassword("app") })
 
-	late := startNode(t, "late", 0, nodes[0].config.Node.GossipAddr())
-	eventually(t, "a node that starts later has been told", func() bool { return late.config.Node.Metadata.Leased() && late.knowsPassword("app") })
+	late := startNode(t, "late", 0, nodes[0].Config.Node.GossipAddr())
+	eventually(t, "a node that starts later has been told", func() bool { return late.Config.Node.Metadata.Leased() && late.knowsPassword("app") })
 	call[*wire.ConnectionTune](late.greeted(t), 0, plain("app", "app"))
 }

@@ -22,7 +22,7 @@ func TestPermissionsHoldOnLinksAndMessages(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	permit := func(pattern string) {
-		_, err := n.routes.Auth().PutPermission(n.ctx, auth.Permission{User: "guest", Vhost: "/", Configure: pattern, Write: pattern, Read: pattern})
+		_, err := n.Config.Router.Auth().PutPermission(n.ctx, auth.Permission{User: "guest", Vhost: "/", Configure: pattern, Write: pattern, Read: pattern})
 		must(t, err)
 	}
 	queue, publishing := n.declare("q"), n.dial()

@@ -153,7 +153,7 @@ func TestAnAlarmShutsTheWindowAndSparesConsumers(t *testing.T) {
 	c.attach(senderAttach(0, queue))
 	c.attach(receiverAttach(1, queue))
 
-	n.usage.Store(&alarm.Usage{MemoryUsed: 2, MemoryLimit: 1})
+	n.Usage.Store(&alarm.Usage{MemoryUsed: 2, MemoryLimit: 1})
 	if flow := expect[wire.Flow](c, wire.FlowCode); flow.IncomingWindow != 0 {
 		t.Fatalf("the window is %d", flow.IncomingWindow)
 	}
@@ -168,7 +168,7 @@ func TestAnAlarmShutsTheWindowAndSparesConsumers(t *testing.T) {
 	eventually(t, "the client that ignores its window is blocked", func() bool { return n.blockedConnections() == 1 })
 	n.awaitReady("q", 0)
 
-	n.usage.Store(&alarm.Usage{})
+	n.Usage.Store(&alarm.Usage{})
 	if flow := expect[wire.Flow](c, wire.FlowCode); flow.IncomingWindow == 0 {
 		t.Fatal("the window is still shut")
 	}

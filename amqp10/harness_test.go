@@ -2,32 +2,29 @@ package amqp10
 
 import (
 	"context"
-	"log/slog"
+	"errors"
 	"net"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	goamqp "github.com/Azure/go-amqp"
 
 	"github.com/warrenmq/warren/amqp"
-	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 	"github.com/warrenmq/warren/session/connstats"
+	"github.com/warrenmq/warren/session/sessiontest"
 )
 
 // testTimeout bounds the wait for what must happen.
 const testTimeout = 30 * time.Second
 
-const messageLimit = 1 << 20
+const messageLimit = sessiontest.MaxMessageBytes
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -47,43 +44,25 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 // A testNode is a real cluster of one, less its HTTP edge.
 type testNode struct {
-	*session.Service
-	t      testing.TB
-	ctx    context.Context
-	addr   string
-	stop   func()
-	routes *router.Router
-	edge   *amqp.Server
-	usage  *atomic.Pointer[alarm.Usage] // what its alarms go by
+	*sessiontest.Node
+	t    testing.TB
+	ctx  context.Context
+	addr string
+	stop func()
+	edge *amqp.Server
 }
 
 func startNode(t testing.TB, adjustments ...func(*session.Config, *Config)) *testNode {
 	t.Helper()
-	dir, logger := t.TempDir(), slog.New(slog.DiscardHandler)
-	node, err := cluster.Open(cluster.Config{
-		Name: "node", DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0", Secret: "a secret for the tests", BootstrapExpect: 1, Logger: logger,
-	})
-	must(t, err)
-	routes := router.Mount(node.Metadata, node.Features)
-	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
-	must(t, err)
-	n := &testNode{routes: routes, usage: new(atomic.Pointer[alarm.Usage])}
-	n.usage.Store(&alarm.Usage{})
-	alarms, err := alarm.New(alarm.Config{Node: node, Logger: logger, Measure: func(alarm.State) (alarm.Usage, error) { return *n.usage.Load(), nil }})
-	must(t, err)
-	booted := make(chan struct{})
-	close(booted)
 	var config Config
-	sessions := session.Config{
-		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger, Limits: session.Limits{MaxMessageBytes: messageLimit},
-	}
-	for _, adjust := range adjustments {
-		adjust(&sessions, &config)
-	}
-	n.Service = session.NewService(sessions)
+	node, err := sessiontest.Open(sessiontest.Options{Dir: t.TempDir(), Adjust: func(sessions *session.Config) {
+		for _, adjust := range adjustments {
+			adjust(sessions, &config)
+		}
+	}})
+	must(t, err)
 	must(t, node.Start())
-	queues.Start()
-	alarms.Start()
+	n := &testNode{Node: node}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	served := make(chan error, 1)
@@ -91,14 +70,12 @@ func startNode(t testing.TB, adjustments ...func(*session.Config, *Config)) *tes
 	go func() { served <- n.edge.Serve(listener) }()
 	n.addr = listener.Addr().String()
 	n.stop = sync.OnceFunc(func() {
-		for _, err := range []error{n.Shutdown(context.Background()), <-served, alarms.Close(), queues.Close(), node.Close()} {
-			if err != nil {
-				t.Error(err)
-			}
+		if err := errors.Join(n.Close(), <-served); err != nil {
+			t.Error(err)
 		}
 	})
 	t.Cleanup(n.stop)
-	eventually(t, "the node has a lease", node.Metadata.Leased)
+	eventually(t, "the node has a lease", n.Config.Node.Metadata.Leased)
 	return n.in(t)
 }
 

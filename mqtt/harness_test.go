@@ -2,32 +2,28 @@ package mqtt
 
 import (
 	"context"
-	"crypto/x509"
+	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/incident"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 	"github.com/warrenmq/warren/session/mqttstate"
+	"github.com/warrenmq/warren/session/sessiontest"
 )
 
 // testTimeout bounds the wait for what must happen.
 const testTimeout = 30 * time.Second
 
 const (
-	messageLimit  = 1 << 20
+	messageLimit  = sessiontest.MaxMessageBytes
 	retainedLimit = 4 << 10
 )
 
@@ -56,50 +52,28 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 // A testNode is a real node that speaks only MQTT.
 type testNode struct {
-	*session.Service
-	config session.Config
-	state  *mqttstate.Store
-	addr   string
-	stop   func()
-	usage  *atomic.Pointer[alarm.Usage] // what its alarms go by
+	*sessiontest.Node
+	state *mqttstate.Store
+	addr  string
+	stop  func()
 }
 
 func startNode(t testing.TB, name string, expect int, join ...string) *testNode {
 	t.Helper()
-	dir, logger := t.TempDir(), slog.New(slog.DiscardHandler)
-	node, err := cluster.Open(cluster.Config{
-		Name: name, DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0",
-		Secret: "a secret for the tests", Join: join, BootstrapExpect: expect, Logger: logger,
+	node, err := sessiontest.Open(sessiontest.Options{
+		Dir: t.TempDir(), Name: name, Size: expect, Join: join, Adjust: func(c *session.Config) { c.AnonymousUser = "guest" },
 	})
 	must(t, err)
-	routes := router.Mount(node.Metadata, node.Features)
-	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
-	must(t, err)
-	n := &testNode{usage: new(atomic.Pointer[alarm.Usage])}
-	n.usage.Store(&alarm.Usage{})
-	alarms, err := alarm.New(alarm.Config{Node: node, Logger: logger, Measure: func(alarm.State) (alarm.Usage, error) { return *n.usage.Load(), nil }})
-	must(t, err)
-	booted := make(chan struct{})
-	close(booted)
-	n.config = session.Config{
-		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger,
-		CertificateUser: func(c *x509.Certificate) string { return c.Subject.CommonName },
-		AnonymousUser:   "guest", Limits: session.Limits{MaxMessageBytes: messageLimit},
-	}
-	n.Service = session.NewService(n.config)
+	n, c := &testNode{Node: node}, &node.Config
 	n.state = mqttstate.New(mqttstate.Config{
-		Node: node, Router: routes, Queues: queues, Sessions: n.Service, Logger: logger, Limits: mqttstate.Limits{MaxRetainedMessageBytes: retainedLimit},
+		Node: c.Node, Router: c.Router, Queues: c.Queues, Sessions: n.Service, Logger: c.Logger, Limits: mqttstate.Limits{MaxRetainedMessageBytes: retainedLimit},
 	})
 	must(t, node.Start())
-	queues.Start()
-	alarms.Start()
 	n.state.Start()
 	n.addr = n.listen(t, Config{})
 	n.stop = sync.OnceFunc(func() {
-		for _, err := range []error{n.Shutdown(context.Background()), n.state.Close(), alarms.Close(), queues.Close(), node.Close()} {
-			if err != nil {
-				t.Error(err)
-			}
+		if err := errors.Join(n.Shutdown(context.Background()), n.state.Close(), n.Close()); err != nil {
+			t.Error(err)
 		}
 	})
 	t.Cleanup(n.stop)
@@ -120,10 +94,10 @@ func startCluster(t testing.TB, size int) []*testNode {
 	t.Helper()
 	nodes := []*testNode{startNode(t, "node0", size)}
 	for i := 1; i < size; i++ {
-		nodes = append(nodes, startNode(t, fmt.Sprint("node", i), size, nodes[0].config.Node.GossipAddr()))
+		nodes = append(nodes, startNode(t, fmt.Sprint("node", i), size, nodes[0].Config.Node.GossipAddr()))
 	}
 	for _, n := range nodes {
-		eventually(t, "the node has a lease", n.config.Node.Metadata.Leased)
+		eventually(t, "the node has a lease", n.Config.Node.Metadata.Leased)
 	}
 	return nodes
 }
@@ -138,7 +112,7 @@ type tenant struct {
 
 func newTenant(t *testing.T, nodes []*testNode) *tenant {
 	t.Helper()
-	v := &tenant{t, nodes, strings.ReplaceAll(t.Name(), "/", "-"), nodes[0].config.Router}
+	v := &tenant{t, nodes, strings.ReplaceAll(t.Name(), "/", "-"), nodes[0].Config.Router}
 	hash := auth.HashPassword(auth.SHA256, v.name)
 	_, err := v.routes.Auth().PutUser(t.Context(), auth.UserChange{Name: v.name, Hash: &hash})
 	must(t, err)

@@ -179,8 +179,8 @@ func TestAlarmsStopOnlyPublishes(t *testing.T) {
 	c.publish("t", "2", 1)
 	first := c.peek("t", "1", 1)
 
-	n.usage.Store(&alarm.Usage{MemoryUsed: 1})
-	eventually(t, "the alarm is raised", n.config.Alarms.Blocking)
+	n.Usage.Store(&alarm.Usage{MemoryUsed: 1})
+	eventually(t, "the alarm is raised", n.Config.Alarms.Blocking)
 	c.send(c.message("blocked", "", 1))
 	c.ack(first)
 	c.send(new(v5.Pingreq))
@@ -188,7 +188,7 @@ func TestAlarmsStopOnlyPublishes(t *testing.T) {
 	c.peek("t", "2", 1)
 	equal(t, "the messages during the alarm", v.depth("q"), 0)
 
-	n.usage.Store(&alarm.Usage{})
+	n.Usage.Store(&alarm.Usage{})
 	receive[*v5.Puback](c)
 	equal(t, "the messages after it", v.depth("q"), 1)
 

@@ -139,7 +139,7 @@ func TestAlarmStopsPublishersAndShutdownTellsAll(t *testing.T) {
 	t.Parallel()
 	n, err := startNode(t.TempDir())
 	must(t, err)
-	t.Cleanup(func() { must(t, n.stop()) })
+	t.Cleanup(func() { must(t, n.Close()) })
 	f := n.fixture(t)
 	sender, committer, consumer := f.dial(), f.dial(), f.dial()
 	sender.fill("/queue/q", "before")
@@ -147,8 +147,8 @@ func TestAlarmStopsPublishersAndShutdownTellsAll(t *testing.T) {
 	committer.send("/queue/q", "committed", "transaction:t")
 	committer.call("BEGIN", "transaction:other")
 
-	n.usage.Store(&alarm.Usage{MemoryUsed: 1})
-	eventually(t, "the alarm is raised", n.config.Alarms.Blocking)
+	n.Usage.Store(&alarm.Usage{MemoryUsed: 1})
+	eventually(t, "the alarm is raised", n.Config.Alarms.Blocking)
 	sender.send("/queue/q", "sent", "receipt:sent")
 	committer.command("COMMIT", "transaction:t", "receipt:committed")
 	eventually(t, "both are blocked", func() bool {
@@ -157,7 +157,7 @@ func TestAlarmStopsPublishersAndShutdownTellsAll(t *testing.T) {
 	consumer.call("SUBSCRIBE", "destination:/queue/q", "id:1", "ack:client")
 	consumer.call("ACK", "id:"+consumer.receive("before").Get("ack"))
 
-	n.usage.Store(&alarm.Usage{})
+	n.Usage.Store(&alarm.Usage{})
 	sender.expect("RECEIPT", "receipt-id:sent")
 	committer.expect("RECEIPT", "receipt-id:committed")
 	bodies := []string{string(consumer.expect("MESSAGE").Body), string(consumer.expect("MESSAGE").Body)}

@@ -3,12 +3,10 @@ package stomp
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"log"
-	"log/slog"
 	"net"
 	"os"
 	"slices"
@@ -18,20 +16,18 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/auth"
-	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/websocket"
-	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
+	"github.com/warrenmq/warren/session/sessiontest"
 	"github.com/warrenmq/warren/stomp/internal/frame"
 )
 
 const (
 	// testTimeout bounds the wait for what must happen.
 	testTimeout  = 30 * time.Second
-	messageLimit = 1 << 20
+	messageLimit = sessiontest.MaxMessageBytes
 )
 
 // shared serves all tests but those that raise an alarm or stop their node.
@@ -46,7 +42,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	m.Run()
-	if err := errors.Join(shared.stop(), os.RemoveAll(dir)); err != nil {
+	if err := errors.Join(shared.Close(), os.RemoveAll(dir)); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -68,51 +64,20 @@ func eventually(t testing.TB, what string, holds func() bool) {
 }
 
 // A testNode is a real node with no listener.
-type testNode struct {
-	*session.Service
-	config session.Config
-	usage  atomic.Pointer[alarm.Usage] // what its alarms go by
-}
+type testNode struct{ *sessiontest.Node }
 
 func startNode(dir string) (*testNode, error) {
-	n, logger := new(testNode), slog.New(slog.DiscardHandler)
-	node, err := cluster.Open(cluster.Config{
-		Name: "node", DataDir: dir, RPCAddr: "127.0.0.1:0", GossipAddr: "127.0.0.1:0", Secret: "a secret for the tests", BootstrapExpect: 1, Logger: logger,
-	})
+	n, err := sessiontest.Open(sessiontest.Options{Dir: dir, Adjust: func(c *session.Config) { c.MaxTransactionBytes = 2 * messageLimit }})
 	if err != nil {
 		return nil, err
 	}
-	routes := router.Mount(node.Metadata, node.Features)
-	queues, err := quorum.Open(quorum.Config{Node: node, Router: routes, DataDir: dir, Logger: logger})
-	if err != nil {
+	if err := n.Start(); err != nil {
 		return nil, err
 	}
-	n.usage.Store(&alarm.Usage{})
-	alarms, err := alarm.New(alarm.Config{Node: node, Logger: logger, Measure: func(alarm.State) (alarm.Usage, error) { return *n.usage.Load(), nil }})
-	if err != nil {
-		return nil, err
-	}
-	booted := make(chan struct{})
-	close(booted)
-	n.config = session.Config{
-		Node: node, Router: routes, Queues: queues, Alarms: alarms, Booted: booted, Logger: logger,
-		CertificateUser: func(c *x509.Certificate) string { return c.Subject.CommonName },
-		Limits:          session.Limits{MaxMessageBytes: messageLimit, MaxTransactionBytes: 2 * messageLimit},
-	}
-	n.Service = session.NewService(n.config)
-	if err := node.Start(); err != nil {
-		return nil, err
-	}
-	queues.Start()
-	alarms.Start()
 	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	defer cancel()
-	_, err = routes.Current(ctx)
-	return n, err
-}
-
-func (n *testNode) stop() error {
-	return errors.Join(n.Shutdown(context.Background()), n.config.Alarms.Close(), n.config.Queues.Close(), n.config.Node.Close())
+	_, err = n.Config.Router.Current(ctx)
+	return &testNode{n}, err
 }
 
 // A fixture is a test's own vhost, user and listener. The first two have one name, which is also the password.
@@ -133,9 +98,9 @@ func setUp(t *testing.T) *fixture {
 func (n *testNode) fixture(t *testing.T) *fixture {
 	f := &fixture{t: t, node: n, name: fmt.Sprint("tenant", fixtures.Add(1))}
 	hash := auth.HashPassword(auth.SHA256, f.name)
-	_, err := n.config.Router.Auth().PutUser(t.Context(), auth.UserChange{Name: f.name, Hash: &hash})
+	_, err := n.Config.Router.Auth().PutUser(t.Context(), auth.UserChange{Name: f.name, Hash: &hash})
 	must(t, err)
-	_, err = n.config.Router.PutVhost(t.Context(), router.VhostChange{Name: f.name})
+	_, err = n.Config.Router.PutVhost(t.Context(), router.VhostChange{Name: f.name})
 	must(t, err)
 	f.permit(".*", ".*", ".*")
 	f.listen(Config{}, nil, false)
@@ -143,7 +108,7 @@ func (n *testNode) fixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) permit(configure, write, read string) {
-	_, err := f.node.config.Router.Auth().PutPermission(f.t.Context(), auth.Permission{User: f.name, Vhost: f.name, Configure: configure, Write: write, Read: read})
+	_, err := f.node.Config.Router.Auth().PutPermission(f.t.Context(), auth.Permission{User: f.name, Vhost: f.name, Configure: configure, Write: write, Read: read})
 	must(f.t, err)
 }
 
@@ -178,7 +143,7 @@ func (f *fixture) operate(act func(ctx context.Context, s *session.Session) erro
 
 // queue returns nil if there is none of the name.
 func (f *fixture) queue(name string) *router.Queue {
-	q, _ := f.node.config.Router.View().Queue(f.name, name, router.Owner{})
+	q, _ := f.node.Config.Router.View().Queue(f.name, name, router.Owner{})
 	return q
 }
 
