@@ -50,7 +50,7 @@ type Config struct {
 	MQTTAddr, WebMQTTAddr, STOMPAddr, WebSTOMPAddr string
 	MQTT                                           MQTT
 	STOMP                                          STOMP
-	// WebSocketOrigins are the web pages that may connect, besides those on the listener's own host:
+	// WebSocketOrigins are the web pages that may connect, besides those from the host that they connect to:
 	// "https://shop.example", "https://*.shop.example", "http://localhost:*" or "*".
 	WebSocketOrigins []string
 	// MetricsAddr serves /metrics on a port of its own, where the names of queues and vhosts need no login. Default: none.

@@ -1,7 +1,9 @@
 package broker_test
 
 import (
+	"io"
 	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,7 +30,19 @@ func BenchmarkStart(b *testing.B) {
 }
 
 func TestClosedNodeLeavesNoGoroutine(t *testing.T) {
-	closeAtWork(t, start(t, broker.Config{DataDir: t.TempDir()}))
+	config, authority := withEveryListener(t)
+	b := ready(t, config)
+	var clients sync.WaitGroup
+	for _, l := range listeners {
+		conn, err := visitor{user: "guest", tls: trusting(authority, nil)}.logIn(t, b, l)
+		must(t, err)
+		clients.Go(func() {
+			_, _ = io.Copy(io.Discard, conn) // until the node closes it
+			_ = conn.Close()
+		})
+	}
+	closeAtWork(t, b)
+	clients.Wait()
 	goleak.VerifyNone(t)
 }
 

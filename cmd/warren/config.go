@@ -74,7 +74,7 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 
 	registerMQTT(flags, config)
 	registerSTOMP(flags, config)
-	flags.StringSliceVar(&config.WebSocketOrigins, "websocket-origins", nil, "`origins` of the web pages that may use MQTT and STOMP, besides those on the node's own host, or *")
+	flags.StringSliceVar(&config.WebSocketOrigins, "websocket-origins", nil, "`origins` of the web pages that may use MQTT and STOMP, besides those from the host that they connect to, or *")
 
 	config.DiskFreeLimitBytes, config.MaxMessageBytes = broker.DefaultDiskFreeLimitBytes, broker.DefaultMaxMessageBytes
 	flags.Float64Var(&config.MemoryWatermark, "memory-watermark", broker.DefaultMemoryWatermark, "`fraction` of the container's or machine's memory at which publishers are blocked")

@@ -136,8 +136,7 @@ func (d *devCluster) start() ([]*broker.Broker, error) {
 			AMQPAddr: d.address(i), HTTPAddr: d.address(devHTTPOffset + i),
 			MQTTAddr: d.addressIf(d.mqtt, devMQTTPort+i), WebMQTTAddr: d.addressIf(d.mqtt, devWebMQTTPort+i),
 			STOMPAddr: d.addressIf(d.stomp, devSTOMPPort+i), WebSTOMPAddr: d.addressIf(d.stomp, devWebSTOMPPort+i),
-			WebSocketOrigins: []string{"http://localhost", "http://localhost:*", "http://127.0.0.1", "http://127.0.0.1:*"},
-			Join:             join, BootstrapExpect: devNodes, ClusterSecret: secret,
+			Join: join, BootstrapExpect: devNodes, ClusterSecret: secret,
 			Logger: d.level.logger().With("node", name),
 		})
 		if err != nil {
