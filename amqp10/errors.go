@@ -41,7 +41,11 @@ var replyCodes = map[wire.Condition]reply.Code{
 // asWireError tells the errors that a client can be told of from those of its socket and its context.
 func asWireError(err error) (*wire.Error, bool) {
 	if f, ok := errors.AsType[*fault.Error](err); ok {
-		return &wire.Error{Condition: conditions[f.Kind], Description: f.Cause}, true
+		e := &wire.Error{Condition: conditions[f.Kind], Description: f.Cause}
+		if e.Condition == wire.ConnectionForced { // it begins as RabbitMQ's does, since clients match on that
+			e.Description = "Connection forced: " + f.Cause
+		}
+		return e, true
 	}
 	return errors.AsType[*wire.Error](err)
 }
