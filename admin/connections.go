@@ -16,6 +16,8 @@ import (
 	"github.com/warrenmq/warren/session/connstats"
 )
 
+const amqp10 = "AMQP 1-0"
+
 // connectionHandlers serve connections, channels and consumers.
 type connectionHandlers struct {
 	stats clusterStats
@@ -30,12 +32,12 @@ type client struct {
 
 func (cl client) givenName() string { return incident.ClientName(cl.Facts.ClientProperties) }
 
-// clientID is an MQTT client's identifier. Clients of other protocols write their properties themselves.
-func (cl client) clientID() string {
-	if !strings.Contains(cl.Facts.Protocol, "MQTT") {
+// identifier returns a property that one protocol's edge sets. A client of another protocol could have written it itself.
+func (cl client) identifier(protocol, property string) string {
+	if !strings.Contains(cl.Facts.Protocol, protocol) {
 		return ""
 	}
-	value, _ := cl.Facts.ClientProperties.Get("client_id")
+	value, _ := cl.Facts.ClientProperties.Get(property)
 	id, _ := value.Text()
 	return id
 }
@@ -82,6 +84,7 @@ type connection struct {
 	Type             string      `json:"type"`
 	Protocol         string      `json:"protocol"`
 	ClientID         string      `json:"client_id,omitempty"`
+	ContainerID      string      `json:"container_id,omitempty"`
 	User             string      `json:"user"`
 	Vhost            string      `json:"vhost"`
 	State            string      `json:"state"`
@@ -135,13 +138,13 @@ func newEncryption(t *connstats.TLS) encryption {
 }
 
 func (c *connection) Key() (vhost, name string) { return c.Vhost, c.Name }
-func (c *connection) Aliases() []string         { return []string{c.UserProvidedName, c.ClientID, c.User} }
+func (c *connection) Aliases() []string         { return []string{c.UserProvidedName, c.ClientID, c.ContainerID, c.User} }
 
 func newConnection(cl client) *connection {
 	f := &cl.Facts
 	c := &connection{
-		Name: f.Name, Node: cl.node.Name, Type: "network", Protocol: cmp.Or(f.Protocol, "AMQP 0-9-1"), ClientID: cl.clientID(),
-		User: f.User, Vhost: f.Vhost, State: f.State,
+		Name: f.Name, Node: cl.node.Name, Type: "network", Protocol: cmp.Or(f.Protocol, "AMQP 0-9-1"), User: f.User, Vhost: f.Vhost, State: f.State,
+		ClientID: cl.identifier("MQTT", "client_id"), ContainerID: cl.identifier(amqp10, "container_id"),
 		AuthMechanism: f.Mechanism, ConnectedAt: f.ConnectedAt.UnixMilli(), UserProvidedName: cl.givenName(), ClientProperties: f.ClientProperties,
 		PeerHost: f.Peer.Addr().String(), PeerPort: f.Peer.Port(), Host: f.Local.Addr().String(), Port: f.Local.Port(),
 		Channels: f.ChannelCount, ChannelMax: f.ChannelMax, FrameMax: f.FrameMax, Timeout: int(f.Heartbeat.Seconds()),
@@ -174,7 +177,7 @@ func (h connectionHandlers) listSessions(c *call) error {
 	if err != nil {
 		return err
 	}
-	if cl.Facts.Protocol == "AMQP 1-0" {
+	if cl.Facts.Protocol == amqp10 {
 		return notSupported("list of sessions and links: they show as the connection's channels and consumers")(c)
 	}
 	return badRequest("only a connection of AMQP 1.0 has sessions")

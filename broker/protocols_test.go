@@ -148,7 +148,7 @@ func everywhere(listener) bool { return true }
 func nowhere(listener) bool    { return false }
 
 func dialAMQP10(t *testing.T, b *broker.Broker, login amqp10.SASLType) error {
-	conn, err := amqp10.Dial(t.Context(), "amqp://"+b.AMQPAddr(), &amqp10.ConnOptions{SASLType: login})
+	conn, err := amqp10.Dial(t.Context(), "amqp://"+b.AMQPAddr(), &amqp10.ConnOptions{SASLType: login, ContainerID: "till"})
 	if err != nil {
 		return err
 	}
@@ -193,7 +193,7 @@ func TestEveryProtocolShowsInTheAPIAndTheMetrics(t *testing.T) {
 		expectAnswer(t, b, "GET", "health/checks/protocol-listener/"+url.PathEscape(l.name), "", 200)
 	}
 	must(t, dialAMQP10(t, b, amqp10.SASLTypePlain("guest", "guest")))
-	expectAnswer(t, b, "GET", "connections", "", 200, `"protocol":"AMQP 1-0"`)
+	expectAnswer(t, b, "GET", "connections", "", 200, `"protocol":"AMQP 1-0","container_id":"till"`)
 	expectAnswer(t, b, "GET", "channels", "", 200, `"number":0`)
 	expectAnswer(t, b, "GET", "nodes", "", 200, `"rabbitmq_mqtt"`, `"rabbitmq_stomp"`, `"rabbitmq_web_mqtt"`, `"rabbitmq_web_stomp"`)
 	for _, series := range []string{
