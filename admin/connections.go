@@ -138,7 +138,9 @@ func newEncryption(t *connstats.TLS) encryption {
 }
 
 func (c *connection) Key() (vhost, name string) { return c.Vhost, c.Name }
-func (c *connection) Aliases() []string         { return []string{c.UserProvidedName, c.ClientID, c.ContainerID, c.User} }
+func (c *connection) Aliases() []string {
+	return []string{c.UserProvidedName, c.ClientID, c.ContainerID, c.User}
+}
 
 func newConnection(cl client) *connection {
 	f := &cl.Facts
