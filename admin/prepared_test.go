@@ -184,5 +184,5 @@ func TestInvalidValuesOfOrderPreparationAndThePastAreRefusedByName(t *testing.T)
 	n.guest.do("GET /api/policies", "").has("@this", "[]")
 	n.guest.do("GET /api/arguments", "").
 		has(`[queue.#(name%"x-retain*")#.name,policy.#(name%"retain*")#.name]`, `[["x-retain","x-retain-bytes"],["retain","retain-bytes"]]`).
-		has(`policy.#(name=="ordered-by").allowed`, `"routing-key, correlation-id or header:NAME"`)
+		has(`policy.#(name=="ordered-by").allowed`, `"routing-key, correlation-id, group-id or header:NAME"`)
 }
