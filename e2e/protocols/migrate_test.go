@@ -3,6 +3,7 @@
 package protocols
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -22,6 +23,16 @@ func TestSubscribersFindTheirMessagesAfterAMigration(t *testing.T) {
 		e.Must(p.connect(e, nodes[2], guest(e)).publish(a.key, p.carries(m)))
 		absences = append(absences, a)
 	}
+	// A session that has published at QoS 2 has a queue of packet IDs, which must not count as left behind.
+	lasting := guest(e)
+	lasting.session = "publisher"
+	publisher := mqtt5.connect(e, nodes[2], lasting)
+	e.Chan(0).BoundQueue("amq.topic", "readings", nil)
+	e.Must(Err(publisher.publishOriginal("readings")))
+	publisher.close()
+	e.True(slices.ContainsFunc(get[[]struct{ Name string }](e, "queues/"+e.Vhost), func(q struct{ Name string }) bool {
+		return q.Name == "amq.warren.mqtt.publisher"
+	}), "the session has no queue of packet IDs")
 
 	target.AwaitReady()
 	said := warren(e, "migrate", "--yes", "--vhost", e.Vhost, "--from", nodes[0].APIURL(), "--to", target.APIURL())

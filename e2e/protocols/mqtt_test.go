@@ -154,7 +154,7 @@ func (c *mqtt5Client) publish(key string, m message) error {
 }
 
 func (c *mqtt5Client) publishOriginal(key string) (string, error) {
-	publish := &paho.Publish{Topic: topicOf(key), QoS: 1, Payload: []byte("größe"), Properties: &paho.PublishProperties{
+	publish := &paho.Publish{Topic: topicOf(key), QoS: 2, Payload: []byte("größe"), Properties: &paho.PublishProperties{
 		PayloadFormat: new(byte(1)), ContentType: strings.Repeat("é", 200), ResponseTopic: "v1.2/replies", CorrelationData: []byte{0, 0xff},
 		User: paho.UserProperties{{Key: "z", Value: "1"}, {Key: "a", Value: ""}, {Key: "z", Value: "2"}, {Key: strings.Repeat("k", 300), Value: "3"}},
 	}}
@@ -162,7 +162,7 @@ func (c *mqtt5Client) publishOriginal(key string) (string, error) {
 }
 
 func (c *mqtt5Client) subscribe(key string) (<-chan delivery, error) {
-	return c.deliveries, Err(c.paho.Subscribe(c.ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: topicOf(key), QoS: 1}}}))
+	return c.deliveries, Err(c.paho.Subscribe(c.ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: topicOf(key), QoS: 2}}}))
 }
 
 func fromMQTT5(in *paho.Publish) delivery {
@@ -176,7 +176,8 @@ func fromMQTT5(in *paho.Publish) delivery {
 	}
 	user := slices.DeleteFunc(slices.Clone(p.User), func(u paho.UserProperty) bool { return isDeathHeader(u.Key) })
 	isText := p.PayloadFormat != nil && *p.PayloadFormat == 1
-	return delivery{m, keyOf(in.Topic), fmt.Sprintf("%t %q %q %q %q %q", isText, p.ContentType, p.ResponseTopic, p.CorrelationData, user, in.Payload)}
+	original := fmt.Sprintf("%d %t %q %q %q %q %q", in.QoS, isText, p.ContentType, p.ResponseTopic, p.CorrelationData, user, in.Payload)
+	return delivery{m, keyOf(in.Topic), original}
 }
 
 // isDeathHeader tells what the broker adds to a dead letter.

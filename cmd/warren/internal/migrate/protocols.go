@@ -1,11 +1,13 @@
 package migrate
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/router"
 )
 
 // This file says what a migration, which speaks only AMQP 0-9-1, cannot do for the clients of other protocols.
@@ -15,8 +17,11 @@ const (
 	mqttSessionPrefix = "mqtt-subscription-"
 	mqttWillPrefix    = "mqtt-will-"       // RabbitMQ's, for a delayed will
 	mqttSharedPrefix  = "mqtt-share-"      // Warren's, for a shared subscription
-	mqttRecordsPrefix = "amq.warren.mqtt." // Warren's, for a session's packet IDs at QoS 2
+	mqttRecordsPrefix = "amq.warren.mqtt." // Warren's, for a session's exchanges at QoS 2
 )
+
+// mqttFixedRecords is how many messages a queue of mqttRecordsPrefix always has. Each other one is on its way to the client.
+const mqttFixedRecords = 2
 
 // An optionalListener is one that both brokers have only if it is turned on.
 type optionalListener struct {
@@ -91,8 +96,8 @@ func (p *Plan) backupAdvice() string {
 	return ""
 }
 
-// isMQTTState tells the queues that hold no application's messages, and stay at the source. A will that was moved
-// would be dead-lettered even if its client came back in time.
+// isMQTTState tells the queues that mean nothing to another broker's MQTT, and stay at the source. A will that was
+// moved would be dead-lettered even if its client came back in time.
 func (p *Plan) isMQTTState(name string) bool {
 	if p.from.isWarren() {
 		return strings.HasPrefix(name, mqttRecordsPrefix)
@@ -103,11 +108,21 @@ func (p *Plan) isMQTTState(name string) bool {
 // leaveMQTTState takes those out of the source's queues and definitions.
 func (p *Plan) leaveMQTTState(found map[queueName]management.Object) {
 	p.definitions.Drop(func(list string, o management.Object) bool { return list == "queues" && p.isMQTTState(o.Text("name")) })
-	before := len(found)
-	maps.DeleteFunc(found, func(q queueName, _ management.Object) bool {
-		return p.isMQTTState(q.name) && slices.Contains(p.vhosts, q.vhost)
-	})
-	if wills := before - len(found); wills > 0 && !p.from.isWarren() {
+	wills := 0
+	for _, q := range slices.SortedFunc(maps.Keys(found), queueName.compare) {
+		if !p.isMQTTState(q.name) || !slices.Contains(p.vhosts, q.vhost) {
+			continue
+		}
+		if !p.from.isWarren() {
+			wills++
+		} else if inFlight := number(found[q], "messages") - mqttFixedRecords; inFlight > 0 && !p.DefinitionsOnly {
+			p.conflicts = append(p.conflicts, router.Note{Object: router.Object{Kind: "queue", Vhost: q.vhost, Name: q.name}, Reason: fmt.Sprintf(
+				"it holds %s of QoS 2 that its MQTT client has not acknowledged, and that cannot move: let the client connect to the source once more",
+				count(inFlight, "message"))})
+		}
+		delete(found, q)
+	}
+	if wills > 0 {
 		p.note("the source keeps %s, in queues named %s*, and publishes each there when it is due", count(wills, "delayed MQTT will"), mqttWillPrefix)
 	}
 }
