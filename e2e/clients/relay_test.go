@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -102,32 +104,37 @@ func (r *relay) feed(stdin io.WriteCloser, stdout io.Reader) error {
 
 // begin lets the relays run once all have started: at full speed, the first would starve the others.
 func begin(relays []*relay) {
-	for _, r := range relays {
-		r.await(1)
-	}
+	awaitAll(relays, 1)
 	for _, r := range relays {
 		close(r.begin)
 	}
 }
 
 // advance returns when lines that were put in after the call have come out of every relay.
-func advance(relays []*relay) {
+func advance(relays []*relay) { awaitAll(relays, 2*window) }
+
+func awaitAll(relays []*relay, lines int) {
+	var waiting errgroup.Group
 	for _, r := range relays {
-		r.await(2 * window)
+		waiting.Go(func() error { return r.await(lines) })
+	}
+	if err := waiting.Wait(); err != nil {
+		relays[0].t.Fatal(err)
 	}
 }
 
-func (r *relay) await(lines int) {
+func (r *relay) await(lines int) error {
 	deadline := time.After(patience)
 	for range lines {
 		select {
 		case <-r.echoed:
 		case err := <-r.ended:
-			r.t.Fatalf("%s: %v", r.name, err)
+			return fmt.Errorf("%s has ended: %w", r.name, err)
 		case <-deadline:
-			r.t.Fatalf("%s has come to a stop", r.name)
+			return fmt.Errorf("%s has come to a stop", r.name)
 		}
 	}
+	return nil
 }
 
 // finish ends the input, and expects the rest of the lines and a clean exit.
