@@ -24,6 +24,7 @@ func TestConsole(t *testing.T) {
 	fanOut(t, cluster.Nodes[1])
 	publishBatch(t, cluster.Nodes[1])
 	holdKeys(t, cluster.Nodes[1])
+	leaveMQTTState(t, cluster.Nodes[1])
 
 	type node struct {
 		Name        string `json:"name"`

@@ -1,4 +1,5 @@
 // The scenarios run in this order, in one browser. The last ones kill nodes.
+import "./scenarios/mqtt.js";
 import "./scenarios/messages.js";
 import "./scenarios/diagnoses.js";
 import "./scenarios/past.js";
