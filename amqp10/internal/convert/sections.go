@@ -70,7 +70,7 @@ func item(list wire.Value, index int) wire.Value {
 func (h *Head) parse(data []byte) (rest []byte, err error) {
 	rest = data
 	for last := wire.Descriptor(0); len(rest) > 0; {
-		d, _, _, _ := wire.CutBinarySize(rest)
+		d := wire.PeekDescriptor(rest)
 		if d < wire.HeaderCode || d > wire.ApplicationPropertiesCode {
 			break
 		}

@@ -39,10 +39,16 @@ func CutUnchecked(data []byte) (v Value, rest []byte, err error) {
 	return v, rest, nil
 }
 
+// PeekDescriptor returns the Descriptor of the value that begins at the start of data.
+func PeekDescriptor(data []byte) Descriptor {
+	descriptors, _, _, _ := cutConstructor(data)
+	return descriptorOf(descriptors)
+}
+
 // CutBinarySize reads a described binary up to its content, which need not be there.
 func CutBinarySize(data []byte) (d Descriptor, size int64, rest []byte, ok bool) {
 	descriptors, code, rest, _ := cutConstructor(data)
-	d = Value{descriptors: descriptors}.Descriptor()
+	d = descriptorOf(descriptors)
 	switch {
 	case code == codeBinary8 && len(rest) >= 1:
 		return d, int64(rest[0]), rest[1:], true
@@ -53,6 +59,9 @@ func CutBinarySize(data []byte) (d Descriptor, size int64, rest []byte, ok bool)
 }
 
 func cutConstructor(data []byte) (descriptors []byte, code byte, rest []byte, err error) {
+	if len(data) > 3 && data[0] == codeDescribed && data[1] == codeSmallUlong && data[3] != codeDescribed { // the usual descriptor
+		return data[:3], data[3], data[4:], nil
+	}
 	rest = data
 	for depth := 0; len(rest) > 1 && rest[0] == codeDescribed; depth++ {
 		switch code := rest[1]; {
@@ -74,10 +83,10 @@ func cutConstructor(data []byte) (descriptors []byte, code byte, rest []byte, er
 func cutData(code byte, data []byte) (content, rest []byte, err error) {
 	var size, countBytes int64
 	switch {
-	case kinds[code] == NullKind && code != codeNull:
+	case fixedSizes[code] > 0:
+		size = int64(fixedSizes[code]) - 1
+	case kinds[code] == NullKind:
 		return nil, nil, Errorf(DecodeError, "a value has the unknown format code %#02x", code)
-	case code < codeBinary8:
-		size = int64(fixedWidths[code>>4])
 	case code&wide == 0 && len(data) >= 1:
 		size, countBytes, data = int64(data[0]), 1, data[1:]
 	case code&wide != 0 && len(data) >= 4:
@@ -124,6 +133,17 @@ func (c *cursor) next() (v Value, err error) {
 	return v, nil
 }
 
+// skipFixed passes over the next items of a list or a map while they have fixed widths, without the cost of next.
+func (c *cursor) skipFixed() {
+	for c.code == 0 && c.left > 0 && len(c.rest) > 0 {
+		size := int(fixedSizes[c.rest[0]])
+		if size == 0 || size > len(c.rest) {
+			return
+		}
+		c.rest, c.left = c.rest[size:], c.left-1
+	}
+}
+
 // Check looks at all that a value from CutUnchecked holds. It takes time in proportion to the value's bytes.
 func (v Value) Check() error { return v.check(1) }
 
@@ -146,7 +166,7 @@ func (v Value) check(depth int) error {
 		}
 		c.left = 0
 	}
-	for c.left > 0 {
+	for c.skipFixed(); c.left > 0; c.skipFixed() {
 		item, err := c.next()
 		if err == nil && item.code >= codeList8 {
 			err = item.check(depth + 1)

@@ -61,11 +61,15 @@ func (f *Fields) skipNull() bool {
 	if !f.nextIsNull() {
 		return false
 	}
-	f.read++
-	if len(f.rest) > 0 {
-		f.rest = f.rest[1:]
-	}
+	f.pass(min(len(f.rest), 1))
 	return true
+}
+
+// pass goes on to the next field, and returns the encoding of this one, which has the given size.
+func (f *Fields) pass(size int) (encoded []byte) {
+	encoded, f.rest = f.rest[:size], f.rest[size:]
+	f.read++
+	return encoded
 }
 
 // required refuses a null as the next field.
@@ -80,6 +84,10 @@ func (f *Fields) bool() bool {
 	if f.skipNull() {
 		return false
 	}
+	if code := f.rest[0]; code == codeTrue || code == codeFalse {
+		f.pass(1)
+		return code == codeTrue
+	}
 	v := f.Next()
 	b, ok := v.Bool()
 	if !ok {
@@ -92,6 +100,12 @@ func (f *Fields) bool() bool {
 func (f *Fields) unsigned(limit uint64) (n uint64, set bool) {
 	if f.skipNull() {
 		return 0, false
+	}
+	if code := f.rest[0]; kinds[code] == UintKind && limit >= math.MaxUint32 && int(fixedSizes[code]) <= len(f.rest) { // nearly always
+		for _, b := range f.pass(int(fixedSizes[code]))[1:] {
+			n = n<<8 | uint64(b)
+		}
+		return n, true
 	}
 	v := f.Next()
 	if n, ok := v.Uint(); ok && n <= limit {
@@ -193,20 +207,20 @@ func (f *Fields) composite(d Descriptor) (inner Fields, given bool) {
 }
 
 // A list encodes the fields of a described list in order, and leaves out the nulls at its end. It is passed
-// by value, so that its buffer may stay on the stack.
+// by value and takes four words, so that the compiler keeps it in registers.
 type list struct {
 	b            []byte
-	start        int
-	count, nulls int32 // of all fields so far, and of the nulls at their end
+	start        uint32
+	count, nulls uint8 // of all fields so far, and of the nulls at their end
 }
 
 func beginList(b []byte, d Descriptor) list {
 	b = AppendDescriptor(b, d)
-	return list{b: BeginCompound(b), start: len(b)}
+	return list{b: BeginCompound(b), start: uint32(len(b))}
 }
 
 func (l list) end() []byte {
-	return EndList(l.b[:len(l.b)-int(l.nulls)], l.start, int(l.count-l.nulls))
+	return EndList(l.b[:len(l.b)-int(l.nulls)], int(l.start), int(l.count-l.nulls))
 }
 
 // added takes l.b with one more field in it.

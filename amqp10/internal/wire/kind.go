@@ -99,5 +99,13 @@ var kinds = [256]Kind{
 	codeArray8: ArrayKind, codeArray32: ArrayKind,
 }
 
-// fixedWidths is indexed by the upper four bits of a code below codeBinary8.
-var fixedWidths = [16]uint8{0x5: 1, 0x6: 2, 0x7: 4, 0x8: 8, 0x9: 16}
+// fixedSizes has the size of a value of a fixed width, with its code. It is 0 for all other codes.
+var fixedSizes = func() (sizes [256]uint8) {
+	widths := [16]uint8{0x5: 1, 0x6: 2, 0x7: 4, 0x8: 8, 0x9: 16}
+	for code := range codeBinary8 {
+		if kinds[code] != NullKind || code == codeNull {
+			sizes[code] = 1 + widths[code>>4]
+		}
+	}
+	return sizes
+}()

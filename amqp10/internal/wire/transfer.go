@@ -121,10 +121,10 @@ type DeliveryState struct {
 
 func (f *Fields) state(s *DeliveryState) {
 	*s = DeliveryState{}
-	v := f.Next()
-	if v.IsNull() {
+	if f.skipNull() {
 		return
 	}
+	v := f.Next()
 	inner := v.Fields()
 	switch inner.of {
 	case ReceivedCode:

@@ -39,11 +39,13 @@ func (v Value) DescribedBy() (descriptor Value) {
 }
 
 // Descriptor returns the code of the value's descriptor, whether that was given as a number or a name.
-func (v Value) Descriptor() Descriptor {
-	if d := v.descriptors; len(d) == 3 && d[1] == codeSmallUlong {
-		return Descriptor(d[2])
+func (v Value) Descriptor() Descriptor { return descriptorOf(v.descriptors) }
+
+func descriptorOf(descriptors []byte) Descriptor {
+	if len(descriptors) == 3 && descriptors[1] == codeSmallUlong {
+		return Descriptor(descriptors[2])
 	}
-	descriptor := v.DescribedBy()
+	descriptor := Value{descriptors: descriptors}.DescribedBy()
 	if descriptor.Kind() == UlongKind {
 		return Descriptor(descriptor.bits())
 	}
