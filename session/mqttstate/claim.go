@@ -53,8 +53,8 @@ type Request struct {
 type Claim struct {
 	// Present says that a session is resumed.
 	Present bool
-	// Adopted, with Present, says that the session had durable queues but no record, as after a migration. Its
-	// subscriptions are then only in its bindings: read them there, and pass them to Subscribe.
+	// Adopted, with Present, says that the session has no subscription on record, as after a migration. Any that it has
+	// are then only in its bindings: read them there, and pass them to Subscribe.
 	Adopted bool
 	// Subscriptions are those of the resumed session, in order of filter.
 	Subscriptions []Subscription
@@ -143,7 +143,8 @@ func (c *Claim) open(ctx context.Context, queues []string) error {
 	if err != nil {
 		return err
 	}
-	c.Present, c.Adopted, c.Subscriptions, c.lasting = record.holder.present, record.holder.adopted, record.listSubscriptions(), record.lasting
+	c.Present, c.Subscriptions, c.lasting = record.holder.present, record.listSubscriptions(), record.lasting
+	c.Adopted = c.Present && len(c.Subscriptions) == 0
 	c.awaitEarlierWills(ctx)
 	return c.store.freeNames(ctx, c.vhost.name, queues)
 }

@@ -281,7 +281,7 @@ func (r *Retained) code(c *codec.Coder) {
 func (cl *claim) code(c *codec.Coder) {
 	cl.token.code(c)
 	codec.Text(c, &cl.user)
-	c.Bool(&cl.cleanStart, &cl.present, &cl.adopted)
+	c.Bool(&cl.cleanStart, &cl.present)
 	codeDuration(c, &cl.expiry)
 	codeNames(c, &cl.queues)
 	codeNilable(c, &cl.will, (*Will).code)

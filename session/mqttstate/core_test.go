@@ -2,6 +2,7 @@ package mqttstate
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -213,7 +214,7 @@ func TestQueuesWithoutARecordAreAdopted(t *testing.T) {
 	_, err := w.connect("c", claim{user: "eve"}, "c")
 	refuse(t, err, fault.AccessRefused, "queue 'c'")
 	w.connected("c", claim{user: "ann", expiry: time.Hour})
-	if holder := w.client("c").holder; !holder.present || !holder.adopted || w.discarded.Len() != 0 {
+	if holder := w.client("c").holder; !holder.present || w.discarded.Len() != 0 {
 		t.Errorf("the holder is %+v", holder)
 	}
 }
@@ -262,5 +263,51 @@ func TestWhatIsUnknownIsRefused(t *testing.T) {
 	}
 	if _, err := readState(bytes.NewReader(append(w.snapshot(), 0))); err == nil {
 		t.Error("a snapshot with a further byte is taken")
+	}
+}
+
+func TestAnotherUsersClientIDNeedsTheRightsEvenWithoutQueues(t *testing.T) {
+	w := newWorld(t, Limits{})
+	ann := w.connected("c", claim{user: "ann", expiry: time.Hour})
+	succeed(t, w.do(change{kind: subscribe, clientID: "c", token: ann, subscriptions: []Subscription{{Filter: "$share/g/x", SharedQueue: "shared"}}}))
+	w.declare("/", "shared")
+	_, err := w.connect("c", claim{user: "eve", cleanStart: true}, "c")
+	refuse(t, err, fault.AccessRefused, "queue 'c'")
+	w.drop("c", ann, time.Hour)
+	_, err = w.connect("c", claim{user: "eve", cleanStart: true}, "c")
+	refuse(t, err, fault.AccessRefused, "queue 'c'")
+
+	w.pass(time.Hour)
+	for range 2 { // a free client ID, and then her own
+		_, err = w.connect("c", claim{user: "eve"}, "c")
+		succeed(t, err)
+	}
+}
+
+func TestALateRetainedMessageLeavesTheNewerAlone(t *testing.T) {
+	w := newWorld(t, Limits{})
+	newer := retained("a", "newer")
+	newer.Stored = w.now
+	succeed(t, w.do(change{kind: retain, retained: &newer}))
+	for _, body := range []string{"late", ""} {
+		late := retained("a", body)
+		late.Stored = w.now.Add(-time.Minute)
+		succeed(t, w.do(change{kind: retain, retained: &late}))
+		if got := w.retained.Get(keyOf("/", "a")); got == nil || string(got.Message.Body) != "newer" {
+			t.Fatalf("after %q the topic has %v", body, got)
+		}
+	}
+}
+
+func TestLargeWillsLeaveRoomForSmallOnes(t *testing.T) {
+	w := newWorld(t, Limits{maxWillBytes: 100 << 10})
+	for size := 16 << 10; size >= 1<<10; {
+		if _, err := w.connect(fmt.Sprint(w.lastToken), claim{will: will(strings.Repeat("x", size), 0)}); err != nil {
+			refuse(t, err, fault.Overloaded, "bytes of wills")
+			size /= 2
+		}
+	}
+	for range 100 {
+		w.connected(fmt.Sprint(w.lastToken), claim{will: will("offline", 0)})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum"
@@ -101,10 +102,10 @@ func (n *testNode) request(f func(context.Context, *session.Session) error) {
 }
 
 // declare makes a durable queue, bound to amq.topic by its name.
-func (n *testNode) declare(name string) {
+func (n *testNode) declare(name string, arguments ...field.Entry) {
 	n.t.Helper()
 	n.request(func(ctx context.Context, s *session.Session) error {
-		if _, err := s.Declare(ctx, router.QueueDeclaration{Name: name, Durable: true}); err != nil {
+		if _, err := s.Declare(ctx, router.QueueDeclaration{Name: name, Durable: true, Arguments: arguments}); err != nil {
 			return err
 		}
 		return s.Bind(ctx, router.Binding{Source: "amq.topic", Destination: name, Key: name})

@@ -68,11 +68,7 @@ func (m *maintenance) start() {
 func (m *maintenance) step(ctx context.Context) {
 	s := m.store
 	current := s.state.Load()
-	for key, w := range current.dueWills.All {
-		if w.publisher == s.self {
-			m.wills.Add(key)
-		}
-	}
+	m.startWills(current)
 	if metadata := s.config.Node.Metadata; !metadata.Leading() || !metadata.Leased() {
 		return
 	}
@@ -85,6 +81,22 @@ func (m *maintenance) step(ctx context.Context) {
 	}
 	if _, more := s.state.Load().firstDue(s.Now()); more {
 		work.Wake(m.wake)
+	}
+}
+
+// startWills starts on the wills that this node is to publish. While many are due, it puts off those that would wait
+// for a queue's leader, since they would take all the workers.
+func (m *maintenance) startWills(current *state) {
+	s, leaderless := m.store, map[router.QueueID]bool{}
+	if current.dueWills.Len() > maxConcurrentWills/2 {
+		for _, q := range s.config.Queues.Availability.Leaderless() {
+			leaderless[q.ID] = true
+		}
+	}
+	for key, w := range current.dueWills.All {
+		if w.publisher == s.self && (len(leaderless) == 0 || !s.routesToAny(w, leaderless)) {
+			m.wills.Add(key)
+		}
 	}
 }
 

@@ -196,6 +196,9 @@ func (s *simulation) retainAny() {
 	r.Stored = s.now
 	key := keyOf(v.name, r.Topic)
 	old := s.retained.Get(key)
+	if old != nil && old.Stored.After(r.Stored) { // as Store.Retain does
+		r.Stored = old.Stored
+	}
 	if s.run(change{kind: retain, vhost: v, retained: &r}) != nil {
 		return
 	}

@@ -2,9 +2,11 @@ package mqttstate
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/tree"
 )
 
 // A SavedSession is a session as a backup holds it.
@@ -13,6 +15,21 @@ type SavedSession struct {
 	Expiry         time.Duration
 	Queues         []string
 	Subscriptions  []Subscription
+}
+
+// SessionsToSave is Sessions for a backup. It also has those that end with their connections, if they keep a durable
+// queue, and gives them an expiry of a second. Once restored they expire, and that queue does not fill for ever.
+func (s *Store) SessionsToSave(vhost string) iter.Seq[Session] {
+	clients := tree.WithPrefix(s.stateOf(vhost).clients, keyOf(vhost, ""))
+	return func(yield func(Session) bool) {
+		for c := range clients {
+			described := c.describe()
+			described.Expiry = max(described.Expiry, time.Second)
+			if (c.lasting || c.subscriptions.Len() > 0) && !yield(described) {
+				return
+			}
+		}
+	}
 }
 
 // RestoreSession adds a session, unless its client ID is in use. Its expiry counts from now.

@@ -21,6 +21,9 @@ func (s *Store) Retain(ctx context.Context, vhost string, r Retained) Commit {
 		return refused(err)
 	}
 	r.Stored = s.Now()
+	if old := s.stateOf(vhost).retained.Get(keyOf(vhost, r.Topic)); old != nil && old.Stored.After(r.Stored) { // the clock has been set back
+		r.Stored = old.Stored
+	}
 	return s.proposer.offer(ctx, &change{kind: retain, vhost: s.vhostNamed(vhost), retained: &r})
 }
 

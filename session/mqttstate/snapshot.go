@@ -124,6 +124,7 @@ func (cl *client) listSubscriptions() (list []Subscription) {
 func (w *dueWill) code(c *codec.Coder) {
 	codec.Text(c, &w.vhost, &w.clientID, &w.user)
 	codec.Uint(c, &w.number)
+	codeTime(c, &w.since)
 	w.publisher.code(c)
 	made(c, &w.will).code(c)
 }

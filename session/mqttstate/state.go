@@ -63,8 +63,7 @@ type claim struct {
 	expiry     time.Duration
 	queues     []string // only while it waits
 	will       *Will
-	// These are set when it gets the client ID.
-	present, adopted bool
+	present    bool // it has resumed a session
 }
 
 func (c *claim) is(t token) bool { return c != nil && c.token == t }
@@ -106,6 +105,7 @@ func (c *client) due() time.Time {
 type dueWill struct {
 	vhost, clientID, user string
 	number                uint64
+	since                 time.Time
 	will                  *Will
 	publisher             process // zero until one has taken it
 }

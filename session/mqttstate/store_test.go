@@ -13,7 +13,9 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
 )
 
 func TestTakeoverAndTheDeathOfTheLeader(t *testing.T) {
@@ -223,4 +225,100 @@ func TestABurstOfClientsSharesItsCommits(t *testing.T) {
 	if commands := commandIndex("after") - before; n.Usage().Connected != clients || commands > clients/2 {
 		t.Errorf("%d clients took %d commands", n.Usage().Connected, commands)
 	}
+}
+
+func TestAnAdoptionThatWasCutShortIsMadeAgain(t *testing.T) {
+	n := startCluster(t, 1)[0]
+	n.declare("c")
+	n.claimed(Request{ClientID: "c", Expiry: time.Hour}).Release(false, time.Hour)
+	if c := n.claimed(Request{ClientID: "c", Expiry: time.Hour}); !c.Adopted {
+		t.Error("the session's bindings are not taken up")
+	}
+}
+
+func TestARetainedMessageReplacesOneFromTheFuture(t *testing.T) {
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	ahead := retained("a", "old")
+	ahead.Stored = n.Now().Add(time.Hour)
+	succeed(t, n.RestoreRetained(ctx, "/", ahead).Wait(ctx))
+	succeed(t, n.Retain(ctx, "/", retained("a", "new")).Wait(ctx))
+	expect(t, n.topics("/", "a"), "a=new")
+}
+
+func TestALateWillLeavesTheNewerRetainedMessageAlone(t *testing.T) {
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	succeed(t, n.Retain(ctx, "/", retained("wills", "online")).Wait(ctx))
+	late := &dueWill{vhost: "/", clientID: "c", user: "guest", since: n.Now().Add(-time.Minute), will: will("offline", 0)}
+	late.will.Retain = true
+	succeed(t, n.publishWill(ctx, late))
+	expect(t, n.topics("/", "wills"), "wills=online")
+}
+
+func TestAWillThatAFullQueueRefusesShowsInTheErrors(t *testing.T) {
+	n := startCluster(t, 1)[0]
+	n.declare("wills", field.Entry{Name: "x-max-length", Value: field.Int(1)}, field.Entry{Name: "x-overflow", Value: field.String("reject-publish")})
+	for _, id := range []string{"first", "second"} {
+		n.claimed(Request{ClientID: id, Will: will(id, 0)}).Release(true, 0)
+		n.awaitNoWills()
+	}
+	if recent := n.config.Sessions.Incidents().Recent(); len(recent) != 1 || !strings.Contains(recent[0].Reason, "is full") {
+		t.Errorf("the errors are %+v", recent)
+	}
+}
+
+func TestWillsForAStoppedQueueHoldUpNoOthers(t *testing.T) {
+	nodes := startCluster(t, 3)
+	nodes[2].declare("stopped", field.Entry{Name: "x-queue-type", Value: field.String("quorum")}, field.Entry{Name: "x-quorum-initial-group-size", Value: field.Int(1)})
+	q, err := nodes[2].config.Router.View().Queue("/", "stopped", router.Owner{})
+	succeed(t, err)
+	i := slices.IndexFunc(nodes, func(n *testNode) bool { return n.self.node == q.Replicas[0].Node })
+	n, others := nodes[(i+1)%3], []*testNode{nodes[(i+1)%3], nodes[(i+2)%3]}
+	claims := make([]*Claim, maxConcurrentWills+1)
+	var claiming sync.WaitGroup
+	for j := range claims {
+		claiming.Go(func() {
+			var err error
+			if claims[j], err = n.claim(Request{ClientID: fmt.Sprint(j), Will: &Will{Topic: "stopped", Message: testMessage("stopped", "gone")}}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	claiming.Wait()
+	nodes[i].kill()
+	for _, other := range others {
+		other.await("the queue to stop", func() bool { return len(other.config.Queues.Availability.Leaderless()) == 1 })
+	}
+	for _, c := range claims {
+		c.Release(true, 0)
+	}
+	n.declare("wills")
+	n.claimed(Request{ClientID: "behind all others", Will: will("passes", 0)}).Release(true, 0)
+	n.await("the last will", func() bool { return n.Usage().Wills == len(claims) })
+	n.expectWills("passes")
+
+	startNode(t, nodes[i].cluster)
+	n.awaitNoWills()
+	n.request(func(ctx context.Context, s *session.Session) error {
+		status, err := s.Inspect(ctx, "stopped")
+		expect(t, []int{int(status.Messages)}, len(claims))
+		return err
+	})
+}
+
+func TestASharedQueueEndsWithARestoredSessionThatWasNotToLast(t *testing.T) {
+	n, ctx := startCluster(t, 1)[0], bounded(t)
+	n.claimed(Request{ClientID: "has nothing"})
+	member := n.claimed(Request{ClientID: "member"})
+	succeed(t, member.Subscribe(ctx, Subscription{Filter: "$share/g/x", SharedQueue: "shared"}))
+	saved := slices.Collect(n.SessionsToSave("/"))
+	if len(saved) != 1 {
+		t.Fatalf("saved: %+v", saved)
+	}
+	member.Release(false, 0)
+	n.await("the member's end", func() bool { return n.Usage().Subscriptions == 0 })
+
+	n.declare("shared")
+	s := saved[0]
+	succeed(t, n.RestoreSession(ctx, "/", SavedSession{ClientID: s.ClientID, User: s.User, Expiry: s.Expiry, Subscriptions: s.Subscriptions()}).Wait(ctx))
+	n.await("the queue's deletion", func() bool { return !n.hasQueue("shared") })
 }

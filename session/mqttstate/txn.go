@@ -125,12 +125,17 @@ func (tx *txn) takeWills(from, to process) {
 
 func (tx *txn) retain(vhost string, r *Retained) error {
 	key := keyOf(vhost, r.Topic)
+	old := tx.retained.Get(key)
+	// A node that was cut off commits its changes when it returns, long after their clients have gone on elsewhere.
+	if old.supersedes(r.Stored) {
+		return nil
+	}
 	if len(r.Message.Body) == 0 || r.expired(tx.now) {
 		tx.putRetained(key, nil)
 		return nil
 	}
 	added, addedBytes := 1, r.Bytes()
-	if old := tx.retained.Get(key); old != nil {
+	if old != nil {
 		added, addedBytes = 0, addedBytes-old.Bytes()
 		if !r.Stored.After(old.Stored) {
 			r.Stored = old.Stored.Add(time.Microsecond)

@@ -50,7 +50,7 @@ func (tx *txn) catchUp(c *client) {
 
 func (tx *txn) makeWillDue(c *client) {
 	tx.lastWill++
-	tx.addDueWill(&dueWill{vhost: c.vhost, clientID: c.id, user: c.user, number: tx.lastWill, will: c.delayedWill})
+	tx.addDueWill(&dueWill{vhost: c.vhost, clientID: c.id, user: c.user, number: tx.lastWill, since: tx.now, will: c.delayedWill})
 	c.delayedWill, c.willDue = nil, time.Time{}
 }
 
@@ -91,7 +91,7 @@ func (tx *txn) claim(c *client, ch *change) error {
 		return ErrTakenOver
 	}
 	for _, name := range ch.forbidden { // the session's queues that its user has no rights to
-		if live, _ := tx.liveQueue(c.vhost, name); live && c.user != next.user {
+		if live, _ := tx.liveQueue(c.vhost, name); c.user != next.user && (live || c.holder != nil || c.lasting) {
 			return fault.Errorf(fault.AccessRefused,
 				"client ID '%s' in vhost '%s' has a session that user '%s' may not take over: that needs configure and read access to queue '%s'",
 				c.id, c.vhost, next.user, name)
@@ -100,13 +100,28 @@ func (tx *txn) claim(c *client, ch *change) error {
 	if next.expiry > 0 && !c.lasting && tx.usage.Sessions >= tx.limits.MaxSessions {
 		return tx.errTooManySessions()
 	}
-	if next.will != nil && tx.usage.WillBytes+next.will.bytes() > tx.limits.maxWillBytes {
-		return fault.Errorf(fault.Overloaded, "cannot store the will: the limit of %d bytes of wills is reached", tx.limits.maxWillBytes)
+	if err := tx.checkRoomFor(next.will); err != nil {
+		return err
 	}
 	if c.holder != nil {
 		c.next, c.latest = next, next.token
 	} else {
 		tx.open(c, *next)
+	}
+	return nil
+}
+
+// checkRoomFor leaves half of the limit to small wills, so that a few large ones cannot keep all other clients out.
+func (tx *txn) checkRoomFor(w *Will) error {
+	if w == nil {
+		return nil
+	}
+	limit := tx.limits.maxWillBytes
+	if w.bytes() > smallWillBytes {
+		limit /= 2
+	}
+	if tx.usage.WillBytes+w.bytes() > limit {
+		return fault.Errorf(fault.Overloaded, "cannot store a will of %d bytes: the limit of %d bytes of wills is reached", w.bytes(), limit)
 	}
 	return nil
 }
@@ -118,11 +133,10 @@ func (tx *txn) errTooManySessions() error {
 // open makes a claim the holder of a client that has none, and resumes the session or begins one.
 func (tx *txn) open(c *client, holder claim) {
 	if !holder.cleanStart {
-		holder.adopted = !c.lasting && slices.ContainsFunc(holder.queues, func(name string) bool {
-			_, durable := tx.liveQueue(c.vhost, name)
+		holder.present = c.lasting || slices.ContainsFunc(holder.queues, func(name string) bool {
+			_, durable := tx.liveQueue(c.vhost, name) // as after a migration, which brings no record
 			return durable
 		})
-		holder.present = c.lasting || holder.adopted
 	}
 	if !holder.present {
 		tx.endSession(c)

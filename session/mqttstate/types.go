@@ -39,6 +39,9 @@ type Retained struct {
 
 func (r *Retained) expired(now time.Time) bool { return !r.Expires.IsZero() && !r.Expires.After(now) }
 
+// supersedes reports whether a message, which may be nil, is younger than a time by more than the nodes' clocks can differ.
+func (r *Retained) supersedes(t time.Time) bool { return r != nil && r.Stored.Sub(t) > time.Second }
+
 // Limits bound what the cluster stores for MQTT, over all vhosts. Each has a default, which 0 stands for.
 // A change is checked against the limits of the node that asks for it.
 type Limits struct {
@@ -59,6 +62,7 @@ const (
 	maxSessionSubscriptions = 10_000
 	// maxOneWillBytes is well above the 64 KiB that a will's payload can have.
 	maxOneWillBytes = 256 << 10
+	smallWillBytes  = 1 << 10
 	// maxStorableBytes keeps a retained message well within a command of the metadata, whatever the settings.
 	maxStorableBytes = 16 << 20
 	// recordBytes is what a will or a subscription is taken to cost besides its text.

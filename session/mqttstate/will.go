@@ -8,6 +8,8 @@ import (
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -37,6 +39,16 @@ func (s *Store) publishDueWill(ctx context.Context, key string) {
 	_ = s.proposer.submit(&change{kind: forgetWill, vhost: v, clientID: w.clientID, willNumber: w.number}).Wait(ctx)
 }
 
+func (s *Store) routesToAny(w *dueWill, queues map[router.QueueID]bool) bool {
+	m := w.will.Message
+	var properties message.Properties
+	if properties.Parse(m.Properties) != nil {
+		return false
+	}
+	targets, _ := s.config.Router.View().Route(w.vhost, &m, &properties, nil) // the publish reports any error
+	return slices.ContainsFunc(targets, func(t router.Target) bool { return queues[t.Queue.ID] })
+}
+
 // isFinal reports whether a publish would be refused again.
 func isFinal(err error) bool {
 	refusal, ok := errors.AsType[*fault.Error](err)
@@ -52,12 +64,16 @@ func (s *Store) publishWill(ctx context.Context, w *dueWill) error {
 		if err := cmp.Or(guard.Enter(), guard.Publish(m.Exchange, m.RoutingKey)); err != nil {
 			return err
 		}
-		if w.will.Retain {
+		// A will that was held up must not replace what its client has retained since it came back.
+		if w.will.Retain && !s.state.Load().retained.Get(keyOf(w.vhost, w.will.Topic)).supersedes(w.since) {
 			if err := s.retainWill(ctx, w, client); err != nil {
 				return err
 			}
 		}
-		_, err := as.Publish(ctx, m, session.PublishOptions{})
+		receipt, err := as.Publish(ctx, m, session.PublishOptions{})
+		if receipt.Refused {
+			return fault.Errorf(fault.PreconditionFailed, "a queue has refused the will on topic '%.200s', as it is full or out of reach", w.will.Topic)
+		}
 		return err
 	})
 }
