@@ -4,7 +4,9 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/session/connstats"
@@ -137,7 +139,7 @@ func TestSilentClientIsSentHeartbeatsAndThenClosed(t *testing.T) {
 
 func TestAlarmStopsPublishersAndShutdownTellsAll(t *testing.T) {
 	t.Parallel()
-	n, err := startNode(t.TempDir())
+	n, err := startNode(t.TempDir(), 0)
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
 	f := n.fixture(t)
@@ -169,4 +171,23 @@ func TestAlarmStopsPublishersAndShutdownTellsAll(t *testing.T) {
 	for _, c := range []*client{sender, committer, consumer} {
 		c.expectError("connection_forced", "shutdown")
 	}
+}
+
+func TestClientThatReadsNoReceiptsIsClosed(t *testing.T) {
+	t.Parallel()
+	n, err := startNode(t.TempDir(), 10*time.Millisecond)
+	must(t, err)
+	t.Cleanup(func() { must(t, n.Close()) })
+	c := n.fixture(t).dial()
+	send := []byte(frameText("SEND", "", "destination:/topic/t", "receipt:"+strings.Repeat("r", 32<<10)))
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	defer c.socket.Close()
+	must(t, c.socket.SetDeadline(time.Time{}))
+	sending.Go(func() {
+		for err := error(nil); err == nil; {
+			_, err = c.socket.Write(send)
+		}
+	})
+	eventually(t, "the client has been closed", func() bool { return len(n.Connections(connstats.Query{})) == 0 })
 }

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	queueTypeHeader    = "x-queue-type"
-	subscriptionPrefix = "stomp-subscription-"
+	queueTypeHeader       = "x-queue-type"
+	consumerTimeoutHeader = "x-consumer-timeout"
+	subscriptionPrefix    = "stomp-subscription-"
 )
 
 // argumentTypes has the headers that are arguments of a queue, each with the type that router gives it.
@@ -27,6 +28,7 @@ var argumentTypes = func() map[string]string {
 	for _, option := range router.QueueOptions() {
 		types[option.Name] = option.Type
 	}
+	delete(types, consumerTimeoutHeader) // in a frame it is about one consumer
 	return types
 }()
 

@@ -30,13 +30,13 @@ const (
 	messageLimit = sessiontest.MaxMessageBytes
 )
 
-// shared serves all tests but those that raise an alarm or stop their node.
+// shared serves all tests but those that raise an alarm, stop their node or need another timeout.
 var shared *testNode
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "stomp")
 	if err == nil {
-		shared, err = startNode(dir)
+		shared, err = startNode(dir, 0)
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -66,8 +66,11 @@ func eventually(t testing.TB, what string, holds func() bool) {
 // A testNode is a real node with no listener.
 type testNode struct{ *sessiontest.Node }
 
-func startNode(dir string) (*testNode, error) {
-	n, err := sessiontest.Open(sessiontest.Options{Dir: dir, Adjust: func(c *session.Config) { c.MaxTransactionBytes = 2 * messageLimit }})
+// startNode takes 0 for the default unreadTimeout.
+func startNode(dir string, unreadTimeout time.Duration) (*testNode, error) {
+	n, err := sessiontest.Open(sessiontest.Options{Dir: dir, Adjust: func(c *session.Config) {
+		c.MaxTransactionBytes, c.UnreadTimeout = 2*messageLimit, unreadTimeout
+	}})
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (r *reader) handleBuffered(batch *session.Batch) error {
 			return r.receiptAcks()
 		}
 		c.AwaitOutbox()
-		if err := c.receipts.awaitCapacity(ctx, batch); err != nil {
+		if err := c.awaitReceipts(batch); err != nil {
 			return err
 		}
 		if err := r.handle(&f); err != nil {

@@ -1,9 +1,9 @@
 package stomp
 
 import (
-	"context"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/session"
@@ -15,6 +15,8 @@ const (
 	maxHeldBytes = 1 << 20
 	// heldOverheadBytes is about what one of them costs, besides a receipt's ID.
 	heldOverheadBytes = 32
+	// stalledWriterInterval is how long a paused reader leaves the confirms to the writer.
+	stalledWriterInterval = 100 * time.Millisecond
 )
 
 var (
@@ -37,8 +39,10 @@ type receipts struct {
 	early     map[uint64]struct{} // accepted ahead of a lower tag
 	refused   uint64              // the lowest tag that was refused, or 0
 
-	heldBytes atomic.Int64  // of waiting and early; read without the lock
-	progress  chan struct{} // yields a value when that has fallen
+	// These are read without the lock.
+	hasRefusal atomic.Bool   // refused != 0
+	heldBytes  atomic.Int64  // of waiting and early
+	progress   chan struct{} // yields a value when that has fallen
 }
 
 func (rs *receipts) add(r receipt) {
@@ -52,6 +56,7 @@ func (rs *receipts) confirm(confirm session.Confirm) {
 		if rs.refused == 0 || confirm.Tag < rs.refused {
 			rs.refused = confirm.Tag
 		}
+		rs.hasRefusal.Store(true)
 	case confirm.Multiple || confirm.Tag == rs.confirmed+1:
 		rs.advance(confirm.Tag)
 	case confirm.Tag > rs.confirmed:
@@ -105,14 +110,20 @@ func (rs *receipts) shortfall(cause error) error {
 	return cause
 }
 
-// awaitCapacity pauses the reader while too much waits. It takes no lock.
-func (rs *receipts) awaitCapacity(ctx context.Context, batch *session.Batch) error {
-	for rs.heldBytes.Load() > maxHeldBytes {
+// awaitReceipts pauses the reader while too many wait.
+func (c *connection) awaitReceipts(batch *session.Batch) error {
+	for c.receipts.heldBytes.Load() > maxHeldBytes {
+		if c.receipts.hasRefusal.Load() {
+			return errRefused
+		}
 		batch.Flush()
 		select {
-		case <-rs.progress:
-		case <-ctx.Done():
-			return ctx.Err()
+		case <-c.receipts.progress:
+		case <-time.After(stalledWriterInterval):
+			// A writer whose client does not read takes no confirms. This fills the outbox, which has a timeout for that.
+			c.channel.Out.SendConfirms()
+		case <-c.Context().Done():
+			return c.Context().Err()
 		}
 	}
 	return nil

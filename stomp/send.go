@@ -30,6 +30,9 @@ func (r *reader) send(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
+	if tx != nil && to.kind == toQueue { // its commit would be too late to declare the queue again
+		r.forgetIfDeleted(to.key)
+	}
 	if err := r.ensureKnown(to, f.Headers); err != nil {
 		return err
 	}
@@ -86,6 +89,12 @@ func (r *reader) ensureKnown(to destination, headers frame.Headers) error {
 	}
 	r.knownQueues[strings.Clone(to.key)] = struct{}{}
 	return nil
+}
+
+func (r *reader) forgetIfDeleted(queue string) {
+	if _, err := r.conn.Session().Describe(r.conn.Context(), queue); fault.Is(err, fault.NotFound) {
+		delete(r.knownQueues, queue)
+	}
 }
 
 func (r *reader) publish(m message.Message, needsQueue bool) error {

@@ -105,7 +105,7 @@ func (c *connection) start(sub *subscription, options session.Subscription, answ
 }
 
 func consumerArguments(headers frame.Headers) (arguments field.Table, err error) {
-	for _, name := range []string{"x-priority", "x-consumer-timeout"} {
+	for _, name := range []string{"x-priority", consumerTimeoutHeader} {
 		if i := headers.Index(name); i >= 0 {
 			value, err := typedValue(headers[i], "integer")
 			if err != nil {
@@ -171,6 +171,9 @@ func (r *reader) unsubscribe(f *frame.Frame) error {
 		c.send(e.frame())
 		return nil
 	}
+	// An auto-delete queue ends with its last consumer. To be told of that would be an ERROR, at which many clients close.
+	c.channel.Out.HoldCancels()
+	defer c.channel.Out.ReleaseCancels()
 	if err := c.channel.Consumers.Cancel(key.tag()); err != nil {
 		return err
 	}

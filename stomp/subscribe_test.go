@@ -186,3 +186,27 @@ func TestStreamOffsetsAndFilters(t *testing.T) {
 		c.call("UNSUBSCRIBE", "id:1")
 	}
 }
+
+func TestConsumerTimeoutSaysNothingOfTheQueue(t *testing.T) {
+	f := setUp(t)
+	c := f.dial()
+	c.call("SUBSCRIBE", "id:1", "destination:/queue/bounded", "x-max-length:5")
+	c.call("SUBSCRIBE", "id:2", "destination:/queue/bounded", "x-consumer-timeout:60000")
+	c.call("SUBSCRIBE", "id:3", "destination:/queue/new", "x-consumer-timeout:60000")
+	if _, has := f.queue("new").Arguments.Get("x-consumer-timeout"); has {
+		t.Error("one consumer's timeout has become that of its queue")
+	}
+}
+
+func TestUnsubscribeIsNoErrorThoughItEndsItsQueue(t *testing.T) {
+	f := setUp(t)
+	c := f.dial()
+	for range 20 { // the queue's end races with the answer to the cancel
+		c.call("SUBSCRIBE", "id:1", "destination:/topic/t", "ack:client", "x-queue-name:q")
+		c.send("/topic/t", "held")
+		ack := c.receive("held").Get("ack")
+		c.call("UNSUBSCRIBE", "id:1")
+		eventually(t, "the queue is gone", func() bool { return f.queue("q") == nil })
+		c.call("ACK", "id:"+ack)
+	}
+}

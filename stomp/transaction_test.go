@@ -78,3 +78,14 @@ func TestTransactionIsAllOrNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestSendInATransactionDeclaresItsQueueAgain(t *testing.T) {
+	f := setUp(t)
+	c := f.dial()
+	c.fill("/queue/q", "first")
+	f.deleteQueue("q")
+	c.call("BEGIN", "transaction:t")
+	c.send("/queue/q", "second", "transaction:t")
+	c.call("COMMIT", "transaction:t")
+	f.expectWaiting("q", 1)
+}

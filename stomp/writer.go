@@ -33,9 +33,8 @@ func (b *batch) free() {
 
 // A writer encodes what a connection sends. It is its session.EdgeWriter.
 type writer struct {
-	conn    *connection
-	batch   *batch
-	refused bool // a queue has refused a message
+	conn  *connection
+	batch *batch
 }
 
 func newWriter(c *connection) *session.Writer {
@@ -45,7 +44,7 @@ func newWriter(c *connection) *session.Writer {
 func (w *writer) Begin() { w.batch = batches.Get().(*batch) }
 
 func (w *writer) Finish(bool) {
-	if w.refused {
+	if w.conn.receipts.hasRefusal.Load() {
 		w.conn.Abort(errRefused)
 	}
 }
@@ -68,7 +67,6 @@ func (w *writer) AddConfirm(_ uint16, confirm session.Confirm) {
 	from := w.Len()
 	w.batch.frames = w.conn.AppendConfirm(w.batch.frames, confirm)
 	w.markEnds(from)
-	w.refused = w.refused || !confirm.Accepted
 }
 
 // markEnds is for frames that carry no message, and so end at their first NUL.
