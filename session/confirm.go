@@ -41,6 +41,15 @@ func (out *ChannelOutbox) expectConfirm(queues int) (tag uint64) {
 	return tag
 }
 
+// withdrawConfirm forgets the tag of a publish that has failed, if that had taken it.
+func (out *ChannelOutbox) withdrawConfirm(tag uint64) {
+	out.ch.conn.Outbox.mu.Lock()
+	defer out.ch.conn.Outbox.mu.Unlock()
+	if out.confirms != nil {
+		out.confirms.Withdraw(tag)
+	}
+}
+
 // Confirm implements quorum.Confirmer.
 func (p *publisher) Confirm(tags []uint64, accepted bool) {
 	o, out := &p.ch.conn.Outbox, &p.ch.Out

@@ -57,8 +57,10 @@ type linkCredit struct {
 	queueLimit uint64 // what the queue was last told
 
 	probing bool           // a goroutine is asking the queue
-	grants  uint64         // tells an answer that was asked for before the latest grant
+	drains  uint64         // tells an answer that was asked for before the latest drain
 	supply  *quorum.Supply // the queue's answer, until it is acted on
+	// halted says that there has been no credit since the queue was asked. No delivery then follows its answer.
+	halted bool
 }
 
 // left compares as serial numbers do, since the client may have set its limit before it saw the latest deliveries.
@@ -79,9 +81,10 @@ func (c *linkCredit) spend(written bool) {
 func (c *linkCredit) grant(credit Credit) {
 	credit.Report = credit.Report || c.wanted.Report // an earlier request is still owed its answer
 	c.wanted, c.supply = credit, nil
+	c.halted = c.halted && c.left() == 0
 	c.tellQueue()
 	if credit.Drain {
-		c.grants++
+		c.drains++
 	}
 	if credit.Drain || credit.Report {
 		c.probe()
@@ -118,20 +121,20 @@ func (c *linkCredit) probe() {
 	if c.probing {
 		return
 	}
-	c.probing = true
-	go func(grants uint64) {
+	c.probing, c.halted = true, c.left() == 0
+	go func(drains uint64) {
 		supply, err := k.source.Probe(k.ch.conn.Context())
 		k.ch.mu.Lock()
 		defer k.ch.mu.Unlock()
 		c.probing = false
 		switch {
 		case err != nil: // the connection is ending
-		case grants != c.grants: // a message that came before the latest drain could be missing
+		case drains != c.drains: // a message that came before the latest drain could be missing
 			c.probe()
 		default:
 			c.answer(supply)
 		}
-	}(c.grants)
+	}(c.drains)
 }
 
 func (c *linkCredit) answer(supply quorum.Supply) {
@@ -146,38 +149,41 @@ func (c *linkCredit) answer(supply quorum.Supply) {
 // afterVisit follows the writer's visit to the consumer.
 func (c *linkCredit) afterVisit(batch WriteBatch) {
 	k := c.consumer
-	waiting := c.giveBackSurplus()
+	k.ch.conn.Outbox.mu.Lock()
+	waiting := k.inbox.Len()
+	k.probed = false
+	k.ch.conn.Outbox.mu.Unlock()
+
+	// The queue sent these before the credit was lowered. A stream would not send them again, and direct replies have no queue.
+	hasSurplus := waiting > 0 && c.left() == 0 && k.source != nil && !c.readsStream()
 	if waiting > 0 && c.left() > 0 { // the batch was full, or the filter has left some credit unspent
 		k.ch.Out.resume()
 	} else if supply := c.supply; supply != nil {
+		if hasSurplus && c.halted {
+			c.giveBackSurplus()
+			hasSurplus = false
+		}
 		c.supply = nil
 		c.conclude(batch, *supply, waiting)
 	}
 	c.tellQueue()
-	if c.wanted.Drain && c.supply == nil {
+	if (c.wanted.Drain || hasSurplus) && c.supply == nil {
 		c.probe()
 	}
 }
 
-// giveBackSurplus returns to the queue what it had sent before the credit was lowered, and counts what stays in the
-// inbox. A stream would not send it again, and direct replies have no queue.
-func (c *linkCredit) giveBackSurplus() (waiting int) {
+// giveBackSurplus returns the inbox to the queue. Nothing may be on its way, or that could overtake it under new credit.
+func (c *linkCredit) giveBackSurplus() {
 	k := c.consumer
 	var surplus []quorum.Ticket
 	k.ch.conn.Outbox.mu.Lock()
-	if c.left() == 0 && k.source != nil && !c.readsStream() {
-		for _, d := range k.inbox.Items() {
-			surplus = append(surplus, d.Ticket)
-		}
-		k.inbox.Clear()
+	for _, d := range k.inbox.Items() {
+		surplus = append(surplus, d.Ticket)
 	}
-	waiting, k.probed = k.inbox.Len(), false
+	k.inbox.Clear()
 	k.ch.conn.Outbox.mu.Unlock()
-	if len(surplus) > 0 {
-		c.taken += uint64(len(surplus))
-		k.ch.conn.session.Settle(quorum.Release, surplus)
-	}
-	return waiting
+	c.taken += uint64(len(surplus))
+	k.ch.conn.session.Settle(quorum.Release, surplus)
 }
 
 // conclude tells the client where it stands, unless its drain has to go on.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -92,12 +93,52 @@ func TestCreditReachesTheQueue(t *testing.T) {
 		// What was on its way when the credit was taken back returns to its place.
 		ch.Consumers.Grant("k", Credit{Limit: 4})
 		wantWaiting(t, s, "q", 1)
-		ch.Consumers.Grant("k", Credit{Limit: 1})
-		r.writer.gather(r)
+		ch.Consumers.Grant("k", Credit{Limit: 1, Report: true})
+		r.expect("{Count:2 Credit:0 Available:3 Drained:false}")
+		wantWaiting(t, s, "q", 3)
 		ch.Consumers.Grant("k", Credit{Limit: 10, Drain: true})
 		r.expect("c", "d", "e", "{Count:10 Credit:0 Available:0 Drained:true}")
 		publishBodies(t, s, "q", "f")
 		wantWaiting(t, s, "q", 1)
+	}
+}
+
+func TestCreditThatIsTakenBackAndGivenAgainKeepsTheOrder(t *testing.T) {
+	t.Parallel()
+	s, ch, r := recordChannel(t)
+	publishBodies(t, s, "q", "a", "b", "c")
+	succeed(t, ch.Consumers.Start(Subscription{Tag: "k", Queue: "q", Credited: true}, nil))
+	ch.Consumers.Grant("k", Credit{Limit: 2})
+	k := ch.Consumers.find("k")
+	_, err := k.source.Probe(bounded(t))
+	succeed(t, err)
+
+	// The writer finds a without credit while b is still on its way.
+	ch.conn.Outbox.mu.Lock()
+	arrived := slices.Clone(k.inbox.Items())
+	k.inbox.Clear()
+	ch.conn.Outbox.mu.Unlock()
+	ch.Consumers.Grant("k", Credit{})
+	k.Deliver(arrived[:1])
+	r.writer.gather(r)
+	k.Deliver(arrived[1:])
+
+	ch.Consumers.Grant("k", Credit{Limit: 3})
+	r.expect("a", "b", "c")
+}
+
+func TestSurplusGoesToAnotherConsumer(t *testing.T) {
+	t.Parallel()
+	s, ch, r := recordChannel(t)
+	publishBodies(t, s, "q", "a", "b")
+	succeed(t, ch.Consumers.Start(Subscription{Tag: "paused", Queue: "q", Credited: true}, nil))
+	ch.Consumers.Grant("paused", Credit{Limit: 2})
+	wantWaiting(t, s, "q", 0)
+	ch.Consumers.Grant("paused", Credit{})
+	succeed(t, ch.Consumers.Start(Subscription{Tag: "other", Queue: "q"}, nil))
+	r.expect("a", "b")
+	if r.last.ConsumerTag != "other" || r.last.Redelivered {
+		t.Errorf("got %+v", r.last)
 	}
 }
 
@@ -154,6 +195,33 @@ func TestModifiedMessageKeepsItsAnnotationsAsADeadLetter(t *testing.T) {
 	}
 	if r.last.ConsumerTag != "q" {
 		t.Errorf("the dead letter came from %q", r.last.ConsumerTag)
+	}
+}
+
+func TestReportedPublishThatFailsHoldsNoLaterConfirmBack(t *testing.T) {
+	t.Parallel()
+	s, ch, _ := recordChannel(t)
+	succeed(t, ch.SelectConfirms())
+	unknown := messageFor("never prepared")
+	unknown.Exchange = []byte(CommitExchange)
+	if _, err := s.Publish(bounded(t), unknown, PublishOptions{Channel: ch, Reported: true}); !fault.Is(err, fault.NotFound) {
+		t.Fatalf("the decision gave %v", err)
+	}
+	for range 2 {
+		_, err := s.Publish(bounded(t), messageFor("q"), PublishOptions{Channel: ch, Reported: true})
+		succeed(t, err)
+	}
+	succeed(t, s.Drain(bounded(t)))
+	var confirms []Confirm
+	for ctx := bounded(t); len(confirms) == 0 && ctx.Err() == nil; runtime.Gosched() {
+		ch.conn.Outbox.mu.Lock()
+		if ch.Out.confirms.Decided() == 2 {
+			ch.Out.takeConfirms(func(c Confirm) { confirms = append(confirms, c) })
+		}
+		ch.conn.Outbox.mu.Unlock()
+	}
+	if want := []Confirm{{Tag: 3, Accepted: true, Multiple: true}}; !slices.Equal(confirms, want) {
+		t.Errorf("got %+v, want %+v", confirms, want)
 	}
 }
 

@@ -17,8 +17,8 @@ type PublishOptions struct {
 	Channel *Channel
 	// Mandatory asks the Channel to return a message that has no queue.
 	Mandatory bool
-	// Reported says that the caller itself tells the publisher of a message that has no queue. The Channel
-	// then neither returns nor confirms it.
+	// Reported says that the caller itself tells the publisher of a message that has no queue or is refused with
+	// an error. The Channel then neither returns nor confirms it.
 	Reported bool
 	// Unconfirmed spares the message its confirm, and so its tag, on a Channel in confirm mode.
 	Unconfirmed bool
@@ -61,7 +61,11 @@ func (s *Session) Publish(ctx context.Context, m message.Message, options Publis
 		return Receipt{}, PropertiesError{fault.Errorf(fault.PreconditionFailed, "cannot decode the message's properties: %v", err)}
 	}
 	if options.Channel != nil {
+		tag := options.Channel.NextConfirmTag()
 		routed, err := options.Channel.publisher.publish(ctx, p, &options)
+		if err != nil && options.Reported {
+			options.Channel.Out.withdrawConfirm(tag)
+		}
 		return Receipt{Routed: routed}, err
 	}
 	return s.publishAndWait(ctx, p)

@@ -57,6 +57,9 @@ func (c *Confirms) Answer(tag uint64, accepted bool) {
 	c.open.Remove(tag)
 }
 
+// Withdraw forgets a publish whose answers will not come. A later multiple ack may span its tag.
+func (c *Confirms) Withdraw(tag uint64) { c.open.Remove(tag) }
+
 // Decided is the number of publishes that the next Flush will cover.
 func (c *Confirms) Decided() int { return c.acks.Len() + c.nacks.Len() }
 
