@@ -42,6 +42,12 @@ func TestPublishing(t *testing.T) {
 		expectError(t, expectState[*goamqp.StateRejected](t, n.outcome(relay, forged)).Error, "user_id")
 		n.awaitReady("small", 1)
 	})
+	n.run("a prepared message without a queue is released", func(t *testing.T, n *testNode) {
+		relay, m := n.sender(n.dial(), "", nil), addressed("/exchanges/amq.direct/unbound", "")
+		m.Annotations = goamqp.Annotations{"x-prepare": "order-1"}
+		expectState[*goamqp.StateReleased](t, n.outcome(relay, m))
+		expectState[*goamqp.StateAccepted](t, n.outcome(relay, addressed("/exchanges/amq.warren.rollback/order-1", "")))
+	})
 	n.run("a link to nothing is refused", func(t *testing.T, n *testNode) {
 		s := n.dial()
 		for target, want := range map[string]wire.Condition{

@@ -40,7 +40,9 @@ func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, option
 	case err != nil:
 		return false, err
 	case pub.Prepared():
-		return true, p.prepare(ctx, pub, options.Mandatory)
+		routed = queues > 0 || !options.Reported
+		p.confirms = p.confirms && routed
+		return routed, p.prepare(ctx, pub, options.Mandatory)
 	case queues == 0:
 		return false, p.publishUnroutable(&pub.Message, options)
 	}
