@@ -27,6 +27,7 @@ type writer struct {
 	batch *netbuf.Batch
 	head  []byte // working space
 
+	gathering bool       // from Begin to Finish
 	postponed int        // the bytes that were to be in the batch, and wait for a window
 	visited   []*channel // those that the batch has something of
 	overfull  bool       // maxWaitingBytes is exceeded
@@ -41,7 +42,7 @@ func newWriter(c *connection) *session.Writer {
 	return c.NewWriter(&writer{conn: c}, options)
 }
 
-func (w *writer) Begin() { w.batch = netbuf.NewBatch() }
+func (w *writer) Begin() { w.batch, w.gathering = netbuf.NewBatch(), true }
 
 func (w *writer) Free() {
 	w.batch.Free()
@@ -51,6 +52,7 @@ func (w *writer) Free() {
 // Finish does what the methods of a batch may not: it acks the deliveries that are sent settled, and holds
 // back further ones where they would only wait.
 func (w *writer) Finish(bool) {
+	w.gathering = false
 	c := w.conn
 	c.mu.Lock()
 	overfull := c.waitingBytes > maxWaitingBytes
@@ -84,9 +86,12 @@ func (w *writer) Len() int { return w.batch.Len() + w.postponed }
 func (w *writer) Send(socket net.Conn) error { return w.batch.Send(socket) }
 
 // Add follows the queued frames with what is due. The outbox is locked, so every begin and attach that this
-// refers to is in the batch by now.
+// refers to is in the batch by now. That does not hold for a heartbeat, which comes after Finish.
 func (w *writer) Add(frames []byte) (kept bool) {
 	kept = w.batch.Add(frames)
+	if !w.gathering {
+		return kept
+	}
 	c := w.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
