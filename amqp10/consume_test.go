@@ -64,6 +64,31 @@ func TestConsuming(t *testing.T) {
 			t.Errorf("the drain ends with %+v", f)
 		}
 	})
+	n.run("a flow without link-credit leaves the credit as it is", func(t *testing.T, n *testNode) {
+		c := n.raw()
+		c.attach(receiverAttach(0, n.declare("asking")))
+		c.send(credit(0, 0, 5), &wire.Flow{IncomingWindow: 100, Handle: wire.Some[uint32](0), Echo: true})
+		if f := expect[wire.Flow](c, wire.FlowCode); f.LinkCredit.Value != 5 {
+			t.Errorf("the echo is %+v", f)
+		}
+	})
+	n.run("a browser is refused a queue, which it would empty", func(_ *testing.T, n *testNode) {
+		c := n.raw()
+		browser := func(handle uint32, source string) *wire.Attach {
+			request := receiverAttach(handle, source)
+			request.SenderSettleMode, request.Source.DistributionMode = wire.Settled, "copy"
+			return request
+		}
+		n.fill(n.declare("browsed"), "a")
+		c.send(browser(0, "/queues/browsed"), credit(0, 0, 10))
+		expect[wire.Attach](c, wire.AttachCode)
+		c.expectDetach(wire.NotImplemented)
+		n.awaitReady("browsed", 1)
+
+		c.attach(browser(1, n.declare("browsed-stream", field.Entry{Name: "x-queue-type", Value: field.String("stream")})))
+		c.attach(browser(2, "/topic/browsed"))
+		c.ping(10)
+	})
 	n.run("a range settles what it covers, and a detach requeues the rest", func(t *testing.T, n *testNode) {
 		c, queue := n.raw(), n.declare("ranges")
 		n.fill(queue, "a", "b", "c", "d", "e")

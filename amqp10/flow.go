@@ -93,7 +93,9 @@ func (ch *channel) handleFlow(batch *session.Batch, f *frame) error {
 	return nil
 }
 
-// creditLimit is the delivery count up to which a receiver's flow lets us send.
-func creditLimit(flow *wire.Flow) uint32 {
-	return flow.DeliveryCount.Value + min(flow.LinkCredit.Value, math.MaxInt32)
+// learnCredit takes in a receiver's flow. One that gives no link-credit changes nothing.
+func (out *outgoing) learnCredit(flow *wire.Flow) {
+	if flow.LinkCredit.Set {
+		out.limit = flow.DeliveryCount.Value + min(flow.LinkCredit.Value, math.MaxInt32)
+	}
 }

@@ -17,6 +17,9 @@ const volatileQueue = "rabbitmq:volatile-queue"
 
 var supportedOutcomes = []string{"amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"}
 
+// errBrowsing refuses what a JMS queue browser asks for. It does not look at our answer, and would empty the queue.
+var errBrowsing = wire.Errorf(wire.NotImplemented, "only a stream has the distribution-mode copy: to read a queue takes its messages")
+
 // outgoing is the part of a link on which we send: a consumer's deliveries, or the management node's replies.
 type outgoing struct {
 	tag string // its consumer's
@@ -26,6 +29,8 @@ type outgoing struct {
 	fromQueue       bool
 	maxMessageBytes uint64   // the client's limit; 0: none
 	replies         *replies // nil for a consumer
+
+	limit uint32 // the delivery count up to which the client has given credit; the owner's
 
 	// Guarded by connection.mu.
 	count  uint32   // the link's delivery count, with the messages that wait for the window
@@ -95,7 +100,13 @@ func (l *link) subscription(request *wire.Attach, answer *wire.Source) (sub sess
 	}
 	// A failure here is left to the consumer's start, which checks the user's right first.
 	c := l.ch.conn
-	if d, err := c.Session().Describe(c.Context(), sub.Queue); err != nil || d.Queue.Type != router.Stream {
+	switch d, err := c.Session().Describe(c.Context(), sub.Queue); {
+	case err != nil:
+		return sub, nil
+	case d.Queue.Type == router.Stream:
+	case source.DistributionMode == "copy" && l.temporaryQueue == "":
+		return sub, errBrowsing
+	default:
 		return sub, nil
 	}
 	filters, err := filter.Parse(source.Filter)
@@ -130,7 +141,8 @@ func (l *link) resolveSource(text string) (queue string, err error) {
 }
 
 func (l *link) creditConsumer(flow *wire.Flow) {
-	l.ch.Consumers.Grant(l.out.tag, session.Credit{Limit: creditLimit(flow), Drain: flow.Drain, Report: flow.Echo})
+	l.out.learnCredit(flow)
+	l.ch.Consumers.Grant(l.out.tag, session.Credit{Limit: l.out.limit, Drain: flow.Drain, Report: flow.Echo})
 }
 
 // cancelConsumer returns when the writer will be given no more for the link.

@@ -20,8 +20,7 @@ const (
 // It is the owner's.
 type replies struct {
 	name       string
-	limit      uint32   // the delivery count up to which the client has given credit
-	uncredited [][]byte // those that wait for more
+	uncredited [][]byte // those that wait for credit
 }
 
 // pair checks that a link to or from the management node is one of a pair, and says so in the answer.
@@ -117,7 +116,7 @@ func (l *link) checkUnsentReplies() error {
 // sendReplies passes on the replies that have credit. The caller holds connection.mu.
 func (l *link) sendReplies() {
 	out, r := l.out, l.out.replies
-	for len(r.uncredited) > 0 && ahead(r.limit, out.count) > 0 && !l.ch.ended {
+	for len(r.uncredited) > 0 && ahead(out.limit, out.count) > 0 && !l.ch.ended {
 		l.ch.wait(item{link: l, body: r.uncredited[0]})
 		r.uncredited[0] = nil
 		r.uncredited = r.uncredited[1:]
@@ -129,15 +128,15 @@ func (l *link) sendReplies() {
 func (l *link) creditReplies(flow *wire.Flow) error {
 	l.ch.conn.mu.Lock()
 	out, r := l.out, l.out.replies
-	r.limit = creditLimit(flow)
+	out.learnCredit(flow)
 	l.sendReplies()
 	if flow.Drain {
-		out.count += ahead(r.limit, out.count)
+		out.count += ahead(out.limit, out.count)
 	}
 	reports := flow.Drain || flow.Echo
 	if reports {
 		l.ch.wait(item{link: l, report: &session.CreditState{
-			Count: out.count, Credit: ahead(r.limit, out.count), Available: uint32(len(r.uncredited)), Drained: flow.Drain,
+			Count: out.count, Credit: ahead(out.limit, out.count), Available: uint32(len(r.uncredited)), Drained: flow.Drain,
 		}})
 	}
 	l.ch.conn.mu.Unlock()
