@@ -24,7 +24,7 @@ func TestDeliveries(t *testing.T) {
 		"window": testReceiveMaximum, "sizes": testPacketSizes, "order": testAnswersKeepTheirOrder,
 		"retained": testRetained, "replaced-retained": testReplacedRetainedIsNotSentLate,
 		"shared": testShared, "shared-qos2": testSharedQoS2GoesToOneClient, "other-protocols": testOtherProtocols,
-		"dead-letters": testRefusedDeliveryIsDeadLettered,
+		"dead-letters": testRefusedDeliveryIsDeadLettered, "copies": testCarbonCopies,
 	})
 }
 
@@ -402,5 +402,19 @@ func TestOverlapAgreesWithMatching(t *testing.T) {
 			want := slices.ContainsFunc(topics, func(topic string) bool { return mqttstate.Matches(a, topic) && mqttstate.Matches(b, topic) })
 			equal(t, a+" and "+b, overlap(bindingKey(a), bindingKey(b)), want)
 		}
+	}
+}
+
+func testCarbonCopies(v *tenant) {
+	c := v.connect(1, "c").subscribe("copy/+", 1)
+	for _, header := range []string{ccHeader, bccHeader} {
+		var properties message.Properties
+		properties.SetHeaders(field.Table{}.With(header, field.Array(field.String("other"), field.String("copy."+header))))
+		v.do(func(ctx context.Context, s *session.Session) error {
+			m := message.Message{Exchange: []byte("amq.topic"), RoutingKey: []byte("original"), Properties: properties.Append(nil), Body: []byte("body")}
+			_, err := s.Publish(ctx, m, session.PublishOptions{})
+			return err
+		})
+		c.expect("copy/"+header, "body", 0)
 	}
 }

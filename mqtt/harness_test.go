@@ -23,8 +23,9 @@ import (
 const testTimeout = 30 * time.Second
 
 const (
-	messageLimit  = sessiontest.MaxMessageBytes
-	retainedLimit = 4 << 10
+	messageLimit     = sessiontest.MaxMessageBytes
+	retainedLimit    = 4 << 10
+	transactionLimit = messageLimit + 64<<10
 )
 
 func must(t testing.TB, err error) {
@@ -61,7 +62,8 @@ type testNode struct {
 func startNode(t testing.TB, name string, expect int, join ...string) *testNode {
 	t.Helper()
 	node, err := sessiontest.Open(sessiontest.Options{
-		Dir: t.TempDir(), Name: name, Size: expect, Join: join, Adjust: func(c *session.Config) { c.AnonymousUser = "guest" },
+		Dir: t.TempDir(), Name: name, Size: expect, Join: join,
+		Adjust: func(c *session.Config) { c.AnonymousUser, c.MaxTransactionBytes = "guest", transactionLimit },
 	})
 	must(t, err)
 	n, c := &testNode{Node: node}, &node.Config

@@ -13,6 +13,9 @@ import (
 	"github.com/warrenmq/warren/session/mqttstate"
 )
 
+// maxTransactionMessages keeps a transaction within its size, even if each message goes to as many queues as it can span.
+const maxTransactionMessages = 64
+
 // A publisher handles a client's PUBLISH and PUBREL packets. It is a part of the reader.
 type publisher struct {
 	conn      *connection
@@ -23,6 +26,7 @@ type publisher struct {
 	// message outside the transaction follows a step within it.
 	held          []step
 	inTransaction bool // one of them is
+	transacted    int  // the messages that are
 }
 
 // A step is what one packet asks for.
@@ -44,8 +48,10 @@ var answerTypes = [3]packet.Type{1: packet.TypePuback, 2: packet.TypePubrec}
 // needsTransaction reports whether a message's packet ID must be stored in one commit with it.
 func (p *publisher) needsTransaction(qos uint8) bool { return qos == 2 && p.conn.durable }
 
-// wouldOvertake reports whether a flush must come before a message.
-func (p *publisher) wouldOvertake(qos uint8) bool { return p.inTransaction && !p.needsTransaction(qos) }
+// mustFlushBefore reports whether a message would overtake the transaction, or make it too large.
+func (p *publisher) mustFlushBefore(qos uint8) bool {
+	return p.inTransaction && !p.needsTransaction(qos) || p.transacted >= maxTransactionMessages
+}
 
 func (p *publisher) handlePublish(batch *session.Batch, publish *packet.Publish) error {
 	c := p.conn
@@ -168,6 +174,9 @@ func (p *publisher) take(s *step) error {
 func (p *publisher) hold(s *step) {
 	p.held = append(p.held, *s)
 	p.inTransaction = p.inTransaction || s.inTransaction
+	if s.inTransaction && s.message != nil {
+		p.transacted++
+	}
 }
 
 // send routes a step's message, and completes its answer.
@@ -222,7 +231,7 @@ func (p *publisher) owe(a answer) error {
 // flush carries out the held steps, and commits the journal's changes with those that are in the transaction.
 func (p *publisher) flush(batch *session.Batch, j *journal) error {
 	held := p.held
-	p.held, p.inTransaction = nil, false
+	p.held, p.inTransaction, p.transacted = nil, false, 0
 	first := slices.IndexFunc(held, func(s step) bool { return s.inTransaction })
 	if first < 0 {
 		first = len(held)

@@ -100,7 +100,7 @@ func (r *reader) handlePublish(batch *session.Batch, f packet.Frame) error {
 	if err != nil {
 		return err
 	}
-	if r.publisher.wouldOvertake(p.QoS) {
+	if r.publisher.mustFlushBefore(p.QoS) {
 		if err := r.flush(batch); err != nil {
 			return err
 		}

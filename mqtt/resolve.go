@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -20,7 +21,7 @@ func (c *connection) resolve(from *session.Delivery) (d delivery, wanted bool) {
 		published, granted, wanted = c.resolveRetained(notice)
 	} else {
 		published = fromBroker(from.Message)
-		granted, wanted = c.grantFor(from.ConsumerTag, from.Message, &published)
+		granted, wanted = c.grantFor(from, &published)
 	}
 	d.Message, d.receivedAt, d.SubscriptionIDs = published.Message, published.receivedAt, granted.subscriptionIDs
 	if !wanted || d.Expires && d.expired(c.server.state.Now()) {
@@ -37,14 +38,40 @@ func (c *connection) resolve(from *session.Delivery) (d delivery, wanted bool) {
 	return d, true
 }
 
-// grantFor matches a message with the subscriptions that a consumer serves.
-func (c *connection) grantFor(consumerTag string, m *message.Message, published *publication) (_ grant, wanted bool) {
-	local := string(published.publisher) == c.clientID
+// grantFor matches a message with the subscriptions that its consumer serves. A carbon copy gets the topic that matches.
+func (c *connection) grantFor(from *session.Delivery, published *publication) (_ grant, wanted bool) {
+	m, consumerTag, local := from.Message, from.ConsumerTag, string(published.publisher) == c.clientID
 	if granted, ok := c.subscriptions.match(consumerTag, string(published.Topic), local); ok {
 		return granted, true
 	}
+	for _, topic := range carbonCopyTopics(m) {
+		if granted, ok := c.subscriptions.match(consumerTag, string(topic), local); ok {
+			published.Topic = topic
+			return granted, true
+		}
+	}
 	// What came by another way than the topics' exchange was meant for this queue, whatever its key.
-	return c.subscriptions.grantOf(consumerTag), !bytes.Equal(m.Exchange, c.server.exchange)
+	direct := !bytes.Equal(m.Exchange, c.server.exchange)
+	// A delivery that has begun must be completed, even after an UNSUBSCRIBE. What a binding still covers is its surplus.
+	begun := from.Redelivered && consumerTag == qos1Queue.consumerTag() &&
+		!c.subscriptions.binds(qos1Queue, string(m.RoutingKey), string(swapSeparators(published.Topic)))
+	return c.subscriptions.grantOf(consumerTag), direct || begun
+}
+
+// carbonCopyTopics are those of the CC and BCC keys, which only other protocols can give a message.
+func carbonCopyTopics(m *message.Message) (topics [][]byte) {
+	if m.Format == message.MQTT {
+		return nil
+	}
+	properties, err := m.RoutingProperties()
+	if err != nil {
+		return nil
+	}
+	keys, _ := router.CarbonCopies(&properties) // what is no list of keys has not routed it
+	for _, key := range keys {
+		topics = append(topics, topicOf(key))
+	}
+	return topics
 }
 
 // expired gives an expiry of 0 a second, so that such a message reaches the subscribers who are waiting.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/mqtt/internal/packet"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session/mqttstate"
@@ -49,7 +50,23 @@ func (s *subscriber) resume() error {
 			return err
 		}
 	}
-	return nil
+	return s.consumeLeftovers()
+}
+
+// consumeLeftovers is for a queue that has no subscription any more, but may have deliveries that were never acknowledged.
+func (s *subscriber) consumeLeftovers() error {
+	if s.consuming[qos1Queue] {
+		return nil
+	}
+	c := s.conn
+	_, err := c.Session().Describe(c.Context(), qos1Queue.name(c.clientID))
+	if err == nil {
+		err = s.consumeOwn(qos1Queue)
+	}
+	if fault.Is(err, fault.NotFound) || fault.Is(err, fault.AccessRefused) { // a client that only publishes needs neither queue nor right
+		return nil
+	}
+	return err
 }
 
 func (s *subscriber) reattach(sub *subscription, wasInQoS0 bool) error {

@@ -19,6 +19,9 @@ type notice struct {
 func (s *subscriber) queueRetained(batch *session.Batch, subscriptions []*subscription, awaitAlarms func() error) error {
 	c, count := s.conn, 0
 	for _, sub := range subscriptions {
+		if err := c.Context().Err(); err != nil { // one packet can have thousands of filters, each of which searches the whole store
+			return err
+		}
 		options := session.PublishOptions{Channel: c.channel, Batch: batch, Unconfirmed: true, Queue: sub.queue.name(c.clientID)}
 		for retained := range c.server.state.Retained(c.vhost, sub.Filter) {
 			count++

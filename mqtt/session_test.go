@@ -21,6 +21,7 @@ func TestSessions(t *testing.T) {
 		"takeover": testTakeover, "wills": testWills, "keep-alive": testKeepAlive,
 		"qos2-in": testQoS2FromTheClient, "qos2-out": testQoS2ToTheClient, "qos2-refused": testQoS2IntoAFullQueue, "qos2-drops": testQoS2ThroughDrops,
 		"qos2-mixed": testMixedQoSKeepsItsOrder, "qos2-odd-acks": testOddAcknowledgements, "qos2-smaller": testResumingWithASmallerPacketSize,
+		"qos2-burst": testQoS2BurstToManyQueues, "unsubscribed": testUnsubscribingCompletesWhatWasSent,
 	})
 }
 
@@ -302,4 +303,35 @@ func testQoS2ThroughDrops(v *tenant) {
 		c.drop()
 	}
 	equal(v, "what is left", v.depth("mqtt-subscription-cqos1"), 0)
+}
+
+// Together the messages are more than a transaction may hold.
+func testQoS2BurstToManyQueues(v *tenant) {
+	const queues, messages = 8, 1500
+	for i := range queues {
+		v.connect(0, fmt.Sprint(i)).subscribe("t", 1)
+	}
+	c := v.connect(0, "c", lasting)
+	var burst []v5.Packet
+	for range messages {
+		burst = append(burst, c.message("t", "", 2))
+	}
+	c.send(burst...)
+	for range messages {
+		equal(v, "PUBREC", receive[*v5.Pubrec](c).ReasonCode, 0)
+	}
+}
+
+func testUnsubscribingCompletesWhatWasSent(v *tenant) {
+	c := v.connect(0, "c", lasting, window(1)).subscribe("t", 1)
+	c.publish("t", "sent", 1)
+	c.publish("t", "waits", 1)
+	id := c.peek("t", "sent", 1).PacketID
+	equal(v, "UNSUBACK", c.unsubscribe("t"), packet.Success)
+	c.disconnect()
+
+	c = v.connect(1, "c", lasting)
+	equal(v, "the packet ID", c.expect("t", "sent", 1).PacketID, id)
+	c.subscribe("u", 1).publish("u", "next", 1)
+	c.expect("u", "next", 1)
 }

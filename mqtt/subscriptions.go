@@ -155,6 +155,13 @@ func (t *subscriptionTable) sharesBinding(sub *subscription) bool {
 		slices.ContainsFunc(t.overlapping(sub.key, sub.queue), func(other *subscription) bool { return other != sub && other.key == sub.key })
 }
 
+// binds reports whether a queue has a binding for any of the routing keys.
+func (t *subscriptionTable) binds(q sessionQueue, keys ...string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(keys, func(key string) bool { return len(t.overlapping(key, q)) > 0 })
+}
+
 // match finds the subscriptions that want a message from a consumer. A shared one has a consumer of its own, whose
 // tag is its filter. local says that this client has published the message.
 func (t *subscriptionTable) match(consumerTag, topic string, local bool) (g grant, ok bool) {
