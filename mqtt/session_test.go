@@ -21,7 +21,7 @@ func TestSessions(t *testing.T) {
 		"takeover": testTakeover, "wills": testWills, "keep-alive": testKeepAlive,
 		"qos2-in": testQoS2FromTheClient, "qos2-out": testQoS2ToTheClient, "qos2-refused": testQoS2IntoAFullQueue, "qos2-drops": testQoS2ThroughDrops,
 		"qos2-mixed": testMixedQoSKeepsItsOrder, "qos2-odd-acks": testOddAcknowledgements, "qos2-smaller": testResumingWithASmallerPacketSize,
-		"qos2-burst": testQoS2BurstToManyQueues, "unsubscribed": testUnsubscribingCompletesWhatWasSent,
+		"qos2-burst": testQoS2BurstToManyQueues, "unsubscribed": testUnsubscribingCompletesWhatWasSent, "refused-member": testRefusedMemberDeletesNoQueue,
 	})
 }
 
@@ -334,4 +334,15 @@ func testUnsubscribingCompletesWhatWasSent(v *tenant) {
 	equal(v, "the packet ID", c.expect("t", "sent", 1).PacketID, id)
 	c.subscribe("u", 1).publish("u", "next", 1)
 	c.expect("u", "next", 1)
+}
+
+// A migration leaves a shared queue without members.
+func testRefusedMemberDeletesNoQueue(v *tenant) {
+	v.declareBound(router.QueueDeclaration{Name: "mqtt-share-g/t"}, router.Binding{Key: "t"})
+	v.permit("^$", ".*", ".*")
+	c := v.connect(0, "c")
+	c.publish("t", "kept", 1)
+	equal(v, "SUBACK", c.subscribeWith(v5.Properties{}, v5.SubOptions{Topic: "$share/g/t", QoS: 1}), packet.NotAuthorized)
+	v.permit(".*", ".*", ".*")
+	c.subscribe("$share/g/t", 1).expect("t", "kept", 1)
 }

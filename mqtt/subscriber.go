@@ -76,10 +76,8 @@ func (s *subscriber) subscribe(sub *subscription) error {
 	if err := c.Session().MayBind(c.Context(), s.binding(s.queueOf(sub), sub.key)); err != nil {
 		return err
 	}
-	if !sub.shared() {
-		if err := s.consumeOwn(sub.queue); err != nil {
-			return err
-		}
+	if err := s.prepareQueue(sub); err != nil {
+		return err
 	}
 	if err := c.claim.Subscribe(c.Context(), sub.Subscription); err != nil {
 		return err
@@ -87,6 +85,23 @@ func (s *subscriber) subscribe(sub *subscription) error {
 	err := s.attach(sub)
 	if err != nil && (!isNew || s.forget(sub) != nil) {
 		c.Abort(err) // the record and the bindings disagree
+	}
+	return err
+}
+
+// prepareQueue comes before a subscription is recorded. A shared queue is deleted when its last member leaves, so one
+// that exists is declared, which refuses a user who may not delete it.
+func (s *subscriber) prepareQueue(sub *subscription) error {
+	c := s.conn
+	if !sub.shared() {
+		return s.consumeOwn(sub.queue)
+	}
+	_, err := c.Session().Describe(c.Context(), sub.SharedQueue)
+	if err == nil {
+		_, err = s.declare(c.server.config.durableQueue(sub.SharedQueue))
+	}
+	if fault.Is(err, fault.NotFound) {
+		return nil
 	}
 	return err
 }
