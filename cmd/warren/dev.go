@@ -76,6 +76,9 @@ func (d *devCluster) run(ctx context.Context, out io.Writer) error {
 	if d.port < 0 || d.port > devMaxPort {
 		return fmt.Errorf("--port must be between 0 and %d, not %d", devMaxPort, d.port)
 	}
+	if err := d.checkMovedPorts(); err != nil {
+		return err
+	}
 	dir, err := container.Enter(d.dir, d.level.logger())
 	if err != nil {
 		return err
@@ -158,6 +161,20 @@ func (d *devCluster) address(offset int) string {
 		return "127.0.0.1:0"
 	}
 	return "127.0.0.1:" + strconv.Itoa(d.port+offset)
+}
+
+// checkMovedPorts fails if the ports of MQTT or STOMP would move out of range with those of AMQP.
+func (d *devCluster) checkMovedPorts() error {
+	const top = devPort + math.MaxUint16 - (devNodes - 1)
+	const lowestForMQTT, highestForMQTT, highestForSTOMP = devPort - devMQTTPort + 1, top - devWebMQTTPort, top - devSTOMPPort
+	switch {
+	case d.port == 0:
+	case d.mqtt && (d.port < lowestForMQTT || d.port > highestForMQTT):
+		return fmt.Errorf("with --mqtt, --port must be 0 or between %d and %d, not %d", lowestForMQTT, highestForMQTT, d.port)
+	case d.stomp && d.port > highestForSTOMP:
+		return fmt.Errorf("with --stomp, --port must be at most %d, not %d", highestForSTOMP, d.port)
+	}
+	return nil
 }
 
 // addressIf moves a port as far as the AMQP ports have moved.

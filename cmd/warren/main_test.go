@@ -72,3 +72,16 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 		visit(commandFor(program))
 	}
 }
+
+func TestDevRefusesAPortThatMovesOthersOutOfRange(t *testing.T) {
+	for _, dev := range []devCluster{{port: 3789, mqtt: true}, {port: 55431, mqtt: true}, {port: 9593, stomp: true}} {
+		if dev.checkMovedPorts() == nil {
+			t.Errorf("%+v was accepted", dev)
+		}
+	}
+	for _, dev := range []devCluster{{mqtt: true}, {port: 3790, mqtt: true}, {port: 55430, mqtt: true}, {port: 9592, stomp: true}} {
+		if err := dev.checkMovedPorts(); err != nil {
+			t.Errorf("%+v: %v", dev, err)
+		}
+	}
+}
