@@ -120,7 +120,7 @@ func (b *Broker) start(config Config) error {
 	b.onClose(b.alarms.Close)
 	b.sessions = session.NewService(session.Config{
 		Node: b.node, Router: b.router, Queues: b.queues, Alarms: b.alarms, Audit: b.audit, Logger: config.Logger,
-		Booted: b.boot, CertificateUser: b.tls.userOf, AnonymousUser: config.AnonymousUser,
+		Booted: b.boot, CertificateUser: b.tls.userOf, AnonymousUser: config.AnonymousUser, AnonymousPassword: config.AnonymousPassword,
 		Limits: session.Limits{MaxConnections: b.files.clientConnections, MaxSockets: b.files.clientSockets, MaxMessageBytes: config.MaxMessageBytes},
 	})
 	// A node keeps MQTT's state even if it has no listener for it, since that is a part of the metadata.

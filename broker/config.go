@@ -110,6 +110,8 @@ type Config struct {
 	AuthMechanisms []string
 	// AnonymousUser is who a client without credentials is, in every protocol. Default: none, and such a client is refused.
 	AnonymousUser string
+	// AnonymousPassword, if set, lets such a client in only while it is that user's password.
+	AnonymousPassword string
 	// LoopbackUsers may log in only from this machine. It may be None. Default: guest, unless that was the DefaultUser.
 	LoopbackUsers []string
 

@@ -37,8 +37,10 @@ type STOMP struct {
 	Vhost string
 	// TopicExchange carries the /topic destinations. Default: "amq.topic".
 	TopicExchange string
-	// AnonymousUser is who a client without a login is. Default: the node's AnonymousUser.
+	// AnonymousUser is who a client without a login is. None refuses it. Default: the node's AnonymousUser.
 	AnonymousUser string
+	// AnonymousPassword is to that user what the node's is to its own.
+	AnonymousPassword string
 	// CertificateLogin takes a client without a login for the user that its certificate names.
 	CertificateLogin bool
 	// MaxFrameBytes bounds a frame's body, if it is below MaxMessageBytes.

@@ -224,6 +224,18 @@ func TestOnlyANamedAnonymousUserLetsInAClientWithoutCredentials(t *testing.T) {
 			},
 			func(l listener) bool { return !l.isMQTT() }, false,
 		},
+		"with a user and its password, that STOMP refuses": {
+			func(c *broker.Config) {
+				c.AnonymousUser, c.AnonymousPassword, c.STOMP.AnonymousUser = "guest", "guest", broker.None
+			},
+			listener.isMQTT, true,
+		},
+		"with passwords that the user no longer has": {
+			func(c *broker.Config) {
+				c.AnonymousUser, c.AnonymousPassword, c.STOMP.AnonymousUser, c.STOMP.AnonymousPassword = "guest", "old", "guest", "older"
+			},
+			nowhere, false,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -11,7 +11,8 @@ import (
 func (c Config) stomp() stomp.Config {
 	s := c.STOMP
 	return stomp.Config{
-		Vhost: s.Vhost, TopicExchange: s.TopicExchange, AnonymousUser: s.AnonymousUser, CertificateLogin: s.CertificateLogin,
+		Vhost: s.Vhost, TopicExchange: s.TopicExchange, CertificateLogin: s.CertificateLogin,
+		AnonymousUser: s.AnonymousUser, AnonymousPassword: s.AnonymousPassword, RefuseAnonymous: s.AnonymousUser == None,
 		MaxFrameBytes: s.MaxFrameBytes, NackDiscards: s.NackDiscards,
 	}
 }

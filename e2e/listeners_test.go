@@ -70,7 +70,7 @@ func TestRabbitMQsSetupOpensMQTTAndSTOMP(t *testing.T) {
 		"listeners.tcp.default = $(AMQP)", "management.tcp.ip = 127.0.0.1", "management.tcp.port = $(HTTP_PORT)",
 		"mqtt.listeners.tcp.default = " + ports.MQTTAddr, "stomp.listeners.tcp.default = " + ports.STOMPAddr,
 		"web_stomp.tcp.listener = " + ports.WebSTOMPAddr, "web_mqtt.tcp.listener = " + ports.WebMQTTAddr,
-		"anonymous_login_user = fan", "load_definitions = $(DIR)/definitions.json",
+		"anonymous_login_user = fan", "stomp.default_user = fan", "load_definitions = $(DIR)/definitions.json",
 	}, "\n"))
 	s.write("definitions.json", `{
 		"vhosts": [{"name": "devices"}], "users": [{"name": "fan", "password_hash": "", "tags": []}],

@@ -29,7 +29,7 @@ type identity struct {
 type Credentials struct {
 	User, Password string
 	Certified      bool   // User is from CertifiedUser, and needs no password
-	Anonymous      bool   // the client has none. It is User, which its listener has named, or else the node's anonymous user
+	Anonymous      bool   // the client has none. User and Password are its listener's, or else empty for those of the node
 	Mechanism      string // for the log
 	ClientName     string // that the client gives itself
 }
@@ -45,8 +45,8 @@ func (c *Connection) CertifiedUser() string {
 // LogIn checks who the client is. It fails with AccessRefused if the credentials are wrong, and logs
 // why, which the client is not told. Any other error says that the node could not check them.
 func (c *Connection) LogIn(credentials Credentials) error {
-	if credentials.Anonymous {
-		credentials.User = cmp.Or(credentials.User, c.service.config.AnonymousUser)
+	if credentials.Anonymous && credentials.User == "" {
+		credentials.User, credentials.Password = c.service.config.AnonymousUser, c.service.config.AnonymousPassword
 	}
 	id := &c.identity
 	id.user = incident.Cut(credentials.User)
@@ -113,7 +113,7 @@ func (c *Connection) authenticate(credentials Credentials) (*auth.User, error) {
 	if credentials.Anonymous && credentials.User == "" {
 		return nil, fault.Errorf(fault.AccessRefused, "Login was refused: this broker needs credentials")
 	}
-	if credentials.Certified || credentials.Anonymous {
+	if credentials.Certified || credentials.Anonymous && credentials.Password == "" {
 		return config.Router.Auth().External(ctx, credentials.User, c.Peer().Addr())
 	}
 	return config.Router.Auth().Login(ctx, credentials.User, credentials.Password, c.Peer().Addr())

@@ -66,6 +66,8 @@ type Config struct {
 	CertificateUser func(*x509.Certificate) string
 	// AnonymousUser is who a client without credentials is. If it is empty, such a client is refused.
 	AnonymousUser string
+	// AnonymousPassword, if set, must be that user's.
+	AnonymousPassword string
 	Limits
 }
 

@@ -83,13 +83,7 @@ func (c *connection) connect(headers frame.Headers) (err error) {
 		return err
 	}
 	credentials := c.credentials(headers)
-	if err := c.LogIn(credentials); fault.Is(err, fault.AccessRefused) {
-		detail := fmt.Sprintf("Access refused for user '%s'\n", incident.Cut(credentials.User))
-		if credentials.Anonymous {
-			detail = "Missing login or passcode header(s)"
-		}
-		return &refusal{title: "Bad CONNECT", detail: detail, cause: err}
-	} else if err != nil {
+	if err := c.logIn(credentials); err != nil {
 		return err
 	}
 	if err := c.enter(cmp.Or(headers.Get("host"), c.server.config.Vhost), credentials.Mechanism); err != nil {
@@ -143,7 +137,22 @@ func (c *connection) credentials(headers frame.Headers) session.Credentials {
 			return session.Credentials{User: user, Certified: true, Mechanism: "EXTERNAL"}
 		}
 	}
-	return session.Credentials{User: config.AnonymousUser, Anonymous: true, Mechanism: "ANONYMOUS"}
+	return session.Credentials{User: config.AnonymousUser, Password: config.AnonymousPassword, Anonymous: true, Mechanism: "ANONYMOUS"}
+}
+
+func (c *connection) logIn(credentials session.Credentials) error {
+	const noLogin = "Missing login or passcode header(s)"
+	if credentials.Anonymous && c.server.config.RefuseAnonymous {
+		return refuse("Bad CONNECT", noLogin)
+	}
+	err := c.LogIn(credentials)
+	switch {
+	case !fault.Is(err, fault.AccessRefused):
+		return err
+	case credentials.Anonymous:
+		return &refusal{title: "Bad CONNECT", detail: noLogin, cause: err}
+	}
+	return &refusal{title: "Bad CONNECT", detail: fmt.Sprintf("Access refused for user '%s'\n", incident.Cut(credentials.User)), cause: err}
 }
 
 func (c *connection) enter(vhost, mechanism string) error {

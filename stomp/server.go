@@ -26,6 +26,10 @@ type Config struct {
 	Vhost string
 	// AnonymousUser is who a client without a login is. By default it is the node's anonymous user, if there is one.
 	AnonymousUser string
+	// AnonymousPassword, if set, must be that user's.
+	AnonymousPassword string
+	// RefuseAnonymous refuses a client without a login, even if there is an anonymous user.
+	RefuseAnonymous bool
 	// CertificateLogin takes a client without a login for the user that its certificate names.
 	CertificateLogin bool
 	// TopicExchange carries the /topic destinations. By default it is amq.topic.

@@ -57,6 +57,8 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.StringSliceVar(&config.LoopbackUsers, "loopback-users", nil, "`users` who may log in only from this machine, or none (default guest)")
 	flags.StringSliceVar(&config.AuthMechanisms, "auth-mechanisms", nil, "`mechanisms` by which AMQP clients may log in (default PLAIN,AMQPLAIN,EXTERNAL,ANONYMOUS)")
 	flags.StringVar(&config.AnonymousUser, "anonymous-user", "", "`user` that a client without credentials is (default none: it is refused)")
+	flags.StringVar(&config.AnonymousPassword, "anonymous-pass", "", "`password` that this user must have for that (default any)")
+	settings.AddFileForm(flags, "anonymous-pass")
 
 	flags.StringVar(&config.TLSCertFile, "tls-cert-file", "", "certificate `file` in PEM, which turns TLS on; read again when it changes")
 	flags.StringVar(&config.TLSKeyFile, "tls-key-file", "", "`file` with that certificate's key")

@@ -109,8 +109,24 @@ func loopbackUsers(t *translation) {
 
 // anonymousUser needs the key. RabbitMQ's default, guest, would let anybody in who can reach a port from this machine.
 func anonymousUser(t *translation) {
-	if e := t.take("anonymous_login_user"); e != nil && e.value != none {
-		t.setText(e, "anonymous-user")
+	t.anonymousLogin("anonymous_login_user", "anonymous_login_pass", "anonymous")
+}
+
+// anonymousLogin sets the flags PREFIX-user and PREFIX-pass. RabbitMQ checks the password at each login, so
+// one that the user no longer has lets nobody in, and must not start to.
+func (t *translation) anonymousLogin(userKey, passwordKey, prefix string) {
+	user := t.take(userKey)
+	if user == nil || user.value == none {
+		return
+	}
+	password := t.take(passwordKey)
+	if password != nil && strings.HasPrefix(password.value, "encrypted:") && !t.owns(prefix+"-pass") {
+		t.ignore(user, "Warren cannot decrypt %s: give it in the setting %s-pass-file", passwordKey, prefix)
+		return
+	}
+	t.setText(user, prefix+"-user")
+	if password != nil {
+		t.set(password, prefix+"-pass", t.text(password), prefix+"-user")
 	}
 }
 

@@ -102,8 +102,29 @@ func (t *translation) webListeners(p protocol, plugin *entry) {
 	} else if secure != nil {
 		t.securePort(secure, secureAddress, keys+".ssl", flag+"s")
 	}
-	if cause := cmp.Or(plain, secure, plugin); t.listens(flag+"-addr", flag+"s-addr") && cause != nil && !t.owns("websocket-origins") {
-		t.warn(cause, "unlike RabbitMQ, Warren refuses web pages from other hosts: list their origins in WARREN_WEBSOCKET_ORIGINS")
+	if t.listens(flag+"-addr", flag+"s-addr") {
+		t.webOrigins(keys+".allow_origins", cmp.Or(plain, secure, plugin))
+	}
+}
+
+// webOrigins adds a protocol's origins to the one list that Warren has. listener is what has opened its port, or nil.
+func (t *translation) webOrigins(key string, listener *entry) {
+	const flag = "websocket-origins"
+	t.oneOf(t.take(key), none) // RabbitMQ's word for no list
+	list := t.takeList(key)
+	var origins []string
+	for _, e := range list {
+		origins = appendNew(origins, t.text(e))
+	}
+	switch other := t.setting(flag); {
+	case len(list) == 0 && listener != nil && !t.owns(flag):
+		t.warn(listener, "unlike RabbitMQ, Warren refuses web pages from other hosts: list their origins in WARREN_WEBSOCKET_ORIGINS")
+	case len(list) == 0:
+	case other == nil:
+		t.set(list[0], flag, listValue(origins))
+	case other.Value != listValue(origins):
+		other.Value += "," + listValue(origins)
+		t.warn(list[0], "Warren has one list of origins, so the pages of MQTT and those of STOMP may use both")
 	}
 }
 
@@ -139,7 +160,11 @@ func mqttSettings(t *translation) {
 func stompSettings(t *translation) {
 	t.setText(t.take("stomp.default_vhost"), "stomp-vhost")
 	t.setText(t.take("stomp.default_topic_exchange"), "stomp-topic-exchange")
-	t.setText(t.take("stomp.default_user"), "stomp-anonymous-user")
+	t.anonymousLogin("stomp.default_user", "stomp.default_pass", "stomp-anonymous")
+	// RabbitMQ's STOMP has a user of its own, by default guest, and never takes that of the other protocols.
+	if other := t.setting("anonymous-user"); other != nil && other.Value != guest && t.setting("stomp-anonymous-user") == nil {
+		t.imply(&entry{Source: other.Source}, "stomp-anonymous-user", none)
+	}
 	t.setText(t.take("web_stomp.ws_path"), "web-stomp-path")
 	t.passSwitch("stomp.ssl_cert_login", "stomp-certificate-login")
 	t.passInteger("stomp.max_frame_size", "stomp-max-frame-size", 1, math.MaxInt32)
