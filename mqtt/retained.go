@@ -15,6 +15,16 @@ type notice struct {
 	stored        int64 // in Unix microseconds; it tells the message from its successors
 }
 
+// RetainedNoticeType is a notice's type in AMQP 0-9-1, where it would otherwise look like an empty message.
+const RetainedNoticeType = "warren.retained-notice"
+
+var noticeProperties = func() []byte {
+	var p message.Properties
+	p.Set(message.DeliveryMode, []byte{2})
+	p.Set(message.Type, []byte(RetainedNoticeType))
+	return p.Append(nil)
+}()
+
 // queueRetained adds the notices for subscriptions that have just been bound.
 func (s *subscriber) queueRetained(batch *session.Batch, subscriptions []*subscription, awaitAlarms func() error) error {
 	c, count := s.conn, 0
@@ -32,6 +42,7 @@ func (s *subscriber) queueRetained(batch *session.Batch, subscriptions []*subscr
 			}
 			m := ownMessage(notice{sub.Filter, retained.Topic, retained.Stored.UnixMicro()}.encode(), nil)
 			m.Exchange, m.RoutingKey = c.server.exchange, retained.Message.RoutingKey
+			m.Properties = noticeProperties
 			if _, err := c.Session().Publish(c.Context(), m, options); err != nil {
 				return err
 			}

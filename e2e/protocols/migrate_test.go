@@ -3,10 +3,11 @@
 package protocols
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	paho3 "github.com/eclipse/paho.mqtt.golang"
 
 	. "github.com/warrenmq/warren/e2e/internal/harness"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
@@ -23,16 +24,8 @@ func TestSubscribersFindTheirMessagesAfterAMigration(t *testing.T) {
 		e.Must(p.connect(e, nodes[2], guest(e)).publish(a.key, p.carries(m)))
 		absences = append(absences, a)
 	}
-	// A session that has published at QoS 2 has a queue of packet IDs, which must not count as left behind.
-	lasting := guest(e)
-	lasting.session = "publisher"
-	publisher := mqtt5.connect(e, nodes[2], lasting)
-	e.Chan(0).BoundQueue("amq.topic", "readings", nil)
-	e.Must(Err(publisher.publishOriginal("readings")))
-	publisher.close()
-	e.True(slices.ContainsFunc(get[[]struct{ Name string }](e, "queues/"+e.Vhost), func(q struct{ Name string }) bool {
-		return q.Name == "amq.warren.mqtt.publisher"
-	}), "the session has no queue of packet IDs")
+	leavePacketIDs(e)
+	owed := leaveRetainedNotice(e)
 
 	target.AwaitReady()
 	said := warren(e, "migrate", "--yes", "--vhost", e.Vhost, "--from", nodes[0].APIURL(), "--to", target.APIURL())
@@ -42,4 +35,33 @@ func TestSubscribersFindTheirMessagesAfterAMigration(t *testing.T) {
 	for _, a := range absences {
 		e.Equal("the message in "+a.name, Receive(e, "the message in "+a.name, a.comeBack(e, target)).message, a.carries(m))
 	}
+	arrived := On(t, []string{target.URL()})
+	arrived.Vhost = e.Vhost
+	arrived.Chan(0).Holds(owed)
+}
+
+// leavePacketIDs has a lasting session publish at QoS 2. Its queue of packet IDs must not count as left behind.
+func leavePacketIDs(e *Env) {
+	lasting := guest(e)
+	lasting.session = "publisher"
+	publisher := mqtt5.connect(e, nodes[2], lasting)
+	e.Must(Err(publisher.publishOriginal("readings")))
+	publisher.close()
+	e.Chan(0).WaitCounts("amq.warren.mqtt.publisher", 2, 0)
+}
+
+// leaveRetainedNotice returns the queue of a session that has not acknowledged a retained message.
+func leaveRetainedNotice(e *Env) (queue string) {
+	const topic = "door"
+	l, received := guest(e), make(chan struct{}, 1)
+	c := paho3.NewClient(paho3.NewClientOptions().AddBroker("tcp://" + nodes[1].MQTTAddr).SetUsername(l.mqttUser()).SetPassword(l.password).
+		SetClientID("owed").SetCleanSession(false).SetAutoAckDisabled(true).SetAutoReconnect(false))
+	e.Must(await(c.Connect()))
+	e.Must(await(c.Publish(topic, 1, true, "open")))
+	e.Must(await(c.Subscribe(topic, 1, func(paho3.Client, paho3.Message) { received <- struct{}{} })))
+	Receive(e, "the retained message", received)
+	c.Disconnect(uint(Patience.Milliseconds()))
+	queue = "mqtt-subscription-owedqos1"
+	e.Chan(0).WaitCounts(queue, 1, 0)
+	return queue
 }

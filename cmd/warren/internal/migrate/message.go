@@ -22,7 +22,7 @@ const deliveryCountHeader = "x-delivery-count"
 type message struct {
 	amqp.Delivery
 	failures int64  // its deliveries that came back
-	to       *queue // nil if the source had dropped it: see revive
+	to       *queue // nil if it is not to arrive: see revive and isRetainedNotice
 	position int    // in the journal
 	// sentBefore says that an earlier run found room for it, and that the target may have it.
 	sentBefore bool

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
+	"github.com/warrenmq/warren/mqtt"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -125,4 +126,10 @@ func (p *Plan) leaveMQTTState(found map[queueName]management.Object) {
 	if wills > 0 {
 		p.note("the source keeps %s, in queues named %s*, and publishes each there when it is due", count(wills, "delayed MQTT will"), mqttWillPrefix)
 	}
+}
+
+// isRetainedNotice tells the empty message that stands for a retained one in a session's queue at a Warren. It is
+// dropped, since the retained message does not move, and the client would take it for a real one.
+func (m *message) isRetainedNotice(from *queue) bool {
+	return strings.HasPrefix(from.name, mqttSessionPrefix) && m.Type == mqtt.RetainedNoticeType && len(m.Body) == 0
 }

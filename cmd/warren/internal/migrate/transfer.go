@@ -137,6 +137,9 @@ func (t *transfer) take(channel *amqpclient.Channel, size int64) (err error) {
 		if caught > 0 {
 			m.revive(q)
 		}
+		if m.isRetainedNotice(q) {
+			m.to = nil
+		}
 		if m.to != nil && q.shards != nil {
 			m.to = q.shards.place(m, q)
 		}
