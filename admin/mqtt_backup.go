@@ -31,10 +31,8 @@ func (h mqttHandlers) exportState(c *call) error {
 	for r := range h.store.AllRetained(c.vhost()) {
 		write(backupformat.MQTTRecord{Retained: retainedRecord(&r)})
 	}
-	for s := range h.store.Sessions(c.vhost()) {
-		if s.Expiry >= time.Second { // any other ends with its connection
-			write(backupformat.MQTTRecord{Session: sessionRecord(&s)})
-		}
+	for s := range h.store.SessionsToSave(c.vhost()) {
+		write(backupformat.MQTTRecord{Session: sessionRecord(&s)})
 	}
 	return nil
 }
