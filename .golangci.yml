@@ -17,7 +17,7 @@ linters:
     - wastedassign
   settings:
     misspell:
-      ignore-rules: [lenght, commandes] # a typo and a French word, in tests
+      ignore-rules: [lenght, commandes, mosquitto] # a typo, a French word and a client, in tests
     nolintlint:
       require-explanation: true
       require-specific: true

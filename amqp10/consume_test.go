@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"strings"
 	"testing"
@@ -71,6 +72,15 @@ func TestConsuming(t *testing.T) {
 		if f := expect[wire.Flow](c, wire.FlowCode); f.LinkCredit.Value != 5 {
 			t.Errorf("the echo is %+v", f)
 		}
+	})
+	n.run("a JMS selector is refused, as its consumer would take every message", func(t *testing.T, n *testNode) {
+		n.fill(n.declare("selected"), "a")
+		options := &goamqp.ReceiverOptions{Filters: []goamqp.LinkFilter{goamqp.NewSelectorFilter("colour = 'red'")}}
+		_, err := n.dial().NewReceiver(t.Context(), "/queues/selected", options)
+		if e, ok := errors.AsType[*goamqp.Error](err); !ok || e.Condition != goamqp.ErrCondNotImplemented {
+			t.Errorf("got %v", err)
+		}
+		n.awaitReady("selected", 1)
 	})
 	n.run("a browser is refused a queue, which it would empty", func(_ *testing.T, n *testNode) {
 		c := n.raw()

@@ -20,6 +20,9 @@ var supportedOutcomes = []string{"amqp:accepted:list", "amqp:rejected:list", "am
 // errBrowsing refuses what a JMS queue browser asks for. It does not look at our answer, and would empty the queue.
 var errBrowsing = wire.Errorf(wire.NotImplemented, "only a stream has the distribution-mode copy: to read a queue takes its messages")
 
+// errSelector refuses a link whose client may not look at our answer either, and would take others' messages.
+var errSelector = wire.Errorf(wire.NotImplemented, "JMS selectors are not supported: route by a headers exchange, or read a stream with amqp:sql-filter")
+
 // outgoing is the part of a link on which we send: a consumer's deliveries, or the management node's replies.
 type outgoing struct {
 	tag string // its consumer's
@@ -97,6 +100,9 @@ func (l *link) subscription(request *wire.Attach, answer *wire.Source) (sub sess
 			return sub, wire.Errorf(wire.InvalidField, "rabbitmq:priority must be an integer, and is of type %s", priority.Type())
 		}
 		sub.Arguments = field.Table{{Name: "x-priority", Value: field.Int(number)}}
+	}
+	if filter.HasSelector(source.Filter) {
+		return sub, errSelector
 	}
 	// A failure here is left to the consumer's start, which checks the user's right first.
 	c := l.ch.conn

@@ -6,8 +6,8 @@ import (
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/entry"
-	"github.com/warrenmq/warren/quorum/internal/machine"
 	"github.com/warrenmq/warren/router"
 )
 
@@ -101,9 +101,9 @@ func (c *Conn) Settle(outcome Outcome, tickets []Ticket) {
 // Modify adds annotations to a delivery's message, which must then be settled. It does not block.
 func (t Ticket) Modify(annotations field.Table) error {
 	encoded := annotations.Append(nil)
-	if len(encoded) > machine.MaxModificationBytes {
+	if len(encoded) > message.MaxModifiedBytes {
 		return fault.Errorf(fault.PreconditionFailed, "an outcome may add at most %d bytes of annotations to a message, not %d",
-			machine.MaxModificationBytes, len(encoded))
+			message.MaxModifiedBytes, len(encoded))
 	}
 	t.consumer.act(func(l *lane) {
 		l.giveBackAll() // so that the queue knows of all that has been handed over

@@ -20,9 +20,9 @@ import (
 type ChannelEdge interface {
 	// Render replaces a message with the form in which the client gets it, or says why it cannot get it.
 	Render(m *message.Message) error
-	// AppendReturn encodes a mandatory message that has no queue, for its publisher. It must take no lock.
+	// AppendReturn encodes a mandatory message that has no queue, for its publisher. It runs as an Encoder does.
 	AppendReturn(frames []byte, m *message.Message) []byte
-	// AppendConfirm encodes a confirm. It must take no lock.
+	// AppendConfirm encodes a confirm. It runs as an Encoder does.
 	AppendConfirm(frames []byte, confirm Confirm) []byte
 	// Failed says that an error has closed the channel. It runs under the channel's lock, so of the
 	// channel's methods it may call only those of Out.

@@ -54,7 +54,7 @@ func (k *consumer) subscribe(sub *Subscription) error {
 	ch.mu.Lock()
 	k.prefetch = ch.Consumers.prefetch
 	k.granted = ch.Consumers.allowance(k)
-	unwritten := ch.Consumers.unwrittenFor(k, q)
+	unwritten := ch.Consumers.unwrittenFor(k)
 	ch.mu.Unlock()
 	k.source, err = c.session.queues.Consume(c.Context(), q, quorum.Subscription{
 		NoAck: sub.NoAck, Exclusive: sub.Exclusive, Prefetch: k.granted, Limited: sub.Credited, Arguments: sub.Arguments, Unwritten: unwritten,

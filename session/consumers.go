@@ -34,7 +34,7 @@ type Consumers struct {
 	prefetch       int                    // for consumers yet to start; 0: no limit
 	sharedPrefetch int                    // for all consumers together; 0: no limit
 	inFlight       int                    // the deliveries that count against it
-	// withheld counts the deliveries that may wait here for sharedPrefetch or for credit. It is nil until a consumer needs it.
+	// withheld counts the deliveries that may wait here for sharedPrefetch, for credit or for a window. It is nil until a consumer needs it.
 	withheld *quorum.Unwritten
 }
 
@@ -192,9 +192,9 @@ func (cs *Consumers) allowance(k *consumer) int {
 }
 
 // unwrittenFor returns where a new consumer's deliveries count until they are written, or nil for the connection.
-func (cs *Consumers) unwrittenFor(k *consumer, q *router.Queue) *quorum.Unwritten {
-	waitsForPrefetch, waitsForCredit := !k.noAck && cs.sharedPrefetch > 0, k.credit != nil && q.Type == router.Stream
-	if !waitsForPrefetch && !waitsForCredit {
+func (cs *Consumers) unwrittenFor(k *consumer) *quorum.Unwritten {
+	waitsForPrefetch := !k.noAck && cs.sharedPrefetch > 0
+	if !waitsForPrefetch && k.credit == nil {
 		return nil
 	}
 	if cs.withheld == nil {

@@ -17,7 +17,8 @@ const (
 	confirmBytes = 21
 )
 
-// An Encoder appends frames. It runs under the outbox's lock, and so must take none.
+// An Encoder appends frames. It runs under the outbox's lock, so it may take only a lock of its edge
+// under which nothing else is called.
 type Encoder func(frames []byte) []byte
 
 // An Outbox is what waits for a connection's writer: frames that the edge has encoded, and the

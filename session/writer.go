@@ -17,7 +17,7 @@ const (
 	stallCheckInterval = 500 * time.Millisecond
 )
 
-// A WriteBatch encodes what goes into one write to a client. Its methods must take no lock.
+// A WriteBatch encodes what goes into one write to a client. Its methods run as an Encoder does.
 type WriteBatch interface {
 	// Len is the number of bytes so far.
 	Len() int

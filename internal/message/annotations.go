@@ -59,10 +59,21 @@ func (m *Message) Annotate(change func(*Annotations)) {
 	m.Annotations = a
 }
 
-// Modify adds to the annotations that consumers have given, and replaces those of the same names.
+// MaxModifiedBytes bounds the encoded annotations that consumers have added to a message.
+const MaxModifiedBytes = 4 << 10
+
+// MergeModified adds to such annotations, and replaces those of the same names. If they would grow too large, only the added ones stay.
+func MergeModified(earlier, added field.Table) field.Table {
+	if merged := earlier.Merge(added); len(merged.Append(nil)) <= MaxModifiedBytes {
+		return merged
+	}
+	return added
+}
+
+// Modify adds a consumer's annotations to the message.
 func (m *Message) Modify(added field.Table) {
 	if len(added) > 0 {
-		m.Annotate(func(a *Annotations) { a.Modified = a.Modified.Merge(added) })
+		m.Annotate(func(a *Annotations) { a.Modified = MergeModified(a.Modified, added) })
 	}
 }
 

@@ -136,3 +136,14 @@ func TestUnknownFormatOrAnnotationIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestModifiedAnnotationsStayBoundedOverManyHops(t *testing.T) {
+	var m Message
+	for _, name := range []string{"x-a", "x-b", "x-c"} {
+		m.Modify(field.Table{{Name: name, Value: field.String(strings.Repeat("v", MaxModifiedBytes*2/5))}})
+	}
+	stored, err := Decode(m.Append(nil))
+	if err != nil || len(stored.Annotations.Modified) != 1 || stored.Annotations.Modified[0].Name != "x-c" {
+		t.Errorf("got %.40v, %v", stored.Annotations, err)
+	}
+}

@@ -45,7 +45,7 @@ func newSimulation(t testing.TB, seed uint64) *simulation {
 func pick[T any](s *simulation, choices ...T) T { return choices[s.random.IntN(len(choices))] }
 
 func (s *simulation) duration() time.Duration {
-	return pick[time.Duration](s, 0, 0, 1, 5, 20) * time.Second
+	return time.Duration(pick(s, 0, 0, 1, 5, 20)) * time.Second
 }
 func (s *simulation) flip() bool { return s.random.IntN(2) == 0 }
 
@@ -91,7 +91,7 @@ func (s *simulation) step() {
 	case n < 72:
 		s.retainAny()
 	case n < 82:
-		s.now = s.now.Add(pick[time.Duration](s, -1, 1, 1, 3, 10) * time.Second)
+		s.now = s.now.Add(time.Duration(pick(s, -1, 1, 1, 3, 10)) * time.Second)
 	case n < 90:
 		s.maintain()
 	case n < 93:

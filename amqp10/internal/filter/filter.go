@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/warrenmq/warren/amqp10/internal/convert"
@@ -20,6 +21,12 @@ const (
 	offsetFilter     = "rabbitmq:stream-offset-spec"
 	valuesFilter     = "rabbitmq:stream-filter"
 	unfilteredFilter = "rabbitmq:stream-match-unfiltered"
+)
+
+// A JMS selector, which Warren does not evaluate.
+const (
+	selectorFilter     = "apache.org:selector-filter:string"
+	selectorFilterCode = 0x0000468C_00000004
 )
 
 // valueAnnotation is what valuesFilter is matched against.
@@ -80,6 +87,14 @@ func Parse(filters wire.Map) (Set, error) {
 		}
 	}
 	return b.Set, nil
+}
+
+// HasSelector reports whether one of the filters is a JMS selector, by its descriptor's name or code.
+func HasSelector(filters wire.Map) bool {
+	return slices.ContainsFunc(filters, func(e wire.Entry) bool {
+		code, _ := e.Value.DescribedBy().Uint()
+		return code == selectorFilterCode || kindOf(e) == selectorFilter
+	})
 }
 
 // kindOf returns the name of a filter's descriptor. For a value that has none, the key stands in.

@@ -148,7 +148,9 @@ func (r *Reconciler) Close() error {
 func (r *Reconciler) Started() bool { return r.started.Load() }
 
 // Idle reports whether all that the metadata asks of this node has been acted on.
-func (r *Reconciler) Idle() bool { return r.Started() && r.bursts.idle() && r.toReconcile.Idle() && r.toRemove.Idle() }
+func (r *Reconciler) Idle() bool {
+	return r.Started() && r.bursts.idle() && r.toReconcile.Idle() && r.toRemove.Idle()
+}
 
 // Reconcile has a queue looked at soon.
 func (r *Reconciler) Reconcile(id router.QueueID) { r.toReconcile.Add(id) }

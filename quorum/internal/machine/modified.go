@@ -6,13 +6,12 @@ import (
 
 	"github.com/warrenmq/warren/internal/codec"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 )
 
 const (
-	// MaxModificationBytes bounds the annotations that consumers have added to one message. Beyond it only the latest stay.
-	MaxModificationBytes = 4 << 10
-	// maxModifiedBytes bounds those of a whole queue, which are all in memory. Beyond it no message gains any.
+	// maxModifiedBytes bounds the modifications of a whole queue, which are all in memory. Beyond it no message gains any.
 	maxModifiedBytes = 16 << 20
 	// modifiedOverhead is about what a modified message takes beside its annotations.
 	modifiedOverhead = 64
@@ -85,10 +84,7 @@ func (q *Queue) modify(l *lane, command *entry.Modify) {
 	}
 	modified, id := &q.store.modified, h.message.id
 	before, added := modified.of(id), Modifications(command.Annotations)
-	merged := Modifications(before.Table().Merge(added.Table()).Append(nil))
-	if len(merged) > MaxModificationBytes {
-		merged = added
-	}
+	merged := Modifications(message.MergeModified(before.Table(), added.Table()).Append(nil))
 	if modified.bytes+merged.weight()-before.weight() <= maxModifiedBytes {
 		modified.set(id, merged)
 	}
