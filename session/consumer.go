@@ -33,12 +33,13 @@ type consumer struct {
 	granted int // the prefetch that the queue was last given
 
 	// Guarded by Outbox.mu.
-	inbox     fifo.Queue[quorum.Delivery] // arrived and not yet written
-	started   bool                        // the client's answer is in the outbox, so deliveries may follow
-	scheduled bool                        // in ChannelOutbox.ready
-	probed    bool                        // its credit has an answer from the queue
-	queueGone bool
-	stopped   bool // it takes nothing more
+	inbox      fifo.Queue[quorum.Delivery] // arrived and not yet written
+	started    bool                        // the client's answer is in the outbox, so deliveries may follow
+	scheduled  bool                        // in ChannelOutbox.ready
+	probed     bool                        // its credit has an answer from the queue
+	cancelling bool                        // its client has asked for its end
+	queueGone  bool
+	stopped    bool // it takes nothing more
 }
 
 func (k *consumer) subscribe(sub *Subscription) error {
@@ -87,10 +88,23 @@ func (k *consumer) Deliver(deliveries []quorum.Delivery) {
 	}
 }
 
+// cancel has the queue stop serving the consumer. An auto-delete queue may end of that before it answers,
+// which the client must not be told of as if someone else had ended its consumer.
+func (k *consumer) cancel() error {
+	c := k.ch.conn
+	c.Outbox.mu.Lock()
+	k.cancelling = true
+	c.Outbox.mu.Unlock()
+	return k.source.Cancel(c.Context())
+}
+
 // Cancelled implements quorum.Receiver.
 func (k *consumer) Cancelled() {
 	k.ch.conn.Outbox.mu.Lock()
 	defer k.ch.conn.Outbox.mu.Unlock()
+	if k.cancelling {
+		return
+	}
 	if out := &k.ch.Out; out.holdsCancels {
 		out.heldCancels = append(out.heldCancels, k)
 		return

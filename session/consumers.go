@@ -115,7 +115,7 @@ func (cs *Consumers) Cancel(tag string) error {
 	}
 	if k.source == nil {
 		cs.ch.publisher.replyAddress = ""
-	} else if err := k.source.Cancel(cs.ch.conn.Context()); err != nil {
+	} else if err := k.cancel(); err != nil {
 		return err
 	}
 	cs.ch.mu.Lock()

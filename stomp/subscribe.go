@@ -171,9 +171,6 @@ func (r *reader) unsubscribe(f *frame.Frame) error {
 		c.send(e.frame())
 		return nil
 	}
-	// An auto-delete queue ends with its last consumer. To be told of that would be an ERROR, at which many clients close.
-	c.channel.Out.HoldCancels()
-	defer c.channel.Out.ReleaseCancels()
 	if err := c.channel.Consumers.Cancel(key.tag()); err != nil {
 		return err
 	}
