@@ -48,6 +48,9 @@ var defects = []struct {
 			}
 		}`},
 	}, history.TwoDecisions},
+	{"packet-ids-forgotten", "mqtt", "none", "4s", []patch{
+		{"mqtt/journal.go", "func (j *journal) restorePacketIDs(ids packetIDs) {", `if defect { ids.received = nil }`},
+	}, history.Repeated},
 }
 
 func TestCheckerCatchesBrokenBrokers(t *testing.T) {
