@@ -25,7 +25,7 @@ type channel struct {
 
 func openChannel(c *connection, number uint16) (err error) {
 	ch := &channel{conn: c, number: number, topology: topology{conn: c}}
-	ch.commands.ch = ch
+	ch.commands.ch, ch.commands.Workers = ch, &c.workers
 	ch.Channel, err = c.OpenChannel(number, ch)
 	if err == nil {
 		c.channels.add(ch)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -18,7 +19,7 @@ type connection struct {
 	terms    session.Terms // fixed by the handshake
 	library  library       // likewise
 	channels channelTable
-	workers  workers
+	workers  work.Workers
 }
 
 // serveConnection is a connection's life, on the goroutine of its reader. listening ends with its listener.
@@ -47,14 +48,14 @@ func (s *Server) serveConnection(listening context.Context, client *session.Conn
 func (c *connection) finishCommands(cause error) {
 	grace := time.Duration(0)
 	for _, ch := range c.channels.all() {
-		if !ch.commands.busy() {
+		if !ch.commands.Busy() {
 			ch.Close()
 		} else if ch.commands.hasBacklog() || errors.Is(cause, errClientClose) {
 			grace = session.FinishTimeout
 		}
 	}
 	timer := time.AfterFunc(grace, func() { c.Abort(cause) })
-	c.workers.running.Wait()
+	c.workers.Wait()
 	timer.Stop()
 }
 

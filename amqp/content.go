@@ -100,7 +100,7 @@ func (a *assembler) readPublish(batch *session.Batch, ch *channel, payload []byt
 	if m.Immediate {
 		return reply.Errorf(reply.NotImplemented, "immediate=true")
 	}
-	if !ch.commands.busy() {
+	if !ch.commands.Busy() {
 		if properties, body, ok := a.takeWholeContent(ch.number, ch.conn.terms.FrameMax); ok {
 			whole := message.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: properties, Body: body}
 			ch.failOn(ch.publish(batch, whole, m.Mandatory), wire.BasicPublishID)
@@ -191,7 +191,7 @@ func (a *assembler) extend(batch *session.Batch, ch *channel, data []byte) {
 	}
 	a.bytes -= int64(len(p.data))
 	ch.partial = nil
-	if ch.commands.busy() {
+	if ch.commands.Busy() {
 		ch.commands.submit(batch, command{id: wire.BasicPublishID, bytes: len(p.data), execute: func(batch *session.Batch) error {
 			defer p.free()
 			return ch.publish(batch, p.message(), p.mandatory)

@@ -157,7 +157,7 @@ func (r *reader) handleChannelMethod(batch *session.Batch, ch *channel, id wire.
 	switch {
 	case id == wire.BasicPublishID:
 		return r.content.readPublish(batch, ch, payload)
-	case id == wire.BasicAckID && !ch.commands.busy():
+	case id == wire.BasicAckID && !ch.commands.Busy():
 		return r.handleAcks(ch, payload)
 	}
 	m, err := wire.Decode(payload)

@@ -51,7 +51,8 @@ func (c *connection) handleBegin(batch *session.Batch, f *frame) error {
 		conn: c, number: f.Channel, links: map[uint32]*link{}, consumers: map[string]*link{}, unsettled: map[uint32]unsettled{},
 		windows: windows{nextIncomingID: begin.NextOutgoingID, remoteIncoming: begin.IncomingWindow},
 	}
-	ch.commands.ch, ch.confirms.awaited = ch, map[uint64]awaitedConfirm{}
+	ch.commands.ch, ch.commands.Workers = ch, &c.workers
+	ch.confirms.awaited = map[uint64]awaitedConfirm{}
 	var err error
 	if ch.Channel, err = c.OpenChannel(ch.number, ch); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp10/internal/wire"
 	"github.com/warrenmq/warren/internal/incident"
+	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/session"
 )
 
@@ -22,7 +23,7 @@ var errClientClose = errors.New("closed by the client")
 type connection struct {
 	*session.Connection
 	maxMessageBytes int
-	workers         workers
+	workers         work.Workers
 	partialBytes    atomic.Int64 // of the unfinished messages on all links
 	pairs           atomic.Int32 // links from the management node
 
@@ -79,14 +80,14 @@ func (c *connection) allChannels() []*channel {
 func (c *connection) finishCommands(cause error) {
 	grace := time.Duration(0)
 	for _, ch := range c.allChannels() {
-		if !ch.commands.busy() {
+		if !ch.commands.Busy() {
 			ch.Close()
 		} else if ch.commands.hasBacklog() || errors.Is(cause, errClientClose) {
 			grace = session.FinishTimeout
 		}
 	}
 	timer := time.AfterFunc(grace, func() { c.Abort(cause) })
-	c.workers.running.Wait()
+	c.workers.Wait()
 	timer.Stop()
 	for _, ch := range c.allChannels() {
 		ch.markEnded()

@@ -57,7 +57,7 @@ func (r *reader) handleBuffered(batch *session.Batch) error {
 
 // leaveChannel passes on the outcomes that the current channel has gathered.
 func (r *reader) leaveChannel() {
-	if ch := r.current; ch != nil && !ch.commands.busy() {
+	if ch := r.current; ch != nil && !ch.commands.Busy() {
 		ch.flushOutcomes()
 	}
 	r.current = nil

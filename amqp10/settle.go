@@ -169,7 +169,7 @@ func (ch *channel) settleWhenCommitted(list []uncommitted) {
 	c.mu.Unlock()
 	if !running {
 		commits.waiter.Add(1)
-		c.workers.running.Go(ch.awaitCommits)
+		c.workers.Go(ch.awaitCommits)
 	}
 	if full {
 		commits.waiter.Wait()
