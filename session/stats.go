@@ -107,10 +107,13 @@ func (r *Registry) Connections(query connstats.Query) (connections []connstats.C
 	all := slices.Collect(maps.Keys(r.connections))
 	r.mu.Unlock()
 	selects := func(wanted *string, value string) bool { return wanted == nil || *wanted == value }
-	for _, c := range all {
-		if id := &c.identity; selects(query.Name, id.client.Connection) && selects(query.Vhost, id.vhost) && selects(query.User, id.user) {
-			connections = append(connections, c.describe(query))
-		}
+	selected := slices.DeleteFunc(all, func(c *Connection) bool {
+		id := &c.identity
+		return !selects(query.Name, id.client.Connection) || !selects(query.Vhost, id.vhost) || !selects(query.User, id.user)
+	})
+	connections = slices.Grow(connections, len(selected)) // every sample lists them all, and a description is large
+	for _, c := range selected {
+		connections = append(connections, c.describe(query))
 	}
 	slices.SortFunc(connections, func(a, b connstats.Connection) int { return cmp.Compare(a.Name, b.Name) })
 	return connections

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -25,6 +26,7 @@ func returnMemory(ctx context.Context) {
 		metrics.Read(allocated)
 		total := allocated[0].Value.Uint64()
 		if total-previous < quietBytes && total-returned >= burstBytes {
+			runtime.GC() // a collection only halves the stacks that have grown, and empties a sync.Pool only the second time
 			debug.FreeOSMemory()
 			returned = total
 		}
