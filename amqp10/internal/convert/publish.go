@@ -79,9 +79,7 @@ func (d *Decoder) makeView(h *Head) (to, subject []byte, err error) {
 		return nil, nil, err
 	}
 	if h.Properties.Len() > 0 {
-		if to, subject, err = d.addProperties(h.Properties); err != nil {
-			return nil, nil, err
-		}
+		to, subject = d.addProperties(h.Properties)
 	}
 	if h.Annotations.Len() > 0 {
 		d.addAnnotations(h.Annotations)
@@ -125,35 +123,28 @@ func (d *Decoder) addHeader(header wire.Value) error {
 	return nil
 }
 
-// addProperties refuses only those that the broker acts on. Others that do not fit the view are left out of it.
-func (d *Decoder) addProperties(properties wire.Value) (to, subject []byte, err error) {
+// addProperties leaves out those that do not fit the view.
+func (d *Decoder) addProperties(properties wire.Value) (to, subject []byte) {
 	fields := properties.Fields()
 	for p := range min(Property(properties.Len()), GroupID+1) {
 		v := fields.Next()
 		if v.IsNull() {
 			continue
 		}
-		text, isText := v.Text()
+		text, _ := v.Text()
 		switch p {
 		case MessageID:
 			d.addID(message.MessageID, messageIDHeader, v)
 		case CorrelationID:
 			d.addID(message.CorrelationID, correlationIDHeader, v)
-		case UserID: // it is checked through the view, so none may be left out
-			if v.Kind() != wire.BinaryKind && !isText || len(v.Bytes()) > maxShortString {
-				return nil, nil, invalid("user-id", v, "a binary of at most 255 bytes")
-			}
+		case UserID:
 			if len(v.Bytes()) > 0 { // some clients send an empty one for none
 				d.view.Set(message.UserID, v.Bytes())
 			}
 		case To:
-			if to = text; !isText {
-				return nil, nil, invalid("to", v, "a string")
-			}
+			to = text
 		case Subject:
-			if subject = text; !isText {
-				return nil, nil, invalid("subject", v, "a string")
-			}
+			subject = text
 		case ReplyTo:
 			d.setShort(message.ReplyTo, d.queueOf(text))
 		case ContentType:
@@ -172,7 +163,7 @@ func (d *Decoder) addProperties(properties wire.Value) (to, subject []byte, err 
 			d.setShort(message.AppID, text)
 		}
 	}
-	return to, subject, nil
+	return to, subject
 }
 
 func (d *Decoder) setShort(p message.Property, text []byte) {

@@ -119,7 +119,29 @@ func checkSection(d wire.Descriptor, section wire.Value) error {
 	if section.Kind() != kind && section.Kind() != wire.NullKind {
 		return wire.Errorf(wire.DecodeError, "the section %s must be a %s, and is of type %s", d, kind, section.Kind())
 	}
-	return section.Check()
+	if err := section.Check(); err != nil || d != wire.PropertiesCode || section.Len() == 0 {
+		return err
+	}
+	return checkProperties(section)
+}
+
+// checkProperties looks only at those that the broker acts on.
+func checkProperties(properties wire.Value) error {
+	fields := properties.Fields()
+	_, userID, to, subject := fields.Next(), fields.Next(), fields.Next(), fields.Next()
+	isTextOrNull := func(v wire.Value) bool {
+		_, isText := v.Text()
+		return isText || v.IsNull()
+	}
+	switch {
+	case userID.Kind() != wire.BinaryKind && !isTextOrNull(userID) || len(userID.Bytes()) > maxShortString:
+		return invalid("user-id", userID, "a binary of at most 255 bytes") // it is checked through the view, so it must fit that
+	case !isTextOrNull(to):
+		return invalid("to", to, "a string")
+	case !isTextOrNull(subject):
+		return invalid("subject", subject, "a string")
+	}
+	return nil
 }
 
 func misplaced(what string) error {
