@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// mqttPrefetch is how many messages a subscriber may leave unacknowledged, on both brokers. At their default
+// mqttPrefetch is how many messages a subscriber may leave unacknowledged, on both brokers. At RabbitMQ's default
 // of 10, a run would measure round trips and not the broker's work.
 const mqttPrefetch = 1000
 
