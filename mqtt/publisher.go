@@ -154,9 +154,12 @@ func (p *publisher) handlePubrel(f packet.Frame) error {
 		return err
 	}
 	s := step{answer: answer{Ack: packet.Ack{Type: packet.TypePubcomp, PacketID: pubrel.PacketID}}}
-	if c.inbound.release(pubrel.PacketID) {
+	switch known := c.inbound.release(pubrel.PacketID); {
+	case known:
 		s.inTransaction = c.durable
-	} else {
+	case c.claim.Present:
+		// Its PUBCOMP was lost with an earlier connection. MQTT.js would take any code but success for a failed publish.
+	default:
 		s.answer.Reason = packet.PacketIDNotFound
 	}
 	return p.take(&s)

@@ -167,7 +167,8 @@ func testQoS2FromTheClient(v *tenant) {
 	})
 	equal(v, "PUBCOMP", c.release(7), packet.Success)
 	c = v.connect(0, "c", lasting)
-	equal(v, "PUBCOMP again", c.release(7), packet.PacketIDNotFound)
+	equal(v, "PUBCOMP again", c.release(7), packet.Success)
+	equal(v, "PUBCOMP in a new session", v.connect(0, "new", lasting).release(7), packet.PacketIDNotFound)
 	c.deliver(p)
 	equal(v, "the messages under one ID", v.depth("q"), 2)
 }
