@@ -18,7 +18,7 @@ UNIT_PACKAGES = $$(go list ./... | grep -v /e2e)
 CONCURRENT_PACKAGES = ./amqp ./amqp10 ./mqtt ./stomp ./internal/websocket ./session/... ./quorum ./quorum/internal/forward \
 	./quorum/internal/replica ./quorum/internal/wal ./cluster/... ./internal/work
 # The tests that need more than Go are behind these build tags.
-TEST_TAGS = browser,clients,deploy
+TEST_TAGS = browser,clients,deploy,links,logins
 
 # Warren is tested as it is released, without cgo. Only the race detector needs that.
 export CGO_ENABLED = $(if $(filter -race -race=true,$(TESTFLAGS) $(GOFLAGS)),1,0)
@@ -94,6 +94,9 @@ test-clients: e2e/clients/node/node_modules ## Run the clients of other language
 
 test-browser: e2e/browser/node_modules ## Test the console, and stomp.js through a failover. Needs Node, npm, and Chromium on PATH or in CHROMIUM
 	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
+
+test-links: ## Test shovels, federation, a standby site and a live switch, also against RabbitMQ. Needs bash, and micromamba or RABBITMQ_PREFIX
+	go test $(TESTFLAGS) -tags links -count=1 ./e2e/links $(ARGS)
 
 test-compose: image-root bin/debian.tar ## Test the Compose files on an engine that it starts. Needs Linux, root, and what e2e/deploy/rig names
 	go test -c -tags deploy -o bin/deploy.test ./e2e/deploy
