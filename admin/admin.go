@@ -80,6 +80,7 @@ type Parts struct {
 	Listeners       []Listener
 	MaxMessageBytes int
 	Version         string
+	SignOn          SignOn
 }
 
 // A Listener is one of the node's ports.

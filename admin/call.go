@@ -98,6 +98,14 @@ func (c *call) actor() event.Actor {
 	return actor
 }
 
+// delegate is the record by which a link acts with the caller's rights.
+func (c *call) delegate() auth.Delegate {
+	if c.user == operator {
+		return auth.Operator.Record()
+	}
+	return c.user.Principal().Record()
+}
+
 // may reports whether the caller can see a vhost in a scope.
 func (c *call) may(s scope, vhost string) bool {
 	_, member := c.view.Access().Permission(c.user.Name, vhost)

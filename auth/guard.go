@@ -10,8 +10,8 @@ import (
 // defaultExchange is the name under which permissions know the nameless exchange.
 const defaultExchange = "amq.default"
 
-// A Source gives a Guard the latest state. Its methods take no lock.
-type Source interface {
+// A StateReader gives a Guard the latest state. Its methods take no lock.
+type StateReader interface {
 	// State returns the latest state that this node has applied, which may be stale.
 	State() *State
 	// IsTopic reports whether an exchange routes by topic. It does not keep the names.
@@ -21,7 +21,7 @@ type Source interface {
 // A Guard checks what one user does in one vhost, always by the latest state.
 // It is safe for concurrent use and takes no lock. A nil *Guard allows everything.
 type Guard struct {
-	source      Source
+	source      StateReader
 	user, vhost string
 	clientID    string // of an MQTT client
 	latest      atomic.Pointer[userAccess]
@@ -35,7 +35,7 @@ type userAccess struct {
 }
 
 // NewGuard returns the guard of a user in a vhost. Neither needs to exist.
-func NewGuard(source Source, user, vhost string) *Guard {
+func NewGuard(source StateReader, user, vhost string) *Guard {
 	return &Guard{source: source, user: user, vhost: vhost}
 }
 

@@ -7,7 +7,7 @@ import (
 
 // A Store replicates the State.
 type Store interface {
-	Source
+	StateReader
 	// AwaitCurrent returns when State holds every change that has been answered on any node.
 	AwaitCurrent(ctx context.Context) error
 	// Commit validates a command, and returns its outcome when every node has applied it.
@@ -24,6 +24,7 @@ type Service struct {
 	Attempts Attempts
 
 	store      Store
+	chain      Chain
 	watchers   []func(Change)
 	wasCurrent atomic.Bool
 }

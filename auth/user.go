@@ -42,8 +42,10 @@ const (
 )
 
 // Is reports whether the user has a tag, or one that includes it.
-func (u *User) Is(tag string) bool {
-	has := func(tag string) bool { return slices.Contains(u.Tags, tag) }
+func (u *User) Is(tag string) bool { return u.Tags.include(tag) }
+
+func (t Tags) include(tag string) bool {
+	has := func(tag string) bool { return slices.Contains(t, tag) }
 	switch tag {
 	case Management:
 		return has(Management) || has(Policymaker) || has(Monitoring) || has(Administrator) || has(MessageBrowser)

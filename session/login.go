@@ -32,6 +32,8 @@ type Credentials struct {
 	Anonymous      bool   // the client has none. User and Password are its listener's, or else empty for those of the node
 	Mechanism      string // for the log
 	ClientName     string // that the client gives itself
+	// Delegate, if set, is who logs in, with no password. It is for the node's own links, and never comes from a client.
+	Delegate *auth.Delegate
 }
 
 // CertifiedUser is the name in the client's verified certificate, or "".
