@@ -88,7 +88,11 @@ func (b *Browser) askAt(ctx context.Context, node cluster.NodeID, queue router.Q
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	b.tasks.Go(func() { cancel(b.awaitLoss(ctx, node, queue, make(chan struct{}))) })
+	interval := listingPause
+	if question.Demand != nil { // there may be thousands, for days
+		interval = time.Second
+	}
+	b.tasks.Go(func() { cancel(b.awaitLoss(ctx, node, queue, make(chan struct{}), interval)) })
 	response, err := browsepb.NewMessagesClient(conn).Ask(ctx, &browsepb.AskRequest{Queue: uint64(queue), Question: encoded}, grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
 		return answer, err
@@ -104,6 +108,9 @@ func (b *Browser) answerHere(ctx context.Context, queue router.QueueID, question
 	r := b.replicas.Get(queue)
 	if r == nil {
 		return replica.Answer{}, replica.ErrBehind
+	}
+	if question.Demand != nil { // it reads nothing, and there is only one for each link
+		return r.Answer(ctx, question)
 	}
 	slots := b.answering
 	if question.Searches() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/tick"
 	"github.com/warrenmq/warren/internal/work"
 	"github.com/warrenmq/warren/quorum/internal/browsepb"
 	"github.com/warrenmq/warren/quorum/internal/hosting"
@@ -80,7 +81,7 @@ func (b *Browser) listAt(ctx context.Context, node cluster.NodeID, queue router.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	answered := make(chan struct{})
-	b.tasks.Go(func() { cancel(b.awaitLoss(ctx, node, queue, answered)) })
+	b.tasks.Go(func() { cancel(b.awaitLoss(ctx, node, queue, answered, listingPause)) })
 	stream, err := browsepb.NewMessagesClient(conn).List(ctx, &browsepb.ListRequest{
 		Queue: uint64(queue), Since: query.Since, Through: query.Through,
 		State: uint32(query.State), Offset: query.Offset, Limit: query.Limit, BodyBytes: query.BodyBytes,
@@ -102,7 +103,7 @@ func (b *Browser) listAt(ctx context.Context, node cluster.NodeID, queue router.
 
 // awaitLoss returns when a call to a node is no longer worth waiting for. A frozen node fails no call by
 // itself. One that has answered may go on though it no longer leads, since its list is of a past moment anyway.
-func (b *Browser) awaitLoss(ctx context.Context, node cluster.NodeID, queue router.QueueID, answered <-chan struct{}) error {
+func (b *Browser) awaitLoss(ctx context.Context, node cluster.NodeID, queue router.QueueID, answered <-chan struct{}, interval time.Duration) error {
 	for b.peers.Peer(node).Silent < replica.Grace && (answered == nil || b.leaders.Of(queue) == node) {
 		select {
 		case <-ctx.Done():
@@ -111,7 +112,7 @@ func (b *Browser) awaitLoss(ctx context.Context, node cluster.NodeID, queue rout
 			return errShutdown
 		case <-answered:
 			answered = nil
-		case <-time.After(listingPause):
+		case <-time.After(tick.Until(interval)):
 		}
 	}
 	return errSilent

@@ -38,6 +38,8 @@ var exchangeTypes = map[string]match.Table{
 	localRandomType:    match.LocalRandom{},
 	modulusHashType:    match.ModulusHash{},
 	randomType:         match.Random{},
+
+	FederationUpstreamType: match.Fanout{},
 }
 
 // predeclared lists the exchanges that every vhost starts with.

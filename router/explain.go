@@ -110,7 +110,8 @@ func (e *explainer) visit(x *Exchange, groups []*match.Group) {
 	if x.Name == "" {
 		v.Bindings = e.host.queues.Len()
 	}
-	if name, has := x.Alternate(); has && len(destinations) == 0 && x.Name != "" {
+	stopped := x.settings.hops.stops(e.query.Properties)
+	if name, has := x.Alternate(); has && len(destinations) == 0 && x.Name != "" && !stopped {
 		v.Alternate = e.host.exchanges.Get(name)
 		if v.Alternate == nil {
 			v.Notes = append(v.Notes, fmt.Sprintf("Its alternate exchange '%s' does not exist.", name))
@@ -128,7 +129,9 @@ func (e *explainer) visit(x *Exchange, groups []*match.Group) {
 		}
 		v.Matched = append(v.Matched, b)
 	}
-	if len(destinations) == 0 {
+	if stopped {
+		v.Notes = append(v.Notes, "By its header `x-received-from`, the message has made its last hop or has been at that downstream already.")
+	} else if len(destinations) == 0 {
 		v.Misses, v.Notes = e.nearest(x), append(v.Notes, e.hints(x)...)
 	}
 	e.Visits = append(e.Visits, v)

@@ -17,6 +17,8 @@ const (
 	ownPrefix = reservedPrefix + "warren."
 	// delayedPrefix and an exchange's name make the name of the queue for its delayed messages that have no route yet.
 	delayedPrefix = ownPrefix + "delayed."
+	// unroutedPrefix and an exchange's name make the name of the queue for what came from its upstreams and has no route.
+	unroutedPrefix = ownPrefix + "unrouted."
 	// deletedPrefix starts the name that a deleted queue has while it still forwards dead letters.
 	deletedPrefix = ownPrefix + "deleted."
 	// coordinatorName is that of the queue that owns the decisions on a vhost's prepared messages.
@@ -24,6 +26,9 @@ const (
 
 	// DecisionMemory is for how long a decision is remembered.
 	DecisionMemory = 24 * time.Hour
+
+	// The limits of an UnroutedQueue. Past them it drops its oldest, since the queue that they were for may be gone for good.
+	maxUnroutedMessages, maxUnroutedBytes = 100_000, 256 << 20
 
 	formerNameArgument = "x-former-name"
 	// restoredLifetime ends a deleted queue that a backup has brought back, once it has been idle for so long.
@@ -34,9 +39,11 @@ var coordinatorArguments = field.Table{}.With("x-deduplication-window", field.In
 
 func isOwnQueue(name string) bool { return strings.HasPrefix(name, ownPrefix) }
 
-// AwaitsRoutes reports whether the queue keeps delayed messages for an exchange. Its dead letters have not died:
+// AwaitsRoutes reports whether the queue keeps delayed or federated messages for an exchange. Its dead letters have not died:
 // they are due, and go to that exchange as they were published.
-func (q *Queue) AwaitsRoutes() bool { return strings.HasPrefix(q.Name, delayedPrefix) }
+func (q *Queue) AwaitsRoutes() bool {
+	return strings.HasPrefix(q.Name, delayedPrefix) || strings.HasPrefix(q.Name, unroutedPrefix)
+}
 
 // Deleted reports whether a client has deleted the queue, which has been renamed while it forwards its dead letters.
 func (q *Queue) Deleted() bool { return strings.HasPrefix(q.Name, deletedPrefix) }
@@ -61,8 +68,19 @@ func ownName(prefix, name string) string {
 // DelayQueue returns the queue in which an exchange's delayed messages wait if they have no route when they are
 // published. It makes that queue if need be.
 func (r *Router) DelayQueue(ctx context.Context, x *Exchange, place Placer) (*Queue, error) {
-	arguments := field.Table{}.With("x-message-ttl", field.Int(0)).With("x-dead-letter-exchange", field.String(x.Name))
-	return r.ensureOwnQueue(ctx, x.Vhost, ownName(delayedPrefix, x.Name), arguments, place)
+	return r.ensureOwnQueue(ctx, x.Vhost, ownName(delayedPrefix, x.Name), routedAgainBy(x), place)
+}
+
+// UnroutedQueue returns the queue that parks what a federated exchange has copied from upstream and cannot route, until
+// it can. It makes that queue if need be.
+func (r *Router) UnroutedQueue(ctx context.Context, x *Exchange, place Placer) (*Queue, error) {
+	arguments := routedAgainBy(x).With("x-max-length", field.Int(maxUnroutedMessages)).With("x-max-length-bytes", field.Int(maxUnroutedBytes))
+	return r.ensureOwnQueue(ctx, x.Vhost, ownName(unroutedPrefix, x.Name), arguments, place)
+}
+
+// routedAgainBy returns the arguments of a queue that hands each message back to an exchange as soon as it is ready.
+func routedAgainBy(x *Exchange) field.Table {
+	return field.Table{}.With("x-message-ttl", field.Int(0)).With("x-dead-letter-exchange", field.String(x.Name))
 }
 
 // ensureOwnQueue returns one of Warren's own queues, and makes it if need be.

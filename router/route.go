@@ -184,7 +184,10 @@ func (w *walk) enqueue(x *Exchange) {
 }
 
 func (w *walk) visit(x *Exchange) {
-	x.table.Match(&w.query)
+	stopped := x.settings.hops.stops(w.query.Properties)
+	if !stopped {
+		x.table.Match(&w.query)
+	}
 	groups := w.query.Groups.Items()
 	if w.watch != nil {
 		w.watch(x, groups)
@@ -197,7 +200,7 @@ func (w *walk) visit(x *Exchange) {
 		w.reachGroup(group)
 	}
 	// As in RabbitMQ, a binding to an exchange counts as a route, even if it leads to no queue.
-	if len(groups) == 0 && x.settings.hasAlternate {
+	if len(groups) == 0 && x.settings.hasAlternate && !stopped {
 		w.enqueue(w.host.exchanges.Get(x.settings.alternate))
 	}
 	w.query.Groups.Reset()

@@ -21,6 +21,7 @@ type Question struct {
 	Count    *entry.Selection `cbor:",omitempty"` // what a rewind would bring
 	Trace    *history.Term    `cbor:",omitempty"`
 	Keys     *KeyCursor       `cbor:",omitempty"`
+	Demand   *DemandWatch     `cbor:",omitempty"`
 
 	Offset, Limit int
 }
@@ -72,6 +73,8 @@ func (r *Replica) Answer(ctx context.Context, q Question) (Answer, error) {
 		return r.trace(ctx, *q.Trace, q.Limit)
 	case q.Keys != nil:
 		return r.keysAfter(*q.Keys)
+	case q.Demand != nil:
+		return r.awaitDemand(ctx, *q.Demand)
 	}
 	return Answer{}, errors.New("this node does not know the question")
 }

@@ -92,7 +92,8 @@ type Replica struct {
 	err   error       // see Err
 	// pinned is what the last snapshot refers to, and released what has died since: both in bytes.
 	pinned, released uint64
-	gaveWay          bool // since that snapshot
+	gaveWay          bool          // since that snapshot
+	entryApplied     chan struct{} // see nextEntry; nil while nobody waits
 
 	leadership sync.Mutex // held while the leader is replaced
 	leader     atomic.Pointer[leader]
@@ -119,6 +120,10 @@ func (r *Replica) apply(index, term uint64, data []byte) (freed []uint64) {
 		return nil
 	}
 	r.index = index
+	if r.entryApplied != nil {
+		close(r.entryApplied)
+		r.entryApplied = nil
+	}
 	if !r.Used() && slices.ContainsFunc(r.entry.Batches, func(b entry.Batch) bool { return b.Lane.Node != 0 }) {
 		r.used.Store(true)
 	}

@@ -18,6 +18,9 @@ import (
 // message visits only the nodes whose terms it has.
 type Headers struct{ root *node }
 
+// BoundFrom is the argument in which federation records where a binding has come from. It is no term in any mode.
+const BoundFrom = "x-bound-from"
+
 type headersMode struct{ any, withX bool }
 
 var headersModes = map[string]headersMode{
@@ -55,7 +58,7 @@ func (Headers) Check(b Binding) error {
 func Terms(arguments field.Table) (terms field.Table, anyOne bool) {
 	mode, _ := modeOf(arguments)
 	return slices.DeleteFunc(arguments.Canonical(), func(e field.Entry) bool {
-		return e.Name == "x-match" || !mode.withX && strings.HasPrefix(e.Name, "x-")
+		return e.Name == "x-match" || e.Name == BoundFrom || !mode.withX && strings.HasPrefix(e.Name, "x-")
 	}), mode.any
 }
 
