@@ -17,6 +17,7 @@ import (
 
 	"github.com/warrenmq/warren/admin"
 	"github.com/warrenmq/warren/audit"
+	"github.com/warrenmq/warren/bridge"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/quorum"
@@ -40,6 +41,7 @@ type Broker struct {
 	alarms    *alarm.Monitor
 	sessions  *session.Service
 	mqtt      *mqttstate.Store
+	links     *bridge.Service
 
 	started  atomic.Bool   // node and queues are set and running
 	boot     chan struct{} // closed when clients may come in
@@ -131,6 +133,7 @@ func (b *Broker) start(config Config) error {
 			MaxRetainedBytes: config.MQTT.MaxRetainedBytes, MaxRetainedMessageBytes: config.MQTT.MaxRetainedMessageBytes,
 		},
 	})
+	b.mountLinks()
 	if err := b.attachAPI(); err != nil {
 		return err
 	}
@@ -145,6 +148,7 @@ func (b *Broker) start(config Config) error {
 	b.startPublishingEvents()
 	b.startBoot(defs)
 	b.serveClients()
+	b.links.Start()
 	b.onClose(b.leave)
 	b.goroutines.Go(b.watch)
 	b.goroutines.Go(b.admitClients)

@@ -121,7 +121,7 @@ func (b *Broker) admitClients() {
 // leave takes the node out of service before it stops, so that the others notice as little as can be.
 func (b *Broker) leave() error {
 	b.queues.Readiness.Retire()
-	err := within(closeClientsTimeout, b.sessions.Shutdown)
+	err := errors.Join(b.links.Close(), within(closeClientsTimeout, b.sessions.Shutdown))
 	inService := func() bool { return b.failure.Load() == nil && b.node.Metadata.InTouch() }
 	if inService() {
 		err = errors.Join(err, within(flushEventsTimeout, b.audit.Flush))

@@ -1,0 +1,29 @@
+package bridge
+
+import (
+	"log/slog"
+
+	"github.com/warrenmq/warren/audit"
+	"github.com/warrenmq/warren/bridge/internal/link"
+	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/quorum"
+	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/session"
+)
+
+// Config is what a Service, and each kind of link, is made of.
+type Config struct {
+	Node     *cluster.Node
+	Router   *router.Router
+	Queues   *quorum.Service
+	Sessions *session.Service
+	Audit    *audit.Recorder // may be nil
+	Logger   *slog.Logger
+	// Booted is closed when the node knows its users. No link runs before that.
+	Booted <-chan struct{}
+}
+
+// planners has one for each kind of link.
+func (c Config) planners() (all []link.Planner) {
+	return all
+}
