@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/linkwire"
 	"github.com/warrenmq/warren/internal/reply"
 )
 
@@ -73,6 +74,9 @@ func (s *Server) properties() field.Table {
 	var offered field.Table
 	for _, name := range capabilities {
 		offered = append(offered, field.Entry{Name: name, Value: field.Bool(true)})
+	}
+	if s.sessions.TakesLinkTickets() {
+		offered = append(offered, field.Entry{Name: linkwire.Capability, Value: field.Bool(true)})
 	}
 	return field.Table{
 		{Name: "capabilities", Value: field.Nested(offered)},

@@ -73,19 +73,27 @@ func (c *Conn) Consume(ctx context.Context, q *router.Queue, sub Subscription, r
 	if err := readConsumerArguments(q, sub.Arguments, command, &consumer.timeout); err != nil {
 		return nil, err
 	}
+	link, err := c.readLinkAttempt(q, &sub)
+	if err != nil {
+		return nil, err
+	}
+	command.Link = link
 	if sub.NoAck {
 		command.Prefetch = entry.Unlimited
 	}
 	answer, err := c.call(ctx, q, func(l *lane) entry.Command {
 		consumer.counted, consumer.credit = true, newCredit(c.consumers.Add(1), &c.client.burstCredit)
 		command.Consumer, command.Credit = l.register(consumer), consumer.credit.total
-		if readsAhead(q) && 0 < command.Prefetch && command.Prefetch <= readAheadPrefetch && sub.Unwritten == nil && !sub.Limited {
+		if readsAhead(q) && 0 < command.Prefetch && command.Prefetch <= readAheadPrefetch && sub.Unwritten == nil && !sub.Limited && link.Series == 0 {
 			consumer.buffer = &buffer{lane: l, consumer: consumer, prefetch: sub.Prefetch}
 		}
 		return command
 	})
 	if err == nil && answer.Result == machine.ExclusiveUse {
 		err = fault.Errorf(fault.AccessRefused, "%s in exclusive use", q)
+	}
+	if err == nil && answer.Result == machine.InUse {
+		err = fault.Errorf(fault.Locked, "%s already has a consumer for this attempt of the link, or for a later one", q)
 	}
 	if err != nil {
 		consumer.Close()

@@ -28,12 +28,14 @@ type Publication struct {
 	// NeedsQueue has the message refused if every one of its queues is deleted, or goes with its node, before it has answered.
 	NeedsQueue bool
 
-	targets  []router.Target
-	traits   entry.Attributes
-	keys     headers.Keys
-	delay    int64
-	delayed  message.Message  // the form that it takes through a delayed exchange
-	prepared entry.PreparedID // see ReadPreparation
+	targets    []router.Target
+	traits     entry.Attributes
+	keys       headers.Keys
+	delay      int64
+	delayed    message.Message  // the form that it takes through a delayed exchange
+	prepared   entry.PreparedID // see ReadPreparation
+	link       *LinkChannel     // only within its Publish
+	unticketed []byte           // working space for TakeTicket
 }
 
 // Route finds the message's queues, and reads what its properties ask of them.
@@ -107,7 +109,7 @@ func (p *Publication) RouteRestored(q *router.Queue, failures uint32) (err error
 // Reset lets go of the message and its queues, and keeps the working space.
 func (p *Publication) Reset() {
 	clear(p.targets)
-	*p = Publication{targets: p.targets[:0]}
+	*p = Publication{targets: p.targets[:0], unticketed: p.unticketed[:0]}
 }
 
 // Unroute takes the message's queues away.
@@ -188,6 +190,9 @@ func (c *Conn) publish(ctx context.Context, p *Publication, confirmer Confirmer,
 	var full *lane
 	for i, t := range p.targets {
 		command, m := p.form(c, t)
+		if p.link != nil {
+			command.Link = p.link.ticketFor(t.Queue.ID)
+		}
 		if err := pace.before(ctx, costOf(m)); err != nil {
 			return err
 		}

@@ -79,6 +79,7 @@ func (c *Connection) OpenChannel(number uint16, edge ChannelEdge) (*Channel, err
 	}
 	ch := &Channel{conn: c, edge: edge, number: number}
 	ch.Consumers.ch, ch.Transaction.ch, ch.Out.ch, ch.publisher.ch = ch, ch, ch, ch
+	ch.publisher.link = c.newLinkChannel()
 	ch.Unacked = Unacked{ch: ch, held: tagged.NewMap(&heldPool), timer: ackTimer{ch: ch, due: never}}
 
 	set := &c.channels

@@ -12,13 +12,20 @@ import (
 // A publisher is the publishing side of a channel. Only the channel's owner uses it.
 type publisher struct {
 	ch           *Channel
-	replyAddress string // of the channel's consumer of direct replies, if it has one
-	confirms     bool   // the publish that is under way gets a confirm
+	replyAddress string              // of the channel's consumer of direct replies, if it has one
+	confirms     bool                // the publish that is under way gets a confirm
+	link         *quorum.LinkChannel // nil unless the client is a link
+	ticketed     bool                // the publish that is under way has a link's ticket
 }
 
 func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, options *PublishOptions) (routed bool, err error) {
 	ch, s := p.ch, p.ch.conn.session
 	p.confirms = ch.Out.confirms != nil && ch.Transaction.open == nil && !options.Unconfirmed
+	if p.link != nil {
+		if refused, err := p.takeTicket(pub); refused || err != nil {
+			return refused, err
+		}
+	}
 	if options.Queue != "" {
 		if err := s.routeTo(ctx, pub, options.Queue); err != nil {
 			return false, err
@@ -57,6 +64,8 @@ func (p *publisher) send(ctx context.Context, pub *quorum.Publication) error {
 	switch {
 	case ch.Transaction.open != nil:
 		return ch.Transaction.publish(pub)
+	case p.ticketed:
+		return p.link.Publish(ctx, pub, p, ch.Out.expectConfirm(pub.Queues()))
 	case p.confirms:
 		return queues.Publish(ctx, pub, p, ch.Out.expectConfirm(pub.Queues()))
 	default:
@@ -113,6 +122,9 @@ func (p *publisher) publishReply(pub *quorum.Publication, options *PublishOption
 func (p *publisher) publishUnroutable(m *message.Message, options *PublishOptions) error {
 	switch {
 	case options.Mandatory:
+		if p.ticketed {
+			p.link.Stop()
+		}
 		return p.ch.Transaction.onCommit(m, p.giveBack)
 	case options.returns():
 		p.ch.meter.returned.Add(1)

@@ -60,7 +60,7 @@ const (
 	// Window is how many numbers a link may have from its first unsettled one on.
 	Window = 1 << 16
 	// Hold is how long a source keeps the unacked messages of a link that has gone from its other consumers.
-	Hold = 5 * time.Minute
+	Hold = time.Minute
 )
 
 // A Ticket names a message on its way over a link. The zero value is no ticket.

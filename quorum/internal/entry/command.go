@@ -163,6 +163,7 @@ type Attributes struct {
 	OrderKey                    uint64     // the hash of what its queue orders by, or 0
 	Prepared                    PreparedID // if not zero, it is hidden until a Decide
 	History                     History
+	Link                        LinkTicket
 }
 
 // History is the state that a message had in another queue, or in a backup.
@@ -219,6 +220,7 @@ func (p *Publish) Code(c *codec.Coder) {
 	p.codeDeduplication(c)
 	codec.Optional(c, tagOrderKey, &p.OrderKey, func() { codec.Uint(c, &p.OrderKey) })
 	codec.Optional(c, tagPrepared, &p.Prepared, func() { p.Prepared.Code(c) })
+	p.Link.code(c)
 	codec.Uint(c, &p.Priority)
 	codec.Int(c, &p.TTL, &p.Delay, &p.DeliverAt)
 	if p.HasKey {
@@ -296,6 +298,7 @@ type Consume struct {
 	Start      Start
 	StartValue int64
 	Client     Client
+	Link       LinkAttempt
 }
 
 func (*Consume) op() op { return opConsume }
@@ -305,6 +308,7 @@ func (s *Consume) code(c *codec.Coder) {
 	codec.Int(c, &s.Prefetch, &s.Credit, &s.Priority, &s.StartValue)
 	codec.Enum(c, "start", &s.Start, StartAge)
 	OptionalFlag(c, TagLimited, &s.Limited)
+	s.Link.code(c)
 	c.Bool(&s.Exclusive)
 	s.Client.CodeOptional(c)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/warrenmq/warren/internal/codec"
+	"github.com/warrenmq/warren/internal/linkwire"
 	"github.com/warrenmq/warren/internal/message"
 )
 
@@ -16,10 +17,10 @@ var someLane = Lane{Origin{1, 2}, 3, 4}
 
 // everyCommand has each kind of release 42d9be6, with every field of that release set. Publishes follow one another, since they share memory.
 var everyCommand = []Command{
-	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, 0, PreparedID{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false, false, ""}}},
+	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, 0, PreparedID{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false, false, ""}, LinkTicket{}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
-	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, false, StartAge, 5, Client{}}, &Prefetch{1, 2},
+	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, false, StartAge, 5, Client{}, LinkAttempt{}}, &Prefetch{1, 2},
 	&Cancel{1}, &Abandon{1, 2}, &Get{Consumer: 1}, &Inspect{}, &Purge{}, &Delete{true, true},
 	&Configure{1, Settings{true, true, true, true, 1, 2, 3, 4, 5, 6, 7, RejectPublish, 8, 9, true, true, true, 10, 11, 12, true, FirstRules, false, false, Retention{}}},
 	&EndLane{someLane}, &Address{1, []Route{{[]Target{{2, true}, {3, false}}, true, false}, {}}}, &Forwarded{1, 2, true, true, nil},
@@ -50,6 +51,9 @@ var laterCommands = []Command{
 	&SealChunk{1}, &Feed{1, 2, []Settled{{3, 4}}}, &GiveWay{1}, &RestoreVerdict{Key{0x80}}, &Revive{1},
 	&Consume{Limited: true}, &Limit{1, 2}, &Probe{1}, &Modify{1, "\x03x-aV"},
 	&ReadAhead{1, 2, 3, 4, 5, 6}, &HandOver{1, Client{"user", "name"}}, &HandOver{}, &GiveBack{1},
+	&Consume{Link: LinkAttempt{LinkKey{1, 2}, 3, 4}}, &Consume{},
+	&Publish{BodyBytes: 1, Attributes: Attributes{Link: LinkTicket{LinkKey{1, 2}, linkwire.Ticket{Series: 3, Number: 6, Floor: 4}, 5}}},
+	&Publish{BodyBytes: 1, Attributes: Attributes{Delay: 1}},
 }
 
 var someHeader = Header{someLane, 5, 6, true}

@@ -69,6 +69,13 @@ const (
 
 	TagLimited  codec.Tag = 63
 	TagModified codec.Tag = 64
+
+	tagLinkAttempt   codec.Tag = 80
+	tagLinkTicket    codec.Tag = 81
+	TagOutboundLinks codec.Tag = 82
+	TagInboundLinks  codec.Tag = 83
+	TagLinkNumber    codec.Tag = 84
+	TagLinkDelivery  codec.Tag = 85
 )
 
 // OptionalFlag codes a flag that takes no room unless it is set.

@@ -147,6 +147,7 @@ func (f *Deliveries) code(c *codec.Coder) {
 		codec.Uint(c, &d.Message)
 		entry.OptionalFlag(c, entry.TagMaybeSeen, &d.MaybeSeen)
 		codec.Optional(c, entry.TagModified, &d.Modified, func() { codec.Text(c, &d.Modified) })
+		codec.Optional(c, entry.TagLinkDelivery, &d.Ticket, func() { codec.Uint(c, &d.Ticket.Series, &d.Ticket.Number, &d.Ticket.Floor) })
 		codec.Uint(c, &d.Failures, &d.Cost)
 		c.Bulk(&d.Body)
 	})

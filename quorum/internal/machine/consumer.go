@@ -14,8 +14,9 @@ type consumer struct {
 	priority  int64
 	exclusive bool
 	client    entry.Client
-	joined    uint64 // the turn at which it came
-	turn      uint64 // among equals, the lowest is served next
+	link      *outboundLink // nil unless it is a link's
+	joined    uint64        // the turn at which it came
+	turn      uint64        // among equals, the lowest is served next
 
 	prefetch int64
 	holding  int64 // deliveries
@@ -37,7 +38,7 @@ type consumer struct {
 
 func (c *consumer) hasCapacity() bool {
 	return c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || c.holding < c.prefetch) &&
-		(!c.limited || c.deliveries < c.limit)
+		(!c.limited || c.deliveries < c.limit) && (c.link == nil || c.link.mayDeliver())
 }
 
 // A consumerSet is all of a queue's consumers.
@@ -100,10 +101,24 @@ func (q *Queue) adjust(l *lane, id uint64, change func(*consumer)) {
 }
 
 func (q *Queue) consume(l *lane, command *entry.Consume) Reply {
+	if command.Link.Series != 0 {
+		return q.consumeForLink(l, command)
+	}
 	set := &q.consumers
-	if set.exclusive || command.Exclusive && set.count > 0 || l.consumers[command.Consumer] != nil {
+	if set.exclusive || command.Exclusive && set.count > 0 || q.namesConsumer(l, command.Consumer) {
 		return Reply{Result: ExclusiveUse}
 	}
+	q.startConsumer(q.newConsumer(l, command))
+	return Reply{}
+}
+
+// namesConsumer reports whether a lane's number for a consumer is taken.
+func (q *Queue) namesConsumer(l *lane, id uint64) bool {
+	return l.consumers[id] != nil || q.outbound.of(l, id) != nil
+}
+
+func (q *Queue) newConsumer(l *lane, command *entry.Consume) *consumer {
+	set := &q.consumers
 	set.turns++
 	c := &consumer{
 		lane: l, id: command.Consumer, priority: command.Priority, exclusive: command.Exclusive, client: command.Client,
@@ -112,11 +127,14 @@ func (q *Queue) consume(l *lane, command *entry.Consume) Reply {
 	if q.settings.Stream {
 		q.placeReader(c, command)
 	}
+	return c
+}
+
+func (q *Queue) startConsumer(c *consumer) {
 	q.deserted = false
 	q.addConsumer(c)
 	q.electActive()
 	q.updateEligibility(c)
-	return Reply{}
 }
 
 func (q *Queue) addConsumer(c *consumer) {
@@ -133,6 +151,9 @@ func (q *Queue) removeConsumer(c *consumer) {
 	set := &q.consumers
 	set.setEligible(c, false)
 	set.endIsolation(c)
+	if c.link != nil {
+		q.notePosition(c)
+	}
 	delete(c.lane.consumers, c.id)
 	set.count, set.exclusive, set.successor = set.count-1, false, nil
 	if set.active == c {
@@ -192,6 +213,9 @@ func (q *Queue) probe(l *lane, command *entry.Probe) Reply {
 
 func (q *Queue) cancel(l *lane, command *entry.Cancel) Reply {
 	if c := l.consumers[command.Consumer]; c != nil {
+		if c.link != nil {
+			q.cancelLink(c.link)
+		}
 		q.removeConsumer(c)
 		q.consumersLeft()
 	}

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/linkwire"
 	"github.com/warrenmq/warren/quorum/internal/entry"
 	"github.com/warrenmq/warren/quorum/internal/history"
 )
@@ -21,13 +22,14 @@ const (
 
 // held is a delivery that its lane has not settled.
 type held struct {
-	number   uint64
-	consumer uint64
-	buffer   uint64       // if not 0, it has only been read ahead: see readahead.go
-	message  messageRange // its count is 1, and 0 once settled. In a stream only its place is set, to the offset.
-	cost     uint32
-	spared   bool // it is a suspect that was not delivered alone, so losing its consumer proves little
-	purged   bool // the queue was purged while it was in its buffer
+	number     uint64
+	consumer   uint64
+	buffer     uint64       // if not 0, it has only been read ahead: see readahead.go
+	linkNumber uint64       // if not 0, its consumer is a link's: see link_source.go
+	message    messageRange // its count is 1, and 0 once settled. In a stream only its place is set, to the offset.
+	cost       uint32
+	spared     bool // it is a suspect that was not delivered alone, so losing its consumer proves little
+	purged     bool // the queue was purged while it was in its buffer
 }
 
 // dispatch hands ready messages to the eligible consumers in turn.
@@ -36,6 +38,7 @@ func (q *Queue) dispatch() {
 	if q.awaitsSettlements() {
 		return
 	}
+	q.redeliverToLinks()
 	for set.eligible.Len() > 0 {
 		rest, ok := q.takeHead()
 		if !ok {
@@ -67,6 +70,9 @@ func (q *Queue) deliver(c *consumer, m messageRange, size uint32) {
 	c.holding, c.credit = c.holding+1, c.credit-int64(cost)
 	if c.limited {
 		c.deliveries++
+	}
+	if c.link != nil {
+		l.held[len(l.held)-1].linkNumber = c.link.nextNumber()
 	}
 	q.noteDelivery(m, c.client)
 	q.touch(l)
@@ -154,6 +160,10 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 		q.endReadAhead(l, &delivery, outcome)
 		return
 	}
+	var returned bool
+	if h.linkNumber != 0 {
+		returned = q.settleNumber(l, &delivery, outcome)
+	}
 	if c := l.consumers[h.consumer]; c != nil {
 		c.holding--
 		if c.holding == 0 {
@@ -164,7 +174,7 @@ func (q *Queue) settle(l *lane, h *held, outcome entry.Outcome) {
 	}
 	if t := q.preparing; t != nil {
 		t.settlements = append(t.settlements, settlement{delivery, outcome})
-	} else {
+	} else if !returned {
 		q.endDelivery(delivery.message, outcome, delivery.spared)
 	}
 }
@@ -219,6 +229,7 @@ type Delivery struct {
 	MaybeSeen bool     // it is to be flagged as redelivered, even without Failures
 	Cost      uint32   // the credit that it took
 	Modified  Modifications
+	Ticket    linkwire.Ticket // for a link
 }
 
 // Deliveries lists what the named lane holds, from the given number on. Every leader finds the same
@@ -240,6 +251,9 @@ func (q *Queue) Deliveries(name entry.Lane, from uint64) iter.Seq[Delivery] {
 			}
 			if q.settings.Stream {
 				d.Offset = h.message.place
+			}
+			if h.linkNumber != 0 {
+				d.Ticket = q.outbound.ticket(l, h.consumer, h.linkNumber)
 			}
 			if !yield(d) {
 				return

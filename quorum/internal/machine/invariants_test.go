@@ -56,6 +56,7 @@ func checkStructure(t testing.TB, q *Queue) {
 	t.Helper()
 	checkConsumers(t, q)
 	checkPlaces(t, q)
+	checkLinks(t, q)
 	if q.settings.Stream {
 		return
 	}
@@ -275,7 +276,7 @@ func checkConsumers(t testing.TB, q *Queue) {
 			}
 		}
 		eligible := c.credit > 0 && c.seekTo == 0 && c.isolatedUntil == 0 && c.buffered == 0 && (c.prefetch < 0 || holding < c.prefetch) &&
-			(!c.limited || c.deliveries < c.limit)
+			(!c.limited || c.deliveries < c.limit) && (c.link == nil || c.link.mayDeliver())
 		if q.settings.SingleActiveConsumer {
 			outranked := slices.ContainsFunc(all, func(other *consumer) bool { return other.priority > c.priority })
 			eligible = eligible && c == active && !outranked

@@ -13,6 +13,11 @@ func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checke
 			return confirm
 		}
 	}
+	if p.Link.Series != 0 {
+		if store, confirm := q.redeemLinkTicket(p); !store {
+			return confirm
+		}
+	}
 	a := &q.arrival
 	*a = arrival{*p, id, size, history.Step{Client: l.client, Queue: l.name.Queue}}
 	if p.History.Story != "" && q.restoreSettled(a) {

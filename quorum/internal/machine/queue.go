@@ -50,6 +50,8 @@ type Queue struct {
 	tickets  tickets
 	order    keyOrder
 	past     past
+	outbound outboundLinks
+	inbound  inboundLinks
 
 	prepared     prepared
 	transactions transactions
@@ -286,6 +288,7 @@ func (q *Queue) close(why Closure) {
 		q.settleAll(l, func(*held) (entry.Outcome, bool) { return discard, true })
 		q.touch(l)
 	}
+	q.outbound, q.inbound = outboundLinks{}, inboundLinks{}
 }
 
 const never = math.MaxInt64

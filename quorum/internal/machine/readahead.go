@@ -54,7 +54,7 @@ func (q *Queue) mayReadAheadFor(c *consumer) bool {
 	if q.settings.SingleActiveConsumer && (c == nil || c != set.active || set.successor != nil || q.awaitsSettlements()) {
 		return false
 	}
-	return !q.needsAllMessages() && (c == nil || c.isolatedUntil == 0)
+	return !q.needsAllMessages() && (c == nil || c.isolatedUntil == 0 && c.link == nil)
 }
 
 // readHead moves the next message to a buffer, and reports whether the command allows that.

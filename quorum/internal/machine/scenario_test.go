@@ -142,7 +142,7 @@ func (s *script) reportLane(name entry.Lane) {
 	}
 	for d := range s.q.Deliveries(name, from.delivered+1) {
 		s.printf("deliver %s to=c%d%s%s%s", s.nameOf(d.Message, d.Offset), d.Consumer, unlessZero(" failures=%d", d.Failures), when(d.MaybeSeen, " flagged"),
-			when(d.Modified != "", fmt.Sprintf(" modified=%.30s", d.Modified.Table())))
+			when(d.Modified != "", fmt.Sprintf(" modified=%.30s", d.Modified.Table()))+describeTicket(d.Ticket))
 	}
 	if a.GiveBack {
 		s.printf("%s is asked to give back", laneName(name))

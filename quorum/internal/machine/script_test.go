@@ -184,7 +184,8 @@ func (s *script) publish(b *entry.Builder, l line) (names []string) {
 		names = append(names, fmt.Sprint("m", len(s.names)+i+1))
 	}
 	body := make([]byte, max(p.BodyBytes+1, 4)) // which decodes as a message
-	for range names {
+	for i := range names {
+		p.Link = l.linkTicket(i)
 		b.Add(&p)
 		b.AddBody(body)
 	}
@@ -207,7 +208,7 @@ func (s *script) add(b *entry.Builder, lane entry.Lane, l line) {
 		c := &entry.Consume{
 			Consumer: l.consumer(), Prefetch: l.number("prefetch", entry.Unlimited), Credit: l.number("credit", 1<<30),
 			Priority: l.number("priority", 0), Exclusive: l.has("exclusive"), StartValue: l.number("offset", l.number("age", epoch+l.number("since", 0))),
-			Client: l.client(), Limited: l.has("limited"),
+			Client: l.client(), Limited: l.has("limited"), Link: l.linkAttempt(),
 		}
 		for key, start := range starts {
 			if l.has(key) {

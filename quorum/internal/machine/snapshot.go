@@ -107,6 +107,8 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.keys.code(c)
 	q.stream.code(c)
 	q.tickets.code(c)
+	q.outbound.code(c)
+	q.inbound.code(c)
 	q.order.code(c)
 	q.past.code(c)
 	q.prepared.code(c)
@@ -329,6 +331,7 @@ func (h *held) code(c *codec.Coder) {
 		codec.Uint(c, &h.buffer)
 		c.Bool(&h.purged)
 	})
+	codec.Optional(c, entry.TagLinkNumber, &h.linkNumber, func() { codec.Uint(c, &h.linkNumber) })
 	codec.Uint(c, &h.cost)
 	h.message.code(c)
 	entry.OptionalFlag(c, entry.TagSpared, &h.spared)
@@ -350,6 +353,7 @@ func (q *Queue) codeConsumer(c *codec.Coder, each *consumer) {
 	if !c.Decoding() {
 		return
 	}
+	each.link = q.outbound.of(each.lane, each.id)
 	q.addConsumer(each)
 	set.setEligible(each, eligible)
 	if each.isolatedUntil != 0 {

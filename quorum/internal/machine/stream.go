@@ -298,6 +298,7 @@ func (q *Queue) Locate(offset uint64) (e Extent, paged, ok bool) {
 
 func (q *Queue) dispatchToReaders() {
 	s := &q.stream
+	q.redeliverToLinks()
 	for _, c := range q.consumers.eligible.Items() {
 		c.offset = max(c.offset, s.first())
 		var extent Extent
