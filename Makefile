@@ -10,6 +10,7 @@ DIST_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 
 # A new volume takes its mode from the image's folder. These are open, to suit whichever user the container is given.
 IMAGE_VOLUMES = $(addprefix bin/image/var/,lib/warren lib/rabbitmq lib/rabbitmq/mnesia log/rabbitmq)
 CONSOLE = admin/internal/console
+PROVIDER = e2e/internal/identity/provider
 MANIFESTS = statefulset.yaml services.yaml disruption-budget.yaml
 RENDER_MANIFEST = { echo '\# Made from deploy/helm by make manifests. Put your own changes in kustomization.yaml.' && \
 	helm template warren deploy/helm --show-only templates/$$file; }
@@ -92,8 +93,11 @@ test-race-concurrent: ## Run the most concurrent packages under the race detecto
 test-clients: e2e/clients/node/node_modules ## Run the clients of other languages through a failover, the examples of the docs, prepared messages with PostgreSQL, an Ansible playbook, and alerts in Prometheus. Needs those: see CONTRIBUTING.md
 	go test $(TESTFLAGS) -tags clients -count=1 ./e2e/clients $(ARGS)
 
-test-browser: e2e/browser/node_modules ## Test the console, and stomp.js through a failover. Needs Node, npm, and Chromium on PATH or in CHROMIUM
+test-browser: e2e/browser/node_modules $(PROVIDER)/node_modules ## Test the console, and stomp.js through a failover. Needs Node, npm, and Chromium on PATH or in CHROMIUM
 	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
+
+test-logins: $(PROVIDER)/node_modules ## Test logins by LDAP, OAuth 2 and HTTP. Needs Node, npm and Debian's slapd
+	go test $(TESTFLAGS) -tags logins -count=1 ./e2e/logins $(ARGS)
 
 test-links: ## Test shovels, federation, a standby site and a live switch, also against RabbitMQ. Needs bash, and micromamba or RABBITMQ_PREFIX
 	go test $(TESTFLAGS) -tags links -count=1 ./e2e/links $(ARGS)
@@ -181,5 +185,5 @@ console-libraries: $(CONSOLE)/node_modules ## Bundle the libraries that the cons
 screenshots: e2e/browser/node_modules ## Picture every page of a running `warren dev --demo`. Needs Chromium and pngquant
 	node e2e/browser/screenshots.js $(ARGS)
 
-$(CONSOLE)/node_modules e2e/browser/node_modules e2e/clients/node/node_modules: %/node_modules: %/package-lock.json
+$(CONSOLE)/node_modules $(PROVIDER)/node_modules e2e/browser/node_modules e2e/clients/node/node_modules: %/node_modules: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
