@@ -33,6 +33,7 @@ type Broker struct {
 	metrics   *prometheus.Registry
 	listeners listeners
 	tls       tlsPorts
+	logins    *loginSources
 	web       *admin.Server
 	node      *cluster.Node
 	router    *router.Router
@@ -86,6 +87,11 @@ func (b *Broker) start(config Config) error {
 	if err != nil {
 		return err
 	}
+	b.logins, err = openLogins(config)
+	if err != nil {
+		return err
+	}
+	b.onClose(b.logins.close)
 	if err := b.bind(config); err != nil {
 		return err
 	}
@@ -94,6 +100,7 @@ func (b *Broker) start(config Config) error {
 	b.router = router.Mount(b.node.Metadata, b.node.Features)
 	b.router.SetDefaultQueueType(router.QueueType(config.DefaultQueueType))
 	b.router.Auth().Loopback = listOrNone(config.LoopbackUsers)
+	b.router.Auth().SetChain(b.logins.chain)
 	b.audit = audit.NewRecorder(audit.Config{Node: b.node, Router: b.router, Logger: config.Logger, Metrics: b.metrics})
 	b.onClose(b.audit.Close)
 	b.queues, err = quorum.Open(quorum.Config{

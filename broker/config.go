@@ -114,6 +114,8 @@ type Config struct {
 	AnonymousPassword string
 	// LoopbackUsers may log in only from this machine. It may be None. Default: guest, unless that was the DefaultUser.
 	LoopbackUsers []string
+	// Logins add outside sources to the cluster's own users: OAuth 2, LDAP and an HTTP service. Default: none.
+	Logins Logins
 
 	// DefaultUser, with DefaultPassword, is a new cluster's administrator, in place of guest.
 	// DefaultVhost is its first vhost, in place of "/". A cluster that exists ignores all three.
@@ -167,7 +169,8 @@ func (c Config) Check() error {
 	c = c.withDefaults()
 	_, definitionsErr := readDefinitions(c.DefinitionsFile)
 	_, tlsErr := openTLS(c)
-	return errors.Join(new(c.cluster()).Check(), definitionsErr, tlsErr)
+	_, loginsErr := openLogins(c)
+	return errors.Join(new(c.cluster()).Check(), definitionsErr, tlsErr, loginsErr)
 }
 
 // check covers what the cluster does not check itself.

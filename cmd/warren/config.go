@@ -59,6 +59,7 @@ func registerNode(flags *pflag.FlagSet, config *broker.Config) {
 	flags.StringVar(&config.AnonymousUser, "anonymous-user", "", "`user` that a client without credentials is (default none: it is refused)")
 	flags.StringVar(&config.AnonymousPassword, "anonymous-pass", "", "`password` that this user must have for that (default any)")
 	settings.AddFileForm(flags, "anonymous-pass")
+	registerLogins(flags, &config.Logins)
 
 	flags.StringVar(&config.TLSCertFile, "tls-cert-file", "", "certificate `file` in PEM, which turns TLS on; read again when it changes")
 	flags.StringVar(&config.TLSKeyFile, "tls-key-file", "", "`file` with that certificate's key")
@@ -109,7 +110,8 @@ func tidyLists(config *broker.Config) {
 	for _, list := range []*[]string{
 		&config.Join, &config.Founders, &config.DefaultUserTags, &config.LoopbackUsers, &config.AuthMechanisms,
 		&config.TLSVersions, &config.HTTPS.Versions, &config.MetricsTLS.Versions, &config.WebMQTTTLS.Versions, &config.WebSTOMPTLS.Versions,
-		&config.WebSocketOrigins,
+		&config.WebSocketOrigins, &config.Logins.Backends, &config.Logins.LDAP.Servers, &config.Logins.SignOn.Scopes,
+		&config.Logins.OAuth.KeyFiles, &config.Logins.OAuth.Algorithms, &config.Logins.OAuth.ScopeClaims, &config.Logins.OAuth.UsernameClaims,
 	} {
 		*list = entries(*list)
 	}

@@ -107,5 +107,7 @@ func (s *nodeSetup) files() []string {
 	for _, port := range []broker.TLS{c.HTTPS, c.MetricsTLS, c.WebMQTTTLS, c.WebSTOMPTLS} {
 		files = append(files, port.KeyFile, port.CertFile, port.IssuersFile, port.ClientCAFile)
 	}
-	return append(files, c.DefinitionsFile)
+	directory, service := c.Logins.LDAP, c.Logins.HTTP
+	files = append(files, directory.CAFile, directory.CertFile, directory.KeyFile, service.CAFile, service.CertFile, service.KeyFile)
+	return append(append(files, c.Logins.OAuth.Files()...), c.DefinitionsFile)
 }

@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -71,8 +72,14 @@ func Shown(flag *pflag.Flag) string {
 	if strings.HasSuffix(flag.Name, "-secret") || strings.HasSuffix(flag.Name, "-pass") {
 		return "(hidden)"
 	}
-	if list, ok := flag.Value.(pflag.SliceValue); ok {
-		return strings.Join(list.GetSlice(), ",")
+	text := flag.Value.String()
+	if list, ok := flag.Value.(pflag.SliceValue); ok && flag.Value.Type() != "rows" {
+		text = strings.Join(list.GetSlice(), ",")
 	}
-	return flag.Value.String()
+	if strings.HasPrefix(flag.Name, "auth-http-") { // a service may take its key in the query
+		text = urlQuery.ReplaceAllString(text, "?(hidden)")
+	}
+	return urlLogin.ReplaceAllString(text, "://(hidden)@")
 }
+
+var urlLogin, urlQuery = regexp.MustCompile(`://[^/\s]*@`), regexp.MustCompile(`\?.*`)
