@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
 // This file refuses stored data that this release does not know. To skip such data, or to guess its meaning,
@@ -70,6 +71,8 @@ func (c *command) checkKnown() error {
 		return c.VhostLimits.CheckNames(vhostLimits...)
 	case c.PutPolicy != nil:
 		return c.PutPolicy.checkKnown()
+	case c.PutLink != nil:
+		return c.PutLink.checkKnown()
 	case c.Seed != nil:
 		return checkUserKnown(c.Seed.User)
 	case c.Import != nil:
@@ -86,6 +89,7 @@ func (c *importDefinitions) checkKnown() error {
 		firstError(c.Vhosts, (*vhostChange).checkKnown),
 		firstError(c.VhostLimits, func(l *auth.LimitsChange) error { return l.CheckNames(vhostLimits...) }),
 		firstError(c.Policies, (*policyRecord).checkKnown),
+		firstError(c.Links, (*linkRecord).checkKnown),
 		firstError(c.Exchanges, (*exchangeRecord).checkKnown),
 		firstError(c.Queues, (*declareQueue).checkKnown),
 	)
@@ -109,6 +113,8 @@ func (item *snapshotItem) checkKnown() error {
 		return cmp.Or(checkQueueTypeKnown(item.Vhost.DefaultQueueType), item.Vhost.Limits.CheckNames(vhostLimits...))
 	case item.Policy != nil:
 		return item.Policy.checkKnown()
+	case item.Link != nil:
+		return item.Link.checkKnown()
 	case item.Queue != nil:
 		return item.Queue.checkKnown()
 	case item.Exchange != nil:
@@ -139,6 +145,13 @@ func (c *vhostChange) checkKnown() error {
 func (r *policyRecord) checkKnown() error {
 	if err := r.policy().checkKeys(); err != nil {
 		return fmt.Errorf("%s: %w", resource{policyKind(r.Operator), r.Vhost, r.Name}, err)
+	}
+	return nil
+}
+
+func (r *linkRecord) checkKnown() error {
+	if !slices.Contains(linkspec.Components, r.Component) {
+		return fmt.Errorf("%s: unknown component %s", resource{"parameter", r.Vhost, r.Name}, quote(string(r.Component)))
 	}
 	return nil
 }

@@ -19,10 +19,12 @@ type Definitions struct {
 	Permissions      []auth.Permission
 	TopicPermissions []auth.TopicPermission
 	GlobalParameters []GlobalParameter
-	Policies         []Policy
-	Exchanges        []ExchangeDeclaration
-	Queues           []QueueDeclaration
-	Bindings         []Binding
+	// Parameters count with their values alone. An import pauses those that it makes or changes.
+	Parameters []Parameter
+	Policies   []Policy
+	Exchanges  []ExchangeDeclaration
+	Queues     []QueueDeclaration
+	Bindings   []Binding
 	// Ignored is what their file held besides. It is passed on to the Plan.
 	Ignored []Note
 	// Origin decides how far the policies reach: as far as they did there.
@@ -46,12 +48,14 @@ type Plan struct {
 	Conflicts   []Note       `json:"conflicts"`
 	Differences []Difference `json:"differences"`
 	Ignored     []Note       `json:"ignored"`
+	// Paused are the file's links that do not run after the import, until someone starts them.
+	Paused []Object `json:"paused"`
 }
 
 // An Object is something that definitions define.
 type Object struct {
 	// Kind is user, vhost, vhost limits, permission, topic permission, global
-	// parameter, parameter, policy, operator policy, exchange, queue or binding.
+	// parameter, parameter, policy, operator policy, exchange, queue, binding, or the component of a link.
 	Kind  string `json:"kind"`
 	Vhost string `json:"vhost,omitempty"`
 	Name  string `json:"name"`
@@ -130,6 +134,7 @@ func (p Plan) with(ignored []Note) *Plan {
 	return &Plan{
 		Changes: append([]Change{}, p.Changes...), Unchanged: p.Unchanged,
 		Conflicts: append([]Note{}, p.Conflicts...), Differences: append([]Difference{}, p.Differences...), Ignored: append([]Note{}, ignored...),
+		Paused: append([]Object{}, p.Paused...),
 	}
 }
 
@@ -137,6 +142,7 @@ func (p Plan) with(ignored []Note) *Plan {
 func (v *View) importCommand(defs *Definitions) (*importDefinitions, []Note) {
 	policies, policyNotes := v.importedPolicies(defs)
 	parameters, parameterNotes := importedParameters(defs)
+	links, linkNotes := importedLinks(defs)
 	return &importDefinitions{
 		KeepExisting: !defs.Strict, byHand: defs.policyOrigin() == NoOrigin,
 		Vhosts: convert(defs.Vhosts, func(v VhostChange) vhostChange { return vhostChange(v) }),
@@ -146,11 +152,12 @@ func (v *View) importCommand(defs *Definitions) (*importDefinitions, []Note) {
 		Permissions:      convert(defs.Permissions, func(p auth.Permission) auth.PermissionRecord { return auth.PermissionRecord(p) }),
 		TopicPermissions: convert(defs.TopicPermissions, func(p auth.TopicPermission) auth.TopicPermissionRecord { return auth.TopicPermissionRecord(p) }),
 		Parameters:       parameters,
+		Links:            links,
 		Policies:         policies,
 		Exchanges:        convert(defs.Exchanges, func(x ExchangeDeclaration) exchangeRecord { return *newExchangeRecord(x, 0) }),
 		Queues:           convert(defs.Queues, func(q QueueDeclaration) declareQueue { return declareQueue{Queue: declarationRecord(q, Owner{})} }),
 		Bindings:         convert(defs.Bindings, newBindingRecord),
-	}, slices.Concat(defs.Ignored, parameterNotes, policyNotes)
+	}, slices.Concat(defs.Ignored, parameterNotes, linkNotes, policyNotes)
 }
 
 func (r *Router) prepareImport(ctx context.Context, defs *Definitions) (command, []Note, error) {

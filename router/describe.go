@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/tree"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
 // A describer turns the difference that a command has made into events. As it compares the views, it
@@ -46,6 +47,9 @@ func (d describer) describe() {
 		for p := range tree.Diff(host.Old.policies.byID, host.New.policies.byID) {
 			d.policy(p.Old, p.New)
 		}
+		for p := range tree.Diff(host.Old.parameters.byID, host.New.parameters.byID) {
+			d.parameter(p.Old, p.New)
+		}
 	}
 	for q := range tree.Diff(d.old.queues, d.tx.queues) {
 		d.queue(q.Old, q.New)
@@ -60,7 +64,7 @@ func (d describer) describe() {
 // MigrationPrefix starts the name of all that a migration makes for its own use, at either broker.
 const MigrationPrefix = "warren-migrate."
 
-// settingClass is the class of a policy or a global parameter. A migration sets and clears its own for each
+// settingClass is the class of a policy or a parameter. A migration sets and clears its own for each
 // queue or batch, which would push all else out of Administration.
 func settingClass(name string) event.Class {
 	return either(strings.HasPrefix(name, MigrationPrefix), event.Temporary, event.Administration)
@@ -153,6 +157,21 @@ func (d describer) policy(old, next *Policy) {
 	d.emit(d.inVhost(p.Vhost, settingClass(p.Name)), kind, p.Vhost, p.Name,
 		event.Flag("operator_policy", p.Operator), event.Text("apply-to", p.ApplyTo), event.Number("priority", p.Priority),
 		event.Text("pattern", p.Pattern), event.Table("definition", p.Definition))
+}
+
+// parameter leaves out a standby's value, in which package linkspec does not look for passwords.
+func (d describer) parameter(old, next *Parameter) {
+	p := cmp.Or(next, old)
+	class, details := d.inVhost(p.Vhost, settingClass(p.Name)), field.Table{event.Text("component", string(p.Component))}
+	if next == nil {
+		d.emit(class, event.ParameterCleared, p.Vhost, p.Name, details...)
+		return
+	}
+	details = append(details, event.Flag("paused", p.Paused))
+	if value := new(field.Value); p.Component.Portable() && d.wants(class) && value.UnmarshalJSON(linkspec.WithoutPasswords(p.Value)) == nil {
+		details = append(details, field.Entry{Name: "value", Value: *value})
+	}
+	d.emit(class, event.ParameterSet, p.Vhost, p.Name, details...)
 }
 
 func (d describer) queue(old, next *Queue) {

@@ -52,6 +52,11 @@ func (v *View) exportContents(host *vhost, exported func(*Queue) bool, defs *Def
 	if host.Limits != nil {
 		defs.VhostLimits = append(defs.VhostLimits, VhostLimits{host.Name, host.Limits})
 	}
+	for p := range host.parameters.byID.Values() {
+		if p.Component.Portable() {
+			defs.Parameters = append(defs.Parameters, Parameter{Vhost: p.Vhost, Component: p.Component, Name: p.Name, Value: p.Value})
+		}
+	}
 	for p := range host.policies.byID.Values() {
 		defs.Policies = append(defs.Policies, *host.policies.shown(p))
 	}

@@ -81,6 +81,10 @@ type command struct {
 	Import          *importDefinitions `cbor:"35,keyasint,omitempty"`
 	Expect          []named            `cbor:"36,keyasint,omitempty"` // patterns
 
+	PutLink    *linkRecord    `cbor:"40,keyasint,omitempty"`
+	DeleteLink *linkReference `cbor:"41,keyasint,omitempty"`
+	PauseLink  *pauseLink     `cbor:"42,keyasint,omitempty"`
+
 	auth.Command // has the numbers 23 to 29, and 38
 
 	MatchResults *matchResults `cbor:"37,keyasint,omitempty"`
@@ -159,6 +163,7 @@ type snapshotItem struct {
 	Parameter *parameterRecord `cbor:"25,keyasint,omitempty"`
 	Hold      *holdRecord      `cbor:"26,keyasint,omitempty"`
 	Audit     *AuditEntry      `cbor:"27,keyasint,omitempty"`
+	Link      *linkRecord      `cbor:"28,keyasint,omitempty"`
 
 	auth.Record // has the numbers 20 to 22
 }

@@ -53,6 +53,9 @@ func (tx *txn) importDefinitions(c *importDefinitions) error {
 	im.importAccess(c)
 	im.importPolicies(c.Policies, c.byHand)
 	im.importTopology(c)
+	for i := range c.Links {
+		im.step((*Parameter)(&c.Links[i]).Object, func() error { return im.importLink(&c.Links[i]) })
+	}
 	tx.modified = tx.imported > 0
 	if im.abort != nil || len(tx.plan.Conflicts) == 0 {
 		return im.abort

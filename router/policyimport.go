@@ -11,17 +11,7 @@ import (
 
 // This file turns the policies of a definitions file into those that give every queue the settings that it had where the file was written.
 
-func isMirroringKey(key string) bool  { return strings.HasPrefix(key, "ha-") }
-func isFederationKey(key string) bool { return strings.HasPrefix(key, "federation-upstream") }
-
-// foreignKeys are the keys that RabbitMQ's files hold and Warren has no use for.
-var foreignKeys = []struct {
-	is     func(key string) bool
-	reason string
-}{
-	{isMirroringKey, "every durable queue is replicated"},
-	{isFederationKey, "Warren has no federation"},
-}
+func isMirroringKey(key string) bool { return strings.HasPrefix(key, "ha-") }
 
 // placeholder defines a policy that is there only to hide others. It changes no queue of any type, here or in RabbitMQ 4.
 var placeholder = field.Table{{Name: "queue-version", Value: field.Int(2)}}
@@ -31,7 +21,7 @@ type importedPolicy struct {
 	*Policy        // nil if it is left out
 	given   Policy // as the file has it
 	reached []QueueType
-	// emptied says that all its keys were foreign.
+	// emptied says that all its keys were for mirroring.
 	emptied bool
 	remarks []string
 }
@@ -51,7 +41,7 @@ func (d *Definitions) policyOrigin() Origin {
 // importedPolicies returns the policies to store for a file, with notes on where they are unlike the file's.
 func (v *View) importedPolicies(defs *Definitions) (records []policyRecord, notes []Note) {
 	origin := defs.policyOrigin()
-	all, byVhost := convert(defs.Policies, withoutForeignKeys), map[string][]*importedPolicy{}
+	all, byVhost := convert(defs.Policies, withoutMirroring), map[string][]*importedPolicy{}
 	for _, p := range all {
 		p.reached = kindsWhere(p.appliesTo)
 		if origin.passedOver() {
@@ -72,19 +62,17 @@ func (v *View) importedPolicies(defs *Definitions) (records []policyRecord, note
 	return records, notes
 }
 
-func withoutForeignKeys(given Policy) *importedPolicy {
+func withoutMirroring(given Policy) *importedPolicy {
 	given.ApplyTo = cmp.Or(given.ApplyTo, "all")
 	p := &importedPolicy{Policy: new(given), given: given}
-	for _, foreign := range foreignKeys {
-		var dropped []string
-		for _, e := range given.Definition {
-			if foreign.is(e.Name) {
-				p.Definition, dropped = p.Definition.Without(e.Name), append(dropped, e.Name)
-			}
+	var dropped []string
+	for _, e := range given.Definition {
+		if isMirroringKey(e.Name) {
+			p.Definition, dropped = p.Definition.Without(e.Name), append(dropped, e.Name)
 		}
-		if dropped != nil {
-			p.remark("%s left out: %s", strings.Join(dropped, ", "), foreign.reason)
-		}
+	}
+	if dropped != nil {
+		p.remark("%s left out: every durable queue is replicated", strings.Join(dropped, ", "))
 	}
 	if len(p.Definition) == 0 && len(given.Definition) > 0 {
 		p.Definition, p.emptied = placeholder, true
@@ -150,6 +138,6 @@ func (p *importedPolicy) hides(other *importedPolicy) bool {
 		return false
 	}
 	return slices.ContainsFunc(p.reached, func(kind QueueType) bool {
-		return slices.Contains(other.reached, kind) && (kind != anExchange || other.hasKey(forExchanges))
+		return slices.Contains(other.reached, kind) && (kind != anExchange || other.hasKey(actsOnExchanges))
 	})
 }

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -94,6 +95,10 @@ var policyKeys = map[string]policyKey{
 	"retain":                {noStream, keep, nil},
 	"retain-bytes":          {noStream, lower, lower},
 
+	UpstreamKey:        {anyQueue, keep, nil},
+	UpstreamSetKey:     {anyQueue, keep, nil},
+	UpstreamPatternKey: {anyQueue, keep, nil},
+
 	// These are the de-duplication plugin's.
 	"x-message-deduplication": {anyQueue, override, nil},
 	cacheSize:                 {anyQueue, override, nil},
@@ -119,6 +124,13 @@ func policyValues(key string) (Form, func(field.Value) bool) {
 	case forExchanges(key):
 		values := exchangeArguments.find(key).values
 		return values.Form, values.allows
+	case key == UpstreamPatternKey:
+		return Form{Type: "string", Allowed: "a regular expression"}, func(v field.Value) bool {
+			_, isText := v.Text()
+			return isText
+		}
+	case isFederationKey(key):
+		values = shortString[Settings](noEffect)
 	case key == targetGroupSize:
 		values = integer[Settings](1, math.MaxInt32, noEffect)
 	case key == "delivery-limit": // RabbitMQ checks this key and the next, but not their arguments
@@ -136,6 +148,8 @@ func kindsWith(key string) []QueueType {
 	switch {
 	case forExchanges(key):
 		return []QueueType{anExchange}
+	case isFederationKey(key):
+		return []QueueType{Classic, Quorum, anExchange}
 	case onlyForStreams(key):
 		return onlyStreams
 	case notForStreams(key):
@@ -167,7 +181,7 @@ func (p *Policy) checkKeys() error {
 }
 
 func (p *Policy) checkDefinition() error {
-	if err := p.checkKeys(); err != nil {
+	if err := cmp.Or(p.checkKeys(), p.checkFederation()); err != nil {
 		return err
 	}
 	if len(p.Definition) == 0 {

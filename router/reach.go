@@ -155,11 +155,11 @@ func (p Policy) narrowed(reached []QueueType, others iter.Seq[*Policy]) *Policy 
 // mattersToExchanges tells whether the policy has a key for exchanges, or may hide another that has one.
 func (p *Policy) mattersToExchanges(others iter.Seq[*Policy]) bool {
 	for other := range others {
-		if p.outranks(other) && other.names(anExchange) && other.hasKey(forExchanges) {
+		if p.outranks(other) && other.names(anExchange) && other.hasKey(actsOnExchanges) {
 			return true
 		}
 	}
-	return p.hasKey(forExchanges)
+	return p.hasKey(actsOnExchanges)
 }
 
 // shown returns a stored policy as users see it. A legacy one shows what it reaches, so that

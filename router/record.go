@@ -6,6 +6,7 @@ import (
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
 // This file goes on with the stored format: see format.go. Where nil means
@@ -45,6 +46,32 @@ type seed struct {
 type parameterRecord struct {
 	Name  string          `cbor:"1,keyasint"`
 	Value json.RawMessage `cbor:"2,keyasint"`
+}
+
+// A linkRecord is a Parameter. A parameterRecord is a GlobalParameter.
+type linkRecord struct {
+	Vhost        string             `cbor:"1,keyasint"`
+	Component    linkspec.Component `cbor:"2,keyasint"`
+	Name         string             `cbor:"3,keyasint"`
+	Value        json.RawMessage    `cbor:"4,keyasint"`
+	Creator      auth.Delegate      `cbor:"5,keyasint"`
+	Paused       bool               `cbor:"6,keyasint,omitempty"`
+	CreatedIndex uint64             `cbor:"7,keyasint,omitempty"`
+	ChangedIndex uint64             `cbor:"8,keyasint,omitempty"`
+}
+
+type linkReference struct {
+	Vhost     string             `cbor:"1,keyasint"`
+	Component linkspec.Component `cbor:"2,keyasint"`
+	Name      string             `cbor:"3,keyasint"`
+	// Seen is the ChangedIndex that the parameter must have, or 0 for any.
+	Seen uint64 `cbor:"4,keyasint,omitempty"`
+}
+
+// A pauseLink starts the link instead if it has StartAs.
+type pauseLink struct {
+	Link    linkReference  `cbor:"1,keyasint"`
+	StartAs *auth.Delegate `cbor:"2,keyasint,omitempty"`
 }
 
 type policyRecord struct {
@@ -92,7 +119,8 @@ type importDefinitions struct {
 	Queues           []declareQueue               `cbor:"9,keyasint"`
 	Bindings         []bindingRecord              `cbor:"10,keyasint"`
 	// KeepExisting says that a queue or an exchange that differs is no conflict.
-	KeepExisting bool `cbor:"11,keyasint,omitempty"`
+	KeepExisting bool         `cbor:"11,keyasint,omitempty"`
+	Links        []linkRecord `cbor:"12,keyasint,omitempty"`
 
 	// byHand is for the dry run: the file is no export, which may hold a policy that can apply to nothing.
 	byHand bool

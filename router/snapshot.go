@@ -42,6 +42,9 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 		for source, e := range host.policies.expected.All {
 			emit(snapshotItem{Expected: &named{Vhost: host.Name, Name: source}, CreatedIndex: e.since})
 		}
+		for p := range host.parameters.byID.Values() {
+			emit(snapshotItem{Link: (*linkRecord)(p)})
+		}
 	}
 	for record := range v.access.Records {
 		emit(snapshotItem{Record: record})
@@ -117,6 +120,8 @@ func (tx *txn) read(r io.Reader, old *View) error {
 			tx.access, err = tx.access.Restore(item.Record)
 		case item.Parameter != nil:
 			tx.parameters = tx.parameters.With(item.Parameter.Name, item.Parameter.Value)
+		case item.Link != nil:
+			err = tx.restoreLink((*Parameter)(item.Link))
 		case item.Hold != nil:
 			tx.holds = tx.holds.With(item.Hold.Name, item.Hold.Until)
 		case item.Audit != nil:

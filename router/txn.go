@@ -67,6 +67,12 @@ func (tx *txn) run(c *command) error {
 		return tx.putParameter(c.PutParameter)
 	case c.DeleteParameter != nil:
 		return tx.deleteParameter(c.DeleteParameter.Name)
+	case c.PutLink != nil:
+		return tx.putLink(c.PutLink)
+	case c.DeleteLink != nil:
+		return tx.deleteLink(c.DeleteLink)
+	case c.PauseLink != nil:
+		return tx.pauseLink(c.PauseLink)
 	case c.Seed != nil:
 		return tx.seed(c.Seed)
 	case c.Import != nil:

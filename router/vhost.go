@@ -55,8 +55,9 @@ type vhost struct {
 	queues    tree.Map[string, QueueID]
 	// inbound holds every binding a second time, under its destination, so
 	// that deleting a queue or an exchange finds them without a search.
-	inbound  tree.Map[destinationID, bindingSet]
-	policies policySet
+	inbound    tree.Map[destinationID, bindingSet]
+	policies   policySet
+	parameters parameterSet
 }
 
 func newVhost(record *Vhost) *vhost {
@@ -109,7 +110,7 @@ func (r *Router) PutVhost(ctx context.Context, c VhostChange) (created bool, err
 	return r.put(ctx, command{PutVhost: (*vhostChange)(&c)})
 }
 
-// DeleteVhost removes a vhost with its queues, exchanges, policies and
+// DeleteVhost removes a vhost with its queues, exchanges, policies, links and
 // permissions. It fails with NotFound, or with PreconditionFailed if the vhost is protected.
 func (r *Router) DeleteVhost(ctx context.Context, name string) error {
 	return r.change(ctx, command{DeleteVhost: &named{Name: name}})
@@ -185,6 +186,7 @@ func (tx *txn) deleteVhost(name string) error {
 	}
 	tx.vhosts, tx.modified, tx.vhostDeleted = tx.vhosts.Without(name), true, true
 	tx.eventVhosts = tx.eventVhosts.Without(name)
+	tx.parameterLoad = tx.parameterLoad.replacing(host.parameters.load, parameterLoad{})
 	tx.setAccess(tx.access.WithoutVhost(name))
 	return nil
 }

@@ -20,6 +20,8 @@ type View struct {
 	holds       tree.Map[string, int64] // when each ends: see hold.go
 	seeded      bool
 	trail       trail
+	// parameterLoad is the sum of the vhosts'.
+	parameterLoad parameterLoad
 	// eventVhosts are those whose EventExchange has, or once had, a binding.
 	eventVhosts tree.Map[string, struct{}]
 	// node is the one that holds the view. It is no part of the replicated state.

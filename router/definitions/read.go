@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
 // A reader turns a file's entries into definitions.
@@ -114,9 +116,17 @@ func (r *reader) globalParameter(p globalParameter) error {
 }
 
 func (r *reader) parameter(p parameter) error {
-	if p.Component != limitsComponent && p.Component != operatorComponent {
-		// The value is not shown: a shovel's holds passwords.
+	link := linkspec.Component(p.Component)
+	if p.Component != limitsComponent && p.Component != operatorComponent && !slices.Contains(linkspec.Components, link) {
+		// The value is not shown, as it may hold passwords.
 		r.ignore(router.Object{Kind: "parameter", Vhost: cmp.Or(r.into, p.Vhost), Name: p.Name}, "Warren has no component '"+p.Component+"'")
+		return nil
+	}
+	if slices.Contains(linkspec.Components, link) {
+		if err := r.place(&p.Vhost); err != nil {
+			return err
+		}
+		r.defs.Parameters = append(r.defs.Parameters, router.Parameter{Vhost: p.Vhost, Component: link, Name: p.Name, Value: p.Value})
 		return nil
 	}
 	if p.Value == nil {

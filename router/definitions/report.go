@@ -17,6 +17,9 @@ func Report(plan *router.Plan, logger *slog.Logger, incidents *incident.Log, by 
 	for _, note := range plan.Ignored {
 		logger.Warn("ignored a part of the definitions", "object", note.Object.String(), "reason", note.Reason)
 	}
+	for _, link := range plan.Paused {
+		logger.Warn("an imported link is paused: start it with warren ctl start_link, once no other broker runs it", "object", link.String())
+	}
 	for i, d := range plan.Differences {
 		logger.Warn("a definition differs from what exists", "object", d.Object.String(), "reason", d.Reason)
 		if i < maxIncidents {

@@ -113,6 +113,9 @@ func (f *file) addContents(defs *router.Definitions, shown func(vhost string) st
 		value, _ := json.Marshal(l.Limits) // names and numbers cannot fail
 		return parameter{shown(l.Vhost), limitsComponent, "limits", value}
 	})
+	for _, p := range defs.Parameters {
+		f.Parameters = append(f.Parameters, parameter{shown(p.Vhost), string(p.Component), p.Name, p.Value})
+	}
 	f.Policies = []policy{}
 	for _, p := range defs.Policies {
 		value := policyValue{&p.Pattern, p.ApplyTo, p.Priority, p.Definition}

@@ -8,8 +8,11 @@ package linkspec
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/warrenmq/warren/internal/field"
 )
 
 // A Component is a kind of parameter.
@@ -37,7 +40,7 @@ func (c Component) Pausable() bool { return c != UpstreamSetComponent }
 
 const (
 	// MaxValueBytes bounds the JSON text of a value.
-	MaxValueBytes = 16 << 10
+	MaxValueBytes = 64 << 10
 	// MaxURIs bounds the list of URIs for one end of a link.
 	MaxURIs = 32
 	// MaxPrefetch is the highest prefetch that AMQP 0-9-1 can ask for. It also stands for 0, which means no limit.
@@ -59,6 +62,10 @@ const (
 // Check validates the value of a parameter in a vhost, and returns the URIs in it. Of a standby
 // it checks only the size: whoever makes one parses it first.
 func Check(c Component, vhost string, value json.RawMessage) ([]URI, error) {
+	value, err := Canonical(value) // the form that is stored may be the longer one
+	if err != nil {
+		return nil, err
+	}
 	switch c {
 	case ShovelComponent:
 		s, err := ParseShovel(value)
@@ -73,6 +80,21 @@ func Check(c Component, vhost string, value json.RawMessage) ([]URI, error) {
 		return nil, checkSize(value)
 	}
 	return nil, fmt.Errorf("there is no component %.60q", c)
+}
+
+// Canonical rewrites a value without spaces, and with its keys in order.
+func Canonical(value json.RawMessage) (json.RawMessage, error) {
+	if err := checkSize(value); err != nil {
+		return nil, err
+	}
+	var v field.Value
+	if !json.Valid(value) {
+		return nil, errors.New("it needs a value in JSON")
+	}
+	if err := v.UnmarshalJSON(value); err != nil {
+		return nil, fmt.Errorf("in its value, %w", err)
+	}
+	return field.Table{{Value: v}}.Canonical()[0].Value.MarshalJSON()
 }
 
 func checkSize(value json.RawMessage) error {

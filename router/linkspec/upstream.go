@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -35,6 +36,11 @@ type Upstream struct {
 	// Queue is the upstream's queue, or "" for the one with the federated queue's name.
 	Queue       string
 	ConsumerTag string
+
+	// Queues are federated with the upstream without any policy. This key and the next are Warren's own, and no set overrides them.
+	Queues []string
+	// AsPublished makes a federated queue store each message as it was at the upstream, with no header of federation's.
+	AsPublished bool
 }
 
 // ParseUpstream reads the value of an upstream in a vhost.
@@ -43,6 +49,10 @@ func ParseUpstream(vhost string, value json.RawMessage) (Upstream, error) {
 	u := o.upstreamSettings(Upstream{
 		URIs: o.uris("uri", vhost), ReconnectDelay: DefaultReconnectDelay, AckMode: OnConfirm, MaxHops: 1, QueueType: "classic",
 	})
+	u.Queues = valueOr(take(o, "queues", "a list of names of queues", func(names []string) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return name == "" || len(name) > maxNameBytes })
+	}), nil)
+	u.AsPublished = o.flag("as-published", false)
 	if err := o.finish("an upstream"); err != nil {
 		return Upstream{}, err
 	}
