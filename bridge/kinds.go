@@ -17,8 +17,10 @@ type Config struct {
 	Router   *router.Router
 	Queues   *quorum.Service
 	Sessions *session.Service
-	Audit    *audit.Recorder // may be nil
-	Logger   *slog.Logger
+	// Local is how links reach this node. The edge of AMQP 0-9-1 must serve it.
+	Local  *session.LocalListener
+	Audit  *audit.Recorder // may be nil
+	Logger *slog.Logger
 	// Booted is closed when the node knows its users. No link runs before that.
 	Booted <-chan struct{}
 }

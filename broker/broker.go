@@ -43,6 +43,7 @@ type Broker struct {
 	sessions  *session.Service
 	mqtt      *mqttstate.Store
 	links     *bridge.Service
+	local     *session.LocalListener
 
 	started  atomic.Bool   // node and queues are set and running
 	boot     chan struct{} // closed when clients may come in

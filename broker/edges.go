@@ -15,6 +15,7 @@ func (b *Broker) serveClients() {
 	})
 	amqpServer := amqp.NewServer(b.sessions, Version(), b.config.offer(), amqp10Server.ServeConnection)
 	b.servePorts("AMQP", amqpServer.Serve, b.listeners.amqp, b.tls.amqp)
+	b.serve("links", amqpServer.Serve, b.local)
 	b.serveMQTT()
 	b.serveSTOMP()
 }

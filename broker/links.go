@@ -1,10 +1,14 @@
 package broker
 
-import "github.com/warrenmq/warren/bridge"
+import (
+	"github.com/warrenmq/warren/bridge"
+	"github.com/warrenmq/warren/session"
+)
 
 // mountLinks runs before the node starts.
 func (b *Broker) mountLinks() {
+	b.local = session.NewLocalListener(b.node.Name())
 	b.links = bridge.New(bridge.Config{
-		Node: b.node, Router: b.router, Queues: b.queues, Sessions: b.sessions, Audit: b.audit, Logger: b.config.Logger, Booted: b.boot,
+		Node: b.node, Router: b.router, Queues: b.queues, Sessions: b.sessions, Local: b.local, Audit: b.audit, Logger: b.config.Logger, Booted: b.boot,
 	})
 }

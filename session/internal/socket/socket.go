@@ -55,8 +55,13 @@ func (s *Socket) Conn() net.Conn { return s.conn }
 // Peer is the client's address.
 func (s *Socket) Peer() netip.AddrPort { return s.peer }
 
-// Name is unique in the cluster, as in "10.0.0.7:41032 -> 10.0.0.2:5672".
-func (s *Socket) Name() string { return s.peer.String() + " -> " + s.local.String() }
+// Name is unique in the cluster, as in "10.0.0.7:41032 -> 10.0.0.2:5672". A connection may bring its own.
+func (s *Socket) Name() string {
+	if named, ok := s.conn.(interface{ Name() string }); ok {
+		return named.Name()
+	}
+	return s.peer.String() + " -> " + s.local.String()
+}
 
 // AcceptedAt is when the handshake began.
 func (s *Socket) AcceptedAt() time.Time { return s.acceptedAt }

@@ -1,0 +1,139 @@
+package endpoint
+
+import (
+	"context"
+	"sync/atomic"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/internal/amqptable"
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/reply"
+)
+
+// declare makes a call on a channel that does nothing else meanwhile, so that a refusal costs only this call.
+// If ctx ends first, the call goes on until it is answered or the connection ends.
+func (c *Conn) declare(ctx context.Context, call func(*amqp.Channel) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errNoAnswer)
+	defer cancel()
+	result := make(chan error, 1)
+	go func() { result <- c.onIdleChannel(call) }()
+	select {
+	case err := <-result:
+		return c.Explain(err)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (c *Conn) onIdleChannel(call func(*amqp.Channel) error) (err error) {
+	var channel *amqp.Channel
+	c.mu.Lock()
+	if last := len(c.idle) - 1; last >= 0 {
+		channel, c.idle = c.idle[last], c.idle[:last]
+	}
+	c.mu.Unlock()
+	if channel == nil {
+		if channel, err = c.client.Channel(); err != nil {
+			return err
+		}
+	}
+	if err := call(channel); err != nil {
+		_ = channel.Close() // the broker has mostly done so
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = append(c.idle, channel)
+	return nil
+}
+
+// DeclareQueue declares a durable queue.
+func (c *Conn) DeclareQueue(ctx context.Context, name string, arguments field.Table) error {
+	return c.declare(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, amqptable.FromField(arguments))
+		return err
+	})
+}
+
+// EnsureQueue declares a durable queue, unless there is one of any kind by this name.
+func (c *Conn) EnsureQueue(ctx context.Context, name string, arguments field.Table) error {
+	_, err := c.CountReady(ctx, name)
+	if Is(err, reply.NotFound) {
+		return c.DeclareQueue(ctx, name, arguments)
+	}
+	return err
+}
+
+// CountReady returns the number of a queue's ready messages, by a passive declare.
+func (c *Conn) CountReady(ctx context.Context, queue string) (int, error) {
+	var ready atomic.Int64
+	err := c.declare(ctx, func(ch *amqp.Channel) error {
+		state, err := ch.QueueDeclarePassive(queue, false, false, false, false, nil)
+		ready.Store(int64(state.Messages))
+		return err
+	})
+	return int(ready.Load()), err
+}
+
+// DeleteQueue deletes a queue with its messages, if there is one.
+func (c *Conn) DeleteQueue(ctx context.Context, name string) error {
+	return c.declare(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete(name, false, false, false)
+		return err
+	})
+}
+
+// An Exchange is what DeclareExchange declares.
+type Exchange struct {
+	Name, Type                             string
+	Passive, Durable, AutoDelete, Internal bool
+	Arguments                              field.Table
+}
+
+// DeclareExchange declares an exchange. RabbitMQ may close the whole connection for a type that it does not know.
+func (c *Conn) DeclareExchange(ctx context.Context, e Exchange) error {
+	return c.declare(ctx, func(ch *amqp.Channel) error {
+		declare := ch.ExchangeDeclare
+		if e.Passive {
+			declare = ch.ExchangeDeclarePassive
+		}
+		return declare(e.Name, e.Type, e.Durable, e.AutoDelete, e.Internal, false, amqptable.FromField(e.Arguments))
+	})
+}
+
+// DeleteExchange deletes an exchange, if there is one.
+func (c *Conn) DeleteExchange(ctx context.Context, name string) error {
+	return c.declare(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
+}
+
+// A Binding leads from an exchange to a queue or another exchange.
+type Binding struct {
+	Source, Destination string
+	ToExchange          bool
+	Key                 string
+	Arguments           field.Table
+}
+
+// Bind adds a binding.
+func (c *Conn) Bind(ctx context.Context, b Binding) error {
+	return c.declare(ctx, func(ch *amqp.Channel) error {
+		if b.ToExchange {
+			return ch.ExchangeBind(b.Destination, b.Key, b.Source, false, amqptable.FromField(b.Arguments))
+		}
+		return ch.QueueBind(b.Destination, b.Key, b.Source, false, amqptable.FromField(b.Arguments))
+	})
+}
+
+// Unbind removes a binding, if there is one.
+func (c *Conn) Unbind(ctx context.Context, b Binding) error {
+	return c.declare(ctx, func(ch *amqp.Channel) error {
+		if b.ToExchange {
+			return ch.ExchangeUnbind(b.Destination, b.Key, b.Source, false, amqptable.FromField(b.Arguments))
+		}
+		return ch.QueueUnbind(b.Destination, b.Key, b.Source, amqptable.FromField(b.Arguments))
+	})
+}
