@@ -25,7 +25,7 @@ const (
 )
 
 // operator is the caller on the control socket. No real user has its name.
-var operator = &auth.User{Tags: auth.Tags{auth.Administrator}}
+var operator = auth.Operator
 
 // api checks each request to the management API, and passes it to its route's handler.
 type api struct {
@@ -61,14 +61,13 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, trusted bool, room *
 
 // dispatch checks the origin, the login, the tag and the vhost, in that order, so that an error tells
 // the caller nothing that it may not know. Then it runs the handler.
-func (a *api) dispatch(c *call, trusted bool, room *capacity) (err error) {
+func (a *api) dispatch(c *call, trusted bool, room *capacity) error {
 	if err := a.origins.Check(c.r); err != nil {
 		return fail(http.StatusForbidden, "a page of another origin may not change anything: %v", err)
 	}
 	route, found, allowed := find(a.routes, c.r.Method, segments(c.r.URL)[1:])
 	if !trusted && (route == nil || route.tag != anyone) {
-		c.user, err = a.logins.authenticate(c)
-		if err != nil {
+		if err := a.logins.authenticate(c); err != nil {
 			return err
 		}
 	}
@@ -138,7 +137,7 @@ func checkVhost(c *call, s scope) error {
 	case !c.view.HasVhost(vhost):
 		return vhostNotFound(vhost)
 	case !c.may(s, vhost):
-		return denied("User not authorised to access virtual host")
+		return cmp.Or[error](c.entry.undecided, denied("User not authorised to access virtual host"))
 	}
 	return nil
 }

@@ -20,7 +20,8 @@ type call struct {
 	r      *http.Request
 	params params
 	query  url.Values
-	user   *auth.User
+	user   *auth.Principal
+	entry  vhostEntry   // of user
 	view   *router.View // the metadata as of the request
 	stale  bool         // the view may lack changes
 	// received is the body, once the call is admitted and until it has its answer.
@@ -30,7 +31,7 @@ type call struct {
 // newCall is the operator's until a login says otherwise. It has a copy of the request, because net/http
 // still needs the original's body when the call has replaced its own.
 func newCall(w http.ResponseWriter, r *http.Request, answers *transferPool) *call {
-	return &call{w: newAnswerWriter(w, r, answers), r: r.WithContext(r.Context()), query: r.URL.Query(), user: operator}
+	return &call{w: newAnswerWriter(w, r, answers), r: r.WithContext(r.Context()), query: r.URL.Query(), user: operator, entry: vhostEntry{user: operator}}
 }
 
 func (c *call) vhost() string { return c.params["vhost"] }
@@ -89,25 +90,27 @@ func (c *call) asClient(user string) incident.Client {
 
 // actor names the caller in events.
 func (c *call) actor() event.Actor {
-	actor := event.Actor{Via: event.Console, User: c.user.Name, Address: c.from().String(), Client: incident.Cut(c.r.UserAgent())}
+	actor := event.Actor{Via: event.Console, User: c.user.Owner(), Address: c.from().String(), Client: incident.Cut(c.r.UserAgent())}
 	if c.user == operator {
 		return event.Actor{Via: event.ControlSocket}
-	} else if _, _, hasPassword := c.r.BasicAuth(); hasPassword {
+	} else if _, given := credentialsOf(c.r); given {
 		actor.Via = event.HTTP
 	}
 	return actor
 }
 
-// delegate is the record by which a link acts with the caller's rights.
-func (c *call) delegate() auth.Delegate {
-	if c.user == operator {
-		return auth.Operator.Record()
+// internalName is the caller's name if its permissions are those of an internal user, and otherwise "".
+func (c *call) internalName() string {
+	if c.user.Authz != "" {
+		return ""
 	}
-	return c.user.Principal().Record()
+	return c.user.Name
 }
+
+// delegate is the record by which a link acts with the caller's rights.
+func (c *call) delegate() auth.Delegate { return c.user.Record() }
 
 // may reports whether the caller can see a vhost in a scope.
 func (c *call) may(s scope, vhost string) bool {
-	_, member := c.view.Access().Permission(c.user.Name, vhost)
-	return member || c.user.Is(auth.Administrator) || s == monitoringScope && c.user.Is(auth.Monitoring)
+	return c.user.Is(auth.Administrator) || s == monitoringScope && c.user.Is(auth.Monitoring) || c.entry.allows(c.view, vhost)
 }

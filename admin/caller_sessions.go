@@ -13,13 +13,10 @@ type callerSessions struct {
 
 // with runs f in a new session, under the same permissions as over AMQP.
 func (s callerSessions) with(c *call, f func(*session.Session) error) error {
-	return s.clients.Request(c.ctx, c.vhost(), c.asClient(c.user.Name), guardOf(c, s.auth, c.vhost()), f)
+	return s.clients.Request(c.ctx, c.vhost(), c.asClient(c.user.Owner()), guardOf(c, s.auth, c.vhost()), f)
 }
 
 // guardOf returns the caller's permissions in a vhost. On the control socket that is nil, which allows everything.
 func guardOf(c *call, users *auth.Service, vhost string) *auth.Guard {
-	if c.user == operator {
-		return nil
-	}
-	return users.Guard(c.user.Name, vhost)
+	return users.GuardOf(c.user, vhost)
 }

@@ -40,12 +40,6 @@ func enableFeatureFlag(c *call) error {
 	return c.done(nil)
 }
 
-func getLoginSettings(c *call) error {
-	return send(c, struct {
-		OAuth bool `json:"oauth_enabled"`
-	}{})
-}
-
 // hashPassword gives a hash that a user without hashing_algorithm can be given.
 func hashPassword(c *call) error {
 	return send(c, struct {

@@ -55,10 +55,10 @@ func clientsOf(answers nodestats.Answers) (clients []client) {
 func (h connectionHandlers) clients(c *call, query connstats.Query) ([]client, error) {
 	query.Vhost, query.User = c.param("vhost"), c.param("user")
 	if !c.user.Is(auth.Monitoring) {
-		if !c.selects("user", c.user.Name) {
+		if !c.selects("user", c.user.Owner()) {
 			return nil, errNotOwner
 		}
-		query.User = &c.user.Name
+		query.User = new(c.user.Owner())
 	}
 	return clientsOf(h.stats.collect(c, nodestats.Question{Clients: &query})), nil
 }
@@ -72,7 +72,7 @@ func (h connectionHandlers) client(c *call, name, tag string, query connstats.Qu
 	switch {
 	case len(clients) == 0:
 		return client{}, notFound("no connection '%s'", name)
-	case clients[0].Facts.User != c.user.Name && !c.user.Is(tag):
+	case clients[0].Facts.User != c.user.Owner() && !c.user.Is(tag):
 		return client{}, errNotOwner
 	}
 	return clients[0], nil
@@ -194,7 +194,7 @@ func (h connectionHandlers) closeOne(c *call) error {
 }
 
 func (h connectionHandlers) closeAllOfUser(c *call) error {
-	if c.params["user"] != c.user.Name && !c.user.Is(auth.Administrator) {
+	if c.params["user"] != c.user.Owner() && !c.user.Is(auth.Administrator) {
 		return errNotOwner
 	}
 	clients, err := h.clients(c, connstats.Query{})

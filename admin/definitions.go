@@ -95,7 +95,7 @@ func (h definitionHandlers) post(c *call) error {
 	} else if err != nil {
 		return err
 	}
-	definitions.Report(plan, h.logger, h.incidents, c.asClient(c.user.Name))
+	definitions.Report(plan, h.logger, h.incidents, c.asClient(c.user.Owner()))
 	if c.flag("report") || len(plan.Differences) > 0 {
 		return send(c, plan)
 	}

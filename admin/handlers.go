@@ -40,7 +40,7 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 	return &handlers{
 		logins: loginHandlers{
 			auth: parts.Router.Auth(), router: parts.Router, node: parts.Node, incidents: parts.Clients.Incidents(), logger: config.Logger,
-			audit: parts.Audit, refusals: rate.NewLimiter(1, 20),
+			audit: parts.Audit, refusals: rate.NewLimiter(1, 20), signOn: parts.SignOn, provider: parts.SignOn.client(),
 		},
 		overview:    overviewHandlers{stats: stats, router: parts.Router, node: parts.Node, version: parts.Version},
 		nodes:       nodeHandlers{stats: stats, nodes: parts.Queues.Nodes, alarms: parts.Alarms},

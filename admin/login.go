@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/warrenmq/warren/admin/internal/signon"
 	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
@@ -18,7 +20,7 @@ import (
 	"github.com/warrenmq/warren/router"
 )
 
-// loginHandlers check passwords and cookies, and log the console in and out.
+// loginHandlers check passwords, tokens and cookies, and log the console in and out.
 type loginHandlers struct {
 	auth      *auth.Service
 	router    *router.Router
@@ -27,103 +29,156 @@ type loginHandlers struct {
 	logger    *slog.Logger
 	audit     *audit.Recorder
 	refusals  *rate.Limiter // of the lines that refused logins put in the log
+	signOn    SignOn
+	provider  *signon.Client // nil without single sign-on
 }
 
 // maxLoginBytes is the largest body accepted from a caller that has not logged in.
 const maxLoginBytes = 16 << 10
 
-// cookieName includes the cluster's name, since a browser shares cookies among the ports of a host.
-func (h loginHandlers) cookieName() string { return h.node.ClusterName() + "-session" }
-
-// setCookie names no path, so the browser takes /api with whatever a proxy has put before it.
-func (h loginHandlers) setCookie(c *call, token string, seconds int) {
-	http.SetCookie(c.w, &http.Cookie{
-		Name: h.cookieName(), Value: token, MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode,
-		Secure: c.r.TLS != nil || strings.HasPrefix(c.r.Header.Get("Origin"), "https://"), // a proxy may have ended TLS
-	})
+// credentialsOf reads the Authorization header.
+func credentialsOf(r *http.Request) (login auth.Login, given bool) {
+	if name, password, given := r.BasicAuth(); given {
+		return auth.Login{Name: name, Secret: password}, true
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return auth.Login{Secret: strings.TrimSpace(token), Bearer: true}, strings.EqualFold(scheme, "Bearer")
 }
 
 // resume returns nil unless the request has the cookie of a valid session.
-func (h loginHandlers) resume(c *call) (*auth.User, auth.Session) {
-	cookie, err := c.r.Cookie(h.cookieName())
-	if err != nil {
-		return nil, 0
+func (h loginHandlers) resume(c *call) (*auth.Principal, error) {
+	token := h.sessionToken(c)
+	if token == "" {
+		return nil, nil
 	}
-	state := h.auth.State()
-	return state.SessionKey().Resume(state, cookie.Value, c.from().Addr(), h.auth.Loopback, h.node.Peers.Now())
+	return h.auth.ResumeSession(c.r.Context(), token, c.from().Addr(), h.node.Peers.Now())
 }
 
-// authenticate finds the caller by basic authentication, or else by its cookie.
-func (h loginHandlers) authenticate(c *call) (*auth.User, error) {
-	if name, password, given := c.r.BasicAuth(); given {
-		return h.checkPassword(c, name, password)
+func (h loginHandlers) hasSession(c *call) bool {
+	user, _ := h.resume(c)
+	return user != nil
+}
+
+// authenticate finds the caller by its Authorization header, or else by its cookie. If it fails, the caller is nobody.
+func (h loginHandlers) authenticate(c *call) error {
+	user, err := h.identify(c)
+	h.setCaller(c, cmp.Or(user, new(auth.Principal)))
+	return err
+}
+
+func (h loginHandlers) setCaller(c *call, user *auth.Principal) {
+	c.user, c.entry = user, vhostEntry{users: h.auth, user: user}
+}
+
+func (h loginHandlers) identify(c *call) (*auth.Principal, error) {
+	login, given := credentialsOf(c.r)
+	// A proxy before the node may add a bearer token of its own, which means nothing to a node that takes none.
+	if given && (!login.Bearer || h.auth.TakesTokens()) {
+		return h.check(c, login)
 	}
-	if user, _ := h.resume(c); user != nil && user.Is(auth.Management) {
-		return user, nil
+	if user, err := h.resume(c); err != nil || user != nil && user.Is(auth.Management) {
+		return user, err
 	}
 	if c.r.Header.Get("X-Requested-With") != "" { // a page has a form of its own, and a challenge would bring up the browser's
 		return nil, &failure{Kind: "login_required", Reason: "this needs a login", status: http.StatusUnauthorized}
 	}
-	c.w.Header().Set("WWW-Authenticate", `Basic realm="Warren"`)
+	if !h.signOn.Only {
+		c.w.Header().Add("WWW-Authenticate", `Basic realm="Warren"`)
+	}
+	if h.auth.TakesTokens() {
+		c.w.Header().Add("WWW-Authenticate", `Bearer realm="Warren"`)
+	}
 	return nil, denied("this needs a login")
 }
 
-func (h loginHandlers) checkPassword(c *call, name, password string) (*auth.User, error) {
-	refused := func(reason string) {
-		h.auth.Attempts.Count("HTTP", false)
-		h.incidents.Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), h.node.Peers.Now())
-		actor := event.Actor{Via: event.HTTP, User: incident.Cut(name), Address: c.from().String()}
-		h.audit.Record(event.WithActor(c.r.Context(), actor), event.Event{
-			Kind: event.AuthenticationFailure, Name: actor.User, Details: field.Table{event.Text("protocol", "HTTP")},
-		})
-		if h.refusals.Allow() {
-			h.logger.Warn("refused an HTTP login", "user", incident.Cut(name), "from", c.r.RemoteAddr, "reason", reason)
-		}
+// check accepts a login only if its user may use the API.
+func (h loginHandlers) check(c *call, login auth.Login) (*auth.Principal, error) {
+	if h.signOn.Only && !login.Bearer {
+		return nil, h.refuse(c, login.Name, auth.Refuse("this node takes no passwords over HTTP: use single sign-on, or a bearer token"))
 	}
-	user, err := h.auth.Login(c.r.Context(), name, password, c.from().Addr())
-	switch {
-	case fault.Is(err, fault.AccessRefused):
-		refused(h.auth.Loopback.WhyRefused(h.auth.State().User(name), c.from().Addr()))
-	case err == nil && !user.Is(auth.Management):
-		refused("the user has no management tag")
+	login.From = c.from().Addr()
+	user, err := h.auth.Login(c.r.Context(), login)
+	if err != nil {
+		return nil, h.refuse(c, login.Name, err)
+	}
+	if !user.Is(auth.Management) {
+		_ = h.refuse(c, user.Owner(), auth.Refuse("the user has no management tag"))
 		return nil, denied("Not management user")
-	case err == nil:
-		h.auth.Attempts.Count("HTTP", true)
 	}
-	return user, err
+	h.auth.Attempts.Count("HTTP", true)
+	return user, nil
 }
 
-// logIn takes none of the port's capacity, or callers with no login could use it all up.
-func (h loginHandlers) logIn(c *call) (err error) {
+// refuse tells operators of a login that has failed, and returns its error.
+func (h loginHandlers) refuse(c *call, name string, err error) error {
+	name, reason := incident.Cut(auth.ShownName(name)), auth.Reason(err)
+	h.incidents.Note(incident.Login, "", c.asClient(name), fault.Errorf(fault.AccessRefused, "%s", reason), h.node.Peers.Now())
+	if fault.Is(err, fault.AccessRefused) {
+		h.auth.Attempts.Count("HTTP", false)
+		actor := event.Actor{Via: event.HTTP, User: name, Address: c.from().String()}
+		h.audit.Record(event.WithActor(c.r.Context(), actor), event.Event{
+			Kind: event.AuthenticationFailure, Name: name, Details: field.Table{event.Text("protocol", "HTTP")},
+		})
+	}
+	if h.refusals.Allow() {
+		h.logger.Warn("refused an HTTP login", "user", name, "from", c.r.RemoteAddr, "reason", reason)
+	}
+	return err
+}
+
+// readBeforeLogin takes none of the port's capacity, or callers with no login could use it all up.
+func readBeforeLogin[T any](c *call) (spec T, err error) {
 	c.received, err = io.ReadAll(http.MaxBytesReader(c.w.Unwrap(), c.r.Body, maxLoginBytes))
 	if err != nil {
-		return unreadable(err)
+		return spec, unreadable(err)
 	}
-	spec, err := read[struct {
+	return read[T](c)
+}
+
+func (h loginHandlers) logIn(c *call) error {
+	spec, err := readBeforeLogin[struct {
 		Name     string `json:"username"`
 		Password string `json:"password"`
 	}](c)
 	if err != nil {
 		return err
 	}
-	c.user, err = h.checkPassword(c, spec.Name, spec.Password)
+	user, err := h.check(c, auth.Login{Name: spec.Name, Secret: spec.Password})
 	if err != nil {
 		return err
 	}
+	return h.startSession(c, user, "")
+}
+
+func (h loginHandlers) startSession(c *call, user *auth.Principal, refreshToken string) error {
+	token, err := h.auth.StartSession(user, refreshToken, h.node.Peers.Now())
+	if err != nil {
+		return err
+	}
+	return h.keepSession(c, user, token)
+}
+
+// keepSession gives the browser a session's token, and answers with who its user is.
+func (h loginHandlers) keepSession(c *call, user *auth.Principal, token string) error {
+	if limit := maxSessionCookies * cookieBytes; len(token) > limit {
+		return h.refuse(c, user.Owner(), auth.Refuse("the user's %d grants are too many for the console: its session takes %d bytes, and the limit is %d",
+			len(user.Grants), len(token), limit))
+	}
+	h.setSessionToken(c, token)
+	h.setCaller(c, user)
 	c.view = h.router.View()
-	h.setCookie(c, c.view.Access().SessionKey().Token(c.user, h.node.Peers.Now()), int(auth.SessionLife.Seconds()))
-	return getWhoami(c)
+	return h.getWhoami(c)
 }
 
 // logOut takes the cookie from the browser even if the cluster cannot be told.
 func (h loginHandlers) logOut(c *call) error {
-	h.setCookie(c, "", -1)
-	user, session := h.resume(c)
-	if user == nil {
+	h.setSessionToken(c, "")
+	end := h.auth.Logout(h.sessionToken(c), c.from().Addr(), h.node.Peers.Now())
+	if end == nil {
 		return c.done(nil)
 	}
 	if err := catchUp(c, h.router, true); err != nil {
 		return err
 	}
-	return c.done(h.auth.LogOut(c.ctx, user.Name, session))
+	return c.done(end(c.ctx))
 }

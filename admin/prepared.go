@@ -55,7 +55,7 @@ func base64IfBinary(id string) string {
 
 // maySeeIDsOf reports whether the caller may know under which IDs a user has prepared messages.
 func (c *call) maySeeIDsOf(user string) bool {
-	return user == c.user.Name || c.user.Is(auth.Administrator)
+	return user == c.user.Owner() || c.user.Is(auth.Administrator)
 }
 
 // checkQueueOf returns nil if an ID names no queue for its checks, or one that does not exist.
@@ -111,7 +111,7 @@ func readDecision(c *call) (d quorum.Decision, err error) {
 	if err != nil {
 		return d, err
 	}
-	d = quorum.Decision{Vhost: c.vhost(), User: *cmp.Or(spec.User, &c.user.Name), ID: spec.ID, Commit: spec.Decision == "commit"}
+	d = quorum.Decision{Vhost: c.vhost(), User: *cmp.Or(spec.User, new(c.user.Owner())), ID: spec.ID, Commit: spec.Decision == "commit"}
 	if spec.IDBase64 != "" {
 		id, err := base64.StdEncoding.DecodeString(spec.IDBase64)
 		if err != nil {
@@ -142,7 +142,7 @@ func (h preparedHandlers) decide(c *call) error {
 	err = h.sessions.with(c, func(s *session.Session) error { return s.Decide(c.ctx, d.User, d.ID, d.Commit) })
 	if err == nil {
 		class := event.Removal
-		if d.User == c.user.Name && c.actor().Via == event.HTTP { // an application may decide all its IDs this way
+		if d.User == c.user.Owner() && c.actor().Via == event.HTTP { // an application may decide all its IDs this way
 			class = event.Temporary
 		}
 		details := field.Table{event.Text("prepared_by", d.User), event.Flag("commit", d.Commit)}

@@ -63,10 +63,14 @@ func routes(h *handlers, maxMessageBytes int) []route {
 	return []route{
 		on(post, "login", anyone, h.logins.logIn),
 		on(post, "logout", anyone, h.logins.logOut),
+		on(post, "sign-on", anyone, h.logins.withProvider(h.logins.beginSignOn)),
+		on(post, "sign-on-finish", anyone, h.logins.withProvider(h.logins.finishSignOn)),
+		on(post, "sign-on-renew", anyone, h.logins.withProvider(h.logins.renewSignOn)),
+		on(post, "sign-on-logout", anyone, h.logins.withProvider(h.logins.getProviderLogout)),
 
 		on(get, "overview", manager, h.overview.get),
 		on(get, "version", manager, h.overview.getVersion),
-		on(get, "whoami", manager, getWhoami),
+		on(get, "whoami", manager, h.logins.getWhoami),
 		on(get, "cluster-name", manager, h.overview.getClusterName),
 		on(put, "cluster-name", admin, h.overview.putClusterName),
 		on(get, "arguments", manager, listArguments),
@@ -259,7 +263,8 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", manager, h.health.checkLeaders),
 		on(get, "health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{name}", manager, h.health.checkLeaders),
 
-		on(get, "auth", anyone, getLoginSettings),
+		on(get, "auth", anyone, h.logins.getSettings),
+		on(post, "auth/explain", admin, h.logins.explain).reading(),
 		on(get, "auth/hash_password/{name}", admin, hashPassword),
 		on(get, "auth/attempts/{name}", monitor, h.nodes.listLoginAttempts),
 		on(get, "auth/attempts/{name}/source", monitor, h.nodes.listLoginSources),

@@ -219,6 +219,11 @@ var expectations = map[string]struct {
 	"GET deprecated-features/used":    {who: admins},
 	"GET extensions":                  {who: managers},
 	"GET auth":                        {who: everyone},
+	"POST auth/explain":               {who: admins, body: `{"username":"it"}`},
+	"POST sign-on":                    {who: everyone, status: 400},
+	"POST sign-on-finish":             {who: everyone, status: 400},
+	"POST sign-on-renew":              {who: everyone, status: 400},
+	"POST sign-on-logout":             {who: everyone, status: 400},
 	"GET auth/hash_password/{name}":   {who: admins},
 	"PUT feature-flags/{name}/enable": {who: admins, status: 204, name: "stream_queue"},
 

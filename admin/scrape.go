@@ -35,14 +35,13 @@ func (n *attachedNode) scrape(w http.ResponseWriter, r *http.Request, on *port) 
 
 // visibleVhosts lets a caller with no login have the node's totals. The other paths are all about names.
 func (n *attachedNode) visibleVhosts(c *call) (visible func(vhost string) bool, err error) {
-	_, _, hasPassword := c.r.BasicAuth()
-	if user, _ := n.api.logins.resume(c); user == nil && !hasPassword && c.r.URL.Path == "/metrics" {
+	if _, given := credentialsOf(c.r); !given && c.r.URL.Path == "/metrics" && !n.api.logins.hasSession(c) {
 		return metrics.NoVhost, nil
 	}
 	if !n.hasBooted() {
 		return nil, unavailable("this node does not know its users yet")
 	}
-	c.user, err = n.api.logins.authenticate(c)
+	err = n.api.logins.authenticate(c)
 	c.view = n.api.router.View()
 	return func(vhost string) bool { return c.may(contentsScope, vhost) }, err
 }

@@ -1,6 +1,9 @@
 package admin
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
 )
@@ -28,18 +31,29 @@ func newUser(u *auth.User) user {
 	return user{identity{u.Name, u.Tags}, u.Password.Hash, u.Password.Algorithm, u.Limits}
 }
 
-func getWhoami(c *call) error {
+func (h loginHandlers) getWhoami(c *call) error {
 	own := []permission{}
 	for vhost := range c.view.Vhosts() {
-		if p, ok := c.view.Access().Permission(c.user.Name, vhost.Name); ok {
-			own = append(own, permission(p))
+		if c.entry.allows(c.view, vhost.Name) {
+			own = append(own, permission(guardOf(c, h.auth, vhost.Name).Permission()))
 		}
 	}
-	return send(c, struct {
+	answer := struct {
 		identity
 		Internal    bool         `json:"is_internal_user"`
+		Owner       string       `json:"owner"`
+		Source      string       `json:"source"`
+		ExpiresIn   int64        `json:"expires_in_ms,omitempty"`
+		Expires     time.Time    `json:"expires,omitzero"`
 		Permissions []permission `json:"permissions"`
-	}{identity{c.user.Name, c.user.Tags}, true, own})
+	}{
+		identity: identity{c.user.Name, c.user.Tags}, Internal: c.user.Authn == "", Owner: c.user.Owner(),
+		Source: cmp.Or(c.user.Authn, auth.Internal), Expires: c.user.Expires.UTC(), Permissions: own,
+	}
+	if !answer.Expires.IsZero() {
+		answer.ExpiresIn = answer.Expires.Sub(h.node.Peers.Now()).Milliseconds()
+	}
+	return send(c, answer)
 }
 
 // checkUser fails with 404 if the path names a user that does not exist.

@@ -85,7 +85,7 @@ func (h vhostHandlers) put(c *call) error {
 	}
 	return c.put(h.router.PutVhost(c.ctx, router.VhostChange{
 		Name: c.vhost(), Description: spec.Description, Tags: spec.Tags, DefaultQueueType: spec.DefaultQueueType,
-		Protected: (*bool)(spec.Protected), Creator: c.user.Name,
+		Protected: (*bool)(spec.Protected), Creator: c.internalName(),
 	}))
 }
 

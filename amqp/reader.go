@@ -87,7 +87,7 @@ func (r *reader) handleFrame(batch *session.Batch, f wire.Frame) error {
 
 func (r *reader) handleMethod(batch *session.Batch, f wire.Frame, id wire.ID) error {
 	if f.Channel == 0 {
-		return r.handleConnectionMethod(f.Payload)
+		return r.handleConnectionMethod(batch, f.Payload)
 	}
 	if id == wire.ChannelOpenID {
 		return r.handleChannelOpen(batch, f)
@@ -110,16 +110,19 @@ func isAsynchronous(id wire.ID) bool {
 	return id == wire.BasicPublishID || id == wire.BasicAckID || id == wire.BasicNackID || id == wire.BasicRejectID
 }
 
-func (r *reader) handleConnectionMethod(payload []byte) error {
+func (r *reader) handleConnectionMethod(batch *session.Batch, payload []byte) error {
 	m, err := wire.Decode(payload)
 	if err != nil {
 		return err
 	}
-	switch m.(type) {
+	switch m := m.(type) {
 	case *wire.ConnectionClose:
 		return errClientClose
 	case *wire.ConnectionUpdateSecret:
-		// Only a token expires. For a password there is nothing to renew, as in RabbitMQ.
+		batch.Flush() // the source may take a while
+		if err := r.conn.Renew(r.conn.Context(), m.Secret); err != nil {
+			return err
+		}
 		r.conn.send(0, &wire.ConnectionUpdateSecretOk{})
 		return nil
 	default:

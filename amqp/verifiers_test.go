@@ -17,7 +17,7 @@ func (n *testNode) knowsPassword(user string) bool {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	for range 20 {
-		_, err := n.Config.Router.Auth().Login(ended, user, rand.Text(), netip.Addr{})
+		_, err := n.Config.Router.Auth().Login(ended, auth.Login{Name: user, Secret: rand.Text(), From: netip.Addr{}})
 		if told, ok := reply.From(err); !ok || told.Code != reply.AccessRefused {
 			return false
 		}

@@ -145,7 +145,7 @@ func (r *managementRequest) dispatch(method, target string) (managementReply, er
 		if r.body.Kind() != wire.BinaryKind {
 			return managementReply{}, badRequest("a token must be a binary, and is of type %s", r.body.Kind())
 		}
-		return noContent, nil // only a token expires, and for a password there is nothing to renew
+		return noContent, r.conn.Renew(r.ctx, string(r.body.Bytes()))
 	}
 	return managementReply{}, badRequest("there is no such request as %.20q of %.200q", method, path)
 }

@@ -1,29 +1,189 @@
 package auth
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/warrenmq/warren/internal/fault"
 )
 
-// SetChain says where logins are checked. Call it before the node starts.
-func (s *Service) SetChain(c Chain) { s.chain = c }
-
-// Assume returns who a delegate is now. It fails with AccessRefused if that is nobody any more.
-func (s *Service) Assume(_ context.Context, d Delegate) (*Principal, error) {
-	if d.Operator {
-		return Operator, nil
-	}
-	if u := d.User(s.State()); u != nil {
-		return u.Principal(), nil
-	}
-	return nil, fault.Errorf(fault.AccessRefused, "user '%s' is deleted", d.Name)
+// A chain is a Chain as a node runs it.
+type chain struct {
+	entries []entry
+	sources []*outsideSource // each once
 }
 
-// GuardOf returns what checks a principal's operations in a vhost. For the Operator that is nil.
-func (s *Service) GuardOf(p *Principal, vhost string) *Guard {
-	if p.Operator {
-		return nil
+// An entry is a ChainEntry. nil stands for the internal users.
+type entry struct {
+	authn, authz *outsideSource
+	cached       bool
+}
+
+// SetChain says where logins are checked. Call it before the node starts.
+func (a *Authenticator) SetChain(config Chain) {
+	var c chain
+	wrap := func(s Source) *outsideSource {
+		if s == nil {
+			return nil
+		}
+		if c.source(s.Traits().Name) == nil {
+			c.sources = append(c.sources, newOutsideSource(s, config, a.key[:]))
+		}
+		return c.source(s.Traits().Name)
 	}
-	return s.Guard(p.Name, vhost)
+	for _, e := range config.Entries {
+		c.entries = append(c.entries, entry{wrap(e.Authn), wrap(e.Authz), e.Cached})
+	}
+	if len(c.entries) == 0 {
+		c.entries = []entry{{}}
+	}
+	a.chain = c
+}
+
+// source returns nil unless the chain has an outside source of that name.
+func (c *chain) source(name string) *outsideSource {
+	if i := slices.IndexFunc(c.sources, func(s *outsideSource) bool { return s.traits.Name == name }); i >= 0 {
+		return c.sources[i]
+	}
+	return nil
+}
+
+// entryOf finds the entry by which someone has logged in.
+func (c *chain) entryOf(d Delegate) (entry, error) {
+	for _, e := range c.entries {
+		if e.authn.name() == d.Authn && e.authz.name() == d.Authz {
+			return e, nil
+		}
+	}
+	return entry{}, Refuse("user '%s' has logged in by %s, which is not in this node's chain", d.Name, describeSources(d.Authn, d.Authz))
+}
+
+func (e entry) String() string { return describeSources(e.authn.name(), e.authz.name()) }
+
+func describeSources(authn, authz string) string {
+	if authn == authz {
+		return cmp.Or(authn, Internal)
+	}
+	return cmp.Or(authn, Internal) + " with rights from " + cmp.Or(authz, Internal)
+}
+
+// TakesTokens reports whether the chain has a source for tokens.
+func (a *Authenticator) TakesTokens() bool {
+	return slices.ContainsFunc(a.chain.sources, func(s *outsideSource) bool { return s.traits.Secrets == Tokens })
+}
+
+// A LoginError is a login that has failed. Its text is for the client, which must not learn what was wrong.
+type LoginError struct {
+	error
+	// Reason is for operators. It has what each source said.
+	Reason string
+}
+
+func (e *LoginError) Unwrap() error { return e.error }
+
+// ErrNoCredentials refuses a client that offers none, on a node that has no anonymous user.
+var ErrNoCredentials error = &LoginError{
+	Refuse("Login was refused: this broker needs credentials"), "the client gave no credentials, and no anonymous user is set",
+}
+
+// Reason returns what operators are told of a failed login.
+func Reason(err error) string {
+	if e, ok := errors.AsType[*LoginError](err); ok {
+		return e.Reason
+	}
+	return err.Error()
+}
+
+// Login checks what a client offers. It fails with a *LoginError: AccessRefused if every entry of the chain
+// has refused it, and Overloaded if one could not decide in time.
+func (a *Authenticator) Login(ctx context.Context, login Login) (*Principal, error) {
+	earliestRefusal := time.After(refusalTime)
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	p, errs := a.tryChain(ctx, login)
+	if p != nil {
+		return p, nil
+	}
+	if !login.Certified {
+		select {
+		case <-earliestRefusal:
+		case <-ctx.Done():
+		}
+	}
+	return nil, a.loginError(login, errs)
+}
+
+// tryChain returns the first acceptance, or else an error for each entry. An entry is tried when the one before it has
+// failed, or has kept the login waiting for too long. That one may still accept the login if no later one does.
+func (a *Authenticator) tryChain(ctx context.Context, login Login) (*Principal, []error) {
+	entries := a.chain.entries
+	if len(entries) == 1 {
+		p, err := a.try(ctx, entries[0], login)
+		return p, []error{err}
+	}
+	type outcome struct {
+		entry     int
+		principal *Principal
+		err       error
+	}
+	outcomes, errs := make(chan outcome, len(entries)), make([]error, len(entries))
+	started, due := 0, true
+	var overdue <-chan time.Time
+	for failed := 0; failed < len(entries); {
+		if i := started; due && i < len(entries) {
+			go func() { // it ends with ctx
+				p, err := a.try(ctx, entries[i], login)
+				outcomes <- outcome{i, p, err}
+			}()
+			started, overdue = started+1, entries[i].overdue()
+		}
+		select {
+		case o := <-outcomes:
+			if o.err == nil {
+				return o.principal, nil
+			}
+			errs[o.entry], due = o.err, o.entry == started-1
+			failed++
+		case <-overdue:
+			due = true
+		}
+	}
+	return nil, errs
+}
+
+// overdue fires when the chain should go on without the entry's answer. For the internal users it never does.
+func (e entry) overdue() <-chan time.Time {
+	switch {
+	case e.authn == nil && e.authz == nil:
+		return nil
+	case e.authn.isLagging() || e.authz.isLagging():
+		return time.After(0)
+	}
+	return time.After(slowAnswer)
+}
+
+func (a *Authenticator) loginError(login Login, errs []error) error {
+	mechanism := "PLAIN"
+	if login.Certified {
+		mechanism = "EXTERNAL"
+	}
+	told := Refuse("Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
+	var undecided error
+	reasons := make([]string, len(errs))
+	for i, err := range errs {
+		reasons[i] = Reason(err)
+		if len(a.chain.sources) > 0 {
+			reasons[i] = a.chain.entries[i].String() + ": " + reasons[i]
+		}
+		if public, ok := errors.AsType[*LoginError](err); ok && fault.Is(err, fault.AccessRefused) {
+			told = public.error
+		} else if !fault.Is(err, fault.AccessRefused) {
+			undecided = cmp.Or(undecided, err)
+		}
+	}
+	return &LoginError{cmp.Or(undecided, told), strings.Join(reasons, "; ")}
 }

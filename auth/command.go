@@ -17,6 +17,9 @@ func (c *Command) Validate() error {
 		if c.PutUser.Name == "" {
 			return fault.Errorf(fault.PreconditionFailed, "the user has no name")
 		}
+		if IsOutsideOwner(c.PutUser.Name) {
+			return fault.Errorf(fault.PreconditionFailed, "a name such as '%.80s' is kept for those who log in by an outside source", c.PutUser.Name)
+		}
 		return cmp.Or(checkLength("user name", c.PutUser.Name), c.CheckKnown())
 	case c.PutPermission != nil:
 		return Permission(*c.PutPermission).Check()
@@ -127,6 +130,9 @@ func (s *State) changeLimits(c *LimitsChange) (*State, error) {
 }
 
 func (s *State) logOut(c *logOut) *State {
+	if c.Outside {
+		return s.withOutsideLogouts(s.outsideLogouts.withAmong(c.Session, keptOutsideLogouts))
+	}
 	old := s.User(c.User)
 	if old == nil {
 		return s

@@ -10,6 +10,10 @@
 // operations in one vhost, to change users and permissions, and to watch for
 // revocations.
 //
+// A login goes down a [Chain] of sources: the State's users, and each [Source] that
+// the node is set up with. It yields a [Principal], whose [Delegate] can be stored.
+// The sources themselves are in the packages below this one.
+//
 // Errors meant for clients are *fault.Error, with RabbitMQ's texts.
 //
 // Only package broker is a promise to Go programs. This API may change in any release.

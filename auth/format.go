@@ -39,6 +39,7 @@ type Record struct {
 	User            *userRecord            `cbor:"20,keyasint,omitempty"`
 	Permission      *PermissionRecord      `cbor:"21,keyasint,omitempty"`
 	TopicPermission *TopicPermissionRecord `cbor:"22,keyasint,omitempty"`
+	OutsideLogouts  *Logouts               `cbor:"19,keyasint,omitempty"`
 }
 
 // A HashedUserChange is a UserChange as it is stored, with no password in the clear.
@@ -95,6 +96,7 @@ type deleteTopicPermissions struct {
 type logOut struct {
 	User    string  `cbor:"1,keyasint"`
 	Session Session `cbor:"2,keyasint"`
+	Outside bool    `cbor:"3,keyasint,omitempty"` // an outsideSession, which has no User
 }
 
 type passwordRecord struct {
@@ -139,6 +141,9 @@ func (s *State) Records(yield func(Record) bool) {
 			return
 		}
 	}
+	if len(s.outsideLogouts) > 0 {
+		yield(Record{OutsideLogouts: &s.outsideLogouts})
+	}
 }
 
 // Restore returns the state with one more record of a snapshot. It fails if the record
@@ -148,6 +153,8 @@ func (s *State) Restore(r Record) (*State, error) {
 	switch {
 	case r.User != nil:
 		return s.restoreUser(r.User)
+	case r.OutsideLogouts != nil:
+		return s.withOutsideLogouts(*r.OutsideLogouts), nil
 	case r.Permission != nil:
 		s, user = s.withPermission(Permission(*r.Permission)), r.Permission.User
 	case r.TopicPermission != nil:

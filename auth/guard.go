@@ -19,12 +19,16 @@ type StateReader interface {
 }
 
 // A Guard checks what one user does in one vhost, always by the latest state.
-// It is safe for concurrent use and takes no lock. A nil *Guard allows everything.
+// It is safe for concurrent use. A nil *Guard allows everything.
+//
+// It takes no lock, unless it Asks. Then a check may wait for the source and fail with Overloaded, so the caller must
+// hold no lock that others need.
 type Guard struct {
 	source      StateReader
 	user, vhost string
 	clientID    string // of an MQTT client
 	latest      atomic.Pointer[userAccess]
+	outside     atomic.Pointer[outsideRights] // nil if no outside source had a part in the login
 }
 
 // A userAccess is what one state says about a guard's user.
@@ -32,6 +36,7 @@ type userAccess struct {
 	state *State
 	user  *User
 	grant
+	outside *outsideRights // if these decide, user and grant are empty
 }
 
 // NewGuard returns the guard of a user in a vhost. Neither needs to exist.
@@ -45,13 +50,38 @@ func (g *Guard) ForClient(clientID string) *Guard {
 	if g == nil || clientID == "" {
 		return g
 	}
-	return &Guard{source: g.source, user: g.user, vhost: g.vhost, clientID: clientID}
+	client := &Guard{source: g.source, user: g.user, vhost: g.vhost, clientID: clientID}
+	if r := g.outside.Load(); r != nil {
+		client.outside.Store(newOutsideRights(r.Principal, r.authorizer, g.vhost, clientID))
+	}
+	return client
+}
+
+// Renew makes the guard go by a principal that Authenticator.Renew has returned for its own.
+func (g *Guard) Renew(p *Principal) {
+	g.outside.Store(newOutsideRights(p, g.outside.Load().authorizer, g.vhost, g.clientID))
+}
+
+// Asks reports whether an outside source is asked about each operation.
+func (g *Guard) Asks() bool {
+	return g != nil && g.outside.Load() != nil && g.outside.Load().authorizer != nil
+}
+
+// CheckExpiry fails with AccessRefused once the user's token has run out. So does every other check.
+func (g *Guard) CheckExpiry() error {
+	if g == nil {
+		return nil
+	}
+	return g.outside.Load().checkExpiry()
 }
 
 func (g *Guard) userAccess() *userAccess {
-	state, s := g.source.State(), g.latest.Load()
-	if s == nil || s.state != state {
-		s = &userAccess{state, state.User(g.user), state.grant(g.user, g.vhost)}
+	state, outside, s := g.source.State(), g.outside.Load(), g.latest.Load()
+	if s == nil || s.state != state || s.outside != outside {
+		s = &userAccess{state: state, outside: outside}
+		if !outside.decide() {
+			s.user, s.grant = state.User(g.user), state.grant(g.user, g.vhost)
+		}
 		if g.clientID != "" {
 			s.topics = topicsForClient(s.topics, g.clientID)
 		}
@@ -62,8 +92,19 @@ func (g *Guard) userAccess() *userAccess {
 
 // Enter fails with NotAllowed unless the user has a permission in the vhost.
 func (g *Guard) Enter() error {
-	if g != nil && g.userAccess().resources == nil {
-		return fault.Errorf(fault.NotAllowed, "access to vhost '%s' refused for user '%s'", g.vhost, g.user)
+	if g == nil {
+		return nil
+	}
+	s := g.userAccess()
+	allowed, cause := s.resources != nil, s.outside.checkExpiry()
+	if cause == nil && s.outside.decide() {
+		allowed, cause = s.outside.mayEnter()
+	}
+	switch {
+	case isUndecided(cause):
+		return cause
+	case !allowed || cause != nil:
+		return fault.Errorf(fault.NotAllowed, "access to vhost '%s' refused for user '%s'%s", g.vhost, g.user, because(cause))
 	}
 	return nil
 }
@@ -73,20 +114,16 @@ func (g *Guard) Queue(right Right, name string) error {
 	if g == nil {
 		return nil
 	}
-	return g.resource(g.userAccess(), right, "queue", name)
+	return g.resource(g.userAccess(), right, QueueSubject, name)
 }
 
 // Browse fails with AccessRefused unless the user may see a queue's messages without taking any. That
 // needs Read on the queue, or the tag MessageBrowser and any permission in the vhost.
 func (g *Guard) Browse(queue string) error {
-	if g == nil {
+	if g.Is(MessageBrowser) && g.Enter() == nil {
 		return nil
 	}
-	s := g.userAccess()
-	if s.resources != nil && s.user != nil && s.user.Is(MessageBrowser) {
-		return nil
-	}
-	return g.resource(s, Read, "queue", queue)
+	return g.Queue(Read, queue)
 }
 
 // Everywhere reports whether the user plainly has a right on every name.
@@ -94,8 +131,14 @@ func (g *Guard) Everywhere(right Right) bool {
 	if g == nil {
 		return true
 	}
-	rules := g.userAccess().resources
-	return rules != nil && rules.patterns[right].MatchesAll()
+	switch s := g.userAccess(); {
+	case s.outside.checkExpiry() != nil:
+		return false
+	case s.outside.decide():
+		return s.outside.everywhere(right)
+	default:
+		return s.resources != nil && s.resources.patterns[right].MatchesAll()
+	}
 }
 
 // Exchange fails with AccessRefused unless the user has a right on an exchange. The default exchange is named "".
@@ -114,9 +157,9 @@ func (g *Guard) Topic(right Right, exchange, key string) error {
 	return g.topic(g.userAccess(), right, exchange, key)
 }
 
-// LimitsTopics reports whether the user has a topic permission for an exchange.
+// LimitsTopics reports whether the user may have a topic permission for an exchange.
 func (g *Guard) LimitsTopics(exchange string) bool {
-	return g != nil && g.userAccess().topics.Get(exchange) != nil
+	return g != nil && (g.outside.Load().decide() || g.userAccess().topics.Get(exchange) != nil)
 }
 
 // Publish is Exchange and Topic for Write. It does not allocate for an exchange that it has allowed lately.
@@ -139,47 +182,83 @@ func (g *Guard) Is(tag string) bool {
 	if g == nil {
 		return true
 	}
-	u := g.userAccess().user
-	return u != nil && u.Is(tag)
+	switch s := g.userAccess(); {
+	case s.outside.checkExpiry() != nil:
+		return false
+	case s.outside.decide():
+		return s.outside.Is(tag)
+	default:
+		return s.user != nil && s.user.Is(tag)
+	}
 }
 
 // UserID fails with PreconditionFailed if a message's user_id property names another user, unless this one is an impersonator.
 func (g *Guard) UserID(claimed []byte) error {
-	if g == nil || string(claimed) == g.user || g.Is(Impersonator) {
+	if g == nil {
 		return nil
 	}
-	return fault.Errorf(fault.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(claimed), g.user)
+	// Consumers trust the property, so an outside identity may not sign with the name of an internal user.
+	name, r := g.user, g.outside.Load()
+	if r != nil && !r.IsInternal() && (g.source.State().User(name) != nil || string(claimed) != name) {
+		name = r.Owner()
+	}
+	if string(claimed) == name || g.Is(Impersonator) {
+		return nil
+	}
+	return fault.Errorf(fault.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(claimed), name)
 }
 
 func (g *Guard) exchange(s *userAccess, right Right, name string) error {
 	if name == "" {
 		name = defaultExchange
 	}
-	return g.resource(s, right, "exchange", name)
+	return g.resource(s, right, ExchangeSubject, name)
 }
 
-func (g *Guard) resource(s *userAccess, right Right, kind, name string) error {
-	if allowed, err := s.resources.allows(right, name); !allowed {
-		return g.refusal(right, kind+" '"+name+"'", err)
+func (g *Guard) resource(s *userAccess, right Right, subject Subject, name string) error {
+	allowed, err := false, s.outside.checkExpiry()
+	switch {
+	case err != nil:
+	case s.outside.decide():
+		allowed, err = s.outside.allows(subject, right, name, "")
+	default:
+		allowed, err = s.resources.allows(right, name)
+	}
+	if !allowed {
+		return g.refusal(right, subject.String()+" '"+name+"'", err)
 	}
 	return nil
 }
 
 func (g *Guard) topic(s *userAccess, right Right, exchange, key string) error {
 	rules := s.topics.Get(exchange)
-	if rules == nil || !g.source.IsTopic(g.vhost, exchange) {
+	if rules == nil && !s.outside.decide() || !g.source.IsTopic(g.vhost, exchange) {
 		return nil
 	}
-	if allowed, err := rules.patterns[right].Match(key); !allowed {
+	allowed, err := false, s.outside.checkExpiry()
+	switch {
+	case err != nil:
+	case s.outside.decide():
+		allowed, err = s.outside.allows(TopicSubject, right, exchange, key)
+	default:
+		allowed, err = rules.patterns[right].Match(key)
+	}
+	if !allowed {
 		return g.refusal(right, "topic '"+key+"' in exchange '"+exchange+"'", err)
 	}
 	return nil
 }
 
 func (g *Guard) refusal(right Right, what string, cause error) error {
-	var because string
-	if cause != nil {
-		because = ": " + cause.Error()
+	if isUndecided(cause) {
+		return cause
 	}
-	return fault.Errorf(fault.AccessRefused, "%s access to %s in vhost '%s' refused for user '%s'%s", right, what, g.vhost, g.user, because)
+	return fault.Errorf(fault.AccessRefused, "%s access to %s in vhost '%s' refused for user '%s'%s", right, what, g.vhost, g.user, because(cause))
+}
+
+func because(cause error) string {
+	if cause == nil {
+		return ""
+	}
+	return ": " + cause.Error()
 }

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"net/netip"
@@ -16,7 +17,7 @@ const (
 	// refusalTime is the least that a refused login takes. It slows a client that retries
 	// in a loop, and hides whether the user exists and whether a slow hash was needed.
 	refusalTime = 250 * time.Millisecond
-	// loginTimeout bounds a login's wait for the state and for its turn to hash.
+	// loginTimeout bounds a login's wait for the state, for its turn to hash and for outside sources.
 	loginTimeout = 8 * time.Second
 
 	refusedCacheSize = 1 << 12
@@ -32,6 +33,7 @@ type Authenticator struct {
 	// Loopback is set before the node starts.
 	Loopback LoopbackUsers
 
+	chain chain
 	state func(context.Context) (*State, error)
 	key   [32]byte                          // of the fingerprints in wrong; it never leaves this node's memory
 	wrong *lru.Cache[fingerprint, struct{}] // apart, so that guesses cannot push out what is right
@@ -47,57 +49,47 @@ func NewAuthenticator(state func(context.Context) (*State, error)) *Authenticato
 	a := &Authenticator{Verifiers: newVerifiers(), state: state, slots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4))}
 	_, _ = rand.Read(a.key[:])                                    // it never fails
 	a.wrong, _ = lru.New[fingerprint, struct{}](refusedCacheSize) // it fails only for a size below 1
+	a.SetChain(Chain{})
 	return a
 }
 
-// Login checks a name and a password that came from an address. It fails with
-// AccessRefused, which does not tell which was wrong, or with Overloaded if it cannot decide in time.
-func (a *Authenticator) Login(ctx context.Context, name, password string, from netip.Addr) (*User, error) {
-	earliestRefusal := time.After(refusalTime)
-	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
-	defer cancel()
-	u, err := a.find(ctx, name, from)
-	if err != nil {
+// checkInternal returns the internal user that a login is good for.
+func (a *Authenticator) checkInternal(ctx context.Context, login Login) (*User, error) {
+	if login.Bearer {
+		return nil, Refuse("not asked, as the secret is a token")
+	}
+	u, err := a.find(ctx, login.Name, login.From)
+	switch {
+	case err != nil:
 		return nil, err
+	case u == nil:
+		return nil, Refuse("no such user")
+	case login.Certified:
+		return u, nil
 	}
-	if u != nil {
-		if accepted, err := a.verify(ctx, u, password, from); err != nil {
-			return nil, err
-		} else if accepted {
-			return u, nil
-		}
+	if accepted, err := a.verify(ctx, u, login.Secret, login.From); !accepted {
+		return nil, cmp.Or(err, Refuse("wrong password"))
 	}
-	select {
-	case <-earliestRefusal:
-	case <-ctx.Done():
-	}
-	return nil, errLoginRefused("PLAIN")
+	return u, nil
 }
 
-// External logs in a user whose name a verified client certificate gives.
-func (a *Authenticator) External(ctx context.Context, name string, from netip.Addr) (*User, error) {
-	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
-	defer cancel()
-	u, err := a.find(ctx, name, from)
-	if u == nil && err == nil {
-		err = errLoginRefused("EXTERNAL")
-	}
-	return u, err
-}
-
-func errLoginRefused(mechanism string) error {
-	return fault.Errorf(fault.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
-}
-
-// find returns nil for an unknown user.
-func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) (*User, error) {
+func (a *Authenticator) currentState(ctx context.Context) (*State, error) {
 	state, err := a.state(ctx)
 	if err != nil {
 		return nil, fault.Errorf(fault.Overloaded, "this node cannot check logins before it has joined its cluster")
 	}
+	return state, nil
+}
+
+// find returns nil for an unknown user.
+func (a *Authenticator) find(ctx context.Context, name string, from netip.Addr) (*User, error) {
+	state, err := a.currentState(ctx)
+	if err != nil {
+		return nil, err
+	}
 	u := state.User(name)
 	if u != nil && !a.Loopback.Allow(u, from) {
-		return nil, fault.Errorf(fault.AccessRefused, "%s", loopbackOnly(u.Name))
+		return nil, errLoopbackOnly(u.Name)
 	}
 	return u, nil
 }

@@ -46,7 +46,7 @@ func TestLogin(t *testing.T) {
 			{Argon2id, "pässword", "::1", true}, {Argon2id, "", "::1", false}, {Argon2id, "pässword", "::1", true},
 		} {
 			from, _ := netip.ParseAddr(c.from) // "unknown" gives the zero address
-			_, err := a.Login(t.Context(), c.name, c.password, from)
+			_, err := a.Login(t.Context(), Login{Name: c.name, Secret: c.password, From: from})
 			if c.accepted != (err == nil) || err != nil && (!fault.Is(err, fault.AccessRefused) || len(err.Error()) > 255) {
 				t.Errorf("%+v: %v", c, err)
 			}
@@ -84,7 +84,7 @@ func TestAStormCostsOneHashForEachPassword(t *testing.T) {
 			var storm sync.WaitGroup
 			for range 500 {
 				storm.Go(func() {
-					if _, err := a.Login(t.Context(), "app", password, here); fault.Is(err, fault.AccessRefused) != (password != "right") {
+					if _, err := a.Login(t.Context(), Login{Name: "app", Secret: password, From: here}); fault.Is(err, fault.AccessRefused) != (password != "right") {
 						t.Errorf("%s: %v", password, err)
 					}
 				})
@@ -104,7 +104,7 @@ func TestGuessingKeepsNobodyOut(t *testing.T) {
 		var flood sync.WaitGroup
 		for i := range 500 {
 			flood.Go(func() {
-				if _, err := a.Login(t.Context(), "victim", fmt.Sprint(i), there); err == nil {
+				if _, err := a.Login(t.Context(), Login{Name: "victim", Secret: fmt.Sprint(i), From: there}); err == nil {
 					t.Error("a wrong password was accepted")
 				}
 			})
@@ -112,7 +112,7 @@ func TestGuessingKeepsNobodyOut(t *testing.T) {
 		synctest.Wait()
 		for _, login := range []lockKey{{there, "other"}, {here, "victim"}, {there, "victim"}} {
 			start := time.Now()
-			if _, err := a.Login(t.Context(), login.user, "right", login.from); err != nil || time.Since(start) > 100*time.Millisecond {
+			if _, err := a.Login(t.Context(), Login{Name: login.user, Secret: "right", From: login.from}); err != nil || time.Since(start) > 100*time.Millisecond {
 				t.Errorf("%v took %v of fake time: %v", login, time.Since(start), err)
 			}
 		}
@@ -133,12 +133,12 @@ func TestANodesListOfLoopbackUsersWins(t *testing.T) {
 	} {
 		a := authenticator(c.user)
 		a.Loopback = c.list
-		_, err := a.Login(t.Context(), c.user.Name, Guest, there)
-		_, byCertificate := a.External(t.Context(), c.user.Name, there)
+		_, err := a.Login(t.Context(), Login{Name: c.user.Name, Secret: Guest, From: there})
+		_, byCertificate := a.Login(t.Context(), Login{Name: c.user.Name, Certified: true, From: there})
 		if c.accepted != (err == nil) || c.accepted != (byCertificate == nil) || err != nil && !strings.Contains(err.Error(), "WARREN_LOOPBACK_USERS") {
 			t.Errorf("%q and %+v gave %v and %v", c.list, c.user, err, byCertificate)
 		}
-		if _, err := a.Login(t.Context(), c.user.Name, Guest, netip.IPv6Loopback()); err != nil {
+		if _, err := a.Login(t.Context(), Login{Name: c.user.Name, Secret: Guest, From: netip.IPv6Loopback()}); err != nil {
 			t.Error(err)
 		}
 	}

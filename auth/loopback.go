@@ -18,15 +18,14 @@ func (l LoopbackUsers) Allow(u *User, from netip.Addr) bool {
 	return !slices.Contains(l, u.Name) || from.IsLoopback()
 }
 
-// WhyRefused says for operators what a client is not told: why its login was refused. u is nil for an unknown user.
-func (l LoopbackUsers) WhyRefused(u *User, from netip.Addr) string {
-	switch {
-	case u == nil:
-		return "no such user"
-	case !l.Allow(u, from):
-		return loopbackOnly(u.Name)
-	}
-	return "wrong password"
+// allowOutside is Allow for an outside identity, which only a list that names it confines.
+func (l LoopbackUsers) allowOutside(name string, from netip.Addr) bool {
+	return !slices.Contains(l, name) || from.IsLoopback()
+}
+
+// errLoopbackOnly is the one reason for a refusal that the client is told too.
+func errLoopbackOnly(name string) error {
+	return &LoginError{Refuse("%s", loopbackOnly(name)), loopbackOnly(name)}
 }
 
 // loopbackOnly begins with RabbitMQ's words. For guest it fits the 255 bytes of an AMQP reply.

@@ -67,16 +67,29 @@ func newPattern(source string) *pattern.Pattern { return pattern.New(cmp.Or(sour
 type resourceRules struct {
 	Permission
 	patterns [3]*pattern.Pattern // by Right
-	// writable remembers names that may be written to, since every publish asks. It is
-	// local to this node. A name has one slot, and takes it from whichever had it.
-	writable [32]atomic.Pointer[string]
+	writable nameCache
 }
 
 func newResourceRules(p Permission) *resourceRules {
 	return &resourceRules{Permission: p, patterns: [...]*pattern.Pattern{newPattern(p.Configure), newPattern(p.Write), newPattern(p.Read)}}
 }
 
+// A nameCache remembers names that may be written to, since every publish asks. It is local to this node.
+// A name has one slot, and takes it from whichever had it.
+type nameCache [32]atomic.Pointer[string]
+
 var slotSeed = maphash.MakeSeed()
+
+func (c *nameCache) slot(name string) *atomic.Pointer[string] {
+	return &c[maphash.String(slotSeed, name)%uint64(len(c))]
+}
+
+func (c *nameCache) has(name string) bool {
+	known := c.slot(name).Load()
+	return known != nil && *known == name
+}
+
+func (c *nameCache) add(name string) { c.slot(name).Store(new(strings.Clone(name))) }
 
 // allows does not keep name.
 func (r *resourceRules) allows(right Right, name string) (bool, error) {
@@ -87,14 +100,12 @@ func (r *resourceRules) allows(right Right, name string) (bool, error) {
 	if right != Write || p.MatchesAll() {
 		return p.Match(name)
 	}
-	slot := &r.writable[maphash.String(slotSeed, name)%uint64(len(r.writable))]
-	known := slot.Load()
-	if known != nil && *known == name {
+	if r.writable.has(name) {
 		return true, nil
 	}
 	allowed, err := p.Match(name)
 	if allowed {
-		slot.Store(new(strings.Clone(name)))
+		r.writable.add(name)
 	}
 	return allowed, err
 }
@@ -111,17 +122,22 @@ func newTopicRules(p TopicPermission, variables ...string) *topicRules {
 	return &topicRules{p, [...]*pattern.Pattern{newPattern(""), newPattern(expand(p.Write)), newPattern(expand(p.Read))}}
 }
 
-// topicsForClient fills in {client_id}. An ID with a wildcard matches nothing, or the client "#" could subscribe to
-// the topics of all. A / becomes the . that it is in a routing key.
-func topicsForClient(topics tree.Map[string, *topicRules], clientID string) tree.Map[string, *topicRules] {
-	const variable, nothing = "{client_id}", "(?!)"
-	value := regexp.QuoteMeta(strings.ReplaceAll(clientID, "/", "."))
+const clientIDVariable = "{client_id}"
+
+// quoteClientID matches nothing for an ID with a wildcard, or the client "#" could subscribe to the topics of all.
+// A / becomes the . that it is in a routing key.
+func quoteClientID(clientID string) string {
 	if strings.ContainsAny(clientID, "#+*") {
-		value = nothing
+		return "(?!)"
 	}
+	return regexp.QuoteMeta(strings.ReplaceAll(clientID, "/", "."))
+}
+
+// topicsForClient fills in {client_id}.
+func topicsForClient(topics tree.Map[string, *topicRules], clientID string) tree.Map[string, *topicRules] {
 	for exchange, rules := range topics.All {
-		if strings.Contains(rules.Write, variable) || strings.Contains(rules.Read, variable) {
-			topics = topics.With(exchange, newTopicRules(rules.TopicPermission, variable, value))
+		if strings.Contains(rules.Write, clientIDVariable) || strings.Contains(rules.Read, clientIDVariable) {
+			topics = topics.With(exchange, newTopicRules(rules.TopicPermission, clientIDVariable, quoteClientID(clientID)))
 		}
 	}
 	return topics

@@ -1,9 +1,12 @@
 package auth
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/fxamacker/cbor/v2"
 )
 
 // A Delegate is a stored record of who someone is, by which any node can act with their rights later.
@@ -29,8 +32,23 @@ func (d Delegate) Equal(other Delegate) bool {
 		d.Authz == other.Authz && d.CanLookup == other.CanLookup && slices.Equal(d.Tags, other.Tags) && slices.Equal(d.Grants, other.Grants)
 }
 
+// Encode returns the record as a format that is not CBOR holds it.
+func (d Delegate) Encode() string {
+	data, _ := cbor.Marshal(d) // its types are plain
+	return string(data)
+}
+
+// DecodeDelegate reads what Encode has written.
+func DecodeDelegate(encoded string) (d Delegate, err error) {
+	err = cbor.Unmarshal([]byte(encoded), &d)
+	return d, err
+}
+
 // IsInternal reports whether this is a user of the State, which it is if either source is Internal.
 func (d Delegate) IsInternal() bool { return !d.Operator && (d.Authn == "" || d.Authz == "") }
+
+// HasOutsideSource reports whether an outside source has a part in who this is, or in what it may do.
+func (d Delegate) HasOutsideSource() bool { return d.Authn != "" || d.Authz != "" }
 
 // Owner is the name under which it owns things and is counted: prepared IDs, MQTT sessions, connections. That of an
 // outside identity is like "{ldap}alice", so that it shares nothing with a user of the same name from elsewhere.
@@ -57,7 +75,8 @@ func (d Delegate) User(state *State) *User {
 // A Principal is someone who has logged in. It is immutable. Its Tags are those at the login, for an internal user too.
 type Principal struct {
 	Delegate
-	Expires time.Time // zero for never
+	Expires time.Time  // zero for never
+	From    netip.Addr // not valid for a delegate
 }
 
 // Operator is the caller on a control socket. It has no name.

@@ -24,7 +24,6 @@ type Service struct {
 	Attempts Attempts
 
 	store      Store
-	chain      Chain
 	watchers   []func(Change)
 	wasCurrent atomic.Bool
 }
@@ -53,8 +52,24 @@ func (s *Service) loginState(ctx context.Context) (*State, error) {
 	return s.State(), nil
 }
 
-// Guard returns what checks a user's operations in a vhost. Keep it for as long as the connection lasts.
+// Guard returns what checks an internal user's operations in a vhost. Keep it for as long as the connection lasts.
 func (s *Service) Guard(user, vhost string) *Guard { return NewGuard(s.store, user, vhost) }
+
+// GuardOf is Guard for anybody who has logged in. For the Operator it is nil.
+func (s *Service) GuardOf(p *Principal, vhost string) *Guard {
+	if p.Operator {
+		return nil
+	}
+	g := s.Guard(p.Name, vhost)
+	if p.HasOutsideSource() {
+		var authorizer *outsideSource
+		if source := s.chain.source(p.Authz); source.isAuthorizer() {
+			authorizer = source
+		}
+		g.outside.Store(newOutsideRights(p, authorizer, vhost, ""))
+	}
+	return g
+}
 
 // A Change says that access may have been revoked: users or permissions have changed, or a
 // vhost is gone. A name that it lists may have been given to a new user or vhost already.
@@ -161,11 +176,6 @@ func (s *Service) PutTopicPermission(ctx context.Context, p TopicPermission) (cr
 // of a vhost, or for all if none is given. It fails with NotFound if there are none.
 func (s *Service) DeleteTopicPermissions(ctx context.Context, user, vhost string, exchanges ...string) error {
 	return s.commit(ctx, Command{DeleteTopicPermissions: &deleteTopicPermissions{User: user, Vhost: vhost, Exchanges: exchanges}})
-}
-
-// LogOut ends a session of the console on every node.
-func (s *Service) LogOut(ctx context.Context, user string, session Session) error {
-	return s.commit(ctx, Command{LogOut: &logOut{User: user, Session: session}})
 }
 
 func (s *Service) commit(ctx context.Context, c Command) error {

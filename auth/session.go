@@ -58,16 +58,20 @@ func (k SessionKey) Resume(state *State, token string, from netip.Addr, loopback
 // for all that are older than its first as well. So it is bounded, and never lets one come back.
 type Logouts []Session
 
-func (l Logouts) cover(s Session) bool {
-	return slices.Contains(l, s) || len(l) == keptLogouts && s < l[0]
+func (l Logouts) cover(s Session) bool { return l.coverAmong(s, keptLogouts) }
+
+func (l Logouts) coverAmong(s Session, kept int) bool {
+	return slices.Contains(l, s) || len(l) == kept && s < l[0]
 }
 
 // With returns a list that covers one more session.
-func (l Logouts) With(s Session) Logouts {
-	if l.cover(s) {
+func (l Logouts) With(s Session) Logouts { return l.withAmong(s, keptLogouts) }
+
+func (l Logouts) withAmong(s Session, kept int) Logouts {
+	if l.coverAmong(s, kept) {
 		return l
 	}
 	l = append(slices.Clone(l), s)
 	slices.Sort(l)
-	return l[max(0, len(l)-keptLogouts):]
+	return l[max(0, len(l)-kept):]
 }

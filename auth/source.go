@@ -68,8 +68,10 @@ type Login struct {
 	From         netip.Addr
 	// Vhost and ClientID are those of an MQTT client.
 	Vhost, ClientID string
-	// Certified says that Name needs no secret, as it is that of a verified certificate or of the anonymous user.
+	// Certified says that Name needs no secret, as it is that of a verified certificate.
 	Certified bool
+	// Anonymous, with Certified, says that Name is the node's anonymous user, for whom no outside source may vouch.
+	Anonymous bool
 	// Bearer says that Secret came as a token, with no name.
 	Bearer bool
 }
@@ -128,7 +130,8 @@ type Question struct {
 type Chain struct {
 	// Entries are tried in order.
 	Entries []ChainEntry
-	// CacheTTL is how long an answer is kept, and is 15 s if 0. Those to questions and to lookups always are.
+	// CacheTTL is how long an answer is kept, and is 15 s if 0. Those to questions always are, as are
+	// the lookups for links and console sessions.
 	CacheTTL      time.Duration
 	CacheRefusals bool
 }

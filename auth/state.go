@@ -14,6 +14,8 @@ import (
 type State struct {
 	accounts   tree.Map[string, account]
 	sessionKey SessionKey
+	// outsideLogouts are the ended sessions of those who have logged in by an outside source.
+	outsideLogouts Logouts
 }
 
 type account struct {
@@ -89,7 +91,11 @@ func (s *State) TopicPermissions() iter.Seq[TopicPermission] {
 }
 
 // WithSessionKey returns the state with another key.
-func (s *State) WithSessionKey(key SessionKey) *State { return &State{s.accounts, key} }
+func (s *State) WithSessionKey(key SessionKey) *State {
+	return &State{s.accounts, key, s.outsideLogouts}
+}
+
+func (s *State) withOutsideLogouts(l Logouts) *State { return &State{s.accounts, s.sessionKey, l} }
 
 // The methods below derive the next state. Each returns its receiver if nothing changes.
 
@@ -100,7 +106,7 @@ func (s *State) withUser(u User) *State {
 		return s
 	}
 	a.user = &u
-	return &State{s.accounts.With(u.Name, a), s.sessionKey}
+	return &State{s.accounts.With(u.Name, a), s.sessionKey, s.outsideLogouts}
 }
 
 // withoutUser removes a user with its permissions.
@@ -108,7 +114,7 @@ func (s *State) withoutUser(name string) *State {
 	if s.User(name) == nil {
 		return s
 	}
-	return &State{s.accounts.Without(name), s.sessionKey}
+	return &State{s.accounts.Without(name), s.sessionKey, s.outsideLogouts}
 }
 
 // withPermission sets a permission, if its user exists.
@@ -166,5 +172,5 @@ func (s *State) withGrant(user, vhost string, g grant) *State {
 	default:
 		a.grants = a.grants.With(vhost, g)
 	}
-	return &State{s.accounts.With(user, a), s.sessionKey}
+	return &State{s.accounts.With(user, a), s.sessionKey, s.outsideLogouts}
 }

@@ -43,7 +43,7 @@ func TestTheClientsOfALostNodeCostTheOthersNoHash(t *testing.T) {
 		}
 		lost.Verifiers.Share(func(encoded []byte) { learn(told, encoded) })
 		logIn := func(s *Service, i int) {
-			if _, err := s.Login(t.Context(), fmt.Sprint(i), fmt.Sprint("secret", i), here); err != nil {
+			if _, err := s.Login(t.Context(), Login{Name: fmt.Sprint(i), Secret: fmt.Sprint("secret", i), From: here}); err != nil {
 				t.Error(err)
 			}
 		}
@@ -59,7 +59,7 @@ func TestTheClientsOfALostNodeCostTheOthersNoHash(t *testing.T) {
 			storm.Go(func() { logIn(restarted, i) })
 		}
 		storm.Wait()
-		if _, err := told.Login(t.Context(), "1", "secret2", here); !fault.Is(err, fault.AccessRefused) || hashes.Load() > 0 {
+		if _, err := told.Login(t.Context(), Login{Name: "1", Secret: "secret2", From: here}); !fault.Is(err, fault.AccessRefused) || hashes.Load() > 0 {
 			t.Errorf("%d hashes, and another user's password gave %v", hashes.Load(), err)
 		}
 		if told.Verifiers.Learn(make([]byte, encodedVerifierBytes+1)) == nil {
@@ -95,7 +95,7 @@ func TestAVerifierEndsWithItsHash(t *testing.T) {
 		_ = s.Verifiers.Learn(stale) // the count shows that it was taken
 		hash("never committed")
 		expect("with two that no user has", 3)
-		if _, err := s.Login(t.Context(), "app", "old", here); !fault.Is(err, fault.AccessRefused) {
+		if _, err := s.Login(t.Context(), Login{Name: "app", Secret: "old", From: here}); !fault.Is(err, fault.AccessRefused) {
 			t.Errorf("the old password gave %v", err)
 		}
 		time.Sleep(2 * unclaimedLife)

@@ -123,6 +123,8 @@ func (c *Config) sessionExpiry(seconds uint32) time.Duration {
 // enter logs the client in, and opens its vhost.
 func (c *connection) enter(protocol string, connect *packet.Connect) error {
 	credentials, vhost := c.credentials(connect)
+	c.vhost = cmp.Or(vhost, c.vhostOfPort(), c.server.config.Vhost)
+	credentials.Vhost, credentials.ClientID = c.vhost, c.clientID
 	var err error
 	if credentials.Anonymous && c.server.config.RefuseAnonymous {
 		err = fault.Errorf(fault.AccessRefused, "the client gave no credentials, and MQTT takes no anonymous clients")
@@ -131,10 +133,11 @@ func (c *connection) enter(protocol string, connect *packet.Connect) error {
 	}
 	if fault.Is(err, fault.AccessRefused) {
 		return &packet.Error{Reason: packet.BadCredentials, Cause: err}
+	} else if fault.Is(err, fault.Overloaded) {
+		return &packet.Error{Reason: packet.ServerUnavailable, Cause: err}
 	} else if err != nil {
 		return err
 	}
-	c.vhost = cmp.Or(vhost, c.vhostOfPort(), c.server.config.Vhost)
 	err = c.Enter(c.vhost, session.Terms{
 		Protocol: protocol + " " + versionNames[c.version], ClientID: c.clientID, Mechanism: credentials.Mechanism,
 		ClientProperties: clientProperties(c.clientID, connect.UserProperties), FrameMax: c.server.config.MaxPacketBytes, Heartbeat: c.keepAlive,
@@ -208,7 +211,7 @@ func (r *reader) openSession(connect *packet.Connect) error {
 	}
 	c.claim, err = c.server.state.Claim(c.Context(), mqttstate.Request{
 		Vhost: c.vhost, ClientID: c.clientID, User: c.User(), CleanStart: connect.CleanStart, Expiry: c.expiry,
-		Queues: sessionQueueNames(c.clientID), Will: will, Evict: c.Abort,
+		Queues: sessionQueueNames(c.clientID), Will: will, Evict: c.Abort, Principal: c.Principal(),
 	})
 	if err != nil {
 		return err
@@ -234,6 +237,9 @@ func (c *connection) will(given *packet.Will) (*mqttstate.Will, error) {
 	converted, err := new(converter).toBroker(c.server.exchange, &publication{Message: given.Message, publisher: []byte(c.clientID)})
 	will := &mqttstate.Will{
 		Topic: string(given.Topic), Message: converted, QoS: given.QoS, Retain: given.Retain, Delay: time.Duration(given.Delay) * time.Second,
+	}
+	if p := c.Principal(); p.HasOutsideSource() {
+		will.Delegate = p.Record().Encode()
 	}
 	if given.Expires {
 		will.Expiry = max(time.Duration(given.Expiry)*time.Second, time.Millisecond)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/mqtt/internal/packet"
+	"github.com/warrenmq/warren/session"
 	"github.com/warrenmq/warren/session/mqttstate"
 )
 
@@ -17,6 +18,8 @@ func reasonOf(err error) (reason packet.Reason, isRefusal bool) {
 	switch {
 	case !ok:
 		return packet.Unspecified, false
+	case session.IsExpiry(err):
+		return packet.MaximumConnectTime, true
 	case errors.Is(err, mqttstate.ErrTakenOver):
 		return packet.SessionTakenOver, true
 	case errors.Is(err, mqttstate.ErrDeleted):
@@ -41,6 +44,8 @@ func forConnack(reason packet.Reason) packet.Reason {
 	switch reason {
 	case packet.ServerShuttingDown, packet.SessionTakenOver, packet.AdministrativeAction:
 		return packet.ServerUnavailable
+	case packet.MaximumConnectTime:
+		return packet.NotAuthorized
 	default:
 		return reason
 	}

@@ -16,7 +16,7 @@ import (
 func errOf[T any](_ T, err error) error { return err }
 
 func (n *node) login(user, password, from string) error {
-	return errOf(n.Auth().Login(n.t.Context(), user, password, netip.MustParseAddr(from)))
+	return errOf(n.Auth().Login(n.t.Context(), auth.Login{Name: user, Secret: password, From: netip.MustParseAddr(from)}))
 }
 
 func (n *node) grants() string { return fmt.Sprint(slices.Collect(n.View().Access().Permissions())) }
@@ -50,7 +50,7 @@ func TestLoginsWaitForTheFirstLeaseOnly(t *testing.T) {
 	n := join(t, &metadata{unleased: true})
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	n.fails(errOf(n.Auth().Login(ended, "guest", "guest", netip.IPv6Loopback())), fault.Overloaded, "before it has joined")
+	n.fails(errOf(n.Auth().Login(ended, auth.Login{Name: "guest", Secret: "guest", From: netip.IPv6Loopback()})), fault.Overloaded, "before it has joined")
 	n.log.unleased = false
 	n.must(n.login("guest", "guest", "::1"))
 	n.log.unleased = true

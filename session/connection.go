@@ -48,6 +48,8 @@ type Terms struct {
 	ClientProperties     field.Table
 	FrameMax, ChannelMax int
 	Heartbeat            time.Duration // 0: none
+	// OutlivesToken keeps the connection open when its token has run out, so that the client may still renew it.
+	OutlivesToken bool
 }
 
 // A Connection is a client's socket, from its accept to its close. Its edge calls Secure, LogIn and
@@ -66,6 +68,7 @@ type Connection struct {
 	quotas   []quota.Key // that it counts against
 	session  *Session
 
+	token    token
 	channels channelSet
 	usage    usage
 	blocked  atomic.Bool // in AwaitAlarms
@@ -89,7 +92,7 @@ func newConnection(service *Service, protocol string, s *socket.Socket) *Connect
 // SwitchProtocol is for an edge that takes a client over from its listener's, before LogIn.
 func (c *Connection) SwitchProtocol(protocol string) { c.protocol = protocol }
 
-// User is who has logged in.
+// User is who has logged in, as auth.Delegate.Owner names them.
 func (c *Connection) User() string { return c.identity.user }
 
 // Session is the connection's use of its vhost, once Enter has succeeded.
@@ -100,6 +103,7 @@ func (c *Connection) Session() *Session { return c.session }
 // so that a client which has seen that can count on its place being free.
 func (c *Connection) Leave() {
 	c.leaving.Do(func() {
+		c.token.stop()
 		if c.session != nil {
 			c.closeSession()
 		}

@@ -16,13 +16,13 @@ import (
 // quotaTimeout bounds the wait for a place under a cluster-wide limit.
 const quotaTimeout = 5 * time.Second
 
-// An identity is who a connection is, and where. The indexes tell a user or a vhost from a later one of
-// the same name.
+// An identity is who a connection is, and where. The index tells a vhost from a later one of the same name.
 type identity struct {
-	client                              incident.Client
-	user, vhost                         string
-	userCreatedIndex, vhostCreatedIndex uint64
-	authenticated                       bool
+	client incident.Client
+	// user is the principal's Owner, or before that the name that the client has offered.
+	user, vhost       string
+	vhostCreatedIndex uint64
+	principal         *auth.Principal // as at the login, and nil before it
 }
 
 // Credentials are what a client logs in with.
@@ -32,6 +32,8 @@ type Credentials struct {
 	Anonymous      bool   // the client has none. User and Password are its listener's, or else empty for those of the node
 	Mechanism      string // for the log
 	ClientName     string // that the client gives itself
+	// Vhost and ClientID are those of an MQTT client, which an outside source may want to know.
+	Vhost, ClientID string
 	// Delegate, if set, is who logs in, with no password. It is for the node's own links, and never comes from a client.
 	Delegate *auth.Delegate
 }
@@ -51,7 +53,10 @@ func (c *Connection) LogIn(credentials Credentials) error {
 		credentials.User, credentials.Password = c.service.config.AnonymousUser, c.service.config.AnonymousPassword
 	}
 	id := &c.identity
-	id.user = incident.Cut(credentials.User)
+	id.user = incident.Cut(auth.ShownName(credentials.User))
+	if credentials.Delegate != nil {
+		id.user = credentials.Delegate.Owner()
+	}
 	id.client.User, id.client.Name = id.user, credentials.ClientName
 	sockets := c.service.sockets
 	sockets.PauseGrace(c.Socket)
@@ -60,30 +65,32 @@ func (c *Connection) LogIn(credentials Credentials) error {
 	if err != nil {
 		return err
 	}
-	// The grace runs while it waits for its turn to hash, or guesses could hold every slot against
-	// clients that need no hash.
-	user, err := c.authenticate(credentials)
+	// The grace runs while it waits for its turn to hash or for an outside source, or such logins could hold
+	// every slot against clients that need neither.
+	principal, err := c.authenticate(credentials)
 	sockets.RestartGrace(c.Socket)
-	attempts := &c.service.config.Router.Auth().Attempts
+	if err != nil {
+		return c.loginFailed(credentials.Mechanism, err)
+	}
+	id.principal, id.user, id.client.User = principal, principal.Owner(), principal.Owner()
+	c.service.config.Router.Auth().Attempts.Count(c.protocol, true)
+	c.announceLogin(event.AuthenticationSuccess, credentials.Mechanism)
+	return nil
+}
+
+// loginFailed tells operators why, and returns the error for the client.
+func (c *Connection) loginFailed(mechanism string, err error) error {
+	if c.Context().Err() != nil && !fault.Is(err, fault.AccessRefused) { // the wait was cut short
+		return err
+	}
+	reason := auth.Reason(err)
+	c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
+	c.Log(slog.LevelWarn, c.protocol+" login refused", "mechanism", mechanism, "reason", reason)
 	if fault.Is(err, fault.AccessRefused) {
-		attempts.Count(c.protocol, false)
-		users := c.service.config.Router.Auth()
-		reason := users.Loopback.WhyRefused(users.State().User(credentials.User), c.Peer().Addr())
-		if credentials.Anonymous && credentials.User == "" {
-			reason = "the client gave no credentials, and no anonymous user is set"
-		}
-		c.Record(incident.Login, fault.Errorf(fault.AccessRefused, "%s", reason))
-		c.Log(slog.LevelWarn, c.protocol+" login refused", "mechanism", credentials.Mechanism, "reason", reason)
-		c.announceLogin(event.AuthenticationFailure, credentials.Mechanism)
-		return expected{err}
+		c.service.config.Router.Auth().Attempts.Count(c.protocol, false)
+		c.announceLogin(event.AuthenticationFailure, mechanism)
 	}
-	if err == nil {
-		id.user, id.userCreatedIndex = user.Name, user.CreatedIndex
-		id.authenticated = true
-		attempts.Count(c.protocol, true)
-		c.announceLogin(event.AuthenticationSuccess, credentials.Mechanism)
-	}
-	return err
+	return expected{err}
 }
 
 // awaitService returns nil once the node can serve clients, or else why it cannot.
@@ -107,37 +114,41 @@ func (s *Service) awaitService(ctx context.Context) error {
 	}
 }
 
-func (c *Connection) authenticate(credentials Credentials) (*auth.User, error) {
+func (c *Connection) authenticate(credentials Credentials) (*auth.Principal, error) {
 	config := &c.service.config
 	// It ends early enough for the client to be told.
 	ctx, cancel := context.WithDeadline(c.Context(), c.AcceptedAt().Add(config.HandshakeTimeout*9/10))
 	defer cancel()
-	if credentials.Anonymous && credentials.User == "" {
-		return nil, fault.Errorf(fault.AccessRefused, "Login was refused: this broker needs credentials")
+	switch {
+	case credentials.Delegate != nil:
+		return config.Router.Auth().Assume(ctx, *credentials.Delegate)
+	case credentials.Anonymous && credentials.User == "":
+		return nil, auth.ErrNoCredentials
 	}
-	if credentials.Certified || credentials.Anonymous && credentials.Password == "" {
-		return config.Router.Auth().External(ctx, credentials.User, c.Peer().Addr())
-	}
-	return config.Router.Auth().Login(ctx, credentials.User, credentials.Password, c.Peer().Addr())
+	anonymous := credentials.Anonymous && credentials.Password == ""
+	return config.Router.Auth().Login(ctx, auth.Login{
+		Name: credentials.User, Secret: credentials.Password, From: c.Peer().Addr(), Vhost: credentials.Vhost, ClientID: credentials.ClientID,
+		Certified: credentials.Certified || anonymous, Anonymous: anonymous,
+	})
 }
 
 // Enter opens a vhost for the user who has logged in, and makes the connection one of the node's clients.
 func (c *Connection) Enter(name string, terms Terms) error {
 	config, id := &c.service.config, &c.identity
-	if !id.authenticated {
+	if id.principal == nil {
 		return fault.Errorf(fault.NotAllowed, "the client has not logged in")
 	}
-	c.service.sockets.PauseGrace(c.Socket) // it may wait for other nodes' counts
-	defer c.service.sockets.RestartGrace(c.Socket)
 	vhost := config.Router.View().Vhost(name)
 	if vhost == nil {
 		return fault.Errorf(fault.NotAllowed, "vhost %s not found", name)
 	}
 	id.vhost, id.vhostCreatedIndex = name, vhost.CreatedIndex
-	guard := config.Router.Auth().Guard(id.user, name).ForClient(terms.ClientID)
+	guard := config.Router.Auth().GuardOf(id.principal, name).ForClient(terms.ClientID)
 	if err := guard.Enter(); err != nil {
 		return err
 	}
+	c.service.sockets.PauseGrace(c.Socket) // it may wait for other nodes' counts
+	defer c.service.sockets.RestartGrace(c.Socket)
 	if err := c.takeConnectionQuotas(vhost.Limits); err != nil {
 		return err
 	}
@@ -147,6 +158,7 @@ func (c *Connection) Enter(name string, terms Terms) error {
 		return err
 	}
 	c.EndHandshake()
+	c.watchExpiry(id.principal)
 	c.announceSelf(event.ConnectionCreated)
 	return nil
 }
@@ -168,7 +180,7 @@ func (c *Connection) takeConnectionQuotas(vhostLimits auth.Limits) error {
 }
 
 func (c *Connection) userLimits() auth.Limits {
-	if user := c.service.config.Router.View().Access().User(c.identity.user); user != nil {
+	if user := c.identity.principal.User(c.service.config.Router.View().Access()); user != nil {
 		return user.Limits
 	}
 	return nil

@@ -72,6 +72,9 @@ func (p *publisher) decide(ctx context.Context, m *message.Message) error {
 	if _, err := s.config.Router.Current(ctx); err != nil {
 		return err
 	}
+	if err := s.guard.CheckExpiry(); err != nil {
+		return err
+	}
 	tag, err := p.request(1)
 	if err != nil {
 		return err
@@ -85,7 +88,7 @@ func (s *Session) mayActFor(user string) error {
 	if user != s.client.User && !s.guard.Is(auth.Administrator) {
 		return fault.Errorf(fault.AccessRefused, "only an administrator may see or decide the prepared messages of another user")
 	}
-	return nil
+	return s.guard.CheckExpiry()
 }
 
 // Decide commits or rolls back what a user has prepared under an ID, and waits for its queues.

@@ -17,7 +17,7 @@ type QueueStatus = quorum.Status
 // find looks a queue up under the lease. By the time it refuses, every node would.
 func (s *Session) find(ctx context.Context, name string) (*router.Queue, error) {
 	view, err := s.config.Router.Current(ctx)
-	if err != nil {
+	if err := cmp.Or(err, s.guard.CheckExpiry()); err != nil {
 		return nil, err
 	}
 	q, err := view.Queue(s.vhost, name, s.Owner())

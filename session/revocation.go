@@ -2,6 +2,8 @@ package session
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
@@ -11,7 +13,7 @@ import (
 
 // deleted returns the reason to close a connection whose user or vhost has been deleted, or nil.
 func (id *identity) deleted(view *router.View) error {
-	if user := view.Access().User(id.user); user == nil || user.CreatedIndex != id.userCreatedIndex {
+	if id.principal.IsInternal() && id.principal.User(view.Access()) == nil {
 		return fault.Errorf(fault.Unavailable, "user '%s' is deleted", id.user)
 	}
 	if !id.vhostExists(view) {
@@ -50,12 +52,18 @@ func (r *Registry) accessChanged(change auth.Change) {
 // recheckAccess closes the channels that consume from a queue which the user may no longer read. All
 // else is checked when it is asked for. It runs before each batch, so no delivery gets past.
 func (w *Writer) recheckAccess() {
-	state := w.conn.service.config.Router.View().Access()
-	if state == w.checkedAccess {
+	c := w.conn
+	if err := c.checkExpiry(); err != nil {
+		c.expire(err)
+		return
+	}
+	state := c.service.config.Router.View().Access()
+	renewed := c.token.renewed.Load() && c.token.renewed.Swap(false)
+	if state == w.checkedAccess && !renewed {
 		return
 	}
 	w.checkedAccess = state
-	for _, ch := range w.conn.channels.all() {
+	for _, ch := range c.channels.all() {
 		ch.Consumers.recheckAccess()
 	}
 }
@@ -71,15 +79,32 @@ func (cs *Consumers) recheckAccess() {
 	}
 }
 
-// checkAccess returns why the consumer may not read its queue, or nil.
+// checkAccess returns why the consumer may not read its queue, or nil. It runs under the channel's lock, so it asks no
+// outside source: one that must be asked has allowed the consumer when it began.
 func (k *consumer) checkAccess() error {
-	if k.source == nil {
-		return nil
-	}
 	c := k.ch.conn
+	if k.source == nil || c.session.guard.Asks() {
+		return c.checkExpiry()
+	}
 	err := c.session.guard.Queue(auth.Read, k.source.Queue().Name)
 	if err == nil {
 		return nil
 	}
 	return cmp.Or(c.identity.deleted(c.service.config.Router.View()), err)
+}
+
+// askAgain is recheckAccess for a guard that asks its source. It holds no lock while it waits.
+func (cs *Consumers) askAgain() {
+	cs.ch.mu.Lock()
+	consumers := slices.Collect(maps.Values(cs.active))
+	cs.ch.mu.Unlock()
+	for _, k := range consumers {
+		if k.source == nil {
+			continue
+		}
+		if err := cs.ch.conn.session.guard.Queue(auth.Read, k.source.Queue().Name); err != nil {
+			cs.ch.Fail(err)
+			return
+		}
+	}
 }

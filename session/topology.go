@@ -26,6 +26,9 @@ func (s *Session) InspectExchange(ctx context.Context, name string) error {
 	if name == "" {
 		return fault.Errorf(fault.AccessRefused, "operation not permitted on the default exchange")
 	}
+	if err := s.guard.CheckExpiry(); err != nil {
+		return err
+	}
 	view, err := s.config.Router.Current(ctx)
 	if err != nil || IsDecision(name) || name == router.EventExchange { // some libraries make sure of an exchange before they use it
 		return err

@@ -123,6 +123,9 @@ func (t *Transaction) Commit() error {
 	if t.open == nil {
 		return errNotTransactional
 	}
+	if err := t.ch.conn.checkExpiry(); err != nil {
+		return err
+	}
 	if err := t.commit(); !errors.Is(err, errChannelClosed) { // of which its client has been told
 		return err
 	}

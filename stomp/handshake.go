@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/compat"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/field"
@@ -129,7 +130,7 @@ func parseHeartbeat(text string) (time.Duration, error) {
 
 func (c *connection) credentials(headers frame.Headers) session.Credentials {
 	config := &c.server.config
-	if login := headers.Get("login"); login != "" {
+	if login := headers.Get("login"); login != "" || auth.IsToken(headers.Get("passcode")) {
 		return session.Credentials{User: login, Password: headers.Get("passcode"), Mechanism: "PLAIN"}
 	}
 	if config.CertificateLogin {
@@ -152,7 +153,7 @@ func (c *connection) logIn(credentials session.Credentials) error {
 	case credentials.Anonymous:
 		return &refusal{title: "Bad CONNECT", detail: noLogin, cause: err}
 	}
-	return &refusal{title: "Bad CONNECT", detail: fmt.Sprintf("Access refused for user '%s'\n", incident.Cut(credentials.User)), cause: err}
+	return &refusal{title: "Bad CONNECT", detail: fmt.Sprintf("Access refused for user '%s'\n", incident.Cut(auth.ShownName(credentials.User))), cause: err}
 }
 
 func (c *connection) enter(vhost, mechanism string) error {

@@ -72,7 +72,7 @@ func (n *node) export(vhost string) string {
 
 func (n *node) logsIn(user, password string) {
 	n.t.Helper()
-	if _, err := n.Auth().Login(n.t.Context(), user, password, netip.MustParseAddr("192.0.2.1")); err != nil {
+	if _, err := n.Auth().Login(n.t.Context(), auth.Login{Name: user, Secret: password, From: netip.MustParseAddr("192.0.2.1")}); err != nil {
 		n.t.Errorf("%s: %v", user, err)
 	}
 }

@@ -36,7 +36,9 @@ var (
 // A Request asks for a client ID, for a connection that has entered its vhost.
 type Request struct {
 	Vhost, ClientID, User string
-	CleanStart            bool
+	// Principal has the rights of User. If it is nil, they are those of the internal user.
+	Principal  *auth.Principal
+	CleanStart bool
 	// Expiry is how long the session outlives the connection. With 0 it ends when the connection does, and
 	// unless it resumes one its queues must be exclusive.
 	Expiry time.Duration
@@ -130,6 +132,9 @@ func checkClientID(id string) error {
 // forbiddenQueues matches the patterns here, since the core must not. A queue of Warren's own needs no right.
 func (s *Store) forbiddenQueues(r *Request) (forbidden []string) {
 	guard := s.config.Router.Auth().Guard(r.User, r.Vhost)
+	if r.Principal != nil {
+		guard = s.config.Router.Auth().GuardOf(r.Principal, r.Vhost).ForClient(r.ClientID)
+	}
 	for _, name := range r.Queues {
 		if !router.Reserved(name) && (guard.Queue(auth.Configure, name) != nil || guard.Queue(auth.Read, name) != nil) {
 			forbidden = append(forbidden, name)

@@ -258,12 +258,15 @@ func (t *token) code(c *codec.Coder) {
 	codec.Uint(c, &t.number)
 }
 
+const tagWillDelegate codec.Tag = 1
+
 func (w *Will) code(c *codec.Coder) {
 	codec.Text(c, &w.Topic)
 	codeMessage(c, &w.Message)
 	codeQoS(c, &w.QoS)
 	c.Bool(&w.Retain)
 	codeDuration(c, &w.Delay, &w.Expiry)
+	codec.Optional(c, tagWillDelegate, &w.Delegate, func() { codec.Text(c, &w.Delegate) })
 }
 
 func (r *Retained) code(c *codec.Coder) {

@@ -15,6 +15,8 @@ type Will struct {
 	Retain  bool          // with an empty body it clears the topic's retained message
 	Delay   time.Duration // cut short by the session's end
 	Expiry  time.Duration // of the retained copy; 0 is never
+	// Delegate is an encoded auth.Delegate, if an outside source had a part in the login. The will then has its rights.
+	Delegate string
 }
 
 // A Subscription is a topic filter with its options.
@@ -90,7 +92,9 @@ func messageBytes(m *message.Message) int64 {
 	return int64(len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Original) + len(m.Body))
 }
 
-func (w *Will) bytes() int64         { return recordBytes + int64(len(w.Topic)) + messageBytes(&w.Message) }
+func (w *Will) bytes() int64 {
+	return recordBytes + int64(len(w.Topic)+len(w.Delegate)) + messageBytes(&w.Message)
+}
 func (s *Subscription) bytes() int64 { return recordBytes + int64(len(s.Filter)+len(s.SharedQueue)) }
 
 // Bytes is what the message counts for against the limits.

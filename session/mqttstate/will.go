@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
 	"github.com/warrenmq/warren/internal/incident"
 	"github.com/warrenmq/warren/internal/message"
@@ -57,8 +58,12 @@ func isFinal(err error) bool {
 
 // publishWill acts with the rights that the will's user has now. A refusal is recorded in the node's errors.
 func (s *Store) publishWill(ctx context.Context, w *dueWill) error {
-	guard := s.config.Router.Auth().Guard(w.user, w.vhost).ForClient(w.clientID)
 	client := incident.Client{User: incident.Cut(w.user), Name: incident.Cut(w.clientID)}
+	guard, err := s.guardOf(ctx, w)
+	if err != nil {
+		s.config.Sessions.Incidents().Note(incident.Request, w.vhost, client, err, s.Now())
+		return err
+	}
 	m := w.will.Message
 	return s.config.Sessions.Request(ctx, w.vhost, client, guard, func(as *session.Session) error {
 		if err := cmp.Or(guard.Enter(), guard.Publish(m.Exchange, m.RoutingKey)); err != nil {
@@ -76,6 +81,23 @@ func (s *Store) publishWill(ctx context.Context, w *dueWill) error {
 		}
 		return err
 	})
+}
+
+// guardOf does not heed a token's expiry, which may be the very reason why the will is due.
+func (s *Store) guardOf(ctx context.Context, w *dueWill) (*auth.Guard, error) {
+	users := s.config.Router.Auth()
+	if w.will.Delegate == "" {
+		return users.Guard(w.user, w.vhost).ForClient(w.clientID), nil
+	}
+	delegate, err := auth.DecodeDelegate(w.will.Delegate)
+	if err != nil {
+		return nil, fault.Errorf(fault.PreconditionFailed, "the will's user cannot be read: %v", err)
+	}
+	p, err := users.Assume(ctx, delegate)
+	if err != nil {
+		return nil, err
+	}
+	return users.GuardOf(p, w.vhost).ForClient(w.clientID), nil
 }
 
 // retainWill only records a refusal, so that the will's subscribers get it even if it cannot be retained.

@@ -32,6 +32,7 @@ const (
 	PacketTooLarge          Reason = 0x95
 	QuotaExceeded           Reason = 0x97
 	AdministrativeAction    Reason = 0x98
+	MaximumConnectTime      Reason = 0xA0
 )
 
 // Failed reports whether the reason is an error.

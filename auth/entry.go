@@ -1,0 +1,182 @@
+package auth
+
+import (
+	"context"
+	"time"
+
+	"github.com/warrenmq/warren/internal/fault"
+)
+
+const (
+	// maxOutsideNameBytes leaves room for the source's name in an Owner.
+	maxOutsideNameBytes = maxNameBytes - 15
+	maxGrants           = 4096
+)
+
+// try checks a login with one entry of the chain: who the user is, and then what the user may do.
+func (a *Authenticator) try(ctx context.Context, e entry, login Login) (*Principal, error) {
+	p := &Principal{Delegate: Delegate{Authn: e.authn.name(), Authz: e.authz.name()}, From: login.From}
+	if e.authn == nil {
+		u, err := a.checkInternal(ctx, login)
+		if err != nil {
+			return nil, err
+		}
+		p.Name, p.CreatedIndex, p.Tags = u.Name, u.CreatedIndex, u.Tags
+	} else {
+		if err := a.checkKind(e.authn, login); err != nil {
+			return nil, err
+		}
+		id, err := e.authn.identify(ctx, login, e.cached)
+		if err != nil {
+			return nil, err
+		}
+		p.Name = id.Name
+		p.take(id)
+	}
+	if e.authz != e.authn {
+		if err := a.addRights(ctx, e, login, p); err != nil {
+			return nil, err
+		}
+	}
+	if err := a.checkOutside(ctx, p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// checkKind keeps a secret from a source that has no business with it.
+func (a *Authenticator) checkKind(s *outsideSource, login Login) error {
+	takes, isToken := s.traits.Secrets, login.Bearer || IsToken(login.Secret)
+	switch {
+	case login.Anonymous:
+		return Refuse("an anonymous client without a password can only be an internal user")
+	case takes != Tokens && IsToken(login.Name):
+		return Refuse("not asked, as the user name is a token")
+	case login.Certified:
+		return nil
+	case login.Secret == "":
+		return Refuse("the password is empty")
+	case takes == Tokens && !isToken:
+		return Refuse("the password is not a token: a JWT has three parts in base64url, and the first is a JSON header")
+	case isToken && (takes == Passwords || takes == AnySecret && (login.Bearer || a.TakesTokens())):
+		return Refuse("not asked, as the secret is a token")
+	}
+	return nil
+}
+
+// addRights asks the second source of an entry about the user whom the first has accepted.
+func (a *Authenticator) addRights(ctx context.Context, e entry, login Login, p *Principal) error {
+	if e.authz == nil {
+		u, err := a.find(ctx, p.Name, login.From)
+		if err != nil {
+			return err
+		}
+		if u == nil {
+			return Refuse("there is no internal user '%s'", p.Name)
+		}
+		p.CreatedIndex, p.Tags, p.Grants, p.CanLookup = u.CreatedIndex, u.Tags, nil, false
+		return nil
+	}
+	login.Name = p.Name
+	if a.checkKind(e.authz, login) != nil {
+		login.Secret, login.Bearer = "", false
+	}
+	id, err := e.authz.lookup(ctx, login, e.cached)
+	if err != nil {
+		return err
+	}
+	p.take(id)
+	return nil
+}
+
+// take gives a principal that is being made the rights of an identity, and the earlier of their expiries.
+func (p *Principal) take(id *Identity) {
+	p.Tags, p.Grants, p.CanLookup = id.Tags, id.Grants, id.CanLookup
+	if p.Expires.IsZero() || !id.Expires.IsZero() && id.Expires.Before(p.Expires) {
+		p.Expires = id.Expires
+	}
+}
+
+// checkOutside refuses what a source has accepted and the node cannot.
+func (a *Authenticator) checkOutside(ctx context.Context, p *Principal) error {
+	switch {
+	case p.Expired():
+		return p.errExpired()
+	case len(p.Grants) > maxGrants:
+		return Refuse("it has %d grants, and the limit is %d", len(p.Grants), maxGrants)
+	case p.IsInternal():
+		return nil
+	case p.Name == "" || len(p.Name) > maxOutsideNameBytes:
+		return Refuse("the user's name has %d bytes, and must have 1 to %d", len(p.Name), maxOutsideNameBytes)
+	case !a.Loopback.allowOutside(p.Name, p.From):
+		return errLoopbackOnly(p.Name)
+	}
+	namesake, err := a.find(ctx, p.Owner(), p.From)
+	if namesake != nil {
+		return Refuse("an internal user has the name '%s', and would own the same things", p.Owner())
+	}
+	return err
+}
+
+func (p *Principal) errExpired() error {
+	return Refuse("the token of user '%s' has expired at %s", p.Name, p.Expires.UTC().Format(time.RFC3339))
+}
+
+// Renew checks a new token of someone who has logged in, which must be for the same user. A password does not
+// expire, so for a login by password it returns p. It fails as Login does, but tells the client why.
+func (a *Authenticator) Renew(ctx context.Context, p *Principal, secret string) (*Principal, error) {
+	if p.Expires.IsZero() && !a.chain.source(p.Authn).takesTokens() {
+		return p, nil
+	}
+	e, err := a.chain.entryOf(p.Delegate)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	next, err := a.try(ctx, e, Login{Name: p.Name, Secret: secret, From: p.From})
+	if err != nil {
+		return nil, err
+	}
+	if next.Name != p.Name || next.CreatedIndex != p.CreatedIndex {
+		return nil, Refuse("the token is for user '%s', and the connection is of user '%s'", next.Name, p.Name)
+	}
+	return next, nil
+}
+
+// Assume returns who a delegate is now. It fails with AccessRefused if that is nobody any more, and with Overloaded if
+// its source cannot say.
+func (a *Authenticator) Assume(ctx context.Context, d Delegate) (*Principal, error) {
+	if d.Operator {
+		return Operator, nil
+	}
+	p := &Principal{Delegate: d}
+	if d.IsInternal() {
+		state, err := a.currentState(ctx)
+		if err != nil {
+			return nil, err
+		}
+		u := d.User(state)
+		if u == nil {
+			return nil, fault.Errorf(fault.AccessRefused, "user '%s' is deleted", d.Name)
+		}
+		if d.Authz == "" {
+			p.Tags = u.Tags
+		}
+	}
+	if !d.HasOutsideSource() {
+		return p, nil
+	}
+	e, err := a.chain.entryOf(d)
+	if err != nil {
+		return nil, err
+	}
+	if d.CanLookup && e.authz != nil {
+		id, err := e.authz.lookup(ctx, Login{Name: d.Name}, true)
+		if err != nil {
+			return nil, err
+		}
+		p.Tags, p.Grants = id.Tags, id.Grants
+	}
+	return p, nil
+}
