@@ -21,9 +21,9 @@
 // numbers, and does not count as a failed delivery. Other consumers can have those messages after [Hold], or at once
 // if the link has cancelled. Those that they leave keep their numbers.
 //
-// Invariant: a series and a number name one message for ever. A series is drawn at random for one consumer, and only
-// that consumer's deliveries get new numbers in it, once all of the series before is settled. So a queue that is
-// declared again, restored or revived cannot give a number twice.
+// Invariant: a series and a number name one message for ever. New numbers are in a new series after each new consumer
+// and each new leader, and are given only once the series before is settled. So a queue that is declared again,
+// restored or revived cannot give a number twice.
 //
 // # The destination
 //

@@ -9,7 +9,7 @@ import (
 )
 
 // keptSeries is how many of a link's series a queue remembers. Only an attempt that has been replaced uses an old one.
-const keptSeries = 8
+const keptSeries = 16
 
 // inboundLinks remembers which numbers the queue has taken from the links that publish to it. Package linkwire has the protocol.
 type inboundLinks struct {

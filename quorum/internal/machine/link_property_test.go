@@ -108,6 +108,8 @@ func (w *linkWorld) step() {
 		}
 	case n < 33 && w.rollsBack:
 		w.saveOrRollBack()
+	case n == 33:
+		w.elect()
 	case n < 50:
 		w.ack(w.attempts[w.IntN(len(w.attempts))])
 	default:
@@ -146,7 +148,7 @@ func (w *linkWorld) start() *linkAttempt {
 		w.t.Fatalf("attempt %d is refused: %s", a.id, resultNames[result])
 	}
 	// A destination remembers only so many series, so no attempt outlives that many others.
-	w.attempts = append(slices.DeleteFunc(w.attempts, func(old *linkAttempt) bool { return old.id+keptSeries/2 < a.id }), a)
+	w.attempts = append(slices.DeleteFunc(w.attempts, func(old *linkAttempt) bool { return old.id+keptSeries/4 < a.id }), a)
 	return a
 }
 
@@ -180,7 +182,14 @@ func (w *linkWorld) saveOrRollBack() {
 		}
 	}
 	w.byOffset = slices.DeleteFunc(w.byOffset, func(message int) bool { return w.lost[message] })
+	w.saved.clock = w.source.clock + 1
 	w.source, w.saved, w.attempts = w.saved, nil, nil
+	w.elect()
+}
+
+// elect commits what a new leader of the source starts with.
+func (w *linkWorld) elect() {
+	w.source.lead(&entry.Configure{Revision: 1, Settings: w.source.settings})
 }
 
 func (w *linkWorld) receive(a *linkAttempt) {

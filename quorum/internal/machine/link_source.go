@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/warrenmq/warren/internal/codec"
@@ -27,7 +28,7 @@ type consumerName struct {
 //
 // Invariant: its consumer gets no new message while any is returned, nor while an earlier series has slots.
 type outboundLink struct {
-	entry.LinkAttempt              // the latest
+	entry.LinkAttempt              // the latest, with the series for new numbers
 	consumer          consumerName // that attempt's; it may have gone
 	cancelled         bool         // the link has stopped on purpose, so nothing is kept from other consumers
 	used              uint64       // the index of the entry that started that attempt
@@ -171,6 +172,17 @@ func (q *Queue) consumeForLink(l *lane, command *entry.Consume) Reply {
 	q.startConsumer(c)
 	q.forgetIdleLinks()
 	return Reply{}
+}
+
+// renewSeries has each link go on in another series, which depends on the time. Every leader starts with a Configure, which
+// calls this. So a queue whose disks were put back, with a link's consumer in its state, gives no number a second time.
+func (q *Queue) renewSeries() {
+	for _, k := range q.outbound.all {
+		k.Series = bits.RotateLeft64((k.Series+uint64(q.now))*0x9E3779B97F4A7C15, 32) | 1
+		if c := q.consumerOf(k); c != nil {
+			q.updateEligibility(c)
+		}
+	}
 }
 
 // notePosition keeps the place in a stream of a link's consumer that is leaving.

@@ -172,6 +172,7 @@ func (q *Queue) advance() {
 func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID, size int) error {
 	switch c := command.(type) {
 	case *entry.Configure:
+		q.renewSeries()
 		if q.SettingsPrecede(c.Revision, c.Settings.Rules) {
 			q.settings, q.revision, q.lastUsed = c.Settings, c.Revision, q.now
 		}
