@@ -31,6 +31,7 @@ func (h *handshake) logIn() error {
 	}
 	err = h.conn.LogIn(session.Credentials{
 		User: name, Password: password, Certified: m.Mechanism == external, Mechanism: m.Mechanism, ClientName: incident.ClientName(m.Properties),
+		Delegate: h.conn.LocalDelegate(),
 	})
 	switch {
 	case !fault.Is(err, fault.AccessRefused):
@@ -47,6 +48,9 @@ func (h *handshake) logIn() error {
 
 // credentials never quotes the response in an error, as that holds the password.
 func (h *handshake) credentials(mechanism, response string) (name, password string, err error) {
+	if delegate := h.conn.LocalDelegate(); delegate != nil {
+		return delegate.Name, "", nil
+	}
 	if offer := h.server.offer; offer.forbids(mechanism) {
 		return "", "", reply.Errorf(reply.AccessRefused, "the mechanism %s is turned off: this node takes %s", mechanism, offer.mechanisms(true))
 	}
