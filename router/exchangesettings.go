@@ -32,7 +32,7 @@ type exchangeSettings struct {
 	hashProperty                string
 	matchAs                     string // the type, or x-delayed-type
 	cache                       DeduplicationCache
-	hops                        hopLimit
+	hops                        HopLimit
 }
 
 var deduplicating, federating = []string{deduplicationType}, []string{FederationUpstreamType}
@@ -57,9 +57,9 @@ var exchangeArguments = arguments[exchangeSettings]{
 	// The keys are as durable as the queue that remembers them.
 	{cachePersistence, deduplicating, never, oneOf(func(*exchangeSettings, string) {}, "memory", "disk")},
 
-	{MaxHopsArgument, federating, always, integer(1, math.MaxInt64, func(s *exchangeSettings, n int64) { s.hops.max = n })},
-	{DownstreamNameArgument, federating, never, shortString(func(s *exchangeSettings, name string) { s.hops.cluster = name })},
-	{DownstreamVhostArgument, federating, never, shortString(func(s *exchangeSettings, name string) { s.hops.vhost = name })},
+	{MaxHopsArgument, federating, always, integer(1, math.MaxInt64, func(s *exchangeSettings, n int64) { s.hops.Max = n })},
+	{DownstreamNameArgument, federating, never, shortString(func(s *exchangeSettings, name string) { s.hops.Cluster = name })},
+	{DownstreamVhostArgument, federating, never, shortString(func(s *exchangeSettings, name string) { s.hops.Vhost = name })},
 }
 
 // arguments returns those that apply to the declaration's type. It ignores the others, as RabbitMQ does.
@@ -110,7 +110,7 @@ func (d *ExchangeDeclaration) checkArguments() error {
 		return errArgument("x-delayed-type", d.resource(), "it is required, and names the type of exchange to route as")
 	case settings.matchAs == deduplicationType && settings.cache.Size == 0:
 		return errArgument(cacheSize, d.resource(), "it is required, and says how many keys to remember")
-	case settings.matchAs == FederationUpstreamType && settings.hops.max == 0:
+	case settings.matchAs == FederationUpstreamType && settings.hops.Max == 0:
 		return errArgument(MaxHopsArgument, d.resource(), "it is required, and says how many links a message may cross")
 	case settings.hasHashHeader && settings.hashProperty != "":
 		return fault.Errorf(fault.PreconditionFailed, "hash-header and hash-property are mutually exclusive")

@@ -23,24 +23,28 @@ const (
 	BoundFromArgument = match.BoundFrom
 )
 
-// A hopLimit says which messages may not go on to a downstream vhost. The zero value stops none.
-type hopLimit struct {
-	max            int64
-	cluster, vhost string
+// A HopLimit says which messages may not go on to a downstream vhost.
+type HopLimit struct {
+	Max            int64
+	Cluster, Vhost string
 }
 
-// stops reports whether a message has crossed its last link, or has been downstream already.
-func (l *hopLimit) stops(p *message.Properties) bool {
-	if l.max == 0 {
+func (l *HopLimit) stops(p *message.Properties) bool {
+	if l.Max == 0 { // the exchange is of another type
 		return false
 	}
 	header, _ := p.Header(ReceivedFromHeader)
 	hops, _ := header.Array()
-	if int64(len(hops)) >= l.max {
+	return l.Stops(hops)
+}
+
+// Stops reports whether a message with this ReceivedFromHeader has crossed its last link, or has been downstream already.
+func (l *HopLimit) Stops(hops []field.Value) bool {
+	if int64(len(hops)) >= l.Max {
 		return true
 	}
 	for _, hop := range hops {
-		if from, _ := hop.Table(); hasText(from, "cluster-name", l.cluster) && hasText(from, "vhost", l.vhost) {
+		if from, _ := hop.Table(); hasText(from, "cluster-name", l.Cluster) && hasText(from, "vhost", l.Vhost) {
 			return true
 		}
 	}

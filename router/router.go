@@ -35,6 +35,7 @@ import (
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // Metadata is the replicated log that holds the topology. A *cluster.Metadata is one.
@@ -52,11 +53,12 @@ type Metadata interface {
 // use. When a method that changes the topology returns, every node routes by
 // the change.
 type Router struct {
-	metadata Metadata
-	features Features
-	view     atomic.Pointer[View]
-	watchers []func([]QueueID)
-	observer *observer // may be nil
+	metadata  Metadata
+	features  Features
+	view      atomic.Pointer[View]
+	published work.Signal // of each view
+	watchers  []func([]QueueID)
+	observer  *observer // may be nil
 	// defaultQueueType is this node's setting, or "".
 	defaultQueueType QueueType
 
@@ -92,6 +94,11 @@ func (r *Router) Current(ctx context.Context) (*View, error) {
 		}
 	}
 	return r.View(), nil
+}
+
+// AwaitView returns once the latest view satisfies a condition, or with the cause of ctx's end.
+func (r *Router) AwaitView(ctx context.Context, holds func(*View) bool) error {
+	return r.published.Await(ctx, func() bool { return holds(r.View()) })
 }
 
 // Watch registers, before the node starts, a callback that must not block. It

@@ -52,6 +52,7 @@ func errUnknownCommand(cause error) error {
 
 func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {
 	old := s.router.view.Swap(&view)
+	s.router.published.Notify()
 	if vhostDeleted || old.access != view.access {
 		s.router.accessChanged(old.access, view.access, deletedVhosts(old, &view))
 	}

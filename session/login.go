@@ -154,6 +154,7 @@ func (c *Connection) Enter(name string, terms Terms) error {
 	}
 	id.client.Name = cmp.Or(id.client.Name, incident.ClientName(terms.ClientProperties)) // AMQP 1.0 names itself after its login
 	c.terms, c.session = terms, newSession(config, name, id.client, c.actor(), guard, c.Abort)
+	c.session.parks = c.asksToPark()
 	if err := c.service.admit(c); err != nil {
 		return err
 	}

@@ -73,6 +73,11 @@ func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory, r
 			return 0, err
 		}
 	}
+	if p.Queues() == 0 && s.parks {
+		if err := s.park(ctx, view, x, p); err != nil {
+			return 0, err
+		}
+	}
 	count(x.Counters, p.Queues(), mandatory)
 	if p.Queues() == 0 {
 		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, s.client, s.config.Node.Peers.Now())

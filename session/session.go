@@ -22,6 +22,7 @@ type Session struct {
 	queues *quorum.Conn
 	// restoring has the ID of each queue that the session has sent a message from another broker to.
 	restoring sync.Map
+	parks     bool // see ParkProperty
 }
 
 // newSession starts a session. lost is called if a queue has given up work of the session: its client
