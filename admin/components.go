@@ -3,15 +3,17 @@ package admin
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
-// componentHandlers serve RabbitMQ's parameters of a vhost. It keeps policies and limits as such, each kind
+// componentHandlers serve RabbitMQ's parameters of a vhost. It keeps links, policies and limits as such, each kind
 // under a component. All other components belong to plugins, and have no parameters here.
 type componentHandlers struct {
 	router *router.Router
@@ -29,6 +31,7 @@ type parameter struct {
 	Component string          `json:"component"`
 	Name      string          `json:"name"`
 	Value     json.RawMessage `json:"value"`
+	*linkState
 }
 
 func (p parameter) Key() (vhost, name string) { return p.Vhost, p.Name }
@@ -45,7 +48,7 @@ func parametersOf(view *router.View, vhost *router.Vhost, component string) (par
 	case limitsComponent:
 		if len(vhost.Limits) > 0 {
 			value, err := json.Marshal(vhost.Limits)
-			return []parameter{{vhost.Name, component, limitsParameter, value}}, err
+			return []parameter{{vhost.Name, component, limitsParameter, value, nil}}, err
 		}
 	case policyComponent, operatorPolicyComponent:
 		for p := range view.Policies(vhost.Name, component == operatorPolicyComponent) {
@@ -53,7 +56,12 @@ func parametersOf(view *router.View, vhost *router.Vhost, component string) (par
 			if err != nil {
 				return nil, err
 			}
-			parameters = append(parameters, parameter{vhost.Name, component, p.Name, value})
+			parameters = append(parameters, parameter{vhost.Name, component, p.Name, value, nil})
+		}
+	}
+	if isLinkComponent(component) {
+		for p := range view.Parameters(vhost.Name, linkspec.Component(component)) {
+			parameters = append(parameters, showLinkParameter(p))
 		}
 	}
 	return parameters, nil
@@ -61,7 +69,9 @@ func parametersOf(view *router.View, vhost *router.Vhost, component string) (par
 
 // list leaves out policies unless the path names them, as RabbitMQ does.
 func (h componentHandlers) list(c *call) error {
-	components := []string{operatorPolicyComponent, limitsComponent}
+	components := []string{
+		string(linkspec.UpstreamComponent), string(linkspec.UpstreamSetComponent), operatorPolicyComponent, string(linkspec.ShovelComponent), limitsComponent,
+	}
 	if named := c.param("component"); named != nil {
 		components = []string{*named}
 	}
@@ -79,11 +89,18 @@ func (h componentHandlers) list(c *call) error {
 }
 
 func findParameter(c *call) (parameter, error) {
+	if p := storedLink(c); p != nil {
+		return showLinkParameter(p), nil
+	}
 	parameters, err := parametersOf(c.view, c.view.Vhost(c.vhost()), c.params["component"])
 	if i := slices.IndexFunc(parameters, func(p parameter) bool { return p.Name == c.name() }); i >= 0 {
 		return parameters[i], nil
 	}
-	return parameter{}, cmp.Or(err, notFound("no parameter '%s' of component '%s' in vhost '%s'", c.name(), c.params["component"], c.vhost()))
+	return parameter{}, cmp.Or(err, errNoParameter(c))
+}
+
+func errNoParameter(c *call) error {
+	return notFound("no parameter '%s' of component '%s' in vhost '%s'", c.name(), c.params["component"], c.vhost())
 }
 
 func (h componentHandlers) get(c *call) error {
@@ -113,7 +130,11 @@ func (h componentHandlers) put(c *call) error {
 	case policyComponent, operatorPolicyComponent:
 		return h.putPolicy(c)
 	}
-	return notSupported("parameters for plugins, such as shovels and federation upstreams")(c)
+	if isLinkComponent(c.params["component"]) {
+		return h.putLink(c)
+	}
+	return notSupported(fmt.Sprintf("parameters of the component %.60q: it has shovel, federation-upstream, federation-upstream-set, "+
+		"policy, operator_policy and vhost-limits", c.params["component"]))(c)
 }
 
 func (h componentHandlers) putPolicy(c *call) error {
@@ -165,6 +186,9 @@ func (h componentHandlers) delete(c *call) error {
 	p, err := findParameter(c)
 	if err != nil {
 		return err
+	}
+	if isLinkComponent(p.Component) {
+		return c.done(h.router.DeleteParameter(c.ctx, p.Vhost, linkspec.Component(p.Component), p.Name))
 	}
 	if p.Component == limitsComponent {
 		return c.done(h.router.ClearVhostLimits(c.ctx, p.Vhost))

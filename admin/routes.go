@@ -234,6 +234,8 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "parameters/{component}/{vhost}/{name}", policymaker, h.components.get),
 		on(put, "parameters/{component}/{vhost}/{name}", policymaker, h.components.put),
 		on(del, "parameters/{component}/{vhost}/{name}", policymaker, h.components.delete),
+		on(put, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.pause),
+		on(del, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.start),
 
 		on(get, "all-configuration", admin, h.definitions.get),
 		on(post, "all-configuration", admin, h.definitions.post).upTo(definitions.MaxBytes).slow(),

@@ -234,6 +234,9 @@ var expectations = map[string]struct {
 	"PUT parameters/{component}/{vhost}/{name}":    {who: admins, status: 204, body: `{"value":` + policy + `}`},
 	"DELETE parameters/{component}/{vhost}/{name}": {who: admins, status: 204},
 
+	"PUT parameters/{component}/{vhost}/{name}/paused":    {who: policymakers, status: 404},
+	"DELETE parameters/{component}/{vhost}/{name}/paused": {who: policymakers, status: 404},
+
 	"GET all-configuration":                         {who: admins},
 	"POST all-configuration":                        {who: admins, status: 204, body: `{"queues":[]}`},
 	"GET nodes/{name}/memory":                       {who: monitors, status: 404},

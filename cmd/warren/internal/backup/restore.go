@@ -219,6 +219,9 @@ func (r *Report) define(ctx context.Context, api *management.Client, file manage
 		return fmt.Errorf("they cannot be imported: %s", plan.Conflicts[0])
 	}
 	r.Changes = append(r.Changes, plan.Changes...)
+	for _, link := range plan.Paused {
+		r.Notes = append(r.Notes, link.String()+" is paused: once no other broker runs it, start it with warren ctl start_link")
+	}
 	for _, change := range plan.Changes {
 		if change.Kind == "user" && change.Action == "update" && change.Name != api.User().Username() {
 			r.ReplacedUsers = append(r.ReplacedUsers, change.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
 // ErrNotInBackup is wrapped by the error for a vhost or a queue that a backup does not have.
@@ -216,6 +217,8 @@ func (s *selection) file() management.Definitions {
 			return !s.bindings[object]
 		case object.Kind == "policy" || object.Kind == "operator policy":
 			return !s.policies[object]
+		case linkspec.Component(object.Kind).Portable():
+			return !s.wholeVhost || present[object]
 		case !withAccess || present[object]:
 			return true
 		case o["user"] != nil && !present[router.Object{Kind: "user", Name: o.Text("user")}]:

@@ -24,9 +24,10 @@ const maxDefinitionsBytes = 512 << 20
 
 var definitionCommands = []command{
 	{
-		use: "import_definitions [FILE]", short: "Import users, vhosts, policies, queues, exchanges and bindings from a file",
+		use: "import_definitions [FILE]", short: "Import users, vhosts, policies, links, queues, exchanges and bindings from a file",
 		more: "Without FILE it reads standard input. With -p it imports one vhost's file into that vhost.\nNothing is deleted. What Warren has no use for is listed as ignored.\n" +
-			"A queue or an exchange that exists is kept, and how the file differs from it is listed.",
+			"A queue or an exchange that exists is kept, and how the file differs from it is listed.\n" +
+			"A shovel or an upstream that is new or changed is paused until start_link.",
 		examples: []string{"definitions.json --dry-run", "definitions.json", "-p /orders orders.json"},
 		flags: func(flags *pflag.FlagSet) {
 			flags.Bool("dry-run", false, "list what would change, and change nothing")
@@ -37,7 +38,7 @@ var definitionCommands = []command{
 	},
 	{
 		use: "export_definitions FILE", short: "Write the definitions to a file, or with - to standard output",
-		more:     "With -p it exports one vhost. The cluster's file holds password hashes, so a new one is made for its owner alone.",
+		more:     "With -p it exports one vhost. The file holds password hashes and the passwords of links, so a new one is made for its owner alone.",
 		examples: []string{"definitions.json", "-p /orders -"}, run: exportDefinitions,
 		flags: func(flags *pflag.FlagSet) {
 			forceFlag(flags)
@@ -105,7 +106,7 @@ func sendDefinitions(c *call, file []byte, vhost []string) (*router.Plan, error)
 	return &plan, err
 }
 
-// printPlan lists what is ignored or differs even with -q: the cluster will not behave as the file says.
+// printPlan lists what is ignored, differs or is paused even with -q: the cluster will not behave as the file says.
 func printPlan(c *call, plan *router.Plan, dryRun bool) error {
 	if c.formatter == "json" {
 		return printValue(c, plan)
@@ -124,6 +125,12 @@ func printPlan(c *call, plan *router.Plan, dryRun bool) error {
 	}
 	for _, difference := range plan.Differences {
 		terminal.Line(c.out, "Differs: "+difference.String())
+	}
+	for _, link := range plan.Paused {
+		terminal.Line(c.out, "Paused: "+link.String())
+	}
+	if len(plan.Paused) > 0 {
+		terminal.Line(c.out, "An imported link stays paused, since another broker may still run it. Once none does: warren ctl start_link NAME, or --all.")
 	}
 	for _, note := range plan.Conflicts {
 		terminal.Line(c.out, "Conflict: "+note.String())

@@ -99,7 +99,6 @@ const (
 	joinAdvice    = "a node joins a cluster when it starts with an empty data folder, --join and the cluster's secret"
 	replicaAdvice = "replicas follow the nodes by themselves. Start a node to add one, and use forget_cluster_node to remove one"
 	stopAdvice    = "send the process SIGTERM, on which it hands its leaderships over and stops"
-	pluginAdvice  = "shovels and federation are not part of it. warren migrate moves messages from another broker"
 )
 
 // unnecessary says what to do in place of RabbitMQ's commands that Warren has no use for.

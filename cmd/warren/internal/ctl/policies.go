@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -133,40 +132,4 @@ var parameterCommands = []command{
 			return c.put(path("cluster-name"), object{"name": management.JSON(c.args[0])})
 		},
 	},
-}
-
-// componentCommands reach limits and policies as the parameters that RabbitMQ keeps them in.
-var componentCommands = []command{
-	{
-		use: "set_parameter COMPONENT NAME VALUE", short: "Set a vhost's vhost-limits, an operator_policy or a policy",
-		examples: []string{`-p /orders vhost-limits limits '{"max-queues": 200}'`},
-		run: func(c *call) error {
-			value, err := jsonArgument[json.RawMessage](c, 2, `{"max-queues": 200}`)
-			if err != nil {
-				return err
-			}
-			c.say(`Setting runtime parameter "%s" for component "%s" to "%s" in vhost "%s" ...`, c.args[1], c.args[0], c.args[2], c.vhost)
-			err = c.put(path("parameters", c.args[0], c.vhost, c.args[1]), object{"value": value})
-			if management.Status(err) == http.StatusNotImplemented {
-				return fmt.Errorf("component %s not found: %s", c.args[0], pluginAdvice)
-			}
-			return c.explainMissingVhost(err)
-		},
-	},
-	{
-		use: "clear_parameter COMPONENT NAME", short: "Remove what set_parameter has set", examples: []string{"-p /orders vhost-limits limits"},
-		run: func(c *call) error {
-			c.say(`Clearing runtime parameter "%s" for component "%s" on vhost "%s" ...`, c.args[1], c.args[0], c.vhost)
-			return ifMissing(c.delete(path("parameters", c.args[0], c.vhost, c.args[1])), exitUnavailable, "Parameter does not exist")
-		},
-	},
-	listing{defaultColumns: "component name value", fetch: func(c *call) ([]object, error) {
-		c.announceListing("runtime parameters")
-		policies, err := c.list(path("parameters/operator_policy", c.vhost))
-		if err != nil {
-			return nil, ifMissing(err, exitData, noVhost, c.vhost)
-		}
-		limits, err := c.list(path("parameters/vhost-limits", c.vhost))
-		return append(policies, limits...), err
-	}}.command("list_parameters", "List a vhost's operator policies and limits as parameters", "-p /orders"),
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/warrenmq/warren/router"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
 // Product is what Warren calls itself in an Overview.
@@ -112,6 +113,8 @@ func Identify(list string, o Object) router.Object {
 		object.Kind = "operator policy"
 	case o.Text("component") == "vhost-limits":
 		object.Kind = "vhost limits"
+	case linkspec.Component(o.Text("component")).Portable():
+		object.Kind = o.Text("component")
 	case list == "bindings":
 		binding := router.Binding{
 			Vhost: object.Vhost, Source: o.Text("source"), Destination: o.Text("destination"),
