@@ -280,7 +280,7 @@ management.ssl.keyfile = $(DIR)/console.key
 func TestRabbitConfThatCannotBeObeyedStopsTheStart(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ file, text, want string }{
-		{"rabbitmq.conf", "default_pass = s3cret\nauth_backends.1 = ldap", "rabbitmq.conf:2: auth_backends.1"},
+		{"rabbitmq.conf", "default_pass = s3cret\nauth_backends.1 = amqp", "rabbitmq.conf:2: auth_backends.1"},
 		{"conf.d/a.conf", "listener.tcp = none", "a.conf:1: listener.tcp: unknown key: did you mean listeners.tcp?"},
 		{"rabbitmq.config", `[{rabbit, [{default_pass, <<"s3cret">>}]}].`, "default_pass = PASSWORD"},
 		{"rabbitmq.conf", "load_definitions = /nowhere.json", "/nowhere.json"},

@@ -2,7 +2,8 @@ package compat
 
 // Plugins are those of RabbitMQ's whose work Warren always does.
 var Plugins = []string{
-	"rabbitmq_amqp1_0", "rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
+	"rabbitmq_amqp1_0", "rabbitmq_auth_backend_cache", "rabbitmq_auth_backend_http", "rabbitmq_auth_backend_ldap", "rabbitmq_auth_backend_oauth2",
+	"rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
 	"rabbitmq_event_exchange", "rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_message_deduplication",
 	"rabbitmq_peer_discovery_common", "rabbitmq_peer_discovery_k8s", "rabbitmq_prometheus",
 	"rabbitmq_random_exchange", "rabbitmq_web_dispatch",

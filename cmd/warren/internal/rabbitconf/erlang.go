@@ -9,7 +9,7 @@ import (
 	"github.com/warrenmq/warren/internal/compat"
 )
 
-// Erlang terms are never parsed here. These expressions find just enough to tell what a file is about.
+// Of Erlang terms, only LDAP queries are parsed. For the others, these expressions find just enough to tell what a file is about.
 var (
 	erlangComment = regexp.MustCompile(`%[^\r\n]*`)
 	termsStart    = regexp.MustCompile(`^\s*\[\s*[{\]]`)
@@ -35,6 +35,15 @@ var inPlaceOfTerm = map[string]string{
 	"default_queue_type":       "default_queue_type = TYPE",
 	"load_definitions":         "load_definitions = FILE",
 	"auth_mechanisms":          "auth_mechanisms.1 = NAME",
+	"auth_backends":            "auth_backends.1 = NAME",
+	"servers":                  "auth_ldap.servers.1 = HOST (and its other settings as auth_ldap.NAME)",
+	"vhost_access_query":       "auth_ldap.queries.vhost_access = QUERY",
+	"resource_access_query":    "auth_ldap.queries.resource_access = QUERY",
+	"topic_access_query":       "auth_ldap.queries.topic_access = QUERY",
+	"tag_queries":              "auth_ldap.queries.tags = LIST",
+	"resource_server_id":       "auth_oauth2.resource_server_id = NAME (and its other settings as auth_oauth2.NAME)",
+	"user_path":                "auth_http.user_path = URL (and its other settings as auth_http.NAME)",
+	"cached_backend":           "auth_cache.cached_backend = NAME",
 	"ssl_cert_login_from":      "ssl_cert_login_from = PART",
 	"vm_memory_high_watermark": "vm_memory_high_watermark.relative = FRACTION (or .absolute = SIZE)",
 	"disk_free_limit":          "disk_free_limit.absolute = SIZE (or .relative = MULTIPLE)",
@@ -59,6 +68,8 @@ func isTermOf(application, name string) bool {
 	switch name {
 	case "listener", "tcp_config", "ssl_config", "path_prefix":
 		return application == "rabbitmq_management"
+	case "servers", "vhost_access_query", "resource_access_query", "topic_access_query", "tag_queries", "resource_server_id", "user_path", "cached_backend":
+		return strings.HasPrefix(application, "rabbitmq_auth_backend_")
 	case "inet_dist_use_interface": // only the kernel has it
 		return true
 	case "load_definitions":

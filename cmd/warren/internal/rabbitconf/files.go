@@ -152,17 +152,20 @@ func (t *translation) readConfig(path string, includers []string) {
 
 // readContent tells RabbitMQ's two formats apart as it does: by what a file holds, and not by its name.
 func (t *translation) readContent(path, text string, includers []string) {
-	if isErlangTerms(text) {
-		t.refuseErlangTerms(path, text)
-	} else {
+	if !isErlangTerms(text) {
 		t.readStatements(path, text, includers)
+	} else if !t.readQueryTerms(path, text) {
+		t.refuseErlangTerms(path, text)
 	}
 }
 
 func (t *translation) readStatements(path, text string, includers []string) {
-	for i, line := range lineBreak.Split(text, -1) {
-		s, err := parseLine(line)
-		switch source := (Source{fmt.Sprintf("%s:%d", path, i+1), s.key}); {
+	lines := lineBreak.Split(text, -1)
+	for i := 0; i < len(lines); {
+		s, count, err := parseStatement(lines[i:])
+		source := Source{fmt.Sprintf("%s:%d", path, i+1), s.key}
+		i += count
+		switch {
 		case err != nil:
 			note(&t.Faults, source, "%v", err)
 		case s.include != "":

@@ -34,9 +34,7 @@ func tlsKeys(options string) string {
 // rows are tried in order.
 var rows = []row{
 	// Access.
-	{keys: "auth_backends.*", refused: true, asWarren: "internal rabbit_auth_backend_internal",
-		reason: "Warren has only the backend internal: put the users in a definitions file, and remove this line"},
-	{keys: "management.oauth_enabled management.disable_basic_auth", refused: true, asWarren: "false", reason: "Warren has no OAuth 2, and its API takes passwords"},
+	{keys: "auth_backends.*", refused: true, reason: "expected auth_backends.NUMBER, or that with .authn or .authz"},
 	{keys: "default_users.*", refused: true, reason: "put these users in a definitions file, and name that in load_definitions"},
 	{keys: "credential_validator.*", refused: true, asWarren: "rabbit_credential_validator_accept_everything", reason: "Warren has no rules for passwords"},
 	{keys: "management.restrictions.*", refused: true, asWarren: "false", reason: "Warren cannot take this from an administrator"},
@@ -48,7 +46,8 @@ var rows = []row{
 	{keys: "trust_store.*", refused: true, reason: "Warren trusts the authorities in ssl_options.cacertfile, and has no list of single certificates"},
 	{keys: tlsKeys("crl_check"), refused: true, asWarren: "false", reason: "Warren checks no revocation list: delete the user of a certificate instead"},
 	{keys: tlsKeys("cert key.* psk_identity"), refused: true, reason: "Warren takes a certificate and its key only from certfile and keyfile"},
-	{keys: "auth_ldap.* auth_oauth2.* auth_http.* auth_cache.* management.oauth_*", reason: "it is for a backend that Warren does not have"},
+	{keys: "auth_ldap.queries.*_access auth_ldap.queries.tags", reason: "no entry of auth_backends takes rights from ldap"},
+	{keys: "management.oauth_*", reason: "it needs management.oauth_enabled = true"},
 	{keys: "anonymous_login_pass stomp.default_pass", asWarren: none, reason: "no key names its user"},
 	{keys: "password_hashing_module", reason: "new passwords are hashed with Argon2id, and imported hashes keep their algorithm"},
 	{keys: "management.login_session_timeout", reason: "a login to the console lasts 12 hours"},

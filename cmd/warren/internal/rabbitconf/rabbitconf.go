@@ -74,7 +74,7 @@ func (n Note) Error() string { return fmt.Sprintf("%s: %s", n.Source, n.Reason) 
 // A section may look at what those before it have set.
 var sections = []func(*translation){
 	amqpListeners, managementListeners, metricsListeners, certificateLogins,
-	bootDefinitions, firstUser, loopbackUsers, anonymousUser, authMechanisms, mqttListeners, stompListeners,
+	bootDefinitions, firstUser, loopbackUsers, anonymousUser, authMechanisms, authBackends, mqttListeners, stompListeners,
 	resourceLimits, clientLimits, logging, nodeName, peerDiscovery, peerInterface, otherVariables,
 }
 

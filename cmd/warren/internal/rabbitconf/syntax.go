@@ -3,6 +3,7 @@ package rabbitconf
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -24,6 +25,24 @@ var (
 	keyForm     = regexp.MustCompile(`^(?:[\w-]|\\\.)+(?:\.(?:[\w-]|\\\.)+)*$`)
 	includeForm = regexp.MustCompile(`^include[ \t]+([\w.*/-]+)[ \t]*(?:#.*)?$`)
 )
+
+// parseStatement reads the statement that lines begin with, and returns how many it has. A value has
+// several lines if three single quotes follow the =, up to a line of just those.
+func parseStatement(lines []string) (s statement, count int, err error) {
+	const quotes = "'''"
+	key, rest, _ := strings.Cut(lines[0], "=")
+	s.key = strings.Trim(key, blanks)
+	if strings.Trim(rest, blanks) != quotes || !keyForm.MatchString(s.key) {
+		s, err = parseLine(lines[0])
+		return s, 1, err
+	}
+	end := slices.IndexFunc(lines, func(line string) bool { return strings.Trim(line, blanks) == quotes })
+	if end < 0 {
+		return s, len(lines), errors.New("its value has no end: close it with a line of three single quotes")
+	}
+	s.value = strings.TrimSpace(strings.Join(lines[1:end], "\n"))
+	return s, end + 1, checkText(strings.Join(lines[1:end], ""))
+}
 
 // parseLine reads a line as RabbitMQ does: key = value, with # before a comment and single quotes around a
 // value that holds one. An error never quotes the line. The key is returned with it, if there is one.
