@@ -5,6 +5,8 @@ import (
 
 	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/bridge/internal/link"
+	"github.com/warrenmq/warren/bridge/internal/shovel"
+	"github.com/warrenmq/warren/bridge/internal/transfer"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
@@ -18,7 +20,9 @@ type Config struct {
 	Queues   *quorum.Service
 	Sessions *session.Service
 	// Local is how links reach this node. The edge of AMQP 0-9-1 must serve it.
-	Local  *session.LocalListener
+	Local *session.LocalListener
+	// AMQP10 converts for shovels that have one end in that protocol.
+	AMQP10 transfer.Converter
 	Audit  *audit.Recorder // may be nil
 	Logger *slog.Logger
 	// Booted is closed when the node knows its users. No link runs before that.
@@ -27,5 +31,7 @@ type Config struct {
 
 // planners has one for each kind of link.
 func (c Config) planners() (all []link.Planner) {
+	budget := transfer.NewBudget(c.Sessions.Limits().MaxMessageBytes)
+	all = append(all, shovel.Planner{Router: c.Router, Local: c.Local, Budget: budget, Converter: c.AMQP10, ClusterName: c.Node.ClusterName}.Plans)
 	return all
 }

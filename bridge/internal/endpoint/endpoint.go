@@ -95,13 +95,13 @@ func dialAny[C any](ctx context.Context, uris []linkspec.URI, dial func(context.
 	return nil, failures
 }
 
-// cutAfter calls cut once the grace after the end of ctx is over, unless the connection has ended by then.
-func cutAfter(ctx, connection context.Context, cut func()) {
+// cutAfter calls abort once the grace after the end of ctx is over, unless the connection has ended by then.
+func cutAfter(ctx, connection context.Context, abort func()) {
 	stop := context.AfterFunc(ctx, func() {
 		select {
 		case <-connection.Done():
 		case <-time.After(closeGrace):
-			cut()
+			abort()
 		}
 	})
 	context.AfterFunc(connection, func() { stop() })

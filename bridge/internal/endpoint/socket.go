@@ -152,10 +152,13 @@ func (s *socket) setCorked(corked bool) error {
 	return s.flush()
 }
 
-// Close does not wait, as that of TLS would.
 func (s *socket) Close() error {
 	s.cancel(net.ErrClosed)
-	conn := s.conn
+	return cut(s.conn)
+}
+
+// cut closes a connection without waiting, as TLS would.
+func cut(conn net.Conn) error {
 	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
 		conn = secure.NetConn()
 	}

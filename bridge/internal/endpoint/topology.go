@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"context"
+	"crypto/rand"
 	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -136,4 +137,26 @@ func (c *Conn) Unbind(ctx context.Context, b Binding) error {
 		}
 		return ch.QueueUnbind(b.Destination, b.Key, b.Source, amqptable.FromField(b.Arguments))
 	})
+}
+
+// SharesVhostWith reports whether two connections are known to lead to the same vhost of the same cluster. Two clusters
+// may have one name, so it looks through the one for an exclusive queue of the other. A user who may declare none gets false.
+func (c *Conn) SharesVhostWith(ctx context.Context, other *Conn) bool {
+	switch {
+	case c.URI.Vhost != other.URI.Vhost || c.ClusterName() != other.ClusterName():
+		return false
+	case c.URI.Local() && other.URI.Local() || c.URI.Address() == other.URI.Address():
+		return true
+	}
+	name := "shovel-probe-" + rand.Text()
+	err := c.declare(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, false, false, true, false, nil)
+		return err
+	})
+	if err != nil {
+		return false
+	}
+	_, err = other.CountReady(ctx, name)
+	_ = c.DeleteQueue(ctx, name) // or else it ends with the connection
+	return Is(err, reply.ResourceLocked)
 }

@@ -30,7 +30,7 @@ type Exchanges struct{ Conn *endpoint.Conn }
 
 func (d Exchanges) takesTickets() bool { return d.Conn.Capable(linkwire.Capability) }
 
-func (d Exchanges) check(m *Message) error {
+func (d Exchanges) prepare(m *Message) error {
 	bytes, _ := m.propertiesBytes()
 	if limit := d.Conn.FrameMax() - headerFrameBytes; bytes > limit { // the broker would close the connection
 		return fmt.Errorf("the next message has %d bytes of properties, and the destination's frame_max allows %d", bytes, limit)

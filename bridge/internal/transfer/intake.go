@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"fmt"
 	"sync/atomic"
 )
 
@@ -40,7 +41,7 @@ func (t *transfer) deliver(m Message, tag uint64, pause func(paused bool)) {
 	if t.Rewrite != nil && !t.Rewrite(&e.Message) {
 		e.state = dropped
 		defer t.answered.raise()
-	} else if err := t.destination.check(&e.Message); err != nil {
+	} else if err := t.prepare(&e.Message); err != nil {
 		e.unfit = err.Error()
 	}
 	e.bytes = e.memoryBytes()
@@ -60,6 +61,18 @@ func (t *transfer) deliver(m Message, tag uint64, pause func(paused bool)) {
 			return
 		}
 	}
+}
+
+func (t *transfer) prepare(m *Message) error {
+	if m.fault != nil {
+		return fmt.Errorf("the next message cannot be converted from AMQP 1.0: %w", m.fault)
+	}
+	if t.Check != nil {
+		if err := t.Check(m); err != nil {
+			return err
+		}
+	}
+	return t.destination.prepare(m)
 }
 
 // offer returns false if the entry has to wait for room.

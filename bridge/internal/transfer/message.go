@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/internal/amqptable"
@@ -20,6 +21,10 @@ type Message struct {
 	// DeliveryCount is the source's count of failed deliveries, which is taken out of the headers.
 	DeliveryCount int64
 	amqp.Publishing
+	// Original is the message in the form of AMQP 1.0, if an end speaks that.
+	Original      *amqp10.Message
+	originalBytes int
+	fault         error // of its conversion
 }
 
 func messageOf(d *amqp.Delivery) Message {
@@ -61,7 +66,7 @@ func (m *Message) removeSourceHeaders(keepTicket bool) {
 func (m *Message) memoryBytes() int {
 	const fixed, perField = 700, 40
 	properties, fields := m.propertiesBytes()
-	return fixed + fields*perField + len(m.Exchange) + len(m.RoutingKey) + properties + len(m.Body)
+	return fixed + fields*perField + len(m.Exchange) + len(m.RoutingKey) + properties + len(m.Body) + m.originalBytes
 }
 
 // propertiesBytes is the size of the encoded properties, and the number of values in the headers.

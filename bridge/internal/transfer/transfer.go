@@ -39,6 +39,8 @@ type Options struct {
 	// Rewrite, if set, is called once for each message, in order, and must not block. It returns false to drop it.
 	// A message is published to its Exchange with its RoutingKey.
 	Rewrite func(*Message) (keep bool)
+	// Check, if set, follows Rewrite. A message for which it fails is not published, and holds up those behind it.
+	Check func(*Message) error
 	// DropUnroutable publishes without the mandatory flag, so that a message with no route does not wait.
 	DropUnroutable bool
 	// Stop, when it is closed, cancels the consumer. Run returns nil once all that had been delivered is carried.
@@ -70,13 +72,13 @@ type consumer interface {
 	close()
 }
 
-// A Destination is an Exchanges or a Sender.
+// A Destination is an Exchanges or a *Sender.
 type Destination interface {
 	// open makes a publisher, which hands its answers to t's confirm and returned.
 	open(ctx context.Context, t *transfer) (publisher, error)
 	takesTickets() bool
-	// check says why a message can never be published.
-	check(*Message) error
+	// prepare puts a message in the destination's form, or says why it can never be published.
+	prepare(*Message) error
 	// blocked says why the destination takes nothing for now, or is "".
 	blocked() string
 }
