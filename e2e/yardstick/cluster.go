@@ -29,14 +29,15 @@ type broker struct {
 	env          []string
 	jetStream    bool  // it speaks NATS, not AMQP
 	clientPort   int   // where the first node listens for clients
+	httpPort     int   // for those of its API
 	mqttPort     int   // and for those of MQTT
 	peerPorts    []int // for the other nodes, by TCP
 	gossipPort   int   // and by UDP
 }
 
 var (
-	warren     = broker{name: "warren", script: "warren-cluster", clientPort: 5672, mqttPort: 1883, peerPorts: []int{7672, 8672}, gossipPort: 8672}
-	rabbitMQ   = broker{name: "rabbitmq", script: "rabbitmq-reference", clientPort: 6672, mqttPort: 2883, peerPorts: []int{26672}}
+	warren     = broker{name: "warren", script: "warren-cluster", clientPort: 5672, httpPort: 15672, mqttPort: 1883, peerPorts: []int{7672, 8672}, gossipPort: 8672}
+	rabbitMQ   = broker{name: "rabbitmq", script: "rabbitmq-reference", clientPort: 6672, httpPort: 16672, mqttPort: 2883, peerPorts: []int{26672}}
 	allBrokers = []broker{
 		rabbitMQ,
 		warren,
@@ -46,9 +47,9 @@ var (
 )
 
 // checkPortsFree keeps the load off a broker that is running already, which the scripts would take for their own.
-func (b broker) checkPortsFree() error {
+func (b broker) checkPortsFree(offset int) error {
 	for node := range nodes {
-		listener, err := net.Listen("tcp4", addressOf("127.0.0.1", b.clientPort+*portOffset+node).String())
+		listener, err := net.Listen("tcp4", addressOf("127.0.0.1", b.clientPort+offset+node).String())
 		if err != nil {
 			return err
 		}
@@ -61,20 +62,21 @@ func (b broker) checkPortsFree() error {
 type cluster struct {
 	broker    broker
 	roundTrip time.Duration // between the nodes, through a proxy; zero for none
+	offset    int           // of its ports
 	dir       string
 	urls      []string
 	stop      func()
 }
 
 func startCluster(b broker, roundTrip time.Duration) *cluster {
-	if err := b.checkPortsFree(); err != nil {
+	if err := b.checkPortsFree(*portOffset); err != nil {
 		log.Fatalf("%v: choose another -offset", err)
 	}
 	dir, err := os.MkdirTemp("", "yardstick-")
 	if err != nil {
 		log.Fatal(err)
 	}
-	c, proxy := &cluster{broker: b, roundTrip: roundTrip, dir: dir}, newProxy(roundTrip)
+	c, proxy := &cluster{broker: b, roundTrip: roundTrip, offset: *portOffset, dir: dir}, newProxy(roundTrip)
 	c.stop = sync.OnceFunc(func() {
 		_ = c.script("down", dir).Run()
 		proxy.close()
@@ -98,7 +100,7 @@ func (c *cluster) script(args ...string) *exec.Cmd {
 
 // up starts all nodes, and returns when they are ready.
 func (c *cluster) up() {
-	c.urls = strings.Fields(c.run("up", c.dir, strconv.Itoa(nodes), strconv.Itoa(*portOffset)))
+	c.urls = strings.Fields(c.run("up", c.dir, strconv.Itoa(nodes), strconv.Itoa(c.offset)))
 }
 
 func (c *cluster) killAll() {

@@ -26,7 +26,7 @@ var (
 	tools        = flag.String("tools", "e2e/tools", "folder of the cluster scripts")
 	portOffset   = flag.Int("offset", 200, "added to the usual ports, so that a broker which is running already is no obstacle")
 	duration     = flag.Duration("duration", 10*time.Second, "measured time of each steady workload")
-	backlogN     = flag.Int("backlog", 1_000_000, "messages in the backlog workload")
+	backlogN     = flag.Int("backlog", 1_000_000, "messages in the backlog workload, and four times those that a shovel carries")
 	idleN        = flag.Int("idle", 1000, "queues in the idle workload")
 	mqttClientsN = flag.Int("mqtt-clients", 10_000, "clients in the mqtt-clients workloads")
 	check        = flag.Bool("check", false, "exit 1 where Warren misses a target, or a growth figure is past its bound")
@@ -128,6 +128,9 @@ func compare(out io.Writer) (short []string) {
 			if w.mqtt {
 				b.env = slices.Concat(b.env, mqttEnv)
 			}
+			if w.shovels && b.name == rabbitMQ.name {
+				b.env = slices.Concat(b.env, []string{"EXTRAS=1"})
+			}
 			log.Printf("%s on %s", w.name, b.name)
 			figures = measure(b, w.roundTrip, w.run)
 			results[b.name] = figures
@@ -154,7 +157,7 @@ func compare(out io.Writer) (short []string) {
 // measure runs a workload on a fresh cluster, whose nodes are a round trip apart.
 func measure[R any](b broker, roundTrip time.Duration, run func(*cluster) R) R {
 	c := startCluster(b, roundTrip)
-	defer c.stop()
+	defer func() { c.stop() }() // the workload may add to it
 	return run(c)
 }
 

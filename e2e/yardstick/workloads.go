@@ -13,6 +13,7 @@ type workload struct {
 	name      string
 	jetStream bool          // JetStream has a fair equivalent
 	mqtt      bool          // the nodes must serve MQTT
+	shovels   bool          // and run shovels
 	roundTrip time.Duration // between the nodes; zero leaves them on bare loopback
 	run       func(*cluster) []figure
 }
@@ -36,6 +37,8 @@ var workloads = []workload{
 	{name: "mqtt-clients", mqtt: true, run: func(c *cluster) []figure { return mqttClients(c, 1) }},
 	// For QoS 0, RabbitMQ has a type of queue that takes no process.
 	{name: "mqtt-clients-qos0", mqtt: true, run: func(c *cluster) []figure { return mqttClients(c, 0) }},
+	{name: "shovel", shovels: true, run: nearShovel},
+	{name: "far-shovel", shovels: true, run: farShovel},
 }
 
 const warmUp = 2 * time.Second
