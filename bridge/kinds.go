@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/warrenmq/warren/audit"
+	"github.com/warrenmq/warren/bridge/internal/federation"
 	"github.com/warrenmq/warren/bridge/internal/link"
 	"github.com/warrenmq/warren/bridge/internal/shovel"
 	"github.com/warrenmq/warren/bridge/internal/transfer"
@@ -33,5 +34,6 @@ type Config struct {
 func (c Config) planners() (all []link.Planner) {
 	budget := transfer.NewBudget(c.Sessions.Limits().MaxMessageBytes)
 	all = append(all, shovel.Planner{Router: c.Router, Local: c.Local, Budget: budget, Converter: c.AMQP10, ClusterName: c.Node.ClusterName}.Plans)
+	all = append(all, federation.Planner{ClusterName: c.Node.ClusterName, Router: c.Router, Queues: c.Queues.Browser, Local: c.Local, Budget: budget}.Plans)
 	return all
 }
