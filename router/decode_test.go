@@ -68,6 +68,8 @@ func unknownCommands(t testing.TB) map[string][]byte {
 		"'b' is not a recognised policy":     {35: record{7: []record{policy("all", "b", 1)}}},
 		"'overflow' must be":                 {30: policy("all", "overflow", "compact")},
 		"apply-to is 'shovels'":              {30: policy("shovels", "expires", 1)},
+		"unknown component 'a'":              {40: record{1: "/", 2: "a", 3: "n"}},
+		"unknown component 'b'":              {35: record{12: []record{{1: "/", 2: "b", 3: "n"}}}},
 		"unknown limit 'max-exchanges'":      {22: record{1: "/", 2: map[string]int{"max-exchanges": 1}}},
 		"unknown limit 'max-consumers'":      {25: record{1: "guest", 2: map[string]int{"max-consumers": 1}}},
 		"unknown hashing_algorithm 'bcrypt'": {23: record{1: "u", 2: record{1: "bcrypt", 2: "AA=="}}},

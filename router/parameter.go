@@ -173,16 +173,18 @@ func (tx *txn) validateLink(r *linkRecord) error {
 
 // Check refuses a name or a value that is not valid.
 func (p *Parameter) Check() error {
-	if err := checkName("parameter", p.Name); err != nil {
-		return err
-	}
-	if p.Component == linkspec.UpstreamSetComponent && p.Name == linkspec.AllUpstreams {
-		return p.invalid(fmt.Errorf("the set '%s' is built in, and has every upstream", p.Name))
-	}
-	if _, err := linkspec.Check(p.Component, p.Vhost, p.Value); err != nil {
+	if err := p.flaw(); err != nil {
 		return p.invalid(err)
 	}
 	return nil
+}
+
+func (p *Parameter) flaw() error {
+	if p.Component == linkspec.UpstreamSetComponent && p.Name == linkspec.AllUpstreams {
+		return fmt.Errorf("the set '%s' is built in, and has every upstream", p.Name)
+	}
+	_, err := linkspec.Check(p.Component, p.Vhost, p.Value)
+	return cmp.Or(checkName("parameter", p.Name), err)
 }
 
 func (p *Parameter) invalid(cause error) error {
@@ -258,7 +260,7 @@ func importedLinks(defs *Definitions) (records []linkRecord, notes []Note) {
 	for _, p := range defs.Parameters {
 		if !p.Component.Portable() {
 			notes = append(notes, Note{p.Object(), "it belongs to the cluster that it was made in"})
-		} else if err := p.Check(); err != nil {
+		} else if err := p.flaw(); err != nil {
 			notes = append(notes, Note{p.Object(), err.Error()})
 		} else {
 			records = append(records, linkRecord{Vhost: p.Vhost, Component: p.Component, Name: p.Name, Value: p.Value})

@@ -180,7 +180,10 @@ func TestAFileFromRabbitMQ3(t *testing.T) {
 		"users": [{"name": "old", "password_hash": "` + auth.HashPassword(auth.MD5, "pw").Hash + `", "tags": "management, policymaker", "limits": []}],
 		"vhosts": [{"name": "/"}, {"name": "v", "limits": [], "metadata": [], "default_queue_type": "undefined"}],
 		"global_parameters": [{"name": "internal_cluster_id", "value": "x"}],
-		"parameters": [{"vhost": "/", "component": "shovel", "name": "s", "value": {"src-uri": "amqp://u:secret@h"}}],
+		"parameters": [
+			{"vhost": "/", "component": "federation", "name": "local-nodename", "value": "a"},
+			{"vhost": "/", "component": "shovel", "name": "s", "value": {"src-uri": "amqp://u:secret@h"}}
+		],
 		"policies": [
 			{"vhost": "/", "name": "ha", "pattern": "^(?!amq\\.)", "priority": 9, "definition": {"ha-mode": "exactly", "ha-params": 2}},
 			{"vhost": "/", "name": "lazy", "pattern": "", "definition": {"ha-mode": "all", "queue-mode": "lazy", "max-length": 7}}
@@ -192,11 +195,12 @@ func TestAFileFromRabbitMQ3(t *testing.T) {
 	}`)
 	equal(t, "ignored", lines(plan.Ignored), []string{
 		"global parameter 'internal_cluster_id': it is internal to the cluster that wrote the file",
-		"parameter 's' in vhost '/': Warren has no component 'shovel'",
+		"parameter 'local-nodename' in vhost '/': Warren has no component 'federation'",
 		"queue 'amq.gen-1' in vhost '/': only the server makes what is named amq.*",
 		"exchange 'amq.topic' in vhost '/': only the server makes what is named amq.*",
 		"binding 'amq.topic -> queue amq.gen-1 [#]' in vhost '/': its queue is not imported",
 		"section 'queus': definitions have no such list",
+		"shovel 's' in vhost '/': 'src-queue' or 'src-exchange' is required",
 		"policy 'ha' in vhost '/': ha-mode, ha-params left out: every durable queue is replicated; " +
 			"it stays, with a key that does nothing, to keep policies of lower priority from what it matches; " +
 			"apply-to narrowed from all to classic_queues, which is what it reached on RabbitMQ",

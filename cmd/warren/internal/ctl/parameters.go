@@ -58,10 +58,10 @@ func setParameter(c *call) error {
 			return &Failure{err, exitData}
 		}
 	}
-	shown := showValue(linkspec.Component(component), c.vhost, value)
 	if err := json.Unmarshal(value, new(json.RawMessage)); err != nil {
-		return fail(c.statusOr(exitData, exitUnavailable), `%s must be JSON such as '{"max-queues": 200}', in quotes that the shell keeps whole: %w`, shown, err)
+		return fail(c.statusOr(exitData, exitUnavailable), `the value must be JSON such as '{"max-queues": 200}', in quotes that the shell keeps whole: %w`, err)
 	}
+	shown := showValue(linkspec.Component(component), c.vhost, value)
 	c.say(`Setting runtime parameter "%s" for component "%s" to "%s" in vhost "%s" ...`, name, component, shown, c.vhost)
 	return c.explainMissingVhost(c.put(path("parameters", component, c.vhost, name), object{"value": value}))
 }
