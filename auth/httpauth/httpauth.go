@@ -190,7 +190,7 @@ func parseAnswer(answer, password string) (rest string, err error) {
 		return "", errors.New(`the service's answer begins with neither "allow" nor "deny"`)
 	case rest == "":
 		return "", auth.Refuse("the service says deny")
-	case password != "" && (strings.Contains(answer, password) || strings.Contains(answer, url.QueryEscape(password))):
+	case password != "" && (strings.Contains(answer, password) || strings.Contains(rest, password) || strings.Contains(answer, url.QueryEscape(password))):
 		return "", auth.Refuse("the service says deny, with a reason that holds the password")
 	}
 	return "", auth.Refuse("the service says deny: %.200q", rest)

@@ -49,7 +49,12 @@ func TestEveryFieldOfTheConfigHasAFlag(t *testing.T) {
 			_ = flag.Value.Set("1s") // only the file forms refuse both
 		}
 	})
-	for _, part := range []reflect.Value{reflect.ValueOf(config), reflect.ValueOf(config.MQTT), reflect.ValueOf(config.STOMP)} {
+	logins := config.Logins
+	for _, part := range []reflect.Value{
+		reflect.ValueOf(config), reflect.ValueOf(config.MQTT), reflect.ValueOf(config.STOMP),
+		reflect.ValueOf(logins), reflect.ValueOf(logins.LDAP), reflect.ValueOf(logins.HTTP), reflect.ValueOf(logins.SignOn),
+		reflect.ValueOf(logins.OAuth), reflect.ValueOf(logins.OAuth.ResourceServer), reflect.ValueOf(logins.OAuth.Provider),
+	} {
 		for field, value := range part.Fields() {
 			if value.IsZero() && field.Name != "Logger" {
 				t.Errorf("no flag sets %s of %s", field.Name, part.Type())

@@ -59,6 +59,13 @@ tls:
   # Whether clients must show a certificate from an authority in that Secret's ca.crt. Those of HTTP and WebSocket need none.
   requireClientCert: false
 
+# Logins by OAuth 2, LDAP or an HTTP service.
+logins:
+  # The settings of docs/logins.md by their names, such as auth-backends: [internal, ldap].
+  settings: {}
+  # A Secret with the passwords, authorities and keys that those name. Its key NAME is the file /etc/warren/logins/NAME.
+  secretName: ""
+
 # These two need the Prometheus Operator. The labels are those by which your Prometheus selects such objects.
 serviceMonitor:
   enabled: false

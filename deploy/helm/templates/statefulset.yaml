@@ -110,6 +110,14 @@ spec:
             {{- with .Values.protocols.origins }}
             - {name: WARREN_WEBSOCKET_ORIGINS, value: {{ join "," . | quote }}}
             {{- end }}
+            {{- range $setting, $value := .Values.logins.settings }}
+            {{- if regexMatch "-(pass|secret)$" $setting }}
+            {{- fail (printf "logins.settings.%s would be in the pods' spec: put it in the Secret of logins.secretName, and set %s-file" $setting $setting) }}
+            {{- end }}
+            {{- /* A table has a row on each line. Kubernetes reads $(NAME) as a variable, and $$ as $. */}}
+            {{- $separator := has $setting (list "ldap-grants" "oauth-scope-aliases" "oauth-resource-servers") | ternary "\n" "," }}
+            - {name: WARREN_{{ $setting | upper | replace "-" "_" }}, value: {{ join $separator $value | replace "$" "$$" | quote }}}
+            {{- end }}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             {{- range $name, $port := include "warren.clientPorts" . | fromYaml }}
@@ -138,6 +146,9 @@ spec:
             {{- if .Values.tls.secretName }}
             - {name: tls, mountPath: /etc/warren/tls, readOnly: true}
             {{- end }}
+            {{- if .Values.logins.secretName }}
+            - {name: logins, mountPath: /etc/warren/logins, readOnly: true}
+            {{- end }}
             {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: secrets
@@ -146,6 +157,12 @@ spec:
             defaultMode: 0440
         {{- with .Values.tls.secretName }}
         - name: tls
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0440
+        {{- end }}
+        {{- with .Values.logins.secretName }}
+        - name: logins
           secret:
             secretName: {{ quote . }}
             defaultMode: 0440

@@ -5,6 +5,7 @@ package identity
 import (
 	"fmt"
 	"maps"
+	"net"
 	"os/exec"
 	"slices"
 	"strings"
@@ -98,7 +99,15 @@ func (d *Directory) Start() {
 	d.t.Helper()
 	urls := "ldap://" + d.Addr + " ldaps://" + d.TLSAddr
 	d.Process = testcluster.Command{Binary: "/usr/sbin/slapd", Args: []string{"-f", d.configFile, "-h", urls, "-d", "stats"}}.Start(d.t)
-	d.AwaitOutput("slapd starting")
+	for _, address := range []string{d.Addr, d.TLSAddr} {
+		d.Await("it listens", func() error {
+			conn, err := net.Dial("tcp", address)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
+	}
 }
 
 // Flags have a node look users up as ReaderDN, over TLS. Each of grants is a row of the table, such as
@@ -119,6 +128,14 @@ func (d *Directory) Leave(t testcluster.TB, user, group string) {
 	t.Helper()
 	change := ldap.NewModifyRequest(GroupDN(group), nil)
 	change.Delete("member", []string{UserDN(user)})
+	d.change(t, func(conn *ldap.Conn) error { return conn.Modify(change) })
+}
+
+// AddName gives a user's entry one more value of uid.
+func (d *Directory) AddName(t testcluster.TB, user, name string) {
+	t.Helper()
+	change := ldap.NewModifyRequest(UserDN(user), nil)
+	change.Add("uid", []string{name})
 	d.change(t, func(conn *ldap.Conn) error { return conn.Modify(change) })
 }
 
