@@ -143,7 +143,7 @@ func (s *loginSources) source(c Logins, name string) (source auth.Source, err er
 func (s *loginSources) setSignOn(c SignOn) error {
 	s.signOn.Only = c.TokensOnly
 	switch {
-	case c.TokensOnly && s.oauth == nil && s.http == nil:
+	case c.TokensOnly && s.oauth == nil:
 		return errors.New("an API that takes only tokens needs oauth2 among the auth backends")
 	case c.ClientID == "" && (cmp.Or(c.ClientSecret, c.Issuer) != "" || len(c.Scopes) > 0):
 		return errors.New("the console's sign-on needs a client ID")

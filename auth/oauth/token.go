@@ -41,14 +41,11 @@ func (r *server) verify(ctx context.Context, text string, token *jwt.Token) erro
 	}
 	id = cmp.Or(id, r.DefaultKey)
 	var known []string
-	refusal := error(nil)
+	var failure, refusal error
 	for _, cache := range r.caches {
 		keys, err := cache.find(ctx, id)
-		if err != nil {
-			return err
-		}
-		if len(keys) == 0 {
-			known = append(known, cache.ids()...)
+		if len(keys) == 0 { // the next place may have the key, even if this one has failed
+			known, failure = append(known, cache.ids()...), cmp.Or(failure, err)
 			continue
 		}
 		refusal = checkSignature(ctx, text, keys, allowed)
@@ -56,7 +53,7 @@ func (r *server) verify(ctx context.Context, text string, token *jwt.Token) erro
 			return refusal
 		}
 	}
-	return cmp.Or(refusal, auth.Refuse("the token's key (kid) is %.100q, and the provider's keys are %.100q", id, known))
+	return cmp.Or(failure, refusal, auth.Refuse("the token's key (kid) is %.100q, and the provider's keys are %.100q", id, known))
 }
 
 func checkSignature(ctx context.Context, text string, keys []jwkset.JWK, allowed []string) error {
