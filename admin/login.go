@@ -93,6 +93,9 @@ func (h loginHandlers) identify(c *call) (*auth.Principal, error) {
 
 // check accepts a login only if its user may use the API.
 func (h loginHandlers) check(c *call, login auth.Login) (*auth.Principal, error) {
+	if h.signOn.Only && auth.IsToken(login.Secret) { // from a tool that knows only basic authentication
+		login.Bearer = true
+	}
 	if h.signOn.Only && !login.Bearer {
 		return nil, h.refuse(c, login.Name, auth.Refuse("this node takes no passwords over HTTP: use single sign-on, or a bearer token"))
 	}

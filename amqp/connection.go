@@ -24,7 +24,7 @@ type connection struct {
 
 // serveConnection is a connection's life, on the goroutine of its reader. listening ends with its listener.
 func (s *Server) serveConnection(listening context.Context, client *session.Connection) {
-	c := &connection{Connection: client, terms: session.Terms{FrameMax: handshakeFrameMax, OutlivesToken: true}}
+	c := &connection{Connection: client, terms: session.Terms{FrameMax: handshakeFrameMax + client.TokenBytes(), OutlivesToken: true}}
 	r := newReader(c, s.sessions.Limits().MaxMessageBytes)
 	h := handshake{server: s, conn: c, in: &r.in}
 	err := h.perform()

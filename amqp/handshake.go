@@ -171,7 +171,7 @@ func expect[M wire.Method](h *handshake, name string) (none M, err error) {
 
 func (h *handshake) nextFrame() (wire.Frame, error) {
 	for {
-		f, ok, err := h.in.Next(min(h.conn.terms.FrameMax, handshakeFrameMax))
+		f, ok, err := h.in.Next(min(h.conn.terms.FrameMax, handshakeFrameMax+h.conn.TokenBytes()))
 		if err != nil || ok && f.Type != wire.FrameHeartbeat {
 			return f, err
 		}

@@ -148,7 +148,7 @@ func clientProperties(open *wire.Open) field.Table {
 func (h *handshake) expect(layer wire.FrameType, code wire.Descriptor, decode func(wire.Fields) error) error {
 	var f frame
 	for {
-		switch ok, err := h.in.next(&f, handshakeFrameMax); {
+		switch ok, err := h.in.next(&f, handshakeFrameMax+h.conn.TokenBytes()); {
 		case err != nil:
 			return err
 		case ok && (f.Type != layer || f.code != code):

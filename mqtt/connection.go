@@ -24,6 +24,7 @@ type terms struct {
 	keepAlive       time.Duration // 0: none
 	maxPacketBytes  int           // that the client takes
 	topicAliases    int           // likewise
+	renews          bool          // the client may send AUTH
 	// durable says that the session outlasts this connection, or has outlasted an earlier one.
 	durable bool
 }

@@ -88,6 +88,11 @@ func (c *connection) agree(connect *packet.Connect) (packet.Connack, error) {
 	c.maxPacketBytes, c.topicAliases = connect.MaximumPacketSize, min(connect.TopicAliasMaximum, config.TopicAliasMax)
 	c.outbound.window = min(connect.ReceiveMaximum, config.Prefetch)
 
+	c.renews = connect.Renews
+	if c.renews {
+		answer.AuthMethod = packet.TokenMethod
+	}
+
 	asked := connect.SessionExpiry
 	if c.version < packet.V5 && !connect.CleanStart {
 		asked = foreverSeconds
@@ -162,7 +167,7 @@ func (c *connection) credentials(connect *packet.Connect) (credentials session.C
 		certified = c.CertifiedUser()
 	}
 	switch {
-	case connect.User != "" || connect.Password != "":
+	case connect.User != "" || connect.Password != "" || connect.Renews:
 		credentials.Mechanism, credentials.User, credentials.Password = "PLAIN", connect.User, connect.Password
 		if colon := strings.LastIndexByte(connect.User, ':'); colon >= 0 {
 			vhost, credentials.User = connect.User[:colon], connect.User[colon+1:]

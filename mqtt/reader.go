@@ -90,6 +90,8 @@ func (r *reader) handle(batch *session.Batch, f packet.Frame) error {
 		return r.handlePingreq(f)
 	case packet.TypeDisconnect:
 		return r.handleDisconnect(f)
+	case packet.TypeAuth:
+		return r.handleAuth(batch, f)
 	default:
 		return packet.Errorf(packet.ProtocolError, "a connected client may not send %s", f.Type)
 	}
@@ -143,6 +145,26 @@ func (r *reader) handleSubscribe(batch *session.Batch, f packet.Frame) error {
 		return err
 	}
 	return r.subscriber.queueRetained(batch, wantRetained, func() error { return r.awaitAlarms(batch) })
+}
+
+// handleAuth renews the client's token.
+func (r *reader) handleAuth(batch *session.Batch, f packet.Frame) error {
+	c := r.conn
+	if !c.renews {
+		return packet.Errorf(packet.ProtocolError, "a client may not send AUTH unless its CONNECT has named the method %s", packet.TokenMethod)
+	}
+	token, err := packet.DecodeAuth(f)
+	if err != nil {
+		return err
+	}
+	if err := r.flush(batch); err != nil {
+		return err
+	}
+	if err := c.Renew(c.Context(), token); err != nil {
+		return err
+	}
+	c.Outbox.Send(packet.AppendAuthSuccess)
+	return nil
 }
 
 func (r *reader) handlePingreq(f packet.Frame) error {

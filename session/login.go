@@ -46,6 +46,14 @@ func (c *Connection) CertifiedUser() string {
 	return ""
 }
 
+// TokenBytes is how many bytes a frame of the handshake may take beyond its protocol's usual limit. A token can be large.
+func (c *Connection) TokenBytes() int {
+	if c.service.config.Router.Auth().TakesTokens() {
+		return 24 << 10
+	}
+	return 0
+}
+
 // LogIn checks who the client is. It fails with AccessRefused if the credentials are wrong, and logs
 // why, which the client is not told. Any other error says that the node could not check them.
 func (c *Connection) LogIn(credentials Credentials) error {

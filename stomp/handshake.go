@@ -33,7 +33,7 @@ type heartbeats struct{ ours, clients time.Duration }
 // handshake takes a connection from its first byte to CONNECTED.
 func (r *reader) handshake() error {
 	c := r.conn
-	r.in.MaxHeadBytes, r.in.MaxBodyBytes = maxConnectBytes, maxConnectBytes
+	r.in.MaxHeadBytes, r.in.MaxBodyBytes = maxConnectBytes+c.TokenBytes(), maxConnectBytes
 	f, err := r.firstFrame()
 	if err != nil {
 		return err

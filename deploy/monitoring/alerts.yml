@@ -158,6 +158,13 @@ groups:
         annotations:
           summary: "Queues led by {{ $labels.instance }} have dropped retained messages early, because the disk of one of their nodes is nearly full."
 
+      - alert: WarrenLoginSourceFailing
+        expr: warren_login_source_failing == 1 and ignoring (outcome) increase(warren_login_source_calls_total{outcome="failed"}[5m]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets no answer from the login source {{ $labels.source }}, and lets nobody in by it."
+
       - alert: WarrenMessagesUnroutable
         expr: increase(rabbitmq_global_messages_unroutable_dropped_total[10m]) > 0
         labels: {severity: info}

@@ -279,6 +279,21 @@ tests:
             exp_annotations: {summary: "Queues led by a have dropped retained messages early, because the disk of one of their nodes is nearly full."}
       - {alertname: WarrenRetainedMessagesGaveWay, eval_time: 40m}
 
+  - name: a source of logins is reported while calls to it fail
+    interval: 1m
+    input_series:
+      - {series: 'warren_login_source_failing{instance="a", source="ldap"}', values: 1x20}
+      - {series: 'warren_login_source_calls_total{instance="a", source="ldap", outcome="failed"}', values: 0+3x5 15x15}
+      - {series: 'warren_login_source_failing{instance="b", source="ldap"}', values: 0x20}
+      - {series: 'warren_login_source_calls_total{instance="b", source="ldap", outcome="failed"}', values: 0+1x20}
+    alert_rule_test:
+      - alertname: WarrenLoginSourceFailing
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, source: ldap}
+            exp_annotations: {summary: "a gets no answer from the login source ldap, and lets nobody in by it."}
+      - {alertname: WarrenLoginSourceFailing, eval_time: 15m}
+
   - name: a disk is reported hours before it is full
     interval: 1m
     input_series:

@@ -75,6 +75,7 @@ func TestEveryFileIsReachedFromThePageAndEmbedded(t *testing.T) {
 		}
 	}
 	visit("/index.html")
+	visit("/js/oidc-oauth/login-callback.html")
 	for name := range files() {
 		if !reached[name] {
 			t.Errorf("nothing refers to %s", name)

@@ -60,6 +60,17 @@ func (s *scrape) process(status *nodestats.Status) {
 	s.flag("rabbitmq_alarms_memory_used_watermark", "1 while this node's memory alarm is on.", resources.Memory)
 	s.flag("rabbitmq_alarms_free_disk_space_watermark", "1 while this node's disk alarm is on.", resources.Disk)
 	s.gauge("rabbitmq_unreachable_cluster_peers_count", "Members that this node does not hear.", float64(len(status.Unreachable)))
+	for _, source := range s.Collector.Router.Auth().Sources() {
+		of := label{"source", source.Name}
+		failing := 0.0
+		if source.Failing {
+			failing = 1
+		}
+		s.gauge("warren_login_source_failing", "1 if this node's latest call to an outside source of logins has failed.", failing, of)
+		for outcome, n := range map[string]uint64{"accepted": source.Accepted, "refused": source.Refused, "failed": source.Failed} {
+			s.counter("warren_login_source_calls_total", "Calls to an outside source of logins.", n, of, label{"outcome", outcome})
+		}
+	}
 	for _, logins := range status.Logins {
 		by := label{"protocol", logins.Protocol}
 		s.counter("rabbitmq_auth_attempts_total", "Logins that were accepted or refused.", logins.Succeeded+logins.Failed, by)

@@ -18,6 +18,8 @@ type Connect struct {
 	KeepAlive      uint16 // in seconds
 	User, Password string
 	Will           *Will
+	// Renews says that the client has named TokenMethod, and so may send AUTH. Its data is then the Password.
+	Renews bool
 
 	SessionExpiry     uint32 // in seconds
 	ReceiveMaximum    int
@@ -56,7 +58,7 @@ func DecodeConnect(f Frame) (Connect, error) {
 	default:
 		s.fail(UnsupportedVersion, "its protocol is %.16q", name)
 	}
-	willProperties := s.connect()
+	willProperties, namesMethod := s.connect()
 	if err := s.end(); err != nil {
 		return c, err
 	}
@@ -68,11 +70,14 @@ func DecodeConnect(f Frame) (Connect, error) {
 	if c.Will != nil {
 		c.Will.setProperties(&willProperties)
 	}
+	if err == nil && namesMethod && !c.Renews {
+		err = Errorf(BadAuthenticationMethod, "the only method of enhanced authentication is %s; or give a user name and a password", TokenMethod)
+	}
 	return c, err
 }
 
 // connect checks what follows the protocol level.
-func (s *scanner) connect() (willProperties scanned) {
+func (s *scanner) connect() (willProperties scanned, namesMethod bool) {
 	flags := s.uint(1)
 	switch {
 	case flags&reservedFlag != 0, flags&willQoSFlags == willQoSFlags, flags&willFlag == 0 && flags&willFlags != 0:
@@ -82,9 +87,7 @@ func (s *scanner) connect() (willProperties scanned) {
 	}
 	s.take(2) // the keep alive
 	found := s.properties(inConnect)
-	if found.has(v5.PropAuthMethod) {
-		s.fail(BadAuthenticationMethod, "enhanced authentication is not supported; give a user name and a password")
-	} else if found.has(v5.PropAuthData) {
+	if found.has(v5.PropAuthData) && !found.has(v5.PropAuthMethod) {
 		s.fail(ProtocolError, "it has authentication data but no method")
 	}
 	s.text() // the client ID
@@ -101,7 +104,7 @@ func (s *scanner) connect() (willProperties scanned) {
 	if flags&passwordFlag != 0 {
 		s.binary()
 	}
-	return willProperties
+	return willProperties, found.has(v5.PropAuthMethod)
 }
 
 func (c *Connect) decode3(body *bytes.Buffer) error {
@@ -122,6 +125,10 @@ func (c *Connect) decode5(body *bytes.Buffer) error {
 	}
 	c.ClientID, c.CleanStart, c.KeepAlive = p.ClientID, p.CleanStart, p.KeepAlive
 	c.User, c.Password = p.Username, string(p.Password)
+	c.Renews = p.Properties.AuthMethod == TokenMethod
+	if len(p.Properties.AuthData) > 0 {
+		c.Password = string(p.Properties.AuthData)
+	}
 	c.SessionExpiry, c.UserProperties = valueOr(p.Properties.SessionExpiryInterval, 0), p.Properties.User
 	c.ReceiveMaximum = int(valueOr(p.Properties.ReceiveMaximum, math.MaxUint16))
 	c.MaximumPacketSize = int(min(valueOr(p.Properties.MaximumPacketSize, MaxBytes), MaxBytes))
@@ -147,6 +154,7 @@ type Connack struct {
 	SessionPresent    bool
 	SessionExpiry     *uint32 // nil if it is what the client asked for
 	AssignedClientID  string
+	AuthMethod        string // that the client has named
 	ReceiveMaximum    uint16
 	MaximumPacketSize uint32
 	TopicAliasMaximum uint16
@@ -158,7 +166,7 @@ func (c *Connack) Append(b []byte, version Version) []byte {
 		return appendConnack3(b, c.SessionPresent && version == V311, Success)
 	}
 	return append5(b, &v5.Connack{SessionPresent: c.SessionPresent, Properties: &v5.Properties{
-		SessionExpiryInterval: c.SessionExpiry, AssignedClientID: c.AssignedClientID,
+		SessionExpiryInterval: c.SessionExpiry, AssignedClientID: c.AssignedClientID, AuthMethod: c.AuthMethod,
 		ReceiveMaximum: &c.ReceiveMaximum, MaximumPacketSize: &c.MaximumPacketSize, TopicAliasMaximum: &c.TopicAliasMaximum,
 	}})
 }

@@ -42,6 +42,8 @@ func decode(f Frame, version Version) (any, error) {
 		return nil, CheckPingreq(f, version)
 	case TypeDisconnect:
 		return DecodeDisconnect(f, version)
+	case TypeAuth:
+		return DecodeAuth(f)
 	default:
 		return DecodeAck(f, version)
 	}

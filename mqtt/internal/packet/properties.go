@@ -18,6 +18,7 @@ const (
 	inSubscribe   propertyList = 1 << TypeSubscribe
 	inUnsubscribe propertyList = 1 << TypeUnsubscribe
 	inDisconnect  propertyList = 1 << TypeDisconnect
+	inAuth        propertyList = 1 << TypeAuth
 	inMessage                  = inPublish | inWill
 )
 
@@ -49,13 +50,13 @@ var clientProperties = [...]struct {
 	v5.PropCorrelationData:        {in: inMessage, shape: data, forwarded: true},
 	v5.PropSubscriptionIdentifier: {in: inSubscribe, shape: variable, positive: true},
 	v5.PropSessionExpiryInterval:  {in: inConnect | inDisconnect, shape: fourBytes},
-	v5.PropAuthMethod:             {in: inConnect, shape: text},
-	v5.PropAuthData:               {in: inConnect, shape: data},
+	v5.PropAuthMethod:             {in: inConnect | inAuth, shape: text},
+	v5.PropAuthData:               {in: inConnect | inAuth, shape: data},
 	v5.PropRequestProblemInfo:     {in: inConnect, shape: flag},
 	v5.PropWillDelayInterval:      {in: inWill, shape: fourBytes},
 	v5.PropRequestResponseInfo:    {in: inConnect, shape: flag},
 	v5.PropServerReference:        {in: inDisconnect, shape: text},
-	v5.PropReasonString:           {in: inAck | inDisconnect, shape: text},
+	v5.PropReasonString:           {in: inAck | inDisconnect | inAuth, shape: text},
 	v5.PropReceiveMaximum:         {in: inConnect, shape: twoBytes, positive: true},
 	v5.PropTopicAliasMaximum:      {in: inConnect, shape: twoBytes},
 	v5.PropTopicAlias:             {in: inPublish, shape: twoBytes},

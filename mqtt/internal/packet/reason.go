@@ -10,6 +10,7 @@ const (
 	Success               Reason = 0x00
 	NoMatchingSubscribers Reason = 0x10
 	NoSubscriptionExisted Reason = 0x11
+	Reauthenticate        Reason = 0x19
 
 	Unspecified             Reason = 0x80
 	Malformed               Reason = 0x81

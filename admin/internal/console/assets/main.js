@@ -1,9 +1,10 @@
 /** @import { Identity } from "./core/types" */
 /** @import { Polled } from "./core/poll.js" */
 import { h, render, useEffect, useErrorBoundary } from "./third_party/preact.min.js";
-import { session } from "./core/api.js";
+import { refresh, session } from "./core/api.js";
 import { place } from "./core/location.js";
 import { usePoll } from "./core/poll.js";
+import { finishSignOn, identify, useRenewal } from "./core/signon.js";
 import { Login } from "./pages/login.js";
 import { groups, resolve } from "./pages/sections.js";
 import { empty, loaded } from "./ui/parts.js";
@@ -25,9 +26,10 @@ function LoggedIn({ segments }) {
   /** @type {Polled<Identity>} */
   const whoami = usePoll("whoami", { every: identityInterval });
   useEffect(() => {
-    if (whoami.data) session.set(whoami.data);
+    if (whoami.data) identify(whoami.data);
     else if (whoami.error?.status === 401) session.set(session.value === "unknown" ? "anonymous" : "expired");
   }, [whoami.data, whoami.error]);
+  useRenewal(whoami.data, refresh);
 
   if (session.value === "unknown")
     return h(
@@ -53,4 +55,5 @@ function Guard({ page }) {
   );
 }
 
+await finishSignOn();
 render([h(App, null), h(Toast, null)], document.body);

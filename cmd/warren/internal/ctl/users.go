@@ -66,6 +66,7 @@ var userCommands = []command{
 		use: "authenticate_user USER [PASSWORD]", short: "Check a user's password", more: askedPassword,
 		examples: []string{"app s3cret"}, run: authenticateUser,
 	},
+	explainLoginCommand,
 	{
 		use: "hash_password [PASSWORD]", short: "Hash a password for a definitions file, with no node",
 		more:     "The hash is RabbitMQ's " + auth.SHA256 + ". add_user stores one that is slower to guess.\n" + askedPassword,

@@ -490,6 +490,11 @@ export interface TopicPermission extends Omit<Permission, "configure"> {
 export interface Identity {
   name: string;
   tags: string[];
+  /** The name that the rest of the API shows, such as "{ldap}alice". */
+  owner?: string;
+  source?: "internal" | "oauth2" | "ldap" | "http";
+  expires?: string;
+  expires_in_ms?: number;
   permissions: Omit<Permission, "user">[];
 }
 

@@ -3,11 +3,12 @@
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Section } from "../pages/sections.js" */
 import { h, html, useEffect, useLayoutEffect, useRef, useState } from "../third_party/preact.min.js";
-import { asFailure, request, session, withQuery } from "../core/api.js";
+import { asFailure, withQuery } from "../core/api.js";
 import { visible } from "../core/format.js";
 import { href, param, place } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is, me } from "../core/rights.js";
+import { endSession } from "../core/signon.js";
 import { button, linkButton } from "./controls.js";
 import { Dialogs, dismiss } from "./dialog.js";
 import { icon, notice } from "./parts.js";
@@ -17,8 +18,7 @@ import { toast } from "./toast.js";
 
 async function logOut() {
   try {
-    await request("POST", "logout");
-    session.set("anonymous");
+    await endSession();
   } catch (thrown) {
     toast(`You are still logged in: ${asFailure(thrown).message}`, "info");
   }
