@@ -104,7 +104,7 @@ func (h backupHandlers) exportMessages(c *call) error {
 	if q.Coordinates() {
 		err = h.queues.ExportDecisions(ctx, q, through, func(decisions []byte) error { return write(&backupformat.Message{Decisions: decisions}) })
 	} else {
-		err = h.queues.Export(ctx, q, since, through, func(m quorum.Stored) error { return write(backupRecord(&m)) })
+		err = h.queues.Export(ctx, q, since, through, func(m quorum.Stored) error { return write(m.Record()) })
 	}
 	switch {
 	case err != nil && !extended.IsZero():
@@ -142,7 +142,7 @@ func (h backupHandlers) importMessages(c *call) error {
 		if q.Coordinates() {
 			err = into.AddDecisions(c.ctx, m.Decisions)
 		} else {
-			err = into.Add(c.ctx, restoredMessage(m))
+			err = into.Add(c.ctx, quorum.StoredFrom(m))
 		}
 		if err != nil {
 			return err
@@ -159,20 +159,18 @@ func (h backupHandlers) importMessages(c *call) error {
 }
 
 func (h backupHandlers) checkRecord(q *router.Queue, m *backupformat.Message) error {
-	switch stored := restoredMessage(m); {
+	switch stored := quorum.StoredFrom(m); {
 	case q.Coordinates() != (len(m.Decisions) > 0):
 		return badRequest("the queue %s takes decisions and no messages, and no other takes decisions", backupformat.DecisionsQueue)
 	case len(m.Decisions)%backupformat.DecisionBytes != 0:
 		return badRequest("a decision takes %d bytes, and %d is no multiple of that", backupformat.DecisionBytes, len(m.Decisions))
 	case q.Coordinates():
-	case len(m.Body) > h.maxMessageBytes:
-		return badRequest("a message of %d bytes is larger than this node's limit of %d", len(m.Body), h.maxMessageBytes)
-	case len(m.Properties) == 0 || len(m.Properties) > maxBodyBytes:
-		return badRequest("a message's properties take from 1 to %d bytes, not %d", maxBodyBytes, len(m.Properties))
-	case len(m.Original) > h.maxMessageBytes+maxBodyBytes:
-		return badRequest("a message in %s has %d bytes beside its body, and this node's limit is %d", m.Format, len(m.Original), h.maxMessageBytes)
+		return nil
 	case m.Retained != stored.Settled():
 		return badRequest("a message is retained if, and only if, its story has an end")
+	}
+	if err := m.CheckSize(h.maxMessageBytes); err != nil {
+		return badRequest("%v", err)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/internal/backupformat"
@@ -43,16 +42,19 @@ func (h mqttHandlers) importState(c *call) error {
 		if err != nil {
 			return unreadable(err)
 		}
-		if err := checkRetainedRecord(record.Retained); err != nil {
-			return err
+		if record.Retained == nil {
+			continue
+		}
+		if err := record.Retained.Check(); err != nil {
+			return badRequest("%v", err)
 		}
 	}
 	var commits []mqttstate.Commit
 	for record := range backupformat.ReadMQTT(bytes.NewReader(c.received)) {
 		if record.Retained != nil {
-			commits = append(commits, h.store.RestoreRetained(c.ctx, c.vhost(), restoredRetained(record.Retained)))
+			commits = append(commits, h.store.RestoreRetained(c.ctx, c.vhost(), mqttstate.RetainedFrom(record.Retained)))
 		} else {
-			commits = append(commits, h.store.RestoreSession(c.ctx, c.vhost(), restoredSession(record.Session)))
+			commits = append(commits, h.store.RestoreSession(c.ctx, c.vhost(), mqttstate.SessionFrom(record.Session)))
 		}
 	}
 	err := awaitCommits(c, commits)
@@ -64,31 +66,12 @@ func (h mqttHandlers) importState(c *call) error {
 	return c.done(err)
 }
 
-func checkRetainedRecord(r *backupformat.MQTTRetained) error {
-	if r == nil {
-		return nil
-	}
-	if topic := string(r.Topic); topic == "" || len(topic) > math.MaxUint16 || strings.ContainsAny(topic, "+#\x00") {
-		return badRequest("%.200q is no MQTT topic", topic)
-	}
-	if err := new(message.Properties).Parse(r.Message.Properties); err != nil {
-		return badRequest("cannot decode the properties of the message on topic %.200q: %v", r.Topic, err)
-	}
-	return nil
-}
-
 func retainedRecord(r *mqttstate.Retained) *backupformat.MQTTRetained {
 	record := &backupformat.MQTTRetained{
 		Topic: []byte(r.Topic), Message: *backupformat.From(&r.Message), QoS: r.QoS, Stored: message.Microseconds(r.Stored),
 	}
 	record.Message.Expires = message.Microseconds(r.Expires)
 	return record
-}
-
-func restoredRetained(r *backupformat.MQTTRetained) mqttstate.Retained {
-	return mqttstate.Retained{
-		Topic: string(r.Topic), Message: r.Message.Envelope(), QoS: r.QoS, Stored: message.Time(r.Stored), Expires: message.Time(r.Message.Expires),
-	}
 }
 
 func sessionRecord(s *mqttstate.Session) *backupformat.MQTTSession {
@@ -99,19 +82,6 @@ func sessionRecord(s *mqttstate.Session) *backupformat.MQTTSession {
 			return backupformat.MQTTSubscription{
 				Filter: []byte(sub.Filter), QoS: sub.QoS, NoLocal: sub.NoLocal, RetainAsPublished: sub.RetainAsPublished,
 				RetainHandling: sub.RetainHandling, ID: sub.ID, SharedQueue: []byte(sub.SharedQueue),
-			}
-		}),
-	}
-}
-
-func restoredSession(s *backupformat.MQTTSession) mqttstate.SavedSession {
-	return mqttstate.SavedSession{
-		ClientID: string(s.ClientID), User: string(s.User), Expiry: time.Duration(s.Expiry) * time.Second,
-		Queues: each(s.Queues, func(name []byte) string { return string(name) }),
-		Subscriptions: each(s.Subscriptions, func(sub backupformat.MQTTSubscription) mqttstate.Subscription {
-			return mqttstate.Subscription{
-				Filter: string(sub.Filter), QoS: sub.QoS, NoLocal: sub.NoLocal, RetainAsPublished: sub.RetainAsPublished,
-				RetainHandling: sub.RetainHandling, ID: sub.ID, SharedQueue: string(sub.SharedQueue),
 			}
 		}),
 	}

@@ -105,6 +105,9 @@ var errNoLeader = errors.New("it has no leader")
 
 // answerHere gives the code Internal to an error that waiting for a leader would not cure.
 func (b *Browser) answerHere(ctx context.Context, queue router.QueueID, question replica.Question) (replica.Answer, error) {
+	if question.Heads != nil {
+		return b.headsHere(question.Heads), nil
+	}
 	r := b.replicas.Get(queue)
 	if r == nil {
 		return replica.Answer{}, replica.ErrBehind

@@ -29,7 +29,7 @@ func decodeCommand(data []byte) (*command, error) {
 }
 
 var (
-	commandOperations = alternatives[command]("MatchResults", "Origin", "Messages")
+	commandOperations = alternatives[command]("MatchResults", "Origin", "Messages", "WhileStandby")
 	snapshotItemKinds = alternatives[snapshotItem]("Matches")
 )
 

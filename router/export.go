@@ -3,7 +3,6 @@ package router
 import (
 	"slices"
 
-	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/field"
 )
 
@@ -25,13 +24,10 @@ func (v *View) export(exported func(*Queue) bool) *Definitions {
 		GlobalParameters: slices.Collect(v.GlobalParameters()),
 	}
 	for u := range v.access.Users() {
-		defs.Users = append(defs.Users, auth.UserChange{Name: u.Name, Hash: new(u.Password), Tags: u.Tags, Limits: u.Limits})
+		defs.Users = append(defs.Users, userChange(u))
 	}
 	for host := range v.vhosts.Values() {
-		defs.Vhosts = append(defs.Vhosts, VhostChange{
-			Name: host.Name, Description: new(host.Description), Tags: host.Tags,
-			DefaultQueueType: new(host.DefaultQueueType), Protected: new(host.Protected),
-		})
+		defs.Vhosts = append(defs.Vhosts, host.change())
 		v.exportContents(host, exported, defs)
 	}
 	return defs

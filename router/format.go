@@ -81,9 +81,10 @@ type command struct {
 	Import          *importDefinitions `cbor:"35,keyasint,omitempty"`
 	Expect          []named            `cbor:"36,keyasint,omitempty"` // patterns
 
-	PutLink    *linkRecord    `cbor:"40,keyasint,omitempty"`
-	DeleteLink *linkReference `cbor:"41,keyasint,omitempty"`
-	PauseLink  *pauseLink     `cbor:"42,keyasint,omitempty"`
+	PutLink     *linkRecord    `cbor:"40,keyasint,omitempty"`
+	DeleteLink  *linkReference `cbor:"41,keyasint,omitempty"`
+	PauseLink   *pauseLink     `cbor:"42,keyasint,omitempty"`
+	NoteStandby *Standby       `cbor:"45,keyasint,omitempty"`
 
 	auth.Command // has the numbers 23 to 29, and 38
 
@@ -93,6 +94,8 @@ type command struct {
 	Origin *origin              `cbor:"50,keyasint,omitempty"`
 	// Messages waited in the queue that the command removes, if its proposer knows how many.
 	Messages *uint64 `cbor:"51,keyasint,omitempty"`
+	// WhileStandby is the condition on which a standby's link gives the command.
+	WhileStandby *standbyReference `cbor:"52,keyasint,omitempty"`
 }
 
 type rearrange struct {
@@ -164,6 +167,7 @@ type snapshotItem struct {
 	Hold      *holdRecord      `cbor:"26,keyasint,omitempty"`
 	Audit     *AuditEntry      `cbor:"27,keyasint,omitempty"`
 	Link      *linkRecord      `cbor:"28,keyasint,omitempty"`
+	Standby   *Standby         `cbor:"29,keyasint,omitempty"`
 
 	auth.Record // has the numbers 20 to 22
 }

@@ -207,6 +207,7 @@ func (tx *txn) storeLink(next Parameter) {
 
 // replaceLink takes nil for a parameter that is new, or for one that is deleted.
 func (tx *txn) replaceLink(old, next *Parameter) {
+	tx.followParameter(old, next)
 	p := cmp.Or(next, old)
 	set := &tx.edit(p.Vhost).parameters
 	if next != nil {

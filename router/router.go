@@ -53,12 +53,13 @@ type Metadata interface {
 // use. When a method that changes the topology returns, every node routes by
 // the change.
 type Router struct {
-	metadata  Metadata
-	features  Features
-	view      atomic.Pointer[View]
-	published work.Signal // of each view
-	watchers  []func([]QueueID)
-	observer  *observer // may be nil
+	metadata        Metadata
+	features        Features
+	view            atomic.Pointer[View]
+	published       work.Signal // of each view
+	watchers        []func([]QueueID)
+	standbyWatchers []func(vhost string)
+	observer        *observer // may be nil
 	// defaultQueueType is this node's setting, or "".
 	defaultQueueType QueueType
 
@@ -198,6 +199,7 @@ func (r *Router) put(ctx context.Context, c command) (created bool, err error) {
 // complete the command, and commits it. It starts over only when another command has got
 // in first, so some command always succeeds. It returns the last dry run, if any.
 func (r *Router) perform(ctx context.Context, c command, prepare func(dry *txn)) (*txn, result, error) {
+	c.WhileStandby = standbyOf(ctx)
 	for {
 		dry, err := r.dryRun(ctx, c)
 		if err != nil || !dry.modified {

@@ -56,6 +56,7 @@ func (s section) publish(view View, changed []QueueID, vhostDeleted bool) {
 	if vhostDeleted || old.access != view.access {
 		s.router.accessChanged(old.access, view.access, deletedVhosts(old, &view))
 	}
+	s.router.announceStandbys(old, &view)
 	if len(changed) > 0 {
 		for _, watcher := range s.router.watchers {
 			watcher(changed)

@@ -46,6 +46,9 @@ func (v *View) eachItem(emit func(snapshotItem)) {
 			emit(snapshotItem{Link: (*linkRecord)(p)})
 		}
 	}
+	for s := range v.standbys.Values() {
+		emit(snapshotItem{Standby: s})
+	}
 	for record := range v.access.Records {
 		emit(snapshotItem{Record: record})
 	}
@@ -122,6 +125,8 @@ func (tx *txn) read(r io.Reader, old *View) error {
 			tx.parameters = tx.parameters.With(item.Parameter.Name, item.Parameter.Value)
 		case item.Link != nil:
 			err = tx.restoreLink((*Parameter)(item.Link))
+		case item.Standby != nil:
+			err = tx.noteStandby(item.Standby)
 		case item.Hold != nil:
 			tx.holds = tx.holds.With(item.Hold.Name, item.Hold.Until)
 		case item.Audit != nil:

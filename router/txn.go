@@ -40,6 +40,9 @@ func (tx *txn) mustValidate() bool { return tx.isDryRun() || tx.level == 0 }
 // run carries out a command. Outside a dry run, an error is a refusal (*fault.Error),
 // is errStale, or else says that the command is unknown to this release.
 func (tx *txn) run(c *command) error {
+	if err := tx.checkStandby(c.WhileStandby); err != nil {
+		return err
+	}
 	switch {
 	case c.DeclareQueue != nil:
 		return tx.declareQueue(c.DeclareQueue, true)
@@ -73,6 +76,8 @@ func (tx *txn) run(c *command) error {
 		return tx.deleteLink(c.DeleteLink)
 	case c.PauseLink != nil:
 		return tx.pauseLink(c.PauseLink)
+	case c.NoteStandby != nil:
+		return tx.noteStandby(c.NoteStandby)
 	case c.Seed != nil:
 		return tx.seed(c.Seed)
 	case c.Import != nil:

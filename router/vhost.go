@@ -185,7 +185,7 @@ func (tx *txn) deleteVhost(name string) error {
 		tx.queues, tx.changed = tx.queues.Without(id), append(tx.changed, id)
 	}
 	tx.vhosts, tx.modified, tx.vhostDeleted = tx.vhosts.Without(name), true, true
-	tx.eventVhosts = tx.eventVhosts.Without(name)
+	tx.eventVhosts, tx.standbys = tx.eventVhosts.Without(name), tx.standbys.Without(name)
 	tx.parameterLoad = tx.parameterLoad.replacing(host.parameters.load, parameterLoad{})
 	tx.setAccess(tx.access.WithoutVhost(name))
 	return nil

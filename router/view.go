@@ -17,7 +17,8 @@ type View struct {
 	lastQueueID QueueID
 	access      *auth.State
 	parameters  tree.Map[string, json.RawMessage]
-	holds       tree.Map[string, int64] // when each ends: see hold.go
+	holds       tree.Map[string, int64]    // when each ends: see hold.go
+	standbys    tree.Map[string, *Standby] // by vhost
 	seeded      bool
 	trail       trail
 	// parameterLoad is the sum of the vhosts'.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 
@@ -39,6 +40,7 @@ func newRegistry(config *Config, replies *directreply.Router) *Registry {
 	}
 	config.Router.Watch(r.churn.countQueues)
 	config.Router.Auth().Watch(r.accessChanged)
+	config.Router.WatchStandbys(r.closeStandby)
 	return r
 }
 
@@ -97,8 +99,9 @@ func (r *Registry) admit(c *Connection) error {
 	case len(r.connections) >= r.config.MaxConnections:
 		return fault.Errorf(fault.NotAllowed, "connection refused: node connection limit (%d) is reached", r.config.MaxConnections)
 	}
-	// A deletion that this view lacks will find the connection admitted.
-	if err := c.identity.deleted(r.config.Router.View()); err != nil {
+	// A deletion or a standby that this view lacks will find the connection admitted.
+	view := r.config.Router.View()
+	if err := cmp.Or(c.identity.deleted(view), view.CheckActive(c.identity.vhost)); err != nil {
 		return err
 	}
 	r.connections[c], r.byName[c.identity.client.Connection] = struct{}{}, c

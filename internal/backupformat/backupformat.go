@@ -141,13 +141,29 @@ func (m *Message) Envelope() message.Message {
 	return envelope
 }
 
-// checkFormat refuses a record that could not be stored as it is.
-func (m *Message) checkFormat() error {
+// CheckFormat refuses a record that could not be stored as it is.
+func (m *Message) CheckFormat() error {
 	switch {
 	case !m.Format.Known():
 		return fmt.Errorf("a message is in format %d, which this release does not know", uint8(m.Format))
 	case m.Format == message.AMQP091 && (len(m.Original) > 0 || m.Annotations != nil):
 		return errors.New("a message has an original or annotations, and no format")
+	}
+	return nil
+}
+
+// maxPropertiesBytes bounds what a message has beside its body.
+const maxPropertiesBytes = 1 << 20
+
+// CheckSize refuses a message that is too large for a node whose limit on a body is given.
+func (m *Message) CheckSize(maxBodyBytes int) error {
+	switch {
+	case len(m.Body) > maxBodyBytes:
+		return fmt.Errorf("a message of %d bytes is larger than this node's limit of %d", len(m.Body), maxBodyBytes)
+	case len(m.Properties) == 0 || len(m.Properties) > maxPropertiesBytes:
+		return fmt.Errorf("a message's properties take from 1 to %d bytes, not %d", maxPropertiesBytes, len(m.Properties))
+	case len(m.Original) > maxBodyBytes+maxPropertiesBytes:
+		return fmt.Errorf("a message in %s has %d bytes beside its body, and this node's limit is %d", m.Format, len(m.Original), maxBodyBytes)
 	}
 	return nil
 }
@@ -165,7 +181,7 @@ func Read(r io.Reader) iter.Seq2[*Message, error] {
 			m := new(Message)
 			err := decoder.Decode(m)
 			if err == nil {
-				err = m.checkFormat()
+				err = m.CheckFormat()
 			}
 			if errors.Is(err, io.EOF) || !yield(m, err) || err != nil {
 				return

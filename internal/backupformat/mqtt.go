@@ -2,10 +2,15 @@ package backupformat
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"iter"
+	"math"
+	"strings"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/warrenmq/warren/internal/message"
 )
 
 // An MQTTRecord is one of a vhost's retained messages, or one of its sessions.
@@ -47,7 +52,7 @@ func (r *MQTTRecord) check() error {
 	case (r.Retained == nil) == (r.Session == nil):
 		return errors.New("an MQTT record must be either a retained message or a session")
 	case r.Retained != nil:
-		return r.Retained.Message.checkFormat()
+		return r.Retained.Message.CheckFormat()
 	}
 	return nil
 }
@@ -69,4 +74,15 @@ func ReadMQTT(r io.Reader) iter.Seq2[*MQTTRecord, error] {
 			}
 		}
 	}
+}
+
+// Check refuses a topic or properties that no client could have published.
+func (r *MQTTRetained) Check() error {
+	if topic := string(r.Topic); topic == "" || len(topic) > math.MaxUint16 || strings.ContainsAny(topic, "+#\x00") {
+		return fmt.Errorf("%.200q is no MQTT topic", topic)
+	}
+	if err := new(message.Properties).Parse(r.Message.Properties); err != nil {
+		return fmt.Errorf("cannot decode the properties of the message on topic %.200q: %w", r.Topic, err)
+	}
+	return nil
 }

@@ -36,7 +36,9 @@ const (
 	deleteSession
 	restoreRetained
 	restoreSession
-	lastChangeKind = restoreSession
+	mirrorRetained
+	mirrorSession
+	lastChangeKind = mirrorSession
 )
 
 // A change has those of its fields that code lists for its kind.
@@ -71,7 +73,7 @@ func (ch *change) code(c *codec.Coder) {
 		ch.token.process.code(c)
 	case forgetWill:
 		codec.Uint(c, &ch.willNumber)
-	case retain, restoreRetained:
+	case retain, restoreRetained, mirrorRetained:
 		made(c, &ch.retained).code(c)
 	case claimID:
 		made(c, &ch.claim).code(c)
@@ -88,7 +90,7 @@ func (ch *change) code(c *codec.Coder) {
 	case unsubscribe:
 		ch.token.code(c)
 		codeNames(c, &ch.filters)
-	case restoreSession:
+	case restoreSession, mirrorSession:
 		codec.Text(c, &ch.user)
 		codeDuration(c, &ch.expiry)
 		codeNames(c, &ch.queues)

@@ -52,6 +52,8 @@ func (w *world) queue(vhost, name string) (router.QueueID, bool) {
 	return w.queues[keyOf(vhost, name)], true
 }
 
+func (*world) isStandby(string) bool { return false }
+
 func (w *world) hasQueue(id router.QueueID) bool {
 	for _, other := range w.queues {
 		if other == id {

@@ -5,7 +5,9 @@ import (
 	"iter"
 	"time"
 
+	"github.com/warrenmq/warren/internal/backupformat"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/internal/tree"
 )
 
@@ -52,4 +54,26 @@ func (s *Store) RestoreRetained(ctx context.Context, vhost string, r Retained) C
 		return refused(err)
 	}
 	return s.proposer.offer(ctx, &change{kind: restoreRetained, vhost: s.vhostNamed(vhost), retained: &r})
+}
+
+// RetainedFrom reads a backup's record.
+func RetainedFrom(r *backupformat.MQTTRetained) Retained {
+	return Retained{
+		Topic: string(r.Topic), Message: r.Message.Envelope(), QoS: r.QoS, Stored: message.Time(r.Stored), Expires: message.Time(r.Message.Expires),
+	}
+}
+
+// SessionFrom reads a backup's record.
+func SessionFrom(s *backupformat.MQTTSession) SavedSession {
+	saved := SavedSession{ClientID: string(s.ClientID), User: string(s.User), Expiry: time.Duration(s.Expiry) * time.Second}
+	for _, name := range s.Queues {
+		saved.Queues = append(saved.Queues, string(name))
+	}
+	for _, sub := range s.Subscriptions {
+		saved.Subscriptions = append(saved.Subscriptions, Subscription{
+			Filter: string(sub.Filter), QoS: sub.QoS, NoLocal: sub.NoLocal, RetainAsPublished: sub.RetainAsPublished,
+			RetainHandling: sub.RetainHandling, ID: sub.ID, SharedQueue: string(sub.SharedQueue),
+		})
+	}
+	return saved
 }

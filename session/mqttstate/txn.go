@@ -19,6 +19,7 @@ type topology interface {
 	// queue returns 0 if there is none of the name.
 	queue(vhost, name string) (id router.QueueID, durable bool)
 	hasQueue(id router.QueueID) bool
+	isStandby(vhost string) bool
 }
 
 // A txn makes the next state from a copy of the last.
@@ -65,6 +66,8 @@ func (tx *txn) change(c *change) error {
 		return tx.retain(c.vhost.name, c.retained)
 	case restoreRetained:
 		return tx.restoreRetained(c.vhost.name, c.retained)
+	case mirrorRetained:
+		return tx.mirrorRetained(c.vhost.name, c.retained)
 	case forgetWill:
 		tx.removeDueWill(willKey(c.vhost.name, c.clientID, c.willNumber))
 		return nil

@@ -28,6 +28,8 @@ func (tx *txn) changeClient(ch *change) (err error) {
 		}
 	case restoreSession:
 		err = tx.restoreSession(&c, ch)
+	case mirrorSession:
+		err = tx.mirrorSession(&c, ch)
 	}
 	tx.store(&c)
 	return err
@@ -43,7 +45,11 @@ func (tx *txn) catchUp(c *client) {
 	if c.delayedWill != nil && !c.willDue.After(tx.now) {
 		tx.makeWillDue(c)
 	}
-	if c.holder == nil && c.lasting && !c.expires.After(tx.now) {
+	switch {
+	case c.holder != nil || !c.lasting || c.expires.After(tx.now):
+	case tx.topology.isStandby(c.vhost) && c.expires.After(c.disconnected): // only the site that it follows ends a session
+		c.disconnected, c.expires = tx.now, tx.now.Add(c.expires.Sub(c.disconnected))
+	default:
 		tx.endSession(c)
 	}
 }

@@ -61,8 +61,11 @@ const (
 	opLimit
 	opProbe
 	opModify
+	opFollow
+	opReconcile
+	opPromote
 
-	lastOp = opModify
+	lastOp = opPromote
 )
 
 func (o op) hasBody() bool {
@@ -73,7 +76,7 @@ func (o op) hasBody() bool {
 func (o op) leaderOnly() bool {
 	switch o {
 	case opConfigure, opForgetSources, opEndLane, opAddress, opForwarded, opSealPage, opSeek, opLose, opReroute,
-		opAddKeyPage, opDropKeys, opRecallKey, opStepClock, opSealChunk, opFeed, opRevive:
+		opAddKeyPage, opDropKeys, opRecallKey, opStepClock, opSealChunk, opFeed, opRevive, opPromote:
 		return true
 	}
 	return false
@@ -131,6 +134,9 @@ var constructors = [...]func() Command{
 	opLimit:          construct[Limit],
 	opProbe:          construct[Probe],
 	opModify:         construct[Modify],
+	opFollow:         construct[Follow],
+	opReconcile:      construct[Reconcile],
+	opPromote:        construct[Promote],
 }
 
 func construct[T any, P interface {
@@ -174,6 +180,7 @@ type History struct {
 	Reason   uint8
 	Expires  int64 // or 0
 	Ticket   Ticket
+	Copy     Copy
 	Parked   ParkReason
 	Moved    bool // an operator sends it, so it is refused rather than push another message out of a full queue
 	Rewound  bool // it is a copy from some queue's past
@@ -197,6 +204,7 @@ func (p *History) code(c *codec.Coder) {
 	codec.Enum(c, "reason", &p.Reason, LastReason)
 	codec.Int(c, &p.Expires)
 	p.Ticket.code(c)
+	p.Copy.code(c)
 	codec.Optional(c, tagHistoryParked, &p.Parked, func() { p.Parked.Code(c) })
 	OptionalFlag(c, tagHistoryMoved, &p.Moved)
 	OptionalFlag(c, tagRewound, &p.Rewound)

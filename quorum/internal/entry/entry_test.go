@@ -17,7 +17,7 @@ var someLane = Lane{Origin{1, 2}, 3, 4}
 
 // everyCommand has each kind of release 42d9be6, with every field of that release set. Publishes follow one another, since they share memory.
 var everyCommand = []Command{
-	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, 0, PreparedID{}, History{7, true, true, 1, 8, Ticket{}, NotParked, false, false, ""}, LinkTicket{}}},
+	&Publish{1, Attributes{true, true, true, false, false, 2, 3, 4, 5, Key{6}, CacheKey{}, 0, PreparedID{}, History{7, true, true, 1, 8, Ticket{}, Copy{}, NotParked, false, false, ""}, LinkTicket{}}},
 	&Publish{BodyBytes: 2, Attributes: Attributes{Delay: 1}},
 	&Publish{BodyBytes: 3},
 	&Settle{Release, 1, 2}, &Credit{1, 2}, &Consume{1, Unlimited, 3, -4, true, false, StartAge, 5, Client{}, LinkAttempt{}}, &Prefetch{1, 2},
@@ -51,6 +51,9 @@ var laterCommands = []Command{
 	&SealChunk{1}, &Feed{1, 2, []Settled{{3, 4}}}, &GiveWay{1}, &RestoreVerdict{Key{0x80}}, &Revive{1},
 	&Consume{Limited: true}, &Limit{1, 2}, &Probe{1}, &Modify{1, "\x03x-aV"},
 	&ReadAhead{1, 2, 3, 4, 5, 6}, &HandOver{1, Client{"user", "name"}}, &HandOver{}, &GiveBack{1},
+	&Follow{1, 2, Source{3, 4, 5}}, &Reconcile{1, []Fate{{2, 3, true, Cycle, 1}}, 4, 5, true}, &Promote{1},
+	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Copy: Copy{1, 2, 3}}}},
+	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Failures: 1}}},
 	&Consume{Link: LinkAttempt{LinkKey{1, 2}, 3, 4}}, &Consume{},
 	&Publish{BodyBytes: 1, Attributes: Attributes{Link: LinkTicket{LinkKey{1, 2}, linkwire.Ticket{Series: 3, Number: 6, Floor: 4}, 5}}},
 	&Publish{BodyBytes: 1, Attributes: Attributes{Delay: 1}},

@@ -76,6 +76,9 @@ const (
 	TagInboundLinks  codec.Tag = 83
 	TagLinkNumber    codec.Tag = 84
 	TagLinkDelivery  codec.Tag = 85
+
+	tagCopy      codec.Tag = 100
+	TagFollowing codec.Tag = 101
 )
 
 // OptionalFlag codes a flag that takes no room unless it is set.

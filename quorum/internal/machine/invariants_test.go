@@ -72,6 +72,9 @@ func checkStructure(t testing.TB, q *Queue) {
 	if accounted != n.Published+n.LettersParked {
 		t.Fatalf("%d messages are accounted for: %+v, %v", accounted, n, counts)
 	}
+	if q.following != nil {
+		return // nothing is ever due
+	}
 	at := q.deadline()
 	if at <= q.now {
 		return // it is catching up, and has asked for the next entry

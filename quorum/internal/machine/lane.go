@@ -198,6 +198,9 @@ func (q *Queue) admitBatch(b *entry.Batch) *lane {
 }
 
 func (q *Queue) applyCommand(l *lane, command entry.Command, b *entry.Batch, id entry.ID, body int) error {
+	if q.following != nil {
+		q.promoteIfUsed(command, id+entry.ID(body))
+	}
 	switch c := command.(type) {
 	case *entry.Publish:
 		if c.History.Moved && q.wouldDisplace(c) {
@@ -293,6 +296,10 @@ func (q *Queue) call(l *lane, command entry.Command, next entry.ID) error {
 		r = q.conclude(c)
 	case *entry.Resolve:
 		r = q.resolve(c)
+	case *entry.Follow:
+		r = q.follow(c)
+	case *entry.Reconcile:
+		r = q.reconcile(c)
 	default:
 		return unhandled(command)
 	}

@@ -44,6 +44,7 @@ func (q *Queue) unpark(t timedRange) {
 }
 
 func (q *Queue) tallyParked(t timedRange, sign int64) {
+	q.noteParking(t, sign)
 	p := &q.parked
 	p.count += sign * int64(t.count)
 	p.byReason[t.parkedFor] += sign * int64(t.count)
@@ -176,6 +177,9 @@ func (o Outgoing) Name() entry.ParkedLetter {
 // ParkedLetterCount is the number of parked dead letters. unexamined changes when one is parked for which a
 // route may exist although the topology has not changed.
 func (q *Queue) ParkedLetterCount() (count, unexamined uint64) {
+	if q.following != nil {
+		return 0, q.parked.unexamined // they are the source's to send on
+	}
 	return uint64(q.parked.count - q.parked.byReason[entry.DefaultLimit]), q.parked.unexamined
 }
 

@@ -55,7 +55,7 @@ type pastSpan struct {
 }
 
 func (q *Queue) retains() bool {
-	return q.settings.Retention.Age > 0 && !q.settings.Stream && q.closed == NotClosed
+	return q.settings.Retention.Age > 0 && !q.settings.Stream && q.closed == NotClosed && q.following == nil
 }
 
 // note records a step of some messages, as of now.
@@ -149,6 +149,7 @@ func (q *Queue) restoreSettled(a *arrival) (settled bool) {
 // finish lets go of messages that have left the queue for good. The caller has taken them out of wherever they were.
 func (q *Queue) finish(r messageRange, how history.Step) {
 	q.leaveLine(r)
+	q.noteChange(r, how.Kind == history.Forwarded || how.Kind == history.Moved)
 	if !q.retains() {
 		q.store.release(r.id, r.count, &q.effects)
 		return

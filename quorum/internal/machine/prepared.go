@@ -106,6 +106,7 @@ func (q *Queue) endPreparation(messages []arrival, verdict entry.Verdict) {
 	for i := range messages {
 		a := &messages[i]
 		q.prepared.reserve(a, -1)
+		q.noteChange(a.messageRange(), false)
 		switch {
 		case verdict != entry.Commit:
 			q.finish(a.messageRange(), history.Step{Kind: history.RolledBack, Client: a.from.Client})

@@ -8,6 +8,10 @@ import (
 // publish takes a message, unless the queue is full and refuses it. size is what it takes in the log.
 // checked says that its transaction has already been found to fit.
 func (q *Queue) publish(l *lane, p *entry.Publish, id entry.ID, size int, checked bool) (accepted bool) {
+	if p.History.Copy.Attempt != 0 {
+		q.storeCopy(p, id, size)
+		return true
+	}
 	if p.History.Ticket.Batch != 0 {
 		if store, confirm := q.redeem(p); !store {
 			return confirm
@@ -104,6 +108,7 @@ func (q *Queue) admit(a *arrival) {
 	if a.HasTTL {
 		m.expires = min(m.expires, after(due, a.TTL))
 	}
+	q.noteArrival(m, due)
 	// A restored message that was retrying, or parked in its place, holds its key again.
 	wasRetrying := a.History.Parked == entry.NotParked && due > q.now && m.failures > 0
 	if a.OrderKey != 0 && a.History.Restored && (a.History.Parked == entry.DefaultLimit || wasRetrying) {

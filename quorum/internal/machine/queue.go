@@ -57,6 +57,9 @@ type Queue struct {
 	transactions transactions
 	coordinator  coordinator
 
+	following *following // nil unless it is a standby's copy
+	changes   *changeLog // nil unless a standby reads it
+
 	lanes     []*lane // sorted by origin
 	consumers consumerSet
 	workLimit int   // stepWork, except in tests
@@ -112,8 +115,10 @@ func (q *Queue) Apply(index uint64, e *entry.Entry) (Effects, error) {
 	q.followClock(e.Time)
 	q.effects = Effects{Lanes: q.effects.Lanes[:0], Freed: q.effects.Freed[:0]}
 	q.store.open(index, e)
-	q.expire()
-	q.wakeDue() // after expire, so that a waiting consumer gets a delayed message whose TTL is 0
+	if q.following == nil {
+		q.expire()
+		q.wakeDue() // after expire, so that a waiting consumer gets a delayed message whose TTL is 0
+	}
 	q.endOverdueIsolations()
 
 	id := entry.MakeID(index, 0)
@@ -156,6 +161,9 @@ func (q *Queue) advance() {
 		q.dispatchToReaders()
 		return
 	}
+	if q.following != nil {
+		return
+	}
 	// Deliver first: with a TTL or a length limit of 0, a waiting consumer still gets the message.
 	q.dispatch()
 	q.expire()
@@ -182,6 +190,10 @@ func (q *Queue) applyLeaderCommand(command entry.Command, id entry.ID, size int)
 		q.lanes = sweep(q.lanes, func(l *lane) bool { return l.name.Queue != 0 })
 	case *entry.Revive:
 		q.revive(c, id)
+	case *entry.Promote:
+		if q.FollowedLink() == c.Link {
+			q.promote(id)
+		}
 	case *entry.EndLane:
 		q.endNamedLane(c.Lane)
 	case *entry.Address:
@@ -304,7 +316,7 @@ func after(time, duration int64) int64 {
 
 // idleDeadline is when x-expires, or an auto-delete that had to wait, closes the queue.
 func (q *Queue) idleDeadline() int64 {
-	if q.revision == 0 || q.closed != NotClosed || q.consumers.count > 0 || q.keepsAside() {
+	if q.revision == 0 || q.closed != NotClosed || q.consumers.count > 0 || q.keepsAside() || q.following != nil {
 		return never
 	}
 	if q.deserted {
@@ -323,6 +335,9 @@ func (q *Queue) Deadline() (at int64, ok bool) {
 }
 
 func (q *Queue) deadline() int64 {
+	if q.following != nil {
+		return min(q.retentionDeadline(), q.sweepDeadline())
+	}
 	if len(q.purged) > 0 || q.overLimit() || q.canAct() {
 		return q.now
 	}

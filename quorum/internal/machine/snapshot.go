@@ -114,6 +114,7 @@ func (q *Queue) code(c *codec.Coder, codeRanges rangesCoder) {
 	q.prepared.code(c)
 	q.codeTransactions(c)
 	q.coordinator.code(c)
+	q.codeFollowing(c)
 	codec.Uint(c, &q.consumers.turns)
 	codec.List(c, &q.lanes, func(l **lane) {
 		if c.Decoding() {

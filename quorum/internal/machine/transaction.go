@@ -206,7 +206,7 @@ func (q *Queue) isAbandoned(t *transaction) bool {
 // HasUnfinished reports whether the queue has work that its leader's node must see to: an abandoned
 // transaction, prepared messages, or as a coordinator any open ID.
 func (q *Queue) HasUnfinished() bool {
-	return q.HasGroups() || len(q.coordinator.open) > 0 || q.transactions.has(q.isAbandoned)
+	return q.HasGroups() && q.following == nil || len(q.coordinator.open) > 0 || q.transactions.has(q.isAbandoned)
 }
 
 func (q *Queue) codeTransactions(c *codec.Coder) {

@@ -102,8 +102,8 @@ func addLetter(b *entry.Builder, reader *Reader, record, target *router.Queue, l
 
 // noteForwarded commits what the forwarders have learnt. The caller holds Replica.mu.
 func (l *leader) noteForwarded(b *entry.Builder, view *router.View) {
-	if l.queue.Forwarding() > 0 && view.Held(l.host.Now()) {
-		l.wakeIn(retryPause) // nothing wakes a leader when a backup's hold ends
+	if l.queue.Forwarding() > 0 && (view.Held(l.host.Now()) || l.heldForStandby()) {
+		l.wakeIn(retryPause) // nothing wakes a leader when a hold ends
 		return
 	}
 	for link := range l.queue.Links() {

@@ -49,6 +49,7 @@ func (l *leader) ownBatch(committed uint64) (batch []byte, tick bool) {
 		b.Add(&entry.Revive{Generation: l.generation})
 	}
 	if committed > 0 {
+		l.promoteIfDue(&b, record.Vhost)
 		l.endLanes(&b, view)
 		l.noteForwarded(&b, view)
 		if seal, page, ok := l.queue.FullPage(); ok {

@@ -11,6 +11,7 @@ import (
 	"github.com/warrenmq/warren/quorum/internal/headers"
 	"github.com/warrenmq/warren/quorum/internal/history"
 	"github.com/warrenmq/warren/quorum/internal/machine"
+	"github.com/warrenmq/warren/router"
 )
 
 // A Question is for a queue's leader, and has exactly one of its pointers set. It travels between nodes as CBOR,
@@ -21,7 +22,10 @@ type Question struct {
 	Count    *entry.Selection `cbor:",omitempty"` // what a rewind would bring
 	Trace    *history.Term    `cbor:",omitempty"`
 	Keys     *KeyCursor       `cbor:",omitempty"`
-	Demand   *DemandWatch     `cbor:",omitempty"`
+	Changes  *ChangesQuery    `cbor:",omitempty"`
+	// Heads is for the node, which answers for each of these queues that it leads.
+	Heads  []router.QueueID `cbor:",omitempty"`
+	Demand *DemandWatch     `cbor:",omitempty"`
 
 	Offset, Limit int
 }
@@ -34,6 +38,8 @@ type Answer struct {
 	HeldKeys []HeldKey `cbor:",omitempty"`
 	OpenIDs  []OpenID  `cbor:",omitempty"`
 	Traces   []Trace   `cbor:",omitempty"`
+	Heads    []Head    `cbor:",omitempty"`
+	Changes  *Changes  `cbor:",omitempty"`
 
 	Keys     []byte   `cbor:",omitempty"` // joined
 	LastPage entry.ID `cbor:",omitempty"` // that those are from, or 0 if no more follow
@@ -73,6 +79,8 @@ func (r *Replica) Answer(ctx context.Context, q Question) (Answer, error) {
 		return r.trace(ctx, *q.Trace, q.Limit)
 	case q.Keys != nil:
 		return r.keysAfter(*q.Keys)
+	case q.Changes != nil:
+		return r.changes(*q.Changes)
 	case q.Demand != nil:
 		return r.awaitDemand(ctx, *q.Demand)
 	}

@@ -93,6 +93,7 @@ type Replica struct {
 	// pinned is what the last snapshot refers to, and released what has died since: both in bytes.
 	pinned, released uint64
 	gaveWay          bool          // since that snapshot
+	heldUntil        time.Time     // see heldForStandby
 	entryApplied     chan struct{} // see nextEntry; nil while nobody waits
 
 	leadership sync.Mutex // held while the leader is replaced

@@ -1,13 +1,12 @@
-package admin
+package quorum
 
 import (
 	"github.com/warrenmq/warren/internal/backupformat"
 	"github.com/warrenmq/warren/internal/message"
-	"github.com/warrenmq/warren/quorum"
 )
 
-// backupRecord returns an exported message as a backup has it.
-func backupRecord(m *quorum.Stored) *backupformat.Message {
+// Record returns an exported message as a backup has it.
+func (m *Stored) Record() *backupformat.Message {
 	r := backupformat.From(&m.Message)
 	r.Due, r.Expires = message.Microseconds(m.Due), message.Microseconds(m.Expires)
 	r.Deliveries, r.Died, r.Parked = m.Deliveries, m.Died, m.ParkedFor
@@ -24,14 +23,14 @@ func backupRecord(m *quorum.Stored) *backupformat.Message {
 	return r
 }
 
-// restoredMessage is the inverse of backupRecord.
-func restoredMessage(r *backupformat.Message) quorum.Stored {
-	m := quorum.Stored{
+// StoredFrom is the inverse of Record.
+func StoredFrom(r *backupformat.Message) Stored {
+	m := Stored{
 		Message: r.Envelope(), Due: message.Time(r.Due), Expires: message.Time(r.Expires),
 		Deliveries: r.Deliveries, Died: r.Died, ParkedFor: r.Parked, Rewound: r.Rewound,
 	}
 	for _, e := range r.Story {
-		m.Story = append(m.Story, quorum.Event{
+		m.Story = append(m.Story, Event{
 			Name: e.Name, Reason: e.Reason, Time: message.Time(e.Time),
 			User: string(e.User), Client: string(e.Client), OtherQueue: string(e.OtherQueue),
 		})
