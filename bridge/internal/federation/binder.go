@@ -115,6 +115,11 @@ func (b *binder) awaitChange(ctx context.Context, deadline time.Time) bool {
 
 // update adds bindings before it removes any, since one may take the place of another. With refresh it takes nothing for granted.
 func (b *binder) update(ctx context.Context, refresh bool) error {
+	if refresh {
+		if err := b.attach(ctx, b.suffix); err != nil {
+			return err
+		}
+	}
 	view, err := b.link.Router.Current(ctx)
 	if err != nil {
 		return err
@@ -122,11 +127,6 @@ func (b *binder) update(ctx context.Context, refresh bool) error {
 	b.exchange, _ = view.Exchange(b.link.vhost, b.link.local)
 	if b.exchange == nil {
 		return nil // the link is about to end, unless the exchange is declared again first
-	}
-	if refresh {
-		if err := b.attach(ctx, b.suffix); err != nil {
-			return err
-		}
 	}
 	began := time.Now()
 	wanted := b.translation.of(b.exchange.Bindings(), b.suffix)
