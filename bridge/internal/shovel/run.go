@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/warrenmq/warren/bridge/internal/endpoint"
 	"github.com/warrenmq/warren/bridge/internal/link"
 	"github.com/warrenmq/warren/bridge/internal/transfer"
+	"github.com/warrenmq/warren/internal/linkwire"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/linkspec"
@@ -25,6 +27,8 @@ type shovel struct {
 	parameter *router.Parameter
 	// remaining counts the messages until the shovel deletes itself. It is nil until that is known, or if it stays.
 	remaining *int64
+	// offset is where to go on in a stream, or 0.
+	offset atomic.Int64
 }
 
 // A run is one attempt.
@@ -99,6 +103,12 @@ func (r *run) carry(ctx context.Context) error {
 	options := transfer.Options{Attempt: r.attempt, Budget: r.Budget, Rewrite: r.rewriter()}
 	if options.Check, err = r.guardAgainstLoop(ctx, stop); err != nil {
 		return err
+	}
+	if queue, ok := source.(transfer.Queue); ok && !r.from.Capable(linkwire.Capability) { // a Warren keeps a link's place itself
+		if queue.Arguments, err = r.resume(ctx, &helpers); err != nil {
+			return fmt.Errorf("at the source: %w", err)
+		}
+		source, options.Reached = queue, r.offset.Store
 	}
 	if r.Source.DeleteAfter.QueueLength {
 		empty := make(chan struct{})
@@ -204,7 +214,7 @@ func (r *run) openDestination(ctx context.Context) (_ transfer.Destination, err 
 	return transfer.Exchanges{Conn: r.to}, err
 }
 
-// cleanUp removes the queue of a shovel that read an exchange.
+// cleanUp removes the queues that the shovel has kept at its source.
 func (s *shovel) cleanUp(ctx context.Context, attempt *link.Attempt) error {
 	r := s.newRun(attempt)
 	conn, err := r.dialer.Dial(ctx, s.Source.URIs)
@@ -212,5 +222,11 @@ func (s *shovel) cleanUp(ctx context.Context, attempt *link.Attempt) error {
 		return err
 	}
 	defer conn.Close()
-	return conn.DeleteQueue(ctx, r.queue)
+	if s.Source.Exchange != "" {
+		err = conn.DeleteQueue(ctx, r.queue)
+	}
+	if err == nil && readsStream(s.Source) && !conn.Capable(linkwire.Capability) {
+		err = conn.DeleteQueue(ctx, r.ownQueue(bookmarkSuffix))
+	}
+	return err
 }

@@ -54,8 +54,10 @@ func (p Planner) plan(parameter *router.Parameter) link.Plan {
 	}
 	plan.Secrets = append(endpoint.Secrets(from.URIs), endpoint.Secrets(to.URIs)...)
 	plan.ReconnectDelay, plan.Run = spec.ReconnectDelay, s.run
-	if from.Exchange != "" {
-		// Another binding makes it another link, so the old one's queue is removed. Other hosts or passwords do not.
+	// Another binding or starting point makes it another link, so what the old one kept is removed. Other hosts or passwords do not.
+	if start, _ := from.ConsumerArguments.Get(offsetArgument); readsStream(from) {
+		plan.Key, plan.CleanUp = fmt.Sprintf("%q %q %q %q %v", from.URIs[0].Vhost, from.Exchange, from.ExchangeKey, from.Queue, start), s.cleanUp
+	} else if from.Exchange != "" {
 		plan.Key, plan.CleanUp = fmt.Sprintf("%q %q %q", from.URIs[0].Vhost, from.Exchange, from.ExchangeKey), s.cleanUp
 	}
 	return plan

@@ -24,6 +24,7 @@ type Message struct {
 	// Original is the message in the form of AMQP 1.0, if an end speaks that.
 	Original      *amqp10.Message
 	originalBytes int
+	nextOffset    int64 // one past its offset in a stream, or 0
 	fault         error // of its conversion
 }
 
@@ -52,7 +53,10 @@ func (m *Message) SetHeader(name string, value field.Value) {
 
 // removeSourceHeaders takes out what the source has added for its consumer.
 func (m *Message) removeSourceHeaders(keepTicket bool) {
-	delete(m.Headers, streamOffsetHeader)
+	if offset, found := m.Headers[streamOffsetHeader].(int64); found {
+		m.nextOffset = offset + 1
+		delete(m.Headers, streamOffsetHeader)
+	}
 	if m.Redelivered {
 		m.DeliveryCount, _ = amqptable.ValueToField(m.Headers[deliveryCountHeader]).Int()
 		delete(m.Headers, deliveryCountHeader)

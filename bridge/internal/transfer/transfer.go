@@ -48,6 +48,8 @@ type Options struct {
 	Stop <-chan struct{}
 	// Obstacle, if set, says what else holds the link up, or "". It is asked often.
 	Obstacle func() string
+	// Reached, if set, is told the offset from which a stream would have to be read again.
+	Reached func(offset int64)
 	// Limit, unless it is 0, is the number of messages after which Run returns nil.
 	Limit int64
 }
@@ -241,6 +243,9 @@ func (t *transfer) ack(in consumer) {
 	done := t.window.collect()
 	t.bytes -= done.bytes
 	t.mu.Unlock()
+	if done.nextOffset > 0 && t.Reached != nil {
+		t.Reached(done.nextOffset)
+	}
 	if done.upTo == 0 && len(done.singles) == 0 {
 		return
 	}

@@ -183,13 +183,16 @@ type settlement struct {
 	upTo           uint64
 	singles        []uint64
 	carried, bytes int
+	nextOffset     int64 // of the last message that has none waiting before it
 }
 
 // collect returns what can be acked, and forgets it. Messages that have overtaken one which waits are acked singly.
 func (w *window) collect() (s settlement) {
 	done := 0
 	for ; done < len(w.entries) && w.entries[done].state >= accepted; done++ {
-		if e := w.entries[done]; e.state != acked {
+		e := w.entries[done]
+		s.nextOffset = e.nextOffset
+		if e.state != acked {
 			s.upTo = e.tag
 			s.count(e)
 		}
