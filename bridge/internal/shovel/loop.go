@@ -18,7 +18,11 @@ var errLoop = errors.New("the shovel would feed its own source: its destination 
 func (r *run) guardAgainstLoop(ctx context.Context, stop context.CancelCauseFunc) (check func(*transfer.Message) error, err error) {
 	to, remote := r.Destination, !r.fromURI.Local() && !r.toURI.Local()
 	switch {
-	case r.from == nil || r.to == nil || r.remaining != nil || to.Queue != "" && to.Queue != r.queue:
+	case r.remaining != nil:
+		return nil, nil
+	case to.Address != "" && to.Address == r.Source.Address && r.fromURI.String() == r.toURI.String():
+		return nil, errLoop
+	case r.from == nil || r.to == nil || to.Queue != "" && to.Queue != r.queue:
 		return nil, nil
 	case !r.from.SharesVhostWith(ctx, r.to):
 		return nil, nil

@@ -115,16 +115,24 @@ func (r *run) carry(ctx context.Context) error {
 		options.Stop = empty
 		helpers.Go(func() { r.awaitEmpty(ctx, empty) })
 	}
-	if r.remaining == nil {
-		return transfer.Run(ctx, source, destination, options)
-	}
-	options.Limit = *r.remaining
+	options.Limit = valueOr(r.remaining, 0)
 	err = transfer.Run(ctx, source, destination, options)
-	*r.remaining -= int64(r.attempt.Report().Carried)
-	if err == nil {
-		*r.remaining = 0
-	}
+	r.noteEnd(err)
 	return err
+}
+
+// noteEnd keeps what the next attempt must know of a transfer.
+func (r *run) noteEnd(err error) {
+	if endpoint.Is(err, reply.PreconditionFailed) && !readsStream(r.Source) {
+		r.offset.Store(0) // the source is no stream, and the header with an offset was a message's own
+	}
+	switch {
+	case r.remaining == nil:
+	case err == nil:
+		*r.remaining = 0
+	default:
+		*r.remaining -= int64(r.attempt.Report().Carried)
+	}
 }
 
 // awaitEmpty closes empty when the source has no ready message, since some of those counted may have expired or gone to others.

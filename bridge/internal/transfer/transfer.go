@@ -143,7 +143,7 @@ func Run(ctx context.Context, source Source, destination Destination, options Op
 		return fmt.Errorf("at the source: %w", err)
 	}
 	defer in.close()
-	t.Attempt.Running()
+	t.report("")
 	var watcher sync.WaitGroup
 	watching, stopWatching := context.WithCancel(ctx)
 	watcher.Go(func() { t.watchLag(watching, in) })
@@ -197,11 +197,18 @@ func (t *transfer) supervise(ctx, working context.Context, in consumer) error {
 		} else if t.finished(drained) {
 			return nil
 		}
-		if obstacle == "" {
-			t.Attempt.Running()
-		} else {
-			t.Attempt.Waiting(obstacle)
-		}
+		t.report(obstacle)
+	}
+}
+
+func (t *transfer) report(obstacle string) {
+	if obstacle == "" && t.Obstacle != nil {
+		obstacle = t.Obstacle()
+	}
+	if obstacle == "" {
+		t.Attempt.Running()
+	} else {
+		t.Attempt.Waiting(obstacle)
 	}
 }
 
@@ -229,12 +236,8 @@ func (t *transfer) obstacle() string {
 		return reason
 	}
 	t.mu.Lock()
-	reason := t.window.obstacle()
-	t.mu.Unlock()
-	if reason == "" && t.Obstacle != nil {
-		return t.Obstacle()
-	}
-	return reason
+	defer t.mu.Unlock()
+	return t.window.obstacle()
 }
 
 // ack tells the source of all that is done with.
