@@ -33,6 +33,7 @@ import (
 	"github.com/warrenmq/warren/admin/internal/metrics"
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/audit"
+	"github.com/warrenmq/warren/bridge"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/certificate"
@@ -69,6 +70,7 @@ type Parts struct {
 	Queues  *quorum.Service
 	Clients *session.Service
 	MQTT    *mqttstate.Store
+	Links   *bridge.Service
 	Alarms  *alarm.Monitor
 	Audit   *audit.Recorder
 	Metrics prometheus.Gatherer
@@ -210,7 +212,7 @@ func (s *Server) withAPI(on *port) http.Handler {
 // Attach gives the server the rest of its node, before that starts.
 func (s *Server) Attach(parts Parts) {
 	collector := nodestats.New(nodestats.Config{
-		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: parts.Clients,
+		Node: parts.Node, Router: parts.Router, Queues: parts.Queues, Clients: parts.Clients, Links: parts.Links,
 		Alarms: parts.Alarms, Listeners: parts.Listeners, Certificates: parts.Certificates, Version: parts.Version,
 	})
 	h := newHandlers(s.config, parts, collector)

@@ -12,6 +12,7 @@ import (
 // routingHandlers show where messages go: the route of one, the map of a vhost, and those that reached no queue.
 type routingHandlers struct {
 	stats clusterStats
+	links linkHandlers
 	auth  *auth.Service
 }
 

@@ -22,6 +22,7 @@ type handlers struct {
 	operatorPolicies policyHandlers
 	parameters       parameterHandlers
 	components       componentHandlers
+	links            linkHandlers
 	queues           queueHandlers
 	exchanges        exchangeHandlers
 	bindings         bindingHandlers
@@ -37,6 +38,7 @@ type handlers struct {
 func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *handlers {
 	stats := clusterStats{collector: collector, now: parts.Node.Peers.Now}
 	asCaller := callerSessions{clients: parts.Clients, auth: parts.Router.Auth()}
+	links := linkHandlers{stats: stats, links: parts.Links, router: parts.Router}
 	return &handlers{
 		logins: loginHandlers{
 			auth: parts.Router.Auth(), router: parts.Router, node: parts.Node, incidents: parts.Clients.Incidents(), logger: config.Logger,
@@ -58,13 +60,14 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		operatorPolicies: policyHandlers{router: parts.Router, operator: true},
 		parameters:       parameterHandlers{router: parts.Router},
 		components:       componentHandlers{router: parts.Router},
+		links:            links,
 		queues: queueHandlers{
 			stats: stats, sessions: asCaller, router: parts.Router, leaders: parts.Queues.Leaders, alarms: parts.Alarms, now: parts.Node.Peers.Now,
 			reviver: parts.Queues.Reviver,
 		},
 		exchanges: exchangeHandlers{stats: stats, sessions: asCaller},
 		bindings:  bindingHandlers{sessions: asCaller},
-		routing:   routingHandlers{stats: stats, auth: parts.Router.Auth()},
+		routing:   routingHandlers{stats: stats, links: links, auth: parts.Router.Auth()},
 		messages: messageHandlers{
 			stats: stats, sessions: asCaller, alarms: parts.Alarms, audit: parts.Audit, maxMessageBytes: parts.MaxMessageBytes,
 		},

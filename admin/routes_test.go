@@ -255,6 +255,17 @@ var expectations = map[string]struct {
 	"GET queues/{vhost}/{name}/policies":    {who: members},
 	"GET exchanges/{vhost}/{name}/policies": {who: members},
 
+	"GET links":                                   {who: managers},
+	"GET links/{vhost}":                           {who: members},
+	"POST links/{vhost}/{name}/restart":           {who: policymakers, status: 404},
+	"GET shovels/vhost/{vhost}/{name}":            {who: members, name: "absent", status: 404},
+	"DELETE shovels/vhost/{vhost}/{name}":         {who: policymakers, name: "absent", status: 404},
+	"DELETE shovels/vhost/{vhost}/{name}/restart": {who: policymakers, name: "absent", status: 404},
+	"GET federation-links/state/down":             {who: managers},
+	"GET federation-links/{vhost}/state/down":     {who: members},
+
+	"DELETE federation-links/vhost/{vhost}/{name}/{key}/restart": {who: policymakers, status: 404},
+
 	"GET shovels":                                 {who: managers},
 	"GET shovels/{vhost}":                         {who: members},
 	"GET federation-links":                        {who: managers},
@@ -262,8 +273,6 @@ var expectations = map[string]struct {
 	"* queues/quorum/{vhost}/{name}/replicas/...": {who: admins, status: 501},
 	"* queues/quorum/replicas/on/{name}/{kind}":   {who: admins, status: 501},
 	"* reset/...":                                 {who: admins, status: 501},
-	"* shovels/...":                               {who: managers, status: 501},
-	"* federation-links/...":                      {who: managers, status: 501},
 	"* stream/...":                                {who: managers, status: 501},
 	"* traces/...":                                {who: managers, status: 501},
 }

@@ -24,6 +24,8 @@ type mapNode struct {
 	ID         string  `json:"id"`
 	Kind       string  `json:"kind"`
 	Name       string  `json:"name"`
+	Host       string  `json:"host,omitempty"` // of a remote place
+	Vhost      string  `json:"vhost,omitempty"`
 	Type       string  `json:"type,omitempty"`
 	Missing    bool    `json:"missing,omitempty"`
 	In         float64 `json:"rate_in"`
@@ -41,6 +43,7 @@ type edge struct {
 	Kind  router.EdgeKind `json:"kind"`
 	Count int             `json:"count"`
 	Keys  []string        `json:"keys"`
+	Link  *link           `json:"link,omitempty"`
 }
 
 func mapNodeID(p router.GraphNode) string {
@@ -74,6 +77,7 @@ func (h routingHandlers) getMap(c *call) error {
 		return err
 	}
 	drawn := c.view.Graph(c.vhost(), focus, int(limit))
+	linkEnds, linkEdges := h.links.drawLinks(c, &drawn, focus != nil, int(limit))
 	queues := map[string]*router.Queue{}
 	for _, p := range drawn.Places {
 		if p.IsQueue {
@@ -83,15 +87,15 @@ func (h routingHandlers) getMap(c *call) error {
 	answers, leaders := h.stats.collectQueues(c, nodestats.Question{Exchanges: true}, listLeaderTimeout, slices.Collect(maps.Values(queues))...)
 	counts := answers.Exchanges()
 	return send(c, topologyMap{
-		Nodes: each(drawn.Places, func(p router.GraphNode) mapNode {
+		Nodes: append(each(drawn.Places, func(p router.GraphNode) mapNode {
 			if p.IsQueue {
 				return queueMapNode(p, queues[p.Name], answers, leaders)
 			}
 			return exchangeMapNode(c, p, counts[nodestats.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
-		}),
-		Edges: each(drawn.Edges, func(e *router.Edge) edge {
-			return edge{mapNodeID(e.From), mapNodeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...)}
-		}),
+		}), linkEnds...),
+		Edges: append(each(drawn.Edges, func(e *router.Edge) edge {
+			return edge{mapNodeID(e.From), mapNodeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...), nil}
+		}), linkEdges...),
 		Truncated: drawn.Truncated,
 	})
 }

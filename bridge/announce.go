@@ -31,14 +31,6 @@ func FederationStatus(state State) string {
 	return string(state)
 }
 
-// URI is the first of an end's URIs, or "".
-func URI(end End) string {
-	if len(end.URIs) == 0 {
-		return ""
-	}
-	return end.URIs[0]
-}
-
 // announce logs and publishes a change of a link's state, or of the reason for it.
 func (s *Service) announce(p *plan, status Status, before State) {
 	switch logger := s.loggerOf(p); {
@@ -83,17 +75,17 @@ func eventOf(p *plan, shovel, federation, standby event.Kind) event.Event {
 	case Shovel:
 		e.Kind = shovel
 		e.Details = appendTexts(nil, "type", "dynamic",
-			"src_uri", URI(p.From), "src_queue", p.From.Queue, "src_exchange", p.From.Exchange, "src_exchange_key", p.From.RoutingKey,
-			"dest_uri", URI(p.To), "dest_queue", p.To.Queue, "dest_exchange", p.To.Exchange, "dest_exchange_key", p.To.RoutingKey)
+			"src_uri", p.From.URI(), "src_queue", p.From.Queue, "src_exchange", p.From.Exchange, "src_exchange_key", p.From.RoutingKey,
+			"dest_uri", p.To.URI(), "dest_queue", p.To.Queue, "dest_exchange", p.To.Exchange, "dest_exchange_key", p.To.RoutingKey)
 	case FederatedExchange:
 		e.Kind = federation
-		e.Details = appendTexts(nil, "type", "exchange", "upstream", p.Name, "uri", URI(p.From), "exchange", p.To.Exchange, "upstream_exchange", p.From.Exchange)
+		e.Details = appendTexts(nil, "type", "exchange", "upstream", p.Name, "uri", p.From.URI(), "exchange", p.To.Exchange, "upstream_exchange", p.From.Exchange)
 	case FederatedQueue:
 		e.Kind = federation
-		e.Details = appendTexts(nil, "type", "queue", "upstream", p.Name, "uri", URI(p.From), "queue", p.To.Queue, "upstream_queue", p.From.Queue)
+		e.Details = appendTexts(nil, "type", "queue", "upstream", p.Name, "uri", p.From.URI(), "queue", p.To.Queue, "upstream_queue", p.From.Queue)
 	case Standby:
 		e.Kind = standby
-		e.Details = appendTexts(nil, "uri", URI(p.From))
+		e.Details = appendTexts(nil, "uri", p.From.URI())
 	}
 	e.Details = appendTexts(e.Details, "id", p.id)
 	return e

@@ -109,7 +109,7 @@ func (c *catalog) refresh() *plans {
 
 // replan plans the vhosts whose links may differ between two views, and reports whether there were any.
 func (c *catalog) replan(old, view *router.View) (changed bool) {
-	for vhost := range view.VhostsWithOtherLinks(old) {
+	for _, vhost := range view.VhostsWithOtherLinks(old) {
 		changed = true
 		var all []*plan
 		for _, planner := range c.planners {

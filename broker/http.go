@@ -45,7 +45,7 @@ func (b *Broker) attachAPI() error {
 	parts := admin.Parts{
 		Node: b.node, Router: b.router, Queues: b.queues, Clients: b.sessions, MQTT: b.mqtt, Alarms: b.alarms, Audit: b.audit, Metrics: b.metrics,
 		Started: b.started.Load, Booted: b.boot, MaxMessageBytes: b.config.MaxMessageBytes, Version: Version(),
-		Certificates: b.tls.validities, SignOn: b.logins.signOn,
+		Certificates: b.tls.validities, Links: b.links, SignOn: b.logins.signOn,
 	}
 	b.listeners.describe("clustering", b.RPCAddr(), true)
 	parts.Listeners = b.listeners.described

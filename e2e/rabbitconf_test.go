@@ -159,12 +159,12 @@ hipe_compile = true
 	s.write("conf.d/10-more.conf", "heartbeat = 40\r\n")
 	s.write("definitions/1.json", `{"vhosts": [{"name": "other"}], "queues": [{"vhost": "shop", "name": "kept", "durable": true}]}`)
 	s.write("definitions/2.json", `{"queues": [{"vhost": "other", "name": "gone", "durable": true}]}`)
-	s.write("enabled_plugins", "[rabbitmq_management,rabbitmq_shovel].")
+	s.write("enabled_plugins", "[rabbitmq_management,rabbitmq_tracing].")
 	s.write("advanced.config", "[].")
 	s.env = append(s.env, "WARREN_DEFAULT_USER=app", "WARREN_CHANNEL_MAX=20", "WARREN_LOG_FORMAT=json")
 
 	s.says(succeeds(t, s.run("check-config")), "default-pass = (hidden)", "heartbeat = 40s  ("+s.dir+"/conf.d/10-more.conf:1: heartbeat)",
-		"rabbitmq.conf:28: hipe_compile", "channel_max: Warren's own setting channel-max wins", "rabbitmq_shovel", "The settings are valid.")
+		"rabbitmq.conf:28: hipe_compile", "channel_max: Warren's own setting channel-max wins", "rabbitmq_tracing", "The settings are valid.")
 	s.True(Err(os.Stat(s.node.DataDir)) != nil && Err(os.Stat(s.dir+"/log")) != nil, "check-config wrote something")
 
 	node := s.serve()

@@ -1,18 +1,83 @@
 package router
 
 import (
-	"iter"
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/warrenmq/warren/internal/tree"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
-// VhostsWithOtherLinks yields the vhosts, deleted ones too, whose links may not be those that they had in an older view.
-func (v *View) VhostsWithOtherLinks(old *View) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for d := range tree.Diff(old.vhosts, v.vhosts) {
-			if !yield(d.Key) {
-				return
+// VhostsWithOtherLinks lists the vhosts, deleted ones too, whose links may not be those that they had in an older
+// view: their parameters differ, or which of their exchanges and queues are federated, or the cluster's name.
+// It costs about as much as the changes between the views did, and nothing where there are no parameters.
+func (v *View) VhostsWithOtherLinks(old *View) []string {
+	if v.parameterLoad.count+old.parameterLoad.count == 0 {
+		return nil
+	}
+	changed := map[string]bool{}
+	for d := range tree.Diff(old.vhosts, v.vhosts) {
+		before, after := old.vhost(d.Key), v.vhost(d.Key)
+		if before.parameters.byID != after.parameters.byID || v.hasUpstreams(d.Key) && federatedExchangesDiffer(before, after) {
+			changed[d.Key] = true
+		}
+	}
+	for d := range tree.Diff(old.queues, v.queues) {
+		if q := cmp.Or(d.New, d.Old); d.Old.federation() != d.New.federation() && v.hasUpstreams(q.Vhost) {
+			changed[q.Vhost] = true
+		}
+	}
+	if !bytes.Equal(old.GlobalParameter("cluster_name"), v.GlobalParameter("cluster_name")) {
+		for name, host := range v.vhosts.All {
+			if host.parameters.byID.Len() > 0 {
+				changed[name] = true
 			}
 		}
 	}
+	return slices.Sorted(maps.Keys(changed))
+}
+
+func (v *View) hasUpstreams(vhost string) bool {
+	for range v.Parameters(vhost, linkspec.UpstreamComponent) {
+		return true
+	}
+	return false
+}
+
+// A federation is what an exchange's or a queue's links depend on. It is zero for one that is absent or not federated.
+type federation struct {
+	choice       UpstreamChoice
+	name         string
+	createdIndex uint64
+}
+
+func (q *Queue) federation() federation {
+	if q == nil {
+		return federation{}
+	}
+	if choice, federated := q.Upstreams(); federated {
+		return federation{choice, q.Name, q.createdIndex}
+	}
+	return federation{}
+}
+
+func (x *Exchange) federation() federation {
+	if x == nil {
+		return federation{}
+	}
+	if choice, federated := x.Upstreams(); federated {
+		return federation{choice, x.Name, x.createdIndex}
+	}
+	return federation{}
+}
+
+func federatedExchangesDiffer(before, after *vhost) bool {
+	for d := range tree.Diff(before.exchanges, after.exchanges) {
+		if d.Old.federation() != d.New.federation() {
+			return true
+		}
+	}
+	return false
 }

@@ -180,3 +180,23 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "The oldest message of {{ $labels.queue }} in {{ $labels.vhost }} has waited {{ $value | humanizeDuration }}."
+
+      # Without the instance, so that a link that moves does not start the wait again. A paused link has no such series.
+      - alert: WarrenLinkDown
+        expr: >-
+          max without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_link_up) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.link }} in {{ $labels.vhost }} is not carrying messages. warren ctl list_links says why."
+
+      # A federated queue leaves messages upstream for as long as nobody here wants them.
+      - alert: WarrenLinkBehind
+        expr: >-
+          max without (instance, pod, node, statefulset_kubernetes_io_pod_name, apps_kubernetes_io_pod_index, controller_revision_hash)
+          (warren_link_lag_seconds{kind!="federated-queue"}) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.link }} in {{ $labels.vhost }} is {{ $value | humanizeDuration }} behind its source."

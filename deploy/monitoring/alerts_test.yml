@@ -342,3 +342,32 @@ tests:
             exp_annotations:
               summary: "Queues without a majority, which take and deliver nothing: 13. warren ctl list_stopped_queues says what to do."
       - {alertname: WarrenQueuesUnavailable, eval_time: 5m}
+
+  - name: a link that is down is reported though it moves, and one that reconnects is not
+    interval: 15s
+    input_series:
+      - {series: 'warren_link_up{instance="a", vhost="/", kind="shovel", link="east"}', values: 0x4 stale}
+      - {series: 'warren_link_up{instance="b", vhost="/", kind="shovel", link="east"}', values: _x5 0x7 1x4}
+      - {series: 'warren_link_up{instance="a", vhost="/", kind="shovel", link="west"}', values: 1 0 0 1x14}
+    alert_rule_test:
+      - {alertname: WarrenLinkDown, eval_time: 1m}
+      - alertname: WarrenLinkDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, vhost: /, kind: shovel, link: east}
+            exp_annotations: {summary: The shovel east in / is not carrying messages. warren ctl list_links says why.}
+      - {alertname: WarrenLinkDown, eval_time: 4m}
+
+  - name: a link that stays behind is reported, unless it is a federated queue's
+    interval: 1m
+    input_series:
+      - {series: 'warren_link_lag_seconds{instance="a", vhost="/", kind="standby", link="main"}', values: 120x7 1x3}
+      - {series: 'warren_link_lag_seconds{instance="a", vhost="/", kind="federated-queue", link="west"}', values: 900x11}
+    alert_rule_test:
+      - {alertname: WarrenLinkBehind, eval_time: 4m}
+      - alertname: WarrenLinkBehind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, vhost: /, kind: standby, link: main}
+            exp_annotations: {summary: The standby main in / is 2m 0s behind its source.}
+      - {alertname: WarrenLinkBehind, eval_time: 10m}

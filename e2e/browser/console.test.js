@@ -6,6 +6,7 @@ import "./scenarios/past.js";
 import "./scenarios/prepared.js";
 import "./scenarios/keys.js";
 import "./scenarios/managing.js";
+import "./scenarios/links.js";
 import "./scenarios/access.js";
 import "./scenarios/audit.js";
 import "./scenarios/safety.js";

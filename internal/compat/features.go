@@ -2,11 +2,13 @@ package compat
 
 // Plugins are those of RabbitMQ's whose work Warren always does.
 var Plugins = []string{
-	"rabbitmq_amqp1_0", "rabbitmq_auth_backend_cache", "rabbitmq_auth_backend_http", "rabbitmq_auth_backend_ldap", "rabbitmq_auth_backend_oauth2",
-	"rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange",
-	"rabbitmq_event_exchange", "rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_message_deduplication",
-	"rabbitmq_peer_discovery_common", "rabbitmq_peer_discovery_k8s", "rabbitmq_prometheus",
-	"rabbitmq_random_exchange", "rabbitmq_web_dispatch",
+	"rabbitmq_amqp1_0", "rabbitmq_auth_backend_cache", "rabbitmq_auth_backend_http", "rabbitmq_auth_backend_ldap",
+	"rabbitmq_auth_backend_oauth2", "rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange",
+	"rabbitmq_delayed_message_exchange", "rabbitmq_event_exchange", "rabbitmq_exchange_federation", "rabbitmq_federation",
+	"rabbitmq_federation_common", "rabbitmq_federation_management", "rabbitmq_federation_prometheus", "rabbitmq_management",
+	"rabbitmq_management_agent", "rabbitmq_message_deduplication", "rabbitmq_peer_discovery_common", "rabbitmq_peer_discovery_k8s",
+	"rabbitmq_prometheus", "rabbitmq_queue_federation", "rabbitmq_random_exchange", "rabbitmq_shovel", "rabbitmq_shovel_management",
+	"rabbitmq_shovel_prometheus", "rabbitmq_web_dispatch",
 }
 
 // A FeatureFlag is one of RabbitMQ's that is always enabled here.

@@ -14,9 +14,9 @@ export { html } from "htm/preact";`,
   uplot: { source: `export { default } from "uplot";` },
   dagre: { source: `export { Graph, layout } from "@dagrejs/dagre";` },
   icons:
-    icons(`arrow-down arrow-right arrow-up cable check chevron-down chevron-left chevron-right chevrons-left chevrons-right
+    icons(`arrow-down arrow-left-right arrow-right arrow-up cable check chevron-down chevron-left chevron-right chevrons-left chevrons-right
     circle-exclamation-point circle-check circle-off crosshair download eraser file-braces folder-tree footprints headphones
-    hourglass inbox info key-round layers layout-dashboard link lock log-out menu minus moon pencil plus refresh-cw rewind
+    hourglass inbox info key-round layers layout-dashboard link lock log-out menu minus moon pause pencil play plus refresh-cw rewind
     rotate-ccw route rows-3 scroll-text search send server sliders-horizontal split sun trash triangle-exclamation-point
     upload users waypoints x`),
 };

@@ -9,6 +9,7 @@ package metrics
 import (
 	"bytes"
 	"log/slog"
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -101,6 +102,7 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 func (s *scrape) aggregated() {
 	report := s.node("aggregated")
 	s.queueTotals(s.queuesOf(report))
+	s.links(maxNamed)
 }
 
 func (s *scrape) perObject() {
@@ -110,6 +112,7 @@ func (s *scrape) perObject() {
 		family.collect(s, "rabbitmq_", queues)
 	}
 	s.exchanges(nil)
+	s.links(math.MaxInt)
 }
 
 // detailed leaves out the families that it does not know, as RabbitMQ does.
@@ -175,9 +178,5 @@ func (s *scrape) counter(name, help string, value uint64, labels ...label) {
 }
 
 func (s *scrape) flag(name, help string, on bool) {
-	value := 0.0
-	if on {
-		value = 1
-	}
-	s.gauge(name, help, value)
+	s.gauge(name, help, one(on))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/admin/internal/reportpb"
+	"github.com/warrenmq/warren/bridge"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/certificate"
@@ -43,6 +44,7 @@ type Config struct {
 	Router    *router.Router
 	Queues    *quorum.Service
 	Clients   Clients
+	Links     *bridge.Service
 	Alarms    *alarm.Monitor
 	Listeners []Listener
 	// Certificates returns those that are in force.
@@ -117,6 +119,9 @@ func (s *Collector) Local(q Question) *Report {
 	}
 	if q.Incidents {
 		r.Incidents = s.Clients.Incidents().Recent()
+	}
+	if q.LinkStatuses {
+		r.LinkStatuses = s.Links.Statuses()
 	}
 	if q.Clients != nil {
 		r.Connections = s.connections(q, now)

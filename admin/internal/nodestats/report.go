@@ -6,6 +6,7 @@ import (
 
 	"github.com/warrenmq/warren/admin/internal/rate"
 	"github.com/warrenmq/warren/auth"
+	"github.com/warrenmq/warren/bridge"
 	"github.com/warrenmq/warren/cluster"
 	"github.com/warrenmq/warren/cluster/alarm"
 	"github.com/warrenmq/warren/internal/certificate"
@@ -18,7 +19,7 @@ import (
 // A Question says which parts of a Report to fill in. A nil filter selects all.
 type Question struct {
 	Status, Totals, Queues, Exchanges bool
-	Incidents                         bool
+	Incidents, LinkStatuses           bool
 	Unroutable                        bool // with Exchanges
 	QueueDetails                      bool // with Queues: their memory, and their Deliveries
 	// Replica asks where the node's replica of a queue is in its log.
@@ -49,6 +50,8 @@ type Report struct {
 	Exchanges   []Exchange
 	Connections []Connection
 	Incidents   []incident.Incident
+	// LinkStatuses are those of the links to other brokers that the node runs, by ID.
+	LinkStatuses map[string]bridge.Status
 }
 
 // Status describes a node's process.

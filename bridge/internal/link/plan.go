@@ -21,9 +21,11 @@ const (
 	Standby           Kind = "standby"
 )
 
-// A Planner returns the links that a vhost should have, paused ones too. It is called on every node, only for
-// a vhost that has runtime parameters, and again after the topology has changed. So it must depend on the view
-// alone, do no I/O, and return at once if the vhost has no parameter of its own component.
+// MaxPlans bounds what a Planner returns, since every node keeps every plan.
+const MaxPlans = 20_000
+
+// A Planner returns the links that a vhost should have, paused ones too. It is called on every node, for the vhosts
+// that [router.View.VhostsWithOtherLinks] names. So it must do no I/O, and depend on no more of the view than that watches.
 type Planner func(view *router.View, vhost string) []Plan
 
 // A Plan describes one link, and must not change once it is returned.
@@ -73,6 +75,14 @@ type End struct {
 
 // Local reports whether the end is in this cluster.
 func (e End) Local() bool { return e.Host == "" }
+
+// URI is the first of the URIs, or "".
+func (e End) URI() string {
+	if len(e.URIs) == 0 {
+		return ""
+	}
+	return e.URIs[0]
+}
 
 // String gives the end in words, such as "queue 'orders' in vhost '/' at east:5672".
 func (e End) String() string {

@@ -70,6 +70,7 @@ func newTool(program string, o *options) *cobra.Command {
 		group{"Stopped queues", revivalCommands},
 		group{"Prepared messages", preparedCommands},
 		group{"MQTT", mqttCommands},
+		group{"Links to other brokers", linkStatusCommands},
 		group{"Definitions", definitionCommands},
 		group{"Cluster", slices.Concat(statusCommands, []command{reportCommand, checkSecretCommand}, featureCommands, memberCommands)},
 		group{"Probes", probeCommands},

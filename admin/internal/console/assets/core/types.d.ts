@@ -178,8 +178,11 @@ export interface Unroutable extends Named {
 
 export interface MapNode {
   id: string;
-  kind: "exchange" | "queue";
+  kind: "exchange" | "queue" | "remote";
   name: string;
+  /** These say where a remote one is. It has no host if it is in this cluster. */
+  host?: string;
+  vhost?: string;
   type?: string;
   missing?: boolean;
   state?: string;
@@ -194,9 +197,39 @@ export interface MapNode {
 export interface MapEdge {
   from: string;
   to: string;
-  kind: "binding" | "dead_letter" | "alternate";
+  kind: "binding" | "dead_letter" | "alternate" | "link";
   count: number;
   keys: string[];
+  link?: Link;
+}
+
+export interface LinkEnd {
+  description: string;
+  host?: string;
+  vhost: string;
+  queue?: string;
+  exchange?: string;
+}
+
+export interface Link extends Named {
+  id: string;
+  kind: "shovel" | "federated-exchange" | "federated-queue" | "standby";
+  node: string | null;
+  state: "starting" | "running" | "waiting" | "down" | "paused" | "finished" | "unknown";
+  reason?: string;
+  since?: number;
+  from: LinkEnd;
+  to: LinkEnd;
+  carried?: number;
+  lag_messages?: number;
+  lag_seconds?: number;
+  last_error?: string;
+  last_error_at?: number;
+}
+
+export interface LinkParameter extends Named {
+  value: Table;
+  paused?: boolean;
 }
 
 export interface Topology {

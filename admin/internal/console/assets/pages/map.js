@@ -10,6 +10,7 @@ import { button, linkButton, select, submitting, textOf } from "../ui/controls.j
 import { card, empty, icon, loaded, muted, pageHead } from "../ui/parts.js";
 import { NameInput, preferredVhost, useVhosts } from "../ui/pickers.js";
 import { name } from "../ui/text.js";
+import { hrefOfLink, linkTones } from "./links.js";
 
 const maxNodes = 60;
 const nodeSize = { width: 184, height: 58 };
@@ -66,12 +67,27 @@ export function MapPage() {
 }
 
 /** @param {MapEdge} edge */
-function edgeLines({ kind, keys, count: bindings }) {
+function edgeLines({ kind, keys, count: bindings, link }) {
   const cut = (/** @type {string} */ key) =>
     key.length > label.maxLength ? `${key.slice(0, label.maxLength - 1)}…` : key;
+  if (link)
+    return [
+      cut(visible(link.name)),
+      link.lag_messages ? `${link.state}, ${compact(link.lag_messages)} behind` : link.state,
+    ];
   const lines = keys.filter(Boolean).slice(0, 3).map(visible).map(cut);
   if (kind !== "binding") return [kind === "alternate" ? "alternate" : "dead letters", ...lines];
   return lines.length && bindings > lines.length ? [...lines, `${count(bindings - lines.length)} more`] : lines;
+}
+
+/**
+ * The size of an edge's label. A link's is fixed, so that the map holds still while its lag changes.
+ * @param {MapEdge} edge
+ */
+function edgeRoom(edge) {
+  const lines = edgeLines(edge);
+  const characters = edge.link ? label.maxLength : Math.max(0, ...lines.map((line) => line.length));
+  return { width: characters * label.characterWidth, height: lines.length * label.lineHeight };
 }
 
 /** @typedef {{ x: number, y: number }} Point */
@@ -95,9 +111,7 @@ function arrange({ nodes, edges }) {
   const linked = new Set(edges.flatMap(({ from, to }) => [from, to]));
   for (const { id } of nodes) if (linked.has(id)) graph.setNode(id, { ...nodeSize });
   edges.forEach((edge, i) => {
-    const lines = edgeLines(edge);
-    const width = Math.max(0, ...lines.map((line) => line.length)) * label.characterWidth;
-    graph.setEdge(edge.from, edge.to, { width, height: lines.length * label.lineHeight, labelpos: "c" }, String(i));
+    graph.setEdge(edge.from, edge.to, { ...edgeRoom(edge), labelpos: "c" }, String(i));
   });
   if (linked.size) layout(graph);
   /** @type {{ width: number, height: number }} */
@@ -161,7 +175,7 @@ function Diagram({ vhost, topology, focus }) {
   const { nodes, edges } = topology;
   const { size, centres, lines } = useMemo(
     () => arrange(topology),
-    [JSON.stringify([nodes.map(({ id }) => id), edges])],
+    [JSON.stringify([nodes.map(({ id }) => id), edges.map((edge) => [edge.from, edge.to, edgeRoom(edge)])])],
   );
   const frame = useRef(/** @type {HTMLElement | null} */ (null));
   const [zoom, setZoom] = useState(1);
@@ -176,12 +190,38 @@ function Diagram({ vhost, topology, focus }) {
     const { x, y = 0, points } = lines[i];
     const texts = edgeLines(edge);
     const top = y - ((texts.length - 1) * label.lineHeight) / 2;
+    const words = texts.map((text, line) => html`<text x=${x} y=${top + line * label.lineHeight}>${text}</text>`);
+    const tone = edge.link ? linkTones[edge.link.state] : busy.has(edge.from) && busy.has(edge.to) ? "flowing" : "";
     return html`
-      <g class="edge ${edge.kind} ${busy.has(edge.from) && busy.has(edge.to) ? "flowing" : ""}">
+      <g class="edge ${edge.kind} ${tone}">
         <path d=${curve(points)} marker-end="url(#arrow)" />
-        ${texts.map((text, line) => html`<text x=${x} y=${top + line * label.lineHeight}>${text}</text>`)}
+        ${edge.link ? html`<a href=${hrefOfLink(edge.link)}><title>${visible(edge.link.reason ?? "")}</title>${words}</a>` : words}
       </g>`;
   };
+
+  /** @type {(node: MapNode, kind: "queue" | "exchange") => unknown} */
+  const localPlace = (node, kind) => html`
+    <a href=${hrefOf(kind, vhost, node.name)}>
+      <strong>${icon(kind === "queue" ? "inbox" : "split")}${name(exchangeLabel(node.name))}</strong>
+      <small>${readings(
+        node,
+        edges.some(({ to }) => to === node.id),
+      )}</small>
+    </a>
+    ${
+      !node.missing &&
+      html`
+      <a class="focus" href=${withQuery(href("map"), { vhost, [kind]: exchangeSegment(node.name) })} title="Focus on this" aria-label="Focus on ${node.name}">
+        ${icon("crosshair")}
+      </a>`
+    }`;
+
+  /** @param {MapNode} node */
+  const remotePlace = (node) => html`
+    <a href=${withQuery(href("links"), { q: node.host ?? node.name })}>
+      <strong>${icon("arrow-left-right")}${name(node.name)}</strong>
+      <small>${name(node.host ?? `vhost ${node.vhost}`)}</small>
+    </a>`;
 
   /** @type {(node: MapNode, i: number) => unknown} */
   const drawNode = (node, i) => html`
@@ -190,20 +230,7 @@ function Diagram({ vhost, topology, focus }) {
       class="map-node ${node.kind} ${node.id === focus ? "focused" : ""}"
       style=${{ left: centres[i].x - nodeSize.width / 2, top: centres[i].y - nodeSize.height / 2, ...nodeSize }}
     >
-      <a href=${hrefOf(node.kind, vhost, node.name)}>
-        <strong>${icon(node.kind === "queue" ? "inbox" : "split")}${name(exchangeLabel(node.name))}</strong>
-        <small>${readings(
-          node,
-          edges.some(({ to }) => to === node.id),
-        )}</small>
-      </a>
-      ${
-        !node.missing &&
-        html`
-        <a class="focus" href=${withQuery(href("map"), { vhost, [node.kind]: exchangeSegment(node.name) })} title="Focus on this" aria-label="Focus on ${node.name}">
-          ${icon("crosshair")}
-        </a>`
-      }
+      ${node.kind === "remote" ? remotePlace(node) : localPlace(node, node.kind)}
     </div>`;
 
   return html`
@@ -221,6 +248,7 @@ function Diagram({ vhost, topology, focus }) {
     <div class="pager map-key">
       <span class="endpoint">${icon("split")}Exchange</span>
       <span class="endpoint">${icon("inbox")}Queue</span>
+      ${nodes.some(({ kind }) => kind === "remote") && html`<span class="endpoint">${icon("arrow-left-right")}Elsewhere</span>`}
       ${muted("in → out")}
       ${button({ label: "Zoom out", icon: "minus", kind: "bare", disabled: zoom < 0.3, onClick: () => setZoom(zoom / 1.25) })}
       ${button({ label: "Zoom in", icon: "plus", kind: "bare", disabled: zoom > 1.5, onClick: () => setZoom(zoom * 1.25) })}

@@ -1,4 +1,4 @@
-/** @import { ClusterNode, Overview, Page, Queue, Refusal, Unroutable, View } from "../core/types" */
+/** @import { ClusterNode, Link, Overview, Page, Queue, Refusal, Unroutable, View } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Tone } from "../ui/parts.js" */
 import { h, html } from "../third_party/preact.min.js";
@@ -12,6 +12,7 @@ import { card, columns, empty, figures, icon, loaded, pageHead, sentence, toneIc
 import { table } from "../ui/table.js";
 import { code, name } from "../ui/text.js";
 import { renewalDue } from "./certificates.js";
+import { hrefOfLink, linkKinds, linkTones } from "./links.js";
 import { nodeColumns, unfinishedUpgrade } from "./nodes.js";
 import { decisionsQueue } from "./prepared.js";
 import { queueColumns } from "./queues.js";
@@ -90,6 +91,8 @@ function Attention({ queues, nodes, unknown, stopped, parked }) {
   const mostOverdue = { page: 1, page_size: shown, name: decisionsQueue, sort: "ids_overdue", sort_reverse: true };
   /** @type {Polled<Page<Queue>>} */
   const decisions = usePoll(withQuery("queues", mostOverdue), leisurely);
+  /** @type {Polled<Page<Link>>} */
+  const links = usePoll(withQuery("links", { troubled: true, page: 1, page_size: shown }), leisurely);
   if (!queues || !unroutable.data || !errors.data) return null;
 
   const isRecent = (/** @type {{ last_at: number } | undefined} */ event) =>
@@ -122,6 +125,14 @@ function Attention({ queues, nodes, unknown, stopped, parked }) {
       const headline = ["A certificate of ", name(node.name), ` ${due?.end}.`];
       return due && trouble("warn", href("nodes", node.name), headline, due.detail);
     }),
+    ...(links.data?.items ?? []).map((link) =>
+      trouble(
+        linkTones[link.state],
+        hrefOfLink(link),
+        ["Link ", name(link.name), link.state === "unknown" ? " cannot be reached." : ` is ${link.state}.`],
+        [`The ${linkKinds[link.kind].label} to `, name(link.to.description), ". ", sentence(link.reason ?? "")],
+      ),
+    ),
     upgrade && trouble("warn", href("nodes"), upgrade.headline, upgrade.detail),
     parked &&
       trouble(

@@ -12,6 +12,7 @@ import { Definitions } from "./definitions.js";
 import { Errors } from "./errors.js";
 import { ExchangePage, Exchanges } from "./exchanges.js";
 import { Explain } from "./explain.js";
+import { Links } from "./links.js";
 import { MapPage } from "./map.js";
 import { MQTTPage, MQTTSessionPage } from "./mqtt.js";
 import { NodePage, Nodes } from "./nodes.js";
@@ -47,6 +48,7 @@ export const groups = [
       { id: "queues", label: "Queues", icon: "inbox", page: Queues, resource: QueuePage },
       { id: "exchanges", label: "Exchanges", icon: "split", page: Exchanges, resource: ExchangePage },
       { id: "bindings", label: "Bindings", icon: "link", page: Bindings },
+      { id: "links", label: "Links", icon: "arrow-left-right", page: Links },
       { id: "map", label: "Map", icon: "waypoints", page: MapPage },
     ],
   ],
