@@ -564,6 +564,7 @@ export interface Plan {
   conflicts: Defined[] | null;
   differences: Defined[] | null;
   ignored: Defined[] | null;
+  paused?: Defined[] | null;
 }
 
 export interface KnownArgument {

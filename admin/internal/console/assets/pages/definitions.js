@@ -59,7 +59,7 @@ export function Definitions() {
   return [
     pageHead({
       title: "Definitions",
-      about: "Users, vhosts, permissions, policies, queues, exchanges and bindings, in RabbitMQ's JSON. No messages.",
+      about: "Users, vhosts, permissions, policies, queues, exchanges, bindings and links, in RabbitMQ's JSON. No messages.",
     }),
     columns(
       card(
@@ -75,7 +75,7 @@ export function Definitions() {
         { title: "Export" },
         html`
           <form class="stack" onSubmit=${submitting(save)}>
-            <p class="muted">An export of the whole cluster holds password hashes, so keep it secret.</p>
+            <p class="muted">An export may hold password hashes and the passwords of links, so keep it secret.</p>
             ${scope("From")}
             <div><button class="button">${icon("download")}Download</button></div>
           </form>`,
@@ -118,7 +118,12 @@ function importNotice({ file, plan, imported }, confirm) {
   const overwritten = changes.filter(({ action }) => action === "update").length;
   const different = plan.differences?.length ?? 0;
   const counts = `${count(changes.length - overwritten)} new, ${count(overwritten)} overwritten, ${count(plan.unchanged)} unchanged, ${count(plan.ignored?.length ?? 0)} ignored.`;
-  const summary = different ? `${counts} ${plural(different, "difference")} from the file will remain.` : counts;
+  const paused = plan.paused?.length ?? 0;
+  const summary = [
+    counts,
+    different && ` ${plural(different, "difference")} from the file will remain.`,
+    paused && ` ${plural(paused, "link")} will stay paused until started on the page Links. First stop them where they came from.`,
+  ].filter(Boolean);
   const tone = different ? "warn" : "good";
   if (imported) return notice(tone, `Imported ${quote(file.name)}.`, summary);
   if (conflicts.length)
@@ -137,12 +142,13 @@ function importNotice({ file, plan, imported }, confirm) {
  * @param {number} page
  * @param {(page: number) => void} turn
  */
-function details({ changes, conflicts, differences, ignored }, page, turn) {
+function details({ changes, conflicts, differences, paused, ignored }, page, turn) {
   /** @type {(items: Defined[] | null | undefined, tone: import("../ui/parts.js").Tone, label: string) => (Defined & { mark: import("../core/types").View })[]} */
   const marked = (items, tone, label) => items?.map((item) => ({ ...item, mark: badge(tone, label) })) ?? [];
   const rows = [
     ...marked(conflicts, "bad", "Conflict"),
     ...marked(differences, "warn", "Differs"),
+    ...marked(paused, "warn", "Paused"),
     ...marked(
       changes?.filter(({ action }) => action === "update"),
       "warn",
