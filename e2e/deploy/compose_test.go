@@ -79,7 +79,7 @@ func TestCompose(t *testing.T) {
 		p.advance(t)
 	})
 
-	step(t, "monitoring", func(t *testing.T) { testMonitoring(t, urls[0]) })
+	step(t, "monitoring", func(t *testing.T) { testMonitoring(t, urls[0], api) })
 
 	step(t, "down and up", func(t *testing.T) {
 		run(t, "docker compose down")

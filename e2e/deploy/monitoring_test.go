@@ -5,6 +5,7 @@ package deploy
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -17,8 +18,9 @@ import (
 
 // testMonitoring has a Prometheus scrape the Compose cluster. No image can be pulled, so it runs beside the
 // containers, and reaches them at their addresses on the bridge.
-func testMonitoring(t *testing.T, amqpURL string) {
+func testMonitoring(t *testing.T, amqpURL, api string) {
 	parkAndPrepare(t, amqpURL)
+	addShovel(t, api)
 	run(t, "docker compose --profile monitoring config --quiet")
 	run(t, `sed 's/15s/2s/' prometheus.yml >../monitoring/prometheus.yml
 		for node in warren-0 warren-1 warren-2; do
@@ -72,6 +74,20 @@ func parkAndPrepare(t *testing.T, amqpURL string) {
 	must(t, ch.Publish("", "aside", false, false, amqp.Publishing{}))
 	must(t, ch.Publish("", "aside", false, false, amqp.Publishing{Headers: amqp.Table{"x-prepare": "undecided", "x-check-after": 1}}))
 	must(t, ch.Close())
+}
+
+// addShovel is for the series of links.
+func addShovel(t *testing.T, api string) {
+	const shovel = `{"value": {"src-uri": "amqp://", "src-queue": "outbound", "dest-uri": "amqp://", "dest-queue": "inbound"}}`
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, api+"/api/parameters/shovel/%2F/watched", strings.NewReader(shovel))
+	must(t, err)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	must(t, response.Body.Close())
+	if response.StatusCode != http.StatusCreated {
+		t.Fatalf("the shovel is refused: %s", response.Status)
+	}
 }
 
 func awaitSeries(t *testing.T, query string) {
