@@ -102,6 +102,9 @@ func (a *api) dispatch(c *call, trusted bool, room *capacity) error {
 	if err := checkVhost(c, route.scope); err != nil {
 		return err
 	}
+	if err := checkActive(c, route); err != nil && changes {
+		return err
+	}
 	if err := room.admit(c, route); err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ type handlers struct {
 	parameters       parameterHandlers
 	components       componentHandlers
 	links            linkHandlers
+	standbys         standbyHandlers
+	followed         *followedHandlers
 	queues           queueHandlers
 	exchanges        exchangeHandlers
 	bindings         bindingHandlers
@@ -61,6 +63,10 @@ func newHandlers(config Config, parts Parts, collector *nodestats.Collector) *ha
 		parameters:       parameterHandlers{router: parts.Router},
 		components:       componentHandlers{router: parts.Router},
 		links:            links,
+		standbys: standbyHandlers{
+			router: parts.Router, browser: parts.Queues.Browser, mqtt: parts.MQTT, links: links, audit: parts.Audit, now: parts.Node.Peers.Now,
+		},
+		followed: &followedHandlers{node: parts.Node, browser: parts.Queues.Browser},
 		queues: queueHandlers{
 			stats: stats, sessions: asCaller, router: parts.Router, leaders: parts.Queues.Leaders, alarms: parts.Alarms, now: parts.Node.Peers.Now,
 			reviver: parts.Queues.Reviver,

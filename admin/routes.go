@@ -15,6 +15,7 @@ type route struct {
 	handle          func(*call) error
 	scope           scope
 	readOnly        bool          // though its method is POST
+	forStandby      bool          // it may change a vhost that is a standby
 	maxBodyBytes    int64         // 0: the constant of that name
 	timeout         time.Duration // 0: callTimeout
 }
@@ -48,6 +49,7 @@ func (r route) in(s scope) route             { r.scope = s; return r }
 func (r route) upTo(bytes int64) route       { r.maxBodyBytes = bytes; return r }
 func (r route) within(d time.Duration) route { r.timeout = d; return r }
 func (r route) reading() route               { r.readOnly = true; return r }
+func (r route) evenOnStandby() route         { r.forStandby = true; return r }
 func (r route) slow() route                  { return r.within(slowTimeout) }
 
 // routes is the whole API. Where two patterns match a path, the first counts.
@@ -88,8 +90,8 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "stopped-queues", manager, h.revival.list),
 		on(get, "stopped-queues/{vhost}", manager, h.revival.list),
 		on(post, "revive/queues", admin, h.revival.reviveAll).slow(),
-		on(post, "revive/queues/{vhost}", admin, h.revival.reviveAll).slow(),
-		on(post, "queues/{vhost}/{name}/revive", admin, h.revival.reviveOne).slow(),
+		on(post, "revive/queues/{vhost}", admin, h.revival.reviveAll).slow().evenOnStandby(),
+		on(post, "queues/{vhost}/{name}/revive", admin, h.revival.reviveOne).slow().evenOnStandby(),
 
 		on(get, "nodes", monitor, h.nodes.list),
 		on(get, "nodes/{name}", monitor, h.nodes.get),
@@ -103,7 +105,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "vhosts", manager, h.vhosts.list),
 		on(get, "vhosts/{vhost}", manager, h.vhosts.get).in(monitoringScope),
 		on(put, "vhosts/{vhost}", admin, h.vhosts.put).in(uncheckedScope),
-		on(del, "vhosts/{vhost}", admin, h.vhosts.delete),
+		on(del, "vhosts/{vhost}", admin, h.vhosts.delete).evenOnStandby(),
 		on(post, "vhosts/{vhost}/deletion/protection", admin, h.vhosts.protect),
 		on(del, "vhosts/{vhost}/deletion/protection", admin, h.vhosts.protect),
 		on(post, "vhosts/{vhost}/start/{name}", admin, h.vhosts.start),
@@ -234,12 +236,20 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(get, "parameters/{component}/{vhost}/{name}", policymaker, h.components.get),
 		on(put, "parameters/{component}/{vhost}/{name}", policymaker, h.components.put),
 		on(del, "parameters/{component}/{vhost}/{name}", policymaker, h.components.delete),
-		on(put, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.pause),
-		on(del, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.start),
+		on(put, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.pause).evenOnStandby(),
+		on(del, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.start).evenOnStandby(),
+
+		on(get, "standbys", manager, h.standbys.list),
+		on(get, "standbys/{vhost}", manager, h.standbys.get),
+		on(put, "standbys/{vhost}", admin, h.standbys.follow).in(uncheckedScope).evenOnStandby(),
+		on(post, "standbys/{vhost}/promote", admin, h.standbys.promote).evenOnStandby(),
+		on(get, "vhosts/{vhost}/follow/heads", admin, h.followed.getHeads),
+		on(get, "vhosts/{vhost}/follow/definitions", admin, h.followed.getDefinitions),
+		on(post, "vhosts/{vhost}/follow/changes", admin, h.followed.readChanges).reading(),
 
 		on(get, "links", manager, h.links.list),
 		on(get, "links/{vhost}", manager, h.links.list),
-		on(post, "links/{vhost}/{name}/restart", policymaker, h.links.restart),
+		on(post, "links/{vhost}/{name}/restart", policymaker, h.links.restart).evenOnStandby(),
 		on(get, "shovels", manager, h.links.listShovels),
 		on(get, "shovels/{vhost}", manager, h.links.listShovels),
 		on(get, "shovels/vhost/{vhost}/{name}", manager, h.links.getShovel),

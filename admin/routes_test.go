@@ -47,6 +47,14 @@ var expectations = map[string]struct {
 	"GET replication/queues":         {who: managers},
 	"GET replication/queues/{vhost}": {who: members},
 
+	"GET standbys":                          {who: managers},
+	"GET standbys/{vhost}":                  {who: members, status: 404},
+	"PUT standbys/{vhost}":                  {who: admins, status: 400, body: `{}`},
+	"POST standbys/{vhost}/promote":         {who: admins, status: 404},
+	"GET vhosts/{vhost}/follow/heads":       {who: admins},
+	"GET vhosts/{vhost}/follow/definitions": {who: admins},
+	"POST vhosts/{vhost}/follow/changes":    {who: admins},
+
 	"GET stopped-queues":                {who: managers},
 	"GET stopped-queues/{vhost}":        {who: members},
 	"POST revive/queues":                {who: admins},

@@ -71,6 +71,7 @@ func newTool(program string, o *options) *cobra.Command {
 		group{"Prepared messages", preparedCommands},
 		group{"MQTT", mqttCommands},
 		group{"Links to other brokers", linkStatusCommands},
+		group{"A standby site", standbyCommands},
 		group{"Definitions", definitionCommands},
 		group{"Cluster", slices.Concat(statusCommands, []command{reportCommand, checkSecretCommand}, featureCommands, memberCommands)},
 		group{"Probes", probeCommands},

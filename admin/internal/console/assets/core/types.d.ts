@@ -211,6 +211,16 @@ export interface LinkEnd {
   exchange?: string;
 }
 
+export interface Standby {
+  vhost: string;
+  uris: string[];
+  lag_seconds: number | null;
+  silent_seconds: number | null;
+  missing_messages: number;
+  summary: string;
+  link?: Link;
+}
+
 export interface Link extends Named {
   id: string;
   kind: "shovel" | "federated-exchange" | "federated-queue" | "standby";

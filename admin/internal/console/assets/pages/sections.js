@@ -23,6 +23,7 @@ import { PreparedPage } from "./prepared.js";
 import { QueuePage } from "./queue.js";
 import { Queues } from "./queues.js";
 import { ReplicationPage } from "./replication.js";
+import { Standbys } from "./standby.js";
 import { TracePage } from "./trace.js";
 import { UnroutablePage } from "./unroutable.js";
 import { UserPage, Users } from "./users.js";
@@ -77,6 +78,7 @@ export const groups = [
     [
       { id: "nodes", label: "Nodes", icon: "server", tag: "monitoring", page: Nodes, item: NodePage },
       { id: "replication", label: "Replication", icon: "layers", page: ReplicationPage },
+      { id: "standbys", label: "Standbys", icon: "rotate-ccw", page: Standbys },
     ],
   ],
   [
