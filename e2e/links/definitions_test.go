@@ -63,14 +63,15 @@ func TestLinksGoFromRabbitMQToWarrenAndBackInDefinitions(t *testing.T) {
 	ch.WaitCounts("from", 1, 0)
 
 	// Whoever starts the shovel lends it their rights, and no more.
-	user := warren.NewUser("policymaker")
-	warren.Permit(warren.Vhost, user, ".*", ".*", "^$")
+	const user = "cannot-read"
+	warren.put("users/"+user, Table{"password": user, "tags": "policymaker"})
+	warren.put(warren.path("permissions", user), Table{"configure": ".*", "write": ".*", "read": "^$"})
 	status, text := warren.request("http://"+user+":"+user+"@"+warren.httpAddresses[0], http.MethodDelete, warren.path("parameters/shovel", "inside", "paused"), nil)
 	warren.True(status == http.StatusNoContent, "starting as a policymaker: %d %s", status, text)
 	warren.await("the shovel is refused", func() bool {
-		var shovels []struct{ State string }
+		var shovels []struct{ State, Reason string }
 		warren.get(warren.path("shovels"), &shovels)
-		return len(shovels) == 1 && shovels[0].State == "terminated" && strings.Contains(warren.ctl("list_links", "-p", warren.Vhost), user)
+		return len(shovels) == 1 && shovels[0].State == "terminated" && strings.Contains(shovels[0].Reason, user)
 	})
 	ch.WaitCounts("from", 1, 0)
 	warren.ctl("start_link", "-p", warren.Vhost, "inside")
