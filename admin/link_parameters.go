@@ -21,7 +21,7 @@ func isLinkComponent(component string) bool { return linkspec.Component(componen
 func showLinkParameter(p *router.Parameter) parameter {
 	return parameter{
 		Vhost: p.Vhost, Component: string(p.Component), Name: p.Name, Value: linkspec.WithoutPasswords(p.Value),
-		linkState: &linkState{Paused: p.Paused, Creator: p.Creator.Name},
+		linkState: &linkState{Paused: p.Paused, Creator: p.Creator.Owner()},
 	}
 }
 
