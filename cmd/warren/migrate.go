@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,14 +29,22 @@ the target has confirmed it. After Ctrl-C, a kill or any failure, run the same c
 The plan names all that the target cannot take.
 
 Both URLs are those of the management API, with an administrator's login. WARREN_FROM and WARREN_TO
-keep them off the command line. Stop the applications first.`,
+keep them off the command line. Stop the applications first, or give --live.
+
+With --live the applications go on. Each of Warren's queues pulls from the source's once it has a consumer,
+so move the consumers, and then the publishers. The command shows what still uses the source, and when
+nothing does it removes the links and moves the rest.`,
 		Example: `  warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --dry-run
   warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --vhost /orders --yes
+  warren migrate --from http://admin:old@rabbit:15672 --to http://admin:new@warren:15672 --live
   warren migrate --from http://admin:new@warren:15672 --to http://admin:old@rabbit:15672 --dry-run`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if config.From == "" || config.To == "" {
 				return errors.New("give both --from and --to, as http://user:password@host:15672")
+			}
+			if config.QuietFor < time.Second {
+				return errors.New("--quiet-for must be at least 1s")
 			}
 			plan, err := migrate.NewPlan(cmd.Context(), config)
 			if err != nil {
@@ -67,10 +76,14 @@ keep them off the command line. Stop the applications first.`,
 	flags.BoolVar(&config.DefinitionsOnly, "definitions-only", false, "move no messages")
 	flags.BoolVar(&config.MessagesOnly, "messages-only", false, "copy no definitions, so that changes made at the target since an earlier run stay")
 	flags.BoolVar(&skipConflicts, "skip-conflicts", false, "go ahead without the objects that are in conflict")
+	flags.BoolVar(&config.Live, "live", false, "link the brokers, so that the applications can move one at a time")
+	flags.DurationVar(&config.QuietFor, "quiet-for", time.Minute, "with --live: how long nothing must have used the source before the links are removed")
+	flags.StringVar(&config.FromLink, "from-link", "", "with --live: AMQP `URL` by which Warren's nodes reach the source, if not this command's")
 	flags.BoolVar(&config.MakeQuorum, "make-quorum", false, "to RabbitMQ: make quorum queues of durable classic ones, even if clients must then declare them otherwise")
 	flags.BoolVar(&config.KeepClassic, "keep-classic", false, "to RabbitMQ: leave durable classic queues classic, and so not replicated")
 	cmd.MarkFlagsMutuallyExclusive("make-quorum", "keep-classic")
 	cmd.MarkFlagsMutuallyExclusive("definitions-only", "messages-only")
+	cmd.MarkFlagsMutuallyExclusive("definitions-only", "live")
 	return cmd
 }
 

@@ -141,6 +141,7 @@ func (s *site) consume(queue string) *consumer {
 			c.mu.Unlock()
 			_ = d.Ack(false) // if the channel has closed, so have the deliveries
 		}
+		_, _ = ch.QueueDeclarePassive(queue, false, false, false, false, nil) // RabbitMQ drops the acks that a closing connection overtakes
 	})
 	return c
 }

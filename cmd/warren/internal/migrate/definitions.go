@@ -109,10 +109,10 @@ func (p *Plan) dropUnreadable() {
 	p.conflicts = append(p.conflicts, unreadable...)
 }
 
-// dropWork leaves out the journals, safeguards and work exchanges that a migration has left at the source.
+// dropWork leaves out the journals, safeguards, links and work exchanges that a migration has left at the source.
 func dropWork(d management.Definitions) {
 	d.Drop(func(list string, o management.Object) bool {
-		return slices.Contains([]string{"queues", "exchanges", "bindings", "policies", "global_parameters"}, list) &&
+		return slices.Contains([]string{"queues", "exchanges", "bindings", "policies", "parameters", "global_parameters"}, list) &&
 			strings.HasPrefix(cmp.Or(o.Text("name"), o.Text("source")), workPrefix)
 	})
 }

@@ -55,15 +55,22 @@ func reach(ctx context.Context, flag, apiURL, amqpURL string) (e *endpoint, err 
 		e.amqpURL = e.defaultAMQPURL()
 		return e, nil
 	}
-	if _, err := amqpclient.Parse(amqpURL); err != nil {
+	if e.amqpURL, err = e.withLogin(amqpURL); err != nil {
 		return nil, fmt.Errorf("%s-amqp: %w", flag, err)
+	}
+	return e, nil
+}
+
+// withLogin checks an AMQP URL, and gives it the API's login if it has none.
+func (e *endpoint) withLogin(amqpURL string) (string, error) {
+	if _, err := amqpclient.Parse(amqpURL); err != nil {
+		return "", err
 	}
 	given, _ := url.Parse(amqpURL) // it has just been checked
 	if given.User == nil {
 		given.User = e.api.User()
 	}
-	e.amqpURL = given.String()
-	return e, nil
+	return given.String(), nil
 }
 
 // defaultAMQPURL is the API's host and login, with the port that it reports. It has TLS if the API does.

@@ -18,7 +18,11 @@ func (p *Plan) keepFromExpiring(ctx context.Context) (stop func()) {
 	expiring := slices.DeleteFunc(slices.Clone(p.queues), func(q *queue) bool { return q.settings.Expires == router.Unlimited || q.fault != nil })
 	for _, queues := range byVhost(expiring) {
 		for _, e := range []*endpoint{p.from, p.to} {
-			keepers.Go(func() { e.keepUsing(ctx, queues) })
+			keepers.Go(func() {
+				for e.keepUsing(ctx, queues); ctx.Err() == nil; e.keepUsing(ctx, queues) { // a live switch outlasts connections
+					time.Sleep(poll)
+				}
+			})
 		}
 	}
 	return func() {

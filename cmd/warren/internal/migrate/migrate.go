@@ -1,5 +1,6 @@
 // Package migrate moves a running broker's definitions and messages to Warren, or Warren's to RabbitMQ.
-// The files named rabbit_ hold what is particular to RabbitMQ as the target.
+// The files named rabbit_ hold what is particular to RabbitMQ as the target. A live switch (live.go) first lets Warren's
+// queues pull from the source's by federation, for as long as applications use both.
 //
 // A run may end at any moment, and the next goes on with what is still at the source. Invariants:
 //   - A message is acknowledged at the source only after the target has routed and confirmed it and all that came before it.
@@ -44,6 +45,11 @@ type Config struct {
 	// These decide whether Warren's durable classic queues become quorum queues in RabbitMQ. With
 	// neither they do, but it is a conflict if RabbitMQ might then refuse a client's declaration.
 	KeepClassic, MakeQuorum bool
+	// Live switches while the applications run. It finishes when nothing has used the source for QuietFor.
+	// FromLink is the source's AMQP URL for Warren's nodes, if they cannot use this command's.
+	Live     bool
+	QuietFor time.Duration
+	FromLink string
 }
 
 var errInterrupted = errors.New("interrupted with nothing in flight: run the same command again to go on")
@@ -61,6 +67,16 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 		return nil
 	}
 	defer p.keepFromExpiring(ctx)()
+	if p.Live {
+		return p.runLive(ctx, out, status)
+	}
+	if err := p.moveMessages(ctx, out, status); err != nil {
+		return err
+	}
+	return p.compare(ctx, out)
+}
+
+func (p *Plan) moveMessages(ctx context.Context, out, status io.Writer) error {
 	for _, e := range []*endpoint{p.from, p.to} {
 		if err := p.awaitEarlierRuns(ctx, e, status); err != nil {
 			return err
@@ -90,7 +106,7 @@ func (p *Plan) Run(ctx context.Context, out, status io.Writer) error {
 	case ctx.Err() != nil:
 		return errInterrupted
 	}
-	return p.compare(ctx, out)
+	return nil
 }
 
 // awaitEarlierRuns waits until a broker has closed the connections of any earlier migration. What that

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -23,7 +24,8 @@ type Plan struct {
 	conflicts    []router.Note
 	queues       []*queue // in order; none is exclusive
 	notes        []string
-	impersonates bool // the login of --to may publish to RabbitMQ under any user_id
+	linkBase     *url.URL // of a live switch
+	impersonates bool     // the login of --to may publish to RabbitMQ under any user_id
 }
 
 func (p *Plan) note(format string, args ...any) {
@@ -46,6 +48,11 @@ func NewPlan(ctx context.Context, config Config) (p *Plan, err error) {
 	}
 	if !p.from.isWarren() && !p.to.isWarren() {
 		return nil, fmt.Errorf("--from or --to must be Warren, and they are %s and %s", p.from, p.to)
+	}
+	if p.Live {
+		if err := p.checkLive(); err != nil {
+			return nil, err
+		}
 	}
 	p.definitions, err = get[management.Definitions](ctx, p.from, management.Path("definitions"))
 	if err != nil {
@@ -182,7 +189,9 @@ func (p *Plan) findQueues(ctx context.Context) error {
 		q.expected = profile{q.kind(), q.settings}
 		p.queues = append(p.queues, q)
 	}
-	if exclusive > 0 && !p.DefinitionsOnly {
+	if exclusive > 0 && p.Live {
+		p.note("%s cannot be linked, and nor can direct replies: move such consumers together with those that publish to them", count(exclusive, "exclusive queue"))
+	} else if exclusive > 0 && !p.DefinitionsOnly {
 		p.note("%s stay with their connections, whose applications declare them again", count(exclusive, "exclusive queue"))
 	}
 	return nil
@@ -218,6 +227,9 @@ func (p *Plan) inspectVhost(ctx context.Context, queues []*queue, view *router.V
 	}
 	for _, q := range queues {
 		p.addWarnings(q)
+		if p.Live {
+			p.addLiveWarnings(q)
+		}
 	}
 	return nil
 }
@@ -235,7 +247,7 @@ func (p *Plan) addWarnings(q *queue) {
 	if errors.Is(q.fault, errNoLeader) {
 		p.note("%s has no leader at the source: its messages stay there, for a run after it is back", q)
 	}
-	if q.consumers > 0 {
+	if q.consumers > 0 && !p.Live {
 		p.note("%s has %s at the source: what they take or hold is not moved", q, count(q.consumers, "consumer"))
 	}
 	if n := number(q.source, "messages_delayed"); n > 0 {
@@ -268,7 +280,7 @@ func (p *Plan) addWarnings(q *queue) {
 	if q.settings.MessageTTL != router.Unlimited {
 		p.note("%s has a message TTL, which starts again for each message", q)
 	}
-	if q.settings.Expires != router.Unlimited {
+	if q.settings.Expires != router.Unlimited && !p.Live {
 		p.note("%s expires, with its messages, unless it is used within %v of the end of this run", q, q.settings.Expires)
 	}
 	if q.protection() == unprotected && q.settings.DeliveryLimit < 2 {

@@ -29,16 +29,20 @@ func (p *Plan) Print(out io.Writer) (err error) {
 			title = "What RabbitMQ cannot take, and will go without:"
 		}
 		section(out, title, p.dryRunPlan.Ignored)
+		section(out, "Links, which arrive paused. Delete each at the source before you run warren ctl start_link:", p.dryRunPlan.Paused)
 	}
 	if !p.DefinitionsOnly {
 		err = cmp.Or(err, p.printMessages(out))
+	}
+	if p.Live {
+		fmt.Fprintf(out, "\nLinks: %s in Warren will pull from the source, each once it has a consumer\n", count(len(p.only((*queue).isLinkable).queues), "queue"))
 	}
 	section(out, "Good to know:", notes)
 	section(out, "Conflicts, which cannot be taken as they are:", p.conflicts)
 	return err
 }
 
-func section[T string | router.Note](out io.Writer, title string, items []T) {
+func section[T string | router.Note | router.Object](out io.Writer, title string, items []T) {
 	if len(items) > 0 {
 		fmt.Fprintf(out, "\n%s\n", title)
 	}

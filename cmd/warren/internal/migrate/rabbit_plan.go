@@ -17,6 +17,7 @@ import (
 	"github.com/warrenmq/warren/cmd/warren/internal/management"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/definitions"
+	"github.com/warrenmq/warren/router/linkspec"
 )
 
 // A translation turns Warren's definitions into RabbitMQ's. RabbitMQ has no dry run, and its import neither reports
@@ -71,6 +72,7 @@ func (p *Plan) planForRabbitMQ(ctx context.Context) (*router.View, error) {
 		return nil, err
 	}
 	t.translateUsers()
+	t.leaveLinks()
 	if err := t.translateRoutes(ctx); err != nil {
 		return nil, err
 	}
@@ -124,6 +126,18 @@ func (t *translation) translateUsers() {
 			t.drop(object, "its password was set in Warren, whose hashes RabbitMQ cannot check: it cannot log in until you run rabbitmqctl change_password")
 		}
 	}
+}
+
+// leaveLinks keeps shovels and upstreams out of RabbitMQ, which cannot hold them paused.
+func (t *translation) leaveLinks() {
+	t.definitions.Drop(func(list string, o management.Object) bool {
+		component := o.Text("component")
+		isLink := list == "parameters" && slices.Contains(linkspec.Components, linkspec.Component(component))
+		if object := management.Identify(list, o); isLink && t.present[object] == nil {
+			t.drop(object, "RabbitMQ would start it while Warren still runs it: pause it here, and then run rabbitmqctl set_parameter %s there", component)
+		}
+		return isLink
+	})
 }
 
 // builtInExchanges are those of every vhost of RabbitMQ's.
