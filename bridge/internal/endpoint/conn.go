@@ -62,7 +62,7 @@ func (d Dialer) open(ctx context.Context, conn net.Conn, uri linkspec.URI) (_ *C
 func (d Dialer) explainHandshake(explained, err error, uri linkspec.URI) error {
 	switch {
 	case errors.Is(err, amqp.ErrCredentials) && uri.Local():
-		return fmt.Errorf("the link's creator '%s' can no longer log in", d.Creator.Name)
+		return fmt.Errorf("the link's creator '%s' can no longer log in", d.Creator.Owner())
 	case errors.Is(err, amqp.ErrCredentials):
 		return errors.New("the login was refused: check the user and the password")
 	case errors.Is(err, amqp.ErrSASL):

@@ -49,6 +49,8 @@ type Dialer struct {
 	ID string
 	// Properties are further client properties.
 	Properties field.Table
+	// SortsBindings is needed to unbind an exchange whose arguments have nested tables: see sortedBindings.
+	SortsBindings bool
 }
 
 // Dial connects to one of the URIs. It tries them in a random order, and reports the failures of all.
@@ -57,6 +59,9 @@ func (d Dialer) Dial(ctx context.Context, uris []linkspec.URI) (*Conn, error) {
 		socket, err := d.connect(connecting, uri)
 		if err != nil {
 			return nil, err
+		}
+		if d.SortsBindings {
+			socket = &sortedBindings{Conn: socket}
 		}
 		conn, err := d.open(connecting, socket, uri)
 		if err != nil {

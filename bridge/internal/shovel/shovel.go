@@ -38,7 +38,7 @@ func (p Planner) Plans(view *router.View, vhost string) (plans []link.Plan) {
 func (p Planner) plan(parameter *router.Parameter) link.Plan {
 	plan := link.Plan{
 		Kind: link.Shovel, Vhost: parameter.Vhost, Name: parameter.Name, Version: strconv.FormatUint(parameter.ChangedIndex, 10),
-		Paused: parameter.Paused, User: parameter.Creator.Name,
+		Paused: parameter.Paused, User: parameter.Creator.Owner(),
 	}
 	spec, err := linkspec.ParseShovel(parameter.Value)
 	if err != nil { // a later release has stored it
