@@ -39,6 +39,11 @@ func exchangeCopies(up, down *site) {
 	source.Pub("x", "red.2", "red")
 	ch.Holds(second, "red")
 	ch.Holds(queue, "blue")
+	many := numbered(12) // an unbind that works only by chance does not work for all
+	for _, key := range many {
+		ch.Bind(second, "x", key, nil)
+	}
+	up.awaitRepeated(append(many, "red.*", "blue.*", "green")...)
 	down.Must(Err(ch.QueueDelete(second, false, false, false)))
 	up.awaitRepeated("blue.*", "green")
 }

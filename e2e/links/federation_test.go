@@ -54,19 +54,26 @@ func TestFederation(t *testing.T) {
 	run("max-hops", func(t *testing.T) { stopsAtMaxHops(warrens[0](t), warrens[1](t), warrens[2](t)) })
 }
 
-// putUpstream names the upstream "up".
+// upstreamName is "up" on a Warren. RabbitMQ restarts a link, and deletes its buffer, whenever any vhost changes an upstream of its name.
+func (s *site) upstreamName() string {
+	if s.cluster == nil {
+		return s.Vhost
+	}
+	return "up"
+}
+
 func (s *site) putUpstream(up *site, settings Table) {
 	s.Helper()
 	value := Table{"uri": up.uris(), "reconnect-delay": 1}
 	maps.Copy(value, settings)
-	s.putParameter("federation-upstream", "up", value)
+	s.putParameter("federation-upstream", s.upstreamName(), value)
 }
 
 // federate has the exchange x or the queue q federated with one upstream, and waits until that runs.
 func (s *site) federate(up *site, settings Table) {
 	s.Helper()
 	s.putUpstream(up, settings)
-	s.putPolicy("federate", "all", "^(x|q)$", Table{"federation-upstream": "up"})
+	s.putPolicy("federate", "all", "^(x|q)$", Table{"federation-upstream": s.upstreamName()})
 	s.awaitFederation(1)
 }
 

@@ -39,7 +39,7 @@ type Planner struct {
 // Plans is a link.Planner.
 func (k Planner) Plans(view *router.View, vhost string) (plans []link.Plan) {
 	for p := range k.plans(readUpstreams(view, vhost)) {
-		if len(plans) == maxPlans {
+		if len(plans) == link.MaxPlans {
 			last := &plans[len(plans)-1]
 			last.Version, last.Run = "too many", func(context.Context, *link.Attempt) error { return errTooMany }
 			break
@@ -49,9 +49,7 @@ func (k Planner) Plans(view *router.View, vhost string) (plans []link.Plan) {
 	return plans
 }
 
-const maxPlans = 20_000
-
-var errTooMany = fmt.Errorf("the vhost's policies ask for more than %d links, so this one and those after it do not run", maxPlans)
+var errTooMany = fmt.Errorf("the vhost's policies ask for more than %d links, so this one and those after it do not run", link.MaxPlans)
 
 func (k Planner) plans(known *upstreams) iter.Seq[link.Plan] {
 	return func(yield func(link.Plan) bool) {
@@ -92,7 +90,7 @@ func (p *pairing) basePlan() link.Plan {
 		Kind: p.kind, Vhost: p.vhost, Name: u.parameter.Name,
 		// A link to another exchange or vhost has another buffer. One to another host may be to the same cluster.
 		Key:     fmt.Sprintf("%q %q %q", p.local, from.Vhost, p.remote),
-		Version: u.version, Paused: u.parameter.Paused, User: u.parameter.Creator.Name,
+		Version: u.version, Paused: u.parameter.Paused, User: u.parameter.Creator.Owner(),
 		From: from, To: link.End{Vhost: p.vhost}, Secrets: endpoint.Secrets(u.URIs), ReconnectDelay: u.ReconnectDelay,
 	}
 }
@@ -104,7 +102,9 @@ func (p *pairing) dialer(attempt *link.Attempt) endpoint.Dialer {
 
 // dialUpstream refuses an upstream that is the link's own end, as when all sites are given one list of upstreams.
 func (p *pairing) dialUpstream(ctx context.Context, attempt *link.Attempt) (*endpoint.Conn, error) {
-	conn, err := p.dialer(attempt).Dial(ctx, p.upstream.URIs)
+	dialer := p.dialer(attempt)
+	dialer.SortsBindings = p.kind == link.FederatedExchange
+	conn, err := dialer.Dial(ctx, p.upstream.URIs)
 	if err == nil && conn.ClusterName() == p.ClusterName() && conn.URI.Vhost == p.vhost && p.remote == p.local {
 		conn.Close()
 		return nil, fmt.Errorf("the upstream is this same vhost, so '%s' would be federated with itself", p.local)
