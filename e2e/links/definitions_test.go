@@ -35,8 +35,8 @@ func (s *site) importFrom(other *site) {
 	s.call(http.MethodPost, s.path("definitions"), file, nil)
 }
 
+// This test runs alone. When a set changes, RabbitMQ visits the links of every vhost, and answers 500 if one of them is just ending.
 func TestLinksGoFromRabbitMQToWarrenAndBackInDefinitions(t *testing.T) {
-	t.Parallel()
 	rabbit := rabbitSite(t)
 	here := "amqp:///" + rabbit.Vhost
 	for _, q := range []string{"from", "to"} {
