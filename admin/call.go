@@ -24,6 +24,8 @@ type call struct {
 	entry  vhostEntry   // of user
 	view   *router.View // the metadata as of the request
 	stale  bool         // the view may lack changes
+	// byHeader says that the caller has logged in with this request, and not by a cookie.
+	byHeader bool
 	// received is the body, once the call is admitted and until it has its answer.
 	received []byte
 }
@@ -93,7 +95,7 @@ func (c *call) actor() event.Actor {
 	actor := event.Actor{Via: event.Console, User: c.user.Owner(), Address: c.from().String(), Client: incident.Cut(c.r.UserAgent())}
 	if c.user == operator {
 		return event.Actor{Via: event.ControlSocket}
-	} else if _, given := credentialsOf(c.r); given {
+	} else if c.byHeader {
 		actor.Via = event.HTTP
 	}
 	return actor

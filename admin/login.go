@@ -36,13 +36,14 @@ type loginHandlers struct {
 // maxLoginBytes is the largest body accepted from a caller that has not logged in.
 const maxLoginBytes = 16 << 10
 
-// credentialsOf reads the Authorization header.
-func credentialsOf(r *http.Request) (login auth.Login, given bool) {
+// credentialsOf reads the Authorization header. A proxy before the node may add a bearer token of its own,
+// which means nothing to a node that takes none.
+func (h loginHandlers) credentialsOf(r *http.Request) (login auth.Login, given bool) {
 	if name, password, given := r.BasicAuth(); given {
 		return auth.Login{Name: name, Secret: password}, true
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return auth.Login{Secret: strings.TrimSpace(token), Bearer: true}, strings.EqualFold(scheme, "Bearer")
+	return auth.Login{Secret: strings.TrimSpace(token), Bearer: true}, strings.EqualFold(scheme, "Bearer") && h.auth.TakesTokens()
 }
 
 // resume returns nil unless the request has the cookie of a valid session.
@@ -71,9 +72,8 @@ func (h loginHandlers) setCaller(c *call, user *auth.Principal) {
 }
 
 func (h loginHandlers) identify(c *call) (*auth.Principal, error) {
-	login, given := credentialsOf(c.r)
-	// A proxy before the node may add a bearer token of its own, which means nothing to a node that takes none.
-	if given && (!login.Bearer || h.auth.TakesTokens()) {
+	if login, given := h.credentialsOf(c.r); given {
+		c.byHeader = true
 		return h.check(c, login)
 	}
 	if user, err := h.resume(c); err != nil || user != nil && user.Is(auth.Management) {

@@ -57,6 +57,8 @@ func TestLoggingInAndOut(t *testing.T) {
 	first.do("POST /api/logout", "").is(204)
 	refused(first)
 	second.do("GET /api/whoami", "").is(200)
+	second.do("GET /api/whoami", "", "Authorization", "Bearer of-a-proxy").is(200)
+	anonymous.do("GET /metrics", "", "Authorization", "Bearer of-a-proxy").is(200)
 	setUser(`{"password":"changed","tags":"administrator"}`)
 	refused(second)
 

@@ -35,7 +35,7 @@ func (n *attachedNode) scrape(w http.ResponseWriter, r *http.Request, on *port) 
 
 // visibleVhosts lets a caller with no login have the node's totals. The other paths are all about names.
 func (n *attachedNode) visibleVhosts(c *call) (visible func(vhost string) bool, err error) {
-	if _, given := credentialsOf(c.r); !given && c.r.URL.Path == "/metrics" && !n.api.logins.hasSession(c) {
+	if _, given := n.api.logins.credentialsOf(c.r); !given && c.r.URL.Path == "/metrics" && !n.api.logins.hasSession(c) {
 		return metrics.NoVhost, nil
 	}
 	if !n.hasBooted() {

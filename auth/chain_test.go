@@ -170,7 +170,7 @@ func TestAnEntryWithTwoSources(t *testing.T) {
 		}
 		failsAs(t, errOf(s.Login(t.Context(), Login{Secret: token("bob")})), fault.AccessRefused, "no internal user 'bob'")
 		time.Sleep(time.Minute)
-		failsAs(t, s.GuardOf(byToken, "v").Publish(nil, nil), fault.AccessRefused, "has expired")
+		failsAs(t, s.GuardOf(byToken, "v").Publish(nil, nil), fault.AccessRefused, "credential expired")
 		store.state = store.state.withoutUser("ann")
 		failsAs(t, errOf(s.Assume(t.Context(), byPassword.Record())), fault.AccessRefused, "is deleted")
 	})
@@ -303,8 +303,8 @@ func TestRenewal(t *testing.T) {
 		p := logIn(t, s, token("first"))
 		g := s.GuardOf(p, "v")
 		time.Sleep(time.Minute)
-		failsAs(t, g.Queue(Read, "mail"), fault.AccessRefused, "has expired")
-		for secret, reason := range map[string]string{token("first"): "has expired", token("bob"): "is for user 'bob'", "inside": "not a token"} {
+		failsAs(t, g.Queue(Read, "mail"), fault.AccessRefused, "credential expired")
+		for secret, reason := range map[string]string{token("first"): "credential expired", token("bob"): "is for user 'bob'", "inside": "not a token"} {
 			failsAs(t, errOf(s.Renew(t.Context(), p, secret)), fault.AccessRefused, reason)
 		}
 		next, err := s.Renew(t.Context(), p, token("second"))

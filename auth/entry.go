@@ -118,8 +118,9 @@ func (a *Authenticator) checkOutside(ctx context.Context, p *Principal) error {
 	return err
 }
 
+// errExpired begins with RabbitMQ's words, which clients match on.
 func (p *Principal) errExpired() error {
-	return Refuse("the token of user '%s' has expired at %s", p.Name, p.Expires.UTC().Format(time.RFC3339))
+	return Refuse("credential expired: the token of user '%s' was good until %s", p.Name, p.Expires.UTC().Format(time.RFC3339))
 }
 
 // Renew checks a new token of someone who has logged in, which must be for the same user. A password does not

@@ -26,6 +26,8 @@ func IsExpiry(cause error) bool {
 
 // A token is the expiry and the renewals of a connection's login.
 type token struct {
+	renewing sync.Mutex // held over a renewal, so that the guard and the timer go by the same token
+
 	mu      sync.Mutex
 	latest  *auth.Principal
 	timer   *time.Timer // nil if the login does not expire
@@ -99,8 +101,10 @@ func (c *Connection) expire(cause error) {
 
 // Renew replaces the connection's token by one for the same user, whose rights then count for its consumers too. For
 // a login by password it does nothing. It fails with NotAllowed or Overloaded, and then the old token stays in force.
-// The edge calls it from one goroutine at a time, which holds no lock.
+// It may wait for an outside source, so the caller holds no lock.
 func (c *Connection) Renew(ctx context.Context, secret string) error {
+	c.token.renewing.Lock()
+	defer c.token.renewing.Unlock()
 	users, guard, old := c.service.config.Router.Auth(), c.session.guard, c.Principal()
 	next, err := users.Renew(ctx, old, secret)
 	if next == old {

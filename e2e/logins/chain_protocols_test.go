@@ -99,7 +99,7 @@ func (s *site) testExpiry091(t *testing.T) {
 	deliveries, err := consumer.Consume(queue, "", false, false, false, false, nil)
 	must(t, err)
 	next(t, deliveries)
-	closedWith(t, next(t, closed), amqp.AccessRefused, "has expired")
+	closedWith(t, next(t, closed), amqp.AccessRefused, "credential expired")
 	holds(t, other, queue, "held")
 
 	inspect := func() error {
@@ -108,7 +108,7 @@ func (s *site) testExpiry091(t *testing.T) {
 		_, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 		return err
 	}
-	closedWith(t, inspect(), amqp.AccessRefused, "has expired")
+	closedWith(t, inspect(), amqp.AccessRefused, "credential expired")
 	must(t, conn.UpdateSecret(s.token(t, "app", time.Hour), "late"))
 	must(t, inspect())
 }
@@ -247,6 +247,6 @@ func (s *site) testExpirySTOMP(t *testing.T) {
 	c := stompOver(dialTCP(t, s.Nodes[0].STOMPAddr))
 	must(t, c.connect("", s.token(t, "app", shortLife)))
 	must(t, c.expect("SUBSCRIBE\nid:1\nack:client\ndestination:/amq/queue/"+queue, "MESSAGE", "held"))
-	must(t, c.expect("", "ERROR", "has expired"))
+	must(t, c.expect("", "ERROR", "credential expired"))
 	holds(t, other, queue, "held")
 }
