@@ -94,12 +94,13 @@ func withChain(entries ...ChainEntry) (*Service, *localStore) {
 
 func alone(s Source) ChainEntry { return ChainEntry{Authn: s, Authz: s} }
 
-var readsMail = []Grant{{Right: Read, Vhost: "^v$", Name: "^mail$"}}
+// readsAll needs no match. That would start the clock of the regular expressions, a goroutine that outlives a bubble.
+var readsAll = []Grant{{Right: Read, Vhost: ".*", Name: ".*"}}
 
 // newDirectory has a namesake of ann, whose password is "outside".
 func newDirectory() *directory {
 	return &directory{traits: Traits{Name: LDAP, MaxCalls: 4}, users: map[string]*Identity{
-		"outside": {Name: "ann", Tags: Tags{Management}, Grants: readsMail, CanLookup: true},
+		"outside": {Name: "ann", Tags: Tags{Management}, Grants: readsAll, CanLookup: true},
 	}}
 }
 
@@ -110,9 +111,9 @@ func token(id string) string {
 func newProvider() *directory {
 	in := time.Now().Add
 	return &directory{traits: Traits{Name: OAuth2, Secrets: Tokens}, users: map[string]*Identity{
-		token("first"):  {Name: "ann", Tags: Tags{Management}, Grants: readsMail, Expires: in(time.Minute)},
-		token("second"): {Name: "ann", Grants: []Grant{{Right: Write, Vhost: "v", Name: ".*"}}, Expires: in(time.Hour)},
-		token("bob"):    {Name: "bob", Grants: readsMail, Expires: in(time.Hour)},
+		token("first"):  {Name: "ann", Tags: Tags{Management}, Grants: readsAll, Expires: in(time.Minute)},
+		token("second"): {Name: "ann", Grants: []Grant{{Right: Write, Vhost: ".*", Name: ".*"}}, Expires: in(time.Hour)},
+		token("bob"):    {Name: "bob", Grants: readsAll, Expires: in(time.Hour)},
 	}}
 }
 
@@ -135,7 +136,9 @@ func failsAs(t *testing.T, err error, kind fault.Kind, text string) {
 func errOf[T any](_ T, err error) error { return err }
 
 func TestAnOutsideIdentityIsNotItsInternalNamesake(t *testing.T) {
-	s, store := withChain(ChainEntry{}, alone(newDirectory()))
+	ldap := newDirectory()
+	ldap.users["outside"].Grants = []Grant{{Right: Read, Vhost: "^v$", Name: "^mail$"}}
+	s, store := withChain(ChainEntry{}, alone(ldap))
 	inside, outside := logIn(t, s, "inside"), logIn(t, s, "outside")
 	if inside.Owner() != "ann" || outside.Owner() != "{ldap}ann" || outside.User(s.State()) != nil {
 		t.Errorf("the owners are %q and %q", inside.Owner(), outside.Owner())
