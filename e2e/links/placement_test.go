@@ -5,6 +5,7 @@ package links
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -159,13 +160,23 @@ func TestALinksTroubleIsShownEverywhereWithoutItsPassword(t *testing.T) {
 	} {
 		s.True(strings.Contains(shown.text, shown.want) && !strings.Contains(shown.text, password), "want %s and no password in %s", shown.want, shown.text)
 	}
-	labels := `{id="` + mover.ID + `",kind="shovel",link="mover",target="to",vhost="/"}`
-	for series, want := range map[string]float64{
-		`rabbitmq_shovel_dynamic{status="terminated"}`: 1, `rabbitmq_federation_links{status="error"}`: 1,
-		`warren_links{kind="shovel",state="down"}`: 1, "warren_link_up" + labels: 0, "warren_link_failures_total" + labels: 1,
-	} {
-		s.Equal(series, node.Metric(series), want)
+	scrapes := func(sample string) bool {
+		response, err := http.Get(node.APIURL() + "/metrics")
+		s.Must(err)
+		defer response.Body.Close()
+		text, err := io.ReadAll(response.Body)
+		s.Must(err)
+		return strings.Contains(string(text), "\n"+sample+"\n")
 	}
+	labels := `{id="` + mover.ID + `",kind="shovel",link="mover",target="to",vhost="/"}`
+	for _, sample := range []string{
+		`rabbitmq_shovel_dynamic{status="terminated"} 1`, `rabbitmq_federation_links{status="error"} 1`,
+		`warren_links{kind="shovel",state="down"} 1`, "warren_link_up" + labels + " 0", "warren_link_failures_total" + labels + " 1",
+	} {
+		s.True(scrapes(sample), "the metrics lack %s", sample)
+	}
+	_, shown := node.FindMetric("warren_link_up" + labels)
+	s.True(!shown, "the metrics name a link to a caller with no login")
 
 	// With no reconnect delay, only a restart tries again.
 	for i, restart := range []func(){
@@ -184,5 +195,6 @@ func TestALinksTroubleIsShownEverywhereWithoutItsPassword(t *testing.T) {
 	ch.Pub("", "from", "a", "b")
 	s.await("the shovel has counted", func() bool { return s.linksSeenBy(node)[0].Carried == 2 })
 	s.Equal("the last error", s.linksSeenBy(node)[0].LastError, mover.LastError)
-	s.Equal("warren_link_up", node.Metric("warren_link_up"+labels), 1.0)
+	s.True(scrapes("warren_link_up"+labels+" 1"), "the metrics do not say that the shovel is up")
+	s.await("the metrics have its lag", func() bool { return scrapes("warren_link_lag_messages" + labels + " 0") })
 }
