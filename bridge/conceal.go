@@ -3,6 +3,7 @@ package bridge
 import (
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -19,6 +20,18 @@ const (
 
 // uriPassword matches up to the last @ of a word, since a password that was not escaped may hold one.
 var uriPassword = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`)
+
+// conceal is for what the link reports. It leaves a password that is also a name in the link's ends, such as its
+// user's, since concealing the name would tell that it is the password.
+func (p *plan) conceal(text string) string {
+	if text == "" {
+		return ""
+	}
+	shown := strings.Join(slices.Concat(p.From.URIs, p.To.URIs, []string{p.From.String(), p.To.String()}), " ")
+	return conceal(text, slices.DeleteFunc(slices.Clone(p.Secrets), func(secret string) bool {
+		return secret == "" || concealWord(shown, secret) != shown
+	}))
+}
 
 // conceal takes passwords out of an error's text, where a library or the far side may have put them, and bounds it.
 func conceal(text string, secrets []string) string {

@@ -3,6 +3,8 @@ package bridge
 import (
 	"strings"
 	"testing"
+
+	"github.com/warrenmq/warren/bridge/internal/link"
 )
 
 func TestConceal(t *testing.T) {
@@ -19,5 +21,13 @@ func TestConceal(t *testing.T) {
 		if got := conceal(c.text, []string{c.secret}); got != c.want {
 			t.Errorf("%q became %q, want %q", c.text, got, c.want)
 		}
+	}
+}
+
+func TestConcealingDoesNotTellThatANameIsThePassword(t *testing.T) {
+	p := &plan{Plan: link.Plan{From: End{URIs: []string{"amqp://guest@east"}}, Secrets: []string{"guest", "s3cret"}}}
+	const want = "user guest of amqp://guest:***@east, and ***"
+	if got := p.conceal("user guest of amqp://guest:guest@east, and s3cret"); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

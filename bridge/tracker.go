@@ -22,7 +22,7 @@ func (t *tracker) enter(s *Service, j job, state link.State, reason string) {
 
 func (t *tracker) enterLocked(s *Service, j job, state link.State, reason string) {
 	now, old := s.config.Node.Peers.Now(), t.status
-	t.status.Assignment, t.status.State, t.status.Reason = j.index, state, conceal(reason, j.plan.Secrets)
+	t.status.Assignment, t.status.State, t.status.Reason = j.index, state, j.plan.conceal(reason)
 	if state == link.Down {
 		t.status.LastError, t.status.LastErrorAt = t.status.Reason, now
 		t.status.Failures++

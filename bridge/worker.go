@@ -202,7 +202,7 @@ func (w *worker) cleanUp(ctx context.Context, j job) {
 			break
 		}
 		if try == cleanUpTries {
-			s.loggerOf(p).Warn("cannot remove what a deleted link has left on the other broker", "error", conceal(err.Error(), p.Secrets))
+			s.loggerOf(p).Warn("cannot remove what a deleted link has left on the other broker", "error", p.conceal(err.Error()))
 			break
 		}
 		sleep(ctx, cleanUpDelay)

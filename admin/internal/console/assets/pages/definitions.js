@@ -59,7 +59,8 @@ export function Definitions() {
   return [
     pageHead({
       title: "Definitions",
-      about: "Users, vhosts, permissions, policies, queues, exchanges, bindings and links, in RabbitMQ's JSON. No messages.",
+      about:
+        "Users, vhosts, permissions, policies, queues, exchanges, bindings and links, in RabbitMQ's JSON. No messages.",
     }),
     columns(
       card(
@@ -122,7 +123,8 @@ function importNotice({ file, plan, imported }, confirm) {
   const summary = [
     counts,
     different && ` ${plural(different, "difference")} from the file will remain.`,
-    paused && ` ${plural(paused, "link")} will stay paused until started on the page Links. First stop them where they came from.`,
+    paused &&
+      ` ${plural(paused, "link")} will stay paused until started on the page Links. First stop them where they came from.`,
   ].filter(Boolean);
   const tone = different ? "warn" : "good";
   if (imported) return notice(tone, `Imported ${quote(file.name)}.`, summary);

@@ -53,7 +53,7 @@ function endCell({ host, vhost, queue, exchange }) {
 function stateCell({ state, reason, since, last_error, last_error_at }) {
   const earlier = last_error && last_error !== reason && last_error_at;
   return html`
-    <div>${badge(linkTones[state], capitalize(state))} ${since && html`<span class="muted small">${moment(since)}</span>`}</div>
+    <div>${badge(linkTones[state], capitalize(state))} ${since && html`<span class="muted small">for ${duration(Math.max(1000, Date.now() - since))}</span>`}</div>
     ${reason && html`<div class="small reason">${sentence(reason)}</div>`}
     ${earlier && html`<div class="muted small reason">Last failed ${moment(earlier)}: ${sentence(last_error)}</div>`}`;
 }
