@@ -80,7 +80,11 @@ func (s *site) shovelStatus(name string) (status shovelStatus) {
 // awaitShovel waits for a state whose reason has the given words.
 func (s *site) awaitShovel(name, state, words string) (status shovelStatus) {
 	s.Helper()
-	defer func() { s.Logf("the shovel: %+v", status) }()
+	defer func() {
+		if s.Failed() {
+			s.Logf("the shovel: %+v", status)
+		}
+	}()
 	s.await("shovel "+name+" is "+state+" with '"+words+"'", func() bool {
 		status = s.shovelStatus(name)
 		return status.State == state && strings.Contains(status.Reason, words)
@@ -218,7 +222,7 @@ func shovelLeavesAnOversizeMessage(here, there *site) {
 	source, target := from.Queue(nil), to.Queue(nil)
 	from.Pub("", source, "small", strings.Repeat("x", 3*shovelMaxMessageBytes))
 	here.putShovel("s", there.uris()[0], here.localURI(), Table{"src-queue": source, "dest-queue": target})
-	here.await("the shovel says why it stands", func() bool { return strings.Contains(here.shovelStatus("s").Reason, "max-message-size") })
+	here.awaitShovel("s", "waiting", "max-message-size")
 	here.pauseShovel("s")
 	to.Holds(target, "small")
 	here.await("the message is still at the source", func() bool {

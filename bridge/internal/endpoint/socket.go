@@ -74,7 +74,7 @@ func (s *socket) fill(p []byte) (int, error) {
 		if n >= smallReadBytes {
 			s.unclaimed.Add(int64(n))
 		}
-		if n > 0 {
+		if n > 0 || err == nil { // a pipe passes on even an empty write
 			return n, nil
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {

@@ -186,12 +186,8 @@ func (t *transfer) supervise(ctx, working context.Context, in consumer) error {
 		}
 		obstacle := t.obstacle()
 		if cause := context.Cause(in.context()); cause != nil {
-			if errors.Is(cause, endpoint.ErrOversize) {
-				obstacle = cause.Error()
-			}
-			// The source has taken its messages back, after its ack timeout for one. To consume them again while they
-			// cannot go on would use up their delivery limit, so the copies here find out when they can.
-			if obstacle == "" || t.source.numbers() || errors.Is(cause, errSourceGone) {
+			var wait bool
+			if obstacle, wait = t.afterSourceLoss(cause, obstacle); !wait {
 				return fmt.Errorf("at the source: %w", cause)
 			}
 		} else if t.finished(drained) {
@@ -199,6 +195,15 @@ func (t *transfer) supervise(ctx, working context.Context, in consumer) error {
 		}
 		t.report(obstacle)
 	}
+}
+
+// afterSourceLoss decides whether to wait rather than fail, once the source has taken its messages back, as it does after its
+// ack timeout. To consume them again while they cannot go on would use up their delivery limit, so the copies here find out when they can.
+func (t *transfer) afterSourceLoss(cause error, obstacle string) (reason string, wait bool) {
+	if errors.Is(cause, endpoint.ErrOversize) {
+		return cause.Error() + ": raise that, or remove the message and restart the link", true
+	}
+	return obstacle, obstacle != "" && !t.source.numbers() && !errors.Is(cause, errSourceGone)
 }
 
 func (t *transfer) report(obstacle string) {
