@@ -215,6 +215,7 @@ func shovelHoldsALargeBacklog(here, there *site) {
 		here.Equal("the next message", d.MessageId, number)
 		here.Must(d.Ack(false))
 	}
+	here.Equal("failures", here.shovelStatus("s").Failures, 0)
 }
 
 func shovelLeavesAnOversizeMessage(here, there *site) {
