@@ -194,6 +194,7 @@ func (t *translation) refuse(list string, obstacle func(management.Object) strin
 var exchangePlugins = map[string]string{
 	"x-consistent-hash": "rabbitmq_consistent_hash_exchange", "x-random": "rabbitmq_random_exchange", "x-modulus-hash": "rabbitmq_sharding",
 	"x-delayed-message": "rabbitmq_delayed_message_exchange", "x-message-deduplication": "rabbitmq_message_deduplication",
+	"x-federation-upstream": "rabbitmq_federation",
 }
 
 func (t *translation) exchangeObstacle(x management.Object) string {
