@@ -197,9 +197,14 @@ func (s *twoSites) checkArrivals(shovel *loadedShovel) {
 		return s.from.try(http.MethodGet, s.from.path("queues", shovel.name)+"/messages", nil, &page) == http.StatusOK &&
 			len(page.Counts) > 0 && page.Counts["ready"]+page.Counts["unacked"]+page.Counts["retrying"] == 0
 	})
-	count, c := s.to.Chan(0).Inspect(shovel.name).Messages, s.to.consume(shovel.name)
-	s.to.await("the destination of "+shovel.name+" is read", func() bool { return len(c.received()) >= count })
-	received := c.received()
+	ch := s.to.Chan(0)
+	received := make([]int, ch.Inspect(shovel.name).Messages)
+	reader := ch.SubNoAck(shovel.name)
+	for i := range received {
+		var err error
+		received[i], err = strconv.Atoi(string(reader.Next().Body))
+		s.to.Must(err)
+	}
 	s.to.Equal(shovel.name+": lost", len(missing(confirmed, received)), 0)
 	s.to.Equal(shovel.name+": repeats", repeats(received), 0)
 
