@@ -76,6 +76,8 @@ const (
 	TagInboundLinks  codec.Tag = 83
 	TagLinkNumber    codec.Tag = 84
 	TagLinkDelivery  codec.Tag = 85
+	TagKeptForLink   codec.Tag = 86
+	TagKeptForLinks  codec.Tag = 87
 
 	tagCopy      codec.Tag = 100
 	TagFollowing codec.Tag = 101

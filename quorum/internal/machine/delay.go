@@ -11,6 +11,7 @@ import (
 type waiting struct {
 	ranges       *rangeSet // soonest first
 	count, bytes int64
+	keptForLinks struct{ count, bytes int64 } // parts of those
 }
 
 func newWaiting() waiting { return waiting{ranges: newRangeSet()} }
@@ -29,8 +30,12 @@ func (q *Queue) tally(t timedRange, sign int64) *rangeSet {
 	if t.waitsAs() == Retrying {
 		w = &q.retrying
 	}
-	w.count += sign * int64(t.count)
-	w.bytes += sign * q.store.bodyBytes(t.id, t.count)
+	count, bytes := sign*int64(t.count), sign*q.store.bodyBytes(t.id, t.count)
+	w.count, w.bytes = w.count+count, w.bytes+bytes
+	if t.keptForLink {
+		w.keptForLinks.count += count
+		w.keptForLinks.bytes += bytes
+	}
 	return w.ranges
 }
 
@@ -78,7 +83,7 @@ func (q *Queue) requeue(m messageRange, outcome entry.Outcome, spared bool) {
 	} else if outcome == entry.Peek {
 		m.failures = max(m.failures, 1) // which flags it as redelivered
 	}
-	m.suspect = q.isSuspect(m, outcome)
+	m.suspect, m.keptForLink = q.isSuspect(m, outcome), false
 	retry := outcome == entry.Return && s.RetryReturned || (outcome == entry.Fail || outcome == entry.Lost) && s.RetryFailed
 	requeued := history.Step{Kind: history.Requeued, Detail: uint8(outcome)}
 	switch {

@@ -13,7 +13,7 @@ import (
 // outboundLinks are the links that consume from the queue. Package linkwire has the protocol.
 //
 // A link has no place of its own for messages. What it gives back is retrying until linkwire.Hold has passed, and then
-// ready, so it expires and is purged, moved and counted like any message. The link only remembers where to look.
+// ready, so it expires and is purged, moved and saved like any message. The link only remembers where to look.
 type outboundLinks struct {
 	all        []*outboundLink // sorted by key
 	byConsumer map[consumerName]*outboundLink
@@ -227,6 +227,7 @@ func (q *Queue) settleNumber(l *lane, h *held, outcome entry.Outcome) (returned 
 		q.note(m, requeued)
 		q.enqueue(m)
 	default:
+		m.keptForLink = true
 		s.due = min(after(q.now, linkwire.Hold.Microseconds()), m.expires)
 		q.note(m, requeued)
 		q.delay(timedRange{m, s.due})

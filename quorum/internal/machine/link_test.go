@@ -33,6 +33,15 @@ func checkLinks(t testing.TB, q *Queue) {
 			t.Fatalf("%+v has not moved on", k)
 		}
 	}
+	var kept int64
+	for _, r := range q.retrying.ranges.Items() {
+		if r.keptForLink {
+			kept++
+		}
+	}
+	if kept != q.retrying.keptForLinks.count {
+		t.Fatalf("%d messages are kept for links, and count as %d", kept, q.retrying.keptForLinks.count)
+	}
 	bytes := 0
 	for _, k := range q.inbound.all {
 		bytes += k.footprint().bytes
@@ -121,5 +130,20 @@ func TestAUserWithManyLinksPushesOutOnlyItsOwn(t *testing.T) {
 	deliveries := slices.Collect(q.Deliveries(nodeLane(2), 0))
 	if q.counters.Duplicates != 1 || len(deliveries) != 1 || deliveries[0].Ticket.Series != 1 {
 		t.Fatalf("the other user's link was forgotten: %d duplicates, %+v", q.counters.Duplicates, deliveries)
+	}
+}
+
+func TestWhatIsKeptForALinkCountsAsUnacked(t *testing.T) {
+	q, lane := newDrivenQueue(t, plainSettings()), nodeLane(1)
+	q.send(lane, append(plainPublishes(3), linkConsume(1, entry.LinkKey{}, 2))...)
+	q.lead(&entry.EndLane{Lane: lane})
+	q.Queue = restored(t, q.Queue)
+	if s := q.Stats(); s.Ready != 1 || s.Unacked != 2 || s.UnackedBytes != 2 || s.Delayed != 0 {
+		t.Fatalf("while they are kept: %+v", s)
+	}
+	q.clock += linkwire.Hold.Microseconds()
+	q.commit()
+	if s := q.Stats(); s.Ready != 3 || s.Unacked != 0 || s.UnackedBytes != 0 {
+		t.Fatalf("afterwards: %+v", s)
 	}
 }

@@ -23,10 +23,11 @@ const topPriority = math.MaxUint8
 
 // marks are what few messages have.
 type marks struct {
-	suspect   bool // it is delivered alone: see isolation.go
-	maybeSeen bool // it was read ahead by a lane that was then lost: see readahead.go
-	parkedFor entry.ParkReason
-	diedOf    Reason // of a parked dead letter
+	suspect     bool // it is delivered alone: see isolation.go
+	maybeSeen   bool // it was read ahead by a lane that was then lost: see readahead.go
+	keptForLink bool // while it is retrying: it waits for a link's next attempt
+	parkedFor   entry.ParkReason
+	diedOf      Reason // of a parked dead letter
 }
 
 // pack gives the marks as one number, which is 0 if there are none.
@@ -38,11 +39,14 @@ func (m marks) pack() int64 {
 	if m.maybeSeen {
 		n |= 2
 	}
+	if m.keptForLink {
+		n |= 4
+	}
 	return n
 }
 
 func unpackMarks(n int64) marks {
-	return marks{suspect: n&1 != 0, maybeSeen: n&2 != 0, parkedFor: entry.ParkReason(n >> 8), diedOf: Reason(n >> 16)}
+	return marks{suspect: n&1 != 0, maybeSeen: n&2 != 0, keptForLink: n&4 != 0, parkedFor: entry.ParkReason(n >> 8), diedOf: Reason(n >> 16)}
 }
 
 // portableFailures is the count for where marks do not go: another queue, or a backup. It keeps the message flagged.

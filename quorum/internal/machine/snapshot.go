@@ -168,6 +168,7 @@ func (r *messageRange) code(c *codec.Coder) {
 	codec.Uint(c, &r.priority)
 	codec.Optional(c, entry.TagMarks, &r.marks, func() {
 		entry.OptionalFlag(c, entry.TagMaybeSeen, &r.maybeSeen)
+		entry.OptionalFlag(c, entry.TagKeptForLink, &r.keptForLink)
 		c.Bool(&r.suspect)
 		r.parkedFor.Code(c)
 		r.diedOf.code(c)
@@ -192,6 +193,7 @@ func decodeRanges(c *codec.Coder, ranges *rangeSet) {
 
 func (w *waiting) code(c *codec.Coder, codeRanges rangesCoder) {
 	codec.Int(c, &w.count, &w.bytes)
+	codec.Optional(c, entry.TagKeptForLinks, &w.keptForLinks, func() { codec.Int(c, &w.keptForLinks.count, &w.keptForLinks.bytes) })
 	codeRanges(c, w.ranges)
 }
 

@@ -100,6 +100,10 @@ func (q *Queue) Stats() Stats {
 		Undecided: uint64(q.coordinator.undecided), Overdue: uint64(q.coordinator.overdue),
 		Retained: q.past.messages, RetainedBytes: q.past.bytes, RetainedTime: q.past.earliest(),
 	}
+	// To an operator, what is kept for a link is still that link's to ack.
+	kept := uint64(q.retrying.keptForLinks.count)
+	s.Unacked, s.Delayed, s.Retrying = s.Unacked+kept, s.Delayed-kept, s.Retrying-kept
+	s.UnackedBytes += uint64(q.retrying.keptForLinks.bytes)
 	for h := range q.bufferedMessages {
 		s.ReadyBytes += uint64(q.store.bodyBytes(h.message.id, 1))
 	}
