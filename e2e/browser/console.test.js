@@ -7,6 +7,7 @@ import "./scenarios/prepared.js";
 import "./scenarios/keys.js";
 import "./scenarios/managing.js";
 import "./scenarios/links.js";
+import "./scenarios/standby.js";
 import "./scenarios/access.js";
 import "./scenarios/audit.js";
 import "./scenarios/safety.js";

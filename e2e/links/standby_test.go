@@ -94,16 +94,21 @@ func TestAStandbyOutlivesItsSiteAndTheSiteComesBack(t *testing.T) {
 	west.catchUp()
 
 	// Under a new leader a queue does not know what has changed since the standby's last read.
-	east.cluster.Nodes[0].Kill()
-	east.awaitDeliveries(worker, 500)
+	// A message has been acked once the worker has had a prefetch of later ones on the same connection.
+	const prefetch = 500
 	handled := worker.received()
-	east.awaitDeliveries(worker, 1000) // more than its prefetch, so those have been acked
+	handled = slices.Clone(handled[:max(len(handled)-prefetch, 0)])
+	east.cluster.Nodes[0].Kill()
+	reconnected := len(worker.received()) + prefetch
+	east.awaitDeliveries(worker, 3*prefetch)
+	handled = append(handled, worker.received()[reconnected:reconnected+prefetch]...)
 	west.catchUp()
 
 	east.awaitConfirms(p, 500)
 	line.cut() // so that something is sure to be missing
 	east.awaitConfirms(p, 200)
-	east.cluster.Kill()
+	east.cluster.Nodes[1].Kill()
+	east.cluster.Nodes[2].Kill()
 	killed := time.Now()
 	p.stop()
 	worker.stop()
@@ -120,9 +125,7 @@ func TestAStandbyOutlivesItsSiteAndTheSiteComesBack(t *testing.T) {
 		west.True(c.at.UnixMilli() >= was.CompleteAt, "message %d is missing, and was confirmed %v before the instant that promote named",
 			c.number, time.UnixMilli(was.CompleteAt).Sub(c.at))
 	}
-	if len(work) > 0 {
-		west.True(slices.Min(work) > slices.Max(handled), "message %d had been acked, and is on the standby", slices.Min(work))
-	}
+	west.Equal("acked messages on the standby", repeats(slices.Concat(work, handled)), repeats(handled))
 
 	// The first site comes back with messages that the standby never had.
 	west.Chan(west.running()).Pub("", "backlog", "-1", "-2")

@@ -27,6 +27,8 @@ const (
 	// queuesAtOnce bounds the queues here that are written to at a time, and queueTimeout the wait for each.
 	queuesAtOnce = 256
 	queueTimeout = 15 * time.Second
+	// failureGrace outlasts the start of a queue and a failover, which are no news.
+	failureGrace = 2 * time.Second
 	// MQTT's state is read whole, so the pause is mqttShare times as long as that took, if that is longer than mqttInterval.
 	mqttInterval = 2 * time.Second
 	mqttShare    = 20
@@ -74,7 +76,7 @@ func (c Cluster) follow(ctx context.Context, p *router.Parameter, spec linkspec.
 
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	ctx = event.WithActor(ctx, event.Actor{User: p.Creator.Name, Client: "standby"})
+	ctx = event.WithActor(ctx, event.Actor{User: p.Creator.Owner(), Client: "standby"})
 	ctx, cancel := context.WithCancel(router.WhileStandby(ctx, p.Vhost, p.CreatedIndex))
 	defer cancel()
 	helpers.Go(func() { f.progress.keep(ctx) })
@@ -198,7 +200,7 @@ func (f *follower) round(ctx context.Context, began time.Time) (more bool, err e
 	if more, err = f.read(ctx, chosen(copies, (*queueCopy).needsRead), !alarmed); err != nil {
 		return false, err
 	}
-	released := chosen(copies, func(c *queueCopy) bool { return c.deferred != nil && f.coverage.endHandOver(c.head.Queue) })
+	released := chosen(copies, func(c *queueCopy) bool { return c.canRelease() && f.coverage.endHandOver(c.head.Queue) })
 	inParallel(ctx, released, func(ctx context.Context, _ int, c *queueCopy) { c.release(ctx) })
 	failure = cmp.Or(failure, f.topology.removeObsolete(ctx))
 	if ctx.Err() != nil {
@@ -231,7 +233,7 @@ func (f *follower) matchQueues(began time.Time) []*queueCopy {
 			if c != nil && c.claimed {
 				f.attempt.Logger.Info("the standby starts again from the present in a queue that has been revived or made anew", "queue", name)
 			}
-			c = &queueCopy{name: name}
+			c = &queueCopy{name: name, failingSince: cmp.Or(c, new(queueCopy)).failingSince}
 			f.coverage.restart(head.Queue)
 		}
 		c.begin(head, local, local != nil && f.Queues.Client.HasLeader(local))
@@ -294,7 +296,11 @@ func (f *follower) report(began time.Time, copies []*queueCopy, failure error) {
 	var failed []*queueCopy
 	for _, c := range copies {
 		missing += c.missing()
-		if c.failure != nil {
+		if c.failure == nil {
+			c.failingSince = time.Time{}
+		} else if c.failingSince.IsZero() {
+			c.failingSince = began
+		} else if began.Sub(c.failingSince) > failureGrace {
 			failed = append(failed, c)
 		}
 	}
@@ -307,7 +313,7 @@ func (f *follower) report(began time.Time, copies []*queueCopy, failure error) {
 		first := slices.MinFunc(failed, func(a, b *queueCopy) int { return cmp.Compare(a.name, b.name) })
 		failure = fmt.Errorf("queue '%s' is not being copied: %w", first.name, first.failure)
 		if len(failed) > 1 {
-			failure = fmt.Errorf("%w; nor are %d more", failure, len(failed)-1)
+			failure = fmt.Errorf("%w; the same goes for %d more", failure, len(failed)-1)
 		}
 	}
 	if failure != nil {

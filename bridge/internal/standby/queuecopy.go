@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/warrenmq/warren/internal/standbyformat"
 	"github.com/warrenmq/warren/quorum"
@@ -22,7 +23,8 @@ type queueCopy struct {
 	head  standbyformat.Head // the latest; without a leader it keeps the generation of the one before
 	local *router.Queue      // nil if there is none
 	// failure is why it has not been copied in this round.
-	failure error
+	failure      error
+	failingSince time.Time
 
 	copier    *quorum.Copier // nil before the queue is claimed, and after any failure to write to it
 	claimed   bool           // ever
@@ -127,6 +129,10 @@ func resumable(c standbyformat.Cursor) uint64 {
 		return 0
 	}
 	return c.Index
+}
+
+func (c *queueCopy) canRelease() bool {
+	return c.deferred != nil && !errors.Is(c.failure, errStoppedHere)
 }
 
 // release applies the deferred fates.

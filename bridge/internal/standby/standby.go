@@ -49,7 +49,7 @@ func (c Cluster) Plans(view *router.View, vhost string) []link.Plan {
 		return nil // it was checked before it was stored
 	}
 	plan := link.Plan{
-		Kind: link.Standby, Vhost: vhost, Name: p.Name, Version: strconv.FormatUint(p.ChangedIndex, 10), Paused: p.Paused, User: p.Creator.Name,
+		Kind: link.Standby, Vhost: vhost, Name: p.Name, Version: strconv.FormatUint(p.ChangedIndex, 10), Paused: p.Paused, User: p.Creator.Owner(),
 		From: link.End{Host: spec.URLs[0].Host, Vhost: vhost}, To: link.End{Vhost: vhost}, ReconnectDelay: reconnectDelay,
 		Run: func(ctx context.Context, attempt *link.Attempt) error { return c.follow(ctx, p, spec, attempt) },
 	}

@@ -61,7 +61,10 @@ export function Standbys() {
     { label: "State", cell: stateCell },
     { label: "Behind by", sort: "lag_seconds", number: true, cell: lagCell },
     { label: "Known missing", sort: "missing_messages", number: true, cell: (s) => countCell(s.missing_messages) },
-    { label: "", cell: (s) => button({ label: "Promote", kind: "danger", forbidden, onClick: () => askToPromote(s.vhost) }) },
+    {
+      label: "",
+      cell: (s) => button({ label: "Promote", kind: "danger", forbidden, onClick: () => askToPromote(s.vhost) }),
+    },
   ];
   const none = empty(
     "rotate-ccw",
@@ -69,7 +72,10 @@ export function Standbys() {
     "warren ctl follow makes a vhost here keep a copy of one at another site, with the messages that are still unhandled.",
   );
   return [
-    pageHead({ title: "Standbys", about: "The vhosts that follow another site, and take no clients until they are promoted." }),
+    pageHead({
+      title: "Standbys",
+      about: "The vhosts that follow another site, and take no clients until they are promoted.",
+    }),
     useList({ path: "standbys", noun: "standbys", tools: [], none, columns }),
   ];
 }
