@@ -6,12 +6,14 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	. "github.com/warrenmq/warren/e2e/internal/harness"
+	"github.com/warrenmq/warren/e2e/internal/identity"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
@@ -45,6 +47,7 @@ func TestShovels(t *testing.T) {
 		run(name+" with Warren", otherWarren.inVhost, test)
 	}
 	run("run by RabbitMQ", rabbit, shovelledByRabbitMQ)
+	t.Run("TLS and an alarm", func(t *testing.T) { t.Parallel(); shovelWaitsOutAnAlarmOverTLS(home.inVhost(t, "tls")) })
 	run("user_id", rabbit, shovelExplainsAUserID)
 	run("rights", otherWarren.inVhost, shovelHasItsCreatorsRights)
 	run("loops", otherWarren.inVhost, shovelDoesNotFeedItself)
@@ -368,4 +371,27 @@ func shovelDoesNotFeedItself(here, there *site) {
 	here.putShovel("s", local, there.uris()[0], Table{"src-queue": source, "dest-queue": source})
 	here.awaitShovel("s", "running", "")
 	there.Chan(0).Holds(source, "1")
+}
+
+func shovelWaitsOutAnAlarmOverTLS(here *site) {
+	files, address := identity.NewCertificate(here.T), testcluster.ReserveAddress(here.T)
+	secure := []string{"--tls-cert-file", files.CertFile, "--tls-key-file", files.KeyFile, "--amqps-addr", address, "--https-addr", testcluster.ReserveAddress(here.T)}
+	there := warrenSite(here.T, 1, testcluster.WithFlags(secure...), testcluster.WithFlags("--disk-free-limit", "1000000000000000000"))
+	ch, uri := here.Chan(0), "amqps://guest:guest@"+address
+	source := ch.Queue(nil)
+	ch.Pub("", source, Numbers(1, 20)...)
+	here.putShovel("s", here.localURI(), uri, Table{"src-queue": source, "dest-queue": "far"})
+	here.awaitShovel("s", "down", "unknown authority")
+	here.putShovel("s", here.localURI(), uri+"?cacertfile="+url.QueryEscape(files.CAFile), Table{"src-queue": source, "dest-queue": "far"})
+	here.awaitShovel("s", "waiting", "blocked its publishers")
+	here.pauseShovel("s")
+	ch.WaitCounts(source, 20, 0)
+
+	node := there.cluster.Nodes[0]
+	node.Stop(syscall.SIGTERM)
+	node.Flags = secure
+	node.Start()
+	here.startShovel("s")
+	here.awaitShovel("s", "running", "")
+	there.Chan(0).Holds("far", Numbers(1, 20)...)
 }
