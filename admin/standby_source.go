@@ -62,14 +62,23 @@ func sendSequence(c *call, items []byte) error {
 }
 
 // checkFollowable refuses a node that may know too little, and a standby, whose lag its own standby could not tell.
-func checkFollowable(c *call) error {
+// It also refuses a request that is meant for another site, as the standby's URLs may have come to lead to two.
+func (h *followedHandlers) checkFollowable(c *call) error {
 	if c.stale {
 		return unavailable("this node is out of touch with a majority of the cluster")
 	}
 	if c.view.Standby(c.vhost()) != nil {
 		return fail(http.StatusConflict, "vhost '%s' is a standby itself: follow the site that it follows", c.vhost())
 	}
-	return nil
+	site, err := c.number("site", h.siteOf(c), math.MaxUint64)
+	if err == nil && site != h.siteOf(c) {
+		return fail(http.StatusConflict, "this is another cluster than the standby has followed, or its vhost has been made anew")
+	}
+	return err
+}
+
+func (h *followedHandlers) siteOf(c *call) uint64 {
+	return hashOf(fmt.Append(nil, h.node.ClusterName(), "/", c.view.Vhost(c.vhost()).CreatedIndex))
 }
 
 func definitionsForStandby(view *router.View, vhost string) (*standbyformat.Definitions, error) {
@@ -88,7 +97,7 @@ func definitionsForStandby(view *router.View, vhost string) (*standbyformat.Defi
 }
 
 func (h *followedHandlers) getDefinitions(c *call) error {
-	if err := checkFollowable(c); err != nil {
+	if err := h.checkFollowable(c); err != nil {
 		return err
 	}
 	defs, err := definitionsForStandby(c.view, c.vhost())
@@ -121,12 +130,12 @@ func (h *followedHandlers) versionOf(view *router.View, vhost string) (uint64, e
 func (h *followedHandlers) getHeads(c *call) error {
 	known, err := c.number("unless", 0, math.MaxUint64)
 	if err == nil {
-		err = checkFollowable(c)
+		err = h.checkFollowable(c)
 	}
 	if err != nil {
 		return err
 	}
-	heads := standbyformat.Heads{Site: hashOf(fmt.Append(nil, h.node.ClusterName(), "/", c.view.Vhost(c.vhost()).CreatedIndex))}
+	heads := standbyformat.Heads{Site: h.siteOf(c)}
 	if heads.Definitions, err = h.versionOf(c.view, c.vhost()); err != nil {
 		return err
 	}
@@ -145,7 +154,7 @@ func (h *followedHandlers) getHeads(c *call) error {
 
 // readChanges answers the queries in their order, until the answer is full.
 func (h *followedHandlers) readChanges(c *call) error {
-	if err := checkFollowable(c); err != nil {
+	if err := h.checkFollowable(c); err != nil {
 		return err
 	}
 	var queries []*standbyformat.Query

@@ -239,6 +239,7 @@ func standbyFollowsNoOtherSite(east, west *site) {
 	east.put(east.path("vhosts"), Table{})
 	west.await("the link says what is wrong", func() bool { return strings.Contains(west.standbyStatus().Link.Reason, "made anew") })
 	west.awaitState("q", "ready", 1)
+	east.Equal("a read that is meant for another site", east.try(http.MethodGet, east.path("vhosts")+"/follow/definitions?site=1", nil, nil), http.StatusConflict)
 	west.put(west.path("standbys"), Table{"uri": followURLs(east.httpAddresses), "discard": true})
 	west.await("it follows the new vhost", func() bool {
 		return west.try(http.MethodGet, west.path("queues", "q"), nil, nil) == http.StatusNotFound

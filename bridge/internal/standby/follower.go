@@ -184,7 +184,7 @@ func (f *follower) round(ctx context.Context, began time.Time) (more bool, err e
 		return false, errOtherSite
 	}
 	if f.heads.Definitions != f.topology.version {
-		defs, err := f.site.definitions(ctx)
+		defs, err := f.site.definitions(ctx, f.heads.Site)
 		if err == nil {
 			err = f.topology.want(defs)
 		}
@@ -262,7 +262,7 @@ func (f *follower) read(ctx context.Context, copies []*queueCopy, withMessages b
 	}
 	var answers map[uint64]*standbyformat.Changes
 	if len(queries) > 0 {
-		if answers, err = f.site.changes(ctx, queries); err != nil {
+		if answers, err = f.site.changes(ctx, f.heads.Site, queries); err != nil {
 			return false, err
 		}
 	}

@@ -80,8 +80,9 @@ func (s *site) heads(ctx context.Context, known uint64) (heads *standbyformat.He
 	return heads, err
 }
 
-func (s *site) definitions(ctx context.Context) (defs *standbyformat.Definitions, err error) {
-	err = s.ask(ctx, s.path("follow/definitions"), nil, func(r io.Reader) (err error) {
+// definitions and changes take the Site of the heads that they are to go with.
+func (s *site) definitions(ctx context.Context, id uint64) (defs *standbyformat.Definitions, err error) {
+	err = s.ask(ctx, s.path("follow/definitions?site="+strconv.FormatUint(id, 10)), nil, func(r io.Reader) (err error) {
 		defs, err = standbyformat.ReadOne[standbyformat.Definitions](r)
 		return err
 	})
@@ -89,12 +90,12 @@ func (s *site) definitions(ctx context.Context) (defs *standbyformat.Definitions
 }
 
 // changes may answer only some of the queries, the first ones rather than the last.
-func (s *site) changes(ctx context.Context, queries []standbyformat.Query) (byQueue map[uint64]*standbyformat.Changes, err error) {
+func (s *site) changes(ctx context.Context, id uint64, queries []standbyformat.Query) (byQueue map[uint64]*standbyformat.Changes, err error) {
 	var body bytes.Buffer
 	for i := range queries {
 		_ = standbyformat.Write(&body, &queries[i]) // a write to a Buffer never fails
 	}
-	err = s.ask(ctx, s.path("follow/changes"), body.Bytes(), func(r io.Reader) error {
+	err = s.ask(ctx, s.path("follow/changes?site="+strconv.FormatUint(id, 10)), body.Bytes(), func(r io.Reader) error {
 		byQueue = map[uint64]*standbyformat.Changes{}
 		for changes, err := range standbyformat.Read[standbyformat.Changes](r) {
 			if err != nil {
