@@ -224,7 +224,8 @@ func shovelHoldsALargeBacklog(here, there *site) {
 func shovelLeavesAnOversizeMessage(here, there *site) {
 	from, to := there.Chan(0), here.Chan(0)
 	source, target := from.Queue(nil), to.Queue(nil)
-	from.Pub("", source, "small", strings.Repeat("x", 3*shovelMaxMessageBytes))
+	// The shovel's limit on what it reads ahead starts again with each delivery, so this is more than twice that limit.
+	from.Pub("", source, "small", strings.Repeat("x", 6*shovelMaxMessageBytes))
 	here.putShovel("s", there.uris()[0], here.localURI(), Table{"src-queue": source, "dest-queue": target})
 	here.awaitShovel("s", "waiting", "max-message-size")
 	here.pauseShovel("s")
