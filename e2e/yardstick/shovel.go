@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"sync"
 	"time"
 )
@@ -74,6 +75,7 @@ func shovel(from, to *cluster, queue, destination string) (rate float64, cpu tim
 	time.Sleep(time.Second)
 
 	cpu = -from.cpu() - to.cpu()
+	destination = strings.TrimSuffix(destination, "/") // which RabbitMQ's shovel takes for a vhost with no name
 	from.putShovel(queue, map[string]string{"src-uri": "amqp://", "src-queue": queue, "dest-uri": destination, "dest-queue": queue})
 	arrived := 0
 	awaitArrivals := func(least int) {
