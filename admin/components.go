@@ -148,10 +148,10 @@ func (h componentHandlers) putPolicy(c *call) error {
 	if p.Pattern == nil {
 		return missing("value.pattern")
 	}
-	return c.put(h.router.PutPolicy(c.ctx, router.Policy{
+	return storePolicy(c, h.router, router.Policy{
 		Vhost: c.vhost(), Name: c.name(), Operator: c.params["component"] == operatorPolicyComponent,
 		Pattern: *p.Pattern, ApplyTo: p.ApplyTo, Priority: int64(p.Priority), Definition: p.Definition,
-	}))
+	})
 }
 
 // putLimits replaces all of a vhost's limits. It sets before it clears, so that a refusal changes nothing.

@@ -98,3 +98,35 @@ func TestWhatAPolicymakerMayNotLink(t *testing.T) {
 	policymaker.do("DELETE"+upstreamPath+"near/paused", "").is(204)
 	policymaker.do("GET"+upstreamPath+"near", "").has("paused", "false").has("creator", `"pm"`)
 }
+
+func TestWhichUpstreamsAPolicymakerMayFederateWith(t *testing.T) {
+	n, policymaker := startShop(t)
+	for name, keys := range map[string]string{
+		"far": `"uri": "amqp://app:pw@eu.invalid"`, "home": `"uri": "amqp:///%2F"`, "raw": `"uri": "amqp://", "as-published": true`,
+	} {
+		n.guest.do("PUT"+upstreamPath+name, value("{"+keys+"}")).is(201)
+	}
+	const policyPath, setPath, outside = "PUT /api/policies/shop/p", "PUT /api/parameters/federation-upstream-set/shop/s", "no permission in vhost '/'"
+	policy := func(pattern, keys string) string {
+		return `{"pattern": "` + pattern + `", "definition": {` + keys + `}}`
+	}
+
+	policymaker.do(setPath, value(`[{"upstream": "home"}]`)).is(401).mentions(outside)
+	n.guest.do(setPath, value(`[{"upstream": "home"}]`)).is(201)
+	policymaker.do(setPath, value(`[{"upstream": "home"}, {"upstream": "far"}]`)).is(204)
+	for keys, reason := range map[string]string{
+		`"federation-upstream": "home"`:       outside,
+		`"federation-upstream-set": "all"`:    outside,
+		`"federation-upstream-set": "s"`:      outside,
+		`"federation-upstream-pattern": "^h"`: outside,
+		`"federation-upstream": "raw"`:        "as-published",
+	} {
+		policymaker.do(policyPath, policy("^absent", keys)).is(401).mentions(reason)
+		policymaker.do("PUT /api/parameters/policy/shop/p", value(policy("^absent", keys))).is(401).mentions(reason)
+	}
+	policymaker.do(policyPath, policy("^absent", `"federation-upstream": "far"`)).is(201)
+
+	n.guest.do(policyPath, policy("^absent", `"federation-upstream": "home"`)).is(204)
+	policymaker.do(policyPath, policy("^absent", `"federation-upstream": "home", "max-length": 5`)).is(204)
+	policymaker.do(policyPath, policy("^other", `"federation-upstream": "home"`)).is(401).mentions(outside)
+}

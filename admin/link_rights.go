@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 //
 // Within this cluster a link has the rights of whoever last set or started it, and those are checked as it runs. What is left to
 // guard is what a link has beyond them: the node's network, the node's files, and passwords that someone else has stored.
+// A policy or a set makes links with an upstream's rights, so it is guarded too.
 // No rule here favours the stored link's creator, since any policymaker of the vhost can become that by starting it.
 
 // A linkChange is a valid parameter that a caller wants to set.
@@ -41,7 +43,7 @@ func (l linkChange) checkRights(c *call) error {
 	case c.user.Is(auth.Administrator):
 		return nil
 	case l.next.Component == linkspec.UpstreamSetComponent:
-		return l.checkOverrides()
+		return cmp.Or(l.checkOverrides(), l.checkMembers(c))
 	case l.storesAsPublished():
 		return denied("only an administrator may set or start an upstream with 'as-published'")
 	case l.stored != nil && linkspec.OnlyTunes(l.next.Value, l.stored.Value):
@@ -121,6 +123,46 @@ func (l linkChange) checkOverrides() error {
 	for _, source := range overriddenSources(l.next) {
 		if !slices.Contains(allowed, source) {
 			return denied("only an administrator may give upstream '%s' another 'exchange' or 'queue' in a set: define an upstream of your own for that", source.upstream)
+		}
+	}
+	return nil
+}
+
+// checkMembers lets a set keep the members that it has.
+func (l linkChange) checkMembers(c *call) error {
+	known := c.view.Upstreams(c.vhost())
+	kept := known.InSet(l.stored)
+	return checkUse(c, slices.DeleteFunc(known.InSet(l.next), func(u router.Upstream) bool {
+		return slices.ContainsFunc(kept, func(old router.Upstream) bool { return old.Parameter == u.Parameter })
+	}))
+}
+
+// checkFederationRights lets a policy keep the upstreams that it has for the same names.
+func checkFederationRights(c *call, next *router.Policy) error {
+	choice, federates := next.Upstreams()
+	if !federates || c.user.Is(auth.Administrator) {
+		return nil
+	}
+	stored := c.view.Policy(next.Vhost, next.Name, next.Operator)
+	if stored != nil && stored.Pattern == next.Pattern && cmp.Or(stored.ApplyTo, "all") == cmp.Or(next.ApplyTo, "all") {
+		if old, _ := stored.Upstreams(); old == choice {
+			return nil
+		}
+	}
+	return checkUse(c, c.view.Upstreams(next.Vhost).ChosenBy(choice))
+}
+
+// checkUse keeps a policymaker from getting rights in this cluster through an upstream that they could not have set.
+// It looks at whole vhosts: wherever they have a permission, a policy's dead-letter-exchange already lets them reach every queue.
+func checkUse(c *call, upstreams []router.Upstream) error {
+	for _, u := range upstreams {
+		if u.AsPublished {
+			return denied("only an administrator may federate with upstream '%s', since it has 'as-published'", u.Parameter.Name)
+		}
+		for _, uri := range u.URIs {
+			if uri.Local() && !c.may(contentsScope, uri.Vhost) {
+				return denied("user '%s' has no permission in vhost '%s', which upstream '%s' names", c.user.Name, uri.Vhost, u.Parameter.Name)
+			}
 		}
 	}
 	return nil

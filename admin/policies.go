@@ -54,10 +54,17 @@ func (h policyHandlers) put(c *call) error {
 	if spec.Pattern == nil { // an empty one would match everything
 		return missing("pattern")
 	}
-	return c.put(h.router.PutPolicy(c.ctx, router.Policy{
+	return storePolicy(c, h.router, router.Policy{
 		Vhost: c.vhost(), Name: c.name(), Operator: h.operator,
 		Pattern: *spec.Pattern, ApplyTo: spec.ApplyTo, Priority: int64(spec.Priority), Definition: spec.Definition,
-	}))
+	})
+}
+
+func storePolicy(c *call, r *router.Router, p router.Policy) error {
+	if err := checkFederationRights(c, &p); err != nil {
+		return err
+	}
+	return c.put(r.PutPolicy(c.ctx, p))
 }
 
 func (h policyHandlers) delete(c *call) error {

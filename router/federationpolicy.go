@@ -41,6 +41,11 @@ func upstreamChoiceIn(definition field.Table) (choice UpstreamChoice, found bool
 	return UpstreamChoice{definition[i].Name, value}, true
 }
 
+// Upstreams returns what the policy federates with.
+func (p *Policy) Upstreams() (choice UpstreamChoice, federates bool) {
+	return upstreamChoiceIn(p.Definition)
+}
+
 // Upstreams returns what the exchange's policy federates it with. An internal exchange is never federated.
 // Federation's own are internal, and a policy that matched them would have each link make another.
 func (x *Exchange) Upstreams() (choice UpstreamChoice, federated bool) {
@@ -52,14 +57,14 @@ func (x *Exchange) Upstreams() (choice UpstreamChoice, federated bool) {
 
 // Upstreams returns what the queue's policy federates it with.
 func (q *Queue) Upstreams() (choice UpstreamChoice, federated bool) {
-	if !q.Federable() {
+	if !q.federable() {
 		return UpstreamChoice{}, false
 	}
 	return upstreamChoiceIn(q.EffectiveDefinition)
 }
 
-// Federable is false for a stream, a queue of Warren's own, and the buffer of a federated exchange.
-func (q *Queue) Federable() bool {
+// federable is false for a stream, a queue of Warren's own, and the buffer of a federated exchange.
+func (q *Queue) federable() bool {
 	_, buffer := q.Arguments.Get(internalPurpose)
 	return !buffer && q.Type != Stream && !isOwnQueue(q.Name)
 }

@@ -12,7 +12,8 @@ import (
 
 // VhostsWithOtherLinks lists the vhosts, deleted ones too, whose links may not be those that they had in an older
 // view: their parameters differ, or which of their exchanges and queues are federated, or the cluster's name.
-// It costs about as much as the changes between the views did, and nothing where there are no parameters.
+// It costs about as much as the changes between the views did, and a reading of the upstreams where a queue has come or gone.
+// It costs nothing where there are no parameters.
 func (v *View) VhostsWithOtherLinks(old *View) []string {
 	if v.parameterLoad.count+old.parameterLoad.count == 0 {
 		return nil
@@ -24,8 +25,20 @@ func (v *View) VhostsWithOtherLinks(old *View) []string {
 			changed[d.Key] = true
 		}
 	}
+	parsed := map[string]*Upstreams{}
+	isListed := func(q *Queue) bool {
+		if parsed[q.Vhost] == nil {
+			parsed[q.Vhost] = v.Upstreams(q.Vhost)
+		}
+		return parsed[q.Vhost].byQueue[q.Name] != nil
+	}
 	for d := range tree.Diff(old.queues, v.queues) {
-		if q := cmp.Or(d.New, d.Old); d.Old.federation() != d.New.federation() && v.hasUpstreams(q.Vhost) {
+		q := cmp.Or(d.Old, d.New)
+		if changed[q.Vhost] || !v.hasUpstreams(q.Vhost) {
+			continue
+		}
+		comesOrGoes := d.Old == nil || d.New == nil || d.Old.Name != d.New.Name
+		if d.Old.federation() != d.New.federation() || comesOrGoes && isListed(q) {
 			changed[q.Vhost] = true
 		}
 	}

@@ -42,6 +42,12 @@ func TestOnlyChangesThatMatterToLinksAreReported(t *testing.T) {
 	after("a binding", n.Bind(ctx, router.Binding{Vhost: "/", Source: "fed", Destination: "fed"}, router.Owner{}), "[]")
 	after("another policy", policy("us"), "[/]")
 	after("the queue's deletion", n.RemoveQueues(ctx, last.ID), "[/]")
+	lists := upstream("/", "lists", "a")
+	lists.Value = []byte(`{"uri": "amqp://", "queues": ["listed"]}`)
+	after("an upstream that lists a queue", errOf(n.PutParameter(ctx, lists)), "[/]")
+	after("another plain queue", queue("unlisted"), "[]")
+	after("the listed queue", queue("listed"), "[/]")
+	after("the listed queue's deletion", n.RemoveQueues(ctx, last.ID), "[/]")
 	after("a new name", errOf(n.PutGlobalParameter(ctx, router.GlobalParameter{Name: "cluster_name", Value: []byte(`"a"`)})), "[/]")
 	after("the vhost's deletion", n.DeleteVhost(ctx, "/"), "[/]")
 }

@@ -37,7 +37,8 @@ type Upstream struct {
 	Queue       string
 	ConsumerTag string
 
-	// Queues are federated with the upstream without any policy. This key and the next are Warren's own, and no set overrides them.
+	// Queues, if there are any, are federated with the upstream without a policy, and no policy can choose it.
+	// This key and the next are Warren's own, and no set overrides them.
 	Queues []string
 	// AsPublished makes a federated queue store each message as it was at the upstream, with no header of federation's.
 	AsPublished bool

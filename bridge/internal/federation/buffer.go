@@ -50,7 +50,7 @@ func (l *exchangeLink) bufferName(upstreamVhost string) string {
 	} else if l.local != l.remote {
 		name += ":" + l.local
 	}
-	name += " (" + l.upstream.parameter.Name + ")"
+	name += " (" + l.upstream.Parameter.Name + ")"
 	// RabbitMQ takes line ends out of the names that it is given.
 	if len(prefix+name+" "+firstInlet) > math.MaxUint8 || strings.ContainsAny(name, "\r\n") {
 		name = fmt.Sprintf("%x -> %s", sha256.Sum256([]byte(name)), l.ClusterName())

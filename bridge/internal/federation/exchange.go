@@ -19,7 +19,7 @@ var parking = field.Table{{Name: session.ParkProperty, Value: field.Bool(true)}}
 // An exchangeLink federates one exchange with one upstream.
 type exchangeLink struct{ pairing }
 
-func newExchangeLink(k Planner, u upstream, x *router.Exchange) *exchangeLink {
+func newExchangeLink(k Planner, u router.Upstream, x *router.Exchange) *exchangeLink {
 	return &exchangeLink{pairing{k, link.FederatedExchange, u, x.Vhost, x.Name, cmp.Or(u.Exchange, x.Name)}}
 }
 

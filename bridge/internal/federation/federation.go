@@ -38,7 +38,7 @@ type Planner struct {
 
 // Plans is a link.Planner.
 func (k Planner) Plans(view *router.View, vhost string) (plans []link.Plan) {
-	for p := range k.plans(readUpstreams(view, vhost)) {
+	for p := range k.plans(view, vhost) {
 		if len(plans) == link.MaxPlans {
 			last := &plans[len(plans)-1]
 			last.Version, last.Run = "too many", func(context.Context, *link.Attempt) error { return errTooMany }
@@ -51,20 +51,21 @@ func (k Planner) Plans(view *router.View, vhost string) (plans []link.Plan) {
 
 var errTooMany = fmt.Errorf("the vhost's policies ask for more than %d links, so this one and those after it do not run", link.MaxPlans)
 
-func (k Planner) plans(known *upstreams) iter.Seq[link.Plan] {
+func (k Planner) plans(view *router.View, vhost string) iter.Seq[link.Plan] {
 	return func(yield func(link.Plan) bool) {
-		if len(known.all) == 0 {
+		known := view.Upstreams(vhost)
+		if known.Empty() {
 			return
 		}
-		for x := range known.view.Exchanges(known.vhost) {
-			for _, u := range known.ofExchange(x) {
+		for x := range view.Exchanges(vhost) {
+			for _, u := range known.OfExchange(x) {
 				if !yield(newExchangeLink(k, u, x).plan()) {
 					return
 				}
 			}
 		}
-		for q := range known.view.QueuesIn(known.vhost) {
-			for _, u := range known.ofQueue(q) {
+		for q := range view.QueuesIn(vhost) {
+			for _, u := range known.OfQueue(q) {
 				if !yield(newQueueLink(k, u, q).plan()) {
 					return
 				}
@@ -77,7 +78,7 @@ func (k Planner) plans(known *upstreams) iter.Seq[link.Plan] {
 type pairing struct {
 	Planner
 	kind          link.Kind
-	upstream      upstream
+	upstream      router.Upstream
 	vhost         string
 	local, remote string
 }
@@ -87,16 +88,16 @@ func (p *pairing) basePlan() link.Plan {
 	u := &p.upstream
 	from := endpoint.End(u.URIs)
 	return link.Plan{
-		Kind: p.kind, Vhost: p.vhost, Name: u.parameter.Name,
+		Kind: p.kind, Vhost: p.vhost, Name: u.Parameter.Name,
 		// A link to another exchange or vhost has another buffer. One to another host may be to the same cluster.
 		Key:     fmt.Sprintf("%q %q %q", p.local, from.Vhost, p.remote),
-		Version: u.version, Paused: u.parameter.Paused, User: u.parameter.Creator.Owner(),
+		Version: fmt.Sprintf("%d/%d", u.Parameter.ChangedIndex, u.SetIndex), Paused: u.Parameter.Paused, User: u.Parameter.Creator.Owner(),
 		From: from, To: link.End{Vhost: p.vhost}, Secrets: endpoint.Secrets(u.URIs), ReconnectDelay: u.ReconnectDelay,
 	}
 }
 
 func (p *pairing) dialer(attempt *link.Attempt) endpoint.Dialer {
-	parameter := p.upstream.parameter
+	parameter := p.upstream.Parameter
 	return endpoint.Dialer{Local: p.Local, Creator: parameter.Creator, Kind: p.kind, Name: parameter.Name, ID: attempt.ID}
 }
 

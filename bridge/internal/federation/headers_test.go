@@ -44,7 +44,7 @@ func TestABuffersNameFitsWhateverTheExchangeIsCalled(t *testing.T) {
 	k := Planner{ClusterName: func() string { return "west" }}
 	name := func(exchange string) string {
 		x := &router.Exchange{ExchangeDeclaration: router.ExchangeDeclaration{Vhost: "shop", Name: exchange}}
-		return newExchangeLink(k, upstream{parameter: &router.Parameter{Name: "east"}}, x).bufferName("/")
+		return newExchangeLink(k, router.Upstream{Parameter: &router.Parameter{Name: "east"}}, x).bufferName("/")
 	}
 	if got := name("events"); got != "federation: events -> west:shop:events (east)" {
 		t.Errorf("the name is %q, and an upgrade would orphan every buffer", got)

@@ -25,7 +25,7 @@ type queueLink struct {
 	queue *router.Queue
 }
 
-func newQueueLink(k Planner, u upstream, q *router.Queue) *queueLink {
+func newQueueLink(k Planner, u router.Upstream, q *router.Queue) *queueLink {
 	return &queueLink{pairing{k, link.FederatedQueue, u, q.Vhost, q.Name, cmp.Or(u.Queue, q.Name)}, q}
 }
 
