@@ -141,7 +141,9 @@ func (s *site) consume(queue string) *consumer {
 			c.mu.Unlock()
 			_ = d.Ack(false) // if the channel has closed, so have the deliveries
 		}
-		_, _ = ch.QueueDeclarePassive(queue, false, false, false, false, nil) // RabbitMQ drops the acks that a closing connection overtakes
+		if s.cluster == nil { // RabbitMQ drops the acks that its channel still holds back at a close. A get goes through the queue's log after them
+			_, _, _ = ch.Get(queue, false)
+		}
 	})
 	return c
 }

@@ -58,9 +58,10 @@ func TestLiveSwitchMovesAConsumerAndAPublisherWhileTheyRun(t *testing.T) {
 	confirmed := slices.Concat(oldPublisher.confirmed(), newPublisher.confirmed())
 	received := func() []int { return slices.Concat(oldConsumer.received(), newConsumer.received()) }
 	warren.await("every order has been handled", func() bool { return len(missing(confirmed, received())) == 0 })
-	t.Logf("%d orders, of which %d came twice", len(confirmed), repeats(received()))
 	auditor := warren.consume(audit)
 	warren.await("the queue that had no consumer has moved too", func() bool { return len(missing(confirmed, auditor.received())) == 0 })
+	warren.Equal("orders that came twice", repeats(received()), 0)
+	warren.Equal("copies that came twice", repeats(auditor.received()), 0)
 
 	var upstreams []Table
 	warren.get(warren.path("parameters/federation-upstream"), &upstreams)

@@ -84,10 +84,11 @@ func (l *queueLink) ensureUpstreamQueue(ctx context.Context, from *endpoint.Conn
 // A puller takes a queue's messages from its upstream, in one attempt.
 type puller struct {
 	*queueLink
-	attempt  *link.Attempt
-	from, to *endpoint.Conn
-	origin   origin
-	pace     *pace
+	attempt   *link.Attempt
+	from, to  *endpoint.Conn
+	origin    origin
+	pace      *pace
+	lingering transfer.LingeringChannel
 }
 
 // pull consumes until the demand has ended or the pace asks for another prefetch, and carries all that it has been sent by then.
@@ -102,7 +103,9 @@ func (p *puller) pull(ctx context.Context, spare int) error {
 		defer stop()
 		_ = p.Queues.AwaitDemandEnd(pulling, p.queue, prefetch) // the next AwaitDemand meets the same error
 	})
-	source := transfer.Queue{Conn: p.from, Name: p.remote, ConsumerTag: p.upstream.ConsumerTag, Prefetch: prefetch, Arguments: lowPriority}
+	source := transfer.Queue{
+		Conn: p.from, Name: p.remote, ConsumerTag: p.upstream.ConsumerTag, Prefetch: prefetch, Arguments: lowPriority, Lingering: &p.lingering,
+	}
 	return transfer.Run(ctx, source, transfer.Exchanges{Conn: p.to}, transfer.Options{
 		Attempt: p.attempt, Budget: p.Budget, Stop: pulling.Done(),
 		Rewrite: func(m *transfer.Message) bool {

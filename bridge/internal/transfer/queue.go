@@ -33,7 +33,16 @@ type Queue struct {
 	ConsumerTag string
 	Prefetch    int
 	Arguments   field.Table
+	// Lingering, if set, takes the channel of a consumer that Options.Stop has cancelled.
+	Lingering *LingeringChannel
 }
+
+// A LingeringChannel keeps a transfer's channel open until the next transfer has ended, or the connection has.
+//
+// When a consumer of RabbitMQ's quorum queues is cancelled, its channel returns the deliveries that were on their way, each
+// with a command. While over 32 are unanswered it holds acks back, and a close drops those: their messages would come twice.
+// Nothing tells a client when they have been passed on, but the next consumer's commands go through the same log after them.
+type LingeringChannel struct{ channel *amqp.Channel }
 
 func (q Queue) numbers() bool { return q.Conn.Capable(linkwire.Capability) }
 
@@ -112,7 +121,8 @@ type queueConsumer struct {
 	ctx     context.Context
 	drained chan struct{} // closed after the last delivery
 	// calling keeps a cancel and a close from taking each other's answer.
-	calling sync.Mutex
+	calling   sync.Mutex
+	cancelled bool // under calling
 	// spare counts messages while the consumer's connection is not read.
 	spare *endpoint.Conn
 }
@@ -139,6 +149,7 @@ func (c *queueConsumer) cancel() error {
 		return c.Conn.Explain(err)
 	}
 	<-c.drained
+	c.cancelled = true
 	return nil
 }
 
@@ -157,7 +168,13 @@ func (c *queueConsumer) countReady(ctx context.Context, paused bool) (ready int,
 func (c *queueConsumer) close() {
 	c.calling.Lock()
 	defer c.calling.Unlock()
-	_ = c.Conn.Call(c.channel.Close) // a failure has closed it too
+	closing := c.channel
+	if c.cancelled && c.Lingering != nil && !c.numbers() {
+		closing, c.Lingering.channel = c.Lingering.channel, c.channel
+	}
+	if closing != nil {
+		_ = c.Conn.Call(closing.Close) // a failure has closed it too
+	}
 	<-c.drained
 	c.Conn.LimitReadAhead(0)
 	if c.spare != nil {
