@@ -19,6 +19,8 @@ type usage struct {
 	// waiting and published show the work of a client that connects only for a moment, and of links that still pull.
 	waiting   map[queueName]int64
 	published int64
+	// stale says that the source does not list the links yet. RabbitMQ's lists lag by seconds, so they may lack applications too.
+	stale bool
 }
 
 // A client is an application's connection to the source.
@@ -41,7 +43,8 @@ func (c client) role() string {
 
 // isQuietSince reports whether the source has no client, and has not changed since an earlier look.
 func (u usage) isQuietSince(earlier usage) bool {
-	return len(u.clients)+len(earlier.clients) == 0 && u.published == earlier.published && maps.Equal(u.waiting, earlier.waiting)
+	return !u.stale && !earlier.stale && len(u.clients)+len(earlier.clients) == 0 &&
+		u.published == earlier.published && maps.Equal(u.waiting, earlier.waiting)
 }
 
 // lists are the answers of both brokers from which a usage is worked out.
@@ -93,7 +96,7 @@ func (p *Plan) usageIn(l lists) usage {
 		}
 	}
 	u.warnOfWrongOrder(l.targetQueues)
-	u.warnOfLinks(l)
+	u.checkLinks(l)
 	slices.Sort(u.warnings)
 	u.warnings = slices.Compact(u.warnings)
 	return u
@@ -159,18 +162,20 @@ func (u *usage) warnOfWrongOrder(targetQueues []management.Object) {
 	}
 }
 
-func (u *usage) warnOfLinks(l lists) {
-	running := false
+func (u *usage) checkLinks(l lists) {
+	running, starting := false, false
 	for _, link := range l.links {
 		if !strings.HasPrefix(link.Text("upstream"), upstreamPrefix) {
 			continue
 		}
 		running = running || link.Text("status") == "running"
+		starting = starting || link.Text("status") == "starting"
 		if reason := link.Text("error"); reason != "" {
 			u.warn("a link of vhost '%s' does not work: %s (--from-link gives Warren's nodes another address)", link.Text("vhost"), reason)
 		}
 	}
-	if running && !slices.ContainsFunc(l.connections, isLink) {
-		u.warn("the links are connected, but the source does not list them: --from-link gives Warren's nodes another address")
+	u.stale = (running || starting) && !slices.ContainsFunc(l.connections, isLink)
+	if u.stale && running {
+		u.warn("the source does not list the links yet, and this command waits for that. If it lasts, they lead to another broker: give --from-link")
 	}
 }

@@ -39,17 +39,18 @@ func (p *Plan) watch(ctx context.Context, out, status io.Writer) {
 		if err != nil || !now.isQuietSince(last) {
 			quietSince = time.Now()
 		}
+		left := p.QuietFor - time.Since(quietSince) // as of this look, however long the terminal holds up the report
 		report := fmt.Sprintf("\nCannot tell what uses the source: %s\n", terminal.Escape(fmt.Sprint(err)))
 		if err == nil {
 			last, report = now, now.report()
-			summary.Store(new(now.summary(p.QuietFor - time.Since(quietSince))))
+			summary.Store(new(now.summary(left)))
 		}
 		if report != shown {
 			stopSummary()
 			fmt.Fprint(out, report)
 			shown, stopSummary = report, showSummary()
 		}
-		if time.Since(quietSince) >= p.QuietFor {
+		if left <= 0 {
 			return
 		}
 		select {
