@@ -90,6 +90,80 @@ func bufferLastsAsLongAsTheLink(up, down *site) {
 	source.WaitCounts(buffer, 1, 0)
 }
 
+func deletedBufferGetsNewSettings(up, down *site) {
+	ch, queue := down.subscribed("direct", "k", nil)
+	down.federate(up, Table{"message-ttl": 600_000})
+	source := up.Chan(0)
+	source.Pub("x", "k", "first")
+	ch.Holds(queue, "first")
+	buffer := up.helpers("queues")[0]
+	up.await("the buffer is empty", func() bool { return source.Inspect(buffer).Messages == 0 })
+	ttl := func() int {
+		var q struct {
+			Arguments struct {
+				TTL int `json:"x-message-ttl"`
+			}
+		}
+		up.try(http.MethodGet, up.path("queues", buffer), nil, &q)
+		return q.Arguments.TTL
+	}
+
+	down.federate(up, Table{"message-ttl": 700_000, "queue-type": "quorum"})
+	source.Pub("x", "k", "second")
+	ch.Holds(queue, "second")
+	up.Equal("the buffer's TTL", ttl(), 600_000)
+
+	up.Must(Err(source.QueueDelete(buffer, false, false, false)))
+	up.await("the buffer has the new TTL", func() bool { return ttl() == 700_000 })
+	source.WaitCounts(buffer, 0, 1)
+	source.Pub("x", "k", "third")
+	ch.Holds(queue, "third")
+}
+
+// fallsBackToFanout misspells the exchange type on its way, so that the upstream answers as it would without its plugin.
+func fallsBackToFanout(up, down *site) {
+	wire := newProxy(up.T, up.amqpAddresses...)
+	wire.replacer.Store(strings.NewReplacer("x-federation-upstream", "x-federation-unknown1"))
+	ch, queue := down.subscribed("direct", "k", nil)
+	down.federate(up, Table{"uri": up.uriAt(wire.addresses[0])})
+	var inlet struct{ Type string }
+	up.get(up.path("exchanges", up.helpers("exchanges")[0]), &inlet)
+	up.Equal("the inlet's type", inlet.Type, "fanout")
+
+	source := up.Chan(0)
+	source.Send("x", "k", "has made its hop", Msg{Headers: Table{"x-received-from": []any{Table{"cluster-name": "far"}}}})
+	source.Pub("x", "k", "new")
+	ch.Holds(queue, "new")
+}
+
+func keepsTrustedUserID(up, down *site) {
+	ch, queue := down.subscribed("direct", "k", nil)
+	name := down.Unique("linker")
+	tag := func(tags string) { down.put("users/"+name, Table{"password": "pw", "tags": tags}) }
+	tag("administrator")
+	down.put(down.path("permissions", name), Table{"configure": ".*", "write": ".*", "read": ".*"})
+	down.putPolicy("federate", "exchanges", "^x$", Table{"federation-upstream": "up"})
+	status, text := down.request("http://"+name+":pw@"+down.httpAddresses[0], http.MethodPut, down.path("parameters/federation-upstream", "up"),
+		Table{"value": Table{"uri": up.uris(), "trust-user-id": true, "reconnect-delay": 1}})
+	down.True(status == http.StatusCreated, "%d %s", status, text)
+	down.awaitFederation(1)
+
+	up.Chan(0).Send("x", "k", "signed", Msg{UserId: "guest"})
+	down.awaitWaitingFor("impersonator")
+	tag("administrator,impersonator")
+	down.Equal("user_id", ch.Holds(queue, "signed")[0].UserId, "guest")
+}
+
+// awaitWaitingFor waits until the vhost's link is held up, with a word in its reason.
+func (s *site) awaitWaitingFor(word string) {
+	s.Helper()
+	s.await("the link names "+word, func() bool {
+		var links []struct{ State, Reason string }
+		s.get(s.path("links"), &links)
+		return links[0].State == "waiting" && strings.Contains(links[0].Reason, word)
+	})
+}
+
 func headersBindingsAreRepeated(up, down *site) {
 	ch, queue := down.subscribed("headers", "", Table{"x-match": "all-with-x", "size": int32(3), "x-colour": "red"})
 	down.federate(up, nil)
@@ -105,11 +179,7 @@ func refusedBindingCostsOnlyItself(up, down *site) {
 	ch, queue := down.subscribed("topic", "open", nil)
 	down.federate(up, nil)
 	ch.Bind(queue, "x", "secret", nil)
-	down.await("the link names the binding", func() bool {
-		var links []struct{ State, Reason string }
-		down.get(down.path("links"), &links)
-		return links[0].State == "waiting" && strings.Contains(links[0].Reason, "'secret'")
-	})
+	down.awaitWaitingFor("'secret'")
 	up.Chan(0).Pub("x", "open", "passes")
 	ch.Holds(queue, "passes")
 	down.Must(ch.QueueUnbind(queue, "secret", "x", nil))
@@ -139,6 +209,21 @@ func parksWhatHasNoRoute(up, down *site) {
 
 	d := ch.Holds(ch.BoundQueue("x", "gone", nil), "1", "2")[0]
 	down.Equal("the way in", []any{d.Exchange, d.RoutingKey, d.Headers["x-death"]}, []any{"x", "gone", nil})
+}
+
+// parkingDropsTheOldest has an upstream exchange that copies more than the local one routes.
+func parkingDropsTheOldest(up, down *site) {
+	const limit, surplus = 100_000, 5
+	source := up.Chan(0)
+	up.Must(source.ExchangeDeclare("x", "fanout", true, false, false, false, nil))
+	ch, queue := down.subscribed("direct", "routed", nil)
+	down.federate(up, nil)
+	source.Pub("x", "unrouted", numbered(limit+surplus)...)
+	source.Pub("x", "routed", "last")
+	down.await("the last has come", func() bool { return ch.Inspect(queue).Messages == 1 })
+	down.await("the limit is parked", func() bool { return down.parkedFromUpstream() == limit })
+	ch.Prefetch(1).Sub(ch.BoundQueue("x", "unrouted", nil), nil).Gets(strconv.Itoa(surplus))
+	down.delete(down.path("vhosts")) // which spares the other cases the rest
 }
 
 func setsAndPatternsChooseUpstreams(up, down *site) {

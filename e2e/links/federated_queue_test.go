@@ -87,6 +87,27 @@ func storesAsPublished(up, down *site) {
 	down.Equal("the message", []any{d.Exchange, d.RoutingKey, d.UserId, d.Redelivered, d.Headers}, []any{"amq.direct", "k", "guest", true, Table{"own": "header", "x-delivery-count": int64(2)}})
 }
 
+// listedQueuesAloneAreFederated has the upstream of a live migration meet a policy that the migration has brought.
+func listedQueuesAloneAreFederated(up, down *site) {
+	ch, _ := down.subscribed("fanout", "", nil)
+	down.putPolicy("federate", "exchanges", "^x$", Table{"federation-upstream-set": "all"})
+	ch.NamedQueue("first", nil)
+	down.putUpstream(up, Table{"queues": []string{"first", "q"}})
+	down.Equal("the federated queue", down.awaitFederation(1)[0].Queue, "first")
+
+	source := up.Chan(0)
+	source.NamedQueue("q", nil)
+	for _, body := range []string{"declared later", "declared again"} {
+		source.Pub("", "q", body)
+		consumer := ch.Sub(ch.NamedQueue("q", nil), nil)
+		down.Must(consumer.Gets(body)[0].Ack(false))
+		down.Must(ch.Cancel(consumer.Tag, false))
+		source.WaitCounts("q", 0, 0)
+		down.Must(Err(ch.QueueDelete("q", false, false, false)))
+		down.awaitFederation(1)
+	}
+}
+
 // twoSidesShareWork has one slow consumer on each of two queues that federate each other.
 func twoSidesShareWork(a, b *site) {
 	const count = 200

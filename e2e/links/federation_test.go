@@ -40,12 +40,17 @@ func TestFederation(t *testing.T) {
 		"headers bindings":                     headersBindingsAreRepeated,
 		"a refused binding costs only itself":  refusedBindingCostsOnlyItself,
 		"a length limit drops nothing":         lengthLimitDropsNothing,
+		"a deleted buffer gets new settings":   deletedBufferGetsNewSettings,
+		"no exchange type for federation":      fallsBackToFanout,
 		"as published":                         storesAsPublished,
 	} {
 		between(name+" between Warrens", warrens[0], warrens[1], f)
 		between(name+" from RabbitMQ", rabbitSite, warrens[1], f)
 	}
 	between("what has no route is parked", warrens[0], warrens[1], parksWhatHasNoRoute)
+	between("parking drops the oldest", warrens[0], warrens[1], parkingDropsTheOldest)
+	between("trust-user-id", warrens[0], warrens[1], keepsTrustedUserID)
+	between("an upstream that lists queues", warrens[0], warrens[1], listedQueuesAloneAreFederated)
 	between("sets and patterns", warrens[0], warrens[1], setsAndPatternsChooseUpstreams)
 	between("two sides share work", warrens[0], warrens[1], twoSidesShareWork)
 	between("two sides breed nothing", warrens[0], rabbitSite, twoSidesBreedNothing)

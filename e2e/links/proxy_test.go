@@ -5,6 +5,7 @@ package links
 import (
 	"context"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,6 +21,8 @@ type proxy struct {
 	tasks  sync.WaitGroup
 	isCut  atomic.Bool
 	healed work.Signal
+	// replacer, if set, rewrites each read. It must keep lengths.
+	replacer atomic.Pointer[strings.Replacer]
 
 	mu       sync.Mutex
 	lasting  context.Context // of the connections made since the last reset
@@ -96,6 +99,9 @@ func (p *proxy) copy(ctx context.Context, sink, source net.Conn) {
 		size, err := source.Read(buffer)
 		if !p.awaitPassage(ctx) || err != nil {
 			return
+		}
+		if replacer := p.replacer.Load(); replacer != nil {
+			copy(buffer, replacer.Replace(string(buffer[:size])))
 		}
 		if _, err := sink.Write(buffer[:size]); err != nil {
 			return
