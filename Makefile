@@ -96,8 +96,9 @@ test-clients: e2e/clients/node/node_modules ## Run the clients of other language
 test-browser: e2e/browser/node_modules $(PROVIDER)/node_modules ## Test the console, and stomp.js through a failover. Needs Node, npm, and Chromium on PATH or in CHROMIUM
 	go test $(TESTFLAGS) -tags browser -count=1 ./e2e/browser
 
+# These tests mostly wait, for a token to run out or a source to time out, so more run at once than there are cores.
 test-logins: $(PROVIDER)/node_modules ## Test logins by LDAP, OAuth 2 and HTTP. Needs Node, npm and Debian's slapd
-	go test $(TESTFLAGS) -tags logins -count=1 ./e2e/logins $(ARGS)
+	go test $(TESTFLAGS) -tags logins -count=1 -parallel 8 ./e2e/logins $(ARGS)
 
 test-links: ## Test shovels, federation, a standby site and a live switch, also against RabbitMQ. Needs bash, and micromamba or RABBITMQ_PREFIX
 	go test $(TESTFLAGS) -tags links -count=1 ./e2e/links $(ARGS)
