@@ -52,7 +52,11 @@ func (h loginHandlers) resume(c *call) (*auth.Principal, error) {
 	if token == "" {
 		return nil, nil
 	}
-	return h.auth.ResumeSession(c.r.Context(), token, c.from().Addr(), h.node.Peers.Now())
+	user, err := h.auth.ResumeSession(c.r.Context(), token, c.from().Addr(), h.node.Peers.Now())
+	if user != nil && user.Authn != auth.OAuth2 && !h.signOn.consoleTakesPasswords() { // it began before they were turned off
+		return nil, nil
+	}
+	return user, err
 }
 
 func (h loginHandlers) hasSession(c *call) bool {
@@ -82,7 +86,7 @@ func (h loginHandlers) identify(c *call) (*auth.Principal, error) {
 	if c.r.Header.Get("X-Requested-With") != "" { // a page has a form of its own, and a challenge would bring up the browser's
 		return nil, &failure{Kind: "login_required", Reason: "this needs a login", status: http.StatusUnauthorized}
 	}
-	if !h.signOn.Only {
+	if !h.signOn.TokensOnly {
 		c.w.Header().Add("WWW-Authenticate", `Basic realm="Warren"`)
 	}
 	if h.auth.TakesTokens() {
@@ -93,10 +97,10 @@ func (h loginHandlers) identify(c *call) (*auth.Principal, error) {
 
 // check accepts a login only if its user may use the API.
 func (h loginHandlers) check(c *call, login auth.Login) (*auth.Principal, error) {
-	if h.signOn.Only && auth.IsToken(login.Secret) { // from a tool that knows only basic authentication
+	if h.signOn.TokensOnly && auth.IsToken(login.Secret) { // from a tool that knows only basic authentication
 		login.Bearer = true
 	}
-	if h.signOn.Only && !login.Bearer {
+	if h.signOn.TokensOnly && !login.Bearer {
 		return nil, h.refuse(c, login.Name, auth.Refuse("this node takes no passwords over HTTP: use single sign-on, or a bearer token"))
 	}
 	login.From = c.from().Addr()
@@ -146,7 +150,11 @@ func (h loginHandlers) logIn(c *call) error {
 	if err != nil {
 		return err
 	}
-	user, err := h.check(c, auth.Login{Name: spec.Name, Secret: spec.Password})
+	login := auth.Login{Name: spec.Name, Secret: spec.Password}
+	if !h.signOn.consoleTakesPasswords() && !auth.IsToken(login.Secret) {
+		return h.refuse(c, login.Name, auth.Refuse("this node's console takes no passwords: use single sign-on"))
+	}
+	user, err := h.check(c, login)
 	if err != nil {
 		return err
 	}

@@ -24,8 +24,8 @@ type SignOn struct {
 	Resource string
 	// Client reaches the provider, and trusts its certificate.
 	Client *http.Client
-	// Only refuses passwords, in the console and in the rest of the API.
-	Only bool
+	// TokensOnly refuses passwords, in the console and in the rest of the API. ConsoleOnly refuses them in the console.
+	TokensOnly, ConsoleOnly bool
 }
 
 const (
@@ -35,6 +35,8 @@ const (
 	attemptLife    = 15 * time.Minute
 	attemptPurpose = "sign-on"
 )
+
+func (s SignOn) consoleTakesPasswords() bool { return !s.TokensOnly && !s.ConsoleOnly }
 
 func (s SignOn) client() *signon.Client {
 	if s.ProviderURL == "" {
@@ -61,7 +63,7 @@ func (h loginHandlers) getSettings(c *call) error {
 		Only     bool   `json:"oauth_disable_basic_auth,omitempty"`
 		ClientID string `json:"oauth_client_id,omitempty"`
 		Provider string `json:"oauth_provider_url,omitempty"`
-	}{h.provider != nil, h.signOn.Only, h.signOn.ClientID, h.signOn.ProviderURL})
+	}{h.provider != nil, !h.signOn.consoleTakesPasswords(), h.signOn.ClientID, h.signOn.ProviderURL})
 }
 
 // withProvider wraps the routes that need one.

@@ -11,6 +11,10 @@ import (
 	"github.com/warrenmq/warren/internal/fault"
 )
 
+// How long the chain waits for an entry before it tries the next as well. A source that is silent for longWait counts
+// as down. That leaves the next entry some of loginTimeout.
+const briefWait, longWait = 500 * time.Millisecond, 5 * time.Second
+
 // A chain is a Chain as a node runs it.
 type chain struct {
 	entries []entry
@@ -118,7 +122,7 @@ func (a *Authenticator) Login(ctx context.Context, login Login) (*Principal, err
 }
 
 // tryChain returns the first acceptance, or else an error for each entry. An entry is tried when the one before it has
-// failed, or has kept the login waiting for too long. That one may still accept the login if no later one does.
+// failed, or is overdue. That one may still accept the login if no later one does.
 func (a *Authenticator) tryChain(ctx context.Context, login Login) (*Principal, []error) {
 	entries := a.chain.entries
 	if len(entries) == 1 {
@@ -139,7 +143,7 @@ func (a *Authenticator) tryChain(ctx context.Context, login Login) (*Principal, 
 				p, err := a.try(ctx, entries[i], login)
 				outcomes <- outcome{i, p, err}
 			}()
-			started, overdue = started+1, entries[i].overdue()
+			started, overdue = started+1, entries[i].overdue(login)
 		}
 		select {
 		case o := <-outcomes:
@@ -156,14 +160,19 @@ func (a *Authenticator) tryChain(ctx context.Context, login Login) (*Principal, 
 }
 
 // overdue fires when the chain should go on without the entry's answer. For the internal users it never does.
-func (e entry) overdue() <-chan time.Time {
-	switch {
+//
+// A later entry may accept the same login with other rights, so slowness alone is no reason to go on. A source that
+// has refused this very login is likely to again, and one that is failing is not likely to answer.
+func (e entry) overdue(login Login) <-chan time.Time {
+	switch refused, failing := e.authn.hasRefused(login), e.authn.isFailing() || e.authz.isFailing(); {
 	case e.authn == nil && e.authz == nil:
 		return nil
-	case e.authn.isLagging() || e.authz.isLagging():
+	case refused && failing:
 		return time.After(0)
+	case refused || failing:
+		return time.After(briefWait)
 	}
-	return time.After(slowAnswer)
+	return time.After(longWait)
 }
 
 func (a *Authenticator) loginError(login Login, errs []error) error {

@@ -20,6 +20,7 @@ type directory struct {
 	traits  Traits
 	users   map[string]*Identity // by secret
 	hangs   atomic.Bool
+	delay   time.Duration
 	calls   atomic.Int64
 	secrets sync.Map // that it was shown
 }
@@ -29,6 +30,7 @@ func (d *directory) Traits() Traits { return d.traits }
 func (d *directory) called(ctx context.Context, secret string) error {
 	d.calls.Add(1)
 	d.secrets.Store(secret, true)
+	time.Sleep(d.delay)
 	if d.hangs.Load() {
 		<-ctx.Done()
 		return fmt.Errorf("192.0.2.9: %w", ctx.Err())
@@ -111,9 +113,11 @@ func token(id string) string {
 func newProvider() *directory {
 	in := time.Now().Add
 	return &directory{traits: Traits{Name: OAuth2, Secrets: Tokens}, users: map[string]*Identity{
-		token("first"):  {Name: "ann", Tags: Tags{Management}, Grants: readsAll, Expires: in(time.Minute)},
-		token("second"): {Name: "ann", Grants: []Grant{{Right: Write, Vhost: ".*", Name: ".*"}}, Expires: in(time.Hour)},
-		token("bob"):    {Name: "bob", Grants: readsAll, Expires: in(time.Hour)},
+		token("first"):   {Name: "ann", Tags: Tags{Management}, Grants: readsAll, Expires: in(time.Minute)},
+		token("second"):  {Name: "ann", Grants: []Grant{{Right: Write, Vhost: ".*", Name: ".*"}}, Expires: in(time.Hour)},
+		token("partner"): {Name: "ann", Provider: "partner.example", Grants: readsAll, Expires: in(time.Hour)},
+		token("mimic"):   {Name: "{ldap}ann", Grants: readsAll, Expires: in(time.Hour)},
+		token("bob"):     {Name: "bob", Grants: readsAll, Expires: in(time.Hour)},
 	}}
 }
 
@@ -211,6 +215,8 @@ func TestAHungSourceHoldsUpNoOtherLogin(t *testing.T) {
 			logIn(t, s, secret)
 			return time.Since(began)
 		}
+		takes("inside")
+		ldap.calls.Store(0)
 		ldap.hangs.Store(true)
 		var crowd sync.WaitGroup
 		for range 100 {
@@ -222,7 +228,7 @@ func TestAHungSourceHoldsUpNoOtherLogin(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if took := takes("inside"); took != slowAnswer || ldap.calls.Load() != 4 {
+		if took := takes("inside"); took != briefWait || ldap.calls.Load() != 4 {
 			t.Errorf("an internal login took %v, and the source has %d calls", took, ldap.calls.Load())
 		}
 		crowd.Wait()
@@ -234,6 +240,50 @@ func TestAHungSourceHoldsUpNoOtherLogin(t *testing.T) {
 		if takes("outside"); s.Sources()[0].Failing {
 			t.Error("it has not recovered")
 		}
+	})
+}
+
+func TestASlowSourceKeepsItsPlaceInTheChain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ldap := newDirectory()
+		ldap.users["inside"], ldap.delay = ldap.users["outside"], 4*time.Second
+		s, _ := withChain(alone(ldap), ChainEntry{})
+		expect := func(when, owner string, wait time.Duration) {
+			t.Helper()
+			began := time.Now()
+			if p := logIn(t, s, "inside"); p.Owner() != owner || time.Since(began) != wait {
+				t.Errorf("%s: %s got in after %v", when, p.Owner(), time.Since(began))
+			}
+			time.Sleep(time.Minute)
+		}
+		expect("at first", "{ldap}ann", ldap.delay)
+		expect("once it is known to be slow", "{ldap}ann", ldap.delay)
+
+		ldap.delay = 0
+		ldap.hangs.Store(true)
+		expect("when it goes down", "ann", longWait)
+		expect("while it is down", "ann", briefWait)
+		ldap.delay = briefWait / 2
+		ldap.hangs.Store(false)
+		expect("when it is back", "{ldap}ann", ldap.delay)
+
+		delete(ldap.users, "inside")
+		ldap.delay = 4 * time.Second
+		expect("when it refuses", "ann", ldap.delay)
+		expect("once it has refused", "ann", briefWait)
+	})
+}
+
+func TestAFurtherProvidersUserIsNotItsNamesake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		provider := newProvider()
+		s, _ := withChain(ChainEntry{Authn: provider}, ChainEntry{Authn: provider, Authz: newDirectory()}, alone(provider))
+		if p := logIn(t, s, token("partner")); p.Owner() != "{oauth2:partner.example}ann" || p.Is(Management) || !IsOutsideOwner(p.Owner()) {
+			t.Errorf("it is %s, with %q", p.Owner(), p.Tags)
+		}
+		s, _ = withChain(alone(provider))
+		failsAs(t, errOf(s.Renew(t.Context(), logIn(t, s, token("first")), token("partner"))), fault.AccessRefused, "is of user '{oauth2}ann'")
+		failsAs(t, errOf(s.Login(t.Context(), Login{Secret: token("mimic")})), fault.AccessRefused, "names another outside identity")
 	})
 }
 
@@ -307,7 +357,7 @@ func TestRenewal(t *testing.T) {
 		g := s.GuardOf(p, "v")
 		time.Sleep(time.Minute)
 		failsAs(t, g.Queue(Read, "mail"), fault.AccessRefused, "credential expired")
-		for secret, reason := range map[string]string{token("first"): "credential expired", token("bob"): "is for user 'bob'", "inside": "not a token"} {
+		for secret, reason := range map[string]string{token("first"): "credential expired", token("bob"): "is for user '{oauth2}bob'", "inside": "not a token"} {
 			failsAs(t, errOf(s.Renew(t.Context(), p, secret)), fault.AccessRefused, reason)
 		}
 		next, err := s.Renew(t.Context(), p, token("second"))

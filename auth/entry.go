@@ -7,11 +7,7 @@ import (
 	"github.com/warrenmq/warren/internal/fault"
 )
 
-const (
-	// maxOutsideNameBytes leaves room for the source's name in an Owner.
-	maxOutsideNameBytes = maxNameBytes - 15
-	maxGrants           = 4096
-)
+const maxGrants = 4096
 
 // try checks a login with one entry of the chain: who the user is, and then what the user may do.
 func (a *Authenticator) try(ctx context.Context, e entry, login Login) (*Principal, error) {
@@ -30,7 +26,7 @@ func (a *Authenticator) try(ctx context.Context, e entry, login Login) (*Princip
 		if err != nil {
 			return nil, err
 		}
-		p.Name = id.Name
+		p.Name, p.Provider = id.Name, id.Provider
 		p.take(id)
 	}
 	if e.authz != e.authn {
@@ -66,6 +62,9 @@ func (a *Authenticator) checkKind(s *outsideSource, login Login) error {
 
 // addRights asks the second source of an entry about the user whom the first has accepted.
 func (a *Authenticator) addRights(ctx context.Context, e entry, login Login, p *Principal) error {
+	if p.Provider != "" { // or whoever runs that provider could be any of the second source's users
+		return Refuse("the user is from %s, and only the first provider's users get another source's rights", p.Provider)
+	}
 	if e.authz == nil {
 		u, err := a.find(ctx, p.Name, login.From)
 		if err != nil {
@@ -106,8 +105,10 @@ func (a *Authenticator) checkOutside(ctx context.Context, p *Principal) error {
 		return Refuse("it has %d grants, and the limit is %d", len(p.Grants), maxGrants)
 	case p.IsInternal():
 		return nil
-	case p.Name == "" || len(p.Name) > maxOutsideNameBytes:
-		return Refuse("the user's name has %d bytes, and must have 1 to %d", len(p.Name), maxOutsideNameBytes)
+	case p.Name == "" || len(p.Owner()) > maxNameBytes:
+		return Refuse("the user's name has %d bytes, and must have 1 to %d", len(p.Name), maxNameBytes-len(p.Owner())+len(p.Name))
+	case IsOutsideOwner(p.Name): // it could sign messages with that as their user_id
+		return Refuse("the user's name, '%s', is of the form that names another outside identity", p.Name)
 	case !a.Loopback.allowOutside(p.Name, p.From):
 		return errLoopbackOnly(p.Name)
 	}
@@ -139,8 +140,8 @@ func (a *Authenticator) Renew(ctx context.Context, p *Principal, secret string) 
 	if err != nil {
 		return nil, err
 	}
-	if next.Name != p.Name || next.CreatedIndex != p.CreatedIndex {
-		return nil, Refuse("the token is for user '%s', and the connection is of user '%s'", next.Name, p.Name)
+	if next.Owner() != p.Owner() || next.CreatedIndex != p.CreatedIndex {
+		return nil, Refuse("the token is for user '%s', and the connection is of user '%s'", next.Owner(), p.Owner())
 	}
 	return next, nil
 }
@@ -180,4 +181,24 @@ func (a *Authenticator) Assume(ctx context.Context, d Delegate) (*Principal, err
 		p.Tags, p.Grants = id.Tags, id.Grants
 	}
 	return p, nil
+}
+
+// LookupInterval is how often a connection of a principal that CanLookup should call LookUpAgain. It is a
+// few times the life of a cached answer, so that idle connections put little load on a directory.
+func (a *Authenticator) LookupInterval(p *Principal) time.Duration {
+	return 4 * max(a.chain.source(p.Authz).ttl, time.Second)
+}
+
+// LookUpAgain returns someone who has logged in with the rights that their source gives now. That is p if they are
+// the same. It fails as Assume does.
+func (a *Authenticator) LookUpAgain(ctx context.Context, p *Principal) (*Principal, error) {
+	next, err := a.Assume(ctx, p.Delegate)
+	if err != nil {
+		return nil, err
+	}
+	if next.Equal(p.Delegate) {
+		return p, nil
+	}
+	next.Expires, next.From = p.Expires, p.From
+	return next, nil
 }

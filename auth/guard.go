@@ -57,7 +57,7 @@ func (g *Guard) ForClient(clientID string) *Guard {
 	return client
 }
 
-// Renew makes the guard go by a principal that Authenticator.Renew has returned for its own.
+// Renew makes the guard go by a principal that Authenticator.Renew or LookUpAgain has returned for its own.
 func (g *Guard) Renew(p *Principal) {
 	g.outside.Store(newOutsideRights(p, g.outside.Load().authorizer, g.vhost, g.clientID))
 }

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// slowAnswer is how long a source may take before the chain goes on to its next entry.
-	slowAnswer = 500 * time.Millisecond
 	// maxWaitingCalls bounds the calls that wait for their turn at one source.
 	maxWaitingCalls = 1024
 	// What one source's caches hold. An identity may be large, and the answer to a question is not.
@@ -36,9 +34,10 @@ type outsideSource struct {
 	ttl                 time.Duration
 	cacheRefusals       bool
 	identities, answers *lru.Cache[[sha256.Size]byte, cachedAnswer]
+	// refusals has the logins whose latest answer was one. They decide no login, only how long the chain waits.
+	refusals *lru.Cache[[sha256.Size]byte, struct{}]
 
-	// failing and lagging are about the call that ended last. One that has failed has lagged too.
-	failing, lagging          atomic.Bool
+	failing                   atomic.Bool // the call that ended last has failed
 	accepted, refused, failed atomic.Uint64
 }
 
@@ -62,6 +61,7 @@ func newOutsideSource(source Source, config Chain, key []byte) *outsideSource {
 	}
 	s.identities, _ = lru.New[[sha256.Size]byte, cachedAnswer](cachedIdentities) // it fails only for a size below 1
 	s.answers, _ = lru.New[[sha256.Size]byte, cachedAnswer](cachedAnswers)
+	s.refusals, _ = lru.New[[sha256.Size]byte, struct{}](cachedIdentities)
 	return s
 }
 
@@ -73,7 +73,7 @@ func (s *outsideSource) name() string {
 	return s.traits.Name
 }
 
-func (s *outsideSource) isLagging() bool   { return s != nil && s.lagging.Load() }
+func (s *outsideSource) isFailing() bool   { return s != nil && s.failing.Load() }
 func (s *outsideSource) takesTokens() bool { return s != nil && s.traits.Secrets == Tokens }
 
 func (s *outsideSource) isAuthorizer() bool {
@@ -84,27 +84,47 @@ func (s *outsideSource) isAuthorizer() bool {
 	return is
 }
 
-func (s *outsideSource) identify(ctx context.Context, login Login, cached bool) (*Identity, error) {
-	if login.Certified {
-		return s.lookup(ctx, login, cached)
+func (s *outsideSource) hasRefused(login Login) bool {
+	if s == nil {
+		return false
 	}
-	return s.askLogin(ctx, "authenticate", s.source.Authenticate, login, cached)
+	_, has := s.refusals.Get(s.loginKey(identifying, login))
+	return has
+}
+
+// The two things that a source is asked about a login, as the caches' keys name them.
+const identifying, lookingUp = "identify", "lookup"
+
+func (s *outsideSource) identify(ctx context.Context, login Login, cached bool) (*Identity, error) {
+	method, key := s.source.Authenticate, s.loginKey(identifying, login)
+	if login.Certified {
+		method = s.source.Lookup
+	}
+	return s.askLogin(ctx, key, cached, func(ctx context.Context) (*Identity, error) {
+		id, err := method(ctx, login)
+		if err == nil {
+			s.refusals.Remove(key)
+		} else if fault.Is(err, fault.AccessRefused) {
+			s.refusals.Add(key, struct{}{})
+		}
+		return id, err
+	})
 }
 
 func (s *outsideSource) lookup(ctx context.Context, login Login, cached bool) (*Identity, error) {
-	return s.askLogin(ctx, "lookup", s.source.Lookup, login, cached)
+	return s.askLogin(ctx, s.loginKey(lookingUp, login), cached, func(ctx context.Context) (*Identity, error) { return s.source.Lookup(ctx, login) })
 }
 
-func (s *outsideSource) askLogin(
-	ctx context.Context, verb string, method func(context.Context, Login) (*Identity, error), login Login, cached bool,
-) (*Identity, error) {
-	ask := func(ctx context.Context) (*Identity, error) { return method(ctx, login) }
-	if !cached {
-		return s.call(ctx, ask)
+func (s *outsideSource) askLogin(ctx context.Context, key [sha256.Size]byte, cached bool, ask func(context.Context) (*Identity, error)) (*Identity, error) {
+	if cached {
+		return s.callOnce(ctx, s.identities, key, ask)
 	}
-	// No source decides a login by its address, so a client that reconnects finds its answer.
-	key := s.cacheKey("%s %q %q %q %q %t %t", verb, login.Name, login.Secret, login.Vhost, login.ClientID, login.Certified, login.Bearer)
-	return s.callOnce(ctx, s.identities, key, ask)
+	return s.call(ctx, ask)
+}
+
+// loginKey leaves out the address, by which no source decides a login. So a client that reconnects finds its answer.
+func (s *outsideSource) loginKey(verb string, login Login) [sha256.Size]byte {
+	return s.cacheKey("%s %q %q %q %q %t %t", verb, login.Name, login.Secret, login.Vhost, login.ClientID, login.Certified, login.Bearer)
 }
 
 // authorize may wait for as long as the source's timeout, unless the answer is cached.
@@ -148,12 +168,11 @@ func (s *outsideSource) call(ctx context.Context, ask func(context.Context) (*Id
 		defer func() { <-s.running }()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.traits.Timeout)
 		defer cancel()
-		began := time.Now()
 		id, err := ask(ctx)
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("no answer in %v: %w", s.traits.Timeout, err)
 		}
-		s.count(err, time.Since(began))
+		s.count(err)
 		answered <- answer{id, err}
 	}()
 	select {
@@ -184,10 +203,9 @@ func (s *outsideSource) awaitTurn(ctx context.Context) error {
 	return fmt.Errorf("it has yet to answer %d earlier calls", s.traits.MaxCalls)
 }
 
-func (s *outsideSource) count(err error, took time.Duration) {
+func (s *outsideSource) count(err error) {
 	failing := err != nil && !fault.Is(err, fault.AccessRefused)
 	s.failing.Store(failing)
-	s.lagging.Store(failing || took > slowAnswer)
 	switch {
 	case failing:
 		s.failed.Add(1)

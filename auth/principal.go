@@ -24,12 +24,15 @@ type Delegate struct {
 	Tags      Tags    `cbor:"6,keyasint,omitempty"`
 	Grants    []Grant `cbor:"7,keyasint,omitempty"`
 	CanLookup bool    `cbor:"8,keyasint,omitempty"`
+	// Provider is as in the Identity from Authn.
+	Provider string `cbor:"9,keyasint,omitempty"`
 }
 
 // Equal reports whether two records are the same.
 func (d Delegate) Equal(other Delegate) bool {
 	return d.Name == other.Name && d.CreatedIndex == other.CreatedIndex && d.Operator == other.Operator && d.Authn == other.Authn &&
-		d.Authz == other.Authz && d.CanLookup == other.CanLookup && slices.Equal(d.Tags, other.Tags) && slices.Equal(d.Grants, other.Grants)
+		d.Authz == other.Authz && d.Provider == other.Provider && d.CanLookup == other.CanLookup &&
+		slices.Equal(d.Tags, other.Tags) && slices.Equal(d.Grants, other.Grants)
 }
 
 // Encode returns the record as a format that is not CBOR holds it.
@@ -51,17 +54,23 @@ func (d Delegate) IsInternal() bool { return !d.Operator && (d.Authn == "" || d.
 func (d Delegate) HasOutsideSource() bool { return d.Authn != "" || d.Authz != "" }
 
 // Owner is the name under which it owns things and is counted: prepared IDs, MQTT sessions, connections. That of an
-// outside identity is like "{ldap}alice", so that it shares nothing with a user of the same name from elsewhere.
+// outside identity is like "{ldap}alice" or "{oauth2:login.partner.example}alice", so that it shares nothing with a
+// user of the same name from elsewhere.
 func (d Delegate) Owner() string {
-	if d.Operator || d.IsInternal() {
+	switch {
+	case d.Operator || d.IsInternal():
 		return d.Name
+	case d.Provider != "":
+		return "{" + d.Authn + ":" + d.Provider + "}" + d.Name
 	}
 	return "{" + d.Authn + "}" + d.Name
 }
 
-// IsOutsideOwner reports whether a name is the Owner of an outside identity.
+// IsOutsideOwner reports whether a name has the form of an outside identity's Owner.
 func IsOutsideOwner(name string) bool {
-	return slices.ContainsFunc([]string{OAuth2, LDAP, HTTP}, func(source string) bool { return strings.HasPrefix(name, "{"+source+"}") })
+	return slices.ContainsFunc([]string{OAuth2, LDAP, HTTP}, func(source string) bool {
+		return strings.HasPrefix(name, "{"+source+"}") || strings.HasPrefix(name, "{"+source+":")
+	})
 }
 
 // User returns the internal user that it stands for. That is nil for anybody else, and once the user is deleted.

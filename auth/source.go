@@ -78,12 +78,14 @@ type Login struct {
 
 // An Identity is a source's answer to a login. Nobody changes it afterwards.
 type Identity struct {
-	Name    string
-	Tags    Tags
-	Grants  []Grant
-	Expires time.Time // zero for never
-	// CanLookup says that Lookup, with the name alone, tells later what has become of the identity. Its links and
-	// console sessions then follow the source. Otherwise they keep these tags and grants.
+	Name string
+	// Provider is set if a further provider of the source has vouched for the name. Each provider has names of its own.
+	Provider string
+	Tags     Tags
+	Grants   []Grant
+	Expires  time.Time // zero for never
+	// CanLookup says that Lookup, with the name alone, tells later what has become of the identity. Its connections, links
+	// and console sessions then follow the source. Otherwise they keep these tags and grants.
 	CanLookup bool
 }
 
@@ -131,7 +133,7 @@ type Chain struct {
 	// Entries are tried in order.
 	Entries []ChainEntry
 	// CacheTTL is how long an answer is kept, and is 15 s if 0. Those to questions always are, as are
-	// the lookups for links and console sessions.
+	// the lookups for open connections, links and console sessions.
 	CacheTTL      time.Duration
 	CacheRefusals bool
 }

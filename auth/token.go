@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// MaxTokenBytes is the length of the longest token.
+const MaxTokenBytes = 32 << 10
+
 // IsToken reports whether a text has the form of a JWT, signed or encrypted, whether or not it is valid.
 func IsToken(text string) bool {
 	if dots := strings.Count(text, "."); dots != 2 && dots != 4 {

@@ -46,6 +46,8 @@ type SignOn struct {
 	Scopes []string
 	// Issuer is the provider. Default: that of the first resource server.
 	Issuer string
+	// ConsoleOnly leaves the console no other way to log in. The HTTP API still takes passwords.
+	ConsoleOnly bool
 	// TokensOnly refuses passwords in the console and the HTTP API.
 	TokensOnly bool
 }
@@ -141,11 +143,11 @@ func (s *loginSources) source(c Logins, name string) (source auth.Source, err er
 }
 
 func (s *loginSources) setSignOn(c SignOn) error {
-	s.signOn.Only = c.TokensOnly
+	s.signOn.TokensOnly = c.TokensOnly
 	switch {
 	case c.TokensOnly && s.oauth == nil:
 		return errors.New("an API that takes only tokens needs oauth2 among the auth backends")
-	case c.ClientID == "" && (cmp.Or(c.ClientSecret, c.Issuer) != "" || len(c.Scopes) > 0):
+	case c.ClientID == "" && (cmp.Or(c.ClientSecret, c.Issuer) != "" || len(c.Scopes) > 0 || c.ConsoleOnly):
 		return errors.New("the console's sign-on needs a client ID")
 	case c.ClientID == "":
 		return nil
@@ -159,7 +161,7 @@ func (s *loginSources) setSignOn(c SignOn) error {
 	}
 	s.signOn = admin.SignOn{
 		ProviderURL: issuer, ClientID: c.ClientID, ClientSecret: c.ClientSecret, Scopes: slices.Clone(c.Scopes),
-		Resource: server.Audience, Client: client, Only: c.TokensOnly,
+		Resource: server.Audience, Client: client, TokensOnly: c.TokensOnly, ConsoleOnly: c.ConsoleOnly,
 	}
 	if len(c.Scopes) == 0 {
 		s.signOn.Scopes = []string{"openid", "profile"}

@@ -19,6 +19,7 @@ func TestLoginsThatCannotWorkAreRefused(t *testing.T) {
 		"make the backend http+internal": {Backends: []string{"http"}, HTTP: service},
 		"sign-on needs oauth2":           {SignOn: broker.SignOn{ClientID: "console"}},
 		"sign-on needs an issuer":        {Backends: []string{"oauth2"}, OAuth: provider, SignOn: broker.SignOn{ClientID: "console"}},
+		"sign-on needs a client ID":      {SignOn: broker.SignOn{ConsoleOnly: true}},
 		"only tokens needs oauth2":       {SignOn: broker.SignOn{TokensOnly: true}},
 	} {
 		if err := (broker.Config{DataDir: t.TempDir(), Logins: logins}).Check(); err == nil || !strings.Contains(err.Error(), want) {

@@ -49,7 +49,7 @@ func (c *Connection) CertifiedUser() string {
 // TokenBytes is how many bytes a frame of the handshake may take beyond its protocol's usual limit. A token can be large.
 func (c *Connection) TokenBytes() int {
 	if c.service.config.Router.Auth().TakesTokens() {
-		return 24 << 10
+		return auth.MaxTokenBytes
 	}
 	return 0
 }
@@ -168,6 +168,7 @@ func (c *Connection) Enter(name string, terms Terms) error {
 	}
 	c.EndHandshake()
 	c.watchExpiry(id.principal)
+	c.scheduleLookup()
 	c.announceSelf(event.ConnectionCreated)
 	return nil
 }

@@ -26,11 +26,12 @@ func IsExpiry(cause error) bool {
 
 // A token is the expiry and the renewals of a connection's login.
 type token struct {
-	renewing sync.Mutex // held over a renewal, so that the guard and the timer go by the same token
+	renewing sync.Mutex // held over a renewal or a lookup, so that the guard and the timer go by the same principal
 
 	mu      sync.Mutex
 	latest  *auth.Principal
 	timer   *time.Timer // nil if the login does not expire
+	lookup  *time.Timer // nil unless the rights follow a directory
 	stopped bool
 
 	renewed atomic.Bool // the writer has yet to check the consumers against the new rights
@@ -61,8 +62,10 @@ func (t *token) stop() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.stopped = true
-	if t.timer != nil {
-		t.timer.Stop()
+	for _, timer := range []*time.Timer{t.timer, t.lookup} {
+		if timer != nil {
+			timer.Stop()
+		}
 	}
 }
 
@@ -105,7 +108,7 @@ func (c *Connection) expire(cause error) {
 func (c *Connection) Renew(ctx context.Context, secret string) error {
 	c.token.renewing.Lock()
 	defer c.token.renewing.Unlock()
-	users, guard, old := c.service.config.Router.Auth(), c.session.guard, c.Principal()
+	users, old := c.service.config.Router.Auth(), c.Principal()
 	next, err := users.Renew(ctx, old, secret)
 	if next == old {
 		return nil
@@ -122,6 +125,13 @@ func (c *Connection) Renew(ctx context.Context, secret string) error {
 		}
 		return expected{err}
 	}
+	c.replaceRights(next)
+	return nil
+}
+
+// replaceRights makes the connection and its consumers go by another principal. The caller holds token.renewing.
+func (c *Connection) replaceRights(next *auth.Principal) {
+	guard := c.session.guard
 	guard.Renew(next)
 	c.watchExpiry(next)
 	if guard.Asks() {
@@ -131,5 +141,4 @@ func (c *Connection) Renew(ctx context.Context, secret string) error {
 	}
 	c.token.renewed.Store(true)
 	c.Outbox.Wake()
-	return nil
 }

@@ -185,5 +185,19 @@ func (p Provider) issues(issuer string) bool {
 	return p.TokenIssuer == AnyIssuer || sameIssuer(issuer, p.tokenIssuer())
 }
 
+// providerName tells the server's provider from the others, and is "" for the first. One whose tokens may have any
+// issuer is known by its keys, and named by the audience.
+func (s ResourceServer) providerName(first Provider) string {
+	sameKeys := s.Issuer == first.Issuer && s.DiscoveryURL == first.DiscoveryURL && s.JWKSURL == first.JWKSURL && slices.Equal(s.KeyFiles, first.KeyFiles)
+	switch issuer := s.tokenIssuer(); {
+	case sameIssuer(issuer, first.tokenIssuer()) && (issuer != AnyIssuer || sameKeys):
+		return ""
+	case issuer == AnyIssuer:
+		return s.Audience
+	default:
+		return strings.TrimSuffix(strings.TrimPrefix(issuer, "https://"), "/")
+	}
+}
+
 // sameIssuer overlooks a slash at the end, which some providers have and most settings leave out.
 func sameIssuer(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }

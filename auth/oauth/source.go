@@ -20,9 +20,6 @@ import (
 )
 
 const (
-	// MaxTokenBytes is the length of the longest token.
-	MaxTokenBytes = 32 << 10
-
 	defaultTimeout = 5 * time.Second
 	maxCalls       = 256
 	// maxConnections is for each provider. The console's sign-on shares them.
@@ -44,9 +41,10 @@ type Source struct {
 // A server is a ResourceServer at work.
 type server struct {
 	ResourceServer
-	aliases map[string][]string
-	client  *http.Client
-	caches  []*keyCache // that of the files comes first, so that their keys never wait for the provider
+	provider string // as an auth.Identity has it
+	aliases  map[string][]string
+	client   *http.Client
+	caches   []*keyCache // that of the files comes first, so that their keys never wait for the provider
 }
 
 // New checks the settings and reads their files. It asks no provider.
@@ -64,7 +62,7 @@ func New(config Config) (*Source, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := s.add(&server{ResourceServer: settings, aliases: aliases}); err != nil {
+		if err := s.add(&server{ResourceServer: settings, provider: settings.providerName(servers[0].Provider), aliases: aliases}); err != nil {
 			return nil, fmt.Errorf("the resource server %q: %w", settings.Audience, err)
 		}
 	}
@@ -146,8 +144,8 @@ func (s *Source) Lookup(ctx context.Context, login auth.Login) (*auth.Identity, 
 
 // Authenticate implements auth.Source. The login's name is ignored.
 func (s *Source) Authenticate(ctx context.Context, login auth.Login) (*auth.Identity, error) {
-	if len(login.Secret) > MaxTokenBytes {
-		return nil, auth.Refuse("the token has %d bytes, and the limit is %d", len(login.Secret), MaxTokenBytes)
+	if len(login.Secret) > auth.MaxTokenBytes {
+		return nil, auth.Refuse("the token has %d bytes, and the limit is %d", len(login.Secret), auth.MaxTokenBytes)
 	}
 	claims := jwt.MapClaims{}
 	token, _, err := jwt.NewParser().ParseUnverified(login.Secret, claims)

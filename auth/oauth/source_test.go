@@ -78,7 +78,7 @@ func TestTokensAgainstKeysInAFile(t *testing.T) {
 		{files, sign(t, ed, nil, jwt.MapClaims{"iss": nil}), "issuer"},
 		{files, sign(t, ed, nil, jwt.MapClaims{"sub": 7}), "names no user"},
 		{files, sign(t, ed, nil, jwt.MapClaims{"sub": "a\nb"}), "no user name"},
-		{files, sign(t, ed, nil, jwt.MapClaims{"pad": strings.Repeat("x", MaxTokenBytes)}), "the limit is"},
+		{files, sign(t, ed, nil, jwt.MapClaims{"pad": strings.Repeat("x", auth.MaxTokenBytes)}), "the limit is"},
 		{files, "a.b.c", "well-formed"},
 		{strict, sign(t, hmac, nil, nil), "must be EdDSA"},
 		{strict, sign(t, ed, nil, nil), "does not suit"},
@@ -87,6 +87,31 @@ func TestTokensAgainstKeysInAFile(t *testing.T) {
 		_, err := open(t, c.provider).Authenticate(t.Context(), auth.Login{Secret: c.token})
 		if c.reason == "" && err != nil || c.reason != "" && (!fault.Is(err, fault.AccessRefused) || !strings.Contains(err.Error(), c.reason)) {
 			t.Errorf("want %q, got %v", c.reason, err)
+		}
+	}
+}
+
+func TestEachProviderHasItsOwnUsers(t *testing.T) {
+	keys, otherKeys := writeFile(t, keySet), writeFile(t, keySet)
+	for _, c := range []struct{ firstIssuer, row, issuer, want string }{
+		{"us", "", "us", ""},
+		{"us", "token-issuer=us/ key-file=" + otherKeys, "us", ""},
+		{"us", "token-issuer=https://login.example/tenant/", "https://login.example/tenant", "login.example/tenant"},
+		{"us", "token-issuer=any", "us", "second"},
+		{AnyIssuer, "", "us", ""},
+		{AnyIssuer, "token-issuer=any key-file=" + otherKeys, "us", "second"},
+	} {
+		s, err := New(Config{
+			ResourceServer:  ResourceServer{Audience: "mq", Provider: Provider{TokenIssuer: c.firstIssuer, KeyFiles: []string{keys}}},
+			ResourceServers: []string{"audience=second " + c.row},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(s.Close)
+		id, err := s.Authenticate(t.Context(), auth.Login{Secret: sign(t, jwt.SigningMethodEdDSA, nil, jwt.MapClaims{"aud": "second", "iss": c.issuer})})
+		if err != nil || id.Provider != c.want {
+			t.Errorf("%+v: got %+v, %v", c, id, err)
 		}
 	}
 }

@@ -93,7 +93,7 @@ func (r *server) identity(claims jwt.MapClaims, now time.Time) (*auth.Identity, 
 	if err != nil {
 		return nil, err
 	}
-	identity := &auth.Identity{Name: name, Expires: expires.Time}
+	identity := &auth.Identity{Name: name, Provider: r.provider, Expires: expires.Time}
 	identity.Tags, identity.Grants, err = rightsOf(r.scopes(claims), claims)
 	if err != nil {
 		return nil, err

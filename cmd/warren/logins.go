@@ -43,6 +43,7 @@ func registerSignOn(flags *pflag.FlagSet, c *broker.SignOn) {
 	settings.AddFileForm(flags, "oauth-console-client-secret")
 	flags.StringSliceVar(&c.Scopes, "oauth-console-scopes", nil, "`scopes` that the console asks for (default openid,profile)")
 	flags.StringVar(&c.Issuer, "oauth-console-issuer", "", "`URL` of the provider at which the console's users log in (default that of --oauth-issuer)")
+	flags.BoolVar(&c.ConsoleOnly, "oauth-console-only", false, "refuse passwords in the console, and leave them to the HTTP API")
 	flags.BoolVar(&c.TokensOnly, "http-tokens-only", false, "refuse passwords in the console and the HTTP API")
 }
 

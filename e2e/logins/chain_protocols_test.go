@@ -133,7 +133,7 @@ func (s *site) testRenewal091(t *testing.T) {
 	if got := string(next(t, deliveries).Body); got != "later" {
 		t.Errorf("got %q", got)
 	}
-	closedWith(t, conn.UpdateSecret(s.token(t, "another", time.Hour), "theft"), amqp.NotAllowed, "is for user 'another'")
+	closedWith(t, conn.UpdateSecret(s.token(t, "another", time.Hour), "theft"), amqp.NotAllowed, "is for user '{oauth2}another'")
 }
 
 func (s *site) dial10(t *testing.T, user, secret string) (*amqp10.Conn, error) {

@@ -38,7 +38,7 @@ func TestChain(t *testing.T) {
 	t.Parallel()
 	s := &site{
 		provider:  identity.StartProvider(t, identity.ProviderOptions{}),
-		directory: identity.StartDirectory(t, []string{"olga", "leaver"}, map[string][]string{"ops": {"olga", "leaver"}}),
+		directory: identity.StartDirectory(t, []string{"olga", "leaver", "mover"}, map[string][]string{"ops": {"olga", "leaver", "mover"}}),
 	}
 	service := identity.StartService(t, func(question string, fields url.Values) string {
 		switch {
@@ -62,6 +62,8 @@ func TestChain(t *testing.T) {
 			"MQTT renews or is closed":            s.testRenewalMQTT,
 			"STOMP is closed":                     s.testExpirySTOMP,
 			"a namesake shares nothing":           s.testNamesake,
+			"a connection follows the directory":  s.testChangeInDirectory,
+			"a link has the rights of a token":    s.testLinkByToken,
 			"the service decides on each name":    s.testService,
 			"a session is good on every node":     s.testConsoleSession,
 			"explain_login says why, and what to": s.testExplain,
@@ -134,7 +136,7 @@ type apiAnswer struct {
 	cookies []*http.Cookie
 }
 
-func (as apiCaller) call(t *testing.T, n *testcluster.Node, method, path string, body map[string]string) apiAnswer {
+func (as apiCaller) call(t *testing.T, n *testcluster.Node, method, path string, body any) apiAnswer {
 	t.Helper()
 	data, err := json.Marshal(body)
 	must(t, err)
@@ -147,6 +149,18 @@ func (as apiCaller) call(t *testing.T, n *testcluster.Node, method, path string,
 	data, err = io.ReadAll(response.Body)
 	must(t, err)
 	return apiAnswer{gjson.ParseBytes(data), response.StatusCode, response.Cookies()}
+}
+
+func logInToConsole(t *testing.T, n *testcluster.Node, user, password string) apiAnswer {
+	t.Helper()
+	return apiCaller(func(*http.Request) {}).call(t, n, "POST", "login", map[string]string{"username": user, "password": password})
+}
+
+// session is the apiCaller with the answer's cookies.
+func (a apiAnswer) session(r *http.Request) {
+	for _, cookie := range a.cookies {
+		r.AddCookie(cookie)
+	}
 }
 
 func (a apiAnswer) expect(t *testing.T, status int, path, want string) {
@@ -205,6 +219,42 @@ func (s *site) testNamesake(t *testing.T) {
 	must(t, err)
 }
 
+func (s *site) testChangeInDirectory(t *testing.T) {
+	queue, _ := s.queue(t)
+	conn, ch := s.channel(t, "mover", identity.Password("mover"))
+	_, err := ch.Consume(queue, "", false, false, false, false, nil)
+	must(t, err)
+	channelClosed, connectionClosed := ch.NotifyClose(make(chan *amqp.Error, 1)), conn.NotifyClose(make(chan *amqp.Error, 1))
+	s.directory.Leave(t, "mover", "ops")
+	closedWith(t, next(t, channelClosed), amqp.AccessRefused, "read access")
+	s.directory.DeleteUser(t, "mover")
+	closedWith(t, next(t, connectionClosed), amqp.ConnectionForced, "'{ldap}mover' can no longer log in")
+}
+
+func (s *site) testLinkByToken(t *testing.T) {
+	n := s.Nodes[0]
+	source, ch := s.queue(t)
+	destination, _ := s.queue(t)
+	forbidden, _ := s.queue(t)
+	as := withBearer(s.token(t, "maker", shortLife, "tag:policymaker", "read:%2F/"+source, "configure:%2F/q*", "write:%2F/amq.default"))
+	for name, from := range map[string]string{"allowed": source, "forbidden": forbidden} {
+		value := map[string]string{"src-uri": "amqp://", "src-queue": from, "dest-uri": "amqp://", "dest-queue": destination}
+		as.call(t, n, "PUT", "parameters/shovel/%2F/"+name, map[string]map[string]string{"value": value}).expect(t, 201, "error", "")
+	}
+	n.Await("the token has run out, and the link that it does not allow says why", func() error {
+		links := asGuest.call(t, n, "GET", "links/%2F", nil)
+		if as.call(t, n, "GET", "whoami", nil).status != 401 || !strings.Contains(links.Get(`#(name=="forbidden").last_error`).Str, "read access") {
+			return errors.New(links.Raw)
+		}
+		return nil
+	})
+	asGuest.call(t, n, "GET", "links/%2F", nil).expect(t, 200, "#.user", `["{oauth2}maker","{oauth2}maker"]`)
+	deliveries, err := ch.Consume(destination, "", true, false, false, false, nil)
+	must(t, err)
+	must(t, ch.Publish("", source, false, false, amqp.Publishing{}))
+	next(t, deliveries)
+}
+
 func (s *site) testService(t *testing.T) {
 	_, ch := s.channel(t, "hank", identity.Password("hank"))
 	_, err := ch.QueueDeclare("public", true, false, false, false, nil)
@@ -218,13 +268,9 @@ func (s *site) testService(t *testing.T) {
 
 func (s *site) testConsoleSession(t *testing.T) {
 	logIn := func(user, password string) apiCaller {
-		a := apiCaller(func(*http.Request) {}).call(t, s.Nodes[0], "POST", "login", map[string]string{"username": user, "password": password})
+		a := logInToConsole(t, s.Nodes[0], user, password)
 		a.expect(t, 200, "permissions.#.vhost", `["/"]`)
-		return func(r *http.Request) {
-			for _, cookie := range a.cookies {
-				r.AddCookie(cookie)
-			}
-		}
+		return a.session
 	}
 	scopes := []string{"tag:management"}
 	for range 150 { // too many for one cookie

@@ -55,7 +55,9 @@ auth_http.resource_path = %[1]s/resource
 auth_http.topic_path = %[1]s/topic
 auth_http.request_timeout = 2000
 auth_http.ssl_options.cacertfile = %s
-`, s.URL, s.CAFile)}
+auth_http.ssl_options.certfile = %s
+auth_http.ssl_options.keyfile = %s
+`, s.URL, s.CAFile, s.NodeCertificate.CertFile, s.NodeCertificate.KeyFile)}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

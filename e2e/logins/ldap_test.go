@@ -4,11 +4,14 @@ package logins
 
 import (
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/e2e/internal/identity"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
@@ -181,4 +184,25 @@ func TestLDAPTurnsFromASlowServerToTheNext(t *testing.T) {
 	defer silent.Close()
 	tr := startTrial(t, append([]string{"--auth-backends=internal,ldap", "--ldap-servers=ldap://" + silent.Addr().String()}, d.Flags("group=* vhost=shop")...)...)
 	tr.may("ann", identity.Password("ann"), "shop", "q", "enter")
+}
+
+func TestLDAPGivesACertificatesUserItsRights(t *testing.T) {
+	t.Parallel()
+	d := identity.StartDirectory(t, []string{"server"}, map[string][]string{"shop-users": {"server"}})
+	own, address := identity.NewCertificate(t), testcluster.ReserveAddress(t)
+	startTrial(t, append(d.Flags("group=shop-users vhost=shop"), "--auth-backends=internal,ldap",
+		"--tls-cert-file", own.CertFile, "--tls-key-file", own.KeyFile, "--tls-client-ca-file", own.CAFile, "--tls-login-from=common_name",
+		"--amqps-addr", address, "--https-addr", testcluster.ReserveAddress(t))...)
+	enter := func(vhost string) error {
+		files := url.Values{"cacertfile": {own.CAFile}, "certfile": {own.CertFile}, "keyfile": {own.KeyFile}}
+		conn, err := amqp.DialConfig("amqps://"+address+"?"+files.Encode(), amqp.Config{SASL: []amqp.Authentication{&amqp.ExternalAuth{}}, Vhost: vhost})
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	must(t, enter("shop"))
+	closedWith(t, enter("/"), amqp.NotAllowed, "vhost")
+	d.DeleteUser(t, "server")
+	closedWith(t, enter("shop"), amqp.AccessRefused, "")
 }

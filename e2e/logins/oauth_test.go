@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/e2e/internal/identity"
 )
 
@@ -36,6 +38,9 @@ func TestOAuthByFlags(t *testing.T) {
 	tr.may("", token, "/", "service.q", "")
 	tr.may("", p.Token(t, "rabbitmq.write:%2F/*", time.Hour), "/", "q", "enter publish")
 	tr.may("", p.Sign(t, nil), "shop", "q", "enter declare publish topic")
+
+	longest := p.Sign(t, jwt.MapClaims{"pad": strings.Repeat("x", (auth.MaxTokenBytes-len(p.Sign(t, jwt.MapClaims{"pad": ""})))*3/4-2)})
+	tr.may("", longest, "shop", "q", "enter declare publish topic")
 
 	sign := func(method jwt.SigningMethod, key any) string {
 		token := jwt.NewWithClaims(method, p.Claims(nil))
@@ -87,6 +92,8 @@ auth_oauth2.resource_servers.billing.scope_prefix = ''
 	tr.may("", p.Token(t, "clerk", time.Hour), "shop", "q", "enter declare")
 	tr.is("", p.Sign(t, jwt.MapClaims{"scope": nil, "email": "ann@example.org", "realm_access": map[string][]string{"roles": {"clerk"}}}), "ann@example.org", "management")
 	tr.may("", offline.Sign(t, jwt.MapClaims{"aud": "billing", "scope": "write:shop/amq.direct"}), "shop", "q", "enter publish")
+	withBearer(offline.Sign(t, jwt.MapClaims{"aud": "billing", "sub": "ann", "scope": "tag:management"})).
+		call(t, tr.node, "GET", "whoami", nil).expect(t, 200, "owner", "{oauth2:billing}ann")
 	// Each provider signs for its own resource server alone.
 	tr.keptOut("", offline.Sign(t, jwt.MapClaims{"iss": p.Issuer}), "refused", "the provider's keys are")
 	tr.keptOut("", p.TokenFor(t, "billing", "write:*/*", time.Hour), "refused", "the provider's keys are")
@@ -127,4 +134,36 @@ func TestOAuthProviderThatIsDownOrChangesItsKey(t *testing.T) {
 		return nil
 	})
 	tr.may("", current, "shop", "q", "enter declare publish topic")
+}
+
+func TestPasswordsTurnedOffOverHTTP(t *testing.T) {
+	t.Parallel()
+	p := identity.StartProvider(t, identity.ProviderOptions{})
+	tr := startTrial(t, append(p.Flags(), "--auth-backends=internal,oauth2", "--oauth-console-client-id", identity.ConsoleClient)...)
+	n, token := tr.node, p.Sign(t, nil)
+	earlier := apiCaller(logInToConsole(t, n, "guest", "guest").session)
+	earlier.call(t, n, "GET", "whoami", nil).expect(t, 200, "name", "guest")
+	flags := slices.Clip(n.Flags)
+	for flag, passwordStatus := range map[string]int{"--oauth-console-only": 200, "--http-tokens-only": 401} {
+		n.Kill()
+		n.Flags = append(flags, flag)
+		n.Start()
+		n.Await("it takes a token", func() error {
+			conn, err := tr.dial("", token, "shop")
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
+		asGuest.call(t, n, "GET", "auth", nil).expect(t, 200, "oauth_disable_basic_auth", "true")
+		logInToConsole(t, n, "guest", "guest").expect(t, 401, "error", "not_authorised")
+		earlier.call(t, n, "GET", "whoami", nil).expect(t, 401, "error", "not_authorised")
+		if got := asGuest.call(t, n, "GET", "whoami", nil).status; got != passwordStatus {
+			t.Errorf("with %s a password gets %d", flag, got)
+		}
+		for _, as := range []apiCaller{withBearer(token), withPassword("", token), logInToConsole(t, n, "", token).session} {
+			as.call(t, n, "GET", "whoami", nil).expect(t, 200, "source", "oauth2")
+		}
+		tr.may("guest", "guest", "/", "q", "enter declare publish topic")
+	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
-// A Certificate is a server's, for 127.0.0.1, from an authority that has issued no other.
+// A Certificate is for 127.0.0.1 and the common name "server", from an authority that has issued no other. A client may show it too.
 type Certificate struct{ CAFile, CertFile, KeyFile string }
 
 // NewCertificate writes the three files.

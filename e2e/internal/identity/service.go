@@ -13,17 +13,18 @@ import (
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
-// A Service answers the questions of RabbitMQ's HTTP back end, over TLS.
+// A Service answers the questions of RabbitMQ's HTTP back end, over TLS, and only to a client with a certificate.
 type Service struct {
 	*httptest.Server
 	Certificate
+	NodeCertificate Certificate // the only one that the service takes
 }
 
 // StartService starts one. answer gets "user", "vhost", "resource" or "topic" with the request's fields,
 // and returns a text such as "allow management" or "deny".
 func StartService(t testcluster.TB, answer func(question string, fields url.Values) string) *Service {
 	t.Helper()
-	s := &Service{Certificate: NewCertificate(t)}
+	s := &Service{Certificate: NewCertificate(t), NodeCertificate: NewCertificate(t)}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := r.ParseForm(); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
@@ -33,7 +34,7 @@ func StartService(t testcluster.TB, answer func(question string, fields url.Valu
 	}))
 	pair, err := tls.LoadX509KeyPair(s.CertFile, s.KeyFile)
 	must(t, err)
-	s.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	s.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: s.NodeCertificate.clientTLS(t).RootCAs}
 	s.StartTLS()
 	t.Cleanup(s.Close)
 	return s
@@ -41,7 +42,7 @@ func StartService(t testcluster.TB, answer func(question string, fields url.Valu
 
 // Flags have a node ask the service.
 func (s *Service) Flags() []string {
-	flags := []string{"--auth-http-ca-file", s.CAFile}
+	flags := []string{"--auth-http-ca-file", s.CAFile, "--auth-http-cert-file", s.NodeCertificate.CertFile, "--auth-http-key-file", s.NodeCertificate.KeyFile}
 	for _, question := range []string{"user", "vhost", "resource", "topic"} {
 		flags = append(flags, "--auth-http-"+question+"-url", s.URL+"/"+question)
 	}

@@ -252,8 +252,10 @@ func (t *translation) signOn() {
 	if e := first(t.take, "scopes"); e != nil {
 		t.set(e, "oauth-console-scopes", strings.Join(strings.Fields(t.text(e)), ","))
 	}
-	if e := t.take(keys + "disable_basic_auth"); t.isTrue(e) && !t.isSet("http-tokens-only") {
-		t.ignore(e, "the console takes passwords while the API does: management.disable_basic_auth = true turns off both")
+	if t.entries[keys+"disable_basic_auth"] != nil {
+		t.passSwitch(keys+"disable_basic_auth", "oauth-console-only")
+	} else { // RabbitMQ's default
+		t.imply(enabled, "oauth-console-only", "true")
 	}
 	for _, e := range t.matching(keys + "*") {
 		if !e.taken {
