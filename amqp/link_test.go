@@ -117,6 +117,13 @@ func TestLinkTickets(t *testing.T) {
 		application.expectQueued("shared", ticketed(1), "m", "m")
 	})
 
+	t.Run("a message with x-prepare is not prepared, since nobody would decide it", func(t *testing.T) {
+		link, properties := n.dialLink(t, "guest"), headed(field.Table{{Name: "x-prepare", Value: field.String("id")}})
+		link.fill("checks", nil)
+		offer[*wire.BasicAck](link, "checks", properties, "m")
+		link.expectQueued("checks", properties, "m")
+	})
+
 	t.Run("bad input closes the channel", func(t *testing.T) {
 		link := n.dialLink(t, "guest")
 		link.write(link.publishing(1, "q", true, headed(field.Table{{Name: linkwire.TicketHeader, Value: field.String("short")}}), "m"))

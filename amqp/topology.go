@@ -5,6 +5,7 @@ import (
 
 	"github.com/warrenmq/warren/amqp/internal/wire"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/linkwire"
 	"github.com/warrenmq/warren/internal/reply"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session"
@@ -105,6 +106,10 @@ func (t *topology) findOrMakeQueue(m *wire.QueueDeclare) (session.QueueStatus, e
 		name, err := t.queueName(name)
 		if err != nil {
 			return session.QueueStatus{}, err
+		}
+		given, _ := m.Arguments.Get(linkwire.NameArgument)
+		if link, ok := given.Text(); ok {
+			return c.Session().InspectForLink(c.Context(), name, link)
 		}
 		return c.Session().Inspect(c.Context(), name)
 	}

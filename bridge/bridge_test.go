@@ -163,6 +163,7 @@ func TestALinkIsRetriedRestartedPausedAndCleanedUpAfter(t *testing.T) {
 	f.next("run").result <- nil
 	f.awaitState(Finished, "")
 	f.remove()
+	f.next("clean up").result <- errors.New("the far side is away")
 	f.next("clean up").result <- nil
 	f.await("the link is forgotten", func() bool {
 		return f.table.Load().Len()+len(f.Statuses()) == 0 && f.catalog.lastPlanOf(first.ID) == nil

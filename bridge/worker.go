@@ -17,9 +17,11 @@ const (
 	// minReconnectDelay keeps a link that fails at once from spinning.
 	minReconnectDelay = 100 * time.Millisecond
 
-	cleanUpTries   = 5
-	cleanUpTimeout = 30 * time.Second
-	cleanUpDelay   = 5 * time.Second
+	// The pause after a clean-up that has failed doubles, so that the tries span over four hours. A link is often
+	// deleted just because its far side is away.
+	cleanUpTries      = 15
+	firstCleanUpDelay = time.Second
+	cleanUpTimeout    = 30 * time.Second
 
 	reasonFull = "its node already runs as many links as one may"
 )
@@ -192,23 +194,35 @@ func (s *Service) loggerOf(p *plan) *slog.Logger {
 // cleanUp removes what a deleted link has left, and then has its assignment forgotten.
 func (w *worker) cleanUp(ctx context.Context, j job) {
 	s := w.service
-	p := s.catalog.lastPlanOf(w.id)
-	if p != nil {
+	if p := s.catalog.lastPlanOf(w.id); p == nil {
+		s.config.Logger.Warn("a link was deleted before this node started, so any queue that it has left at its source must be deleted by hand", "id", w.id)
+	} else {
 		s.announceRemoval(p)
-	}
-	for try := 1; p != nil && p.CleanUp != nil; try++ {
-		err := w.cleanUpOnce(ctx, j.index, p)
-		if err == nil || ctx.Err() != nil {
-			break
-		}
-		if try == cleanUpTries {
-			s.loggerOf(p).Warn("cannot remove what a deleted link has left on the other broker", "error", p.conceal(err.Error()))
-			break
-		}
-		sleep(ctx, cleanUpDelay)
+		w.keepCleaningUp(ctx, j.index, p)
 	}
 	if ctx.Err() == nil {
 		s.supervisor.ask(placement.Change{Link: w.id, Replaces: j.index})
+	}
+}
+
+func (w *worker) keepCleaningUp(ctx context.Context, index uint64, p *plan) {
+	if p.CleanUp == nil {
+		return
+	}
+	logger := w.service.loggerOf(p)
+	for try, delay := 1, firstCleanUpDelay; ; try, delay = try+1, 2*delay {
+		err := w.cleanUpOnce(ctx, index, p)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if try == cleanUpTries {
+			logger.Warn("cannot remove what a deleted link has left at its source: delete it by hand", "error", p.conceal(err.Error()))
+			return
+		}
+		logger.Warn("cannot yet remove what a deleted link has left at its source", "error", p.conceal(err.Error()), "retry_in", delay.String())
+		if !sleep(ctx, delay) {
+			return
+		}
 	}
 }
 

@@ -105,12 +105,12 @@ func (l *lane) unpack(items []frame.Delivery) (deliveries []Delivery, err error)
 		if d.Message, err = message.Decode(item.Body); err != nil {
 			return nil, err
 		}
+		d.Message.Modify(item.Modified.Table())
 		if item.Ticket.Series != 0 {
 			if err := addTicket(&d.Message, item.Ticket); err != nil {
 				return nil, err
 			}
 		}
-		d.Message.Modify(item.Modified.Table())
 		d.ID, d.Redelivered = MessageID(item.Message), item.Failures > 0 || item.MaybeSeen
 		if item.Failures > 0 {
 			d.Message.Annotate(func(a *message.Annotations) { a.DeliveryCount = item.Failures })

@@ -47,8 +47,20 @@ func (c *Conn) readLinkAttempt(q *router.Queue, sub *Subscription) (none entry.L
 	return entry.LinkAttempt{Key: c.linkKey(name), Attempt: uint64(attempt), Series: binary.BigEndian.Uint64(series[:]) | 1}, nil
 }
 
-// addTicket puts a delivery's ticket in its headers, in the place of any that its publisher wrote.
+// InspectForLink is Inspect, but also counts the messages that the named link of the connection's user has not acked.
+func (c *Conn) InspectForLink(ctx context.Context, q *router.Queue, name string) (Status, error) {
+	if err := c.client.node.Features.Require(LinkTickets); err != nil {
+		return Status{}, err
+	}
+	status, err := c.inspect(ctx, q, &entry.Inspect{Link: c.linkKey(name)})
+	return status, c.client.orRemoved(ctx, q, err)
+}
+
+// addTicket puts a delivery's ticket in its headers, in the place of any that its publisher or a consumer wrote.
 func addTicket(m *message.Message, ticket linkwire.Ticket) error {
+	if m.Annotations != nil && len(m.Annotations.Modified) > 0 {
+		m.Annotate(func(a *message.Annotations) { a.Modified = a.Modified.Without(linkwire.TicketHeader) })
+	}
 	var p message.Properties
 	if err := p.Parse(m.Properties); err != nil {
 		return err

@@ -30,8 +30,11 @@ type Requester interface {
 // ReadPreparation reads what a user's message asks with x-prepare. Call it before Route. It returns nil for
 // an ordinary message. Any other must be given to Prepare instead of Publish.
 func (p *Publication) ReadPreparation(user string) (*message.Preparation, error) {
-	asked, err := headers.Preparation(user, &p.Properties)
 	p.prepared = entry.PreparedID{}
+	if p.Relayed {
+		return nil, nil
+	}
+	asked, err := headers.Preparation(user, &p.Properties)
 	if asked != nil {
 		p.prepared = headers.PreparedID(user, asked.ID)
 		p.Message.Annotate(func(a *message.Annotations) { a.Prepared = asked })

@@ -27,6 +27,8 @@ type Publication struct {
 	Properties message.Properties // parsed from Message.Properties
 	// NeedsQueue has the message refused if every one of its queues is deleted, or goes with its node, before it has answered.
 	NeedsQueue bool
+	// Relayed says that a link has published it. Its x-prepare is then only a header, since no link would decide it.
+	Relayed bool
 
 	targets    []router.Target
 	traits     entry.Attributes

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"context"
+
 	"github.com/warrenmq/warren/internal/linkwire"
 	"github.com/warrenmq/warren/quorum"
 )
@@ -8,6 +10,15 @@ import (
 // TakesLinkTickets reports whether the cluster's queues give and take the tickets of package linkwire.
 func (s *Service) TakesLinkTickets() bool {
 	return s.config.Node.Features.Level() >= quorum.LinkTickets.Level
+}
+
+// InspectForLink is Inspect, but also counts the messages that the named link has not acked.
+func (s *Session) InspectForLink(ctx context.Context, queue, link string) (QueueStatus, error) {
+	q, err := s.find(ctx, queue)
+	if err != nil {
+		return QueueStatus{}, err
+	}
+	return s.queues.InspectForLink(ctx, q, link)
 }
 
 // newLinkChannel returns nil unless the client has said that it is a link.

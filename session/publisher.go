@@ -21,7 +21,8 @@ type publisher struct {
 func (p *publisher) publish(ctx context.Context, pub *quorum.Publication, options *PublishOptions) (routed bool, err error) {
 	ch, s := p.ch, p.ch.conn.session
 	p.confirms = ch.Out.confirms != nil && ch.Transaction.open == nil && !options.Unconfirmed
-	if p.link != nil {
+	pub.Relayed = p.link != nil
+	if pub.Relayed {
 		if refused, err := p.takeTicket(pub); refused || err != nil {
 			return refused, err
 		}

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/warrenmq/warren/e2e/chaos/internal/network"
 	"github.com/warrenmq/warren/e2e/chaos/internal/schedule"
 	"github.com/warrenmq/warren/e2e/chaos/internal/workload"
+	"github.com/warrenmq/warren/e2e/internal/network"
 	"github.com/warrenmq/warren/e2e/internal/testcluster"
 )
 
@@ -31,9 +31,7 @@ func (r *round) startCluster(faults []schedule.Fault) {
 	for i, n := range cluster.Nodes {
 		inside := network.Node{RPC: netip.MustParseAddrPort(n.RPCAddr), Gossip: netip.MustParseAddrPort(n.GossipAddr)}
 		listening = append(listening, inside)
-		// The others join it by GossipAddr, and the later flag says where it listens.
-		n.GossipAddr = network.Outside(inside.Gossip).String()
-		n.Flags = []string{"--gossip-addr", inside.Gossip.String(), "--advertise-host", network.Host}
+		n.GossipAddr, n.Flags = inside.Joined(), inside.Flags()
 		n.DataDir = filepath.Join(r.dir, n.Name, "data")
 		r.nodes = append(r.nodes, &node{Node: n, number: i, member: i < r.size})
 		if slices.ContainsFunc(faults, func(f schedule.Fault) bool { return f.Kind == schedule.FullDisk && f.Nodes[0] == i }) {

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/warrenmq/warren/e2e/chaos/internal/network"
 	"github.com/warrenmq/warren/e2e/chaos/internal/schedule"
+	"github.com/warrenmq/warren/e2e/internal/network"
 )
 
 func (r *round) troubleNetwork(f *schedule.Fault, random *rand.Rand) (undo func()) {

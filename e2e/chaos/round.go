@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/warrenmq/warren/e2e/chaos/internal/history"
-	"github.com/warrenmq/warren/e2e/chaos/internal/network"
 	"github.com/warrenmq/warren/e2e/chaos/internal/schedule"
 	"github.com/warrenmq/warren/e2e/chaos/internal/workload"
+	"github.com/warrenmq/warren/e2e/internal/network"
 )
 
 // shownViolations is how many of each rule a failed round prints. All are in its log.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	. "github.com/warrenmq/warren/e2e/internal/harness"
@@ -37,6 +38,7 @@ func TestShovels(t *testing.T) {
 		"no route waits":                    shovelWaitsForARoute,
 		"a full queue loses nothing":        shovelWaitsForRoom,
 		"an exchange outlasts a pause":      shovelReadsAnExchange,
+		"an edit keeps what was waiting":    shovelKeepsABacklogThroughAnEdit,
 		"a stream goes on where it was":     shovelResumesAStream,
 		"it deletes itself":                 shovelDeletesItself,
 		"amqp 1.0":                          shovelSpeaksAMQP10,
@@ -49,6 +51,9 @@ func TestShovels(t *testing.T) {
 	run("run by RabbitMQ", rabbit, shovelledByRabbitMQ)
 	t.Run("TLS and an alarm", func(t *testing.T) { t.Parallel(); shovelWaitsOutAnAlarmOverTLS(home.inVhost(t, "tls")) })
 	run("user_id", rabbit, shovelExplainsAUserID)
+	t.Run("CC", func(t *testing.T) { t.Parallel(); shovelFillsOnlyItsQueue(home.inVhost(t, "cc")) })
+	run("a modified message", otherWarren.inVhost, shovelKeepsItsOwnTicket)
+	run("a length that a lost attempt holds", otherWarren.inVhost, shovelCountsWhatItHolds)
 	run("rights", otherWarren.inVhost, shovelHasItsCreatorsRights)
 	run("loops", otherWarren.inVhost, shovelDoesNotFeedItself)
 }
@@ -64,9 +69,9 @@ func (s *site) putShovel(name, from, to string, keys Table) {
 }
 
 type shovelStatus struct {
-	Name, State, Reason string
-	LagMessages         int `json:"lag_messages"`
-	Failures            int
+	ID, Name, State, Reason string
+	LagMessages             int `json:"lag_messages"`
+	Failures                int
 }
 
 func (s *site) shovelStatus(name string) (status shovelStatus) {
@@ -252,6 +257,85 @@ func shovelReadsAnExchange(here, there *site) {
 	there.await("the shovel's queue is gone", func() bool { return len(there.queueNames()) == 0 })
 }
 
+func shovelKeepsABacklogThroughAnEdit(here, there *site) {
+	from, to := there.Chan(0), here.Chan(0)
+	exchange, target := from.Exchange("direct", nil), to.Queue(nil)
+	readKey := func(key string) {
+		here.putShovel("s", there.uris()[0], here.localURI(), Table{"src-exchange": exchange, "src-exchange-key": key, "dest-queue": target})
+	}
+	readKey("old")
+	here.awaitShovel("s", "running", "")
+	here.pauseShovel("s")
+	from.Pub(exchange, "old", "1", "2")
+	readKey("new")
+	there.await("the old key is unbound", func() bool {
+		var bindings []struct{ Source string }
+		there.get(there.path("exchanges", exchange)+"/bindings/source", &bindings)
+		return len(bindings) == 0
+	})
+	here.startShovel("s")
+	there.await("the new key has its queue", func() bool { return from.Routes(exchange, "new", nil) })
+	here.Must(to.Take(target).Ack(false))
+
+	readKey("old")
+	to.Holds(target, "1", "2")
+	there.await("the empty queue is gone", func() bool { return len(there.queueNames()) == 1 })
+}
+
+func shovelFillsOnlyItsQueue(here *site) {
+	ch := here.Chan(0)
+	other, source, target := ch.Queue(nil), ch.Queue(nil), ch.Queue(nil)
+	ch.Send("", other, "1", Msg{Headers: Table{"CC": []any{source}}})
+	here.putShovel("s", here.localURI(), here.localURI(), Table{"src-queue": source, "dest-queue": target})
+	ch.Pub("", source, "2")
+	ch.Holds(target, "1", "2")
+	ch.StaysEmpty(target)
+}
+
+func shovelKeepsItsOwnTicket(here, there *site) {
+	from, to := there.Chan(0), here.Chan(0)
+	source, target := from.Queue(nil), to.Queue(nil)
+	from.Pub("", source, "1")
+
+	ctx := here.Context()
+	conn, err := amqp10.Dial(ctx, "amqp://"+there.amqpAddresses[0], &amqp10.ConnOptions{
+		SASLType: amqp10.SASLTypePlain("guest", "guest"), HostName: "vhost:" + there.Vhost,
+	})
+	here.Must(err)
+	defer conn.Close()
+	session, err := conn.NewSession(ctx, nil)
+	here.Must(err)
+	receiver, err := session.NewReceiver(ctx, "/queues/"+url.PathEscape(source), &amqp10.ReceiverOptions{Credit: -1})
+	here.Must(err)
+	here.Must(receiver.IssueCredit(1))
+	m, err := receiver.Receive(ctx, nil)
+	here.Must(err)
+	here.Must(receiver.ModifyMessage(ctx, m, &amqp10.ModifyMessageOptions{Annotations: amqp10.Annotations{"x-warren-ticket": "no ticket", "x-note": "kept"}}))
+	here.Must(receiver.Close(ctx))
+
+	here.putShovel("s", there.uris()[0], here.localURI(), Table{"src-queue": source, "dest-queue": target})
+	here.Equal("headers", to.Holds(target, "1")[0].Headers, Table{"x-note": "kept"})
+}
+
+// The source has yet to notice that the shovel's last node is dead, and has no ready message.
+func shovelCountsWhatItHolds(here, there *site) {
+	from, to := there.Chan(0), here.Chan(0)
+	source, target := from.Queue(nil), to.Queue(nil)
+	here.putShovel("s", there.uris()[0], here.localURI(), Table{"src-queue": source, "dest-queue": target})
+	id := here.awaitShovel("s", "running", "").ID
+	here.pauseShovel("s")
+	from.WaitCounts(source, 0, 0)
+	from.Pub("", source, Numbers(1, 30)...)
+	there.Chan(0).Sub(source, Table{"x-warren-link": id, "x-warren-attempt": 1}).Gets(Numbers(1, 30)...)
+
+	here.putShovel("s", there.uris()[0], here.localURI(), Table{"src-queue": source, "dest-queue": target, "src-delete-after": "queue-length"})
+	here.startShovel("s")
+	here.await("the shovel is gone", func() bool {
+		return here.try(http.MethodGet, here.path("parameters/shovel", "s"), nil, nil) == http.StatusNotFound
+	})
+	to.Holds(target, Numbers(1, 30)...)
+}
+
 func shovelResumesAStream(here, there *site) {
 	from, to := there.Chan(0), here.Chan(0)
 	source, target := from.Queue(Table{"x-queue-type": "stream"}), to.Queue(nil)
@@ -264,6 +348,9 @@ func shovelResumesAStream(here, there *site) {
 	here.Equal("headers", len(to.Holds(target, "3")[0].Headers), 0)
 	here.delete(here.path("parameters/shovel", "s"))
 	there.await("only the stream is left", func() bool { return len(there.queueNames()) == 1 })
+
+	here.putShovel("s", there.uris()[0], here.localURI(), Table{"src-queue": source, "src-consumer-args": Table{"x-stream-offset": "first"}, "dest-queue": target})
+	to.Holds(target, "1", "2", "3")
 }
 
 func shovelDeletesItself(here, there *site) {

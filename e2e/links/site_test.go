@@ -31,7 +31,11 @@ type site struct {
 // warrenSite starts a cluster for the test, and returns its vhost "/".
 func warrenSite(t *testing.T, nodes int, options ...testcluster.Option) *site {
 	t.Helper()
-	s := &site{cluster: testcluster.Start(t, nodes, options...)}
+	return siteOf(t, testcluster.Start(t, nodes, options...))
+}
+
+func siteOf(t *testing.T, cluster *testcluster.Cluster) *site {
+	s := &site{cluster: cluster}
 	for _, n := range s.cluster.Nodes {
 		s.amqpAddresses, s.httpAddresses = append(s.amqpAddresses, n.AMQPAddr), append(s.httpAddresses, n.HTTPAddr)
 	}

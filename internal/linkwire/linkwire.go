@@ -19,7 +19,8 @@
 // A newer attempt replaces the consumer of an older one at once, and an older one is refused while a newer one
 // consumes. Whatever the link has not acked goes to its next consumer first, in the same order and under the same
 // numbers, and does not count as a failed delivery. Other consumers can have those messages after [Hold], or at once
-// if the link has cancelled. Those that they leave keep their numbers.
+// if the link has cancelled. Those that they leave keep their numbers. A passive declaration with [NameArgument] counts
+// all that the link has not acked among the queue's messages.
 //
 // Invariant: a series and a number name one message for ever. New numbers are in a new series after each new consumer
 // and each new leader, and are given only once the series before is settled. So a queue that is declared again,

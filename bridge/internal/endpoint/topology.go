@@ -3,12 +3,12 @@ package endpoint
 import (
 	"context"
 	"crypto/rand"
-	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/internal/amqptable"
 	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/internal/linkwire"
 	"github.com/warrenmq/warren/internal/reply"
 )
 
@@ -71,13 +71,29 @@ func (c *Conn) EnsureQueue(ctx context.Context, name string, arguments field.Tab
 
 // CountReady returns the number of a queue's ready messages, by a passive declare.
 func (c *Conn) CountReady(ctx context.Context, queue string) (int, error) {
-	var ready atomic.Int64
+	state, err := c.inspect(ctx, queue, nil)
+	return state.Messages, err
+}
+
+// Backlog is a passive declare. At a Warren its count includes the messages that the link has not acked, in any attempt.
+func (c *Conn) Backlog(ctx context.Context, queue string) (amqp.Queue, error) {
+	if !c.Capable(linkwire.Capability) {
+		return c.inspect(ctx, queue, nil)
+	}
+	return c.inspect(ctx, queue, amqp.Table{linkwire.NameArgument: c.dialer.ID})
+}
+
+func (c *Conn) inspect(ctx context.Context, queue string, arguments amqp.Table) (amqp.Queue, error) {
+	answer := make(chan amqp.Queue, 1) // the call may outlast ctx
 	err := c.declare(ctx, func(ch *amqp.Channel) error {
-		state, err := ch.QueueDeclarePassive(queue, false, false, false, false, nil)
-		ready.Store(int64(state.Messages))
+		state, err := ch.QueueDeclarePassive(queue, false, false, false, false, arguments)
+		answer <- state
 		return err
 	})
-	return int(ready.Load()), err
+	if err != nil {
+		return amqp.Queue{}, err
+	}
+	return <-answer, nil
 }
 
 // DeleteQueue deletes a queue with its messages, if there is one.

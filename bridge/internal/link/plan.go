@@ -54,7 +54,7 @@ type Plan struct {
 	Run func(ctx context.Context, attempt *Attempt) error
 	// CleanUp, which may be nil, removes what the link has left on the far side. It is called after the last Run has
 	// returned, when the plan is gone from the view: not when the link is paused, restarted or moved, and not for one
-	// that was never started. It is tried a few times, and its ctx ends if the plan comes back.
+	// that was never started. It is tried for some hours, and its ctx ends if the plan comes back.
 	CleanUp func(ctx context.Context, attempt *Attempt) error
 }
 

@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	copiesHeader    = "CC"
 	forwardHeader   = "x-shovelled"
 	timestampHeader = "x-shovelled-timestamp"
 )
@@ -32,6 +33,9 @@ func (r *run) rewriter() func(*transfer.Message) bool {
 	hop := r.hop()
 	return func(m *transfer.Message) bool {
 		m.Exchange, m.RoutingKey = valueOr(exchange, m.Exchange), valueOr(key, m.RoutingKey)
+		if to.Queue != "" {
+			delete(m.Headers, copiesHeader) // its keys would name further queues, perhaps the source
+		}
 		setProperties(&m.Publishing, &to.PublishProperties)
 		if m.Headers == nil && (to.AddForwardHeaders || to.AddTimestampHeader) {
 			m.Headers = amqp.Table{}

@@ -135,7 +135,7 @@ func (r *run) noteEnd(err error) {
 	}
 }
 
-// awaitEmpty closes empty when the source has no ready message, since some of those counted may have expired or gone to others.
+// awaitEmpty closes empty when the source has no message for the shovel, since some of those counted may have expired or gone to others.
 func (r *run) awaitEmpty(ctx context.Context, empty chan<- struct{}) {
 	for {
 		select {
@@ -143,7 +143,7 @@ func (r *run) awaitEmpty(ctx context.Context, empty chan<- struct{}) {
 			return
 		case <-time.After(emptyCheckInterval):
 		}
-		if ready, err := r.from.CountReady(ctx, r.queue); err == nil && ready == 0 {
+		if backlog, err := r.from.Backlog(ctx, r.queue); err == nil && backlog.Messages == 0 {
 			close(empty)
 			return
 		}
@@ -174,10 +174,11 @@ func (r *run) openSource(ctx context.Context) (_ transfer.Source, err error) {
 		err = prepareQueue(ctx, r.from, spec.End)
 	}
 	if err == nil && spec.DeleteAfter.QueueLength && r.remaining == nil {
-		var ready int
-		if ready, err = r.from.CountReady(ctx, r.queue); err == nil {
-			r.remaining = new(int64(ready))
+		backlog, err := r.from.Backlog(ctx, r.queue)
+		if err != nil {
+			return nil, err
 		}
+		r.remaining = new(int64(backlog.Messages))
 	}
 	return transfer.Queue{Conn: r.from, Name: r.queue, ConsumerTag: spec.ConsumerTag, Prefetch: spec.Prefetch, Arguments: spec.ConsumerArguments}, err
 }
@@ -187,7 +188,11 @@ func (r *run) bindQueue(ctx context.Context) error {
 	if err := r.from.EnsureQueue(ctx, r.queue, r.Source.QueueArguments); err != nil {
 		return err
 	}
-	return r.from.Bind(ctx, endpoint.Binding{Source: r.Source.Exchange, Destination: r.queue, Key: r.Source.ExchangeKey})
+	return r.from.Bind(ctx, r.binding())
+}
+
+func (r *run) binding() endpoint.Binding {
+	return endpoint.Binding{Source: r.Source.Exchange, Destination: r.queue, Key: r.Source.ExchangeKey}
 }
 
 func prepareQueue(ctx context.Context, conn *endpoint.Conn, end linkspec.End) error {
@@ -220,21 +225,4 @@ func (r *run) openDestination(ctx context.Context) (_ transfer.Destination, err 
 		err = prepareQueue(ctx, r.to, spec.End)
 	}
 	return transfer.Exchanges{Conn: r.to}, err
-}
-
-// cleanUp removes the queues that the shovel has kept at its source.
-func (s *shovel) cleanUp(ctx context.Context, attempt *link.Attempt) error {
-	r := s.newRun(attempt)
-	conn, err := r.dialer.Dial(ctx, s.Source.URIs)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if s.Source.Exchange != "" {
-		err = conn.DeleteQueue(ctx, r.queue)
-	}
-	if err == nil && readsStream(s.Source) && !conn.Capable(linkwire.Capability) {
-		err = conn.DeleteQueue(ctx, r.ownQueue(bookmarkSuffix))
-	}
-	return err
 }

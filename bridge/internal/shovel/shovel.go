@@ -56,7 +56,9 @@ func (p Planner) plan(parameter *router.Parameter) link.Plan {
 	plan.ReconnectDelay, plan.Run = spec.ReconnectDelay, s.run
 	// Another binding or starting point makes it another link, so what the old one kept is removed. Other hosts or passwords do not.
 	if start, _ := from.ConsumerArguments.Get(offsetArgument); readsStream(from) {
-		plan.Key, plan.CleanUp = fmt.Sprintf("%q %q %q %q %v", from.URIs[0].Vhost, from.Exchange, from.ExchangeKey, from.Queue, start), s.cleanUp
+		// A Warren keeps a deleted link's place, which a new shovel of the same name must not find.
+		plan.Key = fmt.Sprintf("%q %q %q %q %v %d", from.URIs[0].Vhost, from.Exchange, from.ExchangeKey, from.Queue, start, parameter.CreatedIndex)
+		plan.CleanUp = s.cleanUp
 	} else if from.Exchange != "" {
 		plan.Key, plan.CleanUp = fmt.Sprintf("%q %q %q", from.URIs[0].Vhost, from.Exchange, from.ExchangeKey), s.cleanUp
 	}

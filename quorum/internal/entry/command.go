@@ -364,12 +364,16 @@ func (g *Get) code(c *codec.Coder) {
 
 // Inspect asks for the counts. Like any declaration, it renews x-expires.
 type Inspect struct {
-	Declares bool // it is not passive, so it calls off an auto-delete that has had to wait
+	Declares bool    // it is not passive, so it calls off an auto-delete that has had to wait
+	Link     LinkKey // if set, what this link has not acked counts as ready
 }
 
 func (*Inspect) op() op { return opInspect }
 
-func (i *Inspect) code(c *codec.Coder) { OptionalFlag(c, tagDeclares, &i.Declares) }
+func (i *Inspect) code(c *codec.Coder) {
+	OptionalFlag(c, tagDeclares, &i.Declares)
+	codec.Optional(c, tagInspectedLink, &i.Link, func() { i.Link.Code(c) })
+}
 
 // Purge drops all that waits for a delivery, and all that is parked.
 type Purge struct{ Client Client }

@@ -54,7 +54,7 @@ var laterCommands = []Command{
 	&Follow{1, 2, Source{3, 4, 5}}, &Reconcile{1, []Fate{{2, 3, true, Cycle, 1}}, 4, 5, true}, &Promote{1},
 	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Copy: Copy{1, 2, 3}}}},
 	&Publish{BodyBytes: 1, Attributes: Attributes{History: History{Failures: 1}}},
-	&Consume{Link: LinkAttempt{LinkKey{1, 2}, 3, 4}}, &Consume{},
+	&Consume{Link: LinkAttempt{LinkKey{1, 2}, 3, 4}}, &Consume{}, &Inspect{Link: LinkKey{1, 2}}, &Inspect{},
 	&Publish{BodyBytes: 1, Attributes: Attributes{Link: LinkTicket{LinkKey{1, 2}, linkwire.Ticket{Series: 3, Number: 6, Floor: 4}, 5}}},
 	&Publish{BodyBytes: 1, Attributes: Attributes{Delay: 1}},
 }

@@ -78,6 +78,7 @@ const (
 	TagLinkDelivery  codec.Tag = 85
 	TagKeptForLink   codec.Tag = 86
 	TagKeptForLinks  codec.Tag = 87
+	tagInspectedLink codec.Tag = 88
 
 	tagCopy      codec.Tag = 100
 	TagFollowing codec.Tag = 101

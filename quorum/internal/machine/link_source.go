@@ -131,6 +131,25 @@ func (q *Queue) consumerOf(k *outboundLink) *consumer {
 	return nil
 }
 
+// unackedByLink counts the messages that a link's next consumer would get first, but for those that are ready.
+func (q *Queue) unackedByLink(key entry.LinkKey) (count uint64) {
+	i, known := q.outbound.find(key)
+	if !known || q.settings.Stream {
+		return 0
+	}
+	for _, s := range q.outbound.all[i].slots {
+		switch s.state {
+		case slotDelivered:
+			count++
+		case slotReturned:
+			if _, kept := s.findIn(q.retrying.ranges, s.due); kept {
+				count++
+			}
+		}
+	}
+	return count
+}
+
 // consumeForLink is consume for a link, whose older consumer it replaces.
 func (q *Queue) consumeForLink(l *lane, command *entry.Consume) Reply {
 	links, k := &q.outbound, new(outboundLink)

@@ -235,7 +235,9 @@ func (q *Queue) inspect(command *entry.Inspect) Reply {
 	if command.Declares {
 		q.deserted = false
 	}
-	return q.status()
+	r := q.status()
+	r.Messages += q.unackedByLink(command.Link)
+	return r
 }
 
 // DeclarationFinds returns the reply to a redeclaration at a time, unless that would change the queue.

@@ -26,6 +26,14 @@ func Outside(address netip.AddrPort) netip.AddrPort {
 // A Node is where a node listens.
 type Node struct{ RPC, Gossip netip.AddrPort }
 
+// Joined is the address by which the others must join the node.
+func (n Node) Joined() string { return Outside(n.Gossip).String() }
+
+// Flags have the node listen behind the proxies. They must follow any that name Joined.
+func (n Node) Flags() []string {
+	return []string{"--gossip-addr", n.Gossip.String(), "--advertise-host", Host}
+}
+
 // A Link is the way from one node to another.
 type Link struct{ From, To int }
 
