@@ -181,6 +181,10 @@ func (t *transfer) supervise(ctx, working context.Context, in consumer) error {
 		case <-ticker.C:
 		case <-t.answered:
 		}
+		if !drained && t.holdsWholeLimit() && !t.source.numbers() {
+			// An ack would bring further messages, which such a source takes back as failed, and perhaps out of order.
+			drained = in.cancel() == nil
+		}
 		if drained || !t.holdsAcks() {
 			t.ack(in)
 		}
@@ -227,6 +231,13 @@ func (t *transfer) holdsAcks() bool {
 	default:
 		return false
 	}
+}
+
+// holdsWholeLimit reports whether all that the limit allows has been delivered, and none of it acked.
+func (t *transfer) holdsWholeLimit() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.Limit > 0 && int64(len(t.window.entries)) == t.Limit
 }
 
 func (t *transfer) finished(drained bool) bool {
