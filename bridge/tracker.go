@@ -64,6 +64,8 @@ func (t *tracker) current() Status {
 	if t.attempt != nil {
 		report := t.attempt.Report()
 		status.Carried, status.Lag = status.Carried+report.Carried, report.Lag
+	} else if status.State == link.Running { // it was deleted, and is asked for because it has been defined again
+		status.State = link.Starting
 	}
 	return status
 }
