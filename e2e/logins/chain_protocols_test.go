@@ -54,7 +54,7 @@ func (s *site) testEveryProtocol(t *testing.T) {
 		"Web STOMP": func(user, secret string) error {
 			socket, _, err := websocket.Dial(t.Context(), n.WebSTOMPURL(), nil) //nolint:bodyclose // the socket owns it
 			must(t, err)
-			defer socket.CloseNow()
+			defer func() { _ = socket.CloseNow() }()
 			return stompOver(websocket.NetConn(t.Context(), socket, websocket.MessageText)).connect(user, secret)
 		},
 		"HTTP": func(user, secret string) error {

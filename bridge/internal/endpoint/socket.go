@@ -134,7 +134,7 @@ func (s *socket) write(p []byte) error {
 	if err == nil {
 		return nil
 	}
-	s.fail(fmt.Errorf("the connection was lost: %w", err))
+	_ = s.fail(fmt.Errorf("the connection was lost: %w", err)) // the reader returns it
 	if !s.paused.Load() {
 		select {
 		case <-s.ctx.Done(): // the reader may still find the broker's reason

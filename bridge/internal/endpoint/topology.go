@@ -54,8 +54,13 @@ func (c *Conn) onIdleChannel(call func(*amqp.Channel) error) (err error) {
 
 // DeclareQueue declares a durable queue.
 func (c *Conn) DeclareQueue(ctx context.Context, name string, arguments field.Table) error {
+	return c.DeclareQueueAs(ctx, name, true, arguments)
+}
+
+// DeclareQueueAs declares a queue that may not be durable.
+func (c *Conn) DeclareQueueAs(ctx context.Context, name string, durable bool, arguments field.Table) error {
 	return c.declare(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(name, true, false, false, false, amqptable.FromField(arguments))
+		_, err := ch.QueueDeclare(name, durable, false, false, false, amqptable.FromField(arguments))
 		return err
 	})
 }
@@ -71,14 +76,19 @@ func (c *Conn) EnsureQueue(ctx context.Context, name string, arguments field.Tab
 
 // CountReady returns the number of a queue's ready messages, by a passive declare.
 func (c *Conn) CountReady(ctx context.Context, queue string) (int, error) {
-	state, err := c.inspect(ctx, queue, nil)
+	state, err := c.Inspect(ctx, queue)
 	return state.Messages, err
+}
+
+// Inspect is a passive declare.
+func (c *Conn) Inspect(ctx context.Context, queue string) (amqp.Queue, error) {
+	return c.inspect(ctx, queue, nil)
 }
 
 // Backlog is a passive declare. At a Warren its count includes the messages that the link has not acked, in any attempt.
 func (c *Conn) Backlog(ctx context.Context, queue string) (amqp.Queue, error) {
 	if !c.Capable(linkwire.Capability) {
-		return c.inspect(ctx, queue, nil)
+		return c.Inspect(ctx, queue)
 	}
 	return c.inspect(ctx, queue, amqp.Table{linkwire.NameArgument: c.dialer.ID})
 }
@@ -98,8 +108,18 @@ func (c *Conn) inspect(ctx context.Context, queue string, arguments amqp.Table) 
 
 // DeleteQueue deletes a queue with its messages, if there is one.
 func (c *Conn) DeleteQueue(ctx context.Context, name string) error {
+	return c.deleteQueue(ctx, name, false)
+}
+
+// DeleteEmptyQueue deletes a queue that the caller has found empty. A Warren checks that again, as it counts a lost
+// link's messages only then. RabbitMQ's quorum queues refuse the condition.
+func (c *Conn) DeleteEmptyQueue(ctx context.Context, name string) error {
+	return c.deleteQueue(ctx, name, c.Capable(linkwire.Capability))
+}
+
+func (c *Conn) deleteQueue(ctx context.Context, name string, ifEmpty bool) error {
 	return c.declare(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDelete(name, false, false, false)
+		_, err := ch.QueueDelete(name, false, ifEmpty, false)
 		return err
 	})
 }

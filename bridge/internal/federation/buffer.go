@@ -150,18 +150,17 @@ func (b *buffer) remove(ctx context.Context) error {
 			return err
 		}
 	}
-	messages, consumers, err := inspectQueue(b.conn, b.name)
+	state, err := b.conn.Inspect(ctx, b.name)
 	switch {
 	case endpoint.Is(err, reply.NotFound):
 		return nil
 	case err != nil:
 		return err
-	case consumers > 0: // the upstream may not have noticed yet that the last attempt is gone
+	case state.Consumers > 0: // the upstream may not have noticed yet that the last attempt is gone
 		return fmt.Errorf("queue '%s' still has a consumer", b.name)
-	case messages > 0:
-		b.logger.Warn("a deleted link's buffer stays at the upstream, since it has messages that were not carried", "queue", b.name, "messages", messages)
+	case state.Messages > 0:
+		b.logger.Warn("a deleted link's buffer stays at the upstream, since it has messages that were not carried", "queue", b.name, "messages", state.Messages)
 		return nil
 	}
-	// A Warren keeps a lost link's messages aside, and does not count them as ready. RabbitMQ's quorum queues refuse the condition.
-	return deleteQueue(b.conn, b.name, b.atWarren())
+	return b.conn.DeleteEmptyQueue(ctx, b.name)
 }

@@ -78,7 +78,7 @@ func (l *queueLink) ensureUpstreamQueue(ctx context.Context, from *endpoint.Conn
 	if !endpoint.Is(err, reply.NotFound) || l.queue.AutoDelete || l.queue.Exclusive {
 		return err
 	}
-	return declareQueue(from, l.remote, l.queue.Durable, l.queue.Arguments)
+	return from.DeclareQueueAs(ctx, l.remote, l.queue.Durable, l.queue.Arguments)
 }
 
 // A puller takes a queue's messages from its upstream, in one attempt.

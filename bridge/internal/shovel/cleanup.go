@@ -52,5 +52,5 @@ func (r *run) retireQueue(ctx context.Context) error {
 	case backlog.Consumers > 0: // it may hold messages that RabbitMQ does not count
 		return fmt.Errorf("queue '%s' still has a consumer", r.queue)
 	}
-	return r.from.DeleteQueue(ctx, r.queue)
+	return r.from.DeleteEmptyQueue(ctx, r.queue)
 }

@@ -177,9 +177,9 @@ func TestLagIsTheAgeOfTheOldestMessageThatWaits(t *testing.T) {
 	var h lagHistory
 	for second, step := range []struct {
 		done, waiting int64
-		seconds       time.Duration
+		seconds       int
 	}{{0, 10, 0}, {0, 20, 1}, {5, 25, 2}, {15, 15, 2}, {29, 1, 2}, {30, 0, 0}, {30, 4, 0}} {
-		want := link.Lag{Messages: uint64(step.waiting), Time: step.seconds * time.Second}
+		want := link.Lag{Messages: uint64(step.waiting), Time: time.Duration(step.seconds) * time.Second}
 		if got := h.add(time.Unix(int64(second), 0), step.done, step.waiting); got != want {
 			t.Fatalf("at second %d the lag is %+v, want %+v", second, got, want)
 		}

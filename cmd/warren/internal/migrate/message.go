@@ -4,14 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/internal/amqptable"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/session"
 )
@@ -43,52 +41,13 @@ func newMessage(d amqp.Delivery, to *queue) *message {
 
 // integer reads a header of any width, or 0.
 func integer(value any) int64 {
-	n, _ := fieldOf(value).Int()
+	n, _ := amqptable.ValueToField(value).Int()
 	return n
-}
-
-// fieldOf converts a header as amqp091 gives it into one that compares and hashes as it does in Warren.
-func fieldOf(value any) field.Value {
-	switch v := value.(type) {
-	case bool:
-		return field.Bool(v)
-	case string:
-		return field.String(v)
-	case []byte:
-		return field.String(string(v))
-	case int8, int16, int32, int64:
-		return field.Int(reflect.ValueOf(v).Int())
-	case uint8, uint16, uint32:
-		return field.Int(int64(reflect.ValueOf(v).Uint()))
-	case float32, float64:
-		return field.Float(reflect.ValueOf(v).Float())
-	case amqp.Decimal: // package field makes none, so it is read from its encoding in a table
-		decimal, _ := field.Lookup(binary.BigEndian.AppendUint32([]byte{0, 'D', v.Scale}, uint32(v.Value)), "")
-		return decimal
-	case time.Time:
-		return field.Time(v)
-	case amqp.Table:
-		return field.Nested(tableOf(v))
-	case []any:
-		items := make([]field.Value, len(v))
-		for i, item := range v {
-			items[i] = fieldOf(item)
-		}
-		return field.Array(items...)
-	}
-	return field.Value{}
-}
-
-func tableOf(headers amqp.Table) (table field.Table) {
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		table = append(table, field.Entry{Name: name, Value: fieldOf(headers[name])})
-	}
-	return table
 }
 
 // digest is the same for every delivery of a message, so it leaves out the headers that a broker changes between them.
 func (m *message) digest() uint64 {
-	headers := slices.DeleteFunc(tableOf(m.Headers), func(e field.Entry) bool {
+	headers := slices.DeleteFunc(amqptable.ToField(m.Headers), func(e field.Entry) bool {
 		return slices.Contains([]string{deliveryCountHeader, "x-acquired-count", deathsHeader, "CC", "BCC"}, e.Name) ||
 			strings.HasPrefix(e.Name, firstDeathPrefix) || strings.HasPrefix(e.Name, lastDeathPrefix)
 	})

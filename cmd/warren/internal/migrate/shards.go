@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/warrenmq/warren/internal/amqptable"
 	envelope "github.com/warrenmq/warren/internal/message"
 	"github.com/warrenmq/warren/router"
 )
@@ -157,7 +158,7 @@ func (s *shards) place(m *message, from *queue) *queue {
 // routedProperties returns those of the message's properties that an exchange may go by.
 func (m *message) routedProperties() *envelope.Properties {
 	p := new(envelope.Properties)
-	p.SetHeaders(tableOf(m.Headers))
+	p.SetHeaders(amqptable.ToField(m.Headers))
 	p.Set(envelope.CorrelationID, []byte(m.CorrelationId))
 	p.Set(envelope.MessageID, []byte(m.MessageId))
 	if !m.Timestamp.IsZero() {
