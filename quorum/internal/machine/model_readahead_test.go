@@ -57,6 +57,18 @@ func (s *subject) followReadAhead(c *causes, before observation, lane entry.Lane
 	}
 }
 
+// isReadAhead reports whether a message is in a buffer. One that is purged there is listed as unacked, though nobody has had it.
+func (s *subject) isReadAhead(id entry.ID) bool {
+	for name := range s.q.Lanes() {
+		for d := range s.q.Deliveries(name, 0) {
+			if d.Message == id && d.Consumer >= firstBuffer {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // auditBuffers checks that a message which stays in the queue is none the worse for having been read ahead, and
 // that one which was purged meanwhile does not return.
 func (s *subject) auditBuffers(before observation, c *causes) {

@@ -454,7 +454,7 @@ func (s *subject) auditItem(item, last Item, m *record, c *causes) {
 		s.failf("%+v is due at %d", item, m.due)
 	case last.State == Retrying && item.State < Delayed && now < last.Due && !c.taken(id, entry.Wake):
 		s.failf("%+v is retried early", last)
-	case item.State == Unacked && item.Deliveries > last.Deliveries && item.Expires != 0 && item.Expires < now && !slices.Contains(c.handedOver, id):
+	case item.State == Unacked && item.Deliveries > last.Deliveries && item.Expires != 0 && item.Expires < now && !slices.Contains(c.handedOver, id) && !s.isReadAhead(id):
 		s.failf("%+v was delivered after it had expired", item)
 	case item.State == Unacked && item.Deliveries <= m.returns || item.Deliveries < m.returns:
 		s.failf("%+v has come back %d times", item, m.returns)
