@@ -77,6 +77,14 @@ func (log *changeLog) after(index uint64) []change {
 	return log.changes[sort.Search(len(log.changes), func(i int) bool { return log.changes[i].index > index }):]
 }
 
+// countAfter counts the messages of the changes after an entry.
+func (log *changeLog) countAfter(index uint64) (count int) {
+	for _, c := range log.after(index) {
+		count += int(c.count)
+	}
+	return count
+}
+
 // covers reports whether the log has all that came after an entry.
 func (log *changeLog) covers(index uint64) bool { return index != 0 && index >= log.since }
 

@@ -71,6 +71,10 @@ func (q *Queue) Escaped(from Cursor) bool {
 	return slices.ContainsFunc(q.changes.after(from.Read), func(c change) bool { return c.forwarded && uint64(c.id)+uint64(c.count-1) > from.Through })
 }
 
+// WaitsForForwarded reports whether a move, a replay, a rewind or the queue's deletion goes on only once the outbox has
+// let go of what its targets have.
+func (q *Queue) WaitsForForwarded() bool { return q.outbox.inTransit() > 0 || q.closed != NotClosed }
+
 // FirstOffset is that of a stream's oldest message.
 func (q *Queue) FirstOffset() uint64 { return q.stream.first() }
 
@@ -160,10 +164,11 @@ func (c *Changes) add(f entry.Fate) {
 	c.Fates = append(c.Fates, f)
 }
 
-// addFates adds those of the messages that have changed. If it is not known which have, it starts to check them all.
+// addFates adds those of the messages that have changed. If it is not known which have, or they are too many to look
+// at while the queue waits, as after a purge, it starts to check all that are left.
 func (v *survey) addFates(c *Changes, from Cursor) {
 	c.Next.Index = v.index
-	if !v.log.covers(from.Index) {
+	if !v.log.covers(from.Index) || v.log.countAfter(from.Index) > maxRechecked {
 		c.Next.Recheck = 1
 	} else {
 		for _, changed := range v.log.after(from.Index) {

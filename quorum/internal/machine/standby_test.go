@@ -221,6 +221,21 @@ func TestAStandbyKeepsItsOldCopyUntilTheNewOneIsComplete(t *testing.T) {
 	}
 }
 
+func TestAReadAfterALargePurgeDoesNotLookAtEachMessage(t *testing.T) {
+	source := newStandby(t, 1, plainSettings())
+	source.apply(seal(entry.Header{}, &entry.Promote{Link: 7}))
+	source.send(&entry.Publish{BodyBytes: 1})
+	s := newStandby(t, 1, plainSettings())
+	s.read(source.q, true, math.MaxUint32)
+	source.send(&entry.Purge{})
+	for range maxRechecked/math.MaxUint16 + 1 {
+		source.q.noteChange(messageRange{id: 1 << 40, count: math.MaxUint16}, false)
+	}
+	if changes := s.read(source.q, true, math.MaxUint32); len(changes.Fates) != 1 || changes.Fates[0].First != 1 || s.q.Ready() != 0 {
+		t.Fatalf("fates %v, and %d ready", changes.Fates, s.q.Ready())
+	}
+}
+
 func TestAReadOfADeepQueueListsOnlyWhatHasChanged(t *testing.T) {
 	source := newStandby(t, 1, plainSettings())
 	source.apply(seal(entry.Header{}, &entry.Promote{Link: 7}))

@@ -92,3 +92,28 @@ func TestLettersForManyTargetsGoOutAFewAtATime(t *testing.T) {
 		}
 	}
 }
+
+func TestAStandbyCannotKeepADeadLetterForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		q, dead := b.expiringInto("", "dead"), b.declare("dead")
+		askToHold := func() (kept uint64) {
+			if _, err := q.changes(ChangesQuery{Generation: q.generation, Hold: true}); err != nil {
+				t.Fatal(err)
+			}
+			b.idle(standbyHoldTime/4, q)
+			return q.queue.Forwarding()
+		}
+		askToHold()
+		b.send(q, []string{"letter"})
+		if askToHold() != 1 {
+			t.Fatal("it keeps nothing for the standby")
+		}
+		b.wantDelivered(dead, "letter")
+		for asked := 0; askToHold() > 0; asked++ {
+			if asked == 8 {
+				t.Fatal("it keeps the letter for as long as the standby asks")
+			}
+		}
+	})
+}

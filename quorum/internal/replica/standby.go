@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// A standby can have a queue keep its copies of forwarded messages for standbyHoldTime. The queue does so only while
-	// it has fewer than standbyHoldMessages, so that its forwarding never waits.
+	// A standby can have a queue keep its copies of forwarded messages for standbyHoldTime, however often it asks.
+	// The queue does so only while it has fewer than standbyHoldMessages, so that its forwarding never waits.
 	standbyHoldTime     = 2 * time.Second
 	standbyHoldMessages = 4096
 )
@@ -64,8 +64,9 @@ func (r *Replica) changes(query ChangesQuery) (a Answer, err error) {
 		r.mu.Unlock()
 		return a, nil
 	}
-	r.heldUntil = time.Time{}
-	if query.Hold {
+	if !query.Hold {
+		r.heldUntil = time.Time{}
+	} else if r.heldUntil.IsZero() || r.queue.Forwarding() == 0 {
 		r.heldUntil = time.Now().Add(standbyHoldTime)
 	}
 	found, list := r.queue.Changes(query.From, query.WithFates, query.MaxBytes, now)
@@ -92,9 +93,13 @@ func (r *Replica) changes(query ChangesQuery) (a Answer, err error) {
 	return Answer{Changes: &Changes{found, c.Encoded()}}, nil
 }
 
-// heldForStandby reports whether the queue is to keep what it has forwarded. The caller holds Replica.mu.
+// heldForStandby reports whether the queue is to keep what it has forwarded. A hold that has run out ends only here,
+// where the messages are then let go, so no message is kept through two. The caller holds Replica.mu.
 func (l *leader) heldForStandby() bool {
-	return l.queue.Forwarding() < standbyHoldMessages && time.Now().Before(l.heldUntil)
+	if l.queue.Forwarding() >= standbyHoldMessages || l.queue.WaitsForForwarded() || !time.Now().Before(l.heldUntil) {
+		l.heldUntil = time.Time{}
+	}
+	return !l.heldUntil.IsZero()
 }
 
 // promoteIfDue ends the queue's following once its vhost is no longer that link's standby. A link starts only when every
