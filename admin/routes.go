@@ -237,7 +237,7 @@ func routes(h *handlers, maxMessageBytes int) []route {
 		on(put, "parameters/{component}/{vhost}/{name}", policymaker, h.components.put),
 		on(del, "parameters/{component}/{vhost}/{name}", policymaker, h.components.delete),
 		on(put, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.pause).evenOnStandby(),
-		on(del, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.start).evenOnStandby(),
+		on(del, "parameters/{component}/{vhost}/{name}/paused", policymaker, h.components.start),
 
 		on(get, "standbys", manager, h.standbys.list),
 		on(get, "standbys/{vhost}", manager, h.standbys.get),

@@ -66,7 +66,7 @@ func describeStandby(view *router.View, record *router.Standby, now time.Time) s
 		s.Summary = "It has copied nothing from the first site yet."
 		return s
 	}
-	s.Summary = "It has not had a complete copy yet."
+	s.Summary = "It has no complete copy yet."
 	if s.CompleteAt != nil {
 		s.Summary = fmt.Sprintf("It has every unacked message that the first site confirmed until %s, %s ago.",
 			message.Time(record.Through).UTC().Format("2006-01-02 15:04:05.0 MST"), inWords(*s.LagSeconds))
@@ -133,10 +133,25 @@ func (h standbyHandlers) follow(c *call) error {
 	created, err := h.router.PutParameter(c.ctx, router.Parameter{
 		Vhost: c.vhost(), Component: linkspec.StandbyComponent, Name: linkspec.StandbyName, Value: value, Creator: c.delegate(),
 	})
-	if err == nil && old != nil && spec.Discard { // it may accept another site
-		err = h.router.NoteStandby(c.ctx, router.Standby{Vhost: old.Vhost, Since: old.Since, Administrators: old.Administrators})
+	if err == nil && old != nil {
+		err = h.followAgain(c, old, spec.Discard)
 	}
 	return c.put(created, err)
+}
+
+// followAgain restarts the link, so that no state from before is taken for that of the new URLs.
+func (h standbyHandlers) followAgain(c *call, old *router.Standby, anySite bool) error {
+	if anySite {
+		if err := h.router.NoteStandby(c.ctx, router.Standby{Vhost: old.Vhost, Since: old.Since, Administrators: old.Administrators}); err != nil {
+			return err
+		}
+	}
+	for _, l := range h.links.visible(c, bridge.Standby) {
+		if err := h.links.links.Restart(c.ctx, l); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkEmpty spares a vhost's clients a following that could not go ahead. The link checks again once they are gone.

@@ -36,12 +36,13 @@ func (tx *txn) bindingSource(b *Binding) (*Exchange, error) {
 	return source, err
 }
 
-// BoundEventExchanges returns each EventExchange that has a binding.
+// BoundEventExchanges returns each EventExchange that has a binding. It leaves out a standby's, whose queues are to hold
+// the first site's events and no others.
 func (v *View) BoundEventExchanges() iter.Seq[*Exchange] {
 	return func(yield func(*Exchange) bool) {
 		v.eventVhosts.All(func(vhost string, _ struct{}) bool {
 			x := v.vhost(vhost).exchanges.Get(EventExchange)
-			return x.bindings.Len() == 0 || yield(x)
+			return x.bindings.Len() == 0 || v.Standby(vhost) != nil || yield(x)
 		})
 	}
 }

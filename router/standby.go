@@ -22,7 +22,7 @@ type Standby struct {
 	Since uint64 `cbor:"2,keyasint"`
 	// Site is the one that it has accepted, or 0. It follows no other, so that an empty cluster at the same address cannot empty it.
 	Site uint64 `cbor:"3,keyasint,omitempty"`
-	// Started is when it accepted that site, and Contact when it last had an answer from there.
+	// Started is what the lag counts from while Through is 0, and Contact is when it last had an answer from that site.
 	Started int64 `cbor:"4,keyasint,omitempty"`
 	Contact int64 `cbor:"5,keyasint,omitempty"`
 	// Through is the latest instant such that every message that was confirmed before it is here, or has been acked.

@@ -3,6 +3,9 @@
 package links
 
 import (
+	"bufio"
+	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	paho "github.com/eclipse/paho.mqtt.golang"
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -24,6 +28,7 @@ func TestWhatAStandbyFollows(t *testing.T) {
 	for name, test := range map[string]func(east, west *site){
 		"definitions": standbyFollowsDefinitions, "refusals": standbyRefusesClients, "states": standbyKeepsStates,
 		"dead-letters": standbyLosesNoDeadLetter, "mqtt": standbyKeepsMQTTSessions, "another-site": standbyFollowsNoOtherSite,
+		"events": standbyTakesOnlyTheFirstSitesEvents,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -83,6 +88,7 @@ func standbyFollowsDefinitions(east, west *site) {
 	var shovel struct{ Paused bool }
 	west.get(west.path("parameters/shovel", "idle"), &shovel)
 	west.True(shovel.Paused, "the standby runs the first site's shovel")
+	west.Equal("starting it there", west.try(http.MethodDelete, west.path("parameters/shovel", "idle")+"/paused", nil, nil), http.StatusConflict)
 	logsIn := func(user, password string) bool {
 		status, _ := west.request("http://"+url.UserPassword(user, password).String()+"@"+west.httpAddresses[0], http.MethodGet, "whoami", nil)
 		return status == http.StatusOK
@@ -114,6 +120,8 @@ func standbyRefusesClients(east, west *site) {
 	west.True(err != nil, "AMQP lets a client in")
 	_, err = west.connectMQTT("refused", nil)
 	west.True(err != nil, "MQTT lets a client in")
+	west.True(strings.Contains(west.answerToSTOMP(), "is a standby"), "STOMP lets a client in, or does not say why not")
+	west.True(strings.Contains(fmt.Sprint(west.openAMQP10Session()), "is a standby"), "AMQP 1.0 lets a client in, or does not say why not")
 	for path, method := range map[string]string{
 		west.path("queues", "q", "get"): http.MethodPost, west.path("exchanges", "amq.default", "publish"): http.MethodPost,
 		west.path("queues", "q", "contents"): http.MethodDelete, west.path("queues", "new"): http.MethodPut, west.path("policies", "p"): http.MethodPut,
@@ -127,6 +135,47 @@ func standbyRefusesClients(east, west *site) {
 	west.promote()
 	west.True(west.Chan(0).Holds("q", "one")[0].Redelivered, "a consumer of the first site may have had it, and it is not flagged")
 	west.Equal("a second promotion", west.try(http.MethodPost, west.path("standbys")+"/promote", nil, nil), http.StatusNotFound)
+}
+
+func (s *site) answerToSTOMP() string {
+	conn, err := net.Dial("tcp", s.cluster.Listeners()[0].STOMPAddr)
+	s.Must(err)
+	defer conn.Close()
+	s.Must(conn.SetDeadline(time.Now().Add(patience)))
+	_, err = fmt.Fprintf(conn, "CONNECT\naccept-version:1.2\nhost:%s\nlogin:guest\npasscode:guest\n\n\x00", s.Vhost)
+	s.Must(err)
+	frame, err := bufio.NewReader(conn).ReadString(0)
+	s.Must(err)
+	return frame
+}
+
+func (s *site) openAMQP10Session() error {
+	conn, err := amqp10.Dial(s.Context(), "amqp://guest:guest@"+s.amqpAddresses[0], &amqp10.ConnOptions{HostName: "vhost:" + s.Vhost})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = conn.NewSession(s.Context(), nil)
+	return err
+}
+
+func standbyTakesOnlyTheFirstSitesEvents(east, west *site) {
+	east.putDurableQueue("events", Table{})
+	east.call(http.MethodPost, east.path("bindings", "e", "amq.rabbitmq.event", "q", "events"), Table{"routing_key": "parameter.#"}, nil)
+	east.Chan(0).Pub("", "events", "before")
+	west.follow(east)
+	west.put("global-parameters/of-the-west", Table{"value": 1})
+	west.catchUp()
+	east.Chan(0).Pub("", "events", "after")
+	west.catchUp()
+	west.promote()
+	var bodies []string
+	for ch := west.Chan(0); ch.Inspect("events").Messages > 0; {
+		d := ch.Take("events")
+		west.True(d.Headers["name"] != "of-the-west", "it has an event of its own: %v", d.Headers)
+		bodies = append(bodies, string(d.Body))
+	}
+	west.True(slices.Contains(bodies, "after"), "it stopped following, and has %q", bodies)
 }
 
 func standbyKeepsStates(east, west *site) {

@@ -1,6 +1,7 @@
 package standby
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -20,6 +21,7 @@ type checkpoint struct {
 	needs   map[uint64]uint64
 	escaped map[uint64]bool // the queues that messages have left uncopied since it began
 	hops    int
+	widened bool // see widen
 }
 
 func (c *checkpoint) reached() bool { return len(c.needs) == 0 }
@@ -32,6 +34,15 @@ func (c *checkpoint) pursues() bool {
 		}
 	}
 	return false
+}
+
+// widen is for a checkpoint that waits for a queue which has been deleted. Its messages may have been moved to any other
+// before that. It happens once at most, since short-lived queues would otherwise keep the checkpoint open for ever.
+func (c *checkpoint) widen(heads map[uint64]uint64) {
+	if !c.widened {
+		maps.Copy(c.needs, heads)
+	}
+	c.widened = true
 }
 
 // An instant is the start of a round, with the checkpoint for all queues.
@@ -98,12 +109,16 @@ func (v *coverage) begin(at time.Time, heads map[uint64]uint64) {
 	// At the bound the latest gives way, since the earlier ones are the nearest to being reached.
 	v.instants = append(v.instants[:min(len(v.instants), maxOpenInstants-1)], now)
 	for c := range v.checkpoints {
+		needed := len(c.needs)
 		for queue, index := range c.needs {
 			if head, exists := heads[queue]; !exists {
 				delete(c.needs, queue)
 			} else if index == 0 {
 				c.needs[queue] = head
 			}
+		}
+		if len(c.needs) < needed {
+			c.widen(heads)
 		}
 	}
 }

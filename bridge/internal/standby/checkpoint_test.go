@@ -163,3 +163,29 @@ func TestAStoppedQueueHoldsTheLagAndNoOtherQueue(t *testing.T) {
 		t.Fatalf("after the queue's deletion, covered through %v", v.through)
 	}
 }
+
+func TestADeletedQueueMayHaveMovedItsMessagesAnywhere(t *testing.T) {
+	v, start := newCoverage(), time.Unix(1, 0)
+	v.begin(start, map[uint64]uint64{1: 5, 2: 5})
+	v.noteRead(2, 5, nil, false)
+	v.end()
+	v.begin(start.Add(time.Second), map[uint64]uint64{2: 9})
+	if v.end(); !v.through.IsZero() {
+		t.Fatalf("covered through %v, with the deleted queue never read and the other behind", v.through)
+	}
+	v.noteRead(2, 9, nil, false)
+	if v.end(); v.through.IsZero() {
+		t.Fatal("nothing is covered with the other queue read")
+	}
+}
+
+func TestShortLivedQueuesDoNotHoldTheLagForEver(t *testing.T) {
+	v, start := newCoverage(), time.Unix(1, 0)
+	for round := range uint64(5) {
+		v.begin(start.Add(time.Duration(round)), map[uint64]uint64{100 + round: 1})
+		v.end()
+	}
+	if v.through.Before(start.Add(2)) {
+		t.Fatalf("covered through %v", v.through)
+	}
+}

@@ -192,7 +192,7 @@ func (f *follower) round(ctx context.Context, began time.Time) (more bool, err e
 			return false, err
 		}
 	}
-	failure := f.topology.apply(ctx)
+	failure := f.topology.apply(ctx, began)
 	copies := f.matchQueues(began)
 	inParallel(ctx, chosen(copies, (*queueCopy).needsClaim), func(ctx context.Context, _ int, c *queueCopy) { f.claim(ctx, c) })
 
@@ -202,7 +202,9 @@ func (f *follower) round(ctx context.Context, began time.Time) (more bool, err e
 	}
 	released := chosen(copies, func(c *queueCopy) bool { return c.canRelease() && f.coverage.endHandOver(c.head.Queue) })
 	inParallel(ctx, released, func(ctx context.Context, _ int, c *queueCopy) { c.release(ctx) })
-	failure = cmp.Or(failure, f.topology.removeObsolete(ctx))
+	completed := chosen(copies, func(c *queueCopy) bool { return c.canComplete(f.coverage.through) })
+	inParallel(ctx, completed, func(ctx context.Context, _ int, c *queueCopy) { c.dropEarlierCopies(ctx) })
+	failure = cmp.Or(failure, f.topology.removeObsolete(ctx, f.coverage.through))
 	if ctx.Err() != nil {
 		return false, context.Cause(ctx)
 	}
@@ -233,7 +235,7 @@ func (f *follower) matchQueues(began time.Time) []*queueCopy {
 			if c != nil && c.claimed {
 				f.attempt.Logger.Info("the standby starts again from the present in a queue that has been revived or made anew", "queue", name)
 			}
-			c = &queueCopy{name: name, failingSince: cmp.Or(c, new(queueCopy)).failingSince}
+			c = &queueCopy{name: name, since: began, failingSince: cmp.Or(c, new(queueCopy)).failingSince}
 			f.coverage.restart(head.Queue)
 		}
 		c.begin(head, local, local != nil && f.Queues.Client.HasLeader(local))
@@ -249,14 +251,14 @@ func (f *follower) claim(ctx context.Context, c *queueCopy) {
 	following := quorum.Following{Since: f.since, Attempt: f.attempt.Number, Site: f.heads.Site, Queue: c.head.Queue, Generation: c.head.Generation}
 	c.claim(ctx, f.Queues.Client, following)
 	if errors.Is(c.failure, quorum.ErrOtherStream) {
-		c.failure = cmp.Or(f.Router.RemoveQueues(ctx, c.local.ID), c.failure) // the next round declares it again
+		c.failure = cmp.Or(f.topology.removeAtOnce(ctx, c.local.ID), c.failure) // the next round declares it again
 	}
 }
 
 // read asks for the changes of some queues, and stores them.
 func (f *follower) read(ctx context.Context, copies []*queueCopy, withMessages bool) (more bool, err error) {
 	more, copies = len(copies) > standbyformat.MaxQueries, copies[:min(len(copies), standbyformat.MaxQueries)]
-	queries, hold := make([]standbyformat.Query, len(copies)), f.coverage.needsHold()
+	queries, hold := make([]standbyformat.Query, len(copies)), withMessages && f.coverage.needsHold()
 	for i, c := range copies {
 		queries[i] = c.query(withMessages, hold)
 	}
@@ -327,18 +329,26 @@ func (f *follower) report(began time.Time, copies []*queueCopy, failure error) {
 func (f *follower) followMQTT(ctx context.Context, from *site) {
 	for pause := time.Duration(0); sleep(ctx, pause) == nil; {
 		began := time.Now()
-		records, err := from.mqtt(ctx)
-		pause = mqttInterval
+		err := f.mirrorMQTT(ctx, from)
 		if err != nil {
-			continue // the rounds tell of that
-		}
-		if heads, err := from.heads(ctx, 0); err != nil || heads.Site != f.progress.get().Site {
-			continue
-		}
-		if err = f.MQTT.Mirror(ctx, f.vhost, records); err != nil {
 			err = fmt.Errorf("MQTT's sessions and retained messages are not all copied: %w", err)
 		}
 		f.mqttFailure.Store(&err)
-		pause = max(pause, min(mqttShare*time.Since(began), time.Minute))
+		pause = max(mqttInterval, min(mqttShare*time.Since(began), time.Minute))
 	}
+}
+
+func (f *follower) mirrorMQTT(ctx context.Context, from *site) error {
+	records, err := from.mqtt(ctx)
+	if err != nil {
+		return err
+	}
+	heads, err := from.heads(ctx, 0) // the records do not say which site they are of
+	if err != nil {
+		return err
+	}
+	if heads.Site != f.progress.get().Site {
+		return errOtherSite
+	}
+	return f.MQTT.Mirror(ctx, f.vhost, records)
 }

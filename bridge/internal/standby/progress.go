@@ -25,6 +25,8 @@ type progress struct {
 	mu      sync.Mutex
 	record  router.Standby
 	unsaved bool
+	// withdrawn is when the standby last gave up messages that it may need. No earlier instant is covered any more.
+	withdrawn time.Time
 }
 
 func (p *progress) get() router.Standby {
@@ -49,10 +51,16 @@ func (p *progress) byCluster(t time.Time) int64 {
 func (p *progress) noteRound(contact, through time.Time, missing uint64) {
 	p.change(func(r *router.Standby) {
 		r.Contact, r.Missing = p.byCluster(contact), missing
-		if !through.IsZero() {
+		if through.After(p.withdrawn) {
 			r.Through = p.byCluster(through)
 		}
 	})
+}
+
+// withdraw takes back the instant through which the standby is complete, and returns once that is saved.
+func (p *progress) withdraw(ctx context.Context) error {
+	p.change(func(r *router.Standby) { r.Started, r.Through, p.withdrawn = max(r.Started, r.Through), 0, time.Now() })
+	return p.save(ctx)
 }
 
 // setAdministrators returns once they are saved.

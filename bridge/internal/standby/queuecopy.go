@@ -20,6 +20,7 @@ var (
 // A queueCopy is one of the first site's queues, in one generation, with the queue here that copies it.
 type queueCopy struct {
 	name  string
+	since time.Time          // the start of the round in which it was first seen
 	head  standbyformat.Head // the latest; without a leader it keeps the generation of the one before
 	local *router.Queue      // nil if there is none
 	// failure is why it has not been copied in this round.
@@ -32,7 +33,7 @@ type queueCopy struct {
 	reached   uint64
 	remaining uint64
 	readIn    uint64 // the round, or 0
-	complete  bool   // the queue has been told that it has been copied whole
+	complete  bool   // the queue has been told to drop the copies of an earlier generation
 	// deferred has fates that wait for messages to arrive in other queues. No further ones are asked for meanwhile.
 	deferred *standbyformat.Changes
 }
@@ -89,22 +90,20 @@ func (c *queueCopy) store(ctx context.Context, changes *standbyformat.Changes, m
 	if c.failure = c.check(changes, maxMessageBytes); c.failure != nil {
 		return
 	}
-	// The copies of an earlier generation are dropped as fates are, so not while messages are on their way to other queues.
-	complete := !c.complete && !changes.Forwarded && c.deferred == nil && changes.Reached >= c.head.Index
 	var fates []standbyformat.Fate
 	var index uint64
 	switch {
 	case changes.Forwarded:
-		c.deferred = &standbyformat.Changes{Fates: changes.Fates, Next: changes.Next, Remaining: changes.Remaining}
+		c.deferred = &standbyformat.Changes{Fates: changes.Fates, Next: changes.Next}
 	case c.deferred == nil:
 		fates, index = changes.Fates, resumable(changes.Next)
 	}
 	err := c.copier.Add(ctx, changes)
-	if err == nil && (len(changes.Messages) > 0 || len(fates) > 0 || complete) {
-		err = c.copier.Reconcile(ctx, fates, index, complete)
+	if err == nil && (len(changes.Messages) > 0 || len(fates) > 0) {
+		err = c.copier.Reconcile(ctx, fates, index, false)
 	}
 	if c.fail(err); err == nil {
-		c.cursor, c.reached, c.remaining, c.complete = changes.Next, changes.Reached, changes.Remaining, c.complete || complete
+		c.cursor, c.reached, c.remaining = changes.Next, changes.Reached, changes.Remaining
 	}
 }
 
@@ -137,12 +136,22 @@ func (c *queueCopy) canRelease() bool {
 
 // release applies the deferred fates.
 func (c *queueCopy) release(ctx context.Context) {
-	changes, complete := c.deferred, !c.complete && c.deferred.Remaining == 0
+	changes := c.deferred
 	c.deferred = nil
-	if len(changes.Fates) > 0 || complete {
-		c.fail(c.copier.Reconcile(ctx, changes.Fates, resumable(changes.Next), complete))
+	if len(changes.Fates) > 0 {
+		c.fail(c.copier.Reconcile(ctx, changes.Fates, resumable(changes.Next), false))
 	}
-	c.complete = c.complete || complete && c.copier != nil
+}
+
+// canComplete reports whether the messages of an earlier generation are here again, in this queue or any other, or acked.
+func (c *queueCopy) canComplete(through time.Time) bool {
+	return !c.complete && c.failure == nil && !through.Before(c.since)
+}
+
+// dropEarlierCopies drops those.
+func (c *queueCopy) dropEarlierCopies(ctx context.Context) {
+	c.fail(c.copier.Reconcile(ctx, nil, 0, true))
+	c.complete = c.failure == nil
 }
 
 // missing counts the messages that are known to be at the first site and not here.

@@ -6,7 +6,8 @@
 // nothing for it.
 //
 // Invariants:
-//   - A message that has moved to another queue is dropped from the old one only when it is here in the new one.
+//   - A message that has moved to another queue is dropped from the old one only when it is here in the new one. Where
+//     the old one cannot be kept, the standby first says that it is incomplete.
 //   - The lag is measured by this cluster's clock alone, from before a round's first request.
 //   - No message that did not come from the first site is deleted, unless the user has said so.
 //   - Nothing is changed once the vhost has been promoted.
@@ -49,7 +50,7 @@ func (c Cluster) Plans(view *router.View, vhost string) []link.Plan {
 		return nil // it was checked before it was stored
 	}
 	plan := link.Plan{
-		Kind: link.Standby, Vhost: vhost, Name: p.Name, Version: strconv.FormatUint(p.ChangedIndex, 10), Paused: p.Paused, User: p.Creator.Owner(),
+		Kind: link.Standby, Vhost: vhost, Name: p.Name, Version: strconv.FormatUint(p.ChangedIndex, 10), User: p.Creator.Owner(),
 		From: link.End{Host: spec.URLs[0].Host, Vhost: vhost}, To: link.End{Vhost: vhost}, ReconnectDelay: reconnectDelay,
 		Run: func(ctx context.Context, attempt *link.Attempt) error { return c.follow(ctx, p, spec, attempt) },
 	}

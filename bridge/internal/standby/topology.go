@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,8 +28,8 @@ type topology struct {
 	wanted  *router.Definitions
 	names   map[uint64]string // of the first site's queues
 
-	applied  *router.View // as it was after the wanted definitions were applied; nil before that
-	obsolete []router.QueueID
+	applied  *router.View                 // as it was after the wanted definitions were applied; nil before that
+	obsolete map[router.QueueID]time.Time // the queues that the first site lacks, with the start of the round that found that out
 	failure  error
 	failedAt time.Time
 }
@@ -45,7 +46,7 @@ func (t *topology) want(defs *standbyformat.Definitions) error {
 	if len(wanted.VhostLimits) == 0 {
 		wanted.VhostLimits = []router.VhostLimits{{Vhost: t.vhost}}
 	}
-	t.version, t.wanted, t.names, t.applied, t.failure, t.obsolete = defs.Version, wanted, map[uint64]string{}, nil, nil, nil
+	t.version, t.wanted, t.names, t.applied, t.failure = defs.Version, wanted, map[uint64]string{}, nil, nil
 	for _, q := range defs.Queues {
 		t.names[q.Queue] = string(q.Name)
 	}
@@ -69,7 +70,7 @@ func checkScope(d *router.Definitions, vhost string) error {
 }
 
 // apply changes the vhost if either side's definitions have changed. It leaves queues that are gone to removeObsolete.
-func (t *topology) apply(ctx context.Context) error {
+func (t *topology) apply(ctx context.Context, round time.Time) error {
 	if t.cluster.Router.View().SameDefinitions(t.applied, t.vhost) || t.failure != nil && time.Since(t.failedAt) < retryPause {
 		return t.failure
 	}
@@ -80,25 +81,51 @@ func (t *topology) apply(ctx context.Context) error {
 	}
 	t.applied = t.cluster.Router.View()
 	wanted := keysOf(t.wanted.Queues, func(q router.QueueDeclaration) string { return q.Name })
-	t.obsolete = nil
+	earlier := t.obsolete
+	t.obsolete = map[router.QueueID]time.Time{}
 	for q := range t.applied.QueuesIn(t.vhost) {
 		if !wanted[q.Name] && !q.Exclusive {
-			t.obsolete = append(t.obsolete, q.ID)
+			t.obsolete[q.ID] = cmp.Or(earlier[q.ID], round)
 		}
 	}
 	return nil
 }
 
-// removeObsolete comes at the end of a round, which has then read what those queues dead-lettered last.
-func (t *topology) removeObsolete(ctx context.Context) error {
-	if len(t.obsolete) == 0 {
+// removeObsolete keeps a queue with messages until the standby is complete through its deletion, since those may have been
+// moved to other queues before that.
+func (t *topology) removeObsolete(ctx context.Context, through time.Time) error {
+	if t.applied == nil || len(t.obsolete) == 0 {
 		return nil
 	}
-	err := t.cluster.Router.RemoveQueues(ctx, t.obsolete...)
-	if err == nil {
-		t.obsolete = nil
+	var due []router.QueueID
+	for _, head := range t.cluster.Queues.Browser.Heads(ctx, slices.Collect(maps.Keys(t.obsolete))) {
+		if id := router.QueueID(head.Queue); isEmpty(head) || !through.Before(t.obsolete[id]) {
+			due = append(due, id)
+		}
 	}
-	return err
+	if len(due) == 0 {
+		return nil
+	}
+	if err := t.cluster.Router.RemoveQueues(ctx, due...); err != nil {
+		return err
+	}
+	for _, id := range due {
+		delete(t.obsolete, id)
+	}
+	return nil
+}
+
+func isEmpty(head standbyformat.Head) bool { return head.Index != 0 && head.Messages == 0 }
+
+// removeAtOnce is for a queue whose name is needed. The first site may still have its messages, so the standby then
+// counts as incomplete until it has caught up.
+func (t *topology) removeAtOnce(ctx context.Context, id router.QueueID) error {
+	if !isEmpty(t.cluster.Queues.Browser.Heads(ctx, []router.QueueID{id})[0]) {
+		if err := t.progress.withdraw(ctx); err != nil {
+			return err
+		}
+	}
+	return t.cluster.Router.RemoveQueues(ctx, id)
 }
 
 func (t *topology) change(ctx context.Context) error {
@@ -138,7 +165,7 @@ func (t *topology) removeDifferent(ctx context.Context, view *router.View, diffe
 			err = t.cluster.Router.DeleteExchange(ctx, t.vhost, d.Name, false)
 		case "queue":
 			if q, missing := view.Queue(t.vhost, d.Name, router.Owner{}); missing == nil {
-				err = t.cluster.Router.RemoveQueues(ctx, q.ID)
+				err = t.removeAtOnce(ctx, q.ID)
 			}
 		}
 		if err != nil {

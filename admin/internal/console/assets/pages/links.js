@@ -151,7 +151,7 @@ function LinkList({ tabs }) {
     {
       label: "",
       cell: (l) => [
-        pauseButton(linkKinds[l.kind], l, l.state === "paused"),
+        l.kind !== "standby" && pauseButton(linkKinds[l.kind], l, l.state === "paused"),
         restartButton(l),
         l.kind === "shovel" && changeButtons(shovelForm, l, "What it has not carried stays in its source queue."),
       ],
