@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(testcluster.Main(m.Run)) }
 
 func TestConsole(t *testing.T) {
+	t.Parallel()
 	cluster := testcluster.Start(t, 3, testcluster.AllProtocols)
 	misbehave(t, cluster.Nodes[1])
 	fanOut(t, cluster.Nodes[1])
@@ -26,6 +28,15 @@ func TestConsole(t *testing.T) {
 	holdKeys(t, cluster.Nodes[1])
 	leaveMQTTState(t, cluster.Nodes[1])
 
+	runScenarios(t, cluster, "console.test.js")
+	for _, killed := range cluster.Nodes[1:] { // by the last scenarios. Any other exit fails the test
+		killed.Wait()
+	}
+}
+
+// runScenarios runs a file of scenarios against a cluster, with further variables for it.
+func runScenarios(t *testing.T, cluster *testcluster.Cluster, file string, env ...string) {
+	t.Helper()
 	type node struct {
 		Name        string `json:"name"`
 		URL         string `json:"url"`
@@ -39,13 +50,10 @@ func TestConsole(t *testing.T) {
 	encoded, err := json.Marshal(nodes)
 	must(t, err)
 
-	scenarios := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", "console.test.js")
-	scenarios.Env = append(os.Environ(), "CONSOLE_NODES="+string(encoded))
+	scenarios := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", file)
+	scenarios.Env = slices.Concat(os.Environ(), env, []string{"CONSOLE_NODES=" + string(encoded)})
 	scenarios.Stdout, scenarios.Stderr = t.Output(), t.Output()
 	must(t, scenarios.Run())
-	for _, killed := range cluster.Nodes[1:] { // by the last scenarios. Any other exit fails the test
-		killed.Wait()
-	}
 }
 
 // misbehave plays the AMQP clients that the scenarios find: one that never acks, and one whose declaration conflicts.

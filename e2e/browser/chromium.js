@@ -30,12 +30,21 @@ export async function openTab(browser, faults, options) {
   page.on("request", (request) => {
     if (new URL(request.url()).hostname !== "127.0.0.1") faults.push(`a request for ${request.url()}`);
   });
+  if (process.env.CONSOLE_FROM_CHECKOUT) await serveFromCheckout(page);
   await page.addInitScript(() =>
     addEventListener("securitypolicyviolation", (event) =>
       reportError(new Error(`${event.violatedDirective} refused ${event.blockedURI} ${event.sample}`)),
     ),
   );
   return page;
+}
+
+/** Takes the console's scripts and styles from the checkout, so that a change to them needs no new binary. */
+function serveFromCheckout(page) {
+  const assets = join(import.meta.dirname, "../../admin/internal/console/assets");
+  return page.route(/:\d+\/(main\.js|(core|ui|pages|styles)\/[\w-]+\.(js|css))$/, (route) =>
+    route.fulfill({ path: join(assets, new URL(route.request().url()).pathname) }),
+  );
 }
 
 export async function logIn(page, user, password) {

@@ -40,10 +40,10 @@ export async function confirm(name) {
   await dialog.waitFor({ state: "detached" });
 }
 
-/** Calls the API of another node than the one that the tab shows. */
+/** Calls the API of another node than the one that the tab shows, if there is one. */
 export async function api(method, path, body) {
   const headers = { Authorization: `Basic ${btoa("guest:guest")}` };
-  const response = await fetch(`${nodes[1].url}api/${path}`, { method, headers, body: JSON.stringify(body) });
+  const response = await fetch(`${(nodes[1] ?? nodes[0]).url}api/${path}`, { method, headers, body: JSON.stringify(body) });
   const text = await response.text();
   assert.ok(response.ok, `${method} ${path}: ${response.status} ${text}`);
   return text && JSON.parse(text);

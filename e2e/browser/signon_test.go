@@ -3,8 +3,6 @@
 package browser
 
 import (
-	"os"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -13,6 +11,7 @@ import (
 )
 
 func TestSignOn(t *testing.T) {
+	t.Parallel()
 	cluster := testcluster.New(t, 1)
 	n := cluster.Nodes[0]
 	console := "http://" + n.HTTPAddr + "/"
@@ -24,8 +23,5 @@ func TestSignOn(t *testing.T) {
 	n.Flags = append(append(n.Flags, provider.Flags()...), "--auth-backends", "internal,oauth2", "--oauth-console-client-id", identity.ConsoleClient)
 	cluster.Start()
 
-	scenarios := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", "signon.test.js")
-	scenarios.Env = append(os.Environ(), "CONSOLE_URL="+console)
-	scenarios.Stdout, scenarios.Stderr = t.Output(), t.Output()
-	must(t, scenarios.Run())
+	runScenarios(t, cluster, "signon.test.js", "CONSOLE_URL="+console)
 }
