@@ -1,3 +1,5 @@
+import { now } from "./clock.js";
+
 const whole = new Intl.NumberFormat("en");
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const tenths = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
@@ -44,22 +46,33 @@ export function duration(milliseconds) {
 
 /** @param {number} time */
 export function relative(time) {
-  const ahead = time - Date.now();
+  const ahead = time - now();
   if (Math.abs(ahead) < 1000) return "now";
   return ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
 }
+
+/** @param {string} character */
+const spellOut = (character) => `‹U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
 
 /**
  * Spells out the characters that would hide in a text or turn it around. Tabs and line breaks stay.
  * @param {string} text
  */
-export const visible = (text) =>
-  text.replace(/[^\P{Cc}\t\r\n]|[\p{Bidi_Control}\u200b\u2060\ufeff]/gu, (character) => {
-    return `‹U+${character.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}›`;
-  });
+export const visible = (text) => text.replace(/[^\P{Cc}\t\r\n]|[\p{Bidi_Control}\u200b\u2060\ufeff]/gu, spellOut);
+
+/** What draws nothing or passes for a space, and the mark for a space itself. */
+const blanks = /(?! )[\p{Cc}\p{Z}\p{Default_Ignorable_Code_Point}\u2800␣]/gu;
+
+/**
+ * Shows a name so that no other differs from it only by what cannot be seen. A space stays only if it stands alone
+ * between two words, and is otherwise marked as ␣. Other blanks are spelt out.
+ * @param {string} name
+ */
+export const visibleName = (name) =>
+  name.replace(blanks, spellOut).replace(/^ +| {2,}| $/g, (spaces) => "␣".repeat(spaces.length));
 
 /** @param {string} name */
-export const quote = (name) => `“${visible(name)}”`;
+export const quote = (name) => `“${visibleName(name)}”`;
 
 /** @param {string} text */
 export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);

@@ -1,14 +1,14 @@
 // Names and values that clients chose. They are always text, and cannot pass for anything around them.
 /** @import { Client, Table, View } from "../core/types" */
 import { html } from "../third_party/preact.min.js";
-import { count, exchangeLabel, rate, relative, unknown, visible } from "../core/format.js";
+import { count, exchangeLabel, rate, relative, unknown, visibleName } from "../core/format.js";
 import { isTable, toText } from "../core/json.js";
 import { href, hrefOf } from "../core/location.js";
 import { is, me } from "../core/rights.js";
 import { facts, muted } from "./parts.js";
 
 /** @param {string} text */
-export const name = (text) => html`<bdi class="name" title=${visible(text)}>${visible(text)}</bdi>`;
+export const name = (text) => html`<bdi class="name" title=${visibleName(text)}>${visibleName(text)}</bdi>`;
 
 /** @param {string} text */
 export const code = (text) => (text ? html`<code>${visible(text)}</code>` : muted("(empty)"));
