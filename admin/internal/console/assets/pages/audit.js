@@ -83,6 +83,7 @@ const entryTable = (entries) =>
       { label: "Details", minor: true, cell: details },
     ],
     entries,
+    (e) => e.id,
   );
 
 export function AuditTrail() {

@@ -32,6 +32,9 @@ const between = ({ vhost, source, destination, destination_type }) =>
   at`bindings/${vhost}/e/${source}/${destination_type[0]}/${destination}`;
 
 /** @param {Binding} b */
+const identify = (b) => [between(b), b.properties_key];
+
+/** @param {Binding} b */
 function unbindButton(b) {
   if (!b.source) return muted("Built in");
   const unbind = () =>
@@ -116,6 +119,7 @@ export function Bindings() {
   const list = useList({
     path: `${inVhost("bindings", vhost)}?implicit=false`,
     noun: "bindings",
+    identify,
     tools: filter,
     none: empty(
       "link",
@@ -139,6 +143,7 @@ export const BindingsFrom = ({ exchange }) =>
   useList({
     path: at`exchanges/${exchange.vhost}/${exchange.name}/bindings/source`,
     noun: "bindings",
+    identify,
     title: "Routes to",
     tools: bindButton({ vhost: exchange.vhost, source: exchange.name }, lacks("read", exchange)),
     none: empty("link", "No bindings", "Until it has one, this exchange can route nothing."),
@@ -153,6 +158,7 @@ export const BindingsTo = ({ kind, vhost, name }) =>
   useList({
     path: kind === "queue" ? at`queues/${vhost}/${name}/bindings` : at`exchanges/${vhost}/${name}/bindings/destination`,
     noun: "sources",
+    identify,
     title: "Receives from",
     prefix: "from_",
     tools: bindButton({ vhost, destination: name, destination_type: kind }, lacks("write", { vhost, name })),

@@ -37,5 +37,6 @@ export const certificatesCard = ({ certificates }) =>
         { label: "Validity", cell: (c) => badge(tone(c), end(c), new Date(c.expires_at).toISOString()) },
       ],
       certificates,
+      (c) => [c.use, c.file, c.subject],
     ),
   );

@@ -8,6 +8,7 @@ import { usePoll } from "../core/poll.js";
 import { is, me } from "../core/rights.js";
 import { badge, card, empty, facts, figures, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
+import { byName } from "../ui/rows.js";
 import { table, useList } from "../ui/table.js";
 import { chips, countCell, link, linkTo, name as nameOf, nodeLink, rateCell, twoLines } from "../ui/text.js";
 
@@ -69,6 +70,7 @@ export function Channels() {
   const list = useList({
     path: clientsPath("channels", vhost),
     noun: "channels",
+    identify: byName,
     tools: filter,
     none: noChannels,
     columns: [
@@ -87,6 +89,7 @@ export const ChannelsOf = ({ connection }) =>
     path: at`connections/${connection}/channels`,
     title: "Channels",
     noun: "channels",
+    identify: byName,
     none: noChannels,
     columns: [channelName, ...channelFigures],
   });
@@ -149,6 +152,9 @@ const consumerColumns = [
   { label: "Prefetch", sort: "prefetch_count", number: true, cell: (k) => prefetch(k.prefetch_count) },
 ];
 
+/** @param {Consumer} consumer */
+const identifyConsumer = ({ channel_details, consumer_tag, queue }) => [channel_details.name, consumer_tag, queue.name];
+
 const noConsumers = empty(
   "headphones",
   "No consumers",
@@ -157,13 +163,17 @@ const noConsumers = empty(
 
 /** @param {Consumer[]} consumers */
 export const consumerTable = (consumers) =>
-  card({ title: "Consumers", flush: true }, consumers.length ? table(consumerColumns, consumers) : noConsumers);
+  card(
+    { title: "Consumers", flush: true },
+    consumers.length ? table(consumerColumns, consumers, identifyConsumer) : noConsumers,
+  );
 
 export function Consumers() {
   const { vhost, column, filter } = useVhostFilter();
   const list = useList({
     path: inVhost("consumers", vhost),
     noun: "consumers",
+    identify: identifyConsumer,
     tools: filter,
     none: noConsumers,
     columns: consumerColumns.toSpliced(

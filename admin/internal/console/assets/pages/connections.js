@@ -11,6 +11,7 @@ import { button, field, input, textOf } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { badge, card, columns, empty, facts, figures, loaded, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { fields, link, moment, name as nameOf, nodeLink, twoLines } from "../ui/text.js";
 import { ChannelsOf, clientsPath, whoseClients } from "./channels.js";
@@ -59,6 +60,7 @@ export function Connections() {
   const list = useList({
     path: clientsPath("connections", vhost),
     noun: "connections",
+    identify: byName,
     tools: filter,
     none,
     columns: listed,

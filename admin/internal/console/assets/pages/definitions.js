@@ -106,6 +106,7 @@ function pastDifferences(reported) {
         { label: "Found", minor: true, cell: (r) => moment(r.last_at) },
       ],
       distinct,
+      (r) => r.reason,
     ),
   );
 }
@@ -180,6 +181,7 @@ function details({ changes, conflicts, differences, paused, ignored }, page, tur
         { label: "Vhost", minor: true, cell: (row) => row.vhost && name(row.vhost) },
       ],
       rows.slice((page - 1) * pageSize, page * pageSize),
+      (row) => [row.kind, row.vhost, row.name],
     ),
     pager({ page, size: pageSize, total: rows.length, turn }),
   );

@@ -50,6 +50,7 @@ const entry = ({
               { label: "It was declared with", cell: (d) => value(d.current) },
             ],
             differences,
+            (d) => d.name,
           )
         : null
     }

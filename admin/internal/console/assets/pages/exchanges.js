@@ -13,6 +13,7 @@ import { button, checkbox, field, fieldRow, input, linkButton, select, textOf } 
 import { ask, askToDelete } from "../ui/dialog.js";
 import { badge, card, columns, empty, facts, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter, vhostField } from "../ui/pickers.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { chips, code, linkTo, name as nameOf, rateCell } from "../ui/text.js";
 import { BindingsFrom, BindingsTo } from "./bindings.js";
@@ -69,7 +70,14 @@ export function Exchanges() {
     },
   ];
   const none = empty("split", "No exchanges", "You have no permission in any vhost.");
-  const list = useList({ path: inVhost("exchanges", vhost), noun: "exchanges", tools: filter, none, columns: listed });
+  const list = useList({
+    path: inVhost("exchanges", vhost),
+    noun: "exchanges",
+    identify: byName,
+    tools: filter,
+    none,
+    columns: listed,
+  });
   const create = button({
     label: "New exchange",
     icon: "plus",

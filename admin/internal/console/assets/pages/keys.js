@@ -81,6 +81,7 @@ const keyTable = (queue, keys) =>
       },
     ],
     keys,
+    (k) => [k.key, k.id],
   );
 
 const ways = {

@@ -10,6 +10,7 @@ import { button, segments } from "../ui/controls.js";
 import { ask, askToDelete } from "../ui/dialog.js";
 import { badge, empty, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { chips, code, countCell, linkTo, moment, name, twoLines } from "../ui/text.js";
 import { askForLink, askToEditLink, fieldText, parameterPath, shovelForm, upstreamForm } from "./linkforms.js";
@@ -162,7 +163,14 @@ function LinkList({ tabs }) {
     "No links",
     "A shovel moves messages to or from another broker. So does federation, once a policy names an upstream.",
   );
-  return useList({ path: inVhost("links", vhost), noun: "links", tools: [filter, tabs], none, columns });
+  return useList({
+    path: inVhost("links", vhost),
+    noun: "links",
+    identify: (l) => [l.vhost, l.id],
+    tools: [filter, tabs],
+    none,
+    columns,
+  });
 }
 
 /** @param {{ tabs: View }} props */
@@ -186,7 +194,7 @@ function UpstreamList({ tabs }) {
     "An upstream is a broker to get messages from. A policy with federation-upstream says for which exchanges or queues.",
   );
   const path = inVhost(`parameters/${upstreamForm.component}`, vhost);
-  return useList({ path, noun: "upstreams", tools: [filter, tabs], none, columns });
+  return useList({ path, noun: "upstreams", identify: byName, tools: [filter, tabs], none, columns });
 }
 
 export function Links() {

@@ -71,6 +71,7 @@ function SessionList() {
   const list = {
     path: inVhost("mqtt/sessions", vhost),
     noun: "sessions",
+    identify: (s) => [s.vhost, s.client_id],
     tools: filter,
     columns: [
       {
@@ -122,6 +123,7 @@ function RetainedList() {
   const list = {
     path: inVhost("mqtt/retained", vhost),
     noun: "topics",
+    identify: (m) => [m.vhost, m.topic],
     tools: filter,
     columns: [
       { label: "Topic", sort: "topic", cell: (m) => twoLines(name(m.topic), `QoS ${m.qos}`) },
@@ -165,7 +167,7 @@ function subscriptionCard({ vhost, subscriptions = [] }) {
   ];
   return card(
     { title: "Subscriptions", flush: true },
-    subscriptions.length ? table(columns, subscriptions) : empty("link", "No subscriptions"),
+    subscriptions.length ? table(columns, subscriptions, (s) => s.filter) : empty("link", "No subscriptions"),
   );
 }
 

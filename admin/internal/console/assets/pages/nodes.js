@@ -10,6 +10,7 @@ import { lacksTag } from "../core/rights.js";
 import { button } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { badge, card, columns, empty, facts, figures, loaded, muted, notice, pageHead, sentence } from "../ui/parts.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { code, name as nameOf, nodeLink } from "../ui/text.js";
 import { certificatesCard } from "./certificates.js";
@@ -108,7 +109,13 @@ export function Nodes() {
     path: "rebalance/queues",
     done: "Rebalancing has begun.",
   });
-  const list = useList({ path: "nodes", noun: "nodes", none: empty("server", "No nodes"), columns: listed });
+  const list = useList({
+    path: "nodes",
+    noun: "nodes",
+    identify: byName,
+    none: empty("server", "No nodes"),
+    columns: listed,
+  });
   const about = cluster.data && `The cluster is at feature level ${cluster.data.feature_level}`;
   return [
     pageHead({ title: "Nodes", about, actions: rebalance }),

@@ -9,6 +9,7 @@ import { usePoll } from "../core/poll.js";
 import { is } from "../core/rights.js";
 import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { card, columns, empty, figures, icon, loaded, pageHead, sentence, toneIcon } from "../ui/parts.js";
+import { byName } from "../ui/rows.js";
 import { table } from "../ui/table.js";
 import { code, name } from "../ui/text.js";
 import { renewalDue } from "./certificates.js";
@@ -54,14 +55,14 @@ export function OverviewPage() {
         { title: "Deepest queues", flush: true },
         loaded(deepest, ({ items }) =>
           items.length
-            ? table([queueColumns.name, queueColumns.state, queueColumns.ready], items.slice(0, shown))
+            ? table([queueColumns.name, queueColumns.state, queueColumns.ready], items.slice(0, shown), byName)
             : empty("inbox", "No queues yet", "Declare one from a client, or on the page of queues."),
         ),
       ),
       is("monitoring") &&
         card(
           { title: "Nodes", flush: true },
-          loaded(nodes, (all) => table([nodeColumns.name, nodeColumns.state, nodeColumns.memory], all)),
+          loaded(nodes, (all) => table([nodeColumns.name, nodeColumns.state, nodeColumns.memory], all, byName)),
         ),
     ),
   ]);

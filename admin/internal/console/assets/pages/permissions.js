@@ -133,6 +133,7 @@ function GrantList({ kind, base, user, vhost }) {
     path: base + kind.list,
     title: kind.topic ? "Topic permissions" : "Permissions",
     noun: "users",
+    identify: (g) => [g.user, g.vhost, g.exchange],
     searchable: !user,
     prefix: kind.topic ? "topic_" : "",
     tools: button({ label: `Set ${kind.noun}`, icon: "plus", onClick: () => askToGrant(kind, { user, vhost }) }),

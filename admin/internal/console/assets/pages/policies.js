@@ -10,6 +10,7 @@ import { button, field, fieldRow, input, segments, select, textOf } from "../ui/
 import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
 import { empty, pageHead } from "../ui/parts.js";
 import { useVhostFilter, useVhosts, vhostField } from "../ui/pickers.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { chips, code, name as nameOf } from "../ui/text.js";
 
@@ -113,6 +114,7 @@ export function Policies() {
   const list = useList({
     path: inVhost(path, vhost),
     noun: "policies",
+    identify: byName,
     tools: [
       filter,
       segments(

@@ -105,6 +105,7 @@ const undecidedTable = (vhost, items) =>
       },
     ],
     items,
+    (u) => [u.user, u.id_base64 ?? u.id],
   );
 
 /**

@@ -222,6 +222,7 @@ function losses({ dropped, dead_lettered, refused }) {
       { label: "Dead-lettered", number: true, cell: (reason) => countCell(dead_lettered?.[reason] ?? 0) },
     ],
     reasons,
+    (reason) => reason,
   );
 }
 
@@ -245,6 +246,7 @@ const replicaTable = (replicas) =>
       { label: "Entries behind", number: true, cell: (r) => countCell(r.lag) },
     ],
     replicas,
+    (r) => r.node,
   );
 
 /** @param {Queue} queue */

@@ -10,6 +10,7 @@ import { button, checkbox, field, fieldRow, input, select, textOf } from "../ui/
 import { ask } from "../ui/dialog.js";
 import { badge, empty, pageHead } from "../ui/parts.js";
 import { useVhostFilter, vhostField } from "../ui/pickers.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { countCell, linkTo, rateCell } from "../ui/text.js";
 import { orderedBy } from "./keys.js";
@@ -50,6 +51,7 @@ export function Queues() {
   const list = useList({
     path: `${inVhost("queues", vhost)}?diagnose=true`,
     noun: "queues",
+    identify: byName,
     tools: filter,
     none: empty(
       "inbox",

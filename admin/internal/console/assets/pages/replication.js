@@ -10,6 +10,7 @@ import { is } from "../core/rights.js";
 import { segments } from "../ui/controls.js";
 import { badge, card, empty, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { countCell, linkTo, name, nodeLink } from "../ui/text.js";
 import { reviveAllButton } from "./revive.js";
@@ -83,6 +84,7 @@ export function ReplicationPage() {
   const list = useList({
     path: withQuery(inVhost("replication/queues", vhost), { degraded }),
     noun: "queues",
+    identify: byName,
     tools: [
       filter,
       segments(

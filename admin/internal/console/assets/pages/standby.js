@@ -76,6 +76,6 @@ export function Standbys() {
       title: "Standbys",
       about: "The vhosts that follow another site, and take no clients until they are promoted.",
     }),
-    useList({ path: "standbys", noun: "standbys", tools: [], none, columns }),
+    useList({ path: "standbys", noun: "standbys", identify: (s) => s.vhost, tools: [], none, columns }),
   ];
 }

@@ -225,6 +225,7 @@ function Copies({ search: { vhost, by }, events, onRewind }) {
         { label: "", cell: rewindButton },
       ],
       copies.slice((page - 1) * copiesPerPage, page * copiesPerPage),
+      ({ arrival }) => [arrival.queue, arrival.id],
     ),
     pager({ page, size: copiesPerPage, total: copies.length, turn: (to) => setParams({ copies: to > 1 && to }) }),
   );

@@ -59,6 +59,7 @@ export const unroutableCard = (x, title) =>
         { label: "", cell: (s) => linkButton(explanationOf(x, s), "Why?") },
       ],
       x.samples,
+      (s) => [s.routing_key, s.headers, s.publisher],
     ),
   );
 

@@ -10,6 +10,7 @@ import { me } from "../core/rights.js";
 import { button, checkbox, field, input, textOf } from "../ui/controls.js";
 import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
 import { badge, empty, loaded, muted, pageHead } from "../ui/parts.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { link, name as nameOf } from "../ui/text.js";
 import { limitsCard } from "./limits.js";
@@ -69,7 +70,7 @@ export function Users() {
     { label: "Tags", sort: "tags", cell: tags },
     { label: "Password", minor: true, cell: (user) => (user.password_hash ? "Set" : muted("None")) },
   ];
-  const list = useList({ path: "users", noun: "users", none: empty("users", "No users"), columns });
+  const list = useList({ path: "users", noun: "users", identify: byName, none: empty("users", "No users"), columns });
   const create = button({ label: "New user", icon: "plus", kind: "primary", onClick: () => askForUser() });
   return [pageHead({ title: "Users", actions: create }), list];
 }

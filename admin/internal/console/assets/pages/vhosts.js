@@ -11,6 +11,7 @@ import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { button, checkbox, field, input, linkButton, select, textOf } from "../ui/controls.js";
 import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
 import { badge, card, columns, empty, facts, loaded, pageHead } from "../ui/parts.js";
+import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { countCell, link, name as nameOf, rateCell, twoLines } from "../ui/text.js";
 import { limitsCard } from "./limits.js";
@@ -84,7 +85,7 @@ export function Vhosts() {
     },
   ];
   const none = empty("folder-tree", "No vhosts", "You have no permission in any. An administrator can give you one.");
-  const list = useList({ path: "vhosts", noun: "vhosts", none, columns: listed });
+  const list = useList({ path: "vhosts", noun: "vhosts", identify: byName, none, columns: listed });
   const create = button({
     label: "New vhost",
     icon: "plus",

@@ -1,5 +1,6 @@
 /** @import { Page, View } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
+/** @import { Identify } from "./rows.js" */
 import { html, useEffect, useRef } from "../third_party/preact.min.js";
 import { withQuery } from "../core/api.js";
 import { count, quote } from "../core/format.js";
@@ -7,6 +8,7 @@ import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { button } from "./controls.js";
 import { card, empty, icon, loaded } from "./parts.js";
+import { rows } from "./rows.js";
 
 const pageSize = 50;
 const typingPause = 200;
@@ -27,9 +29,10 @@ const typingPause = 200;
  * @template T
  * @param {(Column<T> | false)[]} allColumns
  * @param {T[]} items
+ * @param {Identify<T>} identify
  * @param {Order} [order]
  */
-export function table(allColumns, items, order) {
+export function table(allColumns, items, identify, order) {
   const columns = allColumns.filter((column) => column !== false);
   const style = (/** @type {Column<T>} */ { number, minor, label }) =>
     [number && "number", minor && "minor", !label && "buttons"].filter(Boolean).join(" ");
@@ -52,7 +55,7 @@ export function table(allColumns, items, order) {
     html`<tr>${columns.map((column) => html`<td class=${style(column)}>${column.cell(item)}</td>`)}</tr>`;
   return html`
     <div class="table">
-      <table><thead><tr>${columns.map(heading)}</tr></thead><tbody>${items.map(row)}</tbody></table>
+      <table><thead><tr>${columns.map(heading)}</tr></thead><tbody>${rows(items, identify, row)}</tbody></table>
     </div>`;
 }
 
@@ -105,6 +108,7 @@ export function useSearchBox(label, value, search) {
  * @property {string} path
  * @property {string} noun in the plural
  * @property {(Column<T> | false)[]} columns
+ * @property {Identify<T>} identify
  * @property {View} none what to show if the list is empty
  * @property {string} [title]
  * @property {boolean} [searchable] true unless given
@@ -117,7 +121,7 @@ export function useSearchBox(label, value, search) {
  * @template T
  * @param {List<T>} list
  */
-export function useList({ path, noun, columns, none, title, tools, searchable = true, prefix = "" }) {
+export function useList({ path, noun, columns, identify, none, title, tools, searchable = true, prefix = "" }) {
   const [text, field, descending] = ["q", "sort", "desc"].map((name) => param(prefix + name));
   const page = Number(param(`${prefix}page`)) || 1;
   const turn = (/** @type {number} */ to) => setParams({ [`${prefix}page`]: to > 1 && to });
@@ -147,7 +151,7 @@ export function useList({ path, noun, columns, none, title, tools, searchable = 
       </div>`,
     loaded(polled, ({ items, filtered_count }) => {
       if (items.length)
-        return [table(columns, items, order), pager({ page, size: pageSize, total: filtered_count, turn })];
+        return [table(columns, items, identify, order), pager({ page, size: pageSize, total: filtered_count, turn })];
       return text ? empty("search", `No ${noun} match ${quote(text)}`) : none;
     }),
   );
