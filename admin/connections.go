@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/warrenmq/warren/admin/internal/nodestats"
 	"github.com/warrenmq/warren/audit"
 	"github.com/warrenmq/warren/auth"
@@ -68,8 +70,11 @@ var errNotOwner = denied("User not authorised to access object")
 // client finds a connection that is the caller's own, or anybody's if the caller has a tag.
 func (h connectionHandlers) client(c *call, name, tag string, query connstats.Query) (client, error) {
 	query.Name = &name
-	clients := clientsOf(h.stats.collect(c, nodestats.Question{Clients: &query}))
+	answers := h.stats.collect(c, nodestats.Question{Clients: &query})
+	clients, silent := clientsOf(answers), answers.Missing()
 	switch {
+	case len(clients) == 0 && len(silent) > 0:
+		return client{}, unavailable("connection '%s' is on no node that answers, and may be on %s", name, english.WordSeries(silent, "or"))
 	case len(clients) == 0:
 		return client{}, notFound("no connection '%s'", name)
 	case clients[0].Facts.User != c.user.Owner() && !c.user.Is(tag):

@@ -2,10 +2,12 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
 	"strings"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -181,6 +183,9 @@ func (h loginHandlers) keepSession(c *call, user *auth.Principal, token string) 
 	return h.getWhoami(c)
 }
 
+// logoutTimeout leaves time for an election, and is short enough for someone who waits to leave.
+const logoutTimeout = 3 * time.Second
+
 // logOut takes the cookie from the browser even if the cluster cannot be told.
 func (h loginHandlers) logOut(c *call) error {
 	h.setSessionToken(c, "")
@@ -188,8 +193,17 @@ func (h loginHandlers) logOut(c *call) error {
 	if end == nil {
 		return c.done(nil)
 	}
-	if err := catchUp(c, h.router, true); err != nil {
-		return err
+	ctx, cancel := context.WithTimeout(c.ctx, logoutTimeout)
+	defer cancel()
+	_, err := h.router.Current(ctx)
+	if err == nil {
+		err = end(ctx)
 	}
-	return c.done(end(c.ctx))
+	if err != nil {
+		return &failure{
+			Kind: "logout_incomplete", status: http.StatusServiceUnavailable,
+			Reason: "no majority of the cluster has confirmed the logout, so a copy of the session's cookie may stay valid until it expires",
+		}
+	}
+	return c.done(nil)
 }

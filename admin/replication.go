@@ -33,7 +33,7 @@ type replica struct {
 	Node   string  `json:"node"`
 	Leader bool    `json:"leader"`
 	Online bool    `json:"online"`
-	Lag    *uint64 `json:"lag"` // in log entries; null without a leader
+	Lag    *uint64 `json:"lag"` // in log entries; null without a leader, or if the node does not answer
 	*logPosition
 }
 
@@ -54,7 +54,7 @@ func replicasOf(q *router.Queue, answers nodestats.Answers, leaders nodestats.Le
 		r := replica{Node: answers.Name(id), Leader: known && id == leader.Node, Online: answers.Up(id)}
 		if r.Leader {
 			r.Lag = new(uint64)
-		} else if known {
+		} else if known && r.Online { // a new leader takes a silent follower to have nothing
 			for _, follower := range leader.Facts.Followers {
 				if follower.Node == id {
 					r.Lag = &follower.Lag
@@ -131,8 +131,8 @@ type replication struct {
 	Replicated bool             `json:"replicated"`
 	State      string           `json:"state"`
 	Leader     *string          `json:"leader"`
-	Spare      int              `json:"spare"` // nodes that may yet stop
-	MaxLag     uint64           `json:"max_lag"`
+	Spare      int              `json:"spare"`   // nodes that may yet stop
+	MaxLag     *uint64          `json:"max_lag"` // null unless every replica's is known
 	Replicas   []replica        `json:"replicas"`
 	*stoppage
 
@@ -142,7 +142,18 @@ type replication struct {
 func (r *replication) Key() (vhost, name string) { return r.Vhost, r.Name }
 
 func (r *replication) healthy() bool {
-	return r.Leader != nil && r.MaxLag <= busyLag && !slices.ContainsFunc(r.Replicas, func(one replica) bool { return !one.Online })
+	return r.MaxLag != nil && *r.MaxLag <= busyLag
+}
+
+func maxLag(replicas []replica) *uint64 {
+	var most uint64
+	for _, r := range replicas {
+		if r.Lag == nil {
+			return nil
+		}
+		most = max(most, *r.Lag)
+	}
+	return &most
 }
 
 func (h replicationHandlers) describe(c *call, items []*replication) {
@@ -154,16 +165,13 @@ func (h replicationHandlers) describe(c *call, items []*replication) {
 			r.stoppage = h.stats.stoppageOf(r.record, depths[r.record.ID])
 		}
 		r.State, r.Replicas = stateOf(r.record, answers, leaders), replicasOf(r.record, answers, leaders)
-		r.Spare = -(len(r.Replicas)/2 + 1)
+		r.MaxLag, r.Spare = maxLag(r.Replicas), -(len(r.Replicas)/2 + 1)
 		for _, replica := range r.Replicas {
 			if replica.Online {
 				r.Spare++
 			}
 			if replica.Leader {
 				r.Leader = &replica.Node
-			}
-			if replica.Lag != nil {
-				r.MaxLag = max(r.MaxLag, *replica.Lag)
 			}
 		}
 	}
@@ -189,7 +197,7 @@ func (h replicationHandlers) listQueues(c *call) error {
 type nodeReplication struct {
 	Name          string      `json:"name"`
 	Running       bool        `json:"running"`
-	SafeToStop    bool        `json:"safe_to_stop"`
+	SafeToStop    *bool       `json:"safe_to_stop"` // null on a node that cannot tell
 	Reason        string      `json:"reason"`
 	Leaders       int         `json:"leaders"`
 	Replicas      int         `json:"replicas"`
@@ -223,6 +231,7 @@ func (h replicationHandlers) listNodes(c *call) error {
 		}
 	}
 	voters := each(h.members.Voters(), func(m cluster.Member) string { return m.Name })
+	down := slices.DeleteFunc(answers.Missing(), func(name string) bool { return !slices.Contains(voters, name) })
 	criticalByZone := map[string]int{}
 	for id, r := range byID {
 		if _, counted := criticalByZone[r.Zone]; !counted && r.Zone != "" {
@@ -238,13 +247,17 @@ func (h replicationHandlers) listNodes(c *call) error {
 				}
 			}
 		}
-		r.SafeToStop, r.Reason = r.safeToStop(len(answers), voters, answers.Missing())
+		if c.stale || 2*len(down) >= len(voters) { // the nodes that seem down may be the majority
+			r.Reason = "The node that was asked is out of touch with a majority of the cluster, and cannot tell."
+			continue
+		}
+		safe, reason := r.safeToStop(len(answers), voters, down)
+		r.SafeToStop, r.Reason = &safe, reason
 	}
 	return sendList(c, list)
 }
 
-func (r *nodeReplication) safeToStop(members int, voters, missing []string) (safe bool, reason string) {
-	down := slices.DeleteFunc(missing, func(name string) bool { return !slices.Contains(voters, name) })
+func (r *nodeReplication) safeToStop(members int, voters, down []string) (safe bool, reason string) {
 	switch decisive := slices.Contains(voters, r.Name) && len(down) >= (len(voters)-1)/2; {
 	case !r.Running:
 		return true, "It is down already."

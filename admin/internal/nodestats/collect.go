@@ -23,6 +23,8 @@ type Answer struct {
 	Member cluster.Member
 	*Report
 	Err error
+	// pastSince is the time, in Unix milliseconds, before which the member's share of any sum is unknown.
+	pastSince int64
 }
 
 // Answers has one for each member, in order of name.
@@ -36,7 +38,12 @@ func (s *Collector) Collect(ctx context.Context, q Question) Answers {
 	for i, member := range members {
 		requests.Go(func() {
 			report, err := s.ask(ctx, member.ID, q)
-			answers[i] = Answer{member, report, err}
+			answers[i] = Answer{Member: member, Report: report, Err: err}
+			if err == nil {
+				answers[i].pastSince = report.PastSince
+			} else {
+				answers[i].pastSince = s.takenOverAt(member.ID)
+			}
 		})
 	}
 	requests.Wait()
@@ -47,9 +54,9 @@ func (s *Collector) Collect(ctx context.Context, q Question) Answers {
 func (s *Collector) Presence() (answers Answers) {
 	for _, member := range s.Node.Members.List() {
 		if s.reachable(member.ID) {
-			answers = append(answers, Answer{member, new(Report), nil})
+			answers = append(answers, Answer{Member: member, Report: new(Report)})
 		} else {
-			answers = append(answers, Answer{member, nil, errSilent})
+			answers = append(answers, Answer{Member: member, Err: errSilent})
 		}
 	}
 	return answers
@@ -98,6 +105,7 @@ func (as Answers) Totals(vhost string) (sum Totals) {
 			sum.Add(t)
 		}
 	}
+	as.cutPast(append(sum.lengths(), sum.rates()...))
 	return sum
 }
 
@@ -108,6 +116,7 @@ func (as Answers) Exchanges() map[ExchangeName]Exchange {
 		for _, x := range r.Exchanges {
 			sum := sums[x.ExchangeName]
 			rate.Add(x.meters(), sum.meters())
+			as.cutPast(x.meters())
 			sums[x.ExchangeName] = x
 		}
 	}

@@ -84,7 +84,7 @@ func New(config Config) *Collector {
 
 // Local answers a question for this node alone.
 func (s *Collector) Local(q Question) *Report {
-	r, now := new(Report), time.Now()
+	r, now := &Report{PastSince: s.pastSince()}, time.Now()
 	if q.Status {
 		r.Status = s.status(now)
 	}
@@ -184,6 +184,11 @@ func (s *Collector) usedExchanges(q Question, now time.Time) (exchanges []Exchan
 		if record, err := view.Exchange(x.Vhost, x.Name); err == nil && q.Unroutable {
 			x.Unroutable = record.UnroutableSamples()
 		}
+		exchanges = append(exchanges, x)
+	}
+	if exchanges == nil && q.Vhost != nil && q.Exchange != nil && q.Rates.Samples > 0 { // a past of zeros is not an unknown one
+		x := Exchange{ExchangeName: ExchangeName{Vhost: *q.Vhost, Name: *q.Exchange}}
+		s.exchanges.FillPast(x.ExchangeName, q.Rates, x.meters())
 		exchanges = append(exchanges, x)
 	}
 	return exchanges

@@ -52,6 +52,8 @@ type Report struct {
 	Incidents   []incident.Incident
 	// LinkStatuses are those of the links to other brokers that the node runs, by ID.
 	LinkStatuses map[string]bridge.Status
+	// PastSince is when the node's samples begin, in Unix milliseconds, if a restart has lost earlier ones.
+	PastSince int64
 }
 
 // Status describes a node's process.

@@ -1,4 +1,5 @@
 /** @import { Identity } from "./types" */
+import { setClock } from "./clock.js";
 import { parse } from "./json.js";
 import { Store } from "./store.js";
 
@@ -14,12 +15,31 @@ export class Failure extends Error {
   /**
    * @param {number} status 0 if the node gave no answer
    * @param {string} reason
+   * @param {{ kind?: string, missing?: string[] }} [more] the API's word for the error, and the nodes that it has not heard
    */
-  constructor(status, reason) {
+  constructor(status, reason, { kind = "", missing = [] } = {}) {
     super(reason);
     this.status = status;
+    this.kind = kind;
+    this.missing = missing;
   }
 }
+
+/**
+ * @param {unknown} thrown by the browser
+ * @returns {never}
+ */
+function noAnswer(thrown) {
+  const late = thrown instanceof DOMException && thrown.name === "TimeoutError";
+  throw new Failure(0, late ? "The node has not answered in time." : "The node does not answer.");
+}
+
+/**
+ * The nodes whose part an answer lacks.
+ * @param {Headers | undefined} headers
+ */
+export const missingNodes = (headers) =>
+  headers?.get("Warren-Missing-Nodes")?.split(/, ?/).map(decodeURIComponent) ?? [];
 
 /** @param {unknown} thrown */
 export const asFailure = (thrown) =>
@@ -69,20 +89,21 @@ export const exchangeSegment = (name) => name || "amq.default";
  * @param {Options} [options]
  */
 export async function request(method, path, { body, headers, signal } = {}) {
+  const sent = performance.now();
   const response = await fetch(`api/${path}`, {
     method,
     signal,
     headers: { "X-Requested-With": "XMLHttpRequest", "Content-Type": "application/json", ...headers },
     body: body instanceof Blob ? body : JSON.stringify(body),
-  }).catch(() => {
-    throw new Failure(0, "The node does not answer.");
-  });
+  }).catch(noAnswer);
+  setClock(response.headers.get("Date"), sent);
   if (response.ok) return response;
 
   /** @type {{ error?: string, reason?: string, detail?: string }} */
   const { error, reason, detail } = await response.json().catch(() => ({})); // a proxy's errors are not JSON
   if (error === "login_required" && typeof session.value === "object") session.set("expired");
-  throw new Failure(response.status, detail ?? reason ?? `The answer was ${response.status} ${response.statusText}.`);
+  const message = detail ?? reason ?? `The answer was ${response.status} ${response.statusText}.`;
+  throw new Failure(response.status, message, { kind: error, missing: missingNodes(response.headers) });
 }
 
 /**
@@ -90,7 +111,7 @@ export async function request(method, path, { body, headers, signal } = {}) {
  * @template T
  * @param {Response} response
  */
-export const read = async (response) => /** @type {T} */ (parse(await response.text()));
+export const read = async (response) => /** @type {T} */ (parse(await response.text().catch(noAnswer)));
 
 /**
  * @template T

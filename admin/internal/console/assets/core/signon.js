@@ -7,6 +7,12 @@ import { Store } from "./store.js";
 /** Why the latest login has failed, or "". */
 export const refusal = new Store("");
 
+/** What the latest logout has left undone, or "". */
+export const logoutCaveat = new Store("");
+
+/** The node itself gives up on the cluster sooner. */
+const logoutTimeout = 8000;
+
 /**
  * Takes the node's word for who is logged in. The rest of the API knows a user by the name of its owner.
  * @param {Identity} identity
@@ -64,7 +70,11 @@ export function useRenewal(identity, renewed) {
 /** Ends the session, and that at the provider too: otherwise the next person at this browser would be let in. */
 export async function endSession() {
   const signedOn = typeof session.value === "object" && session.value.source === "oauth2";
-  await request("POST", "logout");
+  await request("POST", "logout", { signal: AbortSignal.timeout(logoutTimeout) }).catch((thrown) => {
+    const failure = asFailure(thrown);
+    if (failure.kind !== "logout_incomplete") throw failure;
+    logoutCaveat.set(failure.message);
+  });
   const url = signedOn && (await providerUrl("sign-on-logout").catch(() => ""));
   if (url) location.assign(url);
   else session.set("anonymous");

@@ -411,7 +411,7 @@ export interface Replication extends Named, Stoppage {
 export interface NodeSafety {
   name: string;
   running: boolean;
-  safe_to_stop: boolean;
+  safe_to_stop: boolean | null;
   reason: string;
   leaders: number;
   replicas: number;

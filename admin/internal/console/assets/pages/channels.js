@@ -1,11 +1,13 @@
 /** @import { Channel, Consumer } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Column } from "../ui/table.js" */
+import { useRef } from "../third_party/preact.min.js";
 import { at, inVhost } from "../core/api.js";
 import { count, rate } from "../core/format.js";
 import { href } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is, me } from "../core/rights.js";
+import { doNotAnswer, emptyOnNodes, stateBadge } from "../ui/doubt.js";
 import { badge, card, empty, facts, figures, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
@@ -63,7 +65,11 @@ const [channelName, ...channelFigures] = [
   },
 ];
 
-const noChannels = empty("rows-3", "No channels", "A client opens channels on its connection, to publish and consume.");
+const noChannels = emptyOnNodes(
+  "rows-3",
+  "No channels",
+  "A client opens channels on its connection, to publish and consume.",
+);
 
 export function Channels() {
   const { vhost, column, filter } = useVhostFilter();
@@ -94,11 +100,28 @@ export const ChannelsOf = ({ connection }) =>
     columns: [channelName, ...channelFigures],
   });
 
+/**
+ * A hook that shows why a connection or a channel is not found, or gives null. While any node is silent the API
+ * cannot tell whether it has closed, but the page may have seen which node had it.
+ * @param {Polled<{ node: string }>} polled
+ * @param {import("../core/types").View} closed
+ */
+export function useAbsence({ data, error }, closed) {
+  const node = useRef("");
+  if (data) node.current = data.node;
+  if (error?.status === 404) return closed;
+  if (error?.status !== 503 || !error.missing.length) return null;
+  if (!node.current) return empty("circle-off", "Its node may be one that does not answer", doNotAnswer(error.missing));
+  if (!error.missing.includes(node.current)) return closed;
+  return empty("circle-off", "Its node does not answer", [nodeLink(node.current), " may still have it open."]);
+}
+
 /** @param {{ name: string }} props */
 export function ChannelPage({ name }) {
   /** @type {Polled<Channel>} */
   const polled = usePoll(at`channels/${name}`);
-  if (polled.error?.status === 404) return empty("rows-3", "This channel has closed", nameOf(name));
+  const absence = useAbsence(polled, empty("rows-3", "This channel has closed", nameOf(name)));
+  if (absence) return absence;
   return loaded(polled, (c) => [
     pageHead({ parent: ["Channels", href("channels")], title: nameOf(label(c)) }),
     figures([
@@ -139,7 +162,7 @@ const consumerColumns = [
     label: "State",
     sort: "active",
     minor: true,
-    cell: (k) => (k.active ? badge("good", k.exclusive ? "Exclusive" : "Active") : badge("plain", "Standing by")),
+    cell: (k) => (k.active ? stateBadge("good", k.exclusive ? "Exclusive" : "Active") : badge("plain", "Standing by")),
   },
   { label: "Acks", sort: "ack_required", minor: true, cell: (k) => (k.ack_required ? "Manual" : "Automatic") },
   {
@@ -155,7 +178,7 @@ const consumerColumns = [
 /** @param {Consumer} consumer */
 const identifyConsumer = ({ channel_details, consumer_tag, queue }) => [channel_details.name, consumer_tag, queue.name];
 
-const noConsumers = empty(
+const noConsumers = emptyOnNodes(
   "headphones",
   "No consumers",
   "Messages wait in their queue until a client consumes from it.",

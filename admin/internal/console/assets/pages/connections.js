@@ -9,15 +9,16 @@ import { usePoll } from "../core/poll.js";
 import { lacksTag, me } from "../core/rights.js";
 import { button, field, input, textOf } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
-import { badge, card, columns, empty, facts, figures, loaded, pageHead } from "../ui/parts.js";
+import { emptyOnNodes, stateBadge } from "../ui/doubt.js";
+import { card, columns, empty, facts, figures, loaded, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { fields, link, moment, name as nameOf, nodeLink, twoLines } from "../ui/text.js";
-import { ChannelsOf, clientsPath, whoseClients } from "./channels.js";
+import { ChannelsOf, clientsPath, useAbsence, whoseClients } from "./channels.js";
 
 /** @param {Connection} connection */
-const state = ({ state }) => badge(state === "running" ? "good" : "warn", capitalize(state));
+const state = ({ state }) => stateBadge(state === "running" ? "good" : "warn", capitalize(state));
 
 /** @param {Connection} connection */
 const label = (connection) => connection.user_provided_name || connection.client_id || connection.name;
@@ -56,7 +57,7 @@ export function Connections() {
     },
     { label: "Opened", sort: "connected_at", number: true, minor: true, cell: (c) => moment(c.connected_at) },
   ];
-  const none = empty("cable", "No connections", "Clients of AMQP, MQTT and STOMP show here, from every node.");
+  const none = emptyOnNodes("cable", "No connections", "Clients of AMQP, MQTT and STOMP show here, from every node.");
   const list = useList({
     path: clientsPath("connections", vhost),
     noun: "connections",
@@ -91,7 +92,8 @@ function askToClose(connection) {
 export function ConnectionPage({ name }) {
   /** @type {Polled<Connection>} */
   const polled = usePoll(at`connections/${name}`);
-  if (polled.error?.status === 404) return empty("cable", "This connection has closed", nameOf(name));
+  const absence = useAbsence(polled, empty("cable", "This connection has closed", nameOf(name)));
+  if (absence) return absence;
   return loaded(polled, (c) => [
     pageHead({
       parent: ["Connections", href("connections")],

@@ -5,6 +5,7 @@ import { inVhost } from "../core/api.js";
 import { plural, quote } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
+import { emptyOnNodes } from "../ui/doubt.js";
 import { badge, card, empty, loaded, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { table, useSearchBox } from "../ui/table.js";
@@ -77,7 +78,7 @@ export function Errors() {
         const found = all.filter(matches);
         if (found.length) return html`<ul class="refusals">${found.map(entry)}</ul>`;
         if (text) return empty("search", `No errors match ${quote(text)}`);
-        return empty(
+        return emptyOnNodes(
           "circle-check",
           "No recent errors",
           "Refused logins, missing rights and conflicting declarations show here.",

@@ -8,6 +8,7 @@ import { href, param, setParams } from "../core/location.js";
 import { is, lacksTag } from "../core/rights.js";
 import { button, segments } from "../ui/controls.js";
 import { ask, askToDelete } from "../ui/dialog.js";
+import { stateBadge } from "../ui/doubt.js";
 import { badge, empty, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
@@ -54,7 +55,7 @@ function endCell({ host, vhost, queue, exchange }) {
 function stateCell({ state, reason, since, last_error, last_error_at }) {
   const earlier = last_error && last_error !== reason && last_error_at;
   return html`
-    <div>${badge(linkTones[state], capitalize(state))} ${since && html`<span class="muted small">for ${duration(Math.max(1000, Date.now() - since))}</span>`}</div>
+    <div>${stateBadge(linkTones[state], capitalize(state))} ${since && html`<span class="muted small">for ${duration(Math.max(1000, Date.now() - since))}</span>`}</div>
     ${reason && html`<div class="small reason">${sentence(reason)}</div>`}
     ${earlier && html`<div class="muted small reason">Last failed ${moment(earlier)}: ${sentence(last_error)}</div>`}`;
 }

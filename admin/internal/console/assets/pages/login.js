@@ -1,6 +1,6 @@
 import { html, useEffect, useRef, useState } from "../third_party/preact.min.js";
 import { asFailure, get, read, request } from "../core/api.js";
-import { beginSignOn, identify, refusal } from "../core/signon.js";
+import { beginSignOn, identify, logoutCaveat, refusal } from "../core/signon.js";
 import { field, input, submitting } from "../ui/controls.js";
 import { notice, sentence } from "../ui/parts.js";
 
@@ -12,11 +12,18 @@ export function Login({ expired }) {
   const [busy, setBusy] = useState(false);
   const [settings, setSettings] = useState(/** @type {Settings} */ ({}));
   const refused = refusal.use();
+  const caveat = logoutCaveat.use();
+  const farewell = caveat
+    ? notice("warn", "You are logged out of this browser.", sentence(caveat))
+    : expired && notice("info", "Your session has ended.", "Log in to go on where you were.");
   useEffect(() => {
     document.title = "Log in · Warren";
     if (document.activeElement === document.body) element.current?.querySelector("input")?.focus();
     /** @type {Promise<Settings>} */ (get("auth")).then(setSettings, () => {}); // a login would say what is wrong
-    return () => refusal.set("");
+    return () => {
+      refusal.set("");
+      logoutCaveat.set("");
+    };
   }, []);
 
   /** @param {() => Promise<void>} way */
@@ -35,11 +42,7 @@ export function Login({ expired }) {
       <form class="card" ref=${element} onSubmit=${submitting(logIn)}>
         <img src="logo.svg" alt="" />
         <h1>Log in to Warren</h1>
-        ${
-          refused
-            ? notice("bad", sentence(refused))
-            : expired && notice("info", "Your session has ended.", "Log in to go on where you were.")
-        }
+        ${refused ? notice("bad", sentence(refused)) : farewell}
         ${
           settings.oauth_enabled &&
           html`<button type="button" class="button primary" onClick=${() => attempt(beginSignOn)}>Use single sign-on</button>`

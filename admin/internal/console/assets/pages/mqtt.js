@@ -9,6 +9,7 @@ import { usePoll } from "../core/poll.js";
 import { lacks } from "../core/rights.js";
 import { button } from "../ui/controls.js";
 import { askToDelete } from "../ui/dialog.js";
+import { unknownBadge, whileKnown } from "../ui/doubt.js";
 import { badge, card, empty, facts, loaded, muted, pageHead, tabs } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { table, useList } from "../ui/table.js";
@@ -35,7 +36,7 @@ export function MQTTPage() {
 
 /** @param {MQTTSession} session */
 function sessionState({ connected, node, disconnected_at }) {
-  if (connected) return twoLines(badge("good", "Connected"), node && nodeLink(node));
+  if (connected) return twoLines(whileKnown(badge("good", "Connected"), unknownBadge(), node), node && nodeLink(node));
   return twoLines(badge("plain", "Away"), disconnected_at ? ["Left ", moment(disconnected_at)] : null);
 }
 

@@ -9,7 +9,8 @@ import { usePoll } from "../core/poll.js";
 import { lacksTag } from "../core/rights.js";
 import { button } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
-import { badge, card, columns, empty, facts, figures, loaded, muted, notice, pageHead, sentence } from "../ui/parts.js";
+import { stateBadge } from "../ui/doubt.js";
+import { card, columns, empty, facts, figures, loaded, muted, notice, pageHead, sentence } from "../ui/parts.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { code, name as nameOf, nodeLink } from "../ui/text.js";
@@ -18,11 +19,11 @@ import { safetyCard } from "./replication.js";
 
 /** @param {ClusterNode} node */
 function state(node) {
-  if (!node.running) return badge("bad", "Down", node.error);
-  if (node.mem_alarm) return badge("bad", "Low on memory");
-  if (node.disk_free_alarm) return badge("bad", "Low on disk");
-  if (node.partitions.length) return badge("warn", "Partly cut off");
-  return node.being_drained ? badge("warn", "Drained") : badge("good", "Running");
+  if (!node.running) return stateBadge("bad", "Down", node.error);
+  if (node.mem_alarm) return stateBadge("bad", "Low on memory");
+  if (node.disk_free_alarm) return stateBadge("bad", "Low on disk");
+  if (node.partitions.length) return stateBadge("warn", "Partly cut off");
+  return node.being_drained ? stateBadge("warn", "Drained") : stateBadge("good", "Running");
 }
 
 /** @param {ClusterNode} node */

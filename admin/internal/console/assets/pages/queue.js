@@ -9,20 +9,8 @@ import { lacks } from "../core/rights.js";
 import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { button, linkButton } from "../ui/controls.js";
 import { ask, askToDelete } from "../ui/dialog.js";
-import {
-  badge,
-  card,
-  columns,
-  empty,
-  facts,
-  figures,
-  loaded,
-  muted,
-  notice,
-  pageHead,
-  sentence,
-  tabs,
-} from "../ui/parts.js";
+import { stateBadge, whileKnown } from "../ui/doubt.js";
+import { card, columns, empty, facts, figures, loaded, muted, notice, pageHead, sentence, tabs } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { chips, code, countCell, fields, name as nameOf, nodeLink } from "../ui/text.js";
 import { Progress } from "./act.js";
@@ -193,7 +181,8 @@ function stoppedNotice(queue) {
 function diagnosisNotice({ stuck, summary, findings }, led) {
   const others = findings.slice(1).map(({ text }) => html`<p>${sentence(text)}</p>`);
   const tone = !led ? "bad" : stuck ? "warn" : findings.length ? "info" : "good";
-  return notice(tone, sentence(summary), others.length > 0 && others);
+  const found = notice(tone, sentence(summary), others.length > 0 && others);
+  return tone === "good" ? whileKnown(found, notice("plain", "The queue's state is unknown.")) : found;
 }
 
 /** @type {Record<string, string | undefined>} */
@@ -241,9 +230,13 @@ const replicaTable = (replicas) =>
       {
         label: "Role",
         cell: (r) =>
-          !r.online ? badge("bad", "Down") : r.leader ? badge("good", "Leader") : badge("plain", "Follower"),
+          !r.online
+            ? stateBadge("bad", "Down")
+            : r.leader
+              ? stateBadge("good", "Leader")
+              : stateBadge("plain", "Follower"),
       },
-      { label: "Entries behind", number: true, cell: (r) => countCell(r.lag) },
+      { label: "Entries behind", number: true, cell: (r) => whileKnown(countCell(r.lag), countCell(null)) },
     ],
     replicas,
     (r) => r.node,

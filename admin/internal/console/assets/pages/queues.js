@@ -8,6 +8,7 @@ import { lacksEverywhere, vhostsWith } from "../core/rights.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { button, checkbox, field, fieldRow, input, select, textOf } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
+import { stateBadge } from "../ui/doubt.js";
 import { badge, empty, pageHead } from "../ui/parts.js";
 import { useVhostFilter, vhostField } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
@@ -22,7 +23,7 @@ export function queueState({ state, stopped, diagnosis }) {
   if (stopped) return badge("bad", "Stopped", diagnosis?.summary);
   if (state === "minority") return badge("bad", "No majority");
   if (state !== "running") return badge("bad", "Down");
-  return diagnosis?.stuck ? badge("warn", "Stuck", diagnosis.summary) : badge("good", "Running");
+  return diagnosis?.stuck ? stateBadge("warn", "Stuck", diagnosis.summary) : stateBadge("good", "Running");
 }
 
 /** @param {Queue} q */

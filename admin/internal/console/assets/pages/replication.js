@@ -8,6 +8,7 @@ import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is } from "../core/rights.js";
 import { segments } from "../ui/controls.js";
+import { stateBadge, unknownBadge, whileKnown } from "../ui/doubt.js";
 import { badge, card, empty, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
@@ -25,17 +26,18 @@ export function safetyCard(node, title) {
   const { running, safe_to_stop, reason, leaders, replicas, critical, critical_count, zone, zone_critical_count } =
     node;
   const stopped = zone_critical_count ? plural(zone_critical_count, "queue") : "no queue";
+  if (safe_to_stop === null) return card({ title, actions: unknownBadge() }, html`<p>${sentence(reason)}</p>`);
   const safetyBadge = !running
-    ? badge("bad", "Down")
+    ? stateBadge("bad", "Down")
     : safe_to_stop
-      ? badge("good", "Safe to stop")
-      : badge("warn", "Do not stop");
+      ? stateBadge("good", "Safe to stop")
+      : stateBadge("warn", "Do not stop");
   const named = critical.slice(0, namedCritical);
   const others = critical_count - named.length;
   return card(
     { title, actions: safetyBadge },
     html`
-      <p>${sentence(reason)}</p>
+      <p>${whileKnown(sentence(reason), "That takes a current answer.")}</p>
       ${
         named.length > 0 &&
         html`
@@ -49,7 +51,9 @@ export function safetyCard(node, title) {
 /** @param {Replica} replica */
 function copy({ node, leader, online, lag }) {
   if (!online) return badge("bad", [name(node), " down"]);
-  return leader ? badge("good", [name(node), " leads"]) : badge("plain", name(node), `${count(lag)} entries behind`);
+  return leader
+    ? badge("good", [name(node), " leads"])
+    : badge("plain", name(node), lag === null ? undefined : `${count(lag)} entries behind`);
 }
 
 /** @param {Replication} queue */
@@ -76,10 +80,11 @@ export function ReplicationPage() {
       label: "Copies",
       sort: "leader",
       minor: true,
-      cell: (q) => html`<span class="chips">${q.replicas.map(copy)}</span>`,
+      cell: (q) =>
+        html`<span class="chips">${q.replicas.map((r) => whileKnown(copy(r), badge("plain", name(r.node))))}</span>`,
     },
-    { label: "Safety", sort: "spare", cell: tolerance },
-    { label: "Lag", sort: "max_lag", number: true, cell: (q) => countCell(q.max_lag) },
+    { label: "Safety", sort: "spare", cell: (q) => whileKnown(tolerance(q), unknownBadge()) },
+    { label: "Lag", sort: "max_lag", number: true, cell: (q) => whileKnown(countCell(q.max_lag), countCell(null)) },
   ];
   const list = useList({
     path: withQuery(inVhost("replication/queues", vhost), { degraded }),
@@ -97,7 +102,9 @@ export function ReplicationPage() {
         (to) => setParams({ degraded: to, page: null }),
       ),
     ],
-    none: degraded ? empty("circle-check", "Every queue has all its copies") : empty("layers", "No queues yet"),
+    none: degraded
+      ? whileKnown(empty("circle-check", "Every queue has all its copies"), empty("circle-off", "Unknown"))
+      : empty("layers", "No queues yet"),
     columns,
   });
   return [

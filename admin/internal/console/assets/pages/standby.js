@@ -6,6 +6,7 @@ import { capitalize, duration, quote } from "../core/format.js";
 import { lacksTag } from "../core/rights.js";
 import { button } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
+import { stateBadge } from "../ui/doubt.js";
 import { badge, empty, muted, notice, pageHead, sentence } from "../ui/parts.js";
 import { useList } from "../ui/table.js";
 import { code, countCell, name, twoLines } from "../ui/text.js";
@@ -15,7 +16,7 @@ import { linkTones } from "./links.js";
 function stateCell({ link }) {
   if (!link) return badge("info", "Starting");
   return html`
-    <div>${badge(linkTones[link.state], capitalize(link.state))}</div>
+    <div>${stateBadge(linkTones[link.state], capitalize(link.state))}</div>
     ${link.reason && html`<div class="small reason">${sentence(link.reason)}</div>`}`;
 }
 

@@ -6,7 +6,8 @@ import { count, rate } from "../core/format.js";
 import { href, param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { linkButton } from "../ui/controls.js";
-import { card, empty, loaded, muted, pageHead } from "../ui/parts.js";
+import { emptyOnNodes } from "../ui/doubt.js";
+import { card, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { pager, table } from "../ui/table.js";
 import { chips, clientLink, code, moment, name } from "../ui/text.js";
@@ -83,7 +84,7 @@ export function UnroutablePage() {
       total === 0 &&
         card(
           {},
-          empty(
+          emptyOnNodes(
             "circle-check",
             "Every message has found a queue",
             "If one does not, its key and its publisher show here.",

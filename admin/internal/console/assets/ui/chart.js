@@ -2,6 +2,7 @@
 import { h, html, useLayoutEffect, useRef, useState } from "../third_party/preact.min.js";
 import uPlot from "../third_party/uplot.min.js";
 import { withQuery } from "../core/api.js";
+import { now as nodeTime } from "../core/clock.js";
 import { compact, count, rate } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { segments } from "./controls.js";
@@ -9,7 +10,6 @@ import { card, empty } from "./parts.js";
 import { theme } from "./theme.js";
 
 const height = 190;
-const leastSeconds = 60;
 
 /** @type {[string, string][]} */
 const spans = [
@@ -19,14 +19,14 @@ const spans = [
 ];
 
 const span = () => spans.find(([seconds]) => seconds === param("span"))?.[0] ?? "600";
+const step = () => (span() === "3600" ? 60 : 5);
 
 /**
  * Asks for the history that the charts show.
  * @param {string} path
  */
 export function withHistory(path) {
-  const [age, step] = [span(), span() === "3600" ? 60 : 5];
-  return withQuery(path, { lengths_age: age, lengths_incr: step, msg_rates_age: age, msg_rates_incr: step });
+  return withQuery(path, { lengths_age: span(), lengths_incr: step(), msg_rates_age: span(), msg_rates_incr: step() });
 }
 
 const spanPicker = () => segments("Time span", spans, span(), (seconds) => setParams({ span: seconds }));
@@ -111,23 +111,29 @@ export function depthChart(depth) {
 }
 
 /**
- * Puts series on one axis of time. One that has never counted anything is 0 throughout.
+ * Puts series on one axis of time. Where one has no sample it has a gap, which must not pass for 0.
  * @param {Series[]} series
  * @returns {uPlot.AlignedData}
  */
 function align(series) {
   const sampled = [...new Set(series.flatMap(({ points }) => [...points.keys()]))].sort((a, b) => a - b);
-  const now = Math.floor(Date.now() / 1000);
-  const times = sampled.length ? sampled : [now - leastSeconds, now];
-  return [
-    times,
-    ...series.map(({ points, now }) => times.map((t) => points.get(t) ?? (points.size || now ? null : 0))),
-  ];
+  const times = sampled.length ? sampled : [Math.floor(nodeTime() / 1000)];
+  return [times, ...series.map(({ points }) => times.map((t) => points.get(t) ?? null))];
 }
 
 /** @param {number} second */
 const clock = (second, withSeconds = true) =>
   new Date(second * 1000).toLocaleTimeString("en-GB", { timeStyle: withSeconds ? "medium" : "short" });
+
+/**
+ * Says where the known past begins, if that is within the chart.
+ * @param {uPlot.AlignedData} data
+ */
+function describeGap([times, first]) {
+  if (first[0] === null) return "The past is unknown";
+  const known = times[times.length - 1] - times[0] + step(); // a rate takes two samples
+  return known < Number(span()) && `Unknown before ${clock(times[0])}`;
+}
 
 /**
  * A canvas knows no style sheet, so the colours are read from the elements around it.
@@ -152,13 +158,8 @@ function plotOptions(figure, whole, point) {
     cursor: { y: false, drag: { x: false } },
     hooks: { setCursor: [(plot) => point(plot.cursor.idx ?? null)] },
     scales: {
-      x: {
-        range: ({ data: [times] }) => [
-          Math.min(times[0], times[times.length - 1] - leastSeconds),
-          times[times.length - 1],
-        ],
-      },
-      y: { range: (_plot, _min, max) => [0, Math.max(whole ? 4 : 1, max * 1.1)] },
+      x: { range: ({ data: [times] }) => [times[times.length - 1] - Number(span()), times[times.length - 1]] },
+      y: { range: (_plot, _min, max) => [0, Math.max(whole ? 4 : 1, (max ?? 0) * 1.1)] },
     },
     axes: [
       {
@@ -166,7 +167,7 @@ function plotOptions(figure, whole, point) {
         size: 26,
         space: 80,
         grid: { show: false },
-        values: (_plot, ticks, _i, _space, step) => ticks.map((t) => clock(t, step < 60)),
+        values: (_plot, ticks, _i, _space, apart) => ticks.map((t) => clock(t, apart < 60)),
       },
       {
         ...axis,
@@ -186,6 +187,7 @@ function Chart({ label, series, format, whole = false }) {
   const plot = useRef(/** @type {uPlot | null} */ (null));
   const [pointed, point] = useState(/** @type {number | null} */ (null));
   const data = align(series);
+  const gap = describeGap(data);
 
   useLayoutEffect(() => {
     const element = /** @type {HTMLElement} */ (figure.current);
@@ -207,6 +209,7 @@ function Chart({ label, series, format, whole = false }) {
       <figcaption>
         ${series.map((s, i) => html`<span><i class="swatch ${s.color}"></i>${s.label}<b>${format(value(i))}</b></span>`)}
         ${pointed !== null && html`<time>${clock(data[0][pointed])}</time>`}
+        ${pointed === null && gap && html`<span class="muted">${gap}</span>`}
       </figcaption>
     </figure>`;
 }

@@ -69,7 +69,7 @@ export const empty = (picture, headline, detail) => html`
 
 /** @param {Failure} error */
 export function failed({ status, message }) {
-  if (status === 0) return empty("circle-off", "The node does not answer", "The console keeps trying.");
+  if (status === 0) return empty("circle-off", "No answer", `${message} The console keeps trying.`);
   if (status === 401) return empty("lock", "You may not see this", sentence(message));
   if (status === 404) return empty("search", "Not found", sentence(message));
   return empty("triangle-exclamation-point", "That did not work", sentence(message));

@@ -1,17 +1,20 @@
 // What surrounds every page: the navigation, and the warnings about the cluster.
 /** @import { Overview, View } from "../core/types" */
+/** @import { Doubt } from "../core/doubt.js" */
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Section } from "../pages/sections.js" */
 import { h, html, useEffect, useLayoutEffect, useRef, useState } from "../third_party/preact.min.js";
 import { asFailure, withQuery } from "../core/api.js";
-import { visible } from "../core/format.js";
+import { doubt, isStale, useSilence } from "../core/doubt.js";
+import { visibleName } from "../core/format.js";
 import { href, param, place } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is, me } from "../core/rights.js";
 import { endSession } from "../core/signon.js";
 import { button, linkButton } from "./controls.js";
 import { Dialogs, dismiss } from "./dialog.js";
-import { icon, notice } from "./parts.js";
+import { doNotAnswer } from "./doubt.js";
+import { icon, notice, sentence } from "./parts.js";
 import { name } from "./text.js";
 import { switchTheme, theme } from "./theme.js";
 import { toast } from "./toast.js";
@@ -32,26 +35,32 @@ function searchOnSlash(event) {
   box.focus();
 }
 
-/** @param {Polled<Overview>} overview */
-function warning({ error, headers, data }) {
-  if (error) {
-    const headline = error.status ? error.message : `${data ? `Node ${data.node}` : "This node"} does not answer.`;
+/**
+ * @param {Polled<Overview>} overview
+ * @param {boolean} silent
+ * @param {Doubt} doubt
+ */
+function warning({ error, data }, silent, { outdated, cutOff, missing }) {
+  if (silent) {
+    const headline = data ? doNotAnswer([data.node]) : "This node does not answer.";
     return notice(
       "bad",
       headline,
-      "What you see may be out of date. The console keeps trying; any other node serves it too.",
+      "What you see is out of date. The console keeps trying; any other node serves it too.",
     );
   }
-  if (headers?.has("Warren-Stale")) {
-    const detail = "It shows what it knew last, and can change nothing.";
+  if (error?.status) return notice("bad", sentence(error.message), "The console keeps trying.");
+  if (cutOff) {
+    const detail =
+      "It shows what it knew last, and can change nothing. The nodes that it does not hear may be running, and their queues too: try the console there.";
     return notice("bad", "This node is out of touch with a majority of the cluster.", detail);
   }
-  const missing = headers?.get("Warren-Missing-Nodes")?.split(", ").map(decodeURIComponent);
-  if (!missing) return null;
+  if (outdated) return notice("warn", "Waiting for a newer answer.", "What you see may be out of date.");
+  if (!missing.length) return null;
   return notice(
     "warn",
-    missing.length === 1 ? `Node ${missing[0]} is down.` : `Nodes ${missing.join(", ")} are down.`,
-    "Clients and counts from there are missing. Queues that have a majority carry on.",
+    doNotAnswer(missing),
+    "Lists and counts lack the clients and errors from there. Queues that have a majority carry on.",
     place.value.path !== "replication" && linkButton(href("replication"), "See replication"),
   );
 }
@@ -69,14 +78,17 @@ const navLink = ({ id, label, icon: picture }) => html`
 export function Shell({ groups, title, page }) {
   /** @type {Polled<Overview>} */
   const overview = usePoll("overview?columns=cluster_name,node,product_version");
+  const silent = useSilence();
+  const reasons = doubt.use();
   const [menuOpen, setMenuOpen] = useState(false);
   const main = useRef(/** @type {HTMLElement | null} */ (null));
+  const menuButton = useRef(/** @type {HTMLElement | null} */ (null));
   const arrived = useRef(false);
   const dark = theme.use() === "dark";
 
   // A new view starts at its top, with the focus, as a new document would.
   useLayoutEffect(() => {
-    document.title = `${visible(title)} · Warren`;
+    document.title = `${visibleName(title)} · Warren`;
     if (arrived.current) main.current?.focus({ preventScroll: true });
     arrived.current = true;
     scrollTo(0, 0);
@@ -87,6 +99,17 @@ export function Shell({ groups, title, page }) {
     addEventListener("keydown", searchOnSlash);
     return () => removeEventListener("keydown", searchOnSlash);
   }, []);
+
+  useLayoutEffect(() => {
+    if (!menuOpen) return;
+    const closeOnEscape = (/** @type {KeyboardEvent} */ event) => {
+      if (event.key !== "Escape") return;
+      setMenuOpen(false);
+      menuButton.current?.focus();
+    };
+    addEventListener("keydown", closeOnEscape);
+    return () => removeEventListener("keydown", closeOnEscape);
+  }, [menuOpen]);
 
   const group = (/** @type {[string, Section[]]} */ [label, sections]) => {
     const allowed = sections.filter(({ tag }) => !tag || is(tag));
@@ -99,7 +122,7 @@ export function Shell({ groups, title, page }) {
         <div class="brand">
           <img src="logo.svg" alt="" />
           <div><strong>Warren</strong><small>${name(overview.data?.cluster_name ?? "")}</small></div>
-          <button class="button bare menu" aria-label="Menu" aria-expanded=${menuOpen} onClick=${() => setMenuOpen(!menuOpen)}>
+          <button ref=${menuButton} class="button bare menu" aria-label="Menu" aria-expanded=${menuOpen} onClick=${() => setMenuOpen(!menuOpen)}>
             ${icon(menuOpen ? "x" : "menu")}
           </button>
         </div>
@@ -110,7 +133,9 @@ export function Shell({ groups, title, page }) {
           ${button({ label: "Log out", icon: "log-out", kind: "bare", onClick: logOut })}
         </div>
       </aside>
-      <main ref=${main} tabindex="-1">${warning(overview)}${page}</main>
+      <main ref=${main} tabindex="-1" class=${isStale(reasons) ? "stale" : ""}>
+        ${warning(overview, silent, reasons)}${page}
+      </main>
       ${h(Dialogs, null)}
     </div>`;
 }
