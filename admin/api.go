@@ -78,7 +78,7 @@ func (a *api) dispatch(c *call, trusted bool, room *capacity) error {
 		return notFound("the API has no such path")
 	}
 	if route.tag != anyone && !c.user.Is(route.tag) {
-		return denied("Not %s user", route.tag)
+		return missingTag(c.user, route.tag)
 	}
 	c.params = found
 
@@ -140,7 +140,8 @@ func checkVhost(c *call, s scope) error {
 	case !c.view.HasVhost(vhost):
 		return vhostNotFound(vhost)
 	case !c.may(s, vhost):
-		return cmp.Or[error](c.entry.undecided, denied("User not authorised to access virtual host"))
+		return cmp.Or[error](c.entry.undecided,
+			deniedAs("User not authorised to access virtual host", "user '%s' has no permission in vhost '%s'", c.user.Name, vhost))
 	}
 	return nil
 }

@@ -115,7 +115,7 @@ func (h componentHandlers) get(c *call) error {
 func checkComponent(c *call) error {
 	component := c.params["component"]
 	if (component == limitsComponent || component == operatorPolicyComponent) && !c.user.Is(auth.Administrator) {
-		return denied("Not %s user", auth.Administrator)
+		return missingTag(c.user, auth.Administrator)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (h connectionHandlers) clients(c *call, query connstats.Query) ([]client, e
 	return clientsOf(h.stats.collect(c, nodestats.Question{Clients: &query})), nil
 }
 
-var errNotOwner = denied("User not authorised to access object")
+var errNotOwner = deniedAs("User not authorised to access object", "that belongs to another user, and your tags allow this only for your own")
 
 // client finds a connection that is the caller's own, or anybody's if the caller has a tag.
 func (h connectionHandlers) client(c *call, name, tag string, query connstats.Query) (client, error) {

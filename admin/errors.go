@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/warrenmq/warren/admin/internal/listing"
+	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
 )
 
@@ -15,7 +16,7 @@ import (
 type failure struct {
 	Kind   string `json:"error"`
 	Reason string `json:"reason"`
-	// Detail is the sentence of a 404, whose Reason must be RabbitMQ's fixed words.
+	// Detail is the sentence for people, where Reason must be the fixed words that RabbitMQ's tools compare.
 	Detail string `json:"detail,omitempty"`
 	status int
 	// absent is RabbitMQ's reason for this 404 if it answers a PUT or a POST, such as vhost_not_found.
@@ -80,6 +81,17 @@ func (f failure) inFixedWords(method string) failure {
 
 // denied is 401 where 403 would be natural, because that is what RabbitMQ's clients expect.
 func denied(format string, args ...any) error { return fail(http.StatusUnauthorized, format, args...) }
+
+// deniedAs is denied with RabbitMQ's words as the reason, and with plain ones as the detail.
+func deniedAs(reason, format string, args ...any) error {
+	f := fail(http.StatusUnauthorized, "%s", reason)
+	f.Detail = fmt.Sprintf(format, args...)
+	return f
+}
+
+func missingTag(user *auth.Principal, tag string) error {
+	return deniedAs("Not "+tag+" user", "user '%s' lacks the tag '%s', which an administrator can give", user.Name, tag)
+}
 
 func unavailable(format string, args ...any) error {
 	return fail(http.StatusServiceUnavailable, format, args...)

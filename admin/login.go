@@ -108,14 +108,25 @@ func (h loginHandlers) check(c *call, login auth.Login) (*auth.Principal, error)
 	login.From = c.from().Addr()
 	user, err := h.auth.Login(c.r.Context(), login)
 	if err != nil {
-		return nil, h.refuse(c, login.Name, err)
+		return nil, inPlainWords(login, h.refuse(c, login.Name, err))
 	}
 	if !user.Is(auth.Management) {
 		_ = h.refuse(c, user.Owner(), auth.Refuse("the user has no management tag"))
-		return nil, denied("Not management user")
+		return nil, missingTag(user, auth.Management)
 	}
 	h.auth.Attempts.Count("HTTP", true)
 	return user, nil
+}
+
+// inPlainWords adds a detail to the refusal that names no cause. Like that, it does not tell whether the user exists.
+func inPlainWords(login auth.Login, err error) error {
+	switch {
+	case !auth.IsBadCredentials(err):
+		return err
+	case login.Bearer || auth.IsToken(login.Secret):
+		return deniedAs(err.Error(), "the token was not accepted")
+	}
+	return deniedAs(err.Error(), "the username or the password is wrong")
 }
 
 // refuse tells operators of a login that has failed, and returns its error.

@@ -38,9 +38,13 @@ func TestLoggingInAndOut(t *testing.T) {
 	}
 	refused(anonymous)
 	setUser(`{"password":"secret","tags":""}`)
-	anonymous.do("POST /api/login", ann).is(401).mentions("Not management user")
+	anonymous.do("POST /api/login", ann).is(401).
+		has("[reason,detail]", `["Not management user","user 'ann' lacks the tag 'management', which an administrator can give"]`)
 	setUser(`{"password":"secret","tags":"monitoring"}`)
-	anonymous.do("POST /api/login", `{"username":"ann","password":"wrong"}`).is(401)
+	for _, wrong := range []string{`{"username":"ann","password":"wrong"}`, `{"username":"nobody","password":"secret"}`} {
+		anonymous.do("POST /api/login", wrong).is(401).
+			mentions("Login was refused using authentication mechanism PLAIN").has("detail", `"the username or the password is wrong"`)
+	}
 	anonymous.do("POST /api/login", ann, "Sec-Fetch-Site", "cross-site").is(403)
 
 	first, cookie := anonymous.logIn(ann)

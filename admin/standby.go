@@ -14,6 +14,7 @@ import (
 	"github.com/warrenmq/warren/internal/event"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/message"
+	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/quorum"
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/router/linkspec"
@@ -79,7 +80,7 @@ func inWords(seconds float64) string {
 	if seconds < 60 {
 		return fmt.Sprintf("%.1f s", seconds)
 	}
-	return (time.Duration(seconds) * time.Second).String()
+	return timetext.Duration(time.Duration(seconds) * time.Second)
 }
 
 func (h standbyHandlers) collect(c *call) (list []standby) {

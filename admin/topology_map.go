@@ -38,12 +38,13 @@ type mapNode struct {
 }
 
 type edge struct {
-	From  string          `json:"from"`
-	To    string          `json:"to"`
-	Kind  router.EdgeKind `json:"kind"`
-	Count int             `json:"count"`
-	Keys  []string        `json:"keys"`
-	Link  *link           `json:"link,omitempty"`
+	From    string          `json:"from"`
+	To      string          `json:"to"`
+	Kind    router.EdgeKind `json:"kind"`
+	Count   int             `json:"count"`
+	Keys    []string        `json:"keys"`
+	Headers []string        `json:"headers,omitempty"`
+	Link    *link           `json:"link,omitempty"`
 }
 
 func mapNodeID(p router.GraphNode) string {
@@ -94,7 +95,7 @@ func (h routingHandlers) getMap(c *call) error {
 			return exchangeMapNode(c, p, counts[nodestats.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
 		}), linkEnds...),
 		Edges: append(each(drawn.Edges, func(e *router.Edge) edge {
-			return edge{mapNodeID(e.From), mapNodeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...), nil}
+			return edge{mapNodeID(e.From), mapNodeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...), e.Headers, nil}
 		}), linkEdges...),
 		Truncated: drawn.Truncated,
 	})

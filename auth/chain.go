@@ -89,6 +89,17 @@ type LoginError struct {
 
 func (e *LoginError) Unwrap() error { return e.error }
 
+// badCredentials is the refusal that keeps its cause from the client.
+type badCredentials struct{ error }
+
+func (e badCredentials) Unwrap() error { return e.error }
+
+// IsBadCredentials reports whether every source has refused a login, and the client is not told why.
+func IsBadCredentials(err error) bool {
+	_, is := errors.AsType[badCredentials](err)
+	return is
+}
+
 // ErrNoCredentials refuses a client that offers none, on a node that has no anonymous user.
 var ErrNoCredentials error = &LoginError{
 	Refuse("Login was refused: this broker needs credentials"), "the client gave no credentials, and no anonymous user is set",
@@ -180,7 +191,7 @@ func (a *Authenticator) loginError(login Login, errs []error) error {
 	if login.Certified {
 		mechanism = "EXTERNAL"
 	}
-	told := Refuse("Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
+	var told error = badCredentials{Refuse("Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)}
 	var undecided error
 	reasons := make([]string, len(errs))
 	for i, err := range errs {

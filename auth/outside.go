@@ -13,6 +13,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/internal/work"
 )
 
@@ -170,7 +171,7 @@ func (s *outsideSource) call(ctx context.Context, ask func(context.Context) (*Id
 		defer cancel()
 		id, err := ask(ctx)
 		if errors.Is(err, context.DeadlineExceeded) {
-			err = fmt.Errorf("no answer in %v: %w", s.traits.Timeout, err)
+			err = fmt.Errorf("no answer in %s: %w", timetext.Duration(s.traits.Timeout), err)
 		}
 		s.count(err)
 		answered <- answer{id, err}

@@ -83,3 +83,20 @@ func TestAGraphFollowsMessagesAndNeverTurnsRound(t *testing.T) {
 	equal(t, "whole", draw(nil, 10),
 		"6 false; shop>audit binding [#]; shop>orders binding [a b]; shop>gone alternate []; orders> dead_letter [dead]; >dead binding [dead]")
 }
+
+func TestAGraphDrawsUnboundQueuesFromTheDefaultExchange(t *testing.T) {
+	n := newNode(t)
+	n.queue("dead")
+	n.queue("jobs", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead")
+	n.queue("replies")
+	draw := func(focus *router.GraphNode) (text string) {
+		for _, e := range n.View().Graph("/", focus, 10).Edges {
+			text += e.From.Name + ">" + e.To.Name + " "
+		}
+		return text
+	}
+	equal(t, "whole", draw(nil), "jobs> >dead >jobs >replies ")
+	equal(t, "the default exchange", draw(&router.GraphNode{}), "jobs> >dead >jobs >replies ")
+	equal(t, "no dead letter of jobs reaches replies", draw(&router.GraphNode{Name: "jobs", IsQueue: true}), "jobs> >dead >jobs ")
+	equal(t, "nor does jobs lead to it", draw(&router.GraphNode{Name: "replies", IsQueue: true}), ">replies ")
+}

@@ -1,9 +1,18 @@
 package router
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+	"strings"
 
-// maxEdgeKeys is how many binding keys an Edge names.
-const maxEdgeKeys = 5
+	"github.com/warrenmq/warren/internal/field"
+	"github.com/warrenmq/warren/router/internal/match"
+)
+
+const (
+	maxEdgeKeys      = 5   // how many bindings an Edge describes
+	maxConditionText = 200 // characters for one binding of a headers exchange
+)
 
 // A GraphNode is a node of a Graph: a queue or an exchange. An exchange that an argument names may not exist.
 type GraphNode struct {
@@ -27,6 +36,7 @@ type Edge struct {
 	Kind     EdgeKind
 	Count    int
 	Keys     []string // of the first few bindings, or the dead-letter key
+	Headers  []string // what the first few bindings of a headers exchange ask for
 }
 
 // A Graph is the graph of the routes that messages can take through a vhost, or through a part of it.
@@ -38,12 +48,21 @@ type Graph struct {
 
 // Graph maps at most limit places of a vhost. With a focus, those are the places from which a message can
 // come to it or to which one can go on, nearest first. Without, it leaves out built-in exchanges that nothing uses.
+// A queue that no binding leads to is drawn from the default exchange, which is the only one that reaches it.
 func (v *View) Graph(vhost string, focus *GraphNode, limit int) Graph {
 	edges := v.edges(vhost)
 	down, up := map[GraphNode][]GraphNode{}, map[GraphNode][]GraphNode{}
 	for _, e := range edges {
 		down[e.From], up[e.To] = append(down[e.From], e.To), append(up[e.To], e.From)
 	}
+	var byName []*Edge
+	for q := range v.QueuesIn(vhost) {
+		if p := (GraphNode{q.Name, true}); len(up[p]) == 0 && !q.Coordinates() {
+			byName = append(byName, &Edge{To: p, Kind: ByBinding, Count: 1})
+		}
+	}
+	edges = append(edges, byName...)
+
 	var graph Graph
 	shown := map[GraphNode]bool{}
 	show := func(p GraphNode) {
@@ -55,6 +74,13 @@ func (v *View) Graph(vhost string, focus *GraphNode, limit int) Graph {
 	}
 	if focus != nil {
 		breadthFirst(*focus, down, up, show)
+		// The search does not follow these: a dead letter that passes the default exchange goes to one queue, not to all.
+		for _, e := range byName {
+			if e.From == *focus || shown[e.To] {
+				show(e.From)
+				show(e.To)
+			}
+		}
 	} else {
 		for _, e := range edges {
 			show(e.From)
@@ -102,7 +128,7 @@ func (v *View) edges(vhost string) (edges []*Edge) {
 		kind     EdgeKind
 	}
 	merged := map[ends]*Edge{}
-	add := func(from, to GraphNode, kind EdgeKind, key string) {
+	add := func(from, to GraphNode, kind EdgeKind, key string) *Edge {
 		e := merged[ends{from, to, kind}]
 		if e == nil {
 			e = &Edge{From: from, To: to, Kind: kind}
@@ -112,10 +138,14 @@ func (v *View) edges(vhost string) (edges []*Edge) {
 		if key != "" && len(e.Keys) < maxEdgeKeys && !slices.Contains(e.Keys, key) {
 			e.Keys = append(e.Keys, key)
 		}
+		return e
 	}
 	for x := range v.Exchanges(vhost) {
 		for b := range x.Bindings() {
-			add(GraphNode{Name: x.Name}, GraphNode{b.Destination, !b.ToExchange}, ByBinding, b.Key)
+			e := add(GraphNode{Name: x.Name}, GraphNode{b.Destination, !b.ToExchange}, ByBinding, b.Key)
+			if x.settings.matchAs == headersType && len(e.Headers) < maxEdgeKeys {
+				e.Headers = append(e.Headers, headersCondition(b.Arguments))
+			}
 		}
 		if name, has := x.Alternate(); has && x.Name != "" {
 			add(GraphNode{Name: x.Name}, GraphNode{Name: name}, ByAlternate, "")
@@ -133,4 +163,24 @@ func (v *View) edges(vhost string) (edges []*Edge) {
 		}
 	}
 	return edges
+}
+
+// headersCondition says what a binding of a headers exchange asks for: "format=pdf and lang=en".
+func headersCondition(arguments field.Table) string {
+	terms, anyOne := match.Terms(arguments)
+	conjunction, withoutTerms := " and ", "every message"
+	if anyOne {
+		conjunction, withoutTerms = " or ", "no message"
+	}
+	if len(terms) == 0 {
+		return withoutTerms
+	}
+	texts := make([]string, len(terms))
+	for i, term := range terms {
+		texts[i] = "has " + term.Name
+		if !term.Value.IsVoid() {
+			texts[i] = term.Name + "=" + term.Value.String()
+		}
+	}
+	return fmt.Sprintf("%.*s", maxConditionText, strings.Join(texts, conjunction))
 }

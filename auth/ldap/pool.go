@@ -17,6 +17,7 @@ import (
 
 	"github.com/warrenmq/warren/auth/internal/outbound"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/timetext"
 )
 
 const (
@@ -121,7 +122,7 @@ func (p *pool) try(ctx context.Context, s *server, limit time.Duration, work fun
 		}
 	}
 	if !isDecision(err) && ctx.Err() != nil {
-		return fmt.Errorf("no answer within %v", limit.Round(time.Millisecond))
+		return fmt.Errorf("no answer within %s", timetext.Duration(limit.Round(time.Millisecond)))
 	}
 	return err
 }

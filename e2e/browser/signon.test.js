@@ -60,7 +60,7 @@ test("a session that cannot be renewed ends with its token", async () => {
 test("a user without a tag is told so, and a password still works", async () => {
   const page = await open();
   await signOn(page, "untagged");
-  await page.getByText("Not management user").waitFor();
+  await page.getByText("lacks the tag 'management'").waitFor();
   await logIn(page, "guest", "guest");
 });
 

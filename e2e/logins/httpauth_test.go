@@ -70,7 +70,7 @@ auth_http.ssl_options.keyfile = %s
 			tr.may(user, secret(user), "shop", "other", "enter")
 			tr.may(user, secret(user), "/", user+".q", "")
 			tr.keptOut(user, "wrong-secret", "refused", "the account is locked")
-			tr.keptOut("slow", secret("slow"), "undecided", "no answer in 2s")
+			tr.keptOut("slow", secret("slow"), "undecided", "no answer in 2 s")
 			tr.may("ann", secret("ann"), "shop", "ann.q", "enter declare topic")
 
 			must(t, s.Listener.Close())

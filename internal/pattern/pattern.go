@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
+
+	"github.com/warrenmq/warren/internal/timetext"
 )
 
 const (
@@ -69,7 +71,7 @@ func (p *Pattern) Match(text string) (bool, error) {
 		matched, err = compiled.MatchString(text)
 	}
 	if err != nil {
-		return false, fmt.Errorf("the pattern '%.60s' backtracks too much: matching may take %v at most", p.source, timeLimit)
+		return false, fmt.Errorf("the pattern '%.60s' backtracks too much: matching may take %s at most", p.source, timetext.Duration(timeLimit))
 	}
 	return matched, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/warrenmq/warren/auth"
 	"github.com/warrenmq/warren/internal/fault"
+	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/internal/tree"
 	"github.com/warrenmq/warren/router"
 )
@@ -24,7 +25,7 @@ const (
 	claimTimeout = 30 * time.Second
 )
 
-var errClaimTimeout = fault.Errorf(fault.Unavailable, "the cluster has not opened the MQTT session in %v; try again, or try another node", claimTimeout)
+var errClaimTimeout = fault.Errorf(fault.Unavailable, "the cluster has not opened the MQTT session in %s; try again, or try another node", timetext.Duration(claimTimeout))
 
 // The causes of an eviction.
 var (

@@ -20,6 +20,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/warrenmq/warren/internal/pattern"
+	"github.com/warrenmq/warren/internal/timetext"
 )
 
 // Limits of a query.
@@ -109,7 +110,7 @@ func Matching[T any](p *pattern.Pattern, items []T, name func(T) string) ([]T, e
 			kept = append(kept, item)
 		}
 		if time.Since(start) > maxFilterTime {
-			return nil, fmt.Errorf("the pattern backtracks too much: matching all names may take %v at most", maxFilterTime)
+			return nil, fmt.Errorf("the pattern backtracks too much: matching all names may take %s at most", timetext.Duration(maxFilterTime))
 		}
 	}
 	return kept, nil

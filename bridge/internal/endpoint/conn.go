@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/internal/reply"
+	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/router/linkspec"
 )
 
@@ -20,7 +21,7 @@ const callTimeout = 30 * time.Second
 
 var (
 	errClosed   = errors.New("the link has closed its connection")
-	errNoAnswer = fmt.Errorf("the broker has not answered for %v", callTimeout)
+	errNoAnswer = fmt.Errorf("the broker has not answered for %s", timetext.Duration(callTimeout))
 )
 
 // Is reports whether a broker closed a channel or a connection with this code.

@@ -23,6 +23,7 @@ import (
 	"github.com/warrenmq/warren/internal/amqptable"
 	"github.com/warrenmq/warren/internal/field"
 	"github.com/warrenmq/warren/internal/linkwire"
+	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/router/linkspec"
 	"github.com/warrenmq/warren/session"
 )
@@ -79,7 +80,7 @@ func dialAny[C any](ctx context.Context, uris []linkspec.URI, dial func(context.
 		if uri.ConnectTimeout > 0 {
 			timeout = uri.ConnectTimeout
 		}
-		connecting, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
+		connecting, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timetext.Duration(timeout)))
 		conn, err := dial(connecting, uri)
 		cancel()
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/internal/work"
 )
 
@@ -81,7 +82,7 @@ func (s *socket) fill(p []byte) (int, error) {
 			return 0, s.fail(fmt.Errorf("the connection was lost: %w", err))
 		}
 	}
-	return 0, s.fail(fmt.Errorf("the connection was lost: nothing has come for %v", missedHeartbeats*s.heartbeat))
+	return 0, s.fail(fmt.Errorf("the connection was lost: nothing has come for %s", timetext.Duration(missedHeartbeats*s.heartbeat)))
 }
 
 func (s *socket) awaitRoom() error {

@@ -25,7 +25,7 @@ func TestSilenceEndsAConnectionButNotWhileItIsPaused(t *testing.T) {
 		c.Pause(true)
 		time.AfterFunc(time.Minute, func() { c.Pause(false) })
 		_, err := s.Read(make([]byte, 1))
-		if took := time.Since(began); err == nil || !strings.Contains(err.Error(), "nothing has come for 3s") || took != 63*time.Second {
+		if took := time.Since(began); err == nil || !strings.Contains(err.Error(), "nothing has come for 3 s") || took != 63*time.Second {
 			t.Errorf("after %v: %v", took, err)
 		}
 	})

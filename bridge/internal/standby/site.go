@@ -19,6 +19,7 @@ import (
 
 	"github.com/warrenmq/warren/internal/backupformat"
 	"github.com/warrenmq/warren/internal/standbyformat"
+	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/router/definitions"
 	"github.com/warrenmq/warren/router/linkspec"
 )
@@ -32,7 +33,7 @@ const (
 )
 
 var (
-	errStalled  = fmt.Errorf("it has sent nothing for %v", stallTimeout)
+	errStalled  = fmt.Errorf("it has sent nothing for %s", timetext.Duration(stallTimeout))
 	errTooLarge = errors.New("its answer is too large: give both sites the same --max-message-size")
 )
 
