@@ -44,6 +44,19 @@ export function duration(milliseconds) {
   return `${Math.floor(milliseconds / size)} ${unit}${rest ? ` ${rest} ${next[0]}` : ""}`;
 }
 
+/**
+ * Gives every unit, as a setting must not be rounded: 1 d 30 s.
+ * @param {number} milliseconds
+ */
+export function exactDuration(milliseconds) {
+  const parts = [];
+  for (const [unit, size] of timeUnits) {
+    if (milliseconds >= size) parts.push(`${Math.floor(milliseconds / size)} ${unit}`);
+    milliseconds %= size;
+  }
+  return [...parts, ...(milliseconds ? [`${milliseconds} ms`] : [])].join(" ") || "0 s";
+}
+
 /** @param {number} time */
 export function relative(time) {
   const ahead = time - now();

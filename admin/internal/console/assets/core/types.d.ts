@@ -200,6 +200,7 @@ export interface MapEdge {
   kind: "binding" | "dead_letter" | "alternate" | "link";
   count: number;
   keys: string[];
+  headers?: string[];
   link?: Link;
 }
 

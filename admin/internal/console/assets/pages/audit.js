@@ -8,6 +8,7 @@ import { isTable } from "../core/json.js";
 import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is } from "../core/rights.js";
+import { auditTimes } from "../core/times.js";
 import { select } from "../ui/controls.js";
 import { badge, card, empty, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
@@ -68,7 +69,7 @@ function actor({ user, address, via, client_name }) {
 /** @param {AuditEntry} entry */
 function details(entry) {
   const given = Object.entries(entry.details).filter(([, value]) => !isTable(value) || Object.keys(value).length > 0);
-  return chips(Object.fromEntries(given));
+  return given.length > 0 && chips(Object.fromEntries(given), auditTimes);
 }
 
 /** @param {AuditEntry[]} entries */
@@ -78,9 +79,9 @@ const entryTable = (entries) =>
       { label: "When", cell: (e) => when(new Date(e.time)) },
       { label: "Change", cell: (e) => eventBadge(e.event) },
       { label: "Of", cell: subject },
-      { label: "By", cell: actor },
-      { label: "Node", minor: true, cell: (e) => muted(name(e.node)) },
-      { label: "Details", minor: true, cell: details },
+      { label: "By", minor: "folded", cell: actor },
+      { label: "Node", minor: "folded", cell: (e) => muted(name(e.node)) },
+      { label: "Details", minor: "folded", cell: details },
     ],
     entries,
     (e) => e.id,

@@ -126,13 +126,7 @@ export function Bindings() {
       "No bindings yet",
       "A binding takes an exchange's messages to a queue, or to another exchange.",
     ),
-    columns: [
-      { ...columns.from, cell: (b) => [columns.from.cell(b), html`<div class="narrow-only">${condition(b)}</div>`] },
-      { ...columns.key, minor: true },
-      columns.to,
-      column,
-      columns.unbind,
-    ],
+    columns: [columns.from, { ...columns.key, minor: "folded" }, columns.to, column, columns.unbind],
   });
   const about = "Besides these, the default exchange reaches every queue by its name.";
   return [pageHead({ title: "Bindings", about, actions: bindButton({}, lacksEverywhere("write")) }), list];

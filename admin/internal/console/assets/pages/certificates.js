@@ -33,7 +33,7 @@ export const certificatesCard = ({ certificates }) =>
       [
         { label: "Subject", cell: (c) => name(c.subject) },
         { label: "Use", cell: (c) => uses[c.use] },
-        { label: "File", minor: true, cell: (c) => code(c.file) },
+        { label: "File", minor: "folded", cell: (c) => code(c.file) },
         { label: "Validity", cell: (c) => badge(tone(c), end(c), new Date(c.expires_at).toISOString()) },
       ],
       certificates,

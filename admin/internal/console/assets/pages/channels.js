@@ -41,7 +41,7 @@ const [channelName, ...channelFigures] = [
     cell: (c) => twoLines(link(href("channels", c.name), label(c)), label(c) !== c.name && c.name),
   },
   { label: "Mode", minor: true, cell: mode },
-  { label: "Consumers", sort: "consumer_count", number: true, minor: true, cell: (c) => countCell(c.consumer_count) },
+  { label: "Consumers", sort: "consumer_count", number: true, cell: (c) => countCell(c.consumer_count) },
   { label: "Prefetch", sort: "prefetch_count", number: true, minor: true, cell: (c) => prefetch(c.prefetch_count) },
   {
     label: "Unacked",
@@ -157,11 +157,11 @@ function consumerClient({ channel_details: { name, user, user_provided_name } })
 const consumerColumns = [
   { label: "Consumer tag", sort: "consumer_tag", cell: (k) => [nameOf(k.consumer_tag), " ", chips(k.arguments)] },
   { label: "Queue", sort: "queue.name", cell: (k) => linkTo("queue", k.queue.vhost, k.queue.name) },
-  { label: "Client", sort: "channel_details.name", minor: true, cell: consumerClient },
+  { label: "Client", sort: "channel_details.name", minor: "folded", cell: consumerClient },
   {
     label: "State",
     sort: "active",
-    minor: true,
+    minor: "folded",
     cell: (k) => (k.active ? stateBadge("good", k.exclusive ? "Exclusive" : "Active") : badge("plain", "Standing by")),
   },
   { label: "Acks", sort: "ack_required", minor: true, cell: (k) => (k.ack_required ? "Manual" : "Automatic") },
@@ -169,7 +169,7 @@ const consumerColumns = [
     label: "Unacked",
     sort: "messages_unacknowledged",
     number: true,
-    minor: true,
+    minor: "folded",
     cell: (k) => countCell(k.messages_unacknowledged),
   },
   { label: "Prefetch", sort: "prefetch_count", number: true, cell: (k) => prefetch(k.prefetch_count) },

@@ -3,7 +3,7 @@
 /** @import { Column } from "../ui/table.js" */
 import { h, html } from "../third_party/preact.min.js";
 import { at, request } from "../core/api.js";
-import { bytes, capitalize, count, plural, quote } from "../core/format.js";
+import { bytes, capitalize, count, duration, plural, quote } from "../core/format.js";
 import { go, href } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { lacksTag, me } from "../core/rights.js";
@@ -36,9 +36,9 @@ export function Connections() {
       cell: (c) => twoLines(link(href("connections", c.name), label(c)), label(c) !== c.name && c.name),
     },
     { label: "Protocol", sort: "protocol", minor: true, cell: (c) => c.protocol },
-    { label: "User", sort: "user", minor: true, cell: (c) => nameOf(c.user) },
+    { label: "User", sort: "user", minor: "folded", cell: (c) => nameOf(c.user) },
     column,
-    { label: "Node", sort: "node", minor: true, cell: (c) => nameOf(c.node) },
+    { label: "Node", sort: "node", minor: "folded", cell: (c) => nameOf(c.node) },
     { label: "State", sort: "state", cell: state },
     { label: "Channels", sort: "channels", number: true, minor: true, cell: (c) => count(c.channels) },
     {
@@ -126,7 +126,7 @@ export function ConnectionPage({ name }) {
           ["Opened", moment(c.connected_at)],
           ["TLS", c.ssl ? c.ssl_protocol : "No"],
           ["Certificate", c.peer_cert_subject && nameOf(c.peer_cert_subject)],
-          ["Heartbeat", c.timeout ? `${c.timeout} s` : "None"],
+          ["Heartbeat", c.timeout ? duration(1000 * c.timeout) : "None"],
           ["Largest frame", c.frame_max > 0 && bytes(c.frame_max)],
         ]),
       ),

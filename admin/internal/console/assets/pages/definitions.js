@@ -103,7 +103,7 @@ function pastDifferences(reported) {
     table(
       [
         { label: "Difference", cell: (r) => sentence(r.reason) },
-        { label: "Found", minor: true, cell: (r) => moment(r.last_at) },
+        { label: "Found", minor: "folded", cell: (r) => moment(r.last_at) },
       ],
       distinct,
       (r) => r.reason,
@@ -178,7 +178,7 @@ function details({ changes, conflicts, differences, paused, ignored }, page, tur
             row.reason && html`<div class="muted">${sentence(row.reason)}</div>`,
           ],
         },
-        { label: "Vhost", minor: true, cell: (row) => row.vhost && name(row.vhost) },
+        { label: "Vhost", minor: "folded", cell: (row) => row.vhost && name(row.vhost) },
       ],
       rows.slice((page - 1) * pageSize, page * pageSize),
       (row) => [row.kind, row.vhost, row.name],

@@ -5,14 +5,23 @@ import { inVhost } from "../core/api.js";
 import { plural, quote } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
+import { argumentTimes, timeInWords } from "../core/times.js";
 import { emptyOnNodes } from "../ui/doubt.js";
 import { badge, card, empty, loaded, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { table, useSearchBox } from "../ui/table.js";
 import { clientLink, code, moment, name } from "../ui/text.js";
 
-/** @param {{ value: string, type: string } | null} declared */
-const value = (declared) => (declared ? [code(declared.value), " ", muted(declared.type)] : muted("not set"));
+/**
+ * It keeps a time's number beside its words, since that is what stands in the client's code.
+ * @param {string} setting
+ * @param {{ value: string, type: string } | null} declared
+ */
+function value(setting, declared) {
+  if (!declared) return muted("not set");
+  const time = timeInWords(argumentTimes, setting, declared.value);
+  return [code(declared.value), time && ` (${time})`, " ", muted(declared.type)];
+}
 
 /** @type {Record<string, string | undefined>} */
 const labels = { login: "Login refused", definitions: "Definitions differ" };
@@ -46,9 +55,9 @@ const entry = ({
               { label: "Setting", cell: (d) => [name(d.name), d.ignored && muted(" (no reason to refuse)")] },
               {
                 label: kind === "definitions" ? "The file has" : "The client asked for",
-                cell: (d) => value(d.received),
+                cell: (d) => value(d.name, d.received),
               },
-              { label: "It was declared with", cell: (d) => value(d.current) },
+              { label: "It was declared with", cell: (d) => value(d.name, d.current) },
             ],
             differences,
             (d) => d.name,

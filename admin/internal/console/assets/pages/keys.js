@@ -64,7 +64,7 @@ const keyTable = (queue, keys) =>
       { label: "Behind", number: true, cell: (k) => count(k.messages_behind) },
       {
         label: "First message",
-        minor: true,
+        minor: "folded",
         cell: (k) => twoLines(traceLink(queue.vhost, k), ["Published ", moment(k.published_at)]),
       },
       {

@@ -3,9 +3,10 @@
 /** @import { Column } from "../ui/table.js" */
 import { h, html } from "../third_party/preact.min.js";
 import { at, inVhost, request, withQuery } from "../core/api.js";
-import { capitalize, count, duration, quote, unknown } from "../core/format.js";
+import { capitalize, count, duration, quote, unknown, visibleName } from "../core/format.js";
 import { href, param, setParams } from "../core/location.js";
 import { is, lacksTag } from "../core/rights.js";
+import { settingTimes } from "../core/times.js";
 import { button, segments } from "../ui/controls.js";
 import { ask, askToDelete } from "../ui/dialog.js";
 import { stateBadge } from "../ui/doubt.js";
@@ -88,7 +89,7 @@ function pauseButton({ component, noun }, parameter, paused) {
     });
   const forbidden = lacksTag("policymaker");
   return button({
-    label: `${verb} ${parameter.name}`,
+    label: `${verb} ${visibleName(parameter.name)}`,
     icon: paused ? "play" : "pause",
     kind: "bare",
     forbidden,
@@ -109,7 +110,7 @@ function restartButton(link) {
       },
     });
   const forbidden = lacksTag("policymaker") ?? (link.state === "paused" ? "It is paused." : undefined);
-  return button({ label: `Restart ${link.name}`, icon: "refresh-cw", kind: "bare", forbidden, onClick });
+  return button({ label: `Restart ${visibleName(link.name)}`, icon: "refresh-cw", kind: "bare", forbidden, onClick });
 }
 
 /**
@@ -123,8 +124,8 @@ function changeButtons(form, parameter, loses) {
     askToDelete({ kind: form.noun, name: parameter.name, path: parameterPath(form.component, parameter), loses });
   const edit = () => askToEditLink(form, parameter);
   return [
-    button({ label: `Edit ${parameter.name}`, icon: "pencil", kind: "bare", forbidden, onClick: edit }),
-    button({ label: `Delete ${parameter.name}`, icon: "trash", kind: "bare", forbidden, onClick: remove }),
+    button({ label: `Edit ${visibleName(parameter.name)}`, icon: "pencil", kind: "bare", forbidden, onClick: edit }),
+    button({ label: `Delete ${visibleName(parameter.name)}`, icon: "trash", kind: "bare", forbidden, onClick: remove }),
   ];
 }
 
@@ -139,15 +140,15 @@ function LinkList({ tabs }) {
       cell: (l) => twoLines(name(l.name), [linkKinds[l.kind].label, l.node && [" on ", name(l.node)]]),
     },
     column,
-    { label: "From", minor: true, cell: (l) => endCell(l.from) },
-    { label: "To", minor: true, cell: (l) => endCell(l.to) },
+    { label: "From", minor: "folded", cell: (l) => endCell(l.from) },
+    { label: "To", minor: "folded", cell: (l) => endCell(l.to) },
     { label: "State", sort: "state", cell: stateCell },
-    { label: "Lag", sort: "lag_messages", number: true, cell: lagCell },
+    { label: "Lag", sort: "lag_messages", number: true, minor: "folded", cell: lagCell },
     {
       label: "Carried",
       sort: "carried",
       number: true,
-      minor: true,
+      minor: "folded",
       cell: (l) => l.carried != null && count(l.carried),
     },
     {
@@ -182,8 +183,8 @@ function UpstreamList({ tabs }) {
   const columns = [
     { label: "Upstream", sort: "name", cell: (p) => [name(p.name), " ", p.paused && badge("plain", "Paused")] },
     column,
-    { label: "URI", cell: (p) => code(fieldText(p.value.uri)) },
-    { label: "Settings", minor: true, cell: ({ value: { uri: _, ...settings } }) => chips(settings) },
+    { label: "URI", minor: "folded", cell: (p) => code(fieldText(p.value.uri)) },
+    { label: "Settings", minor: "folded", cell: ({ value: { uri: _, ...settings } }) => chips(settings, settingTimes) },
     {
       label: "",
       cell: (p) => [pauseButton(upstreamForm, p, Boolean(p.paused)), changeButtons(upstreamForm, p, loses)],

@@ -3,9 +3,10 @@
 import { Graph, layout } from "../third_party/dagre.min.js";
 import { h, html, useLayoutEffect, useMemo, useRef, useState } from "../third_party/preact.min.js";
 import { at, exchangeSegment, withQuery } from "../core/api.js";
-import { compact, count, exchangeLabel, rate, unknown, visible } from "../core/format.js";
+import { compact, count, exchangeLabel, rate, unknown, visibleName } from "../core/format.js";
 import { go, href, hrefOf, param } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
+import { readable } from "../core/wording.js";
 import { button, linkButton, select, submitting, textOf } from "../ui/controls.js";
 import { card, empty, icon, loaded, muted, pageHead } from "../ui/parts.js";
 import { NameInput, preferredVhost, useVhosts } from "../ui/pickers.js";
@@ -66,16 +67,23 @@ export function MapPage() {
   ];
 }
 
+/**
+ * What an edge's first bindings ask for. A headers exchange ignores their keys.
+ * @param {MapEdge} edge
+ */
+const conditions = ({ keys, headers }) => (headers ?? keys).filter(Boolean).map(visibleName);
+
 /** @param {MapEdge} edge */
-function edgeLines({ kind, keys, count: bindings, link }) {
+function edgeLines(edge) {
+  const { kind, count: bindings, link } = edge;
   const cut = (/** @type {string} */ key) =>
     key.length > label.maxLength ? `${key.slice(0, label.maxLength - 1)}…` : key;
   if (link)
     return [
-      cut(visible(link.name)),
+      cut(visibleName(link.name)),
       link.lag_messages ? `${link.state}, ${compact(link.lag_messages)} behind` : link.state,
     ];
-  const lines = keys.filter(Boolean).slice(0, 3).map(visible).map(cut);
+  const lines = conditions(edge).slice(0, 3).map(cut);
   if (kind !== "binding") return [kind === "alternate" ? "alternate" : "dead letters", ...lines];
   return lines.length && bindings > lines.length ? [...lines, `${count(bindings - lines.length)} more`] : lines;
 }
@@ -195,7 +203,7 @@ function Diagram({ vhost, topology, focus }) {
     return html`
       <g class="edge ${edge.kind} ${tone}">
         <path d=${curve(points)} marker-end="url(#arrow)" />
-        ${edge.link ? html`<a href=${hrefOfLink(edge.link)}><title>${visible(edge.link.reason ?? "")}</title>${words}</a>` : words}
+        ${edge.link ? html`<a href=${hrefOfLink(edge.link)}><title>${readable(edge.link.reason ?? "")}</title>${words}</a>` : [html`<title>${conditions(edge).join("\n")}</title>`, words]}
       </g>`;
   };
 
@@ -211,7 +219,7 @@ function Diagram({ vhost, topology, focus }) {
     ${
       !node.missing &&
       html`
-      <a class="focus" href=${withQuery(href("map"), { vhost, [kind]: exchangeSegment(node.name) })} title="Focus on this" aria-label="Focus on ${node.name}">
+      <a class="focus" href=${withQuery(href("map"), { vhost, [kind]: exchangeSegment(node.name) })} title="Focus on this" aria-label="Focus on ${visibleName(exchangeLabel(node.name))}">
         ${icon("crosshair")}
       </a>`
     }`;

@@ -5,6 +5,7 @@ import { download } from "../core/download.js";
 import { bytes, count, visible } from "../core/format.js";
 import { isJSON, layOut } from "../core/json.js";
 import { href, traceOf } from "../core/location.js";
+import { propertyTimes } from "../core/times.js";
 import { button, linkButton, segments } from "../ui/controls.js";
 import { badge, facts, muted } from "../ui/parts.js";
 import { clientLink, code, fields, link, linkTo, moment, name, twoLines } from "../ui/text.js";
@@ -180,7 +181,7 @@ export function MessageDetail({ message, vhost, path, offset }) {
           ["Held by", holder && holderLink(holder)],
           ["Consumer tag", holder?.consumer_tag && code(holder.consumer_tag)],
         ])}
-        ${Object.keys(properties).length > 0 && html`<h3>Properties</h3>${fields(properties)}`}
+        ${Object.keys(properties).length > 0 && html`<h3>Properties</h3>${fields(properties, propertyTimes)}`}
         ${Object.keys(headers).length > 0 && html`<h3>Headers</h3>${fields(headers)}`}
         ${trace && html`<div class="actions">${linkButton(trace, "Trace this message", "footprints")}</div>`}
       </div>

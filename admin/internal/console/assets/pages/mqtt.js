@@ -100,7 +100,7 @@ function SessionList() {
 function preview({ payload, payload_encoding, truncated }) {
   if (payload_encoding === "base64") return muted("Binary");
   const start = [...payload].slice(0, previewLength).join("");
-  return html`<code title=${visible(payload)}>${visible(start)}${(truncated || start !== payload) && "…"}</code>`;
+  return html`<code class="long" title=${visible(payload)}>${visible(start)}${(truncated || start !== payload) && "…"}</code>`;
 }
 
 /** @param {Retained} message */
@@ -134,7 +134,7 @@ function RetainedList() {
       {
         label: "Stored",
         sort: "stored_at",
-        minor: true,
+        minor: "folded",
         cell: (m) => twoLines(moment(m.stored_at), m.expires_at ? ["Expires ", moment(m.expires_at)] : null),
       },
       { label: "", cell: deleteRetainedButton },
@@ -164,7 +164,7 @@ function subscriptionCard({ vhost, subscriptions = [] }) {
       cell: (s) => twoLines(code(s.filter), s.shared_queue && linkTo("queue", vhost, s.shared_queue)),
     },
     { label: "QoS", number: true, cell: (s) => count(s.qos) },
-    { label: "Options", minor: true, cell: options },
+    { label: "Options", minor: "folded", cell: options },
   ];
   return card(
     { title: "Subscriptions", flush: true },

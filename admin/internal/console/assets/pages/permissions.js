@@ -116,9 +116,10 @@ function GrantList({ kind, base, user, vhost }) {
   const columns = [
     !user && { label: "User", sort: "user", cell: (g) => link(href("users", g.user), g.user) },
     !vhost && { label: "Vhost", sort: "vhost", cell: (g) => link(href("vhosts", g.vhost), g.vhost) },
-    kind.topic && { label: "Exchange", sort: "exchange", cell: (g) => nameOf(g.exchange ?? "") },
+    kind.topic && { label: "Exchange", sort: "exchange", minor: "folded", cell: (g) => nameOf(g.exchange ?? "") },
     ...kind.rights.map(([right]) => ({
       label: capitalize(right),
+      minor: /** @type {const} */ ("folded"),
       cell: (/** @type {Grant} */ g) => (g[right] ? code(g[right]) : muted("nothing")),
     })),
     {

@@ -2,9 +2,10 @@
 /** @import { Column } from "../ui/table.js" */
 import { h, html } from "../third_party/preact.min.js";
 import { at, inVhost, request } from "../core/api.js";
-import { quote } from "../core/format.js";
+import { quote, visibleName } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { lacksTag } from "../core/rights.js";
+import { settingTimes } from "../core/times.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { button, field, fieldRow, input, segments, select, textOf } from "../ui/controls.js";
 import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
@@ -87,22 +88,22 @@ export function Policies() {
   const columns = [
     { label: "Policy", sort: "name", cell: (p) => nameOf(p.name) },
     column,
-    { label: "Pattern", sort: "pattern", cell: (p) => code(p.pattern) },
-    { label: "Applies to", sort: "apply-to", minor: true, cell: (p) => p["apply-to"] },
-    { label: "Settings", minor: true, cell: (p) => chips(p.definition) },
-    { label: "Priority", sort: "priority", number: true, minor: true, cell: (p) => String(p.priority) },
+    { label: "Pattern", sort: "pattern", minor: "folded", cell: (p) => code(p.pattern) },
+    { label: "Applies to", sort: "apply-to", minor: "folded", cell: (p) => p["apply-to"] },
+    { label: "Settings", minor: "folded", cell: (p) => chips(p.definition, settingTimes) },
+    { label: "Priority", sort: "priority", number: true, minor: "folded", cell: (p) => String(p.priority) },
     {
       label: "",
       cell: (p) => [
         button({
-          label: `Edit ${p.name}`,
+          label: `Edit ${visibleName(p.name)}`,
           icon: "pencil",
           kind: "bare",
           forbidden,
           onClick: () => askForPolicy(operator, p),
         }),
         button({
-          label: `Delete ${p.name}`,
+          label: `Delete ${visibleName(p.name)}`,
           icon: "trash",
           kind: "bare",
           forbidden,

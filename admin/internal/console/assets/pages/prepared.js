@@ -86,13 +86,13 @@ const undecidedTable = (vhost, items) =>
   table(
     [
       { label: "ID", cell: (u) => twoLines(code(u.id), ["of ", owner(u.user)]) },
-      { label: "Queues", minor: true, cell: (u) => queueLinks(vhost, u.queues) },
+      { label: "Queues", minor: "folded", cell: (u) => queueLinks(vhost, u.queues) },
       {
         label: "Age",
         cell: (u) =>
           twoLines(duration(Math.max(0, Date.now() - u.prepared_at)), u.checks > 0 && badge("warn", "Overdue")),
       },
-      { label: "Check queue", minor: true, cell: (u) => checkQueue(vhost, u) },
+      { label: "Check queue", minor: "folded", cell: (u) => checkQueue(vhost, u) },
       {
         label: "Checks due",
         minor: true,

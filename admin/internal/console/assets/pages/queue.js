@@ -6,6 +6,7 @@ import { bytes, count, duration, plural, quote, unknown } from "../core/format.j
 import { href, hrefOf } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { lacks } from "../core/rights.js";
+import { settingTimes } from "../core/times.js";
 import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { button, linkButton } from "../ui/controls.js";
 import { ask, askToDelete } from "../ui/dialog.js";
@@ -248,6 +249,6 @@ function policyFacts({ policy, operator_policy, effective_policy_definition: def
   return facts([
     ["Policy", policy && code(policy)],
     ["Operator policy", operator_policy && code(operator_policy)],
-    ["In effect", chips(definition)],
+    ["In effect", chips(definition, settingTimes)],
   ]);
 }

@@ -79,7 +79,7 @@ export function ReplicationPage() {
     {
       label: "Copies",
       sort: "leader",
-      minor: true,
+      minor: "folded",
       cell: (q) =>
         html`<span class="chips">${q.replicas.map((r) => whileKnown(copy(r), badge("plain", name(r.node))))}</span>`,
     },

@@ -28,7 +28,10 @@ function describe(queues) {
   return [
     queues
       .slice(0, namedQueues)
-      .map((q) => html`<p><strong>${nameOf(q.name)}</strong> in ${nameOf(q.vhost)}: ${q.refusal ?? q.forecast}</p>`),
+      .map(
+        (q) =>
+          html`<p><strong>${nameOf(q.name)}</strong> in ${nameOf(q.vhost)}: ${sentence(q.refusal ?? q.forecast ?? "")}</p>`,
+      ),
     others > 0 && html`<p>And ${count(others)} more. <code>warren ctl revive_stopped_queues</code> lists them all.</p>`,
   ];
 }

@@ -58,10 +58,16 @@ export function Standbys() {
   /** @type {Column<Standby>[]} */
   const columns = [
     { label: "Vhost", sort: "vhost", cell: (s) => name(s.vhost) },
-    { label: "Follows", minor: true, cell: (s) => s.uris.map((uri) => html`<div>${code(uri)}</div>`) },
+    { label: "Follows", minor: "folded", cell: (s) => s.uris.map((uri) => html`<div>${code(uri)}</div>`) },
     { label: "State", cell: stateCell },
     { label: "Behind by", sort: "lag_seconds", number: true, cell: lagCell },
-    { label: "Known missing", sort: "missing_messages", number: true, cell: (s) => countCell(s.missing_messages) },
+    {
+      label: "Known missing",
+      sort: "missing_messages",
+      number: true,
+      minor: "folded",
+      cell: (s) => countCell(s.missing_messages),
+    },
     {
       label: "",
       cell: (s) => button({ label: "Promote", kind: "danger", forbidden, onClick: () => askToPromote(s.vhost) }),

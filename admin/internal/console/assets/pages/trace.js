@@ -211,13 +211,13 @@ function Copies({ search: { vhost, by }, events, onRewind }) {
         },
         by === "correlation_id" && {
           label: "Message ID",
-          minor: true,
+          minor: "folded",
           cell: ({ arrival }) => traceLink(vhost, { message_id: arrival.message_id }),
         },
         by === "message_id" &&
           copies.some(({ arrival }) => arrival.correlation_id) && {
             label: "Correlation ID",
-            minor: true,
+            minor: "folded",
             cell: ({ arrival: { correlation_id } }) => correlation_id && traceLink(vhost, { correlation_id }),
           },
         { label: "Now", cell: ({ latest }) => (latest.state ? stateCell(latest.state, latest) : outcome(latest)) },

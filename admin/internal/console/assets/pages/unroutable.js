@@ -52,11 +52,11 @@ export const unroutableCard = (x, title) =>
         },
         {
           label: "Publisher",
-          minor: true,
+          minor: "folded",
           cell: (s) => [clientLink(s.publisher), s.publisher.user && muted([" as ", name(s.publisher.user)])],
         },
         { label: "Messages", number: true, cell: (s) => count(s.count) },
-        { label: "Latest", number: true, minor: true, cell: (s) => moment(s.last_at) },
+        { label: "Latest", number: true, minor: "folded", cell: (s) => moment(s.last_at) },
         { label: "", cell: (s) => linkButton(explanationOf(x, s), "Why?") },
       ],
       x.samples,

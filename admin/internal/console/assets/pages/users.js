@@ -3,7 +3,7 @@
 /** @import { Column } from "../ui/table.js" */
 import { h, html } from "../third_party/preact.min.js";
 import { at, get, request } from "../core/api.js";
-import { quote } from "../core/format.js";
+import { quote, visibleName } from "../core/format.js";
 import { go, href } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { me } from "../core/rights.js";
@@ -46,7 +46,7 @@ function askForUser(user) {
       )}
       <fieldset>
         <legend>Tags</legend>
-        ${Object.entries(offered).map(([tag, help]) => checkbox({ name: "tags", value: tag, label: tag, help, checked: user?.tags.includes(tag) }))}
+        ${Object.entries(offered).map(([tag, help]) => checkbox({ name: "tags", value: tag, label: visibleName(tag), help, checked: user?.tags.includes(tag) }))}
       </fieldset>`,
     confirm: "Save user",
     async submit(form) {

@@ -2,7 +2,7 @@
 /** @import { View } from "../core/types" */
 /** @import { Icon } from "./parts.js" */
 import { html } from "../third_party/preact.min.js";
-import { visible } from "../core/format.js";
+import { visibleName } from "../core/format.js";
 import { icon } from "./parts.js";
 import { toast } from "./toast.js";
 
@@ -97,7 +97,7 @@ export const select = (options, choices) => html`
   <select ...${common(options)}>
     ${choices.map((choice) => {
       const [value, text] = typeof choice === "string" ? [choice, choice] : choice;
-      return html`<option key=${value} value=${value} selected=${value === options.value}>${visible(text)}</option>`;
+      return html`<option key=${value} value=${value} selected=${value === options.value}>${visibleName(text)}</option>`;
     })}
   </select>`;
 

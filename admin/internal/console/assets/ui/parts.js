@@ -4,7 +4,8 @@
 /** @import { Failure } from "../core/api.js" */
 import shapes from "../third_party/icons.min.js";
 import { h, html } from "../third_party/preact.min.js";
-import { capitalize, visible } from "../core/format.js";
+import { capitalize, visibleName } from "../core/format.js";
+import { readable } from "../core/wording.js";
 
 /** @typedef {keyof typeof shapes} Icon */
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
@@ -42,9 +43,10 @@ export const muted = (content) => html`<span class="muted">${content}</span>`;
  * @param {string} text
  */
 export const sentence = (text) =>
-  visible(capitalize(text))
-    .split(/`([^`]*)`/)
-    .map((part, i) => (i % 2 ? html`<code>${part}</code>` : part));
+  text.split(/`([^`]*)`/).map((part, i) => {
+    if (i % 2) return html`<code>${visibleName(part)}</code>`;
+    return i ? readable(part) : capitalize(readable(part));
+  });
 
 /**
  * @param {Tone} tone

@@ -5,6 +5,7 @@
 /** @import { Column } from "./table.js" */
 import { html, useMemo, useState } from "../third_party/preact.min.js";
 import { inVhost, withQuery } from "../core/api.js";
+import { visibleName } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is, me } from "../core/rights.js";
@@ -24,7 +25,8 @@ export function useVhostFilter() {
   const onInput = (/** @type {string} */ chosen) => setParams({ vhost: chosen, page: null });
   const several = vhosts.length > 1;
   /** @type {Column<{ vhost: string }> | false} */
-  const column = several && !vhost && { label: "Vhost", sort: "vhost", minor: true, cell: (item) => name(item.vhost) };
+  const column = several &&
+    !vhost && { label: "Vhost", sort: "vhost", minor: "folded", cell: (item) => name(item.vhost) };
   const choices = [...new Set([...vhosts, vhost])].filter(Boolean);
   const filter =
     (several || vhost) && select({ label: "Vhost", value: vhost, onInput }, [["", "All vhosts"], ...choices]);
@@ -65,5 +67,5 @@ export function NameInput({ list, vhost = "", ...options }) {
   const found = usePoll(withQuery(inVhost(list, vhost), query), { every: 0 });
   return html`
     ${input({ ...options, list: id, onInput: setText })}
-    <datalist id=${id}>${found.data?.items.map((item) => item.name && html`<option value=${item.name} />`)}</datalist>`;
+    <datalist id=${id}>${found.data?.items.map((item) => item.name && html`<option value=${item.name} label=${visibleName(item.name)} />`)}</datalist>`;
 }

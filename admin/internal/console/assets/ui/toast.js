@@ -1,5 +1,7 @@
 import { html } from "../third_party/preact.min.js";
+import { capitalize } from "../core/format.js";
 import { Store } from "../core/store.js";
+import { readable } from "../core/wording.js";
 import { toneIcon } from "./parts.js";
 
 const shownFor = 5000;
@@ -20,5 +22,5 @@ export function toast(text, tone = "good") {
 export function Toast() {
   const shown = latest.use();
   return html`
-    <div role="status">${shown && html`<div class="toast">${toneIcon(shown.tone)}<span>${shown.text}</span></div>`}</div>`;
+    <div role="status">${shown && html`<div class="toast">${toneIcon(shown.tone)}<span>${capitalize(readable(shown.text))}</span></div>`}</div>`;
 }
