@@ -55,11 +55,12 @@ func selectPage[T listing.Item](c *call, items []T, describe func([]T)) (*listin
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}
-	if list.Sorted() {
+	if list.NeedsDetails() {
 		describe(list.Items)
 	}
+	list.Search(c.param("vhost") == nil)
 	err = list.Arrange()
-	if err == nil && !list.Sorted() {
+	if err == nil && !list.NeedsDetails() {
 		describe(list.Items)
 	}
 	return list, err

@@ -1,5 +1,6 @@
 // Package listing shapes a list as RabbitMQ's query parameters ask: it sorts,
-// filters by name, cuts pages and picks columns.
+// filters by name, cuts pages and picks columns. For the console it also searches
+// all of an item's text, and sorts without regard to case.
 //
 // Items are typed values. One is encoded only if it is sent, or if the order
 // depends on a field other than its name.
@@ -12,7 +13,6 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -42,13 +42,15 @@ type Item interface {
 // An Aliased item can be found by more than its name.
 type Aliased interface{ Aliases() []string }
 
-// A List is on its way from all items to those that are sent: Filter, Arrange, Encode.
+// A List is on its way from all items to those that are sent: Filter, Search, Arrange, Encode.
 type List[T Item] struct {
 	Items []T
 
-	counts  counts // Page is 0 for a plain list
-	sort    string // a gjson path; empty for the default order
-	reverse bool
+	counts     counts // Page is 0 for a plain list
+	sort       string // a gjson path; empty for the default order
+	reverse    bool
+	ignoreCase bool
+	words      []string // of the search, in lower case
 }
 
 type counts struct {
@@ -68,7 +70,12 @@ func Filter[T Item](query url.Values, items []T) (l *List[T], err error) {
 	for i, step := range steps {
 		steps[i] = gjson.Escape(step)
 	}
-	l.sort = strings.Join(steps, ".")
+	l.sort, l.ignoreCase = strings.Join(steps, "."), query.Get("sort_ignore_case") == "true"
+	search := query.Get("search")
+	if len(search) > maxSearchBytes {
+		return nil, fmt.Errorf("search has %d bytes, and the limit is %d", len(search), maxSearchBytes)
+	}
+	l.words = strings.Fields(strings.ToLower(search))
 	if !query.Has("page") {
 		return l, nil
 	}
@@ -116,8 +123,10 @@ func Matching[T any](p *pattern.Pattern, items []T, name func(T) string) ([]T, e
 	return kept, nil
 }
 
-// Sorted reports whether the order depends on more than the items' keys.
-func (l *List[T]) Sorted() bool { return l.sort != "" && l.sort != "name" && l.sort != "vhost" }
+// NeedsDetails reports whether the search or the order depends on more than the items' keys.
+func (l *List[T]) NeedsDetails() bool {
+	return len(l.words) > 0 || l.sort != "" && l.sort != "name" && l.sort != "vhost"
+}
 
 // Arrange puts the items in order, and cuts out the page.
 func (l *List[T]) Arrange() error {
@@ -131,45 +140,6 @@ func (l *List[T]) Arrange() error {
 	}
 	l.Items = l.Items[(c.Page-1)*c.PageSize : min(c.Page*c.PageSize, count)]
 	c.ItemCount = len(l.Items)
-	return nil
-}
-
-func (l *List[T]) order() error {
-	items := l.Items
-	type entry struct {
-		field       gjson.Result
-		vhost, name string
-		at          int
-	}
-	entries := make([]*entry, len(items))
-	for i, item := range items {
-		e := &entry{at: i}
-		e.vhost, e.name = item.Key()
-		if l.sort != "" {
-			encoded, err := json.Marshal(item)
-			if err != nil {
-				return err
-			}
-			e.field = gjson.GetBytes(encoded, l.sort)
-		}
-		entries[i] = e
-	}
-	slices.SortFunc(entries, func(a, b *entry) int {
-		switch {
-		case a.field.Less(b.field, true):
-			return -1
-		case b.field.Less(a.field, true):
-			return 1
-		}
-		return cmp.Or(strings.Compare(a.vhost, b.vhost), strings.Compare(a.name, b.name), a.at-b.at)
-	})
-	if l.reverse {
-		slices.Reverse(entries)
-	}
-	unsorted := slices.Clone(items)
-	for i, e := range entries {
-		items[i] = unsorted[e.at]
-	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package listing
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"strings"
 	"testing"
@@ -22,6 +23,14 @@ type item struct {
 }
 
 func (i item) Key() (string, string) { return i.Vhost, i.Name }
+func (i item) Texts() []string       { return []string{fmt.Sprint(len(i.Parts), " Parts")} }
+
+func (i item) StateLabel() string {
+	if i.Depth == nil {
+		return "down"
+	}
+	return "running"
+}
 
 func answer(query string) (string, error) {
 	values, _ := url.ParseQuery(query)
@@ -31,6 +40,7 @@ func answer(query string) (string, error) {
 		{"x", `b"`, nil, nil},
 	})
 	if err == nil {
+		list.Search(!values.Has("vhost"))
 		err = list.Arrange()
 	}
 	if err != nil {
@@ -59,9 +69,29 @@ func TestQueries(t *testing.T) {
 	}
 }
 
+func TestSearchAndOrderGoByWhatIsShown(t *testing.T) {
+	for query, want := range map[string]string{
+		"search=+c.C+":                    `[{"name":"C.c"}]`,
+		"search=+":                        `[{"name":"C.c"},{"name":"b\""},{"name":"a"}]`,
+		"search=DOWN":                     `[{"name":"b\""}]`,
+		"search=running+0+parts":          `[{"name":"a"}]`,
+		"search=y":                        `[{"name":"a"}]`,
+		"search=y&vhost=y":                `[]`,
+		"sort_ignore_case=true":           `[{"name":"b\""},{"name":"C.c"},{"name":"a"}]`,
+		"sort_ignore_case=true&sort=name": `[{"name":"a"},{"name":"b\""},{"name":"C.c"}]`,
+		"sort=state_label":                `[{"name":"b\""},{"name":"C.c"},{"name":"a"}]`,
+		"page=1&name=down":                `{"page":1,"page_size":100,"page_count":0,"item_count":0,"filtered_count":0,"total_count":3,"items":[]}`,
+	} {
+		if got, err := answer("columns=name&" + query); got != want || err != nil {
+			t.Errorf("%s:\n got %s, %v\nwant %s", query, got, err, want)
+		}
+	}
+}
+
 func TestBadQueriesNameTheCause(t *testing.T) {
 	for query, want := range map[string]string{
-		"page=0":                       "page must be",
+		"page=0": "page must be",
+		"search=" + strings.Repeat("a", maxSearchBytes+1): "the limit is 1024",
 		"page=one":                     "page must be",
 		"page=1&page_size=501":         "from 1 to 500",
 		"page=9223372036854775807":     "out of range",
@@ -76,6 +106,7 @@ func TestBadQueriesNameTheCause(t *testing.T) {
 
 func FuzzQuery(f *testing.F) {
 	f.Add("columns=name,parts.count&sort=depth.rate&page=1&page_size=2&name=.&use_regex=true")
+	f.Add("search=running+x&sort=state_label&sort_ignore_case=true")
 	f.Fuzz(func(t *testing.T, query string) {
 		if got, err := answer(query); err == nil && !json.Valid([]byte(got)) {
 			t.Fatalf("not JSON: %s", got)

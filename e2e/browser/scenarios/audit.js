@@ -14,7 +14,7 @@ test("the audit trail says who purged and who deleted a queue", async () => {
   await show(page, "");
   await follow(page.getByRole("navigation", { name: "Main" }), "Audit trail");
   await heading(page, "Audit trail");
-  await fill(main, "Search names, users and addresses", "ledger</b>");
+  await fill(main, "Search changes", "ledger</b>");
   await eventually(async () => (await rows()).length, 3);
   const [deleted, purged, created] = await rows();
   assert.match(deleted, /Queue deleted <b id=planted>ledger<\/b> in \/ guest HTTP from 127\.0\.0\.1:\d+ .*messages: 0/);

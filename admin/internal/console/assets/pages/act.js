@@ -56,13 +56,16 @@ export const actionPath = ({ vhost, name }) => at`queues/${vhost}/${name}/action
  * @property {number} total in that state
  * @property {Message[]} chosen if there are none, an action takes all in the state
  * @property {Message[]} shown
+ * @property {() => void} clear takes the ticks away
  */
 
 /** @param {Selection} selection */
 export function actionButtons(selection) {
-  const { queue, state, chosen, shown } = selection;
+  const { queue, state, total, chosen, shown } = selection;
+  // Only a message's headers say that it is a dead letter, so any that is not on this page may be one.
+  const replayable = shown.length < total || [...shown, ...chosen].some((m) => m.dead_letter);
   /** @type {(Verb | false)[]} */
-  const offered = [shown.some((m) => m.dead_letter) && "replay", state !== "ready" && "release", "move", "discard"];
+  const offered = [replayable && "replay", state !== "ready" && "release", "move", "discard"];
   return offered.map(
     (verb) =>
       verb &&
@@ -81,7 +84,7 @@ export function actionButtons(selection) {
  * @param {Verb} verb
  * @param {Selection} selection
  */
-function askToAct(verb, { queue, state, total, chosen }) {
+function askToAct(verb, { queue, state, total, chosen, clear }) {
   const { label, doing, effect } = verbs[verb];
   const what = chosen.length ? plural(chosen.length, "message") : `all ${state} messages`;
   const target = h(NameInput, { name: "target", list: "queues", vhost: queue.vhost, required: true });
@@ -98,6 +101,7 @@ function askToAct(verb, { queue, state, total, chosen }) {
       const body = { verb, states: [state], ...which, ...(verb === "move" && { target: textOf(form, "target") }) };
       /** @type {{ partial: boolean }} */
       const { partial } = await read(await request("POST", actionPath(queue), { body }));
+      clear();
       return partial ? `${doing} the first part. Replay again for the rest.` : `${doing} ${what}.`;
     },
   });

@@ -93,11 +93,11 @@ export function AuditTrail() {
   const page = Math.max(1, Math.floor(Number(param("page"))) || 1);
   const turn = (/** @type {number} */ to) => setParams({ page: to > 1 && to });
   /** @type {Polled<Page<AuditEntry>>} */
-  const polled = usePoll(withQuery(inVhost("audit", vhost), { event, name: text, page, page_size: pageSize }));
+  const polled = usePoll(withQuery(inVhost("audit", vhost), { event, search: text, page, page_size: pageSize }));
   useEffect(() => {
     if (page !== 1 && polled.error?.status === 400) turn(1); // there is no such page
   }, [polled.error]);
-  const box = useSearchBox("Search names, users and addresses", text, (q) => setParams({ q, page: null }));
+  const box = useSearchBox("Search changes", text, (q) => setParams({ q, page: null }));
   const onInput = (/** @type {string} */ chosen) => setParams({ event: chosen, page: null });
 
   const total = polled.data?.filtered_count ?? 0;

@@ -160,7 +160,7 @@ const consumerColumns = [
   { label: "Client", sort: "channel_details.name", minor: "folded", cell: consumerClient },
   {
     label: "State",
-    sort: "active",
+    sort: "state_label",
     minor: "folded",
     cell: (k) => (k.active ? stateBadge("good", k.exclusive ? "Exclusive" : "Active") : badge("plain", "Standing by")),
   },

@@ -10,12 +10,13 @@ import { lacksTag, me } from "../core/rights.js";
 import { button, field, input, textOf } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
 import { emptyOnNodes, stateBadge } from "../ui/doubt.js";
-import { card, columns, empty, facts, figures, loaded, pageHead } from "../ui/parts.js";
+import { card, columns, facts, figures, loaded, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { fields, link, moment, name as nameOf, nodeLink, twoLines } from "../ui/text.js";
 import { ChannelsOf, clientsPath, useAbsence, whoseClients } from "./channels.js";
+import { ClosedConnection } from "./errors.js";
 
 /** @param {Connection} connection */
 const state = ({ state }) => stateBadge(state === "running" ? "good" : "warn", capitalize(state));
@@ -92,7 +93,7 @@ function askToClose(connection) {
 export function ConnectionPage({ name }) {
   /** @type {Polled<Connection>} */
   const polled = usePoll(at`connections/${name}`);
-  const absence = useAbsence(polled, empty("cable", "This connection has closed", nameOf(name)));
+  const absence = useAbsence(polled, h(ClosedConnection, { connection: name }));
   if (absence) return absence;
   return loaded(polled, (c) => [
     pageHead({

@@ -1,14 +1,17 @@
 /** @import { Refusal } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 import { html } from "../third_party/preact.min.js";
-import { inVhost } from "../core/api.js";
+import { inVhost, withQuery } from "../core/api.js";
 import { plural, quote } from "../core/format.js";
-import { param, setParams } from "../core/location.js";
+import { href, param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { argumentTimes, timeInWords } from "../core/times.js";
+import { linkButton } from "../ui/controls.js";
 import { emptyOnNodes } from "../ui/doubt.js";
-import { badge, card, empty, loaded, muted, pageHead, sentence } from "../ui/parts.js";
+import { badge, card, empty, loaded, muted, notice, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
+import { rows } from "../ui/rows.js";
+import { shows } from "../ui/search.js";
 import { table, useSearchBox } from "../ui/table.js";
 import { clientLink, code, moment, name } from "../ui/text.js";
 
@@ -27,20 +30,8 @@ function value(setting, declared) {
 const labels = { login: "Login refused", definitions: "Definitions differ" };
 
 /** @param {Refusal} refusal */
-const entry = ({
-  kind,
-  code: number,
-  code_name,
-  reason,
-  client,
-  vhost,
-  node,
-  count,
-  first_at,
-  last_at,
-  differences,
-}) => html`
-  <li key=${`${node} ${first_at} ${reason}`}>
+const entry = ({ kind, code: number, code_name, reason, client, vhost, node, count, last_at, differences }) => html`
+  <li>
     <div class="refusal-head">
       ${badge(kind === "login" ? "bad" : "warn", labels[kind] ?? `${number} ${code_name}`)}
       <strong>${clientLink(client)}</strong>
@@ -66,17 +57,45 @@ const entry = ({
     }
   </li>`;
 
+/** @param {Refusal[]} refusals */
+const refusalList = (refusals) =>
+  html`<ul class="refusals">${rows(refusals, (r) => [r.node, r.first_at, r.reason], entry)}</ul>`;
+
+/**
+ * What is left of a connection that has closed: its errors, and the way to its client's other connections.
+ * @param {{ connection: string }} props
+ */
+export function ClosedConnection({ connection }) {
+  /** @type {Polled<Refusal[]>} */
+  const { data: all = [] } = usePoll("errors");
+  const own = all.filter(({ client }) => client.connection === connection);
+  const client = own[0]?.client.client_name;
+  const search = client || own[0]?.client.user;
+  const onward = search ? `Connections of ${client ? "" : "user "}${quote(search)}` : "All connections";
+  return [
+    pageHead({
+      parent: ["Connections", href("connections")],
+      title: name(client || connection),
+      about: client && name(connection),
+    }),
+    notice(
+      "info",
+      "This connection has closed.",
+      "Its client may have connected again.",
+      linkButton(withQuery(href("connections"), { q: search }), onward),
+    ),
+    own.length > 0 && card({ title: "Its errors", flush: true }, refusalList(own)),
+  ];
+}
+
 export function Errors() {
   const { vhost, filter } = useVhostFilter();
   /** @type {Polled<Refusal[]>} */
   const polled = usePoll(inVhost("errors", vhost));
   const text = param("q");
   const box = useSearchBox("Search errors", text, (q) => setParams({ q }));
-  const matches = (/** @type {Refusal} */ r) =>
-    [r.code, r.code_name, r.kind, r.reason, ...Object.values(r.client)]
-      .join("\n")
-      .toLowerCase()
-      .includes(text.toLowerCase());
+  // A client's address is in its link, and is worth finding too.
+  const matches = (/** @type {Refusal} */ r) => shows([entry(r), ` ${Object.values(r.client).join(" ")}`], text);
 
   return [
     pageHead({ title: "Recent errors", about: "What any node has refused a client, newest first." }),
@@ -85,7 +104,7 @@ export function Errors() {
       html`<div class="toolbar">${box}${filter}</div>`,
       loaded(polled, (all) => {
         const found = all.filter(matches);
-        if (found.length) return html`<ul class="refusals">${found.map(entry)}</ul>`;
+        if (found.length) return refusalList(found);
         if (text) return empty("search", `No errors match ${quote(text)}`);
         return emptyOnNodes(
           "circle-check",

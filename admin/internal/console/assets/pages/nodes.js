@@ -43,7 +43,7 @@ function secrets({ cluster_secret_fingerprint: used, accepted_cluster_secret_fin
 /** @satisfies {Record<string, Column<ClusterNode>>} */
 export const nodeColumns = {
   name: { label: "Node", sort: "name", cell: (node) => nodeLink(node.name) },
-  state: { label: "State", sort: "running", cell: state },
+  state: { label: "State", sort: "state_label", cell: state },
   memory: { label: "Memory", sort: "mem_used", number: true, cell: memory },
 };
 

@@ -16,7 +16,7 @@ import { table } from "../ui/table.js";
 import { chips, code, countCell, fields, name as nameOf, nodeLink } from "../ui/text.js";
 import { Progress } from "./act.js";
 import { BindingsTo } from "./bindings.js";
-import { Browser } from "./browse.js";
+import { Browser, hrefOfCounted } from "./browse.js";
 import { consumerTable } from "./channels.js";
 import { HeldKeys, orderedBy } from "./keys.js";
 import { decisionsQueue, decisionsSummary } from "./prepared.js";
@@ -138,17 +138,15 @@ function Summary({ queue }) {
   const { diagnosis, messages_behind_key: behindKey, messages_prepared: prepared } = queue;
   const known = queue.messages !== undefined;
   const age = diagnosis?.oldest_message_age_ms;
-  const browse = (/** @type {string} */ state) =>
-    `${hrefOf("queue", queue.vhost, queue.name, "messages")}?state=${state}`;
 
   return [
     stoppedNotice(queue) || (diagnosis && diagnosisNotice(diagnosis, known)),
     figures([
-      { label: "Ready", value: count(queue.messages_ready), href: browse("ready") },
-      { label: "Unacked", value: count(queue.messages_unacknowledged), href: browse("unacked") },
-      { label: "Delayed", value: count(queue.messages_delayed), href: browse("delayed") },
-      { label: "Parked", value: count(queue.messages_parked), href: browse("parked") },
-      ...(prepared ? [{ label: "Prepared", value: count(prepared), href: browse("prepared") }] : []),
+      { label: "Ready", value: count(queue.messages_ready), href: hrefOfCounted(queue, "ready") },
+      { label: "Unacked", value: count(queue.messages_unacknowledged), href: hrefOfCounted(queue, "unacked") },
+      { label: "Delayed", value: count(queue.messages_delayed), href: hrefOfCounted(queue, "delayed") },
+      { label: "Parked", value: count(queue.messages_parked), href: hrefOfCounted(queue, "parked") },
+      ...(prepared ? [{ label: "Prepared", value: count(prepared), href: hrefOfCounted(queue, "prepared") }] : []),
       ...(orderedBy(queue) || behindKey
         ? [{ label: "Behind a key", value: count(behindKey), href: hrefOf("queue", queue.vhost, queue.name, "keys") }]
         : []),

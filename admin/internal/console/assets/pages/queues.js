@@ -1,4 +1,4 @@
-/** @import { Queue } from "../core/types" */
+/** @import { MessageState, Queue } from "../core/types" */
 /** @import { Column } from "../ui/table.js" */
 import { h, html, useState } from "../third_party/preact.min.js";
 import { at, inVhost, request } from "../core/api.js";
@@ -14,6 +14,7 @@ import { useVhostFilter, vhostField } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { countCell, linkTo, rateCell } from "../ui/text.js";
+import { hrefOfCounted } from "./browse.js";
 import { orderedBy } from "./keys.js";
 import { decisionsQueue } from "./prepared.js";
 import { retention } from "./rewind.js";
@@ -33,15 +34,27 @@ export function queueTraits(q) {
   return [q.type, ...lifetime, orderedBy(q) && "ordered", retention(q) && "retains"].filter(Boolean).join(" · ");
 }
 
+/**
+ * A count that leads to its messages.
+ * @param {Queue} queue
+ * @param {MessageState} state
+ * @param {number | undefined} n
+ */
+const messagesCell = (queue, state, n) =>
+  n && queue.name !== decisionsQueue ? html`<a href=${hrefOfCounted(queue, state)}>${countCell(n)}</a>` : countCell(n);
+
 /** @satisfies {Record<string, Column<Queue>>} */
 export const queueColumns = {
   name: { label: "Queue", sort: "name", cell: (q) => linkTo("queue", q.vhost, q.name) },
-  state: { label: "State", sort: "state", cell: queueState },
+  state: { label: "State", sort: "state_label", cell: queueState },
   ready: {
     label: "Ready",
     sort: "messages_ready",
     number: true,
-    cell: (q) => (q.last_known ? ["last known ", countCell(q.last_known.messages_ready)] : countCell(q.messages_ready)),
+    cell: (q) =>
+      q.last_known
+        ? ["last known ", countCell(q.last_known.messages_ready)]
+        : messagesCell(q, "ready", q.messages_ready),
   },
 };
 
@@ -65,9 +78,12 @@ export function Queues() {
       { label: "Type", sort: "type", minor: true, cell: queueTraits },
       queueColumns.state,
       queueColumns.ready,
-      { ...figure("Unacked", "messages_unacknowledged", (q) => countCell(q.messages_unacknowledged)), minor: "folded" },
-      figure("Delayed", "messages_delayed", (q) => countCell(q.messages_delayed)),
-      figure("Parked", "messages_parked", (q) => countCell(q.messages_parked)),
+      {
+        ...figure("Unacked", "messages_unacknowledged", (q) => messagesCell(q, "unacked", q.messages_unacknowledged)),
+        minor: "folded",
+      },
+      figure("Delayed", "messages_delayed", (q) => messagesCell(q, "delayed", q.messages_delayed)),
+      figure("Parked", "messages_parked", (q) => messagesCell(q, "parked", q.messages_parked)),
       { ...figure("Consumers", "consumers", (q) => countCell(q.consumers)), minor: "folded" },
       figure("In", "message_stats.publish_details.rate", (q) => rateCell(q.message_stats?.publish_details)),
       figure("Out", "message_stats.deliver_get_details.rate", (q) => rateCell(q.message_stats?.deliver_get_details)),

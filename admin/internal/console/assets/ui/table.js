@@ -7,6 +7,7 @@ import { count, quote } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { button } from "./controls.js";
+import { foldedRow } from "./folded.js";
 import { card, empty, icon, loaded } from "./parts.js";
 import { rows } from "./rows.js";
 
@@ -20,7 +21,7 @@ const typingPause = 200;
  * @property {(item: T) => View} cell
  * @property {string} [sort] the field by which the API sorts
  * @property {boolean} [number]
- * @property {boolean} [minor] a narrow screen does without it
+ * @property {boolean | "folded"} [minor] a narrow screen does without it, or shows it below the row if it is "folded"
  */
 
 /** @typedef {{ field: string, descending: boolean, set: (field: string, descending: boolean) => void }} Order */
@@ -51,8 +52,10 @@ export function table(allColumns, items, identify, order) {
       </th>`;
   }
 
-  const row = (/** @type {T} */ item) =>
-    html`<tr>${columns.map((column) => html`<td class=${style(column)}>${column.cell(item)}</td>`)}</tr>`;
+  const row = (/** @type {T} */ item) => [
+    html`<tr>${columns.map((column) => html`<td class=${style(column)}>${column.cell(item)}</td>`)}</tr>`,
+    foldedRow(columns, item),
+  ];
   return html`
     <div class="table">
       <table><thead><tr>${columns.map(heading)}</tr></thead><tbody>${rows(items, identify, row)}</tbody></table>
@@ -79,7 +82,7 @@ export function pager({ page, size, total, turn }) {
 }
 
 /**
- * A hook that gives a search box, whose text goes to the URL when the typing pauses.
+ * A hook that gives a search box, whose text goes to the URL, without the spaces around it, when the typing pauses.
  * @param {string} label
  * @param {string} value
  * @param {(text: string) => void} search
@@ -93,7 +96,7 @@ export function useSearchBox(label, value, search) {
   }, [value]);
   const typed = () => {
     clearTimeout(timer.current);
-    timer.current = setTimeout(() => search(box.current?.value ?? ""), typingPause);
+    timer.current = setTimeout(() => search(box.current?.value.trim() ?? ""), typingPause);
   };
   return html`
     <label class="search">
@@ -134,7 +137,14 @@ export function useList({ path, noun, columns, identify, none, title, tools, sea
 
   /** @type {Polled<Page<T>>} */
   const polled = usePoll(
-    withQuery(path, { page, page_size: pageSize, name: text, sort: field, sort_reverse: order.descending }),
+    withQuery(path, {
+      page,
+      page_size: pageSize,
+      search: text,
+      sort: field,
+      sort_reverse: order.descending,
+      sort_ignore_case: true,
+    }),
   );
   useEffect(() => {
     if (page !== 1 && polled.error?.status === 400) turn(1); // the list has shrunk
