@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/warrenmq/warren/auth"
@@ -154,29 +153,15 @@ func (h componentHandlers) putPolicy(c *call) error {
 	})
 }
 
-// putLimits replaces all of a vhost's limits. It sets before it clears, so that a refusal changes nothing.
+// putLimits replaces all of a vhost's limits.
 func (h componentHandlers) putLimits(c *call) error {
-	spec, err := read[struct {
-		Value auth.Limits `json:"value"`
-	}](c)
-	switch {
-	case err != nil:
+	all, err := readLimits(c)
+	if err != nil {
 		return err
-	case spec.Value == nil:
-		return missing("value")
-	case c.name() != limitsParameter:
+	} else if c.name() != limitsParameter {
 		return badRequest("the only parameter of component '%s' is '%s'", limitsComponent, limitsParameter)
 	}
-	before := c.view.Vhost(c.vhost()).Limits
-	dropped := slices.DeleteFunc(slices.Collect(maps.Keys(before)), func(name string) bool {
-		_, kept := spec.Value[name]
-		return kept
-	})
-	err = h.router.SetVhostLimits(c.ctx, c.vhost(), spec.Value)
-	if err == nil && len(dropped) > 0 {
-		err = h.router.ClearVhostLimits(c.ctx, c.vhost(), dropped...)
-	}
-	return c.put(len(before) == 0, err)
+	return c.put(len(c.view.Vhost(c.vhost()).Limits) == 0, h.router.ReplaceVhostLimits(c.ctx, c.vhost(), all))
 }
 
 func (h componentHandlers) delete(c *call) error {

@@ -64,6 +64,31 @@ func (h userHandlers) putLimit(c *call) error {
 	return c.done(h.auth.SetUserLimits(c.ctx, c.params["user"], limit))
 }
 
+// readLimits reads the limits that take the place of all present ones.
+func readLimits(c *call) (auth.Limits, error) {
+	spec, err := read[limits](c)
+	if err == nil && spec.Value == nil {
+		err = missing("value")
+	}
+	return spec.Value, err
+}
+
+func (h vhostHandlers) putLimits(c *call) error {
+	all, err := readLimits(c)
+	if err != nil {
+		return err
+	}
+	return c.done(h.router.ReplaceVhostLimits(c.ctx, c.vhost(), all))
+}
+
+func (h userHandlers) putLimits(c *call) error {
+	all, err := readLimits(c)
+	if err != nil {
+		return err
+	}
+	return c.done(h.auth.ReplaceUserLimits(c.ctx, c.params["user"], all))
+}
+
 func (h vhostHandlers) deleteLimit(c *call) error {
 	return c.done(h.router.ClearVhostLimits(c.ctx, c.vhost(), c.name()))
 }

@@ -9,6 +9,7 @@ import (
 
 // policyHandlers serve either policies or operator policies.
 type policyHandlers struct {
+	stats    clusterStats
 	router   *router.Router
 	operator bool
 }
@@ -46,18 +47,26 @@ func (h policyHandlers) get(c *call) error {
 	return send(c, newPolicy(p))
 }
 
-func (h policyHandlers) put(c *call) error {
+func (h policyHandlers) read(c *call) (router.Policy, error) {
 	spec, err := read[policy](c)
 	if err != nil {
-		return err
+		return router.Policy{}, err
 	}
 	if spec.Pattern == nil { // an empty one would match everything
-		return missing("pattern")
+		return router.Policy{}, missing("pattern")
 	}
-	return storePolicy(c, h.router, router.Policy{
+	return router.Policy{
 		Vhost: c.vhost(), Name: c.name(), Operator: h.operator,
 		Pattern: *spec.Pattern, ApplyTo: spec.ApplyTo, Priority: int64(spec.Priority), Definition: spec.Definition,
-	})
+	}, nil
+}
+
+func (h policyHandlers) put(c *call) error {
+	p, err := h.read(c)
+	if err := cmp.Or(refuseDryRunFlag(c), err); err != nil {
+		return err
+	}
+	return storePolicy(c, h.router, p)
 }
 
 func storePolicy(c *call, r *router.Router, p router.Policy) error {
@@ -68,6 +77,9 @@ func storePolicy(c *call, r *router.Router, p router.Policy) error {
 }
 
 func (h policyHandlers) delete(c *call) error {
+	if err := refuseDryRunFlag(c); err != nil {
+		return err
+	}
 	return c.done(h.router.DeletePolicy(c.ctx, c.vhost(), c.name(), h.operator))
 }
 

@@ -184,6 +184,15 @@ var expectations = map[string]struct {
 	"PUT operator-policies/{vhost}/{name}":    {who: admins, status: 204, body: policy},
 	"DELETE operator-policies/{vhost}/{name}": {who: admins, status: 204},
 
+	"POST policies/{vhost}/{name}/dry-run":          {who: policymakers, status: 200, body: policy},
+	"POST operator-policies/{vhost}/{name}/dry-run": {who: admins, status: 200, body: policy},
+	"PUT vhost-limits/{vhost}":                      {who: admins, status: 204, body: `{"value":{"max-queues":9}}`},
+	"PUT user-limits/{user}":                        {who: admins, status: 204, body: `{"value":{"max-channels":9}}`},
+
+	"GET queues/{vhost}/{name}/auto-deletes":                           {who: members},
+	"GET exchanges/{vhost}/{name}/auto-deletes":                        {who: members},
+	"GET bindings/{vhost}/e/{source}/{kind}/{name}/{key}/auto-deletes": {who: members},
+
 	"GET vhost-limits":                   {who: managers},
 	"GET vhost-limits/{vhost}":           {who: onlookers},
 	"PUT vhost-limits/{vhost}/{name}":    {who: admins, status: 204, name: "max-queues", body: `{"value":9}`},

@@ -151,6 +151,11 @@ func (s *Service) SetUserLimits(ctx context.Context, user string, limits Limits)
 	return s.commit(ctx, Command{UserLimits: &LimitsChange{Name: user, Set: limits}})
 }
 
+// ReplaceUserLimits sets the given limits and removes the others, in one command.
+func (s *Service) ReplaceUserLimits(ctx context.Context, user string, limits Limits) error {
+	return s.commit(ctx, Command{UserLimits: &LimitsChange{Name: user, Set: limits, ClearAll: true}})
+}
+
 // ClearUserLimits removes the named limits, or all if none is named.
 func (s *Service) ClearUserLimits(ctx context.Context, user string, names ...string) error {
 	return s.commit(ctx, Command{UserLimits: &LimitsChange{Name: user, Clear: names, ClearAll: len(names) == 0}})

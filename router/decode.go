@@ -61,6 +61,8 @@ func checkLevel(level cluster.FeatureLevel) error {
 
 func (c *command) checkKnown() error {
 	switch {
+	case c.Precondition > MustBeNew:
+		return fmt.Errorf("unknown precondition %d", c.Precondition)
 	case c.DeclareQueue != nil:
 		return c.DeclareQueue.checkKnown()
 	case c.DeclareExchange != nil:

@@ -72,7 +72,12 @@ func (o Object) String() string {
 type Change struct {
 	Action string `json:"action"` // create or update
 	Object
+	// Effect says what an update erases, replaces and adds. It holds no password.
+	Effect string `json:"effect,omitempty"`
 }
+
+// WithEffect names the object, and what an update does to it.
+func (c Change) WithEffect() string { return c.String() + either(c.Effect == "", "", ": "+c.Effect) }
 
 // A Note is a remark on an object.
 type Note struct {

@@ -96,6 +96,8 @@ type command struct {
 	Messages *uint64 `cbor:"51,keyasint,omitempty"`
 	// WhileStandby is the condition on which a standby's link gives the command.
 	WhileStandby *standbyReference `cbor:"52,keyasint,omitempty"`
+	// Precondition is what the caller expects of the object that the command puts, or 0.
+	Precondition Precondition `cbor:"53,keyasint,omitempty"`
 }
 
 type rearrange struct {

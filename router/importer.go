@@ -20,9 +20,16 @@ type importer struct {
 }
 
 // step runs what one object needs. A step that fails changes nothing, so the next can run.
-func (im *importer) step(object func() Object, run func() error) {
+func (im *importer) step(object func() Object, run func() error) { im.overwrite(object, nil, run) }
+
+// overwrite is step for an object whose attributes the file replaces.
+func (im *importer) overwrite(object func() Object, read attributesOf, run func() error) {
 	if im.abort != nil {
 		return
+	}
+	var before *View
+	if read != nil && im.isDryRun() {
+		before = new(im.View)
 	}
 	im.modified, im.created, im.differed = false, false, false
 	err := run()
@@ -35,10 +42,14 @@ func (im *importer) step(object func() Object, run func() error) {
 	case err != nil:
 		im.abort = err
 	case !im.isDryRun() || im.differed:
-	case im.created:
-		im.plan.Changes = append(im.plan.Changes, Change{"create", object()})
+	case im.created && im.modified:
+		im.plan.Changes = append(im.plan.Changes, Change{Action: "create", Object: object()})
 	case im.modified:
-		im.plan.Changes = append(im.plan.Changes, Change{"update", object()})
+		change := Change{Action: "update", Object: object()}
+		if before != nil {
+			change.Effect = describeOverwrite(read.in(before), read.in(&im.View))
+		}
+		im.plan.Changes = append(im.plan.Changes, change)
 	default:
 		im.plan.Unchanged++
 	}
@@ -54,7 +65,7 @@ func (tx *txn) importDefinitions(c *importDefinitions) error {
 	im.importPolicies(c.Policies, c.byHand)
 	im.importTopology(c)
 	for i := range c.Links {
-		im.step((*Parameter)(&c.Links[i]).Object, func() error { return im.importLink(&c.Links[i]) })
+		im.overwrite((*Parameter)(&c.Links[i]).Object, linkAttributes(&c.Links[i]), func() error { return im.importLink(&c.Links[i]) })
 	}
 	tx.modified = tx.imported > 0
 	if im.abort != nil || len(tx.plan.Conflicts) == 0 {
@@ -66,7 +77,7 @@ func (tx *txn) importDefinitions(c *importDefinitions) error {
 
 func (im *importer) importAccess(c *importDefinitions) {
 	for _, u := range c.Users {
-		im.step(object("user", "", u.Name), func() error {
+		im.overwrite(object("user", "", u.Name), userAttributes(u.Name), func() error {
 			if !im.access.DemotesLastAdministrator(&u) {
 				return im.applyAuth(&auth.Command{PutUser: &u})
 			}
@@ -76,26 +87,25 @@ func (im *importer) importAccess(c *importDefinitions) {
 		})
 	}
 	for _, v := range c.Vhosts {
-		im.step(object("vhost", "", v.Name), func() error { return im.putVhost(&v) })
+		im.overwrite(object("vhost", "", v.Name), vhostAttributes(v.Name), func() error { return im.putVhost(&v) })
 	}
 	for _, l := range c.VhostLimits {
-		im.step(object("vhost limits", l.Name, "limits"), func() error {
-			old := im.Vhost(l.Name)
-			err := im.changeVhostLimits(&l)
-			im.created = im.modified && old.Limits == nil
-			return err
-		})
+		im.overwrite(object("vhost limits", l.Name, "limits"), vhostLimitAttributes(l.Name), func() error { return im.changeVhostLimits(&l) })
 	}
 	for _, p := range c.Permissions {
-		im.step(object("permission", p.Vhost, p.User), func() error { return im.applyAuth(&auth.Command{PutPermission: &p}) })
+		im.overwrite(object("permission", p.Vhost, p.User), permissionAttributes(p.User, p.Vhost), func() error {
+			return im.applyAuth(&auth.Command{PutPermission: &p})
+		})
 	}
 	for _, p := range c.TopicPermissions {
-		im.step(object("topic permission", p.Vhost, p.User+" on "+p.Exchange), func() error {
+		im.overwrite(object("topic permission", p.Vhost, p.User+" on "+p.Exchange), topicPermissionAttributes(p.User, p.Vhost, p.Exchange), func() error {
 			return im.applyAuth(&auth.Command{PutTopicPermission: &p})
 		})
 	}
 	for i, p := range c.Parameters {
-		im.step(object("global parameter", "", p.Name), func() error { return im.putParameter(&c.Parameters[i]) })
+		im.overwrite(object("global parameter", "", p.Name), globalParameterAttributes(p.Name), func() error {
+			return im.putParameter(&c.Parameters[i])
+		})
 	}
 }
 
@@ -106,7 +116,9 @@ func (im *importer) importPolicies(policies []policyRecord, byHand bool) {
 		if _, seen := before[p.Vhost]; !seen {
 			before[p.Vhost] = im.vhost(p.Vhost).policies
 		}
-		im.step(object(policyKind(p.Operator), p.Vhost, p.Name), func() error { return im.storePolicy(*p.policy(), byHand) })
+		im.overwrite(object(policyKind(p.Operator), p.Vhost, p.Name), policyAttributes(p.Vhost, p.Name, p.Operator), func() error {
+			return im.storePolicy(*p.policy(), byHand)
+		})
 	}
 	for _, vhost := range slices.Sorted(maps.Keys(before)) {
 		if err := im.enforcePolicies(vhost, before[vhost]); err != nil {

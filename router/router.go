@@ -199,7 +199,7 @@ func (r *Router) put(ctx context.Context, c command) (created bool, err error) {
 // complete the command, and commits it. It starts over only when another command has got
 // in first, so some command always succeeds. It returns the last dry run, if any.
 func (r *Router) perform(ctx context.Context, c command, prepare func(dry *txn)) (*txn, result, error) {
-	c.WhileStandby = standbyOf(ctx)
+	c.WhileStandby, c.Precondition = standbyOf(ctx), preconditionOf(ctx)
 	for {
 		dry, err := r.dryRun(ctx, c)
 		if err != nil || !dry.modified {

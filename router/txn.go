@@ -43,6 +43,13 @@ func (tx *txn) run(c *command) error {
 	if err := tx.checkStandby(c.WhileStandby); err != nil {
 		return err
 	}
+	if err := tx.runOperation(c); err != nil {
+		return err
+	}
+	return c.Precondition.check(tx.created)
+}
+
+func (tx *txn) runOperation(c *command) error {
 	switch {
 	case c.DeclareQueue != nil:
 		return tx.declareQueue(c.DeclareQueue, true)

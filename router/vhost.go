@@ -121,6 +121,11 @@ func (r *Router) SetVhostLimits(ctx context.Context, vhost string, limits auth.L
 	return r.change(ctx, command{VhostLimits: &auth.LimitsChange{Name: vhost, Set: limits}})
 }
 
+// ReplaceVhostLimits sets the given limits and removes the others, in one command.
+func (r *Router) ReplaceVhostLimits(ctx context.Context, vhost string, limits auth.Limits) error {
+	return r.change(ctx, command{VhostLimits: &auth.LimitsChange{Name: vhost, Set: limits, ClearAll: true}})
+}
+
 // ClearVhostLimits removes the named limits, or all if none is named.
 func (r *Router) ClearVhostLimits(ctx context.Context, vhost string, names ...string) error {
 	return r.change(ctx, command{VhostLimits: &auth.LimitsChange{Name: vhost, Clear: names, ClearAll: len(names) == 0}})
@@ -201,6 +206,7 @@ func (tx *txn) changeVhostLimits(c *auth.LimitsChange) error {
 		}
 	}
 	next := *tx.Vhost(c.Name)
+	tx.created = next.Limits == nil
 	if limits := c.ApplyTo(next.Limits); !maps.Equal(limits, next.Limits) {
 		next.Limits = limits
 		tx.edit(c.Name).Vhost = &next

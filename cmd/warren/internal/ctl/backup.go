@@ -176,7 +176,7 @@ func (o *options) spoolDir() string {
 func printRestore(c *call, report backup.Report, o backup.Options) {
 	for _, change := range report.Changes {
 		if o.DryRun {
-			c.say("Would %s %s", change.Action, change)
+			c.say("Would %s %s", change.Action, change.WithEffect())
 		} else if o.Vhost != "" {
 			c.say("Created %s", change)
 		}

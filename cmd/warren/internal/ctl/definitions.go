@@ -117,7 +117,7 @@ func printPlan(c *call, plan *router.Plan, dryRun bool) error {
 			created++
 		}
 		if dryRun {
-			terminal.Line(c.out, "Would "+change.Action+" "+change.String())
+			terminal.Line(c.out, "Would "+change.Action+" "+change.WithEffect())
 		}
 	}
 	for _, note := range plan.Ignored {

@@ -36,25 +36,32 @@ func (k policyKind) commands() []command {
 			flags: func(flags *pflag.FlagSet) {
 				flags.String("apply-to", k.applyTo, "`kind` that it covers: all, queues, quorum_queues, classic_queues, streams or exchanges")
 				flags.Int("priority", 0, "of all that match, the one with the highest `number` applies")
+				policyDryRunFlag(flags)
 			},
 			run: func(c *call) error {
 				keys, err := jsonArgument[object](c, 2, definition)
 				if err != nil {
 					return err
 				}
+				policy := object{
+					"pattern": management.JSON(c.args[1]), "definition": management.JSON(keys),
+					"apply-to": management.JSON(c.text("apply-to")), "priority": json.RawMessage(c.text("priority")),
+				}
+				if c.on("dry-run") {
+					return c.explainMissingVhost(k.dryRun(c, policy))
+				}
 				c.say(`Setting %s "%s" for pattern "%s" to "%s" with priority "%s" for vhost "%s" ...`,
 					k.one+k.suffix, c.args[0], c.args[1], c.args[2], c.text("priority"), c.vhost)
-				return c.explainMissingVhost(management.Put(c.ctx, c.api, path(k.route, c.vhost, c.args[0]), struct {
-					Pattern    string      `json:"pattern"`
-					Definition object      `json:"definition"`
-					ApplyTo    string      `json:"apply-to"`
-					Priority   json.Number `json:"priority"`
-				}{c.args[1], keys, c.text("apply-to"), json.Number(c.text("priority"))}))
+				return c.explainMissingVhost(c.put(path(k.route, c.vhost, c.args[0]), policy))
 			},
 		},
 		{
 			use: "clear_" + k.verb + " POLICY", short: "Remove a vhost's " + k.one, examples: []string{"-p /orders bounded"},
+			flags: policyDryRunFlag,
 			run: func(c *call) error {
+				if c.on("dry-run") {
+					return c.explainMissingVhostAs(exitUnavailable, k.dryRun(c, object{"delete": management.JSON(true)}))
+				}
 				c.say(`Clearing %s "%s" on vhost "%s" ...`, k.one, c.args[0], c.vhost)
 				err := c.explainMissingVhostAs(exitUnavailable, c.delete(path(k.route, c.vhost, c.args[0])))
 				return ifMissing(err, exitUnavailable, `The %s "%s" does not exist`, k.one, c.args[0])

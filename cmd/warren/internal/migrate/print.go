@@ -21,7 +21,11 @@ func (p *Plan) Print(out io.Writer) (err error) {
 		err = p.printDefinitions(out)
 		for _, change := range p.dryRunPlan.Changes {
 			if change.Action != "create" {
-				notes = append(notes, change.String()+" is overwritten with the source's")
+				note := change.String() + " is overwritten with the source's"
+				if change.Effect != "" {
+					note += ", which " + change.Effect
+				}
+				notes = append(notes, note)
 			}
 		}
 		title := "Ignored, as Warren has no use for them:"
