@@ -34,7 +34,6 @@ test("create a vhost, a user, a permission and a policy, and delete them", async
   await fill(dialog, "Pattern", "^logs");
   await dialog.getByLabel("Add a known setting").selectOption("max-length");
   await fill(dialog, "Value of max-length", "1,000");
-  await press(dialog, "Save policy");
   await sees(dialog, "“max-length” must be a number");
   await fill(dialog, "Value of max-length", "1000");
   await confirm("Save policy");

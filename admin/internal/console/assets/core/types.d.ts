@@ -567,6 +567,24 @@ export interface Defined {
   name: string;
   action?: string;
   reason?: string;
+  effect?: string;
+}
+
+export interface PolicyTarget {
+  name: string;
+  policy_after: string | null;
+  messages?: number;
+  warnings?: string[];
+}
+
+export interface PolicyForecast {
+  summary: string;
+  queue_count: number;
+  exchange_count: number;
+  queues_with_warnings: number;
+  messages_dropped: number;
+  queues: PolicyTarget[];
+  exchanges: PolicyTarget[];
 }
 
 export interface Plan {

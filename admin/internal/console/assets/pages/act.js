@@ -7,7 +7,7 @@ import { count, plural, quote } from "../core/format.js";
 import { usePoll } from "../core/poll.js";
 import { lacks, lacksEverywhere } from "../core/rights.js";
 import { button, field, textOf } from "../ui/controls.js";
-import { ask } from "../ui/dialog.js";
+import { ask, live } from "../ui/dialog.js";
 import { notice } from "../ui/parts.js";
 import { NameInput } from "../ui/pickers.js";
 import { linkTo } from "../ui/text.js";
@@ -87,11 +87,14 @@ export function actionButtons(selection) {
 function askToAct(verb, { queue, state, total, chosen, clear }) {
   const { label, doing, effect } = verbs[verb];
   const what = chosen.length ? plural(chosen.length, "message") : `all ${state} messages`;
+  const counted = `${at`queues/${queue.vhost}/${queue.name}/messages`}?state=${state}&limit=1`;
+  const inState = (/** @type {{ counts: Record<string, number> } | undefined} */ now) =>
+    now ? plural(now.counts[state], "message") : "An unknown number of messages";
   const target = h(NameInput, { name: "target", list: "queues", vhost: queue.vhost, required: true });
   ask({
     title: `${label} ${what} of ${quote(queue.name)}?`,
     body: [
-      html`<p>${!chosen.length && html`<strong>${plural(total, "message")}</strong> at the last refresh. `}${effect}</p>`,
+      html`<p>${!chosen.length && html`<strong>${live(counted, inState, { counts: { [state]: total } })}</strong> now, and any that come meanwhile. `}${effect}</p>`,
       verb === "move" && field("To queue", target),
     ],
     confirm: label,

@@ -11,6 +11,7 @@ import { empty, icon, muted, pageHead } from "../ui/parts.js";
 import { NameInput, preferredVhost, useVhostFilter, vhostField } from "../ui/pickers.js";
 import { useList } from "../ui/table.js";
 import { chips, code, linkTo } from "../ui/text.js";
+import { autoDeletes } from "./forecasts.js";
 
 /**
  * @param {"queue" | "exchange"} kind
@@ -37,13 +38,14 @@ const identify = (b) => [between(b), b.properties_key];
 /** @param {Binding} b */
 function unbindButton(b) {
   if (!b.source) return muted("Built in");
+  const path = between(b) + at`/${b.properties_key}`;
   const unbind = () =>
     ask({
       title: `Unbind ${quote(b.destination)} from ${quote(b.source)}?`,
-      body: html`<p>This removes the binding ${condition(b)}. Messages that match no other binding will be unroutable. Those already queued stay.</p>`,
+      body: html`<p>This removes the binding ${condition(b)}. Messages that match no other binding will be unroutable. Those already queued stay.${autoDeletes(path)}</p>`,
       confirm: "Unbind",
       danger: true,
-      submit: () => request("DELETE", between(b) + at`/${b.properties_key}`).then(() => "Removed the binding."),
+      submit: () => request("DELETE", path).then(() => "Removed the binding."),
     });
   const forbidden =
     lacks("write", { vhost: b.vhost, name: b.destination }) ?? lacks("read", { vhost: b.vhost, name: b.source });

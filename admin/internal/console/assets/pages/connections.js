@@ -8,7 +8,7 @@ import { go, href } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { lacksTag, me } from "../core/rights.js";
 import { button, field, input, textOf } from "../ui/controls.js";
-import { ask } from "../ui/dialog.js";
+import { ask, live } from "../ui/dialog.js";
 import { emptyOnNodes, stateBadge } from "../ui/doubt.js";
 import { card, columns, facts, figures, loaded, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
@@ -72,17 +72,19 @@ export function Connections() {
 
 /** @param {Connection} connection */
 function askToClose(connection) {
+  const path = at`connections/${connection.name}`;
+  const channels = live(path, (now) => (now ? plural(now.channels, "channel") : "channels"), connection);
   ask({
     title: `Close connection ${quote(label(connection))}?`,
     body: [
-      html`<p>This closes its ${plural(connection.channels, "channel")} and destroys its exclusive queues. Messages that it has not acked are requeued. The client may well connect again.</p>`,
+      html`<p>This closes its ${channels} and destroys its exclusive queues. Messages that it has not acked are requeued. The client may well connect again.</p>`,
       field("Reason, which the client is told", input({ name: "reason", value: "Closed from the console" })),
     ],
     confirm: "Close connection",
     danger: true,
     async submit(form) {
       const reason = String.fromCharCode(...new TextEncoder().encode(textOf(form, "reason"))); // a header holds bytes
-      await request("DELETE", at`connections/${connection.name}`, { headers: { "X-Reason": reason } });
+      await request("DELETE", path, { headers: { "X-Reason": reason } });
       go(href("connections"));
       return "Closed the connection.";
     },

@@ -137,7 +137,12 @@ function importNotice({ file, plan, imported }, confirm) {
     );
   if (!changes.length) return notice(tone, `${quote(file.name)} would change nothing.`, summary);
   const importing = button({ label: `Import ${plural(changes.length, "change")}`, kind: "primary", onClick: confirm });
-  return notice("info", `A dry run of ${quote(file.name)}: nothing has changed yet.`, summary, importing);
+  return notice(
+    overwritten ? "warn" : "info",
+    `A dry run of ${quote(file.name)}: nothing has changed yet.`,
+    summary,
+    importing,
+  );
 }
 
 /**
@@ -176,6 +181,7 @@ function details({ changes, conflicts, differences, paused, ignored }, page, tur
             muted(`${row.kind} `),
             name(row.name),
             row.reason && html`<div class="muted">${sentence(row.reason)}</div>`,
+            row.effect && html`<div>${sentence(row.effect)}</div>`,
           ],
         },
         { label: "Vhost", minor: "folded", cell: (row) => row.vhost && name(row.vhost) },

@@ -10,13 +10,14 @@ import { lacks, lacksEverywhere, vhostsWith } from "../core/rights.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { rateChart, withHistory } from "../ui/chart.js";
 import { button, checkbox, field, fieldRow, input, linkButton, select, textOf } from "../ui/controls.js";
-import { ask, askToDelete } from "../ui/dialog.js";
+import { ask, askToDelete, live } from "../ui/dialog.js";
 import { badge, card, columns, empty, facts, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter, vhostField } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { chips, code, linkTo, name as nameOf, rateCell } from "../ui/text.js";
 import { BindingsFrom, BindingsTo } from "./bindings.js";
+import { autoDeletes } from "./forecasts.js";
 import { askToPublish } from "./publish.js";
 import { unroutableCard } from "./unroutable.js";
 
@@ -155,12 +156,13 @@ export function ExchangePage({ vhost, name: segment }) {
   ]);
 }
 
-/** @param {{ path: string }} props */
-function Losses({ path }) {
-  /** @type {Polled<Page<Binding>>} */
-  const { data } = usePoll(`${path}/bindings/source?page=1&page_size=1`, { every: 0 });
-  const bindings = data ? plural(data.total_count, "binding") : "bindings";
-  return html`This destroys the exchange, <strong>its ${bindings}</strong> and those that lead to it. Queues keep their messages. A client that still publishes to it loses its channel.`;
+/** @param {string} path */
+function losses(path) {
+  const bindings = live(
+    `${path}/bindings/source?page=1&page_size=1`,
+    (/** @type {Page<Binding> | undefined} */ page) => (page ? plural(page.total_count, "binding") : "bindings"),
+  );
+  return html`This destroys the exchange, <strong>its ${bindings}</strong> and those that lead to it. Queues keep their messages. A client that still publishes to it loses its channel.${autoDeletes(path)}`;
 }
 
 /**
@@ -170,8 +172,7 @@ function Losses({ path }) {
 function actions(x, path) {
   const { vhost, name } = x;
   const view = { vhost, exchange: exchangeSegment(name) };
-  const remove = () =>
-    askToDelete({ kind: "exchange", name, path, loses: h(Losses, { path }), then: href("exchanges") });
+  const remove = () => askToDelete({ kind: "exchange", name, path, loses: losses(path), then: href("exchanges") });
   return [
     linkButton(withQuery(href("map"), view), "Map", "waypoints"),
     linkButton(withQuery(href("explain"), view), "Explain a route", "route"),

@@ -14,7 +14,7 @@ import { condition, endpoint } from "./bindings.js";
 
 export function Explain() {
   const vhosts = useVhosts();
-  const [vhost, exchange, key] = [param("vhost") || preferredVhost(vhosts), param("exchange"), param("key")];
+  const [vhost, exchange, key] = [preferredVhost(vhosts), param("exchange"), param("key")];
   const headers = /** @type {Table} */ ((isJSON(param("headers")) && parse(param("headers"))) || {});
   /** @type {Polled<Explanation>} */
   const polled = usePoll(Boolean(exchange) && at`exchanges/${vhost}/${exchange}/explain`, {

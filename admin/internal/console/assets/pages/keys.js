@@ -7,7 +7,7 @@ import { count, plural, quote } from "../core/format.js";
 import { usePoll } from "../core/poll.js";
 import { lacks } from "../core/rights.js";
 import { button } from "../ui/controls.js";
-import { ask } from "../ui/dialog.js";
+import { ask, live } from "../ui/dialog.js";
 import { card, empty, loaded, muted } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { code, moment, twoLines } from "../ui/text.js";
@@ -15,6 +15,9 @@ import { actionPath } from "./act.js";
 import { stateCell, traceLink } from "./message.js";
 
 const limit = 50;
+
+/** @param {Queue} queue */
+const keysPath = ({ vhost, name }) => withQuery(at`queues/${vhost}/${name}/keys`, { limit });
 
 /**
  * Where a queue finds its messages' keys, if it orders by any.
@@ -28,7 +31,7 @@ export function orderedBy(queue) {
 /** @param {{ queue: Queue }} props */
 export function HeldKeys({ queue }) {
   /** @type {Polled<{ total: number, keys: HeldKey[] }>} */
-  const polled = usePoll(withQuery(at`queues/${queue.vhost}/${queue.name}/keys`, { limit }));
+  const polled = usePoll(keysPath(queue));
   const source = orderedBy(queue);
   const total = polled.data?.total ?? 0;
   const rule = source
@@ -102,13 +105,19 @@ const ways = {
  * @param {Queue} queue
  * @param {HeldKey} held
  */
-function freeButton(verb, queue, { key, id, state, messages_behind }) {
+function freeButton(verb, queue, held) {
+  const { key, id, state } = held;
   const { label, doing, effect } = ways[verb];
   const what = `the first message of key ${quote(key)}`;
+  /** @param {{ keys: HeldKey[] } | undefined} answer */
+  function behind(answer) {
+    const now = answer?.keys.find((k) => k.key === key && k.id === id);
+    return now ? plural(now.messages_behind, "message") : "an unknown number of messages";
+  }
   const onClick = () =>
     ask({
       title: `${label} ${what}?`,
-      body: html`<p>It is ${state}, with <strong>${plural(messages_behind, "message")}</strong> behind it. ${effect}</p>`,
+      body: html`<p>It is ${state}, with <strong>${live(keysPath(queue), behind, { keys: [held] })}</strong> behind it. ${effect}</p>`,
       confirm: label,
       danger: verb === "discard",
       async submit() {

@@ -30,10 +30,8 @@ export function limitsCard(kind, owner, limits) {
       ),
       confirm: "Save limits",
       async submit(form) {
-        for (const { name, value: old } of all) {
-          const [path, value] = [at`${kind}-limits/${owner}/${name}`, textOf(form, name)];
-          if (value !== old) await (value ? request("PUT", path, { body: { value } }) : request("DELETE", path));
-        }
+        const set = all.flatMap(({ name }) => (textOf(form, name) ? [[name, Number(form.get(name))]] : []));
+        await request("PUT", at`${kind}-limits/${owner}`, { body: { value: Object.fromEntries(set) } });
         return "Saved the limits.";
       },
     });

@@ -1,12 +1,12 @@
 // The dialogs that add and edit what defines links: shovels, and federation's upstreams.
 /** @import { LinkParameter, Table, Value, View } from "../core/types" */
 import { h, html } from "../third_party/preact.min.js";
-import { asFailure, at, get, request } from "../core/api.js";
+import { asFailure, at, get } from "../core/api.js";
 import { quote } from "../core/format.js";
 import { toText } from "../core/json.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { field, fieldRow, input, textOf } from "../ui/controls.js";
-import { ask, refuseIfTaken } from "../ui/dialog.js";
+import { ask, save } from "../ui/dialog.js";
 import { useVhosts, vhostField } from "../ui/pickers.js";
 import { toast } from "../ui/toast.js";
 
@@ -107,8 +107,8 @@ export function askForLink(form, parameter) {
     async submit(data) {
       const { vhost, name } = parameter ?? { vhost: textOf(data, "vhost"), name: textOf(data, "name") };
       const path = parameterPath(component, { vhost, name });
-      if (!parameter) await refuseIfTaken(noun, name, path);
-      await request("PUT", path, { body: { value: readValue(form, data, vhost, parameter?.value ?? {}) } });
+      const value = readValue(form, data, vhost, parameter?.value ?? {});
+      await save({ what: `${noun} ${quote(name)}`, path, isNew: !parameter }, { value });
       return `Saved ${noun} ${quote(name)}.`;
     },
   });

@@ -25,7 +25,7 @@ const leastFit = 0.7;
 
 export function MapPage() {
   const vhosts = useVhosts();
-  const [vhost, queue, exchange] = [param("vhost") || preferredVhost(vhosts), param("queue"), param("exchange")];
+  const [vhost, queue, exchange] = [preferredVhost(vhosts), param("queue"), param("exchange")];
   const focus = queue ? `q:${queue}` : exchange && `e:${exchange === "amq.default" ? "" : exchange}`;
   /** @type {Polled<Topology>} */
   const polled = usePoll(Boolean(vhost) && withQuery(at`map/${vhost}`, { queue, exchange, limit: maxNodes }));

@@ -5,7 +5,7 @@ import { at, exchangeSegment, request } from "../core/api.js";
 import { capitalize, quote } from "../core/format.js";
 import { href } from "../core/location.js";
 import { button, field, fieldRow, input, textOf } from "../ui/controls.js";
-import { ask, refuseIfTaken } from "../ui/dialog.js";
+import { ask, save } from "../ui/dialog.js";
 import { empty, muted, pageHead } from "../ui/parts.js";
 import { NameInput, useVhosts, vhostField } from "../ui/pickers.js";
 import { useList } from "../ui/table.js";
@@ -80,14 +80,11 @@ function askToGrant(kind, given) {
     async submit(form) {
       const { user = textOf(form, "user"), vhost = textOf(form, "vhost") } = given;
       const exchange = kind.topic ? (given.exchange ?? textOf(form, "exchange")) : undefined;
-      // The form for a new one starts with every right, and has not shown what it would replace.
-      if (given.read === undefined) {
-        const what = `${kind.noun} ${exchange === undefined ? "" : `on ${quote(exchange)} `}in ${quote(vhost)} of`;
-        await refuseIfTaken(what, user, pathOf(kind, { user, vhost, exchange }));
-      }
-      await request("PUT", at`${kind.list}/${vhost}/${user}`, {
-        body: { exchange: given.exchange, ...Object.fromEntries(form) },
-      });
+      const what = `${kind.noun} ${exchange === undefined ? "" : `on ${quote(exchange)} `}in ${quote(vhost)} of ${quote(user)}`;
+      await save(
+        { what, path: at`${kind.list}/${vhost}/${user}`, isNew: given.read === undefined },
+        { exchange, ...Object.fromEntries(form) },
+      );
       return `Saved the ${kind.noun}.`;
     },
   });

@@ -8,12 +8,13 @@ import { lacksTag } from "../core/rights.js";
 import { settingTimes } from "../core/times.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { button, field, fieldRow, input, segments, select, textOf } from "../ui/controls.js";
-import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
-import { empty, pageHead } from "../ui/parts.js";
+import { ask, save } from "../ui/dialog.js";
+import { empty, notice, pageHead } from "../ui/parts.js";
 import { useVhostFilter, useVhosts, vhostField } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { chips, code, name as nameOf } from "../ui/text.js";
+import { forecastPolicy } from "./forecasts.js";
 
 const queueTargets = ["queues", "classic_queues", "quorum_queues", "streams"];
 
@@ -58,24 +59,54 @@ function PolicyForm({ operator, policy }) {
  */
 function askForPolicy(operator, policy) {
   const { kind, list } = kindOf(operator);
+  /** @param {FormData} form */
+  function read(form) {
+    const { vhost, name } = policy ?? { vhost: textOf(form, "vhost"), name: textOf(form, "name") };
+    const body = {
+      pattern: textOf(form, "pattern"),
+      "apply-to": textOf(form, "apply-to"),
+      priority: Number(form.get("priority")),
+      definition: readTable(form, "definition"),
+    };
+    return { name, path: at`${list}/${vhost}/${name}`, body };
+  }
   ask({
     title: policy ? `Edit ${kind} ${quote(policy.name)}` : `New ${kind}`,
     body: h(PolicyForm, { operator, policy }),
+    dryRun: {
+      label: "Check",
+      live: true,
+      async run(form) {
+        const { name, path, body } = read(form);
+        if (!Object.keys(body.definition).length)
+          return { view: notice("plain", "Add a setting to see what it would do.") };
+        return forecastPolicy({ kind, name, path }, body, "Save");
+      },
+    },
     confirm: `Save ${kind}`,
     async submit(form) {
-      const { vhost, name } = policy ?? { vhost: textOf(form, "vhost"), name: textOf(form, "name") };
-      const path = at`${list}/${vhost}/${name}`;
-      if (!policy) await refuseIfTaken(kind, name, path);
-      await request("PUT", path, {
-        body: {
-          pattern: textOf(form, "pattern"),
-          "apply-to": textOf(form, "apply-to"),
-          priority: Number(form.get("priority")),
-          definition: readTable(form, "definition"),
-        },
-      });
-      return `Saved ${kind} ${quote(name)}.`;
+      const { name, path, body } = read(form);
+      const what = `${kind} ${quote(name)}`;
+      await save({ what, path, isNew: !policy }, body);
+      return `Saved ${what}.`;
     },
+  });
+}
+
+/**
+ * @param {boolean} operator
+ * @param {Policy} policy
+ */
+function askToDeletePolicy(operator, { vhost, name }) {
+  const { kind, list } = kindOf(operator);
+  const path = at`${list}/${vhost}/${name}`;
+  ask({
+    title: `Delete ${kind} ${quote(name)}?`,
+    body: html`<p>What it matches loses its settings at once, and the next ${kind} that matches takes over.</p>`,
+    dryRun: { label: "Check", live: true, run: () => forecastPolicy({ kind, name, path }, { delete: true }, "Delete") },
+    confirm: `Delete ${kind}`,
+    danger: true,
+    submit: () => request("DELETE", path).then(() => `Deleted ${kind} ${quote(name)}.`),
   });
 }
 
@@ -83,7 +114,6 @@ export function Policies() {
   const { vhost, column, filter } = useVhostFilter();
   const operator = param("kind") === "operator";
   const { kind, list: path, forbidden } = kindOf(operator);
-  const loses = "What it matches loses its settings at once, and the next policy that matches takes over.";
   /** @type {(Column<Policy> | false)[]} */
   const columns = [
     { label: "Policy", sort: "name", cell: (p) => nameOf(p.name) },
@@ -107,7 +137,7 @@ export function Policies() {
           icon: "trash",
           kind: "bare",
           forbidden,
-          onClick: () => askToDelete({ kind, name: p.name, path: at`${path}/${p.vhost}/${p.name}`, loses }),
+          onClick: () => askToDeletePolicy(operator, p),
         }),
       ],
     },

@@ -9,7 +9,7 @@ import { lacks } from "../core/rights.js";
 import { settingTimes } from "../core/times.js";
 import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { button, linkButton } from "../ui/controls.js";
-import { ask, askToDelete } from "../ui/dialog.js";
+import { ask, askToDelete, live } from "../ui/dialog.js";
 import { stateBadge, whileKnown } from "../ui/doubt.js";
 import { card, columns, empty, facts, figures, loaded, muted, notice, pageHead, sentence, tabs } from "../ui/parts.js";
 import { table } from "../ui/table.js";
@@ -18,6 +18,7 @@ import { Progress } from "./act.js";
 import { BindingsTo } from "./bindings.js";
 import { Browser, hrefOfCounted } from "./browse.js";
 import { consumerTable } from "./channels.js";
+import { autoDeletes } from "./forecasts.js";
 import { HeldKeys, orderedBy } from "./keys.js";
 import { decisionsQueue, decisionsSummary } from "./prepared.js";
 import { askToPublish } from "./publish.js";
@@ -76,6 +77,49 @@ const held = ({ messages, messages_delayed = 0, messages_dlx = 0, messages_parke
  */
 const its = (n, noun) => html`<strong>${n === undefined ? `an unknown number of ${noun}s` : plural(n, noun)}</strong>`;
 
+/**
+ * A queue whose counts cannot be had now.
+ * @param {Queue} queue
+ * @returns {Queue}
+ */
+const uncounted = (queue) => ({
+  ...queue,
+  ...Object.fromEntries(
+    Object.keys(queue)
+      .filter((key) => /^(messages|consumers)/.test(key))
+      .map((key) => [key, undefined]),
+  ),
+});
+
+/** @param {Queue} queue */
+const purgeLosses = (queue) => html`
+  <p>
+    This destroys ${its(queue.messages_ready, "ready message")}, ${its(queue.messages_delayed, "delayed message")} and
+    ${" "}${its(queue.messages_parked, "parked message")}, with any that arrive meanwhile. They are not dead-lettered. Messages that consumers hold stay.
+    ${Boolean(queue.messages_prepared) && " So do prepared messages."}
+    ${retention(queue) && " The queue retains what is purged, so a rewind can bring it back."}
+  </p>`;
+
+/** @param {Queue} queue */
+const deletionLosses = (queue) => [
+  "This destroys the queue with its bindings and ",
+  its(held(queue), "message"),
+  ", and cancels ",
+  its(queue.consumers, "consumer"),
+  ". ",
+  Boolean(queue.messages_prepared) && [
+    "That includes ",
+    its(queue.messages_prepared, "prepared message"),
+    ", which a later commit will not bring back. ",
+  ],
+  Boolean(retention(queue)) && [
+    "It also destroys ",
+    its(queue.messages_retained, "retained message"),
+    ", which can then be neither traced nor rewound. ",
+  ],
+  "It cannot be undone.",
+];
+
 /** @param {Queue} queue */
 function actions(queue) {
   const { vhost, name } = queue;
@@ -83,35 +127,12 @@ function actions(queue) {
   const purge = () =>
     ask({
       title: `Purge queue ${quote(name)}?`,
-      body: html`
-        <p>
-          This destroys ${its(queue.messages_ready, "ready message")}, ${its(queue.messages_delayed, "delayed message")} and
-          ${" "}${its(queue.messages_parked, "parked message")}, with any that arrive meanwhile. They are not dead-lettered. Messages that consumers hold stay.
-          ${Boolean(queue.messages_prepared) && " So do prepared messages."}
-          ${retention(queue) && " The queue retains what is purged, so a rewind can bring it back."}
-        </p>`,
+      body: live(path, (now) => purgeLosses(now ?? uncounted(queue)), queue),
       confirm: "Purge messages",
       danger: true,
       submit: () => request("DELETE", `${path}/contents`).then(() => `Purged queue ${quote(name)}.`),
     });
-  const loses = [
-    "This destroys the queue with its bindings and ",
-    its(held(queue), "message"),
-    ", and cancels ",
-    its(queue.consumers, "consumer"),
-    ". ",
-    Boolean(queue.messages_prepared) && [
-      "That includes ",
-      its(queue.messages_prepared, "prepared message"),
-      ", which a later commit will not bring back. ",
-    ],
-    Boolean(retention(queue)) && [
-      "It also destroys ",
-      its(queue.messages_retained, "retained message"),
-      ", which can then be neither traced nor rewound. ",
-    ],
-    "It cannot be undone.",
-  ];
+  const loses = [live(path, (now) => deletionLosses(now ?? uncounted(queue)), queue), autoDeletes(path)];
   return [
     linkButton(withQuery(href("map"), { vhost, queue: name }), "Map", "waypoints"),
     button({

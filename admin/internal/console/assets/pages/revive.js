@@ -84,7 +84,7 @@ function askToRevive(title, path) {
         help: "The queue keeps its arguments and bindings.",
       }),
     ],
-    dryRun: { label: "Check", run: forecast },
+    dryRun: { label: "Check", live: true, run: forecast },
     confirm: "Revive",
     danger: true,
     async submit(form) {

@@ -36,6 +36,7 @@ function askToPromote(vhost) {
     </p>`,
     dryRun: {
       label: "Check again",
+      live: true,
       async run() {
         /** @type {Standby} */
         const { summary, link } = await read(await request("GET", at`standbys/${vhost}`));

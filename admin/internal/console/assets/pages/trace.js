@@ -41,7 +41,7 @@ export function TracePage() {
   const vhosts = useVhosts();
   const by = param("correlation_id") && !param("message_id") ? "correlation_id" : "message_id";
   /** @type {Search} */
-  const search = { vhost: param("vhost") || preferredVhost(vhosts), by, value: param(by) };
+  const search = { vhost: preferredVhost(vhosts), by, value: param(by) };
   const key = hrefOfSearch(search);
 
   /** @param {FormData} form */

@@ -2,13 +2,13 @@
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Column } from "../ui/table.js" */
 import { h, html } from "../third_party/preact.min.js";
-import { at, get, request } from "../core/api.js";
+import { asFailure, at, get } from "../core/api.js";
 import { quote, visibleName } from "../core/format.js";
 import { go, href } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { me } from "../core/rights.js";
 import { button, checkbox, field, input, textOf } from "../ui/controls.js";
-import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
+import { ask, askToDelete, save } from "../ui/dialog.js";
 import { badge, empty, loaded, muted, pageHead } from "../ui/parts.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
@@ -31,6 +31,13 @@ const tags = (user) =>
     ? html`<span class="chips">${user.tags.map((tag) => badge("plain", nameOf(tag)))}</span>`
     : muted("No tags: AMQP only");
 
+/**
+ * A user that has been deleted has no fields. Saving it then fails, and says so.
+ * @param {string} path
+ * @returns {Promise<Partial<User>>}
+ */
+const stored = (path) => get(path).catch((thrown) => (asFailure(thrown).status === 404 ? {} : Promise.reject(thrown)));
+
 /** @param {User} [user] */
 function askForUser(user) {
   /** @type {Record<string, string | undefined>} */
@@ -52,11 +59,11 @@ function askForUser(user) {
     async submit(form) {
       const [name, password] = [user?.name ?? textOf(form, "name"), textOf(form, "password")];
       const path = at`users/${name}`;
-      if (!user) await refuseIfTaken("user", name, path);
       // The API erases a password that is not sent again.
       /** @type {Partial<User>} */
-      const { password_hash, hashing_algorithm } = user && !password ? await get(path) : {};
-      await request("PUT", path, { body: { tags: form.getAll("tags"), password, password_hash, hashing_algorithm } });
+      const { password_hash, hashing_algorithm } = user && !password ? await stored(path) : {};
+      const body = { tags: form.getAll("tags"), password, password_hash, hashing_algorithm };
+      await save({ what: `user ${quote(name)}`, path, isNew: !user }, body);
       go(href("users", name));
       return `Saved user ${quote(name)}.`;
     },

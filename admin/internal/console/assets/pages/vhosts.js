@@ -2,14 +2,14 @@
 /** @import { Polled } from "../core/poll.js" */
 /** @import { Column } from "../ui/table.js" */
 import { h, html } from "../third_party/preact.min.js";
-import { at, request, withQuery } from "../core/api.js";
+import { at, withQuery } from "../core/api.js";
 import { count, plural, quote, visible } from "../core/format.js";
 import { go, href } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is, lacksTag } from "../core/rights.js";
 import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { button, checkbox, field, input, linkButton, select, textOf } from "../ui/controls.js";
-import { ask, askToDelete, refuseIfTaken } from "../ui/dialog.js";
+import { ask, askToDelete, live, save } from "../ui/dialog.js";
 import { badge, card, columns, empty, facts, loaded, pageHead } from "../ui/parts.js";
 import { byName } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
@@ -33,15 +33,12 @@ function askForVhost(vhost) {
     confirm: "Save vhost",
     async submit(form) {
       const name = vhost?.name ?? textOf(form, "name");
-      const path = at`vhosts/${name}`;
-      if (!vhost) await refuseIfTaken("vhost", name, path);
-      await request("PUT", path, {
-        body: {
-          description: textOf(form, "description"),
-          default_queue_type: textOf(form, "type"),
-          protected_from_deletion: form.has("protected"),
-        },
-      });
+      const body = {
+        description: textOf(form, "description"),
+        default_queue_type: textOf(form, "type"),
+        protected_from_deletion: form.has("protected"),
+      };
+      await save({ what: `vhost ${quote(name)}`, path: at`vhosts/${name}`, isNew: !vhost }, body);
       go(href("vhosts", name));
       return `Saved vhost ${quote(name)}.`;
     },
@@ -99,15 +96,19 @@ export function Vhosts() {
   ];
 }
 
-/** @param {{ vhost: Vhost }} props */
-function Losses({ vhost: { name, messages, messages_delayed = 0, queues_unknown } }) {
-  /** @type {Polled<Page<Queue>>} */
-  const { data } = usePoll(`${at`queues/${name}`}?page=1&page_size=1&disable_stats=true`, { every: 0 });
-  const queues = data ? plural(data.total_count, "queue") : "queues";
-  const held =
-    messages === undefined || queues_unknown
-      ? "an unknown number of messages"
-      : plural(messages + messages_delayed, "message");
+/** @param {Vhost | undefined} vhost */
+const messagesOf = (vhost) =>
+  vhost?.messages === undefined || vhost.queues_unknown
+    ? "an unknown number of messages"
+    : plural(vhost.messages + (vhost.messages_delayed ?? 0), "message");
+
+/** @param {Vhost} vhost */
+function losses(vhost) {
+  const queues = live(
+    `${at`queues/${vhost.name}`}?page=1&page_size=1&disable_stats=true`,
+    (/** @type {Page<Queue> | undefined} */ page) => (page ? plural(page.total_count, "queue") : "queues"),
+  );
+  const held = live(at`vhosts/${vhost.name}`, messagesOf, vhost);
   return html`This destroys <strong>its ${queues} with ${held}</strong>, and its exchanges, policies and permissions. Its connections are closed. It cannot be undone.`;
 }
 
@@ -133,7 +134,7 @@ export function VhostPage({ name }) {
           kind: "danger",
           forbidden:
             forbidden ?? (vhost.protected_from_deletion ? "This vhost is protected. Edit it to lift that." : undefined),
-          onClick: () => askToDelete({ kind: "vhost", name, path, loses: h(Losses, { vhost }), then: href("vhosts") }),
+          onClick: () => askToDelete({ kind: "vhost", name, path, loses: losses(vhost), then: href("vhosts") }),
         }),
       ],
     }),

@@ -3,6 +3,7 @@ import { h, html, useLayoutEffect, useRef, useState } from "../third_party/preac
 import { asFailure, refresh, request } from "../core/api.js";
 import { quote } from "../core/format.js";
 import { go } from "../core/location.js";
+import { usePoll } from "../core/poll.js";
 import { Store } from "../core/store.js";
 import { button, submitting } from "./controls.js";
 import { notice, sentence } from "./parts.js";
@@ -16,11 +17,27 @@ import { toast } from "./toast.js";
  * @property {boolean} [danger]
  * @property {(form: FormData) => Promise<View>} submit
  *   A string closes the dialog and is told in a toast. Other results are shown in it, and so is what it throws.
- * @property {{ label: string, run: (form: FormData) => Promise<Forecast> }} [dryRun]
- *   It runs when the dialog opens, and by its own button. Only the fields that it has seen can be confirmed.
+ * @property {DryRun} [dryRun]
  */
 
-/** @typedef {{ view: View, confirm?: string }} Forecast confirm labels the button, and is absent if there is nothing to do */
+/**
+ * @typedef {object} DryRun It runs when the dialog opens, and by its own button. Only the fields that it has seen can be confirmed.
+ * @property {string} label
+ * @property {(form: FormData) => Promise<Forecast>} run
+ * @property {boolean} [live] it is cheap, so it also runs after each edit, and again and again
+ */
+
+/**
+ * @typedef {object} Forecast
+ * @property {View} view
+ * @property {string} [confirm] labels the button, and is absent if there is nothing to do
+ * @property {boolean} [danger]
+ */
+
+const liveInterval = 1000;
+const typingPause = 300;
+/** A slow dry run is repeated less often. */
+const restPerWork = 4;
 
 const open = new Store(/** @type {Question | undefined} */ (undefined));
 
@@ -49,16 +66,35 @@ export function askToDelete({ kind, name, path, loses, then }) {
 }
 
 /**
- * Throws if there is something at a path of the API, where a PUT from a form for a new one would overwrite it.
- * @param {string} kind
- * @param {string} name
- * @param {string} path
+ * Saves a form. That for a new thing overwrites nothing, and that for an edit does not bring back what has been deleted.
+ * @param {{ what: string, path: string, isNew: boolean }} target what is its kind and its quoted name
+ * @param {object} body
  */
-export async function refuseIfTaken(kind, name, path) {
-  const found = await request("GET", path).catch((thrown) => {
-    if (asFailure(thrown).status !== 404) throw thrown;
+export async function save({ what, path, isNew }, body) {
+  await request("PUT", path, { body, headers: { [isNew ? "If-None-Match" : "If-Match"]: "*" } }).catch((thrown) => {
+    if (asFailure(thrown).status !== 412) throw thrown;
+    throw new Error(
+      isNew
+        ? `The ${what} exists already. Edit it, or choose another name.`
+        : `The ${what} has been deleted meanwhile, so nothing was saved.`,
+    );
   });
-  if (found) throw new Error(`The ${kind} ${quote(name)} exists already. Edit it, or choose another name.`);
+}
+
+/**
+ * A part of a dialog that follows an answer of the API.
+ * @template T
+ * @param {string} path
+ * @param {(data: T | undefined) => View} show gets nothing while there is no current answer
+ * @param {T} [first] what the page knows already
+ * @returns {View}
+ */
+export const live = (path, show, first) => h(Live, { path, show: (data) => show(/** @type {T} */ (data)), first });
+
+/** @param {{ path: string, show: (data: unknown) => View, first: unknown }} props */
+function Live({ path, show, first }) {
+  const { data = first, error } = usePoll(path, { every: liveInterval });
+  return show(error ? undefined : data);
 }
 
 export function Dialogs() {
@@ -66,49 +102,93 @@ export function Dialogs() {
   return question ? h(Dialog, { key: question.title, question }) : null;
 }
 
+/**
+ * A hook that keeps a dry run's forecast in step with the fields of a form.
+ * @param {DryRun | undefined} dryRun
+ * @param {{ current: HTMLFormElement | null }} form
+ * @param {() => void} onStart
+ */
+function useForecast(dryRun, form, onStart) {
+  const [forecast, setForecast] = useState(/** @type {Forecast | undefined} */ (undefined));
+  /** version grows with each edit and dry run, so that a late answer is not taken for that of other fields. */
+  const state = useRef({ version: 0, timer: 0, fields: "" }).current;
+  const fields = () => new FormData(form.current ?? undefined);
+
+  function stop() {
+    clearTimeout(state.timer);
+    state.version++;
+  }
+
+  async function update() {
+    if (!dryRun) return;
+    stop();
+    const [asked, started] = [state.version, performance.now()];
+    const answer = await dryRun
+      .run(fields())
+      .catch((thrown) => ({ view: notice("bad", sentence(asFailure(thrown).message)) }));
+    if (asked !== state.version) return;
+    setForecast(answer);
+    if (dryRun.live)
+      state.timer = setTimeout(update, Math.max(liveInterval, restPerWork * (performance.now() - started)));
+  }
+
+  function start() {
+    if (!form.current?.checkValidity()) return;
+    onStart();
+    setForecast({ view: notice("plain", "Counting…") });
+    update();
+  }
+
+  function noticeEdit() {
+    const now = JSON.stringify([...fields()]);
+    if (now === state.fields) return;
+    state.fields = now;
+    stop();
+    setForecast(undefined);
+    if (dryRun?.live) state.timer = setTimeout(start, typingPause);
+  }
+
+  useLayoutEffect(() => {
+    if (!dryRun || !form.current) return;
+    noticeEdit();
+    start();
+    // Adding or removing a row of fields is an edit that sends no event.
+    const rows = new MutationObserver(noticeEdit);
+    rows.observe(form.current, { childList: true, subtree: true });
+    form.current.addEventListener("input", noticeEdit);
+    return () => {
+      rows.disconnect();
+      stop();
+    };
+  }, []);
+
+  return { forecast, start, stop, forget: () => setForecast(undefined) };
+}
+
 /** @param {{ question: Question }} props */
 function Dialog({ question }) {
   const { dryRun } = question;
   const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
+  const form = useRef(/** @type {HTMLFormElement | null} */ (null));
   const [busy, setBusy] = useState(false);
   const [outcome, setOutcome] = useState(/** @type {View} */ (null));
-  const [forecast, setForecast] = useState(/** @type {Forecast | undefined} */ (undefined));
-  /** It grows with each edit and dry run, so that a late answer is not taken for that of other fields. */
-  const version = useRef(0);
-  const fields = () => new FormData(element.current?.querySelector("form") ?? undefined);
 
   // The browser keeps the focus inside, and gives it back on close.
   useLayoutEffect(() => {
     const dialog = element.current;
     dialog?.showModal();
-    foresee(fields());
     return () => dialog?.close();
   }, []);
+  const { forecast, start, stop, forget } = useForecast(dryRun, form, () => setOutcome(null));
 
-  function edited() {
-    version.current++;
-    setForecast(undefined);
-  }
-
-  /** @param {FormData} form */
-  async function foresee(form) {
-    if (!dryRun) return;
-    const asked = ++version.current;
-    setOutcome(null);
-    setForecast({ view: notice("plain", "Counting…") });
-    const answer = await dryRun
-      .run(form)
-      .catch((thrown) => ({ view: notice("bad", sentence(asFailure(thrown).message)) }));
-    if (asked === version.current) setForecast(answer);
-  }
-
-  /** @param {FormData} form */
-  async function submit(form) {
+  /** @param {FormData} fields */
+  async function submit(fields) {
     if (busy) return;
+    stop();
     setBusy(true);
     setOutcome(null);
     try {
-      const result = await question.submit(form);
+      const result = await question.submit(fields);
       if (typeof result === "string") {
         toast(result);
         if (open.value === question) dismiss();
@@ -117,27 +197,30 @@ function Dialog({ question }) {
       const { status, message } = asFailure(thrown);
       setOutcome(notice("bad", sentence(message), status === 0 && "It may have been done all the same."));
     }
-    setForecast(undefined);
+    forget();
     setBusy(false);
     refresh();
   }
 
   // With a dry run, Enter starts that, and never the real thing.
+  const answer = outcome ?? forecast?.view;
   return html`
     <dialog ref=${element} aria-labelledby="dialog-title" onClose=${() => open.value === question && dismiss()}>
-      <form onSubmit=${submitting(dryRun ? foresee : submit)} onInput=${edited}>
-        <h2 id="dialog-title">${question.title}</h2>
-        <div class="stack">${question.body}</div>
-        ${outcome ?? forecast?.view}
+      <form ref=${form} onSubmit=${submitting(dryRun ? start : submit)}>
+        <div class="dialog-question stack">
+          <h2 id="dialog-title">${question.title}</h2>
+          ${question.body}
+        </div>
+        ${answer && html`<div class="dialog-answer stack">${answer}</div>`}
         <footer>
           ${button({ label: outcome ? "Close" : "Cancel", onClick: dismiss })}
           ${dryRun && html`<button class="button ${forecast ? "" : "primary"}">${dryRun.label}</button>`}
           <button
             type=${dryRun ? "button" : "submit"}
-            class="button ${question.danger ? "destroy" : "primary"}"
+            class="button ${question.danger || forecast?.danger ? "destroy" : "primary"}"
             disabled=${dryRun && !forecast?.confirm}
             aria-busy=${busy}
-            onClick=${dryRun && (() => submit(fields()))}
+            onClick=${dryRun && (() => submit(new FormData(form.current ?? undefined)))}
           >
             ${forecast?.confirm ?? question.confirm}
           </button>

@@ -5,7 +5,7 @@
 /** @import { Column } from "./table.js" */
 import { html, useMemo, useState } from "../third_party/preact.min.js";
 import { inVhost, withQuery } from "../core/api.js";
-import { visibleName } from "../core/format.js";
+import { quote, visibleName } from "../core/format.js";
 import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is, me } from "../core/rights.js";
@@ -16,7 +16,9 @@ import { name } from "./text.js";
 export function useVhosts() {
   /** @type {Polled<{ name: string }[]>} */
   const all = usePoll(is("administrator") && "vhosts?columns=name", { every: 0 });
-  return all.data?.map((vhost) => vhost.name) ?? me().permissions.map((permission) => permission.vhost);
+  const own = me().permissions.map((permission) => permission.vhost);
+  const meanwhile = is("administrator") && param("vhost") ? [...new Set([...own, param("vhost")])] : own;
+  return all.data?.map((vhost) => vhost.name) ?? meanwhile;
 }
 
 /** A hook for a list that spans vhosts. Where there is only one, it gives no filter and no column. */
@@ -36,22 +38,26 @@ export function useVhostFilter() {
 /** A hook for a page that shows one vhost at a time. Where there is only one, it gives no filter. */
 export function useOneVhost() {
   const vhosts = useVhosts();
-  const vhost = param("vhost") || preferredVhost(vhosts);
+  const vhost = preferredVhost(vhosts);
   const onInput = (/** @type {string} */ chosen) => setParams({ vhost: chosen, queue: null, page: null });
   const choices = [...new Set([...vhosts, vhost])];
   return { vhost, filter: choices.length > 1 && select({ label: "Vhost", value: vhost, onInput }, choices) };
 }
 
 /**
- * A form's field "vhost", which starts with the one that the page shows.
- * @param {string[]} vhosts
+ * A form's field "vhost", which starts with the one that the page shows, even if the user may not use that.
+ * @param {string[]} vhosts those that the user may use
  * @param {(vhost: string) => void} [onInput]
  */
-export const vhostField = (vhosts, onInput) =>
-  field("Vhost", select({ name: "vhost", value: preferredVhost(vhosts), required: true, onInput }, vhosts));
+export function vhostField(vhosts, onInput) {
+  const value = preferredVhost(vhosts);
+  const closed = value && !vhosts.includes(value) ? [value] : [];
+  const help = closed.length > 0 && `You lack the permission for this in ${quote(value)}.`;
+  return field("Vhost", select({ name: "vhost", value, required: true, onInput }, [...closed, ...vhosts]), help);
+}
 
 /** @param {string[]} vhosts */
-export const preferredVhost = (vhosts) => (vhosts.includes(param("vhost")) ? param("vhost") : (vhosts[0] ?? ""));
+export const preferredVhost = (vhosts) => param("vhost") || (vhosts[0] ?? "");
 
 let lists = 0;
 
