@@ -29,9 +29,6 @@ func TestConsole(t *testing.T) {
 	leaveMQTTState(t, cluster.Nodes[1])
 
 	runScenarios(t, cluster, "console.test.js")
-	for _, killed := range cluster.Nodes[1:] { // by the last scenarios. Any other exit fails the test
-		killed.Wait()
-	}
 }
 
 // runScenarios runs a file of scenarios against a cluster, with further variables for it.

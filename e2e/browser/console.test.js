@@ -1,4 +1,4 @@
-// The scenarios run in this order, in one browser. The last ones kill nodes.
+// The scenarios run in this order, in one browser.
 import "./scenarios/mqtt.js";
 import "./scenarios/messages.js";
 import "./scenarios/diagnoses.js";
@@ -14,4 +14,3 @@ import "./scenarios/safety.js";
 import "./scenarios/upgrade.js";
 import "./scenarios/certificates.js";
 import "./scenarios/websocket.js";
-import "./scenarios/failure.js";

@@ -3,7 +3,6 @@
 package links
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -16,21 +15,7 @@ import (
 // dividableSite is a cluster of three whose nodes reach each other only through the network.
 func dividableSite(t *testing.T) (*site, *network.Network) {
 	cluster := testcluster.New(t, 3)
-	var listening []network.Node
-	for _, n := range cluster.Nodes {
-		inside := network.Node{RPC: netip.MustParseAddrPort(n.RPCAddr), Gossip: netip.MustParseAddrPort(n.GossipAddr)}
-		listening = append(listening, inside)
-		n.GossipAddr, n.Flags = inside.Joined(), inside.Flags()
-	}
-	between, err := network.New(listening, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(between.Close)
-	for i, n := range cluster.Nodes {
-		between.Launch(i, func() int { n.Launch(); return n.Pid() })
-	}
-	cluster.AwaitReady()
+	between := network.StartCluster(t, cluster)
 	return siteOf(t, cluster), between
 }
 

@@ -49,6 +49,6 @@ function EmptyOnNodes({ picture, headline, detail }) {
 
 /**
  * Stands for an empty list of what each node keeps to itself, such as its clients.
- * @type {typeof empty}
+ * @type {(picture: Icon, headline: string, detail?: View) => View}
  */
 export const emptyOnNodes = (picture, headline, detail) => h(EmptyOnNodes, { picture, headline, detail });
