@@ -23,16 +23,12 @@ const victim = nodes[2];
 const allSafe = ["Safe to stop", "Safe to stop", "Safe to stop"];
 const allUnknown = ["Unknown", "Unknown", "Unknown"];
 
-const verdicts = (tab) => () =>
-  tab.locator(".columns .card > header .badge").allTextContents();
-const lagOf = (queue) => () =>
-  main.getByRole("row", { name: queue }).getByRole("cell").last().textContent();
-const depthChart = (tab) =>
-  tab.locator(".card", { hasText: "Queued messages" });
+const verdicts = (tab) => () => tab.locator(".columns .card > header .badge").allTextContents();
+const lagOf = (queue) => () => main.getByRole("row", { name: queue }).getByRole("cell").last().textContent();
+const depthChart = (tab) => tab.locator(".card", { hasText: "Queued messages" });
 const pastDepths = async () =>
-  (
-    await api("GET", "overview?lengths_age=60")
-  ).queue_totals.messages_details.samples?.map(({ sample }) => sample) ?? [];
+  (await api("GET", "overview?lengths_age=60")).queue_totals.messages_details.samples?.map(({ sample }) => sample) ??
+  [];
 
 async function openOn(node, view) {
   const tab = await newTab(node.url);
@@ -45,10 +41,7 @@ async function seesNothingVouchedFor(tab, banner) {
   await sees(tab, banner);
   await eventually(verdicts(tab), allUnknown);
   assert.equal(await tab.locator("main .good").count(), 0);
-  assert.doesNotMatch(
-    await tab.locator("main").innerText(),
-    /keeps its majority|Can lose|down already/,
-  );
+  assert.doesNotMatch(await tab.locator("main").innerText(), /keeps its majority|Can lose|down already/);
 }
 
 await declare("survivor");
@@ -70,9 +63,7 @@ test("a node that is slow with a list is not called dead", async () => {
   await eventually(verdicts(page), allSafe);
   let release;
   const released = new Promise((resolve) => (release = resolve));
-  await page.route("**/api/replication/**", (route) =>
-    released.then(() => route.continue()),
-  );
+  await page.route("**/api/replication/**", (route) => released.then(() => route.continue()));
   await seesNothingVouchedFor(page, "Waiting for a newer answer.");
   assert.doesNotMatch(await main.innerText(), /does not answer/);
   release();
@@ -81,10 +72,7 @@ test("a node that is slow with a list is not called dead", async () => {
 });
 
 test("a paused node vouches for nothing, and its clients are not taken for closed", async (t) => {
-  const [channel, list] = await Promise.all([
-    openOn(nodes[1], "channels"),
-    openOn(nodes[1], "connections"),
-  ]);
+  const [channel, list] = await Promise.all([openOn(nodes[1], "channels"), openOn(nodes[1], "connections")]);
   await channel.locator("tbody a").first().click();
   await sees(channel, "Unconfirmed");
   await show(page, "connections");
@@ -113,10 +101,7 @@ test("a node that is cut off does not take the majority for down", async (t) => 
   await eventually(verdicts(page), allSafe);
   await fetch(process.env.PARTITION_URL, { method: "PUT" });
   t.after(heal);
-  await seesNothingVouchedFor(
-    page,
-    "This node is out of touch with a majority of the cluster.",
-  );
+  await seesNothingVouchedFor(page, "This node is out of touch with a majority of the cluster.");
   await eventually(() => main.getByText("and cannot tell.").count(), 3);
   await eventually(verdicts(onVictim), ["Down", "Do not stop", "Do not stop"]);
 
@@ -132,16 +117,9 @@ test("see a node die, and its queues carry on, one of them for stomp.js", async 
 
   await declareOn(victim, "only-there", { "x-quorum-initial-group-size": 1 });
   await declareOn(victim, "relayed");
-  await eventually(
-    async () => (await api("GET", queuePath("relayed"))).leader,
-    victim.name,
-  );
+  await eventually(async () => (await api("GET", queuePath("relayed"))).leader, victim.name);
   await relayThrough(
-    {
-      destination: "/queue/relayed",
-      publisherUrl: nodes[0].webStompUrl,
-      consumerUrl: nodes[1].webStompUrl,
-    },
+    { destination: "/queue/relayed", publisherUrl: nodes[0].webStompUrl, consumerUrl: nodes[1].webStompUrl },
     () => process.kill(victim.pid, "SIGKILL"),
   );
   await seesNothingVouchedFor(onVictim, `Node ${victim.name} does not answer.`);
@@ -168,10 +146,7 @@ test("see a node die, and its queues carry on, one of them for stomp.js", async 
 
 test("revive a queue whose only node is down", async () => {
   await show(page, "queues/%2F/only-there");
-  await sees(
-    main,
-    `The queue is kept on one node, and ${victim.name} is down.`,
-  );
+  await sees(main, `The queue is kept on one node, and ${victim.name} is down.`);
   await main.getByRole("button", { name: "Revive" }).click();
   const dialog = page.getByRole("dialog");
   await sees(dialog, "1 queue is left alone.");
@@ -204,9 +179,7 @@ test("see a queue lose its majority, and its depth become unknown", async () => 
 });
 
 test("lag is unknown without a majority", async () => {
-  const answer = await page.request.get(
-    `${nodes[0].url}api/replication/queues?name=survivor&page=1`,
-  );
+  const answer = await page.request.get(`${nodes[0].url}api/replication/queues?name=survivor&page=1`);
   assert.equal((await answer.json()).items[0].max_lag, null);
   await show(page, "replication");
   await eventually(lagOf("survivor"), "unknown");
@@ -217,9 +190,6 @@ test("logging out without a majority gets one answer", async () => {
   await heading(page, "Log in to Warren");
   await sees(page, "You are logged out of this browser.");
   await sees(page, "a copy of the session's cookie may stay valid");
-  assert.doesNotMatch(
-    await page.locator("body").innerText(),
-    /still logged in|session has ended/,
-  );
+  assert.doesNotMatch(await page.locator("body").innerText(), /still logged in|session has ended/);
   assert.deepEqual(await page.context().cookies(), []);
 });

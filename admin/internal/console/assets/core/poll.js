@@ -74,9 +74,12 @@ export function usePoll(path, { every = defaultInterval, timeout = defaultTimeou
       if (left.signal.aborted) return;
 
       const took = performance.now() - started;
+      const cutOff = answer.headers?.has("Warren-Stale");
       // The page stays in doubt until each of its answers is sound again, so none is left for long.
-      const troubled = answer.error || answer.headers?.has("Warren-Stale") || missingNodes(answer.headers).length;
-      const rest = Math.max(troubled ? Math.min(every, defaultInterval) : every, Math.min(maxRest, restPerWork * took));
+      const troubled = cutOff || answer.error || missingNodes(answer.headers).length;
+      // A node that is cut off is slow for waiting, not for working.
+      const earned = cutOff ? 0 : Math.min(maxRest, restPerWork * took);
+      const rest = Math.max(troubled ? Math.min(every, defaultInterval) : every, earned);
       const expires = performance.now() + rest + 2 * took + grace;
       setState((old) =>
         answer.error?.status === 0 && old.subject === subject ? { ...old, ...answer } : { ...answer, subject, expires },

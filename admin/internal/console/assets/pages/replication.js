@@ -8,7 +8,7 @@ import { param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { is } from "../core/rights.js";
 import { segments } from "../ui/controls.js";
-import { stateBadge, unknownBadge, whileKnown } from "../ui/doubt.js";
+import { unknownBadge, whileKnown } from "../ui/doubt.js";
 import { badge, card, empty, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { byName } from "../ui/rows.js";
@@ -26,18 +26,20 @@ export function safetyCard(node, title) {
   const { running, safe_to_stop, reason, leaders, replicas, critical, critical_count, zone, zone_critical_count } =
     node;
   const stopped = zone_critical_count ? plural(zone_critical_count, "queue") : "no queue";
-  if (safe_to_stop === null) return card({ title, actions: unknownBadge() }, html`<p>${sentence(reason)}</p>`);
+  const unknownCard = (/** @type {string} */ why) =>
+    card({ title, actions: unknownBadge() }, html`<p>${sentence(why)}</p>`);
+  if (safe_to_stop === null) return unknownCard(reason);
   const safetyBadge = !running
-    ? stateBadge("bad", "Down")
+    ? badge("bad", "Down")
     : safe_to_stop
-      ? stateBadge("good", "Safe to stop")
-      : stateBadge("warn", "Do not stop");
+      ? badge("good", "Safe to stop")
+      : badge("warn", "Do not stop");
   const named = critical.slice(0, namedCritical);
   const others = critical_count - named.length;
-  return card(
+  const known = card(
     { title, actions: safetyBadge },
     html`
-      <p>${whileKnown(sentence(reason), "That takes a current answer.")}</p>
+      <p>${sentence(reason)}</p>
       ${
         named.length > 0 &&
         html`
@@ -46,6 +48,7 @@ export function safetyCard(node, title) {
       <p class="muted">Leads ${plural(leaders, "queue")}, and has copies of ${count(replicas)}.</p>
       ${zone !== "" && html`<p class="muted">Losing its zone, ${name(zone)}, would stop ${stopped}.</p>`}`,
   );
+  return whileKnown(known, unknownCard("The latest answer is too old to tell whether it can be stopped."));
 }
 
 /** @param {Replica} replica */
