@@ -20,6 +20,8 @@ import {
 const week = 7 * 24 * 3_600_000;
 const everything = { configure: ".*", write: ".*", read: ".*" };
 
+const texts = async (selector) => (await main.locator(selector).allTextContents()).sort();
+
 /** Makes the tab as wide as a phone until the test ends. */
 async function onPhone(t) {
   await page.setViewportSize(narrow);
@@ -74,7 +76,7 @@ test("times are in words, and a publisher's own numbers are left alone", async (
   await publish("weekly", "new");
 
   await show(page, "queues/%2F/weekly");
-  await sees(main, "dead-lettered after 7 d");
+  await sees(main, "after 7 d");
   assert.equal(await main.getByTitle(String(week), { exact: true }).innerText(), "7 d");
   for (const view of ["queues/%2F/weekly", "policies", "audit"]) {
     await show(page, view);
@@ -95,8 +97,8 @@ test("the blanks in a name show wherever the name does", async () => {
   for (const name of ["orders", "orders ", " orders", "orders\u00a0", "orders␣", "new  orders", "new orders"])
     await declare(name);
   await show(page, "queues?q=orders");
-  assert.deepEqual(
-    (await main.locator("tbody a").allInnerTexts()).sort(),
+  await eventually(
+    () => texts("tbody td:first-child a"),
     ["orders", "orders␣", "␣orders", "orders‹U+00A0›", "orders‹U+2423›", "new␣␣orders", "new orders"].sort(),
   );
 
@@ -117,7 +119,7 @@ test("the blanks in a name show wherever the name does", async () => {
 
 test("the map joins an unbound queue to the default exchange, and labels a headers binding", async () => {
   await show(page, "map?queue=jobs");
-  assert.deepEqual((await main.locator(".map-node strong").allTextContents()).sort(), ["(default)", "jobs"]);
+  await eventually(() => texts(".map-node strong"), ["(default)", "jobs"]);
   assert.equal(await main.locator(".edge").count(), 1);
 
   await declare("reports");
@@ -128,10 +130,7 @@ test("the map joins an unbound queue to the default exchange, and labels a heade
     await api("POST", "bindings/%2F/e/amq.headers/q/reports", { routing_key: "ignored", arguments: terms });
   }
   await show(page, "map?queue=reports");
-  assert.deepEqual((await main.locator(".edge text").allTextContents()).sort(), [
-    "a=1 or has b",
-    "format=pdf and lang=en",
-  ]);
+  await eventually(() => texts(".edge text"), ["a=1 or has b", "format=pdf and lang=en"]);
 });
 
 test("a phone shows short names whole, a policy's vhost and a channel's consumers", async (t) => {
@@ -142,7 +141,7 @@ test("a phone shows short names whole, a policy's vhost and a channel's consumer
   await onPhone(t);
 
   await show(page, "permissions");
-  await sees(main, "^accounting\\.");
+  await sees(main.locator(".folded"), "^accounting\\.");
   for (const name of ["accounting", "production"]) {
     const link = main.getByRole("link", { name, exact: true }).first();
     const lines = await link

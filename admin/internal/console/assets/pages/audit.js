@@ -76,7 +76,7 @@ function details(entry) {
 const entryTable = (entries) =>
   table(
     [
-      { label: "When", cell: (e) => when(new Date(e.time)) },
+      { label: "When", minor: "folded", cell: (e) => when(new Date(e.time)) },
       { label: "Change", cell: (e) => eventBadge(e.event) },
       { label: "Of", cell: subject },
       { label: "By", minor: "folded", cell: actor },

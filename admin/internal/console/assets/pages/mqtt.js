@@ -100,7 +100,7 @@ function SessionList() {
 function preview({ payload, payload_encoding, truncated }) {
   if (payload_encoding === "base64") return muted("Binary");
   const start = [...payload].slice(0, previewLength).join("");
-  return html`<code class="long" title=${visible(payload)}>${visible(start)}${(truncated || start !== payload) && "…"}</code>`;
+  return html`<code title=${visible(payload)}>${visible(start)}${(truncated || start !== payload) && "…"}</code>`;
 }
 
 /** @param {Retained} message */

@@ -13,7 +13,7 @@ import { facts, muted } from "./parts.js";
 const shortLength = 12;
 
 /** @param {string} shown */
-const lengthClass = (shown) => (shown.length > shortLength ? "long" : "");
+const lengthClass = (shown) => (shown.length > shortLength ? "long" : "short");
 
 /** @param {string} text */
 export function name(text) {
