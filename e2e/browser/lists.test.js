@@ -103,7 +103,7 @@ function rowTexts(table) {
   return [...table.tBodies[0].rows].map((row) =>
     [...row.cells]
       .filter((cell, i) => !cell.matches(".number, .buttons") && !timed.includes(headings[i]))
-      .map((cell) => cell.innerText.replace(/\b(for|Left) (now|\d.*)/, ""))
+      .map((cell) => cell.innerText.replace(/\b(for|Left) (now|\d.*)/, "").replace(/"\d+ (d|h|min|s)"/g, " "))
       .join(" ")
       .replaceAll(",", " "),
   );

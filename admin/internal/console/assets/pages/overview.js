@@ -9,7 +9,7 @@ import { usePoll } from "../core/poll.js";
 import { is } from "../core/rights.js";
 import { depthChart, rateChart, withHistory } from "../ui/chart.js";
 import { card, columns, empty, figures, icon, loaded, pageHead, sentence, toneIcon } from "../ui/parts.js";
-import { byName } from "../ui/rows.js";
+import { byName, keyedRows } from "../ui/rows.js";
 import { table } from "../ui/table.js";
 import { code, name } from "../ui/text.js";
 import { renewalDue } from "./certificates.js";
@@ -70,7 +70,7 @@ export function OverviewPage() {
 
 /** @type {(tone: Tone, target: string, headline: View, detail: View) => View} */
 const trouble = (tone, target, headline, detail) => html`
-  <li>
+  <li key=${target}>
     <a href=${target}>
       ${toneIcon(tone)}<span><strong>${headline}</strong> <span class="muted">${detail}</span></span>${icon("chevron-right")}
     </a>
@@ -186,6 +186,6 @@ function Attention({ queues, nodes, unknown, stopped, parked }) {
       ),
   ].filter(Boolean);
   return troubles.length
-    ? card({ title: "Needs a look", flush: true }, html`<ul class="troubles">${troubles}</ul>`)
+    ? card({ title: "Needs a look", flush: true }, html`<ul class="troubles">${keyedRows(troubles)}</ul>`)
     : null;
 }

@@ -11,7 +11,7 @@ import { segments } from "../ui/controls.js";
 import { unknownBadge, whileKnown } from "../ui/doubt.js";
 import { badge, card, empty, muted, pageHead, sentence } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
-import { byName } from "../ui/rows.js";
+import { byName, rows } from "../ui/rows.js";
 import { useList } from "../ui/table.js";
 import { countCell, linkTo, name, nodeLink } from "../ui/text.js";
 import { reviveAllButton } from "./revive.js";
@@ -117,7 +117,7 @@ export function ReplicationPage() {
       actions: Boolean(totals.data?.queue_totals.queues_stopped) && reviveAllButton(vhost),
     }),
     nodes.data &&
-      html`<div class="columns narrow">${nodes.data.map((node) => safetyCard(node, nodeLink(node.name)))}</div>`,
+      html`<div class="columns narrow">${rows(nodes.data, byName, (node) => safetyCard(node, nodeLink(node.name)))}</div>`,
     list,
   ];
 }

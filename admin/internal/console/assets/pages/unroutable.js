@@ -9,6 +9,7 @@ import { linkButton } from "../ui/controls.js";
 import { emptyOnNodes } from "../ui/doubt.js";
 import { card, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
+import { byName, rows } from "../ui/rows.js";
 import { pager, table } from "../ui/table.js";
 import { chips, clientLink, code, moment, name } from "../ui/text.js";
 import { endpoint } from "./bindings.js";
@@ -80,7 +81,7 @@ export function UnroutablePage() {
       actions: filter,
     }),
     loaded(polled, ({ items, filtered_count: total }) => [
-      items.map((x) => unroutableCard(x, title(x))),
+      rows(items, byName, (x) => unroutableCard(x, title(x))),
       total === 0 &&
         card(
           {},

@@ -27,8 +27,14 @@ export function rows(items, identify, draw) {
     seen.set(identity, repeats + 1);
     return h(Row, { key: `${identity} ${repeats}` }, draw(item));
   });
-  return h(KeepFocus, null, drawn);
+  return keyedRows(drawn);
 }
+
+/**
+ * Does the same for rows that have keys of their own.
+ * @param {View[]} drawn
+ */
+export const keyedRows = (drawn) => h(KeepFocus, null, drawn);
 
 /** @param {{ children?: View }} props */
 const Row = ({ children }) => children;
