@@ -196,6 +196,9 @@ func (h bindingHandlers) post(c *call) error {
 	if err := h.sessions.with(c, func(s *session.Session) error { return s.Bind(c.ctx, b) }); err != nil {
 		return err
 	}
+	if c.view.HasBinding(&b) { // the view is from before the call. The status stays 201, as in RabbitMQ
+		c.w.Header().Set("Warren-Existed", "true")
+	}
 	// RabbitMQ's is relative too. Terraform decodes the key as a query, so a plus must not stand bare.
 	c.w.Header().Set("Location", strictEscape(c.name())+"/"+strictEscape(propertiesKey(&b)))
 	return c.put(true, nil)

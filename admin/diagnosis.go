@@ -29,17 +29,16 @@ func (h queueHandlers) diagnose(c *call, answers nodestats.Answers, leaders node
 		consumers[name] = append(consumers[name], diagnosis.Consumer{
 			ID: k.id(), Tag: k.Tag, AtPrefetch: !k.NoAck && (own || shared), Blocked: k.client.Facts.State == connstats.Blocked,
 			Unacked: k.Unacked, Unwritten: k.Unwritten,
+			ClientName: k.client.givenName(), NoPrefetch: k.Prefetch == 0 && k.channel.GlobalPrefetch == 0, Quiet: k.Quiet,
 		})
 	}
 	alarms, now, roles := h.alarms.Raised(), h.now(), diagnosis.NewRoles(c.view)
 	outages := examineStopped(c, h.reviver, queues)
 	for _, q := range queues {
-		settings := &q.record.Settings
-		_, noExchange := c.view.Exchange(q.Vhost, settings.DeadLetterExchange)
 		facts := diagnosis.Facts{
 			Queue: q.record, Outage: outages[q.record.ID], Up: q.Online, Consumers: consumers[queueName{q.Name, q.Vhost}], Alarms: alarms, Now: now,
-			NoDeadLetterExchange: settings.DeadLetter && noExchange != nil,
-			Down:                 slices.DeleteFunc(slices.Clone(q.Members), func(node string) bool { return slices.Contains(q.Online, node) }),
+			DeadEnd: c.view.DeadEndOf(q.record),
+			Down:    slices.DeleteFunc(slices.Clone(q.Members), func(node string) bool { return slices.Contains(q.Online, node) }),
 		}
 		if c.param("name") != nil {
 			facts.Details = h.details(c, q.record, answers, leaders)

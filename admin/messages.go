@@ -45,6 +45,10 @@ func (h messageHandlers) publishAndWait(c *call) error {
 		return unavailable("publishing is blocked: node '%s' is low on %s", alarms[0].Node, alarms[0].Resource)
 	}
 	return h.sessions.with(c, func(s *session.Session) error {
+		var watch *duplicateWatch
+		if c.flag("duplicates") {
+			watch = watchDuplicates(c, h.stats, m)
+		}
 		receipt, err := s.Publish(c.ctx, *m, session.PublishOptions{})
 		if err != nil {
 			return err
@@ -54,7 +58,8 @@ func (h messageHandlers) publishAndWait(c *call) error {
 		}
 		return send(c, struct {
 			Routed bool `json:"routed"`
-		}{receipt.Routed})
+			*duplicates
+		}{receipt.Routed, watch.result(c)})
 	})
 }
 

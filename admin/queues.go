@@ -83,7 +83,20 @@ func visibleQueues(c *call) (records []*router.Queue) {
 	return records
 }
 
+// listStuck has to diagnose every queue before it can cut a page.
+func (h queueHandlers) listStuck(c *call) error {
+	queues := each(visibleQueues(c), newQueue)
+	h.describe(c, queues)
+	return sendList(c, slices.DeleteFunc(queues, func(q *queue) bool { return !q.Diagnosis.Stuck }))
+}
+
 func (h queueHandlers) list(c *call) error {
+	if c.flag("stuck") {
+		if !c.flag("diagnose") || !wantsStats(c) {
+			return badRequest("stuck=true needs diagnose=true, and cannot go with disable_stats")
+		}
+		return h.listStuck(c)
+	}
 	page, err := selectPage(c, each(visibleQueues(c), newQueue), func(queues []*queue) { h.describe(c, queues) })
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ type recentError struct {
 	Vhost       string         `json:"vhost"`
 	Node        string         `json:"node"`
 	Count       uint64         `json:"count"`
+	RecentCount uint64         `json:"recent_count"`
 	FirstAt     int64          `json:"first_at"`
 	LastAt      int64          `json:"last_at"`
 	Client      clientIdentity `json:"client"`
@@ -70,12 +71,12 @@ func newDifference(d incident.Difference) difference {
 
 // list shows what has no vhost, as a refused login has none, to monitoring users alone.
 func (h recentErrorHandlers) list(c *call) error {
-	list := []recentError{}
+	list, now := []recentError{}, h.stats.now()
 	for member, report := range h.stats.collect(c, nodestats.Question{Incidents: true}).Reports() {
 		for _, i := range report.Incidents {
 			if c.selects("vhost", i.Vhost) && (c.user.Is(auth.Monitoring) || c.may(contentsScope, i.Vhost)) {
 				list = append(list, recentError{
-					i.Kind, i.Code, i.Code.String(), i.Reason, i.Vhost, member.Name, i.Count, i.First.UnixMilli(), i.Last.UnixMilli(),
+					i.Kind, i.Code, i.Code.String(), i.Reason, i.Vhost, member.Name, i.Count, i.CountInWindow(now), i.First.UnixMilli(), i.Last.UnixMilli(),
 					newClientIdentity(i.Client), each(i.Differences, newDifference),
 				})
 			}

@@ -31,6 +31,8 @@ type mapNode struct {
 	In         float64 `json:"rate_in"`
 	Out        float64 `json:"rate_out"`
 	Unroutable float64 `json:"rate_unroutable"`
+	Returned   float64 `json:"rate_returned"`     // part of Unroutable
+	Unbound    bool    `json:"unbound,omitempty"` // an exchange that can pass nothing on
 	State      string  `json:"state,omitempty"`
 	Messages   *uint64 `json:"messages,omitempty"`
 	Delayed    *uint64 `json:"messages_delayed,omitempty"`
@@ -45,6 +47,8 @@ type edge struct {
 	Keys    []string        `json:"keys"`
 	Headers []string        `json:"headers,omitempty"`
 	Link    *link           `json:"link,omitempty"`
+	// DeadEnd marks dead letters that reach no queue.
+	DeadEnd bool `json:"dead_end,omitempty"`
 }
 
 func mapNodeID(p router.GraphNode) string {
@@ -95,7 +99,10 @@ func (h routingHandlers) getMap(c *call) error {
 			return exchangeMapNode(c, p, counts[nodestats.ExchangeName{Vhost: c.vhost(), Name: p.Name}])
 		}), linkEnds...),
 		Edges: append(each(drawn.Edges, func(e *router.Edge) edge {
-			return edge{mapNodeID(e.From), mapNodeID(e.To), e.Kind, e.Count, append([]string{}, e.Keys...), e.Headers, nil}
+			return edge{
+				From: mapNodeID(e.From), To: mapNodeID(e.To), Kind: e.Kind, Count: e.Count, Keys: append([]string{}, e.Keys...), Headers: e.Headers,
+				DeadEnd: e.Kind == router.ByDeadLetter && c.view.DeadEndOf(queues[e.From.Name]) != router.NoDeadEnd,
+			}
 		}), linkEdges...),
 		Truncated: drawn.Truncated,
 	})
@@ -115,9 +122,11 @@ func exchangeMapNode(c *call, p router.GraphNode, counts nodestats.Exchange) map
 	described := mapNode{
 		ID: mapNodeID(p), Kind: "exchange", Name: p.Name, Missing: true,
 		In: rounded(counts.In.Rate), Out: rounded(counts.Out.Rate), Unroutable: rounded(counts.Dropped.Rate + counts.Returned.Rate),
+		Returned: rounded(counts.Returned.Rate),
 	}
 	if x, err := c.view.Exchange(c.vhost(), p.Name); err == nil {
 		described.Type, described.Missing = x.Type, false
+		described.Unbound = x.Unbound()
 	}
 	return described
 }

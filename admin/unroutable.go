@@ -30,6 +30,7 @@ type unroutableSample struct {
 	RoutingKey     string         `json:"routing_key"`
 	Headers        field.Table    `json:"headers"`
 	HeadersOmitted bool           `json:"headers_omitted"`
+	Returned       bool           `json:"returned"`
 	Count          uint64         `json:"count"`
 	LastAt         int64          `json:"last_at"`
 	Node           string         `json:"node"`
@@ -65,7 +66,7 @@ func newUnroutableSample(s router.UnroutableSample, node string, hideHeaders boo
 		s.Headers, s.HeadersOmitted = nil, true
 	}
 	headers, _ := field.Parse(s.Headers) // checked when they were published
-	return unroutableSample{string(s.Key), headers, s.HeadersOmitted, s.Count, s.Last.UnixMilli(), node, newClientIdentity(s.Publisher)}
+	return unroutableSample{string(s.Key), headers, s.HeadersOmitted, s.Returned, s.Count, s.Last.UnixMilli(), node, newClientIdentity(s.Publisher)}
 }
 
 func (h routingHandlers) listUnroutable(c *call) error {

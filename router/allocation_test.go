@@ -42,7 +42,7 @@ func TestAFloodOfUnroutableKeysAllocatesNothing(t *testing.T) {
 		flood := func() {
 			for range 100 {
 				m.RoutingKey[0]++
-				view.NoteUnroutable("/", m, p, incident.Client{User: "app"}, time.Time{})
+				view.NoteUnroutable("/", m, p, false, incident.Client{User: "app"}, time.Time{})
 			}
 		}
 		equal(t, "allocations at "+exchange, testing.AllocsPerRun(10, flood), 0)

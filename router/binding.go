@@ -55,6 +55,12 @@ func (b *Binding) id() bindingID {
 	return bindingID(b.Arguments.Canonical().Append(id))
 }
 
+// HasBinding reports whether b exists, so that making it again would change nothing.
+func (v *View) HasBinding(b *Binding) bool {
+	source := v.vhost(b.Vhost).exchanges.Get(b.Source)
+	return source != nil && source.bindings.Get(b.id()) != nil
+}
+
 func (b *Binding) touchesDefaultExchange() bool {
 	return b.Source == "" || b.ToExchange && b.Destination == ""
 }

@@ -23,9 +23,7 @@ func (v *View) DeadLetterQueues(vhost string) map[QueueID]bool {
 			v.addDownstream(passedWithAnyKey, vhost, s.DeadLetterExchange)
 		} else if r := (route{s.DeadLetterExchange, s.DeadLetterKey}); !routed[r] {
 			routed[r] = true
-			letter := message.Message{Exchange: []byte(r.exchange), RoutingKey: []byte(r.key)}
-			targets, _ := v.Route(vhost, &letter, new(message.Properties), nil) // a missing exchange leads nowhere
-			for _, t := range targets {
+			for _, t := range v.routeDeadLetter(q) {
 				reached[t.Queue.ID] = true
 			}
 		}
@@ -43,6 +41,62 @@ func (v *View) DeadLetterQueues(vhost string) map[QueueID]bool {
 		}
 	}
 	return found
+}
+
+// routeDeadLetter routes a dead letter without headers, for a queue that has a dead-letter key.
+func (v *View) routeDeadLetter(q *Queue) []Target {
+	letter := message.Message{Exchange: []byte(q.Settings.DeadLetterExchange), RoutingKey: []byte(q.Settings.DeadLetterKey)}
+	targets, _ := v.Route(q.Vhost, &letter, new(message.Properties), nil) // a missing exchange leads nowhere
+	return targets
+}
+
+// A DeadEnd is the reason why none of a queue's dead letters can reach a queue.
+type DeadEnd uint8
+
+// The dead ends.
+const (
+	NoDeadEnd       DeadEnd = iota // some may reach one, or the queue has no dead-letter exchange
+	MissingExchange                // its dead-letter exchange does not exist
+	UnboundExchange                // no binding leads from there to a queue
+	UnboundKey                     // none does with its dead-letter key
+)
+
+// DeadEndOf finds a dead end only if it holds whatever key and headers a message has.
+func (v *View) DeadEndOf(q *Queue) DeadEnd {
+	s, host := &q.Settings, v.vhost(q.Vhost)
+	first := host.exchanges.Get(s.DeadLetterExchange)
+	switch {
+	case !s.DeadLetter:
+		return NoDeadEnd
+	case first == nil:
+		return MissingExchange
+	case s.HasDeadLetterKey && len(v.routeDeadLetter(q)) > 0, !s.HasDeadLetterKey && first.feedsQueue():
+		return NoDeadEnd // the usual case, which needs no look at every binding
+	}
+	passed := map[string]bool{}
+	v.addDownstream(passed, q.Vhost, first.Name)
+	var bound, byHeaders bool
+	for name := range passed {
+		x := host.exchanges.Get(name)
+		bound, byHeaders = bound || x.feedsQueue(), byHeaders || x.readsHeaders()
+	}
+	switch {
+	case !bound:
+		return UnboundExchange
+	case s.HasDeadLetterKey && !byHeaders:
+		return UnboundKey
+	}
+	return NoDeadEnd
+}
+
+// feedsQueue reports whether a queue is bound to the exchange, as all are to the default one.
+func (x *Exchange) feedsQueue() bool {
+	for b := range x.Bindings() {
+		if !b.ToExchange {
+			return true
+		}
+	}
+	return x.Name == ""
 }
 
 // addDownstream adds an exchange to a set, with all that its bindings and alternate exchanges lead to.

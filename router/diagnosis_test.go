@@ -18,7 +18,7 @@ func TestStraysKeepWhatRoutingRead(t *testing.T) {
 	n.link("shop", "amq.headers", "by-header")
 	note := func(key string, headers field.Table) {
 		m, p := publication("shop", key, headers)
-		n.View().NoteUnroutable("/", m, p, incident.Client{User: "app"}, time.Unix(1, 0))
+		n.View().NoteUnroutable("/", m, p, false, incident.Client{User: "app"}, time.Unix(1, 0))
 	}
 	samples := func() string {
 		x, _ := n.View().Exchange("/", "shop")

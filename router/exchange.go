@@ -98,6 +98,12 @@ func (x *Exchange) String() string { return x.resource().String() }
 // Bindings returns the bindings from the exchange. The default exchange lists none.
 func (x *Exchange) Bindings() iter.Seq[*Binding] { return x.bindings.Values() }
 
+// Unbound reports whether the exchange has neither a binding nor an alternate exchange to pass a message to.
+func (x *Exchange) Unbound() bool {
+	_, hasAlternate := x.Alternate()
+	return x.Name != "" && x.bindings.Len() == 0 && !hasAlternate
+}
+
 func newExchange(d ExchangeDeclaration, level cluster.FeatureLevel, createdIndex uint64) *Exchange {
 	settings := d.at(level).readSettings()
 	return &Exchange{

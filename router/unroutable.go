@@ -24,6 +24,7 @@ type UnroutableSample struct {
 	Key            []byte
 	Headers        []byte // an encoded field table
 	HeadersOmitted bool   // for their size
+	Returned       bool   // they were mandatory
 	Publisher      incident.Client
 	Count          uint64
 	Last           time.Time
@@ -37,17 +38,21 @@ type unroutableSamples struct {
 
 // NoteUnroutable remembers a message for which Route found no queue. It routes it again to learn
 // which headers counted, so that Route need not keep track. It keeps none of the message's bytes.
-func (v *View) NoteUnroutable(vhost string, m *message.Message, p *message.Properties, publisher incident.Client, now time.Time) {
+func (v *View) NoteUnroutable(vhost string, m *message.Message, p *message.Properties, returned bool, publisher incident.Client, now time.Time) {
 	host := v.vhost(vhost)
 	x := host.exchange(m.Exchange)
 	if x == nil {
 		return
 	}
-	next := UnroutableSample{Key: m.RoutingKey, Headers: v.headersRead(host, x, m, p), Publisher: publisher, Last: now}
+	next := UnroutableSample{Key: m.RoutingKey, Headers: v.headersRead(host, x, m, p), Returned: returned, Publisher: publisher, Last: now}
 	if len(next.Headers) > maxSampleHeaderBytes {
 		next.Headers, next.HeadersOmitted = nil, true
 	}
 	x.Counters.unroutable.note(&next)
+}
+
+func (x *Exchange) readsHeaders() bool {
+	return x.settings.matchAs == headersType || x.settings.hasHashHeader
 }
 
 func (v *View) headersRead(host *vhost, x *Exchange, m *message.Message, p *message.Properties) []byte {
@@ -57,7 +62,7 @@ func (v *View) headersRead(host *vhost, x *Exchange, m *message.Message, p *mess
 	copies, _ := CarbonCopies(p) // Route has accepted them
 	w := v.walk(host, x, m.RoutingKey, copies, p, nil)
 	defer w.release()
-	if slices.ContainsFunc(w.seen.Items(), func(x *Exchange) bool { return x.settings.matchAs == headersType || x.settings.hasHashHeader }) {
+	if slices.ContainsFunc(w.seen.Items(), (*Exchange).readsHeaders) {
 		return p.Get(message.Headers)
 	}
 	var read field.Table
@@ -88,14 +93,14 @@ func (s *unroutableSamples) note(next *UnroutableSample) {
 	}
 	key, headers := append(s.kept[i].Key[:0], next.Key...), append(s.kept[i].Headers[:0], next.Headers...)
 	copy(s.kept[1:], s.kept[:i])
-	s.kept[0] = UnroutableSample{key, headers, next.HeadersOmitted, next.Publisher, count, next.Last}
+	s.kept[0] = UnroutableSample{key, headers, next.HeadersOmitted, next.Returned, next.Publisher, count, next.Last}
 }
 
 // sameKind ignores the port, since some publishers connect anew for each message.
 func (s *UnroutableSample) sameKind(other *UnroutableSample) bool {
 	a, b := &s.Publisher, &other.Publisher
 	return bytes.Equal(s.Key, other.Key) && bytes.Equal(s.Headers, other.Headers) && s.HeadersOmitted == other.HeadersOmitted &&
-		a.User == b.User && a.Name == b.Name && a.From.Addr() == b.From.Addr()
+		s.Returned == other.Returned && a.User == b.User && a.Name == b.Name && a.From.Addr() == b.From.Addr()
 }
 
 // UnroutableSamples returns what has lately been published to the exchange through this node and reached no queue, latest first.

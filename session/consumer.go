@@ -31,6 +31,9 @@ type consumer struct {
 	source  *quorum.Consumer // nil for direct replies
 	unacked int
 	granted int // the prefetch that the queue was last given
+	// quietSince is a time since which it has held deliveries and settled none. So that an ack reads no
+	// clock, it only sets this to never, and the next reading of statistics starts it again.
+	quietSince instant
 
 	// Guarded by Outbox.mu.
 	inbox      fifo.Queue[quorum.Delivery] // arrived and not yet written

@@ -222,6 +222,9 @@ func (cs *Consumers) countUnacked(k *consumer, change int) {
 	if k != nil {
 		k.unacked += change
 		cs.inFlight += change
+		if change < 0 {
+			k.quietSince = never
+		}
 	}
 }
 

@@ -20,7 +20,7 @@ func (c *Connection) asksToPark() bool {
 func (s *Session) park(ctx context.Context, view *router.View, x *router.Exchange, p *quorum.Publication) error {
 	err := s.queues.Park(ctx, view, x, p)
 	if p.Queues() > 0 {
-		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, s.client, s.config.Node.Peers.Now())
+		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, false, s.client, s.config.Node.Peers.Now())
 	}
 	return err
 }

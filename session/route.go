@@ -80,7 +80,7 @@ func (s *Session) route(ctx context.Context, p *quorum.Publication, mandatory, r
 	}
 	count(x.Counters, p.Queues(), mandatory)
 	if p.Queues() == 0 {
-		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, s.client, s.config.Node.Peers.Now())
+		view.NoteUnroutable(s.vhost, &p.Message, &p.Properties, mandatory, s.client, s.config.Node.Peers.Now())
 	}
 	return p.Queues(), nil
 }

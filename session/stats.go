@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/router"
 	"github.com/warrenmq/warren/session/connstats"
@@ -160,6 +161,9 @@ func (ch *Channel) describe(withConsumers bool) connstats.Channel {
 			continue
 		}
 		d.ConsumerCount++
+		if k.quietSince == never {
+			k.quietSince = now()
+		}
 		if withConsumers {
 			d.Consumers = append(d.Consumers, k.describe())
 		}
@@ -176,9 +180,13 @@ func (k *consumer) describe() connstats.Consumer {
 	k.ch.conn.Outbox.mu.Lock()
 	unwritten := k.inbox.Len()
 	k.ch.conn.Outbox.mu.Unlock()
+	var quiet time.Duration
+	if k.unacked > 0 {
+		quiet = time.Duration(now() - k.quietSince)
+	}
 	return connstats.Consumer{
 		Node: uint64(id.Node), Number: id.Number, Tag: k.tag, Queue: k.source.Queue().Name,
 		NoAck: k.noAck, Exclusive: k.exclusive, Prefetch: k.prefetch, Timeout: k.source.Timeout(), Arguments: k.arguments,
-		Unacked: k.unacked, Unwritten: unwritten,
+		Unacked: k.unacked, Unwritten: unwritten, Quiet: quiet,
 	}
 }

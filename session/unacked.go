@@ -54,6 +54,9 @@ func (u *Unacked) add(ticket quorum.Ticket, k *consumer, noAck bool, at instant)
 		deadline := at.after(ticket.Timeout())
 		u.held.Add(u.lastTag, held{ticket, k, deadline})
 		u.timer.fireBy(deadline)
+		if k != nil && k.unacked == 0 {
+			k.quietSince = at
+		}
 		u.ch.Consumers.countUnacked(k, 1)
 	}
 	return u.lastTag

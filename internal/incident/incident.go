@@ -104,6 +104,37 @@ type Incident struct {
 	Differences   []Difference
 	Count         uint64
 	First, Last   time.Time
+	// ByMinute counts the repeats in the minute of Last, and then in each minute before it.
+	ByMinute [Window / time.Minute]uint64
+}
+
+// Window is how far back CountInWindow looks.
+const Window = 15 * time.Minute
+
+// CountInWindow counts the repeats of the Window before now. It may miss some in the earliest minute, and never counts an older one.
+func (i *Incident) CountInWindow(now time.Time) (count uint64) {
+	start := now.Add(-Window)
+	switch {
+	case i.First.After(start):
+		return i.Count
+	case !i.Last.After(start):
+		return 0
+	}
+	for back, n := range i.ByMinute {
+		if !i.Last.Truncate(time.Minute).Add(-time.Duration(back) * time.Minute).Before(start) {
+			count += n
+		}
+	}
+	return max(count, 1) // the last
+}
+
+// repeat makes i carry on from an earlier incident of its kind.
+func (i *Incident) repeat(earlier *Incident) {
+	i.Count, i.First = earlier.Count+1, earlier.First
+	minutes := max(0, i.Last.Truncate(time.Minute).Sub(earlier.Last.Truncate(time.Minute))/time.Minute)
+	if minutes < Window/time.Minute {
+		copy(i.ByMinute[minutes:], earlier.ByMinute[:])
+	}
 }
 
 // A repeatKey is what repeats share. It has no port, since a client that fails in a loop reconnects.
@@ -144,8 +175,9 @@ func (l *Log) Note(kind Kind, vhost string, client Client, err error, now time.T
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if last, ok := kept.Get(key); ok {
-		next.Count, next.First = last.Count+1, last.First
+		next.repeat(&last)
 	}
+	next.ByMinute[0]++
 	kept.Add(key, next)
 }
 

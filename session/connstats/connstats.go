@@ -105,5 +105,6 @@ type Consumer struct {
 	Timeout          time.Duration // for an ack; negative: none
 	Arguments        field.Table
 	Unacked          int
-	Unwritten        int // deliveries that wait for the client to read, or for its channel's prefetch to allow them
+	Unwritten        int           // deliveries that wait for the client to read, or for its channel's prefetch to allow them
+	Quiet            time.Duration // for at least so long it has held deliveries and settled none
 }

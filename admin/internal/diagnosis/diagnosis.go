@@ -28,9 +28,8 @@ type Facts struct {
 	Flowing   bool
 	Consumers []Consumer
 	Alarms    []alarm.Alarm
-	// NoDeadLetterExchange says that its dead-letter exchange does not exist.
-	NoDeadLetterExchange bool
-	Now                  time.Time
+	DeadEnd   router.DeadEnd
+	Now       time.Time
 	Details
 }
 
@@ -47,10 +46,12 @@ type Details struct {
 // A Consumer is one of the queue's.
 type Consumer struct {
 	ID                 quorum.ConsumerID
-	Tag                string
+	Tag, ClientName    string
+	NoPrefetch         bool // neither it nor its channel has one
 	AtPrefetch         bool // its own, or its channel's
 	Blocked            bool // its connection, by an alarm
 	Unacked, Unwritten int
+	Quiet              time.Duration // for at least so long it has held messages and settled none
 }
 
 // A Finding is one reason. It is not Stuck if it only slows the queue, or is meant to be.
@@ -76,6 +77,7 @@ func Diagnose(f Facts) (findings []Finding, summary string) {
 		e.leadership()
 	} else {
 		e.delivery()
+		e.acks()
 		e.limits()
 	}
 	e.alarms()
@@ -163,10 +165,8 @@ func (e *checker) delivery() {
 		e.find("backlog", false, ready+". The queue has no consumer now, but messages have just been taken from it.")
 	case e.Role == DeadLetterQueue:
 		e.find("dead_letters", false, ready+". This is a dead-letter queue, so they stay until somebody replays, moves or discards them.")
-	case e.Role == DelayQueue && s.MessageTTL == router.Unlimited:
-		e.find("waiting", false, ready+" and the queue has no consumer. Each is dead-lettered when its own TTL ends.")
 	case e.Role == DelayQueue:
-		e.find("waiting", false, fmt.Sprintf("%s and the queue has no consumer. Each is dead-lettered after %v.", ready, s.MessageTTL))
+		e.find("waiting", false, ready+" and the queue has no consumer. "+e.expiry())
 	case r.Consumers == 0:
 		e.find("no_consumer", true, ready+", and the queue has no consumer.")
 	case allKnown && full == len(served) && e.Flowing:
@@ -210,13 +210,7 @@ func (e *checker) heldBack() {
 	e.keys()
 	e.parked()
 	e.prepared()
-	if s := &e.Queue.Settings; e.NoDeadLetterExchange {
-		fate := "parked"
-		if s.DeadLetterAtMostOnce {
-			fate = "dropped"
-		}
-		e.find("dead_letter_exchange", false, fmt.Sprintf("Its dead-letter exchange '%s' does not exist, so dead letters are %s.", s.DeadLetterExchange, fate))
-	}
+	e.deadEnd()
 	if r.Forwarding > 0 {
 		e.find("forwarding", false, are(r.Forwarding)+" on the way to another queue. One that is full or has no majority makes them wait here.")
 	}

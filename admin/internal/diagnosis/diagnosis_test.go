@@ -16,6 +16,11 @@ func TestDiagnose(t *testing.T) {
 	consume := func(f *Facts, consumers ...Consumer) {
 		f.Consumers, f.Report.Consumers = consumers, uint64(len(consumers))
 	}
+	hold := func(f *Facts, consumers ...Consumer) {
+		*f.Report = quorum.Report{Unacked: 40}
+		consume(f, consumers...)
+	}
+	hung := Consumer{Tag: "h", ClientName: "mailer", NoPrefetch: true, Unacked: 40, Quiet: stuckAfter}
 	const coordinator = "amq.warren.decisions"
 	now := time.Now()
 	minuteAgo := now.Add(-time.Minute)
@@ -33,7 +38,7 @@ func TestDiagnose(t *testing.T) {
 		{func(f *Facts) { f.Flowing = true }, "backlog", "have just been taken"},
 		{func(f *Facts) { f.Report.Ready = 0 }, "", "The queue is empty."},
 		{func(f *Facts) { f.Queue.Type = router.Stream }, "", "Nothing holds the stream up."},
-		{func(f *Facts) { f.Queue.Settings.MessageTTL, f.Role = time.Minute, DelayQueue }, "waiting", "dead-lettered after 1m0s"},
+		{func(f *Facts) { f.Queue.Settings.MessageTTL, f.Role = time.Minute, DelayQueue }, "waiting", "dead-lettered after 1 min"},
 		{func(f *Facts) { f.Role = DelayQueue }, "waiting", "when its own TTL ends"},
 		{func(f *Facts) { f.Role = DeadLetterQueue }, "dead_letters", "This is a dead-letter queue"},
 		{func(f *Facts) { consume(f, full, full) }, "prefetch!", "every consumer is at its prefetch, with 20 unacked"},
@@ -51,7 +56,7 @@ func TestDiagnose(t *testing.T) {
 		}, "full!", "limit of 1,200 messages, so it refuses new ones"},
 		{func(f *Facts) { f.Flowing, f.Alarms = true, []alarm.Alarm{{Node: "n2", Resource: "disk"}} }, "alarm! backlog", "node 'n2' is low on disk"},
 		{func(f *Facts) {
-			*f.Report, f.NoDeadLetterExchange = quorum.Report{Delayed: 3, Retrying: 1, Forwarding: 1}, true
+			*f.Report, f.DeadEnd = quorum.Report{Delayed: 3, Retrying: 1, Forwarding: 1}, router.MissingExchange
 		}, "dead_letter_exchange forwarding waiting", "does not exist"},
 		{func(f *Facts) {
 			*f.Report = quorum.Report{Parked: 3, ParkedFor: map[string]uint64{quorum.ParkedForLimit: 1, quorum.ParkedForCycle: 2}}
@@ -63,17 +68,30 @@ func TestDiagnose(t *testing.T) {
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1"}, []string{"n2", "n3"} }, "no_majority!", "it needs 2 of its 3 nodes, and n2 and n3 are down."},
 		{func(f *Facts) { f.Report, f.Up, f.Down = nil, []string{"n1", "n2"}, []string{"n3"} }, "no_leader!", "no leader yet"},
 
+		{func(f *Facts) { hold(f, free, hung); f.Flowing = true }, "no_ack!", "Consumer 'h' of client 'mailer' holds 40 messages, and has acked none for 10 s."},
+		{func(f *Facts) { hold(f, hung, hung) }, "no_ack!", "1 other consumer does not ack either."},
+		{func(f *Facts) { hold(f, Consumer{NoPrefetch: true, Unacked: 40, Quiet: time.Second}) }, "", "Nothing is waiting"},
+		{func(f *Facts) { hold(f, Consumer{NoPrefetch: true, Unacked: 1, Quiet: slowAfter}) }, "no_ack", "holds 1 message,"},
+		{func(f *Facts) { hold(f, Consumer{Unacked: 40, Quiet: stuckAfter}) }, "", "Nothing is waiting"},
+		{func(f *Facts) { hold(f, Consumer{Unacked: 40, Quiet: slowAfter}) }, "no_ack", "none for 1 min."},
+		{func(f *Facts) { consume(f, Consumer{AtPrefetch: true, Unacked: 1, Quiet: slowAfter}) }, "prefetch!", "at its prefetch"},
+
+		{func(f *Facts) { f.Role, f.DeadEnd = DelayQueue, router.UnboundExchange }, "waiting dead_letter_exchange", "and then has nowhere to go."},
+		{func(f *Facts) {
+			f.Report.Ready, f.DeadEnd, f.Queue.Settings.DeadLetterKey = 0, router.UnboundKey, "dead"
+		}, "dead_letter_exchange", "Its dead-letter queue 'dead' does not exist, so dead letters have nowhere to go and are parked."},
+
 		{func(f *Facts) { f.Report.BehindKey = 1200 }, "held_keys", "1,200 messages are behind an earlier one"},
 		{func(f *Facts) { consume(f, full); f.Report.BehindKey = 1200 }, "held_keys", "no consumer may take"},
 		{func(f *Facts) { f.Report.BehindKey = 1199 }, "no_consumer! held_keys", "has no consumer"},
 		{func(f *Facts) {
 			f.Report.BehindKey, f.Report.ParkedFor = 1200, map[string]uint64{quorum.ParkedForLimit: 1}
 			f.HeldKeys = []HeldKey{{HeldKey: quorum.HeldKey{Key: "a\n", Behind: 1200, State: quorum.StateParked, Deliveries: 21, Published: minuteAgo}}}
-		}, "held_key! parked! held_keys", `Key 'a\n' is held by a message, published 1m0s ago, which is parked after 21 deliveries`},
+		}, "held_key! parked! held_keys", `Key 'a\n' is held by a message, published 1 min ago, which is parked after 21 deliveries`},
 
-		{func(f *Facts) { prepare(f, 0, "") }, "prepared", "2 messages are prepared, and hidden until a decision comes. The oldest was published 1m0s ago."},
+		{func(f *Facts) { prepare(f, 0, "") }, "prepared", "2 messages are prepared, and hidden until a decision comes. The oldest was published 1 min ago."},
 		{func(f *Facts) { *f.Report = quorum.Report{Prepared: 1} }, "prepared", "transaction"},
-		{func(f *Facts) { prepare(f, 1, "") }, "prepared_overdue! check_queue! prepared", "1 prepared ID has had no decision in time. 'id' of user 'app' has waited for 1m0s."},
+		{func(f *Facts) { prepare(f, 1, "") }, "prepared_overdue! check_queue! prepared", "1 prepared ID has had no decision in time. 'id' of user 'app' has waited for 1 min."},
 		{func(f *Facts) { prepare(f, 1, "served"); f.UndecidedCount = 500 }, "prepared_overdue! prepared", "At least 1"},
 		{func(f *Facts) { prepare(f, 0, "missing") }, "check_queue prepared", "'missing' does not exist"},
 		{func(f *Facts) { prepare(f, 0, "idle") }, "check_queue prepared", "'idle' has no consumer"},

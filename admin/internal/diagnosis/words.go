@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/warrenmq/warren/internal/timetext"
 )
 
 func are(messages uint64) string { return countOf(messages, "message is", "messages are") }
@@ -23,6 +25,6 @@ func quote(text string) string {
 	return "'" + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`) + "'"
 }
 
-func roughly(d time.Duration) string { return max(d, 0).Round(time.Second).String() }
+func roughly(d time.Duration) string { return timetext.Duration(d.Round(time.Second)) }
 
 func (e *checker) since(t time.Time) string { return roughly(e.Now.Sub(t)) }

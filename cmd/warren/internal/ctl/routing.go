@@ -17,7 +17,7 @@ var routingCommands = []command{
 		run:      explainRoute,
 	},
 	listing{
-		defaultColumns: "exchange routing_key count client_name user", more: "headers connection node last_seen",
+		defaultColumns: "exchange routing_key count client_name user", more: "headers returned connection node last_seen",
 		fields: map[string]string{"client_name": "publisher.client_name", "user": "publisher.user", "connection": "publisher.connection"},
 		fetch:  fetchUnroutable,
 	}.command("list_unroutable", "List recent messages that reached no queue, with their publishers", "-p /orders", "exchange routing_key headers last_seen"),

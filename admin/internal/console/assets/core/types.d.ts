@@ -161,6 +161,14 @@ export interface Client {
   protocol?: string;
 }
 
+/** The answer to a publish. It lacks what concerns duplicates if a queue's leader did not answer. */
+export interface Receipt {
+  routed: boolean;
+  queue_count?: number;
+  duplicate_in?: string[];
+  maybe_duplicate_in?: string[];
+}
+
 export interface Unroutable extends Named {
   count: number;
   rate: number;
@@ -170,6 +178,7 @@ export interface Unroutable extends Named {
     routing_key: string;
     headers: Table;
     headers_omitted: boolean;
+    returned: boolean;
     count: number;
     last_at: number;
     publisher: Client;
@@ -189,12 +198,15 @@ export interface MapNode {
   rate_in?: number;
   rate_out?: number;
   rate_unroutable?: number;
+  rate_returned?: number;
+  unbound?: boolean;
   messages?: number;
   messages_delayed?: number;
   consumers?: number;
 }
 
 export interface MapEdge {
+  dead_end?: boolean;
   from: string;
   to: string;
   kind: "binding" | "dead_letter" | "alternate" | "link";
@@ -373,6 +385,7 @@ export interface Refusal {
   vhost?: string;
   node: string;
   count: number;
+  recent_count: number;
   first_at: number;
   last_at: number;
   client: Client;

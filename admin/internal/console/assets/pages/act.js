@@ -3,11 +3,12 @@
 /** @import { Polled } from "../core/poll.js" */
 import { h, html, useEffect, useRef, useState } from "../third_party/preact.min.js";
 import { asFailure, at, read, refresh, request } from "../core/api.js";
+import { now } from "../core/clock.js";
 import { count, plural, quote } from "../core/format.js";
 import { usePoll } from "../core/poll.js";
 import { lacks, lacksEverywhere } from "../core/rights.js";
 import { button, field, textOf } from "../ui/controls.js";
-import { ask, live } from "../ui/dialog.js";
+import { ask, dismiss, live } from "../ui/dialog.js";
 import { notice } from "../ui/parts.js";
 import { NameInput } from "../ui/pickers.js";
 import { linkTo } from "../ui/text.js";
@@ -47,7 +48,29 @@ const verbs = {
 };
 
 /** @param {Named} queue */
-export const actionPath = ({ vhost, name }) => at`queues/${vhost}/${name}/action`;
+const actionPath = ({ vhost, name }) => at`queues/${vhost}/${name}/action`;
+
+/** The action that was last started from this page, with the number of messages that the user was shown. */
+let latest = { path: "", number: 0, expected: 0 };
+
+/**
+ * Starts an action, and closes its dialog. Only the queue's Progress can say how it went.
+ * Chosen messages are taken whatever state they have come to since they were shown.
+ * @param {Named} queue
+ * @param {{ verb: Verb, target?: string } & ({ ids: string[] } | { all: true, states: MessageState[] })} action
+ * @param {number} expected
+ * @param {string} what
+ */
+export async function startAction(queue, action, expected, what) {
+  const path = actionPath(queue);
+  /** @type {{ number: number, partial: boolean }} */
+  const { number, partial } = await read(await request("POST", path, { body: action }));
+  latest = { path, number, expected: partial ? 0 : expected };
+  const { doing } = verbs[action.verb];
+  dismiss();
+  toast(partial ? `${doing} the first part. Replay again for the rest.` : `${doing} ${what}.`, "info");
+  return null;
+}
 
 /**
  * @typedef {object} Selection
@@ -85,11 +108,15 @@ export function actionButtons(selection) {
  * @param {Selection} selection
  */
 function askToAct(verb, { queue, state, total, chosen, clear }) {
-  const { label, doing, effect } = verbs[verb];
+  const { label, effect } = verbs[verb];
   const what = chosen.length ? plural(chosen.length, "message") : `all ${state} messages`;
   const counted = `${at`queues/${queue.vhost}/${queue.name}/messages`}?state=${state}&limit=1`;
-  const inState = (/** @type {{ counts: Record<string, number> } | undefined} */ now) =>
-    now ? plural(now.counts[state], "message") : "An unknown number of messages";
+  let lastShown = total;
+  /** @param {{ counts: Record<string, number> } | undefined} answer */
+  function inState(answer) {
+    lastShown = answer?.counts[state] ?? 0;
+    return answer ? plural(lastShown, "message") : "An unknown number of messages";
+  }
   const target = h(NameInput, { name: "target", list: "queues", vhost: queue.vhost, required: true });
   ask({
     title: `${label} ${what} of ${quote(queue.name)}?`,
@@ -100,14 +127,21 @@ function askToAct(verb, { queue, state, total, chosen, clear }) {
     confirm: label,
     danger: verb === "discard",
     async submit(form) {
-      const which = chosen.length ? { ids: chosen.map(({ id }) => id) } : { all: true };
-      const body = { verb, states: [state], ...which, ...(verb === "move" && { target: textOf(form, "target") }) };
-      /** @type {{ partial: boolean }} */
-      const { partial } = await read(await request("POST", actionPath(queue), { body }));
+      const action = { verb, ...(verb === "move" && { target: textOf(form, "target") }) };
+      if (chosen.length) await startAction(queue, { ...action, ids: chosen.map(({ id }) => id) }, chosen.length, what);
+      else await startAction(queue, { ...action, all: true, states: [state] }, lastShown, what);
       clear();
-      return partial ? `${doing} the first part. Replay again for the rest.` : `${doing} ${what}.`;
+      return null;
     },
   });
+}
+
+/** @param {Action["verb"]} verb */
+function whyMissed(verb) {
+  if (verb === "rewind") return "no longer retained";
+  return verb === "release"
+    ? "already ready, with a consumer, or gone from the queue"
+    : "by then in another state, with a consumer, or gone from the queue";
 }
 
 /** An action that had ended before the page opened is told of for this long after its start. */
@@ -131,7 +165,7 @@ export function Progress({ queue, started }) {
     if (witnessed && !action.running) refresh();
   }, [action?.number, action?.running]);
 
-  if (!action?.number || (!witnessed && Date.now() - action.started_at > newsworthy)) return null;
+  if (!action?.number || (!witnessed && now() - action.started_at > newsworthy)) return null;
   const { doing, did } = action.verb === "rewind" ? { doing: "Rewinding", did: "Rewound" } : verbs[action.verb];
   const { done, total, skipped, target, halted, target_gone, target_full } = action;
   const where = target && [" to ", linkTo("queue", queue.vhost, target)];
@@ -148,10 +182,17 @@ export function Progress({ queue, started }) {
     );
   }
   const stay = action.verb === "rewind" ? "were not copied" : "stay here";
+  const expected = latest.path === actionPath(queue) && latest.number === action.number ? latest.expected : 0;
+  const missed = halted || target_gone || target_full ? 0 : Math.max(total, expected) - done - skipped;
   const remarks = [
+    missed > 0 && `${plural(missed, "was", "were")} not ${did.toLowerCase()}: ${whyMissed(action.verb)}.`,
     skipped > 0 && `${plural(skipped, "was", "were")} ${action.verb === "rewind" ? "left out" : "put back"}.`,
     target_full && `A target queue is full, so those that do not fit ${stay}.`,
     target_gone ? `The target queue is gone, so the rest ${stay}.` : halted && `It was stopped, and the rest ${stay}.`,
   ].filter(Boolean);
-  return notice(remarks.length ? "warn" : "good", [`${did} ${plural(done, "message")}`, where, "."], remarks.join(" "));
+  return notice(
+    remarks.length || !done ? "warn" : "good",
+    [`${did} ${plural(done, "message")}`, where, "."],
+    remarks.join(" "),
+  );
 }

@@ -7,7 +7,7 @@ import { lacks, lacksEverywhere, vhostsWith } from "../core/rights.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { button, field, fieldRow, input, select, textOf } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
-import { empty, icon, muted, pageHead } from "../ui/parts.js";
+import { empty, icon, muted, notice, pageHead } from "../ui/parts.js";
 import { NameInput, preferredVhost, useVhostFilter, vhostField } from "../ui/pickers.js";
 import { useList } from "../ui/table.js";
 import { chips, code, linkTo } from "../ui/text.js";
@@ -101,9 +101,11 @@ function bindButton(given, forbidden) {
       async submit(form) {
         const [vhost, source, destination] = ["vhost", "source", "destination"].map((name) => textOf(form, name));
         const destination_type = form.get("kind") === "exchange" ? "exchange" : "queue";
-        await request("POST", between({ vhost, source, destination, destination_type, ...given }), {
+        const { headers } = await request("POST", between({ vhost, source, destination, destination_type, ...given }), {
           body: { routing_key: textOf(form, "routing_key"), arguments: readTable(form, "arguments") },
         });
+        if (headers.has("Warren-Existed"))
+          return notice("info", "This binding exists already.", "Nothing has changed.");
         return "Added the binding.";
       },
     });

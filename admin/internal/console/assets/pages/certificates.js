@@ -1,4 +1,5 @@
 /** @import { Certificate, ClusterNode } from "../core/types" */
+import { now } from "../core/clock.js";
 import { duration, quote } from "../core/format.js";
 import { badge, card } from "../ui/parts.js";
 import { table } from "../ui/table.js";
@@ -8,12 +9,12 @@ const uses = { server: "The node's own", chain: "In its chain", client_ca: "Veri
 
 /** @param {Certificate} certificate */
 function end({ expires_at }) {
-  const left = expires_at - Date.now();
+  const left = expires_at - now();
   return left > 0 ? `expires in ${duration(left)}` : "has expired";
 }
 
 /** @param {Certificate} certificate */
-const tone = ({ expires_at, expires_soon }) => (expires_at <= Date.now() ? "bad" : expires_soon ? "warn" : "plain");
+const tone = ({ expires_at, expires_soon }) => (expires_at <= now() ? "bad" : expires_soon ? "warn" : "plain");
 
 /**
  * Describes the first of a node's certificates that needs renewing. It is undefined if none does.

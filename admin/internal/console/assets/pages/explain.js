@@ -1,4 +1,4 @@
-/** @import { Explanation, Step, Table } from "../core/types" */
+/** @import { Explanation, Step, Table, View } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 import { h, html, useState } from "../third_party/preact.min.js";
 import { asFailure, at, refresh, withQuery } from "../core/api.js";
@@ -6,6 +6,7 @@ import { plural } from "../core/format.js";
 import { isJSON, parse } from "../core/json.js";
 import { go, href, param } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
+import { lacks } from "../core/rights.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { field, fieldRow, input, submitting, textOf } from "../ui/controls.js";
 import { badge, card, empty, icon, loaded, muted, notice, pageHead, sentence } from "../ui/parts.js";
@@ -16,6 +17,7 @@ export function Explain() {
   const vhosts = useVhosts();
   const [vhost, exchange, key] = [preferredVhost(vhosts), param("exchange"), param("key")];
   const headers = /** @type {Table} */ ((isJSON(param("headers")) && parse(param("headers"))) || {});
+  const omitted = Boolean(param("headers_omitted")) && omittedHeaders(vhost, exchange);
   /** @type {Polled<Explanation>} */
   const polled = usePoll(Boolean(exchange) && at`exchanges/${vhost}/${exchange}/explain`, {
     every: 0,
@@ -32,7 +34,7 @@ export function Explain() {
       headers,
     }),
     exchange
-      ? loaded(polled, (explanation) => answer(vhost, explanation))
+      ? loaded(polled, (explanation) => answer(vhost, explanation, omitted))
       : empty(
           "route",
           "Name an exchange and a key",
@@ -93,10 +95,24 @@ const hop = (vhost, step, missed) => html`
   ${endpoint(step.destination_type, vhost, step.destination)}`;
 
 /**
+ * Says why a sample of an unroutable message came without its headers.
+ * @param {string} vhost
+ * @param {string} exchange
+ */
+function omittedHeaders(vhost, exchange) {
+  const refusal = lacks("read", { vhost, name: exchange });
+  const cause = refusal ?? "They were too large to keep.";
+  const detail = `${cause} What follows goes by the routing key alone. If you know the headers, enter them above.`;
+  return notice("warn", `The message's headers are ${refusal ? "hidden from you" : "not known"}.`, detail);
+}
+
+/**
  * @param {string} vhost
  * @param {Explanation} explanation
+ * @param {View} omitted stands for the summary if the message had headers that the question lacks
  */
-function answer(vhost, { routed, summary, queues, queue_count, exchanges, truncated }) {
+function answer(vhost, { routed, summary, queues, queue_count, exchanges, truncated }, omitted) {
+  const undecided = (/** @type {Step} */ miss) => Boolean(omitted) && Object.keys(miss.arguments).length > 0;
   const reached = queues.map(
     ({ path, delayed }) => html`
       <li>
@@ -122,15 +138,16 @@ function answer(vhost, { routed, summary, queues, queue_count, exchanges, trunca
             ${misses?.map(
               (miss, i) => html`
                 <li>
-                  <div class="route">${hop(vhost, miss, true)}${i === 0 && misses.length > 1 && badge("warn", "Nearest")}</div>
-                  <p>${sentence(miss.why)}</p>
+                  <div class="route">${hop(vhost, miss, true)}${i === 0 && misses.length > 1 && !undecided(miss) && badge("warn", "Nearest")}</div>
+                  <p>${undecided(miss) ? "This binding goes by the headers." : sentence(miss.why)}</p>
                 </li>`,
             )}
           </ul>`,
       ),
     );
   return [
-    notice(routed ? "good" : "warn", sentence(summary), truncated && "There are more routes than can be shown."),
+    omitted ||
+      notice(routed ? "good" : "warn", sentence(summary), truncated && "There are more routes than can be shown."),
     routed &&
       card({ title: `Reaches ${plural(queue_count, "queue")}`, flush: true }, html`<ul class="routes">${reached}</ul>`),
     deadEnds,

@@ -2,7 +2,7 @@
 /** @import { HeldKey, Queue } from "../core/types" */
 /** @import { Polled } from "../core/poll.js" */
 import { html } from "../third_party/preact.min.js";
-import { at, request, withQuery } from "../core/api.js";
+import { at, withQuery } from "../core/api.js";
 import { count, plural, quote } from "../core/format.js";
 import { usePoll } from "../core/poll.js";
 import { lacks } from "../core/rights.js";
@@ -11,7 +11,7 @@ import { ask, live } from "../ui/dialog.js";
 import { card, empty, loaded, muted } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { code, moment, twoLines } from "../ui/text.js";
-import { actionPath } from "./act.js";
+import { startAction } from "./act.js";
 import { stateCell, traceLink } from "./message.js";
 
 const limit = 50;
@@ -90,12 +90,10 @@ const keyTable = (queue, keys) =>
 const ways = {
   release: {
     label: "Release",
-    doing: "Releasing",
     effect: "It becomes ready for consumers now, and the rest of its key follow once it is acked.",
   },
   discard: {
     label: "Discard",
-    doing: "Discarding",
     effect: "It is destroyed, and not dead-lettered. The rest of its key go on without it.",
   },
 };
@@ -107,7 +105,7 @@ const ways = {
  */
 function freeButton(verb, queue, held) {
   const { key, id, state } = held;
-  const { label, doing, effect } = ways[verb];
+  const { label, effect } = ways[verb];
   const what = `the first message of key ${quote(key)}`;
   /** @param {{ keys: HeldKey[] } | undefined} answer */
   function behind(answer) {
@@ -120,10 +118,7 @@ function freeButton(verb, queue, held) {
       body: html`<p>It is ${state}, with <strong>${live(keysPath(queue), behind, { keys: [held] })}</strong> behind it. ${effect}</p>`,
       confirm: label,
       danger: verb === "discard",
-      async submit() {
-        await request("POST", actionPath(queue), { body: { verb, states: [state], ids: [id] } });
-        return `${doing} ${what}.`;
-      },
+      submit: () => startAction(queue, { verb, ids: [id] }, 1, what),
     });
   return button({ label, kind: verb === "discard" ? "danger" : undefined, forbidden: lacks("read", queue), onClick });
 }

@@ -3,6 +3,7 @@
 /** @import { Column } from "../ui/table.js" */
 import { h, html } from "../third_party/preact.min.js";
 import { at, inVhost, request, withQuery } from "../core/api.js";
+import { now } from "../core/clock.js";
 import { capitalize, count, duration, quote, unknown, visibleName } from "../core/format.js";
 import { href, param, setParams } from "../core/location.js";
 import { is, lacksTag } from "../core/rights.js";
@@ -56,7 +57,7 @@ function endCell({ host, vhost, queue, exchange }) {
 function stateCell({ state, reason, since, last_error, last_error_at }) {
   const earlier = last_error && last_error !== reason && last_error_at;
   return html`
-    <div>${stateBadge(linkTones[state], capitalize(state))} ${since && html`<span class="muted small">for ${duration(Math.max(1000, Date.now() - since))}</span>`}</div>
+    <div>${stateBadge(linkTones[state], capitalize(state))} ${since && html`<span class="muted small">for ${duration(Math.max(1000, now() - since))}</span>`}</div>
     ${reason && html`<div class="small reason">${sentence(reason)}</div>`}
     ${earlier && html`<div class="muted small reason">Last failed ${moment(earlier)}: ${sentence(last_error)}</div>`}`;
 }

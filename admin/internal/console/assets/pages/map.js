@@ -83,6 +83,7 @@ function edgeLines(edge) {
       cut(visibleName(link.name)),
       link.lag_messages ? `${link.state}, ${compact(link.lag_messages)} behind` : link.state,
     ];
+  if (edge.dead_end) return ["dead letters", "have nowhere to go"];
   const lines = conditions(edge).slice(0, 3).map(cut);
   if (kind !== "binding") return [kind === "alternate" ? "alternate" : "dead letters", ...lines];
   return lines.length && bindings > lines.length ? [...lines, `${count(bindings - lines.length)} more`] : lines;
@@ -163,18 +164,29 @@ function busyNodes({ nodes, edges }) {
  * @param {MapNode} node
  * @param {boolean} fed by another exchange, or by dead letters
  */
-function readings(
-  { kind, type, missing, state, messages = 0, messages_delayed = 0, rate_in, rate_out, rate_unroutable },
-  fed,
-) {
+function readings(node, fed) {
+  const {
+    kind,
+    type,
+    missing,
+    unbound,
+    state,
+    messages = 0,
+    messages_delayed = 0,
+    rate_in,
+    rate_out,
+    rate_unroutable = 0,
+    rate_returned = 0,
+  } = node;
   if (missing) return html`<span class="bad">Does not exist</span>`;
   if (kind === "queue" && state !== "running") return html`<span class="bad">No leader, depth ${unknown}</span>`;
   if (kind === "queue")
     return `${compact(messages + messages_delayed)} held · ${rate(rate_in ?? 0)} → ${rate(rate_out ?? 0)}`;
-  if (fed && !rate_in) return `${type} · passes on`;
+  if (fed && !rate_in) return unbound ? html`<span class="warn">${type} · leads nowhere</span>` : `${type} · passes on`;
+  const fate = rate_returned === rate_unroutable ? "returned" : rate_returned ? "unroutable" : "dropped";
   return [
     `${rate(rate_in ?? 0)} → ${rate(rate_out ?? 0)}`,
-    Boolean(rate_unroutable) && html`<span class="warn"> · ${rate(rate_unroutable)} lost</span>`,
+    Boolean(rate_unroutable) && html`<span class="warn"> · ${rate(rate_unroutable)} ${fate}</span>`,
   ];
 }
 

@@ -3,6 +3,7 @@
 /** @import { Polled } from "../core/poll.js" */
 import { html, useEffect } from "../third_party/preact.min.js";
 import { at, request, withQuery } from "../core/api.js";
+import { now } from "../core/clock.js";
 import { count, duration, plural, quote } from "../core/format.js";
 import { href, param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
@@ -89,8 +90,7 @@ const undecidedTable = (vhost, items) =>
       { label: "Queues", minor: "folded", cell: (u) => queueLinks(vhost, u.queues) },
       {
         label: "Age",
-        cell: (u) =>
-          twoLines(duration(Math.max(0, Date.now() - u.prepared_at)), u.checks > 0 && badge("warn", "Overdue")),
+        cell: (u) => twoLines(duration(Math.max(0, now() - u.prepared_at)), u.checks > 0 && badge("warn", "Overdue")),
       },
       { label: "Check queue", minor: "folded", cell: (u) => checkQueue(vhost, u) },
       {

@@ -1,7 +1,7 @@
-/** @import { Named, Table } from "../core/types" */
+/** @import { Named, Receipt, Table } from "../core/types" */
 import { h, html } from "../third_party/preact.min.js";
 import { at, exchangeSegment, read, request, withQuery } from "../core/api.js";
-import { exchangeLabel, quote } from "../core/format.js";
+import { exchangeLabel, plural, quote } from "../core/format.js";
 import { href } from "../core/location.js";
 import { TableEditor, readTable } from "../ui/arguments.js";
 import { checkbox, field, fieldRow, input, linkButton, textOf, textarea } from "../ui/controls.js";
@@ -32,6 +32,22 @@ function readProperties(form) {
   const properties = Object.fromEntries(given.map(([name]) => [name, textOf(form, name)]));
   if (form.get("priority")) properties.priority = Number(form.get("priority"));
   return properties;
+}
+
+/** @param {Receipt} receipt of a message that was routed */
+function confirmation({ queue_count = 0, duplicate_in: certain, maybe_duplicate_in: possible = [] }) {
+  const queues = (/** @type {string[]} */ names) => names.map(quote).join(", ");
+  if (!certain) return notice("info", "Confirmed.", "Whether a queue dropped it as a duplicate is unknown.");
+  if (!certain.length && !possible.length)
+    return notice("good", "Published.", "Every queue that it reached has confirmed it.");
+  const others = queue_count - certain.length - possible.length;
+  const details = [
+    certain.length > 0 && `It was confirmed, and not stored in ${queues(certain)}.`,
+    possible.length > 0 && `A duplicate was dropped by ${queues(possible)} just then, among other messages.`,
+    others > 0 && `${plural(others, "other queue has", "other queues have")} stored it.`,
+  ];
+  const headline = certain.length ? "Dropped as a duplicate." : "It may have been dropped as a duplicate.";
+  return notice("warn", headline, details.filter(Boolean).join(" "));
 }
 
 /**
@@ -67,13 +83,14 @@ export function askToPublish(exchange, queue) {
         payload_encoding: form.has("base64") ? "base64" : "string",
       };
       const path = at`exchanges/${exchange.vhost}/${exchangeSegment(exchange.name)}/publish`;
-      /** @type {{ routed: boolean }} */
-      const { routed } = await read(await request("POST", path, { body }));
+      /** @type {Receipt} */
+      const receipt = await read(await request("POST", withQuery(path, { duplicates: true }), { body }));
+      const { routed } = receipt;
       if (routed && "x-prepare" in headers) {
         const decide = linkButton(withQuery(href("prepared"), { vhost: exchange.vhost }), "Commit or roll back");
         return notice("good", "Prepared.", "No consumer sees it until its ID is committed.", decide);
       }
-      if (routed) return notice("good", "Published.", "Every queue that it reached has confirmed it.");
+      if (routed) return confirmation(receipt);
       const why = linkButton(explanationOf(exchange, { routing_key, headers }), "Find out why");
       return notice("warn", "No queue got this message.", "It matched no binding, and was dropped.", why);
     },

@@ -200,7 +200,8 @@ function stoppedNotice(queue) {
  */
 function diagnosisNotice({ stuck, summary, findings }, led) {
   const others = findings.slice(1).map(({ text }) => html`<p>${sentence(text)}</p>`);
-  const tone = !led ? "bad" : stuck ? "warn" : findings.length ? "info" : "good";
+  const deadEnd = findings.some(({ cause }) => cause === "dead_letter_exchange");
+  const tone = !led ? "bad" : stuck || deadEnd ? "warn" : findings.length ? "info" : "good";
   const found = notice(tone, sentence(summary), others.length > 0 && others);
   return tone === "good" ? whileKnown(found, notice("plain", "The queue's state is unknown.")) : found;
 }

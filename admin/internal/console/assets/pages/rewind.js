@@ -2,6 +2,7 @@
 /** @import { Named, Queue, RewindCount, TraceEvent, View } from "../core/types" */
 import { h, html } from "../third_party/preact.min.js";
 import { at, read, request, withQuery } from "../core/api.js";
+import { now } from "../core/clock.js";
 import { bytes, count, plural, quote } from "../core/format.js";
 import { href } from "../core/location.js";
 import { lacks, lacksEverywhere } from "../core/rights.js";
@@ -56,7 +57,7 @@ const localTime = (time) => new Date(time - new Date(time).getTimezoneOffset() *
 export function rewindButton(queue) {
   function onClick() {
     const oldest = queue.oldest_retained_at;
-    const since = localTime(Math.max(oldest ?? 0, Date.now() - defaultSpan));
+    const since = localTime(Math.max(oldest ?? 0, now() - defaultSpan));
     const time = { type: "datetime-local", step: "1" };
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     askToRewind(queue, {

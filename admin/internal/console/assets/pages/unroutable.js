@@ -7,7 +7,7 @@ import { href, param, setParams } from "../core/location.js";
 import { usePoll } from "../core/poll.js";
 import { linkButton } from "../ui/controls.js";
 import { emptyOnNodes } from "../ui/doubt.js";
-import { card, loaded, muted, pageHead } from "../ui/parts.js";
+import { badge, card, loaded, muted, pageHead } from "../ui/parts.js";
 import { useVhostFilter } from "../ui/pickers.js";
 import { byName, rows } from "../ui/rows.js";
 import { pager, table } from "../ui/table.js";
@@ -19,14 +19,15 @@ const pageSize = 10;
 /**
  * The URL that explains a message's route.
  * @param {Named} exchange
- * @param {{ routing_key: string, headers: Table }} message
+ * @param {{ routing_key: string, headers: Table, headers_omitted?: boolean }} message
  */
-export const explanationOf = ({ vhost, name }, { routing_key, headers }) =>
+export const explanationOf = ({ vhost, name }, { routing_key, headers, headers_omitted }) =>
   withQuery(href("explain"), {
     vhost,
     exchange: exchangeSegment(name),
     key: routing_key,
     headers: Object.keys(headers).length > 0 && JSON.stringify(headers),
+    headers_omitted,
   });
 
 /**
@@ -56,12 +57,13 @@ export const unroutableCard = (x, title) =>
           minor: "folded",
           cell: (s) => [clientLink(s.publisher), s.publisher.user && muted([" as ", name(s.publisher.user)])],
         },
-        { label: "Messages", number: true, cell: (s) => count(s.count) },
+        { label: "Outcome", cell: (s) => (s.returned ? badge("info", "Returned") : badge("warn", "Dropped")) },
+        { label: "Messages", number: true, minor: true, cell: (s) => count(s.count) },
         { label: "Latest", number: true, minor: "folded", cell: (s) => moment(s.last_at) },
         { label: "", cell: (s) => linkButton(explanationOf(x, s), "Why?") },
       ],
       x.samples,
-      (s) => [s.routing_key, s.headers, s.publisher],
+      (s) => [s.routing_key, s.headers, s.returned, s.publisher],
     ),
   );
 
