@@ -38,6 +38,8 @@ const liveInterval = 1000;
 const typingPause = 300;
 /** A slow dry run is repeated less often. */
 const restPerWork = 4;
+/** A forecast is withdrawn when the next takes this long. */
+const outdatedAfter = 5000;
 
 const open = new Store(/** @type {Question | undefined} */ (undefined));
 
@@ -113,6 +115,7 @@ function useForecast(dryRun, form, onStart) {
   /** version grows with each edit and dry run, so that a late answer is not taken for that of other fields. */
   const state = useRef({ version: 0, timer: 0, fields: "" }).current;
   const fields = () => new FormData(form.current ?? undefined);
+  const showCounting = () => setForecast({ view: notice("plain", "Counting…") });
 
   function stop() {
     clearTimeout(state.timer);
@@ -123,19 +126,25 @@ function useForecast(dryRun, form, onStart) {
     if (!dryRun) return;
     stop();
     const [asked, started] = [state.version, performance.now()];
+    state.timer = setTimeout(showCounting, outdatedAfter);
     const answer = await dryRun
       .run(fields())
       .catch((thrown) => ({ view: notice("bad", sentence(asFailure(thrown).message)) }));
     if (asked !== state.version) return;
+    clearTimeout(state.timer);
     setForecast(answer);
-    if (dryRun.live)
-      state.timer = setTimeout(update, Math.max(liveInterval, restPerWork * (performance.now() - started)));
+    if (dryRun.live) updateAfter(Math.max(liveInterval, restPerWork * (performance.now() - started)));
+  }
+
+  /** @param {number} rest */
+  function updateAfter(rest) {
+    state.timer = setTimeout(() => (document.hidden ? updateAfter(liveInterval) : update()), rest);
   }
 
   function start() {
     if (!form.current?.checkValidity()) return;
     onStart();
-    setForecast({ view: notice("plain", "Counting…") });
+    showCounting();
     update();
   }
 
@@ -201,6 +210,14 @@ function Dialog({ question }) {
     setBusy(false);
     refresh();
   }
+
+  // An answer that appears or grows must not cover the field that is being typed in.
+  useLayoutEffect(() => {
+    const fields = form.current?.querySelector(".dialog-question");
+    const resized = new ResizeObserver(() => fields?.querySelector(":focus")?.scrollIntoView({ block: "nearest" }));
+    if (fields) resized.observe(fields);
+    return () => resized.disconnect();
+  }, []);
 
   // With a dry run, Enter starts that, and never the real thing.
   const answer = outcome ?? forecast?.view;
