@@ -66,5 +66,5 @@ func TestLoggingInAndOut(t *testing.T) {
 	setUser(`{"password":"changed","tags":"administrator"}`)
 	refused(second)
 
-	n.guest.do("GET /api/errors", "").has("#.[kind,reason,client.user]", `[["login","wrong password","ann"],["login","the user has no management tag","ann"]]`)
+	n.guest.do("GET /api/errors", "").has("#.[kind,reason,client.user]", `[["login","no such user","nobody"],["login","wrong password","ann"],["login","the user has no management tag","ann"]]`)
 }
