@@ -38,6 +38,8 @@ func foretellPolicy(c caller) {
 	}
 	dryRun(`{"max-length":2}`).is(200).has("queues.#.name", `["logs.b","logs.a"]`).has("messages_dropped", "4").
 		mentions("drop 4 of its 6 messages at once. They are not dead-lettered.")
+	c.do("PUT /api/exchanges/p/dead", `{"type":"fanout"}`).is(201)
+	c.do("POST /api/bindings/p/e/dead/q/other", `{}`).is(201)
 	dryRun(`{"max-length-bytes":35,"dead-letter-exchange":"dead"}`).mentions("drop about 3 of its 6").mentions("dead-lettered to 'dead'")
 	dryRun(`{"max-length":2,"overflow":"reject-publish"}`).has("messages_dropped", "0").mentions("would refuse new ones")
 	dryRun(`{"expires":60000,"message-ttl":1}`).mentions("deleted with its 6 messages").mentions("but not those that it has")

@@ -48,7 +48,8 @@ func (h policyHandlers) dryRun(c *call) error {
 		_, leaders = h.stats.collectQueues(c, nodestats.Question{}, listLeaderTimeout, records...)
 	}
 	queues := each(plan.Queues, func(q router.Revised[router.Queue]) policyTarget {
-		t, change := target(q.After.Name, &q.Before.Policies, &q.After.Policies), settingsChange{old: q.Before.Settings, next: q.After.Settings}
+		t := target(q.After.Name, &q.Before.Policies, &q.After.Policies)
+		change := settingsChange{old: q.Before.Settings, next: q.After.Settings, deadEnd: c.view.DeadEndOf(q.After)}
 		if leader, known := leaders[q.Before.ID]; known {
 			change.stats = newLeaderStats(q.Before, leader.Queue)
 			t.Messages = &change.stats.Messages

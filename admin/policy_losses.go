@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/warrenmq/warren/admin/internal/diagnosis"
 	"github.com/warrenmq/warren/internal/timetext"
 	"github.com/warrenmq/warren/router"
 )
@@ -14,7 +15,8 @@ import (
 // A settingsChange is what a policy would do to one queue.
 type settingsChange struct {
 	old, next router.Settings
-	stats     *leaderStats // nil if the queue has no leader
+	stats     *leaderStats   // nil if the queue has no leader
+	deadEnd   router.DeadEnd // by the next settings
 }
 
 // tightened reports whether a limit is new or lower.
@@ -67,9 +69,12 @@ func (c settingsChange) length() (dropped uint64, warning string) {
 }
 
 func (c settingsChange) fate() string {
-	if !c.next.DeadLetter {
+	switch {
+	case !c.next.DeadLetter:
 		return "They are not dead-lettered."
-	} else if c.next.DeadLetterExchange == "" {
+	case c.deadEnd != router.NoDeadEnd:
+		return diagnosis.OfDeadEnd(&c.next, c.deadEnd)
+	case c.next.DeadLetterExchange == "":
 		return "They are dead-lettered to the default exchange."
 	}
 	return fmt.Sprintf("They are dead-lettered to '%s'.", c.next.DeadLetterExchange)

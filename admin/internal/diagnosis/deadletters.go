@@ -21,15 +21,19 @@ func (e *checker) expiry() string {
 
 // deadEnd warns of a dead-letter exchange that leads nowhere, before any message has died.
 func (e *checker) deadEnd() {
-	s := &e.Queue.Settings
+	if e.DeadEnd != router.NoDeadEnd {
+		e.find("dead_letter_exchange", false, OfDeadEnd(&e.Queue.Settings, e.DeadEnd))
+	}
+}
+
+// OfDeadEnd says why the dead letters of a queue with these settings go nowhere, and what becomes of them.
+func OfDeadEnd(s *router.Settings, end router.DeadEnd) string {
 	exchange := "Its dead-letter exchange " + quote(s.DeadLetterExchange)
 	var cause string
 	switch {
-	case e.DeadEnd == router.NoDeadEnd:
-		return
-	case e.DeadEnd == router.MissingExchange:
+	case end == router.MissingExchange:
 		cause = exchange + " does not exist"
-	case e.DeadEnd == router.UnboundExchange:
+	case end == router.UnboundExchange:
 		cause = exchange + " leads to no queue"
 	case s.DeadLetterExchange == "":
 		cause = "Its dead-letter queue " + quote(s.DeadLetterKey) + " does not exist"
@@ -40,5 +44,5 @@ func (e *checker) deadEnd() {
 	if s.DeadLetterAtMostOnce {
 		fate = "dropped"
 	}
-	e.find("dead_letter_exchange", false, fmt.Sprintf("%s, so dead letters have nowhere to go and are %s.", cause, fate))
+	return fmt.Sprintf("%s, so dead letters have nowhere to go and are %s.", cause, fate)
 }
