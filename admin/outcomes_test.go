@@ -31,7 +31,7 @@ func TestDeadLettersThatHaveNowhereToGo(t *testing.T) {
 	}
 	n.guest.do("POST /api/policies/%2F/p/dry-run", `{"pattern":"^dead$","definition":{"message-ttl":1000,"dead-letter-exchange":"gone"}}`).
 		mentions("'gone' does not exist, so dead letters have nowhere to go")
-	clerk.do("GET /api/map/%2F?queue=q1", "").has("[nodes.#.[id,unbound],edges.#.dead_end]", `[[["q:q1"],["e:amq.fanout",true]],[true]]`)
+	clerk.do("GET /api/map/%2F?queue=q1", "").has("[nodes.#(unbound==true)#.id,edges.#(dead_end==true)#.from]", `[["e:amq.fanout"],["q:q1"]]`)
 }
 
 func TestAnswersSayWhatHappened(t *testing.T) {
