@@ -118,6 +118,11 @@ test("see a node die, and its queues carry on, one of them for stomp.js", async 
   await declareOn(victim, "only-there", { "x-quorum-initial-group-size": 1 });
   await declareOn(victim, "relayed");
   await eventually(async () => (await api("GET", queuePath("relayed"))).leader, victim.name);
+  // Only a queue that is older than the latest sample has a past to lose.
+  const declared = Date.now();
+  const latestSample = async () =>
+    (await api("GET", `${queuePath("relayed")}?lengths_age=5`)).messages_details.samples?.[0].timestamp;
+  await eventually(async () => (await latestSample()) > declared, true);
   await relayThrough(
     { destination: "/queue/relayed", publisherUrl: nodes[0].webStompUrl, consumerUrl: nodes[1].webStompUrl },
     () => process.kill(victim.pid, "SIGKILL"),
