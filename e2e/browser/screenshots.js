@@ -33,7 +33,7 @@ async function countRewind(page) {
 }
 
 const lists =
-  "queues exchanges bindings map unroutable prepared errors connections channels consumers nodes replication policies vhosts users permissions definitions";
+  "queues exchanges bindings links map unroutable prepared errors audit connections channels consumers mqtt nodes replication standbys policies vhosts users permissions definitions";
 
 /** By name: the view, and what to do there first. */
 const pages = {
@@ -62,6 +62,8 @@ const pages = {
   vhost: ["vhosts/%2F"],
   user: ["users/guest"],
   "new-queue": ["queues", fillQueueForm],
+  "new-shovel": ["links", press("New shovel")],
+  "new-policy": ["policies", press("New policy")],
   publish: ["exchanges/%2F/shop", press("Publish")],
   delete: ["queues/%2F/invoices", press("Delete")],
 };
