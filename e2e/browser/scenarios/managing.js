@@ -116,7 +116,7 @@ test("every page of the menu opens and fits a phone", async (t) => {
   t.after(() => page.setViewportSize(wide));
   const menu = page.getByRole("navigation", { name: "Main", includeHidden: true });
   const labels = await menu.locator("a").allTextContents();
-  assert.equal(labels.length, 22);
+  assert.equal(labels.length, 24);
   for (const label of labels) {
     await press(page, "Menu");
     await menu.getByRole("link", { name: label, exact: true }).click();

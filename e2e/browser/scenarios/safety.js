@@ -43,7 +43,7 @@ test("a queue, a header and a body made of HTML and script are text", async () =
 
   await main.getByRole("link", { name: "Map" }).click();
   await main.locator(".map-node").getByText(name, { exact: true }).waitFor();
-  await sees(main.locator(".edge"), header);
+  await sees(main.locator(".edge text"), header);
   assert.equal(await planted(), 0);
 });
 
