@@ -44,6 +44,7 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 	c.send(2, &wire.BasicNack{DeliveryTag: 2, Requeue: true})
 	call[*wire.BasicQosOk](c, 2, &wire.BasicQos{PrefetchCount: 5})
 	arguments := field.Table{{Name: "x-consumer-timeout", Value: field.Int(90_000)}}
+	beforeConsuming := time.Now()
 	call[*wire.BasicConsumeOk](c, 2, &wire.BasicConsume{Queue: "q", Tag: "worker", Arguments: arguments})
 	c.send(2, &wire.BasicAck{DeliveryTag: c.expectDelivery(strings.Repeat("m", 100))})
 	c.expectDelivery(strings.Repeat("m", 101))
@@ -69,7 +70,11 @@ func TestCountsAreExactAndOutliveTheirConnection(t *testing.T) {
 	consumer := found.Channels[1].Consumers[0]
 	expectEqual(t, consumer, connstats.Consumer{
 		Node: uint64(n.Config.Node.ID()), Number: consumer.Number, Tag: "worker", Queue: "q", Unacked: 1, Prefetch: 5, Timeout: 90 * time.Second, Arguments: arguments,
+		Quiet: consumer.Quiet,
 	})
+	if age := time.Since(beforeConsuming); consumer.Quiet < 0 || consumer.Quiet > age {
+		t.Errorf("a consumer that is %v old has been quiet for %v", age, consumer.Quiet)
+	}
 
 	call[*wire.ChannelCloseOk](c, 2, &wire.ChannelClose{})
 	call[*wire.QueueDeleteOk](c, 1, &wire.QueueDelete{Queue: "q"})

@@ -218,3 +218,12 @@ test("long names push no button out of view", async (t) => {
     }
   }
 });
+
+test("the menu shows the present page, however far down that is", async () => {
+  const menu = page.getByRole("navigation", { name: "Main" });
+  for (const view of ["definitions", ""]) {
+    await show(page, view);
+    const [link, frame] = [await menu.locator("[aria-current]").boundingBox(), await menu.boundingBox()];
+    assert.ok(link.y >= frame.y - 1 && link.y + link.height <= frame.y + frame.height + 1, `#/${view}`);
+  }
+});

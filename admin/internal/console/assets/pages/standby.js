@@ -60,14 +60,14 @@ export function Standbys() {
   const columns = [
     { label: "Vhost", sort: "vhost", cell: (s) => name(s.vhost) },
     { label: "Follows", minor: "folded", cell: (s) => s.uris.map((uri) => html`<div>${code(uri)}</div>`) },
-    { label: "State", cell: stateCell },
+    { label: "State", minor: "folded", cell: stateCell },
     { label: "Behind by", sort: "lag_seconds", number: true, cell: lagCell },
     {
       label: "Known missing",
       sort: "missing_messages",
       number: true,
       minor: "folded",
-      cell: (s) => countCell(s.missing_messages),
+      cell: (s) => (s.silent_seconds === null ? "unknown" : countCell(s.missing_messages)),
     },
     {
       label: "",

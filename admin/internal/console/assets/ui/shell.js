@@ -74,6 +74,15 @@ const navLink = ({ id, label, icon: picture }) => html`
     ${icon(picture)}${label}
   </a>`;
 
+/** Scrolls the menu to the present page. scrollIntoView would also move the place from which Tab starts. */
+function revealCurrentLink() {
+  const link = document.querySelector("aside nav [aria-current]");
+  const menu = link?.closest("nav");
+  if (!link || !menu) return;
+  const [inner, outer] = [link.getBoundingClientRect(), menu.getBoundingClientRect()];
+  menu.scrollTop += Math.max(0, inner.bottom - outer.bottom) + Math.min(0, inner.top - outer.top);
+}
+
 /** @param {{ groups: [string, Section[]][], title: string, page: View }} props */
 export function Shell({ groups, title, page }) {
   /** @type {Polled<Overview>} */
@@ -92,6 +101,7 @@ export function Shell({ groups, title, page }) {
     if (arrived.current) main.current?.focus({ preventScroll: true });
     arrived.current = true;
     scrollTo(0, 0);
+    revealCurrentLink();
     return dismiss;
   }, [place.value.path]);
 
