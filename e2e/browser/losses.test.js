@@ -77,6 +77,8 @@ test("counts stay live, and an auto-delete exchange does not go unannounced", as
 test("a new exchange stays in the list's vhost, even without rights there", async () => {
   await api("PUT", "vhosts/closed", {});
   await api("DELETE", "permissions/closed/guest");
+  await page.reload(); // the tab may have read its rights between those two calls
+  await page.locator(".shell").waitFor();
   await show(page, "exchanges?vhost=closed");
   await press(main, "New exchange");
   await sees(dialog, "You lack the permission for this in “closed”");
