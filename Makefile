@@ -17,7 +17,7 @@ RENDER_MANIFEST = { echo '\# Made from deploy/helm by make manifests. Put your o
 UNIT_PACKAGES = $$(go list ./... | grep -v /e2e)
 # The packages in which most goroutines meet.
 CONCURRENT_PACKAGES = ./amqp ./amqp10 ./mqtt ./stomp ./internal/websocket ./session/... ./quorum ./quorum/internal/forward \
-	./quorum/internal/replica ./quorum/internal/wal ./cluster/... ./internal/work
+	./quorum/internal/replica ./quorum/internal/wal ./cluster/... ./internal/work ./bridge/...
 # The tests that need more than Go are behind these build tags.
 TEST_TAGS = browser,clients,deploy,links,logins
 
