@@ -3,6 +3,8 @@ package transfer
 import (
 	"fmt"
 	"sync/atomic"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
@@ -40,7 +42,7 @@ func (t *transfer) deliver(m Message, tag uint64, pause func(paused bool)) {
 	e.removeSourceHeaders(t.keepTickets)
 	if t.Rewrite != nil && !t.Rewrite(&e.Message) {
 		e.state = dropped
-		defer t.answered.raise()
+		defer work.Wake(t.answered)
 	} else if err := t.prepare(&e.Message); err != nil {
 		e.unfit = err.Error()
 	}
@@ -51,7 +53,7 @@ func (t *transfer) deliver(m Message, tag uint64, pause func(paused bool)) {
 	pause(true)
 	defer pause(false)
 	for {
-		t.answered.raise()
+		work.Wake(t.answered)
 		select {
 		case <-t.freed:
 		case <-t.ending:
@@ -87,7 +89,7 @@ func (t *transfer) offer(e *entry) bool {
 		t.bytes += e.bytes
 		t.admitted++
 		t.window.add(e)
-		t.sendable.raise()
+		work.Wake(t.sendable)
 	}
 	return !t.paused
 }

@@ -3,6 +3,8 @@ package transfer
 import (
 	"context"
 	"time"
+
+	"github.com/warrenmq/warren/internal/work"
 )
 
 // send publishes until ctx ends or the destination fails. It replaces a publisher that has ended over a message.
@@ -20,7 +22,7 @@ func (t *transfer) send(ctx context.Context, out publisher) error {
 		t.mu.Lock()
 		t.window.restart(reason)
 		t.mu.Unlock()
-		t.answered.raise()
+		work.Wake(t.answered)
 		var err error
 		if out, err = t.destination.open(ctx, t); err != nil {
 			return err
@@ -68,9 +70,9 @@ func (t *transfer) confirm(sequence uint64, multiple bool, refusal string) {
 	t.window.confirm(sequence, multiple, refusal)
 	limited := t.window.limited()
 	t.mu.Unlock()
-	t.answered.raise()
+	work.Wake(t.answered)
 	if limited {
-		t.sendable.raise()
+		work.Wake(t.sendable)
 	}
 }
 

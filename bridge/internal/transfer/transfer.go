@@ -20,6 +20,7 @@ import (
 
 	"github.com/warrenmq/warren/bridge/internal/endpoint"
 	"github.com/warrenmq/warren/bridge/internal/link"
+	"github.com/warrenmq/warren/internal/work"
 )
 
 const (
@@ -100,7 +101,7 @@ type transfer struct {
 	destination Destination
 	keepTickets bool
 	// Each of these wakes one goroutine: the source's reader, the sender, and that of Run.
-	freed, sendable, answered signal
+	freed, sendable, answered chan struct{}
 	ending                    chan struct{} // closed when no more is admitted
 
 	mu       sync.Mutex
@@ -110,20 +111,11 @@ type transfer struct {
 	paused   bool // the source's reader waits for room
 }
 
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // Run carries messages until ctx ends, an end fails, or the options say that it is done. It leaves the connections open.
 func Run(ctx context.Context, source Source, destination Destination, options Options) error {
 	t := &transfer{
 		Options: options, source: source, destination: destination, keepTickets: source.numbers() && destination.takesTickets(),
-		freed: make(signal, 1), sendable: make(signal, 1), answered: make(signal, 1), ending: make(chan struct{}),
+		freed: make(chan struct{}, 1), sendable: make(chan struct{}, 1), answered: make(chan struct{}, 1), ending: make(chan struct{}),
 	}
 	// The destination comes first, or its outage would cost each message at the source a delivery.
 	out, err := destination.open(ctx, t)
@@ -269,7 +261,7 @@ func (t *transfer) ack(in consumer) {
 		return
 	}
 	t.Budget.release(done.bytes)
-	t.freed.raise()
+	work.Wake(t.freed)
 	t.Attempt.Carried(done.carried)
 	_ = in.ack(done.upTo, done.singles) // a failure ends the consumer's context
 }
